@@ -1,0 +1,1 @@
+"""Bandit models, their ledger, and every way in to them."""

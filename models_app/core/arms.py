@@ -1,0 +1,34 @@
+"""What is known about a set of arms."""
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Floats = NDArray[np.float64]
+Mask = NDArray[np.bool_]
+
+
+class ArmStats:
+    """Counts with arms on the last axis. Any leading axes are independent runs.
+
+    `total_squares` is the sum of squared rewards, which only continuous rewards need.
+    An arm whose `prior_alpha` and `prior_beta` are both 0 has no prior.
+    `total_pulls` drives the decay of exploration, and defaults to the sum over the arms.
+    """
+
+    def __init__(
+        self,
+        pulls: ArrayLike,
+        total_reward: ArrayLike,
+        total_squares: ArrayLike | None = None,
+        prior_alpha: ArrayLike = 0.0,
+        prior_beta: ArrayLike = 0.0,
+        total_pulls: ArrayLike | None = None,
+    ) -> None:
+        self.pulls: Floats = np.asarray(pulls, dtype=float)
+        self.total_reward: Floats = np.asarray(total_reward, dtype=float)
+        self.total_squares = None if total_squares is None else np.asarray(total_squares, dtype=float)
+        self.prior_alpha: Floats = np.asarray(prior_alpha, dtype=float)
+        self.prior_beta: Floats = np.asarray(prior_beta, dtype=float)
+        self.total_pulls: Floats = np.asarray(
+            self.pulls.sum(axis=-1) if total_pulls is None else total_pulls, dtype=float
+        )
