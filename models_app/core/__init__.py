@@ -2,5 +2,6 @@
 
 from models_app.core.arms import ArmStats
 from models_app.core.policies import Policy, make_policy
+from models_app.core.posteriors import probability_best
 
-__all__ = ["ArmStats", "Policy", "make_policy"]
+__all__ = ["ArmStats", "Policy", "make_policy", "probability_best"]

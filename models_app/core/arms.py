@@ -5,6 +5,7 @@ from numpy.typing import ArrayLike, NDArray
 
 Floats = NDArray[np.float64]
 Mask = NDArray[np.bool_]
+Indices = NDArray[np.intp]
 
 
 class ArmStats:
@@ -26,9 +27,27 @@ class ArmStats:
     ) -> None:
         self.pulls: Floats = np.asarray(pulls, dtype=float)
         self.total_reward: Floats = np.asarray(total_reward, dtype=float)
+        if self.pulls.shape != self.total_reward.shape or not self.pulls.ndim:
+            raise ValueError(
+                "pulls and total_reward need the same shape, with arms on the last axis: "
+                f"got {self.pulls.shape} and {self.total_reward.shape}."
+            )
         self.total_squares = None if total_squares is None else np.asarray(total_squares, dtype=float)
         self.prior_alpha: Floats = np.asarray(prior_alpha, dtype=float)
         self.prior_beta: Floats = np.asarray(prior_beta, dtype=float)
         self.total_pulls: Floats = np.asarray(
             self.pulls.sum(axis=-1) if total_pulls is None else total_pulls, dtype=float
         )
+
+
+def eligibility(stats: ArmStats, eligible: ArrayLike | None) -> Mask:
+    """A mask in the shape of the counts. None means every arm."""
+    if eligible is None:
+        mask = np.ones(stats.pulls.shape, dtype=bool)
+    else:
+        mask = np.asarray(eligible, dtype=bool)
+        if mask.shape != stats.pulls.shape:
+            mask = np.broadcast_to(mask, stats.pulls.shape)
+    if not mask.shape[-1] or (eligible is not None and not mask.any(axis=-1).all()):
+        raise ValueError("Every run needs at least one eligible arm.")
+    return mask

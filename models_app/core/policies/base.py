@@ -1,19 +1,26 @@
 """What every policy shares: a uniform exploring branch, beside a branch of its own."""
 
+import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
+from numbers import Real
 from typing import NamedTuple
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
+from numpy.typing import ArrayLike
 
-from models_app.core.arms import ArmStats, Floats, Mask
+from models_app.core.arms import ArmStats, Floats, Indices, Mask, eligibility
+
+REWARD_TYPES = ("binary", "continuous")
 
 
 class Draw(NamedTuple):
-    """Decisions: the arm served, whether the uniform branch chose it, and every arm's score."""
+    """Decisions: the arm served, whether the uniform branch chose it, and every arm's score.
 
-    arm: NDArray[np.intp]
+    No eligible arm scores higher than the one served.
+    """
+
+    arm: Indices
     explored: Mask
     scores: Floats
 
@@ -25,9 +32,14 @@ class Policy(ABC):
     min_epsilon: float = 0.01
     reward_type: str = "binary"
 
+    def __post_init__(self) -> None:
+        check_number("minEpsilon", self.min_epsilon, 0, 1)
+        if self.reward_type not in REWARD_TYPES:
+            raise ValueError(f"rewardType must be binary or continuous, not {self.reward_type!r}.")
+
     def exploration(self, stats: ArmStats) -> Floats:
         """The share of decisions that are uniform, one value a run."""
-        return np.full(stats.total_pulls.shape, self.min_epsilon)
+        return np.full(stats.total_pulls.shape, self.min_epsilon, dtype=float)
 
     @abstractmethod
     def estimates(self, stats: ArmStats) -> Floats:
@@ -38,15 +50,17 @@ class Policy(ABC):
         """Each arm's chance outside the uniform branch."""
 
     @abstractmethod
-    def exploit_scores(self, stats: ArmStats, rng: np.random.Generator, eligible: Mask) -> Floats:
-        """Scores in the shape of `eligible`, whose winners follow `exploit_probabilities`."""
+    def exploit(
+        self, stats: ArmStats, rng: np.random.Generator, eligible: Mask, shape: tuple[int, ...]
+    ) -> tuple[Indices, Floats]:
+        """Winners that follow `exploit_probabilities`, and a new array of their scores in `shape`."""
 
     def probabilities(self, stats: ArmStats, eligible: ArrayLike | None = None) -> Floats:
         """Each arm's true chance of being served, over both branches and all ties."""
-        mask = _mask(stats.pulls.shape, eligible)
+        mask = eligibility(stats, eligible)
         share = self.exploration(stats)[..., None]
-        uniform = mask / mask.sum(axis=-1, keepdims=True)
-        return share * uniform + (1 - share) * self.exploit_probabilities(stats, mask)
+        uniform = share / mask.sum(axis=-1, keepdims=True)
+        return mask * uniform + (1 - share) * self.exploit_probabilities(stats, mask)
 
     def draw(
         self,
@@ -56,12 +70,36 @@ class Policy(ABC):
         size: int | None = None,
     ) -> Draw:
         """One decision a run or, with `size`, that many on a new first axis."""
-        shape = stats.pulls.shape if size is None else (size, *stats.pulls.shape)
-        mask = _mask(shape, eligible)
-        explored = rng.random(shape[:-1]) < self.exploration(stats)
-        noise = rng.random(shape)
-        scores = np.where(explored[..., None], noise, self.exploit_scores(stats, rng, mask))
-        return Draw(np.where(leaders(scores, mask), noise, -1).argmax(axis=-1), explored, scores)
+        mask = eligibility(stats, eligible)
+        shape = mask.shape if size is None else (size, *mask.shape)
+        explored = np.asarray(rng.random(shape[:-1]) < self.exploration(stats))
+        arm, scores = self.exploit(stats, rng, mask, shape)
+        if count := np.count_nonzero(explored):
+            scores[explored] = rng.random((count, shape[-1]))
+            arm = np.where(explored, best(scores, mask), arm)
+        return Draw(arm, explored, scores)
+
+    def choose(
+        self, stats: ArmStats, rng: np.random.Generator, eligible: ArrayLike | None = None, size: int = 1
+    ) -> Indices:
+        """`size` arms a run, distributed as `draw`'s are, without the cost of scoring every arm."""
+        return pick(self.probabilities(stats, eligible), rng, (size, *stats.pulls.shape[:-1]))
+
+
+@dataclass(frozen=True, kw_only=True)
+class GreedyPolicy(Policy):
+    """Exploits by serving the highest estimate, and shares ties evenly."""
+
+    def exploit_probabilities(self, stats: ArmStats, eligible: Mask) -> Floats:
+        top = leaders(self.estimates(stats), eligible)
+        return top / top.sum(axis=-1, keepdims=True)
+
+    def exploit(
+        self, stats: ArmStats, rng: np.random.Generator, eligible: Mask, shape: tuple[int, ...]
+    ) -> tuple[Indices, Floats]:
+        scores = np.empty(shape)
+        scores[...] = estimates = self.estimates(stats)
+        return pick(leaders(estimates, eligible), rng, shape[:-1]), scores
 
 
 def leaders(scores: Floats, eligible: Mask) -> Mask:
@@ -70,10 +108,23 @@ def leaders(scores: Floats, eligible: Mask) -> Mask:
     return eligible & (scores == top)
 
 
-def _mask(shape: tuple[int, ...], eligible: ArrayLike | None) -> Mask:
-    if eligible is None:
-        return np.ones(shape, dtype=bool)
-    mask = np.broadcast_to(np.asarray(eligible, dtype=bool), shape)
-    if not mask.any(axis=-1).all():
-        raise ValueError("Every run needs at least one eligible arm.")
-    return mask
+def best(scores: Floats, eligible: Mask) -> Indices:
+    """The eligible arm with the top score, for random scores, which do not tie."""
+    return np.where(eligible, scores, -np.inf).argmax(axis=-1)
+
+
+def pick(weights: Floats | Mask, rng: np.random.Generator, shape: tuple[int, ...]) -> Indices:
+    """Arms drawn in proportion to their weights. One of weight 0 is never drawn."""
+    running = weights.cumsum(axis=-1)
+    point = rng.random(shape) * running[..., -1]
+    if running.ndim == 1:
+        return running.searchsorted(point, side="right")
+    return (running > point[..., None]).argmax(axis=-1)
+
+
+def check_number(name: str, value: object, low: float = -math.inf, high: float = math.inf) -> None:
+    if isinstance(value, bool) or not isinstance(value, Real) or not math.isfinite(value):
+        raise ValueError(f"{name} must be a finite number, not {value!r}.")
+    if not low <= float(value) <= high:
+        limits = f"at least {low:g}" if high == math.inf else f"between {low:g} and {high:g}"
+        raise ValueError(f"{name} must be {limits}, not {value}.")

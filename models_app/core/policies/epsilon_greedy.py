@@ -4,12 +4,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from models_app.core.arms import ArmStats, Floats, Mask
-from models_app.core.policies.base import Policy, leaders
+from models_app.core.arms import ArmStats, Floats
+from models_app.core.policies.base import GreedyPolicy, check_number
 
 
 @dataclass(frozen=True, kw_only=True)
-class EpsilonGreedy(Policy):
+class EpsilonGreedy(GreedyPolicy):
     """Serves the best mean, except for a share ε / (1 + decay_rate × total pulls) of decisions.
 
     >>> stats = ArmStats(pulls=[100, 100, 100], total_reward=[30, 65, 18])
@@ -21,18 +21,18 @@ class EpsilonGreedy(Policy):
     decay_rate: float = 0.001
     initial_value: float | None = 1.0
 
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_number("epsilon", self.epsilon, 0, 1)
+        check_number("decayRate", self.decay_rate, 0)
+        if self.initial_value is not None:
+            check_number("initialValue", self.initial_value)
+
     def exploration(self, stats: ArmStats) -> Floats:
         decayed = self.epsilon / (1 + self.decay_rate * stats.total_pulls)
         return np.asarray(np.maximum(decayed, min(self.min_epsilon, self.epsilon)))
 
     def estimates(self, stats: ArmStats) -> Floats:
-        weight = stats.pulls + stats.prior_alpha + stats.prior_beta
+        weight = stats.pulls + (stats.prior_alpha + stats.prior_beta)
         unknown = np.full(weight.shape, np.inf if self.initial_value is None else self.initial_value, float)
         return np.divide(stats.total_reward + stats.prior_alpha, weight, out=unknown, where=weight > 0)
-
-    def exploit_probabilities(self, stats: ArmStats, eligible: Mask) -> Floats:
-        best = leaders(self.estimates(stats), eligible)
-        return best / best.sum(axis=-1, keepdims=True)
-
-    def exploit_scores(self, stats: ArmStats, rng: np.random.Generator, eligible: Mask) -> Floats:
-        return np.broadcast_to(self.estimates(stats), eligible.shape)
