@@ -101,7 +101,7 @@ class Normal(Posterior):
 
     @classmethod
     def of(cls, stats: ArmStats, borrowed: float = 1.0) -> "Normal":
-        """A prior counts as alpha + beta pulls that paid alpha. Other arms borrow pulls at the pooled mean."""
+        """A prior is alpha + beta pulls that paid alpha. Other arms borrow pulls at the pooled mean."""
         pooled, noise = _pooled_mean_and_noise(stats)
         prior = stats.prior_alpha + stats.prior_beta
         lent = borrowed * (prior == 0)
