@@ -1,0 +1,77 @@
+"""Cells as text: ids, empty marks, total labels, and keeping a spreadsheet from running them."""
+
+import re
+import unicodedata
+from functools import lru_cache
+from typing import Any
+
+from models_app.schemas.types import MAX_ID_LENGTH
+
+DASHES = frozenset({"-", "--", "---", "–", "—"})
+
+_TOTAL = r"(?:(?:grand|sub|overall)[ -]?)?totals?|gesamt(?:summe|ergebnis)?|summe|total g[eé]n[eé]ral|totaal|totale"
+_SCOPE = (
+    r"account|all|campaigns?|ads?|filtered|search|display|video|shopping|performance max|demand gen|apps?"
+    r"|smart|experiments?|keywords?|other|removed|enabled|your|konto|kampagnen|compte|cuenta"
+)
+# "Total" and "Total: Account" can only be sums. "Total rewards card" may be either.
+TOTAL_LABEL = re.compile(rf"(?:{_TOTAL})(?:\s*:|\s*[:(–—-]\s*(?:{_SCOPE})\b.*)?", re.IGNORECASE)
+MAYBE_TOTAL_LABEL = re.compile(rf"(?:{_TOTAL}|sum|all|overall)\b|.*\btotal$", re.IGNORECASE)
+
+_FORMULA = re.compile(r"'*(?:[\t\r\n]|\s*[=+\-@])")
+
+
+class Typed(str):
+    """The text of a workbook cell that holds a number, a date or a truth value, which is in `value`."""
+
+    value: Any
+
+    def __new__(cls, text: str, value: Any) -> "Typed":
+        cell = super().__new__(cls, text)
+        cell.value = value
+        return cell
+
+
+def _needs_guard(text: str) -> bool:
+    return bool(_FORMULA.match(text) or TOTAL_LABEL.fullmatch(text.lstrip("'")))
+
+
+def guard(text: str) -> str:
+    """Put an apostrophe before what would be taken for a formula or a total. `unguard` undoes it.
+
+    >>> guard("=1+1"), guard("plain")
+    ("'=1+1", 'plain')
+    """
+    return "'" + text if _needs_guard(text) else text
+
+
+def unguard(text: str) -> str:
+    return text[1:] if text.startswith("'") and _needs_guard(text) else text
+
+
+def tidy(text: str) -> str:
+    """Remove the differences that nobody sees: outer spaces, no-break spaces and split accents."""
+    if not text.isascii():
+        text = unicodedata.normalize("NFC", text).replace("\xa0", " ").strip("\ufeff\u200b")
+    return text.strip()
+
+
+@lru_cache(maxsize=16_384)
+def identifier(cell: str) -> str:
+    """The id in a cell, or "" if it is empty. Always text, so leading zeros stay."""
+    text = tidy(cell)
+    if text in DASHES:
+        return ""
+    text = unguard(text)
+    if "\0" in text:
+        raise ValueError("holds a NUL character. Remove it")
+    if len(text) > MAX_ID_LENGTH:
+        raise ValueError(f"is longer than {MAX_ID_LENGTH} characters. Use a shorter id")
+    if re.fullmatch(r"\d[.,]\d+E\+\d\d", text):
+        raise ValueError("is a long id that a spreadsheet has rounded. Format the column as text")
+    return text
+
+
+def quoted(text: str) -> str:
+    """A user's text for a message: short, and with control characters spelled out."""
+    return repr(text if len(text) <= 80 else text[:77] + "…")

@@ -1,0 +1,118 @@
+"""A user's file as bytes and as text: unpacked, within the limits, and decoded."""
+
+import gzip
+import hashlib
+import io
+import math
+import os
+import zlib
+from codecs import BOM_UTF8
+from collections.abc import Callable
+from functools import cached_property
+from pathlib import Path
+from typing import BinaryIO, TextIO, cast
+
+import charset_normalizer
+
+from models_app.errors import Invalid, TooLarge
+
+MAX_UPLOAD_BYTES = 200 * 2**20
+MAX_UNPACKED_BYTES = 2 * 2**30
+BLOCK = 2**20
+ENCODINGS = {"utf_16": "utf_16", "utf_8": "utf_8_sig", "cp1252": "cp1252"}
+
+# Called now and then with the share of the work that is done, from 0 to 1.
+Progress = Callable[[float], None]
+
+
+def unreadable(message: str) -> Invalid:
+    return Invalid(message, code="invalid_file")
+
+
+def check_unpacked_size(size: int) -> None:
+    if size > MAX_UNPACKED_BYTES:
+        raise TooLarge("file_too_large", "The file is larger than 2 GB once unpacked. Split it into parts.")
+
+
+class Source:
+    """A file that can be read many times. Its kind comes from its content, never from its name."""
+
+    def __init__(self, path: str | Path) -> None:
+        self.path = Path(path)
+        if not self.path.is_file():
+            raise unreadable(f"There is no file at {self.path}. Give the path of a saved file.")
+        try:
+            with self.path.open("rb") as file:
+                self._gzipped = file.read(2) == b"\x1f\x8b"
+                check_unpacked_size(file.seek(0, os.SEEK_END))
+                if self._gzipped and file.tell() > 4:
+                    self._check_gzip_trailer(file)
+            self._scan()
+        except (EOFError, zlib.error, gzip.BadGzipFile) as error:
+            raise unreadable(f"The gzip file is damaged or cut short ({error}). Pack it again.") from error
+        except OSError as error:
+            raise unreadable(f"{self.path} cannot be read: {error.strerror}.") from error
+        if not self._start.strip():
+            raise unreadable("The file is empty. Export it again.")
+        if self._start.startswith(b"\xd0\xcf\x11\xe0"):
+            raise unreadable("This is an old .xls workbook, or has a password. Save it as plain XLSX or CSV.")
+
+    @staticmethod
+    def _check_gzip_trailer(file: BinaryIO) -> None:
+        """Refuse by the size that gzip records, which spares unpacking 2 GB to find out."""
+        packed = file.seek(-4, os.SEEK_END)
+        stated = int.from_bytes(file.read(4), "little")
+        # Deflate packs at most 1,032 to 1. More than that is the arbitrary end of a file cut short.
+        if stated <= packed * 1032:
+            check_unpacked_size(stated)
+
+    def _scan(self) -> None:
+        """One pass for the size, the digest, and the first lines that say something about the encoding."""
+        digest = hashlib.sha256()
+        self.size, self.has_endless_line, self._start, self._sample = 0, False, b"", b""
+        with self.open() as file:
+            while block := file.read(BLOCK) + file.readline(BLOCK):
+                self.size += len(block)
+                check_unpacked_size(self.size)
+                digest.update(block)
+                self._start = self._start or block[:4096]
+                if not self._sample or (self._sample.isascii() and not block.isascii()):
+                    self._sample = block
+                if len(block) > BLOCK and b"\n" not in block[:BLOCK] and b"\r" not in block:
+                    self.has_endless_line = True
+        self.digest = digest.hexdigest()
+
+    def open(self) -> BinaryIO:
+        return cast(BinaryIO, gzip.open(self.path)) if self._gzipped else self.path.open("rb")
+
+    def text(self) -> TextIO:
+        return io.TextIOWrapper(self.open(), encoding=self.encoding, newline="")
+
+    @cached_property
+    def encoding(self) -> str:
+        # A block ends at the byte of a line feed, which in little-endian UTF-16 is half a character.
+        sample = self._sample.removesuffix(b"\n") if len(self._sample) % 2 else self._sample
+        # No threshold, and our order in place of its ranking, by which "x™" in UTF-8 would be "xâ„¢".
+        matches = charset_normalizer.from_bytes(sample, cp_isolation=list(ENCODINGS), threshold=math.inf)
+        for name, codec in ENCODINGS.items():
+            if any(name in match.could_be_from_charset for match in matches):
+                return codec
+        raise undecodable()
+
+    @property
+    def is_plain_utf8(self) -> bool:
+        return not self.is_workbook and self.encoding == "utf_8_sig" and not self._start.startswith(BOM_UTF8)
+
+    @property
+    def is_workbook(self) -> bool:
+        return self._start.startswith(b"PK\x03\x04")
+
+    @property
+    def is_json(self) -> bool:
+        if self.is_workbook:
+            return False
+        return self._start.decode(self.encoding, "ignore").lstrip().startswith(("{", "//", "```json"))
+
+
+def undecodable() -> Invalid:
+    return unreadable("The file is not text in UTF-8, UTF-16 or Windows-1252. Save it as CSV UTF-8 or XLSX.")
