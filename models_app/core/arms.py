@@ -39,11 +39,19 @@ class ArmStats:
             self.pulls.sum(axis=-1) if total_pulls is None else total_pulls, dtype=float
         )
 
+    @property
+    def squares(self) -> Floats:
+        """`total_squares`. Where missing or too small to be true, the deviation is taken as the mean."""
+        least = self.total_reward**2 / np.maximum(self.pulls, 1)
+        if self.total_squares is None:
+            return 2 * least
+        return np.where(self.total_squares < least * (1 - 1e-9), 2 * least, self.total_squares)
+
 
 def eligibility(stats: ArmStats, eligible: ArrayLike | None) -> Mask:
     """A mask in the shape of the counts. None means every arm."""
     if eligible is None:
-        mask = np.ones(stats.pulls.shape, dtype=bool)
+        mask = np.ones_like(stats.pulls, dtype=bool)
     else:
         mask = np.asarray(eligible, dtype=bool)
         if mask.shape != stats.pulls.shape:

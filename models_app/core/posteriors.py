@@ -49,10 +49,15 @@ class Beta(Posterior):
     @classmethod
     def of(cls, stats: ArmStats) -> "Beta":
         """The arm's prior, or Beta(1, 1) if it has none, updated with its counts."""
-        flat = stats.prior_alpha + stats.prior_beta == 0
-        alpha = stats.total_reward + (stats.prior_alpha + flat)
-        beta = np.maximum(stats.pulls - stats.total_reward, 0) + (stats.prior_beta + flat)
-        return cls(np.maximum(alpha, _LEAST_SHAPE), np.maximum(beta, _LEAST_SHAPE))
+        return cls.around(stats, 1.0, 1.0)
+
+    @classmethod
+    def around(cls, stats: ArmStats, alpha: Floats | float, beta: Floats | float) -> "Beta":
+        """The same, with another prior for the arms that have none."""
+        bare = stats.prior_alpha + stats.prior_beta == 0
+        successes = stats.total_reward + (stats.prior_alpha + bare * alpha)
+        failures = np.maximum(stats.pulls - stats.total_reward, 0) + (stats.prior_beta + bare * beta)
+        return cls(np.maximum(successes, _LEAST_SHAPE), np.maximum(failures, _LEAST_SHAPE))
 
     @property
     def mean(self) -> Floats:
@@ -100,11 +105,11 @@ class Normal(Posterior):
     noise: Floats
 
     @classmethod
-    def of(cls, stats: ArmStats, borrowed: float = 1.0) -> "Normal":
-        """A prior is alpha + beta pulls that paid alpha. Other arms borrow pulls at the pooled mean."""
+    def of(cls, stats: ArmStats) -> "Normal":
+        """A prior is alpha + beta pulls that paid alpha. Other arms borrow one at the pooled mean."""
         pooled, noise = _pooled_mean_and_noise(stats)
         prior = stats.prior_alpha + stats.prior_beta
-        lent = borrowed * (prior == 0)
+        lent = prior == 0
         weight = stats.pulls + prior + lent
         return cls((stats.total_reward + stats.prior_alpha + lent * pooled) / weight, weight, noise)
 
@@ -150,6 +155,12 @@ def probability_best(
     return posterior(stats, reward_type).probability_best(eligibility(stats, eligible))
 
 
+def pooled_outcomes(stats: ArmStats) -> tuple[Floats, Floats]:
+    """The successes and failures of all arms together, and one more of each."""
+    successes = stats.total_reward.sum(axis=-1, keepdims=True)
+    return successes + 1, np.maximum(stats.pulls.sum(axis=-1, keepdims=True) - successes, 0) + 1
+
+
 def _pooled_mean_and_noise(stats: ArmStats) -> tuple[Floats, Floats]:
     """The mean of all rewards, and the variance of one reward of each arm.
 
@@ -158,10 +169,7 @@ def _pooled_mean_and_noise(stats: ArmStats) -> tuple[Floats, Floats]:
     """
     pulls = np.maximum(stats.pulls, 1)
     means = stats.total_reward / pulls
-    least = stats.total_reward * means
-    squares = 0.0 if stats.total_squares is None else stats.total_squares
-    # Squares below the least possible were not recorded. Take the deviation to equal the mean.
-    within = np.where(squares < least * (1 - 1e-9), least, np.maximum(squares - least, 0))
+    within = np.maximum(stats.squares - stats.total_reward * means, 0)
     count = np.maximum(stats.pulls.sum(axis=-1, keepdims=True), 1)
     pooled = stats.total_reward.sum(axis=-1, keepdims=True) / count
     variance = (within + stats.pulls * (means - pooled) ** 2).sum(axis=-1, keepdims=True) / count

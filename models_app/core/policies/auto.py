@@ -3,44 +3,80 @@
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import rel_entr
 
 from models_app.core.arms import ArmStats, Floats, Indices, Mask
 from models_app.core.policies.base import Policy, best
-from models_app.core.posteriors import Normal
+from models_app.core.posteriors import Beta, Normal, pooled_outcomes
+
+# docs/policies.md says how these were chosen and what they were then tested on.
+BORROWED_SUCCESSES = 10.0
+BORROWED_PULLS = 4.0
+BOLDNESS = 3.0
+EARLY_BOLDNESS = 12.0
+EARLY_SUCCESSES = 100.0
+SATURATION = 4.0
+CAUTION = 1.25
 
 
 @dataclass(frozen=True, kw_only=True)
 class Auto(Policy):
-    """A sharpened Maillard sampler with a pooled prior."""
+    """A Maillard sampler that acts on weak evidence, and doubts strong evidence.
+
+    With n an arm's pulls and x = n·KL(its mean, the leader's) the evidence against it, its share is
+
+        exp(−boldness·x / (1 + x/SATURATION) − CAUTION·x) / √n
+
+    The first term moves traffic to the leader early, which is where a short test's gain lies. It saturates,
+    so that an arm that was merely unlucky is tried again instead of being locked out.
+
+    >>> stats = ArmStats(pulls=[1000, 1000, 50], total_reward=[30, 27, 0])
+    >>> Auto().probabilities(stats).round(2).tolist()
+    [0.77, 0.13, 0.11]
+    """
 
     def estimates(self, stats: ArmStats) -> Floats:
-        return self._belief(stats)[0]
-
-    def _belief(self, stats: ArmStats) -> tuple[Floats, Floats, Floats]:
-        if self.reward_type != "binary":
-            belief = Normal.of(stats)
-            return belief.mean, belief.weight, belief.noise
-        successes = stats.total_reward.sum(axis=-1, keepdims=True)
-        pooled = (successes + 1) / (stats.pulls.sum(axis=-1, keepdims=True) + 2)
-        prior = stats.prior_alpha + stats.prior_beta
-        lent = (prior == 0) * 5 * (1 - pooled) / pooled
-        weight = stats.pulls + prior + lent
-        mean = np.clip((stats.total_reward + stats.prior_alpha + lent * pooled) / weight, 1e-18, 1 - 1e-15)
-        return mean, weight, 4 + 1200 / (200 + (1 - pooled) * successes)
+        if self.reward_type == "binary":
+            return Beta.around(stats, *_pooled_prior(stats)).mean
+        return Normal.of(stats).mean
 
     def exploit_probabilities(self, stats: ArmStats, eligible: Mask) -> Floats:
-        mean, weight, scale = self._belief(stats)
-        top = np.where(eligible, mean, -np.inf).max(axis=-1, keepdims=True)
-        if self.reward_type == "binary":
-            divergence = scale * (rel_entr(mean, top) + rel_entr(1 - mean, 1 - top))
-        else:
-            divergence = (top - mean) ** 2 / scale
-        shares = eligible * np.exp(-weight * np.maximum(divergence, 0)) / weight
+        weigh = _weigh_binary if self.reward_type == "binary" else _weigh_continuous
+        pulls, evidence, boldness = weigh(stats, eligible)
+        shares = eligible * np.exp(-evidence * (boldness / (1 + evidence / SATURATION) + CAUTION))
+        shares /= np.sqrt(pulls)
         return shares / shares.sum(axis=-1, keepdims=True)
 
     def exploit(
         self, stats: ArmStats, rng: np.random.Generator, eligible: Mask, shape: tuple[int, ...]
     ) -> tuple[Indices, Floats]:
+        """Each share is divided by exponential noise, which makes it the largest exactly that often."""
         race = self.exploit_probabilities(stats, eligible) / rng.standard_exponential(shape)
         return best(race, eligible), race / race.sum(axis=-1, keepdims=True)
+
+
+def _pooled_prior(stats: ArmStats) -> tuple[Floats, Floats]:
+    """Pulls at the whole model's rate: many where successes are rare, since one click proves little there."""
+    successes, failures = pooled_outcomes(stats)
+    odds = successes / failures
+    borrowed_failures = (BORROWED_SUCCESSES / odds + BORROWED_PULLS) / (1 + odds)
+    return borrowed_failures * odds, borrowed_failures
+
+
+def _weigh_binary(stats: ArmStats, eligible: Mask) -> tuple[Floats, Floats, Floats]:
+    prior_alpha, prior_beta = _pooled_prior(stats)
+    belief = Beta.around(stats, prior_alpha, prior_beta)
+    pulls = belief.alpha + belief.beta
+    # The leader's odds keep both its rate and 1 − rate exact, however near to 0 or 1 it is.
+    odds = np.where(eligible, belief.alpha / belief.beta, 0).max(axis=-1, keepdims=True)
+    expected_failures = pulls / (1 + odds)
+    evidence = belief.alpha * np.log(belief.alpha / (expected_failures * odds))
+    evidence += belief.beta * np.log(belief.beta / expected_failures)
+    # Pulls × mean² / variance: where successes are rare, about their number for each arm.
+    signal = stats.pulls.mean(axis=-1, keepdims=True) * prior_alpha / prior_beta
+    return pulls, np.maximum(evidence, 0), BOLDNESS + EARLY_BOLDNESS / (1 + (signal / EARLY_SUCCESSES) ** 2)
+
+
+def _weigh_continuous(stats: ArmStats, eligible: Mask) -> tuple[Floats, Floats, Floats]:
+    belief = Normal.of(stats)
+    gap = np.where(eligible, belief.mean, -np.inf).max(axis=-1, keepdims=True) - belief.mean
+    return belief.weight, belief.weight * gap**2 / (2 * belief.noise), np.asarray(BOLDNESS)

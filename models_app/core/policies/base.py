@@ -79,11 +79,18 @@ class Policy(ABC):
             arm = np.where(explored, best(scores, mask), arm)
         return Draw(arm, explored, scores)
 
-    def choose(
-        self, stats: ArmStats, rng: np.random.Generator, eligible: ArrayLike | None = None, size: int = 1
+    def choose(self, stats: ArmStats, rng: np.random.Generator) -> Indices:
+        """One arm a run, distributed as `draw`'s is, without the cost of scoring every arm."""
+        return pick(self.probabilities(stats), rng.random(stats.pulls.shape[:-1]))
+
+    def allocate(
+        self, stats: ArmStats, rng: np.random.Generator, decisions: int, rough: bool = False
     ) -> Indices:
-        """`size` arms a run, distributed as `draw`'s are, without the cost of scoring every arm."""
-        return pick(self.probabilities(stats, eligible), rng, (size, *stats.pulls.shape[:-1]))
+        """How many of that many decisions go to each arm, if nothing is learned between them.
+
+        `rough` lets a policy add scatter, but no bias, to keep the cost of a huge batch down.
+        """
+        return rng.multinomial(decisions, np.minimum(self.probabilities(stats), 1))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -99,7 +106,7 @@ class GreedyPolicy(Policy):
     ) -> tuple[Indices, Floats]:
         scores = np.empty(shape)
         scores[...] = estimates = self.estimates(stats)
-        return pick(leaders(estimates, eligible), rng, shape[:-1]), scores
+        return pick(leaders(estimates, eligible), rng.random(shape[:-1])), scores
 
 
 def leaders(scores: Floats, eligible: Mask) -> Mask:
@@ -113,10 +120,10 @@ def best(scores: Floats, eligible: Mask) -> Indices:
     return np.where(eligible, scores, -np.inf).argmax(axis=-1)
 
 
-def pick(weights: Floats | Mask, rng: np.random.Generator, shape: tuple[int, ...]) -> Indices:
-    """Arms drawn in proportion to their weights. One of weight 0 is never drawn."""
+def pick(weights: Floats | Mask, uniform: Floats | float) -> Indices:
+    """Turns numbers in [0, 1) into arms, in proportion to their weights. Weight 0 is never picked."""
     running = weights.cumsum(axis=-1)
-    point = rng.random(shape) * running[..., -1]
+    point = uniform * running[..., -1]
     if running.ndim == 1:
         return running.searchsorted(point, side="right")
     return (running > point[..., None]).argmax(axis=-1)

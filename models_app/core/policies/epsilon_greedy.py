@@ -34,5 +34,5 @@ class EpsilonGreedy(GreedyPolicy):
 
     def estimates(self, stats: ArmStats) -> Floats:
         weight = stats.pulls + (stats.prior_alpha + stats.prior_beta)
-        unknown = np.full(weight.shape, np.inf if self.initial_value is None else self.initial_value, float)
+        unknown = np.full_like(weight, np.inf if self.initial_value is None else self.initial_value)
         return np.divide(stats.total_reward + stats.prior_alpha, weight, out=unknown, where=weight > 0)

@@ -3,16 +3,17 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.typing import ArrayLike
 
 from models_app.core.arms import ArmStats, Floats, Indices, Mask
 from models_app.core.policies.base import Policy, best
 from models_app.core.posteriors import posterior
 
+ROUGH_SAMPLES = 20
+
 
 @dataclass(frozen=True, kw_only=True)
 class Thompson(Policy):
-    """Serves each arm as often as it is likely to be the best (Thompson, 1933).
+    """Serves each arm as often as it is likely to be the best.
 
     An arm's score is one draw from its posterior.
 
@@ -33,8 +34,22 @@ class Thompson(Policy):
         scores, keys = posterior(stats, self.reward_type).sample(rng, shape)
         return best(keys, eligible), scores
 
-    def choose(
-        self, stats: ArmStats, rng: np.random.Generator, eligible: ArrayLike | None = None, size: int = 1
+    # For many runs at once, sampling the posterior is far cheaper than integrating it.
+
+    def choose(self, stats: ArmStats, rng: np.random.Generator) -> Indices:
+        return self.draw(stats, rng).arm
+
+    def allocate(
+        self, stats: ArmStats, rng: np.random.Generator, decisions: int, rough: bool = False
     ) -> Indices:
-        """Sampling the posterior is far cheaper than integrating it."""
-        return self.draw(stats, rng, eligible, size).arm
+        shape = stats.pulls.shape
+        samples = min(decisions, ROUGH_SAMPLES) if rough else decisions
+        belief = posterior(stats, self.reward_type)
+        wins = np.zeros(shape, dtype=np.intp)
+        for _ in range(samples):
+            wins += belief.sample(rng, shape)[1].argmax(axis=-1)[..., None] == np.arange(shape[-1])
+        if samples < decisions:
+            shares = (1 - self.min_epsilon) * wins / samples + self.min_epsilon / shape[-1]
+            return rng.multinomial(decisions, np.minimum(shares, 1))
+        explored = rng.binomial(wins, self.min_epsilon)
+        return wins - explored + rng.multinomial(explored.sum(axis=-1), np.full(shape[-1], 1 / shape[-1]))

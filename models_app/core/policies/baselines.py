@@ -1,0 +1,52 @@
+"""Policies that the simulator offers for comparison, and the service does not."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from models_app.core.arms import ArmStats, Floats
+from models_app.core.policies.base import GreedyPolicy, check_number
+from models_app.core.policies.epsilon_greedy import EpsilonGreedy
+
+
+@dataclass(frozen=True, kw_only=True)
+class Uniform(GreedyPolicy):
+    """An even split, as in an A/B test: every arm always ties."""
+
+    def estimates(self, stats: ArmStats) -> Floats:
+        return np.zeros_like(stats.pulls)
+
+
+@dataclass(frozen=True, kw_only=True)
+class UpperConfidenceBound(GreedyPolicy):
+    """Tries every arm, then serves the highest mean + c·√(ln total pulls / pulls). The default is UCB1."""
+
+    c: float = math.sqrt(2)
+    min_epsilon: float = 0.0
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_number("c", self.c, 0, 1e12)
+
+    def estimates(self, stats: ArmStats) -> Floats:
+        pulls = np.maximum(stats.pulls, 1)
+        bonus = self.c * np.sqrt(np.log(np.maximum(stats.total_pulls, 1))[..., None] / pulls)
+        return np.where(stats.pulls > 0, stats.total_reward / pulls + bonus, np.inf)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Staged(EpsilonGreedy):
+    """Explores at `epsilon` for the first `pulls`, and at `then` afterwards."""
+
+    epsilon: float = 0.5
+    pulls: float = 50
+    then: float = 0.01
+
+    def __post_init__(self) -> None:
+        super().__post_init__()
+        check_number("pulls", self.pulls, 0)
+        check_number("then", self.then, 0, 1)
+
+    def exploration(self, stats: ArmStats) -> Floats:
+        return np.where(stats.total_pulls < self.pulls, super().exploration(stats), self.then)
