@@ -1,0 +1,248 @@
+"""Simulated traffic, served by the real policies and read by the real periods, verdict, lift and findings."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from models_app.core import ArmStats, make_policy
+from models_app.core.arms import Floats, Mask
+from models_app.core.clock import SECOND
+from models_app.core.findings import Finding, History, Receipts, current_findings, ledger_findings
+from models_app.core.lift import Lift, estimate_lift
+from models_app.core.periods.decisions import Decisions, arm_keys, period_size
+from models_app.core.periods.pairs import Pairs
+from models_app.core.periods.summary import Summary
+from models_app.core.standing import Standing
+from models_app.core.verdict import Verdict, judge
+from models_app.schemas.config import Config
+
+BATCH = 25  # the policy learns after this many decisions
+
+#: Each scales every arm's rate alike, given how much of the run has passed.
+DRIFTS: dict[str, Callable[[Floats], Floats]] = {
+    "steady": lambda done: np.ones_like(done),
+    "falling": lambda done: 2 - 1.6 * done,
+    "rising": lambda done: 0.4 + 1.6 * done,
+    "abrupt": lambda done: np.where((done * 7.3).astype(int) % 2, 0.4, 2),
+}
+
+
+@dataclass(frozen=True)
+class Scenario:
+    """One decision a second. Only successes are reported, and silence counts after `wait` seconds."""
+
+    policy: str = "epsilon_greedy"
+    rates: tuple[float, ...] = (0.05, 0.05)
+    config: dict[str, Any] = field(default_factory=dict)
+    decisions: int = 20_000
+    drift: str = "steady"
+    revenue: bool = False  # a success is worth a log-normal amount, with σ = 1.5 and mean 50
+    delay: int = 0  # a success is reported up to this many seconds later
+    wait: int = 0
+    segments: bool = False  # eligible arms vary, and those who may see the first arm convert less
+
+    @cached_property
+    def settings(self) -> Config:
+        reward_type = "continuous" if self.revenue else "binary"
+        changes = Config.parse({"rewardType": reward_type, "rewardWaitSeconds": self.wait, **self.config})
+        return Config().changed(changes.changes())
+
+
+@dataclass(frozen=True)
+class Run:
+    """The ledger of one run, and the truth that only a simulation knows."""
+
+    scenario: Scenario
+    arm: Floats
+    reward: Floats
+    reported_at: Floats
+    propensity: Floats
+    epsilon: Floats
+    eligible: Mask
+    true_lift: float
+
+    def looks(self, every: int) -> Iterator["Look"]:
+        """What the page would show after each so many decisions."""
+        size = period_size(len(self.scenario.rates))
+        settled_after = max(self.scenario.delay, self.scenario.wait) + 1
+        cache: dict[tuple[type, int], Any] = {}
+        for now in range(every, self.scenario.decisions + 1, every):
+            yield Look(self, now, size, (now - settled_after) // size, cache)
+
+    def seen(self, first: int, stop: int, now: int) -> tuple[Mask, Floats]:
+        """Which decisions are counted by now, and their rewards so far."""
+        heard = self.reported_at[first:stop] < now
+        return heard | (np.arange(first, stop) + self.scenario.wait < now), self.reward[first:stop] * heard
+
+
+class Look:
+    def __init__(self, run: Run, now: int, size: int, final: int, cache: dict[tuple[type, int], Any]) -> None:
+        self.run, self.now, self.size, self.final, self.cache = run, now, size, max(final, 0), cache
+        self.periods = range(-(-now // size))
+        arms = len(run.scenario.rates)
+        counted, reward = run.seen(0, now, now)
+        stats = ArmStats(*(np.bincount(run.arm[:now], x, arms) for x in (counted, reward, reward**2)))
+        self.config = run.scenario.settings
+        self.standing = Standing(
+            policy=make_policy(run.scenario.policy, self.config.as_json()),
+            offers=[f"arm{index}" for index in range(arms)],
+            keys=arm_keys(np.arange(arms), 0),
+            active=np.ones(arms, dtype=bool),
+            stats=stats,
+            opening=np.zeros((3, arms)),
+        )
+
+    def verdict(self) -> Verdict:
+        keys = self.standing.keys
+        contenders = keys[self.standing.contenders]
+        # Periods that can no longer change are added up once, as longer periods are in the database.
+        done, total = self.cache.get((Pairs, 0), (0, Pairs.empty()))
+        parts = [Pairs.of(self._decisions(period), contenders) for period in self.periods[done:]]
+        if self.final > done:
+            total, parts = (
+                Pairs.total([total, *parts[: self.final - done]], contenders, keys),
+                parts[self.final - done :],
+            )
+            self.cache[Pairs, 0] = self.final, total
+        return judge(self.standing, Pairs.total([total, *parts], contenders, keys))
+
+    def lift(self) -> Lift | None:
+        return estimate_lift(Summary.total(self._summaries()).lift)
+
+    def findings(self) -> list[Finding]:
+        summaries, rules = self._summaries(), self.config.rules()
+        starts = np.array(self.periods) * self.size
+        reported = self.run.reported_at[self.run.reported_at < self.now]
+        history = History(
+            standing=self.standing,
+            rules=rules,
+            total=Summary.total(summaries),
+            periods=summaries,
+            starts=starts * float(SECOND),
+            ends=np.minimum(starts + self.size, self.now) * float(SECOND),
+            now=self.now * SECOND,
+            last_outcome=int(reported.max(initial=0)) * SECOND,
+            delay=round(0.9 * self.run.scenario.delay) * SECOND,
+        )
+        decided = self.verdict().state == "winner"
+        return current_findings(self.standing, rules, Receipts(), ledger_findings(history), decided=decided)
+
+    def _summaries(self) -> list[Summary]:
+        summaries = []
+        for period in self.periods:
+            summary = self.cache.get((Summary, period))
+            summaries.append(summary or Summary.of(self._decisions(period), self.standing.typical_reward))
+            if period < self.final:
+                self.cache[Summary, period] = summaries[-1]
+        return summaries
+
+    def _decisions(self, period: int) -> Decisions:
+        run, first = self.run, period * self.size
+        stop = min(first + self.size, self.now)
+        counted, reward = run.seen(first, stop, self.now)
+        eligible = run.eligible[first:stop]
+        sets, offered = eligible[:1], np.zeros(stop - first, dtype=np.intp)
+        if run.scenario.segments:
+            sets, offered = np.unique(eligible, axis=0, return_inverse=True)
+        return Decisions(
+            keys=self.standing.keys,
+            eligible=sets,
+            time=np.arange(first, stop) * float(SECOND),
+            arm=run.arm[first:stop],
+            offered=offered.ravel(),
+            choices=sets.sum(axis=1, dtype=float)[offered.ravel()],
+            propensity=run.propensity[first:stop],
+            epsilon=run.epsilon[first:stop],
+            reward=reward,
+            counted=counted,
+            due=~counted,
+            awaiting=~counted,
+            heard=reward > 0,
+            retracted=np.zeros(stop - first, dtype=bool),
+        )
+
+
+def simulate(scenario: Scenario, runs: int, seed: int, *, propensities: bool = True) -> list[Run]:
+    """Serves every run at once. The verdict reads no propensity, and Thompson's are slow to work out."""
+    rng = np.random.default_rng(seed)
+    policy = make_policy(scenario.policy, scenario.settings.as_json())
+    total, arms, each = scenario.decisions, len(scenario.rates), np.arange(runs)
+    worth = 50 if scenario.revenue else 1
+    level = DRIFTS[scenario.drift](np.arange(0, total, BATCH) / total)
+    # What the policy learns before each batch: pulls, rewards and squares.
+    news = np.zeros((len(level) + (scenario.delay + scenario.wait) // BATCH + 2, 3, runs, arms))
+    known, true_lift, batches = np.zeros((3, runs, arms)), np.zeros(runs), []
+    for batch in range(len(level)):
+        known += news[batch]
+        stats, shape = ArmStats(*known), (BATCH, runs)
+        eligible, rates = np.ones((*shape, arms), dtype=bool), np.array(scenario.rates) * level[batch]
+        if scenario.segments:
+            eligible = rng.random(eligible.shape) < 0.6
+            eligible[..., -1] |= ~eligible.any(axis=-1)
+            rates = rates * np.where(eligible[..., :1], 0.4, 1.9)
+        rates = np.broadcast_to(np.minimum(rates, 1), eligible.shape)
+        per_decision = ArmStats(*np.broadcast_to(known[:, None], (3, *eligible.shape)))
+        arm = policy.draw(per_decision, rng, eligible).arm
+        chance = np.full(shape, np.nan)
+        if propensities:
+            chances = (
+                policy.probabilities(per_decision, eligible)
+                if scenario.segments
+                else policy.probabilities(stats)
+            )
+            chance = _served(np.broadcast_to(chances, eligible.shape), arm)
+            true_lift += ((chances - eligible / eligible.sum(axis=-1, keepdims=True)) * rates).sum(
+                axis=(0, 2)
+            )
+        reward = (rng.random(shape) < _served(rates, arm)).astype(float)
+        if scenario.revenue:
+            reward *= worth * rng.lognormal(-(1.5**2) / 2, 1.5, shape)
+        time = batch * BATCH + np.arange(BATCH)[:, None]
+        reported_at = np.where(reward > 0, time + rng.integers(0, scenario.delay + 1, shape), np.inf)
+        counted_in = np.minimum(reported_at, time + scenario.wait).astype(int) // BATCH + 1
+        rewarded_in = np.where(reward > 0, reported_at, time).astype(int) // BATCH + 1
+        np.add.at(news, (counted_in, 0, each, arm), 1)
+        np.add.at(news, (rewarded_in, 1, each, arm), reward)
+        np.add.at(news, (rewarded_in, 2, each, arm), reward**2)
+        batches.append(
+            (arm, reward, reported_at, chance, np.broadcast_to(policy.exploration(stats), shape), eligible)
+        )
+    columns = [np.concatenate(column) for column in zip(*batches, strict=True)]
+    return [
+        Run(
+            scenario,
+            *(np.ascontiguousarray(column[:, run]) for column in columns),
+            worth * true_lift[run] / total,
+        )
+        for run in each
+    ]
+
+
+def _served(values: Floats, arm: Floats) -> Floats:
+    return np.take_along_axis(values, arm[..., None], axis=-1)[..., 0]
+
+
+def first_winners(scenario: Scenario, runs: int, seed: int, every: int = 250) -> list[tuple[str, int] | None]:
+    """For each run, the first arm to be named and after how many decisions."""
+    return [
+        next(((name, look.now) for look in run.looks(every) if (name := look.verdict().offer_id)), None)
+        for run in simulate(scenario, runs, seed, propensities=False)
+    ]
+
+
+def lift_coverage(scenario: Scenario, runs: int, seed: int) -> float:
+    """The share of runs whose final interval holds the true lift."""
+    covered = 0
+    for run in simulate(scenario, runs, seed):
+        lift = next(run.looks(scenario.decisions)).lift()
+        covered += lift is not None and lift.low - 1e-12 <= run.true_lift <= lift.high + 1e-12
+    return covered / runs
+
+
+def warnings(scenario: Scenario, runs: int, seed: int, every: int = 500) -> list[list[str]]:
+    """The codes shown at each look of each run."""
+    looks = (look for run in simulate(scenario, runs, seed) for look in run.looks(every))
+    return [[finding.code for finding in look.findings()] for look in looks]

@@ -1,0 +1,65 @@
+"""How much more a model has earned than an even split would have, from its logged propensities."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from models_app.core.arms import Floats, Mask
+from models_app.core.intervals import Z95
+from models_app.core.periods.decisions import Decisions
+
+LIFT_SUMS = 6
+_FEWEST = 30
+_START_WEIGHT = 50
+
+
+@dataclass(frozen=True)
+class Lift:
+    """Reward per decision above an even split's `baseline`, with a 95% interval."""
+
+    value: float
+    low: float
+    high: float
+    baseline: float
+    decisions: int
+
+    @property
+    def relative(self) -> float | None:
+        return self.value / self.baseline if self.baseline > 0 else None
+
+
+def lift_sums(decisions: Decisions, included: Mask, typical_reward: float) -> Floats:
+    """One period's share of the estimate. Periods add up.
+
+    Among k arms, a decision with propensity π contributes (1 − 1/kπ)(reward − b). Any b that is fixed
+    beforehand leaves that unbiased, and the mean of the rewards so far makes it least noisy.
+    """
+    d = decisions
+    # Decisions that are due count as failures for now, or the latest would all be successes.
+    # A certain choice says nothing about the arms that were passed over.
+    usable = included & (d.counted | d.due) & (d.propensity > 0) & ((d.propensity < 1) | (d.choices == 1))
+    reward, chance, k = d.reward[usable], d.propensity[usable], d.choices[usable]
+    if not len(reward):
+        return np.zeros(LIFT_SUMS)
+    centred = reward - typical_reward
+    surprise = centred - (centred.cumsum() - centred) / (np.arange(len(reward)) + _START_WEIGHT)
+    gain = (1 - 1 / (k * chance)) * surprise
+    # The least that (1 − 1/kπ)² can average to, given one arm's π. It stands in for the rare explorations
+    # that carry most of the variance and may not have happened yet.
+    least = (1 / chance + (k - 1) ** 2 / np.maximum(1 - chance, 1e-12)) / k**2 - 1
+    expected = np.maximum(least.sum(), 0) * np.mean(surprise**2)
+    return np.array([len(reward), reward.sum(), gain.sum(), (gain**2).sum(), (gain**3).sum(), expected])
+
+
+def estimate_lift(sums: Floats) -> Lift | None:
+    count, reward, gain, seen_variance, cubes, expected_variance = sums.tolist()
+    if count < _FEWEST:
+        return None
+    value = gain / count
+    reach = Z95 * math.sqrt(max(seen_variance, expected_variance)) / count
+    # A sum of a few large terms is skewed, as a small count is. Stretch that side, as Wilson's interval does.
+    lean = Z95**2 / 2 * cubes / seen_variance / count if seen_variance else 0.0
+    far = abs(lean) + math.hypot(reach, lean)
+    below, above = (reach, far) if lean > 0 else (far, reach)
+    return Lift(value, value - below, value + above, reward / count - value, int(count))

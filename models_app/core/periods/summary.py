@@ -1,0 +1,166 @@
+"""What is kept of a period. Summaries add up, so longer periods are made from shorter ones."""
+
+import zlib
+from collections.abc import Iterable
+from dataclasses import dataclass
+from enum import IntEnum
+
+import numpy as np
+
+from models_app.core.arms import Floats, Mask
+from models_app.core.lift import LIFT_SUMS, lift_sums
+from models_app.core.periods.decisions import Decisions, Keys, locate
+from models_app.core.periods.pairs import Pairs
+from models_app.core.periods.silence import condense, stretches_of
+
+
+class Count(IntEnum):
+    """The rows of a summary's counts. Each has a value for every arm."""
+
+    PULLS = 0
+    REWARD = 1
+    SQUARES = 2
+    FAILURES = 3  # pulls that paid nothing
+    DUE = 4
+    AWAITING = 5
+    SERVED = 6
+    # Of the served decisions, those that are or will be counted, and how many would be if the arm fared
+    # as the others did at the same time. Both are weighted by how well the two sides can be compared.
+    KEPT = 7
+    KEPT_ELSEWHERE = 8
+    KEPT_VARIANCE = 9
+    # The ledger against its propensities.
+    CHOSEN = 10
+    ELIGIBLE = 11
+    GUARANTEED = 12  # the decisions that exploration alone should have given it
+    INVERSE = 13  # the sum of 1/propensity, which should come to ELIGIBLE
+    INVERSE_VARIANCE = 14
+
+
+@dataclass(frozen=True)
+class Summary:
+    """`since` is the model's latest reset when this was built: `lift` and `stretches` start there."""
+
+    keys: Keys
+    counts: Floats
+    lift: Floats
+    stretches: Floats
+    since: int = 0
+
+    @classmethod
+    def empty(cls, since: int = 0) -> "Summary":
+        keys = np.zeros(0, dtype=np.int64)
+        return cls(keys, np.zeros((len(Count), 0)), np.zeros(LIFT_SUMS), np.zeros((0, 4)), since)
+
+    @classmethod
+    def of(cls, decisions: Decisions, typical_reward: float, since: int = 0) -> "Summary":
+        d = decisions
+        fresh = d.time >= since
+        reward = d.reward * d.counted
+        # Retracted decisions were drawn like any other, so leaving them out would fake a mismatch.
+        scored = fresh & (d.propensity > 0)
+        inverse = np.divide(1, d.propensity, out=np.zeros(len(scored)), where=scored)
+        per_decision = [
+            d.counted,
+            reward,
+            reward**2,
+            d.counted & (reward == 0),
+            d.due,
+            d.awaiting,
+            ~d.retracted,
+        ]
+        counts = np.array(
+            [
+                *map(d.by_arm, per_decision),
+                *_kept(d, scored & ~d.retracted),
+                d.by_arm(scored),
+                d.by_eligible_arm(scored),
+                d.by_eligible_arm(np.where(scored, d.epsilon / d.choices, 0)),
+                d.by_arm(inverse),
+                d.by_arm(inverse * (inverse - 1)),
+            ]
+        )
+        present = counts.any(axis=0)
+        listening = fresh & ~d.retracted & (d.heard | ~d.due)
+        stretches = stretches_of(d.time[listening], d.heard[listening])
+        return cls(d.keys[present], counts[:, present], lift_sums(d, fresh, typical_reward), stretches, since)
+
+    @classmethod
+    def total(cls, parts: Iterable["Summary"], since: int = 0) -> "Summary":
+        """The sum of consecutive periods, given in order."""
+        empty = cls.empty()
+        keys, counts, lift, stretches = empty.keys, empty.counts, empty.lift, [empty.stretches]
+        for part in parts:
+            places, found = locate(keys, part.keys)
+            if not found.all():
+                wider = np.union1d(keys, part.keys)
+                keys, counts = wider, _spread(keys, counts, wider)
+                places, _ = locate(keys, part.keys)
+            counts[:, places] += part.counts
+            if part.since == since:
+                lift += part.lift
+                stretches.append(part.stretches)
+        return cls(keys, counts, lift, condense(np.concatenate(stretches)), since)
+
+    def select(self, keys: Keys) -> Floats:
+        """The counts of these arms, in their order."""
+        return _spread(self.keys, self.counts, keys)
+
+    def to_bytes(self) -> bytes:
+        header = [self.since, len(self.keys)]
+        return _pack(np.array(header), self.lift, self.keys, self.counts, self.stretches)
+
+    @classmethod
+    def from_bytes(cls, data: bytes) -> "Summary":
+        numbers = _unpack(data)
+        arms = int(numbers[1])
+        _, lift, keys, counts, stretches = np.split(
+            numbers, np.cumsum([2, LIFT_SUMS, arms, arms * len(Count)])
+        )
+        return cls(
+            keys.astype(np.int64),
+            counts.reshape(len(Count), arms),
+            lift,
+            stretches.reshape(-1, 4),
+            int(numbers[0]),
+        )
+
+
+def pairs_to_bytes(pairs: Pairs) -> bytes:
+    return _pack(np.array(pairs.sums.shape[1:]), pairs.contenders, pairs.rivals, pairs.sums)
+
+
+def pairs_from_bytes(data: bytes) -> Pairs:
+    numbers = _unpack(data)
+    rows, columns = int(numbers[0]), int(numbers[1])
+    _, contenders, rivals, sums = np.split(numbers, np.cumsum([2, rows, columns]))
+    return Pairs(contenders.astype(np.int64), rivals.astype(np.int64), sums.reshape(4, rows, columns))
+
+
+def _kept(d: Decisions, included: Mask) -> Floats:
+    """Sets each arm's share of decisions that count against the other arms' in the same run."""
+    kept = included & (d.counted | d.due)
+    runs = d.runs
+    cells, cell = np.unique(runs * len(d.keys) + d.arm, return_inverse=True)
+    run, arm = np.divmod(cells, len(d.keys))
+    ours, our_kept = np.bincount(cell, included), np.bincount(cell, kept)
+    everyone, all_kept = np.bincount(runs, included)[run], np.bincount(runs, kept)[run]
+    others, total = everyone - ours, np.maximum(everyone, 2)
+    variance = ours * others * all_kept * (everyone - all_kept) / (total * total * (total - 1))
+    rows = [our_kept * others / total, (all_kept - our_kept) * ours / total, variance]
+    return np.array([np.bincount(arm, row, len(d.keys)) for row in rows])
+
+
+def _spread(keys: Keys, counts: Floats, wanted: Keys) -> Floats:
+    places, found = locate(keys, wanted)
+    spread = np.zeros((len(counts), len(wanted)))
+    spread[:, found] = counts[:, places]
+    return spread
+
+
+def _pack(*arrays: Floats | Keys) -> bytes:
+    return zlib.compress(np.concatenate([array.ravel() for array in arrays]).astype("<f8").tobytes(), 1)
+
+
+def _unpack(data: bytes) -> Floats:
+    return np.frombuffer(zlib.decompress(data), "<f8")

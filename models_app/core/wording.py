@@ -1,0 +1,29 @@
+"""Numbers and times as they read in a sentence."""
+
+from models_app.core import clock
+
+
+def amount(value: float) -> str:
+    """Three significant digits, without an exponent at ordinary sizes."""
+    return f"{value:,.0f}" if abs(value) >= 100 else f"{value:.3g}"
+
+
+def roughly(count: float) -> str:
+    """A forecast, to two significant digits."""
+    rounded = float(f"{count:.2g}")
+    for size, name in ((1e9, "billion"), (1e6, "million")):
+        if rounded >= size:
+            return f"{rounded / size:,g} {name}"
+    return f"{max(rounded, 1):,.0f}"
+
+
+def counted(count: float, noun: str) -> str:
+    return f"{count:,.0f} {noun}{'' if round(count) == 1 else 's'}"
+
+
+def moment(micros: float) -> str:
+    return f"{clock.to_datetime(int(micros)):%Y-%m-%d %H:%M:%S} UTC"
+
+
+def iso(micros: float) -> str:
+    return clock.iso(clock.to_datetime(int(micros)))
