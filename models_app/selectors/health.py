@@ -30,7 +30,8 @@ class WorkerState:
 
     @property
     def finding(self) -> Finding | None:
-        return None if self.running else worker_stopped(self.last_seen and clock.to_micros(self.last_seen))
+        seen = None if self.last_seen is None else clock.to_micros(self.last_seen)
+        return None if self.running else worker_stopped(seen)
 
 
 @dataclass(frozen=True)

@@ -32,16 +32,19 @@ _ONE_A_MODEL = ("exploration_collapsed", "starved_arm")
 Open = dict[str, dict[str, Any]]
 
 
-def send_alerts() -> None:
+def announce_findings() -> None:
     if settings.ALERT_WEBHOOK_URL:
         _announce("models", _model_findings)
+
+
+def send_alerts() -> None:
+    """For the worker, which may not have noted its first sweep yet and must not call itself stopped."""
+    if settings.ALERT_WEBHOOK_URL and worker_state().running:
         watch_worker()
 
 
 def watch_worker() -> None:
-    _announce(
-        "worker", lambda: {"worker": _describe(None, found)} if (found := worker_state().finding) else {}
-    )
+    _announce("worker", _worker_findings)
     _deliver()
 
 
@@ -70,6 +73,11 @@ def _model_findings() -> Open:
             offer = "" if finding.code in _ONE_A_MODEL else finding.offer_id or ""
             found.setdefault(f"{model.pk}/{finding.code}/{offer}", _describe(model, finding))
     return found
+
+
+def _worker_findings() -> Open:
+    finding = worker_state().finding
+    return {"worker": _describe(None, finding)} if finding else {}
 
 
 def _describe(model: AlgorithmModel | None, finding: Finding) -> dict[str, Any]:

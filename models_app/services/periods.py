@@ -48,7 +48,8 @@ def update_periods(lease: Lease, arms: ModelArms, deadline: float) -> None:
 def _mark_new(lease: Lease) -> bool:
     """Marks the hours that have new decisions. Returns whether more are left."""
     cursor = Diagnosis.objects.get(model=lease.model).read_through
-    through, spans = clock.now() - IN_FLIGHT, []
+    through = clock.now() - IN_FLIGHT
+    spans: list[Span] = []
     times = Decision.objects.filter(model=lease.model).order_by("id").values_list("decided_at", flat=True)
     while len(spans) < 100 and (first := times.filter(id__gte=place(cursor)).first()):
         cursor = Level.HOUR.floor(clock.to_micros(first)) + Level.HOUR.span

@@ -73,9 +73,9 @@ class Pairs:
             # Each cell's total over those of its decisions in which each rival was eligible.
             totals = np.add.reduceat(eligible * (reward**power)[:, None], firsts)
             sides[:, power] = totals[ours, cell_arm[theirs]], totals[theirs, cell_arm[ours]]
-        sums = np.zeros((4, len(places), len(rivals)))
-        np.add.at(sums, (slice(None), row[cell_arm[ours]], cell_arm[theirs]), head_to_head(*sides))
-        return cls(rivals[places], rivals, sums)
+        pair = row[cell_arm[ours]] * len(rivals) + cell_arm[theirs]
+        sums = [np.bincount(pair, part, len(places) * len(rivals)) for part in head_to_head(*sides)]
+        return cls(rivals[places], rivals, np.array(sums, dtype=float).reshape(4, len(places), len(rivals)))
 
     @classmethod
     def total(cls, parts: Iterable["Pairs"], contenders: Keys, rivals: Keys) -> "Pairs":

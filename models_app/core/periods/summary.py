@@ -111,7 +111,7 @@ class Summary:
         return _pack(np.array(header), self.lift, self.keys, self.counts, self.stretches)
 
     @classmethod
-    def from_bytes(cls, data: bytes) -> "Summary":
+    def from_bytes(cls, data: bytes | memoryview) -> "Summary":
         numbers = _unpack(data)
         arms = int(numbers[1])
         _, lift, keys, counts, stretches = np.split(
@@ -130,7 +130,7 @@ def pairs_to_bytes(pairs: Pairs) -> bytes:
     return _pack(np.array(pairs.sums.shape[1:]), pairs.contenders, pairs.rivals, pairs.sums)
 
 
-def pairs_from_bytes(data: bytes) -> Pairs:
+def pairs_from_bytes(data: bytes | memoryview) -> Pairs:
     numbers = _unpack(data)
     rows, columns = int(numbers[0]), int(numbers[1])
     _, contenders, rivals, sums = np.split(numbers, np.cumsum([2, rows, columns]))
@@ -162,5 +162,5 @@ def _pack(*arrays: Floats | Keys) -> bytes:
     return zlib.compress(np.concatenate([array.ravel() for array in arrays]).astype("<f8").tobytes(), 1)
 
 
-def _unpack(data: bytes) -> Floats:
+def _unpack(data: bytes | memoryview) -> Floats:
     return np.frombuffer(zlib.decompress(data), "<f8")
