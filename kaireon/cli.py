@@ -1,0 +1,71 @@
+"""The `kaireon` program: Django's management commands, with one-line errors for bad settings."""
+
+import atexit
+import os
+import shutil
+import sys
+import tempfile
+
+import django
+from django.conf import settings
+from django.core.exceptions import ImproperlyConfigured
+from django.core.management import execute_from_command_line
+
+from kaireon import __version__
+
+USAGE = """\
+usage: kaireon COMMAND [options]      (kaireon COMMAND --help explains one)
+
+Run
+  demo           example models and simulated traffic, in a throwaway data folder
+  serve          the web server, the worker and its schedule
+  worker         the worker and its schedule alone
+Operate
+  create_key     issue an API key
+  verify         recount every arm from the ledger
+  copy_database  move all data to another database
+Files
+  import         give a model an opening balance
+  assign         score each customer in a table
+  respond        report a table of outcomes
+  export         write out a model, its arms, decisions or snapshots
+Study
+  simulate       compare policies on simulated traffic
+  evaluate       estimate what another policy would have earned
+
+Django's own commands, such as changepassword and check, work too: `kaireon help` lists them."""
+
+
+def main() -> None:
+    command = sys.argv[1] if len(sys.argv) > 1 else "--help"
+    if command in ("-h", "--help", "--version"):
+        print(__version__ if command == "--version" else USAGE)
+        return
+    os.environ["DJANGO_SETTINGS_MODULE"] = "kaireon.settings"
+    # Our arrays are small, and a pool of BLAS threads in every process only costs memory.
+    os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+    if command == "demo":
+        _leave_real_data()
+    if command in ("serve", "demo"):
+        # prometheus_client reads this when it is imported.
+        os.environ["PROMETHEUS_MULTIPROC_DIR"] = _scratch_folder("metrics")
+    try:
+        settings.INSTALLED_APPS  # noqa: B018 - reads the settings here, where their errors are caught
+        django.setup()
+    except ImproperlyConfigured as error:
+        sys.exit(f"kaireon: {error}")
+    execute_from_command_line(["kaireon", *sys.argv[1:]])
+
+
+def _leave_real_data() -> None:
+    for name in ("DATABASE_URL", "BROKER_URL", "ALERT_WEBHOOK_URL", "PUBLIC_URL", "SECRET_KEY"):
+        os.environ.pop(f"KAIREON_{name}", None)
+    os.environ["KAIREON_DATA_DIR"] = _scratch_folder("demo")
+    os.environ.setdefault("KAIREON_SNAPSHOT_SECONDS", "5")
+
+
+def _scratch_folder(purpose: str) -> str:
+    """A folder that this process, and none of its children, removes when it ends."""
+    folder, owner = tempfile.mkdtemp(prefix=f"kaireon-{purpose}-"), os.getpid()
+    atexit.register(lambda: os.getpid() == owner and shutil.rmtree(folder, ignore_errors=True))
+    return folder

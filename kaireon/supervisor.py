@@ -1,0 +1,85 @@
+"""Runs a service's processes: starts them, starts again one that dies, and stops them all on a signal."""
+
+import gc
+import logging
+import multiprocessing
+import os
+import signal
+import sys
+import threading
+import time
+from collections.abc import Callable, Mapping
+from multiprocessing.process import BaseProcess
+
+import django
+from django.db import connections
+
+GRACE_SECONDS = 15
+logger = logging.getLogger(__name__)
+
+
+def supervise(targets: Mapping[str, Callable[[], None]], announce: Callable[[], bool] = lambda: True) -> None:
+    """Returns after SIGINT or SIGTERM. `announce` is called until it returns True."""
+    stopping: list[int] = []
+    for signum in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(signum, lambda received, _: stopping.append(received))
+    # Forked children share the memory of what is loaded by now, as long as the collector leaves it alone.
+    multiprocessing.set_start_method("fork" if sys.platform == "linux" else "spawn", force=True)
+    connections.close_all()
+    gc.freeze()
+    children = {name: _start(name, target) for name, target in targets.items()}
+    announced = False
+    try:
+        while not stopping:
+            announced = announced or announce()
+            time.sleep(0.1)
+            for name, child in children.items():
+                if not child.is_alive() and not stopping:
+                    logger.error(
+                        "The %s process ended with code %s. Starting it again.", name, child.exitcode
+                    )
+                    time.sleep(1)
+                    children[name] = _start(name, targets[name])
+    finally:
+        _stop(list(children.values()))
+
+
+def end_with_parent() -> None:
+    """Stops this process if its parent is killed, so that no orphan keeps the port."""
+    parent = multiprocessing.parent_process()
+    if parent is None:
+        return
+
+    def watch() -> None:
+        while os.getppid() == parent.pid:
+            time.sleep(0.5)
+        os.kill(os.getpid(), signal.SIGTERM)
+        time.sleep(GRACE_SECONDS)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
+
+
+def _start(name: str, target: Callable[[], None]) -> BaseProcess:
+    sys.stdout.flush()
+    child = multiprocessing.Process(target=_run, args=(target,), name=name)
+    child.start()
+    return child
+
+
+def _run(target: Callable[[], None]) -> None:
+    for signum in (signal.SIGINT, signal.SIGTERM):
+        signal.signal(signum, signal.SIG_DFL)
+    django.setup()
+    end_with_parent()
+    target()
+
+
+def _stop(children: list[BaseProcess]) -> None:
+    for child in children:
+        child.terminate()
+    deadline = time.monotonic() + GRACE_SECONDS
+    for child in children:
+        child.join(max(deadline - time.monotonic(), 0))
+        child.kill()
+        child.join()

@@ -1,0 +1,83 @@
+"""Who is calling, and what their role allows."""
+
+import time
+from dataclasses import dataclass
+from typing import Any
+
+from django.utils import timezone
+from rest_framework.authentication import BaseAuthentication
+from rest_framework.request import Request
+
+from models_app.errors import Forbidden, Unauthenticated
+from models_app.models import ABILITIES, ApiKey
+from models_app.services.keys import digest
+
+# A key is trusted this long without asking the database, which bounds how late a revocation takes effect.
+_TRUST_SECONDS = 4
+_HOW = "Send a key as `Authorization: Bearer krn_…` or `X-API-Key: krn_…`. `kaireon create_key` issues one."
+
+
+@dataclass(slots=True)
+class Caller:
+    actor: str
+    role: str
+    trusted_until: float = 0
+    refresh_at: float = 0
+    is_authenticated = True
+
+    def require(self, ability: str) -> None:
+        if ability not in ABILITIES[self.role]:
+            roles = " or ".join(role for role, abilities in ABILITIES.items() if ability in abilities)
+            hint = " A viewer may score with dryRun." if ability == "serve" else ""
+            raise Forbidden("forbidden", f"This needs the role {roles}, and yours is {self.role}.{hint}")
+
+
+_trusted: dict[str, Caller] = {}
+
+
+def presented_key(authorization: str | None, api_key: str | None) -> str | None:
+    scheme, _, token = (authorization or "").partition(" ")
+    return (token.strip() if scheme.lower() == "bearer" else None) or api_key or None
+
+
+def trusted_caller(secret: str) -> Caller | None:
+    """The key's caller, if that is known without the database."""
+    caller, now = _trusted.get(secret), time.monotonic()
+    if caller is None or now >= caller.trusted_until:
+        return None
+    if now >= caller.refresh_at:
+        # One request looks the key up again early, while the others go on.
+        caller.refresh_at = caller.trusted_until
+        return None
+    return caller
+
+
+def look_up(secret: str) -> Caller:
+    asked, now = time.monotonic(), timezone.now()
+    key = ApiKey.objects.filter(digest=digest(secret), revoked_at=None).exclude(expires_at__lte=now).first()
+    if key is None:
+        _trusted.pop(secret, None)
+        raise Unauthenticated("invalid_key", f"This key is unknown, expired or revoked. {_HOW}")
+    seconds = (
+        min((key.expires_at - now).total_seconds(), _TRUST_SECONDS) if key.expires_at else _TRUST_SECONDS
+    )
+    caller = _trusted[secret] = Caller(
+        f"key {key.name}", key.role, asked + seconds, asked + _TRUST_SECONDS / 2
+    )
+    return caller
+
+
+class KeyAuthentication(BaseAuthentication):
+    def authenticate(self, request: Request) -> tuple[Any, None] | None:
+        secret = presented_key(request.headers.get("Authorization"), request.headers.get("X-API-Key"))
+        return (trusted_caller(secret) or look_up(secret), None) if secret else None
+
+
+def caller_of(request: Request) -> Caller:
+    """The key's caller, or the login's."""
+    user: Any = request.user
+    if isinstance(user, Caller):
+        return user
+    if not user.is_authenticated:
+        raise Unauthenticated("unauthenticated", _HOW)
+    return Caller(user.get_username(), user.role)

@@ -1,0 +1,104 @@
+"""Group commit: requests that arrive while one transaction runs share the next.
+
+Each is still answered only once its transaction is on disk.
+"""
+
+import asyncio
+import time
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, NamedTuple
+
+from django.db import close_old_connections
+
+from models_app.api.errors import OUTAGES, explain
+from models_app.errors import Unavailable
+from models_app.schemas.types import MAX_BULK_ITEMS
+
+#: Past any of these, a request is refused without being tried.
+MAX_WAIT_SECONDS = 2.0
+MAX_WAITING_CALLS = 1_000
+MAX_WAITING_ITEMS = 20_000
+
+
+def overloaded() -> Unavailable:
+    return Unavailable(
+        "overloaded", "Too many requests are waiting. This one changed nothing: send it again."
+    )
+
+
+class _Waiting(NamedTuple):
+    work: Any
+    size: int
+    since: float
+    answer: "asyncio.Future[Any]"
+
+
+class Lane:
+    """A queue on the event loop, and one thread with one database connection that works it off."""
+
+    def __init__(self, commit: Callable[[list[Any]], list[Any]]) -> None:
+        self._commit = commit
+        self._thread = ThreadPoolExecutor(1, thread_name_prefix=commit.__name__)
+        self._queue: deque[_Waiting] = deque()
+        self._items = 0
+        self._draining: asyncio.Task[None] | None = None
+        self._last_used = 0.0
+
+    def submit(self, work: Any) -> "asyncio.Future[Any]":
+        """The future gives the work's result, or the error that it met."""
+        if len(self._queue) >= MAX_WAITING_CALLS or self._items >= MAX_WAITING_ITEMS:
+            raise overloaded()
+        loop = asyncio.get_running_loop()
+        waiting = _Waiting(work, len(work), time.monotonic(), loop.create_future())
+        self._queue.append(waiting)
+        self._items += waiting.size
+        if self._draining is None or self._draining.done():
+            self._draining = loop.create_task(self._drain())
+        return waiting.answer
+
+    async def _drain(self) -> None:
+        loop = asyncio.get_running_loop()
+        while batch := self._take():
+            running = loop.run_in_executor(self._thread, self._run, [waiting.work for waiting in batch])
+            while not running.done():
+                await asyncio.wait([running], timeout=0.1)
+                self._turn_away_the_stale()
+            for waiting, result in zip(batch, running.result(), strict=True):
+                _answer(waiting, result)
+
+    def _take(self) -> list[_Waiting]:
+        batch: list[_Waiting] = []
+        room = MAX_BULK_ITEMS
+        while self._queue and self._queue[0].size <= room:
+            batch.append(self._pop())
+            room -= batch[-1].size
+        return batch
+
+    def _pop(self) -> _Waiting:
+        self._items -= self._queue[0].size
+        return self._queue.popleft()
+
+    def _turn_away_the_stale(self) -> None:
+        limit = time.monotonic() - MAX_WAIT_SECONDS
+        while self._queue and self._queue[0].since < limit:
+            _answer(self._pop(), overloaded())
+
+    def _run(self, works: list[Any]) -> list[Any]:
+        try:
+            if time.monotonic() - self._last_used > 1:
+                close_old_connections()  # has the connection checked before its next use
+            self._last_used = time.monotonic()
+            return self._commit(works)
+        except Exception as error:
+            self._last_used = 0
+            if len(works) == 1 or isinstance(error, OUTAGES):
+                return [explain(error)] * len(works)
+        # One request broke the transaction, which was rolled back. The others must not fail with it.
+        return [self._run([work])[0] for work in works]
+
+
+def _answer(waiting: _Waiting, result: Any) -> None:
+    if not waiting.answer.done():
+        waiting.answer.set_result(result)

@@ -1,0 +1,82 @@
+"""Prometheus metrics. Counters are summed over an instance's processes, and gauges read the database."""
+
+import os
+from collections import Counter as Tally
+from collections.abc import Iterable, Iterator
+from functools import cache
+
+from django.db.models import Min, OuterRef, Subquery
+from django.utils import timezone
+from prometheus_client import CollectorRegistry, Counter, Histogram, generate_latest
+from prometheus_client.core import GaugeMetricFamily
+from prometheus_client.multiprocess import MultiProcessCollector
+from prometheus_client.registry import Collector
+
+from models_app.errors import KaireonError
+from models_app.models import AlgorithmModel, Decision, Heartbeat
+from models_app.selectors.arms import arm_stats
+from models_app.services.decisions import Scored
+from models_app.services.outcomes import Receipt
+
+_OWN = CollectorRegistry()
+_DECISIONS = Counter("kaireon_decisions", "Decisions returned by score, dry runs aside.", registry=_OWN)
+_RECEIPTS = Counter("kaireon_receipts", "Outcomes, by what became of them.", ["status"], registry=_OWN)
+_LATENCY = Histogram(
+    "kaireon_request_seconds",
+    "Time to answer score, respond and beacon.",
+    ["route", "status"],
+    buckets=(0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10),
+    registry=_OWN,
+)
+
+
+def count_decisions(results: Iterable[list[Scored] | KaireonError]) -> None:
+    calls = (result for result in results if not isinstance(result, KaireonError))
+    _DECISIONS.inc(sum(1 for call in calls for decision in call if decision["recommendationId"]))
+
+
+def count_receipts(results: Iterable[Receipt | KaireonError]) -> None:
+    statuses = Tally(
+        "rejected" if isinstance(result, KaireonError) else result["status"] for result in results
+    )
+    for status, count in statuses.items():
+        _RECEIPTS.labels(status).inc(count)
+
+
+def time_request(route: str, status: int, seconds: float) -> None:
+    _timer(route, status).observe(seconds)
+
+
+@cache
+def _timer(route: str, status: int) -> Histogram:
+    return _LATENCY.labels(route, status)
+
+
+class _Stored(Collector):
+    def collect(self) -> Iterator[GaugeMetricFamily]:
+        epsilon = GaugeMetricFamily("kaireon_model_epsilon", "The share that explores now.", labels=["model"])
+        pulls = GaugeMetricFamily("kaireon_model_pulls", "Pulls since the last reset.", labels=["model"])
+        for model in AlgorithmModel.objects.exclude(status="archived").prefetch_related("arms"):
+            stats = arm_stats(list(model.arms.all()), model.excess_pulls)
+            epsilon.add_metric([model.key], float(model.policy.exploration(stats)))
+            pulls.add_metric([model.key], float(stats.total_pulls))
+        now = timezone.now()
+        age = GaugeMetricFamily("kaireon_sweep_age_seconds", "Time since a sweep last ran.", labels=["sweep"])
+        for beat in Heartbeat.objects.all():
+            age.add_metric([beat.sweep], (now - beat.at).total_seconds())
+        due = Decision.objects.filter(model=OuterRef("pk"), due_at__isnull=False).order_by("due_at")
+        oldest = AlgorithmModel.objects.aggregate(at=Min(Subquery(due.values("due_at")[:1])))["at"] or now
+        lag = max((now - oldest).total_seconds(), 0)
+        yield from (epsilon, pulls, age)
+        yield GaugeMetricFamily(
+            "kaireon_sweep_lag_seconds", "How overdue the oldest uncounted silence is.", lag
+        )
+
+
+def exposition() -> bytes:
+    registry = CollectorRegistry()
+    registry.register(_Stored())
+    if "PROMETHEUS_MULTIPROC_DIR" not in os.environ:
+        return generate_latest(_OWN) + generate_latest(registry)
+    MultiProcessCollector(registry)
+    return generate_latest(registry)

@@ -1,0 +1,40 @@
+from django.urls import re_path
+from drf_spectacular.views import SpectacularJSONAPIView, SpectacularSwaggerSplitView
+
+from models_app.api.errors import not_found
+from models_app.api.traffic import BEACON, RESPOND, RESPOND_BULK, SCORE, SCORE_BULK
+from models_app.api.views import decisions, insight, models, repairs, service, traffic
+
+_MODEL = "algorithm-models/(?P<id>[^/]+)"
+_UNDER_A_MODEL = {
+    "arms": models.Arms,
+    "arms/(?P<offerId>[^/].*)": models.OneArm,
+    "reset-offer": repairs.ResetOfferView,
+    "reset-learning": repairs.ResetLearning,
+    "restore": repairs.RestoreView,
+    "snapshots": repairs.Snapshots,
+    "retractions": repairs.Retractions,
+    "retractions/(?P<retractionId>[^/]+)": repairs.OneRetraction,
+    "decisions": decisions.Decisions,
+    **insight.ROUTES,
+}
+_VIEWS = {
+    SCORE.path: traffic.Score,
+    SCORE_BULK.path: traffic.ScoreBulk,
+    RESPOND.path: traffic.Respond,
+    RESPOND_BULK.path: traffic.RespondBulk,
+    BEACON.path: traffic.BeaconView,
+    "algorithm-models": models.Models,
+    _MODEL: models.Model,
+    **{f"{_MODEL}/{path}": view for path, view in _UNDER_A_MODEL.items()},
+    "customers/erase": repairs.EraseView,
+}
+
+urlpatterns = [
+    *(re_path(f"^api/v1/{path}/?$", view.as_view()) for path, view in _VIEWS.items()),
+    re_path("^api/v1/schema/?$", SpectacularJSONAPIView.as_view(), name="schema"),
+    re_path("^api/docs/?$", SpectacularSwaggerSplitView.as_view(url_name="schema"), name="api-docs"),
+    re_path("^api/", not_found),
+    re_path("^healthz/?$", service.Healthz.as_view()),
+    re_path("^metrics/?$", service.Metrics.as_view()),
+]

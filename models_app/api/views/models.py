@@ -1,0 +1,78 @@
+"""Models and their arms."""
+
+from typing import Any
+
+from models_app.api.endpoint import ApiView, PageQuery, endpoint, page
+from models_app.api.openapi import PageOf
+from models_app.models import AlgorithmModel, Arm
+from models_app.schemas.models import ArmChange, ModelBody, ModelStatus, ModelType, NewArm
+from models_app.selectors.models import ArmDocument, ModelDocument, arm_document, model_document
+from models_app.services.arms import add_arm, change_arm
+from models_app.services.models import create_model, delete_model, update_model
+
+TAG = "Models"
+
+
+class ModelQuery(PageQuery):
+    status: ModelStatus | None = None
+    model_type: ModelType | None = None
+
+
+class NamedArm(ArmDocument):
+    offerId: str
+
+
+def _named(model: AlgorithmModel, arm: Arm) -> NamedArm:
+    return {"offerId": arm.offer_id, **arm_document(model, arm)}
+
+
+class Models(ApiView):
+    @endpoint("listModels", tag=TAG, needs="read", query=ModelQuery, returns=PageOf(ModelDocument))
+    def get(self, query: ModelQuery) -> dict[str, Any]:
+        """Lists models, newest first."""
+        filters = query.model_dump(include={"status", "model_type"}, exclude_none=True)
+        return page(AlgorithmModel.objects.filter(**filters).prefetch_related("arms"), query, model_document)
+
+    @endpoint("createModel", tag=TAG, needs="edit", body=ModelBody, returns=ModelDocument, status=201)
+    def post(self, body: ModelBody, actor: str) -> ModelDocument:
+        """Creates a model. Every field is optional."""
+        return model_document(create_model(body=body, actor=actor))
+
+
+class Model(ApiView):
+    @endpoint("getModel", tag=TAG, needs="read", returns=ModelDocument)
+    def get(self, model: AlgorithmModel) -> ModelDocument:
+        """Reads a model, by its id or its key."""
+        return model_document(model)
+
+    @endpoint("updateModel", tag=TAG, needs="edit", body=ModelBody, returns=ModelDocument)
+    def patch(self, model: AlgorithmModel, body: ModelBody, actor: str) -> ModelDocument:
+        """Changes the fields that are sent. It adds arms, and never removes one."""
+        return model_document(update_model(model=model, body=body, actor=actor))
+
+    @endpoint("putModel", tag=TAG, needs="edit", body=ModelBody, returns=ModelDocument)
+    def put(self, model: AlgorithmModel, body: ModelBody, actor: str) -> ModelDocument:
+        """The same as PATCH."""
+        return model_document(update_model(model=model, body=body, actor=actor))
+
+    @endpoint("deleteModel", tag=TAG, needs="manage", status=204)
+    def delete(self, model: AlgorithmModel, actor: str) -> None:
+        """Deletes a model that is archived or has no decisions, with its ledger."""
+        delete_model(model=model, actor=actor)
+
+
+class Arms(ApiView):
+    @endpoint("addArm", tag=TAG, needs="edit", body=NewArm, returns=NamedArm, status=201)
+    def post(self, model: AlgorithmModel, body: NewArm, actor: str) -> NamedArm:
+        """Adds an arm, and leaves the others as they are."""
+        return _named(model, add_arm(model=model, body=body, actor=actor))
+
+
+class OneArm(ApiView):
+    @endpoint("changeArm", tag=TAG, needs="edit", body=ArmChange, returns=NamedArm)
+    def patch(self, model: AlgorithmModel, offerId: str, body: ArmChange, actor: str) -> NamedArm:
+        """Retires an arm, brings it back, or changes its label."""
+        # A closing slash is optional, unless it is part of the offer's id.
+        if offerId.endswith("/") and ("\x00" in offerId or not model.arms.filter(offer_id=offerId).exists()):
+            offerId = offerId[:-1]
+        return _named(model, change_arm(model=model, offer_id=offerId, body=body, actor=actor))

@@ -1,0 +1,51 @@
+"""JSON in and out."""
+
+from collections.abc import Iterable
+from typing import Any
+
+from pydantic_core import from_json, to_json
+from rest_framework.negotiation import DefaultContentNegotiation
+from rest_framework.renderers import BaseRenderer
+from rest_framework.request import Request
+
+from models_app.errors import Invalid, TooLarge
+from models_app.schemas.types import MAX_BODY_BYTES, MAX_NESTING
+
+
+def check_size(size: int) -> None:
+    if size > MAX_BODY_BYTES:
+        raise TooLarge("too_large", "The body is over 2 MB. Send less at once.")
+
+
+def decode(body: bytes) -> Any:
+    """Reads a body as JSON whatever its Content-Type, as sendBeacon and a bare curl need. No body is `{}`."""
+    check_size(len(body))
+    try:
+        return from_json(body or b"{}")
+    except ValueError as error:
+        if "recursion" in str(error):
+            raise Invalid(f"The body is nested too deeply. Nest at most {MAX_NESTING} levels.") from None
+        raise Invalid(f"The body is not valid JSON: {error}.", "invalid_json") from None
+
+
+def read_body(request: Request) -> bytes:
+    return request.stream.read(MAX_BODY_BYTES + 1) if request.stream else b""
+
+
+def encode(data: Any) -> bytes:
+    return b"" if data is None else to_json(data, inf_nan_mode="null")
+
+
+class JsonRenderer(BaseRenderer):
+    media_type = "application/json"
+    format = "json"
+    charset = None
+
+    def render(self, data: Any, *_: Any, **__: Any) -> bytes:
+        return encode(data)
+
+
+class AlwaysJson(DefaultContentNegotiation):
+    def select_renderer(self, request: Request, renderers: Iterable[BaseRenderer], *_: Any) -> Any:  # type: ignore[override]
+        renderer = next(iter(renderers))
+        return renderer, renderer.media_type

@@ -1,0 +1,140 @@
+"""What an outcome, or silence, does to a decision. No database is involved."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from models_app.errors import Invalid
+
+IMPRESSION, NOT_PRESENTED, REFUND = "impression", "not_presented", "refund"
+POSITIVE = ("click", "accept", "convert", "requested_info")
+NEGATIVE = ("dismiss", "not_interested")
+NEUTRAL = (IMPRESSION, "deferred", "expired")
+BUILT_IN = (*POSITIVE, *NEGATIVE, *NEUTRAL, NOT_PRESENTED)
+
+
+@dataclass(slots=True)
+class Entry:
+    """A decision in memory: the columns that accounting reads or writes, and two from its arm."""
+
+    id: str
+    model_id: int
+    arm_id: int
+    epoch: int
+    decided_at: int
+    offer_id: str
+    arm_epoch: int
+    customer_id: str | None = None
+    due_at: int | None = None
+    paused: bool = False
+    joinable: bool = True
+    claimable: bool = False
+    impressed: bool = False
+    answered: bool = False
+    settled: bool = False
+    not_presented: bool = False
+    retractions: int = 0
+    reward: float = 0.0
+
+    @property
+    def exclusion(self) -> str | None:
+        """Why this decision is outside the counts, if it is. Only `retracted` can be undone."""
+        if self.epoch != self.arm_epoch:
+            return "reset"
+        if self.paused:
+            return "paused"
+        if self.not_presented:
+            return NOT_PRESENTED
+        return "retracted" if self.retractions else None
+
+    @property
+    def contribution(self) -> float | None:
+        """The reward of this decision's pull, or None while it is not one."""
+        return self.reward if self.settled and self.exclusion is None else None
+
+    def settle(self) -> None:
+        self.settled, self.due_at = True, None
+
+
+class Effect(NamedTuple):
+    """An outcome as one model reads it."""
+
+    name: str
+    value: float
+    settles: bool
+
+
+@dataclass(frozen=True, slots=True)
+class Rules:
+    """A model's accounting settings. Durations are in microseconds."""
+
+    continuous: bool
+    outcome_rewards: Mapping[str, float]
+    wait: int | None
+    require_impression: bool
+    attribution: int
+
+    @property
+    def names(self) -> list[str]:
+        return list(dict.fromkeys([*BUILT_IN, *([REFUND] if self.continuous else []), *self.outcome_rewards]))
+
+    def read(self, name: str, reward: float | None, conversion_value: float | None) -> Effect:
+        """Values an outcome. Its name is empty if it came as a bare reward."""
+        if name and name not in BUILT_IN and name not in self.names:
+            raise Invalid(
+                f"outcome: this model does not know {name!r}. Send one of {', '.join(self.names)}, "
+                + ("since only continuous models take refunds." if name == REFUND else _ADD_NAME),
+                "unknown_outcome",
+            )
+        listed = self.outcome_rewards.get(name)
+        settles = reward is not None or listed is not None or name in POSITIVE or name in NEGATIVE
+        if self.continuous:
+            value = _first(reward, conversion_value, listed)
+        else:
+            value = _first(reward, listed, float(name in POSITIVE))
+            if not 0 <= value <= 1:
+                raise Invalid(
+                    f"reward: this model's rewards are binary, so send 0 to 1, not {value:g}. "
+                    "For amounts, use a model whose rewardType is continuous."
+                )
+        if name == REFUND and value <= 0:
+            raise Invalid("conversionValue: send the amount of a refund as a number above 0.")
+        return Effect(name, -value if name == REFUND else value, settles)
+
+    def first_due(self, decided_at: int) -> int | None:
+        """When silence makes a pull of a new decision."""
+        return None if self.wait is None or self.require_impression else decided_at + self.wait
+
+    def is_late(self, entry: Entry, happened_at: int) -> bool:
+        return happened_at - entry.decided_at > self.attribution
+
+    def apply(self, entry: Entry, effect: Effect, *, happened_at: int, now: int) -> str | None:
+        """Changes the entry, and returns why the outcome teaches nothing, or None if it does."""
+        entry.answered, entry.claimable = True, False
+        first_impression = effect.name == IMPRESSION and not entry.impressed
+        entry.impressed = entry.impressed or first_impression
+        if effect.name != REFUND and self.is_late(entry, happened_at):
+            return "late"
+        reason = entry.exclusion
+        # A retracted decision goes on keeping its books, so that an undo counts what came meanwhile.
+        if reason not in (None, "retracted"):
+            return reason
+        if effect.name == NOT_PRESENTED:
+            entry.not_presented, entry.due_at = True, None
+            return reason
+        entry.reward = entry.reward + effect.value if self.continuous else max(entry.reward, effect.value)
+        if effect.settles:
+            entry.settle()
+        elif first_impression and not entry.settled and entry.due_at is None and self.wait is not None:
+            entry.due_at = now + self.wait
+        return reason
+
+
+_ADD_NAME = "or add it to the model's config.outcomeRewards."
+
+
+def _first(*values: float | None) -> float:
+    for value in values:
+        if value is not None:
+            return value
+    return 0.0

@@ -1,0 +1,76 @@
+"""The ledger's time, in whole microseconds since 1970, and the ids that sort by it."""
+
+import os
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime, timedelta
+
+SECOND = 1_000_000
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+_MICROSECOND = timedelta(microseconds=1)
+_lock = threading.Lock()
+_last = 0
+_shift = 0
+
+
+def now() -> int:
+    return time.time_ns() // 1000 + _shift
+
+
+def utcnow() -> datetime:
+    return to_datetime(now())
+
+
+@contextmanager
+def shifted(seconds: float) -> Iterator[None]:
+    """Moves this process's clock, so that simulated history can go through the real write path."""
+    global _shift, _last
+    before, _shift, _last = _shift, _shift + round(seconds * SECOND), 0
+    try:
+        yield
+    finally:
+        _shift, _last = before, 0
+
+
+def reserve(count: int) -> int:
+    """The first of `count` consecutive instants that this process has not handed out before."""
+    global _last
+    with _lock:
+        first = now()
+        if first <= _last < first + SECOND:  # further ahead than that, the system's clock was set back
+            first = _last + 1
+        _last = first + count - 1
+    return first
+
+
+def to_micros(moment: datetime) -> int:
+    return (moment - _EPOCH) // _MICROSECOND
+
+
+def to_datetime(micros: int) -> datetime:
+    return _EPOCH + micros * _MICROSECOND
+
+
+def iso(moment: datetime) -> str:
+    return moment.astimezone(UTC).isoformat(timespec="microseconds").replace("+00:00", "Z")
+
+
+def optional_iso(moment: datetime | None) -> str | None:
+    return iso(moment) if moment else None
+
+
+def new_ids(first: int, count: int) -> list[str]:
+    """Version 7 UUIDs in hex for consecutive instants: the time, then 60 random bits that nobody can guess."""
+    noise = os.urandom(8 * count).hex()
+    return [f"{_prefix(first + n)}8{noise[16 * n : 16 * n + 15]}" for n in range(count)]
+
+
+def lowest_id(micros: int) -> str:
+    """Sorts after every id made before this instant, and before all others."""
+    return _prefix(max(micros, 0)) + "0" * 16
+
+
+def _prefix(micros: int) -> str:
+    return f"{micros // 1000:012x}7{micros % 1000 * 4:03x}"

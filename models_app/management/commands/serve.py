@@ -1,0 +1,33 @@
+import os
+from argparse import ArgumentParser
+from typing import Any
+
+from django.conf import settings
+
+from kaireon.processes import worker_processes
+from models_app.management.base import KaireonCommand
+from models_app.management.serving import first_password, free_address, run_service, whole_number
+
+
+class Command(KaireonCommand):
+    help = "Migrates the database, then runs the web server, the worker and its schedule."
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("--host", default="127.0.0.1", help="the address to listen on (127.0.0.1)")
+        parser.add_argument("--port", type=whole_number(1, 65535), default=8000, help="the port (8000)")
+        parser.add_argument("--workers", type=whole_number(1, 256), default=1, help="web processes (1)")
+        parser.add_argument("--no-worker", action="store_true", help="leave the sweeps to `kaireon worker`")
+
+    def handle(self, *, host: str, port: int, workers: int, no_worker: bool, **_: Any) -> None:
+        address = free_address(host, port)
+        if password := first_password():
+            shown = "that in KAIREON_ADMIN_PASSWORD" if os.environ.get("KAIREON_ADMIN_PASSWORD") else password
+            self.stdout.write(f"Created the user admin. This is shown once.\n  Password: {shown}")
+        url = settings.PUBLIC_URL or f"http://{f'[{host}]' if ':' in host else host}:{port}/"
+        run_service(
+            address=address,
+            port=port,
+            workers=workers,
+            others={} if no_worker else worker_processes(),
+            banner=f"Kaireon is running at {url} with its data folder at {settings.DATA_DIR}. Ctrl-C stops it.",
+        )

@@ -1,0 +1,25 @@
+from typing import Any
+
+from django.core.management.base import CommandError
+
+from models_app.management.base import KaireonCommand
+from models_app.selectors.verification import recount
+
+
+class Command(KaireonCommand):
+    help = "Recounts every arm from the ledger, and exits with 1 if any differs. It is safe under traffic."
+
+    def handle(self, **_: Any) -> None:
+        arms = recount()
+        wrong = [arm for arm in arms if not arm.agrees]
+        for arm in wrong:
+            self.stdout.write(
+                f"{arm.model_key} {arm.offer_id!r}: the arm has {arm.pulls} pulls, reward {arm.reward} and "
+                f"squares {arm.squares}; the ledger gives {arm.ledger_pulls}, {arm.ledger_reward} and "
+                f"{arm.ledger_squares}."
+            )
+        if wrong:
+            raise CommandError(f"{len(wrong)} of {len(arms)} arms differ from the ledger.")
+        self.stdout.write(
+            f"All {len(arms)} arms agree with the ledger: {sum(arm.pulls for arm in arms):,} pulls."
+        )

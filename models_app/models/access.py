@@ -1,0 +1,63 @@
+"""Who may do what: logins and API keys share one set of roles."""
+
+from typing import Any, ClassVar
+
+from django.contrib.auth import models as auth
+from django.db import models
+
+
+class Role(models.TextChoices):
+    CLIENT = "client", "Client: score and respond"
+    VIEWER = "viewer", "Viewer: read"
+    EDITOR = "editor", "Editor: also create and change"
+    ADMIN = "admin", "Admin: also repair, delete, keys and users"
+
+
+_CLIENT = frozenset({"preview", "serve"})
+_VIEWER = frozenset({"preview", "read"})
+_EDITOR = _CLIENT | _VIEWER | {"edit"}
+#: preview is a dry-run score, serve is score and respond, manage is repairs, deletion, keys and users.
+ABILITIES: dict[str, frozenset[str]] = {
+    Role.CLIENT: _CLIENT,
+    Role.VIEWER: _VIEWER,
+    Role.EDITOR: _EDITOR,
+    Role.ADMIN: _EDITOR | {"manage"},
+}
+
+
+class UserManager(auth.UserManager["User"]):
+    def create_superuser(self, *args: Any, **fields: Any) -> "User":
+        return super().create_superuser(*args, **{**fields, "role": Role.ADMIN})
+
+
+class User(auth.AbstractUser):
+    role = models.CharField(max_length=6, choices=Role, default=Role.VIEWER)
+
+    objects: ClassVar[UserManager] = UserManager()
+
+    def save(self, *args: Any, **kwargs: Any) -> None:
+        self.is_staff = "read" in ABILITIES[self.role]
+        self.is_superuser = "manage" in ABILITIES[self.role]
+        super().save(*args, **kwargs)
+
+    @property
+    def abilities(self) -> frozenset[str]:
+        return ABILITIES[self.role] if self.is_active else frozenset()
+
+
+class ApiKey(models.Model):
+    """Only a key's SHA-256 is stored. A key is random, so a slow hash would add nothing."""
+
+    name = models.CharField(max_length=255)
+    role = models.CharField(max_length=6, choices=Role)
+    digest = models.CharField(max_length=64, unique=True, editable=False)
+    prefix = models.CharField("starts with", max_length=12, editable=False)
+    created_at = models.DateTimeField(auto_now_add=True)
+    expires_at = models.DateTimeField(null=True, blank=True)
+    revoked_at = models.DateTimeField(null=True, blank=True)
+
+    class Meta:
+        verbose_name = "API key"
+
+    def __str__(self) -> str:
+        return f"{self.name} ({self.prefix}…)"

@@ -1,0 +1,125 @@
+"""Models and their arms."""
+
+from typing import get_args
+from uuid import uuid4
+
+from django.db import models
+from django.db.models import Q
+
+from models_app.core import Policy, make_policy
+from models_app.models.fields import InstantField
+from models_app.schemas.config import Config
+from models_app.schemas.models import ArmStatus, ModelStatus
+
+
+def new_uid() -> str:
+    return str(uuid4())
+
+
+class AlgorithmModel(models.Model):
+    """A bandit. Its row holds no counter, and is the lock under which its decisions and arms change."""
+
+    TYPES = {"epsilon_greedy": "Eps-greedy", "thompson_bandit": "Thompson", "auto": "Auto"}
+    STATUSES = {status: status.capitalize() for status in get_args(ModelStatus)}
+
+    uid = models.CharField("id", max_length=36, unique=True, default=new_uid, editable=False)
+    key = models.CharField(max_length=255, unique=True)
+    name = models.CharField(max_length=255, blank=True)
+    description = models.TextField(blank=True)
+    model_type = models.CharField(max_length=20, choices=TYPES, default="epsilon_greedy")
+    status = models.CharField(max_length=10, choices=STATUSES, default="active")
+    config = models.JSONField()
+    excess_pulls = models.PositiveBigIntegerField(
+        default=0, help_text="Pulls given on create that belong to no arm. They count towards decay."
+    )
+    created_at = models.DateTimeField(auto_now_add=True)
+    updated_at = models.DateTimeField(auto_now=True)
+
+    class Meta:
+        verbose_name = "model"
+        constraints = [
+            models.CheckConstraint(name="model_status", condition=Q(status__in=get_args(ModelStatus)))
+        ]
+
+    def __str__(self) -> str:
+        return self.name or self.key
+
+    def get_absolute_url(self) -> str:
+        return f"/models/{self.key}/"
+
+    @property
+    def settings(self) -> Config:
+        return Config.model_validate(self.config)
+
+    @property
+    def continuous(self) -> bool:
+        return bool(self.config["rewardType"] == "continuous")
+
+    @property
+    def policy(self) -> Policy:
+        return make_policy(self.model_type, self.config)
+
+
+class Arm(models.Model):
+    """An offer's running totals: its opening balance plus its counted decisions of this epoch."""
+
+    STATUSES = {status: status.capitalize() for status in get_args(ArmStatus)}
+
+    model = models.ForeignKey(AlgorithmModel, models.CASCADE, related_name="arms")
+    offer_id = models.CharField(max_length=255)
+    label = models.CharField(max_length=255, blank=True)
+    status = models.CharField(max_length=10, choices=STATUSES, default="active")
+    epoch = models.PositiveIntegerField(default=0, help_text="Raised by each reset or restore.")
+    reset_at = models.DateTimeField(null=True, blank=True)
+
+    pulls = models.PositiveBigIntegerField(default=0)
+    total_reward = models.FloatField(default=0)
+    total_squares = models.FloatField(default=0)
+    opening_pulls = models.PositiveBigIntegerField(default=0)
+    opening_reward = models.FloatField(default=0)
+    opening_squares = models.FloatField(null=True, default=0, help_text="Null if the spread was not given.")
+    peak_reward = models.FloatField(
+        default=0, help_text="The largest reward added. It bounds rounding errors."
+    )
+
+    prior_alpha = models.FloatField(null=True, blank=True)
+    prior_beta = models.FloatField(null=True, blank=True)
+    last_learned_at = InstantField(null=True, blank=True)
+
+    class Meta:
+        ordering = ["id"]
+        constraints = [
+            models.UniqueConstraint(name="arm_offer", fields=["offer_id", "model"]),
+            models.CheckConstraint(name="arm_status", condition=Q(status__in=get_args(ArmStatus))),
+            models.CheckConstraint(
+                name="arm_prior",
+                condition=Q(prior_alpha=None, prior_beta=None)
+                | Q(prior_alpha__isnull=False, prior_beta__isnull=False, prior_alpha__gt=0, prior_beta__gt=0),
+            ),
+        ]
+
+    def __str__(self) -> str:
+        return self.offer_id
+
+    @property
+    def mean(self) -> float | None:
+        return self.total_reward / self.pulls if self.pulls else None
+
+    @property
+    def known_squares(self) -> float | None:
+        """The sum of squared rewards, unless the opening balance came without it."""
+        return None if self.opening_squares is None else self.total_squares
+
+    @property
+    def prior(self) -> dict[str, float] | None:
+        if self.prior_alpha is None or self.prior_beta is None:
+            return None
+        return {"alpha": self.prior_alpha, "beta": self.prior_beta}
+
+    @property
+    def posterior(self) -> dict[str, float]:
+        """The Beta posterior of binary rewards, from a uniform prior if the arm has none."""
+        return {
+            "alpha": (self.prior_alpha or 1) + self.total_reward,
+            "beta": (self.prior_beta or 1) + self.pulls - self.total_reward,
+        }

@@ -1,0 +1,90 @@
+"""Snapshots, retractions, and who changed what."""
+
+from django.db import models
+
+from models_app.core.clock import utcnow
+from models_app.models.bandits import AlgorithmModel
+from models_app.models.ledger import UNCHECKED, Decision
+
+
+class Snapshot(models.Model):
+    """Every arm's counts and prior at one moment."""
+
+    SCHEDULED = "scheduled"
+
+    model = models.ForeignKey(AlgorithmModel, models.CASCADE, related_name="snapshots", db_index=False)
+    taken_at = models.DateTimeField(default=utcnow)
+    reason = models.CharField(max_length=20, help_text="Scheduled, manual, or the repair that followed it.")
+    slot = models.BigIntegerField(null=True, help_text="When its period began, in ms, if it was scheduled.")
+    epsilon = models.FloatField()
+    total_pulls = models.PositiveBigIntegerField()
+    arms = models.JSONField()
+
+    class Meta:
+        indexes = [models.Index(name="snapshot_time", fields=["model", "taken_at"])]
+        constraints = [models.UniqueConstraint(name="snapshot_slot", fields=["model", "slot"])]
+
+    def __str__(self) -> str:
+        return f"Snapshot {self.pk}"
+
+
+class Retraction(models.Model):
+    """Decisions taken out of the counts. It is applied and undone in batches, and resumes after a crash."""
+
+    class State(models.TextChoices):
+        APPLYING = "applying"
+        APPLIED = "applied"
+        UNDOING = "undoing"
+        UNDONE = "undone"
+
+    model = models.ForeignKey(AlgorithmModel, models.CASCADE, related_name="retractions")
+    state = models.CharField(max_length=8, choices=State, default=State.APPLYING)
+    start = models.DateTimeField("from", null=True)
+    end = models.DateTimeField("to", null=True)
+    customer_ids = models.JSONField(null=True, help_text="Null is any customer. Erasure can empty the list.")
+    offer_ids = models.JSONField(null=True)
+    last_id = models.UUIDField(null=True, help_text="The model's newest decision when this was asked for.")
+    cursor = models.UUIDField(null=True, help_text="The last decision covered so far.")
+    decisions = models.PositiveBigIntegerField(default=0)
+    removed = models.JSONField(default=dict, help_text="The pulls and reward taken from each offer.")
+    arms = models.JSONField(default=dict, help_text="Each arm before and after.")
+    created_at = models.DateTimeField(default=utcnow)
+    created_by = models.TextField()
+    undone_at = models.DateTimeField(null=True)
+    touched_at = models.DateTimeField(auto_now=True)
+
+    def __str__(self) -> str:
+        return f"Retraction {self.pk}"
+
+
+class RetractedDecision(models.Model):
+    """One decision that a retraction covers, so that an undo is exact even after an erasure."""
+
+    retraction = models.ForeignKey(Retraction, models.CASCADE, related_name="covered", db_index=False)
+    decision = models.ForeignKey(Decision, related_name="+", **UNCHECKED)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(name="retracted_once", fields=["retraction", "decision"])]
+
+    def __str__(self) -> str:
+        return self.decision_id.hex
+
+
+class AuditEntry(models.Model):
+    """One change by a person or a key. It outlives its model, and never holds a customer id."""
+
+    model = models.ForeignKey(AlgorithmModel, models.SET_NULL, null=True, related_name="audit_entries")
+    model_key = models.CharField(max_length=255, blank=True)
+    at = models.DateTimeField(default=utcnow, db_index=True)
+    actor = models.TextField()
+    action = models.CharField(max_length=30)
+    summary = models.TextField()
+    snapshot = models.ForeignKey(
+        Snapshot, models.SET_NULL, null=True, related_name="+", help_text="The counts just before."
+    )
+
+    class Meta:
+        verbose_name_plural = "audit trail"
+
+    def __str__(self) -> str:
+        return self.summary

@@ -1,0 +1,163 @@
+"""The record: every decision and every outcome.
+
+Rows point at arms, decisions and eligible sets without a foreign-key constraint. Those are deleted only
+with their model, and each constraint would cost a lookup and a shared lock on a busy row for every insert.
+"""
+
+from typing import Any
+
+from django.db import models
+from django.db.models import F, Q
+
+from models_app.core.accounting import Entry
+from models_app.core.clock import to_micros
+from models_app.models.bandits import AlgorithmModel, Arm
+from models_app.models.fields import InstantField
+
+UNCHECKED: dict[str, Any] = {"on_delete": models.DO_NOTHING, "db_constraint": False, "db_index": False}
+
+#: Decisions that no repair or pause has taken out: Entry.exclusion is None.
+INCLUDED = Q(epoch=F("arm__epoch"), paused=False, not_presented=False, retractions=0)
+#: Decisions that are pulls.
+COUNTED = INCLUDED & Q(settled=True)
+
+
+class EligibleSet(models.Model):
+    """The arms that a decision chose among. Each distinct set is stored once, under its hash."""
+
+    id = models.BigIntegerField(primary_key=True)
+    model = models.ForeignKey(
+        AlgorithmModel, models.CASCADE, related_name="eligible_sets", db_constraint=False
+    )
+    arm_ids = models.JSONField()
+
+    def __str__(self) -> str:
+        return f"{len(self.arm_ids)} arms"
+
+
+class Decision(models.Model):
+    id = models.UUIDField("recommendation", primary_key=True)  # sorts by decided_at
+    model = models.ForeignKey(AlgorithmModel, models.CASCADE, related_name="decisions", db_index=False)
+    arm = models.ForeignKey(Arm, related_name="decisions", **UNCHECKED)
+    decided_at = InstantField()
+    due_at = InstantField(null=True, help_text="When silence will make it a pull.")
+    reward = models.FloatField(default=0)
+
+    # Null in a decision that an outcome opened.
+    eligible_set = models.ForeignKey(EligibleSet, null=True, related_name="+", **UNCHECKED)
+    propensity = models.FloatField(null=True)
+    score = models.FloatField(null=True)
+    epsilon = models.FloatField(null=True)
+    explored = models.BooleanField(null=True)
+
+    paused = models.BooleanField(default=False, help_text="Made while the model was paused.")
+    joinable = models.BooleanField(default=True, help_text="An outcome can find it by its customer.")
+    claimable = models.BooleanField(default=False, help_text="It never had a customer or an outcome.")
+    impressed = models.BooleanField(default=False)
+    answered = models.BooleanField(default=False)
+    settled = models.BooleanField(default=False, help_text="An outcome or silence has made it a pull.")
+    not_presented = models.BooleanField(default=False)
+    epoch = models.IntegerField(help_text="Its arm's epoch when it was made.")
+    retractions = models.IntegerField(default=0, help_text="How many retractions cover it.")
+    customer_id = models.TextField(null=True)
+    attributes = models.JSONField(null=True)
+
+    class Meta:
+        indexes = [
+            models.Index(name="decision_model", fields=["model", "id"]),
+            models.Index(
+                name="decision_customer",
+                fields=["model", "customer_id", "id"],
+                condition=Q(customer_id__isnull=False),
+            ),
+            models.Index(name="decision_claimable", fields=["arm", "id"], condition=Q(claimable=True)),
+            models.Index(name="decision_due", fields=["model", "due_at"], condition=Q(due_at__isnull=False)),
+        ]
+        constraints = [
+            models.CheckConstraint(
+                name="decision_ranges", condition=Q(retractions__gte=0, propensity__gte=0, propensity__lte=1)
+            )
+        ]
+
+    def __str__(self) -> str:
+        return self.id.hex
+
+    @property
+    def exclusion(self) -> str | None:
+        """Why it is outside the counts: reset, paused, not_presented or retracted."""
+        return Entry(
+            self.id.hex,
+            self.model_id,
+            self.arm_id,
+            self.epoch,
+            to_micros(self.decided_at),
+            self.arm.offer_id,
+            self.arm.epoch,
+            paused=self.paused,
+            not_presented=self.not_presented,
+            retractions=self.retractions,
+        ).exclusion
+
+
+class Outcome(models.Model):
+    """An outcome that was recorded or ignored. Its two unique constraints are why none counts twice."""
+
+    id = models.UUIDField("interaction", primary_key=True)  # sorts by received_at
+    model = models.ForeignKey(
+        AlgorithmModel, models.CASCADE, related_name="outcomes", db_constraint=False, db_index=False
+    )
+    decision = models.ForeignKey(Decision, related_name="outcomes", **UNCHECKED)
+    received_at = InstantField()
+    happened_at = InstantField(null=True, help_text="The timestamp that it was sent with.")
+    reward = models.FloatField(null=True)
+    conversion_value = models.FloatField(null=True)
+    name = models.TextField(help_text="Empty for a bare reward.")
+    key = models.TextField(help_text="A hash of its idempotency key, which may hold a customer id. Or empty.")
+    matched_by = models.TextField()
+    reason = models.TextField(null=True, help_text="Why it was ignored. Null if it was recorded.")
+    details = models.JSONField(null=True)
+
+    class Meta:
+        indexes = [models.Index(name="outcome_model", fields=["model", "id"])]
+        constraints = [
+            models.UniqueConstraint(name="outcome_name", fields=["decision", "name", "key"]),
+            models.UniqueConstraint(name="outcome_key", fields=["model", "key"], condition=Q(key__gt="")),
+        ]
+
+    def __str__(self) -> str:
+        return self.id.hex
+
+    @property
+    def status(self) -> str:
+        return "ignored" if self.reason else "recorded"
+
+
+class ScoreKey(models.Model):
+    """The decision that a score's idempotency key was given. Several keys can share a sticky decision."""
+
+    model = models.ForeignKey(
+        AlgorithmModel, models.CASCADE, related_name="score_keys", db_constraint=False, db_index=False
+    )
+    key = models.TextField()
+    decision = models.ForeignKey(Decision, related_name="+", **UNCHECKED)
+
+    class Meta:
+        constraints = [models.UniqueConstraint(name="score_key", fields=["model", "key"])]
+
+    def __str__(self) -> str:
+        return self.key
+
+
+class StaleSecond(models.Model):
+    """A second of decision time in which decisions have changed since the periods were built."""
+
+    model = models.ForeignKey(
+        AlgorithmModel, models.CASCADE, related_name="stale_seconds", db_constraint=False, db_index=False
+    )
+    second = models.BigIntegerField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(name="stale_second", fields=["model", "second"])]
+
+    def __str__(self) -> str:
+        return str(self.second)

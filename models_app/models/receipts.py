@@ -1,0 +1,46 @@
+"""What became of the outcomes that were sent, beyond what the ledger holds."""
+
+from django.db import models
+
+from models_app.models.bandits import AlgorithmModel
+from models_app.models.fields import InstantField
+
+
+class Tally(models.Model):
+    """A model's receipts in one minute or, once they are old, in one day."""
+
+    COUNTS = ("recorded", "duplicate", "ignored", "rejected", "late", "rewarded")
+
+    model = models.ForeignKey(
+        AlgorithmModel, models.CASCADE, related_name="tallies", db_constraint=False, db_index=False
+    )
+    start = InstantField()
+    recorded = models.BigIntegerField(default=0)
+    duplicate = models.BigIntegerField(default=0)
+    ignored = models.BigIntegerField(default=0)
+    rejected = models.BigIntegerField(default=0)
+    late = models.BigIntegerField(default=0, help_text="Those of the ignored that were late.")
+    rewarded = models.BigIntegerField(default=0, help_text="Those of the recorded that were worth above 0.")
+
+    class Meta:
+        constraints = [models.UniqueConstraint(name="tally_start", fields=["model", "start"])]
+
+    def __str__(self) -> str:
+        return str(self.start)
+
+
+class Bounce(models.Model):
+    """A duplicate or rejected outcome. Only a model's latest are kept, for the operator to read."""
+
+    model = models.ForeignKey(AlgorithmModel, models.CASCADE, related_name="bounces", db_constraint=False)
+    received_at = InstantField()
+    status = models.TextField()
+    code = models.TextField(null=True)
+    message = models.TextField(null=True)
+    name = models.TextField(null=True)
+    recommendation_id = models.TextField(null=True)
+    offer_id = models.TextField(null=True)
+    customer_id = models.TextField(null=True)
+
+    def __str__(self) -> str:
+        return self.code or self.status

@@ -1,0 +1,84 @@
+"""Requests that create or change models and arms."""
+
+from typing import Annotated, Any, Literal, Self
+
+from pydantic import Field, model_validator
+
+from models_app.schemas.base import Schema
+from models_app.schemas.config import Config, DecayRate
+from models_app.schemas.types import MAX_ARMS, MAX_COUNT, MAX_REWARD, Count, Id, Key, Label, Name, Share, Text
+
+ModelType = Literal["epsilon_greedy", "thompson_bandit", "auto"]
+ModelStatus = Literal["active", "draft", "paused", "archived"]
+ArmStatus = Literal["active", "retired"]
+PseudoCount = Annotated[float, Field(gt=0, le=MAX_COUNT)]
+_MAX_TOTAL = MAX_COUNT * MAX_REWARD
+
+
+class Prior(Schema):
+    """Beta pseudo-counts: alpha successes and beta failures."""
+
+    alpha: PseudoCount
+    beta: PseudoCount
+
+
+class ArmChange(Schema):
+    status: ArmStatus | None = None
+    label: Label | None = None
+
+
+class NewArm(Schema):
+    offer_id: Id
+    label: Label | None = None
+    prior: Prior | None = None
+
+
+class ArmState(ArmChange):
+    pulls: Count | None = None
+    total_reward: float | None = Field(None, ge=-_MAX_TOTAL, le=_MAX_TOTAL)
+    total_squared_reward: float | None = Field(
+        None, ge=0, le=_MAX_TOTAL * MAX_REWARD, description="Gives continuous rewards their spread."
+    )
+    prior: Prior | None = None
+    alpha: float | None = Field(None, description="With beta and no pulls, another way to give the prior.")
+    beta: float | None = None
+
+    @model_validator(mode="after")
+    def _alpha_and_beta_are_a_prior(self) -> Self:
+        if self.pulls is None and (self.alpha is not None or self.beta is not None):
+            if self.prior is not None:
+                raise ValueError("send either prior, or alpha and beta")
+            alpha, beta = (1.0 if value is None else value for value in (self.alpha, self.beta))
+            if not (0 < alpha <= MAX_COUNT and 0 < beta <= MAX_COUNT):
+                raise ValueError("send alpha and beta above 0 and within 1e15")
+            self.prior = Prior(alpha=alpha, beta=beta)
+        return self
+
+
+class ModelState(Schema):
+    arms: dict[Name, ArmState] = Field(default_factory=dict, max_length=MAX_ARMS)
+    epsilon: Share | None = None
+    decay_rate: DecayRate | None = None
+    total_pulls: Count | None = None
+
+
+class ModelBody(Schema):
+    """A new model, or a partial change to one. What GET returned can be sent back."""
+
+    key: Key | None = None
+    name: Label | None = None
+    description: Text | None = None
+    model_type: ModelType | None = None
+    status: ModelStatus | None = None
+    config: Config | None = None
+    model_state: ModelState | None = None
+    updated_at: Label | None = Field(None, description="If present, existing arms' counts are ignored.")
+
+    # Accepted, and without effect.
+    id: Label | None = None
+    created_at: Label | None = None
+    last_learned_at: Label | None = None
+    last_trained_at: Label | None = None
+    auto_learn: bool | None = None
+    learn_mode: Label | None = None
+    learn_schedule: Label | dict[str, Any] | None = None

@@ -1,0 +1,57 @@
+"""Requests that repair a model or erase customers."""
+
+from typing import Self
+
+from pydantic import Field, model_validator
+
+from models_app.schemas.base import Schema
+from models_app.schemas.models import Prior
+from models_app.schemas.types import Id, Ids, Moment, Name
+
+
+class NoFields(Schema):
+    pass
+
+
+class ResetOffer(Schema):
+    offer_id: Id
+    prior: Prior | None = None
+    from_model: Name | None = Field(None, description="Start from this offer's posterior in another model.")
+
+    @model_validator(mode="after")
+    def _has_one_start(self) -> Self:
+        if self.prior is not None and self.from_model is not None:
+            raise ValueError("Send prior or fromModel, not both")
+        return self
+
+
+class Restore(Schema):
+    snapshot_id: Id
+
+
+class TimeRange(Schema):
+    start: Moment | None = Field(None, alias="from", description="Decided at or after this time.")
+    end: Moment | None = Field(None, alias="to", description="Decided at or before this time.")
+
+    @model_validator(mode="after")
+    def _is_in_order(self) -> Self:
+        if self.start and self.end and self.start > self.end:
+            raise ValueError("from is later than to. Send the earlier time as from")
+        return self
+
+
+class Retract(TimeRange):
+    customer_ids: Ids | None = Field(None, min_length=1)
+    offer_ids: Ids | None = Field(None, min_length=1)
+    dry_run: bool = False
+
+    @model_validator(mode="after")
+    def _has_a_filter(self) -> Self:
+        if not (self.start or self.end or self.customer_ids or self.offer_ids):
+            raise ValueError("Send at least one of from, to, customerIds and offerIds")
+        return self
+
+
+class Erase(Schema):
+    customer_ids: Ids = Field(min_length=1)
+    dry_run: bool = False

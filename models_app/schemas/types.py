@@ -1,0 +1,83 @@
+"""Field types, each with its limit."""
+
+import math
+import re
+from datetime import UTC, datetime
+from typing import Annotated, Any
+
+from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer, WithJsonSchema
+from pydantic_core import to_json
+
+MAX_BODY_BYTES = 2 * 1024 * 1024
+MAX_BULK_ITEMS = 1_000
+MAX_ARMS = 10_000
+MAX_ID_LENGTH = 255
+MAX_FREE_JSON_BYTES = 8 * 1024
+MAX_NESTING = 20
+MAX_REWARD = 1e12
+MAX_COUNT = 10**15
+
+KEY_PATTERN = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.:-]{0,254}")
+_NO_NUL = r"^[^\x00]*$"
+
+
+def _integer_as_text(value: Any) -> Any:
+    return str(value) if type(value) is int else value
+
+
+def _whole(value: Any) -> Any:
+    return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+def _key(value: str) -> str:
+    if not KEY_PATTERN.fullmatch(value):
+        raise ValueError(
+            "use up to 255 letters, digits and the signs _ . : -, starting with a letter or digit"
+        )
+    return value
+
+
+def _moment(value: Any) -> datetime:
+    try:
+        moment = value if isinstance(value, datetime) else datetime.fromisoformat(value)
+        if moment.tzinfo is not None and 1970 <= moment.year < 9999:
+            return moment.astimezone(UTC)
+    except (TypeError, ValueError):
+        pass
+    raise ValueError("send an ISO 8601 time since 1970 with an offset, such as 2026-01-31T09:30:00Z")
+
+
+def _check_nested(value: Any, depth: int) -> None:
+    if isinstance(value, dict | list):
+        if depth > MAX_NESTING:
+            raise ValueError(f"nest at most {MAX_NESTING} levels deep")
+        for item in (*value, *value.values()) if isinstance(value, dict) else value:
+            _check_nested(item, depth + 1)
+    elif isinstance(value, str) and "\x00" in value:
+        raise ValueError("text cannot contain the NUL character")
+    elif isinstance(value, float) and not math.isfinite(value):
+        raise ValueError("send finite numbers, not NaN or infinity")
+
+
+def _free_json(value: dict[str, Any]) -> dict[str, Any]:
+    if len(to_json(value)) > MAX_FREE_JSON_BYTES:
+        raise ValueError(f"send at most {MAX_FREE_JSON_BYTES // 1024} KB")
+    _check_nested(value, 1)
+    return value
+
+
+Name = Annotated[str, Field(min_length=1, max_length=MAX_ID_LENGTH, pattern=_NO_NUL)]
+Id = Annotated[Name, BeforeValidator(_integer_as_text, json_schema_input_type=Name | int)]
+Label = Annotated[str, Field(max_length=MAX_ID_LENGTH, pattern=_NO_NUL)]
+Text = Annotated[str, Field(max_length=10_000, pattern=_NO_NUL)]
+Key = Annotated[
+    str, AfterValidator(_key), WithJsonSchema({"type": "string", "pattern": f"^{KEY_PATTERN.pattern}$"})
+]
+OutcomeName = Annotated[Name, AfterValidator(str.lower)]
+Reward = Annotated[float, Field(ge=-MAX_REWARD, le=MAX_REWARD)]
+Share = Annotated[float, Field(ge=0, le=1)]
+Count = Annotated[int, Field(ge=0, le=MAX_COUNT), BeforeValidator(_whole)]
+Seconds = Annotated[float, Field(ge=0, le=1e9), PlainSerializer(_whole, return_type=int | float)]
+Moment = Annotated[datetime, BeforeValidator(_moment)]
+FreeJson = Annotated[dict[str, Any], AfterValidator(_free_json)]
+Ids = Annotated[list[Id], Field(max_length=MAX_ARMS, fail_fast=True)]

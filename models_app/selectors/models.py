@@ -1,0 +1,101 @@
+"""Finding a model, and its JSON form, which the API returns and an export holds."""
+
+from typing import Any, NotRequired
+
+from django.db.models import Q
+from typing_extensions import TypedDict
+
+from models_app.core.clock import iso, optional_iso
+from models_app.errors import NotFound
+from models_app.models import AlgorithmModel, Arm
+from models_app.schemas.types import KEY_PATTERN
+
+
+class ArmDocument(TypedDict):
+    pulls: int
+    totalReward: float
+    totalSquaredReward: NotRequired[float]
+    status: str
+    label: str
+    prior: dict[str, float] | None
+    alpha: NotRequired[float]
+    beta: NotRequired[float]
+
+
+class StateDocument(TypedDict):
+    arms: dict[str, ArmDocument]
+    epsilon: float
+    decayRate: float
+    totalPulls: int
+
+
+class ModelDocument(TypedDict):
+    id: str
+    key: str
+    name: str
+    description: str
+    modelType: str
+    status: str
+    config: dict[str, Any]
+    modelState: StateDocument
+    lastLearnedAt: str | None
+    lastTrainedAt: None
+    createdAt: str
+    updatedAt: str
+
+
+def unknown_model(reference: str) -> NotFound:
+    return NotFound("unknown_model", f"No model has the id or key {reference[:255]!r}.")
+
+
+def find_model(reference: str) -> AlgorithmModel | None:
+    """The model with this id or key."""
+    if not KEY_PATTERN.fullmatch(reference):
+        return None
+    return AlgorithmModel.objects.filter(Q(key=reference) | Q(uid=reference)).first()
+
+
+def get_model(reference: str) -> AlgorithmModel:
+    model = find_model(reference)
+    if model is None:
+        raise unknown_model(reference)
+    return model
+
+
+def arm_document(model: AlgorithmModel, arm: Arm) -> ArmDocument:
+    document: ArmDocument = {
+        "pulls": arm.pulls,
+        "totalReward": arm.total_reward,
+        "status": arm.status,
+        "label": arm.label,
+        "prior": arm.prior,
+    }
+    if model.continuous:
+        if arm.known_squares is not None:
+            document["totalSquaredReward"] = arm.known_squares
+    elif model.model_type == "thompson_bandit":
+        document["alpha"], document["beta"] = arm.posterior["alpha"], arm.posterior["beta"]
+    return document
+
+
+def model_document(model: AlgorithmModel) -> ModelDocument:
+    arms, config = list(model.arms.all()), model.settings
+    return {
+        "id": model.uid,
+        "key": model.key,
+        "name": model.name,
+        "description": model.description,
+        "modelType": model.model_type,
+        "status": model.status,
+        "config": config.as_json(),
+        "modelState": {
+            "arms": {arm.offer_id: arm_document(model, arm) for arm in arms},
+            "epsilon": config.epsilon,
+            "decayRate": config.decay_rate,
+            "totalPulls": sum(arm.pulls for arm in arms) + model.excess_pulls,
+        },
+        "lastLearnedAt": optional_iso(max(filter(None, (arm.last_learned_at for arm in arms)), default=None)),
+        "lastTrainedAt": None,
+        "createdAt": iso(model.created_at),
+        "updatedAt": iso(model.updated_at),
+    }

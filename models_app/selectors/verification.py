@@ -1,0 +1,64 @@
+"""Recounts arms from the ledger."""
+
+from dataclasses import dataclass
+
+from django.db import connection
+
+# One statement sees one moment, so traffic cannot come between the ledger and the totals.
+_RECOUNT = """
+SELECT m.key, a.id, a.offer_id, a.epoch, a.pulls, a.total_reward, a.total_squares,
+       a.opening_pulls + COALESCE(d.pulls, 0),
+       a.opening_reward + COALESCE(d.reward, 0),
+       COALESCE(a.opening_squares, 0) + COALESCE(d.squares, 0),
+       ABS(a.opening_reward) + COALESCE(d.volume, 0), a.peak_reward
+FROM models_app_arm a
+JOIN models_app_algorithmmodel m ON m.id = a.model_id
+LEFT JOIN (
+    SELECT arm_id, epoch, COUNT(*) AS pulls, SUM(reward) AS reward, SUM(reward * reward) AS squares,
+           SUM(ABS(reward)) AS volume
+    FROM models_app_decision
+    WHERE settled AND NOT paused AND NOT not_presented AND retractions = 0 AND model_id BETWEEN %s AND %s
+    GROUP BY arm_id, epoch
+) d ON d.arm_id = a.id AND d.epoch = a.epoch
+WHERE m.id BETWEEN %s AND %s
+ORDER BY m.key, a.id
+"""
+
+
+@dataclass(frozen=True)
+class Recount:
+    """An arm's stored totals beside the ledger's."""
+
+    model_key: str
+    arm_id: int
+    offer_id: str
+    epoch: int
+    pulls: int
+    reward: float
+    squares: float
+    ledger_pulls: int
+    ledger_reward: float
+    ledger_squares: float
+    volume: float
+    peak: float
+
+    @property
+    def agrees(self) -> bool:
+        """Pulls exactly, and sums within what adding floats in another order can change."""
+        return (
+            self.pulls == self.ledger_pulls
+            and abs(self.reward - self.ledger_reward) <= 1e-9 * (1 + self.volume) + 1e-12 * self.peak
+            and abs(self.squares - self.ledger_squares) <= 1e-9 * (1 + self.ledger_squares + self.peak**2)
+        )
+
+
+def recount(model_id: int | None = None) -> list[Recount]:
+    """Every arm of one model, or of all."""
+    span = [0, 2**62] if model_id is None else [model_id, model_id]
+    with connection.cursor() as cursor:
+        cursor.execute(_RECOUNT, span * 2)
+        return [Recount(*row) for row in cursor.fetchall()]
+
+
+def differences() -> list[Recount]:
+    return [arm for arm in recount() if not arm.agrees]

@@ -1,0 +1,91 @@
+"""The one place where decisions change, and their arms' totals with them."""
+
+from collections import defaultdict
+from dataclasses import dataclass
+from operator import attrgetter
+
+from models_app.core.accounting import Entry
+from models_app.core.clock import SECOND
+from models_app.models import Arm, Decision, StaleSecond
+from models_app.services import sql
+from models_app.services.ledger import Bandits
+
+_FIXED = ("id", "model_id", "arm_id", "epoch", "decided_at", "paused", "joinable")
+_CHANGING = (
+    "customer_id", "due_at", "claimable", "impressed", "answered", "settled", "not_presented", "retractions",
+    "reward",
+)  # fmt: skip
+_columns_of = attrgetter(*_FIXED, *_CHANGING)
+_UPSERT = "ON CONFLICT (id) DO UPDATE SET " + ", ".join(f"{name} = excluded.{name}" for name in _CHANGING)
+
+# Adding 0.1 and 0.7 and taking them away leaves -3e-17, so sums are held to what the pulls allow.
+_ADD = """
+    pulls = pulls + $bigint,
+    total_reward = GREATEST((pulls + $bigint) * $float8, LEAST((pulls + $bigint) * $float8, total_reward + $float8)),
+    total_squares = GREATEST(0, LEAST((pulls + $bigint) * $float8, total_squares + $float8)),
+    peak_reward = GREATEST(peak_reward, $float8),
+    last_learned_at = COALESCE($bigint, last_learned_at) WHERE id = $bigint"""
+_UNBOUNDED = 1e100
+
+
+@dataclass(slots=True)
+class Change:
+    """What a batch adds to one arm."""
+
+    pulls: int = 0
+    reward: float = 0.0
+    squares: float = 0.0
+    peak: float = 0.0
+    learned_at: int | None = None
+
+
+class Book:
+    """Changes to decisions in one transaction that holds their models' locks."""
+
+    def __init__(self, bandits: Bandits) -> None:
+        self._bandits = bandits
+        self._open: dict[str, tuple[Entry, float | None]] = {}
+        self._changes: dict[tuple[int, int], Change] = defaultdict(Change)
+
+    def open(self, entry: Entry) -> None:
+        """Call this before changing an entry."""
+        if entry.id not in self._open:
+            self._open[entry.id] = (entry, entry.contribution)
+
+    def learned(self, entry: Entry, now: int) -> None:
+        self._changes[entry.model_id, entry.arm_id].learned_at = now
+
+    def save(self) -> dict[int, Change]:
+        """Writes everything, and returns what each arm gained."""
+        entries = [entry for entry, _ in self._open.values()]
+        for entry, before in self._open.values():
+            after = entry.contribution
+            if after != before:
+                change, old, new = self._changes[entry.model_id, entry.arm_id], before or 0.0, after or 0.0
+                change.pulls += (after is not None) - (before is not None)
+                change.reward += new - old
+                change.squares += new * new - old * old
+                change.peak = max(change.peak, abs(new))
+        sql.insert(Decision, _FIXED + _CHANGING, [_columns_of(entry) for entry in entries], _UPSERT)
+        sql.update_each(Arm, _ADD, [self._arm_row(*arm, change) for arm, change in self._changes.items()])
+        stale = {(entry.model_id, entry.decided_at // SECOND) for entry in entries}
+        sql.insert(StaleSecond, ("model_id", "second"), list(stale), "ON CONFLICT DO NOTHING")
+        return {arm_id: change for (_, arm_id), change in self._changes.items()}
+
+    def _arm_row(self, model_id: int, arm_id: int, change: Change) -> sql.Row:
+        low, high = (-_UNBOUNDED, _UNBOUNDED) if self._bandits[model_id].rules.continuous else (0.0, 1.0)
+        n = change.pulls
+        return (
+            n,
+            n,
+            low,
+            n,
+            high,
+            change.reward,
+            n,
+            high,
+            change.squares,
+            change.peak,
+            change.learned_at,
+            arm_id,
+        )

@@ -1,0 +1,95 @@
+"""Resets and restores. Each takes a snapshot first, so restoring that one undoes it."""
+
+from django.db import transaction
+
+from models_app.core import clock
+from models_app.errors import Invalid, NotFound
+from models_app.models import AlgorithmModel, Arm, Snapshot
+from models_app.schemas.models import Prior
+from models_app.schemas.repairs import ResetOffer
+from models_app.selectors.arms import get_arm
+from models_app.selectors.models import get_model
+from models_app.services.arms import Balance, save_arms, set_opening, set_prior
+from models_app.services.audit import audit, lock
+from models_app.services.snapshots import take_snapshot
+
+
+@transaction.atomic
+def reset_offer(*, model: AlgorithmModel, body: ResetOffer, actor: str) -> AlgorithmModel:
+    model = lock(model)
+    arm = get_arm(model, body.offer_id)
+    prior = body.prior if body.from_model is None else _posterior(model, body.from_model, body.offer_id)
+    snapshot = take_snapshot(model, "reset-offer")
+    _zero(arm)
+    set_prior(arm, prior)
+    _save(model, [arm])
+    start = f", with the prior {prior.alpha:g}, {prior.beta:g}" if prior else ""
+    audit(model, actor, "reset-offer", f"Reset {arm.offer_id}{start}.", snapshot)
+    return model
+
+
+@transaction.atomic
+def reset_learning(*, model: AlgorithmModel, actor: str) -> AlgorithmModel:
+    model = lock(model)
+    snapshot = take_snapshot(model, "reset-learning")
+    start_again(model, list(model.arms.all()))
+    audit(model, actor, "reset-learning", "Reset every arm.", snapshot)
+    return model
+
+
+@transaction.atomic
+def restore(*, model: AlgorithmModel, snapshot_id: str, actor: str) -> AlgorithmModel:
+    model = lock(model)
+    source = get_snapshot(model, snapshot_id)
+    snapshot = take_snapshot(model, "restore")
+    arms = list(model.arms.all())
+    for arm in arms:
+        _zero(arm)
+        if saved := source.arms.get(arm.offer_id):
+            set_opening(
+                model, arm, Balance(saved["pulls"], saved["totalReward"], saved["totalSquaredReward"])
+            )
+            set_prior(arm, saved["prior"] and Prior.model_construct(**saved["prior"]))
+    model.excess_pulls = source.total_pulls - sum(arm.pulls for arm in arms)
+    _save(model, arms)
+    summary = f"Restored snapshot {source.pk} of {source.taken_at:%Y-%m-%d %H:%M:%S} UTC."
+    audit(model, actor, "restore", summary, snapshot)
+    return model
+
+
+def get_snapshot(model: AlgorithmModel, snapshot_id: str) -> Snapshot:
+    snapshot = model.snapshots.filter(pk=snapshot_id).first() if snapshot_id.isdecimal() else None
+    if snapshot is None:
+        raise NotFound("unknown_snapshot", f"snapshotId: model {model.key} has no snapshot {snapshot_id!r}.")
+    return snapshot
+
+
+def start_again(model: AlgorithmModel, arms: list[Arm]) -> None:
+    """Zeroes a locked model's arms."""
+    for arm in arms:
+        _zero(arm)
+    model.excess_pulls = 0
+    _save(model, arms)
+
+
+def _zero(arm: Arm) -> None:
+    # The epoch, not the time, tells old decisions from new: a score in flight read the arm before this.
+    arm.epoch += 1
+    arm.reset_at = clock.utcnow()
+    arm.pulls = arm.opening_pulls = 0
+    arm.total_reward = arm.total_squares = arm.opening_reward = arm.opening_squares = arm.peak_reward = 0.0
+    set_prior(arm, None)
+
+
+def _save(model: AlgorithmModel, arms: list[Arm]) -> None:
+    save_arms(arms)
+    model.save(update_fields=["excess_pulls", "updated_at"])
+
+
+def _posterior(model: AlgorithmModel, reference: str, offer_id: str) -> Prior:
+    source = get_model(reference)
+    if model.continuous or source.continuous:
+        raise Invalid(
+            "fromModel: a Beta posterior needs binary rewards in both models. Send a prior instead."
+        )
+    return Prior.model_construct(None, **get_arm(source, offer_id).posterior)

@@ -1,0 +1,24 @@
+import itertools
+
+import pytest
+from numpy.random import default_rng
+
+from models_app.services.keys import create_key
+from tests.support import Api
+
+
+@pytest.fixture(autouse=True)
+def seeded_scores(monkeypatch):
+    seeds = itertools.count()
+    monkeypatch.setattr("models_app.services.decisions.default_rng", lambda: default_rng(next(seeds)))
+
+
+@pytest.fixture
+def api_as(db):
+    """Gives a client with a new key of a role."""
+    return lambda role: Api(create_key(name=role, role=role, actor="tests")[1])
+
+
+@pytest.fixture
+def api(api_as):
+    return api_as("admin")

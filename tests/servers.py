@@ -1,0 +1,140 @@
+"""Real `kaireon` processes on throwaway data, for tests and benchmarks."""
+
+import os
+import signal
+import socket
+import subprocess
+import sys
+import time
+import uuid
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from urllib.parse import urlsplit
+
+import psycopg
+import urllib3
+
+from tests.support import Calls
+
+POSTGRES_URL = os.environ.get("KAIREON_TEST_DATABASE_URL")
+PASSWORD = "a-password-for-tests"
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        return probe.getsockname()[1]
+
+
+def eventually(check, seconds=30):
+    """The first true value that `check` gives."""
+    deadline = time.monotonic() + seconds
+    while not (value := check()):
+        assert time.monotonic() < deadline, f"still false after {seconds} s: {check}"
+        time.sleep(0.1)
+    return value
+
+
+@contextmanager
+def new_database(server_url=POSTGRES_URL):
+    """The URL of an empty database on that PostgreSQL server. Without one, "", which means SQLite."""
+    if not server_url:
+        yield ""
+        return
+    name = f"test_kaireon_{uuid.uuid4().hex[:12]}"
+    with psycopg.connect(server_url, autocommit=True) as connection:
+        connection.execute(f"CREATE DATABASE {name}")
+        try:
+            yield urlsplit(server_url)._replace(path=f"/{name}").geturl()
+        finally:
+            connection.execute(f"DROP DATABASE {name} WITH (FORCE)")
+
+
+class Http(Calls):
+    """Through a socket. Threads can share one."""
+
+    def __init__(self, url, key=None):
+        self.url, self.key = url, key
+        self.pool = urllib3.PoolManager(maxsize=64, retries=False, timeout=60)
+
+    def request(self, method, path, data, headers):
+        headers = {"Authorization": f"Bearer {self.key}", **headers} if self.key else headers
+        self.last = reply = self.pool.request(method, self.url + path, body=data or None, headers=headers)
+        return reply.status, reply.data
+
+
+class Install:
+    """One data folder and its settings. `settings` are KAIREON_* variables without the prefix."""
+
+    def __init__(self, folder, **settings):
+        self.folder = Path(folder)
+        self.folder.mkdir(parents=True, exist_ok=True)
+        settings = {"DATA_DIR": self.folder / "data", "ADMIN_PASSWORD": PASSWORD, **settings}
+        self.env = {name: value for name, value in os.environ.items() if not name.startswith("KAIREON_")}
+        self.env |= {f"KAIREON_{name}": str(value) for name, value in settings.items()}
+        self.env["TMPDIR"] = str(self.folder)
+        self.started = []
+
+    def run(self, *arguments):
+        command = [sys.executable, "-m", "kaireon", *map(str, arguments)]
+        return subprocess.run(command, env=self.env, capture_output=True, text=True, timeout=600)
+
+    def key(self, role="admin"):
+        made = self.run("create_key", role, "--role", role)
+        assert made.returncode == 0, made.stderr
+        return made.stdout.strip()
+
+    def start(self, *arguments):
+        self.started.append(Process(self, arguments))
+        return self.started[-1]
+
+    def serve(self, *options, port=None, command="serve", wait=True):
+        port = port or free_port()
+        process = self.start(command, "--port", port, *options)
+        process.port, process.url = port, f"http://127.0.0.1:{port}"
+        return process.ready() if wait else process
+
+    def __enter__(self):
+        return self
+
+    def __exit__(self, *_):
+        for process in self.started:
+            process.kill()
+
+
+class Process:
+    """A `kaireon` command and its children, in a process group of their own."""
+
+    def __init__(self, install, arguments):
+        self.log = install.folder / f"{arguments[0]}-{len(install.started)}.log"
+        command = [sys.executable, "-m", "kaireon", *map(str, arguments)]
+        with self.log.open("w") as log:
+            self.popen = subprocess.Popen(
+                command, env=install.env, stdout=log, stderr=log, start_new_session=True
+            )
+        self.killed = False
+
+    @property
+    def output(self):
+        return self.log.read_text()
+
+    def ready(self):
+        def answers():
+            assert self.popen.poll() is None, self.output
+            with suppress(urllib3.exceptions.HTTPError):
+                return urllib3.request("GET", f"{self.url}/healthz", retries=False).status == 200
+
+        eventually(answers, 120)
+        return self
+
+    def stop(self, signum=signal.SIGTERM):
+        """Signals the first process alone, and gives its exit code."""
+        self.popen.send_signal(signum)
+        return self.popen.wait(30)
+
+    def kill(self):
+        """kill -9 of the whole service."""
+        if not self.killed:
+            with suppress(ProcessLookupError):
+                os.killpg(self.popen.pid, signal.SIGKILL)
+            self.popen.wait()
+            self.killed = True
