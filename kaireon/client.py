@@ -1,0 +1,265 @@
+"""A client for Kaireon's API. It imports urllib3 and nothing of the server's, and threads can share one.
+
+client = Client("http://127.0.0.1:8000", key)
+decision = client.score("headline", customer_id="c-17", fallback="control")
+show(decision.offer_id)
+client.respond(decision, "click")
+"""
+
+import json
+import logging
+import random
+import time
+from collections.abc import Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from datetime import datetime
+from typing import Any, Literal, Self, TypedDict, Unpack
+from urllib.parse import quote
+
+import urllib3
+from urllib3.exceptions import ConnectTimeoutError, HTTPError
+
+__all__ = ["ApiError", "Client", "Decision", "Outcome", "Receipt", "ScoreRequest", "Unavailable"]
+
+Json = dict[str, Any]
+logger = logging.getLogger(__name__)
+
+
+class ApiError(Exception):
+    """A call that failed. `code` is for programs, and `message` names the cause."""
+
+    def __init__(self, code: str, message: str, status: int | None = None) -> None:
+        super().__init__(code, message, status)
+        self.code, self.message, self.status = code, message, status
+
+    def __str__(self) -> str:
+        return f"{self.code}: {self.message}"
+
+
+class Unavailable(ApiError):
+    """The service gave no answer in time, or failed. The request may or may not have taken effect."""
+
+
+@dataclass(frozen=True)
+class Decision:
+    """The offer to show. A fallback or a dry run has no `recommendation_id`: nothing was decided."""
+
+    offer_id: str
+    recommendation_id: str | None = None
+    propensity: float | None = None
+    score: float | None = None
+    explored: bool = False
+    epsilon: float | None = None
+    explanations: list[Json] = field(default_factory=list, hash=False, repr=False)
+    fallback: bool = False
+
+
+@dataclass(frozen=True)
+class Receipt:
+    status: Literal["recorded", "duplicate", "ignored"]
+    reason: str | None
+    matched_by: str
+    interaction_id: str
+    recommendation_id: str
+    model_key: str
+    offer_id: str
+    reward: float
+
+
+class ScoreRequest(TypedDict, total=False):
+    customer_id: str | int | None
+    offer_ids: Sequence[str | int] | None
+    attributes: Json | None
+    idempotency_key: str | None
+    dry_run: bool
+    limit: int
+
+
+class OutcomeFields(TypedDict, total=False):
+    reward: float | None
+    conversion_value: float | None
+    timestamp: datetime | str | None
+    idempotency_key: str | None
+    customer_id: str | int | None
+    offer_id: str | int | None
+    model_key: str | None
+    channel_id: str | None
+    placement_id: str | None
+    creative_id: str | None
+    direction: str | None
+    context: Json | None
+    outcome_details: Json | None
+    attributes: Json | None
+
+
+class Outcome(OutcomeFields, total=False):
+    """An item of `respond_bulk`. Leave `decision` out to name it by customer."""
+
+    decision: Decision | str | None
+    outcome: str | None
+
+
+class Client:
+    """`score_timeout` bounds a single score, and `timeout` any other call, in seconds with all its retries."""
+
+    def __init__(
+        self, url: str, key: str, *, score_timeout: float = 1, timeout: float = 15, retries: int = 3
+    ) -> None:
+        if not url.startswith(("http://", "https://")):
+            raise ValueError("url must start with http:// or https://")
+        self.url, self.score_timeout, self.timeout, self.retries = url, score_timeout, timeout, retries
+        headers = {"Authorization": f"Bearer {key.strip()}", "Content-Type": "application/json"}
+        self._pool = urllib3.PoolManager(maxsize=32, retries=False, headers=headers)
+
+    def score(self, model: str, *, fallback: str | None = None, **request: Unpack[ScoreRequest]) -> Decision:
+        """Chooses an offer. If the service is down it gives `fallback`, or raises Unavailable without one."""
+        try:
+            body, repeatable = _camel(request), _repeatable(request)
+            return _read(
+                Decision, self._call("POST", _path(model, "score"), body, repeatable, self.score_timeout)
+            )
+        except Unavailable as error:
+            return _fall_back(fallback, error)
+
+    def score_bulk(
+        self, model: str, requests: Iterable[ScoreRequest], *, fallback: str | None = None
+    ) -> list[Decision]:
+        """Up to 1,000 decisions, in order, all or nothing."""
+        items = list(requests)
+        if not items:
+            return []
+        body = {"requests": [_camel(item) for item in items]}
+        try:
+            reply = self._call("POST", _path(model, "score/bulk"), body, all(map(_repeatable, items)))
+        except Unavailable as error:
+            return [_fall_back(fallback, error)] * len(items)
+        return [_read(Decision, decision) for decision in reply["decisions"]]
+
+    def respond(
+        self, decision: Decision | str | None, outcome: str | None = None, **fields: Unpack[OutcomeFields]
+    ) -> Receipt | None:
+        """Reports on a decision or its `recommendation_id`. For a fallback it sends nothing, and gives None."""
+        body = _report({"decision": decision, "outcome": outcome, **fields})
+        return None if body is None else _read(Receipt, self._call("POST", "respond", body, True))
+
+    def respond_by_customer(self, outcome: str | None = None, **fields: Unpack[OutcomeFields]) -> Receipt:
+        """Reports by `customer_id`, `offer_id` and `idempotency_key`, when the decision was not kept."""
+        return _read(Receipt, self._call("POST", "respond", _camel({"outcome": outcome, **fields}), True))
+
+    def respond_bulk(self, outcomes: Iterable[Outcome]) -> list[Receipt | ApiError | None]:
+        """Up to 1,000 outcomes. Each gives its receipt, its error, or None if it was a fallback's."""
+        bodies = [_report(outcome) for outcome in outcomes]
+        sent = [index for index, body in enumerate(bodies) if body is not None]
+        results: list[Receipt | ApiError | None] = [None] * len(bodies)
+        if sent:
+            reply = self._call("POST", "respond/bulk", {"outcomes": [bodies[i] for i in sent]}, True)
+            errors = {failure["index"]: ApiError(**failure["error"]) for failure in reply["errors"]}
+            for place, (index, receipt) in enumerate(zip(sent, reply["results"], strict=True)):
+                results[index] = errors.get(place) or _read(Receipt, receipt)
+        return results
+
+    def create_model(self, body: Json) -> Json:
+        """Takes and gives the API's own JSON, as do the two below."""
+        return self.request("POST", "algorithm-models", body)
+
+    def get_model(self, model: str) -> Json:
+        return self.request("GET", _path(model))
+
+    def health(self, model: str) -> Json:
+        return self.request("GET", _path(model, "health"))
+
+    def request(self, method: str, path: str, body: Json | None = None) -> Any:
+        """Any other call under /api/v1/. Only a GET is sent again once it may have arrived."""
+        return self._call(method, path, body, method.upper() == "GET")
+
+    def close(self) -> None:
+        self._pool.clear()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def _call(
+        self, method: str, path: str, body: Json | None, repeatable: bool, seconds: float | None = None
+    ) -> Any:
+        """`repeatable` says that the server would take a second copy for the first."""
+        url = f"{self.url.rstrip('/')}/api/v1/{path.lstrip('/')}"
+        data = None if body is None else json.dumps(body, default=_encode).encode()
+        deadline, attempt = time.monotonic() + (seconds or self.timeout), 0
+        while True:
+            try:
+                return self._send(method, url, data, max(deadline - time.monotonic(), 0.001))
+            except Unavailable as error:
+                pause = 0.05 * 3**attempt * random.uniform(0.5, 1.5)
+                harmless = repeatable or error.code in ("unreachable", "overloaded")
+                if not harmless or attempt >= self.retries or time.monotonic() + pause >= deadline:
+                    raise
+            time.sleep(pause)
+            attempt += 1
+
+    def _send(self, method: str, url: str, data: bytes | None, seconds: float) -> Any:
+        try:
+            reply = self._pool.request(method, url, body=data, timeout=urllib3.Timeout(total=seconds))
+        except HTTPError as error:
+            # A refused connection is a ConnectTimeoutError too. After either, nothing was sent.
+            code = "unreachable" if isinstance(error, ConnectTimeoutError) else "no_reply"
+            raise Unavailable(code, str(error)) from error
+        if reply.status == 204:
+            return None
+        try:
+            content = reply.json()
+            if reply.status < 300 or "results" in content:
+                return content
+            code, message = content["error"]["code"], content["error"]["message"]
+        except (ValueError, TypeError, KeyError):
+            code, message = "bad_reply", f"The reply, HTTP {reply.status}, is not Kaireon's. Check the URL."
+        raise (Unavailable if reply.status >= 500 or reply.status == 429 else ApiError)(
+            code, message, reply.status
+        )
+
+
+def _path(model: str, call: str = "") -> str:
+    return f"algorithm-models/{quote(model, safe='')}/{call}"
+
+
+def _repeatable(request: ScoreRequest) -> bool:
+    return bool(request.get("idempotency_key") or request.get("dry_run"))
+
+
+def _fall_back(offer_id: str | None, error: Unavailable) -> Decision:
+    if offer_id is None:
+        raise error
+    logger.warning("Kaireon is unavailable, so the fallback is served: %s", error)
+    return Decision(offer_id, fallback=True)
+
+
+def _report(outcome: Outcome) -> Json | None:
+    body = _camel(outcome)
+    if "decision" not in outcome:
+        return body
+    decision = body.pop("decision", None)
+    named = decision.recommendation_id if isinstance(decision, Decision) else decision
+    # Sent without an id, it could be matched by its customer to a decision that they never saw.
+    return {**body, "recommendationId": named} if named else None
+
+
+def _camel(fields: Mapping[str, Any]) -> Json:
+    return {_camel_name(name): value for name, value in fields.items() if value is not None}
+
+
+def _camel_name(name: str) -> str:
+    first, *rest = name.split("_")
+    return first + "".join(map(str.capitalize, rest))
+
+
+def _read(kind: Any, reply: Json) -> Any:
+    names = {name: _camel_name(name) for name in kind.__dataclass_fields__}
+    return kind(**{name: reply[camel] for name, camel in names.items() if camel in reply})
+
+
+def _encode(value: Any) -> str:
+    if isinstance(value, datetime):
+        return value.isoformat()
+    raise TypeError(f"{type(value).__name__} cannot be sent as JSON")
