@@ -1,0 +1,76 @@
+"""Fields for the lists, times and priors that requests hold."""
+
+import re
+from typing import Any
+
+from django import forms
+
+from models_app.errors import Invalid
+from models_app.models import AlgorithmModel
+
+
+class LinesField(forms.CharField):
+    """A list of names, one to a line."""
+
+    def __init__(self, *, rows: int = 3, **kwargs: Any) -> None:
+        super().__init__(widget=forms.Textarea({"rows": rows, "spellcheck": "false"}), **kwargs)
+
+    def clean(self, value: Any) -> list[str]:
+        lines = (line.strip() for line in re.split(r"[\r\n]", super().clean(value)))
+        return [line for line in lines if line]
+
+
+class RewardsField(LinesField):
+    """Outcome names with their rewards, one `name = reward` to a line."""
+
+    def clean(self, value: Any) -> Any:
+        rewards = {}
+        for line in super().clean(value):
+            name, _, reward = line.rpartition("=")
+            try:
+                rewards[name.strip()] = float(reward)
+            except ValueError:
+                name = ""
+            if not name:
+                raise forms.ValidationError(f"Write each line like purchase = 1, not {line[:80]!r}.")
+        return rewards
+
+
+class MomentField(forms.DateTimeField):
+    """A time in UTC, to the second."""
+
+    def __init__(self, **kwargs: Any) -> None:
+        widget = forms.DateTimeInput({"type": "datetime-local", "step": 1}, format="%Y-%m-%dT%H:%M:%S")
+        super().__init__(widget=widget, required=False, **kwargs)
+
+
+class OfferField(forms.CharField):
+    """One of a model's offers. The service checks it, as the arms can change while the form is open."""
+
+    def __init__(self, **kwargs: Any) -> None:
+        super().__init__(widget=forms.Select, strip=False, **kwargs)
+
+
+def offer_choices(model: AlgorithmModel, blank: str) -> list[tuple[str, str]]:
+    arms = model.arms.values_list("offer_id", "label")
+    return [("", blank), *((offer, f"{offer} · {label}" if label else offer) for offer, label in arms)]
+
+
+class PriorFields(forms.Form):
+    alpha = forms.FloatField(
+        required=False,
+        label="Prior successes (alpha)",
+        help_text="Optional. It is kept apart from the counts.",
+    )
+    beta = forms.FloatField(
+        required=False,
+        label="Prior failures (beta)",
+        help_text="22 and 80 start the offer at 22 / 102 = 0.216.",
+    )
+
+    def prior(self) -> dict[str, float] | None:
+        prior = {name: self.cleaned_data[name] for name in ("alpha", "beta")}
+        missing = [name for name, value in prior.items() if value is None]
+        if len(missing) == 1:
+            raise Invalid(f"{missing[0]}: give both parts of the prior, or neither.")
+        return None if missing else prior

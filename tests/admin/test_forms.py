@@ -1,0 +1,88 @@
+import pytest
+
+from models_app.forms import NewModelForm, ResetOfferForm, SettingsForm
+from models_app.models import AlgorithmModel, AuditEntry
+from tests.admin.browsing import fields_in
+
+
+def settings_form():
+    return SettingsForm(AlgorithmModel.objects.get(key="m"))
+
+
+def submit(shown, **changes):
+    form = SettingsForm(AlgorithmModel.objects.get(key="m"), fields_in(str(shown)) | changes)
+    form.submit("ada")
+    return form
+
+
+def test_saving_an_untouched_form_changes_nothing(api):
+    api.create(
+        outcomeRewards={"a=b": 0.123456789012}, beaconOutcomes=["click", "accept"], fallbackOffer="b",
+        rewardWaitSeconds=None, requireImpression=True, decayRate=1e-9,
+    )  # fmt: skip
+    api.patch(description="two\nlines ")
+
+    form = submit(settings_form())
+
+    assert form.changes() == {"config": {}}
+    assert not AuditEntry.objects.filter(actor="ada").exists()
+
+
+def test_a_form_opened_earlier_keeps_what_others_changed_meanwhile(api):
+    api.create()
+    shown = str(settings_form())
+    api.patch(status="paused", config={"epsilon": 0.3, "requireImpression": True})
+
+    refused = submit(shown, sticky_seconds="-1")
+    submit(refused, sticky_seconds="60")
+
+    model = api.get()
+    assert (model["status"], model["config"]["epsilon"]) == ("paused", 0.3)
+    assert (model["config"]["requireImpression"], model["config"]["stickySeconds"]) == (True, 60)
+
+
+def test_a_blank_setting_is_null(api):
+    api.create(fallbackOffer="a")
+
+    submit(settings_form(), reward_wait_seconds="", fallback_offer="")
+
+    config = api.get()["config"]
+    assert (config["rewardWaitSeconds"], config["fallbackOffer"]) == (None, None)
+
+
+@pytest.mark.parametrize(
+    "changes",
+    [
+        {"epsilon": "2", "min_epsilon": "-1"},
+        {"epsilon": "nan"},
+        {"key": "no spaces"},
+        {"key": "taken"},
+        {"outcome_rewards": "purchase"},
+        {"outcome_rewards": "purchase = 7"},
+        {"outcome_rewards": "purchase = inf"},
+        {"beacon_outcomes": "wave"},
+        {"fallback_offer": "z"},
+        {"name": "x" * 256},
+    ],
+)
+def test_a_refusal_shows_beside_its_field(api, changes):
+    api.create(key="taken")
+    before = api.create()
+
+    assert submit(settings_form(), **changes).errors.keys() == changes.keys()
+    assert api.get() == before
+
+
+def test_a_new_model_gets_the_defaults_of_the_api(api):
+    changes = {"key": "m", "reward_type": "continuous"}
+    assert NewModelForm(fields_in(str(NewModelForm())) | changes).submit("ada")
+
+    assert api.get()["config"] == api.create(arms="", key="twin", rewardType="continuous")["config"]
+
+
+def test_half_a_prior_is_refused(api):
+    api.create()
+    form = ResetOfferForm(AlgorithmModel.objects.get(), {"offer_id": "a", "alpha": "22"})
+
+    assert form.preview() is None
+    assert form.errors == {"beta": ["Give both parts of the prior, or neither."]}
