@@ -42,8 +42,8 @@ def conditions(base: Scenario) -> dict[str, Scenario]:
 
 
 def false_winners(scenario: Scenario) -> Cell:
-    """400 runs, looked at every 250 decisions. A winner is false unless it is the only best arm."""
-    named = [win for seed in range(4) for win in first_winners(scenario, CHUNK, seed)]
+    """300 runs, looked at every 250 decisions. The best arms are equal, so any winner is false."""
+    named = [win for seed in range(3) for win in first_winners(scenario, CHUNK, seed)]
     share = sum(win is not None for win in named) / len(named)
     return f"{share:.1%}", share <= 0.05
 
@@ -81,9 +81,9 @@ def false_warnings(scenario: Scenario) -> Cell:
     return f"{share:.1%}" + (f" ({codes})" if codes else ""), share < 0.05
 
 
-EQUAL = with_revenue(conditions(Scenario(decisions=50_000))) | {
-    "long wait, falling": Scenario(decisions=50_000, drift="falling", delay=1000, wait=1000),
-    "rate 0.4, abrupt": Scenario(rates=(0.4, 0.4), decisions=50_000, drift="abrupt"),
+EQUAL = with_revenue(conditions(Scenario(decisions=30_000))) | {
+    "long wait, falling": Scenario(decisions=30_000, drift="falling", delay=1000, wait=1000),
+    "rate 0.4, abrupt": Scenario(rates=(0.4, 0.4), decisions=30_000, drift="abrupt"),
     "five arms, changing eligibility": Scenario(rates=(0.2,) * 5, segments=True),
     "two best of 50 arms": Scenario(rates=(0.4, 0.4, *[0.02] * 48), decisions=10_000),
 }

@@ -66,11 +66,24 @@ class Run:
 
     def looks(self, every: int) -> Iterator["Look"]:
         """What the page would show after each so many decisions."""
-        size = period_size(len(self.scenario.rates))
-        settled_after = max(self.scenario.delay, self.scenario.wait) + 1
-        cache: dict[tuple[type, int], Any] = {}
-        for now in range(every, self.scenario.decisions + 1, every):
-            yield Look(self, now, size, (now - settled_after) // size, cache)
+        scenario, cache = self.scenario, {}
+        arms, looks = len(scenario.rates), scenario.decisions // every
+        policy = make_policy(scenario.policy, scenario.settings.as_json())
+        offers, keys = [f"arm{index}" for index in range(arms)], arm_keys(np.arange(arms), 0)
+        counted_at = np.minimum(self.reported_at, np.arange(scenario.decisions) + scenario.wait)
+        news = np.zeros((3, looks + 1, arms))
+        for row, time, value in zip(
+            news,
+            (counted_at, self.reported_at, self.reported_at),
+            (1, self.reward, self.reward**2),
+            strict=True,
+        ):
+            np.add.at(row, (np.minimum(time, looks * every).astype(int) // every, self.arm), value)
+        totals = news.cumsum(axis=1)
+        for look in range(looks):
+            stats = ArmStats(*totals[:, look])
+            standing = Standing(policy, offers, keys, np.ones(arms, dtype=bool), stats, np.zeros((3, arms)))
+            yield Look(self, (look + 1) * every, standing, cache)
 
     def seen(self, first: int, stop: int, now: int) -> tuple[Mask, Floats]:
         """Which decisions are counted by now, and their rewards so far."""
@@ -79,21 +92,12 @@ class Run:
 
 
 class Look:
-    def __init__(self, run: Run, now: int, size: int, final: int, cache: dict[tuple[type, int], Any]) -> None:
-        self.run, self.now, self.size, self.final, self.cache = run, now, size, max(final, 0), cache
-        self.periods = range(-(-now // size))
-        arms = len(run.scenario.rates)
-        counted, reward = run.seen(0, now, now)
-        stats = ArmStats(*(np.bincount(run.arm[:now], x, arms) for x in (counted, reward, reward**2)))
-        self.config = run.scenario.settings
-        self.standing = Standing(
-            policy=make_policy(run.scenario.policy, self.config.as_json()),
-            offers=[f"arm{index}" for index in range(arms)],
-            keys=arm_keys(np.arange(arms), 0),
-            active=np.ones(arms, dtype=bool),
-            stats=stats,
-            opening=np.zeros((3, arms)),
-        )
+    def __init__(self, run: Run, now: int, standing: Standing, cache: dict[tuple[type, int], Any]) -> None:
+        self.run, self.now, self.standing, self.cache = run, now, standing, cache
+        self.size = period_size(len(standing.keys))
+        self.periods = range(-(-now // self.size))
+        # How many periods can no longer change.
+        self.final = max(now - max(run.scenario.delay, run.scenario.wait), 0) // self.size
 
     def verdict(self) -> Verdict:
         keys = self.standing.keys
@@ -113,7 +117,7 @@ class Look:
         return estimate_lift(Summary.total(self._summaries()).lift)
 
     def findings(self) -> list[Finding]:
-        summaries, rules = self._summaries(), self.config.rules()
+        summaries, rules = self._summaries(), self.run.scenario.settings.rules()
         starts = np.array(self.periods) * self.size
         reported = self.run.reported_at[self.run.reported_at < self.now]
         history = History(
@@ -146,14 +150,16 @@ class Look:
         eligible = run.eligible[first:stop]
         sets, offered = eligible[:1], np.zeros(stop - first, dtype=np.intp)
         if run.scenario.segments:
-            sets, offered = np.unique(eligible, axis=0, return_inverse=True)
+            bits = eligible @ 2 ** np.arange(eligible.shape[1])
+            _, examples, offered = np.unique(bits, return_index=True, return_inverse=True)
+            sets = eligible[examples]
         return Decisions(
             keys=self.standing.keys,
             eligible=sets,
             time=np.arange(first, stop) * float(SECOND),
             arm=run.arm[first:stop],
-            offered=offered.ravel(),
-            choices=sets.sum(axis=1, dtype=float)[offered.ravel()],
+            offered=offered,
+            choices=sets.sum(axis=1, dtype=float)[offered],
             propensity=run.propensity[first:stop],
             epsilon=run.epsilon[first:stop],
             reward=reward,

@@ -13,7 +13,7 @@ from models_app.core import clock
 from models_app.core.findings import ledger_findings
 from models_app.core.periods.summary import Count
 from models_app.models import AlgorithmModel, Decision, StaleSecond
-from models_app.models.insight import Diagnosis, Level, Period
+from models_app.models.insight import Level, Period
 from models_app.selectors.periods import read_history, recent_periods
 from models_app.selectors.standings import ModelArms, read_standings
 from models_app.services.lease import Lease, LeaseLost
@@ -91,7 +91,7 @@ def _diagnose(model: AlgorithmModel, deadline: float, *, rebuild: bool = False) 
 
 
 def _conclude(lease: Lease, arms: ModelArms) -> None:
-    standing, previous = arms.standing, Diagnosis.objects.get(model=arms.model)
+    standing, previous = arms.standing, lease.read()
     periods = recent_periods(arms.model, len(standing.keys))
     history = read_history(arms, periods, [(found["code"], found["offer_id"]) for found in previous.findings])
     # Pages count the latest awaiting decisions themselves, and take the older ones from here.

@@ -40,6 +40,12 @@ class Lease:
                 raise LeaseLost
         return lease
 
+    def read(self) -> Diagnosis:
+        diagnosis = Diagnosis.objects.filter(model=self.model, lease=self.token).first()
+        if diagnosis is None:
+            raise LeaseLost
+        return diagnosis
+
     @contextmanager
     def write(self, **diagnosis: Any) -> Iterator[None]:
         """A short transaction under the model's lock. A sweep that stalled past its term writes nothing."""

@@ -13,7 +13,7 @@ from models_app.core.periods.decisions import period_size
 from models_app.core.periods.pairs import Pairs
 from models_app.core.periods.summary import Count, Summary, pairs_from_bytes, pairs_to_bytes
 from models_app.models import Decision, StaleSecond
-from models_app.models.insight import Diagnosis, Level, Period
+from models_app.models.insight import Level, Period
 from models_app.selectors.periods import built, place, read_slice
 from models_app.selectors.standings import ModelArms
 from models_app.services.batches import SIZE
@@ -47,7 +47,7 @@ def update_periods(lease: Lease, arms: ModelArms, deadline: float) -> None:
 
 def _mark_new(lease: Lease) -> bool:
     """Marks the hours that have new decisions. Returns whether more are left."""
-    cursor = Diagnosis.objects.get(model=lease.model).read_through
+    cursor = lease.read().read_through
     through = clock.now() - IN_FLIGHT
     spans: list[Span] = []
     times = Decision.objects.filter(model=lease.model).order_by("id").values_list("decided_at", flat=True)

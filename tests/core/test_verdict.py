@@ -52,9 +52,12 @@ def test_arms_are_compared_only_where_both_were_eligible():
     assert "earn the same" in verdict_of(decisions).note
 
 
-def test_the_order_within_one_bulk_call_does_not_keep_arms_apart():
+def test_arms_served_one_after_the_other_are_not_compared_unless_that_is_only_an_uploads_order():
     arm, reward = np.repeat([0, 1], 100), np.r_[np.arange(100) < 30, np.arange(100) < 65]
-    assert verdict_of(decisions_of(arm, reward, time=np.arange(200.0))).offer_id == "b"
+    assert (
+        verdict_of(decisions_of(arm, reward, time=np.arange(200.0), propensity=np.full(200, np.nan))).offer_id
+        == "b"
+    )
     assert "side by side" in verdict_of(decisions_of(arm, reward)).note
 
 

@@ -21,10 +21,10 @@ def uncounted_arm(history: History) -> Iterator[Finding]:
     """An arm is chosen, and then its decisions fall out of the counts far more than the others' do."""
     standing, counts = history.standing, _latest_day(history)
     kept, elsewhere = counts[Count.KEPT], counts[Count.KEPT_ELSEWHERE]
-    ratio = 0.5
-    if history.rules.wait is None:
-        # Only answers count, and a poor arm does draw fewer. If all are successes, that is another finding.
-        ratio = 0.1 if counts[Count.FAILURES].any() else 0
+    # Where only answers count, a poor arm rightly has fewer, and most of all if they are all successes.
+    ratio = 0.1 if history.rules.wait is None else 0.5
+    if not counts[[Count.FAILURES, Count.DUE]].any():
+        ratio = 0.02
     clear = elsewhere - kept > CLEAR * np.sqrt(counts[Count.KEPT_VARIANCE] + 1)
     for arm in _worst(standing.active & clear & (kept < ratio * elsewhere), elsewhere - kept):
         offer, served = standing.offers[arm], counts[Count.SERVED]

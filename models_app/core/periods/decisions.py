@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 from models_app.core.arms import Floats, Indices, Mask
+from models_app.core.clock import SECOND
 
 Keys = NDArray[np.int64]
 
@@ -75,16 +76,20 @@ class Decisions:
 
         Arms compared across a shift in both the allocation and the rates show Simpson's paradox.
         """
-        # The items of one bulk call have consecutive instants, and their order says nothing about time.
-        breaks = np.diff(self.time) > 1
         starts = np.zeros(len(self.arm), dtype=np.intp)
-        spans = [(0, len(self.arm))]
+        spans = [] if self._is_an_upload() else [(0, len(self.arm))]
         while spans:
             first, stop = spans.pop()
-            if cut := _shift(self.arm[first:stop], breaks[first : stop - 1]):
+            if cut := _shift(self.arm[first:stop]):
                 starts[first + cut] = 1
                 spans += [(first, first + cut), (first + cut, stop)]
         return starts.cumsum()
+
+    def _is_an_upload(self) -> bool:
+        """Unscored outcomes that arrive at once, sorted by offer: their order says nothing about time."""
+        if not np.isnan(self.propensity).all() or self.time[-1] - self.time[0] > 60 * SECOND:
+            return False
+        return bool(np.count_nonzero(np.diff(self.arm)) < len(np.unique(self.arm)))
 
     def strata(self) -> Indices:
         """Numbers the groups of decisions within which each arm had a steady chance of being served.
@@ -104,7 +109,7 @@ class Decisions:
         return np.unique(group * len(self.arm) + runs, return_inverse=True)[1]
 
 
-def _shift(arm: Indices, breaks: Mask) -> int:
+def _shift(arm: Indices) -> int:
     """Where the share of a much-served arm changes most clearly, or 0 if none does."""
     size = len(arm)
     if size < 2 * _SHORTEST:
@@ -115,5 +120,5 @@ def _shift(arm: Indices, breaks: Mask) -> int:
     before = np.arange(1, size)
     excess = (arm[:-1] == top[:, None]).cumsum(axis=1) - share * before
     # The added 1 keeps a few explorations that happen to fall together from passing for a shift.
-    score = (excess**2 / (share * (1 - share) * (before * (size - before) / size) + 1)).max(axis=0) * breaks
+    score = (excess**2 / (share * (1 - share) * (before * (size - before) / size) + 1)).max(axis=0)
     return int(score.argmax()) + 1 if score.max() > _SHIFT**2 else 0
