@@ -1,1 +1,5 @@
-"""The Django admin."""
+"""The Django admin. It saves no row itself: every change goes through a service."""
+
+from models_app.admin.sites import site
+
+__all__ = ["site"]
