@@ -1,0 +1,79 @@
+"""How numbers, times and links read on every page."""
+
+from datetime import UTC, datetime
+
+from django import template
+from django.template import Context
+from django.utils.html import format_html
+
+from models_app.core import clock
+
+register = template.Library()
+UNKNOWN = "–"
+_AGES = ((86_400, "d"), (3_600, "h"), (60, "min"), (1, "s"))
+
+
+@register.simple_tag(takes_context=True)
+def nav_link(context: Context, label: str, url: str, *prefixes: str) -> str:
+    path = context["request"].path
+    current = path == url or path.startswith(prefixes or url)
+    return format_html('<a href="{}"{}>{}</a>', url, " aria-current=page" if current else "", label)
+
+
+@register.filter
+def count(value: float | None) -> str:
+    return UNKNOWN if value is None else f"{value:,.0f}"
+
+
+@register.filter
+def mean(value: float | None) -> str:
+    """At least three decimals, and up to six to show three digits of a small rate."""
+    if value is None:
+        return UNKNOWN
+    decimals = 3 + sum(0 < abs(value) < limit for limit in (0.1, 0.01, 0.001))
+    return f"{value:z,.{decimals}f}".replace("-", "−")
+
+
+@register.filter
+def number(value: float | None) -> str:
+    """Without trailing zeros: 30, 12.5, 0.001."""
+    if value is None:
+        return UNKNOWN
+    text = f"{value:,.2f}".rstrip("0").rstrip(".") if abs(value) >= 100 else f"{value:z.4g}"
+    return text.replace("-", "−")
+
+
+@register.filter
+def percent(share: float | None) -> str:
+    """Never rounds a small share to none, or a large one to all."""
+    if share is None:
+        return UNKNOWN
+    if 0 < share < 0.001:
+        return "<0.1%"
+    if 0.999 < share < 1:
+        return ">99.9%"
+    return f"{share:z,.1%}".replace("-", "−")
+
+
+@register.filter
+def moment(when: datetime | None) -> str:
+    if when is None:
+        return UNKNOWN
+    return _time(when, f"{when.astimezone(UTC):%Y-%m-%d %H:%M:%S}")
+
+
+@register.filter
+def ago(when: datetime | None) -> str:
+    if when is None:
+        return "never"
+    age = (clock.utcnow() - when).total_seconds()
+    return _time(
+        when, next((f"{age // size:.0f} {unit} ago" for size, unit in _AGES if age >= size), "just now")
+    )
+
+
+def _time(when: datetime, text: str) -> str:
+    exact = f"{when.astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC"
+    return format_html(
+        '<time class="nowrap" datetime="{}" title="{}">{}</time>', clock.iso(when), exact, text
+    )

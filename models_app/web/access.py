@@ -1,0 +1,60 @@
+"""Who may open a page, and what every page answers when it cannot be shown."""
+
+from collections.abc import Callable
+from functools import wraps
+from typing import Any
+
+from django.contrib.auth.views import redirect_to_login
+from django.core.exceptions import PermissionDenied
+from django.http import HttpRequest
+from django.http.response import HttpResponseBase
+from django.shortcuts import render
+from django.utils.cache import add_never_cache_headers
+from django_htmx.http import HttpResponseClientRefresh
+
+from models_app.errors import NotFound
+from models_app.models import ABILITIES, User
+
+View = Callable[..., HttpResponseBase]
+#: Scripts come from our own files alone. Plotly needs inline styles.
+CONTENT_POLICY = (
+    "default-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data: blob:; base-uri 'none'"
+)
+
+
+def can(request: HttpRequest, ability: str) -> bool:
+    return isinstance(request.user, User) and ability in request.user.abilities
+
+
+def require(request: HttpRequest, ability: str) -> None:
+    if not can(request, ability):
+        role = next(role for role, abilities in ABILITIES.items() if ability in abilities)
+        raise PermissionDenied(f"This needs the {role} role. An admin can change your role.")
+
+
+def actor(request: HttpRequest) -> str:
+    return request.user.get_username()
+
+
+def page(ability: str) -> Callable[[View], View]:
+    """A view for logins that have this ability. A NotFound from it becomes the 404 page."""
+
+    def decorate(view: View) -> View:
+        @wraps(view)
+        def checked(request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponseBase:
+            if not request.user.is_authenticated:
+                if "HX-Request" in request.headers:
+                    return HttpResponseClientRefresh()
+                return redirect_to_login(request.get_full_path())
+            require(request, ability)
+            try:
+                response = view(request, *args, **kwargs)
+            except NotFound as error:
+                response = render(request, "404.html", {"message": error.message}, status=404)
+            response.headers.setdefault("Content-Security-Policy", CONTENT_POLICY)
+            add_never_cache_headers(response)
+            return response
+
+        return checked
+
+    return decorate

@@ -1,0 +1,27 @@
+"""The progress of a long job."""
+
+from uuid import UUID
+
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import render
+from django_htmx.http import HttpResponseClientRefresh
+
+from models_app.errors import NotFound
+from models_app.models import Job
+from models_app.selectors.health import worker_state
+from models_app.web.access import actor, page
+
+
+def own_job(request: HttpRequest, job_id: UUID) -> Job:
+    job = Job.objects.filter(pk=job_id, actor=actor(request)).first()
+    if job is None:
+        raise NotFound("unknown_job", "You have no such job. Jobs and their files are deleted after a day.")
+    return job
+
+
+@page("read")
+def progress(request: HttpRequest, job_id: UUID) -> HttpResponse:
+    job = own_job(request, job_id)
+    if job.state not in (Job.State.QUEUED, Job.State.RUNNING):
+        return HttpResponseClientRefresh()
+    return render(request, "partials/job.html", {"job": job, "worker_stopped": not worker_state().running})

@@ -1,0 +1,76 @@
+import shutil
+
+import pytest
+from axe_playwright_python.sync_playwright import Axe
+from django.conf import settings
+from django.db import connections
+from playwright.sync_api import expect, sync_playwright
+
+from tests.logins import logged_in
+from tests.support import missing
+
+PATIENCE_MS = 30_000
+
+
+@pytest.fixture(scope="package")
+def chromium(django_db_setup, live_server):
+    """Ends with this folder's tests: while Playwright runs, Django takes this thread for an async one."""
+    path = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+    if not path:
+        missing("Chromium is not installed.")
+    expect.set_options(timeout=PATIENCE_MS)
+    with pytest.MonkeyPatch.context() as patch, sync_playwright() as playwright:
+        patch.setenv("DJANGO_ALLOW_ASYNC_UNSAFE", "1")
+        browser = playwright.chromium.launch(executable_path=path)
+        yield browser
+        browser.close()
+        connections.close_all()
+
+
+@pytest.fixture
+def page_as(chromium, live_server, transactional_db):
+    """Gives a page logged in with a role, or with none. A console error on it fails the test."""
+    contexts, errors = [], []
+
+    def open_page(role, *, phone=False, dark=False, expected_errors=()):
+        context = chromium.new_context(
+            base_url=live_server.url,
+            viewport={"width": 375, "height": 740} if phone else {"width": 1280, "height": 900},
+            color_scheme="dark" if dark else "light",
+        )
+        contexts.append(context)
+        context.set_default_timeout(PATIENCE_MS)
+        if role:
+            name = settings.SESSION_COOKIE_NAME
+            session = logged_in(role).cookies[name].value
+            context.add_cookies([{"name": name, "value": session, "url": live_server.url}])
+
+        def note(message):
+            if message.type == "error" and not any(text in message.text for text in expected_errors):
+                errors.append(f"{message.text} ({message.location['url']})")
+
+        page = context.new_page()
+        page.on("console", note)
+        page.on("pageerror", lambda error: errors.append(str(error)))
+        return page
+
+    yield open_page
+    for context in contexts:
+        context.close()
+    assert errors == []
+
+
+@pytest.fixture
+def check_page():
+    """Asserts that a page has no serious axe violation, and does not scroll sideways."""
+
+    def check(page):
+        serious = [
+            (violation["id"], [node["html"][:200] for node in violation["nodes"][:3]])
+            for violation in Axe().run(page).response["violations"]
+            if violation["impact"] in ("serious", "critical")
+        ]
+        assert serious == []
+        assert page.evaluate("document.documentElement.scrollWidth - innerWidth") <= 0
+
+    return check
