@@ -9,7 +9,7 @@ from models_app.schemas.types import MAX_ID_LENGTH
 
 DASHES = frozenset({"-", "--", "---", "–", "—"})
 
-_TOTAL = r"(?:(?:grand|sub|overall)[ -]?)?totals?|gesamt(?:summe|ergebnis)?|summe|total g[eé]n[eé]ral|totaal|totale"
+_TOTAL = r"(?:(?:grand|sub|overall)[ -]?)?totals?|gesamt(?:summe|ergebnis)?|summe|total g[eé]n[eé]ral"
 _SCOPE = (
     r"account|all|campaigns?|ads?|filtered|search|display|video|shopping|performance max|demand gen|apps?"
     r"|smart|experiments?|keywords?|other|removed|enabled|your|konto|kampagnen|compte|cuenta"
@@ -18,7 +18,7 @@ _SCOPE = (
 TOTAL_LABEL = re.compile(rf"(?:{_TOTAL})(?:\s*:|\s*[:(–—-]\s*(?:{_SCOPE})\b.*)?", re.IGNORECASE)
 MAYBE_TOTAL_LABEL = re.compile(rf"(?:{_TOTAL}|sum|all|overall)\b|.*\btotal$", re.IGNORECASE)
 
-_FORMULA = re.compile(r"'*(?:[\t\r\n]|\s*[=+\-@])")
+_needs_guard = re.compile(rf"'*(?:[\t\r\n]|\s*[=+\-@]|(?:{TOTAL_LABEL.pattern})\Z)", re.IGNORECASE).match
 
 
 class Typed(str):
@@ -30,10 +30,6 @@ class Typed(str):
         cell = super().__new__(cls, text)
         cell.value = value
         return cell
-
-
-def _needs_guard(text: str) -> bool:
-    return bool(_FORMULA.match(text) or TOTAL_LABEL.fullmatch(text.lstrip("'")))
 
 
 def guard(text: str) -> str:

@@ -111,5 +111,18 @@ TIME = _role(
 PROPENSITY = _role(
     "propensity", "the propensity", "propensity propensityscore pscore", "probability prob actionprob"
 )
+EVENT = _role("event", "the event's own id", "idempotencykey", "orderid ordernumber transactionid", "eventid")
 ELIGIBLE = _role("eligible", "the eligible offers", "eligibleoffers")
 COUNTED = _role("pulls", "whether the decision was counted", "pulls")
+
+
+def outcome_flag(outcome: str | None) -> Role:
+    """The column that says whether an outcome happened: "Clicked" for a click, but not "Opens"."""
+    if outcome is None:
+        return _role("reward", "the reward", _SUCCESSES)
+    stem = plain_name(outcome)
+    stems = [stem, "conversion"] if stem == "convert" else [stem]
+    # Any of these tells whether it happened, so each is a rank of its own and none is ambiguous.
+    starts, ends = ("", "unique", "total", "is", "has"), ("ed", "d", "", "s")
+    ranks = [start + stem + end for stem in stems for start in starts for end in ends]
+    return _role("reward", "the reward", "reward", *ranks)

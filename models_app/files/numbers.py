@@ -117,9 +117,7 @@ class Numbers:
                 return readings[self._mark]
             value = max(readings.values(), key=abs)
             if ("." in cell) == (self._usual == "."):
-                self.assumption = (
-                    f"{quoted(cell)} was read as {value:.0f}. If it is a fraction, set --decimal."
-                )
+                self.assumption = f"{quoted(cell)} was read as {value:.0f}. For a fraction, set --decimal."
             return value
 
         return self._read(cell, choose)

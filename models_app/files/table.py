@@ -17,6 +17,8 @@ from models_app.files.source import Progress, Source, undecodable, unreadable
 from models_app.files.times import Times
 
 DELIMITERS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
+DECIMAL_MARKS = {"point": ".", "comma": ","}
+DATE_ORDERS = {"day-first": True, "month-first": False}
 HEADER_WITHIN = 100
 MAX_LISTED = 1000
 _PROGRESS_ROWS = 20_000
@@ -202,7 +204,7 @@ class Table:
                 yield from (cells[self.columns[role]] for _, cells in self.rows(quietly=True))
 
     def numbers(self, role: str) -> Numbers:
-        told = {"point": ".", "comma": ",", None: None}[self.choices.decimal]
+        told = DECIMAL_MARKS.get(self.choices.decimal or "")
         # Where the comma is the decimal mark, programs separate cells with something else.
         usual = "." if self.delimiter == "," else None
         return Numbers(lambda: self._cells(role, "pulls"), told, usual)
@@ -213,7 +215,7 @@ class Table:
         except (KeyError, ValueError, OSError) as error:
             name = quoted(self.choices.timezone or "")
             raise Invalid(f"{name} is not a time zone. Give a name such as Europe/Paris.") from error
-        day_first = {"day-first": True, "month-first": False, None: None}[self.choices.dates]
+        day_first = DATE_ORDERS.get(self.choices.dates or "")
         return Times(lambda: self._cells(role), day_first, zone)
 
     def report(self) -> dict[str, Any]:

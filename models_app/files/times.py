@@ -11,6 +11,7 @@ from dateutil import parser
 from models_app.files.cells import DASHES, tidy
 
 _NUMERIC_DATE = re.compile(r"(\d{1,2})([./-])(\d{1,2})\2\d{2,4}\b")
+_ISO = re.compile(r"20\d\d-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:\.\d+)?(?:Z|[+-]\d\d:\d\d)?")
 _SERIAL = re.compile(r"\d{5}(?:[.,]\d+)?")
 _UNIX = re.compile(r"\d{10}(?:\.\d+)?|\d{13}")
 _ZONE_HOURS = {"EST": -5, "EDT": -4, "CST": -6, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7}
@@ -54,10 +55,7 @@ class Times:
         match = _NUMERIC_DATE.match(text)
         if match and int(match[1]) != int(match[3]) and self._day_first is None:
             raise ValueError("could have the day or the month first. Set --dates to day-first or month-first")
-        moment = self._parse(text, day_first=bool(match and self._day_first))
-        if not self._has_passed(moment):
-            raise ValueError("is in the future. Correct it, or choose another column")
-        return min(moment, self._now)
+        return self._parse(text, day_first=bool(match and self._day_first))
 
     def _parse(self, text: str, day_first: bool) -> datetime:
         try:
@@ -76,9 +74,11 @@ def _parse(text: str, day_first: bool) -> datetime:
         moment = from_excel(float(text.replace(",", ".")))
         assert isinstance(moment, datetime)
         return moment + _END_OF_DAY if text.isdigit() else moment
+    if _ISO.fullmatch(text):  # The usual case, at a fiftieth of dateutil's cost.
+        return datetime.fromisoformat(text)
     default = _NO_DATE - _END_OF_DAY if ":" in text else _NO_DATE
     with warnings.catch_warnings(action="error", category=parser.UnknownTimezoneWarning):
         moment = parser.parse(text, dayfirst=day_first, default=default, tzinfos=_ZONES)
-    if moment.year == 1:
-        raise ValueError("no year")
+    if not 1970 < moment.year < 9999:
+        raise ValueError("no usable year")
     return moment

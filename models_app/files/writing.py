@@ -3,15 +3,21 @@
 import csv
 import io
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from codecs import BOM_UTF8
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
 from itertools import chain, islice
-from typing import IO, Any
+from pathlib import PurePath
+from typing import IO, Any, TypeVar
+
+from pydantic_core import from_json, to_json
 
 from models_app.files.cells import Typed, guard, unguard
 from models_app.files.numbers import number_text
+from models_app.files.source import Source
+from models_app.files.table import Table
 
-BOM = "\ufeff"
+T = TypeVar("T")
 MAX_SHEET_ROWS = 1_048_576
 _NEGATIVE_NUMBER = re.compile(r"-\d[\d.,]*")
 
@@ -25,13 +31,18 @@ def _copied(cell: str) -> str:
     return guard(cell) if runs else cell
 
 
-_AS_TEXT: dict[type, Any] = {
-    str: lru_cache(maxsize=4096)(guard),
-    float: lru_cache(maxsize=4096)(number_text),
+class Json(str):
+    """A JSON list or object, already written out."""
+
+
+_AS_TEXT: dict[type, Callable[[Any], str]] = {
+    str: guard,
+    float: number_text,
     int: str,
     bool: lambda value: "true" if value else "false",
     type(None): lambda value: "",
     Typed: str,
+    Json: str,
     Copied: _copied,
 }
 
@@ -40,14 +51,41 @@ def copied(cells: Iterable[str]) -> list[str]:
     return [cell if isinstance(cell, Typed) else Copied(cell) for cell in cells]
 
 
+def batches(items: Iterable[T], size: int = 500) -> Iterator[list[T]]:
+    remaining = iter(items)
+    while batch := list(islice(remaining, size)):
+        yield batch
+
+
+def _as_text(column: Sequence[Any]) -> Iterator[str]:
+    """Most columns repeat a few values, so each distinct one is converted once."""
+    return map({value: _AS_TEXT[type(value)](value) for value in set(column)}.__getitem__, column)
+
+
 def csv_chunks(header: Sequence[str], rows: Iterable[Sequence[Any]], delimiter: str = ",") -> Iterator[str]:
-    remaining = chain([header], rows)
-    while batch := list(islice(remaining, 2000)):
+    for batch in batches(chain([header], rows)):
         text = io.StringIO()
-        csv.writer(text, delimiter=delimiter).writerows(
-            [_AS_TEXT[type(value)](value) for value in row] for row in batch
-        )
+        columns = map(_as_text, zip(*batch, strict=True))
+        csv.writer(text, delimiter=delimiter).writerows(zip(*columns, strict=True))
         yield text.getvalue()
+
+
+def json_chunks(
+    head: dict[str, Any], name: str, header: Sequence[str], rows: Iterable[Sequence[Any]]
+) -> Iterator[str]:
+    """One object: `head`, then the rows under `name`."""
+    parse = lru_cache(maxsize=256)(from_json)
+    yield to_json(head | {name: []}).decode().removesuffix("]}")
+    for index, batch in enumerate(batches(rows)):
+        items = [
+            {
+                key: parse(value) if type(value) is Json else value
+                for key, value in zip(header, row, strict=True)
+            }
+            for row in batch
+        ]
+        yield ("," if index else "") + to_json(items).decode()[1:-1]
+    yield "]}\n"
 
 
 def write_workbook(file: IO[bytes], header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
@@ -68,3 +106,20 @@ def write_workbook(file: IO[bytes], header: Sequence[str], rows: Iterable[Sequen
     for row in chain([header], rows):
         sheet.append([cell_for(text) if text else None for text in row])
     book.save(file)
+
+
+def write_table(
+    file: IO[bytes], table: Table, header: Sequence[str], rows: Iterable[Sequence[str]], kind: str
+) -> None:
+    """Writes `table` back as xlsx, tsv or csv. A CSV keeps its delimiter, so the same program can read it."""
+    if kind == "xlsx":
+        write_workbook(file, header, rows)
+        return
+    delimiter = "\t" if kind == "tsv" else table.delimiter or ","
+    if not table.source.is_plain_utf8:  # It came from a spreadsheet, which needs the mark to see UTF-8.
+        file.write(BOM_UTF8)
+    file.writelines(chunk.encode() for chunk in csv_chunks(header, rows, delimiter))
+
+
+def assigned_name(name: str, source: Source) -> str:
+    return f"{PurePath(name.removesuffix('.gz')).stem}-assigned.{'xlsx' if source.is_workbook else 'csv'}"

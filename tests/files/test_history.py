@@ -78,8 +78,9 @@ SAME = {
     "platform totals": CLEAN + "Total: Search,13000,90\nTotal: Discovery,600,5\nTotal: Account,20000,99\n",
     "counted total": CLEAN + "Total of 2 ads,13600,95\n",
     "unlabelled total first": CLEAN.replace("Clicks\n", "Clicks\n,13600,95\n"),
-    "total in another column": "State,Ad,Impr.,Clicks\nOn,Café crème,1200,30\nOn,007,12400,65\nTotal: x, --,1,1",
-    "subtotals": "Ad,Day,Sends,Clicks\nCafé crème,1,1200,30\nCafé crème,Total,1200,30\n007,1,12400,65\n007 Total,,12400,65",
+    "total in another column": "X,Ad,Impr.,Clicks\nx,Café crème,1200,30\nx,007,12400,65\nTotal: x, --,1,1",
+    "subtotals": "Ad,Day,Sends,Clicks\nCafé crème,1,1200,30\nCafé crème,Total,1200,30\n"
+    "007,1,12400,65\n007 Total,,12400,65",
     "footnote": CLEAN + "Source: the ad platform\n",
     "two files joined": CLEAN.replace("007", "Variant,Impressions,Clicks\n007"),
     "workbook": saved(workbook(Notes=[["Read me"]], Data=[["Report"], [], *ROWS, ["Total", 13600, 95]])),

@@ -1,0 +1,60 @@
+from argparse import ArgumentParser
+from pathlib import Path
+from typing import Any
+
+from models_app.errors import Invalid
+from models_app.files.lists import CUSTOMER_ROLES
+from models_app.files.source import Source
+from models_app.files.writing import assigned_name
+from models_app.management.files import FileCommand, extension
+from models_app.selectors.models import get_model
+from models_app.services.campaigns import Assignment
+
+
+class Command(FileCommand):
+    help = (
+        "Scores each customer in a table, and writes it back with offerId and recommendationId. "
+        "The same file "
+        "gets the same answers. Send in waves, and report each before the next: that is when "
+        "the model learns."
+    )
+    kind = "assign"
+    roles = CUSTOMER_ROLES
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("file", help="CSV, TSV or XLSX, also gzipped")
+        parser.add_argument("--model", required=True, metavar="KEY")
+        parser.add_argument(
+            "--output",
+            metavar="FILE",
+            help="a .csv, .tsv or .xlsx file (default: standard output, or with --json a file "
+            "beside the input)",
+        )
+        parser.add_argument("--wave", default="", metavar="NAME", help="makes the same file a new send")
+        parser.add_argument("--dry-run", action="store_true", help="show the shares, and store nothing")
+        super().add_arguments(parser)
+
+    def handle(self, **options: Any) -> None:
+        source, output, dry_run = Source(options["file"]), options["output"], options["dry_run"]
+        if output is None and options["json"]:
+            output = str(source.path.with_name(assigned_name(source.path.name, source)))
+        if output and Path(output).exists() and source.path.samefile(output):
+            raise Invalid(
+                "--output is the list itself, which a second run needs unchanged. Name another file."
+            )
+        with self.progress() as progress:
+            assignment = Assignment(
+                source=source,
+                model=get_model(options["model"]),
+                choices=self.choices(options),
+                wave=options["wave"],
+                dry_run=dry_run,
+                progress=progress,
+            )
+            if dry_run:
+                assignment.rehearse()
+            else:
+                with self.output(output) as file:
+                    assignment.write(file, extension(output))
+        result = assignment.result() | {"output": None if dry_run else output}
+        self.show(result, options["json"], self.stdout if output or dry_run else self.stderr)

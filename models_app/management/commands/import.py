@@ -1,0 +1,40 @@
+from argparse import ArgumentParser
+from typing import Any
+
+from models_app.files.history import history_roles
+from models_app.files.source import Source
+from models_app.management.base import ACTOR
+from models_app.management.files import FileCommand
+from models_app.services.imports import import_file
+
+
+class Command(FileCommand):
+    help = (
+        "Gives a model an opening balance from a table of totals or of impressions, or from a model's JSON."
+    )
+    kind = "import"
+    roles = history_roles(binary=False)
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("file", help="CSV, TSV, XLSX or JSON, also gzipped")
+        parser.add_argument("--model", required=True, metavar="KEY", help="created if it does not exist")
+        modes = parser.add_mutually_exclusive_group()
+        for mode, text in (("add", "add to the opening balance"), ("replace", "replace the opening balance")):
+            modes.add_argument(f"--{mode}", dest="mode", action="store_const", const=mode, help=text)
+        parser.add_argument("--continuous", action="store_true", help="a new model's rewards are amounts")
+        parser.add_argument("--dry-run", action="store_true", help="show what would be stored")
+        super().add_arguments(parser)
+
+    def handle(self, **options: Any) -> None:
+        with self.progress() as progress:
+            result = import_file(
+                source=Source(options["file"]),
+                key=options["model"],
+                actor=ACTOR,
+                choices=self.choices(options),
+                mode=options["mode"],
+                continuous=options["continuous"],
+                dry_run=options["dry_run"],
+                progress=progress,
+            )
+        self.show(result, options["json"])

@@ -1,0 +1,116 @@
+"""What the commands that read or write users' files share."""
+
+import gzip
+import json
+import os
+import sys
+import tempfile
+from argparse import ArgumentParser
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import IO, Any, cast
+
+from rich.console import Console
+from rich.progress import Progress as Bar
+from rich.table import Table
+from rich.text import Text
+
+from models_app.errors import Invalid
+from models_app.files.columns import NO_COLUMN, Role
+from models_app.files.source import Progress
+from models_app.files.summaries import summarise
+from models_app.files.table import DATE_ORDERS, DECIMAL_MARKS, Choices
+from models_app.management.base import KaireonCommand
+
+
+class FileCommand(KaireonCommand):
+    kind: str
+    roles: Sequence[Role] = ()
+
+    def add_arguments(self, parser: ArgumentParser) -> None:
+        parser.add_argument("--json", action="store_true", help="print the result as one JSON object")
+        if not self.roles:
+            return
+        group = parser.add_argument_group("reading the table", f"A column can also be `{NO_COLUMN}`.")
+        for role in self.roles:
+            group.add_argument(f"--{role.name}", dest=role.name, metavar="COLUMN", help=f"{role.meaning}")
+        group.add_argument("--sheet", help="the sheet, if several of a workbook's could be the table")
+        group.add_argument("--decimal", choices=DECIMAL_MARKS, help="the decimal mark, if 1.234 is in doubt")
+        if any(role.name == "time" for role in self.roles):
+            group.add_argument("--dates", choices=DATE_ORDERS, help="the order, if 01/02/2025 is in doubt")
+            group.add_argument("--timezone", help="the zone of times that name none (default: UTC)")
+
+    def choices(self, options: dict[str, Any]) -> Choices:
+        columns = {role.name: options[role.name] for role in self.roles if options.get(role.name)}
+        return Choices(columns, *map(options.get, ("sheet", "decimal", "dates", "timezone")))
+
+    @contextmanager
+    def progress(self) -> Iterator[Progress | None]:
+        if not (sys.stderr.isatty() and self.stderr.isatty()):
+            yield None
+            return
+        with Bar(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+            task = bar.add_task(self.kind.capitalize(), total=None)
+            yield lambda share: bar.update(task, completed=share, total=1)
+
+    def show(self, result: dict[str, Any], as_json: bool, stream: Any = None) -> None:
+        stream = stream or self.stdout
+        if as_json:
+            stream.write(json.dumps(result))
+            return
+        summary = summarise(self.kind, result)
+        console = Console(force_terminal=stream.isatty(), highlight=False)
+        with console.capture() as capture:
+            console.print(_text(summary.headline, "bold"), soft_wrap=True)
+            for line in [*summary.notes, *filter(None, [summary.columns and f"Read {summary.columns}."])]:
+                console.print(_text(line), soft_wrap=True)
+            for listing in summary.listings:
+                table = Table(title=_text(listing.title), title_justify="left", box=None, min_width=30)
+                for index, name in enumerate(listing.header):
+                    table.add_column(
+                        name, justify="right" if index in listing.numeric else "left", overflow="fold"
+                    )
+                for row in listing.rows:
+                    table.add_row(*map(_text, row))
+                console.print("", table, *([f" and {listing.more:,} more"] if listing.more else []))
+            if result.get("output"):
+                console.print("", _text(f"Wrote {result['output']}."), sep="\n", soft_wrap=True)
+            if result.get("dryRun"):
+                console.print("\nThis was a dry run: nothing was stored.")
+        encoding = getattr(stream, "encoding", None) or "utf-8"
+        stream.write(capture.get().encode(encoding, "backslashreplace").decode(encoding), style_func=str)
+
+    @contextmanager
+    def output(self, name: str | None) -> Iterator[IO[bytes]]:
+        """Standard output, or a file that appears only once it is whole. A name ending in .gz is gzipped."""
+        try:
+            if name is None:
+                yield self.stdout.buffer
+                self.stdout.flush()
+            elif Path(name).exists() and not Path(name).is_file():  # such as a pipe
+                with open(name, "wb") as file:
+                    yield file
+            else:
+                with _whole_or_not_at_all(Path(name).resolve()) as file:
+                    yield file
+        except OSError as error:
+            raise Invalid(f"{name or 'The output'} cannot be written: {error.strerror}.") from error
+
+
+@contextmanager
+def _whole_or_not_at_all(path: Path) -> Iterator[IO[bytes]]:
+    with tempfile.TemporaryDirectory(prefix=".kaireon-", dir=path.parent) as folder:
+        part = Path(folder, path.name)
+        with gzip.open(part, "wb", 6) if path.suffix.lower() == ".gz" else part.open("wb") as file:
+            yield cast(IO[bytes], file)
+        os.replace(part, path)
+
+
+def extension(name: str | None) -> str:
+    return Path((name or "").lower().removesuffix(".gz")).suffix.removeprefix(".")
+
+
+def _text(text: str, style: str = "") -> Text:
+    """Neither rich's markup nor a terminal's escape codes."""
+    return Text("".join(c if c.isprintable() else repr(c)[1:-1] for c in text), style)
