@@ -1,27 +1,50 @@
 """The Celery application. Tasks add themselves to its schedule."""
 
+import logging
+from datetime import timedelta
 from typing import Any
 
-from celery import Celery, signals
+from celery import Celery, beat, signals
 from django.conf import settings
 from kombu.transport import filesystem, virtual
 
 #: Long jobs have a queue and a process of their own, so that they never hold up a sweep.
 SWEEPS, JOBS = "kaireon-sweeps", "kaireon-jobs"
+logger = logging.getLogger(__name__)
 
 
 class FolderChannel(filesystem.Channel):
-    def _get(self, queue: str) -> Any:
+    # kombu keeps bindings in files for fanout, which we do not use, and one process can read such a file
+    # while another is still creating it.
+    supports_fanout = False
+    get_table = virtual.Channel.get_table  # type: ignore[assignment]
+
+    def _get(self, queue: str, timeout: float | None = None) -> Any:
         try:
-            return super()._get(queue)  # type: ignore[misc]
+            return super()._get(queue)
         except ValueError:
             # kombu can pick a file up before it is written, which would stop the worker. The message was
             # only a reminder to sweep, and the next one is on its way.
-            raise virtual.Empty from None  # type: ignore[attr-defined]
+            raise virtual.Empty from None
 
 
 class FolderTransport(filesystem.Transport):
     Channel = FolderChannel
+
+
+class Scheduler(beat.Scheduler):
+    """Every sweep is due at the start, and a reminder that cannot be sent is dropped."""
+
+    def setup_schedule(self) -> None:
+        super().setup_schedule()
+        for entry in self.schedule.values():
+            entry.last_run_at = entry.default_now() - timedelta(days=2)
+
+    def apply_entry(self, entry: Any, producer: Any = None) -> None:
+        try:
+            self.apply_async(entry, producer=producer, advance=False)
+        except beat.SchedulingError as error:
+            logger.warning("The broker is unavailable, so sweeps wait: %s", error.__context__)
 
 
 # Celery's Django fix-up would reconnect to the database for every task, so sweeps tend their own connections.
@@ -32,22 +55,21 @@ app.conf.update(
     broker_connection_max_retries=None,
     task_default_queue=SWEEPS,
     task_ignore_result=True,
+    result_expires=None,
     worker_enable_remote_control=False,
     worker_redirect_stdouts=False,
     worker_cancel_long_running_tasks_on_connection_loss=False,
-    beat_scheduler="celery.beat:Scheduler",
     beat_max_loop_interval=1,
 )
 if settings.BROKER_URL is None:
     _folder = settings.DATA_DIR / "queue"
     _folder.mkdir(exist_ok=True)
     app.conf.update(
-        broker_url="filesystem://",
+        broker_url="filesystem://localhost",
         broker_transport=f"{__name__}:FolderTransport",
         broker_transport_options={
             "data_folder_in": str(_folder),
             "data_folder_out": str(_folder),
-            "control_folder": str(_folder / "control"),
             "polling_interval": 0.2,
         },
     )

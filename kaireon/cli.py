@@ -1,8 +1,10 @@
 """The `kaireon` program: Django's management commands, with one-line errors for bad settings."""
 
 import atexit
+import fcntl
 import os
 import shutil
+import signal
 import sys
 import tempfile
 
@@ -23,7 +25,7 @@ Run
 Operate
   create_key     issue an API key
   verify         recount every arm from the ledger
-  copy_database  move all data to another database
+  copy_database  move all data from SQLite to PostgreSQL
 Files
   import         give a model an opening balance
   assign         score each customer in a table
@@ -54,7 +56,10 @@ def main() -> None:
         django.setup()
     except ImproperlyConfigured as error:
         sys.exit(f"kaireon: {error}")
-    execute_from_command_line(["kaireon", *sys.argv[1:]])
+    try:
+        execute_from_command_line(["kaireon", *sys.argv[1:]])
+    except KeyboardInterrupt:
+        sys.exit(128 + signal.SIGINT)
 
 
 def _leave_real_data() -> None:
@@ -67,5 +72,12 @@ def _leave_real_data() -> None:
 def _scratch_folder(purpose: str) -> str:
     """A folder that this process, and none of its children, removes when it ends."""
     folder, owner = tempfile.mkdtemp(prefix=f"kaireon-{purpose}-"), os.getpid()
-    atexit.register(lambda: os.getpid() == owner and shutil.rmtree(folder, ignore_errors=True))
+    # systemd clears old files out of /tmp, except in a locked folder.
+    fcntl.flock(os.open(folder, os.O_RDONLY), fcntl.LOCK_SH)
+
+    @atexit.register
+    def remove() -> None:
+        if os.getpid() == owner:
+            shutil.rmtree(folder, ignore_errors=True)
+
     return folder

@@ -100,7 +100,7 @@ class Outcome(OutcomeFields, total=False):
 
 
 class Client:
-    """`score_timeout` bounds a single score, and `timeout` any other call, in seconds with all its retries."""
+    """`score_timeout` bounds a single score, and `timeout` any other call, in seconds, retries included."""
 
     def __init__(
         self, url: str, key: str, *, score_timeout: float = 1, timeout: float = 15, retries: int = 3
@@ -138,7 +138,7 @@ class Client:
     def respond(
         self, decision: Decision | str | None, outcome: str | None = None, **fields: Unpack[OutcomeFields]
     ) -> Receipt | None:
-        """Reports on a decision or its `recommendation_id`. For a fallback it sends nothing, and gives None."""
+        """Reports on a decision or its `recommendation_id`. A fallback's sends nothing, and gives None."""
         body = _report({"decision": decision, "outcome": outcome, **fields})
         return None if body is None else _read(Receipt, self._call("POST", "respond", body, True))
 

@@ -7,23 +7,42 @@ from urllib.parse import urlsplit
 
 import environ
 from django.core.exceptions import ImproperlyConfigured
+from django.http.request import host_validation_re
 
 BUSY_SECONDS = 10
+POSTGRES = ("postgres", "postgresql")
 
 
 def url(name: str, schemes: tuple[str, ...]) -> str | None:
     value = os.environ.get(name, "").strip()
-    if not value:
-        return None
+    return checked_url(value, name, schemes) if value else None
+
+
+def checked_url(value: str, name: str, schemes: tuple[str, ...]) -> str:
     try:
         parts = urlsplit(value)
-        valid = parts.scheme in schemes and parts.port != 0
+        valid = value.startswith(tuple(f"{scheme}://" for scheme in schemes)) and parts.port != 0
     except ValueError:
         valid = False
     if not valid or (parts.scheme.startswith("http") and not parts.hostname):
         starts = " or ".join(f"{scheme}://" for scheme in schemes)
-        raise ImproperlyConfigured(f"{name} must be a valid URL that starts with {starts}.")
+        hint = " Write any / ? # in its password as %2F %3F %23." if "@" in value else ""
+        raise ImproperlyConfigured(f"{name} must be a valid URL that starts with {starts}.{hint}")
     return value
+
+
+def origin(name: str) -> str | None:
+    """A site's address, written as browsers write it in the Origin header."""
+    value = url(name, ("http", "https"))
+    if value is None:
+        return None
+    parts = urlsplit(value)
+    host = parts.netloc.lower().removesuffix({"http": ":80", "https": ":443"}[parts.scheme])
+    if parts.path.strip("/") or parts.query or parts.fragment or not host_validation_re.fullmatch(host):
+        raise ImproperlyConfigured(
+            f"{name} must be a host's own address, in ASCII and with no path, as in https://kaireon.example.com."
+        )
+    return f"{parts.scheme}://{host}"
 
 
 def seconds(name: str, default: float) -> float:
@@ -36,17 +55,18 @@ def seconds(name: str, default: float) -> float:
     raise ImproperlyConfigured(f"{name} must be a number of seconds from 0.1 to 86400, not {text!r}.")
 
 
-def database(address: str | None, folder: Path) -> dict[str, Any]:
+def database(address: str | None, folder: Path, name: str = "KAIREON_DATABASE_URL") -> dict[str, Any]:
     """Django's settings for a database URL. No URL means SQLite in the data folder."""
-    config = environ.Env.db_url_config(address) if address else {"NAME": str(folder / "kaireon.sqlite3")}
+    default = {"NAME": str(folder / "kaireon.sqlite3")}
+    config: dict[str, Any] = environ.Env.db_url_config(address) if address else default
     if address and address.startswith("postgres"):
         if not config.get("NAME"):
-            raise ImproperlyConfigured("KAIREON_DATABASE_URL must end with the database's name.")
+            raise ImproperlyConfigured(f"{name} must end with the database's name.")
         # A process that froze while it held a model's lock must not stop the others for good.
         limits = f"-c lock_timeout={BUSY_SECONDS}s -c idle_in_transaction_session_timeout=120s"
         config["OPTIONS"] = {"connect_timeout": 3, "options": limits, **config.get("OPTIONS", {})}
     elif config["NAME"] in ("", ":memory:"):
-        raise ImproperlyConfigured("KAIREON_DATABASE_URL must name a file, as in sqlite:////srv/kaireon.db.")
+        raise ImproperlyConfigured(f"{name} must name a file, as in sqlite:////srv/kaireon.db.")
     else:
         config["ENGINE"] = "kaireon.sqlite"
         config["OPTIONS"] = {

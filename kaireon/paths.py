@@ -2,6 +2,7 @@
 
 import os
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 
 from django.core.exceptions import ImproperlyConfigured
@@ -14,27 +15,27 @@ TEMPLATES = PACKAGE / "templates" if (PACKAGE / "templates").is_dir() else PACKA
 
 
 def data_dir() -> Path:
-    """The data folder, made on first use and readable by its owner alone."""
-    folder = Path(os.environ.get("KAIREON_DATA_DIR") or user_data_path("kaireon")).expanduser().resolve()
+    folder = os.environ.get("KAIREON_DATA_DIR") or user_data_path("kaireon")
+    return Path(os.path.expanduser(folder)).resolve()
+
+
+def prepare(folder: Path) -> str:
+    """Makes the data folder, readable by its owner alone, and gives the secret that is kept in it."""
+    path = folder / "secret_key"
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
+        # Making the draft also shows that the folder is writable.
+        with tempfile.NamedTemporaryFile("w", dir=folder) as draft:
+            if not path.exists():
+                draft.write(get_random_secret_key())
+                draft.flush()
+                os.fsync(draft.fileno())
+                # A link appears whole or not at all, so two first starts agree on one secret.
+                with suppress(FileExistsError):
+                    os.link(draft.name, path)
+        secret = path.read_text().strip()
     except OSError as error:
         raise ImproperlyConfigured(f"KAIREON_DATA_DIR: cannot use {folder}: {error.strerror}.") from error
-    if not os.access(folder, os.W_OK):
-        raise ImproperlyConfigured(f"KAIREON_DATA_DIR: {folder} is not writable by this user.")
-    return folder
-
-
-def secret_key(folder: Path) -> str:
-    path = folder / "secret_key"
-    if not path.exists():
-        # A link appears whole or not at all, so two first starts agree on one secret.
-        with tempfile.NamedTemporaryFile("w", dir=folder) as draft:
-            draft.write(get_random_secret_key())
-            draft.flush()
-            os.fsync(draft.fileno())
-            try:
-                os.link(draft.name, path)
-            except FileExistsError:
-                return path.read_text()
-    return path.read_text()
+    if not secret:
+        raise ImproperlyConfigured(f"KAIREON_DATA_DIR: {path} is empty. Delete it to get a new secret.")
+    return secret

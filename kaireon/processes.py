@@ -1,39 +1,67 @@
 """The processes of `serve` and `worker`."""
 
+import copy
 import os
+import signal
 import socket
 import sys
+import time
+import warnings
 from collections.abc import Callable
 from functools import partial
 from typing import Any
 
+from celery import beat
+from celery.apps.worker import Worker
+from celery.exceptions import SecurityWarning
+from celery.worker import state
 from django.conf import settings
 
-from kaireon.celery import JOBS, SWEEPS, app
+from kaireon.celery import JOBS, SWEEPS, Scheduler, app
 from kaireon.supervisor import GRACE_SECONDS, end_with_parent
+
+#: How long a stop waits for running sweeps and jobs. Any of them is safe to cut off, and runs again.
+WORK_GRACE_SECONDS = 3
+
+
+class _Worker(Worker):
+    def install_platform_tweaks(self, worker: Any) -> None:
+        """Celery's own handlers print to the terminal, and wait for a job however long it takes."""
+        signal.signal(signal.SIGTERM, _finish)
+
+
+def _finish(*_: Any) -> None:
+    # This holds the thread that takes messages, so nothing new starts.
+    deadline = time.monotonic() + WORK_GRACE_SECONDS
+    while state.active_requests and time.monotonic() < deadline:
+        time.sleep(0.02)
+    os._exit(0)
 
 
 def worker_processes() -> dict[str, Callable[[], None]]:
     app.loader.import_default_modules()
-    return {"sweeps": partial(_work, SWEEPS, 6, 0), "jobs": partial(_work, JOBS, 3, 10), "beat": _beat}
+    return {"sweeps": partial(_work, SWEEPS, 8, 0), "jobs": partial(_work, JOBS, 3, 10), "beat": _beat}
 
 
 def _work(queue: str, threads: int, niceness: int) -> None:
     os.nice(niceness)
+    # Celery's advice against running as root names an option that we do not have. Messages are only JSON.
+    warnings.simplefilter("ignore", SecurityWarning)
     options: dict[str, Any] = {"without_gossip": True, "without_mingle": True, "without_heartbeat": True}
     name = f"{queue}-{os.getpid()}@{socket.gethostname()}"
-    app.Worker(
-        hostname=name, queues=[queue], pool="threads", concurrency=threads, quiet=True, **options
+    _Worker(
+        app=app, hostname=name, queues=[queue], pool="threads", concurrency=threads, quiet=True, **options
     ).start()
 
 
 def _beat() -> None:
-    app.Beat(quiet=True).run()
+    beat.Service(app, scheduler_cls=Scheduler).start()
 
 
 def serve_web(address: str, port: int, workers: int) -> None:
     from granian import Granian
     from granian.constants import HTTPModes, Interfaces
+    from granian.log import LogLevels
 
     server = Granian(
         "kaireon.asgi:application",
@@ -46,15 +74,20 @@ def serve_web(address: str, port: int, workers: int) -> None:
         backlog=4096,
         respawn_failed_workers=True,
         workers_kill_timeout=GRACE_SECONDS - 2,
-        log_dictconfig={**settings.LOGGING, "loggers": {"_granian": {"level": "WARNING"}}},
+        log_level=LogLevels.error,
+        log_dictconfig=copy.deepcopy(settings.LOGGING),
     )
     server.serve(target_loader=_load_application, wrap_loader=False)
 
 
 def _load_application() -> Any:
+    # Until this process serves, it has its parent's handler, which would swallow the signal.
+    signal.signal(signal.SIGTERM, signal.SIG_DFL)
     from kaireon.asgi import application
+    from models_app.services.alerts import start_watchdog
 
     end_with_parent()
+    start_watchdog()
     # Score gives up the interpreter at each query. This bounds its wait to get it back from a busy page.
     sys.setswitchinterval(0.0005)
     return application

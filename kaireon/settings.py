@@ -6,29 +6,27 @@ from importlib.util import find_spec
 from pathlib import Path
 from urllib.parse import urlsplit
 
-from kaireon import __version__, environment, paths
+from django.http.request import split_domain_port
+
+from kaireon import __version__, environment, logs, paths
 
 DATA_DIR = paths.data_dir()
-SECRET_KEY = os.environ.get("KAIREON_SECRET_KEY") or paths.secret_key(DATA_DIR)
 DEBUG = False
 
 DATABASES = {
     "default": environment.database(
-        environment.url("KAIREON_DATABASE_URL", ("postgres", "postgresql", "sqlite")), DATA_DIR
+        environment.url("KAIREON_DATABASE_URL", (*environment.POSTGRES, "sqlite")), DATA_DIR
     )
 }
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
 BROKER_URL = environment.url("KAIREON_BROKER_URL", ("redis", "rediss", "amqp", "amqps"))
 SNAPSHOT_SECONDS = environment.seconds("KAIREON_SNAPSHOT_SECONDS", 60)
 ALERT_WEBHOOK_URL = environment.url("KAIREON_ALERT_WEBHOOK_URL", ("http", "https"))
-PUBLIC_URL = environment.url("KAIREON_PUBLIC_URL", ("http", "https"))
+PUBLIC_URL = environment.origin("KAIREON_PUBLIC_URL")
 
-# Nothing builds a link from the Host header, so any host is safe until the public one is known.
-ALLOWED_HOSTS = ["*"]
-if PUBLIC_URL:
-    _public = urlsplit(PUBLIC_URL)
-    ALLOWED_HOSTS = [str(_public.hostname), "localhost", "127.0.0.1", "[::1]"]
-    CSRF_TRUSTED_ORIGINS = [f"{_public.scheme}://{_public.netloc}"]
+# Nothing is created until every variable has been found good.
+_generated_secret = paths.prepare(DATA_DIR)
+SECRET_KEY = os.environ.get("KAIREON_SECRET_KEY") or _generated_secret
 
 INSTALLED_APPS = [
     "models_app",
@@ -77,8 +75,8 @@ USE_I18N = False
 
 STATIC_URL = "/static/"
 _plotly = find_spec("plotly")
-assert _plotly and _plotly.origin
-STATICFILES_DIRS = [("plotly", Path(_plotly.origin).parent / "package_data")]
+assert _plotly
+STATICFILES_DIRS = [("plotly", Path(str(_plotly.origin)).parent / "package_data")]
 WHITENOISE_USE_FINDERS = True
 
 AUTH_USER_MODEL = "models_app.User"
@@ -89,13 +87,30 @@ AUTH_PASSWORD_VALIDATORS = [
 ]
 LOGIN_URL = LOGOUT_REDIRECT_URL = "/accounts/login/"
 LOGIN_REDIRECT_URL = "/"
-AXES_FAILURE_LIMIT = 5
+LOGIN_FAILURES = 5
+AXES_FAILURE_LIMIT: int | str = LOGIN_FAILURES
 AXES_COOLOFF_TIME = timedelta(minutes=15)
 AXES_LOCKOUT_PARAMETERS = [["username", "ip_address"]]
 AXES_RESET_ON_SUCCESS = True
 AXES_LOCKOUT_TEMPLATE = "registration/locked_out.html"
 # Browsers share cookies between ports, so Django's usual names would clash with other local sites.
 SESSION_COOKIE_NAME = "kaireon_session"
+
+# Nothing builds a link from the Host header, so any host is safe until the public one is known.
+ALLOWED_HOSTS = ["*"]
+if PUBLIC_URL:
+    ALLOWED_HOSTS = [split_domain_port(urlsplit(PUBLIC_URL).netloc)[0]]
+    CSRF_TRUSTED_ORIGINS = [PUBLIC_URL]
+    MIDDLEWARE.insert(0, "kaireon.proxy.as_public")
+    AXES_FAILURE_LIMIT = "kaireon.proxy.failure_limit"
+if PUBLIC_URL and PUBLIC_URL.startswith("https:"):
+    SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = True
+    SECURE_HSTS_SECONDS = 30 * 86400
+    SILENCED_SYSTEM_CHECKS = [
+        "security.W008",  # only the proxy knows that a request was plain HTTP, so it does the redirect
+        "security.W005",  # HSTS for subdomains, and
+        "security.W021",  # preloading it, are for the domain's owner to choose
+    ]
 
 REST_FRAMEWORK = {
     "DEFAULT_AUTHENTICATION_CLASSES": [
@@ -120,10 +135,4 @@ SPECTACULAR_SETTINGS = {
     "POSTPROCESSING_HOOKS": ["models_app.api.openapi.add_components"],
 }
 
-LOGGING = {
-    "version": 1,
-    "disable_existing_loggers": False,
-    "handlers": {"stderr": {"class": "logging.StreamHandler"}},
-    "root": {"handlers": ["stderr"], "level": "WARNING"},
-    "loggers": {"django": {"handlers": [], "level": "ERROR"}},
-}
+LOGGING = logs.CONFIG

@@ -14,15 +14,19 @@ from multiprocessing.process import BaseProcess
 import django
 from django.db import connections
 
+from kaireon.logs import log_uncaught
+
 GRACE_SECONDS = 15
+_STOPS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 logger = logging.getLogger(__name__)
 
 
 def supervise(targets: Mapping[str, Callable[[], None]], announce: Callable[[], bool] = lambda: True) -> None:
-    """Returns after SIGINT or SIGTERM. `announce` is called until it returns True."""
+    """Returns after SIGINT, SIGTERM or SIGHUP. `announce` is called until it returns True."""
     stopping: list[int] = []
-    for signum in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(signum, lambda received, _: stopping.append(received))
+    for signum in _STOPS:
+        if signum != signal.SIGHUP or signal.getsignal(signum) != signal.SIG_IGN:  # as under nohup
+            signal.signal(signum, lambda received, _: stopping.append(received))
     # Forked children share the memory of what is loaded by now, as long as the collector leaves it alone.
     multiprocessing.set_start_method("fork" if sys.platform == "linux" else "spawn", force=True)
     connections.close_all()
@@ -52,7 +56,7 @@ def end_with_parent() -> None:
 
     def watch() -> None:
         while os.getppid() == parent.pid:
-            time.sleep(0.5)
+            time.sleep(0.2)
         os.kill(os.getpid(), signal.SIGTERM)
         time.sleep(GRACE_SECONDS)
         os._exit(1)
@@ -63,16 +67,28 @@ def end_with_parent() -> None:
 def _start(name: str, target: Callable[[], None]) -> BaseProcess:
     sys.stdout.flush()
     child = multiprocessing.Process(target=_run, args=(target,), name=name)
-    child.start()
+    # A signal must wait until the child has put this process's handlers aside.
+    signal.pthread_sigmask(signal.SIG_BLOCK, _STOPS)
+    try:
+        child.start()
+    finally:
+        signal.pthread_sigmask(signal.SIG_UNBLOCK, _STOPS)
     return child
 
 
 def _run(target: Callable[[], None]) -> None:
-    for signum in (signal.SIGINT, signal.SIGTERM):
-        signal.signal(signum, signal.SIG_DFL)
+    # A terminal signals every process. The first one answers for all, with SIGTERM.
+    for signum in _STOPS:
+        signal.signal(signum, signal.SIG_DFL if signum == signal.SIGTERM else signal.SIG_IGN)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, _STOPS)
     django.setup()
+    log_uncaught()
     end_with_parent()
-    target()
+    try:
+        target()
+    except Exception:
+        logger.exception("The %s process failed.", multiprocessing.current_process().name)
+        sys.exit(1)
 
 
 def _stop(children: list[BaseProcess]) -> None:

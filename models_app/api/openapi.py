@@ -44,7 +44,7 @@ def without_trailing_slashes(endpoints: list[Any]) -> list[Any]:
     return [(path.rstrip("/"), *rest) for path, *rest in endpoints if path.startswith("/api/v1/")]
 
 
-def add_components(result: dict[str, Any], **_: Any) -> dict[str, Any]:
+def add_components(result: dict[str, Any], **_unused: Any) -> dict[str, Any]:
     _, schemas = TypeAdapter.json_schemas(
         [(name, "validation", TypeAdapter(kind)) for name, kind in _components.items()],
         ref_template=_REFERENCE,

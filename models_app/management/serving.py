@@ -5,7 +5,7 @@ import socket
 from argparse import ArgumentTypeError
 from collections.abc import Callable, Mapping
 from functools import partial
-from http.client import HTTPConnection
+from http.client import HTTPConnection, HTTPException
 from importlib import import_module
 
 from django.core.management.base import CommandError
@@ -30,6 +30,8 @@ def free_address(host: str, port: int) -> str:
     try:
         family, _, _, _, address = min(socket.getaddrinfo(host, port, type=socket.SOCK_STREAM))
         socket.create_server(address, family=family).close()
+    except UnicodeError:
+        raise CommandError("--host must be a host's name or an IP address.") from None
     except OSError as error:
         cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
         raise CommandError(
@@ -55,7 +57,7 @@ def run_service(
         try:
             probe.request("GET", "/healthz")
             probe.getresponse()
-        except OSError:
+        except (OSError, HTTPException):
             return False
         finally:
             probe.close()

@@ -35,7 +35,9 @@ def sweep(
                     note_sweep(name)
                     noted = time.monotonic()
             except (OperationalError, InterfaceError) as error:
-                logger.warning("The sweep %s will try again: %s", name, str(error).partition("\n")[0])
+                logger.warning("The sweep %s will try again: %s", name, error)
+            except Exception:
+                logger.exception("The sweep %s failed.", name)
             finally:
                 places.release()
 

@@ -18,16 +18,22 @@ class Command(KaireonCommand):
         parser.add_argument("--workers", type=whole_number(1, 256), default=1, help="web processes (1)")
         parser.add_argument("--no-worker", action="store_true", help="leave the sweeps to `kaireon worker`")
 
+    def check_first(self, **options: Any) -> None:
+        self.address = free_address(options["host"], options["port"])
+
     def handle(self, *, host: str, port: int, workers: int, no_worker: bool, **_: Any) -> None:
-        address = free_address(host, port)
         if password := first_password():
-            shown = "that in KAIREON_ADMIN_PASSWORD" if os.environ.get("KAIREON_ADMIN_PASSWORD") else password
-            self.stdout.write(f"Created the user admin. This is shown once.\n  Password: {shown}")
-        url = settings.PUBLIC_URL or f"http://{f'[{host}]' if ':' in host else host}:{port}/"
+            if os.environ.get("KAIREON_ADMIN_PASSWORD"):
+                self.stdout.write("Created the user admin, with the password in KAIREON_ADMIN_PASSWORD.")
+            else:
+                self.stdout.write(f"Created the user admin. This is shown once.\n  Password: {password}")
+        url = f"http://{f'[{host}]' if ':' in host else host}:{port}/"
+        public = f", behind {settings.PUBLIC_URL}" if settings.PUBLIC_URL else ""
         run_service(
-            address=address,
+            address=self.address,
             port=port,
             workers=workers,
             others={} if no_worker else worker_processes(),
-            banner=f"Kaireon is running at {url} with its data folder at {settings.DATA_DIR}. Ctrl-C stops it.",
+            banner=f"Kaireon is running at {url}{public}\n"
+            f"  Data folder: {settings.DATA_DIR}\nCtrl-C stops it.",
         )

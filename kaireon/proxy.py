@@ -1,0 +1,84 @@
+"""Life behind a proxy. With KAIREON_PUBLIC_URL set, a request is taken to have come through that address."""
+
+from collections.abc import Callable
+from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
+from typing import Any
+from urllib.parse import urlsplit
+
+from axes.helpers import get_client_username
+from axes.models import AccessAttempt, AccessLog
+from django.conf import settings
+from django.db.models import Sum
+from django.http import HttpRequest, HttpResponse
+from django.http.request import split_domain_port
+from django.utils import timezone
+
+#: Wrong passwords for one user, from all addresses together, after which no new address may try.
+FAILURES_FROM_ANYWHERE = 20
+_FOR_PROGRAMS = ("/api/v1/", "/healthz", "/metrics")
+_SHARED_SPACE = ip_network("100.64.0.0/10")
+
+View = Callable[[HttpRequest], HttpResponse]
+
+
+def as_public(get_response: View) -> View:
+    """Middleware. The scheme comes from the setting and not from a header, so no proxy can cause a loop."""
+    public = urlsplit(str(settings.PUBLIC_URL))
+
+    def middleware(request: HttpRequest) -> HttpResponse:
+        request.META["wsgi.url_scheme"] = public.scheme
+        request.META["REMOTE_ADDR"] = _client_address(request.META)
+        if request.path.startswith(_FOR_PROGRAMS) or _is_internal(request.META.get("HTTP_HOST", "")):
+            request.META["HTTP_HOST"] = public.netloc
+        return get_response(request)
+
+    return middleware
+
+
+def failure_limit(request: HttpRequest, credentials: dict[str, Any] | None) -> int:
+    """How many wrong passwords django-axes allows this user from this address.
+
+    A proxy that does not write X-Forwarded-For lets visitors claim a new address for each guess, so there is
+    a limit for all addresses too. One that the user has logged in from before is spared it.
+    """
+    username = get_client_username(request, credentials)
+    since = timezone.now() - settings.AXES_COOLOFF_TIME
+    recent = AccessAttempt.objects.filter(username=username, attempt_time__gte=since)
+    if recent.aggregate(all=Sum("failures_since_start", default=0))["all"] >= FAILURES_FROM_ANYWHERE:
+        known = AccessLog.objects.filter(username=username, ip_address=request.META["REMOTE_ADDR"])
+        if not known.exists():
+            return 0
+    return int(settings.LOGIN_FAILURES)
+
+
+def _is_internal(host: str) -> bool:
+    """Whether a Host is one that a proxy calls its upstream by, and that no outside site can have."""
+    domain = split_domain_port(host)[0]
+    return "." not in domain or _address(domain.strip("[]")) is not None
+
+
+def _client_address(meta: dict[str, Any]) -> str:
+    """The last entry of X-Forwarded-For is the one that our proxy wrote. The others are the visitor's."""
+    address = _address(meta.get("REMOTE_ADDR", ""))
+    if address is None or address.is_private or address in _SHARED_SPACE:
+        address = _address(_forwarded_for(meta).rpartition(",")[2].strip()) or address
+    if isinstance(address, IPv6Address):
+        # One subscriber has a whole /64.
+        address = IPv6Address(int(address) >> 64 << 64)
+    return str(address or "")
+
+
+def _forwarded_for(meta: dict[str, Any]) -> str:
+    if "asgi.scope" not in meta:
+        return str(meta.get("HTTP_X_FORWARDED_FOR", ""))
+    # META would add a visitor's X_Forwarded_For, which proxies pass on, after the proxy's own header.
+    values = (value for name, value in meta["asgi.scope"]["headers"] if name == b"x-forwarded-for")
+    return b",".join(values).decode("latin-1")
+
+
+def _address(text: str) -> IPv4Address | IPv6Address | None:
+    try:
+        address = ip_address(text)
+    except ValueError:
+        return None
+    return getattr(address, "ipv4_mapped", None) or address

@@ -1,0 +1,1 @@
+"""What instances that share only the database must agree on."""
