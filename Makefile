@@ -1,0 +1,63 @@
+# Each target makes the environment that it needs. Options: PYTHON=python3.13, ARGS="...".
+PYTHON ?= python3
+BIN := .venv/bin
+PIP := -m pip install --quiet --disable-pip-version-check
+
+.PHONY: help demo test lint format bench pins
+
+help:
+	@echo "make demo     run Kaireon with example models and simulated traffic"
+	@echo "make test     run the tests; they need no service"
+	@echo "make lint     check style, types, imports and migrations"
+	@echo "make format   format the code"
+	@echo "make bench    measure score and respond against MABWiser behind FastAPI"
+	@echo "make pins     write requirements*.txt again from pyproject.toml"
+
+demo: .venv/.installed
+	@exec $(BIN)/kaireon demo $(ARGS)
+
+test: .venv/.installed
+	$(BIN)/python -m pytest --numprocesses auto --maxprocesses 4 --dist loadfile $(ARGS)
+
+lint: .venv/.installed-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+	$(BIN)/python -m django makemigrations --check --dry-run --settings tests.settings
+
+format: .venv/.installed-lint
+	$(BIN)/ruff check --fix-only .
+	$(BIN)/ruff format .
+
+bench: .venv/.installed .venv-bench/.installed
+	$(BIN)/python benchmarks/speed.py --peer-python .venv-bench/bin/python $(ARGS)
+
+# Keeps the versions that are pinned already. ARGS=--upgrade moves them.
+COMPILE = $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --custom-compile-command "make pins" $(ARGS)
+pins: .venv/.installed-lint
+	$(COMPILE) pyproject.toml --extra test -o requirements.txt
+	$(COMPILE) --group lint -c requirements.txt -o requirements-lint.txt
+	$(COMPILE) --group bench -o requirements-bench.txt
+
+# Pip comes last in a new environment, so one that was left half made is made again.
+%/bin/pip:
+	@$(PYTHON) -c 'import sys; sys.version_info >= (3, 11) or sys.exit("Kaireon needs Python 3.11 or newer: make PYTHON=python3.11")'
+	$(PYTHON) -m venv $*
+	@echo "*" > $*/.gitignore
+
+.venv/.installed: requirements.txt pyproject.toml | .venv/bin/pip
+	@echo "Installing requirements.txt into .venv. This takes about a minute."
+	@$(BIN)/python $(PIP) -r requirements.txt
+	@$(BIN)/python $(PIP) --no-deps -e .
+	@touch $@
+
+.venv/.installed-lint: requirements-lint.txt .venv/.installed
+	$(BIN)/python $(PIP) -r requirements-lint.txt
+	@touch $@
+
+.venv-bench/.installed: requirements-bench.txt | .venv-bench/bin/pip
+	.venv-bench/bin/python $(PIP) -r requirements-bench.txt
+	@touch $@
+
+.PRECIOUS: %/bin/pip
