@@ -97,7 +97,9 @@ class OutcomeList:
             lack = "No column looks like the recommendation id or the customer"
             raise missing_column(lack, table.header, "--recommendation or --customer")
         if not outcome and "outcome-column" not in found and "reward" not in found:
-            raise Invalid("The table does not say what these customers did. Name it, as in --outcome click.")
+            raise Invalid(
+                "The table does not say what these customers did. Set --outcome, to click for example."
+            )
         self.table, self.binary, self.known = table, binary, known
         self._rewards, self._times = table.numbers("reward"), table.times("time")
         heading = plain_name(table.header[found["reward"]]) if "reward" in found else ""

@@ -31,6 +31,7 @@ class Summary:
     listings: list[Listing] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     columns: str = ""
+    doubtful: bool = False
 
 
 def _listing(
@@ -45,7 +46,9 @@ def _number(value: float) -> str:
 
 def _import(result: Result) -> Summary:
     arms, model = result["arms"], result["model"]
-    held = f"{sum(arm['pulls'] for arm in arms.values()):,} pulls of {len(arms):,} offers"
+    held = (
+        f"{sum(arm['pulls'] for arm in arms.values()):,} pulls of {len(arms):,} offer{'s' * (len(arms) != 1)}"
+    )
     done, planned = {
         "created": (f"Created {model} with {held}.", f"This will create {model} with {held}."),
         "added": (f"Added {held} to {model}.", f"This will add {held} to {model}."),
@@ -117,7 +120,7 @@ def _evaluate(result: Result) -> Summary:
         headline = f"{result['policy']} would have earned about {result['snips']:.4g} a decision."
     rows.append(["Effective sample size", f"{result['effectiveSampleSize']:,.0f}"])
     listing = _listing(f"Policy {result['policy']}", ["Figure", "Value"], rows, numeric=(1,))
-    return Summary(headline, [listing], list(result["warnings"]))
+    return Summary(headline, [listing], list(result["warnings"]), doubtful=not result["reliable"])
 
 
 _KINDS: dict[str, Callable[[Result], Summary]] = {

@@ -2,19 +2,19 @@
 
 import csv
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
-from contextlib import closing, suppress
+from contextlib import suppress
 from dataclasses import dataclass, field
 from itertools import islice
 from typing import Any, NamedTuple, TypeVar
 from zoneinfo import ZoneInfo
 
 from models_app.errors import Invalid
-from models_app.files import workbook
 from models_app.files.cells import DASHES, quoted, tidy, unguard
 from models_app.files.columns import Role
 from models_app.files.numbers import Numbers
 from models_app.files.source import Progress, Source, undecodable, unreadable
 from models_app.files.times import Times
+from models_app.files.workbook import Workbook
 
 DELIMITERS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
 DECIMAL_MARKS = {"point": ".", "comma": ","}
@@ -53,7 +53,9 @@ class Table:
         self, source: Source, roles: Sequence[Role], choices: Choices, progress: Progress | None = None
     ) -> None:
         self.source, self.roles, self.choices, self.progress = source, roles, choices, progress
-        self.sheets = workbook.sheet_sizes(source) if source.is_workbook else {}
+        self._book = Workbook(source) if source.is_workbook else None
+        self.sheets = self._book.sheets if self._book else {}
+        self.size = self._book.size if self._book else source.size
         self.skipped: list[dict[str, Any]] = []
         self.skipped_count = 0
         self.notes: list[str] = []
@@ -90,9 +92,8 @@ class Table:
     def _head(self, part: str) -> list[tuple[int, Row]]:
         """The first rows that hold anything, read leniently: the delimiter may be the wrong one."""
         head = []
-        if self.sheets:
-            with closing(workbook.sheet_rows(self.source, part)) as rows:
-                head = list(islice(rows, HEADER_WITHIN))
+        if self._book:
+            head = list(islice(self._book.rows(part), HEADER_WITHIN))
         else:
             with self.source.text() as text, suppress(csv.Error, UnicodeError):
                 reader = csv.reader(text, delimiter=part, skipinitialspace=True)
@@ -144,7 +145,8 @@ class Table:
                 raise undecodable() from error
 
     def _sheet_rows(self, progress: Progress | None) -> Rows:
-        for number, cells in workbook.sheet_rows(self.source, self._part):
+        assert self._book
+        for number, cells in self._book.rows(self._part):
             if number > self._header_number:
                 yield number, cells[: len(self.header)]
             if progress and not number % (_PROGRESS_ROWS // 10):

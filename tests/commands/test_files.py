@@ -231,7 +231,7 @@ class TestCampaign:
         assert (result["recorded"], result["duplicate"]) == (9, 1)
         with pytest.raises(CommandError, match="Row 11"):
             run("respond", "email,clicked\n" + "c0,1\n" * 9 + "c1,maybe\n")
-        with pytest.raises(CommandError, match="--outcome click"):
+        with pytest.raises(CommandError, match="Set --outcome"):
             run("respond", listing(0))
         assert not Outcome.objects.exists()
 

@@ -1,3 +1,12 @@
-from django.urls import URLPattern
+from django.urls import path, re_path
 
-urlpatterns: list[URLPattern] = []
+from models_app.web.files import runs, views
+
+urlpatterns = [
+    path("", views.index, name="files"),
+    path("export/", views.export, name="files-export"),
+    re_path(r"^(?P<kind>import|assign|respond|evaluate)/$", views.upload, name="files-upload"),
+    path("uploads/<uuid:job_id>/", runs.preview, name="files-preview"),
+    path("runs/<uuid:job_id>/", runs.result, name="files-result"),
+    path("runs/<uuid:job_id>/download/", runs.download, name="files-download"),
+]

@@ -1,0 +1,110 @@
+"""An upload's preview, and the progress and result of a run on it."""
+
+from itertools import islice
+from typing import Any
+from uuid import UUID
+
+from django.http import HttpRequest, HttpResponse, StreamingHttpResponse
+from django.shortcuts import redirect, render
+from django.urls import reverse
+from django.utils.http import urlencode
+
+from models_app.errors import KaireonError, NotFound
+from models_app.files.source import Source
+from models_app.files.summaries import Summary, summarise
+from models_app.files.table import Choices, Table
+from models_app.models import Job
+from models_app.services import file_jobs
+from models_app.services.jobs import read_file
+from models_app.web.access import actor, page, require
+from models_app.web.files.forms import LABELS, ReadingForm, in_page_words
+from models_app.web.files.kinds import KINDS, Kind
+from models_app.web.files.views import attachment
+from models_app.web.jobs import own_job
+
+#: A file up to this size is tried in full for its preview. A larger one would hold up the page.
+REHEARSED_BYTES = 256 * 1024
+_SAMPLE_ROWS = 5
+
+
+def _own(request: HttpRequest, job_id: UUID, *, is_run: bool) -> tuple[Job, Kind]:
+    job = own_job(request, job_id)
+    kind = KINDS.get(job.arguments.get("kind"))
+    if kind is None or ("upload" in job.arguments) != is_run:
+        raise NotFound("unknown_job", "That job belongs to another page.")
+    require(request, kind.ability)
+    return job, kind
+
+
+def _summary(kind: Kind, result: dict[str, Any]) -> Summary:
+    summary = summarise(kind.name, result)
+    summary.notes = [in_page_words(note) for note in summary.notes]
+    return summary
+
+
+@page("read")
+def preview(request: HttpRequest, job_id: UUID) -> HttpResponse:
+    upload, kind = _own(request, job_id, is_run=False)
+    form = ReadingForm(request.POST or request.GET, upload.arguments)
+    context: dict[str, Any] = {"kind": kind, "upload": upload, "form": form}
+    action = request.POST.get("action")
+    try:
+        with file_jobs.uploaded(upload) as source:
+            size = (
+                source.size
+                if source.is_json and kind.name == "import"
+                else _show_table(source, form, context)
+            )
+            if form.is_valid() and size <= REHEARSED_BYTES:
+                context["summary"] = _summary(kind, file_jobs.run(source, form.options(), actor=upload.actor))
+    except KaireonError as error:
+        context["refusal"] = in_page_words(error.message)
+    if action in ("check", "confirm") and form.is_valid() and "refusal" not in context:
+        job = file_jobs.start(
+            actor=actor(request), options=form.options(), upload=upload, dry_run=action == "check"
+        )
+        return redirect("files-result", job.pk)
+    return render(request, "files/preview.html", context)
+
+
+def _show_table(source: Source, form: ReadingForm, context: dict[str, Any]) -> int:
+    """Gives the form the table's columns, and the page its first rows. Returns its size, unpacked."""
+    roles = file_jobs.roles_of(form.options())
+    # The header depends on the chosen sheet and columns, and their fields depend on the header.
+    columns = {role.name: form.data[role.name] for role in roles if form.data.get(role.name)}
+    table = Table(source, roles, Choices(columns, form.data.get("sheet") or None))
+    form.add_table(table)
+    try:
+        table.find_columns()
+    finally:  # The rows help most when the columns are in doubt.
+        found = {index: LABELS[role].removesuffix(" column") for role, index in table.columns.items()}
+        context["header"] = [(name, found.get(index)) for index, name in enumerate(table.header)]
+        context["rows"] = [cells[: len(table.header)] for _, cells in islice(table.rows(), _SAMPLE_ROWS)]
+    return table.size
+
+
+@page("read")
+def result(request: HttpRequest, job_id: UUID) -> HttpResponse:
+    job, kind = _own(request, job_id, is_run=True)
+    job.error = in_page_words(job.error)
+    options = job.arguments
+    context: dict[str, Any] = {"kind": kind, "job": job}
+    if job.state == Job.State.DONE:
+        context["summary"] = _summary(kind, job.result or {})
+    if options["upload"] and (options["dryRun"] or job.state == Job.State.FAILED):
+        told = {
+            name: value
+            for name, value in (options | options["columns"]).items()
+            if name != "columns" and value
+        }
+        context["back"] = f"{reverse('files-preview', args=[options['upload']])}?{urlencode(told)}"
+    return render(request, "files/result.html", context)
+
+
+@page("read")
+def download(request: HttpRequest, job_id: UUID) -> StreamingHttpResponse:
+    job, _ = _own(request, job_id, is_run=True)
+    name = (job.result or {}).get("download")
+    if not name:
+        raise NotFound("unknown_job", "That job has no file to download.")
+    return attachment(name, read_file(job, file_jobs.OUTPUT))

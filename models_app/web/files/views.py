@@ -1,0 +1,91 @@
+"""The Files page, the uploads that start from it, and exports."""
+
+from collections.abc import Iterable
+from itertools import chain
+
+from django.http import HttpRequest, HttpResponse, StreamingHttpResponse
+from django.http.response import HttpResponseBase
+from django.shortcuts import redirect, render
+from django.utils.http import content_disposition_header
+from django.views.decorators.csrf import csrf_exempt, csrf_protect
+
+from models_app.files.source import BLOCK, MAX_UPLOAD_BYTES
+from models_app.models import Job
+from models_app.selectors import exports
+from models_app.selectors.models import get_model
+from models_app.services.file_jobs import start, store_upload
+from models_app.web.access import actor, can, page, require
+from models_app.web.files.forms import TOO_LARGE, EvaluateForm, ExportForm, ImportForm, UploadForm
+from models_app.web.files.kinds import KINDS, Kind
+
+_FORMS: dict[str, type[UploadForm]] = {"import": ImportForm, "evaluate": EvaluateForm}
+_CONTENT_TYPES = {
+    "csv": "text/csv; charset=utf-8",
+    "json": "application/json",
+    "xlsx": "application/vnd.openxmlformats-officedocument.spreadsheetml.sheet",
+}
+
+
+@page("read")
+def index(request: HttpRequest) -> HttpResponse:
+    model = request.GET.get("model", "")
+    runs = Job.objects.filter(actor=actor(request), arguments__has_key="upload").defer("result")
+    context = {
+        "kinds": [(kind, can(request, kind.ability)) for kind in KINDS.values()],
+        "model": model,
+        "form": ExportForm(initial={"model": model}),
+        "runs": [(KINDS[job.arguments["kind"]], job) for job in runs.order_by("-created_at")[:20]],
+    }
+    return render(request, "files/index.html", context)
+
+
+# Checking the token reads the whole body, so the login, the role and the size are checked before it.
+@csrf_exempt
+@page("read")
+def upload(request: HttpRequest, kind: str) -> HttpResponseBase:
+    require(request, KINDS[kind].ability)
+    length = request.META.get("CONTENT_LENGTH", "")
+    return _upload(request, KINDS[kind]) if not _is_too_large(length) else _too_large(request, KINDS[kind])
+
+
+def _is_too_large(length: str) -> bool:
+    return str(length).isdecimal() and int(length) > MAX_UPLOAD_BYTES + BLOCK
+
+
+def _too_large(request: HttpRequest, kind: Kind) -> HttpResponse:
+    context = {"kind": kind, "form": _FORMS.get(kind.name, UploadForm)(), "refusal": TOO_LARGE}
+    return render(request, "files/upload.html", context, status=413)
+
+
+@csrf_protect
+def _upload(request: HttpRequest, kind: Kind) -> HttpResponse:
+    data = (request.POST, request.FILES) if request.method == "POST" else ()
+    form = _FORMS.get(kind.name, UploadForm)(*data, initial={"model": request.GET.get("model")})
+    if not form.is_valid():
+        return render(request, "files/upload.html", {"kind": kind, "form": form})
+    options = form.cleaned_data | {"kind": kind.name}
+    file = options.pop("file")
+    if file is None:
+        return redirect("files-result", start(actor=actor(request), options=options).pk)
+    job = store_upload(actor=actor(request), options=options, name=file.name, pieces=file.chunks())
+    return redirect("files-preview", job.pk)
+
+
+@page("read")
+def export(request: HttpRequest) -> HttpResponseBase:
+    form = ExportForm(request.GET)
+    if not form.is_valid():
+        return render(request, "files/index.html", {"form": form}, status=400)
+    model, what = get_model(form.cleaned_data["model"]), form.cleaned_data["what"]
+    format = "json" if what == "model" else form.cleaned_data["format"]
+    mark = ["\ufeff"] if format == "csv" else []  # Without it, Excel does not take a CSV for UTF-8.
+    chunks = chain(mark, exports.export(model, what, format))
+    return attachment(f"{model.key}-{what}.{format}", (chunk.encode() for chunk in chunks))
+
+
+def attachment(name: str, pieces: Iterable[bytes]) -> StreamingHttpResponse:
+    disposition = content_disposition_header(as_attachment=True, filename=name)
+    content_type = _CONTENT_TYPES[name.rpartition(".")[2]]
+    return StreamingHttpResponse(
+        pieces, content_type=content_type, headers={"Content-Disposition": disposition}
+    )

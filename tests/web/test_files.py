@@ -1,0 +1,105 @@
+import json
+
+import pytest
+from django.core.files.uploadedfile import SimpleUploadedFile
+from django.test import Client
+
+from models_app.models import AlgorithmModel, Decision, Job, User
+from models_app.services.jobs import run_next_job
+from tests.logins import logged_in
+
+TOTALS = "Ad,Sends,Clicks,Conversions\n<b>a</b>,100,30,3\nb,100,5,1\n"
+
+
+@pytest.fixture
+def editor(db):
+    return logged_in("editor")
+
+
+def upload(client, kind, text, **fields):
+    file = SimpleUploadedFile("list.csv", text.encode())
+    return client.post(f"/files/{kind}/", {"model": "m", "file": file, **fields})
+
+
+def finish(client, preview, action="confirm", **fields):
+    url = client.post(preview, {"action": action, **fields}).url
+    assert "Waiting for the worker" in client.get(url).text
+    assert run_next_job()
+    return client.get(url)
+
+
+def test_an_import_is_previewed_corrected_and_confirmed(editor, api):
+    preview = upload(editor, "import", TOTALS).url
+    assert "Choose one with “Reward column”" in editor.get(preview).text
+    assert editor.post(preview, {"action": "confirm"}).status_code == 200
+    page = editor.post(preview, {"reward": "Clicks"}).text
+    assert "This will create m with 200 pulls" in page
+    assert "<b>a</b>" not in page
+    assert not AlgorithmModel.objects.exists()
+    assert "Created m" in finish(editor, preview, reward="Conversions").text
+    assert api.counts() == {"<b>a</b>": (100, 3), "b": (100, 1)}
+
+
+def test_a_large_file_is_checked_by_the_worker_and_can_be_retried(editor, api, monkeypatch):
+    monkeypatch.setattr("models_app.web.files.runs.REHEARSED_BYTES", 0)
+    api.create({"b": {"pulls": 1}})
+    preview = upload(editor, "import", TOTALS).url
+    refused = finish(editor, preview, reward="Clicks")
+    assert "Use “Add”" in refused.text
+    assert editor.get(refused.context["back"]).context["form"]["reward"].value() == "Clicks"
+    assert "This will add" in finish(editor, preview, "check", reward="Clicks", mode="add").text
+    assert api.counts() == {"b": (1, 0)}
+
+
+def test_an_exported_model_is_imported_on_the_page(editor, api):
+    api.create({"a": {"pulls": 4, "totalReward": 1}}, key="old", modelType="auto")
+    export = editor.get("/files/export/", {"model": "old", "what": "model", "format": "csv"})
+    assert export["Content-Disposition"] == 'attachment; filename="old-model.json"'
+    finish(editor, upload(editor, "import", export.getvalue().decode()).url)
+    assert (api.get()["modelType"], api.counts()) == ("auto", {"a": (4, 1)})
+
+
+def test_confirming_a_list_twice_assigns_it_once(editor, api):
+    api.create()
+    preview = upload(editor, "assign", "email\nann\nbob\n").url
+    editor.get(preview)
+    assert not Decision.objects.exists()
+    first, second = (finish(editor, preview).request["PATH_INFO"] + "download/" for _ in range(2))
+    assert editor.get(first).getvalue() == editor.get(second).getvalue()
+    assert Decision.objects.count() == 2
+
+
+def test_a_viewer_can_evaluate_and_export_but_change_nothing(api):
+    api.create("a")
+    api.respond(api.score())
+    viewer = logged_in("viewer")
+    for kind in ("import", "assign", "respond"):
+        assert upload(viewer, kind, TOTALS).status_code == 403
+    assert not Job.objects.exists()
+    result = viewer.post("/files/evaluate/", {"model": "m", "offer": "a"}).url
+    run_next_job()
+    assert "cannot be trusted" in viewer.get(result).text
+    log = upload(viewer, "evaluate", "offer,click,propensity\na,1,0.5\nb,0,0.5\n", model="").url
+    assert "0.500000" in finish(viewer, log).text
+    export = viewer.get("/files/export/", {"model": "m", "what": "decisions", "format": "json"})
+    assert len(json.loads(export.getvalue())["decisions"]) == 1
+    assert logged_in("client").get("/files/export/").status_code == 403
+    assert Client().get("/files/export/").status_code == 302
+
+
+def test_an_upload_belongs_to_its_user_while_they_have_the_role(editor):
+    preview = upload(editor, "import", TOTALS).url
+    assert logged_in("admin").get(preview).status_code == 404
+    User.objects.filter(username="editor").update(role="viewer")
+    assert editor.post(preview, {"action": "confirm", "reward": "Clicks"}).status_code == 403
+
+
+def test_an_upload_needs_its_token_and_must_be_within_the_limit(editor):
+    assert editor.post("/files/import/", CONTENT_LENGTH=str(300 * 2**20)).status_code == 413
+    editor.handler.enforce_csrf_checks = True
+    assert upload(editor, "import", TOTALS).status_code == 403
+    assert not Job.objects.exists()
+
+
+def test_a_file_that_is_no_table_says_so(editor):
+    assert "not an XLSX workbook" in editor.get(upload(editor, "import", "PK\x03\x04").url).text
