@@ -1,5 +1,6 @@
-from django.contrib import admin
 from django.urls import include, path
+
+from models_app import admin
 
 urlpatterns = [
     path("", include("models_app.api.urls")),

@@ -97,7 +97,7 @@ class Front:
             return
 
         async def send_if_connected(message: Message) -> None:
-            # a2wsgi stops reading a response once a send fails, which would leave its thread waiting for good.
+            # a2wsgi stops reading a response once a send fails, and its thread would then wait for good.
             with suppress(Exception):
                 await send(message)
 

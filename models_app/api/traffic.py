@@ -56,7 +56,7 @@ class Incoming(NamedTuple):
 
 @dataclass(frozen=True)
 class Route:
-    """`read` turns a request into work, `commit` does any number of those at once, and `reply` answers one."""
+    """`read` turns a request into work, `commit` does any number of those at once, `reply` answers one."""
 
     name: str
     path: str

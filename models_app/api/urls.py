@@ -8,7 +8,7 @@ from models_app.api.views import decisions, insight, models, repairs, service, t
 _MODEL = "algorithm-models/(?P<id>[^/]+)"
 _UNDER_A_MODEL = {
     "arms": models.Arms,
-    "arms/(?P<offerId>[^/].*)": models.OneArm,
+    r"arms/(?P<offerId>[\s\S]+)": models.OneArm,
     "reset-offer": repairs.ResetOfferView,
     "reset-learning": repairs.ResetLearning,
     "restore": repairs.RestoreView,

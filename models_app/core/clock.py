@@ -62,7 +62,7 @@ def optional_iso(moment: datetime | None) -> str | None:
 
 
 def new_ids(first: int, count: int) -> list[str]:
-    """Version 7 UUIDs in hex for consecutive instants: the time, then 60 random bits that nobody can guess."""
+    """Version 7 UUIDs in hex for consecutive instants: the time, then 60 secret random bits."""
     noise = os.urandom(8 * count).hex()
     return [f"{_prefix(first + n)}8{noise[16 * n : 16 * n + 15]}" for n in range(count)]
 

@@ -1,6 +1,6 @@
 """Tables and constraints, by topic."""
 
-from models_app.models import imports, insight
+from models_app.models import imports, insight, secret
 from models_app.models.access import ABILITIES, ApiKey, Role, User
 from models_app.models.bandits import AlgorithmModel, Arm
 from models_app.models.history import AuditEntry, RetractedDecision, Retraction, Snapshot
@@ -11,5 +11,5 @@ from models_app.models.work import Heartbeat, Job, JobChunk
 __all__ = [
     "ABILITIES", "COUNTED", "INCLUDED", "AlgorithmModel", "ApiKey", "Arm", "AuditEntry", "Bounce", "Decision",
     "EligibleSet", "Heartbeat", "Job", "JobChunk", "Outcome", "RetractedDecision", "Retraction", "Role",
-    "ScoreKey", "Snapshot", "StaleSecond", "Tally", "User", "imports", "insight",
+    "ScoreKey", "Snapshot", "StaleSecond", "Tally", "User", "imports", "insight", "secret",
 ]  # fmt: skip

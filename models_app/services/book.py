@@ -21,7 +21,8 @@ _UPSERT = "ON CONFLICT (id) DO UPDATE SET " + ", ".join(f"{name} = excluded.{nam
 # Adding 0.1 and 0.7 and taking them away leaves -3e-17, so sums are held to what the pulls allow.
 _ADD = """
     pulls = pulls + $bigint,
-    total_reward = GREATEST((pulls + $bigint) * $float8, LEAST((pulls + $bigint) * $float8, total_reward + $float8)),
+    total_reward = GREATEST(
+        (pulls + $bigint) * $float8, LEAST((pulls + $bigint) * $float8, total_reward + $float8)),
     total_squares = GREATEST(0, LEAST((pulls + $bigint) * $float8, total_squares + $float8)),
     peak_reward = GREATEST(peak_reward, $float8),
     last_learned_at = COALESCE($bigint, last_learned_at) WHERE id = $bigint"""
@@ -43,6 +44,7 @@ class Book:
     """Changes to decisions in one transaction that holds their models' locks."""
 
     def __init__(self, bandits: Bandits) -> None:
+        self.writes = sql.Writes()
         self._bandits = bandits
         self._open: dict[str, tuple[Entry, float | None]] = {}
         self._changes: dict[tuple[int, int], Change] = defaultdict(Change)
@@ -56,7 +58,7 @@ class Book:
         self._changes[entry.model_id, entry.arm_id].learned_at = now
 
     def save(self) -> dict[int, Change]:
-        """Writes everything, and returns what each arm gained."""
+        """Writes everything, with whatever else is in `writes`, and returns what each arm gained."""
         entries = [entry for entry, _ in self._open.values()]
         for entry, before in self._open.values():
             after = entry.contribution
@@ -66,26 +68,16 @@ class Book:
                 change.reward += new - old
                 change.squares += new * new - old * old
                 change.peak = max(change.peak, abs(new))
-        sql.insert(Decision, _FIXED + _CHANGING, [_columns_of(entry) for entry in entries], _UPSERT)
-        sql.update_each(Arm, _ADD, [self._arm_row(*arm, change) for arm, change in self._changes.items()])
         stale = {(entry.model_id, entry.decided_at // SECOND) for entry in entries}
-        sql.insert(StaleSecond, ("model_id", "second"), list(stale), "ON CONFLICT DO NOTHING")
+        writes = self.writes
+        writes.insert(Decision, _FIXED + _CHANGING, [_columns_of(entry) for entry in entries], _UPSERT)
+        writes.update_each(Arm, _ADD, [self._arm_row(*arm, change) for arm, change in self._changes.items()])
+        writes.insert(StaleSecond, ("model_id", "second"), list(stale), "ON CONFLICT DO NOTHING")
+        writes.run()
         return {arm_id: change for (_, arm_id), change in self._changes.items()}
 
     def _arm_row(self, model_id: int, arm_id: int, change: Change) -> sql.Row:
         low, high = (-_UNBOUNDED, _UNBOUNDED) if self._bandits[model_id].rules.continuous else (0.0, 1.0)
-        n = change.pulls
-        return (
-            n,
-            n,
-            low,
-            n,
-            high,
-            change.reward,
-            n,
-            high,
-            change.squares,
-            change.peak,
-            change.learned_at,
-            arm_id,
-        )
+        reward = (change.pulls, low, change.pulls, high, change.reward)
+        squares = (change.pulls, high, change.squares)
+        return (change.pulls, *reward, *squares, change.peak, change.learned_at, arm_id)

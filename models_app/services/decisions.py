@@ -78,9 +78,7 @@ def _score_many(calls: Sequence[ScoreCall]) -> list[list[Scored] | KaireonError]
     else:
         for desk in desks:
             desk.serve(results, rows)
-        if rows.decisions:
-            with transaction.atomic():
-                rows.save()
+        rows.save()
     return [results[index] for index in range(len(calls))]
 
 
@@ -106,9 +104,11 @@ class _Rows:
     def save(self) -> None:
         # In id order, so that two processes that add the same sets cannot deadlock.
         sets = sorted((menu.id, menu.board.bandit.id, menu.arm_ids) for menu in self.menus)
-        sql.insert(EligibleSet, ("id", "model_id", "arm_ids"), sets, "ON CONFLICT DO NOTHING")
-        sql.insert(Decision, _DECISION, self.decisions)
-        sql.insert(ScoreKey, ("model_id", "key", "decision_id"), self.keys)
+        writes = sql.Writes()
+        writes.insert(EligibleSet, ("id", "model_id", "arm_ids"), sets, "ON CONFLICT DO NOTHING")
+        writes.insert(Decision, _DECISION, self.decisions)
+        writes.insert(ScoreKey, ("model_id", "key", "decision_id"), self.keys)
+        writes.run()
 
 
 class _Desk:
@@ -215,7 +215,7 @@ class _Desk:
         if not eligible:
             raise Conflict(
                 "no_eligible_offer",
-                f"Model {bandit.key} has no active arm to serve. Add one, or widen offerIds.",
+                f"Model {bandit.key} has no active arm to serve. Add one, or widen offerIds.",,
             )
 
     def _with_new_arms(self, requests: list[ScoreRequest]) -> list[ArmRow]:

@@ -27,7 +27,8 @@ _MODELS = """
     SELECT id, uid, key, status, excess_pulls, model_type, CAST(config AS text) FROM models_app_algorithmmodel
     WHERE key AMONG $text OR uid AMONG $text"""
 _ARMS = f"SELECT {', '.join(ArmRow._fields)} FROM models_app_arm"
-_SCORED = "HEX(d.id) AS id, d.model_id, d.arm_id, d.epoch, d.customer_id, d.score, d.propensity, d.explored, d.epsilon"
+_SCORED = """HEX(d.id) AS id, d.model_id, d.arm_id, d.epoch, d.customer_id,
+    d.score, d.propensity, d.explored, d.epsilon"""
 _OUTCOME = (
     "HEX(o.id) AS outcome_id, o.key, o.name, o.reward AS given, o.conversion_value, o.matched_by, o.reason"
 )
@@ -158,7 +159,7 @@ def claimable_entries(arm_id: int, before: str, limit: int) -> list[Entry]:
 
 
 def customers_entries(wanted: Collection[tuple[int, str, int, int, int, int]]) -> list[Entry]:
-    """The newest decisions for each: model, customer, arm or 0, joinable only?, unimpressed only?, how many."""
+    """The newest decisions for each (model, customer, arm or 0, only joinable, only unimpressed, limit)."""
     statement = f"""SELECT {_ENTRY} FROM {_DECISIONS}
         WHERE d.model_id = $bigint AND d.customer_id = $text AND $bigint IN (0, d.arm_id)
         AND ($bigint = 0 OR d.joinable) AND ($bigint = 0 OR NOT d.impressed)
@@ -183,7 +184,8 @@ def _outcomes(condition: str, wanted: Collection[sql.Row]) -> list[PastOutcome]:
 
 def decisions_by_key(model_id: int, keys: Collection[str]) -> dict[str, PastDecision]:
     statement = f"""SELECT k.key, {_SCORED} FROM models_app_scorekey k
-        JOIN models_app_decision d ON d.id = k.decision_id WHERE k.model_id = $bigint AND k.key = $text LIMIT 1"""
+        JOIN models_app_decision d ON d.id = k.decision_id
+        WHERE k.model_id = $bigint AND k.key = $text LIMIT 1"""
     rows = sql.select_each(statement, [(model_id, key) for key in keys])
     return {row[0]: PastDecision._make(row[1:]) for row in rows}
 

@@ -17,11 +17,12 @@ from models_app.services.ledger import Bandit, PastOutcome
 from models_app.services.matching import Matcher, mismatch
 
 _OUTCOME = (
-    "id", "model_id", "decision_id", "received_at", "happened_at", "reward", "conversion_value", "name", "key",
-    "matched_by", "reason", "details",
+    "id", "model_id", "decision_id", "received_at", "happened_at", "reward", "conversion_value", "name",
+    "key", "matched_by", "reason", "details",
 )  # fmt: skip
 _BOUNCE = (
-    "model_id", "received_at", "status", "code", "message", "name", "recommendation_id", "offer_id", "customer_id",
+    "model_id", "received_at", "status", "code", "message", "name", "recommendation_id", "offer_id",
+    "customer_id",
 )  # fmt: skip
 _ADD_TO_TALLY = "ON CONFLICT (model_id, start) DO UPDATE SET " + ", ".join(
     f"{name} = t.{name} + excluded.{name}" for name in Tally.COUNTS
@@ -140,18 +141,21 @@ class _Batch:
         self.bounces[bandit.id, status].append((bandit.id, self.now, status, *columns))
 
     def save(self) -> None:
+        minute, writes = self.now - self.now % _MINUTE, self.book.writes
+        bounces = [row for rows in self.bounces.values() for row in rows[-_BOUNCES_A_BATCH:]]
+        writes.insert(Outcome, _OUTCOME, self.rows).insert(Bounce, _BOUNCE, bounces)
+        _tally(writes, {(model_id, minute): counts for model_id, counts in self.tallies.items()})
         self.book.save()
-        sql.insert(Outcome, _OUTCOME, self.rows)
-        sql.insert(
-            Bounce, _BOUNCE, [row for rows in self.bounces.values() for row in rows[-_BOUNCES_A_BATCH:]]
-        )
-        add_to_tallies({(model_id, self.now - self.now % _MINUTE): n for model_id, n in self.tallies.items()})
 
 
 def add_to_tallies(tallies: dict[tuple[int, int], Counter[str]]) -> None:
     """Adds counts to the tally of each model and start time."""
+    _tally(sql.Writes(), tallies).run()
+
+
+def _tally(writes: sql.Writes, tallies: dict[tuple[int, int], Counter[str]]) -> sql.Writes:
     rows = [(*slot, *(counts[name] for name in Tally.COUNTS)) for slot, counts in tallies.items()]
-    sql.insert(Tally, ("model_id", "start", *Tally.COUNTS), rows, _ADD_TO_TALLY)
+    return writes.insert(Tally, ("model_id", "start", *Tally.COUNTS), rows, _ADD_TO_TALLY)
 
 
 def _repeated(earlier: list[PastOutcome], report: Report) -> PastOutcome:

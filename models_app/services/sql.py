@@ -1,22 +1,29 @@
 """Batched SQL for the score and respond path, where the ORM would cost more than the database does.
 
-Statements are written once for both databases. On PostgreSQL a list of any length travels as one JSON
-parameter, so a batch takes as many round trips as a single call.
+Statements are written once for both databases. On PostgreSQL they are prepared, and a list of any length
+travels as one JSON parameter, so a batch takes as many round trips as a single call.
 """
 
 import re
+import time
 from collections.abc import Collection, Sequence
 from functools import cache
 from itertools import count
 from typing import Any
 
-from django.db import connection, models
+from django.db import connection, connections, models, transaction
+from django.db.backends.postgresql.base import ServerBindingCursor
+from django.db.backends.utils import CursorWrapper
 from pydantic_core import to_json
 
 Row = Sequence[Any]
+Table = type[models.Model]
 _TYPED = re.compile(r"\$(bigint|text|uuid|float8)")
 _AMONG = re.compile(r"AMONG \$(bigint|text|uuid)")
 _HEX = re.compile(r"HEX\(([\w.]+)\)")
+_ROWS = "jsonb_array_elements(%s::jsonb) r"
+# A plan made while a table was tiny scans all of it, and PostgreSQL would keep that plan as the table grows.
+_PLAN_SECONDS = 3
 
 
 def as_json(value: Any) -> str:
@@ -24,10 +31,10 @@ def as_json(value: Any) -> str:
 
 
 def select(statement: str, *parameters: Any) -> list[Row]:
-    """Runs a query with typed placeholders such as `$text`. `AMONG $text` takes a collection."""
-    values = [as_json(value) if isinstance(value, list | set | tuple) else value for value in parameters]
-    with connection.cursor() as cursor:
-        cursor.execute(_translate(statement, connection.vendor), values)
+    """Runs a query with typed placeholders such as `$text`. `AMONG $text` takes a list or a set."""
+    values = [as_json(value) if isinstance(value, list | set) else value for value in parameters]
+    with _cursor() as cursor:
+        cursor.execute(_translate(statement, cursor.db.vendor), values)
         return cursor.fetchall()
 
 
@@ -37,29 +44,58 @@ def select_each(statement: str, rows: Collection[Row]) -> list[Row]:
         return []
     if connection.vendor == "sqlite":
         return [found for row in rows for found in select(statement, *row)]
-    with connection.cursor() as cursor:
-        cursor.execute(_lateral(statement), [as_json(rows)])
-        return cursor.fetchall()
+    return select(_lateral(statement), list(rows))
 
 
-def update_each(table: type[models.Model], changes: str, rows: Sequence[Row]) -> None:
-    """Runs `UPDATE table SET changes`, which ends in its WHERE, for each row of parameters."""
-    _write(_update(table, changes, connection.vendor), rows)
+class Writes:
+    """Changes that are made together or not at all. None may depend on another, or touch the same row."""
+
+    def __init__(self) -> None:
+        self._vendor = connection.vendor
+        self._steps: dict[str, Sequence[Row]] = {}
+
+    def insert(
+        self, table: Table, columns: tuple[str, ...], rows: Sequence[Row], suffix: str = ""
+    ) -> "Writes":
+        if rows:
+            self._steps[_insert(table, columns, suffix, self._vendor)] = rows
+        return self
+
+    def update_each(self, table: Table, changes: str, rows: Sequence[Row]) -> "Writes":
+        """`UPDATE table SET changes`, which ends in its WHERE, for each row of parameters."""
+        if rows:
+            self._steps[_update(table, changes, self._vendor)] = rows
+        return self
+
+    def run(self) -> None:
+        if not self._steps:
+            return
+        if self._vendor == "sqlite":
+            with transaction.atomic(savepoint=False), _cursor() as cursor:
+                for statement, rows in self._steps.items():
+                    cursor.executemany(statement, rows)
+        else:
+            with _cursor() as cursor:
+                cursor.execute(_as_one(*self._steps), [as_json(rows) for rows in self._steps.values()])
 
 
-def insert(
-    table: type[models.Model], columns: tuple[str, ...], rows: Sequence[Row], suffix: str = ""
-) -> None:
-    _write(_insert(table, columns, suffix, connection.vendor), rows)
+def insert(table: Table, columns: tuple[str, ...], rows: Sequence[Row], suffix: str = "") -> None:
+    Writes().insert(table, columns, rows, suffix).run()
 
 
-def _write(statement: str, rows: Sequence[Row]) -> None:
-    if rows:
-        with connection.cursor() as cursor:
-            if connection.vendor == "sqlite":
-                cursor.executemany(statement, rows)
-            else:
-                cursor.execute(statement, [as_json(rows)])
+def _cursor() -> CursorWrapper:
+    database: Any = connections["default"]
+    if database.vendor == "sqlite":
+        return database.cursor()
+    database.close_if_health_check_failed()
+    database.ensure_connection()
+    raw = database.connection
+    with database.wrap_database_errors:
+        if time.monotonic() - getattr(raw, "planned_at", 0) > _PLAN_SECONDS:
+            # The ORM's cursors bind on the client, so they prepare nothing whatever this threshold is.
+            raw.prepare_threshold, raw.planned_at = 0, time.monotonic()
+            raw.execute("DISCARD PLANS")
+        return database._prepare_cursor(ServerBindingCursor(raw))
 
 
 @cache
@@ -75,28 +111,36 @@ def _translate(statement: str, vendor: str) -> str:
 
 def _from_json_row(statement: str) -> str:
     position = count()
-    bound = _TYPED.sub(lambda match: f"(r->>{next(position)})::{match[1]}", statement)
-    return _translate(bound, "postgresql")
+    return _translate(
+        _TYPED.sub(lambda match: f"(r->>{next(position)})::{match[1]}", statement), "postgresql"
+    )
 
 
 @cache
 def _lateral(statement: str) -> str:
-    return f"SELECT q.* FROM jsonb_array_elements(%s::jsonb) r, LATERAL ({_from_json_row(statement)}) q"
+    return f"SELECT q.* FROM {_ROWS}, LATERAL ({_from_json_row(statement)}) q"
 
 
 @cache
-def _update(table: type[models.Model], changes: str, vendor: str) -> str:
+def _as_one(*statements: str) -> str:
+    *others, last = statements
+    steps = ", ".join(f"step{index} AS ({statement})" for index, statement in enumerate(others))
+    return f"WITH {steps} {last}" if others else last
+
+
+@cache
+def _update(table: Table, changes: str, vendor: str) -> str:
     statement = f"UPDATE {table._meta.db_table} SET {changes}"
     if vendor == "sqlite":
         return _translate(statement, vendor)
-    return _from_json_row(statement).replace(" WHERE ", " FROM jsonb_array_elements(%s::jsonb) r WHERE ")
+    return _from_json_row(statement).replace(" WHERE ", f" FROM {_ROWS} WHERE ")
 
 
 @cache
-def _insert(table: type[models.Model], columns: tuple[str, ...], suffix: str, vendor: str) -> str:
+def _insert(table: Table, columns: tuple[str, ...], suffix: str, vendor: str) -> str:
     head = f"INSERT INTO {table._meta.db_table} AS t ({', '.join(columns)})"
     if vendor == "sqlite":
         return f"{head} VALUES ({', '.join(['%s'] * len(columns))}) {suffix}"
     types = {field.column: field.db_type(connection) for field in table._meta.concrete_fields}
     values = ", ".join(f"(r->>{index})::{types[column]}" for index, column in enumerate(columns))
-    return f"{head} SELECT {values} FROM jsonb_array_elements(%s::jsonb) r {suffix}"
+    return f"{head} SELECT {values} FROM {_ROWS} {suffix}"

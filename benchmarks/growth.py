@@ -1,0 +1,94 @@
+"""Cost, memory and disk as the ledger grows: `python -m benchmarks.growth`. It takes a quarter of an hour.
+
+Two services are filled through the API, one with a tenth of the other's decisions, and then timed in turn.
+"""
+
+import random
+import statistics
+import time
+from argparse import ArgumentParser
+from collections.abc import Callable
+from typing import Any
+from uuid import uuid4
+
+import psycopg
+
+from benchmarks.load import Connection, bulk_calls, customer, megabytes
+from benchmarks.stage import Service, add_postgres_option, kaireon
+
+MODEL = "epsilon_greedy"
+CALLS = ("score", "respond", "respond by customer", "health")
+
+
+def fill(service: Service, decisions: int) -> list[dict[str, str]]:
+    """Gives a sample of the customers and their offers, from all over the ledger."""
+    sample = []
+
+    async def sampled(connection: Connection, model: str) -> None:
+        await bulk_calls(connection, model)
+        for _ in range(2):
+            request = customer()
+            decision = await connection.post(f"algorithm-models/{model}/score", request)
+            await connection.post("respond", connection.run.outcome(decision))
+            sample.append({**request, "offerId": decision["offerId"]})
+
+    shown = 0
+    while not service.sent or service.totals(MODEL)[0] < decisions:
+        service.drive(MODEL, sampled, 1, connections=3)
+        if (made := service.totals(MODEL)[0]) >= shown:
+            print(f"  {made:>9,} decisions: {megabytes(service.pid):.0f} MB", flush=True)
+            shown += decisions // 5
+    service.check(MODEL)
+    return sample
+
+
+def stored_bytes(service: Service) -> int:
+    if url := service.install.env["KAIREON_DATABASE_URL"]:
+        with psycopg.connect(url) as connection:
+            return int(next(connection.execute("SELECT pg_database_size(current_database())"))[0])
+    return int((service.install.folder / "data" / "kaireon.sqlite3").stat().st_size)
+
+
+def time_calls(service: Service, sample: list[dict[str, str]], times: dict[str, list[float]]) -> None:
+    def timed(name: str, call: Callable[..., Any], *arguments: Any, **body: Any) -> Any:
+        started = time.perf_counter()
+        result = call(*arguments, **body)
+        times[name].append(time.perf_counter() - started)
+        return result
+
+    api = service.api
+    timed("respond", api.respond, timed("score", api.score, MODEL, **customer()), "dismiss")
+    old = {**random.choice(sample), "modelKey": MODEL, "idempotencyKey": uuid4().hex}
+    assert timed("respond by customer", api.respond, None, "dismiss", **old)["matchedBy"] == "customer"
+    timed("health", api.get, "health", MODEL)
+
+
+def compare(postgres: str, decisions: int) -> None:
+    with kaireon(postgres) as small, kaireon(postgres) as large:
+        samples = [fill(small, decisions // 10), fill(large, decisions)]
+        print(f"  {stored_bytes(large) / large.totals(MODEL)[0]:.0f} bytes a decision with its outcome")
+        time.sleep(70)  # for the sweeps to take in the last of the traffic
+        times: list[dict[str, list[float]]] = [{name: [] for name in CALLS} for _ in samples]
+        for _ in range(400):
+            for service, sample, its_times in zip((small, large), samples, times, strict=True):
+                time_calls(service, sample, its_times)
+        for name in CALLS:
+            before, after = (statistics.median(each[name]) * 1000 for each in times)
+            print(f"  {name}: {before:.2f} ms, then {after:.2f} ms: {after / before:.2f}×", flush=True)
+        large.verify()
+
+
+def main() -> None:
+    parser = ArgumentParser(description=__doc__)
+    parser.add_argument("--decisions", type=int, default=5_000_000)
+    parser.add_argument("--only", choices=("PostgreSQL", "SQLite"))
+    add_postgres_option(parser)
+    options = parser.parse_args()
+    for name, postgres in (("PostgreSQL", options.postgres), ("SQLite", "")):
+        if options.only in (None, name):
+            print(name)
+            compare(postgres, options.decisions)
+
+
+if __name__ == "__main__":
+    main()

@@ -1,0 +1,138 @@
+"""A load generator light enough to share the cores with what it measures. It only ever calls loopback."""
+
+import asyncio
+import random
+import time
+from collections.abc import Awaitable, Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import uvloop
+from pydantic_core import from_json, to_json
+
+OFFERS = {f"offer-{n}": 0.02 + 0.01 * n for n in range(10)}
+CONNECTIONS = 16
+
+
+@dataclass
+class Run:
+    """What was sent, and how long each call took."""
+
+    pairs: int = 0
+    clicks: int = 0
+    seconds: float = 0
+    latencies: list[float] = field(default_factory=list)
+
+    @property
+    def rate(self) -> float:
+        return self.pairs / self.seconds
+
+    def milliseconds(self, percentile: float) -> float:
+        return float(np.percentile(self.latencies, percentile)) * 1000
+
+    def outcome(self, decision: dict[str, Any]) -> dict[str, str]:
+        """A simulated visitor's answer."""
+        clicked = random.random() < OFFERS[decision["offerId"]]
+        self.pairs += 1
+        self.clicks += clicked
+        return {
+            "recommendationId": decision["recommendationId"],
+            "outcome": "click" if clicked else "dismiss",
+        }
+
+
+class Connection(asyncio.Protocol):
+    """One kept-alive HTTP/1.1 connection, for replies that state their length."""
+
+    def __init__(self, key: str, run: Run) -> None:
+        self.head = f" HTTP/1.1\r\nHost: localhost\r\nX-API-Key: {key}\r\nContent-Type: application/json\r\n"
+        self.run = run
+        self.buffer = bytearray()
+        self.reply: asyncio.Future[tuple[bytes, bytes]] = asyncio.get_running_loop().create_future()
+
+    def connection_made(self, transport: Any) -> None:
+        self.transport = transport
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self.reply.cancel()
+
+    def data_received(self, data: bytes) -> None:
+        self.buffer += data
+        end = self.buffer.find(b"\r\n\r\n")
+        if end > 0:
+            head = bytes(self.buffer[:end]).lower()
+            if len(self.buffer) - end - 4 == int(head.partition(b"content-length:")[2].split()[0]):
+                self.reply.set_result((head[9:12], bytes(self.buffer[end + 4 :])))
+                self.buffer.clear()
+
+    async def post(self, path: str, body: Any) -> Any:
+        data, started = to_json(body), time.perf_counter()
+        self.reply = asyncio.get_running_loop().create_future()
+        self.transport.write(
+            f"POST /api/v1/{path}{self.head}Content-Length: {len(data)}\r\n\r\n".encode() + data
+        )
+        status, content = await self.reply
+        self.run.latencies.append(time.perf_counter() - started)
+        if status != b"200":
+            raise RuntimeError(f"{path} answered {status.decode()}: {content[:300].decode()}")
+        return from_json(content)
+
+
+Visit = Callable[[Connection, str], Awaitable[None]]
+
+
+def customer() -> dict[str, str]:
+    return {"customerId": f"customer-{random.getrandbits(32)}"}
+
+
+async def single_calls(connection: Connection, model: str) -> None:
+    decision = await connection.post(f"algorithm-models/{model}/score", customer())
+    await connection.post("respond", connection.run.outcome(decision))
+
+
+async def bulk_calls(connection: Connection, model: str) -> None:
+    requests = [customer() for _ in range(1000)]
+    reply = await connection.post(f"algorithm-models/{model}/score/bulk", {"requests": requests})
+    await connection.post(
+        "respond/bulk", {"outcomes": [connection.run.outcome(d) for d in reply["decisions"]]}
+    )
+
+
+def drive(
+    port: int, key: str, model: str, visit: Visit, seconds: float, connections: int = CONNECTIONS
+) -> Run:
+    """Each connection makes one visit after another until the time is up."""
+    run = Run()
+
+    async def visitor() -> None:
+        loop = asyncio.get_running_loop()
+        transport, connection = await loop.create_connection(lambda: Connection(key, run), "127.0.0.1", port)
+        while time.perf_counter() - started < seconds:
+            await visit(connection, model)
+        transport.close()
+
+    async def everyone() -> None:
+        await asyncio.gather(*(visitor() for _ in range(connections)))
+
+    started = time.perf_counter()
+    uvloop.run(everyone())
+    run.seconds = time.perf_counter() - started
+    return run
+
+
+def family(pid: int) -> list[int]:
+    """A process and all its descendants. It reads /proc, so it needs Linux."""
+    children = [
+        int(child)
+        for task in Path(f"/proc/{pid}/task").glob("*/children")
+        for child in task.read_text().split()
+    ]
+    return [pid, *(descendant for child in children for descendant in family(child))]
+
+
+def megabytes(pid: int) -> float:
+    """The proportional set size of a process and its descendants."""
+    rollups = (Path(f"/proc/{member}/smaps_rollup").read_text() for member in family(pid))
+    return sum(int(text.partition("\nPss:")[2].split()[0]) for text in rollups) / 1024

@@ -1,0 +1,94 @@
+import asyncio
+import threading
+
+import pytest
+from django.db import OperationalError
+
+from models_app.api import lanes
+from models_app.api.lanes import Lane
+from models_app.errors import Unavailable
+
+
+class Database:
+    """Stands in for a commit: it notes each batch, and waits until it is let go."""
+
+    __name__ = "database"
+
+    def __init__(self):
+        self.batches, self.busy, self.free = [], threading.Event(), threading.Event()
+
+    def __call__(self, works):
+        self.batches.append(works)
+        self.busy.set()
+        self.free.wait(10)
+        if "poison" in works:
+            raise ValueError("a fault")
+        if "outage" in works:
+            raise OperationalError("down")
+        return [work.upper() for work in works]
+
+
+def behind_a_running_commit(works, before_release=None):
+    """Submits work while a first commit runs. Gives the later batches, and the results."""
+    database = Database()
+
+    async def run():
+        lane = Lane(database)
+        first = lane.submit("first")
+        await asyncio.to_thread(database.busy.wait)
+        answers = [lane.submit(work) for work in works]
+        assert not first.done()
+        try:
+            if before_release:
+                await before_release(lane, answers)
+        finally:
+            database.free.set()
+        assert await first == "FIRST"
+        return await asyncio.gather(*answers)
+
+    # In a thread, because a browser test may have left an event loop running in this one.
+    results = []
+    thread = threading.Thread(target=lambda: results.extend(asyncio.run(run())))
+    thread.start()
+    thread.join()
+    return database.batches[1:], results
+
+
+def test_requests_that_wait_share_the_next_commit():
+    assert behind_a_running_commit(["a", "b", "c"]) == ([["a", "b", "c"]], ["A", "B", "C"])
+
+
+def test_a_commit_holds_at_most_a_thousand_items():
+    batches, _ = behind_a_running_commit(["a" * 600, "b" * 400, "c"])
+    assert [[len(work) for work in batch] for batch in batches] == [[600, 400], [1]]
+
+
+def test_a_request_that_breaks_a_commit_fails_alone():
+    _, (before, poison, after) = behind_a_running_commit(["a", "poison", "b"])
+    assert (before, poison.status, after) == ("A", 500, "B")
+
+
+def test_an_outage_is_a_503_and_is_not_retried_because_the_commit_may_have_happened():
+    batches, results = behind_a_running_commit(["a", "outage"])
+    assert [result.status for result in results] == [503, 503]
+    assert len(batches) == 1
+
+
+def test_a_full_queue_refuses_at_once(monkeypatch):
+    monkeypatch.setattr(lanes, "MAX_WAITING_CALLS", 2)
+
+    async def one_more(lane, _):
+        with pytest.raises(Unavailable, match="changed nothing"):
+            lane.submit("c")
+
+    assert behind_a_running_commit(["a", "b"], one_more) == ([["a", "b"]], ["A", "B"])
+
+
+def test_a_request_stuck_behind_a_stalled_commit_is_refused_and_never_run(monkeypatch):
+    monkeypatch.setattr(lanes, "MAX_WAIT_SECONDS", 0.05)
+
+    async def until_answered(_, answers):
+        await answers[0]
+
+    batches, (result,) = behind_a_running_commit(["a"], until_answered)
+    assert (batches, result.code) == ([], "overloaded")
