@@ -215,7 +215,7 @@ class _Desk:
         if not eligible:
             raise Conflict(
                 "no_eligible_offer",
-                f"Model {bandit.key} has no active arm to serve. Add one, or widen offerIds.",,
+                f"Model {bandit.key} has no active arm to serve. Add one, or widen offerIds.",
             )
 
     def _with_new_arms(self, requests: list[ScoreRequest]) -> list[ArmRow]:
@@ -239,8 +239,8 @@ class _Desk:
             position, explored, scores = menu.choose()
             arm = board.arms[position]
             decision = PastDecision(
-                stamp[1], arm.model_id, arm.id, arm.epoch, request.customer_id, finite(float(scores[position])),
-                float(menu.probabilities[position]), explored, board.epsilon,
+                stamp[1], arm.model_id, arm.id, arm.epoch, request.customer_id,
+                finite(float(scores[position])), float(menu.probabilities[position]), explored, board.epsilon,
             )  # fmt: skip
             if not request.dry_run:
                 self._store(decision, request, menu, stamp[0], rows)
