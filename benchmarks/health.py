@@ -32,7 +32,7 @@ from django.test import Client
 from django.test.utils import CaptureQueriesContext
 
 from models_app.core import clock
-from models_app.models import AlgorithmModel, Arm, Decision, User
+from models_app.models import AlgorithmModel, Arm, Decision, Tally, User
 from models_app.schemas.models import ModelBody
 from models_app.schemas.traffic import Report, ScoreRequest
 from models_app.services import sql
@@ -44,15 +44,23 @@ from models_app.services.models import create_model
 from models_app.services.outcomes import respond_many
 
 TARGET_MS = 300
-WEEK = 7 * 86_400 * clock.SECOND
+MINUTE = 60 * clock.SECOND
+WEEK = 7 * 1440 * MINUTE
 rng = np.random.default_rng(0)
 
 
 def add_model(key: str, arms: int, pulls: int = 4_000_000) -> AlgorithmModel:
+    """A model that has had receipts in every minute of the last three days."""
     state = {
         f"offer{n}": {"pulls": pulls, "totalReward": int(rng.binomial(pulls, 0.05))} for n in range(arms)
     }
-    return create_model(body=ModelBody.parse({"key": key, "modelState": {"arms": state}}), actor="benchmark")
+    model = create_model(body=ModelBody.parse({"key": key, "modelState": {"arms": state}}), actor="benchmark")
+    minutes = (clock.now() // MINUTE * MINUTE - ago * MINUTE for ago in range(1, 3 * 1440))
+    with transaction.atomic():
+        sql.insert(
+            Tally, ("model_id", "start", *Tally.COUNTS), [(model.pk, at, 9, 0, 0, 0, 0, 9) for at in minutes]
+        )
+    return model
 
 
 def add_ledger(model: AlgorithmModel, rows: int) -> None:

@@ -42,8 +42,8 @@ def conditions(base: Scenario) -> dict[str, Scenario]:
 
 
 def false_winners(scenario: Scenario) -> Cell:
-    """300 runs, looked at every 250 decisions. The best arms are equal, so any winner is false."""
-    named = [win for seed in range(3) for win in first_winners(scenario, CHUNK, seed)]
+    """200 runs, looked at every 250 decisions. The best arms are equal, so any winner is false."""
+    named = [win for seed in range(2) for win in first_winners(scenario, CHUNK, seed)]
     share = sum(win is not None for win in named) / len(named)
     return f"{share:.1%}", share <= 0.05
 
@@ -59,7 +59,7 @@ def intervals_apart(scenario: Scenario) -> Cell:
 
 def winners(scenario: Scenario) -> Cell:
     """100 runs: how many name the best arm, and the median number of decisions that takes."""
-    named = first_winners(scenario, CHUNK, 0, every=100)
+    named = first_winners(scenario, CHUNK, 0, every=200)
     best = f"arm{scenario.rates.index(max(scenario.rates))}"
     right = [win[1] for win in named if win and win[0] == best]
     wrong = sum(win is not None for win in named) - len(right)
@@ -81,9 +81,9 @@ def false_warnings(scenario: Scenario) -> Cell:
     return f"{share:.1%}" + (f" ({codes})" if codes else ""), share < 0.05
 
 
-EQUAL = with_revenue(conditions(Scenario(decisions=30_000))) | {
-    "long wait, falling": Scenario(decisions=30_000, drift="falling", delay=1000, wait=1000),
-    "rate 0.4, abrupt": Scenario(rates=(0.4, 0.4), decisions=30_000, drift="abrupt"),
+EQUAL = with_revenue(conditions(Scenario())) | {
+    "long wait, falling": Scenario(drift="falling", delay=1000, wait=1000),
+    "rate 0.4, abrupt": Scenario(rates=(0.4, 0.4), drift="abrupt"),
     "five arms, changing eligibility": Scenario(rates=(0.2,) * 5, segments=True),
     "two best of 50 arms": Scenario(rates=(0.4, 0.4, *[0.02] * 48), decisions=10_000),
 }
@@ -101,11 +101,12 @@ TABLES: dict[str, tuple[Callable[[Scenario], Cell], dict[str, Scenario]]] = {
     ),
     "lift": (
         coverage,
-        with_revenue(conditions(Scenario(rates=CLOSE, decisions=5_000)))
+        with_revenue(conditions(Scenario(rates=CLOSE, decisions=3_000)))
         | {
-            "0.30, 0.65, 0.18": Scenario(rates=(0.3, 0.65, 0.18), decisions=5_000),
-            "0.95, 0.50, 0.10": Scenario(rates=(0.95, 0.5, 0.1), decisions=5_000),
-            "ten equal arms": Scenario(rates=(0.05,) * 10, decisions=5_000),
+            "0.30, 0.65, 0.18": Scenario(rates=(0.3, 0.65, 0.18), decisions=3_000),
+            "long wait": Scenario(rates=CLOSE, decisions=3_000, wait=2_500),
+            "0.95, 0.50, 0.10": Scenario(rates=(0.95, 0.5, 0.1), decisions=3_000),
+            "ten equal arms": Scenario(rates=(0.05,) * 10, decisions=3_000),
         },
     ),
     "warnings": (

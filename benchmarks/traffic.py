@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from models_app.core import ArmStats, make_policy
+from models_app.core import ArmStats, Policy, make_policy
 from models_app.core.arms import Floats, Mask
 from models_app.core.clock import SECOND
 from models_app.core.findings import Finding, History, Receipts, current_findings, ledger_findings
@@ -147,12 +147,7 @@ class Look:
         run, first = self.run, period * self.size
         stop = min(first + self.size, self.now)
         counted, reward = run.seen(first, stop, self.now)
-        eligible = run.eligible[first:stop]
-        sets, offered = eligible[:1], np.zeros(stop - first, dtype=np.intp)
-        if run.scenario.segments:
-            bits = eligible @ 2 ** np.arange(eligible.shape[1])
-            _, examples, offered = np.unique(bits, return_index=True, return_inverse=True)
-            sets = eligible[examples]
+        sets, offered = _distinct(run.eligible[first:stop])
         return Decisions(
             keys=self.standing.keys,
             eligible=sets,
@@ -194,12 +189,8 @@ def simulate(scenario: Scenario, runs: int, seed: int, *, propensities: bool = T
         arm = policy.draw(per_decision, rng, eligible).arm
         chance = np.full(shape, np.nan)
         if propensities:
-            chances = (
-                policy.probabilities(per_decision, eligible)
-                if scenario.segments
-                else policy.probabilities(stats)
-            )
-            chance = _served(np.broadcast_to(chances, eligible.shape), arm)
+            chances = _chances(policy, known, eligible)
+            chance = _served(chances, arm)
             true_lift += ((chances - eligible / eligible.sum(axis=-1, keepdims=True)) * rates).sum(
                 axis=(0, 2)
             )
@@ -225,6 +216,20 @@ def simulate(scenario: Scenario, runs: int, seed: int, *, propensities: bool = T
         )
         for run in each
     ]
+
+
+def _distinct(eligible: Mask) -> tuple[Mask, Floats]:
+    """The distinct sets among these rows, and which of them each row is."""
+    bits = eligible @ 2 ** np.arange(eligible.shape[1])
+    _, examples, which = np.unique(bits, return_index=True, return_inverse=True)
+    return eligible[examples], which
+
+
+def _chances(policy: Policy, known: Floats, eligible: Mask) -> Floats:
+    """Every arm's chance in each decision of each run, worked out once for each eligible set."""
+    sets, which = _distinct(eligible.reshape(-1, eligible.shape[-1]))
+    by_set = np.array([policy.probabilities(ArmStats(*known), mask) for mask in sets])
+    return by_set[which.reshape(eligible.shape[:-1]), np.arange(eligible.shape[1])]
 
 
 def _served(values: Floats, arm: Floats) -> Floats:

@@ -9,7 +9,7 @@ from models_app.core.arms import Floats, Mask
 from models_app.core.intervals import Z95
 from models_app.core.periods.decisions import Decisions
 
-LIFT_SUMS = 6
+LIFT_SUMS = 7
 _FEWEST = 30
 _START_WEIGHT = 50
 
@@ -44,22 +44,24 @@ def lift_sums(decisions: Decisions, included: Mask, typical_reward: float) -> Fl
         return np.zeros(LIFT_SUMS)
     centred = reward - typical_reward
     surprise = centred - (centred.cumsum() - centred) / (np.arange(len(reward)) + _START_WEIGHT)
-    gain = (1 - 1 / (k * chance)) * surprise
-    # The least that (1 − 1/kπ)² can average to, given one arm's π. It stands in for the rare explorations
-    # that carry most of the variance and may not have happened yet.
-    least = (1 / chance + (k - 1) ** 2 / np.maximum(1 - chance, 1e-12)) / k**2 - 1
-    expected = np.maximum(least.sum(), 0) * np.mean(surprise**2)
-    return np.array([len(reward), reward.sum(), gain.sum(), (gain**2).sum(), (gain**3).sum(), expected])
+    tilt = np.round(1 - 1 / (k * chance), 12)  # rounded, so that an even split gains exactly nothing
+    gain, noise = tilt * surprise, np.mean(surprise**2)
+    # Most of the variance lies in rare events that may not have happened yet, so there are three estimates:
+    # as seen; if a seldom served arm's rewards varied as others' do; and if explorations had come as often
+    # as they should, for which one arm's π gives a lower bound.
+    least = np.round((1 / chance + (k - 1) ** 2 / np.maximum(1 - chance, 1e-12)) / k**2 - 1, 12)
+    variances = (gain**2).sum(), (tilt**2).sum() * noise, least.sum() * noise
+    return np.array([len(reward), reward.sum(), gain.sum(), (gain**3).sum(), *variances])
 
 
 def estimate_lift(sums: Floats) -> Lift | None:
-    count, reward, gain, seen_variance, cubes, expected_variance = sums.tolist()
+    count, reward, gain, cubes, *variances = sums.tolist()
     if count < _FEWEST:
         return None
     value = gain / count
-    reach = Z95 * math.sqrt(max(seen_variance, expected_variance)) / count
+    reach = Z95 * math.sqrt(max(variances)) / count
     # A sum of a few large terms is skewed, as a small count is. Stretch that side, as Wilson's interval does.
-    lean = Z95**2 / 2 * cubes / seen_variance / count if seen_variance else 0.0
+    lean = Z95**2 / 2 * cubes / variances[0] / count if variances[0] else 0.0
     far = abs(lean) + math.hypot(reach, lean)
     below, above = (reach, far) if lean > 0 else (far, reach)
     return Lift(value, value - below, value + above, reward / count - value, int(count))

@@ -154,6 +154,7 @@ def test_a_gap_is_given_with_its_start_and_end_and_not_as_a_shift():
 def test_a_gap_that_goes_on_is_critical_unless_outcomes_are_only_slow():
     periods = two_arms((50, 50), (50, 50), (0, 0))
     assert ledger(periods)["outcomes_gap"].severity == "critical"
+    assert not ledger(periods, later=1, last_outcome=1495 * SECOND)
     assert not ledger(periods, later=1, last_outcome=1499 * SECOND, delay=500 * SECOND)
 
 

@@ -12,7 +12,8 @@ def lift_of(decisions):
 
 
 def test_an_even_split_has_exactly_no_lift():
-    lift = lift_of(decisions_of(*shuffled([(500, 100), (500, 400)])))
+    nearly_half = np.full(1000, np.nextafter(0.5, 0))
+    lift = lift_of(decisions_of(*shuffled([(500, 100), (500, 400)]), propensity=nearly_half))
     assert (lift.low, lift.value, lift.high, lift.baseline) == (0, 0, 0, 0.5)
 
 
@@ -36,6 +37,12 @@ def test_the_interval_allows_for_explorations_that_have_not_happened_yet():
     arm, reward = shuffled([(500, 250)])
     lift = lift_of(decisions_of(arm, reward, arms=2, propensity=np.full(500, 0.999)))
     assert lift.high - lift.low > 1
+
+
+def test_a_seldom_served_arm_without_a_success_is_not_taken_to_pay_nothing():
+    arm, reward = shuffled([(30, 0), (2985, 150), (2985, 150)])
+    lift = lift_of(decisions_of(arm, reward, propensity=np.where(arm, 0.4975, 0.005)))
+    assert lift.low < 0 < lift.value
 
 
 @pytest.mark.parametrize(

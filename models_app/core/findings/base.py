@@ -17,6 +17,8 @@ from models_app.core.standing import Standing
 CLEAR = 5.0
 #: At most this many arms get a finding of one kind.
 MOST_ARMS = 3
+#: Fewer decisions in a row without an outcome are never a gap.
+LEAST_GAP = 100
 
 
 @dataclass(frozen=True)

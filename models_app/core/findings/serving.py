@@ -6,7 +6,7 @@ import numpy as np
 
 from models_app.core.arms import Floats, Indices, Mask
 from models_app.core.clock import SECOND
-from models_app.core.findings.base import CLEAR, MOST_ARMS, Finding, History, Repair
+from models_app.core.findings.base import CLEAR, LEAST_GAP, MOST_ARMS, Finding, History, Repair
 from models_app.core.periods.pairs import LEAD, OWN_VARIANCE, POOLED_VARIANCE, head_to_head
 from models_app.core.periods.summary import Count
 from models_app.core.wording import amount, iso, moment
@@ -84,6 +84,9 @@ def rate_shift(history: History) -> Iterator[Finding]:
     # Successes count at once and failures only after the wait, so unfinished periods mislead.
     pulls, due = history.counts[:, [Count.PULLS, Count.DUE]].sum(axis=2).T
     finished = (history.ends <= history.now - history.delay) & (due <= 0.05 * pulls)
+    # A silence at the end is outcomes_gap's to judge, once it has lasted.
+    for first, _, length, heard in history.total.stretches[-1:]:
+        finished &= (history.ends <= first) | (heard > 0) | (length < LEAST_GAP)
     if not finished.any():
         return
     counts = history.counts[finished][:, _MOMENTS]

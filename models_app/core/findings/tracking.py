@@ -7,7 +7,7 @@ import numpy as np
 from models_app.core.accounting import Rules
 from models_app.core.arms import Floats
 from models_app.core.clock import SECOND
-from models_app.core.findings.base import Finding, History, Receipts, Repair
+from models_app.core.findings.base import LEAST_GAP, Finding, History, Receipts, Repair
 from models_app.core.periods.silence import DECISIONS, FIRST, HEARD, join_silences
 from models_app.core.periods.summary import Count
 from models_app.core.standing import Standing
@@ -70,7 +70,7 @@ def outcomes_gap(history: History) -> Iterator[Finding]:
     current = [period.stretches for period in history.periods if period.since == history.total.since]
     stretches = join_silences(np.concatenate(current)) if current else np.zeros((0, 4))
     needed = _MISSING_OUTCOMES * history.strictness("outcomes_gap")
-    for index in np.flatnonzero((stretches[:, HEARD] == 0) & (stretches[:, DECISIONS] >= 100))[::-1]:
+    for index in np.flatnonzero((stretches[:, HEARD] == 0) & (stretches[:, DECISIONS] >= LEAST_GAP))[::-1]:
         first, last, length, _ = stretches[index]
         rates = [_outcome_rate(side) for side in (stretches[:index][::-1], stretches[index + 1 :])]
         rate = min((rate for rate in rates if rate), default=0)
