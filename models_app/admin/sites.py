@@ -3,14 +3,13 @@
 from typing import Any
 
 from django.contrib import admin
-from django.contrib.auth.views import PasswordChangeView, redirect_to_login
+from django.contrib.auth.views import redirect_to_login
 from django.core.exceptions import PermissionDenied
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.urls import reverse
 
-from models_app.admin.access_forms import OwnPasswordForm
 from models_app.models import AuditEntry
 
 GROUPS = {
@@ -23,6 +22,11 @@ GROUPS = {
 
 def can(request: HttpRequest, ability: str) -> bool:
     return request.user.is_authenticated and ability in request.user.abilities
+
+
+def require(request: HttpRequest, ability: str) -> None:
+    if not can(request, ability):
+        raise PermissionDenied
 
 
 def audit_trail(request: HttpRequest) -> QuerySet[AuditEntry]:
@@ -42,8 +46,7 @@ class KaireonSite(admin.AdminSite):
         """There is one login page, with one lock-out, for the whole product."""
         if not request.user.is_authenticated:
             return redirect_to_login(request.GET.get("next", reverse("admin:index")))
-        if not self.has_permission(request):
-            raise PermissionDenied
+        require(request, "read")
         return redirect("admin:index")
 
     def index(self, request: HttpRequest, extra_context: Any = None) -> Any:
@@ -53,11 +56,7 @@ class KaireonSite(admin.AdminSite):
         return redirect("admin:index")
 
     def password_change(self, request: HttpRequest, extra_context: Any = None) -> Any:
-        return PasswordChangeView.as_view(
-            form_class=OwnPasswordForm,
-            success_url=reverse("admin:password_change_done"),
-            extra_context=self.each_context(request),
-        )(request)
+        return redirect("password_change")
 
     def get_app_list(self, request: HttpRequest, app_label: str | None = None) -> list[Any]:
         tables = {

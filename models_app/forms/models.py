@@ -91,6 +91,12 @@ class SettingsForm(ModelFields, ModelServiceForm):
         self.fields["fallback_offer"].widget.choices = offer_choices(model, "The leader")
         self.show(model)
 
+    def propose(self, values: dict[str, Any]) -> None:
+        """Shows these values in place of the stored ones, as if the person had typed them."""
+        self.data = {self.add_initial_prefix(name): self[name].value() for name in self.fields}
+        self.initial = {**self.initial, **values}
+        self._bound_fields_cache.clear()  # type: ignore[attr-defined]
+
     def perform(self, actor: str) -> AlgorithmModel:
         return update_model(model=self.model, body=ModelBody.parse(self.changes()), actor=actor)
 

@@ -3,10 +3,11 @@
 from typing import Any, NamedTuple
 
 from django import forms
+from django.db.models import Count, F, Sum
 
 from models_app.forms.base import ModelServiceForm, ServiceForm
 from models_app.forms.fields import LinesField, MomentField, OfferField, PriorFields, offer_choices
-from models_app.models import AlgorithmModel, Arm, Retraction
+from models_app.models import AlgorithmModel, Arm, Decision, Retraction
 from models_app.schemas.repairs import Erase, ResetOffer, Restore, Retract
 from models_app.selectors.arms import get_arm
 from models_app.services import repairs
@@ -50,6 +51,27 @@ def retracted_arms(retraction: Retraction) -> list[ArmPreview]:
     ]
 
 
+def returning_arms(retraction: Retraction) -> list[ArmPreview]:
+    """The arms as they are, and as undoing a retraction would leave them."""
+    released = Decision.objects.filter(
+        id__in=retraction.covered.values("decision_id"),
+        retractions=1,
+        epoch=F("arm__epoch"),
+        settled=True,
+        paused=False,
+        not_presented=False,
+    )
+    totals = released.values_list("arm_id").annotate(Count("id"), Sum("reward"))
+    added = {arm_id: (pulls, reward) for arm_id, pulls, reward in totals}
+    previews = []
+    for arm in retraction.model.arms.all():
+        if arm.pk in added:
+            pulls, reward = added[arm.pk]
+            after = Counts(arm.pulls + pulls, arm.total_reward + reward, arm.prior)
+            previews.append(ArmPreview(arm.offer_id, Counts.of(arm), after))
+    return previews
+
+
 class ResetOfferForm(PriorFields, ModelServiceForm):
     offer_id = OfferField(label="Offer")
     from_model = forms.CharField(
@@ -78,7 +100,7 @@ class ResetOfferForm(PriorFields, ModelServiceForm):
             body = self.body()
             arm, prior = get_arm(self.model, body.offer_id), body.prior
             if body.from_model is not None:
-                prior = repairs._posterior(self.model, body.from_model, body.offer_id)
+                prior = repairs.borrowed_prior(self.model, body.from_model, body.offer_id)
             return [
                 ArmPreview(arm.offer_id, Counts.of(arm), Counts(prior=prior.model_dump() if prior else None))
             ]

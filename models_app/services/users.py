@@ -82,7 +82,9 @@ def _keeping_an_admin(user: User) -> Iterator[User]:
             raise NotFound("unknown_user", f"{user} has been deleted.")
         yield fresh
         if not User.objects.filter(_ADMINS).exists():
-            raise Conflict("last_admin", f"{user} is the only active admin. Make someone else an admin first.")
+            raise Conflict(
+                "last_admin", f"{user} is the only active admin. Make someone else an admin first."
+            )
 
 
 def _check(user: User) -> None:

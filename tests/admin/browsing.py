@@ -1,6 +1,11 @@
 """Filling in forms as a browser would."""
 
+from html import unescape
 from html.parser import HTMLParser
+
+from django.utils.html import strip_tags
+
+from tests.logins import logged_in
 
 
 class _Fields(HTMLParser):
@@ -11,7 +16,9 @@ class _Fields(HTMLParser):
     def handle_starttag(self, tag, attrs):
         attrs = dict(attrs)
         name, kind = attrs.get("name"), attrs.get("type")
-        if tag == "input" and name and kind != "submit" and (kind != "checkbox" or "checked" in attrs):
+        if name == "arms":
+            self.values.setdefault(name, []).append(attrs["value"])
+        elif tag == "input" and name and kind != "submit" and (kind != "checkbox" or "checked" in attrs):
             self.values[name] = attrs.get("value") or ("on" if kind == "checkbox" else "")
         elif tag in ("select", "textarea"):
             self.open = (tag, name)
@@ -32,3 +39,35 @@ def fields_in(html):
     parser = _Fields()
     parser.feed(html)
     return parser.values
+
+
+class Visitor:
+    """A login that opens the admin's pages and presses their buttons."""
+
+    def __init__(self, role):
+        self.client = logged_in(role)
+
+    def open(self, address, **query):
+        return self._show(self.client.get(address, query or None, follow=True))
+
+    def press(self, button="_save", **changes):
+        data = {**fields_in(self.html), **changes, button: "1"}
+        return self._show(self.client.post(self.address, data, follow=True))
+
+    def act(self, address, action, *rows):
+        data = {"action": action, "_selected_action": [row.pk for row in rows], "index": 0}
+        return self._show(self.client.post(address, data, follow=True))
+
+    @property
+    def text(self):
+        return " ".join(unescape(strip_tags(self.html.replace("</td>", " "))).split())
+
+    @property
+    def rows(self):
+        return list(self.response.context["cl"].result_list)
+
+    def _show(self, response):
+        assert response.status_code == 200
+        self.response, self.html = response, response.content.decode()
+        self.address = response.wsgi_request.get_full_path()
+        return self

@@ -86,3 +86,11 @@ def test_half_a_prior_is_refused(api):
 
     assert form.preview() is None
     assert form.errors == {"beta": ["Give both parts of the prior, or neither."]}
+
+
+def test_a_proposed_value_is_saved_as_a_change(api):
+    api.create(rewardWaitSeconds=None, requireImpression=True)
+    shown = settings_form()
+    shown.propose({"model_type": "auto", "epsilon": "0.05"})
+
+    assert submit(shown).changes() == {"modelType": "auto", "config": {"epsilon": 0.05}}

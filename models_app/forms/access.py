@@ -15,7 +15,9 @@ from models_app.services.keys import create_key
 
 
 def _password(**kwargs: Any) -> forms.CharField:
-    return forms.CharField(strip=False, widget=forms.PasswordInput({"autocomplete": "new-password"}), **kwargs)
+    return forms.CharField(
+        strip=False, widget=forms.PasswordInput({"autocomplete": "new-password"}), **kwargs
+    )
 
 
 class NewKeyForm(ServiceForm):

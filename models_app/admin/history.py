@@ -1,0 +1,153 @@
+"""Snapshots, retractions and the audit trail."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from django.contrib import admin
+from django.db.models import QuerySet
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.urls import URLPattern
+
+from models_app.admin.base import KaireonAdmin, Link, actor, chosen_one, confirmed
+from models_app.admin.display import badge, changes_table, column, link, prior, table, url
+from models_app.admin.sites import audit_trail, can, site
+from models_app.core.wording import counted
+from models_app.forms import retracted_arms
+from models_app.forms.repairs import Counts, returning_arms
+from models_app.models import AuditEntry, Retraction, Snapshot
+from models_app.services.retractions import describe, undo_retraction
+from models_app.templatetags import ui
+
+
+class ReasonFilter(admin.SimpleListFilter):
+    title = parameter_name = "reason"
+
+    def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, str]]:
+        return [(Snapshot.SCHEDULED, "Scheduled"), ("other", "Manual, or before a change")]
+
+    def queryset(self, request: HttpRequest, queryset: QuerySet[Snapshot]) -> QuerySet[Snapshot]:
+        if self.value() == "other":
+            return queryset.exclude(reason=Snapshot.SCHEDULED)
+        return queryset.filter(reason=self.value()) if self.value() else queryset
+
+
+@admin.register(Snapshot, site=site)
+class SnapshotAdmin(KaireonAdmin):
+    list_display = ("taken", "owner", "why", "pulls", "exploration")
+    list_filter = (ReasonFilter, "model")
+    fields = readonly_fields = (*list_display, "counts")
+    ordering = ("-id",)
+    actions = ["restore"]
+
+    taken = column("taken_at", "Taken (UTC)", ui.moment)
+    owner = column("model", "Model", link)
+    why = column("reason", "Reason")
+    pulls = column("total_pulls", "Total pulls", ui.count)
+    exploration = column("epsilon", "Epsilon", ui.number)
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Snapshot]:
+        return Snapshot.objects.defer("arms").prefetch_related("model")
+
+    def tools(self, request: HttpRequest, row: Snapshot) -> list[Link]:
+        return [("Restore this snapshot", _restore_url(row))] if can(request, "manage") else []
+
+    @admin.display(description="Arms")
+    def counts(self, snapshot: Snapshot) -> str:
+        arms = ((offer_id, Counts.stored(saved)) for offer_id, saved in snapshot.arms.items())
+        rows = (
+            [offer_id, ui.count(arm.pulls), ui.number(arm.reward), ui.mean(arm.mean), prior(arm.prior)]
+            for offer_id, arm in arms
+        )
+        return table(["Offer", "Pulls", "Total reward", "Mean", "Prior"], rows)
+
+    @admin.action(description="Restore this snapshot", permissions=["manage"])
+    def restore(self, request: HttpRequest, snapshots: QuerySet[Snapshot]) -> HttpResponse | None:
+        snapshot = chosen_one(request, snapshots)
+        return redirect(_restore_url(snapshot)) if snapshot else None
+
+
+def _restore_url(snapshot: Snapshot) -> str:
+    return url(snapshot.model, "restore", snapshot_id=snapshot.pk)
+
+
+@admin.register(Retraction, site=site)
+class RetractionAdmin(KaireonAdmin):
+    list_display = ("created", "owner", "covers", "size", "progress", "created_by")
+    list_filter = ("state", "model")
+    fields = readonly_fields = (*list_display, "undone", "customers", "effect")
+    ordering = ("-id",)
+    actions = ["undo"]
+
+    created = column("created_at", "Made (UTC)", ui.moment)
+    undone = column("undone_at", "Undone (UTC)", ui.moment)
+    owner = column("model", "Model", link)
+    size = column("decisions", "Decisions", ui.count, sorts=True)
+    progress = column("state", "State", badge)
+    customers = column("customer_ids", "Customers", ", ".join)
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Retraction]:
+        return Retraction.objects.defer("arms", "removed").prefetch_related("model")
+
+    def routes(self) -> Iterator[URLPattern]:
+        yield self.route("<int:pk>/undo/", "undo", self.undo_page, "manage")
+
+    def tools(self, request: HttpRequest, row: Retraction) -> list[Link]:
+        undoable = can(request, "manage") and row.state != Retraction.State.UNDONE
+        return [("Undo this retraction", url(row, "undo"))] if undoable else []
+
+    @admin.display(description="Covers")
+    def covers(self, retraction: Retraction) -> str:
+        return describe(retraction)
+
+    @admin.display(description="Effect when it was made")
+    def effect(self, retraction: Retraction) -> str:
+        return changes_table(retracted_arms(retraction))
+
+    @admin.action(description="Undo this retraction", permissions=["manage"])
+    def undo(self, request: HttpRequest, retractions: QuerySet[Retraction]) -> HttpResponse | None:
+        retraction = chosen_one(request, retractions)
+        return redirect(url(retraction, "undo")) if retraction else None
+
+    def undo_page(self, request: HttpRequest, retraction: Retraction) -> HttpResponse:
+        def undo() -> None:
+            undo_retraction(model=retraction.model, retraction_id=str(retraction.pk), actor=actor(request))
+
+        if confirmed(request):
+            self.attempt(request, undo, f"Undid retraction {retraction.pk}.")
+            return redirect(url(retraction))
+        effects = [
+            f"{counted(retraction.decisions, 'decision')} of {retraction.model.key} will be released "
+            f"({describe(retraction)}).",
+            "They count again, with the outcomes that came meanwhile, "
+            "unless a reset or another retraction also covers them.",
+            "A snapshot is taken first.",
+        ]
+        changes = changes_table(returning_arms(retraction))
+        return self.page(
+            request, "confirm", "Undo the retraction", retraction, effects=effects, table=changes
+        )
+
+
+@admin.register(AuditEntry, site=site)
+class AuditEntryAdmin(KaireonAdmin):
+    list_display = ("when", "actor", "action", "subject", "summary", "before")
+    list_display_links = None
+    list_filter = ("action", "model")
+    fields = readonly_fields = list_display
+    search_fields = ("actor", "model_key", "summary")
+    search_help_text = "By who made the change, the model's key, or words in the summary."
+    actions = None
+
+    when = column("at", "When (UTC)", ui.moment, sorts=True)
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[AuditEntry]:
+        return audit_trail(request).prefetch_related("model")
+
+    @admin.display(description="Model")
+    def subject(self, entry: AuditEntry) -> str:
+        return link(entry.model, entry.model_key) if entry.model else entry.model_key
+
+    @admin.display(description="Counts before")
+    def before(self, entry: AuditEntry) -> str | None:
+        return link(Snapshot(pk=entry.snapshot_id)) if entry.snapshot_id else None

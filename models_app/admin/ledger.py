@@ -1,0 +1,149 @@
+"""Decisions and outcomes, to read only, and erasing customers."""
+
+from collections.abc import Iterator
+from operator import attrgetter
+from typing import Any
+
+from django.contrib import admin, messages
+from django.contrib.admin.views.main import ChangeList
+from django.db.models import QuerySet
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
+from django.urls import URLPattern
+
+from models_app.admin.base import KaireonAdmin, actor, confirmed, posted
+from models_app.admin.display import badge, code, column, link, pretty, table, url
+from models_app.admin.paging import DecisionSearch, LedgerList, OutcomeSearch
+from models_app.admin.sites import site
+from models_app.core.wording import counted
+from models_app.forms import EraseForm
+from models_app.models import Decision, Outcome
+from models_app.services.erasure import Erased
+from models_app.templatetags import ui
+
+
+def _hex(id_: Any) -> str:
+    return code(id_.hex)
+
+
+class LedgerAdmin(KaireonAdmin):
+    change_list_template = "admin/kaireon/ledger.html"
+    actions = None
+    sortable_by = ()
+    preserve_filters = False
+
+    owner = column("model", "Model", link)
+
+    def get_changelist(self, request: HttpRequest, **kwargs: Any) -> type[ChangeList]:
+        return LedgerList
+
+
+@admin.register(Decision, site=site)
+class DecisionAdmin(LedgerAdmin):
+    search = DecisionSearch
+    list_display = ("decided", "owner", "offer", "customer", "chance", "state", "earned", "outcome_names")
+    fields = readonly_fields = (
+        "recommendation", "decided", "owner", "offer", "customer", "state", "earned", "outcome_table",
+        "chance", "scored", "explored", "eligible", "sent_with",
+    )  # fmt: skip
+
+    recommendation = column("id", "Recommendation id", _hex)
+    decided = column("decided_at", "Decided (UTC)", ui.moment)
+    offer = column("arm.offer_id", "Offer")
+    customer = column("customer_id", "Customer")
+    chance = column("propensity", "Propensity", ui.number)
+    scored = column("score", "Score", ui.number)
+    earned = column("reward", "Reward", ui.number)
+    sent_with = column("attributes", "Attributes", pretty)
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Decision]:
+        return Decision.objects.prefetch_related("model", "arm", "outcomes")
+
+    def routes(self) -> Iterator[URLPattern]:
+        yield self.route("erase/", "erase", self.erase_page, "manage")
+
+    @admin.display(description="State")
+    def state(self, decision: Decision) -> str:
+        return badge(decision.exclusion or ("counted" if decision.settled else "waiting"))
+
+    @admin.display(description="Outcomes")
+    def outcome_names(self, decision: Decision) -> str:
+        return ", ".join(dict.fromkeys(outcome.name or "reward" for outcome in _outcomes(decision)))
+
+    @admin.display(description="Outcomes")
+    def outcome_table(self, decision: Decision) -> str:
+        rows = (
+            [
+                link(each, each.name or "reward"),
+                ui.moment(each.received_at),
+                _status(each),
+                ui.number(each.reward),
+            ]
+            for each in _outcomes(decision)
+        )
+        return table(["Outcome", "Received (UTC)", "Status", "Reward sent"], rows)
+
+    @admin.display(description="Eligible offers")
+    def eligible(self, decision: Decision) -> str | None:
+        if decision.eligible_set is None:
+            return None
+        offers = dict(decision.model.arms.values_list("id", "offer_id"))
+        return ", ".join(offers[arm_id] for arm_id in decision.eligible_set.arm_ids)
+
+    def erase_page(self, request: HttpRequest) -> HttpResponse:
+        form, title = EraseForm(posted(request)), "Erase customers"
+        if confirmed(request) and form.submit(actor(request)):
+            messages.success(request, f"Erased the customers from {_places(form.result)}.")
+            return redirect(url(Decision, "changelist"))
+        preview = None if "_back" in request.POST else form.preview()
+        if preview is None:
+            return self.page(request, "form", title, None, form, button="Preview")
+        customers = counted(len(set(form.cleaned_data["customer_ids"])), "customer")
+        effects = [
+            f"The ids, attributes and outcome details of {customers} will be removed from {_places(preview)}.",
+            "This covers every model. The counts stay.",
+            "This cannot be undone.",
+        ]
+        return self.page(request, "confirm", title, None, form, effects=effects)
+
+
+@admin.register(Outcome, site=site)
+class OutcomeAdmin(LedgerAdmin):
+    search = OutcomeSearch
+    list_display = ("received", "owner", "outcome", "offer", "customer", "sent", "value", "state")
+    fields = readonly_fields = (
+        "interaction", "received", "happened", "owner", "answers", "matched", "offer", "customer",
+        "outcome", "sent", "value", "state", "sent_with",
+    )  # fmt: skip
+
+    interaction = column("id", "Interaction id", _hex)
+    received = column("received_at", "Received (UTC)", ui.moment)
+    happened = column("happened_at", "Timestamp sent (UTC)", ui.moment)
+    answers = column("decision", "Decision", link)
+    matched = column("matched_by", "Matched by")
+    offer = column("decision.arm.offer_id", "Offer")
+    customer = column("decision.customer_id", "Customer")
+    outcome = column("name", "Outcome")
+    sent = column("reward", "Reward sent", ui.number)
+    value = column("conversion_value", "Conversion value", ui.number)
+    sent_with = column("details", "Details", pretty)
+
+    def get_queryset(self, request: HttpRequest) -> QuerySet[Outcome]:
+        return Outcome.objects.prefetch_related("model", "decision__arm")
+
+    @admin.display(description="Status")
+    def state(self, outcome: Outcome) -> str:
+        return _status(outcome)
+
+
+def _outcomes(decision: Decision) -> list[Outcome]:
+    return sorted(decision.outcomes.all(), key=attrgetter("id"))
+
+
+def _status(outcome: Outcome) -> str:
+    return badge(f"ignored: {outcome.reason}" if outcome.reason else outcome.status)
+
+
+def _places(erased: Erased) -> str:
+    decisions, outcomes = counted(erased["decisions"], "decision"), counted(erased["outcomes"], "outcome")
+    return f"{decisions}, {outcomes} and {counted(erased['retractions'], 'retraction')}"

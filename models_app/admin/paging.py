@@ -1,0 +1,121 @@
+"""Lists of ledger rows, which take the same time however many rows there are.
+
+Nothing is counted, pages follow ids, and a filter that no index serves looks at a bounded stretch of rows.
+"""
+
+from collections.abc import Mapping
+from contextlib import suppress
+from typing import Any
+from uuid import UUID
+
+from django import forms
+from django.contrib.admin.views.main import ChangeList
+from django.db.models import QuerySet
+from django.http import HttpRequest
+
+from models_app.core.clock import SECOND, lowest_id, to_micros
+from models_app.forms.fields import MomentField
+from models_app.models import AlgorithmModel, Arm, Decision, Outcome
+
+#: How many rows one page may look through for an offer, an outcome name or a status.
+STRETCH = 50_000
+
+
+class LedgerSearch(forms.Form):
+    q = forms.CharField(required=False, label="Customer or id")
+    model = forms.ModelChoiceField(AlgorithmModel.objects.order_by("key"), required=False, empty_label="All")
+    start = MomentField(label="From (UTC)")
+    end = MomentField(label="To (UTC)")
+    before = forms.UUIDField(required=False, widget=forms.HiddenInput)
+
+    def matching(self) -> QuerySet[Any]:
+        """The rows for the customer or id, and the model."""
+        raise NotImplementedError
+
+    def unindexed(self) -> Mapping[str, Any]:
+        """The rest of the filters, as lookups."""
+        raise NotImplementedError
+
+    def in_model(self, rows: QuerySet[Any]) -> QuerySet[Any]:
+        return rows.filter(model=model) if (model := self.cleaned_data["model"]) else rows
+
+    def with_id(self, table: type[Decision | Outcome]) -> QuerySet[Any]:
+        with suppress(ValueError):
+            return self.in_model(table.objects.filter(id=UUID(self.cleaned_data["q"])))
+        return table.objects.none()
+
+    def named_decisions(self) -> QuerySet[Decision]:
+        if (by_id := self.with_id(Decision)).exists():
+            return by_id
+        # Customers are indexed within each model.
+        model = self.cleaned_data["model"]
+        models = [model.pk] if model else list(AlgorithmModel.objects.values_list("pk", flat=True))
+        return Decision.objects.filter(model_id__in=models, customer_id=self.cleaned_data["q"])
+
+    def page(self, size: int) -> tuple[list[UUID], UUID | None]:
+        """The ids on this page, newest first, and the id that the next page comes before."""
+        start, end, before = (self.cleaned_data[name] for name in ("start", "end", "before"))
+        ids = self.matching().order_by("-id").values_list("id", flat=True)
+        if start:
+            ids = ids.filter(id__gte=lowest_id(to_micros(start)))
+        # One upper bound, because SQLite seeks by only one.
+        limits = [UUID(lowest_id(to_micros(end) + SECOND))] if end else []
+        if limits := limits + ([before] if before else []):
+            ids = ids.filter(id__lt=min(limits))
+        edge = None
+        if lookups := self.unindexed():
+            edge = next(iter(ids[STRETCH - 1 : STRETCH]), None)
+            ids = (ids.filter(id__gte=edge) if edge else ids).filter(**lookups)
+        found = list(ids[: size + 1])
+        return found[:size], found[size - 1] if len(found) > size else edge
+
+
+class DecisionSearch(LedgerSearch):
+    offer = forms.CharField(required=False)
+    field_order = ["q", "model", "offer"]
+
+    def matching(self) -> QuerySet[Decision]:
+        return self.named_decisions() if self.cleaned_data["q"] else self.in_model(Decision.objects.all())
+
+    def unindexed(self) -> Mapping[str, Any]:
+        offer = self.cleaned_data["offer"]
+        return (
+            {"arm_id__in": list(Arm.objects.filter(offer_id=offer).values_list("pk", flat=True))}
+            if offer
+            else {}
+        )
+
+
+class OutcomeSearch(LedgerSearch):
+    name = forms.CharField(required=False, label="Outcome")
+    status = forms.ChoiceField(
+        required=False, choices={"": "All", "recorded": "Recorded", "ignored": "Ignored"}
+    )
+    field_order = ["q", "model", "name", "status"]
+
+    def matching(self) -> QuerySet[Outcome]:
+        if not self.cleaned_data["q"]:
+            return self.in_model(Outcome.objects.all())
+        by_id = self.with_id(Outcome)
+        return by_id if by_id.exists() else Outcome.objects.filter(decision__in=self.named_decisions())
+
+    def unindexed(self) -> Mapping[str, Any]:
+        name, status = self.cleaned_data["name"], self.cleaned_data["status"]
+        lookups: dict[str, Any] = {"name__iexact": name} if name else {}
+        return lookups | ({"reason__isnull": status == "recorded"} if status else {})
+
+
+class LedgerList(ChangeList):
+    model_admin: Any
+
+    def get_queryset(self, request: HttpRequest, exclude_parameters: Any = None) -> QuerySet[Any]:
+        return self.root_queryset
+
+    def get_results(self, request: HttpRequest) -> None:
+        self.search = self.model_admin.search(request.GET)
+        ids, before = self.search.page(self.list_per_page) if self.search.is_valid() else ([], None)
+        self.result_list = self.queryset.filter(id__in=ids).order_by("-id")
+        self.result_count = len(ids)
+        self.older = before and self.get_query_string({"before": before.hex})
+        self.newest = "before" in request.GET and self.get_query_string(remove=["before"])
+        self.stopped_after = STRETCH if before and len(ids) < self.list_per_page else None
