@@ -10,7 +10,7 @@ from models_app.core.arms import ArmStats, Floats
 from models_app.core.environments import Environment, from_counts
 from models_app.core.policies import Policy, make_policy
 from models_app.core.policies.base import check_number
-from models_app.core.simulation import MOST_STEPS, Progress, Runs, mean_and_margin
+from models_app.core.simulation import MOST_STEPS, Progress, Runs, mean_and_margin, part
 
 # A label, a model type and the settings that it changes.
 Candidate = tuple[str, str, dict[str, float]]
@@ -48,6 +48,7 @@ class Option:
     reward: float
     gain: float
     gain_margin: float
+    relative_gain: float | None
     regret_p95: float
 
 
@@ -82,18 +83,16 @@ class Advisor:
     def runs(self) -> int:
         return int(np.clip(6000 // max(len(self.stats.pulls), 1), 20, 1000))
 
-    @property
-    def total_steps(self) -> int:
-        """What `run` reports to `progress` in all."""
-        return len(self._stops()) * len(self._contenders())
-
     def run(self, progress: Progress = lambda _: None) -> Advice:
         reward_type = self.config.get("rewardType", "binary")
         world = from_counts(self.stats, reward_type, self.runs, self.seed, warm=True)
         best = self.decisions * world.means.max(axis=-1)
         contenders = self._contenders()
-        rewards = [self._play(policy, world, progress) for policy in contenders]
-        options = []
+        rewards = [
+            self._play(policy, world, part(progress, index, len(contenders)))
+            for index, policy in enumerate(contenders)
+        ]
+        baseline, options = rewards[0].mean(), []
         for (label, model_type, changes), reward in zip(contenders.values(), rewards, strict=True):
             gain, margin = mean_and_margin(reward - rewards[0])
             options.append(
@@ -105,6 +104,7 @@ class Advisor:
                     reward=float(reward.mean()),
                     gain=float(gain),
                     gain_margin=float(margin),
+                    relative_gain=float(gain / baseline) if baseline > 0 else None,
                     regret_p95=float(np.quantile(best - reward, 0.95)),
                 )
             )
@@ -138,8 +138,9 @@ class Advisor:
 
     def _play(self, policy: Policy, world: Environment, progress: Progress) -> Floats:
         runs = Runs(policy, world, self.seed)
-        for stop in self._stops():
+        stops = self._stops()
+        for done, stop in enumerate(stops, 1):
             runs.serve(stop - runs.steps, rough=True)
             runs.learn()
-            progress(1)
+            progress(done / len(stops))
         return (runs.served * world.means).sum(axis=-1)

@@ -7,8 +7,18 @@ from typing import Any
 import numpy as np
 
 from models_app.core.environments import Environment
+from models_app.core.policies import Policy
 from models_app.core.policies.specs import parse_policy
-from models_app.core.simulation import FINAL_SHARE, Progress, Result, check_schedule, simulate
+from models_app.core.policies.thompson import Thompson
+from models_app.core.simulation import (
+    CURVE_POINTS,
+    FINAL_SHARE,
+    Progress,
+    Result,
+    check_schedule,
+    part,
+    simulate,
+)
 
 
 @dataclass(frozen=True)
@@ -24,25 +34,35 @@ class Comparison:
     def __post_init__(self) -> None:
         check_schedule(self.steps, self.delay, self.seed)
         for spec in self.specs:
-            parse_policy(spec, self.environment.reward_type)
+            self._policy(spec)
 
     @property
-    def total_steps(self) -> int:
-        """What `run` reports to `progress` in all."""
-        return self.steps * len(set(self.specs))
+    def seconds(self) -> float:
+        """Roughly how long `run` takes on one core: a cost a batch, and one for each arm of each run."""
+        batches = self.steps / self.delay + CURVE_POINTS
+        each_arm = batches * (15e-9 if self.delay == 1 else 80e-9)
+        sampling = sum(isinstance(self._policy(spec), Thompson) for spec in set(self.specs)) * self.steps
+        cells = self.environment.means.size
+        return len(set(self.specs)) * (batches * 50e-6 + each_arm * cells) + sampling * (
+            20e-6 + 50e-9 * cells
+        )
+
+    def _policy(self, spec: str) -> Policy:
+        return parse_policy(spec, self.environment.reward_type)
 
     def run(self, progress: Progress = lambda _: None) -> dict[str, Any]:
         """The report, ready for JSON. A policy's result does not depend on which others are compared."""
+        distinct = dict.fromkeys(self.specs)
         results = {
             spec: simulate(
-                parse_policy(spec, self.environment.reward_type),
+                self._policy(spec),
                 self.environment,
                 self.steps,
                 delay=self.delay,
                 seed=self.seed,
-                progress=progress,
+                progress=part(progress, index, len(distinct)),
             )
-            for spec in dict.fromkeys(self.specs)
+            for index, spec in enumerate(distinct)
         }
         means = self.environment.means
         return {
@@ -59,25 +79,30 @@ class Comparison:
 
 
 def crossover(results: Mapping[str, Result]) -> dict[str, Any] | None:
-    """When the policy that ends best began to out-earn the last one that was clearly ahead of it.
+    """The best-finishing policy that came from behind, and the last one that it passed."""
+    ranked = sorted(results, key=lambda spec: -results[spec].final_reward)
+    for place, spec in enumerate(ranked):
+        passed = [(_passing_step(results[spec], results[other]), other) for other in ranked[place + 1 :]]
+        step, other = max(passed, default=(0, ""))
+        if step:
+            return {"step": step, "policy": spec, "overtakes": other}
+    return None
 
-    That is the step at which the other's cumulative lead peaked, which noise moves far less than it moves
-    the point where two reward curves cross.
+
+def _passing_step(winner: Result, other: Result) -> int:
+    """Where the other's cumulative lead peaked, or 0 if it had no clear lead beyond the first few steps.
+
+    The two reward curves cross there, and noise moves the peak far less than it moves the crossing.
     """
-    winner = max(results, key=lambda spec: results[spec].final_reward)
-    steps, own = results[winner].steps, results[winner].curves["regret"]
-    found = []
-    for spec, result in results.items():
-        other = result.curves["regret"]
-        lead = own.mean - other.mean
-        peak = int(lead.argmax())
-        was_clearly_ahead = lead[peak] > np.hypot(own.margin[peak], other.margin[peak])
-        if was_clearly_ahead and steps[peak] < steps[-1] * (1 - FINAL_SHARE):
-            found.append((steps[peak], spec))
-    if not found:
-        return None
-    step, overtaken = max(found)
-    return {"step": step, "policy": winner, "overtakes": overtaken}
+    own, theirs = winner.curves["regret"], other.curves["regret"]
+    lead = own.mean - theirs.mean
+    peak = int(lead.argmax())
+    is_clear = lead[peak] > np.hypot(own.margin[peak], theirs.margin[peak])
+    return (
+        winner.steps[peak]
+        if is_clear and 0.02 < winner.steps[peak] / winner.steps[-1] < 1 - FINAL_SHARE
+        else 0
+    )
 
 
 def _summary(spec: str, result: Result) -> dict[str, Any]:

@@ -14,8 +14,13 @@ CURVE_POINTS = 200
 FINAL_SHARE = 0.05
 LOCKED_IN_GAP = 0.05
 
-# Is told how many more steps are done.
-Progress = Callable[[int], None]
+# Is told the share of the work that is done, from 0 to 1.
+Progress = Callable[[float], None]
+
+
+def part(progress: Progress, index: int, count: int) -> Progress:
+    """The progress of one of several equal parts of the work."""
+    return lambda share: progress((index + share) / count)
 
 
 class Runs:
@@ -73,17 +78,15 @@ class Runs:
         self.stats.total_pulls += self._unlearned.sum(axis=-1)
         self._unlearned[...] = 0
 
-    def advance(self, until: int, delay: int = 1, progress: Progress = lambda _: None) -> None:
+    def advance(self, until: int, delay: int = 1) -> None:
         """Plays up to that step, learning at every multiple of `delay`."""
         while self.steps < until:
-            count = min(until - self.steps, delay - self.steps % delay)
             if delay == 1:
                 self.step()
             else:
-                self.serve(count)
+                self.serve(min(until - self.steps, delay - self.steps % delay))
                 if self.steps % delay == 0:
                     self.learn()
-            progress(count)
 
 
 @dataclass(frozen=True)
@@ -145,7 +148,8 @@ def simulate(
     rows = []
     previous_step, previous = 0, runs.served
     for stop in sorted({*points, final_from}):
-        runs.advance(stop, delay, progress)
+        runs.advance(stop, delay)
+        progress(stop / steps)
         served = runs.served
         if stop == final_from:
             before_final = served

@@ -19,6 +19,7 @@ class Chance(NamedTuple):
     luck: float
 
 
+WORKED_EXAMPLE_RATES = [0.3, 0.5, 0.7]
 WORKED_EXAMPLE = (
     Chance(0.83, 0.50, 0.21),
     Chance(0.42, 0.50, 0.88),

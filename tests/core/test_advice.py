@@ -26,7 +26,7 @@ def test_no_change_is_recommended_for_a_gain_that_is_only_noise():
     advice = advisor.run(done.append)
     assert advice.recommended.current
     assert [option.label for option in advice.options].count("Thompson sampling") == 1
-    assert sum(done) == advisor.total_steps
+    assert (done, done[-1]) == (sorted(done), 1)
 
 
 def test_continuous_rewards_are_advised_on_in_their_own_unit():

@@ -99,7 +99,7 @@ def test_one_run_of_one_step_on_equal_arms_is_still_valid_json():
     report = json.loads(json.dumps(comparison.run(done.append), allow_nan=False))
     assert column(report, "gainShare") == [None] * 3
     assert report["crossover"] is None
-    assert sum(done) == comparison.total_steps
+    assert (done, done[-1]) == (sorted(done), 1)
 
 
 def test_memory_does_not_grow_with_the_steps():

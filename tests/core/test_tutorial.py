@@ -4,8 +4,7 @@ import pytest
 
 from models_app.core import ArmStats
 from models_app.core.tutorial import WORKED_EXAMPLE, walk
-
-RATES = [0.3, 0.5, 0.7]
+from models_app.core.tutorial import WORKED_EXAMPLE_RATES as RATES
 
 
 def test_the_worked_example_comes_out_as_in_the_textbook():

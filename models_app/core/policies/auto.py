@@ -10,7 +10,7 @@ from models_app.core.posteriors import Beta, Normal, pooled_outcomes
 
 # docs/policies.md says how these were chosen and what they were then tested on.
 BORROWED_SUCCESSES = 10.0
-BORROWED_PULLS = 4.0
+BORROWED_PULLS = 2.0
 BOLDNESS = 3.0
 EARLY_BOLDNESS = 12.0
 EARLY_SUCCESSES = 100.0
@@ -42,8 +42,8 @@ class Auto(Policy):
     def exploit_probabilities(self, stats: ArmStats, eligible: Mask) -> Floats:
         weigh = _weigh_binary if self.reward_type == "binary" else _weigh_continuous
         pulls, evidence, boldness = weigh(stats, eligible)
-        shares = eligible * np.exp(-evidence * (boldness / (1 + evidence / SATURATION) + CAUTION))
-        shares /= np.sqrt(pulls)
+        penalty = evidence * (boldness / (1 + evidence / SATURATION) + CAUTION)
+        shares = np.exp(-penalty) / np.sqrt(pulls) * eligible
         return shares / shares.sum(axis=-1, keepdims=True)
 
     def exploit(

@@ -1,3 +1,13 @@
-from django.urls import URLPattern
+from django.urls import path
 
-urlpatterns: list[URLPattern] = []
+from models_app.web.lab import advisor, compare, tutorial
+
+urlpatterns = [
+    path("", tutorial.step_through, name="lab"),
+    path("pulls/", tutorial.pulls, name="lab_pulls"),
+    path("compare/", compare.compare, name="lab_compare"),
+    path("compare/<uuid:job_id>/", compare.long_comparison, name="lab_comparison"),
+    path("advisor/", advisor.choose_model, name="advisors"),
+    path("advisor/<str:key>/", advisor.ask, name="advisor"),
+    path("advisor/<str:key>/<uuid:job_id>/", advisor.answer, name="advice"),
+]

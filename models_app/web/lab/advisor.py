@@ -1,0 +1,56 @@
+"""Which policy suits a model, and a button that applies it."""
+
+from uuid import UUID
+
+from django.contrib import messages
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+
+from models_app.errors import KaireonError, NotFound
+from models_app.models import AlgorithmModel
+from models_app.selectors.models import get_model
+from models_app.services.lab import apply_advice, is_outdated, start_advice
+from models_app.web.access import actor, page, require
+from models_app.web.jobs import own_job
+from models_app.web.lab.forms import AdviceForm
+from models_app.web.refusals import form_errors
+
+
+@page("read")
+def choose_model(request: HttpRequest) -> HttpResponse:
+    models = AlgorithmModel.objects.exclude(status="archived").order_by("key")
+    return render(request, "lab/advisors.html", {"models": models})
+
+
+@page("read")
+def ask(request: HttpRequest, key: str) -> HttpResponse:
+    model = get_model(key)
+    form = AdviceForm(request.POST if request.method == "POST" else None)
+    if form.is_valid():
+        with form_errors(form):
+            job = start_advice(model=model, actor=actor(request), **form.cleaned_data)
+            return redirect("advice", model.key, job.pk)
+    return render(request, "lab/advisor.html", {"model": model, "form": form})
+
+
+@page("read")
+def answer(request: HttpRequest, key: str, job_id: UUID) -> HttpResponse:
+    model, job = get_model(key), own_job(request, job_id)
+    if job.arguments.get("advice_for") != model.uid:
+        raise NotFound("unknown_job", f"That job is not advice for {model.key}.")
+    advice = job.result
+    if request.method == "POST" and advice:
+        require(request, "edit")
+        try:
+            apply_advice(model=model, advice=advice, actor=actor(request))
+        except KaireonError as error:
+            messages.error(request, error.message)
+            return redirect("advisor", model.key)
+        messages.success(request, f"Now using {advice['recommended']['label']}. The counts were kept.")
+        return redirect(model)
+    context = {"model": model, "form": AdviceForm(initial=job.arguments), "job": job, "advice": advice}
+    if advice:
+        # Whole rewards, unless there is so little at stake that every option would read the same.
+        digits = "0g" if advice["best_reward"] - advice["even_reward"] >= 100 else "2g"
+        context |= {"digits": digits, "outdated": is_outdated(advice, model)}
+    return render(request, "lab/advisor.html", context)

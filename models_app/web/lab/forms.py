@@ -1,0 +1,184 @@
+"""What the lab's pages ask for."""
+
+from typing import Any
+
+from django import forms
+from django.http import QueryDict
+
+from models_app.core import ArmStats
+from models_app.core.environments import from_testbed, parse_rates
+from models_app.core.simulation import MOST_STEPS
+from models_app.core.tutorial import WORKED_EXAMPLE, WORKED_EXAMPLE_RATES, Chance
+from models_app.models import AlgorithmModel
+from models_app.schemas.types import MAX_ARMS
+
+TUTORIAL_ARMS = 10
+TUTORIAL_PULLS = 10_000
+MOST_POLICIES = 12
+POLICIES = {
+    "textbook:epsilon=0": "ε = 0, greedy",
+    "textbook:epsilon=0.01": "ε = 0.01",
+    "textbook:epsilon=0.1": "ε = 0.1",
+    "textbook:epsilon=0.3": "ε = 0.3",
+    "textbook:epsilon=1,decayRate=1,minEpsilon=0": "ε = 1/t",
+    "staged:epsilon=0.5,pulls=50,then=0.01": "ε = 0.5 for 50 pulls, then 0.01",
+    "textbook:epsilon=0,initialValue=5": "Optimistic start, greedy",
+    "ucb": "UCB",
+    "epsilon_greedy": "ε-greedy, live defaults",
+    "thompson_bandit": "Thompson",
+    "auto": "Auto",
+}
+
+
+def _seed() -> forms.IntegerField:
+    return forms.IntegerField(min_value=0, max_value=2**53, initial=0, help_text="Repeats a run exactly.")
+
+
+def _rates() -> forms.CharField:
+    return forms.CharField(required=False, max_length=2000, help_text="Such as 0.1,0.2,0.9")
+
+
+class LinkableForm(forms.Form):
+    @classmethod
+    def from_query(cls, query: QueryDict) -> Any:
+        """Bound to a link's values, with the defaults for whatever the link leaves out."""
+        data = query.copy()
+        for name, field in cls.base_fields.items():
+            # A list of checkboxes is left out when it is empty, so it has its default only on a plain link.
+            if name not in data and not (isinstance(field.initial, list) and data.get("others")):
+                data.setlist(name, field.initial if isinstance(field.initial, list) else [field.initial])
+        return cls(data)
+
+    def _parse_rates(self) -> list[float]:
+        try:
+            return parse_rates(self.cleaned_data.get("rates", ""))
+        except ValueError as error:
+            raise forms.ValidationError({"rates": str(error)}) from None
+
+
+class TutorialForm(LinkableForm):
+    scenario = forms.ChoiceField(
+        choices={"example": "The worked example", "random": "Random hidden rates", "rates": "My own rates"},
+        initial="example",
+    )
+    arms = forms.IntegerField(min_value=2, max_value=TUTORIAL_ARMS, initial=5)
+    rates = _rates()
+    seed = _seed()
+    epsilon = forms.FloatField(min_value=0, max_value=1, initial=0.1, widget=forms.HiddenInput)
+
+    true_rates: list[float] = WORKED_EXAMPLE_RATES
+    script: tuple[Chance, ...] = ()
+
+    def clean(self) -> None:
+        data = self.cleaned_data
+        if self.errors:
+            return
+        if data["scenario"] == "example":
+            self.script = WORKED_EXAMPLE
+        elif data["scenario"] == "random":
+            self.true_rates = (
+                from_testbed("bernoulli", data["arms"], 1, data["seed"]).means[0].round(2).tolist()
+            )
+        else:
+            self.true_rates = self._parse_rates()
+            if not 2 <= len(self.true_rates) <= TUTORIAL_ARMS:
+                self.add_error("rates", f"Give between 2 and {TUTORIAL_ARMS} rates.")
+
+
+class PullsForm(TutorialForm):
+    """A run so far, which the browser keeps."""
+
+    pulls = forms.JSONField()
+    rewards = forms.JSONField()
+
+    def clean(self) -> None:
+        super().clean()
+        for name in () if self.errors else ("pulls", "rewards"):
+            counts = self.cleaned_data[name]
+            fits = isinstance(counts, list) and len(counts) == len(self.true_rates)
+            if not fits or not all(
+                isinstance(count, int) and 0 <= count <= TUTORIAL_PULLS for count in counts
+            ):
+                self.add_error(name, f"Give each arm a whole number from 0 to {TUTORIAL_PULLS}.")
+
+    @property
+    def stats(self) -> ArmStats:
+        return ArmStats(self.cleaned_data["pulls"], self.cleaned_data["rewards"])
+
+
+class CompareForm(LinkableForm):
+    policies = forms.MultipleChoiceField(
+        choices=POLICIES, initial=list(POLICIES)[:4], required=False, widget=forms.CheckboxSelectMultiple
+    )
+    others = forms.CharField(
+        label="Other policies",
+        required=False,
+        max_length=1000,
+        help_text="With spaces between, such as: uniform ucb:c=0.5",
+    )
+    environment = forms.ChoiceField(
+        choices={
+            "bernoulli": "Rates from U(0, 1)",
+            "gaussian": "Means from N(0, 1)",
+            "rates": "My own rates",
+            "model": "One of my models",
+        },
+        initial="bernoulli",
+    )
+    arms = forms.IntegerField(min_value=2, max_value=MAX_ARMS, initial=10)
+    rates = _rates()
+    model = forms.ModelChoiceField(
+        AlgorithmModel.objects.order_by("key"), to_field_name="key", required=False
+    )
+    steps = forms.IntegerField(min_value=1, max_value=MOST_STEPS, initial=2000)
+    runs = forms.IntegerField(min_value=1, max_value=100_000, initial=150)
+    delay = forms.IntegerField(
+        label="Learn every", min_value=1, max_value=MOST_STEPS, initial=1, help_text="Steps."
+    )
+    seed = _seed()
+
+    def clean(self) -> None:
+        data = self.cleaned_data
+        if self.errors:
+            return
+        if not 1 <= len(self.specs) <= MOST_POLICIES:
+            self.add_error("policies", f"Choose between 1 and {MOST_POLICIES} policies.")
+        if data["environment"] == "rates":
+            self._parse_rates()
+        if data["environment"] == "model" and data["model"] is None:
+            self.add_error("model", "Choose a model.")
+
+    @property
+    def specs(self) -> list[str]:
+        return list(dict.fromkeys(self.cleaned_data["policies"] + self.cleaned_data["others"].split()))
+
+    @property
+    def request(self) -> dict[str, Any]:
+        """The arguments of `plan_comparison`."""
+        data = self.cleaned_data
+        request = {
+            "policies": self.specs,
+            **{name: data[name] for name in ("steps", "runs", "delay", "seed")},
+        }
+        if data["environment"] == "model":
+            return {**request, "model": data["model"].uid}
+        if data["environment"] == "rates":
+            return {**request, "rates": data["rates"]}
+        return {**request, "testbed": data["environment"], "arms": data["arms"]}
+
+
+class AdviceForm(forms.Form):
+    decisions = forms.IntegerField(
+        label="Decisions still to come",
+        min_value=1,
+        max_value=MOST_STEPS,
+        initial=100_000,
+        help_text="Until these offers are replaced. The more there are, the more exploring pays.",
+    )
+    delay = forms.IntegerField(
+        label="Decisions before an outcome is known",
+        min_value=1,
+        max_value=MOST_STEPS,
+        initial=20,
+        help_text="Decisions a second × the wait for a reward, or the size of a bulk call.",
+    )

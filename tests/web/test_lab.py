@@ -1,0 +1,131 @@
+import pytest
+from django.test import Client
+
+from models_app.models import AuditEntry, Job
+from models_app.services.jobs import run_next_job
+from tests.logins import logged_in
+
+pytestmark = pytest.mark.django_db(transaction=True)
+
+FORM = {
+    "policies": "auto",
+    "environment": "bernoulli",
+    "arms": 3,
+    "steps": 20,
+    "runs": 5,
+    "delay": 1,
+    "seed": 0,
+}
+SETTLED = {"a": {"pulls": 50_000, "totalReward": 2500}, "b": {"pulls": 50_000, "totalReward": 5000}}
+
+
+@pytest.fixture
+def viewer():
+    return logged_in("viewer")
+
+
+def advice_url(client):
+    url = client.post("/lab/advisor/m/", {"decisions": 1000, "delay": 500}).url
+    assert run_next_job()
+    return url
+
+
+@pytest.mark.parametrize("path", ["", "pulls/", "compare/", "advisor/", "advisor/m/"])
+def test_the_lab_needs_a_login_that_can_read(path):
+    assert Client().get(f"/lab/{path}").url.startswith("/accounts/login/")
+    assert logged_in("client").get(f"/lab/{path}").status_code == 403
+
+
+def test_a_seed_decides_the_hidden_rates(viewer):
+    def rates(seed):
+        return viewer.get("/lab/", {"scenario": "random", "arms": 4, "seed": seed}).context["run"]["rates"]
+
+    assert rates(1) == rates(1) != rates(2)
+
+
+@pytest.mark.parametrize("pulls", ["[1,2]", "[1,2,-3]", "[1,2,1e400]", "{}", "7", "nonsense"])
+def test_counts_that_do_not_fit_the_run_are_refused(viewer, pulls):
+    response = viewer.get("/lab/pulls/", {"pulls": pulls, "rewards": "[0,0,0]"})
+    assert (response.status_code, list(response.json()["errors"])) == (400, ["pulls"])
+
+
+@pytest.mark.parametrize(
+    ("path", "message"),
+    [
+        ("/lab/?scenario=rates&rates=0.5", "Give between 2 and 10 rates"),
+        ("/lab/?epsilon=2", "less than or equal to 1"),
+        ("/lab/compare/?environment=rates&rates=1,<b>", "not &#x27;1,&lt;b&gt;&#x27;"),
+        ("/lab/compare/?environment=model", "Choose a model"),
+        ("/lab/compare/?others=ucb:k=1", "Unknown ucb setting"),
+        ("/lab/compare/?arms=10000&runs=1000", "Use fewer runs"),
+    ],
+)
+def test_a_mistake_is_explained_on_the_form(viewer, path, message):
+    assert message in viewer.get(path).text
+
+
+def test_a_quick_comparison_is_a_link_and_starts_no_job(viewer):
+    response = viewer.post("/lab/compare/", {**FORM, "others": "uniform"}, follow=True)
+    assert response.redirect_chain[0][0].startswith("/lab/compare/?policies=auto&")
+    assert [row["policy"] for row in response.context["report"]["policies"]] == ["Auto", "uniform"]
+    assert not Job.objects.exists()
+
+
+def test_a_long_comparison_waits_for_a_post_and_then_for_the_worker(viewer, monkeypatch):
+    at_once = viewer.get("/lab/compare/", FORM).context["report"]
+    monkeypatch.setattr("models_app.web.lab.compare.QUICK_SECONDS", 0)
+    assert "Press Compare" in viewer.get("/lab/compare/", FORM).text
+    assert not Job.objects.exists()
+    url = viewer.post("/lab/compare/", FORM).url
+    assert "Waiting for the worker" in viewer.get(url).text
+    assert run_next_job()
+    assert viewer.get(url).context["report"] == at_once
+    assert logged_in("editor").get(url).status_code == 404
+
+
+def test_nobody_can_fill_the_queue(viewer):
+    assert "and the lab allows 5" in viewer.post("/lab/compare/", {**FORM, "steps": 10**9}).text
+    replies = [viewer.post("/lab/compare/", {**FORM, "steps": 10**5}) for _ in range(4)]
+    assert [reply.status_code for reply in replies] == [302, 302, 302, 200]
+    assert "already have 3 simulations waiting" in replies[-1].text
+
+
+def test_applying_advice_changes_the_policy_keeps_the_counts_and_is_audited(api):
+    api.create(SETTLED, epsilon=0.5, decayRate=0, stickySeconds=60)
+    editor = logged_in("editor")
+    url = advice_url(editor)
+    best = editor.get(url).context["advice"]["recommended"]
+    api.respond(api.score())  # traffic does not outdate advice
+    counts = api.counts()
+    assert editor.post(url).url == "/models/m/"
+    model = api.get()
+    assert model["modelType"] == best["model_type"]
+    assert model["config"].items() >= {**best["changes"], "stickySeconds": 60}.items()
+    assert api.score(dryRun=True)["epsilon"] == 0.01
+    assert api.counts() == counts
+    assert AuditEntry.objects.filter(actor="editor", action="update").count() == 1
+
+
+def test_a_viewer_gets_advice_but_cannot_apply_it(api, viewer):
+    api.create(SETTLED, epsilon=0.5, decayRate=0)
+    url = advice_url(viewer)
+    assert "An editor can apply it" in viewer.get(url).text
+    assert viewer.post(url).status_code == 403
+
+
+def test_advice_is_not_applied_over_a_later_change_or_to_another_model(api):
+    api.create(SETTLED, epsilon=0.5, decayRate=0)
+    api.create(key="other")
+    editor = logged_in("editor")
+    url = advice_url(editor)
+    assert editor.post(url.replace("/m/", "/other/")).status_code == 404
+    assert editor.get(url.replace("advisor/m", "compare")).status_code == 404
+    api.patch(config={"epsilon": 0.4})
+    assert "The model has changed" in editor.post(url, follow=True).text
+    assert (api.get()["modelType"], api.get()["config"]["epsilon"]) == ("epsilon_greedy", 0.4)
+
+
+def test_a_model_with_one_arm_gets_a_reason_instead_of_a_job(api, viewer):
+    api.create("a")
+    assert "at least 2 active arms" in viewer.post("/lab/advisor/m/", {"decisions": 10, "delay": 1}).text
+    assert not Job.objects.exists()
