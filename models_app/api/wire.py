@@ -46,6 +46,6 @@ class JsonRenderer(BaseRenderer):
 
 
 class AlwaysJson(DefaultContentNegotiation):
-    def select_renderer(self, request: Request, renderers: Iterable[BaseRenderer], *_: Any) -> Any:  # type: ignore[override]
+    def select_renderer(self, request: Request, renderers: Iterable[BaseRenderer], *_: Any) -> Any:
         renderer = next(iter(renderers))
         return renderer, renderer.media_type

@@ -12,7 +12,7 @@ from itertools import count
 from typing import Any
 
 from django.db import connection, connections, models, transaction
-from django.db.backends.postgresql.base import ServerBindingCursor
+from django.db.backends.postgresql.base import ServerBindingCursor  # type: ignore[attr-defined]
 from django.db.backends.utils import CursorWrapper
 from pydantic_core import to_json
 
