@@ -7,6 +7,7 @@ import time
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable
+from itertools import cycle
 
 from models_app.core import clock
 from models_app.core.periods.decisions import period_size
@@ -23,6 +24,7 @@ from models_app.services.lease import Lease
 IN_FLIGHT = 5 * clock.SECOND
 _PERIODS_A_WRITE = 20
 _SECONDS_A_WRITE = 1
+_NEWEST, _LONGEST_WAITING = "-start", "stale_since"
 _PLACE = ["model", "level", "first_id"]
 _CONTENT = ["opened", "end", "stale_since", "pulls", "reward", "summary", "pairs"]
 
@@ -38,7 +40,9 @@ def update_periods(lease: Lease, arms: ModelArms, deadline: float) -> None:
     newest = marks.order_by("-id").values_list("id", flat=True).first()
     while newest and _mark_changed(lease, newest) and time.monotonic() < deadline:
         pass
-    while _rebuild_decisions(lease, arms) and time.monotonic() < deadline:
+    # Turn about, so that a backlog of late outcomes holds up neither the present nor any part of the past.
+    orders = cycle([_NEWEST, _LONGEST_WAITING])
+    while _rebuild_decisions(lease, arms, next(orders)) and time.monotonic() < deadline:
         pass
     for level in Level:
         while level and _add_up(lease, arms, level):
@@ -108,22 +112,19 @@ def _mark(periods: list[Period]) -> None:
     )
 
 
-def _stale(lease: Lease, level: Level) -> list[Period]:
-    """Longest waiting first, so that a backlog starves no part of the ledger."""
+def _stale(lease: Lease, level: Level, order: str = _LONGEST_WAITING) -> list[Period]:
     periods = Period.objects.filter(model=lease.model, level=level, stale_since__isnull=False)
     return [
         Period(model=lease.model, level=level, **fields)
-        for fields in periods.order_by("stale_since").values("first_id", "start", "stale_since")[
-            :_PERIODS_A_WRITE
-        ]
+        for fields in periods.order_by(order).values("first_id", "start", "stale_since")[:_PERIODS_A_WRITE]
     ]
 
 
-def _rebuild_decisions(lease: Lease, arms: ModelArms) -> bool:
+def _rebuild_decisions(lease: Lease, arms: ModelArms, order: str) -> bool:
     """Rebuilds one batch. Returns whether there was any."""
     changed: list[Period] = []
     enough = time.monotonic() + _SECONDS_A_WRITE
-    for period in _stale(lease, Level.DECISIONS):
+    for period in _stale(lease, Level.DECISIONS, order):
         changed.append(period)
         # What does not fit is rebuilt next, or saved as stale if this batch is over.
         while (rest := _rebuild(changed[-1], arms)) is not None:

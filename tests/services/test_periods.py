@@ -97,13 +97,13 @@ def test_an_idle_model_costs_no_write():
     assert len(queries) == 1
 
 
-def test_a_sweep_that_runs_out_of_time_leaves_the_rest_for_the_next(monkeypatch):
+def test_a_sweep_that_runs_out_of_time_does_the_newest_and_leaves_the_rest_for_the_next(monkeypatch):
     monkeypatch.setattr(periods, "_PERIODS_A_WRITE", 1)
     model = bandit(**EVEN)
     serve(model, RATES, 1000, hours_ago=2)
     serve(model, RATES, 100)
     diagnose_models(seconds=0)
-    assert 0 < counts(model)[Count.PULLS].sum() < 1100
+    assert counts(model)[Count.PULLS].sum() == 100
     for _ in range(3):
         diagnose_models(seconds=0)
     assert_agrees_with_the_arms(model)
