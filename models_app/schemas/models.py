@@ -6,12 +6,24 @@ from pydantic import Field, model_validator
 
 from models_app.schemas.base import Schema
 from models_app.schemas.config import Config, DecayRate
-from models_app.schemas.types import MAX_ARMS, MAX_COUNT, MAX_REWARD, Count, Id, Key, Label, Name, Share, Text
+from models_app.schemas.types import (
+    MAX_ARMS,
+    MAX_COUNT,
+    MAX_REWARD,
+    MIN_PSEUDO_COUNT,
+    Count,
+    Id,
+    Key,
+    Label,
+    Name,
+    Share,
+    Text,
+)
 
 ModelType = Literal["epsilon_greedy", "thompson_bandit", "auto"]
 ModelStatus = Literal["active", "draft", "paused", "archived"]
 ArmStatus = Literal["active", "retired"]
-PseudoCount = Annotated[float, Field(gt=0, le=MAX_COUNT)]
+PseudoCount = Annotated[float, Field(ge=MIN_PSEUDO_COUNT, le=MAX_COUNT)]
 _MAX_TOTAL = MAX_COUNT * MAX_REWARD
 
 
@@ -49,8 +61,8 @@ class ArmState(ArmChange):
             if self.prior is not None:
                 raise ValueError("send either prior, or alpha and beta")
             alpha, beta = (1.0 if value is None else value for value in (self.alpha, self.beta))
-            if not (0 < alpha <= MAX_COUNT and 0 < beta <= MAX_COUNT):
-                raise ValueError("send alpha and beta above 0 and within 1e15")
+            if not all(MIN_PSEUDO_COUNT <= value <= MAX_COUNT for value in (alpha, beta)):
+                raise ValueError("send alpha and beta from 1e-9 to 1e15")
             self.prior = Prior(alpha=alpha, beta=beta)
         return self
 

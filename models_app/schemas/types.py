@@ -16,6 +16,7 @@ MAX_FREE_JSON_BYTES = 8 * 1024
 MAX_NESTING = 20
 MAX_REWARD = 1e12
 MAX_COUNT = 10**15
+MIN_PSEUDO_COUNT = 1e-9  # far below this, a posterior's spread overflows
 
 KEY_PATTERN = re.compile(r"[A-Za-z0-9_][A-Za-z0-9_.:-]{0,254}")
 _NO_NUL = r"^[^\x00]*$"
@@ -27,6 +28,12 @@ def _integer_as_text(value: Any) -> Any:
 
 def _whole(value: Any) -> Any:
     return int(value) if isinstance(value, float) and value.is_integer() else value
+
+
+def _lower(value: str) -> str:
+    if len(lower := value.lower()) > MAX_ID_LENGTH:  # İ becomes two characters
+        raise ValueError(f"send at most {MAX_ID_LENGTH} characters, counted in lower case")
+    return lower
 
 
 def _key(value: str) -> str:
@@ -73,7 +80,7 @@ Text = Annotated[str, Field(max_length=10_000, pattern=_NO_NUL)]
 Key = Annotated[
     str, AfterValidator(_key), WithJsonSchema({"type": "string", "pattern": f"^{KEY_PATTERN.pattern}$"})
 ]
-OutcomeName = Annotated[Name, AfterValidator(str.lower)]
+OutcomeName = Annotated[Name, AfterValidator(_lower)]
 Reward = Annotated[float, Field(ge=-MAX_REWARD, le=MAX_REWARD)]
 Share = Annotated[float, Field(ge=0, le=1)]
 Count = Annotated[int, Field(ge=0, le=MAX_COUNT), BeforeValidator(_whole)]

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from django.db import connection
 
 # One statement sees one moment, so traffic cannot come between the ledger and the totals.
+# PostgreSQL raises an error where a square would round to 0.
 _RECOUNT = """
 SELECT m.key, a.id, a.offer_id, a.epoch, a.pulls, a.total_reward, a.total_squares,
        a.opening_pulls + COALESCE(d.pulls, 0),
@@ -14,8 +15,8 @@ SELECT m.key, a.id, a.offer_id, a.epoch, a.pulls, a.total_reward, a.total_square
 FROM models_app_arm a
 JOIN models_app_algorithmmodel m ON m.id = a.model_id
 LEFT JOIN (
-    SELECT arm_id, epoch, COUNT(*) AS pulls, SUM(reward) AS reward, SUM(reward * reward) AS squares,
-           SUM(ABS(reward)) AS volume
+    SELECT arm_id, epoch, COUNT(*) AS pulls, SUM(reward) AS reward, SUM(ABS(reward)) AS volume,
+           SUM(CASE WHEN ABS(reward) > 1e-150 THEN reward * reward ELSE 0 END) AS squares
     FROM models_app_decision
     WHERE settled AND NOT paused AND NOT not_presented AND retractions = 0 AND model_id BETWEEN %s AND %s
     GROUP BY arm_id, epoch

@@ -56,6 +56,11 @@ def set_prior(arm: Arm, prior: Prior | None) -> None:
     arm.prior_alpha, arm.prior_beta = (prior.alpha, prior.beta) if prior else (None, None)
 
 
+def check_total_pulls(pulls: int) -> None:
+    if pulls > MAX_COUNT:
+        raise Invalid(f"A model starts from at most 1e15 pulls in all, and this would make {pulls:,}.")
+
+
 def save_arms(arms: Iterable[Arm]) -> None:
     """Writes new and changed arms whole. They must have been read under their model's lock."""
     fields = [

@@ -5,6 +5,7 @@ from datetime import timedelta
 from django.db import transaction
 from typing_extensions import TypedDict
 
+from models_app.core.wording import counted
 from models_app.models import AlgorithmModel, Bounce, Decision, Outcome, Retraction
 from models_app.schemas.repairs import Erase
 from models_app.services import ledger
@@ -38,7 +39,10 @@ def erase_customers(*, body: Erase, actor: str) -> Erased:
     if not body.dry_run:
         with transaction.atomic():
             Bounce.objects.filter(customer_id__in=ids).delete()
-            audit(None, actor, "erase", f"Erased {len(ids)} customers from {erased['decisions']} decisions.")
+            summary = (
+                f"Erased {counted(len(ids), 'customer')} from {counted(erased['decisions'], 'decision')}."
+            )
+            audit(None, actor, "erase", summary)
     return erased
 
 

@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from datetime import timedelta
 from typing import Any
 
-from django.db import DatabaseError, connection, transaction
+from django.db import DatabaseError, InterfaceError, OperationalError, connection, transaction
 from django.db.models import Q
 from django.utils import timezone
 from django.utils.module_loading import import_string
@@ -71,20 +71,27 @@ def run_next_job() -> bool:
     job = _claim()
     if job is None:
         return False
-    outcome: dict[str, Any] = {"state": Job.State.FAILED}
     try:
         if job.attempts > _ATTEMPTS:
             raise KaireonError("job_failed", "The worker stopped each time it tried this job.")
         with _showing_life(job):
-            outcome = {"result": import_string(job.handler)(job), "state": Job.State.DONE, "progress": 1}
+            result = import_string(job.handler)(job)
+        _end(job, state=Job.State.DONE, progress=1, result=result)
     except KaireonError as error:
-        outcome["error"] = error.message
+        _end(job, state=Job.State.FAILED, error=error.message)
+    except (OperationalError, InterfaceError):
+        raise  # the database is down or busy: the job stays claimed, and is taken up again as abandoned
     except Exception:
         logger.exception("Job %s failed.", job.pk)
-        outcome["error"] = "The job failed unexpectedly. The worker's log has the cause."
-    with transaction.atomic():
-        Job.objects.filter(pk=job.pk, attempts=job.attempts).update(alive_at=timezone.now(), **outcome)
+        _end(
+            job, state=Job.State.FAILED, error="The job failed unexpectedly. The worker's log has the cause."
+        )
     return True
+
+
+@transaction.atomic
+def _end(job: Job, **outcome: Any) -> None:
+    Job.objects.filter(pk=job.pk, attempts=job.attempts).update(alive_at=timezone.now(), **outcome)
 
 
 def _claim() -> Job | None:
@@ -105,7 +112,7 @@ def _showing_life(job: Job) -> Iterator[None]:
 
     def report() -> None:
         while not finished.wait(1):
-            with suppress(DatabaseError), transaction.atomic():
+            with suppress(DatabaseError, InterfaceError), transaction.atomic():
                 Job.objects.filter(pk=job.pk).update(progress=job.progress, alive_at=timezone.now())
             connection.close_if_unusable_or_obsolete()
         connection.close()

@@ -8,6 +8,7 @@ from django.db.models import F, Q
 from django.utils.text import slugify
 from pydantic.alias_generators import to_camel
 
+from models_app.core.wording import counted
 from models_app.errors import Conflict, Invalid
 from models_app.models import AlgorithmModel, Arm, Decision, Outcome, RetractedDecision, ScoreKey
 from models_app.schemas.config import Config
@@ -17,6 +18,7 @@ from models_app.services.arms import (
     Balance,
     apply_change,
     check_room,
+    check_total_pulls,
     save_arms,
     sentence,
     set_opening,
@@ -45,7 +47,7 @@ def create_model(*, body: ModelBody, actor: str) -> AlgorithmModel:
     model.excess_pulls = max((state.total_pulls or 0) - sum(arm.pulls or 0 for arm in state.arms.values()), 0)
     _save(model)
     _change_arms(model, state, echo=False)
-    audit(model, actor, "create", f"Created with {len(state.arms)} arms.")
+    audit(model, actor, "create", f"Created with {counted(len(state.arms), 'arm')}.")
     return model
 
 
@@ -111,13 +113,15 @@ def _has_rewards(model: AlgorithmModel) -> bool:
 def _change_arms(model: AlgorithmModel, state: ModelState, *, echo: bool) -> list[str]:
     arms = {arm.offer_id: arm for arm in Arm.objects.filter(model=model)}
     check_room(len(arms.keys() | state.arms.keys()))
-    said, changed = [], []
+    said, changed, pulls_before = [], [], sum(arm.pulls for arm in arms.values())
     for offer_id, wanted in state.arms.items():
         arm = arms.setdefault(offer_id, Arm(model=model, offer_id=offer_id))
         changes = _change_arm(model, arm, wanted, keep_counts=echo and arm.pk is not None)
         if changes or arm.pk is None:
             said += changes if arm.pk else [f"added {offer_id}"]
             changed.append(arm)
+    if (pulls := sum(arm.pulls for arm in arms.values())) > pulls_before:
+        check_total_pulls(pulls + model.excess_pulls)
     fallback = model.settings.fallback_offer
     if fallback is not None and fallback not in arms:
         raise Invalid(

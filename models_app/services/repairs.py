@@ -1,5 +1,7 @@
 """Resets and restores. Each takes a snapshot first, so restoring that one undoes it."""
 
+from typing import Any
+
 from django.db import transaction
 
 from models_app.core import clock
@@ -7,9 +9,10 @@ from models_app.errors import Invalid, NotFound
 from models_app.models import AlgorithmModel, Arm, Snapshot
 from models_app.schemas.models import Prior
 from models_app.schemas.repairs import ResetOffer
+from models_app.schemas.types import MAX_COUNT, MIN_PSEUDO_COUNT
 from models_app.selectors.arms import get_arm
 from models_app.selectors.models import get_model
-from models_app.services.arms import Balance, save_arms, set_opening, set_prior
+from models_app.services.arms import save_arms, set_prior
 from models_app.services.audit import audit, lock
 from models_app.services.snapshots import take_snapshot
 
@@ -18,7 +21,7 @@ from models_app.services.snapshots import take_snapshot
 def reset_offer(*, model: AlgorithmModel, body: ResetOffer, actor: str) -> AlgorithmModel:
     model = lock(model)
     arm = get_arm(model, body.offer_id)
-    prior = body.prior if body.from_model is None else _posterior(model, body.from_model, body.offer_id)
+    prior = body.prior if body.from_model is None else borrowed_prior(model, body.from_model, body.offer_id)
     snapshot = take_snapshot(model, "reset-offer")
     _zero(arm)
     set_prior(arm, prior)
@@ -46,10 +49,7 @@ def restore(*, model: AlgorithmModel, snapshot_id: str, actor: str) -> Algorithm
     for arm in arms:
         _zero(arm)
         if saved := source.arms.get(arm.offer_id):
-            set_opening(
-                model, arm, Balance(saved["pulls"], saved["totalReward"], saved["totalSquaredReward"])
-            )
-            set_prior(arm, saved["prior"] and Prior.model_construct(**saved["prior"]))
+            _reopen(model, arm, saved)
     model.excess_pulls = source.total_pulls - sum(arm.pulls for arm in arms)
     _save(model, arms)
     summary = f"Restored snapshot {source.pk} of {source.taken_at:%Y-%m-%d %H:%M:%S} UTC."
@@ -81,15 +81,32 @@ def _zero(arm: Arm) -> None:
     set_prior(arm, None)
 
 
+def _reopen(model: AlgorithmModel, arm: Arm, saved: dict[str, Any]) -> None:
+    """Gives a zeroed arm its counts from a snapshot. The limits on input do not apply: learning outgrows them."""
+    pulls, reward, squares = saved["pulls"], float(saved["totalReward"]), saved["totalSquaredReward"]
+    if not model.continuous:
+        if not 0 <= reward <= pulls:
+            raise Invalid(
+                f"snapshotId: it holds amounts for {arm.offer_id!r}. Make config.rewardType continuous first."
+            )
+        squares = reward if squares is None else min(squares, reward)
+    arm.pulls = arm.opening_pulls = pulls
+    arm.total_reward = arm.opening_reward = reward
+    arm.total_squares, arm.opening_squares = squares or 0.0, squares
+    set_prior(arm, saved["prior"] and Prior.model_construct(**saved["prior"]))
+
+
 def _save(model: AlgorithmModel, arms: list[Arm]) -> None:
     save_arms(arms)
     model.save(update_fields=["excess_pulls", "updated_at"])
 
 
-def _posterior(model: AlgorithmModel, reference: str, offer_id: str) -> Prior:
+def borrowed_prior(model: AlgorithmModel, reference: str, offer_id: str) -> Prior:
+    """An offer's Beta posterior in another model, as a prior for this one."""
     source = get_model(reference)
     if model.continuous or source.continuous:
         raise Invalid(
             "fromModel: a Beta posterior needs binary rewards in both models. Send a prior instead."
         )
-    return Prior.model_construct(None, **get_arm(source, offer_id).posterior)
+    posterior = get_arm(source, offer_id).posterior
+    return Prior.parse({name: min(max(n, MIN_PSEUDO_COUNT), MAX_COUNT) for name, n in posterior.items()})

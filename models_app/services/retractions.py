@@ -1,5 +1,6 @@
 """Taking decisions out of the counts, and putting them back."""
 
+from contextlib import suppress
 from datetime import timedelta
 from typing import Any
 from uuid import UUID
@@ -9,10 +10,12 @@ from django.db.models import Count, F, QuerySet, Sum
 from django.utils import timezone
 
 from models_app.core import clock
+from models_app.core.wording import counted
 from models_app.errors import Conflict, NotFound
 from models_app.models import COUNTED, AlgorithmModel, Arm, Decision, RetractedDecision, Retraction
 from models_app.schemas.repairs import Retract
 from models_app.selectors.decisions import find_decisions
+from models_app.selectors.models import get_model, unknown_model
 from models_app.selectors.verification import recount
 from models_app.services import ledger, sql
 from models_app.services.audit import audit, lock
@@ -63,8 +66,10 @@ def undo_retraction(*, model: AlgorithmModel, retraction_id: str, actor: str) ->
 
 def finish_retractions(*, idle: timedelta = timedelta(seconds=10)) -> None:
     """Completes those whose process stopped half-way."""
-    for retraction in Retraction.objects.filter(state__in=_UNFINISHED, touched_at__lte=timezone.now() - idle):
-        _finish(retraction)
+    unfinished = Retraction.objects.filter(state__in=_UNFINISHED, touched_at__lte=timezone.now() - idle)
+    for retraction in unfinished.select_related("model"):
+        with suppress(NotFound):  # its model was deleted meanwhile
+            _finish(retraction)
 
 
 def get_retraction(model: AlgorithmModel, retraction_id: str) -> Retraction:
@@ -83,8 +88,7 @@ def describe(retraction: Retraction) -> str:
     if retraction.end:
         parts.append(f"to {retraction.end:%Y-%m-%d %H:%M:%S} UTC")
     if retraction.customer_ids is not None:
-        count = len(retraction.customer_ids)
-        parts.append(f"of {count} customer{'' if count == 1 else 's'}")
+        parts.append(f"of {counted(len(retraction.customer_ids), 'customer')}")
     if offers := retraction.offer_ids:
         parts.append(f"for {', '.join(offers) if len(offers) <= 5 else f'{len(offers)} offers'}")
     return " ".join(parts)
@@ -142,9 +146,12 @@ def _remaining(retraction: Retraction) -> list[UUID]:
 @transaction.atomic
 def _advance(retraction: Retraction, ids: list[UUID]) -> bool:
     """Applies or undoes one batch, or closes the retraction. False if another process got there first."""
-    book = Book(ledger.lock_bandits(ids=[retraction.model_id]))
+    bandits = ledger.lock_bandits(ids=[retraction.model_id])
+    if not bandits:
+        raise unknown_model(retraction.model.key)
+    book = Book(bandits)
     expected = (retraction.state, retraction.cursor)
-    retraction.refresh_from_db(fields=["state", "cursor", "decisions", "removed", "arms"])
+    retraction.refresh_from_db(fields=["state", "cursor", "decisions", "removed", "arms", "undone_at"])
     if (retraction.state, retraction.cursor) != expected:
         return False
     if not ids:
@@ -193,7 +200,7 @@ def _remove_rounding(model: AlgorithmModel) -> None:
 
     The error stays the same while traffic adds to both sides, so the slow recount needs no lock.
     """
-    model.refresh_from_db()
+    model = get_model(model.uid)
     arms = recount(model.pk)
     with transaction.atomic():
         fresh = lock(model)
