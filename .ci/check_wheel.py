@@ -1,4 +1,4 @@
-"""Installs the wheel outside the checkout, without the test tools, and uses `kaireon demo` as a browser would.
+"""Installs the wheel outside the checkout, without the test tools, and uses `kaireon demo` like a browser.
 
 An argument, such as a git URL, is installed in the wheel's place.
 """

@@ -9,6 +9,7 @@ from django.db import DEFAULT_DB_ALIAS, OperationalError, connections
 from django.db.migrations.executor import MigrationExecutor
 
 from models_app.errors import Conflict
+from models_app.models.secret import SharedSecret
 
 _LOCK_ID = int.from_bytes(b"kaireon")
 
@@ -49,3 +50,8 @@ def migrate(alias: str = DEFAULT_DB_ALIAS) -> None:
             )
         if executor.migration_plan(loader.graph.leaf_nodes()):
             call_command("migrate", database=alias, verbosity=0, interactive=False, skip_checks=True)
+
+
+def agree_on_secret(own: str) -> str:
+    """The secret of the first instance that asked, so that a login on one machine holds on all."""
+    return SharedSecret.objects.get_or_create(pk=1, defaults={"value": own})[0].value

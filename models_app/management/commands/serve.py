@@ -3,10 +3,12 @@ from argparse import ArgumentParser
 from typing import Any
 
 from django.conf import settings
+from django.db import connection
 
 from kaireon.processes import worker_processes
 from models_app.management.base import KaireonCommand
 from models_app.management.serving import first_password, free_address, run_service, whole_number
+from models_app.services.schema import agree_on_secret
 
 
 class Command(KaireonCommand):
@@ -22,6 +24,9 @@ class Command(KaireonCommand):
         self.address = free_address(options["host"], options["port"])
 
     def handle(self, *, host: str, port: int, workers: int, no_worker: bool, **_: Any) -> None:
+        if connection.vendor == "postgresql" and not os.environ.get("KAIREON_SECRET_KEY"):
+            # Children that are not forked read their settings again, from the environment.
+            settings.SECRET_KEY = os.environ["KAIREON_SECRET_KEY"] = agree_on_secret(settings.SECRET_KEY)
         if password := first_password():
             if os.environ.get("KAIREON_ADMIN_PASSWORD"):
                 self.stdout.write("Created the user admin, with the password in KAIREON_ADMIN_PASSWORD.")
