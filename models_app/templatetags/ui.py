@@ -1,10 +1,12 @@
 """How numbers, times and links read on every page."""
 
+import re
 from datetime import UTC, datetime
 
 from django import template
 from django.template import Context
-from django.utils.html import format_html
+from django.utils.html import escape, format_html
+from django.utils.safestring import mark_safe
 
 from models_app.core import clock
 
@@ -53,6 +55,30 @@ def percent(share: float | None) -> str:
     if 0.999 < share < 1:
         return ">99.9%"
     return f"{share:z,.1%}".replace("-", "−")
+
+
+@register.filter
+def beta(counts: dict[str, float] | None) -> str:
+    return f"Beta({number(counts['alpha'])}, {number(counts['beta'])})" if counts else "none"
+
+
+@register.filter
+def signed(text: str) -> str:
+    return text if text.startswith(("−", UNKNOWN, "<")) else f"+{text}"
+
+
+@register.filter
+def with_commands(text: str) -> str:
+    """Escapes a message, and sets the commands that it quotes as code."""
+    return mark_safe(re.sub(r"`(kaireon \w+)`", r"<code>\1</code>", escape(text)))
+
+
+@register.simple_tag(takes_context=True)
+def page_link(context: Context, name: str, number: int) -> str:
+    """This address, at another page of the list that the parameter `name` pages."""
+    query = context["request"].GET.copy()
+    query[name] = str(number)
+    return f"?{query.urlencode()}"
 
 
 @register.filter

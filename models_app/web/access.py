@@ -22,13 +22,17 @@ CONTENT_POLICY = (
 )
 
 
+def abilities(request: HttpRequest) -> frozenset[str]:
+    return request.user.abilities if isinstance(request.user, User) else frozenset()
+
+
 def can(request: HttpRequest, ability: str) -> bool:
-    return isinstance(request.user, User) and ability in request.user.abilities
+    return ability in abilities(request)
 
 
 def require(request: HttpRequest, ability: str) -> None:
     if not can(request, ability):
-        role = next(role for role, abilities in ABILITIES.items() if ability in abilities)
+        role = next(role for role, granted in ABILITIES.items() if ability in granted)
         raise PermissionDenied(f"This needs the {role} role. An admin can change your role.")
 
 

@@ -35,7 +35,6 @@ function theme() {
       legend: { orientation: "h", x: 0, y: 0, yref: "container", yanchor: "bottom", font: { color: ink } },
       hovermode: "x unified",
       hoverlabel: { bgcolor: surface, bordercolor: line, font: { color: ink }, namelength: 40 },
-      dragmode: false,
     },
   };
 }
@@ -49,7 +48,10 @@ async function draw(chart, force) {
   await loadPlotly();
   const { data, layout } = JSON.parse(source, withColours);
   const config = { displayModeBar: false, responsive: true, showTips: false };
-  await Plotly.react(chart, data, { template: theme(), uirevision: "kept", ...layout }, config);
+  // On a touch screen a drag must go on scrolling the page.
+  const selects = chart.matches("[data-selectable]") && !matchMedia("(pointer: coarse)").matches;
+  const handling = { dragmode: selects && "select", selectdirection: "h" };
+  await Plotly.react(chart, data, { template: theme(), ...handling, ...layout, uirevision: "kept" }, config);
   if (first) chart.dispatchEvent(new CustomEvent("chart:ready", { bubbles: true }));
 }
 

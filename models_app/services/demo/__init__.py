@@ -1,0 +1,1 @@
+"""The example models of `kaireon demo`, and their simulated traffic."""

@@ -1,0 +1,120 @@
+"""What each example model is, and how its simulated customers behave."""
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+
+class Offer(NamedTuple):
+    label: str
+    rate: float
+    amount: float | None = None  # the mean of a purchase, where rewards are continuous
+
+
+@dataclass(frozen=True, kw_only=True)
+class Scenario:
+    key: str
+    name: str
+    description: str
+    model_type: str = "epsilon_greedy"
+    config: dict[str, Any] = field(default_factory=dict)
+    offers: dict[str, Offer]
+    hours: int = 0  # of history
+    hourly: int = 0  # decisions in an average hour of it
+    outage: range = range(0)  # the hours ago in which no outcome was reported
+    latecomers: dict[str, int] = field(default_factory=dict)  # how many hours ago an offer was added
+    typos: float = 0  # the share of live outcomes that are sent under a wrong name
+    live: int = 2  # decisions a second
+
+    def body(self) -> dict[str, Any]:
+        arms = {
+            offer_id: {"label": offer.label}
+            for offer_id, offer in self.offers.items()
+            if offer_id not in self.latecomers
+        }
+        return {
+            "key": self.key,
+            "name": f"{self.name} (simulated)",
+            "description": self.description,
+            "modelType": self.model_type,
+            "config": self.config,
+            "modelState": {"arms": arms},
+        }
+
+
+HEALTHY = Scenario(
+    key="homepage-headline",
+    name="Homepage headline",
+    description="A healthy model with three days of simulated clicks. Its best headline was added later.",
+    config={"epsilon": 0.4, "decayRate": 0.0003},
+    offers={
+        "save-time": Offer("Get an hour back every day", 0.11),
+        "free-trial": Offer("Try it free for 30 days", 0.07),
+        "social-proof": Offer("Join 12,000 teams", 0.05),
+        "two-minutes": Offer("Set up in two minutes", 0.19),
+    },
+    hours=72,
+    hourly=140,
+    latecomers={"two-minutes": 52},
+)
+SICK = Scenario(
+    key="checkout-upsell",
+    name="Checkout upsell",
+    description="A sick model on simulated traffic: ε never decays, and tracking was down for six hours.",
+    config={"epsilon": 0.3, "decayRate": 0},
+    offers={
+        "express-delivery": Offer("Express delivery", 0.21),
+        "gift-wrap": Offer("Gift wrap", 0.13),
+        "extended-warranty": Offer("Extended warranty", 0.08),
+    },
+    hours=72,
+    hourly=150,
+    outage=range(12, 18),
+    typos=0.1,
+)
+REVENUE = Scenario(
+    key="basket-bundles",
+    name="Basket bundles",
+    description="The auto policy on simulated revenue: each reward is what the customer spent.",
+    model_type="auto",
+    config={"rewardType": "continuous"},
+    offers={
+        "starter-kit": Offer("Starter kit", 0.3, amount=12),
+        "family-pack": Offer("Family pack", 0.2, amount=30),
+        "premium-box": Offer("Premium box", 0.06, amount=55),
+    },
+    hours=48,
+    hourly=50,
+)
+FRESH = Scenario(
+    key="push-message",
+    name="Push message",
+    description="Thompson sampling that began with no counts when the demo started. Watch it learn.",
+    model_type="thompson_bandit",
+    config={"rewardWaitSeconds": 1},
+    offers={
+        "price-drop": Offer("The price just dropped", 0.3),
+        "back-in-stock": Offer("Back in stock", 0.24),
+        "last-chance": Offer("Last chance", 0.17),
+        "new-arrivals": Offer("New this week", 0.1),
+    },
+    live=20,
+)
+SCENARIOS = (HEALTHY, SICK, REVENUE, FRESH)
+
+#: It gets no simulated traffic, so whatever moves its counts is the visitor's own doing.
+CREDIT_CARDS = {
+    "key": "credit-cards",
+    "name": "Credit card offers (example)",
+    "description": "Three offers with made-up opening counts. Only your own calls change them.",
+    "modelType": "epsilon_greedy",
+    "modelState": {
+        "arms": {
+            "off-travel": {"totalReward": 30, "pulls": 100, "label": "Travel rewards"},
+            "off-cashback": {"totalReward": 65, "pulls": 100, "label": "Cashback"},
+            "off-nofee": {"totalReward": 18, "pulls": 100, "label": "No annual fee"},
+        },
+        "epsilon": 0.1,
+        "decayRate": 0.001,
+        "totalPulls": 300,
+    },
+}

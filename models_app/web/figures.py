@@ -1,0 +1,203 @@
+"""Model Health's charts, as Plotly figures."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+from typing import Any
+
+import numpy as np
+
+from models_app.core import ArmStats, Policy
+from models_app.models import AuditEntry, Retraction
+from models_app.selectors.timeseries import Series, Timeseries
+from models_app.web.plotting import Figure, chart_text
+
+MAX_SERIES = 8
+#: A point of the rate chart gathers periods until it holds about this many successes, or amounts.
+_STEADY_SUCCESSES, _STEADY_AMOUNTS, _FEWEST_POINTS = 40, 300, 8
+_PATTERNS = ("", "/", ".", "\\", "x", "-", "|", "+", "")
+_MARKS = {
+    "update": "settings",
+    "add-arm": "arm added",
+    "change-arm": "arm changed",
+    "reset-offer": "reset",
+    "reset-learning": "reset",
+    "undo-retraction": "undo",
+}
+UNMARKED = ("create", "snapshot", "erase")
+
+
+@dataclass(frozen=True)
+class Timeline:
+    """The time axis that the charts share, with what operators did along it."""
+
+    start: datetime
+    end: datetime
+    changes: Sequence[AuditEntry]
+    retractions: Sequence[Retraction]
+
+    def layout(self, **yaxis: Any) -> dict[str, Any]:
+        groups = self._groups()
+        line = {"color": "var(--muted)", "width": 1, "dash": "dot"}
+        upright = {"yref": "paper", "y0": 0, "y1": 1}
+        shapes: list[dict[str, Any]] = [
+            {"type": "line", "x0": _time(entry.at), "x1": _time(entry.at), "line": line, **upright}
+            for group in groups
+            for entry in group
+        ]
+        for each in self.retractions:
+            start, end = max(each.start or self.start, self.start), min(each.end or self.end, each.created_at)
+            if (each.start or each.end) and start < end:
+                shade = {"fillcolor": "var(--muted)", "opacity": 0.2, "line": {"width": 0}}
+                shapes.append({"type": "rect", "x0": _time(start), "x1": _time(end), **shade, **upright})
+        ends = [_time(self.start), _time(self.end + (self.end - self.start) / 100)]
+        return {
+            "xaxis": {"type": "date", "range": ends, "hoverformat": "%Y-%m-%d %H:%M:%S", "nticks": 8},
+            "yaxis": {"rangemode": "tozero", "fixedrange": True, **yaxis},
+            "shapes": shapes,
+            "annotations": [self._label(group) for group in groups],
+            "margin": {"t": 22},
+        }
+
+    def _groups(self) -> list[list[AuditEntry]]:
+        """Changes too close together for a label each share one."""
+        groups: list[list[AuditEntry]] = []
+        for entry in sorted(self.changes, key=lambda entry: entry.at):
+            if entry.at < self.start:
+                continue
+            if groups and entry.at - groups[-1][0].at < (self.end - self.start) / 6:
+                groups[-1].append(entry)
+            else:
+                groups.append([entry])
+        return groups
+
+    def _label(self, group: list[AuditEntry]) -> dict[str, Any]:
+        first = group[0]
+        told = (f"{entry.at:%Y-%m-%d %H:%M} {chart_text(entry.summary, 70)}" for entry in group[-8:])
+        return {
+            "text": f"{len(group)} changes" if group[1:] else _MARKS.get(first.action, first.action),
+            "hovertext": "<br>".join(told),
+            "x": _time(first.at),
+            "xanchor": "right" if self.end - first.at < (self.end - self.start) / 10 else "center",
+            "y": 1,
+            "yref": "paper",
+            "yanchor": "bottom",
+            "showarrow": False,
+        }
+
+
+def series_colours(series: Timeseries) -> dict[str | None, str]:
+    """By name, so that an arm keeps its colour when the ranking changes."""
+    offers = sorted(arm.offer_id for arm in series.arms if arm.offer_id is not None)
+    colours: dict[str | None, str] = {offer: f"var(--series-{n})" for n, offer in enumerate(offers, 1)}
+    return colours | {None: "var(--series-other)"}
+
+
+def rate_figure(series: Timeseries, timeline: Timeline, *, continuous: bool) -> Figure:
+    traces = []
+    for arm, name, colour in _drawn(series):
+        points = list(_pooled(arm, _middles(series), continuous=continuous))
+        traces.append(
+            {
+                "name": name,
+                "x": [_time(when) for when, _, _ in points],
+                "y": [reward / pulls for _, pulls, reward in points],
+                "customdata": [pulls for _, pulls, _ in points],
+                "hovertemplate": "%{y:,.3~f} over %{customdata:,} pulls<br>around %{x} UTC",
+                "mode": "lines" if len(points) > _FEWEST_POINTS else "lines+markers",
+                "line": {"color": colour},
+                "marker": {"size": 5},
+            }
+        )
+    return {"data": traces, "layout": timeline.layout() | {"hovermode": "closest", "showlegend": True}}
+
+
+def allocation_figure(series: Timeseries, timeline: Timeline) -> Figure:
+    totals = np.sum([arm.pulls for arm in series.arms], axis=0)
+    busy = np.flatnonzero(totals).tolist()
+    # The first and last periods reach to their edges, so that even one period has a width.
+    middles, places = _middles(series), [busy[0], *busy, busy[-1]]
+    times = [series.starts[busy[0]], *(middles[index] for index in busy), series.ends[busy[-1]]]
+    traces = [
+        {
+            "name": name,
+            "x": [_time(when) for when in times],
+            "y": [round(arm.pulls[index] / int(totals[index]), 4) for index in places],
+            "hovertemplate": "%{y:.1%}",
+            "stackgroup": "arms",
+            "mode": "lines",
+            "line": {"color": colour, "width": 1, "dash": "solid"},
+            "fillpattern": {"shape": pattern, "size": 6, "solidity": 0.12, "fillmode": "overlay"},
+        }
+        for (arm, name, colour), pattern in zip(_drawn(series), _PATTERNS, strict=False)
+    ]
+    layout = timeline.layout(range=[0, 1], tickformat=".0%")
+    return {"data": traces, "layout": layout | {"showlegend": True, "legend": {"traceorder": "normal"}}}
+
+
+def epsilon_figure(points: list[tuple[datetime, float]], timeline: Timeline) -> Figure:
+    trace = {
+        "x": [_time(when) for when, _ in points],
+        "y": [epsilon for _, epsilon in points],
+        "hovertemplate": "ε = %{y:.4f}<extra></extra>",
+        "mode": "lines",
+        "line": {"color": "var(--ink)", "width": 1.5, "shape": "hv"},
+    }
+    top = 1.15 * max(epsilon for _, epsilon in points) or 0.1
+    return {"data": [trace], "layout": timeline.layout(range=[0, top], nticks=4)}
+
+
+def projection_figure(policy: Policy, total_pulls: int, saved: Policy | None = None) -> Figure:
+    """ε against total pulls, with the saved settings' curve beside it if they differ."""
+    now = max(total_pulls, 1)
+    pulls = np.unique(np.geomspace(1, max(100 * now, 1e6), 60).round())
+
+    def curve(of: Policy, at: Any) -> dict[str, Any]:
+        nothing = np.zeros((len(at), 1))
+        epsilon = of.exploration(ArmStats(nothing, nothing, total_pulls=at))
+        hover = "ε = %{y:.4f} at %{x:,.0f} pulls<extra></extra>"
+        return {"x": [float(x) for x in at], "y": epsilon.tolist(), "mode": "lines", "hovertemplate": hover}
+
+    traces = [curve(policy, pulls) | {"name": "With these settings", "line": {"color": "var(--accent)"}}]
+    if saved is not None and curve(saved, pulls) != curve(policy, pulls):
+        traces.append(curve(saved, pulls) | {"name": "As saved", "line": {"color": "var(--muted)"}})
+    marker = {"mode": "markers+text", "text": ["now"], "textposition": "top right", "cliponaxis": False}
+    here = curve(policy, [now]) | marker | {"marker": {"color": "var(--ink)", "size": 7}, "showlegend": False}
+    layout = {
+        "xaxis": {"type": "log", "dtick": 1, "title": {"text": "Total pulls"}},
+        "yaxis": {"range": [0, 1.2 * max(trace["y"][0] for trace in traces) or 0.1], "nticks": 5},
+        "hovermode": "closest",
+        "showlegend": len(traces) > 1,
+        "legend": {"y": 1, "yanchor": "top"},
+    }
+    return {"data": [*traces, here], "layout": layout}
+
+
+def _drawn(series: Timeseries) -> Iterator[tuple[Series, str, str]]:
+    arms = {arm.offer_id: arm for arm in series.arms}
+    for offer, colour in series_colours(series).items():
+        if offer in arms:
+            yield arms[offer], "all other arms" if offer is None else chart_text(offer), colour
+
+
+def _middles(series: Timeseries) -> list[datetime]:
+    return [start + (end - start) / 2 for start, end in zip(series.starts, series.ends, strict=True)]
+
+
+def _pooled(arm: Series, times: list[datetime], *, continuous: bool) -> Iterator[tuple[datetime, int, float]]:
+    """Joins neighbouring periods, since the mean of a rarely served arm's few pulls is mostly noise."""
+    left = sum(arm.pulls)
+    steady = _STEADY_AMOUNTS if continuous else _STEADY_SUCCESSES * left / max(sum(arm.rewards), 1)
+    enough = max(min(steady, left / _FEWEST_POINTS), 1)
+    pulls, reward, seconds = 0, 0.0, 0.0
+    for when, more, earned in zip(times, arm.pulls, arm.rewards, strict=True):
+        pulls, reward, left = pulls + more, reward + earned, left - more
+        seconds += more * (when - times[0]).total_seconds()
+        if pulls and (not left or (pulls >= enough and left >= enough / 2)):
+            yield times[0] + timedelta(seconds=seconds / pulls), pulls, reward
+            pulls, reward, seconds = 0, 0.0, 0.0
+
+
+def _time(when: datetime) -> str:
+    """Plotly has no time zones, so every chart is in UTC."""
+    return when.replace(tzinfo=None).isoformat(" ", "milliseconds")

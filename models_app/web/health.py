@@ -1,0 +1,94 @@
+"""Model Health."""
+
+import json
+from datetime import timedelta
+from typing import Any
+
+from django.conf import settings
+from django.http import HttpRequest, HttpResponse
+
+from models_app.core import clock
+from models_app.models import AlgorithmModel, AuditEntry, Retraction
+from models_app.selectors import activity
+from models_app.selectors.health import Health, model_health
+from models_app.selectors.models import get_model
+from models_app.selectors.receipts import latest_receipts
+from models_app.selectors.timeseries import timeseries
+from models_app.web import figures
+from models_app.web.access import abilities, can, page
+from models_app.web.history import described
+from models_app.web.live import render_live
+from models_app.web.panel import arms_panel
+from models_app.web.remedies import repair_link
+from models_app.web.snippets import snippets
+
+RANGES = {
+    "1h": timedelta(hours=1),
+    "24h": timedelta(days=1),
+    "7d": timedelta(days=7),
+    "30d": timedelta(days=30),
+    "all": None,
+}
+_POINTS, _CHANGES_MARKED, _LINES = 72, 60, 8
+
+
+@page("read")
+def model_page(request: HttpRequest, key: str) -> HttpResponse:
+    model = get_model(key)
+    health = model_health(model)
+    period = request.GET.get("range", "") if request.GET.get("range") in RANGES else "all"
+    changes = list(activity.audit_trail(model)[:_CHANGES_MARKED])
+    retractions = list(activity.retractions(model).exclude(state=Retraction.State.UNDONE)[:_CHANGES_MARKED])
+    charts = _charts(health, RANGES[period], changes, retractions)
+    receipts = latest_receipts(model, _LINES)
+    context = {
+        "model": model,
+        "health": health,
+        "findings": [(each, repair_link(model, each.repair, abilities(request))) for each in health.findings],
+        "panel": arms_panel(health, request.GET, charts["colours"]),
+        "ranges": RANGES,
+        "range": period,
+        "charts": charts,
+        "receipts": receipts,
+        # Rejections are rare among busy traffic, and are what an operator comes to read.
+        "rejections": [
+            line for line in latest_receipts(model, 3, rejected_only=True) if line not in receipts
+        ],
+        "config": _config(model),
+        "projection": figures.projection_figure(model.policy, health.total_pulls),
+        "changes": changes[:_LINES],
+        "retractions": described(retractions[:_LINES]),
+        "snippets": snippets(
+            model, settings.PUBLIC_URL or request.build_absolute_uri("/"), bool(health.arms)
+        ),
+        "selectable": can(request, "manage"),
+    }
+    return render_live(request, "health/page.html", context)
+
+
+def _charts(
+    health: Health, span: timedelta | None, changes: list[AuditEntry], retractions: list[Retraction]
+) -> dict[str, Any]:
+    model, now = health.model, clock.utcnow()
+    start = now - span if span else None
+    series = timeseries(model, start, points=_POINTS, max_arms=figures.MAX_SERIES)
+    epsilons = activity.epsilon_history(model, start)
+    start = start or min([now, *series.starts[:1], *(when for when, _ in epsilons[:1])])
+    marked = [entry for entry in changes if entry.action not in figures.UNMARKED]
+    timeline = figures.Timeline(start, now, marked, retractions)
+    charts: dict[str, Any] = {"colours": figures.series_colours(series)}
+    if any(any(arm.pulls) for arm in series.arms):
+        charts["rate"] = figures.rate_figure(series, timeline, continuous=model.continuous)
+        charts["allocation"] = figures.allocation_figure(series, timeline)
+    if epsilons:
+        charts["epsilon"] = figures.epsilon_figure([*epsilons, (now, health.effective_epsilon)], timeline)
+    return charts
+
+
+def _config(model: AlgorithmModel) -> dict[str, str]:
+    """The settings as the API spells them, without those that this policy does not read."""
+    unread = () if model.model_type == "epsilon_greedy" else ("epsilon", "decayRate", "initialValue")
+    values = {"modelType": model.model_type, **model.settings.as_json()}
+    return {
+        name: json.dumps(value, ensure_ascii=False) for name, value in values.items() if name not in unread
+    }

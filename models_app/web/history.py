@@ -1,0 +1,58 @@
+"""A model's audit trail, snapshots and retractions, and its receipts."""
+
+from collections.abc import Iterable
+
+from django.contrib import messages
+from django.core.paginator import Paginator
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect, render
+from django.views.decorators.http import require_POST
+
+from models_app.models import Retraction
+from models_app.selectors import activity
+from models_app.selectors.models import get_model
+from models_app.selectors.receipts import latest_receipts, search_ledger
+from models_app.services.retractions import describe
+from models_app.services.snapshots import take_manual_snapshot
+from models_app.web.access import actor, page
+
+_PAGE_SIZE, _RECEIPTS = 20, 100
+
+
+def described(retractions: Iterable[Retraction]) -> list[tuple[Retraction, str]]:
+    return [(retraction, describe(retraction)) for retraction in retractions]
+
+
+@page("read")
+def history(request: HttpRequest, key: str) -> HttpResponse:
+    model, query = get_model(key), request.GET
+    snapshots = model.snapshots.defer("arms").order_by("-taken_at")
+    retractions = Paginator(activity.retractions(model), _PAGE_SIZE).get_page(query.get("retractions"))
+    context = {
+        "model": model,
+        "changes": Paginator(activity.audit_trail(model), _PAGE_SIZE).get_page(query.get("changes")),
+        "snapshots": Paginator(snapshots, _PAGE_SIZE).get_page(query.get("snapshots")),
+        "retractions_page": retractions,
+        "retractions": described(retractions),
+    }
+    return render(request, "models/history.html", context)
+
+
+@page("edit")
+@require_POST
+def take_snapshot(request: HttpRequest, key: str) -> HttpResponse:
+    snapshot = take_manual_snapshot(model=get_model(key), actor=actor(request))
+    messages.success(request, f"Took snapshot {snapshot.pk}.")
+    return redirect("history", key)
+
+
+@page("read")
+def receipts(request: HttpRequest, key: str) -> HttpResponse:
+    model, text = get_model(key), request.GET.get("q", "").strip()
+    rejected_only = request.GET.get("status") == "rejected"
+    if text:
+        decisions, lines = ([], []) if "\x00" in text else search_ledger(model, text, _RECEIPTS)
+    else:
+        decisions, lines = [], latest_receipts(model, _RECEIPTS, rejected_only=rejected_only)
+    context = {"q": text, "decisions": decisions, "receipts": lines, "rejected_only": rejected_only}
+    return render(request, "models/receipts.html", {"model": model, "limit": _RECEIPTS, **context})

@@ -1,0 +1,19 @@
+"""The page for a database that is down or busy. The API words its own answer."""
+
+import logging
+
+from django.db import InterfaceError, OperationalError
+from django.http import HttpRequest, HttpResponse
+from django.template.loader import render_to_string
+from django.utils.deprecation import MiddlewareMixin
+
+logger = logging.getLogger(__name__)
+
+
+class OutageMiddleware(MiddlewareMixin):
+    def process_exception(self, request: HttpRequest, exception: Exception) -> HttpResponse | None:
+        if not isinstance(exception, OperationalError | InterfaceError):
+            return None
+        logger.warning("A page could not reach the database: %s", str(exception).partition("\n")[0])
+        # Without the request: its user and its messages would need the database.
+        return HttpResponse(render_to_string("503.html"), status=503, headers={"Retry-After": "5"})

@@ -1,0 +1,89 @@
+"""The arms panel: which arms are on the page, and how long their bars are."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+
+from django.core.paginator import Page, Paginator
+from django.http import QueryDict
+
+from models_app.models import AlgorithmModel, Arm
+from models_app.selectors.health import ArmHealth, Health
+from models_app.templatetags.ui import beta
+
+PAGE_SIZE = 50
+ORDERS: dict[str, tuple[str, Callable[[ArmHealth], float | str]]] = {
+    "mean": ("Best mean", lambda arm: 0),  # the order that they come in
+    "share": ("Most traffic", lambda arm: -arm.probability),
+    "best": ("Likeliest best", lambda arm: -arm.probability_best),
+    "pulls": ("Fewest pulls", lambda arm: arm.pulls),
+    "name": ("Offer id", lambda arm: arm.offer_id.casefold()),
+}
+
+
+@dataclass(frozen=True)
+class Scale:
+    low: float
+    high: float
+
+    @classmethod
+    def fitting(cls, arms: list[ArmHealth]) -> "Scale":
+        """From zero to the means, and to the intervals unless a barely known arm's would dwarf the bars."""
+        means = [0.0, *(arm.mean for arm in arms if arm.mean is not None)]
+        ends = [*means, *(end for arm in arms for end in arm.interval or ())]
+        room = (max(means) - min(means)) / 2 or 1
+        return cls(max(min(ends), min(means) - room), min(max(ends), max(means) + room))
+
+    def span(self, one: float, other: float) -> str:
+        """The CSS that stretches an element between two values."""
+        left, right = sorted(self.place(value) for value in (one, other))
+        return f"left: {left:.2%}; width: {right - left:.2%}"
+
+    def place(self, value: float) -> float:
+        return min(max((value - self.low) / (self.high - self.low or 1), 0), 1)
+
+
+@dataclass(frozen=True)
+class Row:
+    arm: ArmHealth
+    stored: Arm
+    bar: str
+    whisker: str | None
+    colour: str
+    belief: str
+
+
+@dataclass(frozen=True)
+class Panel:
+    rows: list[Row]
+    page: "Page[ArmHealth]"
+    zero: str  # where the bars start, as CSS
+    orders = {name: label for name, (label, _) in ORDERS.items()}
+
+
+def arms_panel(health: Health, query: QueryDict, colours: dict[str | None, str]) -> Panel:
+    text = query.get("find", "").strip().casefold()
+    found = [arm for arm in health.arms if text in arm.offer_id.casefold() or text in arm.label.casefold()]
+    found.sort(key=ORDERS.get(query.get("order", ""), ORDERS["mean"])[1])
+    page = Paginator(found, PAGE_SIZE).get_page(query.get("page"))
+    shown, scale = list(page), Scale.fitting(list(page))
+    stored = {arm.offer_id: arm for arm in health.model.arms.filter(offer_id__in=[a.offer_id for a in shown])}
+    rows = [
+        Row(
+            arm=arm,
+            stored=stored[arm.offer_id],
+            bar=scale.span(0, arm.mean or 0),
+            whisker=scale.span(*arm.interval) if arm.interval else None,
+            colour=colours.get(arm.offer_id, colours[None]),
+            belief=_belief(health.model, stored[arm.offer_id]),
+        )
+        for arm in shown
+    ]
+    return Panel(rows, page, f"{scale.place(0):.2%}")
+
+
+def _belief(model: AlgorithmModel, arm: Arm) -> str:
+    """What the policy holds about an arm beyond its counts."""
+    parts = [f"prior {beta(arm.prior)}"] if arm.prior else []
+    if model.model_type == "thompson_bandit" and not model.continuous:
+        parts.append(f"posterior {beta(arm.posterior)}")
+    return " · ".join(parts)
