@@ -2,24 +2,20 @@
 
 import multiprocessing
 import os
-import re
 import statistics
 import sys
 import time
 from argparse import ArgumentParser
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
-from http.cookiejar import CookieJar
 from pathlib import Path
 from typing import Any, NamedTuple
-from urllib.parse import urlencode
-from urllib.request import HTTPCookieProcessor, build_opener
 
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
 
 from benchmarks.load import Run, Visit, bulk_calls, megabytes, single_calls
 from benchmarks.stage import Service, add_postgres_option, kaireon, rival
-from tests.servers import PASSWORD
+from tests.servers import logged_in
 
 GREEDY = "epsilon_greedy"
 POLICIES = (GREEDY, "thompson_bandit", "auto")
@@ -35,11 +31,7 @@ class Case(NamedTuple):
 
 
 def browse(url: str, path: str, pause: float, ready: Any, done: Any) -> None:
-    opener = build_opener(HTTPCookieProcessor(CookieJar()))
-    form = opener.open(f"{url}/accounts/login/").read().decode()
-    token = re.findall(r'name="csrfmiddlewaretoken" value="(\w+)"', form)[0]
-    login = {"username": "admin", "password": PASSWORD, "csrfmiddlewaretoken": token}
-    opener.open(f"{url}/accounts/login/", urlencode(login).encode()).read()
+    opener = logged_in(url)
     while not done.wait(pause if ready.is_set() else 0):
         with opener.open(url + path) as reply:
             assert reply.url == url + path, "The login failed."

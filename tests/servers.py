@@ -1,6 +1,7 @@
 """Real `kaireon` processes on throwaway data, for tests and benchmarks."""
 
 import os
+import re
 import signal
 import socket
 import subprocess
@@ -9,7 +10,8 @@ import time
 import uuid
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from urllib.parse import urlsplit
+from urllib.parse import urlencode, urlsplit
+from urllib.request import HTTPCookieProcessor, build_opener
 
 import psycopg
 import urllib3
@@ -47,6 +49,16 @@ def new_database(server_url=POSTGRES_URL):
             yield urlsplit(server_url)._replace(path=f"/{name}").geturl()
         finally:
             connection.execute(f"DROP DATABASE {name} WITH (FORCE)")
+
+
+def logged_in(url):
+    """An opener with the session of `admin`."""
+    opener = build_opener(HTTPCookieProcessor())
+    form = opener.open(f"{url}/accounts/login/").read().decode()
+    token = re.findall(r'name="csrfmiddlewaretoken" value="(\w+)"', form)[0]
+    login = {"username": "admin", "password": PASSWORD, "csrfmiddlewaretoken": token}
+    opener.open(f"{url}/accounts/login/", urlencode(login).encode()).read()
+    return opener
 
 
 class Http(Calls):

@@ -96,6 +96,9 @@ class Front:
             await _send(send, *error_reply(overloaded()))
             return
 
+        async def receive_more() -> Message:
+            return await receive()  # a2wsgi needs a coroutine, and granian gives a future
+
         async def send_if_connected(message: Message) -> None:
             # a2wsgi stops reading a response once a send fails, and its thread would then wait for good.
             with suppress(Exception):
@@ -103,7 +106,7 @@ class Front:
 
         self._in_site += 1
         try:
-            await self._site(scope, receive, send_if_connected)
+            await self._site(scope, receive_more, send_if_connected)
         finally:
             self._in_site -= 1
 

@@ -121,5 +121,5 @@ class Arm(models.Model):
         """The Beta posterior of binary rewards, from a uniform prior if the arm has none."""
         return {
             "alpha": (self.prior_alpha or 1) + self.total_reward,
-            "beta": (self.prior_beta or 1) + self.pulls - self.total_reward,
+            "beta": (self.prior_beta or 1) + (self.pulls - self.total_reward),
         }

@@ -9,7 +9,7 @@ import psycopg
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from tests.servers import Http, Install, eventually, new_database
+from tests.servers import Http, Install, eventually, logged_in, new_database
 
 pytestmark = pytest.mark.processes
 
@@ -85,6 +85,10 @@ def test_a_chunked_body_is_read_whole(live):
     pieces = iter([b'{"key": "chun', b'ked"}'])
     status, reply = live.request("POST", "/api/v1/algorithm-models", pieces, {})
     assert (status, json.loads(reply)["key"]) == (201, "chunked")
+
+
+def test_a_form_reaches_django_whole(install):
+    assert logged_in(install.url).open(f"{install.url}/admin/").url == f"{install.url}/admin/"
 
 
 def test_metrics_add_up_over_processes(install, live, model):
