@@ -58,7 +58,7 @@ app.conf.update(
     result_expires=None,
     worker_enable_remote_control=False,
     worker_redirect_stdouts=False,
-    worker_cancel_long_running_tasks_on_connection_loss=False,
+    worker_cancel_long_running_tasks_on_connection_loss=True,  # it touches no task of ours; False warns
     beat_max_loop_interval=1,
 )
 if settings.BROKER_URL is None:

@@ -54,6 +54,7 @@ MIDDLEWARE = [
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "django_htmx.middleware.HtmxMiddleware",
     "axes.middleware.AxesMiddleware",
+    "models_app.web.outages.OutageMiddleware",
 ]
 ROOT_URLCONF = "kaireon.urls"
 TEMPLATES = [

@@ -1,0 +1,91 @@
+import sqlite3
+from contextlib import closing
+
+import psycopg
+import pytest
+
+from tests.operations.visitors import Visitor
+from tests.servers import Http, Install
+
+pytestmark = pytest.mark.processes
+
+ODD = 'crème\t"brûlée"\\N\n😀'
+STORE_A_FILE = """
+from models_app.services import jobs
+jobs.write_file(jobs.create_job(actor="tests"), "file", [bytes(range(256))])
+"""
+
+
+def fill(api):
+    deleted = api.create(key="gone")
+    api.create({ODD: {}, "b": {"pulls": 10, "totalReward": 1e9 / 3}}, rewardType="continuous")
+    attributes = {"z": 1e23, "a": [None, -0.0, 2**70, ODD]}
+    decisions = api.score_many(450, customerId=ODD, attributes=attributes)
+    api.respond(decisions[0], "convert", reward=0.1 + 0.2, idempotencyKey="order-1", context={"a": {}})
+    api.respond(decisions[1], "click", reward=5e-324, timestamp="2999-01-01T00:00:00.000001+05:30")
+    api.post("retractions", offerIds=["b"])
+    api.post("snapshots")
+    api.create(key="newest")
+    api.ok("POST", "algorithm-models/newest/snapshots")
+    for key in (deleted["key"], "newest"):
+        api.ok("DELETE", f"algorithm-models/{key}")
+    return decisions
+
+
+def everything(api):
+    return [api.get(path) for path in ("", "snapshots", "retractions")] + [
+        [(row["recommendationId"], row["outcomes"]) for row in api.get("decisions?limit=100")["data"]]
+    ]
+
+
+def row_counts(connection, tables):
+    return {table: connection.execute(f'SELECT count(*) FROM "{table}"').fetchone()[0] for table in tables}
+
+
+def refusal(install, url):
+    refused = install.run("copy_database", url)
+    assert refused.returncode == 1
+    (line,) = refused.stderr.splitlines()
+    return line
+
+
+def test_everything_moves_and_the_service_goes_on_from_there(postgres, tmp_path):
+    with Install(tmp_path) as install:
+        key, server = install.key(), install.serve("--no-worker")
+        api, visitor = Http(server.url, key), Visitor()
+        decisions, before = fill(api), everything(api)
+        visitor.log_in(server.url)
+        assert "Stop `kaireon serve`" in refusal(install, postgres)
+        server.kill()
+        assert install.run("shell", "-c", STORE_A_FILE).returncode == 0
+
+        with closing(sqlite3.connect(tmp_path / "data/kaireon.sqlite3")) as source, source:
+            source.execute("INSERT INTO models_app_heartbeat VALUES (?, '2026-01-01')", ["x" * 99])
+        assert "Nothing was copied" in refusal(install, postgres)
+        with closing(sqlite3.connect(tmp_path / "data/kaireon.sqlite3")) as source, source:
+            source.execute("DELETE FROM models_app_heartbeat")
+
+        copied = install.run("copy_database", postgres)
+
+        assert copied.returncode == 0, copied.stderr
+        assert "new, empty database" in refusal(install, postgres)
+        with closing(sqlite3.connect(tmp_path / "data/kaireon.sqlite3")) as source:
+            listed = "SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT LIKE 'sqlite%'"
+            tables = [name for (name,) in source.execute(listed)]
+            with psycopg.connect(postgres) as target:
+                assert row_counts(target, tables) == row_counts(source, tables)
+
+        install.env["KAIREON_DATABASE_URL"] = postgres
+        server = install.serve("--no-worker")
+        api = Http(server.url, key)
+        assert everything(api) == before
+        assert visitor.send(f"{server.url}/").status == 200
+        repeat = api.respond(decisions[0], "convert", reward=0.1 + 0.2, idempotencyKey="order-1")
+        assert repeat["status"] == "duplicate"
+        assert api.respond(api.score(), reward=2)["status"] == "recorded"
+        assert int(api.post("snapshots")["id"]) > int(before[1]["data"][0]["id"]) + 1
+        assert install.run("verify").returncode == 0
+
+
+def test_a_data_folder_without_a_database_is_refused(tmp_path):
+    assert "There is no database" in refusal(Install(tmp_path), "postgres:///unused")

@@ -1,0 +1,136 @@
+import socket
+import subprocess
+import sys
+import threading
+from datetime import UTC, datetime
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+from django.db import connections
+
+from kaireon.client import ApiError, Client, Decision, Unavailable
+from models_app.models import Decision as Stored
+
+OVERLOADED = (503, b'{"error": {"code": "overloaded", "message": "Busy.", "status": 503}}')
+
+
+class Relay(BaseHTTPRequestHandler):
+    """Passes requests on to the API, and spoils as many as the test has listed faults."""
+
+    def relay(self):
+        body = self.rfile.read(int(self.headers.get("Content-Length", 0)))
+        fault = self.server.faults.pop(0) if self.server.faults else None
+        self.server.requests += 1
+        if fault == "hang":
+            self.rfile.read(1)
+            return
+        if isinstance(fault, tuple):
+            status, content = fault
+        else:
+            headers = {"Authorization": self.headers["Authorization"]}
+            status, content = self.server.api.request(self.command, self.path, body, headers)
+        if fault != "lose the reply":
+            self.send_response(status)
+            self.end_headers()
+            self.wfile.write(content)
+
+    do_GET = do_POST = relay
+
+    def finish(self):
+        super().finish()
+        connections.close_all()
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def relay(api, transactional_db):
+    api.create("ab", rewardWaitSeconds=None)
+    with ThreadingHTTPServer(("127.0.0.1", 0), Relay) as server:
+        server.api, server.faults, server.requests = api, [], 0
+        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+        yield server
+        server.shutdown()
+
+
+@pytest.fixture
+def client(relay, api):
+    with Client(f"http://127.0.0.1:{relay.server_port}/", api.key, score_timeout=30) as made:
+        yield made
+
+
+def test_importing_it_loads_nothing_of_the_server():
+    code = (
+        "import sys, kaireon.client; print(*{'django', 'numpy', 'celery', 'models_app'} & set(sys.modules))"
+    )
+    assert subprocess.check_output([sys.executable, "-c", code], text=True).strip() == ""
+
+
+def test_a_round_trip(client):
+    client.create_model({"key": "price", "config": {"rewardType": "continuous"}})
+    decision = client.score("price", customer_id=7, offer_ids=["low"], attributes={"snake_case": 1})
+    receipt = client.respond(decision, "convert", conversion_value=9.5, timestamp=datetime.now(UTC))
+    assert (decision.offer_id, decision.propensity, decision.fallback) == ("low", 1, False)
+    assert (receipt.status, receipt.model_key, receipt.reward) == ("recorded", "price", 9.5)
+    again = client.respond_by_customer(
+        "convert", customer_id=7, offer_id="low", idempotency_key="2", reward=1
+    )
+    assert (again.matched_by, again.recommendation_id) == ("customer", decision.recommendation_id)
+    assert client.get_model("price")["modelState"]["arms"]["low"]["totalReward"] == 10.5
+    assert client.health("price")["totalPulls"] == 1
+    assert Stored.objects.get().attributes == {"snake_case": 1}
+
+
+def test_bulk_results_keep_their_places(client):
+    first, second = client.score_bulk("m", [{"offer_ids": ["a"]}, {"offer_ids": ["b"]}])
+    decisions = [Decision("a", fallback=True), first, "0" * 32, second.recommendation_id]
+    skipped, a, unknown, b = client.respond_bulk({"decision": d, "outcome": "click"} for d in decisions)
+    assert (skipped, a.offer_id, unknown.code, b.offer_id) == (None, "a", "unknown_recommendation", "b")
+    assert client.respond_bulk([{"decision": first, "outcome": "nonsense"}])[0].code == "unknown_outcome"
+    assert client.score_bulk("m", []) == client.respond_bulk([]) == []
+
+
+def test_a_refusal_is_raised_at_once_and_not_hidden_by_the_fallback(client, relay):
+    with pytest.raises(ApiError) as refusal:
+        client.score("typo", fallback="a")
+    assert (refusal.value.status, relay.requests) == (404, 1)
+
+
+def test_an_outcome_whose_reply_was_lost_counts_once(client, relay, api):
+    decision = client.score("m", offer_ids=["a"])
+    relay.faults += ["lose the reply", (502, b"<h1>Bad gateway</h1>")]
+    assert client.respond(decision, reward=1).status == "duplicate"
+    assert api.counts()["a"] == (1, 1)
+
+
+@pytest.mark.parametrize(
+    ("fault", "key", "falls_back"),
+    [("lose the reply", None, True), ("lose the reply", "visit-1", False), (OVERLOADED, None, False)],
+)
+def test_a_score_is_sent_again_only_if_that_cannot_decide_twice(client, relay, fault, key, falls_back):
+    relay.faults.append(fault)
+    assert client.score("m", idempotency_key=key, fallback="a").fallback == falls_back
+    assert Stored.objects.count() == 1
+
+
+def test_a_slow_service_gives_the_fallback_whose_outcome_is_credited_to_nobody(client, relay, api):
+    client.score("m", customer_id="c", offer_ids=["a"])
+    relay.faults.append("hang")
+    client.score_timeout = 0.1
+    decision = client.score("m", customer_id="c", fallback="a")
+    assert decision == Decision("a", fallback=True)
+    for named in (decision, decision.recommendation_id):
+        assert client.respond(named, "click", customer_id="c", offer_id="a", idempotency_key="k") is None
+    assert api.counts()["a"] == (0, 0)
+
+
+def test_a_service_that_is_down_gives_the_fallback_or_raises():
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        client = Client(f"http://127.0.0.1:{closed.getsockname()[1]}", "krn_unused", retries=1)
+        assert client.score_bulk("m", [{}, {}], fallback="a") == [Decision("a", fallback=True)] * 2
+        with pytest.raises(Unavailable, match="unreachable"):
+            client.score("m")
+        with pytest.raises(Unavailable):
+            client.respond("0" * 32, "click")
