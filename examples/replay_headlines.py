@@ -68,21 +68,21 @@ def read_tests(path: str, columns: dict[str, str]) -> dict[str, Test]:
     for number, cells in table.rows():
         if is_blank(cells[1:]) or is_filler(cells) or TOTAL_LABEL.fullmatch(cells[0].strip()):
             continue
-        read, fault = (partial(call, number=number, cells=cells) for call in (table.read, table.fault))
-        test_id, impressions, clicks = read("test", identifier), *map(read, counts, counts.values())
+        read = partial(table.read, number=number, cells=cells)
+        test_id = read("test", identifier)
         if not test_id:
-            raise fault("test", problem="names no test. Fill it in")
+            raise table.fault("test", number, cells, "names no test. Fill it in")
+        impressions, clicks = (read(name, count) for name, count in counts.items())
         if not impressions:
-            raise fault("impressions", problem="gives no click rate. Correct it, or remove the row")
+            raise table.fault("impressions", number, cells, "gives no click rate. Correct or remove the row")
         if clicks is None or clicks > impressions:
-            raise fault("clicks", problem=f"is not from 0 to the row's {impressions:,} impressions")
+            raise table.fault("clicks", number, cells, f"is not from 0 to its {impressions:,} impressions")
         test = tests.setdefault(test_id, {})
         name = read("variant", identifier) if "variant" in table.columns else f"v{len(test) + 1}"
         if not name or name in test:
-            raise fault("variant", problem=f"is not a new variant of test {quoted(test_id)}")
-        test[name] = Variant(
-            read("headline", tidy) if "headline" in table.columns else "", impressions, clicks
-        )
+            raise table.fault("variant", number, cells, f"is not a new variant of test {quoted(test_id)}")
+        headline = read("headline", tidy) if "headline" in table.columns else ""
+        test[name] = Variant(headline, impressions, clicks)
     if not tests:
         raise no_rows()
     return tests
@@ -219,4 +219,5 @@ def main(arguments: list[str] | None = None) -> None:
 
 
 if __name__ == "__main__":
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     main()

@@ -89,7 +89,7 @@ class UserAdmin(KaireonAdmin):
     def get_queryset(self, request: HttpRequest) -> QuerySet[User]:
         lockouts = AccessAttempt.objects.filter(
             username=OuterRef("username"),
-            failures_since_start__gte=settings.AXES_FAILURE_LIMIT,
+            failures_since_start__gte=settings.LOGIN_FAILURES,
             attempt_time__gte=timezone.now() - settings.AXES_COOLOFF_TIME,
         )
         return User.objects.annotate(locked=Exists(lockouts)).order_by("username")

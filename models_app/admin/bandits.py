@@ -46,7 +46,6 @@ class AlgorithmModelAdmin(Repairs):
     list_display = ("key", "name", "policy", "state", "arm_count", "pulls", "learned", "health")
     list_filter = ("status", "model_type")
     search_fields = ("key", "name", "description", "uid")
-    search_help_text = "By key, name, description or id."
     ordering = ("key",)
     actions = ["take_snapshots", *map(_opens, REPAIRS)]
 
@@ -118,7 +117,6 @@ class ArmAdmin(KaireonAdmin):
     list_filter = ("status", "model")
     list_select_related = ("model",)
     search_fields = ("offer_id", "label", "model__key")
-    search_help_text = "By offer id, label or model key."
     ordering = ("model__key", "id")
     actions = ["reset_offer"]
 

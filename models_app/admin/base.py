@@ -114,7 +114,7 @@ class KaireonAdmin(admin.ModelAdmin):
             request, {"title": title[0].upper() + title[1:], **(extra_context or {})}
         )
 
-    def changeform_view(self, request: HttpRequest, object_id: Any = None, *args: Any) -> HttpResponse:  # type: ignore[override]
+    def changeform_view(self, request: HttpRequest, object_id: Any = None, *args: Any) -> HttpResponse:
         if object_id is None or request.method == "POST":
             raise PermissionDenied
         return super().changeform_view(request, object_id, *args)

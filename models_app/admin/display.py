@@ -1,7 +1,7 @@
 """Links, columns and small tables. Users' text is always escaped."""
 
 import json
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from operator import attrgetter
 from typing import Any
 
@@ -12,6 +12,7 @@ from django.urls import reverse
 from django.utils.html import format_html
 from django.utils.http import urlencode
 
+from models_app.forms.repairs import ArmPreview, Counts
 from models_app.templatetags import ui
 
 
@@ -50,7 +51,7 @@ def column(attribute: str, title: str, show: Callable[[Any], Any] = str, *, sort
     @admin.display(description=title, ordering=attribute if sorts else None)
     def cell(self: Any, row: Model) -> Any:
         value = attrgetter(attribute)(row)
-        return None if value is None else show(value)
+        return ui.UNKNOWN if value is None else show(value)
 
     return cell
 
@@ -59,7 +60,7 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
     return render_to_string("admin/kaireon/table.html", {"headings": headings, "rows": list(rows)})
 
 
-def changes_table(arms: Iterable[Any]) -> str:
+def changes_table(arms: Sequence[ArmPreview]) -> str:
     """Each arm before and after a repair."""
 
     def change(show: Callable[[Any], str], before: Any, after: Any) -> str:
@@ -67,9 +68,22 @@ def changes_table(arms: Iterable[Any]) -> str:
             return show(before)
         return format_html("{} → <strong>{}</strong>", show(before), show(after))
 
-    measures = (("pulls", ui.count), ("reward", ui.number), ("mean", ui.mean), ("prior", prior))
+    measures = _measures([counts for arm in arms for counts in (arm.before, arm.after)])
     rows = (
-        [offer_id, *(change(show, getattr(before, name), getattr(after, name)) for name, show in measures)]
+        [offer_id, *(change(show, getattr(before, name), getattr(after, name)) for _, name, show in measures)]
         for offer_id, before, after in arms
     )
-    return table(["Offer", "Pulls", "Total reward", "Mean", "Prior"], rows)
+    return table(["Offer", *(heading for heading, _, _ in measures)], rows)
+
+
+def counts_table(arms: Mapping[str, Counts]) -> str:
+    return changes_table([ArmPreview(offer_id, counts, counts) for offer_id, counts in arms.items()])
+
+
+def _measures(arms: Iterable[Counts]) -> list[tuple[str, str, Callable[[Any], str]]]:
+    return [
+        ("Pulls", "pulls", ui.count),
+        ("Total reward", "reward", ui.number),
+        ("Mean", "mean", ui.mean),
+        *([("Prior", "prior", prior)] if any(arm.prior for arm in arms) else []),
+    ]

@@ -10,7 +10,7 @@ from django.shortcuts import redirect
 from django.urls import URLPattern
 
 from models_app.admin.base import KaireonAdmin, Link, actor, chosen_one, confirmed
-from models_app.admin.display import badge, changes_table, column, link, prior, table, url
+from models_app.admin.display import badge, changes_table, column, counts_table, link, url
 from models_app.admin.sites import audit_trail, can, site
 from models_app.core.wording import counted
 from models_app.forms import retracted_arms
@@ -54,12 +54,7 @@ class SnapshotAdmin(KaireonAdmin):
 
     @admin.display(description="Arms")
     def counts(self, snapshot: Snapshot) -> str:
-        arms = ((offer_id, Counts.stored(saved)) for offer_id, saved in snapshot.arms.items())
-        rows = (
-            [offer_id, ui.count(arm.pulls), ui.number(arm.reward), ui.mean(arm.mean), prior(arm.prior)]
-            for offer_id, arm in arms
-        )
-        return table(["Offer", "Pulls", "Total reward", "Mean", "Prior"], rows)
+        return counts_table({offer_id: Counts.stored(saved) for offer_id, saved in snapshot.arms.items()})
 
     @admin.action(description="Restore this snapshot", permissions=["manage"])
     def restore(self, request: HttpRequest, snapshots: QuerySet[Snapshot]) -> HttpResponse | None:
@@ -136,7 +131,6 @@ class AuditEntryAdmin(KaireonAdmin):
     list_filter = ("action", "model")
     fields = readonly_fields = list_display
     search_fields = ("actor", "model_key", "summary")
-    search_help_text = "By who made the change, the model's key, or words in the summary."
     actions = None
 
     when = column("at", "When (UTC)", ui.moment, sorts=True)
@@ -149,5 +143,5 @@ class AuditEntryAdmin(KaireonAdmin):
         return link(entry.model, entry.model_key) if entry.model else entry.model_key
 
     @admin.display(description="Counts before")
-    def before(self, entry: AuditEntry) -> str | None:
-        return link(Snapshot(pk=entry.snapshot_id)) if entry.snapshot_id else None
+    def before(self, entry: AuditEntry) -> str:
+        return link(Snapshot(pk=entry.snapshot_id) if entry.snapshot_id else None)

@@ -9,6 +9,7 @@ from django.contrib.admin.views.main import ChangeList
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
+from django.template.defaultfilters import yesno
 from django.urls import URLPattern
 
 from models_app.admin.base import KaireonAdmin, actor, confirmed, posted
@@ -44,7 +45,7 @@ class DecisionAdmin(LedgerAdmin):
     list_display = ("decided", "owner", "offer", "customer", "chance", "state", "earned", "outcome_names")
     fields = readonly_fields = (
         "recommendation", "decided", "owner", "offer", "customer", "state", "earned", "outcome_table",
-        "chance", "scored", "explored", "eligible", "sent_with",
+        "chance", "scored", "exploring", "eligible", "sent_with",
     )  # fmt: skip
 
     recommendation = column("id", "Recommendation id", _hex)
@@ -53,6 +54,7 @@ class DecisionAdmin(LedgerAdmin):
     customer = column("customer_id", "Customer")
     chance = column("propensity", "Propensity", ui.number)
     scored = column("score", "Score", ui.number)
+    exploring = column("explored", "Explored", yesno)
     earned = column("reward", "Reward", ui.number)
     sent_with = column("attributes", "Attributes", pretty)
 
@@ -84,9 +86,9 @@ class DecisionAdmin(LedgerAdmin):
         return table(["Outcome", "Received (UTC)", "Status", "Reward sent"], rows)
 
     @admin.display(description="Eligible offers")
-    def eligible(self, decision: Decision) -> str | None:
+    def eligible(self, decision: Decision) -> str:
         if decision.eligible_set is None:
-            return None
+            return ui.UNKNOWN
         offers = dict(decision.model.arms.values_list("id", "offer_id"))
         return ", ".join(offers[arm_id] for arm_id in decision.eligible_set.arm_ids)
 
@@ -100,7 +102,7 @@ class DecisionAdmin(LedgerAdmin):
             return self.page(request, "form", title, None, form, button="Preview")
         customers = counted(len(set(form.cleaned_data["customer_ids"])), "customer")
         effects = [
-            f"The ids, attributes and outcome details of {customers} will be removed from {_places(preview)}.",
+            f"The ids, attributes and outcome details of {customers} will go from {_places(preview)}.",
             "This covers every model. The counts stay.",
             "This cannot be undone.",
         ]

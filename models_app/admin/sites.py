@@ -38,6 +38,7 @@ def audit_trail(request: HttpRequest) -> QuerySet[AuditEntry]:
 class KaireonSite(admin.AdminSite):
     site_title = site_header = "Kaireon"
     index_title = "Administration"
+    enable_nav_sidebar = False  # the tables are wide, so the navigation is a row above them
 
     def has_permission(self, request: HttpRequest) -> bool:
         return can(request, "read")

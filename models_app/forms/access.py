@@ -55,8 +55,8 @@ class UserForm(ServiceForm):
         required=False, show_hidden_initial=True, label="Active", help_text="An inactive user cannot log in."
     )
 
-    def __init__(self, user: User, *args: Any) -> None:
-        super().__init__(*args, initial={"role": user.role, "is_active": user.is_active})
+    def __init__(self, user: User, data: Any) -> None:
+        super().__init__(data, initial={"role": user.role, "is_active": user.is_active})
         self.user = user
 
     def perform(self, actor: str) -> User:

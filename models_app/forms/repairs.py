@@ -1,6 +1,7 @@
 """Repairs. Each form's `preview` says what `submit` would change, and changes nothing."""
 
-from typing import Any, NamedTuple
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
 
 from django import forms
 from django.db.models import Count, F, Sum
@@ -17,17 +18,18 @@ from models_app.services.retractions import retract
 SNAPSHOTS_OFFERED = 200
 
 
-class Counts(NamedTuple):
+@dataclass(frozen=True)
+class Counts:
     pulls: int = 0
     reward: float = 0.0
     prior: dict[str, float] | None = None
 
     @classmethod
-    def of(cls, arm: Arm) -> "Counts":
+    def of(cls, arm: Arm) -> Self:
         return cls(arm.pulls, arm.total_reward, arm.prior)
 
     @classmethod
-    def stored(cls, saved: dict[str, Any]) -> "Counts":
+    def stored(cls, saved: dict[str, Any]) -> Self:
         """An arm as a snapshot or a retraction holds it."""
         return cls(saved["pulls"], saved["totalReward"], saved.get("prior"))
 
