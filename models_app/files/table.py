@@ -1,6 +1,7 @@
 """A table inside a file: where its header is, what its columns mean, and its rows, streamed."""
 
 import csv
+import re
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
@@ -9,7 +10,7 @@ from typing import Any, NamedTuple, TypeVar
 from zoneinfo import ZoneInfo
 
 from models_app.errors import Invalid
-from models_app.files.cells import DASHES, quoted, tidy, unguard
+from models_app.files.cells import quoted, tidy, unguard
 from models_app.files.columns import Role
 from models_app.files.numbers import Numbers
 from models_app.files.source import Progress, Source, undecodable, unreadable
@@ -21,6 +22,7 @@ DECIMAL_MARKS = {"point": ".", "comma": ","}
 DATE_ORDERS = {"day-first": True, "month-first": False}
 HEADER_WITHIN = 100
 MAX_LISTED = 1000
+_FILLER = re.compile(r"[\s\-–—$€£¥%#()\[\]]*")
 _PROGRESS_ROWS = 20_000
 
 Row = list[str]
@@ -70,7 +72,8 @@ class Table:
         self._part, self._header_number = best.part, best.number
         self.header = [unguard(tidy(cell)) for cell in best.cells[: best.fit[1]]]
         self._header_length = len(best.cells)
-        self.sheet, self.delimiter = (best.part, None) if self.sheets else (None, best.part)
+        self.sheet = best.part if self._book else None
+        self.delimiter = None if self._book else best.part
         for number, cells in self._head(best.part):
             if number < best.number:
                 self.skip(number, "title", cells)
@@ -235,8 +238,8 @@ def is_blank(cells: Row) -> bool:
 
 
 def is_filler(cells: Row) -> bool:
-    """Whether a row holds nothing but dashes."""
-    return all(not cell.strip(" -") or cell.strip() in DASHES for cell in cells)
+    """Whether cells hold nothing but dashes or units."""
+    return _FILLER.fullmatch("".join(cells)) is not None
 
 
 def no_rows() -> Invalid:

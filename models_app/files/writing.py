@@ -1,7 +1,5 @@
 """Writing tables row by row, so that users' text stays text in a spreadsheet."""
 
-import csv
-import io
 import re
 from codecs import BOM_UTF8
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -19,6 +17,7 @@ from models_app.files.table import Table
 
 T = TypeVar("T")
 MAX_SHEET_ROWS = 1_048_576
+_NEEDS_QUOTES = re.compile(r'[",;|\t\r\n]')  # under any delimiter that a reader may try
 _NEGATIVE_NUMBER = re.compile(r"-\d[\d.,]*")
 
 
@@ -57,17 +56,20 @@ def batches(items: Iterable[T], size: int = 500) -> Iterator[list[T]]:
         yield batch
 
 
-def _as_text(column: Sequence[Any]) -> Iterator[str]:
-    """Most columns repeat a few values, so each distinct one is converted once."""
-    return map({value: _AS_TEXT[type(value)](value) for value in set(column)}.__getitem__, column)
+def _fields(column: Sequence[Any]) -> Iterator[str]:
+    fields = {value: _AS_TEXT[type(value)](value) for value in set(column)}
+    if _NEEDS_QUOTES.search("".join(fields.values())):
+        for value, text in fields.items():
+            if _NEEDS_QUOTES.search(text):
+                fields[value] = '"' + text.replace('"', '""') + '"'
+    return map(fields.__getitem__, column)
 
 
 def csv_chunks(header: Sequence[str], rows: Iterable[Sequence[Any]], delimiter: str = ",") -> Iterator[str]:
+    """RFC 4180. Most columns repeat a few values, and quoting each once is much faster than csv.writer."""
     for batch in batches(chain([header], rows)):
-        text = io.StringIO()
-        columns = map(_as_text, zip(*batch, strict=True))
-        csv.writer(text, delimiter=delimiter).writerows(zip(*columns, strict=True))
-        yield text.getvalue()
+        columns = [_fields(column) for column in zip(*batch, strict=True)]
+        yield "\r\n".join(map(delimiter.join, zip(*columns, strict=True))) + "\r\n"
 
 
 def json_chunks(

@@ -86,8 +86,8 @@ class FileCommand(KaireonCommand):
         """Standard output, or a file that appears only once it is whole. A name ending in .gz is gzipped."""
         try:
             if name is None:
-                yield self.stdout.buffer
-                self.stdout.flush()
+                yield sys.stdout.buffer
+                sys.stdout.flush()
             elif Path(name).exists() and not Path(name).is_file():  # such as a pipe
                 with open(name, "wb") as file:
                     yield file

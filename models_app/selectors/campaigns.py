@@ -30,8 +30,8 @@ def sent_to(model: AlgorithmModel, customer_ids: Collection[str]) -> dict[str, l
     """Each customer's decisions, oldest first. Outcomes are read only where there is more than one."""
     sent: dict[str, list[Sent]] = defaultdict(list)
     decisions = Decision.objects.filter(model=model, customer_id__in=customer_ids, joinable=True)
-    for id_, customer, *rest in decisions.values_list("id", "customer_id", "decided_at", "arm__offer_id"):
-        sent[str(customer)].append(Sent(id_.hex, rest[0], rest[1], []))
+    for id_, customer, at, offer in decisions.values_list("id", "customer_id", "decided_at", "arm__offer_id"):
+        sent[str(customer)].append(Sent(id_.hex, at, offer, []))
     repeated = {decision.id: decision for theirs in sent.values() if len(theirs) > 1 for decision in theirs}
     ids = list(repeated)
     for start in range(0, len(ids), 5000):

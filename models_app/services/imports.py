@@ -15,7 +15,15 @@ from models_app.models import AlgorithmModel, Arm
 from models_app.models.imports import Import
 from models_app.schemas.models import ModelBody, ModelState
 from models_app.selectors.models import find_model
-from models_app.services.arms import Balance, apply_change, check_room, save_arms, set_opening, set_prior
+from models_app.services.arms import (
+    Balance,
+    apply_change,
+    check_room,
+    check_total_pulls,
+    save_arms,
+    set_opening,
+    set_prior,
+)
 from models_app.services.audit import audit, lock
 from models_app.services.models import create_model
 from models_app.services.snapshots import take_snapshot
@@ -159,6 +167,7 @@ def _apply(model: AlgorithmModel, arms: list[Arm], held: _Held, mode: Mode) -> N
         if offer in described and described[offer].prior and arm.prior is None:
             set_prior(arm, described[offer].prior)
         set_opening(model, arm, _plus(arm, balance))
+    check_total_pulls(sum(arm.opening_pulls for arm in arms))
     save_arms(arms)
     model.save(update_fields=["updated_at"])
 

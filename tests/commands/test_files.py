@@ -151,7 +151,7 @@ class TestCampaign:
     def test_overlapping_lists_count_once_however_they_name_the_decision(self, assign, run, api):
         api.create(rewardType="continuous")
         rows = assign(10)
-        run("respond", "email,revenue\nc0,10\nc1,5.5\n")
+        assert run("respond", "email,revenue\n,$\nc0,10\nc1,5.5\n")["rows"] == 2
         by_id = (
             f"recommendationId,value\n{rows[1]['recommendationId']},5.5\n{rows[2]['recommendationId']},2\n"
         )

@@ -13,7 +13,7 @@ from models_app.files.source import BLOCK, MAX_UPLOAD_BYTES
 from models_app.models import Job
 from models_app.selectors import exports
 from models_app.selectors.models import get_model
-from models_app.services.file_jobs import start, store_upload
+from models_app.services.file_jobs import Options, start, store_upload
 from models_app.web.access import actor, can, page, require
 from models_app.web.files.forms import TOO_LARGE, EvaluateForm, ExportForm, ImportForm, UploadForm
 from models_app.web.files.kinds import KINDS, Kind
@@ -44,26 +44,20 @@ def index(request: HttpRequest) -> HttpResponse:
 @page("read")
 def upload(request: HttpRequest, kind: str) -> HttpResponseBase:
     require(request, KINDS[kind].ability)
-    length = request.META.get("CONTENT_LENGTH", "")
-    return _upload(request, KINDS[kind]) if not _is_too_large(length) else _too_large(request, KINDS[kind])
-
-
-def _is_too_large(length: str) -> bool:
-    return str(length).isdecimal() and int(length) > MAX_UPLOAD_BYTES + BLOCK
-
-
-def _too_large(request: HttpRequest, kind: Kind) -> HttpResponse:
-    context = {"kind": kind, "form": _FORMS.get(kind.name, UploadForm)(), "refusal": TOO_LARGE}
-    return render(request, "files/upload.html", context, status=413)
+    length = str(request.META.get("CONTENT_LENGTH", ""))
+    if length.isdecimal() and int(length) > MAX_UPLOAD_BYTES + BLOCK:
+        context = {"kind": KINDS[kind], "form": _FORMS.get(kind, UploadForm)(), "refusal": TOO_LARGE}
+        return render(request, "files/upload.html", context, status=413)
+    return _upload(request, KINDS[kind])
 
 
 @csrf_protect
 def _upload(request: HttpRequest, kind: Kind) -> HttpResponse:
-    data = (request.POST, request.FILES) if request.method == "POST" else ()
-    form = _FORMS.get(kind.name, UploadForm)(*data, initial={"model": request.GET.get("model")})
+    data, files = (request.POST, request.FILES) if request.method == "POST" else (None, None)
+    form = _FORMS.get(kind.name, UploadForm)(data, files, initial={"model": request.GET.get("model")})
     if not form.is_valid():
         return render(request, "files/upload.html", {"kind": kind, "form": form})
-    options = form.cleaned_data | {"kind": kind.name}
+    options: Options = form.cleaned_data | {"kind": kind.name}
     file = options.pop("file")
     if file is None:
         return redirect("files-result", start(actor=actor(request), options=options).pk)
