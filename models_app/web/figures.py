@@ -14,7 +14,9 @@ from models_app.web.plotting import Figure, chart_text
 
 MAX_SERIES = 8
 #: A point of the rate chart gathers periods until it holds about this many successes, or amounts.
-_STEADY_SUCCESSES, _STEADY_AMOUNTS, _FEWEST_POINTS = 40, 300, 8
+_STEADY_SUCCESSES, _STEADY_AMOUNTS = 30, 150
+#: It settles for less rather than span more than an eighth of the chart.
+_FEWEST_POINTS, _FEWEST_PULLS = 8, 20
 _PATTERNS = ("", "/", ".", "\\", "x", "-", "|", "+", "")
 _MARKS = {
     "update": "settings",
@@ -23,6 +25,16 @@ _MARKS = {
     "reset-offer": "reset",
     "reset-learning": "reset",
     "undo-retraction": "undo",
+}
+_TIME_FORMATS = {
+    "hoverformat": "%Y-%m-%d %H:%M:%S",
+    "nticks": 8,
+    "tickangle": 0,
+    "tickformatstops": [  # by the milliseconds between ticks
+        {"dtickrange": [None, 59_999], "value": "%H:%M:%S"},
+        {"dtickrange": [60_000, 86_399_999], "value": "%H:%M\n%b %-d"},
+        {"dtickrange": [86_400_000, None], "value": "%b %-d\n%Y"},
+    ],
 }
 UNMARKED = ("create", "snapshot", "erase")
 
@@ -52,7 +64,7 @@ class Timeline:
                 shapes.append({"type": "rect", "x0": _time(start), "x1": _time(end), **shade, **upright})
         ends = [_time(self.start), _time(self.end + (self.end - self.start) / 100)]
         return {
-            "xaxis": {"type": "date", "range": ends, "hoverformat": "%Y-%m-%d %H:%M:%S", "nticks": 8},
+            "xaxis": {"type": "date", "range": ends, **_TIME_FORMATS},
             "yaxis": {"rangemode": "tozero", "fixedrange": True, **yaxis},
             "shapes": shapes,
             "annotations": [self._label(group) for group in groups],
@@ -189,11 +201,14 @@ def _pooled(arm: Series, times: list[datetime], *, continuous: bool) -> Iterator
     left = sum(arm.pulls)
     steady = _STEADY_AMOUNTS if continuous else _STEADY_SUCCESSES * left / max(sum(arm.rewards), 1)
     enough = max(min(steady, left / _FEWEST_POINTS), 1)
-    pulls, reward, seconds = 0, 0.0, 0.0
+    longest = (times[-1] - times[0]) / _FEWEST_POINTS
+    pulls, reward, seconds, began = 0, 0.0, 0.0, times[0]
     for when, more, earned in zip(times, arm.pulls, arm.rewards, strict=True):
+        began = began if pulls else when
         pulls, reward, left = pulls + more, reward + earned, left - more
         seconds += more * (when - times[0]).total_seconds()
-        if pulls and (not left or (pulls >= enough and left >= enough / 2)):
+        needed = min(enough, _FEWEST_PULLS) if when - began >= longest else enough
+        if pulls and (not left or (pulls >= needed and left >= needed / 2)):
             yield times[0] + timedelta(seconds=seconds / pulls), pulls, reward
             pulls, reward, seconds = 0, 0.0, 0.0
 

@@ -29,7 +29,7 @@ RANGES = {
     "30d": timedelta(days=30),
     "all": None,
 }
-_POINTS, _CHANGES_MARKED, _LINES = 72, 60, 8
+_POINTS, _CHANGES_MARKED, _LINES = 120, 60, 8
 
 
 @page("read")

@@ -13,6 +13,7 @@ _STEP, _HEIGHT = 5, 24
 
 class Sparkline(NamedTuple):
     path: str
+    last: str
     low: float
     high: float
 
@@ -28,7 +29,7 @@ def sparkline(hours: list[Spark]) -> Sparkline | None:
     for index, mean in means.items():
         point = f"{index * _STEP} {_HEIGHT * (1 - (mean - bottom) / (top - bottom or 1)):.1f}"
         path += f"L{point}" if index - 1 in means else f"M{point}h0"
-    return Sparkline(path, low, high)
+    return Sparkline(path, point, low, high)
 
 
 @page("read")

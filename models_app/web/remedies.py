@@ -1,6 +1,5 @@
 """Turns a finding's repair into a link to the page that confirms it."""
 
-from datetime import datetime, timedelta
 from typing import Any, NamedTuple
 
 from django.urls import reverse
@@ -16,6 +15,7 @@ _PAGES = {
     "retract": ("retract", "manage"),
     "receipts": ("receipts", "read"),
 }
+_FIELDS = {"from": "start", "to": "end", "offerId": "offer_id", "offerIds": "offer_ids"}
 
 
 class Link(NamedTuple):
@@ -30,17 +30,8 @@ def repair_link(model: AlgorithmModel, repair: Repair | None, abilities: frozens
 
 
 def _query(repair: Repair) -> dict[str, Any]:
-    values: dict[str, Any] = repair.values
-    if repair.action == "config":
-        return {name: "" if value is None else value for name, value in values.items()}
-    query = dict(values.get("prior", {}))
-    if "offerId" in values:
-        query["offer_id"] = values["offerId"]
+    values: dict[str, Any] = dict(repair.values)
+    values |= values.pop("prior", {})
     if "offerIds" in values:
-        query["offer_ids"] = "\n".join(values["offerIds"])
-    # The form holds whole seconds, so the range is widened to them.
-    for name, field, widen in (("from", "start", 0), ("to", "end", 999_999)):
-        if name in values:
-            when = datetime.fromisoformat(values[name]) + timedelta(microseconds=widen)
-            query[field] = f"{when:%Y-%m-%dT%H:%M:%S}"
-    return query
+        values["offerIds"] = "\n".join(values["offerIds"])
+    return {_FIELDS.get(name, name): "" if value is None else value for name, value in values.items()}

@@ -4,6 +4,7 @@ import hashlib
 from typing import Any
 
 from django.contrib import messages
+from django.forms import DateTimeField, TextInput
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 
@@ -69,12 +70,21 @@ def _repair(request: HttpRequest, key: str, kind: type[RepairForm], name: str, m
     # A link can fill the form in, and so open with its preview.
     data = request.POST if request.method == "POST" else request.GET
     form = kind(model, data if data or not kind.base_fields else None)
+    _keep_exact_times(form)
     values = hashlib.sha256(ascii(form.cleaned_data).encode()).hexdigest() if form.is_valid() else None
     confirmed = request.POST.get("confirm")
     if values and confirmed == values and form.submit(actor(request)):
         return done(request, model, f"{message} You can undo this from the audit trail.")
     context = {"model": model, "form": form, "values": values, "changed": confirmed not in (None, values)}
     return render(request, f"repairs/{name}.html", context | _preview(form))
+
+
+def _keep_exact_times(form: RepairForm) -> None:
+    """A finding gives times to the microsecond, which a browser's date picker would silently drop."""
+    for field in form:
+        typed = field.data or ""
+        if isinstance(field.field, DateTimeField) and len(typed) > len("2026-01-31T09:30:00"):
+            field.field.widget = TextInput()
 
 
 def _preview(form: RepairForm) -> dict[str, Any]:

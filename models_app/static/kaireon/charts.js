@@ -21,7 +21,8 @@ function withColours(key, value) {
 
 function theme() {
   const [ink, muted, line, surface] = ["--ink", "--muted", "--line", "--surface"].map(token);
-  const axis = { gridcolor: line, linecolor: line, zerolinecolor: line, automargin: true, title: { standoff: 8 } };
+  const title = { standoff: 8, font: { size: 12 } };
+  const axis = { gridcolor: line, linecolor: line, zerolinecolor: line, automargin: true, title };
   return {
     data: { scatter: DASHES.map((dash) => ({ line: { width: 2, dash } })) },
     layout: {

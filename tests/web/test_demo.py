@@ -1,0 +1,34 @@
+import json
+import re
+import shlex
+
+import pytest
+import urllib3
+from django.core.management import CommandError, call_command
+
+from tests.servers import PASSWORD, Http, Install, eventually, free_port
+
+
+@pytest.mark.processes
+def test_the_demo_serves_a_sick_and_a_learning_model_and_leaves_nothing_behind(tmp_path):
+    with Install(tmp_path) as install:
+        demo = install.serve(command="demo")
+        curl = shlex.split(eventually(lambda: re.search("curl .*", demo.output))[0])
+        headers = dict(curl[place].split(": ") for place in (3, 5))
+        decision = urllib3.request("POST", curl[1], headers=headers, json=json.loads(curl[7])).json()
+        assert decision["epsilon"] == pytest.approx(0.1 / 1.3)
+        assert f"Password:   {PASSWORD}" in demo.output
+
+        api = Http(demo.url, re.search(r"Editor key: (\S+)", demo.output)[1])
+        codes = {finding["code"] for finding in api.get("health", "checkout-upsell")["findings"]}
+        assert codes >= {"outcomes_gap", "epsilon_high"}
+        assert api.get("health", "homepage-headline")["leader"] == "two-minutes"
+        eventually(lambda: api.get("health", "push-message")["totalPulls"])
+        assert demo.stop() == 0
+    assert [path.name for path in tmp_path.iterdir()] == [demo.log.name]
+
+
+def test_the_demo_refuses_a_database_that_is_in_use(api, transactional_db):
+    api.create()
+    with pytest.raises(CommandError, match="in use"):
+        call_command("demo", port=free_port())

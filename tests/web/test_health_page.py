@@ -1,0 +1,199 @@
+import re
+from datetime import timedelta
+
+import pytest
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
+from django.utils import timezone
+
+from models_app.models import AlgorithmModel, Heartbeat, Snapshot
+from models_app.templatetags import ui
+from tests.logins import logged_in
+from tests.support import THREE_ARMS
+from tests.web.pages import MARKUP, figure_in, link_in, offers_in, play_hours, text_of
+
+
+@pytest.fixture
+def admin(db):
+    Heartbeat.objects.create(sweep="silence", at=timezone.now() + timedelta(hours=1))
+    return logged_in("admin")
+
+
+def test_the_three_arm_example_is_in_the_first_html(api, admin):
+    api.ok("POST", "algorithm-models", {**THREE_ARMS, "key": "m"})
+    page = admin.get("/models/m/")
+    text = text_of(page)
+    assert offers_in(page) == ["off-cashback", "off-travel", "off-nofee"]
+    assert "Bandit Arms — Eps-greedy" in text
+    assert all(figure in text for figure in ("0.650", "0.300", "0.180", "Current ε 0.0769", "94.9%"))
+    assert "off-cashback is the winner" in text
+    parts = ["the winner", "No findings", "Bandit Arms", "Over time", "Latest receipts", "Projected", "Audit"]
+    assert sorted(parts, key=text.index) == parts
+
+
+def test_the_under_bar_is_the_root_of_the_share_of_the_most_pulls(api, admin):
+    api.create({"a": {"pulls": 400, "totalReward": 200}, "b": {"pulls": 100, "totalReward": 10}, "c": {}})
+    meters = re.findall(r'role="meter"[^>]*aria-valuenow="([^"]*)"', admin.get("/models/m/").text)
+    assert list(map(float, meters)) == [1, 0.5, 0]
+
+
+def test_thompson_arms_show_their_prior_and_posterior(api, admin):
+    arms = {"a": {"pulls": 10, "totalReward": 4, "prior": {"alpha": 2, "beta": 3}}}
+    api.create(arms, modelType="thompson_bandit")
+    text = text_of(admin.get("/models/m/"))
+    assert "Bandit Arms — Thompson" in text
+    assert "prior Beta(2, 3) · posterior Beta(6, 9)" in text
+
+
+def test_a_negative_mean_runs_left_from_zero(api, admin):
+    arms = {"gain": {"pulls": 1, "totalReward": 3}, "loss": {"pulls": 1, "totalReward": -1}}
+    api.create(arms, modelType="auto", rewardType="continuous")
+    page = admin.get("/models/m/")
+    bars = re.findall(r'class="bar"[^>]*left: ([\d.]+)%; width: ([\d.]+)%', page.text)
+    (gain_left, gain), (loss_left, loss) = (map(float, bar) for bar in bars)
+    assert loss_left + loss == pytest.approx(gain_left, abs=0.02)
+    assert gain == pytest.approx(3 * loss, abs=0.05)
+    assert "−1.000" in text_of(page)
+
+
+def test_500_arms_are_paged_searched_and_sorted(api, admin):
+    api.create({f"offer-{n}": {"pulls": 1000 + n, "totalReward": n} for n in range(500)})
+    first = admin.get("/models/m/")
+    assert offers_in(first) == [f"offer-{n}" for n in range(499, 449, -1)]
+    assert offers_in(admin.get("/models/m/" + link_in(first, "Next")))[0] == "offer-449"
+    assert offers_in(admin.get("/models/m/?find=OFFER-33&order=pulls"))[:2] == ["offer-33", "offer-330"]
+    assert "No offer matches" in text_of(admin.get("/models/m/?find=zzz"))
+    assert offers_in(admin.get("/models/m/?page=x&order=y&range=z")) == offers_in(first)
+
+
+def test_queries_do_not_grow_with_arms_or_models(api, admin):
+    def queries(path):
+        with CaptureQueriesContext(connection) as captured:
+            assert admin.get(path).status_code == 200
+        return len(captured)
+
+    api.create("ab")
+    play_hours(api, [2])
+    few = queries("/"), queries("/models/m/")
+    api.patch(modelState={"arms": {str(n): {"label": "x"} for n in range(80)}})
+    for key in "xyz":
+        api.create(key=key)
+    play_hours(api, [5, 5])
+    assert (queries("/"), queries("/models/m/")) == few
+
+
+def test_the_charts_hold_the_ledgers_rates_and_mark_a_reset(api, admin):
+    api.create("a")
+    play_hours(api, [2, 10, 4])
+    api.post("reset-offer", offerId="a")
+    page = admin.get("/models/m/")
+    assert figure_in(page, "rate")["data"][0]["y"] == [0.1, 0.5, 0.2]
+    assert set(figure_in(page, "allocation")["data"][0]["y"]) == {1}
+    assert figure_in(page, "exploration")["data"][0]["y"] == pytest.approx(
+        [0.1 / 1.02, 0.1 / 1.04, 0.1 / 1.06, 0.1 / 1.06, 0.1]
+    )
+    for name in ("rate", "allocation", "exploration"):
+        assert [mark["text"] for mark in figure_in(page, name)["layout"]["annotations"]] == ["reset"]
+
+
+def test_a_long_history_of_snapshots_is_thinned_but_keeps_repairs(api, admin):
+    api.create()
+    model, now = AlgorithmModel.objects.get(), timezone.now()
+    Snapshot.objects.bulk_create(
+        Snapshot(
+            model=model,
+            taken_at=now - timedelta(minutes=n),
+            reason="restore" if n == 501 else "scheduled",
+            epsilon=n / 1000,
+            total_pulls=0,
+            arms={},
+        )
+        for n in range(1, 1000)
+    )
+    epsilons = figure_in(admin.get("/models/m/"), "exploration")["data"][0]["y"]
+    assert 150 < len(epsilons) < 210
+    assert (epsilons[0], 0.501 in epsilons) == (0.999, True)
+
+
+def test_markup_in_an_offer_stays_text(api, admin):
+    api.create({MARKUP: {"label": MARKUP}})
+    api.patch(name=MARKUP, description=MARKUP)
+    play_hours(api, [3])
+    for path in (
+        "/",
+        "/models/m/",
+        "/models/m/history/",
+        "/models/m/receipts/?q=hour-1",
+        "/models/m/settings/",
+    ):
+        page = admin.get(path)
+        assert "onerror" in page.text
+        assert "<img src=x" not in page.text
+    page = admin.get("/models/m/")
+    assert offers_in(page) == [MARKUP]
+    assert "<" not in figure_in(page, "rate")["data"][0]["name"]
+
+
+def test_empty_pages_say_what_to_do(api, admin):
+    assert "No models yet" in text_of(admin.get("/"))
+    api.create([])
+    text = text_of(admin.get("/models/m/"))
+    assert all(
+        hint in text for hint in ("No arms yet", "No outcome yet", "No snapshot", '"offerIds": ["a", "b"]')
+    )
+
+
+def test_the_overview_puts_the_worst_first_and_warns_of_a_stopped_worker(api, admin):
+    api.create(key="a-fine")
+    heavy = {offer: {"pulls": 6000, "totalReward": 600} for offer in "ab"}
+    api.create(heavy, key="z-sick", epsilon=0.3, decayRate=0)
+    page = admin.get("/")
+    assert re.findall(r'data-model="([^"]*)"', page.text) == ["z-sick", "a-fine"]
+    assert "Worker running · 2 models · 1 needs attention" in text_of(page)
+    Heartbeat.objects.all().delete()
+    assert "<code>kaireon worker</code>" in admin.get("/").text
+
+
+def test_receipts_list_rejections_and_are_found_by_customer_or_recommendation(api, admin):
+    api.create("a")
+    decision = api.score(customerId="ann")
+    api.error("POST", "respond", {"recommendationId": decision["recommendationId"], "outcome": "clik"})
+    api.respond(decision)
+    api.respond(decision)
+    play_hours(api, [0])
+    for each in api.score_many(10):
+        api.respond(each)
+    assert "does not know 'clik'" in text_of(admin.get("/models/m/"))
+    for query in ("ann", decision["recommendationId"]):
+        text = text_of(admin.get("/models/m/receipts/", {"q": query}))
+        assert f"{decision['recommendationId']} a ann 1.000 counted 1 click recorded" in text.replace(
+            "exploring ", ""
+        )
+        assert "duplicate click" in text
+    for query in ("nobody", "\x00", "0" * 32):
+        assert "Nothing found" in text_of(admin.get("/models/m/receipts/", {"q": query}))
+    assert "recorded" not in text_of(admin.get("/models/m/receipts/?status=rejected"))
+
+
+def test_no_page_shadows_a_models_key(api, admin):
+    for key in ("new", "keys", "a.b:c"):
+        api.create(key=key)
+        assert offers_in(admin.get(f"/models/{key}/")) == ["a", "b"]
+
+
+@pytest.mark.parametrize(
+    ("show", "value", "text"),
+    [
+        (ui.mean, 0.65, "0.650"),
+        (ui.mean, 0.00123456, "0.00123"),
+        (ui.mean, -1234.5, "−1,234.500"),
+        (ui.mean, -1e-12, "0.000000"),
+        (ui.percent, 0.99999, ">99.9%"),
+        (ui.percent, 1, "100.0%"),
+        (ui.percent, 1e-9, "<0.1%"),
+        (ui.number, 1200.0, "1,200"),
+        (ui.number, None, "–"),
+    ],
+)
+def test_numbers_read_without_misleading(show, value, text):
+    assert show(value) == text
