@@ -81,7 +81,7 @@ def endpoint(
     body: type[Schema] | None = None,
     query: type[Schema] = NoFields,
 ) -> Callable[[Method], Method]:
-    """Wraps a view's method, which takes by keyword any of `actor`, `model`, `body`, `query` and the path's parts."""
+    """Wraps a view's method, which takes any of `actor`, `model`, `body`, `query` and the path's parts."""
 
     def decorate(method: Method) -> Method:
         wanted = method.__code__.co_varnames[

@@ -89,7 +89,8 @@ def _configure(model: AlgorithmModel, body: ModelBody, state: ModelState, *, ech
             raise Invalid(
                 f"config.{to_camel(name)} and modelState.{to_camel(name)} are one value. Change one."
             )
-        changes |= {name: value for value in values}
+        if values:
+            changes[name] = values.pop()
     new = old.changed(changes)
     if new.reward_type != old.reward_type and _has_rewards(model):
         raise Conflict(

@@ -82,7 +82,7 @@ def _zero(arm: Arm) -> None:
 
 
 def _reopen(model: AlgorithmModel, arm: Arm, saved: dict[str, Any]) -> None:
-    """Gives a zeroed arm its counts from a snapshot. The limits on input do not apply: learning outgrows them."""
+    """Gives a zeroed arm its saved counts. The limits on input do not apply: learning can outgrow them."""
     pulls, reward, squares = saved["pulls"], float(saved["totalReward"]), saved["totalSquaredReward"]
     if not model.continuous:
         if not 0 <= reward <= pulls:

@@ -36,3 +36,11 @@ def test_each_customer_in_a_call_takes_another_anonymous_decision(api):
     receipts = api.ok("POST", "respond/bulk", {"outcomes": outcomes})["results"]
     assert [receipt["recommendationId"] for receipt in receipts[2:]] == [ids[1], ids[0]]
     assert api.counts() == {"a": (4, 2)}
+
+
+def test_a_keyless_repeat_names_the_first_of_several_outcomes_in_a_call_and_after_it(api):
+    api.create("a")
+    click = {"recommendationId": api.score()["recommendationId"], "outcome": "click"}
+    outcomes = [{**click, "idempotencyKey": key} for key in range(1, 6)]
+    first, *_, repeat = api.ok("POST", "respond/bulk", {"outcomes": [*outcomes, click]})["results"]
+    assert first["interactionId"] == repeat["interactionId"] == api.respond(**click)["interactionId"]

@@ -1,0 +1,247 @@
+"""Simulated traffic against real server processes while things go wrong, and the audit afterwards.
+
+The tests run it small, and benchmarks/crashes.py at full size.
+"""
+
+import random
+import threading
+import time
+from collections import Counter, defaultdict
+from concurrent.futures import ThreadPoolExecutor
+
+import urllib3
+
+from tests.servers import Http, eventually
+
+#: The outcomes go to two models, so that bulk calls lock both. A third takes plain scores, which lock none.
+MODELS, PLAIN = ("left", "right"), "plain"
+PAIRS = 6
+PATIENCE_SECONDS = 300
+
+
+class Persistent(Http):
+    """A client that sends a request again until it is answered with anything but a 503."""
+
+    def __init__(self, url, key):
+        super().__init__(url, key)
+        self.replies = []
+        self.may_retry, self.abandoned = threading.Event(), threading.Event()
+        self.may_retry.set()
+
+    def request(self, *arguments):
+        deadline = time.monotonic() + PATIENCE_SECONDS
+        while not self.abandoned.is_set():
+            try:
+                status, content = super().request(*arguments)
+            except urllib3.exceptions.HTTPError:
+                status = "no reply"
+            self.replies.append(status)
+            if status not in (503, "no reply"):
+                return status, content
+            assert time.monotonic() < deadline, f"still {status}"
+            time.sleep(0.1)
+            self.may_retry.wait(PATIENCE_SECONDS)
+        raise threading.BrokenBarrierError
+
+
+def amount(number):
+    """Amounts add up, so an outcome that counted twice shows. A second click would hide behind the first."""
+    return number % 7 + 1
+
+
+def model_of(number):
+    return MODELS[number % 2]
+
+
+def check_logs(install):
+    for process in install.started:
+        assert "deadlock" not in process.output, process.output
+        assert "Traceback" not in process.output, process.output
+
+
+def check_verify(install):
+    verified = install.run("verify")
+    assert verified.returncode == 0, verified.stdout + verified.stderr
+
+
+class Drill:
+    def __init__(self, install, outcomes, *, sweeps=False, workers=1):
+        self.install, self.outcomes, self.sweeps = install, outcomes, sweeps
+        self._options = ("--workers", workers)
+        self.server = install.serve(*self._options)
+        self.api = Persistent(self.server.url, install.key())
+        self.receipts, self.plain_ids = defaultdict(list), []
+        self.resets = self.bulk_calls = 0
+        self._over = threading.Event()
+        for model in (*MODELS, PLAIN):
+            self.api.create("abc", model, rewardType="continuous", rewardWaitSeconds=0 if sweeps else None)
+        self.await_sweeps()
+
+    def run(self, *, mishaps=(), beside=()):
+        """Sends every outcome twice at once. Mishaps come evenly spaced, and `beside` is repeated."""
+        self._over.clear()
+        gates = [threading.Barrier(2, timeout=PATIENCE_SECONDS) for _ in range(PAIRS)]
+
+        def guarded(work, *arguments):
+            try:
+                work(*arguments)
+            except threading.BrokenBarrierError:
+                assert self.api.abandoned.is_set()  # the thread that failed reports why
+            except BaseException:
+                self.api.abandoned.set()
+                self.api.may_retry.set()
+                self._over.set()
+                for gate in gates:
+                    gate.abort()
+                raise
+
+        with ThreadPoolExecutor(2 * PAIRS + len(beside) + 2) as pool:
+            main = [pool.submit(guarded, self._send, pair, gates[pair]) for pair in [*range(PAIRS)] * 2]
+            main.append(pool.submit(guarded, self._cause, mishaps))
+            side = [pool.submit(guarded, self._repeat, work) for work in (self._score_plainly, *beside)]
+            try:
+                for future in main:
+                    future.result()
+            finally:
+                self._over.set()
+            for future in side:
+                future.result()
+
+    def _send(self, pair, gate):
+        for number in range(pair, self.outcomes, PAIRS):
+            gate.wait()
+            (outcome,) = self._outcomes([number])
+            gate.wait()
+            receipt = self.api.ok("POST", "respond", outcome)
+            self.receipts[number].append(receipt)
+
+    def _outcomes(self, numbers):
+        """One in five opens its own decision. The others answer a score, which is as safe to repeat."""
+        outcomes = {
+            n: {"modelKey": model_of(n), "customerId": n, "offerId": "a", "idempotencyKey": n}
+            for n in numbers
+        }
+        for model in MODELS:
+            if scored := [n for n in numbers if n % 5 and model_of(n) == model]:
+                requests = [{"customerId": n, "idempotencyKey": n} for n in scored]
+                reply = self.api.post("score/bulk", model, requests=requests)
+                for n, decision in zip(scored, reply["decisions"], strict=True):
+                    outcomes[n] = {"recommendationId": decision["recommendationId"]}
+        return [{**outcomes[n], "outcome": "convert", "conversionValue": amount(n)} for n in numbers]
+
+    def _cause(self, mishaps):
+        for index, mishap in enumerate(mishaps, 1):
+            while len(self.receipts) < self.outcomes * index / (len(mishaps) + 1):
+                if self._over.wait(0.005):
+                    return
+            mishap()
+
+    def _repeat(self, work):
+        work()
+        while not self._over.wait(0.05):
+            work()
+
+    def _score_plainly(self):
+        self.plain_ids += [decision["recommendationId"] for decision in self.api.score_many(5, PLAIN)]
+
+    def send_in_bulk(self):
+        """Sends the outcomes that are being sent singly just now, and their neighbours, in another order."""
+        middle = len(self.receipts)
+        numbers = list(range(max(middle - 25, 0), min(middle + 25, self.outcomes)))
+        random.Random(middle).shuffle(numbers)
+        reply = self.api.ok("POST", "respond/bulk", {"outcomes": self._outcomes(numbers)})
+        assert reply["errors"] == []
+        self.bulk_calls += 1
+        for number, receipt in zip(numbers, reply["results"], strict=True):
+            self.receipts[number].append(receipt)
+
+    def reset(self):
+        self.resets += 1
+        model = (*MODELS, PLAIN)[self.resets % 3]
+        if self.resets % 2:
+            self.api.post("reset-offer", model, offerId="a")
+        else:
+            self.api.post("reset-learning", model)
+
+    def kill(self):
+        """kill -9 of every process, and a new start."""
+        self.api.may_retry.clear()
+        self.server.kill()
+        self.server = self.install.serve(*self._options, port=self.server.port)
+        self.await_sweeps()
+        self.api.may_retry.set()
+
+    def await_sweeps(self):
+        """The worker starts later than the web server, and must not miss the traffic."""
+        if self.sweeps:
+            api = Persistent(self.server.url, self.api.key)
+            api.score(PLAIN, customerId="probe")
+            newest = "decisions?customerId=probe&limit=1"
+            eventually(lambda: any(map(api.get(newest, PLAIN)["data"][0].get, ["counted", "excluded"])), 120)
+
+    def ledger(self, *models):
+        decisions = []
+        for model in models:
+            page = self.api.get("decisions?limit=100", model)
+            decisions += page["data"]
+            while cursor := page["pagination"]["cursor"]:
+                page = self.api.get(f"decisions?limit=100&cursor={cursor}", model)
+                decisions += page["data"]
+        return decisions
+
+    def stored_outcomes(self):
+        return Counter(
+            outcome["interactionId"] for row in self.ledger(*MODELS) for outcome in row["outcomes"]
+        )
+
+    def audit(self):
+        """Checks what was acknowledged against what is stored, and gives the figures."""
+        for receipts in self.receipts.values():
+            assert len({receipt["interactionId"] for receipt in receipts}) == 1, receipts
+            assert sum(receipt["status"] != "duplicate" for receipt in receipts) <= 1, receipts
+        stored = self.stored_outcomes()
+        assert stored == Counter(receipts[0]["interactionId"] for receipts in self.receipts.values())
+        assert len(stored) == len(self.ledger(*MODELS)) == self.outcomes
+        assert {row["recommendationId"] for row in self.ledger(PLAIN)} >= set(self.plain_ids)
+
+        tallies = sum((Counter(self.api.get("health", model)["outcomes"]) for model in MODELS), Counter())
+        assert (tallies["recorded"] + tallies["ignored"], tallies["rejected"]) == (self.outcomes, 0)
+        arms = [arm for model in MODELS for arm in self.api.counts(model).values()]
+        pulls, reward = map(sum, zip(*arms, strict=True))
+        if not self.resets:
+            assert (pulls, reward) == (self.outcomes, sum(map(amount, range(self.outcomes))))
+        check_verify(self.install)
+        check_logs(self.install)
+        replies = Counter(self.api.replies)
+        return {
+            "stored": len(stored),
+            "pulls": pulls,
+            "duplicates": tallies["duplicate"],
+            "no reply": replies["no reply"],
+            "503": replies[503],
+            "500": replies[500],
+            "bulk calls": self.bulk_calls,
+            "resets": self.resets,
+        }
+
+
+def race_for_decisions(api, customers):
+    """Eight clients at once ask for each customer, by stickiness and by key, naming offers that are new."""
+    api.create("", "sticky", stickySeconds=3600)
+    api.create("", "keyed")
+    gate = threading.Barrier(8, timeout=60)
+
+    def ask(client):
+        seen = []
+        for number in range(customers):
+            offers = [f"{number}-{name}" for name in "abc"][:: 1 if client % 2 else -1]
+            for model, field in [("sticky", "customerId"), ("keyed", "idempotencyKey")]:
+                gate.wait()
+                seen.append(api.score(model, offerIds=offers, **{field: number})["recommendationId"])
+        return tuple(seen)
+
+    with ThreadPoolExecutor(8) as pool:
+        answers = set(pool.map(ask, range(8)))
+    assert len(answers) == 1
+    assert len(set(*answers)) == 2 * customers
+    assert len(api.counts("sticky")) == len(api.counts("keyed")) == 3 * customers

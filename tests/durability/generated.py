@@ -1,0 +1,49 @@
+"""What the property tests draw from. KAIREON_TEST_EXAMPLES makes them search for longer."""
+
+import os
+
+from hypothesis import HealthCheck, settings
+from hypothesis import strategies as st
+
+from tests.durability.reference import ATTRIBUTION, OUTCOME_REWARDS, STICKY, WAIT
+
+#: So long that the time a test really takes does not matter.
+TICK_SECONDS = 1000
+OFFERS = "ab"
+
+offers = st.sampled_from(OFFERS)
+customers = st.sampled_from("xy")
+# Sums of these are exact, whatever their order.
+amounts = st.sampled_from([0, 0.25, 1])
+names = st.sampled_from(
+    ["click", "impression", "convert", "dismiss", "like", "impression", "deferred", "refund", "not_presented"]
+)
+contents = st.one_of(
+    st.fixed_dictionaries({"outcome": names}),
+    st.fixed_dictionaries({"outcome": names}, optional={"reward": amounts, "conversionValue": amounts}),
+)
+switches = st.fixed_dictionaries(
+    {name: st.booleans() for name in ("continuous", "require_impression", "sticky")}
+    | {"waits": st.sampled_from([True, True, False])}
+)
+
+
+def config(*, continuous, require_impression, waits, sticky):
+    return {
+        "rewardType": "continuous" if continuous else "binary",
+        "requireImpression": require_impression,
+        "rewardWaitSeconds": WAIT * TICK_SECONDS if waits else None,
+        "stickySeconds": STICKY * TICK_SECONDS if sticky else 0,
+        "attributionSeconds": ATTRIBUTION * TICK_SECONDS,
+        "outcomeRewards": OUTCOME_REWARDS,
+    }
+
+
+def seeded(examples, **options):
+    return settings(
+        max_examples=int(os.environ.get("KAIREON_TEST_EXAMPLES", examples)),
+        derandomize=True,
+        deadline=None,
+        suppress_health_check=list(HealthCheck),
+        **options,
+    )

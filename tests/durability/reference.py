@@ -1,0 +1,170 @@
+"""The rules of accounting, written a second time with nothing from the product.
+
+It keeps no running totals: it remembers what happened, and recounts from that. Time is in whole ticks.
+"""
+
+from dataclasses import dataclass, field
+
+WAIT, STICKY, ATTRIBUTION = 1.5, 2.5, 3.5
+POSITIVE, NEGATIVE = {"click", "convert"}, {"dismiss"}
+OUTCOME_REWARDS = {"like": 0.5}
+
+
+class Refused(Exception):
+    """The HTTP status with which an outcome must be refused."""
+
+
+@dataclass(eq=False)
+class Decision:
+    id: str | None
+    offer: str
+    customer: str | None
+    at: int
+    paused: bool
+    opened_by: str | None = None
+    waiting_since: int | None = None
+    was_reset: bool = False
+    silent: bool = False
+    erased: bool = False
+    retractions: set = field(default_factory=set)
+    received: list = field(default_factory=list)
+    heeded: list = field(default_factory=list)
+
+    def has(self, name):
+        return any(outcome["outcome"] == name for outcome in self.received)
+
+    @property
+    def excuses(self):
+        reasons = {
+            "reset": self.was_reset,
+            "paused": self.paused,
+            "retracted": self.retractions,
+            "not_presented": any(outcome["outcome"] == "not_presented" for outcome in self.heeded),
+        }
+        return {reason for reason, applies in reasons.items() if applies}
+
+    @property
+    def is_pull(self):
+        decisive = {*POSITIVE, *NEGATIVE, *OUTCOME_REWARDS}
+        answered = any(outcome["outcome"] in decisive or "reward" in outcome for outcome in self.heeded)
+        return (answered or self.silent) and not self.excuses
+
+
+class Reference:
+    def __init__(self, offers, *, continuous, require_impression, waits, sticky):
+        self.continuous, self.require_impression = continuous, require_impression
+        self.waits, self.sticky = waits, sticky
+        self.opening = dict.fromkeys(offers, (0, 0))
+        self.now, self.paused = 0, False
+        self.decisions, self.keys = [], {}
+
+    def counts(self):
+        counts = dict(self.opening)
+        for decision in self.decisions:
+            if decision.is_pull:
+                pulls, reward = counts[decision.offer]
+                counts[decision.offer] = (pulls + 1, reward + self.reward(decision))
+        return counts
+
+    def reward(self, decision):
+        values = [self._value(outcome) for outcome in decision.heeded]
+        return sum(values) if self.continuous else max(values, default=0)
+
+    def _value(self, outcome):
+        name = outcome["outcome"]
+        if not self.continuous:
+            return outcome.get("reward", OUTCOME_REWARDS.get(name, name in POSITIVE))
+        value = outcome.get("reward", outcome.get("conversionValue", OUTCOME_REWARDS.get(name, 0)))
+        return -value if name == "refund" else value
+
+    def stuck(self, customer, offer):
+        """The decision that a score must repeat, if any."""
+        if not self.sticky or self.paused or customer is None:
+            return None
+        return self._newest(
+            lambda d: (
+                (d.customer, d.offer, d.opened_by) == (customer, offer, None)
+                and self.now - d.at < STICKY
+                and not d.excuses
+            )
+        )
+
+    def decide(self, id_, offer, customer, opened_by=None):
+        decision = Decision(id_, offer, customer, self.now, self.paused, opened_by)
+        if self.waits and not self.require_impression and opened_by is None:
+            decision.waiting_since = self.now
+        self.decisions.append(decision)
+        return decision
+
+    def sweep(self):
+        for decision in self.decisions:
+            if decision.waiting_since is not None and self.now - decision.waiting_since > WAIT:
+                decision.silent = True
+
+    def reset(self, opening):
+        self.opening |= opening
+        for decision in self.decisions:
+            decision.was_reset |= decision.offer in opening
+
+    def respond(self, body, decision=None):
+        """The decision, the receipt's status, its acceptable reasons and its matchedBy."""
+        if repeated := self._repeats(body, decision):
+            return repeated, "duplicate", None, None
+        name = body["outcome"]
+        if name == "refund" and not (self.continuous and self._value(body) < 0):
+            raise Refused(400)
+        decision, matched_by = (decision, "recommendation") if decision else self._match(body)
+        reasons = decision.excuses
+        if self.now - decision.at > ATTRIBUTION and name != "refund":
+            reasons.add("late")
+        if reasons <= {"retracted"}:
+            decision.heeded.append(body)
+            if name == "impression" and self.waits and decision.waiting_since is None:
+                decision.waiting_since = self.now
+        decision.received.append(body)
+        if "idempotencyKey" in body:
+            self.keys[body["idempotencyKey"]] = (decision, body)
+        return decision, "ignored" if reasons else "recorded", reasons or {None}, matched_by
+
+    def _repeats(self, body, named):
+        if "idempotencyKey" not in body:
+            decision, earlier = named, [o for o in named.received if o["outcome"] == body["outcome"]]
+        else:
+            decision, *earlier = self.keys.get(body["idempotencyKey"], [None])
+        if not earlier:
+            return None
+        if named:
+            same_decision = named is decision
+        else:
+            same_decision = body.get("offerId", decision.offer) == decision.offer
+            same_decision &= decision.customer in (None, body["customerId"])
+        content = ("outcome", "reward", "conversionValue")
+        if same_decision and any(all(o.get(name) == body.get(name) for name in content) for o in earlier):
+            return decision
+        raise Refused(409)
+
+    def _match(self, body):
+        name, customer, offer = body["outcome"], body["customerId"], body.get("offerId")
+        if theirs := self._newest(
+            lambda d: (
+                d.customer == customer
+                and offer in (None, d.offer)
+                and (d.opened_by in (None, "impression") or name == "refund")
+                and not (name == "impression" and d.has("impression"))
+            )
+        ):
+            return theirs, "customer"
+        if offer is None or name == "refund":
+            raise Refused(404)
+        if anonymous := self._newest(
+            lambda d: (
+                (d.offer, d.customer, d.received, d.erased) == (offer, None, [], False)
+                and self.now - d.at < ATTRIBUTION
+            )
+        ):
+            anonymous.customer = customer
+            return anonymous, "anonymous"
+        return self.decide(None, offer, customer, opened_by=name), "new"
+
+    def _newest(self, fits):
+        return next(filter(fits, reversed(self.decisions)), None)

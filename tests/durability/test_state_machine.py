@@ -1,0 +1,186 @@
+"""Random histories, played against the API and against a second statement of the rules."""
+
+from collections import Counter
+from contextlib import ExitStack
+from itertools import count
+
+import pytest
+from django.db import transaction
+from hypothesis import strategies as st
+from hypothesis.stateful import (
+    RuleBasedStateMachine,
+    initialize,
+    invariant,
+    precondition,
+    rule,
+    run_state_machine_as_test,
+)
+
+from models_app.core import clock
+from models_app.models import Outcome
+from models_app.selectors.verification import differences
+from models_app.services.silence import count_silence
+from tests.durability.generated import (
+    OFFERS,
+    TICK_SECONDS,
+    config,
+    contents,
+    customers,
+    offers,
+    seeded,
+    switches,
+)
+from tests.durability.reference import Reference, Refused
+
+picks = st.integers(0, 30)
+visitors = st.lists(st.tuples(st.none() | customers, offers), min_size=1, max_size=3)
+
+
+def recent(items, pick):
+    return items[-1 - pick % len(items)]
+
+
+class Ledger(RuleBasedStateMachine):
+    def __init__(self, api):
+        super().__init__()
+        self.api, self.exits = api, ExitStack()
+        self.exits.enter_context(transaction.atomic())
+        self.exits.callback(transaction.set_rollback, True)
+        self.sent, self.snapshots, self.retractions = [], [], []
+        self.receipts, self.new_keys = Counter(), count(10)
+
+    def teardown(self):
+        self.exits.close()
+
+    @initialize(switches=switches, visitors=visitors)
+    def create(self, switches, visitors):
+        self.api.create(OFFERS, **config(**switches))
+        self.rules = Reference(OFFERS, **switches)
+        self.score(visitors)
+
+    @rule(visitors=visitors)
+    def score(self, visitors):
+        requests = [{"customerId": customer, "offerIds": [offer]} for customer, offer in visitors]
+        decisions = self.api.post("score/bulk", requests=requests)["decisions"]
+        for (customer, offer), decision in zip(visitors, decisions, strict=True):
+            id_ = decision["recommendationId"]
+            if stuck := self.rules.stuck(customer, offer):
+                assert id_ == stuck.id
+            else:
+                assert id_ not in {known.id for known in self.rules.decisions}
+                self.rules.decide(id_, offer, customer)
+
+    @rule(reports=st.lists(st.tuples(picks, contents, st.none() | st.integers(0, 9)), min_size=1, max_size=3))
+    def respond_by_id(self, reports):
+        for pick, content, key in reports:
+            decision = recent(self.rules.decisions, pick)
+            keyed = {} if key is None else {"idempotencyKey": key}
+            self.send({"recommendationId": decision.id, **content, **keyed}, decision)
+
+    @rule(reports=st.lists(st.tuples(customers, offers | st.none(), contents), min_size=1, max_size=3))
+    def respond_by_customer(self, reports):
+        for customer, offer, content in reports:
+            where = {"offerId": offer} if offer else {"modelKey": "m"}
+            self.send({"customerId": customer, "idempotencyKey": next(self.new_keys), **where, **content})
+
+    @precondition(lambda self: self.sent)
+    @rule(pick=picks)
+    def send_again(self, pick):
+        self.send(*recent(self.sent, pick))
+
+    def send(self, body, named=None):
+        self.sent.append((body, named))
+        http_status, receipt = self.api.send("POST", "respond", body)
+        if http_status != 200:
+            with pytest.raises(Refused, match=str(http_status)):
+                self.rules.respond(body, named)
+            return
+        decision, status, reasons, matched_by = self.rules.respond(body, named)
+        assert receipt["status"] == status
+        self.receipts[status] += 1
+        decision.id = decision.id or receipt["recommendationId"]
+        assert (receipt["recommendationId"], receipt["offerId"]) == (decision.id, decision.offer)
+        if status != "duplicate":
+            assert receipt["reason"] in reasons
+            assert receipt["matchedBy"] == matched_by
+        if not decision.excuses:
+            assert receipt["reward"] == self.rules.reward(decision)
+
+    @rule(ticks=st.integers(0, 2), sweep=st.booleans())
+    def keep_silent(self, ticks, sweep):
+        self.exits.enter_context(clock.shifted(ticks * TICK_SECONDS))
+        self.rules.now += ticks
+        if sweep:
+            count_silence(seconds=60)
+            self.rules.sweep()
+
+    @rule(paused=st.sampled_from([False, False, True]))
+    def pause_or_resume(self, paused):
+        self.api.patch(status="paused" if paused else "active")
+        self.rules.paused = paused
+
+    @rule(what=st.sampled_from(["snapshot", *OFFERS, "all", "restore"]), pick=picks)
+    def snapshot_reset_or_restore(self, what, pick):
+        before = self.rules.counts()
+        if what == "restore" and self.snapshots:
+            snapshot_id, counts = recent(self.snapshots, pick)
+            self.api.post("restore", snapshotId=snapshot_id)
+            self.rules.reset(counts)
+        elif what == "all":
+            self.api.post("reset-learning")
+            self.rules.reset(dict.fromkeys(OFFERS, (0, 0)))
+        elif what in OFFERS:
+            self.api.post("reset-offer", offerId=what)
+            self.rules.reset({what: (0, 0)})
+        else:
+            self.api.post("snapshots")
+        self.snapshots.append((self.api.get("snapshots?limit=1")["data"][0]["id"], before))
+
+    @rule(customer=st.none() | customers, offer=st.none() | offers, ticks_back=st.integers(0, 5))
+    def retract(self, customer, offer, ticks_back):
+        start = clock.to_datetime(clock.now() - round((ticks_back + 0.5) * TICK_SECONDS * clock.SECOND))
+        body = {
+            "from": clock.iso(start),
+            "customerIds": customer and [customer],
+            "offerIds": offer and [offer],
+        }
+        preview = self.api.post("retractions", dryRun=True, **body)
+        retraction = self.api.post("retractions", **body)
+        covered = [
+            decision
+            for decision in self.rules.decisions
+            if customer in (None, decision.customer)
+            and offer in (None, decision.offer)
+            and decision.at >= self.rules.now - ticks_back
+        ]
+        for decision in covered:
+            decision.retractions.add(retraction["id"])
+        assert retraction["decisions"] == preview["decisions"] == len(covered)
+        assert retraction["arms"] == preview["arms"]
+        self.retractions.append(retraction["id"])
+
+    @precondition(lambda self: self.retractions)
+    @rule(pick=picks)
+    def undo_a_retraction(self, pick):
+        id_ = recent(self.retractions, pick)
+        self.retractions.remove(id_)
+        self.api.ok("DELETE", f"algorithm-models/m/retractions/{id_}")
+        for decision in self.rules.decisions:
+            decision.retractions.discard(id_)
+
+    @rule(customer=customers)
+    def erase(self, customer):
+        self.api.ok("POST", "customers/erase", {"customerIds": [customer]})
+        for decision in self.rules.decisions:
+            if decision.customer == customer:
+                decision.customer, decision.erased = None, True
+
+    @invariant()
+    def the_counts_agree_and_verify_passes(self):
+        assert self.api.counts() == self.rules.counts()
+        assert differences() == []
+        assert Outcome.objects.count() == self.receipts["recorded"] + self.receipts["ignored"]
+
+
+def test_any_history_gives_the_counts_and_receipts_that_the_rules_give(api):
+    run_state_machine_as_test(lambda: Ledger(api), settings=seeded(20, stateful_step_count=40))
