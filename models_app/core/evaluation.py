@@ -119,7 +119,7 @@ def _warnings(rows: int, w: float, ww: float, events: float) -> tuple[str, ...]:
         )
     elif events < MIN_EFFECTIVE_EVENTS:
         warnings.append(
-            f"After weighting, the estimate rests on about {events:.1f} of the rarer outcome, and "
+            f"After weighting, the estimate rests on only {events:.1f} successes (or failures), and "
             f"{MIN_EFFECTIVE_EVENTS} are needed. Collect more decisions, or explore more."
         )
     # True propensities that cover the policy give weights that average 1.

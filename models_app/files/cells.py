@@ -14,9 +14,11 @@ _SCOPE = (
     r"account|all|campaigns?|ads?|filtered|search|display|video|shopping|performance max|demand gen|apps?"
     r"|smart|experiments?|keywords?|other|removed|enabled|your|konto|kampagnen|compte|cuenta"
 )
-# "Total" and "Total: Account" can only be sums. "Total rewards card" may be either.
+# "Total" and "Total: Account" can only be sums. "Total of 3" is one if it adds up. "Total Care" is an offer.
 TOTAL_LABEL = re.compile(rf"(?:{_TOTAL})(?:\s*:|\s*[:(–—-]\s*(?:{_SCOPE})\b.*)?", re.IGNORECASE)
-MAYBE_TOTAL_LABEL = re.compile(rf"(?:{_TOTAL}|sum|all|overall)\b|.*\btotal$", re.IGNORECASE)
+MAYBE_TOTAL_LABEL = re.compile(
+    rf"(?:{_TOTAL}|sum|all|overall)(?:$|\s*[:(–—-]|\s+(?:of|for|\d+|{_SCOPE})\b)|.*\btotal$", re.IGNORECASE
+)
 
 _needs_guard = re.compile(rf"'*(?:[\t\r\n]|\s*[=+\-@]|(?:{TOTAL_LABEL.pattern})\Z)", re.IGNORECASE).match
 
@@ -45,6 +47,11 @@ def unguard(text: str) -> str:
     return text[1:] if text.startswith("'") and _needs_guard(text) else text
 
 
+def unwrap(text: str) -> str:
+    """Some exports write ="007" to keep a spreadsheet from dropping the zeros."""
+    return text[2:-1] if text.startswith('="') and re.fullmatch(r'="[^"]*"', text) else text
+
+
 def tidy(text: str) -> str:
     """Remove the differences that nobody sees: outer spaces, no-break spaces and split accents."""
     if not text.isascii():
@@ -58,7 +65,7 @@ def identifier(cell: str) -> str:
     text = tidy(cell)
     if text in DASHES:
         return ""
-    text = unguard(text)
+    text = unguard(unwrap(text))
     if "\0" in text:
         raise ValueError("holds a NUL character. Remove it")
     if len(text) > MAX_ID_LENGTH:

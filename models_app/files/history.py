@@ -57,7 +57,7 @@ class _History:
                 if not self._admit(offer, number, cells):
                     continue
             elif self.lone:
-                self.lone.pop(offer, None)
+                self.lone.clear()
             pulls, reward, squares = self._counts(number, cells)
             arm = arms[offer]
             if pulls > 1 and (pulls, reward) == (arm.pulls, arm.reward) and _has_total_label(cells):
@@ -104,8 +104,10 @@ class _History:
             self.arms[offer] = Totals()
             if MAYBE_TOTAL_LABEL.match(offer):
                 self.doubtful.add(offer)
-            elif not self.has_totals and " " in offer and is_blank(cells[1:]):
+            if not self.has_totals and " " in offer and is_blank(cells[1:]):
                 self.lone[offer] = number, cells
+            else:
+                self.lone.clear()
         return True
 
     def _why_skip(self, offer: str, number: int, cells: Row) -> str | None:
@@ -120,13 +122,12 @@ class _History:
             return "total"
         if offer.lower().endswith(" total") and self._counts(number, cells)[0] == self._pulls_of(offer[:-6]):
             return "total"  # as a pivot table names a subtotal
+        if self.rows == self.last_total_at > 0 and re.match(r"(?i)(total:|average$|mean$)", offer):
+            return "total"  # one of a block of closing rows
         if is_blank(counts) and (self.has_totals or (not offer and sum(map(bool, labels)) == 1)):
             return "note"
-        if self.has_totals and (not offer or any(MAYBE_TOTAL_LABEL.match(label) for label in labels)):
-            follows_a_total = self.rows == self.last_total_at > 0 and re.match(r"\w+:", offer)
-            if follows_a_total or self._adds_up(number, cells):
-                return "total"
-        return None
+        could_be = not offer or any(map(MAYBE_TOTAL_LABEL.match, labels))
+        return "total" if self.has_totals and could_be and self._adds_up(number, cells) else None
 
     def _pulls_of(self, offer: str) -> int | None:
         return self.arms[offer].pulls if self.has_totals and offer in self.arms else None
@@ -152,11 +153,13 @@ class _History:
             if not self._adds_up(*self.unnamed):
                 raise self._no_offer(*self.unnamed)
             table.skip(self.unnamed[0], "total", self.unnamed[1])
-        for offer, (number, cells) in self.lone.items():  # A sentence, once, with no reward: a footnote.
+        for offer, (number, cells) in self.lone.items():  # Sentences below the last reward: footnotes.
             del self.arms[offer]
             table.skip(number, "note", cells)
         if not self.arms:
             raise no_rows()
+        for offer in sorted(self.doubtful & self.arms.keys())[:5]:
+            table.notes.append(f"{quoted(offer)} was taken as an offer. If it is a total, remove its row.")
         if self.rewards.assumption:
             table.notes.append(self.rewards.assumption)
         if not self.has_totals and self.rows == len(self.arms):

@@ -115,4 +115,7 @@ class Source:
 
 
 def undecodable() -> Invalid:
-    return unreadable("The file is not text in UTF-8, UTF-16 or Windows-1252. Save it as CSV UTF-8 or XLSX.")
+    return unreadable(
+        "The file is not text in UTF-8, UTF-16 with a byte-order mark, or Windows-1252. Save it "
+        "as CSV UTF-8 or XLSX."
+    )

@@ -142,7 +142,8 @@ class Table:
                         progress(text.buffer.tell() / self.source.size)
             except csv.Error as error:
                 raise unreadable(
-                    f"Row {number} has a quotation mark out of place or never closed ({error}). Correct it."
+                    f"Row {number} has a quotation mark out of place or never closed, or a cell past 128 "
+                    f"KB. Correct it."
                 ) from error
             except UnicodeError as error:
                 raise undecodable() from error

@@ -61,7 +61,7 @@ class Times:
         try:
             moment = _parse(text, day_first)
             return (moment if moment.tzinfo else moment.replace(tzinfo=self._zone)).astimezone(UTC)
-        except (ValueError, OverflowError, parser.UnknownTimezoneWarning) as error:
+        except (ValueError, ArithmeticError, parser.UnknownTimezoneWarning) as error:
             raise ValueError("is not a date and time. Write it like 2025-03-14 09:30+01:00") from error
 
 

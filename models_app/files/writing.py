@@ -10,7 +10,7 @@ from typing import IO, Any, TypeVar
 
 from pydantic_core import from_json, to_json
 
-from models_app.files.cells import Typed, guard, unguard
+from models_app.files.cells import Typed, guard, unguard, unwrap
 from models_app.files.numbers import number_text
 from models_app.files.source import Source
 from models_app.files.table import Table
@@ -47,7 +47,7 @@ _AS_TEXT: dict[type, Callable[[Any], str]] = {
 
 
 def copied(cells: Iterable[str]) -> list[str]:
-    return [cell if isinstance(cell, Typed) else Copied(cell) for cell in cells]
+    return [cell if isinstance(cell, Typed) else Copied(unwrap(cell)) for cell in cells]
 
 
 def batches(items: Iterable[T], size: int = 500) -> Iterator[list[T]]:

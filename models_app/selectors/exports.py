@@ -79,7 +79,7 @@ def _snapshot_rows(model: AlgorithmModel) -> Iterator[Sequence[Any]]:
                 snapshot.epsilon,
                 snapshot.total_pulls,
             )
-            for offer, arm in snapshot.arms.items():
+            for offer, arm in sorted(snapshot.arms.items()):
                 prior = arm["prior"] or {}
                 counts = (arm["pulls"], arm["totalReward"], arm["totalSquaredReward"])
                 yield (*head, offer, *counts, prior.get("alpha"), prior.get("beta"))

@@ -32,7 +32,7 @@ def test_a_log_that_never_explored_is_not_trusted_however_long():
 
 def test_a_handful_of_successes_is_not_trusted():
     log = [Logged("ab"[i % 2], 0.5, i < 3, BOTH) for i in range(2000)]
-    assert "rarer outcome" in evaluate(log, Target()).warnings[0]
+    assert "successes" in evaluate(log, Target()).warnings[0]
 
 
 @pytest.mark.parametrize("spec", ["best", "offer:", "uniform:a"])

@@ -74,6 +74,8 @@ SAME = {
     "spaced thousands": "Ad;Sends;Clicks\nCafé crème;1 200;30,0\n007;12\u202f400,00;65\n",
     "three decimals": "Ad,Sends,Clicks\nCafé crème,1200.000,30.000\n007,12400.000,65.000\n",
     "several rows": "Ad,Sends,Clicks\nCafé crème,1199,28\n007,12400,65\nCafé crème,1,2\n007, --, --\n",
+    "wrapped id": CLEAN.replace("007", '="007"'),
+    "average": CLEAN + "Grand total,13600,95\nAverage,6800,47.5\n",
     "total": CLEAN + "Total,13600,95\n",
     "platform totals": CLEAN + "Total: Search,13000,90\nTotal: Discovery,600,5\nTotal: Account,20000,99\n",
     "counted total": CLEAN + "Total of 2 ads,13600,95\n",
@@ -148,6 +150,11 @@ def test_an_ambiguous_or_impossible_file_is_refused_with_its_cause(read, content
     with pytest.raises(KaireonError) as refusal:
         read(content)
     assert words in refusal.value.message
+
+
+def test_a_name_is_an_offers_even_if_its_counts_add_up_or_it_has_no_reward(read):
+    assert read(CLEAN + "Total Care,13600,95\n")["Total Care"] == (13600, 95)
+    assert read("offer,click\nLast chance,\nFree delivery,1\n")["Last chance"] == (1, 0)
 
 
 def test_columns_and_sheets_can_be_chosen(read):

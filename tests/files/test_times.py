@@ -41,7 +41,7 @@ def test_a_bare_date_is_the_end_of_that_day_in_the_given_zone():
     assert read("2024-01-15", zone=ZoneInfo("Europe/Paris")).isoformat() == "2024-01-15T22:59:59.999999+00:00"
 
 
-@pytest.mark.parametrize("cell", ["soon", "12", "09:30", "2024-03-14 09:00 XYZ"])
+@pytest.mark.parametrize("cell", ["soon", "2024-03-14 9:" + "9" * 40, "12", "09:30", "2024-03-14 09:00 XYZ"])
 def test_what_is_no_moment_is_refused(cell):
     with pytest.raises(ValueError, match="not a date"):
         read(cell)

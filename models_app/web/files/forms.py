@@ -38,6 +38,7 @@ LABELS = {
     "add": "Add",
     "replace": "Replace",
 }
+_RARE = ("repeats", "outcome-column", "event", "squares", "eligible", "decimal", "dates", "timezone")
 _AUTOMATIC = ("", "Automatic")
 
 
@@ -160,6 +161,7 @@ class ReadingForm(forms.Form):
             # Not a ChoiceField: after a change of sheet, the reader says best what is missing.
             widget = forms.Select(choices=[_AUTOMATIC, *none, *names])
             self.fields[role.name] = forms.CharField(label=LABELS[role.name], required=False, widget=widget)
+        self.order_fields(["outcome", *(role.name for role in table.roles)])
         if len(table.sheets) > 1:
             self.fields["sheet"] = _choice(
                 LABELS["sheet"], [_AUTOMATIC, *((name, name) for name in table.sheets)]
@@ -176,6 +178,12 @@ class ReadingForm(forms.Form):
                 label=LABELS["timezone"], required=False, help_text="Such as Europe/Paris. UTC if empty."
             )
         self.full_clean()
+
+    def usual(self) -> list[forms.BoundField]:
+        return [field for field in self if field.name not in _RARE]
+
+    def rare(self) -> list[forms.BoundField]:
+        return [field for field in self if field.name in _RARE]
 
     def options(self) -> dict[str, Any]:
         """The upload's options, and those of the fields that are valid."""

@@ -78,8 +78,11 @@ def _show_table(source: Source, form: ReadingForm, context: dict[str, Any]) -> i
         table.find_columns()
     finally:  # The rows help most when the columns are in doubt.
         found = {index: LABELS[role].removesuffix(" column") for role, index in table.columns.items()}
-        context["header"] = [(name, found.get(index)) for index, name in enumerate(table.header)]
-        context["rows"] = [cells[: len(table.header)] for _, cells in islice(table.rows(), _SAMPLE_ROWS)]
+        order = sorted(range(len(table.header)), key=lambda index: index not in found)
+        context["header"] = [(table.header[index], found.get(index)) for index in order]
+        context["rows"] = [
+            [cells[index] for index in order] for _, cells in islice(table.rows(), _SAMPLE_ROWS)
+        ]
     return table.size
 
 
