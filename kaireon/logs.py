@@ -83,7 +83,8 @@ def log_uncaught() -> None:
 
 
 def _message(record: logging.LogRecord) -> str:
-    if (request := getattr(record, "request", None)) and record.name.startswith("django."):
+    request: Any = getattr(record, "request", None)
+    if hasattr(request, "resolver_match"):
         # Django names the path, which holds whatever the visitor put there. The route holds only ours.
         route = getattr(request.resolver_match, "route", None)
         target = "" if route is None else f" /{route.lstrip('^')}"

@@ -10,7 +10,6 @@ from importlib import import_module
 
 from django.core.management.base import CommandError
 
-from kaireon.processes import serve_web
 from kaireon.supervisor import supervise
 from models_app.services.keys import create_first_admin
 from models_app.services.schema import alone
@@ -50,6 +49,8 @@ def run_service(
     *, address: str, port: int, workers: int, others: Mapping[str, Callable[[], None]], banner: str
 ) -> None:
     """Serves until a signal comes, and prints the banner once requests are answered."""
+    from kaireon.processes import serve_web  # loads Celery, which the short commands do without
+
     import_module("kaireon.urls")  # before the fork, so that the processes share it
 
     def announce() -> bool:
