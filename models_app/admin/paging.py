@@ -21,9 +21,13 @@ from models_app.models import AlgorithmModel, Arm, Decision, Outcome
 STRETCH = 50_000
 
 
+def _model_choices() -> list[tuple[Any, str]]:
+    return [("", "All"), *AlgorithmModel.objects.order_by("key").values_list("pk", "key")]
+
+
 class LedgerSearch(forms.Form):
     q = forms.CharField(required=False, label="Customer or id")
-    model = forms.ModelChoiceField(AlgorithmModel.objects.order_by("key"), required=False, empty_label="All")
+    model = forms.TypedChoiceField(required=False, coerce=int, choices=_model_choices)
     start = MomentField(label="From (UTC)")
     end = MomentField(label="To (UTC)")
     before = forms.UUIDField(required=False, widget=forms.HiddenInput)
@@ -49,7 +53,7 @@ class LedgerSearch(forms.Form):
             return by_id
         # Customers are indexed within each model.
         model = self.cleaned_data["model"]
-        models = [model.pk] if model else list(AlgorithmModel.objects.values_list("pk", flat=True))
+        models = [model] if model else list(AlgorithmModel.objects.values_list("pk", flat=True))
         return Decision.objects.filter(model_id__in=models, customer_id=self.cleaned_data["q"])
 
     def page(self, size: int) -> tuple[list[UUID], UUID | None]:
