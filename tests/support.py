@@ -7,7 +7,6 @@ import pytest
 from django.test import Client
 
 from models_app.core import clock
-from models_app.services.silence import count_silence
 
 THREE_ARMS = {
     "modelType": "epsilon_greedy",
@@ -32,6 +31,8 @@ def missing(reason):
 
 
 def wait_out_silence(seconds=11):
+    from models_app.services.silence import count_silence  # benchmarks import this file without Django
+
     with clock.shifted(seconds):
         return count_silence(seconds=60)
 

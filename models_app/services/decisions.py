@@ -1,7 +1,7 @@
 """Score: chooses offers, and stores each decision before anyone hears of it."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NotRequired
 
@@ -43,13 +43,24 @@ class ScoreCall:
     model: str
     requests: Sequence[ScoreRequest]
     explain: bool = False
+    counts: Mapping[int, ArmRow] | None = None
 
     def __len__(self) -> int:
         return len(self.requests)
 
 
-def score(model: str, requests: Sequence[ScoreRequest], *, explain: bool = False) -> list[Scored]:
-    (result,) = score_many([ScoreCall(model, requests, explain)])
+def score(
+    model: str,
+    requests: Sequence[ScoreRequest],
+    *,
+    explain: bool = False,
+    counts: Mapping[int, ArmRow] | None = None,
+) -> list[Scored]:
+    """With `counts`, arms as they were read earlier, by id, it chooses on those unless one was reset since.
+
+    A mailing is scored that way, or the silence of its first rows would count against their arms.
+    """
+    (result,) = score_many([ScoreCall(model, requests, explain, counts)])
     if isinstance(result, KaireonError):
         raise result
     return result
@@ -89,7 +100,7 @@ def _desks(
     results: dict[int, list[Scored] | KaireonError] = {}
     for index, call in enumerate(calls):
         try:
-            desks[bandits.named(call.model).id].calls[index] = call
+            desks[bandits.named(call.model).id].add(index, call)
         except KaireonError as error:
             results[index] = error
     return list(desks.values()), results
@@ -122,6 +133,14 @@ class _Desk:
         self.by_key: dict[str, PastDecision] = {}
         self.by_customer: dict[str | None, list[PastDecision]] = defaultdict(list)
         self.key_owners: dict[str, str | None] = {}
+
+    def add(self, index: int, call: ScoreCall) -> None:
+        self.calls[index] = call
+        if call.counts:
+            pairs = ((arm, call.counts.get(arm.id, arm)) for arm in self.arms)
+            self.arms = [
+                was._replace(status=arm.status) if was.epoch == arm.epoch else arm for arm, was in pairs
+            ]
 
     def requests(self) -> list[ScoreRequest]:
         return [request for call in self.calls.values() for request in call.requests]

@@ -173,7 +173,7 @@ def outcomes_by_key(wanted: Collection[tuple[int, str]]) -> list[PastOutcome]:
 
 
 def outcomes_by_name(wanted: Collection[tuple[str, str]]) -> list[PastOutcome]:
-    return _outcomes("o.decision_id = $uuid AND o.name = $text ORDER BY o.key LIMIT 100", wanted)
+    return _outcomes("o.decision_id = $uuid AND o.name = $text ORDER BY o.id LIMIT 100", wanted)
 
 
 def _outcomes(condition: str, wanted: Collection[sql.Row]) -> list[PastOutcome]:
