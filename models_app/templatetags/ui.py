@@ -59,7 +59,9 @@ def percent(share: float | None) -> str:
 
 @register.filter
 def beta(counts: dict[str, float] | None) -> str:
-    return f"Beta({number(counts['alpha'])}, {number(counts['beta'])})" if counts else "none"
+    if not counts:
+        return "none"
+    return f"Beta({', '.join(number(counts[name]).replace(',', '') for name in ('alpha', 'beta'))})"
 
 
 @register.filter

@@ -170,7 +170,9 @@ def projection_figure(policy: Policy, total_pulls: int, saved: Policy | None = N
         hover = "ε = %{y:.4f} at %{x:,.0f} pulls<extra></extra>"
         return {"x": [float(x) for x in at], "y": epsilon.tolist(), "mode": "lines", "hovertemplate": hover}
 
-    traces = [curve(policy, pulls) | {"name": "With these settings", "line": {"color": "var(--accent)"}}]
+    traces: list[dict[str, Any]] = [
+        curve(policy, pulls) | {"name": "With these settings", "line": {"color": "var(--accent)"}}
+    ]
     if saved is not None and curve(saved, pulls) != curve(policy, pulls):
         traces.append(curve(saved, pulls) | {"name": "As saved", "line": {"color": "var(--muted)"}})
     marker = {"mode": "markers+text", "text": ["now"], "textposition": "top right", "cliponaxis": False}

@@ -45,7 +45,10 @@ def model_page(request: HttpRequest, key: str) -> HttpResponse:
         "model": model,
         "health": health,
         "findings": [(each, repair_link(model, each.repair, abilities(request))) for each in health.findings],
-        "panel": arms_panel(health, request.GET, charts["colours"]),
+        # Bars take their arms' colours from the charts only if every arm has one.
+        "panel": arms_panel(
+            health, request.GET, {} if health.arms[figures.MAX_SERIES :] else charts["colours"]
+        ),
         "ranges": RANGES,
         "range": period,
         "charts": charts,

@@ -73,7 +73,7 @@ def arms_panel(health: Health, query: QueryDict, colours: dict[str | None, str])
             stored=stored[arm.offer_id],
             bar=scale.span(0, arm.mean or 0),
             whisker=scale.span(*arm.interval) if arm.interval else None,
-            colour=colours.get(arm.offer_id, colours[None]),
+            colour=colours.get(arm.offer_id, "var(--accent)"),
             belief=_belief(health.model, stored[arm.offer_id]),
         )
         for arm in shown

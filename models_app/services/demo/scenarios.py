@@ -82,8 +82,8 @@ REVENUE = Scenario(
         "family-pack": Offer("Family pack", 0.2, amount=30),
         "premium-box": Offer("Premium box", 0.06, amount=55),
     },
-    hours=48,
-    hourly=50,
+    hours=24,
+    hourly=120,
 )
 FRESH = Scenario(
     key="push-message",
@@ -92,10 +92,10 @@ FRESH = Scenario(
     model_type="thompson_bandit",
     config={"rewardWaitSeconds": 1},
     offers={
-        "price-drop": Offer("The price just dropped", 0.3),
-        "back-in-stock": Offer("Back in stock", 0.24),
-        "last-chance": Offer("Last chance", 0.17),
-        "new-arrivals": Offer("New this week", 0.1),
+        "price-drop": Offer("The price just dropped", 0.13),
+        "back-in-stock": Offer("Back in stock", 0.1),
+        "last-chance": Offer("Last chance", 0.085),
+        "new-arrivals": Offer("New this week", 0.06),
     },
     live=20,
 )
