@@ -1,6 +1,6 @@
 """Replays recorded headline tests against a running Kaireon, and compares its clicks with an even split's.
 
-    export KAIREON_API_KEY=$(kaireon create_key replay --role editor)
+    export KAIREON_KEY=$(kaireon create_key replay --role editor)
     python examples/replay_headlines.py FILE --tests 3
 
 FILE is a table, plain or gzipped, with a row for each variant: test, variant, headline, impressions, clicks.
@@ -176,9 +176,7 @@ def parse_options(arguments: list[str] | None) -> argparse.Namespace:
     option = parser.add_argument
     option("file", metavar="FILE")
     option("--url", default="http://127.0.0.1:8000", help="the server (default: %(default)s)")
-    option(
-        "--key", default=os.environ.get("KAIREON_API_KEY"), help="an editor key (default: $KAIREON_API_KEY)"
-    )
+    option("--key", default=os.environ.get("KAIREON_KEY"), help="an editor key (default: $KAIREON_KEY)")
     option("--tests", type=int, default=3, help="how many, from the top of the file (default: %(default)s)")
     option("--policy", choices=list(POLICIES), default="epsilon_greedy", help="(default: %(default)s)")
     option("--seed", type=int, default=0, help="for the visitors; the server's choices stay random")
@@ -191,7 +189,7 @@ def parse_options(arguments: list[str] | None) -> argparse.Namespace:
     if not options.url.startswith(("http://", "https://")):
         parser.error("--url must start with http:// or https://")
     if not options.key and not options.dry_run:
-        parser.error("give --key or set KAIREON_API_KEY. `kaireon create_key replay --role editor` makes one")
+        parser.error("give --key or set KAIREON_KEY. `kaireon create_key replay --role editor` makes one")
     return options
 
 

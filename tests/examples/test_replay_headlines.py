@@ -22,7 +22,7 @@ def file(tmp_path):
 
 @pytest.fixture
 def replay(file, live_server, api, monkeypatch):
-    monkeypatch.setenv("KAIREON_API_KEY", api.key)
+    monkeypatch.setenv("KAIREON_KEY", api.key)
     return lambda *options: main([file(HEADER + ROWS), "--url", live_server.url, "--tests", "1", *options])
 
 
