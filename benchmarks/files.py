@@ -1,6 +1,8 @@
 """Time and memory of the file commands, each run as a user runs it, and the coverage of evaluate's interval.
 
 python -m benchmarks.files [import] [export] [campaign] [limits] [coverage] [--large]
+
+A child's peak memory is at least this process's, so run `coverage`, which is hungry, last.
 """
 
 import argparse

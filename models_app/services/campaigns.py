@@ -13,7 +13,9 @@ from models_app.files.table import Choices, Table, no_rows
 from models_app.files.writing import MAX_SHEET_ROWS, batches, copied, write_table
 from models_app.models import AlgorithmModel
 from models_app.schemas.traffic import ScoreRequest
+from models_app.selectors.arms import ArmRow
 from models_app.services.decisions import Scored, score
+from models_app.services.ledger import read_arms
 from models_app.services.silence import count_silence
 
 #: Rows under one hold of a model's lock, which live traffic waits for.
@@ -74,8 +76,12 @@ class Assignment:
     def _rows(self) -> Iterator[list[str]]:
         if not self.dry_run:
             catch_up()
+        # A long list's first rows become silence before its last are scored, and must not sway them.
+        counts = {arm.id: arm for arm in read_arms([self.model.pk])[self.model.pk]}
         for batch in batches(read_customers(self.table, quietly=True), BATCH):
-            for (_, cells), decision in zip(batch, self._score([row[0] for row in batch]), strict=True):
+            for (_, cells), decision in zip(
+                batch, self._score([row[0] for row in batch], counts), strict=True
+            ):
                 offer = decision["offerId"]
                 self.offers[offer] += 1
                 label = [self.labels.get(offer, "")] if self.labels else []
@@ -83,7 +89,7 @@ class Assignment:
             if self.progress:
                 self.progress(self.offers.total() / self.size)
 
-    def _score(self, customers: list[str]) -> list[Scored]:
+    def _score(self, customers: list[str], counts: dict[int, ArmRow]) -> list[Scored]:
         requests = [
             ScoreRequest.parse(
                 {
@@ -95,7 +101,7 @@ class Assignment:
             for customer in customers
         ]
         try:
-            return score(self.model.uid, requests)
+            return score(self.model.uid, requests, counts=counts)
         except KaireonError as error:
             error.message = error.message.removeprefix("requests[0]: ")
             raise

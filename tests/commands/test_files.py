@@ -13,6 +13,8 @@ from django.core.management import CommandError, call_command
 from models_app.core import clock
 from models_app.models import AlgorithmModel, Decision, Outcome
 from models_app.selectors.verification import differences
+from models_app.services.decisions import score
+from tests.support import wait_out_silence
 
 TOTALS = "Variant,Sends,Clicks\na,100,30\nb,100,5\n"
 DAY = 86_400
@@ -147,6 +149,16 @@ class TestCampaign:
         assert Decision.objects.count() == 20
         assign(20, "--wave", "2")
         assert Decision.objects.count() == 40
+
+    def test_a_wave_is_not_swayed_by_its_own_silence(self, assign, api, monkeypatch):
+        def score_slowly(*arguments, **options):
+            wait_out_silence()
+            return score(*arguments, **options)
+
+        api.create({"a": {"pulls": 10, "totalReward": 5}, "b": {"pulls": 10, "totalReward": 4}}, epsilon=0)
+        monkeypatch.setattr("models_app.services.campaigns.score", score_slowly)
+        assert {row["offerId"] for row in assign(30)} == {"a"}
+        assert api.counts()["a"][0] > 30
 
     def test_overlapping_lists_count_once_however_they_name_the_decision(self, assign, run, api):
         api.create(rewardType="continuous")
