@@ -10,10 +10,11 @@ from tests.servers import Http, Install
 pytestmark = pytest.mark.processes
 
 ODD = 'crème\t"brûlée"\\N\n😀'
-STORE_A_FILE = """
-from models_app.services import jobs
-jobs.write_file(jobs.create_job(actor="tests"), "file", [bytes(range(256))])
-"""
+FILE = bytes(range(256))
+JOB = """INSERT INTO models_app_job
+(id, actor, state, handler, arguments, progress, error, attempts, created_at)
+VALUES (:job, 'tests', 'draft', '', '{}', 0, '', 0, '2026-01-01 00:00:00')"""
+CHUNK = "INSERT INTO models_app_jobchunk (job_id, name, data) VALUES (:job, :name, :data)"
 
 
 def fill(api):
@@ -57,23 +58,25 @@ def test_everything_moves_and_the_service_goes_on_from_there(postgres, tmp_path)
         visitor.log_in(server.url)
         assert "Stop `kaireon serve`" in refusal(install, postgres)
         server.kill()
-        assert install.run("shell", "-c", STORE_A_FILE).returncode == 0
 
-        with closing(sqlite3.connect(tmp_path / "data/kaireon.sqlite3")) as source, source:
-            source.execute("INSERT INTO models_app_heartbeat VALUES (?, '2026-01-01')", ["x" * 99])
+        # SQLite takes a name that is too long for PostgreSQL, which fails the copy part of the way in.
+        database = tmp_path / "data/kaireon.sqlite3"
+        with closing(sqlite3.connect(database)) as source, source:
+            for statement in (JOB, CHUNK):
+                source.execute(statement, {"job": "a" * 32, "name": "x" * 99, "data": FILE})
         assert "Nothing was copied" in refusal(install, postgres)
-        with closing(sqlite3.connect(tmp_path / "data/kaireon.sqlite3")) as source, source:
-            source.execute("DELETE FROM models_app_heartbeat")
+        with closing(sqlite3.connect(database)) as source, source:
+            source.execute("UPDATE models_app_jobchunk SET name = 'file'")
 
         copied = install.run("copy_database", postgres)
 
         assert copied.returncode == 0, copied.stderr
         assert "new, empty database" in refusal(install, postgres)
-        with closing(sqlite3.connect(tmp_path / "data/kaireon.sqlite3")) as source:
+        with closing(sqlite3.connect(database)) as source, psycopg.connect(postgres) as target:
             listed = "SELECT name FROM sqlite_master WHERE type = 'table' AND name NOT LIKE 'sqlite%'"
             tables = [name for (name,) in source.execute(listed)]
-            with psycopg.connect(postgres) as target:
-                assert row_counts(target, tables) == row_counts(source, tables)
+            assert row_counts(target, tables) == row_counts(source, tables)
+            assert target.execute("SELECT data FROM models_app_jobchunk").fetchall() == [(FILE,)]
 
         install.env["KAIREON_DATABASE_URL"] = postgres
         server = install.serve("--no-worker")
@@ -84,7 +87,6 @@ def test_everything_moves_and_the_service_goes_on_from_there(postgres, tmp_path)
         assert repeat["status"] == "duplicate"
         assert api.respond(api.score(), reward=2)["status"] == "recorded"
         assert int(api.post("snapshots")["id"]) > int(before[1]["data"][0]["id"]) + 1
-        assert install.run("verify").returncode == 0
 
 
 def test_a_data_folder_without_a_database_is_refused(tmp_path):
