@@ -67,12 +67,13 @@ def memory() -> None:
 
 def propensities() -> None:
     rng = np.random.default_rng(0)
-    for arms in (10, 500, 10_000):
-        pulls = rng.integers(0, 10_000, arms)
+    for arms, most in ((10, 10_000), (500, 10_000), (10_000, 10_000), (10_000, 0)):
+        pulls = rng.integers(0, most + 1, arms)
         stats = ArmStats(pulls, rng.binomial(pulls, 0.05))
         costs = {name: seconds(partial(make_policy(name).probabilities, stats), 30) for name in POLICIES}
         print(
-            f"{arms:>6,} arms: " + ", ".join(f"{name} {cost * 1e6:,.0f} µs" for name, cost in costs.items())
+            f"{arms:>6,} arms of up to {most:>6,} pulls: "
+            + ", ".join(f"{name} {cost * 1e6:,.0f} µs" for name, cost in costs.items())
         )
 
 

@@ -57,7 +57,7 @@ def _figure(report: dict[str, Any], name: str) -> dict[str, Any]:
 
 def _marker(step: int) -> dict[str, Any]:
     line = {"color": "var(--muted)", "width": 1, "dash": "dot"}
-    label = {"text": f"crossover, {step:,}", "showarrow": False, "yanchor": "bottom"}
+    label = {"text": f"rewards cross, {step:,}", "showarrow": False, "yanchor": "bottom"}
     return {
         "shapes": [{"type": "line", "x0": step, "x1": step, "y0": 0, "y1": 1, "yref": "paper", "line": line}],
         "annotations": [{"x": step, "y": 1, "yref": "paper", **label}],

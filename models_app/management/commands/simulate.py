@@ -18,7 +18,6 @@ from models_app.management.files import FileCommand
 from models_app.selectors.lab import plan_comparison
 from models_app.selectors.lab_charts import present
 from models_app.services.schema import migrate
-from models_app.templatetags.ui import mean, percent
 
 _PLAN = ("policies", "steps", "runs", "delay", "seed", "rates", "testbed", "arms", "model", "warm")
 
@@ -79,11 +78,11 @@ class Command(FileCommand):
         for row in report["policies"]:
             table.add_row(
                 Text(row["policy"]),
-                mean(row["meanReward"]),
-                mean(row["finalReward"]),
-                percent(row["finalOptimalShare"]),
+                f"{row['meanReward']:,.4f}",
+                f"{row['finalReward']:,.4f}",
+                f"{row['finalOptimalShare']:.1%}",
                 f"{row['regret']:,.1f} ± {row['regretMargin']:,.1f}",
-                percent(row["gainShare"]),
+                "–" if row["gainShare"] is None else f"{row['gainShare']:z.1%}",
             )
         console = Console(file=cast(IO[str], self.stdout._out), highlight=False, markup=False, emoji=False)
         console.print("Simulated {runs:,} runs of {steps:,} steps on {arms:,} arms.\n".format(**report))

@@ -50,7 +50,8 @@ def answer(request: HttpRequest, key: str, job_id: UUID) -> HttpResponse:
         return redirect(model)
     context = {"model": model, "form": AdviceForm(initial=job.arguments), "job": job, "advice": advice}
     if advice:
-        # Whole rewards, unless there is so little at stake that every option would read the same.
-        digits = "0g" if advice["best_reward"] - advice["even_reward"] >= 100 else "2g"
+        # Enough decimals to show three digits of what is at stake, whatever the unit of a reward.
+        stake = advice["best_reward"] - advice["even_reward"]
+        digits = f"{sum(stake < 10.0**power for power in range(2, -6, -1))}g"
         context |= {"digits": digits, "outdated": is_outdated(advice, model)}
     return render(request, "lab/advisor.html", context)
