@@ -76,15 +76,18 @@ def _charts(
     start = now - span if span else None
     series = timeseries(model, start, points=_POINTS, max_arms=figures.MAX_SERIES)
     epsilons = activity.epsilon_history(model, start)
-    start = start or min([now, *series.starts[:1], *(when for when, _ in epsilons[:1])])
     marked = [entry for entry in changes if entry.action not in figures.UNMARKED]
-    timeline = figures.Timeline(start, now, marked, retractions)
+    end = now
+    if not span and series.ends:  # idle time since the last event would only squeeze the history
+        end = max([series.ends[-1], *(entry.at for entry in marked), *(when for when, _ in epsilons[-1:])])
+    start = start or min([now, *series.starts[:1], *(when for when, _ in epsilons[:1])])
+    timeline = figures.Timeline(start, end, marked, retractions)
     charts: dict[str, Any] = {"colours": figures.series_colours(series)}
     if any(any(arm.pulls) for arm in series.arms):
         charts["rate"] = figures.rate_figure(series, timeline, continuous=model.continuous)
         charts["allocation"] = figures.allocation_figure(series, timeline)
     if epsilons:
-        charts["epsilon"] = figures.epsilon_figure([*epsilons, (now, health.effective_epsilon)], timeline)
+        charts["epsilon"] = figures.epsilon_figure([*epsilons, (end, health.effective_epsilon)], timeline)
     return charts
 
 

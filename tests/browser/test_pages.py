@@ -82,9 +82,9 @@ def test_a_range_selected_on_a_chart_is_previewed_retracted_and_undone(page_as, 
     plot = page.locator("#rate .nsewdrag")
     plot.scroll_into_view_if_needed()
     box = plot.bounding_box()
-    page.mouse.move(box["x"] + 0.3 * box["width"], box["y"] + 50)
+    page.mouse.move(box["x"] + 0.4 * box["width"], box["y"] + 50)
     page.mouse.down()
-    page.mouse.move(box["x"] + 0.5 * box["width"], box["y"] + 50, steps=3)
+    page.mouse.move(box["x"] + 0.6 * box["width"], box["y"] + 50, steps=3)
     page.mouse.up()
     expect(page.locator("#selection")).to_contain_text(
         re.compile(r"20 decisions.*0\.400 → 0\.500", re.DOTALL)

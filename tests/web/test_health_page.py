@@ -1,5 +1,5 @@
 import re
-from datetime import timedelta
+from datetime import datetime, timedelta
 
 import pytest
 from django.db import connection
@@ -94,6 +94,18 @@ def test_the_charts_hold_the_ledgers_rates_and_mark_a_reset(api, admin):
     )
     for name in ("rate", "allocation", "exploration"):
         assert [mark["text"] for mark in figure_in(page, name)["layout"]["annotations"]] == ["reset"]
+
+
+def test_all_time_ends_with_an_idle_models_last_event(api, admin):
+    api.create("a")
+    play_hours(api, [2, 10])
+
+    def end(query):
+        text = figure_in(admin.get(f"/models/m/{query}"), "rate")["layout"]["xaxis"]["range"][1]
+        return datetime.fromisoformat(f"{text}Z")
+
+    assert end("") < timezone.now() - timedelta(minutes=50)
+    assert end("?range=24h") > timezone.now()
 
 
 def test_a_long_history_of_snapshots_is_thinned_but_keeps_repairs(api, admin):
