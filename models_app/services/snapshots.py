@@ -1,5 +1,6 @@
 """Taking snapshots, and thinning old ones."""
 
+from contextlib import suppress
 from datetime import timedelta
 from typing import Any
 
@@ -7,6 +8,7 @@ from django.conf import settings
 from django.db import transaction
 
 from models_app.core import clock
+from models_app.errors import NotFound
 from models_app.models import AlgorithmModel, Arm, Snapshot
 from models_app.selectors.arms import arm_stats
 from models_app.services.audit import audit, lock
@@ -35,14 +37,17 @@ def snapshot_changed_models() -> None:
     period = round(settings.SNAPSHOT_SECONDS * 1000)
     slot = clock.now() // 1000 // period * period
     for model in AlgorithmModel.objects.all():
-        last = model.snapshots.order_by("-taken_at").first()
-        snapshot = _compose(model, Snapshot.SCHEDULED)
-        if snapshot.arms and (last is None or _content(last) != _content(snapshot)):
-            with transaction.atomic():
-                for fresh in AlgorithmModel.objects.select_for_update(no_key=True).filter(pk=model.pk):
-                    snapshot = _compose(fresh, Snapshot.SCHEDULED)
+        # Looked at again under the lock, which an unchanged model is spared.
+        if _if_changed(model):
+            with suppress(NotFound), transaction.atomic():
+                if snapshot := _if_changed(lock(model)):
                     snapshot.slot = slot
                     Snapshot.objects.bulk_create([snapshot], ignore_conflicts=True)
+
+
+def _if_changed(model: AlgorithmModel) -> Snapshot | None:
+    last, snapshot = model.snapshots.order_by("-taken_at").first(), _compose(model, Snapshot.SCHEDULED)
+    return snapshot if snapshot.arms and (last is None or _content(last) != _content(snapshot)) else None
 
 
 def thin_snapshots() -> None:
