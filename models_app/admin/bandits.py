@@ -10,12 +10,13 @@ from django.shortcuts import redirect
 from django.urls import URLPattern
 from django.utils.html import format_html
 
-from models_app.admin.base import KaireonAdmin, Link, actor, chosen_one, posted
+from models_app.admin.base import KaireonAdmin, Link, chosen_one
 from models_app.admin.display import badge, code, column, link, prior, url
 from models_app.admin.inline import ModelWithArms
 from models_app.admin.repairs import Repairs
-from models_app.admin.sites import can, require, site
+from models_app.admin.sites import site
 from models_app.forms import NewModelForm
+from models_app.forms.requests import actor, can, posted, require
 from models_app.models import AlgorithmModel, Arm, AuditEntry, Decision, Snapshot
 from models_app.services.snapshots import take_manual_snapshot
 from models_app.templatetags import ui

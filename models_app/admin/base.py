@@ -9,25 +9,17 @@ from django.contrib.admin.helpers import AdminForm
 from django.core.exceptions import BadRequest, PermissionDenied
 from django.db.models import Model, QuerySet
 from django.forms import Form
-from django.http import HttpRequest, HttpResponse, QueryDict
+from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
 from django.template.response import TemplateResponse
 from django.urls import URLPattern, path
 
 from models_app.admin.display import url
-from models_app.admin.sites import can, require
 from models_app.errors import KaireonError
+from models_app.forms.requests import can, require
 
 View = Callable[..., HttpResponse]
 Link = tuple[str, str]
-
-
-def actor(request: HttpRequest) -> str:
-    return request.user.get_username()
-
-
-def posted(request: HttpRequest) -> QueryDict | None:
-    return request.POST if request.method == "POST" else None
 
 
 def confirmed(request: HttpRequest) -> bool:

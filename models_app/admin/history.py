@@ -9,12 +9,13 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.urls import URLPattern
 
-from models_app.admin.base import KaireonAdmin, Link, actor, chosen_one, confirmed
+from models_app.admin.base import KaireonAdmin, Link, chosen_one, confirmed
 from models_app.admin.display import badge, changes_table, column, counts_table, link, url
-from models_app.admin.sites import audit_trail, can, site
+from models_app.admin.sites import audit_trail, site
 from models_app.core.wording import counted
 from models_app.forms import retracted_arms
 from models_app.forms.repairs import Counts, returning_arms
+from models_app.forms.requests import actor, can
 from models_app.models import AuditEntry, Retraction, Snapshot
 from models_app.services.retractions import describe, undo_retraction
 from models_app.templatetags import ui

@@ -12,12 +12,13 @@ from django.shortcuts import redirect
 from django.template.defaultfilters import yesno
 from django.urls import URLPattern
 
-from models_app.admin.base import KaireonAdmin, actor, confirmed, posted
+from models_app.admin.base import KaireonAdmin, confirmed
 from models_app.admin.display import badge, code, column, link, pretty, table, url
 from models_app.admin.paging import DecisionSearch, LedgerList, OutcomeSearch
 from models_app.admin.sites import site
 from models_app.core.wording import counted
 from models_app.forms import EraseForm
+from models_app.forms.requests import actor, posted
 from models_app.models import Decision, Outcome
 from models_app.services.erasure import Erased
 from models_app.templatetags import ui

@@ -8,11 +8,12 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.urls import URLPattern
 
-from models_app.admin.base import KaireonAdmin, actor, confirmed, posted
+from models_app.admin.base import KaireonAdmin, confirmed
 from models_app.admin.display import changes_table, url
 from models_app.core.wording import counted
 from models_app.errors import Conflict
 from models_app.forms import ResetLearningForm, ResetOfferForm, RestoreForm, RetractForm, retracted_arms
+from models_app.forms.requests import actor, posted
 from models_app.models import AlgorithmModel
 from models_app.services.models import check_deletable, delete_model
 

@@ -4,12 +4,12 @@ from typing import Any
 
 from django.contrib import admin
 from django.contrib.auth.views import redirect_to_login
-from django.core.exceptions import PermissionDenied
 from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.urls import reverse
 
+from models_app.forms.requests import can, require
 from models_app.models import AuditEntry
 
 GROUPS = {
@@ -18,15 +18,6 @@ GROUPS = {
     "History": ("Snapshot", "Retraction", "AuditEntry"),
     "Access": ("ApiKey", "User"),
 }
-
-
-def can(request: HttpRequest, ability: str) -> bool:
-    return request.user.is_authenticated and ability in request.user.abilities
-
-
-def require(request: HttpRequest, ability: str) -> None:
-    if not can(request, ability):
-        raise PermissionDenied
 
 
 def audit_trail(request: HttpRequest) -> QuerySet[AuditEntry]:

@@ -5,7 +5,6 @@ from functools import wraps
 from typing import Any
 
 from django.contrib.auth.views import redirect_to_login
-from django.core.exceptions import PermissionDenied
 from django.http import HttpRequest
 from django.http.response import HttpResponseBase
 from django.shortcuts import render
@@ -13,31 +12,13 @@ from django.utils.cache import add_never_cache_headers
 from django_htmx.http import HttpResponseClientRefresh
 
 from models_app.errors import NotFound
-from models_app.models import ABILITIES, User
+from models_app.forms.requests import require
 
 View = Callable[..., HttpResponseBase]
 #: Scripts come from our own files alone. Plotly needs inline styles.
 CONTENT_POLICY = (
     "default-src 'self'; style-src 'self' 'unsafe-inline'; img-src 'self' data: blob:; base-uri 'none'"
 )
-
-
-def abilities(request: HttpRequest) -> frozenset[str]:
-    return request.user.abilities if isinstance(request.user, User) else frozenset()
-
-
-def can(request: HttpRequest, ability: str) -> bool:
-    return ability in abilities(request)
-
-
-def require(request: HttpRequest, ability: str) -> None:
-    if not can(request, ability):
-        role = next(role for role, granted in ABILITIES.items() if ability in granted)
-        raise PermissionDenied(f"This needs the {role} role. An admin can change your role.")
-
-
-def actor(request: HttpRequest) -> str:
-    return request.user.get_username()
 
 
 def page(ability: str) -> Callable[[View], View]:

@@ -5,13 +5,14 @@ from typing import Any
 from django import forms
 from django.contrib import messages
 from django.db.models import Sum
-from django.http import HttpRequest, HttpResponse, QueryDict
+from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from pydantic.alias_generators import to_camel, to_snake
 
 from models_app.core import make_policy
 from models_app.forms import NewArmForm, NewModelForm, SettingsForm
 from models_app.forms.base import ModelServiceForm
+from models_app.forms.requests import actor, posted
 from models_app.models import AlgorithmModel, Arm
 from models_app.schemas.config import Config
 from models_app.schemas.models import ArmChange, ModelBody
@@ -19,7 +20,7 @@ from models_app.selectors.arms import get_arm
 from models_app.selectors.models import find_model, get_model
 from models_app.services.arms import change_arm
 from models_app.services.models import update_model
-from models_app.web.access import actor, page
+from models_app.web.access import page
 from models_app.web.figures import projection_figure
 from models_app.web.plotting import Figure
 
@@ -33,10 +34,6 @@ class LabelForm(ModelServiceForm):
     def perform(self, actor: str) -> Arm:
         offer_id, body = self.cleaned_data["offer_id"], ArmChange.parse({"label": self.cleaned_data["label"]})
         return change_arm(model=self.model, offer_id=offer_id, body=body, actor=actor)
-
-
-def posted(request: HttpRequest) -> QueryDict | None:
-    return request.POST if request.method == "POST" else None
 
 
 def done(request: HttpRequest, model: AlgorithmModel, message: str) -> HttpResponse:

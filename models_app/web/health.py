@@ -8,6 +8,7 @@ from django.conf import settings
 from django.http import HttpRequest, HttpResponse
 
 from models_app.core import clock
+from models_app.forms.requests import abilities, can
 from models_app.models import AlgorithmModel, AuditEntry, Retraction
 from models_app.selectors import activity
 from models_app.selectors.health import Health, model_health
@@ -15,7 +16,7 @@ from models_app.selectors.models import get_model
 from models_app.selectors.receipts import latest_receipts
 from models_app.selectors.timeseries import timeseries
 from models_app.web import figures
-from models_app.web.access import abilities, can, page
+from models_app.web.access import page
 from models_app.web.history import described
 from models_app.web.live import render_live
 from models_app.web.panel import arms_panel

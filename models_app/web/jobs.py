@@ -7,9 +7,10 @@ from django.shortcuts import render
 from django_htmx.http import HttpResponseClientRefresh
 
 from models_app.errors import NotFound
+from models_app.forms.requests import actor
 from models_app.models import Job
 from models_app.selectors.health import worker_state
-from models_app.web.access import actor, page
+from models_app.web.access import page
 
 
 def own_job(request: HttpRequest, job_id: UUID) -> Job:

@@ -10,10 +10,11 @@ from django.shortcuts import redirect, render
 
 from models_app.errors import Conflict
 from models_app.forms import ResetLearningForm, ResetOfferForm, RestoreForm, RetractForm, retracted_arms
+from models_app.forms.requests import actor
 from models_app.models import Retraction
 from models_app.selectors.models import get_model
 from models_app.services.retractions import describe, get_retraction, undo_retraction
-from models_app.web.access import actor, page
+from models_app.web.access import page
 from models_app.web.editing import done
 
 RepairForm = ResetOfferForm | ResetLearningForm | RestoreForm | RetractForm

@@ -7,13 +7,13 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 
 from models_app.errors import KaireonError, NotFound
+from models_app.forms.requests import actor, posted, require
 from models_app.models import AlgorithmModel
 from models_app.selectors.models import get_model
 from models_app.services.lab import apply_advice, is_outdated, start_advice
-from models_app.web.access import actor, page, require
+from models_app.web.access import page
 from models_app.web.jobs import own_job
 from models_app.web.lab.forms import AdviceForm
-from models_app.web.refusals import form_errors
 
 
 @page("read")
@@ -25,11 +25,9 @@ def choose_model(request: HttpRequest) -> HttpResponse:
 @page("read")
 def ask(request: HttpRequest, key: str) -> HttpResponse:
     model = get_model(key)
-    form = AdviceForm(request.POST if request.method == "POST" else None)
-    if form.is_valid():
-        with form_errors(form):
-            job = start_advice(model=model, actor=actor(request), **form.cleaned_data)
-            return redirect("advice", model.key, job.pk)
+    form = AdviceForm(posted(request))
+    if job := form.attempt(lambda: start_advice(model=model, actor=actor(request), **form.cleaned_data)):
+        return redirect("advice", model.key, job.pk)
     return render(request, "lab/advisor.html", {"model": model, "form": form})
 
 

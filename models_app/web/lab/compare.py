@@ -8,13 +8,13 @@ from django.shortcuts import redirect, render
 from django.urls import reverse
 
 from models_app.errors import NotFound
+from models_app.forms.requests import actor
 from models_app.selectors.lab import plan_comparison
 from models_app.selectors.lab_charts import present
 from models_app.services.lab import start_comparison
-from models_app.web.access import actor, page
+from models_app.web.access import page
 from models_app.web.jobs import own_job
 from models_app.web.lab.forms import POLICIES, CompareForm
-from models_app.web.refusals import form_errors
 
 # A web process also serves scores, so it takes on no more than this.
 QUICK_SECONDS = 1.0
@@ -23,21 +23,21 @@ QUICK_SECONDS = 1.0
 @page("read")
 def compare(request: HttpRequest) -> HttpResponse:
     """A quick comparison is its own link. Only a POST starts a long one."""
-    posted = request.method == "POST"
-    form = CompareForm(request.POST) if posted else CompareForm.from_query(request.GET)
-    if form.is_valid():
-        with form_errors(form):
-            comparison = plan_comparison(**form.request)
-            quick = comparison.seconds <= QUICK_SECONDS
-            if not posted:
-                return _render(request, form, comparison.run() if quick else None, long=not quick)
-            query = request.POST.copy()
-            query.pop("csrfmiddlewaretoken", None)
-            if quick:
-                return redirect(f"{reverse('lab_compare')}?{query.urlencode()}")
-            job = start_comparison(request=form.request, query=query.urlencode(), actor=actor(request))
-            return redirect("lab_comparison", job.pk)
-    return _render(request, form, None)
+    form = CompareForm(request.POST) if request.method == "POST" else CompareForm.from_query(request.GET)
+    return form.attempt(lambda: _compare(request, form)) or _render(request, form, None)
+
+
+def _compare(request: HttpRequest, form: CompareForm) -> HttpResponse:
+    comparison = plan_comparison(**form.request)
+    quick = comparison.seconds <= QUICK_SECONDS
+    if request.method != "POST":
+        return _render(request, form, comparison.run() if quick else None, long=not quick)
+    query = request.POST.copy()
+    query.pop("csrfmiddlewaretoken", None)
+    if quick:
+        return redirect(f"{reverse('lab_compare')}?{query.urlencode()}")
+    job = start_comparison(request=form.request, query=query.urlencode(), actor=actor(request))
+    return redirect("lab_comparison", job.pk)
 
 
 @page("read")

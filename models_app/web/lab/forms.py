@@ -9,6 +9,7 @@ from models_app.core import ArmStats
 from models_app.core.environments import from_testbed, parse_rates
 from models_app.core.simulation import MOST_STEPS
 from models_app.core.tutorial import WORKED_EXAMPLE, WORKED_EXAMPLE_RATES, Chance
+from models_app.forms import ServiceForm
 from models_app.models import AlgorithmModel
 from models_app.schemas.types import MAX_ARMS
 
@@ -38,7 +39,7 @@ def _rates() -> forms.CharField:
     return forms.CharField(required=False, max_length=2000, help_text="Such as 0.1,0.2,0.9")
 
 
-class LinkableForm(forms.Form):
+class LinkableForm(ServiceForm):
     @classmethod
     def from_query(cls, query: QueryDict) -> Any:
         """Bound to a link's values, with the defaults for whatever the link leaves out."""
@@ -167,7 +168,7 @@ class CompareForm(LinkableForm):
         return {**request, "testbed": data["environment"], "arms": data["arms"]}
 
 
-class AdviceForm(forms.Form):
+class AdviceForm(ServiceForm):
     decisions = forms.IntegerField(
         label="Decisions still to come",
         min_value=1,
