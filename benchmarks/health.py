@@ -66,7 +66,7 @@ def add_model(key: str, arms: int, pulls: int = 4_000_000) -> AlgorithmModel:
 def add_ledger(model: AlgorithmModel, rows: int) -> None:
     """A week of an even split, written straight to the table because scoring it would take minutes."""
     (first,) = score(model.key, [ScoreRequest()])
-    eligible = Decision.objects.get(pk=first["recommendationId"]).eligible_set_id
+    eligible = Decision.objects.get(pk=str(first["recommendationId"])).eligible_set_id
     arms = list(model.arms.values_list("id", flat=True))
     times = np.linspace(clock.now() - WEEK, clock.now() - 60 * clock.SECOND, rows).astype(int).tolist()
     served, paid = rng.integers(len(arms), size=rows), rng.random(rows) < 0.05

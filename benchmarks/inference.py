@@ -59,7 +59,7 @@ def intervals_apart(scenario: Scenario) -> Cell:
 
 def winners(scenario: Scenario) -> Cell:
     """100 runs: how many name the best arm, and the median number of decisions that takes."""
-    named = first_winners(scenario, CHUNK, 0, every=200)
+    named = first_winners(scenario, CHUNK, 0, every=100)
     best = f"arm{scenario.rates.index(max(scenario.rates))}"
     right = [win[1] for win in named if win and win[0] == best]
     wrong = sum(win is not None for win in named) - len(right)

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from models_app.core import ArmStats, Policy, make_policy
-from models_app.core.arms import Floats, Mask
+from models_app.core.arms import Floats, Indices, Mask
 from models_app.core.clock import SECOND
 from models_app.core.findings import Finding, History, Receipts, current_findings, ledger_findings
 from models_app.core.lift import Lift, estimate_lift
@@ -56,7 +56,7 @@ class Run:
     """The ledger of one run, and the truth that only a simulation knows."""
 
     scenario: Scenario
-    arm: Floats
+    arm: Indices
     reward: Floats
     reported_at: Floats
     propensity: Floats
@@ -66,19 +66,16 @@ class Run:
 
     def looks(self, every: int) -> Iterator["Look"]:
         """What the page would show after each so many decisions."""
-        scenario, cache = self.scenario, {}
+        scenario = self.scenario
+        cache: dict[tuple[type, int], Any] = {}
         arms, looks = len(scenario.rates), scenario.decisions // every
         policy = make_policy(scenario.policy, scenario.settings.as_json())
         offers, keys = [f"arm{index}" for index in range(arms)], arm_keys(np.arange(arms), 0)
         counted_at = np.minimum(self.reported_at, np.arange(scenario.decisions) + scenario.wait)
         news = np.zeros((3, looks + 1, arms))
-        for row, time, value in zip(
-            news,
-            (counted_at, self.reported_at, self.reported_at),
-            (1, self.reward, self.reward**2),
-            strict=True,
-        ):
-            np.add.at(row, (np.minimum(time, looks * every).astype(int) // every, self.arm), value)
+        for power, time in enumerate((counted_at, self.reported_at, self.reported_at)):
+            seen_in = np.minimum(time, looks * every).astype(int) // every
+            _add_at(news, (power, seen_in, self.arm), self.reward**power)
         totals = news.cumsum(axis=1)
         for look in range(looks):
             stats = ArmStats(*totals[:, look])
@@ -151,7 +148,7 @@ class Look:
         return Decisions(
             keys=self.standing.keys,
             eligible=sets,
-            time=np.arange(first, stop) * float(SECOND),
+            time=SECOND * np.arange(first, stop).astype(np.float64),
             arm=run.arm[first:stop],
             offered=offered,
             choices=sets.sum(axis=1, dtype=float)[offered],
@@ -201,24 +198,32 @@ def simulate(scenario: Scenario, runs: int, seed: int, *, propensities: bool = T
         reported_at = np.where(reward > 0, time + rng.integers(0, scenario.delay + 1, shape), np.inf)
         counted_in = np.minimum(reported_at, time + scenario.wait).astype(int) // BATCH + 1
         rewarded_in = np.where(reward > 0, reported_at, time).astype(int) // BATCH + 1
-        np.add.at(news, (counted_in, 0, each, arm), 1)
-        np.add.at(news, (rewarded_in, 1, each, arm), reward)
-        np.add.at(news, (rewarded_in, 2, each, arm), reward**2)
+        for power, learned_in in enumerate((counted_in, rewarded_in, rewarded_in)):
+            _add_at(news, (learned_in, power, each, arm), reward**power)
         batches.append(
             (arm, reward, reported_at, chance, np.broadcast_to(policy.exploration(stats), shape), eligible)
         )
+    names = ("arm", "reward", "reported_at", "propensity", "epsilon", "eligible")
     columns = [np.concatenate(column) for column in zip(*batches, strict=True)]
     return [
         Run(
             scenario,
-            *(np.ascontiguousarray(column[:, run]) for column in columns),
-            worth * true_lift[run] / total,
+            true_lift=worth * true_lift[run] / total,
+            **{
+                name: np.ascontiguousarray(column[:, run])
+                for name, column in zip(names, columns, strict=True)
+            },
         )
         for run in each
     ]
 
 
-def _distinct(eligible: Mask) -> tuple[Mask, Floats]:
+def _add_at(table: Floats, places: Any, values: Floats) -> None:
+    """Adds every value, also where places repeat. NumPy's stubs do not allow for a tuple of indices."""
+    np.add.at(table, places, values)
+
+
+def _distinct(eligible: Mask) -> tuple[Mask, Indices]:
     """The distinct sets among these rows, and which of them each row is."""
     bits = eligible @ 2 ** np.arange(eligible.shape[1])
     _, examples, which = np.unique(bits, return_index=True, return_inverse=True)
@@ -232,7 +237,7 @@ def _chances(policy: Policy, known: Floats, eligible: Mask) -> Floats:
     return by_set[which.reshape(eligible.shape[:-1]), np.arange(eligible.shape[1])]
 
 
-def _served(values: Floats, arm: Floats) -> Floats:
+def _served(values: Floats, arm: Indices) -> Floats:
     return np.take_along_axis(values, arm[..., None], axis=-1)[..., 0]
 
 
