@@ -38,8 +38,8 @@ def back_up_and_restore(drill, server_url):
             shutil.copy(backup, restored.folder / "data" / "kaireon.sqlite3")
         check_verify(restored)
         drill.install, drill.server = restored, restored.serve(port=drill.server.port)
-        held = drill.stored_outcomes()
-        assert held.keys() >= acknowledged != set()
+        held = {outcome["interactionId"] for outcome in drill.stored_outcomes()}
+        assert held >= acknowledged != set()
         drill.receipts.clear()
         drill.plain_ids.clear()
         drill.run()

@@ -4,6 +4,7 @@ The tests run it small, and benchmarks/crashes.py at full size.
 """
 
 import random
+import re
 import threading
 import time
 from collections import Counter, defaultdict
@@ -55,8 +56,7 @@ def model_of(number):
 
 def check_logs(install):
     for process in install.started:
-        assert "deadlock" not in process.output, process.output
-        assert "Traceback" not in process.output, process.output
+        assert not re.search('deadlock|Traceback|"level": "(error|critical)"', process.output), process.output
 
 
 def check_verify(install):
@@ -179,20 +179,27 @@ class Drill:
             newest = "decisions?customerId=probe&limit=1"
             eventually(lambda: any(map(api.get(newest, PLAIN)["data"][0].get, ["counted", "excluded"])), 120)
 
-    def ledger(self, *models):
-        decisions = []
+    def listed(self, what, *models):
+        rows = []
         for model in models:
-            page = self.api.get("decisions?limit=100", model)
-            decisions += page["data"]
+            page = self.api.get(f"{what}?limit=100", model)
+            rows += page["data"]
             while cursor := page["pagination"]["cursor"]:
-                page = self.api.get(f"decisions?limit=100&cursor={cursor}", model)
-                decisions += page["data"]
-        return decisions
+                page = self.api.get(f"{what}?limit=100&cursor={cursor}", model)
+                rows += page["data"]
+        return rows
+
+    def _reward_reset_away(self):
+        """Each reset's snapshot shows what it took."""
+        return sum(
+            arm["totalReward"]
+            for snapshot in self.listed("snapshots", *MODELS)
+            for offer, arm in snapshot["arms"].items()
+            if snapshot["reason"] == "reset-learning" or (snapshot["reason"], offer) == ("reset-offer", "a")
+        )
 
     def stored_outcomes(self):
-        return Counter(
-            outcome["interactionId"] for row in self.ledger(*MODELS) for outcome in row["outcomes"]
-        )
+        return [outcome for row in self.listed("decisions", *MODELS) for outcome in row["outcomes"]]
 
     def audit(self):
         """Checks what was acknowledged against what is stored, and gives the figures."""
@@ -200,14 +207,17 @@ class Drill:
             assert len({receipt["interactionId"] for receipt in receipts}) == 1, receipts
             assert sum(receipt["status"] != "duplicate" for receipt in receipts) <= 1, receipts
         stored = self.stored_outcomes()
-        assert stored == Counter(receipts[0]["interactionId"] for receipts in self.receipts.values())
-        assert len(stored) == len(self.ledger(*MODELS)) == self.outcomes
-        assert {row["recommendationId"] for row in self.ledger(PLAIN)} >= set(self.plain_ids)
+        acknowledged = [receipts[0]["interactionId"] for receipts in self.receipts.values()]
+        assert sorted(outcome["interactionId"] for outcome in stored) == sorted(acknowledged)
+        assert len(stored) == len(self.listed("decisions", *MODELS)) == self.outcomes
+        assert {row["recommendationId"] for row in self.listed("decisions", PLAIN)} >= set(self.plain_ids)
 
         tallies = sum((Counter(self.api.get("health", model)["outcomes"]) for model in MODELS), Counter())
         assert (tallies["recorded"] + tallies["ignored"], tallies["rejected"]) == (self.outcomes, 0)
         arms = [arm for model in MODELS for arm in self.api.counts(model).values()]
         pulls, reward = map(sum, zip(*arms, strict=True))
+        recorded = sum(outcome["conversionValue"] for outcome in stored if outcome["status"] == "recorded")
+        assert reward + self._reward_reset_away() == recorded
         if not self.resets:
             assert (pulls, reward) == (self.outcomes, sum(map(amount, range(self.outcomes))))
         check_verify(self.install)
@@ -215,6 +225,7 @@ class Drill:
         replies = Counter(self.api.replies)
         return {
             "stored": len(stored),
+            "recorded": tallies["recorded"],
             "pulls": pulls,
             "duplicates": tallies["duplicate"],
             "no reply": replies["no reply"],
