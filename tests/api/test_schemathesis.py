@@ -1,6 +1,6 @@
 """Requests generated from our own OpenAPI schema, valid and not, against a real server.
 
-For a longer run: KAIREON_TEST_EXAMPLES=300 pytest tests/api/test_schemathesis.py
+For a longer run: KAIREON_TEST_EXAMPLES=100 pytest tests/api/test_schemathesis.py
 """
 
 import os
