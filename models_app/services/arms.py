@@ -66,7 +66,8 @@ def save_arms(arms: Iterable[Arm]) -> None:
     fields = [
         field.name for field in Arm._meta.concrete_fields if field.name not in ("id", "model", "offer_id")
     ]
-    new, known = [], []
+    new: list[Arm] = []
+    known: list[Arm] = []
     for arm in arms:
         (known if arm.pk else new).append(arm)
     Arm.objects.bulk_create(known, update_conflicts=True, unique_fields=["id"], update_fields=fields)

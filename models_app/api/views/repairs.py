@@ -71,7 +71,7 @@ def snapshot_document(snapshot: Snapshot) -> SnapshotDocument:
 
 def retraction_document(retraction: Retraction) -> RetractionDocument:
     return {
-        "id": retraction.pk and str(retraction.pk),
+        "id": str(retraction.pk) if retraction.pk else None,
         "status": retraction.state if retraction.pk else "preview",
         "from": optional_iso(retraction.start),
         "to": optional_iso(retraction.end),
