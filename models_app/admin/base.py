@@ -96,7 +96,8 @@ class KaireonAdmin(admin.ModelAdmin):
 
     def lookup_allowed(self, lookup: str, value: str, request: HttpRequest | None = None) -> bool:
         # Django would filter on any column, password hashes included.
-        return lookup.split("__")[0] in self.list_filter and super().lookup_allowed(lookup, value, request)
+        offered = [getattr(each, "parameter_name", each) for each in self.list_filter]
+        return lookup.split("__")[0] in offered and super().lookup_allowed(lookup, value, request)
 
     def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
         if "%00" in request.GET.urlencode():

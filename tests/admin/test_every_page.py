@@ -1,5 +1,8 @@
 """Roles, markup and locks, checked on every page of the admin."""
 
+import html
+import re
+
 import pytest
 from django.db import connection
 from django.test import Client
@@ -93,6 +96,17 @@ def test_a_stranger_is_sent_to_the_login_page(db):
     chain = Client().get(url(User, "changelist"), follow=True).redirect_chain
 
     assert chain[-1][0] == "/accounts/login/?next=/admin/models_app/user/"
+
+
+def test_every_filter_and_order_that_a_list_offers_can_be_followed(api, boss, pages):
+    api.create(key="another")
+    followed = set()
+    for table in site._registry:
+        address = url(table, "changelist")
+        for query in set(re.findall(r'href="(\?[^"]+)"', boss.client.get(address).text)):
+            assert boss.client.get(address + html.unescape(query)).status_code == 200, address + query
+            followed.add(query)
+    assert {"?reason=scheduled", "?status__exact=paused"} <= followed
 
 
 @pytest.mark.parametrize("query", ["password__startswith=md5", "role__exact=%00"])
