@@ -1,6 +1,7 @@
 import pytest
 from django.test import Client
 
+from models_app.core.comparison import Comparison
 from models_app.models import AuditEntry, Job
 from models_app.services.jobs import run_next_job
 from tests.logins import logged_in
@@ -69,6 +70,16 @@ def test_a_quick_comparison_is_a_link_and_starts_no_job(viewer):
     assert response.redirect_chain[0][0].startswith("/lab/compare/?policies=auto&")
     assert [row["policy"] for row in response.context["report"]["policies"]] == ["Auto", "uniform"]
     assert not Job.objects.exists()
+
+
+def test_a_comparison_is_simulated_once_unless_it_reads_a_models_counts(api, viewer, monkeypatch):
+    api.create(SETTLED)
+    runs, run = [], Comparison.run
+    monkeypatch.setattr(Comparison, "run", lambda self: runs.append(self.seed) or run(self))
+    for query in ({"seed": 71}, {"seed": 72, "environment": "model", "model": "m"}):
+        first, again = (viewer.get("/lab/compare/", FORM | query).context["report"] for _ in range(2))
+        assert first == again
+    assert runs == [71, 72, 72]
 
 
 def test_a_long_comparison_waits_for_a_post_and_then_for_the_worker(viewer, monkeypatch):

@@ -1,5 +1,7 @@
 """Compare policies: at once if that is quick, else as a job."""
 
+import json
+from functools import lru_cache
 from typing import Any
 from uuid import UUID
 
@@ -31,13 +33,22 @@ def _compare(request: HttpRequest, form: CompareForm) -> HttpResponse:
     comparison = plan_comparison(**form.request)
     quick = comparison.seconds <= QUICK_SECONDS
     if request.method != "POST":
-        return _render(request, form, comparison.run() if quick else None, long=not quick)
+        if not quick:
+            return _render(request, form, None, long=True)
+        report = comparison.run() if "model" in form.request else _remembered(json.dumps(form.request))
+        return _render(request, form, report)
     query = request.POST.copy()
     query.pop("csrfmiddlewaretoken", None)
     if quick:
         return redirect(f"{reverse('lab_compare')}?{query.urlencode()}")
     job = start_comparison(request=form.request, query=query.urlencode(), actor=actor(request))
     return redirect("lab_comparison", job.pk)
+
+
+@lru_cache(maxsize=8)
+def _remembered(request: str) -> dict[str, Any]:
+    """Without a model's moving counts the seed fixes the result, so opening the page again costs nothing."""
+    return plan_comparison(**json.loads(request)).run()
 
 
 @page("read")
