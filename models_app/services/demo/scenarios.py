@@ -50,7 +50,7 @@ HEALTHY = Scenario(
         "save-time": Offer("Get an hour back every day", 0.11),
         "free-trial": Offer("Try it free for 30 days", 0.07),
         "social-proof": Offer("Join 12,000 teams", 0.05),
-        "two-minutes": Offer("Set up in two minutes", 0.19),
+        "two-minutes": Offer("Set up in two minutes", 0.27),
     },
     hours=72,
     hourly=140,
