@@ -9,6 +9,7 @@ from django.utils.html import escape, format_html
 from django.utils.safestring import mark_safe
 
 from models_app.core import clock
+from models_app.core.lift import Lift
 
 register = template.Library()
 UNKNOWN = "–"
@@ -67,6 +68,12 @@ def beta(counts: dict[str, float] | None) -> str:
 @register.filter
 def signed(text: str) -> str:
     return text if text.startswith(("−", UNKNOWN, "<")) else f"+{text}"
+
+
+@register.filter
+def relative(lift: Lift) -> str:
+    """A lift as a percentage, once it is clear of zero. Until then its baseline is too noisy to divide by."""
+    return "" if lift.relative is None or lift.low <= 0 <= lift.high else signed(percent(lift.relative))
 
 
 @register.filter

@@ -41,6 +41,12 @@ def done(request: HttpRequest, model: AlgorithmModel, message: str) -> HttpRespo
     return redirect("health", model.key)
 
 
+def active_fallback(model: AlgorithmModel) -> str | None:
+    """A retired fallback offer is never served: the leader takes its place."""
+    offer = model.settings.fallback_offer
+    return offer if offer and model.arms.filter(offer_id=offer, status="active").exists() else None
+
+
 @page("edit")
 def new_model(request: HttpRequest) -> HttpResponse:
     form = NewModelForm(posted(request))
@@ -104,7 +110,9 @@ def set_status(request: HttpRequest, key: str, status: str) -> HttpResponse:
     if request.method == "POST":
         update_model(model=model, body=ModelBody.parse({"status": status}), actor=actor(request))
         return done(request, model, f"The model is {status}.")
-    return render(request, f"models/status_{status}.html", {"model": model})
+    return render(
+        request, f"models/status_{status}.html", {"model": model, "fallback": active_fallback(model)}
+    )
 
 
 @page("edit")

@@ -48,6 +48,11 @@ class Timeline:
     changes: Sequence[AuditEntry]
     retractions: Sequence[Retraction]
 
+    @property
+    def margin(self) -> timedelta:
+        """Room at each end, so that a point there is not cut in half."""
+        return max((self.end - self.start) / 60, timedelta(milliseconds=50))
+
     def layout(self, **yaxis: Any) -> dict[str, Any]:
         groups = self._groups()
         line = {"color": "var(--muted)", "width": 1, "dash": "dot"}
@@ -62,7 +67,7 @@ class Timeline:
             if (each.start or each.end) and start < end:
                 shade = {"fillcolor": "var(--muted)", "opacity": 0.2, "line": {"width": 0}}
                 shapes.append({"type": "rect", "x0": _time(start), "x1": _time(end), **shade, **upright})
-        ends = [_time(self.start), _time(self.end + (self.end - self.start) / 100)]
+        ends = [_time(self.start - self.margin), _time(self.end + self.margin)]
         return {
             "xaxis": {"type": "date", "range": ends, **_TIME_FORMATS},
             "yaxis": {"rangemode": "tozero", "fixedrange": True, **yaxis},
@@ -127,9 +132,11 @@ def rate_figure(series: Timeseries, timeline: Timeline, *, continuous: bool) -> 
 def allocation_figure(series: Timeseries, timeline: Timeline) -> Figure:
     totals = np.sum([arm.pulls for arm in series.arms], axis=0)
     busy = np.flatnonzero(totals).tolist()
-    # The first and last periods reach to their edges, so that even one period has a width.
+    # The first and last periods reach to their edges, and a little further if they took no time to speak of.
     middles, places = _middles(series), [busy[0], *busy, busy[-1]]
     times = [series.starts[busy[0]], *(middles[index] for index in busy), series.ends[busy[-1]]]
+    if times[-1] - times[0] < timeline.margin:
+        times[0], times[-1] = times[0] - timeline.margin, times[-1] + timeline.margin
     traces = [
         {
             "name": name,

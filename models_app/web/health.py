@@ -1,6 +1,7 @@
 """Model Health."""
 
 import json
+from dataclasses import replace
 from datetime import timedelta
 from typing import Any
 
@@ -14,9 +15,10 @@ from models_app.selectors import activity
 from models_app.selectors.health import Health, model_health
 from models_app.selectors.models import get_model
 from models_app.selectors.receipts import latest_receipts
-from models_app.selectors.timeseries import timeseries
+from models_app.selectors.timeseries import Timeseries, timeseries
 from models_app.web import figures
 from models_app.web.access import page
+from models_app.web.editing import active_fallback
 from models_app.web.history import described
 from models_app.web.live import render_live
 from models_app.web.panel import arms_panel
@@ -31,6 +33,8 @@ RANGES = {
     "all": None,
 }
 _POINTS, _CHANGES_MARKED, _LINES = 120, 60, 8
+#: A period is drawn once silence has been counted for all but this share of it.
+_UNSETTLED_SHARE, _SILENCE_LAG = 0.1, timedelta(seconds=2)
 
 
 @page("read")
@@ -45,6 +49,7 @@ def model_page(request: HttpRequest, key: str) -> HttpResponse:
     context = {
         "model": model,
         "health": health,
+        "fallback": active_fallback(model),
         "findings": [(each, repair_link(model, each.repair, abilities(request))) for each in health.findings],
         # Bars take their arms' colours from the charts only if every arm has one.
         "panel": arms_panel(
@@ -85,11 +90,25 @@ def _charts(
     timeline = figures.Timeline(start, end, marked, retractions)
     charts: dict[str, Any] = {"colours": figures.series_colours(series)}
     if any(any(arm.pulls) for arm in series.arms):
+        series = _settled(series, health)
         charts["rate"] = figures.rate_figure(series, timeline, continuous=model.continuous)
         charts["allocation"] = figures.allocation_figure(series, timeline)
     if epsilons:
         charts["epsilon"] = figures.epsilon_figure([*epsilons, (end, health.effective_epsilon)], timeline)
     return charts
+
+
+def _settled(series: Timeseries, health: Health) -> Timeseries:
+    """Without the latest periods, whose successes were counted while their silences were still to come."""
+    wait = health.model.settings.reward_wait_seconds
+    if wait is None or health.diagnosed_at is None or not any(arm.awaiting for arm in health.arms):
+        return series
+    counted_until = health.diagnosed_at - timedelta(seconds=wait) - _SILENCE_LAG
+    periods = zip(series.starts, series.ends, strict=True)
+    kept = sum(end - (end - start) * _UNSETTLED_SHARE <= counted_until for start, end in periods)
+    arms = [replace(arm, pulls=arm.pulls[:kept], rewards=arm.rewards[:kept]) for arm in series.arms]
+    settled = Timeseries(series.starts[:kept], series.ends[:kept], arms)
+    return settled if any(any(arm.pulls) for arm in arms) else series
 
 
 def _config(model: AlgorithmModel) -> dict[str, str]:

@@ -20,6 +20,12 @@ class Sparkline(NamedTuple):
 
 def sparkline(hours: list[Spark]) -> Sparkline | None:
     """Each hour's mean reward as an SVG path on a scale that includes zero, broken at idle hours."""
+    *hours, current = hours
+    # An hour that has just begun is mostly successes, which are counted before the silences are.
+    if current.pulls < hours[-1].pulls / 2:
+        last = hours.pop()
+        current = Spark(last.start, last.pulls + current.pulls, last.reward + current.reward)
+    hours.append(current)
     means = {index: hour.reward / hour.pulls for index, hour in enumerate(hours) if hour.pulls}
     if not means:
         return None

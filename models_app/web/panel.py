@@ -57,6 +57,7 @@ class Panel:
     rows: list[Row]
     page: "Page[ArmHealth]"
     zero: str  # where the bars start, as CSS
+    traffic: str  # the heading of the policy's probabilities
     orders = {name: label for name, (label, _) in ORDERS.items()}
 
 
@@ -78,7 +79,8 @@ def arms_panel(health: Health, query: QueryDict, colours: dict[str | None, str])
         )
         for arm in shown
     ]
-    return Panel(rows, page, f"{scale.place(0):.2%}")
+    traffic = "Traffic now" if health.model.status == "active" else "Traffic if active"
+    return Panel(rows, page, f"{scale.place(0):.2%}", traffic)
 
 
 def _belief(model: AlgorithmModel, arm: Arm) -> str:

@@ -6,10 +6,15 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
+from models_app.core import clock
+from models_app.core.lift import Lift
 from models_app.models import AlgorithmModel, Heartbeat, Snapshot
+from models_app.selectors.overview import Spark
+from models_app.services.insight import refresh_insight
 from models_app.templatetags import ui
+from models_app.web.overview import sparkline
 from tests.logins import logged_in
-from tests.support import THREE_ARMS
+from tests.support import THREE_ARMS, wait_out_silence
 from tests.web.pages import MARKUP, figure_in, link_in, offers_in, play_hours, text_of
 
 
@@ -108,6 +113,41 @@ def test_all_time_ends_with_an_idle_models_last_event(api, admin):
     assert end("?range=24h") > timezone.now()
 
 
+def test_one_bulk_call_has_a_visible_share_of_traffic(api, admin):
+    api.create()
+    play_hours(api, [2])
+    figure = figure_in(admin.get("/models/m/"), "allocation")
+    start, end = map(datetime.fromisoformat, figure["layout"]["xaxis"]["range"])
+    first, *_, last = map(datetime.fromisoformat, figure["data"][0]["x"])
+    assert start <= first < first + (end - start) / 40 < last <= end
+
+
+def test_a_paused_model_names_what_it_really_serves(api, admin):
+    api.ok("POST", "algorithm-models", {**THREE_ARMS, "key": "m"})
+    api.patch(status="paused", config={"fallbackOffer": "off-nofee"})
+    text = text_of(admin.get("/models/m/"))
+    assert ("It serves off-nofee" in text, "Traffic if active" in text) == (True, True)
+    api.ok("PATCH", "algorithm-models/m/arms/off-nofee", {"status": "retired"})
+    assert f"It serves {api.score()['offerId']}" in text_of(admin.get("/models/m/"))
+    assert "returns the leader" in text_of(admin.get("/models/m/pause/"))
+
+
+@pytest.mark.parametrize(
+    ("config", "needed"),
+    [({}, []), ({"rewardWaitSeconds": None}, ["dismiss"]), ({"requireImpression": True}, ["impression"])],
+)
+def test_the_snippets_send_what_the_model_needs_to_count_failures(api, admin, config, needed):
+    api.create(**config)
+    shell, python = admin.get("/models/m/").context["snippets"].values()
+    assert re.findall(r'"outcome": "(\w+)"', shell) == ["click", *needed]
+    assert re.findall(r'respond\(decision, "(\w+)"', python) == ["click", *needed]
+
+
+def test_a_long_offer_id_does_not_take_over_the_overview(api, admin):
+    api.create({"x" * 255: {"pulls": 10, "totalReward": 5}})
+    assert f" {'x' * 31}… leads" in text_of(admin.get("/"))
+
+
 def test_a_long_history_of_snapshots_is_thinned_but_keeps_repairs(api, admin):
     api.create()
     model, now = AlgorithmModel.objects.get(), timezone.now()
@@ -166,6 +206,34 @@ def test_the_overview_puts_the_worst_first_and_warns_of_a_stopped_worker(api, ad
     assert "<code>kaireon worker</code>" in admin.get("/").text
 
 
+def test_no_model_is_called_healthy_while_nothing_checks_it(api, admin):
+    api.ok("POST", "algorithm-models", THREE_ARMS)
+    assert all(words in text_of(admin.get("/")) for words in ("Healthy", "no findings"))
+    Heartbeat.objects.all().delete()
+    text = text_of(admin.get("/"))
+    assert "Not being checked" in text
+    assert not any(words in text for words in ("Healthy", "no findings"))
+
+
+@pytest.mark.parametrize(("pulls", "high"), [(2, 12 / 102), (50, 1)])
+def test_an_hour_that_has_just_begun_does_not_spike_the_sparkline(pulls, high):
+    now = timezone.now()
+    assert sparkline([Spark(now, 100, 10)] * 23 + [Spark(now, pulls, pulls)]).high == high
+
+
+def test_the_rate_chart_leaves_out_successes_whose_silences_are_still_to_come(api, admin):
+    api.create("a")
+    play_hours(api, [2, 4])
+    with clock.shifted(-6):
+        for decision in api.score_many(60)[:20]:
+            api.respond(decision)
+    refresh_insight(AlgorithmModel.objects.get())
+    assert figure_in(admin.get("/models/m/"), "rate")["data"][0]["y"] == [0.1, 0.2]
+    wait_out_silence()
+    refresh_insight(AlgorithmModel.objects.get())
+    assert figure_in(admin.get("/models/m/"), "rate")["data"][0]["y"] == [0.1, 0.2, 1 / 3]
+
+
 def test_receipts_list_rejections_and_are_found_by_customer_or_recommendation(api, admin):
     api.create("a")
     decision = api.score(customerId="ann")
@@ -205,6 +273,8 @@ def test_no_page_shadows_a_models_key(api, admin):
         (ui.percent, 1e-9, "<0.1%"),
         (ui.number, 1200.0, "1,200"),
         (ui.number, None, "–"),
+        (ui.relative, Lift(0.04, 0.03, 0.05, 0.1, 1000), "+40.0%"),
+        (ui.relative, Lift(4, -0.5, 8.6, 2, 1000), ""),
     ],
 )
 def test_numbers_read_without_misleading(show, value, text):
