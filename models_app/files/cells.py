@@ -14,13 +14,20 @@ _SCOPE = (
     r"account|all|campaigns?|ads?|filtered|search|display|video|shopping|performance max|demand gen|apps?"
     r"|smart|experiments?|keywords?|other|removed|enabled|your|konto|kampagnen|compte|cuenta"
 )
+_SCOPE_WORD = (
+    rf"{_SCOPE}|in|of|the|but|and|not|current|view|views|groups?|terms|network|partners|rows|results|items"
+    r"|variants|offers|time|paused|active|drafts?|assets?|extensions?|audiences?|locations?|devices?"
+)
 # "Total" and "Total: Account" can only be sums. "Total of 3" is one if it adds up. "Total Care" is an offer.
-TOTAL_LABEL = re.compile(rf"(?:{_TOTAL})(?:\s*:|\s*[:(–—-]\s*(?:{_SCOPE})\b.*)?", re.IGNORECASE)
+# So is "Total: All-inclusive deal", because reports do not use all of those words.
+TOTAL_LABEL = re.compile(
+    rf"(?:{_TOTAL})(?:\s*:|\s*[:(–—-]\s*(?:{_SCOPE})(?:\s+(?:{_SCOPE_WORD}))*\)?)?", re.IGNORECASE
+)
 MAYBE_TOTAL_LABEL = re.compile(
     rf"(?:{_TOTAL}|sum|all|overall)(?:$|\s*[:(–—-]|\s+(?:of|for|\d+|{_SCOPE})\b)|.*\btotal$", re.IGNORECASE
 )
 
-_needs_guard = re.compile(rf"'*(?:[\t\r\n]|\s*[=+\-@]|(?:{TOTAL_LABEL.pattern})\Z)", re.IGNORECASE).match
+needs_guard = re.compile(rf"'*(?:[\t\r\n]|\s*[=+\-@]|(?:{TOTAL_LABEL.pattern})\Z)", re.IGNORECASE).match
 
 
 class Typed(str):
@@ -40,11 +47,11 @@ def guard(text: str) -> str:
     >>> guard("=1+1"), guard("plain")
     ("'=1+1", 'plain')
     """
-    return "'" + text if _needs_guard(text) else text
+    return "'" + text if needs_guard(text) else text
 
 
 def unguard(text: str) -> str:
-    return text[1:] if text.startswith("'") and _needs_guard(text) else text
+    return text[1:] if text.startswith("'") and needs_guard(text) else text
 
 
 def unwrap(text: str) -> str:

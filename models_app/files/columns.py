@@ -126,3 +126,18 @@ def outcome_flag(outcome: str | None) -> Role:
     starts, ends = ("", "unique", "total", "is", "has"), ("ed", "d", "", "s")
     ranks = [start + stem + end for stem in stems for start in starts for end in ends]
     return _role("reward", "the reward", "reward", *ranks)
+
+
+_OTHER_WORDS = {
+    "click": ("clic", "klick"),
+    "convert": ("conv", "purchase", "bought", "order", "signup", "signedup"),
+}
+
+
+def tells_of(header: str, outcome: str) -> bool:
+    """Whether a column's name is about an outcome, as "Number of clicks" is."""
+    return any(word in plain_name(header) for word in _OTHER_WORDS.get(outcome, [plain_name(outcome)]))
+
+
+def is_status(header: str) -> bool:
+    return plain_name(header).endswith(("status", "action", "type", "result", "response", "eventname"))

@@ -124,6 +124,8 @@ class _History:
             return "total"  # as a pivot table names a subtotal
         if self.rows == self.last_total_at > 0 and re.match(r"(?i)(total:|average$|mean$)", offer):
             return "total"  # one of a block of closing rows
+        if self.has_totals and offer.lower() in ("average", "mean") and self._is_the_mean(number, cells):
+            return "total"
         if is_blank(counts) and (self.has_totals or (not offer and sum(map(bool, labels)) == 1)):
             return "note"
         could_be = not offer or any(map(MAYBE_TOTAL_LABEL.match, labels))
@@ -143,6 +145,17 @@ class _History:
         if self.rows < 2 or not pulls or pulls != sum(arm.pulls for arm in self.arms.values()):
             return False
         return abs(reward - sum(arm.reward for arm in self.arms.values())) < 0.5
+
+    def _is_the_mean(self, number: int, cells: Row) -> bool:
+        """Whether a row's counts, perhaps rounded, are the means of the offers' rows so far."""
+        sums = {
+            "pulls": sum(arm.pulls for arm in self.arms.values()),
+            "reward": sum(arm.reward for arm in self.arms.values()),
+        }
+        return self.rows > 1 and all(
+            abs((self.table.read(role, self.rewards.tally, number, cells) or 0) - total / self.rows) <= 0.5
+            for role, total in sums.items()
+        )
 
     def _no_offer(self, number: int, cells: Row) -> Invalid:
         return self.table.fault("offer", number, cells, "names no offer. Fill it in, or remove the row")

@@ -10,6 +10,7 @@ from models_app.errors import Invalid
 from models_app.files import columns
 from models_app.files.cells import TOTAL_LABEL, identifier, quoted
 from models_app.files.columns import Role, missing_column, plain_name
+from models_app.files.numbers import says_no
 from models_app.files.table import Row, Table, is_blank, is_filler
 
 T = TypeVar("T")
@@ -87,6 +88,14 @@ def outcome_roles(outcome: str | None, binary: bool) -> list[Role]:
     ]
 
 
+def _unread(table: Table, index: int, number: int, outcome: str, option: str) -> Invalid:
+    return Invalid(
+        f"Row {number}, column {quoted(table.header[index])}: it looks as if not every row is a {outcome}. "
+        f"Choose that column with --{option}, or set --{option} to none if every row is.",
+        "ambiguous_column",
+    )
+
+
 class OutcomeList:
     """`outcome` names the rows that do not name their own. `known` are the model's outcome names."""
 
@@ -107,6 +116,26 @@ class OutcomeList:
         self._is_flag = binary and heading != "reward"
         implied = self._known_name(heading.replace("conversion", "convert").removeprefix("unique"))
         self.outcome = outcome or (implied if implied in POSITIVE else "" if binary else "convert")
+        if outcome and not {"reward", "outcome-column"} & found.keys():
+            self._refuse_unread_answers(outcome)
+
+    def _refuse_unread_answers(self, outcome: str) -> None:
+        """Every row is about to report `outcome`, which is wrong if some column says who did not."""
+        table, told = self.table, self.table.choices.columns
+        unread = [i for i in range(len(table.header)) if i not in table.columns.values()]
+        flags = [i for i in unread if "reward" not in told and columns.tells_of(table.header[i], outcome)]
+        events = [i for i in unread if "outcome-column" not in told and columns.is_status(table.header[i])]
+        if not flags and not events:
+            return
+        is_named: dict[int, set[bool]] = {index: set() for index in events}
+        for number, cells in _data_rows(table, ["recommendation", "customer"], quietly=True):
+            for index in flags:
+                if says_no(cells[index]):
+                    raise _unread(table, index, number, outcome, "reward")
+            for index in events:
+                is_named[index].add(self._known_name(cells[index].strip()) == outcome)
+                if len(is_named[index]) == 2:
+                    raise _unread(table, index, number, outcome, "outcome-column")
 
     def _known_name(self, text: str) -> str:
         """Mail tools write "Clicked" or "Clicks" for click."""

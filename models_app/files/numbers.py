@@ -33,6 +33,10 @@ def number_text(value: float) -> str:
     return text + "0" if _EITHER.fullmatch(text) else text
 
 
+def says_no(cell: str) -> bool:
+    return _TRUTH.get(cell.strip().lower()) == 0 or re.fullmatch(r"0([.,]0+)?%?", cell.strip()) is not None
+
+
 def _bare(cell: str) -> str:
     return unicodedata.normalize("NFKC", cell).replace("−", "-").strip(" \t\r\n$€£¥₹")
 

@@ -3,23 +3,19 @@
 import gzip
 import hashlib
 import io
-import math
 import os
 import zlib
-from codecs import BOM_UTF8
 from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
 from typing import BinaryIO, TextIO, cast
-
-import charset_normalizer
 
 from models_app.errors import Invalid, TooLarge
 
 MAX_UPLOAD_BYTES = 200 * 2**20
 MAX_UNPACKED_BYTES = 2 * 2**30
 BLOCK = 2**20
-ENCODINGS = {"utf_16": "utf_16", "utf_8": "utf_8_sig", "cp1252": "cp1252"}
+ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
 
 # Called now and then with the share of the work that is done, from 0 to 1.
 Progress = Callable[[float], None]
@@ -90,18 +86,16 @@ class Source:
 
     @cached_property
     def encoding(self) -> str:
-        # A block ends at the byte of a line feed, which in little-endian UTF-16 is half a character.
-        sample = self._sample.removesuffix(b"\n") if len(self._sample) % 2 else self._sample
-        # No threshold, and our order in place of its ranking, by which "x™" in UTF-8 would be "xâ„¢".
-        matches = charset_normalizer.from_bytes(sample, cp_isolation=list(ENCODINGS), threshold=math.inf)
-        for name, codec in ENCODINGS.items():
-            if any(name in match.could_be_from_charset for match in matches):
-                return codec
-        raise undecodable()
+        import chardet
+
+        found = chardet.detect(self._sample, max_bytes=len(self._sample), include_encodings=ENCODINGS)
+        if found["encoding"] is None:
+            raise undecodable()
+        return found["encoding"]
 
     @property
     def is_plain_utf8(self) -> bool:
-        return not self.is_workbook and self.encoding == "utf_8_sig" and not self._start.startswith(BOM_UTF8)
+        return not self.is_workbook and self.encoding in ("ascii", "utf-8")
 
     @property
     def is_workbook(self) -> bool:
@@ -115,7 +109,4 @@ class Source:
 
 
 def undecodable() -> Invalid:
-    return unreadable(
-        "The file is not text in UTF-8, UTF-16 with a byte-order mark, or Windows-1252. Save it "
-        "as CSV UTF-8 or XLSX."
-    )
+    return unreadable("The file is not text in UTF-8, UTF-16 or Windows-1252. Save it as CSV UTF-8 or XLSX.")

@@ -3,14 +3,13 @@
 import re
 from codecs import BOM_UTF8
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import lru_cache
 from itertools import chain, islice
 from pathlib import PurePath
 from typing import IO, Any, TypeVar
 
-from pydantic_core import from_json, to_json
+from pydantic_core import to_json
 
-from models_app.files.cells import Typed, guard, unguard, unwrap
+from models_app.files.cells import Typed, guard, needs_guard, unguard, unwrap
 from models_app.files.numbers import number_text
 from models_app.files.source import Source
 from models_app.files.table import Table
@@ -34,6 +33,13 @@ class Json(str):
     """A JSON list or object, already written out."""
 
 
+class Plain(list[str]):
+    """A column of Kaireon's own ids or times, in which nothing needs quoting or escaping."""
+
+
+#: Some rows, column by column. Most columns repeat a few values, so each value is written out once.
+Block = Sequence[Sequence[Any]]
+
 _AS_TEXT: dict[type, Callable[[Any], str]] = {
     str: guard,
     float: number_text,
@@ -56,8 +62,22 @@ def batches(items: Iterable[T], size: int = 500) -> Iterator[list[T]]:
         yield batch
 
 
-def _fields(column: Sequence[Any]) -> Iterator[str]:
-    fields = {value: _AS_TEXT[type(value)](value) for value in set(column)}
+def blocks(rows: Iterable[Sequence[Any]]) -> Iterator[Block]:
+    return (list(zip(*batch, strict=True)) for batch in batches(rows))
+
+
+def _is_harmless(texts: set[Any]) -> bool:
+    return (
+        set(map(type, texts)) == {str}
+        and not _NEEDS_QUOTES.search("".join(texts))
+        and not any(map(needs_guard, texts))
+    )
+
+
+def _csv_fields(column: Sequence[Any]) -> Iterable[str]:
+    if isinstance(column, Plain) or _is_harmless(values := set(column)):
+        return column
+    fields = {value: _AS_TEXT[type(value)](value) for value in values}
     if _NEEDS_QUOTES.search("".join(fields.values())):
         for value, text in fields.items():
             if _NEEDS_QUOTES.search(text):
@@ -65,28 +85,28 @@ def _fields(column: Sequence[Any]) -> Iterator[str]:
     return map(fields.__getitem__, column)
 
 
-def csv_chunks(header: Sequence[str], rows: Iterable[Sequence[Any]], delimiter: str = ",") -> Iterator[str]:
-    """RFC 4180. Most columns repeat a few values, and quoting each once is much faster than csv.writer."""
-    for batch in batches(chain([header], rows)):
-        columns = [_fields(column) for column in zip(*batch, strict=True)]
-        yield "\r\n".join(map(delimiter.join, zip(*columns, strict=True))) + "\r\n"
+def csv_chunks(header: Sequence[str], body: Iterable[Block], delimiter: str = ",") -> Iterator[str]:
+    """RFC 4180. csv.writer takes several times as long, and quotes only its own delimiter."""
+    for block in chain(blocks([header]), body):
+        yield "\r\n".join(map(delimiter.join, zip(*map(_csv_fields, block), strict=True))) + "\r\n"
+
+
+def _json_members(key: str, column: Sequence[Any]) -> Iterable[str]:
+    name = to_json(key).decode() + ":"
+    if isinstance(column, Plain):
+        return [f'{name}"{text}"' for text in column]
+    members = {v: name + (v if type(v) is Json else to_json(v).decode()) for v in set(column)}
+    return map(members.__getitem__, column)
 
 
 def json_chunks(
-    head: dict[str, Any], name: str, header: Sequence[str], rows: Iterable[Sequence[Any]]
+    head: dict[str, Any], name: str, header: Sequence[str], body: Iterable[Block]
 ) -> Iterator[str]:
-    """One object: `head`, then the rows under `name`."""
-    parse = lru_cache(maxsize=256)(from_json)
+    """One object: `head`, then the rows under `name`, a line each."""
     yield to_json(head | {name: []}).decode().removesuffix("]}")
-    for index, batch in enumerate(batches(rows)):
-        items = [
-            {
-                key: parse(value) if type(value) is Json else value
-                for key, value in zip(header, row, strict=True)
-            }
-            for row in batch
-        ]
-        yield ("," if index else "") + to_json(items).decode()[1:-1]
+    for index, block in enumerate(body):
+        rows = map(",".join, zip(*map(_json_members, header, block), strict=True))
+        yield (",\n{" if index else "\n{") + "},\n{".join(rows) + "}"
     yield "]}\n"
 
 
@@ -118,9 +138,11 @@ def write_table(
         write_workbook(file, header, rows)
         return
     delimiter = "\t" if kind == "tsv" else table.delimiter or ","
+    if kind == "csv" and delimiter == "\t":  # A spreadsheet would open it as one column.
+        delimiter = ","
     if not table.source.is_plain_utf8:  # It came from a spreadsheet, which needs the mark to see UTF-8.
         file.write(BOM_UTF8)
-    file.writelines(chunk.encode() for chunk in csv_chunks(header, rows, delimiter))
+    file.writelines(chunk.encode() for chunk in csv_chunks(header, blocks(rows), delimiter))
 
 
 def assigned_name(name: str, source: Source) -> str:

@@ -3,11 +3,14 @@
 So a run that is refused can be tried with other columns, without uploading again.
 """
 
+import gzip
 import tempfile
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
-from typing import Any
+from typing import IO, Any
+
+from django.db import transaction
 
 from models_app.errors import NotFound
 from models_app.files.columns import Role
@@ -17,31 +20,61 @@ from models_app.files.logs import LOG_ROLES
 from models_app.files.source import BLOCK, Progress, Source
 from models_app.files.table import Choices
 from models_app.files.writing import assigned_name
-from models_app.models import Job
+from models_app.models import Job, JobChunk
 from models_app.selectors.evaluation import evaluate_log, evaluate_model
+from models_app.selectors.exports import download
 from models_app.selectors.models import get_model
+from models_app.services.batches import delete_in_batches
 from models_app.services.campaigns import Assignment
 from models_app.services.imports import import_file, is_binary
 from models_app.services.jobs import create_job, queue_job, read_file, write_file
 from models_app.services.responses import respond_from_file
 
+KINDS = ("import", "assign", "respond", "evaluate", "export")
 UPLOAD, OUTPUT = "upload", "output"
 #: A run's arguments, as JSON: `kind`, `model`, the command's options, and those of `choices_of`.
 Options = dict[str, Any]
 
 
-def store_upload(*, actor: str, options: Options, name: str, pieces: Iterable[bytes]) -> Job:
-    job = create_job(actor=actor, arguments=options | {"name": name})
+def store_upload(*, actor: str, options: Options, name: str, size: int, pieces: Iterable[bytes]) -> Job:
+    job = create_job(actor=actor, arguments=options | {"name": name, "size": size})
     write_file(job, UPLOAD, pieces)
     return job
+
+
+def _upload_is_gone() -> NotFound:
+    return NotFound(
+        "unknown_job",
+        "The upload was deleted, as happens after a day or when a customer is erased. Upload it again.",
+    )
 
 
 @contextmanager
 def uploaded(upload: Job) -> Iterator[Source]:
     with tempfile.NamedTemporaryFile(prefix="kaireon-") as file:
-        file.writelines(read_file(upload, UPLOAD))
+        with suppress(JobChunk.DoesNotExist):
+            file.writelines(read_file(upload, UPLOAD))
+        # Files are deleted piece by piece, and what is left of one could pass for a whole table.
+        if file.tell() != upload.arguments["size"]:
+            raise _upload_is_gone()
         file.flush()
         yield Source(file.name)
+
+
+def drop_stored_files() -> None:
+    """Deletes uploads, results and downloads, which can hold customer ids. A running job keeps its own."""
+    jobs = Job.objects.filter(arguments__kind__in=KINDS)
+    ended = jobs.filter(state__in=(Job.State.DONE, Job.State.FAILED))
+    with transaction.atomic():
+        ended.update(result=None)
+        ended.filter(state=Job.State.FAILED).update(
+            error="It failed. The cause was deleted when a customer was erased."
+        )
+        in_use = [job.arguments["upload"] for job in jobs.filter(state=Job.State.RUNNING)]
+        idle = jobs.exclude(state=Job.State.RUNNING).exclude(pk__in=list(filter(None, in_use)))
+        idle_ids = list(idle.values_list("pk", flat=True))
+    for job_id in idle_ids:
+        delete_in_batches(JobChunk.objects.filter(job_id=job_id))
 
 
 def choices_of(options: Options) -> Choices:
@@ -68,15 +101,34 @@ def start(*, actor: str, options: Options, upload: Job | None = None, dry_run: b
 
 def run_job(job: Job) -> dict[str, Any]:
     options, progress = job.arguments, partial(setattr, job, "progress")
+    if options["kind"] == "export":
+        return _export(job, progress)
     if options["upload"] is None:
         return evaluate_model(get_model(options["model"]), options["policy"], progress)
     upload = Job.objects.filter(pk=options["upload"]).first()
     if upload is None:
-        raise NotFound("unknown_job", "The upload was deleted after a day. Upload the file again.")
+        raise _upload_is_gone()
     with uploaded(upload) as source:
         return run(
             source, options, actor=job.actor, job=None if options["dryRun"] else job, progress=progress
         )
+
+
+@contextmanager
+def _output(job: Job) -> Iterator[IO[bytes]]:
+    with tempfile.TemporaryFile() as file:
+        yield file
+        file.seek(0)
+        write_file(job, OUTPUT, iter(partial(file.read, BLOCK), b""))
+
+
+def _export(job: Job, progress: Progress) -> dict[str, Any]:
+    """It is stored gzipped, and the browser unpacks it."""
+    model, what = get_model(job.arguments["model"]), job.arguments["what"]
+    name, pieces = download(model, what, job.arguments["format"], progress)
+    with _output(job) as file, gzip.open(file, "wb", compresslevel=1) as packed:
+        packed.writelines(pieces)
+    return {"model": model.key, "what": what, "download": name, "gzipped": True}
 
 
 def run(
@@ -98,8 +150,6 @@ def run(
     if job is None:
         assignment.rehearse()
         return assignment.result()
-    with tempfile.TemporaryFile() as file:
+    with _output(job) as file:
         assignment.write(file, "xlsx" if source.is_workbook else "csv")
-        file.seek(0)
-        write_file(job, OUTPUT, iter(partial(file.read, BLOCK), b""))
     return assignment.result() | {"download": assigned_name(options["name"], source)}

@@ -127,7 +127,7 @@ class TestImport:
         assert (arm["pulls"], arm["totalReward"], arm["totalSquaredReward"]) == (3, 7, 25)
 
     def test_a_terminal_gets_names_as_text(self, folder, printed):
-        (folder / "in.csv").write_text("ad,sends,clicks\n[/bold]\x1b[31m,9,1\n")
+        (folder / "in.csv").write_text("ad,sends,clicks\n[/bold]\x1b[31m,9,1\n" + "b,1\n" * 50)
         assert "[/bold]\\x1b[31m" in printed("import", "in.csv", "--model", "m")
 
 
@@ -232,6 +232,37 @@ class TestCampaign:
         assert result["rejected"] == 1
         assert totals(api)[1] == 2
 
+    @pytest.mark.parametrize(
+        ("heading", "cells", "outcome", "option"),
+        [
+            ("Link clicks", ("2", "0"), "click", "--reward"),
+            ("Clicked a link?", ("Yes", "No"), "click", "--reward"),
+            ("Purchased", ("TRUE", "FALSE"), "convert", "--reward"),
+            ("Status", ("Clicked", "Opened"), "click", "--outcome-column"),
+        ],
+    )
+    def test_a_column_that_says_who_did_not_is_never_passed_over(
+        self, assign, run, api, heading, cells, outcome, option
+    ):
+        api.create()
+        assign(2)
+        text = f"email,{heading}\nc0,{cells[0]}\nc1,{cells[1]}\n"
+        with pytest.raises(CommandError, match=r"Row 3, column .* not every row is a"):
+            run("respond", text, "--outcome", outcome)
+        assert run("respond", text, "--outcome", outcome, option, "none", "--dry-run")["recorded"] == 2
+        run("respond", text, "--outcome", outcome, option, heading)
+        assert totals(api)[1] == 1
+
+    def test_a_list_of_clickers_may_have_other_columns(self, assign, run, api):
+        api.create()
+        assign(2)
+        text = "email,Clicked URL,Status,VIP\nc0,/a,Subscribed,no\nc1,/b,Cleaned,yes\n"
+        assert run("respond", text, "--outcome", "click")["recorded"] == 2
+
+    def test_a_tab_separated_list_named_csv_gets_commas(self, run, api):
+        api.create()
+        assert rows_of(run("assign", "email\tname\nann\tAnn, A\n")["output"])[0]["name"] == "Ann, A"
+
     def test_a_dry_run_or_a_bad_row_stores_nothing(self, assign, run, api):
         api.create()
         assert run("assign", listing(*range(9)), "--dry-run")["rows"] == 9
@@ -319,6 +350,14 @@ class TestExport:
             "retracted",
             "awaiting",
         }
+
+    def test_decisions_hold_the_pulls_that_belong_to_no_offer(self, run, printed, api):
+        run("import", json.dumps({"modelState": {"arms": {"a": {"pulls": 4}}, "totalPulls": 10}}))
+        assert json.loads(printed("export", "m", "--what", "decisions", "--json"))["excessPulls"] == 6
+        table = printed("export", "m", "--what", "decisions")
+        rows = csv.DictReader(table.splitlines())
+        assert [(row["kind"], row["excessPulls"]) for row in rows] == [("opening", ""), ("excess", "6")]
+        assert run("import", table, model="copy")["arms"] == {"a": {"pulls": 4, "totalReward": 0}}
 
     def test_snapshots_can_be_gzipped(self, busy, printed):
         printed("export", "m", "--what", "snapshots", "--output", "s.csv.gz")

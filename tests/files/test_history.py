@@ -10,7 +10,7 @@ from models_app.files import source as source_module
 from models_app.files.history import history_roles, read_history, read_model
 from models_app.files.source import Source
 from models_app.files.table import Choices, Table
-from models_app.files.writing import csv_chunks
+from models_app.files.writing import blocks, csv_chunks
 
 CLEAN = "Variant,Impressions,Clicks\nCafé crème,1200,30\n007,12400,65\n"
 EXPECTED = {"Café crème": (1200, 30), "007": (12400, 65)}
@@ -59,6 +59,7 @@ SAME = {
     "bom": CLEAN.encode("utf-8-sig"),
     "utf-16": CLEAN.replace(",", "\t").encode("utf-16"),
     "utf-16 big-endian": ("\ufeff" + CLEAN).encode("utf-16-be"),
+    "utf-16 with no mark": CLEAN.encode("utf-16-le"),
     "windows-1252": CLEAN.encode("cp1252"),
     "old mac lines": CLEAN.replace("\n", "\r"),
     "gzip": gzip.compress(CLEAN.encode()),
@@ -100,6 +101,13 @@ def test_an_accent_far_into_a_large_file_is_decoded(read, monkeypatch, encoding)
     monkeypatch.setattr(source_module, "BLOCK", 256)
     text = "offer,click\n" + "plain,0\n" * 500 + "crème,1\n"
     assert read(text.encode(encoding)) == {"plain": (500, 0), "crème": (1, 1)}
+
+
+@pytest.mark.parametrize("encoding", ["cp1252", "utf-8"])
+@pytest.mark.parametrize("name", ["ÄÖÜ", "€5 off", "It’s", "é"])
+def test_one_accent_at_the_end_of_a_block_settles_the_encoding(read, encoding, name):
+    text = "offer,click,note\n" + f"plain,0,{'x' * 990}\n" * 1000 + f"{name},1,\n"
+    assert read(text.encode(encoding)) == {"plain": (1000, 0), name: (1, 1)}
 
 
 @pytest.mark.parametrize("name", ["x™", "棵烩咳惮", "Тови Падеви", "\x1b[31mé"])
@@ -150,6 +158,25 @@ def test_an_ambiguous_or_impossible_file_is_refused_with_its_cause(read, content
     with pytest.raises(KaireonError) as refusal:
         read(content)
     assert words in refusal.value.message
+
+
+@pytest.mark.parametrize(
+    "name", ["Total: All-inclusive deal", "Total - all new offers", "Total: Display sale", "Average"]
+)
+def test_an_offer_that_starts_like_a_closing_row_is_kept_anywhere(read, name):
+    rows = ["a,500,1", "b,600,2"]
+    for at in range(3):
+        text = "\n".join(["Ad,Sends,Clicks", *rows[:at], f"{name},40,2", *rows[at:]])
+        assert read(text)[name] == (40, 2)
+
+
+@pytest.mark.parametrize(
+    "row",
+    ["Average,550.5,1.5", "Total: Ads in your current view,5000,9", "Total: All but removed ads,5000,9"],
+)
+def test_a_closing_row_that_is_not_the_sum_is_skipped(read, row):
+    assert read(f"Ad,Sends,Clicks\na,501,1\nb,600,2\n{row}\n") == {"a": (501, 1), "b": (600, 2)}
+    assert [entry["row"] for entry in read.table.skipped] == [4]
 
 
 def test_a_name_is_an_offers_even_if_its_counts_add_up_or_it_has_no_reward(read):
@@ -204,7 +231,9 @@ def test_a_line_with_no_end_is_refused_before_it_fills_memory(read):
 
 def test_formulas_and_total_labels_are_written_as_text_and_read_back(read):
     offers = ["=1+1", "+44", "-10%", "@home", "'=quoted", "'tis", "Total", "--", 'a,"b"\nc']
-    text = "".join(csv_chunks(["offerId", "pulls", "totalReward"], [[offer, 9, 1.234] for offer in offers]))
+    text = "".join(
+        csv_chunks(["offerId", "pulls", "totalReward"], blocks([offer, 9, 1.234] for offer in offers))
+    )
     assert not [line for line in text.splitlines() if line.startswith(tuple("=+-@"))]
     assert read(text) == dict.fromkeys(offers, (9, 1.234))
 

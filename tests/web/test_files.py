@@ -1,10 +1,12 @@
+import gzip
 import json
 
 import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
 from django.test import Client
 
-from models_app.models import AlgorithmModel, Decision, Job, User
+from models_app.models import AlgorithmModel, Decision, Job, JobChunk, User
+from models_app.services.file_jobs import drop_stored_files
 from models_app.services.jobs import run_next_job
 from tests.logins import logged_in
 
@@ -53,7 +55,7 @@ def test_a_large_file_is_checked_by_the_worker_and_can_be_retried(editor, api, m
 
 def test_an_exported_model_is_imported_on_the_page(editor, api):
     api.create({"a": {"pulls": 4, "totalReward": 1}}, key="old", modelType="auto")
-    export = editor.get("/files/export/", {"model": "old", "what": "model", "format": "csv"})
+    export = editor.post("/files/export/", {"model": "old", "what": "model", "format": "csv"})
     assert export["Content-Disposition"] == 'attachment; filename="old-model.json"'
     finish(editor, upload(editor, "import", export.getvalue().decode()).url)
     assert (api.get()["modelType"], api.counts()) == ("auto", {"a": (4, 1)})
@@ -81,7 +83,7 @@ def test_a_viewer_can_evaluate_and_export_but_change_nothing(api):
     assert "cannot be trusted" in viewer.get(result).text
     log = upload(viewer, "evaluate", "offer,click,propensity\na,1,0.5\nb,0,0.5\n", model="").url
     assert "0.500000" in finish(viewer, log).text
-    export = viewer.get("/files/export/", {"model": "m", "what": "decisions", "format": "json"})
+    export = viewer.post("/files/export/", {"model": "m", "what": "decisions", "format": "json"})
     assert len(json.loads(export.getvalue())["decisions"]) == 1
     assert logged_in("client").get("/files/export/").status_code == 403
     assert Client().get("/files/export/").status_code == 302
@@ -103,3 +105,51 @@ def test_an_upload_needs_its_token_and_must_be_within_the_limit(editor):
 
 def test_a_file_that_is_no_table_says_so(editor):
     assert "not an XLSX workbook" in editor.get(upload(editor, "import", "PK\x03\x04").url).text
+
+
+@pytest.mark.parametrize("format", ["csv", "json"])
+def test_a_large_export_is_made_by_the_worker(api, monkeypatch, format):
+    api.create()
+    api.score_many(3)
+    viewer, wanted = logged_in("viewer"), {"model": "m", "what": "decisions", "format": format}
+    streamed = viewer.post("/files/export/", wanted).getvalue()
+    monkeypatch.setattr("models_app.web.files.views.STREAMED_ROWS", 2)
+    url = viewer.post("/files/export/", wanted).url
+    assert run_next_job()
+    assert "Download the export" in viewer.get(url).text
+    assert url in viewer.get("/files/").text
+    download = viewer.get(url + "download/")
+    assert download["Content-Encoding"] == "gzip"
+    assert gzip.decompress(download.getvalue()) == streamed
+
+
+def test_dropping_stored_files_leaves_no_customer_id(editor, api):
+    api.create()
+    preview = upload(editor, "assign", "email\nann@example.com\n").url
+    assigned = finish(editor, preview).request["PATH_INFO"]
+    finish(editor, upload(editor, "respond", "email,clicked\nbob@example.com,1\n").url)
+    queued = editor.post(preview, {"action": "confirm", "wave": "two"}).url
+    drop_stored_files()
+    assert not JobChunk.objects.exists()
+    assert "example.com" not in str(list(Job.objects.values()))
+    assert "This run finished" in editor.get(assigned).text
+    assert editor.get(assigned + "download/").status_code == 404
+    assert run_next_job()
+    assert "The upload was deleted" in editor.get(queued).text
+
+
+def test_a_running_job_keeps_its_upload(editor):
+    editor.post(upload(editor, "import", TOTALS).url, {"action": "confirm", "reward": "Clicks"})
+    Job.objects.filter(state="queued").update(state="running")
+    drop_stored_files()
+    assert JobChunk.objects.exists()
+
+
+def test_an_upload_that_is_partly_deleted_is_not_read(editor, monkeypatch):
+    monkeypatch.setattr("models_app.services.jobs.CHUNK_BYTES", 16)
+    preview = upload(editor, "import", "offer,click\n" + "a,1\n" * 10).url
+    url = editor.post(preview, {"action": "confirm"}).url
+    JobChunk.objects.latest("id").delete()
+    assert run_next_job()
+    assert "The upload was deleted" in editor.get(url).text
+    assert not AlgorithmModel.objects.exists()

@@ -1,4 +1,4 @@
-"""The four things that a page can do with an uploaded file."""
+"""What a page can do with an uploaded file."""
 
 from typing import NamedTuple
 
@@ -7,9 +7,9 @@ class Kind(NamedTuple):
     name: str
     ability: str
     title: str
-    purpose: str
-    expects: str
-    confirm: str
+    purpose: str = ""
+    expects: str = ""
+    confirm: str = ""
 
 
 KINDS = {
@@ -53,3 +53,5 @@ KINDS = {
         ),
     )
 }
+#: All that can be a job. An export has no upload.
+RUNS = KINDS | {"export": Kind("export", "read", "Export")}

@@ -19,7 +19,7 @@ from models_app.services import file_jobs
 from models_app.services.jobs import read_file
 from models_app.web.access import page
 from models_app.web.files.forms import LABELS, ReadingForm, in_page_words
-from models_app.web.files.kinds import KINDS, Kind
+from models_app.web.files.kinds import RUNS, Kind
 from models_app.web.files.views import attachment
 from models_app.web.jobs import own_job
 
@@ -30,7 +30,7 @@ _SAMPLE_ROWS = 5
 
 def _own(request: HttpRequest, job_id: UUID, *, is_run: bool) -> tuple[Job, Kind]:
     job = own_job(request, job_id)
-    kind = KINDS.get(job.arguments.get("kind"))
+    kind = RUNS.get(job.arguments.get("kind"))
     if kind is None or ("upload" in job.arguments) != is_run:
         raise NotFound("unknown_job", "That job belongs to another page.")
     require(request, kind.ability)
@@ -93,8 +93,8 @@ def result(request: HttpRequest, job_id: UUID) -> HttpResponse:
     job.error = in_page_words(job.error)
     options = job.arguments
     context: dict[str, Any] = {"kind": kind, "job": job}
-    if job.state == Job.State.DONE:
-        context["summary"] = _summary(kind, job.result or {})
+    if job.result:
+        context["summary"] = _summary(kind, job.result)
     if options["upload"] and (options["dryRun"] or job.state == Job.State.FAILED):
         told = {
             name: value
@@ -108,7 +108,10 @@ def result(request: HttpRequest, job_id: UUID) -> HttpResponse:
 @page("read")
 def download(request: HttpRequest, job_id: UUID) -> StreamingHttpResponse:
     job, _ = _own(request, job_id, is_run=True)
-    name = (job.result or {}).get("download")
-    if not name:
+    made = job.result or {}
+    if "download" not in made:
         raise NotFound("unknown_job", "That job has no file to download.")
-    return attachment(name, read_file(job, file_jobs.OUTPUT))
+    response = attachment(made["download"], read_file(job, file_jobs.OUTPUT))
+    if made.get("gzipped"):
+        response["Content-Encoding"] = "gzip"
+    return response

@@ -1,7 +1,6 @@
 """The Files page, the uploads that start from it, and exports."""
 
 from collections.abc import Iterable
-from itertools import chain
 
 from django.http import HttpRequest, HttpResponse, StreamingHttpResponse
 from django.http.response import HttpResponseBase
@@ -17,9 +16,11 @@ from models_app.selectors.models import get_model
 from models_app.services.file_jobs import Options, start, store_upload
 from models_app.web.access import page
 from models_app.web.files.forms import TOO_LARGE, EvaluateForm, ExportForm, ImportForm, UploadForm
-from models_app.web.files.kinds import KINDS, Kind
+from models_app.web.files.kinds import KINDS, RUNS, Kind
 
 _FORMS: dict[str, type[UploadForm]] = {"import": ImportForm, "evaluate": EvaluateForm}
+#: A larger export is left to the worker, because this process also answers score.
+STREAMED_ROWS = 5000
 _CONTENT_TYPES = {
     "csv": "text/csv; charset=utf-8",
     "json": "application/json",
@@ -35,7 +36,7 @@ def index(request: HttpRequest) -> HttpResponse:
         "kinds": [(kind, can(request, kind.ability)) for kind in KINDS.values()],
         "model": model,
         "form": ExportForm(initial={"model": model}),
-        "runs": [(KINDS[job.arguments["kind"]], job) for job in runs.order_by("-created_at")[:20]],
+        "runs": [(RUNS[job.arguments["kind"]], job) for job in runs.order_by("-created_at")[:20]],
     }
     return render(request, "files/index.html", context)
 
@@ -62,20 +63,26 @@ def _upload(request: HttpRequest, kind: Kind) -> HttpResponse:
     file = options.pop("file")
     if file is None:
         return redirect("files-result", start(actor=actor(request), options=options).pk)
-    job = store_upload(actor=actor(request), options=options, name=file.name, pieces=file.chunks())
+    job = store_upload(
+        actor=actor(request), options=options, name=file.name, size=file.size, pieces=file.chunks()
+    )
     return redirect("files-preview", job.pk)
 
 
 @page("read")
 def export(request: HttpRequest) -> HttpResponseBase:
-    form = ExportForm(request.GET)
+    form = ExportForm(request.POST)
     if not form.is_valid():
-        return render(request, "files/index.html", {"form": form}, status=400)
+        return (
+            render(request, "files/index.html", {"form": form}, status=400)
+            if request.POST
+            else redirect("files")
+        )
     model, what = get_model(form.cleaned_data["model"]), form.cleaned_data["what"]
-    format = "json" if what == "model" else form.cleaned_data["format"]
-    mark = ["\ufeff"] if format == "csv" else []  # Without it, Excel does not take a CSV for UTF-8.
-    chunks = chain(mark, exports.export(model, what, format))
-    return attachment(f"{model.key}-{what}.{format}", (chunk.encode() for chunk in chunks))
+    if what != "model" and exports.row_count(model, what, STREAMED_ROWS + 1) > STREAMED_ROWS:
+        job = start(actor=actor(request), options=form.cleaned_data | {"kind": "export"})
+        return redirect("files-result", job.pk)
+    return attachment(*exports.download(model, what, form.cleaned_data["format"]))
 
 
 def attachment(name: str, pieces: Iterable[bytes]) -> StreamingHttpResponse:
