@@ -33,6 +33,8 @@ RANGES = {
     "all": None,
 }
 _POINTS, _CHANGES_MARKED, _LINES = 120, 60, 8
+#: The time shown after an idle model's last event, in which its latest ε has a length.
+_SHORTEST_TAIL = timedelta(seconds=8)
 #: A period is drawn once silence has been counted for all but this share of it.
 _UNSETTLED_SHARE, _SILENCE_LAG = 0.1, timedelta(seconds=2)
 
@@ -83,10 +85,11 @@ def _charts(
     series = timeseries(model, start, points=_POINTS, max_arms=figures.MAX_SERIES)
     epsilons = activity.epsilon_history(model, start)
     marked = [entry for entry in changes if entry.action not in figures.UNMARKED]
+    start = start or min([now, *series.starts[:1], *(when for when, _ in epsilons[:1])])
     end = now
     if not span and series.ends:  # idle time since the last event would only squeeze the history
-        end = max([series.ends[-1], *(entry.at for entry in marked), *(when for when, _ in epsilons[-1:])])
-    start = start or min([now, *series.starts[:1], *(when for when, _ in epsilons[:1])])
+        last = max([series.ends[-1], *(entry.at for entry in marked), *(when for when, _ in epsilons[-1:])])
+        end = min(now, last + max((last - start) / 30, _SHORTEST_TAIL))
     timeline = figures.Timeline(start, end, marked, retractions)
     charts: dict[str, Any] = {"colours": figures.series_colours(series)}
     if any(any(arm.pulls) for arm in series.arms):

@@ -10,6 +10,7 @@ from django.shortcuts import redirect, render
 
 from models_app.errors import Conflict
 from models_app.forms import ResetLearningForm, ResetOfferForm, RestoreForm, RetractForm, retracted_arms
+from models_app.forms.repairs import returning_arms
 from models_app.forms.requests import actor
 from models_app.models import Retraction
 from models_app.selectors.models import get_model
@@ -55,7 +56,7 @@ def undo(request: HttpRequest, key: str, retraction_id: str) -> HttpResponse:
         context = {
             "retraction": retraction,
             "filters": describe(retraction),
-            "arms": retracted_arms(retraction),
+            "arms": returning_arms(retraction),
         }
         return render(request, "repairs/undo.html", {"model": model, **context})
     try:

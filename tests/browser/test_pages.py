@@ -70,6 +70,13 @@ def test_a_refresh_keeps_focus_scroll_and_typed_text(page_as, api):
     assert all(before)
 
 
+def test_the_overviews_cells_line_up_on_a_phone(page_as, api):
+    api.create()
+    page = page_as("viewer", phone=True)
+    page.goto("/")
+    expect(page.locator("td.trend")).to_have_css("padding-left", "0px")
+
+
 def test_a_range_selected_on_a_chart_is_previewed_retracted_and_undone(page_as, check_page, api):
     api.create([MARKUP])
     play_hours(api, [10, 10, 0, 10, 10])

@@ -120,6 +120,10 @@ def test_one_bulk_call_has_a_visible_share_of_traffic(api, admin):
     start, end = map(datetime.fromisoformat, figure["layout"]["xaxis"]["range"])
     first, *_, last = map(datetime.fromisoformat, figure["data"][0]["x"])
     assert start <= first < first + (end - start) / 40 < last <= end
+    first, last = map(
+        datetime.fromisoformat, figure_in(admin.get("/models/m/"), "exploration")["data"][0]["x"]
+    )
+    assert last - first > (end - start) / 10
 
 
 def test_a_paused_model_names_what_it_really_serves(api, admin):

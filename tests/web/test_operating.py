@@ -159,6 +159,7 @@ def test_the_repair_of_a_gap_retracts_its_decisions_and_is_undone_once(api):
     assert confirm(admin, admin.get(link_in(admin.get("/models/m/"), "Retract these decisions"))).url
     assert api.counts() == {"a": (400, 400)}
     undo = link_in(admin.get("/models/m/"), "Undo retraction")
+    assert "400 → 600" in text_of(admin.get(undo))
     admin.post(undo)
     assert "undone already" in text_of(admin.post(undo, follow=True))
     assert api.counts() == {"a": (600, 400)}
