@@ -10,7 +10,8 @@ from collections.abc import Iterable, Set
 from dataclasses import dataclass
 from typing import NamedTuple
 
-Z = 1.959964
+from models_app.core.intervals import Z95
+
 MIN_EFFECTIVE_SIZE = 100
 MIN_EFFECTIVE_EVENTS = 10
 
@@ -101,11 +102,11 @@ def _interval(mean: float, variance: float, size: float, bounded: bool) -> tuple
 
     The delta method alone is far too narrow when the few heavy decisions happened to earn nothing.
     """
-    low, high = mean - Z * math.sqrt(variance), mean + Z * math.sqrt(variance)
+    low, high = mean - Z95 * math.sqrt(variance), mean + Z95 * math.sqrt(variance)
     if not bounded:
         return low, high
-    centre = (size * mean + Z * Z / 2) / (size + Z * Z)
-    half = Z * math.sqrt(max(size * mean * (1 - mean), 0.0) + Z * Z / 4) / (size + Z * Z)
+    centre = (size * mean + Z95 * Z95 / 2) / (size + Z95 * Z95)
+    half = Z95 * math.sqrt(max(size * mean * (1 - mean), 0.0) + Z95 * Z95 / 4) / (size + Z95 * Z95)
     return max(min(low, centre - half), 0.0), min(max(high, centre + half), 1.0)
 
 

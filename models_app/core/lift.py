@@ -26,7 +26,8 @@ class Lift:
 
     @property
     def relative(self) -> float | None:
-        return self.value / self.baseline if self.baseline > 0 else None
+        """None until the baseline, which is as uncertain as the lift, is known to within a quarter."""
+        return self.value / self.baseline if self.baseline > 2 * (self.high - self.low) else None
 
 
 def lift_sums(decisions: Decisions, included: Mask, typical_reward: float) -> Floats:

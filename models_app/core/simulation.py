@@ -7,6 +7,7 @@ import numpy as np
 
 from models_app.core.arms import ArmStats, Floats
 from models_app.core.environments import Environment
+from models_app.core.intervals import Z95
 from models_app.core.policies.base import Policy, check_number
 
 MOST_STEPS = 10**9
@@ -184,4 +185,4 @@ def check_schedule(steps: int, delay: int, seed: int) -> None:
 
 def mean_and_margin(values: Floats) -> tuple[Floats, Floats]:
     """The mean over the last axis, and the half-width of its 95% interval (0 for a single run)."""
-    return values.mean(axis=-1), 1.96 * values.std(axis=-1) / np.sqrt(max(values.shape[-1] - 1, 1))
+    return values.mean(axis=-1), Z95 * values.std(axis=-1) / np.sqrt(max(values.shape[-1] - 1, 1))

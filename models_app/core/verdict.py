@@ -47,7 +47,7 @@ def judge(standing: Standing, pairs: Pairs, *, forecast: bool = False) -> Verdic
     names = standing.offers[arm], standing.offers[rival]
     if progress[best, closest] > 1:
         note = (
-            f"{names[0]} has beaten every other active arm. Served side by side, it earned "
+            f"{names[0]} has beaten every other active arm. It earned "
             f"{amount(lead / weight)} more per decision than {names[1]}, the hardest to rule out."
         )
         return Verdict("winner", names[0], note)
@@ -84,9 +84,8 @@ def _why_unknown(standing: Standing, arm: int, rival: int) -> str:
         return "No decision has been counted yet."
     thinner = min(pair, key=lambda index: pulls[index])
     if pulls[thinner] < 4 * _FEWEST_TO_FORECAST:
-        return (
-            f"It is too early to say: {standing.offers[thinner]} has had {pulls[thinner]:,.0f} of the pulls."
-        )
+        count = f"{pulls[thinner]:.0f} pull{'' if pulls[thinner] == 1 else 's'}"
+        return f"It is too early to say: {standing.offers[thinner]} has had {count}."
     names = f"{standing.offers[arm]} and {standing.offers[rival]}"
     if standing.continuous and np.isnan(standing.opening[2, pair]).any():
         return f"The opening totals do not say how much rewards vary, so {names} need new decisions."

@@ -278,6 +278,7 @@ def test_no_page_shadows_a_models_key(api, admin):
         (ui.number, 1200.0, "1,200"),
         (ui.number, None, "–"),
         (ui.relative, Lift(0.04, 0.03, 0.05, 0.1, 1000), "+40.0%"),
+        (ui.relative, Lift(0.04, 0.01, 0.07, 0.04, 1000), ""),
         (ui.relative, Lift(4, -0.5, 8.6, 2, 1000), ""),
     ],
 )
