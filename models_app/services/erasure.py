@@ -11,6 +11,7 @@ from models_app.schemas.repairs import Erase
 from models_app.services import ledger
 from models_app.services.audit import audit
 from models_app.services.batches import shrinking
+from models_app.services.file_jobs import drop_stored_files
 from models_app.services.retractions import finish_retractions
 
 
@@ -37,6 +38,7 @@ def erase_customers(*, body: Erase, actor: str) -> Erased:
         if not body.dry_run:
             _erase_in(model_id, ids, retractions)
     if not body.dry_run:
+        drop_stored_files()
         with transaction.atomic():
             Bounce.objects.filter(customer_id__in=ids).delete()
             summary = (
