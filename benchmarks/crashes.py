@@ -115,7 +115,7 @@ def backlog(server_url: str, options: Namespace) -> Figures:
 
 
 def _score_until(api: Any, done: Callable[[], bool]) -> str:
-    times = []
+    times: list[float] = []
     while not times or not done():
         for _ in range(20):
             start = time.perf_counter()

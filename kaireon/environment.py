@@ -10,6 +10,8 @@ from django.core.exceptions import ImproperlyConfigured
 from django.http.request import host_validation_re
 
 BUSY_SECONDS = 10
+# A bulk call writes about as many pages as the default checkpoint interval, so it would pay for one each time.
+_PRAGMAS = ("synchronous=FULL", "secure_delete=FAST", "wal_autocheckpoint=4000")
 POSTGRES = ("postgres", "postgresql")
 
 
@@ -72,6 +74,6 @@ def database(address: str | None, folder: Path, name: str = "KAIREON_DATABASE_UR
         config["OPTIONS"] = {
             "transaction_mode": "IMMEDIATE",
             "timeout": BUSY_SECONDS,
-            "init_command": "PRAGMA synchronous=FULL; PRAGMA secure_delete=FAST",
+            "init_command": ";".join(f"PRAGMA {pragma}" for pragma in _PRAGMAS),
         }
     return {**config, "CONN_MAX_AGE": None, "CONN_HEALTH_CHECKS": True}

@@ -1,6 +1,7 @@
 """The processes of `serve` and `worker`."""
 
 import copy
+import gc
 import os
 import signal
 import socket
@@ -90,4 +91,7 @@ def _load_application() -> Any:
     start_watchdog()
     # Score gives up the interpreter at each query. This bounds its wait to get it back from a busy page.
     sys.setswitchinterval(0.0005)
+    # A bulk call makes thousands of short-lived objects, which the collector would keep going through.
+    gc.freeze()
+    gc.set_threshold(50_000)
     return application

@@ -10,7 +10,7 @@ from tests.support import Api
 @pytest.fixture(autouse=True)
 def seeded_scores(monkeypatch):
     seeds = itertools.count()
-    monkeypatch.setattr("models_app.services.decisions.default_rng", lambda: default_rng(next(seeds)))
+    monkeypatch.setattr("models_app.services.decisions._generator", lambda: default_rng(next(seeds)))
 
 
 @pytest.fixture

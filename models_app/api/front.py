@@ -11,12 +11,12 @@ from contextlib import suppress
 from typing import Any
 
 from a2wsgi import WSGIMiddleware
-from django.db import close_old_connections
+from django.db import close_old_connections, connection
 
 from models_app.api import metrics, traffic, wire
 from models_app.api.auth import Caller, look_up, presented_key, trusted_caller
 from models_app.api.errors import error_reply
-from models_app.api.lanes import MAX_WAIT_SECONDS, Lane, overloaded
+from models_app.api.lanes import MAX_WAIT_SECONDS, Lane, Writer, overloaded
 from models_app.api.views.service import check_health
 from models_app.errors import Invalid, KaireonError
 
@@ -33,7 +33,13 @@ class Front:
     def __init__(self, site: Any) -> None:
         self._site: Any = WSGIMiddleware(site, workers=SITE_THREADS)
         self._in_site = 0
-        self._lanes = {commit: Lane(commit) for commit in (traffic.commit_scores, traffic.commit_reports)}
+        # SQLite has one writer anyway, and a second connection's commits would empty the first one's cache.
+        scores = Writer()
+        reports = scores if connection.vendor == "sqlite" else Writer()
+        self._lanes: dict[Any, Lane] = {
+            traffic.commit_scores: Lane(traffic.commit_scores, scores),
+            traffic.commit_reports: Lane(traffic.commit_reports, reports),
+        }
         self._checks = ThreadPoolExecutor(2, thread_name_prefix="checks")
 
     async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:

@@ -20,6 +20,9 @@ from models_app.schemas.types import MAX_BULK_ITEMS
 MAX_WAIT_SECONDS = 2.0
 MAX_WAITING_CALLS = 1_000
 MAX_WAITING_ITEMS = 20_000
+#: Most of a small commit's cost is fixed. After one that a crowd shared, the next waits this long for more.
+GATHER_SECONDS = 0.002
+_CROWD, _PLENTY = 3, 32
 
 
 def overloaded() -> Unavailable:
@@ -35,15 +38,24 @@ class _Waiting(NamedTuple):
     answer: "asyncio.Future[Any]"
 
 
-class Lane:
-    """A queue on the event loop, and one thread with one database connection that works it off."""
+class Writer:
+    """One thread, and so one database connection. Lanes that share it take turns."""
 
-    def __init__(self, commit: Callable[[list[Any]], list[Any]]) -> None:
-        self._commit = commit
-        self._thread = ThreadPoolExecutor(1, thread_name_prefix=commit.__name__)
+    def __init__(self) -> None:
+        self.thread = ThreadPoolExecutor(1, thread_name_prefix="writer")
+        self.turn = asyncio.Lock()
+
+
+class Lane:
+    """A queue on the event loop, which a writer works off in batches."""
+
+    def __init__(self, commit: Callable[[list[Any]], list[Any]], writer: Writer) -> None:
+        self._commit, self._writer = commit, writer
         self._queue: deque[_Waiting] = deque()
         self._items = 0
+        self._crowded = False
         self._draining: asyncio.Task[None] | None = None
+        self._watching: asyncio.TimerHandle | None = None
         self._last_used = 0.0
 
     def submit(self, work: Any) -> "asyncio.Future[Any]":
@@ -56,17 +68,22 @@ class Lane:
         self._items += waiting.size
         if self._draining is None or self._draining.done():
             self._draining = loop.create_task(self._drain())
+        if self._watching is None:
+            self._turn_away_the_stale()
         return waiting.answer
 
     async def _drain(self) -> None:
         loop = asyncio.get_running_loop()
-        while batch := self._take():
-            running = loop.run_in_executor(self._thread, self._run, [waiting.work for waiting in batch])
-            while not running.done():
-                await asyncio.wait([running], timeout=0.1)
-                self._turn_away_the_stale()
-            for waiting, result in zip(batch, running.result(), strict=True):
-                _answer(waiting, result)
+        while self._queue:
+            async with self._writer.turn:
+                if self._crowded and self._items < _PLENTY:
+                    await asyncio.sleep(GATHER_SECONDS)
+                if batch := self._take():
+                    self._crowded = len(batch) >= _CROWD
+                    works = [waiting.work for waiting in batch]
+                    results = await loop.run_in_executor(self._writer.thread, self._run, works)
+                    for waiting, result in zip(batch, results, strict=True):
+                        _answer(waiting, result)
 
     def _take(self) -> list[_Waiting]:
         batch: list[_Waiting] = []
@@ -84,6 +101,8 @@ class Lane:
         limit = time.monotonic() - MAX_WAIT_SECONDS
         while self._queue and self._queue[0].since < limit:
             _answer(self._pop(), overloaded())
+        loop = asyncio.get_running_loop()
+        self._watching = loop.call_later(0.1, self._turn_away_the_stale) if self._queue else None
 
     def _run(self, works: list[Any]) -> list[Any]:
         try:

@@ -1,12 +1,13 @@
 from django.urls import re_path
 from drf_spectacular.views import SpectacularJSONAPIView, SpectacularSwaggerSplitView
 
+from models_app.api.endpoint import ApiView
 from models_app.api.errors import not_found
 from models_app.api.traffic import BEACON, RESPOND, RESPOND_BULK, SCORE, SCORE_BULK
 from models_app.api.views import decisions, insight, models, repairs, service, traffic
 
 _MODEL = "algorithm-models/(?P<id>[^/]+)"
-_UNDER_A_MODEL = {
+_UNDER_A_MODEL: dict[str, type[ApiView]] = {
     "arms": models.Arms,
     r"arms/(?P<offerId>[\s\S]+)": models.OneArm,
     "reset-offer": repairs.ResetOfferView,
@@ -18,7 +19,7 @@ _UNDER_A_MODEL = {
     "decisions": decisions.Decisions,
     **insight.ROUTES,
 }
-_VIEWS = {
+_VIEWS: dict[str, type[ApiView]] = {
     SCORE.path: traffic.Score,
     SCORE_BULK.path: traffic.ScoreBulk,
     RESPOND.path: traffic.Respond,

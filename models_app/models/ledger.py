@@ -1,7 +1,8 @@
 """The record: every decision and every outcome.
 
-Rows point at arms, decisions and eligible sets without a foreign-key constraint. Those are deleted only
-with their model, and each constraint would cost a lookup and a shared lock on a busy row for every insert.
+Most references here have no foreign-key constraint, which would cost a lookup and a shared lock on a busy row
+for every insert. Rows are written under their model's lock and deleted only with it. A plain score holds no
+lock, but writes its eligible set too, and that one constraint stops it if the model has just been deleted.
 """
 
 from typing import Any
@@ -26,9 +27,7 @@ class EligibleSet(models.Model):
     """The arms that a decision chose among. Each distinct set is stored once, under its hash."""
 
     id = models.BigIntegerField(primary_key=True)
-    model = models.ForeignKey(
-        AlgorithmModel, models.CASCADE, related_name="eligible_sets", db_constraint=False
-    )
+    model = models.ForeignKey(AlgorithmModel, models.CASCADE, related_name="eligible_sets")
     arm_ids = models.JSONField()
 
     def __str__(self) -> str:
@@ -37,7 +36,9 @@ class EligibleSet(models.Model):
 
 class Decision(models.Model):
     id = models.UUIDField("recommendation", primary_key=True)  # sorts by decided_at
-    model = models.ForeignKey(AlgorithmModel, models.CASCADE, related_name="decisions", db_index=False)
+    model = models.ForeignKey(
+        AlgorithmModel, models.CASCADE, related_name="decisions", db_constraint=False, db_index=False
+    )
     arm = models.ForeignKey(Arm, related_name="decisions", **UNCHECKED)
     decided_at = InstantField()
     due_at = InstantField(null=True, help_text="When silence will make it a pull.")

@@ -1,12 +1,14 @@
 """Score: chooses offers, and stores each decision before anyone hears of it."""
 
+import os
+import threading
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import NotRequired
 
 from django.db import IntegrityError, transaction
-from numpy.random import default_rng
+from numpy.random import Generator, default_rng
 from typing_extensions import TypedDict
 
 from models_app.core import clock
@@ -23,6 +25,7 @@ _DECISION = (
     *PastDecision._fields, "decided_at", "due_at", "eligible_set_id", "attributes", "paused", "claimable",
     "joinable", "impressed", "answered", "settled", "not_presented", "retractions", "reward",
 )  # fmt: skip
+_local = threading.local()
 _UNANSWERED = (True, False, False, False, False, 0, 0.0)
 
 
@@ -75,14 +78,14 @@ def score_many(calls: Sequence[ScoreCall]) -> list[list[Scored] | KaireonError]:
 
 
 def _score_many(calls: Sequence[ScoreCall]) -> list[list[Scored] | KaireonError]:
-    bandits = ledger.read_bandits({call.model for call in calls})
-    desks, results = _desks(bandits, calls)
+    bandits, arms = ledger.read_bandits({call.model for call in calls})
+    desks, results = _desks(bandits, arms, calls)
     rows = _Rows()
     if contended := [desk.bandit.id for desk in desks if desk.needs_lock()]:
         with transaction.atomic():
             locked = ledger.lock_bandits(ids=contended)
             others = {id_: bandit for id_, bandit in bandits.items() if id_ not in contended}
-            desks, results = _desks(Bandits(others | locked), calls)
+            desks, results = _desks(Bandits(others | locked), arms | ledger.read_arms(locked), calls)
             for desk in desks:
                 desk.serve(results, rows)
             rows.save()
@@ -94,9 +97,9 @@ def _score_many(calls: Sequence[ScoreCall]) -> list[list[Scored] | KaireonError]
 
 
 def _desks(
-    bandits: Bandits, calls: Sequence[ScoreCall]
+    bandits: Bandits, arms: dict[int, list[ArmRow]], calls: Sequence[ScoreCall]
 ) -> tuple[list["_Desk"], dict[int, list[Scored] | KaireonError]]:
-    desks = {id_: _Desk(bandits[id_], arms) for id_, arms in ledger.read_arms(bandits).items()}
+    desks = {id_: _Desk(bandit, arms[id_]) for id_, bandit in bandits.items()}
     results: dict[int, list[Scored] | KaireonError] = {}
     for index, call in enumerate(calls):
         try:
@@ -167,7 +170,7 @@ class _Desk:
         requests = self.requests()
         if not requests:
             return
-        board = Board(self.bandit, self._with_new_arms(requests), default_rng())
+        board = Board(self.bandit, self._with_new_arms(requests), _generator())
         menus = iter([board.menu(request.offer_ids) for request in requests])
         first = clock.reserve(len(requests))
         stamps = enumerate(clock.new_ids(first, len(requests)), first)
@@ -305,6 +308,13 @@ class _Desk:
         rows.menus.add(menu)
         if self.sticky:
             self.by_customer[request.customer_id].append(decision)
+
+
+def _generator() -> Generator:
+    """This thread's own, seeded after any fork."""
+    if getattr(_local, "pid", None) != os.getpid():
+        _local.pid, _local.generator = os.getpid(), default_rng()
+    return _local.generator
 
 
 def _key(request: ScoreRequest) -> str | None:

@@ -2,7 +2,7 @@
 
 A model's row is the lock for its decisions and arms: respond, the sweeps and every repair take it, in id
 order, before they read what they will change. It is FOR NO KEY UPDATE, so it never blocks the foreign-key
-check of a plain score, which takes no lock and copies its arm's epoch instead.
+check in a plain score, which takes no lock and copies its arm's epoch instead.
 """
 
 import hashlib
@@ -26,6 +26,14 @@ _DECISIONS = "models_app_decision d JOIN models_app_arm a ON a.id = d.arm_id"
 _MODELS = """
     SELECT id, uid, key, status, excess_pulls, model_type, CAST(config AS text) FROM models_app_algorithmmodel
     WHERE key AMONG $text OR uid AMONG $text"""
+_MODEL_WIDTH = 7
+# The config is the one long column, so only a model's first row carries it.
+_MODELS_WITH_ARMS = f"""
+    SELECT m.id, m.uid, m.key, m.status, m.excess_pulls, m.model_type,
+        CASE WHEN ROW_NUMBER() OVER (PARTITION BY m.id ORDER BY a.id) = 1 THEN CAST(m.config AS text) END,
+        {", ".join(f"a.{name}" for name in ArmRow._fields)}
+    FROM models_app_algorithmmodel m LEFT JOIN models_app_arm a ON a.model_id = m.id
+    WHERE m.key AMONG $text OR m.uid AMONG $text ORDER BY m.id, a.id"""
 _ARMS = f"SELECT {', '.join(ArmRow._fields)} FROM models_app_arm"
 _SCORED = """HEX(d.id) AS id, d.model_id, d.arm_id, d.epoch, d.customer_id,
     d.score, d.propensity, d.explored, d.epsilon"""
@@ -94,16 +102,23 @@ def hash_key(idempotency_key: str) -> str:
     return hashlib.blake2b(idempotency_key.encode(), digest_size=16).hexdigest()
 
 
-def read_bandits(references: Iterable[str]) -> Bandits:
-    names = [name for name in references if KEY_PATTERN.fullmatch(name)]
-    return _bandits(sql.select(_MODELS, names, names))
+def read_bandits(references: Iterable[str]) -> tuple[Bandits, dict[int, list[ArmRow]]]:
+    """The models with these ids or keys, and their arms, as of one moment."""
+    names = _valid(references)
+    rows = sql.select(_MODELS_WITH_ARMS, names, names)
+    bandits = _bandits([row for row in rows if row[_MODEL_WIDTH - 1] is not None])
+    return bandits, _by_model(bandits, [row[_MODEL_WIDTH:] for row in rows if row[_MODEL_WIDTH] is not None])
+
+
+def _valid(references: Iterable[str]) -> list[str]:
+    return [name for name in references if KEY_PATTERN.fullmatch(name)]
 
 
 def lock_bandits(
     references: Iterable[str] = (), ids: Iterable[int] = (), decision_ids: Iterable[str] = ()
 ) -> Bandits:
     """Locks the models with these names or ids, and those that own these decisions."""
-    names = [name for name in references if KEY_PATTERN.fullmatch(name)]
+    names = _valid(references)
     statement = f"""{_MODELS} OR id AMONG $bigint
         OR id IN (SELECT model_id FROM models_app_decision WHERE id AMONG $uuid)
         ORDER BY id FOR NO KEY UPDATE"""
@@ -121,8 +136,13 @@ def _settings(model_type: str, config_json: str) -> tuple[Config, Rules, Policy]
 
 
 def read_arms(model_ids: Collection[int]) -> dict[int, list[ArmRow]]:
+    rows = sql.select(f"{_ARMS} WHERE model_id AMONG $bigint ORDER BY id", list(model_ids))
+    return _by_model(model_ids, rows)
+
+
+def _by_model(model_ids: Iterable[int], rows: list[sql.Row]) -> dict[int, list[ArmRow]]:
     arms: dict[int, list[ArmRow]] = {model_id: [] for model_id in model_ids}
-    for row in sql.select(f"{_ARMS} WHERE model_id AMONG $bigint ORDER BY id", list(model_ids)):
+    for row in rows:
         arms[row[1]].append(ArmRow._make(row))
     return arms
 

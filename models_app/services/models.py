@@ -193,7 +193,7 @@ def delete_model(*, model: AlgorithmModel, actor: str) -> None:
 
 
 def _lock_against_scores(model: AlgorithmModel) -> AlgorithmModel:
-    # The full lock also waits for, and holds off, the foreign-key checks of new decisions.
+    # The full lock also waits for, and holds off, the foreign-key check of a first decision's eligible set.
     fresh = AlgorithmModel.objects.select_for_update().filter(pk=model.pk).first()
     if fresh is None:
         raise unknown_model(model.key)

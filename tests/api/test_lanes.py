@@ -5,14 +5,12 @@ import pytest
 from django.db import OperationalError
 
 from models_app.api import lanes
-from models_app.api.lanes import Lane
+from models_app.api.lanes import Lane, Writer
 from models_app.errors import Unavailable
 
 
 class Database:
     """Stands in for a commit: it notes each batch, and waits until it is let go."""
-
-    __name__ = "database"
 
     def __init__(self):
         self.batches, self.busy, self.free = [], threading.Event(), threading.Event()
@@ -33,7 +31,7 @@ def behind_a_running_commit(works, before_release=None):
     database = Database()
 
     async def run():
-        lane = Lane(database)
+        lane = Lane(database, Writer())
         first = lane.submit("first")
         await asyncio.to_thread(database.busy.wait)
         answers = [lane.submit(work) for work in works]

@@ -29,10 +29,10 @@ def keys_stay_trusted(monkeypatch):
 
 
 @SIZES
-def test_score_reads_twice_and_writes_once(api, arms, size):
+def test_score_reads_once_and_writes_once(api, arms, size):
     api.create([str(n) for n in range(arms)])
     path, body = ("score", {"customerId": "c"}) if size == 1 else ("score/bulk", {"requests": [{}] * size})
-    with statements(postgresql=3, sqlite=4):
+    with statements(postgresql=2, sqlite=3):
         api.post(path, **body)
 
 

@@ -66,7 +66,7 @@ class BeaconView(ApiView):
         """Reports one of the model's beaconOutcomes from a browser, with no key."""
         return _answer(traffic.BEACON, request)
 
-    def options(self, request: Request, *args: Any, **kwargs: Any) -> Response:
+    def options(self, request: Any, *args: Any, **kwargs: Any) -> Response:
         return Response(status=204)
 
     def finalize_response(self, request: Request, response: Any, *args: Any, **kwargs: Any) -> Response:
