@@ -10,7 +10,7 @@ from django.core.exceptions import ImproperlyConfigured
 from django.http.request import host_validation_re
 
 BUSY_SECONDS = 10
-# A bulk call writes about as many pages as the default checkpoint interval, so it would pay for one each time.
+# At the default checkpoint interval, nearly every bulk call would pay for a checkpoint.
 _PRAGMAS = ("synchronous=FULL", "secure_delete=FAST", "wal_autocheckpoint=4000")
 POSTGRES = ("postgres", "postgresql")
 

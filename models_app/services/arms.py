@@ -57,8 +57,9 @@ def set_prior(arm: Arm, prior: Prior | None) -> None:
 
 
 def check_total_pulls(pulls: int) -> None:
-    if pulls > MAX_COUNT:
-        raise Invalid(f"A model starts from at most 1e15 pulls in all, and this would make {pulls:,}.")
+    # Their sum has to fit a snapshot's 64 bits.
+    if pulls > 1000 * MAX_COUNT:
+        raise Invalid(f"A model starts from at most 1e18 pulls in all, and this would make {pulls:,}.")
 
 
 def save_arms(arms: Iterable[Arm]) -> None:

@@ -47,7 +47,7 @@ REFUSED = [
     (MODELS, arms(a={"pulls": 8, "totalReward": 10}), "'a'"),
     (MODELS, arms(a={"totalReward": 1}), "'a'"),
     *[(MODELS, arms(a={"pulls": bad}), "pulls") for bad in (-1, 0.5, 10**15 + 1)],
-    (MODELS, arms(a={"pulls": 10**15}, b={"pulls": 1}), "1e15"),
+    (MODELS, arms(**{str(n): {"pulls": 10**15} for n in range(1001)}), "1e18"),
     (MODELS, arms(a={"alpha": 5e-324}), "alpha"),
     (MODELS, arms(a={"prior": {"alpha": 1, "beta": 5e-324}}), "prior.beta"),
     (MODELS, arms(a={"puls": 1}), "Did you mean pulls"),

@@ -123,13 +123,13 @@ def test_a_large_export_is_made_by_the_worker(api, monkeypatch, format):
     assert gzip.decompress(download.getvalue()) == streamed
 
 
-def test_dropping_stored_files_leaves_no_customer_id(editor, api):
+def test_erasure_leaves_no_customer_id_in_stored_files(editor, api):
     api.create()
     preview = upload(editor, "assign", "email\nann@example.com\n").url
     assigned = finish(editor, preview).request["PATH_INFO"]
     finish(editor, upload(editor, "respond", "email,clicked\nbob@example.com,1\n").url)
     queued = editor.post(preview, {"action": "confirm", "wave": "two"}).url
-    drop_stored_files()
+    api.ok("POST", "customers/erase", {"customerIds": ["ann@example.com"]})
     assert not JobChunk.objects.exists()
     assert "example.com" not in str(list(Job.objects.values()))
     assert "This run finished" in editor.get(assigned).text
