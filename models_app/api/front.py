@@ -36,9 +36,10 @@ class Front:
         # SQLite has one writer anyway, and a second connection's commits would empty the first one's cache.
         scores = Writer()
         reports = scores if connection.vendor == "sqlite" else Writer()
-        self._lanes: dict[Any, Lane] = {
-            traffic.commit_scores: Lane(traffic.commit_scores, scores),
-            traffic.commit_reports: Lane(traffic.commit_reports, reports),
+        # A lane for each route, so that a single call waits for one bulk call and not for a queue of them.
+        self._lanes = {
+            route.name: Lane(route.commit, scores if route.commit is traffic.commit_scores else reports)
+            for route in traffic.ROUTES
         }
         self._checks = ThreadPoolExecutor(2, thread_name_prefix="checks")
 
@@ -68,7 +69,7 @@ class Front:
             caller = traffic.BROWSER if route.keyless or not secret else await self._caller(secret)
             traffic.check_no_query(scope["query_string"])
             incoming = traffic.Incoming(caller, model, wire.decode(body), _text(headers, b"idempotency-key"))
-            result = await self._lanes[route.commit].submit(route.read(incoming))
+            result = await self._lanes[route.name].submit(route.read(incoming))
             reply, status = route.reply(traffic.sure(result))
         except Exception as error:
             reply, status, extra = error_reply(error)

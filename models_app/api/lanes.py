@@ -4,6 +4,7 @@ Each is still answered only once its transaction is on disk.
 """
 
 import asyncio
+import math
 import time
 from collections import deque
 from collections.abc import Callable
@@ -16,7 +17,7 @@ from models_app.api.errors import OUTAGES, explain
 from models_app.errors import Unavailable
 from models_app.schemas.types import MAX_BULK_ITEMS
 
-#: Past any of these, a request is refused without being tried.
+#: A request is refused without being tried if a commit has run this long, or if its queue is this full.
 MAX_WAIT_SECONDS = 2.0
 MAX_WAITING_CALLS = 1_000
 MAX_WAITING_ITEMS = 20_000
@@ -34,7 +35,6 @@ def overloaded() -> Unavailable:
 class _Waiting(NamedTuple):
     work: Any
     size: int
-    since: float
     answer: "asyncio.Future[Any]"
 
 
@@ -44,6 +44,7 @@ class Writer:
     def __init__(self) -> None:
         self.thread = ThreadPoolExecutor(1, thread_name_prefix="writer")
         self.turn = asyncio.Lock()
+        self.busy_since = math.inf
 
 
 class Lane:
@@ -63,13 +64,13 @@ class Lane:
         if len(self._queue) >= MAX_WAITING_CALLS or self._items >= MAX_WAITING_ITEMS:
             raise overloaded()
         loop = asyncio.get_running_loop()
-        waiting = _Waiting(work, len(work), time.monotonic(), loop.create_future())
+        waiting = _Waiting(work, len(work), loop.create_future())
         self._queue.append(waiting)
         self._items += waiting.size
         if self._draining is None or self._draining.done():
             self._draining = loop.create_task(self._drain())
         if self._watching is None:
-            self._turn_away_the_stale()
+            self._watch_for_a_stall()
         return waiting.answer
 
     async def _drain(self) -> None:
@@ -81,7 +82,9 @@ class Lane:
                 if batch := self._take():
                     self._crowded = len(batch) >= _CROWD
                     works = [waiting.work for waiting in batch]
+                    self._writer.busy_since = time.monotonic()
                     results = await loop.run_in_executor(self._writer.thread, self._run, works)
+                    self._writer.busy_since = math.inf
                     for waiting, result in zip(batch, results, strict=True):
                         _answer(waiting, result)
 
@@ -97,12 +100,11 @@ class Lane:
         self._items -= self._queue[0].size
         return self._queue.popleft()
 
-    def _turn_away_the_stale(self) -> None:
-        limit = time.monotonic() - MAX_WAIT_SECONDS
-        while self._queue and self._queue[0].since < limit:
+    def _watch_for_a_stall(self) -> None:
+        while self._queue and time.monotonic() - self._writer.busy_since > MAX_WAIT_SECONDS:
             _answer(self._pop(), overloaded())
         loop = asyncio.get_running_loop()
-        self._watching = loop.call_later(0.1, self._turn_away_the_stale) if self._queue else None
+        self._watching = loop.call_later(0.1, self._watch_for_a_stall) if self._queue else None
 
     def _run(self, works: list[Any]) -> list[Any]:
         try:

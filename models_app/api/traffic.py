@@ -159,10 +159,8 @@ BEACON = Route("beacon", "beacon", _read_beacon, commit_reports, _reply_beacon, 
 #: Who a keyless route's requests come from.
 BROWSER = Caller("browser", "client")
 
-_PATTERNS = [
-    (re.compile(f"/api/v1/{route.path}/?"), route)
-    for route in (SCORE, RESPOND, SCORE_BULK, RESPOND_BULK, BEACON)
-]
+ROUTES = (SCORE, RESPOND, SCORE_BULK, RESPOND_BULK, BEACON)
+_PATTERNS = [(re.compile(f"/api/v1/{route.path}/?"), route) for route in ROUTES]
 
 
 def find_route(path: str) -> tuple[Route | None, str]:
