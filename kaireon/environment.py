@@ -10,8 +10,8 @@ from django.core.exceptions import ImproperlyConfigured
 from django.http.request import host_validation_re
 
 BUSY_SECONDS = 10
-# At the default checkpoint interval, nearly every bulk call would pay for a checkpoint.
-_PRAGMAS = ("synchronous=FULL", "secure_delete=FAST", "wal_autocheckpoint=4000")
+# A bulk call's pages would overflow the default cache, and fill the default checkpoint interval.
+_PRAGMAS = ("synchronous=FULL", "secure_delete=FAST", "cache_size=-12000", "wal_autocheckpoint=4000")
 POSTGRES = ("postgres", "postgresql")
 
 
