@@ -12,6 +12,14 @@ from django.http.request import host_validation_re
 BUSY_SECONDS = 10
 # A bulk call's pages would overflow the default cache, and fill the default checkpoint interval.
 _PRAGMAS = ("synchronous=FULL", "secure_delete=FAST", "cache_size=-12000", "wal_autocheckpoint=4000")
+# A server that vanishes without closing its connections is noticed in seconds, not in the kernel's hours.
+_NETWORK = {
+    "connect_timeout": 3,
+    "keepalives_idle": 5,
+    "keepalives_interval": 2,
+    "keepalives_count": 3,
+    "tcp_user_timeout": 15_000,
+}
 POSTGRES = ("postgres", "postgresql")
 
 
@@ -66,7 +74,8 @@ def database(address: str | None, folder: Path, name: str = "KAIREON_DATABASE_UR
             raise ImproperlyConfigured(f"{name} must end with the database's name.")
         # A process that froze while it held a model's lock must not stop the others for good.
         limits = f"-c lock_timeout={BUSY_SECONDS}s -c idle_in_transaction_session_timeout=120s"
-        config["OPTIONS"] = {"connect_timeout": 3, "options": limits, **config.get("OPTIONS", {})}
+        given = config.get("OPTIONS", {})
+        config["OPTIONS"] = {**_NETWORK, **given, "options": f"{limits} {given.get('options', '')}".strip()}
     elif config["NAME"] in ("", ":memory:"):
         raise ImproperlyConfigured(f"{name} must name a file, as in sqlite:////srv/kaireon.db.")
     else:

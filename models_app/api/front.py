@@ -87,16 +87,16 @@ class Front:
         except Exception as error:
             return error_reply(error)
 
-    def _check(self, query: Callable[[], Any]) -> Awaitable[Any]:
-        asked = time.monotonic()
-
+    async def _check(self, query: Callable[[], Any]) -> Any:
         def run() -> Any:
-            if time.monotonic() - asked > MAX_WAIT_SECONDS:
-                raise overloaded()
             close_old_connections()
             return query()
 
-        return asyncio.get_running_loop().run_in_executor(self._checks, run)
+        try:
+            running = asyncio.get_running_loop().run_in_executor(self._checks, run)
+            return await asyncio.wait_for(running, MAX_WAIT_SECONDS)
+        except TimeoutError:
+            raise overloaded() from None
 
     async def _pass_on(self, scope: Message, receive: Receive, send: Send) -> None:
         if self._in_site >= MAX_SITE_REQUESTS:

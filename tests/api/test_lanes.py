@@ -1,10 +1,11 @@
 import asyncio
 import threading
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from django.db import OperationalError
 
-from models_app.api import lanes
+from models_app.api import front, lanes
 from models_app.api.lanes import Lane, Writer
 from models_app.errors import Unavailable
 
@@ -26,6 +27,12 @@ class Database:
         return [work.upper() for work in works]
 
 
+def on_a_loop(coroutine):
+    # In a thread, because a browser test may have left an event loop running in this one.
+    with ThreadPoolExecutor(1) as thread:
+        return thread.submit(asyncio.run, coroutine).result()
+
+
 def behind_a_running_commit(works, before_release=None):
     """Submits work while a first commit runs. Gives the later batches, and the results."""
     database = Database()
@@ -44,11 +51,7 @@ def behind_a_running_commit(works, before_release=None):
         assert await first == "FIRST"
         return await asyncio.gather(*answers)
 
-    # In a thread, because a browser test may have left an event loop running in this one.
-    results = []
-    thread = threading.Thread(target=lambda: results.extend(asyncio.run(run())))
-    thread.start()
-    thread.join()
+    results = on_a_loop(run())
     return database.batches[1:], results
 
 
@@ -90,3 +93,16 @@ def test_a_request_stuck_behind_a_stalled_commit_is_refused_and_never_run(monkey
 
     batches, (result,) = behind_a_running_commit(["a"], until_answered)
     assert (batches, result.code) == ([], "overloaded")
+
+
+def test_the_health_check_answers_503_while_the_database_hangs(monkeypatch):
+    free, sent = threading.Event(), []
+    monkeypatch.setattr(front, "MAX_WAIT_SECONDS", 0.05)
+    monkeypatch.setattr(front, "check_health", lambda: free.wait(10))
+
+    async def send(message):
+        sent.append(message)
+
+    on_a_loop(front.Front(None)({"path": "/healthz", "method": "GET"}, None, send))
+    free.set()
+    assert sent[0]["status"] == 503

@@ -25,7 +25,12 @@ def back_up_and_restore(drill, server_url):
         if source_url:
             _run("pg_dump", "--format=custom", f"--file={backup}", source_url)
         else:
-            _run("sqlite3", original.folder / "data" / "kaireon.sqlite3", f"VACUUM INTO '{backup}'")
+            _run(
+                "sqlite3",
+                "-readonly",
+                original.folder / "data" / "kaireon.sqlite3",
+                f"VACUUM INTO '{backup}'",
+            )
 
     drill.run(mishaps=[back_up])
     drill.audit()
