@@ -74,6 +74,8 @@ def database(address: str | None, folder: Path, name: str = "KAIREON_DATABASE_UR
             raise ImproperlyConfigured(f"{name} must end with the database's name.")
         # A process that froze while it held a model's lock must not stop the others for good.
         limits = f"-c lock_timeout={BUSY_SECONDS}s -c idle_in_transaction_session_timeout=120s"
+        # Without fresh statistics, PostgreSQL would sort a whole range of the ledger for its first few rows.
+        limits += " -c enable_bitmapscan=off"
         given = config.get("OPTIONS", {})
         config["OPTIONS"] = {**_NETWORK, **given, "options": f"{limits} {given.get('options', '')}".strip()}
     elif config["NAME"] in ("", ":memory:"):

@@ -4,7 +4,10 @@ from django.db import connection
 from django.db.migrations.recorder import MigrationRecorder
 
 from kaireon import environment, paths
+from models_app.core import clock
 from models_app.errors import Conflict
+from models_app.selectors.decisions import find_decisions
+from models_app.selectors.models import get_model
 from models_app.services.schema import migrate
 
 
@@ -59,3 +62,13 @@ def test_a_database_that_a_newer_version_upgraded_is_refused(db):
     MigrationRecorder(connection).record_applied("models_app", "9999_later")
     with pytest.raises(Conflict, match="newer"):
         migrate()
+
+
+def test_the_start_of_a_ledger_range_is_read_without_sorting_the_range(api):
+    api.create()
+    for _ in range(5):
+        api.score_many(1000)
+    span = find_decisions(get_model("m"), start=clock.to_datetime(0), end=clock.utcnow())
+    plan = span.order_by("id").values("reward")[:501].explain().lower()
+    assert "sort" not in plan
+    assert "temp b-tree" not in plan
