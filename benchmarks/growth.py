@@ -1,4 +1,4 @@
-"""Cost, memory and disk as the ledger grows: `python -m benchmarks.growth`. It takes a quarter of an hour.
+"""Cost, memory and disk as the ledger grows: `python -m benchmarks.growth`. It takes half an hour.
 
 Two services are filled through the API, one with a tenth of the other's decisions, and then timed in turn.
 """

@@ -93,7 +93,7 @@ def report(cases: dict[str, Case], runs: dict[str, list[Run]]) -> None:
 def main() -> None:
     parser = ArgumentParser(description=__doc__)
     parser.add_argument("--peer-python", required=True, help="a Python with mabwiser, fastapi and uvicorn")
-    parser.add_argument("--seconds", type=float, default=4)
+    parser.add_argument("--seconds", type=float, default=3)
     parser.add_argument("--rounds", type=int, default=3)
     add_postgres_option(parser)
     options = parser.parse_args()
