@@ -144,11 +144,11 @@ def _reply_beacon(receipts: Receipts) -> tuple[None, int]:
     return None, 204
 
 
-_MODEL = "algorithm-models/(?P<id>[^/]+)"
-SCORE = Route("score", f"{_MODEL}/score", _read_score, commit_scores, lambda found: (found[0], 200))
+MODEL_PATH = "algorithm-models/(?P<id>[^/]+)"
+SCORE = Route("score", f"{MODEL_PATH}/score", _read_score, commit_scores, lambda found: (found[0], 200))
 SCORE_BULK = Route(
     "score_bulk",
-    f"{_MODEL}/score/bulk",
+    f"{MODEL_PATH}/score/bulk",
     _read_scores,
     commit_scores,
     lambda found: ({"decisions": found}, 200),

@@ -3,10 +3,9 @@ from drf_spectacular.views import SpectacularJSONAPIView, SpectacularSwaggerSpli
 
 from models_app.api.endpoint import ApiView
 from models_app.api.errors import not_found
-from models_app.api.traffic import BEACON, RESPOND, RESPOND_BULK, SCORE, SCORE_BULK
+from models_app.api.traffic import BEACON, MODEL_PATH, RESPOND, RESPOND_BULK, SCORE, SCORE_BULK
 from models_app.api.views import decisions, insight, models, repairs, service, traffic
 
-_MODEL = "algorithm-models/(?P<id>[^/]+)"
 _UNDER_A_MODEL: dict[str, type[ApiView]] = {
     "arms": models.Arms,
     r"arms/(?P<offerId>[\s\S]+)": models.OneArm,
@@ -26,8 +25,8 @@ _VIEWS: dict[str, type[ApiView]] = {
     RESPOND_BULK.path: traffic.RespondBulk,
     BEACON.path: traffic.BeaconView,
     "algorithm-models": models.Models,
-    _MODEL: models.Model,
-    **{f"{_MODEL}/{path}": view for path, view in _UNDER_A_MODEL.items()},
+    MODEL_PATH: models.Model,
+    **{f"{MODEL_PATH}/{path}": view for path, view in _UNDER_A_MODEL.items()},
     "customers/erase": repairs.EraseView,
 }
 

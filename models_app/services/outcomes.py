@@ -42,13 +42,6 @@ class Receipt(TypedDict):
     reward: float
 
 
-def respond(report: Report | Unreadable) -> Receipt:
-    (result,) = respond_many([report])
-    if isinstance(result, KaireonError):
-        raise result
-    return result
-
-
 def respond_many(
     items: Sequence[Report | Unreadable], *, join_only: bool = False
 ) -> list[Receipt | KaireonError]:
