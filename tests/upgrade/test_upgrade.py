@@ -1,0 +1,170 @@
+"""A database that the first release wrote opens whole, and its work carries on. make_fixture.py made it.
+
+This knows Kaireon only as an operator does, by its command and over HTTP, so moving code never changes it.
+"""
+
+import gzip
+import json
+import re
+import sqlite3
+from contextlib import closing
+from pathlib import Path
+from urllib.parse import urlencode
+from urllib.request import HTTPCookieProcessor, build_opener
+
+import psycopg
+import pytest
+
+from tests.servers import POSTGRES_URL, Http, Install, eventually, new_database
+
+pytestmark = pytest.mark.processes
+
+FOLDER = Path(__file__).parent / "format_1"
+
+
+def stored(suffix):
+    name = "postgres" if POSTGRES_URL else "sqlite"
+    return gzip.decompress((FOLDER / f"{name}.{suffix}.gz").read_bytes()).decode()
+
+
+OLD = json.loads(stored("json"))
+
+
+def load(url, data_folder):
+    # Jobs are deleted after a day, so these were queued just before the upgrade, whenever that is.
+    renew_jobs = "UPDATE models_app_job SET created_at = CURRENT_TIMESTAMP"
+    if url:
+        with psycopg.connect(url) as connection:
+            connection.execute(f"{stored('sql')}; SET search_path = public; {renew_jobs}")
+    else:
+        data_folder.mkdir()
+        with closing(sqlite3.connect(data_folder / "kaireon.sqlite3")) as connection:
+            connection.executescript(f"{stored('sql')}; {renew_jobs}")
+
+
+@pytest.fixture(scope="module")
+def install(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("upgrade")
+    with new_database() as url, Install(folder, DATABASE_URL=url, SNAPSHOT_SECONDS=1) as made:
+        load(url, folder / "data")
+        yield made
+
+
+@pytest.fixture(scope="module")
+def api(install):
+    """`serve` migrates. It has no worker, which would change the figures before they are read."""
+    return Http(install.serve("--no-worker").url, OLD["keys"]["admin"])
+
+
+@pytest.fixture(scope="module", autouse=True)
+def figures(api):
+    """Read before any test changes them."""
+    return {path: api.ok("GET", path) for path in OLD["figures"]}
+
+
+@pytest.fixture(scope="module")
+def worker(install, figures):
+    return install.start("worker")
+
+
+def assert_kept(old, new, where):
+    """A reply may have gained fields. Those that it had are the same."""
+    if isinstance(old, dict):
+        for name, value in old.items():
+            assert name in new, f"{where} has lost {name}"
+            assert_kept(value, new[name], f"{where}.{name}")
+    elif isinstance(old, list):
+        assert len(new) == len(old), where
+        for index, value in enumerate(old):
+            assert_kept(value, new[index], f"{where}[{index}]")
+    elif isinstance(old, float):
+        assert new == pytest.approx(old, rel=1e-9), where  # the last digits depend on the processor
+    else:
+        assert new == old, where
+
+
+def about_the_data(reply):
+    """Leaves out the one finding that depends on when it is read: that no worker is running."""
+    if "findings" not in reply:
+        return reply
+    return reply | {"findings": [found for found in reply["findings"] if found["code"] != "worker_stopped"]}
+
+
+def log_in(url, username):
+    """Gives a function that reads a page as that user."""
+    opener = build_opener(HTTPCookieProcessor())
+    form = opener.open(f"{url}/accounts/login/").read().decode()
+    token = re.findall(r'name="csrfmiddlewaretoken" value="(\w+)"', form)[0]
+    login = {"username": username, "password": OLD["password"], "csrfmiddlewaretoken": token}
+    assert "/accounts/login/" not in opener.open(f"{url}/accounts/login/", urlencode(login).encode()).url
+    return lambda path: opener.open(url + path).read().decode()
+
+
+def rewards_over_time(api, model):
+    points = api.get("timeseries", model)["data"]
+    return sum(arm["totalReward"] for point in points for arm in point["arms"].values())
+
+
+def test_every_figure_is_as_it_was(figures):
+    for path, old in OLD["figures"].items():
+        assert_kept(about_the_data(old), about_the_data(figures[path]), path)
+
+
+def test_an_old_admin_logs_in_and_finds_the_other_users(api):
+    users = log_in(api.url, "admin")("/admin/models_app/user/")
+    assert re.findall(r'/user/\d+/change/">(\w+)</a>', users) == ["admin", "editor", "viewer"]
+
+
+@pytest.mark.parametrize(
+    ("key", "status"), [("viewer", 200), ("expiring", 200), ("client", 403), ("revoked", 401)]
+)
+def test_an_old_key_keeps_its_rights(api, key, status):
+    assert Http(api.url, OLD["keys"][key]).send("GET", "algorithm-models")[0] == status
+
+
+def test_a_sticky_customer_keeps_a_waiting_decision_and_answers_it(api):
+    client, old = Http(api.url, OLD["keys"]["client"]), OLD["sticky"]
+    assert client.score("sticky", customerId="regular")["recommendationId"] == old["recommendationId"]
+    assert client.respond(old)["status"] == "recorded"
+    assert api.counts("sticky")[old["offerId"]] == (1, 1)
+
+
+def test_old_requests_sent_again_change_nothing(api):
+    old = OLD["answered"]
+    again = api.score("greedy", customerId="twice", idempotencyKey="first-visit")
+    assert again["recommendationId"] == old["recommendationId"]
+    assert api.respond(old)["status"] == "duplicate"
+
+
+def test_an_old_retraction_is_undone(api):
+    before = {offer: tuple(counts) for offer, counts in OLD["retraction"]["countsBefore"].items()}
+    assert api.counts("greedy") != before
+    api.ok("DELETE", f"algorithm-models/greedy/retractions/{OLD['retraction']['id']}")
+    assert api.counts("greedy") == before
+
+
+def test_an_outcome_for_an_old_decision_reaches_the_arm_and_the_old_periods(api, worker):
+    old = OLD["unanswered"]
+    pulls, reward = api.counts("thompson")[old["offerId"]]
+    charted = rewards_over_time(api, "thompson")
+    assert api.respond(old)["status"] == "recorded"
+    assert api.counts("thompson")[old["offerId"]] == (pulls, reward + 1)
+    eventually(lambda: rewards_over_time(api, "thompson") == charted + 1)
+
+
+def test_the_worker_counts_the_decisions_that_were_waiting(api, worker):
+    eventually(lambda: api.counts("silent") == {"a": (3, 0), "b": (0, 0)})
+
+
+def test_the_worker_runs_the_queued_jobs(api, worker):
+    read, pages = log_in(api.url, "editor"), OLD["jobs"]
+    assert "Created imported" in read(pages["finished import"])
+    eventually(lambda: "Created queued" in read(pages["import"]))
+    assert api.counts("queued") == {"a": (100, 30), "b": (200, 5)}
+    eventually(lambda: 'id="recommendation"' in read(pages["advice"]))
+    eventually(lambda: 'id="regret-figure"' in read(pages["comparison"]))
+
+
+def test_the_arms_agree_with_the_ledger(install):
+    verified = install.run("verify")
+    assert verified.returncode == 0, verified.stdout + verified.stderr
