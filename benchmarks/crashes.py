@@ -24,7 +24,7 @@ Figures = dict[str, Any]
 AN_HOUR_OF_SCORES = """
 from models_app.core import clock
 from models_app.schemas.traffic import ScoreRequest
-from models_app.services.decisions import score
+from models_app.serving.score import score
 for seconds_ago in range(3620, 20, -10):
     with clock.shifted(-seconds_ago):
         score("m", [ScoreRequest()] * {each})

@@ -22,7 +22,7 @@ from pathlib import Path
 import numpy as np
 
 from models_app.core import ArmStats, make_policy
-from models_app.core.evaluation import Logged, Target, evaluate
+from models_app.core.inference.evaluation import Logged, Target, evaluate
 
 MILLION = 1_000_000
 

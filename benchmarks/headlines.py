@@ -17,9 +17,9 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from models_app.core.arms import Floats
-from models_app.core.environments import Environment
 from models_app.core.policies.specs import parse_policy
-from models_app.core.simulation import Runs, mean_and_margin
+from models_app.core.simulation.environments import Environment
+from models_app.core.simulation.runs import Runs, mean_and_margin
 
 DELAY = 20
 TESTS_AT_ONCE = 64

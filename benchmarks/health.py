@@ -31,17 +31,17 @@ from django.db.models import F
 from django.test import Client
 from django.test.utils import CaptureQueriesContext
 
+from models_app.catalog.models import create_model
 from models_app.core import clock
+from models_app.db import sql
+from models_app.health.lease import Lease
+from models_app.health.sweep import refresh_health
+from models_app.housekeeping import note_sweep
 from models_app.models import AlgorithmModel, Arm, Decision, Tally, User
 from models_app.schemas.models import ModelBody
-from models_app.schemas.traffic import Report, ScoreRequest
-from models_app.services import sql
-from models_app.services.decisions import score
-from models_app.services.housekeeping import note_sweep
-from models_app.services.insight import refresh_insight
-from models_app.services.lease import Lease
-from models_app.services.models import create_model
-from models_app.services.outcomes import respond_many
+from models_app.schemas.traffic import OutcomeRequest, ScoreRequest
+from models_app.serving.respond import respond_many
+from models_app.serving.score import score
 
 TARGET_MS = 300
 MINUTE = 60 * clock.SECOND
@@ -117,14 +117,14 @@ def sweep(model: AlgorithmModel, own_sets: bool = False) -> str:
             for _ in range(500)
         ]
         outcomes = [
-            Report.parse(
+            OutcomeRequest.parse(
                 {"recommendationId": decision["recommendationId"], "reward": float(rng.random() < 0.05)}
             )
             for decision in score(model.key, requests)
         ]
         respond_many(outcomes)
         with patch.object(Lease, "write", timed_write):
-            times.append(milliseconds(lambda: refresh_insight(model)))
+            times.append(milliseconds(lambda: refresh_health(model)))
     return f"{median(times):.0f} ms | {max(holds):.0f} ms"
 
 
@@ -142,7 +142,7 @@ def main() -> int:
         model, label = add_model(key, arms), f"{arms:,} arms, {size:,} rows"
         add_ledger(model, size)
         print(
-            f"First sweep of {label}: {milliseconds(lambda: refresh_insight(model)) / 1000:.1f} s", flush=True
+            f"First sweep of {label}: {milliseconds(lambda: refresh_health(model)) / 1000:.1f} s", flush=True
         )
         sweeps[label] = sweep(model)
         if arms <= 500:
@@ -157,7 +157,7 @@ def main() -> int:
     for number in range(37):
         model = add_model(f"model{number}", 10)
         add_ledger(model, 100)
-        refresh_insight(model)
+        refresh_health(model)
     pages["Overview: those three and 37 more"] = render(client, "/")
     measure("widest", 10_000, 10_000)
 

@@ -9,8 +9,8 @@ import argparse
 
 import numpy as np
 
-from models_app.core.comparison import Comparison
-from models_app.core.environments import Environment, from_rates, from_testbed
+from models_app.core.simulation.comparison import Comparison
+from models_app.core.simulation.environments import Environment, from_rates, from_testbed
 
 
 def problems(runs: int) -> dict[str, tuple[Environment, int]]:

@@ -16,9 +16,9 @@ import numpy as np
 from mabwiser.mab import MAB, LearningPolicy
 
 from models_app.core import ArmStats, make_policy
-from models_app.core.comparison import Comparison
-from models_app.core.environments import from_testbed
 from models_app.core.policies import POLICIES
+from models_app.core.simulation.comparison import Comparison
+from models_app.core.simulation.environments import from_testbed
 
 ARMS, STEPS = 10, 2000
 

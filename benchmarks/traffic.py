@@ -10,13 +10,19 @@ import numpy as np
 from models_app.core import ArmStats, Policy, make_policy
 from models_app.core.arms import Floats, Indices, Mask
 from models_app.core.clock import SECOND
-from models_app.core.findings import Finding, History, Receipts, current_findings, ledger_findings
-from models_app.core.lift import Lift, estimate_lift
-from models_app.core.periods.decisions import Decisions, arm_keys, period_size
-from models_app.core.periods.pairs import Pairs
-from models_app.core.periods.summary import Summary
-from models_app.core.standing import Standing
-from models_app.core.verdict import Verdict, judge
+from models_app.core.inference.findings import (
+    Finding,
+    History,
+    ReceiptCounts,
+    current_findings,
+    ledger_findings,
+)
+from models_app.core.inference.lift import Lift, estimate_lift
+from models_app.core.inference.periods.decisions import PeriodDecisions, arm_keys, period_size
+from models_app.core.inference.periods.pairs import Pairs
+from models_app.core.inference.periods.summary import PeriodSummary
+from models_app.core.inference.standing import Standing
+from models_app.core.inference.verdict import Verdict, judge
 from models_app.schemas.config import Config
 
 BATCH = 25  # the policy learns after this many decisions
@@ -84,8 +90,10 @@ class Run:
 
     def seen(self, first: int, stop: int, now: int) -> tuple[Mask, Floats]:
         """Which decisions are counted by now, and their rewards so far."""
-        heard = self.reported_at[first:stop] < now
-        return heard | (np.arange(first, stop) + self.scenario.wait < now), self.reward[first:stop] * heard
+        responded = self.reported_at[first:stop] < now
+        return responded | (np.arange(first, stop) + self.scenario.wait < now), self.reward[
+            first:stop
+        ] * responded
 
 
 class Look:
@@ -111,7 +119,7 @@ class Look:
         return judge(self.standing, Pairs.total([total, *parts], contenders, keys))
 
     def lift(self) -> Lift | None:
-        return estimate_lift(Summary.total(self._summaries()).lift)
+        return estimate_lift(PeriodSummary.total(self._summaries()).lift)
 
     def findings(self) -> list[Finding]:
         summaries, rules = self._summaries(), self.run.scenario.settings.rules()
@@ -120,7 +128,7 @@ class Look:
         history = History(
             standing=self.standing,
             rules=rules,
-            total=Summary.total(summaries),
+            total=PeriodSummary.total(summaries),
             periods=summaries,
             starts=starts * float(SECOND),
             ends=np.minimum(starts + self.size, self.now) * float(SECOND),
@@ -129,23 +137,27 @@ class Look:
             delay=round(0.9 * self.run.scenario.delay) * SECOND,
         )
         decided = self.verdict().state == "winner"
-        return current_findings(self.standing, rules, Receipts(), ledger_findings(history), decided=decided)
+        return current_findings(
+            self.standing, rules, ReceiptCounts(), ledger_findings(history), decided=decided
+        )
 
-    def _summaries(self) -> list[Summary]:
+    def _summaries(self) -> list[PeriodSummary]:
         summaries = []
         for period in self.periods:
-            summary = self.cache.get((Summary, period))
-            summaries.append(summary or Summary.of(self._decisions(period), self.standing.typical_reward))
+            summary = self.cache.get((PeriodSummary, period))
+            summaries.append(
+                summary or PeriodSummary.of(self._decisions(period), self.standing.typical_reward)
+            )
             if period < self.final:
-                self.cache[Summary, period] = summaries[-1]
+                self.cache[PeriodSummary, period] = summaries[-1]
         return summaries
 
-    def _decisions(self, period: int) -> Decisions:
+    def _decisions(self, period: int) -> PeriodDecisions:
         run, first = self.run, period * self.size
         stop = min(first + self.size, self.now)
         counted, reward = run.seen(first, stop, self.now)
         sets, offered = _distinct(run.eligible[first:stop])
-        return Decisions(
+        return PeriodDecisions(
             keys=self.standing.keys,
             eligible=sets,
             time=SECOND * np.arange(first, stop).astype(np.float64),
@@ -158,7 +170,7 @@ class Look:
             counted=counted,
             due=~counted,
             awaiting=~counted,
-            heard=reward > 0,
+            responded=reward > 0,
             retracted=np.zeros(stop - first, dtype=bool),
         )
 

@@ -25,20 +25,20 @@ from rich.progress import MofNCompleteColumn, Progress
 from kaireon.client import ApiError, Client, Outcome
 from models_app.core.policies import POLICIES
 from models_app.errors import KaireonError
-from models_app.files.cells import TOTAL_LABEL, identifier, quoted, tidy
-from models_app.files.columns import Role
-from models_app.files.source import Source
-from models_app.files.table import Choices, Table, is_blank, is_filler, no_rows
 from models_app.schemas.types import MAX_ID_LENGTH
+from models_app.tables.cells import TOTAL_LABEL, identifier, quoted, tidy
+from models_app.tables.columns import ColumnRole
+from models_app.tables.source import Source
+from models_app.tables.table import Choices, Table, is_blank, is_filler, no_rows
 
 #: Visitors who are served before their outcomes are reported.
 BATCH = 100
 COLUMNS = [
-    Role("test", "the test", (frozenset({"test", "testid", "clickabilitytestid"}),), required=True),
-    Role("variant", "the variant", (frozenset({"variant"}),)),
-    Role("headline", "the headline", (frozenset({"headline"}),)),
-    Role("impressions", "the impressions", (frozenset({"impressions"}),), required=True),
-    Role("clicks", "the clicks", (frozenset({"clicks"}),), required=True),
+    ColumnRole("test", "the test", (frozenset({"test", "testid", "clickabilitytestid"}),), required=True),
+    ColumnRole("variant", "the variant", (frozenset({"variant"}),)),
+    ColumnRole("headline", "the headline", (frozenset({"headline"}),)),
+    ColumnRole("impressions", "the impressions", (frozenset({"impressions"}),), required=True),
+    ColumnRole("clicks", "the clicks", (frozenset({"clicks"}),), required=True),
 ]
 
 

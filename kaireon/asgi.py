@@ -4,6 +4,6 @@ from kaireon.wsgi import application as site
 
 # isort: split
 # Django is set up by now.
-from models_app.api.front import Front
+from models_app.api.fast_path import FastPath
 
-application = Front(site)
+application = FastPath(site)

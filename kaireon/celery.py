@@ -1,15 +1,22 @@
-"""The Celery application. Tasks add themselves to its schedule."""
+"""The Celery application, which reminds workers to run the sweeps."""
 
 import logging
+import threading
+import time
 from datetime import timedelta
 from typing import Any
 
 from celery import Celery, beat, signals
 from django.conf import settings
+from django.db import close_old_connections
 from kombu.transport import filesystem, virtual
 
-#: Long jobs have a queue and a process of their own, so that they never hold up a sweep.
-SWEEPS, JOBS = "kaireon-sweeps", "kaireon-jobs"
+from models_app.db import OUTAGES
+from models_app.housekeeping import note_sweep
+from models_app.tasks import SWEEPS, Sweep
+
+_NOTE_SECONDS = 3
+SWEEP_QUEUE, JOB_QUEUE = "kaireon-sweeps", "kaireon-jobs"
 logger = logging.getLogger(__name__)
 
 
@@ -48,12 +55,12 @@ class Scheduler(beat.Scheduler):
 
 
 # Celery's Django fix-up would reconnect to the database for every task, so sweeps tend their own connections.
-app = Celery("kaireon", fixups=[], include=["models_app.tasks"])
+app = Celery("kaireon", fixups=[])
 app.conf.update(
     broker_url=settings.BROKER_URL,
     broker_connection_retry_on_startup=True,
     broker_connection_max_retries=None,
-    task_default_queue=SWEEPS,
+    task_default_queue=SWEEP_QUEUE,
     task_ignore_result=True,
     result_expires=None,
     worker_enable_remote_control=False,
@@ -78,3 +85,35 @@ if settings.BROKER_URL is None:
 @signals.setup_logging.connect
 def _keep_djangos_logging(**_: Any) -> None:
     """Any receiver of this signal stops Celery from replacing the logging configuration."""
+
+
+def schedule(sweep: Sweep) -> None:
+    """Registers the task `kaireon.<its name>`, which notes each run under that name."""
+    places, noted = threading.Semaphore(sweep.at_once), -float("inf")
+
+    @app.task(name=f"kaireon.{sweep.name}")
+    def task() -> None:
+        nonlocal noted
+        # A slow sweep must not take every thread from the others.
+        if not places.acquire(blocking=False):
+            return
+        try:
+            close_old_connections()
+            sweep.work()
+            if time.monotonic() - noted > _NOTE_SECONDS:
+                note_sweep(sweep.name)
+                noted = time.monotonic()
+        except OUTAGES as error:
+            logger.warning("The sweep %s will try again: %s", sweep.name, error)
+        except Exception:
+            logger.exception("The sweep %s failed.", sweep.name)
+        finally:
+            places.release()
+
+    # Messages expire, so a stopped worker comes back to no backlog of them.
+    options = {"queue": JOB_QUEUE if sweep.is_long else SWEEP_QUEUE, "expires": max(sweep.every, 5)}
+    app.conf.beat_schedule[sweep.name] = {"task": task.name, "schedule": sweep.every, "options": options}
+
+
+for _sweep in SWEEPS:
+    schedule(_sweep)

@@ -30,6 +30,7 @@ SECRET_KEY = os.environ.get("KAIREON_SECRET_KEY") or _generated_secret
 
 INSTALLED_APPS = [
     "models_app",
+    "kaireon.runtime",
     "django.contrib.admin",
     "django.contrib.auth",
     "django.contrib.contenttypes",

@@ -3,14 +3,15 @@ import itertools
 import pytest
 from numpy.random import default_rng
 
-from models_app.services.keys import create_key
+from models_app.accounts.keys import create_key
+from models_app.ledger.verify import differences
 from tests.support import Api
 
 
 @pytest.fixture(autouse=True)
 def seeded_scores(monkeypatch):
     seeds = itertools.count()
-    monkeypatch.setattr("models_app.services.decisions._generator", lambda: default_rng(next(seeds)))
+    monkeypatch.setattr("models_app.serving.score._generator", lambda: default_rng(next(seeds)))
 
 
 @pytest.fixture
@@ -21,4 +22,6 @@ def api_as(db):
 
 @pytest.fixture
 def api(api_as):
-    return api_as("admin")
+    """Whatever a test sends, the arms must still agree with the ledger."""
+    yield api_as("admin")
+    assert differences() == []

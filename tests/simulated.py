@@ -2,13 +2,13 @@
 
 import numpy as np
 
+from models_app.catalog.models import create_model
 from models_app.core import clock
+from models_app.ledger.silence import count_silence
 from models_app.schemas.models import ModelBody
-from models_app.schemas.traffic import Report, ScoreRequest
-from models_app.services.decisions import score
-from models_app.services.models import create_model
-from models_app.services.outcomes import respond_many
-from models_app.services.silence import count_silence
+from models_app.schemas.traffic import OutcomeRequest, ScoreRequest
+from models_app.serving.respond import respond_many
+from models_app.serving.score import score
 
 HOUR = 3600
 EVEN = {"epsilon": 1, "decayRate": 0}
@@ -26,7 +26,7 @@ def decide(model, count, **request):
 
 def report(decisions, **outcome):
     return respond_many(
-        [Report.parse({"recommendationId": d["recommendationId"], **outcome}) for d in decisions]
+        [OutcomeRequest.parse({"recommendationId": d["recommendationId"], **outcome}) for d in decisions]
     )
 
 

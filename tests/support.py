@@ -31,7 +31,7 @@ def missing(reason):
 
 
 def wait_out_silence(seconds=11):
-    from models_app.services.silence import count_silence  # benchmarks import this file without Django
+    from models_app.ledger.silence import count_silence  # benchmarks import this file without Django
 
     with clock.shifted(seconds):
         return count_silence(seconds=60)

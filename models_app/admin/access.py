@@ -12,14 +12,14 @@ from django.shortcuts import redirect
 from django.urls import URLPattern
 from django.utils import timezone
 
+from models_app.accounts.keys import revoke_key
+from models_app.accounts.users import delete_user, unlock_user
 from models_app.admin.base import KaireonAdmin, Link, chosen_one, confirmed
 from models_app.admin.display import badge, code, column, url
 from models_app.admin.sites import site
 from models_app.forms.access import NewKeyForm, NewUserForm, SetPasswordForm, UserForm
 from models_app.forms.requests import actor, can, posted
 from models_app.models import ApiKey, AuditEntry, User
-from models_app.services.keys import revoke_key
-from models_app.services.users import delete_user, unlock_user
 from models_app.templatetags import ui
 
 

@@ -17,7 +17,7 @@ from models_app.forms import retracted_arms
 from models_app.forms.repairs import Counts, returning_arms
 from models_app.forms.requests import actor, can
 from models_app.models import AuditEntry, Retraction, Snapshot
-from models_app.services.retractions import describe, undo_retraction
+from models_app.repairs.retractions import describe, undo_retraction
 from models_app.templatetags import ui
 
 

@@ -8,11 +8,11 @@ from django.db import transaction
 from django.db.models import Q
 from django.http import QueryDict
 
+from models_app.catalog.arms import change_arm
 from models_app.forms import NewArmForm, SettingsForm
 from models_app.forms.base import ModelServiceForm
 from models_app.models import AlgorithmModel, Arm
 from models_app.schemas.models import ArmChange
-from models_app.services.arms import change_arm
 
 #: Each arm posts five fields, and Django refuses a request with more than 1,000.
 ARMS_A_PAGE = 50

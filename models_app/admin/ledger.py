@@ -20,7 +20,7 @@ from models_app.core.wording import counted
 from models_app.forms import EraseForm
 from models_app.forms.requests import actor, posted
 from models_app.models import Decision, Outcome
-from models_app.services.erasure import Erased
+from models_app.repairs.erasure import Erased
 from models_app.templatetags import ui
 
 

@@ -10,12 +10,12 @@ from django.urls import URLPattern
 
 from models_app.admin.base import KaireonAdmin, confirmed
 from models_app.admin.display import changes_table, url
+from models_app.catalog.models import check_deletable, delete_model
 from models_app.core.wording import counted
 from models_app.errors import Conflict
 from models_app.forms import ResetLearningForm, ResetOfferForm, RestoreForm, RetractForm, retracted_arms
 from models_app.forms.requests import actor, posted
 from models_app.models import AlgorithmModel
-from models_app.services.models import check_deletable, delete_model
 
 _EARLIER = "Outcomes that still arrive for earlier decisions are stored, and not learned from."
 _UNDO = "A snapshot is taken first. Restore it to get today's counts back."

@@ -8,9 +8,9 @@ from django.utils import timezone
 from rest_framework.authentication import BaseAuthentication
 from rest_framework.request import Request
 
+from models_app.accounts.keys import digest
 from models_app.errors import Forbidden, Unauthenticated
 from models_app.models import ABILITIES, ApiKey
-from models_app.services.keys import digest
 
 # A key is trusted this long without asking the database, which bounds how late a revocation takes effect.
 _TRUST_SECONDS = 4

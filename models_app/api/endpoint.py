@@ -17,10 +17,10 @@ from models_app.api.auth import caller_of
 from models_app.api.errors import Error
 from models_app.api.openapi import parameters_of, schema_of
 from models_app.api.wire import decode, read_body
+from models_app.catalog.model_queries import get_model
 from models_app.errors import Invalid
 from models_app.schemas.base import Schema
 from models_app.schemas.repairs import NoFields
-from models_app.selectors.models import get_model
 
 Method = Callable[..., Any]
 # An unescaped + in a time's offset reaches us as a space.

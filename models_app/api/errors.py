@@ -4,7 +4,6 @@ import logging
 from typing import Any
 
 from django.core.exceptions import SuspiciousOperation
-from django.db import InterfaceError, OperationalError
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.views import defaults
 from django.views.decorators.csrf import csrf_exempt
@@ -12,10 +11,9 @@ from rest_framework.exceptions import APIException
 from rest_framework.response import Response
 from typing_extensions import TypedDict
 
+from models_app.db import OUTAGES
 from models_app.errors import Invalid, KaireonError, NotFound, Unavailable
 
-#: The database is down or busy. Nothing is wrong with the request.
-OUTAGES = (OperationalError, InterfaceError)
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
 logger = logging.getLogger(__name__)
 

@@ -12,11 +12,11 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.multiprocess import MultiProcessCollector
 from prometheus_client.registry import Collector
 
+from models_app.catalog.arm_queries import arm_stats
 from models_app.errors import KaireonError
 from models_app.models import AlgorithmModel, Decision, Heartbeat
-from models_app.selectors.arms import arm_stats
-from models_app.services.decisions import Scored
-from models_app.services.outcomes import Receipt
+from models_app.serving.respond import Receipt
+from models_app.serving.score import Scored
 
 _OWN = CollectorRegistry()
 _DECISIONS = Counter("kaireon_decisions", "Decisions returned by score, dry runs aside.", registry=_OWN)

@@ -14,23 +14,23 @@ from models_app.api.errors import Problem, problem
 from models_app.errors import Invalid, KaireonError
 from models_app.schemas.traffic import (
     Beacon,
-    BulkReport,
+    BulkOutcomeRequest,
     BulkScoreRequest,
-    KeylessReport,
-    Report,
+    InvalidOutcome,
+    KeylessOutcome,
+    OutcomeRequest,
     ScoreRequest,
-    Unreadable,
-    read_report,
+    read_outcome,
     with_header_key,
 )
-from models_app.services.decisions import ScoreCall, Scored, score_many
-from models_app.services.outcomes import Receipt, respond_many
+from models_app.serving.respond import Receipt, respond_many
+from models_app.serving.score import ScoreCall, Scored, score_many
 
-Reports = Sequence[Report | Unreadable]
+Reports = Sequence[OutcomeRequest | InvalidOutcome]
 Receipts = list[Receipt | KaireonError]
 
 
-class Decisions(TypedDict):
+class BulkDecisions(TypedDict):
     decisions: list[Scored]
 
 
@@ -96,18 +96,19 @@ def _read_scores(incoming: Incoming) -> ScoreCall:
 
 def _read_report(incoming: Incoming) -> Reports:
     incoming.caller.require("serve")
-    return [read_report(incoming.data, incoming.header_key)]
+    return [read_outcome(incoming.data, incoming.header_key)]
 
 
 def _read_reports(incoming: Incoming) -> Reports:
     incoming.caller.require("serve")
     return [
-        read_report(item) for item in _keyed(BulkReport.parse(incoming.data).outcomes, incoming.header_key)
+        read_outcome(item)
+        for item in _keyed(BulkOutcomeRequest.parse(incoming.data).outcomes, incoming.header_key)
     ]
 
 
 def _read_beacon(incoming: Incoming) -> Reports:
-    return [KeylessReport.parse(Beacon.parse(incoming.data).model_dump(by_alias=True))]
+    return [KeylessOutcome.parse(Beacon.parse(incoming.data).model_dump(by_alias=True))]
 
 
 def _keyed(items: Any, header_key: str | None) -> Any:
@@ -118,7 +119,7 @@ def _keyed(items: Any, header_key: str | None) -> Any:
 
 
 def sure(result: Any) -> Any:
-    if isinstance(result, KaireonError):
+    if isinstance(result, Exception):
         raise result
     return result
 

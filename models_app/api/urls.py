@@ -4,7 +4,7 @@ from drf_spectacular.views import SpectacularJSONAPIView, SpectacularSwaggerSpli
 from models_app.api.endpoint import ApiView
 from models_app.api.errors import not_found
 from models_app.api.traffic import BEACON, MODEL_PATH, RESPOND, RESPOND_BULK, SCORE, SCORE_BULK
-from models_app.api.views import decisions, insight, models, repairs, service, traffic
+from models_app.api.views import decisions, health, models, repairs, service, traffic
 
 _UNDER_A_MODEL: dict[str, type[ApiView]] = {
     "arms": models.Arms,
@@ -16,7 +16,7 @@ _UNDER_A_MODEL: dict[str, type[ApiView]] = {
     "retractions": repairs.Retractions,
     "retractions/(?P<retractionId>[^/]+)": repairs.OneRetraction,
     "decisions": decisions.Decisions,
-    **insight.ROUTES,
+    **health.ROUTES,
 }
 _VIEWS: dict[str, type[ApiView]] = {
     SCORE.path: traffic.Score,

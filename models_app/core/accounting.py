@@ -14,7 +14,7 @@ BUILT_IN = (*POSITIVE, *NEGATIVE, *NEUTRAL, NOT_PRESENTED)
 
 
 @dataclass(slots=True)
-class Entry:
+class DecisionState:
     """A decision in memory: the columns that accounting reads or writes, and two from its arm."""
 
     id: str
@@ -105,28 +105,30 @@ class Rules:
         """When silence makes a pull of a new decision."""
         return None if self.wait is None or self.require_impression else decided_at + self.wait
 
-    def is_late(self, entry: Entry, happened_at: int) -> bool:
-        return happened_at - entry.decided_at > self.attribution
+    def is_late(self, decision: DecisionState, happened_at: int) -> bool:
+        return happened_at - decision.decided_at > self.attribution
 
-    def apply(self, entry: Entry, effect: Effect, *, happened_at: int, now: int) -> str | None:
+    def apply(self, decision: DecisionState, effect: Effect, *, happened_at: int, now: int) -> str | None:
         """Changes the entry, and returns why the outcome teaches nothing, or None if it does."""
-        entry.answered, entry.claimable = True, False
-        first_impression = effect.name == IMPRESSION and not entry.impressed
-        entry.impressed = entry.impressed or first_impression
-        if effect.name != REFUND and self.is_late(entry, happened_at):
+        decision.answered, decision.claimable = True, False
+        first_impression = effect.name == IMPRESSION and not decision.impressed
+        decision.impressed = decision.impressed or first_impression
+        if effect.name != REFUND and self.is_late(decision, happened_at):
             return "late"
-        reason = entry.exclusion
+        reason = decision.exclusion
         # A retracted decision goes on keeping its books, so that an undo counts what came meanwhile.
         if reason not in (None, "retracted"):
             return reason
         if effect.name == NOT_PRESENTED:
-            entry.not_presented, entry.due_at = True, None
+            decision.not_presented, decision.due_at = True, None
             return reason
-        entry.reward = entry.reward + effect.value if self.continuous else max(entry.reward, effect.value)
+        decision.reward = (
+            decision.reward + effect.value if self.continuous else max(decision.reward, effect.value)
+        )
         if effect.settles:
-            entry.settle()
-        elif first_impression and not entry.settled and entry.due_at is None and self.wait is not None:
-            entry.due_at = now + self.wait
+            decision.settle()
+        elif first_impression and not decision.settled and decision.due_at is None and self.wait is not None:
+            decision.due_at = now + self.wait
         return reason
 
 

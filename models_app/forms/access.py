@@ -6,12 +6,12 @@ from django import forms
 from django.contrib.auth.forms import PasswordChangeForm
 from django.contrib.auth.password_validation import password_validators_help_texts
 
+from models_app.accounts import users
+from models_app.accounts.keys import create_key
 from models_app.errors import Invalid
 from models_app.forms import ServiceForm
 from models_app.forms.fields import MomentField
 from models_app.models import ApiKey, Role, User
-from models_app.services import users
-from models_app.services.keys import create_key
 
 
 def _password(**kwargs: Any) -> forms.CharField:

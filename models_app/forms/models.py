@@ -5,13 +5,13 @@ from typing import Any
 from django import forms
 from pydantic.alias_generators import to_camel
 
+from models_app.catalog.arms import add_arm
+from models_app.catalog.models import create_model, update_model
 from models_app.forms.base import ModelServiceForm, ServiceForm
 from models_app.forms.fields import LinesField, OfferField, PriorFields, RewardsField, offer_choices
 from models_app.models import AlgorithmModel, Arm
 from models_app.schemas.config import Config
 from models_app.schemas.models import ModelBody, NewArm
-from models_app.services.arms import add_arm
-from models_app.services.models import create_model, update_model
 
 _ABOUT = ("name", "key", "description", "model_type", "status")
 

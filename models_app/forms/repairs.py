@@ -6,14 +6,14 @@ from typing import Any, NamedTuple, Self
 from django import forms
 from django.db.models import Count, F, Sum
 
+from models_app.catalog.arm_queries import get_arm
 from models_app.forms.base import ModelServiceForm, ServiceForm
 from models_app.forms.fields import LinesField, MomentField, OfferField, PriorFields, offer_choices
 from models_app.models import AlgorithmModel, Arm, Decision, Retraction
+from models_app.repairs import resets
+from models_app.repairs.erasure import Erased, erase_customers
+from models_app.repairs.retractions import retract
 from models_app.schemas.repairs import Erase, ResetOffer, Restore, Retract
-from models_app.selectors.arms import get_arm
-from models_app.services import repairs
-from models_app.services.erasure import Erased, erase_customers
-from models_app.services.retractions import retract
 
 SNAPSHOTS_OFFERED = 200
 
@@ -102,7 +102,7 @@ class ResetOfferForm(PriorFields, ModelServiceForm):
             body = self.body()
             arm, prior = get_arm(self.model, body.offer_id), body.prior
             if body.from_model is not None:
-                prior = repairs.borrowed_prior(self.model, body.from_model, body.offer_id)
+                prior = resets.borrowed_prior(self.model, body.from_model, body.offer_id)
             return [
                 ArmPreview(arm.offer_id, Counts.of(arm), Counts(prior=prior.model_dump() if prior else None))
             ]
@@ -110,7 +110,7 @@ class ResetOfferForm(PriorFields, ModelServiceForm):
         return self.attempt(arms)
 
     def perform(self, actor: str) -> AlgorithmModel:
-        return repairs.reset_offer(model=self.model, body=self.body(), actor=actor)
+        return resets.reset_offer(model=self.model, body=self.body(), actor=actor)
 
 
 class ResetLearningForm(ModelServiceForm):
@@ -118,7 +118,7 @@ class ResetLearningForm(ModelServiceForm):
         return [ArmPreview(arm.offer_id, Counts.of(arm), Counts()) for arm in self.model.arms.all()]
 
     def perform(self, actor: str) -> AlgorithmModel:
-        return repairs.reset_learning(model=self.model, actor=actor)
+        return resets.reset_learning(model=self.model, actor=actor)
 
 
 class RestoreForm(ModelServiceForm):
@@ -140,7 +140,7 @@ class RestoreForm(ModelServiceForm):
 
     def preview(self) -> list[ArmPreview] | None:
         def arms() -> list[ArmPreview]:
-            saved = repairs.get_snapshot(self.model, self.snapshot()).arms
+            saved = resets.get_snapshot(self.model, self.snapshot()).arms
             after = {offer_id: Counts.stored(counts) for offer_id, counts in saved.items()}
             return [
                 ArmPreview(arm.offer_id, Counts.of(arm), after.get(arm.offer_id, Counts()))
@@ -150,7 +150,7 @@ class RestoreForm(ModelServiceForm):
         return self.attempt(arms)
 
     def perform(self, actor: str) -> AlgorithmModel:
-        return repairs.restore(model=self.model, snapshot_id=self.snapshot(), actor=actor)
+        return resets.restore(model=self.model, snapshot_id=self.snapshot(), actor=actor)
 
 
 class RetractForm(ModelServiceForm):

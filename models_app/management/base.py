@@ -1,13 +1,15 @@
 """What Kaireon's commands share."""
 
 import sys
+from argparse import ArgumentTypeError
+from collections.abc import Callable
 from typing import Any
 
 from django.core.management.base import BaseCommand, CommandError
 from django.db import DatabaseError
 
+from models_app.db.setup import migrate
 from models_app.errors import KaireonError
-from models_app.services.schema import migrate
 
 #: Who the audit trail names for a command.
 ACTOR = "command line"
@@ -52,3 +54,12 @@ class KaireonCommand(BaseCommand):
 
 def cause_of(error: DatabaseError) -> str:
     return " ".join(str(error).partition("\n")[0].split()).rstrip(".")
+
+
+def whole_number(low: int, high: int) -> Callable[[str], int]:
+    def parse(text: str) -> int:
+        if not (text.isdecimal() and low <= int(text) <= high):
+            raise ArgumentTypeError(f"give a whole number from {low} to {high}")
+        return int(text)
+
+    return parse

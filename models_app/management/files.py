@@ -17,16 +17,16 @@ from rich.table import Table
 from rich.text import Text
 
 from models_app.errors import Invalid
-from models_app.files.columns import NO_COLUMN, Role
-from models_app.files.source import Progress
-from models_app.files.summaries import summarise
-from models_app.files.table import DATE_ORDERS, DECIMAL_MARKS, Choices
 from models_app.management.base import KaireonCommand
+from models_app.tables.columns import NO_COLUMN, ColumnRole
+from models_app.tables.source import Progress
+from models_app.tables.summaries import summarise
+from models_app.tables.table import DATE_ORDERS, DECIMAL_MARKS, Choices
 
 
 class FileCommand(KaireonCommand):
     kind: str
-    roles: Sequence[Role] = ()
+    roles: Sequence[ColumnRole] = ()
 
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("--json", action="store_true", help="print the result as one JSON object")

@@ -1,15 +1,37 @@
 """Tables and constraints, by topic."""
 
-from models_app.models import imports, insight, secret
+from models_app.models import health, imports, secret
 from models_app.models.access import ABILITIES, ApiKey, Role, User
 from models_app.models.bandits import AlgorithmModel, Arm
 from models_app.models.history import AuditEntry, RetractedDecision, Retraction, Snapshot
+from models_app.models.jobs import Heartbeat, Job, JobChunk
 from models_app.models.ledger import COUNTED, INCLUDED, Decision, EligibleSet, Outcome, ScoreKey, StaleSecond
-from models_app.models.receipts import Bounce, Tally
-from models_app.models.work import Heartbeat, Job, JobChunk
+from models_app.models.receipts import RefusedOutcome, Tally
 
 __all__ = [
-    "ABILITIES", "COUNTED", "INCLUDED", "AlgorithmModel", "ApiKey", "Arm", "AuditEntry", "Bounce", "Decision",
-    "EligibleSet", "Heartbeat", "Job", "JobChunk", "Outcome", "RetractedDecision", "Retraction", "Role",
-    "ScoreKey", "Snapshot", "StaleSecond", "Tally", "User", "imports", "insight", "secret",
+    "ABILITIES",
+    "COUNTED",
+    "INCLUDED",
+    "AlgorithmModel",
+    "ApiKey",
+    "Arm",
+    "AuditEntry",
+    "Decision",
+    "EligibleSet",
+    "Heartbeat",
+    "Job",
+    "JobChunk",
+    "Outcome",
+    "RefusedOutcome",
+    "RetractedDecision",
+    "Retraction",
+    "Role",
+    "ScoreKey",
+    "Snapshot",
+    "StaleSecond",
+    "Tally",
+    "User",
+    "health",
+    "imports",
+    "secret",
 ]  # fmt: skip

@@ -10,7 +10,7 @@ from typing import Any
 from django.db import models
 from django.db.models import F, Q
 
-from models_app.core.accounting import Entry
+from models_app.core.accounting import DecisionState
 from models_app.core.clock import to_micros
 from models_app.models.bandits import AlgorithmModel, Arm
 from models_app.models.fields import InstantField
@@ -86,7 +86,7 @@ class Decision(models.Model):
     @property
     def exclusion(self) -> str | None:
         """Why it is outside the counts: reset, paused, not_presented or retracted."""
-        return Entry(
+        return DecisionState(
             self.id.hex,
             self.model_id,
             self.arm_id,

@@ -29,10 +29,10 @@ class Tally(models.Model):
         return str(self.start)
 
 
-class Bounce(models.Model):
+class RefusedOutcome(models.Model):
     """A duplicate or rejected outcome. Only a model's latest are kept, for the operator to read."""
 
-    model = models.ForeignKey(AlgorithmModel, models.CASCADE, related_name="bounces", db_constraint=False)
+    model = models.ForeignKey(AlgorithmModel, models.CASCADE, related_name="refusals", db_constraint=False)
     received_at = InstantField()
     status = models.TextField()
     code = models.TextField(null=True)
@@ -41,6 +41,9 @@ class Bounce(models.Model):
     recommendation_id = models.TextField(null=True)
     offer_id = models.TextField(null=True)
     customer_id = models.TextField(null=True)
+
+    class Meta:
+        db_table = "models_app_bounce"
 
     def __str__(self) -> str:
         return self.code or self.status

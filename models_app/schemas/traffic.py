@@ -49,7 +49,7 @@ class BulkScoreRequest(Schema):
     requests: list[ScoreRequest] = Field(min_length=1, max_length=MAX_BULK_ITEMS, fail_fast=True)
 
 
-class Report(Schema):
+class OutcomeRequest(Schema):
     """An outcome. It names its decision by recommendationId, or by customerId, offerId and idempotencyKey."""
 
     recommendation_id: Name | None = None
@@ -92,7 +92,7 @@ class Report(Schema):
         return self
 
 
-class BulkReport(Schema):
+class BulkOutcomeRequest(Schema):
     # Items are validated one by one, so that a bad one fails alone.
     outcomes: list[Annotated[Any, WithJsonSchema({"type": "object", "description": "As for respond."})]] = (
         Field(min_length=1, max_length=MAX_BULK_ITEMS)
@@ -104,12 +104,12 @@ class Beacon(Schema):
     outcome: OutcomeName
 
 
-class KeylessReport(Report):
+class KeylessOutcome(OutcomeRequest):
     """A beacon's outcome, which counts only if the model lists its name in beaconOutcomes."""
 
 
 @dataclass(frozen=True)
-class Unreadable:
+class InvalidOutcome:
     """An outcome that failed validation, with what it says about its model so that the model can show it."""
 
     error: KaireonError
@@ -126,11 +126,11 @@ def with_header_key(data: Any, header_key: str | None) -> Any:
     return data
 
 
-def read_report(data: Any, header_key: str | None = None) -> Report | Unreadable:
+def read_outcome(data: Any, header_key: str | None = None) -> OutcomeRequest | InvalidOutcome:
     try:
-        return Report.parse(with_header_key(data, header_key))
+        return OutcomeRequest.parse(with_header_key(data, header_key))
     except KaireonError as error:
-        return Unreadable(error, _reference(data, "recommendationId"), _reference(data, "modelKey"))
+        return InvalidOutcome(error, _reference(data, "recommendationId"), _reference(data, "modelKey"))
 
 
 def _reference(data: Any, field: str) -> str | None:

@@ -9,7 +9,7 @@ from django.utils.html import escape, format_html
 from django.utils.safestring import mark_safe
 
 from models_app.core import clock
-from models_app.core.lift import Lift
+from models_app.core.inference.lift import Lift
 
 register = template.Library()
 UNKNOWN = "–"

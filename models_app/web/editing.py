@@ -9,6 +9,10 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from pydantic.alias_generators import to_camel, to_snake
 
+from models_app.catalog.arm_queries import get_arm
+from models_app.catalog.arms import change_arm
+from models_app.catalog.model_queries import find_model, get_model
+from models_app.catalog.models import update_model
 from models_app.core import make_policy
 from models_app.forms import NewArmForm, NewModelForm, SettingsForm
 from models_app.forms.base import ModelServiceForm
@@ -16,10 +20,6 @@ from models_app.forms.requests import actor, posted
 from models_app.models import AlgorithmModel, Arm
 from models_app.schemas.config import Config
 from models_app.schemas.models import ArmChange, ModelBody
-from models_app.selectors.arms import get_arm
-from models_app.selectors.models import find_model, get_model
-from models_app.services.arms import change_arm
-from models_app.services.models import update_model
 from models_app.web.access import page
 from models_app.web.figures import projection_figure
 from models_app.web.plotting import Figure

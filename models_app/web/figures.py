@@ -8,8 +8,8 @@ from typing import Any
 import numpy as np
 
 from models_app.core import ArmStats, Policy
+from models_app.health.timeseries import Series, Timeseries
 from models_app.models import AuditEntry, Retraction
-from models_app.selectors.timeseries import Series, Timeseries
 from models_app.web.plotting import Figure, chart_text
 
 MAX_SERIES = 8

@@ -8,14 +8,14 @@ from typing import Any
 from django.conf import settings
 from django.http import HttpRequest, HttpResponse
 
+from models_app.catalog.model_queries import get_model
 from models_app.core import clock
 from models_app.forms.requests import abilities, can
+from models_app.health import activity
+from models_app.health.report import Health, model_health
+from models_app.health.timeseries import Timeseries, timeseries
+from models_app.ledger.receipts import latest_receipts
 from models_app.models import AlgorithmModel, AuditEntry, Retraction
-from models_app.selectors import activity
-from models_app.selectors.health import Health, model_health
-from models_app.selectors.models import get_model
-from models_app.selectors.receipts import latest_receipts
-from models_app.selectors.timeseries import Timeseries, timeseries
 from models_app.web import figures
 from models_app.web.access import page
 from models_app.web.editing import active_fallback

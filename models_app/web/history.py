@@ -8,13 +8,13 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_POST
 
+from models_app.catalog.model_queries import get_model
 from models_app.forms.requests import actor
+from models_app.health import activity
+from models_app.ledger.receipts import latest_receipts, search_ledger
 from models_app.models import Retraction
-from models_app.selectors import activity
-from models_app.selectors.models import get_model
-from models_app.selectors.receipts import latest_receipts, search_ledger
-from models_app.services.retractions import describe
-from models_app.services.snapshots import take_manual_snapshot
+from models_app.repairs.retractions import describe
+from models_app.repairs.snapshots import take_manual_snapshot
 from models_app.web.access import page
 
 _PAGE_SIZE, _RECEIPTS = 20, 100

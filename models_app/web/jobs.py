@@ -8,8 +8,8 @@ from django_htmx.http import HttpResponseClientRefresh
 
 from models_app.errors import NotFound
 from models_app.forms.requests import actor
+from models_app.health.report import worker_state
 from models_app.models import Job
-from models_app.selectors.health import worker_state
 from models_app.web.access import page
 
 

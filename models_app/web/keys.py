@@ -6,10 +6,10 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect, render
 from django.utils import timezone
 
+from models_app.accounts.keys import revoke_key
 from models_app.forms.access import NewKeyForm
 from models_app.forms.requests import actor, posted
 from models_app.models import ApiKey
-from models_app.services.keys import revoke_key
 from models_app.web.access import page
 
 

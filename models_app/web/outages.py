@@ -2,17 +2,18 @@
 
 import logging
 
-from django.db import InterfaceError, OperationalError
 from django.http import HttpRequest, HttpResponse
 from django.template.loader import render_to_string
 from django.utils.deprecation import MiddlewareMixin
+
+from models_app.db import OUTAGES
 
 logger = logging.getLogger(__name__)
 
 
 class OutageMiddleware(MiddlewareMixin):
     def process_exception(self, request: HttpRequest, exception: Exception) -> HttpResponse | None:
-        if not isinstance(exception, OperationalError | InterfaceError):
+        if not isinstance(exception, OUTAGES):
             return None
         logger.warning("A page could not reach the database: %s", str(exception).partition("\n")[0])
         # Without the request: its user and its messages would need the database.

@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 from django.http import HttpRequest, HttpResponse
 
-from models_app.selectors.overview import Spark, overview
+from models_app.health.overview import Spark, overview
 from models_app.web.access import page
 from models_app.web.live import render_live
 

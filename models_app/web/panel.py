@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from django.core.paginator import Page, Paginator
 from django.http import QueryDict
 
+from models_app.health.report import ArmHealth, Health
 from models_app.models import AlgorithmModel, Arm
-from models_app.selectors.health import ArmHealth, Health
 from models_app.templatetags.ui import beta
 
 PAGE_SIZE = 50

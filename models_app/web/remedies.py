@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 from django.urls import reverse
 
-from models_app.core.findings import Repair
+from models_app.core.inference.findings import Repair
 from models_app.models import AlgorithmModel
 
 #: Each action's page, and the ability that it needs.

@@ -8,13 +8,13 @@ from django.forms import DateTimeField, TextInput
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 
+from models_app.catalog.model_queries import get_model
 from models_app.errors import Conflict
 from models_app.forms import ResetLearningForm, ResetOfferForm, RestoreForm, RetractForm, retracted_arms
 from models_app.forms.repairs import returning_arms
 from models_app.forms.requests import actor
 from models_app.models import Retraction
-from models_app.selectors.models import get_model
-from models_app.services.retractions import describe, get_retraction, undo_retraction
+from models_app.repairs.retractions import describe, get_retraction, undo_retraction
 from models_app.web.access import page
 from models_app.web.editing import done
 

@@ -7,10 +7,10 @@ from django.contrib.sessions.models import Session
 from django.db import connection
 from django.test import Client
 
+from models_app.accounts.users import change_user
 from models_app.admin.display import url
 from models_app.errors import Conflict
 from models_app.models import ApiKey, AuditEntry, User
-from models_app.services.users import change_user
 from tests.admin.browsing import Visitor
 from tests.logins import PASSWORD
 from tests.support import Api

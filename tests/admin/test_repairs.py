@@ -3,8 +3,9 @@ from django.contrib.admin.models import LogEntry
 from django.db import connection
 
 from models_app.admin.display import url
+from models_app.catalog import models
 from models_app.models import AlgorithmModel, Arm, AuditEntry, Decision, Retraction, Snapshot
-from models_app.services import erasure, models, retractions
+from models_app.repairs import erasure, retractions
 from tests.support import wait_out_silence
 
 OPENING = {"a": (100, 30), "b": (100, 65)}

@@ -6,8 +6,8 @@ import pytest
 from django.test import Client
 from django.utils import timezone
 
+from models_app.accounts.keys import create_key, revoke_key
 from models_app.models import ApiKey, User
-from models_app.services.keys import create_key, revoke_key
 from tests.support import Api
 
 M = "algorithm-models/m"

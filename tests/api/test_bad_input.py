@@ -8,7 +8,7 @@ import pytest
 from django.db import OperationalError, transaction
 
 from models_app.models import Decision
-from models_app.services.snapshots import snapshot_changed_models
+from models_app.repairs.snapshots import snapshot_changed_models
 
 MODELS, M = "algorithm-models", "algorithm-models/m"
 SCORE = f"{M}/score"
@@ -112,7 +112,7 @@ def test_a_fault_half_way_is_an_error_that_keeps_nothing(api, monkeypatch, fault
         raise fault("a private detail")
 
     api.create("a")
-    monkeypatch.setattr("models_app.services.repairs.audit", fail)
+    monkeypatch.setattr("models_app.repairs.resets.audit", fail)
     api.respond(api.score())
     error = api.error("POST", f"{M}/reset-learning")
     assert (error["status"], "Retry-After" in api.last) == (status, status == 503)

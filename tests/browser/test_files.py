@@ -3,7 +3,8 @@ import csv
 import pytest
 from playwright.sync_api import expect
 
-from models_app.services.jobs import run_next_job
+from models_app.jobs import run_next_job
+from models_app.tasks import HANDLERS
 
 pytestmark = pytest.mark.browser
 
@@ -18,7 +19,7 @@ def choose_file(page, text):
 def confirm(page, button):
     page.get_by_role("button", name=button, exact=True).click()
     expect(page.get_by_text("Waiting for the worker")).to_be_visible()
-    run_next_job()
+    run_next_job(HANDLERS)
 
 
 def test_a_marketer_imports_assigns_and_reports_clicks(page_as, check_page, api):

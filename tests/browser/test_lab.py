@@ -4,7 +4,8 @@ import pytest
 from django.core.management import call_command
 from playwright.sync_api import expect
 
-from models_app.services.jobs import run_next_job
+from models_app.jobs import run_next_job
+from models_app.tasks import HANDLERS
 
 pytestmark = pytest.mark.browser
 
@@ -65,7 +66,7 @@ def test_the_advisor_shows_progress_then_a_recommendation_to_apply(api, page_as,
     page.get_by_label("Decisions still to come").fill("200")
     page.get_by_role("button", name="Simulate").click()
     expect(page.get_by_role("progressbar")).to_be_visible()
-    assert run_next_job()
+    assert run_next_job(HANDLERS)
     expect(page.locator("#recommendation")).to_contain_text("Switch to")
     check_page(page)
     page.get_by_role("button", name="Apply").click()

@@ -2,7 +2,7 @@ from itertools import permutations
 
 import pytest
 
-from models_app.core.accounting import Entry, Rules
+from models_app.core.accounting import DecisionState, Rules
 from models_app.errors import Invalid
 
 
@@ -13,7 +13,7 @@ def rules(**changes):
 
 def entry(**changes):
     fields = {"id": "d", "model_id": 1, "arm_id": 1, "epoch": 0, "decided_at": 0, "offer_id": "a"}
-    return Entry(**{**fields, "arm_epoch": 0, **changes})
+    return DecisionState(**{**fields, "arm_epoch": 0, **changes})
 
 
 def report(model, decision, name, reward=None, value=None, at=1):

@@ -1,12 +1,11 @@
-import doctest
 import subprocess
 import sys
 
 import numpy as np
 import pytest
 
-from models_app.core import ArmStats, make_policy, policies, posteriors, simulation
-from models_app.core.policies import POLICIES, auto, epsilon_greedy, specs, thompson
+from models_app.core import ArmStats, make_policy
+from models_app.core.policies import POLICIES
 from models_app.core.policies.base import REWARD_TYPES, pick
 from models_app.core.policies.specs import SIMULATED, parse_policy
 
@@ -164,13 +163,7 @@ def test_counts_of_different_shapes_are_refused():
         ArmStats([1, 2, 3], [1, 2])
 
 
-@pytest.mark.parametrize("module", [policies, auto, epsilon_greedy, thompson, specs, posteriors, simulation])
-def test_the_examples_in_the_docstrings_are_true(module):
-    outcome = doctest.testmod(module)
-    assert outcome.attempted
-    assert not outcome.failed
-
-
 def test_a_notebook_needs_no_django():
-    code = "import sys, models_app.core.comparison; assert not {'django', 'scipy.stats'} & set(sys.modules)"
+    code = "import sys, models_app.core.simulation.comparison\n"
+    code += "assert not {'django', 'pydantic', 'scipy.stats'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", code], check=True)

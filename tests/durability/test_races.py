@@ -7,9 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from django.db import connection
 
+from models_app.ledger.silence import count_silence
+from models_app.ledger.verify import differences
 from models_app.models import Decision, Outcome
-from models_app.selectors.verification import differences
-from models_app.services.silence import count_silence
 from tests.support import Api, wait_out_silence
 
 pytestmark = pytest.mark.django_db(transaction=True)

@@ -17,9 +17,9 @@ from hypothesis.stateful import (
 )
 
 from models_app.core import clock
+from models_app.ledger.silence import count_silence
+from models_app.ledger.verify import differences
 from models_app.models import Outcome
-from models_app.selectors.verification import differences
-from models_app.services.silence import count_silence
 from tests.durability.generated import (
     OFFERS,
     TICK_SECONDS,

@@ -11,7 +11,7 @@ from contextlib import suppress
 import pytest
 import urllib3
 
-from kaireon.supervisor import GRACE_SECONDS
+from kaireon.runtime.supervisor import GRACE_SECONDS
 from tests.operations.visitors import Visitor
 from tests.servers import Http, Install, eventually, free_port
 

@@ -4,11 +4,11 @@ from django.db import connection
 from django.db.migrations.recorder import MigrationRecorder
 
 from kaireon import environment, paths
+from models_app.catalog.model_queries import get_model
 from models_app.core import clock
+from models_app.db.setup import migrate
 from models_app.errors import Conflict
-from models_app.selectors.decisions import find_decisions
-from models_app.selectors.models import get_model
-from models_app.services.schema import migrate
+from models_app.ledger.search import find_decisions
 
 
 @pytest.mark.parametrize(

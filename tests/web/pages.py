@@ -7,9 +7,9 @@ import re
 from django.utils.html import strip_tags
 
 from models_app.core import clock
+from models_app.health.sweep import refresh_health
 from models_app.models import AlgorithmModel
-from models_app.services.insight import refresh_insight
-from models_app.services.snapshots import snapshot_changed_models
+from models_app.repairs.snapshots import snapshot_changed_models
 from tests.support import wait_out_silence
 
 MARKUP = '<img src=x onerror="alert(1)"><b>&amp;%{y}'
@@ -44,4 +44,4 @@ def play_hours(api, clicks, decisions=20):
                 api.ok("POST", "respond/bulk", {"outcomes": outcomes})
             wait_out_silence()
             snapshot_changed_models()
-    refresh_insight(AlgorithmModel.objects.get(key="m"))
+    refresh_health(AlgorithmModel.objects.get(key="m"))

@@ -5,9 +5,9 @@ import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
 from django.test import Client
 
+from models_app.jobs import drop_stored_files, run_next_job
 from models_app.models import AlgorithmModel, Decision, Job, JobChunk, User
-from models_app.services.file_jobs import drop_stored_files
-from models_app.services.jobs import run_next_job
+from models_app.tasks import HANDLERS
 from tests.logins import logged_in
 
 TOTALS = "Ad,Sends,Clicks,Conversions\n<b>a</b>,100,30,3\nb,100,5,1\n"
@@ -26,7 +26,7 @@ def upload(client, kind, text, **fields):
 def finish(client, preview, action="confirm", **fields):
     url = client.post(preview, {"action": action, **fields}).url
     assert "Waiting for the worker" in client.get(url).text
-    assert run_next_job()
+    assert run_next_job(HANDLERS)
     return client.get(url)
 
 
@@ -79,7 +79,7 @@ def test_a_viewer_can_evaluate_and_export_but_change_nothing(api):
         assert upload(viewer, kind, TOTALS).status_code == 403
     assert not Job.objects.exists()
     result = viewer.post("/files/evaluate/", {"model": "m", "offer": "a"}).url
-    run_next_job()
+    run_next_job(HANDLERS)
     assert "cannot be trusted" in viewer.get(result).text
     log = upload(viewer, "evaluate", "offer,click,propensity\na,1,0.5\nb,0,0.5\n", model="").url
     assert "0.500000" in finish(viewer, log).text
@@ -115,7 +115,7 @@ def test_a_large_export_is_made_by_the_worker(api, monkeypatch, format):
     streamed = viewer.post("/files/export/", wanted).getvalue()
     monkeypatch.setattr("models_app.web.files.views.STREAMED_ROWS", 2)
     url = viewer.post("/files/export/", wanted).url
-    assert run_next_job()
+    assert run_next_job(HANDLERS)
     assert "Download the export" in viewer.get(url).text
     assert url in viewer.get("/files/").text
     download = viewer.get(url + "download/")
@@ -134,7 +134,7 @@ def test_erasure_leaves_no_customer_id_in_stored_files(editor, api):
     assert "example.com" not in str(list(Job.objects.values()))
     assert "This run finished" in editor.get(assigned).text
     assert editor.get(assigned + "download/").status_code == 404
-    assert run_next_job()
+    assert run_next_job(HANDLERS)
     assert "The upload was deleted" in editor.get(queued).text
 
 
@@ -146,10 +146,10 @@ def test_a_running_job_keeps_its_upload(editor):
 
 
 def test_an_upload_that_is_partly_deleted_is_not_read(editor, monkeypatch):
-    monkeypatch.setattr("models_app.services.jobs.CHUNK_BYTES", 16)
+    monkeypatch.setattr("models_app.jobs.CHUNK_BYTES", 16)
     preview = upload(editor, "import", "offer,click\n" + "a,1\n" * 10).url
     url = editor.post(preview, {"action": "confirm"}).url
     JobChunk.objects.latest("id").delete()
-    assert run_next_job()
+    assert run_next_job(HANDLERS)
     assert "The upload was deleted" in editor.get(url).text
     assert not AlgorithmModel.objects.exists()

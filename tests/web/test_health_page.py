@@ -7,10 +7,10 @@ from django.test.utils import CaptureQueriesContext
 from django.utils import timezone
 
 from models_app.core import clock
-from models_app.core.lift import Lift
+from models_app.core.inference.lift import Lift
+from models_app.health.overview import Spark
+from models_app.health.sweep import refresh_health
 from models_app.models import AlgorithmModel, Heartbeat, Snapshot
-from models_app.selectors.overview import Spark
-from models_app.services.insight import refresh_insight
 from models_app.templatetags import ui
 from models_app.web.overview import sparkline
 from tests.logins import logged_in
@@ -231,10 +231,10 @@ def test_the_rate_chart_leaves_out_successes_whose_silences_are_still_to_come(ap
     with clock.shifted(-6):
         for decision in api.score_many(60)[:20]:
             api.respond(decision)
-    refresh_insight(AlgorithmModel.objects.get())
+    refresh_health(AlgorithmModel.objects.get())
     assert figure_in(admin.get("/models/m/"), "rate")["data"][0]["y"] == [0.1, 0.2]
     wait_out_silence()
-    refresh_insight(AlgorithmModel.objects.get())
+    refresh_health(AlgorithmModel.objects.get())
     assert figure_in(admin.get("/models/m/"), "rate")["data"][0]["y"] == [0.1, 0.2, 1 / 3]
 
 

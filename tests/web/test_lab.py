@@ -1,9 +1,10 @@
 import pytest
 from django.test import Client
 
-from models_app.core.comparison import Comparison
+from models_app.core.simulation.comparison import Comparison
+from models_app.jobs import run_next_job
 from models_app.models import AuditEntry, Job
-from models_app.services.jobs import run_next_job
+from models_app.tasks import HANDLERS
 from tests.logins import logged_in
 
 pytestmark = pytest.mark.django_db(transaction=True)
@@ -27,7 +28,7 @@ def viewer():
 
 def advice_url(client):
     url = client.post("/lab/advisor/m/", {"decisions": 1000, "delay": 500}).url
-    assert run_next_job()
+    assert run_next_job(HANDLERS)
     return url
 
 
@@ -89,7 +90,7 @@ def test_a_long_comparison_waits_for_a_post_and_then_for_the_worker(viewer, monk
     assert not Job.objects.exists()
     url = viewer.post("/lab/compare/", FORM).url
     assert "Waiting for the worker" in viewer.get(url).text
-    assert run_next_job()
+    assert run_next_job(HANDLERS)
     assert viewer.get(url).context["report"] == at_once
     assert logged_in("editor").get(url).status_code == 404
 

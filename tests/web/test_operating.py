@@ -5,7 +5,7 @@ from django.db import OperationalError, connection
 from django.test import Client
 from django.urls import reverse
 
-from models_app.core.findings import Repair
+from models_app.core.inference.findings import Repair
 from models_app.models import ABILITIES, AlgorithmModel, ApiKey, AuditEntry, User
 from models_app.web.remedies import repair_link
 from tests.admin.browsing import fields_in

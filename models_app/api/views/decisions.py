@@ -8,10 +8,10 @@ from typing_extensions import TypedDict
 from models_app.api.endpoint import ApiView, PageQuery, endpoint, page
 from models_app.api.openapi import PageOf
 from models_app.core.clock import iso, optional_iso
+from models_app.ledger.search import find_decisions, with_outcomes
 from models_app.models import AlgorithmModel, Decision, Outcome
 from models_app.schemas.repairs import TimeRange
 from models_app.schemas.types import Name
-from models_app.selectors.decisions import find_decisions, with_outcomes
 
 
 class DecisionQuery(PageQuery, TimeRange):

@@ -4,11 +4,11 @@ from typing import Any
 
 from models_app.api.endpoint import ApiView, PageQuery, endpoint, page
 from models_app.api.openapi import PageOf
+from models_app.catalog.arms import add_arm, change_arm
+from models_app.catalog.model_queries import ArmDocument, ModelDocument, arm_document, model_document
+from models_app.catalog.models import create_model, delete_model, update_model
 from models_app.models import AlgorithmModel, Arm
 from models_app.schemas.models import ArmChange, ModelBody, ModelStatus, ModelType, NewArm
-from models_app.selectors.models import ArmDocument, ModelDocument, arm_document, model_document
-from models_app.services.arms import add_arm, change_arm
-from models_app.services.models import create_model, delete_model, update_model
 
 TAG = "Models"
 

@@ -6,26 +6,26 @@ from typing_extensions import TypedDict
 
 from models_app.api.endpoint import ApiView, PageQuery, endpoint, page
 from models_app.api.openapi import PageOf
+from models_app.catalog.model_queries import ModelDocument, model_document
 from models_app.core.clock import iso, optional_iso
 from models_app.models import AlgorithmModel, Retraction, Snapshot
+from models_app.repairs.erasure import Erased, erase_customers
+from models_app.repairs.resets import reset_learning, reset_offer, restore
+from models_app.repairs.retractions import retract, undo_retraction
+from models_app.repairs.snapshots import take_manual_snapshot
 from models_app.schemas.repairs import Erase, ResetOffer, Restore, Retract
-from models_app.selectors.models import ModelDocument, model_document
-from models_app.services.erasure import Erased, erase_customers
-from models_app.services.repairs import reset_learning, reset_offer, restore
-from models_app.services.retractions import retract, undo_retraction
-from models_app.services.snapshots import take_manual_snapshot
 
 TAG = "Repairs"
 
 
-class Counts(TypedDict):
+class CountsDocument(TypedDict):
     pulls: int
     totalReward: float
 
 
 class BeforeAndAfter(TypedDict):
-    before: Counts
-    after: Counts
+    before: CountsDocument
+    after: CountsDocument
 
 
 class SnapshotDocument(TypedDict):
@@ -34,7 +34,7 @@ class SnapshotDocument(TypedDict):
     reason: str
     epsilon: float
     totalPulls: int
-    arms: dict[str, Counts]
+    arms: dict[str, CountsDocument]
 
 
 RetractionDocument = TypedDict(

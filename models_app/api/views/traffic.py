@@ -10,9 +10,15 @@ from models_app.api import traffic
 from models_app.api.auth import caller_of
 from models_app.api.endpoint import ApiView, documented
 from models_app.api.wire import decode, read_body
-from models_app.schemas.traffic import Beacon, BulkReport, BulkScoreRequest, Report, ScoreRequest
-from models_app.services.decisions import Scored
-from models_app.services.outcomes import Receipt
+from models_app.schemas.traffic import (
+    Beacon,
+    BulkOutcomeRequest,
+    BulkScoreRequest,
+    OutcomeRequest,
+    ScoreRequest,
+)
+from models_app.serving.respond import Receipt
+from models_app.serving.score import Scored
 
 TAG = "Score and respond"
 _KEY = [OpenApiParameter("Idempotency-Key", str, "header", description="Another place for idempotencyKey.")]
@@ -36,14 +42,14 @@ class Score(ApiView):
 
 
 class ScoreBulk(ApiView):
-    @documented("scoreBulk", tag=TAG, body=BulkScoreRequest, replies={200: traffic.Decisions})
+    @documented("scoreBulk", tag=TAG, body=BulkScoreRequest, replies={200: traffic.BulkDecisions})
     def post(self, request: Request, id: str) -> Response:
         """Makes up to 1,000 decisions, in order, all or nothing."""
         return _answer(traffic.SCORE_BULK, request, id)
 
 
 class Respond(ApiView):
-    @documented("respond", tag=TAG, body=Report, replies={200: Receipt}, parameters=_KEY)
+    @documented("respond", tag=TAG, body=OutcomeRequest, replies={200: Receipt}, parameters=_KEY)
     def post(self, request: Request) -> Response:
         """Reports an outcome, and gives its receipt. It is safe to send again."""
         return _answer(traffic.RESPOND, request)
@@ -51,7 +57,10 @@ class Respond(ApiView):
 
 class RespondBulk(ApiView):
     @documented(
-        "respondBulk", tag=TAG, body=BulkReport, replies=dict.fromkeys((200, 422), traffic.BulkReceipts)
+        "respondBulk",
+        tag=TAG,
+        body=BulkOutcomeRequest,
+        replies=dict.fromkeys((200, 422), traffic.BulkReceipts),
     )
     def post(self, request: Request) -> Response:
         """Reports up to 1,000 outcomes, exactly as if they had been sent one by one."""

@@ -2,13 +2,13 @@ from argparse import ArgumentParser
 from pathlib import Path
 from typing import Any
 
+from models_app.catalog.model_queries import get_model
 from models_app.errors import Invalid
-from models_app.files.lists import CUSTOMER_ROLES
-from models_app.files.source import Source
-from models_app.files.writing import assigned_name
 from models_app.management.files import FileCommand, extension
-from models_app.selectors.models import get_model
-from models_app.services.campaigns import Assignment
+from models_app.tables.lists import CUSTOMER_ROLES
+from models_app.tables.source import Source
+from models_app.tables.writing import assigned_name
+from models_app.transfers.assign import Assignment
 
 
 class Command(FileCommand):

@@ -4,10 +4,9 @@ from typing import Any
 
 from django.utils import timezone
 
-from models_app.management.base import ACTOR, KaireonCommand
-from models_app.management.serving import whole_number
+from models_app.accounts.keys import create_key
+from models_app.management.base import ACTOR, KaireonCommand, whole_number
 from models_app.models import Role
-from models_app.services.keys import create_key
 
 
 class Command(KaireonCommand):

@@ -1,12 +1,12 @@
 from argparse import ArgumentParser
 from typing import Any
 
-from models_app.files.logs import LOG_ROLES
-from models_app.files.source import Source
+from models_app.catalog.model_queries import get_model
 from models_app.management.files import FileCommand
-from models_app.selectors.evaluation import evaluate_log, evaluate_model
-from models_app.selectors.models import get_model
-from models_app.services.campaigns import catch_up
+from models_app.tables.logs import LOG_ROLES
+from models_app.tables.source import Source
+from models_app.transfers.assign import catch_up
+from models_app.transfers.evaluation import evaluate_log, evaluate_model
 
 
 class Command(FileCommand):

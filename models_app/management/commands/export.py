@@ -1,11 +1,11 @@
 from argparse import ArgumentParser
 from typing import Any
 
+from models_app.catalog.model_queries import get_model
 from models_app.errors import Invalid
 from models_app.management.files import FileCommand, extension
-from models_app.selectors.exports import FORMATS, WHATS, export
-from models_app.selectors.models import get_model
-from models_app.services.campaigns import catch_up
+from models_app.transfers.assign import catch_up
+from models_app.transfers.exports import FORMATS, WHATS, export
 
 
 class Command(FileCommand):

@@ -1,11 +1,11 @@
 from argparse import ArgumentParser
 from typing import Any
 
-from models_app.files.history import history_roles
-from models_app.files.source import Source
 from models_app.management.base import ACTOR
 from models_app.management.files import FileCommand
-from models_app.services.imports import import_file
+from models_app.tables.history import history_roles
+from models_app.tables.source import Source
+from models_app.transfers.imports import import_file
 
 
 class Command(FileCommand):

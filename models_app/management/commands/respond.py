@@ -1,11 +1,11 @@
 from argparse import ArgumentParser
 from typing import Any
 
-from models_app.files.lists import outcome_roles
-from models_app.files.source import Source
+from models_app.catalog.model_queries import get_model
 from models_app.management.files import FileCommand
-from models_app.selectors.models import get_model
-from models_app.services.responses import respond_from_file
+from models_app.tables.lists import outcome_roles
+from models_app.tables.source import Source
+from models_app.transfers.outcome_lists import respond_from_file
 
 
 class Command(FileCommand):

@@ -11,13 +11,13 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from models_app.core.environments import TESTBEDS
 from models_app.core.policies.specs import SIMULATED
+from models_app.core.simulation.environments import TESTBEDS
+from models_app.db.setup import migrate
 from models_app.errors import Invalid
+from models_app.lab.plans import plan_comparison
 from models_app.management.files import FileCommand
-from models_app.selectors.lab import plan_comparison
-from models_app.selectors.lab_charts import present
-from models_app.services.schema import migrate
+from models_app.web.lab.figures import present
 
 _PLAN = ("policies", "steps", "runs", "delay", "seed", "rates", "testbed", "arms", "model", "warm")
 

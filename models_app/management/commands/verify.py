@@ -2,8 +2,8 @@ from typing import Any
 
 from django.core.management.base import CommandError
 
+from models_app.ledger.verify import recount
 from models_app.management.base import KaireonCommand
-from models_app.selectors.verification import recount
 
 
 class Command(KaireonCommand):

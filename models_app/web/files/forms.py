@@ -7,13 +7,13 @@ from typing import Any
 from django import forms
 from django.core.files.uploadedfile import UploadedFile
 
-from models_app.files.columns import NO_COLUMN, Role
-from models_app.files.source import MAX_UPLOAD_BYTES
-from models_app.files.table import DATE_ORDERS, DECIMAL_MARKS, Table
+from models_app.catalog.model_queries import get_model
 from models_app.models import AlgorithmModel
 from models_app.schemas.types import KEY_PATTERN
-from models_app.selectors.exports import WHATS
-from models_app.selectors.models import get_model
+from models_app.tables.columns import NO_COLUMN, ColumnRole
+from models_app.tables.source import MAX_UPLOAD_BYTES
+from models_app.tables.table import DATE_ORDERS, DECIMAL_MARKS, Table
+from models_app.transfers.exports import WHATS
 
 TOO_LARGE = "The file is larger than 200 MB. Gzip it, split it, or use the command line."
 #: The label of the field that stands for each of the commands' options.
@@ -125,7 +125,7 @@ class ReadingForm(forms.Form):
     def __init__(self, data: Any, upload: dict[str, Any]) -> None:
         super().__init__(data)
         self.upload = upload
-        self.roles: Sequence[Role] = ()
+        self.roles: Sequence[ColumnRole] = ()
         if upload["kind"] == "import":
             modes = [
                 ("", "Refuse"),

@@ -10,13 +10,13 @@ from django.urls import reverse
 from django.utils.http import urlencode
 
 from models_app.errors import KaireonError, NotFound
-from models_app.files.source import Source
-from models_app.files.summaries import Summary, summarise
-from models_app.files.table import Choices, Table
 from models_app.forms.requests import actor, require
+from models_app.jobs import read_file
 from models_app.models import Job
-from models_app.services import file_jobs
-from models_app.services.jobs import read_file
+from models_app.tables.source import Source
+from models_app.tables.summaries import Summary, summarise
+from models_app.tables.table import Choices, Table
+from models_app.transfers import jobs as file_jobs
 from models_app.web.access import page
 from models_app.web.files.forms import LABELS, ReadingForm, in_page_words
 from models_app.web.files.kinds import RUNS, Kind

@@ -8,12 +8,12 @@ from django.shortcuts import redirect, render
 from django.utils.http import content_disposition_header
 from django.views.decorators.csrf import csrf_exempt, csrf_protect
 
-from models_app.files.source import BLOCK, MAX_UPLOAD_BYTES
+from models_app.catalog.model_queries import get_model
 from models_app.forms.requests import actor, can, require
 from models_app.models import Job
-from models_app.selectors import exports
-from models_app.selectors.models import get_model
-from models_app.services.file_jobs import Options, start, store_upload
+from models_app.tables.source import BLOCK, MAX_UPLOAD_BYTES
+from models_app.transfers import exports
+from models_app.transfers.jobs import Options, start, store_upload
 from models_app.web.access import page
 from models_app.web.files.forms import TOO_LARGE, EvaluateForm, ExportForm, ImportForm, UploadForm
 from models_app.web.files.kinds import KINDS, RUNS, Kind

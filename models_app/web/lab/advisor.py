@@ -6,11 +6,11 @@ from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 
+from models_app.catalog.model_queries import get_model
 from models_app.errors import KaireonError, NotFound
 from models_app.forms.requests import actor, posted, require
+from models_app.lab.jobs import apply_advice, is_outdated, start_advice
 from models_app.models import AlgorithmModel
-from models_app.selectors.models import get_model
-from models_app.services.lab import apply_advice, is_outdated, start_advice
 from models_app.web.access import page
 from models_app.web.jobs import own_job
 from models_app.web.lab.forms import AdviceForm

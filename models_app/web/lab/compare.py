@@ -11,11 +11,11 @@ from django.urls import reverse
 
 from models_app.errors import NotFound
 from models_app.forms.requests import actor
-from models_app.selectors.lab import plan_comparison
-from models_app.selectors.lab_charts import present
-from models_app.services.lab import start_comparison
+from models_app.lab.jobs import start_comparison
+from models_app.lab.plans import plan_comparison
 from models_app.web.access import page
 from models_app.web.jobs import own_job
+from models_app.web.lab.figures import present
 from models_app.web.lab.forms import POLICIES, CompareForm
 
 # A web process also serves scores, so it takes on no more than this.

@@ -6,7 +6,7 @@ from itertools import islice
 from django.http import HttpRequest, HttpResponse, JsonResponse
 from django.shortcuts import render
 
-from models_app.core.tutorial import walk
+from models_app.core.simulation.tutorial import walk
 from models_app.web.access import page
 from models_app.web.lab.forms import TUTORIAL_PULLS, PullsForm, TutorialForm
 

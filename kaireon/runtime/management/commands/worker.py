@@ -1,0 +1,13 @@
+from typing import Any
+
+from kaireon.runtime.processes import worker_processes
+from kaireon.runtime.supervisor import supervise
+from models_app.management.base import KaireonCommand
+
+
+class Command(KaireonCommand):
+    help = "Runs the Celery worker and its schedule, without the web server."
+
+    def handle(self, **_: Any) -> None:
+        self.stdout.write("Kaireon's worker is running. Ctrl-C stops it.")
+        supervise(worker_processes())

@@ -1,0 +1,104 @@
+"""Logins and their roles. There is always an active admin."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from axes.utils import reset as forget_failed_logins
+from django.contrib.auth.password_validation import validate_password
+from django.core.exceptions import ValidationError
+from django.db import IntegrityError, transaction
+from django.db.models import Q
+from pydantic.alias_generators import to_camel
+
+from models_app.catalog.audit import audit
+from models_app.errors import Conflict, Invalid, NotFound
+from models_app.models import Role, User
+
+_ADMINS = Q(role=Role.ADMIN, is_active=True)
+
+
+def create_user(*, username: str, role: str, password: str, actor: str) -> User:
+    user = User(username=User.normalize_username(username), role=role)
+    _check(user)
+    _hash(user, password)
+    taken = Conflict("username_in_use", f"username: {user} is taken. Choose another.")
+    with transaction.atomic():
+        if User.objects.filter(username__iexact=user.username).exists():
+            raise taken
+        try:
+            user.save()
+        except IntegrityError:
+            raise taken from None
+        audit(None, actor, "create-user", f"Added {user} as {role}.")
+    return user
+
+
+def change_user(*, user: User, actor: str, role: str | None = None, is_active: bool | None = None) -> User:
+    """Changes what is not None."""
+    with _keeping_an_admin(user) as user:
+        said = []
+        if role not in (None, user.role):
+            said.append(f"Changed the role of {user} from {user.role} to {role}.")
+            user.role = str(role)
+        if is_active not in (None, user.is_active):
+            said.append(f"{'Reactivated' if is_active else 'Deactivated'} {user}.")
+            user.is_active = bool(is_active)
+        if said:
+            _check(user)
+            user.save()
+            audit(None, actor, "change-user", " ".join(said))
+    return user
+
+
+def delete_user(*, user: User, actor: str) -> None:
+    with _keeping_an_admin(user) as user:
+        audit(None, actor, "delete-user", f"Deleted {user}.")
+        user.delete()
+
+
+def set_password(*, user: User, password: str, actor: str) -> None:
+    """Also ends the user's sessions, which are signed with the old password, and any lock-out."""
+    _hash(user, password)
+    with transaction.atomic():
+        User.objects.filter(pk=user.pk).update(password=user.password)
+        forget_failed_logins(username=user.username)
+        audit(None, actor, "set-password", f"Changed the password of {user}.")
+
+
+@transaction.atomic
+def unlock_user(*, user: User, actor: str) -> None:
+    if forget_failed_logins(username=user.username):
+        audit(None, actor, "unlock-user", f"Cleared the failed logins of {user}.")
+
+
+@contextmanager
+def _keeping_an_admin(user: User) -> Iterator[User]:
+    """The user as it is now. Every admin is locked too, so that two cannot demote each other at once."""
+    with transaction.atomic():
+        locked = User.objects.select_for_update().filter(_ADMINS | Q(pk=user.pk)).order_by("pk")
+        fresh = next((each for each in locked if each.pk == user.pk), None)
+        if fresh is None:
+            raise NotFound("unknown_user", f"{user} has been deleted.")
+        yield fresh
+        if not User.objects.filter(_ADMINS).exists():
+            raise Conflict(
+                "last_admin", f"{user} is the only active admin. Make someone else an admin first."
+            )
+
+
+def _check(user: User) -> None:
+    try:
+        user.clean_fields(exclude=["password"])
+    except ValidationError as error:
+        problems: dict[str, Any] = error.message_dict
+        raise Invalid(" ".join(f"{to_camel(name)}: {said[0]}" for name, said in problems.items())) from None
+
+
+def _hash(user: User, password: str) -> None:
+    # Hashing is slow by design, so it comes before the transaction, which scores wait for on SQLite.
+    try:
+        validate_password(password, user)
+    except ValidationError as error:
+        raise Invalid(f"password: {' '.join(error.messages)}") from None
+    user.set_password(password)

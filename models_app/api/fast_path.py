@@ -1,0 +1,154 @@
+"""The ASGI application. It answers score and respond itself, and passes the rest to Django's threads.
+
+So those two skip Django's middleware, share commits, and never wait for a thread that a page holds.
+"""
+
+import asyncio
+import time
+from collections.abc import Awaitable, Callable, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from typing import Any
+
+from a2wsgi import WSGIMiddleware
+from django.db import close_old_connections, connection
+
+from models_app.api import metrics, traffic, wire
+from models_app.api.auth import Caller, look_up, presented_key, trusted_caller
+from models_app.api.errors import error_reply
+from models_app.api.views.service import check_health
+from models_app.errors import Invalid, KaireonError
+from models_app.serving.group_commit import MAX_WAIT_SECONDS, CommitQueue, CommitThread, overloaded
+
+Message = dict[str, Any]
+Receive = Callable[[], Awaitable[Message]]
+Send = Callable[[Message], Awaitable[None]]
+
+SITE_THREADS = 8
+MAX_SITE_REQUESTS = 200
+_JSON = [(b"content-type", b"application/json"), (b"x-content-type-options", b"nosniff")]
+
+
+class FastPath:
+    def __init__(self, site: Any) -> None:
+        self._site: Any = WSGIMiddleware(site, workers=SITE_THREADS)
+        self._in_site = 0
+        # SQLite has one writer anyway, and a second connection's commits would empty the first one's cache.
+        scores = CommitThread()
+        reports = scores if connection.vendor == "sqlite" else CommitThread()
+        # A queue for each route, so that a single call waits for one bulk call and not for a queue of them.
+        self._queues = {
+            route.name: CommitQueue(
+                route.commit, scores if route.commit is traffic.commit_scores else reports
+            )
+            for route in traffic.ROUTES
+        }
+        self._checks = ThreadPoolExecutor(2, thread_name_prefix="checks")
+
+    async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
+        path = scope.get("path", "")
+        if path in ("/healthz", "/healthz/") and scope["method"] in ("GET", "HEAD"):
+            await _send(send, *await self._health())
+        elif path.startswith("/api/"):
+            await self._api(scope, receive, send)
+        else:
+            await self._pass_on(scope, receive, send)
+
+    async def _api(self, scope: Message, receive: Receive, send: Send) -> None:
+        started, headers = time.perf_counter(), dict(scope["headers"])
+        route, model = traffic.find_route(scope["path"]) if scope["method"] == "POST" else (None, "")
+        secret = presented_key(_text(headers, b"authorization"), _text(headers, b"x-api-key"))
+        try:
+            body = await _read(receive, int(headers.get(b"content-length", 0)))
+        except KaireonError as error:
+            await _send(send, *error_reply(error))
+            return
+        if route is None or not (secret or route.keyless):
+            await self._pass_on(*_replayed(scope, body), send)
+            return
+        extra: Mapping[str, str] = {}
+        try:
+            caller = traffic.BROWSER if route.keyless or not secret else await self._caller(secret)
+            traffic.check_no_query(scope["query_string"])
+            incoming = traffic.Incoming(caller, model, wire.decode(body), _text(headers, b"idempotency-key"))
+            result = await self._queues[route.name].submit(route.read(incoming))
+            reply, status = route.reply(traffic.sure(result))
+        except Exception as error:
+            reply, status, extra = error_reply(error)
+        if route.keyless:
+            extra = {**extra, **traffic.cors_headers(_text(headers, b"origin"))}
+        await _send(send, reply, status, extra)
+        metrics.time_request(route.name, status, time.perf_counter() - started)
+
+    async def _caller(self, secret: str) -> Caller:
+        return trusted_caller(secret) or await self._check(lambda: look_up(secret))
+
+    async def _health(self) -> tuple[Any, int, Mapping[str, str]]:
+        try:
+            return await self._check(check_health), 200, {}
+        except Exception as error:
+            return error_reply(error)
+
+    async def _check(self, query: Callable[[], Any]) -> Any:
+        def run() -> Any:
+            close_old_connections()
+            return query()
+
+        try:
+            running = asyncio.get_running_loop().run_in_executor(self._checks, run)
+            return await asyncio.wait_for(running, MAX_WAIT_SECONDS)
+        except TimeoutError:
+            raise overloaded() from None
+
+    async def _pass_on(self, scope: Message, receive: Receive, send: Send) -> None:
+        if self._in_site >= MAX_SITE_REQUESTS:
+            await _send(send, *error_reply(overloaded()))
+            return
+
+        async def receive_more() -> Message:
+            return await receive()  # a2wsgi needs a coroutine, and granian gives a future
+
+        async def send_if_connected(message: Message) -> None:
+            # a2wsgi stops reading a response once a send fails, and its thread would then wait for good.
+            with suppress(Exception):
+                await send(message)
+
+        self._in_site += 1
+        try:
+            await self._site(scope, receive_more, send_if_connected)
+        finally:
+            self._in_site -= 1
+
+
+def _text(headers: dict[bytes, bytes], name: bytes) -> str | None:
+    value = headers.get(name)
+    return None if value is None else value.decode("latin-1")
+
+
+async def _read(receive: Receive, announced: int) -> bytes:
+    wire.check_size(announced)
+    body = b""
+    while True:
+        message = await receive()
+        if message["type"] != "http.request":
+            raise Invalid("The connection closed before the body was complete.")
+        body += message.get("body", b"")
+        wire.check_size(len(body))
+        if not message.get("more_body"):
+            return body
+
+
+def _replayed(scope: Message, body: bytes) -> tuple[Message, Receive]:
+    """The request again with its length, without which Django would read a chunked body as empty."""
+    headers = [pair for pair in scope["headers"] if pair[0] not in (b"content-length", b"transfer-encoding")]
+
+    async def receive() -> Message:
+        return {"type": "http.request", "body": body}
+
+    return {**scope, "headers": [*headers, (b"content-length", b"%d" % len(body))]}, receive
+
+
+async def _send(send: Send, reply: Any, status: int, headers: Mapping[str, str]) -> None:
+    pairs = _JSON + [(name.lower().encode(), value.encode("latin-1")) for name, value in headers.items()]
+    await send({"type": "http.response.start", "status": status, "headers": pairs})
+    await send({"type": "http.response.body", "body": wire.encode(reply)})

@@ -1,0 +1,1 @@
+"""Models, their arms and the audit trail."""

@@ -1,0 +1,140 @@
+"""Adding and changing arms, and their opening balances."""
+
+from collections.abc import Collection, Iterable
+from typing import NamedTuple
+
+from django.db import transaction
+
+from models_app.catalog.arm_queries import get_arm
+from models_app.catalog.audit import audit, lock
+from models_app.core import clock
+from models_app.errors import Conflict, Invalid
+from models_app.models import AlgorithmModel, Arm
+from models_app.schemas.models import ArmChange, NewArm, Prior
+from models_app.schemas.types import MAX_ARMS, MAX_COUNT, MAX_REWARD
+
+
+class Balance(NamedTuple):
+    """Counts that no decision in the ledger accounts for. `squares` is None if it is not known."""
+
+    pulls: int = 0
+    reward: float = 0.0
+    squares: float | None = None
+
+
+def check_room(arms: int) -> None:
+    if arms > MAX_ARMS:
+        raise Invalid(
+            f"A model holds at most {MAX_ARMS:,} arms, and this would make {arms:,}.", "too_many_arms"
+        )
+
+
+def set_opening(model: AlgorithmModel, arm: Arm, balance: Balance) -> None:
+    """Replaces an arm's opening balance in memory, and keeps what its decisions have added."""
+    pulls, reward, squares = balance
+    counts = f"Offer {arm.offer_id!r} has a totalReward of {reward:g} on {pulls} pulls."
+    if not 0 <= pulls <= MAX_COUNT:
+        raise Invalid(f"{counts} Send pulls from 0 to 1e15.")
+    if not model.continuous and not 0 <= reward <= pulls:
+        raise Invalid(
+            f"{counts} Binary rewards total from 0 to the pulls; for amounts, use rewardType continuous."
+        )
+    if abs(reward) > pulls * MAX_REWARD:
+        raise Invalid(f"{counts} A reward needs a pull, and is within ±1e12.")
+    if not model.continuous or not pulls:
+        squares = reward if squares is None or not pulls else min(squares, reward)
+    elif squares is not None and squares < reward**2 / pulls * (1 - 1e-6) - 1e-6:
+        raise Invalid(f"{counts} Its totalSquaredReward cannot be below {reward**2 / pulls:g}.")
+    # Where no decision has counted, rounding must not carry over from the old balance.
+    kept = arm.pulls - arm.opening_pulls
+    arm.total_reward = reward + (arm.total_reward - arm.opening_reward if kept else 0)
+    arm.total_squares = (squares or 0) + (arm.total_squares - (arm.opening_squares or 0) if kept else 0)
+    arm.pulls = pulls + kept
+    arm.opening_pulls, arm.opening_reward, arm.opening_squares = pulls, reward, squares
+
+
+def set_prior(arm: Arm, prior: Prior | None) -> None:
+    arm.prior_alpha, arm.prior_beta = (prior.alpha, prior.beta) if prior else (None, None)
+
+
+def check_total_pulls(pulls: int) -> None:
+    # Their sum has to fit a snapshot's 64 bits.
+    if pulls > 1000 * MAX_COUNT:
+        raise Invalid(f"A model starts from at most 1e18 pulls in all, and this would make {pulls:,}.")
+
+
+def save_arms(arms: Iterable[Arm]) -> None:
+    """Writes new and changed arms whole. They must have been read under their model's lock."""
+    fields = [
+        field.name for field in Arm._meta.concrete_fields if field.name not in ("id", "model", "offer_id")
+    ]
+    new: list[Arm] = []
+    known: list[Arm] = []
+    for arm in arms:
+        (known if arm.pk else new).append(arm)
+    Arm.objects.bulk_create(known, update_conflicts=True, unique_fields=["id"], update_fields=fields)
+    Arm.objects.bulk_create(new)
+
+
+def save_counts(model: AlgorithmModel, arms: list[Arm]) -> None:
+    save_arms(arms)
+    model.save(update_fields=["excess_pulls", "updated_at"])
+
+
+def zero_arm(arm: Arm) -> None:
+    # The epoch, not the time, tells old decisions from new: a score in flight read the arm before this.
+    arm.epoch += 1
+    arm.reset_at = clock.utcnow()
+    arm.pulls = arm.opening_pulls = 0
+    arm.total_reward = arm.total_squares = arm.opening_reward = arm.opening_squares = arm.peak_reward = 0.0
+    set_prior(arm, None)
+
+
+def zero_arms(model: AlgorithmModel) -> None:
+    """Starts a locked model again from nothing."""
+    arms, model.excess_pulls = list(model.arms.all()), 0
+    for arm in arms:
+        zero_arm(arm)
+    save_counts(model, arms)
+
+
+def apply_change(arm: Arm, change: ArmChange) -> list[str]:
+    """Changes an arm in memory, and says what changed."""
+    said = []
+    if change.status not in (None, arm.status):
+        arm.status = str(change.status)
+        said.append(f"{'retired' if arm.status == 'retired' else 'brought back'} {arm.offer_id}")
+    if change.given("label") and (change.label or "") != arm.label:
+        arm.label = change.label or ""
+        said.append(f"relabelled {arm.offer_id}")
+    return said
+
+
+def sentence(changes: Collection[str]) -> str:
+    text = "; ".join(list(changes)[:20]) + (f"; and {len(changes) - 20} more" if len(changes) > 20 else "")
+    return f"{text[0].upper()}{text[1:]}."
+
+
+@transaction.atomic
+def add_arm(*, model: AlgorithmModel, body: NewArm, actor: str) -> Arm:
+    model = lock(model)
+    if model.arms.filter(offer_id=body.offer_id).exists():
+        raise Conflict("arm_exists", f"offerId: model {model.key} already has {body.offer_id!r}.")
+    check_room(model.arms.count() + 1)
+    arm = Arm(model=model, offer_id=body.offer_id, label=body.label or "")
+    set_prior(arm, body.prior)
+    arm.save()
+    model.save(update_fields=["updated_at"])
+    audit(model, actor, "add-arm", f"Added {arm.offer_id}.")
+    return arm
+
+
+@transaction.atomic
+def change_arm(*, model: AlgorithmModel, offer_id: str, body: ArmChange, actor: str) -> Arm:
+    model = lock(model)
+    arm = get_arm(model, offer_id)
+    if said := apply_change(arm, body):
+        arm.save(update_fields=["status", "label"])
+        model.save(update_fields=["updated_at"])
+        audit(model, actor, "change-arm", sentence(said))
+    return arm

@@ -1,0 +1,205 @@
+"""Creating, changing and deleting models."""
+
+import json
+from typing import Any
+
+from django.db import IntegrityError, transaction
+from django.db.models import F, Q
+from django.utils.text import slugify
+from pydantic.alias_generators import to_camel
+
+from models_app.catalog.arms import (
+    Balance,
+    apply_change,
+    check_room,
+    check_total_pulls,
+    save_arms,
+    sentence,
+    set_opening,
+    set_prior,
+    zero_arms,
+)
+from models_app.catalog.audit import audit, lock
+from models_app.catalog.model_queries import unknown_model
+from models_app.core.wording import counted
+from models_app.db.batches import delete_in_batches
+from models_app.errors import Conflict, Invalid
+from models_app.models import AlgorithmModel, Arm, Decision, Outcome, RetractedDecision, ScoreKey
+from models_app.schemas.config import Config
+from models_app.schemas.models import ArmState, ModelBody, ModelState
+
+_IN_BOTH_PLACES = ("epsilon", "decay_rate")
+
+
+@transaction.atomic
+def create_model(*, body: ModelBody, actor: str) -> AlgorithmModel:
+    state = body.model_state or ModelState()
+    settings: dict[str, Any] = {"auto_add_arms": not state.arms}
+    if body.config is not None:
+        settings |= body.config.changes()
+    elif state.total_pulls is not None:  # KaireonAI's stored form keeps that system's accounting
+        settings["reward_wait_seconds"] = None
+    settings |= {name: value for name in _IN_BOTH_PLACES if (value := getattr(state, name)) is not None}
+
+    model = AlgorithmModel(config=Config().changed(settings).as_json())
+    model.key = f"{slugify(body.name or '')[:40].strip('-') or 'model'}-{model.uid[:6]}"
+    _describe(model, body)
+    model.excess_pulls = max((state.total_pulls or 0) - sum(arm.pulls or 0 for arm in state.arms.values()), 0)
+    _save(model)
+    _change_arms(model, state, echo=False)
+    audit(model, actor, "create", f"Created with {counted(len(state.arms), 'arm')}.")
+    return model
+
+
+@transaction.atomic
+def update_model(*, model: AlgorithmModel, body: ModelBody, actor: str) -> AlgorithmModel:
+    model = lock(model)
+    state, echo = body.model_state or ModelState(), body.given("updated_at")
+    said = _describe(model, body) + _configure(model, body, state, echo=echo)
+    totals = {_total_pulls(model)}
+    said += _change_arms(model, state, echo=echo)
+    if not echo and state.total_pulls not in {None, _total_pulls(model), *totals}:
+        raise _counts_are_read_only("modelState.totalPulls")
+    if said:
+        _save(model)
+        audit(model, actor, "update", sentence(said))
+    return model
+
+
+def _describe(model: AlgorithmModel, body: ModelBody) -> list[str]:
+    said = []
+    for name in ("key", "model_type", "status", "name", "description"):
+        old, new, is_text = getattr(model, name), getattr(body, name), name in ("name", "description")
+        if is_text and body.given(name):
+            new = new or ""
+        if new not in (None, old):
+            setattr(model, name, new)
+            said.append(f"changed the {name}" if is_text else f"changed {to_camel(name)} from {old} to {new}")
+    return said
+
+
+def _configure(model: AlgorithmModel, body: ModelBody, state: ModelState, *, echo: bool) -> list[str]:
+    old = model.settings
+    changes = body.config.changes() if body.config else {}
+    if echo:
+        changes = {name: value for name, value in changes.items() if value != getattr(old, name)}
+    for name in _IN_BOTH_PLACES:
+        values = {changes.pop(name, None), getattr(state, name)} - {None, getattr(old, name)}
+        if len(values) > 1:
+            raise Invalid(
+                f"config.{to_camel(name)} and modelState.{to_camel(name)} are one value. Change one."
+            )
+        if values:
+            changes[name] = values.pop()
+    new = old.changed(changes)
+    if new.reward_type != old.reward_type and _has_rewards(model):
+        raise Conflict(
+            "reward_type_is_fixed",
+            "config.rewardType is fixed once there are pulls. Reset learning first, or create another model.",
+        )
+    before, model.config = old.as_json(), new.as_json()
+    return [
+        f"changed {name} from {json.dumps(before[name])} to {json.dumps(value)}"
+        for name, value in model.config.items()
+        if value != before[name]
+    ]
+
+
+def _has_rewards(model: AlgorithmModel) -> bool:
+    # A waiting or retracted decision is not a pull, yet can still become one.
+    pending = model.decisions.filter(~Q(reward=0), epoch=F("arm__epoch"), not_presented=False)
+    return model.arms.filter(pulls__gt=0).exists() or pending.exists()
+
+
+def _change_arms(model: AlgorithmModel, state: ModelState, *, echo: bool) -> list[str]:
+    arms = {arm.offer_id: arm for arm in Arm.objects.filter(model=model)}
+    check_room(len(arms.keys() | state.arms.keys()))
+    said, changed, pulls_before = [], [], sum(arm.pulls for arm in arms.values())
+    for offer_id, wanted in state.arms.items():
+        arm = arms.setdefault(offer_id, Arm(model=model, offer_id=offer_id))
+        changes = _change_arm(model, arm, wanted, keep_counts=echo and arm.pk is not None)
+        if changes or arm.pk is None:
+            said += changes if arm.pk else [f"added {offer_id}"]
+            changed.append(arm)
+    if (pulls := sum(arm.pulls for arm in arms.values())) > pulls_before:
+        check_total_pulls(pulls + model.excess_pulls)
+    fallback = model.settings.fallback_offer
+    if fallback is not None and fallback not in arms:
+        raise Invalid(
+            f"config.fallbackOffer: {fallback!r} is not an arm. Name one of the arms, or send null."
+        )
+    save_arms(changed)
+    return said
+
+
+def _change_arm(model: AlgorithmModel, arm: Arm, wanted: ArmState, *, keep_counts: bool) -> list[str]:
+    said = apply_change(arm, wanted)
+    if wanted.given("prior") and (wanted.prior and wanted.prior.model_dump()) != arm.prior:
+        set_prior(arm, wanted.prior)
+        said.append(f"changed the prior of {arm.offer_id}")
+    differs = wanted.pulls not in (None, arm.pulls) or wanted.total_reward not in (None, arm.total_reward)
+    if differs and not keep_counts:
+        if arm.pulls:
+            raise _counts_are_read_only(f"modelState.arms.{arm.offer_id}")
+        set_opening(
+            model, arm, Balance(wanted.pulls or 0, wanted.total_reward or 0, wanted.total_squared_reward)
+        )
+        said.append(f"gave {arm.offer_id} an opening balance of {arm.pulls} pulls")
+    return said
+
+
+def _counts_are_read_only(field: str) -> Conflict:
+    return Conflict(
+        "counts_are_read_only",
+        f"{field}: counts come from outcomes. Leave them out, send updatedAt to have them ignored, "
+        "or use reset-offer, reset-learning or restore.",
+    )
+
+
+def _total_pulls(model: AlgorithmModel) -> int:
+    return sum(Arm.objects.filter(model=model).values_list("pulls", flat=True)) + model.excess_pulls
+
+
+def _save(model: AlgorithmModel) -> None:
+    in_use = Conflict("key_in_use", f"key: another model is called {model.key}. Choose another.")
+    if AlgorithmModel.objects.filter(uid=model.key).exclude(pk=model.pk).exists():
+        raise in_use
+    try:
+        model.save()
+    except IntegrityError:
+        raise in_use from None
+
+
+def check_deletable(model: AlgorithmModel) -> None:
+    if model.status != "archived" and model.decisions.exists():
+        raise Conflict("model_in_use", f"Model {model.key} has decisions. Set its status to archived first.")
+
+
+def delete_model(*, model: AlgorithmModel, actor: str) -> None:
+    """Deletes a model and its ledger, in batches, so that other models' traffic goes on."""
+    with transaction.atomic():
+        model = _lock_against_scores(model)
+        check_deletable(model)
+        if not model.decisions.exists():
+            _delete(model, actor)
+            return
+        # With its arms zeroed, the model still adds up if the deletion is cut short.
+        zero_arms(model)
+    delete_in_batches(RetractedDecision.objects.filter(retraction__model=model))
+    for table in (ScoreKey, Outcome, Decision):
+        delete_in_batches(table.objects.filter(model=model))
+    with transaction.atomic():
+        _delete(_lock_against_scores(model), actor)
+
+
+def _lock_against_scores(model: AlgorithmModel) -> AlgorithmModel:
+    # The full lock also waits for, and holds off, the foreign-key check of a first decision's eligible set.
+    fresh = AlgorithmModel.objects.select_for_update().filter(pk=model.pk).first()
+    if fresh is None:
+        raise unknown_model(model.key)
+    return fresh
+
+
+def _delete(model: AlgorithmModel, actor: str) -> None:
+    audit(model, actor, "delete", "Deleted the model and its ledger.")
+    model.delete()

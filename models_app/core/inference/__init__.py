@@ -1,0 +1,1 @@
+"""What the counts show: periods, the verdict, the lift, findings and offline evaluation."""

@@ -1,0 +1,81 @@
+"""A finding, and the evidence that the checks read."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any, Literal, NamedTuple
+
+import numpy as np
+
+from models_app.core.accounting import Rules
+from models_app.core.arms import Floats
+from models_app.core.inference.periods.summary import PeriodSummary
+from models_app.core.inference.standing import Standing
+
+#: Checks are repeated at every sweep and for every arm, so chance must almost never reach this many
+#: standard deviations.
+CLEAR = 5.0
+#: At most this many arms get a finding of one kind.
+MOST_ARMS = 3
+#: Fewer decisions in a row without an outcome are never a gap.
+LEAST_GAP = 100
+
+
+@dataclass(frozen=True)
+class Repair:
+    """What an operator can do about a finding. `values` prefill the form, under the API's names."""
+
+    action: Literal["config", "retract", "reset_offer", "retire", "receipts"]
+    label: str
+    values: dict[str, Any] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
+class Finding:
+    code: str
+    severity: Literal["critical", "warning"]
+    title: str
+    message: str
+    offer_id: str | None = None
+    repair: Repair | None = None
+
+    @classmethod
+    def from_dict(cls, data: dict[str, Any]) -> "Finding":
+        """The inverse of `dataclasses.asdict`."""
+        return cls(**{**data, "repair": data["repair"] and Repair(**data["repair"])})
+
+
+class ReceiptCounts(NamedTuple):
+    """A model's receipts of the last day."""
+
+    recorded: int = 0
+    duplicate: int = 0
+    ignored: int = 0
+    rejected: int = 0
+    late: int = 0
+
+
+@dataclass(frozen=True)
+class History:
+    """The whole ledger in one summary, and its latest periods in order. Times are in microseconds."""
+
+    standing: Standing
+    rules: Rules
+    total: PeriodSummary
+    periods: Sequence[PeriodSummary]
+    starts: Floats
+    ends: Floats
+    now: int
+    last_outcome: int = 0
+    delay: int = 0  # nine in ten outcomes arrive within this long of their decision
+    raised: frozenset[tuple[str, str | None]] = frozenset()  # the last sweep's codes and offers
+
+    @cached_property
+    def counts(self) -> Floats:
+        """Periods, by counts, by arms."""
+        keys = self.standing.keys
+        return np.array([period.select(keys) for period in self.periods])
+
+    def strictness(self, code: str, offer_id: str | None = None) -> float:
+        """A finding needs less evidence to stay than to appear, so that it does not flicker."""
+        return 0.8 if (code, offer_id) in self.raised else 1.0

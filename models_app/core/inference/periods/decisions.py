@@ -1,0 +1,124 @@
+"""One period's decisions as arrays, and their division into strata that were served alike."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+from models_app.core.arms import Floats, Indices, Mask
+from models_app.core.clock import SECOND
+
+Keys = NDArray[np.int64]
+
+_EPOCHS = 2**20
+_SHIFT = 3.3  # standard deviations of an arm's share of traffic that count as a new allocation
+_SHORTEST = 8
+_COMMON_SET = 20
+
+
+def arm_keys(arm_ids: ArrayLike, epochs: ArrayLike) -> Keys:
+    """Names an arm between two resets, so that what was summed before a reset no longer matches it."""
+    return np.asarray(arm_ids, dtype=np.int64) * _EPOCHS + np.asarray(epochs, dtype=np.int64) % _EPOCHS
+
+
+def arm_ids(keys: Keys) -> Keys:
+    return keys // _EPOCHS
+
+
+def locate(keys: Keys, wanted: Keys) -> tuple[Indices, Mask]:
+    """The places in sorted `keys` of the wanted keys that are there, and which of them those are."""
+    places = np.searchsorted(keys, wanted)
+    found = places < len(keys)
+    found[found] = keys[places[found]] == wanted[found]
+    return places[found], found
+
+
+def period_size(arms: int) -> int:
+    """Decisions in a full period: few enough to follow drift, and enough for many arms to meet."""
+    return min(max(25 * arms, 500), 2000)
+
+
+@dataclass(frozen=True)
+class PeriodDecisions:
+    """A period's decisions in order, without those made while paused.
+
+    `arm` indexes `keys`, which is sorted. `offered` indexes the rows of `eligible`, a mask over `keys`.
+    A decision that an outcome opened has a NaN propensity, and every arm counts as eligible for it.
+    """
+
+    keys: Keys
+    eligible: Mask
+    time: Floats  # microseconds
+    arm: Indices
+    offered: Indices
+    choices: Floats  # how many arms were eligible
+    propensity: Floats
+    epsilon: Floats
+    reward: Floats
+    counted: Mask
+    due: Mask  # silence is about to count it
+    awaiting: Mask  # due, or waiting for an outcome with no time limit
+    responded: Mask  # it had an outcome other than an impression
+    retracted: Mask
+
+    def by_arm(self, values: ArrayLike) -> Floats:
+        return np.bincount(self.arm, np.asarray(values, dtype=float), len(self.keys)).astype(float)
+
+    def by_eligible_arm(self, values: ArrayLike) -> Floats:
+        """For each arm, the sum over the decisions in which it was eligible."""
+        by_set = np.bincount(self.offered, np.asarray(values, dtype=float), len(self.eligible))
+        return np.asarray(np.einsum("s,sk->k", by_set, self.eligible))
+
+    @cached_property
+    def runs(self) -> Indices:
+        """Numbers the runs of decisions over which the allocation held still.
+
+        Arms compared across a shift in both the allocation and the rates show Simpson's paradox.
+        """
+        starts = np.zeros(len(self.arm), dtype=np.intp)
+        spans = [] if self._is_an_upload() else [(0, len(self.arm))]
+        while spans:
+            first, stop = spans.pop()
+            if cut := _shift(self.arm[first:stop]):
+                starts[first + cut] = 1
+                spans += [(first, first + cut), (first + cut, stop)]
+        return starts.cumsum()
+
+    def _is_an_upload(self) -> bool:
+        """Unscored outcomes that arrive at once, sorted by offer: their order says nothing about time."""
+        if not np.isnan(self.propensity).all() or self.time[-1] - self.time[0] > 60 * SECOND:
+            return False
+        return bool(np.count_nonzero(np.diff(self.arm)) < len(np.unique(self.arm)))
+
+    def strata(self) -> Indices:
+        """Numbers the groups of decisions within which each arm had a steady chance of being served.
+
+        Each common eligible set is a group. Rare ones are pooled by their size and their most served
+        arm, which is all that an ε-greedy propensity depends on.
+        """
+        runs = self.runs
+        if len(self.eligible) == 1:
+            return runs
+        share = self.by_arm(np.ones(len(self.arm))) / (self.by_eligible_arm(np.ones(len(self.arm))) + 1)
+        ranked = np.argsort(-share)
+        favourite = self.eligible[:, ranked].argmax(axis=1)
+        common = np.bincount(self.offered)[self.offered] >= _COMMON_SET
+        pool = self.choices.astype(np.intp) * len(self.keys) + favourite[self.offered]
+        group = np.where(common, -1 - self.offered, pool)
+        return np.unique(group * len(self.arm) + runs, return_inverse=True)[1]
+
+
+def _shift(arm: Indices) -> int:
+    """Where the share of a much-served arm changes most clearly, or 0 if none does."""
+    size = len(arm)
+    if size < 2 * _SHORTEST:
+        return 0
+    served = np.bincount(arm)
+    top = np.argsort(served)[-3:]
+    share = served[top, None] / size
+    before = np.arange(1, size)
+    excess = (arm[:-1] == top[:, None]).cumsum(axis=1) - share * before
+    # The added 1 keeps a few explorations that happen to fall together from passing for a shift.
+    score = (excess**2 / (share * (1 - share) * (before * (size - before) / size) + 1)).max(axis=0)
+    return int(score.argmax()) + 1 if score.max() > _SHIFT**2 else 0

@@ -1,0 +1,96 @@
+"""Head-to-head sums for pairs of arms, from decisions that either could have been served in."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass
+
+import numpy as np
+
+from models_app.core.arms import Floats
+from models_app.core.inference.periods.decisions import Keys, PeriodDecisions, locate
+
+#: The first axis of the sums. `LEAD` is Mantel and Haenszel's statistic: the reward that an arm earned
+#: beyond its share. Two estimates of its variance follow, and `WEIGHT` turns it into a difference of means.
+LEAD, POOLED_VARIANCE, OWN_VARIANCE, WEIGHT = range(4)
+
+
+def contender_count(arms: int) -> int:
+    """How many arms are compared with every other: all of up to 32, and then the most promising few."""
+    return min(arms, max(3, 1024 // max(arms, 1)))
+
+
+def head_to_head(ours: Floats, theirs: Floats) -> Floats:
+    """The sums for one stratum. Each side has pulls, rewards and squared rewards on its first axis."""
+    (n1, s1, q1), (n2, s2, q2) = ours, theirs
+    total = np.maximum(n1 + n2, 2)
+    mean = (s1 + s2) / total
+    spread1 = np.maximum(q1 - mean * (2 * s1 - n1 * mean), 0)
+    spread2 = np.maximum(q2 - mean * (2 * s2 - n2 * mean), 0)
+    weight = n1 * n2 / total
+    pooled = weight * (spread1 + spread2) / (total - 1)
+    own = (n2 * n2 * spread1 + n1 * n1 * spread2) / (total * total)
+    # Rewards that are all the same leave rounding errors, which must not pass for a lead without variance.
+    pooled += weight * 1e-13 * mean * mean
+    return np.array([(s1 * n2 - s2 * n1) / total, pooled, own, weight]) * (weight > 0)
+
+
+@dataclass(frozen=True)
+class Pairs:
+    """`sums[:, i, j]` sets `contenders[i]` against `rivals[j]`. Both are sorted."""
+
+    contenders: Keys
+    rivals: Keys
+    sums: Floats
+
+    @classmethod
+    def empty(cls) -> "Pairs":
+        nobody = np.zeros(0, dtype=np.int64)
+        return cls(nobody, nobody, np.zeros((4, 0, 0)))
+
+    @classmethod
+    def of(cls, decisions: PeriodDecisions, contenders: Keys) -> "Pairs":
+        counted = decisions.counted
+        if not counted.any():
+            return cls.empty()
+        pulled, arm = np.unique(decisions.arm[counted], return_inverse=True)
+        rivals = decisions.keys[pulled]
+        # A cell is one arm in one stratum.
+        cell = decisions.strata()[counted] * len(rivals) + arm
+        order = cell.argsort(kind="stable")
+        cells, firsts = np.unique(cell[order], return_index=True)
+        stratum, cell_arm = np.divmod(cells, len(rivals))
+        reward = decisions.reward[counted][order]
+        reward = reward - reward[0]  # only differences matter, and large amounts would cancel badly
+        eligible = decisions.eligible[:, pulled][decisions.offered[counted][order]]
+
+        places, _ = locate(rivals, contenders)
+        row = np.full(len(rivals), -1)
+        row[places] = np.arange(len(places))
+        ours, theirs = np.nonzero(
+            (row[cell_arm] >= 0)[:, None] & (stratum[:, None] == stratum) & (cell_arm[:, None] != cell_arm)
+        )
+        sides = np.empty((2, 3, len(ours)))
+        for power in range(3):
+            # Each cell's total over those of its decisions in which each rival was eligible.
+            totals = np.add.reduceat(eligible * (reward**power)[:, None], firsts)
+            sides[:, power] = totals[ours, cell_arm[theirs]], totals[theirs, cell_arm[ours]]
+        pair = row[cell_arm[ours]] * len(rivals) + cell_arm[theirs]
+        sums = [np.bincount(pair, part, len(places) * len(rivals)) for part in head_to_head(*sides)]
+        return cls(rivals[places], rivals, np.array(sums, dtype=float).reshape(4, len(places), len(rivals)))
+
+    @classmethod
+    def total(cls, parts: Iterable["Pairs"], contenders: Keys, rivals: Keys) -> "Pairs":
+        """The sum of the parts, for these arms only."""
+        sums = np.zeros((4, len(contenders), len(rivals)))
+        for part in parts:
+            sums += part.select(contenders, rivals)
+        return cls(contenders, rivals, sums)
+
+    def select(self, contenders: Keys, rivals: Keys) -> Floats:
+        """The sums for these arms, with zeros for pairs that have not met."""
+        rows, has_row = locate(self.contenders, contenders)
+        columns, has_column = locate(self.rivals, rivals)
+        sums = np.zeros((4, len(contenders), len(rivals)))
+        sums[:, np.flatnonzero(has_row)[:, None], has_column.nonzero()[0]] = self.sums[
+            :, rows[:, None], columns
+        ]
+        return sums

@@ -1,0 +1,40 @@
+"""When outcomes came and when they did not, in a few rows however many decisions there were."""
+
+import numpy as np
+
+from models_app.core.arms import Floats, Mask
+
+#: The columns of a stretch of consecutive decisions: its first and last time, its length, and how many
+#: of them had an outcome. A stretch is silent if none did.
+FIRST, LAST, DECISIONS, RESPONDED = range(4)
+
+
+def stretches_of(time: Floats, responded: Mask) -> Floats:
+    return condense(np.column_stack([time, time, np.ones(len(time)), responded]))
+
+
+def condense(stretches: Floats, keep: int = 3) -> Floats:
+    """Keeps the `keep` longest silences apart, and those at either end, which may go on next door."""
+    if not len(stretches):
+        return stretches
+    stretches = _join(stretches, stretches[:, RESPONDED] == 0)
+    silent = stretches[:, RESPONDED] == 0
+    apart = np.zeros(len(stretches), dtype=bool)
+    apart[np.argsort(-stretches[:, DECISIONS] * silent)[:keep]] = True
+    apart[[0, -1]] = True
+    return _join(stretches, apart & silent)
+
+
+def join_silences(stretches: Floats) -> Floats:
+    """Joins silences that touch, and leaves every other stretch as it is."""
+    if not len(stretches):
+        return stretches
+    return _join(stretches, stretches[:, RESPONDED].cumsum() * 2 + (stretches[:, RESPONDED] == 0))
+
+
+def _join(stretches: Floats, label: Floats | Mask) -> Floats:
+    firsts = np.flatnonzero(np.concatenate([[True], label[1:] != label[:-1]]))
+    joined = np.add.reduceat(stretches, firsts)
+    joined[:, FIRST] = stretches[firsts, FIRST]
+    joined[:, LAST] = np.maximum.reduceat(stretches[:, LAST], firsts)
+    return np.asarray(joined)

@@ -1,0 +1,174 @@
+"""What is kept of a period. Summaries add up, so longer periods are made from shorter ones."""
+
+import zlib
+from collections.abc import Iterable
+from dataclasses import dataclass
+from enum import IntEnum
+
+import numpy as np
+
+from models_app.core.arms import Floats, Mask
+from models_app.core.inference.lift import LIFT_SUMS, lift_sums
+from models_app.core.inference.periods.decisions import Keys, PeriodDecisions, locate
+from models_app.core.inference.periods.pairs import Pairs
+from models_app.core.inference.periods.silence import condense, stretches_of
+
+#: The first byte of a stored period. Changing what is stored takes a new version, and a migration.
+BLOB_VERSION = 1
+
+
+class PeriodSum(IntEnum):
+    """The rows of a summary's counts. Each has a value for every arm."""
+
+    PULLS = 0
+    REWARD = 1
+    SQUARES = 2
+    FAILURES = 3  # pulls that paid nothing
+    DUE = 4
+    AWAITING = 5
+    SERVED = 6
+    # Of the served decisions, those that are or will be counted, and how many would be if the arm fared
+    # as the others did at the same time. Both are weighted by how well the two sides can be compared.
+    KEPT = 7
+    KEPT_ELSEWHERE = 8
+    KEPT_VARIANCE = 9
+    # The ledger against its propensities.
+    CHOSEN = 10
+    ELIGIBLE = 11
+    GUARANTEED = 12  # the decisions that exploration alone should have given it
+    INVERSE = 13  # the sum of 1/propensity, which should come to ELIGIBLE
+    INVERSE_VARIANCE = 14
+
+
+@dataclass(frozen=True)
+class PeriodSummary:
+    """`last_reset` is the model's latest reset when this was built: `lift` and `stretches` start there."""
+
+    keys: Keys
+    counts: Floats
+    lift: Floats
+    stretches: Floats
+    last_reset: int = 0
+
+    @classmethod
+    def empty(cls, last_reset: int = 0) -> "PeriodSummary":
+        keys = np.zeros(0, dtype=np.int64)
+        return cls(keys, np.zeros((len(PeriodSum), 0)), np.zeros(LIFT_SUMS), np.zeros((0, 4)), last_reset)
+
+    @classmethod
+    def of(cls, decisions: PeriodDecisions, typical_reward: float, last_reset: int = 0) -> "PeriodSummary":
+        d = decisions
+        fresh = d.time >= last_reset
+        reward = d.reward * d.counted
+        # Retracted decisions were drawn like any other, so leaving them out would fake a mismatch.
+        scored = fresh & (d.propensity > 0)
+        inverse = np.divide(1, d.propensity, out=np.zeros(len(scored)), where=scored)
+        per_decision = [
+            d.counted,
+            reward,
+            reward**2,
+            d.counted & (reward == 0),
+            d.due,
+            d.awaiting,
+            ~d.retracted,
+        ]
+        counts = np.array(
+            [
+                *map(d.by_arm, per_decision),
+                *_kept(d, scored & ~d.retracted),
+                d.by_arm(scored),
+                d.by_eligible_arm(scored),
+                d.by_eligible_arm(np.where(scored, d.epsilon / d.choices, 0)),
+                d.by_arm(inverse),
+                d.by_arm(inverse * (inverse - 1)),
+            ]
+        )
+        present = counts.any(axis=0)
+        listening = fresh & ~d.retracted & (d.responded | ~d.due)
+        stretches = stretches_of(d.time[listening], d.responded[listening])
+        return cls(
+            d.keys[present], counts[:, present], lift_sums(d, fresh, typical_reward), stretches, last_reset
+        )
+
+    @classmethod
+    def total(cls, parts: Iterable["PeriodSummary"], last_reset: int = 0) -> "PeriodSummary":
+        """The sum of consecutive periods, given in order."""
+        empty = cls.empty()
+        keys, counts, lift, stretches = empty.keys, empty.counts, empty.lift, [empty.stretches]
+        for part in parts:
+            places, found = locate(keys, part.keys)
+            if not found.all():
+                wider = np.union1d(keys, part.keys)
+                keys, counts = wider, _spread(keys, counts, wider)
+                places, _ = locate(keys, part.keys)
+            counts[:, places] += part.counts
+            if part.last_reset == last_reset:
+                lift += part.lift
+                stretches.append(part.stretches)
+        return cls(keys, counts, lift, condense(np.concatenate(stretches)), last_reset)
+
+    def select(self, keys: Keys) -> Floats:
+        """The counts of these arms, in their order."""
+        return _spread(self.keys, self.counts, keys)
+
+    def to_bytes(self) -> bytes:
+        header = [self.last_reset, len(self.keys)]
+        return _pack(np.array(header), self.lift, self.keys, self.counts, self.stretches)
+
+    @classmethod
+    def from_bytes(cls, data: bytes | memoryview) -> "PeriodSummary":
+        numbers = _unpack(data)
+        arms = int(numbers[1])
+        _, lift, keys, counts, stretches = np.split(
+            numbers, np.cumsum([2, LIFT_SUMS, arms, arms * len(PeriodSum)])
+        )
+        return cls(
+            keys.astype(np.int64),
+            counts.reshape(len(PeriodSum), arms),
+            lift,
+            stretches.reshape(-1, 4),
+            int(numbers[0]),
+        )
+
+
+def pairs_to_bytes(pairs: Pairs) -> bytes:
+    return _pack(np.array(pairs.sums.shape[1:]), pairs.contenders, pairs.rivals, pairs.sums)
+
+
+def pairs_from_bytes(data: bytes | memoryview) -> Pairs:
+    numbers = _unpack(data)
+    rows, columns = int(numbers[0]), int(numbers[1])
+    _, contenders, rivals, sums = np.split(numbers, np.cumsum([2, rows, columns]))
+    return Pairs(contenders.astype(np.int64), rivals.astype(np.int64), sums.reshape(4, rows, columns))
+
+
+def _kept(d: PeriodDecisions, included: Mask) -> Floats:
+    """Sets each arm's share of decisions that count against the other arms' in the same run."""
+    kept = included & (d.counted | d.due)
+    runs = d.runs
+    cells, cell = np.unique(runs * len(d.keys) + d.arm, return_inverse=True)
+    run, arm = np.divmod(cells, len(d.keys))
+    ours, our_kept = np.bincount(cell, included), np.bincount(cell, kept)
+    everyone, all_kept = np.bincount(runs, included)[run], np.bincount(runs, kept)[run]
+    others, total = everyone - ours, np.maximum(everyone, 2)
+    variance = ours * others * all_kept * (everyone - all_kept) / (total * total * (total - 1))
+    rows = [our_kept * others / total, (all_kept - our_kept) * ours / total, variance]
+    return np.array([np.bincount(arm, row, len(d.keys)) for row in rows])
+
+
+def _spread(keys: Keys, counts: Floats, wanted: Keys) -> Floats:
+    places, found = locate(keys, wanted)
+    spread = np.zeros((len(counts), len(wanted)))
+    spread[:, found] = counts[:, places]
+    return spread
+
+
+def _pack(*arrays: Floats | Keys) -> bytes:
+    numbers = np.concatenate([array.ravel() for array in arrays]).astype("<f8")
+    return bytes([BLOB_VERSION]) + zlib.compress(numbers.tobytes(), 1)
+
+
+def _unpack(data: bytes | memoryview) -> Floats:
+    if (version := bytes(data[:1])[0]) != BLOB_VERSION:
+        raise ValueError(f"A period is stored in version {version}, and this Kaireon reads {BLOB_VERSION}.")
+    return np.frombuffer(zlib.decompress(data[1:]), "<f8")

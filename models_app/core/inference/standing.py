@@ -1,0 +1,74 @@
+"""A model's arms as they stand now, with the figures that the verdict and the findings share."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from models_app.core.arms import ArmStats, Floats, Indices, Mask
+from models_app.core.inference.intervals import mean_intervals
+from models_app.core.inference.periods.decisions import Keys
+from models_app.core.inference.periods.pairs import contender_count
+from models_app.core.policies import Policy
+
+
+@dataclass(frozen=True)
+class Standing:
+    """Arms are in the order of their sorted `keys`.
+
+    `opening` holds the opening balance's pulls, rewards and squared rewards, the last NaN if not given.
+    """
+
+    policy: Policy
+    offers: Sequence[str]
+    keys: Keys
+    active: Mask
+    stats: ArmStats
+    opening: Floats
+
+    @property
+    def continuous(self) -> bool:
+        return self.policy.reward_type == "continuous"
+
+    @property
+    def total_pulls(self) -> int:
+        return int(self.stats.total_pulls)
+
+    @cached_property
+    def epsilon(self) -> float:
+        return float(self.policy.exploration(self.stats))
+
+    @cached_property
+    def means(self) -> Floats:
+        """Zero for an arm with no pulls."""
+        return self.stats.total_reward / np.maximum(self.stats.pulls, 1)
+
+    @cached_property
+    def probabilities(self) -> Floats:
+        if not self.active.any():
+            return np.zeros(len(self.keys))
+        return self.policy.probabilities(self.stats, self.active)
+
+    @property
+    def typical_reward(self) -> float:
+        start = 0 if self.continuous else 0.5
+        return float((self.stats.total_reward.sum() + start) / (self.stats.pulls.sum() + 1))
+
+    def intervals(self, awaiting: Floats | None = None) -> tuple[Floats, Floats]:
+        """NaN where the spread of continuous rewards is not known."""
+        squares = np.where(np.isnan(self.opening[2]), np.nan, self.stats.total_squares)  # type: ignore[arg-type]
+        waiting = np.zeros(len(self.keys)) if awaiting is None else awaiting
+        stats = self.stats
+        return mean_intervals(stats.pulls, stats.total_reward, squares, waiting, continuous=self.continuous)
+
+    @cached_property
+    def contenders(self) -> Indices:
+        """The arms that are compared with every other. Among very many, those surest to be good."""
+        count = contender_count(len(self.keys))
+        if count == len(self.keys):
+            return np.arange(count)
+        pulls = self.stats.pulls
+        spread = np.sqrt(self.stats.total_squares.sum() / max(pulls.sum(), 1))  # type: ignore[union-attr]
+        floor = np.where(self.active & (pulls > 0), self.means - 2 * spread / np.sqrt(pulls + 1), -np.inf)
+        return np.sort(np.argsort(-floor, kind="stable")[:count])

@@ -1,0 +1,124 @@
+"""Whether one arm has beaten every other, by a rule that may be consulted at any time.
+
+The boundary is Robbins's normal mixture: the lead of one of two equal arms ever crosses it, in either
+direction, with a chance of at most 5%.
+"""
+
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from models_app.core.arms import Floats, Indices
+from models_app.core.inference.periods.pairs import (
+    LEAD,
+    OWN_VARIANCE,
+    POOLED_VARIANCE,
+    WEIGHT,
+    Pairs,
+    head_to_head,
+)
+from models_app.core.inference.standing import Standing
+from models_app.core.wording import amount, roughly
+
+ERROR_RATE = 0.05
+_FEWEST_TO_FORECAST = 10
+_HOPELESS = 1e12
+_MORE_EXPLORATION = 0.1
+
+
+@dataclass(frozen=True)
+class Verdict:
+    """`note` gives the evidence, or says how far off a winner is."""
+
+    state: Literal["undecided", "winner"]
+    offer_id: str | None
+    note: str
+
+
+def judge(standing: Standing, pairs: Pairs, *, forecast: bool = False) -> Verdict:
+    """Adds the opening balance, as one more period, to the ledger's sums for the arms' current epochs."""
+    rivals = np.flatnonzero(standing.active)
+    if len(rivals) < 2:
+        return _undecided("A winner needs at least two active arms to compare.")
+    contenders = standing.contenders[standing.active[standing.contenders]]
+    sums = pairs.select(standing.keys[contenders], standing.keys[rivals])
+    sums += _opening_sums(standing, contenders, rivals)
+    variance = np.maximum(sums[POOLED_VARIANCE], sums[OWN_VARIANCE])
+    progress = sums[LEAD] / _boundary(variance, sums[WEIGHT], standing.continuous)
+    progress[contenders[:, None] == rivals] = np.inf
+    best = int(np.lexsort([standing.means[contenders], progress.min(axis=1)])[-1])
+    closest = int(progress[best].argmin())
+    arm, rival = int(contenders[best]), int(rivals[closest])
+    lead, _, _, weight = sums[:, best, closest]
+    names = standing.offers[arm], standing.offers[rival]
+    if progress[best, closest] > 1:
+        note = (
+            f"{names[0]} has beaten every other active arm. It earned "
+            f"{amount(lead / weight)} more per decision than {names[1]}, the hardest to rule out."
+        )
+        return Verdict("winner", names[0], note)
+    if weight < _FEWEST_TO_FORECAST:
+        return _undecided(_why_unknown(standing, arm, rival))
+    note = f"{names[0]} and {names[1]} cannot be told apart yet."
+    if forecast:
+        note += " " + _forecast(standing, arm, rival, lead / weight, variance[best, closest] / weight, weight)
+    return _undecided(note)
+
+
+def _undecided(note: str) -> Verdict:
+    return Verdict("undecided", None, note)
+
+
+def _boundary(variance: Floats, weight: Floats, continuous: bool) -> Floats:
+    # The mixture's width is in squared rewards. Amounts have no natural unit, so they use their spread.
+    width = np.maximum(30 * variance / np.maximum(weight, 1e-9), 1e-200) if continuous else 3.0
+    return np.asarray(np.sqrt((variance + width) * np.log((variance / width + 1) / ERROR_RATE**2)))
+
+
+def _opening_sums(standing: Standing, contenders: Indices, rivals: Indices) -> Floats:
+    pulls, rewards, squares = standing.opening
+    if standing.continuous:
+        opening = np.where(np.isnan(squares), 0, standing.opening)
+    else:
+        opening = np.array([pulls, rewards, rewards])
+    return head_to_head(opening[:, contenders, None], opening[:, None, rivals])
+
+
+def _why_unknown(standing: Standing, arm: int, rival: int) -> str:
+    pulls, pair = standing.stats.pulls, [arm, rival]
+    if not pulls[standing.active].any():
+        return "No decision has been counted yet."
+    thinner = min(pair, key=lambda index: pulls[index])
+    if pulls[thinner] < 4 * _FEWEST_TO_FORECAST:
+        count = f"{pulls[thinner]:.0f} pull{'' if pulls[thinner] == 1 else 's'}"
+        return f"It is too early to say: {standing.offers[thinner]} has had {count}."
+    names = f"{standing.offers[arm]} and {standing.offers[rival]}"
+    if standing.continuous and np.isnan(standing.opening[2, pair]).any():
+        return f"The opening totals do not say how much rewards vary, so {names} need new decisions."
+    return f"Too few decisions in which {names} were served side by side have been compared so far."
+
+
+def _forecast(standing: Standing, arm: int, rival: int, gap: float, noise: float, weight: float) -> str:
+    """Solves for the weight at which this gap would reach the boundary."""
+    needed = _HOPELESS
+    if gap > 0:
+        weights = np.geomspace(weight, weight + _HOPELESS, 1000)
+        enough = gap * weights > _boundary(noise * weights, weights, standing.continuous)
+        needed = float(weights[enough.argmax()] - weight) if enough.any() else _HOPELESS
+    if needed >= _HOPELESS:
+        return "So far they earn the same, and if that holds neither will ever be named."
+    now = standing.probabilities[[arm, rival]]
+    arms = standing.active.sum()
+    if now.min() * _HOPELESS < needed:
+        return (
+            f"One of them is no longer served, so they never will be: set minEpsilon to {_MORE_EXPLORATION}."
+        )
+    wait = needed * (1 / now).sum()
+    text = f"If their gap of {amount(gap)} holds, that takes about {roughly(wait)} more decisions"
+    bolder = needed * (1 / np.maximum(now * (1 - _MORE_EXPLORATION), _MORE_EXPLORATION / arms)).sum()
+    even = needed * 2 * arms
+    if wait < 2 * even:
+        return f"{text}."
+    sooner = f"about {roughly(bolder)} with minEpsilon {_MORE_EXPLORATION}, and " if 2 * bolder < wait else ""
+    return f"{text}. More exploration is the remedy: {sooner}about {roughly(even)} with an even split."

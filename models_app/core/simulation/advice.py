@@ -1,0 +1,146 @@
+"""Which policy would earn a model the most over the traffic that it still expects."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from models_app.core.arms import ArmStats, Floats
+from models_app.core.policies import Policy, make_policy
+from models_app.core.policies.base import check_number
+from models_app.core.simulation.environments import Environment, from_counts
+from models_app.core.simulation.runs import MOST_STEPS, Progress, Runs, mean_and_margin, part
+
+# A label, a model type and the settings that it changes.
+Candidate = tuple[str, str, dict[str, float]]
+
+# None stops exploring altogether: simulated rates never drift, so that would look safer than it is.
+CANDIDATES: tuple[Candidate, ...] = (
+    ("Auto", "auto", {}),
+    ("Thompson sampling", "thompson_bandit", {}),
+    *(
+        (f"ε-greedy, ε = {epsilon}, constant", "epsilon_greedy", {"epsilon": epsilon, "decayRate": 0})
+        for epsilon in (0.01, 0.05, 0.1, 0.2)
+    ),
+    *(
+        (
+            f"ε-greedy, ε = {epsilon}, decay {decay}",
+            "epsilon_greedy",
+            {"epsilon": epsilon, "decayRate": decay},
+        )
+        for epsilon, decay in ((0.1, 0.001), (0.3, 0.0001))
+    ),
+)
+
+# A change must add this share of the expected reward to be worth making.
+WORTHWHILE = 0.001
+
+
+@dataclass(frozen=True)
+class Option:
+    """Totals over the expected traffic. `gain` is against the current settings, in the same worlds."""
+
+    label: str
+    model_type: str
+    changes: dict[str, float]
+    current: bool
+    reward: float
+    gain: float
+    gain_margin: float
+    relative_gain: float | None
+    regret_p95: float
+
+
+@dataclass(frozen=True)
+class Advice:
+    """`options` are best first. `recommended` is the current one unless another is clearly better."""
+
+    decisions: int
+    runs: int
+    best_reward: float
+    even_reward: float
+    options: list[Option]
+    recommended: Option
+
+
+@dataclass(frozen=True)
+class Advisor:
+    """Draws true means from a model's posterior, and plays every candidate on from its present counts."""
+
+    stats: ArmStats
+    model_type: str
+    config: Mapping[str, Any]
+    decisions: int
+    delay: int = 20
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        check_number("decisions", self.decisions, 1, MOST_STEPS)
+        check_number("delay", self.delay, 1)
+
+    @property
+    def runs(self) -> int:
+        return int(np.clip(6000 // max(len(self.stats.pulls), 1), 20, 1000))
+
+    def run(self, progress: Progress = lambda _: None) -> Advice:
+        reward_type = self.config.get("rewardType", "binary")
+        world = from_counts(self.stats, reward_type, self.runs, self.seed, warm=True)
+        best = self.decisions * world.means.max(axis=-1)
+        contenders = self._contenders()
+        rewards = [
+            self._play(policy, world, part(progress, index, len(contenders)))
+            for index, policy in enumerate(contenders)
+        ]
+        baseline, options = rewards[0].mean(), []
+        for (label, model_type, changes), reward in zip(contenders.values(), rewards, strict=True):
+            gain, margin = mean_and_margin(reward - rewards[0])
+            options.append(
+                Option(
+                    label=label,
+                    model_type=model_type,
+                    changes=changes,
+                    current=reward is rewards[0],
+                    reward=float(reward.mean()),
+                    gain=float(gain),
+                    gain_margin=float(margin),
+                    relative_gain=float(gain / baseline) if baseline > 0 else None,
+                    regret_p95=float(np.quantile(best - reward, 0.95)),
+                )
+            )
+        current = options[0]
+        options.sort(key=lambda option: -option.reward)
+        least = WORTHWHILE * abs(current.reward)
+        clear = (option for option in options if option.gain > max(option.gain_margin, least))
+        return Advice(
+            decisions=self.decisions,
+            runs=self.runs,
+            best_reward=float(best.mean()),
+            even_reward=float(self.decisions * world.means.mean()),
+            options=options,
+            recommended=next(clear, current),
+        )
+
+    def _contenders(self) -> dict[Policy, Candidate]:
+        """The current settings first. A candidate that is the same policy takes their place."""
+        current: Candidate = ("Your own settings", self.model_type, {})
+        contenders = {make_policy(self.model_type, self.config): current}
+        for label, model_type, changes in CANDIDATES:
+            contenders[make_policy(model_type, {**self.config, **changes})] = (label, model_type, changes)
+        return contenders
+
+    def _stops(self) -> list[int]:
+        """Where the policy learns. Batches grow to a twentieth of the run so far, so a billion is quick."""
+        stops = [0]
+        while stops[-1] < self.decisions:
+            stops.append(min(stops[-1] + max(self.delay, stops[-1] // 20), self.decisions))
+        return stops[1:]
+
+    def _play(self, policy: Policy, world: Environment, progress: Progress) -> Floats:
+        runs = Runs(policy, world, self.seed)
+        stops = self._stops()
+        for done, stop in enumerate(stops, 1):
+            runs.serve(stop - runs.steps, rough=True)
+            runs.learn()
+            progress(done / len(stops))
+        return (runs.served * world.means).sum(axis=-1)

@@ -1,0 +1,93 @@
+"""Simulated customers. Past and live ones alike go through score and respond."""
+
+import itertools
+import logging
+import math
+import time
+from contextlib import suppress
+from typing import Any
+
+import numpy as np
+from django.db import OperationalError
+
+from models_app.catalog.arms import add_arm
+from models_app.catalog.models import create_model
+from models_app.core import clock
+from models_app.demo.scenarios import CREDIT_CARDS, SCENARIOS, Offer, Scenario
+from models_app.errors import KaireonError
+from models_app.health.sweep import refresh_health
+from models_app.ledger.silence import count_silence
+from models_app.models import AlgorithmModel
+from models_app.repairs.snapshots import snapshot_changed_models
+from models_app.schemas.models import ModelBody, NewArm
+from models_app.schemas.traffic import ScoreRequest, read_outcome
+from models_app.serving.respond import respond_many
+from models_app.serving.score import score
+
+ACTOR = "demo"
+_HOUR = 3600
+_CUSTOMERS = 5000
+#: A demo that is left running slows to one decision a second for each model, to spare the disk.
+_BUSY_SECONDS = 900
+logger = logging.getLogger(__name__)
+
+
+def create_examples() -> None:
+    """Creates the models, and plays their history hour by hour on a clock that is set back."""
+    rng = np.random.default_rng()
+    models: dict[str, AlgorithmModel] = {}
+    for ago in range(max(scenario.hours for scenario in SCENARIOS), -1, -1):
+        with clock.shifted(-ago * _HOUR):
+            count_silence(seconds=60)
+            for scenario in SCENARIOS:
+                if ago == scenario.hours:
+                    models[scenario.key] = create_model(body=ModelBody.parse(scenario.body()), actor=ACTOR)
+            snapshot_changed_models()
+            for scenario in SCENARIOS:
+                if 0 < ago <= scenario.hours:
+                    _play_hour(scenario, models[scenario.key], ago, rng)
+    cards = create_model(body=ModelBody.parse(CREDIT_CARDS), actor=ACTOR)
+    for model in (*models.values(), cards):
+        refresh_health(model)
+
+
+def run_live_traffic() -> None:
+    """Never returns. A model that the visitor archives or deletes is passed over."""
+    rng = np.random.default_rng()
+    for second in itertools.count():
+        for scenario in SCENARIOS:
+            decisions = scenario.live if second < _BUSY_SECONDS else 1
+            try:
+                with suppress(KaireonError):
+                    _serve(scenario, decisions, rng, typos=scenario.typos)
+            except OperationalError as error:
+                logger.warning("The simulated traffic skipped a beat: %s", error)
+        time.sleep(1)
+
+
+def _play_hour(scenario: Scenario, model: AlgorithmModel, ago: int, rng: np.random.Generator) -> None:
+    for offer_id, added in scenario.latecomers.items():
+        if ago == added:
+            body = NewArm.parse({"offerId": offer_id, "label": scenario.offers[offer_id].label})
+            add_arm(model=model, body=body, actor=ACTOR)
+    busyness = 1 + 0.3 * math.sin(2 * math.pi * ago / 24)
+    _serve(scenario, round(scenario.hourly * busyness), rng, tracked=ago not in scenario.outage)
+
+
+def _serve(
+    scenario: Scenario, decisions: int, rng: np.random.Generator, *, tracked: bool = True, typos: float = 0
+) -> None:
+    customers = rng.integers(_CUSTOMERS, size=decisions)
+    requests = [ScoreRequest.parse({"customerId": f"simulated-{number}"}) for number in customers]
+    # An offer that the visitor adds does as well as the first one.
+    usual: Offer = next(iter(scenario.offers.values()))
+    reports = []
+    for decision in score(scenario.key, requests):
+        offer = scenario.offers.get(decision["offerId"], usual)
+        if tracked and rng.random() < offer.rate:
+            report: dict[str, Any] = {"outcome": "clik" if rng.random() < typos else "click"}
+            if offer.amount:
+                report = {"outcome": "convert", "conversionValue": round(rng.gamma(4, offer.amount / 4), 2)}
+            reports.append(read_outcome({"recommendationId": decision["recommendationId"], **report}))
+    if reports:
+        respond_many(reports)

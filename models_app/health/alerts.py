@@ -1,0 +1,163 @@
+"""Tells the webhook when a finding appears or clears. Messages wait in the database until it takes them."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable
+from datetime import timedelta
+from html import escape
+from typing import Any
+from uuid import uuid4
+
+import urllib3
+from django.conf import settings
+from django.db import connection, transaction
+
+from models_app.core import clock
+from models_app.core.inference.findings import Finding
+from models_app.health.assessments import assess
+from models_app.health.report import WORKER_SILENCE, worker_state
+from models_app.models import AlgorithmModel
+from models_app.models.health import Alert, AnnouncedFindings
+
+logger = logging.getLogger(__name__)
+
+TIMEOUT_SECONDS = 5
+GIVE_UP_AFTER = timedelta(days=1)
+_CLAIM = timedelta(seconds=4 * TIMEOUT_SECONDS)
+_LONGEST_PAUSE = 600
+#: These name the least known arms, which take turns while the trouble stays the same.
+_ONE_A_MODEL = ("exploration_collapsed", "starved_arm")
+
+Open = dict[str, dict[str, Any]]
+
+
+def announce_findings() -> None:
+    if settings.ALERT_WEBHOOK_URL:
+        _announce("models", _model_findings)
+
+
+def send_alerts() -> None:
+    """For the worker, which may not have noted its first sweep yet and must not call itself stopped."""
+    if settings.ALERT_WEBHOOK_URL and worker_state().running:
+        watch_worker()
+
+
+def watch_worker() -> None:
+    _announce("worker", _worker_findings)
+    _deliver()
+
+
+def start_watchdog() -> None:
+    """A stopped worker cannot say so. Each web process watches it from a thread."""
+    if settings.ALERT_WEBHOOK_URL:
+        threading.Thread(target=_watch_forever, name="watchdog", daemon=True).start()
+
+
+def _watch_forever() -> None:
+    while True:
+        time.sleep(WORKER_SILENCE.total_seconds())
+        try:
+            watch_worker()
+        except Exception:
+            logger.exception("Could not check on the worker.")
+        finally:
+            connection.close()
+
+
+def _model_findings() -> Open:
+    found: Open = {}
+    for assessment in assess(list(AlgorithmModel.objects.all())):
+        model = assessment.arms.model
+        for finding in assessment.findings:
+            offer = "" if finding.code in _ONE_A_MODEL else finding.offer_id or ""
+            found.setdefault(f"{model.pk}/{finding.code}/{offer}", _describe(model, finding))
+    return found
+
+
+def _worker_findings() -> Open:
+    finding = worker_state().finding
+    return {"worker": _describe(None, finding)} if finding else {}
+
+
+def _describe(model: AlgorithmModel | None, finding: Finding) -> dict[str, Any]:
+    path = model.get_absolute_url() if model else "/"
+    return {
+        "modelKey": model and model.key,
+        "code": finding.code,
+        "severity": finding.severity,
+        "offerId": finding.offer_id,
+        "title": finding.title,
+        "message": finding.message,
+        "url": settings.PUBLIC_URL.rstrip("/") + path if settings.PUBLIC_URL else None,
+    }
+
+
+def _announce(scope: str, look: Callable[[], Open]) -> None:
+    """Queues the differences from what was last announced.
+
+    The version is read before looking, so a sweep whose view has been overtaken changes nothing.
+    """
+    known = AnnouncedFindings.objects.filter(scope=scope).first() or AnnouncedFindings(scope=scope)
+    before, now = known.findings, look()
+    if now.keys() == before.keys():
+        return
+    events = [_payload("cleared", found) for key, found in before.items() if key not in now]
+    events += [_payload("raised", found) for key, found in now.items() if key not in before]
+    with transaction.atomic():
+        AnnouncedFindings.objects.bulk_create([AnnouncedFindings(scope=scope)], ignore_conflicts=True)
+        if AnnouncedFindings.objects.filter(scope=scope, version=known.version).update(
+            version=known.version + 1, findings=now
+        ):
+            at = clock.utcnow()
+            Alert.objects.bulk_create(
+                Alert(payload=event, created_at=at, next_attempt_at=at) for event in events
+            )
+
+
+def _payload(event: str, found: dict[str, Any]) -> dict[str, Any]:
+    subject = ", ".join(filter(None, [found["modelKey"] or "Kaireon", found["offerId"]]))
+    heading = f"{subject}: {found['title']} ({found['code']})"
+    lines = [f"Cleared. {heading}"]
+    if event == "raised":
+        lines = [f"{found['severity'].capitalize()}. {heading}", found["message"]]
+    # Slack reads <!channel> and <address|label> even with its other markup turned off.
+    text = escape("\n".join(filter(None, [*lines, found["url"]])), quote=False)
+    return {"text": text, "mrkdwn": False, "id": str(uuid4()), "event": event, **found}
+
+
+def _deliver() -> None:
+    """Sends alerts in order, and stops at one that must wait or that another process is sending."""
+    deadline = time.monotonic() + TIMEOUT_SECONDS
+    while time.monotonic() < deadline and (alert := Alert.objects.order_by("id").first()):
+        mine, now = Alert.objects.filter(pk=alert.pk), clock.utcnow()
+        if alert.next_attempt_at > now:
+            return
+        with transaction.atomic():
+            if not mine.filter(attempts=alert.attempts).update(
+                attempts=alert.attempts + 1, next_attempt_at=now + _CLAIM
+            ):
+                return
+        finished = _post(alert.payload) or now - alert.created_at > GIVE_UP_AFTER
+        with transaction.atomic():
+            if not finished:
+                pause = min(2 ** min(alert.attempts, 10), _LONGEST_PAUSE)
+                mine.update(next_attempt_at=clock.utcnow() + timedelta(seconds=pause))
+                return
+            mine.delete()
+
+
+def _post(payload: dict[str, Any]) -> bool:
+    """Whether the message is done with. The address is a secret, and stays out of the log."""
+    try:
+        with urllib3.PoolManager(retries=False, timeout=urllib3.Timeout(total=TIMEOUT_SECONDS)) as pool:
+            response = pool.request(
+                "POST", str(settings.ALERT_WEBHOOK_URL), json=payload, preload_content=False
+            )
+            response.close()
+    except urllib3.exceptions.HTTPError as error:
+        logger.warning("The alert webhook could not be reached (%s).", type(error).__name__)
+        return False
+    if response.status >= 300:
+        logger.warning("The alert webhook answered %s.", response.status)
+    return response.status < 500 and response.status not in (408, 429)

@@ -1,0 +1,61 @@
+"""Lets one sweep at a time write a model's periods, without holding any lock while it computes."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from typing import Any
+from uuid import UUID, uuid4
+
+from django.db import transaction
+from django.db.models import Q
+
+from models_app.core import clock
+from models_app.ledger.queries import lock_models
+from models_app.models import AlgorithmModel
+from models_app.models.health import Diagnosis
+
+#: How long the model waits if its sweep is killed. Every write renews it.
+TERM = 30 * clock.SECOND
+
+
+class LeaseLost(Exception):
+    """Another sweep has the model, or the model is gone."""
+
+
+@dataclass(frozen=True)
+class Lease:
+    model: AlgorithmModel
+    token: UUID
+
+    @classmethod
+    def take(cls, model: AlgorithmModel) -> "Lease":
+        lease = cls(model, uuid4())
+        with transaction.atomic():
+            if lock_models(ids=[model.pk]):
+                Diagnosis.objects.get_or_create(model_id=model.pk)
+            free = Q(lease=None) | Q(leased_until__lt=clock.now())
+            if not Diagnosis.objects.filter(free, model=model).update(
+                lease=lease.token, leased_until=clock.now() + TERM
+            ):
+                raise LeaseLost
+        return lease
+
+    def read(self) -> Diagnosis:
+        diagnosis = Diagnosis.objects.filter(model=self.model, lease=self.token).first()
+        if diagnosis is None:
+            raise LeaseLost
+        return diagnosis
+
+    @contextmanager
+    def write(self, **diagnosis: Any) -> Iterator[None]:
+        """A short transaction under the model's lock. A sweep that stalled past its term writes nothing."""
+        with transaction.atomic():
+            lock_models(ids=[self.model.pk])
+            held = Diagnosis.objects.filter(model=self.model, lease=self.token)
+            if not held.update(leased_until=clock.now() + TERM, **diagnosis):
+                raise LeaseLost
+            yield
+
+    def release(self) -> None:
+        with transaction.atomic():
+            Diagnosis.objects.filter(model=self.model, lease=self.token).update(lease=None)

@@ -1,0 +1,145 @@
+"""Reading the ledger a period at a time, and reading periods back."""
+
+from collections.abc import Iterable
+from typing import NamedTuple
+from uuid import UUID
+
+import numpy as np
+from django.db.models import BigIntegerField, QuerySet
+from django.db.models.functions import Cast
+
+from models_app.core import clock
+from models_app.core.accounting import IMPRESSION
+from models_app.core.arms import Floats, Indices, Mask
+from models_app.core.inference.findings import History
+from models_app.core.inference.periods.decisions import Keys, PeriodDecisions, arm_ids, arm_keys, locate
+from models_app.core.inference.periods.summary import PeriodSummary
+from models_app.health.standings import ModelArms
+from models_app.models import AlgorithmModel, Decision, EligibleSet, Outcome, Tally
+from models_app.models.health import Level, Period
+
+_NUMBERS = ("arm_id", "epoch", "propensity", "epsilon", "reward", "retractions")
+_FLAGS = ("paused", "impressed", "answered", "settled", "not_presented")
+_HISTORY = 14 * Level.DAY.span
+
+
+class Slice(NamedTuple):
+    decisions: PeriodDecisions | None  # None if there are none, or all were made while paused
+    rest: tuple[UUID, int] | None  # the id and time of the first decision that did not fit
+
+
+def first_id_at(micros: int) -> UUID:
+    return UUID(clock.lowest_id(micros))
+
+
+def filled_periods(model: AlgorithmModel, level: int) -> QuerySet[Period]:
+    """A level's periods that hold decisions, in order."""
+    return Period.objects.filter(model=model, level=level, opened__isnull=False).order_by("first_id")
+
+
+def read_slice(arms: ModelArms, first: UUID, stop: UUID, limit: int) -> Slice:
+    """Up to `limit` decisions from an id range."""
+    span = Decision.objects.filter(model=arms.model, id__gte=first, id__lt=stop).order_by("id")
+    # As plain numbers: converting each row's times and flags to objects would double the cost.
+    times = (Cast(name, BigIntegerField()) for name in ("decided_at", "due_at"))
+    rows = list(span.values_list("eligible_set_id", *times, *_NUMBERS, *_FLAGS)[: limit + 1])
+    rest = None
+    if len(rows) > limit:
+        rest_id, rest_at = span.values_list("id", "decided_at")[limit]
+        rest = rest_id, clock.to_micros(rest_at)
+    rows = [row for row in rows[:limit] if not row[3 + len(_NUMBERS)]]
+    return Slice(_decisions(arms, rows) if rows else None, rest)
+
+
+def _decisions(arms: ModelArms, rows: list[tuple]) -> PeriodDecisions:
+    table = np.array([row[1:] for row in rows], dtype=float).T
+    time, due_at, arm_id, epoch, propensity, epsilon, reward, retractions = table[: -len(_FLAGS)]
+    _, impressed, answered, settled, not_presented = table[-len(_FLAGS) :] > 0
+    served = arm_keys(arm_id, epoch)
+    keys = np.union1d(arms.standing.keys, served)
+    eligible, offered, choices = _eligibility(keys, [row[0] for row in rows])
+    live = ~not_presented & (retractions == 0)
+    return PeriodDecisions(
+        keys=keys,
+        eligible=eligible,
+        time=time,
+        arm=np.searchsorted(keys, served),
+        offered=offered,
+        choices=choices[offered],
+        propensity=propensity,
+        epsilon=np.nan_to_num(epsilon),
+        reward=reward,
+        counted=live & settled,
+        due=live & ~np.isnan(due_at),
+        awaiting=live & ~settled & (impressed | (not arms.model.settings.require_impression)),
+        responded=(reward != 0) | (answered & ~impressed),
+        retracted=retractions > 0,
+    )
+
+
+def _eligibility(keys: Keys, set_ids: list[int | None]) -> tuple[Mask, Indices, Floats]:
+    """A mask for each distinct set, each decision's set, and each set's size."""
+    row_of = {set_id: row for row, set_id in enumerate(dict.fromkeys(set_ids))}
+    ids, column = np.unique(arm_ids(keys), return_inverse=True)
+    masks, sizes = np.ones((len(row_of), len(ids)), dtype=bool), np.full(len(row_of), float(len(ids)))
+    sets = EligibleSet.objects.filter(id__in=[set_id for set_id in row_of if set_id is not None])
+    for set_id, members in sets.values_list("id", "arm_ids").iterator(chunk_size=50):
+        row = row_of[set_id]
+        masks[row], sizes[row] = False, len(members)
+        masks[row, locate(ids, np.array(members, dtype=np.int64))[0]] = True
+    return masks[:, column], np.array([row_of[set_id] for set_id in set_ids]), sizes
+
+
+def recent_periods(model: AlgorithmModel, arm_count: int) -> list[Period]:
+    """Periods that cover the model's last two weeks of traffic once, finer towards the present."""
+    depth = min(max(30_000 // max(arm_count, 1), 3), 30)
+    cover: list[Period] = []
+    stop = None
+    for level in map(Level, range(Level.DAY + 1)):
+        periods = filled_periods(model, level).defer("pairs")
+        if stop is not None:
+            periods = periods.filter(first_id__lt=first_id_at(stop))
+        starts = list(periods.reverse().values_list("start", flat=True)[:depth])
+        if not starts:
+            break
+        stop = starts[0] - _HISTORY if level == Level.DAY else Level(level + 1).floor(starts[-1])
+        cover = [*periods.filter(first_id__gte=first_id_at(stop)), *cover]
+    return [period for period in cover if period.end > cover[-1].start - _HISTORY]
+
+
+def read_history(
+    arms: ModelArms, periods: list[Period], raised: Iterable[tuple[str, str | None]] = ()
+) -> History:
+    whole = filled_periods(arms.model, Level.EVERYTHING).values_list("summary", flat=True)
+    return History(
+        standing=arms.standing,
+        rules=arms.model.settings.rules(),
+        total=PeriodSummary.total(map(PeriodSummary.from_bytes, whole), arms.last_reset),
+        periods=[PeriodSummary.from_bytes(period.summary) for period in periods],
+        starts=np.array([period.opened for period in periods], dtype=float),
+        ends=np.array([period.end for period in periods], dtype=float),
+        now=clock.now(),
+        last_outcome=_last_outcome(arms),
+        delay=_usual_delay(arms.model),
+        raised=frozenset(raised),
+    )
+
+
+def _last_outcome(arms: ModelArms) -> int:
+    """Impressions may go on while every reward is lost, so this is no later than the last reward."""
+    rewarded = Tally.objects.filter(model=arms.model, rewarded__gt=0).order_by("-start").first()
+    if rewarded is None or arms.last_outcome_at is None:
+        return 0
+    return min(clock.to_micros(arms.last_outcome_at), clock.to_micros(rewarded.start) + Level.MINUTE.span)
+
+
+def _usual_delay(model: AlgorithmModel) -> int:
+    latest = Outcome.objects.filter(model=model).order_by("-id")[:1000]
+    delays = [
+        clock.to_micros(received) - clock.to_micros(decided)
+        for received, decided, name, matched_by, reason, reward in latest.values_list(
+            "received_at", "decision__decided_at", "name", "matched_by", "reason", "decision__reward"
+        )
+        if reward and name != IMPRESSION and matched_by != "new" and reason is None
+    ]
+    return max(int(np.quantile(delays, 0.9)), 0) if delays else 0

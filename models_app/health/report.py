@@ -1,0 +1,134 @@
+"""Everything that Model Health says about one model."""
+
+import math
+from dataclasses import dataclass
+from datetime import datetime, timedelta
+
+import numpy as np
+from django.db.models import Count, Max, Sum
+from django.utils import timezone
+
+from models_app.core import clock, probability_best
+from models_app.core.arms import Floats
+from models_app.core.inference.findings import Finding
+from models_app.core.inference.findings.tracking import worker_stopped
+from models_app.core.inference.lift import Lift
+from models_app.core.inference.periods.decisions import arm_keys
+from models_app.core.inference.verdict import Verdict
+from models_app.health.assessments import Assessment, assess
+from models_app.models import AlgorithmModel, Heartbeat
+
+#: The worker has stopped once no sweep has run for this long.
+WORKER_SILENCE = timedelta(seconds=20)
+_RECEIPTS = ("recorded", "duplicate", "ignored", "rejected")
+
+
+@dataclass(frozen=True)
+class WorkerState:
+    running: bool
+    last_seen: datetime | None
+
+    @property
+    def finding(self) -> Finding | None:
+        seen = None if self.last_seen is None else clock.to_micros(self.last_seen)
+        return None if self.running else worker_stopped(seen)
+
+
+@dataclass(frozen=True)
+class ArmHealth:
+    offer_id: str
+    label: str
+    status: str
+    pulls: int
+    total_reward: float
+    mean: float | None
+    interval: tuple[float, float] | None
+    confidence: float
+    probability: float
+    probability_best: float
+    awaiting: int
+
+
+@dataclass(frozen=True)
+class Health:
+    model: AlgorithmModel
+    effective_epsilon: float
+    total_pulls: int
+    leader: str | None
+    arms: list[ArmHealth]
+    findings: list[Finding]
+    verdict: Verdict
+    lift: Lift | None
+    outcomes: dict[str, int]
+    last_outcome_at: datetime | None
+    diagnosed_at: datetime | None
+
+
+def worker_state() -> WorkerState:
+    last_seen = Heartbeat.objects.aggregate(at=Max("at"))["at"]
+    return WorkerState(last_seen is not None and timezone.now() - last_seen < WORKER_SILENCE, last_seen)
+
+
+def model_health(model: AlgorithmModel) -> Health:
+    (assessment,) = assess([model], forecast=True)
+    arms, findings, worker = assessment.arms, assessment.findings, worker_state()
+    # On a first start the web server is up a moment before the worker.
+    starting = worker.last_seen is None and timezone.now() - model.created_at < WORKER_SILENCE
+    if worker.finding and not starting:
+        findings = [worker.finding, *findings]
+    receipts = model.tallies.aggregate(**{f"all_{name}": Sum(name, default=0) for name in _RECEIPTS})
+    return Health(
+        model=model,
+        effective_epsilon=arms.standing.epsilon,
+        total_pulls=sum(row.pulls for row in arms.rows) + model.excess_pulls,
+        leader=arms.leader,
+        arms=_arms(assessment),
+        findings=findings,
+        verdict=assessment.verdict,
+        lift=assessment.lift,
+        outcomes={name: int(receipts[f"all_{name}"]) for name in _RECEIPTS},
+        last_outcome_at=arms.last_outcome_at,
+        diagnosed_at=assessment.diagnosis.diagnosed_at,
+    )
+
+
+def _arms(assessment: Assessment) -> list[ArmHealth]:
+    standing, rows = assessment.arms.standing, assessment.arms.rows
+    labels = dict(assessment.arms.model.arms.exclude(label="").values_list("id", "label"))
+    awaiting = _awaiting(assessment)
+    best = np.zeros(len(rows))
+    if standing.active.any():
+        best = probability_best(standing.stats, standing.policy.reward_type, standing.active)
+    most = max((row.pulls for row in rows), default=0)
+    figures = np.array([*standing.intervals(awaiting), standing.probabilities, best, awaiting]).T.tolist()
+    arms = [
+        ArmHealth(
+            offer_id=row.offer_id,
+            label=labels.get(row.id, ""),
+            status=row.status,
+            pulls=row.pulls,
+            total_reward=row.total_reward,
+            mean=row.total_reward / row.pulls if row.pulls else None,
+            interval=(low, high) if row.pulls and not math.isnan(low) else None,
+            confidence=math.sqrt(row.pulls / most) if most else 0.0,
+            probability=probability,
+            probability_best=chance_of_best,
+            awaiting=int(waiting),
+        )
+        for row, (low, high, probability, chance_of_best, waiting) in zip(rows, figures, strict=True)
+    ]
+    return sorted(arms, key=lambda arm: (arm.status != "active", arm.mean is None, -(arm.mean or 0)))
+
+
+def _awaiting(assessment: Assessment) -> Floats:
+    """Decisions that are not pulls yet: the latest counted now, and older ones as the last sweep saw them."""
+    model, diagnosis = assessment.arms.model, assessment.diagnosis
+    decisions = model.decisions.filter(settled=False, paused=False, not_presented=False, retractions=0)
+    if model.settings.require_impression:
+        decisions = decisions.filter(impressed=True)
+    if diagnosis.awaiting_before:
+        decisions = decisions.filter(id__gte=diagnosis.awaiting_before)
+    counts = decisions.values_list("arm_id", "epoch").annotate(count=Count("*"))
+    latest = {int(arm_keys(arm_id, epoch)): count for arm_id, epoch, count in counts}
+    keys = assessment.arms.standing.keys.tolist()
+    return np.array([latest.get(key, 0) + diagnosis.awaiting.get(str(key), 0) for key in keys], dtype=float)

@@ -1,0 +1,54 @@
+"""Models' arms as the verdict and the findings read them, in two queries for any number of models."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+
+import numpy as np
+from django.db.models import Max
+
+from models_app.catalog.arm_queries import ArmRow, arm_stats, leader
+from models_app.core.clock import to_micros
+from models_app.core.inference.periods.decisions import arm_keys
+from models_app.core.inference.standing import Standing
+from models_app.models import AlgorithmModel, Arm
+
+
+@dataclass(frozen=True)
+class ModelArms:
+    model: AlgorithmModel
+    rows: list[ArmRow]
+    standing: Standing
+    last_reset: int  # the latest reset of any arm, in microseconds, or 0
+    last_outcome_at: datetime | None
+
+    @property
+    def leader(self) -> str | None:
+        standing = self.standing
+        index = leader(standing.policy, standing.stats, standing.active)
+        return None if index is None else standing.offers[index]
+
+
+def read_standings(models: Sequence[AlgorithmModel]) -> list[ModelArms]:
+    arms = Arm.objects.filter(model__in=models)
+    rows: dict[int, list[ArmRow]] = {model.pk: [] for model in models}
+    for row in arms.order_by("id").values_list(*ArmRow._fields):
+        rows[row[1]].append(ArmRow._make(row))
+    times = arms.order_by().values_list("model_id").annotate(Max("reset_at"), Max("last_learned_at"))
+    latest = {model_id: (to_micros(reset) if reset else 0, learned) for model_id, reset, learned in times}
+    return [
+        ModelArms(model, rows[model.pk], _standing(model, rows[model.pk]), *latest.get(model.pk, (0, None)))
+        for model in models
+    ]
+
+
+def _standing(model: AlgorithmModel, rows: list[ArmRow]) -> Standing:
+    opening = [(row.opening_pulls, row.opening_reward, row.opening_squares) for row in rows]
+    return Standing(
+        policy=model.policy,
+        offers=[row.offer_id for row in rows],
+        keys=arm_keys([row.id for row in rows], [row.epoch for row in rows]),
+        active=np.array([row.status == "active" for row in rows], dtype=bool),
+        stats=arm_stats(rows, model.excess_pulls),
+        opening=np.array(opening, dtype=float).reshape(-1, 3).T,
+    )

@@ -1,0 +1,59 @@
+"""Keeps the tables beside the ledger small, and notes that the worker is alive."""
+
+from collections import Counter, defaultdict
+from datetime import timedelta
+
+from django.contrib.sessions.backends.db import SessionStore
+from django.db import transaction
+from django.utils import timezone
+
+from models_app.core import clock
+from models_app.db.batches import SIZE, delete_in_batches
+from models_app.jobs import forget_old_jobs
+from models_app.ledger import queries
+from models_app.models import AlgorithmModel, Heartbeat, RefusedOutcome, Tally
+from models_app.repairs.snapshots import thin_snapshots
+from models_app.serving.respond import add_to_tallies
+
+REFUSALS_KEPT = 100
+MINUTES_KEPT = timedelta(days=3)
+_DAY = 86_400 * clock.SECOND
+
+
+def note_sweep(name: str) -> None:
+    beat = Heartbeat(sweep=name, at=timezone.now())
+    Heartbeat.objects.bulk_create(
+        [beat], update_conflicts=True, unique_fields=["sweep"], update_fields=["at"]
+    )
+
+
+def tidy() -> None:
+    thin_snapshots()
+    forget_old_jobs()
+    SessionStore.clear_expired()
+    for model_id in AlgorithmModel.objects.values_list("id", flat=True):
+        _trim_refusals(model_id)
+        _fold_tallies(model_id)
+
+
+def _trim_refusals(model_id: int) -> None:
+    for status in ("duplicate", "rejected"):
+        refusals = RefusedOutcome.objects.filter(model_id=model_id, status=status)
+        for newest_surplus in refusals.order_by("-id")[REFUSALS_KEPT : REFUSALS_KEPT + 1]:
+            delete_in_batches(refusals.filter(id__lte=newest_surplus.pk))
+
+
+def _fold_tallies(model_id: int) -> None:
+    """Merges old minutes into their day's first."""
+    old = Tally.objects.filter(model_id=model_id, start__lt=clock.utcnow() - MINUTES_KEPT)
+    minutes = [id_ for id_, start in old.values_list("id", "start") if clock.to_micros(start) % _DAY]
+    for first in range(0, len(minutes), SIZE):
+        with transaction.atomic():
+            queries.lock_models(ids=[model_id])
+            batch = old.filter(id__in=minutes[first : first + SIZE])
+            days: dict[tuple[int, int], Counter[str]] = defaultdict(Counter)
+            for tally in batch:
+                day = clock.to_micros(tally.start) // _DAY * _DAY
+                days[model_id, day].update({name: getattr(tally, name) for name in Tally.COUNTS})
+            batch.delete()
+            add_to_tallies(days)

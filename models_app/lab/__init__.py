@@ -1,0 +1,1 @@
+"""Comparisons and advice, from what a user asks for."""

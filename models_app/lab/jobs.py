@@ -1,0 +1,84 @@
+"""Simulations that run as jobs, and acting on the advisor's answer."""
+
+from dataclasses import asdict
+from functools import partial
+from typing import Any
+
+from django.db import transaction
+
+from models_app.catalog.audit import lock
+from models_app.catalog.model_queries import get_model
+from models_app.catalog.models import update_model
+from models_app.core.clock import iso
+from models_app.core.simulation.runs import Progress
+from models_app.errors import Conflict, Invalid
+from models_app.jobs import create_job, queue_job
+from models_app.lab.plans import plan_advice, plan_comparison
+from models_app.models import AlgorithmModel, Job
+from models_app.schemas.models import ModelBody
+
+# Jobs run one at a time, so these keep one person from holding up everyone's uploads and advice.
+LONGEST_SECONDS = 300
+MOST_WAITING = 3
+
+
+def start_comparison(*, request: dict[str, Any], query: str, actor: str) -> Job:
+    """`request` is for `plan_comparison`. `query` lets the job's page show the form as it was sent."""
+    seconds = plan_comparison(**request).seconds
+    if seconds > LONGEST_SECONDS:
+        raise Invalid(
+            f"That would take about {seconds / 60:,.0f} minutes, and the lab allows {LONGEST_SECONDS // 60}. "
+            "Use fewer runs or steps, or run it with kaireon simulate."
+        )
+    return _start("comparison", {"request": request, "query": query}, actor)
+
+
+def run_comparison(job: Job) -> dict[str, Any]:
+    return plan_comparison(**job.arguments["request"]).run(_progress(job))
+
+
+def start_advice(*, model: AlgorithmModel, decisions: int, delay: int, actor: str) -> Job:
+    plan_advice(model, decisions=decisions, delay=delay)  # refuses now what the job would refuse later
+    return _start("advice", {"advice_for": model.uid, "decisions": decisions, "delay": delay}, actor)
+
+
+def run_advice(job: Job) -> dict[str, Any]:
+    model = get_model(job.arguments["advice_for"])
+    advisor = plan_advice(model, decisions=job.arguments["decisions"], delay=job.arguments["delay"])
+    advice = advisor.run(_progress(job))
+    return {**asdict(advice), "model_updated_at": iso(model.updated_at)}
+
+
+def is_outdated(advice: dict[str, Any], model: AlgorithmModel) -> bool:
+    """Whether an operator has changed the model since. Traffic alone does not outdate advice."""
+    return bool(advice["model_updated_at"] != iso(model.updated_at))
+
+
+@transaction.atomic
+def apply_advice(*, model: AlgorithmModel, advice: dict[str, Any], actor: str) -> None:
+    model = lock(model)
+    if is_outdated(advice, model):
+        raise Conflict(
+            "advice_outdated", "The model has changed since this advice was worked out. Ask again."
+        )
+    option = advice["recommended"]
+    body = ModelBody.parse({"modelType": option["model_type"], "config": option["changes"]})
+    update_model(model=model, body=body, actor=actor)
+
+
+@transaction.atomic
+def _start(handler: str, arguments: dict[str, Any], actor: str) -> Job:
+    unfinished = (Job.State.QUEUED, Job.State.RUNNING)
+    waiting = Job.objects.filter(actor=actor, handler__in=("comparison", "advice"), state__in=unfinished)
+    if waiting.count() >= MOST_WAITING:
+        raise Conflict(
+            "too_many_jobs",
+            f"You already have {MOST_WAITING} simulations waiting for the worker. Let one finish first.",
+        )
+    job = create_job(actor=actor, arguments=arguments)
+    queue_job(job, handler)
+    return job
+
+
+def _progress(job: Job) -> Progress:
+    return partial(setattr, job, "progress")

@@ -1,0 +1,1 @@
+"""The record of decisions and outcomes: its one writer, and its readers."""

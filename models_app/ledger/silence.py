@@ -1,0 +1,37 @@
+"""Counts decisions that nobody answered in time as pulls."""
+
+import time
+
+from django.db import transaction
+from django.db.models import Exists, OuterRef
+
+from models_app.core import clock
+from models_app.ledger import queries
+from models_app.ledger.writer import LedgerWriter
+from models_app.models import AlgorithmModel, Decision
+
+#: Decisions changed under one hold of a model's lock, which respond waits for.
+BATCH = 250
+
+
+def count_silence(*, seconds: float = 5) -> int:
+    """Works through what is due, model by model in turn, for at most this long. Returns how many."""
+    deadline, now, total = time.monotonic() + seconds, clock.now(), 0
+    due = Decision.objects.filter(model=OuterRef("pk"), due_at__lte=now)
+    waiting = list(AlgorithmModel.objects.filter(Exists(due)).values_list("id", flat=True))
+    while waiting and time.monotonic() < deadline:
+        counts = {model_id: _count_batch(model_id, now) for model_id in waiting}
+        total += sum(counts.values())
+        waiting = [model_id for model_id, count in counts.items() if count == BATCH]
+    return total
+
+
+@transaction.atomic
+def _count_batch(model_id: int, now: int) -> int:
+    writer = LedgerWriter(queries.lock_models(ids=[model_id]))
+    decisions = queries.due_decisions(model_id, now, BATCH)
+    for decision in decisions:
+        writer.open(decision)
+        decision.settle()
+    writer.save()
+    return len(decisions)

@@ -1,0 +1,109 @@
+"""Periods, and what is concluded from them. All but the alerts can be rebuilt from the ledger."""
+
+from django.db import models
+from django.db.models import Q
+
+from models_app.core.clock import SECOND
+from models_app.models.bandits import AlgorithmModel
+from models_app.models.fields import InstantField
+
+
+class Level(models.IntegerChoices):
+    """Each period is the sum of those one level down that start within it."""
+
+    DECISIONS = 0
+    MINUTE = 1
+    TEN_MINUTES = 2
+    HOUR = 3
+    SIX_HOURS = 4
+    DAY = 5
+    EIGHT_DAYS = 6
+    SIXTY_FOUR_DAYS = 7
+    EVERYTHING = 8
+
+    @property
+    def span(self) -> int:
+        """In microseconds. A period of decisions ends when it is full, or with its hour."""
+        day = 86_400
+        return (3600, 60, 600, 3600, day // 4, day, 8 * day, 64 * day, 10**11)[self] * SECOND
+
+    def floor(self, micros: int) -> int:
+        return micros - micros % self.span
+
+
+class Period(models.Model):
+    """Sums over a range of decision time. A change to one decision touches one period at each level."""
+
+    model = models.ForeignKey(AlgorithmModel, models.CASCADE, related_name="periods", db_index=False)
+    level = models.SmallIntegerField(choices=Level)
+    first_id = models.UUIDField(help_text="No decision in it has a lower id.")
+    start = models.BigIntegerField(help_text="The time of first_id, in microseconds.")
+    opened = models.BigIntegerField(
+        null=True, help_text="The time of its first decision. Null if it has none."
+    )
+    end = models.BigIntegerField(default=0, help_text="Just after its last decision.")
+    stale_since = models.BigIntegerField(null=True)
+    pulls = models.BigIntegerField(default=0)
+    reward = models.FloatField(default=0)
+    summary = models.BinaryField(default=b"")
+    pairs = models.BinaryField(default=b"")
+
+    class Meta:
+        constraints = [models.UniqueConstraint(name="period_place", fields=["model", "level", "first_id"])]
+        indexes = [
+            models.Index(
+                name="period_stale",
+                fields=["model", "level", "stale_since"],
+                condition=Q(stale_since__isnull=False),
+            )
+        ]
+
+    def __str__(self) -> str:
+        return f"{Level(self.level).label} from {self.start}"
+
+
+class Diagnosis(models.Model):
+    """What the last sweep made of a model's periods, and the lease that lets one sweep work at a time."""
+
+    model = models.OneToOneField(AlgorithmModel, models.CASCADE, primary_key=True, related_name="diagnosis")
+    lease = models.UUIDField(null=True)
+    leased_until = InstantField(null=True)
+    read_through = models.BigIntegerField(default=0, help_text="Every earlier decision is in some period.")
+
+    diagnosed_at = InstantField(null=True)
+    since = models.BigIntegerField(
+        default=0, help_text="The latest reset that it saw. A newer one outdates it."
+    )
+    findings = models.JSONField(default=list)
+    lift_sums = models.JSONField(null=True)
+    awaiting = models.JSONField(default=dict, help_text="Decisions before awaiting_before, by arm key.")
+    awaiting_before = models.UUIDField(null=True)
+
+    def __str__(self) -> str:
+        return str(self.pk)
+
+
+class AnnouncedFindings(models.Model):
+    """The findings that the webhook has been told are open, for the models or for the worker."""
+
+    scope = models.CharField(max_length=10, primary_key=True)
+    version = models.BigIntegerField(default=0)
+    findings = models.JSONField(default=dict)
+
+    class Meta:
+        db_table = "models_app_announced"
+
+    def __str__(self) -> str:
+        return self.scope
+
+
+class Alert(models.Model):
+    """A message that the webhook has yet to accept."""
+
+    payload = models.JSONField()
+    created_at = InstantField()
+    attempts = models.IntegerField(default=0)
+    next_attempt_at = InstantField()
+
+    def __str__(self) -> str:
+        return str(self.payload["text"])

@@ -1,0 +1,52 @@
+"""The worker's state: when each sweep last ran, and long jobs with their files."""
+
+from uuid import uuid4
+
+from django.db import models
+
+from models_app.core.clock import utcnow
+
+
+class Heartbeat(models.Model):
+    sweep = models.CharField(max_length=50, primary_key=True)
+    at = models.DateTimeField()
+
+    def __str__(self) -> str:
+        return self.sweep
+
+
+class Job(models.Model):
+    """Work that a page started and that is too long for a request."""
+
+    class State(models.TextChoices):
+        DRAFT = "draft"
+        QUEUED = "queued"
+        RUNNING = "running"
+        DONE = "done"
+        FAILED = "failed"
+
+    id = models.UUIDField(primary_key=True, default=uuid4)
+    actor = models.TextField()
+    state = models.CharField(max_length=7, choices=State, default=State.DRAFT)
+    handler = models.TextField(blank=True, help_text="The name of the function that does the work.")
+    arguments = models.JSONField(default=dict)
+    progress = models.FloatField(default=0)
+    result = models.JSONField(null=True)
+    error = models.TextField(blank=True)
+    attempts = models.PositiveSmallIntegerField(default=0)
+    created_at = models.DateTimeField(default=utcnow)
+    alive_at = models.DateTimeField(null=True, help_text="The last sign of life from its worker.")
+
+    def __str__(self) -> str:
+        return str(self.id)
+
+
+class JobChunk(models.Model):
+    """A piece of a job's file. Files live in the database, which is all that several machines share."""
+
+    job = models.ForeignKey(Job, models.CASCADE, related_name="chunks")
+    name = models.CharField(max_length=50)
+    data = models.BinaryField()
+
+    def __str__(self) -> str:
+        return self.name

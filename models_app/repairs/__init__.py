@@ -1,0 +1,1 @@
+"""Resets, restores, retractions and erasure, and the snapshots that come before them."""

@@ -1,0 +1,63 @@
+"""Forgetting customers, while their decisions still count."""
+
+from datetime import timedelta
+
+from django.db import transaction
+from typing_extensions import TypedDict
+
+from models_app.catalog.audit import audit
+from models_app.core.wording import counted
+from models_app.db.batches import shrinking
+from models_app.jobs import drop_stored_files
+from models_app.ledger import queries
+from models_app.models import AlgorithmModel, Decision, Outcome, RefusedOutcome, Retraction
+from models_app.repairs.retractions import finish_retractions
+from models_app.schemas.repairs import Erase
+
+
+class Erased(TypedDict):
+    decisions: int
+    outcomes: int
+    retractions: int
+    dryRun: bool
+
+
+def erase_customers(*, body: Erase, actor: str) -> Erased:
+    """Removes these ids and what was stored with them. If it is cut short, sending it again finishes it."""
+    ids = set(body.customer_ids)
+    erased: Erased = {"decisions": 0, "outcomes": 0, "retractions": 0, "dryRun": body.dry_run}
+    if not body.dry_run:
+        finish_retractions(idle=timedelta(0))  # they find their decisions by these ids
+    for model_id in AlgorithmModel.objects.values_list("id", flat=True):
+        decisions = Decision.objects.filter(model_id=model_id, customer_id__in=ids)
+        erased["decisions"] += decisions.count()
+        erased["outcomes"] += Outcome.objects.filter(decision__in=decisions).count()
+        named = Retraction.objects.filter(model_id=model_id, customer_ids__isnull=False)
+        retractions = [retraction.pk for retraction in named if ids.intersection(retraction.customer_ids)]
+        erased["retractions"] += len(retractions)
+        if not body.dry_run:
+            _erase_in(model_id, ids, retractions)
+    if not body.dry_run:
+        drop_stored_files()
+        with transaction.atomic():
+            RefusedOutcome.objects.filter(customer_id__in=ids).delete()
+            summary = (
+                f"Erased {counted(len(ids), 'customer')} from {counted(erased['decisions'], 'decision')}."
+            )
+            audit(None, actor, "erase", summary)
+    return erased
+
+
+def _erase_in(model_id: int, ids: set[str], retractions: list[int]) -> None:
+    # Under the lock, or a respond in flight would write back the customer that it read.
+    for batch in shrinking(Decision.objects.filter(model_id=model_id, customer_id__in=ids)):
+        with transaction.atomic():
+            queries.lock_models(ids=[model_id])
+            Outcome.objects.filter(decision_id__in=batch).update(details=None)
+            Decision.objects.filter(id__in=batch).update(customer_id=None, attributes=None)
+    for retraction_id in retractions:
+        with transaction.atomic():
+            queries.lock_models(ids=[model_id])
+            for retraction in Retraction.objects.filter(pk=retraction_id):
+                retraction.customer_ids = [id_ for id_ in retraction.customer_ids if id_ not in ids]
+                retraction.save(update_fields=["customer_ids"])

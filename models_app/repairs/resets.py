@@ -1,0 +1,89 @@
+"""Resets and restores. Each takes a snapshot first, so restoring that one undoes it."""
+
+from typing import Any
+
+from django.db import transaction
+
+from models_app.catalog.arm_queries import get_arm
+from models_app.catalog.arms import save_counts, set_prior, zero_arm, zero_arms
+from models_app.catalog.audit import audit, lock
+from models_app.catalog.model_queries import get_model
+from models_app.errors import Invalid, NotFound
+from models_app.models import AlgorithmModel, Arm, Snapshot
+from models_app.repairs.snapshots import take_snapshot
+from models_app.schemas.models import Prior
+from models_app.schemas.repairs import ResetOffer
+from models_app.schemas.types import MAX_COUNT, MIN_PSEUDO_COUNT
+
+
+@transaction.atomic
+def reset_offer(*, model: AlgorithmModel, body: ResetOffer, actor: str) -> AlgorithmModel:
+    model = lock(model)
+    arm = get_arm(model, body.offer_id)
+    prior = body.prior if body.from_model is None else borrowed_prior(model, body.from_model, body.offer_id)
+    snapshot = take_snapshot(model, "reset-offer")
+    zero_arm(arm)
+    set_prior(arm, prior)
+    save_counts(model, [arm])
+    start = f", with the prior {prior.alpha:g}, {prior.beta:g}" if prior else ""
+    audit(model, actor, "reset-offer", f"Reset {arm.offer_id}{start}.", snapshot)
+    return model
+
+
+@transaction.atomic
+def reset_learning(*, model: AlgorithmModel, actor: str) -> AlgorithmModel:
+    model = lock(model)
+    snapshot = take_snapshot(model, "reset-learning")
+    zero_arms(model)
+    audit(model, actor, "reset-learning", "Reset every arm.", snapshot)
+    return model
+
+
+@transaction.atomic
+def restore(*, model: AlgorithmModel, snapshot_id: str, actor: str) -> AlgorithmModel:
+    model = lock(model)
+    source = get_snapshot(model, snapshot_id)
+    snapshot = take_snapshot(model, "restore")
+    arms = list(model.arms.all())
+    for arm in arms:
+        zero_arm(arm)
+        if saved := source.arms.get(arm.offer_id):
+            _reopen(model, arm, saved)
+    model.excess_pulls = source.total_pulls - sum(arm.pulls for arm in arms)
+    save_counts(model, arms)
+    summary = f"Restored snapshot {source.pk} of {source.taken_at:%Y-%m-%d %H:%M:%S} UTC."
+    audit(model, actor, "restore", summary, snapshot)
+    return model
+
+
+def get_snapshot(model: AlgorithmModel, snapshot_id: str) -> Snapshot:
+    snapshot = model.snapshots.filter(pk=snapshot_id).first() if snapshot_id.isdecimal() else None
+    if snapshot is None:
+        raise NotFound("unknown_snapshot", f"snapshotId: model {model.key} has no snapshot {snapshot_id!r}.")
+    return snapshot
+
+
+def _reopen(model: AlgorithmModel, arm: Arm, saved: dict[str, Any]) -> None:
+    """Gives a zeroed arm its saved counts. The limits on input do not apply: learning can outgrow them."""
+    pulls, reward, squares = saved["pulls"], float(saved["totalReward"]), saved["totalSquaredReward"]
+    if not model.continuous:
+        if not 0 <= reward <= pulls:
+            raise Invalid(
+                f"snapshotId: it holds amounts for {arm.offer_id!r}. Make config.rewardType continuous first."
+            )
+        squares = reward if squares is None else min(squares, reward)
+    arm.pulls = arm.opening_pulls = pulls
+    arm.total_reward = arm.opening_reward = reward
+    arm.total_squares, arm.opening_squares = squares or 0.0, squares
+    set_prior(arm, saved["prior"] and Prior.model_construct(**saved["prior"]))
+
+
+def borrowed_prior(model: AlgorithmModel, reference: str, offer_id: str) -> Prior:
+    """An offer's Beta posterior in another model, as a prior for this one."""
+    source = get_model(reference)
+    if model.continuous or source.continuous:
+        raise Invalid(
+            "fromModel: a Beta posterior needs binary rewards in both models. Send a prior instead."
+        )
+    posterior = get_arm(source, offer_id).posterior
+    return Prior.parse({name: min(max(n, MIN_PSEUDO_COUNT), MAX_COUNT) for name, n in posterior.items()})

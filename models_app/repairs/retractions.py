@@ -1,0 +1,220 @@
+"""Taking decisions out of the counts, and putting them back."""
+
+from contextlib import suppress
+from datetime import timedelta
+from typing import Any
+from uuid import UUID
+
+from django.db import transaction
+from django.db.models import Count, F, QuerySet, Sum
+from django.utils import timezone
+
+from models_app.catalog.audit import audit, lock
+from models_app.catalog.model_queries import get_model, unknown_model
+from models_app.core import clock
+from models_app.core.wording import counted
+from models_app.db import sql
+from models_app.errors import Conflict, NotFound
+from models_app.ledger import queries
+from models_app.ledger.search import find_decisions
+from models_app.ledger.silence import BATCH
+from models_app.ledger.verify import recount
+from models_app.ledger.writer import LedgerWriter
+from models_app.models import COUNTED, AlgorithmModel, Arm, Decision, RetractedDecision, Retraction
+from models_app.repairs.snapshots import take_snapshot
+from models_app.schemas.repairs import Retract
+
+State = Retraction.State
+_UNFINISHED = (State.APPLYING, State.UNDOING)
+_LOOK_AHEAD = 20 * BATCH
+
+
+def retract(*, model: AlgorithmModel, body: Retract, actor: str) -> Retraction:
+    """Retracts the matching decisions made so far. With dryRun, the result is unsaved."""
+    retraction = Retraction(
+        model=model,
+        start=body.start,
+        end=body.end,
+        customer_ids=body.customer_ids,
+        offer_ids=body.offer_ids,
+        created_by=actor,
+    )
+    matching = _matching(retraction)
+    if body.dry_run:
+        return _preview(retraction, matching)
+    with transaction.atomic():
+        retraction.model = model = lock(model)
+        snapshot = take_snapshot(model, "retraction")
+        retraction.last_id = model.decisions.order_by("-id").values_list("id", flat=True).first()
+        retraction.save()
+        audit(model, actor, "retraction", f"Retraction {retraction.pk}: {describe(retraction)}.", snapshot)
+    return _finish(retraction)
+
+
+def undo_retraction(*, model: AlgorithmModel, retraction_id: str, actor: str) -> Retraction:
+    with transaction.atomic():
+        model = lock(model)
+        retraction = get_retraction(model, retraction_id)
+        if retraction.state == State.UNDONE:
+            raise Conflict("already_undone", f"Retraction {retraction.pk} has been undone already.")
+        if retraction.state != State.UNDOING:
+            snapshot = take_snapshot(model, "undo-retraction")
+            retraction.state, retraction.undone_at = State.UNDOING, clock.utcnow()
+            retraction.save()
+            audit(model, actor, "undo-retraction", f"Undid retraction {retraction.pk}.", snapshot)
+    return _finish(retraction)
+
+
+def finish_retractions(*, idle: timedelta = timedelta(seconds=10)) -> None:
+    """Completes those whose process stopped half-way."""
+    unfinished = Retraction.objects.filter(state__in=_UNFINISHED, touched_at__lte=timezone.now() - idle)
+    for retraction in unfinished.select_related("model"):
+        with suppress(NotFound):  # its model was deleted meanwhile
+            _finish(retraction)
+
+
+def get_retraction(model: AlgorithmModel, retraction_id: str) -> Retraction:
+    valid = retraction_id.isdecimal() and len(retraction_id) < 19
+    retraction = model.retractions.filter(pk=retraction_id).first() if valid else None
+    if retraction is None:
+        raise NotFound("unknown_retraction", f"Model {model.key} has no retraction {retraction_id[:40]!r}.")
+    return retraction
+
+
+def describe(retraction: Retraction) -> str:
+    """The filters in words, naming no customer."""
+    parts = ["decisions"]
+    if retraction.start:
+        parts.append(f"from {retraction.start:%Y-%m-%d %H:%M:%S} UTC")
+    if retraction.end:
+        parts.append(f"to {retraction.end:%Y-%m-%d %H:%M:%S} UTC")
+    if retraction.customer_ids is not None:
+        parts.append(f"of {counted(len(retraction.customer_ids), 'customer')}")
+    if offers := retraction.offer_ids:
+        parts.append(f"for {', '.join(offers) if len(offers) <= 5 else f'{len(offers)} offers'}")
+    return " ".join(parts)
+
+
+def _matching(retraction: Retraction) -> QuerySet[Decision]:
+    return find_decisions(
+        retraction.model,
+        start=retraction.start,
+        end=retraction.end,
+        customer_ids=retraction.customer_ids,
+        offer_ids=retraction.offer_ids,
+    )
+
+
+def _preview(retraction: Retraction, matching: QuerySet[Decision]) -> Retraction:
+    groups = matching.values_list("arm__offer_id").annotate(
+        Count("id"), pulls=Count("id", filter=COUNTED), total=Sum("reward", filter=COUNTED, default=0.0)
+    )
+    for offer_id, decisions, pulls, reward in groups:
+        retraction.decisions += decisions
+        retraction.removed[offer_id] = [pulls, reward]
+    for arm in retraction.model.arms.all():
+        pulls, reward = retraction.removed.get(arm.offer_id, (0, 0.0))
+        retraction.arms[arm.offer_id] = {"before": _counts(arm, 0, 0), "after": _counts(arm, -pulls, -reward)}
+    return retraction
+
+
+def _counts(arm: Arm, pulls: int, reward: float) -> dict[str, Any]:
+    pulls += arm.pulls
+    return {"pulls": pulls, "totalReward": arm.total_reward + reward if pulls else 0.0}
+
+
+def _finish(retraction: Retraction) -> Retraction:
+    """Works until nothing is left. Any number of processes may do this at once."""
+    while retraction.state in _UNFINISHED:
+        # The search can be slow, so it runs outside the lock, and _advance checks that it still holds.
+        ids = _remaining(retraction)
+        for start in range(0, len(ids) or 1, BATCH):
+            if not _advance(retraction, ids[start : start + BATCH]):
+                break
+    if retraction.model.continuous:
+        _remove_rounding(retraction.model)
+    return retraction
+
+
+def _remaining(retraction: Retraction) -> list[UUID]:
+    if retraction.state == State.UNDOING:
+        return list(retraction.covered.values_list("decision_id", flat=True)[:_LOOK_AHEAD])
+    span = _matching(retraction).filter(id__gt=retraction.cursor or UUID(int=0))
+    span = span.filter(id__lte=retraction.last_id or UUID(int=0))
+    return list(span.order_by("id").values_list("id", flat=True)[:_LOOK_AHEAD])
+
+
+@transaction.atomic
+def _advance(retraction: Retraction, ids: list[UUID]) -> bool:
+    """Applies or undoes one batch, or closes the retraction. False if another process got there first."""
+    models = queries.lock_models(ids=[retraction.model_id])
+    if not models:
+        raise unknown_model(retraction.model.key)
+    writer = LedgerWriter(models)
+    expected = (retraction.state, retraction.cursor)
+    retraction.refresh_from_db(fields=["state", "cursor", "decisions", "removed", "arms", "undone_at"])
+    if (retraction.state, retraction.cursor) != expected:
+        return False
+    if not ids:
+        _close(retraction)
+    elif retraction.state == State.APPLYING:
+        _cover(retraction, ids, writer)
+    else:
+        covered = retraction.covered.filter(decision_id__in=ids)
+        for decision in queries.read_decisions(
+            [id_.hex for id_ in covered.values_list("decision_id", flat=True)]
+        ):
+            writer.open(decision)
+            decision.retractions -= 1
+        writer.save()
+        covered.delete()
+    retraction.save(update_fields=["state", "cursor", "decisions", "removed", "arms", "touched_at"])
+    return True
+
+
+def _cover(retraction: Retraction, ids: list[UUID], writer: LedgerWriter) -> None:
+    decisions = queries.read_decisions([id_.hex for id_ in ids])
+    for decision in decisions:
+        writer.open(decision)
+        decision.retractions += 1
+    offers = {decision.arm_id: decision.offer_id for decision in decisions}
+    for arm_id, change in writer.save().items():
+        pulls, reward = retraction.removed.get(offers[arm_id], (0, 0.0))
+        retraction.removed[offers[arm_id]] = [pulls - change.pulls, reward - change.reward]
+    sql.insert(
+        RetractedDecision,
+        ("retraction_id", "decision_id"),
+        [(retraction.pk, decision.id) for decision in decisions],
+    )
+    retraction.decisions += len(decisions)
+    retraction.cursor = ids[-1]
+
+
+def _close(retraction: Retraction) -> None:
+    if retraction.state == State.UNDOING:
+        retraction.state = State.UNDONE
+        return
+    retraction.state = State.APPLIED
+    for arm in Arm.objects.filter(model_id=retraction.model_id):
+        pulls, reward = retraction.removed.get(arm.offer_id, (0, 0.0))
+        retraction.arms[arm.offer_id] = {"before": _counts(arm, pulls, reward), "after": _counts(arm, 0, 0)}
+
+
+def _remove_rounding(model: AlgorithmModel) -> None:
+    """Subtracting a huge reward leaves an error that can swamp the others' variance. This recounts it away.
+
+    The error stays the same while traffic adds to both sides, so the slow recount needs no lock.
+    """
+    model = get_model(model.uid)
+    arms = recount(model.pk)
+    with transaction.atomic():
+        fresh = lock(model)
+        if fresh.updated_at != model.updated_at:  # reset, or corrected by another process
+            return
+        for arm in arms:
+            if arm.agrees:
+                Arm.objects.filter(pk=arm.arm_id).update(
+                    total_reward=F("total_reward") - arm.reward + arm.ledger_reward,
+                    total_squares=F("total_squares") - arm.squares + arm.ledger_squares,
+                )
+        fresh.save(update_fields=["updated_at"])

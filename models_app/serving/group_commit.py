@@ -1,0 +1,125 @@
+"""Group commit: requests that arrive while one transaction runs share the next.
+
+Each is still answered only once its transaction is on disk.
+"""
+
+import asyncio
+import math
+import time
+from collections import deque
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any, NamedTuple
+
+from django.db import close_old_connections
+
+from models_app.db import OUTAGES
+from models_app.errors import Unavailable
+from models_app.schemas.types import MAX_BULK_ITEMS
+
+#: A request is refused without being tried if a commit has run this long, or if its queue is this full.
+MAX_WAIT_SECONDS = 2.0
+MAX_WAITING_CALLS = 1_000
+MAX_WAITING_ITEMS = 20_000
+#: Most of a small commit's cost is fixed. After one that a crowd shared, the next waits this long for more.
+GATHER_SECONDS = 0.002
+_CROWD, _PLENTY = 3, 32
+
+
+def overloaded() -> Unavailable:
+    return Unavailable(
+        "overloaded", "Too many requests are waiting. This one changed nothing: send it again."
+    )
+
+
+class _Waiting(NamedTuple):
+    work: Any
+    size: int
+    answer: "asyncio.Future[Any]"
+
+
+class CommitThread:
+    """One thread, and so one database connection. Queues that share it take turns."""
+
+    def __init__(self) -> None:
+        self.executor = ThreadPoolExecutor(1, thread_name_prefix="commits")
+        self.turn = asyncio.Lock()
+        self.busy_since = math.inf
+        self.last_used = 0.0
+
+
+class CommitQueue:
+    """A queue on the event loop, which a thread works off in batches."""
+
+    def __init__(self, commit: Callable[[list[Any]], list[Any]], thread: CommitThread) -> None:
+        self._commit, self._thread = commit, thread
+        self._queue: deque[_Waiting] = deque()
+        self._items = 0
+        self._crowded = False
+        self._draining: asyncio.Task[None] | None = None
+        self._watching: asyncio.TimerHandle | None = None
+
+    def submit(self, work: Any) -> "asyncio.Future[Any]":
+        """The future gives the work's result, or the error that it met."""
+        if len(self._queue) >= MAX_WAITING_CALLS or self._items >= MAX_WAITING_ITEMS:
+            raise overloaded()
+        loop = asyncio.get_running_loop()
+        waiting = _Waiting(work, len(work), loop.create_future())
+        self._queue.append(waiting)
+        self._items += waiting.size
+        if self._draining is None or self._draining.done():
+            self._draining = loop.create_task(self._drain())
+        if self._watching is None:
+            self._watch_for_a_stall()
+        return waiting.answer
+
+    async def _drain(self) -> None:
+        loop = asyncio.get_running_loop()
+        while self._queue:
+            async with self._thread.turn:
+                if self._crowded and self._items < _PLENTY:
+                    await asyncio.sleep(GATHER_SECONDS)
+                if batch := self._take():
+                    self._crowded = len(batch) >= _CROWD
+                    works = [waiting.work for waiting in batch]
+                    self._thread.busy_since = time.monotonic()
+                    results = await loop.run_in_executor(self._thread.executor, self._run, works)
+                    self._thread.busy_since = math.inf
+                    for waiting, result in zip(batch, results, strict=True):
+                        _answer(waiting, result)
+
+    def _take(self) -> list[_Waiting]:
+        batch: list[_Waiting] = []
+        room = MAX_BULK_ITEMS
+        while self._queue and self._queue[0].size <= room:
+            batch.append(self._pop())
+            room -= batch[-1].size
+        return batch
+
+    def _pop(self) -> _Waiting:
+        self._items -= self._queue[0].size
+        return self._queue.popleft()
+
+    def _watch_for_a_stall(self) -> None:
+        while self._queue and time.monotonic() - self._thread.busy_since > MAX_WAIT_SECONDS:
+            _answer(self._pop(), overloaded())
+        loop = asyncio.get_running_loop()
+        self._watching = loop.call_later(0.1, self._watch_for_a_stall) if self._queue else None
+
+    def _run(self, works: list[Any]) -> list[Any]:
+        try:
+            if time.monotonic() - self._thread.last_used > 1:
+                close_old_connections()  # has the connection checked before its next use
+            self._thread.last_used = time.monotonic()
+            return self._commit(works)
+        except Exception as error:
+            self._thread.last_used = 0
+            if len(works) == 1 or isinstance(error, OUTAGES):
+                return [error] * len(works)
+        # One request broke the transaction, which was rolled back. The others must not fail with it.
+        return [self._run([work])[0] for work in works]
+
+
+def _answer(waiting: _Waiting, result: Any) -> None:
+    if not waiting.answer.done():
+        waiting.answer.set_result(result)

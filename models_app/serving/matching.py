@@ -1,0 +1,221 @@
+"""Finds the decision that each outcome of a batch belongs to.
+
+Everything a batch may need is read at the start, and then matched in memory, so that an outcome sees what
+those before it did, exactly as if they had come one by one.
+"""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+
+from models_app.catalog.arm_queries import ArmRow, unknown_offer
+from models_app.core import clock
+from models_app.core.accounting import IMPRESSION, REFUND, DecisionState
+from models_app.errors import Conflict, KaireonError, NotFound
+from models_app.ledger import queries
+from models_app.ledger.queries import LiveModel, PastOutcome
+from models_app.schemas.traffic import InvalidOutcome, OutcomeRequest
+
+_DECISION_ID = re.compile("[0-9a-f]{32}")
+
+
+class Matcher:
+    """Locks the batch's models when it is made, so it needs a transaction."""
+
+    def __init__(self, items: Sequence[OutcomeRequest | InvalidOutcome], *, join_only: bool) -> None:
+        self._join_only = join_only
+        self._decisions: dict[str, DecisionState] = {}
+        self._customers: dict[tuple[int, str], list[DecisionState]] = defaultdict(list)
+        self._anonymous: dict[int, tuple[DecisionState | None, Iterator[DecisionState]]] = {}
+        self._by_key: dict[tuple[int, str], PastOutcome] = {}
+        self._by_name: dict[tuple[str, str], list[PastOutcome]] = defaultdict(list)
+        self._owners: dict[str, dict[int, str]] = defaultdict(dict)
+
+        self._read_owners(
+            {i.offer_id for i in items if i.offer_id and not (i.recommendation_id or i.model_key)}
+        )
+        ids = {i.recommendation_id for i in items if i.recommendation_id}
+        ids = set(filter(_DECISION_ID.fullmatch, ids))
+        sole_owners = {id_ for owners in self._owners.values() if len(owners) == 1 for id_ in owners}
+        self.models = queries.lock_models({i.model_key for i in items if i.model_key}, sole_owners, ids)
+        for decision in queries.read_decisions(ids):
+            if decision.model_id in self.models:
+                self._adopt(decision)
+
+        requests = []
+        for item in items:
+            if isinstance(item, OutcomeRequest):
+                with suppress(KaireonError):  # raised again when its turn comes
+                    requests.append((self.model_of(item), item))
+        self._read_outcomes(requests)
+        self._read_customers(requests)
+
+    def model_of(self, item: OutcomeRequest | InvalidOutcome) -> LiveModel:
+        """The model that an outcome is for, even if it names no decision there."""
+        decision = self._decisions.get(item.recommendation_id or "")
+        if decision is not None:
+            return self.models[decision.model_id]
+        if item.model_key is not None:
+            return self.models.named(item.model_key)
+        if item.offer_id is None or item.recommendation_id is not None:
+            raise _unknown_recommendation(item.recommendation_id)
+        owners = self._owners[item.offer_id]
+        if len(owners) > 1:
+            keys = ", ".join(list(owners.values())[:10])
+            raise Conflict(
+                "ambiguous_model", f"Several models have that offer. Send modelKey, one of: {keys}."
+            )
+        for model_id in owners.keys() & self.models.keys():
+            return self.models[model_id]
+        raise NotFound("unknown_offer", f"No model has the offer {item.offer_id!r}.")
+
+    def named_decision(self, model: LiveModel, request: OutcomeRequest) -> DecisionState | None:
+        """The decision that an outcome names by its id, if it does."""
+        if request.recommendation_id is None:
+            return None
+        decision = self._decisions.get(request.recommendation_id)
+        if decision is None:
+            raise _unknown_recommendation(request.recommendation_id)
+        if request.model_key is not None and request.model_key not in (model.key, model.uid):
+            raise Conflict("conflict", f"modelKey: that recommendation belongs to the model {model.key}.")
+        if field := mismatch(decision, request):
+            raise Conflict(
+                "conflict", f"{field}: that recommendation had another. Correct it or leave it out."
+            )
+        return decision
+
+    def earlier(self, model: LiveModel, request: OutcomeRequest, key: str) -> list[PastOutcome]:
+        """The stored outcomes that this one would repeat."""
+        if key:
+            found = self._by_key.get((model.id, key))
+            return [found] if found else []
+        return self._by_name.get((request.recommendation_id or "", request.outcome or ""), [])
+
+    def remember(self, outcome: PastOutcome) -> None:
+        if outcome.key:
+            self._by_key[outcome.decision.model_id, outcome.key] = outcome
+        self._by_name[outcome.decision.id, outcome.name].append(outcome)
+
+    def match(self, model: LiveModel, request: OutcomeRequest, happened_at: int) -> tuple[DecisionState, str]:
+        """The decision for an outcome that names a customer, and how it was found."""
+        arm = self._arms.get((model.id, request.offer_id or ""))
+        if arm is None and request.offer_id is not None:
+            raise unknown_offer(model.key, request.offer_id)
+        theirs = [
+            decision
+            for decision in self._customers[model.id, request.customer_id or ""]
+            if (arm is None or decision.arm_id == arm.id)
+            and (decision.joinable or request.outcome == REFUND)
+            and not (decision.impressed and request.outcome == IMPRESSION)
+        ]
+        if theirs:
+            return max(theirs, key=lambda decision: decision.id), "customer"
+        if arm is None or request.outcome == REFUND or self._join_only:
+            raise NotFound(
+                "unknown_recommendation",
+                f"That customer has no decision in {model.key} for this outcome to join.",
+            )
+        decision = self._newest_anonymous(arm)
+        if decision is not None and not model.rules.is_late(decision, happened_at):
+            return decision, "anonymous"
+        return self._open(model, arm, request), "new"
+
+    def give(self, decision: DecisionState, customer_id: str | None) -> None:
+        """Makes a decision without a customer theirs."""
+        if decision.customer_id is None and customer_id is not None:
+            decision.customer_id = customer_id
+            self._customers[decision.model_id, customer_id].append(decision)
+
+    def _open(self, model: LiveModel, arm: ArmRow, request: OutcomeRequest) -> DecisionState:
+        model.check_open()
+        now = clock.reserve(1)
+        decision = DecisionState(
+            clock.new_ids(now, 1)[0], model.id, arm.id, arm.epoch, now, arm.offer_id, arm.epoch
+        )
+        decision.paused, decision.joinable = model.status == "paused", request.outcome == IMPRESSION
+        return self._adopt(decision)
+
+    def _newest_anonymous(self, arm: ArmRow) -> DecisionState | None:
+        if arm.id not in self._anonymous:
+            older = self._claimable(arm.id)
+            self._anonymous[arm.id] = (next(older, None), older)
+        decision, older = self._anonymous[arm.id]
+        while decision is not None and not decision.claimable:
+            decision = next(older, None)
+        self._anonymous[arm.id] = (decision, older)
+        return decision
+
+    def _claimable(self, arm_id: int) -> Iterator[DecisionState]:
+        before = "f" * 32
+        while page := queries.claimable_decisions(arm_id, before, self._demand[arm_id]):
+            yield from map(self._adopt, page)
+            before = page[-1].id
+
+    def _adopt(self, decision: DecisionState) -> DecisionState:
+        """The batch's one copy of a decision."""
+        known = self._decisions.setdefault(decision.id, decision)
+        if known is decision and decision.customer_id is not None:
+            self._customers[decision.model_id, decision.customer_id].append(decision)
+        return known
+
+    def _read_owners(self, offer_ids: set[str]) -> None:
+        rows = queries.find_owners(offer_ids)
+        # A draft or an archived copy does not make a live model's offer ambiguous.
+        live = {offer_id for offer_id, _, _, status in rows if status in ("active", "paused")}
+        for offer_id, model_id, key, status in rows:
+            if status in ("active", "paused") or offer_id not in live:
+                self._owners[offer_id][model_id] = key
+
+    def _read_outcomes(self, requests: list[tuple[LiveModel, OutcomeRequest]]) -> None:
+        keys, names = set(), set()
+        for model, request in requests:
+            if request.idempotency_key is not None:
+                keys.add((model.id, queries.hash_key(request.idempotency_key)))
+            elif (decision := self._decisions.get(request.recommendation_id or "")) and decision.answered:
+                names.add((decision.id, request.outcome or ""))
+        for outcome in queries.outcomes_by_name(names) + queries.outcomes_by_key(keys):
+            self.remember(outcome._replace(decision=self._adopt(outcome.decision)))
+
+    def _read_customers(self, requests: list[tuple[LiveModel, OutcomeRequest]]) -> None:
+        unnamed = [(model.id, request) for model, request in requests if request.recommendation_id is None]
+        self._arms = queries.find_arms(
+            {(id_, request.offer_id) for id_, request in unnamed if request.offer_id}
+        )
+        self._demand: Counter[int] = Counter()
+        # Each impression for a customer can use up one of their decisions.
+        impressions = Counter(
+            decision.customer_id
+            if (decision := self._decisions.get(request.recommendation_id or ""))
+            else request.customer_id
+            for _, request in requests
+            if request.outcome == IMPRESSION
+        )
+        wanted = set()
+        for model_id, request in unnamed:
+            arm = self._arms.get((model_id, request.offer_id or ""))
+            arm_id, impression = arm.id if arm else 0, request.outcome == IMPRESSION
+            self._demand[arm_id] += 1
+            depth = impressions[request.customer_id] if impression else 1
+            joinable = request.outcome != REFUND
+            wanted.add((model_id, request.customer_id or "", arm_id, int(joinable), int(impression), depth))
+        for decision in queries.customers_decisions(wanted):
+            self._adopt(decision)
+
+
+def mismatch(decision: DecisionState, request: OutcomeRequest) -> str | None:
+    """The field in which an outcome contradicts a decision. An erased customer contradicts nobody."""
+    if request.recommendation_id not in (None, decision.id):
+        return "recommendationId"
+    if request.offer_id not in (None, decision.offer_id):
+        return "offerId"
+    if decision.customer_id is not None and request.customer_id not in (None, decision.customer_id):
+        return "customerId"
+    return None
+
+
+def _unknown_recommendation(recommendation_id: str | None) -> NotFound:
+    return NotFound(
+        "unknown_recommendation",
+        f"No decision has the recommendationId {recommendation_id!r}. Send the one that score returned.",
+    )

@@ -1,0 +1,335 @@
+"""Score: chooses offers, and stores each decision before anyone hears of it."""
+
+import os
+import threading
+from collections import defaultdict
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import NotRequired
+
+from django.db import IntegrityError, transaction
+from numpy.random import Generator, default_rng
+from typing_extensions import TypedDict
+
+from models_app.catalog.arm_queries import ArmRow, unknown_offer
+from models_app.catalog.arms import check_room
+from models_app.core import clock
+from models_app.db import sql
+from models_app.errors import Conflict, KaireonError
+from models_app.ledger import queries
+from models_app.ledger.queries import LiveModel, LiveModels, PastDecision
+from models_app.models import Arm, Decision, EligibleSet, ScoreKey
+from models_app.schemas.traffic import ScoreRequest
+from models_app.serving.candidates import ArmChooser, Candidates, Explanation, finite
+
+_DECISION = (
+    *PastDecision._fields, "decided_at", "due_at", "eligible_set_id", "attributes", "paused", "claimable",
+    "joinable", "impressed", "answered", "settled", "not_presented", "retractions", "reward",
+)  # fmt: skip
+_local = threading.local()
+_UNANSWERED = (True, False, False, False, False, 0, 0.0)
+
+
+class Scored(TypedDict):
+    recommendationId: str | None
+    offerId: str
+    score: float | None
+    propensity: float
+    explored: bool
+    epsilon: float
+    explanations: NotRequired[list[Explanation]]
+
+
+@dataclass(frozen=True, slots=True)
+class ScoreCall:
+    """Requests to one model, by its id or key, that succeed or fail together."""
+
+    model: str
+    requests: Sequence[ScoreRequest]
+    explain: bool = False
+    counts: Mapping[int, ArmRow] | None = None
+
+    def __len__(self) -> int:
+        return len(self.requests)
+
+
+def score(
+    model: str,
+    requests: Sequence[ScoreRequest],
+    *,
+    explain: bool = False,
+    counts: Mapping[int, ArmRow] | None = None,
+) -> list[Scored]:
+    """With `counts`, arms as they were read earlier, by id, it chooses on those unless one was reset since.
+
+    A mailing is scored that way, or the silence of its first rows would count against their arms.
+    """
+    (result,) = score_many([ScoreCall(model, requests, explain, counts)])
+    if isinstance(result, KaireonError):
+        raise result
+    return result
+
+
+def score_many(calls: Sequence[ScoreCall]) -> list[list[Scored] | KaireonError]:
+    """Answers independent calls with one commit."""
+    try:
+        return _score_many(calls)
+    except IntegrityError:  # a model was deleted after it was read
+        return _score_many(calls)
+
+
+def _score_many(calls: Sequence[ScoreCall]) -> list[list[Scored] | KaireonError]:
+    models, arms = queries.read_models({call.model for call in calls})
+    scorers, results = _scorers(models, arms, calls)
+    rows = _Rows()
+    if contended := [scorer.model.id for scorer in scorers if scorer.needs_lock()]:
+        with transaction.atomic():
+            locked = queries.lock_models(ids=contended)
+            others = {id_: model for id_, model in models.items() if id_ not in contended}
+            scorers, results = _scorers(LiveModels(others | locked), arms | queries.read_arms(locked), calls)
+            for scorer in scorers:
+                scorer.serve(results, rows)
+            rows.save()
+    else:
+        for scorer in scorers:
+            scorer.serve(results, rows)
+        rows.save()
+    return [results[index] for index in range(len(calls))]
+
+
+def _scorers(
+    models: LiveModels, arms: dict[int, list[ArmRow]], calls: Sequence[ScoreCall]
+) -> tuple[list["_ModelScorer"], dict[int, list[Scored] | KaireonError]]:
+    scorers = {id_: _ModelScorer(model, arms[id_]) for id_, model in models.items()}
+    results: dict[int, list[Scored] | KaireonError] = {}
+    for index, call in enumerate(calls):
+        try:
+            scorers[models.named(call.model).id].add(index, call)
+        except KaireonError as error:
+            results[index] = error
+    return list(scorers.values()), results
+
+
+@dataclass
+class _Rows:
+    decisions: list[sql.Row] = field(default_factory=list)
+    keys: list[sql.Row] = field(default_factory=list)
+    candidate_sets: set[Candidates] = field(default_factory=set)
+
+    def save(self) -> None:
+        # In id order, so that two processes that add the same sets cannot deadlock.
+        sets = sorted(
+            (candidates.id, candidates.chooser.model.id, candidates.arm_ids)
+            for candidates in self.candidate_sets
+        )
+        writes = sql.Writes()
+        writes.insert(EligibleSet, ("id", "model_id", "arm_ids"), sets, "ON CONFLICT DO NOTHING")
+        writes.insert(Decision, _DECISION, self.decisions)
+        writes.insert(ScoreKey, ("model_id", "key", "decision_id"), self.keys)
+        writes.run()
+
+
+class _ModelScorer:
+    """Serves one model's calls."""
+
+    def __init__(self, model: LiveModel, arms: list[ArmRow]) -> None:
+        self.model, self.arms = model, arms
+        self.calls: dict[int, ScoreCall] = {}
+        self.statuses = {arm.offer_id: arm.status for arm in arms}
+        self.sticky = model.config.sticky_seconds > 0 and model.status != "paused"
+        self.by_key: dict[str, PastDecision] = {}
+        self.by_customer: dict[str | None, list[PastDecision]] = defaultdict(list)
+        self.key_owners: dict[str, str | None] = {}
+
+    def add(self, index: int, call: ScoreCall) -> None:
+        self.calls[index] = call
+        if call.counts:
+            pairs = ((arm, call.counts.get(arm.id, arm)) for arm in self.arms)
+            self.arms = [
+                was._replace(status=arm.status) if was.epoch == arm.epoch else arm for arm, was in pairs
+            ]
+
+    def requests(self) -> list[ScoreRequest]:
+        return [request for call in self.calls.values() for request in call.requests]
+
+    def needs_lock(self) -> bool:
+        """Whether two processes could both decide what must be decided once: a key, a customer or an arm."""
+        adding = self.model.config.auto_add_arms
+        return any(
+            request.idempotency_key
+            or (self.sticky and request.customer_id)
+            or (adding and request.offer_ids and not self.statuses.keys() >= set(request.offer_ids))
+            for request in self.requests()
+            if not request.dry_run
+        )
+
+    def serve(self, results: dict[int, list[Scored] | KaireonError], rows: _Rows) -> None:
+        self._recall()
+        for index, call in list(self.calls.items()):
+            try:
+                self._admit(call)
+            except KaireonError as error:
+                results[index] = error
+                del self.calls[index]
+        requests = self.requests()
+        if not requests:
+            return
+        chooser = ArmChooser(self.model, self._with_new_arms(requests), _generator())
+        candidate_sets = iter([chooser.candidates(request.offer_ids) for request in requests])
+        first = clock.reserve(len(requests))
+        stamps = enumerate(clock.new_ids(first, len(requests)), first)
+        for index, call in self.calls.items():
+            results[index] = [
+                self._answer(request, next(candidate_sets), next(stamps), rows, explain=call.explain)
+                for request in call.requests
+            ]
+
+    def _recall(self) -> None:
+        model, requests = self.model, self.requests()
+        self.by_key = queries.decisions_by_key(model.id, {key for key in map(_key, requests) if key})
+        self.key_owners = {key: decision.customer_id for key, decision in self.by_key.items()}
+        if self.sticky:
+            window = min(round(model.config.sticky_seconds * clock.SECOND), model.rules.attribution)
+            customers = {request.customer_id for request in requests if request.customer_id}
+            for decision in queries.sticky_decisions(
+                model.id, customers, clock.lowest_id(clock.now() - window)
+            ):
+                self.by_customer[decision.customer_id].append(decision)
+
+    def _admit(self, call: ScoreCall) -> None:
+        """Raises if any request cannot be served. Otherwise notes the call's keys and new offers."""
+        owners: dict[str, str | None] = {}
+        added: dict[str, str] = {}
+        for index, request in enumerate(call.requests):
+            try:
+                if not self._is_retry(request, owners):
+                    self._check(request, added)
+            except KaireonError as error:
+                if not call.explain:
+                    error.message = f"requests[{index}]: {error.message}"
+                raise
+        self.key_owners |= owners
+        self.statuses |= added
+
+    def _is_retry(self, request: ScoreRequest, owners: dict[str, str | None]) -> bool:
+        key = _key(request)
+        if key is None:
+            return False
+        if key not in self.key_owners and key not in owners:
+            owners[key] = request.customer_id
+            return False
+        owner = self.key_owners.get(key) or owners.get(key)
+        if owner is not None and request.customer_id not in (None, owner):
+            raise Conflict("conflict", "idempotencyKey: it was used for another customer. Give each its own.")
+        return True
+
+    def _check(self, request: ScoreRequest, added: dict[str, str]) -> None:
+        model = self.model
+        if not (request.dry_run and model.status == "draft"):
+            model.check_open()
+        if request.offer_ids is None:
+            eligible = bool(added) or "active" in self.statuses.values()
+        else:
+            unknown = [offer_id for offer_id in request.offer_ids if offer_id not in self.statuses]
+            if unknown:
+                if not model.config.auto_add_arms:
+                    raise unknown_offer(model.key, unknown[0])
+                check_room(len(self.statuses) + len(added.keys() | unknown))
+                if not request.dry_run:
+                    added |= dict.fromkeys(unknown, "active")
+            eligible = any(self.statuses.get(offer_id) != "retired" for offer_id in request.offer_ids)
+        if not eligible:
+            raise Conflict(
+                "no_eligible_offer",
+                f"Model {model.key} has no active arm to serve. Add one, or widen offerIds.",
+            )
+
+    def _with_new_arms(self, requests: list[ScoreRequest]) -> list[ArmRow]:
+        arms, model_id = self.arms, self.model.id
+        if len(self.statuses) > len(arms):
+            new = list(self.statuses)[len(arms) :]
+            Arm.objects.bulk_create(Arm(model_id=model_id, offer_id=offer_id) for offer_id in new)
+            arms = queries.read_arms([model_id])[model_id]
+        # A dry run sees the arms that it would have added.
+        named = {offer_id for request in requests if request.dry_run for offer_id in request.offer_ids or ()}
+        return arms + [
+            ArmRow(0, model_id, offer_id, "unsaved") for offer_id in sorted(named - self.statuses.keys())
+        ]
+
+    def _answer(
+        self,
+        request: ScoreRequest,
+        candidates: Candidates,
+        stamp: tuple[int, str],
+        rows: _Rows,
+        *,
+        explain: bool,
+    ) -> Scored:
+        chooser, key = candidates.chooser, _key(request)
+        decision = (self.by_key.get(key) if key else None) or self._stuck_to(request, candidates)
+        if decision is None:
+            position, explored, scores = candidates.choose()
+            arm = chooser.arms[position]
+            decision = PastDecision(
+                stamp[1], arm.model_id, arm.id, arm.epoch, request.customer_id,
+                finite(float(scores[position])), float(candidates.probabilities[position]), explored, chooser.epsilon,
+            )  # fmt: skip
+            if not request.dry_run:
+                self._store(decision, request, candidates, stamp[0], rows)
+        else:
+            position, scores = chooser.by_id[decision.arm_id], chooser.estimates
+        if key and key not in self.by_key:
+            self.by_key[key] = decision
+            rows.keys.append((self.model.id, key, decision.id))
+        answer: Scored = {
+            "recommendationId": None if request.dry_run else decision.id,
+            "offerId": chooser.arms[position].offer_id,
+            "score": decision.score,
+            "propensity": decision.propensity,
+            "explored": bool(decision.explored),
+            "epsilon": decision.epsilon,
+        }
+        if explain:
+            answer["explanations"] = candidates.explain(position, scores, request.limit)
+        return answer
+
+    def _stuck_to(self, request: ScoreRequest, candidates: Candidates) -> PastDecision | None:
+        if self.sticky and request.customer_id:
+            chooser = candidates.chooser
+            for decision in reversed(self.by_customer[request.customer_id]):
+                # A dry run holds no lock, so it can meet a decision for an arm that it has not read.
+                position = chooser.by_id.get(decision.arm_id)
+                if (
+                    position is not None
+                    and candidates.mask[position]
+                    and chooser.arms[position].epoch == decision.epoch
+                ):
+                    return decision
+        return None
+
+    def _store(
+        self, decision: PastDecision, request: ScoreRequest, candidates: Candidates, now: int, rows: _Rows
+    ) -> None:
+        paused = candidates.chooser.paused
+        due_at = None if paused else self.model.rules.first_due(now)
+        attributes = None if request.attributes is None else sql.as_json(request.attributes)
+        anonymous = request.customer_id is None
+        rows.decisions.append(
+            (*decision, now, due_at, candidates.id, attributes, paused, anonymous, *_UNANSWERED)
+        )
+        rows.candidate_sets.add(candidates)
+        if self.sticky:
+            self.by_customer[request.customer_id].append(decision)
+
+
+def _generator() -> Generator:
+    """This thread's own, seeded after any fork."""
+    if getattr(_local, "pid", None) != os.getpid():
+        _local.pid, _local.generator = os.getpid(), default_rng()
+    return _local.generator
+
+
+def _key(request: ScoreRequest) -> str | None:
+    return (
+        queries.hash_key(request.idempotency_key) if request.idempotency_key and not request.dry_run else None
+    )

@@ -1,0 +1,224 @@
+"""Past results: a table of totals or of impressions, or a model's JSON."""
+
+import json
+import re
+from dataclasses import dataclass
+from typing import Any
+
+from models_app.errors import Invalid, TooLarge
+from models_app.schemas.types import MAX_ARMS, MAX_COUNT
+from models_app.tables import columns
+from models_app.tables.cells import MAYBE_TOTAL_LABEL, TOTAL_LABEL, identifier, quoted
+from models_app.tables.columns import ColumnRole
+from models_app.tables.numbers import number_text
+from models_app.tables.source import Source, undecodable, unreadable
+from models_app.tables.table import Row, Table, is_blank, is_filler, no_rows
+
+MAX_JSON_BYTES = 32 * 2**20
+
+
+@dataclass(slots=True)
+class Totals:
+    """`squares` is None if the file does not tell the sum of squared rewards."""
+
+    pulls: int = 0
+    reward: float = 0.0
+    squares: float | None = 0.0
+
+
+def history_roles(binary: bool) -> list[ColumnRole]:
+    reward = columns.SUCCESSES if binary else columns.AMOUNTS
+    return [columns.OFFER.needed(), columns.PULLS, reward.needed(), *([] if binary else [columns.SQUARES])]
+
+
+def read_history(table: Table, binary: bool) -> dict[str, Totals]:
+    """Each offer's sums. With no column of pulls, every row is one pull."""
+    table.find_columns()
+    return _History(table, binary).read()
+
+
+class _History:
+    def __init__(self, table: Table, binary: bool) -> None:
+        self.table, self.binary = table, binary
+        self.has_totals = "pulls" in table.columns
+        self.pulls, self.rewards, self.squares = map(table.numbers, ("pulls", "reward", "squares"))
+        self.reward = self.rewards.tally if binary and self.has_totals else self.rewards.amount
+        self.arms: dict[str, Totals] = {}
+        self.doubtful: set[str] = set()  # offers whose rows might be totals, so each gets a closer look
+        self.rows = self.last_pulls = self.last_total_at = 0
+        self.unnamed: tuple[int, Row] | None = None
+        self.lone: dict[str, tuple[int, Row]] = {}
+
+    def read(self) -> dict[str, Totals]:
+        table, arms = self.table, self.arms
+        for number, cells in table.rows():
+            offer = table.read("offer", identifier, number, cells)
+            if offer not in arms or offer in self.doubtful:
+                if not self._admit(offer, number, cells):
+                    continue
+            elif self.lone:
+                self.lone.clear()
+            pulls, reward, squares = self._counts(number, cells)
+            arm = arms[offer]
+            if pulls > 1 and (pulls, reward) == (arm.pulls, arm.reward) and _has_total_label(cells):
+                table.skip(number, "total", cells)  # an offer's own subtotal
+                continue
+            arm.pulls += pulls
+            arm.reward += reward
+            arm.squares = None if squares is None or arm.squares is None else arm.squares + squares
+            self.rows += 1
+            self.last_pulls = pulls
+        self._finish()
+        return arms
+
+    def _counts(self, number: int, cells: Row) -> tuple[int, float, float | None]:
+        table = self.table
+        reward = table.read("reward", self.reward, number, cells) or 0.0
+        if self.binary and reward < 0:
+            raise table.fault("reward", number, cells, "is negative, and this model's rewards are 0 to 1")
+        if not self.has_totals:
+            return 1, reward, reward * reward
+        pulls = table.read("pulls", self.pulls.count, number, cells) or 0
+        if reward and not cells[table.columns["pulls"]].strip():
+            raise table.fault("pulls", number, cells, "is beside a reward. Fill it in")
+        if "squares" in table.columns:
+            return pulls, reward, table.read("squares", self.squares.amount, number, cells)
+        return pulls, reward, reward * reward if pulls <= 1 else None
+
+    def _admit(self, offer: str, number: int, cells: Row) -> bool:
+        """Whether a row with a new or doubtful name is an offer's. If so, the offer gets its entry."""
+        table = self.table
+        if reason := self._why_skip(offer, number, cells):
+            table.skip(number, reason, cells)
+            if reason == "total":
+                self.last_total_at = self.rows
+            return False
+        if not offer:
+            if self.unnamed or not self.has_totals:
+                raise self._no_offer(*(self.unnamed or (number, cells)))
+            self.unnamed = number, cells
+            return False
+        if offer not in self.arms:
+            if len(self.arms) == MAX_ARMS:
+                raise table.fault("offer", number, cells, "is past a model's 10,000 offers. Check --offer")
+            self.arms[offer] = Totals()
+            if MAYBE_TOTAL_LABEL.match(offer):
+                self.doubtful.add(offer)
+            if not self.has_totals and " " in offer and is_blank(cells[1:]):
+                self.lone[offer] = number, cells
+            else:
+                self.lone.clear()
+        return True
+
+    def _why_skip(self, offer: str, number: int, cells: Row) -> str | None:
+        at = self.table.columns
+        counts = [cells[at[role]] for role in ("pulls", "reward") if role in at]
+        labels = [cells[at["offer"]].strip(), cells[0].strip()] if offer else [c.strip() for c in cells]
+        if not offer and is_filler(cells):
+            return "blank"
+        if TOTAL_LABEL.fullmatch(labels[0]) and offer:
+            return None if self._is_too_small_for_a_total(offer, number, cells) else "total"
+        if not offer and any(MAYBE_TOTAL_LABEL.match(label) for label in labels):
+            return "total"
+        if offer.lower().endswith(" total") and self._counts(number, cells)[0] == self._pulls_of(offer[:-6]):
+            return "total"  # as a pivot table names a subtotal
+        if self.rows == self.last_total_at > 0 and re.match(r"(?i)(total:|average$|mean$)", offer):
+            return "total"  # one of a block of closing rows
+        if self.has_totals and offer.lower() in ("average", "mean") and self._is_the_mean(number, cells):
+            return "total"
+        if is_blank(counts) and (self.has_totals or (not offer and sum(map(bool, labels)) == 1)):
+            return "note"
+        could_be = not offer or any(map(MAYBE_TOTAL_LABEL.match, labels))
+        return "total" if self.has_totals and could_be and self._adds_up(number, cells) else None
+
+    def _pulls_of(self, offer: str) -> int | None:
+        return self.arms[offer].pulls if self.has_totals and offer in self.arms else None
+
+    def _is_too_small_for_a_total(self, offer: str, number: int, cells: Row) -> bool:
+        """A bare "Total" with fewer pulls than the row above it is an offer of that name."""
+        is_bare = self.has_totals and offer.lower() == "total"
+        return is_bare and 0 < self._counts(number, cells)[0] < self.last_pulls
+
+    def _adds_up(self, number: int, cells: Row) -> bool:
+        """Whether a row's counts are the sums of the offers' rows so far."""
+        pulls, reward, _ = self._counts(number, cells)
+        if self.rows < 2 or not pulls or pulls != sum(arm.pulls for arm in self.arms.values()):
+            return False
+        return abs(reward - sum(arm.reward for arm in self.arms.values())) < 0.5
+
+    def _is_the_mean(self, number: int, cells: Row) -> bool:
+        """Whether a row's counts, perhaps rounded, are the means of the offers' rows so far."""
+        sums = {
+            "pulls": sum(arm.pulls for arm in self.arms.values()),
+            "reward": sum(arm.reward for arm in self.arms.values()),
+        }
+        return self.rows > 1 and all(
+            abs((self.table.read(role, self.rewards.tally, number, cells) or 0) - total / self.rows) <= 0.5
+            for role, total in sums.items()
+        )
+
+    def _no_offer(self, number: int, cells: Row) -> Invalid:
+        return self.table.fault("offer", number, cells, "names no offer. Fill it in, or remove the row")
+
+    def _finish(self) -> None:
+        table = self.table
+        if self.unnamed:  # Some reports put their total first, with no label.
+            if not self._adds_up(*self.unnamed):
+                raise self._no_offer(*self.unnamed)
+            table.skip(self.unnamed[0], "total", self.unnamed[1])
+        for offer, (number, cells) in self.lone.items():  # Sentences below the last reward: footnotes.
+            del self.arms[offer]
+            table.skip(number, "note", cells)
+        if not self.arms:
+            raise no_rows()
+        for offer in sorted(self.doubtful & self.arms.keys())[:5]:
+            table.notes.append(f"{quoted(offer)} was taken as an offer. If it is a total, remove its row.")
+        if self.rewards.assumption:
+            table.notes.append(self.rewards.assumption)
+        if not self.has_totals and self.rows == len(self.arms):
+            table.notes.append("Each row was taken as one pull. If the rows are totals, set --pulls.")
+        for offer, arm in self.arms.items():
+            self._check(offer, arm)
+
+    def _check(self, offer: str, arm: Totals) -> None:
+        names = {role: quoted(self.table.header[index]) for role, index in self.table.columns.items()}
+        if max(arm.pulls, abs(arm.reward)) > MAX_COUNT:
+            raise unreadable(f"The offer {quoted(offer)} sums to more than 1e15, the largest count allowed.")
+        if (self.binary and arm.reward > arm.pulls) or (arm.reward and not arm.pulls):
+            pulls = f"in column {names['pulls']}" if self.has_totals else "rows, as no column gives the pulls"
+            raise unreadable(
+                f"The offer {quoted(offer)} sums to {number_text(arm.reward)} in column {names['reward']}, "
+                f"on only {arm.pulls} {pulls}. Correct the file, or check --reward and --pulls. "
+                "Amounts such as revenue need a model with continuous rewards."
+            )
+
+
+def _has_total_label(cells: Row) -> bool:
+    return any(TOTAL_LABEL.fullmatch(cell.strip()) for cell in cells)
+
+
+def read_model(source: Source) -> dict[str, Any]:
+    """A model's JSON, as the API or an export gave it."""
+    if source.size > MAX_JSON_BYTES:
+        raise TooLarge("file_too_large", "A model's JSON is at most 32 MB. Import larger data as a table.")
+    try:
+        with source.text() as text:
+            body = json.load(text, object_pairs_hook=_without_repeats)
+    except UnicodeError as error:
+        raise undecodable() from error
+    except (ValueError, RecursionError) as error:
+        raise unreadable(
+            f"The file is not valid JSON: {error}. JSON allows no comments, code fences or closing commas."
+        ) from error
+    if "modelState" not in body:
+        raise unreadable("The JSON has no modelState. Import what `kaireon export --what model` writes.")
+    return body
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    body: dict[str, Any] = {}
+    for key, value in pairs:
+        if key in body:
+            raise unreadable(f"The JSON has the key {quoted(key)} twice in one object. Remove one.")
+        body[key] = value
+    return body

@@ -1,0 +1,79 @@
+"""Another system's log: a row a decision, with its offer, propensity and reward."""
+
+import json
+from collections.abc import Iterator
+from functools import lru_cache
+
+from models_app.core.inference.evaluation import Logged
+from models_app.schemas.types import MAX_ARMS
+from models_app.tables import columns
+from models_app.tables.cells import MAYBE_TOTAL_LABEL, TOTAL_LABEL, identifier
+from models_app.tables.table import Row, Table, is_blank, is_filler, no_rows
+
+# The last two are in Kaireon's own export of decisions.
+LOG_ROLES = [
+    columns.OFFER.needed(),
+    columns.PROPENSITY.needed(),
+    columns.SUCCESSES.needed(),
+    columns.COUNTED,
+    columns.ELIGIBLE,
+]
+
+
+def read_log(table: Table) -> Iterator[Logged]:
+    """Unless the log says otherwise, every offer that appears in it was eligible throughout."""
+    table.find_columns()
+    is_export = "eligible" in table.columns
+    offers = frozenset() if is_export else _offers(table)
+    propensities, rewards, pulls = map(table.numbers, ("propensity", "reward", "pulls"))
+    for number, cells in table.rows():
+        if reason := _why_skip(table, cells):
+            table.skip(number, reason, cells)
+            continue
+        propensity = table.read("propensity", propensities.amount, number, cells)
+        if "pulls" in table.columns:
+            count = table.read("pulls", pulls.count, number, cells)
+            if not count or (is_export and propensity is None):
+                continue
+            if count > 1:
+                raise table.fault("pulls", number, cells, "is more than one. A log has a row a decision")
+        if propensity is None or not 1e-12 <= propensity <= 1:
+            raise table.fault("propensity", number, cells, "is not a probability above 0 and at most 1")
+        offer = table.read("offer", identifier, number, cells)
+        if not offer:
+            raise table.fault("offer", number, cells, "names no offer. Fill it in, or remove the row")
+        eligible = table.read("eligible", _eligible, number, cells) if is_export else offers
+        yield Logged(offer, propensity, table.read("reward", rewards.amount, number, cells) or 0.0, eligible)
+
+
+def _why_skip(table: Table, cells: Row) -> str | None:
+    offer = cells[table.columns["offer"]].strip()
+    if TOTAL_LABEL.fullmatch(offer) or (not offer and any(map(MAYBE_TOTAL_LABEL.match, cells))):
+        return "total"
+    if not offer and is_filler(cells):
+        return "blank"
+    return "note" if is_blank(cells[1:]) else None
+
+
+def _offers(table: Table) -> frozenset[str]:
+    offers = set()
+    for number, cells in table.rows(quietly=True):
+        offer = table.read("offer", identifier, number, cells)
+        if offer not in offers and not _why_skip(table, cells):
+            offers.add(offer)
+            if len(offers) > MAX_ARMS:
+                raise table.fault("offer", number, cells, "is past the limit of 10,000 offers. Check --offer")
+    if not offers:
+        raise no_rows()
+    return frozenset(offers)
+
+
+@lru_cache(maxsize=256)
+def _eligible(cell: str) -> frozenset[str]:
+    try:
+        offers = json.loads(cell)
+    except (ValueError, RecursionError):
+        offers = None
+    if not offers or not isinstance(offers, list):
+        raise ValueError('is not a list of offers such as ["a", "b"]')
+    return frozenset(map(str, offers))

@@ -1,0 +1,138 @@
+"""Numbers as people write them. A column's other cells settle what "1.234" means."""
+
+import re
+import unicodedata
+from collections.abc import Callable, Iterable
+from functools import cached_property, lru_cache
+
+from babel.numbers import NumberFormatError, parse_decimal
+
+from models_app.schemas.types import MAX_COUNT
+from models_app.tables.cells import DASHES, Typed, quoted
+
+_LOCALES = {".": "en_US", ",": "de_DE"}
+_TRUTH = {
+    **dict.fromkeys(["true", "yes", "y", "t", "wahr", "ja", "vrai", "oui", "verdadero", "sí"], 1.0),
+    **dict.fromkeys(["false", "no", "n", "f", "falsch", "nein", "faux", "non", "falso"], 0.0),
+}
+_PLAIN = re.compile(r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?")
+_EITHER = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")
+_SPACED_THOUSANDS = re.compile(r"(?<=\d)[ '’](?=\d{3}(?!\d))")
+# The shapes in which each mark is the decimal one. Groups of two are India's lakhs.
+_SHAPES = {
+    ".": re.compile(r"[+-]?(?:[1-9]\d{0,2}(?:,\d{2,3})*,\d{3}|\d+)(?:\.\d+)?(?:[eE][+-]?\d+)?"),
+    ",": re.compile(r"[+-]?(?:[1-9]\d{0,2}(?:\.\d{3})+|\d+)(?:,\d+)?(?:[eE][+-]?\d+)?"),
+}
+
+
+def number_text(value: float) -> str:
+    """A number in full, written so that no reader takes its point for a thousands mark."""
+    if value == int(value) and abs(value) <= MAX_COUNT:
+        return str(int(value))
+    text = repr(value)
+    return text + "0" if _EITHER.fullmatch(text) else text
+
+
+def says_no(cell: str) -> bool:
+    return _TRUTH.get(cell.strip().lower()) == 0 or re.fullmatch(r"0([.,]0+)?%?", cell.strip()) is not None
+
+
+def _bare(cell: str) -> str:
+    return unicodedata.normalize("NFKC", cell).replace("−", "-").strip(" \t\r\n$€£¥₹")
+
+
+def _readings(text: str) -> dict[str, float]:
+    """The value of `text` under each decimal mark that makes it a number."""
+    if _PLAIN.fullmatch(text) and not _EITHER.fullmatch(text):
+        return {".": float(text)}
+    digits = _SPACED_THOUSANDS.sub("", text)
+    try:
+        return {
+            mark: float(parse_decimal(digits, locale=locale))
+            for mark, locale in _LOCALES.items()
+            if _SHAPES[mark].fullmatch(digits)
+        }
+    except NumberFormatError:
+        return {}
+
+
+class Numbers:
+    """Reads one column. Each method gives None for an empty cell, or raises ValueError with the remedy.
+
+    `cells` gives the whole column again, and is called only if a cell could be read in two ways.
+    """
+
+    def __init__(self, cells: Callable[[], Iterable[str]], decimal: str | None, usual: str | None) -> None:
+        self._cells, self._decimal, self._usual = cells, decimal, usual
+        self.assumption: str | None = None
+        self.count = lru_cache(maxsize=4096, typed=True)(self._count)
+        self.tally = lru_cache(maxsize=4096, typed=True)(self._tally)
+        self.amount = lru_cache(maxsize=4096, typed=True)(self._amount)
+
+    @cached_property
+    def _mark(self) -> str | None:
+        """The column's decimal mark: as told, or as the first cell with only one reading shows it."""
+        if self._decimal:
+            return self._decimal
+        for cell in self._cells():
+            if ("." in cell or "," in cell) and not isinstance(cell, Typed):
+                readings = _readings(_bare(cell))
+                if len(readings) == 1:
+                    return next(iter(readings))
+        return None
+
+    def _read(self, cell: str, choose: Callable[[str, dict[str, float]], float]) -> float | None:
+        if isinstance(cell, Typed) and isinstance(cell.value, int | float):
+            readings = {".": float(cell.value)}
+        else:
+            text = _bare(cell)
+            if not text or text in DASHES:
+                return None
+            if text.lower() in _TRUTH:
+                return _TRUTH[text.lower()]
+            readings = _readings(text)
+        if not readings:
+            if cell.startswith("="):
+                raise ValueError("is a formula with no saved result. Open the workbook and save it again")
+            raise ValueError("is not a number. Correct it, or choose another column")
+        values = set(readings.values())
+        value = values.pop() if len(values) == 1 else choose(cell, readings)
+        if abs(value) > MAX_COUNT:
+            raise ValueError("is beyond 1e15, the largest number allowed")
+        return value
+
+    def _count(self, cell: str) -> int | None:
+        """A whole number of pulls: "1,200", "12.400" and "1 200" all have thousands marks."""
+
+        def choose(cell: str, readings: dict[str, float]) -> float:
+            whole = [value for value in readings.values() if value.is_integer()]
+            return readings[self._mark] if len(whole) == 2 and self._mark else max(whole, key=abs)
+
+        value = self._read(cell, choose)
+        if value is not None and (value < 0 or not value.is_integer()):
+            raise ValueError("is not a whole number from 0 up. Correct it, or choose another column")
+        return None if value is None else int(value)
+
+    def _tally(self, cell: str) -> float | None:
+        """A sum of successes: a count, unless the column has fractions, as shared conversions do."""
+
+        def choose(cell: str, readings: dict[str, float]) -> float:
+            if self._mark:
+                return readings[self._mark]
+            value = max(readings.values(), key=abs)
+            if ("." in cell) == (self._usual == "."):
+                self.assumption = f"{quoted(cell)} was read as {value:.0f}. For a fraction, set --decimal."
+            return value
+
+        return self._read(cell, choose)
+
+    def _amount(self, cell: str) -> float | None:
+        """Any number, such as a price or a propensity."""
+
+        def choose(cell: str, readings: dict[str, float]) -> float:
+            if mark := self._mark or self._usual:
+                return readings[mark]
+            low, high = sorted(readings.values(), key=abs)
+            raise ValueError(f"could be {low:g} or {high:g}. Set --decimal to point or comma")
+
+        return self._read(cell, choose)

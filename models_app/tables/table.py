@@ -1,0 +1,247 @@
+"""A table inside a file: where its header is, what its columns mean, and its rows, streamed."""
+
+import csv
+import re
+from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from itertools import islice
+from typing import Any, NamedTuple, TypeVar
+from zoneinfo import ZoneInfo
+
+from models_app.errors import Invalid
+from models_app.tables.cells import quoted, tidy, unguard
+from models_app.tables.columns import ColumnRole
+from models_app.tables.numbers import Numbers
+from models_app.tables.source import Progress, Source, undecodable, unreadable
+from models_app.tables.times import Times
+from models_app.tables.workbook import Workbook
+
+DELIMITERS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
+DECIMAL_MARKS = {"point": ".", "comma": ","}
+DATE_ORDERS = {"day-first": True, "month-first": False}
+HEADER_WITHIN = 100
+MAX_LISTED = 1000
+_FILLER = re.compile(r"[\s\-–—$€£¥%#()\[\]]*")
+_PROGRESS_ROWS = 20_000
+
+Row = list[str]
+Rows = Generator[tuple[int, Row], None, None]
+T = TypeVar("T")
+
+
+@dataclass(frozen=True)
+class Choices:
+    """What the user has said about a file. `columns` maps a role's name to a column's."""
+
+    columns: Mapping[str, str] = field(default_factory=dict)
+    sheet: str | None = None
+    decimal: str | None = None
+    dates: str | None = None
+    timezone: str | None = None
+
+
+class _Header(NamedTuple):
+    fit: tuple[int, int]  # the roles that it names, then its width
+    part: str  # a sheet's name, or a delimiter
+    number: int
+    cells: Row
+
+
+class Table:
+    """The header is the row, under any delimiter or on any sheet, that names the most of `roles`."""
+
+    def __init__(
+        self, source: Source, roles: Sequence[ColumnRole], choices: Choices, progress: Progress | None = None
+    ) -> None:
+        self.source, self.roles, self.choices, self.progress = source, roles, choices, progress
+        self._book = Workbook(source) if source.is_workbook else None
+        self.sheets = self._book.sheets if self._book else {}
+        self.size = self._book.size if self._book else source.size
+        self.skipped: list[dict[str, Any]] = []
+        self.skipped_count = 0
+        self.notes: list[str] = []
+        self.columns: dict[str, int] = {}
+        headers = [header for part in self._parts() if (header := self._best_header(part))]
+        if not headers:
+            raise unreadable("The file holds no table. Export it again.")
+        best = max(headers, key=lambda header: header.fit)
+        if any("\0" in cell for cell in best.cells):
+            raise undecodable()
+        self._rivals = [h.part for h in headers if self.sheets and h.fit[0] == best.fit[0] > 0]
+        self._part, self._header_number = best.part, best.number
+        self.header = [unguard(tidy(cell)) for cell in best.cells[: best.fit[1]]]
+        self._header_length = len(best.cells)
+        self.sheet = best.part if self._book else None
+        self.delimiter = None if self._book else best.part
+        for number, cells in self._head(best.part):
+            if number < best.number:
+                self.skip(number, "title", cells)
+
+    def _parts(self) -> list[str]:
+        if not self.source.is_workbook:
+            if self.source.is_json:
+                raise unreadable("This is JSON, and a table is needed here: CSV, TSV or XLSX.")
+            if self.source.has_endless_line:
+                raise unreadable("The file has a line longer than 1 MB, so it is not a table.")
+            return list(DELIMITERS)
+        if self.choices.sheet is None:
+            return list(self.sheets)
+        if self.choices.sheet not in self.sheets:
+            names = ", ".join(map(quoted, self.sheets))
+            raise unreadable(f"No sheet is named {quoted(self.choices.sheet)}. The workbook has {names}.")
+        return [self.choices.sheet]
+
+    def _head(self, part: str) -> list[tuple[int, Row]]:
+        """The first rows that hold anything, read leniently: the delimiter may be the wrong one."""
+        head = []
+        if self._book:
+            head = list(islice(self._book.rows(part), HEADER_WITHIN))
+        else:
+            with self.source.text() as text, suppress(csv.Error, UnicodeError):
+                reader = csv.reader(text, delimiter=part, skipinitialspace=True)
+                for cells in islice(reader, HEADER_WITHIN):
+                    head.append((reader.line_num, cells))
+        return [(number, cells) for number, cells in head if not is_blank(cells)]
+
+    def _best_header(self, part: str) -> _Header | None:
+        best = None
+        for number, cells in self._head(part):
+            named = [r for r in self.roles if r.candidates(cells, self.choices.columns.get(r.name))]
+            width = max(i for i, cell in enumerate(cells, start=1) if cell.strip())
+            # Values such as "email" and "click" look like column names, but come with numbers or addresses.
+            is_data = best and best.fit[0] and any(c.strip().isdigit() or "@" in c for c in cells)
+            fit = (sum(2 if role.required else 1 for role in named), width)
+            if best is None or (fit > best.fit and not (is_data and width <= best.fit[1])):
+                best = _Header(fit, part, number, cells)
+        return best
+
+    def find_columns(self) -> None:
+        """Settle each role's column, or refuse. Apart from opening, so that a page can offer the header."""
+        if len(self._rivals) > 1:
+            names = " and ".join(map(quoted, self._rivals))
+            raise unreadable(f"The sheets {names} could each be the table. Choose one with --sheet.")
+        chosen = self.choices.columns
+        header = list(self.header)
+        for role in sorted(self.roles, key=lambda role: role.name not in chosen):
+            index = role.find(header, chosen.get(role.name))
+            if index is not None:
+                self.columns[role.name] = index
+                header[index] = ""  # A column has one role, and the user's choices go first.
+
+    def _text_rows(self, progress: Progress | None) -> Rows:
+        with self.source.text() as text:
+            lines = islice(text, self._header_number, None)
+            reader = csv.reader(lines, delimiter=self._part, skipinitialspace=True, strict=True)
+            number = self._header_number + 1
+            try:
+                for cells in reader:
+                    yield number, cells
+                    number = self._header_number + reader.line_num + 1
+                    if progress and not number % _PROGRESS_ROWS:
+                        progress(text.buffer.tell() / self.source.size)
+            except csv.Error as error:
+                raise unreadable(
+                    f"Row {number} has a quotation mark out of place or never closed, or a cell past 128 "
+                    f"KB. Correct it."
+                ) from error
+            except UnicodeError as error:
+                raise undecodable() from error
+
+    def _sheet_rows(self, progress: Progress | None) -> Rows:
+        assert self._book
+        for number, cells in self._book.rows(self._part):
+            if number > self._header_number:
+                yield number, cells[: len(self.header)]
+            if progress and not number % (_PROGRESS_ROWS // 10):
+                progress(number / max(self.sheets[self._part], number))
+
+    def rows(self, quietly: bool = False) -> Rows:
+        """Each row under the header with its number, at least as wide as the header.
+
+        A file may be read several times. All passes but one are made `quietly`, with no progress or listing.
+        """
+        width, first = len(self.header), self.header[0]
+        read = self._sheet_rows if self.sheets else self._text_rows
+        for number, cells in read(None if quietly else self.progress):
+            if is_blank(cells):
+                continue
+            if len(cells) > self._header_length and not is_blank(cells[width:]):
+                raise unreadable(
+                    f"Row {number} has {len(cells)} cells and the header has {width}. "
+                    f"Put quotation marks around values that contain {DELIMITERS[self._part]}."
+                )
+            if len(cells) < width or cells[0] == first or cells[0] == "```":
+                if reason := self._not_data(cells):
+                    if not quietly:
+                        self.skip(number, reason, cells)
+                    continue
+                cells += [""] * (width - len(cells))
+            yield number, cells
+
+    def _not_data(self, cells: Row) -> str | None:
+        if [tidy(cell) for cell in cells[: len(self.header)]] == self.header:
+            return "header"
+        if len(cells) == 1 and cells[0].startswith(("```", "# ")):
+            return "note"
+        return None
+
+    def skip(self, number: int, reason: str, cells: Row) -> None:
+        self.skipped_count += 1
+        if len(self.skipped) < MAX_LISTED:
+            text = " | ".join(cell.strip() for cell in cells if cell.strip())
+            self.skipped.append({"row": number, "reason": reason, "text": text[:200].replace("\0", "")})
+
+    def read(self, role: str, parse: Callable[[str], T], number: int, cells: Row) -> T:
+        """Parse a row's cell for a role. A ValueError becomes a refusal that says where."""
+        try:
+            return parse(cells[self.columns[role]])
+        except ValueError as error:
+            raise self.fault(role, number, cells, str(error)) from error
+
+    def fault(self, role: str, number: int, cells: Row, problem: str) -> Invalid:
+        index = self.columns[role]
+        cell = quoted(cells[index]) if cells[index].strip() else "the empty cell"
+        return unreadable(f"Row {number}, column {quoted(self.header[index])}: {cell} {problem}.")
+
+    def _cells(self, *roles: str) -> Iterator[str]:
+        for role in dict.fromkeys(roles):
+            if role in self.columns:
+                yield from (cells[self.columns[role]] for _, cells in self.rows(quietly=True))
+
+    def numbers(self, role: str) -> Numbers:
+        told = DECIMAL_MARKS.get(self.choices.decimal or "")
+        # Where the comma is the decimal mark, programs separate cells with something else.
+        usual = "." if self.delimiter == "," else None
+        return Numbers(lambda: self._cells(role, "pulls"), told, usual)
+
+    def times(self, role: str) -> Times:
+        try:
+            zone = ZoneInfo(self.choices.timezone or "UTC")
+        except (KeyError, ValueError, OSError) as error:
+            name = quoted(self.choices.timezone or "")
+            raise Invalid(f"{name} is not a time zone. Give a name such as Europe/Paris.") from error
+        day_first = DATE_ORDERS.get(self.choices.dates or "")
+        return Times(lambda: self._cells(role), day_first, zone)
+
+    def report(self) -> dict[str, Any]:
+        """What was understood, as every command's result shows it."""
+        return {
+            "columns": {role: self.header[index] for role, index in sorted(self.columns.items())},
+            "skipped": sorted(self.skipped, key=lambda entry: entry["row"]),
+            "skippedCount": self.skipped_count,
+            "notes": self.notes,
+        }
+
+
+def is_blank(cells: Row) -> bool:
+    return not "".join(cells).strip()
+
+
+def is_filler(cells: Row) -> bool:
+    """Whether cells hold nothing but dashes or units."""
+    return _FILLER.fullmatch("".join(cells)) is not None
+
+
+def no_rows() -> Invalid:
+    return unreadable("The table has a header and no rows. Export it again.")

@@ -1,0 +1,48 @@
+"""The worker's sweeps. Each finds its work in the database, and can run twice, late or on two machines."""
+
+from collections.abc import Callable
+from typing import NamedTuple
+
+from django.conf import settings
+
+from models_app.health.alerts import announce_findings, send_alerts
+from models_app.health.sweep import diagnose_models
+from models_app.housekeeping import tidy
+from models_app.jobs import Handler, run_next_job
+from models_app.lab.jobs import run_advice, run_comparison
+from models_app.ledger.silence import count_silence
+from models_app.repairs.retractions import finish_retractions
+from models_app.repairs.snapshots import snapshot_changed_models
+from models_app.transfers.jobs import run_file_job
+
+#: Queued jobs hold these names, so changing one takes a migration.
+HANDLERS: dict[str, Handler] = {"files": run_file_job, "comparison": run_comparison, "advice": run_advice}
+
+
+class Sweep(NamedTuple):
+    name: str
+    work: Callable[[], object]
+    every: float  # seconds
+    at_once: int = 1
+    is_long: bool = False  # it gets a process of its own, so that it never holds up the others
+
+
+def diagnose() -> None:
+    diagnose_models()
+    announce_findings()
+
+
+def run_jobs() -> None:
+    while run_next_job(HANDLERS):
+        pass
+
+
+SWEEPS = (
+    Sweep("silence", count_silence, every=1),
+    Sweep("snapshots", snapshot_changed_models, every=settings.SNAPSHOT_SECONDS),
+    Sweep("diagnose", diagnose, every=settings.SNAPSHOT_SECONDS),
+    Sweep("alerts", send_alerts, every=min(settings.SNAPSHOT_SECONDS, 5)),
+    Sweep("retractions", finish_retractions, every=5),
+    Sweep("housekeeping", tidy, every=300),
+    Sweep("jobs", run_jobs, every=1, at_once=2, is_long=True),
+)

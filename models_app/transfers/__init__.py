@@ -1,0 +1,1 @@
+"""Files in and out: import, assign, outcome lists, export and offline evaluation."""

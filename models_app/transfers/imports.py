@@ -1,0 +1,178 @@
+"""Giving a model an opening balance from a file. All of it is stored in one transaction, or none."""
+
+import hashlib
+from dataclasses import dataclass
+from typing import Any, Literal
+
+from django.db import transaction
+
+from models_app.catalog.arms import (
+    Balance,
+    apply_change,
+    check_room,
+    check_total_pulls,
+    save_arms,
+    set_opening,
+    set_prior,
+)
+from models_app.catalog.audit import audit, lock
+from models_app.catalog.model_queries import find_model
+from models_app.catalog.models import create_model
+from models_app.errors import Conflict
+from models_app.models import AlgorithmModel, Arm
+from models_app.models.imports import Import
+from models_app.repairs.snapshots import take_snapshot
+from models_app.schemas.models import ModelBody, ModelState
+from models_app.tables.cells import tidy
+from models_app.tables.history import history_roles, read_history, read_model
+from models_app.tables.source import Progress, Source
+from models_app.tables.table import Choices, Table
+
+Mode = Literal["add", "replace"] | None
+
+
+@dataclass(frozen=True)
+class _Held:
+    """What a file holds. `body` describes the model to create if there is none."""
+
+    balances: dict[str, Balance]
+    body: ModelBody
+    continuous: bool
+    report: dict[str, Any]
+
+
+def is_binary(key: str, continuous: bool) -> bool:
+    """Whether a table for this key holds binary rewards. `continuous` matters only for a new model."""
+    model = find_model(key)
+    return not (continuous or (model and model.continuous))
+
+
+def import_file(
+    *,
+    source: Source,
+    key: str,
+    actor: str,
+    choices: Choices,
+    mode: Mode = None,
+    continuous: bool = False,
+    dry_run: bool = False,
+    progress: Progress | None = None,
+) -> dict[str, Any]:
+    ModelBody.parse({"key": key})  # before a long read
+    if source.is_json:
+        held = _from_json(source, key)
+    else:
+        binary = is_binary(key, continuous)
+        held = _from_table(Table(source, history_roles(binary), choices, progress), key, binary)
+    counts = sorted((offer, balance.pulls, balance.reward) for offer, balance in held.balances.items())
+    digest = hashlib.sha256(f"{source.digest}{counts!a}".encode()).hexdigest()
+    with transaction.atomic():
+        model, status, snapshot_id = _store(key, held, digest, mode, actor)
+        transaction.set_rollback(dry_run)
+    return {
+        "model": model.key,
+        "status": status,
+        "dryRun": dry_run,
+        "snapshotId": None if dry_run else snapshot_id,
+        "arms": {offer: {"pulls": pulls, "totalReward": reward} for offer, pulls, reward in counts},
+        **held.report,
+    }
+
+
+def _from_table(table: Table, key: str, binary: bool) -> _Held:
+    totals = read_history(table, binary)
+    config = {"rewardType": "binary" if binary else "continuous", "autoAddArms": False}
+    return _Held(
+        {offer: Balance(arm.pulls, arm.reward, arm.squares) for offer, arm in totals.items()},
+        ModelBody.parse({"key": key, "config": config}),
+        not binary,
+        table.report(),
+    )
+
+
+def _from_json(source: Source, key: str) -> _Held:
+    body = ModelBody.parse(read_model(source) | {"key": key})
+    arms = (body.model_state or ModelState()).arms
+    return _Held(
+        {
+            o: Balance(arm.pulls or 0, arm.total_reward or 0.0, arm.total_squared_reward)
+            for o, arm in arms.items()
+        },
+        body,
+        bool(body.config and body.config.continuous),
+        {"columns": {}, "skipped": [], "skippedCount": 0, "notes": []},
+    )
+
+
+def _store(
+    key: str, held: _Held, digest: str, mode: Mode, actor: str
+) -> tuple[AlgorithmModel, str, str | None]:
+    found = find_model(key)
+    model = lock(found) if found else create_model(body=held.body, actor=actor)
+    if found is None and held.body.model_state:  # A model's JSON has made the whole model.
+        Import.objects.create(model=model, digest=digest, epochs=0)
+        return model, "created", None
+    if held.continuous != model.continuous and (held.continuous or held.body.config):
+        raise Conflict(
+            "reward_type_is_fixed",
+            f"Model {model.key} has {model.settings.reward_type} rewards and the import does not. "
+            "Import into another model.",
+        )
+    arms = list(Arm.objects.filter(model=model))
+    epochs = sum(arm.epoch for arm in arms)
+    earlier = set(model.imports.filter(epochs=epochs).values_list("digest", flat=True))
+    if digest in earlier and (mode != "replace" or len(earlier) == 1) and not _would_drop(arms, held, mode):
+        return model, "unchanged", None
+    if mode is None and any(arm.pulls for arm in arms):
+        raise Conflict(
+            "model_has_pulls",
+            f"Model {model.key} already has pulls, which a cumulative report would count twice. Use --add if "
+            "this file covers other impressions, or --replace if it supersedes the opening balance.",
+        )
+    snapshot = take_snapshot(model, "import")
+    _apply(model, arms, held, mode)
+    if mode == "replace":
+        model.imports.all().delete()
+    Import.objects.create(model=model, digest=digest, epochs=epochs)
+    if found and held.body.model_state:
+        held.report["notes"].append("The model exists, so it keeps its own type, status and settings.")
+    status = "replaced" if mode == "replace" else "added"
+    pulls = sum(balance.pulls for balance in held.balances.values())
+    summary = f"Imported {pulls:,} pulls of {len(held.balances):,} offers, and {status} the opening balance."
+    audit(model, actor, "import", summary.replace("added the", "added them to the"), snapshot)
+    return model, status if found else "created", str(snapshot.pk)
+
+
+def _would_drop(arms: list[Arm], held: _Held, mode: Mode) -> bool:
+    """Whether replacing would remove opening pulls that came from elsewhere, such as the API."""
+    in_file = sum(balance.pulls for balance in held.balances.values())
+    return mode == "replace" and sum(arm.opening_pulls for arm in arms) != in_file
+
+
+def _apply(model: AlgorithmModel, arms: list[Arm], held: _Held, mode: Mode) -> None:
+    # A table's cells are tidied as they are read, which an id sent to the API was not.
+    by_offer = {tidy(arm.offer_id): arm for arm in arms} | {arm.offer_id: arm for arm in arms}
+    check_room(len(arms) + len(held.balances.keys() - by_offer.keys()))
+    if mode == "replace":
+        for arm in arms:
+            set_opening(model, arm, Balance())
+    described = (held.body.model_state or ModelState()).arms
+    for offer, balance in held.balances.items():
+        if offer not in by_offer:
+            by_offer[offer] = Arm(model=model, offer_id=offer)
+            arms.append(by_offer[offer])
+            if offer in described:
+                apply_change(by_offer[offer], described[offer])
+        arm = by_offer[offer]
+        if offer in described and described[offer].prior and arm.prior is None:
+            set_prior(arm, described[offer].prior)
+        set_opening(model, arm, _plus(arm, balance))
+    check_total_pulls(sum(arm.opening_pulls for arm in arms))
+    save_arms(arms)
+    model.save(update_fields=["updated_at"])
+
+
+def _plus(arm: Arm, balance: Balance) -> Balance:
+    added = balance.squares if balance.pulls else 0.0
+    squares = None if added is None or arm.opening_squares is None else arm.opening_squares + added
+    return Balance(arm.opening_pulls + balance.pulls, arm.opening_reward + balance.reward, squares)

@@ -1,0 +1,236 @@
+"""Reporting a table of outcomes. Each row is tied to a decision here, and then goes through respond.
+
+An outcome that names its decision is a duplicate when it comes again, so lists may overlap.
+"""
+
+from collections import Counter
+from collections.abc import Iterator
+from datetime import timedelta
+from typing import Any, Literal
+
+from django.db import transaction
+
+from models_app.errors import KaireonError
+from models_app.ledger.queries import hash_key
+from models_app.models import AlgorithmModel
+from models_app.schemas.traffic import InvalidOutcome, OutcomeRequest, read_outcome
+from models_app.serving.respond import Receipt, respond_many
+from models_app.tables.lists import OutcomeList, Reported, outcome_roles
+from models_app.tables.source import Progress, Source
+from models_app.tables.table import MAX_LISTED, Choices, Table, no_rows
+from models_app.tables.writing import batches
+from models_app.transfers.assign import BATCH, catch_up, silence_notes
+from models_app.transfers.campaign_queries import Sent, earlier_responders, sent_to
+
+#: What it means when a customer who responded to an earlier wave is listed after a later one.
+Repeats = Literal["old", "new"] | None
+
+
+def respond_from_file(
+    *,
+    source: Source,
+    model: AlgorithmModel,
+    choices: Choices,
+    outcome: str | None = None,
+    repeats: Repeats = None,
+    dry_run: bool = False,
+    progress: Progress | None = None,
+) -> dict[str, Any]:
+    outcome = outcome.strip().lower() if outcome else None
+    rules = model.settings.rules()
+    if outcome and outcome not in rules.names:
+        rules.read(outcome, None, None)  # Refuses it, and lists the known names.
+    table = Table(source, outcome_roles(outcome, not model.continuous), choices)
+    listed = OutcomeList(table, outcome, not model.continuous, rules.names)
+    joiner = _Joiner(model, listed, repeats)
+    tally = _Tally(dry_run)
+    if not dry_run:
+        catch_up()
+    for batch in joiner.batches(quietly=True):
+        joined = [(row, joiner.decision(row, theirs)) for row, theirs in batch]
+        with transaction.atomic():
+            receipts = iter(
+                respond_many([_report(model, row, id_) for row, id_ in joined if id_], join_only=True)
+            )
+            transaction.set_rollback(dry_run)
+        for row, id_ in joined:
+            tally.add(row, next(receipts) if id_ else None)
+        if progress:
+            progress(tally.statuses.total() / joiner.size)
+    if not dry_run:
+        catch_up()
+    table.notes += joiner.notes() + tally.notes() + ([] if joiner.has_silence else silence_notes(model))
+    return {"model": model.key, "dryRun": dry_run, "rows": joiner.size, **tally.result(), **table.report()}
+
+
+def _key(model: AlgorithmModel, row: Reported) -> str | None:
+    """An order's own id tells a second purchase from a repeated row. Binary rewards never add up."""
+    if row.event and row.name and model.continuous:
+        return f"refund:{row.event}" if row.name == "refund" else row.event
+    return None
+
+
+def _report(model: AlgorithmModel, row: Reported, decision: str) -> OutcomeRequest | InvalidOutcome:
+    # A bare reward has no name to tell Monday's 0 from Tuesday's 1.
+    key = _key(model, row) if row.name else f"file:{decision}:{row.reward}"
+    return read_outcome(
+        {
+            "recommendationId": decision,
+            "modelKey": model.uid,
+            "outcome": row.name or None,
+            "conversionValue" if row.name and model.continuous else "reward": row.reward,
+            "timestamp": row.moment,
+            "idempotencyKey": key,
+        }
+    )
+
+
+class _Joiner:
+    """Reads the whole list once when it is made, so that a bad row is found before anything is stored."""
+
+    def __init__(self, model: AlgorithmModel, listed: OutcomeList, repeats: Repeats) -> None:
+        self.model, self.listed, self.told = model, listed, repeats
+        self.labelled = dict(model.arms.exclude(label="").values_list("label", "offer_id"))
+        self.size = self.doubtful = self.too_early = 0
+        self.has_silence = False
+        returning: set[tuple[str, str]] = set()
+        is_news = False
+        for batch in self.batches(quietly=False):
+            self.size += len(batch)
+            for row, theirs in batch:
+                self.has_silence |= row.is_nothing or row.name == "impression"
+                if len(theirs) > 1 and not row.is_nothing:
+                    doubtful = self._is_doubtful(row, self._of_its_offer(row, theirs))
+                    self.doubtful += doubtful
+                    is_news |= not doubtful
+                    if any(_has(sent, row) for sent in theirs[:-1]):
+                        returning.add((row.customer, row.name))
+        if not self.size:
+            raise no_rows()
+        # A list is old news if it holds nothing else, and cumulative if it holds all the old news.
+        self.repeats = repeats or "old"
+        if self.doubtful and not repeats and is_news:
+            is_cumulative = len(returning) >= earlier_responders(model, {name for _, name in returning})
+            self.repeats = "old" if is_cumulative else "new"
+
+    def batches(self, quietly: bool) -> Iterator[list[tuple[Reported, list[Sent]]]]:
+        for rows in batches(self.listed.rows(quietly), BATCH):
+            sent = sent_to(self.model, {row.customer for row in rows if not row.recommendation})
+            yield [(row, [] if row.recommendation else sent.get(row.customer, [])) for row in rows]
+
+    def _of_its_offer(self, row: Reported, theirs: list[Sent]) -> list[Sent]:
+        offers = (row.offer, self.labelled.get(row.offer))
+        return [sent for sent in theirs if not row.offer or sent.offer_id in offers]
+
+    def _is_doubtful(self, row: Reported, theirs: list[Sent]) -> bool:
+        """Whether a row could repeat an earlier wave's outcome just as well as be the newest wave's."""
+        if row.moment or row.is_nothing or _key(self.model, row) or not theirs or _has(theirs[-1], row):
+            return False
+        return any(_has(sent, row) for sent in theirs)
+
+    def decision(self, row: Reported, theirs: list[Sent]) -> str | None:
+        if row.recommendation:
+            return row.recommendation.lower()
+        theirs = self._of_its_offer(row, theirs)
+        if not theirs:
+            return None
+        key = _key(self.model, row)
+        for sent in theirs:
+            for heard in sent.outcomes:
+                same_moment = row.moment and (heard.name, heard.happened_at) == (row.name, row.moment)
+                if same_moment or (key and heard.key == hash_key(key)):
+                    return sent.id
+        if row.moment:
+            return self._at_the_time(row, theirs).id
+        if self.repeats == "old" and self._is_doubtful(row, theirs):
+            return next(sent.id for sent in reversed(theirs) if _has(sent, row))
+        return theirs[-1].id
+
+    def _at_the_time(self, row: Reported, theirs: list[Sent]) -> Sent:
+        assert row.moment
+        # Files often give whole seconds or minutes, cut short.
+        slack = timedelta(seconds=0 if row.moment.microsecond else 1 if row.moment.second else 60)
+        if before := [sent for sent in theirs if sent.decided_at <= row.moment + slack]:
+            return before[-1]
+        self.too_early += 1
+        return theirs[0]
+
+    def notes(self) -> list[str]:
+        notes = []
+        if self.doubtful and not self.told:
+            reading, other = (
+                ("repeats, and not counted again", "new") if self.repeats == "old" else ("new", "old")
+            )
+            notes.append(
+                f"{self.doubtful:,} rows are customers who did the same after an earlier wave. They "
+                f"were taken as "
+                f"{reading}; the other reading is --repeats {other}. A recommendationId or time "
+                f"column removes "
+                "the doubt."
+            )
+        if self.too_early:
+            notes.append(
+                f"{self.too_early:,} rows are dated before the customer's first decision, and joined it. "
+                "Check --time and --timezone."
+            )
+        return notes
+
+
+def _has(sent: Sent, row: Reported) -> bool:
+    return any(heard.name == row.name for heard in sent.outcomes)
+
+
+class _Tally:
+    STATUSES = ("recorded", "duplicate", "ignored", "unmatched", "rejected")
+
+    def __init__(self, dry_run: bool) -> None:
+        self.statuses: Counter[str] = Counter()
+        self.reasons: Counter[str] = Counter()
+        self.problems: list[dict[str, Any]] = []
+        # A dry run undoes each batch, so respond cannot see that a later one repeats it.
+        self._seen: set[tuple[str, str, float | None, str]] | None = set() if dry_run else None
+
+    def add(self, row: Reported, receipt: Receipt | KaireonError | None) -> None:
+        if receipt is None or (
+            isinstance(receipt, KaireonError) and receipt.code == "unknown_recommendation"
+        ):
+            self._problem(row, "unmatched", "No decision of this model matches.")
+        elif isinstance(receipt, KaireonError):
+            self._problem(row, "rejected", receipt.message.replace("an idempotencyKey", "an order id column"))
+        elif self._is_repeat(row, receipt):
+            self.statuses["duplicate"] += 1
+        else:
+            self.statuses[receipt["status"]] += 1
+            if receipt["status"] == "ignored":
+                self.reasons[str(receipt["reason"])] += 1
+
+    def _is_repeat(self, row: Reported, receipt: Receipt) -> bool:
+        if self._seen is None:
+            return False
+        before = len(self._seen)
+        self._seen.add((receipt["recommendationId"], row.name, row.reward, row.event))
+        return len(self._seen) == before
+
+    def _problem(self, row: Reported, status: str, message: str) -> None:
+        self.statuses[status] += 1
+        if len(self.problems) < MAX_LISTED:
+            id_ = row.recommendation or row.customer
+            self.problems.append({"row": row.row, "id": id_, "status": status, "message": message})
+
+    def notes(self) -> list[str]:
+        notes = []
+        if self.statuses["unmatched"] == self.statuses.total():
+            notes.append(
+                "No row matched. The customer column must hold the same ids as the list that was assigned."
+            )
+        if self.reasons["late"]:
+            notes.append(
+                f"{self.reasons['late']:,} outcomes came after the model's attributionSeconds. They "
+                f"count only "
+                "if a time column shows that they happened within it."
+            )
+        return notes
+
+    def result(self) -> dict[str, Any]:
+        counts = {status: self.statuses[status] for status in self.STATUSES}
+        return {**counts, "ignoredBecause": dict(self.reasons), "problems": self.problems}

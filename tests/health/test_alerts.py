@@ -1,0 +1,148 @@
+import json
+import threading
+from datetime import timedelta
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+
+import pytest
+from django.utils import timezone
+
+from models_app.core import clock
+from models_app.health import alerts
+from models_app.housekeeping import note_sweep
+from models_app.models import Heartbeat
+from models_app.models.health import Alert
+from models_app.repairs.resets import reset_learning
+from models_app.tasks import diagnose
+from tests.simulated import bandit
+
+SILENT = {"a": {"pulls": 3000}}
+
+
+class Webhook(BaseHTTPRequestHandler):
+    def do_POST(self):
+        body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
+        self.server.received.append(body | {"type": self.headers["Content-Type"]})
+        status = self.server.statuses.pop(0) if self.server.statuses else 200
+        if status == "hang":
+            self.server.over.wait(5)
+            return
+        self.send_response(status)
+        self.send_header("Location", "/elsewhere")
+        self.end_headers()
+
+    def log_message(self, *_):
+        pass
+
+
+@pytest.fixture
+def webhook(db, settings):
+    server = ThreadingHTTPServer(("127.0.0.1", 0), Webhook)
+    server.received, server.statuses, server.over = [], [], threading.Event()
+    threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+    settings.ALERT_WEBHOOK_URL = f"http://127.0.0.1:{server.server_port}/services/secret"
+    note_sweep("silence")
+    yield server
+    server.over.set()
+    server.shutdown()
+    server.server_close()
+
+
+def sweep(seconds_later=0):
+    with clock.shifted(seconds_later):
+        diagnose()
+        alerts.send_alerts()
+
+
+def events(webhook):
+    return [(body["event"], body["code"]) for body in webhook.received]
+
+
+def test_a_finding_is_posted_once_when_it_appears_and_once_when_it_clears(webhook, settings):
+    settings.PUBLIC_URL = "https://bandits.example.com/"
+    model = bandit(arms=SILENT)
+    sweep()
+    sweep()
+    reset_learning(model=model, actor="test")
+    sweep()
+    sweep()
+    assert events(webhook) == [("raised", "no_rewards"), ("cleared", "no_rewards")]
+    first = webhook.received[0]
+    assert (first["type"], first["modelKey"]) == ("application/json", "shop")
+    assert first["text"].startswith("Critical. shop: No reward has arrived (no_rewards)\n3,000 decisions")
+    assert first["text"].endswith("\nhttps://bandits.example.com/models/shop/")
+
+
+def test_an_offers_name_cannot_ping_a_channel(webhook):
+    bandit(arms={"a": {"pulls": 50_000, "totalReward": 2500}, "<!channel>": {"pulls": 3}})
+    sweep()
+    assert webhook.received[0]["offerId"] == "<!channel>"
+    assert "&lt;!channel&gt;" in webhook.received[0]["text"]
+    assert not any("<" in body["text"] for body in webhook.received)
+
+
+@pytest.mark.parametrize("failure", [500, 429, "hang"])
+def test_a_failed_post_is_tried_again_later_and_keeps_its_place(webhook, failure, monkeypatch, caplog):
+    monkeypatch.setattr(alerts, "TIMEOUT_SECONDS", 0.3)
+    webhook.statuses = [failure]
+    model = bandit(arms=SILENT)
+    sweep()
+    reset_learning(model=model, actor="test")
+    sweep(seconds_later=-5)
+    assert len(webhook.received) == 1
+    sweep(seconds_later=5)
+    sweep(seconds_later=5)
+    assert [event for event, _ in events(webhook)] == ["raised", "raised", "cleared"]
+    assert webhook.received[0]["id"] == webhook.received[1]["id"]
+    assert "webhook" in caplog.text
+    assert "secret" not in caplog.text
+
+
+@pytest.mark.parametrize("status", [302, 404])
+def test_a_refusal_or_a_redirect_is_logged_and_not_pursued(webhook, status, caplog):
+    webhook.statuses = [status]
+    bandit(arms=SILENT)
+    sweep()
+    sweep(seconds_later=60)
+    assert len(webhook.received) == 1
+    assert f"answered {status}" in caplog.text
+
+
+def test_a_message_is_dropped_after_a_day_of_failures(webhook):
+    webhook.statuses = [503, 503]
+    bandit(arms=SILENT)
+    sweep()
+    sweep(seconds_later=90_000)
+    assert (len(webhook.received), Alert.objects.count()) == (2, 0)
+
+
+def test_a_sweep_that_another_has_overtaken_queues_nothing(webhook, monkeypatch):
+    bandit(arms=SILENT)
+    look = alerts._model_findings
+
+    def overtaken():
+        monkeypatch.undo()
+        alerts.announce_findings()
+        return look()
+
+    monkeypatch.setattr(alerts, "_model_findings", overtaken)
+    alerts.announce_findings()
+    assert Alert.objects.count() == 1
+
+
+def test_a_stopped_worker_is_reported_once_for_all_models(webhook):
+    bandit("one")
+    bandit("two")
+    Heartbeat.objects.update(at=timezone.now() - timedelta(minutes=5))
+    sweep()
+    assert events(webhook) == []
+    alerts.watch_worker()
+    alerts.watch_worker()
+    note_sweep("silence")
+    sweep()
+    assert events(webhook) == [("raised", "worker_stopped"), ("cleared", "worker_stopped")]
+
+
+def test_nothing_is_queued_without_a_webhook(db):
+    bandit(arms=SILENT)
+    sweep()
+    assert not Alert.objects.exists()

@@ -1,0 +1,206 @@
+import random
+import threading
+
+import pytest
+from django.db import connection
+from django.test.utils import CaptureQueriesContext
+
+from models_app.core import clock
+from models_app.core.inference.periods.summary import PeriodSum, PeriodSummary
+from models_app.health import periods, sweep
+from models_app.health.lease import TERM, Lease, LeaseLost
+from models_app.health.period_queries import filled_periods, recent_periods
+from models_app.health.standings import read_standings
+from models_app.health.sweep import diagnose_models, refresh_health
+from models_app.health.timeseries import timeseries
+from models_app.models import Decision, StaleSecond
+from models_app.models.health import Level, Period
+from models_app.repairs.resets import reset_offer
+from models_app.repairs.retractions import retract
+from models_app.schemas.repairs import ResetOffer, Retract
+from models_app.schemas.traffic import ScoreRequest
+from models_app.serving.score import score
+from tests.simulated import EVEN, HOUR, bandit, decide, report, serve
+
+pytestmark = pytest.mark.django_db
+RATES = {"a": 0.3, "b": 0.65, "c": 0.18}
+
+
+def counts(model, level=Level.EVERYTHING):
+    (arms,) = read_standings([model])
+    summaries = (PeriodSummary.from_bytes(period.summary) for period in filled_periods(model, level))
+    return PeriodSummary.total(summaries).select(arms.standing.keys)
+
+
+def assert_agrees_with_the_arms(model):
+    arms = list(model.arms.all())
+    for level in Level:
+        pulls, rewards = counts(model, level)[[PeriodSum.PULLS, PeriodSum.REWARD]]
+        assert pulls.tolist() == [arm.pulls for arm in arms]
+        assert rewards == pytest.approx([arm.total_reward for arm in arms])
+
+
+@pytest.mark.parametrize("seed", range(2))
+def test_every_level_agrees_with_the_arms_through_late_outcomes_and_repairs(seed):
+    rng, model, decisions = random.Random(seed), bandit(**EVEN), []
+    for hours_ago in (100, 50, 49, 3, 3, 0):
+        decisions += serve(model, RATES, rng.choice([40, 700]), hours_ago)
+        report(rng.sample(decisions, 10), outcome=rng.choice(["convert", "not_presented"]))
+        if hours_ago == 49:
+            retract(model=model, body=Retract.parse({"offerIds": ["a"]}), actor="test")
+        if hours_ago == 50:
+            reset_offer(model=model, body=ResetOffer.parse({"offerId": "b"}), actor="test")
+        diagnose_models()
+        assert_agrees_with_the_arms(model)
+    assert not StaleSecond.objects.exists()
+    before = counts(model)
+    refresh_health(model, rebuild=True)
+    assert counts(model)[: PeriodSum.KEPT] == pytest.approx(before[: PeriodSum.KEPT])
+
+
+def test_decisions_that_nothing_has_marked_are_found():
+    model = bandit(rewardWaitSeconds=None)
+    with clock.shifted(-5 * HOUR):
+        decide(model, 30)
+    diagnose_models()
+    decide(model, 12)
+    diagnose_models()
+    assert counts(model)[PeriodSum.SERVED].sum() == 42
+
+
+def test_paused_decisions_are_in_no_period():
+    model = bandit()
+    type(model).objects.update(status="paused")
+    decide(model, 600)
+    refresh_health(model)
+    assert not filled_periods(model, Level.DECISIONS).exists()
+
+
+def test_a_sweep_reads_only_the_periods_that_changed(monkeypatch):
+    model = bandit(**EVEN)
+    old = [serve(model, RATES, 100, hours_ago) for hours_ago in range(30, 5, -1)][3]
+    diagnose_models()
+    report(old[:1], outcome="convert")
+    reads, read_slice = [], periods.read_slice
+    monkeypatch.setattr(periods, "read_slice", lambda *args: reads.append(args) or read_slice(*args))
+    diagnose_models()
+    assert len(reads) == 1
+    assert_agrees_with_the_arms(model)
+
+
+def test_an_idle_model_costs_no_write():
+    serve(bandit(), RATES, 50)
+    with clock.shifted(60):
+        diagnose_models()
+        with CaptureQueriesContext(connection) as queries:
+            assert diagnose_models() == 0
+    assert len(queries) == 1
+
+
+def test_a_sweep_that_runs_out_of_time_does_the_newest_and_leaves_the_rest_for_the_next(monkeypatch):
+    monkeypatch.setattr(periods, "_PERIODS_A_WRITE", 1)
+    model = bandit(**EVEN)
+    serve(model, RATES, 1000, hours_ago=2)
+    serve(model, RATES, 100)
+    diagnose_models(seconds=0)
+    assert counts(model)[PeriodSum.PULLS].sum() == 100
+    for _ in range(3):
+        diagnose_models(seconds=0)
+    assert_agrees_with_the_arms(model)
+
+
+def test_a_sweep_that_dies_after_taking_the_marks_loses_nothing_and_spares_other_models(monkeypatch):
+    first, second = bandit("first"), bandit("second")
+    serve(first, RATES, 50)
+    serve(second, RATES, 50)
+    read_slice = periods.read_slice
+    with monkeypatch.context() as patch:
+        patch.setattr(
+            periods, "read_slice", lambda arms, *rest: read_slice(arms.model != first and arms, *rest)
+        )
+        assert diagnose_models() == 1
+    assert_agrees_with_the_arms(second)
+    diagnose_models()
+    assert_agrees_with_the_arms(first)
+
+
+def test_a_stalled_sweep_is_replaced_and_then_writes_nothing():
+    model = bandit()
+    stalled = Lease.take(model)
+    assert diagnose_models() == 0
+    with clock.shifted(TERM / clock.SECOND + 1):
+        assert diagnose_models() == 1
+    with pytest.raises(LeaseLost), stalled.write():
+        pass
+
+
+def test_a_model_deleted_during_a_sweep_is_skipped(monkeypatch, caplog):
+    model = bandit()
+    monkeypatch.setattr(sweep, "read_standings", lambda models: (read_standings(models), model.delete())[0])
+    assert diagnose_models() == 0
+    assert not caplog.records
+
+
+@pytest.mark.django_db(transaction=True)
+def test_two_sweeps_under_traffic_end_with_exact_periods(caplog):
+    model, stop = bandit(**EVEN), threading.Event()
+
+    def sweep():
+        while not stop.wait(0.001):
+            diagnose_models()
+        connection.close()
+
+    sweeps = [threading.Thread(target=sweep) for _ in range(2)]
+    for thread in sweeps:
+        thread.start()
+    try:
+        for _ in range(12):
+            decisions = decide(model, 100)
+            report(decisions, outcome="dismiss")
+            report(decisions[::3], outcome="click")
+    finally:
+        stop.set()
+        for thread in sweeps:
+            thread.join()
+    diagnose_models()
+    assert_agrees_with_the_arms(model)
+    assert not caplog.records
+
+
+def test_each_decision_may_have_an_eligible_set_of_its_own():
+    offers, rng = [f"offer{n}" for n in range(200)], random.Random(0)
+    model, sets = bandit(arms=offers), [rng.sample(offers, 50) for _ in range(150)]
+    report(
+        score(model.key, [ScoreRequest.parse({"offerIds": offer_ids}) for offer_ids in sets]), outcome="click"
+    )
+    refresh_health(model)
+    assert counts(model)[PeriodSum.ELIGIBLE].tolist() == [
+        sum(offer in each for each in sets) for offer in offers
+    ]
+    assert_agrees_with_the_arms(model)
+
+
+def test_recent_periods_cover_each_decision_once_and_coarsen_with_age():
+    model = bandit(**EVEN)
+    for hours_ago in range(200, -1, -5):
+        serve(model, RATES, 10, hours_ago)
+    refresh_health(model)
+    cover = recent_periods(model, arm_count=10_000)
+    assert sum(period.pulls for period in cover) == Decision.objects.count()
+    assert [period.level for period in cover] == sorted((period.level for period in cover), reverse=True)
+    assert len(cover) < Period.objects.filter(level=Level.DECISIONS).count()
+
+
+def test_a_chart_keeps_every_pull_however_few_its_points_and_lines(monkeypatch):
+    model = bandit(**EVEN)
+    for hours_ago in range(60, 0, -5):
+        serve(model, RATES, 30, hours_ago)
+    refresh_health(model)
+    series = timeseries(model, points=5, max_arms=1)
+    assert len(series.starts) == 4
+    assert series.arms[1].offer_id is None
+    assert sum(sum(arm.pulls) for arm in series.arms) == 360
+    monkeypatch.setattr("models_app.health.timeseries._MOST_PERIODS", 4)
+    series = timeseries(model)
+    assert len(series.starts) in (3, 4)
+    assert sum(sum(arm.pulls) for arm in series.arms) == 360

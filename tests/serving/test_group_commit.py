@@ -1,0 +1,124 @@
+import asyncio
+import threading
+from concurrent.futures import ThreadPoolExecutor
+
+import pytest
+from django.db import OperationalError
+
+from models_app.api import fast_path
+from models_app.api.errors import explain
+from models_app.errors import Unavailable
+from models_app.serving import group_commit
+from models_app.serving.group_commit import CommitQueue, CommitThread
+
+
+class Database:
+    """Stands in for a commit: it notes each batch, and waits until it is let go."""
+
+    def __init__(self):
+        self.batches, self.busy, self.free = [], threading.Event(), threading.Event()
+
+    def __call__(self, works):
+        self.batches.append(works)
+        self.busy.set()
+        self.free.wait(10)
+        if "poison" in works:
+            raise ValueError("a fault")
+        if "outage" in works:
+            raise OperationalError("down")
+        return [work.upper() for work in works]
+
+
+def on_a_loop(coroutine):
+    # In a thread, because a browser test may have left an event loop running in this one.
+    with ThreadPoolExecutor(1) as executor:
+        return executor.submit(asyncio.run, coroutine).result()
+
+
+def behind_a_running_commit(works, before_release=None):
+    """Submits work while a first commit runs. Gives the later batches, and the results."""
+    database = Database()
+
+    async def run():
+        queue = CommitQueue(database, CommitThread())
+        first = queue.submit("first")
+        await asyncio.to_thread(database.busy.wait)
+        answers = [queue.submit(work) for work in works]
+        assert not first.done()
+        try:
+            if before_release:
+                await before_release(queue, answers)
+        finally:
+            database.free.set()
+        assert await first == "FIRST"
+        return await asyncio.gather(*answers)
+
+    results = on_a_loop(run())
+    return database.batches[1:], results
+
+
+def test_requests_that_wait_share_the_next_commit():
+    assert behind_a_running_commit(["a", "b", "c"]) == ([["a", "b", "c"]], ["A", "B", "C"])
+
+
+def test_a_commit_holds_at_most_a_thousand_items():
+    batches, _ = behind_a_running_commit(["a" * 600, "b" * 400, "c"])
+    assert [[len(work) for work in batch] for batch in batches] == [[600, 400], [1]]
+
+
+def test_a_request_that_breaks_a_commit_fails_alone():
+    _, (before, poison, after) = behind_a_running_commit(["a", "poison", "b"])
+    assert (before, explain(poison).status, after) == ("A", 500, "B")
+
+
+def test_an_outage_is_a_503_and_is_not_retried_because_the_commit_may_have_happened():
+    batches, results = behind_a_running_commit(["a", "outage"])
+    assert [explain(result).status for result in results] == [503, 503]
+    assert len(batches) == 1
+
+
+def test_a_full_queue_refuses_at_once(monkeypatch):
+    monkeypatch.setattr(group_commit, "MAX_WAITING_CALLS", 2)
+
+    async def one_more(queue, _):
+        with pytest.raises(Unavailable, match="changed nothing"):
+            queue.submit("c")
+
+    assert behind_a_running_commit(["a", "b"], one_more) == ([["a", "b"]], ["A", "B"])
+
+
+def test_a_request_stuck_behind_a_stalled_commit_is_refused_and_never_run(monkeypatch):
+    monkeypatch.setattr(group_commit, "MAX_WAIT_SECONDS", 0.05)
+
+    async def until_answered(_, answers):
+        await answers[0]
+
+    batches, (result,) = behind_a_running_commit(["a"], until_answered)
+    assert (batches, result.code) == ([], "overloaded")
+
+
+def test_the_health_check_answers_503_while_the_database_hangs(monkeypatch):
+    free, sent = threading.Event(), []
+    monkeypatch.setattr(fast_path, "MAX_WAIT_SECONDS", 0.05)
+    monkeypatch.setattr(fast_path, "check_health", lambda: free.wait(10))
+
+    async def send(message):
+        sent.append(message)
+
+    on_a_loop(fast_path.FastPath(None)({"path": "/healthz", "method": "GET"}, None, send))
+    free.set()
+    assert sent[0]["status"] == 503
+
+
+def test_after_an_outage_every_queue_on_that_thread_checks_the_connection(monkeypatch):
+    checks, database, thread = [], Database(), CommitThread()
+    monkeypatch.setattr(group_commit, "close_old_connections", lambda: checks.append(len(database.batches)))
+    database.free.set()
+
+    async def run():
+        scores, outcomes = CommitQueue(database, thread), CommitQueue(database, thread)
+        for queue, work in [(outcomes, "a"), (scores, "outage"), (outcomes, "b")]:
+            await queue.submit(work)
+
+    on_a_loop(run())
+    assert checks[-1] == 2
