@@ -23,6 +23,7 @@ from models_app.core.inference.periods.pairs import Pairs
 from models_app.core.inference.periods.summary import PeriodSummary
 from models_app.core.inference.standing import Standing
 from models_app.core.inference.verdict import Verdict, judge
+from models_app.core.settings import Settings
 from models_app.schemas.config import Config
 
 BATCH = 25  # the policy learns after this many decisions
@@ -51,10 +52,10 @@ class Scenario:
     segments: bool = False  # eligible arms vary, and those who may see the first arm convert less
 
     @cached_property
-    def settings(self) -> Config:
+    def settings(self) -> Settings:
         reward_type = "continuous" if self.revenue else "binary"
         changes = Config.parse({"rewardType": reward_type, "rewardWaitSeconds": self.wait, **self.config})
-        return Config().changed(changes.changes())
+        return Settings().changed(changes.changes())
 
 
 @dataclass(frozen=True)

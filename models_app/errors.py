@@ -1,23 +1,85 @@
-"""The one kind of error that users see, whichever way they came in."""
+"""The one kind of error that users see, whichever way they came in.
+
+An error holds its code and its fields as data. The API calls a field `customerIds`, a form calls it
+“Customers” and a command `--customer`, so each entry point gives `worded` its own names.
+"""
+
+from collections.abc import Callable
+from string import Formatter
+from typing import Any, NamedTuple, Self
+
+#: Where a field is in a request, such as ("config", "epsilon"). Empty for the request as a whole.
+Path = tuple[str | int, ...]
+#: Gives an entry point's own name for a field.
+Namer = Callable[[str], str]
+
+
+class Message:
+    """Text that mentions fields. Each placeholder that is given no value is a field's name.
+
+    Users' text goes into the values, never into the template.
+
+    >>> Message("{key} has pulls. Use {add}.", key="{shop}").worded(lambda field: f"--{field}")
+    '{shop} has pulls. Use --add.'
+    """
+
+    def __init__(self, template: str, /, **values: Any) -> None:
+        self.template, self.values = template, values
+
+    def worded(self, name: Namer) -> str:
+        placeholders = {
+            placeholder for _, placeholder, _, _ in Formatter().parse(self.template) if placeholder
+        }
+        return self.template.format_map(
+            {field: name(field) for field in placeholders - set(self.values)} | self.values
+        )
+
+
+class Cause(NamedTuple):
+    """One thing that is wrong. With a field, the text reads on from its name, and starts in lower case."""
+
+    field: Path
+    text: str | Message
+
+    def explanation(self, name: Namer = str) -> str:
+        return self.text if isinstance(self.text, str) else self.text.worded(name)
+
+    def worded(self, name: Namer = str) -> str:
+        parts = (f"[{part}]" if isinstance(part, int) else f".{name(part)}" for part in self.field)
+        path = "".join(parts).removeprefix(".")
+        return f"{path}: {self.explanation(name)}" if path else self.explanation(name)
 
 
 class KaireonError(Exception):
-    """A refusal: `message` names the cause and the remedy, `code` is for programs."""
+    """A refusal. Its text names the cause and the remedy, and `code` is for programs."""
 
     status = 400
 
-    def __init__(self, code: str, message: str) -> None:
-        super().__init__(code, message)
+    def __init__(self, code: str, text: str | Message, *, field: str | Path = ()) -> None:
+        super().__init__(code, text)
         self.code = code
-        self.message = message
+        self.causes = [Cause((field,) if isinstance(field, str) else field, text)]
+
+    def within(self, *path: str | int) -> Self:
+        """This error, about the part of a larger request that is at `path`."""
+        self.causes = [cause._replace(field=path + cause.field) for cause in self.causes]
+        return self
+
+    def worded(self, name: Namer) -> str:
+        return " ".join(cause.worded(name) for cause in self.causes)
+
+    @property
+    def message(self) -> str:
+        """In the API's words."""
+        return self.worded(str)
 
     def __str__(self) -> str:
         return self.message
 
 
 class Invalid(KaireonError):
-    def __init__(self, message: str, code: str = "invalid_request") -> None:
-        super().__init__(code, message)
+    def __init__(self, text: str | Message, code: str = "invalid_request", *, field: str | Path = ()) -> None:
+        super().__init__(code, text, field=field)
 
 
 class Unauthenticated(KaireonError):

@@ -7,13 +7,14 @@ from django.contrib.sessions.backends.db import SessionStore
 from django.db import transaction
 from django.utils import timezone
 
+from models_app.catalog.locks import lock_models
 from models_app.core import clock
+from models_app.db import sql
 from models_app.db.batches import SIZE, delete_in_batches
 from models_app.jobs import forget_old_jobs
-from models_app.ledger import queries
+from models_app.ledger.tallies import add_to_tallies
 from models_app.models import AlgorithmModel, Heartbeat, RefusedOutcome, Tally
 from models_app.repairs.snapshots import thin_snapshots
-from models_app.serving.respond import add_to_tallies
 
 REFUSALS_KEPT = 100
 MINUTES_KEPT = timedelta(days=3)
@@ -49,11 +50,13 @@ def _fold_tallies(model_id: int) -> None:
     minutes = [id_ for id_, start in old.values_list("id", "start") if clock.to_micros(start) % _DAY]
     for first in range(0, len(minutes), SIZE):
         with transaction.atomic():
-            queries.lock_models(ids=[model_id])
+            lock_models(ids=[model_id])
             batch = old.filter(id__in=minutes[first : first + SIZE])
             days: dict[tuple[int, int], Counter[str]] = defaultdict(Counter)
             for tally in batch:
                 day = clock.to_micros(tally.start) // _DAY * _DAY
                 days[model_id, day].update({name: getattr(tally, name) for name in Tally.COUNTS})
             batch.delete()
-            add_to_tallies(days)
+            writes = sql.Writes()
+            add_to_tallies(writes, days)
+            writes.run()

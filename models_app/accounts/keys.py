@@ -20,11 +20,11 @@ def digest(secret: str) -> str:
 def create_key(*, name: str, role: str, actor: str, expires_at: datetime | None = None) -> tuple[ApiKey, str]:
     """The stored key, and its secret, which cannot be read again."""
     if not name.strip() or len(name) > 255 or not name.isprintable():
-        raise Invalid("name: give the key a name of 1 to 255 printable characters.")
+        raise Invalid("give the key a name of 1 to 255 printable characters.", field="name")
     if role not in Role.values:
-        raise Invalid(f"role: choose one of {', '.join(Role.values)}.")
+        raise Invalid(f"choose one of {', '.join(Role.values)}.", field="role")
     if expires_at is not None and expires_at <= timezone.now():
-        raise Invalid("The expiry is in the past. Choose a later one, or none.")
+        raise Invalid("the expiry is in the past. Choose a later one, or none.", field="expiresAt")
     secret = f"krn_{secrets.token_hex(24)}"
     key = ApiKey.objects.create(
         name=name, role=role, digest=digest(secret), prefix=secret[:10], expires_at=expires_at

@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any
 
 from axes.utils import reset as forget_failed_logins
 from django.contrib.auth.password_validation import validate_password
@@ -22,7 +21,7 @@ def create_user(*, username: str, role: str, password: str, actor: str) -> User:
     user = User(username=User.normalize_username(username), role=role)
     _check(user)
     _hash(user, password)
-    taken = Conflict("username_in_use", f"username: {user} is taken. Choose another.")
+    taken = Conflict("username_in_use", f"the name {user} is taken. Choose another.", field="username")
     with transaction.atomic():
         if User.objects.filter(username__iexact=user.username).exists():
             raise taken
@@ -91,8 +90,8 @@ def _check(user: User) -> None:
     try:
         user.clean_fields(exclude=["password"])
     except ValidationError as error:
-        problems: dict[str, Any] = error.message_dict
-        raise Invalid(" ".join(f"{to_camel(name)}: {said[0]}" for name, said in problems.items())) from None
+        name, messages = next(iter(error.message_dict.items()))
+        raise Invalid(messages[0], field=to_camel(name)) from None
 
 
 def _hash(user: User, password: str) -> None:
@@ -100,5 +99,5 @@ def _hash(user: User, password: str) -> None:
     try:
         validate_password(password, user)
     except ValidationError as error:
-        raise Invalid(f"password: {' '.join(error.messages)}") from None
+        raise Invalid(" ".join(error.messages), field="password") from None
     user.set_password(password)

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from django.contrib import admin, messages
-from django.db.models import Count, F, Max, QuerySet, Sum
+from django.db.models import Count, Max, QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.urls import URLPattern
@@ -15,6 +15,7 @@ from models_app.admin.display import badge, code, column, link, prior, url
 from models_app.admin.inline import ModelWithArms
 from models_app.admin.repairs import Repairs
 from models_app.admin.sites import site
+from models_app.catalog.arm_queries import TOTAL_PULLS
 from models_app.forms import NewModelForm
 from models_app.forms.requests import actor, can, posted, require
 from models_app.models import AlgorithmModel, Arm, AuditEntry, Decision, Snapshot
@@ -63,7 +64,7 @@ class AlgorithmModelAdmin(Repairs):
     def get_queryset(self, request: HttpRequest) -> QuerySet[AlgorithmModel]:
         return AlgorithmModel.objects.annotate(
             arm_count=Count("arms"),
-            pulls=Sum("arms__pulls", default=0) + F("excess_pulls"),
+            pulls=TOTAL_PULLS,
             learned=Max("arms__last_learned_at"),
         )
 

@@ -122,7 +122,7 @@ def page(rows: QuerySet[Any], query: PageQuery, present: Callable[[Any], Any]) -
         try:
             rows = rows.filter(pk__lt=query.cursor)
         except (ValueError, ValidationError):
-            raise Invalid("cursor: send the one that the page before gave.") from None
+            raise Invalid("send the one that the page before gave.", field="cursor") from None
     found = list(rows.order_by("-pk")[: query.limit + 1])
     more = len(found) > query.limit
     cursor = str(found[-2].pk).replace("-", "") if more else None

@@ -91,7 +91,7 @@ def _read_scores(incoming: Incoming) -> ScoreCall:
         data = {**data, "requests": _keyed(data["requests"], incoming.header_key)}
     requests = BulkScoreRequest.parse(data).requests
     incoming.caller.require("preview" if all(request.dry_run for request in requests) else "serve")
-    return ScoreCall(incoming.model, requests)
+    return ScoreCall(incoming.model, requests, is_bulk=True)
 
 
 def _read_report(incoming: Incoming) -> Reports:

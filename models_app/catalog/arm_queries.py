@@ -1,12 +1,14 @@
 """Arms' rows as a policy sees them."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple
 
 import numpy as np
+from django.db.models import F, Sum
 
 from models_app.core import ArmStats, Policy
 from models_app.core.arms import Mask
+from models_app.core.posteriors import Beta
 from models_app.errors import NotFound
 from models_app.models import AlgorithmModel, Arm
 
@@ -29,15 +31,28 @@ class ArmRow(NamedTuple):
     prior_beta: float | None = None
 
 
+def total_pulls(arms: Iterable[Arm | ArmRow], excess_pulls: int) -> int:
+    """A model's total: its arms' pulls, and those given on create that belong to no arm."""
+    return sum(arm.pulls for arm in arms) + excess_pulls
+
+
+#: The same, for a query that sorts models by it.
+TOTAL_PULLS = Sum("arms__pulls", default=0) + F("excess_pulls")
+
+
+def beta_posteriors(arms: Sequence[Arm]) -> list[dict[str, float]]:
+    belief = Beta.of(arm_stats(arms))
+    return [{"alpha": a, "beta": b} for a, b in zip(belief.alpha.tolist(), belief.beta.tolist(), strict=True)]
+
+
 def arm_stats(arms: Sequence[Arm | ArmRow], excess_pulls: int = 0) -> ArmStats:
-    pulls = [arm.pulls for arm in arms]
     return ArmStats(
-        pulls=pulls,
+        pulls=[arm.pulls for arm in arms],
         total_reward=[arm.total_reward for arm in arms],
         total_squares=_squares(arms),
         prior_alpha=[arm.prior_alpha or 0.0 for arm in arms],
         prior_beta=[arm.prior_beta or 0.0 for arm in arms],
-        total_pulls=sum(pulls) + excess_pulls,
+        total_pulls=total_pulls(arms, excess_pulls),
     )
 
 

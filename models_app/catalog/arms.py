@@ -6,12 +6,14 @@ from typing import NamedTuple
 from django.db import transaction
 
 from models_app.catalog.arm_queries import get_arm
-from models_app.catalog.audit import audit, lock
+from models_app.catalog.audit import audit
+from models_app.catalog.locks import lock
 from models_app.core import clock
-from models_app.errors import Conflict, Invalid
+from models_app.core.settings import MAX_REWARD
+from models_app.errors import Conflict, Invalid, Message
 from models_app.models import AlgorithmModel, Arm
 from models_app.schemas.models import ArmChange, NewArm, Prior
-from models_app.schemas.types import MAX_ARMS, MAX_COUNT, MAX_REWARD
+from models_app.schemas.types import MAX_ARMS, MAX_COUNT
 
 
 class Balance(NamedTuple):
@@ -32,12 +34,16 @@ def check_room(arms: int) -> None:
 def set_opening(model: AlgorithmModel, arm: Arm, balance: Balance) -> None:
     """Replaces an arm's opening balance in memory, and keeps what its decisions have added."""
     pulls, reward, squares = balance
-    counts = f"Offer {arm.offer_id!r} has a totalReward of {reward:g} on {pulls} pulls."
+    counts = f"Offer {arm.offer_id!r} has a total reward of {reward:g} on {pulls} pulls."
     if not 0 <= pulls <= MAX_COUNT:
         raise Invalid(f"{counts} Send pulls from 0 to 1e15.")
     if not model.continuous and not 0 <= reward <= pulls:
         raise Invalid(
-            f"{counts} Binary rewards total from 0 to the pulls; for amounts, use rewardType continuous."
+            Message(
+                "{counts} Binary rewards total from 0 to the pulls; "
+                "for amounts, use {rewardType} continuous.",
+                counts=counts,
+            )
         )
     if abs(reward) > pulls * MAX_REWARD:
         raise Invalid(f"{counts} A reward needs a pull, and is within ±1e12.")
@@ -119,7 +125,7 @@ def sentence(changes: Collection[str]) -> str:
 def add_arm(*, model: AlgorithmModel, body: NewArm, actor: str) -> Arm:
     model = lock(model)
     if model.arms.filter(offer_id=body.offer_id).exists():
-        raise Conflict("arm_exists", f"offerId: model {model.key} already has {body.offer_id!r}.")
+        raise Conflict("arm_exists", f"model {model.key} already has {body.offer_id!r}.", field="offerId")
     check_room(model.arms.count() + 1)
     arm = Arm(model=model, offer_id=body.offer_id, label=body.label or "")
     set_prior(arm, body.prior)

@@ -1,15 +1,6 @@
-"""The lock and the record that every operator's change starts with."""
+"""The record of every operator's change."""
 
-from models_app.catalog.model_queries import unknown_model
 from models_app.models import AlgorithmModel, AuditEntry, Snapshot
-
-
-def lock(model: AlgorithmModel) -> AlgorithmModel:
-    """The model as it is now, locked until the transaction ends. `ledger` describes the lock."""
-    fresh = AlgorithmModel.objects.select_for_update(no_key=True).filter(pk=model.pk).first()
-    if fresh is None:
-        raise unknown_model(model.key)
-    return fresh
 
 
 def audit(

@@ -5,6 +5,7 @@ from typing import Any, NotRequired
 from django.db.models import Q
 from typing_extensions import TypedDict
 
+from models_app.catalog.arm_queries import beta_posteriors, total_pulls
 from models_app.core.clock import iso, optional_iso
 from models_app.errors import NotFound
 from models_app.models import AlgorithmModel, Arm
@@ -62,20 +63,23 @@ def get_model(reference: str) -> AlgorithmModel:
     return model
 
 
-def arm_document(model: AlgorithmModel, arm: Arm) -> ArmDocument:
-    document: ArmDocument = {
-        "pulls": arm.pulls,
-        "totalReward": arm.total_reward,
-        "status": arm.status,
-        "label": arm.label,
-        "prior": arm.prior,
-    }
-    if model.continuous:
-        if arm.known_squares is not None:
-            document["totalSquaredReward"] = arm.known_squares
-    elif model.model_type == "thompson_bandit":
-        document["alpha"], document["beta"] = arm.posterior["alpha"], arm.posterior["beta"]
-    return document
+def arm_documents(model: AlgorithmModel, arms: list[Arm]) -> dict[str, ArmDocument]:
+    documents: dict[str, ArmDocument] = {}
+    for arm, posterior in zip(arms, beta_posteriors(arms), strict=True):
+        document: ArmDocument = {
+            "pulls": arm.pulls,
+            "totalReward": arm.total_reward,
+            "status": arm.status,
+            "label": arm.label,
+            "prior": arm.prior,
+        }
+        if model.continuous:
+            if arm.known_squares is not None:
+                document["totalSquaredReward"] = arm.known_squares
+        elif model.model_type == "thompson_bandit":
+            document["alpha"], document["beta"] = posterior["alpha"], posterior["beta"]
+        documents[arm.offer_id] = document
+    return documents
 
 
 def model_document(model: AlgorithmModel) -> ModelDocument:
@@ -89,10 +93,10 @@ def model_document(model: AlgorithmModel) -> ModelDocument:
         "status": model.status,
         "config": config.as_json(),
         "modelState": {
-            "arms": {arm.offer_id: arm_document(model, arm) for arm in arms},
+            "arms": arm_documents(model, arms),
             "epsilon": config.epsilon,
             "decayRate": config.decay_rate,
-            "totalPulls": sum(arm.pulls for arm in arms) + model.excess_pulls,
+            "totalPulls": total_pulls(arms, model.excess_pulls),
         },
         "lastLearnedAt": optional_iso(max(filter(None, (arm.last_learned_at for arm in arms)), default=None)),
         "lastTrainedAt": None,

@@ -4,10 +4,11 @@ import json
 from typing import Any
 
 from django.db import IntegrityError, transaction
-from django.db.models import F, Q
+from django.db.models import Q
 from django.utils.text import slugify
 from pydantic.alias_generators import to_camel
 
+from models_app.catalog.arm_queries import total_pulls
 from models_app.catalog.arms import (
     Balance,
     apply_change,
@@ -19,13 +20,14 @@ from models_app.catalog.arms import (
     set_prior,
     zero_arms,
 )
-from models_app.catalog.audit import audit, lock
-from models_app.catalog.model_queries import unknown_model
+from models_app.catalog.audit import audit
+from models_app.catalog.locks import lock
+from models_app.core.settings import Settings
 from models_app.core.wording import counted
 from models_app.db.batches import delete_in_batches
 from models_app.errors import Conflict, Invalid
 from models_app.models import AlgorithmModel, Arm, Decision, Outcome, RetractedDecision, ScoreKey
-from models_app.schemas.config import Config
+from models_app.models.counting import SINCE_RESET, not_excluded
 from models_app.schemas.models import ArmState, ModelBody, ModelState
 
 _IN_BOTH_PLACES = ("epsilon", "decay_rate")
@@ -41,12 +43,12 @@ def create_model(*, body: ModelBody, actor: str) -> AlgorithmModel:
         settings["reward_wait_seconds"] = None
     settings |= {name: value for name in _IN_BOTH_PLACES if (value := getattr(state, name)) is not None}
 
-    model = AlgorithmModel(config=Config().changed(settings).as_json())
+    model = AlgorithmModel(config=Settings().changed(settings).as_json())
     model.key = f"{slugify(body.name or '')[:40].strip('-') or 'model'}-{model.uid[:6]}"
     _describe(model, body)
     model.excess_pulls = max((state.total_pulls or 0) - sum(arm.pulls or 0 for arm in state.arms.values()), 0)
     _save(model)
-    _change_arms(model, state, echo=False)
+    _change_arms(model, ModelState.model_construct(arms=state.arms), echo=False)
     audit(model, actor, "create", f"Created with {counted(len(state.arms), 'arm')}.")
     return model
 
@@ -56,10 +58,7 @@ def update_model(*, model: AlgorithmModel, body: ModelBody, actor: str) -> Algor
     model = lock(model)
     state, echo = body.model_state or ModelState(), body.given("updated_at")
     said = _describe(model, body) + _configure(model, body, state, echo=echo)
-    totals = {_total_pulls(model)}
     said += _change_arms(model, state, echo=echo)
-    if not echo and state.total_pulls not in {None, _total_pulls(model), *totals}:
-        raise _counts_are_read_only("modelState.totalPulls")
     if said:
         _save(model)
         audit(model, actor, "update", sentence(said))
@@ -95,7 +94,8 @@ def _configure(model: AlgorithmModel, body: ModelBody, state: ModelState, *, ech
     if new.reward_type != old.reward_type and _has_rewards(model):
         raise Conflict(
             "reward_type_is_fixed",
-            "config.rewardType is fixed once there are pulls. Reset learning first, or create another model.",
+            "this is fixed once there are pulls. Reset learning first, or create another model.",
+            field=("config", "rewardType"),
         )
     before, model.config = old.as_json(), new.as_json()
     return [
@@ -107,26 +107,28 @@ def _configure(model: AlgorithmModel, body: ModelBody, state: ModelState, *, ech
 
 def _has_rewards(model: AlgorithmModel) -> bool:
     # A waiting or retracted decision is not a pull, yet can still become one.
-    pending = model.decisions.filter(~Q(reward=0), epoch=F("arm__epoch"), not_presented=False)
+    pending = model.decisions.filter(~Q(reward=0), SINCE_RESET, not_excluded("retracted"))
     return model.arms.filter(pulls__gt=0).exists() or pending.exists()
 
 
 def _change_arms(model: AlgorithmModel, state: ModelState, *, echo: bool) -> list[str]:
     arms = {arm.offer_id: arm for arm in Arm.objects.filter(model=model)}
     check_room(len(arms.keys() | state.arms.keys()))
-    said, changed, pulls_before = [], [], sum(arm.pulls for arm in arms.values())
+    said, changed, before = [], [], total_pulls(arms.values(), model.excess_pulls)
     for offer_id, wanted in state.arms.items():
         arm = arms.setdefault(offer_id, Arm(model=model, offer_id=offer_id))
         changes = _change_arm(model, arm, wanted, keep_counts=echo and arm.pk is not None)
         if changes or arm.pk is None:
             said += changes if arm.pk else [f"added {offer_id}"]
             changed.append(arm)
-    if (pulls := sum(arm.pulls for arm in arms.values())) > pulls_before:
-        check_total_pulls(pulls + model.excess_pulls)
+    if (after := total_pulls(arms.values(), model.excess_pulls)) > before:
+        check_total_pulls(after)
+    if not echo and state.total_pulls not in (None, before, after):
+        raise _counts_are_read_only("totalPulls")
     fallback = model.settings.fallback_offer
     if fallback is not None and fallback not in arms:
         raise Invalid(
-            f"config.fallbackOffer: {fallback!r} is not an arm. Name one of the arms, or send null."
+            f"{fallback!r} is not an arm. Name one of the arms, or none.", field=("config", "fallbackOffer")
         )
     save_arms(changed)
     return said
@@ -140,7 +142,7 @@ def _change_arm(model: AlgorithmModel, arm: Arm, wanted: ArmState, *, keep_count
     differs = wanted.pulls not in (None, arm.pulls) or wanted.total_reward not in (None, arm.total_reward)
     if differs and not keep_counts:
         if arm.pulls:
-            raise _counts_are_read_only(f"modelState.arms.{arm.offer_id}")
+            raise _counts_are_read_only("arms", arm.offer_id)
         set_opening(
             model, arm, Balance(wanted.pulls or 0, wanted.total_reward or 0, wanted.total_squared_reward)
         )
@@ -148,20 +150,17 @@ def _change_arm(model: AlgorithmModel, arm: Arm, wanted: ArmState, *, keep_count
     return said
 
 
-def _counts_are_read_only(field: str) -> Conflict:
+def _counts_are_read_only(*path: str) -> Conflict:
     return Conflict(
         "counts_are_read_only",
-        f"{field}: counts come from outcomes. Leave them out, send updatedAt to have them ignored, "
+        "counts come from outcomes. Leave them out, send updatedAt to have them ignored, "
         "or use reset-offer, reset-learning or restore.",
+        field=("modelState", *path),
     )
 
 
-def _total_pulls(model: AlgorithmModel) -> int:
-    return sum(Arm.objects.filter(model=model).values_list("pulls", flat=True)) + model.excess_pulls
-
-
 def _save(model: AlgorithmModel) -> None:
-    in_use = Conflict("key_in_use", f"key: another model is called {model.key}. Choose another.")
+    in_use = Conflict("key_in_use", f"another model is called {model.key}. Choose another.", field="key")
     if AlgorithmModel.objects.filter(uid=model.key).exclude(pk=model.pk).exists():
         raise in_use
     try:
@@ -178,7 +177,7 @@ def check_deletable(model: AlgorithmModel) -> None:
 def delete_model(*, model: AlgorithmModel, actor: str) -> None:
     """Deletes a model and its ledger, in batches, so that other models' traffic goes on."""
     with transaction.atomic():
-        model = _lock_against_scores(model)
+        model = lock(model, stop_scores=True)
         check_deletable(model)
         if not model.decisions.exists():
             _delete(model, actor)
@@ -189,15 +188,7 @@ def delete_model(*, model: AlgorithmModel, actor: str) -> None:
     for table in (ScoreKey, Outcome, Decision):
         delete_in_batches(table.objects.filter(model=model))
     with transaction.atomic():
-        _delete(_lock_against_scores(model), actor)
-
-
-def _lock_against_scores(model: AlgorithmModel) -> AlgorithmModel:
-    # The full lock also waits for, and holds off, the foreign-key check of a first decision's eligible set.
-    fresh = AlgorithmModel.objects.select_for_update().filter(pk=model.pk).first()
-    if fresh is None:
-        raise unknown_model(model.key)
-    return fresh
+        _delete(lock(model, stop_scores=True), actor)
 
 
 def _delete(model: AlgorithmModel, actor: str) -> None:

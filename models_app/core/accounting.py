@@ -2,15 +2,28 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
-from models_app.errors import Invalid
+from models_app.errors import Invalid, Message
 
 IMPRESSION, NOT_PRESENTED, REFUND = "impression", "not_presented", "refund"
 POSITIVE = ("click", "accept", "convert", "requested_info")
 NEGATIVE = ("dismiss", "not_interested")
 NEUTRAL = (IMPRESSION, "deferred", "expired")
 BUILT_IN = (*POSITIVE, *NEGATIVE, *NEUTRAL, NOT_PRESENTED)
+#: Each reason for leaving a decision out of the counts, and the column that is then true or above 0.
+#: A reset is one more. models/counting.py makes the queries from this.
+EXCLUSIONS = {"paused": "paused", NOT_PRESENTED: "not_presented", "retracted": "retractions"}
+
+
+def exclusion(decision: Any, arm_epoch: int) -> str | None:
+    """Why a decision is outside the counts, if it is. Only `retracted` can be undone."""
+    if decision.epoch != arm_epoch:
+        return "reset"
+    for reason, column in EXCLUSIONS.items():
+        if getattr(decision, column):
+            return reason
+    return None
 
 
 @dataclass(slots=True)
@@ -37,20 +50,9 @@ class DecisionState:
     reward: float = 0.0
 
     @property
-    def exclusion(self) -> str | None:
-        """Why this decision is outside the counts, if it is. Only `retracted` can be undone."""
-        if self.epoch != self.arm_epoch:
-            return "reset"
-        if self.paused:
-            return "paused"
-        if self.not_presented:
-            return NOT_PRESENTED
-        return "retracted" if self.retractions else None
-
-    @property
     def contribution(self) -> float | None:
         """The reward of this decision's pull, or None while it is not one."""
-        return self.reward if self.settled and self.exclusion is None else None
+        return self.reward if self.settled and exclusion(self, self.arm_epoch) is None else None
 
     def settle(self) -> None:
         self.settled, self.due_at = True, None
@@ -81,10 +83,14 @@ class Rules:
     def read(self, name: str, reward: float | None, conversion_value: float | None) -> Effect:
         """Values an outcome. Its name is empty if it came as a bare reward."""
         if name and name not in BUILT_IN and name not in self.names:
+            advice = (
+                "since only continuous models take refunds"
+                if name == REFUND
+                else "or add it to the model's {outcomeRewards}"
+            )
+            template = "this model does not know {name!r}. Send one of {known}, " + advice + "."
             raise Invalid(
-                f"outcome: this model does not know {name!r}. Send one of {', '.join(self.names)}, "
-                + ("since only continuous models take refunds." if name == REFUND else _ADD_NAME),
-                "unknown_outcome",
+                Message(template, name=name, known=", ".join(self.names)), "unknown_outcome", field="outcome"
             )
         listed = self.outcome_rewards.get(name)
         settles = reward is not None or listed is not None or name in POSITIVE or name in NEGATIVE
@@ -93,12 +99,14 @@ class Rules:
         else:
             value = _first(reward, listed, float(name in POSITIVE))
             if not 0 <= value <= 1:
-                raise Invalid(
-                    f"reward: this model's rewards are binary, so send 0 to 1, not {value:g}. "
-                    "For amounts, use a model whose rewardType is continuous."
+                text = Message(
+                    "this model's rewards are binary, so send 0 to 1, not {value:g}. "
+                    "For amounts, use a model whose {rewardType} is continuous.",
+                    value=value,
                 )
+                raise Invalid(text, field="reward")
         if name == REFUND and value <= 0:
-            raise Invalid("conversionValue: send the amount of a refund as a number above 0.")
+            raise Invalid("send the amount of a refund as a number above 0.", field="conversionValue")
         return Effect(name, -value if name == REFUND else value, settles)
 
     def first_due(self, decided_at: int) -> int | None:
@@ -109,14 +117,14 @@ class Rules:
         return happened_at - decision.decided_at > self.attribution
 
     def apply(self, decision: DecisionState, effect: Effect, *, happened_at: int, now: int) -> str | None:
-        """Changes the entry, and returns why the outcome teaches nothing, or None if it does."""
+        """Changes the decision, and returns why the outcome teaches nothing, or None if it does."""
         decision.answered, decision.claimable = True, False
         first_impression = effect.name == IMPRESSION and not decision.impressed
         decision.impressed = decision.impressed or first_impression
         if effect.name != REFUND and self.is_late(decision, happened_at):
             return "late"
-        reason = decision.exclusion
-        # A retracted decision goes on keeping its books, so that an undo counts what came meanwhile.
+        reason = exclusion(decision, decision.arm_epoch)
+        # A retracted decision still adds up its rewards, so that an undo counts what came meanwhile.
         if reason not in (None, "retracted"):
             return reason
         if effect.name == NOT_PRESENTED:
@@ -130,9 +138,6 @@ class Rules:
         elif first_impression and not decision.settled and decision.due_at is None and self.wait is not None:
             decision.due_at = now + self.wait
         return reason
-
-
-_ADD_NAME = "or add it to the model's config.outcomeRewards."
 
 
 def _first(*values: float | None) -> float:

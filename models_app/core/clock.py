@@ -6,6 +6,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
+from typing import NamedTuple
 
 SECOND = 1_000_000
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -59,6 +60,17 @@ def iso(moment: datetime) -> str:
 
 def optional_iso(moment: datetime | None) -> str | None:
     return iso(moment) if moment else None
+
+
+class Stamp(NamedTuple):
+    at: int
+    id: str
+
+
+def stamps(count: int) -> Iterator[Stamp]:
+    """Consecutive instants that this process has not handed out before, each with its id."""
+    first = reserve(count)
+    return map(Stamp, range(first, first + count), new_ids(first, count))
 
 
 def new_ids(first: int, count: int) -> list[str]:

@@ -9,6 +9,7 @@ import time
 from collections.abc import Collection, Sequence
 from functools import cache
 from itertools import count
+from operator import attrgetter
 from typing import Any
 
 from django.db import connection, connections, models, transaction
@@ -18,7 +19,7 @@ from pydantic_core import to_json
 
 Row = Sequence[Any]
 Table = type[models.Model]
-_TYPED = re.compile(r"\$(bigint|text|uuid|float8)")
+_TYPED = re.compile(r"\$(?:(\w+):)?(bigint|text|uuid|float8|boolean)")
 _AMONG = re.compile(r"AMONG \$(bigint|text|uuid)")
 _HEX = re.compile(r"HEX\(([\w.]+)\)")
 _ROWS = "jsonb_array_elements(%s::jsonb) r"
@@ -39,12 +40,15 @@ def select(statement: str, *parameters: Any) -> list[Row]:
 
 
 def select_each(statement: str, rows: Collection[Row]) -> list[Row]:
-    """The rows that a query gives for each row of parameters, all together."""
+    """The rows that a query gives for each row of parameters, all together.
+
+    Where those are named tuples, a placeholder can name its field: `$customer_id:text`.
+    """
     if not rows:
         return []
     if connection.vendor == "sqlite":
-        return [found for row in rows for found in select(statement, *row)]
-    return select(_lateral(statement), list(rows))
+        return [found for row in _in_order(statement, rows) for found in select(statement, *row)]
+    return select(_lateral(statement), _in_order(statement, rows))
 
 
 class Writes:
@@ -52,35 +56,45 @@ class Writes:
 
     def __init__(self) -> None:
         self._vendor = connection.vendor
-        self._steps: dict[str, Sequence[Row]] = {}
+        self._steps: list[tuple[str, Sequence[Row]]] = []
 
-    def insert(
-        self, table: Table, columns: tuple[str, ...], rows: Sequence[Row], suffix: str = ""
-    ) -> "Writes":
+    def insert(self, table: Table, columns: tuple[str, ...], rows: Sequence[Row], suffix: str = "") -> None:
         if rows:
-            self._steps[_insert(table, columns, suffix, self._vendor)] = rows
-        return self
+            self._steps.append((_insert(table, columns, suffix, self._vendor), rows))
 
-    def update_each(self, table: Table, changes: str, rows: Sequence[Row]) -> "Writes":
+    def update_each(self, table: Table, changes: str, rows: Sequence[Any]) -> None:
         """`UPDATE table SET changes`, which ends in its WHERE, for each row of parameters."""
         if rows:
-            self._steps[_update(table, changes, self._vendor)] = rows
-        return self
+            self._steps.append((_update(table, changes, self._vendor), _in_order(changes, rows)))
 
     def run(self) -> None:
         if not self._steps:
             return
         if self._vendor == "sqlite":
             with transaction.atomic(savepoint=False), _cursor() as cursor:
-                for statement, rows in self._steps.items():
+                for statement, rows in self._steps:
                     cursor.executemany(statement, rows)
         else:
+            statements, parameters = zip(*self._steps, strict=True)
             with _cursor() as cursor:
-                cursor.execute(_as_one(*self._steps), [as_json(rows) for rows in self._steps.values()])
+                cursor.execute(_as_one(*statements), list(map(as_json, parameters)))
 
 
 def insert(table: Table, columns: tuple[str, ...], rows: Sequence[Row], suffix: str = "") -> None:
-    Writes().insert(table, columns, rows, suffix).run()
+    writes = Writes()
+    writes.insert(table, columns, rows, suffix)
+    writes.run()
+
+
+def _in_order(statement: str, rows: Collection[Any]) -> list[Row]:
+    """Each row's values, one for each placeholder."""
+    names = _names(statement)
+    return list(map(attrgetter(*names), rows) if all(names) else rows)
+
+
+@cache
+def _names(statement: str) -> list[str]:
+    return [name for name, _ in _TYPED.findall(statement)]
 
 
 def _cursor() -> CursorWrapper:
@@ -102,17 +116,17 @@ def _cursor() -> CursorWrapper:
 def _translate(statement: str, vendor: str) -> str:
     if vendor == "sqlite":
         # A transaction here holds the one write lock, and Django stores UUIDs as hex.
-        statement = _HEX.sub(r"\1", statement).replace("FOR NO KEY UPDATE", "")
+        statement = _HEX.sub(r"\1", statement).replace("FOR NO KEY UPDATE", "").replace("FOR UPDATE", "")
         statement = statement.replace("GREATEST(", "MAX(").replace("LEAST(", "MIN(")
         return _TYPED.sub("%s", _AMONG.sub("IN (SELECT value FROM json_each(%s))", statement))
     statement = _AMONG.sub(r"= ANY(ARRAY(SELECT jsonb_array_elements_text(%s::jsonb)::\1))", statement)
-    return _TYPED.sub(r"%s::\1", _HEX.sub(r"replace(\1::text, '-', '')", statement))
+    return _TYPED.sub(r"%s::\2", _HEX.sub(r"replace(\1::text, '-', '')", statement))
 
 
 def _from_json_row(statement: str) -> str:
     position = count()
     return _translate(
-        _TYPED.sub(lambda match: f"(r->>{next(position)})::{match[1]}", statement), "postgresql"
+        _TYPED.sub(lambda match: f"(r->>{next(position)})::{match[2]}", statement), "postgresql"
     )
 
 

@@ -7,6 +7,7 @@ from pydantic.alias_generators import to_camel
 
 from models_app.catalog.arms import add_arm
 from models_app.catalog.models import create_model, update_model
+from models_app.core.settings import Settings
 from models_app.forms.base import ModelServiceForm, ServiceForm
 from models_app.forms.fields import LinesField, OfferField, PriorFields, RewardsField, offer_choices
 from models_app.models import AlgorithmModel, Arm
@@ -57,7 +58,7 @@ class ModelFields(ServiceForm):
         config = model.settings
         self.initial = {
             **{name: getattr(model, name) for name in _ABOUT},
-            **config.model_dump(),
+            **vars(config),
             "outcome_rewards": "\n".join(
                 f"{name} = {value}" for name, value in config.outcome_rewards.items()
             ),
@@ -114,7 +115,7 @@ class NewModelForm(ModelFields):
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self.show(AlgorithmModel(config=Config().as_json()))
+        self.show(AlgorithmModel(config=Settings().as_json()))
 
     def perform(self, actor: str) -> AlgorithmModel:
         arms: dict[str, Any] = {offer: {} for offer in self.cleaned_data["offers"]}

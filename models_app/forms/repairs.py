@@ -4,12 +4,13 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple, Self
 
 from django import forms
-from django.db.models import Count, F, Sum
+from django.db.models import Count, Sum
 
 from models_app.catalog.arm_queries import get_arm
 from models_app.forms.base import ModelServiceForm, ServiceForm
 from models_app.forms.fields import LinesField, MomentField, OfferField, PriorFields, offer_choices
 from models_app.models import AlgorithmModel, Arm, Decision, Retraction
+from models_app.models.counting import SINCE_RESET, not_excluded
 from models_app.repairs import resets
 from models_app.repairs.erasure import Erased, erase_customers
 from models_app.repairs.retractions import retract
@@ -56,12 +57,11 @@ def retracted_arms(retraction: Retraction) -> list[ArmPreview]:
 def returning_arms(retraction: Retraction) -> list[ArmPreview]:
     """The arms as they are, and as undoing a retraction would leave them."""
     released = Decision.objects.filter(
+        SINCE_RESET,
+        not_excluded("retracted"),
         id__in=retraction.covered.values("decision_id"),
         retractions=1,
-        epoch=F("arm__epoch"),
         settled=True,
-        paused=False,
-        not_presented=False,
     )
     totals = released.values_list("arm_id").annotate(Count("id"), Sum("reward"))
     added = {arm_id: (pulls, reward) for arm_id, pulls, reward in totals}

@@ -9,8 +9,8 @@ from uuid import UUID, uuid4
 from django.db import transaction
 from django.db.models import Q
 
+from models_app.catalog.locks import lock_models
 from models_app.core import clock
-from models_app.ledger.queries import lock_models
 from models_app.models import AlgorithmModel
 from models_app.models.health import Diagnosis
 

@@ -1,11 +1,11 @@
 """Reading the ledger a period at a time, and reading periods back."""
 
 from collections.abc import Iterable
-from typing import NamedTuple
+from typing import Any, NamedTuple
 from uuid import UUID
 
 import numpy as np
-from django.db.models import BigIntegerField, QuerySet
+from django.db.models import BigIntegerField, BooleanField, ExpressionWrapper, F, QuerySet
 from django.db.models.functions import Cast
 
 from models_app.core import clock
@@ -16,10 +16,17 @@ from models_app.core.inference.periods.decisions import Keys, PeriodDecisions, a
 from models_app.core.inference.periods.summary import PeriodSummary
 from models_app.health.standings import ModelArms
 from models_app.models import AlgorithmModel, Decision, EligibleSet, Outcome, Tally
+from models_app.models.counting import not_excluded
 from models_app.models.health import Level, Period
 
-_NUMBERS = ("arm_id", "epoch", "propensity", "epsilon", "reward", "retractions")
-_FLAGS = ("paused", "impressed", "answered", "settled", "not_presented")
+# As plain numbers: converting each row's times and flags to objects would double the cost.
+_COLUMNS: dict[str, Any] = {
+    "time": Cast("decided_at", BigIntegerField()),
+    "due_at": Cast("due_at", BigIntegerField()),
+    "included": ExpressionWrapper(not_excluded(), BooleanField()),
+    **{name: F(name) for name in ("arm_id", "epoch", "propensity", "epsilon", "reward", "retractions")},
+    **{name: F(name) for name in ("paused", "impressed", "answered", "settled")},
+}
 _HISTORY = 14 * Level.DAY.span
 
 
@@ -40,40 +47,39 @@ def filled_periods(model: AlgorithmModel, level: int) -> QuerySet[Period]:
 def read_slice(arms: ModelArms, first: UUID, stop: UUID, limit: int) -> Slice:
     """Up to `limit` decisions from an id range."""
     span = Decision.objects.filter(model=arms.model, id__gte=first, id__lt=stop).order_by("id")
-    # As plain numbers: converting each row's times and flags to objects would double the cost.
-    times = (Cast(name, BigIntegerField()) for name in ("decided_at", "due_at"))
-    rows = list(span.values_list("eligible_set_id", *times, *_NUMBERS, *_FLAGS)[: limit + 1])
+    rows = list(span.values_list("eligible_set_id", *_COLUMNS.values())[: limit + 1])
     rest = None
     if len(rows) > limit:
         rest_id, rest_at = span.values_list("id", "decided_at")[limit]
         rest = rest_id, clock.to_micros(rest_at)
-    rows = [row for row in rows[:limit] if not row[3 + len(_NUMBERS)]]
+    paused = 1 + list(_COLUMNS).index("paused")
+    rows = [row for row in rows[:limit] if not row[paused]]
     return Slice(_decisions(arms, rows) if rows else None, rest)
 
 
 def _decisions(arms: ModelArms, rows: list[tuple]) -> PeriodDecisions:
-    table = np.array([row[1:] for row in rows], dtype=float).T
-    time, due_at, arm_id, epoch, propensity, epsilon, reward, retractions = table[: -len(_FLAGS)]
-    _, impressed, answered, settled, not_presented = table[-len(_FLAGS) :] > 0
-    served = arm_keys(arm_id, epoch)
+    column = dict(zip(_COLUMNS, np.array([row[1:] for row in rows], dtype=float).T, strict=True))
+    included, impressed, answered, settled = (
+        column[name] > 0 for name in ("included", "impressed", "answered", "settled")
+    )
+    served = arm_keys(column["arm_id"], column["epoch"])
     keys = np.union1d(arms.standing.keys, served)
     eligible, offered, choices = _eligibility(keys, [row[0] for row in rows])
-    live = ~not_presented & (retractions == 0)
     return PeriodDecisions(
         keys=keys,
         eligible=eligible,
-        time=time,
+        time=column["time"],
         arm=np.searchsorted(keys, served),
         offered=offered,
         choices=choices[offered],
-        propensity=propensity,
-        epsilon=np.nan_to_num(epsilon),
-        reward=reward,
-        counted=live & settled,
-        due=live & ~np.isnan(due_at),
-        awaiting=live & ~settled & (impressed | (not arms.model.settings.require_impression)),
-        responded=(reward != 0) | (answered & ~impressed),
-        retracted=retractions > 0,
+        propensity=column["propensity"],
+        epsilon=np.nan_to_num(column["epsilon"]),
+        reward=column["reward"],
+        counted=included & settled,
+        due=included & ~np.isnan(column["due_at"]),
+        awaiting=included & ~settled & (impressed | (not arms.model.settings.require_impression)),
+        responded=(column["reward"] != 0) | (answered & ~impressed),
+        retracted=column["retractions"] > 0,
     )
 
 

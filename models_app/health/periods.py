@@ -93,18 +93,23 @@ def _periods_over(lease: Lease, spans: Iterable[Span]) -> list[Period]:
             Period.objects.filter(model=lease.model, level=Level.DECISIONS)
             .filter(first_id__gte=first_id_at(hour), first_id__lt=first_id_at(hour + Level.HOUR.span))
             .order_by("first_id")
-            .values_list("start", "first_id", "stale_since")
-        ) or [(hour, first_id_at(hour), None)]
-        starts = [row[0] for row in known]
+            .only("start", "first_id", "stale_since")
+        ) or [Period(start=hour, first_id=first_id_at(hour))]
+        starts = [period.start for period in known]
         touched = {
             index
             for first, stop in within
             for index in range(max(bisect_left(starts, first) - 1, 0), bisect_left(starts, stop))
         }
         periods += [
-            Period(model=lease.model, level=Level.DECISIONS, start=known[index][0], first_id=known[index][1])
+            Period(
+                model=lease.model,
+                level=Level.DECISIONS,
+                start=known[index].start,
+                first_id=known[index].first_id,
+            )
             for index in touched
-            if known[index][2] is None
+            if known[index].stale_since is None
         ]
     return periods
 

@@ -8,6 +8,7 @@ import numpy as np
 from django.db.models import Count, Max, Sum
 from django.utils import timezone
 
+from models_app.catalog.arm_queries import total_pulls
 from models_app.core import clock, probability_best
 from models_app.core.arms import Floats
 from models_app.core.inference.findings import Finding
@@ -17,6 +18,7 @@ from models_app.core.inference.periods.decisions import arm_keys
 from models_app.core.inference.verdict import Verdict
 from models_app.health.assessments import Assessment, assess
 from models_app.models import AlgorithmModel, Heartbeat
+from models_app.models.counting import not_excluded
 
 #: The worker has stopped once no sweep has run for this long.
 WORKER_SILENCE = timedelta(seconds=20)
@@ -80,7 +82,7 @@ def model_health(model: AlgorithmModel) -> Health:
     return Health(
         model=model,
         effective_epsilon=arms.standing.epsilon,
-        total_pulls=sum(row.pulls for row in arms.rows) + model.excess_pulls,
+        total_pulls=total_pulls(arms.rows, model.excess_pulls),
         leader=arms.leader,
         arms=_arms(assessment),
         findings=findings,
@@ -123,7 +125,7 @@ def _arms(assessment: Assessment) -> list[ArmHealth]:
 def _awaiting(assessment: Assessment) -> Floats:
     """Decisions that are not pulls yet: the latest counted now, and older ones as the last sweep saw them."""
     model, diagnosis = assessment.arms.model, assessment.diagnosis
-    decisions = model.decisions.filter(settled=False, paused=False, not_presented=False, retractions=0)
+    decisions = model.decisions.filter(not_excluded(), settled=False)
     if model.settings.require_impression:
         decisions = decisions.filter(impressed=True)
     if diagnosis.awaiting_before:

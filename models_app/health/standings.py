@@ -8,6 +8,7 @@ import numpy as np
 from django.db.models import Max
 
 from models_app.catalog.arm_queries import ArmRow, arm_stats, leader
+from models_app.catalog.live import read_arms
 from models_app.core.clock import to_micros
 from models_app.core.inference.periods.decisions import arm_keys
 from models_app.core.inference.standing import Standing
@@ -19,7 +20,7 @@ class ModelArms:
     model: AlgorithmModel
     rows: list[ArmRow]
     standing: Standing
-    last_reset: int  # the latest reset of any arm, in microseconds, or 0
+    last_reset: int  # of any arm, in microseconds, or 0
     last_outcome_at: datetime | None
 
     @property
@@ -31,9 +32,7 @@ class ModelArms:
 
 def read_standings(models: Sequence[AlgorithmModel]) -> list[ModelArms]:
     arms = Arm.objects.filter(model__in=models)
-    rows: dict[int, list[ArmRow]] = {model.pk: [] for model in models}
-    for row in arms.order_by("id").values_list(*ArmRow._fields):
-        rows[row[1]].append(ArmRow._make(row))
+    rows = read_arms([model.pk for model in models])
     times = arms.order_by().values_list("model_id").annotate(Max("reset_at"), Max("last_learned_at"))
     latest = {model_id: (to_micros(reset) if reset else 0, learned) for model_id, reset, learned in times}
     return [

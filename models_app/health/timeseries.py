@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass
 from datetime import datetime
+from typing import NamedTuple
 
 import numpy as np
 from django.db.models import Exists
@@ -16,6 +17,14 @@ from models_app.models.health import Level
 #: Bounds the work, as periods times arms.
 _MOST_CELLS = 200_000
 _MOST_PERIODS = 1_000
+#: The newest periods are left out while more than this share of their decisions wait for silence to count.
+_MOST_DUE = 0.1
+
+
+class _Period(NamedTuple):
+    opened: int
+    end: int
+    summary: PeriodSummary
 
 
 @dataclass(frozen=True)
@@ -43,11 +52,12 @@ def timeseries(
     offers = dict(model.arms.order_by("id").values_list("id", "offer_id"))
     ids, names = np.array(list(offers), dtype=np.int64), list(offers.values())
     rows = _periods(model, start, end, min(_MOST_CELLS // max(len(ids), 1), _MOST_PERIODS))
+    while rows and not _is_settled(rows[-1].summary):
+        rows.pop()
     size = -(-len(rows) // points) or 1
     buckets = [rows[first : first + size] for first in range(0, len(rows), size)]
     table = np.zeros((2, len(ids), len(buckets)))
-    for index, (_, _, data) in enumerate(rows):
-        summary = PeriodSummary.from_bytes(data)
+    for index, (_, _, summary) in enumerate(rows):
         places, found = locate(ids, arm_ids(summary.keys))
         for row, count in enumerate((PeriodSum.PULLS, PeriodSum.REWARD)):
             table[row, :, index // size] += np.bincount(places, summary.counts[count, found], len(ids))
@@ -57,17 +67,21 @@ def timeseries(
     if len(others):
         columns.append((None, table[:, others].sum(axis=1)))
     return Timeseries(
-        starts=[clock.to_datetime(bucket[0][0]) for bucket in buckets],
-        ends=[clock.to_datetime(bucket[-1][1]) for bucket in buckets],
+        starts=[clock.to_datetime(bucket[0].opened) for bucket in buckets],
+        ends=[clock.to_datetime(bucket[-1].end) for bucket in buckets],
         arms=[
             Series(name, pulls.astype(int).tolist(), rewards.tolist()) for name, (pulls, rewards) in columns
         ],
     )
 
 
-def _periods(
-    model: AlgorithmModel, start: datetime | None, end: datetime | None, most: int
-) -> list[tuple[int, int, bytes]]:
+def _is_settled(summary: PeriodSummary) -> bool:
+    """Successes count at once and silence only after the wait, until when a period's rates are too high."""
+    pulls, due = summary.counts[[PeriodSum.PULLS, PeriodSum.DUE]].sum(axis=1)
+    return bool(due <= _MOST_DUE * (pulls + due))
+
+
+def _periods(model: AlgorithmModel, start: datetime | None, end: datetime | None, most: int) -> list[_Period]:
     levels = []
     for level in Level:
         periods = filled_periods(model, level)
@@ -86,4 +100,7 @@ def _periods(
         AlgorithmModel.objects.filter(pk=model.pk).annotate(**too_many).values_list(*too_many).first() or ()
     )
     chosen = next((periods for periods, skip in zip(levels, over, strict=False) if not skip), levels[-1])
-    return list(chosen.values_list("opened", "end", "summary"))  # type: ignore[arg-type]
+    return [
+        _Period(each.opened or 0, each.end, PeriodSummary.from_bytes(each.summary))
+        for each in chosen.defer("pairs")
+    ]

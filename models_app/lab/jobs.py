@@ -6,7 +6,7 @@ from typing import Any
 
 from django.db import transaction
 
-from models_app.catalog.audit import lock
+from models_app.catalog.locks import lock
 from models_app.catalog.model_queries import get_model
 from models_app.catalog.models import update_model
 from models_app.core.clock import iso

@@ -1,40 +1,18 @@
-"""The reads of the write path.
-
-A model's row is the lock for its decisions and arms: respond, the sweeps and every repair take it, in id
-order, before they read what they will change. It is FOR NO KEY UPDATE, so it never blocks the foreign-key
-check in a plain score, which takes no lock and copies its arm's epoch instead.
-"""
+"""What score, respond and the sweeps read from the ledger, a batch at a time."""
 
 import hashlib
-from collections.abc import Collection, Iterable
-from dataclasses import dataclass, fields
-from functools import lru_cache
+from collections.abc import Collection
+from dataclasses import fields
+from operator import attrgetter
 from typing import NamedTuple
 
-from models_app.catalog.arm_queries import ArmRow
-from models_app.catalog.model_queries import unknown_model
-from models_app.core import Policy, make_policy
-from models_app.core.accounting import DecisionState, Rules
+from models_app.core.accounting import DecisionState
 from models_app.db import sql
-from models_app.errors import Conflict
-from models_app.schemas.config import Config
-from models_app.schemas.types import KEY_PATTERN
+from models_app.models.counting import NOT_EXCLUDED_SQL
 
 _FROM_ARM = {"id": "HEX(d.id) AS id", "offer_id": "a.offer_id", "arm_epoch": "a.epoch AS arm_epoch"}
-_ENTRY = ", ".join(_FROM_ARM.get(field.name, f"d.{field.name}") for field in fields(DecisionState))
+_STATE = ", ".join(_FROM_ARM.get(field.name, f"d.{field.name}") for field in fields(DecisionState))
 _DECISIONS = "models_app_decision d JOIN models_app_arm a ON a.id = d.arm_id"
-_MODELS = """
-    SELECT id, uid, key, status, excess_pulls, model_type, CAST(config AS text) FROM models_app_algorithmmodel
-    WHERE key AMONG $text OR uid AMONG $text"""
-_MODEL_WIDTH = 7
-# The config is the one long column, so only a model's first row carries it.
-_MODELS_WITH_ARMS = f"""
-    SELECT m.id, m.uid, m.key, m.status, m.excess_pulls, m.model_type,
-        CASE WHEN ROW_NUMBER() OVER (PARTITION BY m.id ORDER BY a.id) = 1 THEN CAST(m.config AS text) END,
-        {", ".join(f"a.{name}" for name in ArmRow._fields)}
-    FROM models_app_algorithmmodel m LEFT JOIN models_app_arm a ON a.model_id = m.id
-    WHERE m.key AMONG $text OR m.uid AMONG $text ORDER BY m.id, a.id"""
-_ARMS = f"SELECT {', '.join(ArmRow._fields)} FROM models_app_arm"
 _SCORED = """HEX(d.id) AS id, d.model_id, d.arm_id, d.epoch, d.customer_id,
     d.score, d.propensity, d.explored, d.epsilon"""
 _OUTCOME = (
@@ -42,39 +20,10 @@ _OUTCOME = (
 )
 
 
-@dataclass(frozen=True, slots=True)
-class LiveModel:
-    """A model's row, with its settings ready to use."""
+class ScoredDecision(NamedTuple):
+    """A decision as score stores it. To give one again, only the fields without a default are read."""
 
-    id: int
-    uid: str
-    key: str
-    status: str
-    excess_pulls: int
-    config: Config
-    rules: Rules
-    policy: Policy
-
-    def check_open(self) -> None:
-        """Refuses a new decision in a model that takes none."""
-        if self.status == "archived":
-            raise Conflict("model_archived", f"Model {self.key} is archived. Set its status to active first.")
-        if self.status == "draft":
-            raise Conflict("model_draft", f"Model {self.key} is a draft. Use dryRun, or make it active.")
-
-
-class LiveModels(dict[int, LiveModel]):
-    def named(self, reference: str) -> LiveModel:
-        for model in self.values():
-            if reference in (model.key, model.uid):
-                return model
-        raise unknown_model(reference)
-
-
-class PastDecision(NamedTuple):
-    """What score needs to give a decision again."""
-
-    id: str | None
+    id: str
     model_id: int
     arm_id: int
     epoch: int
@@ -83,6 +32,30 @@ class PastDecision(NamedTuple):
     propensity: float
     explored: bool
     epsilon: float
+    decided_at: int = 0
+    due_at: int | None = None
+    eligible_set_id: int | None = None
+    attributes: str | None = None
+    paused: bool = False
+    claimable: bool = False
+    joinable: bool = True
+    impressed: bool = False
+    answered: bool = False
+    settled: bool = False
+    not_presented: bool = False
+    retractions: int = 0
+    reward: float = 0.0
+
+
+class CustomerSearch(NamedTuple):
+    """Asks for a customer's newest decisions."""
+
+    model_id: int
+    customer_id: str
+    arm_id: int  # 0 is any
+    only_joinable: bool
+    only_unimpressed: bool
+    limit: int
 
 
 class PastOutcome(NamedTuple):
@@ -102,88 +75,29 @@ def hash_key(idempotency_key: str) -> str:
     return hashlib.blake2b(idempotency_key.encode(), digest_size=16).hexdigest()
 
 
-def read_models(references: Iterable[str]) -> tuple[LiveModels, dict[int, list[ArmRow]]]:
-    """The models with these ids or keys, and their arms, as of one moment."""
-    names = _valid(references)
-    rows = sql.select(_MODELS_WITH_ARMS, names, names)
-    models = _models([row for row in rows if row[_MODEL_WIDTH - 1] is not None])
-    return models, _by_model(models, [row[_MODEL_WIDTH:] for row in rows if row[_MODEL_WIDTH] is not None])
-
-
-def _valid(references: Iterable[str]) -> list[str]:
-    return [name for name in references if KEY_PATTERN.fullmatch(name)]
-
-
-def lock_models(
-    references: Iterable[str] = (), ids: Iterable[int] = (), decision_ids: Iterable[str] = ()
-) -> LiveModels:
-    """Locks the models with these names or ids, and those that own these decisions."""
-    names = _valid(references)
-    statement = f"""{_MODELS} OR id AMONG $bigint
-        OR id IN (SELECT model_id FROM models_app_decision WHERE id AMONG $uuid)
-        ORDER BY id FOR NO KEY UPDATE"""
-    return _models(sql.select(statement, names, names, list(ids), list(decision_ids)))
-
-
-def _models(rows: list[sql.Row]) -> LiveModels:
-    return LiveModels({row[0]: LiveModel(*row[:5], *_settings(row[5], row[6])) for row in rows})  # type: ignore[call-arg]
-
-
-@lru_cache(maxsize=1024)
-def _settings(model_type: str, config_json: str) -> tuple[Config, Rules, Policy]:
-    config = Config.model_validate_json(config_json)
-    return config, config.rules(), make_policy(model_type, config.as_json())
-
-
-def read_arms(model_ids: Collection[int]) -> dict[int, list[ArmRow]]:
-    rows = sql.select(f"{_ARMS} WHERE model_id AMONG $bigint ORDER BY id", list(model_ids))
-    return _by_model(model_ids, rows)
-
-
-def _by_model(model_ids: Iterable[int], rows: list[sql.Row]) -> dict[int, list[ArmRow]]:
-    arms: dict[int, list[ArmRow]] = {model_id: [] for model_id in model_ids}
-    for row in rows:
-        arms[row[1]].append(ArmRow._make(row))
-    return arms
-
-
-def find_arms(wanted: Collection[tuple[int, str]]) -> dict[tuple[int, str], ArmRow]:
-    rows = sql.select_each(f"{_ARMS} WHERE model_id = $bigint AND offer_id = $text", wanted)
-    return {(row[1], row[2]): ArmRow._make(row) for row in rows}
-
-
-def find_owners(offer_ids: set[str]) -> list[sql.Row]:
-    """The offer, and the id, key and status of the model, for each arm of these offers."""
-    statement = """SELECT a.offer_id, m.id, m.key, m.status
-        FROM models_app_arm a JOIN models_app_algorithmmodel m ON m.id = a.model_id
-        WHERE a.offer_id AMONG $text ORDER BY m.key"""
-    return sql.select(statement, offer_ids) if offer_ids else []
-
-
 def read_decisions(ids: Collection[str]) -> list[DecisionState]:
-    statement = f"SELECT {_ENTRY} FROM {_DECISIONS} WHERE d.id AMONG $uuid"
+    statement = f"SELECT {_STATE} FROM {_DECISIONS} WHERE d.id AMONG $uuid"
     return [DecisionState(*row) for row in sql.select(statement, list(ids))] if ids else []
 
 
 def due_decisions(model_id: int, now: int, limit: int) -> list[DecisionState]:
-    statement = f"""SELECT {_ENTRY} FROM {_DECISIONS}
+    statement = f"""SELECT {_STATE} FROM {_DECISIONS}
         WHERE d.model_id = $bigint AND d.due_at <= $bigint ORDER BY d.due_at LIMIT $bigint"""
     return [DecisionState(*row) for row in sql.select(statement, model_id, now, limit)]
 
 
 def claimable_decisions(arm_id: int, before: str, limit: int) -> list[DecisionState]:
     """An arm's newest decisions that have no customer and no outcome."""
-    statement = f"""SELECT {_ENTRY} FROM {_DECISIONS}
+    statement = f"""SELECT {_STATE} FROM {_DECISIONS}
         WHERE d.arm_id = $bigint AND d.claimable AND d.id < $uuid ORDER BY d.id DESC LIMIT $bigint"""
     return [DecisionState(*row) for row in sql.select_each(statement, [(arm_id, before, limit)])]
 
 
-def customers_decisions(wanted: Collection[tuple[int, str, int, int, int, int]]) -> list[DecisionState]:
-    """The newest decisions for each (model, customer, arm or 0, only joinable, only unimpressed, limit)."""
-    statement = f"""SELECT {_ENTRY} FROM {_DECISIONS}
-        WHERE d.model_id = $bigint AND d.customer_id = $text AND $bigint IN (0, d.arm_id)
-        AND ($bigint = 0 OR d.joinable) AND ($bigint = 0 OR NOT d.impressed)
-        ORDER BY d.id DESC LIMIT $bigint"""
+def customers_decisions(wanted: Collection[CustomerSearch]) -> list[DecisionState]:
+    statement = f"""SELECT {_STATE} FROM {_DECISIONS}
+        WHERE d.model_id = $model_id:bigint AND d.customer_id = $customer_id:text
+        AND $arm_id:bigint IN (0, d.arm_id) AND (d.joinable OR NOT $only_joinable:boolean)
+        AND NOT (d.impressed AND $only_unimpressed:boolean) ORDER BY d.id DESC LIMIT $limit:bigint"""
     return [DecisionState(*row) for row in sql.select_each(statement, wanted)]
 
 
@@ -197,25 +111,25 @@ def outcomes_by_name(wanted: Collection[tuple[str, str]]) -> list[PastOutcome]:
 
 
 def _outcomes(condition: str, wanted: Collection[sql.Row]) -> list[PastOutcome]:
-    statement = f"""SELECT {_OUTCOME}, {_ENTRY} FROM {_DECISIONS}
+    statement = f"""SELECT {_OUTCOME}, {_STATE} FROM {_DECISIONS}
         JOIN models_app_outcome o ON o.decision_id = d.id WHERE {condition}"""
     return [
         PastOutcome._make([*row[:7], DecisionState(*row[7:])]) for row in sql.select_each(statement, wanted)
     ]
 
 
-def decisions_by_key(model_id: int, keys: Collection[str]) -> dict[str, PastDecision]:
+def decisions_by_key(model_id: int, keys: Collection[str]) -> dict[str, ScoredDecision]:
     statement = f"""SELECT k.key, {_SCORED} FROM models_app_scorekey k
         JOIN models_app_decision d ON d.id = k.decision_id
         WHERE k.model_id = $bigint AND k.key = $text LIMIT 1"""
     rows = sql.select_each(statement, [(model_id, key) for key in keys])
-    return {row[0]: PastDecision._make(row[1:]) for row in rows}
+    return {row[0]: ScoredDecision(*row[1:]) for row in rows}
 
 
-def sticky_decisions(model_id: int, customer_ids: Collection[str], lowest_id: str) -> list[PastDecision]:
+def sticky_decisions(model_id: int, customer_ids: Collection[str], lowest_id: str) -> list[ScoredDecision]:
     """These customers' recent scored decisions that nothing has taken out, oldest first."""
     statement = f"""SELECT {_SCORED} FROM models_app_decision d
         WHERE d.model_id = $bigint AND d.customer_id = $text AND d.id >= $uuid AND d.propensity IS NOT NULL
-        AND NOT d.paused AND NOT d.not_presented AND d.retractions = 0 ORDER BY d.id DESC LIMIT 1000"""
+        AND {NOT_EXCLUDED_SQL} ORDER BY d.id DESC LIMIT 1000"""
     rows = sql.select_each(statement, [(model_id, customer_id, lowest_id) for customer_id in customer_ids])
-    return [PastDecision._make(row) for row in sorted(rows, key=lambda row: row[0])]
+    return sorted((ScoredDecision(*row) for row in rows), key=attrgetter("id"))

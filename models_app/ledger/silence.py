@@ -5,6 +5,7 @@ import time
 from django.db import transaction
 from django.db.models import Exists, OuterRef
 
+from models_app.catalog.locks import lock_models
 from models_app.core import clock
 from models_app.ledger import queries
 from models_app.ledger.writer import LedgerWriter
@@ -28,7 +29,7 @@ def count_silence(*, seconds: float = 5) -> int:
 
 @transaction.atomic
 def _count_batch(model_id: int, now: int) -> int:
-    writer = LedgerWriter(queries.lock_models(ids=[model_id]))
+    writer = LedgerWriter(lock_models(ids=[model_id]))
     decisions = queries.due_decisions(model_id, now, BATCH)
     for decision in decisions:
         writer.open(decision)

@@ -4,9 +4,11 @@ from dataclasses import dataclass
 
 from django.db import connection
 
+from models_app.models.counting import NOT_EXCLUDED_SQL
+
 # One statement sees one moment, so traffic cannot come between the ledger and the totals.
 # PostgreSQL raises an error where a square would round to 0.
-_RECOUNT = """
+_RECOUNT = f"""
 SELECT m.key, a.id, a.offer_id, a.epoch, a.pulls, a.total_reward, a.total_squares,
        a.opening_pulls + COALESCE(d.pulls, 0),
        a.opening_reward + COALESCE(d.reward, 0),
@@ -17,8 +19,8 @@ JOIN models_app_algorithmmodel m ON m.id = a.model_id
 LEFT JOIN (
     SELECT arm_id, epoch, COUNT(*) AS pulls, SUM(reward) AS reward, SUM(ABS(reward)) AS volume,
            SUM(CASE WHEN ABS(reward) > 1e-150 THEN reward * reward ELSE 0 END) AS squares
-    FROM models_app_decision
-    WHERE settled AND NOT paused AND NOT not_presented AND retractions = 0 AND model_id BETWEEN %s AND %s
+    FROM models_app_decision d
+    WHERE settled AND {NOT_EXCLUDED_SQL} AND model_id BETWEEN %s AND %s
     GROUP BY arm_id, epoch
 ) d ON d.arm_id = a.id AND d.epoch = a.epoch
 WHERE m.id BETWEEN %s AND %s

@@ -5,13 +5,13 @@ from models_app.models.access import ABILITIES, ApiKey, Role, User
 from models_app.models.bandits import AlgorithmModel, Arm
 from models_app.models.history import AuditEntry, RetractedDecision, Retraction, Snapshot
 from models_app.models.jobs import Heartbeat, Job, JobChunk
-from models_app.models.ledger import COUNTED, INCLUDED, Decision, EligibleSet, Outcome, ScoreKey, StaleSecond
+from models_app.models.ledger import Decision, EligibleSet, Outcome, ScoreKey, StaleSecond
 from models_app.models.receipts import RefusedOutcome, Tally
 
 __all__ = [
     "ABILITIES",
-    "COUNTED",
-    "INCLUDED",
+
+
     "AlgorithmModel",
     "ApiKey",
     "Arm",

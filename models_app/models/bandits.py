@@ -7,8 +7,8 @@ from django.db import models
 from django.db.models import Q
 
 from models_app.core import Policy, make_policy
+from models_app.core.settings import Settings
 from models_app.models.fields import InstantField
-from models_app.schemas.config import Config
 from models_app.schemas.models import ArmStatus, ModelStatus
 
 
@@ -48,8 +48,8 @@ class AlgorithmModel(models.Model):
         return f"/models/{self.key}/"
 
     @property
-    def settings(self) -> Config:
-        return Config.model_validate(self.config)
+    def settings(self) -> Settings:
+        return Settings.from_json(self.config)
 
     @property
     def continuous(self) -> bool:
@@ -115,11 +115,3 @@ class Arm(models.Model):
         if self.prior_alpha is None or self.prior_beta is None:
             return None
         return {"alpha": self.prior_alpha, "beta": self.prior_beta}
-
-    @property
-    def posterior(self) -> dict[str, float]:
-        """The Beta posterior of binary rewards, from a uniform prior if the arm has none."""
-        return {
-            "alpha": (self.prior_alpha or 1) + self.total_reward,
-            "beta": (self.prior_beta or 1) + (self.pulls - self.total_reward),
-        }

@@ -8,19 +8,13 @@ lock, but writes its eligible set too, and that one constraint stops it if the m
 from typing import Any
 
 from django.db import models
-from django.db.models import F, Q
+from django.db.models import Q
 
-from models_app.core.accounting import DecisionState
-from models_app.core.clock import to_micros
+from models_app.core.accounting import exclusion
 from models_app.models.bandits import AlgorithmModel, Arm
 from models_app.models.fields import InstantField
 
 UNCHECKED: dict[str, Any] = {"on_delete": models.DO_NOTHING, "db_constraint": False, "db_index": False}
-
-#: Decisions that no repair or pause has taken out: Entry.exclusion is None.
-INCLUDED = Q(epoch=F("arm__epoch"), paused=False, not_presented=False, retractions=0)
-#: Decisions that are pulls.
-COUNTED = INCLUDED & Q(settled=True)
 
 
 class EligibleSet(models.Model):
@@ -86,18 +80,7 @@ class Decision(models.Model):
     @property
     def exclusion(self) -> str | None:
         """Why it is outside the counts: reset, paused, not_presented or retracted."""
-        return DecisionState(
-            self.id.hex,
-            self.model_id,
-            self.arm_id,
-            self.epoch,
-            to_micros(self.decided_at),
-            self.arm.offer_id,
-            self.arm.epoch,
-            paused=self.paused,
-            not_presented=self.not_presented,
-            retractions=self.retractions,
-        ).exclusion
+        return exclusion(self, self.arm.epoch)
 
 
 class Outcome(models.Model):

@@ -6,10 +6,10 @@ from django.db import transaction
 from typing_extensions import TypedDict
 
 from models_app.catalog.audit import audit
+from models_app.catalog.locks import lock_models
 from models_app.core.wording import counted
 from models_app.db.batches import shrinking
 from models_app.jobs import drop_stored_files
-from models_app.ledger import queries
 from models_app.models import AlgorithmModel, Decision, Outcome, RefusedOutcome, Retraction
 from models_app.repairs.retractions import finish_retractions
 from models_app.schemas.repairs import Erase
@@ -52,12 +52,12 @@ def _erase_in(model_id: int, ids: set[str], retractions: list[int]) -> None:
     # Under the lock, or a respond in flight would write back the customer that it read.
     for batch in shrinking(Decision.objects.filter(model_id=model_id, customer_id__in=ids)):
         with transaction.atomic():
-            queries.lock_models(ids=[model_id])
+            lock_models(ids=[model_id])
             Outcome.objects.filter(decision_id__in=batch).update(details=None)
             Decision.objects.filter(id__in=batch).update(customer_id=None, attributes=None)
     for retraction_id in retractions:
         with transaction.atomic():
-            queries.lock_models(ids=[model_id])
+            lock_models(ids=[model_id])
             for retraction in Retraction.objects.filter(pk=retraction_id):
                 retraction.customer_ids = [id_ for id_ in retraction.customer_ids if id_ not in ids]
                 retraction.save(update_fields=["customer_ids"])

@@ -4,11 +4,12 @@ from typing import Any
 
 from django.db import transaction
 
-from models_app.catalog.arm_queries import get_arm
+from models_app.catalog.arm_queries import beta_posteriors, get_arm
 from models_app.catalog.arms import save_counts, set_prior, zero_arm, zero_arms
-from models_app.catalog.audit import audit, lock
+from models_app.catalog.audit import audit
+from models_app.catalog.locks import lock
 from models_app.catalog.model_queries import get_model
-from models_app.errors import Invalid, NotFound
+from models_app.errors import Invalid, Message, NotFound
 from models_app.models import AlgorithmModel, Arm, Snapshot
 from models_app.repairs.snapshots import take_snapshot
 from models_app.schemas.models import Prior
@@ -59,7 +60,9 @@ def restore(*, model: AlgorithmModel, snapshot_id: str, actor: str) -> Algorithm
 def get_snapshot(model: AlgorithmModel, snapshot_id: str) -> Snapshot:
     snapshot = model.snapshots.filter(pk=snapshot_id).first() if snapshot_id.isdecimal() else None
     if snapshot is None:
-        raise NotFound("unknown_snapshot", f"snapshotId: model {model.key} has no snapshot {snapshot_id!r}.")
+        raise NotFound(
+            "unknown_snapshot", f"model {model.key} has no snapshot {snapshot_id!r}.", field="snapshotId"
+        )
     return snapshot
 
 
@@ -69,7 +72,10 @@ def _reopen(model: AlgorithmModel, arm: Arm, saved: dict[str, Any]) -> None:
     if not model.continuous:
         if not 0 <= reward <= pulls:
             raise Invalid(
-                f"snapshotId: it holds amounts for {arm.offer_id!r}. Make config.rewardType continuous first."
+                Message(
+                    "it holds amounts for {offer!r}. Make {rewardType} continuous first.", offer=arm.offer_id
+                ),
+                field="snapshotId",
             )
         squares = reward if squares is None else min(squares, reward)
     arm.pulls = arm.opening_pulls = pulls
@@ -83,7 +89,7 @@ def borrowed_prior(model: AlgorithmModel, reference: str, offer_id: str) -> Prio
     source = get_model(reference)
     if model.continuous or source.continuous:
         raise Invalid(
-            "fromModel: a Beta posterior needs binary rewards in both models. Send a prior instead."
+            "a Beta posterior needs binary rewards in both models. Send a prior instead.", field="fromModel"
         )
-    posterior = get_arm(source, offer_id).posterior
+    posterior = beta_posteriors([get_arm(source, offer_id)])[0]
     return Prior.parse({name: min(max(n, MIN_PSEUDO_COUNT), MAX_COUNT) for name, n in posterior.items()})

@@ -9,7 +9,8 @@ from django.db import transaction
 from django.db.models import Count, F, QuerySet, Sum
 from django.utils import timezone
 
-from models_app.catalog.audit import audit, lock
+from models_app.catalog.audit import audit
+from models_app.catalog.locks import lock, lock_models
 from models_app.catalog.model_queries import get_model, unknown_model
 from models_app.core import clock
 from models_app.core.wording import counted
@@ -20,7 +21,8 @@ from models_app.ledger.search import find_decisions
 from models_app.ledger.silence import BATCH
 from models_app.ledger.verify import recount
 from models_app.ledger.writer import LedgerWriter
-from models_app.models import COUNTED, AlgorithmModel, Arm, Decision, RetractedDecision, Retraction
+from models_app.models import AlgorithmModel, Arm, Decision, RetractedDecision, Retraction
+from models_app.models.counting import COUNTED
 from models_app.repairs.snapshots import take_snapshot
 from models_app.schemas.repairs import Retract
 
@@ -147,7 +149,7 @@ def _remaining(retraction: Retraction) -> list[UUID]:
 @transaction.atomic
 def _advance(retraction: Retraction, ids: list[UUID]) -> bool:
     """Applies or undoes one batch, or closes the retraction. False if another process got there first."""
-    models = queries.lock_models(ids=[retraction.model_id])
+    models = lock_models(ids=[retraction.model_id])
     if not models:
         raise unknown_model(retraction.model.key)
     writer = LedgerWriter(models)

@@ -7,8 +7,9 @@ from typing import Any
 from django.conf import settings
 from django.db import transaction
 
-from models_app.catalog.arm_queries import arm_stats
-from models_app.catalog.audit import audit, lock
+from models_app.catalog.arm_queries import arm_stats, total_pulls
+from models_app.catalog.audit import audit
+from models_app.catalog.locks import lock
 from models_app.core import clock
 from models_app.db.batches import SIZE
 from models_app.errors import NotFound
@@ -70,7 +71,7 @@ def _compose(model: AlgorithmModel, reason: str) -> Snapshot:
         model=model,
         reason=reason,
         epsilon=float(model.policy.exploration(arm_stats(arms, model.excess_pulls))),
-        total_pulls=sum(arm.pulls for arm in arms) + model.excess_pulls,
+        total_pulls=total_pulls(arms, model.excess_pulls),
         arms={
             arm.offer_id: {
                 "pulls": arm.pulls,

@@ -8,12 +8,22 @@ from pydantic import BaseModel, ConfigDict, ValidationError
 from pydantic.alias_generators import to_camel
 from pydantic_core import ErrorDetails
 
-from models_app.errors import Invalid
+from models_app.errors import Cause, Invalid
 
+#: Our words for pydantic's kinds of error. It has words of its own for the rest.
 _MESSAGES = {
     "missing": "this field is required",
     "model_type": "send a JSON object",
     "dict_type": "send a JSON object",
+    "list_type": "send a valid list",
+    "string_type": "send a valid string",
+    "bool_type": "send a valid boolean",
+    "int_type": "send a valid integer",
+    "float_type": "send a valid number",
+    "finite_number": "send a finite number",
+    "literal_error": "send {expected}",
+    "greater_than_equal": "send a number greater than or equal to {ge:.16g}",
+    "less_than_equal": "send a number less than or equal to {le:.16g}",
     "string_pattern_mismatch": "text cannot contain the NUL character",
 }
 
@@ -26,38 +36,36 @@ class Schema(BaseModel):
     )
 
     @classmethod
-    def parse(cls, data: Any, where: str = "") -> Self:
-        """Validates users' data. `where` is its place in a larger body."""
+    def parse(cls, data: Any) -> Self:
+        """Validates users' data. A validator may raise ValueError with a Message, to mention fields."""
         try:
             return cls.model_validate(data)
         except ValidationError as error:
+            invalid = Invalid("")
             problems = error.errors(include_url=False, include_input=False)[:3]
-            raise Invalid(" ".join(_describe(cls, problem, where) for problem in problems)) from None
+            invalid.causes = [_cause(cls, problem) for problem in problems]
+            raise invalid from None
 
     def given(self, field: str) -> bool:
         return field in self.model_fields_set
 
 
-def _describe(schema: type[Schema], problem: ErrorDetails, where: str) -> str:
-    path = where
-    for part in problem["loc"]:
-        path += f"[{part}]" if isinstance(part, int) else "" if part == "[key]" else f".{_short(part)}"
-    path = path.removeprefix(".")
-    if problem["type"] == "extra_forbidden":
-        known = _fields_at(schema, problem["loc"][:-1])
-        close = get_close_matches(str(problem["loc"][-1])[:100], known, n=1)
+def _cause(schema: type[Schema], problem: ErrorDetails) -> Cause:
+    kind, location, context = problem["type"], problem["loc"], problem.get("ctx", {})
+    # Unknown names are users' text, which may be long or unprintable.
+    path = tuple(
+        part if isinstance(part, int) else repr(part[:80])[1:-1] for part in location if part != "[key]"
+    )
+    if kind == "value_error":
+        return Cause(path, context["error"].args[0])
+    if kind == "extra_forbidden":
+        known = _fields_at(schema, location[:-1])
+        close = get_close_matches(str(location[-1])[:100], known, n=1)
         hint = f"Did you mean {close[0]}?" if close else f"The fields are: {', '.join(known) or 'none'}."
-        return f"{path}: unknown field. {hint}"
-    message = _MESSAGES.get(problem["type"], problem["msg"]).removeprefix("Value error, ")
-    message = message.replace("Input should be", "send").replace("send greater", "send a number greater")
-    message = message.replace("send less", "send a number less")
-    if not path and problem["type"] == "value_error":
-        return f"{message}."
-    return f"{path or 'body'}: {message}."
-
-
-def _short(name: str) -> str:
-    return repr(name[:80])[1:-1]
+        return Cause(path, f"unknown field. {hint}")
+    return Cause(
+        path or ("body",), f"{_MESSAGES[kind].format(**context) if kind in _MESSAGES else problem['msg']}."
+    )
 
 
 def _fields_at(schema: type[Schema], location: tuple[int | str, ...]) -> list[str]:

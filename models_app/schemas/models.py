@@ -4,19 +4,18 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
+from models_app.core.settings import MAX_REWARD
 from models_app.schemas.base import Schema
-from models_app.schemas.config import Config, DecayRate
+from models_app.schemas.config import Config, setting_type
 from models_app.schemas.types import (
     MAX_ARMS,
     MAX_COUNT,
-    MAX_REWARD,
     MIN_PSEUDO_COUNT,
     Count,
     Id,
     Key,
     Label,
     Name,
-    Share,
     Text,
 )
 
@@ -59,18 +58,18 @@ class ArmState(ArmChange):
     def _alpha_and_beta_are_a_prior(self) -> Self:
         if self.pulls is None and (self.alpha is not None or self.beta is not None):
             if self.prior is not None:
-                raise ValueError("send either prior, or alpha and beta")
+                raise ValueError("send either prior, or alpha and beta.")
             alpha, beta = (1.0 if value is None else value for value in (self.alpha, self.beta))
             if not all(MIN_PSEUDO_COUNT <= value <= MAX_COUNT for value in (alpha, beta)):
-                raise ValueError("send alpha and beta from 1e-9 to 1e15")
+                raise ValueError("send alpha and beta from 1e-9 to 1e15.")
             self.prior = Prior(alpha=alpha, beta=beta)
         return self
 
 
 class ModelState(Schema):
     arms: dict[Name, ArmState] = Field(default_factory=dict, max_length=MAX_ARMS)
-    epsilon: Share | None = None
-    decay_rate: DecayRate | None = None
+    epsilon: setting_type("epsilon") | None = None  # type: ignore[valid-type]
+    decay_rate: setting_type("decayRate") | None = None  # type: ignore[valid-type]
     total_pulls: Count | None = None
 
 

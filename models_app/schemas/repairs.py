@@ -4,6 +4,7 @@ from typing import Self
 
 from pydantic import Field, model_validator
 
+from models_app.errors import Message
 from models_app.schemas.base import Schema
 from models_app.schemas.models import Prior
 from models_app.schemas.types import Id, Ids, Moment, Name
@@ -21,7 +22,7 @@ class ResetOffer(Schema):
     @model_validator(mode="after")
     def _has_one_start(self) -> Self:
         if self.prior is not None and self.from_model is not None:
-            raise ValueError("Send prior or fromModel, not both")
+            raise ValueError(Message("Send {prior} or {fromModel}, not both."))
         return self
 
 
@@ -36,7 +37,7 @@ class TimeRange(Schema):
     @model_validator(mode="after")
     def _is_in_order(self) -> Self:
         if self.start and self.end and self.start > self.end:
-            raise ValueError("from is later than to. Send the earlier time as from")
+            raise ValueError(Message("{from} is later than {to}. Send the earlier time as {from}."))
         return self
 
 
@@ -48,7 +49,7 @@ class Retract(TimeRange):
     @model_validator(mode="after")
     def _has_a_filter(self) -> Self:
         if not (self.start or self.end or self.customer_ids or self.offer_ids):
-            raise ValueError("Send at least one of from, to, customerIds and offerIds")
+            raise ValueError(Message("Send at least one of {from}, {to}, {customerIds} and {offerIds}."))
         return self
 
 

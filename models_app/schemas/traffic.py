@@ -5,7 +5,7 @@ from typing import Annotated, Any, Self
 
 from pydantic import Field, WithJsonSchema, model_validator
 
-from models_app.errors import KaireonError
+from models_app.errors import KaireonError, Message
 from models_app.schemas.base import Schema
 from models_app.schemas.types import (
     KEY_PATTERN,
@@ -76,18 +76,18 @@ class OutcomeRequest(Schema):
     def _is_complete(self) -> Self:
         if self.interaction_type is not None:
             if self.outcome not in (None, self.interaction_type):
-                raise ValueError("interactionType is another name for outcome, so send only one of them")
+                raise ValueError("interactionType is another name for outcome, so send only one of them.")
             self.outcome = self.interaction_type
         if self.outcome is None and self.reward is None:
-            raise ValueError("Send outcome (such as click), reward, or both")
+            raise ValueError(Message("Send {outcome} (such as click), {reward}, or both."))
         if self.recommendation_id is None:
             if self.customer_id is None:
-                raise ValueError("Send recommendationId, or else customerId, offerId and idempotencyKey")
+                raise ValueError("Send recommendationId, or else customerId, offerId and idempotencyKey.")
             if self.offer_id is None and self.model_key is None:
-                raise ValueError("Send offerId, or modelKey to use that customer's newest decision")
+                raise ValueError("Send offerId, or modelKey to use that customer's newest decision.")
             if self.idempotency_key is None:
                 raise ValueError(
-                    "Without recommendationId, send an idempotencyKey so that a retry counts once"
+                    "Without recommendationId, send an idempotencyKey so that a retry counts once."
                 )
         return self
 

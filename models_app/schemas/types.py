@@ -5,8 +5,10 @@ import re
 from datetime import UTC, datetime
 from typing import Annotated, Any
 
-from pydantic import AfterValidator, BeforeValidator, Field, PlainSerializer, WithJsonSchema
+from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema
 from pydantic_core import to_json
+
+from models_app.core.settings import MAX_REWARD
 
 MAX_BODY_BYTES = 2 * 1024 * 1024
 MAX_BULK_ITEMS = 1_000
@@ -14,7 +16,6 @@ MAX_ARMS = 10_000
 MAX_ID_LENGTH = 255
 MAX_FREE_JSON_BYTES = 8 * 1024
 MAX_NESTING = 20
-MAX_REWARD = 1e12
 MAX_COUNT = 10**15
 MIN_PSEUDO_COUNT = 1e-9  # far below this, a posterior's spread overflows
 
@@ -26,20 +27,20 @@ def _integer_as_text(value: Any) -> Any:
     return str(value) if type(value) is int else value
 
 
-def _whole(value: Any) -> Any:
+def whole(value: Any) -> Any:
     return int(value) if isinstance(value, float) and value.is_integer() else value
 
 
 def _lower(value: str) -> str:
     if len(lower := value.lower()) > MAX_ID_LENGTH:  # İ becomes two characters
-        raise ValueError(f"send at most {MAX_ID_LENGTH} characters, counted in lower case")
+        raise ValueError(f"send at most {MAX_ID_LENGTH} characters, counted in lower case.")
     return lower
 
 
 def _key(value: str) -> str:
     if not KEY_PATTERN.fullmatch(value):
         raise ValueError(
-            "use up to 255 letters, digits and the signs _ . : -, starting with a letter or digit"
+            "use up to 255 letters, digits and the signs _ . : -, starting with a letter or digit."
         )
     return value
 
@@ -51,24 +52,24 @@ def _moment(value: Any) -> datetime:
             return moment.astimezone(UTC)
     except (TypeError, ValueError):
         pass
-    raise ValueError("send an ISO 8601 time since 1970 with an offset, such as 2026-01-31T09:30:00Z")
+    raise ValueError("send an ISO 8601 time since 1970 with an offset, such as 2026-01-31T09:30:00Z.")
 
 
 def _check_nested(value: Any, depth: int) -> None:
     if isinstance(value, dict | list):
         if depth > MAX_NESTING:
-            raise ValueError(f"nest at most {MAX_NESTING} levels deep")
+            raise ValueError(f"nest at most {MAX_NESTING} levels deep.")
         for item in (*value, *value.values()) if isinstance(value, dict) else value:
             _check_nested(item, depth + 1)
     elif isinstance(value, str) and "\x00" in value:
-        raise ValueError("text cannot contain the NUL character")
+        raise ValueError("text cannot contain the NUL character.")
     elif isinstance(value, float) and not math.isfinite(value):
-        raise ValueError("send finite numbers, not NaN or infinity")
+        raise ValueError("send finite numbers, not NaN or infinity.")
 
 
 def _free_json(value: dict[str, Any]) -> dict[str, Any]:
     if len(to_json(value)) > MAX_FREE_JSON_BYTES:
-        raise ValueError(f"send at most {MAX_FREE_JSON_BYTES // 1024} KB")
+        raise ValueError(f"send at most {MAX_FREE_JSON_BYTES // 1024} KB.")
     _check_nested(value, 1)
     return value
 
@@ -82,9 +83,7 @@ Key = Annotated[
 ]
 OutcomeName = Annotated[Name, AfterValidator(_lower)]
 Reward = Annotated[float, Field(ge=-MAX_REWARD, le=MAX_REWARD)]
-Share = Annotated[float, Field(ge=0, le=1)]
-Count = Annotated[int, Field(ge=0, le=MAX_COUNT), BeforeValidator(_whole)]
-Seconds = Annotated[float, Field(ge=0, le=1e9), PlainSerializer(_whole, return_type=int | float)]
+Count = Annotated[int, Field(ge=0, le=MAX_COUNT), BeforeValidator(whole)]
 Moment = Annotated[datetime, BeforeValidator(_moment)]
 FreeJson = Annotated[dict[str, Any], AfterValidator(_free_json)]
 Ids = Annotated[list[Id], Field(max_length=MAX_ARMS, fail_fast=True)]

@@ -10,9 +10,9 @@ import numpy as np
 from typing_extensions import TypedDict
 
 from models_app.catalog.arm_queries import ArmRow, arm_stats, leader
+from models_app.catalog.live import LiveModel
 from models_app.core.arms import Floats
 from models_app.db import sql
-from models_app.ledger.queries import LiveModel
 
 _SCORES_AT_ONCE = 250_000
 

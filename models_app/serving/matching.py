@@ -10,11 +10,13 @@ from collections.abc import Iterator, Sequence
 from contextlib import suppress
 
 from models_app.catalog.arm_queries import ArmRow, unknown_offer
+from models_app.catalog.live import LiveModel, find_arms, find_owners
+from models_app.catalog.locks import lock_models
 from models_app.core import clock
 from models_app.core.accounting import IMPRESSION, REFUND, DecisionState
-from models_app.errors import Conflict, KaireonError, NotFound
+from models_app.errors import Conflict, KaireonError, Message, NotFound
 from models_app.ledger import queries
-from models_app.ledger.queries import LiveModel, PastOutcome
+from models_app.ledger.queries import CustomerSearch, PastOutcome
 from models_app.schemas.traffic import InvalidOutcome, OutcomeRequest
 
 _DECISION_ID = re.compile("[0-9a-f]{32}")
@@ -38,7 +40,7 @@ class Matcher:
         ids = {i.recommendation_id for i in items if i.recommendation_id}
         ids = set(filter(_DECISION_ID.fullmatch, ids))
         sole_owners = {id_ for owners in self._owners.values() if len(owners) == 1 for id_ in owners}
-        self.models = queries.lock_models({i.model_key for i in items if i.model_key}, sole_owners, ids)
+        self.models = lock_models({i.model_key for i in items if i.model_key}, sole_owners, ids)
         for decision in queries.read_decisions(ids):
             if decision.model_id in self.models:
                 self._adopt(decision)
@@ -78,10 +80,12 @@ class Matcher:
         if decision is None:
             raise _unknown_recommendation(request.recommendation_id)
         if request.model_key is not None and request.model_key not in (model.key, model.uid):
-            raise Conflict("conflict", f"modelKey: that recommendation belongs to the model {model.key}.")
+            raise Conflict(
+                "conflict", f"that recommendation belongs to the model {model.key}.", field="modelKey"
+            )
         if field := mismatch(decision, request):
             raise Conflict(
-                "conflict", f"{field}: that recommendation had another. Correct it or leave it out."
+                "conflict", "that recommendation had another. Correct it or leave it out.", field=field
             )
         return decision
 
@@ -129,9 +133,15 @@ class Matcher:
 
     def _open(self, model: LiveModel, arm: ArmRow, request: OutcomeRequest) -> DecisionState:
         model.check_open()
-        now = clock.reserve(1)
+        (stamp,) = clock.stamps(1)
         decision = DecisionState(
-            clock.new_ids(now, 1)[0], model.id, arm.id, arm.epoch, now, arm.offer_id, arm.epoch
+            stamp.id,
+            model.id,
+            arm.id,
+            arm.epoch,
+            decided_at=stamp.at,
+            offer_id=arm.offer_id,
+            arm_epoch=arm.epoch,
         )
         decision.paused, decision.joinable = model.status == "paused", request.outcome == IMPRESSION
         return self._adopt(decision)
@@ -160,7 +170,7 @@ class Matcher:
         return known
 
     def _read_owners(self, offer_ids: set[str]) -> None:
-        rows = queries.find_owners(offer_ids)
+        rows = find_owners(offer_ids)
         # A draft or an archived copy does not make a live model's offer ambiguous.
         live = {offer_id for offer_id, _, _, status in rows if status in ("active", "paused")}
         for offer_id, model_id, key, status in rows:
@@ -179,9 +189,7 @@ class Matcher:
 
     def _read_customers(self, requests: list[tuple[LiveModel, OutcomeRequest]]) -> None:
         unnamed = [(model.id, request) for model, request in requests if request.recommendation_id is None]
-        self._arms = queries.find_arms(
-            {(id_, request.offer_id) for id_, request in unnamed if request.offer_id}
-        )
+        self._arms = find_arms({(id_, request.offer_id) for id_, request in unnamed if request.offer_id})
         self._demand: Counter[int] = Counter()
         # Each impression for a customer can use up one of their decisions.
         impressions = Counter(
@@ -196,9 +204,15 @@ class Matcher:
             arm = self._arms.get((model_id, request.offer_id or ""))
             arm_id, impression = arm.id if arm else 0, request.outcome == IMPRESSION
             self._demand[arm_id] += 1
-            depth = impressions[request.customer_id] if impression else 1
-            joinable = request.outcome != REFUND
-            wanted.add((model_id, request.customer_id or "", arm_id, int(joinable), int(impression), depth))
+            search = CustomerSearch(
+                model_id,
+                request.customer_id or "",
+                arm_id,
+                only_joinable=request.outcome != REFUND,
+                only_unimpressed=impression,
+                limit=impressions[request.customer_id] if impression else 1,
+            )
+            wanted.add(search)
         for decision in queries.customers_decisions(wanted):
             self._adopt(decision)
 
@@ -217,5 +231,8 @@ def mismatch(decision: DecisionState, request: OutcomeRequest) -> str | None:
 def _unknown_recommendation(recommendation_id: str | None) -> NotFound:
     return NotFound(
         "unknown_recommendation",
-        f"No decision has the recommendationId {recommendation_id!r}. Send the one that score returned.",
+        Message(
+            "No decision has the {recommendationId} {id!r}. Send the one that score returned.",
+            id=recommendation_id,
+        ),
     )

@@ -2,32 +2,22 @@
 
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from django.db import transaction
 from typing_extensions import TypedDict
 
+from models_app.catalog.live import LiveModel
 from models_app.core import clock
-from models_app.db import sql
-from models_app.errors import Conflict, Forbidden, KaireonError
+from models_app.errors import Conflict, Forbidden, KaireonError, Message
 from models_app.ledger import queries
-from models_app.ledger.queries import LiveModel, PastOutcome
+from models_app.ledger.queries import PastOutcome
+from models_app.ledger.tallies import add_to_tallies
 from models_app.ledger.writer import LedgerWriter
-from models_app.models import Outcome, RefusedOutcome, Tally
+from models_app.models import Outcome, RefusedOutcome
 from models_app.schemas.traffic import DETAILS, InvalidOutcome, KeylessOutcome, OutcomeRequest
 from models_app.serving.matching import Matcher, mismatch
 
-_OUTCOME = (
-    "id", "model_id", "decision_id", "received_at", "happened_at", "reward", "conversion_value", "name",
-    "key", "matched_by", "reason", "details",
-)  # fmt: skip
-_BOUNCE = (
-    "model_id", "received_at", "status", "code", "message", "name", "recommendation_id", "offer_id",
-    "customer_id",
-)  # fmt: skip
-_ADD_TO_TALLY = "ON CONFLICT (model_id, start) DO UPDATE SET " + ", ".join(
-    f"{name} = t.{name} + excluded.{name}" for name in Tally.COUNTS
-)
 _REFUSALS_A_BATCH = 20
 _MINUTE = 60 * clock.SECOND
 
@@ -41,6 +31,33 @@ class Receipt(TypedDict):
     modelKey: str
     offerId: str
     reward: float
+
+
+class _OutcomeRow(NamedTuple):
+    id: str
+    model_id: int
+    decision_id: str
+    received_at: int
+    happened_at: int | None
+    reward: float | None
+    conversion_value: float | None
+    name: str
+    key: str
+    matched_by: str
+    reason: str | None
+    details: str | None
+
+
+class _RefusalRow(NamedTuple):
+    model_id: int
+    received_at: int
+    status: str
+    name: str | None
+    recommendation_id: str | None
+    offer_id: str | None
+    customer_id: str | None
+    code: str | None = None
+    message: str | None = None
 
 
 def respond_many(
@@ -60,9 +77,9 @@ class _Batch:
         self.writer = LedgerWriter(matcher.models)
         self.now = clock.reserve(size)
         self.ids = iter(clock.new_ids(self.now, size))
-        self.rows: list[sql.Row] = []
+        self.rows: list[_OutcomeRow] = []
         self.tallies: dict[int, Counter[str]] = defaultdict(Counter)
-        self.refusals: dict[tuple[int, str], list[sql.Row]] = defaultdict(list)
+        self.refusals: dict[tuple[int, str], list[_RefusalRow]] = defaultdict(list)
 
     def take(self, item: OutcomeRequest | InvalidOutcome) -> Receipt | KaireonError:
         try:
@@ -76,19 +93,23 @@ class _Batch:
         except KaireonError as error:
             name = item.outcome if isinstance(item, OutcomeRequest) else None
             subject = (name, item.recommendation_id, item.offer_id, item.customer_id)
-            self._refuse(model, "rejected", error.code, error.message, *subject)
+            self._refuse(_RefusalRow(model.id, self.now, "rejected", *subject, error.code, error.message))
             return error
 
     def _accept(self, model: LiveModel, request: OutcomeRequest) -> Receipt:
         name = request.outcome or ""
         if isinstance(request, KeylessOutcome) and name not in model.config.beacon_outcomes:
-            raise Forbidden("forbidden", f"outcome: add {name!r} to config.beaconOutcomes, or use respond.")
+            raise Forbidden(
+                "forbidden", f"add {name!r} to config.beaconOutcomes, or use respond.", field="outcome"
+            )
         decision = self.matcher.named_decision(model, request)
         key = "" if request.idempotency_key is None else queries.hash_key(request.idempotency_key)
         if earlier := self.matcher.earlier(model, request, key):
             first = _repeated(earlier, request)
             seen = first.decision
-            self._refuse(model, "duplicate", None, None, name, seen.id, seen.offer_id, seen.customer_id)
+            self._refuse(
+                _RefusalRow(model.id, self.now, "duplicate", name, seen.id, seen.offer_id, seen.customer_id)
+            )
             return _receipt("duplicate", model, first)
 
         effect = model.rules.read(name, request.reward, request.conversion_value)
@@ -102,24 +123,25 @@ class _Batch:
         self.writer.open(decision)
         self.matcher.give(decision, request.customer_id)
         reason = model.rules.apply(decision, effect, happened_at=happened_at, now=self.now)
-        values = (request.reward, request.conversion_value)
-        outcome = PastOutcome(next(self.ids), key, name, *values, matched_by, reason, decision)
-        self.matcher.remember(outcome)
-        self.rows.append(
-            (
-                outcome.id,
-                model.id,
-                decision.id,
-                self.now,
-                sent_at,
-                *values,
-                name,
-                key,
-                matched_by,
-                reason,
-                _details(request),
-            )
+        row = _OutcomeRow(
+            id=next(self.ids),
+            model_id=model.id,
+            decision_id=decision.id,
+            received_at=self.now,
+            happened_at=sent_at,
+            reward=request.reward,
+            conversion_value=request.conversion_value,
+            name=name,
+            key=key,
+            matched_by=matched_by,
+            reason=reason,
+            details=_details(request),
         )
+        self.rows.append(row)
+        outcome = PastOutcome(
+            row.id, key, name, row.reward, row.conversion_value, matched_by, reason, decision
+        )
+        self.matcher.remember(outcome)
         tally = self.tallies[model.id]
         if reason is not None:
             tally["ignored"] += 1
@@ -130,26 +152,17 @@ class _Batch:
         self.writer.learned(decision, self.now)
         return _receipt("recorded", model, outcome)
 
-    def _refuse(self, model: LiveModel, status: str, *columns: str | None) -> None:
-        self.tallies[model.id][status] += 1
-        self.refusals[model.id, status].append((model.id, self.now, status, *columns))
+    def _refuse(self, row: _RefusalRow) -> None:
+        self.tallies[row.model_id][row.status] += 1
+        self.refusals[row.model_id, row.status].append(row)
 
     def save(self) -> None:
         minute, writes = self.now - self.now % _MINUTE, self.writer.writes
         refusals = [row for rows in self.refusals.values() for row in rows[-_REFUSALS_A_BATCH:]]
-        writes.insert(Outcome, _OUTCOME, self.rows).insert(RefusedOutcome, _BOUNCE, refusals)
-        _tally(writes, {(model_id, minute): counts for model_id, counts in self.tallies.items()})
+        writes.insert(Outcome, _OutcomeRow._fields, self.rows)
+        writes.insert(RefusedOutcome, _RefusalRow._fields, refusals)
+        add_to_tallies(writes, {(model_id, minute): counts for model_id, counts in self.tallies.items()})
         self.writer.save()
-
-
-def add_to_tallies(tallies: dict[tuple[int, int], Counter[str]]) -> None:
-    """Adds counts to the tally of each model and start time."""
-    _tally(sql.Writes(), tallies).run()
-
-
-def _tally(writes: sql.Writes, tallies: dict[tuple[int, int], Counter[str]]) -> sql.Writes:
-    rows = [(*slot, *(counts[name] for name in Tally.COUNTS)) for slot, counts in tallies.items()]
-    return writes.insert(Tally, ("model_id", "start", *Tally.COUNTS), rows, _ADD_TO_TALLY)
 
 
 def _repeated(earlier: list[PastOutcome], request: OutcomeRequest) -> PastOutcome:
@@ -162,11 +175,15 @@ def _repeated(earlier: list[PastOutcome], request: OutcomeRequest) -> PastOutcom
     if request.idempotency_key is None:
         raise Conflict(
             "conflict",
-            f"This decision already has that outcome with another {field}. "
-            "To report a second one, give it an idempotencyKey.",
+            Message(
+                f"This decision already has that outcome with another {{{field}}}. "
+                "To report a second one, give it its own {idempotencyKey}."
+            ),
         )
     raise Conflict(
-        "conflict", f"idempotencyKey: it was used with another {field}. Give each outcome its own."
+        "conflict",
+        Message(f"it was used with another {{{field}}}. Give each outcome its own."),
+        field="idempotencyKey",
     )
 
 

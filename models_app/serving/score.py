@@ -13,21 +13,18 @@ from typing_extensions import TypedDict
 
 from models_app.catalog.arm_queries import ArmRow, unknown_offer
 from models_app.catalog.arms import check_room
+from models_app.catalog.live import LiveModel, LiveModels, read_arms, read_models
+from models_app.catalog.locks import lock_models
 from models_app.core import clock
 from models_app.db import sql
 from models_app.errors import Conflict, KaireonError
 from models_app.ledger import queries
-from models_app.ledger.queries import LiveModel, LiveModels, PastDecision
+from models_app.ledger.queries import ScoredDecision
 from models_app.models import Arm, Decision, EligibleSet, ScoreKey
 from models_app.schemas.traffic import ScoreRequest
 from models_app.serving.candidates import ArmChooser, Candidates, Explanation, finite
 
-_DECISION = (
-    *PastDecision._fields, "decided_at", "due_at", "eligible_set_id", "attributes", "paused", "claimable",
-    "joinable", "impressed", "answered", "settled", "not_presented", "retractions", "reward",
-)  # fmt: skip
 _local = threading.local()
-_UNANSWERED = (True, False, False, False, False, 0, 0.0)
 
 
 class Scored(TypedDict):
@@ -47,6 +44,7 @@ class ScoreCall:
     model: str
     requests: Sequence[ScoreRequest]
     explain: bool = False
+    is_bulk: bool = False  # an error then says which request it is about
     counts: Mapping[int, ArmRow] | None = None
 
     def __len__(self) -> int:
@@ -64,7 +62,7 @@ def score(
 
     A mailing is scored that way, or the silence of its first rows would count against their arms.
     """
-    (result,) = score_many([ScoreCall(model, requests, explain, counts)])
+    (result,) = score_many([ScoreCall(model, requests, explain=explain, counts=counts)])
     if isinstance(result, KaireonError):
         raise result
     return result
@@ -79,14 +77,14 @@ def score_many(calls: Sequence[ScoreCall]) -> list[list[Scored] | KaireonError]:
 
 
 def _score_many(calls: Sequence[ScoreCall]) -> list[list[Scored] | KaireonError]:
-    models, arms = queries.read_models({call.model for call in calls})
+    models, arms = read_models({call.model for call in calls})
     scorers, results = _scorers(models, arms, calls)
     rows = _Rows()
     if contended := [scorer.model.id for scorer in scorers if scorer.needs_lock()]:
         with transaction.atomic():
-            locked = queries.lock_models(ids=contended)
+            locked = lock_models(ids=contended)
             others = {id_: model for id_, model in models.items() if id_ not in contended}
-            scorers, results = _scorers(LiveModels(others | locked), arms | queries.read_arms(locked), calls)
+            scorers, results = _scorers(LiveModels(others | locked), arms | read_arms(locked), calls)
             for scorer in scorers:
                 scorer.serve(results, rows)
             rows.save()
@@ -112,7 +110,7 @@ def _scorers(
 
 @dataclass
 class _Rows:
-    decisions: list[sql.Row] = field(default_factory=list)
+    decisions: list[ScoredDecision] = field(default_factory=list)
     keys: list[sql.Row] = field(default_factory=list)
     candidate_sets: set[Candidates] = field(default_factory=set)
 
@@ -124,7 +122,7 @@ class _Rows:
         )
         writes = sql.Writes()
         writes.insert(EligibleSet, ("id", "model_id", "arm_ids"), sets, "ON CONFLICT DO NOTHING")
-        writes.insert(Decision, _DECISION, self.decisions)
+        writes.insert(Decision, ScoredDecision._fields, self.decisions)
         writes.insert(ScoreKey, ("model_id", "key", "decision_id"), self.keys)
         writes.run()
 
@@ -137,8 +135,8 @@ class _ModelScorer:
         self.calls: dict[int, ScoreCall] = {}
         self.statuses = {arm.offer_id: arm.status for arm in arms}
         self.sticky = model.config.sticky_seconds > 0 and model.status != "paused"
-        self.by_key: dict[str, PastDecision] = {}
-        self.by_customer: dict[str | None, list[PastDecision]] = defaultdict(list)
+        self.by_key: dict[str, ScoredDecision] = {}
+        self.by_customer: dict[str | None, list[ScoredDecision]] = defaultdict(list)
         self.key_owners: dict[str, str | None] = {}
 
     def add(self, index: int, call: ScoreCall) -> None:
@@ -176,8 +174,7 @@ class _ModelScorer:
             return
         chooser = ArmChooser(self.model, self._with_new_arms(requests), _generator())
         candidate_sets = iter([chooser.candidates(request.offer_ids) for request in requests])
-        first = clock.reserve(len(requests))
-        stamps = enumerate(clock.new_ids(first, len(requests)), first)
+        stamps = clock.stamps(len(requests))
         for index, call in self.calls.items():
             results[index] = [
                 self._answer(request, next(candidate_sets), next(stamps), rows, explain=call.explain)
@@ -205,9 +202,7 @@ class _ModelScorer:
                 if not self._is_retry(request, owners):
                     self._check(request, added)
             except KaireonError as error:
-                if not call.explain:
-                    error.message = f"requests[{index}]: {error.message}"
-                raise
+                raise error.within("requests", index) if call.is_bulk else error from None
         self.key_owners |= owners
         self.statuses |= added
 
@@ -220,7 +215,9 @@ class _ModelScorer:
             return False
         owner = self.key_owners.get(key) or owners.get(key)
         if owner is not None and request.customer_id not in (None, owner):
-            raise Conflict("conflict", "idempotencyKey: it was used for another customer. Give each its own.")
+            raise Conflict(
+                "conflict", "it was used for another customer. Give each its own.", field="idempotencyKey"
+            )
         return True
 
     def _check(self, request: ScoreRequest, added: dict[str, str]) -> None:
@@ -241,7 +238,7 @@ class _ModelScorer:
         if not eligible:
             raise Conflict(
                 "no_eligible_offer",
-                f"Model {model.key} has no active arm to serve. Add one, or widen offerIds.",
+                f"Model {model.key} has no active arm among the eligible offers. Add one, or bring one back.",
             )
 
     def _with_new_arms(self, requests: list[ScoreRequest]) -> list[ArmRow]:
@@ -249,7 +246,7 @@ class _ModelScorer:
         if len(self.statuses) > len(arms):
             new = list(self.statuses)[len(arms) :]
             Arm.objects.bulk_create(Arm(model_id=model_id, offer_id=offer_id) for offer_id in new)
-            arms = queries.read_arms([model_id])[model_id]
+            arms = read_arms([model_id])[model_id]
         # A dry run sees the arms that it would have added.
         named = {offer_id for request in requests if request.dry_run for offer_id in request.offer_ids or ()}
         return arms + [
@@ -260,7 +257,7 @@ class _ModelScorer:
         self,
         request: ScoreRequest,
         candidates: Candidates,
-        stamp: tuple[int, str],
+        stamp: clock.Stamp,
         rows: _Rows,
         *,
         explain: bool,
@@ -270,12 +267,28 @@ class _ModelScorer:
         if decision is None:
             position, explored, scores = candidates.choose()
             arm = chooser.arms[position]
-            decision = PastDecision(
-                stamp[1], arm.model_id, arm.id, arm.epoch, request.customer_id,
-                finite(float(scores[position])), float(candidates.probabilities[position]), explored, chooser.epsilon,
-            )  # fmt: skip
+            decision = ScoredDecision(
+                id=stamp.id,
+                model_id=arm.model_id,
+                arm_id=arm.id,
+                epoch=arm.epoch,
+                customer_id=request.customer_id,
+                score=finite(float(scores[position])),
+                propensity=float(candidates.probabilities[position]),
+                explored=explored,
+                epsilon=chooser.epsilon,
+                decided_at=stamp.at,
+                due_at=None if chooser.paused else self.model.rules.first_due(stamp.at),
+                eligible_set_id=candidates.id,
+                attributes=None if request.attributes is None else sql.as_json(request.attributes),
+                paused=chooser.paused,
+                claimable=request.customer_id is None,
+            )
             if not request.dry_run:
-                self._store(decision, request, candidates, stamp[0], rows)
+                rows.decisions.append(decision)
+                rows.candidate_sets.add(candidates)
+                if self.sticky:
+                    self.by_customer[request.customer_id].append(decision)
         else:
             position, scores = chooser.by_id[decision.arm_id], chooser.estimates
         if key and key not in self.by_key:
@@ -293,7 +306,7 @@ class _ModelScorer:
             answer["explanations"] = candidates.explain(position, scores, request.limit)
         return answer
 
-    def _stuck_to(self, request: ScoreRequest, candidates: Candidates) -> PastDecision | None:
+    def _stuck_to(self, request: ScoreRequest, candidates: Candidates) -> ScoredDecision | None:
         if self.sticky and request.customer_id:
             chooser = candidates.chooser
             for decision in reversed(self.by_customer[request.customer_id]):
@@ -306,20 +319,6 @@ class _ModelScorer:
                 ):
                     return decision
         return None
-
-    def _store(
-        self, decision: PastDecision, request: ScoreRequest, candidates: Candidates, now: int, rows: _Rows
-    ) -> None:
-        paused = candidates.chooser.paused
-        due_at = None if paused else self.model.rules.first_due(now)
-        attributes = None if request.attributes is None else sql.as_json(request.attributes)
-        anonymous = request.customer_id is None
-        rows.decisions.append(
-            (*decision, now, due_at, candidates.id, attributes, paused, anonymous, *_UNANSWERED)
-        )
-        rows.candidate_sets.add(candidates)
-        if self.sticky:
-            self.by_customer[request.customer_id].append(decision)
 
 
 def _generator() -> Generator:

@@ -7,8 +7,8 @@ from collections.abc import Iterator
 from typing import IO, Any
 
 from models_app.catalog.arm_queries import ArmRow
-from models_app.errors import Invalid, KaireonError
-from models_app.ledger.queries import read_arms
+from models_app.catalog.live import read_arms
+from models_app.errors import Invalid
 from models_app.ledger.silence import count_silence
 from models_app.models import AlgorithmModel
 from models_app.schemas.traffic import ScoreRequest
@@ -100,11 +100,7 @@ class Assignment:
             )
             for customer in customers
         ]
-        try:
-            return score(self.model.uid, requests, counts=counts)
-        except KaireonError as error:
-            error.message = error.message.removeprefix("requests[0]: ")
-            raise
+        return score(self.model.uid, requests, counts=counts)
 
     def result(self) -> dict[str, Any]:
         self.table.notes += silence_notes(self.model)

@@ -4,13 +4,14 @@ import json
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from itertools import chain
+from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
 from django.db import connection
 
 from models_app.catalog.model_queries import model_document
-from models_app.core.accounting import DecisionState
+from models_app.core.accounting import EXCLUSIONS, exclusion
 from models_app.core.clock import iso
 from models_app.errors import Invalid
 from models_app.models import AlgorithmModel, Arm, EligibleSet
@@ -39,12 +40,10 @@ DECISION_COLUMNS = (
 )  # fmt: skip
 
 # Building model instances, or even converting ids, times and truth values, would take most of the time.
-_DECISIONS = """
+_DECISIONS = f"""
 SELECT REPLACE(CAST(d.id AS TEXT), '-', ''), decided_at, customer_id, arm_id, propensity,
-       CAST(explored AS INTEGER), epsilon, eligible_set_id, epoch,
-       CAST(paused AS INTEGER) + 2 * CAST(not_presented AS INTEGER) + 4 * CAST(retractions > 0 AS INTEGER)
-           + 8 * CAST(settled AS INTEGER),
-       reward, CAST(attributes AS TEXT)
+       CAST(explored AS INTEGER), epsilon, eligible_set_id, reward, CAST(attributes AS TEXT),
+       epoch, {", ".join(f"CAST({column} AS INTEGER)" for column in ("settled", *EXCLUSIONS.values()))}
 FROM models_app_decision d WHERE model_id = %s AND d.id > %s AND d.id <= %s ORDER BY d.id LIMIT %s
 """
 
@@ -149,14 +148,6 @@ def _opening(arm: Arm) -> Sequence[Any]:
     )
 
 
-def _left_out(stale: bool, flags: int) -> str | None:
-    paused, not_presented, retracted, settled = (bool(flags & bit) for bit in (1, 2, 4, 8))
-    entry = DecisionState(
-        "", 0, 0, stale, 0, "", 0, paused=paused, not_presented=not_presented, retractions=retracted
-    )
-    return entry.exclusion or (None if settled else "awaiting")
-
-
 class Ledger:
     """A model's decisions up to now, oldest first, under DECISION_COLUMNS."""
 
@@ -166,9 +157,11 @@ class Ledger:
         self.newest = model.decisions.order_by("-id").values_list("id", flat=True).first()
         self.arms = {arm.pk: arm for arm in model.arms.all()}
         self._eligible = lru_cache(maxsize=1024)(self._read_eligible)
-        self._left_out = lru_cache(maxsize=4096)(
-            lambda arm_id, epoch, flags: _left_out(epoch != self._arm(arm_id).epoch, flags)
-        )
+        self._left_out = lru_cache(maxsize=4096)(self._why_left_out)
+
+    def _why_left_out(self, arm_id: int, epoch: int, settled: int, *columns: int) -> str | None:
+        decision = SimpleNamespace(epoch=epoch, **dict(zip(EXCLUSIONS.values(), columns, strict=True)))
+        return exclusion(decision, self._arm(arm_id).epoch) or (None if settled else "awaiting")
 
     def _read_eligible(self, set_id: int | None) -> Json | None:
         if set_id is None:
@@ -204,10 +197,10 @@ class Ledger:
     def blocks(self) -> Iterator[Block]:
         for batch in self._batches():
             (ids, moments, customers, arm_ids, propensities, explored, epsilons, set_ids,
-             epochs, flags, rewards, attributes) = zip(*batch, strict=True)  # fmt: skip
+             rewards, attributes, *state) = zip(*batch, strict=True)  # fmt: skip
             times = np.datetime_as_string(np.array(moments).astype("datetime64[us]"), timezone="UTC")
             offers = {arm_id: self._arm(arm_id).offer_id for arm_id in set(arm_ids)}
-            left_out = list(map(self._left_out, arm_ids, epochs, flags))
+            left_out = list(map(self._left_out, arm_ids, *state))
             yield (
                 Plain(ids),
                 Plain(times.tolist()),

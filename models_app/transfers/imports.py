@@ -15,7 +15,8 @@ from models_app.catalog.arms import (
     set_opening,
     set_prior,
 )
-from models_app.catalog.audit import audit, lock
+from models_app.catalog.audit import audit
+from models_app.catalog.locks import lock
 from models_app.catalog.model_queries import find_model
 from models_app.catalog.models import create_model
 from models_app.errors import Conflict
@@ -99,7 +100,7 @@ def _from_json(source: Source, key: str) -> _Held:
             for o, arm in arms.items()
         },
         body,
-        bool(body.config and body.config.continuous),
+        bool(body.config and body.config.changes().get("reward_type") == "continuous"),
         {"columns": {}, "skipped": [], "skippedCount": 0, "notes": []},
     )
 

@@ -4,16 +4,16 @@ from typing import Any
 
 from django import forms
 from django.contrib import messages
-from django.db.models import Sum
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from pydantic.alias_generators import to_camel, to_snake
 
-from models_app.catalog.arm_queries import get_arm
+from models_app.catalog.arm_queries import get_arm, total_pulls
 from models_app.catalog.arms import change_arm
 from models_app.catalog.model_queries import find_model, get_model
 from models_app.catalog.models import update_model
 from models_app.core import make_policy
+from models_app.core.settings import Settings
 from models_app.forms import NewArmForm, NewModelForm, SettingsForm
 from models_app.forms.base import ModelServiceForm
 from models_app.forms.requests import actor, posted
@@ -92,7 +92,7 @@ def _shown(form: forms.Form) -> dict[str, Any]:
 
 def _projection(model: AlgorithmModel | None, typed: Any) -> Figure | None:
     """The ε curve of what is in the form, or None while that makes no sense."""
-    base = model or AlgorithmModel(config=Config().as_json())
+    base = model or AlgorithmModel(config=Settings().as_json())
     try:
         changes = {to_camel(name): float(typed[name]) for name in _CURVE if name in typed}
         policy = make_policy(typed.get("model_type", base.model_type), base.config | changes)
@@ -100,8 +100,7 @@ def _projection(model: AlgorithmModel | None, typed: Any) -> Figure | None:
         return None
     if model is None:
         return projection_figure(policy, 0)
-    pulls = model.arms.aggregate(pulls_in_all=Sum("pulls", default=0))["pulls_in_all"] + model.excess_pulls
-    return projection_figure(policy, int(pulls), model.policy)
+    return projection_figure(policy, total_pulls(model.arms.all(), model.excess_pulls), model.policy)
 
 
 @page("edit")

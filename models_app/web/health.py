@@ -1,7 +1,6 @@
 """Model Health."""
 
 import json
-from dataclasses import replace
 from datetime import timedelta
 from typing import Any
 
@@ -13,7 +12,7 @@ from models_app.core import clock
 from models_app.forms.requests import abilities, can
 from models_app.health import activity
 from models_app.health.report import Health, model_health
-from models_app.health.timeseries import Timeseries, timeseries
+from models_app.health.timeseries import timeseries
 from models_app.ledger.receipts import latest_receipts
 from models_app.models import AlgorithmModel, AuditEntry, Retraction
 from models_app.web import figures
@@ -35,8 +34,6 @@ RANGES = {
 _POINTS, _CHANGES_MARKED, _LINES = 120, 60, 8
 #: The time shown after an idle model's last event, in which its latest ε has a length.
 _SHORTEST_TAIL = timedelta(seconds=8)
-#: A period is drawn once silence has been counted for all but this share of it.
-_UNSETTLED_SHARE, _SILENCE_LAG = 0.1, timedelta(seconds=2)
 
 
 @page("read")
@@ -93,25 +90,11 @@ def _charts(
     timeline = figures.Timeline(start, end, marked, retractions)
     charts: dict[str, Any] = {"colours": figures.series_colours(series)}
     if any(any(arm.pulls) for arm in series.arms):
-        series = _settled(series, health)
         charts["rate"] = figures.rate_figure(series, timeline, continuous=model.continuous)
         charts["allocation"] = figures.allocation_figure(series, timeline)
     if epsilons:
         charts["epsilon"] = figures.epsilon_figure([*epsilons, (end, health.effective_epsilon)], timeline)
     return charts
-
-
-def _settled(series: Timeseries, health: Health) -> Timeseries:
-    """Without the latest periods, whose successes were counted while their silences were still to come."""
-    wait = health.model.settings.reward_wait_seconds
-    if wait is None or health.diagnosed_at is None or not any(arm.awaiting for arm in health.arms):
-        return series
-    counted_until = health.diagnosed_at - timedelta(seconds=wait) - _SILENCE_LAG
-    periods = zip(series.starts, series.ends, strict=True)
-    kept = sum(end - (end - start) * _UNSETTLED_SHARE <= counted_until for start, end in periods)
-    arms = [replace(arm, pulls=arm.pulls[:kept], rewards=arm.rewards[:kept]) for arm in series.arms]
-    settled = Timeseries(series.starts[:kept], series.ends[:kept], arms)
-    return settled if any(any(arm.pulls) for arm in arms) else series
 
 
 def _config(model: AlgorithmModel) -> dict[str, str]:

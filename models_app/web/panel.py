@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from django.core.paginator import Page, Paginator
 from django.http import QueryDict
 
+from models_app.catalog.arm_queries import beta_posteriors
 from models_app.health.report import ArmHealth, Health
 from models_app.models import AlgorithmModel, Arm
 from models_app.templatetags.ui import beta
@@ -87,5 +88,5 @@ def _belief(model: AlgorithmModel, arm: Arm) -> str:
     """What the policy holds about an arm beyond its counts."""
     parts = [f"prior {beta(arm.prior)}"] if arm.prior else []
     if model.model_type == "thompson_bandit" and not model.continuous:
-        parts.append(f"posterior {beta(arm.posterior)}")
+        parts.append(f"posterior {beta(beta_posteriors([arm])[0])}")
     return " · ".join(parts)

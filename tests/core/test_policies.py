@@ -6,7 +6,7 @@ import pytest
 
 from models_app.core import ArmStats, make_policy
 from models_app.core.policies import POLICIES
-from models_app.core.policies.base import REWARD_TYPES, pick
+from models_app.core.policies.base import pick
 from models_app.core.policies.specs import SIMULATED, parse_policy
 
 STATES = {
@@ -31,7 +31,7 @@ def assert_follows(counts, probabilities):
     assert (np.abs(counts - total * probabilities) <= tolerance).all(), (counts / total, probabilities)
 
 
-@pytest.mark.parametrize("reward_type", REWARD_TYPES)
+@pytest.mark.parametrize("reward_type", ["binary", "continuous"])
 @pytest.mark.parametrize("name", SIMULATED)
 def test_the_propensity_is_how_often_an_arm_is_served(name, reward_type):
     policy, rng = parse_policy(f"{name}:minEpsilon=0.05", reward_type), np.random.default_rng(1)
@@ -59,7 +59,7 @@ def test_the_simulator_s_shortcuts_serve_arms_as_the_live_draw_does(name):
     assert rough.mean(axis=0) / 10**8 == pytest.approx(expected, abs=0.01)
 
 
-@pytest.mark.parametrize("reward_type", REWARD_TYPES)
+@pytest.mark.parametrize("reward_type", ["binary", "continuous"])
 @pytest.mark.parametrize("name", POLICIES)
 def test_leading_axes_are_independent_runs(name, reward_type):
     rng = np.random.default_rng(3)
@@ -75,7 +75,7 @@ def test_leading_axes_are_independent_runs(name, reward_type):
     assert policy.draw(ArmStats(pulls, rewards), rng, eligible, size=5).arm.shape == (5, 2, 3)
 
 
-@pytest.mark.parametrize("reward_type", REWARD_TYPES)
+@pytest.mark.parametrize("reward_type", ["binary", "continuous"])
 @pytest.mark.parametrize("name", ["thompson_bandit", "auto"])
 def test_without_a_floor_scores_are_finite_and_a_served_arm_has_a_propensity(name, reward_type):
     policy = make_policy(name, {"minEpsilon": 0, "rewardType": reward_type})
@@ -147,7 +147,7 @@ def test_a_whole_model_config_is_accepted_by_every_policy():
         ("epsilon_greedy", {"decay_rate": 0}, "Did you mean decayRate"),
         ("epsilon_greedy", {"epsilon": 1.5}, "epsilon must be between 0 and 1"),
         ("epsilon_greedy", {"epsilon": "0.1"}, "epsilon must be a finite number"),
-        ("epsilon_greedy", {"decayRate": -1}, "decayRate must be at least 0"),
+        ("epsilon_greedy", {"decayRate": -1}, "decayRate must be between 0 and"),
         ("epsilon_greedy", {"initialValue": float("nan")}, "initialValue must be a finite number"),
         ("auto", {"minEpsilon": True}, "minEpsilon must be a finite number"),
         ("auto", {"rewardType": "money"}, "rewardType must be binary or continuous"),

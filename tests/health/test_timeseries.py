@@ -46,3 +46,13 @@ def test_a_reset_erases_no_history(api, history):
 def test_a_bad_query_names_its_field(api, query):
     api.create()
     assert query.split("=")[0] in api.error("GET", f"algorithm-models/m/timeseries?{query}")["message"]
+
+
+def test_the_newest_periods_wait_for_their_silences(api, history):
+    with clock.shifted(3600):
+        api.respond(api.score_many(10, offerIds=["b"])[0])
+        diagnose_models()
+        assert api.get("timeseries")["data"] == history
+        wait_out_silence()
+        diagnose_models()
+    assert api.get("timeseries")["data"][-1]["arms"] == {"b": {"pulls": 10, "totalReward": 1}}

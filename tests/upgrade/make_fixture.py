@@ -66,6 +66,7 @@ def create_models(api):
 
 def play_hour(api, chance, hour):
     from models_app.services.snapshots import snapshot_changed_models
+
     from tests.support import wait_out_silence
 
     for key in MODELS:
@@ -129,10 +130,10 @@ def queue_jobs():
     """Runs one import, and leaves another waiting beside both kinds of lab job. Gives their pages."""
     from django.core.files.uploadedfile import SimpleUploadedFile
     from django.http import QueryDict
-
-    from models_app.models import Job
     from models_app.services.jobs import run_next_job
     from models_app.services.lab import start_comparison
+
+    from models_app.models import Job
     from models_app.web.lab.forms import CompareForm
     from tests.logins import logged_in
 
@@ -170,10 +171,11 @@ def read_figures(api):
 
 
 def fill_database():
-    from models_app.core import clock
-    from models_app.models import AlgorithmModel
     from models_app.services.insight import refresh_insight
     from models_app.services.schema import migrate
+
+    from models_app.core import clock
+    from models_app.models import AlgorithmModel
     from tests.support import Api
 
     migrate()

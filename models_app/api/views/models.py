@@ -5,7 +5,7 @@ from typing import Any
 from models_app.api.endpoint import ApiView, PageQuery, endpoint, page
 from models_app.api.openapi import PageOf
 from models_app.catalog.arms import add_arm, change_arm
-from models_app.catalog.model_queries import ArmDocument, ModelDocument, arm_document, model_document
+from models_app.catalog.model_queries import ArmDocument, ModelDocument, arm_documents, model_document
 from models_app.catalog.models import create_model, delete_model, update_model
 from models_app.models import AlgorithmModel, Arm
 from models_app.schemas.models import ArmChange, ModelBody, ModelStatus, ModelType, NewArm
@@ -23,7 +23,7 @@ class NamedArm(ArmDocument):
 
 
 def _named(model: AlgorithmModel, arm: Arm) -> NamedArm:
-    return {"offerId": arm.offer_id, **arm_document(model, arm)}
+    return {"offerId": arm.offer_id, **arm_documents(model, [arm])[arm.offer_id]}
 
 
 class Models(ApiView):

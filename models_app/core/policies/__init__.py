@@ -1,16 +1,14 @@
 """The policies, by name."""
 
-import re
 from collections.abc import Mapping
-from dataclasses import fields
 from difflib import get_close_matches
-from functools import cache
 from typing import Any
 
 from models_app.core.policies.auto import Auto
 from models_app.core.policies.base import Draw, Policy
 from models_app.core.policies.epsilon_greedy import EpsilonGreedy
 from models_app.core.policies.thompson import Thompson
+from models_app.core.settings import Settings, settings_of, values_for
 
 __all__ = ["POLICIES", "Draw", "Policy", "make_policy"]
 
@@ -19,20 +17,6 @@ POLICIES: dict[str, type[Policy]] = {
     "thompson_bandit": Thompson,
     "auto": Auto,
 }
-
-# The part of a model's `config` that says how outcomes are counted. No policy reads it.
-SERVICE_SETTINGS = frozenset(
-    {
-        "attributionSeconds",
-        "autoAddArms",
-        "beaconOutcomes",
-        "fallbackOffer",
-        "outcomeRewards",
-        "requireImpression",
-        "rewardWaitSeconds",
-        "stickySeconds",
-    }
-)
 
 
 def make_policy(name: str, config: Mapping[str, Any] | None = None) -> Policy:
@@ -44,7 +28,7 @@ def make_policy(name: str, config: Mapping[str, Any] | None = None) -> Policy:
     """
     if name not in POLICIES:
         raise ValueError(unknown("policy", name, list(POLICIES)))
-    known = SERVICE_SETTINGS.union(*(settings_of(policy) for policy in POLICIES.values()))
+    known = settings_of(Settings)
     for key in config or {}:
         if key not in known:
             raise ValueError(unknown("setting", key, sorted(known)))
@@ -55,13 +39,7 @@ def build(policy: type[Policy], config: Mapping[str, Any]) -> Policy:
     """The policy, with those settings of `config` that it has."""
     if config.get("rewardType") == "continuous":
         config = {"initialValue": None, **config}  # no number is optimistic on every scale
-    return policy(**{field: config[key] for key, field in settings_of(policy).items() if key in config})
-
-
-@cache
-def settings_of(policy: type[Policy]) -> dict[str, str]:
-    """A policy's field names, by their names in `config`."""
-    return {re.sub("_(.)", lambda match: match[1].upper(), f.name): f.name for f in fields(policy)}
+    return policy(**values_for(policy, config))
 
 
 def unknown(kind: str, name: object, known: list[str]) -> str:

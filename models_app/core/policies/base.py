@@ -3,14 +3,14 @@
 import math
 from abc import ABC, abstractmethod
 from dataclasses import dataclass
-from typing import NamedTuple
+from types import NoneType
+from typing import Literal, NamedTuple, get_args, get_origin
 
 import numpy as np
 from numpy.typing import ArrayLike
 
 from models_app.core.arms import ArmStats, Floats, Indices, Mask, eligibility
-
-REWARD_TYPES = ("binary", "continuous")
+from models_app.core.settings import PolicySettings, about, settings_of
 
 
 class Draw(NamedTuple):
@@ -25,16 +25,17 @@ class Draw(NamedTuple):
 
 
 @dataclass(frozen=True, kw_only=True)
-class Policy(ABC):
+class Policy(PolicySettings, ABC):
     """A pure function of the counts. It keeps no state and owns no random generator."""
 
-    min_epsilon: float = 0.01
-    reward_type: str = "binary"
-
     def __post_init__(self) -> None:
-        check_number("minEpsilon", self.min_epsilon, 0, 1)
-        if self.reward_type not in REWARD_TYPES:
-            raise ValueError(f"rewardType must be binary or continuous, not {self.reward_type!r}.")
+        for key, each in settings_of(type(self)).items():
+            value, allowed = getattr(self, each.name), get_args(each.type)
+            if get_origin(each.type) is Literal:
+                if value not in allowed:
+                    raise ValueError(f"{key} must be {' or '.join(allowed)}, not {value!r}.")
+            elif value is not None or NoneType not in allowed:
+                check_number(key, value, about(each).low, about(each).high)
 
     def exploration(self, stats: ArmStats) -> Floats:
         """The share of decisions that are uniform, one value a run."""

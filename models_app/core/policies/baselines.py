@@ -6,8 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from models_app.core.arms import ArmStats, Floats
-from models_app.core.policies.base import GreedyPolicy, check_number
+from models_app.core.policies.base import GreedyPolicy
 from models_app.core.policies.epsilon_greedy import EpsilonGreedy
+from models_app.core.settings import setting
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -22,12 +23,8 @@ class Uniform(GreedyPolicy):
 class UpperConfidenceBound(GreedyPolicy):
     """Tries every arm, then serves the highest mean + c·√(ln total pulls / pulls). The default is UCB1."""
 
-    c: float = math.sqrt(2)
-    min_epsilon: float = 0.0
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        check_number("c", self.c, 0, 1e12)
+    c: float = setting(math.sqrt(2), low=0, high=1e12)
+    min_epsilon: float = setting(0.0, low=0, high=1)
 
     def estimates(self, stats: ArmStats) -> Floats:
         pulls = np.maximum(stats.pulls, 1)
@@ -39,14 +36,9 @@ class UpperConfidenceBound(GreedyPolicy):
 class Staged(EpsilonGreedy):
     """Explores at `epsilon` for the first `pulls`, and at `then` afterwards."""
 
-    epsilon: float = 0.5
-    pulls: float = 50
-    then: float = 0.01
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        check_number("pulls", self.pulls, 0)
-        check_number("then", self.then, 0, 1)
+    epsilon: float = setting(0.5, low=0, high=1)
+    pulls: float = setting(50, low=0)
+    then: float = setting(0.01, low=0, high=1)
 
     def exploration(self, stats: ArmStats) -> Floats:
         return np.where(stats.total_pulls < self.pulls, super().exploration(stats), self.then)

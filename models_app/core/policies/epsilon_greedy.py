@@ -5,28 +5,18 @@ from dataclasses import dataclass
 import numpy as np
 
 from models_app.core.arms import ArmStats, Floats
-from models_app.core.policies.base import GreedyPolicy, check_number
+from models_app.core.policies.base import GreedyPolicy
+from models_app.core.settings import EpsilonGreedySettings
 
 
 @dataclass(frozen=True, kw_only=True)
-class EpsilonGreedy(GreedyPolicy):
+class EpsilonGreedy(GreedyPolicy, EpsilonGreedySettings):
     """Serves the best mean, except for a share ε / (1 + decay_rate × total pulls) of decisions.
 
     >>> stats = ArmStats(pulls=[100, 100, 100], total_reward=[30, 65, 18])
     >>> EpsilonGreedy().probabilities(stats).round(4).tolist()
     [0.0256, 0.9487, 0.0256]
     """
-
-    epsilon: float = 0.1
-    decay_rate: float = 0.001
-    initial_value: float | None = 1.0
-
-    def __post_init__(self) -> None:
-        super().__post_init__()
-        check_number("epsilon", self.epsilon, 0, 1)
-        check_number("decayRate", self.decay_rate, 0)
-        if self.initial_value is not None:
-            check_number("initialValue", self.initial_value)
 
     def exploration(self, stats: ArmStats) -> Floats:
         decayed = self.epsilon / (1 + self.decay_rate * stats.total_pulls)

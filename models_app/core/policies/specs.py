@@ -2,10 +2,11 @@
 
 from typing import Any
 
-from models_app.core.policies import POLICIES, build, settings_of, unknown
+from models_app.core.policies import POLICIES, build, unknown
 from models_app.core.policies.base import Policy
 from models_app.core.policies.baselines import Staged, Uniform, UpperConfidenceBound
 from models_app.core.policies.epsilon_greedy import EpsilonGreedy
+from models_app.core.settings import settings_of
 
 _TEXTBOOK = {"decayRate": 0, "initialValue": 0}
 

@@ -13,14 +13,14 @@ from models_app.core.inference.findings import (
     ledger_findings,
 )
 from models_app.core.inference.periods.summary import PeriodSum, PeriodSummary
-from models_app.schemas.config import Config
+from models_app.core.settings import Settings
 from tests.core.inference.ledgers import decisions_of, shuffled, standing_of
 
 NO_WAIT = {"rewardWaitSeconds": None}
 
 
 def now(pulls, rewards, *, receipts=None, decided=False, **config):
-    rules = Config.parse({name: value for name, value in config.items() if name != "policy"}).rules()
+    rules = Settings.from_json({name: value for name, value in config.items() if name != "policy"}).rules()
     found = current_findings(
         standing_of(pulls, rewards, **config), rules, receipts or ReceiptCounts(), [], decided=decided
     )
@@ -30,7 +30,7 @@ def now(pulls, rewards, *, receipts=None, decided=False, **config):
 def history_of(periods, *, later=3600, config=None, **changes):
     """`periods` are decisions that follow each other. The look comes `later` seconds after the last."""
     summaries = [PeriodSummary.of(period, 0.1) for period in periods]
-    total, config = PeriodSummary.total(summaries), Config.parse(config or {})
+    total, config = PeriodSummary.total(summaries), Settings.from_json(config or {})
     counts = total.select(periods[0].keys)
     responded = [period.time[period.responded].max(initial=0) for period in periods]
     history = History(

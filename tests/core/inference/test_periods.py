@@ -81,3 +81,8 @@ def test_the_longest_silence_is_exact_however_the_periods_fall(size):
     stretches = condense(np.concatenate(parts))
     assert len(stretches) <= 9
     assert [1000, 1699, 700, 0] in stretches[:, [FIRST, LAST, DECISIONS, RESPONDED]].tolist()
+
+
+def test_a_period_of_another_version_is_refused_and_never_misread():
+    with pytest.raises(ValueError, match="version 99"):
+        PeriodSummary.from_bytes(bytes([99]) + PeriodSummary.empty().to_bytes()[1:])

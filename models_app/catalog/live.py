@@ -1,0 +1,111 @@
+"""Models and arms as score and respond read them: plain rows, without the cost of the ORM."""
+
+import json
+from collections.abc import Collection, Iterable
+from dataclasses import dataclass
+from functools import lru_cache
+
+from models_app.catalog.arm_queries import ArmRow
+from models_app.catalog.model_queries import unknown_model
+from models_app.core import Policy, make_policy
+from models_app.core.accounting import Rules
+from models_app.core.settings import Settings
+from models_app.db import sql
+from models_app.errors import Conflict
+from models_app.schemas.types import KEY_PATTERN
+
+#: The arguments of `live_model`, apart from the config.
+MODEL_COLUMNS = "m.id, m.uid, m.key, m.status, m.excess_pulls, m.model_type"
+_ARM_COLUMNS = ", ".join(f"a.{name}" for name in ArmRow._fields)
+# The config is the one long column, so only a model's first row carries it.
+_MODELS_WITH_ARMS = f"""
+    SELECT {_ARM_COLUMNS}, {MODEL_COLUMNS},
+        CASE WHEN ROW_NUMBER() OVER (PARTITION BY m.id ORDER BY a.id) = 1 THEN CAST(m.config AS text) END
+    FROM models_app_algorithmmodel m LEFT JOIN models_app_arm a ON a.model_id = m.id
+    WHERE m.key AMONG $text OR m.uid AMONG $text ORDER BY m.id, a.id"""
+_ARMS = f"SELECT {_ARM_COLUMNS} FROM models_app_arm a"
+
+
+@dataclass(frozen=True, slots=True)
+class LiveModel:
+    """A model's row, with its settings ready to use."""
+
+    id: int
+    uid: str
+    key: str
+    status: str
+    excess_pulls: int
+    config: Settings
+    rules: Rules
+    policy: Policy
+
+    def check_open(self) -> None:
+        """Refuses a new decision in a model that takes none."""
+        if self.status == "archived":
+            raise Conflict("model_archived", f"Model {self.key} is archived. Set its status to active first.")
+        if self.status == "draft":
+            raise Conflict("model_draft", f"Model {self.key} is a draft. Use dryRun, or make it active.")
+
+
+class LiveModels(dict[int, LiveModel]):
+    @classmethod
+    def of(cls, models: Iterable[LiveModel]) -> "LiveModels":
+        return cls({model.id: model for model in models})
+
+    def named(self, reference: str) -> LiveModel:
+        for model in self.values():
+            if reference in (model.key, model.uid):
+                return model
+        raise unknown_model(reference)
+
+
+def live_model(
+    id_: int, uid: str, key: str, status: str, excess_pulls: int, model_type: str, config: str
+) -> LiveModel:
+    return LiveModel(id_, uid, key, status, excess_pulls, *_parse(model_type, config))
+
+
+@lru_cache(maxsize=1024)
+def _parse(model_type: str, config: str) -> tuple[Settings, Rules, Policy]:
+    settings = Settings.from_json(json.loads(config))
+    return settings, settings.rules(), make_policy(model_type, settings.as_json())
+
+
+def possible_keys(references: Iterable[str]) -> list[str]:
+    """Anything else names no model, and may hold text that the database would refuse."""
+    return [name for name in references if KEY_PATTERN.fullmatch(name)]
+
+
+def read_models(references: Iterable[str]) -> tuple[LiveModels, dict[int, list[ArmRow]]]:
+    """The models with these ids or keys, and their arms, as of one moment."""
+    names, width = possible_keys(references), len(ArmRow._fields)
+    rows = sql.select(_MODELS_WITH_ARMS, names, names)
+    models = LiveModels.of(live_model(*row[width:]) for row in rows if row[-1] is not None)
+    return models, _by_model(models, [row[:width] for row in rows if row[0] is not None])
+
+
+def read_arms(model_ids: Collection[int]) -> dict[int, list[ArmRow]]:
+    return _by_model(
+        model_ids, sql.select(f"{_ARMS} WHERE model_id AMONG $bigint ORDER BY id", list(model_ids))
+    )
+
+
+def _by_model(model_ids: Iterable[int], rows: list[sql.Row]) -> dict[int, list[ArmRow]]:
+    arms: dict[int, list[ArmRow]] = {model_id: [] for model_id in model_ids}
+    for arm in map(ArmRow._make, rows):
+        arms[arm.model_id].append(arm)
+    return arms
+
+
+def find_arms(wanted: Collection[tuple[int, str]]) -> dict[tuple[int, str], ArmRow]:
+    """Arms by their model and offer."""
+    rows = sql.select_each(f"{_ARMS} WHERE model_id = $bigint AND offer_id = $text", wanted)
+    return {(arm.model_id, arm.offer_id): arm for arm in map(ArmRow._make, rows)}
+
+
+def find_owners(offer_ids: set[str]) -> list[sql.Row]:
+    """The offer, and the id, key and status of the model, for each arm of these offers."""
+    statement = """SELECT a.offer_id, m.id, m.key, m.status
+        FROM models_app_arm a JOIN models_app_algorithmmodel m ON m.id = a.model_id
+        WHERE a.offer_id AMONG $text ORDER BY m.key"""
+    return sql.select(statement, offer_ids) if offer_ids else []

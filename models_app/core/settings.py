@@ -1,0 +1,173 @@
+"""A model's settings. Each is declared only here, for the API, the forms and the policies alike."""
+
+import math
+import re
+from collections.abc import Mapping
+from dataclasses import Field, dataclass, field, fields, replace
+from functools import cache
+from typing import Annotated, Any, Literal, NamedTuple
+
+from models_app.core.accounting import NOT_PRESENTED, REFUND, Rules
+from models_app.core.clock import SECOND
+from models_app.errors import Invalid, Message
+
+MAX_REWARD = 1e12
+# The API and the forms choose how to take a setting by its type.
+Seconds = Annotated[float, "seconds"]
+OfferId = Annotated[str, "offer id"]
+OutcomeName = Annotated[str, "outcome name"]
+
+
+class About(NamedTuple):
+    """A setting's words, and a number's range. `{none}` reads Null in the API, and Blank on a form."""
+
+    section: str
+    label: str
+    meaning: str
+    low: float
+    high: float
+
+
+def setting(
+    default: Any,
+    section: str = "",
+    label: str = "",
+    meaning: str = "",
+    *,
+    low: float = -math.inf,
+    high: float = math.inf,
+) -> Any:
+    metadata = {"about": About(section, label, meaning, low, high)}
+    if isinstance(default, list | dict):
+        return field(default_factory=default.copy, metadata=metadata)
+    return field(default=default, metadata=metadata)
+
+
+def seconds(default: float, *words: str) -> Any:
+    return setting(default, *words, low=0, high=1e9)
+
+
+@dataclass(frozen=True, kw_only=True)
+class PolicySettings:
+    """What every policy reads."""
+
+    min_epsilon: float = setting(
+        0.01, "Exploration", "Minimum epsilon", "Exploration never decays below this share.", low=0, high=1
+    )
+    reward_type: Literal["binary", "continuous"] = setting(
+        "binary",
+        "Rewards",
+        "Reward type",
+        "Rewards from 0 to 1, or amounts such as revenue. Fixed once there are pulls.",
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class EpsilonGreedySettings:
+    epsilon: float = setting(
+        0.1, "Exploration", "Epsilon (ε)", "The share of decisions that explore, before decay.", low=0, high=1
+    )
+    decay_rate: float = setting(
+        0.001, "Exploration", "Decay rate", "ε is divided by 1 + this × the total pulls.", low=0, high=1e6
+    )
+    initial_value: float | None = setting(
+        1.0,
+        "Exploration",
+        "Initial value",
+        "The score of an arm with no pulls and no prior. {none} ranks it first.",
+        low=-MAX_REWARD,
+        high=MAX_REWARD,
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Settings(PolicySettings, EpsilonGreedySettings):
+    """A model's whole `config`."""
+
+    outcome_rewards: dict[OutcomeName, float] = setting(
+        {}, "Rewards", "Outcome rewards", "Adds outcome names, or changes their rewards."
+    )
+    reward_wait_seconds: Seconds | None = seconds(
+        10,
+        "Rewards",
+        "Reward wait (seconds)",
+        "Silence this long counts as reward 0. {none} counts only answered decisions.",
+    )
+    require_impression: bool = setting(
+        False, "Rewards", "Require impression", "Silence counts only after an impression."
+    )
+    attribution_seconds: Seconds = seconds(
+        604_800, "Rewards", "Attribution (seconds)", "How long after its decision an outcome counts."
+    )
+    sticky_seconds: Seconds = seconds(
+        0, "Serving", "Sticky (seconds)", "How long a customer keeps the same decision."
+    )
+    auto_add_arms: bool = setting(
+        False, "Serving", "Add arms automatically", "Unknown offers that callers send become arms."
+    )
+    fallback_offer: OfferId | None = setting(
+        None, "Serving", "Fallback offer", "Served while paused. {none} serves the leader."
+    )
+    beacon_outcomes: list[OutcomeName] = setting(
+        [], "Serving", "Beacon outcomes", "Outcomes that browsers may report without a key."
+    )
+
+    @classmethod
+    def from_json(cls, config: Mapping[str, Any]) -> "Settings":
+        """A stored `config`. A setting that is newer than it has its default."""
+        return cls(**values_for(cls, config))
+
+    def as_json(self) -> dict[str, Any]:
+        return {key: getattr(self, each.name) for key, each in settings_of(Settings).items()}
+
+    @property
+    def continuous(self) -> bool:
+        return self.reward_type == "continuous"
+
+    def rules(self) -> Rules:
+        wait = self.reward_wait_seconds
+        return Rules(
+            continuous=self.continuous,
+            outcome_rewards=self.outcome_rewards,
+            wait=None if wait is None else round(wait * SECOND),
+            require_impression=self.require_impression,
+            attribution=round(self.attribution_seconds * SECOND),
+        )
+
+    def changed(self, changes: dict[str, Any]) -> "Settings":
+        """These settings with validated changes applied, and checked against each other."""
+        new = replace(self, **changes)
+        # The default start follows the reward type: 1.0 is not optimistic for revenue.
+        if new.continuous != self.continuous and "initial_value" not in changes:
+            new = replace(new, initial_value=None if new.continuous else 1.0)
+        new._check()
+        return new
+
+    def _check(self) -> None:
+        path = ("config", "outcomeRewards")
+        for name, reward in self.outcome_rewards.items():
+            if name == NOT_PRESENTED or (name == REFUND and not self.continuous):
+                raise Invalid(f"the name {name} has a fixed meaning. Choose another.", field=path)
+            if not self.continuous and not 0 <= reward <= 1:
+                raise Invalid(Message("send 0 to 1, or make {rewardType} continuous."), field=(*path, name))
+        known = self.rules().names
+        for name in self.beacon_outcomes:
+            if name not in known:
+                raise Invalid(
+                    f"{name!r} is unknown. Use any of {', '.join(known)}.", field=("config", "beaconOutcomes")
+                )
+
+
+@cache
+def settings_of(holder: type) -> dict[str, Field[Any]]:
+    """The fields of `Settings` or of a policy, by their names in `config`."""
+    return {re.sub("_(.)", lambda match: match[1].upper(), each.name): each for each in fields(holder)}
+
+
+def values_for(holder: type, config: Mapping[str, Any]) -> dict[str, Any]:
+    """Those values of `config` that `Settings` or a policy has a field for, by field name."""
+    return {each.name: config[key] for key, each in settings_of(holder).items() if key in config}
+
+
+def about(each: Field[Any]) -> About:
+    return each.metadata["about"]

@@ -1,0 +1,17 @@
+"""Which decisions count, as conditions for queries. The rule itself is `core.accounting.EXCLUSIONS`."""
+
+from django.db.models import F, Q
+
+from models_app.core.accounting import EXCLUSIONS
+
+
+def not_excluded(*ignoring: str) -> Q:
+    """Decisions that nothing has taken out, apart from a reset and the reasons that are ignored."""
+    return Q(**{column: 0 for reason, column in EXCLUSIONS.items() if reason not in ignoring})
+
+
+SINCE_RESET = Q(epoch=F("arm__epoch"))
+#: Decisions that are pulls.
+COUNTED = Q(settled=True) & SINCE_RESET & not_excluded()
+#: `not_excluded()` for a statement that calls the table `d`.
+NOT_EXCLUDED_SQL = " AND ".join(f"CAST(d.{column} AS integer) = 0" for column in EXCLUSIONS.values())
