@@ -44,7 +44,7 @@ class ArmChooser:
         self._candidate_sets: dict[tuple[int, ...], Candidates] = {}
 
     def candidates(self, offer_ids: Sequence[str] | None) -> "Candidates":
-        """The eligible arms among these offers. Requests with the same ones share a menu."""
+        """The eligible arms among these offers. Requests with the same ones share the answer."""
         positions = self._active
         if offer_ids is not None:
             named = {self.by_offer[offer_id] for offer_id in offer_ids if offer_id in self.by_offer}

@@ -84,7 +84,9 @@ def assert_kept(old, new, where):
 
 
 def about_the_data(reply):
-    """Leaves out the one finding that depends on when it is read: that no worker is running."""
+    """Leaves out what is no figure: that no worker is running, and periods in which nothing has counted."""
+    if any("start" in item for item in reply.get("data", [])):
+        return {"data": [period for period in reply["data"] if period["arms"]]}
     if "findings" not in reply:
         return reply
     return reply | {"findings": [found for found in reply["findings"] if found["code"] != "worker_stopped"]}
