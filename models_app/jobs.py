@@ -37,9 +37,7 @@ def queue_job(job: Job, handler: str, arguments: dict[str, Any] | None = None) -
     """Queues a draft. Doing so twice, as a double click does, queues it once."""
     with transaction.atomic():
         Job.objects.filter(pk=job.pk, state=Job.State.DRAFT).update(
-            state=Job.State.QUEUED,
-            handler=handler,
-            arguments=job.arguments | (arguments or {}),
+            state=Job.State.QUEUED, handler=handler, arguments=job.arguments | (arguments or {})
         )
     job.refresh_from_db()
 
@@ -74,7 +72,7 @@ def run_next_job(handlers: Mapping[str, Handler]) -> bool:
     try:
         if job.attempts > _ATTEMPTS:
             raise KaireonError("job_failed", "The worker stopped each time it tried this job.")
-        with _showing_life(job):
+        with _reporting_progress(job):
             result = handlers[job.handler](job)
         _end(job, state=Job.State.DONE, progress=1, result=result)
     except KaireonError as error:
@@ -83,9 +81,8 @@ def run_next_job(handlers: Mapping[str, Handler]) -> bool:
         raise  # the database is down or busy: the job stays claimed, and is taken up again as abandoned
     except Exception:
         logger.exception("Job %s failed.", job.pk)
-        _end(
-            job, state=Job.State.FAILED, error="The job failed unexpectedly. The worker's log has the cause."
-        )
+        text = "The job failed unexpectedly. The worker's log has the cause."
+        _end(job, state=Job.State.FAILED, error=text)
     return True
 
 
@@ -106,7 +103,7 @@ def _claim() -> Job | None:
 
 
 @contextmanager
-def _showing_life(job: Job) -> Iterator[None]:
+def _reporting_progress(job: Job) -> Iterator[None]:
     """Saves the job's progress each second, from a connection outside the handler's transactions."""
     finished = threading.Event()
 

@@ -5,11 +5,12 @@ from argparse import ArgumentTypeError
 from collections.abc import Callable
 from typing import Any
 
-from django.core.management.base import BaseCommand, CommandError
+from django.core.management.base import BaseCommand, CommandError, CommandParser
 from django.db import DatabaseError
 
 from models_app.db.setup import migrate
 from models_app.errors import KaireonError
+from models_app.tables.wording import as_data, as_text
 
 #: Who the audit trail names for a command.
 ACTOR = "command line"
@@ -25,6 +26,15 @@ class KaireonCommand(BaseCommand):
     }  # fmt: skip
     uses_database = True
     _called_from_command_line: bool
+
+    def create_parser(self, *args: Any, **kwargs: Any) -> CommandParser:
+        self.parser = super().create_parser(*args, **kwargs)
+        return self.parser
+
+    def option_name(self, field: str) -> str:
+        """What this command calls a field that a note or an error mentions."""
+        flags = ((action.dest, flag) for action in self.parser._actions for flag in action.option_strings)
+        return next((flag for dest, flag in flags if field in (dest, flag.removeprefix("--"))), field)
 
     def check_first(self, **options: Any) -> None:
         """The place for a refusal that should come before the database is created or migrated."""
@@ -45,11 +55,10 @@ class KaireonCommand(BaseCommand):
                 migrate()
             return super().execute(*args, **options)
         except KaireonError as error:
-            raise CommandError(error.message) from error
+            raise CommandError(as_text(as_data(error), self.option_name)) from error
         except DatabaseError as error:
-            raise CommandError(
-                f"The database failed: {cause_of(error)}. Check it, and KAIREON_DATABASE_URL."
-            ) from error
+            text = f"The database failed: {cause_of(error)}. Check it, and KAIREON_DATABASE_URL."
+            raise CommandError(text) from error
 
 
 def cause_of(error: DatabaseError) -> str:

@@ -13,15 +13,17 @@ from typing import IO, Any, cast
 
 from rich.console import Console
 from rich.progress import Progress as Bar
-from rich.table import Table
+from rich.table import Table as TextTable
 from rich.text import Text
 
 from models_app.errors import Invalid
-from models_app.management.base import KaireonCommand
+from models_app.management.base import ACTOR, KaireonCommand
 from models_app.tables.columns import NO_COLUMN, ColumnRole
-from models_app.tables.source import Progress
+from models_app.tables.source import Progress, Source
 from models_app.tables.summaries import summarise
-from models_app.tables.table import DATE_ORDERS, DECIMAL_MARKS, Choices
+from models_app.tables.table import DATE_ORDERS, DECIMAL_MARKS
+from models_app.tables.wording import worded_result
+from models_app.transfers import operations
 
 
 class FileCommand(KaireonCommand):
@@ -34,16 +36,25 @@ class FileCommand(KaireonCommand):
             return
         group = parser.add_argument_group("reading the table", f"A column can also be `{NO_COLUMN}`.")
         for role in self.roles:
-            group.add_argument(f"--{role.name}", dest=role.name, metavar="COLUMN", help=f"{role.meaning}")
+            group.add_argument(f"--{role.name}", dest=role.name, metavar="COLUMN", help=role.meaning)
         group.add_argument("--sheet", help="the sheet, if several of a workbook's could be the table")
         group.add_argument("--decimal", choices=DECIMAL_MARKS, help="the decimal mark, if 1.234 is in doubt")
         if any(role.name == "time" for role in self.roles):
             group.add_argument("--dates", choices=DATE_ORDERS, help="the order, if 01/02/2025 is in doubt")
             group.add_argument("--timezone", help="the zone of times that name none (default: UTC)")
 
-    def choices(self, options: dict[str, Any]) -> Choices:
+    def handle(self, **options: Any) -> None:
+        self.run_on(options["file"], options)
+
+    def run_on(self, path: str, options: dict[str, Any]) -> None:
+        asked, dry_run = self.with_columns(options), options.get("dry_run", False)
+        with self.progress() as progress:
+            result = operations.run(Source(path), asked, actor=ACTOR, dry_run=dry_run, progress=progress)
+        self.show(result, options["json"])
+
+    def with_columns(self, options: dict[str, Any]) -> operations.Options:
         columns = {role.name: options[role.name] for role in self.roles if options.get(role.name)}
-        return Choices(columns, *map(options.get, ("sheet", "decimal", "dates", "timezone")))
+        return options | {"kind": self.kind, "columns": columns}
 
     @contextmanager
     def progress(self) -> Iterator[Progress | None]:
@@ -55,7 +66,7 @@ class FileCommand(KaireonCommand):
             yield lambda share: bar.update(task, completed=share, total=1)
 
     def show(self, result: dict[str, Any], as_json: bool, stream: Any = None) -> None:
-        stream = stream or self.stdout
+        stream, result = stream or self.stdout, worded_result(result, self.option_name)
         if as_json:
             stream.write(json.dumps(result))
             return
@@ -66,11 +77,10 @@ class FileCommand(KaireonCommand):
             for line in [*summary.notes, *filter(None, [summary.columns and f"Read {summary.columns}."])]:
                 console.print(_text(line), soft_wrap=True)
             for listing in summary.listings:
-                table = Table(title=_text(listing.title), title_justify="left", box=None, min_width=30)
+                table = TextTable(title=_text(listing.title), title_justify="left", box=None, min_width=30)
                 for index, name in enumerate(listing.header):
-                    table.add_column(
-                        name, justify="right" if index in listing.numeric else "left", overflow="fold"
-                    )
+                    is_number = index in listing.numeric
+                    table.add_column(name, justify="right" if is_number else "left", overflow="fold")
                 for row in listing.rows:
                     table.add_row(*map(_text, row))
                 console.print("", table, *([f" and {listing.more:,} more"] if listing.more else []))

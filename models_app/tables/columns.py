@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from models_app.errors import Invalid
+from models_app.errors import Invalid, Message
 from models_app.tables.cells import quoted, tidy, unguard
 
 NO_COLUMN = "none"
@@ -18,7 +18,7 @@ def plain_name(header: str) -> str:
 
 @dataclass(frozen=True)
 class ColumnRole:
-    """`name` is also the option that chooses the column."""
+    """`name` is also the field in which a user chooses the column."""
 
     name: str
     meaning: str
@@ -45,22 +45,21 @@ class ColumnRole:
         if len(found) > 1:
             names = " and ".join(quoted(header[i]) for i in found)
             same = len({header[i] for i in found}) == 1
-            remedy = "Rename one of them" if same else f"Choose one with --{self.name}"
-            raise Invalid(f"The columns {names} could each be {self.meaning}. {remedy}.", "ambiguous_column")
+            remedy = "Rename one of them." if same else f"Choose one with {{{self.name}}}."
+            text = Message("The columns {names} could each be {it}. " + remedy, names=names, it=self.meaning)
+            raise Invalid(text, "ambiguous_column")
         if not found and (self.required or chosen not in (None, NO_COLUMN)):
-            lack = (
-                f"No column is named {quoted(chosen)}" if chosen else f"No column looks like {self.meaning}"
-            )
-            raise missing_column(lack, header, f"--{self.name}")
+            lack = f"is named {quoted(chosen)}" if chosen else f"looks like {self.meaning}"
+            raise missing_column(lack, header, self.name)
         return found[0] if found else None
 
 
-def missing_column(lack: str, header: Sequence[str], options: str) -> Invalid:
+def missing_column(lack: str, header: Sequence[str], *fields: str) -> Invalid:
     names = ", ".join(quoted(cell) for cell in header[:40] if cell)
-    return Invalid(
-        f"{lack}. The header has {names}. Choose one with {options}, or add a header row if there is none.",
-        "missing_column",
-    )
+    choice = " or ".join(f"{{{field}}}" for field in fields)
+    remedy = f"Choose one with {choice}, or add a header row if there is none."
+    text = Message("No column {lack}. The header has {names}. " + remedy, lack=lack, names=names)
+    return Invalid(text, "missing_column")
 
 
 def _role(name: str, meaning: str, *ranks: str) -> ColumnRole:

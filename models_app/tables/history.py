@@ -3,9 +3,10 @@
 import json
 import re
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
-from models_app.errors import Invalid, TooLarge
+from models_app.errors import Message, TooLarge
 from models_app.schemas.types import MAX_ARMS, MAX_COUNT
 from models_app.tables import columns
 from models_app.tables.cells import MAYBE_TOTAL_LABEL, TOTAL_LABEL, identifier, quoted
@@ -34,20 +35,22 @@ def history_roles(binary: bool) -> list[ColumnRole]:
 def read_history(table: Table, binary: bool) -> dict[str, Totals]:
     """Each offer's sums. With no column of pulls, every row is one pull."""
     table.find_columns()
-    return _History(table, binary).read()
+    return _HistoryReader(table, binary).read()
 
 
-class _History:
+class _HistoryReader:
     def __init__(self, table: Table, binary: bool) -> None:
         self.table, self.binary = table, binary
         self.has_totals = "pulls" in table.columns
         self.pulls, self.rewards, self.squares = map(table.numbers, ("pulls", "reward", "squares"))
-        self.reward = self.rewards.tally if binary and self.has_totals else self.rewards.amount
+        self.reward = self.rewards.successes if binary and self.has_totals else self.rewards.amount
         self.arms: dict[str, Totals] = {}
         self.doubtful: set[str] = set()  # offers whose rows might be totals, so each gets a closer look
         self.rows = self.last_pulls = self.last_total_at = 0
         self.unnamed: tuple[int, Row] | None = None
-        self.lone: dict[str, tuple[int, Row]] = {}
+        self.footnotes: dict[
+            str, tuple[int, Row]
+        ] = {}  # rows of only a sentence, since the last ordinary row
 
     def read(self) -> dict[str, Totals]:
         table, arms = self.table, self.arms
@@ -56,8 +59,8 @@ class _History:
             if offer not in arms or offer in self.doubtful:
                 if not self._admit(offer, number, cells):
                     continue
-            elif self.lone:
-                self.lone.clear()
+            elif self.footnotes:
+                self.footnotes.clear()
             pulls, reward, squares = self._counts(number, cells)
             arm = arms[offer]
             if pulls > 1 and (pulls, reward) == (arm.pulls, arm.reward) and _has_total_label(cells):
@@ -95,19 +98,20 @@ class _History:
             return False
         if not offer:
             if self.unnamed or not self.has_totals:
-                raise self._no_offer(*(self.unnamed or (number, cells)))
+                raise table.lacks_id("offer", *(self.unnamed or (number, cells)))
             self.unnamed = number, cells
             return False
         if offer not in self.arms:
             if len(self.arms) == MAX_ARMS:
-                raise table.fault("offer", number, cells, "is past a model's 10,000 offers. Check --offer")
+                problem = Message("is past a model's 10,000 offers. Check {offer}")
+                raise table.fault("offer", number, cells, problem)
             self.arms[offer] = Totals()
             if MAYBE_TOTAL_LABEL.match(offer):
                 self.doubtful.add(offer)
             if not self.has_totals and " " in offer and is_blank(cells[1:]):
-                self.lone[offer] = number, cells
+                self.footnotes[offer] = number, cells
             else:
-                self.lone.clear()
+                self.footnotes.clear()
         return True
 
     def _why_skip(self, offer: str, number: int, cells: Row) -> str | None:
@@ -139,34 +143,28 @@ class _History:
         is_bare = self.has_totals and offer.lower() == "total"
         return is_bare and 0 < self._counts(number, cells)[0] < self.last_pulls
 
+    def _sum(self, role: str) -> float:
+        return sum(getattr(arm, role) for arm in self.arms.values())
+
     def _adds_up(self, number: int, cells: Row) -> bool:
         """Whether a row's counts are the sums of the offers' rows so far."""
         pulls, reward, _ = self._counts(number, cells)
-        if self.rows < 2 or not pulls or pulls != sum(arm.pulls for arm in self.arms.values()):
-            return False
-        return abs(reward - sum(arm.reward for arm in self.arms.values())) < 0.5
+        return self.rows > 1 and 0 < pulls == self._sum("pulls") and abs(reward - self._sum("reward")) < 0.5
 
     def _is_the_mean(self, number: int, cells: Row) -> bool:
         """Whether a row's counts, perhaps rounded, are the means of the offers' rows so far."""
-        sums = {
-            "pulls": sum(arm.pulls for arm in self.arms.values()),
-            "reward": sum(arm.reward for arm in self.arms.values()),
-        }
+        read = partial(self.table.read, parse=self.rewards.successes, number=number, cells=cells)
         return self.rows > 1 and all(
-            abs((self.table.read(role, self.rewards.tally, number, cells) or 0) - total / self.rows) <= 0.5
-            for role, total in sums.items()
+            abs((read(role) or 0) - self._sum(role) / self.rows) <= 0.5 for role in ("pulls", "reward")
         )
-
-    def _no_offer(self, number: int, cells: Row) -> Invalid:
-        return self.table.fault("offer", number, cells, "names no offer. Fill it in, or remove the row")
 
     def _finish(self) -> None:
         table = self.table
         if self.unnamed:  # Some reports put their total first, with no label.
             if not self._adds_up(*self.unnamed):
-                raise self._no_offer(*self.unnamed)
+                raise table.lacks_id("offer", *self.unnamed)
             table.skip(self.unnamed[0], "total", self.unnamed[1])
-        for offer, (number, cells) in self.lone.items():  # Sentences below the last reward: footnotes.
+        for offer, (number, cells) in self.footnotes.items():
             del self.arms[offer]
             table.skip(number, "note", cells)
         if not self.arms:
@@ -176,7 +174,9 @@ class _History:
         if self.rewards.assumption:
             table.notes.append(self.rewards.assumption)
         if not self.has_totals and self.rows == len(self.arms):
-            table.notes.append("Each row was taken as one pull. If the rows are totals, set --pulls.")
+            table.notes.append(
+                Message("Each row was taken as one pull. If the rows are totals, set {pulls}.")
+            )
         for offer, arm in self.arms.items():
             self._check(offer, arm)
 
@@ -186,11 +186,12 @@ class _History:
             raise unreadable(f"The offer {quoted(offer)} sums to more than 1e15, the largest count allowed.")
         if (self.binary and arm.reward > arm.pulls) or (arm.reward and not arm.pulls):
             pulls = f"in column {names['pulls']}" if self.has_totals else "rows, as no column gives the pulls"
-            raise unreadable(
-                f"The offer {quoted(offer)} sums to {number_text(arm.reward)} in column {names['reward']}, "
-                f"on only {arm.pulls} {pulls}. Correct the file, or check --reward and --pulls. "
+            total = f"{quoted(offer)} sums to {number_text(arm.reward)} in column {names['reward']}"
+            template = (
+                "The offer {total}, on only {count} {unit}. Correct the file, or check {reward} and {pulls}. "
                 "Amounts such as revenue need a model with continuous rewards."
             )
+            raise unreadable(Message(template, total=total, count=arm.pulls, unit=pulls))
 
 
 def _has_total_label(cells: Row) -> bool:

@@ -6,7 +6,7 @@ from datetime import datetime
 from typing import NamedTuple, TypeVar
 
 from models_app.core.accounting import POSITIVE
-from models_app.errors import Invalid
+from models_app.errors import Invalid, Message
 from models_app.tables import columns
 from models_app.tables.cells import TOTAL_LABEL, identifier, quoted
 from models_app.tables.columns import ColumnRole, missing_column, plain_name
@@ -52,11 +52,11 @@ def read_customers(table: Table, quietly: bool = False) -> Iterator[tuple[str, R
     for number, cells in _data_rows(table, ["customer"], quietly):
         customer = table.read("customer", identifier, number, cells)
         if not customer:
-            raise table.fault("customer", number, cells, "names no customer. Fill it in, or remove the row")
+            raise table.lacks_id("customer", number, cells)
         yield customer, cells[: len(table.header)]
 
 
-class Reported(NamedTuple):
+class OutcomeRow(NamedTuple):
     """One row of outcomes. With no `name` and a `reward` of 0, it says that nothing happened."""
 
     row: int
@@ -77,23 +77,16 @@ def outcome_roles(outcome: str | None, binary: bool) -> list[ColumnRole]:
     # A mail tool's "Subject" is no offer id, and with a customer the offer is optional.
     offer = replace(columns.OFFER, ranks=columns.OFFER.ranks[:2])
     reward = columns.outcome_flag(outcome) if binary else columns.AMOUNTS
-    return [
-        columns.RECOMMENDATION,
-        columns.CUSTOMER,
-        offer,
-        columns.OUTCOME,
-        reward,
-        columns.TIME,
-        columns.EVENT,
-    ]
+    ids = [columns.RECOMMENDATION, columns.CUSTOMER, offer]
+    return [*ids, columns.OUTCOME, reward, columns.TIME, columns.EVENT]
 
 
-def _unread(table: Table, index: int, number: int, outcome: str, option: str) -> Invalid:
-    return Invalid(
-        f"Row {number}, column {quoted(table.header[index])}: it looks as if not every row is a {outcome}. "
-        f"Choose that column with --{option}, or set --{option} to none if every row is.",
-        "ambiguous_column",
+def _unread(table: Table, index: int, number: int, outcome: str, role: str) -> Invalid:
+    doubt = (
+        f"Row {number}, column {quoted(table.header[index])}: it looks as if not every row is a {outcome}."
     )
+    remedy = f"Choose that column with {{{role}}}, or set {{{role}}} to none if every row is."
+    return Invalid(Message("{doubt} " + remedy, doubt=doubt), "ambiguous_column")
 
 
 class OutcomeList:
@@ -103,12 +96,11 @@ class OutcomeList:
         table.find_columns()
         found = table.columns
         if "recommendation" not in found and "customer" not in found:
-            lack = "No column looks like the recommendation id or the customer"
-            raise missing_column(lack, table.header, "--recommendation or --customer")
+            lack = "looks like the recommendation id or the customer"
+            raise missing_column(lack, table.header, "recommendation", "customer")
         if not outcome and "outcome-column" not in found and "reward" not in found:
-            raise Invalid(
-                "The table does not say what these customers did. Set --outcome, to click for example."
-            )
+            template = "The table does not say what these customers did. Set {outcome}, to click for example."
+            raise Invalid(Message(template))
         self.table, self.binary, self.known = table, binary, known
         self._rewards, self._times = table.numbers("reward"), table.times("time")
         heading = plain_name(table.header[found["reward"]]) if "reward" in found else ""
@@ -143,11 +135,11 @@ class OutcomeList:
         forms = (name.replace(" ", "_").removesuffix(end) for end in ("", "s", "d", "ed"))
         return name if name in self.known else next((form for form in forms if form in self.known), name)
 
-    def rows(self, quietly: bool = False) -> Iterator[Reported]:
+    def rows(self, quietly: bool = False) -> Iterator[OutcomeRow]:
         for number, cells in _data_rows(self.table, ["recommendation", "customer"], quietly):
             yield self._row(number, cells)
 
-    def _row(self, number: int, cells: Row) -> Reported:
+    def _row(self, number: int, cells: Row) -> OutcomeRow:
         table = self.table
 
         def cell(role: str, parse: Callable[[str], T]) -> T | None:
@@ -166,7 +158,7 @@ class OutcomeList:
             name = self.outcome
         if not name and reward is None:
             reward = 0.0
-        return Reported(
+        return OutcomeRow(
             number,
             cell("recommendation", identifier) or "",
             cell("customer", identifier) or "",

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from functools import lru_cache
 
 from models_app.core.inference.evaluation import Logged
+from models_app.errors import Message
 from models_app.schemas.types import MAX_ARMS
 from models_app.tables import columns
 from models_app.tables.cells import MAYBE_TOTAL_LABEL, TOTAL_LABEL, identifier
@@ -41,7 +42,7 @@ def read_log(table: Table) -> Iterator[Logged]:
             raise table.fault("propensity", number, cells, "is not a probability above 0 and at most 1")
         offer = table.read("offer", identifier, number, cells)
         if not offer:
-            raise table.fault("offer", number, cells, "names no offer. Fill it in, or remove the row")
+            raise table.lacks_id("offer", number, cells)
         eligible = table.read("eligible", _eligible, number, cells) if is_export else offers
         yield Logged(offer, propensity, table.read("reward", rewards.amount, number, cells) or 0.0, eligible)
 
@@ -62,7 +63,8 @@ def _offers(table: Table) -> frozenset[str]:
         if offer not in offers and not _why_skip(table, cells):
             offers.add(offer)
             if len(offers) > MAX_ARMS:
-                raise table.fault("offer", number, cells, "is past the limit of 10,000 offers. Check --offer")
+                problem = Message("is past the limit of 10,000 offers. Check {offer}")
+                raise table.fault("offer", number, cells, problem)
     if not offers:
         raise no_rows()
     return frozenset(offers)

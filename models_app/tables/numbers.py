@@ -7,6 +7,7 @@ from functools import cached_property, lru_cache
 
 from babel.numbers import NumberFormatError, parse_decimal
 
+from models_app.errors import Message
 from models_app.schemas.types import MAX_COUNT
 from models_app.tables.cells import DASHES, Typed, quoted
 
@@ -64,9 +65,9 @@ class Numbers:
 
     def __init__(self, cells: Callable[[], Iterable[str]], decimal: str | None, usual: str | None) -> None:
         self._cells, self._decimal, self._usual = cells, decimal, usual
-        self.assumption: str | None = None
+        self.assumption: Message | None = None
         self.count = lru_cache(maxsize=4096, typed=True)(self._count)
-        self.tally = lru_cache(maxsize=4096, typed=True)(self._tally)
+        self.successes = lru_cache(maxsize=4096, typed=True)(self._successes)
         self.amount = lru_cache(maxsize=4096, typed=True)(self._amount)
 
     @cached_property
@@ -113,7 +114,7 @@ class Numbers:
             raise ValueError("is not a whole number from 0 up. Correct it, or choose another column")
         return None if value is None else int(value)
 
-    def _tally(self, cell: str) -> float | None:
+    def _successes(self, cell: str) -> float | None:
         """A sum of successes: a count, unless the column has fractions, as shared conversions do."""
 
         def choose(cell: str, readings: dict[str, float]) -> float:
@@ -121,7 +122,8 @@ class Numbers:
                 return readings[self._mark]
             value = max(readings.values(), key=abs)
             if ("." in cell) == (self._usual == "."):
-                self.assumption = f"{quoted(cell)} was read as {value:.0f}. For a fraction, set --decimal."
+                note = "{cell} was read as {value:.0f}. For a fraction, set {decimal}."
+                self.assumption = Message(note, cell=quoted(cell), value=value)
             return value
 
         return self._read(cell, choose)
@@ -133,6 +135,6 @@ class Numbers:
             if mark := self._mark or self._usual:
                 return readings[mark]
             low, high = sorted(readings.values(), key=abs)
-            raise ValueError(f"could be {low:g} or {high:g}. Set --decimal to point or comma")
+            raise ValueError(Message(f"could be {low:g} or {high:g}. Set {{decimal}} to point or comma"))
 
         return self._read(cell, choose)

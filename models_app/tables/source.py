@@ -10,18 +10,21 @@ from functools import cached_property
 from pathlib import Path
 from typing import BinaryIO, TextIO, cast
 
-from models_app.errors import Invalid, TooLarge
+from models_app.errors import Invalid, Message, TooLarge
 
 MAX_UPLOAD_BYTES = 200 * 2**20
 MAX_UNPACKED_BYTES = 2 * 2**30
 BLOCK = 2**20
+#: How much of a file chardet examines. Decoding is strict, so a later byte that does not fit is refused.
+EXAMINED_BYTES = 16 * 2**20
+#: Left to choose among all that it knows, chardet takes a few Western accents for Central European ones.
 ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
 
 # Called now and then with the share of the work that is done, from 0 to 1.
 Progress = Callable[[float], None]
 
 
-def unreadable(message: str) -> Invalid:
+def unreadable(message: str | Message) -> Invalid:
     return Invalid(message, code="invalid_file")
 
 
@@ -63,17 +66,15 @@ class Source:
             check_unpacked_size(stated)
 
     def _scan(self) -> None:
-        """One pass for the size, the digest, and the first lines that say something about the encoding."""
+        """One pass for the size, the digest, the first bytes and the length of the lines."""
         digest = hashlib.sha256()
-        self.size, self.has_endless_line, self._start, self._sample = 0, False, b"", b""
+        self.size, self.has_endless_line, self._start = 0, False, b""
         with self.open() as file:
             while block := file.read(BLOCK) + file.readline(BLOCK):
                 self.size += len(block)
                 check_unpacked_size(self.size)
                 digest.update(block)
                 self._start = self._start or block[:4096]
-                if not self._sample or (self._sample.isascii() and not block.isascii()):
-                    self._sample = block
                 if len(block) > BLOCK and b"\n" not in block[:BLOCK] and b"\r" not in block:
                     self.has_endless_line = True
         self.digest = digest.hexdigest()
@@ -88,14 +89,17 @@ class Source:
     def encoding(self) -> str:
         import chardet
 
-        found = chardet.detect(self._sample, max_bytes=len(self._sample), include_encodings=ENCODINGS)
+        with self.open() as file:
+            found = chardet.detect(
+                file.read(EXAMINED_BYTES), max_bytes=EXAMINED_BYTES, include_encodings=ENCODINGS
+            )
         if found["encoding"] is None:
             raise undecodable()
-        return found["encoding"]
+        return "utf-8" if found["encoding"] == "ascii" else found["encoding"]  # ASCII is a part of UTF-8.
 
     @property
     def is_plain_utf8(self) -> bool:
-        return not self.is_workbook and self.encoding in ("ascii", "utf-8")
+        return not self.is_workbook and self.encoding == "utf-8"
 
     @property
     def is_workbook(self) -> bool:
@@ -103,9 +107,8 @@ class Source:
 
     @property
     def is_json(self) -> bool:
-        if self.is_workbook:
-            return False
-        return self._start.decode(self.encoding, "ignore").lstrip().startswith(("{", "//", "```json"))
+        start = "" if self.is_workbook else self._start.decode(self.encoding, "ignore")
+        return start.lstrip().startswith(("{", "//", "```json"))
 
 
 def undecodable() -> Invalid:

@@ -6,23 +6,23 @@ from typing import Any
 
 from models_app.tables.cells import quoted
 
-Result = dict[str, Any]
+FileResult = dict[str, Any]
 _SHOWN = 50
 
 
-@dataclass(frozen=True)
+@dataclass
 class Listing:
-    """`total` counts the rows that there are, of which `rows` may be only the first."""
+    """Keeps the first rows, and counts the others in `more`. `total` is needed if some were not given."""
 
     title: str
     header: Sequence[str]
     rows: Sequence[Sequence[str]]
-    total: int
+    total: int = 0
     numeric: Sequence[int] = ()
 
-    @property
-    def more(self) -> int:
-        return self.total - len(self.rows)
+    def __post_init__(self) -> None:
+        self.more = (self.total or len(self.rows)) - len(self.rows[:_SHOWN])
+        self.rows = self.rows[:_SHOWN]
 
 
 @dataclass
@@ -34,21 +34,15 @@ class Summary:
     doubtful: bool = False
 
 
-def _listing(
-    title: str, header: Sequence[str], rows: list[list[str]], total: int = 0, numeric: Sequence[int] = ()
-) -> Listing:
-    return Listing(title, header, rows[:_SHOWN], total or len(rows), numeric)
-
-
 def _number(value: float) -> str:
     return f"{value:,.0f}" if value == int(value) else f"{value:,.2f}"
 
 
-def _import(result: Result) -> Summary:
+def _import(result: FileResult) -> Summary:
     arms, model = result["arms"], result["model"]
-    held = (
-        f"{sum(arm['pulls'] for arm in arms.values()):,} pulls of {len(arms):,} offer{'s' * (len(arms) != 1)}"
-    )
+    pulls = sum(arm["pulls"] for arm in arms.values())
+    held = f"{pulls:,} pulls of {len(arms):,} offer{'s' * (len(arms) != 1)}"
+    same = f"{model} already holds this file"
     done, planned = {
         "created": (f"Created {model} with {held}.", f"This will create {model} with {held}."),
         "added": (f"Added {held} to {model}.", f"This will add {held} to {model}."),
@@ -56,10 +50,7 @@ def _import(result: Result) -> Summary:
             f"The opening balance of {model} is now {held}.",
             f"This will make the opening balance {held}.",
         ),
-        "unchanged": (
-            f"{model} already holds this file, so nothing changed.",
-            f"{model} already holds this file.",
-        ),
+        "unchanged": (f"{same}, so nothing changed.", f"{same}."),
     }[result["status"]]
     if result["snapshotId"] and result["status"] != "created":
         done += f" To undo it, restore snapshot {result['snapshotId']}."
@@ -68,22 +59,19 @@ def _import(result: Result) -> Summary:
         for offer, arm in arms.items()
         for n, reward in [(arm["pulls"], arm["totalReward"])]
     ]
-    listing = _listing("In the file", ["Offer", "Pulls", "Reward", "Mean"], rows, numeric=(1, 2, 3))
+    listing = Listing("In the file", ["Offer", "Pulls", "Reward", "Mean"], rows, numeric=(1, 2, 3))
     return Summary(planned if result["dryRun"] else done, [listing])
 
 
-def _assign(result: Result) -> Summary:
+def _assign(result: FileResult) -> Summary:
     size = result["rows"]
-    headline = (
-        f"This will assign {size:,} rows, in about these shares."
-        if result["dryRun"]
-        else f"Assigned {size:,} rows."
-    )
+    planned, done = f"This will assign {size:,} rows, in about these shares.", f"Assigned {size:,} rows."
+    headline = planned if result["dryRun"] else done
     rows = [[offer, f"{count:,}", f"{count / size:.1%}"] for offer, count in result["offers"].items()]
-    return Summary(headline, [_listing("Offers", ["Offer", "Rows", "Share"], rows, numeric=(1, 2))])
+    return Summary(headline, [Listing("Offers", ["Offer", "Rows", "Share"], rows, numeric=(1, 2))])
 
 
-def _respond(result: Result) -> Summary:
+def _respond(result: FileResult) -> Summary:
     reasons = ", ".join(f"{count:,} {reason}" for reason, count in result["ignoredBecause"].items())
     meanings = {
         "recorded": "new, and learned from",
@@ -92,38 +80,31 @@ def _respond(result: Result) -> Summary:
         "unmatched": "no such decision",
         "rejected": "not usable",
     }
-    tally = [[status.capitalize(), f"{result[status]:,}", meaning] for status, meaning in meanings.items()]
+    counts = [[status.capitalize(), f"{result[status]:,}", meaning] for status, meaning in meanings.items()]
     problems = [[str(problem["row"]), problem["id"], problem["message"]] for problem in result["problems"]]
-    return Summary(
-        f"{'This will record' if result['dryRun'] else 'Recorded'} {result['recorded']:,} of "
-        f"{result['rows']:,} rows.",
-        [
-            _listing("Receipts", ["Status", "Rows", "Meaning"], tally, numeric=(1,)),
-            _listing(
-                "Rows not used", ["Row", "Id", "Why"], problems, result["unmatched"] + result["rejected"]
-            ),
-        ],
-    )
+    listings = [
+        Listing("Receipts", ["Status", "Rows", "Meaning"], counts, numeric=(1,)),
+        Listing("Rows not used", ["Row", "Id", "Why"], problems, result["unmatched"] + result["rejected"]),
+    ]
+    verb = "This will record" if result["dryRun"] else "Recorded"
+    return Summary(f"{verb} {result['recorded']:,} of {result['rows']:,} rows.", listings)
 
 
-def _evaluate(result: Result) -> Summary:
+def _evaluate(result: FileResult) -> Summary:
     rows = [["Decisions", f"{result['rows']:,}"], ["Observed mean reward", f"{result['observed']:.6f}"]]
     headline = "This estimate cannot be trusted."
     if result["snips"] is not None:
         interval = "{:.6f} to {:.6f}".format(*result["interval"])
-        rows += [
-            ["IPS", f"{result['ips']:.6f}"],
-            ["SNIPS", f"{result['snips']:.6f}"],
-            ["95% interval", interval],
-        ]
+        rows += [[name.upper(), f"{result[name]:.6f}"] for name in ("ips", "snips")]
+        rows.append(["95% interval", interval])
     if result["reliable"]:
         headline = f"{result['policy']} would have earned about {result['snips']:.4g} a decision."
     rows.append(["Effective sample size", f"{result['effectiveSampleSize']:,.0f}"])
-    listing = _listing(f"Policy {result['policy']}", ["Figure", "Value"], rows, numeric=(1,))
+    listing = Listing(f"Policy {result['policy']}", ["Figure", "Value"], rows, numeric=(1,))
     return Summary(headline, [listing], list(result["warnings"]), doubtful=not result["reliable"])
 
 
-_KINDS: dict[str, Callable[[Result], Summary]] = {
+_KINDS: dict[str, Callable[[FileResult], Summary]] = {
     "import": _import,
     "assign": _assign,
     "respond": _respond,
@@ -132,15 +113,12 @@ _KINDS: dict[str, Callable[[Result], Summary]] = {
 }
 
 
-def summarise(kind: str, result: Result) -> Summary:
+def summarise(kind: str, result: FileResult) -> Summary:
     summary = _KINDS[kind](result)
     summary.notes += result.get("notes", [])
-    summary.columns = ", ".join(
-        f"{role} from {quoted(name)}" for role, name in result.get("columns", {}).items()
-    )
-    skipped = [[str(row["row"]), row["reason"], row["text"]] for row in result.get("skipped", [])]
-    summary.listings.append(
-        _listing("Skipped rows", ["Row", "Why", "Text"], skipped, result.get("skippedCount", 0))
-    )
-    summary.listings = [listing for listing in summary.listings if listing.rows]
+    columns = result.get("columns", {})
+    summary.columns = ", ".join(f"{role} from {quoted(name)}" for role, name in columns.items())
+    rows = [[str(row["row"]), row["reason"], row["text"]] for row in result.get("skipped", [])]
+    skipped = Listing("Skipped rows", ["Row", "Why", "Text"], rows, result.get("skippedCount", 0))
+    summary.listings = [listing for listing in (*summary.listings, skipped) if listing.rows]
     return summary

@@ -4,17 +4,18 @@ import csv
 import re
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields
 from itertools import islice
 from typing import Any, NamedTuple, TypeVar
 from zoneinfo import ZoneInfo
 
-from models_app.errors import Invalid
+from models_app.errors import Invalid, Message
 from models_app.tables.cells import quoted, tidy, unguard
 from models_app.tables.columns import ColumnRole
 from models_app.tables.numbers import Numbers
 from models_app.tables.source import Progress, Source, undecodable, unreadable
 from models_app.tables.times import Times
+from models_app.tables.wording import as_data
 from models_app.tables.workbook import Workbook
 
 DELIMITERS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
@@ -40,6 +41,13 @@ class Choices:
     dates: str | None = None
     timezone: str | None = None
 
+    @classmethod
+    def among(cls, options: Mapping[str, Any]) -> "Choices":
+        """From a command's or a form's options, where an empty one was not chosen."""
+        return cls(
+            **{choice.name: options[choice.name] for choice in fields(cls) if options.get(choice.name)}
+        )
+
 
 class _Header(NamedTuple):
     fit: tuple[int, int]  # the roles that it names, then its width
@@ -60,7 +68,7 @@ class Table:
         self.size = self._book.size if self._book else source.size
         self.skipped: list[dict[str, Any]] = []
         self.skipped_count = 0
-        self.notes: list[str] = []
+        self.notes: list[str | Message] = []
         self.columns: dict[str, int] = {}
         headers = [header for part in self._parts() if (header := self._best_header(part))]
         if not headers:
@@ -120,7 +128,10 @@ class Table:
         """Settle each role's column, or refuse. Apart from opening, so that a page can offer the header."""
         if len(self._rivals) > 1:
             names = " and ".join(map(quoted, self._rivals))
-            raise unreadable(f"The sheets {names} could each be the table. Choose one with --sheet.")
+            text = Message(
+                "The sheets {names} could each be the table. Choose one with {sheet}.", names=names
+            )
+            raise unreadable(text)
         chosen = self.choices.columns
         header = list(self.header)
         for role in sorted(self.roles, key=lambda role: role.name not in chosen):
@@ -141,10 +152,8 @@ class Table:
                     if progress and not number % _PROGRESS_ROWS:
                         progress(text.buffer.tell() / self.source.size)
             except csv.Error as error:
-                raise unreadable(
-                    f"Row {number} has a quotation mark out of place or never closed, or a cell past 128 "
-                    f"KB. Correct it."
-                ) from error
+                problem = "a quotation mark out of place or never closed, or a cell past 128 KB"
+                raise unreadable(f"Row {number} has {problem}. Correct it.") from error
             except UnicodeError as error:
                 raise undecodable() from error
 
@@ -197,12 +206,18 @@ class Table:
         try:
             return parse(cells[self.columns[role]])
         except ValueError as error:
-            raise self.fault(role, number, cells, str(error)) from error
+            raise self.fault(role, number, cells, error.args[0]) from error
 
-    def fault(self, role: str, number: int, cells: Row, problem: str) -> Invalid:
+    def fault(self, role: str, number: int, cells: Row, problem: str | Message) -> Invalid:
         index = self.columns[role]
         cell = quoted(cells[index]) if cells[index].strip() else "the empty cell"
-        return unreadable(f"Row {number}, column {quoted(self.header[index])}: {cell} {problem}.")
+        place = f"Row {number}, column {quoted(self.header[index])}: {cell}"
+        if isinstance(problem, Message):
+            return unreadable(Message(f"{{place}} {problem.template}.", place=place, **problem.values))
+        return unreadable(f"{place} {problem}.")
+
+    def lacks_id(self, role: str, number: int, cells: Row) -> Invalid:
+        return self.fault(role, number, cells, f"names no {role}. Fill it in, or remove the row")
 
     def _cells(self, *roles: str) -> Iterator[str]:
         for role in dict.fromkeys(roles):
@@ -230,7 +245,7 @@ class Table:
             "columns": {role: self.header[index] for role, index in sorted(self.columns.items())},
             "skipped": sorted(self.skipped, key=lambda entry: entry["row"]),
             "skippedCount": self.skipped_count,
-            "notes": self.notes,
+            "notes": list(map(as_data, self.notes)),
         }
 
 

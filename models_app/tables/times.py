@@ -8,6 +8,7 @@ from functools import cached_property, lru_cache
 
 from dateutil import parser
 
+from models_app.errors import Message
 from models_app.tables.cells import DASHES, tidy
 
 _NUMERIC_DATE = re.compile(r"(\d{1,2})([./-])(\d{1,2})\2\d{2,4}\b")
@@ -54,7 +55,9 @@ class Times:
             return None
         match = _NUMERIC_DATE.match(text)
         if match and int(match[1]) != int(match[3]) and self._day_first is None:
-            raise ValueError("could have the day or the month first. Set --dates to day-first or month-first")
+            raise ValueError(
+                Message("could have the day or the month first. Set {dates} to day-first or month-first")
+            )
         return self._parse(text, day_first=bool(match and self._day_first))
 
     def _parse(self, text: str, day_first: bool) -> datetime:

@@ -1,22 +1,25 @@
 """Writing tables row by row, so that users' text stays text in a spreadsheet."""
 
+import csv
+import io
+import json
 import re
 from codecs import BOM_UTF8
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import lru_cache
 from itertools import chain, islice
 from pathlib import PurePath
 from typing import IO, Any, TypeVar
 
 from pydantic_core import to_json
 
-from models_app.tables.cells import Typed, guard, needs_guard, unguard, unwrap
+from models_app.tables.cells import Typed, guard, unguard, unwrap
 from models_app.tables.numbers import number_text
 from models_app.tables.source import Source
-from models_app.tables.table import Table
+from models_app.tables.table import DELIMITERS, Table
 
 T = TypeVar("T")
 MAX_SHEET_ROWS = 1_048_576
-_NEEDS_QUOTES = re.compile(r'[",;|\t\r\n]')  # under any delimiter that a reader may try
 _NEGATIVE_NUMBER = re.compile(r"-\d[\d.,]*")
 
 
@@ -29,25 +32,15 @@ def _copied(cell: str) -> str:
     return guard(cell) if runs else cell
 
 
-class Json(str):
-    """A JSON list or object, already written out."""
-
-
-class Plain(list[str]):
-    """A column of Kaireon's own ids or times, in which nothing needs quoting or escaping."""
-
-
-#: Some rows, column by column. Most columns repeat a few values, so each value is written out once.
-Block = Sequence[Sequence[Any]]
-
 _AS_TEXT: dict[type, Callable[[Any], str]] = {
-    str: guard,
-    float: number_text,
+    str: lru_cache(maxsize=4096)(guard),
+    float: lru_cache(maxsize=4096)(number_text),
     int: str,
     bool: lambda value: "true" if value else "false",
     type(None): lambda value: "",
     Typed: str,
-    Json: str,
+    tuple: lru_cache(maxsize=1024)(lambda value: to_json(value).decode()),
+    dict: json.JSONEncoder(ensure_ascii=False).encode,
     Copied: _copied,
 }
 
@@ -62,51 +55,24 @@ def batches(items: Iterable[T], size: int = 500) -> Iterator[list[T]]:
         yield batch
 
 
-def blocks(rows: Iterable[Sequence[Any]]) -> Iterator[Block]:
-    return (list(zip(*batch, strict=True)) for batch in batches(rows))
+def csv_chunks(header: Sequence[str], rows: Iterable[Iterable[Any]], delimiter: str = ",") -> Iterator[str]:
+    # A spreadsheet may split at other delimiters too, and run what follows one, so such rows are quoted.
+    has_other_delimiter = re.compile(f"[{''.join(DELIMITERS.keys() - {delimiter})}]").search
+    for batch in batches(chain([header], rows)):
+        text = io.StringIO()
+        plain = csv.writer(text, delimiter=delimiter)
+        quoting = csv.writer(text, delimiter=delimiter, quoting=csv.QUOTE_ALL)
+        for row in batch:
+            cells = [_AS_TEXT[type(value)](value) for value in row]
+            (quoting if has_other_delimiter("".join(cells)) else plain).writerow(cells)
+        yield text.getvalue()
 
 
-def _is_harmless(texts: set[Any]) -> bool:
-    return (
-        set(map(type, texts)) == {str}
-        and not _NEEDS_QUOTES.search("".join(texts))
-        and not any(map(needs_guard, texts))
-    )
-
-
-def _csv_fields(column: Sequence[Any]) -> Iterable[str]:
-    if isinstance(column, Plain) or _is_harmless(values := set(column)):
-        return column
-    fields = {value: _AS_TEXT[type(value)](value) for value in values}
-    if _NEEDS_QUOTES.search("".join(fields.values())):
-        for value, text in fields.items():
-            if _NEEDS_QUOTES.search(text):
-                fields[value] = '"' + text.replace('"', '""') + '"'
-    return map(fields.__getitem__, column)
-
-
-def csv_chunks(header: Sequence[str], body: Iterable[Block], delimiter: str = ",") -> Iterator[str]:
-    """RFC 4180. csv.writer takes several times as long, and quotes only its own delimiter."""
-    for block in chain(blocks([header]), body):
-        yield "\r\n".join(map(delimiter.join, zip(*map(_csv_fields, block), strict=True))) + "\r\n"
-
-
-def _json_members(key: str, column: Sequence[Any]) -> Iterable[str]:
-    name = to_json(key).decode() + ":"
-    if isinstance(column, Plain):
-        return [f'{name}"{text}"' for text in column]
-    members = {v: name + (v if type(v) is Json else to_json(v).decode()) for v in set(column)}
-    return map(members.__getitem__, column)
-
-
-def json_chunks(
-    head: dict[str, Any], name: str, header: Sequence[str], body: Iterable[Block]
-) -> Iterator[str]:
+def json_chunks(head: dict[str, Any], name: str, rows: Iterable[dict[str, Any]]) -> Iterator[str]:
     """One object: `head`, then the rows under `name`, a line each."""
     yield to_json(head | {name: []}).decode().removesuffix("]}")
-    for index, block in enumerate(body):
-        rows = map(",".join, zip(*map(_json_members, header, block), strict=True))
-        yield (",\n{" if index else "\n{") + "},\n{".join(rows) + "}"
+    for index, batch in enumerate(batches(rows)):
+        yield (",\n" if index else "\n") + b",\n".join(map(to_json, batch)).decode()
     yield "]}\n"
 
 
@@ -142,7 +108,7 @@ def write_table(
         delimiter = ","
     if not table.source.is_plain_utf8:  # It came from a spreadsheet, which needs the mark to see UTF-8.
         file.write(BOM_UTF8)
-    file.writelines(chunk.encode() for chunk in csv_chunks(header, blocks(rows), delimiter))
+    file.writelines(chunk.encode() for chunk in csv_chunks(header, rows, delimiter))
 
 
 def assigned_name(name: str, source: Source) -> str:

@@ -6,13 +6,12 @@ from collections import Counter, deque
 from collections.abc import Iterator
 from typing import IO, Any
 
-from models_app.catalog.arm_queries import ArmRow
 from models_app.catalog.live import read_arms
 from models_app.errors import Invalid
 from models_app.ledger.silence import count_silence
 from models_app.models import AlgorithmModel
 from models_app.schemas.traffic import ScoreRequest
-from models_app.serving.score import Scored, score
+from models_app.serving.score import score
 from models_app.tables.lists import ASSIGNED, CUSTOMER_ROLES, find_customer_column, read_customers
 from models_app.tables.source import Progress, Source
 from models_app.tables.table import Choices, Table, no_rows
@@ -22,8 +21,8 @@ from models_app.tables.writing import MAX_SHEET_ROWS, batches, copied, write_tab
 BATCH = 500
 
 
-def catch_up() -> None:
-    """Counts the silence that is due. Where only commands run, there is no worker to do it."""
+def count_due_silence() -> None:
+    """Where only commands run, there is no worker to count it."""
     count_silence(seconds=math.inf)
 
 
@@ -33,9 +32,8 @@ def silence_notes(model: AlgorithmModel) -> list[str]:
         return []
     setting = "requireImpression" if config.require_impression else "rewardWaitSeconds"
     return [
-        f"Under this model's {setting}, a customer who does nothing is not counted, so a list "
-        f"of clicks alone "
-        "gives every offer a rate of 100%. Report every recipient, with a yes or no column, or "
+        f"Under this model's {setting}, a customer who does nothing is not counted, so a list of clicks "
+        "alone gives every offer a rate of 100%. Report every recipient, with a yes or no column, or "
         "change the setting."
     ]
 
@@ -45,13 +43,12 @@ class Assignment:
 
     def __init__(
         self,
-        *,
         source: Source,
         model: AlgorithmModel,
         choices: Choices,
-        wave: str = "",
-        dry_run: bool = False,
-        progress: Progress | None = None,
+        wave: str,
+        dry_run: bool,
+        progress: Progress | None,
     ) -> None:
         self.model, self.dry_run, self.progress = model, dry_run, progress
         self.table = Table(source, CUSTOMER_ROLES, choices)
@@ -69,19 +66,19 @@ class Assignment:
             raise Invalid(f"A sheet holds {MAX_SHEET_ROWS:,} rows. Write this list as CSV.")
         write_table(file, self.table, self.header, self._rows(), kind)
 
-    def rehearse(self) -> None:
+    def score_without_writing(self) -> None:
         """Scores every row of a dry run, for the shares."""
         deque(self._rows(), maxlen=0)
 
     def _rows(self) -> Iterator[list[str]]:
         if not self.dry_run:
-            catch_up()
-        # A long list's first rows become silence before its last are scored, and must not sway them.
+            count_due_silence()
+        # The counts are read once. Otherwise a long list's first rows, unanswered so far, would count as
+        # failures and change the offers that its last rows get.
         counts = {arm.id: arm for arm in read_arms([self.model.pk])[self.model.pk]}
         for batch in batches(read_customers(self.table, quietly=True), BATCH):
-            for (_, cells), decision in zip(
-                batch, self._score([row[0] for row in batch], counts), strict=True
-            ):
+            decisions = score(self.model.uid, [self._request(who) for who, _ in batch], counts=counts)
+            for (_, cells), decision in zip(batch, decisions, strict=True):
                 offer = decision["offerId"]
                 self.offers[offer] += 1
                 label = [self.labels.get(offer, "")] if self.labels else []
@@ -89,25 +86,15 @@ class Assignment:
             if self.progress:
                 self.progress(self.offers.total() / self.size)
 
-    def _score(self, customers: list[str], counts: dict[int, ArmRow]) -> list[Scored]:
-        requests = [
-            ScoreRequest.parse(
-                {
-                    "customerId": customer,
-                    "idempotencyKey": hashlib.sha256(f"{self._key}{customer}".encode()).hexdigest(),
-                    "dryRun": self.dry_run,
-                }
-            )
-            for customer in customers
-        ]
-        return score(self.model.uid, requests, counts=counts)
+    def _request(self, customer: str) -> ScoreRequest:
+        key = hashlib.sha256(f"{self._key}{customer}".encode()).hexdigest()
+        return ScoreRequest.parse({"customerId": customer, "idempotencyKey": key, "dryRun": self.dry_run})
 
     def result(self) -> dict[str, Any]:
-        self.table.notes += silence_notes(self.model)
+        notes = self.table.notes
+        notes += silence_notes(self.model)
         if self.model.status == "paused":
-            self.table.notes.append(
-                "The model is paused: everyone gets its fallback, and nothing is learned."
-            )
+            notes.append("The model is paused: everyone gets its fallback, and nothing is learned.")
         return {
             "model": self.model.key,
             "dryRun": self.dry_run,

@@ -13,32 +13,37 @@ from models_app.models import AlgorithmModel, Decision, Outcome
 _HAPPENED = ~Q(name="", reward=0)
 
 
-class Heard(NamedTuple):
+class KnownOutcome(NamedTuple):
     name: str
     happened_at: datetime | None
     key: str
 
 
-class Sent(NamedTuple):
+class KnownDecision(NamedTuple):
     id: str
     decided_at: datetime
     offer_id: str
-    outcomes: list[Heard]
+    outcomes: list[KnownOutcome]
+
+    def has(self, name: str) -> bool:
+        return any(outcome.name == name for outcome in self.outcomes)
 
 
-def sent_to(model: AlgorithmModel, customer_ids: Collection[str]) -> dict[str, list[Sent]]:
+def decisions_by_customer(
+    model: AlgorithmModel, customers: Collection[str]
+) -> dict[str, list[KnownDecision]]:
     """Each customer's decisions, oldest first. Outcomes are read only where there is more than one."""
-    sent: dict[str, list[Sent]] = defaultdict(list)
-    decisions = Decision.objects.filter(model=model, customer_id__in=customer_ids, joinable=True)
+    found: dict[str, list[KnownDecision]] = defaultdict(list)
+    decisions = Decision.objects.filter(model=model, customer_id__in=customers, joinable=True)
     for id_, customer, at, offer in decisions.values_list("id", "customer_id", "decided_at", "arm__offer_id"):
-        sent[str(customer)].append(Sent(id_.hex, at, offer, []))
-    repeated = {decision.id: decision for theirs in sent.values() if len(theirs) > 1 for decision in theirs}
+        found[str(customer)].append(KnownDecision(id_.hex, at, offer, []))
+    repeated = {decision.id: decision for theirs in found.values() if len(theirs) > 1 for decision in theirs}
     ids = list(repeated)
     for start in range(0, len(ids), 5000):
         outcomes = Outcome.objects.filter(_HAPPENED, decision_id__in=ids[start : start + 5000])
         for id_, name, happened_at, key in outcomes.values_list("decision_id", "name", "happened_at", "key"):
-            repeated[id_.hex].outcomes.append(Heard(name, happened_at, key))
-    return {customer: sorted(theirs) for customer, theirs in sent.items()}
+            repeated[id_.hex].outcomes.append(KnownOutcome(name, happened_at, key))
+    return {customer: sorted(theirs) for customer, theirs in found.items()}
 
 
 def earlier_responders(model: AlgorithmModel, names: Collection[str]) -> int:

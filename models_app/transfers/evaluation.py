@@ -1,10 +1,8 @@
 """Evaluating a policy offline, from a model's ledger or from a file."""
 
-import json
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import lru_cache
-from operator import itemgetter
 from typing import Any
 
 from models_app.catalog.arm_queries import get_arm
@@ -14,13 +12,10 @@ from models_app.models import AlgorithmModel
 from models_app.tables.logs import LOG_ROLES, read_log
 from models_app.tables.source import Progress, Source
 from models_app.tables.table import Choices, Table
-from models_app.transfers.exports import DECISION_COLUMNS, Ledger
+from models_app.transfers.exports import DecisionRecords
 
 #: Above this share of decisions still waiting, those that were answered are not a fair sample.
 _MAX_AWAITING = 0.05
-_fields = itemgetter(
-    *map(DECISION_COLUMNS.index, ("offerId", "propensity", "reward", "eligibleOffers", "leftOut"))
-)
 
 
 def evaluate_model(model: AlgorithmModel, policy: str, progress: Progress | None = None) -> dict[str, Any]:
@@ -28,23 +23,22 @@ def evaluate_model(model: AlgorithmModel, policy: str, progress: Progress | None
     target = _target(policy)
     if target.offer is not None:
         get_arm(model, target.offer)
-    offers = lru_cache(maxsize=1024)(lambda text: frozenset(json.loads(text)))
+    offers = lru_cache(maxsize=1024)(frozenset)
     counted = awaiting = 0
 
     def log() -> Iterator[Logged]:
         nonlocal counted, awaiting
-        for offer, propensity, reward, eligible, left_out in map(_fields, Ledger(model, progress).rows()):
-            awaiting += left_out == "awaiting"
-            if propensity and not left_out:
+        for row in DecisionRecords(model, progress):
+            awaiting += row["leftOut"] == "awaiting"
+            if row["propensity"] and not row["leftOut"]:
                 counted += 1
-                yield Logged(offer, propensity, reward, offers(eligible))
+                yield Logged(row["offerId"], row["propensity"], row["reward"], offers(row["eligibleOffers"]))
 
     estimate = _estimate(log(), target, f"Model {model.key} has no counted decision")
     if awaiting > _MAX_AWAITING * (counted + awaiting):
         warning = (
-            f"{awaiting:,} decisions are not counted yet, and successes are counted sooner than "
-            f"silence, so the "
-            "estimate is likely too high. Let them settle, or check rewardWaitSeconds."
+            f"{awaiting:,} decisions are not counted yet, and successes are counted sooner than silence, "
+            "so the estimate is likely too high. Let them settle, or check rewardWaitSeconds."
         )
         estimate = replace(estimate, warnings=(*estimate.warnings, warning))
     return {"model": model.key, **_result(policy, estimate)}

@@ -1,10 +1,10 @@
 """What an export holds. Rows are read in batches, so memory stays flat and no transaction stays open."""
 
 import json
-from collections.abc import Iterator, Sequence
+from collections import namedtuple
+from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from itertools import chain
-from types import SimpleNamespace
 from typing import Any
 
 import numpy as np
@@ -16,34 +16,30 @@ from models_app.core.clock import iso
 from models_app.errors import Invalid
 from models_app.models import AlgorithmModel, Arm, EligibleSet
 from models_app.tables.source import Progress
-from models_app.tables.writing import Block, Json, Plain, blocks, csv_chunks, json_chunks
+from models_app.tables.writing import csv_chunks, json_chunks
 
 WHATS = ("model", "arms", "decisions", "snapshots")
-FORMATS = ("json", "csv")
+FORMATS = ("csv", "json")
 BATCH = 1000
 
-ARM_COLUMNS = ("offerId", "label", "status", "pulls", "totalReward", "mean")
+Record = dict[str, Any]
 SPREAD_AND_PRIOR = ("totalSquaredReward", "priorAlpha", "priorBeta")
+ARM_COLUMNS = ("offerId", "label", "status", "pulls", "totalReward", "mean", *SPREAD_AND_PRIOR)
 SNAPSHOT_COLUMNS = (
-    "snapshotId",
-    "takenAt",
-    "reason",
-    "epsilon",
-    "totalPulls",
-    "offerId",
-    "pulls",
-    "totalReward",
-)
+    "snapshotId", "takenAt", "reason", "epsilon", "totalPulls", "offerId", "pulls", "totalReward",
+    *SPREAD_AND_PRIOR,
+)  # fmt: skip
 DECISION_COLUMNS = (
     "recommendationId", "decidedAt", "customerId", "offerId", "propensity", "explored", "epsilon",
     "eligibleOffers", "pulls", "reward", "leftOut", "reportedReward", "attributes",
 )  # fmt: skip
 
+_FLAGS = ("explored", "settled", *EXCLUSIONS.values())
 # Building model instances, or even converting ids, times and truth values, would take most of the time.
 _DECISIONS = f"""
-SELECT REPLACE(CAST(d.id AS TEXT), '-', ''), decided_at, customer_id, arm_id, propensity,
-       CAST(explored AS INTEGER), epsilon, eligible_set_id, reward, CAST(attributes AS TEXT),
-       epoch, {", ".join(f"CAST({column} AS INTEGER)" for column in ("settled", *EXCLUSIONS.values()))}
+SELECT REPLACE(CAST(d.id AS TEXT), '-', '') AS id, decided_at, customer_id, arm_id, propensity, epsilon,
+       eligible_set_id, reward, CAST(attributes AS TEXT) AS attributes, epoch,
+       {", ".join(f"CAST({flag} AS INTEGER) AS {flag}" for flag in _FLAGS)}
 FROM models_app_decision d WHERE model_id = %s AND d.id > %s AND d.id <= %s ORDER BY d.id LIMIT %s
 """
 
@@ -55,15 +51,13 @@ def export(model: AlgorithmModel, what: str, format: str, progress: Progress | N
         return iter([json.dumps(model_document(model), indent=2, ensure_ascii=False) + "\n"])
     if what == "decisions":
         return _export_decisions(model, format, progress)
-    columns, rows = (
-        (ARM_COLUMNS, _arm_rows(model))
-        if what == "arms"
-        else (SNAPSHOT_COLUMNS, _snapshot_rows(model, progress))
-    )
-    header, body = columns + SPREAD_AND_PRIOR, blocks(rows)
-    return (
-        csv_chunks(header, body) if format == "csv" else json_chunks({"model": model.key}, what, header, body)
-    )
+    header = ARM_COLUMNS if what == "arms" else SNAPSHOT_COLUMNS
+    records = map(_arm_record, model.arms.all()) if what == "arms" else _snapshot_records(model, progress)
+    return _csv(header, records) if format == "csv" else json_chunks({"model": model.key}, what, records)
+
+
+def _csv(header: Sequence[str], records: Iterable[Record]) -> Iterator[str]:
+    return csv_chunks(header, (map(record.get, header) for record in records))
 
 
 def download(
@@ -82,27 +76,32 @@ def row_count(model: AlgorithmModel, what: str, most: int) -> int:
     return min(most, model.arms.count() * (model.snapshots.count() if what == "snapshots" else 1))
 
 
-def _arm_rows(model: AlgorithmModel) -> Iterator[Sequence[Any]]:
-    for arm in model.arms.all():
-        counts = (arm.pulls, arm.total_reward, arm.mean, arm.known_squares)
-        yield (arm.offer_id, arm.label, arm.status, *counts, arm.prior_alpha, arm.prior_beta)
+def _spread_and_prior(squares: float | None, alpha: float | None, beta: float | None) -> Record:
+    return {"totalSquaredReward": squares, "priorAlpha": alpha, "priorBeta": beta}
 
 
-def _snapshot_rows(model: AlgorithmModel, progress: Progress | None) -> Iterator[Sequence[Any]]:
+def _arm_record(arm: Arm) -> Record:
+    names = {"offerId": arm.offer_id, "label": arm.label, "status": arm.status}
+    counts = {"pulls": arm.pulls, "totalReward": arm.total_reward, "mean": arm.mean}
+    return names | counts | _spread_and_prior(arm.known_squares, arm.prior_alpha, arm.prior_beta)
+
+
+def _opening_record(arm: Arm) -> Record:
+    counts = {"offerId": arm.offer_id, "pulls": arm.opening_pulls, "reward": arm.opening_reward}
+    return counts | _spread_and_prior(arm.opening_squares, arm.prior_alpha, arm.prior_beta)
+
+
+def _snapshot_records(model: AlgorithmModel, progress: Progress | None) -> Iterator[Record]:
     last, done, size = 0, 0, model.snapshots.count()
     while snapshots := list(model.snapshots.filter(pk__gt=last).order_by("pk")[:50]):
         for snapshot in snapshots:
-            head = (
-                snapshot.pk,
-                iso(snapshot.taken_at),
-                snapshot.reason,
-                snapshot.epsilon,
-                snapshot.total_pulls,
-            )
+            taken = {"snapshotId": snapshot.pk, "takenAt": iso(snapshot.taken_at), "reason": snapshot.reason}
+            state = {"epsilon": snapshot.epsilon, "totalPulls": snapshot.total_pulls}
             for offer, arm in sorted(snapshot.arms.items()):
                 prior = arm["prior"] or {}
-                counts = (arm["pulls"], arm["totalReward"], arm["totalSquaredReward"])
-                yield (*head, offer, *counts, prior.get("alpha"), prior.get("beta"))
+                counts = {"offerId": offer, "pulls": arm["pulls"], "totalReward": arm["totalReward"]}
+                spread = _spread_and_prior(arm["totalSquaredReward"], prior.get("alpha"), prior.get("beta"))
+                yield taken | state | counts | spread
         last, done = snapshots[-1].pk, done + len(snapshots)
         if progress:
             progress(done / max(size, done))
@@ -110,46 +109,20 @@ def _snapshot_rows(model: AlgorithmModel, progress: Progress | None) -> Iterator
 
 def _export_decisions(model: AlgorithmModel, format: str, progress: Progress | None) -> Iterator[str]:
     """The sums of `pulls` and `reward` by offer, opening balances included, are the model's counts."""
-    ledger = Ledger(model, progress)
-    names = ("offerId", "pulls", "reward", *SPREAD_AND_PRIOR)
-    openings = [dict(zip(names, _opening(arm), strict=True)) for arm in ledger.arms.values()]
+    decisions = DecisionRecords(model, progress)
+    openings = [_opening_record(arm) for arm in decisions.arms.values()]
     if format == "json":
         head = {"model": model.key, "excessPulls": model.excess_pulls, "openingBalances": openings}
-        return json_chunks(head, "decisions", DECISION_COLUMNS, ledger.blocks())
-    header = ("kind", *DECISION_COLUMNS, *SPREAD_AND_PRIOR, "excessPulls")
+        return json_chunks(head, "decisions", decisions)
     balances = [o | {"kind": "opening"} for o in openings if o["pulls"] or o["priorAlpha"]]
     if model.excess_pulls:
         balances.append({"kind": "excess", "excessPulls": model.excess_pulls})
-    first = [[balance.get(name) for name in header] for balance in balances]
-    return csv_chunks(header, chain(blocks(first), map(_with_kind_and_spread, ledger.blocks())))
+    records = (d | {"kind": "decision", "totalSquaredReward": d["reward"] ** 2} for d in decisions)
+    return _csv(("kind", *DECISION_COLUMNS, *SPREAD_AND_PRIOR, "excessPulls"), chain(balances, records))
 
 
-def _with_kind_and_spread(block: Block) -> Block:
-    rewards = block[DECISION_COLUMNS.index("reward")]
-    empty = Plain([""] * len(rewards))
-    return [
-        Plain(["decision"] * len(rewards)),
-        *block,
-        [reward**2 for reward in rewards],
-        empty,
-        empty,
-        empty,
-    ]
-
-
-def _opening(arm: Arm) -> Sequence[Any]:
-    return (
-        arm.offer_id,
-        arm.opening_pulls,
-        arm.opening_reward,
-        arm.opening_squares,
-        arm.prior_alpha,
-        arm.prior_beta,
-    )
-
-
-class Ledger:
-    """A model's decisions up to now, oldest first, under DECISION_COLUMNS."""
+class DecisionRecords:
+    """A model's decisions up to now, oldest first, each with the keys in DECISION_COLUMNS."""
 
     def __init__(self, model: AlgorithmModel, progress: Progress | None = None) -> None:
         self.model, self.progress = model, progress
@@ -157,66 +130,47 @@ class Ledger:
         self.newest = model.decisions.order_by("-id").values_list("id", flat=True).first()
         self.arms = {arm.pk: arm for arm in model.arms.all()}
         self._eligible = lru_cache(maxsize=1024)(self._read_eligible)
-        self._left_out = lru_cache(maxsize=4096)(self._why_left_out)
 
-    def _why_left_out(self, arm_id: int, epoch: int, settled: int, *columns: int) -> str | None:
-        decision = SimpleNamespace(epoch=epoch, **dict(zip(EXCLUSIONS.values(), columns, strict=True)))
-        return exclusion(decision, self._arm(arm_id).epoch) or (None if settled else "awaiting")
-
-    def _read_eligible(self, set_id: int | None) -> Json | None:
-        if set_id is None:
-            return None
-        arm_ids = EligibleSet.objects.get(pk=set_id).arm_ids
-        return Json(
-            json.dumps(
-                [self._arm(id_).offer_id for id_ in arm_ids], ensure_ascii=False, separators=(",", ":")
-            )
-        )
+    def _read_eligible(self, set_id: int) -> tuple[str, ...]:
+        return tuple(self._arm(arm_id).offer_id for arm_id in EligibleSet.objects.get(pk=set_id).arm_ids)
 
     def _arm(self, arm_id: int) -> Arm:
         if arm_id not in self.arms:  # added by a score that was in flight
             self.arms[arm_id] = Arm.objects.get(pk=arm_id)
         return self.arms[arm_id]
 
-    def _batches(self) -> Iterator[list[Any]]:
-        if self.newest is None:
-            return
+    def __iter__(self) -> Iterator[Record]:
         last, done = "0" * 32, 0
         size = self.model.decisions.count() if self.progress else 0
-        while True:
-            with connection.cursor() as cursor:
-                cursor.execute(_DECISIONS, [self.model.pk, last, self.newest.hex, BATCH])
-                batch = cursor.fetchall()
-            if not batch:
-                return
-            yield batch
-            last, done = batch[-1][0], done + len(batch)
+        while self.newest and (rows := _named_rows(_DECISIONS, self.model.pk, last, self.newest.hex, BATCH)):
+            moments = np.array([row.decided_at for row in rows]).astype("datetime64[us]")
+            yield from map(self._record, rows, np.datetime_as_string(moments, timezone="UTC").tolist())
+            last, done = rows[-1].id, done + len(rows)
             if self.progress:
                 self.progress(done / max(size, done))
 
-    def blocks(self) -> Iterator[Block]:
-        for batch in self._batches():
-            (ids, moments, customers, arm_ids, propensities, explored, epsilons, set_ids,
-             rewards, attributes, *state) = zip(*batch, strict=True)  # fmt: skip
-            times = np.datetime_as_string(np.array(moments).astype("datetime64[us]"), timezone="UTC")
-            offers = {arm_id: self._arm(arm_id).offer_id for arm_id in set(arm_ids)}
-            left_out = list(map(self._left_out, arm_ids, *state))
-            yield (
-                Plain(ids),
-                Plain(times.tolist()),
-                customers,
-                [offers[arm_id] for arm_id in arm_ids],
-                propensities,
-                [None if flag is None else flag == 1 for flag in explored],
-                epsilons,
-                list(map(self._eligible, set_ids)),
-                [0 if why else 1 for why in left_out],
-                [0.0 if why else reward for why, reward in zip(left_out, rewards, strict=True)],
-                left_out,
-                rewards,
-                [text and Json(text) for text in attributes],
-            )
+    def _record(self, row: Any, decided_at: str) -> Record:
+        arm = self._arm(row.arm_id)
+        left_out = exclusion(row, arm.epoch) or (None if row.settled else "awaiting")
+        return {
+            "recommendationId": row.id,
+            "decidedAt": decided_at,
+            "customerId": row.customer_id,
+            "offerId": arm.offer_id,
+            "propensity": row.propensity,
+            "explored": None if row.explored is None else row.explored == 1,
+            "epsilon": row.epsilon,
+            "eligibleOffers": None if row.eligible_set_id is None else self._eligible(row.eligible_set_id),
+            "pulls": 0 if left_out else 1,
+            "reward": 0.0 if left_out else row.reward,
+            "leftOut": left_out,
+            "reportedReward": row.reward,
+            "attributes": row.attributes and json.loads(row.attributes),
+        }
 
-    def rows(self) -> Iterator[Sequence[Any]]:
-        for block in self.blocks():
-            yield from zip(*block, strict=True)
+
+def _named_rows(query: str, *parameters: Any) -> list[Any]:
+    with connection.cursor() as cursor:
+        cursor.execute(query, parameters)
+        row = namedtuple("row", [column[0] for column in cursor.description])  # type: ignore[misc]
+        return list(map(row._make, cursor.fetchall()))

@@ -19,7 +19,7 @@ from models_app.catalog.audit import audit
 from models_app.catalog.locks import lock
 from models_app.catalog.model_queries import find_model
 from models_app.catalog.models import create_model
-from models_app.errors import Conflict
+from models_app.errors import Conflict, Message
 from models_app.models import AlgorithmModel, Arm
 from models_app.models.imports import Import
 from models_app.repairs.snapshots import take_snapshot
@@ -33,13 +33,16 @@ Mode = Literal["add", "replace"] | None
 
 
 @dataclass(frozen=True)
-class _Held:
+class _Contents:
     """What a file holds. `body` describes the model to create if there is none."""
 
     balances: dict[str, Balance]
     body: ModelBody
-    continuous: bool
     report: dict[str, Any]
+
+    @property
+    def pulls(self) -> int:
+        return sum(balance.pulls for balance in self.balances.values())
 
 
 def is_binary(key: str, continuous: bool) -> bool:
@@ -61,14 +64,14 @@ def import_file(
 ) -> dict[str, Any]:
     ModelBody.parse({"key": key})  # before a long read
     if source.is_json:
-        held = _from_json(source, key)
+        contents = _from_json(source, key)
     else:
         binary = is_binary(key, continuous)
-        held = _from_table(Table(source, history_roles(binary), choices, progress), key, binary)
-    counts = sorted((offer, balance.pulls, balance.reward) for offer, balance in held.balances.items())
+        contents = _from_table(Table(source, history_roles(binary), choices, progress), key, binary)
+    counts = sorted((offer, balance.pulls, balance.reward) for offer, balance in contents.balances.items())
     digest = hashlib.sha256(f"{source.digest}{counts!a}".encode()).hexdigest()
     with transaction.atomic():
-        model, status, snapshot_id = _store(key, held, digest, mode, actor)
+        model, status, snapshot_id = _store(key, contents, digest, mode, actor)
         transaction.set_rollback(dry_run)
     return {
         "model": model.key,
@@ -76,44 +79,36 @@ def import_file(
         "dryRun": dry_run,
         "snapshotId": None if dry_run else snapshot_id,
         "arms": {offer: {"pulls": pulls, "totalReward": reward} for offer, pulls, reward in counts},
-        **held.report,
+        **contents.report,
     }
 
 
-def _from_table(table: Table, key: str, binary: bool) -> _Held:
+def _from_table(table: Table, key: str, binary: bool) -> _Contents:
     totals = read_history(table, binary)
     config = {"rewardType": "binary" if binary else "continuous", "autoAddArms": False}
-    return _Held(
-        {offer: Balance(arm.pulls, arm.reward, arm.squares) for offer, arm in totals.items()},
-        ModelBody.parse({"key": key, "config": config}),
-        not binary,
-        table.report(),
-    )
+    balances = {offer: Balance(arm.pulls, arm.reward, arm.squares) for offer, arm in totals.items()}
+    return _Contents(balances, ModelBody.parse({"key": key, "config": config}), table.report())
 
 
-def _from_json(source: Source, key: str) -> _Held:
+def _from_json(source: Source, key: str) -> _Contents:
     body = ModelBody.parse(read_model(source) | {"key": key})
-    arms = (body.model_state or ModelState()).arms
-    return _Held(
-        {
-            o: Balance(arm.pulls or 0, arm.total_reward or 0.0, arm.total_squared_reward)
-            for o, arm in arms.items()
-        },
-        body,
-        bool(body.config and body.config.changes().get("reward_type") == "continuous"),
-        {"columns": {}, "skipped": [], "skippedCount": 0, "notes": []},
-    )
+    balances = {
+        offer: Balance(arm.pulls or 0, arm.total_reward or 0.0, arm.total_squared_reward)
+        for offer, arm in (body.model_state or ModelState()).arms.items()
+    }
+    return _Contents(balances, body, {"columns": {}, "skipped": [], "skippedCount": 0, "notes": []})
 
 
 def _store(
-    key: str, held: _Held, digest: str, mode: Mode, actor: str
+    key: str, contents: _Contents, digest: str, mode: Mode, actor: str
 ) -> tuple[AlgorithmModel, str, str | None]:
     found = find_model(key)
-    model = lock(found) if found else create_model(body=held.body, actor=actor)
-    if found is None and held.body.model_state:  # A model's JSON has made the whole model.
+    model = lock(found) if found else create_model(body=contents.body, actor=actor)
+    if found is None and contents.body.model_state:  # A model's JSON has made the whole model.
         Import.objects.create(model=model, digest=digest, epochs=0)
         return model, "created", None
-    if held.continuous != model.continuous and (held.continuous or held.body.config):
+    config = contents.body.config
+    if config and (config.changes().get("reward_type") == "continuous") != model.continuous:
         raise Conflict(
             "reward_type_is_fixed",
             f"Model {model.key} has {model.settings.reward_type} rewards and the import does not. "
@@ -122,43 +117,39 @@ def _store(
     arms = list(Arm.objects.filter(model=model))
     epochs = sum(arm.epoch for arm in arms)
     earlier = set(model.imports.filter(epochs=epochs).values_list("digest", flat=True))
-    if digest in earlier and (mode != "replace" or len(earlier) == 1) and not _would_drop(arms, held, mode):
+    # Replacing also removes other files' pulls, and opening pulls that came through the API.
+    would_drop = len(earlier) > 1 or sum(arm.opening_pulls for arm in arms) != contents.pulls
+    if digest in earlier and not (mode == "replace" and would_drop):
         return model, "unchanged", None
     if mode is None and any(arm.pulls for arm in arms):
-        raise Conflict(
-            "model_has_pulls",
-            f"Model {model.key} already has pulls, which a cumulative report would count twice. Use --add if "
-            "this file covers other impressions, or --replace if it supersedes the opening balance.",
+        template = (
+            "Model {key} already has pulls, which a cumulative report would count twice. Use {add} if "
+            "this file covers other impressions, or {replace} if it supersedes the opening balance."
         )
+        raise Conflict("model_has_pulls", Message(template, key=model.key))
     snapshot = take_snapshot(model, "import")
-    _apply(model, arms, held, mode)
+    _apply(model, arms, contents, mode)
     if mode == "replace":
         model.imports.all().delete()
     Import.objects.create(model=model, digest=digest, epochs=epochs)
-    if found and held.body.model_state:
-        held.report["notes"].append("The model exists, so it keeps its own type, status and settings.")
+    if found and contents.body.model_state:
+        contents.report["notes"].append("The model exists, so it keeps its own type, status and settings.")
     status = "replaced" if mode == "replace" else "added"
-    pulls = sum(balance.pulls for balance in held.balances.values())
-    summary = f"Imported {pulls:,} pulls of {len(held.balances):,} offers, and {status} the opening balance."
-    audit(model, actor, "import", summary.replace("added the", "added them to the"), snapshot)
+    change = "replaced" if mode == "replace" else "added them to"
+    imported = f"{contents.pulls:,} pulls of {len(contents.balances):,} offers"
+    audit(model, actor, "import", f"Imported {imported}, and {change} the opening balance.", snapshot)
     return model, status if found else "created", str(snapshot.pk)
 
 
-def _would_drop(arms: list[Arm], held: _Held, mode: Mode) -> bool:
-    """Whether replacing would remove opening pulls that came from elsewhere, such as the API."""
-    in_file = sum(balance.pulls for balance in held.balances.values())
-    return mode == "replace" and sum(arm.opening_pulls for arm in arms) != in_file
-
-
-def _apply(model: AlgorithmModel, arms: list[Arm], held: _Held, mode: Mode) -> None:
+def _apply(model: AlgorithmModel, arms: list[Arm], contents: _Contents, mode: Mode) -> None:
     # A table's cells are tidied as they are read, which an id sent to the API was not.
     by_offer = {tidy(arm.offer_id): arm for arm in arms} | {arm.offer_id: arm for arm in arms}
-    check_room(len(arms) + len(held.balances.keys() - by_offer.keys()))
+    check_room(len(arms) + len(contents.balances.keys() - by_offer.keys()))
     if mode == "replace":
         for arm in arms:
             set_opening(model, arm, Balance())
-    described = (held.body.model_state or ModelState()).arms
-    for offer, balance in held.balances.items():
+    described = (contents.body.model_state or ModelState()).arms
+    for offer, balance in contents.balances.items():
         if offer not in by_offer:
             by_offer[offer] = Arm(model=model, offer_id=offer)
             arms.append(by_offer[offer])

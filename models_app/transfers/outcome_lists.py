@@ -10,17 +10,18 @@ from typing import Any, Literal
 
 from django.db import transaction
 
-from models_app.errors import KaireonError
+from models_app.errors import KaireonError, Message
 from models_app.ledger.queries import hash_key
 from models_app.models import AlgorithmModel
 from models_app.schemas.traffic import InvalidOutcome, OutcomeRequest, read_outcome
 from models_app.serving.respond import Receipt, respond_many
-from models_app.tables.lists import OutcomeList, Reported, outcome_roles
+from models_app.tables.lists import OutcomeList, OutcomeRow, outcome_roles
 from models_app.tables.source import Progress, Source
 from models_app.tables.table import MAX_LISTED, Choices, Table, no_rows
+from models_app.tables.wording import as_data
 from models_app.tables.writing import batches
-from models_app.transfers.assign import BATCH, catch_up, silence_notes
-from models_app.transfers.campaign_queries import Sent, earlier_responders, sent_to
+from models_app.transfers.assign import BATCH, count_due_silence, silence_notes
+from models_app.transfers.campaign_queries import KnownDecision, decisions_by_customer, earlier_responders
 
 #: What it means when a customer who responded to an earlier wave is listed after a later one.
 Repeats = Literal["old", "new"] | None
@@ -42,36 +43,35 @@ def respond_from_file(
         rules.read(outcome, None, None)  # Refuses it, and lists the known names.
     table = Table(source, outcome_roles(outcome, not model.continuous), choices)
     listed = OutcomeList(table, outcome, not model.continuous, rules.names)
-    joiner = _Joiner(model, listed, repeats)
-    tally = _Tally(dry_run)
+    finder = _DecisionFinder(model, listed, repeats)
+    counts = _ReceiptCounts(dry_run)
     if not dry_run:
-        catch_up()
-    for batch in joiner.batches(quietly=True):
-        joined = [(row, joiner.decision(row, theirs)) for row, theirs in batch]
+        count_due_silence()
+    for batch in finder.batches(quietly=True):
+        joined = [(row, finder.decision(row, theirs)) for row, theirs in batch]
         with transaction.atomic():
-            receipts = iter(
-                respond_many([_report(model, row, id_) for row, id_ in joined if id_], join_only=True)
-            )
+            requests = [_report(model, row, id_) for row, id_ in joined if id_]
+            receipts = iter(respond_many(requests, join_only=True))
             transaction.set_rollback(dry_run)
         for row, id_ in joined:
-            tally.add(row, next(receipts) if id_ else None)
+            counts.add(row, next(receipts) if id_ else None)
         if progress:
-            progress(tally.statuses.total() / joiner.size)
+            progress(counts.statuses.total() / finder.size)
     if not dry_run:
-        catch_up()
-    table.notes += joiner.notes() + tally.notes() + ([] if joiner.has_silence else silence_notes(model))
-    return {"model": model.key, "dryRun": dry_run, "rows": joiner.size, **tally.result(), **table.report()}
+        count_due_silence()
+    table.notes += [*finder.notes(), *counts.notes(), *([] if finder.has_silence else silence_notes(model))]
+    return {"model": model.key, "dryRun": dry_run, "rows": finder.size, **counts.result(), **table.report()}
 
 
-def _key(model: AlgorithmModel, row: Reported) -> str | None:
+def _key(model: AlgorithmModel, row: OutcomeRow) -> str | None:
     """An order's own id tells a second purchase from a repeated row. Binary rewards never add up."""
     if row.event and row.name and model.continuous:
         return f"refund:{row.event}" if row.name == "refund" else row.event
     return None
 
 
-def _report(model: AlgorithmModel, row: Reported, decision: str) -> OutcomeRequest | InvalidOutcome:
-    # A bare reward has no name to tell Monday's 0 from Tuesday's 1.
+def _report(model: AlgorithmModel, row: OutcomeRow, decision: str) -> OutcomeRequest | InvalidOutcome:
+    # A reward with no outcome name is keyed by its value, so that a 1 can follow an earlier list's 0.
     key = _key(model, row) if row.name else f"file:{decision}:{row.reward}"
     return read_outcome(
         {
@@ -85,7 +85,7 @@ def _report(model: AlgorithmModel, row: Reported, decision: str) -> OutcomeReque
     )
 
 
-class _Joiner:
+class _DecisionFinder:
     """Reads the whole list once when it is made, so that a bad row is found before anything is stored."""
 
     def __init__(self, model: AlgorithmModel, listed: OutcomeList, repeats: Repeats) -> None:
@@ -94,7 +94,7 @@ class _Joiner:
         self.size = self.doubtful = self.too_early = 0
         self.has_silence = False
         returning: set[tuple[str, str]] = set()
-        is_news = False
+        has_new_outcome = False
         for batch in self.batches(quietly=False):
             self.size += len(batch)
             for row, theirs in batch:
@@ -102,85 +102,79 @@ class _Joiner:
                 if len(theirs) > 1 and not row.is_nothing:
                     doubtful = self._is_doubtful(row, self._of_its_offer(row, theirs))
                     self.doubtful += doubtful
-                    is_news |= not doubtful
-                    if any(_has(sent, row) for sent in theirs[:-1]):
+                    has_new_outcome |= not doubtful
+                    if any(decision.has(row.name) for decision in theirs[:-1]):
                         returning.add((row.customer, row.name))
         if not self.size:
             raise no_rows()
-        # A list is old news if it holds nothing else, and cumulative if it holds all the old news.
+        # Doubtful rows are taken as repeats if the list has no new outcome, or if it is cumulative: it
+        # names everyone who responded to an earlier wave.
         self.repeats = repeats or "old"
-        if self.doubtful and not repeats and is_news:
+        if self.doubtful and not repeats and has_new_outcome:
             is_cumulative = len(returning) >= earlier_responders(model, {name for _, name in returning})
             self.repeats = "old" if is_cumulative else "new"
 
-    def batches(self, quietly: bool) -> Iterator[list[tuple[Reported, list[Sent]]]]:
+    def batches(self, quietly: bool) -> Iterator[list[tuple[OutcomeRow, list[KnownDecision]]]]:
         for rows in batches(self.listed.rows(quietly), BATCH):
-            sent = sent_to(self.model, {row.customer for row in rows if not row.recommendation})
-            yield [(row, [] if row.recommendation else sent.get(row.customer, [])) for row in rows]
+            known = decisions_by_customer(
+                self.model, {row.customer for row in rows if not row.recommendation}
+            )
+            yield [(row, [] if row.recommendation else known.get(row.customer, [])) for row in rows]
 
-    def _of_its_offer(self, row: Reported, theirs: list[Sent]) -> list[Sent]:
+    def _of_its_offer(self, row: OutcomeRow, theirs: list[KnownDecision]) -> list[KnownDecision]:
         offers = (row.offer, self.labelled.get(row.offer))
-        return [sent for sent in theirs if not row.offer or sent.offer_id in offers]
+        return [decision for decision in theirs if not row.offer or decision.offer_id in offers]
 
-    def _is_doubtful(self, row: Reported, theirs: list[Sent]) -> bool:
+    def _is_doubtful(self, row: OutcomeRow, theirs: list[KnownDecision]) -> bool:
         """Whether a row could repeat an earlier wave's outcome just as well as be the newest wave's."""
-        if row.moment or row.is_nothing or _key(self.model, row) or not theirs or _has(theirs[-1], row):
+        if row.moment or row.is_nothing or _key(self.model, row) or not theirs or theirs[-1].has(row.name):
             return False
-        return any(_has(sent, row) for sent in theirs)
+        return any(decision.has(row.name) for decision in theirs)
 
-    def decision(self, row: Reported, theirs: list[Sent]) -> str | None:
+    def decision(self, row: OutcomeRow, theirs: list[KnownDecision]) -> str | None:
         if row.recommendation:
             return row.recommendation.lower()
         theirs = self._of_its_offer(row, theirs)
         if not theirs:
             return None
         key = _key(self.model, row)
-        for sent in theirs:
-            for heard in sent.outcomes:
-                same_moment = row.moment and (heard.name, heard.happened_at) == (row.name, row.moment)
-                if same_moment or (key and heard.key == hash_key(key)):
-                    return sent.id
+        for decision in theirs:
+            for outcome in decision.outcomes:
+                same_moment = row.moment and (outcome.name, outcome.happened_at) == (row.name, row.moment)
+                if same_moment or (key and outcome.key == hash_key(key)):
+                    return decision.id
         if row.moment:
             return self._at_the_time(row, theirs).id
         if self.repeats == "old" and self._is_doubtful(row, theirs):
-            return next(sent.id for sent in reversed(theirs) if _has(sent, row))
+            return next(decision.id for decision in reversed(theirs) if decision.has(row.name))
         return theirs[-1].id
 
-    def _at_the_time(self, row: Reported, theirs: list[Sent]) -> Sent:
+    def _at_the_time(self, row: OutcomeRow, theirs: list[KnownDecision]) -> KnownDecision:
         assert row.moment
         # Files often give whole seconds or minutes, cut short.
         slack = timedelta(seconds=0 if row.moment.microsecond else 1 if row.moment.second else 60)
-        if before := [sent for sent in theirs if sent.decided_at <= row.moment + slack]:
+        if before := [decision for decision in theirs if decision.decided_at <= row.moment + slack]:
             return before[-1]
         self.too_early += 1
         return theirs[0]
 
-    def notes(self) -> list[str]:
-        notes = []
+    def notes(self) -> Iterator[str | Message]:
         if self.doubtful and not self.told:
-            reading, other = (
-                ("repeats, and not counted again", "new") if self.repeats == "old" else ("new", "old")
-            )
-            notes.append(
-                f"{self.doubtful:,} rows are customers who did the same after an earlier wave. They "
-                f"were taken as "
-                f"{reading}; the other reading is --repeats {other}. A recommendationId or time "
-                f"column removes "
-                "the doubt."
+            reading = "new" if self.repeats == "new" else "repeats, and not counted again"
+            other = "old" if self.repeats == "new" else "new"
+            yield Message(
+                f"{self.doubtful:,} rows are customers who did the same after an earlier wave. They were "
+                f"taken as {reading}; the other reading is {{repeats}} {other}. A recommendationId or time "
+                "column removes the doubt."
             )
         if self.too_early:
-            notes.append(
+            yield Message(
                 f"{self.too_early:,} rows are dated before the customer's first decision, and joined it. "
-                "Check --time and --timezone."
+                "Check {time} and {timezone}."
             )
-        return notes
 
 
-def _has(sent: Sent, row: Reported) -> bool:
-    return any(heard.name == row.name for heard in sent.outcomes)
-
-
-class _Tally:
+class _ReceiptCounts:
     STATUSES = ("recorded", "duplicate", "ignored", "unmatched", "rejected")
 
     def __init__(self, dry_run: bool) -> None:
@@ -190,13 +184,11 @@ class _Tally:
         # A dry run undoes each batch, so respond cannot see that a later one repeats it.
         self._seen: set[tuple[str, str, float | None, str]] | None = set() if dry_run else None
 
-    def add(self, row: Reported, receipt: Receipt | KaireonError | None) -> None:
-        if receipt is None or (
-            isinstance(receipt, KaireonError) and receipt.code == "unknown_recommendation"
-        ):
+    def add(self, row: OutcomeRow, receipt: Receipt | KaireonError | None) -> None:
+        if receipt is None or getattr(receipt, "code", None) == "unknown_recommendation":
             self._problem(row, "unmatched", "No decision of this model matches.")
         elif isinstance(receipt, KaireonError):
-            self._problem(row, "rejected", receipt.message.replace("an idempotencyKey", "an order id column"))
+            self._problem(row, "rejected", receipt)
         elif self._is_repeat(row, receipt):
             self.statuses["duplicate"] += 1
         else:
@@ -204,32 +196,27 @@ class _Tally:
             if receipt["status"] == "ignored":
                 self.reasons[str(receipt["reason"])] += 1
 
-    def _is_repeat(self, row: Reported, receipt: Receipt) -> bool:
+    def _is_repeat(self, row: OutcomeRow, receipt: Receipt) -> bool:
         if self._seen is None:
             return False
         before = len(self._seen)
         self._seen.add((receipt["recommendationId"], row.name, row.reward, row.event))
         return len(self._seen) == before
 
-    def _problem(self, row: Reported, status: str, message: str) -> None:
+    def _problem(self, row: OutcomeRow, status: str, why: str | KaireonError) -> None:
         self.statuses[status] += 1
         if len(self.problems) < MAX_LISTED:
             id_ = row.recommendation or row.customer
-            self.problems.append({"row": row.row, "id": id_, "status": status, "message": message})
+            self.problems.append({"row": row.row, "id": id_, "status": status, "message": as_data(why)})
 
-    def notes(self) -> list[str]:
-        notes = []
+    def notes(self) -> Iterator[str]:
         if self.statuses["unmatched"] == self.statuses.total():
-            notes.append(
-                "No row matched. The customer column must hold the same ids as the list that was assigned."
-            )
+            yield "No row matched. The customer column must hold the same ids as the list that was assigned."
         if self.reasons["late"]:
-            notes.append(
-                f"{self.reasons['late']:,} outcomes came after the model's attributionSeconds. They "
-                f"count only "
-                "if a time column shows that they happened within it."
+            yield (
+                f"{self.reasons['late']:,} outcomes came after the model's attributionSeconds. They count "
+                "only if a time column shows that they happened within it."
             )
-        return notes
 
     def result(self) -> dict[str, Any]:
         counts = {status: self.statuses[status] for status in self.STATUSES}

@@ -10,7 +10,7 @@ from models_app.tables import source as source_module
 from models_app.tables.history import history_roles, read_history, read_model
 from models_app.tables.source import Source
 from models_app.tables.table import Choices, Table
-from models_app.tables.writing import blocks, csv_chunks
+from models_app.tables.writing import csv_chunks
 
 CLEAN = "Variant,Impressions,Clicks\nCafé crème,1200,30\n007,12400,65\n"
 EXPECTED = {"Café crème": (1200, 30), "007": (12400, 65)}
@@ -231,9 +231,7 @@ def test_a_line_with_no_end_is_refused_before_it_fills_memory(read):
 
 def test_formulas_and_total_labels_are_written_as_text_and_read_back(read):
     offers = ["=1+1", "+44", "-10%", "@home", "'=quoted", "'tis", "Total", "--", 'a,"b"\nc']
-    text = "".join(
-        csv_chunks(["offerId", "pulls", "totalReward"], blocks([offer, 9, 1.234] for offer in offers))
-    )
+    text = "".join(csv_chunks(["offerId", "pulls", "totalReward"], ([offer, 9, 1.234] for offer in offers)))
     assert not [line for line in text.splitlines() if line.startswith(tuple("=+-@"))]
     assert read(text) == dict.fromkeys(offers, (9, 1.234))
 
@@ -249,3 +247,15 @@ def test_a_models_json_is_read_in_any_usual_encoding(source, encoding):
 def test_faulty_json_is_refused(source, text):
     with pytest.raises(KaireonError, match="JSON"):
         read_model(source(text))
+
+
+def test_a_cell_with_another_delimiter_is_quoted_so_that_no_formula_is_split_off():
+    assert "".join(csv_chunks(["a", "b"], [["x;=1+1", 2]])) == 'a,b\r\n"x;=1+1","2"\r\n'
+
+
+def test_an_accent_past_the_examined_bytes_is_read_as_utf8_or_refused(read, monkeypatch):
+    monkeypatch.setattr(source_module, "EXAMINED_BYTES", 256)
+    text = "offer,click\n" + "plain,0\n" * 5000 + "crème,1\n"
+    assert read(text)["crème"] == (1, 1)
+    with pytest.raises(KaireonError, match="Save it as CSV UTF-8"):
+        read(text.encode("cp1252"))

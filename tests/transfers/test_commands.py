@@ -121,6 +121,11 @@ class TestImport:
             run("import", TOTALS)
         assert not AlgorithmModel.objects.exists()
 
+    def test_notes_name_options_and_errors_in_json_name_its_keys(self, run):
+        assert run("import", "ad,click\na,1\n")["notes"][0].endswith("set --pulls.")
+        with pytest.raises(CommandError, match=r"modelState\.arms\.reward\.pulls"):
+            run("import", json.dumps({"modelState": {"arms": {"reward": {"pulls": -1}}}}))
+
     def test_amounts_keep_their_spread(self, run, api):
         run("import", "offer,clicks,revenue\na,1,3\na,1,$4.00\na,0,\n", "--continuous")
         arm = api.get()["modelState"]["arms"]["a"]
@@ -179,6 +184,12 @@ class TestCampaign:
         assign(1, "--wave", "2")
         assert run("respond", orders + "c0,3,1\n")["recorded"] == 1
         assert totals(api)[1] == 21
+
+    def test_a_second_amount_with_no_order_id_is_refused_in_a_tables_words(self, assign, run, api):
+        api.create(rewardType="continuous")
+        assign(1)
+        (problem,) = run("respond", "email,revenue\nc0,10\nc0,20\n")["problems"]
+        assert problem["message"].endswith("give it its own order id.")
 
     @pytest.mark.parametrize(
         ("second", "options", "clicks"),

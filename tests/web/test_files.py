@@ -43,7 +43,7 @@ def test_an_import_is_previewed_corrected_and_confirmed(editor, api):
 
 
 def test_a_large_file_is_checked_by_the_worker_and_can_be_retried(editor, api, monkeypatch):
-    monkeypatch.setattr("models_app.web.files.runs.REHEARSED_BYTES", 0)
+    monkeypatch.setattr("models_app.web.files.runs.PREVIEWED_BYTES", 0)
     api.create({"b": {"pulls": 1}})
     preview = upload(editor, "import", TOTALS).url
     refused = finish(editor, preview, reward="Clicks")
@@ -153,3 +153,17 @@ def test_an_upload_that_is_partly_deleted_is_not_read(editor, monkeypatch):
     assert run_next_job(HANDLERS)
     assert "The upload was deleted" in editor.get(url).text
     assert not AlgorithmModel.objects.exists()
+
+
+def test_a_stored_result_names_the_pages_fields_and_leaves_the_users_text_alone(editor):
+    preview = upload(editor, "import", "Ad,Clicks\nall of --reward {pulls},1\n").url
+    page = finish(editor, preview).text
+    assert "If the rows are totals, set “Pulls column”." in page
+    assert "all of --reward {pulls}&#x27; was taken as an offer" in page
+
+
+def test_a_failed_job_names_the_pages_fields_and_leaves_the_users_text_alone(editor, monkeypatch):
+    monkeypatch.setattr("models_app.web.files.runs.PREVIEWED_BYTES", 0)
+    page = finish(editor, upload(editor, "import", "Ad,Sends,Clicks\nx --add {add},1,2\n").url).text
+    assert "x --add {add}&#x27; sums to 2" in page
+    assert "check “Reward column” and “Pulls column”" in page

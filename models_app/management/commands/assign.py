@@ -2,21 +2,19 @@ from argparse import ArgumentParser
 from pathlib import Path
 from typing import Any
 
-from models_app.catalog.model_queries import get_model
 from models_app.errors import Invalid
 from models_app.management.files import FileCommand, extension
 from models_app.tables.lists import CUSTOMER_ROLES
 from models_app.tables.source import Source
 from models_app.tables.writing import assigned_name
-from models_app.transfers.assign import Assignment
+from models_app.transfers.operations import assignment_of
 
 
 class Command(FileCommand):
     help = (
-        "Scores each customer in a table, and writes it back with offerId and recommendationId. "
-        "The same file "
-        "gets the same answers. Send in waves, and report each before the next: that is when "
-        "the model learns."
+        "Scores each customer in a table, and writes it back with offerId and recommendationId. The same "
+        "file gets the same answers. Send in waves, and report each before the next: that is when the model "
+        "learns."
     )
     kind = "assign"
     roles = CUSTOMER_ROLES
@@ -24,12 +22,8 @@ class Command(FileCommand):
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("file", help="CSV, TSV or XLSX, also gzipped")
         parser.add_argument("--model", required=True, metavar="KEY")
-        parser.add_argument(
-            "--output",
-            metavar="FILE",
-            help="a .csv, .tsv or .xlsx file (default: standard output, or with --json a file "
-            "beside the input)",
-        )
+        where = ".csv, .tsv or .xlsx (default: standard output, or with --json a file beside the input)"
+        parser.add_argument("--output", metavar="FILE", help=where)
         parser.add_argument("--wave", default="", metavar="NAME", help="makes the same file a new send")
         parser.add_argument("--dry-run", action="store_true", help="show the shares, and store nothing")
         super().add_arguments(parser)
@@ -39,20 +33,11 @@ class Command(FileCommand):
         if output is None and options["json"]:
             output = str(source.path.with_name(assigned_name(source.path.name, source)))
         if output and Path(output).exists() and source.path.samefile(output):
-            raise Invalid(
-                "--output is the list itself, which a second run needs unchanged. Name another file."
-            )
+            raise Invalid("--output is the list itself, which a second run needs unchanged. Name another.")
         with self.progress() as progress:
-            assignment = Assignment(
-                source=source,
-                model=get_model(options["model"]),
-                choices=self.choices(options),
-                wave=options["wave"],
-                dry_run=dry_run,
-                progress=progress,
-            )
+            assignment = assignment_of(source, self.with_columns(options), progress, dry_run)
             if dry_run:
-                assignment.rehearse()
+                assignment.score_without_writing()
             else:
                 with self.output(output) as file:
                     assignment.write(file, extension(output))

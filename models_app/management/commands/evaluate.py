@@ -4,9 +4,8 @@ from typing import Any
 from models_app.catalog.model_queries import get_model
 from models_app.management.files import FileCommand
 from models_app.tables.logs import LOG_ROLES
-from models_app.tables.source import Source
-from models_app.transfers.assign import catch_up
-from models_app.transfers.evaluation import evaluate_log, evaluate_model
+from models_app.transfers.assign import count_due_silence
+from models_app.transfers.evaluation import evaluate_model
 
 
 class Command(FileCommand):
@@ -26,12 +25,10 @@ class Command(FileCommand):
         return super().execute(*args, **options)
 
     def handle(self, **options: Any) -> None:
+        if options["log"] is not None:
+            self.run_on(options["log"], options)
+            return
+        count_due_silence()
         with self.progress() as progress:
-            if options["log"] is None:
-                catch_up()
-                result = evaluate_model(get_model(options["model"]), options["policy"], progress)
-            else:
-                result = evaluate_log(
-                    Source(options["log"]), options["policy"], self.choices(options), progress
-                )
+            result = evaluate_model(get_model(options["model"]), options["policy"], progress)
         self.show(result, options["json"])

@@ -1,17 +1,11 @@
 from argparse import ArgumentParser
-from typing import Any
 
-from models_app.management.base import ACTOR
 from models_app.management.files import FileCommand
 from models_app.tables.history import history_roles
-from models_app.tables.source import Source
-from models_app.transfers.imports import import_file
 
 
 class Command(FileCommand):
-    help = (
-        "Gives a model an opening balance from a table of totals or of impressions, or from a model's JSON."
-    )
+    help = "Gives a model an opening balance from a table of totals or of impressions, or a model's JSON."
     kind = "import"
     roles = history_roles(binary=False)
 
@@ -24,17 +18,3 @@ class Command(FileCommand):
         parser.add_argument("--continuous", action="store_true", help="a new model's rewards are amounts")
         parser.add_argument("--dry-run", action="store_true", help="show what would be stored")
         super().add_arguments(parser)
-
-    def handle(self, **options: Any) -> None:
-        with self.progress() as progress:
-            result = import_file(
-                source=Source(options["file"]),
-                key=options["model"],
-                actor=ACTOR,
-                choices=self.choices(options),
-                mode=options["mode"],
-                continuous=options["continuous"],
-                dry_run=options["dry_run"],
-                progress=progress,
-            )
-        self.show(result, options["json"])

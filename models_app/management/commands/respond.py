@@ -1,18 +1,13 @@
 from argparse import ArgumentParser
-from typing import Any
 
-from models_app.catalog.model_queries import get_model
 from models_app.management.files import FileCommand
 from models_app.tables.lists import outcome_roles
-from models_app.tables.source import Source
-from models_app.transfers.outcome_lists import respond_from_file
 
 
 class Command(FileCommand):
     help = (
-        "Reports a table of outcomes, by recommendation or by customer. It only joins existing "
-        "decisions, and "
-        "counts nothing twice when lists overlap."
+        "Reports a table of outcomes, by recommendation or by customer. It only joins existing decisions, "
+        "and counts nothing twice when lists overlap."
     )
     kind = "respond"
     roles = outcome_roles(None, binary=True)
@@ -24,20 +19,7 @@ class Command(FileCommand):
         parser.add_argument(
             "--repeats",
             choices=("old", "new"),
-            help="whether a customer who did the same after an earlier wave is old news or has done it again",
+            help="whether a customer who did the same after an earlier wave is listed again, or did it again",
         )
         parser.add_argument("--dry-run", action="store_true", help="show the receipts, and store nothing")
         super().add_arguments(parser)
-
-    def handle(self, **options: Any) -> None:
-        with self.progress() as progress:
-            result = respond_from_file(
-                source=Source(options["file"]),
-                model=get_model(options["model"]),
-                choices=self.choices(options),
-                outcome=options["outcome"],
-                repeats=options["repeats"],
-                dry_run=options["dry_run"],
-                progress=progress,
-            )
-        self.show(result, options["json"])

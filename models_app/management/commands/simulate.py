@@ -8,7 +8,7 @@ from typing import IO, Any, cast
 from django.contrib.staticfiles import finders
 from django.template.loader import render_to_string
 from rich.console import Console
-from rich.table import Table
+from rich.table import Table as TextTable
 from rich.text import Text
 
 from models_app.core.policies.specs import SIMULATED
@@ -41,9 +41,7 @@ class Command(FileCommand):
         where.add_argument("--testbed", choices=TESTBEDS, help="means from U(0, 1) or N(0, 1), new each run")
         where.add_argument("--model", metavar="KEY", help="means drawn from this model's posterior")
         parser.add_argument("--arms", type=int, help="how many arms the testbed has (default: 10)")
-        parser.add_argument(
-            "--warm", action="store_true", help="start from the model's counts, not from none"
-        )
+        parser.add_argument("--warm", action="store_true", help="start from the model's counts")
         parser.add_argument("--steps", type=int, default=2000, help="decisions in a run (default: 2000)")
         parser.add_argument("--runs", type=int, default=150, help="independent runs (default: 150)")
         parser.add_argument("--delay", type=int, default=1, help="learn every this many steps (default: 1)")
@@ -71,7 +69,7 @@ class Command(FileCommand):
             self._print(report, options["html"])
 
     def _print(self, report: dict[str, Any], html: str | None) -> None:
-        table = Table(box=None, pad_edge=False)
+        table = TextTable(box=None, pad_edge=False)
         table.add_column("Policy", overflow="fold")
         for name in ("Mean\nreward", "Final\nreward", "Final\noptimal", "Regret", "Gain\nshare"):
             table.add_column(name, justify="right", no_wrap=True)

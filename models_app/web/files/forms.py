@@ -1,7 +1,6 @@
 """The forms before an upload, and the one that says how to read it."""
 
-import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from typing import Any
 
 from django import forms
@@ -13,10 +12,10 @@ from models_app.schemas.types import KEY_PATTERN
 from models_app.tables.columns import NO_COLUMN, ColumnRole
 from models_app.tables.source import MAX_UPLOAD_BYTES
 from models_app.tables.table import DATE_ORDERS, DECIMAL_MARKS, Table
-from models_app.transfers.exports import WHATS
+from models_app.transfers.exports import FORMATS, WHATS
 
 TOO_LARGE = "The file is larger than 200 MB. Gzip it, split it, or use the command line."
-#: The label of the field that stands for each of the commands' options.
+#: What the page calls each field that a note or an error can mention.
 LABELS = {
     "offer": "Offer column",
     "pulls": "Pulls column",
@@ -42,9 +41,8 @@ _RARE = ("repeats", "outcome-column", "event", "squares", "eligible", "decimal",
 _AUTOMATIC = ("", "Automatic")
 
 
-def in_page_words(message: str) -> str:
-    """A message names command-line options, and a page has fields instead."""
-    return re.sub(r"(?<= )--([a-z-]+)", lambda m: f"“{LABELS[m[1]]}”" if m[1] in LABELS else m[0], message)
+def field_label(field: str) -> str:
+    return f"“{LABELS[field]}”" if field in LABELS else field
 
 
 def _models() -> list[tuple[str, str]]:
@@ -79,9 +77,7 @@ class ImportForm(UploadForm):
         widget=forms.TextInput({"list": "model-keys", "autocomplete": "off"}),
         error_messages={"invalid": "Use letters, digits and the signs _ . : -, such as spring-subjects."},
     )
-
-    def known_models(self) -> list[tuple[str, str]]:
-        return _models()
+    known_models = staticmethod(_models)
 
 
 class EvaluateForm(UploadForm):
@@ -95,11 +91,8 @@ class EvaluateForm(UploadForm):
     def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
         file = self.fields["file"]
-        file.required, file.label, file.help_text = (
-            False,
-            "Log",
-            "CSV, TSV or XLSX, also gzipped, up to 200 MB.",
-        )
+        file.required, file.label = False, "Log"
+        file.help_text = "CSV, TSV or XLSX, also gzipped, up to 200 MB."
 
     def clean(self) -> dict[str, Any]:
         data = self.cleaned_data
@@ -111,12 +104,8 @@ class EvaluateForm(UploadForm):
 
 class ExportForm(forms.Form):
     model = forms.ChoiceField(choices=_models)
-    what = forms.ChoiceField(
-        label="Content", choices=[(what, what.capitalize()) for what in WHATS], initial="arms"
-    )
-    format = forms.ChoiceField(
-        choices=[("csv", "CSV"), ("json", "JSON")], help_text="A model is always JSON."
-    )
+    what = forms.ChoiceField(label="Content", choices=[(w, w.capitalize()) for w in WHATS], initial="arms")
+    format = forms.ChoiceField(choices=[(f, f.upper()) for f in FORMATS], help_text="A model is always JSON.")
 
 
 class ReadingForm(forms.Form):
@@ -137,11 +126,9 @@ class ReadingForm(forms.Form):
                 label="Rewards are amounts, such as revenue", required=False
             )
         elif upload["kind"] == "assign":
+            hint = "Only to send to this same file again."
             self.fields["wave"] = forms.CharField(
-                label="Wave name",
-                required=False,
-                max_length=100,
-                help_text="Only to send to this same file again.",
+                label="Wave name", required=False, max_length=100, help_text=hint
             )
         elif upload["kind"] == "respond":
             names = get_model(upload["model"]).settings.rules().names
@@ -163,21 +150,18 @@ class ReadingForm(forms.Form):
             self.fields[role.name] = forms.CharField(label=LABELS[role.name], required=False, widget=widget)
         self.order_fields(["outcome", *(role.name for role in table.roles)])
         if len(table.sheets) > 1:
-            self.fields["sheet"] = _choice(
-                LABELS["sheet"], [_AUTOMATIC, *((name, name) for name in table.sheets)]
-            )
-        if any(role.name == "reward" for role in table.roles):
-            self.fields["decimal"] = _choice(
-                LABELS["decimal"], [_AUTOMATIC, *((m, m) for m in DECIMAL_MARKS)]
-            )
-        if any(role.name == "time" for role in table.roles):
-            self.fields["dates"] = _choice(
-                LABELS["dates"], [_AUTOMATIC, *((order, order) for order in DATE_ORDERS)]
-            )
+            self._add_choice("sheet", table.sheets)
+        if "reward" in self.fields:
+            self._add_choice("decimal", DECIMAL_MARKS)
+        if "time" in self.fields:
+            self._add_choice("dates", DATE_ORDERS)
             self.fields["timezone"] = forms.CharField(
                 label=LABELS["timezone"], required=False, help_text="Such as Europe/Paris. UTC if empty."
             )
         self.full_clean()
+
+    def _add_choice(self, field: str, values: Iterable[str]) -> None:
+        self.fields[field] = _choice(LABELS[field], [_AUTOMATIC, *((value, value) for value in values)])
 
     def usual(self) -> list[forms.BoundField]:
         return [field for field in self if field.name not in _RARE]

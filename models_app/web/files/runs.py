@@ -16,15 +16,17 @@ from models_app.models import Job
 from models_app.tables.source import Source
 from models_app.tables.summaries import Summary, summarise
 from models_app.tables.table import Choices, Table
+from models_app.tables.wording import as_data, as_text, worded_result
 from models_app.transfers import jobs as file_jobs
+from models_app.transfers import operations
 from models_app.web.access import page
-from models_app.web.files.forms import LABELS, ReadingForm, in_page_words
+from models_app.web.files.forms import LABELS, ReadingForm, field_label
 from models_app.web.files.kinds import RUNS, Kind
 from models_app.web.files.views import attachment
 from models_app.web.jobs import own_job
 
 #: A file up to this size is tried in full for its preview. A larger one would hold up the page.
-REHEARSED_BYTES = 256 * 1024
+PREVIEWED_BYTES = 256 * 1024
 _SAMPLE_ROWS = 5
 
 
@@ -38,9 +40,7 @@ def _own(request: HttpRequest, job_id: UUID, *, is_run: bool) -> tuple[Job, Kind
 
 
 def _summary(kind: Kind, result: dict[str, Any]) -> Summary:
-    summary = summarise(kind.name, result)
-    summary.notes = [in_page_words(note) for note in summary.notes]
-    return summary
+    return summarise(kind.name, worded_result(result, field_label))
 
 
 @page("read")
@@ -51,26 +51,23 @@ def preview(request: HttpRequest, job_id: UUID) -> HttpResponse:
     action = request.POST.get("action")
     try:
         with file_jobs.uploaded(upload) as source:
-            size = (
-                source.size
-                if source.is_json and kind.name == "import"
-                else _show_table(source, form, context)
-            )
-            if form.is_valid() and size <= REHEARSED_BYTES:
-                context["summary"] = _summary(kind, file_jobs.run(source, form.options(), actor=upload.actor))
+            is_model = source.is_json and kind.name == "import"
+            size = source.size if is_model else _show_table(source, form, context)
+            if form.is_valid() and size <= PREVIEWED_BYTES:
+                tried = operations.run(source, form.options(), actor=upload.actor, dry_run=True)
+                context["summary"] = _summary(kind, tried)
     except KaireonError as error:
-        context["refusal"] = in_page_words(error.message)
+        context["refusal"] = as_text(as_data(error), field_label)
     if action in ("check", "confirm") and form.is_valid() and "refusal" not in context:
-        job = file_jobs.start(
-            actor=actor(request), options=form.options(), upload=upload, dry_run=action == "check"
-        )
+        dry_run = action == "check"
+        job = file_jobs.start(actor=actor(request), options=form.options(), upload=upload, dry_run=dry_run)
         return redirect("files-result", job.pk)
     return render(request, "files/preview.html", context)
 
 
 def _show_table(source: Source, form: ReadingForm, context: dict[str, Any]) -> int:
     """Gives the form the table's columns, and the page its first rows. Returns its size, unpacked."""
-    roles = file_jobs.roles_of(form.options())
+    roles = operations.roles_of(form.options())
     # The header depends on the chosen sheet and columns, and their fields depend on the header.
     columns = {role.name: form.data[role.name] for role in roles if form.data.get(role.name)}
     table = Table(source, roles, Choices(columns, form.data.get("sheet") or None))
@@ -81,26 +78,23 @@ def _show_table(source: Source, form: ReadingForm, context: dict[str, Any]) -> i
         found = {index: LABELS[role].removesuffix(" column") for role, index in table.columns.items()}
         order = sorted(range(len(table.header)), key=lambda index: index not in found)
         context["header"] = [(table.header[index], found.get(index)) for index in order]
-        context["rows"] = [
-            [cells[index] for index in order] for _, cells in islice(table.rows(), _SAMPLE_ROWS)
-        ]
+        rows = islice(table.rows(), _SAMPLE_ROWS)
+        context["rows"] = [[cells[index] for index in order] for _, cells in rows]
     return table.size
 
 
 @page("read")
 def result(request: HttpRequest, job_id: UUID) -> HttpResponse:
     job, kind = _own(request, job_id, is_run=True)
-    job.error = in_page_words(job.error)
     options = job.arguments
     context: dict[str, Any] = {"kind": kind, "job": job}
-    if job.result:
+    if job.result and job.state == Job.State.FAILED:
+        job.error = as_text(job.result["refusal"], field_label)
+    elif job.result and job.state == Job.State.DONE:
         context["summary"] = _summary(kind, job.result)
     if options["upload"] and (options["dryRun"] or job.state == Job.State.FAILED):
-        told = {
-            name: value
-            for name, value in (options | options["columns"]).items()
-            if name != "columns" and value
-        }
+        chosen = options | options["columns"]
+        told = {name: value for name, value in chosen.items() if name != "columns" and value}
         context["back"] = f"{reverse('files-preview', args=[options['upload']])}?{urlencode(told)}"
     return render(request, "files/result.html", context)
 

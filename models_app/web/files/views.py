@@ -13,7 +13,7 @@ from models_app.forms.requests import actor, can, require
 from models_app.models import Job
 from models_app.tables.source import BLOCK, MAX_UPLOAD_BYTES
 from models_app.transfers import exports
-from models_app.transfers.jobs import Options, start, store_upload
+from models_app.transfers.jobs import start, store_upload
 from models_app.web.access import page
 from models_app.web.files.forms import TOO_LARGE, EvaluateForm, ExportForm, ImportForm, UploadForm
 from models_app.web.files.kinds import KINDS, RUNS, Kind
@@ -59,7 +59,7 @@ def _upload(request: HttpRequest, kind: Kind) -> HttpResponse:
     form = _FORMS.get(kind.name, UploadForm)(data, files, initial={"model": request.GET.get("model")})
     if not form.is_valid():
         return render(request, "files/upload.html", {"kind": kind, "form": form})
-    options: Options = form.cleaned_data | {"kind": kind.name}
+    options = form.cleaned_data | {"kind": kind.name}
     file = options.pop("file")
     if file is None:
         return redirect("files-result", start(actor=actor(request), options=options).pk)
@@ -71,13 +71,11 @@ def _upload(request: HttpRequest, kind: Kind) -> HttpResponse:
 
 @page("read")
 def export(request: HttpRequest) -> HttpResponseBase:
+    if not request.POST:
+        return redirect("files")
     form = ExportForm(request.POST)
     if not form.is_valid():
-        return (
-            render(request, "files/index.html", {"form": form}, status=400)
-            if request.POST
-            else redirect("files")
-        )
+        return render(request, "files/index.html", {"form": form}, status=400)
     model, what = get_model(form.cleaned_data["model"]), form.cleaned_data["what"]
     if what != "model" and exports.row_count(model, what, STREAMED_ROWS + 1) > STREAMED_ROWS:
         job = start(actor=actor(request), options=form.cleaned_data | {"kind": "export"})
@@ -86,8 +84,7 @@ def export(request: HttpRequest) -> HttpResponseBase:
 
 
 def attachment(name: str, pieces: Iterable[bytes]) -> StreamingHttpResponse:
-    disposition = content_disposition_header(as_attachment=True, filename=name)
-    content_type = _CONTENT_TYPES[name.rpartition(".")[2]]
+    headers = {"Content-Disposition": content_disposition_header(as_attachment=True, filename=name)}
     return StreamingHttpResponse(
-        pieces, content_type=content_type, headers={"Content-Disposition": disposition}
+        pieces, content_type=_CONTENT_TYPES[name.rpartition(".")[2]], headers=headers
     )
