@@ -47,7 +47,7 @@ def main() -> None:
     # Our arrays are small, and a pool of BLAS threads in every process only costs memory.
     os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
     if command == "demo":
-        _leave_real_data()
+        _use_throwaway_data()
     if command in ("serve", "demo"):
         # prometheus_client reads this when it is imported.
         os.environ["PROMETHEUS_MULTIPROC_DIR"] = _scratch_folder("metrics")
@@ -62,7 +62,7 @@ def main() -> None:
         sys.exit(128 + signal.SIGINT)
 
 
-def _leave_real_data() -> None:
+def _use_throwaway_data() -> None:
     for name in ("DATABASE_URL", "BROKER_URL", "ALERT_WEBHOOK_URL", "PUBLIC_URL", "SECRET_KEY"):
         os.environ.pop(f"KAIREON_{name}", None)
     os.environ["KAIREON_DATA_DIR"] = _scratch_folder("demo")

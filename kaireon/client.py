@@ -139,7 +139,7 @@ class Client:
         self, decision: Decision | str | None, outcome: str | None = None, **fields: Unpack[OutcomeFields]
     ) -> Receipt | None:
         """Reports on a decision or its `recommendation_id`. A fallback's sends nothing, and gives None."""
-        body = _report({"decision": decision, "outcome": outcome, **fields})
+        body = _outcome_body({"decision": decision, "outcome": outcome, **fields})
         return None if body is None else _read(Receipt, self._call("POST", "respond", body, True))
 
     def respond_by_customer(self, outcome: str | None = None, **fields: Unpack[OutcomeFields]) -> Receipt:
@@ -148,7 +148,7 @@ class Client:
 
     def respond_bulk(self, outcomes: Iterable[Outcome]) -> list[Receipt | ApiError | None]:
         """Up to 1,000 outcomes. Each gives its receipt, its error, or None if it was a fallback's."""
-        bodies = [_report(outcome) for outcome in outcomes]
+        bodies = [_outcome_body(outcome) for outcome in outcomes]
         sent = [index for index, body in enumerate(bodies) if body is not None]
         results: list[Receipt | ApiError | None] = [None] * len(bodies)
         if sent:
@@ -184,7 +184,7 @@ class Client:
     def _call(
         self, method: str, path: str, body: Json | None, repeatable: bool, seconds: float | None = None
     ) -> Any:
-        """`repeatable` says that the server would take a second copy for the first."""
+        """`repeatable` says that sending the request twice has the same effect as sending it once."""
         url = f"{self.url.rstrip('/')}/api/v1/{path.lstrip('/')}"
         data = None if body is None else json.dumps(body, default=_encode).encode()
         deadline, attempt = time.monotonic() + (seconds or self.timeout), 0
@@ -235,7 +235,7 @@ def _fall_back(offer_id: str | None, error: Unavailable) -> Decision:
     return Decision(offer_id, fallback=True)
 
 
-def _report(outcome: Outcome) -> Json | None:
+def _outcome_body(outcome: Outcome) -> Json | None:
     body = _camel(outcome)
     if "decision" not in outcome:
         return body

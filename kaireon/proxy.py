@@ -1,4 +1,4 @@
-"""Life behind a proxy. With KAIREON_PUBLIC_URL set, a request is taken to have come through that address."""
+"""Serving behind a proxy. With KAIREON_PUBLIC_URL set, a request counts as sent to that address."""
 
 from collections.abc import Callable
 from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network

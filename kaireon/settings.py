@@ -119,16 +119,18 @@ REST_FRAMEWORK = {
         "models_app.api.auth.KeyAuthentication",
         "rest_framework.authentication.SessionAuthentication",
     ],
-    "DEFAULT_RENDERER_CLASSES": ["models_app.api.wire.JsonRenderer"],
-    "DEFAULT_CONTENT_NEGOTIATION_CLASS": "models_app.api.wire.AlwaysJson",
+    "DEFAULT_PERMISSION_CLASSES": ["models_app.api.auth.HasDeclaredAbility"],
+    "DEFAULT_RENDERER_CLASSES": ["models_app.api.bodies.JsonRenderer"],
+    "DEFAULT_CONTENT_NEGOTIATION_CLASS": "models_app.api.bodies.AlwaysJson",
     "DEFAULT_SCHEMA_CLASS": "drf_spectacular.openapi.AutoSchema",
-    "EXCEPTION_HANDLER": "models_app.api.errors.exception_handler",
+    "EXCEPTION_HANDLER": "models_app.api.errors.error_response",
 }
 SPECTACULAR_SETTINGS = {
     "TITLE": "Kaireon",
     "DESCRIPTION": "Ask `score` which offer to show, and report what happened to `respond`.",
     "VERSION": __version__,
     "OAS_VERSION": "3.1.0",
+    "SERVE_PERMISSIONS": ["rest_framework.permissions.AllowAny"],  # the schema and its page are public
     "SERVE_INCLUDE_SCHEMA": False,
     "SWAGGER_UI_DIST": "SIDECAR",
     "SWAGGER_UI_FAVICON_HREF": "SIDECAR",

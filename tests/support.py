@@ -1,7 +1,9 @@
 """Helpers that tests import."""
 
+import asyncio
 import json
 import os
+from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from django.test import Client
@@ -35,6 +37,12 @@ def wait_out_silence(seconds=11):
 
     with clock.shifted(seconds):
         return count_silence(seconds=60)
+
+
+def on_a_loop(coroutine):
+    # In a thread, because a browser test may have left an event loop running in this one.
+    with ThreadPoolExecutor(1) as executor:
+        return executor.submit(asyncio.run, coroutine).result()
 
 
 class Calls:

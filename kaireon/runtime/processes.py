@@ -32,7 +32,7 @@ class _Worker(Worker):
 
 
 def _finish(*_: Any) -> None:
-    # This holds the thread that takes messages, so nothing new starts.
+    # Waiting here blocks the thread that takes messages, so nothing new starts.
     deadline = time.monotonic() + WORK_GRACE_SECONDS
     while state.active_requests and time.monotonic() < deadline:
         time.sleep(0.02)

@@ -77,7 +77,7 @@ def _start(name: str, target: Callable[[], None]) -> BaseProcess:
 
 
 def _run(target: Callable[[], None]) -> None:
-    # A terminal signals every process. The first one answers for all, with SIGTERM.
+    # A terminal signals every process. Children ignore that, and wait for the supervisor's SIGTERM.
     for signum in _STOPS:
         signal.signal(signum, signal.SIG_DFL if signum == signal.SIGTERM else signal.SIG_IGN)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, _STOPS)

@@ -54,8 +54,8 @@ class DatabaseWrapper(base.DatabaseWrapper):
             self._end_turn()
 
     def _take_turn(self) -> None:
-        # A writer waits for the turn while holding the door, so one that has just finished cannot
-        # take the next turn ahead of it.
+        # Two locks: a writer holds "door" while it waits for "turn", the right to write. So a writer that
+        # has just finished must queue again, and cannot take "turn" back ahead of the one that waits.
         deadline = time.monotonic() + BUSY_SECONDS
         with self._lock("door", deadline):
             self._turn = self._lock("turn", deadline)

@@ -1,17 +1,22 @@
 """Who is calling, and what their role allows."""
 
+import math
 import time
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 from django.utils import timezone
 from rest_framework.authentication import BaseAuthentication
+from rest_framework.permissions import BasePermission
 from rest_framework.request import Request
 
 from models_app.accounts.keys import digest
 from models_app.errors import Forbidden, Unauthenticated
 from models_app.models import ABILITIES, ApiKey
 
+#: What a view method can need in place of an ability: no key or login at all, or one of any role.
+PUBLIC, ANY_ROLE = "public", "any role"
 # A key is trusted this long without asking the database, which bounds how late a revocation takes effect.
 _TRUST_SECONDS = 4
 _HOW = "Send a key as `Authorization: Bearer krn_…` or `X-API-Key: krn_…`. `kaireon create_key` issues one."
@@ -58,12 +63,9 @@ def look_up(secret: str) -> Caller:
     if key is None:
         _trusted.pop(secret, None)
         raise Unauthenticated("invalid_key", f"This key is unknown, expired or revoked. {_HOW}")
-    seconds = (
-        min((key.expires_at - now).total_seconds(), _TRUST_SECONDS) if key.expires_at else _TRUST_SECONDS
-    )
-    caller = _trusted[secret] = Caller(
-        f"key {key.name}", key.role, asked + seconds, asked + _TRUST_SECONDS / 2
-    )
+    seconds_left = (key.expires_at - now).total_seconds() if key.expires_at else math.inf
+    trusted_until, refresh_at = asked + min(seconds_left, _TRUST_SECONDS), asked + _TRUST_SECONDS / 2
+    caller = _trusted[secret] = Caller(f"key {key.name}", key.role, trusted_until, refresh_at)
     return caller
 
 
@@ -81,3 +83,30 @@ def caller_of(request: Request) -> Caller:
     if not user.is_authenticated:
         raise Unauthenticated("unauthenticated", _HOW)
     return Caller(user.get_username(), user.role)
+
+
+def requires(ability: str) -> Callable[[Any], Any]:
+    """Declares what a view method needs of its caller."""
+
+    def declare(method: Any) -> Any:
+        method.needs = ability
+        return method
+
+    return declare
+
+
+class HasDeclaredAbility(BasePermission):
+    """Every view's permission. A method that declares no need is refused, even to an admin."""
+
+    def has_permission(self, request: Request, view: Any) -> bool:
+        name = str(request.method).lower()
+        if name.upper() not in view.allowed_methods:
+            return True  # no method will run, and DRF answers 405
+        needs = getattr(getattr(view, name), "needs", None)
+        if needs != PUBLIC:
+            caller = caller_of(request)
+            if needs is None:
+                raise Forbidden("forbidden", "This call does not say who may make it, so nobody may.")
+            if needs != ANY_ROLE:
+                caller.require(needs)
+        return True

@@ -1,22 +1,21 @@
-"""Declares an API method once: its role, what it takes, what it gives, and so its OpenAPI entry."""
+"""Declares an API method once: who may call it, what it takes and gives, and so its OpenAPI entry."""
 
 import re
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from functools import wraps
 from typing import Annotated, Any
 
 from django.core.exceptions import ValidationError
 from django.db.models import QuerySet
-from drf_spectacular.utils import OpenApiParameter, OpenApiResponse, extend_schema
 from pydantic import BeforeValidator, Field
+from rest_framework.exceptions import MethodNotAllowed
 from rest_framework.request import Request
 from rest_framework.response import Response
 from rest_framework.views import APIView
 
-from models_app.api.auth import caller_of
-from models_app.api.errors import Error
-from models_app.api.openapi import parameters_of, schema_of
-from models_app.api.wire import decode, read_body
+from models_app.api.auth import PUBLIC, caller_of, requires
+from models_app.api.bodies import decode, read_body
+from models_app.api.openapi import documented, parameters_of
 from models_app.catalog.model_queries import get_model
 from models_app.errors import Invalid
 from models_app.schemas.base import Schema
@@ -24,9 +23,7 @@ from models_app.schemas.repairs import NoFields
 
 Method = Callable[..., Any]
 # An unescaped + in a time's offset reaches us as a space.
-_LOST_PLUS = re.compile(
-    r"(?<=:\d\d) (?=\d\d:?\d\d$)|(?<=\.\d{3}) (?=\d\d:?\d\d$)|(?<=\.\d{6}) (?=\d\d:?\d\d$)"
-)
+_LOST_PLUS = re.compile(r"(:\d\d|\.\d{3}|\.\d{6}) (\d\d:?\d\d)$")
 
 
 def _digits(value: Any) -> Any:
@@ -43,32 +40,9 @@ class PageQuery(Schema):
 
 
 class ApiView(APIView):
-    metadata_class = None
-
-
-def documented(
-    name: str,
-    *,
-    tag: str,
-    replies: dict[int, Any],
-    body: type[Schema] | None = None,
-    parameters: Sequence[OpenApiParameter] = (),
-    keyless: bool = False,
-) -> Callable[[Method], Method]:
-    responses: dict[Any, Any] = {
-        status: OpenApiResponse(schema_of(kind) if kind else None, "Done." if status < 400 else "Refused.")
-        for status, kind in replies.items()
-    }
-    responses["default"] = OpenApiResponse(schema_of(Error), "An error, with its cause and remedy.")
-    auth: Any = [{}] if keyless else [{"bearer": []}, {"header": []}]
-    return extend_schema(
-        operation_id=name,
-        tags=[tag],
-        auth=auth,
-        parameters=list(parameters),
-        request={"application/json": schema_of(body)} if body else None,
-        responses=responses,
-    )
+    @requires(PUBLIC)
+    def options(self, request: Request, *args: Any, **kwargs: Any) -> Response:
+        raise MethodNotAllowed("OPTIONS")
 
 
 def endpoint(
@@ -79,28 +53,28 @@ def endpoint(
     returns: Any = None,
     status: int = 200,
     body: type[Schema] | None = None,
-    query: type[Schema] = NoFields,
+    query: type[Schema] | None = None,
 ) -> Callable[[Method], Method]:
-    """Wraps a view's method, which takes any of `actor`, `model`, `body`, `query` and the path's parts."""
+    """Wraps a view's method, which is given the caller and then, by name, the parts of the path.
 
-    def decorate(method: Method) -> Method:
-        wanted = method.__code__.co_varnames[
-            : method.__code__.co_argcount + method.__code__.co_kwonlyargcount
-        ]
+    A path's `id` arrives as `model`. `body` and `query` arrive parsed, if they are declared here.
+    """
 
-        @documented(name, tag=tag, replies={status: returns}, body=body, parameters=parameters_of(query))
+    def decorate(method: Method) -> Any:
+        @documented(name, tag, {status: returns}, body, parameters_of(query or NoFields))
+        @requires(needs)
         @wraps(method)
-        def handle(view: APIView, request: Request, **given: Any) -> Response:
-            caller = caller_of(request)
-            caller.require(needs)
-            if "id" in given:
-                given["model"] = get_model(given["id"])
-            given |= {
-                "actor": caller.actor,
-                "query": query.parse(_query(request)),
-                "body": (body or NoFields).parse(decode(read_body(request))),
-            }
-            return Response(method(view, **{key: given[key] for key in wanted[1:]}), status)
+        def handle(view: APIView, request: Request, **arguments: Any) -> Response:
+            if "id" in arguments:
+                arguments["model"] = get_model(arguments.pop("id"))
+            # Both are parsed even if undeclared, so that a field which would be ignored is refused.
+            parsed_query = (query or NoFields).parse(_query(request))
+            parsed_body = (body or NoFields).parse(decode(read_body(request)))
+            if query:
+                arguments["query"] = parsed_query
+            if body:
+                arguments["body"] = parsed_body
+            return Response(method(view, caller_of(request), **arguments), status)
 
         return handle
 
@@ -112,7 +86,7 @@ def _query(request: Request) -> dict[str, str]:
     for name, (value, *more) in request.query_params.lists():
         if more:
             raise Invalid(f"{name[:80]!r} is in the query more than once. Send it once.")
-        values[name] = _LOST_PLUS.sub("+", value) if name in ("from", "to") else value
+        values[name] = _LOST_PLUS.sub(r"\1+\2", value) if name in ("from", "to") else value
     return values
 
 

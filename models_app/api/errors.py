@@ -4,13 +4,13 @@ import logging
 from typing import Any
 
 from django.core.exceptions import SuspiciousOperation
-from django.http import HttpRequest, HttpResponse, JsonResponse
+from django.http import HttpRequest, HttpResponse
 from django.views import defaults
 from django.views.decorators.csrf import csrf_exempt
 from rest_framework.exceptions import APIException
-from rest_framework.response import Response
 from typing_extensions import TypedDict
 
+from models_app.api.bodies import encode
 from models_app.db import OUTAGES
 from models_app.errors import Invalid, KaireonError, NotFound, Unavailable
 
@@ -58,14 +58,10 @@ def error_reply(exception: Exception) -> tuple[Error, int, dict[str, str]]:
     return {"error": problem(error)}, error.status, _HEADERS.get(error.status, {})
 
 
-def exception_handler(exception: Exception, context: dict[str, Any]) -> Response:
+def error_response(exception: Exception, context: Any = None) -> HttpResponse:
+    """Also DRF's exception handler, which is given a context."""
     body, status, headers = error_reply(exception)
-    return Response(body, status, headers=headers)
-
-
-def error_response(exception: Exception) -> HttpResponse:
-    body, status, headers = error_reply(exception)
-    return JsonResponse(body, status=status, headers=headers)
+    return HttpResponse(encode(body), "application/json", status, headers=headers)
 
 
 @csrf_exempt

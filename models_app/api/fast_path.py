@@ -13,9 +13,10 @@ from typing import Any
 from a2wsgi import WSGIMiddleware
 from django.db import close_old_connections, connection
 
-from models_app.api import metrics, traffic, wire
+from models_app.api import bodies, metrics, serving
 from models_app.api.auth import Caller, look_up, presented_key, trusted_caller
 from models_app.api.errors import error_reply
+from models_app.api.serving import ScoreRoute
 from models_app.api.views.service import check_health
 from models_app.errors import Invalid, KaireonError
 from models_app.serving.group_commit import MAX_WAIT_SECONDS, CommitQueue, CommitThread, overloaded
@@ -35,13 +36,11 @@ class FastPath:
         self._in_site = 0
         # SQLite has one writer anyway, and a second connection's commits would empty the first one's cache.
         scores = CommitThread()
-        reports = scores if connection.vendor == "sqlite" else CommitThread()
+        outcomes = scores if connection.vendor == "sqlite" else CommitThread()
         # A queue for each route, so that a single call waits for one bulk call and not for a queue of them.
         self._queues = {
-            route.name: CommitQueue(
-                route.commit, scores if route.commit is traffic.commit_scores else reports
-            )
-            for route in traffic.ROUTES
+            route.name: CommitQueue(route.commit, scores if isinstance(route, ScoreRoute) else outcomes)
+            for route in serving.ROUTES
         }
         self._checks = ThreadPoolExecutor(2, thread_name_prefix="checks")
 
@@ -56,7 +55,7 @@ class FastPath:
 
     async def _api(self, scope: Message, receive: Receive, send: Send) -> None:
         started, headers = time.perf_counter(), dict(scope["headers"])
-        route, model = traffic.find_route(scope["path"]) if scope["method"] == "POST" else (None, "")
+        route, model = serving.find_route(scope["path"]) if scope["method"] == "POST" else (None, "")
         secret = presented_key(_text(headers, b"authorization"), _text(headers, b"x-api-key"))
         try:
             body = await _read(receive, int(headers.get(b"content-length", 0)))
@@ -68,17 +67,15 @@ class FastPath:
             return
         extra: Mapping[str, str] = {}
         try:
-            caller = traffic.BROWSER if route.keyless or not secret else await self._caller(secret)
-            traffic.check_no_query(scope["query_string"])
-            incoming = traffic.Incoming(caller, model, wire.decode(body), _text(headers, b"idempotency-key"))
-            result = await self._queues[route.name].submit(route.read(incoming))
-            reply, status = route.reply(traffic.sure(result))
+            caller = serving.BROWSER if route.keyless or not secret else await self._caller(secret)
+            work = route.work(caller, model, scope["query_string"], body, _text(headers, b"idempotency-key"))
+            reply, status = route.reply(serving.result_or_raise(await self._queues[route.name].submit(work)))
         except Exception as error:
             reply, status, extra = error_reply(error)
         if route.keyless:
-            extra = {**extra, **traffic.cors_headers(_text(headers, b"origin"))}
+            extra = {**extra, **serving.cors_headers(_text(headers, b"origin"))}
         await _send(send, reply, status, extra)
-        metrics.time_request(route.name, status, time.perf_counter() - started)
+        metrics.request_seconds(route.name, status).observe(time.perf_counter() - started)
 
     async def _caller(self, secret: str) -> Caller:
         return trusted_caller(secret) or await self._check(lambda: look_up(secret))
@@ -126,14 +123,14 @@ def _text(headers: dict[bytes, bytes], name: bytes) -> str | None:
 
 
 async def _read(receive: Receive, announced: int) -> bytes:
-    wire.check_size(announced)
+    bodies.check_size(announced)
     body = b""
     while True:
         message = await receive()
         if message["type"] != "http.request":
             raise Invalid("The connection closed before the body was complete.")
         body += message.get("body", b"")
-        wire.check_size(len(body))
+        bodies.check_size(len(body))
         if not message.get("more_body"):
             return body
 
@@ -151,4 +148,4 @@ def _replayed(scope: Message, body: bytes) -> tuple[Message, Receive]:
 async def _send(send: Send, reply: Any, status: int, headers: Mapping[str, str]) -> None:
     pairs = _JSON + [(name.lower().encode(), value.encode("latin-1")) for name, value in headers.items()]
     await send({"type": "http.response.start", "status": status, "headers": pairs})
-    await send({"type": "http.response.body", "body": wire.encode(reply)})
+    await send({"type": "http.response.body", "body": bodies.encode(reply)})

@@ -1,7 +1,7 @@
 """Prometheus metrics. Counters are summed over an instance's processes, and gauges read the database."""
 
+import collections
 import os
-from collections import Counter as Tally
 from collections.abc import Iterable, Iterator
 from functools import cache
 
@@ -18,15 +18,15 @@ from models_app.models import AlgorithmModel, Decision, Heartbeat
 from models_app.serving.respond import Receipt
 from models_app.serving.score import Scored
 
-_OWN = CollectorRegistry()
-_DECISIONS = Counter("kaireon_decisions", "Decisions returned by score, dry runs aside.", registry=_OWN)
-_RECEIPTS = Counter("kaireon_receipts", "Outcomes, by what became of them.", ["status"], registry=_OWN)
+_LOCAL = CollectorRegistry()
+_DECISIONS = Counter("kaireon_decisions", "Decisions returned by score, dry runs aside.", registry=_LOCAL)
+_RECEIPTS = Counter("kaireon_receipts", "Outcomes, by what became of them.", ["status"], registry=_LOCAL)
 _LATENCY = Histogram(
     "kaireon_request_seconds",
     "Time to answer score, respond and beacon.",
     ["route", "status"],
     buckets=(0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10),
-    registry=_OWN,
+    registry=_LOCAL,
 )
 
 
@@ -36,23 +36,17 @@ def count_decisions(results: Iterable[list[Scored] | KaireonError]) -> None:
 
 
 def count_receipts(results: Iterable[Receipt | KaireonError]) -> None:
-    statuses = Tally(
-        "rejected" if isinstance(result, KaireonError) else result["status"] for result in results
-    )
-    for status, count in statuses.items():
+    statuses = ("rejected" if isinstance(result, KaireonError) else result["status"] for result in results)
+    for status, count in collections.Counter(statuses).items():
         _RECEIPTS.labels(status).inc(count)
 
 
-def time_request(route: str, status: int, seconds: float) -> None:
-    _timer(route, status).observe(seconds)
-
-
 @cache
-def _timer(route: str, status: int) -> Histogram:
+def request_seconds(route: str, status: int) -> Histogram:
     return _LATENCY.labels(route, status)
 
 
-class _Stored(Collector):
+class _DatabaseGauges(Collector):
     def collect(self) -> Iterator[GaugeMetricFamily]:
         epsilon = GaugeMetricFamily("kaireon_model_epsilon", "The share that explores now.", labels=["model"])
         pulls = GaugeMetricFamily("kaireon_model_pulls", "Pulls since the last reset.", labels=["model"])
@@ -75,8 +69,8 @@ class _Stored(Collector):
 
 def exposition() -> bytes:
     registry = CollectorRegistry()
-    registry.register(_Stored())
+    registry.register(_DatabaseGauges())
     if "PROMETHEUS_MULTIPROC_DIR" not in os.environ:
-        return generate_latest(_OWN) + generate_latest(registry)
+        return generate_latest(_LOCAL) + generate_latest(registry)
     MultiProcessCollector(registry)
     return generate_latest(registry)

@@ -1,28 +1,69 @@
 """Describes the request and reply types in the OpenAPI schema."""
 
-from dataclasses import dataclass
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
-from drf_spectacular.utils import OpenApiParameter
+from drf_spectacular.utils import OpenApiParameter, OpenApiResponse, extend_schema
 from pydantic import TypeAdapter
+from pydantic.json_schema import GenerateJsonSchema
 
+from models_app.api.errors import Error
 from models_app.schemas.base import Schema
 
 _REFERENCE = "#/components/schemas/{model}"
+#: Classes that the schema publishes under another name. Clients generated from it depend on those names.
+_PUBLISHED_NAMES = {
+    "BulkDecisions": "Decisions",
+    "BulkOutcomeRequest": "BulkReport",
+    "CountsDocument": "Counts",
+    "OutcomeRequest": "Report",
+}
 _components: dict[str, Any] = {}
 
 
-@dataclass(frozen=True)
-class PageOf:
+class _PublishedSchema(GenerateJsonSchema):
+    def normalize_name(self, name: str) -> str:
+        return _PUBLISHED_NAMES.get(name) or super().normalize_name(name)
+
+
+class PageOf(NamedTuple):
     item: Any
+
+
+def documented(
+    name: str,
+    tag: str,
+    replies: dict[int, Any],
+    body: type[Schema] | None,
+    parameters: Sequence[OpenApiParameter],
+    description: str | None = None,
+    keyless: bool = False,
+) -> Any:
+    """A decorator that gives a view method its entry. The description defaults to the method's docstring."""
+    responses: dict[Any, Any] = {
+        status: OpenApiResponse(schema_of(kind) if kind else None, "Done." if status < 400 else "Refused.")
+        for status, kind in replies.items()
+    }
+    responses["default"] = OpenApiResponse(schema_of(Error), "An error, with its cause and remedy.")
+    auth: Any = [{}] if keyless else [{"bearer": []}, {"header": []}]
+    return extend_schema(
+        operation_id=name,
+        description=description,
+        tags=[tag],
+        auth=auth,
+        parameters=parameters,
+        request={"application/json": schema_of(body)} if body else None,
+        responses=responses,
+    )
 
 
 def schema_of(kind: Any) -> dict[str, Any]:
     if isinstance(kind, PageOf):
         pagination = _object(cursor={"type": ["string", "null"]}, hasMore={"type": "boolean"})
         return _object(data={"type": "array", "items": schema_of(kind.item)}, pagination=pagination)
-    _components[kind.__name__] = kind
-    return {"$ref": _REFERENCE.format(model=kind.__name__)}
+    name = _PUBLISHED_NAMES.get(kind.__name__, kind.__name__)
+    _components[name] = kind
+    return {"$ref": _REFERENCE.format(model=name)}
 
 
 def _object(**properties: Any) -> dict[str, Any]:
@@ -45,12 +86,13 @@ def without_trailing_slashes(endpoints: list[Any]) -> list[Any]:
 
 
 def add_components(result: dict[str, Any], **_unused: Any) -> dict[str, Any]:
-    _, schemas = TypeAdapter.json_schemas(
-        [(name, "validation", TypeAdapter(kind)) for name, kind in _components.items()],
-        ref_template=_REFERENCE,
-    )
+    kinds: Any = [
+        (name, "validation" if issubclass(kind, Schema) else "serialization", TypeAdapter(kind))
+        for name, kind in _components.items()
+    ]
+    _, schemas = TypeAdapter.json_schemas(kinds, ref_template=_REFERENCE, schema_generator=_PublishedSchema)
     result["components"] = {
-        "schemas": schemas["$defs"],
+        "schemas": {name: schema | {"title": name} for name, schema in schemas["$defs"].items()},
         "securitySchemes": {
             "bearer": {"type": "http", "scheme": "bearer"},
             "header": {"type": "apiKey", "in": "header", "name": "X-API-Key"},

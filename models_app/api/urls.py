@@ -3,30 +3,24 @@ from drf_spectacular.views import SpectacularJSONAPIView, SpectacularSwaggerSpli
 
 from models_app.api.endpoint import ApiView
 from models_app.api.errors import not_found
-from models_app.api.traffic import BEACON, MODEL_PATH, RESPOND, RESPOND_BULK, SCORE, SCORE_BULK
-from models_app.api.views import decisions, health, models, repairs, service, traffic
+from models_app.api.serving import MODEL_PATH, ROUTES
+from models_app.api.views import decisions, health, models, repairs, service, serving
 
-_UNDER_A_MODEL: dict[str, type[ApiView]] = {
-    "arms": models.Arms,
-    r"arms/(?P<offerId>[\s\S]+)": models.OneArm,
-    "reset-offer": repairs.ResetOfferView,
-    "reset-learning": repairs.ResetLearning,
-    "restore": repairs.RestoreView,
-    "snapshots": repairs.Snapshots,
-    "retractions": repairs.Retractions,
-    "retractions/(?P<retractionId>[^/]+)": repairs.OneRetraction,
-    "decisions": decisions.Decisions,
-    **health.ROUTES,
-}
 _VIEWS: dict[str, type[ApiView]] = {
-    SCORE.path: traffic.Score,
-    SCORE_BULK.path: traffic.ScoreBulk,
-    RESPOND.path: traffic.Respond,
-    RESPOND_BULK.path: traffic.RespondBulk,
-    BEACON.path: traffic.BeaconView,
-    "algorithm-models": models.Models,
-    MODEL_PATH: models.Model,
-    **{f"{MODEL_PATH}/{path}": view for path, view in _UNDER_A_MODEL.items()},
+    **{route.path: serving.view_of(route) for route in ROUTES},
+    "algorithm-models": models.ModelsView,
+    MODEL_PATH: models.ModelView,
+    f"{MODEL_PATH}/arms": models.ArmsView,
+    rf"{MODEL_PATH}/arms/(?P<offerId>[\s\S]+)": models.ArmView,
+    f"{MODEL_PATH}/reset-offer": repairs.ResetOfferView,
+    f"{MODEL_PATH}/reset-learning": repairs.ResetLearningView,
+    f"{MODEL_PATH}/restore": repairs.RestoreView,
+    f"{MODEL_PATH}/snapshots": repairs.SnapshotsView,
+    f"{MODEL_PATH}/retractions": repairs.RetractionsView,
+    f"{MODEL_PATH}/retractions/(?P<retractionId>[^/]+)": repairs.RetractionView,
+    f"{MODEL_PATH}/decisions": decisions.DecisionsView,
+    f"{MODEL_PATH}/health": health.HealthView,
+    f"{MODEL_PATH}/timeseries": health.TimeseriesView,
     "customers/erase": repairs.EraseView,
 }
 
@@ -35,6 +29,6 @@ urlpatterns = [
     re_path("^api/v1/schema/?$", SpectacularJSONAPIView.as_view(), name="schema"),
     re_path("^api/docs/?$", SpectacularSwaggerSplitView.as_view(url_name="schema"), name="api-docs"),
     re_path("^api/", not_found),
-    re_path("^healthz/?$", service.Healthz.as_view()),
-    re_path("^metrics/?$", service.Metrics.as_view()),
+    re_path("^healthz/?$", service.HealthzView.as_view()),
+    re_path("^metrics/?$", service.MetricsView.as_view()),
 ]

@@ -1,4 +1,4 @@
-"""What only the real server does: the front that answers score and respond, and metrics across processes."""
+"""What only the real server does: the fast path behind a socket, and metrics across processes."""
 
 import json
 import sqlite3
@@ -16,7 +16,7 @@ pytestmark = pytest.mark.processes
 
 @pytest.fixture(scope="module")
 def install(tmp_path_factory):
-    with new_database() as url, Install(tmp_path_factory.mktemp("front"), DATABASE_URL=url) as install:
+    with new_database() as url, Install(tmp_path_factory.mktemp("fast_path"), DATABASE_URL=url) as install:
         install.url = install.serve("--workers", 2).url
         install.admin = Http(install.url, install.key())
         install.viewer = Http(install.url, install.key("viewer"))
@@ -53,7 +53,7 @@ def test_a_bad_call_in_a_shared_commit_fails_alone(live, model):
     assert live.counts(model) == {"a": (60, 60), "b": (0, 0)}
 
 
-def test_the_front_checks_keys_and_roles(install, model):
+def test_the_fast_path_checks_keys_and_roles(install, model):
     path = f"algorithm-models/{model}/score/"
     assert Http(install.url).error("POST", path)["status"] == 401
     assert Http(install.url, "krn_wrong").error("POST", path)["status"] == 401

@@ -1,8 +1,8 @@
 """Several machines, each with a data folder of its own, that share only PostgreSQL and Redis."""
 
+import re
 import shutil
 import subprocess
-import time
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
@@ -57,6 +57,11 @@ class Cluster:
     def is_exact(self):
         return self.apis[1].counts() == {offer: (self.pulls[offer], self.clicks[offer]) for offer in "abc"}
 
+    def seconds_overdue(self):
+        """How long ago the oldest silence that is still uncounted fell due."""
+        _, metrics = self.apis[0].request("GET", "/metrics", b"", {})
+        return float(re.search(rb"^kaireon_sweep_lag_seconds (.+)", metrics, re.MULTILINE)[1])
+
     def snapshots(self):
         return self.apis[0].get("snapshots?limit=100")["data"]
 
@@ -82,9 +87,9 @@ def test_a_cluster_starts_at_once_stays_exact_and_outlives_its_broker(postgres, 
             visitor.log_in(cluster.servers[0].url)
             assert visitor.send(f"{cluster.servers[1].url}/").status == 200
 
-        time.sleep(0.5)
+        eventually(lambda: all("broker" in worker.output for worker in cluster.workers))
         cluster.send_traffic(100)
-        time.sleep(1.5)
+        eventually(lambda: cluster.seconds_overdue() > 1)
         assert not cluster.is_exact(), "silence cannot be counted without the broker"
         with redis_server(port, tmp_path):
             cluster.catch_up()

@@ -4,7 +4,6 @@ import re
 import signal
 import socket
 import subprocess
-import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
@@ -78,7 +77,7 @@ def test_a_graceful_stop_answers_the_requests_in_flight_and_no_idle_connection_d
             server.popen.terminate()
             for visitor in visitors:
                 visitor.result()
-        time.sleep(0.3)
+        eventually(lambda: refuses(server.port), GRACE_SECONDS - 5)
         slow.sendall(b"}")
         assert slow.recv(4096).startswith(b"HTTP/1.1 200")
         assert server.popen.wait(GRACE_SECONDS - 3) == 0

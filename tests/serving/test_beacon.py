@@ -1,9 +1,4 @@
-import json
-
 import pytest
-from django.test import Client
-
-from tests.support import Api
 
 
 @pytest.fixture
@@ -12,13 +7,14 @@ def click(api):
     return {"recommendationId": api.score()["recommendationId"], "outcome": "click"}
 
 
-def test_a_browser_reports_with_no_key_from_any_origin_and_counts_once(api, click):
-    browser, origin = Client(enforce_csrf_checks=True), "https://shop.example"
+def test_a_browser_reports_with_no_key_from_any_origin_and_counts_once(api, browser, click):
+    origin = "https://shop.example"
     for _ in range(2):
-        reply = browser.post("/api/v1/beacon", json.dumps(click), "text/plain", headers={"Origin": origin})
+        browser.send("POST", "beacon", click, {"Origin": origin, "Content-Type": "text/plain"})
+        reply = browser.last
         assert (reply.status_code, reply.content) == (204, b"")
         assert reply["Access-Control-Allow-Origin"] == origin
-    assert browser.options("/api/v1/beacon", headers={"Origin": origin}).status_code == 204
+    assert browser.send("OPTIONS", "beacon", headers={"Origin": origin}) == (204, None)
     assert api.counts() == {"a": (1, 1)}
 
 
@@ -31,14 +27,14 @@ def test_a_browser_reports_with_no_key_from_any_origin_and_counts_once(api, clic
         ({"recommendationId": "0" * 32}, 404),
     ],
 )
-def test_a_beacon_takes_a_listed_name_and_nothing_else(api, click, change, status):
-    assert Api().error("POST", "beacon", {**click, **change})["status"] == status
+def test_a_beacon_takes_a_listed_name_and_nothing_else(api, browser, click, change, status):
+    assert browser.error("POST", "beacon", {**click, **change})["status"] == status
     assert api.counts() == {"a": (0, 0)}
 
 
-def test_a_header_key_does_not_let_a_browser_count_twice(api):
+def test_a_header_key_does_not_let_a_browser_count_twice(api, browser):
     api.create("a", rewardType="continuous", outcomeRewards={"like": 5}, beaconOutcomes=["like"])
     like = {"recommendationId": api.score()["recommendationId"], "outcome": "like"}
     for key in "12":
-        Api().ok("POST", "beacon", like, {"Idempotency-Key": key})
+        browser.ok("POST", "beacon", like, {"Idempotency-Key": key})
     assert api.counts() == {"a": (1, 5)}

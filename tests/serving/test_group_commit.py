@@ -1,15 +1,14 @@
 import asyncio
 import threading
-from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 from django.db import OperationalError
 
-from models_app.api import fast_path
 from models_app.api.errors import explain
 from models_app.errors import Unavailable
 from models_app.serving import group_commit
 from models_app.serving.group_commit import CommitQueue, CommitThread
+from tests.support import on_a_loop
 
 
 class Database:
@@ -27,12 +26,6 @@ class Database:
         if "outage" in works:
             raise OperationalError("down")
         return [work.upper() for work in works]
-
-
-def on_a_loop(coroutine):
-    # In a thread, because a browser test may have left an event loop running in this one.
-    with ThreadPoolExecutor(1) as executor:
-        return executor.submit(asyncio.run, coroutine).result()
 
 
 def behind_a_running_commit(works, before_release=None):
@@ -95,19 +88,6 @@ def test_a_request_stuck_behind_a_stalled_commit_is_refused_and_never_run(monkey
 
     batches, (result,) = behind_a_running_commit(["a"], until_answered)
     assert (batches, result.code) == ([], "overloaded")
-
-
-def test_the_health_check_answers_503_while_the_database_hangs(monkeypatch):
-    free, sent = threading.Event(), []
-    monkeypatch.setattr(fast_path, "MAX_WAIT_SECONDS", 0.05)
-    monkeypatch.setattr(fast_path, "check_health", lambda: free.wait(10))
-
-    async def send(message):
-        sent.append(message)
-
-    on_a_loop(fast_path.FastPath(None)({"path": "/healthz", "method": "GET"}, None, send))
-    free.set()
-    assert sent[0]["status"] == 503
 
 
 def test_after_an_outage_every_queue_on_that_thread_checks_the_connection(monkeypatch):

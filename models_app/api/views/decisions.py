@@ -1,17 +1,22 @@
 """Reading the ledger."""
 
 from functools import partial
-from typing import Any
+from typing import Annotated, Any
 
+from pydantic import AliasPath, BeforeValidator, Field
 from typing_extensions import TypedDict
 
+from models_app.api.auth import Caller
+from models_app.api.bodies import Document, IsoTime
 from models_app.api.endpoint import ApiView, PageQuery, endpoint, page
 from models_app.api.openapi import PageOf
-from models_app.core.clock import iso, optional_iso
+from models_app.core.clock import iso
 from models_app.ledger.search import find_decisions, with_outcomes
-from models_app.models import AlgorithmModel, Decision, Outcome
+from models_app.models import AlgorithmModel, Decision
 from models_app.schemas.repairs import TimeRange
 from models_app.schemas.types import Name
+
+_EMPTY_AS_NULL = BeforeValidator(lambda text: text or None)
 
 
 class DecisionQuery(PageQuery, TimeRange):
@@ -19,17 +24,17 @@ class DecisionQuery(PageQuery, TimeRange):
     offer_id: Name | None = None
 
 
-class OutcomeDocument(TypedDict):
-    interactionId: str
-    outcome: str | None
+class OutcomeDocument(Document):
+    interaction_id: str = Field(validation_alias=AliasPath("id", "hex"))
+    outcome: Annotated[str | None, _EMPTY_AS_NULL] = Field(validation_alias="name")
     reward: float | None
-    conversionValue: float | None
+    conversion_value: float | None
     status: str
     reason: str | None
-    matchedBy: str
-    timestamp: str | None
-    receivedAt: str
-    details: dict[str, Any]
+    matched_by: str
+    timestamp: IsoTime | None = Field(validation_alias="happened_at")
+    received_at: IsoTime
+    details: Annotated[dict[str, Any], BeforeValidator(lambda details: details or {})]
 
 
 class DecisionDocument(TypedDict):
@@ -45,21 +50,6 @@ class DecisionDocument(TypedDict):
     excluded: str | None
     reward: float
     outcomes: list[OutcomeDocument]
-
-
-def _outcome(outcome: Outcome) -> OutcomeDocument:
-    return {
-        "interactionId": outcome.id.hex,
-        "outcome": outcome.name or None,
-        "reward": outcome.reward,
-        "conversionValue": outcome.conversion_value,
-        "status": outcome.status,
-        "reason": outcome.reason,
-        "matchedBy": outcome.matched_by,
-        "timestamp": optional_iso(outcome.happened_at),
-        "receivedAt": iso(outcome.received_at),
-        "details": outcome.details or {},
-    }
 
 
 def _decision(offers: dict[int, str], decision: Decision) -> DecisionDocument:
@@ -78,15 +68,15 @@ def _decision(offers: dict[int, str], decision: Decision) -> DecisionDocument:
         "counted": decision.settled and exclusion is None,
         "excluded": exclusion,
         "reward": decision.reward,
-        "outcomes": [_outcome(outcome) for outcome in decision.outcomes.all()],
+        "outcomes": [OutcomeDocument.model_validate(outcome) for outcome in decision.outcomes.all()],
     }
 
 
-class Decisions(ApiView):
+class DecisionsView(ApiView):
     @endpoint(
         "listDecisions", tag="Ledger", needs="read", query=DecisionQuery, returns=PageOf(DecisionDocument)
     )
-    def get(self, model: AlgorithmModel, query: DecisionQuery) -> dict[str, Any]:
+    def get(self, caller: Caller, model: AlgorithmModel, query: DecisionQuery) -> dict[str, Any]:
         """Lists decisions with their outcomes, newest first."""
         decisions = find_decisions(
             model,

@@ -2,51 +2,52 @@
 
 from typing import Annotated, Any, Literal
 
-from pydantic import Field
+from pydantic import AliasPath, BeforeValidator, Field
 from typing_extensions import TypedDict
 
+from models_app.api.auth import Caller
+from models_app.api.bodies import Document, IsoTime
 from models_app.api.endpoint import FROM_TEXT, ApiView, endpoint
-from models_app.core.clock import iso, optional_iso
-from models_app.core.inference.findings import Finding
+from models_app.core.clock import iso
 from models_app.core.inference.lift import Lift
-from models_app.health.report import ArmHealth, model_health
+from models_app.health.report import model_health
 from models_app.health.timeseries import timeseries
 from models_app.models import AlgorithmModel
 from models_app.schemas.repairs import TimeRange
 
 
-class ArmHealthDocument(TypedDict):
-    offerId: str
+class ArmHealthDocument(Document):
+    offer_id: str
     status: str
     pulls: int
-    totalReward: float
+    total_reward: float
     mean: float | None
     interval: tuple[float, float] | None
     confidence: float
     probability: float
-    probabilityBest: float
+    probability_best: float
     awaiting: int
 
 
-class RepairDocument(TypedDict):
+class RepairDocument(Document):
     action: str
     values: dict[str, Any]
 
 
-class FindingDocument(TypedDict):
+class FindingDocument(Document):
     code: str
     severity: Literal["critical", "warning"]
     message: str
-    offerId: str | None
+    offer_id: str | None
     repair: RepairDocument | None
 
 
-class VerdictDocument(TypedDict):
+class VerdictDocument(Document):
     state: Literal["undecided", "winner"]
-    offerId: str | None
+    offer_id: str | None
 
 
-class LiftDocument(TypedDict):
+class LiftDocument(Document):
     value: float
     interval: tuple[float, float]
     baseline: float
@@ -54,17 +55,21 @@ class LiftDocument(TypedDict):
     decisions: int
 
 
-class HealthDocument(TypedDict):
-    effectiveEpsilon: float
-    totalPulls: int
+def _with_interval(lift: Lift) -> dict[str, Any]:
+    return {**vars(lift), "interval": (lift.low, lift.high), "relative": lift.relative}
+
+
+class HealthDocument(Document):
+    effective_epsilon: float
+    total_pulls: int
     leader: str | None
     arms: list[ArmHealthDocument]
     findings: list[FindingDocument]
     verdict: VerdictDocument
-    verdictNote: str
-    lift: LiftDocument | None
+    verdict_note: str = Field(validation_alias=AliasPath("verdict", "note"))
+    lift: Annotated[LiftDocument, BeforeValidator(_with_interval)] | None
     outcomes: dict[str, int]
-    diagnosedAt: str | None
+    diagnosed_at: IsoTime | None
 
 
 class ArmPeriodDocument(TypedDict):
@@ -88,64 +93,16 @@ class TimeseriesQuery(TimeRange):
     )
 
 
-def _arm(arm: ArmHealth) -> ArmHealthDocument:
-    return {
-        "offerId": arm.offer_id,
-        "status": arm.status,
-        "pulls": arm.pulls,
-        "totalReward": arm.total_reward,
-        "mean": arm.mean,
-        "interval": arm.interval,
-        "confidence": arm.confidence,
-        "probability": arm.probability,
-        "probabilityBest": arm.probability_best,
-        "awaiting": arm.awaiting,
-    }
-
-
-def _finding(finding: Finding) -> FindingDocument:
-    repair = finding.repair
-    return {
-        "code": finding.code,
-        "severity": finding.severity,
-        "message": finding.message,
-        "offerId": finding.offer_id,
-        "repair": {"action": repair.action, "values": repair.values} if repair else None,
-    }
-
-
-def _lift(lift: Lift) -> LiftDocument:
-    return {
-        "value": lift.value,
-        "interval": (lift.low, lift.high),
-        "baseline": lift.baseline,
-        "relative": lift.relative,
-        "decisions": lift.decisions,
-    }
-
-
-class Health(ApiView):
+class HealthView(ApiView):
     @endpoint("getHealth", tag="Health", needs="read", returns=HealthDocument)
-    def get(self, model: AlgorithmModel) -> HealthDocument:
+    def get(self, caller: Caller, model: AlgorithmModel) -> HealthDocument:
         """Says whether there is a winner, what the model has gained, and what is wrong."""
-        health = model_health(model)
-        return {
-            "effectiveEpsilon": health.effective_epsilon,
-            "totalPulls": health.total_pulls,
-            "leader": health.leader,
-            "arms": [_arm(arm) for arm in health.arms],
-            "findings": [_finding(finding) for finding in health.findings],
-            "verdict": {"state": health.verdict.state, "offerId": health.verdict.offer_id},
-            "verdictNote": health.verdict.note,
-            "lift": _lift(health.lift) if health.lift else None,
-            "outcomes": health.outcomes,
-            "diagnosedAt": optional_iso(health.diagnosed_at),
-        }
+        return HealthDocument.model_validate(model_health(model))
 
 
-class Timeseries(ApiView):
+class TimeseriesView(ApiView):
     @endpoint("getTimeseries", tag="Health", needs="read", query=TimeseriesQuery, returns=TimeseriesDocument)
-    def get(self, model: AlgorithmModel, query: TimeseriesQuery) -> TimeseriesDocument:
+    def get(self, caller: Caller, model: AlgorithmModel, query: TimeseriesQuery) -> TimeseriesDocument:
         """Gives each arm's pulls and rewards by period of decision time, oldest first."""
         series = timeseries(model, query.start, query.end, query.points)
         return {
@@ -162,7 +119,3 @@ class Timeseries(ApiView):
                 for index, (start, end) in enumerate(zip(series.starts, series.ends, strict=True))
             ]
         }
-
-
-#: Paths under a model, and their views.
-ROUTES: dict[str, type[ApiView]] = {"health": Health, "timeseries": Timeseries}

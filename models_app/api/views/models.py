@@ -2,6 +2,7 @@
 
 from typing import Any
 
+from models_app.api.auth import Caller
 from models_app.api.endpoint import ApiView, PageQuery, endpoint, page
 from models_app.api.openapi import PageOf
 from models_app.catalog.arms import add_arm, change_arm
@@ -26,53 +27,53 @@ def _named(model: AlgorithmModel, arm: Arm) -> NamedArm:
     return {"offerId": arm.offer_id, **arm_documents(model, [arm])[arm.offer_id]}
 
 
-class Models(ApiView):
+class ModelsView(ApiView):
     @endpoint("listModels", tag=TAG, needs="read", query=ModelQuery, returns=PageOf(ModelDocument))
-    def get(self, query: ModelQuery) -> dict[str, Any]:
+    def get(self, caller: Caller, query: ModelQuery) -> dict[str, Any]:
         """Lists models, newest first."""
         filters = query.model_dump(include={"status", "model_type"}, exclude_none=True)
         return page(AlgorithmModel.objects.filter(**filters).prefetch_related("arms"), query, model_document)
 
     @endpoint("createModel", tag=TAG, needs="edit", body=ModelBody, returns=ModelDocument, status=201)
-    def post(self, body: ModelBody, actor: str) -> ModelDocument:
+    def post(self, caller: Caller, body: ModelBody) -> ModelDocument:
         """Creates a model. Every field is optional."""
-        return model_document(create_model(body=body, actor=actor))
+        return model_document(create_model(body=body, actor=caller.actor))
 
 
-class Model(ApiView):
+class ModelView(ApiView):
     @endpoint("getModel", tag=TAG, needs="read", returns=ModelDocument)
-    def get(self, model: AlgorithmModel) -> ModelDocument:
+    def get(self, caller: Caller, model: AlgorithmModel) -> ModelDocument:
         """Reads a model, by its id or its key."""
         return model_document(model)
 
     @endpoint("updateModel", tag=TAG, needs="edit", body=ModelBody, returns=ModelDocument)
-    def patch(self, model: AlgorithmModel, body: ModelBody, actor: str) -> ModelDocument:
+    def patch(self, caller: Caller, model: AlgorithmModel, body: ModelBody) -> ModelDocument:
         """Changes the fields that are sent. It adds arms, and never removes one."""
-        return model_document(update_model(model=model, body=body, actor=actor))
+        return model_document(update_model(model=model, body=body, actor=caller.actor))
 
     @endpoint("putModel", tag=TAG, needs="edit", body=ModelBody, returns=ModelDocument)
-    def put(self, model: AlgorithmModel, body: ModelBody, actor: str) -> ModelDocument:
+    def put(self, caller: Caller, model: AlgorithmModel, body: ModelBody) -> ModelDocument:
         """The same as PATCH."""
-        return model_document(update_model(model=model, body=body, actor=actor))
+        return model_document(update_model(model=model, body=body, actor=caller.actor))
 
     @endpoint("deleteModel", tag=TAG, needs="manage", status=204)
-    def delete(self, model: AlgorithmModel, actor: str) -> None:
+    def delete(self, caller: Caller, model: AlgorithmModel) -> None:
         """Deletes a model that is archived or has no decisions, with its ledger."""
-        delete_model(model=model, actor=actor)
+        delete_model(model=model, actor=caller.actor)
 
 
-class Arms(ApiView):
+class ArmsView(ApiView):
     @endpoint("addArm", tag=TAG, needs="edit", body=NewArm, returns=NamedArm, status=201)
-    def post(self, model: AlgorithmModel, body: NewArm, actor: str) -> NamedArm:
+    def post(self, caller: Caller, model: AlgorithmModel, body: NewArm) -> NamedArm:
         """Adds an arm, and leaves the others as they are."""
-        return _named(model, add_arm(model=model, body=body, actor=actor))
+        return _named(model, add_arm(model=model, body=body, actor=caller.actor))
 
 
-class OneArm(ApiView):
+class ArmView(ApiView):
     @endpoint("changeArm", tag=TAG, needs="edit", body=ArmChange, returns=NamedArm)
-    def patch(self, model: AlgorithmModel, offerId: str, body: ArmChange, actor: str) -> NamedArm:
+    def patch(self, caller: Caller, model: AlgorithmModel, offerId: str, body: ArmChange) -> NamedArm:
         """Retires an arm, brings it back, or changes its label."""
         # A closing slash is optional, unless it is part of the offer's id.
-        if offerId.endswith("/") and ("\x00" in offerId or not model.arms.filter(offer_id=offerId).exists()):
+        if offerId.endswith("/") and ("\x00" in offerId or not model.arms.filter(offer_id=offerId)):
             offerId = offerId[:-1]
-        return _named(model, change_arm(model=model, offer_id=offerId, body=body, actor=actor))
+        return _named(model, change_arm(model=model, offer_id=offerId, body=body, actor=caller.actor))

@@ -7,7 +7,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from models_app.api import metrics
-from models_app.api.auth import caller_of
+from models_app.api.auth import PUBLIC, requires
 from models_app.api.endpoint import ApiView
 
 
@@ -17,14 +17,15 @@ def check_health() -> dict[str, str]:
     return {"status": "ok"}
 
 
-class Healthz(ApiView):
+class HealthzView(ApiView):
     authentication_classes = ()
 
+    @requires(PUBLIC)
     def get(self, request: Request) -> Response:
         return Response(check_health())
 
 
-class Metrics(ApiView):
+class MetricsView(ApiView):
+    @requires("read")
     def get(self, request: Request) -> HttpResponse:
-        caller_of(request).require("read")
         return HttpResponse(metrics.exposition(), content_type=CONTENT_TYPE_PLAIN_0_0_4)

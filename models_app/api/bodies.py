@@ -1,15 +1,28 @@
-"""JSON in and out."""
+"""The JSON bodies of requests and replies."""
 
 from collections.abc import Iterable
-from typing import Any
+from typing import Annotated, Any
 
+from pydantic import AliasGenerator, BaseModel, BeforeValidator, ConfigDict
+from pydantic.alias_generators import to_camel
 from pydantic_core import from_json, to_json
 from rest_framework.negotiation import DefaultContentNegotiation
-from rest_framework.renderers import BaseRenderer
+from rest_framework.renderers import BaseRenderer, JSONRenderer
 from rest_framework.request import Request
 
+from models_app.core.clock import iso
 from models_app.errors import Invalid, TooLarge
 from models_app.schemas.types import MAX_BODY_BYTES, MAX_NESTING
+
+IsoTime = Annotated[str, BeforeValidator(iso)]
+
+
+class Document(BaseModel):
+    """A reply. `model_validate` fills it from an object's attributes, and it is sent with camelCase names."""
+
+    model_config = ConfigDict(
+        from_attributes=True, alias_generator=AliasGenerator(serialization_alias=to_camel), defer_build=True
+    )
 
 
 def check_size(size: int) -> None:
@@ -33,14 +46,10 @@ def read_body(request: Request) -> bytes:
 
 
 def encode(data: Any) -> bytes:
-    return b"" if data is None else to_json(data, inf_nan_mode="null")
+    return b"" if data is None else to_json(data, by_alias=True, inf_nan_mode="null")
 
 
-class JsonRenderer(BaseRenderer):
-    media_type = "application/json"
-    format = "json"
-    charset = None
-
+class JsonRenderer(JSONRenderer):
     def render(self, data: Any, *_: Any, **__: Any) -> bytes:
         return encode(data)
 
