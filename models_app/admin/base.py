@@ -1,42 +1,39 @@
-"""What every table's admin shares: roles, form pages and confirmation pages."""
+"""What every table's admin shares: roles, and the pages of its forms."""
 
-from collections.abc import Callable, Iterable, Mapping
-from functools import wraps
+from collections.abc import Callable, Mapping
+from functools import partial
 from typing import Any
 
 from django.contrib import admin, messages
 from django.contrib.admin.helpers import AdminForm
 from django.core.exceptions import BadRequest, PermissionDenied
 from django.db.models import Model, QuerySet
-from django.forms import Form
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
 from django.template.response import TemplateResponse
 from django.urls import URLPattern, path
 
-from models_app.admin.display import url
-from models_app.errors import KaireonError
+from models_app.admin.display import changes_table, url
+from models_app.forms.actions import ActionForm
 from models_app.forms.requests import can, require
-
-View = Callable[..., HttpResponse]
-Link = tuple[str, str]
+from models_app.templatetags.ui import Link
 
 
-def confirmed(request: HttpRequest) -> bool:
-    return "_confirm" in request.POST
+def opens(name: str, title: str, address: Callable[[Any], str] | None = None) -> Any:
+    """An action on a list, which opens a page about the one selected row: by default its page `name`."""
 
-
-def chosen_one(request: HttpRequest, rows: QuerySet[Any]) -> Any:
-    """The row for an action whose confirmation page is about one row, or None."""
-    first, *others = list(rows[:2]) or [None]
-    if first is None or others:
+    def action(_: Any, request: HttpRequest, rows: QuerySet[Any]) -> HttpResponse | None:
+        if len(chosen := list(rows[:2])) == 1:
+            return redirect(address(chosen[0]) if address else url(chosen[0], name))
         messages.warning(request, f"Select one {rows.model._meta.verbose_name} for this action.")
         return None
-    return first
+
+    action.__name__ = name
+    return admin.action(description=title, permissions=["manage"])(action)
 
 
 class KaireonAdmin(admin.ModelAdmin):
-    """A read-only table, plus the pages that `routes` adds.
+    """A read-only table, plus a page for each of its forms.
 
     Django's own add, change and delete views save whole rows, which would overwrite counts under traffic,
     and do it in one transaction, which scores wait for on SQLite. None of them is reachable for writing.
@@ -44,6 +41,9 @@ class KaireonAdmin(admin.ModelAdmin):
 
     #: The ability that each of Django's permissions needs.
     needs: Mapping[str, str] = {"view": "read"}
+    #: The forms about one row, and those about the whole table, by the names of their pages.
+    row_forms: Mapping[str, type[ActionForm]] = {}
+    table_forms: Mapping[str, type[ActionForm]] = {}
     change_form_template = "admin/kaireon/detail.html"
     change_list_template = "admin/kaireon/list.html"
     empty_value_display = "–"
@@ -51,25 +51,32 @@ class KaireonAdmin(admin.ModelAdmin):
     show_full_result_count = False
     list_per_page = 50
 
-    def routes(self) -> Iterable[URLPattern]:
-        return ()
-
     def tools(self, request: HttpRequest, row: Any) -> list[Link]:
         """The links above a row's page."""
         return []
 
+    def address_after(self, request: HttpRequest, form: ActionForm) -> str:
+        """Where a form leads once its change is made."""
+        return url(form.result) if isinstance(form.result, Model) else url(self.model, "changelist")
+
     def get_urls(self) -> list[URLPattern]:
-        return [*self.routes(), *super().get_urls()]
+        pages = [
+            self.route(name, partial(self.form_page, kind), kind.needs, of_row=name in self.row_forms)
+            for name, kind in {**self.table_forms, **self.row_forms}.items()
+        ]
+        return [*pages, *super().get_urls()]
 
-    def route(self, pattern: str, name: str, view: View, ability: str) -> URLPattern:
-        """A page for logins with this ability. If the pattern has a `pk`, the view gets that row."""
+    def route(
+        self, name: str, view: Callable[..., HttpResponse], ability: str, *, of_row: bool
+    ) -> URLPattern:
+        """A page for logins with this ability. The view of a row's page gets that row."""
 
-        @wraps(view)
         def checked(request: HttpRequest, **key: Any) -> HttpResponse:
             require(request, ability)
             rows = [get_object_or_404(self.get_queryset(request), **key)] if key else []
             return view(request, *rows)
 
+        pattern = f"{'<int:pk>/' if of_row else ''}{name.replace('_', '-')}/"
         name = f"{self.opts.app_label}_{self.opts.model_name}_{name}"
         return path(pattern, self.admin_site.admin_view(checked), name=name)
 
@@ -125,35 +132,31 @@ class KaireonAdmin(admin.ModelAdmin):
     def history_view(self, request: HttpRequest, object_id: str, extra_context: Any = None) -> HttpResponse:
         return redirect("admin:models_app_auditentry_changelist")
 
-    def page(
-        self,
-        request: HttpRequest,
-        template: str,
-        title: str,
-        row: Model | None = None,
-        form: Form | None = None,
-        **context: Any,
-    ) -> TemplateResponse:
-        if form is not None:
-            sections = getattr(form, "SECTIONS", {None: form.fields})
-            fieldsets: Any = [
-                (section, {"fields": [name for name in names if name in form.fields]})
-                for section, names in sections.items()
-            ]
-            context |= {"form": form, "adminform": AdminForm(form, fieldsets, {})}  # type: ignore[arg-type]
-        back = url(row) if row else url(self.model, "changelist")
-        context = {"opts": self.opts, "title": title, "original": row, "back": back, **context}
-        request.current_app = self.admin_site.name
-        return TemplateResponse(
-            request, f"admin/kaireon/{template}.html", {**self.admin_site.each_context(request), **context}
+    def form_page(self, kind: type[ActionForm], request: HttpRequest, row: Any = None) -> HttpResponse:
+        form = kind.from_request(request, row)
+        if form.carry_out(request):
+            return redirect(self.address_after(request, form))
+        preview = form.preview()
+        return self.page(
+            request, "form", form, preview=preview, table=preview and changes_table(preview.arms)
         )
 
-    def attempt(self, request: HttpRequest, call: Callable[[], Any], done: str) -> bool:
-        """Calls a service, and tells the person how it went."""
-        try:
-            call()
-        except KaireonError as error:
-            messages.error(request, error.message)
-            return False
-        messages.success(request, done)
-        return True
+    def page(self, request: HttpRequest, template: str, form: ActionForm, **context: Any) -> TemplateResponse:
+        row = form.subject
+        is_rows_own = row is not None and url(row) == request.path
+        fieldsets: Any = [
+            (title, {"fields": [field.name for field in fields]}) for title, fields in form.sections().items()
+        ]
+        context = {
+            **self.admin_site.each_context(request),
+            "opts": self.opts,
+            "title": form.title,
+            "original": row,
+            "form": form,
+            "adminform": AdminForm(form, fieldsets, {}),  # type: ignore[arg-type]
+            "tools": self.tools(request, row) if is_rows_own else [],
+            "back": url(row) if row and not is_rows_own else url(self.model, "changelist"),
+            **context,
+        }
+        request.current_app = self.admin_site.name
+        return TemplateResponse(request, f"admin/kaireon/{template}.html", context)

@@ -1,8 +1,5 @@
 """Models and their arms."""
 
-from collections.abc import Iterator
-from typing import Any
-
 from django.contrib import admin, messages
 from django.db.models import Count, Max, QuerySet
 from django.http import HttpRequest, HttpResponse
@@ -10,46 +7,38 @@ from django.shortcuts import redirect
 from django.urls import URLPattern
 from django.utils.html import format_html
 
-from models_app.admin.base import KaireonAdmin, Link, chosen_one
+from models_app.admin.base import KaireonAdmin, opens
 from models_app.admin.display import badge, code, column, link, prior, url
 from models_app.admin.inline import ModelWithArms
-from models_app.admin.repairs import Repairs
 from models_app.admin.sites import site
 from models_app.catalog.arm_queries import TOTAL_PULLS
-from models_app.forms import NewModelForm
+from models_app.errors import KaireonError
+from models_app.forms.base import refusal_text
+from models_app.forms.models import DeleteModelForm, NewModelForm
+from models_app.forms.repairs import ResetLearningForm, ResetOfferForm, RestoreForm, RetractForm
 from models_app.forms.requests import actor, can, posted, require
 from models_app.models import AlgorithmModel, Arm, AuditEntry, Decision, Snapshot
 from models_app.repairs.snapshots import take_manual_snapshot
 from models_app.templatetags import ui
-
-REPAIRS = {
-    "reset_offer": "Reset an offer",
-    "reset_learning": "Reset learning",
-    "restore": "Restore a snapshot",
-    "retract": "Retract decisions",
-    "delete": "Delete the model",
-}
-
-
-def _opens(page: str) -> Any:
-    """An action that opens the selected model's page for a repair."""
-
-    def action(_: Any, request: HttpRequest, models: QuerySet[AlgorithmModel]) -> HttpResponse | None:
-        model = chosen_one(request, models)
-        return redirect(url(model, page)) if model else None
-
-    action.__name__ = page
-    return admin.action(description=REPAIRS[page], permissions=["manage"])(action)
+from models_app.templatetags.ui import Link
 
 
 @admin.register(AlgorithmModel, site=site)
-class AlgorithmModelAdmin(Repairs):
+class AlgorithmModelAdmin(KaireonAdmin):
     needs = {"view": "read", "add": "edit", "change": "edit"}
     list_display = ("key", "name", "policy", "state", "arm_count", "pulls", "learned", "health")
     list_filter = ("status", "model_type")
     search_fields = ("key", "name", "description", "uid")
     ordering = ("key",)
-    actions = ["take_snapshots", *map(_opens, REPAIRS)]
+    table_forms = {"add": NewModelForm}
+    row_forms = {
+        "reset_offer": ResetOfferForm,
+        "reset_learning": ResetLearningForm,
+        "restore": RestoreForm,
+        "retract": RetractForm,
+        "delete": DeleteModelForm,
+    }
+    actions = ["take_snapshots", *(opens(name, kind.title) for name, kind in row_forms.items())]
 
     policy = column("model_type", "Policy", AlgorithmModel.TYPES.get, sorts=True)
     state = column("status", "Status", badge, sorts=True)
@@ -68,25 +57,16 @@ class AlgorithmModelAdmin(Repairs):
             learned=Max("arms__last_learned_at"),
         )
 
-    def routes(self) -> Iterator[URLPattern]:
-        yield self.route("add/", "add", self.add_page, "edit")
-        yield self.route("<int:pk>/change/", "change", self.change_page, "read")
-        yield from self.repair_routes()
+    def get_urls(self) -> list[URLPattern]:
+        return [self.route("change", self.change_page, "read", of_row=True), *super().get_urls()]
 
     def tools(self, request: HttpRequest, row: AlgorithmModel) -> list[Link]:
         return [
-            ("Model Health", row.get_absolute_url()),
-            ("Decisions", url(Decision, "changelist", model=row.pk)),
-            ("Snapshots", url(Snapshot, "changelist", model__id__exact=row.pk)),
-            ("Audit trail", url(AuditEntry, "changelist", model__id__exact=row.pk)),
+            Link("Model Health", row.get_absolute_url()),
+            Link("Decisions", url(Decision, "changelist", model=row.pk)),
+            Link("Snapshots", url(Snapshot, "changelist", model__id__exact=row.pk)),
+            Link("Audit trail", url(AuditEntry, "changelist", model__id__exact=row.pk)),
         ]
-
-    def add_page(self, request: HttpRequest) -> HttpResponse:
-        form = NewModelForm(posted(request))
-        if form.submit(actor(request)):
-            messages.success(request, f"Created {form.result.key}.")
-            return redirect(url(form.result))
-        return self.page(request, "form", "Add a model", None, form, button="Create")
 
     def change_page(self, request: HttpRequest, model: AlgorithmModel) -> HttpResponse:
         editor = ModelWithArms(model, request.GET, posted(request))
@@ -98,17 +78,25 @@ class AlgorithmModelAdmin(Repairs):
                 return redirect(request.get_full_path())
         elif not can(request, "edit"):
             editor.lock_fields()
-        repairs = [(title, url(model, page)) for page, title in REPAIRS.items() if can(request, "manage")]
-        context = {"editor": editor, "tools": self.tools(request, model), "repairs": repairs}
-        return self.page(request, "model", str(model), model, editor.settings, **context)
+        repairs = [
+            Link(kind.title, url(model, name))
+            for name, kind in self.row_forms.items()
+            if can(request, kind.needs)
+        ]
+        return self.page(request, "model", editor.settings, title=str(model), editor=editor, repairs=repairs)
 
     @admin.action(description="Take a snapshot now", permissions=["change"])
     def take_snapshots(self, request: HttpRequest, models: QuerySet[AlgorithmModel]) -> None:
-        def take() -> None:
+        try:
             for model in models:
                 take_manual_snapshot(model=model, actor=actor(request))
+            messages.success(request, "Took a snapshot of each selected model.")
+        except KaireonError as error:
+            messages.error(request, refusal_text(error))
 
-        self.attempt(request, take, "Took a snapshot of each selected model.")
+
+def _reset_url(arm: Arm) -> str:
+    return url(arm.model, "reset_offer", offer_id=arm.offer_id)
 
 
 @admin.register(Arm, site=site)
@@ -120,7 +108,7 @@ class ArmAdmin(KaireonAdmin):
     list_select_related = ("model",)
     search_fields = ("offer_id", "label", "model__key")
     ordering = ("model__key", "id")
-    actions = ["reset_offer"]
+    actions = [opens("reset_offer", ResetOfferForm.title, _reset_url)]
 
     offer = column("offer_id", "Offer", code, sorts=True)
     owner = column("model", "Model", link)
@@ -130,13 +118,8 @@ class ArmAdmin(KaireonAdmin):
     average = column("mean", "Mean", ui.mean)
     start = column("prior", "Prior", prior)
 
-    def routes(self) -> Iterator[URLPattern]:
-        yield self.route("<int:pk>/change/", "change", self.change_page, "read")
+    def get_urls(self) -> list[URLPattern]:
+        return [self.route("change", self.change_page, "read", of_row=True), *super().get_urls()]
 
     def change_page(self, request: HttpRequest, arm: Arm) -> HttpResponse:
         return redirect(url(arm.model, arm=arm.offer_id))
-
-    @admin.action(description=REPAIRS["reset_offer"], permissions=["manage"])
-    def reset_offer(self, request: HttpRequest, arms: QuerySet[Arm]) -> HttpResponse | None:
-        arm = chosen_one(request, arms)
-        return redirect(url(arm.model, "reset_offer", offer_id=arm.offer_id)) if arm else None

@@ -1,7 +1,7 @@
 """Links, columns and small tables. Users' text is always escaped."""
 
 import json
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from operator import attrgetter
 from typing import Any
 
@@ -12,7 +12,7 @@ from django.urls import reverse
 from django.utils.html import format_html
 from django.utils.http import urlencode
 
-from models_app.forms.repairs import ArmPreview, Counts
+from models_app.repairs.previews import ArmPreview
 from models_app.templatetags import ui
 
 
@@ -68,22 +68,11 @@ def changes_table(arms: Sequence[ArmPreview]) -> str:
             return show(before)
         return format_html("{} → <strong>{}</strong>", show(before), show(after))
 
-    measures = _measures([counts for arm in arms for counts in (arm.before, arm.after)])
+    shown: dict[str, Callable[[Any], str]] = {"pulls": ui.count, "reward": ui.number, "mean": ui.mean}
+    if any(arm.before.prior or arm.after.prior for arm in arms):
+        shown["prior"] = prior
     rows = (
-        [offer_id, *(change(show, getattr(before, name), getattr(after, name)) for _, name, show in measures)]
-        for offer_id, before, after in arms
+        [offer_id, *(change(show, getattr(old, name), getattr(new, name)) for name, show in shown.items())]
+        for offer_id, old, new in arms
     )
-    return table(["Offer", *(heading for heading, _, _ in measures)], rows)
-
-
-def counts_table(arms: Mapping[str, Counts]) -> str:
-    return changes_table([ArmPreview(offer_id, counts, counts) for offer_id, counts in arms.items()])
-
-
-def _measures(arms: Iterable[Counts]) -> list[tuple[str, str, Callable[[Any], str]]]:
-    return [
-        ("Pulls", "pulls", ui.count),
-        ("Total reward", "reward", ui.number),
-        ("Mean", "mean", ui.mean),
-        *([("Prior", "prior", prior)] if any(arm.prior for arm in arms) else []),
-    ]
+    return table(["Offer", "Pulls", "Total reward", "Mean", "Prior"][: len(shown) + 1], rows)

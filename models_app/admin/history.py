@@ -1,24 +1,21 @@
 """Snapshots, retractions and the audit trail."""
 
-from collections.abc import Iterator
 from typing import Any
 
 from django.contrib import admin
 from django.db.models import QuerySet
-from django.http import HttpRequest, HttpResponse
-from django.shortcuts import redirect
-from django.urls import URLPattern
+from django.http import HttpRequest
 
-from models_app.admin.base import KaireonAdmin, Link, chosen_one, confirmed
-from models_app.admin.display import badge, changes_table, column, counts_table, link, url
+from models_app.admin.base import KaireonAdmin, opens
+from models_app.admin.display import badge, changes_table, column, link, url
 from models_app.admin.sites import audit_trail, site
-from models_app.core.wording import counted
-from models_app.forms import retracted_arms
-from models_app.forms.repairs import Counts, returning_arms
-from models_app.forms.requests import actor, can
+from models_app.forms.repairs import UndoRetractionForm
+from models_app.forms.requests import can
 from models_app.models import AuditEntry, Retraction, Snapshot
-from models_app.repairs.retractions import describe, undo_retraction
+from models_app.repairs.previews import ArmCounts, ArmPreview, preview_retraction
+from models_app.repairs.retractions import describe
 from models_app.templatetags import ui
+from models_app.templatetags.ui import Link
 
 
 class ReasonFilter(admin.SimpleListFilter):
@@ -33,13 +30,17 @@ class ReasonFilter(admin.SimpleListFilter):
         return queryset.filter(reason=self.value()) if self.value() else queryset
 
 
+def _restore_url(snapshot: Snapshot) -> str:
+    return url(snapshot.model, "restore", snapshot_id=snapshot.pk)
+
+
 @admin.register(Snapshot, site=site)
 class SnapshotAdmin(KaireonAdmin):
     list_display = ("taken", "owner", "why", "pulls", "exploration")
     list_filter = (ReasonFilter, "model")
     fields = readonly_fields = (*list_display, "counts")
     ordering = ("-id",)
-    actions = ["restore"]
+    actions = [opens("restore", "Restore this snapshot", _restore_url)]
 
     taken = column("taken_at", "Taken (UTC)", ui.moment)
     owner = column("model", "Model", link)
@@ -51,20 +52,12 @@ class SnapshotAdmin(KaireonAdmin):
         return Snapshot.objects.defer("arms").prefetch_related("model")
 
     def tools(self, request: HttpRequest, row: Snapshot) -> list[Link]:
-        return [("Restore this snapshot", _restore_url(row))] if can(request, "manage") else []
+        return [Link("Restore this snapshot", _restore_url(row))] if can(request, "manage") else []
 
     @admin.display(description="Arms")
     def counts(self, snapshot: Snapshot) -> str:
-        return counts_table({offer_id: Counts.stored(saved) for offer_id, saved in snapshot.arms.items()})
-
-    @admin.action(description="Restore this snapshot", permissions=["manage"])
-    def restore(self, request: HttpRequest, snapshots: QuerySet[Snapshot]) -> HttpResponse | None:
-        snapshot = chosen_one(request, snapshots)
-        return redirect(_restore_url(snapshot)) if snapshot else None
-
-
-def _restore_url(snapshot: Snapshot) -> str:
-    return url(snapshot.model, "restore", snapshot_id=snapshot.pk)
+        arms = {offer_id: ArmCounts.stored(saved) for offer_id, saved in snapshot.arms.items()}
+        return changes_table([ArmPreview(offer_id, counts, counts) for offer_id, counts in arms.items()])
 
 
 @admin.register(Retraction, site=site)
@@ -73,7 +66,8 @@ class RetractionAdmin(KaireonAdmin):
     list_filter = ("state", "model")
     fields = readonly_fields = (*list_display, "undone", "customers", "effect")
     ordering = ("-id",)
-    actions = ["undo"]
+    actions = [opens("undo", "Undo this retraction")]
+    row_forms = {"undo": UndoRetractionForm}
 
     created = column("created_at", "Made (UTC)", ui.moment)
     undone = column("undone_at", "Undone (UTC)", ui.moment)
@@ -85,12 +79,9 @@ class RetractionAdmin(KaireonAdmin):
     def get_queryset(self, request: HttpRequest) -> QuerySet[Retraction]:
         return Retraction.objects.defer("arms", "removed").prefetch_related("model")
 
-    def routes(self) -> Iterator[URLPattern]:
-        yield self.route("<int:pk>/undo/", "undo", self.undo_page, "manage")
-
     def tools(self, request: HttpRequest, row: Retraction) -> list[Link]:
         undoable = can(request, "manage") and row.state != Retraction.State.UNDONE
-        return [("Undo this retraction", url(row, "undo"))] if undoable else []
+        return [Link("Undo this retraction", url(row, "undo"))] if undoable else []
 
     @admin.display(description="Covers")
     def covers(self, retraction: Retraction) -> str:
@@ -98,31 +89,7 @@ class RetractionAdmin(KaireonAdmin):
 
     @admin.display(description="Effect when it was made")
     def effect(self, retraction: Retraction) -> str:
-        return changes_table(retracted_arms(retraction))
-
-    @admin.action(description="Undo this retraction", permissions=["manage"])
-    def undo(self, request: HttpRequest, retractions: QuerySet[Retraction]) -> HttpResponse | None:
-        retraction = chosen_one(request, retractions)
-        return redirect(url(retraction, "undo")) if retraction else None
-
-    def undo_page(self, request: HttpRequest, retraction: Retraction) -> HttpResponse:
-        def undo() -> None:
-            undo_retraction(model=retraction.model, retraction_id=str(retraction.pk), actor=actor(request))
-
-        if confirmed(request):
-            self.attempt(request, undo, f"Undid retraction {retraction.pk}.")
-            return redirect(url(retraction))
-        effects = [
-            f"{counted(retraction.decisions, 'decision')} of {retraction.model.key} will be released "
-            f"({describe(retraction)}).",
-            "They count again, with the outcomes that came meanwhile, "
-            "unless a reset or another retraction also covers them.",
-            "A snapshot is taken first.",
-        ]
-        changes = changes_table(returning_arms(retraction))
-        return self.page(
-            request, "confirm", "Undo the retraction", retraction, effects=effects, table=changes
-        )
+        return changes_table(preview_retraction(retraction).arms)
 
 
 @admin.register(AuditEntry, site=site)

@@ -1,26 +1,20 @@
 """Decisions and outcomes, to read only, and erasing customers."""
 
-from collections.abc import Iterator
 from operator import attrgetter
 from typing import Any
 
-from django.contrib import admin, messages
+from django.contrib import admin
 from django.contrib.admin.views.main import ChangeList
 from django.db.models import QuerySet
-from django.http import HttpRequest, HttpResponse
-from django.shortcuts import redirect
+from django.http import HttpRequest
 from django.template.defaultfilters import yesno
-from django.urls import URLPattern
 
-from models_app.admin.base import KaireonAdmin, confirmed
-from models_app.admin.display import badge, code, column, link, pretty, table, url
+from models_app.admin.base import KaireonAdmin
+from models_app.admin.display import badge, code, column, link, pretty, table
 from models_app.admin.paging import DecisionSearch, LedgerList, OutcomeSearch
 from models_app.admin.sites import site
-from models_app.core.wording import counted
-from models_app.forms import EraseForm
-from models_app.forms.requests import actor, posted
+from models_app.forms.repairs import EraseForm
 from models_app.models import Decision, Outcome
-from models_app.repairs.erasure import Erased
 from models_app.templatetags import ui
 
 
@@ -43,6 +37,7 @@ class LedgerAdmin(KaireonAdmin):
 @admin.register(Decision, site=site)
 class DecisionAdmin(LedgerAdmin):
     search = DecisionSearch
+    table_forms = {"erase": EraseForm}
     list_display = ("decided", "owner", "offer", "customer", "chance", "state", "earned", "outcome_names")
     fields = readonly_fields = (
         "recommendation", "decided", "owner", "offer", "customer", "state", "earned", "outcome_table",
@@ -61,9 +56,6 @@ class DecisionAdmin(LedgerAdmin):
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Decision]:
         return Decision.objects.prefetch_related("model", "arm", "outcomes")
-
-    def routes(self) -> Iterator[URLPattern]:
-        yield self.route("erase/", "erase", self.erase_page, "manage")
 
     @admin.display(description="State")
     def state(self, decision: Decision) -> str:
@@ -92,22 +84,6 @@ class DecisionAdmin(LedgerAdmin):
             return ui.UNKNOWN
         offers = dict(decision.model.arms.values_list("id", "offer_id"))
         return ", ".join(offers[arm_id] for arm_id in decision.eligible_set.arm_ids)
-
-    def erase_page(self, request: HttpRequest) -> HttpResponse:
-        form, title = EraseForm(posted(request)), "Erase customers"
-        if confirmed(request) and form.submit(actor(request)):
-            messages.success(request, f"Erased the customers from {_places(form.result)}.")
-            return redirect(url(Decision, "changelist"))
-        preview = None if "_back" in request.POST else form.preview()
-        if preview is None:
-            return self.page(request, "form", title, None, form, button="Preview")
-        customers = counted(len(set(form.cleaned_data["customer_ids"])), "customer")
-        effects = [
-            f"The ids, attributes and outcome details of {customers} will go from {_places(preview)}.",
-            "This covers every model. The counts stay.",
-            "This cannot be undone.",
-        ]
-        return self.page(request, "confirm", title, None, form, effects=effects)
 
 
 @admin.register(Outcome, site=site)
@@ -145,8 +121,3 @@ def _outcomes(decision: Decision) -> list[Outcome]:
 
 def _status(outcome: Outcome) -> str:
     return badge(f"ignored: {outcome.reason}" if outcome.reason else outcome.status)
-
-
-def _places(erased: Erased) -> str:
-    decisions, outcomes = counted(erased["decisions"], "decision"), counted(erased["outcomes"], "outcome")
-    return f"{decisions}, {outcomes} and {counted(erased['retractions'], 'retraction')}"

@@ -3,13 +3,15 @@
 from typing import Any
 
 from django import forms
+from django.contrib.auth import update_session_auth_hash
 from django.contrib.auth.forms import PasswordChangeForm
 from django.contrib.auth.password_validation import password_validators_help_texts
+from django.http import HttpRequest
 
 from models_app.accounts import users
-from models_app.accounts.keys import create_key
+from models_app.accounts.keys import create_key, revoke_key
 from models_app.errors import Invalid
-from models_app.forms import ServiceForm
+from models_app.forms.actions import ActionForm, ConfirmedForm
 from models_app.forms.fields import MomentField
 from models_app.models import ApiKey, Role, User
 
@@ -20,7 +22,9 @@ def _password(**kwargs: Any) -> forms.CharField:
     )
 
 
-class NewKeyForm(ServiceForm):
+class NewKeyForm(ActionForm):
+    title, button = "Issue a key", "Issue the key"
+
     name = forms.CharField(help_text="Who or what will use it, such as checkout-service.")
     role = forms.ChoiceField(choices=Role.choices, initial=Role.CLIENT)
     expires_at = MomentField(label="Expires (UTC)", help_text="Blank never expires.")
@@ -29,17 +33,27 @@ class NewKeyForm(ServiceForm):
         return create_key(**self.cleaned_data, actor=actor)
 
 
-class PasswordFields(ServiceForm):
+class RevokeKeyForm(ConfirmedForm):
+    title, button, effects = "Revoke a key", "Revoke the key", "effects/revoke_key.html"
+    success = "Revoked {subject}."
+
+    def perform(self, actor: str) -> None:
+        revoke_key(key=self.subject, actor=actor)
+
+
+class PasswordFields(ActionForm):
     password = _password(help_text=" ".join(password_validators_help_texts()).replace("Your password", "It"))
     again = _password(label="Password again")
 
     def new_password(self) -> str:
         if self.cleaned_data["password"] != self.cleaned_data["again"]:
-            raise Invalid("again: type the same password twice.")
+            raise Invalid("type the same password twice.", field="again")
         return str(self.cleaned_data["password"])
 
 
 class NewUserForm(PasswordFields):
+    title, button, success = "Add a user", "Create", "Added {result}."
+
     username = forms.CharField()
     role = forms.ChoiceField(choices=Role.choices, initial=Role.VIEWER)
     field_order = ["username", "role"]
@@ -49,28 +63,40 @@ class NewUserForm(PasswordFields):
         return users.create_user(username=username, role=role, password=self.new_password(), actor=actor)
 
 
-class UserForm(ServiceForm):
+class UserForm(ActionForm):
+    button, success = "Save", "Saved {subject}."
+
     role = forms.ChoiceField(choices=Role.choices, show_hidden_initial=True)
     is_active = forms.BooleanField(
         required=False, show_hidden_initial=True, label="Active", help_text="An inactive user cannot log in."
     )
 
-    def __init__(self, user: User, data: Any) -> None:
-        super().__init__(data, initial={"role": user.role, "is_active": user.is_active})
-        self.user = user
+    def prepare(self) -> None:
+        self.title, self.initial = str(self.subject), forms.model_to_dict(self.subject, list(self.fields))
 
     def perform(self, actor: str) -> User:
         changes = {name: self.cleaned_data[name] for name in self.changed_data}
-        return users.change_user(user=self.user, actor=actor, **changes)
+        return users.change_user(user=self.subject, actor=actor, **changes)
 
 
 class SetPasswordForm(PasswordFields):
-    def __init__(self, user: User, *args: Any) -> None:
-        super().__init__(*args)
-        self.user = user
+    title, button, success = "Set a password", "Set the password", "Changed the password of {subject}."
 
     def perform(self, actor: str) -> None:
-        users.set_password(user=self.user, password=self.new_password(), actor=actor)
+        users.set_password(user=self.subject, password=self.new_password(), actor=actor)
+
+    def carry_out(self, request: HttpRequest) -> bool:
+        if (done := super().carry_out(request)) and self.subject == request.user:
+            update_session_auth_hash(request, self.subject)
+        return done
+
+
+class DeleteUserForm(ConfirmedForm):
+    title = button = "Delete the user"
+    effects, success = "effects/delete_user.html", "Deleted {subject}."
+
+    def perform(self, actor: str) -> None:
+        users.delete_user(user=self.subject, actor=actor)
 
 
 class OwnPasswordForm(PasswordChangeForm):

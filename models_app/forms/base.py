@@ -1,55 +1,66 @@
 """A form whose rules are those of a schema and a service."""
 
-import re
 from collections.abc import Callable
 from typing import Any
 
 from django import forms
+from django.forms.utils import pretty_name
+from django.utils.text import capfirst
 from pydantic.alias_generators import to_snake
 
-from models_app.errors import KaireonError
-from models_app.models import AlgorithmModel
+from models_app.core.settings import Settings, about, settings_of
+from models_app.errors import Cause, KaireonError
 
-# A refusal names each field by its path in the API's request: "config.epsilon: send a number…".
-_PATH = r"[a-z][\w.\[\]]*"
-_NEXT_PROBLEM = re.compile(rf"(?<=\.) (?={_PATH}: )")
-_PROBLEM = re.compile(rf"({_PATH}): (.+)", re.DOTALL)
+_FIELD_NAMES = {"from": "start", "to": "end", "arms": "offers"}
+
+
+def field_name(api_name: str) -> str:
+    """The form field that holds a field of the API."""
+    return _FIELD_NAMES.get(api_name) or to_snake(api_name)
+
+
+def _label_elsewhere(api_name: str) -> str:
+    """What to call a field that is not on the page."""
+    if setting := settings_of(Settings).get(api_name):
+        return f"the setting “{about(setting).label}”"
+    return f"the {pretty_name(field_name(api_name)).lower()}"
+
+
+def refusal_text(error: KaireonError) -> str:
+    """A refusal in the forms' words, for a page that has no form."""
+    return " ".join(_sentence(cause, _label_elsewhere) for cause in error.causes)
+
+
+def _sentence(cause: Cause, label: Callable[[str], str]) -> str:
+    # The start of a path, such as `config`, is only the shape of the API's request.
+    return capfirst(cause._replace(field=cause.field[-1:]).worded(label))
 
 
 class ServiceForm(forms.Form):
-    """Subclasses write `perform`. Refusals from the schema or the service become the form's errors."""
+    """Refusals from the schema or the service become the form's errors, in the words of its labels."""
 
-    result: Any = None
-
-    def perform(self, actor: str) -> Any:
-        raise NotImplementedError
-
-    def submit(self, actor: str) -> bool:
-        """Makes the change and keeps the service's answer in `result`. If False, the form says why not."""
-        self.result = self.attempt(lambda: self.perform(actor))
-        return self.is_valid()
+    def api_values(self, *names: str) -> dict[str, Any]:
+        """These fields of the API's request, with None for those left blank."""
+        return {name: self.cleaned_data[field_name(name)] or None for name in names}
 
     def attempt(self, call: Callable[[], Any]) -> Any:
         """What `call` returns, or None if the form is invalid or the call is refused."""
         try:
             return call() if self.is_valid() else None
         except KaireonError as error:
-            self.refuse(error)
+            for cause in error.causes:
+                self._refuse(cause)
             return None
 
-    def refuse(self, error: KaireonError) -> None:
-        for problem in _NEXT_PROBLEM.split(error.message):
-            match = _PROBLEM.fullmatch(problem)
-            path = [to_snake(part) for part in re.findall(r"\w+", match[1])] if match else []
-            field = next((name for name in path if name in self.fields), None)
-            if match and field == path[-1]:
-                problem = match[2][0].upper() + match[2][1:]
-            self.add_error(field, problem)
+    def _label(self, api_name: str) -> str:
+        name = field_name(api_name)
+        return f"“{self[name].label}”" if name in self.fields else _label_elsewhere(api_name)
 
-
-class ModelServiceForm(ServiceForm):
-    """A form about one existing model."""
-
-    def __init__(self, model: AlgorithmModel, *args: Any, **kwargs: Any) -> None:
-        super().__init__(*args, **kwargs)
-        self.model = model
+    def _refuse(self, cause: Cause) -> None:
+        for depth, part in enumerate(cause.field, 1):
+            if (name := field_name(str(part))) in self.fields:
+                # The rest of the path is a place in the field's list, or a name that was typed into it.
+                inside = [f"Entry {at + 1}" if isinstance(at, int) else at for at in cause.field[depth:]]
+                text = cause.explanation(self._label)
+                return self.add_error(name, ": ".join([*inside, text]) if inside else capfirst(text))
+        return self.add_error(None, _sentence(cause, self._label))

@@ -1,10 +1,14 @@
-"""Fields for the lists, times and priors that requests hold."""
+"""Fields for the lists, times, priors and settings that requests hold."""
 
 import re
-from typing import Any
+from dataclasses import Field
+from functools import partial
+from types import NoneType
+from typing import Any, Literal, get_args, get_origin
 
 from django import forms
 
+from models_app.core.settings import OfferId, OutcomeName, Seconds, about
 from models_app.errors import Invalid
 from models_app.models import AlgorithmModel
 
@@ -15,6 +19,9 @@ class LinesField(forms.CharField):
     def __init__(self, *, rows: int = 3, **kwargs: Any) -> None:
         super().__init__(widget=forms.Textarea({"rows": rows, "spellcheck": "false"}), **kwargs)
 
+    def prepare_value(self, value: Any) -> Any:
+        return "\n".join(value) if isinstance(value, list) else value
+
     def clean(self, value: Any) -> list[str]:
         lines = (line.strip() for line in re.split(r"[\r\n]", super().clean(value)))
         return [line for line in lines if line]
@@ -22,6 +29,9 @@ class LinesField(forms.CharField):
 
 class RewardsField(LinesField):
     """Outcome names with their rewards, one `name = reward` to a line."""
+
+    def prepare_value(self, value: Any) -> Any:
+        return "\n".join(f"{name} = {value[name]}" for name in value) if isinstance(value, dict) else value
 
     def clean(self, value: Any) -> Any:
         rewards = {}
@@ -72,5 +82,33 @@ class PriorFields(forms.Form):
         prior = {name: self.cleaned_data[name] for name in ("alpha", "beta")}
         missing = [name for name, value in prior.items() if value is None]
         if len(missing) == 1:
-            raise Invalid(f"{missing[0]}: give both parts of the prior, or neither.")
+            raise Invalid("give both parts of the prior, or neither.", field=missing[0])
         return None if missing else prior
+
+
+#: The field for each type of setting.
+_SETTING_FIELDS: dict[Any, Any] = {
+    float: forms.FloatField,
+    Seconds: forms.FloatField,
+    int: forms.IntegerField,
+    bool: partial(forms.BooleanField, required=False),
+    OfferId: partial(OfferField, empty_value=None),
+    dict[OutcomeName, float]: partial(
+        RewardsField, required=False, help_text="One to a line, such as purchase = 1."
+    ),
+    list[OutcomeName]: partial(LinesField, required=False, rows=2, help_text="One to a line."),
+}
+
+
+def setting_field(setting: Field[Any]) -> forms.Field:
+    """The field for one of `core.settings.Settings`. The API's schema checks its range."""
+    kind, words, options = setting.type, about(setting), {}
+    if NoneType in get_args(kind):
+        kind, options = get_args(kind)[0], {"required": False}
+    if get_origin(kind) is Literal:
+        field = forms.ChoiceField(choices={value: value.capitalize() for value in get_args(kind)})
+    else:
+        field = _SETTING_FIELDS[kind](**options)
+    field.label = words.label
+    field.help_text = f"{words.meaning.format(none='Blank')} {field.help_text}".strip()
+    return field

@@ -2,6 +2,7 @@
 
 import re
 from datetime import UTC, datetime
+from typing import NamedTuple
 
 from django import template
 from django.template import Context
@@ -10,10 +11,27 @@ from django.utils.safestring import mark_safe
 
 from models_app.core import clock
 from models_app.core.inference.lift import Lift
+from models_app.core.wording import counted
+from models_app.models import AlgorithmModel
+from models_app.repairs.retractions import describe
 
 register = template.Library()
 UNKNOWN = "–"
 _AGES = ((86_400, "d"), (3_600, "h"), (60, "min"), (1, "s"))
+register.filter(counted)
+register.filter("described", describe)
+
+
+class Link(NamedTuple):
+    label: str
+    url: str
+
+
+@register.filter
+def active_fallback(model: AlgorithmModel) -> str | None:
+    """A retired fallback offer is never served: the leader takes its place."""
+    offer = model.settings.fallback_offer
+    return offer if offer and model.arms.filter(offer_id=offer, status="active").exists() else None
 
 
 @register.simple_tag(takes_context=True)

@@ -12,6 +12,7 @@ from django.utils.cache import add_never_cache_headers
 from django_htmx.http import HttpResponseClientRefresh
 
 from models_app.errors import NotFound
+from models_app.forms.base import refusal_text
 from models_app.forms.requests import require
 
 View = Callable[..., HttpResponseBase]
@@ -35,7 +36,7 @@ def page(ability: str) -> Callable[[View], View]:
             try:
                 response = view(request, *args, **kwargs)
             except NotFound as error:
-                response = render(request, "404.html", {"message": error.message}, status=404)
+                response = render(request, "404.html", {"message": refusal_text(error)}, status=404)
             response.headers.setdefault("Content-Security-Policy", CONTENT_POLICY)
             add_never_cache_headers(response)
             return response

@@ -1,25 +1,18 @@
-"""Creating a model, its settings and status, and its arms."""
+"""Creating a model and changing its settings, with the ε curve that they give."""
 
 from typing import Any
 
-from django import forms
-from django.contrib import messages
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
-from pydantic.alias_generators import to_camel, to_snake
+from pydantic.alias_generators import to_camel
 
-from models_app.catalog.arm_queries import get_arm, total_pulls
-from models_app.catalog.arms import change_arm
+from models_app.catalog.arm_queries import total_pulls
 from models_app.catalog.model_queries import find_model, get_model
-from models_app.catalog.models import update_model
 from models_app.core import make_policy
 from models_app.core.settings import Settings
-from models_app.forms import NewArmForm, NewModelForm, SettingsForm
-from models_app.forms.base import ModelServiceForm
-from models_app.forms.requests import actor, posted
-from models_app.models import AlgorithmModel, Arm
-from models_app.schemas.config import Config
-from models_app.schemas.models import ArmChange, ModelBody
+from models_app.forms.base import field_name
+from models_app.forms.models import ModelFields, NewModelForm, SettingsForm
+from models_app.models import AlgorithmModel
 from models_app.web.access import page
 from models_app.web.figures import projection_figure
 from models_app.web.plotting import Figure
@@ -27,57 +20,24 @@ from models_app.web.plotting import Figure
 _CURVE = ("epsilon", "decay_rate", "min_epsilon")
 
 
-class LabelForm(ModelServiceForm):
-    offer_id = forms.CharField(disabled=True, strip=False, help_text="Callers use it, so it cannot change.")
-    label = forms.CharField(required=False, help_text="Shown beside the offer id on these pages.")
-
-    def perform(self, actor: str) -> Arm:
-        offer_id, body = self.cleaned_data["offer_id"], ArmChange.parse({"label": self.cleaned_data["label"]})
-        return change_arm(model=self.model, offer_id=offer_id, body=body, actor=actor)
-
-
-def done(request: HttpRequest, model: AlgorithmModel, message: str) -> HttpResponse:
-    messages.success(request, message)
-    return redirect("health", model.key)
-
-
-def active_fallback(model: AlgorithmModel) -> str | None:
-    """A retired fallback offer is never served: the leader takes its place."""
-    offer = model.settings.fallback_offer
-    return offer if offer and model.arms.filter(offer_id=offer, status="active").exists() else None
-
-
-@page("edit")
+@page(NewModelForm.needs)
 def new_model(request: HttpRequest) -> HttpResponse:
-    form = NewModelForm(posted(request))
-    if form.submit(actor(request)):
-        return done(request, form.result, "The model is created.")
-    return render(
-        request, "models/settings.html", {"form": form, "projection": _projection(None, _shown(form))}
-    )
+    form = NewModelForm.from_request(request)
+    return redirect(form.result) if form.carry_out(request) else _render(request, form)
 
 
-@page("edit")
+@page(SettingsForm.needs)
 def settings(request: HttpRequest, key: str) -> HttpResponse:
-    model = get_model(key)
-    form, proposed = SettingsForm(model, posted(request)), []
-    if form.submit(actor(request)):
-        return done(request, form.result, "The settings are saved. They apply from the next decision.")
-    if not form.is_bound:  # a link can propose values
-        asked = {to_snake(name): request.GET[name] for name in request.GET}
-        values = {
-            name: value for name, value in asked.items() if name in ("model_type", *Config.model_fields)
-        }
-        before = {name: form[name].value() for name in values}
-        form.propose(values)
-        proposed = [(form[name], value) for name, value in before.items()]
-    context = {
-        "model": model,
-        "form": form,
-        "proposed": proposed,
-        "projection": _projection(model, _shown(form)),
-    }
-    return render(request, "models/settings.html", context)
+    form = SettingsForm.from_request(request, get_model(key))
+    if form.carry_out(request):
+        return redirect(form.result)
+    if form.is_bound:
+        return _render(request, form)
+    asked = {field_name(name): request.GET[name] for name in request.GET}  # a link can propose values
+    values = {name: asked[name] for name in asked if name in ("model_type", *form.section_of)}
+    before = {name: form[name].value() for name in values}
+    form.propose(values)
+    return _render(request, form, proposed=[(form[name], value) for name, value in before.items()])
 
 
 @page("edit")
@@ -86,8 +46,10 @@ def curve(request: HttpRequest) -> HttpResponse:
     return render(request, "partials/figure.html", {"id": "projection", "figure": figure})
 
 
-def _shown(form: forms.Form) -> dict[str, Any]:
-    return {field.name: field.value() for field in form}
+def _render(request: HttpRequest, form: ModelFields, **context: Any) -> HttpResponse:
+    projection = _projection(form.subject, {field.name: field.value() for field in form})
+    context |= {"model": form.subject, "form": form, "projection": projection}
+    return render(request, "models/settings.html", context)
 
 
 def _projection(model: AlgorithmModel | None, typed: Any) -> Figure | None:
@@ -101,45 +63,3 @@ def _projection(model: AlgorithmModel | None, typed: Any) -> Figure | None:
     if model is None:
         return projection_figure(policy, 0)
     return projection_figure(policy, total_pulls(model.arms.all(), model.excess_pulls), model.policy)
-
-
-@page("edit")
-def set_status(request: HttpRequest, key: str, status: str) -> HttpResponse:
-    model = get_model(key)
-    if request.method == "POST":
-        update_model(model=model, body=ModelBody.parse({"status": status}), actor=actor(request))
-        return done(request, model, f"The model is {status}.")
-    return render(
-        request, f"models/status_{status}.html", {"model": model, "fallback": active_fallback(model)}
-    )
-
-
-@page("edit")
-def add_arm(request: HttpRequest, key: str) -> HttpResponse:
-    model = get_model(key)
-    form = NewArmForm(model, posted(request))
-    if form.submit(actor(request)):
-        return done(request, model, f"Added {form.result.offer_id}.")
-    return render(request, "models/add_arm.html", {"model": model, "form": form})
-
-
-@page("edit")
-def label_arm(request: HttpRequest, key: str) -> HttpResponse:
-    model = get_model(key)
-    arm = get_arm(model, request.GET.get("offer_id", ""))
-    form = LabelForm(model, posted(request), initial={"offer_id": arm.offer_id, "label": arm.label})
-    if form.submit(actor(request)):
-        return done(request, model, f"Saved the label of {arm.offer_id}.")
-    return render(request, "models/label_arm.html", {"model": model, "form": form})
-
-
-@page("edit")
-def set_arm_status(request: HttpRequest, key: str, status: str) -> HttpResponse:
-    model = get_model(key)
-    arm = get_arm(model, request.GET.get("offer_id", ""))
-    if request.method == "POST":
-        body = ArmChange.parse({"status": status})
-        change_arm(model=model, offer_id=arm.offer_id, body=body, actor=actor(request))
-        return done(request, model, f"{arm.offer_id} is {status}.")
-    others = model.arms.filter(status="active").exclude(pk=arm.pk).count()
-    return render(request, f"models/arm_{status}.html", {"model": model, "arm": arm, "others": others})

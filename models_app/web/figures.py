@@ -8,15 +8,12 @@ from typing import Any
 import numpy as np
 
 from models_app.core import ArmStats, Policy
+from models_app.core.inference.pooling import FEWEST_POINTS, pool_periods
 from models_app.health.timeseries import Series, Timeseries
 from models_app.models import AuditEntry, Retraction
 from models_app.web.plotting import Figure, chart_text
 
 MAX_SERIES = 8
-#: A point of the rate chart gathers periods until it holds about this many successes, or amounts.
-_STEADY_SUCCESSES, _STEADY_AMOUNTS = 30, 150
-#: It settles for less rather than span more than an eighth of the chart.
-_FEWEST_POINTS, _FEWEST_PULLS = 8, 20
 _PATTERNS = ("", "/", ".", "\\", "x", "-", "|", "+", "")
 _MARKS = {
     "update": "settings",
@@ -113,15 +110,15 @@ def series_colours(series: Timeseries) -> dict[str | None, str]:
 def rate_figure(series: Timeseries, timeline: Timeline, *, continuous: bool) -> Figure:
     traces = []
     for arm, name, colour in _drawn(series):
-        points = list(_pooled(arm, _middles(series), continuous=continuous))
+        points = list(pool_periods(_middles(series), arm.pulls, arm.rewards, continuous=continuous))
         traces.append(
             {
                 "name": name,
-                "x": [_time(when) for when, _, _ in points],
-                "y": [reward / pulls for _, pulls, reward in points],
-                "customdata": [pulls for _, pulls, _ in points],
+                "x": [_time(point.at) for point in points],
+                "y": [point.mean for point in points],
+                "customdata": [point.pulls for point in points],
                 "hovertemplate": "%{y:,.3~f} over %{customdata:,} pulls<br>around %{x} UTC",
-                "mode": "lines" if len(points) > _FEWEST_POINTS else "lines+markers",
+                "mode": "lines" if len(points) > FEWEST_POINTS else "lines+markers",
                 "line": {"color": colour},
                 "marker": {"size": 5},
             }
@@ -203,23 +200,6 @@ def _drawn(series: Timeseries) -> Iterator[tuple[Series, str, str]]:
 
 def _middles(series: Timeseries) -> list[datetime]:
     return [start + (end - start) / 2 for start, end in zip(series.starts, series.ends, strict=True)]
-
-
-def _pooled(arm: Series, times: list[datetime], *, continuous: bool) -> Iterator[tuple[datetime, int, float]]:
-    """Joins neighbouring periods, since the mean of a rarely served arm's few pulls is mostly noise."""
-    left = sum(arm.pulls)
-    steady = _STEADY_AMOUNTS if continuous else _STEADY_SUCCESSES * left / max(sum(arm.rewards), 1)
-    enough = max(min(steady, left / _FEWEST_POINTS), 1)
-    longest = (times[-1] - times[0]) / _FEWEST_POINTS
-    pulls, reward, seconds, began = 0, 0.0, 0.0, times[0]
-    for when, more, earned in zip(times, arm.pulls, arm.rewards, strict=True):
-        began = began if pulls else when
-        pulls, reward, left = pulls + more, reward + earned, left - more
-        seconds += more * (when - times[0]).total_seconds()
-        needed = min(enough, _FEWEST_PULLS) if when - began >= longest else enough
-        if pulls and (not left or (pulls >= needed and left >= needed / 2)):
-            yield times[0] + timedelta(seconds=seconds / pulls), pulls, reward
-            pulls, reward, seconds = 0, 0.0, 0.0
 
 
 def _time(when: datetime) -> str:

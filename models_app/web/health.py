@@ -9,19 +9,20 @@ from django.http import HttpRequest, HttpResponse
 
 from models_app.catalog.model_queries import get_model
 from models_app.core import clock
+from models_app.core.policies import POLICIES
+from models_app.core.settings import settings_of
 from models_app.forms.requests import abilities, can
 from models_app.health import activity
 from models_app.health.report import Health, model_health
 from models_app.health.timeseries import timeseries
 from models_app.ledger.receipts import latest_receipts
 from models_app.models import AlgorithmModel, AuditEntry, Retraction
+from models_app.templatetags.ui import active_fallback
 from models_app.web import figures
 from models_app.web.access import page
-from models_app.web.editing import active_fallback
-from models_app.web.history import described
 from models_app.web.live import render_live
 from models_app.web.panel import arms_panel
-from models_app.web.remedies import repair_link
+from models_app.web.repair_links import repair_link
 from models_app.web.snippets import snippets
 
 RANGES = {
@@ -65,7 +66,7 @@ def model_page(request: HttpRequest, key: str) -> HttpResponse:
         "config": _config(model),
         "projection": figures.projection_figure(model.policy, health.total_pulls),
         "changes": changes[:_LINES],
-        "retractions": described(retractions[:_LINES]),
+        "retractions": retractions[:_LINES],
         "snippets": snippets(
             model, settings.PUBLIC_URL or request.build_absolute_uri("/"), bool(health.arms)
         ),
@@ -99,7 +100,8 @@ def _charts(
 
 def _config(model: AlgorithmModel) -> dict[str, str]:
     """The settings as the API spells them, without those that this policy does not read."""
-    unread = () if model.model_type == "epsilon_greedy" else ("epsilon", "decayRate", "initialValue")
+    of_policies = {name for policy in POLICIES.values() for name in settings_of(policy)}
+    unread = of_policies - settings_of(type(model.policy)).keys()
     values = {"modelType": model.model_type, **model.settings.as_json()}
     return {
         name: json.dumps(value, ensure_ascii=False) for name, value in values.items() if name not in unread

@@ -1,9 +1,10 @@
 """A model's audit trail, snapshots and retractions, and its receipts."""
 
-from collections.abc import Iterable
+from typing import Any
 
 from django.contrib import messages
 from django.core.paginator import Paginator
+from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 from django.views.decorators.http import require_POST
@@ -12,31 +13,22 @@ from models_app.catalog.model_queries import get_model
 from models_app.forms.requests import actor
 from models_app.health import activity
 from models_app.ledger.receipts import latest_receipts, search_ledger
-from models_app.models import Retraction
-from models_app.repairs.retractions import describe
 from models_app.repairs.snapshots import take_manual_snapshot
 from models_app.web.access import page
 
 _PAGE_SIZE, _RECEIPTS = 20, 100
 
 
-def described(retractions: Iterable[Retraction]) -> list[tuple[Retraction, str]]:
-    return [(retraction, describe(retraction)) for retraction in retractions]
-
-
 @page("read")
 def history(request: HttpRequest, key: str) -> HttpResponse:
     model, query = get_model(key), request.GET
-    snapshots = model.snapshots.defer("arms").order_by("-taken_at")
-    retractions = Paginator(activity.retractions(model), _PAGE_SIZE).get_page(query.get("retractions"))
-    context = {
-        "model": model,
-        "changes": Paginator(activity.audit_trail(model), _PAGE_SIZE).get_page(query.get("changes")),
-        "snapshots": Paginator(snapshots, _PAGE_SIZE).get_page(query.get("snapshots")),
-        "retractions_page": retractions,
-        "retractions": described(retractions),
+    lists: dict[str, QuerySet[Any]] = {
+        "changes": activity.audit_trail(model),
+        "snapshots": model.snapshots.defer("arms").order_by("-taken_at"),
+        "retractions": activity.retractions(model),
     }
-    return render(request, "models/history.html", context)
+    pages = {name: Paginator(rows, _PAGE_SIZE).get_page(query.get(name)) for name, rows in lists.items()}
+    return render(request, "models/history.html", {"model": model, **pages})
 
 
 @page("edit")

@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from django.http import HttpRequest, HttpResponse
 
+from models_app.core.inference.pooling import hourly_means
 from models_app.health.overview import Spark, overview
 from models_app.web.access import page
 from models_app.web.live import render_live
@@ -20,13 +21,7 @@ class Sparkline(NamedTuple):
 
 def sparkline(hours: list[Spark]) -> Sparkline | None:
     """Each hour's mean reward as an SVG path on a scale that includes zero, broken at idle hours."""
-    *hours, current = hours
-    # An hour that has just begun is mostly successes, which are counted before the silences are.
-    if current.pulls < hours[-1].pulls / 2:
-        last = hours.pop()
-        current = Spark(last.start, last.pulls + current.pulls, last.reward + current.reward)
-    hours.append(current)
-    means = {index: hour.reward / hour.pulls for index, hour in enumerate(hours) if hour.pulls}
+    means = hourly_means([hour.pulls for hour in hours], [hour.reward for hour in hours])
     if not means:
         return None
     low, high = min(means.values()), max(means.values())

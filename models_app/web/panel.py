@@ -22,12 +22,12 @@ ORDERS: dict[str, tuple[str, Callable[[ArmHealth], float | str]]] = {
 
 
 @dataclass(frozen=True)
-class Scale:
+class BarScale:
     low: float
     high: float
 
     @classmethod
-    def fitting(cls, arms: list[ArmHealth]) -> "Scale":
+    def fitting(cls, arms: list[ArmHealth]) -> "BarScale":
         """From zero to the means, and to the intervals unless a barely known arm's would dwarf the bars."""
         means = [0.0, *(arm.mean for arm in arms if arm.mean is not None)]
         ends = [*means, *(end for arm in arms for end in arm.interval or ())]
@@ -44,7 +44,7 @@ class Scale:
 
 
 @dataclass(frozen=True)
-class Row:
+class ArmBar:
     arm: ArmHealth
     stored: Arm
     bar: str
@@ -54,23 +54,23 @@ class Row:
 
 
 @dataclass(frozen=True)
-class Panel:
-    rows: list[Row]
+class ArmsPanel:
+    rows: list[ArmBar]
     page: "Page[ArmHealth]"
     zero: str  # where the bars start, as CSS
     traffic: str  # the heading of the policy's probabilities
     orders = {name: label for name, (label, _) in ORDERS.items()}
 
 
-def arms_panel(health: Health, query: QueryDict, colours: dict[str | None, str]) -> Panel:
+def arms_panel(health: Health, query: QueryDict, colours: dict[str | None, str]) -> ArmsPanel:
     text = query.get("find", "").strip().casefold()
     found = [arm for arm in health.arms if text in arm.offer_id.casefold() or text in arm.label.casefold()]
     found.sort(key=ORDERS.get(query.get("order", ""), ORDERS["mean"])[1])
     page = Paginator(found, PAGE_SIZE).get_page(query.get("page"))
-    shown, scale = list(page), Scale.fitting(list(page))
+    shown, scale = list(page), BarScale.fitting(list(page))
     stored = {arm.offer_id: arm for arm in health.model.arms.filter(offer_id__in=[a.offer_id for a in shown])}
     rows = [
-        Row(
+        ArmBar(
             arm=arm,
             stored=stored[arm.offer_id],
             bar=scale.span(0, arm.mean or 0),
@@ -81,7 +81,7 @@ def arms_panel(health: Health, query: QueryDict, colours: dict[str | None, str])
         for arm in shown
     ]
     traffic = "Traffic now" if health.model.status == "active" else "Traffic if active"
-    return Panel(rows, page, f"{scale.place(0):.2%}", traffic)
+    return ArmsPanel(rows, page, f"{scale.place(0):.2%}", traffic)
 
 
 def _belief(model: AlgorithmModel, arm: Arm) -> str:

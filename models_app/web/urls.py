@@ -2,7 +2,12 @@ from django.contrib.auth.views import LoginView, LogoutView
 from django.urls import include, path
 from django.views.generic import RedirectView
 
-from models_app.web import accounts, editing, health, history, jobs, keys, overview, repairs
+from models_app.forms import repairs
+from models_app.forms.access import RevokeKeyForm
+from models_app.forms.arms import ArmStatusForm, LabelForm, NewArmForm
+from models_app.forms.models import ModelStatusForm
+from models_app.web import accounts, editing, health, history, jobs, keys, overview
+from models_app.web.actions import action_page, named_arm, named_key, named_retraction, selection
 
 _UNDER_A_MODEL = [
     path("", health.model_page, name="health"),
@@ -10,19 +15,23 @@ _UNDER_A_MODEL = [
     path("receipts/", history.receipts, name="receipts"),
     path("snapshot/", history.take_snapshot, name="snapshot"),
     path("settings/", editing.settings, name="settings"),
-    path("pause/", editing.set_status, {"status": "paused"}, name="pause"),
-    path("activate/", editing.set_status, {"status": "active"}, name="activate"),
-    path("archive/", editing.set_status, {"status": "archived"}, name="archive"),
-    path("add-arm/", editing.add_arm, name="add_arm"),
-    path("label/", editing.label_arm, name="label_arm"),
-    path("retire/", editing.set_arm_status, {"status": "retired"}, name="retire"),
-    path("bring-back/", editing.set_arm_status, {"status": "active"}, name="bring_back"),
-    path("reset-offer/", repairs.reset_offer, name="reset_offer"),
-    path("reset-learning/", repairs.reset_learning, name="reset_learning"),
-    path("restore/", repairs.restore, name="restore"),
-    path("retract/", repairs.retract, name="retract"),
-    path("retract/selection/", repairs.selection, name="selection"),
-    path("retractions/<retraction_id>/undo/", repairs.undo, name="undo"),
+    path("pause/", action_page(ModelStatusForm, status="paused"), name="pause"),
+    path("activate/", action_page(ModelStatusForm, status="active"), name="activate"),
+    path("archive/", action_page(ModelStatusForm, status="archived"), name="archive"),
+    path("add-arm/", action_page(NewArmForm), name="add_arm"),
+    path("label/", action_page(LabelForm, named_arm), name="label_arm"),
+    path("retire/", action_page(ArmStatusForm, named_arm, status="retired"), name="retire"),
+    path("bring-back/", action_page(ArmStatusForm, named_arm, status="active"), name="bring_back"),
+    path("reset-offer/", action_page(repairs.ResetOfferForm), name="reset_offer"),
+    path("reset-learning/", action_page(repairs.ResetLearningForm), name="reset_learning"),
+    path("restore/", action_page(repairs.RestoreForm), name="restore"),
+    path("retract/", action_page(repairs.RetractForm), name="retract"),
+    path("retract/selection/", selection, name="selection"),
+    path(
+        "retractions/<retraction_id>/undo/",
+        action_page(repairs.UndoRetractionForm, named_retraction),
+        name="undo",
+    ),
 ]
 
 urlpatterns = [
@@ -33,7 +42,7 @@ urlpatterns = [
     path("models/", RedirectView.as_view(pattern_name="overview")),
     path("models/<key>/", include(_UNDER_A_MODEL)),
     path("keys/", keys.keys, name="keys"),
-    path("keys/<int:key_id>/revoke/", keys.revoke, name="revoke_key"),
+    path("keys/<int:key_id>/revoke/", action_page(RevokeKeyForm, named_key), name="revoke_key"),
     path("accounts/login/", LoginView.as_view(), name="login"),
     path("accounts/logout/", LogoutView.as_view(), name="logout"),
     path("accounts/password/", accounts.PasswordChange.as_view(), name="password_change"),

@@ -1,5 +1,6 @@
 """Filling in forms as a browser would."""
 
+import re
 from html import unescape
 from html.parser import HTMLParser
 
@@ -50,9 +51,11 @@ class Visitor:
     def open(self, address, **query):
         return self._show(self.client.get(address, query or None, follow=True))
 
-    def press(self, button="_save", **changes):
-        data = {**fields_in(self.html), **changes, button: "1"}
-        return self._show(self.client.post(self.address, data, follow=True))
+    def press(self, **changes):
+        return self._show(self.client.post(self.address, {**fields_in(self.html), **changes}, follow=True))
+
+    def confirm(self, **changes):
+        return self.press(confirm=re.search(r'name="confirm" value="(\w+)"', self.html)[1], **changes)
 
     def act(self, address, action, *rows):
         data = {"action": action, "_selected_action": [row.pk for row in rows], "index": 0}

@@ -47,7 +47,7 @@ def test_a_key_is_revoked_after_confirming(api, boss):
     boss.act(url(ApiKey, "changelist"), "revoke", ApiKey.objects.get())
     assert ApiKey.objects.get().revoked_at is None
 
-    boss.press("_confirm")
+    boss.confirm()
 
     assert api.error("GET", "algorithm-models")["status"] == 401
 
@@ -60,7 +60,7 @@ def test_a_user_is_added_changed_and_deleted_on_the_record(boss):
     assert log_in("sam", NEW)
     boss.open(url(sam)).press(role="editor", is_active="")
     assert not log_in("sam", NEW)
-    boss.open(url(sam, "delete")).press("_confirm")
+    boss.open(url(sam, "delete")).confirm()
 
     assert list(
         AuditEntry.objects.filter(actor="admin").order_by("id").values_list("summary", flat=True)
@@ -96,7 +96,7 @@ def test_the_last_admin_stays_one(boss):
 
     assert "only active admin" in boss.open(url(me)).press(role="editor").text
     assert "only active admin" in boss.open(url(me)).press(is_active="").text
-    assert "only active admin" in boss.open(url(me, "delete")).press("_confirm").text
+    assert "only active admin" in boss.open(url(me, "delete")).confirm().text
     assert "manage" in User.objects.get().abilities
 
     User.objects.create_user("heir", role="admin")

@@ -16,7 +16,7 @@ from tests.logins import logged_in
 
 MARKUP = "<img src=x>"
 REPAIRS = ("reset_offer", "reset_learning", "restore", "retract", "delete")
-CHANGES = {"_confirm": "1", "offer_id": MARKUP, "customer_ids": MARKUP, "typed": "m", "role": "admin"}
+CHANGES = {"confirm": "1", "offer_id": MARKUP, "customer_ids": MARKUP, "typed": "m", "role": "admin"}
 
 
 @pytest.fixture

@@ -1,6 +1,10 @@
+from dataclasses import dataclass
+
 import pytest
 
-from models_app.forms import NewModelForm, ResetOfferForm, SettingsForm
+from models_app.core.settings import Seconds, Settings, setting
+from models_app.forms.models import NewModelForm, SettingsForm
+from models_app.forms.repairs import ResetOfferForm, RestoreForm, RetractForm
 from models_app.models import AlgorithmModel, AuditEntry
 from tests.admin.browsing import fields_in
 
@@ -75,7 +79,7 @@ def test_a_refusal_shows_beside_its_field(api, changes):
 
 def test_a_new_model_gets_the_defaults_of_the_api(api):
     changes = {"key": "m", "reward_type": "continuous"}
-    assert NewModelForm(fields_in(str(NewModelForm())) | changes).submit("ada")
+    assert NewModelForm(data=fields_in(str(NewModelForm())) | changes).submit("ada")
 
     assert api.get()["config"] == api.create(arms="", key="twin", rewardType="continuous")["config"]
 
@@ -94,3 +98,57 @@ def test_a_proposed_value_is_saved_as_a_change(api):
     shown.propose({"model_type": "auto", "epsilon": "0.05"})
 
     assert submit(shown).changes() == {"modelType": "auto", "config": {"epsilon": 0.05}}
+
+
+def test_a_new_setting_reaches_the_forms_with_no_other_edit(api, monkeypatch):
+    @dataclass(frozen=True, kw_only=True)
+    class More(Settings):
+        half_life: Seconds | None = setting(60, "Memory", "Half-life", "{none} never forgets.")  # noqa: RUF009
+
+    api.create()
+    monkeypatch.setattr("models_app.forms.models.Settings", More)
+
+    for form in (settings_form(), NewModelForm()):
+        (field,) = form.sections()["Memory"]
+        assert (field.label, field.help_text, field.value()) == ("Half-life", "Blank never forgets.", 60)
+        sent = type(form)(form.subject, fields_in(str(form)) | {"half_life": ""})
+        assert sent.is_valid()
+        assert sent.changes() == {"config": {"halfLife": None}}
+
+
+@pytest.mark.parametrize(
+    ("kind", "data", "field", "said"),
+    [
+        (RetractForm, {}, "__all__", "“Decided from (UTC)”, “Decided to (UTC)”, “Customers” and “Offers”"),
+        (RetractForm, {"start": "1900-01-01T00:00"}, "start", "since 1970"),
+        (RetractForm, {"customer_ids": "a\n" + "b" * 300}, "customer_ids", "Entry 2: "),
+        (RestoreForm, {"snapshot_id": "7"}, "snapshot_id", "Model m has no snapshot"),
+        (ResetOfferForm, {"offer_id": "a", "alpha": -1, "beta": 1}, "alpha", "Send a number"),
+        (
+            ResetOfferForm,
+            {"offer_id": "a", "alpha": 1, "beta": 1, "from_model": "m"},
+            "__all__",
+            "the prior or “Or start from another model”",
+        ),
+    ],
+)
+def test_a_refusal_names_fields_by_their_labels(api, kind, data, field, said):
+    api.create()
+    form = kind(AlgorithmModel.objects.get(), data)
+
+    assert form.preview() is None
+    assert said in form.errors[field][0]
+
+
+def test_a_refusal_names_a_setting_by_its_label_on_any_form(api):
+    api.create({"a": {"pulls": 1, "totalReward": 50}}, rewardType="continuous")
+    snapshot = api.post("snapshots")["id"]
+    api.post("reset-learning")
+    api.patch(config={"rewardType": "binary"})
+    restore = RestoreForm(AlgorithmModel.objects.get(), {"snapshot_id": snapshot})
+
+    assert not restore.submit("ada")
+    assert "Make the setting “Reward type” continuous" in restore.errors["snapshot_id"][0]
+    assert submit(settings_form(), outcome_rewards="buyNow = 7").errors == {
+        "outcome_rewards": ["buynow: send 0 to 1, or make “Reward type” continuous."]
+    }

@@ -17,7 +17,7 @@ def test_an_offer_is_reset_with_a_prior_only_after_confirming(api, boss, model):
 
     assert "b 100 → 0 65 → 0 0.650 → – – → 22, 80" in boss.text
     assert api.counts() == OPENING
-    boss.press("_back").press().press("_confirm")
+    boss.press().confirm()
 
     assert api.counts() == {"a": (100, 30), "b": (0, 0)}
     assert api.get()["modelState"]["arms"]["b"]["prior"] == {"alpha": 22, "beta": 80}
@@ -30,7 +30,7 @@ def test_an_offer_is_warm_started_from_another_model(api, boss, model):
     boss.act(MODELS, "reset_offer", model).press(offer_id="b", from_model="source")
     assert "Model source has no offer 'b'" in boss.text
     assert "→ 5, 7" in boss.press(offer_id="a").text
-    boss.press("_confirm")
+    boss.confirm()
 
     assert api.get()["modelState"]["arms"]["a"]["prior"] == {"alpha": 5, "beta": 7}
 
@@ -38,12 +38,12 @@ def test_an_offer_is_warm_started_from_another_model(api, boss, model):
 def test_restoring_the_snapshot_before_a_reset_undoes_it(api, boss, model):
     assert "a 100 → 0" in boss.act(MODELS, "reset_learning", model).text
     assert api.counts() == OPENING
-    boss.press("_confirm")
+    boss.confirm()
     assert api.counts() == {"a": (0, 0), "b": (0, 0)}
 
     boss.act(url(Snapshot, "changelist"), "restore", Snapshot.objects.get()).press()
     assert "b 0 → 100 0 → 65" in boss.text
-    boss.press("_confirm")
+    boss.confirm()
 
     assert api.counts() == OPENING
 
@@ -58,7 +58,7 @@ def test_a_retraction_and_its_undo_do_what_their_previews_say(api, boss, model):
     assert "3 decisions will be taken out" in boss.text
     assert "a 103 → 100 31 → 30" in boss.text
     assert not Retraction.objects.exists()
-    boss.press("_confirm")
+    boss.confirm()
     assert api.counts() == OPENING
 
     api.respond(second)
@@ -66,7 +66,7 @@ def test_a_retraction_and_its_undo_do_what_their_previews_say(api, boss, model):
         "a 100 → 103 30 → 32"
         in boss.act(url(Retraction, "changelist"), "undo", Retraction.objects.get()).text
     )
-    boss.press("_confirm")
+    boss.confirm()
     assert api.counts()["a"] == (103, 32)
 
 
@@ -76,7 +76,7 @@ def test_an_erased_customer_is_left_in_no_log_message_or_session(api, boss, mode
     boss.open(url(Decision, "erase")).press(customer_ids="secret-7")
     assert "1 decision, 1 outcome and 0 retractions" in boss.text
     assert Decision.objects.get().customer_id == "secret-7"
-    boss.press("_confirm")
+    boss.confirm()
 
     assert Decision.objects.get().customer_id is None
     assert api.counts()["a"] == (101, 31)
@@ -89,12 +89,21 @@ def test_deleting_needs_an_archived_model_and_its_key(api, boss, model):
     assert "archived first" in boss.act(MODELS, "delete", model).text
     api.patch(status="archived")
 
-    boss.open(url(model, "delete")).press("_confirm", typed="n")
+    boss.open(url(model, "delete")).confirm(typed="n")
     assert AlgorithmModel.objects.exists()
-    boss.press("_confirm", typed="m")
+    boss.confirm(typed="m")
 
     assert not AlgorithmModel.objects.exists()
     assert "Deleted the model" in boss.open(url(AuditEntry, "changelist"), q="m").text
+
+
+def test_values_changed_since_the_preview_get_a_new_preview(api, boss, model):
+    boss.open(url(model, "reset_offer"), offer_id="a").confirm(offer_id="b")
+
+    assert "not those you previewed" in boss.text
+    assert api.counts() == OPENING
+    boss.confirm()
+    assert api.counts() == {"a": (100, 30), "b": (0, 0)}
 
 
 def test_a_repair_asks_for_one_model(api, boss, model):
@@ -122,9 +131,9 @@ def test_long_repairs_run_outside_any_transaction(api, boss, model, monkeypatch)
     api.score(customerId="c")
     api.patch(status="archived")
 
-    boss.open(url(model, "retract")).press("_confirm", customer_ids="c")
-    boss.open(url(Retraction.objects.get(), "undo")).press("_confirm")
-    boss.open(url(Decision, "erase")).press("_confirm", customer_ids="c")
-    boss.open(url(model, "delete")).press("_confirm", typed="m")
+    boss.open(url(model, "retract")).press(customer_ids="c").confirm()
+    boss.open(url(Retraction.objects.get(), "undo")).confirm()
+    boss.open(url(Decision, "erase")).press(customer_ids="c").confirm()
+    boss.open(url(model, "delete")).confirm(typed="m")
 
     assert inside == {"_finish": False, "finish_retractions": False, "delete_in_batches": False}

@@ -38,7 +38,7 @@ def test_an_admin_logs_in_reads_the_bars_and_resets_an_arm(page_as, api, model):
     page.get_by_label("Prior failures").fill("80")
     page.get_by_role("button", name="Preview").click()
     expect(page.get_by_role("row", name="off-cashback")).to_contain_text("100 → 0")
-    page.get_by_role("button", name="Reset an offer").click()
+    page.get_by_role("button", name="Reset the arm").click()
     page.get_by_role("link", name="Model Health").click()
 
     expect(cashback).to_contain_text("no pulls yet")

@@ -7,7 +7,7 @@ from django.urls import reverse
 
 from models_app.core.inference.findings import Repair
 from models_app.models import ABILITIES, AlgorithmModel, ApiKey, AuditEntry, User
-from models_app.web.remedies import repair_link
+from models_app.web.repair_links import repair_link
 from tests.admin.browsing import fields_in
 from tests.logins import PASSWORD, logged_in
 from tests.support import Api
@@ -159,9 +159,10 @@ def test_the_repair_of_a_gap_retracts_its_decisions_and_is_undone_once(api):
     assert confirm(admin, admin.get(link_in(admin.get("/models/m/"), "Retract these decisions"))).url
     assert api.counts() == {"a": (400, 400)}
     undo = link_in(admin.get("/models/m/"), "Undo retraction")
-    assert "400 → 600" in text_of(admin.get(undo))
-    admin.post(undo)
-    assert "undone already" in text_of(admin.post(undo, follow=True))
+    preview = admin.get(undo)
+    assert "400 → 600" in text_of(preview)
+    confirm(admin, preview)
+    assert "undone already" in text_of(confirm(admin, preview))
     assert api.counts() == {"a": (600, 400)}
 
 
@@ -191,6 +192,6 @@ def test_a_key_is_shown_once_and_works_until_revoked(admin):
     secret = re.search(r"krn_\w{48}", admin.post("/keys/", {"name": "shop", "role": "client"}).text)[0]
     assert secret not in admin.get("/keys/").text
     assert Api(secret).score()["offerId"] in ARMS
-    admin.post(reverse("revoke_key", args=[ApiKey.objects.get(name="shop").pk]))
+    confirm(admin, admin.get(reverse("revoke_key", args=[ApiKey.objects.get(name="shop").pk])))
     assert ApiKey.objects.get(name="shop").revoked_at
     assert "Revoked shop" in text_of(admin.get("/keys/"))

@@ -8,6 +8,7 @@ from django.shortcuts import redirect, render
 
 from models_app.catalog.model_queries import get_model
 from models_app.errors import KaireonError, NotFound
+from models_app.forms.base import refusal_text
 from models_app.forms.requests import actor, posted, require
 from models_app.lab.jobs import apply_advice, is_outdated, start_advice
 from models_app.models import AlgorithmModel
@@ -42,7 +43,7 @@ def answer(request: HttpRequest, key: str, job_id: UUID) -> HttpResponse:
         try:
             apply_advice(model=model, advice=advice, actor=actor(request))
         except KaireonError as error:
-            messages.error(request, error.message)
+            messages.error(request, refusal_text(error))
             return redirect("advisor", model.key)
         messages.success(request, f"Now using {advice['recommended']['label']}. The counts were kept.")
         return redirect(model)

@@ -9,7 +9,7 @@ from models_app.core import ArmStats
 from models_app.core.simulation.environments import from_testbed, parse_rates
 from models_app.core.simulation.runs import MOST_STEPS
 from models_app.core.simulation.tutorial import WORKED_EXAMPLE, WORKED_EXAMPLE_RATES, Chance
-from models_app.forms import ServiceForm
+from models_app.forms.base import ServiceForm
 from models_app.models import AlgorithmModel
 from models_app.schemas.types import MAX_ARMS
 

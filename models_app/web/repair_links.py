@@ -1,11 +1,13 @@
 """Turns a finding's repair into a link to the page that confirms it."""
 
-from typing import Any, NamedTuple
+from typing import Any
 
 from django.urls import reverse
 
 from models_app.core.inference.findings import Repair
+from models_app.forms.base import field_name
 from models_app.models import AlgorithmModel
+from models_app.templatetags.ui import Link
 
 #: Each action's page, and the ability that it needs.
 _PAGES = {
@@ -15,12 +17,6 @@ _PAGES = {
     "retract": ("retract", "manage"),
     "receipts": ("receipts", "read"),
 }
-_FIELDS = {"from": "start", "to": "end", "offerId": "offer_id", "offerIds": "offer_ids"}
-
-
-class Link(NamedTuple):
-    label: str
-    url: str
 
 
 def repair_link(model: AlgorithmModel, repair: Repair | None, abilities: frozenset[str]) -> Link | None:
@@ -34,4 +30,4 @@ def _query(repair: Repair) -> dict[str, Any]:
     values |= values.pop("prior", {})
     if "offerIds" in values:
         values["offerIds"] = "\n".join(values["offerIds"])
-    return {_FIELDS.get(name, name): "" if value is None else value for name, value in values.items()}
+    return {field_name(name): "" if value is None else value for name, value in values.items()}

@@ -1,0 +1,101 @@
+"""What each repair would change. Nothing here writes."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, NamedTuple, Self
+
+from django.db.models import Count, Sum
+
+from models_app.catalog.arm_queries import get_arm
+from models_app.errors import Conflict
+from models_app.models import AlgorithmModel, Arm, Decision, Retraction
+from models_app.models.counting import SINCE_RESET, not_excluded
+from models_app.repairs.resets import borrowed_prior, get_snapshot
+from models_app.schemas.repairs import ResetOffer
+
+
+class ArmCounts(NamedTuple):
+    pulls: int = 0
+    reward: float = 0.0
+    prior: dict[str, float] | None = None
+
+    @classmethod
+    def of(cls, arm: Arm) -> Self:
+        return cls(arm.pulls, arm.total_reward, arm.prior)
+
+    @classmethod
+    def stored(cls, saved: dict[str, Any]) -> Self:
+        """An arm as a snapshot or a retraction holds it."""
+        return cls(saved["pulls"], saved["totalReward"], saved.get("prior"))
+
+    @property
+    def mean(self) -> float | None:
+        return self.reward / self.pulls if self.pulls else None
+
+
+class ArmPreview(NamedTuple):
+    offer_id: str
+    before: ArmCounts
+    after: ArmCounts
+
+
+@dataclass(frozen=True)
+class ChangePreview:
+    """The arms that a change moves, and how many rows it covers if it chooses rows."""
+
+    arms: Sequence[ArmPreview] = ()
+    decisions: int | None = None
+    outcomes: int | None = None
+    retractions: int | None = None
+
+
+def preview_reset_offer(model: AlgorithmModel, body: ResetOffer) -> ChangePreview:
+    arm = get_arm(model, body.offer_id)
+    prior = body.prior if body.from_model is None else borrowed_prior(model, body.from_model, body.offer_id)
+    return _replacing([arm], {arm.offer_id: ArmCounts(prior=prior.model_dump() if prior else None)})
+
+
+def preview_reset_learning(model: AlgorithmModel) -> ChangePreview:
+    return _replacing(list(model.arms.all()), {})
+
+
+def preview_restore(model: AlgorithmModel, snapshot_id: str) -> ChangePreview:
+    saved = get_snapshot(model, snapshot_id).arms
+    return _replacing(list(model.arms.all()), {offer: ArmCounts.stored(saved[offer]) for offer in saved})
+
+
+def preview_retraction(retraction: Retraction) -> ChangePreview:
+    """What a dry run would take out, or what a real retraction took."""
+    arms = [
+        ArmPreview(offer_id, ArmCounts.stored(arm["before"]), ArmCounts.stored(arm["after"]))
+        for offer_id, arm in retraction.arms.items()
+        if arm["before"] != arm["after"]
+    ]
+    return ChangePreview(arms, retraction.decisions)
+
+
+def preview_undo(retraction: Retraction) -> ChangePreview:
+    if retraction.state == Retraction.State.UNDONE:
+        when = f"{retraction.undone_at:%Y-%m-%d %H:%M:%S} UTC"
+        raise Conflict("already_undone", f"Retraction {retraction.pk} has been undone already, at {when}.")
+    released = Decision.objects.filter(
+        SINCE_RESET,
+        not_excluded("retracted"),
+        id__in=retraction.covered.values("decision_id"),
+        retractions=1,
+        settled=True,
+    )
+    totals = released.values_list("arm_id").annotate(Count("id"), Sum("reward")).order_by("arm_id")
+    arms, previews = retraction.model.arms.in_bulk(), []
+    for arm_id, pulls, reward in totals:
+        arm = arms[arm_id]
+        after = ArmCounts(arm.pulls + pulls, arm.total_reward + reward, arm.prior)
+        previews.append(ArmPreview(arm.offer_id, ArmCounts.of(arm), after))
+    return ChangePreview(previews, retraction.decisions)
+
+
+def _replacing(arms: list[Arm], after: dict[str, ArmCounts]) -> ChangePreview:
+    """An arm that `after` leaves out goes to zero."""
+    return ChangePreview(
+        [ArmPreview(arm.offer_id, ArmCounts.of(arm), after.get(arm.offer_id, ArmCounts())) for arm in arms]
+    )

@@ -1,0 +1,56 @@
+"""The page of any one change, with its preview if it has one."""
+
+from collections.abc import Callable
+from typing import Any
+
+from django.http import HttpRequest, HttpResponse
+from django.shortcuts import get_object_or_404, redirect, render
+from django.urls import reverse
+
+from models_app.catalog.arm_queries import get_arm
+from models_app.catalog.model_queries import get_model
+from models_app.forms.actions import ActionForm
+from models_app.forms.repairs import RetractForm
+from models_app.models import AlgorithmModel, ApiKey, Arm, Retraction
+from models_app.repairs.retractions import get_retraction
+from models_app.web.access import View, page
+
+
+def named_model(request: HttpRequest, key: str) -> AlgorithmModel:
+    return get_model(key)
+
+
+def named_arm(request: HttpRequest, key: str) -> Arm:
+    return get_arm(get_model(key), request.GET.get("offer_id", ""))
+
+
+def named_retraction(request: HttpRequest, key: str, retraction_id: str) -> Retraction:
+    return get_retraction(get_model(key), retraction_id)
+
+
+def named_key(request: HttpRequest, key_id: int) -> ApiKey:
+    return get_object_or_404(ApiKey, pk=key_id)
+
+
+def action_page(kind: type[ActionForm], find: Callable[..., Any] = named_model, **options: Any) -> View:
+    """A view of this form, about the subject that `find` reads from the address."""
+
+    @page(kind.needs)
+    def view(request: HttpRequest, **address: Any) -> HttpResponse:
+        subject = find(request, **address)
+        model = subject if isinstance(subject, AlgorithmModel) else getattr(subject, "model", None)
+        back = model.get_absolute_url() if model else reverse("keys")
+        form = kind.from_request(request, subject, **options)
+        if form.carry_out(request):
+            return redirect(back)
+        context = {"model": model, "back": back, "form": form, "preview": form.preview()}
+        return render(request, "actions/page.html", context)
+
+    return view
+
+
+@page(RetractForm.needs)
+def selection(request: HttpRequest, key: str) -> HttpResponse:
+    """What retracting the range selected on a chart would do."""
+    form = RetractForm(get_model(key), request.GET)
+    return render(request, "health/selection.html", {"form": form, "preview": form.preview()})
