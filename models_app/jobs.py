@@ -33,12 +33,10 @@ def create_job(*, actor: str, arguments: dict[str, Any] | None = None) -> Job:
         return Job.objects.create(actor=actor, arguments=arguments or {})
 
 
-def queue_job(job: Job, handler: str, arguments: dict[str, Any] | None = None) -> None:
+def queue_job(job: Job, handler: str) -> None:
     """Queues a draft. Doing so twice, as a double click does, queues it once."""
     with transaction.atomic():
-        Job.objects.filter(pk=job.pk, state=Job.State.DRAFT).update(
-            state=Job.State.QUEUED, handler=handler, arguments=job.arguments | (arguments or {})
-        )
+        Job.objects.filter(pk=job.pk, state=Job.State.DRAFT).update(state=Job.State.QUEUED, handler=handler)
     job.refresh_from_db()
 
 
@@ -127,8 +125,7 @@ def forget_old_jobs() -> None:
     """Their files can hold customer ids, so they are not kept."""
     limit = timezone.now() - KEPT
     for job in Job.objects.filter(created_at__lt=limit).exclude(alive_at__gte=limit):
-        for chunk_id in list(job.chunks.values_list("id", flat=True)):
-            JobChunk.objects.filter(pk=chunk_id).delete()
+        delete_in_batches(job.chunks.all())
         job.delete()
 
 

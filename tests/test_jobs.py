@@ -33,8 +33,8 @@ HANDLERS = {"act": act}
 
 
 def queued(what="succeed"):
-    job = jobs.create_job(actor="tests")
-    jobs.queue_job(job, "act", {"act": what})
+    job = jobs.create_job(actor="tests", arguments={"act": what})
+    jobs.queue_job(job, "act")
     return job
 
 
@@ -50,9 +50,9 @@ def age(job, **span):
 
 
 def test_a_job_runs_once_it_is_queued_and_only_once():
-    job = jobs.create_job(actor="tests", arguments={"file": "a.csv"})
+    job = jobs.create_job(actor="tests", arguments={"file": "a.csv", "act": "succeed"})
     assert not jobs.run_next_job(HANDLERS)
-    jobs.queue_job(job, "act", {"act": "succeed"})
+    jobs.queue_job(job, "act")
     assert (run(job).state, job.progress, job.result) == ("done", 1, {"file": "a.csv", "act": "succeed"})
     jobs.queue_job(job, "act")
     assert not jobs.run_next_job(HANDLERS)

@@ -21,7 +21,7 @@ from models_app.management.base import ACTOR, KaireonCommand
 from models_app.tables.columns import NO_COLUMN, ColumnRole
 from models_app.tables.source import Progress, Source
 from models_app.tables.summaries import summarise
-from models_app.tables.table import DATE_ORDERS, DECIMAL_MARKS
+from models_app.tables.table import DATE_ORDERS, DECIMAL_MARKS, Options
 from models_app.tables.wording import worded_result
 from models_app.transfers import operations
 
@@ -52,16 +52,15 @@ class FileCommand(KaireonCommand):
             result = operations.run(Source(path), asked, actor=ACTOR, dry_run=dry_run, progress=progress)
         self.show(result, options["json"])
 
-    def with_columns(self, options: dict[str, Any]) -> operations.Options:
+    def with_columns(self, options: dict[str, Any]) -> Options:
         columns = {role.name: options[role.name] for role in self.roles if options.get(role.name)}
         return options | {"kind": self.kind, "columns": columns}
 
     @contextmanager
-    def progress(self) -> Iterator[Progress | None]:
-        if not (sys.stderr.isatty() and self.stderr.isatty()):
-            yield None
-            return
-        with Bar(console=Console(stderr=True), transient=True, redirect_stdout=False) as bar:
+    def progress(self) -> Iterator[Progress]:
+        is_watched = sys.stderr.isatty() and self.stderr.isatty()
+        console = Console(stderr=True, quiet=not is_watched)
+        with Bar(console=console, transient=True, redirect_stdout=False, disable=not is_watched) as bar:
             task = bar.add_task(self.kind.capitalize(), total=None)
             yield lambda share: bar.update(task, completed=share, total=1)
 

@@ -1,9 +1,9 @@
 """A campaign's lists: the customers to send to, and what they did."""
 
-from collections.abc import Callable, Collection, Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import replace
 from datetime import datetime
-from typing import NamedTuple, TypeVar
+from typing import NamedTuple
 
 from models_app.core.accounting import POSITIVE
 from models_app.errors import Invalid, Message
@@ -12,8 +12,6 @@ from models_app.tables.cells import TOTAL_LABEL, identifier, quoted
 from models_app.tables.columns import ColumnRole, missing_column, plain_name
 from models_app.tables.numbers import says_no
 from models_app.tables.table import Row, Table, is_blank, is_filler
-
-T = TypeVar("T")
 
 CUSTOMER_ROLES = [columns.CUSTOMER.needed()]
 ASSIGNED = ("offerId", "recommendationId")
@@ -142,12 +140,12 @@ class OutcomeList:
     def _row(self, number: int, cells: Row) -> OutcomeRow:
         table = self.table
 
-        def cell(role: str, parse: Callable[[str], T]) -> T | None:
-            return table.read(role, parse, number, cells) if role in table.columns else None
+        def id_in(role: str) -> str:
+            return table.read(role, identifier, number, cells) if role in table.columns else ""
 
-        name, reward = self._known_name(cell("outcome-column", identifier) or ""), None
+        name, reward = self._known_name(id_in("outcome-column")), None
         if "reward" in table.columns:
-            reward = cell("reward", self._rewards.amount)
+            reward = table.read("reward", self._rewards.amount, number, cells)
             if self.binary and reward is not None and (reward < 0 or (reward > 1 and not self._is_flag)):
                 raise table.fault("reward", number, cells, "is outside 0 to 1, this model's range of rewards")
             if not reward and (not name or (self._is_flag and reward == 0)):
@@ -158,13 +156,6 @@ class OutcomeList:
             name = self.outcome
         if not name and reward is None:
             reward = 0.0
-        return OutcomeRow(
-            number,
-            cell("recommendation", identifier) or "",
-            cell("customer", identifier) or "",
-            cell("offer", identifier) or "",
-            name,
-            reward,
-            cell("time", self._times.moment),
-            cell("event", identifier) or "",
-        )
+        recommendation, customer, offer = map(id_in, ("recommendation", "customer", "offer"))
+        moment = table.read("time", self._times.moment, number, cells) if "time" in table.columns else None
+        return OutcomeRow(number, recommendation, customer, offer, name, reward, moment, id_in("event"))

@@ -24,6 +24,10 @@ ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", 
 Progress = Callable[[float], None]
 
 
+def no_progress(share: float) -> None:
+    """For work that nobody watches."""
+
+
 def unreadable(message: str | Message) -> Invalid:
     return Invalid(message, code="invalid_file")
 
@@ -51,6 +55,7 @@ class Source:
             raise unreadable(f"The gzip file is damaged or cut short ({error}). Pack it again.") from error
         except OSError as error:
             raise unreadable(f"{self.path} cannot be read: {error.strerror}.") from error
+        self.is_workbook = self._start.startswith(b"PK\x03\x04")
         if not self._start.strip():
             raise unreadable("The file is empty. Export it again.")
         if self._start.startswith(b"\xd0\xcf\x11\xe0"):
@@ -96,14 +101,6 @@ class Source:
         if found["encoding"] is None:
             raise undecodable()
         return "utf-8" if found["encoding"] == "ascii" else found["encoding"]  # ASCII is a part of UTF-8.
-
-    @property
-    def is_plain_utf8(self) -> bool:
-        return not self.is_workbook and self.encoding == "utf-8"
-
-    @property
-    def is_workbook(self) -> bool:
-        return self._start.startswith(b"PK\x03\x04")
 
     @property
     def is_json(self) -> bool:

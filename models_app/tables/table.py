@@ -13,7 +13,7 @@ from models_app.errors import Invalid, Message
 from models_app.tables.cells import quoted, tidy, unguard
 from models_app.tables.columns import ColumnRole
 from models_app.tables.numbers import Numbers
-from models_app.tables.source import Progress, Source, undecodable, unreadable
+from models_app.tables.source import Progress, Source, no_progress, undecodable, unreadable
 from models_app.tables.times import Times
 from models_app.tables.wording import as_data
 from models_app.tables.workbook import Workbook
@@ -26,6 +26,8 @@ MAX_LISTED = 1000
 _FILLER = re.compile(r"[\s\-–—$€£¥%#()\[\]]*")
 _PROGRESS_ROWS = 20_000
 
+#: What a command or a page asks for: `kind`, `model`, its own options, and the fields of `Choices`.
+Options = dict[str, Any]
 Row = list[str]
 Rows = Generator[tuple[int, Row], None, None]
 T = TypeVar("T")
@@ -42,8 +44,8 @@ class Choices:
     timezone: str | None = None
 
     @classmethod
-    def among(cls, options: Mapping[str, Any]) -> "Choices":
-        """From a command's or a form's options, where an empty one was not chosen."""
+    def among(cls, options: Options) -> "Choices":
+        """An empty option was not chosen."""
         return cls(
             **{choice.name: options[choice.name] for choice in fields(cls) if options.get(choice.name)}
         )
@@ -60,7 +62,7 @@ class Table:
     """The header is the row, under any delimiter or on any sheet, that names the most of `roles`."""
 
     def __init__(
-        self, source: Source, roles: Sequence[ColumnRole], choices: Choices, progress: Progress | None = None
+        self, source: Source, roles: Sequence[ColumnRole], choices: Choices, progress: Progress = no_progress
     ) -> None:
         self.source, self.roles, self.choices, self.progress = source, roles, choices, progress
         self._book = Workbook(source) if source.is_workbook else None
@@ -140,7 +142,7 @@ class Table:
                 self.columns[role.name] = index
                 header[index] = ""  # A column has one role, and the user's choices go first.
 
-    def _text_rows(self, progress: Progress | None) -> Rows:
+    def _text_rows(self, progress: Progress) -> Rows:
         with self.source.text() as text:
             lines = islice(text, self._header_number, None)
             reader = csv.reader(lines, delimiter=self._part, skipinitialspace=True, strict=True)
@@ -149,7 +151,7 @@ class Table:
                 for cells in reader:
                     yield number, cells
                     number = self._header_number + reader.line_num + 1
-                    if progress and not number % _PROGRESS_ROWS:
+                    if not number % _PROGRESS_ROWS:
                         progress(text.buffer.tell() / self.source.size)
             except csv.Error as error:
                 problem = "a quotation mark out of place or never closed, or a cell past 128 KB"
@@ -157,12 +159,12 @@ class Table:
             except UnicodeError as error:
                 raise undecodable() from error
 
-    def _sheet_rows(self, progress: Progress | None) -> Rows:
+    def _sheet_rows(self, progress: Progress) -> Rows:
         assert self._book
         for number, cells in self._book.rows(self._part):
             if number > self._header_number:
                 yield number, cells[: len(self.header)]
-            if progress and not number % (_PROGRESS_ROWS // 10):
+            if not number % (_PROGRESS_ROWS // 10):
                 progress(number / max(self.sheets[self._part], number))
 
     def rows(self, quietly: bool = False) -> Rows:
@@ -172,7 +174,7 @@ class Table:
         """
         width, first = len(self.header), self.header[0]
         read = self._sheet_rows if self.sheets else self._text_rows
-        for number, cells in read(None if quietly else self.progress):
+        for number, cells in read(no_progress if quietly else self.progress):
             if is_blank(cells):
                 continue
             if len(cells) > self._header_length and not is_blank(cells[width:]):
@@ -236,8 +238,7 @@ class Table:
         except (KeyError, ValueError, OSError) as error:
             name = quoted(self.choices.timezone or "")
             raise Invalid(f"{name} is not a time zone. Give a name such as Europe/Paris.") from error
-        day_first = DATE_ORDERS.get(self.choices.dates or "")
-        return Times(lambda: self._cells(role), day_first, zone)
+        return Times(lambda: self._cells(role), DATE_ORDERS.get(self.choices.dates or ""), zone)
 
     def report(self) -> dict[str, Any]:
         """What was understood, as every command's result shows it."""

@@ -24,9 +24,8 @@ def _damage_refused() -> Iterator[None]:
     try:
         yield
     except _DAMAGE as error:
-        raise unreadable(
-            "The file is not an XLSX workbook, or is damaged. Save it as XLSX or CSV."
-        ) from error
+        text = "The file is not an XLSX workbook, or is damaged. Save it as XLSX or CSV."
+        raise unreadable(text) from error
 
 
 class Workbook:

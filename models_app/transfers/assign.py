@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from typing import IO, Any
 
 from models_app.catalog.live import read_arms
+from models_app.catalog.model_queries import get_model
 from models_app.errors import Invalid
 from models_app.ledger.silence import count_silence
 from models_app.models import AlgorithmModel
@@ -14,7 +15,7 @@ from models_app.schemas.traffic import ScoreRequest
 from models_app.serving.score import score
 from models_app.tables.lists import ASSIGNED, CUSTOMER_ROLES, find_customer_column, read_customers
 from models_app.tables.source import Progress, Source
-from models_app.tables.table import Choices, Table, no_rows
+from models_app.tables.table import Choices, Options, Table, no_rows
 from models_app.tables.writing import MAX_SHEET_ROWS, batches, copied, write_table
 
 #: Rows under one hold of a model's lock, which live traffic waits for.
@@ -41,25 +42,17 @@ def silence_notes(model: AlgorithmModel) -> list[str]:
 class Assignment:
     """Checks the whole list when it is made. Nothing is scored until it is written."""
 
-    def __init__(
-        self,
-        source: Source,
-        model: AlgorithmModel,
-        choices: Choices,
-        wave: str,
-        dry_run: bool,
-        progress: Progress | None,
-    ) -> None:
-        self.model, self.dry_run, self.progress = model, dry_run, progress
-        self.table = Table(source, CUSTOMER_ROLES, choices)
+    def __init__(self, source: Source, options: Options, dry_run: bool, progress: Progress) -> None:
+        self.model, self.dry_run, self.progress = get_model(options["model"]), dry_run, progress
+        self.table = Table(source, CUSTOMER_ROLES, Choices.among(options))
         find_customer_column(self.table)
         self.size = sum(1 for _ in read_customers(self.table))
         if not self.size:
             raise no_rows()
-        self.labels = dict(model.arms.exclude(label="").values_list("offer_id", "label"))
+        self.labels = dict(self.model.arms.exclude(label="").values_list("offer_id", "label"))
         self.header = [*self.table.header, *ASSIGNED, *(["offerLabel"] if self.labels else [])]
         self.offers: Counter[str] = Counter()
-        self._key = f"assign\0{source.digest}\0{self.table.sheet}\0{wave}\0"
+        self._key = f"assign\0{source.digest}\0{self.table.sheet}\0{options.get('wave', '')}\0"
 
     def write(self, file: IO[bytes], kind: str) -> None:
         if kind == "xlsx" and self.size >= MAX_SHEET_ROWS:
@@ -83,8 +76,7 @@ class Assignment:
                 self.offers[offer] += 1
                 label = [self.labels.get(offer, "")] if self.labels else []
                 yield [*copied(cells), offer, decision["recommendationId"] or "", *label]
-            if self.progress:
-                self.progress(self.offers.total() / self.size)
+            self.progress(self.offers.total() / self.size)
 
     def _request(self, customer: str) -> ScoreRequest:
         key = hashlib.sha256(f"{self._key}{customer}".encode()).hexdigest()

@@ -15,7 +15,7 @@ from models_app.core.accounting import EXCLUSIONS, exclusion
 from models_app.core.clock import iso
 from models_app.errors import Invalid
 from models_app.models import AlgorithmModel, Arm, EligibleSet
-from models_app.tables.source import Progress
+from models_app.tables.source import Progress, no_progress
 from models_app.tables.writing import csv_chunks, json_chunks
 
 WHATS = ("model", "arms", "decisions", "snapshots")
@@ -44,7 +44,7 @@ FROM models_app_decision d WHERE model_id = %s AND d.id > %s AND d.id <= %s ORDE
 """
 
 
-def export(model: AlgorithmModel, what: str, format: str, progress: Progress | None = None) -> Iterator[str]:
+def export(model: AlgorithmModel, what: str, format: str, progress: Progress = no_progress) -> Iterator[str]:
     if what == "model":
         if format != "json":
             raise Invalid("A model is exported as JSON. For a table, export its arms.")
@@ -61,7 +61,7 @@ def _csv(header: Sequence[str], records: Iterable[Record]) -> Iterator[str]:
 
 
 def download(
-    model: AlgorithmModel, what: str, format: str, progress: Progress | None = None
+    model: AlgorithmModel, what: str, format: str, progress: Progress = no_progress
 ) -> tuple[str, Iterator[bytes]]:
     """An export's name and content, for a browser."""
     format = "json" if what == "model" else format
@@ -91,7 +91,7 @@ def _opening_record(arm: Arm) -> Record:
     return counts | _spread_and_prior(arm.opening_squares, arm.prior_alpha, arm.prior_beta)
 
 
-def _snapshot_records(model: AlgorithmModel, progress: Progress | None) -> Iterator[Record]:
+def _snapshot_records(model: AlgorithmModel, progress: Progress) -> Iterator[Record]:
     last, done, size = 0, 0, model.snapshots.count()
     while snapshots := list(model.snapshots.filter(pk__gt=last).order_by("pk")[:50]):
         for snapshot in snapshots:
@@ -103,11 +103,10 @@ def _snapshot_records(model: AlgorithmModel, progress: Progress | None) -> Itera
                 spread = _spread_and_prior(arm["totalSquaredReward"], prior.get("alpha"), prior.get("beta"))
                 yield taken | state | counts | spread
         last, done = snapshots[-1].pk, done + len(snapshots)
-        if progress:
-            progress(done / max(size, done))
+        progress(done / max(size, done))
 
 
-def _export_decisions(model: AlgorithmModel, format: str, progress: Progress | None) -> Iterator[str]:
+def _export_decisions(model: AlgorithmModel, format: str, progress: Progress) -> Iterator[str]:
     """The sums of `pulls` and `reward` by offer, opening balances included, are the model's counts."""
     decisions = DecisionRecords(model, progress)
     openings = [_opening_record(arm) for arm in decisions.arms.values()]
@@ -124,7 +123,7 @@ def _export_decisions(model: AlgorithmModel, format: str, progress: Progress | N
 class DecisionRecords:
     """A model's decisions up to now, oldest first, each with the keys in DECISION_COLUMNS."""
 
-    def __init__(self, model: AlgorithmModel, progress: Progress | None = None) -> None:
+    def __init__(self, model: AlgorithmModel, progress: Progress) -> None:
         self.model, self.progress = model, progress
         # Before the arms, so that no decision is newer than they are.
         self.newest = model.decisions.order_by("-id").values_list("id", flat=True).first()
@@ -141,13 +140,12 @@ class DecisionRecords:
 
     def __iter__(self) -> Iterator[Record]:
         last, done = "0" * 32, 0
-        size = self.model.decisions.count() if self.progress else 0
+        size = self.model.decisions.count()
         while self.newest and (rows := _named_rows(_DECISIONS, self.model.pk, last, self.newest.hex, BATCH)):
             moments = np.array([row.decided_at for row in rows]).astype("datetime64[us]")
             yield from map(self._record, rows, np.datetime_as_string(moments, timezone="UTC").tolist())
             last, done = rows[-1].id, done + len(rows)
-            if self.progress:
-                self.progress(done / max(size, done))
+            self.progress(done / max(size, done))
 
     def _record(self, row: Any, decided_at: str) -> Record:
         arm = self._arm(row.arm_id)

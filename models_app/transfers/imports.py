@@ -27,7 +27,7 @@ from models_app.schemas.models import ModelBody, ModelState
 from models_app.tables.cells import tidy
 from models_app.tables.history import history_roles, read_history, read_model
 from models_app.tables.source import Progress, Source
-from models_app.tables.table import Choices, Table
+from models_app.tables.table import Choices, Options, Table
 
 Mode = Literal["add", "replace"] | None
 
@@ -45,29 +45,18 @@ class _Contents:
         return sum(balance.pulls for balance in self.balances.values())
 
 
-def is_binary(key: str, continuous: bool) -> bool:
-    """Whether a table for this key holds binary rewards. `continuous` matters only for a new model."""
-    model = find_model(key)
-    return not (continuous or (model and model.continuous))
+def is_binary(options: Options) -> bool:
+    """Whether a table for this model holds binary rewards. `continuous` matters only for a new model."""
+    model = find_model(options["model"])
+    return not (options.get("continuous") or (model and model.continuous))
 
 
 def import_file(
-    *,
-    source: Source,
-    key: str,
-    actor: str,
-    choices: Choices,
-    mode: Mode = None,
-    continuous: bool = False,
-    dry_run: bool = False,
-    progress: Progress | None = None,
+    source: Source, options: Options, actor: str, dry_run: bool, progress: Progress
 ) -> dict[str, Any]:
+    key, mode = options["model"], options.get("mode") or None
     ModelBody.parse({"key": key})  # before a long read
-    if source.is_json:
-        contents = _from_json(source, key)
-    else:
-        binary = is_binary(key, continuous)
-        contents = _from_table(Table(source, history_roles(binary), choices, progress), key, binary)
+    contents = _from_json(source, key) if source.is_json else _from_table(source, options, progress)
     counts = sorted((offer, balance.pulls, balance.reward) for offer, balance in contents.balances.items())
     digest = hashlib.sha256(f"{source.digest}{counts!a}".encode()).hexdigest()
     with transaction.atomic():
@@ -83,7 +72,9 @@ def import_file(
     }
 
 
-def _from_table(table: Table, key: str, binary: bool) -> _Contents:
+def _from_table(source: Source, options: Options, progress: Progress) -> _Contents:
+    key, binary = options["model"], is_binary(options)
+    table = Table(source, history_roles(binary), Choices.among(options), progress)
     totals = read_history(table, binary)
     config = {"rewardType": "binary" if binary else "continuous", "autoAddArms": False}
     balances = {offer: Balance(arm.pulls, arm.reward, arm.squares) for offer, arm in totals.items()}

@@ -17,11 +17,13 @@ from models_app.errors import KaireonError, NotFound
 from models_app.jobs import create_job, queue_job, read_file, write_file
 from models_app.models import Job, JobChunk
 from models_app.tables.source import BLOCK, Progress, Source
+from models_app.tables.table import Options
 from models_app.tables.wording import as_data
 from models_app.tables.writing import assigned_name
+from models_app.transfers.assign import Assignment
 from models_app.transfers.evaluation import evaluate_model
 from models_app.transfers.exports import download
-from models_app.transfers.operations import Options, assignment_of, run
+from models_app.transfers.operations import run
 
 UPLOAD, OUTPUT = "upload", "output"
 
@@ -33,10 +35,8 @@ def store_upload(*, actor: str, options: Options, name: str, size: int, pieces: 
 
 
 def _upload_is_gone() -> NotFound:
-    return NotFound(
-        "unknown_job",
-        "The upload was deleted, as happens after a day or when a customer is erased. Upload it again.",
-    )
+    cause = "The upload was deleted, as happens after a day or when a customer is erased."
+    return NotFound("unknown_job", f"{cause} Upload it again.")
 
 
 @contextmanager
@@ -100,7 +100,7 @@ def _export(job: Job, progress: Progress) -> dict[str, Any]:
 
 
 def _assign(job: Job, source: Source, progress: Progress) -> dict[str, Any]:
-    assignment = assignment_of(source, job.arguments, progress, dry_run=False)
+    assignment = Assignment(source, job.arguments, dry_run=False, progress=progress)
     with _output(job) as file:
         assignment.write(file, "xlsx" if source.is_workbook else "csv")
     return assignment.result() | {"download": assigned_name(job.arguments["name"], source)}

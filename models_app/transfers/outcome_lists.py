@@ -10,6 +10,7 @@ from typing import Any, Literal
 
 from django.db import transaction
 
+from models_app.catalog.model_queries import get_model
 from models_app.errors import KaireonError, Message
 from models_app.ledger.queries import hash_key
 from models_app.models import AlgorithmModel
@@ -17,7 +18,7 @@ from models_app.schemas.traffic import InvalidOutcome, OutcomeRequest, read_outc
 from models_app.serving.respond import Receipt, respond_many
 from models_app.tables.lists import OutcomeList, OutcomeRow, outcome_roles
 from models_app.tables.source import Progress, Source
-from models_app.tables.table import MAX_LISTED, Choices, Table, no_rows
+from models_app.tables.table import MAX_LISTED, Choices, Options, Table, no_rows
 from models_app.tables.wording import as_data
 from models_app.tables.writing import batches
 from models_app.transfers.assign import BATCH, count_due_silence, silence_notes
@@ -27,23 +28,14 @@ from models_app.transfers.campaign_queries import KnownDecision, decisions_by_cu
 Repeats = Literal["old", "new"] | None
 
 
-def respond_from_file(
-    *,
-    source: Source,
-    model: AlgorithmModel,
-    choices: Choices,
-    outcome: str | None = None,
-    repeats: Repeats = None,
-    dry_run: bool = False,
-    progress: Progress | None = None,
-) -> dict[str, Any]:
-    outcome = outcome.strip().lower() if outcome else None
+def respond_from_file(source: Source, options: Options, dry_run: bool, progress: Progress) -> dict[str, Any]:
+    model, outcome = get_model(options["model"]), (options.get("outcome") or "").strip().lower() or None
     rules = model.settings.rules()
     if outcome and outcome not in rules.names:
         rules.read(outcome, None, None)  # Refuses it, and lists the known names.
-    table = Table(source, outcome_roles(outcome, not model.continuous), choices)
+    table = Table(source, outcome_roles(outcome, not model.continuous), Choices.among(options))
     listed = OutcomeList(table, outcome, not model.continuous, rules.names)
-    finder = _DecisionFinder(model, listed, repeats)
+    finder = _DecisionFinder(model, listed, options.get("repeats") or None)
     counts = _ReceiptCounts(dry_run)
     if not dry_run:
         count_due_silence()
@@ -55,8 +47,7 @@ def respond_from_file(
             transaction.set_rollback(dry_run)
         for row, id_ in joined:
             counts.add(row, next(receipts) if id_ else None)
-        if progress:
-            progress(counts.statuses.total() / finder.size)
+        progress(counts.statuses.total() / finder.size)
     if not dry_run:
         count_due_silence()
     table.notes += [*finder.notes(), *counts.notes(), *([] if finder.has_silence else silence_notes(model))]
@@ -73,16 +64,9 @@ def _key(model: AlgorithmModel, row: OutcomeRow) -> str | None:
 def _report(model: AlgorithmModel, row: OutcomeRow, decision: str) -> OutcomeRequest | InvalidOutcome:
     # A reward with no outcome name is keyed by its value, so that a 1 can follow an earlier list's 0.
     key = _key(model, row) if row.name else f"file:{decision}:{row.reward}"
-    return read_outcome(
-        {
-            "recommendationId": decision,
-            "modelKey": model.uid,
-            "outcome": row.name or None,
-            "conversionValue" if row.name and model.continuous else "reward": row.reward,
-            "timestamp": row.moment,
-            "idempotencyKey": key,
-        }
-    )
+    amount = "conversionValue" if row.name and model.continuous else "reward"
+    what = {"outcome": row.name or None, amount: row.reward, "timestamp": row.moment}
+    return read_outcome({"recommendationId": decision, "modelKey": model.uid, "idempotencyKey": key, **what})
 
 
 class _DecisionFinder:
@@ -116,9 +100,8 @@ class _DecisionFinder:
 
     def batches(self, quietly: bool) -> Iterator[list[tuple[OutcomeRow, list[KnownDecision]]]]:
         for rows in batches(self.listed.rows(quietly), BATCH):
-            known = decisions_by_customer(
-                self.model, {row.customer for row in rows if not row.recommendation}
-            )
+            customers = {row.customer for row in rows if not row.recommendation}
+            known = decisions_by_customer(self.model, customers)
             yield [(row, [] if row.recommendation else known.get(row.customer, [])) for row in rows]
 
     def _of_its_offer(self, row: OutcomeRow, theirs: list[KnownDecision]) -> list[KnownDecision]:

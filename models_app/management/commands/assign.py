@@ -7,7 +7,7 @@ from models_app.management.files import FileCommand, extension
 from models_app.tables.lists import CUSTOMER_ROLES
 from models_app.tables.source import Source
 from models_app.tables.writing import assigned_name
-from models_app.transfers.operations import assignment_of
+from models_app.transfers.assign import Assignment
 
 
 class Command(FileCommand):
@@ -35,7 +35,7 @@ class Command(FileCommand):
         if output and Path(output).exists() and source.path.samefile(output):
             raise Invalid("--output is the list itself, which a second run needs unchanged. Name another.")
         with self.progress() as progress:
-            assignment = assignment_of(source, self.with_columns(options), progress, dry_run)
+            assignment = Assignment(source, self.with_columns(options), dry_run, progress)
             if dry_run:
                 assignment.score_without_writing()
             else:

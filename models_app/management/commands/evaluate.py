@@ -20,9 +20,8 @@ class Command(FileCommand):
         parser.add_argument("--policy", required=True, help="uniform, or offer:ID")
         super().add_arguments(parser)
 
-    def execute(self, *args: Any, **options: Any) -> Any:
+    def check_first(self, **options: Any) -> None:
         self.uses_database = options["log"] is None
-        return super().execute(*args, **options)
 
     def handle(self, **options: Any) -> None:
         if options["log"] is not None:

@@ -15,12 +15,8 @@ class Command(FileCommand):
     def add_arguments(self, parser: ArgumentParser) -> None:
         parser.add_argument("key", help="the model")
         parser.add_argument("--what", choices=WHATS, default="model", help="default: model")
-        parser.add_argument(
-            "--format", choices=FORMATS, help="default: JSON for a model or a .json file, else CSV"
-        )
-        parser.add_argument(
-            "--output", metavar="FILE", help="gzipped if it ends in .gz (default: standard output)"
-        )
+        parser.add_argument("--format", choices=FORMATS, help="default: JSON for a model or .json, else CSV")
+        parser.add_argument("--output", metavar="FILE", help="gzipped if .gz (default: standard output)")
         super().add_arguments(parser)
 
     def handle(self, **options: Any) -> None:

@@ -60,7 +60,7 @@ class Command(FileCommand):
         # Opened first, so that a path that cannot be written costs no simulation.
         with self.output(options["html"]) if options["html"] else nullcontext() as file:
             with self.progress() as bar:
-                report = comparison.run(bar) if bar else comparison.run()
+                report = comparison.run(bar)
             if file:
                 file.write(_html(report, options).encode())
         if options["json"]:

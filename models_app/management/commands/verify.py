@@ -20,6 +20,5 @@ class Command(KaireonCommand):
             )
         if wrong:
             raise CommandError(f"{len(wrong)} of {len(arms)} arms differ from the ledger.")
-        self.stdout.write(
-            f"All {len(arms)} arms agree with the ledger: {sum(arm.pulls for arm in arms):,} pulls."
-        )
+        pulls = sum(arm.pulls for arm in arms)
+        self.stdout.write(f"All {len(arms)} arms agree with the ledger: {pulls:,} pulls.")

@@ -15,27 +15,18 @@ from models_app.tables.table import DATE_ORDERS, DECIMAL_MARKS, Table
 from models_app.transfers.exports import FORMATS, WHATS
 
 TOO_LARGE = "The file is larger than 200 MB. Gzip it, split it, or use the command line."
+_PLAIN_ROLES = ("offer", "pulls", "reward", "customer", "recommendation", "time", "propensity")
 #: What the page calls each field that a note or an error can mention.
 LABELS = {
-    "offer": "Offer column",
-    "pulls": "Pulls column",
-    "reward": "Reward column",
+    **{role: f"{role.capitalize()} column" for role in _PLAIN_ROLES},
     "squares": "Squared rewards column",
-    "customer": "Customer column",
-    "recommendation": "Recommendation column",
     "outcome-column": "Outcome column",
-    "time": "Time column",
     "event": "Order id column",
-    "propensity": "Propensity column",
     "eligible": "Eligible offers column",
-    "sheet": "Sheet",
+    **{field: field.capitalize() for field in ("sheet", "outcome", "repeats", "add", "replace")},
     "decimal": "Decimal mark",
     "dates": "Date order",
     "timezone": "Time zone",
-    "outcome": "Outcome",
-    "repeats": "Repeats",
-    "add": "Add",
-    "replace": "Replace",
 }
 _RARE = ("repeats", "outcome-column", "event", "squares", "eligible", "decimal", "dates", "timezone")
 _AUTOMATIC = ("", "Automatic")
@@ -134,11 +125,9 @@ class ReadingForm(forms.Form):
             names = get_model(upload["model"]).settings.rules().names
             outcomes = [("", "As the table says"), *((name, name) for name in names)]
             self.fields["outcome"] = _choice(LABELS["outcome"], outcomes, "What these customers did.")
-            self.fields["repeats"] = _choice(
-                LABELS["repeats"],
-                [_AUTOMATIC, ("old", "old: count once"), ("new", "new: count again")],
-                "Customers who did the same after an earlier wave.",
-            )
+            readings = [_AUTOMATIC, ("old", "old: count once"), ("new", "new: count again")]
+            hint = "Customers who did the same after an earlier wave."
+            self.fields["repeats"] = _choice(LABELS["repeats"], readings, hint)
 
     def add_table(self, table: Table) -> None:
         self.roles = table.roles

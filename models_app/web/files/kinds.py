@@ -12,46 +12,44 @@ class Kind(NamedTuple):
     confirm: str = ""
 
 
-KINDS = {
-    kind.name: kind
-    for kind in (
-        Kind(
-            "import",
-            "edit",
-            "Import history",
-            "Start a model from results that you already have.",
-            "A table of totals (offer, impressions, clicks), a row per impression (offer, click), or a "
-            "model's JSON. A snapshot is taken first, so an import can be undone.",
-            "Import",
-        ),
-        Kind(
-            "assign",
-            "edit",
-            "Assign a list",
-            "Upload customers, and download the offer to send to each.",
-            "A table with a column of customer ids or email addresses. It comes back with offerId and "
-            "recommendationId added. The same file always gets the same answers.",
-            "Assign",
-        ),
-        Kind(
-            "respond",
-            "edit",
-            "Report outcomes",
-            "Upload your mail tool's list of who clicked or bought.",
-            "A table with a column of recommendation ids, or of the customer ids that were assigned. Rows "
-            "that you have reported before are not counted again.",
-            "Report outcomes",
-        ),
-        Kind(
-            "evaluate",
-            "read",
-            "Evaluate a policy",
-            "Estimate what an even split, or one offer, would have earned.",
-            "Choose a model to use its ledger, or upload another system's log with a row per decision: "
-            "offer, propensity and reward.",
-            "Evaluate",
-        ),
-    )
-}
+_UPLOADS = (
+    Kind(
+        "import",
+        "edit",
+        "Import history",
+        "Start a model from results that you already have.",
+        "A table of totals (offer, impressions, clicks), a row per impression (offer, click), or a "
+        "model's JSON. A snapshot is taken first, so an import can be undone.",
+        "Import",
+    ),
+    Kind(
+        "assign",
+        "edit",
+        "Assign a list",
+        "Upload customers, and download the offer to send to each.",
+        "A table with a column of customer ids or email addresses. It comes back with offerId and "
+        "recommendationId added. The same file always gets the same answers.",
+        "Assign",
+    ),
+    Kind(
+        "respond",
+        "edit",
+        "Report outcomes",
+        "Upload your mail tool's list of who clicked or bought.",
+        "A table with a column of recommendation ids, or of the customer ids that were assigned. Rows "
+        "that you have reported before are not counted again.",
+        "Report outcomes",
+    ),
+    Kind(
+        "evaluate",
+        "read",
+        "Evaluate a policy",
+        "Estimate what an even split, or one offer, would have earned.",
+        "Choose a model to use its ledger, or upload another system's log with a row per decision: "
+        "offer, propensity and reward.",
+        "Evaluate",
+    ),
+)
+KINDS = {kind.name: kind for kind in _UPLOADS}
 #: All that can be a job. An export has no upload.
 RUNS = KINDS | {"export": Kind("export", "read", "Export")}

@@ -14,7 +14,7 @@ from models_app.forms.requests import actor, require
 from models_app.jobs import read_file
 from models_app.models import Job
 from models_app.tables.source import Source
-from models_app.tables.summaries import Summary, summarise
+from models_app.tables.summaries import summarise
 from models_app.tables.table import Choices, Table
 from models_app.tables.wording import as_data, as_text, worded_result
 from models_app.transfers import jobs as file_jobs
@@ -39,10 +39,6 @@ def _own(request: HttpRequest, job_id: UUID, *, is_run: bool) -> tuple[Job, Kind
     return job, kind
 
 
-def _summary(kind: Kind, result: dict[str, Any]) -> Summary:
-    return summarise(kind.name, worded_result(result, field_label))
-
-
 @page("read")
 def preview(request: HttpRequest, job_id: UUID) -> HttpResponse:
     upload, kind = _own(request, job_id, is_run=False)
@@ -54,8 +50,8 @@ def preview(request: HttpRequest, job_id: UUID) -> HttpResponse:
             is_model = source.is_json and kind.name == "import"
             size = source.size if is_model else _show_table(source, form, context)
             if form.is_valid() and size <= PREVIEWED_BYTES:
-                tried = operations.run(source, form.options(), actor=upload.actor, dry_run=True)
-                context["summary"] = _summary(kind, tried)
+                tried = operations.run(source, form.options(), upload.actor, dry_run=True)
+                context["summary"] = summarise(kind.name, worded_result(tried, field_label))
     except KaireonError as error:
         context["refusal"] = as_text(as_data(error), field_label)
     if action in ("check", "confirm") and form.is_valid() and "refusal" not in context:
@@ -91,7 +87,7 @@ def result(request: HttpRequest, job_id: UUID) -> HttpResponse:
     if job.result and job.state == Job.State.FAILED:
         job.error = as_text(job.result["refusal"], field_label)
     elif job.result and job.state == Job.State.DONE:
-        context["summary"] = _summary(kind, job.result)
+        context["summary"] = summarise(kind.name, worded_result(job.result, field_label))
     if options["upload"] and (options["dryRun"] or job.state == Job.State.FAILED):
         chosen = options | options["columns"]
         told = {name: value for name, value in chosen.items() if name != "columns" and value}

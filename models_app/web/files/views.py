@@ -59,7 +59,7 @@ def _upload(request: HttpRequest, kind: Kind) -> HttpResponse:
     form = _FORMS.get(kind.name, UploadForm)(data, files, initial={"model": request.GET.get("model")})
     if not form.is_valid():
         return render(request, "files/upload.html", {"kind": kind, "form": form})
-    options = form.cleaned_data | {"kind": kind.name}
+    options = dict(form.cleaned_data, kind=kind.name)
     file = options.pop("file")
     if file is None:
         return redirect("files-result", start(actor=actor(request), options=options).pk)
