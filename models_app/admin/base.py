@@ -12,6 +12,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import get_object_or_404, redirect
 from django.template.response import TemplateResponse
 from django.urls import URLPattern, path
+from django.utils.text import capfirst
 
 from models_app.admin.display import changes_table, url
 from models_app.forms.actions import ActionForm
@@ -32,6 +33,13 @@ def opens(name: str, title: str, address: Callable[[Any], str] | None = None) ->
     return admin.action(description=title, permissions=["manage"])(action)
 
 
+def _permission(name: str) -> Any:
+    def allows(self: "KaireonAdmin", request: HttpRequest, obj: Any = None) -> bool:
+        return can(request, self.needs.get(name, name))
+
+    return allows
+
+
 class KaireonAdmin(admin.ModelAdmin):
     """A read-only table, plus a page for each of its forms.
 
@@ -39,7 +47,7 @@ class KaireonAdmin(admin.ModelAdmin):
     and do it in one transaction, which scores wait for on SQLite. None of them is reachable for writing.
     """
 
-    #: The ability that each of Django's permissions needs.
+    #: The ability that each of Django's permissions needs. Any other is an ability's own name, or nobody's.
     needs: Mapping[str, str] = {"view": "read"}
     #: The forms about one row, and those about the whole table, by the names of their pages.
     row_forms: Mapping[str, type[ActionForm]] = {}
@@ -50,6 +58,12 @@ class KaireonAdmin(admin.ModelAdmin):
     show_facets = admin.ShowFacets.NEVER
     show_full_result_count = False
     list_per_page = 50
+
+    has_module_permission = has_view_permission = _permission("view")
+    has_add_permission = _permission("add")
+    has_change_permission = _permission("change")
+    has_delete_permission = _permission("delete")
+    has_manage_permission = _permission("manage")
 
     def tools(self, request: HttpRequest, row: Any) -> list[Link]:
         """The links above a row's page."""
@@ -80,27 +94,6 @@ class KaireonAdmin(admin.ModelAdmin):
         name = f"{self.opts.app_label}_{self.opts.model_name}_{name}"
         return path(pattern, self.admin_site.admin_view(checked), name=name)
 
-    def allows(self, request: HttpRequest, permission: str) -> bool:
-        return can(request, self.needs.get(permission, "nobody"))
-
-    def has_module_permission(self, request: HttpRequest) -> bool:
-        return self.allows(request, "view")
-
-    def has_view_permission(self, request: HttpRequest, obj: Any = None) -> bool:
-        return self.allows(request, "view")
-
-    def has_add_permission(self, request: HttpRequest) -> bool:
-        return self.allows(request, "add")
-
-    def has_change_permission(self, request: HttpRequest, obj: Any = None) -> bool:
-        return self.allows(request, "change")
-
-    def has_manage_permission(self, request: HttpRequest) -> bool:
-        return can(request, "manage")
-
-    def has_delete_permission(self, request: HttpRequest, obj: Any = None) -> bool:
-        return False
-
     def lookup_allowed(self, lookup: str, value: str, request: HttpRequest | None = None) -> bool:
         # Django would filter on any column, password hashes included.
         offered = [getattr(each, "parameter_name", each) for each in self.list_filter]
@@ -109,10 +102,7 @@ class KaireonAdmin(admin.ModelAdmin):
     def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
         if "%00" in request.GET.urlencode():
             raise BadRequest("Text cannot contain the NUL character.")
-        title = str(self.opts.verbose_name_plural)
-        return super().changelist_view(
-            request, {"title": title[0].upper() + title[1:], **(extra_context or {})}
-        )
+        return super().changelist_view(request, {"title": capfirst(self.opts.verbose_name_plural)})
 
     def changeform_view(self, request: HttpRequest, object_id: Any = None, *args: Any) -> HttpResponse:
         if object_id is None or request.method == "POST":

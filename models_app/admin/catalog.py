@@ -8,7 +8,7 @@ from django.urls import URLPattern
 from django.utils.html import format_html
 
 from models_app.admin.base import KaireonAdmin, opens
-from models_app.admin.display import badge, code, column, link, prior, url
+from models_app.admin.display import badge, code, column, link, prior, row_column, url
 from models_app.admin.inline import ModelWithArms
 from models_app.admin.sites import site
 from models_app.catalog.arm_queries import TOTAL_PULLS
@@ -45,16 +45,11 @@ class AlgorithmModelAdmin(KaireonAdmin):
     arm_count = column("arm_count", "Arms", ui.count, sorts=True)
     pulls = column("pulls", "Pulls", ui.count, sorts=True)
     learned = column("learned", "Last learned", ui.ago, sorts=True)
-
-    @admin.display(description="Health")
-    def health(self, model: AlgorithmModel) -> str:
-        return format_html('<a href="{}">Open</a>', model.get_absolute_url())
+    health = row_column("Health", lambda row: format_html('<a href="{}">Open</a>', row.get_absolute_url()))
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[AlgorithmModel]:
         return AlgorithmModel.objects.annotate(
-            arm_count=Count("arms"),
-            pulls=TOTAL_PULLS,
-            learned=Max("arms__last_learned_at"),
+            arm_count=Count("arms"), pulls=TOTAL_PULLS, learned=Max("arms__last_learned_at")
         )
 
     def get_urls(self) -> list[URLPattern]:

@@ -56,6 +56,11 @@ def column(attribute: str, title: str, show: Callable[[Any], Any] = str, *, sort
     return cell
 
 
+def row_column(title: str, show: Callable[[Any], Any]) -> Any:
+    """A column that shows something made from the whole row."""
+    return admin.display(description=title)(lambda self, row: show(row))
+
+
 def table(headings: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
     return render_to_string("admin/kaireon/table.html", {"headings": headings, "rows": list(rows)})
 

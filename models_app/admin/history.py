@@ -7,7 +7,7 @@ from django.db.models import QuerySet
 from django.http import HttpRequest
 
 from models_app.admin.base import KaireonAdmin, opens
-from models_app.admin.display import badge, changes_table, column, link, url
+from models_app.admin.display import badge, changes_table, column, link, row_column, url
 from models_app.admin.sites import audit_trail, site
 from models_app.forms.repairs import UndoRetractionForm
 from models_app.forms.requests import can
@@ -74,6 +74,8 @@ class RetractionAdmin(KaireonAdmin):
     owner = column("model", "Model", link)
     size = column("decisions", "Decisions", ui.count, sorts=True)
     progress = column("state", "State", badge)
+    covers = row_column("Covers", describe)
+    effect = row_column("Effect when it was made", lambda row: changes_table(preview_retraction(row).arms))
     customers = column("customer_ids", "Customers", ", ".join)
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Retraction]:
@@ -82,14 +84,6 @@ class RetractionAdmin(KaireonAdmin):
     def tools(self, request: HttpRequest, row: Retraction) -> list[Link]:
         undoable = can(request, "manage") and row.state != Retraction.State.UNDONE
         return [Link("Undo this retraction", url(row, "undo"))] if undoable else []
-
-    @admin.display(description="Covers")
-    def covers(self, retraction: Retraction) -> str:
-        return describe(retraction)
-
-    @admin.display(description="Effect when it was made")
-    def effect(self, retraction: Retraction) -> str:
-        return changes_table(preview_retraction(retraction).arms)
 
 
 @admin.register(AuditEntry, site=site)
@@ -102,14 +96,8 @@ class AuditEntryAdmin(KaireonAdmin):
     actions = None
 
     when = column("at", "When (UTC)", ui.moment, sorts=True)
+    subject = row_column("Model", lambda row: link(row.model, row.model_key) if row.model else row.model_key)
+    before = column("snapshot_id", "Counts before", lambda pk: link(Snapshot(pk=pk)))
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[AuditEntry]:
         return audit_trail(request).prefetch_related("model")
-
-    @admin.display(description="Model")
-    def subject(self, entry: AuditEntry) -> str:
-        return link(entry.model, entry.model_key) if entry.model else entry.model_key
-
-    @admin.display(description="Counts before")
-    def before(self, entry: AuditEntry) -> str:
-        return link(Snapshot(pk=entry.snapshot_id) if entry.snapshot_id else None)

@@ -10,7 +10,7 @@ from django.http import HttpRequest
 from django.template.defaultfilters import yesno
 
 from models_app.admin.base import KaireonAdmin
-from models_app.admin.display import badge, code, column, link, pretty, table
+from models_app.admin.display import badge, code, column, link, pretty, row_column, table
 from models_app.admin.paging import DecisionSearch, LedgerList, OutcomeSearch
 from models_app.admin.sites import site
 from models_app.forms.repairs import EraseForm
@@ -20,6 +20,14 @@ from models_app.templatetags import ui
 
 def _hex(id_: Any) -> str:
     return code(id_.hex)
+
+
+def _outcomes(decision: Decision) -> list[Outcome]:
+    return sorted(decision.outcomes.all(), key=attrgetter("id"))
+
+
+def _status(outcome: Outcome) -> str:
+    return badge(f"ignored: {outcome.reason}" if outcome.reason else outcome.status)
 
 
 class LedgerAdmin(KaireonAdmin):
@@ -51,15 +59,12 @@ class DecisionAdmin(LedgerAdmin):
     chance = column("propensity", "Propensity", ui.number)
     scored = column("score", "Score", ui.number)
     exploring = column("explored", "Explored", yesno)
+    state = row_column("State", lambda row: badge(row.exclusion or ("counted" if row.settled else "waiting")))
     earned = column("reward", "Reward", ui.number)
     sent_with = column("attributes", "Attributes", pretty)
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Decision]:
         return Decision.objects.prefetch_related("model", "arm", "outcomes")
-
-    @admin.display(description="State")
-    def state(self, decision: Decision) -> str:
-        return badge(decision.exclusion or ("counted" if decision.settled else "waiting"))
 
     @admin.display(description="Outcomes")
     def outcome_names(self, decision: Decision) -> str:
@@ -105,19 +110,8 @@ class OutcomeAdmin(LedgerAdmin):
     outcome = column("name", "Outcome")
     sent = column("reward", "Reward sent", ui.number)
     value = column("conversion_value", "Conversion value", ui.number)
+    state = row_column("Status", _status)
     sent_with = column("details", "Details", pretty)
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Outcome]:
         return Outcome.objects.prefetch_related("model", "decision__arm")
-
-    @admin.display(description="Status")
-    def state(self, outcome: Outcome) -> str:
-        return _status(outcome)
-
-
-def _outcomes(decision: Decision) -> list[Outcome]:
-    return sorted(decision.outcomes.all(), key=attrgetter("id"))
-
-
-def _status(outcome: Outcome) -> str:
-    return badge(f"ignored: {outcome.reason}" if outcome.reason else outcome.status)

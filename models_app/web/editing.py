@@ -14,8 +14,7 @@ from models_app.forms.base import field_name
 from models_app.forms.models import ModelFields, NewModelForm, SettingsForm
 from models_app.models import AlgorithmModel
 from models_app.web.access import page
-from models_app.web.figures import projection_figure
-from models_app.web.plotting import Figure
+from models_app.web.figures import Figure, projection_figure
 
 _CURVE = ("epsilon", "decay_rate", "min_epsilon")
 

@@ -1,5 +1,6 @@
 """Model Health's charts, as Plotly figures."""
 
+import html
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -11,8 +12,8 @@ from models_app.core import ArmStats, Policy
 from models_app.core.inference.pooling import FEWEST_POINTS, pool_periods
 from models_app.health.timeseries import Series, Timeseries
 from models_app.models import AuditEntry, Retraction
-from models_app.web.plotting import Figure, chart_text
 
+Figure = dict[str, Any]
 MAX_SERIES = 8
 _PATTERNS = ("", "/", ".", "\\", "x", "-", "|", "+", "")
 _MARKS = {
@@ -189,6 +190,12 @@ def projection_figure(policy: Policy, total_pulls: int, saved: Policy | None = N
         "legend": {"y": 1, "yanchor": "top"},
     }
     return {"data": [*traces, here], "layout": layout}
+
+
+def chart_text(text: str, limit: int = 40) -> str:
+    """Users' text as a label. Plotly reads HTML in labels, and `%{…}` in hover templates."""
+    short = text if len(text) <= limit else f"{text[: limit - 1]}…"
+    return html.escape(short, quote=False).replace("%{", "&#37;{")
 
 
 def _drawn(series: Timeseries) -> Iterator[tuple[Series, str, str]]:

@@ -11,13 +11,12 @@ from models_app.catalog.model_queries import get_model
 from models_app.core import clock
 from models_app.core.policies import POLICIES
 from models_app.core.settings import settings_of
-from models_app.forms.requests import abilities, can
+from models_app.forms.requests import abilities
 from models_app.health import activity
 from models_app.health.report import Health, model_health
 from models_app.health.timeseries import timeseries
 from models_app.ledger.receipts import latest_receipts
 from models_app.models import AlgorithmModel, AuditEntry, Retraction
-from models_app.templatetags.ui import active_fallback
 from models_app.web import figures
 from models_app.web.access import page
 from models_app.web.live import render_live
@@ -49,7 +48,6 @@ def model_page(request: HttpRequest, key: str) -> HttpResponse:
     context = {
         "model": model,
         "health": health,
-        "fallback": active_fallback(model),
         "findings": [(each, repair_link(model, each.repair, abilities(request))) for each in health.findings],
         # Bars take their arms' colours from the charts only if every arm has one.
         "panel": arms_panel(
@@ -70,7 +68,6 @@ def model_page(request: HttpRequest, key: str) -> HttpResponse:
         "snippets": snippets(
             model, settings.PUBLIC_URL or request.build_absolute_uri("/"), bool(health.arms)
         ),
-        "selectable": can(request, "manage"),
     }
     return render_live(request, "health/page.html", context)
 

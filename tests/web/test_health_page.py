@@ -284,3 +284,11 @@ def test_no_page_shadows_a_models_key(api, admin):
 )
 def test_numbers_read_without_misleading(show, value, text):
     assert show(value) == text
+
+
+@pytest.mark.parametrize(("policy", "shown"), [("epsilon_greedy", True), ("thompson_bandit", False)])
+def test_the_settings_shown_are_those_that_the_policy_reads(api, admin, policy, shown):
+    api.create(modelType=policy)
+    config = admin.get("/models/m/").context["config"]
+    assert {name in config for name in ("epsilon", "decayRate", "initialValue")} == {shown}
+    assert {"minEpsilon", "stickySeconds"} <= config.keys()
