@@ -6,6 +6,7 @@ SQLite's own busy handler backs off for up to 100 ms, which a steady writer turn
 import fcntl
 import sqlite3
 import time
+from contextlib import ExitStack
 from io import FileIO
 from typing import Any
 
@@ -16,54 +17,44 @@ from kaireon.environment import BUSY_SECONDS
 
 
 class DatabaseWrapper(base.DatabaseWrapper):
-    _turn: FileIO | None = None
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
+        super().__init__(*args, **kwargs)
+        self._turn = ExitStack()  # holds the write lock during a transaction, and closing it releases that
 
     def get_new_connection(self, conn_params: dict[str, Any]) -> sqlite3.Connection:
         connection: sqlite3.Connection = super().get_new_connection(conn_params)
         if connection.execute("PRAGMA journal_mode").fetchone() != ("wal",):
             # Two processes that switch a new file at once would fail without waiting.
-            self._take_turn()
-            try:
+            with self._wait_for_turn():
                 connection.execute("PRAGMA journal_mode=WAL")
-            finally:
-                self._end_turn()
         return connection
 
     def _start_transaction_under_autocommit(self) -> None:
-        self._take_turn()
+        self._turn.enter_context(self._wait_for_turn())
         try:
             super()._start_transaction_under_autocommit()  # type: ignore[misc]
         except BaseException:
-            self._end_turn()
+            self._turn.close()
             raise
 
     def _commit(self) -> None:
         super()._commit()  # type: ignore[misc]
-        self._end_turn()
+        self._turn.close()
 
     def _rollback(self) -> None:
-        try:
+        with self._turn:
             super()._rollback()  # type: ignore[misc]
-        finally:
-            self._end_turn()
 
     def _close(self) -> None:
-        try:
+        with self._turn:
             super()._close()  # type: ignore[misc]
-        finally:
-            self._end_turn()
 
-    def _take_turn(self) -> None:
+    def _wait_for_turn(self) -> FileIO:
         # Two locks: a writer holds "door" while it waits for "turn", the right to write. So a writer that
         # has just finished must queue again, and cannot take "turn" back ahead of the one that waits.
         deadline = time.monotonic() + BUSY_SECONDS
         with self._lock("door", deadline):
-            self._turn = self._lock("turn", deadline)
-
-    def _end_turn(self) -> None:
-        if self._turn is not None:
-            self._turn.close()
-            self._turn = None
+            return self._lock("turn", deadline)
 
     def _lock(self, name: str, deadline: float) -> FileIO:
         file = FileIO(f"{self.settings_dict['NAME']}-{name}", "a")

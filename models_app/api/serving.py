@@ -1,7 +1,7 @@
 """The score, respond and beacon routes, which the fast path and the DRF views both run."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from itertools import islice
 from typing import Any
 
@@ -52,6 +52,8 @@ class Route:
     path: str
     body: type[Schema]
     replies: dict[int, Any]
+    read: Callable[..., Any]
+    commit: Callable[..., list[Any]]
     keyless = False
 
     def work(self, caller: Caller, model: str, query: bytes | str, body: bytes, key: str | None) -> Any:
@@ -59,12 +61,6 @@ class Route:
         if query:  # ignoring ?dryRun=true would store a decision
             raise Invalid("This call takes no query string. Send its fields in the JSON body.")
         return self.read(caller, model, decode(body), key)
-
-    def read(self, caller: Caller, model: str, data: Any, key: str | None) -> Any:
-        raise NotImplementedError
-
-    def commit(self, calls: list[Any]) -> list[Any]:
-        raise NotImplementedError
 
     def reply(self, results: list[Any]) -> tuple[Any, int]:
         return result_or_raise(results[0]), 200

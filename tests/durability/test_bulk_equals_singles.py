@@ -17,7 +17,7 @@ by_customer = st.fixed_dictionaries(
         "modelKey": st.sampled_from(["m", "m", None, "other"]),
     }
 )
-reports = st.builds(dict.__or__, by_id | by_customer, contents)
+outcome_bodies = st.builds(dict.__or__, by_id | by_customer, contents)
 
 
 def one_by_one(api, outcomes):
@@ -49,8 +49,8 @@ def comparable(value, names):
 @given(
     switches=switches,
     visitors=st.lists(st.tuples(st.none() | customers, offers, st.booleans()), min_size=3, max_size=8),
-    earlier=st.lists(reports, min_size=1, max_size=6),
-    batch=st.lists(reports, min_size=8, max_size=20),
+    earlier=st.lists(outcome_bodies, min_size=1, max_size=6),
+    batch=st.lists(outcome_bodies, min_size=8, max_size=20),
 )
 def test_a_bulk_call_gives_what_its_items_give_one_by_one(api, switches, visitors, earlier, batch):
     def named(outcomes):

@@ -70,16 +70,16 @@ class Ledger(RuleBasedStateMachine):
                 assert id_ not in {known.id for known in self.rules.decisions}
                 self.rules.decide(id_, offer, customer)
 
-    @rule(reports=st.lists(st.tuples(picks, contents, st.none() | st.integers(0, 9)), min_size=1, max_size=3))
-    def respond_by_id(self, reports):
-        for pick, content, key in reports:
+    @rule(sent=st.lists(st.tuples(picks, contents, st.none() | st.integers(0, 9)), min_size=1, max_size=3))
+    def respond_by_id(self, sent):
+        for pick, content, key in sent:
             decision = recent(self.rules.decisions, pick)
             keyed = {} if key is None else {"idempotencyKey": key}
             self.send({"recommendationId": decision.id, **content, **keyed}, decision)
 
-    @rule(reports=st.lists(st.tuples(customers, offers | st.none(), contents), min_size=1, max_size=3))
-    def respond_by_customer(self, reports):
-        for customer, offer, content in reports:
+    @rule(sent=st.lists(st.tuples(customers, offers | st.none(), contents), min_size=1, max_size=3))
+    def respond_by_customer(self, sent):
+        for customer, offer, content in sent:
             where = {"offerId": offer} if offer else {"modelKey": "m"}
             self.send({"customerId": customer, "idempotencyKey": next(self.new_keys), **where, **content})
 

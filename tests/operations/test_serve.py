@@ -89,6 +89,7 @@ def test_a_graceful_stop_answers_the_requests_in_flight_and_no_idle_connection_d
 def test_a_child_that_dies_is_started_again_and_none_outlives_a_killed_first_process(install):
     server = install.serve("--workers", 2)
     first = server.popen.pid
+    eventually(lambda: "Ctrl-C stops it." in server.output)  # or the banner could come after the log line
     eventually(lambda: len(members(server)) == 7)
     children = {pid for pid, parent in members(server).items() if parent == first}
     victim = min(children - set(members(server).values()))

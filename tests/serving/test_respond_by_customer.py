@@ -9,12 +9,12 @@ from models_app.models import Decision
 from tests.support import wait_out_silence
 
 
-def report(outcome="click", **fields):
+def by_customer(outcome="click", **fields):
     return {"customerId": "x", "offerId": "a", "idempotencyKey": uuid4().hex, "outcome": outcome, **fields}
 
 
 def match(api, outcome="click", **fields):
-    receipt = api.ok("POST", "respond", report(outcome, **fields))
+    receipt = api.ok("POST", "respond", by_customer(outcome, **fields))
     return receipt["matchedBy"], receipt["recommendationId"]
 
 
@@ -43,7 +43,7 @@ def test_a_customers_old_decision_makes_the_outcome_late_and_opens_no_other(api)
     scored(api, customerId="x")
     with clock.shifted(3600):
         scored(api)
-        receipt = api.ok("POST", "respond", report())
+        receipt = api.ok("POST", "respond", by_customer())
     assert (receipt["matchedBy"], receipt["reason"]) == ("customer", "late")
 
 
@@ -94,7 +94,7 @@ def test_a_decision_that_an_impression_opened_can_be_joined_and_waits_like_any_o
 
 def test_a_retry_is_a_duplicate_even_after_a_newer_decision(api):
     api.create("a")
-    body = report(idempotencyKey=None, customerId=7)
+    body = by_customer(idempotencyKey=None, customerId=7)
     first = api.ok("POST", "respond", body, {"Idempotency-Key": "k"})
     scored(api, customerId="7")
     again = api.ok("POST", "respond", {**body, "customerId": "7", "idempotencyKey": "k"})
@@ -106,13 +106,13 @@ def test_a_retry_is_a_duplicate_even_after_a_newer_decision(api):
 def test_a_key_used_for_another_customer_or_offer_is_a_conflict(api, change):
     api.create()
     match(api, idempotencyKey="k")
-    assert api.error("POST", "respond", report(idempotencyKey="k", **change))["code"] == "conflict"
+    assert api.error("POST", "respond", by_customer(idempotencyKey="k", **change))["code"] == "conflict"
 
 
 @pytest.mark.parametrize("field", ["customerId", "offerId", "idempotencyKey", "outcome"])
 def test_a_missing_field_is_named(api, field):
     api.create()
-    error = api.error("POST", "respond", report(**{field: None}))
+    error = api.error("POST", "respond", by_customer(**{field: None}))
     assert error["status"] == 400
     assert field in error["message"]
 
@@ -120,12 +120,12 @@ def test_a_missing_field_is_named(api, field):
 def test_an_offer_in_two_models_needs_the_model_key(api):
     api.create()
     other = api.create("a", key="other")
-    error = api.error("POST", "respond", report())
+    error = api.error("POST", "respond", by_customer())
     assert (error["status"], error["code"]) == (409, "ambiguous_model")
-    assert api.ok("POST", "respond", report(offerId="b"))["modelKey"] == "m"
-    assert api.ok("POST", "respond", report(modelKey=other["id"]))["modelKey"] == "other"
+    assert api.ok("POST", "respond", by_customer(offerId="b"))["modelKey"] == "m"
+    assert api.ok("POST", "respond", by_customer(modelKey=other["id"]))["modelKey"] == "other"
     api.patch(model="other", status="archived")
-    assert api.ok("POST", "respond", report())["modelKey"] == "m"
+    assert api.ok("POST", "respond", by_customer())["modelKey"] == "m"
 
 
 def test_an_unknown_offer_or_model_says_which_and_shows_in_health(api):
@@ -135,7 +135,7 @@ def test_an_unknown_offer_or_model_says_which_and_shows_in_health(api):
         ({"offerId": "typo", "modelKey": "m"}, "unknown_offer"),
         ({"modelKey": "typo"}, "unknown_model"),
     ]:
-        error = api.error("POST", "respond", report(**fields))
+        error = api.error("POST", "respond", by_customer(**fields))
         assert (error["status"], error["code"]) == (404, code)
         assert "typo" in error["message"]
     assert api.get("health")["outcomes"]["rejected"] == 1
@@ -145,7 +145,7 @@ def test_an_unknown_offer_or_model_says_which_and_shows_in_health(api):
 def test_a_refund_or_an_outcome_without_an_offer_never_takes_or_opens_a_decision(api, fields):
     api.create(rewardType="continuous")
     scored(api)
-    error = api.error("POST", "respond", report(**fields))
+    error = api.error("POST", "respond", by_customer(**fields))
     assert (error["status"], error["code"]) == (404, "unknown_recommendation")
     assert list(Decision.objects.values_list("customer_id", flat=True)) == [None]
 
@@ -160,8 +160,8 @@ def test_a_refund_finds_the_purchase_of_a_client_that_never_scores(api):
 def test_only_an_active_model_learns_from_a_decision_that_an_outcome_opens(api):
     api.create("a")
     api.patch(status="paused")
-    assert api.ok("POST", "respond", report())["reason"] == "paused"
+    assert api.ok("POST", "respond", by_customer())["reason"] == "paused"
     for status in ("draft", "archived"):
         api.patch(status=status)
-        assert api.error("POST", "respond", report())["status"] == 409
+        assert api.error("POST", "respond", by_customer())["status"] == 409
     assert api.counts() == {"a": (0, 0)}
