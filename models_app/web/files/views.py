@@ -12,6 +12,7 @@ from models_app.catalog.model_queries import get_model
 from models_app.forms.requests import actor, can, require
 from models_app.models import Job
 from models_app.tables.source import BLOCK, MAX_UPLOAD_BYTES
+from models_app.tables.table import Options
 from models_app.transfers import exports
 from models_app.transfers.jobs import start, store_upload
 from models_app.web.access import page
@@ -59,7 +60,7 @@ def _upload(request: HttpRequest, kind: Kind) -> HttpResponse:
     form = _FORMS.get(kind.name, UploadForm)(data, files, initial={"model": request.GET.get("model")})
     if not form.is_valid():
         return render(request, "files/upload.html", {"kind": kind, "form": form})
-    options = dict(form.cleaned_data, kind=kind.name)
+    options: Options = form.cleaned_data | {"kind": kind.name}
     file = options.pop("file")
     if file is None:
         return redirect("files-result", start(actor=actor(request), options=options).pk)
