@@ -4,7 +4,7 @@ import pytest
 from numpy.random import default_rng
 
 from models_app.accounts.keys import create_key
-from models_app.ledger.verify import differences
+from tests.recounting import differences
 from tests.support import Api
 
 

@@ -17,8 +17,6 @@ _SEEDED = {"django_migrations", "django_content_type", "auth_permission"}
 #: Rows held in memory at once. A job's file is stored in rows of 256 KB.
 _CHUNK = 200
 
-Table = type[models.Model]
-
 
 def copy_database(*, target: dict[str, Any], copied: Callable[[str, int], None]) -> None:
     """`target` is the other database's Django settings. `copied` hears each table's name and rows."""
@@ -81,7 +79,7 @@ def _check_empty(cursor: Any) -> None:
             raise Conflict("not_empty", f"The target has rows in {name}. Copy into a new, empty database.")
 
 
-def _copy_rows(table: Table, cursor: Any) -> None:
+def _copy_rows(table: type[models.Model], cursor: Any) -> None:
     """PostgreSQL reads SQLite's stored forms (0 and 1, times in UTC, JSON, hex ids) as its own types."""
     name = _quoted(table._meta.db_table)
     columns = ", ".join(_quoted(str(field.column)) for field in table._meta.concrete_fields)
@@ -95,7 +93,7 @@ def _copy_rows(table: Table, cursor: Any) -> None:
             copy.write_row(row)
 
 
-def _copy_sequence(table: Table, cursor: Any) -> None:
+def _copy_sequence(table: type[models.Model], cursor: Any) -> None:
     """Goes on from SQLite's counter, which is past the ids of deleted rows too."""
     with connection.cursor() as source:
         source.execute("SELECT seq FROM sqlite_sequence WHERE name = %s AND seq > 0", [table._meta.db_table])
@@ -106,7 +104,7 @@ def _copy_sequence(table: Table, cursor: Any) -> None:
             )
 
 
-def _verified_rows(table: Table) -> int:
+def _verified_rows(table: type[models.Model]) -> int:
     rows, checksum = _summary(table, DEFAULT_DB_ALIAS)
     if _summary(table, TARGET) != (rows, checksum):
         raise Conflict(
@@ -115,7 +113,7 @@ def _verified_rows(table: Table) -> int:
     return rows
 
 
-def _summary(table: Table, alias: str) -> tuple[int, int]:
+def _summary(table: type[models.Model], alias: str) -> tuple[int, int]:
     """The number of rows, and a checksum of their values as the application reads them, in any order."""
     fields = table._meta.concrete_fields
     documents = [index for index, field in enumerate(fields) if isinstance(field, models.JSONField)]

@@ -9,7 +9,7 @@ from django.db import DEFAULT_DB_ALIAS, OperationalError, connections
 from django.db.migrations.executor import MigrationExecutor
 
 from models_app.errors import Conflict
-from models_app.models.secret import SharedSecret
+from models_app.models import SharedSecret
 
 _LOCK_ID = int.from_bytes(b"kaireon")
 

@@ -12,13 +12,13 @@ from itertools import count
 from operator import attrgetter
 from typing import Any
 
-from django.db import connection, connections, models, transaction
+from django.db import connection, connections, transaction
 from django.db.backends.postgresql.base import ServerBindingCursor  # type: ignore[attr-defined]
 from django.db.backends.utils import CursorWrapper
+from django.db.models import Model
 from pydantic_core import to_json
 
 Row = Sequence[Any]
-Table = type[models.Model]
 _TYPED = re.compile(r"\$(?:(\w+):)?(bigint|text|uuid|float8|boolean)")
 _AMONG = re.compile(r"AMONG \$(bigint|text|uuid)")
 _HEX = re.compile(r"HEX\(([\w.]+)\)")
@@ -58,11 +58,13 @@ class Writes:
         self._vendor = connection.vendor
         self._steps: list[tuple[str, Sequence[Row]]] = []
 
-    def insert(self, table: Table, columns: tuple[str, ...], rows: Sequence[Row], suffix: str = "") -> None:
+    def insert(
+        self, table: type[Model], columns: tuple[str, ...], rows: Sequence[Row], suffix: str = ""
+    ) -> None:
         if rows:
             self._steps.append((_insert(table, columns, suffix, self._vendor), rows))
 
-    def update_each(self, table: Table, changes: str, rows: Sequence[Any]) -> None:
+    def update_each(self, table: type[Model], changes: str, rows: Sequence[Any]) -> None:
         """`UPDATE table SET changes`, which ends in its WHERE, for each row of parameters."""
         if rows:
             self._steps.append((_update(table, changes, self._vendor), _in_order(changes, rows)))
@@ -80,7 +82,7 @@ class Writes:
                 cursor.execute(_as_one(*statements), list(map(as_json, parameters)))
 
 
-def insert(table: Table, columns: tuple[str, ...], rows: Sequence[Row], suffix: str = "") -> None:
+def insert(table: type[Model], columns: tuple[str, ...], rows: Sequence[Row], suffix: str = "") -> None:
     writes = Writes()
     writes.insert(table, columns, rows, suffix)
     writes.run()
@@ -143,7 +145,7 @@ def _as_one(*statements: str) -> str:
 
 
 @cache
-def _update(table: Table, changes: str, vendor: str) -> str:
+def _update(table: type[Model], changes: str, vendor: str) -> str:
     statement = f"UPDATE {table._meta.db_table} SET {changes}"
     if vendor == "sqlite":
         return _translate(statement, vendor)
@@ -151,7 +153,7 @@ def _update(table: Table, changes: str, vendor: str) -> str:
 
 
 @cache
-def _insert(table: Table, columns: tuple[str, ...], suffix: str, vendor: str) -> str:
+def _insert(table: type[Model], columns: tuple[str, ...], suffix: str, vendor: str) -> str:
     head = f"INSERT INTO {table._meta.db_table} AS t ({', '.join(columns)})"
     if vendor == "sqlite":
         return f"{head} VALUES ({', '.join(['%s'] * len(columns))}) {suffix}"

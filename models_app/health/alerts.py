@@ -17,8 +17,7 @@ from models_app.core import clock
 from models_app.core.inference.findings import Finding
 from models_app.health.assessments import assess
 from models_app.health.report import WORKER_SILENCE, worker_state
-from models_app.models import AlgorithmModel
-from models_app.models.health import Alert, AnnouncedFindings
+from models_app.models import Alert, AlgorithmModel, AnnouncedFindings
 
 logger = logging.getLogger(__name__)
 

@@ -14,8 +14,7 @@ from models_app.core.inference.periods.pairs import Pairs
 from models_app.core.inference.periods.summary import pairs_from_bytes
 from models_app.core.inference.verdict import Verdict, judge
 from models_app.health.standings import ModelArms, read_standings
-from models_app.models import AlgorithmModel, Tally
-from models_app.models.health import Diagnosis, Level, Period
+from models_app.models import AlgorithmModel, Diagnosis, Level, Period, Tally
 
 
 @dataclass(frozen=True)

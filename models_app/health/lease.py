@@ -11,8 +11,7 @@ from django.db.models import Q
 
 from models_app.catalog.locks import lock_models
 from models_app.core import clock
-from models_app.models import AlgorithmModel
-from models_app.models.health import Diagnosis
+from models_app.models import AlgorithmModel, Diagnosis
 
 #: How long the model waits if its sweep is killed. Every write renews it.
 TERM = 30 * clock.SECOND

@@ -15,9 +15,8 @@ from models_app.core.inference.findings import History
 from models_app.core.inference.periods.decisions import Keys, PeriodDecisions, arm_ids, arm_keys, locate
 from models_app.core.inference.periods.summary import PeriodSummary
 from models_app.health.standings import ModelArms
-from models_app.models import AlgorithmModel, Decision, EligibleSet, Outcome, Tally
+from models_app.models import AlgorithmModel, Decision, EligibleSet, Level, Outcome, Period, Tally
 from models_app.models.counting import not_excluded
-from models_app.models.health import Level, Period
 
 # As plain numbers: converting each row's times and flags to objects would double the cost.
 _COLUMNS: dict[str, Any] = {

@@ -22,8 +22,7 @@ from models_app.db.batches import SIZE
 from models_app.health.lease import Lease
 from models_app.health.period_queries import filled_periods, first_id_at, read_slice
 from models_app.health.standings import ModelArms
-from models_app.models import Decision, StaleSecond
-from models_app.models.health import Level, Period
+from models_app.models import Decision, Level, Period, StaleSecond
 
 #: A decision has its time before it is on disk, so each sweep looks back this far.
 IN_FLIGHT = 5 * clock.SECOND

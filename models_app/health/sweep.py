@@ -16,8 +16,7 @@ from models_app.health.lease import Lease, LeaseLost
 from models_app.health.period_queries import read_history, recent_periods
 from models_app.health.periods import update_periods
 from models_app.health.standings import ModelArms, read_standings
-from models_app.models import AlgorithmModel, Decision, StaleSecond
-from models_app.models.health import Level, Period
+from models_app.models import AlgorithmModel, Decision, Level, Period, StaleSecond
 
 logger = logging.getLogger(__name__)
 

@@ -11,8 +11,7 @@ from models_app.core import clock
 from models_app.core.inference.periods.decisions import arm_ids, locate
 from models_app.core.inference.periods.summary import PeriodSum, PeriodSummary
 from models_app.health.period_queries import filled_periods, first_id_at
-from models_app.models import AlgorithmModel
-from models_app.models.health import Level
+from models_app.models import AlgorithmModel, Level
 
 #: Bounds the work, as periods times arms.
 _MOST_CELLS = 200_000

@@ -10,7 +10,7 @@ from models_app.catalog.locks import lock
 from models_app.catalog.model_queries import get_model
 from models_app.catalog.models import update_model
 from models_app.core.clock import iso
-from models_app.core.simulation.runs import Progress
+from models_app.core.progress import Progress
 from models_app.errors import Conflict, Invalid
 from models_app.jobs import create_job, queue_job
 from models_app.lab.plans import plan_advice, plan_comparison

@@ -61,7 +61,3 @@ def recount(model_id: int | None = None) -> list[Recount]:
     with connection.cursor() as cursor:
         cursor.execute(_RECOUNT, span * 2)
         return [Recount(*row) for row in cursor.fetchall()]
-
-
-def differences() -> list[Recount]:
-    return [arm for arm in recount() if not arm.agrees]

@@ -16,10 +16,11 @@ from rich.progress import Progress as Bar
 from rich.table import Table as TextTable
 from rich.text import Text
 
+from models_app.core.progress import Progress
 from models_app.errors import Invalid
 from models_app.management.base import ACTOR, KaireonCommand
 from models_app.tables.columns import NO_COLUMN, ColumnRole
-from models_app.tables.source import Progress, Source
+from models_app.tables.source import Source
 from models_app.tables.summaries import summarise
 from models_app.tables.table import DATE_ORDERS, DECIMAL_MARKS, Options
 from models_app.tables.wording import worded_result

@@ -61,3 +61,15 @@ class ApiKey(models.Model):
 
     def __str__(self) -> str:
         return f"{self.name} ({self.prefix}…)"
+
+
+class SharedSecret(models.Model):
+    """One row: the secret that signs sessions on every instance.
+
+    Whoever can read it can read the sessions themselves.
+    """
+
+    value = models.TextField()
+
+    def __str__(self) -> str:
+        return "shared secret"

@@ -5,7 +5,6 @@ import hashlib
 import io
 import os
 import zlib
-from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
 from typing import BinaryIO, TextIO, cast
@@ -15,17 +14,8 @@ from models_app.errors import Invalid, Message, TooLarge
 MAX_UPLOAD_BYTES = 200 * 2**20
 MAX_UNPACKED_BYTES = 2 * 2**30
 BLOCK = 2**20
-#: How much of a file chardet examines. Decoding is strict, so a later byte that does not fit is refused.
-EXAMINED_BYTES = 16 * 2**20
-#: Left to choose among all that it knows, chardet takes a few Western accents for Central European ones.
+#: The documented ones. Among all that it knows, chardet reads a short Western file's crème as crčme.
 ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
-
-# Called now and then with the share of the work that is done, from 0 to 1.
-Progress = Callable[[float], None]
-
-
-def no_progress(share: float) -> None:
-    """For work that nobody watches."""
 
 
 def unreadable(message: str | Message) -> Invalid:
@@ -95,12 +85,10 @@ class Source:
         import chardet
 
         with self.open() as file:
-            found = chardet.detect(
-                file.read(EXAMINED_BYTES), max_bytes=EXAMINED_BYTES, include_encodings=ENCODINGS
-            )
+            found = chardet.detect(file.read(), max_bytes=self.size, include_encodings=ENCODINGS)
         if found["encoding"] is None:
             raise undecodable()
-        return "utf-8" if found["encoding"] == "ascii" else found["encoding"]  # ASCII is a part of UTF-8.
+        return found["encoding"]
 
     @property
     def is_json(self) -> bool:

@@ -9,11 +9,12 @@ from itertools import islice
 from typing import Any, NamedTuple, TypeVar
 from zoneinfo import ZoneInfo
 
+from models_app.core.progress import Progress, no_progress
 from models_app.errors import Invalid, Message
 from models_app.tables.cells import quoted, tidy, unguard
 from models_app.tables.columns import ColumnRole
 from models_app.tables.numbers import Numbers
-from models_app.tables.source import Progress, Source, no_progress, undecodable, unreadable
+from models_app.tables.source import Source, undecodable, unreadable
 from models_app.tables.times import Times
 from models_app.tables.wording import as_data
 from models_app.tables.workbook import Workbook

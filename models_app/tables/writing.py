@@ -106,7 +106,8 @@ def write_table(
     delimiter = "\t" if kind == "tsv" else table.delimiter or ","
     if kind == "csv" and delimiter == "\t":  # A spreadsheet would open it as one column.
         delimiter = ","
-    if table.source.is_workbook or table.source.encoding != "utf-8":  # A spreadsheet needs the mark.
+    # A list that came from a spreadsheet goes back to one, which needs the mark to see UTF-8.
+    if table.source.is_workbook or table.source.encoding not in ("ascii", "utf-8"):
         file.write(BOM_UTF8)
     file.writelines(chunk.encode() for chunk in csv_chunks(header, rows, delimiter))
 

@@ -8,13 +8,14 @@ from typing import IO, Any
 
 from models_app.catalog.live import read_arms
 from models_app.catalog.model_queries import get_model
+from models_app.core.progress import Progress
 from models_app.errors import Invalid
 from models_app.ledger.silence import count_silence
 from models_app.models import AlgorithmModel
 from models_app.schemas.traffic import ScoreRequest
 from models_app.serving.score import score
 from models_app.tables.lists import ASSIGNED, CUSTOMER_ROLES, find_customer_column, read_customers
-from models_app.tables.source import Progress, Source
+from models_app.tables.source import Source
 from models_app.tables.table import Choices, Options, Table, no_rows
 from models_app.tables.writing import MAX_SHEET_ROWS, batches, copied, write_table
 

@@ -6,10 +6,11 @@ from typing import Any
 
 from models_app.catalog.arm_queries import get_arm
 from models_app.core.inference.evaluation import Logged, Target, evaluate
+from models_app.core.progress import Progress
 from models_app.errors import Invalid
 from models_app.models import AlgorithmModel
 from models_app.tables.logs import LOG_ROLES, read_log
-from models_app.tables.source import Progress, Source
+from models_app.tables.source import Source
 from models_app.tables.table import Choices, Table
 from models_app.transfers.exports import DecisionRecords
 

@@ -13,9 +13,9 @@ from django.db import connection
 from models_app.catalog.model_queries import model_document
 from models_app.core.accounting import EXCLUSIONS, exclusion
 from models_app.core.clock import iso
+from models_app.core.progress import Progress, no_progress
 from models_app.errors import Invalid
 from models_app.models import AlgorithmModel, Arm, EligibleSet
-from models_app.tables.source import Progress, no_progress
 from models_app.tables.writing import csv_chunks, json_chunks
 
 WHATS = ("model", "arms", "decisions", "snapshots")

@@ -19,14 +19,14 @@ from models_app.catalog.audit import audit
 from models_app.catalog.locks import lock
 from models_app.catalog.model_queries import find_model
 from models_app.catalog.models import create_model
+from models_app.core.progress import Progress
 from models_app.errors import Conflict, Message
-from models_app.models import AlgorithmModel, Arm
-from models_app.models.imports import Import
+from models_app.models import AlgorithmModel, Arm, Import
 from models_app.repairs.snapshots import take_snapshot
 from models_app.schemas.models import ModelBody, ModelState
 from models_app.tables.cells import tidy
 from models_app.tables.history import history_roles, read_history, read_model
-from models_app.tables.source import Progress, Source
+from models_app.tables.source import Source
 from models_app.tables.table import Choices, Options, Table
 
 Mode = Literal["add", "replace"] | None

@@ -13,10 +13,11 @@ from typing import IO, Any
 from django.db import transaction
 
 from models_app.catalog.model_queries import get_model
+from models_app.core.progress import Progress
 from models_app.errors import KaireonError, NotFound
 from models_app.jobs import create_job, queue_job, read_file, write_file
 from models_app.models import Job, JobChunk
-from models_app.tables.source import BLOCK, Progress, Source
+from models_app.tables.source import BLOCK, Source
 from models_app.tables.table import Options
 from models_app.tables.wording import as_data
 from models_app.tables.writing import assigned_name

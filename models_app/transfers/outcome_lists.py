@@ -11,13 +11,14 @@ from typing import Any, Literal
 from django.db import transaction
 
 from models_app.catalog.model_queries import get_model
+from models_app.core.progress import Progress
 from models_app.errors import KaireonError, Message
 from models_app.ledger.queries import hash_key
 from models_app.models import AlgorithmModel
 from models_app.schemas.traffic import InvalidOutcome, OutcomeRequest, read_outcome
 from models_app.serving.respond import Receipt, respond_many
 from models_app.tables.lists import OutcomeList, OutcomeRow, outcome_roles
-from models_app.tables.source import Progress, Source
+from models_app.tables.source import Source
 from models_app.tables.table import MAX_LISTED, Choices, Options, Table, no_rows
 from models_app.tables.wording import as_data
 from models_app.tables.writing import batches

@@ -8,8 +8,8 @@ import pytest
 from django.db import connection
 
 from models_app.ledger.silence import count_silence
-from models_app.ledger.verify import differences
 from models_app.models import Decision, Outcome
+from tests.recounting import differences
 from tests.support import Api, wait_out_silence
 
 pytestmark = pytest.mark.django_db(transaction=True)

@@ -18,7 +18,6 @@ from hypothesis.stateful import (
 
 from models_app.core import clock
 from models_app.ledger.silence import count_silence
-from models_app.ledger.verify import differences
 from models_app.models import Outcome
 from tests.durability.generated import (
     OFFERS,
@@ -31,6 +30,7 @@ from tests.durability.generated import (
     switches,
 )
 from tests.durability.reference import Reference, Refused
+from tests.recounting import differences
 
 picks = st.integers(0, 30)
 visitors = st.lists(st.tuples(st.none() | customers, offers), min_size=1, max_size=3)

@@ -9,8 +9,7 @@ from django.utils import timezone
 from models_app.core import clock
 from models_app.health import alerts
 from models_app.housekeeping import note_sweep
-from models_app.models import Heartbeat
-from models_app.models.health import Alert
+from models_app.models import Alert, Heartbeat
 from models_app.repairs.resets import reset_learning
 from models_app.tasks import diagnose
 from tests.simulated import bandit

@@ -13,8 +13,7 @@ from models_app.health.period_queries import filled_periods, recent_periods
 from models_app.health.standings import read_standings
 from models_app.health.sweep import diagnose_models, refresh_health
 from models_app.health.timeseries import timeseries
-from models_app.models import Decision, StaleSecond
-from models_app.models.health import Level, Period
+from models_app.models import Decision, Level, Period, StaleSecond
 from models_app.repairs.resets import reset_offer
 from models_app.repairs.retractions import retract
 from models_app.schemas.repairs import ResetOffer, Retract

@@ -7,9 +7,9 @@ import pytest
 from django.db import OperationalError
 
 from models_app.db import batches
-from models_app.ledger.verify import differences
 from models_app.models import AlgorithmModel, Decision, Retraction
 from models_app.repairs import retractions
+from tests.recounting import differences
 from tests.support import wait_out_silence
 
 M = "algorithm-models/m"

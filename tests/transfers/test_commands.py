@@ -11,9 +11,9 @@ import pytest
 from django.core.management import CommandError, call_command
 
 from models_app.core import clock
-from models_app.ledger.verify import differences
 from models_app.models import AlgorithmModel, Decision, Outcome
 from models_app.serving.score import score
+from tests.recounting import differences
 from tests.support import wait_out_silence
 
 TOTALS = "Variant,Sends,Clicks\na,100,30\nb,100,5\n"

@@ -9,8 +9,9 @@ import numpy as np
 from models_app.core.arms import ArmStats, Floats
 from models_app.core.policies import Policy, make_policy
 from models_app.core.policies.base import check_number
+from models_app.core.progress import Progress, no_progress, part
 from models_app.core.simulation.environments import Environment, from_counts
-from models_app.core.simulation.runs import MOST_STEPS, Progress, Runs, mean_and_margin, part
+from models_app.core.simulation.runs import MOST_STEPS, Runs, mean_and_margin
 
 # A label, a model type and the settings that it changes.
 Candidate = tuple[str, str, dict[str, float]]
@@ -83,7 +84,7 @@ class Advisor:
     def runs(self) -> int:
         return int(np.clip(6000 // max(len(self.stats.pulls), 1), 20, 1000))
 
-    def run(self, progress: Progress = lambda _: None) -> Advice:
+    def run(self, progress: Progress = no_progress) -> Advice:
         reward_type = self.config.get("rewardType", "binary")
         world = from_counts(self.stats, reward_type, self.runs, self.seed, warm=True)
         best = self.decisions * world.means.max(axis=-1)

@@ -9,16 +9,9 @@ import numpy as np
 from models_app.core.policies import Policy
 from models_app.core.policies.specs import parse_policy
 from models_app.core.policies.thompson import Thompson
+from models_app.core.progress import Progress, no_progress, part
 from models_app.core.simulation.environments import Environment
-from models_app.core.simulation.runs import (
-    CURVE_POINTS,
-    FINAL_SHARE,
-    Progress,
-    Result,
-    check_schedule,
-    part,
-    simulate,
-)
+from models_app.core.simulation.runs import CURVE_POINTS, FINAL_SHARE, Result, check_schedule, simulate
 
 
 @dataclass(frozen=True)
@@ -50,7 +43,7 @@ class Comparison:
     def _policy(self, spec: str) -> Policy:
         return parse_policy(spec, self.environment.reward_type)
 
-    def run(self, progress: Progress = lambda _: None) -> dict[str, Any]:
+    def run(self, progress: Progress = no_progress) -> dict[str, Any]:
         """The report, ready for JSON. A policy's result does not depend on which others are compared."""
         distinct = dict.fromkeys(self.specs)
         results = {

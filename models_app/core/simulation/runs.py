@@ -1,6 +1,5 @@
 """Plays a policy against an environment, all runs at once. Memory grows with runs × arms only."""
 
-from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
@@ -8,20 +7,13 @@ import numpy as np
 from models_app.core.arms import ArmStats, Floats
 from models_app.core.inference.intervals import Z95
 from models_app.core.policies.base import Policy, check_number
+from models_app.core.progress import Progress, no_progress
 from models_app.core.simulation.environments import Environment
 
 MOST_STEPS = 10**9
 CURVE_POINTS = 200
 FINAL_SHARE = 0.05
 LOCKED_IN_GAP = 0.05
-
-# Is told the share of the work that is done, from 0 to 1.
-Progress = Callable[[float], None]
-
-
-def part(progress: Progress, index: int, count: int) -> Progress:
-    """The progress of one of several equal parts of the work."""
-    return lambda share: progress((index + share) / count)
 
 
 class Runs:
@@ -129,7 +121,7 @@ def simulate(
     *,
     delay: int = 1,
     seed: int = 0,
-    progress: Progress = lambda _: None,
+    progress: Progress = no_progress,
 ) -> Result:
     """Plays every run of the environment for `steps`, learning every `delay` steps.
 

@@ -7,16 +7,7 @@ from models_app.core.inference.findings import exploration, serving, tracking
 from models_app.core.inference.findings.base import Finding, History, ReceiptCounts, Repair
 from models_app.core.inference.standing import Standing
 
-__all__ = [
-    "CODES",
-    "Finding",
-    "History",
-    "Receipts",
-    "Repair",
-    "current_findings",
-    "ledger_findings",
-    "urgency",
-]
+__all__ = ["Finding", "History", "ReceiptCounts", "Repair"]
 
 #: Causes come before their effects.
 CODES = (
