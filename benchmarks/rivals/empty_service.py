@@ -26,7 +26,7 @@ _BYTES = json.dumps(REPLY).encode()
 
 
 class Empty(APIView):
-    authentication_classes = ()
+    authentication_classes = permission_classes = ()
 
     def get(self, request: Any) -> Response:
         return Response(REPLY)
