@@ -92,9 +92,8 @@ class Run:
     def seen(self, first: int, stop: int, now: int) -> tuple[Mask, Floats]:
         """Which decisions are counted by now, and their rewards so far."""
         responded = self.reported_at[first:stop] < now
-        return responded | (np.arange(first, stop) + self.scenario.wait < now), self.reward[
-            first:stop
-        ] * responded
+        counted = responded | (np.arange(first, stop) + self.scenario.wait < now)
+        return counted, self.reward[first:stop] * responded
 
 
 class Look:

@@ -44,7 +44,9 @@ class LiveModel:
         if self.status == "archived":
             raise Conflict("model_archived", f"Model {self.key} is archived. Set its status to active first.")
         if self.status == "draft":
-            raise Conflict("model_draft", f"Model {self.key} is a draft. Use dryRun, or make it active.")
+            raise Conflict(
+                "model_draft", f"Model {self.key} is a draft. Make it active, or ask for a dry run."
+            )
 
 
 class LiveModels(dict[int, LiveModel]):
@@ -103,9 +105,13 @@ def find_arms(wanted: Collection[tuple[int, str]]) -> dict[tuple[int, str], ArmR
     return {(arm.model_id, arm.offer_id): arm for arm in map(ArmRow._make, rows)}
 
 
-def find_owners(offer_ids: set[str]) -> list[sql.Row]:
-    """The offer, and the id, key and status of the model, for each arm of these offers."""
+def find_owners(offer_ids: set[str]) -> dict[str, dict[int, str]]:
+    """The key of each model that has each offer, by its id. Live models hide drafts and archived ones."""
     statement = """SELECT a.offer_id, m.id, m.key, m.status
         FROM models_app_arm a JOIN models_app_algorithmmodel m ON m.id = a.model_id
         WHERE a.offer_id AMONG $text ORDER BY m.key"""
-    return sql.select(statement, offer_ids) if offer_ids else []
+    live: dict[str, dict[int, str]] = {}
+    others: dict[str, dict[int, str]] = {}
+    for offer_id, model_id, key, status in sql.select(statement, offer_ids) if offer_ids else []:
+        (live if status in ("active", "paused") else others).setdefault(offer_id, {})[model_id] = key
+    return others | live

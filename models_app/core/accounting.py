@@ -86,7 +86,7 @@ class Rules:
             advice = (
                 "since only continuous models take refunds"
                 if name == REFUND
-                else "or add it to the model's {outcomeRewards}"
+                else "or add it to {outcomeRewards}"
             )
             template = "this model does not know {name!r}. Send one of {known}, " + advice + "."
             raise Invalid(

@@ -19,7 +19,7 @@ def field_name(api_name: str) -> str:
     return _FIELD_NAMES.get(api_name) or to_snake(api_name)
 
 
-def _label_elsewhere(api_name: str) -> str:
+def label_elsewhere(api_name: str) -> str:
     """What to call a field that is not on the page."""
     if setting := settings_of(Settings).get(api_name):
         return f"the setting “{about(setting).label}”"
@@ -28,12 +28,13 @@ def _label_elsewhere(api_name: str) -> str:
 
 def refusal_text(error: KaireonError) -> str:
     """A refusal in the forms' words, for a page that has no form."""
-    return " ".join(_sentence(cause, _label_elsewhere) for cause in error.causes)
+    return " ".join(_sentence(cause, label_elsewhere) for cause in error.causes)
 
 
 def _sentence(cause: Cause, label: Callable[[str], str]) -> str:
     # The start of a path, such as `config`, is only the shape of the API's request.
-    return capfirst(cause._replace(field=cause.field[-1:]).worded(label))
+    text = cause._replace(field=cause.field[-1:]).worded(label)
+    return capfirst(text) if cause.field else text
 
 
 class ServiceForm(forms.Form):
@@ -54,7 +55,7 @@ class ServiceForm(forms.Form):
 
     def _label(self, api_name: str) -> str:
         name = field_name(api_name)
-        return f"“{self[name].label}”" if name in self.fields else _label_elsewhere(api_name)
+        return f"“{self[name].label}”" if name in self.fields else label_elsewhere(api_name)
 
     def _refuse(self, cause: Cause) -> None:
         for depth, part in enumerate(cause.field, 1):

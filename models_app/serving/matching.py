@@ -32,9 +32,8 @@ class Matcher:
         self._anonymous: dict[int, tuple[DecisionState | None, Iterator[DecisionState]]] = {}
         self._by_key: dict[tuple[int, str], PastOutcome] = {}
         self._by_name: dict[tuple[str, str], list[PastOutcome]] = defaultdict(list)
-        self._owners: dict[str, dict[int, str]] = defaultdict(dict)
 
-        self._read_owners(
+        self._owners = find_owners(
             {i.offer_id for i in items if i.offer_id and not (i.recommendation_id or i.model_key)}
         )
         ids = {i.recommendation_id for i in items if i.recommendation_id}
@@ -62,7 +61,7 @@ class Matcher:
             return self.models.named(item.model_key)
         if item.offer_id is None or item.recommendation_id is not None:
             raise _unknown_recommendation(item.recommendation_id)
-        owners = self._owners[item.offer_id]
+        owners = self._owners.get(item.offer_id, {})
         if len(owners) > 1:
             keys = ", ".join(list(owners.values())[:10])
             raise Conflict(
@@ -168,14 +167,6 @@ class Matcher:
         if known is decision and decision.customer_id is not None:
             self._customers[decision.model_id, decision.customer_id].append(decision)
         return known
-
-    def _read_owners(self, offer_ids: set[str]) -> None:
-        rows = find_owners(offer_ids)
-        # A draft or an archived copy does not make a live model's offer ambiguous.
-        live = {offer_id for offer_id, _, _, status in rows if status in ("active", "paused")}
-        for offer_id, model_id, key, status in rows:
-            if status in ("active", "paused") or offer_id not in live:
-                self._owners[offer_id][model_id] = key
 
     def _read_outcomes(self, requests: list[tuple[LiveModel, OutcomeRequest]]) -> None:
         keys, names = set(), set()

@@ -48,9 +48,7 @@ class _HistoryReader:
         self.doubtful: set[str] = set()  # offers whose rows might be totals, so each gets a closer look
         self.rows = self.last_pulls = self.last_total_at = 0
         self.unnamed: tuple[int, Row] | None = None
-        self.footnotes: dict[
-            str, tuple[int, Row]
-        ] = {}  # rows of only a sentence, since the last ordinary row
+        self.footnotes: dict[str, tuple[int, Row]] = {}  # lone sentences since the last ordinary row
 
     def read(self) -> dict[str, Totals]:
         table, arms = self.table, self.arms
@@ -212,7 +210,7 @@ def read_model(source: Source) -> dict[str, Any]:
             f"The file is not valid JSON: {error}. JSON allows no comments, code fences or closing commas."
         ) from error
     if "modelState" not in body:
-        raise unreadable("The JSON has no modelState. Import what `kaireon export --what model` writes.")
+        raise unreadable("The JSON has no modelState. Import the export of a whole model.")
     return body
 
 

@@ -14,6 +14,8 @@ from models_app.errors import Invalid, Message, TooLarge
 MAX_UPLOAD_BYTES = 200 * 2**20
 MAX_UNPACKED_BYTES = 2 * 2**30
 BLOCK = 2**20
+#: chardet's limit, which bounds memory. Decoding is strict, so a later byte that does not fit is refused.
+DETECTED_BYTES = 16 * 2**20
 #: The documented ones. Among all that it knows, chardet reads a short Western file's crème as crčme.
 ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
 
@@ -85,10 +87,12 @@ class Source:
         import chardet
 
         with self.open() as file:
-            found = chardet.detect(file.read(), max_bytes=self.size, include_encodings=ENCODINGS)
+            found = chardet.detect(
+                file.read(DETECTED_BYTES), max_bytes=DETECTED_BYTES, include_encodings=ENCODINGS
+            )
         if found["encoding"] is None:
             raise undecodable()
-        return found["encoding"]
+        return found["encoding"].replace("ascii", "utf-8")  # of which ASCII is a part
 
     @property
     def is_json(self) -> bool:

@@ -107,7 +107,7 @@ def write_table(
     if kind == "csv" and delimiter == "\t":  # A spreadsheet would open it as one column.
         delimiter = ","
     # A list that came from a spreadsheet goes back to one, which needs the mark to see UTF-8.
-    if table.source.is_workbook or table.source.encoding not in ("ascii", "utf-8"):
+    if table.source.is_workbook or table.source.encoding != "utf-8":
         file.write(BOM_UTF8)
     file.writelines(chunk.encode() for chunk in csv_chunks(header, rows, delimiter))
 

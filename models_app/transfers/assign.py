@@ -9,7 +9,7 @@ from typing import IO, Any
 from models_app.catalog.live import read_arms
 from models_app.catalog.model_queries import get_model
 from models_app.core.progress import Progress
-from models_app.errors import Invalid
+from models_app.errors import Invalid, Message
 from models_app.ledger.silence import count_silence
 from models_app.models import AlgorithmModel
 from models_app.schemas.traffic import ScoreRequest
@@ -28,16 +28,16 @@ def count_due_silence() -> None:
     count_silence(seconds=math.inf)
 
 
-def silence_notes(model: AlgorithmModel) -> list[str]:
+def silence_notes(model: AlgorithmModel) -> list[Message]:
     config = model.settings
     if config.reward_wait_seconds is not None and not config.require_impression:
         return []
-    setting = "requireImpression" if config.require_impression else "rewardWaitSeconds"
-    return [
-        f"Under this model's {setting}, a customer who does nothing is not counted, so a list of clicks "
-        "alone gives every offer a rate of 100%. Report every recipient, with a yes or no column, or "
-        "change the setting."
-    ]
+    setting = "{requireImpression}" if config.require_impression else "{rewardWaitSeconds}"
+    template = (
+        f"Because of {setting}, a customer who does nothing is not counted, so a list of clicks alone gives "
+        "every offer a rate of 100%. Report every recipient, with a yes or no column, or change the setting."
+    )
+    return [Message(template)]
 
 
 class Assignment:

@@ -193,13 +193,14 @@ class _ReceiptCounts:
             id_ = row.recommendation or row.customer
             self.problems.append({"row": row.row, "id": id_, "status": status, "message": as_data(why)})
 
-    def notes(self) -> Iterator[str]:
+    def notes(self) -> Iterator[str | Message]:
         if self.statuses["unmatched"] == self.statuses.total():
             yield "No row matched. The customer column must hold the same ids as the list that was assigned."
         if self.reasons["late"]:
-            yield (
-                f"{self.reasons['late']:,} outcomes came after the model's attributionSeconds. They count "
-                "only if a time column shows that they happened within it."
+            yield Message(
+                "{count:,} outcomes came later than {attributionSeconds} allows. They count only if a time "
+                "column shows that they happened within it.",
+                count=self.reasons["late"],
             )
 
     def result(self) -> dict[str, Any]:

@@ -251,3 +251,11 @@ def test_faulty_json_is_refused(source, text):
 
 def test_a_cell_with_another_delimiter_is_quoted_so_that_no_formula_is_split_off():
     assert "".join(csv_chunks(["a", "b"], [["x;=1+1", 2]])) == 'a,b\r\n"x;=1+1","2"\r\n'
+
+
+def test_an_accent_past_the_detected_bytes_is_read_as_utf8_or_refused(read, monkeypatch):
+    monkeypatch.setattr(source_module, "DETECTED_BYTES", 256)
+    text = "offer,click\n" + "plain,0\n" * 5000 + "crème,1\n"
+    assert read(text)["crème"] == (1, 1)
+    with pytest.raises(KaireonError, match="Save it as CSV UTF-8"):
+        read(text.encode("cp1252"))

@@ -7,6 +7,7 @@ from django import forms
 from django.core.files.uploadedfile import UploadedFile
 
 from models_app.catalog.model_queries import get_model
+from models_app.forms.base import label_elsewhere
 from models_app.models import AlgorithmModel
 from models_app.schemas.types import KEY_PATTERN
 from models_app.tables.columns import NO_COLUMN, ColumnRole
@@ -33,7 +34,7 @@ _AUTOMATIC = ("", "Automatic")
 
 
 def field_label(field: str) -> str:
-    return f"“{LABELS[field]}”" if field in LABELS else field
+    return f"“{LABELS[field]}”" if field in LABELS else label_elsewhere(field)
 
 
 def _models() -> list[tuple[str, str]]:
