@@ -160,6 +160,7 @@ def _counts_are_read_only(*path: str) -> Conflict:
 
 
 def _save(model: AlgorithmModel) -> None:
+    model.settings.check_policy(model.model_type)
     in_use = Conflict("key_in_use", f"another model is called {model.key}. Choose another.", field="key")
     if AlgorithmModel.objects.filter(uid=model.key).exclude(pk=model.pk).exists():
         raise in_use

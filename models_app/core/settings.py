@@ -12,10 +12,13 @@ from models_app.core.clock import SECOND
 from models_app.errors import Invalid, Message
 
 MAX_REWARD = 1e12
+MAX_PERSONALIZED = 32
 # The API and the forms choose how to take a setting by its type.
 Seconds = Annotated[float, "seconds"]
 OfferId = Annotated[str, "offer id"]
 OutcomeName = Annotated[str, "outcome name"]
+AttributeName = Annotated[str, "attribute name"]
+AutoOrNumber = Annotated[Literal["auto"] | float, "auto or number"]
 
 
 class About(NamedTuple):
@@ -87,6 +90,15 @@ class Settings(PolicySettings, EpsilonGreedySettings):
     outcome_rewards: dict[OutcomeName, float] = setting(
         {}, "Rewards", "Outcome rewards", "Adds outcome names, or changes their rewards."
     )
+    reward_cap: AutoOrNumber | None = setting(
+        "auto",
+        "Rewards",
+        "Reward cap",
+        "The most that one decision teaches a continuous model: a number, or auto to find it from the "
+        "model's own rewards. {none} is no cap.",
+        low=1e-9,
+        high=MAX_REWARD,
+    )
     reward_wait_seconds: Seconds | None = seconds(
         10,
         "Rewards",
@@ -98,6 +110,9 @@ class Settings(PolicySettings, EpsilonGreedySettings):
     )
     attribution_seconds: Seconds = seconds(
         604_800, "Rewards", "Attribution (seconds)", "How long after its decision an outcome counts."
+    )
+    personalize_by: list[AttributeName] = setting(
+        [], "Serving", "Personalise by", "Names in attributes that may change the choice. Auto only."
     )
     sticky_seconds: Seconds = seconds(
         0, "Serving", "Sticky (seconds)", "How long a customer keeps the same decision."
@@ -142,6 +157,14 @@ class Settings(PolicySettings, EpsilonGreedySettings):
             new = replace(new, initial_value=None if new.continuous else 1.0)
         new._check()
         return new
+
+    def check_policy(self, model_type: str) -> None:
+        """Refuses a setting that this policy would seem to follow, and could not."""
+        if self.personalize_by and model_type != "auto":
+            raise Invalid(
+                Message("only the auto policy reads attributes. Leave this empty, or make {modelType} auto."),
+                field=("config", "personalizeBy"),
+            )
 
     def _check(self) -> None:
         path = ("config", "outcomeRewards")

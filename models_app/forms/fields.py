@@ -8,7 +8,7 @@ from typing import Any, Literal, get_args, get_origin
 
 from django import forms
 
-from models_app.core.settings import OfferId, OutcomeName, Seconds, about
+from models_app.core.settings import AttributeName, AutoOrNumber, OfferId, OutcomeName, Seconds, about
 from models_app.errors import Invalid
 from models_app.models import AlgorithmModel
 
@@ -44,6 +44,17 @@ class RewardsField(LinesField):
             if not name:
                 raise forms.ValidationError(f"Write each line like purchase = 1, not {line[:80]!r}.")
         return rewards
+
+
+class AutoOrNumberField(forms.CharField):
+    """A number, or a word such as auto, which the schema checks."""
+
+    def to_python(self, value: Any) -> Any:
+        text = super().to_python(value)
+        try:
+            return float(text) if text else None
+        except ValueError:
+            return str(text).lower()
 
 
 class MomentField(forms.DateTimeField):
@@ -90,6 +101,7 @@ class PriorFields(forms.Form):
 _SETTING_FIELDS: dict[Any, Any] = {
     float: forms.FloatField,
     Seconds: forms.FloatField,
+    AutoOrNumber: AutoOrNumberField,
     int: forms.IntegerField,
     bool: partial(forms.BooleanField, required=False),
     OfferId: partial(OfferField, empty_value=None),
@@ -97,6 +109,7 @@ _SETTING_FIELDS: dict[Any, Any] = {
         RewardsField, required=False, help_text="One to a line, such as purchase = 1."
     ),
     list[OutcomeName]: partial(LinesField, required=False, rows=2, help_text="One to a line."),
+    list[AttributeName]: partial(LinesField, required=False, rows=2, help_text="One to a line."),
 }
 
 

@@ -1,21 +1,27 @@
 """A request's `config`, made from the settings' declarations."""
 
 import math
+from collections.abc import Callable
 from types import NoneType
-from typing import TYPE_CHECKING, Annotated, Any, get_args
+from typing import TYPE_CHECKING, Annotated, Any, Literal, get_args
 
-from pydantic import AfterValidator, Field, create_model
+from pydantic import AfterValidator, Field, ValidationError, WrapValidator, create_model
 
 from models_app.core import settings
 from models_app.core.settings import Settings, about, settings_of
 from models_app.schemas.base import Schema
-from models_app.schemas.types import Id, OutcomeName, Reward, whole
+from models_app.schemas.types import Id, Name, OutcomeName, Reward, whole
 
 #: How a setting is checked, where its plain type does not say.
 _CHECKED: dict[Any, Any] = {
     settings.OfferId | None: Id | None,
     dict[settings.OutcomeName, float]: Annotated[dict[OutcomeName, Reward], Field(max_length=1000)],
     list[settings.OutcomeName]: Annotated[list[OutcomeName], Field(max_length=1000)],
+    list[settings.AttributeName]: Annotated[
+        list[Name],
+        Field(max_length=settings.MAX_PERSONALIZED),
+        AfterValidator(lambda names: list(dict.fromkeys(names))),
+    ],
 }
 
 
@@ -24,10 +30,26 @@ def setting_type(key: str) -> Any:
     declared = settings_of(Settings)[key]
     if about(declared).high == math.inf:
         return _CHECKED.get(declared.type, declared.type)
-    number: Any = Annotated[float, Field(ge=about(declared).low, le=about(declared).high)]
+    low, high = about(declared).low, about(declared).high
+    number: Any = Annotated[float, Field(ge=low, le=high)]
+    if declared.type == settings.AutoOrNumber | None:
+        advice = f"send auto, or a number from {low:g} to {high:g}."
+        number = Annotated[Literal["auto"] | number, _refused_with(advice)]
     if declared.type in (settings.Seconds, settings.Seconds | None):
         number = Annotated[number, AfterValidator(whole)]
     return number | None if NoneType in get_args(declared.type) else number
+
+
+def _refused_with(advice: str) -> WrapValidator:
+    """One error for a union, in place of one for each of its members."""
+
+    def check(value: Any, validate: Callable[[Any], Any]) -> Any:
+        try:
+            return validate(value)
+        except ValidationError:
+            raise ValueError(advice) from None
+
+    return WrapValidator(check)
 
 
 class _Changes(Schema):

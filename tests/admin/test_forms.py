@@ -45,6 +45,16 @@ def test_a_form_opened_earlier_keeps_what_others_changed_meanwhile(api):
     assert (model["config"]["requireImpression"], model["config"]["stickySeconds"]) == (True, 60)
 
 
+@pytest.mark.parametrize(("typed", "cap"), [("250", 250), (" Auto", "auto"), ("", None)])
+def test_the_reward_cap_is_typed_as_a_number_or_a_word(api, typed, cap):
+    api.create(rewardCap=7)
+    assert submit(settings_form()).changes() == {"config": {}}
+
+    submit(settings_form(), reward_cap=typed)
+
+    assert api.get()["config"]["rewardCap"] == cap
+
+
 def test_a_blank_setting_is_null(api):
     api.create(fallbackOffer="a")
 
@@ -66,6 +76,8 @@ def test_a_blank_setting_is_null(api):
         {"outcome_rewards": "purchase = inf"},
         {"beacon_outcomes": "wave"},
         {"fallback_offer": "z"},
+        {"reward_cap": "lots"},
+        {"reward_cap": "nan"},
         {"name": "x" * 256},
     ],
 )

@@ -24,11 +24,37 @@ def test_the_defaults(api):
         "epsilon": 0.1, "decayRate": 0.001, "minEpsilon": 0.01, "initialValue": 1.0, "rewardType": "binary",
         "outcomeRewards": {}, "rewardWaitSeconds": 10, "requireImpression": False,
         "attributionSeconds": 604800, "stickySeconds": 0, "autoAddArms": False, "fallbackOffer": None,
-        "beaconOutcomes": [],
+        "beaconOutcomes": [], "personalizeBy": [], "rewardCap": "auto",
     }  # fmt: skip
     assert api.create("", key="empty")["config"]["autoAddArms"] is True
     assert api.create("", key="closed", autoAddArms=False)["config"]["autoAddArms"] is False
     assert api.create(key="money", rewardType="continuous")["config"]["initialValue"] is None
+
+
+def test_only_auto_is_personalised(api):
+    config = {"personalizeBy": ["device", "plan", "device"]}
+    refused = api.error("POST", MODELS, {"modelType": "thompson_bandit", "config": config})
+    assert refused["message"].startswith("config.personalizeBy: only the auto policy")
+
+    model = api.ok("POST", MODELS, {"key": "m", "modelType": "auto", "config": config})
+    assert model["config"]["personalizeBy"] == ["device", "plan"]
+    assert api.error("PATCH", M, {"modelType": "epsilon_greedy"})["status"] == 400
+    assert api.error("PATCH", M, {"config": {"personalizeBy": list(map(str, range(33)))}})["status"] == 400
+    assert api.get() == model
+
+    api.patch(modelType="epsilon_greedy", config={"personalizeBy": []})
+    assert api.error("PATCH", M, {"config": config})["status"] == 400
+
+
+@pytest.mark.parametrize("cap", ["auto", 250, 0.5, None])
+def test_a_reward_cap_is_auto_a_number_or_null(api, cap):
+    assert api.create(rewardType="continuous", rewardCap=cap)["config"]["rewardCap"] == cap
+
+
+@pytest.mark.parametrize("cap", ["none", "250", 0, -1, 1e13, True, []])
+def test_any_other_reward_cap_gets_one_clear_error(api, cap):
+    message = api.error("POST", MODELS, {"config": {"rewardCap": cap}})["message"]
+    assert message == "config.rewardCap: send auto, or a number from 1e-09 to 1e+12."
 
 
 def test_scoring_the_stored_form_a_thousand_times_moves_no_count(api):
