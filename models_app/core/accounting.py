@@ -4,6 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from models_app.core.clock import SECOND
 from models_app.errors import Invalid, Message
 
 IMPRESSION, NOT_PRESENTED, REFUND = "impression", "not_presented", "refund"
@@ -14,6 +15,8 @@ BUILT_IN = (*POSITIVE, *NEGATIVE, *NEUTRAL, NOT_PRESENTED)
 #: Each reason for leaving a decision out of the counts, and the column that is then true or above 0.
 #: A reset is one more. models/counting.py makes the queries from this.
 EXCLUSIONS = {"paused": "paused", NOT_PRESENTED: "not_presented", "retracted": "retractions"}
+#: How far a sender's clock may be behind ours before its outcomes are early.
+CLOCK_SLACK = 300 * SECOND
 
 
 def exclusion(decision: Any, arm_epoch: int) -> str | None:
@@ -48,6 +51,12 @@ class DecisionState:
     not_presented: bool = False
     retractions: int = 0
     reward: float = 0.0
+    #: If an outcome opened it, when that happened. Its `decided_at` is then only when we heard of it.
+    opened_at: int | None = None
+
+    @property
+    def made_at(self) -> int:
+        return self.decided_at if self.opened_at is None else self.opened_at
 
     @property
     def contribution(self) -> float | None:
@@ -116,9 +125,15 @@ class Rules:
     def is_late(self, decision: DecisionState, happened_at: int) -> bool:
         return happened_at - decision.decided_at > self.attribution
 
+    def is_early(self, decision: DecisionState, happened_at: int) -> bool:
+        """Only a scored decision has a known time, before which nobody can have seen its offer."""
+        return decision.opened_at is None and decision.decided_at - happened_at > CLOCK_SLACK
+
     def apply(self, decision: DecisionState, effect: Effect, *, happened_at: int, now: int) -> str | None:
         """Changes the decision, and returns why the outcome teaches nothing, or None if it does."""
         decision.answered, decision.claimable = True, False
+        if self.is_early(decision, happened_at):
+            return "early"
         first_impression = effect.name == IMPRESSION and not decision.impressed
         decision.impressed = decision.impressed or first_impression
         if effect.name != REFUND and self.is_late(decision, happened_at):

@@ -50,6 +50,12 @@ def to_micros(moment: datetime) -> int:
     return (moment - _EPOCH) // _MICROSECOND
 
 
+def last_instant(moment: datetime) -> int:
+    """The end of a time that was cut short to whole seconds or milliseconds."""
+    cut_to = SECOND if not moment.microsecond else 1 if moment.microsecond % 1000 else 1000
+    return to_micros(moment) + cut_to - 1
+
+
 def to_datetime(micros: int) -> datetime:
     return _EPOCH + micros * _MICROSECOND
 

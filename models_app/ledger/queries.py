@@ -10,8 +10,21 @@ from models_app.core.accounting import DecisionState
 from models_app.db import sql
 from models_app.models.counting import NOT_EXCLUDED_SQL
 
-_FROM_ARM = {"id": "HEX(d.id) AS id", "offer_id": "a.offer_id", "arm_epoch": "a.epoch AS arm_epoch"}
-_STATE = ", ".join(_FROM_ARM.get(field.name, f"d.{field.name}") for field in fields(DecisionState))
+#: An outcome by customer looks through at most this many of their decisions, however many they have.
+CUSTOMER_WINDOW = 1000
+#: Sorts after every id.
+LAST_ID = "f" * 32
+
+_COMPUTED = {
+    "id": "HEX(d.id) AS id",
+    "offer_id": "a.offer_id",
+    "arm_epoch": "a.epoch AS arm_epoch",
+    "opened_at": """CASE WHEN d.propensity IS NULL THEN LEAST(d.decided_at, COALESCE(
+        (SELECT opener.happened_at FROM models_app_outcome opener
+        WHERE opener.decision_id = d.id AND opener.matched_by = 'new' LIMIT 1), d.decided_at))
+        END AS opened_at""",
+}
+_STATE = ", ".join(_COMPUTED.get(field.name, f"d.{field.name}") for field in fields(DecisionState))
 _DECISIONS = "models_app_decision d JOIN models_app_arm a ON a.id = d.arm_id"
 _SCORED = """HEX(d.id) AS id, d.model_id, d.arm_id, d.epoch, d.customer_id,
     d.score, d.propensity, d.explored, d.epsilon"""
@@ -48,7 +61,7 @@ class ScoredDecision(NamedTuple):
 
 
 class CustomerSearch(NamedTuple):
-    """Asks for a customer's newest decisions."""
+    """Asks for some of a customer's decisions."""
 
     model_id: int
     customer_id: str
@@ -56,6 +69,7 @@ class CustomerSearch(NamedTuple):
     only_joinable: bool
     only_unimpressed: bool
     limit: int
+    before: str = LAST_ID
 
 
 class PastOutcome(NamedTuple):
@@ -93,11 +107,17 @@ def claimable_decisions(arm_id: int, before: str, limit: int) -> list[DecisionSt
     return [DecisionState(*row) for row in sql.select_each(statement, [(arm_id, before, limit)])]
 
 
-def customers_decisions(wanted: Collection[CustomerSearch]) -> list[DecisionState]:
-    statement = f"""SELECT {_STATE} FROM {_DECISIONS}
-        WHERE d.model_id = $model_id:bigint AND d.customer_id = $customer_id:text
-        AND $arm_id:bigint IN (0, d.arm_id) AND (d.joinable OR NOT $only_joinable:boolean)
-        AND NOT (d.impressed AND $only_unimpressed:boolean) ORDER BY d.id DESC LIMIT $limit:bigint"""
+def customers_decisions(wanted: Collection[CustomerSearch], *, oldest: bool = False) -> list[DecisionState]:
+    """The newest decisions that fit each search, or the oldest."""
+    order = "ASC" if oldest else "DESC"
+    statement = f"""SELECT {_STATE} FROM (
+            SELECT * FROM (
+                SELECT * FROM models_app_decision
+                WHERE model_id = $model_id:bigint AND customer_id = $customer_id:text AND id < $before:uuid
+                ORDER BY id {order} LIMIT {CUSTOMER_WINDOW}) w
+            WHERE $arm_id:bigint IN (0, w.arm_id) AND (w.joinable OR NOT $only_joinable:boolean)
+            AND NOT (w.impressed AND $only_unimpressed:boolean) ORDER BY w.id {order} LIMIT $limit:bigint
+        ) d JOIN models_app_arm a ON a.id = d.arm_id"""
     return [DecisionState(*row) for row in sql.select_each(statement, wanted)]
 
 

@@ -8,6 +8,7 @@ import re
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from operator import attrgetter
 
 from models_app.catalog.arm_queries import ArmRow, unknown_offer
 from models_app.catalog.live import LiveModel, find_arms, find_owners
@@ -16,10 +17,12 @@ from models_app.core import clock
 from models_app.core.accounting import IMPRESSION, REFUND, DecisionState
 from models_app.errors import Conflict, KaireonError, Message, NotFound
 from models_app.ledger import queries
-from models_app.ledger.queries import CustomerSearch, PastOutcome
+from models_app.ledger.queries import LAST_ID, CustomerSearch, PastOutcome
 from models_app.schemas.traffic import InvalidOutcome, OutcomeRequest
 
 _DECISION_ID = re.compile("[0-9a-f]{32}")
+_BY_ID = attrgetter("id")
+_ANONYMOUS_PAGE = 50
 
 
 class Matcher:
@@ -29,7 +32,7 @@ class Matcher:
         self._join_only = join_only
         self._decisions: dict[str, DecisionState] = {}
         self._customers: dict[tuple[int, str], list[DecisionState]] = defaultdict(list)
-        self._anonymous: dict[int, tuple[DecisionState | None, Iterator[DecisionState]]] = {}
+        self._anonymous: dict[tuple[int, str], tuple[DecisionState | None, Iterator[DecisionState]]] = {}
         self._by_key: dict[tuple[int, str], PastOutcome] = {}
         self._by_name: dict[tuple[str, str], list[PastOutcome]] = defaultdict(list)
 
@@ -113,16 +116,18 @@ class Matcher:
             and not (decision.impressed and request.outcome == IMPRESSION)
         ]
         if theirs:
-            return max(theirs, key=lambda decision: decision.id), "customer"
+            return _made_by_then(theirs, request), "customer"
         if arm is None or request.outcome == REFUND or self._join_only:
             raise NotFound(
                 "unknown_recommendation",
                 f"That customer has no decision in {model.key} for this outcome to join.",
             )
-        decision = self._newest_anonymous(arm)
+        decision = self._newest_anonymous(arm, LAST_ID, self._demand[arm.id])
+        if decision is not None and model.rules.is_early(decision, happened_at):
+            decision = self._anonymous_made_by(arm, _first_id_after(request))
         if decision is not None and not model.rules.is_late(decision, happened_at):
             return decision, "anonymous"
-        return self._open(model, arm, request), "new"
+        return self._open(model, arm, request, happened_at), "new"
 
     def give(self, decision: DecisionState, customer_id: str | None) -> None:
         """Makes a decision without a customer theirs."""
@@ -130,7 +135,9 @@ class Matcher:
             decision.customer_id = customer_id
             self._customers[decision.model_id, customer_id].append(decision)
 
-    def _open(self, model: LiveModel, arm: ArmRow, request: OutcomeRequest) -> DecisionState:
+    def _open(
+        self, model: LiveModel, arm: ArmRow, request: OutcomeRequest, happened_at: int
+    ) -> DecisionState:
         model.check_open()
         (stamp,) = clock.stamps(1)
         decision = DecisionState(
@@ -141,23 +148,30 @@ class Matcher:
             decided_at=stamp.at,
             offer_id=arm.offer_id,
             arm_epoch=arm.epoch,
+            opened_at=happened_at if request.timestamp else stamp.at,
         )
         decision.paused, decision.joinable = model.status == "paused", request.outcome == IMPRESSION
         return self._adopt(decision)
 
-    def _newest_anonymous(self, arm: ArmRow) -> DecisionState | None:
-        if arm.id not in self._anonymous:
-            older = self._claimable(arm.id)
-            self._anonymous[arm.id] = (next(older, None), older)
-        decision, older = self._anonymous[arm.id]
+    def _anonymous_made_by(self, arm: ArmRow, before: str) -> DecisionState | None:
+        for stored in queries.claimable_decisions(arm.id, before, 1):
+            newest = self._adopt(stored)
+            # Outcomes that find the same decision taken share one walk through the older ones.
+            return newest if newest.claimable else self._newest_anonymous(arm, newest.id, _ANONYMOUS_PAGE)
+        return None
+
+    def _newest_anonymous(self, arm: ArmRow, before: str, page_size: int) -> DecisionState | None:
+        if (arm.id, before) not in self._anonymous:
+            older = self._claimable(arm.id, before, page_size)
+            self._anonymous[arm.id, before] = (next(older, None), older)
+        decision, older = self._anonymous[arm.id, before]
         while decision is not None and not decision.claimable:
             decision = next(older, None)
-        self._anonymous[arm.id] = (decision, older)
+        self._anonymous[arm.id, before] = (decision, older)
         return decision
 
-    def _claimable(self, arm_id: int) -> Iterator[DecisionState]:
-        before = "f" * 32
-        while page := queries.claimable_decisions(arm_id, before, self._demand[arm_id]):
+    def _claimable(self, arm_id: int, before: str, page_size: int) -> Iterator[DecisionState]:
+        while page := queries.claimable_decisions(arm_id, before, page_size):
             yield from map(self._adopt, page)
             before = page[-1].id
 
@@ -190,7 +204,7 @@ class Matcher:
             for _, request in requests
             if request.outcome == IMPRESSION
         )
-        wanted = set()
+        wanted, timed = set(), set()
         for model_id, request in unnamed:
             arm = self._arms.get((model_id, request.offer_id or ""))
             arm_id, impression = arm.id if arm else 0, request.outcome == IMPRESSION
@@ -203,9 +217,28 @@ class Matcher:
                 only_unimpressed=impression,
                 limit=impressions[request.customer_id] if impression else 1,
             )
-            wanted.add(search)
-        for decision in queries.customers_decisions(wanted):
+            wanted |= {search, search._replace(before=_first_id_after(request))}
+            if request.timestamp is not None:
+                timed.add(search)
+        for decision in queries.customers_decisions(wanted) + queries.customers_decisions(timed, oldest=True):
             self._adopt(decision)
+
+
+def _first_id_after(request: OutcomeRequest) -> str:
+    """Decisions with lower ids were made by the time of this outcome."""
+    if request.timestamp is None:
+        return LAST_ID
+    return clock.lowest_id(clock.last_instant(request.timestamp) + 1)
+
+
+def _made_by_then(theirs: list[DecisionState], request: OutcomeRequest) -> DecisionState:
+    """The newest decision made by the outcome's time. If all came after it, the first."""
+    newest = max(theirs, key=_BY_ID)
+    if request.timestamp is None or newest.made_at <= clock.last_instant(request.timestamp):
+        return newest
+    bound = _first_id_after(request)
+    earlier = [decision for decision in theirs if decision.id < bound]
+    return max(earlier, key=_BY_ID) if earlier else min(theirs, key=_BY_ID)
 
 
 def mismatch(decision: DecisionState, request: OutcomeRequest) -> str | None:

@@ -114,7 +114,7 @@ class _Batch:
 
         effect = model.rules.read(name, request.reward, request.conversion_value)
         sent_at = None if request.timestamp is None else clock.to_micros(request.timestamp)
-        happened_at = self.now if sent_at is None else sent_at
+        happened_at = self.now if sent_at is None else min(sent_at, self.now)
         decision, matched_by = (
             (decision, "recommendation") if decision else self.matcher.match(model, request, happened_at)
         )

@@ -148,8 +148,8 @@ def test_lateness_is_judged_by_the_timestamp_if_there_is_one(api):
         too_late = clock.iso(clock.utcnow())
         assert api.respond(first, timestamp=in_time)["status"] == "recorded"
         late = api.respond(second)
+        assert api.respond(third, timestamp=too_late)["reason"] == "late"
     assert (late["status"], late["reason"], late["reward"]) == ("ignored", "late", 0)
-    assert api.respond(third, timestamp=too_late)["reason"] == "late"
     assert (api.counts(), Outcome.objects.count()) == ({"a": (1, 1)}, 3)
 
 
