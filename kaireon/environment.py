@@ -10,8 +10,14 @@ from django.core.exceptions import ImproperlyConfigured
 from django.http.request import host_validation_re
 
 BUSY_SECONDS = 10
-# A bulk call's pages would overflow the default cache, and fill the default checkpoint interval.
-_PRAGMAS = ("synchronous=FULL", "secure_delete=FAST", "cache_size=-12000", "wal_autocheckpoint=4000")
+_PRAGMAS = (
+    "synchronous=FULL",
+    "fullfsync=ON",  # on macOS, a plain fsync leaves the data in the drive's cache
+    "secure_delete=FAST",
+    # A bulk call's pages would overflow the default cache, and fill the default checkpoint interval.
+    "cache_size=-12000",
+    "wal_autocheckpoint=4000",
+)
 # A server that vanishes without closing its connections is noticed in seconds, not in the kernel's hours.
 _NETWORK = {
     "connect_timeout": 3,
@@ -72,12 +78,8 @@ def database(address: str | None, folder: Path, name: str = "KAIREON_DATABASE_UR
     if address and address.startswith("postgres"):
         if not config.get("NAME"):
             raise ImproperlyConfigured(f"{name} must end with the database's name.")
-        # A process that froze while it held a model's lock must not stop the others for good.
-        limits = f"-c lock_timeout={BUSY_SECONDS}s -c idle_in_transaction_session_timeout=120s"
-        # Without fresh statistics, PostgreSQL would sort a whole range of the ledger for its first few rows.
-        limits += " -c enable_bitmapscan=off"
-        given = config.get("OPTIONS", {})
-        config["OPTIONS"] = {**_NETWORK, **given, "options": f"{limits} {given.get('options', '')}".strip()}
+        config["ENGINE"] = "kaireon.postgresql"
+        config["OPTIONS"] = {**_NETWORK, **config.get("OPTIONS", {})}
     elif config["NAME"] in ("", ":memory:"):
         raise ImproperlyConfigured(f"{name} must name a file, as in sqlite:////srv/kaireon.db.")
     else:

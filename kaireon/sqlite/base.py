@@ -4,8 +4,10 @@ SQLite's own busy handler backs off for up to 100 ms, which a steady writer turn
 """
 
 import fcntl
+import re
 import sqlite3
 import time
+from collections.abc import Callable
 from contextlib import ExitStack
 from io import FileIO
 from typing import Any
@@ -14,6 +16,46 @@ from django.db import OperationalError
 from django.db.backends.sqlite3 import base
 
 from kaireon.environment import BUSY_SECONDS
+
+_WRITE = re.compile(
+    r"\s*(WITH\b.*\b)?(INSERT|UPDATE|DELETE|REPLACE|CREATE|ALTER|DROP|ANALYZE|VACUUM)\s",
+    re.IGNORECASE | re.DOTALL,
+)
+
+
+class Cursor(base.SQLiteCursorWrapper):
+    """A write outside any transaction, such as a login's, waits for its turn too."""
+
+    wait_for_turn: Callable[[], FileIO]
+    _turn: FileIO | None = None
+
+    def execute(self, query: str, params: Any = None) -> Any:
+        return self._in_turn(super().execute, query, params)
+
+    def executemany(self, query: str, param_list: Any) -> Any:
+        return self._in_turn(super().executemany, query, param_list)
+
+    def close(self) -> None:
+        try:
+            super().close()
+        finally:
+            self._end_turn()
+
+    def _in_turn(self, run: Callable[[str, Any], Any], query: str, parameters: Any) -> Any:
+        if self.connection.in_transaction or not _WRITE.match(query):
+            return run(query, parameters)
+        self._turn = self._turn or self.wait_for_turn()
+        try:
+            return run(query, parameters)
+        finally:
+            # With RETURNING, the write goes on until its rows are read. Then `close` ends the turn.
+            if self.description is None:
+                self._end_turn()
+
+    def _end_turn(self) -> None:
+        if self._turn:
+            self._turn.close()
+            self._turn = None
 
 
 class DatabaseWrapper(base.DatabaseWrapper):
@@ -28,6 +70,11 @@ class DatabaseWrapper(base.DatabaseWrapper):
             with self._wait_for_turn():
                 connection.execute("PRAGMA journal_mode=WAL")
         return connection
+
+    def create_cursor(self, name: str | None = None) -> Cursor:
+        cursor: Cursor = self.connection.cursor(factory=Cursor)
+        cursor.wait_for_turn = self._wait_for_turn
+        return cursor
 
     def _start_transaction_under_autocommit(self) -> None:
         self._turn.enter_context(self._wait_for_turn())

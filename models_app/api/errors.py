@@ -11,7 +11,7 @@ from rest_framework.exceptions import APIException
 from typing_extensions import TypedDict
 
 from models_app.api.bodies import encode
-from models_app.db import OUTAGES
+from models_app.db import OUTAGES, disk
 from models_app.errors import Invalid, KaireonError, NotFound, Unavailable
 
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
@@ -37,6 +37,7 @@ def explain(exception: Exception) -> KaireonError:
     if isinstance(exception, KaireonError):
         return exception
     if isinstance(exception, OUTAGES):
+        disk.note_outage(exception)
         logger.warning("The database is unavailable: %s", str(exception).partition("\n")[0])
         return Unavailable(
             "database_unavailable", "The database is down or busy. Send the same request again."

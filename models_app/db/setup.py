@@ -1,11 +1,13 @@
 """Sets the database up, safely when several processes start at once."""
 
 import fcntl
+import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 
 from django.core.management import call_command
 from django.db import DEFAULT_DB_ALIAS, OperationalError, connections
+from django.db.backends.base.base import BaseDatabaseWrapper
 from django.db.migrations.executor import MigrationExecutor
 
 from models_app.errors import Conflict
@@ -28,14 +30,26 @@ def alone(alias: str = DEFAULT_DB_ALIAS) -> Iterator[None]:
             fcntl.flock(file, fcntl.LOCK_EX)
             yield
         return
-    with connection.cursor() as cursor:
-        cursor.execute("SET lock_timeout = 0")
-        cursor.execute("SELECT pg_advisory_lock(%s)", [_LOCK_ID])
-        cursor.execute("RESET lock_timeout")
+    # Behind a pooler only a transaction can hold a lock, so one stays open on a second connection.
+    with closing(connection.copy()) as holder:
+        while not _try_lock(holder):
+            time.sleep(0.1)
         try:
             yield
         finally:
-            cursor.execute("SELECT pg_advisory_unlock(%s)", [_LOCK_ID])
+            holder.rollback()
+
+
+def _try_lock(holder: BaseDatabaseWrapper) -> bool:
+    """Never waits in the server, which would use up a pooler's connections and block a concurrent index."""
+    holder.set_autocommit(False)
+    with holder.cursor() as cursor:
+        cursor.execute("SET LOCAL idle_in_transaction_session_timeout = 0")
+        cursor.execute("SELECT pg_try_advisory_xact_lock(%s)", [_LOCK_ID])
+        (is_held,) = cursor.fetchone()
+    if not is_held:
+        holder.rollback()
+    return bool(is_held)
 
 
 def migrate(alias: str = DEFAULT_DB_ALIAS) -> None:

@@ -1,7 +1,7 @@
 """Batched SQL for the score and respond path, where the ORM would cost more than the database does.
 
-Statements are written once for both databases. On PostgreSQL they are prepared, and a list of any length
-travels as one JSON parameter, so a batch takes as many round trips as a single call.
+Statements are written once for both databases. On PostgreSQL they are prepared, except behind a pooler, and a
+list of any length travels as one JSON parameter, so a batch takes as many round trips as a single call.
 """
 
 import re
@@ -105,6 +105,8 @@ def _cursor() -> CursorWrapper:
         return database.cursor()
     database.close_if_health_check_failed()
     database.ensure_connection()
+    if database.is_pooled:
+        return database.cursor()  # the next transaction may run where the statement was never prepared
     raw = database.connection
     with database.wrap_database_errors:
         if time.monotonic() - getattr(raw, "planned_at", 0) > _PLAN_SECONDS:

@@ -45,13 +45,6 @@ def test_a_bad_database_url_is_refused_without_its_password(tmp_path, url):
     assert "cret" not in str(refusal.value)
 
 
-def test_options_in_a_database_url_add_to_the_time_limits(tmp_path):
-    options = environment.database("postgres://db/x?options=-csearch_path%3Dx", tmp_path)["OPTIONS"]
-    assert options["options"].startswith("-c lock_timeout=10s")
-    assert options["options"].endswith(" -csearch_path=x")
-    assert options["keepalives_idle"] == 5
-
-
 def test_the_secret_is_made_once(tmp_path):
     secret = paths.prepare(tmp_path / "data")
     assert len(secret) >= 50

@@ -9,11 +9,19 @@ from rest_framework.response import Response
 from models_app.api import metrics
 from models_app.api.auth import PUBLIC, requires
 from models_app.api.endpoint import ApiView
+from models_app.db import disk
+from models_app.errors import Unavailable
 
 
 def check_health() -> dict[str, str]:
+    """Healthy means that a decision could be stored."""
     with connection.cursor() as cursor:
-        cursor.execute("SELECT 1")
+        # Managed PostgreSQL services turn read-only when their disk fills.
+        cursor.execute("SELECT 'off'" if connection.vendor == "sqlite" else "SHOW transaction_read_only")
+        if cursor.fetchone() != ("off",):
+            raise Unavailable("database_read_only", "The database is read-only, so nothing can be stored.")
+    if disk.is_full():
+        raise Unavailable("disk_full", "The database's disk is full, so nothing can be stored.")
     return {"status": "ok"}
 
 
