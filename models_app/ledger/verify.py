@@ -47,11 +47,15 @@ class Recount:
 
     @property
     def agrees(self) -> bool:
-        """Pulls exactly, and sums within what adding floats in another order can change."""
+        """Pulls exactly, and sums within what adding floats in another order can change.
+
+        A reward that came and went excuses only what the totals' 32 digits cannot hold.
+        """
         return (
             self.pulls == self.ledger_pulls
-            and abs(self.reward - self.ledger_reward) <= 1e-9 * (1 + self.volume) + 1e-12 * self.peak
-            and abs(self.squares - self.ledger_squares) <= 1e-9 * (1 + self.ledger_squares + self.peak**2)
+            and abs(self.reward - self.ledger_reward) <= 1e-9 * (1 + self.volume)
+            and abs(self.squares - self.ledger_squares)
+            <= 1e-9 * (1 + self.ledger_squares) + 1e-26 * self.peak**2
         )
 
 

@@ -1,47 +1,79 @@
 """The one place where decisions change, and their arms' totals with them."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from math import fsum
 from operator import attrgetter
+from typing import NamedTuple
 
 from models_app.catalog.live import LiveModels
 from models_app.core.accounting import DecisionState
 from models_app.core.clock import SECOND
+from models_app.core.sums import add_exactly
 from models_app.db import sql
 from models_app.models import Arm, Decision, StaleSecond
 
-_FIXED = ("id", "model_id", "arm_id", "epoch", "decided_at", "paused", "joinable")
+_FIXED = ("id", "model_id", "arm_id", "decided_at", "paused", "joinable")
 _CHANGING = (
     "customer_id", "due_at", "claimable", "impressed", "answered", "settled", "not_presented", "retractions",
-    "reward",
+    "reward", "epoch",
 )  # fmt: skip
 _columns_of = attrgetter(*_FIXED, *_CHANGING)
 _UPSERT = "ON CONFLICT (id) DO UPDATE SET " + ", ".join(f"{name} = excluded.{name}" for name in _CHANGING)
 
-# Adding 0.1 and 0.7 and taking them away leaves -3e-17, so sums are held to what the pulls allow.
-_ADD = """
-    pulls = pulls + $pulls:bigint,
-    total_reward = GREATEST(
-        (pulls + $pulls:bigint) * $lowest:float8,
-        LEAST((pulls + $pulls:bigint) * $highest:float8, total_reward + $reward:float8)),
-    total_squares = GREATEST(
-        0, LEAST((pulls + $pulls:bigint) * $highest:float8, total_squares + $squares:float8)),
-    peak_reward = GREATEST(peak_reward, $peak:float8),
+_NOTE = """peak_reward = GREATEST(peak_reward, $peak:float8),
     last_learned_at = COALESCE($learned_at:bigint, last_learned_at) WHERE id = $arm_id:bigint"""
-_UNBOUNDED = 1e100
+# Adding 0.1 and 0.7 and taking them away leaves -3e-17, so binary sums are held to what the pulls allow.
+_ADD = f"""pulls = pulls + $pulls:bigint,
+    total_reward = GREATEST(0, LEAST(pulls + $pulls:bigint, total_reward + $reward:float8)),
+    total_squares = GREATEST(0, LEAST(pulls + $pulls:bigint, total_squares + $squares:float8)), {_NOTE}"""
+_READ_AMOUNTS = """SELECT id, pulls, total_reward, reward_remainder, total_squares, squares_remainder
+    FROM models_app_arm WHERE id AMONG $bigint"""
+_SET_AMOUNTS = f"""pulls = $pulls:bigint,
+    total_reward = $reward:float8, reward_remainder = $reward_rest:float8,
+    total_squares = GREATEST(0, $squares:float8), squares_remainder = $squares_rest:float8, {_NOTE}"""
 
 
 @dataclass(slots=True)
 class ArmDelta:
-    """What a batch adds to one arm. `lowest` and `highest` bound a single reward."""
+    """What a batch adds to one arm: the rewards that enter its counts, and those that leave them."""
 
     arm_id: int
-    lowest: float
-    highest: float
-    pulls: int = 0
-    reward: float = 0.0
-    squares: float = 0.0
-    peak: float = 0.0
+    continuous: bool
+    entering: list[float] = field(default_factory=list)
+    leaving: list[float] = field(default_factory=list)
     learned_at: int | None = None
+
+    @property
+    def pulls(self) -> int:
+        return len(self.entering) - len(self.leaving)
+
+    def terms(self, power: int) -> list[float]:
+        return [*(reward**power for reward in self.entering), *(-(reward**power) for reward in self.leaving)]
+
+    @property
+    def reward(self) -> float:
+        return fsum(self.terms(1))
+
+    @property
+    def squares(self) -> float:
+        return fsum(self.terms(2))
+
+    @property
+    def peak(self) -> float:
+        return max(map(abs, self.entering), default=0.0)
+
+
+class _Amounts(NamedTuple):
+    """A continuous arm's new totals."""
+
+    arm_id: int
+    pulls: int
+    reward: float
+    reward_rest: float
+    squares: float
+    squares_rest: float
+    peak: float
+    learned_at: int | None
 
 
 class LedgerWriter:
@@ -67,22 +99,33 @@ class LedgerWriter:
         for decision, before in self._open.values():
             after = decision.contribution
             if after != before:
-                delta, old, new = self._delta(decision), before or 0.0, after or 0.0
-                delta.pulls += (after is not None) - (before is not None)
-                delta.reward += new - old
-                delta.squares += new * new - old * old
-                delta.peak = max(delta.peak, abs(new))
+                delta = self._delta(decision)
+                if before is not None:
+                    delta.leaving.append(before)
+                if after is not None:
+                    delta.entering.append(after)
         stale = {(decision.model_id, decision.decided_at // SECOND) for decision in decisions}
         self.writes.insert(Decision, _FIXED + _CHANGING, list(map(_columns_of, decisions)), _UPSERT)
-        self.writes.update_each(Arm, _ADD, list(self._deltas.values()))
+        self.writes.update_each(Arm, _ADD, [delta for delta in self._deltas.values() if not delta.continuous])
+        self.writes.update_each(Arm, _SET_AMOUNTS, self._new_amounts())
         self.writes.insert(StaleSecond, ("model_id", "second"), list(stale), "ON CONFLICT DO NOTHING")
         self.writes.run()
         return self._deltas
 
     def _delta(self, decision: DecisionState) -> ArmDelta:
         if decision.arm_id not in self._deltas:
-            bounds = (
-                (-_UNBOUNDED, _UNBOUNDED) if self._models[decision.model_id].rules.continuous else (0.0, 1.0)
-            )
-            self._deltas[decision.arm_id] = ArmDelta(decision.arm_id, *bounds)
+            continuous = self._models[decision.model_id].rules.continuous
+            self._deltas[decision.arm_id] = ArmDelta(decision.arm_id, continuous)
         return self._deltas[decision.arm_id]
+
+    def _new_amounts(self) -> list[_Amounts]:
+        """Amounts differ too much in size for the database's addition, which would round the small away."""
+        ids = [delta.arm_id for delta in self._deltas.values() if delta.continuous]
+        amounts = []
+        for arm_id, pulls, *totals in sql.select(_READ_AMOUNTS, ids) if ids else []:
+            delta = self._deltas[arm_id]
+            pulls += delta.pulls
+            reward = add_exactly(*totals[:2], *delta.terms(1)) if pulls else (0.0, 0.0)
+            squares = add_exactly(*totals[2:], *delta.terms(2)) if pulls else (0.0, 0.0)
+            amounts.append(_Amounts(arm_id, pulls, *reward, *squares, delta.peak, delta.learned_at))
+        return amounts

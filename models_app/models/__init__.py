@@ -3,7 +3,22 @@
 from models_app.models.access import ABILITIES, ApiKey, Role, SharedSecret, User
 from models_app.models.bandits import AlgorithmModel, Arm
 from models_app.models.health import Alert, AnnouncedFindings, Diagnosis, Level, Period
-from models_app.models.history import AuditEntry, Import, RetractedDecision, Retraction, Snapshot
+from models_app.models.history import (
+    AuditEntry,
+    BalanceRepair,
+    Import,
+    RetractedDecision,
+    Retraction,
+    Snapshot,
+)
 from models_app.models.jobs import Heartbeat, Job, JobChunk
-from models_app.models.ledger import Decision, EligibleSet, Outcome, ScoreKey, StaleSecond
+from models_app.models.ledger import (
+    Decision,
+    EligibleSet,
+    Outcome,
+    ScoreKey,
+    SilenceBacklog,
+    SilenceWatch,
+    StaleSecond,
+)
 from models_app.models.receipts import RefusedOutcome, Tally

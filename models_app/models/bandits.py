@@ -75,6 +75,9 @@ class Arm(models.Model):
     pulls = models.PositiveBigIntegerField(default=0)
     total_reward = models.FloatField(default=0)
     total_squares = models.FloatField(default=0)
+    # What rounding left out of the two totals, so that taking a huge reward back loses no small one.
+    reward_remainder = models.FloatField(default=0, db_default=0)
+    squares_remainder = models.FloatField(default=0, db_default=0)
     opening_pulls = models.PositiveBigIntegerField(default=0)
     opening_reward = models.FloatField(default=0)
     opening_squares = models.FloatField(null=True, default=0, help_text="Null if the spread was not given.")

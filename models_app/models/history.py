@@ -1,4 +1,4 @@
-"""Snapshots, retractions, imports, and who changed what."""
+"""Snapshots, repairs, imports, and who changed what."""
 
 from django.db import models
 
@@ -43,9 +43,12 @@ class Retraction(models.Model):
     end = models.DateTimeField("to", null=True)
     customer_ids = models.JSONField(null=True, help_text="Null is any customer. Erasure can empty the list.")
     offer_ids = models.JSONField(null=True)
+    recommendation_ids = models.JSONField(null=True)
     last_id = models.UUIDField(null=True, help_text="The model's newest decision when this was asked for.")
     cursor = models.UUIDField(null=True, help_text="The last decision covered so far.")
     decisions = models.PositiveBigIntegerField(default=0)
+    awaiting = models.PositiveBigIntegerField(default=0, help_text="Those that were yet to become pulls.")
+    returned = models.PositiveBigIntegerField(null=True, help_text="The pulls that its undo brought back.")
     removed = models.JSONField(default=dict, help_text="The pulls and reward taken from each offer.")
     arms = models.JSONField(default=dict, help_text="Each arm before and after.")
     created_at = models.DateTimeField(default=utcnow)
@@ -55,6 +58,11 @@ class Retraction(models.Model):
 
     def __str__(self) -> str:
         return f"Retraction {self.pk}"
+
+    @property
+    def pulls(self) -> int:
+        """How many of its decisions it took out of the counts. The others were not in them."""
+        return sum(pulls for pulls, _ in self.removed.values())
 
 
 class RetractedDecision(models.Model):
@@ -88,6 +96,32 @@ class AuditEntry(models.Model):
 
     def __str__(self) -> str:
         return self.summary
+
+
+class BalanceRepair(models.Model):
+    """A reset, restore or import: what it replaced, so that it can be undone, and how far an undo has got."""
+
+    class State(models.TextChoices):
+        APPLIED = "applied"
+        UNDOING = "undoing"
+        UNDONE = "undone"
+
+    model = models.ForeignKey(AlgorithmModel, models.CASCADE, related_name="repairs")
+    entry = models.OneToOneField(AuditEntry, models.CASCADE, related_name="repair")
+    state = models.CharField(max_length=8, choices=State, default=State.APPLIED)
+    arms = models.JSONField(
+        help_text="By id, each changed arm's start before and after. Before is null if new."
+    )
+    excess_pulls = models.BigIntegerField(help_text="What it added to the model's.")
+    imports = models.JSONField(help_text="The model's imports before it, and the one that it made.")
+    obstacle = models.TextField(blank=True, help_text="Why it can never be undone, if it cannot.")
+    cursor = models.UUIDField(null=True, help_text="The last decision that its undo has looked at.")
+    returned = models.JSONField(default=dict, help_text="The pulls and reward that its undo gave each offer.")
+    undone_at = models.DateTimeField(null=True)
+    touched_at = models.DateTimeField(auto_now=True)
+
+    def __str__(self) -> str:
+        return f"Repair {self.pk}"
 
 
 class Import(models.Model):

@@ -145,3 +145,24 @@ class StaleSecond(models.Model):
 
     def __str__(self) -> str:
         return str(self.second)
+
+
+class SilenceWatch(models.Model):
+    """A model that nobody told whether to count silence. It starts to, if only its successes are reported."""
+
+    model = models.OneToOneField(AlgorithmModel, models.CASCADE, primary_key=True, related_name="+")
+    check_at = InstantField(default=0, help_text="A long ledger is looked at less often.")
+
+    def __str__(self) -> str:
+        return str(self.pk)
+
+
+class SilenceBacklog(models.Model):
+    """A model that has started to count silence, and whose earlier decisions still need a due time."""
+
+    model = models.OneToOneField(AlgorithmModel, models.CASCADE, primary_key=True, related_name="+")
+    started_at = InstantField()
+    from_id = models.UUIDField(help_text="Decisions with lower ids need nothing more.")
+
+    def __str__(self) -> str:
+        return str(self.pk)

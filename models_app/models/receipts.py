@@ -32,6 +32,9 @@ class Tally(models.Model):
 class RefusedOutcome(models.Model):
     """A duplicate or rejected outcome. Only a model's latest are kept, for the operator to read."""
 
+    #: How many are kept of each status. Anyone can send a beacon, so refused beacons are kept apart.
+    KEPT = {"rejected": 10_000, "duplicate": 10_000, "beacon": 1000}
+
     model = models.ForeignKey(AlgorithmModel, models.CASCADE, related_name="refusals", db_constraint=False)
     received_at = InstantField()
     status = models.TextField()
@@ -44,6 +47,7 @@ class RefusedOutcome(models.Model):
 
     class Meta:
         db_table = "models_app_bounce"
+        indexes = [models.Index(name="refusal_status", fields=["model", "status", "id"])]
 
     def __str__(self) -> str:
         return self.code or self.status

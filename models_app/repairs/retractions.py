@@ -6,12 +6,12 @@ from typing import Any
 from uuid import UUID
 
 from django.db import transaction
-from django.db.models import Count, F, QuerySet, Sum
+from django.db.models import Count, QuerySet, Sum
 from django.utils import timezone
 
 from models_app.catalog.audit import audit
 from models_app.catalog.locks import lock, lock_models
-from models_app.catalog.model_queries import get_model, unknown_model
+from models_app.catalog.model_queries import unknown_model
 from models_app.core import clock
 from models_app.core.wording import counted
 from models_app.db import sql
@@ -19,7 +19,6 @@ from models_app.errors import Conflict, NotFound
 from models_app.ledger import queries
 from models_app.ledger.search import find_decisions
 from models_app.ledger.silence import BATCH
-from models_app.ledger.verify import recount
 from models_app.ledger.writer import LedgerWriter
 from models_app.models import AlgorithmModel, Arm, Decision, RetractedDecision, Retraction
 from models_app.models.counting import COUNTED
@@ -133,8 +132,6 @@ def _finish(retraction: Retraction) -> Retraction:
         for start in range(0, len(ids) or 1, BATCH):
             if not _advance(retraction, ids[start : start + BATCH]):
                 break
-    if retraction.model.continuous:
-        _remove_rounding(retraction.model)
     return retraction
 
 
@@ -200,23 +197,3 @@ def _close(retraction: Retraction) -> None:
     for arm in Arm.objects.filter(model_id=retraction.model_id):
         pulls, reward = retraction.removed.get(arm.offer_id, (0, 0.0))
         retraction.arms[arm.offer_id] = {"before": _counts(arm, pulls, reward), "after": _counts(arm, 0, 0)}
-
-
-def _remove_rounding(model: AlgorithmModel) -> None:
-    """Subtracting a huge reward leaves an error that can swamp the others' variance. This recounts it away.
-
-    The error stays the same while traffic adds to both sides, so the slow recount needs no lock.
-    """
-    model = get_model(model.uid)
-    arms = recount(model.pk)
-    with transaction.atomic():
-        fresh = lock(model)
-        if fresh.updated_at != model.updated_at:  # reset, or corrected by another process
-            return
-        for arm in arms:
-            if arm.agrees:
-                Arm.objects.filter(pk=arm.arm_id).update(
-                    total_reward=F("total_reward") - arm.reward + arm.ledger_reward,
-                    total_squares=F("total_squares") - arm.squares + arm.ledger_squares,
-                )
-        fresh.save(update_fields=["updated_at"])

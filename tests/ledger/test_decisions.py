@@ -13,7 +13,7 @@ def test_a_decision_keeps_its_propensity_eligible_offers_and_outcomes(api):
         "context": {"page": "/"}, "outcomeDetails": {"sku": 4}, "attributes": {"vip": None},
     }  # fmt: skip
     api.respond(decision, "impression")
-    api.respond(decision, "convert", conversionValue=9.5, timestamp="2020-01-01T05:30:00+05:30", **details)
+    api.respond(decision, "convert", conversionValue=9.5, timestamp="2120-01-01T05:30:00+05:30", **details)
     api.patch("arms/a", status="retired")
 
     (row,) = api.get("decisions")["data"]
@@ -22,7 +22,7 @@ def test_a_decision_keeps_its_propensity_eligible_offers_and_outcomes(api):
     assert (row["eligibleOfferIds"], row["counted"], row["reward"]) == (["a", "c"], True, 1)
     impression, convert = row["outcomes"]
     assert (impression["outcome"], convert["conversionValue"]) == ("impression", 9.5)
-    assert (convert["timestamp"], convert["details"]) == ("2020-01-01T00:00:00.000000Z", details)
+    assert (convert["timestamp"], convert["details"]) == ("2120-01-01T00:00:00.000000Z", details)
 
 
 def test_the_ledger_is_filtered_by_customer_offer_and_time(api):
