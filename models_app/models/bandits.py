@@ -91,6 +91,7 @@ class Arm(models.Model):
 
     class Meta:
         ordering = ["id"]
+        indexes = [models.Index(name="arm_model_status", fields=["model", "status"])]
         constraints = [
             models.UniqueConstraint(name="arm_offer", fields=["offer_id", "model"]),
             models.CheckConstraint(name="arm_status", condition=Q(status__in=get_args(ArmStatus))),
