@@ -1,0 +1,139 @@
+"""Named kinds of traffic in which pooled totals mislead. A name, a seed and a run's number fix its world."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from functools import partial
+
+import numpy as np
+from numpy.random import Generator
+from scipy.special import expit, logit
+
+from models_app.core.arms import Floats, Mask
+from models_app.core.simulation.worlds import Orders, Visitors, World
+
+_HOURS = np.arange(336)
+_HALF = len(_HOURS) // 2
+_DAILY = 1 + 0.6 * np.sin(2 * np.pi * _HOURS / 24)
+_SLOW = np.interp(np.arange(169), [0, 24, 168], [0.35, 0.6, 1])
+_NEXT_DAY = np.append(1 - np.exp(-np.arange(1, 336) / 24), 1)
+_VALUES = (2, 3, 8, 12, 4)  # of each attribute
+
+
+@dataclass(frozen=True)
+class Scenario:
+    summary: str
+    build: Callable[[Generator], World]
+
+    def world(self, seed: int, run: int) -> World:
+        return self.build(np.random.default_rng([seed, run, 3]))
+
+
+def _arms(rng: Generator, rate: float = 0.03, count: int = 4, spread: float = 0.25) -> Floats:
+    return rate * rng.lognormal(0, spread, count)
+
+
+def _alike(rates: Floats, size: int = 500, eligible: Mask | None = None) -> World:
+    """Visitors who do not differ. `rates` and `eligible` have a row for each period."""
+    mask = np.ones(rates.shape, bool) if eligible is None else eligible
+    counts, attributes = np.array([size]), np.zeros((1, 0), np.intp)
+    return World(len(rates), lambda at: Visitors(counts, rates[at, None], mask[at, None], attributes))
+
+
+def _together(rng: Generator, level: Floats | float = 1.0, arrived: Floats | None = None) -> World:
+    return replace(_alike(np.outer(level * np.ones(len(_HOURS)), _arms(rng))), arrived=arrived)
+
+
+def _newcomer(rng: Generator) -> World:
+    first, joined = _arms(rng, 0.06), len(_HOURS) // 3 <= _HOURS
+    eligible = np.ones((len(_HOURS), 5), bool)
+    eligible[:, -1] = joined
+    return _alike(np.outer(np.where(joined, 0.5, 1), [*first, 1.25 * first.max()]), eligible=eligible)
+
+
+def _swap(rng: Generator) -> World:
+    return _alike(np.repeat([_arms(rng), _arms(rng)], _HALF, axis=0))
+
+
+def _collapse(rng: Generator) -> World:
+    rates = _arms(rng)
+    return _alike(np.repeat([rates, np.where(rates == rates.max(), rates / 2, rates)], _HALF, axis=0))
+
+
+def _wander(rng: Generator) -> World:
+    steps = rng.normal(0, 0.3 / np.sqrt(len(_HOURS)), (len(_HOURS), 4))
+    return _alike(_arms(rng) * np.exp(steps.cumsum(axis=0)))
+
+
+def _eligibility(rng: Generator) -> World:
+    rates, few = np.array([[0.06, 0.12], [0, 0.02]]), rng.binomial(200, 0.25, 120)
+    attributes = np.zeros((2, 0), np.intp)
+    return World(120, lambda at: Visitors(np.array([few[at], 200 - few[at]]), rates, rates > 0, attributes))
+
+
+def _slots(rng: Generator) -> World:
+    return replace(_alike(np.tile(_arms(rng, 0.05, 8, 0.3), (80, 1)), 250), visibility=(1, 0.5, 0.25))
+
+
+def _orders(rng: Generator, spread: float, giant_at: int | None = None) -> World:
+    world = _alike(np.tile(_arms(rng, count=3), (100, 1)))
+    return replace(world, orders=Orders(_arms(rng, 60, 3, 0.1), spread, giant_at))
+
+
+def _people(rng: Generator, shared: float, own: tuple[float, ...], level: Floats | None = None) -> World:
+    """Each attribute's values move all arms' log-odds by `shared`, and each arm's by its entry in `own`."""
+    base, size, periods = logit(_arms(rng, 0.05)), 250, 240
+    effects = [
+        shared * rng.standard_normal((count, 1)) + spread * rng.standard_normal((count, len(base)))
+        for count, spread in zip(_VALUES, own, strict=True)
+    ]
+    values = rng.integers(_VALUES, size=(periods, size, len(_VALUES)), dtype=np.int8)
+
+    def visitors(period: int) -> Visitors:
+        attributes = values[period].astype(np.intp)
+        odds = base + sum(effect[column] for effect, column in zip(effects, attributes.T, strict=True))
+        rates = np.minimum(expit(odds) * (1 if level is None else level[period]), 1)
+        return Visitors(np.ones(size, np.intp), rates, np.ones(rates.shape, bool), attributes)
+
+    return World(periods, visitors)
+
+
+_NONE, _ONE, _ALL = (0.0,) * 5, (0, 0.45, 0, 0, 0), (0.2,) * 5
+
+SCENARIOS = {
+    "steady": Scenario("Four arms near 3%, and nothing changes.", _together),
+    "fading": Scenario(
+        "All rates fall from 9% to 0.9%.", partial(_together, level=np.geomspace(3, 0.3, len(_HOURS)))
+    ),
+    "rising": Scenario(
+        "All rates rise from 0.9% to 9%.", partial(_together, level=np.geomspace(0.3, 3, len(_HOURS)))
+    ),
+    "daily": Scenario("All rates swing by 60% each day.", partial(_together, level=_DAILY)),
+    "newcomer": Scenario("A third of the way in, all rates halve and a better arm joins.", _newcomer),
+    "swap": Scenario("Half-way, every arm's rate is drawn again.", _swap),
+    "collapse": Scenario("Half-way, the best arm's rate halves.", _collapse),
+    "wander": Scenario("Each rate wanders, by about 30% over the run.", _wander),
+    "slow": Scenario(
+        "35% of rewards come within the hour, 60% in a day and all in a week.",
+        partial(_together, arrived=_SLOW),
+    ),
+    "next-day": Scenario("Rewards take a day on average.", partial(_together, arrived=_NEXT_DAY)),
+    "eligibility": Scenario(
+        "A quarter of visitors may see A (6%) or B (12%), and the rest only B (2%).", _eligibility
+    ),
+    "slots": Scenario("Eight arms fill three slots, seen always, half and a quarter of the time.", _slots),
+    "orders": Scenario("Revenue from orders near 60 (log-normal, σ 0.8).", partial(_orders, spread=0.8)),
+    "heavy-orders": Scenario("Revenue from orders that vary widely (σ 1.5).", partial(_orders, spread=1.5)),
+    "giant-order": Scenario(
+        "Revenue, and the worst arm gets one order of 30,000.", partial(_orders, spread=0.8, giant_at=20)
+    ),
+    "noise": Scenario("Five attributes that do nothing.", partial(_people, shared=0, own=_NONE)),
+    "base": Scenario("Five attributes that move all arms alike.", partial(_people, shared=0.4, own=_NONE)),
+    "one": Scenario("One of five attributes changes the best arm.", partial(_people, shared=0.4, own=_ONE)),
+    "diffuse": Scenario(
+        "All five attributes change the arms a little.", partial(_people, shared=0.4, own=_ALL)
+    ),
+    "together": Scenario(
+        "One attribute changes the best arm, rates swing daily, and rewards are slow.",
+        lambda rng: replace(_people(rng, 0.4, _ONE, _DAILY), arrived=_SLOW),
+    ),
+}

@@ -1,0 +1,90 @@
+"""One run of simulated traffic that behaves like real traffic, for any learner to face."""
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from models_app.core.arms import Floats, Indices, Mask
+
+
+class Visitors(NamedTuple):
+    """One period's visitors, a row for each group of like ones and a column for each arm."""
+
+    counts: Indices
+    rates: Floats  # the chance of a success
+    eligible: Mask
+    attributes: Indices  # a column for each attribute, whose values are numbered
+
+
+class Rewards(NamedTuple):
+    """A period's successes: the group, slot and arm of each, its amount, and how many periods it takes."""
+
+    group: Indices
+    slot: Indices
+    arm: Indices
+    amount: Floats
+    delay: Indices
+
+
+class Orders(NamedTuple):
+    """Log-normal amounts. With `giant_at`, the worst arm also gets one order of `giant` in that period."""
+
+    means: Floats
+    spread: float
+    giant_at: int | None = None
+    giant: float = 30_000
+
+
+@dataclass(frozen=True)
+class World:
+    """`visitors(period)` always gives the same visitors, whatever was served before.
+
+    `arrived[n]` is the share of successes that are reported within n periods after their own.
+    `visibility` has the chance that each slot of a list is seen.
+    """
+
+    periods: int
+    visitors: Callable[[int], Visitors]
+    arrived: Floats | None = None
+    orders: Orders | None = None
+    visibility: Sequence[float] = (1.0,)
+
+    def pay(self, period: int, visitors: Visitors, served: Indices, rng: np.random.Generator) -> Rewards:
+        """`served` counts decisions by slot, group and arm."""
+        successes = rng.binomial(served, np.multiply.outer(self.visibility, visitors.rates))
+        cells = np.repeat(np.arange(successes.size), successes.ravel())
+        slot, group, arm = np.unravel_index(cells, successes.shape)
+        amount, delay = np.ones(len(arm)), np.zeros(len(arm), dtype=np.intp)
+        if self.arrived is not None:
+            delay = self.arrived.searchsorted(rng.random(len(arm)))
+        if orders := self.orders:
+            amount = orders.means[arm] * rng.lognormal(-(orders.spread**2) / 2, orders.spread, len(arm))
+            if period == orders.giant_at:
+                worst = self.means(visitors)[0].argmin()
+                extra = (0, 0, worst, orders.giant, 0)
+                return Rewards(*map(np.append, (group, slot, arm, amount, delay), extra))
+        return Rewards(group, slot, arm, amount, delay)
+
+    def means(self, visitors: Visitors) -> Floats:
+        return visitors.rates if self.orders is None else visitors.rates * self.orders.means
+
+    def earnings(self, visitors: Visitors, served: Indices) -> tuple[float, float, float]:
+        """The true means of what was served, of an even split, and of the best choice for each visitor."""
+        means, seen = self.means(visitors), np.asarray(self.visibility)
+        even = (means * visitors.eligible).sum(axis=1) / visitors.eligible.sum(axis=1) * seen.sum()
+        best = -np.sort(-means * visitors.eligible, axis=1)[:, : len(seen)] @ seen
+        return float(seen @ (served * means).sum(axis=(1, 2))), visitors.counts @ even, visitors.counts @ best
+
+
+def from_table(attributes: Indices, answers: Indices, rng: np.random.Generator, size: int = 50) -> World:
+    """One shuffled pass over a labelled table: a row is a visitor, and serving its label is a success."""
+    order, arms = rng.permutation(len(answers)), np.arange(answers.max() + 1)
+
+    def visitors(period: int) -> Visitors:
+        rows = order[period * size : (period + 1) * size]
+        rates = (answers[rows, None] == arms).astype(float)
+        return Visitors(np.ones(len(rows), np.intp), rates, np.ones(rates.shape, bool), attributes[rows])
+
+    return World(-(-len(answers) // size), visitors)
