@@ -11,6 +11,7 @@ from models_app.catalog.locks import lock_models
 from models_app.core import clock
 from models_app.db import sql
 from models_app.db.batches import SIZE, delete_in_batches
+from models_app.health.worker import DUTIES, WORKER_SILENCE
 from models_app.jobs import forget_old_jobs
 from models_app.ledger.tallies import add_to_tallies
 from models_app.models import AlgorithmModel, Heartbeat, RefusedOutcome, Tally
@@ -22,10 +23,13 @@ _DAY = 86_400 * clock.SECOND
 
 
 def note_sweep(name: str) -> None:
-    beat = Heartbeat(sweep=name, at=timezone.now())
-    Heartbeat.objects.bulk_create(
-        [beat], update_conflicts=True, unique_fields=["sweep"], update_fields=["at"]
-    )
+    """Also starts the wait for each other sweep that is new, or whose worker or clock has started again."""
+    now = timezone.now()
+    known = dict(Heartbeat.objects.filter(at__lt=now + WORKER_SILENCE).values_list("sweep", "at"))
+    if all(at < now - WORKER_SILENCE for at in known.values()):
+        known = {}
+    beats = [Heartbeat(sweep=each, at=now) for each in sorted({name} | (DUTIES.keys() - known.keys()))]
+    Heartbeat.objects.bulk_create(beats, update_conflicts=True, unique_fields=["sweep"], update_fields=["at"])
 
 
 def tidy() -> None:

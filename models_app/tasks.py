@@ -3,10 +3,9 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from django.conf import settings
-
 from models_app.health.alerts import announce_findings, send_alerts
 from models_app.health.sweep import diagnose_models
+from models_app.health.worker import DUTIES
 from models_app.housekeeping import tidy
 from models_app.jobs import Handler, run_next_job
 from models_app.lab.jobs import run_advice, run_comparison
@@ -22,9 +21,12 @@ HANDLERS: dict[str, Handler] = {"files": run_file_job, "comparison": run_compari
 class Sweep(NamedTuple):
     name: str
     work: Callable[[], object]
-    every: float  # seconds
     at_once: int = 1
     is_long: bool = False  # it gets a process of its own, so that it never holds up the others
+
+    @property
+    def every(self) -> float:
+        return DUTIES[self.name].every
 
 
 def diagnose() -> None:
@@ -38,11 +40,11 @@ def run_jobs() -> None:
 
 
 SWEEPS = (
-    Sweep("silence", count_silence, every=1),
-    Sweep("snapshots", snapshot_changed_models, every=settings.SNAPSHOT_SECONDS),
-    Sweep("diagnose", diagnose, every=settings.SNAPSHOT_SECONDS),
-    Sweep("alerts", send_alerts, every=min(settings.SNAPSHOT_SECONDS, 5)),
-    Sweep("retractions", finish_retractions, every=5),
-    Sweep("housekeeping", tidy, every=300),
-    Sweep("jobs", run_jobs, every=1, at_once=2, is_long=True),
+    Sweep("silence", count_silence),
+    Sweep("snapshots", snapshot_changed_models),
+    Sweep("diagnose", diagnose),
+    Sweep("alerts", send_alerts),
+    Sweep("retractions", finish_retractions),
+    Sweep("housekeeping", tidy),
+    Sweep("jobs", run_jobs, at_once=2, is_long=True),
 )

@@ -2,19 +2,21 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from datetime import timedelta
 
 import numpy as np
-from django.db.models import Sum
 
-from models_app.core import clock
 from models_app.core.inference.findings import Finding, ReceiptCounts, current_findings
 from models_app.core.inference.lift import Lift, estimate_lift
 from models_app.core.inference.periods.pairs import Pairs
 from models_app.core.inference.periods.summary import pairs_from_bytes
 from models_app.core.inference.verdict import Verdict, judge
+from models_app.health.receipt_counts import receipt_counts
 from models_app.health.standings import ModelArms, read_standings
-from models_app.models import AlgorithmModel, Diagnosis, Level, Period, Tally
+from models_app.models import AlgorithmModel, Diagnosis, Level, Period
+
+_NO_VERDICT = Verdict(
+    "undecided", None, "Arms cannot be compared while unanswered decisions are not counted."
+)
 
 
 @dataclass(frozen=True)
@@ -27,13 +29,11 @@ class Assessment:
 
 
 def assess(models: Sequence[AlgorithmModel], *, forecast: bool = False) -> list[Assessment]:
-    """Takes five queries, however many models, arms and decisions there are."""
+    """Takes five queries however many models, arms and decisions there are, unless outcomes go wrong."""
     diagnoses = Diagnosis.objects.filter(model__in=models).in_bulk()
     wholes = Period.objects.filter(model__in=models, level=Level.EVERYTHING, opened__isnull=False)
     pairs = {model_id: pairs_from_bytes(data) for model_id, data in wholes.values_list("model_id", "pairs")}
-    tallies = Tally.objects.filter(model__in=models, start__gte=clock.utcnow() - timedelta(days=1))
-    sums = tallies.values_list("model_id").annotate(*map(Sum, ReceiptCounts._fields))
-    receipts = {model_id: ReceiptCounts(*map(int, counts)) for model_id, *counts in sums}
+    receipts = receipt_counts(models)
     return [
         _assess(
             arms,
@@ -48,7 +48,7 @@ def assess(models: Sequence[AlgorithmModel], *, forecast: bool = False) -> list[
 def _assess(arms: ModelArms, diagnosis: Diagnosis, verdict: Verdict, receipts: ReceiptCounts) -> Assessment:
     standing, lift, stored = arms.standing, None, []
     if diagnosis.lift_sums and diagnosis.since == arms.last_reset:
-        lift = estimate_lift(np.array(diagnosis.lift_sums))
+        lift = estimate_lift(np.array(diagnosis.lift_sums), binary=not standing.continuous)
         retired = {row.offer_id for row in arms.rows if row.status != "active"}
         stored = [
             Finding.from_dict(found) for found in diagnosis.findings if found["offer_id"] not in retired
@@ -56,5 +56,8 @@ def _assess(arms: ModelArms, diagnosis: Diagnosis, verdict: Verdict, receipts: R
     findings = []
     if arms.model.status != "archived":
         rules = arms.model.settings.rules()
-        findings = current_findings(standing, rules, receipts, stored, decided=verdict.state == "winner")
+        decided, live = verdict.state == "winner", arms.model.status == "active"
+        findings = current_findings(standing, rules, receipts, stored, decided=decided, live=live)
+    if any(finding.code == "only_successes" for finding in [*findings, *stored]):
+        verdict, lift = _NO_VERDICT, None
     return Assessment(arms, diagnosis, verdict, lift, findings)

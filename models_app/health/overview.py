@@ -9,7 +9,7 @@ from models_app.core.inference.lift import Lift
 from models_app.core.inference.verdict import Verdict
 from models_app.health.assessments import assess
 from models_app.health.period_queries import first_id_at
-from models_app.health.report import WorkerState, worker_state
+from models_app.health.worker import WorkerState, worker_state
 from models_app.models import AlgorithmModel, Level, Period
 
 

@@ -1,6 +1,5 @@
 """Reading the ledger a period at a time, and reading periods back."""
 
-from collections.abc import Iterable
 from typing import Any, NamedTuple
 from uuid import UUID
 
@@ -9,13 +8,10 @@ from django.db.models import BigIntegerField, BooleanField, ExpressionWrapper, F
 from django.db.models.functions import Cast
 
 from models_app.core import clock
-from models_app.core.accounting import IMPRESSION
 from models_app.core.arms import Floats, Indices, Mask
-from models_app.core.inference.findings import History
 from models_app.core.inference.periods.decisions import Keys, PeriodDecisions, arm_ids, arm_keys, locate
-from models_app.core.inference.periods.summary import PeriodSummary
 from models_app.health.standings import ModelArms
-from models_app.models import AlgorithmModel, Decision, EligibleSet, Level, Outcome, Period, Tally
+from models_app.models import AlgorithmModel, Decision, EligibleSet, Level, Period
 from models_app.models.counting import not_excluded
 
 # As plain numbers: converting each row's times and flags to objects would double the cost.
@@ -110,41 +106,3 @@ def recent_periods(model: AlgorithmModel, arm_count: int) -> list[Period]:
         stop = starts[0] - _HISTORY if level == Level.DAY else Level(level + 1).floor(starts[-1])
         cover = [*periods.filter(first_id__gte=first_id_at(stop)), *cover]
     return [period for period in cover if period.end > cover[-1].start - _HISTORY]
-
-
-def read_history(
-    arms: ModelArms, periods: list[Period], raised: Iterable[tuple[str, str | None]] = ()
-) -> History:
-    whole = filled_periods(arms.model, Level.EVERYTHING).values_list("summary", flat=True)
-    return History(
-        standing=arms.standing,
-        rules=arms.model.settings.rules(),
-        total=PeriodSummary.total(map(PeriodSummary.from_bytes, whole), arms.last_reset),
-        periods=[PeriodSummary.from_bytes(period.summary) for period in periods],
-        starts=np.array([period.opened for period in periods], dtype=float),
-        ends=np.array([period.end for period in periods], dtype=float),
-        now=clock.now(),
-        last_outcome=_last_outcome(arms),
-        delay=_usual_delay(arms.model),
-        raised=frozenset(raised),
-    )
-
-
-def _last_outcome(arms: ModelArms) -> int:
-    """Impressions may go on while every reward is lost, so this is no later than the last reward."""
-    rewarded = Tally.objects.filter(model=arms.model, rewarded__gt=0).order_by("-start").first()
-    if rewarded is None or arms.last_outcome_at is None:
-        return 0
-    return min(clock.to_micros(arms.last_outcome_at), clock.to_micros(rewarded.start) + Level.MINUTE.span)
-
-
-def _usual_delay(model: AlgorithmModel) -> int:
-    latest = Outcome.objects.filter(model=model).order_by("-id")[:1000]
-    delays = [
-        clock.to_micros(received) - clock.to_micros(decided)
-        for received, decided, name, matched_by, reason, reward in latest.values_list(
-            "received_at", "decision__decided_at", "name", "matched_by", "reason", "decision__reward"
-        )
-        if reward and name != IMPRESSION and matched_by != "new" and reason is None
-    ]
-    return max(int(np.quantile(delays, 0.9)), 0) if delays else 0

@@ -57,6 +57,8 @@ def _mark_new(lease: Lease) -> bool:
     """Marks the hours that have new decisions. Returns whether more are left."""
     cursor = lease.read().read_through
     through = clock.now() - IN_FLIGHT
+    if cursor > clock.now():  # the clock was set back, so recent decisions lie behind the cursor
+        cursor = through - Level.HOUR.span
     spans: list[Span] = []
     times = Decision.objects.filter(model=lease.model).order_by("id").values_list("decided_at", flat=True)
     while len(spans) < 100 and (first := times.filter(id__gte=first_id_at(cursor)).first()):

@@ -2,38 +2,25 @@
 
 import math
 from dataclasses import dataclass
-from datetime import datetime, timedelta
+from datetime import datetime
 
 import numpy as np
-from django.db.models import Count, Max, Sum
+from django.db.models import Count, Sum
 from django.utils import timezone
 
 from models_app.catalog.arm_queries import total_pulls
-from models_app.core import clock, probability_best
+from models_app.core import probability_best
 from models_app.core.arms import Floats
 from models_app.core.inference.findings import Finding
-from models_app.core.inference.findings.tracking import worker_stopped
 from models_app.core.inference.lift import Lift
 from models_app.core.inference.periods.decisions import arm_keys
 from models_app.core.inference.verdict import Verdict
 from models_app.health.assessments import Assessment, assess
-from models_app.models import AlgorithmModel, Heartbeat
+from models_app.health.worker import WORKER_SILENCE, worker_state
+from models_app.models import AlgorithmModel
 from models_app.models.counting import not_excluded
 
-#: The worker has stopped once no sweep has run for this long.
-WORKER_SILENCE = timedelta(seconds=20)
 _RECEIPTS = ("recorded", "duplicate", "ignored", "rejected")
-
-
-@dataclass(frozen=True)
-class WorkerState:
-    running: bool
-    last_seen: datetime | None
-
-    @property
-    def finding(self) -> Finding | None:
-        seen = None if self.last_seen is None else clock.to_micros(self.last_seen)
-        return None if self.running else worker_stopped(seen)
 
 
 @dataclass(frozen=True)
@@ -64,11 +51,6 @@ class Health:
     outcomes: dict[str, int]
     last_outcome_at: datetime | None
     diagnosed_at: datetime | None
-
-
-def worker_state() -> WorkerState:
-    last_seen = Heartbeat.objects.aggregate(at=Max("at"))["at"]
-    return WorkerState(last_seen is not None and timezone.now() - last_seen < WORKER_SILENCE, last_seen)
 
 
 def model_health(model: AlgorithmModel) -> Health:

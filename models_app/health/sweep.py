@@ -12,8 +12,9 @@ from django.db.models import Exists, F, OuterRef, Subquery
 from models_app.core import clock
 from models_app.core.inference.findings import ledger_findings
 from models_app.core.inference.periods.summary import PeriodSum
+from models_app.health.history import read_history
 from models_app.health.lease import Lease, LeaseLost
-from models_app.health.period_queries import read_history, recent_periods
+from models_app.health.period_queries import recent_periods
 from models_app.health.periods import update_periods
 from models_app.health.standings import ModelArms, read_standings
 from models_app.models import AlgorithmModel, Decision, Level, Period, StaleSecond
@@ -67,7 +68,7 @@ def _models_to_diagnose() -> list[AlgorithmModel]:
 
 def _is_due(model: AlgorithmModel, newest_decision: datetime | None) -> bool:
     diagnosis = getattr(model, "diagnosis", None)
-    if diagnosis is None or diagnosis.diagnosed_at is None:
+    if diagnosis is None or diagnosis.diagnosed_at is None or diagnosis.diagnosed_at > clock.utcnow():
         return True
     if diagnosis.diagnosed_at < max(model.updated_at + _STILL_WARM, clock.utcnow() - _IDLE_CHECK):
         return True

@@ -5,9 +5,9 @@ from django.db.models import F, Q
 from models_app.core.accounting import EXCLUSIONS
 
 
-def not_excluded(*ignoring: str) -> Q:
+def not_excluded(*ignoring: str, through: str = "") -> Q:
     """Decisions that nothing has taken out, apart from a reset and the reasons that are ignored."""
-    return Q(**{column: 0 for reason, column in EXCLUSIONS.items() if reason not in ignoring})
+    return Q(**{through + column: 0 for reason, column in EXCLUSIONS.items() if reason not in ignoring})
 
 
 SINCE_RESET = Q(epoch=F("arm__epoch"))

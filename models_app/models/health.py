@@ -1,4 +1,4 @@
-"""Periods, and what is concluded from them. All but the alerts can be rebuilt from the ledger."""
+"""Periods, and what is concluded from them. All but the lists and alerts can be rebuilt from the ledger."""
 
 from django.db import models
 from django.db.models import Q
@@ -81,6 +81,21 @@ class Diagnosis(models.Model):
 
     def __str__(self) -> str:
         return str(self.pk)
+
+
+class AssignedList(models.Model):
+    """A list of customers that was given offers. Its outcomes come later, all at once."""
+
+    model = models.ForeignKey(AlgorithmModel, models.CASCADE, related_name="assigned_lists", db_index=False)
+    digest = models.CharField(max_length=64, help_text="The same when the list is run again.")
+    at = InstantField(help_text="Just before its first decision.")
+    rows = models.BigIntegerField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(name="assigned_list", fields=["model", "digest"])]
+
+    def __str__(self) -> str:
+        return f"{self.rows} customers"
 
 
 class AnnouncedFindings(models.Model):

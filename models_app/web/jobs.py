@@ -8,7 +8,7 @@ from django_htmx.http import HttpResponseClientRefresh
 
 from models_app.errors import NotFound
 from models_app.forms.requests import actor
-from models_app.health.report import worker_state
+from models_app.health.worker import worker_state
 from models_app.models import Job
 from models_app.web.access import page
 
@@ -25,4 +25,6 @@ def progress(request: HttpRequest, job_id: UUID) -> HttpResponse:
     job = own_job(request, job_id)
     if job.state not in (Job.State.QUEUED, Job.State.RUNNING):
         return HttpResponseClientRefresh()
-    return render(request, "partials/job.html", {"job": job, "worker_stopped": not worker_state().running})
+    return render(
+        request, "partials/job.html", {"job": job, "worker_stopped": not worker_state().runs("jobs")}
+    )

@@ -13,6 +13,9 @@ from models_app.templatetags.ui import Link
 _PAGES = {
     "config": ("settings", "edit"),
     "retire": ("retire", "edit"),
+    "bring_back": ("bring_back", "edit"),
+    "new_model": ("new_model", "edit"),
+    "reset_learning": ("reset_learning", "manage"),
     "reset_offer": ("reset_offer", "manage"),
     "retract": ("retract", "manage"),
     "receipts": ("receipts", "read"),
@@ -22,12 +25,13 @@ _PAGES = {
 def repair_link(model: AlgorithmModel, repair: Repair | None, abilities: frozenset[str]) -> Link | None:
     if repair is None or _PAGES[repair.action][1] not in abilities:
         return None
-    return Link(repair.label, reverse(_PAGES[repair.action][0], args=[model.key], query=_query(repair)))
+    under = [] if repair.action == "new_model" else [model.key]
+    return Link(repair.label, reverse(_PAGES[repair.action][0], args=under, query=_query(repair)))
 
 
 def _query(repair: Repair) -> dict[str, Any]:
     values: dict[str, Any] = dict(repair.values)
     values |= values.pop("prior", {})
-    if "offerIds" in values:
-        values["offerIds"] = "\n".join(values["offerIds"])
+    for name in values.keys() & {"offerIds", "recommendationIds"}:
+        values[name] = "\n".join(values[name])
     return {field_name(name): "" if value is None else value for name, value in values.items()}

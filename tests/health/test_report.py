@@ -1,9 +1,6 @@
-from datetime import timedelta
-
 import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
-from django.utils import timezone
 
 from models_app.catalog.arms import change_arm
 from models_app.core import clock
@@ -12,7 +9,7 @@ from models_app.health.report import model_health
 from models_app.health.sweep import refresh_health
 from models_app.housekeeping import note_sweep
 from models_app.ledger.silence import count_silence
-from models_app.models import AlgorithmModel, Heartbeat
+from models_app.models import AlgorithmModel
 from models_app.repairs.resets import reset_learning, reset_offer
 from models_app.repairs.retractions import retract
 from models_app.schemas.models import ArmChange
@@ -168,21 +165,6 @@ def test_rejected_and_late_outcomes_show_at_once_and_for_a_day():
     assert health.outcomes == {"recorded": 0, "duplicate": 0, "ignored": 30, "rejected": 30}
     with clock.shifted(25 * HOUR):
         assert model_health(model).findings == []
-
-
-def test_a_stopped_worker_is_the_first_finding():
-    model = bandit(arms={"a": {"pulls": 3000}})
-    assert codes(model_health(model)) == ["no_rewards"]
-    Heartbeat.objects.update(at=timezone.now() - timedelta(minutes=1))
-    assert codes(model_health(model)) == ["worker_stopped", "no_rewards"]
-
-
-def test_a_worker_that_has_never_run_is_given_a_moment_to_start():
-    Heartbeat.objects.all().delete()
-    model = bandit()
-    assert model_health(model).findings == []
-    model.created_at -= timedelta(minutes=1)
-    assert "has never run" in model_health(model).findings[0].message
 
 
 @pytest.mark.parametrize("reward_type", ["binary", "continuous"])

@@ -19,8 +19,9 @@ from tests.web.pages import MARKUP, figure_in, link_in, offers_in, play_hours, t
 
 
 @pytest.fixture
-def admin(db):
-    Heartbeat.objects.create(sweep="silence", at=timezone.now() + timedelta(hours=1))
+def admin(db, monkeypatch):
+    monkeypatch.setattr("models_app.health.worker.WORKER_SILENCE", timedelta(hours=1))
+    Heartbeat.objects.create(sweep="silence", at=timezone.now())
     return logged_in("admin")
 
 

@@ -55,7 +55,7 @@ def lift_sums(decisions: PeriodDecisions, included: Mask, typical_reward: float)
     return np.array([len(reward), reward.sum(), gain.sum(), (gain**3).sum(), *variances])
 
 
-def estimate_lift(sums: Floats) -> Lift | None:
+def estimate_lift(sums: Floats, *, binary: bool = False) -> Lift | None:
     count, reward, gain, cubes, *variances = sums.tolist()
     if count < _FEWEST:
         return None
@@ -65,4 +65,8 @@ def estimate_lift(sums: Floats) -> Lift | None:
     lean = Z95**2 / 2 * cubes / variances[0] / count if variances[0] else 0.0
     far = abs(lean) + math.hypot(reach, lean)
     below, above = (reach, far) if lean > 0 else (far, reach)
-    return Lift(value, value - below, value + above, reward / count - value, int(count))
+    low, high, mean = value - below, value + above, reward / count
+    if binary:
+        # Noise can carry the estimate to where the baseline would be no rate at all.
+        value = min(max(value, mean - 1), mean)
+    return Lift(value, min(low, value), max(high, value), mean - value, int(count))

@@ -126,12 +126,6 @@ def test_successes_alone_are_fine_while_silence_counts_or_failures_come():
     assert not now([40, 25], [30, 25], **NO_WAIT)
 
 
-def test_amounts_that_are_all_positive_are_suspect_only_if_most_decisions_go_uncounted():
-    config, sales = NO_WAIT | {"rewardType": "continuous"}, two_arms((25, 25))[0]
-    assert "only_successes" in ledger([replace(sales, counted=sales.responded)], config=config)
-    assert not ledger([decisions_of(sales.arm, sales.reward + 7)], config=config)
-
-
 @pytest.mark.parametrize(("code", "kind"), [("outcomes_rejected", "rejected"), ("outcomes_late", "late")])
 def test_many_bad_receipts_are_a_finding_and_a_few_are_not(code, kind):
     def codes(recorded, bad):
@@ -190,9 +184,8 @@ def test_an_arm_with_none_where_a_third_was_expected_is_a_mismatch(epsilon):
 
 
 def test_an_arm_that_was_ineligible_or_retracted_is_no_mismatch():
-    assert not ledger(
-        [decisions_of(*shuffled([(0, 0), (500, 50), (500, 50)]), eligible=[[False, True, True]])]
-    )
+    left_out = decisions_of(*shuffled([(0, 0), (500, 50), (500, 50)]), eligible=[[False, True, True]])
+    assert list(ledger([left_out])) == ["never_eligible"]
     arm, reward = shuffled([(500, 50), (500, 50), (500, 50)])
     assert not ledger([decisions_of(arm, reward, counted=arm > 0, retracted=arm == 0)])
 

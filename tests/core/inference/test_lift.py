@@ -62,3 +62,10 @@ def test_the_estimate_is_centred_on_the_truth():
     runs = simulate(Scenario("epsilon_greedy", (0.3, 0.65, 0.18), decisions=2000), 100, seed=1)
     errors = [next(run.looks(2000)).lift().value - run.true_lift for run in runs]
     assert abs(np.mean(errors)) < 0.015 < 0.2 < np.mean([run.true_lift for run in runs])
+
+
+@pytest.mark.parametrize("gain", [-120, 30])
+def test_a_binary_baseline_is_always_a_rate(gain):
+    lift = estimate_lift(np.array([100, 20, gain, 0, 400, 400, 400.0]), binary=True)
+    assert lift.baseline == pytest.approx(1 if gain < 0 else 0)
+    assert lift.low <= lift.value <= lift.high

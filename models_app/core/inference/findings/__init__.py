@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from models_app.core.accounting import Rules
-from models_app.core.inference.findings import exploration, serving, tracking
+from models_app.core.inference.findings import exploration, matching, receipts, rewards, serving, tracking
 from models_app.core.inference.findings.base import Finding, History, ReceiptCounts, Repair
 from models_app.core.inference.standing import Standing
 
@@ -12,13 +12,19 @@ __all__ = ["Finding", "History", "ReceiptCounts", "Repair"]
 #: Causes come before their effects.
 CODES = (
     "worker_stopped",
+    "nothing_to_serve",
+    "outcomes_unmatched",
     "no_rewards",
     "only_successes",
     "outcomes_rejected",
     "outcomes_gap",
     "allocation_mismatch",
     "outcomes_late",
+    "outlier_reward",
+    "mixed_exposure",
+    "amounts_ignored",
     "rate_shift",
+    "never_eligible",
     "exploration_collapsed",
     "decay_too_fast",
     "starved_arm",
@@ -32,23 +38,43 @@ def ledger_findings(history: History) -> list[Finding]:
         return []
     broken = [
         *tracking.no_rewards_in_ledger(history),
-        *tracking.only_successes_in_ledger(history),
+        *tracking.mostly_uncounted(history),
         *tracking.outcomes_gap(history),
     ]
     # Lost outcomes lower every rate, and resetting the arms would be the wrong repair.
     shifts = [] if broken else serving.rate_shift(history)
-    return [*broken, *serving.uncounted_arm(history), *serving.unlikely_allocation(history), *shifts]
+    return [
+        *broken,
+        *shifts,
+        *serving.uncounted_arm(history),
+        *serving.unlikely_allocation(history),
+        *serving.never_eligible(history),
+        *matching.outcomes_unmatched(history),
+        *matching.mixed_exposure(history),
+        *rewards.outlier_reward(history),
+        *rewards.amounts_ignored(history),
+    ]
 
 
 def current_findings(
-    standing: Standing, rules: Rules, receipts: ReceiptCounts, stored: Iterable[Finding], *, decided: bool
+    standing: Standing,
+    rules: Rules,
+    counts: ReceiptCounts,
+    stored: Iterable[Finding],
+    *,
+    decided: bool,
+    live: bool = True,
 ) -> list[Finding]:
-    """The findings that can be seen without the worker, and the stored ones, worst first."""
+    """The findings that can be seen without the worker, and the stored ones, worst first.
+
+    `live` says that the model is active.
+    """
     found = [
+        *(serving.nothing_to_serve(standing) if live else ()),
         *tracking.no_rewards(standing),
         *tracking.only_successes(standing, rules),
-        *tracking.outcomes_rejected(receipts),
-        *tracking.outcomes_late(receipts, rules),
+        *receipts.outcomes_rejected(counts),
+        *receipts.outcomes_late(counts, rules),
         *exploration.exploration_collapsed(standing),
         *exploration.decay_too_fast(standing, decided=decided),
         *exploration.starved_arm(standing),

@@ -25,7 +25,9 @@ LEAST_GAP = 100
 class Repair:
     """What an operator can do about a finding. `values` prefill the form, under the API's names."""
 
-    action: Literal["config", "retract", "reset_offer", "retire", "receipts"]
+    action: Literal[
+        "config", "retract", "reset_offer", "reset_learning", "retire", "bring_back", "receipts", "new_model"
+    ]
     label: str
     values: dict[str, Any] = field(default_factory=dict)
 
@@ -45,6 +47,16 @@ class Finding:
         return cls(**{**data, "repair": data["repair"] and Repair(**data["repair"])})
 
 
+SEE_RECEIPTS = Repair("receipts", "See the latest receipts")
+
+
+class Respite(NamedTuple):
+    """What has happened since outcomes last went wrong in some way, a stray one or two aside."""
+
+    seconds: float = 0
+    recorded: int = 0
+
+
 class ReceiptCounts(NamedTuple):
     """A model's receipts of the last day."""
 
@@ -53,6 +65,42 @@ class ReceiptCounts(NamedTuple):
     ignored: int = 0
     rejected: int = 0
     late: int = 0
+    since_rejected: Respite = Respite()
+    since_late: Respite = Respite()
+
+
+class Share(NamedTuple):
+    part: int = 0
+    whole: int = 0
+
+
+class Wave(NamedTuple):
+    """A list of customers that was assigned, and whose outcomes may still be uploaded."""
+
+    at: int
+    rows: int
+
+
+class Outlier(NamedTuple):
+    """The decision with an arm's largest reward."""
+
+    arm: int
+    recommendation_id: str
+    reward: float
+
+
+class Samples(NamedTuple):
+    """What periods do not hold, from a limited number of the ledger's latest rows."""
+
+    uncounted: Share = Share()  # of the decisions whose outcomes have had time, those that are not pulls
+    unimpressed: Share = Share()  # of the pulls among them, those without an impression
+    unmatched: Share = Share()  # of the outcomes, those that found no decision
+    mixed: Share = Share()  # of the customers with a success, those who saw several offers
+    orders: Floats | None = None  # by arm: successes, those with an amount, amounts and squared amounts
+    largest: Sequence[Outlier] = ()
+    catching_up: bool = False  # silence has been turned on, and is being counted for earlier decisions
+    waves: Sequence[Wave] = ()
+    last_change: int = 0  # when an operator last changed the model
 
 
 @dataclass(frozen=True)
@@ -69,6 +117,7 @@ class History:
     last_outcome: int = 0
     delay: int = 0  # nine in ten outcomes arrive within this long of their decision
     raised: frozenset[tuple[str, str | None]] = frozenset()  # the last sweep's codes and offers
+    samples: Samples = field(default_factory=Samples)
 
     @cached_property
     def counts(self) -> Floats:

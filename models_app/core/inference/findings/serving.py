@@ -9,12 +9,51 @@ from models_app.core.clock import SECOND
 from models_app.core.inference.findings.base import CLEAR, LEAST_GAP, MOST_ARMS, Finding, History, Repair
 from models_app.core.inference.periods.pairs import LEAD, OWN_VARIANCE, POOLED_VARIANCE, head_to_head
 from models_app.core.inference.periods.summary import PeriodSum
-from models_app.core.wording import amount, iso, moment
+from models_app.core.inference.standing import Standing
+from models_app.core.wording import amount, counted, iso, moment
 
 _DAY = 86_400 * SECOND
+_MANY_REQUESTS = 200
 _WATCHED_ARMS = 10
 _SHIFT_RATIO = 1.5
 _MOMENTS = [PeriodSum.PULLS, PeriodSum.REWARD, PeriodSum.SQUARES]
+
+
+def nothing_to_serve(standing: Standing) -> Iterator[Finding]:
+    """For an active model."""
+    if len(standing.keys) and not standing.active.any():
+        offer = standing.offers[int(standing.means.argmax())]
+        yield Finding(
+            "nothing_to_serve",
+            "critical",
+            "No arm can be served",
+            "Every arm is retired, so score has nothing to answer with. Bring one back or add another. If "
+            "the model is no longer used, archive it.",
+            repair=Repair("bring_back", "Bring back the best arm", {"offerId": offer}),
+        )
+
+
+def never_eligible(history: History) -> Iterator[Finding]:
+    """Active arms that every request leaves out."""
+    standing = history.standing
+    absent = np.flatnonzero(standing.active & ~history.counts[:, PeriodSum.ELIGIBLE].any(axis=0))
+    if not len(absent):
+        return
+    offer = standing.offers[absent[0]]
+    # The operator's last change may be the one that added the arm, or brought it back.
+    since = 0 if ("never_eligible", offer) in history.raised else history.samples.last_change
+    decisions = history.counts[history.starts >= since, PeriodSum.CHOSEN].sum()
+    if decisions >= max(_MANY_REQUESTS, 20 * standing.active.sum()):
+        others = f" The same goes for {counted(len(absent) - 1, 'other arm')}." if len(absent) > 1 else ""
+        yield Finding(
+            "never_eligible",
+            "warning",
+            "An arm is never eligible",
+            f"{offer} is active, but was eligible for none of the latest {decisions:,.0f} decisions, so it "
+            f"is not being tried.{others} Add it to the offerIds that the client sends, or retire it.",
+            offer,
+            Repair("retire", "Retire this arm", {"offerId": offer}),
+        )
 
 
 def uncounted_arm(history: History) -> Iterator[Finding]:
@@ -28,13 +67,13 @@ def uncounted_arm(history: History) -> Iterator[Finding]:
     clear = elsewhere - kept > CLEAR * np.sqrt(counts[PeriodSum.KEPT_VARIANCE] + 1)
     for arm in _worst(standing.active & clear & (kept < ratio * elsewhere), elsewhere - kept):
         offer, served = standing.offers[arm], counts[PeriodSum.SERVED]
-        counted = counts[PeriodSum.PULLS] + counts[PeriodSum.DUE]
+        pulls = counts[PeriodSum.PULLS] + counts[PeriodSum.DUE]
         yield Finding(
             "allocation_mismatch",
             "critical",
             "An arm is not being shown",
             f"{offer} was chosen in {served[arm]:,.0f} of the latest {served.sum():,.0f} decisions "
-            f"({served[arm] / served.sum():.0%}) but has {counted[arm]:,.0f} of their {counted.sum():,.0f} "
+            f"({served[arm] / served.sum():.0%}) but has {pulls[arm]:,.0f} of their {pulls.sum():,.0f} "
             "pulls. The rest were not presented, or never reported. Check that the client can show this "
             "offer, and retire it until it can.",
             offer,

@@ -1,45 +1,40 @@
-"""Outcomes that do not arrive, or arrive and are not learned from."""
+"""Outcomes that do not arrive, and decisions that never count."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import numpy as np
 
 from models_app.core.accounting import Rules
 from models_app.core.arms import Floats
 from models_app.core.clock import SECOND
-from models_app.core.inference.findings.base import LEAST_GAP, Finding, History, ReceiptCounts, Repair
-from models_app.core.inference.periods.silence import DECISIONS, FIRST, RESPONDED, join_silences
+from models_app.core.inference.findings.base import LEAST_GAP, SEE_RECEIPTS, Finding, History, Repair, Wave
+from models_app.core.inference.periods.silence import DECISIONS, FIRST, LAST, RESPONDED, join_silences
 from models_app.core.inference.periods.summary import PeriodSum
 from models_app.core.inference.standing import Standing
-from models_app.core.wording import counted, iso, moment
+from models_app.core.wording import iso, moment
 
 _MANY_DECISIONS = 2_000
 _MANY_PULLS = 30
-_MANY_RECEIPTS = 20
 _MISSING_OUTCOMES = 25
 _LEAST_PATIENCE = 10 * SECOND
-_SEE_RECEIPTS = Repair("receipts", "See the latest receipts")
+#: An upload that comes this much later than usual is not yet missing.
+_LEEWAY = 1.5
 
 
 def no_rewards(standing: Standing) -> Iterator[Finding]:
-    """From the arms alone: in all their pulls, or in those since the opening balance."""
-    stats = standing.stats
-    for pulls, rewards in (
-        (stats.pulls, stats.total_reward),
-        (stats.pulls - standing.opening[0], stats.total_reward - standing.opening[1]),
-    ):
-        if pulls.sum() >= _MANY_DECISIONS and not rewards.any():
-            yield _no_rewards(pulls.sum())
-            return
+    """An opening balance without a reward. Decisions are the ledger's to judge: theirs may be on the way."""
+    if standing.opening[0].sum() >= _MANY_DECISIONS and not standing.stats.total_reward.any():
+        yield _no_rewards(standing.stats.pulls.sum())
 
 
 def no_rewards_in_ledger(history: History) -> Iterator[Finding]:
     """Also sees decisions that never became pulls."""
-    counts = history.total.select(history.standing.keys)
+    counts, stretches = history.total.select(history.standing.keys), history.total.stretches
+    if not len(stretches) or counts[PeriodSum.SQUARES].any():
+        return
     decisions = counts[PeriodSum.SERVED].sum() - counts[PeriodSum.DUE].sum()
-    stretches = history.total.stretches
-    waited = len(stretches) and history.now - stretches[0, FIRST] >= _patience(history)
-    if waited and decisions >= _MANY_DECISIONS and not counts[PeriodSum.SQUARES].any():
+    decisions -= _listed(history.samples.waves, history.total.last_reset, history.now)
+    if decisions >= _MANY_DECISIONS and history.now - stretches[0, FIRST] >= _patience(history):
         yield _no_rewards(decisions)
 
 
@@ -50,19 +45,40 @@ def only_successes(standing: Standing, rules: Rules) -> Iterator[Finding]:
     if (new := pulls - standing.opening[0].sum()) >= _MANY_PULLS:
         pulls, rewards = new, rewards - standing.opening[1].sum()
     if pulls >= _MANY_PULLS and rewards > pulls - 0.5:
-        yield _only_successes(pulls, rules)
+        evidence = f"All {pulls:,.0f} pulls reported were successes."
+        yield _silence_uncounted("Only successes are counted", evidence, rules)
 
 
-def only_successes_in_ledger(history: History) -> Iterator[Finding]:
-    """Every amount may rightly be above zero, so this also asks that most decisions went uncounted."""
-    rules = history.rules
-    if rules.wait is not None and not rules.require_impression:
-        return
+def mostly_uncounted(history: History) -> Iterator[Finding]:
+    """The pulls are only the few decisions that someone answered, whether or not all are successes."""
+    rules, samples = history.rules, history.samples
     counts = history.total.select(history.standing.keys).sum(axis=1)
-    pulls = counts[PeriodSum.PULLS]
-    flawless = not counts[[PeriodSum.FAILURES, PeriodSum.DUE]].any()
-    if rules.continuous and flawless and _MANY_PULLS <= pulls < counts[PeriodSum.SERVED] / 2:
-        yield _only_successes(pulls, rules)
+    if rules.wait is not None and not rules.require_impression:
+        yield from _stranded(counts, being_counted=samples.catching_up)
+        return
+    uncounted, decisions = samples.uncounted
+    enough = decisions >= (2 * _MANY_PULLS if counts[PeriodSum.PULLS] >= _MANY_PULLS else _MANY_DECISIONS / 2)
+    if not enough or uncounted <= decisions / 2 * history.strictness("only_successes"):
+        return
+    # Where impressions do come, a decision without one was not seen, and is rightly left out.
+    if rules.wait is None or samples.unimpressed.part > samples.unimpressed.whole / 2:
+        evidence = f"{uncounted:,} of the latest {decisions:,} decisions were never answered."
+        yield _silence_uncounted("Most decisions are never counted", evidence, rules)
+
+
+def _stranded(counts: Floats, *, being_counted: bool) -> Iterator[Finding]:
+    """Silence counts now, but not that of the decisions from before it did."""
+    stranded, pulls = counts[PeriodSum.AWAITING] - counts[PeriodSum.DUE], counts[PeriodSum.PULLS]
+    if stranded > pulls >= _MANY_PULLS:
+        remedy = "The worker is counting them now." if being_counted else "Reset learning."
+        yield Finding(
+            "only_successes",
+            "critical",
+            "Most decisions are not counted",
+            f"{stranded:,.0f} unanswered decisions from before silence was counted are missing beside the "
+            f"{pulls:,.0f} pulls, so every mean is too high. {remedy}",
+            repair=None if being_counted else Repair("reset_learning", "Reset learning"),
+        )
 
 
 def outcomes_gap(history: History) -> Iterator[Finding]:
@@ -76,6 +92,9 @@ def outcomes_gap(history: History) -> Iterator[Finding]:
         ::-1
     ]:
         first, last, length, _ = stretches[index]
+        before = stretches[index - 1, LAST] if index else history.total.last_reset
+        if _listed(history.samples.waves, before, last) >= length / 2:
+            continue
         rates = [_outcome_rate(side) for side in (stretches[:index][::-1], stretches[index + 1 :])]
         rate = min((rate for rate in rates if rate), default=0)
         # The newest decisions may be silent only because their outcomes are on the way.
@@ -87,47 +106,6 @@ def outcomes_gap(history: History) -> Iterator[Finding]:
             return
 
 
-def outcomes_rejected(receipts: ReceiptCounts) -> Iterator[Finding]:
-    sent = receipts.recorded + receipts.duplicate + receipts.ignored + receipts.rejected
-    if receipts.rejected >= max(_MANY_RECEIPTS, 0.05 * sent):
-        yield Finding(
-            "outcomes_rejected",
-            "critical" if receipts.rejected >= sent / 2 else "warning",
-            "Outcomes are being rejected",
-            f"{receipts.rejected:,} of the {sent:,} outcomes sent in the last 24 hours were rejected, so "
-            "nothing was learned from them. The latest receipts give each reason. Fix the sender and send "
-            "them again.",
-            repair=_SEE_RECEIPTS,
-        )
-
-
-def outcomes_late(receipts: ReceiptCounts, rules: Rules) -> Iterator[Finding]:
-    stored = receipts.recorded + receipts.ignored
-    if receipts.late >= max(_MANY_RECEIPTS, 0.05 * stored):
-        window = rules.attribution / SECOND
-        longer = round(min(max(4 * window, 3600), 1e9))
-        yield Finding(
-            "outcomes_late",
-            "warning",
-            "Outcomes are arriving late",
-            f"{receipts.late:,} of the {stored:,} outcomes of the last 24 hours came more than "
-            f"{counted(window, 'second')} after their decision, and were not learned from. Raise "
-            "attributionSeconds or, if they are only reported late, send each one's timestamp.",
-            repair=Repair("config", "Accept later outcomes", {"attributionSeconds": longer}),
-        )
-
-
-def worker_stopped(last_seen: int | None) -> Finding:
-    seen = "has never run" if last_seen is None else f"was last seen at {moment(last_seen)}"
-    return Finding(
-        "worker_stopped",
-        "critical",
-        "The worker has stopped",
-        f"The worker {seen}. Outcomes are still recorded, but silence is not counted, and snapshots, charts "
-        "and the verdict stand still. Start it with `kaireon worker`, and it will catch up.",
-    )
-
-
 def _no_rewards(decisions: float) -> Finding:
     return Finding(
         "no_rewards",
@@ -136,13 +114,13 @@ def _no_rewards(decisions: float) -> Finding:
         f"{decisions:,.0f} decisions have brought no reward, so the model has nothing to learn from. Check "
         "that successes are sent to /respond with their recommendationId, under a name that carries a "
         "reward.",
-        repair=_SEE_RECEIPTS,
+        repair=SEE_RECEIPTS,
     )
 
 
-def _only_successes(pulls: float, rules: Rules) -> Finding:
+def _silence_uncounted(title: str, evidence: str, rules: Rules) -> Finding:
     if rules.wait is None:
-        cause, remedy = "rewardWaitSeconds is null", "Report failures too, or set rewardWaitSeconds"
+        cause, remedy = "rewardWaitSeconds is null", "Report every failure too, or set rewardWaitSeconds"
         values: dict[str, object] = {"rewardWaitSeconds": 10}
     else:
         cause, remedy = "no impression came for it", "Report impressions, or turn requireImpression off"
@@ -150,15 +128,20 @@ def _only_successes(pulls: float, rules: Rules) -> Finding:
     return Finding(
         "only_successes",
         "critical",
-        "Only successes are counted",
-        f"All {pulls:,.0f} pulls reported were successes. Silence is not counted, because {cause}, so no arm "
-        f"ever fails and a poor one looks as good as the best. {remedy}, and then reset learning.",
+        title,
+        f"{evidence} Silence is not counted, because {cause}, so every mean is too high and a poor arm can "
+        f"look as good as the best. {remedy}.",
         repair=Repair("config", "Count silence as failure", values),
     )
 
 
-def _patience(history: History) -> int:
-    return max(history.rules.wait or 0, history.delay, _LEAST_PATIENCE)
+def _patience(history: History) -> float:
+    return max(history.rules.wait or 0, _LEEWAY * history.delay, _LEAST_PATIENCE)
+
+
+def _listed(waves: Iterable[Wave], after: float, until: float) -> int:
+    """The customers in the lists that were begun in this time."""
+    return sum(wave.rows for wave in waves if after <= wave.at <= until)
 
 
 def _overdue_share(history: History, first: float, last: float) -> float:

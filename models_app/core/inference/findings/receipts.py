@@ -1,0 +1,55 @@
+"""Outcomes that arrive and are not learned from. These checks need only the last day's receipts."""
+
+from collections.abc import Iterator
+
+from models_app.core.accounting import Rules
+from models_app.core.clock import SECOND
+from models_app.core.inference.findings.base import SEE_RECEIPTS, Finding, ReceiptCounts, Repair, Respite
+from models_app.core.wording import counted
+
+MANY_RECEIPTS = 20
+_MANY_SHARE = 0.05
+#: A fault is mended once so many good outcomes have followed it that this many would have had it too.
+_SPARED = 10
+#: That never takes more outcomes than this.
+LONGEST_RESPITE = round(_SPARED / _MANY_SHARE)
+_STILL_GOING = 600  # seconds
+
+
+def outcomes_rejected(receipts: ReceiptCounts) -> Iterator[Finding]:
+    sent = receipts.recorded + receipts.duplicate + receipts.ignored + receipts.rejected
+    if not _is_unmended(receipts.rejected, sent, receipts.since_rejected):
+        return
+    going_on = receipts.since_rejected.seconds < _STILL_GOING
+    yield Finding(
+        "outcomes_rejected",
+        "critical" if going_on and receipts.rejected >= sent / 2 else "warning",
+        "Outcomes are being rejected" if going_on else "Outcomes were rejected",
+        f"{receipts.rejected:,} of the {sent:,} outcomes sent in the last 24 hours were rejected, so "
+        "nothing was learned from them. The latest receipts give each reason. Fix the sender and send "
+        "them again.",
+        repair=SEE_RECEIPTS,
+    )
+
+
+def outcomes_late(receipts: ReceiptCounts, rules: Rules) -> Iterator[Finding]:
+    stored = receipts.recorded + receipts.ignored
+    if _is_unmended(receipts.late, stored, receipts.since_late):
+        window = rules.attribution / SECOND
+        longer = round(min(max(4 * window, 3600), 1e9))
+        yield Finding(
+            "outcomes_late",
+            "warning",
+            "Outcomes are arriving late",
+            f"{receipts.late:,} of the {stored:,} outcomes of the last 24 hours came more than "
+            f"{counted(window, 'second')} after their decision, and were not learned from. Raise "
+            "attributionSeconds or, if they are only reported late, send each one's timestamp.",
+            repair=Repair("config", "Accept later outcomes", {"attributionSeconds": longer}),
+        )
+
+
+def _is_unmended(faulty: int, outcomes: int, since: Respite) -> bool:
+    if faulty < max(MANY_RECEIPTS, _MANY_SHARE * outcomes):
+        return False
+    share = faulty / max(outcomes - since.recorded, faulty)
+    return since.recorded * share < _SPARED

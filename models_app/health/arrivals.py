@@ -1,0 +1,66 @@
+"""When a model's outcomes last came, and how long they usually take. Times are in microseconds."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from django.db.models import QuerySet
+
+from models_app.core import clock
+from models_app.core.accounting import IMPRESSION
+from models_app.health.period_queries import first_id_at
+from models_app.health.standings import ModelArms
+from models_app.models import AlgorithmModel, Level, Outcome, Tally
+
+_SAMPLE, _SAMPLE_OF_AN_UPLOAD = 1000, 200
+_UPLOADS = 7
+_SMALLEST_UPLOAD = 20
+_MINUTE = Level.MINUTE.span
+#: Outcomes with no longer a pause between them came together.
+_PAUSE = 2 * _MINUTE
+
+
+def last_outcome(arms: ModelArms) -> int:
+    """Impressions may go on while every reward is lost, so this is no later than the last reward."""
+    rewarded = Tally.objects.filter(model=arms.model, rewarded__gt=0).order_by("-start").first()
+    if rewarded is None or arms.last_outcome_at is None:
+        return 0
+    return min(clock.to_micros(arms.last_outcome_at), clock.to_micros(rewarded.start) + _MINUTE)
+
+
+def usual_delay(model: AlgorithmModel, *, of_failures_too: bool = False) -> int:
+    """Nine in ten of the latest rewards came this soon. For uploads, the longest wait of the last few."""
+    outcomes = Outcome.objects.filter(model=model)
+    delay = _delay(outcomes.order_by("-id")[:_SAMPLE], of_failures_too)
+    for start, end in _bursts(model):
+        # A sorted file ends with its newest decisions, which say nothing of how long the oldest waited.
+        first = outcomes.filter(id__gte=first_id_at(start), id__lt=first_id_at(end)).order_by("id")
+        waited = _delay(first[:_SAMPLE_OF_AN_UPLOAD], of_failures_too)
+        if waited < end - start:
+            break  # live traffic, and no upload
+        delay = max(delay, waited)
+    return delay
+
+
+def _bursts(model: AlgorithmModel) -> Iterator[tuple[int, int]]:
+    """The start and end of the latest runs of minutes with rewards, for as far back as each had many."""
+    tallies = Tally.objects.filter(model=model, rewarded__gt=0).order_by("-start")
+    minutes = [(clock.to_micros(at), count) for at, count in tallies.values_list("start", "rewarded")[:300]]
+    if not minutes:
+        return
+    starts, counts = np.array(minutes, dtype=np.int64).T
+    pauses = np.flatnonzero(-np.diff(starts) > _PAUSE) + 1
+    for run in np.split(np.arange(len(minutes)), pauses)[:_UPLOADS]:
+        if counts[run].sum() < _SMALLEST_UPLOAD:
+            return
+        yield int(starts[run[-1]]), int(starts[run[0]]) + _MINUTE
+
+
+def _delay(outcomes: QuerySet[Outcome], of_failures_too: bool) -> int:
+    delays = [
+        clock.to_micros(received) - clock.to_micros(decided)
+        for received, decided, name, matched_by, reason, reward in outcomes.values_list(
+            "received_at", "decision__decided_at", "name", "matched_by", "reason", "decision__reward"
+        )
+        if (reward or of_failures_too) and name != IMPRESSION and matched_by != "new" and not reason
+    ]
+    return max(int(np.quantile(delays, 0.9)), 0) if delays else 0

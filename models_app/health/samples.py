@@ -1,0 +1,169 @@
+"""What the findings need and periods do not hold. Each query reads a limited number of the latest rows."""
+
+from collections.abc import Iterator
+from uuid import UUID
+
+import numpy as np
+from django.db.models import Count, Exists, F, Max, OuterRef, Q, QuerySet, Sum
+from django.db.models.functions import Abs
+
+from models_app.core import clock
+from models_app.core.arms import Floats
+from models_app.core.inference.findings.base import History, Outlier, Samples, Share, Wave
+from models_app.core.inference.findings.matching import MANY_OUTCOMES
+from models_app.core.inference.findings.rewards import outlier_suspects
+from models_app.core.inference.periods.summary import PeriodSum, PeriodSummary
+from models_app.health.arrivals import usual_delay
+from models_app.health.period_queries import filled_periods, first_id_at
+from models_app.health.standings import ModelArms
+from models_app.models import AlgorithmModel, Decision, Level, Outcome, Period, SilenceBacklog
+from models_app.models.counting import COUNTED, not_excluded
+
+_DECISIONS, _OUTCOMES, _ORDERS, _CUSTOMERS = 2_000, 500, 10_000, 200
+_WAVES = 1_000
+#: Time for the rest of a batch of outcomes to arrive.
+_IN_TRANSIT = 10 * clock.SECOND
+
+
+def read_samples(arms: ModelArms, history: History) -> Samples:
+    model = arms.model
+    # Outcomes from before a reset are out of the counts, and so is whatever was wrong with them.
+    outcomes = model.outcomes.filter(id__gte=first_id_at(max(arms.last_reset, int(history.starts[0]))))
+    lists = model.assigned_lists.filter(at__gte=clock.to_datetime(history.now - history.rules.attribution))
+    changed = model.audit_entries.exclude(action="snapshot").aggregate(at=Max("at"))["at"]
+    uncounted, unimpressed = _uncounted(arms, history)
+    return Samples(
+        uncounted=uncounted,
+        unimpressed=unimpressed,
+        unmatched=_unmatched(model, outcomes, history),
+        mixed=_mixed(model, outcomes, history),
+        orders=None if model.continuous else _orders(arms, outcomes),
+        largest=list(_largest(arms, history)),
+        catching_up=SilenceBacklog.objects.filter(model=model).exists(),
+        waves=[Wave(clock.to_micros(each.at), each.rows) for each in lists.order_by("-id")[:_WAVES]],
+        last_change=clock.to_micros(changed) if changed else 0,
+    )
+
+
+def _latest(outcomes: QuerySet[Outcome], count: int) -> QuerySet[Outcome]:
+    """The newest `count`, in a form that can be filtered further."""
+    oldest = outcomes.order_by("-id").values_list("id", flat=True)[count - 1 : count]
+    return outcomes.filter(id__gte=oldest[0]) if oldest else outcomes
+
+
+def _uncounted(arms: ModelArms, history: History) -> tuple[Share, Share]:
+    """Over the decisions up to the newest that was answered: a later list may just not be reported yet."""
+    model, rules = arms.model, history.rules
+    if rules.wait is not None and not rules.require_impression:
+        return Share(), Share()
+    answered = list(model.outcomes.order_by("-id").values_list("decision_id", flat=True)[:_OUTCOMES])
+    if not answered:
+        return Share(), Share()
+    delay = usual_delay(model, of_failures_too=True)
+    ripe = first_id_at(history.now - delay - min(delay, _IN_TRANSIT))
+    decisions = model.decisions.filter(id__gte=first_id_at(arms.last_reset), id__lte=min(max(answered), ripe))
+    latest = Decision.objects.filter(id__in=decisions.order_by("-id").values("id")[:_DECISIONS])
+    count = latest.filter(not_excluded()).aggregate(
+        all=Count("*"),
+        uncounted=Count("id", filter=Q(settled=False, due_at=None)),
+        pulls=Count("id", filter=Q(settled=True)),
+        unimpressed=Count("id", filter=Q(settled=True, impressed=False)),
+    )
+    return Share(count["uncounted"], count["all"]), Share(count["unimpressed"], count["pulls"])
+
+
+def _unmatched(model: AlgorithmModel, outcomes: QuerySet[Outcome], history: History) -> Share:
+    """Outcomes that opened a decision, or were rejected for want of one, since the model began to score."""
+    stored = _latest(outcomes, _OUTCOMES).filter(not_excluded(through="decision__"))
+    rows = [(at, matched_by == "new") for at, matched_by in stored.values_list("received_at", "matched_by")]
+    refused = model.refusals.filter(code="unknown_recommendation", recommendation_id=None).order_by("-id")
+    start = clock.to_datetime(max(history.total.last_reset, history.now - Level.DAY.span))
+    rows += [(at, True) for at in refused.values_list("received_at", flat=True)[:_OUTCOMES] if at >= start]
+    rows = sorted(rows)[-_OUTCOMES:]
+    if sum(unmatched for _, unmatched in rows) < MANY_OUTCOMES:
+        return Share()
+    scoring = _scoring_span(model, history)
+    if scoring is None:
+        return Share()
+    # A model that has stopped scoring learns from outcomes alone again, once its last decision is too old.
+    first, last = clock.to_datetime(scoring[0]), clock.to_datetime(scoring[1] + history.rules.attribution)
+    since = [unmatched for at, unmatched in rows if first <= at <= last]
+    return Share(sum(since), len(since))
+
+
+def _scoring_span(model: AlgorithmModel, history: History) -> tuple[int, int] | None:
+    """From the first scored decision of the recent periods to the end of the last that has one."""
+    scored = np.flatnonzero(history.counts[:, PeriodSum.CHOSEN].any(axis=1))
+    if not len(scored):
+        return None
+    decisions = model.decisions.filter(id__gte=first_id_at(int(history.starts[scored[0]]))).order_by("id")
+    times = decisions.values_list("decided_at", "propensity")[:_DECISIONS]
+    firsts = (clock.to_micros(at) for at, propensity in times if propensity is not None)
+    return next(firsts, int(history.ends[scored[0]])), int(history.ends[scored[-1]])
+
+
+def _mixed(model: AlgorithmModel, outcomes: QuerySet[Outcome], history: History) -> Share:
+    """Customers whose success was matched by their id, and who had been served another offer too."""
+    if model.settings.sticky_seconds >= int(model.settings.attribution_seconds):
+        return Share()
+    successes = _latest(outcomes, _ORDERS).filter(
+        not_excluded(through="decision__"), matched_by="customer", reason=None, decision__reward__gt=0
+    )
+    rows = successes.order_by("-id").values_list("decision__customer_id", "id", "received_at")[:_OUTCOMES]
+    # One outcome a customer, so that a customer with very many decisions is searched once.
+    newest = {customer: (id_, at) for customer, id_, at in reversed(rows) if customer is not None}
+    sample = sorted(newest.values())[-_CUSTOMERS:]
+    if len(sample) < MANY_OUTCOMES:
+        return Share()
+    earlier = Decision.objects.filter(
+        not_excluded(),
+        ~Q(arm_id=OuterRef("decision__arm_id")),
+        model=model,
+        customer_id=OuterRef("decision__customer_id"),
+        propensity__isnull=False,
+        id__gte=first_id_at(clock.to_micros(sample[0][1]) - history.rules.attribution),
+        id__lt=OuterRef("id"),
+    )
+    mixed = Outcome.objects.filter(Exists(earlier), id__in=[id_ for id_, _ in sample])
+    return Share(mixed.count(), len(sample))
+
+
+def _orders(arms: ModelArms, outcomes: QuerySet[Outcome]) -> Floats | None:
+    latest, has_amount = _latest(outcomes, _ORDERS), Q(conversion_value__gt=0)
+    if not latest.filter(has_amount).exists():
+        return None
+    successes = latest.filter(not_excluded(through="decision__"), reason=None, decision__reward__gt=0)
+    sums = successes.values_list("decision__arm_id").annotate(
+        successes=Count("decision_id", distinct=True),
+        orders=Count("id", filter=has_amount),
+        amounts=Sum("conversion_value", filter=has_amount, default=0),
+        squares=Sum(F("conversion_value") * F("conversion_value"), filter=has_amount, default=0),
+    )
+    by_arm = {arm_id: figures for arm_id, *figures in sums}
+    return np.array([by_arm.get(row.id, [0] * 4) for row in arms.rows], dtype=float).reshape(-1, 4).T
+
+
+def _largest(arms: ModelArms, history: History) -> Iterator[Outlier]:
+    for arm in outlier_suspects(arms.standing, history.total):
+        first, stop = _heaviest_period(arms, int(arm))
+        decisions = arms.model.decisions.filter(COUNTED, arm_id=arms.rows[arm].id, id__gte=first, id__lt=stop)
+        for id_, reward in decisions.order_by(Abs("reward").desc()).values_list("id", "reward")[:1]:
+            yield Outlier(int(arm), id_.hex, reward)
+
+
+def _heaviest_period(arms: ModelArms, arm: int) -> tuple[UUID, UUID]:
+    """Goes down the levels to the id range with the largest sum of an arm's squared rewards."""
+    key = arms.standing.keys[[arm]]
+
+    def squares(period: Period) -> float:
+        return float(PeriodSummary.from_bytes(period.summary).select(key)[PeriodSum.SQUARES, 0])
+
+    heaviest, within = None, Q()
+    for level in map(Level, reversed(range(Level.EVERYTHING))):
+        parts = filled_periods(arms.model, level).filter(within).defer("pairs")
+        heaviest = max(parts, key=squares, default=None)
+        if heaviest is None:
+            return first_id_at(0), first_id_at(0)
+        within = Q(first_id__gte=heaviest.first_id, first_id__lt=first_id_at(heaviest.start + level.span))
+    assert heaviest is not None
+    return heaviest.first_id, first_id_at(heaviest.end)
