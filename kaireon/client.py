@@ -1,4 +1,4 @@
-"""A client for Kaireon's API. It imports urllib3 and nothing of the server's, and threads can share one.
+"""A client for Kaireon's API. It needs only urllib3. Threads, and forked processes, can share one.
 
 client = Client("http://127.0.0.1:8000", key)
 decision = client.score("headline", customer_id="c-17", fallback="control")
@@ -6,17 +6,25 @@ show(decision.offer_id)
 client.respond(decision, "click")
 """
 
+import http.client
+import io
 import json
 import logging
+import os
 import random
+import socket
+import threading
 import time
 from collections.abc import Iterable, Mapping, Sequence
+from concurrent import futures
+from contextvars import ContextVar
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal, Self, TypedDict, Unpack
 from urllib.parse import quote
 
 import urllib3
+from urllib3.connection import HTTPConnection, HTTPSConnection
 from urllib3.exceptions import ConnectTimeoutError, HTTPError
 
 __all__ = ["ApiError", "Client", "Decision", "Outcome", "Receipt", "ScoreRequest", "Unavailable"]
@@ -108,8 +116,8 @@ class Client:
         if not url.startswith(("http://", "https://")):
             raise ValueError("url must start with http:// or https://")
         self.url, self.score_timeout, self.timeout, self.retries = url, score_timeout, timeout, retries
-        headers = {"Authorization": f"Bearer {key.strip()}", "Content-Type": "application/json"}
-        self._pool = urllib3.PoolManager(maxsize=32, retries=False, headers=headers)
+        self._headers = {"Authorization": f"Bearer {key.strip()}", "Content-Type": "application/json"}
+        self._pool, self._process = _new_pool(), os.getpid()
 
     def score(self, model: str, *, fallback: str | None = None, **request: Unpack[ScoreRequest]) -> Decision:
         """Chooses an offer. If the service is down it gives `fallback`, or raises Unavailable without one."""
@@ -190,7 +198,7 @@ class Client:
         deadline, attempt = time.monotonic() + (seconds or self.timeout), 0
         while True:
             try:
-                return self._send(method, url, data, max(deadline - time.monotonic(), 0.001))
+                return self._send(method, url, data, deadline)
             except Unavailable as error:
                 pause = 0.05 * 3**attempt * random.uniform(0.5, 1.5)
                 harmless = repeatable or error.code in ("unreachable", "overloaded")
@@ -199,9 +207,14 @@ class Client:
             time.sleep(pause)
             attempt += 1
 
-    def _send(self, method: str, url: str, data: bytes | None, seconds: float) -> Any:
+    def _send(self, method: str, url: str, data: bytes | None, deadline: float) -> Any:
+        if self._process != os.getpid():
+            # After a fork, open connections are the parent's too, and each would read the other's replies.
+            self._pool, self._process = _new_pool(), os.getpid()
+        _DEADLINE.set(deadline)
+        timeout = max(deadline - time.monotonic(), 0.001)
         try:
-            reply = self._pool.request(method, url, body=data, timeout=urllib3.Timeout(total=seconds))
+            reply = self._pool.request(method, url, body=data, headers=self._headers, timeout=timeout)
         except HTTPError as error:
             # A refused connection is a ConnectTimeoutError too. After either, nothing was sent.
             code = "unreachable" if isinstance(error, ConnectTimeoutError) else "no_reply"
@@ -218,6 +231,86 @@ class Client:
         raise (Unavailable if reply.status >= 500 or reply.status == 429 else ApiError)(
             code, message, reply.status
         )
+
+
+# urllib3's timeout starts afresh at each read, and leaves out the name lookup. These keep one deadline.
+_DEADLINE: ContextVar[float] = ContextVar("deadline")
+_PIECE_BYTES = 16_384  # one TLS record
+
+
+def _seconds_left() -> float:
+    seconds = _DEADLINE.get() - time.monotonic()
+    if seconds <= 0:
+        raise TimeoutError("timed out")
+    return seconds
+
+
+class _Reader(io.RawIOBase):
+    def __init__(self, sock: socket.socket, file: Any) -> None:
+        self._sock, self._file = sock, file
+
+    def readable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> Any:
+        self._sock.settimeout(_seconds_left())
+        return self._file.readinto(buffer)
+
+    def close(self) -> None:
+        self._file.close()
+        super().close()
+
+
+class _Response(http.client.HTTPResponse):
+    def __init__(self, sock: socket.socket, *args: Any, **kwargs: Any) -> None:
+        super().__init__(sock, *args, **kwargs)
+        self.fp = io.BufferedReader(_Reader(sock, self.fp.detach()))
+
+
+class _Connection(HTTPConnection):
+    response_class = _Response
+
+    def connect(self) -> None:
+        """In a thread, because nothing can interrupt a name lookup."""
+        connect, connected = super().connect, futures.Future[None]()
+
+        def run() -> None:
+            try:
+                connect()
+                connected.set_result(None)
+            except Exception as error:
+                connected.set_exception(error)
+
+        threading.Thread(target=run, daemon=True).start()
+        try:
+            connected.result(_seconds_left())
+        except TimeoutError:
+            raise ConnectTimeoutError(f"No connection to {self.host} was made in time.") from None
+
+    def send(self, data: Any) -> None:
+        for start in range(0, len(data), _PIECE_BYTES):
+            if self.sock is None:
+                self.connect()
+            self.sock.settimeout(_seconds_left())
+            super().send(data[start : start + _PIECE_BYTES])
+
+
+class _SecureConnection(_Connection, HTTPSConnection):
+    pass
+
+
+class _Pool(urllib3.HTTPConnectionPool):
+    ConnectionCls = _Connection
+
+
+class _SecurePool(urllib3.HTTPSConnectionPool):
+    ConnectionCls = _SecureConnection
+
+
+def _new_pool() -> urllib3.PoolManager:
+    pool = urllib3.PoolManager(maxsize=32, retries=False)
+    pool.pool_classes_by_scheme = {"http": _Pool, "https": _SecurePool}
+    return pool
 
 
 def _path(model: str, call: str = "") -> str:

@@ -1,7 +1,10 @@
+import json
 import socket
 import subprocess
 import sys
 import threading
+import time
+from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -10,6 +13,7 @@ from django.db import connections
 
 from kaireon.client import ApiError, Client, Decision, Unavailable
 from models_app.models import Decision as Stored
+from tests.certificates import Certificate
 
 OVERLOADED = (503, b'{"error": {"code": "overloaded", "message": "Busy.", "status": 503}}')
 
@@ -134,3 +138,71 @@ def test_a_service_that_is_down_gives_the_fallback_or_raises():
             client.score("m")
         with pytest.raises(Unavailable):
             client.respond("0" * 32, "click")
+
+
+class Stub(BaseHTTPRequestHandler):
+    """Offers the port that the request came from. It can send either part of its reply a byte at a time."""
+
+    protocol_version = "HTTP/1.1"
+    log_message = Relay.log_message
+
+    def do_POST(self):
+        self.rfile.read(int(self.headers["Content-Length"]))
+        body = json.dumps({"offerId": str(self.client_address[1]), "padding": "." * 100})
+        head = f"HTTP/1.1 200 OK\r\nContent-Length: {len(body)}\r\nPadding: {'.' * 100}\r\n\r\n"
+        with suppress(OSError):
+            for name, part in (("head", head), ("body", body)):
+                for piece in part if name == self.server.slow_part else [part]:
+                    self.wfile.write(piece.encode())
+                    time.sleep(0.02)
+
+
+@contextmanager
+def stub(slow_part=None, tls=None):
+    with ThreadingHTTPServer(("127.0.0.1", 0), Stub) as server:
+        server.slow_part = slow_part
+        if tls:
+            server.socket = tls.wrap_socket(server.socket, server_side=True)
+        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
+        yield f"{'https' if tls else 'http'}://127.0.0.1:{server.server_port}"
+        server.shutdown()
+
+
+def test_a_forked_process_never_uses_its_parents_connection():
+    code = """if True:
+        import os, sys
+        from kaireon.client import Client
+        client = Client(sys.argv[1], "krn_unused", score_timeout=30)
+        print(client.score("m").offer_id, flush=True)
+        if os.fork():
+            os.wait()
+        print(client.score("m").offer_id)
+    """
+    with stub() as url:
+        before, child, after = subprocess.check_output([sys.executable, "-c", code, url]).split()
+    assert before == after != child
+
+
+@pytest.mark.parametrize("slow_part", ["head", "body"])
+def test_the_timeout_covers_a_reply_that_trickles_in(slow_part):
+    with stub(slow_part) as url, pytest.raises(Unavailable, match="no_reply"):
+        Client(url, "krn_unused", score_timeout=0.3).score("m")
+
+
+def test_the_timeout_covers_the_name_lookup(monkeypatch):
+    over, look_up = threading.Event(), socket.getaddrinfo
+    with stub() as url:
+        monkeypatch.setattr(socket, "getaddrinfo", lambda *name: (over.wait(5), look_up(*name))[1])
+        with pytest.raises(Unavailable, match="unreachable"):
+            Client(url, "krn_unused", score_timeout=0.1).score("m")
+        over.set()
+
+
+def test_https_works_and_checks_the_certificate(tmp_path, monkeypatch):
+    certificate = Certificate(tmp_path, "IP:127.0.0.1")
+    with stub(tls=certificate.server_context()) as url:
+        with pytest.raises(Unavailable, match="CERTIFICATE_VERIFY_FAILED"):
+            Client(url, "krn_unused", score_timeout=30).score("m")
+        monkeypatch.setenv("SSL_CERT_FILE", str(certificate.file))
+        client = Client(url, "krn_unused", score_timeout=30)
+        assert client.score("m", attributes={"long": "x" * 50_000}) == client.score("m")
