@@ -5,26 +5,24 @@ import threading
 import time
 from collections.abc import Callable
 from datetime import timedelta
-from html import escape
 from typing import Any
 from uuid import uuid4
 
-import urllib3
 from django.conf import settings
 from django.db import connection, transaction
 
 from models_app.core import clock
 from models_app.core.inference.findings import Finding
+from models_app.health import webhook
 from models_app.health.assessments import assess
 from models_app.health.report import WORKER_SILENCE, worker_state
 from models_app.models import Alert, AlgorithmModel, AnnouncedFindings
 
 logger = logging.getLogger(__name__)
 
-TIMEOUT_SECONDS = 5
 GIVE_UP_AFTER = timedelta(days=1)
-_CLAIM = timedelta(seconds=4 * TIMEOUT_SECONDS)
-_LONGEST_PAUSE = 600
+_CLAIM = timedelta(seconds=4 * webhook.TIMEOUT_SECONDS)
+LONGEST_PAUSE = timedelta(minutes=10)
 #: These name the least known arms, which take turns while the trouble stays the same.
 _ONE_A_MODEL = ("exploration_collapsed", "starved_arm")
 
@@ -115,19 +113,12 @@ def _announce(scope: str, look: Callable[[], Open]) -> None:
 
 
 def _payload(event: str, found: dict[str, Any]) -> dict[str, Any]:
-    subject = ", ".join(filter(None, [found["modelKey"] or "Kaireon", found["offerId"]]))
-    heading = f"{subject}: {found['title']} ({found['code']})"
-    lines = [f"Cleared. {heading}"]
-    if event == "raised":
-        lines = [f"{found['severity'].capitalize()}. {heading}", found["message"]]
-    # Slack reads <!channel> and <address|label> even with its other markup turned off.
-    text = escape("\n".join(filter(None, [*lines, found["url"]])), quote=False)
-    return {"text": text, "mrkdwn": False, "id": str(uuid4()), "event": event, **found}
+    return {"id": str(uuid4()), "event": event, **found}
 
 
 def _deliver() -> None:
     """Sends alerts in order, and stops at one that must wait or that another process is sending."""
-    deadline = time.monotonic() + TIMEOUT_SECONDS
+    deadline = time.monotonic() + webhook.TIMEOUT_SECONDS
     while time.monotonic() < deadline and (alert := Alert.objects.order_by("id").first()):
         mine, now = Alert.objects.filter(pk=alert.pk), clock.utcnow()
         if alert.next_attempt_at > now:
@@ -137,26 +128,11 @@ def _deliver() -> None:
                 attempts=alert.attempts + 1, next_attempt_at=now + _CLAIM
             ):
                 return
-        finished = _post(alert.payload) or now - alert.created_at > GIVE_UP_AFTER
+        is_done = webhook.post(str(settings.ALERT_WEBHOOK_URL), alert.payload)
+        finished = is_done or now - alert.created_at > GIVE_UP_AFTER
         with transaction.atomic():
             if not finished:
-                pause = min(2 ** min(alert.attempts, 10), _LONGEST_PAUSE)
-                mine.update(next_attempt_at=clock.utcnow() + timedelta(seconds=pause))
+                pause = min(timedelta(seconds=2 ** min(alert.attempts, 10)), LONGEST_PAUSE)
+                mine.update(next_attempt_at=clock.utcnow() + pause)
                 return
             mine.delete()
-
-
-def _post(payload: dict[str, Any]) -> bool:
-    """Whether the message is done with. The address is a secret, and stays out of the log."""
-    try:
-        with urllib3.PoolManager(retries=False, timeout=urllib3.Timeout(total=TIMEOUT_SECONDS)) as pool:
-            response = pool.request(
-                "POST", str(settings.ALERT_WEBHOOK_URL), json=payload, preload_content=False
-            )
-            response.close()
-    except urllib3.exceptions.HTTPError as error:
-        logger.warning("The alert webhook could not be reached (%s).", type(error).__name__)
-        return False
-    if response.status >= 300:
-        logger.warning("The alert webhook answered %s.", response.status)
-    return response.status < 500 and response.status not in (408, 429)

@@ -1,5 +1,8 @@
 import json
+import os
+import socket
 import threading
+from base64 import b64decode
 from datetime import timedelta
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -8,6 +11,7 @@ from django.utils import timezone
 
 from models_app.core import clock
 from models_app.health import alerts
+from models_app.health.webhook import body
 from models_app.housekeeping import note_sweep
 from models_app.models import Alert, Heartbeat
 from models_app.repairs.resets import reset_learning
@@ -20,7 +24,8 @@ SILENT = {"a": {"pulls": 3000}}
 class Webhook(BaseHTTPRequestHandler):
     def do_POST(self):
         body = json.loads(self.rfile.read(int(self.headers["Content-Length"])))
-        self.server.received.append(body | {"type": self.headers["Content-Type"]})
+        self.server.received.append(body)
+        self.server.path, self.server.headers = self.path, self.headers
         status = self.server.statuses.pop(0) if self.server.statuses else 200
         if status == "hang":
             self.server.over.wait(5)
@@ -34,7 +39,9 @@ class Webhook(BaseHTTPRequestHandler):
 
 
 @pytest.fixture
-def webhook(db, settings):
+def webhook(db, settings, monkeypatch):
+    for name in [name for name in os.environ if name.lower().endswith("_proxy")]:
+        monkeypatch.delenv(name)
     server = ThreadingHTTPServer(("127.0.0.1", 0), Webhook)
     server.received, server.statuses, server.over = [], [], threading.Event()
     threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
@@ -66,7 +73,7 @@ def test_a_finding_is_posted_once_when_it_appears_and_once_when_it_clears(webhoo
     sweep()
     assert events(webhook) == [("raised", "no_rewards"), ("cleared", "no_rewards")]
     first = webhook.received[0]
-    assert (first["type"], first["modelKey"]) == ("application/json", "shop")
+    assert (webhook.headers["Content-Type"], first["modelKey"]) == ("application/json", "shop")
     assert first["text"].startswith("Critical. shop: No reward has arrived (no_rewards)\n3,000 decisions")
     assert first["text"].endswith("\nhttps://bandits.example.com/models/shop/")
 
@@ -79,9 +86,86 @@ def test_an_offers_name_cannot_ping_a_channel(webhook):
     assert not any("<" in body["text"] for body in webhook.received)
 
 
+LOUD = "@all <!here> [a](b)"
+
+
+@pytest.fixture
+def posted_to(webhook, settings):
+    """The first body that a webhook with this path gets about an offer with a loud name."""
+
+    def post(path):
+        settings.PUBLIC_URL = "https://bandits.example.com"
+        settings.ALERT_WEBHOOK_URL = f"http://127.0.0.1:{webhook.server_port}{path}"
+        bandit(arms={"a": {"pulls": 50_000, "totalReward": 2500}, LOUD: {"pulls": 3}})
+        sweep()
+        assert (webhook.path, webhook.received[0]["offerId"]) == (path, LOUD)
+        return webhook.received[0]
+
+    return post
+
+
+def test_mattermost_gets_no_mention_and_no_markdown(posted_to):
+    text = posted_to("/hooks/" + "x" * 26)["text"]
+    assert "@\u200ball &lt;!here\\> \\[a\\](b)" in text
+    assert "@all" not in text
+    assert text.endswith("\nhttps://bandits.example.com/models/shop/")
+
+
+def test_discord_gets_content_that_may_mention_nobody(posted_to):
+    sent = posted_to("/api/webhooks/123/a-token?thread_id=4")
+    assert sent["allowed_mentions"] == {"parse": []}
+    assert r"@all \<!here\> \[a\](b)" in sent["content"]
+    long = body("/api/webhooks/123/a-token", sent | {"message": "*" * 3000})["content"]
+    assert len(long) == 2000
+    assert long.endswith("/models/shop/")
+
+
+def test_teams_gets_a_card_of_plain_text(posted_to):
+    sent = posted_to("/powerautomate/automations/direct/workflows/0a1b/triggers/manual/paths/invoke?sig=s")
+    (attachment,) = sent["attachments"]
+    assert (sent["type"], attachment["contentType"]) == ("message", "application/vnd.microsoft.card.adaptive")
+    (heading,) = attachment["content"]["body"][0]["inlines"]
+    assert heading["type"] == "TextRun"
+    assert LOUD in heading["text"]
+    assert attachment["content"]["actions"][0]["url"] == "https://bandits.example.com/models/shop/"
+
+
+def credentials(header):
+    return b64decode(header.removeprefix("Basic ")).decode()
+
+
+def test_credentials_in_the_address_are_sent_as_basic_authentication(webhook, settings):
+    settings.ALERT_WEBHOOK_URL = settings.ALERT_WEBHOOK_URL.replace("//", "//ann:p%2F%C3%A9@")
+    bandit(arms=SILENT)
+    sweep()
+    assert credentials(webhook.headers["Authorization"]) == "ann:p/é"
+
+
+@pytest.mark.parametrize("variable", ["HTTP_PROXY", "all_proxy"])
+def test_a_proxy_is_used_with_its_own_credentials(webhook, settings, monkeypatch, variable):
+    monkeypatch.setenv(variable, f"http://bob:pw@127.0.0.1:{webhook.server_port}")
+    bandit(arms=SILENT)
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        address = f"127.0.0.1:{closed.getsockname()[1]}/hook"
+        settings.ALERT_WEBHOOK_URL = f"http://ann:pw@{address}"
+        sweep()
+    assert webhook.path == f"http://{address}"
+    assert credentials(webhook.headers["Proxy-Authorization"]) == "bob:pw"
+    assert credentials(webhook.headers["Authorization"]) == "ann:pw"
+
+
+def test_no_proxy_spares_a_host_the_proxy(webhook, monkeypatch):
+    monkeypatch.setenv("HTTP_PROXY", f"127.0.0.1:{webhook.server_port}")
+    monkeypatch.setenv("NO_PROXY", "127.0.0.1")
+    bandit(arms=SILENT)
+    sweep()
+    assert webhook.path == "/services/secret"
+
+
 @pytest.mark.parametrize("failure", [500, 429, "hang"])
 def test_a_failed_post_is_tried_again_later_and_keeps_its_place(webhook, failure, monkeypatch, caplog):
-    monkeypatch.setattr(alerts, "TIMEOUT_SECONDS", 0.3)
+    monkeypatch.setattr("models_app.health.webhook.TIMEOUT_SECONDS", 0.3)
     webhook.statuses = [failure]
     model = bandit(arms=SILENT)
     sweep()

@@ -1,0 +1,123 @@
+"""Posts an alert to a webhook, in the form that its chat service reads. Users' text stays text in each."""
+
+import html
+import logging
+import re
+from typing import Any
+from urllib.parse import unquote, urlsplit
+from urllib.request import getproxies, proxy_bypass
+
+import urllib3
+
+logger = logging.getLogger(__name__)
+
+TIMEOUT_SECONDS = 5
+_DISCORD_LIMIT = 2000
+_MARKDOWN = re.compile(r"[\\`*_~\[\]<>#|&]")
+
+Json = dict[str, Any]
+
+
+def post(url: str, alert: Json) -> bool:
+    """Whether the message is done with. The address is a secret, and stays out of the log."""
+    try:
+        address = urllib3.util.parse_url(url)
+        headers = urllib3.make_headers(basic_auth=_credentials(address))
+        with _connections(address) as pool:
+            response = pool.request(
+                "POST",
+                address._replace(auth=None).url,
+                json=body(url, alert),
+                headers=headers,
+                timeout=urllib3.Timeout(total=TIMEOUT_SECONDS),
+                retries=False,
+                redirect=False,
+                preload_content=False,
+            )
+            response.close()
+    except urllib3.exceptions.HTTPError as error:
+        logger.warning("The alert webhook could not be reached (%s).", type(error).__name__)
+        return False
+    if response.status >= 300:
+        logger.warning("The alert webhook answered %s.", response.status)
+    return response.status < 500 and response.status not in (408, 429)
+
+
+def _connections(address: urllib3.util.Url) -> urllib3.PoolManager:
+    """Through the proxy that HTTP_PROXY, HTTPS_PROXY, ALL_PROXY and NO_PROXY choose."""
+    proxies = getproxies()
+    named = proxies.get(str(address.scheme)) or proxies.get("all")
+    if not named or proxy_bypass(str(address.netloc)):
+        return urllib3.PoolManager()
+    proxy = urllib3.util.parse_url(named if "://" in named else f"http://{named}")
+    headers = urllib3.make_headers(proxy_basic_auth=_credentials(proxy))
+    return urllib3.ProxyManager(proxy._replace(auth=None).url, proxy_headers=headers)
+
+
+def _credentials(address: urllib3.util.Url) -> str | None:
+    if not address.auth:
+        return None
+    user, _, password = address.auth.partition(":")
+    return unquote(f"{user}:{password}", "latin-1")  # urllib3 encodes it back into the same bytes
+
+
+def body(url: str, alert: Json) -> Json:
+    """The alert's fields, Slack's message, and whatever the service that the path belongs to needs."""
+    subject = ", ".join(filter(None, [alert["modelKey"] or "Kaireon", alert["offerId"]]))
+    heading = f"{subject}: {alert['title']} ({alert['code']})"
+    text = f"Cleared. {heading}"
+    if alert["event"] == "raised":
+        text = f"{alert['severity'].capitalize()}. {heading}\n{alert['message']}"
+    path = urlsplit(url).path.rstrip("/")
+    own = next((write(text, alert["url"]) for pattern, write in _SERVICES if re.search(pattern, path)), {})
+    return {**alert, **_slack(text, alert["url"]), **own}
+
+
+def _slack(text: str, link: str | None) -> Json:
+    # Slack reads <!channel> and <address|label> even with its other markup turned off.
+    return {"text": _lines(html.escape(_without_mentions(text), quote=False), link), "mrkdwn": False}
+
+
+def _mattermost(text: str, link: str | None) -> Json:
+    # It always reads Markdown, and rewrites Slack's <…> forms before it looks at backslashes.
+    return {"text": _lines(_without_markdown(_without_mentions(text)).replace("\\<", "&lt;"), link)}
+
+
+def _discord(text: str, link: str | None) -> Json:
+    room = _DISCORD_LIMIT - len(f"\n{link or ''}")
+    return {"content": _lines(_without_markdown(text)[:room], link), "allowed_mentions": {"parse": []}}
+
+
+def _teams(text: str, link: str | None) -> Json:
+    """A workflow posts only cards. A TextRun holds no Markdown, and a mention would need an entity."""
+    card = {
+        "type": "AdaptiveCard",
+        "version": "1.2",
+        "body": [
+            {"type": "RichTextBlock", "inlines": [{"type": "TextRun", "text": line}]}
+            for line in text.splitlines()
+        ],
+        "actions": [{"type": "Action.OpenUrl", "title": "Open in Kaireon", "url": link}] if link else [],
+    }
+    attachment = {"contentType": "application/vnd.microsoft.card.adaptive", "content": card}
+    return {"type": "message", "attachments": [attachment]}
+
+
+_SERVICES = (
+    (r"/hooks/[a-z0-9]{26}$", _mattermost),
+    (r"/api(/v\d+)?/webhooks/\d+/[\w-]+$", _discord),
+    (r"/workflows/\w+/triggers/manual/paths/invoke$", _teams),
+)
+
+
+def _without_mentions(text: str) -> str:
+    """Some services take any @name for a mention, and have no escape. An unseen space parts the two."""
+    return text.replace("@", "@\N{ZERO WIDTH SPACE}")
+
+
+def _without_markdown(text: str) -> str:
+    return _MARKDOWN.sub(r"\\\g<0>", text)
+
+
+def _lines(text: str, link: str | None) -> str:
+    return f"{text}\n{link}" if link else text
