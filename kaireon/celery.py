@@ -1,16 +1,16 @@
 """The Celery application, which reminds workers to run the sweeps."""
 
 import logging
+import os
 import threading
 import time
-from datetime import timedelta
 from typing import Any
 
 from celery import Celery, beat, signals
 from django.conf import settings
 from django.db import close_old_connections
-from kombu.transport import filesystem, virtual
 
+from kaireon import broker
 from models_app.db import OUTAGES
 from models_app.housekeeping import note_sweep
 from models_app.tasks import SWEEPS, Sweep
@@ -20,44 +20,36 @@ SWEEP_QUEUE, JOB_QUEUE = "kaireon-sweeps", "kaireon-jobs"
 logger = logging.getLogger(__name__)
 
 
-class FolderChannel(filesystem.Channel):
-    # kombu keeps bindings in files for fanout, which we do not use, and one process can read such a file
-    # while another is still creating it.
-    supports_fanout = False
-    get_table = virtual.Channel.get_table  # type: ignore[assignment]
-
-    def _get(self, queue: str, timeout: float | None = None) -> Any:
-        try:
-            return super()._get(queue)
-        except ValueError:
-            # kombu can pick a file up before it is written, which would stop the worker. The message was
-            # only a reminder to sweep, and the next one is on its way.
-            raise virtual.Empty from None
-
-
-class FolderTransport(filesystem.Transport):
-    Channel = FolderChannel
-
-
 class Scheduler(beat.Scheduler):
-    """Every sweep is due at the start, and a reminder that cannot be sent is dropped."""
+    """Keeps time by the monotonic clock, because Celery's own waits out any step back of the system's.
+
+    Every sweep is due at the start, and a reminder that cannot be sent is dropped.
+    """
 
     def setup_schedule(self) -> None:
         super().setup_schedule()
-        for entry in self.schedule.values():
-            entry.last_run_at = entry.default_now() - timedelta(days=2)
+        self._due = dict.fromkeys(self.schedule, time.monotonic())
 
-    def apply_entry(self, entry: Any, producer: Any = None) -> None:
-        try:
-            self.apply_async(entry, producer=producer, advance=False)
-        except beat.SchedulingError as error:
-            logger.warning("The broker is unavailable, so sweeps wait: %s", error.__context__)
+    def tick(self, *_: Any, **__: Any) -> float:
+        """Sends what is due, and gives the seconds until it should be called again."""
+        for name, entry in self.schedule.items():
+            if self._due[name] <= time.monotonic():
+                self._due[name] = time.monotonic() + entry.schedule.seconds
+                try:
+                    self.apply_async(entry, producer=self.producer, advance=False)
+                except beat.SchedulingError as error:
+                    logger.warning("The broker is unavailable, so sweeps wait: %s", error.__context__)
+        return min(self._due.values()) - time.monotonic()
 
+
+# These belong to some other application on this machine, and Celery would prefer them to our settings.
+for _name in [name for name in os.environ if name.startswith("CELERY_")]:
+    del os.environ[_name]
 
 # Celery's Django fix-up would reconnect to the database for every task, so sweeps tend their own connections.
 app = Celery("kaireon", fixups=[])
 app.conf.update(
-    broker_url=settings.BROKER_URL,
+    broker.celery_settings(settings.BROKER_URL, settings.DATA_DIR),
     broker_connection_retry_on_startup=True,
     broker_connection_max_retries=None,
     task_default_queue=SWEEP_QUEUE,
@@ -66,20 +58,7 @@ app.conf.update(
     worker_enable_remote_control=False,
     worker_redirect_stdouts=False,
     worker_cancel_long_running_tasks_on_connection_loss=True,  # it touches no task of ours; False warns
-    beat_max_loop_interval=1,
 )
-if settings.BROKER_URL is None:
-    _folder = settings.DATA_DIR / "queue"
-    _folder.mkdir(exist_ok=True)
-    app.conf.update(
-        broker_url="filesystem://localhost",
-        broker_transport=f"{__name__}:FolderTransport",
-        broker_transport_options={
-            "data_folder_in": str(_folder),
-            "data_folder_out": str(_folder),
-            "polling_interval": 0.2,
-        },
-    )
 
 
 @signals.setup_logging.connect
@@ -110,8 +89,12 @@ def schedule(sweep: Sweep) -> None:
         finally:
             places.release()
 
-    # Messages expire, so a stopped worker comes back to no backlog of them.
-    options = {"queue": JOB_QUEUE if sweep.is_long else SWEEP_QUEUE, "expires": max(sweep.every, 5)}
+    options = {
+        "queue": JOB_QUEUE if sweep.is_long else SWEEP_QUEUE,
+        # RabbitMQ drops a reminder after this long. Celery's `expires` would compare two machines' clocks.
+        "expiration": max(sweep.every, 5),
+        "confirm_timeout": broker.SILENCE_SECONDS,
+    }
     app.conf.beat_schedule[sweep.name] = {"task": task.name, "schedule": sweep.every, "options": options}
 
 

@@ -3,7 +3,7 @@
 import os
 from pathlib import Path
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import parse_qs, urlsplit
 
 import environ
 from django.core.exceptions import ImproperlyConfigured
@@ -59,6 +59,20 @@ def origin(name: str) -> str | None:
             f"{name} must be a host's own address, in ASCII and with no path, as in https://kaireon.example.com."
         )
     return f"{parts.scheme}://{host}"
+
+
+def broker(name: str) -> str | None:
+    value = url(name, ("redis", "rediss", "amqp", "amqps"))
+    # kombu would put these in place of our TLS settings, and then check no host name.
+    if (
+        value
+        and value.startswith("amqp")
+        and any(key.startswith("ssl") for key in parse_qs(urlsplit(value).query))
+    ):
+        raise ImproperlyConfigured(
+            f"{name} must have no ssl options. Use amqps://, and SSL_CERT_FILE for a private authority."
+        )
+    return value
 
 
 def seconds(name: str, default: float) -> float:

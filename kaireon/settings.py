@@ -19,7 +19,7 @@ DATABASES = {
     )
 }
 DEFAULT_AUTO_FIELD = "django.db.models.BigAutoField"
-BROKER_URL = environment.url("KAIREON_BROKER_URL", ("redis", "rediss", "amqp", "amqps"))
+BROKER_URL = environment.broker("KAIREON_BROKER_URL")
 SNAPSHOT_SECONDS = environment.seconds("KAIREON_SNAPSHOT_SECONDS", 60)
 ALERT_WEBHOOK_URL = environment.url("KAIREON_ALERT_WEBHOOK_URL", ("http", "https"))
 PUBLIC_URL = environment.origin("KAIREON_PUBLIC_URL")

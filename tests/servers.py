@@ -84,10 +84,10 @@ class Install:
         self.env = {name: value for name, value in os.environ.items() if not name.startswith("KAIREON_")}
         self.env |= {f"KAIREON_{name}": str(value) for name, value in settings.items()}
         self.env["TMPDIR"] = str(self.folder)
-        self.started = []
+        self.program, self.started = [sys.executable, "-m", "kaireon"], []
 
     def run(self, *arguments):
-        command = [sys.executable, "-m", "kaireon", *map(str, arguments)]
+        command = [*self.program, *map(str, arguments)]
         return subprocess.run(command, env=self.env, capture_output=True, text=True, timeout=600)
 
     def key(self, role="admin"):
@@ -118,7 +118,7 @@ class Process:
 
     def __init__(self, install, arguments):
         self.log = install.folder / f"{arguments[0]}-{len(install.started)}.log"
-        command = [sys.executable, "-m", "kaireon", *map(str, arguments)]
+        command = [*install.program, *map(str, arguments)]
         with self.log.open("w") as log:
             self.popen = subprocess.Popen(
                 command, env=install.env, stdout=log, stderr=log, start_new_session=True

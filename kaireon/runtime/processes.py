@@ -1,11 +1,9 @@
-"""The processes of `serve` and `worker`."""
+"""The worker's processes: sweeps, long jobs and beat."""
 
-import copy
-import gc
+import logging
 import os
 import signal
 import socket
-import sys
 import time
 import warnings
 from collections.abc import Callable
@@ -16,13 +14,14 @@ from celery import beat
 from celery.apps.worker import Worker
 from celery.exceptions import SecurityWarning
 from celery.worker import state
-from django.conf import settings
+from django.core.management.base import CommandError
 
+from kaireon import broker
 from kaireon.celery import JOB_QUEUE, SWEEP_QUEUE, Scheduler, app
-from kaireon.runtime.supervisor import GRACE_SECONDS, end_with_parent
 
 #: How long a stop waits for running sweeps and jobs. Any of them is safe to cut off, and runs again.
 WORK_GRACE_SECONDS = 3
+logger = logging.getLogger(__name__)
 
 
 class _Worker(Worker):
@@ -39,6 +38,11 @@ def _finish(*_: Any) -> None:
     os._exit(0)
 
 
+def check_broker() -> None:
+    if refusal := broker.refusal(app):
+        raise CommandError(refusal)
+
+
 def worker_processes() -> dict[str, Callable[[], None]]:
     return {
         "sweeps": partial(_work, SWEEP_QUEUE, 8, 0),
@@ -48,6 +52,10 @@ def worker_processes() -> dict[str, Callable[[], None]]:
 
 
 def _work(queue: str, threads: int, niceness: int) -> None:
+    # The broker may have been down when the command checked it.
+    while refusal := broker.refusal(app):
+        logger.error(refusal)
+        time.sleep(30)
     os.nice(niceness)
     # Celery's advice against running as root names an option that we do not have. Messages are only JSON.
     warnings.simplefilter("ignore", SecurityWarning)
@@ -60,41 +68,3 @@ def _work(queue: str, threads: int, niceness: int) -> None:
 
 def _beat() -> None:
     beat.Service(app, scheduler_cls=Scheduler).start()
-
-
-def serve_web(address: str, port: int, workers: int) -> None:
-    from granian import Granian
-    from granian.constants import HTTPModes, Interfaces
-    from granian.log import LogLevels
-
-    server = Granian(
-        "kaireon.asgi:application",
-        address=address,
-        port=port,
-        interface=Interfaces.ASGINL,
-        http=HTTPModes.http1,
-        websockets=False,
-        workers=workers,
-        backlog=4096,
-        respawn_failed_workers=True,
-        workers_kill_timeout=GRACE_SECONDS - 2,
-        log_level=LogLevels.error,
-        log_dictconfig=copy.deepcopy(settings.LOGGING),
-    )
-    server.serve(target_loader=_load_application, wrap_loader=False)
-
-
-def _load_application() -> Any:
-    # Until this process serves, it has its parent's handler, which would swallow the signal.
-    signal.signal(signal.SIGTERM, signal.SIG_DFL)
-    from kaireon.asgi import application
-    from models_app.health.alerts import start_watchdog
-
-    end_with_parent()
-    start_watchdog()
-    # Score gives up the interpreter at each query. This bounds its wait to get it back from a busy page.
-    sys.setswitchinterval(0.0005)
-    # A bulk call makes thousands of short-lived objects, which the collector would keep going through.
-    gc.freeze()
-    gc.set_threshold(50_000)
-    return application

@@ -9,8 +9,8 @@ from importlib import import_module
 
 from django.core.management.base import CommandError
 
-from kaireon.runtime.processes import serve_web
 from kaireon.runtime.supervisor import supervise
+from kaireon.runtime.web import serve_web
 from models_app.accounts.keys import create_first_admin
 from models_app.db.setup import alone
 

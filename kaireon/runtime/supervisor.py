@@ -4,6 +4,7 @@ import gc
 import logging
 import multiprocessing
 import os
+import pickle
 import signal
 import sys
 import threading
@@ -17,6 +18,7 @@ from django.db import connections
 from kaireon.logs import log_uncaught
 
 GRACE_SECONDS = 15
+START_METHOD = "fork" if sys.platform == "linux" else "spawn"  # macOS's libraries do not survive a fork
 _STOPS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
 logger = logging.getLogger(__name__)
 
@@ -28,7 +30,7 @@ def supervise(targets: Mapping[str, Callable[[], None]], announce: Callable[[], 
         if signum != signal.SIGHUP or signal.getsignal(signum) != signal.SIG_IGN:  # as under nohup
             signal.signal(signum, lambda received, _: stopping.append(received))
     # Forked children share the memory of what is loaded by now, as long as the collector leaves it alone.
-    multiprocessing.set_start_method("fork" if sys.platform == "linux" else "spawn", force=True)
+    multiprocessing.set_start_method(START_METHOD, force=True)
     connections.close_all()
     gc.freeze()
     children = {name: _start(name, target) for name, target in targets.items()}
@@ -66,7 +68,8 @@ def end_with_parent() -> None:
 
 def _start(name: str, target: Callable[[], None]) -> BaseProcess:
     sys.stdout.flush()
-    child = multiprocessing.Process(target=_run, args=(target,), name=name)
+    # As bytes, because a child that is not forked can import the target only once Django is set up.
+    child = multiprocessing.Process(target=_run, args=(pickle.dumps(target),), name=name)
     # A signal must wait until the child has put this process's handlers aside.
     signal.pthread_sigmask(signal.SIG_BLOCK, _STOPS)
     try:
@@ -76,7 +79,7 @@ def _start(name: str, target: Callable[[], None]) -> BaseProcess:
     return child
 
 
-def _run(target: Callable[[], None]) -> None:
+def _run(target: bytes) -> None:
     # A terminal signals every process. Children ignore that, and wait for the supervisor's SIGTERM.
     for signum in _STOPS:
         signal.signal(signum, signal.SIG_DFL if signum == signal.SIGTERM else signal.SIG_IGN)
@@ -85,7 +88,7 @@ def _run(target: Callable[[], None]) -> None:
     log_uncaught()
     end_with_parent()
     try:
-        target()
+        pickle.loads(target)()
     except Exception:
         logger.exception("The %s process failed.", multiprocessing.current_process().name)
         sys.exit(1)

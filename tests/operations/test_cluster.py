@@ -1,31 +1,17 @@
 """Several machines, each with a data folder of its own, that share only PostgreSQL and Redis."""
 
 import re
-import shutil
-import subprocess
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, contextmanager
+from contextlib import ExitStack
 
 import pytest
 
+from tests.operations.services import redis_server
 from tests.operations.visitors import Visitor
 from tests.servers import Http, Install, eventually, free_port
-from tests.support import missing
 
 pytestmark = pytest.mark.processes
-
-
-@contextmanager
-def redis_server(port, folder):
-    if not shutil.which("redis-server"):
-        missing("redis-server is not installed.")
-    command = ["redis-server", "--bind", "127.0.0.1", "--port", str(port), "--save", ""]
-    with subprocess.Popen(command, cwd=folder, stdout=subprocess.DEVNULL) as server:
-        try:
-            yield
-        finally:
-            server.kill()
 
 
 class Cluster:

@@ -4,6 +4,7 @@ import re
 import signal
 import socket
 import subprocess
+import sys
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
@@ -101,6 +102,22 @@ def test_a_child_that_dies_is_started_again_and_none_outlives_a_killed_first_pro
     server.stop(signal.SIGKILL)
     eventually(lambda: members(server) == {}, GRACE_SECONDS - 3)
     assert refuses(server.port)
+
+
+@pytest.mark.parametrize("command", ["serve", "demo"])
+def test_it_runs_where_processes_are_spawned_as_on_macos(install, command):
+    spawning = "from kaireon.runtime import supervisor; supervisor.START_METHOD = 'spawn'"
+    install.program = [sys.executable, "-c", f"{spawning}; from kaireon.cli import main; main()"]
+    server = install.serve(command=command)
+    eventually(lambda: "Ctrl-C" in server.output)
+    key = re.findall(r"Editor key: (\S+)", server.output)[0] if command == "demo" else install.key()
+    api = Http(server.url, key)
+    api.create("a", rewardWaitSeconds=0.2)
+    api.score()
+    eventually(lambda: api.counts() == {"a": (1, 0)}, 60)
+    assert server.stop() == 0
+    assert '"level"' not in server.output
+    assert "Traceback" not in server.output
 
 
 def refusal(install, *arguments):

@@ -5,7 +5,7 @@ from typing import Any
 from django.conf import settings
 from django.db import connection
 
-from kaireon.runtime.processes import worker_processes
+from kaireon.runtime.processes import check_broker, worker_processes
 from kaireon.runtime.service import first_password, free_address, run_service
 from models_app.db.setup import agree_on_secret
 from models_app.management.base import KaireonCommand, whole_number
@@ -22,6 +22,8 @@ class Command(KaireonCommand):
 
     def check_first(self, **options: Any) -> None:
         self.address = free_address(options["host"], options["port"])
+        if not options["no_worker"]:
+            check_broker()
 
     def handle(self, *, host: str, port: int, workers: int, no_worker: bool, **_: Any) -> None:
         if connection.vendor == "postgresql" and not os.environ.get("KAIREON_SECRET_KEY"):
