@@ -19,7 +19,7 @@ from models_app.api.errors import error_reply
 from models_app.api.serving import ScoreRoute
 from models_app.api.views.service import check_health
 from models_app.errors import Invalid, KaireonError
-from models_app.serving.group_commit import MAX_WAIT_SECONDS, CommitQueue, CommitThread, overloaded
+from models_app.serving.group_commit import MAX_WAIT_SECONDS, Commits, CommitThread, overloaded
 
 Message = dict[str, Any]
 Receive = Callable[[], Awaitable[Message]]
@@ -37,9 +37,10 @@ class FastPath:
         # SQLite has one writer anyway, and a second connection's commits would empty the first one's cache.
         scores = CommitThread()
         outcomes = scores if connection.vendor == "sqlite" else CommitThread()
+        waiting = CommitThread(waits_for_locks=True)
         # A queue for each route, so that a single call waits for one bulk call and not for a queue of them.
         self._queues = {
-            route.name: CommitQueue(route.commit, scores if isinstance(route, ScoreRoute) else outcomes)
+            route.name: Commits(route.commit, scores if isinstance(route, ScoreRoute) else outcomes, waiting)
             for route in serving.ROUTES
         }
         self._checks = ThreadPoolExecutor(2, thread_name_prefix="checks")
@@ -69,7 +70,7 @@ class FastPath:
         try:
             caller = serving.BROWSER if route.keyless or not secret else await self._caller(secret)
             work = route.work(caller, model, scope["query_string"], body, _text(headers, b"idempotency-key"))
-            reply, status = route.reply(serving.result_or_raise(await self._queues[route.name].submit(work)))
+            reply, status = route.reply(serving.result_or_raise(await self._queues[route.name].run(work)))
         except Exception as error:
             reply, status, extra = error_reply(error)
         if route.keyless:

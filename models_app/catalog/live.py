@@ -17,11 +17,16 @@ from models_app.schemas.types import KEY_PATTERN
 #: The arguments of `live_model`, apart from the config.
 MODEL_COLUMNS = "m.id, m.uid, m.key, m.status, m.excess_pulls, m.model_type"
 _ARM_COLUMNS = ", ".join(f"a.{name}" for name in ArmRow._fields)
-# The config is the one long column, so only a model's first row carries it.
+_FIRST_ROW = "ROW_NUMBER() OVER (PARTITION BY m.id ORDER BY a.id) = 1"
+# Only a model's first row carries the config, which is long. It also has the pulls of the retired arms, which
+# are not read, for the one policy whose exploration decays with every pull that the model has had.
 _MODELS_WITH_ARMS = f"""
     SELECT {_ARM_COLUMNS}, {MODEL_COLUMNS},
-        CASE WHEN ROW_NUMBER() OVER (PARTITION BY m.id ORDER BY a.id) = 1 THEN CAST(m.config AS text) END
-    FROM models_app_algorithmmodel m LEFT JOIN models_app_arm a ON a.model_id = m.id
+        CASE WHEN {_FIRST_ROW} THEN CAST(m.config AS text) END,
+        CASE WHEN {_FIRST_ROW} AND m.model_type = 'epsilon_greedy' THEN (
+            SELECT CAST(SUM(r.pulls) AS bigint) FROM models_app_arm r
+            WHERE r.model_id = m.id AND r.status = 'retired') END
+    FROM models_app_algorithmmodel m LEFT JOIN models_app_arm a ON a.model_id = m.id AND a.status = 'active'
     WHERE m.key AMONG $text OR m.uid AMONG $text ORDER BY m.id, a.id"""
 _ARMS = f"SELECT {_ARM_COLUMNS} FROM models_app_arm a"
 
@@ -34,7 +39,7 @@ class LiveModel:
     uid: str
     key: str
     status: str
-    excess_pulls: int
+    excess_pulls: int  # from `read_models`, with the retired arms' pulls where the policy reads those
     config: Settings
     rules: Rules
     policy: Policy
@@ -62,9 +67,16 @@ class LiveModels(dict[int, LiveModel]):
 
 
 def live_model(
-    id_: int, uid: str, key: str, status: str, excess_pulls: int, model_type: str, config: str
+    id_: int,
+    uid: str,
+    key: str,
+    status: str,
+    excess_pulls: int,
+    model_type: str,
+    config: str,
+    retired_pulls: int | None = None,
 ) -> LiveModel:
-    return LiveModel(id_, uid, key, status, excess_pulls, *_parse(model_type, config))
+    return LiveModel(id_, uid, key, status, excess_pulls + (retired_pulls or 0), *_parse(model_type, config))
 
 
 @lru_cache(maxsize=1024)
@@ -79,10 +91,10 @@ def possible_keys(references: Iterable[str]) -> list[str]:
 
 
 def read_models(references: Iterable[str]) -> tuple[LiveModels, dict[int, list[ArmRow]]]:
-    """The models with these ids or keys, and their arms, as of one moment."""
+    """The models with these ids or keys, and their active arms, as of one moment."""
     names, width = possible_keys(references), len(ArmRow._fields)
     rows = sql.select(_MODELS_WITH_ARMS, names, names)
-    models = LiveModels.of(live_model(*row[width:]) for row in rows if row[-1] is not None)
+    models = LiveModels.of(live_model(*row[width:]) for row in rows if row[-2] is not None)
     return models, _by_model(models, [row[:width] for row in rows if row[0] is not None])
 
 
@@ -103,6 +115,15 @@ def find_arms(wanted: Collection[tuple[int, str]]) -> dict[tuple[int, str], ArmR
     """Arms by their model and offer."""
     rows = sql.select_each(f"{_ARMS} WHERE model_id = $bigint AND offer_id = $text", wanted)
     return {(arm.model_id, arm.offer_id): arm for arm in map(ArmRow._make, rows)}
+
+
+def arms_by_id(ids: set[int]) -> list[ArmRow]:
+    return list(map(ArmRow._make, sql.select(f"{_ARMS} WHERE id AMONG $bigint", ids))) if ids else []
+
+
+def arms_by_offer(model_id: int, offer_ids: set[str]) -> list[ArmRow]:
+    statement = f"{_ARMS} WHERE model_id = $bigint AND offer_id AMONG $text ORDER BY id"
+    return list(map(ArmRow._make, sql.select(statement, model_id, offer_ids))) if offer_ids else []
 
 
 def find_owners(offer_ids: set[str]) -> dict[str, dict[int, str]]:

@@ -5,12 +5,95 @@ order, before they read what they will change, and hold it until their transacti
 UPDATE, so it never blocks the foreign-key check in a plain score, which takes no lock.
 """
 
-from collections.abc import Iterable
+import time
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+from typing import Any
+
+from django.db import OperationalError, connection
+from psycopg.errors import LockNotAvailable
 
 from models_app.catalog.live import MODEL_COLUMNS, LiveModels, live_model, possible_keys
 from models_app.catalog.model_queries import unknown_model
 from models_app.db import sql
+from models_app.errors import Unavailable
 from models_app.models import AlgorithmModel
+
+#: How long a model whose lock did not come free is not waited for again.
+_STUCK_SECONDS = 5
+_WANTED = """(key AMONG $text OR uid AMONG $text OR id AMONG $bigint
+    OR id IN (SELECT model_id FROM models_app_decision WHERE id AMONG $uuid))"""
+_short_wait: ContextVar["ShortWait | None"] = ContextVar("short_wait", default=None)
+
+
+class ModelBusy(Unavailable):
+    """A short wait for a lock ran out, and its transaction was rolled back."""
+
+    def __init__(self) -> None:
+        super().__init__("overloaded", "The model is locked. This changed nothing: send it again.")
+
+
+class ShortWait:
+    """For work on many models, which must not stand still because one is locked.
+
+    SQLite has one lock for all models, so this only has an effect on PostgreSQL.
+    """
+
+    def __init__(self, seconds: float) -> None:
+        self._seconds = seconds
+        self._gave_up_at = -float("inf")
+        self._stuck_until: dict[int, float] = {}
+
+    @contextmanager
+    def applied(self) -> Iterator[None]:
+        """Transactions inside raise ModelBusy instead of waiting longer."""
+        token = _short_wait.set(self)
+        try:
+            yield
+        except OperationalError as error:
+            if not isinstance(error.__cause__, LockNotAvailable):
+                raise
+            self._gave_up_at = time.monotonic()
+            raise ModelBusy from error
+        finally:
+            _short_wait.reset(token)
+
+    def lock(self, wanted: list[Any], strength: str) -> list[sql.Row]:
+        now = time.monotonic()
+        if now - self._gave_up_at > _STUCK_SECONDS:
+            return _lock(wanted, strength, _waiting_at_most(self._seconds))
+        # A timeout does not say whose lock it was. So after one, models are locked one by one to find out.
+        rows = []
+        for (id_,) in sql.select(
+            f"SELECT id FROM models_app_algorithmmodel WHERE {_WANTED} ORDER BY id", *wanted
+        ):
+            stuck = self._stuck_until.get(id_, 0) > now
+            if not stuck:
+                self._stuck_until[id_] = now + _STUCK_SECONDS  # stays if the next line times out
+            rows += _lock([[], [], [id_], []], strength, _waiting_at_most(0 if stuck else self._seconds))
+            del self._stuck_until[id_]
+        return rows
+
+
+def without_waiting() -> str:
+    """A clause for an insert that takes no lock, but whose foreign key could wait for a model's row."""
+    return f"WHERE {_waiting_at_most(0)}" if _current_wait() else ""
+
+
+def _current_wait() -> ShortWait | None:
+    return _short_wait.get() if connection.vendor == "postgresql" else None
+
+
+def _waiting_at_most(seconds: float) -> str:
+    """A true condition that sets the timeout for the rest of the transaction, and so costs no round trip."""
+    return f"set_config('lock_timeout', '{max(round(seconds * 1000), 1)}ms', true) IS NOT NULL"
+
+
+def _lock(wanted: list[Any], strength: str, condition: str = "true") -> list[sql.Row]:
+    statement = f"""SELECT {MODEL_COLUMNS}, CAST(config AS text) FROM models_app_algorithmmodel m
+        WHERE {_WANTED} AND {condition} ORDER BY id {strength}"""
+    return sql.select(statement, *wanted)
 
 
 def lock_models(
@@ -24,12 +107,10 @@ def lock_models(
 
     `stop_scores` also waits for plain scores, and holds them off, as deleting a model must.
     """
-    names = possible_keys(references)
-    statement = f"""SELECT {MODEL_COLUMNS}, CAST(config AS text) FROM models_app_algorithmmodel m
-        WHERE key AMONG $text OR uid AMONG $text OR id AMONG $bigint
-        OR id IN (SELECT model_id FROM models_app_decision WHERE id AMONG $uuid)
-        ORDER BY id {"FOR UPDATE" if stop_scores else "FOR NO KEY UPDATE"}"""
-    rows = sql.select(statement, names, names, list(ids), list(decision_ids))
+    names, wait = possible_keys(references), _current_wait()
+    wanted = [names, names, list(ids), list(decision_ids)]
+    strength = "FOR UPDATE" if stop_scores else "FOR NO KEY UPDATE"
+    rows = wait.lock(wanted, strength) if wait else _lock(wanted, strength)
     return LiveModels.of(live_model(*row) for row in rows)
 
 

@@ -2,7 +2,7 @@
 
 import hashlib
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
@@ -12,9 +12,15 @@ from typing_extensions import TypedDict
 from models_app.catalog.arm_queries import ArmRow, arm_stats, leader
 from models_app.catalog.live import LiveModel
 from models_app.core.arms import Floats
+from models_app.core.policies.thompson import Thompson
 from models_app.db import sql
+from models_app.errors import TooLarge
 
 _SCORES_AT_ONCE = 250_000
+#: Each different list of offers in a call has the policy weigh every arm again. This limits lists × arms.
+MAX_WEIGHED_ARMS = 2_000_000
+#: Thompson's propensities are an integral over the offers of each different list, which costs far more.
+MAX_INTEGRATED_OFFERS = 50_000
 
 
 class Explanation(TypedDict):
@@ -31,17 +37,25 @@ class Choice(NamedTuple):
 
 
 class ArmChooser:
-    """A model's arms and counts."""
+    """A model's active arms and their counts, with any others that a batch needs."""
 
     def __init__(self, model: LiveModel, arms: list[ArmRow], rng: np.random.Generator) -> None:
         self.model, self.arms, self.rng = model, arms, rng
         self.paused = model.status == "paused"
-        self.stats = arm_stats(arms, model.excess_pulls)
+        counted_twice = sum(arm.pulls for arm in arms if arm.status == "retired")
+        self.stats = arm_stats(arms, max(model.excess_pulls - counted_twice, 0))
         self.epsilon = 0.0 if self.paused else float(model.policy.exploration(self.stats))
         self.by_offer = {arm.offer_id: position for position, arm in enumerate(arms)}
         self.by_id = {arm.id: position for position, arm in enumerate(arms)}
         self._active = tuple(position for position, arm in enumerate(arms) if arm.status == "active")
         self._candidate_sets: dict[tuple[int, ...], Candidates] = {}
+
+    def with_unsaved(self, offer_ids: Sequence[str]) -> "ArmChooser":
+        """A dry run sees the arms that it would have added. No other call does."""
+        unsaved = [
+            ArmRow(0, self.model.id, offer, "unsaved") for offer in offer_ids if offer not in self.by_offer
+        ]
+        return ArmChooser(self.model, self.arms + unsaved, self.rng) if unsaved else self
 
     def candidates(self, offer_ids: Sequence[str] | None) -> "Candidates":
         """The eligible arms among these offers. Requests with the same ones share the answer."""
@@ -119,6 +133,24 @@ class Candidates:
         if position is None or not self.mask[position]:
             position = leader(chooser.model.policy, chooser.stats, self.mask)
         return self.positions[0] if position is None else position
+
+
+def check_work(model: LiveModel, arms: int, offer_lists: Iterable[Sequence[str] | None]) -> None:
+    """Refuses a bulk call that would hold up everyone else's."""
+    lists = {frozenset(offer_ids) for offer_ids in offer_lists if offer_ids}
+    offers, advice = sum(map(len, lists)), "Send fewer requests in each call."
+    if len(lists) * arms > MAX_WEIGHED_ARMS:
+        raise TooLarge(
+            "too_much_work",
+            f"With {arms:,} arms, one call takes at most {MAX_WEIGHED_ARMS // arms:,} different lists of "
+            f"offers, and this has {len(lists):,}. {advice}",
+        )
+    if isinstance(model.policy, Thompson) and offers > MAX_INTEGRATED_OFFERS:
+        raise TooLarge(
+            "too_much_work",
+            f"For a Thompson model, one call's different lists hold at most {MAX_INTEGRATED_OFFERS:,} offers "
+            f"in all, and these hold {offers:,}. {advice}",
+        )
 
 
 def finite(score: float) -> float | None:

@@ -1,6 +1,7 @@
 """Group commit: requests that arrive while one transaction runs share the next.
 
-Each is still answered only once its transaction is on disk.
+Each is still answered only once its transaction is on disk. A request that finds its model locked for long
+moves to a second queue and waits there, so that other models' requests go on.
 """
 
 import asyncio
@@ -9,10 +10,12 @@ import time
 from collections import deque
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
 from typing import Any, NamedTuple
 
 from django.db import close_old_connections
 
+from models_app.catalog.locks import ModelBusy, ShortWait
 from models_app.db import OUTAGES
 from models_app.errors import Unavailable
 from models_app.schemas.types import MAX_BULK_ITEMS
@@ -23,6 +26,8 @@ MAX_WAITING_CALLS = 1_000
 MAX_WAITING_ITEMS = 20_000
 #: Most of a small commit's cost is fixed. After one that a crowd shared, the next waits this long for more.
 GATHER_SECONDS = 0.002
+#: How long a commit that others share waits for a model's lock.
+LOCK_SECONDS = 0.2
 _CROWD, _PLENTY = 3, 32
 
 
@@ -41,7 +46,8 @@ class _Waiting(NamedTuple):
 class CommitThread:
     """One thread, and so one database connection. Queues that share it take turns."""
 
-    def __init__(self) -> None:
+    def __init__(self, *, waits_for_locks: bool = False) -> None:
+        self.short_wait = None if waits_for_locks else ShortWait(LOCK_SECONDS)
         self.executor = ThreadPoolExecutor(1, thread_name_prefix="commits")
         self.turn = asyncio.Lock()
         self.busy_since = math.inf
@@ -111,13 +117,28 @@ class CommitQueue:
             if time.monotonic() - self._thread.last_used > 1:
                 close_old_connections()  # has the connection checked before its next use
             self._thread.last_used = time.monotonic()
-            return self._commit(works)
+            with self._thread.short_wait.applied() if self._thread.short_wait else nullcontext():
+                return self._commit(works)
         except Exception as error:
-            self._thread.last_used = 0
+            if not isinstance(error, ModelBusy):
+                self._thread.last_used = 0
             if len(works) == 1 or isinstance(error, OUTAGES):
                 return [error] * len(works)
-        # One request broke the transaction, which was rolled back. The others must not fail with it.
+        # One request stopped the transaction, which was rolled back. The others must not fail with it.
         return [self._run([work])[0] for work in works]
+
+
+class Commits:
+    """A route's two queues: the one that all models share, and the one that waits for a locked model."""
+
+    def __init__(
+        self, commit: Callable[[list[Any]], list[Any]], shared: CommitThread, waiting: CommitThread
+    ) -> None:
+        self._shared, self._waiting = CommitQueue(commit, shared), CommitQueue(commit, waiting)
+
+    async def run(self, work: Any) -> Any:
+        result = await self._shared.submit(work)
+        return await self._waiting.submit(work) if isinstance(result, ModelBusy) else result
 
 
 def _answer(waiting: _Waiting, result: Any) -> None:

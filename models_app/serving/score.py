@@ -5,6 +5,7 @@ import threading
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import NotRequired
 
 from django.db import IntegrityError, transaction
@@ -13,8 +14,8 @@ from typing_extensions import TypedDict
 
 from models_app.catalog.arm_queries import ArmRow, unknown_offer
 from models_app.catalog.arms import check_room
-from models_app.catalog.live import LiveModel, LiveModels, read_arms, read_models
-from models_app.catalog.locks import lock_models
+from models_app.catalog.live import LiveModel, LiveModels, arms_by_id, arms_by_offer, read_models
+from models_app.catalog.locks import lock_models, without_waiting
 from models_app.core import clock
 from models_app.db import sql
 from models_app.errors import Conflict, KaireonError
@@ -22,9 +23,11 @@ from models_app.ledger import queries
 from models_app.ledger.queries import ScoredDecision
 from models_app.models import Arm, Decision, EligibleSet, ScoreKey
 from models_app.schemas.traffic import ScoreRequest
-from models_app.serving.candidates import ArmChooser, Candidates, Explanation, finite
+from models_app.schemas.types import MAX_BULK_ITEMS
+from models_app.serving.candidates import ArmChooser, Candidates, Explanation, check_work, finite
 
 _local = threading.local()
+_OFFERS_AN_ITEM = 50
 
 
 class Scored(TypedDict):
@@ -48,7 +51,9 @@ class ScoreCall:
     counts: Mapping[int, ArmRow] | None = None
 
     def __len__(self) -> int:
-        return len(self.requests)
+        """Its share of a commit. A long list of offers is as much work as many requests."""
+        offers = sum(len(request.offer_ids or ()) for request in self.requests)
+        return max(len(self.requests), min(offers // _OFFERS_AN_ITEM, MAX_BULK_ITEMS))
 
 
 def score(
@@ -82,9 +87,9 @@ def _score_many(calls: Sequence[ScoreCall]) -> list[list[Scored] | KaireonError]
     rows = _Rows()
     if contended := [scorer.model.id for scorer in scorers if scorer.needs_lock()]:
         with transaction.atomic():
-            locked = lock_models(ids=contended)
+            locked, their_arms = read_models(model.uid for model in lock_models(ids=contended).values())
             others = {id_: model for id_, model in models.items() if id_ not in contended}
-            scorers, results = _scorers(LiveModels(others | locked), arms | read_arms(locked), calls)
+            scorers, results = _scorers(LiveModels(others | locked), arms | their_arms, calls)
             for scorer in scorers:
                 scorer.serve(results, rows)
             rows.save()
@@ -121,7 +126,9 @@ class _Rows:
             for candidates in self.candidate_sets
         )
         writes = sql.Writes()
-        writes.insert(EligibleSet, ("id", "model_id", "arm_ids"), sets, "ON CONFLICT DO NOTHING")
+        writes.insert(
+            EligibleSet, ("id", "model_id", "arm_ids"), sets, f"{without_waiting()} ON CONFLICT DO NOTHING"
+        )
         writes.insert(Decision, ScoredDecision._fields, self.decisions)
         writes.insert(ScoreKey, ("model_id", "key", "decision_id"), self.keys)
         writes.run()
@@ -133,7 +140,8 @@ class _ModelScorer:
     def __init__(self, model: LiveModel, arms: list[ArmRow]) -> None:
         self.model, self.arms = model, arms
         self.calls: dict[int, ScoreCall] = {}
-        self.statuses = {arm.offer_id: arm.status for arm in arms}
+        self.active = {arm.offer_id for arm in arms}
+        self.added: dict[str, None] = {}  # the offers that this batch makes arms, in order
         self.sticky = model.config.sticky_seconds > 0 and model.status != "paused"
         self.by_key: dict[str, ScoredDecision] = {}
         self.by_customer: dict[str | None, list[ScoredDecision]] = defaultdict(list)
@@ -150,31 +158,49 @@ class _ModelScorer:
     def requests(self) -> list[ScoreRequest]:
         return [request for call in self.calls.values() for request in call.requests]
 
+    @cached_property
+    def retired(self) -> set[str]:
+        """The retired arms among the offers that are named. The others are never read."""
+        named = {offer_id for request in self.requests() for offer_id in request.offer_ids or ()}
+        found = arms_by_offer(self.model.id, named - self.active)
+        return {arm.offer_id for arm in found if arm.status == "retired"}
+
+    def _unknown(self, request: ScoreRequest) -> list[str]:
+        return [
+            offer_id
+            for offer_id in request.offer_ids or ()
+            if offer_id not in self.active and offer_id not in self.retired
+        ]
+
     def needs_lock(self) -> bool:
         """Whether two processes could both decide what must be decided once: a key, a customer or an arm."""
         adding = self.model.config.auto_add_arms
         return any(
             request.idempotency_key
             or (self.sticky and request.customer_id)
-            or (adding and request.offer_ids and not self.statuses.keys() >= set(request.offer_ids))
+            or (adding and self._unknown(request))
             for request in self.requests()
             if not request.dry_run
         )
 
     def serve(self, results: dict[int, list[Scored] | KaireonError], rows: _Rows) -> None:
         self._recall()
+        imagined: dict[int, list[str]] = {}
         for index, call in list(self.calls.items()):
             try:
-                self._admit(call)
+                imagined[index] = self._admit(call)
             except KaireonError as error:
                 results[index] = error
                 del self.calls[index]
         requests = self.requests()
         if not requests:
             return
-        chooser = ArmChooser(self.model, self._with_new_arms(requests), _generator())
-        candidate_sets = iter([chooser.candidates(request.offer_ids) for request in requests])
-        stamps = clock.stamps(len(requests))
+        shared = ArmChooser(self.model, self._all_arms(), _generator())
+        wanted: list[Candidates] = []
+        for index, call in self.calls.items():
+            chooser = shared.with_unsaved(imagined[index])
+            wanted += [chooser.candidates(request.offer_ids) for request in call.requests]
+        candidate_sets, stamps = iter(wanted), clock.stamps(len(requests))
         for index, call in self.calls.items():
             results[index] = [
                 self._answer(request, next(candidate_sets), next(stamps), rows, explain=call.explain)
@@ -193,18 +219,27 @@ class _ModelScorer:
             ):
                 self.by_customer[decision.customer_id].append(decision)
 
-    def _admit(self, call: ScoreCall) -> None:
-        """Raises if any request cannot be served. Otherwise notes the call's keys and new offers."""
+    def _admit(self, call: ScoreCall) -> list[str]:
+        """Raises if any request cannot be served. Otherwise notes the call's keys and new offers.
+
+        Gives the offers that its dry runs would have added.
+        """
         owners: dict[str, str | None] = {}
-        added: dict[str, str] = {}
+        added: dict[str, None] = {}
+        unknown: set[str] = set()
         for index, request in enumerate(call.requests):
             try:
                 if not self._is_retry(request, owners):
-                    self._check(request, added)
+                    self._check(request, added, unknown)
             except KaireonError as error:
                 raise error.within("requests", index) if call.is_bulk else error from None
+        if len(call.requests) > 1:
+            arms = len(self.active) + len(unknown)
+            check_work(self.model, arms, (request.offer_ids for request in call.requests))
         self.key_owners |= owners
-        self.statuses |= added
+        self.added |= added
+        self.active.update(added)
+        return sorted(unknown - self.active)
 
     def _is_retry(self, request: ScoreRequest, owners: dict[str, str | None]) -> bool:
         key = _key(request)
@@ -220,38 +255,38 @@ class _ModelScorer:
             )
         return True
 
-    def _check(self, request: ScoreRequest, added: dict[str, str]) -> None:
+    def _check(self, request: ScoreRequest, added: dict[str, None], unknown: set[str]) -> None:
         model = self.model
         if not (request.dry_run and model.status == "draft"):
             model.check_open()
         if request.offer_ids is None:
-            eligible = bool(added) or "active" in self.statuses.values()
+            eligible = bool(added) or bool(self.active)
         else:
-            unknown = [offer_id for offer_id in request.offer_ids if offer_id not in self.statuses]
-            if unknown:
+            if new := self._unknown(request):
                 if not model.config.auto_add_arms:
-                    raise unknown_offer(model.key, unknown[0])
-                check_room(len(self.statuses) + len(added.keys() | unknown))
+                    raise unknown_offer(model.key, new[0])
+                unknown.update(new)
+                check_room(len(self.active) + len(unknown))
                 if not request.dry_run:
-                    added |= dict.fromkeys(unknown, "active")
-            eligible = any(self.statuses.get(offer_id) != "retired" for offer_id in request.offer_ids)
+                    added |= dict.fromkeys(new)
+            eligible = bool(new) or not self.active.isdisjoint(request.offer_ids)
         if not eligible:
             raise Conflict(
                 "no_eligible_offer",
                 f"Model {model.key} has no active arm among the eligible offers. Add one, or bring one back.",
             )
 
-    def _with_new_arms(self, requests: list[ScoreRequest]) -> list[ArmRow]:
+    def _all_arms(self) -> list[ArmRow]:
+        """The active arms, those that the batch adds, and any retired one that a retry gets again."""
         arms, model_id = self.arms, self.model.id
-        if len(self.statuses) > len(arms):
-            new = list(self.statuses)[len(arms) :]
-            Arm.objects.bulk_create(Arm(model_id=model_id, offer_id=offer_id) for offer_id in new)
-            arms = read_arms([model_id])[model_id]
-        # A dry run sees the arms that it would have added.
-        named = {offer_id for request in requests if request.dry_run for offer_id in request.offer_ids or ()}
-        return arms + [
-            ArmRow(0, model_id, offer_id, "unsaved") for offer_id in sorted(named - self.statuses.keys())
-        ]
+        if self.added:
+            Arm.objects.bulk_create(Arm(model_id=model_id, offer_id=offer_id) for offer_id in self.added)
+            arms = arms + arms_by_offer(model_id, set(self.added))
+        if self.by_key:
+            arms = arms + arms_by_id(
+                {retry.arm_id for retry in self.by_key.values()} - {arm.id for arm in arms}
+            )
+        return arms
 
     def _answer(
         self,

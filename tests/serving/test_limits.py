@@ -1,0 +1,76 @@
+"""One request, one model or one customer must not hold up the rest."""
+
+import pytest
+
+from models_app.catalog.live import read_models
+from models_app.schemas.traffic import ScoreRequest
+from models_app.serving.score import ScoreCall, score_many
+
+BULK = "algorithm-models/m/score/bulk"
+
+
+def test_a_dry_runs_unknown_offers_share_the_models_room(api):
+    api.create("")
+    requests = [{"dryRun": True, "offerIds": [f"{n}-{m}" for m in range(100)]} for n in range(101)]
+
+    assert api.error("POST", BULK, {"requests": requests})["code"] == "too_many_arms"
+    decisions = api.post("score/bulk", requests=requests[:3])["decisions"]
+    assert [decision["offerId"][0] for decision in decisions] == ["0", "1", "2"]
+
+
+def test_a_dry_runs_unknown_offers_reach_no_other_call_in_its_commit(api):
+    api.create(
+        {"a": {"pulls": 900, "totalReward": 90}, "b": {"pulls": 9}}, modelType="auto", autoAddArms=True
+    )
+    plain = ScoreCall("m", [ScoreRequest.parse({"dryRun": True})], explain=True)
+    junk = ScoreCall("m", [ScoreRequest.parse({"dryRun": True, "offerIds": list(range(500))})])
+
+    def chances(calls):
+        return {arm["offerId"]: arm["probability"] for arm in score_many(calls)[0][0]["explanations"]}
+
+    assert chances([plain, junk]) == chances([plain])
+
+
+@pytest.mark.parametrize(
+    ("limit", "model_type", "said"),
+    [
+        ("MAX_WEIGHED_ARMS", "epsilon_greedy", "at most 2 different lists of offers, and this has 3"),
+        ("MAX_INTEGRATED_OFFERS", "thompson_bandit", "at most 8 offers in all, and these hold 9"),
+    ],
+)
+def test_a_bulk_with_too_many_different_lists_is_refused_whole(api, monkeypatch, limit, model_type, said):
+    monkeypatch.setattr(f"models_app.serving.candidates.{limit}", 8)
+    api.create("abcd", modelType=model_type)
+    requests = [{"offerIds": list(offers)} for offers in ("abc", "cba", "abd", "bcd")]
+
+    error = api.error("POST", BULK, {"requests": requests})
+
+    assert (error["status"], error["code"]) == (413, "too_much_work")
+    assert said in error["message"]
+    assert api.get("decisions")["data"] == []
+    assert len(api.post("score/bulk", requests=requests[:3] * 10)["decisions"]) == 30
+
+
+def test_a_long_list_of_offers_takes_more_of_a_commit():
+    sizes = [len(ScoreCall("m", [ScoreRequest.parse({"offerIds": list(range(n))})])) for n in (3, 10_000)]
+    assert sizes == [1, 200]
+
+
+def test_score_reads_no_retired_arm_and_their_pulls_still_decay_epsilon(api):
+    api.create({"a": {"pulls": 100}, "b": {"pulls": 900, "status": "retired"}}, autoAddArms=True)
+
+    (arms,) = read_models(["m"])[1].values()
+
+    assert [arm.offer_id for arm in arms] == ["a"]
+    for decision in (api.score(), api.score(offerIds=["a", "b"], idempotencyKey="k")):
+        assert (decision["offerId"], decision["propensity"], decision["epsilon"]) == ("a", 1, 0.05)
+
+
+def test_a_retry_gets_its_decision_after_every_arm_is_retired(api):
+    api.create({"a": {"pulls": 7}})
+    first = api.score(idempotencyKey="k")
+    api.patch("arms/a", status="retired")
+
+    again = api.score(idempotencyKey="k")
+
+    assert (again["recommendationId"], again["explanations"][0]["pulls"]) == (first["recommendationId"], 7)
