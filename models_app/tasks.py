@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
+from models_app.clock_steps import follow_the_clock
 from models_app.health.alerts import announce_findings, send_alerts
 from models_app.health.sweep import diagnose_models
 from models_app.health.worker import DUTIES
@@ -45,6 +46,7 @@ SWEEPS = (
     Sweep("diagnose", diagnose),
     Sweep("alerts", send_alerts),
     Sweep("retractions", finish_retractions),
+    Sweep("clock", follow_the_clock),
     Sweep("housekeeping", tidy),
     Sweep("jobs", run_jobs, at_once=2, is_long=True),
 )

@@ -15,7 +15,7 @@ from models_app.core import clock
 from models_app.core.inference.findings import Finding
 from models_app.health import webhook
 from models_app.health.assessments import assess
-from models_app.health.report import WORKER_SILENCE, worker_state
+from models_app.health.worker import WORKER_SILENCE, worker_state
 from models_app.models import Alert, AlgorithmModel, AnnouncedFindings
 
 logger = logging.getLogger(__name__)
@@ -36,7 +36,7 @@ def announce_findings() -> None:
 
 def send_alerts() -> None:
     """For the worker, which may not have noted its first sweep yet and must not call itself stopped."""
-    if settings.ALERT_WEBHOOK_URL and worker_state().running:
+    if settings.ALERT_WEBHOOK_URL and worker_state().alive:
         watch_worker()
 
 

@@ -30,6 +30,7 @@ DUTIES = {
     "diagnose": Duty(settings.SNAPSHOT_SECONDS, "charts, findings and the verdict stand still", may_take=120),
     "alerts": Duty(min(settings.SNAPSHOT_SECONDS, 5), "alerts are delayed"),
     "retractions": Duty(5, "interrupted retractions are not finished", may_take=900),
+    "clock": Duty(5, "work can stall if the clock is set back"),
     "housekeeping": Duty(300, "old files and receipts are not deleted", may_take=900),
     "jobs": Duty(1, "file runs and lab jobs wait", may_take=30),
 }
