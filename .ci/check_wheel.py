@@ -1,27 +1,34 @@
-"""Installs the wheel outside the checkout, without the test tools, and uses `kaireon demo` like a browser.
+"""Installs the wheel outside the checkout, without the test tools, and uses `kaireon demo` as users do."""
 
-An argument, such as a git URL, is installed in the wheel's place.
-"""
-
+import argparse
+import json
 import re
 import socket
 import subprocess
 import sys
 import tempfile
+import time
 from http.cookiejar import CookieJar
 from pathlib import Path
 from urllib.parse import urlencode, urljoin
-from urllib.request import HTTPCookieProcessor, ProxyHandler, build_opener
+from urllib.request import HTTPCookieProcessor, ProxyHandler, Request, build_opener
 
 CHECKOUT = Path(__file__).resolve().parent.parent
 PASSWORD = "a-password-for-the-wheel"
 
 
-def install(folder: Path, source: str | None) -> None:
+def install(folder: Path, source: str | None, lowest: bool) -> None:
     pip = [sys.executable, "-m", "pip", "--quiet", "--disable-pip-version-check"]
     if source is None:
         subprocess.run([*pip, "wheel", "--no-deps", "--wheel-dir", folder, CHECKOUT], check=True)
         source = str(next(folder.glob("*.whl")))
+    if lowest:
+        uv = [sys.executable, "-m", "uv", "--quiet"]
+        subprocess.run([*uv, "venv", "--python", sys.executable, folder / "venv"], check=True)
+        # Read from the project's file, its dependencies count as direct ones.
+        wanted = ["--resolution", "lowest-direct", "-r", CHECKOUT / "pyproject.toml", source]
+        subprocess.run([*uv, "pip", "install", "--python", folder / "venv/bin/python", *wanted], check=True)
+        return
     subprocess.run([sys.executable, "-m", "venv", folder / "venv"], check=True)
     pip[0] = str(folder / "venv/bin/python")
     subprocess.run([*pip, "install", "--no-compile", "-c", CHECKOUT / "requirements.txt", source], check=True)
@@ -54,17 +61,45 @@ def browse(url: str) -> None:
     print(f"The installed demo serves {len(models)} models' pages and {len(files)} static files.")
 
 
+def score(url: str, key: str) -> None:
+    opener = build_opener(ProxyHandler({}))
+
+    def call(path: str, body: dict[str, object] | None = None) -> str:
+        headers = {"Authorization": f"Bearer {key}", "Content-Type": "application/json"}
+        data = json.dumps(body).encode() if body else None
+        with opener.open(Request(url + path, data, headers), timeout=60) as reply:
+            return reply.read().decode()
+
+    call("/api/v1/algorithm-models", {"key": "check", "modelState": {"arms": {"a": {}, "b": {}}}})
+    decision = json.loads(call("/api/v1/algorithm-models/check/score", {"customerId": "c-1"}))
+    receipt = call("/api/v1/respond", {"recommendationId": decision["recommendationId"], "outcome": "click"})
+    assert json.loads(receipt)["status"] == "recorded", receipt
+    for _ in range(300):
+        if 'kaireon_sweep_age_seconds{sweep="silence"}' in call("/metrics"):
+            print("It scores, records an outcome and sweeps.")
+            return
+        time.sleep(0.2)
+    raise AssertionError("no sweep has run")
+
+
 def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("source", nargs="?", help="what to install in the wheel's place, such as a git URL")
+    parser.add_argument("--lowest", action="store_true", help="use the oldest dependencies that are allowed")
+    options = parser.parse_args()
     with socket.create_server(("127.0.0.1", 0)) as probe, tempfile.TemporaryDirectory() as folder:
-        install(Path(folder), sys.argv[1] if sys.argv[1:] else None)
+        install(Path(folder), options.source, options.lowest)
         port = probe.getsockname()[1]
         probe.close()
         url, command = f"http://127.0.0.1:{port}", [f"{folder}/venv/bin/kaireon", "demo", "--port", str(port)]
         env = {"KAIREON_ADMIN_PASSWORD": PASSWORD, "HOME": folder, "LANG": "C.UTF-8"}
         with subprocess.Popen(command, cwd=folder, env=env, stdout=subprocess.PIPE, text=True) as demo:
             try:
-                assert any(url in line for line in demo.stdout or ()), "the demo ended before it was ready"
+                keys = (line.split()[-1] for line in demo.stdout or () if "Editor key:" in line)
+                key = next(keys, None)
+                assert key, "the demo ended before it was ready"
                 browse(url)
+                score(url, key)
             finally:
                 demo.terminate()
         assert demo.returncode == 0, f"the demo stopped with code {demo.returncode}"
