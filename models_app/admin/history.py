@@ -3,15 +3,17 @@
 from typing import Any
 
 from django.contrib import admin
-from django.db.models import QuerySet
+from django.db.models import Prefetch, QuerySet
 from django.http import HttpRequest
+from django.urls import reverse
+from django.utils.html import format_html
 
 from models_app.admin.base import KaireonAdmin, opens
 from models_app.admin.display import badge, changes_table, column, link, row_column, url
 from models_app.admin.sites import audit_trail, site
 from models_app.forms.repairs import UndoRetractionForm
 from models_app.forms.requests import can
-from models_app.models import AuditEntry, Retraction, Snapshot
+from models_app.models import AuditEntry, BalanceRepair, Retraction, Snapshot
 from models_app.repairs.previews import ArmCounts, ArmPreview, preview_retraction
 from models_app.repairs.retractions import describe
 from models_app.templatetags import ui
@@ -62,9 +64,9 @@ class SnapshotAdmin(KaireonAdmin):
 
 @admin.register(Retraction, site=site)
 class RetractionAdmin(KaireonAdmin):
-    list_display = ("created", "owner", "covers", "size", "progress", "created_by")
+    list_display = ("created", "owner", "covers", "size", "taken", "progress", "created_by")
     list_filter = ("state", "model")
-    fields = readonly_fields = (*list_display, "undone", "customers", "effect")
+    fields = readonly_fields = (*list_display, "undone", "customers", "recommendations", "effect")
     ordering = ("-id",)
     actions = [opens("undo", "Undo this retraction")]
     row_forms = {"undo": UndoRetractionForm}
@@ -73,22 +75,33 @@ class RetractionAdmin(KaireonAdmin):
     undone = column("undone_at", "Undone (UTC)", ui.moment)
     owner = column("model", "Model", link)
     size = column("decisions", "Decisions", ui.count, sorts=True)
+    taken = column("pulls", "Pulls taken out", ui.count)
     progress = column("state", "State", badge)
     covers = row_column("Covers", describe)
     effect = row_column("Effect when it was made", lambda row: changes_table(preview_retraction(row).arms))
     customers = column("customer_ids", "Customers", ", ".join)
+    recommendations = column("recommendation_ids", "Recommendation ids", ", ".join)
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Retraction]:
-        return Retraction.objects.defer("arms", "removed").prefetch_related("model")
+        return Retraction.objects.defer("arms").prefetch_related("model")
 
     def tools(self, request: HttpRequest, row: Retraction) -> list[Link]:
         undoable = can(request, "manage") and row.state != Retraction.State.UNDONE
         return [Link("Undo this retraction", url(row, "undo"))] if undoable else []
 
 
+def _undo_link(entry: AuditEntry) -> str:
+    repair = getattr(entry, "repair", None)
+    if repair is None or entry.model is None:
+        return ui.UNKNOWN
+    if repair.state == BalanceRepair.State.UNDONE:
+        return badge(repair.state)
+    return format_html('<a href="{}">Undo</a>', reverse("undo_repair", args=[entry.model.key, repair.pk]))
+
+
 @admin.register(AuditEntry, site=site)
 class AuditEntryAdmin(KaireonAdmin):
-    list_display = ("when", "actor", "action", "subject", "summary", "before")
+    list_display = ("when", "actor", "action", "subject", "summary", "before", "undo")
     list_display_links = None
     list_filter = ("action", "model")
     fields = readonly_fields = list_display
@@ -98,6 +111,8 @@ class AuditEntryAdmin(KaireonAdmin):
     when = column("at", "When (UTC)", ui.moment, sorts=True)
     subject = row_column("Model", lambda row: link(row.model, row.model_key) if row.model else row.model_key)
     before = column("snapshot_id", "Counts before", lambda pk: link(Snapshot(pk=pk)))
+    undo = row_column("Undo", _undo_link)
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[AuditEntry]:
-        return audit_trail(request).prefetch_related("model")
+        repairs = BalanceRepair.objects.only("entry", "state")
+        return audit_trail(request).prefetch_related("model", Prefetch("repair", repairs))

@@ -13,8 +13,8 @@ from django.contrib.admin.views.main import ChangeList
 from django.db.models import QuerySet
 from django.http import HttpRequest
 
-from models_app.core.clock import SECOND, lowest_id, to_micros
-from models_app.forms.fields import MomentField
+from models_app.core.clock import lowest_id, to_micros
+from models_app.forms.fields import EndField, MomentField
 from models_app.models import AlgorithmModel, Arm, Decision, Outcome
 
 #: How many rows one page may look through for an offer, an outcome name or a status.
@@ -29,7 +29,7 @@ class LedgerSearch(forms.Form):
     q = forms.CharField(required=False, label="Customer or id")
     model = forms.TypedChoiceField(required=False, coerce=int, choices=_model_choices)
     start = MomentField(label="From (UTC)")
-    end = MomentField(label="To (UTC)")
+    end = EndField(label="To (UTC)")
     before = forms.UUIDField(required=False, widget=forms.HiddenInput)
 
     def matching(self) -> QuerySet[Any]:
@@ -63,7 +63,7 @@ class LedgerSearch(forms.Form):
         if start:
             ids = ids.filter(id__gte=lowest_id(to_micros(start)))
         # One upper bound, because SQLite seeks by only one.
-        limits = [UUID(lowest_id(to_micros(end) + SECOND))] if end else []
+        limits = [UUID(lowest_id(to_micros(end) + 1))] if end else []
         if limits := limits + ([before] if before else []):
             ids = ids.filter(id__lt=min(limits))
         edge = None

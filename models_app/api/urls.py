@@ -15,6 +15,8 @@ _VIEWS: dict[str, type[ApiView]] = {
     f"{MODEL_PATH}/reset-offer": repairs.ResetOfferView,
     f"{MODEL_PATH}/reset-learning": repairs.ResetLearningView,
     f"{MODEL_PATH}/restore": repairs.RestoreView,
+    f"{MODEL_PATH}/repairs": repairs.RepairsView,
+    f"{MODEL_PATH}/repairs/(?P<repairId>[^/]+)/undo": repairs.UndoRepairView,
     f"{MODEL_PATH}/snapshots": repairs.SnapshotsView,
     f"{MODEL_PATH}/retractions": repairs.RetractionsView,
     f"{MODEL_PATH}/retractions/(?P<retractionId>[^/]+)": repairs.RetractionView,

@@ -10,6 +10,7 @@ from models_app.catalog.audit import audit
 from models_app.catalog.locks import lock
 from models_app.core import clock
 from models_app.core.settings import MAX_REWARD
+from models_app.core.sums import add_exactly
 from models_app.errors import Conflict, Invalid, Message
 from models_app.models import AlgorithmModel, Arm
 from models_app.schemas.models import ArmChange, NewArm, Prior
@@ -51,12 +52,20 @@ def set_opening(model: AlgorithmModel, arm: Arm, balance: Balance) -> None:
         squares = reward if squares is None or not pulls else min(squares, reward)
     elif squares is not None and squares < reward**2 / pulls * (1 - 1e-6) - 1e-6:
         raise Invalid(f"{counts} Its totalSquaredReward cannot be below {reward**2 / pulls:g}.")
-    # Where no decision has counted, rounding must not carry over from the old balance.
+    replace_opening(arm, Balance(pulls, reward, squares))
+
+
+def replace_opening(arm: Arm, balance: Balance) -> None:
+    """`set_opening`, for a balance that is known to be valid."""
+    pulls, reward, squares = balance
     kept = arm.pulls - arm.opening_pulls
-    arm.total_reward = reward + (arm.total_reward - arm.opening_reward if kept else 0)
-    arm.total_squares = (squares or 0) + (arm.total_squares - (arm.opening_squares or 0) if kept else 0)
+    # Where no decision has counted, rounding must not carry over from the old balance.
+    rewards = (arm.total_reward, arm.reward_remainder, -arm.opening_reward) if kept else ()
+    squared = (arm.total_squares, arm.squares_remainder, -(arm.opening_squares or 0)) if kept else ()
+    arm.total_reward, arm.reward_remainder = add_exactly(reward, *rewards)
+    arm.total_squares, arm.squares_remainder = add_exactly(squares or 0, *squared)
     arm.pulls = pulls + kept
-    arm.opening_pulls, arm.opening_reward, arm.opening_squares = pulls, reward, squares
+    arm.opening_pulls, arm.opening_reward, arm.opening_squares = balance
 
 
 def set_prior(arm: Arm, prior: Prior | None) -> None:
@@ -91,8 +100,8 @@ def zero_arm(arm: Arm) -> None:
     # The epoch, not the time, tells old decisions from new: a score in flight read the arm before this.
     arm.epoch += 1
     arm.reset_at = clock.utcnow()
-    arm.pulls = arm.opening_pulls = 0
-    arm.total_reward = arm.total_squares = arm.opening_reward = arm.opening_squares = arm.peak_reward = 0.0
+    arm.pulls, arm.opening_pulls, arm.peak_reward = 0, 0, 0.0
+    replace_opening(arm, Balance(squares=0.0))
     set_prior(arm, None)
 
 

@@ -5,9 +5,9 @@ from models_app.models import AlgorithmModel, AuditEntry, Snapshot
 
 def audit(
     model: AlgorithmModel | None, actor: str, action: str, summary: str, snapshot: Snapshot | None = None
-) -> None:
+) -> AuditEntry:
     """Records a change. The summary must hold no customer id."""
     key = model.key if model else ""
-    AuditEntry.objects.create(
+    return AuditEntry.objects.create(
         model=model, model_key=key, actor=actor, action=action, summary=summary, snapshot=snapshot
     )

@@ -21,12 +21,21 @@ from models_app.catalog.arms import (
     zero_arms,
 )
 from models_app.catalog.audit import audit
+from models_app.catalog.consequences import follow_settings
 from models_app.catalog.locks import lock
 from models_app.core.settings import Settings
 from models_app.core.wording import counted
 from models_app.db.batches import delete_in_batches
 from models_app.errors import Conflict, Invalid
-from models_app.models import AlgorithmModel, Arm, Decision, Outcome, RetractedDecision, ScoreKey
+from models_app.models import (
+    AlgorithmModel,
+    Arm,
+    Decision,
+    Outcome,
+    RetractedDecision,
+    ScoreKey,
+    SilenceWatch,
+)
 from models_app.models.counting import SINCE_RESET, not_excluded
 from models_app.schemas.models import ArmState, ModelBody, ModelState
 
@@ -39,7 +48,8 @@ def create_model(*, body: ModelBody, actor: str) -> AlgorithmModel:
     settings: dict[str, Any] = {"auto_add_arms": not state.arms}
     if body.config is not None:
         settings |= body.config.changes()
-    elif state.total_pulls is not None:  # KaireonAI's stored form keeps that system's accounting
+    # KaireonAI's stored form starts with that system's accounting, which counts no silence.
+    if is_stored_form := body.config is None and state.total_pulls is not None:
         settings["reward_wait_seconds"] = None
     settings |= {name: value for name in _IN_BOTH_PLACES if (value := getattr(state, name)) is not None}
 
@@ -48,6 +58,8 @@ def create_model(*, body: ModelBody, actor: str) -> AlgorithmModel:
     _describe(model, body)
     model.excess_pulls = max((state.total_pulls or 0) - sum(arm.pulls or 0 for arm in state.arms.values()), 0)
     _save(model)
+    if is_stored_form:
+        SilenceWatch.objects.create(model=model)
     _change_arms(model, ModelState.model_construct(arms=state.arms), echo=False)
     audit(model, actor, "create", f"Created with {counted(len(state.arms), 'arm')}.")
     return model
@@ -98,6 +110,7 @@ def _configure(model: AlgorithmModel, body: ModelBody, state: ModelState, *, ech
             field=("config", "rewardType"),
         )
     before, model.config = old.as_json(), new.as_json()
+    follow_settings(model, old, wait_was_chosen="reward_wait_seconds" in changes)
     return [
         f"changed {name} from {json.dumps(before[name])} to {json.dumps(value)}"
         for name, value in model.config.items()

@@ -20,7 +20,7 @@ CLOCK_SLACK = 300 * SECOND
 
 
 def exclusion(decision: Any, arm_epoch: int) -> str | None:
-    """Why a decision is outside the counts, if it is. Only `retracted` can be undone."""
+    """Why a decision is outside the counts, if it is. A reset and a retraction can be undone."""
     if decision.epoch != arm_epoch:
         return "reset"
     for reason, column in EXCLUSIONS.items():
@@ -139,8 +139,8 @@ class Rules:
         if effect.name != REFUND and self.is_late(decision, happened_at):
             return "late"
         reason = exclusion(decision, decision.arm_epoch)
-        # A retracted decision still adds up its rewards, so that an undo counts what came meanwhile.
-        if reason not in (None, "retracted"):
+        # A reset or retracted decision still adds up its rewards, so that an undo counts what came meanwhile.
+        if any(getattr(decision, column) for why, column in EXCLUSIONS.items() if why != "retracted"):
             return reason
         if effect.name == NOT_PRESENTED:
             decision.not_presented, decision.due_at = True, None

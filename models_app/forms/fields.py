@@ -65,6 +65,14 @@ class MomentField(forms.DateTimeField):
         super().__init__(widget=widget, required=False, **kwargs)
 
 
+class EndField(MomentField):
+    """The end of a range. Pages show times to the second, so a whole second includes all of itself."""
+
+    def clean(self, value: Any) -> Any:
+        moment = super().clean(value)
+        return moment.replace(microsecond=999_999) if moment and not moment.microsecond else moment
+
+
 class OfferField(forms.CharField):
     """One of a model's offers. The service checks it, as the arms can change while the form is open."""
 

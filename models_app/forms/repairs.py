@@ -4,12 +4,13 @@ from django import forms
 
 from models_app.core.wording import counted
 from models_app.forms.actions import ConfirmedForm
-from models_app.forms.fields import LinesField, MomentField, OfferField, PriorFields, offer_choices
+from models_app.forms.fields import EndField, LinesField, MomentField, OfferField, PriorFields, offer_choices
 from models_app.models import AlgorithmModel, Retraction
 from models_app.repairs import previews, resets
 from models_app.repairs.erasure import Erased, erase_customers
 from models_app.repairs.previews import ChangePreview
-from models_app.repairs.retractions import retract, undo_retraction
+from models_app.repairs.retractions import describe, retract, undo_retraction
+from models_app.repairs.undo import preview_undo_repair, undo_repair
 from models_app.schemas.repairs import Erase, ResetOffer, Restore, Retract
 
 SNAPSHOTS_OFFERED = 200
@@ -19,7 +20,6 @@ _WAY_BACK = "You can undo this from the audit trail in Model Health."
 class ResetOfferForm(PriorFields, ConfirmedForm):
     title, button, effects = "Reset an arm", "Reset the arm", "effects/reset_offer.html"
     lead = "Start one offer again: from nothing, or warm, from a prior or from what another model knows."
-    success = f"The arm is reset. {_WAY_BACK}"
 
     offer_id = OfferField(label="Offer")
     from_model = forms.CharField(
@@ -45,6 +45,9 @@ class ResetOfferForm(PriorFields, ConfirmedForm):
     def perform(self, actor: str) -> AlgorithmModel:
         return resets.reset_offer(model=self.subject, body=self.body(), actor=actor)
 
+    def success_text(self) -> str:
+        return f"The arm {self.cleaned_data['offer_id']} is reset. {_WAY_BACK}"
+
 
 class ResetLearningForm(ConfirmedForm):
     title, button, effects = "Reset learning", "Reset every arm", "effects/reset_learning.html"
@@ -61,7 +64,6 @@ class ResetLearningForm(ConfirmedForm):
 class RestoreForm(ConfirmedForm):
     title, button, effects = "Restore a snapshot", "Restore the snapshot", "effects/restore.html"
     lead = "Put every arm back to the counts and prior that it had at an earlier moment."
-    success = f"The snapshot is restored. {_WAY_BACK}"
 
     snapshot_id = forms.CharField(label="Snapshot", widget=forms.Select)
 
@@ -84,6 +86,9 @@ class RestoreForm(ConfirmedForm):
     def perform(self, actor: str) -> AlgorithmModel:
         return resets.restore(model=self.subject, snapshot_id=self.snapshot(), actor=actor)
 
+    def success_text(self) -> str:
+        return f"Snapshot {self.snapshot()} is restored. {_WAY_BACK}"
+
 
 class RetractForm(ConfirmedForm):
     title, effects = "Retract decisions", "effects/retract.html"
@@ -93,12 +98,15 @@ class RetractForm(ConfirmedForm):
     )
 
     start = MomentField(label="Decided from (UTC)")
-    end = MomentField(label="Decided to (UTC)")
+    end = EndField(label="Decided to (UTC)")
     customer_ids = LinesField(
         required=False, label="Customers", help_text="One id to a line. Blank is anyone."
     )
     offer_ids = LinesField(
         required=False, label="Offers", help_text="One id to a line. Blank is every offer."
+    )
+    recommendation_ids = LinesField(
+        required=False, label="Recommendation ids", help_text="One to a line. Blank is every decision."
     )
 
     def prepare(self) -> None:
@@ -108,28 +116,56 @@ class RetractForm(ConfirmedForm):
                 self.fields[name].widget = forms.TextInput()
 
     def dry_run(self) -> ChangePreview:
-        retraction = self.perform("", dry_run=True)
-        self.button = f"Retract {counted(retraction.decisions, 'decision')}"
-        self.changes_nothing = not retraction.decisions
+        self.planned = retraction = self.perform("", dry_run=True)
+        self.button = f"Retract {counted(retraction.pulls + retraction.awaiting, 'decision')}"
+        self.changes_nothing = not (retraction.pulls or retraction.awaiting)
         return previews.preview_retraction(retraction)
 
     def perform(self, actor: str, *, dry_run: bool = False) -> Retraction:
-        body = Retract.parse({**self.api_values("from", "to", "customerIds", "offerIds"), "dryRun": dry_run})
+        filters = self.api_values("from", "to", "customerIds", "offerIds", "recommendationIds")
+        body = Retract.parse({**filters, "dryRun": dry_run})
         return retract(model=self.subject, body=body, actor=actor)
 
     def success_text(self) -> str:
-        return f"You retracted {counted(self.result.decisions, 'decision')}. {_WAY_BACK}"
+        done = self.result
+        taken = done.pulls + done.awaiting
+        if not taken:
+            return f"No count changed: none of the {describe(done)} was in the counts."
+        return (
+            f"You retracted {counted(taken, 'decision')}: {counted(done.pulls, 'pull')} left the counts. "
+            f"The filter was: {describe(done)}. {_WAY_BACK}"
+        )
 
 
 class UndoRetractionForm(ConfirmedForm):
     title, button, effects = "Undo a retraction", "Undo the retraction", "effects/undo.html"
-    success = "The retraction is undone, and its decisions count again."
 
     def dry_run(self) -> ChangePreview:
         return previews.preview_undo(self.subject)
 
     def perform(self, actor: str) -> Retraction:
         return undo_retraction(model=self.subject.model, retraction_id=str(self.subject.pk), actor=actor)
+
+    def success_text(self) -> str:
+        back = counted(self.result.returned or 0, "pull")
+        return f"The retraction is undone, and {back} came back. It covered {describe(self.result)}."
+
+
+class UndoRepairForm(ConfirmedForm):
+    title, button, effects = "Undo a repair", "Undo the repair", "effects/undo_repair.html"
+
+    def dry_run(self) -> ChangePreview:
+        return preview_undo_repair(self.subject)
+
+    def perform(self, actor: str) -> ChangePreview:
+        return undo_repair(model=self.subject.model, repair_id=str(self.subject.pk), actor=actor)[1]
+
+    def success_text(self) -> str:
+        arms = self.result.arms
+        before, after = sum(arm.before.pulls for arm in arms), sum(arm.after.pulls for arm in arms)
+        which = arms[0].offer_id if len(arms) == 1 else counted(len(arms), "arm")
+        change = f"The pulls of {which} went from {before:,} to {after:,}."
+        return f"You undid “{self.subject.entry.summary}” {change}"
 
 
 class EraseForm(ConfirmedForm):

@@ -21,8 +21,10 @@ def epsilon_history(model: AlgorithmModel, start: datetime | None) -> list[tuple
 
 
 def audit_trail(model: AlgorithmModel) -> QuerySet[AuditEntry]:
-    return model.audit_entries.order_by("-id")
+    return (
+        model.audit_entries.select_related("repair").defer("repair__arms", "repair__returned").order_by("-id")
+    )
 
 
 def retractions(model: AlgorithmModel) -> QuerySet[Retraction]:
-    return model.retractions.defer("arms", "removed").order_by("-id")
+    return model.retractions.defer("arms").order_by("-id")

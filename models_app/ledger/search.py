@@ -17,6 +17,7 @@ def find_decisions(
     end: datetime | None = None,
     customer_ids: Collection[str] | None = None,
     offer_ids: Collection[str] | None = None,
+    ids: Collection[str] | None = None,
 ) -> QuerySet[Decision]:
     """A model's decisions, unordered. Both times are inclusive, and None is no filter."""
     decisions = Decision.objects.filter(model=model)
@@ -25,6 +26,8 @@ def find_decisions(
         decisions = decisions.filter(id__gte=lowest_id(to_micros(start)))
     if end is not None:
         decisions = decisions.filter(id__lt=lowest_id(to_micros(end) + 1))
+    if ids is not None:
+        decisions = decisions.filter(id__in=ids)
     if customer_ids is not None:
         decisions = decisions.filter(customer_id__in=customer_ids)
     if offer_ids is not None:

@@ -1,6 +1,7 @@
 """Counts decisions that nobody answered in time as pulls."""
 
 import time
+from itertools import zip_longest
 
 from django.db import transaction
 from django.db.models import Exists, OuterRef
@@ -8,8 +9,9 @@ from django.db.models import Exists, OuterRef
 from models_app.catalog.locks import lock_models
 from models_app.core import clock
 from models_app.ledger import queries
+from models_app.ledger.silence_start import backlog_batches, watch_for_silence
 from models_app.ledger.writer import LedgerWriter
-from models_app.models import AlgorithmModel, Decision
+from models_app.models import AlgorithmModel, Decision, SilenceBacklog
 
 #: Decisions changed under one hold of a model's lock, which respond waits for.
 BATCH = 250
@@ -24,6 +26,12 @@ def count_silence(*, seconds: float = 5) -> int:
         counts = {model_id: _count_batch(model_id, now) for model_id in waiting}
         total += sum(counts.values())
         waiting = [model_id for model_id, count in counts.items() if count == BATCH]
+    watch_for_silence()
+    backlogs = [backlog_batches(backlog, BATCH) for backlog in SilenceBacklog.objects.select_related("model")]
+    for turn in zip_longest(*backlogs, fillvalue=0):
+        total += sum(turn)
+        if time.monotonic() >= deadline:
+            break
     return total
 
 

@@ -47,6 +47,20 @@ class ChangePreview:
     decisions: int | None = None
     outcomes: int | None = None
     retractions: int | None = None
+    refusals: int = 0
+    files: int = 0
+    awaiting: int = 0  # decisions that are not pulls yet, and whose future it changes
+    retired: Sequence[str] = ()
+
+    @property
+    def pulls(self) -> int:
+        """How many enter or leave the counts."""
+        return sum(abs(arm.after.pulls - arm.before.pulls) for arm in self.arms)
+
+    @property
+    def unaffected(self) -> int:
+        """The decisions that it covers, but that are outside the counts either way."""
+        return (self.decisions or 0) - self.pulls - self.awaiting
 
 
 def preview_reset_offer(model: AlgorithmModel, body: ResetOffer) -> ChangePreview:
@@ -71,7 +85,7 @@ def preview_retraction(retraction: Retraction) -> ChangePreview:
         for offer_id, arm in retraction.arms.items()
         if arm["before"] != arm["after"]
     ]
-    return ChangePreview(arms, retraction.decisions)
+    return ChangePreview(arms, retraction.decisions, awaiting=retraction.awaiting)
 
 
 def preview_undo(retraction: Retraction) -> ChangePreview:
@@ -83,15 +97,19 @@ def preview_undo(retraction: Retraction) -> ChangePreview:
         not_excluded("retracted"),
         id__in=retraction.covered.values("decision_id"),
         retractions=1,
-        settled=True,
     )
-    totals = released.values_list("arm_id").annotate(Count("id"), Sum("reward")).order_by("arm_id")
+    totals = (
+        released.filter(settled=True)
+        .values_list("arm_id")
+        .annotate(Count("id"), Sum("reward"))
+        .order_by("arm_id")
+    )
     arms, previews = retraction.model.arms.in_bulk(), []
     for arm_id, pulls, reward in totals:
         arm = arms[arm_id]
         after = ArmCounts(arm.pulls + pulls, arm.total_reward + reward, arm.prior)
         previews.append(ArmPreview(arm.offer_id, ArmCounts.of(arm), after))
-    return ChangePreview(previews, retraction.decisions)
+    return ChangePreview(previews, retraction.decisions, awaiting=released.filter(settled=False).count())
 
 
 def _replacing(arms: list[Arm], after: dict[str, ArmCounts]) -> ChangePreview:

@@ -1,4 +1,4 @@
-"""Resets and restores. Each takes a snapshot first, so restoring that one undoes it."""
+"""Resets and restores. Each is recorded, so that it can be undone."""
 
 from typing import Any
 
@@ -6,12 +6,11 @@ from django.db import transaction
 
 from models_app.catalog.arm_queries import beta_posteriors, get_arm
 from models_app.catalog.arms import save_counts, set_prior, zero_arm, zero_arms
-from models_app.catalog.audit import audit
 from models_app.catalog.locks import lock
 from models_app.catalog.model_queries import get_model
 from models_app.errors import Invalid, Message, NotFound
 from models_app.models import AlgorithmModel, Arm, Snapshot
-from models_app.repairs.snapshots import take_snapshot
+from models_app.repairs.recording import Recording
 from models_app.schemas.models import Prior
 from models_app.schemas.repairs import ResetOffer
 from models_app.schemas.types import MAX_COUNT, MIN_PSEUDO_COUNT
@@ -22,21 +21,21 @@ def reset_offer(*, model: AlgorithmModel, body: ResetOffer, actor: str) -> Algor
     model = lock(model)
     arm = get_arm(model, body.offer_id)
     prior = body.prior if body.from_model is None else borrowed_prior(model, body.from_model, body.offer_id)
-    snapshot = take_snapshot(model, "reset-offer")
+    recording = Recording(model, "reset-offer")
     zero_arm(arm)
     set_prior(arm, prior)
     save_counts(model, [arm])
     start = f", with the prior {prior.alpha:g}, {prior.beta:g}" if prior else ""
-    audit(model, actor, "reset-offer", f"Reset {arm.offer_id}{start}.", snapshot)
+    recording.finish(actor, f"Reset {arm.offer_id}{start}.")
     return model
 
 
 @transaction.atomic
 def reset_learning(*, model: AlgorithmModel, actor: str) -> AlgorithmModel:
     model = lock(model)
-    snapshot = take_snapshot(model, "reset-learning")
+    recording = Recording(model, "reset-learning")
     zero_arms(model)
-    audit(model, actor, "reset-learning", "Reset every arm.", snapshot)
+    recording.finish(actor, "Reset every arm.")
     return model
 
 
@@ -44,7 +43,7 @@ def reset_learning(*, model: AlgorithmModel, actor: str) -> AlgorithmModel:
 def restore(*, model: AlgorithmModel, snapshot_id: str, actor: str) -> AlgorithmModel:
     model = lock(model)
     source = get_snapshot(model, snapshot_id)
-    snapshot = take_snapshot(model, "restore")
+    recording = Recording(model, "restore")
     arms = list(model.arms.all())
     for arm in arms:
         zero_arm(arm)
@@ -53,7 +52,7 @@ def restore(*, model: AlgorithmModel, snapshot_id: str, actor: str) -> Algorithm
     model.excess_pulls = source.total_pulls - sum(arm.pulls for arm in arms)
     save_counts(model, arms)
     summary = f"Restored snapshot {source.pk} of {source.taken_at:%Y-%m-%d %H:%M:%S} UTC."
-    audit(model, actor, "restore", summary, snapshot)
+    recording.finish(actor, summary)
     return model
 
 

@@ -6,13 +6,14 @@ from typing import Any
 from uuid import UUID
 
 from django.db import transaction
-from django.db.models import Count, QuerySet, Sum
+from django.db.models import Count, Q, QuerySet, Sum
 from django.utils import timezone
 
 from models_app.catalog.audit import audit
 from models_app.catalog.locks import lock, lock_models
 from models_app.catalog.model_queries import unknown_model
 from models_app.core import clock
+from models_app.core.accounting import exclusion
 from models_app.core.wording import counted
 from models_app.db import sql
 from models_app.errors import Conflict, NotFound
@@ -21,12 +22,13 @@ from models_app.ledger.search import find_decisions
 from models_app.ledger.silence import BATCH
 from models_app.ledger.writer import LedgerWriter
 from models_app.models import AlgorithmModel, Arm, Decision, RetractedDecision, Retraction
-from models_app.models.counting import COUNTED
+from models_app.models.counting import COUNTED, SINCE_RESET, not_excluded
 from models_app.repairs.snapshots import take_snapshot
 from models_app.schemas.repairs import Retract
 
 State = Retraction.State
 _UNFINISHED = (State.APPLYING, State.UNDOING)
+_PROGRESS = ("state", "cursor", "decisions", "awaiting", "removed", "returned", "arms")
 _LOOK_AHEAD = 20 * BATCH
 
 
@@ -38,9 +40,11 @@ def retract(*, model: AlgorithmModel, body: Retract, actor: str) -> Retraction:
         end=body.end,
         customer_ids=body.customer_ids,
         offer_ids=body.offer_ids,
+        recommendation_ids=body.recommendation_ids,
         created_by=actor,
     )
     matching = _matching(retraction)
+    _check_ids(model, body.recommendation_ids or [])
     if body.dry_run:
         return _preview(retraction, matching)
     with transaction.atomic():
@@ -61,8 +65,15 @@ def undo_retraction(*, model: AlgorithmModel, retraction_id: str, actor: str) ->
         if retraction.state != State.UNDOING:
             snapshot = take_snapshot(model, "undo-retraction")
             retraction.state, retraction.undone_at = State.UNDOING, clock.utcnow()
+            retraction.returned = 0
             retraction.save()
-            audit(model, actor, "undo-retraction", f"Undid retraction {retraction.pk}.", snapshot)
+            audit(
+                model,
+                actor,
+                "undo-retraction",
+                f"Undid retraction {retraction.pk}: {describe(retraction)}.",
+                snapshot,
+            )
     return _finish(retraction)
 
 
@@ -93,6 +104,8 @@ def describe(retraction: Retraction) -> str:
         parts.append(f"of {counted(len(retraction.customer_ids), 'customer')}")
     if offers := retraction.offer_ids:
         parts.append(f"for {', '.join(offers) if len(offers) <= 5 else f'{len(offers)} offers'}")
+    if ids := retraction.recommendation_ids:
+        parts.append(f"with the id {ids[0]}" if len(ids) == 1 else f"among {len(ids):,} recommendation ids")
     return " ".join(parts)
 
 
@@ -103,14 +116,28 @@ def _matching(retraction: Retraction) -> QuerySet[Decision]:
         end=retraction.end,
         customer_ids=retraction.customer_ids,
         offer_ids=retraction.offer_ids,
+        ids=retraction.recommendation_ids,
     )
+
+
+def _check_ids(model: AlgorithmModel, ids: list[str]) -> None:
+    """A mistyped id is refused, or its decision would go on counting unnoticed."""
+    known = {id_.hex for id_ in find_decisions(model, ids=ids).values_list("id", flat=True)}
+    for index, id_ in enumerate(ids):
+        if id_ not in known:
+            text = f"model {model.key} has no decision {id_}."
+            raise NotFound("unknown_recommendation", text, field=("recommendationIds", index))
 
 
 def _preview(retraction: Retraction, matching: QuerySet[Decision]) -> Retraction:
     groups = matching.values_list("arm__offer_id").annotate(
-        Count("id"), pulls=Count("id", filter=COUNTED), total=Sum("reward", filter=COUNTED, default=0.0)
+        Count("id"),
+        pulls=Count("id", filter=COUNTED),
+        total=Sum("reward", filter=COUNTED, default=0.0),
+        awaiting=Count("id", filter=Q(settled=False) & SINCE_RESET & not_excluded()),
     )
-    for offer_id, decisions, pulls, reward in groups:
+    for offer_id, decisions, pulls, reward, awaiting in groups:
+        retraction.awaiting += awaiting
         retraction.decisions += decisions
         retraction.removed[offer_id] = [pulls, reward]
     for arm in retraction.model.arms.all():
@@ -151,7 +178,7 @@ def _advance(retraction: Retraction, ids: list[UUID]) -> bool:
         raise unknown_model(retraction.model.key)
     writer = LedgerWriter(models)
     expected = (retraction.state, retraction.cursor)
-    retraction.refresh_from_db(fields=["state", "cursor", "decisions", "removed", "arms", "undone_at"])
+    retraction.refresh_from_db(fields=[*_PROGRESS, "undone_at"])
     if (retraction.state, retraction.cursor) != expected:
         return False
     if not ids:
@@ -165,9 +192,9 @@ def _advance(retraction: Retraction, ids: list[UUID]) -> bool:
         ):
             writer.open(decision)
             decision.retractions -= 1
-        writer.save()
+        retraction.returned = (retraction.returned or 0) + sum(arm.pulls for arm in writer.save().values())
         covered.delete()
-    retraction.save(update_fields=["state", "cursor", "decisions", "removed", "arms", "touched_at"])
+    retraction.save(update_fields=[*_PROGRESS, "touched_at"])
     return True
 
 
@@ -175,6 +202,7 @@ def _cover(retraction: Retraction, ids: list[UUID], writer: LedgerWriter) -> Non
     decisions = queries.read_decisions([id_.hex for id_ in ids])
     for decision in decisions:
         writer.open(decision)
+        retraction.awaiting += not decision.settled and exclusion(decision, decision.arm_epoch) is None
         decision.retractions += 1
     offers = {decision.arm_id: decision.offer_id for decision in decisions}
     for arm_id, change in writer.save().items():

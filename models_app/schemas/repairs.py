@@ -1,13 +1,20 @@
 """Requests that repair a model or erase customers."""
 
-from typing import Self
+import re
+from typing import Annotated, Self
 
-from pydantic import Field, model_validator
+from pydantic import AfterValidator, Field, model_validator
 
 from models_app.errors import Message
 from models_app.schemas.base import Schema
 from models_app.schemas.models import Prior
-from models_app.schemas.types import Id, Ids, Moment, Name
+from models_app.schemas.types import MAX_BULK_ITEMS, Id, Ids, Moment, Name
+
+
+def _recommendation_id(text: str) -> str:
+    if not re.fullmatch("[0-9a-f]{32}", id_ := text.strip().lower()):
+        raise ValueError("send an id that score returned, which has 32 hexadecimal digits.")
+    return id_
 
 
 class NoFields(Schema):
@@ -44,13 +51,24 @@ class TimeRange(Schema):
 class Retract(TimeRange):
     customer_ids: Ids | None = Field(None, min_length=1)
     offer_ids: Ids | None = Field(None, min_length=1)
+    recommendation_ids: list[Annotated[Name, AfterValidator(_recommendation_id)]] | None = Field(
+        None, min_length=1, max_length=MAX_BULK_ITEMS, fail_fast=True
+    )
     dry_run: bool = False
 
     @model_validator(mode="after")
     def _has_a_filter(self) -> Self:
-        if not (self.start or self.end or self.customer_ids or self.offer_ids):
-            raise ValueError(Message("Send at least one of {from}, {to}, {customerIds} and {offerIds}."))
+        if not (self.start or self.end or self.customer_ids or self.offer_ids or self.recommendation_ids):
+            raise ValueError(
+                Message(
+                    "Send at least one of {from}, {to}, {customerIds}, {offerIds} and {recommendationIds}."
+                )
+            )
         return self
+
+
+class Undo(Schema):
+    dry_run: bool = False
 
 
 class Erase(Schema):

@@ -15,14 +15,13 @@ from models_app.catalog.arms import (
     set_opening,
     set_prior,
 )
-from models_app.catalog.audit import audit
 from models_app.catalog.locks import lock
 from models_app.catalog.model_queries import find_model
 from models_app.catalog.models import create_model
 from models_app.core.progress import Progress
 from models_app.errors import Conflict, Message
-from models_app.models import AlgorithmModel, Arm, Import
-from models_app.repairs.snapshots import take_snapshot
+from models_app.models import AlgorithmModel, Arm, BalanceRepair, Import
+from models_app.repairs.recording import Recording
 from models_app.schemas.models import ModelBody, ModelState
 from models_app.tables.cells import tidy
 from models_app.tables.history import history_roles, read_history, read_model
@@ -60,13 +59,14 @@ def import_file(
     counts = sorted((offer, balance.pulls, balance.reward) for offer, balance in contents.balances.items())
     digest = hashlib.sha256(f"{source.digest}{counts!a}".encode()).hexdigest()
     with transaction.atomic():
-        model, status, snapshot_id = _store(key, contents, digest, mode, actor)
+        model, status, repair = _store(key, contents, digest, mode, actor)
         transaction.set_rollback(dry_run)
     return {
         "model": model.key,
         "status": status,
         "dryRun": dry_run,
-        "snapshotId": None if dry_run else snapshot_id,
+        "snapshotId": str(repair.entry.snapshot_id) if repair and not dry_run else None,
+        "repairId": str(repair.pk) if repair and not dry_run else None,
         "arms": {offer: {"pulls": pulls, "totalReward": reward} for offer, pulls, reward in counts},
         **contents.report,
     }
@@ -92,7 +92,7 @@ def _from_json(source: Source, key: str) -> _Contents:
 
 def _store(
     key: str, contents: _Contents, digest: str, mode: Mode, actor: str
-) -> tuple[AlgorithmModel, str, str | None]:
+) -> tuple[AlgorithmModel, str, BalanceRepair | None]:
     found = find_model(key)
     model = lock(found) if found else create_model(body=contents.body, actor=actor)
     if found is None and contents.body.model_state:  # A model's JSON has made the whole model.
@@ -118,7 +118,7 @@ def _store(
             "this file covers other impressions, or {replace} if it supersedes the opening balance."
         )
         raise Conflict("model_has_pulls", Message(template, key=model.key))
-    snapshot = take_snapshot(model, "import")
+    recording = Recording(model, "import")
     _apply(model, arms, contents, mode)
     if mode == "replace":
         model.imports.all().delete()
@@ -128,8 +128,12 @@ def _store(
     status = "replaced" if mode == "replace" else "added"
     change = "replaced" if mode == "replace" else "added them to"
     imported = f"{contents.pulls:,} pulls of {len(contents.balances):,} offers"
-    audit(model, actor, "import", f"Imported {imported}, and {change} the opening balance.", snapshot)
-    return model, status if found else "created", str(snapshot.pk)
+    summary = f"Imported {imported}, and {change} the opening balance."
+    return (
+        model,
+        status if found else "created",
+        recording.finish(actor, summary, replaced_imports=mode == "replace"),
+    )
 
 
 def _apply(model: AlgorithmModel, arms: list[Arm], contents: _Contents, mode: Mode) -> None:

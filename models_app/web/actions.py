@@ -11,8 +11,9 @@ from models_app.catalog.arm_queries import get_arm
 from models_app.catalog.model_queries import get_model
 from models_app.forms.actions import ActionForm
 from models_app.forms.repairs import RetractForm
-from models_app.models import AlgorithmModel, ApiKey, Arm, Retraction
+from models_app.models import AlgorithmModel, ApiKey, Arm, BalanceRepair, Retraction
 from models_app.repairs.retractions import get_retraction
+from models_app.repairs.undo import get_repair
 from models_app.web.access import View, page
 
 
@@ -26,6 +27,10 @@ def named_arm(request: HttpRequest, key: str) -> Arm:
 
 def named_retraction(request: HttpRequest, key: str, retraction_id: str) -> Retraction:
     return get_retraction(get_model(key), retraction_id)
+
+
+def named_repair(request: HttpRequest, key: str, repair_id: str) -> BalanceRepair:
+    return get_repair(get_model(key), repair_id)
 
 
 def named_key(request: HttpRequest, key_id: int) -> ApiKey:

@@ -7,7 +7,14 @@ from models_app.forms.access import RevokeKeyForm
 from models_app.forms.arms import ArmStatusForm, LabelForm, NewArmForm
 from models_app.forms.models import ModelStatusForm
 from models_app.web import accounts, editing, health, history, jobs, keys, overview
-from models_app.web.actions import action_page, named_arm, named_key, named_retraction, selection
+from models_app.web.actions import (
+    action_page,
+    named_arm,
+    named_key,
+    named_repair,
+    named_retraction,
+    selection,
+)
 
 _UNDER_A_MODEL = [
     path("", health.model_page, name="health"),
@@ -25,6 +32,7 @@ _UNDER_A_MODEL = [
     path("reset-offer/", action_page(repairs.ResetOfferForm), name="reset_offer"),
     path("reset-learning/", action_page(repairs.ResetLearningForm), name="reset_learning"),
     path("restore/", action_page(repairs.RestoreForm), name="restore"),
+    path("repairs/<repair_id>/undo/", action_page(repairs.UndoRepairForm, named_repair), name="undo_repair"),
     path("retract/", action_page(repairs.RetractForm), name="retract"),
     path("retract/selection/", selection, name="selection"),
     path(

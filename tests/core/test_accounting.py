@@ -61,14 +61,15 @@ def test_only_the_first_impression_starts_the_wait():
 @pytest.mark.parametrize(
     ("state", "reason", "kept"),
     [
-        ({"arm_epoch": 1}, "reset", 0),
+        ({"arm_epoch": 1}, "reset", 1),
         ({"paused": True}, "paused", 0),
         ({"not_presented": True}, "not_presented", 0),
         ({"retractions": 2}, "retracted", 1),
-        ({"retractions": 1, "arm_epoch": 1}, "reset", 0),
+        ({"paused": True, "arm_epoch": 1}, "reset", 0),
+        ({"retractions": 1, "arm_epoch": 1}, "reset", 1),
     ],
 )
-def test_of_the_excluded_only_a_retracted_decision_keeps_its_reward_for_later(state, reason, kept):
+def test_of_the_excluded_only_a_reset_or_retracted_decision_keeps_its_reward_for_later(state, reason, kept):
     decision = entry(**state)
     assert report(rules(), decision, "click") == reason
     assert (decision.contribution, decision.reward) == (None, kept)

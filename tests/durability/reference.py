@@ -23,7 +23,7 @@ class Decision:
     paused: bool
     opened_by: str | None = None
     waiting_since: int | None = None
-    was_reset: bool = False
+    resets: set = field(default_factory=set)
     silent: bool = False
     erased: bool = False
     retractions: set = field(default_factory=set)
@@ -36,7 +36,7 @@ class Decision:
     @property
     def excuses(self):
         reasons = {
-            "reset": self.was_reset,
+            "reset": self.resets,
             "paused": self.paused,
             "retracted": self.retractions,
             "not_presented": any(outcome["outcome"] == "not_presented" for outcome in self.heeded),
@@ -54,12 +54,17 @@ class Reference:
     def __init__(self, offers, *, continuous, require_impression, waits, sticky):
         self.continuous, self.require_impression = continuous, require_impression
         self.waits, self.sticky = waits, sticky
-        self.opening = dict.fromkeys(offers, (0, 0))
+        self.offers, self.repairs = offers, {}
         self.now, self.paused = 0, False
         self.decisions, self.keys = [], {}
+        self.dates = {}  # the tick of each timestamp
 
     def counts(self):
-        counts = dict(self.opening)
+        counts = dict.fromkeys(self.offers, (0, 0))
+        for is_import, opening in self.repairs.values():
+            for offer, (pulls, reward) in opening.items():
+                had = counts[offer] if is_import else (0, 0)
+                counts[offer] = (had[0] + pulls, had[1] + reward)
         for decision in self.decisions:
             if decision.is_pull:
                 pulls, reward = counts[decision.offer]
@@ -101,10 +106,37 @@ class Reference:
             if decision.waiting_since is not None and self.now - decision.waiting_since > WAIT:
                 decision.silent = True
 
-    def reset(self, opening):
-        self.opening |= opening
+    def count_silence(self, waits):
+        """Turns it on or off. A wait that has started goes on."""
+        if waits and not self.waits:
+            for decision in self.decisions:
+                impressed = decision.has("impression")
+                could = impressed or not (self.require_impression or decision.opened_by)
+                if could and decision.waiting_since is None:
+                    decision.waiting_since = decision.at
+        self.waits = waits
+
+    def reset(self, id_, opening):
+        self.repairs[id_] = (False, opening)
         for decision in self.decisions:
-            decision.was_reset |= decision.offer in opening
+            if decision.offer in opening:
+                decision.resets.add(id_)
+
+    def add_opening(self, id_, opening):
+        self.repairs[id_] = (True, opening)
+
+    def is_latest_of_its_arms(self, id_):
+        later = list(self.repairs.values())[list(self.repairs).index(id_) + 1 :]
+        return not any(opening.keys() & self.repairs[id_][1].keys() for _, opening in later)
+
+    def undo(self, id_):
+        """As if it had never happened."""
+        del self.repairs[id_]
+        for decision in self.decisions:
+            decision.resets.discard(id_)
+
+    def happened(self, body):
+        return min(self.dates.get(body.get("timestamp"), self.now), self.now)
 
     def respond(self, body, decision=None):
         """The decision, the receipt's status, its acceptable reasons and its matchedBy."""
@@ -115,9 +147,11 @@ class Reference:
             raise Refused(400)
         decision, matched_by = (decision, "recommendation") if decision else self._match(body)
         reasons = decision.excuses
-        if self.now - decision.at > ATTRIBUTION and name != "refund":
+        if self.happened(body) - decision.at > ATTRIBUTION and name != "refund":
             reasons.add("late")
-        if reasons <= {"retracted"}:
+        if self.happened(body) < decision.at and decision.opened_by is None:
+            reasons.add("early")
+        if reasons <= {"retracted", "reset"}:
             decision.heeded.append(body)
             if name == "impression" and self.waits and decision.waiting_since is None:
                 decision.waiting_since = self.now

@@ -19,6 +19,8 @@ from hypothesis.stateful import (
 from models_app.core import clock
 from models_app.ledger.silence import count_silence
 from models_app.models import Outcome
+from models_app.tables.source import Source
+from models_app.transfers.imports import import_file
 from tests.durability.generated import (
     OFFERS,
     TICK_SECONDS,
@@ -29,7 +31,7 @@ from tests.durability.generated import (
     seeded,
     switches,
 )
-from tests.durability.reference import Reference, Refused
+from tests.durability.reference import WAIT, Reference, Refused
 from tests.recounting import differences
 
 picks = st.integers(0, 30)
@@ -41,8 +43,9 @@ def recent(items, pick):
 
 
 class Ledger(RuleBasedStateMachine):
-    def __init__(self, api):
+    def __init__(self, api, file):
         super().__init__()
+        self.file = file
         self.api, self.exits = api, ExitStack()
         self.exits.enter_context(transaction.atomic())
         self.exits.callback(transaction.set_rollback, True)
@@ -125,16 +128,50 @@ class Ledger(RuleBasedStateMachine):
         if what == "restore" and self.snapshots:
             snapshot_id, counts = recent(self.snapshots, pick)
             self.api.post("restore", snapshotId=snapshot_id)
-            self.rules.reset(counts)
+            self.rules.reset(self.newest_repair(), counts)
         elif what == "all":
             self.api.post("reset-learning")
-            self.rules.reset(dict.fromkeys(OFFERS, (0, 0)))
+            self.rules.reset(self.newest_repair(), dict.fromkeys(OFFERS, (0, 0)))
         elif what in OFFERS:
             self.api.post("reset-offer", offerId=what)
-            self.rules.reset({what: (0, 0)})
+            self.rules.reset(self.newest_repair(), {what: (0, 0)})
         else:
             self.api.post("snapshots")
         self.snapshots.append((self.api.get("snapshots?limit=1")["data"][0]["id"], before))
+
+    def newest_repair(self):
+        return self.api.get("repairs?limit=1")["data"][0]["id"]
+
+    @rule(offer=offers)
+    def import_a_file(self, offer):
+        pulls = next(self.new_keys)
+        self.file.write_text(f"offer,pulls,reward\n{offer},{pulls},2\n")
+        import_file(Source(self.file), {"model": "m", "mode": "add"}, "test", False, lambda share: None)
+        self.rules.add_opening(self.newest_repair(), {offer: (pulls, 2)})
+
+    @precondition(lambda self: self.rules.repairs)
+    @rule(pick=picks)
+    def undo_a_repair(self, pick):
+        id_ = recent(list(self.rules.repairs), pick)
+        path = f"repairs/{id_}/undo"
+        if self.rules.is_latest_of_its_arms(id_):
+            assert self.api.post(path, dryRun=True)["arms"] == self.api.post(path)["arms"]
+            self.rules.undo(id_)
+        else:
+            assert self.api.error("POST", f"algorithm-models/m/{path}")["code"] == "later_repair"
+
+    @rule(waits=st.booleans())
+    def start_or_stop_counting_silence(self, waits):
+        self.api.patch(config={"rewardWaitSeconds": WAIT * TICK_SECONDS if waits else None})
+        self.rules.count_silence(waits)
+        self.keep_silent(0, sweep=True)
+
+    @rule(pick=picks, content=contents, ticks_back=st.integers(-9, 4))
+    def respond_with_a_timestamp(self, pick, content, ticks_back):
+        timestamp = clock.iso(clock.to_datetime(clock.now() - ticks_back * TICK_SECONDS * clock.SECOND))
+        self.rules.dates[timestamp] = self.rules.now - ticks_back
+        decision = recent(self.rules.decisions, pick)
+        self.send({"recommendationId": decision.id, "timestamp": timestamp, **content}, decision)
 
     @rule(customer=st.none() | customers, offer=st.none() | offers, ticks_back=st.integers(0, 5))
     def retract(self, customer, offer, ticks_back):
@@ -153,6 +190,8 @@ class Ledger(RuleBasedStateMachine):
             and offer in (None, decision.offer)
             and decision.at >= self.rules.now - ticks_back
         ]
+        assert retraction["pulls"] == preview["pulls"] == sum(decision.is_pull for decision in covered)
+        assert retraction["awaiting"] == preview["awaiting"]
         for decision in covered:
             decision.retractions.add(retraction["id"])
         assert retraction["decisions"] == preview["decisions"] == len(covered)
@@ -182,5 +221,7 @@ class Ledger(RuleBasedStateMachine):
         assert Outcome.objects.count() == self.receipts["recorded"] + self.receipts["ignored"]
 
 
-def test_any_history_gives_the_counts_and_receipts_that_the_rules_give(api):
-    run_state_machine_as_test(lambda: Ledger(api), settings=seeded(20, stateful_step_count=40))
+def test_any_history_gives_the_counts_and_receipts_that_the_rules_give(api, tmp_path):
+    run_state_machine_as_test(
+        lambda: Ledger(api, tmp_path / "counts.csv"), settings=seeded(20, stateful_step_count=40)
+    )

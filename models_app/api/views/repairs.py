@@ -2,7 +2,7 @@
 
 from typing import Annotated, Any
 
-from pydantic import BeforeValidator, Field
+from pydantic import AliasPath, BeforeValidator, Field
 from typing_extensions import TypedDict
 
 from models_app.api.auth import Caller
@@ -12,10 +12,12 @@ from models_app.api.openapi import PageOf
 from models_app.catalog.model_queries import ModelDocument, model_document
 from models_app.models import AlgorithmModel
 from models_app.repairs.erasure import Erased, erase_customers
+from models_app.repairs.previews import ArmCounts
 from models_app.repairs.resets import reset_learning, reset_offer, restore
 from models_app.repairs.retractions import retract, undo_retraction
 from models_app.repairs.snapshots import take_manual_snapshot
-from models_app.schemas.repairs import Erase, ResetOffer, Restore, Retract
+from models_app.repairs.undo import get_repair, preview_undo_repair, undo_repair
+from models_app.schemas.repairs import Erase, ResetOffer, Restore, Retract, Undo
 
 TAG = "Repairs"
 
@@ -46,11 +48,39 @@ class RetractionDocument(Document):
     end: IsoTime | None = Field(serialization_alias="to")
     customer_ids: list[str] | None
     offer_ids: list[str] | None
-    decisions: int
+    recommendation_ids: list[str] | None
+    decisions: int = Field(description="How many match the filters.")
+    pulls: int = Field(description="Those that it took out of the counts.")
+    awaiting: int = Field(description="Those that it stopped from becoming pulls.")
+    returned: int | None = Field(description="The pulls that its undo brought back.")
     arms: dict[str, BeforeAndAfter]
     created_at: IsoTime
     created_by: str
     undone_at: IsoTime | None
+
+
+class BalanceRepairDocument(Document):
+    id: Annotated[str, BeforeValidator(str)]
+    status: str = Field(validation_alias="state")
+    action: str = Field(validation_alias=AliasPath("entry", "action"))
+    summary: str = Field(validation_alias=AliasPath("entry", "summary"))
+    snapshot_id: Annotated[str, BeforeValidator(str)] = Field(
+        validation_alias=AliasPath("entry", "snapshot_id")
+    )
+    created_at: IsoTime = Field(validation_alias=AliasPath("entry", "at"))
+    created_by: str = Field(validation_alias=AliasPath("entry", "actor"))
+    undone_at: IsoTime | None
+
+
+class Undone(TypedDict):
+    repair: BalanceRepairDocument
+    arms: dict[str, BeforeAndAfter]
+    retired: list[str]
+    dryRun: bool
+
+
+def _counts(counts: ArmCounts) -> CountsDocument:
+    return {"pulls": counts.pulls, "totalReward": counts.reward}
 
 
 class ResetOfferView(ApiView):
@@ -72,6 +102,34 @@ class RestoreView(ApiView):
     def post(self, caller: Caller, model: AlgorithmModel, body: Restore) -> ModelDocument:
         """Resets every arm to a snapshot's counts and priors."""
         return model_document(restore(model=model, snapshot_id=body.snapshot_id, actor=caller.actor))
+
+
+class RepairsView(ApiView):
+    @endpoint("listRepairs", tag=TAG, needs="read", query=PageQuery, returns=PageOf(BalanceRepairDocument))
+    def get(self, caller: Caller, model: AlgorithmModel, query: PageQuery) -> dict[str, Any]:
+        """Lists resets, restores and imports, newest first, undone ones included."""
+        repairs = model.repairs.select_related("entry").defer("arms", "returned")
+        return page(repairs, query, BalanceRepairDocument.model_validate)
+
+
+class UndoRepairView(ApiView):
+    @endpoint("undoRepair", tag=TAG, needs="manage", body=Undo, returns=Undone)
+    def post(self, caller: Caller, model: AlgorithmModel, repairId: str, body: Undo) -> Undone:
+        """Undoes a reset, restore or import as if it had never happened."""
+        if body.dry_run:
+            repair = get_repair(model, repairId)
+            change = preview_undo_repair(repair)
+        else:
+            repair, change = undo_repair(model=model, repair_id=repairId, actor=caller.actor)
+        return {
+            "repair": BalanceRepairDocument.model_validate(repair),
+            "arms": {
+                arm.offer_id: {"before": _counts(arm.before), "after": _counts(arm.after)}
+                for arm in change.arms
+            },
+            "retired": list(change.retired),
+            "dryRun": body.dry_run,
+        }
 
 
 class SnapshotsView(ApiView):

@@ -1,0 +1,223 @@
+"""Undoing a reset, restore or import, as if it had never happened.
+
+An arm gets its opening balance and prior back at once. Its epoch stays, because scores in flight have copied
+it: the decisions that the repair left behind move into that epoch, in batches.
+"""
+
+from contextlib import suppress
+from datetime import timedelta
+from uuid import UUID
+
+from django.db import transaction
+from django.db.models import Count, F, QuerySet, Sum
+from django.utils import timezone
+
+from models_app.catalog.arms import Balance, replace_opening, save_counts, set_prior
+from models_app.catalog.audit import audit
+from models_app.catalog.locks import lock, lock_models
+from models_app.catalog.model_queries import unknown_model
+from models_app.core import clock
+from models_app.errors import Conflict, NotFound
+from models_app.ledger import queries
+from models_app.ledger.silence import BATCH
+from models_app.ledger.writer import LedgerWriter
+from models_app.models import AlgorithmModel, Arm, BalanceRepair, Decision, Diagnosis, Import
+from models_app.models.counting import not_excluded
+from models_app.repairs.previews import ArmCounts, ArmPreview, ChangePreview
+from models_app.repairs.recording import ArmStart, State
+from models_app.repairs.snapshots import take_snapshot
+from models_app.schemas.models import Prior
+
+_LOOK_AHEAD = 20 * BATCH
+
+
+def get_repair(model: AlgorithmModel, repair_id: str) -> BalanceRepair:
+    valid = repair_id.isdecimal() and len(repair_id) < 19
+    repair = model.repairs.select_related("entry").filter(pk=repair_id).first() if valid else None
+    if repair is None:
+        raise NotFound("unknown_repair", f"Model {model.key} has no repair {repair_id[:40]!r}.")
+    return repair
+
+
+def preview_undo_repair(repair: BalanceRepair) -> ChangePreview:
+    """What an undo would change, or what is left of one that is under way."""
+    arms = _arms(repair)
+    _check_undoable(repair, arms)
+    before = {arm.pk: ArmCounts.of(arm) for arm in arms}
+    retired = _put_back(repair, arms) if repair.state == State.APPLIED else []
+    after = {arm.pk: ArmCounts.of(arm) for arm in arms}
+    epochs = _earlier_epochs(repair)
+    counted = _left_behind(repair).filter(not_excluded(), settled=True).values_list("arm_id", "epoch")
+    for arm_id, epoch, pulls, reward in counted.annotate(Count("id"), Sum("reward")).order_by():
+        if epoch >= epochs[arm_id]:
+            counts = after[arm_id]
+            after[arm_id] = ArmCounts(counts.pulls + pulls, counts.reward + reward, counts.prior)
+    return ChangePreview(
+        [ArmPreview(arm.offer_id, before[arm.pk], after[arm.pk]) for arm in arms], retired=retired
+    )
+
+
+def undo_repair(*, model: AlgorithmModel, repair_id: str, actor: str) -> tuple[BalanceRepair, ChangePreview]:
+    """Gives the repair and what changed. If it is cut short, the worker or a second call finishes it."""
+    with transaction.atomic():
+        model = lock(model)
+        repair = get_repair(model, repair_id)
+        arms = _arms(repair)
+        _check_undoable(repair, arms)
+        priors = {arm.pk: arm.prior for arm in arms}
+        retired = _start(model, repair, arms, actor) if repair.state == State.APPLIED else []
+    _finish(repair)
+    changes = []
+    for arm in _arms(repair):
+        pulls, reward = repair.returned.get(arm.offer_id, (0, 0.0))
+        before = ArmCounts(arm.pulls - pulls, arm.total_reward - reward, priors[arm.pk])
+        changes.append(ArmPreview(arm.offer_id, before, ArmCounts.of(arm)))
+    return repair, ChangePreview(changes, retired=retired)
+
+
+def finish_undos(*, idle: timedelta = timedelta(seconds=10)) -> None:
+    """Completes those whose process stopped half-way."""
+    for repair in BalanceRepair.objects.filter(state=State.UNDOING, touched_at__lte=timezone.now() - idle):
+        with suppress(NotFound):  # its model was deleted meanwhile
+            _finish(repair)
+
+
+def _arms(repair: BalanceRepair) -> list[Arm]:
+    return [arm for arm in Arm.objects.filter(model_id=repair.model_id) if str(arm.pk) in repair.arms]
+
+
+def _starts(repair: BalanceRepair, arm_id: int | str) -> tuple[ArmStart, ArmStart]:
+    saved = repair.arms[str(arm_id)]
+    return ArmStart.stored(saved["before"]), ArmStart.stored(saved["after"])
+
+
+def _earlier_epochs(repair: BalanceRepair) -> dict[int, int]:
+    """The epoch that each arm had before the repair raised it. An import raises none."""
+    starts = {int(arm_id): _starts(repair, arm_id) for arm_id in repair.arms}
+    return {id_: before.epoch for id_, (before, after) in starts.items() if before.epoch != after.epoch}
+
+
+def _check_undoable(repair: BalanceRepair, arms: list[Arm]) -> None:
+    if repair.state == State.UNDONE:
+        when = f"{repair.undone_at:%Y-%m-%d %H:%M:%S} UTC"
+        raise Conflict("already_undone", f"Repair {repair.pk} has been undone already, at {when}.")
+    if repair.state == State.UNDOING:
+        return
+    if repair.obstacle:
+        raise Conflict("cannot_undo", f"Repair {repair.pk} cannot be undone: {repair.obstacle}.")
+    standing = BalanceRepair.objects.filter(model_id=repair.model_id, id__gt=repair.pk).exclude(
+        state=State.UNDONE
+    )
+    for later in standing.select_related("entry").order_by("-id"):
+        # An import that replaces sets every arm's opening balance, even where that looks like no change.
+        if shared := [arm.offer_id for arm in arms if str(arm.pk) in later.arms or later.imports["replaced"]]:
+            raise Conflict(
+                "later_repair",
+                f"Repair {later.pk} has changed {shared[0]} since: “{later.entry.summary}” "
+                "Undo that one first.",
+            )
+    for arm in arms:
+        now, after = ArmStart.of(arm), _starts(repair, arm.pk)[1]
+        if (now.pulls, now.reward, now.reset_at) != (after.pulls, after.reward, after.reset_at):
+            raise Conflict(
+                "cannot_undo",
+                f"Repair {repair.pk} cannot be undone: {arm.offer_id} has been given other counts since. "
+                f"Restoring snapshot {repair.entry.snapshot_id} brings back the counts from before it.",
+            )
+
+
+def _put_back(repair: BalanceRepair, arms: list[Arm]) -> list[str]:
+    """Gives arms their earlier starts, in memory. Returns the offers that the repair added, now retired."""
+    retired = []
+    for arm in arms:
+        before, after = _starts(repair, arm.pk)
+        replace_opening(arm, Balance(before.pulls, before.reward, before.squares))
+        arm.reset_at = None if before.reset_at is None else clock.to_datetime(before.reset_at)
+        if arm.prior == after.prior:  # one that was set since would have been set anyway
+            set_prior(arm, Prior.model_construct(None, **before.prior) if before.prior else None)
+        if repair.arms[str(arm.pk)]["before"] is None and arm.status != "retired":
+            arm.status = "retired"
+            retired.append(arm.offer_id)
+    return retired
+
+
+def _start(model: AlgorithmModel, repair: BalanceRepair, arms: list[Arm], actor: str) -> list[str]:
+    snapshot = take_snapshot(model, "undo-repair")
+    before = [ArmCounts.of(arm) for arm in arms]
+    retired = _put_back(repair, arms)
+    for arm, was in zip(arms, before, strict=True):
+        repair.returned[arm.offer_id] = [arm.pulls - was.pulls, arm.total_reward - was.reward]
+    model.excess_pulls = max(model.excess_pulls - repair.excess_pulls, 0)
+    save_counts(model, arms)
+    _put_imports_back(model, repair)
+    if _earlier_epochs(repair):
+        # Every period was built for the later reset. Ending the lease stops a sweep that is under way.
+        Diagnosis.objects.filter(model=model).update(lease=None, read_through=0)
+    repair.state, repair.undone_at = State.UNDOING, clock.utcnow()
+    repair.save()
+    audit(model, actor, "undo-repair", f"Undid repair {repair.pk}: “{repair.entry.summary}”", snapshot)
+    return retired
+
+
+def _put_imports_back(model: AlgorithmModel, repair: BalanceRepair) -> None:
+    """A file is known to be in the balance while its row's `epochs` is the sum of the arms' epochs."""
+    earlier, made = repair.imports["before"], repair.imports["made"]
+    if made is None:
+        last = max((row["id"] for row in earlier), default=0)
+        model.imports.filter(id__lte=last).update(epochs=F("epochs") + len(_earlier_epochs(repair)))
+    elif own := model.imports.filter(id=made["id"]).first():
+        raised = own.epochs - made["epochs"]
+        own.delete()
+        if repair.imports["replaced"]:
+            rows = (row | {"epochs": row["epochs"] + raised} for row in earlier)
+            Import.objects.bulk_create(Import(model=model, **row) for row in rows)
+
+
+def _left_behind(repair: BalanceRepair) -> QuerySet[Decision]:
+    """The decisions to move, and perhaps some that an earlier reset of one of the arms left."""
+    epochs = _earlier_epochs(repair)
+    return Decision.objects.filter(
+        model_id=repair.model_id,
+        arm_id__in=epochs,
+        epoch__gte=min(epochs.values(), default=0),
+        epoch__lt=F("arm__epoch"),
+    )
+
+
+def _finish(repair: BalanceRepair) -> None:
+    """Works until nothing is left. Any number of processes may do this at once."""
+    epochs = _earlier_epochs(repair)
+    while repair.state == State.UNDOING:
+        # The search can be slow, so it runs outside the lock, and _advance checks that it still holds.
+        remaining = _left_behind(repair).filter(id__gt=repair.cursor or UUID(int=0)).order_by("id")
+        ids = list(remaining.values_list("id", flat=True)[:_LOOK_AHEAD])
+        for start in range(0, len(ids) or 1, BATCH):
+            if not _advance(repair, ids[start : start + BATCH], epochs):
+                break
+
+
+@transaction.atomic
+def _advance(repair: BalanceRepair, ids: list[UUID], epochs: dict[int, int]) -> bool:
+    """Moves one batch, or closes the undo. False if another process got there first."""
+    models = lock_models(ids=[repair.model_id])
+    if not models:
+        raise unknown_model(repair.model.key)
+    expected = (repair.state, repair.cursor)
+    repair.refresh_from_db(fields=["state", "cursor", "returned"])
+    if (repair.state, repair.cursor) != expected:
+        return False
+    writer, offers = LedgerWriter(models), {}
+    for decision in queries.read_decisions([id_.hex for id_ in ids]):
+        if decision.epoch >= epochs[decision.arm_id]:
+            writer.open(decision)
+            decision.epoch, offers[decision.arm_id] = decision.arm_epoch, decision.offer_id
+    for arm_id, change in writer.save().items():
+        pulls, reward = repair.returned[offers[arm_id]]
+        repair.returned[offers[arm_id]] = [pulls + change.pulls, reward + change.reward]
+    if ids:
+        repair.cursor = ids[-1]
+    else:
+        repair.state = State.UNDONE
+        AlgorithmModel.objects.filter(pk=repair.model_id).update(updated_at=timezone.now())
+    repair.save(update_fields=["state", "cursor", "returned", "touched_at"])
+    return True

@@ -1,0 +1,81 @@
+"""A model that starts to count silence, because it was told to or by itself."""
+
+import pytest
+
+from models_app.ledger import silence, silence_start
+from models_app.models import AuditEntry, SilenceBacklog
+from tests.recounting import differences
+from tests.repairs.test_interrupted_repairs import second_call_fails
+from tests.support import wait_out_silence
+
+STORED_FORM = {"key": "m", "modelState": {"arms": {"a": {"pulls": 0}}, "totalPulls": 0}}
+
+
+def traffic(api, decisions, clicks, dismissals=0):
+    names = ["click"] * clicks + ["dismiss"] * dismissals
+    answered = zip(api.score_many(decisions), names, strict=False)
+    outcomes = [{"recommendationId": each["recommendationId"], "outcome": name} for each, name in answered]
+    api.ok("POST", "respond/bulk", {"outcomes": outcomes})
+
+
+def wait(api):
+    return api.get()["config"]["rewardWaitSeconds"]
+
+
+def test_the_stored_form_starts_by_itself_from_its_first_outcome(api):
+    api.ok("POST", "algorithm-models", STORED_FORM)
+    api.score_many(500)
+    traffic(api, 600, clicks=30, dismissals=6)
+    api.ok("PUT", "algorithm-models/m", api.get())
+    wait_out_silence(5)
+    assert wait(api) is None
+    wait_out_silence()
+    assert (wait(api), api.counts(), differences()) == (10, {"a": (600, 30)}, [])
+    assert "564 of the 600 decisions" in AuditEntry.objects.get(action="count-silence").summary
+
+
+@pytest.mark.parametrize(("clicks", "dismissals"), [(29, 0), (30, 20)])
+def test_not_with_few_successes_or_with_half_answered(api, clicks, dismissals):
+    api.ok("POST", "algorithm-models", STORED_FORM)
+    traffic(api, 100, clicks, dismissals)
+    wait_out_silence()
+    assert (wait(api), api.counts()) == (None, {"a": (clicks + dismissals, clicks)})
+
+
+@pytest.mark.parametrize("on_create", [True, False])
+def test_a_null_that_was_sent_stays(api, on_create):
+    null = {"config": {"rewardWaitSeconds": None}}
+    api.ok("POST", "algorithm-models", STORED_FORM | (null if on_create else {}))
+    api.patch(**{} if on_create else null)
+    traffic(api, 100, clicks=30)
+    wait_out_silence()
+    assert (wait(api), api.counts()) == (None, {"a": (30, 30)})
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ({"rewardWaitSeconds": None}, {"rewardWaitSeconds": 10}),
+        ({"requireImpression": True}, {"requireImpression": False}),
+    ],
+)
+def test_a_change_that_starts_it_counts_the_waiting_decisions_even_after_a_crash(
+    api, monkeypatch, before, after
+):
+    monkeypatch.setattr(silence, "BATCH", 4)
+    monkeypatch.setattr(silence_start, "_LOOK_AHEAD", 6)
+    api.create("a", **before)
+    traffic(api, 20, clicks=3)
+    api.patch(config=after)
+    with second_call_fails(silence_start, "_start_waits"), pytest.raises(Exception, match="connection"):
+        wait_out_silence()
+    assert api.counts() == {"a": (6, 3)}
+    wait_out_silence()
+    assert (api.counts(), SilenceBacklog.objects.exists()) == ({"a": (20, 3)}, False)
+
+
+def test_a_recent_decision_still_gets_its_whole_wait(api):
+    api.create("a", rewardWaitSeconds=None)
+    api.score()
+    api.patch(config={"rewardWaitSeconds": 60})
+    assert (wait_out_silence(30), wait_out_silence(61)) == (0, 1)
