@@ -94,6 +94,10 @@ class NotFound(KaireonError):
     status = 404
 
 
+class TimedOut(KaireonError):
+    status = 408
+
+
 class Conflict(KaireonError):
     status = 409
 

@@ -5,35 +5,27 @@ So those two skip Django's middleware, share commits, and never wait for a threa
 
 import asyncio
 import time
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from typing import Any
 
-from a2wsgi import WSGIMiddleware
 from django.db import close_old_connections, connection
 
 from models_app.api import bodies, metrics, serving
 from models_app.api.auth import Caller, look_up, presented_key, trusted_caller
 from models_app.api.errors import error_reply
 from models_app.api.serving import ScoreRoute
+from models_app.api.site import Message, Receive, Send, Site
 from models_app.api.views.service import check_health
 from models_app.errors import Invalid, KaireonError
 from models_app.serving.group_commit import MAX_WAIT_SECONDS, Commits, CommitThread, overloaded
 
-Message = dict[str, Any]
-Receive = Callable[[], Awaitable[Message]]
-Send = Callable[[Message], Awaitable[None]]
-
-SITE_THREADS = 8
-MAX_SITE_REQUESTS = 200
 _JSON = [(b"content-type", b"application/json"), (b"x-content-type-options", b"nosniff")]
 
 
 class FastPath:
     def __init__(self, site: Any) -> None:
-        self._site: Any = WSGIMiddleware(site, workers=SITE_THREADS)
-        self._in_site = 0
+        self._site = Site(site)
         # SQLite has one writer anyway, and a second connection's commits would empty the first one's cache.
         scores = CommitThread()
         outcomes = scores if connection.vendor == "sqlite" else CommitThread()
@@ -58,16 +50,12 @@ class FastPath:
         started, headers = time.perf_counter(), dict(scope["headers"])
         route, model = serving.find_route(scope["path"]) if scope["method"] == "POST" else (None, "")
         secret = presented_key(_text(headers, b"authorization"), _text(headers, b"x-api-key"))
-        try:
-            body = await _read(receive, int(headers.get(b"content-length", 0)))
-        except KaireonError as error:
-            await _send(send, *error_reply(error))
-            return
         if route is None or not (secret or route.keyless):
-            await self._pass_on(*_replayed(scope, body), send)
+            await self._pass_on(scope, receive, send)
             return
         extra: Mapping[str, str] = {}
         try:
+            body = await _read(receive, int(headers.get(b"content-length", 0)))
             caller = serving.BROWSER if route.keyless or not secret else await self._caller(secret)
             work = route.work(caller, model, scope["query_string"], body, _text(headers, b"idempotency-key"))
             reply, status = route.reply(serving.result_or_raise(await self._queues[route.name].run(work)))
@@ -99,23 +87,10 @@ class FastPath:
             raise overloaded() from None
 
     async def _pass_on(self, scope: Message, receive: Receive, send: Send) -> None:
-        if self._in_site >= MAX_SITE_REQUESTS:
-            await _send(send, *error_reply(overloaded()))
-            return
-
-        async def receive_more() -> Message:
-            return await receive()  # a2wsgi needs a coroutine, and granian gives a future
-
-        async def send_if_connected(message: Message) -> None:
-            # a2wsgi stops reading a response once a send fails, and its thread would then wait for good.
-            with suppress(Exception):
-                await send(message)
-
-        self._in_site += 1
         try:
-            await self._site(scope, receive_more, send_if_connected)
-        finally:
-            self._in_site -= 1
+            await self._site.answer(scope, receive, send)
+        except KaireonError as error:
+            await _send(send, *error_reply(error))
 
 
 def _text(headers: dict[bytes, bytes], name: bytes) -> str | None:
@@ -134,16 +109,6 @@ async def _read(receive: Receive, announced: int) -> bytes:
         bodies.check_size(len(body))
         if not message.get("more_body"):
             return body
-
-
-def _replayed(scope: Message, body: bytes) -> tuple[Message, Receive]:
-    """The request again with its length, without which Django would read a chunked body as empty."""
-    headers = [pair for pair in scope["headers"] if pair[0] not in (b"content-length", b"transfer-encoding")]
-
-    async def receive() -> Message:
-        return {"type": "http.request", "body": body}
-
-    return {**scope, "headers": [*headers, (b"content-length", b"%d" % len(body))]}, receive
 
 
 async def _send(send: Send, reply: Any, status: int, headers: Mapping[str, str]) -> None:

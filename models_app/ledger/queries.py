@@ -1,4 +1,8 @@
-"""What score, respond and the sweeps read from the ledger, a batch at a time."""
+"""What score, respond and the sweeps read from the ledger, a batch at a time.
+
+A customer is asked for as a range, in an order that only the customers' index gives. With `=`, one customer
+who has most of the decisions leads PostgreSQL to walk the whole ledger by id for each of the others.
+"""
 
 import hashlib
 from collections.abc import Collection
@@ -12,6 +16,8 @@ from models_app.models.counting import NOT_EXCLUDED_SQL
 
 #: An outcome by customer looks through at most this many of their decisions, however many they have.
 CUSTOMER_WINDOW = 1000
+#: A sticky score looks through this many.
+STICKY_WINDOW = 200
 #: Sorts after every id.
 LAST_ID = "f" * 32
 
@@ -113,8 +119,9 @@ def customers_decisions(wanted: Collection[CustomerSearch], *, oldest: bool = Fa
     statement = f"""SELECT {_STATE} FROM (
             SELECT * FROM (
                 SELECT * FROM models_app_decision
-                WHERE model_id = $model_id:bigint AND customer_id = $customer_id:text AND id < $before:uuid
-                ORDER BY id {order} LIMIT {CUSTOMER_WINDOW}) w
+                WHERE model_id = $model_id:bigint AND customer_id >= $customer_id:text
+                AND (customer_id, id) < ($customer_id:text, $before:uuid)
+                ORDER BY customer_id {order}, id {order} LIMIT {CUSTOMER_WINDOW}) w
             WHERE $arm_id:bigint IN (0, w.arm_id) AND (w.joinable OR NOT $only_joinable:boolean)
             AND NOT (w.impressed AND $only_unimpressed:boolean) ORDER BY w.id {order} LIMIT $limit:bigint
         ) d JOIN models_app_arm a ON a.id = d.arm_id"""
@@ -148,8 +155,10 @@ def decisions_by_key(model_id: int, keys: Collection[str]) -> dict[str, ScoredDe
 
 def sticky_decisions(model_id: int, customer_ids: Collection[str], lowest_id: str) -> list[ScoredDecision]:
     """These customers' recent scored decisions that nothing has taken out, oldest first."""
-    statement = f"""SELECT {_SCORED} FROM models_app_decision d
-        WHERE d.model_id = $bigint AND d.customer_id = $text AND d.id >= $uuid AND d.propensity IS NOT NULL
-        AND {NOT_EXCLUDED_SQL} ORDER BY d.id DESC LIMIT 1000"""
-    rows = sql.select_each(statement, [(model_id, customer_id, lowest_id) for customer_id in customer_ids])
+    statement = f"""SELECT {_SCORED} FROM (
+            SELECT * FROM models_app_decision
+            WHERE model_id = $bigint AND customer_id BETWEEN $text AND $text
+            ORDER BY customer_id DESC, id DESC LIMIT {STICKY_WINDOW}) d
+        WHERE d.id >= $uuid AND d.propensity IS NOT NULL AND {NOT_EXCLUDED_SQL}"""
+    rows = sql.select_each(statement, [(model_id, who, who, lowest_id) for who in customer_ids])
     return sorted((ScoredDecision(*row) for row in rows), key=attrgetter("id"))

@@ -1,12 +1,13 @@
 """Counts decisions that nobody answered in time as pulls."""
 
 import time
-from itertools import zip_longest
+from collections.abc import Callable
+from functools import partial
 
 from django.db import transaction
 from django.db.models import Exists, OuterRef
 
-from models_app.catalog.locks import lock_models
+from models_app.catalog.locks import ModelBusy, ShortWait, lock_models
 from models_app.core import clock
 from models_app.ledger import queries
 from models_app.ledger.silence_start import backlog_batches, watch_for_silence
@@ -15,6 +16,7 @@ from models_app.models import AlgorithmModel, Decision, SilenceBacklog
 
 #: Decisions changed under one hold of a model's lock, which respond waits for.
 BATCH = 250
+_short_wait = ShortWait(1)
 
 
 def count_silence(*, seconds: float = 5) -> int:
@@ -23,16 +25,27 @@ def count_silence(*, seconds: float = 5) -> int:
     due = Decision.objects.filter(model=OuterRef("pk"), due_at__lte=now)
     waiting = list(AlgorithmModel.objects.filter(Exists(due)).values_list("id", flat=True))
     while waiting and time.monotonic() < deadline:
-        counts = {model_id: _count_batch(model_id, now) for model_id in waiting}
+        counts = {model_id: _unless_locked(partial(_count_batch, model_id, now)) or 0 for model_id in waiting}
         total += sum(counts.values())
         waiting = [model_id for model_id, count in counts.items() if count == BATCH]
-    watch_for_silence()
+    _unless_locked(watch_for_silence)
     backlogs = [backlog_batches(backlog, BATCH) for backlog in SilenceBacklog.objects.select_related("model")]
-    for turn in zip_longest(*backlogs, fillvalue=0):
-        total += sum(turn)
+    while backlogs:
+        turn = {batches: _unless_locked(partial(next, batches, None)) for batches in backlogs}
+        total += sum(count or 0 for count in turn.values())
+        backlogs = [batches for batches, count in turn.items() if count is not None]
         if time.monotonic() >= deadline:
             break
     return total
+
+
+def _unless_locked(work: Callable[[], int | None]) -> int | None:
+    """A model that stays locked is left for the next sweep, so that the others' silence goes on."""
+    try:
+        with _short_wait.applied():
+            return work()
+    except ModelBusy:
+        return None
 
 
 @transaction.atomic

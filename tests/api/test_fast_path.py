@@ -1,15 +1,17 @@
 """What only the real server does: the fast path behind a socket, and metrics across processes."""
 
 import json
+import socket
 import sqlite3
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
+from http.client import HTTPResponse
 
 import psycopg
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from tests.servers import Http, Install, eventually, logged_in, new_database
+from tests.servers import POSTGRES_URL, Http, Install, eventually, logged_in, new_database
 
 pytestmark = pytest.mark.processes
 
@@ -91,6 +93,33 @@ def test_a_form_reaches_django_whole(install):
     assert logged_in(install.url).open(f"{install.url}/admin/").url == f"{install.url}/admin/"
 
 
+def raw_request(install, head):
+    connection = socket.create_connection(("127.0.0.1", int(install.url.rpartition(":")[2])), timeout=20)
+    connection.sendall(f"{head}\r\nHost: 127.0.0.1\r\n\r\n".encode())
+    return connection
+
+
+def test_stalled_logins_block_no_page(install):
+    head = (
+        "POST /accounts/login/ HTTP/1.1\r\nContent-Type: application/x-www-form-urlencoded\r\n"
+        f"Content-Length: 100\r\nCookie: csrftoken={'a' * 32}"
+    )
+    with ExitStack() as stalled:
+        for _ in range(40):
+            stalled.enter_context(raw_request(install, head))
+        assert logged_in(install.url).open(f"{install.url}/").status == 200
+
+
+@pytest.mark.parametrize("path", ["/api/v1/algorithm-models", "/accounts/login/"])
+def test_a_raw_query_string_outside_ascii_is_a_400(install, path):
+    with (
+        raw_request(install, f"GET {path}?search=café HTTP/1.1") as connection,
+        HTTPResponse(connection) as reply,
+    ):
+        reply.begin()
+        assert (reply.status, json.load(reply)["error"]["code"]) == (400, "invalid_request")
+
+
 def test_metrics_add_up_over_processes(install, live, model):
     before = metrics(install.viewer)
     # New connections, so that both processes get some.
@@ -147,3 +176,25 @@ def test_a_stalled_database_gives_503s_and_stores_none_of_those(install, live, m
         replies = [call.result() for call in calls]
     assert set(replies) == {(200, None), (503, "1")}
     assert len(live.get("decisions?limit=100", model)["data"]) == replies.count((200, None))
+
+
+@pytest.mark.skipif(not POSTGRES_URL, reason="SQLite has one lock for all models")
+@pytest.mark.parametrize("strength", ["FOR NO KEY UPDATE", "FOR UPDATE"])
+def test_a_locked_model_holds_up_no_other(install, live, strength):
+    locked, other = (live.create(key=f"{name}{len(strength)}", rewardWaitSeconds=0)["key"] for name in "lo")
+    outcome = {"recommendationId": live.score(locked)["recommendationId"], "outcome": "click"}
+    calls = [
+        ("respond", outcome),
+        (f"algorithm-models/{locked}/score", {"idempotencyKey": "k"}),
+        (f"algorithm-models/{locked}/score", {"offerIds": ["a"]}),
+    ]
+    with ThreadPoolExecutor(12) as pool:
+        with psycopg.connect(install.env["KAIREON_DATABASE_URL"]) as connection:
+            connection.execute(f"SELECT 1 FROM models_app_algorithmmodel WHERE key = %s {strength}", [locked])
+            waiting = [pool.submit(live.send, "POST", *call) for call in calls * 4]
+            for key in range(20):
+                live.respond(live.score(other, idempotencyKey=key), "impression")
+            eventually(lambda: sum(pulls for pulls, _ in live.counts(other).values()) == 20, 8)
+        assert {call.result()[0] for call in waiting} <= {200, 503}
+    live.ok("POST", "respond", outcome)
+    assert sum(reward for _, reward in live.counts(locked).values()) == 1

@@ -1,0 +1,170 @@
+"""Passes a request to Django's threads, so that no thread ever waits for the network.
+
+The event loop reads the whole request before a thread gets it, and keeps the thread's reply until the client
+has read it. What is too large for memory waits in a nameless temporary file, which cannot be left behind.
+"""
+
+import asyncio
+import os
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from io import BytesIO
+from tempfile import SpooledTemporaryFile
+from typing import IO, Any
+
+from a2wsgi import WSGIMiddleware
+
+from models_app.api.bodies import check_size
+from models_app.errors import Invalid, TimedOut
+from models_app.schemas.types import MAX_BODY_BYTES
+from models_app.serving.group_commit import overloaded
+from models_app.tables.source import BLOCK, MAX_UPLOAD_BYTES
+
+Message = dict[str, Any]
+Receive = Callable[[], Awaitable[Message]]
+Send = Callable[[Message], Awaitable[None]]
+
+SITE_THREADS = 8
+MAX_SITE_REQUESTS = 200
+#: A client that sends or reads nothing for this long is given up on.
+IDLE_SECONDS = 30.0
+_PIECE = 256 * 1024
+
+
+class Site:
+    def __init__(self, application: Any) -> None:
+        self._django: Any = WSGIMiddleware(application, workers=SITE_THREADS)
+        self._requests = 0
+
+    async def answer(self, scope: Message, receive: Receive, send: Send) -> None:
+        """Raises KaireonError only before anything was sent."""
+        if not scope["query_string"].isascii():
+            raise Invalid("The query string has characters outside ASCII. Percent-encode them as UTF-8.")
+        length = int(dict(scope["headers"]).get(b"content-length", 0))
+        with SpooledTemporaryFile(_PIECE) as body, SpooledTemporaryFile(_PIECE) as spool:
+            if length <= MAX_BODY_BYTES or not scope["path"].startswith("/files/"):
+                check_size(length)
+                length = await _read_body(receive, body, check_size)
+            # Any other upload stays unread, and its page refuses it by its length or its login.
+            elif length <= MAX_UPLOAD_BYTES + BLOCK and await self._may_open(scope):
+                await _read_body(receive, body)
+            reply = _Reply(spool)
+            delivery = asyncio.create_task(reply.deliver(send))
+            try:
+                await self._run(_with_length(scope, length), body, reply.keep)
+            except BaseException:
+                delivery.cancel()  # a reply that broke off must not look complete
+                raise
+            await delivery
+
+    async def _may_open(self, scope: Message) -> bool:
+        """Whether this client can see the page that it posts to. Strangers must not fill the disk."""
+        messages: list[Message] = []
+
+        async def note(message: Message) -> None:
+            messages.append(message)
+
+        await self._run(_with_length(scope, 0) | {"method": "GET"}, BytesIO(), note)
+        return bool(messages[0]["status"] == 200)
+
+    async def _run(self, scope: Message, body: IO[bytes], send: Send) -> None:
+        async def replay() -> Message:
+            piece = body.read(_PIECE)
+            return {"type": "http.request", "body": piece, "more_body": len(piece) == _PIECE}
+
+        if self._requests >= MAX_SITE_REQUESTS:
+            raise overloaded()
+        self._requests += 1
+        try:
+            await self._django(scope, replay, send)
+        finally:
+            self._requests -= 1
+
+
+class _Reply:
+    """Takes a reply as fast as its thread makes it, and sends it as fast as the client reads it."""
+
+    def __init__(self, spool: IO[bytes]) -> None:
+        self._spool = spool
+        self._head: Message = {}
+        self._news = asyncio.Event()
+        self._complete = self._abandoned = False
+        self._failure: OSError | None = None
+
+    async def keep(self, message: Message) -> None:
+        # This must not raise: a2wsgi would stop reading the reply, and its thread would wait for good.
+        if message["type"] == "http.response.start":
+            self._head = message
+        elif not (self._abandoned or self._failure):
+            try:
+                self._spool.seek(0, os.SEEK_END)
+                self._spool.write(message["body"])
+                self._complete = not message.get("more_body")
+            except OSError as error:  # the disk is full
+                self._failure = error
+        self._news.set()
+
+    async def deliver(self, send: Send) -> None:
+        try:
+            await self._news.wait()
+            delivered, position = await _sent(send, self._head), 0
+            while delivered:
+                if self._failure:
+                    raise self._failure
+                self._news.clear()
+                self._spool.seek(position)
+                piece = self._spool.read(_PIECE)
+                position += len(piece)
+                if self._complete and len(piece) < _PIECE:
+                    await _sent(send, {"type": "http.response.body", "body": piece})
+                    return
+                if piece:
+                    delivered = await _sent(
+                        send, {"type": "http.response.body", "body": piece, "more_body": True}
+                    )
+                else:
+                    await self._news.wait()
+        finally:
+            self._abandoned = True
+
+
+async def _sent(send: Send, message: Message) -> bool:
+    """False if the client has gone, or has stopped reading."""
+    with suppress(Exception):
+        async with asyncio.timeout(IDLE_SECONDS):
+            await send(message)
+        return True
+    return False
+
+
+async def _read_body(receive: Receive, body: IO[bytes], check: Callable[[int], None] | None = None) -> int:
+    """Reads the request's body into a file, and gives its length. `check` sees the length so far."""
+    more = True
+    while more:
+        message = await _next_message(receive)
+        body.write(message.get("body", b""))
+        if check:
+            check(body.tell())
+        more = message.get("more_body", False)
+    length = body.tell()
+    body.seek(0)
+    return length
+
+
+async def _next_message(receive: Receive) -> Message:
+    try:
+        async with asyncio.timeout(IDLE_SECONDS):
+            message = await receive()
+    except TimeoutError:
+        raise TimedOut(
+            "request_timeout", f"Nothing of the body came for {IDLE_SECONDS:g} s. Send it again."
+        ) from None
+    if message["type"] != "http.request":
+        raise Invalid("The connection closed before the body was complete.")
+    return message
+
+
+def _with_length(scope: Message, length: int) -> Message:
+    """Without its length, Django would read a chunked body as empty."""
+    headers = [pair for pair in scope["headers"] if pair[0] not in (b"content-length", b"transfer-encoding")]
+    return {**scope, "headers": [*headers, (b"content-length", b"%d" % length)]}
