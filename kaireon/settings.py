@@ -55,6 +55,7 @@ MIDDLEWARE = [
     "django.middleware.clickjacking.XFrameOptionsMiddleware",
     "django_htmx.middleware.HtmxMiddleware",
     "axes.middleware.AxesMiddleware",
+    "models_app.web.once.PostOnceMiddleware",
     "models_app.web.outages.OutageMiddleware",
 ]
 ROOT_URLCONF = "kaireon.urls"

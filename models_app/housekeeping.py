@@ -7,6 +7,7 @@ from django.contrib.sessions.backends.db import SessionStore
 from django.db import transaction
 from django.utils import timezone
 
+from models_app.accounts.submissions import forget_old_submissions
 from models_app.catalog.locks import lock_models
 from models_app.core import clock
 from models_app.db import sql
@@ -36,6 +37,7 @@ def tidy() -> None:
     thin_snapshots()
     forget_old_jobs()
     SessionStore.clear_expired()
+    forget_old_submissions()
     for model_id in AlgorithmModel.objects.values_list("id", flat=True):
         _trim_refusals(model_id)
         _fold_tallies(model_id)

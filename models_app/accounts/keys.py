@@ -17,15 +17,22 @@ def digest(secret: str) -> str:
 
 
 @transaction.atomic
-def create_key(*, name: str, role: str, actor: str, expires_at: datetime | None = None) -> tuple[ApiKey, str]:
-    """The stored key, and its secret, which cannot be read again."""
+def create_key(
+    *, name: str, role: str, actor: str, expires_at: datetime | None = None, seed: str | None = None
+) -> tuple[ApiKey, str]:
+    """The stored key, and its secret, which cannot be read again.
+
+    A `seed` is unguessable hex to make the secret from. The same seed finds the same key again.
+    """
+    secret = f"krn_{(seed or secrets.token_hex(24))[:48]}"
+    if seed and (issued := ApiKey.objects.filter(digest=digest(secret)).first()):
+        return issued, secret
     if not name.strip() or len(name) > 255 or not name.isprintable():
         raise Invalid("give the key a name of 1 to 255 printable characters.", field="name")
     if role not in Role.values:
         raise Invalid(f"choose one of {', '.join(Role.values)}.", field="role")
     if expires_at is not None and expires_at <= timezone.now():
         raise Invalid("the expiry is in the past. Choose a later one, or none.", field="expiresAt")
-    secret = f"krn_{secrets.token_hex(24)}"
     key = ApiKey.objects.create(
         name=name, role=role, digest=digest(secret), prefix=secret[:10], expires_at=expires_at
     )

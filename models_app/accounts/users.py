@@ -4,15 +4,16 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from axes.utils import reset as forget_failed_logins
+from django.contrib.auth import SESSION_KEY
 from django.contrib.auth.password_validation import validate_password
+from django.contrib.sessions.models import Session
 from django.core.exceptions import ValidationError
 from django.db import IntegrityError, transaction
 from django.db.models import Q
 from pydantic.alias_generators import to_camel
 
-from models_app.catalog.audit import audit
 from models_app.errors import Conflict, Invalid, NotFound
-from models_app.models import Role, User
+from models_app.models import AuditEntry, Role, User
 
 _ADMINS = Q(role=Role.ADMIN, is_active=True)
 
@@ -29,7 +30,8 @@ def create_user(*, username: str, role: str, password: str, actor: str) -> User:
             user.save()
         except IntegrityError:
             raise taken from None
-        audit(None, actor, "create-user", f"Added {user} as {role}.")
+        forget_failed_logins(username=user.username)  # they were someone else's
+        _audit(user, actor, "create-user", f"Added {user} as {role}.")
     return user
 
 
@@ -43,16 +45,17 @@ def change_user(*, user: User, actor: str, role: str | None = None, is_active: b
         if is_active not in (None, user.is_active):
             said.append(f"{'Reactivated' if is_active else 'Deactivated'} {user}.")
             user.is_active = bool(is_active)
+            _end_sessions(user)
         if said:
             _check(user)
             user.save()
-            audit(None, actor, "change-user", " ".join(said))
+            _audit(user, actor, "change-user", " ".join(said))
     return user
 
 
 def delete_user(*, user: User, actor: str) -> None:
     with _keeping_an_admin(user) as user:
-        audit(None, actor, "delete-user", f"Deleted {user}.")
+        _audit(user, actor, "delete-user", f"Deleted {user}.")
         user.delete()
 
 
@@ -62,13 +65,32 @@ def set_password(*, user: User, password: str, actor: str) -> None:
     with transaction.atomic():
         User.objects.filter(pk=user.pk).update(password=user.password)
         forget_failed_logins(username=user.username)
-        audit(None, actor, "set-password", f"Changed the password of {user}.")
+        _audit(user, actor, "set-password", f"Changed the password of {user}.")
 
 
 @transaction.atomic
-def unlock_user(*, user: User, actor: str) -> None:
-    if forget_failed_logins(username=user.username):
-        audit(None, actor, "unlock-user", f"Cleared the failed logins of {user}.")
+def unlock_user(*, user: User, actor: str) -> bool:
+    """Whether there were failed logins to clear."""
+    if cleared := forget_failed_logins(username=user.username):
+        _audit(user, actor, "unlock-user", f"Cleared the failed logins of {user}.")
+    return bool(cleared)
+
+
+def entries_of(user: User) -> Q:
+    """The audit entries by and about a user, and not those of an earlier user of the same name."""
+    return Q(at__gte=user.date_joined) & (Q(actor=user.username) | Q(about_user=user.username))
+
+
+def _audit(user: User, actor: str, action: str, summary: str) -> None:
+    AuditEntry.objects.create(actor=actor, about_user=user.username, action=action, summary=summary)
+
+
+def _end_sessions(user: User) -> None:
+    """Django only ignores an inactive user's sessions, so they would work again with the user."""
+    theirs = [
+        each.pk for each in Session.objects.all() if each.get_decoded().get(SESSION_KEY) == str(user.pk)
+    ]
+    Session.objects.filter(pk__in=theirs).delete()
 
 
 @contextmanager

@@ -12,12 +12,14 @@ from models_app.accounts.users import unlock_user
 from models_app.admin.base import KaireonAdmin, opens
 from models_app.admin.display import badge, code, column, url
 from models_app.admin.sites import site
+from models_app.core.wording import counted
 from models_app.forms.access import (
     DeleteUserForm,
     NewKeyForm,
     NewUserForm,
     RevokeKeyForm,
     SetPasswordForm,
+    UnlockUserForm,
     UserForm,
 )
 from models_app.forms.actions import ActionForm
@@ -73,7 +75,12 @@ class UserAdmin(KaireonAdmin):
     search_fields = ("username",)
     actions = ["unlock"]
     table_forms = {"add": NewUserForm}
-    row_forms = {"change": UserForm, "password": SetPasswordForm, "delete": DeleteUserForm}
+    row_forms = {
+        "change": UserForm,
+        "password": SetPasswordForm,
+        "unlock": UnlockUserForm,
+        "delete": DeleteUserForm,
+    }
 
     grants = column("role", "Role", sorts=True)
     seen = column("last_login", "Last login", ui.ago, sorts=True)
@@ -92,7 +99,8 @@ class UserAdmin(KaireonAdmin):
 
     def tools(self, request: HttpRequest, row: User) -> list[Link]:
         return [
-            Link("Audit trail", url(AuditEntry, "changelist", q=row.username)),
+            *([Link("Unlock", url(row, "unlock"))] if row.locked else []),  # type: ignore[attr-defined]
+            Link("Audit trail", url(AuditEntry, "changelist", user=row.username)),
             Link("Set a password", url(row, "password")),
             Link("Delete", url(row, "delete")),
         ]
@@ -103,6 +111,5 @@ class UserAdmin(KaireonAdmin):
 
     @admin.action(description="Clear failed logins", permissions=["manage"])
     def unlock(self, request: HttpRequest, users: QuerySet[User]) -> None:
-        for user in users:
-            unlock_user(user=user, actor=actor(request))
-        messages.success(request, "Cleared the failed logins of each selected user.")
+        cleared = sum(unlock_user(user=user, actor=actor(request)) for user in users)
+        messages.info(request, f"Cleared the failed logins of {counted(cleared, 'user')}.")

@@ -8,12 +8,13 @@ from django.http import HttpRequest
 from django.urls import reverse
 from django.utils.html import format_html
 
+from models_app.accounts.users import entries_of
 from models_app.admin.base import KaireonAdmin, opens
 from models_app.admin.display import badge, changes_table, column, link, row_column, url
 from models_app.admin.sites import audit_trail, site
 from models_app.forms.repairs import UndoRetractionForm
 from models_app.forms.requests import can
-from models_app.models import AuditEntry, BalanceRepair, Retraction, Snapshot
+from models_app.models import AuditEntry, BalanceRepair, Retraction, Snapshot, User
 from models_app.repairs.previews import ArmCounts, ArmPreview, preview_retraction
 from models_app.repairs.retractions import describe
 from models_app.templatetags import ui
@@ -99,11 +100,25 @@ def _undo_link(entry: AuditEntry) -> str:
     return format_html('<a href="{}">Undo</a>', reverse("undo_repair", args=[entry.model.key, repair.pk]))
 
 
+class UserFilter(admin.SimpleListFilter):
+    title = parameter_name = "user"
+
+    def lookups(self, request: HttpRequest, model_admin: Any) -> list[tuple[str, str]]:
+        names = User.objects.order_by("username").values_list("username", "username")
+        return list(names) if can(request, "manage") else []
+
+    def queryset(self, request: HttpRequest, queryset: QuerySet[AuditEntry]) -> QuerySet[AuditEntry]:
+        if not self.value():
+            return queryset
+        user = User.objects.filter(username=self.value()).first()
+        return queryset.filter(entries_of(user)) if user else queryset.none()
+
+
 @admin.register(AuditEntry, site=site)
 class AuditEntryAdmin(KaireonAdmin):
     list_display = ("when", "actor", "action", "subject", "summary", "before", "undo")
     list_display_links = None
-    list_filter = ("action", "model")
+    list_filter = ("action", "model", UserFilter)
     fields = readonly_fields = list_display
     search_fields = ("actor", "model_key", "summary")
     actions = None

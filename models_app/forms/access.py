@@ -1,19 +1,25 @@
 """Forms for keys and users."""
 
-from typing import Any
+from datetime import timedelta
+from typing import Any, Self
 
 from django import forms
 from django.contrib.auth import update_session_auth_hash
 from django.contrib.auth.forms import PasswordChangeForm
 from django.contrib.auth.password_validation import password_validators_help_texts
 from django.http import HttpRequest
+from django.utils import timezone
 
 from models_app.accounts import users
 from models_app.accounts.keys import create_key, revoke_key
-from models_app.errors import Invalid
+from models_app.errors import Conflict, Invalid
 from models_app.forms.actions import ActionForm, ConfirmedForm
 from models_app.forms.fields import MomentField
+from models_app.forms.requests import post_digest
 from models_app.models import ApiKey, Role, User
+
+#: Long enough for a double click, whose first answer the browser throws away.
+_SECRET_SHOWN = timedelta(minutes=1)
 
 
 def _password(**kwargs: Any) -> forms.CharField:
@@ -29,13 +35,32 @@ class NewKeyForm(ActionForm):
     role = forms.ChoiceField(choices=Role.choices, initial=Role.CLIENT)
     expires_at = MomentField(label="Expires (UTC)", help_text="Blank never expires.")
 
+    #: A secret cannot be stored to survive a redirect. It is made from the post, so a repeat finds its key.
+    seed: str | None = None
+
+    @classmethod
+    def from_request(cls, request: HttpRequest, subject: Any = None, **options: Any) -> Self:
+        form = super().from_request(request, subject, **options)
+        form.seed = post_digest(request, "key")
+        return form
+
     def perform(self, actor: str) -> tuple[ApiKey, str]:
-        return create_key(**self.cleaned_data, actor=actor)
+        key, secret = create_key(**self.cleaned_data, seed=self.seed, actor=actor)
+        if key.revoked_at or timezone.now() - key.created_at > _SECRET_SHOWN:
+            raise Conflict(
+                "already_issued",
+                f"This form has already issued the key {key}, whose secret is no longer shown. If you lost "
+                "it, revoke that key and issue another.",
+            )
+        return key, secret
 
 
 class RevokeKeyForm(ConfirmedForm):
     title, button, effects = "Revoke a key", "Revoke the key", "effects/revoke_key.html"
     success = "Revoked {subject}."
+
+    def obstacle(self) -> str | None:
+        return f"The key {self.subject} is already revoked." if self.subject.revoked_at else None
 
     def perform(self, actor: str) -> None:
         revoke_key(key=self.subject, actor=actor)
@@ -89,6 +114,17 @@ class SetPasswordForm(PasswordFields):
         if (done := super().carry_out(request)) and self.subject == request.user:
             update_session_auth_hash(request, self.subject)
         return done
+
+
+class UnlockUserForm(ConfirmedForm):
+    title = button = "Unlock the user"
+    effects, button_style = "effects/unlock_user.html", "primary"
+
+    def perform(self, actor: str) -> bool:
+        return users.unlock_user(user=self.subject, actor=actor)
+
+    def success_text(self) -> str:
+        return f"{self.subject} can log in again." if self.result else f"{self.subject} was not locked out."
 
 
 class DeleteUserForm(ConfirmedForm):

@@ -1,14 +1,17 @@
 """How the pages and the admin change things: fill in a form, see a preview if it has one, and confirm."""
 
 import hashlib
+from copy import copy
 from typing import Any, Self
 
 from django import forms
 from django.contrib import messages
+from django.db.models import Max
 from django.http import HttpRequest
 
 from models_app.forms.base import ServiceForm
 from models_app.forms.requests import actor, posted
+from models_app.models import AlgorithmModel
 from models_app.repairs.previews import ChangePreview
 
 
@@ -36,6 +39,21 @@ class ActionForm(ServiceForm):
     def sections(self) -> dict[str | None, list[forms.BoundField]]:
         return {None: list(self)} if self.fields else {}
 
+    def clean(self) -> dict[str, Any] | None:
+        """Refuses to overwrite a value that someone else has changed since the page showed it."""
+        for name in self.changed_data if self.subject is not None else ():
+            field, shown = self.fields[name], self[name].html_initial_name
+            if shown not in self.data or name not in self.cleaned_data:
+                continue
+            stored = field.prepare_value(self[name].initial)
+            stored = "" if stored is None else str(stored)
+            if _read(field, stored) not in (_read(field, self.data[shown]), self.cleaned_data[name]):
+                self.add_error(name, f"Someone has changed this to “{stored}”. Save again to replace that.")
+                data = copy(self.data)  # a request's own is read-only
+                data[shown] = stored  # type: ignore[index]
+                self.data = data
+        return super().clean()
+
     def preview(self) -> ChangePreview | None:
         return None
 
@@ -52,9 +70,14 @@ class ActionForm(ServiceForm):
 
     def carry_out(self, request: HttpRequest) -> bool:
         """Makes the change that a request asks for, and tells the person."""
-        if done := self.submit(actor(request)):
+        if not self.submit(actor(request)):
+            return False
+        edits = self.subject is not None and any(field.show_hidden_initial for field in self.fields.values())
+        if edits and not self.has_changed():
+            messages.info(request, "Nothing had changed.")
+        else:
             messages.success(request, self.success_text())
-        return done
+        return True
 
 
 class ConfirmedForm(ActionForm):
@@ -74,6 +97,15 @@ class ConfirmedForm(ActionForm):
         data = request.POST if request.method == "POST" else request.GET
         return cls(subject, data if data or not cls.base_fields else None, **options)
 
+    def obstacle(self) -> str | None:
+        """Why the change makes no sense for the subject as it is now, as when it has already been made."""
+        return None
+
+    def clean(self) -> dict[str, Any] | None:
+        if obstacle := self.obstacle():
+            raise forms.ValidationError(obstacle)
+        return super().clean()
+
     def dry_run(self) -> ChangePreview:
         """What `perform` would do. It may refuse as `perform` would, and it changes nothing."""
         return ChangePreview()
@@ -82,14 +114,38 @@ class ConfirmedForm(ActionForm):
         return self.attempt(self.dry_run)
 
     def fingerprint(self) -> str:
-        """The value of the button that confirms."""
-        return hashlib.sha256(ascii(self.cleaned_data).encode()).hexdigest()
+        """The value of the button that confirms: the values that were previewed, and on what."""
+        return f"{self._values_mark()}_{self._subject_mark()}"
 
     def carry_out(self, request: HttpRequest) -> bool:
         if "confirm" not in request.POST or not self.is_valid():
             return False
-        if request.POST["confirm"] != self.fingerprint():
+        values, _, subject = request.POST["confirm"].partition("_")
+        if values != self._values_mark():
             self.warning = "Nothing was changed: the values are not those you previewed. Check, then confirm."
+        elif subject != self._subject_mark():
+            self.warning = (
+                "Nothing was changed: the model has changed since the preview. Check, then confirm."
+            )
         elif request.POST.get("typed", "").strip() != self.must_type:
             self.warning = f"Nothing was changed. Type {self.must_type} to confirm."
         return not self.warning and super().carry_out(request)
+
+    def _values_mark(self) -> str:
+        return hashlib.sha256(ascii(self.cleaned_data).encode()).hexdigest()
+
+    def _subject_mark(self) -> str:
+        """The model's latest change by an operator. Traffic does not outdate a preview."""
+        model = getattr(self.subject, "model", self.subject)
+        if not isinstance(model, AlgorithmModel):
+            return ""
+        return str(model.audit_entries.exclude(action="snapshot").aggregate(id=Max("id", default=0))["id"])
+
+
+def _read(field: forms.Field, text: str) -> Any:
+    """What a field makes of this text, with a browser's line endings undone."""
+    try:
+        value = field.clean(text)
+    except forms.ValidationError:
+        return text
+    return value.replace("\r\n", "\n") if isinstance(value, str) else value

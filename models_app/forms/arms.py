@@ -33,13 +33,15 @@ class LabelForm(ActionForm):
     success = "Saved the label of {subject.offer_id}."
 
     offer_id = forms.CharField(disabled=True, strip=False, help_text="Callers use it, so it cannot change.")
-    label = forms.CharField(required=False, help_text="Shown beside the offer id on these pages.")
+    label = forms.CharField(
+        required=False, show_hidden_initial=True, help_text="Shown beside the offer id on these pages."
+    )
 
     def prepare(self) -> None:
         self.initial = forms.model_to_dict(self.subject, list(self.fields))
 
     def perform(self, actor: str) -> Arm:
-        return _change(self.subject, {"label": self.cleaned_data["label"]}, actor)
+        return _change(self.subject, {name: self.cleaned_data[name] for name in self.changed_data}, actor)
 
 
 class ArmForm(ActionForm):
@@ -66,6 +68,10 @@ class ArmStatusForm(ConfirmedForm):
         verb = {"active": "Bring back", "retired": "Retire"}[status]
         self.title, self.button = f"{verb} {self.subject.offer_id}?", f"{verb} the arm"
         self.status, self.effects = status, f"effects/arm_{status}.html"
+
+    def obstacle(self) -> str | None:
+        arm = self.subject
+        return f"{arm.offer_id} is already {arm.status}." if arm.status == self.status else None
 
     def other_active_arms(self) -> int:
         return self.subject.model.arms.filter(status="active").exclude(pk=self.subject.pk).count()

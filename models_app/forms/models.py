@@ -106,6 +106,14 @@ class ModelStatusForm(ConfirmedForm):
         self.title, self.button = f"{verb} this model?", f"{verb} the model"
         self.status, self.effects = status, f"effects/model_{status}.html"
 
+    def obstacle(self) -> str | None:
+        now = self.subject.status
+        if now == self.status:
+            return f"The model is already {now}."
+        if self.status == "paused" and now != "active":
+            return f"Only an active model can be paused, and this one's status is {now}."
+        return None
+
     def perform(self, actor: str) -> AlgorithmModel:
         return update_model(model=self.subject, body=ModelBody.parse({"status": self.status}), actor=actor)
 

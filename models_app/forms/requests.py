@@ -1,7 +1,11 @@
 """What the pages and the admin ask of a request: who sent it, what they may do, and what they posted."""
 
+import hashlib
+
 from django.core.exceptions import PermissionDenied
 from django.http import HttpRequest, QueryDict
+from django.middleware.csrf import CSRF_TOKEN_LENGTH
+from django.utils.crypto import salted_hmac
 
 from models_app.models import ABILITIES, User
 
@@ -26,3 +30,18 @@ def actor(request: HttpRequest) -> str:
 
 def posted(request: HttpRequest) -> QueryDict | None:
     return request.POST if request.method == "POST" else None
+
+
+def post_digest(request: HttpRequest, purpose: str) -> str | None:
+    """Random-looking hex that only a repeat of this very post shares. None if no drawn form sent it."""
+    if len(request.POST.get("csrfmiddlewaretoken", "")) != CSRF_TOKEN_LENGTH:
+        return None
+    files = hashlib.sha256()
+    for _, uploads in request.FILES.lists():
+        for upload in uploads:
+            files.update(ascii([upload.name, upload.size]).encode())
+            for piece in upload.chunks():
+                files.update(piece)
+            upload.seek(0)
+    post = [request.user.pk, request.get_full_path(), sorted(request.POST.lists()), files.hexdigest()]
+    return salted_hmac(purpose, ascii(post), algorithm="sha256").hexdigest()

@@ -20,6 +20,8 @@ from models_app.schemas.models import ModelBody
 # Jobs run one at a time, so these keep one person from holding up everyone's uploads and advice.
 LONGEST_SECONDS = 300
 MOST_WAITING = 3
+#: The handlers of the lab's jobs.
+SIMULATIONS = ("comparison", "advice")
 
 
 def start_comparison(*, request: dict[str, Any], query: str, actor: str) -> Job:
@@ -69,7 +71,7 @@ def apply_advice(*, model: AlgorithmModel, advice: dict[str, Any], actor: str) -
 @transaction.atomic
 def _start(handler: str, arguments: dict[str, Any], actor: str) -> Job:
     unfinished = (Job.State.QUEUED, Job.State.RUNNING)
-    waiting = Job.objects.filter(actor=actor, handler__in=("comparison", "advice"), state__in=unfinished)
+    waiting = Job.objects.filter(actor=actor, handler__in=SIMULATIONS, state__in=unfinished)
     if waiting.count() >= MOST_WAITING:
         raise Conflict(
             "too_many_jobs",

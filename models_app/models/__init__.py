@@ -1,6 +1,6 @@
 """Tables and constraints, by topic."""
 
-from models_app.models.access import ABILITIES, ApiKey, Role, SharedSecret, User
+from models_app.models.access import ABILITIES, ApiKey, Role, SharedSecret, Submission, User
 from models_app.models.bandits import AlgorithmModel, Arm
 from models_app.models.health import Alert, AnnouncedFindings, AssignedList, Diagnosis, Level, Period
 from models_app.models.history import (

@@ -63,6 +63,18 @@ class ApiKey(models.Model):
         return f"{self.name} ({self.prefix}…)"
 
 
+class Submission(models.Model):
+    """A form that was posted, so that the same post is not carried out again."""
+
+    digest = models.CharField(max_length=64, primary_key=True)
+    at = models.DateTimeField(auto_now_add=True)
+    location = models.TextField(null=True, help_text="Where it led. Null until it has finished.")
+    said = models.TextField(blank=True, help_text="What the person was told.")
+
+    def __str__(self) -> str:
+        return self.digest
+
+
 class SharedSecret(models.Model):
     """One row: the secret that signs sessions on every instance.
 

@@ -85,6 +85,9 @@ class AuditEntry(models.Model):
     model_key = models.CharField(max_length=255, blank=True)
     at = models.DateTimeField(default=utcnow, db_index=True)
     actor = models.TextField()
+    about_user = models.CharField(
+        max_length=150, blank=True, db_default="", help_text="The login that was changed, if any."
+    )
     action = models.CharField(max_length=30)
     summary = models.TextField()
     snapshot = models.ForeignKey(

@@ -1,6 +1,5 @@
 """Model Health's charts, as Plotly figures."""
 
-import html
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -12,9 +11,11 @@ from models_app.core import ArmStats, Policy
 from models_app.core.inference.pooling import FEWEST_POINTS, pool_periods
 from models_app.health.timeseries import Series, Timeseries
 from models_app.models import AuditEntry, Retraction
+from models_app.web.labels import chart_text, distinct_labels
 
 Figure = dict[str, Any]
 MAX_SERIES = 8
+_NAME, _SHORT_NAME = 26, 14  # characters in the legend
 _PATTERNS = ("", "/", ".", "\\", "x", "-", "|", "+", "")
 _MARKS = {
     "update": "settings",
@@ -26,10 +27,10 @@ _MARKS = {
 }
 _TIME_FORMATS = {
     "hoverformat": "%Y-%m-%d %H:%M:%S",
-    "nticks": 8,
     "tickangle": 0,
     "tickformatstops": [  # by the milliseconds between ticks
-        {"dtickrange": [None, 59_999], "value": "%H:%M:%S"},
+        {"dtickrange": [None, 999], "value": "%H:%M:%S.%L"},
+        {"dtickrange": [1000, 59_999], "value": "%H:%M:%S"},
         {"dtickrange": [60_000, 86_399_999], "value": "%H:%M\n%b %-d"},
         {"dtickrange": [86_400_000, None], "value": "%b %-d\n%Y"},
     ],
@@ -110,11 +111,11 @@ def series_colours(series: Timeseries) -> dict[str | None, str]:
 
 def rate_figure(series: Timeseries, timeline: Timeline, *, continuous: bool) -> Figure:
     traces = []
-    for arm, name, colour in _drawn(series):
+    for arm, names, colour in _drawn(series):
         points = list(pool_periods(_middles(series), arm.pulls, arm.rewards, continuous=continuous))
         traces.append(
             {
-                "name": name,
+                **names,
                 "x": [_time(point.at) for point in points],
                 "y": [point.mean for point in points],
                 "customdata": [point.pulls for point in points],
@@ -137,7 +138,7 @@ def allocation_figure(series: Timeseries, timeline: Timeline) -> Figure:
         times[0], times[-1] = times[0] - timeline.margin, times[-1] + timeline.margin
     traces = [
         {
-            "name": name,
+            **names,
             "x": [_time(when) for when in times],
             "y": [round(arm.pulls[index] / int(totals[index]), 4) for index in places],
             "hovertemplate": "%{y:.1%}",
@@ -146,7 +147,7 @@ def allocation_figure(series: Timeseries, timeline: Timeline) -> Figure:
             "line": {"color": colour, "width": 1, "dash": "solid"},
             "fillpattern": {"shape": pattern, "size": 6, "solidity": 0.12, "fillmode": "overlay"},
         }
-        for (arm, name, colour), pattern in zip(_drawn(series), _PATTERNS, strict=False)
+        for (arm, names, colour), pattern in zip(_drawn(series), _PATTERNS, strict=False)
     ]
     layout = timeline.layout(range=[0, 1], tickformat=".0%")
     return {"data": traces, "layout": layout | {"showlegend": True, "legend": {"traceorder": "normal"}}}
@@ -192,17 +193,14 @@ def projection_figure(policy: Policy, total_pulls: int, saved: Policy | None = N
     return {"data": [*traces, here], "layout": layout}
 
 
-def chart_text(text: str, limit: int = 40) -> str:
-    """Users' text as a label. Plotly reads HTML in labels, and `%{…}` in hover templates."""
-    short = text if len(text) <= limit else f"{text[: limit - 1]}…"
-    return html.escape(short, quote=False).replace("%{", "&#37;{")
-
-
-def _drawn(series: Timeseries) -> Iterator[tuple[Series, str, str]]:
+def _drawn(series: Timeseries) -> Iterator[tuple[Series, dict[str, Any], str]]:
+    """Each line with its names and its colour. A narrow chart uses the shorter name."""
     arms = {arm.offer_id: arm for arm in series.arms}
-    for offer, colour in series_colours(series).items():
-        if offer in arms:
-            yield arms[offer], "all other arms" if offer is None else chart_text(offer), colour
+    colours = {offer: colour for offer, colour in series_colours(series).items() if offer in arms}
+    names = ["all other arms" if offer is None else offer for offer in colours]
+    labels = zip(distinct_labels(names, _NAME), distinct_labels(names, _SHORT_NAME), strict=True)
+    for (offer, colour), (name, short) in zip(colours.items(), labels, strict=True):
+        yield arms[offer], {"name": name, "meta": {"short": short}}, colour
 
 
 def _middles(series: Timeseries) -> list[datetime]:

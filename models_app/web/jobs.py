@@ -2,6 +2,7 @@
 
 from uuid import UUID
 
+from django.db.models import QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django_htmx.http import HttpResponseClientRefresh
@@ -9,12 +10,19 @@ from django_htmx.http import HttpResponseClientRefresh
 from models_app.errors import NotFound
 from models_app.forms.requests import actor
 from models_app.health.worker import worker_state
+from models_app.lab.jobs import SIMULATIONS
 from models_app.models import Job
 from models_app.web.access import page
 
 
+def own_jobs(request: HttpRequest) -> QuerySet[Job]:
+    """Not those of an earlier user of the same name."""
+    return Job.objects.filter(actor=actor(request), created_at__gte=request.user.date_joined)  # type: ignore[union-attr]
+
+
 def own_job(request: HttpRequest, job_id: UUID) -> Job:
-    job = Job.objects.filter(pk=job_id, actor=actor(request)).first()
+    """Anyone's simulation, but only one's own files, which can hold customer lists."""
+    job = (own_jobs(request) | Job.objects.filter(handler__in=SIMULATIONS)).filter(pk=job_id).first()
     if job is None:
         raise NotFound("unknown_job", "You have no such job. Jobs and their files are deleted after a day.")
     return job

@@ -13,8 +13,10 @@ logger = logging.getLogger(__name__)
 
 class OutageMiddleware(MiddlewareMixin):
     def process_exception(self, request: HttpRequest, exception: Exception) -> HttpResponse | None:
-        if not isinstance(exception, OUTAGES):
-            return None
-        logger.warning("A page could not reach the database: %s", str(exception).partition("\n")[0])
-        # Without the request: its user and its messages would need the database.
-        return HttpResponse(render_to_string("503.html"), status=503, headers={"Retry-After": "5"})
+        return outage_page(exception) if isinstance(exception, OUTAGES) else None
+
+
+def outage_page(error: Exception) -> HttpResponse:
+    logger.warning("A page could not reach the database: %s", str(error).partition("\n")[0])
+    # Without the request: its user and its messages would need the database.
+    return HttpResponse(render_to_string("503.html"), status=503, headers={"Retry-After": "5"})

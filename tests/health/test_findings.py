@@ -116,13 +116,13 @@ def test_one_giant_order_is_found_however_old_and_is_cleared_by_its_retraction(a
             decisions = decide(model, 100)
             report(decisions[::4], reward=50)
             if days_ago == 20:
-                (giant,) = decide_for(model, ["whale"])
+                giant = decisions[1]
                 report([giant], reward=100_000)
     wait_out_silence()
     finding = found(model)["outlier_reward"]
     assert finding.offer_id == giant["offerId"]
     assert finding.repair.values == {"recommendationIds": [giant["recommendationId"]]}
-    api.post("retractions", model="shop", customerIds=["whale"])
+    api.post("retractions", model="shop", **finding.repair.values)
     assert not found(model)
 
 

@@ -134,6 +134,7 @@ def test_a_paused_model_names_what_it_really_serves(api, admin):
     assert ("It serves off-nofee" in text, "Traffic if active" in text) == (True, True)
     api.ok("PATCH", "algorithm-models/m/arms/off-nofee", {"status": "retired"})
     assert f"It serves {api.score()['offerId']}" in text_of(admin.get("/models/m/"))
+    api.patch(status="active")
     assert "returns the leader" in text_of(admin.get("/models/m/pause/"))
 
 

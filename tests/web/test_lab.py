@@ -90,9 +90,10 @@ def test_a_long_comparison_waits_for_a_post_and_then_for_the_worker(viewer, monk
     assert not Job.objects.exists()
     url = viewer.post("/lab/compare/", FORM).url
     assert "Waiting for the worker" in viewer.get(url).text
+    assert "Waiting for the worker" in logged_in("editor").get(f"/jobs/{Job.objects.get().pk}/").text
     assert run_next_job(HANDLERS)
     assert viewer.get(url).context["report"] == at_once
-    assert logged_in("editor").get(url).status_code == 404
+    assert logged_in("editor").get(url).context["report"] == at_once
 
 
 def test_nobody_can_fill_the_queue(viewer):

@@ -161,8 +161,9 @@ def test_the_repair_of_a_gap_retracts_its_decisions_and_is_undone_once(api):
     undo = link_in(admin.get("/models/m/"), "Undo retraction")
     preview = admin.get(undo)
     assert "400 → 600" in text_of(preview)
+    in_another_tab = admin.get(undo)
     confirm(admin, preview)
-    assert "undone already" in text_of(confirm(admin, preview))
+    assert "undone already" in text_of(confirm(admin, in_another_tab))
     assert api.counts() == {"a": (600, 400)}
 
 

@@ -65,8 +65,7 @@ def estimate_lift(sums: Floats, *, binary: bool = False) -> Lift | None:
     lean = Z95**2 / 2 * cubes / variances[0] / count if variances[0] else 0.0
     far = abs(lean) + math.hypot(reach, lean)
     below, above = (reach, far) if lean > 0 else (far, reach)
-    low, high, mean = value - below, value + above, reward / count
-    if binary:
-        # Noise can carry the estimate to where the baseline would be no rate at all.
-        value = min(max(value, mean - 1), mean)
-    return Lift(value, min(low, value), max(high, value), mean - value, int(count))
+    baseline = reward / count - value
+    if binary:  # noise can carry the estimate beyond what a rate can be
+        baseline = min(max(baseline, 0.0), 1.0)
+    return Lift(value, value - below, value + above, baseline, int(count))

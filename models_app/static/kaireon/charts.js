@@ -1,6 +1,8 @@
 // Draws each `.chart` from the JSON beside it, in the page's colours, and again when either changes.
 
 const DASHES = ["solid", "dash", "dot", "dashdot", "longdash", "longdashdot"];
+const NARROW = 480; // pixels
+const TIME_LABEL = 110; // the widest, with room around it
 const drawn = new WeakMap();
 let loading;
 
@@ -33,12 +35,26 @@ function theme() {
       margin: { l: 8, r: 8, t: 16, b: 8 },
       xaxis: { ...axis, showgrid: false, showline: true, spikecolor: muted, spikethickness: 1 },
       yaxis: { ...axis, ticklabelstandoff: 6 },
-      legend: { orientation: "h", x: 0, y: 0, yref: "container", yanchor: "bottom", font: { color: ink } },
+      legend: { orientation: "h", x: 0, y: 0, yref: "container", yanchor: "bottom", maxheight: 0.4, font: { color: ink } },
       hovermode: "x unified",
       hoverlabel: { bgcolor: surface, bordercolor: line, font: { color: ink }, namelength: 40 },
     },
   };
 }
+
+// What depends on the chart's width, which the server does not know.
+function fit(data, layout, width) {
+  if (layout.xaxis?.type === "date") layout.xaxis.nticks = Math.max(2, Math.floor(width / TIME_LABEL));
+  if (width < NARROW) for (const trace of data) trace.name = trace.meta?.short ?? trace.name;
+}
+
+const widths = new WeakMap();
+const resizing = new ResizeObserver((entries) => {
+  for (const { target } of entries) {
+    if (!target.isConnected) resizing.unobserve(target);
+    else if (widths.get(target) !== target.clientWidth) draw(target, true);
+  }
+});
 
 async function draw(chart, force) {
   const source = document.getElementById(`${chart.id}-figure`)?.textContent;
@@ -48,12 +64,16 @@ async function draw(chart, force) {
   drawn.set(chart, source);
   await loadPlotly();
   const { data, layout } = JSON.parse(source, withColours);
+  widths.set(chart, chart.clientWidth);
+  fit(data, layout, chart.clientWidth);
   const config = { displayModeBar: false, responsive: true, showTips: false };
   // On a touch screen a drag must go on scrolling the page.
   const selects = chart.matches("[data-selectable]") && !matchMedia("(pointer: coarse)").matches;
   const handling = { dragmode: selects && "select", selectdirection: "h" };
   await Plotly.react(chart, data, { template: theme(), ...handling, ...layout, uirevision: "kept" }, config);
-  if (first) chart.dispatchEvent(new CustomEvent("chart:ready", { bubbles: true }));
+  if (!first) return;
+  resizing.observe(chart);
+  chart.dispatchEvent(new CustomEvent("chart:ready", { bubbles: true }));
 }
 
 export function drawCharts(force = false) {
