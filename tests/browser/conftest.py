@@ -1,4 +1,3 @@
-import shutil
 
 import pytest
 from axe_playwright_python.sync_playwright import Axe
@@ -7,7 +6,7 @@ from django.db import connections
 from playwright.sync_api import expect, sync_playwright
 
 from tests.logins import logged_in
-from tests.support import missing
+from tests.support import chromium_path
 
 PATIENCE_MS = 30_000
 
@@ -15,13 +14,10 @@ PATIENCE_MS = 30_000
 @pytest.fixture(scope="package")
 def chromium(django_db_setup, live_server):
     """Ends with this folder's tests: while Playwright runs, Django takes this thread for an async one."""
-    path = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
-    if not path:
-        missing("Chromium is not installed.")
     expect.set_options(timeout=PATIENCE_MS)
     with pytest.MonkeyPatch.context() as patch, sync_playwright() as playwright:
         patch.setenv("DJANGO_ALLOW_ASYNC_UNSAFE", "1")
-        browser = playwright.chromium.launch(executable_path=path)
+        browser = playwright.chromium.launch(executable_path=chromium_path())
         yield browser
         browser.close()
         connections.close_all()

@@ -9,10 +9,16 @@ def install(tmp_path):
         yield made
 
 
-@pytest.fixture
-def postgres():
-    """An empty database's URL. CI runs the tests a second time with KAIREON_TEST_DATABASE_URL."""
+@pytest.fixture(scope="session")
+def postgres_server():
+    """CI runs the tests a second time with KAIREON_TEST_DATABASE_URL."""
     if not POSTGRES_URL:
         pytest.skip("Set KAIREON_TEST_DATABASE_URL to a PostgreSQL server.")
-    with new_database() as url:
+    return POSTGRES_URL
+
+
+@pytest.fixture
+def postgres(postgres_server):
+    """An empty database's URL."""
+    with new_database(postgres_server) as url:
         yield url
