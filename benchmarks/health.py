@@ -54,7 +54,10 @@ def add_model(key: str, arms: int, pulls: int = 4_000_000) -> AlgorithmModel:
     state = {
         f"offer{n}": {"pulls": pulls, "totalReward": int(rng.binomial(pulls, 0.05))} for n in range(arms)
     }
-    model = create_model(body=ModelBody.parse({"key": key, "modelState": {"arms": state}}), actor="benchmark")
+    model = create_model(
+        body=ModelBody.parse({"key": key, "modelType": "epsilon_greedy", "modelState": {"arms": state}}),
+        actor="benchmark",
+    )
     minutes = (clock.now() // MINUTE * MINUTE - ago * MINUTE for ago in range(1, 3 * 1440))
     with transaction.atomic():
         sql.insert(

@@ -12,6 +12,7 @@ _VIEWS: dict[str, type[ApiView]] = {
     MODEL_PATH: models.ModelView,
     f"{MODEL_PATH}/arms": models.ArmsView,
     rf"{MODEL_PATH}/arms/(?P<offerId>[\s\S]+)": models.ArmView,
+    f"{MODEL_PATH}/retire-arms": models.RetireArmsView,
     f"{MODEL_PATH}/reset-offer": repairs.ResetOfferView,
     f"{MODEL_PATH}/reset-learning": repairs.ResetLearningView,
     f"{MODEL_PATH}/restore": repairs.RestoreView,

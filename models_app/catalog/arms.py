@@ -26,10 +26,16 @@ class Balance(NamedTuple):
 
 
 def check_room(arms: int) -> None:
+    """Takes the number of active arms. Retired ones take no room."""
     if arms > MAX_ARMS:
         raise Invalid(
-            f"A model holds at most {MAX_ARMS:,} arms, and this would make {arms:,}.", "too_many_arms"
+            f"A model holds at most {MAX_ARMS:,} active arms, and this would make {arms:,}. Retire some.",
+            "too_many_arms",
         )
+
+
+def count_active(arms: Iterable[Arm]) -> int:
+    return sum(arm.status == "active" for arm in arms)
 
 
 def set_opening(model: AlgorithmModel, arm: Arm, balance: Balance) -> None:
@@ -135,7 +141,7 @@ def add_arm(*, model: AlgorithmModel, body: NewArm, actor: str) -> Arm:
     model = lock(model)
     if model.arms.filter(offer_id=body.offer_id).exists():
         raise Conflict("arm_exists", f"model {model.key} already has {body.offer_id!r}.", field="offerId")
-    check_room(model.arms.count() + 1)
+    check_room(model.arms.filter(status="active").count() + 1)
     arm = Arm(model=model, offer_id=body.offer_id, label=body.label or "")
     set_prior(arm, body.prior)
     arm.save()
@@ -148,6 +154,8 @@ def add_arm(*, model: AlgorithmModel, body: NewArm, actor: str) -> Arm:
 def change_arm(*, model: AlgorithmModel, offer_id: str, body: ArmChange, actor: str) -> Arm:
     model = lock(model)
     arm = get_arm(model, offer_id)
+    if body.status == "active" and arm.status != "active":
+        check_room(model.arms.filter(status="active").count() + 1)
     if said := apply_change(arm, body):
         arm.save(update_fields=["status", "label"])
         model.save(update_fields=["updated_at"])

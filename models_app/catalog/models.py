@@ -1,6 +1,7 @@
 """Creating, changing and deleting models."""
 
 import json
+from dataclasses import fields
 from typing import Any
 
 from django.db import IntegrityError, transaction
@@ -14,6 +15,7 @@ from models_app.catalog.arms import (
     apply_change,
     check_room,
     check_total_pulls,
+    count_active,
     save_arms,
     sentence,
     set_opening,
@@ -23,10 +25,10 @@ from models_app.catalog.arms import (
 from models_app.catalog.audit import audit
 from models_app.catalog.consequences import follow_settings
 from models_app.catalog.locks import lock
-from models_app.core.settings import Settings
+from models_app.core.settings import EpsilonGreedySettings, Settings, goal_settings
 from models_app.core.wording import counted
 from models_app.db.batches import delete_in_batches
-from models_app.errors import Conflict, Invalid
+from models_app.errors import Conflict, Invalid, Message
 from models_app.models import (
     AlgorithmModel,
     Arm,
@@ -52,8 +54,12 @@ def create_model(*, body: ModelBody, actor: str) -> AlgorithmModel:
     if is_stored_form := body.config is None and state.total_pulls is not None:
         settings["reward_wait_seconds"] = None
     settings |= {name: value for name in _IN_BOTH_PLACES if (value := getattr(state, name)) is not None}
+    attribution = settings.get("attribution_seconds", Settings.attribution_seconds)
+    settings = goal_settings(body.goal or "click", attribution) | settings
 
     model = AlgorithmModel(config=Settings().changed(settings).as_json())
+    if any(each.name in settings for each in fields(EpsilonGreedySettings)):
+        model.model_type = "epsilon_greedy"
     model.key = f"{slugify(body.name or '')[:40].strip('-') or 'model'}-{model.uid[:6]}"
     _describe(model, body)
     model.excess_pulls = max((state.total_pulls or 0) - sum(arm.pulls or 0 for arm in state.arms.values()), 0)
@@ -67,6 +73,8 @@ def create_model(*, body: ModelBody, actor: str) -> AlgorithmModel:
 
 @transaction.atomic
 def update_model(*, model: AlgorithmModel, body: ModelBody, actor: str) -> AlgorithmModel:
+    if body.goal is not None:
+        raise Invalid(Message("only a new model takes one. Change the settings in {config}."), field="goal")
     model = lock(model)
     state, echo = body.model_state or ModelState(), body.given("updated_at")
     said = _describe(model, body) + _configure(model, body, state, echo=echo)
@@ -126,7 +134,7 @@ def _has_rewards(model: AlgorithmModel) -> bool:
 
 def _change_arms(model: AlgorithmModel, state: ModelState, *, echo: bool) -> list[str]:
     arms = {arm.offer_id: arm for arm in Arm.objects.filter(model=model)}
-    check_room(len(arms.keys() | state.arms.keys()))
+    active = count_active(arms.values())
     said, changed, before = [], [], total_pulls(arms.values(), model.excess_pulls)
     for offer_id, wanted in state.arms.items():
         arm = arms.setdefault(offer_id, Arm(model=model, offer_id=offer_id))
@@ -134,6 +142,8 @@ def _change_arms(model: AlgorithmModel, state: ModelState, *, echo: bool) -> lis
         if changes or arm.pk is None:
             said += changes if arm.pk else [f"added {offer_id}"]
             changed.append(arm)
+    if count_active(arms.values()) > active:
+        check_room(count_active(arms.values()))
     if (after := total_pulls(arms.values(), model.excess_pulls)) > before:
         check_total_pulls(after)
     if not echo and state.total_pulls not in (None, before, after):

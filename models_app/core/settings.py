@@ -7,7 +7,7 @@ from dataclasses import Field, dataclass, field, fields, replace
 from functools import cache
 from typing import Annotated, Any, Literal, NamedTuple
 
-from models_app.core.accounting import NOT_PRESENTED, REFUND, Rules
+from models_app.core.accounting import NOT_PRESENTED, POSITIVE, REFUND, Rules
 from models_app.core.clock import SECOND
 from models_app.errors import Invalid, Message
 
@@ -19,6 +19,7 @@ OfferId = Annotated[str, "offer id"]
 OutcomeName = Annotated[str, "outcome name"]
 AttributeName = Annotated[str, "attribute name"]
 AutoOrNumber = Annotated[Literal["auto"] | float, "auto or number"]
+Goal = Literal["click", "purchase", "revenue"]
 
 
 class About(NamedTuple):
@@ -179,6 +180,18 @@ class Settings(PolicySettings, EpsilonGreedySettings):
                 raise Invalid(
                     f"{name!r} is unknown. Use any of {', '.join(known)}.", field=("config", "beaconOutcomes")
                 )
+
+
+def goal_settings(goal: Goal, attribution_seconds: float = Settings.attribution_seconds) -> dict[str, Any]:
+    """The settings that a goal gives a new model, by field name."""
+    if goal == "click":
+        return {}
+    return {
+        "reward_type": "continuous" if goal == "revenue" else "binary",
+        "outcome_rewards": dict.fromkeys(POSITIVE, 0.0) | {"convert": 1.0, "purchase": 1.0},
+        # A purchase comes after several visits, which must all have shown the offer that gets the credit.
+        "sticky_seconds": attribution_seconds,
+    }
 
 
 @cache

@@ -26,7 +26,7 @@ class AlgorithmModel(models.Model):
     key = models.CharField(max_length=255, unique=True)
     name = models.CharField(max_length=255, blank=True)
     description = models.TextField(blank=True)
-    model_type = models.CharField(max_length=20, choices=TYPES, default="epsilon_greedy")
+    model_type = models.CharField(max_length=20, choices=TYPES, default="auto")
     status = models.CharField(max_length=10, choices=STATUSES, default="active")
     config = models.JSONField()
     excess_pulls = models.PositiveBigIntegerField(

@@ -4,15 +4,16 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
-from models_app.core.settings import MAX_REWARD
+from models_app.core.settings import MAX_REWARD, Goal
+from models_app.errors import Message
 from models_app.schemas.base import Schema
 from models_app.schemas.config import Config, setting_type
 from models_app.schemas.types import (
-    MAX_ARMS,
     MAX_COUNT,
     MIN_PSEUDO_COUNT,
     Count,
     Id,
+    Ids,
     Key,
     Label,
     Name,
@@ -44,6 +45,21 @@ class NewArm(Schema):
     prior: Prior | None = None
 
 
+class RetireArms(Schema):
+    """Retires the active arms that meet every filter."""
+
+    offer_ids: Ids | None = Field(None, min_length=1, description="Only these.")
+    keep: Ids | None = Field(None, min_length=1, description="All but these.")
+    max_pulls: Count | None = Field(None, description="Only those with at most this many pulls.")
+    dry_run: bool = False
+
+    @model_validator(mode="after")
+    def _has_a_filter(self) -> Self:
+        if self.offer_ids is None and self.keep is None and self.max_pulls is None:
+            raise ValueError(Message("Send at least one of {offerIds}, {keep} and {maxPulls}."))
+        return self
+
+
 class ArmState(ArmChange):
     pulls: Count | None = None
     total_reward: float | None = Field(None, ge=-_MAX_TOTAL, le=_MAX_TOTAL)
@@ -67,7 +83,7 @@ class ArmState(ArmChange):
 
 
 class ModelState(Schema):
-    arms: dict[Name, ArmState] = Field(default_factory=dict, max_length=MAX_ARMS)
+    arms: dict[Name, ArmState] = Field(default_factory=dict)
     epsilon: setting_type("epsilon") | None = None  # type: ignore[valid-type]
     decay_rate: setting_type("decayRate") | None = None  # type: ignore[valid-type]
     total_pulls: Count | None = None
@@ -79,7 +95,10 @@ class ModelBody(Schema):
     key: Key | None = None
     name: Label | None = None
     description: Text | None = None
-    model_type: ModelType | None = None
+    model_type: ModelType | None = Field(
+        None, description="A new model is auto, unless the body names epsilon, decayRate or initialValue."
+    )
+    goal: Goal | None = Field(None, description="On create only. Fills in settings that the body leaves out.")
     status: ModelStatus | None = None
     config: Config | None = None
     model_state: ModelState | None = None
@@ -93,3 +112,13 @@ class ModelBody(Schema):
     auto_learn: bool | None = None
     learn_mode: Label | None = None
     learn_schedule: Label | dict[str, Any] | None = None
+    version: Any = None
+    metrics: Any = None
+    metrics_history: Any = None
+    training_samples: Any = None
+    registry_status: Any = None
+    predictors: Any = None
+    learning_config: Any = None
+    outcome_weights: Any = None
+    target_field: Any = None
+    target_schema_key: Any = None

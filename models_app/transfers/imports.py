@@ -11,6 +11,7 @@ from models_app.catalog.arms import (
     apply_change,
     check_room,
     check_total_pulls,
+    count_active,
     save_arms,
     set_opening,
     set_prior,
@@ -139,7 +140,6 @@ def _store(
 def _apply(model: AlgorithmModel, arms: list[Arm], contents: _Contents, mode: Mode) -> None:
     # A table's cells are tidied as they are read, which an id sent to the API was not.
     by_offer = {tidy(arm.offer_id): arm for arm in arms} | {arm.offer_id: arm for arm in arms}
-    check_room(len(arms) + len(contents.balances.keys() - by_offer.keys()))
     if mode == "replace":
         for arm in arms:
             set_opening(model, arm, Balance())
@@ -154,6 +154,7 @@ def _apply(model: AlgorithmModel, arms: list[Arm], contents: _Contents, mode: Mo
         if offer in described and described[offer].prior and arm.prior is None:
             set_prior(arm, described[offer].prior)
         set_opening(model, arm, _plus(arm, balance))
+    check_room(count_active(arms))
     check_total_pulls(sum(arm.opening_pulls for arm in arms))
     save_arms(arms)
     model.save(update_fields=["updated_at"])

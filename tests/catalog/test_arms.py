@@ -74,3 +74,49 @@ def test_a_full_model_takes_no_more_arms_by_any_route(api, monkeypatch):
     ]:
         assert api.error(method, path, body)["status"] == 400
     assert list(api.counts()) == ["a", "b"]
+
+
+def test_retired_arms_take_no_room_until_they_are_brought_back(api, monkeypatch):
+    monkeypatch.setattr("models_app.catalog.arms.MAX_ARMS", 3)
+    api.create("a", autoAddArms=True)
+    api.score(offerIds=["junk", "more junk"])
+
+    api.post("retire-arms", keep=["a"])
+
+    assert api.score(offerIds=["junk", "b"])["offerId"] == "b"
+    api.post("arms", offerId="c")
+    api.ok("PUT", "algorithm-models/m", api.get())
+    for path, body in [
+        ("/arms/junk", {"status": "active"}),
+        ("", {"modelState": {"arms": {"junk": {"status": "active"}}}}),
+    ]:
+        assert api.error("PATCH", f"algorithm-models/m{path}", body)["code"] == "too_many_arms"
+
+
+@pytest.mark.parametrize(
+    ("filters", "retired"),
+    [
+        ({"offerIds": ["a", "c", "old"]}, ["a", "c"]),
+        ({"keep": ["b"]}, ["a", "c"]),
+        ({"maxPulls": 0}, ["c"]),
+        ({"maxPulls": 5, "keep": ["c"]}, ["b"]),
+    ],
+)
+def test_many_arms_are_retired_at_once(api, filters, retired):
+    before = api.create({"a": {"pulls": 9}, "b": {"pulls": 5}, "c": {}, "old": {"status": "retired"}})
+    reply = {"offerIds": retired, "stillActive": 3 - len(retired)}
+
+    assert api.post("retire-arms", **filters, dryRun=True) == {**reply, "dryRun": True}
+    assert api.get() == before
+    assert api.post("retire-arms", **filters) == {**reply, "dryRun": False}
+
+    arms = api.get()["modelState"]["arms"]
+    assert [offer for offer in arms if arms[offer]["status"] == "retired"] == [*retired, "old"]
+    assert api.post("retire-arms", **filters)["offerIds"] == []
+
+
+@pytest.mark.parametrize(("filters", "status"), [({}, 400), ({"keep": []}, 400), ({"keep": ["typo"]}, 404)])
+def test_a_slip_retires_nothing(api, filters, status):
+    before = api.create()
+    assert api.error("POST", "algorithm-models/m/retire-arms", filters)["status"] == status
+    assert api.get() == before

@@ -31,6 +31,68 @@ def test_the_defaults(api):
     assert api.create(key="money", rewardType="continuous")["config"]["initialValue"] is None
 
 
+@pytest.mark.parametrize(
+    ("body", "model_type"),
+    [
+        ({}, "auto"),
+        ({"config": {"minEpsilon": 0.05, "rewardType": "continuous"}, "goal": "revenue"}, "auto"),
+        ({"config": {"epsilon": 0.1}}, "epsilon_greedy"),
+        ({"config": {"initialValue": None}}, "epsilon_greedy"),
+        ({"modelState": {"decayRate": 0}}, "epsilon_greedy"),
+        ({"config": {"epsilon": 0.1}, "modelType": "auto"}, "auto"),
+    ],
+)
+def test_a_new_model_is_auto_unless_it_has_settings_of_epsilon_greedy(api, body, model_type):
+    assert api.ok("POST", MODELS, {**body, "key": "m"})["modelType"] == model_type
+    assert api.patch(config={"epsilon": 0.2})["modelType"] == model_type
+
+
+def test_the_other_fields_of_a_kaireonai_record_have_no_effect(api):
+    record = {
+        "version": 3, "metrics": {"auc": 0.5}, "metricsHistory": [], "trainingSamples": 0,
+        "registryStatus": "draft", "predictors": [{"field": "age"}], "learningConfig": {"epsilon": 1},
+        "outcomeWeights": {"click": 0}, "targetField": None, "targetSchemaKey": "customers",
+    }  # fmt: skip
+    model, twin = (
+        api.ok("POST", MODELS, {**THREE_ARMS, **record, "key": "m"}),
+        api.ok("POST", MODELS, THREE_ARMS),
+    )
+    assert [model[part] for part in ("status", "config", "modelState")] == [
+        twin[part] for part in ("status", "config", "modelState")
+    ]
+    assert api.patch(**record) == model
+
+
+@pytest.mark.parametrize(("goal", "rewards"), [("click", [1, 1]), ("purchase", [0, 1]), ("revenue", [0, 80])])
+def test_a_goal_says_what_is_rewarded(api, goal, rewards):
+    api.ok("POST", MODELS, {"key": "m", "goal": goal})
+    first, again = api.score_many(2, customerId="c", offerIds=["a", "b"])
+
+    assert (first["recommendationId"] == again["recommendationId"]) == (goal != "click")
+    api.respond(first, "click")
+    seen = [api.counts()[first["offerId"]][1]]
+    api.respond(first, "convert" if goal == "click" else "purchase", conversionValue=80)
+    assert [*seen, api.counts()[first["offerId"]][1]] == rewards
+
+
+def test_a_goal_fills_in_only_what_a_new_model_leaves_out(api):
+    def made(**config):
+        return api.ok("POST", MODELS, {"goal": "revenue", "config": config})["config"]
+
+    assert made()["outcomeRewards"] == {
+        "click": 0,
+        "accept": 0,
+        "convert": 1,
+        "requested_info": 0,
+        "purchase": 1,
+    }
+    assert (made()["stickySeconds"], made()["initialValue"]) == (604800, None)
+    assert made(attributionSeconds=3600)["stickySeconds"] == 3600
+    assert made(stickySeconds=0)["stickySeconds"] == 0
+    api.create()
+    assert api.error("PATCH", M, {"goal": "purchase"})["message"].startswith("goal: only a new model")
+
+
 def test_only_auto_is_personalised(api):
     config = {"personalizeBy": ["device", "plan", "device"]}
     refused = api.error("POST", MODELS, {"modelType": "thompson_bandit", "config": config})

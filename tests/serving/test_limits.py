@@ -1,8 +1,12 @@
 """One request, one model or one customer must not hold up the rest."""
 
+from uuid import UUID
+
 import pytest
+from django.db import connection
 
 from models_app.catalog.live import read_models
+from models_app.models import Decision
 from models_app.schemas.traffic import ScoreRequest
 from models_app.serving.score import ScoreCall, score_many
 
@@ -74,3 +78,31 @@ def test_a_retry_gets_its_decision_after_every_arm_is_retired(api):
     again = api.score(idempotencyKey="k")
 
     assert (again["recommendationId"], again["explanations"][0]["pulls"]) == (first["recommendationId"], 7)
+
+
+@pytest.mark.skipif(connection.vendor != "postgresql", reason="only PostgreSQL counts the rows that it reads")
+def test_one_customers_many_decisions_are_not_read_for_the_others(api):
+    def rows_read():
+        with connection.cursor() as cursor:
+            cursor.execute(
+                "SELECT seq_tup_read + idx_tup_fetch FROM pg_stat_xact_user_tables "
+                "WHERE relname = 'models_app_decision'"
+            )
+            return cursor.fetchone()[0]
+
+    api.create(stickySeconds=3600)
+    api.score(customerId="regular")
+    (first,) = Decision.objects.values()
+    Decision.objects.bulk_create(
+        Decision(**first | {"id": UUID(int=first["id"].int + n)}) for n in range(1, 3000)
+    )
+    with connection.cursor() as cursor:
+        cursor.execute("ANALYZE models_app_decision")
+    before = rows_read()
+
+    api.post("score/bulk", requests=[{"customerId": n} for n in range(20)])
+    outcome = {"modelKey": "m", "offerId": "a", "outcome": "click"}
+    outcomes = [{**outcome, "customerId": f"new-{n}", "idempotencyKey": n} for n in range(20)]
+    api.ok("POST", "respond/bulk", {"outcomes": outcomes})
+
+    assert rows_read() - before < 10_000  # each of the 40 would read all 3,000

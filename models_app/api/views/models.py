@@ -2,14 +2,17 @@
 
 from typing import Any
 
+from typing_extensions import TypedDict
+
 from models_app.api.auth import Caller
 from models_app.api.endpoint import ApiView, PageQuery, endpoint, page
 from models_app.api.openapi import PageOf
 from models_app.catalog.arms import add_arm, change_arm
 from models_app.catalog.model_queries import ArmDocument, ModelDocument, arm_documents, model_document
 from models_app.catalog.models import create_model, delete_model, update_model
+from models_app.catalog.retiring import plan_retirement, retire_arms
 from models_app.models import AlgorithmModel, Arm
-from models_app.schemas.models import ArmChange, ModelBody, ModelStatus, ModelType, NewArm
+from models_app.schemas.models import ArmChange, ModelBody, ModelStatus, ModelType, NewArm, RetireArms
 
 TAG = "Models"
 
@@ -21,6 +24,12 @@ class ModelQuery(PageQuery):
 
 class NamedArm(ArmDocument):
     offerId: str
+
+
+class RetiredArms(TypedDict):
+    offerIds: list[str]
+    stillActive: int
+    dryRun: bool
 
 
 def _named(model: AlgorithmModel, arm: Arm) -> NamedArm:
@@ -77,3 +86,14 @@ class ArmView(ApiView):
         if offerId.endswith("/") and ("\x00" in offerId or not model.arms.filter(offer_id=offerId)):
             offerId = offerId[:-1]
         return _named(model, change_arm(model=model, offer_id=offerId, body=body, actor=caller.actor))
+
+
+class RetireArmsView(ApiView):
+    @endpoint("retireArms", tag=TAG, needs="edit", body=RetireArms, returns=RetiredArms)
+    def post(self, caller: Caller, model: AlgorithmModel, body: RetireArms) -> RetiredArms:
+        """Retires many arms at once. They keep their counts, and can be brought back."""
+        if body.dry_run:
+            plan = plan_retirement(model, body)
+        else:
+            plan = retire_arms(model=model, body=body, actor=caller.actor)
+        return {"offerIds": plan.offer_ids, "stillActive": plan.still_active, "dryRun": body.dry_run}

@@ -1,0 +1,52 @@
+"""Retiring many arms at once."""
+
+from typing import NamedTuple
+
+from django.db import transaction
+
+from models_app.catalog.arm_queries import unknown_offer
+from models_app.catalog.audit import audit
+from models_app.catalog.locks import lock
+from models_app.core.wording import counted
+from models_app.db.batches import SIZE
+from models_app.models import AlgorithmModel, Arm
+from models_app.schemas.models import RetireArms
+
+_NAMED_IN_AUDIT = 20
+
+
+class Retirement(NamedTuple):
+    offer_ids: list[str]
+    arm_ids: list[int]
+    still_active: int
+
+
+def plan_retirement(model: AlgorithmModel, body: RetireArms) -> Retirement:
+    """The active arms that meet every filter."""
+    arms = list(model.arms.values_list("id", "offer_id", "status", "pulls", named=True))
+    known = {arm.offer_id for arm in arms}
+    for offer_id in (*(body.offer_ids or ()), *(body.keep or ())):
+        if offer_id not in known:  # a typing error in `keep` would retire the very arm that it was to spare
+            raise unknown_offer(model.key, offer_id)
+    allowed = set(body.offer_ids or known) - set(body.keep or ())
+    active = [arm for arm in arms if arm.status == "active"]
+    chosen = [
+        arm
+        for arm in active
+        if arm.offer_id in allowed and (body.max_pulls is None or arm.pulls <= body.max_pulls)
+    ]
+    return Retirement([arm.offer_id for arm in chosen], [arm.id for arm in chosen], len(active) - len(chosen))
+
+
+@transaction.atomic
+def retire_arms(*, model: AlgorithmModel, body: RetireArms, actor: str) -> Retirement:
+    model = lock(model)
+    plan = plan_retirement(model, body)
+    if count := len(plan.arm_ids):
+        for first in range(0, count, SIZE):
+            Arm.objects.filter(id__in=plan.arm_ids[first : first + SIZE]).update(status="retired")
+        model.save(update_fields=["updated_at"])
+        more = f" and {count - _NAMED_IN_AUDIT:,} more" if count > _NAMED_IN_AUDIT else ""
+        names = ", ".join(plan.offer_ids[:_NAMED_IN_AUDIT])
+        audit(model, actor, "change-arm", f"Retired {counted(count, 'arm')}: {names}{more}.")
+    return plan
