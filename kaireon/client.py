@@ -107,6 +107,15 @@ class Outcome(OutcomeFields, total=False):
     outcome: str | None
 
 
+class RetractFields(TypedDict, total=False):
+    start: datetime | str | None
+    end: datetime | str | None
+    customer_ids: list[str] | None
+    offer_ids: list[str] | None
+    recommendation_ids: list[str] | None
+    dry_run: bool
+
+
 class Client:
     """`score_timeout` bounds a single score, and `timeout` any other call, in seconds, retries included."""
 
@@ -175,6 +184,21 @@ class Client:
 
     def health(self, model: str) -> Json:
         return self.request("GET", _path(model, "health"))
+
+    def retract(self, model: str, **filters: Unpack[RetractFields]) -> Json:
+        """Takes the decisions that match every filter out of the counts. Needs an admin key."""
+        body = {{"start": "from", "end": "to"}.get(name, name): value for name, value in filters.items()}
+        return self.request("POST", _path(model, "retractions"), _camel(body))
+
+    def repairs(self, model: str) -> list[Json]:
+        """The latest resets, restores and imports, newest first."""
+        return list(self.request("GET", _path(model, "repairs"))["data"])
+
+    def undo_repair(self, model: str, repair_id: str, *, dry_run: bool = False) -> Json:
+        """Makes it as if one of `repairs` had never happened. Needs an admin key."""
+        return self.request(
+            "POST", _path(model, f"repairs/{quote(repair_id, safe='')}/undo"), {"dryRun": dry_run}
+        )
 
     def request(self, method: str, path: str, body: Json | None = None) -> Any:
         """Any other call under /api/v1/. Only a GET is sent again once it may have arrived."""

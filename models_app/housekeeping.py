@@ -18,7 +18,6 @@ from models_app.ledger.tallies import add_to_tallies
 from models_app.models import AlgorithmModel, Heartbeat, RefusedOutcome, Tally
 from models_app.repairs.snapshots import thin_snapshots
 
-REFUSALS_KEPT = 100
 MINUTES_KEPT = timedelta(days=3)
 _DAY = 86_400 * clock.SECOND
 
@@ -44,9 +43,9 @@ def tidy() -> None:
 
 
 def _trim_refusals(model_id: int) -> None:
-    for status in ("duplicate", "rejected"):
+    for status, kept in RefusedOutcome.KEPT.items():
         refusals = RefusedOutcome.objects.filter(model_id=model_id, status=status)
-        for newest_surplus in refusals.order_by("-id")[REFUSALS_KEPT : REFUSALS_KEPT + 1]:
+        for newest_surplus in refusals.order_by("-id")[kept : kept + 1]:
             delete_in_batches(refusals.filter(id__lte=newest_surplus.pk))
 
 

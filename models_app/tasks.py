@@ -13,6 +13,7 @@ from models_app.lab.jobs import run_advice, run_comparison
 from models_app.ledger.silence import count_silence
 from models_app.repairs.retractions import finish_retractions
 from models_app.repairs.snapshots import snapshot_changed_models
+from models_app.repairs.undo import finish_undos
 from models_app.transfers.jobs import run_file_job
 
 #: Queued jobs hold these names, so changing one takes a migration.
@@ -35,6 +36,11 @@ def diagnose() -> None:
     announce_findings()
 
 
+def finish_repairs() -> None:
+    finish_retractions()
+    finish_undos()
+
+
 def run_jobs() -> None:
     while run_next_job(HANDLERS):
         pass
@@ -45,7 +51,7 @@ SWEEPS = (
     Sweep("snapshots", snapshot_changed_models),
     Sweep("diagnose", diagnose),
     Sweep("alerts", send_alerts),
-    Sweep("retractions", finish_retractions),
+    Sweep("retractions", finish_repairs),
     Sweep("clock", follow_the_clock),
     Sweep("housekeeping", tidy),
     Sweep("jobs", run_jobs, at_once=2, is_long=True),

@@ -1,5 +1,5 @@
 from models_app.core import clock
-from models_app.housekeeping import REFUSALS_KEPT, tidy
+from models_app.housekeeping import tidy
 from models_app.models import RefusedOutcome, Tally
 
 
@@ -16,7 +16,8 @@ def test_old_tallies_are_folded_into_days_and_the_totals_stay(api):
         assert api.get("health")["outcomes"] == {"recorded": 7, "duplicate": 0, "ignored": 0, "rejected": 7}
 
 
-def test_a_flood_of_duplicates_is_trimmed_without_pushing_out_the_rejections(api):
+def test_a_flood_of_duplicates_is_trimmed_without_pushing_out_the_rejections(api, monkeypatch):
+    monkeypatch.setitem(RefusedOutcome.KEPT, "duplicate", 100)
     api.create("a")
     click = {"recommendationId": api.score()["recommendationId"], "outcome": "click"}
     api.error("POST", "respond", {**click, "outcome": "buy"})
@@ -25,7 +26,7 @@ def test_a_flood_of_duplicates_is_trimmed_without_pushing_out_the_rejections(api
     newest = RefusedOutcome.objects.latest("id")
     tidy()
     assert (RefusedOutcome.objects.count(), RefusedOutcome.objects.latest("id")) == (
-        REFUSALS_KEPT + 1,
+        101,
         newest,
     )
     assert RefusedOutcome.objects.get(status="rejected").code == "unknown_outcome"

@@ -1,6 +1,5 @@
 """Decisions and outcomes, to read only, and erasing customers."""
 
-from operator import attrgetter
 from typing import Any
 
 from django.contrib import admin
@@ -8,22 +7,21 @@ from django.contrib.admin.views.main import ChangeList
 from django.db.models import QuerySet
 from django.http import HttpRequest
 from django.template.defaultfilters import yesno
+from django.urls import reverse
+from django.utils.html import format_html
 
 from models_app.admin.base import KaireonAdmin
 from models_app.admin.display import badge, code, column, link, pretty, row_column, table
 from models_app.admin.paging import DecisionSearch, LedgerList, OutcomeSearch
 from models_app.admin.sites import site
 from models_app.forms.repairs import EraseForm
+from models_app.ledger.search import first_outcomes
 from models_app.models import Decision, Outcome
 from models_app.templatetags import ui
 
 
 def _hex(id_: Any) -> str:
     return code(id_.hex)
-
-
-def _outcomes(decision: Decision) -> list[Outcome]:
-    return sorted(decision.outcomes.all(), key=attrgetter("id"))
 
 
 def _status(outcome: Outcome) -> str:
@@ -64,14 +62,14 @@ class DecisionAdmin(LedgerAdmin):
     sent_with = column("attributes", "Attributes", pretty)
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Decision]:
-        return Decision.objects.prefetch_related("model", "arm", "outcomes")
+        return Decision.objects.prefetch_related("model", "arm", first_outcomes())
 
     @admin.display(description="Outcomes")
-    def outcome_names(self, decision: Decision) -> str:
-        return ", ".join(dict.fromkeys(outcome.name or "reward" for outcome in _outcomes(decision)))
+    def outcome_names(self, decision: Any) -> str:
+        return ", ".join(dict.fromkeys(outcome.name or "reward" for outcome in decision.listed_outcomes))
 
     @admin.display(description="Outcomes")
-    def outcome_table(self, decision: Decision) -> str:
+    def outcome_table(self, decision: Any) -> str:
         rows = (
             [
                 link(each, each.name or "reward"),
@@ -79,9 +77,16 @@ class DecisionAdmin(LedgerAdmin):
                 _status(each),
                 ui.number(each.reward),
             ]
-            for each in _outcomes(decision)
+            for each in decision.listed_outcomes
         )
-        return table(["Outcome", "Received (UTC)", "Status", "Reward sent"], rows)
+        listed = table(["Outcome", "Received (UTC)", "Status", "Reward sent"], rows)
+        shown, count = len(decision.listed_outcomes), decision.outcomes.count()
+        if shown >= count:
+            return listed
+        every = reverse("admin:models_app_outcome_changelist", query={"q": decision.id.hex})
+        return format_html(
+            '{}<p>The first {} of <a href="{}">{} outcomes</a>.</p>', listed, shown, every, ui.count(count)
+        )
 
     @admin.display(description="Eligible offers")
     def eligible(self, decision: Decision) -> str:

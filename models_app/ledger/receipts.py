@@ -3,9 +3,11 @@
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
+from operator import attrgetter
+from typing import NamedTuple
 from uuid import UUID
 
-from django.db.models import Q, QuerySet
+from django.db.models import Count, Min, Q, QuerySet, Sum
 
 from models_app.ledger.search import find_decisions, with_outcomes
 from models_app.models import AlgorithmModel, Decision, RefusedOutcome
@@ -20,12 +22,19 @@ class ReceiptLine:
     customer_id: str | None
     recommendation_id: str | None
     note: str | None  # why it was ignored or rejected
+    is_beacon: bool = False
 
 
-def latest_receipts(model: AlgorithmModel, limit: int, *, rejected_only: bool = False) -> list[ReceiptLine]:
-    """Newest first."""
-    if rejected_only:
-        return _refused(model.refusals.filter(status="rejected"), limit)
+class Gone(NamedTuple):
+    """Refusals that were counted, and have since been trimmed or erased."""
+
+    status: str
+    number: int
+    oldest_kept: datetime | None
+
+
+def latest_receipts(model: AlgorithmModel, limit: int) -> list[ReceiptLine]:
+    """Newest first, without refused beacons."""
     stored = model.outcomes.order_by("-id").values_list(
         "received_at", "name", "decision__arm__offer_id", "decision__customer_id", "decision_id", "reason"
     )
@@ -33,24 +42,60 @@ def latest_receipts(model: AlgorithmModel, limit: int, *, rejected_only: bool = 
         ReceiptLine(at, "ignored" if reason else "recorded", name, offer, customer, decision.hex, reason)
         for at, name, offer, customer, decision, reason in stored[:limit]
     ]
-    lines += _refused(model.refusals.all(), limit)
-    return sorted(lines, key=lambda line: line.at, reverse=True)[:limit]
+    lines += latest_refusals(model, "rejected", limit) + latest_refusals(model, "duplicate", limit)
+    return _newest_first(lines)[:limit]
+
+
+def latest_refusals(model: AlgorithmModel, status: str, limit: int) -> list[ReceiptLine]:
+    return _refused(model.refusals.filter(status=status), limit)
 
 
 def search_ledger(model: AlgorithmModel, text: str, limit: int) -> tuple[list[Decision], list[ReceiptLine]]:
-    """The decisions, and the duplicate or rejected outcomes, of this customer or recommendation."""
-    ids = list(
-        find_decisions(model, customer_ids=[text]).order_by("-id").values_list("id", flat=True)[:limit]
-    )
-    names = [text]
+    """The decisions of this customer or recommendation, and up to `limit` refusals of each status."""
+    theirs = find_decisions(model, customer_ids=[text]).order_by("-id")
+    ids = list(theirs.values_list("id", flat=True)[:limit])
     with suppress(ValueError):
         ids.append(UUID(text))
-        names.append(ids[-1].hex)
     decisions = with_outcomes(find_decisions(model).filter(id__in=ids).order_by("-id"))
-    refusals = model.refusals.filter(Q(customer_id=text) | Q(recommendation_id__in=names))
-    return list(decisions), _refused(refusals, limit)
+    named = Q(customer_id=text) | Q(recommendation_id__in=[text, *(id_.hex for id_ in ids)])
+    lines = [
+        line
+        for status in RefusedOutcome.KEPT
+        for line in _refused(model.refusals.filter(named, status=status), limit)
+    ]
+    return list(decisions), _newest_first(lines)
+
+
+def refusals_gone(model: AlgorithmModel) -> list[Gone]:
+    """Of rejections and duplicates, those that a search can no longer find."""
+    counted = model.tallies.aggregate(
+        rejected=Sum("rejected", default=0), duplicate=Sum("duplicate", default=0)
+    )
+    # A duplicate beacon is counted as a duplicate, and kept as a beacon without a code.
+    kinds = {"rejected": Q(status="rejected"), "duplicate": Q(code=None)}
+    gone = []
+    for status, kind in kinds.items():
+        kept = model.refusals.filter(kind).aggregate(number=Count("*"), oldest=Min("received_at"))
+        if counted[status] > kept["number"]:
+            gone.append(Gone(status, counted[status] - kept["number"], kept["oldest"]))
+    return gone
+
+
+def _newest_first(lines: list[ReceiptLine]) -> list[ReceiptLine]:
+    return sorted(lines, key=attrgetter("at"), reverse=True)
 
 
 def _refused(refusals: QuerySet[RefusedOutcome], limit: int) -> list[ReceiptLine]:
-    columns = ("received_at", "status", "name", "offer_id", "customer_id", "recommendation_id", "message")
-    return [ReceiptLine(*row) for row in refusals.order_by("-id").values_list(*columns)[:limit]]
+    return [
+        ReceiptLine(
+            at=row.received_at,
+            status="rejected" if row.code else "duplicate",
+            name=row.name,
+            offer_id=row.offer_id,
+            customer_id=row.customer_id,
+            recommendation_id=row.recommendation_id,
+            note=row.message,
+            is_beacon=row.status == "beacon",
+        )
+        for row in refusals.order_by("-id")[:limit]
+    ]

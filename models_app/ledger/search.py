@@ -3,11 +3,14 @@
 from collections.abc import Collection
 from datetime import datetime
 
-from django.db.models import Prefetch, QuerySet
+from django.db.models import Count, OuterRef, Prefetch, QuerySet, Subquery
+from django.db.models.functions import Coalesce
 
 from models_app.catalog.arm_queries import unknown_offer
 from models_app.core.clock import lowest_id, to_micros
 from models_app.models import AlgorithmModel, Decision, Outcome
+
+OUTCOMES_LISTED = 100
 
 
 def find_decisions(
@@ -39,6 +42,13 @@ def find_decisions(
     return decisions
 
 
+def first_outcomes() -> Prefetch:
+    """Gives each decision its first OUTCOMES_LISTED, as `listed_outcomes`."""
+    return Prefetch("outcomes", Outcome.objects.order_by("id")[:OUTCOMES_LISTED], to_attr="listed_outcomes")
+
+
 def with_outcomes(decisions: QuerySet[Decision]) -> QuerySet[Decision]:
-    outcomes = Prefetch("outcomes", Outcome.objects.order_by("id"))
-    return decisions.prefetch_related("arm", "eligible_set", outcomes)
+    """Gives each decision its first outcomes, and its `outcome_count`."""
+    own = Outcome.objects.filter(decision=OuterRef("pk")).values("decision").annotate(count=Count("*"))
+    counted = decisions.annotate(outcome_count=Coalesce(Subquery(own.values("count")), 0))
+    return counted.prefetch_related("arm", "eligible_set", first_outcomes())

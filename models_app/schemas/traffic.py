@@ -1,5 +1,6 @@
 """Requests to score and to respond."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Annotated, Any, Self
 
@@ -115,8 +116,15 @@ class InvalidOutcome:
     error: KaireonError
     recommendation_id: str | None = None
     model_key: str | None = None
-    customer_id: None = None
-    offer_id: None = None
+    customer_id: str | None = None
+    offer_id: str | None = None
+    outcome: str | None = None
+
+
+class _Subject(Schema):
+    customer_id: Id | None = None
+    offer_id: Id | None = None
+    outcome: OutcomeName | None = None
 
 
 def with_header_key(data: Any, header_key: str | None) -> Any:
@@ -130,7 +138,18 @@ def read_outcome(data: Any, header_key: str | None = None) -> OutcomeRequest | I
     try:
         return OutcomeRequest.parse(with_header_key(data, header_key))
     except KaireonError as error:
-        return InvalidOutcome(error, _reference(data, "recommendationId"), _reference(data, "modelKey"))
+        return InvalidOutcome(
+            error, _reference(data, "recommendationId"), _reference(data, "modelKey"), **_subject(data)
+        )
+
+
+def _subject(data: Any) -> dict[str, str]:
+    """Those of the fields that say whose outcome it is that are valid by themselves."""
+    valid: dict[str, str] = {}
+    for name in ("customerId", "offerId", "outcome") if isinstance(data, dict) else ():
+        with suppress(KaireonError):
+            valid |= _Subject.parse({name: data.get(name)}).model_dump(exclude_none=True)
+    return valid
 
 
 def _reference(data: Any, field: str) -> str | None:

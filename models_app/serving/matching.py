@@ -55,10 +55,12 @@ class Matcher:
         self._read_outcomes(requests)
         self._read_customers(requests)
 
+    def known_decision(self, item: OutcomeRequest | InvalidOutcome) -> DecisionState | None:
+        return self._decisions.get(item.recommendation_id or "")
+
     def model_of(self, item: OutcomeRequest | InvalidOutcome) -> LiveModel:
         """The model that an outcome is for, even if it names no decision there."""
-        decision = self._decisions.get(item.recommendation_id or "")
-        if decision is not None:
+        if decision := self.known_decision(item):
             return self.models[decision.model_id]
         if item.model_key is not None:
             return self.models.named(item.model_key)

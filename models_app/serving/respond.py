@@ -9,6 +9,7 @@ from typing_extensions import TypedDict
 
 from models_app.catalog.live import LiveModel
 from models_app.core import clock
+from models_app.core.accounting import DecisionState
 from models_app.errors import Conflict, Forbidden, KaireonError, Message
 from models_app.ledger import queries
 from models_app.ledger.queries import PastOutcome
@@ -18,7 +19,6 @@ from models_app.models import Outcome, RefusedOutcome
 from models_app.schemas.traffic import DETAILS, InvalidOutcome, KeylessOutcome, OutcomeRequest
 from models_app.serving.matching import Matcher, mismatch
 
-_REFUSALS_A_BATCH = 20
 _MINUTE = 60 * clock.SECOND
 
 
@@ -79,7 +79,7 @@ class _Batch:
         self.ids = iter(clock.new_ids(self.now, size))
         self.rows: list[_OutcomeRow] = []
         self.tallies: dict[int, Counter[str]] = defaultdict(Counter)
-        self.refusals: dict[tuple[int, str], list[_RefusalRow]] = defaultdict(list)
+        self.refusals: list[_RefusalRow] = []
 
     def take(self, item: OutcomeRequest | InvalidOutcome) -> Receipt | KaireonError:
         try:
@@ -91,9 +91,7 @@ class _Batch:
                 raise item.error
             return self._accept(model, item)
         except KaireonError as error:
-            name = item.outcome if isinstance(item, OutcomeRequest) else None
-            subject = (name, item.recommendation_id, item.offer_id, item.customer_id)
-            self._refuse(_RefusalRow(model.id, self.now, "rejected", *subject, error.code, error.message))
+            self._refuse(model, item, self.matcher.known_decision(item), error)
             return error
 
     def _accept(self, model: LiveModel, request: OutcomeRequest) -> Receipt:
@@ -106,10 +104,7 @@ class _Batch:
         key = "" if request.idempotency_key is None else queries.hash_key(request.idempotency_key)
         if earlier := self.matcher.earlier(model, request, key):
             first = _repeated(earlier, request)
-            seen = first.decision
-            self._refuse(
-                _RefusalRow(model.id, self.now, "duplicate", name, seen.id, seen.offer_id, seen.customer_id)
-            )
+            self._refuse(model, request, first.decision, None)
             return _receipt("duplicate", model, first)
 
         effect = model.rules.read(name, request.reward, request.conversion_value)
@@ -152,15 +147,38 @@ class _Batch:
         self.writer.learned(decision, self.now)
         return _receipt("recorded", model, outcome)
 
-    def _refuse(self, row: _RefusalRow) -> None:
-        self.tallies[row.model_id][row.status] += 1
-        self.refusals[row.model_id, row.status].append(row)
+    def _refuse(
+        self,
+        model: LiveModel,
+        item: OutcomeRequest | InvalidOutcome,
+        decision: DecisionState | None,
+        error: KaireonError | None,
+    ) -> None:
+        """Keeps a rejected outcome, or without an error a duplicate, for a search to find."""
+        status, is_beacon = "rejected" if error else "duplicate", isinstance(item, KeylessOutcome)
+        # Anyone can send a beacon, so its rejection says nothing about the model's own senders.
+        if not (is_beacon and error):
+            self.tallies[model.id][status] += 1
+        # A duplicate gets only its decision's customer, so that a retry cannot undo an erasure.
+        subject = decision or item
+        self.refusals.append(
+            _RefusalRow(
+                model_id=model.id,
+                received_at=self.now,
+                status="beacon" if is_beacon else status,
+                name=item.outcome,
+                recommendation_id=decision.id if decision else item.recommendation_id,
+                offer_id=subject.offer_id,
+                customer_id=(item.customer_id if error else None) or subject.customer_id,
+                code=error.code if error else None,
+                message=error.message if error else None,
+            )
+        )
 
     def save(self) -> None:
         minute, writes = self.now - self.now % _MINUTE, self.writer.writes
-        refusals = [row for rows in self.refusals.values() for row in rows[-_REFUSALS_A_BATCH:]]
         writes.insert(Outcome, _OutcomeRow._fields, self.rows)
-        writes.insert(RefusedOutcome, _RefusalRow._fields, refusals)
+        writes.insert(RefusedOutcome, _RefusalRow._fields, self.refusals)
         add_to_tallies(writes, {(model_id, minute): counts for model_id, counts in self.tallies.items()})
         self.writer.save()
 

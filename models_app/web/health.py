@@ -15,7 +15,7 @@ from models_app.forms.requests import abilities
 from models_app.health import activity
 from models_app.health.report import Health, model_health
 from models_app.health.timeseries import timeseries
-from models_app.ledger.receipts import latest_receipts
+from models_app.ledger.receipts import latest_receipts, latest_refusals
 from models_app.models import AlgorithmModel, AuditEntry, Retraction
 from models_app.web import figures
 from models_app.web.access import page
@@ -58,9 +58,7 @@ def model_page(request: HttpRequest, key: str) -> HttpResponse:
         "charts": charts,
         "receipts": receipts,
         # Rejections are rare among busy traffic, and are what an operator comes to read.
-        "rejections": [
-            line for line in latest_receipts(model, 3, rejected_only=True) if line not in receipts
-        ],
+        "rejections": [line for line in latest_refusals(model, "rejected", 3) if line not in receipts],
         "config": _config(model),
         "projection": figures.projection_figure(model.policy, health.total_pulls),
         "changes": changes[:_LINES],

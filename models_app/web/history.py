@@ -12,11 +12,13 @@ from django.views.decorators.http import require_POST
 from models_app.catalog.model_queries import get_model
 from models_app.forms.requests import actor
 from models_app.health import activity
-from models_app.ledger.receipts import latest_receipts, search_ledger
+from models_app.ledger.receipts import latest_receipts, latest_refusals, refusals_gone, search_ledger
+from models_app.models import RefusedOutcome
 from models_app.repairs.snapshots import take_manual_snapshot
 from models_app.web.access import page
 
 _PAGE_SIZE, _RECEIPTS = 20, 100
+_TABS = {"": "Latest", "rejected": "Rejected", "beacon": "Refused beacons"}
 
 
 @page("read")
@@ -42,10 +44,22 @@ def take_snapshot(request: HttpRequest, key: str) -> HttpResponse:
 @page("read")
 def receipts(request: HttpRequest, key: str) -> HttpResponse:
     model, text = get_model(key), request.GET.get("q", "").strip()
-    rejected_only = request.GET.get("status") == "rejected"
+    status = "" if text or request.GET.get("status") not in _TABS else request.GET["status"]
     if text:
         decisions, lines = ([], []) if "\x00" in text else search_ledger(model, text, _RECEIPTS)
     else:
-        decisions, lines = [], latest_receipts(model, _RECEIPTS, rejected_only=rejected_only)
-    context = {"q": text, "decisions": decisions, "receipts": lines, "rejected_only": rejected_only}
-    return render(request, "models/receipts.html", {"model": model, "limit": _RECEIPTS, **context})
+        decisions = []
+        lines = latest_refusals(model, status, _RECEIPTS) if status else latest_receipts(model, _RECEIPTS)
+    context = {
+        "model": model,
+        "q": text,
+        "status": status,
+        "tabs": _TABS,
+        "limit": _RECEIPTS,
+        "decisions": decisions,
+        "receipts": lines,
+        "refused_ids": {line.recommendation_id for line in lines if line.status == "rejected"},
+        "kept": RefusedOutcome.KEPT,
+        "gone": refusals_gone(model),
+    }
+    return render(request, "models/receipts.html", context)

@@ -12,7 +12,7 @@ from models_app.api.endpoint import ApiView, PageQuery, endpoint, page
 from models_app.api.openapi import PageOf
 from models_app.core.clock import iso
 from models_app.ledger.search import find_decisions, with_outcomes
-from models_app.models import AlgorithmModel, Decision
+from models_app.models import AlgorithmModel
 from models_app.schemas.repairs import TimeRange
 from models_app.schemas.types import Name
 
@@ -49,10 +49,11 @@ class DecisionDocument(TypedDict):
     counted: bool
     excluded: str | None
     reward: float
+    outcomeCount: int
     outcomes: list[OutcomeDocument]
 
 
-def _decision(offers: dict[int, str], decision: Decision) -> DecisionDocument:
+def _decision(offers: dict[int, str], decision: Any) -> DecisionDocument:
     eligible, exclusion = decision.eligible_set, decision.exclusion
     if eligible and not offers.keys() >= set(eligible.arm_ids):
         offers.update(decision.model.arms.values_list("id", "offer_id"))
@@ -68,7 +69,8 @@ def _decision(offers: dict[int, str], decision: Decision) -> DecisionDocument:
         "counted": decision.settled and exclusion is None,
         "excluded": exclusion,
         "reward": decision.reward,
-        "outcomes": [OutcomeDocument.model_validate(outcome) for outcome in decision.outcomes.all()],
+        "outcomeCount": decision.outcome_count,
+        "outcomes": [OutcomeDocument.model_validate(outcome) for outcome in decision.listed_outcomes],
     }
 
 
@@ -77,7 +79,7 @@ class DecisionsView(ApiView):
         "listDecisions", tag="Ledger", needs="read", query=DecisionQuery, returns=PageOf(DecisionDocument)
     )
     def get(self, caller: Caller, model: AlgorithmModel, query: DecisionQuery) -> dict[str, Any]:
-        """Lists decisions with their outcomes, newest first."""
+        """Lists decisions with their first 100 outcomes, newest first."""
         decisions = find_decisions(
             model,
             start=query.start,
