@@ -86,6 +86,15 @@ def test_a_round_trip(client):
     assert Stored.objects.get().attributes == {"snake_case": 1}
 
 
+def test_retracting_and_undoing_a_repair(client):
+    decision = client.score("m")
+    client.respond(decision, "click")
+    client.request("POST", "algorithm-models/m/reset-learning")
+    assert client.undo_repair("m", client.repairs("m")[0]["id"])["repair"]["status"] == "undone"
+    filters = {"end": datetime.now(UTC), "recommendation_ids": [decision.recommendation_id]}
+    assert client.retract("m", **filters)["pulls"] == 1
+
+
 def test_bulk_results_keep_their_places(client):
     first, second = client.score_bulk("m", [{"offer_ids": ["a"]}, {"offer_ids": ["b"]}])
     decisions = [Decision("a", fallback=True), first, "0" * 32, second.recommendation_id]
