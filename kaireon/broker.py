@@ -88,7 +88,8 @@ def refusal(app: Celery) -> str | None:
     try:
         with app.connection_for_write() as connection:
             connection.virtual_host = "0"  # a cluster has no other database
-            with connection.transport.create_channel(connection.transport) as channel:
+            transport: Any = connection.transport
+            with transport.create_channel(transport) as channel:
                 is_cluster = channel.client.info("cluster").get("cluster_enabled")
     except (RedisError, OperationalError):
         return None

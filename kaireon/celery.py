@@ -34,7 +34,7 @@ class Scheduler(beat.Scheduler):
         """Sends what is due, and gives the seconds until it should be called again."""
         for name, entry in self.schedule.items():
             if self._due[name] <= time.monotonic():
-                self._due[name] = time.monotonic() + entry.schedule.seconds
+                self._due[name] = time.monotonic() + self.app.conf.beat_schedule[name]["schedule"]
                 try:
                     self.apply_async(entry, producer=self.producer, advance=False)
                 except beat.SchedulingError as error:

@@ -3,6 +3,7 @@
 import html
 import logging
 import re
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 from urllib.parse import unquote, urlsplit
 from urllib.request import getproxies, proxy_bypass
@@ -20,27 +21,34 @@ Json = dict[str, Any]
 
 def post(url: str, alert: Json) -> bool:
     """Whether the message is done with. The address is a secret, and stays out of the log."""
+    sender = ThreadPoolExecutor(1)  # urllib3's timeout starts afresh at each read
     try:
-        address = urllib3.util.parse_url(url)
-        headers = urllib3.make_headers(basic_auth=_credentials(address))
-        with _connections(address) as pool:
-            response = pool.request(
-                "POST",
-                address._replace(auth=None).url,
-                json=body(url, alert),
-                headers=headers,
-                timeout=urllib3.Timeout(total=TIMEOUT_SECONDS),
-                retries=False,
-                redirect=False,
-                preload_content=False,
-            )
-            response.close()
-    except urllib3.exceptions.HTTPError as error:
+        status = sender.submit(_send, url, body(url, alert)).result(TIMEOUT_SECONDS)
+    except (urllib3.exceptions.HTTPError, TimeoutError) as error:
         logger.warning("The alert webhook could not be reached (%s).", type(error).__name__)
         return False
-    if response.status >= 300:
-        logger.warning("The alert webhook answered %s.", response.status)
-    return response.status < 500 and response.status not in (408, 429)
+    finally:
+        sender.shutdown(wait=False)
+    if status >= 300:
+        logger.warning("The alert webhook answered %s.", status)
+    return status < 500 and status not in (408, 429)
+
+
+def _send(url: str, message: Json) -> int:
+    address = urllib3.util.parse_url(url)
+    with _connections(address) as pool:
+        response = pool.request(
+            "POST",
+            address._replace(auth=None).url,
+            json=message,
+            headers=urllib3.make_headers(basic_auth=_credentials(address)),
+            timeout=TIMEOUT_SECONDS,
+            retries=False,
+            redirect=False,
+            preload_content=False,
+        )
+        response.close()
+    return response.status
 
 
 def _connections(address: urllib3.util.Url) -> urllib3.PoolManager:

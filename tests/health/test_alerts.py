@@ -3,6 +3,7 @@ import os
 import socket
 import threading
 from base64 import b64decode
+from contextlib import suppress
 from datetime import timedelta
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
@@ -29,6 +30,12 @@ class Webhook(BaseHTTPRequestHandler):
         status = self.server.statuses.pop(0) if self.server.statuses else 200
         if status == "hang":
             self.server.over.wait(5)
+            return
+        if status == "trickle":
+            with suppress(OSError):
+                for byte in b"HTTP/1.0 200 Very slowly indeed\r\n\r\n":
+                    self.wfile.write(bytes([byte]))
+                    self.server.over.wait(0.1)
             return
         self.send_response(status)
         self.send_header("Location", "/elsewhere")
@@ -163,7 +170,7 @@ def test_no_proxy_spares_a_host_the_proxy(webhook, monkeypatch):
     assert webhook.path == "/services/secret"
 
 
-@pytest.mark.parametrize("failure", [500, 429, "hang"])
+@pytest.mark.parametrize("failure", [500, 429, "hang", "trickle"])
 def test_a_failed_post_is_tried_again_later_and_keeps_its_place(webhook, failure, monkeypatch, caplog):
     monkeypatch.setattr("models_app.health.webhook.TIMEOUT_SECONDS", 0.3)
     webhook.statuses = [failure]
