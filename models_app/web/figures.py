@@ -15,7 +15,7 @@ from models_app.web.labels import chart_text, distinct_labels
 
 Figure = dict[str, Any]
 MAX_SERIES = 8
-_NAME, _SHORT_NAME = 26, 14  # characters in the legend
+_NAME, _SHORT_NAME = 22, 14  # characters in the legend
 _PATTERNS = ("", "/", ".", "\\", "x", "-", "|", "+", "")
 _MARKS = {
     "update": "settings",

@@ -35,7 +35,7 @@ function theme() {
       margin: { l: 8, r: 8, t: 16, b: 8 },
       xaxis: { ...axis, showgrid: false, showline: true, spikecolor: muted, spikethickness: 1 },
       yaxis: { ...axis, ticklabelstandoff: 6 },
-      legend: { orientation: "h", x: 0, y: 0, yref: "container", yanchor: "bottom", maxheight: 0.4, font: { color: ink } },
+      legend: { orientation: "h", x: 0, y: 0, yref: "container", yanchor: "bottom", maxheight: 0.4, font: { color: ink, size: 10.5 } },
       hovermode: "x unified",
       hoverlabel: { bgcolor: surface, bordercolor: line, font: { color: ink }, namelength: 40 },
     },
@@ -44,7 +44,7 @@ function theme() {
 
 // What depends on the chart's width, which the server does not know.
 function fit(data, layout, width) {
-  if (layout.xaxis?.type === "date") layout.xaxis.nticks = Math.max(2, Math.floor(width / TIME_LABEL));
+  if (layout.xaxis?.type === "date") layout.xaxis.nticks = Math.max(3, Math.floor(width / TIME_LABEL));
   if (width < NARROW) for (const trace of data) trace.name = trace.meta?.short ?? trace.name;
 }
 

@@ -1,0 +1,48 @@
+"""Menus and charts on a small phone and on a desktop."""
+
+from itertools import pairwise
+
+from models_app.core import clock
+from models_app.health.sweep import refresh_health
+from models_app.models import AlgorithmModel
+
+OFFERS = [f"spring-campaign-2027-homepage-hero-banner-with-free-shipping-variant-{n}" for n in range(10)]
+
+
+def boxes(locator):
+    return locator.evaluate_all("all => all.map(each => each.getBoundingClientRect().toJSON())")
+
+
+def test_the_menu_and_the_charts_fit_at_every_width(page_as, api):
+    api.create(OFFERS, epsilon=1, decayRate=0)
+    for step in range(3):
+        with clock.shifted(step - 3):
+            outcomes = [
+                {"recommendationId": decision["recommendationId"], "reward": int(n % 3 == 0)}
+                for n, decision in enumerate(api.score_many(250))
+            ]
+            api.ok("POST", "respond/bulk", {"outcomes": outcomes})
+    refresh_health(AlgorithmModel.objects.get())
+    page = page_as("admin")
+    page.goto("/models/m/")
+    for width in (1280, 360):
+        page.set_viewport_size({"width": width, "height": 740})
+        page.wait_for_function(
+            """(narrow) => ["rate", "allocation"].every((id) => {
+              const chart = document.getElementById(id), line = chart.data?.[0];
+              return line && (line.name === line.meta.short) === narrow && chart.querySelector(".legendtext")
+                && chart.querySelector("svg").clientWidth === chart.clientWidth;
+            })""",
+            arg=width == 360,
+        )
+        for chart in (page.locator("#rate"), page.locator("#allocation")):
+            ticks = chart.locator(".xtick text")
+            assert len(set(ticks.all_text_contents())) == ticks.count() > 0
+            spans = sorted((box["left"], box["right"]) for box in boxes(ticks))
+            assert all(left[1] < right[0] for left, right in pairwise(spans)), spans
+            assert len(set(chart.locator(".legendtext").all_text_contents())) == 9
+            assert boxes(chart.locator(".legend .bg"))[0]["height"] < 0.45 * boxes(chart)[0]["height"]
+        page.locator("summary", has_text="Actions").click()
+        (menu,) = boxes(page.locator("#actions"))
+        assert 0 <= menu["left"] < menu["right"] <= width
+        page.keyboard.press("Escape")
