@@ -76,6 +76,11 @@ TEMPLATES = [
 TIME_ZONE = "UTC"
 USE_I18N = False
 
+FILE_UPLOAD_HANDLERS = [
+    "django.core.files.uploadhandler.MemoryFileUploadHandler",
+    "models_app.web.files.upload_handler.UnnamedFileUploadHandler",
+]
+
 STATIC_URL = "/static/"
 _plotly = find_spec("plotly")
 assert _plotly

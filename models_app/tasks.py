@@ -15,6 +15,7 @@ from models_app.repairs.retractions import finish_retractions
 from models_app.repairs.snapshots import snapshot_changed_models
 from models_app.repairs.undo import finish_undos
 from models_app.transfers.jobs import run_file_job
+from models_app.transfers.list_undo import finish_undoing_lists
 
 #: Queued jobs hold these names, so changing one takes a migration.
 HANDLERS: dict[str, Handler] = {"files": run_file_job, "comparison": run_comparison, "advice": run_advice}
@@ -39,6 +40,7 @@ def diagnose() -> None:
 def finish_repairs() -> None:
     finish_retractions()
     finish_undos()
+    finish_undoing_lists()
 
 
 def run_jobs() -> None:

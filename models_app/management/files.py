@@ -3,11 +3,12 @@
 import gzip
 import json
 import os
+import shutil
 import sys
 import tempfile
 from argparse import ArgumentParser
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
 from typing import IO, Any, cast
 
@@ -39,6 +40,9 @@ class FileCommand(KaireonCommand):
         for role in self.roles:
             group.add_argument(f"--{role.name}", dest=role.name, metavar="COLUMN", help=role.meaning)
         group.add_argument("--sheet", help="the sheet, if several of a workbook's could be the table")
+        group.add_argument("--encoding", help="such as cp1250, if the one that was found is wrong")
+        only = "read only rows with this value, or with * any; may be repeated"
+        group.add_argument("--only", action="append", metavar="COLUMN=VALUE", help=only)
         group.add_argument("--decimal", choices=DECIMAL_MARKS, help="the decimal mark, if 1.234 is in doubt")
         if any(role.name == "time" for role in self.roles):
             group.add_argument("--dates", choices=DATE_ORDERS, help="the order, if 01/02/2025 is in doubt")
@@ -50,7 +54,8 @@ class FileCommand(KaireonCommand):
     def run_on(self, path: str, options: dict[str, Any]) -> None:
         asked, dry_run = self.with_columns(options), options.get("dry_run", False)
         with self.progress() as progress:
-            result = operations.run(Source(path), asked, actor=ACTOR, dry_run=dry_run, progress=progress)
+            source = Source(path, options["encoding"])
+            result = operations.run(source, asked, actor=ACTOR, dry_run=dry_run, progress=progress)
         self.show(result, options["json"])
 
     def with_columns(self, options: dict[str, Any]) -> Options:
@@ -110,11 +115,24 @@ class FileCommand(KaireonCommand):
 
 @contextmanager
 def _whole_or_not_at_all(path: Path) -> Iterator[IO[bytes]]:
-    with tempfile.TemporaryDirectory(prefix=".kaireon-", dir=path.parent) as folder:
-        part = Path(folder, path.name)
-        with gzip.open(part, "wb", 6) if path.suffix.lower() == ".gz" else part.open("wb") as file:
-            yield cast(IO[bytes], file)
-        os.replace(part, path)
+    """The file has no name until it is whole, so not even a killed process leaves a part of it behind."""
+    with _unnamed_file(path.parent) as file:
+        is_packed = path.suffix.lower() == ".gz"
+        with gzip.GzipFile(path.name, "wb", 6, file) if is_packed else nullcontext(file) as writable:
+            yield cast(IO[bytes], writable)
+        file.seek(0)
+        path.unlink(missing_ok=True)
+        try:  # A folder's descriptor, though unused, makes Python follow the link in /proc.
+            os.link(f"/proc/self/fd/{file.fileno()}", path, src_dir_fd=file.fileno())
+        except OSError:  # Only Linux can give an open file a name, and not on every file system.
+            with path.open("wb") as copy:
+                shutil.copyfileobj(file, copy)
+
+
+def _unnamed_file(folder: Path) -> IO[bytes]:
+    with suppress(AttributeError, OSError):
+        return open(os.open(folder, os.O_TMPFILE | os.O_RDWR, 0o666), "w+b")
+    return tempfile.TemporaryFile(dir=folder)
 
 
 def extension(name: str | None) -> str:

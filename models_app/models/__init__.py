@@ -21,4 +21,5 @@ from models_app.models.ledger import (
     SilenceWatch,
     StaleSecond,
 )
+from models_app.models.outcome_lists import ListedOutcome, UploadedList
 from models_app.models.receipts import RefusedOutcome, Tally

@@ -15,7 +15,7 @@ from models_app.ledger import queries
 from models_app.ledger.queries import PastOutcome
 from models_app.ledger.tallies import add_to_tallies
 from models_app.ledger.writer import LedgerWriter
-from models_app.models import Outcome, RefusedOutcome
+from models_app.models import ListedOutcome, Outcome, RefusedOutcome
 from models_app.schemas.traffic import DETAILS, InvalidOutcome, KeylessOutcome, OutcomeRequest
 from models_app.serving.matching import Matcher, mismatch
 
@@ -63,11 +63,14 @@ class _RefusalRow(NamedTuple):
 def respond_many(
     items: Sequence[OutcomeRequest | InvalidOutcome], *, join_only: bool = False
 ) -> list[Receipt | KaireonError]:
-    """Takes outcomes in order, in one transaction. With `join_only`, none takes or opens a decision."""
+    """Takes outcomes in order, in one transaction. A list's are `join_only`, and take or open no decision."""
     with transaction.atomic():
         batch = _Batch(Matcher(items, join_only=join_only), len(items))
         results = [batch.take(item) for item in items]
         batch.save()
+        # An outcome that a list brought, and that now comes this way too, stays if the list is undone.
+        if batch.repeated and not join_only:
+            ListedOutcome.objects.filter(outcome_id__in=batch.repeated).delete()
     return results
 
 
@@ -78,6 +81,7 @@ class _Batch:
         self.now = clock.reserve(size)
         self.ids = iter(clock.new_ids(self.now, size))
         self.rows: list[_OutcomeRow] = []
+        self.repeated: list[str] = []
         self.tallies: dict[int, Counter[str]] = defaultdict(Counter)
         self.refusals: list[_RefusalRow] = []
 
@@ -105,6 +109,7 @@ class _Batch:
         if earlier := self.matcher.earlier(model, request, key):
             first = _repeated(earlier, request)
             self._refuse(model, request, first.decision, None)
+            self.repeated.append(first.id)
             return _receipt("duplicate", model, first)
 
         effect = model.rules.read(name, request.reward, request.conversion_value)

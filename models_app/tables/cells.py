@@ -9,7 +9,10 @@ from models_app.schemas.types import MAX_ID_LENGTH
 
 DASHES = frozenset({"-", "--", "---", "–", "—"})
 
-_TOTAL = r"(?:(?:grand|sub|overall)[ -]?)?totals?|gesamt(?:summe|ergebnis)?|summe|total g[eé]n[eé]ral"
+_TOTAL = (
+    r"(?:(?:grand|sub|overall)[ -]?)?totals?|gesamt(?:summe|ergebnis)?|summe|total g[eé]n[eé]ral"
+    r"|totaal|total[et]|razem|итого|всего|合計"
+)
 _SCOPE = (
     r"account|all|campaigns?|ads?|filtered|search|display|video|shopping|performance max|demand gen|apps?"
     r"|smart|experiments?|keywords?|other|removed|enabled|your|konto|kampagnen|compte|cuenta"
@@ -66,7 +69,7 @@ def tidy(text: str) -> str:
     return text.strip()
 
 
-@lru_cache(maxsize=16_384)
+@lru_cache(maxsize=16_384, typed=True)
 def identifier(cell: str) -> str:
     """The id in a cell, or "" if it is empty. Always text, so leading zeros stay."""
     text = tidy(cell)
@@ -77,9 +80,20 @@ def identifier(cell: str) -> str:
         raise ValueError("holds a NUL character. Remove it")
     if len(text) > MAX_ID_LENGTH:
         raise ValueError(f"is longer than {MAX_ID_LENGTH} characters. Use a shorter id")
-    if re.fullmatch(r"\d[.,]\d+E\+\d\d", text):
+    # A spreadsheet keeps 15 digits of a number.
+    is_rounded = isinstance(cell, Typed) and isinstance(cell.value, int | float) and abs(cell.value) >= 1e15
+    if is_rounded or re.fullmatch(r"\d[.,]\d+E\+\d\d", text):
         raise ValueError("is a long id that a spreadsheet has rounded. Format the column as text")
     return text
+
+
+def is_address(text: str) -> bool:
+    return "@" in text and re.fullmatch(r"[^\s@,;|]+@[^\s@,;|]+", text.strip()) is not None
+
+
+def folded(customer: str) -> str:
+    """An e-mail address is the same in any letter case. Another id is not."""
+    return customer.lower() if is_address(customer) else customer
 
 
 def quoted(text: str) -> str:

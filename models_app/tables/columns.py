@@ -1,19 +1,37 @@
 """Which column holds what. A role's names come in ranks, and two columns of its best rank are ambiguous."""
 
-import re
-import unicodedata
-from collections.abc import Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 
 from models_app.errors import Invalid, Message
+from models_app.tables import headings
 from models_app.tables.cells import quoted, tidy, unguard
+from models_app.tables.headings import AMOUNT, CONVERT, plain_name, topic
 
 NO_COLUMN = "none"
 
 
-def plain_name(header: str) -> str:
-    """ "Impr.", "impr" and "IMPR " are one name."""
-    return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", header).casefold().replace("%", "percent"))
+@dataclass(frozen=True)
+class Rank:
+    """Headings that fit equally well: by name, or because `reading` finds one of the `topics` in them."""
+
+    names: frozenset[str]
+    topics: Collection[str] = ()
+    reading: Callable[[str], str | None] = headings.measure
+
+    def fits(self, heading: str) -> bool:
+        return plain_name(heading) in self.names or (
+            bool(self.topics) and self.reading(heading) in self.topics
+        )
+
+    def among(self, header: Sequence[str]) -> list[int]:
+        """The columns that fit, and their rivals: "Opens" does not win over "Outbound clicks" unasked."""
+        found = [index for index, cell in enumerate(header) if self.fits(cell)]
+        if len(found) != 1 or len(self.topics) < 2:
+            return found
+        others = set(self.topics) - {topic(header[found[0]])}
+        rivals = (i for i, cell in enumerate(header) if topic(cell) in others and not headings.is_id(cell))
+        return sorted({*found, *rivals})
 
 
 @dataclass(frozen=True)
@@ -22,7 +40,7 @@ class ColumnRole:
 
     name: str
     meaning: str
-    ranks: tuple[frozenset[str], ...]
+    ranks: tuple[Rank, ...]
     required: bool = False
 
     def needed(self) -> "ColumnRole":
@@ -34,11 +52,7 @@ class ColumnRole:
             exact = [i for i, cell in enumerate(header) if unguard(tidy(cell)) == tidy(chosen)]
             wanted = plain_name(chosen)
             return exact or [i for i, cell in enumerate(header) if wanted and plain_name(cell) == wanted]
-        names = [plain_name(cell) for cell in header]
-        for rank in self.ranks:
-            if found := [i for i, name in enumerate(names) if name in rank]:
-                return found
-        return []
+        return next(filter(None, (rank.among(header) for rank in self.ranks)), [])
 
     def find(self, header: Sequence[str], chosen: str | None) -> int | None:
         found = self.candidates(header, chosen)
@@ -62,14 +76,17 @@ def missing_column(lack: str, header: Sequence[str], *fields: str) -> Invalid:
     return Invalid(text, "missing_column")
 
 
-def _role(name: str, meaning: str, *ranks: str) -> ColumnRole:
-    return ColumnRole(name, meaning, tuple(frozenset(rank.split()) for rank in ranks))
+def _rank(names: str, *topics: str) -> Rank:
+    return Rank(frozenset(names.split()), topics)
 
 
-_SUCCESSES = """reward rewards totalreward click clicks clicked uniqueclicks linkclicks clicksall isclick
-    conversion conversions conv converted success successes accepted accepts opens opened uniqueopens
-    purchases purchased signups klicks clics"""
-_AMOUNTS = "revenue value conversionvalue convvalue amount ordervalue sales"
+def _role(name: str, meaning: str, *ranks: str | Rank) -> ColumnRole:
+    return ColumnRole(name, meaning, tuple(_rank(rank) if isinstance(rank, str) else rank for rank in ranks))
+
+
+_OWN_REWARD = "reward rewards totalreward"
+_SUCCESSES = _rank("uniqueclicks linkclicks clicksall isclick uniqueopens accepts", *headings.SUCCESSES)
+_AMOUNTS = _rank("conversionvalue convvalue ordervalue", AMOUNT)
 
 OFFER = _role(
     "offer",
@@ -77,7 +94,9 @@ OFFER = _role(
     "offerid",
     "offer arm armid variant variantid variation variationid treatment ad adname creative variante anzeige",
     "offername variantname variationname creativename creativeid adid",
-    "subject subjectline headline hed item itemid action version",
+    "subject subjectline headline hed item itemid action version betreff objet asunto",
+    "adset adsetname adgroup adgroupname message messagename emailname",
+    "campaign campaignname kampagne campagne campaña",
 )
 PULLS = _role(
     "pulls",
@@ -85,9 +104,11 @@ PULLS = _role(
     "pulls",
     "impressions impr imps sends sent emailssent views trials exposures visitors impressionen",
     "delivered deliveries recipients sessions users visits shown n",
+    _rank("", headings.PULLS),
 )
-SUCCESSES = _role("reward", "the reward", _SUCCESSES, _AMOUNTS + " outcome response")
-AMOUNTS = _role("reward", "the reward", "reward rewards totalreward " + _AMOUNTS, _SUCCESSES)
+SUCCESSES = _role("reward", "the reward", _OWN_REWARD, _SUCCESSES, _AMOUNTS, "outcome response")
+AMOUNTS = _role("reward", "the amount", _OWN_REWARD, _AMOUNTS)
+AMOUNTS_OR_COUNTS = _role("reward", "the reward", _OWN_REWARD, _AMOUNTS, _SUCCESSES)
 SQUARES = _role("squares", "the sum of squared rewards", "totalsquaredreward")
 CUSTOMER = _role(
     "customer",
@@ -100,17 +121,15 @@ CUSTOMER = _role(
 RECOMMENDATION = _role(
     "recommendation", "the recommendation id", "recommendationid recommendation decisionid"
 )
-OUTCOME = _role("outcome-column", "the outcome's name", "outcome interactiontype", "event eventtype activity")
-TIME = _role(
-    "time",
-    "the time of the outcome",
-    "timestamp clickedat clicktime clickdate occurredat eventtime eventdate convertedat",
-    "datetime date",
+OUTCOME = _role(
+    "outcome-column", "the outcome's name", "outcome interactiontype", "event eventtype eventname activity"
 )
 PROPENSITY = _role(
     "propensity", "the propensity", "propensity propensityscore pscore", "probability prob actionprob"
 )
-EVENT = _role("event", "the event's own id", "idempotencykey", "orderid ordernumber transactionid", "eventid")
+EVENT = _role(
+    "event", "the event's own id", "idempotencykey", "orderid ordernumber orderno transactionid", "eventid"
+)
 ELIGIBLE = _role("eligible", "the eligible offers", "eligibleoffers")
 COUNTED = _role("pulls", "whether the decision was counted", "pulls")
 
@@ -118,25 +137,25 @@ COUNTED = _role("pulls", "whether the decision was counted", "pulls")
 def outcome_flag(outcome: str | None) -> ColumnRole:
     """The column that says whether an outcome happened: "Clicked" for a click, but not "Opens"."""
     if outcome is None:
-        return _role("reward", "the reward", _SUCCESSES)
+        return _role("reward", "the reward", _OWN_REWARD, _SUCCESSES)
     stem = plain_name(outcome)
     stems = [stem, "conversion"] if stem == "convert" else [stem]
     # Any of these tells whether it happened, so each is a rank of its own and none is ambiguous.
     starts, ends = ("", "unique", "total", "is", "has"), ("ed", "d", "", "s")
     ranks = [start + stem + end for stem in stems for start in starts for end in ends]
-    return _role("reward", "the reward", "reward", *ranks)
+    return _role("reward", "the reward", "reward", *ranks, _rank("", *filter(None, [topic(outcome)])))
 
 
-_OTHER_WORDS = {
-    "click": ("clic", "klick"),
-    "convert": ("conv", "purchase", "bought", "order", "signup", "signedup"),
-}
-
-
-def tells_of(header: str, outcome: str) -> bool:
-    """Whether a column's name is about an outcome, as "Number of clicks" is."""
-    return any(word in plain_name(header) for word in _OTHER_WORDS.get(outcome, [plain_name(outcome)]))
-
-
-def is_status(header: str) -> bool:
-    return plain_name(header).endswith(("status", "action", "type", "result", "response", "eventname"))
+def outcome_time(outcome: str | None) -> ColumnRole:
+    """The column that says when: "Clicked at" for a click, but not "Opened at" or "Signed up on"."""
+    about = topic(outcome or "")
+    own = Rank(frozenset(), [about or headings.CLICK], headings.time_of)
+    of_orders = ["createdat created datecreated createddate createdutc", "paidat processedat"]
+    return _role(
+        "time",
+        "the time of the outcome",
+        own,
+        "timestamp occurredat eventtime eventdate",
+        "datetime date datum",
+        *(of_orders if about == CONVERT else []),
+    )

@@ -9,6 +9,7 @@ from models_app.errors import Message
 from models_app.schemas.types import MAX_ARMS
 from models_app.tables import columns
 from models_app.tables.cells import MAYBE_TOTAL_LABEL, TOTAL_LABEL, identifier
+from models_app.tables.doubts import Currencies
 from models_app.tables.table import Row, Table, is_blank, is_filler, no_rows
 
 # The last two are in Kaireon's own export of decisions.
@@ -25,8 +26,9 @@ def read_log(table: Table) -> Iterator[Logged]:
     """Unless the log says otherwise, every offer that appears in it was eligible throughout."""
     table.find_columns()
     is_export = "eligible" in table.columns
-    offers = frozenset() if is_export else _offers(table)
+    offers = frozenset() if is_export else log_offers(table)
     propensities, rewards, pulls = map(table.numbers, ("propensity", "reward", "pulls"))
+    currencies = Currencies(table)
     for number, cells in table.rows():
         if reason := _why_skip(table, cells):
             table.skip(number, reason, cells)
@@ -44,7 +46,9 @@ def read_log(table: Table) -> Iterator[Logged]:
         if not offer:
             raise table.lacks_id("offer", number, cells)
         eligible = table.read("eligible", _eligible, number, cells) if is_export else offers
-        yield Logged(offer, propensity, table.read("reward", rewards.amount, number, cells) or 0.0, eligible)
+        if reward := table.read("reward", rewards.amount, number, cells):
+            currencies.check(number, cells)
+        yield Logged(offer, propensity, reward or 0.0, eligible)
 
 
 def _why_skip(table: Table, cells: Row) -> str | None:
@@ -56,7 +60,7 @@ def _why_skip(table: Table, cells: Row) -> str | None:
     return "note" if is_blank(cells[1:]) else None
 
 
-def _offers(table: Table) -> frozenset[str]:
+def log_offers(table: Table) -> frozenset[str]:
     offers = set()
     for number, cells in table.rows(quietly=True):
         offer = table.read("offer", identifier, number, cells)

@@ -5,7 +5,7 @@ import unicodedata
 from collections.abc import Callable, Iterable
 from functools import cached_property, lru_cache
 
-from babel.numbers import NumberFormatError, parse_decimal
+from babel.numbers import NumberFormatError, is_currency, parse_decimal
 
 from models_app.errors import Message
 from models_app.schemas.types import MAX_COUNT
@@ -16,6 +16,7 @@ _TRUTH = {
     **dict.fromkeys(["true", "yes", "y", "t", "wahr", "ja", "vrai", "oui", "verdadero", "sí"], 1.0),
     **dict.fromkeys(["false", "no", "n", "f", "falsch", "nein", "faux", "non", "falso"], 0.0),
 }
+_CURRENCY = re.compile(r"[A-Z]{0,2}[$€£¥₹₽₩₺₪]|(?<![A-Za-z])(?:[A-Z]{3}|kr|zł|Kč)(?![A-Za-z])")
 _PLAIN = re.compile(r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?")
 _EITHER = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")
 _SPACED_THOUSANDS = re.compile(r"(?<=\d)[ '’](?=\d{3}(?!\d))")
@@ -34,12 +35,27 @@ def number_text(value: float) -> str:
     return text + "0" if _EITHER.fullmatch(text) else text
 
 
-def says_no(cell: str) -> bool:
-    return _TRUTH.get(cell.strip().lower()) == 0 or re.fullmatch(r"0([.,]0+)?%?", cell.strip()) is not None
+def truth(cell: str) -> bool | None:
+    """What a word such as yes or FALSE says."""
+    said = _TRUTH.get(cell.strip().lower())
+    return None if said is None else said == 1
+
+
+@lru_cache(maxsize=4096)
+def currency(cell: str) -> str:
+    """The currency sign or code in a cell, or ""."""
+    found = _CURRENCY.search(unicodedata.normalize("NFKC", cell))
+    is_word = found and len(found[0]) == 3 and found[0].isalpha() and not is_currency(found[0])
+    return found[0] if found and not is_word else ""
 
 
 def _bare(cell: str) -> str:
-    return unicodedata.normalize("NFKC", cell).replace("−", "-").strip(" \t\r\n$€£¥₹")
+    return unicodedata.normalize("NFKC", cell).replace("−", "-").replace(currency(cell), "", 1).strip()
+
+
+def rough_number(cell: str) -> float | None:
+    """A cell's largest reading as a number, for judging a column that is not read."""
+    return max(_readings(_bare(cell)).values(), key=abs, default=None)
 
 
 def _readings(text: str) -> dict[str, float]:

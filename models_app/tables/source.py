@@ -1,5 +1,6 @@
 """A user's file as bytes and as text: unpacked, within the limits, and decoded."""
 
+import codecs
 import gzip
 import hashlib
 import io
@@ -7,7 +8,7 @@ import os
 import zlib
 from functools import cached_property
 from pathlib import Path
-from typing import BinaryIO, TextIO, cast
+from typing import IO, Any, BinaryIO, TextIO, cast
 
 from models_app.errors import Invalid, Message, TooLarge
 
@@ -17,7 +18,12 @@ BLOCK = 2**20
 #: chardet's limit, which bounds memory. Decoding is strict, so a later byte that does not fit is refused.
 DETECTED_BYTES = 16 * 2**20
 #: The documented ones. Among all that it knows, chardet reads a short Western file's crème as crčme.
-ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252")
+ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252", "cp1251")
+#: With a header, this many rows fit a sheet.
+MAX_SHEET_ROWS = 1_048_576
+MAX_COLUMNS = 2000
+#: The csv module's own limit.
+MAX_CELL_CHARACTERS = 131_072
 
 
 def unreadable(message: str | Message) -> Invalid:
@@ -29,15 +35,49 @@ def check_unpacked_size(size: int) -> None:
         raise TooLarge("file_too_large", "The file is larger than 2 GB once unpacked. Split it into parts.")
 
 
-class Source:
-    """A file that can be read many times. Its kind comes from its content, never from its name."""
+def too_wide() -> TooLarge:
+    return TooLarge("file_too_large", f"The table has more than {MAX_COLUMNS:,} columns. Remove some.")
 
-    def __init__(self, path: str | Path) -> None:
-        self.path = Path(path)
-        if not self.path.is_file():
-            raise unreadable(f"There is no file at {self.path}. Give the path of a saved file.")
+
+class _Reader(io.RawIOBase):
+    """Reads an open file from a position of its own, so that several passes can go on at once."""
+
+    def __init__(self, file: IO[bytes]) -> None:
+        self._file, self._position = file, 0
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def readinto(self, buffer: Any) -> int:
+        self._file.seek(self._position)
+        data = self._file.read(len(buffer))
+        buffer[: len(data)] = data
+        self._position += len(data)
+        return len(data)
+
+    def seek(self, offset: int, whence: int = os.SEEK_SET) -> int:
+        self._file.seek(self._position)
+        self._position = self._file.seek(offset, whence)
+        return self._position
+
+
+class Source:
+    """A file that can be read many times. Its kind comes from its content, never from its name.
+
+    It is given as a path, or open: an upload's copy has no name, so that it cannot outlive its process.
+    """
+
+    def __init__(self, saved: str | Path | IO[bytes], encoding: str | None = None) -> None:
+        self._saved = Path(saved) if isinstance(saved, str) else saved
+        if isinstance(self._saved, Path) and not self._saved.is_file():
+            raise unreadable(f"There is no file at {saved}. Give the path of a saved file.")
+        if encoding:
+            self.encoding = _text_encoding(encoding)
         try:
-            with self.path.open("rb") as file:
+            with self._packed() as file:
                 self._gzipped = file.read(2) == b"\x1f\x8b"
                 check_unpacked_size(file.seek(0, os.SEEK_END))
                 if self._gzipped and file.tell() > 4:
@@ -46,7 +86,7 @@ class Source:
         except (EOFError, zlib.error, gzip.BadGzipFile) as error:
             raise unreadable(f"The gzip file is damaged or cut short ({error}). Pack it again.") from error
         except OSError as error:
-            raise unreadable(f"{self.path} cannot be read: {error.strerror}.") from error
+            raise unreadable(f"{saved} cannot be read: {error.strerror}.") from error
         self.is_workbook = self._start.startswith(b"PK\x03\x04")
         if not self._start.strip():
             raise unreadable("The file is empty. Export it again.")
@@ -76,8 +116,15 @@ class Source:
                     self.has_endless_line = True
         self.digest = digest.hexdigest()
 
+    def _packed(self) -> BinaryIO:
+        if isinstance(self._saved, Path):
+            return self._saved.open("rb")
+        return io.BufferedReader(_Reader(self._saved), 2**16)
+
     def open(self) -> BinaryIO:
-        return cast(BinaryIO, gzip.open(self.path)) if self._gzipped else self.path.open("rb")
+        if not self._gzipped:
+            return self._packed()
+        return cast(BinaryIO, gzip.open(self._saved if isinstance(self._saved, Path) else self._packed()))
 
     def text(self) -> TextIO:
         return io.TextIOWrapper(self.open(), encoding=self.encoding, newline="")
@@ -100,5 +147,16 @@ class Source:
         return start.lstrip().startswith(("{", "//", "```json"))
 
 
+def _text_encoding(name: str) -> str:
+    try:
+        b"a".decode(name, "ignore")  # refuses codecs that give no text, such as zip
+        return codecs.lookup(name).name
+    except (LookupError, ValueError) as error:
+        text = Message("{name!r} is not an encoding. Set {encoding} to one such as cp1250.", name=name[:40])
+        raise Invalid(text) from error
+
+
 def undecodable() -> Invalid:
-    return unreadable("The file is not text in UTF-8, UTF-16 or Windows-1252. Save it as CSV UTF-8 or XLSX.")
+    return unreadable(
+        Message("The file cannot be read as text. Save it as CSV UTF-8 or XLSX, or set {encoding}.")
+    )

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
+from models_app.core.wording import counted
 from models_app.tables.cells import quoted
 
 FileResult = dict[str, Any]
@@ -38,6 +39,27 @@ def _number(value: float) -> str:
     return f"{value:,.0f}" if value == int(value) else f"{value:,.2f}"
 
 
+def _learned(result: FileResult) -> Listing:
+    """Each offer before and after. Those that change come first."""
+    is_binary = result.get("rewardType") == "binary"
+
+    def cells(counts: dict[str, float]) -> list[str]:
+        pulls, reward = counts["pulls"], counts["totalReward"]
+        mean = "–" if not pulls else f"{reward / pulls:.2%}" if is_binary else f"{reward / pulls:,.4f}"
+        return [_number(pulls), _number(reward), mean]
+
+    arms = sorted(result.get("learned", {}).items(), key=lambda arm: arm[1]["before"] == arm[1]["after"])
+    rows = [
+        [
+            offer,
+            *(f"{old} → {new}" for old, new in zip(cells(arm["before"]), cells(arm["after"]), strict=True)),
+        ]
+        for offer, arm in arms
+    ]
+    header = ["Offer", "Pulls", *(["Successes", "Rate"] if is_binary else ["Reward", "Mean"])]
+    return Listing("The model, before and after", header, rows, numeric=(1, 2, 3))
+
+
 def _import(result: FileResult) -> Summary:
     arms, model = result["arms"], result["model"]
     pulls = sum(arm["pulls"] for arm in arms.values())
@@ -52,8 +74,8 @@ def _import(result: FileResult) -> Summary:
         ),
         "unchanged": (f"{same}, so nothing changed.", f"{same}."),
     }[result["status"]]
-    if result["snapshotId"] and result["status"] != "created":
-        done += f" To undo it, restore snapshot {result['snapshotId']}."
+    if result.get("repairId") and result["status"] != "created":
+        done += f" It can be undone in the model's History, as repair {result['repairId']}."
     rows = [
         [offer, f"{n:,}", _number(reward), f"{reward / n:.4f}" if n else "–"]
         for offer, arm in arms.items()
@@ -66,9 +88,16 @@ def _import(result: FileResult) -> Summary:
 def _assign(result: FileResult) -> Summary:
     size = result["rows"]
     planned, done = f"This will assign {size:,} rows, in about these shares.", f"Assigned {size:,} rows."
+    if replayed := result.get("replayed"):
+        rest = f" The other {size - replayed:,} are new." if replayed < size else " Nothing new is chosen."
+        planned = done = f"This is a replay: {replayed:,} rows get the answers that they got before.{rest}"
     headline = planned if result["dryRun"] else done
     rows = [[offer, f"{count:,}", f"{count / size:.1%}"] for offer, count in result["offers"].items()]
-    return Summary(headline, [Listing("Offers", ["Offer", "Rows", "Share"], rows, numeric=(1, 2))])
+    return Summary(
+        headline,
+        [Listing("Offers", ["Offer", "Rows", "Share"], rows, numeric=(1, 2))],
+        doubtful=bool(replayed),
+    )
 
 
 def _respond(result: FileResult) -> Summary:
@@ -76,7 +105,7 @@ def _respond(result: FileResult) -> Summary:
     meanings = {
         "recorded": "new, and learned from",
         "duplicate": "reported before, so not counted again",
-        "ignored": f"stored, but not learned from: {reasons}" if reasons else "stored, but not learned from",
+        "ignored": f"not learned from: {reasons}" if reasons else "not learned from",
         "unmatched": "no such decision",
         "rejected": "not usable",
     }
@@ -84,10 +113,21 @@ def _respond(result: FileResult) -> Summary:
     problems = [[str(problem["row"]), problem["id"], problem["message"]] for problem in result["problems"]]
     listings = [
         Listing("Receipts", ["Status", "Rows", "Meaning"], counts, numeric=(1,)),
-        Listing("Rows not used", ["Row", "Id", "Why"], problems, result["unmatched"] + result["rejected"]),
+        Listing("Rows not used", ["Row", "Id", "Why"], problems, result.get("problemCount", 0)),
     ]
     verb = "This will record" if result["dryRun"] else "Recorded"
-    return Summary(f"{verb} {result['recorded']:,} of {result['rows']:,} rows.", listings)
+    headline = f"{verb} {result['recorded']:,} of {result['rows']:,} rows"
+    headline += f", as outcome list {result['listId']}." if result.get("listId") else "."
+    return Summary(headline, listings, doubtful=result["recorded"] + result["duplicate"] < result["rows"] / 2)
+
+
+def _undo(result: FileResult) -> Summary:
+    what = f"{counted(result['removed'], 'outcome')} of list {result['listId']}"
+    notes = [f"{counted(result['kept'], 'outcome')} will stay, being in another list too."] * bool(
+        result["kept"]
+    )
+    done = f"Removed {what}. A corrected file now counts."
+    return Summary(f"This will remove {what}." if result["dryRun"] else done, notes=notes)
 
 
 def _evaluate(result: FileResult) -> Summary:
@@ -108,17 +148,32 @@ _KINDS: dict[str, Callable[[FileResult], Summary]] = {
     "import": _import,
     "assign": _assign,
     "respond": _respond,
+    "undo": _undo,
     "evaluate": _evaluate,
     "export": lambda result: Summary(f"Exported {result['what']} of {result['model']}."),
 }
 
 
+def _reading(result: FileResult) -> str:
+    """Which columns were read as what, and how."""
+    parts = [f"{role} from {quoted(name)}" for role, name in result.get("columns", {}).items()]
+    if result.get("outcome") and "outcome-column" not in result["columns"]:
+        parts.append(f"as the outcome {result['outcome']}")
+    if result.get("only"):
+        parts.append(f"in the rows with {', '.join(map(quoted, result['only']))}")
+    if result.get("sheet"):
+        parts.append(f"on the sheet {quoted(result['sheet'])}")
+    if result.get("encoding"):
+        parts.append(f"in the encoding {result['encoding']}")
+    return ", ".join(parts)
+
+
 def summarise(kind: str, result: FileResult) -> Summary:
     summary = _KINDS[kind](result)
     summary.notes += result.get("notes", [])
-    columns = result.get("columns", {})
-    summary.columns = ", ".join(f"{role} from {quoted(name)}" for role, name in columns.items())
+    summary.columns = _reading(result)
     rows = [[str(row["row"]), row["reason"], row["text"]] for row in result.get("skipped", [])]
     skipped = Listing("Skipped rows", ["Row", "Why", "Text"], rows, result.get("skippedCount", 0))
-    summary.listings = [listing for listing in (*summary.listings, skipped) if listing.rows]
+    listings = (_learned(result), *summary.listings, skipped)
+    summary.listings = [listing for listing in listings if listing.rows]
     return summary

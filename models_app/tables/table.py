@@ -5,19 +5,23 @@ import re
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, fields
+from datetime import tzinfo
 from itertools import islice
-from typing import Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 from zoneinfo import ZoneInfo
 
 from models_app.core.progress import Progress, no_progress
 from models_app.errors import Invalid, Message
-from models_app.tables.cells import quoted, tidy, unguard
+from models_app.tables.answers import RowChoice
+from models_app.tables.cells import TOTAL_LABEL, is_address, quoted, tidy, unguard
 from models_app.tables.columns import ColumnRole
 from models_app.tables.numbers import Numbers
-from models_app.tables.source import Source, undecodable, unreadable
-from models_app.tables.times import Times
+from models_app.tables.source import MAX_COLUMNS, Source, too_wide, undecodable, unreadable
+from models_app.tables.times import Times, zone_in
 from models_app.tables.wording import as_data
-from models_app.tables.workbook import Workbook
+
+if TYPE_CHECKING:
+    from models_app.tables.workbook import Workbook
 
 DELIMITERS = {",": "commas", ";": "semicolons", "\t": "tabs", "|": "bars"}
 DECIMAL_MARKS = {"point": ".", "comma": ","}
@@ -26,6 +30,7 @@ HEADER_WITHIN = 100
 MAX_LISTED = 1000
 _FILLER = re.compile(r"[\s\-–—$€£¥%#()\[\]]*")
 _PROGRESS_ROWS = 20_000
+_SAMPLED_ROWS = 1000
 
 #: What a command or a page asks for: `kind`, `model`, its own options, and the fields of `Choices`.
 Options = dict[str, Any]
@@ -43,6 +48,7 @@ class Choices:
     decimal: str | None = None
     dates: str | None = None
     timezone: str | None = None
+    only: Sequence[str] = ()
 
     @classmethod
     def among(cls, options: Options) -> "Choices":
@@ -66,9 +72,8 @@ class Table:
         self, source: Source, roles: Sequence[ColumnRole], choices: Choices, progress: Progress = no_progress
     ) -> None:
         self.source, self.roles, self.choices, self.progress = source, roles, choices, progress
-        self._book = Workbook(source) if source.is_workbook else None
-        self.sheets = self._book.sheets if self._book else {}
-        self.size = self._book.size if self._book else source.size
+        self._book = _open_workbook(source) if source.is_workbook else None
+        self.sheets = list(self._book.sheets) if self._book else []
         self.skipped: list[dict[str, Any]] = []
         self.skipped_count = 0
         self.notes: list[str | Message] = []
@@ -79,6 +84,10 @@ class Table:
         best = max(headers, key=lambda header: header.fit)
         if any("\0" in cell for cell in best.cells):
             raise undecodable()
+        if best.fit[1] > MAX_COLUMNS:
+            raise too_wide()
+        if any(role.name == "customer" for role in roles) and any(map(is_address, best.cells)):
+            best = self._made_up_header(best)
         self._rivals = [h.part for h in headers if self.sheets and h.fit[0] == best.fit[0] > 0]
         self._part, self._header_number = best.part, best.number
         self.header = [unguard(tidy(cell)) for cell in best.cells[: best.fit[1]]]
@@ -86,8 +95,21 @@ class Table:
         self.sheet = best.part if self._book else None
         self.delimiter = None if self._book else best.part
         for number, cells in self._head(best.part):
-            if number < best.number:
+            if number < best.number or (number == best.number and cells != best.cells):
                 self.skip(number, "title", cells)
+        self.kept = RowChoice(self.header, ())
+
+    def _made_up_header(self, taken: _Header) -> _Header:
+        """An e-mail address is no heading, so the list has none, and starts at its first address."""
+        head = self._head(taken.part)
+        start = next(at for at, (_, cells) in enumerate(head) if any(map(is_address, cells)))
+        above = head[start - 1] if start else (0, [])
+        if len(above[1]) > 1 and sum(map(bool, above[1])) >= sum(map(bool, head[start][1])):
+            return _Header((0, len(above[1])), taken.part, *above)  # headings that name no role
+        names = [f"Column {index + 1}" for index in range(taken.fit[1])]
+        names[next(i for i, cell in enumerate(taken.cells) if is_address(cell))] = "Email"
+        self.notes.append("The list has no header, so its first row is a customer too.")
+        return _Header(taken.fit, taken.part, above[0], names)
 
     def _parts(self) -> list[str]:
         if not self.source.is_workbook:
@@ -142,6 +164,16 @@ class Table:
             if index is not None:
                 self.columns[role.name] = index
                 header[index] = ""  # A column has one role, and the user's choices go first.
+        self.kept = RowChoice(self.header, self.choices.only)
+
+    def unread(self) -> list[int]:
+        """The columns that have no role, and that the user has said nothing about."""
+        known = {*self.columns.values(), *self.kept.values}
+        return [index for index, heading in enumerate(self.header) if heading and index not in known]
+
+    def sample(self) -> list[Row]:
+        """The first rows, for judging what a column holds."""
+        return [cells for _, cells in islice(self.rows(quietly=True), _SAMPLED_ROWS)]
 
     def _text_rows(self, progress: Progress) -> Rows:
         with self.source.text() as text:
@@ -155,41 +187,46 @@ class Table:
                     if not number % _PROGRESS_ROWS:
                         progress(text.buffer.tell() / self.source.size)
             except csv.Error as error:
-                problem = "a quotation mark out of place or never closed, or a cell past 128 KB"
+                problem = "a quotation mark out of place or never closed, or a cell past 131,072 characters"
                 raise unreadable(f"Row {number} has {problem}. Correct it.") from error
             except UnicodeError as error:
                 raise undecodable() from error
 
     def _sheet_rows(self, progress: Progress) -> Rows:
         assert self._book
-        for number, cells in self._book.rows(self._part):
-            if number > self._header_number:
-                yield number, cells[: len(self.header)]
+        counts = {self.columns.get(role, -1) for role in ("pulls", "reward", "squares")}
+        for number, cells in self._book.rows_under(self._part, self._header_number, counts):
+            yield number, cells[: len(self.header)]
             if not number % (_PROGRESS_ROWS // 10):
-                progress(number / max(self.sheets[self._part], number))
+                progress(number / self._book.sheets[self._part].height)
 
     def rows(self, quietly: bool = False) -> Rows:
         """Each row under the header with its number, at least as wide as the header.
 
         A file may be read several times. All passes but one are made `quietly`, with no progress or listing.
         """
-        width, first = len(self.header), self.header[0]
+        width, first, limits = len(self.header), self.header[0], self.kept.limits
         read = self._sheet_rows if self.sheets else self._text_rows
         for number, cells in read(no_progress if quietly else self.progress):
             if is_blank(cells):
                 continue
+            reason = None
             if len(cells) > self._header_length and not is_blank(cells[width:]):
-                raise unreadable(
-                    f"Row {number} has {len(cells)} cells and the header has {width}. "
-                    f"Put quotation marks around values that contain {DELIMITERS[self._part]}."
-                )
-            if len(cells) < width or cells[0] == first or cells[0] == "```":
-                if reason := self._not_data(cells):
-                    if not quietly:
-                        self.skip(number, reason, cells)
-                    continue
+                if not TOTAL_LABEL.fullmatch("".join(cells[width:]).strip()):
+                    raise unreadable(
+                        f"Row {number} has {len(cells)} cells and the header has {width}. "
+                        f"Put quotation marks around values that contain {DELIMITERS[self._part]}."
+                    )
+                reason = "total"
+            elif len(cells) < width or cells[0] == first or cells[0] == "```":
+                reason = self._not_data(cells)
                 cells += [""] * (width - len(cells))
-            yield number, cells
+            if limits and not reason and not self.kept.keeps(cells):
+                reason = "left out"
+            if not reason:
+                yield number, cells
+            elif not quietly:
+                self.skip(number, reason, cells)
 
     def _not_data(self, cells: Row) -> str | None:
         if [tidy(cell) for cell in cells[: len(self.header)]] == self.header:
@@ -234,21 +271,32 @@ class Table:
         return Numbers(lambda: self._cells(role, "pulls"), told, usual)
 
     def times(self, role: str) -> Times:
+        zone: tzinfo | None = zone_in(self.header[self.columns[role]]) if role in self.columns else None
         try:
-            zone = ZoneInfo(self.choices.timezone or "UTC")
+            zone = ZoneInfo(self.choices.timezone) if self.choices.timezone else zone
         except (KeyError, ValueError, OSError) as error:
             name = quoted(self.choices.timezone or "")
             raise Invalid(f"{name} is not a time zone. Give a name such as Europe/Paris.") from error
-        return Times(lambda: self._cells(role), DATE_ORDERS.get(self.choices.dates or ""), zone)
+        order = DATE_ORDERS.get(self.choices.dates or "")
+        return Times(lambda: self._cells(role), order, zone, self._book.epoch if self._book else None)
 
     def report(self) -> dict[str, Any]:
         """What was understood, as every command's result shows it."""
         return {
             "columns": {role: self.header[index] for role, index in sorted(self.columns.items())},
+            "encoding": None if self._book else self.source.encoding,
+            "sheet": self.sheet,
+            "only": list(self.choices.only),
             "skipped": sorted(self.skipped, key=lambda entry: entry["row"]),
             "skippedCount": self.skipped_count,
             "notes": list(map(as_data, self.notes)),
         }
+
+
+def _open_workbook(source: Source) -> "Workbook":
+    from models_app.tables.workbook import Workbook  # openpyxl is slow to load
+
+    return Workbook(source)
 
 
 def is_blank(cells: Row) -> bool:

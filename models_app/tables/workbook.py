@@ -5,18 +5,23 @@ import warnings
 import weakref
 import zipfile
 import zlib
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from datetime import datetime, time
 from functools import cached_property
 from typing import Any
 from xml.etree.ElementTree import ParseError
 
+from openpyxl.reader.excel import ExcelReader
+
 from models_app.tables.cells import Typed
-from models_app.tables.source import Source, check_unpacked_size, unreadable
+from models_app.tables.source import MAX_CELL_CHARACTERS, Source, check_unpacked_size, unreadable
+from models_app.tables.workbook_limits import CheckedArchive, long_cell
 
 # openpyxl has no error class of its own for a damaged workbook.
 _DAMAGE = (zipfile.BadZipFile, zlib.error, ParseError, LookupError, ValueError, TypeError, OSError, EOFError)
+#: How a workbook spells the characters that XML cannot hold, and an underscore that would look like one.
+_ESCAPED = re.compile("_x(00[01][0-9A-F]|FFF[EF]|005F)_")
 
 
 @contextmanager
@@ -35,22 +40,24 @@ class Workbook:
         self._file = source.open()
         weakref.finalize(self, self._file.close)
         with _damage_refused():
+            self._archive = CheckedArchive(self._file)
             # zipfile never gives more than a member's stated size, so the sum is a true bound.
-            self.size = sum(member.file_size for member in zipfile.ZipFile(self._file).infolist())
-            check_unpacked_size(self.size)
+            check_unpacked_size(sum(member.file_size for member in self._archive.infolist()))
             self._book = self._load(results=False)
-            #: Each visible sheet's name, and how many rows it claims to have.
-            self.sheets: dict[str, int] = {
-                sheet.title: sheet.max_row or 0
+            self.epoch: datetime = self._book.epoch
+            #: The visible sheets, by name.
+            self.sheets = {
+                sheet.title: self._archive.parts[sheet._worksheet_path]
                 for sheet in self._book.worksheets
                 if sheet.sheet_state == "visible"
             }
 
     def _load(self, results: bool) -> Any:
-        import openpyxl
-
         with warnings.catch_warnings(action="ignore", category=UserWarning):
-            return openpyxl.load_workbook(self._file, read_only=True, data_only=results, keep_links=False)
+            reader = ExcelReader(self._file, read_only=True, data_only=results, keep_links=False)
+            reader.archive = self._archive
+            reader.read()
+        return reader.wb
 
     @cached_property
     def _results(self) -> Any:
@@ -59,27 +66,52 @@ class Workbook:
     def rows(self, name: str) -> Iterator[tuple[int, list[str]]]:
         """A formula gives its saved result. One with none stays a formula, and not an empty cell."""
         with _damage_refused():
-            results = None
-            for number, cells in _cells(self._book[name]):
+            results, characters = None, 0
+            for number, cells in self._cells(self._book, name):
                 if any(cell.data_type == "f" for cell in cells):
-                    results = results or _cells(self._results[name])
+                    results = results or self._cells(self._results, name)
                     saved = next(row for at, row in results if at == number)
                     cells = [
                         cell if result.value is None and result.data_type == "n" else result
                         for cell, result in zip(cells, saved, strict=True)
                     ]
-                yield number, [_text(cell) for cell in cells]
+                texts = [_text(cell) for cell in cells]
+                characters += sum(map(len, texts))  # Any number of cells can share one long text.
+                check_unpacked_size(characters)
+                yield number, texts
 
+    def rows_under(self, name: str, header: int, counts: Collection[int]) -> Iterator[tuple[int, list[str]]]:
+        """A merged cell holds for each of its rows, except in the columns of `counts`, which would double."""
+        merged, spread = self.sheets[name].merged, dict[int, tuple[int, str]]()
+        for number, cells in self.rows(name):
+            if number <= header:
+                continue
+            for column, last in merged.get(number, ()):
+                if column < len(cells) and column not in counts:
+                    spread[column] = last, cells[column]
+            for column, (last, text) in spread.items():
+                if number <= last:
+                    cells[column] = text
+            yield number, cells
 
-def _cells(sheet: Any) -> Iterator[tuple[int, Any]]:
-    sheet.reset_dimensions()  # Some programs state a wrong size, which would cut rows off.
-    return enumerate(sheet.iter_rows(), start=1)
+    def _cells(self, book: Any, name: str) -> Iterator[tuple[int, Any]]:
+        # The size that a sheet states can be wrong, and would cut rows off.
+        part, previous = self.sheets[name], None
+        rows = book[name].iter_rows(1, part.height, 1, part.width) if part.height else ()
+        for number, cells in enumerate(rows, start=1):
+            if cells is not previous:  # openpyxl fills a gap with one empty row, again and again
+                yield number, cells
+            previous = cells
 
 
 def _text(cell: Any) -> str:
     value = cell.value
-    if value is None or isinstance(value, str):
-        return value or ""
+    if value is None:
+        return ""
+    if isinstance(value, str):
+        if len(value) > MAX_CELL_CHARACTERS:
+            raise long_cell()
+        return _ESCAPED.sub(lambda found: chr(int(found[1], 16)), value) if "_x" in value else value
     if isinstance(value, bool):
         return Typed(str(value).upper(), value)
     if isinstance(value, int | float) and value % 1 == 0:

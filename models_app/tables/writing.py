@@ -13,13 +13,13 @@ from typing import IO, Any, TypeVar
 
 from pydantic_core import to_json
 
-from models_app.tables.cells import Typed, guard, unguard, unwrap
+from models_app.tables.cells import Typed, guard, unwrap
 from models_app.tables.numbers import number_text
 from models_app.tables.source import Source
 from models_app.tables.table import DELIMITERS, Table
 
 T = TypeVar("T")
-MAX_SHEET_ROWS = 1_048_576
+MAX_SHEET_CHARACTERS = 32_767
 _NEGATIVE_NUMBER = re.compile(r"-\d[\d.,]*")
 
 
@@ -76,31 +76,13 @@ def json_chunks(head: dict[str, Any], name: str, rows: Iterable[dict[str, Any]])
     yield "]}\n"
 
 
-def write_workbook(file: IO[bytes], header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    """A workbook marks text as text, so its cells need no apostrophe."""
-    from openpyxl import Workbook
-    from openpyxl.cell.cell import ILLEGAL_CHARACTERS_RE, WriteOnlyCell
-
-    book = Workbook(write_only=True)
-    sheet = book.create_sheet()
-
-    def cell_for(text: str) -> Any:
-        if isinstance(text, Typed) and not (text.startswith("0") and text.isdigit() and len(text) > 1):
-            return text.value
-        cell = WriteOnlyCell(sheet, ILLEGAL_CHARACTERS_RE.sub("", unguard(str(text))))
-        cell.data_type = "s"
-        return cell
-
-    for row in chain([header], rows):
-        sheet.append([cell_for(text) if text else None for text in row])
-    book.save(file)
-
-
 def write_table(
     file: IO[bytes], table: Table, header: Sequence[str], rows: Iterable[Sequence[str]], kind: str
 ) -> None:
     """Writes `table` back as xlsx, tsv or csv. A CSV keeps its delimiter, so the same program can read it."""
     if kind == "xlsx":
+        from models_app.tables.workbook_writing import write_workbook  # openpyxl is slow to load
+
         write_workbook(file, header, rows)
         return
     delimiter = "\t" if kind == "tsv" else table.delimiter or ","

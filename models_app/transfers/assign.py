@@ -6,21 +6,35 @@ from collections import Counter, deque
 from collections.abc import Iterator
 from typing import IO, Any
 
-from models_app.catalog.live import read_arms
+from models_app.catalog.live import read_arms, read_models
 from models_app.catalog.model_queries import get_model
+from models_app.core import clock
+from models_app.core.accounting import DecisionState, exclusion
 from models_app.core.progress import Progress
-from models_app.errors import Invalid, Message
+from models_app.core.wording import counted
+from models_app.errors import Conflict, Invalid, Message
+from models_app.health.lists import note_list
+from models_app.ledger import queries
 from models_app.ledger.silence import count_silence
 from models_app.models import AlgorithmModel
 from models_app.schemas.traffic import ScoreRequest
 from models_app.serving.score import score
-from models_app.tables.lists import ASSIGNED, CUSTOMER_ROLES, find_customer_column, read_customers
-from models_app.tables.source import Source
+from models_app.tables.cells import folded, quoted
+from models_app.tables.lists import ASSIGNED, CUSTOMER_ROLES, Customer, CustomerList
+from models_app.tables.source import MAX_SHEET_ROWS, Source
 from models_app.tables.table import Choices, Options, Table, no_rows
-from models_app.tables.writing import MAX_SHEET_ROWS, batches, copied, write_table
+from models_app.tables.writing import MAX_SHEET_CHARACTERS, batches, copied, write_table
+from models_app.transfers.learning import Learning
 
 #: Rows under one hold of a model's lock, which live traffic waits for.
 BATCH = 500
+_WHY_LEFT_OUT = {
+    "reset": "the model was reset or restored since",
+    "paused": "the model was paused then",
+    "retracted": "its decisions were retracted",
+    "not_presented": "its offers were reported as not presented",
+    "late": "that was too long ago for an outcome to count",
+}
 
 
 def count_due_silence() -> None:
@@ -45,19 +59,68 @@ class Assignment:
 
     def __init__(self, source: Source, options: Options, dry_run: bool, progress: Progress) -> None:
         self.model, self.dry_run, self.progress = get_model(options["model"]), dry_run, progress
+        self._live = read_models([self.model.uid])[0].named(self.model.uid)
+        self._live.check_open()
         self.table = Table(source, CUSTOMER_ROLES, Choices.among(options))
-        find_customer_column(self.table)
-        self.size = sum(1 for _ in read_customers(self.table))
+        self.customers = CustomerList(self.table, self.model.settings.personalize_by)
+        self._key = f"assign\0{source.digest}\0{self.table.sheet}\0{options.get('wave') or ''}\0"
+        self.size = self._longest_cell = 0
+        #: Of an address with capitals, the first spelling, which stands for them all.
+        self._spellings: dict[str, str] = {}
+        for customer in self.customers.rows():
+            self.size += 1
+            self._longest_cell = max(self._longest_cell, *map(len, customer.cells))
+            if (lower := folded(customer.id)) != customer.id:
+                self._spellings.setdefault(lower, customer.id)
         if not self.size:
             raise no_rows()
+        #: The rows that an earlier run of this file answered, by offer.
+        self.replayed: Counter[str] = Counter()
+        self._check_replay()
         self.labels = dict(self.model.arms.exclude(label="").values_list("offer_id", "label"))
         self.header = [*self.table.header, *ASSIGNED, *(["offerLabel"] if self.labels else [])]
         self.offers: Counter[str] = Counter()
-        self._key = f"assign\0{source.digest}\0{self.table.sheet}\0{options.get('wave', '')}\0"
+        self._new_pulls: Counter[str] = Counter()
+        self.learning = Learning(self.model)
+
+    def _batches(self) -> Iterator[tuple[list[Customer], list[str]]]:
+        """The rows, and each one's idempotency key."""
+        for batch in batches(self.customers.rows(quietly=True), BATCH):
+            ids = [self._spellings.get(folded(customer.id), customer.id) for customer in batch]
+            yield batch, [hashlib.sha256(f"{self._key}{id_}".encode()).hexdigest() for id_ in ids]
+
+    def _earlier(self, keys: list[str]) -> dict[str, DecisionState]:
+        hashed = {queries.hash_key(key): key for key in keys}
+        scored = queries.decisions_by_key(self.model.pk, hashed)
+        decisions = {one.id: one for one in queries.read_decisions({one.id for one in scored.values()})}
+        return {hashed[key]: decisions[one.id] for key, one in scored.items() if one.id in decisions}
+
+    def _check_replay(self) -> None:
+        """Sending old answers again is of no use if what the customers then do cannot count."""
+        left_out: Counter[str | None] = Counter()
+        for _, keys in self._batches():
+            earlier = self._earlier(keys)
+            if not earlier and not self.replayed:
+                return  # A run stores its rows in order, so there was none.
+            for decision in filter(None, map(earlier.get, keys)):
+                self.replayed[decision.offer_id] += 1
+                is_late = self._live.rules.is_late(decision, clock.now())
+                left_out[exclusion(decision, decision.arm_epoch) or ("late" if is_late else None)] += 1
+        if self.model.status != "paused" and (left_out["reset"] or not left_out[None]):
+            why = "reset" if left_out["reset"] else left_out.most_common(1)[0][0]
+            template = (
+                "This file was assigned before, and {why}. A replay of its answers would not count. "
+                "To send it as a new wave, give it a new {wave}."
+            )
+            raise Conflict("replay_cannot_count", Message(template, why=_WHY_LEFT_OUT[str(why)]))
 
     def write(self, file: IO[bytes], kind: str) -> None:
         if kind == "xlsx" and self.size >= MAX_SHEET_ROWS:
             raise Invalid(f"A sheet holds {MAX_SHEET_ROWS:,} rows. Write this list as CSV.")
+        if kind == "xlsx" and self._longest_cell > MAX_SHEET_CHARACTERS:
+            raise Invalid(
+                f"A sheet's cell holds {MAX_SHEET_CHARACTERS:,} characters. Write this list as CSV."
+            )
         write_table(file, self.table, self.header, self._rows(), kind)
 
     def score_without_writing(self) -> None:
@@ -67,31 +130,51 @@ class Assignment:
     def _rows(self) -> Iterator[list[str]]:
         if not self.dry_run:
             count_due_silence()
+            note_list(self.model, self._key, self.size)
         # The counts are read once. Otherwise a long list's first rows, unanswered so far, would count as
         # failures and change the offers that its last rows get.
         counts = {arm.id: arm for arm in read_arms([self.model.pk])[self.model.pk]}
-        for batch in batches(read_customers(self.table, quietly=True), BATCH):
-            decisions = score(self.model.uid, [self._request(who) for who, _ in batch], counts=counts)
-            for (_, cells), decision in zip(batch, decisions, strict=True):
+        given: dict[bytes, str] = {}  # by a part of each key, so that a customer on two rows is one pull
+        for batch, keys in self._batches():
+            earlier = self._earlier(keys) if self.replayed else {}
+            decisions = score(self.model.uid, list(map(self._request, batch, keys)), counts=counts)
+            for customer, key, decision in zip(batch, keys, decisions, strict=True):
+                short = bytes.fromhex(key[:24])
+                if key not in earlier and short not in given:
+                    given[short] = decision["offerId"]
+                    self._new_pulls[decision["offerId"]] += 1
                 offer = decision["offerId"]
+                if self.dry_run:  # which draws afresh, whatever the key
+                    offer = earlier[key].offer_id if key in earlier else given[short]
                 self.offers[offer] += 1
                 label = [self.labels.get(offer, "")] if self.labels else []
-                yield [*copied(cells), offer, decision["recommendationId"] or "", *label]
+                yield [*copied(customer.cells), offer, decision["recommendationId"] or "", *label]
             self.progress(self.offers.total() / self.size)
 
-    def _request(self, customer: str) -> ScoreRequest:
-        key = hashlib.sha256(f"{self._key}{customer}".encode()).hexdigest()
-        return ScoreRequest.parse({"customerId": customer, "idempotencyKey": key, "dryRun": self.dry_run})
+    def _request(self, customer: Customer, key: str) -> ScoreRequest:
+        who = {"customerId": self._spellings.get(folded(customer.id), customer.id), "idempotencyKey": key}
+        return ScoreRequest.parse(who | {"attributes": customer.attributes or None, "dryRun": self.dry_run})
+
+    def _replay_notes(self) -> Iterator[str | Message]:
+        if self.replayed:
+            yield Message("For a new send to these customers, with fresh choices, give it a new {wave}.")
+        for offer in self.model.arms.filter(status="retired").values_list("offer_id", flat=True):
+            if rows := self.replayed[offer]:
+                yield f"The replay gives {counted(rows, 'row')} the offer {quoted(offer)}, which is retired."
 
     def result(self) -> dict[str, Any]:
         notes = self.table.notes
-        notes += silence_notes(self.model)
+        notes += [*self._replay_notes(), *silence_notes(self.model)]
         if self.model.status == "paused":
             notes.append("The model is paused: everyone gets its fallback, and nothing is learned.")
+        elif self.model.status == "active" and not silence_notes(self.model):
+            self.learning.add_pulls(self._new_pulls)
         return {
             "model": self.model.key,
             "dryRun": self.dry_run,
             "rows": self.size,
+            "replayed": self.replayed.total(),
             "offers": dict(self.offers.most_common()),
+            **self.learning.result(),
             **self.table.report(),
         }

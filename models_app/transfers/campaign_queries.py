@@ -1,13 +1,19 @@
 """Which decisions a campaign's customers were given, and what has been reported of them."""
 
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
+from contextlib import suppress
 from datetime import datetime
 from typing import NamedTuple
+from uuid import UUID
 
-from django.db.models import Exists, OuterRef, Q
+from django.db.models import Exists, OuterRef, Q, Window
+from django.db.models.functions import RowNumber
 
+from models_app.core import clock
+from models_app.ledger.queries import CUSTOMER_WINDOW
 from models_app.models import AlgorithmModel, Decision, Outcome
+from models_app.tables.cells import folded
 
 # A row that says "did not click" is stored as a bare reward of 0.
 _HAPPENED = ~Q(name="", reward=0)
@@ -23,20 +29,49 @@ class KnownDecision(NamedTuple):
     id: str
     decided_at: datetime
     offer_id: str
+    is_scored: bool  # else an outcome opened it, and when its offer was shown is not known
     outcomes: list[KnownOutcome]
 
     def has(self, name: str) -> bool:
         return any(outcome.name == name for outcome in self.outcomes)
 
 
+_KNOWN = ("id", "decided_at", "arm__offer_id", "propensity")
+
+
+def _known(id_: UUID, decided_at: datetime, offer: str, propensity: float | None) -> KnownDecision:
+    return KnownDecision(id_.hex, decided_at, offer, propensity is not None, [])
+
+
+def decisions_by_id(model: AlgorithmModel, ids: Collection[str]) -> dict[str, KnownDecision]:
+    valid = []
+    for id_ in ids:
+        with suppress(ValueError):
+            valid.append(UUID(id_))
+    rows = Decision.objects.filter(id__in=valid).values_list("model_id", *_KNOWN)
+    return {row[0].hex: _known(*row) for model_id, *row in rows if model_id == model.pk}
+
+
+def address_spellings(model: AlgorithmModel) -> dict[str, set[str]]:
+    """The model's customers whose e-mail address has capitals, by that address in lower case."""
+    spellings = defaultdict(set)
+    customers = model.decisions.filter(customer_id__isnull=False, customer_id__contains="@")
+    for customer in customers.values_list("customer_id", flat=True).iterator():
+        if customer and not customer.islower():
+            spellings[folded(customer)].add(customer)
+    return dict(spellings)
+
+
 def decisions_by_customer(
-    model: AlgorithmModel, customers: Collection[str]
+    model: AlgorithmModel, customers: Collection[str], spellings: Mapping[str, set[str]]
 ) -> dict[str, list[KnownDecision]]:
-    """Each customer's decisions, oldest first. Outcomes are read only where there is more than one."""
+    """Each folded customer's decisions, oldest first. Outcomes are read only where there is more than one."""
     found: dict[str, list[KnownDecision]] = defaultdict(list)
-    decisions = Decision.objects.filter(model=model, customer_id__in=customers, joinable=True)
-    for id_, customer, at, offer in decisions.values_list("id", "customer_id", "decided_at", "arm__offer_id"):
-        found[str(customer)].append(KnownDecision(id_.hex, at, offer, []))
+    stored = {*customers}.union(*(spellings.get(customer, ()) for customer in customers))
+    age = Window(RowNumber(), partition_by="customer_id", order_by="-id")
+    decisions = Decision.objects.filter(model=model, customer_id__in=stored, joinable=True).annotate(age=age)
+    for customer, *row in decisions.filter(age__lte=CUSTOMER_WINDOW).values_list("customer_id", *_KNOWN):
+        found[folded(str(customer))].append(_known(*row))
     repeated = {decision.id: decision for theirs in found.values() if len(theirs) > 1 for decision in theirs}
     ids = list(repeated)
     for start in range(0, len(ids), 5000):
@@ -44,6 +79,17 @@ def decisions_by_customer(
         for id_, name, happened_at, key in outcomes.values_list("decision_id", "name", "happened_at", "key"):
             repeated[id_.hex].outcomes.append(KnownOutcome(name, happened_at, key))
     return {customer: sorted(theirs) for customer, theirs in found.items()}
+
+
+def recipients(model: AlgorithmModel, first: datetime, last: datetime, most: int) -> int:
+    """How many decisions were made in the waves that span these times. Counting stops at `most`."""
+    starts = model.assigned_lists.values_list("at", flat=True)
+    decisions = model.decisions.order_by()
+    if start := starts.filter(at__lte=first).order_by("-at").first():
+        decisions = decisions.filter(id__gte=clock.lowest_id(clock.to_micros(start)))
+    if end := starts.filter(at__gt=last).order_by("at").first():
+        decisions = decisions.filter(id__lt=clock.lowest_id(clock.to_micros(end)))
+    return decisions[:most].count()
 
 
 def earlier_responders(model: AlgorithmModel, names: Collection[str]) -> int:

@@ -28,6 +28,7 @@ from models_app.tables.cells import tidy
 from models_app.tables.history import history_roles, read_history, read_model
 from models_app.tables.source import Source
 from models_app.tables.table import Choices, Options, Table
+from models_app.transfers.learning import arm_counts, as_learned
 
 Mode = Literal["add", "replace"] | None
 
@@ -60,7 +61,9 @@ def import_file(
     counts = sorted((offer, balance.pulls, balance.reward) for offer, balance in contents.balances.items())
     digest = hashlib.sha256(f"{source.digest}{counts!a}".encode()).hexdigest()
     with transaction.atomic():
+        before = arm_counts(find_model(key))
         model, status, repair = _store(key, contents, digest, mode, actor)
+        learned = as_learned(model, before, arm_counts(model))
         transaction.set_rollback(dry_run)
     return {
         "model": model.key,
@@ -69,6 +72,7 @@ def import_file(
         "snapshotId": str(repair.entry.snapshot_id) if repair and not dry_run else None,
         "repairId": str(repair.pk) if repair and not dry_run else None,
         "arms": {offer: {"pulls": pulls, "totalReward": reward} for offer, pulls, reward in counts},
+        **learned,
         **contents.report,
     }
 

@@ -5,18 +5,18 @@ So a run that is refused can be tried with other columns, without uploading agai
 
 import gzip
 import tempfile
+import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from functools import partial
 from typing import IO, Any
-
-from django.db import transaction
 
 from models_app.catalog.model_queries import get_model
 from models_app.core.progress import Progress
 from models_app.errors import KaireonError, NotFound
 from models_app.jobs import create_job, queue_job, read_file, write_file
 from models_app.models import Job, JobChunk
+from models_app.tables.answers import Question
 from models_app.tables.source import BLOCK, Source
 from models_app.tables.table import Options
 from models_app.tables.wording import as_data
@@ -24,7 +24,9 @@ from models_app.tables.writing import assigned_name
 from models_app.transfers.assign import Assignment
 from models_app.transfers.evaluation import evaluate_model
 from models_app.transfers.exports import download
+from models_app.transfers.list_undo import undo_list
 from models_app.transfers.operations import run
+from models_app.transfers.previews import outline
 
 UPLOAD, OUTPUT = "upload", "output"
 
@@ -41,15 +43,16 @@ def _upload_is_gone() -> NotFound:
 
 
 @contextmanager
-def uploaded(upload: Job) -> Iterator[Source]:
-    with tempfile.NamedTemporaryFile(prefix="kaireon-") as file:
+def uploaded(upload: Job, encoding: str | None = None) -> Iterator[Source]:
+    """Every temporary file here is without a name, so it goes with its process, however that ends."""
+    with tempfile.TemporaryFile() as file:
         with suppress(JobChunk.DoesNotExist):
             file.writelines(read_file(upload, UPLOAD))
         # Files are deleted piece by piece, and what is left of one could pass for a whole table.
         if file.tell() != upload.arguments["size"]:
             raise _upload_is_gone()
         file.flush()
-        yield Source(file.name)
+        yield Source(file, encoding)
 
 
 def start(*, actor: str, options: Options, upload: Job | None = None, dry_run: bool = False) -> Job:
@@ -60,24 +63,50 @@ def start(*, actor: str, options: Options, upload: Job | None = None, dry_run: b
 
 
 def run_file_job(job: Job) -> dict[str, Any]:
+    job.result = {}
     try:
-        return _run(job)
+        return _run(job) | job.result
     except KaireonError as error:  # It is kept as data too, so that the page can name its fields.
-        with transaction.atomic():
-            Job.objects.filter(pk=job.pk, attempts=job.attempts).update(result={"refusal": as_data(error)})
+        question = {error.column: error.values} if isinstance(error, Question) else {}
+        _show(job, refusal=as_data(error), code=error.code, question=question)
         raise
 
 
+def _show(job: Job, **known: Any) -> None:
+    """Adds to a job's result before it ends."""
+    job.result |= known
+    Job.objects.filter(pk=job.pk, attempts=job.attempts).update(result=job.result)
+
+
+def _while_wanted(job: Job) -> Progress:
+    """A preview is deleted when its user changes an option, and then stops."""
+    asked_at = time.monotonic()
+
+    def progress(share: float) -> None:
+        nonlocal asked_at
+        job.progress = share
+        if time.monotonic() - asked_at > 1:
+            asked_at = time.monotonic()
+            if not Job.objects.filter(pk=job.pk).exists():
+                raise NotFound("unknown_job", "A newer preview took its place.")
+
+    return progress
+
+
 def _run(job: Job) -> dict[str, Any]:
-    options, progress = job.arguments, partial(setattr, job, "progress")
+    options, progress = job.arguments, _while_wanted(job)
     if options["kind"] == "export":
         return _export(job, progress)
+    if options["kind"] == "undo":
+        return undo_list(get_model(options["model"]), options["list"], job.actor, options["dryRun"], progress)
     if options["upload"] is None:
         return evaluate_model(get_model(options["model"]), options["policy"], progress)
     upload = Job.objects.filter(pk=options["upload"]).first()
     if upload is None:
         raise _upload_is_gone()
-    with uploaded(upload) as source:
+    with uploaded(upload, options.get("encoding")) as source:
+        if options["dryRun"]:
+            _show(job, outline=outline(source, options))
         if options["kind"] == "assign" and not options["dryRun"]:
             return _assign(job, source, progress)
         return run(source, options, actor=job.actor, dry_run=options["dryRun"], progress=progress)

@@ -34,7 +34,7 @@ def run(
     if options["kind"] == "import":
         return import_file(source, options, actor, dry_run, progress)
     if options["kind"] == "respond":
-        return respond_from_file(source, options, dry_run, progress)
+        return respond_from_file(source, options, actor, dry_run, progress)
     assignment = Assignment(source, options, dry_run=True, progress=progress)
     assignment.score_without_writing()
     return assignment.result()

@@ -4,12 +4,15 @@ import zipfile
 
 import openpyxl
 import pytest
+from openpyxl.utils.datetime import MAC_EPOCH
 
 from models_app.errors import KaireonError
+from models_app.tables import columns, workbook_limits
 from models_app.tables import source as source_module
 from models_app.tables.history import history_roles, read_history, read_model
 from models_app.tables.source import Source
 from models_app.tables.table import Choices, Table
+from models_app.tables.workbook_writing import write_workbook
 from models_app.tables.writing import csv_chunks
 
 CLEAN = "Variant,Impressions,Clicks\nCafé crème,1200,30\n007,12400,65\n"
@@ -222,6 +225,52 @@ def test_a_file_past_the_limit_once_unpacked_is_refused(read, monkeypatch, pack)
     assert len(content) < 50_000
     with pytest.raises(KaireonError, match="once unpacked"):
         read(content)
+
+
+def test_a_merged_offer_holds_for_its_rows_and_a_merged_count_only_once(read):
+    book = workbook(Data=[ROWS[0], ["a", 10, 1], [None, 20, None], ["b", 5, 2]])
+    book["Data"].merge_cells("A2:A3")
+    book["Data"].merge_cells("C2:C3")
+    assert read(saved(book)) == {"a": (30, 1), "b": (5, 2)}
+
+
+def test_a_workbooks_numeric_id_of_16_digits_is_refused(read):
+    assert read(saved(workbook(Data=[ROWS[0], [10**15 - 1, 9, 1], [str(10**16), 9, 1]])))
+    with pytest.raises(KaireonError, match="has rounded"):
+        read(saved(workbook(Data=[ROWS[0], [10**16, 9, 1]])))
+
+
+def test_a_serial_counts_from_its_workbooks_own_first_day(source):
+    book = workbook(Data=[["Date"], [43903.375]])
+    book.epoch = MAC_EPOCH
+    table = Table(source(saved(book)), [columns.outcome_time(None)], Choices())
+    table.find_columns()
+    assert table.times("time").moment(table.sample()[0][0]).isoformat() == "2024-03-14T09:00:00+00:00"
+
+
+def test_characters_that_xml_cannot_hold_survive_a_workbook(read):
+    offers, file = ["a\x0bb", "c\uffffd", "e_x000B_f"], io.BytesIO()
+    write_workbook(file, ROWS[0], [[offer, "9", "1"] for offer in offers])
+    assert list(read(file.getvalue())) == offers
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "words"),
+    [
+        (b'<row r="3"', b'<row r="2000000000"', "a row past number 1,048,576"),
+        (b'<row r="3"', b'<row r="1"', "damaged"),
+        (b'r="C3"', b'r="XFD3"', "more than 2,000 columns"),
+        (b'r="C3"', b'r="ZZ3"', "more than 1,000 cells"),
+        (b"007", b"x" * 200_000, "more than 131,072 characters"),
+        (b'r="C3"', b'r="C3" x="' + b"x" * 2**24 + b'"', "more than 16 MB"),
+        (b"<worksheet", b'<!DOCTYPE w [<!ENTITY a "b">]><worksheet', "damaged"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_a_workbook_past_a_limit_is_refused(read, monkeypatch, old, new, words):
+    monkeypatch.setattr(workbook_limits, "MAX_CELLS", 1000)
+    with pytest.raises(KaireonError, match=words):
+        read(rewritten(saved(workbook(Data=ROWS)), old, new))
 
 
 def test_a_line_with_no_end_is_refused_before_it_fills_memory(read):

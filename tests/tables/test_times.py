@@ -22,6 +22,11 @@ def read(cell, *others, day_first=None, zone=UTC):
         "45365.375",
         "1710406800",
         "1710406800000",
+        "1710406800000000",
+        "2024-03-14 04:00 GMT-05:00",
+        "2024-03-14 14:30 (UTC+5:30)",
+        "Thu Mar 14 2024 05:00:00 GMT-0400 (Eastern Daylight Time)",
+        "14 March 2024 10:00 GMT+1",
     ],
 )
 def test_usual_spellings_give_the_same_moment(cell):
@@ -40,6 +45,11 @@ def test_the_order_of_day_and_month_comes_from_the_column_or_the_user():
 
 def test_a_bare_date_is_the_end_of_that_day_in_the_given_zone():
     assert read("2024-01-15", zone=ZoneInfo("Europe/Paris")).isoformat() == "2024-01-15T22:59:59.999999+00:00"
+
+
+def test_midnight_is_a_bare_date_only_if_the_whole_column_has_it():
+    assert read("2024-01-15 00:00:00", "2024-01-16 00:00:00").hour == 23
+    assert read("2024-01-15 00:00:00", "2024-01-16 09:00:00").hour == 0
 
 
 @pytest.mark.parametrize("cell", ["soon", "2024-03-14 9:" + "9" * 40, "12", "09:30", "2024-03-14 09:00 XYZ"])

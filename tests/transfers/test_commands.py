@@ -8,48 +8,15 @@ from datetime import timedelta
 
 import openpyxl
 import pytest
-from django.core.management import CommandError, call_command
+from django.core.management import CommandError
 
 from models_app.core import clock
 from models_app.models import AlgorithmModel, Decision, Outcome
 from models_app.serving.score import score
-from tests.recounting import differences
 from tests.support import wait_out_silence
 
 TOTALS = "Variant,Sends,Clicks\na,100,30\nb,100,5\n"
 DAY = 86_400
-
-
-@pytest.fixture(autouse=True)
-def folder(db, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("models_app.management.base.migrate", lambda: None)
-    for module in ("assign", "outcome_lists"):
-        monkeypatch.setattr(f"models_app.transfers.{module}.BATCH", 7)
-    monkeypatch.setattr("models_app.transfers.exports.BATCH", 7)
-    yield tmp_path
-    assert differences() == []
-
-
-@pytest.fixture
-def run(folder, capsys):
-    """Runs a command with --json. `content` is saved as its FILE, and the model is m."""
-
-    def run(command, content, *options, model="m"):
-        (folder / "in.csv").write_text(content)
-        call_command(command, "in.csv", "--model", model, "--json", *options)
-        return json.loads(capsys.readouterr().out)
-
-    return run
-
-
-@pytest.fixture
-def printed(capsys):
-    def printed(*arguments):
-        call_command(*arguments)
-        return capsys.readouterr().out
-
-    return printed
 
 
 @pytest.fixture
@@ -116,7 +83,7 @@ class TestImport:
         assert run("import", TOTALS, "--dry-run")["arms"]["a"]["pulls"] == 100
         with pytest.raises(CommandError, match="Row 4"):
             run("import", TOTALS + "c,x,1\n")
-        monkeypatch.setattr("models_app.transfers.imports.audit", lambda *_: 1 / 0)
+        monkeypatch.setattr("models_app.transfers.imports.Recording.finish", lambda *_, **__: 1 / 0)
         with pytest.raises(ZeroDivisionError):
             run("import", TOTALS)
         assert not AlgorithmModel.objects.exists()
@@ -246,9 +213,13 @@ class TestCampaign:
     @pytest.mark.parametrize(
         ("heading", "cells", "outcome", "option"),
         [
-            ("Link clicks", ("2", "0"), "click", "--reward"),
-            ("Clicked a link?", ("Yes", "No"), "click", "--reward"),
-            ("Purchased", ("TRUE", "FALSE"), "convert", "--reward"),
+            ("Outbound clicks", ("2", "0"), "click", "--reward"),
+            ("Clicked URL", ("https://shop.example/a", ""), "click", "--reward"),
+            ("Engaged", ("1", ""), "click", "--reward"),
+            ("Hat reagiert", ("ja", "nein"), "click", "--reward"),
+            ("Visited the shop", ("x", ""), "click", "--reward"),
+            ("Gekauft am", ("14.03.2024", ""), "accept", "--reward"),
+            ("Stage", ("Clicked", "Sent"), "click", "--outcome-column"),
             ("Status", ("Clicked", "Opened"), "click", "--outcome-column"),
         ],
     )

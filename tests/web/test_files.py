@@ -9,6 +9,7 @@ from models_app.jobs import drop_stored_files, run_next_job
 from models_app.models import AlgorithmModel, Decision, Job, JobChunk, User
 from models_app.tasks import HANDLERS
 from tests.logins import logged_in
+from tests.tables.test_history import saved, workbook
 
 TOTALS = "Ad,Sends,Clicks,Conversions\n<b>a</b>,100,30,3\nb,100,5,1\n"
 
@@ -23,8 +24,14 @@ def upload(client, kind, text, **fields):
     return client.post(f"/files/{kind}/", {"model": "m", "file": file, **fields})
 
 
-def finish(client, preview, action="confirm", **fields):
-    url = client.post(preview, {"action": action, **fields}).url
+def previewed(client, preview, **fields):
+    assert "Reading the file" in client.get(preview, fields).text
+    assert run_next_job(HANDLERS)
+    return client.get(preview, fields)
+
+
+def finish(client, preview, **fields):
+    url = client.post(preview, {"action": "confirm", **fields}).url
     assert "Waiting for the worker" in client.get(url).text
     assert run_next_job(HANDLERS)
     return client.get(url)
@@ -32,9 +39,9 @@ def finish(client, preview, action="confirm", **fields):
 
 def test_an_import_is_previewed_corrected_and_confirmed(editor, api):
     preview = upload(editor, "import", TOTALS).url
-    assert "Choose one with “Reward column”" in editor.get(preview).text
-    assert editor.post(preview, {"action": "confirm"}).status_code == 200
-    page = editor.post(preview, {"reward": "Clicks"}).text
+    assert "No worker is running" in editor.get(preview).text
+    assert "Choose one with “Reward column”" in previewed(editor, preview).text
+    page = previewed(editor, preview, reward="Clicks").text
     assert "This will create m with 200 pulls" in page
     assert "<b>a</b>" not in page
     assert not AlgorithmModel.objects.exists()
@@ -42,14 +49,13 @@ def test_an_import_is_previewed_corrected_and_confirmed(editor, api):
     assert api.counts() == {"<b>a</b>": (100, 3), "b": (100, 1)}
 
 
-def test_a_large_file_is_checked_by_the_worker_and_can_be_retried(editor, api, monkeypatch):
-    monkeypatch.setattr("models_app.web.files.runs.PREVIEWED_BYTES", 0)
+def test_a_refused_run_can_be_retried(editor, api):
     api.create({"b": {"pulls": 1}})
     preview = upload(editor, "import", TOTALS).url
     refused = finish(editor, preview, reward="Clicks")
     assert "Use “Add”" in refused.text
     assert editor.get(refused.context["back"]).context["form"]["reward"].value() == "Clicks"
-    assert "This will add" in finish(editor, preview, "check", reward="Clicks", mode="add").text
+    assert "This will add" in previewed(editor, preview, reward="Clicks", mode="add").text
     assert api.counts() == {"b": (1, 0)}
 
 
@@ -69,6 +75,54 @@ def test_confirming_a_list_twice_assigns_it_once(editor, api):
     first, second = (finish(editor, preview).request["PATH_INFO"] + "download/" for _ in range(2))
     assert editor.get(first).getvalue() == editor.get(second).getvalue()
     assert Decision.objects.count() == 2
+
+
+def test_a_newer_preview_takes_the_place_of_one_that_waits(editor):
+    preview = upload(editor, "import", TOTALS).url
+    for reward in ("Clicks", "Clicks", "Conversions"):
+        editor.get(preview, {"reward": reward})
+    assert Job.objects.get(state="queued").arguments["columns"] == {"reward": "Conversions"}
+
+
+def test_another_sheet_brings_its_own_columns(editor):
+    book = saved(
+        workbook(May=[["Ad", "Sends", "Clicks"], ["a", 9, 1]], June=[["Arm", "Views", "Opens"], ["b", 7, 1]])
+    )
+    preview = editor.post("/files/import/", {"model": "m", "file": SimpleUploadedFile("b.xlsx", book)}).url
+    previewed(editor, preview, sheet="May", reward="Clicks")
+    page = previewed(editor, preview, sheet="June", reward="Clicks", table="May/").text
+    assert "This will create m with 7 pulls" in page
+    assert ('value="Opens"' in page, 'value="Clicks"' in page) == (True, False)
+
+
+def test_a_replay_offers_a_new_wave(editor, api):
+    api.create()
+    preview = upload(editor, "assign", "email\nann\nbob\n").url
+    finish(editor, preview)
+    replay = previewed(editor, preview)
+    assert "This is a replay" in replay.text
+    editor.get(replay.context["new_wave"])
+    assert run_next_job(HANDLERS)
+    assert "This will assign 2 rows" in editor.get(replay.context["new_wave"]).text
+
+
+def test_evaluate_lists_the_offers_of_a_model_or_a_log(editor, api):
+    api.create(["left", "right"])
+    assert '<option value="right">' in editor.get("/files/evaluate/?model=m").text
+    log = upload(editor, "evaluate", "offer,click,propensity\na,1,0.5\nb,0,0.5\n", model="").url
+    assert '<option value="offer:b">' in previewed(editor, log).text
+    assert "Policy offer:b" in finish(editor, log, policy="offer:b").text
+
+
+def test_only_an_editor_undoes_a_list_and_a_second_try_says_so(editor, api):
+    api.create("a")
+    api.score(customerId="ann")
+    done = finish(editor, upload(editor, "respond", "email,clicked\nann,1\n").url)
+    undo = f"/files/lists/{done.context['list'].pk}/undo/"
+    assert logged_in("viewer").post(undo, {"action": "confirm"}).status_code == 403
+    assert "Removed 1 outcome" in finish(editor, undo).text
+    assert "undone already" in finish(editor, undo).text
+    assert "This list was undone since" in editor.get(done.request["PATH_INFO"]).text
 
 
 def test_a_viewer_can_evaluate_and_export_but_change_nothing(api):
@@ -104,7 +158,7 @@ def test_an_upload_needs_its_token_and_must_be_within_the_limit(editor):
 
 
 def test_a_file_that_is_no_table_says_so(editor):
-    assert "not an XLSX workbook" in editor.get(upload(editor, "import", "PK\x03\x04").url).text
+    assert "not an XLSX workbook" in previewed(editor, upload(editor, "import", "PK\x03\x04").url).text
 
 
 @pytest.mark.parametrize("format", ["csv", "json"])
@@ -162,8 +216,7 @@ def test_a_stored_result_names_the_pages_fields_and_leaves_the_users_text_alone(
     assert "all of --reward {pulls}&#x27; was taken as an offer" in page
 
 
-def test_a_failed_job_names_the_pages_fields_and_leaves_the_users_text_alone(editor, monkeypatch):
-    monkeypatch.setattr("models_app.web.files.runs.PREVIEWED_BYTES", 0)
+def test_a_failed_job_names_the_pages_fields_and_leaves_the_users_text_alone(editor):
     page = finish(editor, upload(editor, "import", "Ad,Sends,Clicks\nx --add {add},1,2\n").url).text
     assert "x --add {add}&#x27; sums to 2" in page
     assert "check “Reward column” and “Pulls column”" in page

@@ -29,10 +29,11 @@ class Command(FileCommand):
         super().add_arguments(parser)
 
     def handle(self, **options: Any) -> None:
-        source, output, dry_run = Source(options["file"]), options["output"], options["dry_run"]
+        path, output, dry_run = Path(options["file"]), options["output"], options["dry_run"]
+        source = Source(path, options["encoding"])
         if output is None and options["json"]:
-            output = str(source.path.with_name(assigned_name(source.path.name, source)))
-        if output and Path(output).exists() and source.path.samefile(output):
+            output = str(path.with_name(assigned_name(path.name, source)))
+        if output and Path(output).exists() and path.samefile(output):
             raise Invalid("--output is the list itself, which a second run needs unchanged. Name another.")
         with self.progress() as progress:
             assignment = Assignment(source, self.with_columns(options), dry_run, progress)

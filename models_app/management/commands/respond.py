@@ -1,7 +1,11 @@
 from argparse import ArgumentParser
+from typing import Any
 
+from models_app.catalog.model_queries import get_model
+from models_app.management.base import ACTOR
 from models_app.management.files import FileCommand
 from models_app.tables.lists import outcome_roles
+from models_app.transfers.list_undo import undo_list
 
 
 class Command(FileCommand):
@@ -13,7 +17,9 @@ class Command(FileCommand):
     roles = outcome_roles(None, binary=True)
 
     def add_arguments(self, parser: ArgumentParser) -> None:
-        parser.add_argument("file", help="CSV, TSV or XLSX, also gzipped")
+        work = parser.add_mutually_exclusive_group(required=True)
+        work.add_argument("file", nargs="?", help="CSV, TSV or XLSX, also gzipped")
+        work.add_argument("--undo", metavar="LIST", help="take back an earlier list, by its number")
         parser.add_argument("--model", required=True, metavar="KEY")
         parser.add_argument("--outcome", metavar="NAME", help="what these customers did, such as click")
         parser.add_argument(
@@ -21,5 +27,17 @@ class Command(FileCommand):
             choices=("old", "new"),
             help="whether a customer who did the same after an earlier wave is listed again, or did it again",
         )
+        parser.add_argument("--everyone", action="store_true", help="nearly every recipient did respond")
         parser.add_argument("--dry-run", action="store_true", help="show the receipts, and store nothing")
         super().add_arguments(parser)
+
+    def handle(self, **options: Any) -> None:
+        if options["undo"] is None:
+            super().handle(**options)
+            return
+        self.kind = "undo"
+        with self.progress() as progress:
+            result = undo_list(
+                get_model(options["model"]), options["undo"], ACTOR, options["dry_run"], progress
+            )
+        self.show(result, options["json"])

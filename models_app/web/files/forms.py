@@ -8,12 +8,14 @@ from django.core.files.uploadedfile import UploadedFile
 
 from models_app.catalog.model_queries import get_model
 from models_app.forms.base import label_elsewhere
-from models_app.models import AlgorithmModel
+from models_app.models import AlgorithmModel, Arm
 from models_app.schemas.types import KEY_PATTERN
-from models_app.tables.columns import NO_COLUMN, ColumnRole
+from models_app.tables.answers import ANY
+from models_app.tables.columns import NO_COLUMN
 from models_app.tables.source import MAX_UPLOAD_BYTES
-from models_app.tables.table import DATE_ORDERS, DECIMAL_MARKS, Table
+from models_app.tables.table import DATE_ORDERS, DECIMAL_MARKS
 from models_app.transfers.exports import FORMATS, WHATS
+from models_app.transfers.operations import roles_of
 
 TOO_LARGE = "The file is larger than 200 MB. Gzip it, split it, or use the command line."
 _PLAIN_ROLES = ("offer", "pulls", "reward", "customer", "recommendation", "time", "propensity")
@@ -24,12 +26,21 @@ LABELS = {
     "outcome-column": "Outcome column",
     "event": "Order id column",
     "eligible": "Eligible offers column",
-    **{field: field.capitalize() for field in ("sheet", "outcome", "repeats", "add", "replace")},
+    **{field: field.capitalize() for field in ("sheet", "outcome", "repeats", "add", "replace", "encoding")},
+    "only": "Rows that count",
+    "wave": "Wave name",
+    "continuous": "Rewards are amounts",
+    "everyone": "Nearly everyone did respond",
     "decimal": "Decimal mark",
     "dates": "Date order",
     "timezone": "Time zone",
 }
-_RARE = ("repeats", "outcome-column", "event", "squares", "eligible", "decimal", "dates", "timezone")
+#: These stay folded away until they are set, or a message mentions them.
+_RARE = (
+    "repeats", "outcome-column", "event", "squares", "eligible", "decimal", "dates", "timezone", "encoding",
+    "everyone",
+)  # fmt: skip
+_EVEN_SPLIT = "An even split"
 _AUTOMATIC = ("", "Automatic")
 
 
@@ -77,7 +88,7 @@ class EvaluateForm(UploadForm):
     offer = forms.CharField(
         required=False,
         max_length=255,
-        help_text="The offer to always serve. Leave it empty for an even split.",
+        help_text="The offer to always serve. A log's offers are listed once it is uploaded.",
     )
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
@@ -85,6 +96,16 @@ class EvaluateForm(UploadForm):
         file = self.fields["file"]
         file.required, file.label = False, "Log"
         file.help_text = "CSV, TSV or XLSX, also gzipped, up to 200 MB."
+        arms = Arm.objects.filter(model__key=str(self["model"].value() or "").replace("\0", ""))
+        offers = arms.order_by("offer_id").values_list("offer_id", flat=True)
+        self.fields["offer"].widget = forms.Select(choices=[("", _EVEN_SPLIT), *((o, o) for o in offers)])
+        lists_offers = {
+            "hx-get": "",
+            "hx-select": "#id_offer",
+            "hx-target": "#id_offer",
+            "hx-swap": "outerHTML",
+        }
+        self.fields["model"].widget.attrs |= lists_offers
 
     def clean(self) -> dict[str, Any]:
         data = self.cleaned_data
@@ -100,14 +121,51 @@ class ExportForm(forms.Form):
     format = forms.ChoiceField(choices=[(f, f.upper()) for f in FORMATS], help_text="A model is always JSON.")
 
 
-class ReadingForm(forms.Form):
-    """The command's own options. `add_table` adds those of the table, once its header is known."""
+class _Checkboxes(forms.MultipleChoiceField):
+    widget = forms.CheckboxSelectMultiple
 
-    def __init__(self, data: Any, upload: dict[str, Any]) -> None:
+    def valid_value(self, value: str) -> bool:
+        return True
+
+
+def _list_of(label: str, values: Iterable[str], *first: tuple[str, str]) -> forms.Field:
+    """The table's own names. Only the worker can check a choice among them, and says best what is wrong."""
+    widget = forms.Select(choices=[*first, *((value, value) for value in values)])
+    return forms.CharField(label=label, required=False, widget=widget, strip=False, max_length=1000)
+
+
+class ReadingForm(forms.Form):
+    """How to read an upload. `outline` is what the worker last saw of it, and `questions` what it asked."""
+
+    def __init__(
+        self, data: Any, upload: dict[str, Any], outline: dict[str, Any], questions: dict[str, list[str]]
+    ) -> None:
         super().__init__(data)
-        self.upload = upload
-        self.roles: Sequence[ColumnRole] = ()
-        if upload["kind"] == "import":
+        self.upload, self.roles, self.mentioned = upload, roles_of(upload), ""
+        self._add_options_of(upload["kind"])
+        names = [name for name in dict.fromkeys(outline.get("header", ())) if name]
+        for role in self.roles:
+            none = [] if role.required else [(NO_COLUMN, "None")]
+            self.fields[role.name] = _list_of(LABELS[role.name], names, _AUTOMATIC, *none)
+        self.fields["sheet"] = _list_of(LABELS["sheet"], outline.get("sheets", ()), _AUTOMATIC)
+        self._add_spellings()
+        rules = [
+            (f"{column}={value}", f"{column}: {'any value' if value == ANY else value}")
+            for column, values in questions.items()
+            if column in names
+            for value in (*values, ANY)
+        ]
+        self.fields["only"] = _Checkboxes(label=LABELS["only"], choices=rules, required=False)
+        if upload["kind"] == "evaluate":
+            policies = [(f"offer:{offer}", f"Always {offer}") for offer in outline.get("offers", ())]
+            self.fields["policy"] = _list_of("Policy", (), ("uniform", _EVEN_SPLIT), *policies)
+        self.order_fields(["only", "policy", "outcome", "sheet", *(role.name for role in self.roles)])
+        lacking = {"only": not rules, "sheet": len(outline.get("sheets", ())) < 2}
+        lacking |= {role.name: not names for role in self.roles} | {"encoding": bool(outline.get("sheets"))}
+        self._unshown = {name for name, lacks in lacking.items() if lacks}
+
+    def _add_options_of(self, kind: str) -> None:
+        if kind == "import":
             modes = [
                 ("", "Refuse"),
                 ("add", "Add: other impressions"),
@@ -115,53 +173,46 @@ class ReadingForm(forms.Form):
             ]
             self.fields["mode"] = _choice("If the model has pulls", modes, "Live pulls are always kept.")
             self.fields["continuous"] = forms.BooleanField(
-                label="Rewards are amounts, such as revenue", required=False
+                label=LABELS["continuous"], required=False, help_text="Such as revenue. For a new model."
             )
-        elif upload["kind"] == "assign":
-            hint = "Only to send to this same file again."
-            self.fields["wave"] = forms.CharField(
-                label="Wave name", required=False, max_length=100, help_text=hint
-            )
-        elif upload["kind"] == "respond":
-            names = get_model(upload["model"]).settings.rules().names
+        elif kind == "assign":
+            self._add_text("wave", "Only to send to this same file again.")
+        elif kind == "respond":
+            names = get_model(self.upload["model"]).settings.rules().names
             outcomes = [("", "As the table says"), *((name, name) for name in names)]
             self.fields["outcome"] = _choice(LABELS["outcome"], outcomes, "What these customers did.")
             readings = [_AUTOMATIC, ("old", "old: count once"), ("new", "new: count again")]
             hint = "Customers who did the same after an earlier wave."
             self.fields["repeats"] = _choice(LABELS["repeats"], readings, hint)
+            self.fields["everyone"] = forms.BooleanField(label=LABELS["everyone"], required=False)
 
-    def add_table(self, table: Table) -> None:
-        self.roles = table.roles
-        names = [(name, name) for name in dict.fromkeys(table.header) if name]
-        for role in table.roles:
-            none = [] if role.required else [(NO_COLUMN, "None")]
-            # Not a ChoiceField: after a change of sheet, the reader says best what is missing.
-            widget = forms.Select(choices=[_AUTOMATIC, *none, *names])
-            self.fields[role.name] = forms.CharField(label=LABELS[role.name], required=False, widget=widget)
-        self.order_fields(["outcome", *(role.name for role in table.roles)])
-        if len(table.sheets) > 1:
-            self._add_choice("sheet", table.sheets)
-        if "reward" in self.fields:
-            self._add_choice("decimal", DECIMAL_MARKS)
+    def _add_spellings(self) -> None:
+        self._add_choice("decimal", DECIMAL_MARKS)
         if "time" in self.fields:
             self._add_choice("dates", DATE_ORDERS)
-            self.fields["timezone"] = forms.CharField(
-                label=LABELS["timezone"], required=False, help_text="Such as Europe/Paris. UTC if empty."
-            )
-        self.full_clean()
+            self._add_text("timezone", "Such as Europe/Paris. UTC if empty.")
+        self._add_text("encoding", "Such as cp1250, if letters look wrong.")
 
     def _add_choice(self, field: str, values: Iterable[str]) -> None:
         self.fields[field] = _choice(LABELS[field], [_AUTOMATIC, *((value, value) for value in values)])
 
+    def _add_text(self, field: str, hint: str) -> None:
+        self.fields[field] = forms.CharField(
+            label=LABELS[field], required=False, max_length=100, help_text=hint
+        )
+
+    def _is_rare(self, field: forms.BoundField) -> bool:
+        return field.name in _RARE and not field.value() and field_label(field.name) not in self.mentioned
+
     def usual(self) -> list[forms.BoundField]:
-        return [field for field in self if field.name not in _RARE]
+        return [field for field in self if field.name not in self._unshown and not self._is_rare(field)]
 
     def rare(self) -> list[forms.BoundField]:
-        return [field for field in self if field.name in _RARE]
+        return [field for field in self if field.name not in self._unshown and self._is_rare(field)]
 
     def options(self) -> dict[str, Any]:
-        """The upload's options, and those of the fields that are valid."""
+        """The upload's options, and those of the fields that are set and valid."""
         self.is_valid()
-        data = dict(self.cleaned_data)
-        columns = {role.name: name for role in self.roles if (name := data.pop(role.name, ""))}
+        data = {name: value for name, value in self.cleaned_data.items() if value}
+        columns = {role.name: data.pop(role.name) for role in self.roles if role.name in data}
         return self.upload | data | {"columns": columns}

@@ -19,7 +19,7 @@ _UPLOADS = (
         "Import history",
         "Start a model from results that you already have.",
         "A table of totals (offer, impressions, clicks), a row per impression (offer, click), or a "
-        "model's JSON. A snapshot is taken first, so an import can be undone.",
+        "model's JSON. An import can be undone.",
         "Import",
     ),
     Kind(
@@ -28,7 +28,7 @@ _UPLOADS = (
         "Assign a list",
         "Upload customers, and download the offer to send to each.",
         "A table with a column of customer ids or email addresses. It comes back with offerId and "
-        "recommendationId added. The same file always gets the same answers.",
+        "recommendationId added. The same file gets the same answers, unless you name a new wave.",
         "Assign",
     ),
     Kind(
@@ -51,5 +51,8 @@ _UPLOADS = (
     ),
 )
 KINDS = {kind.name: kind for kind in _UPLOADS}
-#: All that can be a job. An export has no upload.
-RUNS = KINDS | {"export": Kind("export", "read", "Export")}
+#: All that can be a job. These two have no upload.
+RUNS = KINDS | {
+    "export": Kind("export", "read", "Export"),
+    "undo": Kind("undo", "edit", "Undo an outcome list"),
+}

@@ -6,11 +6,12 @@ from django.http import HttpRequest, HttpResponse, StreamingHttpResponse
 from django.http.response import HttpResponseBase
 from django.shortcuts import redirect, render
 from django.utils.http import content_disposition_header
-from django.views.decorators.csrf import csrf_exempt, csrf_protect
+from django.views.decorators.csrf import csrf_exempt
 
 from models_app.catalog.model_queries import get_model
+from models_app.errors import NotFound
 from models_app.forms.requests import actor, can, require
-from models_app.models import Job
+from models_app.models import UploadedList
 from models_app.tables.source import BLOCK, MAX_UPLOAD_BYTES
 from models_app.tables.table import Options
 from models_app.transfers import exports
@@ -18,6 +19,8 @@ from models_app.transfers.jobs import start, store_upload
 from models_app.web.access import page
 from models_app.web.files.forms import TOO_LARGE, EvaluateForm, ExportForm, ImportForm, UploadForm
 from models_app.web.files.kinds import KINDS, RUNS, Kind
+from models_app.web.jobs import own_jobs
+from models_app.web.once import protect_form
 
 _FORMS: dict[str, type[UploadForm]] = {"import": ImportForm, "evaluate": EvaluateForm}
 #: A larger export is left to the worker, because this process also answers score.
@@ -32,12 +35,17 @@ _CONTENT_TYPES = {
 @page("read")
 def index(request: HttpRequest) -> HttpResponse:
     model = request.GET.get("model", "")
-    runs = Job.objects.filter(actor=actor(request), arguments__has_key="upload").defer("result")
+    runs = own_jobs(request).filter(arguments__has_key="upload", arguments__dryRun=False)
+    lists = UploadedList.objects.filter(**({"model__key": model} if model else {})).select_related("model")
     context = {
         "kinds": [(kind, can(request, kind.ability)) for kind in KINDS.values()],
         "model": model,
         "form": ExportForm(initial={"model": model}),
-        "runs": [(RUNS[job.arguments["kind"]], job) for job in runs.order_by("-created_at")[:20]],
+        "runs": [
+            (RUNS[job.arguments["kind"]], job) for job in runs.defer("result").order_by("-created_at")[:20]
+        ],
+        "lists": lists.order_by("-pk")[:20],
+        "can_undo": can(request, RUNS["undo"].ability),
     }
     return render(request, "files/index.html", context)
 
@@ -54,7 +62,7 @@ def upload(request: HttpRequest, kind: str) -> HttpResponseBase:
     return _upload(request, KINDS[kind])
 
 
-@csrf_protect
+@protect_form
 def _upload(request: HttpRequest, kind: Kind) -> HttpResponse:
     data, files = (request.POST, request.FILES) if request.method == "POST" else (None, None)
     form = _FORMS.get(kind.name, UploadForm)(data, files, initial={"model": request.GET.get("model")})
@@ -68,6 +76,19 @@ def _upload(request: HttpRequest, kind: Kind) -> HttpResponse:
         actor=actor(request), options=options, name=file.name, size=file.size, pieces=file.chunks()
     )
     return redirect("files-preview", job.pk)
+
+
+@page("edit")
+def undo(request: HttpRequest, list_id: int) -> HttpResponse:
+    """Starts a dry run, whose result offers the real one."""
+    listed = UploadedList.objects.filter(pk=list_id).first()
+    if listed is None:
+        raise NotFound("unknown_list", "There is no such outcome list. Its model may have been deleted.")
+    if request.method != "POST":
+        return redirect("files")
+    options = {"kind": "undo", "model": listed.model.key, "list": str(listed.pk)}
+    job = start(actor=actor(request), options=options, dry_run=request.POST.get("action") != "confirm")
+    return redirect("files-result", job.pk)
 
 
 @page("read")

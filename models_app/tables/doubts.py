@@ -1,0 +1,166 @@
+"""Columns that are not read, but could change the counts. Each is a question for the user, never a guess.
+
+A reader shows `Doubts` every row that it would count as a success, and asks before it stores any.
+"""
+
+from collections import Counter
+from dataclasses import dataclass, field
+
+from babel.numbers import get_currency_symbol
+
+from models_app.errors import Invalid, Message
+from models_app.tables import headings
+from models_app.tables.answers import NO, YES, Question, answer, is_trace
+from models_app.tables.cells import quoted
+from models_app.tables.headings import AMOUNT, CONVERT, topic
+from models_app.tables.numbers import currency, rough_number, truth
+from models_app.tables.source import unreadable
+from models_app.tables.table import Row, Table
+from models_app.tables.times import looks_dated
+
+#: A column with more distinct answers holds names or free text, and is no longer watched.
+_MOST_ANSWERS = 12
+
+
+def ask(doubt: str, role: str, otherwise: str) -> Invalid:
+    """A refusal that the user answers by choosing a role's column, or none."""
+    remedy = f"Choose that column with {{{role}}}, or set {{{role}}} to none if {otherwise}."
+    return Invalid(Message("{doubt} " + remedy, doubt=doubt), "ambiguous_column")
+
+
+@dataclass
+class Watched:
+    """What an unread column holds in the rows that are successes."""
+
+    index: int
+    heading: str
+    counts: Counter[str] = field(default_factory=Counter)
+    #: For each answer, the first row that gave it, and its cell.
+    first: dict[str, tuple[int, str]] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        about = topic(self.heading)
+        self.about = CONVERT if about == AMOUNT else about
+
+    @property
+    def example(self) -> str:
+        """The first cell that said yes."""
+        return self.first.get(YES, (0, ""))[1].strip()
+
+    @property
+    def is_yes_or_no(self) -> bool:
+        return self.counts.keys() == {YES, NO}
+
+    @property
+    def is_mark(self) -> bool:
+        """Whether it marks some rows and not others, as a tick, a count or a date does."""
+        others = self.counts.keys() - {NO}
+        if NO not in self.counts or len(others) != 1:
+            return False
+        is_long_number = (rough_number(self.example) or 0) > 9999 and not self.first[NO][1].strip()
+        return not is_long_number if YES in others else len(others.pop()) == 1
+
+    def place(self, said: str) -> str:
+        return f"Row {self.first[said][0]}, column {quoted(self.heading)}:"
+
+    def question(self, doubt: str, example: str | None = None) -> Question:
+        seen = ", ".join(f"{quoted(said)} ({count:,})" for said, count in self.counts.most_common())
+        text = f"{doubt} Among the rows that would count, the column {quoted(self.heading)} has {seen}."
+        usual = (said for said, _ in self.counts.most_common() if not headings.casts_doubt(said))
+        return Question(text, self.heading, sorted(self.counts), example or next(usual, "paid"))
+
+
+class Doubts:
+    def __init__(self, table: Table, also: list[int] | None = None) -> None:
+        self.table = table
+        self.columns = [Watched(index, table.header[index]) for index in [*table.unread(), *(also or [])]]
+        self._topics: set[str | None] = set()
+
+    def see(self, number: int, cells: Row, about: str | None) -> None:
+        """Takes a row that is a success. `about` is its topic, such as click."""
+        self._topics.add(about)
+        for column in tuple(self.columns):
+            # "Click URL" is rightly empty in a row that reports a purchase.
+            if column.about in self._topics and column.about not in (about, None):
+                continue
+            said = answer(cells[column.index])
+            column.counts[said] += 1
+            if said not in column.first:
+                column.first[said] = number, cells[column.index]
+                if len(column.first) > _MOST_ANSWERS:
+                    self.columns.remove(column)
+
+    def check_taken_back(self, *, is_event_log: bool = False) -> None:
+        """Asks about a column that could take a success back: a robot's click, or a refunded order."""
+        for column in self.columns:
+            said = column.counts.keys()
+            is_word = truth(column.example) is not None
+            if headings.casts_doubt(column.heading) and YES in said and not headings.is_id(column.heading):
+                if is_word or NO in said or column.about or is_trace(column.example):
+                    raise column.question("Some successes may not be real.", NO)
+            elif any(_takes_back(text) for text in said):
+                raise column.question("Some successes may not be real.")
+            elif CONVERT in self._topics and headings.is_status(column.heading) and len(said) > 1:
+                raise column.question("Some orders may not have been paid.")
+            elif column.is_yes_or_no and is_event_log and is_word:
+                raise column.question("The events are of two kinds.", NO)
+            elif column.about and column.about in self._topics and NO in said and len(said) > 1:
+                raise column.question("Two columns disagree on what happened.", YES)
+
+    def check_undated(self) -> None:
+        """An order from before the send must not count, so orders' dates are never passed over."""
+        dated = [column for column in self.columns if looks_dated(column.example)]
+        if dated and CONVERT in self._topics:
+            doubt = f"The column {quoted(dated[0].heading)} holds dates, and older orders must not count."
+            raise ask(doubt, "time", "it does not say when the outcome happened")
+
+
+def _takes_back(said: str) -> bool:
+    """Whether a cell is a state such as "partially refunded", and not a sentence or a name with that word."""
+    return (
+        len(headings.words(said)) <= 2
+        and headings.casts_doubt(said)
+        and "@" not in said
+        and "test" not in said
+    )
+
+
+class Currencies:
+    """Amounts in different currencies are never summed. A cell or a column of its own can name one."""
+
+    def __init__(self, table: Table) -> None:
+        self.table = table
+        unread = table.unread()
+        sample = table.sample() if unread else []
+        named = [i for i in unread if _names_currencies([cells[i].strip() for cells in sample])]
+        self._first: dict[int, tuple[int, str] | None] = dict.fromkeys(named)
+        if "reward" in table.columns:
+            self._first[table.columns["reward"]] = None
+
+    def check(self, number: int, cells: Row) -> None:
+        """Takes a row that has an amount."""
+        for index, first in self._first.items():
+            cell = cells[index]
+            unit = currency(cell.upper() if len(cell) == 3 else cell)
+            if not unit:
+                continue
+            if first is None:
+                self._first[index] = number, unit
+            elif unit != first[1] and _sign(unit) != _sign(first[1]):
+                heading = self.table.header[index]
+                doubt = (
+                    f"Column {quoted(heading)} has {first[1]} in row {first[0]} and {unit} in row {number}. "
+                    "Amounts in two currencies cannot be summed, so convert them to one."
+                )
+                if index == self.table.columns.get("reward"):
+                    raise unreadable(doubt)
+                raise Question(doubt, heading, [first[1], unit], first[1])
+
+
+def _names_currencies(cells: list[str]) -> bool:
+    filled = [cell.upper() for cell in cells if answer(cell) != NO]
+    return sum(currency(cell) == cell for cell in filled) > 0.9 * len(filled)
+
+
+def _sign(unit: str) -> str:
+    return get_currency_symbol(unit, "en_US").removeprefix("US")

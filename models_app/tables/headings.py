@@ -1,0 +1,107 @@
+"""What a column's heading says, word by word.
+
+A column is read unasked only if every word of its heading is understood. "Unique link clicks" is. "Bot click"
+is about clicks too, but has a word that could change its meaning, so it can only raise a question.
+"""
+
+import re
+import unicodedata
+from functools import lru_cache
+
+from babel.numbers import is_currency
+
+AMOUNT, CLICK, OPEN, CONVERT, PULLS = "amount", "click", "open", "convert", "pulls"
+
+
+def _set(text: str) -> frozenset[str]:
+    return frozenset(text.split())
+
+
+# In order: "Purchase value" is an amount, and "Clicks on sent mail" are clicks.
+_TOPICS = {
+    AMOUNT: _set("revenue value amount sales price umsatz betrag montant ingresos importe"),
+    CLICK: _set("click clicks clicked clickers klick klicks geklickt clic clics cliques"),
+    OPEN: _set("open opens opened openers öffnungen geöffnet ouvertures aperturas"),
+    CONVERT: _set(
+        "conversion conversions conv convert converted purchase purchases purchased bought order orders "
+        "ordered transaction transactions"
+    ),
+    "signup": _set("signup signups leads installs"),
+    "accept": _set("accept accepted success successes"),
+    PULLS: _set(
+        "impressions impr imps sends sent delivered deliveries recipients views visitors sessions users "
+        "empfänger destinataires destinatarios"
+    ),
+}
+SUCCESSES = frozenset(_TOPICS.keys() - {AMOUNT, PULLS})
+_HARMLESS = _set(
+    "total grand sum all unique number num no nr count of is has a the link links email emails website "
+    "successful successfully placed gross net in"
+)
+_DERIVED = _set("rate ratio percent pct per avg average mean share cost spent roas taux tasa")
+_TIME = _set("at on date time timestamp datetime day datum zeit fecha")
+_OF_AN_EVENT = _set("event activity occurred first last utc gmt local")
+#: Words that take a success back, as a heading or as a cell's value.
+_DOUBTS = _set(
+    "bot bots robot machine automated proxy scanner prefetch fraud fraudulent invalid suspicious test "
+    "refund refunds refunded cancelled canceled cancellation void voided returned returns chargeback "
+    "reversed failed declined rejected unpaid pending"
+)
+
+
+def plain_name(heading: str) -> str:
+    """ "Impr.", "impr" and "IMPR " are one name."""
+    return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", heading).casefold().replace("%", "percent"))
+
+
+@lru_cache(maxsize=4096)
+def words(text: str) -> frozenset[str]:
+    """The words of "uniqueClicks", "Cost / conv." or "Revenue (EUR)". A currency's code is no word."""
+    text = unicodedata.normalize("NFKC", text[:200]).replace("%", " percent ").replace("/", " per ")
+    found = re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text))
+    return frozenset(word.casefold() for word in found if not (len(word) == 3 and is_currency(word)))
+
+
+def topic(heading: str) -> str | None:
+    """What a heading is about. A rate or a cost is about nothing that can be counted."""
+    said = words(heading)
+    if said & _DERIVED:
+        return None
+    if "total" in said and said <= {"total", "grand", "order"}:
+        return AMOUNT
+    return next((name for name, known in _TOPICS.items() if said & known), None)
+
+
+def measure(heading: str) -> str | None:
+    """The heading's topic, if the column plainly holds the count or the amount of it."""
+    about = topic(heading)
+    if about is None:
+        return None
+    known = _TOPICS[about] | _HARMLESS | (_TOPICS[CONVERT] if about == AMOUNT else frozenset())
+    return about if words(heading) <= known and not is_id(heading) else None
+
+
+def time_of(heading: str) -> str | None:
+    """The heading's topic, if the column plainly holds the time of it, as "First clicked at" does."""
+    heading = re.sub(r"\(.*\)", "", heading).replace("/", " ")  # as in "Click date/time (PST)"
+    about, said = topic(heading), words(heading)
+    is_plain = about and said & _TIME and said <= _TOPICS[about] | _TIME | _OF_AN_EVENT | _HARMLESS
+    return about if is_plain else None
+
+
+def is_id(heading: str) -> bool:
+    said = words(heading)
+    return "id" in said or ("order" in said and bool(said & {"number", "num", "no", "nr"}))
+
+
+def is_label(heading: str) -> bool:
+    """Whether a column's numbers name something, as ids and dates do, and count nothing."""
+    return bool(words(heading) & (_TIME | {"id", "year", "month", "week", "hour", "position", "rank"}))
+
+
+def casts_doubt(text: str) -> bool:
+    return bool(words(text) & _DOUBTS)
+
+
+def is_status(heading: str) -> bool:
+    return plain_name(heading).endswith(("status", "statut", "estado", "type", "result"))

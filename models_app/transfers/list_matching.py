@@ -1,0 +1,202 @@
+"""Ties each row of a list of outcomes to a decision, or asks when the list leaves a doubt."""
+
+from collections.abc import Iterator
+from datetime import timedelta
+from functools import cached_property
+from typing import Literal, NamedTuple
+
+from models_app.core.accounting import CLOCK_SLACK
+from models_app.errors import Invalid, Message
+from models_app.ledger.queries import hash_key
+from models_app.models import AlgorithmModel
+from models_app.tables.cells import folded, quoted
+from models_app.tables.lists import OutcomeList, OutcomeRow
+from models_app.tables.table import Options, no_rows
+from models_app.tables.writing import batches
+from models_app.transfers import campaign_queries
+from models_app.transfers.assign import BATCH
+from models_app.transfers.campaign_queries import KnownDecision
+
+_SLACK = timedelta(microseconds=CLOCK_SLACK)
+#: The most that a local time, read as UTC, can seem too early.
+_ZONE_WIDTH = timedelta(hours=12)
+#: A list is questioned if it makes a success of this share of its waves, which leaves room for bounces.
+_NEARLY_ALL = 0.9
+#: Fewer recipients can all respond by chance.
+_FEWEST_QUESTIONED = 10
+
+
+class Miss(NamedTuple):
+    """Why a row joins no decision."""
+
+    status: Literal["unmatched", "early"]
+    why: str | Message
+
+
+NO_DECISION = Miss("unmatched", "No decision of this model matches.")
+
+
+def order_key(model: AlgorithmModel, row: OutcomeRow) -> str | None:
+    """An order's own id tells a second purchase from a repeated row. Binary rewards never add up."""
+    if row.event and row.name and model.continuous:
+        return f"refund:{row.event}" if row.name == "refund" else row.event
+    return None
+
+
+class DecisionFinder:
+    """Reads the whole list once when it is made, so that a bad row is found before anything is stored."""
+
+    def __init__(self, model: AlgorithmModel, listed: OutcomeList, options: Options) -> None:
+        #: `told` is what it means when a customer who responded to an earlier wave is listed again.
+        self.model, self.listed, self.told = model, listed, options.get("repeats")
+        self.labelled = dict(model.arms.exclude(label="").values_list("label", "offer_id"))
+        self._drop_a_foreign_offer_column()
+        listed.check()
+        self.size = self.doubtful = 0
+        self.has_silence = False
+        self.repeats = "new"  # For now, as if every row were news.
+        successes: dict[str, KnownDecision] = {}
+        returning: set[tuple[str, str]] = set()
+        has_new_outcome = False
+        for batch in self.batches():
+            self.size += len(batch)
+            for row, theirs in batch:
+                self.has_silence |= row.is_nothing or row.name == "impression"
+                self._check_zone(row, theirs)
+                if listed.is_success(row) and isinstance(found := self.decision(row, theirs), KnownDecision):
+                    successes[found.id] = found
+                if len(theirs) > 1 and not row.is_nothing:
+                    doubtful = self._is_doubtful(row, self._of_its_offer(row, theirs))
+                    self.doubtful += doubtful
+                    has_new_outcome |= not doubtful
+                    if any(decision.has(row.name) for decision in theirs[:-1]):
+                        returning.add((folded(row.customer), row.name))
+        if not self.size:
+            raise no_rows()
+        if not options.get("everyone"):
+            self._check_not_everyone(list(successes.values()))
+        # Doubtful rows are taken as repeats if the list has no new outcome, or if it is cumulative: it
+        # names everyone who responded to an earlier wave.
+        self.repeats = self.told or "old"
+        if self.doubtful and not self.told and has_new_outcome:
+            names = {name for _, name in returning}
+            is_cumulative = len(returning) >= campaign_queries.earlier_responders(model, names)
+            self.repeats = "old" if is_cumulative else "new"
+
+    def _drop_a_foreign_offer_column(self) -> None:
+        """A mail tool has its own "Variant", which says nothing of the offer that was assigned."""
+        table = self.listed.table
+        if "offer" not in table.columns or "offer" in table.choices.columns:
+            return
+        index = table.columns["offer"]
+        offers = {*self.model.arms.values_list("offer_id", flat=True), *self.labelled}
+        if not any(row.offer in offers for row in self.listed.rows()):
+            del table.columns["offer"]
+            table.notes.append(
+                f"The column {quoted(table.header[index])} names no offer, so it was not read."
+            )
+
+    def _check_zone(self, row: OutcomeRow, theirs: list[KnownDecision]) -> None:
+        if not (row.moment and row.lacks_zone):
+            return
+        for decision in theirs:
+            if decision.is_scored and _SLACK < decision.decided_at - row.moment <= _ZONE_WIDTH:
+                template = (
+                    "Row {row} is dated shortly before its send, at {sent} UTC, so its time may be local. "
+                    "Set {timezone}, to America/New_York for example, or to UTC if that is right."
+                )
+                sent = f"{decision.decided_at:%Y-%m-%d %H:%M}"
+                raise Invalid(Message(template, row=row.row, sent=sent), "ambiguous_time")
+
+    def _check_not_everyone(self, successes: list[KnownDecision]) -> None:
+        """The list of recipients is easily taken for the list of those who clicked."""
+        if len(successes) < _FEWEST_QUESTIONED:
+            return
+        times = [decision.decided_at for decision in successes]
+        sent = campaign_queries.recipients(self.model, min(times), max(times), most=2 * len(times))
+        if len(times) >= _NEARLY_ALL * sent:
+            template = (
+                "This would make a success of {count:,} of {sent:,} recipients, so it may be the list of "
+                "those who were sent to. Check the file and {reward}, or set {everyone} if it is right."
+            )
+            raise Invalid(Message(template, count=len(times), sent=sent), "everyone_succeeds")
+
+    @cached_property
+    def _spellings(self) -> dict[str, set[str]]:
+        return campaign_queries.address_spellings(self.model)
+
+    def batches(self) -> Iterator[list[tuple[OutcomeRow, list[KnownDecision]]]]:
+        """Each row, with the decisions that it could belong to."""
+        for rows in batches(self.listed.rows(), BATCH):
+            customers = {folded(row.customer) for row in rows if not row.recommendation}
+            spellings = self._spellings if any("@" in customer for customer in customers) else {}
+            known = campaign_queries.decisions_by_customer(self.model, customers, spellings)
+            ids = {row.recommendation.lower() for row in rows if row.recommendation}
+            named = {id_: [one] for id_, one in campaign_queries.decisions_by_id(self.model, ids).items()}
+            yield [
+                (row, named.get(row.recommendation.lower(), []))
+                if row.recommendation
+                else (row, known.get(folded(row.customer), []))
+                for row in rows
+            ]
+
+    def _of_its_offer(self, row: OutcomeRow, theirs: list[KnownDecision]) -> list[KnownDecision]:
+        offers = (row.offer, self.labelled.get(row.offer))
+        return [decision for decision in theirs if not row.offer or decision.offer_id in offers]
+
+    def _is_doubtful(self, row: OutcomeRow, theirs: list[KnownDecision]) -> bool:
+        """Whether a row could repeat an earlier wave's outcome just as well as be the newest wave's."""
+        if (
+            row.moment
+            or row.is_nothing
+            or order_key(self.model, row)
+            or not theirs
+            or theirs[-1].has(row.name)
+        ):
+            return False
+        return any(decision.has(row.name) for decision in theirs)
+
+    def decision(self, row: OutcomeRow, theirs: list[KnownDecision]) -> KnownDecision | Miss:
+        if not theirs:
+            return NO_DECISION
+        fitting = theirs if row.recommendation else self._of_its_offer(row, theirs)
+        if not fitting:
+            template = (
+                "They were sent {sent}, not {said}. If that column is a mail tool's own, set {offer} to none."
+            )
+            return Miss(
+                "unmatched", Message(template, sent=quoted(theirs[-1].offer_id), said=quoted(row.offer))
+            )
+        key = order_key(self.model, row)
+        for decision in fitting:
+            for outcome in decision.outcomes:
+                same_moment = row.moment and (outcome.name, outcome.happened_at) == (row.name, row.moment)
+                if same_moment or (key and outcome.key == hash_key(key)):
+                    return decision
+        if row.moment:
+            return self._at_the_time(row, fitting)
+        if self.repeats == "old" and self._is_doubtful(row, fitting):
+            return next(decision for decision in reversed(fitting) if decision.has(row.name))
+        return fitting[-1]
+
+    def _at_the_time(self, row: OutcomeRow, theirs: list[KnownDecision]) -> KnownDecision | Miss:
+        assert row.moment
+        # Files often give whole seconds or minutes, cut short.
+        slack = timedelta(seconds=0 if row.moment.microsecond else 1 if row.moment.second else 60)
+        if before := [decision for decision in theirs if decision.decided_at <= row.moment + slack]:
+            return before[-1]
+        first = theirs[0]
+        if first.is_scored and first.decided_at - row.moment > _SLACK:
+            # Were it stored, the same customer's true outcome in a later row would be its duplicate.
+            return Miss("early", f"It is dated before its send, at {first.decided_at:%Y-%m-%d %H:%M} UTC.")
+        return first
+
+    def notes(self) -> Iterator[str | Message]:
+        if self.doubtful and not self.told:
+            reading = "new" if self.repeats == "new" else "repeats, and not counted again"
+            other = "old" if self.repeats == "new" else "new"
+            yield Message(
+                f"{self.doubtful:,} rows are customers who did the same after an earlier wave. They were "
+                f"taken as {reading}; the other reading is {{repeats}} {other}. A recommendationId or time "
+                "column removes the doubt."
+            )

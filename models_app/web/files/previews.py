@@ -1,0 +1,98 @@
+"""An upload's preview. It is a dry run by the worker, because this process also answers score."""
+
+import hashlib
+from datetime import timedelta
+from typing import Any
+from uuid import UUID
+
+from django.http import HttpRequest, HttpResponse, QueryDict
+from django.shortcuts import redirect, render
+from django.utils import timezone
+
+from models_app.health.worker import worker_state
+from models_app.models import Job
+from models_app.tables.table import Options
+from models_app.transfers.jobs import start
+from models_app.web.access import page
+from models_app.web.files.forms import LABELS, ReadingForm
+from models_app.web.files.runs import outcome_of, own, preview_url
+
+#: An older preview is made again, since the model has moved on.
+_FRESH = timedelta(seconds=60)
+_UNFINISHED = (Job.State.QUEUED, Job.State.RUNNING)
+
+
+@page("read")
+def preview(request: HttpRequest, job_id: UUID) -> HttpResponse:
+    upload, kind = own(request, job_id, is_run=False)
+    runs = list(Job.objects.filter(arguments__upload=str(upload.pk)).order_by("-created_at")[:20])
+    data = (request.POST or request.GET).copy()
+    form = _form(data, upload, runs)
+    options = form.options()
+    if request.POST.get("action") == "confirm" and form.is_valid():
+        _drop_unfinished_previews(runs)
+        return redirect("files-result", start(actor=upload.actor, options=options, upload=upload).pk)
+    if request.method == "POST" and form.is_valid():
+        return redirect(preview_url(upload.pk, options))
+    job = _preview_job(upload, options, runs)
+    context = outcome_of(job) | _first_rows((job.result or {}).get("outline", {}))
+    form.mentioned = " ".join([job.error, *(context["summary"].notes if "summary" in context else [])])
+    # The form is replaced only when its fields change, so that it never closes a list that is open.
+    fields = [(field.name, getattr(field.field.widget, "choices", None)) for field in form.usual()]
+    shape = hashlib.sha256(repr((fields, _table_of(options))).encode()).hexdigest()[:12]
+    context |= {
+        "kind": kind,
+        "upload": upload,
+        "form": form,
+        "table": _table_of(options),
+        "shape": shape,
+        "replaces_form": "HX-Request" in request.headers and (data.get("shape") != shape or form.errors),
+        "again": preview_url(upload.pk, options, shape=shape) if job.state in _UNFINISHED else None,
+        "worker_stopped": job.state == Job.State.QUEUED and not worker_state().runs("jobs"),
+    }
+    return render(request, "files/preview.html", context)
+
+
+def _table_of(options: Options | QueryDict) -> str:
+    """Another sheet or encoding is another table, with other columns."""
+    return f"{options.get('sheet', '')}/{options.get('encoding', '')}"
+
+
+def _form(data: QueryDict, upload: Job, runs: list[Job]) -> ReadingForm:
+    results = [run.result for run in runs if run.result]
+    outlines = [made["outline"] for made in results if "outline" in made]
+    questions: dict[str, list[str]] = {}
+    for made in reversed(results):
+        questions = made.get("question", {}) | questions
+    form = ReadingForm(data, upload.arguments, outlines[0] if outlines else {}, questions)
+    if data.get("table", _table_of(data)) != _table_of(data):
+        for name in ("only", *(role.name for role in form.roles)):
+            data.pop(name, None)
+    return form
+
+
+def _preview_job(upload: Job, options: Options, runs: list[Job]) -> Job:
+    """The newest run if it is this preview and is not stale, or else a new one."""
+    if runs and runs[0].arguments == options | {"upload": str(upload.pk), "dryRun": True}:
+        job = runs[0]
+        is_erased = job.state == Job.State.DONE and not job.result
+        if job.state in _UNFINISHED or (
+            job.alive_at and job.alive_at > timezone.now() - _FRESH and not is_erased
+        ):
+            return job
+    _drop_unfinished_previews(runs)
+    return start(actor=upload.actor, options=options, upload=upload, dry_run=True)
+
+
+def _drop_unfinished_previews(runs: list[Job]) -> None:
+    previews = [run.pk for run in runs if run.arguments["dryRun"]]
+    Job.objects.filter(pk__in=previews, state__in=_UNFINISHED).delete()
+
+
+def _first_rows(outline: dict[str, Any]) -> dict[str, Any]:
+    found = {index: LABELS[role].removesuffix(" column") for role, index in outline.get("found", {}).items()}
+    order = sorted(range(len(outline.get("header", ()))), key=lambda index: index not in found)
+    return {
+        "header": [(outline["header"][index], found.get(index)) for index in order],
+        "rows": [[cells[index] for index in order] for cells in outline.get("rows", ())],
+    }

@@ -1,0 +1,38 @@
+import json
+
+import pytest
+from django.core.management import call_command
+
+from tests.recounting import differences
+
+
+@pytest.fixture(autouse=True)
+def folder(db, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("models_app.management.base.migrate", lambda: None)
+    for module in ("assign", "list_matching", "list_undo"):
+        monkeypatch.setattr(f"models_app.transfers.{module}.BATCH", 7)
+    monkeypatch.setattr("models_app.transfers.exports.BATCH", 7)
+    yield tmp_path
+    assert differences() == []
+
+
+@pytest.fixture
+def run(folder, capsys):
+    """Runs a command with --json. `content` is saved as its FILE, and the model is m."""
+
+    def run(command, content, *options, model="m"):
+        (folder / "in.csv").write_bytes(content.encode() if isinstance(content, str) else content)
+        call_command(command, "in.csv", "--model", model, "--json", *options)
+        return json.loads(capsys.readouterr().out)
+
+    return run
+
+
+@pytest.fixture
+def printed(capsys):
+    def printed(*arguments):
+        call_command(*arguments)
+        return capsys.readouterr().out
+
+    return printed
