@@ -107,6 +107,13 @@ class Outcome(OutcomeFields, total=False):
     outcome: str | None
 
 
+class RetireFields(TypedDict, total=False):
+    offer_ids: Sequence[str | int] | None
+    keep: Sequence[str | int] | None
+    max_pulls: int | None
+    dry_run: bool
+
+
 class RetractFields(TypedDict, total=False):
     start: datetime | str | None
     end: datetime | str | None
@@ -184,6 +191,10 @@ class Client:
 
     def health(self, model: str) -> Json:
         return self.request("GET", _path(model, "health"))
+
+    def retire_arms(self, model: str, **filters: Unpack[RetireFields]) -> Json:
+        """Retires the active arms that match every filter. Needs an editor key."""
+        return self.request("POST", _path(model, "retire-arms"), _camel(filters))
 
     def retract(self, model: str, **filters: Unpack[RetractFields]) -> Json:
         """Takes the decisions that match every filter out of the counts. Needs an admin key."""

@@ -16,7 +16,9 @@ EVEN = {"epsilon": 1, "decayRate": 0}
 
 def bandit(key="shop", arms="abc", **config):
     arms = arms if isinstance(arms, dict) else {offer: {} for offer in arms}
-    body = ModelBody.parse({"key": key, "config": config, "modelState": {"arms": arms}})
+    body = ModelBody.parse(
+        {"key": key, "modelType": "epsilon_greedy", "config": config, "modelState": {"arms": arms}}
+    )
     return create_model(body=body, actor="test")
 
 

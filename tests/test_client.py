@@ -95,6 +95,10 @@ def test_retracting_and_undoing_a_repair(client):
     assert client.retract("m", **filters)["pulls"] == 1
 
 
+def test_retiring_many_arms(client):
+    assert client.retire_arms("m", keep=["a"], max_pulls=0)["offerIds"] == ["b"]
+
+
 def test_bulk_results_keep_their_places(client):
     first, second = client.score_bulk("m", [{"offer_ids": ["a"]}, {"offer_ids": ["b"]}])
     decisions = [Decision("a", fallback=True), first, "0" * 32, second.recommendation_id]

@@ -13,6 +13,7 @@ from models_app.admin.inline import ModelWithArms
 from models_app.admin.sites import site
 from models_app.catalog.arm_queries import TOTAL_PULLS
 from models_app.errors import KaireonError
+from models_app.forms.arms import RetireArmsForm
 from models_app.forms.base import refusal_text
 from models_app.forms.models import DeleteModelForm, NewModelForm
 from models_app.forms.repairs import ResetLearningForm, ResetOfferForm, RestoreForm, RetractForm
@@ -32,6 +33,7 @@ class AlgorithmModelAdmin(KaireonAdmin):
     ordering = ("key",)
     table_forms = {"add": NewModelForm}
     row_forms = {
+        "retire_arms": RetireArmsForm,
         "reset_offer": ResetOfferForm,
         "reset_learning": ResetLearningForm,
         "restore": RestoreForm,

@@ -8,6 +8,7 @@ from pydantic import TypeAdapter
 from pydantic.json_schema import GenerateJsonSchema
 
 from models_app.api.errors import Error
+from models_app.api.examples import BODY_EXAMPLES, PATH_EXAMPLES
 from models_app.schemas.base import Schema
 
 _REFERENCE = "#/components/schemas/{model}"
@@ -85,7 +86,22 @@ def without_trailing_slashes(endpoints: list[Any]) -> list[Any]:
     return [(path.rstrip("/"), *rest) for path, *rest in endpoints if path.startswith("/api/v1/")]
 
 
+def _add_examples(operation: dict[str, Any]) -> None:
+    """Without one, the page makes up a body that has every field, which is refused."""
+    if example := BODY_EXAMPLES.get(operation["operationId"]):
+        operation["requestBody"]["content"]["application/json"]["example"] = example
+    for parameter in operation.get("parameters", ()):
+        if parameter["in"] == "path" and parameter["name"] in PATH_EXAMPLES:
+            parameter["example"] = PATH_EXAMPLES[parameter["name"]]
+
+
 def add_components(result: dict[str, Any], **_unused: Any) -> dict[str, Any]:
+    for operations in result["paths"].values():
+        for operation in operations.values():
+            _add_examples(operation)
+    result["info"]["description"] += (
+        " The examples use the model that the one for `POST /algorithm-models` creates."
+    )
     kinds: Any = [
         (name, "validation" if issubclass(kind, Schema) else "serialization", TypeAdapter(kind))
         for name, kind in _components.items()

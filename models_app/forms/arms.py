@@ -5,10 +5,13 @@ from typing import Any
 from django import forms
 
 from models_app.catalog.arms import add_arm, change_arm
+from models_app.catalog.retiring import Retirement, plan_retirement, retire_arms
+from models_app.core.wording import counted
 from models_app.forms.actions import ActionForm, ConfirmedForm
-from models_app.forms.fields import PriorFields
+from models_app.forms.fields import LinesField, PriorFields, one_name
 from models_app.models import Arm
-from models_app.schemas.models import ArmChange, NewArm
+from models_app.repairs.previews import ChangePreview
+from models_app.schemas.models import ArmChange, NewArm, RetireArms
 
 
 def _change(arm: Arm, changes: dict[str, Any], actor: str) -> Arm:
@@ -22,6 +25,9 @@ class NewArmForm(PriorFields, ActionForm):
     offer_id = forms.CharField(label="Offer id")
     label = forms.CharField(required=False)
     field_order = ["offer_id", "label"]
+
+    def clean_offer_id(self) -> str:
+        return one_name(self.cleaned_data["offer_id"])
 
     def perform(self, actor: str) -> Arm:
         body = NewArm.parse({**self.api_values("offerId", "label"), "prior": self.prior()})
@@ -78,3 +84,39 @@ class ArmStatusForm(ConfirmedForm):
 
     def perform(self, actor: str) -> Arm:
         return _change(self.subject, {"status": self.status}, actor)
+
+
+class RetireArmsForm(ConfirmedForm):
+    needs, title, button, effects = (
+        "edit",
+        "Retire several arms",
+        "Retire the arms",
+        "effects/retire_arms.html",
+    )
+    lead = "Retires the active arms that meet every filter that you fill in."
+
+    keep = LinesField(required=False, label="All but these offers", help_text="One offer id to a line.")
+    offer_ids = LinesField(required=False, label="Only these offers", help_text="One offer id to a line.")
+    max_pulls = forms.IntegerField(
+        required=False,
+        min_value=0,
+        label="With at most this many pulls",
+        help_text="0 finds the arms with none.",
+    )
+
+    def _body(self) -> RetireArms:
+        return RetireArms.parse(
+            {**self.api_values("offerIds", "keep"), "maxPulls": self.cleaned_data["max_pulls"]}
+        )
+
+    def dry_run(self) -> ChangePreview:
+        self.plan = plan_retirement(self.subject, self._body())
+        self.changes_nothing = not self.plan.offer_ids
+        return ChangePreview()
+
+    def perform(self, actor: str) -> Retirement:
+        return retire_arms(model=self.subject, body=self._body(), actor=actor)
+
+    def success_text(self) -> str:
+        arms = counted(len(self.result.offer_ids), "arm")
+        return f"Retired {arms}, which leaves {self.result.still_active:,} active."

@@ -12,6 +12,24 @@ from models_app.core.settings import AttributeName, AutoOrNumber, OfferId, Outco
 from models_app.errors import Invalid
 from models_app.models import AlgorithmModel
 
+_SEPARATOR = re.compile(r"[,;\t]")
+_QUOTED = re.compile(r'"((?:[^"]|"")*)"')
+
+
+def one_name(text: str) -> str:
+    """The name that was typed. `a, b` could be two names or one, so it is refused, and `"a, b"` is one."""
+    if not _SEPARATOR.search(text):
+        return text
+    if quoted := _QUOTED.fullmatch(text):
+        return quoted[1].replace('""', '"')
+    raise forms.ValidationError(
+        f"“{text[:80]}” looks like several. Enter each by itself, or put it in double quotes if it is one."
+    )
+
+
+def as_typed(name: str) -> str:
+    return '"{}"'.format(name.replace('"', '""')) if _SEPARATOR.search(name) else name
+
 
 class LinesField(forms.CharField):
     """A list of names, one to a line."""
@@ -20,9 +38,12 @@ class LinesField(forms.CharField):
         super().__init__(widget=forms.Textarea({"rows": rows, "spellcheck": "false"}), **kwargs)
 
     def prepare_value(self, value: Any) -> Any:
-        return "\n".join(value) if isinstance(value, list) else value
+        return "\n".join(map(as_typed, value)) if isinstance(value, list) else value
 
-    def clean(self, value: Any) -> list[str]:
+    def clean(self, value: Any) -> Any:
+        return list(map(one_name, self.lines(value)))
+
+    def lines(self, value: Any) -> list[str]:
         lines = (line.strip() for line in re.split(r"[\r\n]", super().clean(value)))
         return [line for line in lines if line]
 
@@ -31,14 +52,18 @@ class RewardsField(LinesField):
     """Outcome names with their rewards, one `name = reward` to a line."""
 
     def prepare_value(self, value: Any) -> Any:
-        return "\n".join(f"{name} = {value[name]}" for name in value) if isinstance(value, dict) else value
+        return (
+            "\n".join(f"{as_typed(name)} = {value[name]}" for name in value)
+            if isinstance(value, dict)
+            else value
+        )
 
     def clean(self, value: Any) -> Any:
         rewards = {}
-        for line in super().clean(value):
+        for line in self.lines(value):
             name, _, reward = line.rpartition("=")
             try:
-                rewards[name.strip()] = float(reward)
+                rewards[one_name(name.strip())] = float(reward)
             except ValueError:
                 name = ""
             if not name:
@@ -114,7 +139,7 @@ _SETTING_FIELDS: dict[Any, Any] = {
     bool: partial(forms.BooleanField, required=False),
     OfferId: partial(OfferField, empty_value=None),
     dict[OutcomeName, float]: partial(
-        RewardsField, required=False, help_text="One to a line, such as purchase = 1."
+        RewardsField, required=False, rows=5, help_text="One to a line, such as purchase = 1."
     ),
     list[OutcomeName]: partial(LinesField, required=False, rows=2, help_text="One to a line."),
     list[AttributeName]: partial(LinesField, required=False, rows=2, help_text="One to a line."),

@@ -1,12 +1,16 @@
 """Creating a model, changing its settings or its status, and deleting it."""
 
-from typing import Any
+import json
+from typing import Any, Self
 
 from django import forms
+from django.forms.widgets import Script
+from django.http import HttpRequest
 from pydantic.alias_generators import to_camel
 
 from models_app.catalog.models import check_deletable, create_model, delete_model, update_model
-from models_app.core.settings import Settings, about, settings_of
+from models_app.core.settings import Settings, about, goal_settings, settings_of
+from models_app.core.wording import counted
 from models_app.forms.actions import ActionForm, ConfirmedForm
 from models_app.forms.fields import LinesField, OfferField, offer_choices, setting_field
 from models_app.models import AlgorithmModel
@@ -14,10 +18,16 @@ from models_app.repairs.previews import ChangePreview
 from models_app.schemas.models import ModelBody
 
 _ABOUT = ("name", "key", "description", "model_type", "status")
+_GOALS = {
+    "click": "Clicks, or any other quick response",
+    "purchase": "Purchases: a click alone earns nothing",
+    "revenue": "Revenue: a purchase earns its amount",
+}
+_SET_BY_GOAL = ("reward_type", "initial_value", "outcome_rewards", "sticky_seconds")
 
 
 class ModelFields(ActionForm):
-    """Each field carries the value that it was shown with, so only what the person changed is sent."""
+    """Each field carries the value that it was shown with, which tells what the person changed."""
 
     needs = "edit"
 
@@ -31,6 +41,9 @@ class ModelFields(ActionForm):
         choices=AlgorithmModel.STATUSES,
         help_text="Draft only previews. Paused serves the fallback. Archived refuses to score.",
     )
+
+    class Media:
+        js = [Script("kaireon/model-form.js", type="module")]
 
     def prepare(self) -> None:
         model = self.subject or AlgorithmModel(config={})
@@ -54,14 +67,6 @@ class ModelFields(ActionForm):
             sections.setdefault(self.section_of.get(field.name, "Model"), []).append(field)
         return sections
 
-    def changes(self) -> dict[str, Any]:
-        """The changed fields, as the API takes them."""
-
-        def changed(names: Any) -> dict[str, Any]:
-            return {to_camel(name): self.cleaned_data[name] for name in self.changed_data if name in names}
-
-        return {**changed(_ABOUT), "config": changed(self.section_of)}
-
 
 class SettingsForm(ModelFields):
     title, button = "Settings", "Save the settings"
@@ -74,25 +79,82 @@ class SettingsForm(ModelFields):
         self.initial = {**self.initial, **values}
         self._bound_fields_cache.clear()  # type: ignore[attr-defined]
 
+    def changes(self) -> dict[str, Any]:
+        """The changed fields, as the API takes them."""
+        sent = set(self.changed_data)
+        if "reward_type" in sent:  # left out, it would follow the type instead of staying as it is shown
+            sent.add("initial_value")
+
+        def changed(names: Any) -> dict[str, Any]:
+            return {to_camel(name): self.cleaned_data[name] for name in names if name in sent}
+
+        return {**changed(_ABOUT), "config": changed(self.section_of)}
+
     def perform(self, actor: str) -> AlgorithmModel:
         return update_model(model=self.subject, body=ModelBody.parse(self.changes()), actor=actor)
 
 
 class NewModelForm(ModelFields):
-    title, button, success = "New model", "Create the model", "The model is created."
-    lead = "A name and the offers are enough. The defaults suit most uses, and you can change them later."
+    """Saves every value as it is shown. The goal only fills the form in."""
 
+    title, button = "New model", "Create the model"
+    lead = "A goal, a name and the offers are enough. You can change the rest later."
+
+    goal = forms.ChoiceField(
+        label="What do you want more of?",
+        choices=_GOALS,
+        required=False,
+        widget=forms.RadioSelect,
+        help_text="It fills in Reward type, Outcome rewards and Sticky, below.",
+    )
     key = forms.CharField(required=False, help_text="Its name in the API. Blank makes one from the name.")
     offers = LinesField(
         required=False,
         rows=4,
-        help_text="One offer id to a line. With none, the model adds the offers that callers send.",
+        help_text="One offer id to a line. With none, “Add arms automatically” takes the callers' own.",
     )
+    field_order = ["goal", "name", "key", "offers"]
+
+    @classmethod
+    def from_request(cls, request: HttpRequest, subject: Any = None, **options: Any) -> Self:
+        form = super().from_request(request, subject, **options)
+        if (goal := request.GET.get("goal")) in _GOALS and not form.is_bound:
+            form.initial |= {"goal": goal, **form.filled_in(goal)}
+        return form
+
+    def prepare(self) -> None:
+        super().prepare()
+        self.initial |= {"goal": "click", "auto_add_arms": True}
+        self.fields["goal"].widget.attrs["data-fills"] = json.dumps(
+            {goal: self.filled_in(goal) for goal in _GOALS}
+        )
+
+    def filled_in(self, goal: Any) -> dict[str, Any]:
+        """What the fields that a goal sets show for it."""
+        settings = Settings().changed(goal_settings(goal))
+        return {name: self.fields[name].prepare_value(getattr(settings, name)) for name in _SET_BY_GOAL}
+
+    def clean(self) -> dict[str, Any] | None:
+        if "goal" in self.changed_data and (goal := self.cleaned_data.get("goal")):
+            # The page's script did not run, so the settings that it shows are still another goal's.
+            self.data = (
+                dict(self.data.items()) | self.filled_in(goal) | {self["goal"].html_initial_name: goal}
+            )
+            raise forms.ValidationError(
+                "The goal has filled in the settings. Check them, then create the model."
+            )
+        return super().clean()
 
     def perform(self, actor: str) -> AlgorithmModel:
-        arms: dict[str, Any] = {offer: {} for offer in self.cleaned_data["offers"]}
-        body = self.changes() | self.api_values(*map(to_camel, _ABOUT))
-        return create_model(body=ModelBody.parse({**body, "modelState": {"arms": arms}}), actor=actor)
+        body = {
+            **self.api_values(*map(to_camel, _ABOUT)),
+            "config": {to_camel(name): self.cleaned_data[name] for name in self.section_of},
+            "modelState": {"arms": {offer: {} for offer in self.cleaned_data["offers"]}},
+        }
+        return create_model(body=ModelBody.parse(body), actor=actor)
+
+    def success_text(self) -> str:
+        return f"The model is created, with {counted(self.result.arms.count(), 'arm')}."
 
 
 class ModelStatusForm(ConfirmedForm):

@@ -4,7 +4,7 @@ from django.views.generic import RedirectView
 
 from models_app.forms import repairs
 from models_app.forms.access import RevokeKeyForm
-from models_app.forms.arms import ArmStatusForm, LabelForm, NewArmForm
+from models_app.forms.arms import ArmStatusForm, LabelForm, NewArmForm, RetireArmsForm
 from models_app.forms.models import ModelStatusForm
 from models_app.web import accounts, editing, health, history, jobs, keys, overview
 from models_app.web.actions import (
@@ -28,6 +28,7 @@ _UNDER_A_MODEL = [
     path("add-arm/", action_page(NewArmForm), name="add_arm"),
     path("label/", action_page(LabelForm, named_arm), name="label_arm"),
     path("retire/", action_page(ArmStatusForm, named_arm, status="retired"), name="retire"),
+    path("retire-arms/", action_page(RetireArmsForm), name="retire_arms"),
     path("bring-back/", action_page(ArmStatusForm, named_arm, status="active"), name="bring_back"),
     path("reset-offer/", action_page(repairs.ResetOfferForm), name="reset_offer"),
     path("reset-learning/", action_page(repairs.ResetLearningForm), name="reset_learning"),

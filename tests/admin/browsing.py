@@ -19,7 +19,12 @@ class _Fields(HTMLParser):
         name, kind = attrs.get("name"), attrs.get("type")
         if name == "arms":
             self.values.setdefault(name, []).append(attrs["value"])
-        elif tag == "input" and name and kind != "submit" and (kind != "checkbox" or "checked" in attrs):
+        elif (
+            tag == "input"
+            and name
+            and kind != "submit"
+            and (kind not in ("checkbox", "radio") or "checked" in attrs)
+        ):
             self.values[name] = attrs.get("value") or ("on" if kind == "checkbox" else "")
         elif tag in ("select", "textarea"):
             self.open = (tag, name)

@@ -3,6 +3,7 @@ from dataclasses import dataclass
 import pytest
 
 from models_app.core.settings import Seconds, Settings, setting
+from models_app.forms.arms import NewArmForm
 from models_app.forms.models import NewModelForm, SettingsForm
 from models_app.forms.repairs import ResetOfferForm, RestoreForm, RetractForm
 from models_app.models import AlgorithmModel, AuditEntry
@@ -11,6 +12,10 @@ from tests.admin.browsing import fields_in
 
 def settings_form():
     return SettingsForm(AlgorithmModel.objects.get(key="m"))
+
+
+def new_model(**changes):
+    return NewModelForm(data=fields_in(str(NewModelForm())) | {"key": "m", **changes})
 
 
 def submit(shown, **changes):
@@ -90,10 +95,50 @@ def test_a_refusal_shows_beside_its_field(api, changes):
 
 
 def test_a_new_model_gets_the_defaults_of_the_api(api):
-    changes = {"key": "m", "reward_type": "continuous"}
-    assert NewModelForm(data=fields_in(str(NewModelForm())) | changes).submit("ada")
+    assert new_model().submit("ada")
 
-    assert api.get()["config"] == api.create(arms="", key="twin", rewardType="continuous")["config"]
+    twin = api.ok("POST", "algorithm-models", {})
+    assert (api.get()["modelType"], api.get()["config"]) == ("auto", twin["config"])
+
+
+def test_a_model_is_saved_with_the_values_that_its_form_shows(api):
+    shown = fields_in(str(NewModelForm())) | {"key": "m", "reward_type": "continuous"}
+    del shown["auto_add_arms"]
+    assert NewModelForm(data=shown).submit("ada")
+    assert (api.get()["config"]["initialValue"], api.get()["config"]["autoAddArms"]) == (1, False)
+
+    submit(settings_form(), initial_value="7")
+    submit(settings_form(), reward_type="binary")
+    assert api.get()["config"]["initialValue"] == 7
+
+
+def test_without_its_script_a_goal_shows_its_settings_before_they_are_saved(api):
+    first = new_model(goal="revenue")
+    assert not first.submit("ada")
+
+    assert NewModelForm(data=fields_in(str(first))).submit("ada")
+    assert api.get()["config"] == api.ok("POST", "algorithm-models", {"goal": "revenue"})["config"]
+
+
+@pytest.mark.parametrize("typed", ["a, b, c", "a;b", "a\tb", '"a", "b"', "a\nb,c"])
+def test_several_offers_on_a_line_never_become_one_arm(api, typed):
+    model = api.create()
+
+    assert "looks like several" in new_model(offers=typed).errors["offers"][0]
+    assert (
+        "looks like several"
+        in NewArmForm(AlgorithmModel.objects.get(), {"offer_id": typed}).errors["offer_id"][0]
+    )
+    assert "outcome_rewards" in submit(settings_form(), outcome_rewards="click = 0, sale = 1").errors
+    assert api.get() == model
+
+
+def test_a_name_with_a_comma_is_typed_and_shown_in_quotes(api):
+    typed = {"offers": '"Buy now, pay later"\n"b"', "outcome_rewards": '"say ""hi"", twice" = 1'}
+    assert new_model(**typed).submit("ada")
+
+    assert list(api.counts()) == ["Buy now, pay later", '"b"']
+    assert submit(settings_form()).cleaned_data["outcome_rewards"] == {'say "hi", twice': 1}
 
 
 def test_half_a_prior_is_refused(api):
@@ -125,7 +170,7 @@ def test_a_new_setting_reaches_the_forms_with_no_other_edit(api, monkeypatch):
         assert (field.label, field.help_text, field.value()) == ("Half-life", "Blank never forgets.", 60)
         sent = type(form)(form.subject, fields_in(str(form)) | {"half_life": ""})
         assert sent.is_valid()
-        assert sent.changes() == {"config": {"halfLife": None}}
+        assert (sent.changed_data, sent.cleaned_data["half_life"]) == (["half_life"], None)
 
 
 @pytest.mark.parametrize(

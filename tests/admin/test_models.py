@@ -13,7 +13,7 @@ def test_an_editor_creates_a_model(api):
     assert (config["epsilon"], config["outcomeRewards"], config["autoAddArms"]) == (
         0.2,
         {"purchase": 1},
-        False,
+        True,  # as the form shows it
     )
     assert AuditEntry.objects.get(action="create").actor == "editor"
 
