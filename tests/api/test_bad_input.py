@@ -112,7 +112,7 @@ def test_a_fault_half_way_is_an_error_that_keeps_nothing(api, monkeypatch, fault
         raise fault("a private detail")
 
     api.create("a")
-    monkeypatch.setattr("models_app.repairs.resets.audit", fail)
+    monkeypatch.setattr("models_app.repairs.recording.audit", fail)
     api.respond(api.score())
     error = api.error("POST", f"{M}/reset-learning")
     assert (error["status"], "Retry-After" in api.last) == (status, status == 503)
