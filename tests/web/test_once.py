@@ -8,8 +8,10 @@ from threading import Barrier
 
 import pytest
 from django.conf import settings
+from django.core.files.uploadedfile import SimpleUploadedFile
 from django.db import connection
 from django.test import Client
+from django.urls import reverse
 from django.utils import timezone
 
 from models_app.accounts.submissions import forget_old_submissions
@@ -135,3 +137,14 @@ def test_every_form_that_posts_has_its_token_and_lets_the_browser_check_it():
         text = template.read_text()
         assert "novalidate" not in text, template
         assert text.count('method="post"') == text.count("{% csrf_token %}"), template
+
+
+def test_an_upload_is_stored_once_and_another_file_is_another_upload(admin):
+    page = reverse("files-upload", args=["assign"])
+    data = filled(admin, page, model="m")
+
+    def upload(text):
+        return admin.post(page, data | {"file": SimpleUploadedFile("list.csv", text)}).url
+
+    assert upload(b"customerId\nann\n") == upload(b"customerId\nann\n") != upload(b"customerId\nbob\n")
+    assert Job.objects.filter(arguments__has_key="size").count() == 2
