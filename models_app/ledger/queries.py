@@ -5,10 +5,12 @@ who has most of the decisions leads PostgreSQL to walk the whole ledger by id fo
 """
 
 import hashlib
+from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import fields
 from operator import attrgetter
-from typing import NamedTuple
+from types import SimpleNamespace
+from typing import Any, NamedTuple
 
 from models_app.core.accounting import DecisionState
 from models_app.db import sql
@@ -18,6 +20,7 @@ from models_app.models.counting import NOT_EXCLUDED_SQL
 CUSTOMER_WINDOW = 1000
 #: A sticky score looks through this many.
 STICKY_WINDOW = 200
+_FIRST_LOOK = 20
 #: Sorts after every id.
 LAST_ID = "f" * 32
 
@@ -116,16 +119,32 @@ def claimable_decisions(arm_id: int, before: str, limit: int) -> list[DecisionSt
 def customers_decisions(wanted: Collection[CustomerSearch], *, oldest: bool = False) -> list[DecisionState]:
     """The newest decisions that fit each search, or the oldest."""
     order = "ASC" if oldest else "DESC"
-    statement = f"""SELECT {_STATE} FROM (
+    # One customer can have any number of searches with a `before`, and most are met by the first few rows.
+    dated = [search for search in wanted if search.before != LAST_ID]
+    found = _in_window(dated, order, min(_FIRST_LOOK, CUSTOMER_WINDOW))
+    rest = [search for search in wanted if len(found.get(search, ())) < search.limit]
+    return [
+        decision for each in (found | _in_window(rest, order, CUSTOMER_WINDOW)).values() for decision in each
+    ]
+
+
+def _in_window(
+    wanted: list[CustomerSearch], order: str, size: int
+) -> dict[CustomerSearch, list[DecisionState]]:
+    statement = f"""SELECT $place:bigint AS place, {_STATE} FROM (
             SELECT * FROM (
                 SELECT * FROM models_app_decision
                 WHERE model_id = $model_id:bigint AND customer_id >= $customer_id:text
                 AND (customer_id, id) < ($customer_id:text, $before:uuid)
-                ORDER BY customer_id {order}, id {order} LIMIT {CUSTOMER_WINDOW}) w
+                ORDER BY customer_id {order}, id {order} LIMIT {size}) w
             WHERE $arm_id:bigint IN (0, w.arm_id) AND (w.joinable OR NOT $only_joinable:boolean)
             AND NOT (w.impressed AND $only_unimpressed:boolean) ORDER BY w.id {order} LIMIT $limit:bigint
         ) d JOIN models_app_arm a ON a.id = d.arm_id"""
-    return [DecisionState(*row) for row in sql.select_each(statement, wanted)]
+    rows: list[Any] = [SimpleNamespace(place=place, **each._asdict()) for place, each in enumerate(wanted)]
+    found = defaultdict(list)
+    for place, *row in sql.select_each(statement, rows):
+        found[wanted[place]].append(DecisionState(*row))
+    return found
 
 
 def outcomes_by_key(wanted: Collection[tuple[int, str]]) -> list[PastOutcome]:

@@ -5,9 +5,11 @@ those before it did, exactly as if they had come one by one.
 """
 
 import re
+from bisect import bisect_left, insort
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
+from itertools import chain
 from operator import attrgetter
 
 from models_app.catalog.arm_queries import ArmRow, unknown_offer
@@ -23,6 +25,8 @@ from models_app.schemas.traffic import InvalidOutcome, OutcomeRequest
 _DECISION_ID = re.compile("[0-9a-f]{32}")
 _BY_ID = attrgetter("id")
 _ANONYMOUS_PAGE = 50
+#: Decisions read at the start for each dated impression. A customer with more in one batch is read as needed.
+_READ_AHEAD = 5
 
 
 class Matcher:
@@ -33,6 +37,7 @@ class Matcher:
         self._decisions: dict[str, DecisionState] = {}
         self._customers: dict[tuple[int, str], list[DecisionState]] = defaultdict(list)
         self._anonymous: dict[tuple[int, str], tuple[DecisionState | None, Iterator[DecisionState]]] = {}
+        self._impressed_runs: dict[CustomerSearch, dict[str, str]] = defaultdict(dict)
         self._by_key: dict[tuple[int, str], PastOutcome] = {}
         self._by_name: dict[tuple[str, str], list[PastOutcome]] = defaultdict(list)
 
@@ -110,15 +115,18 @@ class Matcher:
         arm = self._arms.get((model.id, request.offer_id or ""))
         if arm is None and request.offer_id is not None:
             raise unknown_offer(model.key, request.offer_id)
-        theirs = [
-            decision
-            for decision in self._customers[model.id, request.customer_id or ""]
-            if (arm is None or decision.arm_id == arm.id)
-            and (decision.joinable or request.outcome == REFUND)
-            and not (decision.impressed and request.outcome == IMPRESSION)
-        ]
-        if theirs:
-            return _made_by_then(theirs, request), "customer"
+        if request.timestamp is not None and (search := self._search(model.id, request)).limit > _READ_AHEAD:
+            self._read_past_impressed(search, _first_id_after(request))
+
+        def fits(decision: DecisionState) -> bool:
+            return (
+                (arm is None or decision.arm_id == arm.id)
+                and (decision.joinable or request.outcome == REFUND)
+                and not (decision.impressed and request.outcome == IMPRESSION)
+            )
+
+        if theirs := _made_by_then(self._customers[model.id, request.customer_id or ""], fits, request):
+            return theirs, "customer"
         if arm is None or request.outcome == REFUND or self._join_only:
             raise NotFound(
                 "unknown_recommendation",
@@ -135,7 +143,7 @@ class Matcher:
         """Makes a decision without a customer theirs."""
         if decision.customer_id is None and customer_id is not None:
             decision.customer_id = customer_id
-            self._customers[decision.model_id, customer_id].append(decision)
+            insort(self._customers[decision.model_id, customer_id], decision, key=_BY_ID)
 
     def _open(
         self, model: LiveModel, arm: ArmRow, request: OutcomeRequest, happened_at: int
@@ -181,7 +189,7 @@ class Matcher:
         """The batch's one copy of a decision."""
         known = self._decisions.setdefault(decision.id, decision)
         if known is decision and decision.customer_id is not None:
-            self._customers[decision.model_id, decision.customer_id].append(decision)
+            insort(self._customers[decision.model_id, decision.customer_id], decision, key=_BY_ID)
         return known
 
     def _read_outcomes(self, requests: list[tuple[LiveModel, OutcomeRequest]]) -> None:
@@ -199,31 +207,44 @@ class Matcher:
         self._arms = find_arms({(id_, request.offer_id) for id_, request in unnamed if request.offer_id})
         self._demand: Counter[int] = Counter()
         # Each impression for a customer can use up one of their decisions.
-        impressions = Counter(
-            decision.customer_id
-            if (decision := self._decisions.get(request.recommendation_id or ""))
-            else request.customer_id
+        self._impressions = Counter(
+            decision.customer_id if (decision := self.known_decision(request)) else request.customer_id
             for _, request in requests
             if request.outcome == IMPRESSION
         )
         wanted, timed = set(), set()
         for model_id, request in unnamed:
-            arm = self._arms.get((model_id, request.offer_id or ""))
-            arm_id, impression = arm.id if arm else 0, request.outcome == IMPRESSION
-            self._demand[arm_id] += 1
-            search = CustomerSearch(
-                model_id,
-                request.customer_id or "",
-                arm_id,
-                only_joinable=request.outcome != REFUND,
-                only_unimpressed=impression,
-                limit=impressions[request.customer_id] if impression else 1,
-            )
-            wanted |= {search, search._replace(before=_first_id_after(request))}
+            search = self._search(model_id, request)
+            self._demand[search.arm_id] += 1
+            wanted.add(search)
             if request.timestamp is not None:
                 timed.add(search)
+                limit = min(search.limit, _READ_AHEAD)
+                wanted.add(search._replace(before=_first_id_after(request), limit=limit))
         for decision in queries.customers_decisions(wanted) + queries.customers_decisions(timed, oldest=True):
             self._adopt(decision)
+
+    def _search(self, model_id: int, request: OutcomeRequest) -> CustomerSearch:
+        arm, impression = self._arms.get((model_id, request.offer_id or "")), request.outcome == IMPRESSION
+        return CustomerSearch(
+            model_id,
+            request.customer_id or "",
+            arm.id if arm else 0,
+            only_joinable=request.outcome != REFUND,
+            only_unimpressed=impression,
+            limit=self._impressions[request.customer_id] if impression else 1,
+        )
+
+    def _read_past_impressed(self, search: CustomerSearch, before: str) -> None:
+        """Reads back to a decision that this batch has given no impression, passing each run once."""
+        run_ends, passed = self._impressed_runs[search], []
+        while found := queries.customers_decisions([search._replace(before=before, limit=1)]):
+            decision = self._adopt(found[0])
+            if not decision.impressed:
+                break
+            passed.append(decision.id)
+            before = run_ends.get(decision.id, decision.id)
+        run_ends.update(dict.fromkeys(passed, before))
 
 
 def _first_id_after(request: OutcomeRequest) -> str:
@@ -233,14 +254,15 @@ def _first_id_after(request: OutcomeRequest) -> str:
     return clock.lowest_id(clock.last_instant(request.timestamp) + 1)
 
 
-def _made_by_then(theirs: list[DecisionState], request: OutcomeRequest) -> DecisionState:
-    """The newest decision made by the outcome's time. If all came after it, the first."""
-    newest = max(theirs, key=_BY_ID)
-    if request.timestamp is None or newest.made_at <= clock.last_instant(request.timestamp):
+def _made_by_then(
+    theirs: list[DecisionState], fits: Callable[[DecisionState], bool], request: OutcomeRequest
+) -> DecisionState | None:
+    """Of decisions in id order, the newest that fits and was made by the outcome's time, or the first."""
+    newest = next(filter(fits, reversed(theirs)), None)
+    if newest is None or request.timestamp is None or newest.made_at <= clock.last_instant(request.timestamp):
         return newest
-    bound = _first_id_after(request)
-    earlier = [decision for decision in theirs if decision.id < bound]
-    return max(earlier, key=_BY_ID) if earlier else min(theirs, key=_BY_ID)
+    later = bisect_left(theirs, _first_id_after(request), key=_BY_ID)
+    return next(filter(fits, chain(reversed(theirs[:later]), theirs[later:])))
 
 
 def mismatch(decision: DecisionState, request: OutcomeRequest) -> str | None:

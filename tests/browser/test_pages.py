@@ -110,7 +110,7 @@ def test_a_range_selected_on_a_chart_is_previewed_retracted_and_undone(page_as, 
     assert api.counts() == {MARKUP: (101, 41)}
 
 
-def test_an_admin_warm_starts_an_arm_by_keyboard_restores_it_and_issues_a_key(page_as, api):
+def test_an_admin_warm_starts_an_arm_by_keyboard_undoes_it_and_issues_a_key(page_as, api):
     api.create({"a": {"pulls": 100, "totalReward": 30}})
     page = page_as("admin")
     page.goto("/models/m/")
@@ -123,7 +123,7 @@ def test_an_admin_warm_starts_an_arm_by_keyboard_restores_it_and_issues_a_key(pa
     page.get_by_role("button", name="Reset the arm").press("Enter")
     expect(page.locator('[data-offer="a"]')).to_contain_text("prior Beta(22, 80)")
     click(page, "Undo")
-    confirm(page, "Restore the snapshot", "restored")
+    confirm(page, "Undo the repair", "The pulls of a went from 0 to 100.")
     assert api.counts() == {"a": (100, 30)}
 
     click(page, "Keys")

@@ -50,6 +50,12 @@ def test_by_customer_it_joins_the_newest_decision_made_by_then(api, send):
     assert [receipt["reason"] for receipt in receipts] == [None] * 5 + ["early"]
 
 
+def test_each_dated_impression_takes_its_own_decision(api, send):
+    ids = [scored(api, hours * HOUR, "a", customerId="c") for hours in range(1, 21)]
+    receipts = send(*(by_customer(n, (5.5 - n % 3) * HOUR, "impression") for n in range(12)))
+    assert sorted((receipt["recommendationId"] for receipt in receipts), reverse=True) == ids[3:15]
+
+
 def test_a_time_in_whole_seconds_covers_its_second(api):
     api.create()
     scored(api, HOUR, "a", customerId="c")

@@ -23,8 +23,9 @@ def test_a_customers_search_finds_outcomes_that_were_rejected_by_id_or_invalid(a
     api.error("POST", "respond", {**named, "outcome": "click", "customerId": "bob"})
     api.error("POST", "respond", {"customerId": "ada", "offerId": "a", "outcome": "click"})
     text = text_of(admin.get(PAGE, {"q": "ada"}))
-    for said in ("does not know 'buy'", "had another", "send an idempotencyKey", "rejected: see below"):
+    for said in ("does not know 'buy'", "had another", "send an idempotencyKey"):
         assert said in text
+    assert " none " not in text
 
 
 def test_every_rejection_of_a_call_is_kept_and_the_page_says_when_some_are_gone(api, admin, monkeypatch):
