@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from models_app.core.arms import ArmStats, Floats, Indices, Mask
+from models_app.core.evidence.belief import Belief
 from models_app.core.policies.base import Policy, best
 from models_app.core.posteriors import Beta, Normal, pooled_outcomes
 
@@ -29,19 +30,26 @@ class Auto(Policy):
     The first term moves traffic to the leader early, which is where a short test's gain lies. It saturates,
     so that an arm that was merely unlucky is tried again instead of being locked out.
 
+    The service and the simulator give it a `Belief`, whose counts are like for like. It takes plain ones too.
+
     >>> stats = ArmStats(pulls=[1000, 1000, 50], total_reward=[30, 27, 0])
     >>> Auto().probabilities(stats).round(2).tolist()
     [0.77, 0.13, 0.11]
     """
 
     def estimates(self, stats: ArmStats) -> Floats:
+        if isinstance(stats, Belief):
+            return stats.estimates
         if self.reward_type == "binary":
             return Beta.around(stats, *_pooled_prior(stats)).mean
         return Normal.of(stats).mean
 
     def exploit_probabilities(self, stats: ArmStats, eligible: Mask) -> Floats:
-        weigh = _weigh_binary if self.reward_type == "binary" else _weigh_continuous
-        pulls, evidence, boldness = weigh(stats, eligible)
+        if isinstance(stats, Belief):
+            pulls, evidence, boldness = _weigh_rates(Beta(stats.alpha, stats.beta), stats.signal, eligible)
+        else:
+            weigh = _weigh_binary if self.reward_type == "binary" else _weigh_continuous
+            pulls, evidence, boldness = weigh(stats, eligible)
         penalty = evidence * (boldness / (1 + evidence / SATURATION) + CAUTION)
         shares = np.exp(-penalty) / np.sqrt(pulls) * eligible
         return shares / shares.sum(axis=-1, keepdims=True)
@@ -64,15 +72,18 @@ def _pooled_prior(stats: ArmStats) -> tuple[Floats, Floats]:
 
 def _weigh_binary(stats: ArmStats, eligible: Mask) -> tuple[Floats, Floats, Floats]:
     prior_alpha, prior_beta = _pooled_prior(stats)
-    belief = Beta.around(stats, prior_alpha, prior_beta)
+    # Pulls × mean² / variance: where successes are rare, about their number for each arm.
+    signal = stats.pulls.mean(axis=-1, keepdims=True) * prior_alpha / prior_beta
+    return _weigh_rates(Beta.around(stats, prior_alpha, prior_beta), signal, eligible)
+
+
+def _weigh_rates(belief: Beta, signal: Floats, eligible: Mask) -> tuple[Floats, Floats, Floats]:
     pulls = belief.alpha + belief.beta
     # The leader's odds keep both its rate and 1 − rate exact, however near to 0 or 1 it is.
     odds = np.where(eligible, belief.alpha / belief.beta, 0).max(axis=-1, keepdims=True)
     expected_failures = pulls / (1 + odds)
     evidence = belief.alpha * np.log(belief.alpha / (expected_failures * odds))
     evidence += belief.beta * np.log(belief.beta / expected_failures)
-    # Pulls × mean² / variance: where successes are rare, about their number for each arm.
-    signal = stats.pulls.mean(axis=-1, keepdims=True) * prior_alpha / prior_beta
     return pulls, np.maximum(evidence, 0), BOLDNESS + EARLY_BOLDNESS / (1 + (signal / EARLY_SUCCESSES) ** 2)
 
 

@@ -1,0 +1,126 @@
+"""Turns any attribute's value into one number, and finds which of those numbers are worth telling apart."""
+
+import json
+import math
+import zlib
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from models_app.core.arms import Floats, Indices, Mask
+
+# One axis holds every value: missing, then the numbers as they are, then a hash for each category.
+_LARGEST = 1e30
+MISSING = -2 * _LARGEST
+_CATEGORY = 2.0**101
+#: A factor's first two levels.
+ABSENT, OTHER = 0, 1
+#: A value that fewer customers share is pooled with the other rare ones, however often it was sent.
+FEWEST_CUSTOMERS = 5
+_FEWEST_PULLS, _LEAST_SHARE = 10, 0.002
+_MOST_RANGES = 12
+
+
+def encode(value: Any) -> float:
+    """
+    >>> encode(41), encode(None) == encode(""), encode(True) == encode("true") != encode(1)
+    (41.0, True, True)
+    """
+    if value is None or value == "":
+        return MISSING
+    if type(value) in (int, float):
+        return float(max(-_LARGEST, min(_LARGEST, value)))
+    return _CATEGORY * (1 + zlib.crc32(label_of(value).encode(errors="replace")))
+
+
+def label_of(value: Any) -> str:
+    return value if isinstance(value, str) else json.dumps(value, sort_keys=True)
+
+
+def encode_all(visitors: list[Any], names: tuple[str, ...]) -> Floats:
+    """Requests' `attributes`, as a row for each name."""
+    known = [visitor if isinstance(visitor, dict) else {} for visitor in visitors]
+    codes = [[encode(visitor.get(name)) for visitor in known] for name in names]
+    return np.array(codes, dtype=float).reshape(len(names), len(visitors))
+
+
+def customer_bit(customer: str) -> int:
+    return 1 << zlib.crc32(customer.encode(errors="replace")) % 32
+
+
+def is_shared(group: Indices, customers: Floats, groups: int) -> Mask:
+    """Whether each group of cells has enough different customers to say nothing of any one."""
+    bits = np.zeros(groups, dtype=np.int64)
+    np.bitwise_or.at(bits, group, customers.astype(np.int64))
+    return np.bitwise_count(bits) >= FEWEST_CUSTOMERS
+
+
+@dataclass(frozen=True)
+class Factor:
+    """An attribute's levels: absent, other, each common category, then each range of numbers.
+
+    `edges` has the lowest number of each range.
+    """
+
+    name: str
+    categories: Floats
+    edges: Floats
+
+    @classmethod
+    def learn(cls, name: str, codes: Floats, pulls: Floats, customers: Floats, most: int) -> "Factor":
+        """With at most that many categories, and as many ranges."""
+        values, value = np.unique(codes, return_inverse=True)
+        counts = np.bincount(value, pulls)
+        common = (counts >= max(_FEWEST_PULLS, _LEAST_SHARE * counts.sum())) & (values >= _CATEGORY)
+        common &= is_shared(value, customers, len(values))
+        categories = np.sort(values[common][np.argsort(-counts[common], kind="stable")[:most]])
+        numeric = np.abs(values) <= _LARGEST
+        edges = _edges(values[numeric], counts[numeric], min(most, _MOST_RANGES))
+        # A range of too few customers joins the one below.
+        within = numeric[value]
+        edges = edges[
+            is_shared(edges.searchsorted(codes[within], "right") - 1, customers[within], len(edges))
+        ]
+        edges[:1] = -_LARGEST
+        return cls(name, categories, edges)
+
+    @property
+    def size(self) -> int:
+        return 2 + len(self.categories) + len(self.edges)
+
+    def levels(self, codes: Floats) -> Indices:
+        levels = np.where(codes == MISSING, ABSENT, OTHER)
+        if len(self.categories):
+            place = self.categories.searchsorted(codes)
+            levels = np.where(self.categories.take(place, mode="clip") == codes, 2 + place, levels)
+        if len(self.edges):
+            place = 1 + len(self.categories) + self.edges.searchsorted(codes, "right")
+            levels = np.where(np.abs(codes) <= _LARGEST, place, levels)
+        return levels
+
+
+def _edges(values: Floats, counts: Floats, most: int) -> Floats:
+    """Ranges of about equal traffic, more as it grows. Each of a few distinct numbers is its own range."""
+    if len(values) <= most:
+        firsts = np.arange(1, len(values))
+    else:
+        ranges = int(np.clip(0.7 * counts.sum() ** 0.25, 2, most))
+        lasts = counts.cumsum().searchsorted(counts.sum() * np.arange(1, ranges) / ranges)
+        firsts = np.unique(np.minimum(lasts + 1, len(values) - 1))
+    inner = [_roundest(values[first - 1], values[first]) for first in firsts]
+    return np.array([-_LARGEST, *inner] if len(values) else [])
+
+
+def _roundest(above: float, through: float) -> float:
+    """A number with few digits between two others, so that an edge is not one customer's value.
+
+    >>> _roundest(48_213.7, 48_560.2), _roundest(0, 1)
+    (48500.0, 1.0)
+    """
+    top = math.floor(math.log10(max(abs(above), abs(through), 1e-200)))
+    for digit in range(top, top - 16, -1):
+        edge = round(math.floor(through / 10.0**digit) * 10.0**digit, -digit)
+        if above < edge <= through:
+            return edge
+    return through

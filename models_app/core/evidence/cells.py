@@ -1,0 +1,143 @@
+"""Decisions as the evidence reads them: like ones added up, with no customer and no text."""
+
+import json
+import zlib
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+from numpy.typing import ArrayLike
+
+from models_app.core.arms import Floats, Indices, Mask
+from models_app.core.evidence.attributes import MISSING
+
+#: The first byte of stored cells. Changing what is stored takes a new version, and a migration.
+BLOB_VERSION = 1
+#: A long period is made coarser until it has no more cells than this, or than its arms need.
+MOST_CELLS = 4096
+COLUMNS = ("time", "arm", "stratum", "slot", "pulls", "reward", "delay", "heard", "customers")
+_TIME, _ARM, _STRATUM, _SLOT, _PULLS, _REWARD, _DELAY, _HEARD, _CUSTOMERS = range(len(COLUMNS))
+_COMMON_STRATA = 16
+
+
+class _Column:
+    def __init__(self, row: int) -> None:
+        self.row = row
+
+    def __get__(self, cells: "Cells", _: type) -> Floats:
+        return cells.table[self.row]
+
+
+@dataclass(frozen=True)
+class Cells:
+    """`table` has a row for each of `COLUMNS`, then one for each attribute in `names`. Time never falls."""
+
+    table: Floats = field(default_factory=lambda: np.zeros((len(COLUMNS), 0)))
+    names: tuple[str, ...] = ()
+
+    time = _Column(_TIME)  # in seconds. Decisions made close together share one, and are a moment.
+    arm = _Column(_ARM)  # its key
+    stratum = _Column(_STRATUM)  # a number for the set of eligible arms
+    slot = _Column(_SLOT)  # the place in a list, from 0
+    pulls = _Column(_PULLS)
+    reward = _Column(_REWARD)  # the sum. The decisions of a cell paid about the same.
+    delay = _Column(_DELAY)  # from the decision until its reward was received
+    heard = _Column(_HEARD)  # when the latest outcome was received, or 0 if none was
+    customers = _Column(_CUSTOMERS)  # each customer sets one of 32 bits, which only tells few from many
+
+    @classmethod
+    def of(cls, names: Sequence[str] = (), attributes: ArrayLike = (), **columns: ArrayLike) -> "Cells":
+        """From columns by name. One that is left out is 0. `attributes` has a row for each name."""
+        table = np.zeros((len(COLUMNS) + len(names), np.size(columns["arm"])))
+        for name, values in columns.items():
+            table[COLUMNS.index(name)] = values
+        if names:
+            table[len(COLUMNS) :] = attributes
+        return cls(table, tuple(names))
+
+    @classmethod
+    def joined(cls, parts: Sequence["Cells"], names: Sequence[str] = ()) -> "Cells":
+        """Consecutive parts, with these attributes only."""
+        return cls(np.hstack([part.having(names).table for part in (cls(), *parts)]), tuple(names))
+
+    @classmethod
+    def total(cls, parts: Sequence["Cells"], names: Sequence[str] = ()) -> "Cells":
+        """Consecutive parts as one moment, and a second for those at the end that nobody has answered."""
+        cells = cls.joined(parts, names)
+        for within in (reported := cells.reported, ~reported):
+            if within.any():
+                cells.time[within] = np.average(cells.time[within], weights=cells.pulls[within])
+        cells = cells.merged()
+        if len(cells) > MOST_CELLS:
+            cells = cells.merged(roughly=True)
+        if len(cells) > MOST_CELLS and not names:
+            strata, stratum = np.unique(cells.stratum, return_inverse=True)
+            rare = strata[np.argsort(-np.bincount(stratum, cells.pulls))[_COMMON_STRATA:]]
+            cells.stratum[np.isin(cells.stratum, rare)] = 0
+            cells = cells.merged(roughly=True)
+        return cells
+
+    def __len__(self) -> int:
+        return self.table.shape[1]
+
+    def __getitem__(self, which: Mask | Indices | slice) -> "Cells":
+        return replace(self, table=self.table[:, which])
+
+    @property
+    def attributes(self) -> Floats:
+        return self.table[len(COLUMNS) :]
+
+    @property
+    def amount(self) -> Floats:
+        return self.reward / self.pulls
+
+    @property
+    def reported(self) -> Mask:
+        """False after the newest decision that has an outcome: those may simply not be reported yet."""
+        return self.time <= self.time[self.heard > 0].max(initial=-np.inf)
+
+    def having(self, names: Sequence[str]) -> "Cells":
+        if tuple(names) == self.names:
+            return self
+        known, missing = dict(zip(self.names, self.attributes, strict=True)), np.full(len(self), MISSING)
+        rows = [known.get(name, missing) for name in names]
+        return Cells(np.vstack([self.table[: len(COLUMNS)], *rows]), tuple(names))
+
+    def merged(self, roughly: bool = False) -> "Cells":
+        """Adds up like cells. `roughly` also those whose amounts and delays are only of a size."""
+        if not len(self):
+            return self
+        amount = self.amount
+        size = np.log2(np.abs(amount) + 1e-100).round() if roughly else amount
+        lag = (np.log2(self.delay + 1e-3) * (0.5 if roughly else 3)).round()
+        keys = np.vstack([self.attributes, lag, size, np.sign(amount), self.table[_SLOT::-1]])
+        order = np.lexsort(keys)
+        keys, table = keys[:, order], self.table[:, order]
+        firsts = np.flatnonzero(np.append(True, (keys[:, 1:] != keys[:, :-1]).any(axis=0)))
+        merged = table[:, firsts]
+        merged[_PULLS] = np.add.reduceat(table[_PULLS], firsts)
+        merged[_REWARD] = np.add.reduceat(table[_REWARD], firsts)
+        merged[_DELAY] = np.add.reduceat(table[_DELAY] * table[_PULLS], firsts) / merged[_PULLS]
+        merged[_HEARD] = np.maximum.reduceat(table[_HEARD], firsts)
+        merged[_CUSTOMERS] = np.bitwise_or.reduceat(table[_CUSTOMERS].astype(np.int64), firsts)
+        return replace(self, table=merged)
+
+    def to_bytes(self) -> bytes:
+        content = json.dumps(self.names).encode() + b"\n" + self.table.astype("<f8").tobytes()
+        return bytes([BLOB_VERSION]) + zlib.compress(content, 1)
+
+    @classmethod
+    def from_bytes(cls, data: bytes | memoryview) -> "Cells":
+        if (version := bytes(data[:1])[0]) != BLOB_VERSION:
+            raise ValueError(f"Cells are stored in version {version}, and this Kaireon reads {BLOB_VERSION}.")
+        header, _, numbers = zlib.decompress(data[1:]).partition(b"\n")
+        names = tuple(json.loads(header))
+        return cls(np.frombuffer(numbers, "<f8").reshape(len(COLUMNS) + len(names), -1), names)
+
+
+def moments(time: Floats, answered: Mask) -> Floats:
+    """Gives a period's decisions their moments' times. A long pause ends one, as does the last answer."""
+    starts = np.append(False, np.diff(time) > np.ptp(time) / 4)
+    starts[1:] |= np.arange(len(time) - 1) == np.flatnonzero(answered).max(initial=-1)
+    moment = starts.cumsum()
+    return (time[0] + np.bincount(moment, time - time[0]) / np.bincount(moment))[moment]

@@ -1,0 +1,94 @@
+"""What a fit learned about one model, and the belief that it gives once the live counts are added."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from models_app.core.arms import ArmStats, Floats, Indices
+from models_app.core.evidence.belief import Belief
+from models_app.core.evidence.delays import Delays
+from models_app.core.evidence.effects import Effects
+from models_app.core.evidence.scale import Scale
+from models_app.core.evidence.shifts import Shifts
+from models_app.core.inference.periods.decisions import Keys
+
+# An arm that has lost this much since the fit was repaired, and the fit no longer describes it.
+_REPAIRED = 0.9
+
+
+@dataclass(frozen=True)
+class Evidence:
+    """Arrays by arm follow the sorted `keys`, and end with one more arm: any that the fit has not seen."""
+
+    keys: Keys
+    odds: Floats
+    information: Floats
+    signal: Floats
+    scale: Scale
+    counted: Floats  # the pulls, rewards and squares that the arms had, as far as the fit read
+    excess: Floats  # the rewards and squares in those that lie beyond the cap
+    cap: float
+    recent: Floats  # what one of the arm's recent trials became, like for like: trials, and extra successes
+    prior_weight: Floats  # the share of an arm's past that still counts, which its prior fades with
+    average: Floats  # what to add to an arm's log-odds, for its mean rate over all visitors
+    effects: Effects | None
+    delays: Delays
+    shifts: Shifts
+
+    def places(self, keys: Keys) -> Indices:
+        places = self.keys.searchsorted(keys)
+        return np.where(self.keys.take(places, mode="clip") == keys, places, len(self.keys))
+
+    def describes(self, places: Indices, stats: ArmStats) -> bool:
+        """False once every arm is reset, or a good part of one is retracted. A new fit is then due."""
+        pulls, _, squares = self.counted[:, places]
+        shrunk = (stats.pulls < _REPAIRED * pulls) | (stats.total_squares < _REPAIRED * squares - 1e-9)
+        return bool((places < len(self.keys)).any() and not shrunk.any())
+
+    def belief(self, places: Indices, stats: ArmStats, *, own_level: bool = True) -> Belief:
+        """For the average decision, from arms' capped totals as they are now."""
+        scale = Scale(self.scale.low, self.scale.span, self.scale.worth[places])
+        belief = Belief.around(self.odds[places], self.information[places], self.signal, scale)
+        pulls, reward, _ = self.counted[:, places]
+        pulls, reward = (
+            np.maximum(stats.pulls - pulls, 0),
+            stats.total_reward - reward + self.excess[0, places],
+        )
+        if pulls.any() or (not own_level and reward.any()):
+            (trials, successes), (worth, extra) = scale.tosses(pulls, reward), self.recent[:, places]
+            belief = belief.plus(trials * worth, successes + trials * extra, own_level=own_level)
+        if stats.prior_alpha.any():
+            weight = self.prior_weight[places]
+            prior = scale.tosses(weight * (stats.prior_alpha + stats.prior_beta), weight * stats.prior_alpha)
+            belief = belief.plus(*prior, own_level=False)
+        return belief
+
+    def for_visitors(self, belief: Belief, places: Indices, stratum: float, codes: Floats | None) -> Belief:
+        """For one eligible set and, with `codes`, a row for each visitor with those encoded attributes."""
+        if self.effects is None:
+            return belief
+        group, doubt = self.effects.group[places], self.effects.doubt_in(stratum)
+        if codes is None:
+            return belief if doubt is None else belief.shifted(0.0, doubt[group])
+        offsets, variances = self.effects.of_visitors(self.effects.columns(codes))
+        return belief.shifted(
+            offsets[:, group], (variances if doubt is None else variances + doubt)[:, group]
+        )
+
+
+def capped(stats: ArmStats, peaks: Floats, cap: float, seen: Floats, excess: Floats) -> ArmStats:
+    """Arms' totals without what lies beyond the cap: the `excess` that a fit found, and a newer giant.
+
+    `seen` is the squares that the fit read. An arm's largest reward is new if the squares since can hold it.
+    """
+    squares = stats.squares
+    is_new = (peaks > cap) & (squares - seen >= peaks * peaks * (1 - 1e-6))
+    kept = np.minimum(peaks, cap)
+    return ArmStats(
+        stats.pulls,
+        stats.total_reward - excess[0] - is_new * (peaks - kept),
+        np.maximum(squares - excess[1] - is_new * (peaks * peaks - kept * kept), 0),
+        stats.prior_alpha,
+        stats.prior_beta,
+        stats.total_pulls,
+    )

@@ -1,0 +1,234 @@
+"""From a model's cells to its evidence. Each stage takes one unfair advantage out of the counts."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from typing import Literal
+
+import numpy as np
+
+from models_app.core.arms import ArmStats, Floats, Indices
+from models_app.core.evidence.belief import Belief
+from models_app.core.evidence.cap import find_cap
+from models_app.core.evidence.cells import Cells
+from models_app.core.evidence.delays import ripeness
+from models_app.core.evidence.effects import Fitted, differ, learn_effects
+from models_app.core.evidence.evidence import Evidence
+from models_app.core.evidence.scale import Scale, level, log_odds, transplant
+from models_app.core.evidence.shifts import Shifts, find_shifts
+from models_app.core.evidence.tracking import Steps, step_of, ticks_of, track
+from models_app.core.inference.periods.decisions import Keys, locate
+
+_SIGNED_SHARE = 0.05  # of all amounts that must be negative, before rewards stop changing by factors
+_MOMENT_DOUBT = 3.0
+_AFTER_OPENING = 10.0  # ticks between an opening balance and the first decision
+
+
+@dataclass(frozen=True)
+class Records:
+    """What one model has to learn from. Arms follow the sorted `keys`.
+
+    `cells` is all of its past. With `visitors`, the newest of that with attributes, it learns from those.
+    `opening` has the opening balances and the priors, and `counted` the totals that go with the cells.
+    """
+
+    keys: Keys
+    cells: Cells
+    opening: ArmStats
+    counted: ArmStats
+    visitors: Cells | None = None
+    continuous: bool = False
+    cap: float | Literal["auto"] | None = "auto"
+    silence_counts: bool = True
+
+
+def fit(records: Records) -> Evidence | None:
+    """None until there is a reward or a prior: the plain counts then say all that there is to say."""
+    return fit_together([records], with_shifts=True)[0]
+
+
+def fit_together(models: Sequence[Records], *, with_shifts: bool = False) -> list[Evidence | None]:
+    """Fits models that have as many arms each, such as simulated runs, with one pass of the filter."""
+    prepared = [Prepared(records) for records in models]
+    ready = [model for model in prepared if model.has_rewards]
+    if not ready:
+        return [None] * len(models)
+    shape = (max(len(model.steps.ticks) for model in ready), len(ready), ready[0].arms)
+    steps = Steps(np.zeros(shape), np.zeros(shape), np.zeros(shape[:2]))
+    for run, model in enumerate(ready):
+        for together, own in zip(steps, model.steps, strict=True):
+            together[len(together) - len(own) :, run] = own
+    tracked = zip(*track(steps, np.array([model.rate for model in ready])), strict=True)
+    return [model.evidence(*next(tracked), with_shifts) if model.has_rewards else None for model in prepared]
+
+
+def fit_counts(history: Sequence[ArmStats], continuous: bool) -> Belief:
+    """The same for runs whose visitors are alike and whose rewards come at once, as whole arrays.
+
+    `history` has the totals by run and arm after each moment. The first is the opening balance.
+    """
+    totals, arms = _with_priors(history[-1]), history[-1].pulls.shape[-1]
+    scale = Scale.continuous(totals, signed=True) if continuous else Scale.binary(totals)
+    trials, successes = scale.tosses(totals.pulls, totals.total_reward)
+    rate = _usual_rate(trials.sum(axis=-1), successes.sum(axis=-1))
+    pulls = np.diff([stats.pulls for stats in history], axis=0, prepend=0)
+    counts = scale.tosses(pulls, np.diff([stats.total_reward for stats in history], axis=0, prepend=0))
+    ticks = ticks_of(pulls.sum(axis=-1), counts[0].sum(axis=-1) * rate * (1 - rate), arms)
+    ticks[0] = 0
+    step = step_of(ticks[::-1].mean(axis=1).cumsum()[::-1], arms)
+    firsts = np.union1d([0, 1], np.flatnonzero(np.diff(step)) + 1)[: len(step)]
+    odds, information = track(Steps(*(np.add.reduceat(each, firsts) for each in (*counts, ticks))), rate)
+    belief = Belief.around(odds, information, _signal(trials, rate[:, None]), scale)
+    if not totals.prior_alpha.any():
+        return belief
+    return belief.plus(
+        *scale.tosses(totals.prior_alpha + totals.prior_beta, totals.prior_alpha), own_level=False
+    )
+
+
+def _with_priors(stats: ArmStats) -> ArmStats:
+    weight = stats.prior_alpha + stats.prior_beta
+    squares = stats.squares + 2 * stats.prior_alpha**2 / np.maximum(weight, 1)
+    return ArmStats(
+        stats.pulls + weight,
+        stats.total_reward + stats.prior_alpha,
+        squares,
+        stats.prior_alpha,
+        stats.prior_beta,
+    )
+
+
+def _usual_rate(trials: Floats, successes: Floats) -> Floats:
+    return (np.clip(successes, 0, trials) + 0.5) / (trials + 1)
+
+
+def _signal(trials: Floats, rate: Floats) -> Floats:
+    return trials.mean(axis=-1, keepdims=True) * rate / (1 - rate)
+
+
+class Prepared:
+    """One model's cells as trials and successes, capped, and worth what has had time to arrive."""
+
+    def __init__(self, records: Records) -> None:
+        self.records, self.arms = records, len(records.keys) + 1
+        cells, arm = self._of_present_arms(records.cells)
+        self.cap = find_cap(cells, records.cap) if records.continuous else np.inf
+        self.excess = np.zeros((2, self.arms))
+        if self.cap < np.inf:
+            amount, kept = cells.amount, np.clip(cells.amount, -self.cap, self.cap)
+            self.excess[:] = [self._by_arm(arm, cells.pulls * (amount**n - kept**n)) for n in (1, 2)]
+        if records.visitors is not None:
+            cells, arm = self._of_present_arms(records.visitors)
+        reported = slice(np.count_nonzero(cells.reported))
+        self.cells, self.arm = cells[reported], arm[reported]
+        ripe, self.delays = ripeness(self.cells)
+        self._count(ripe if records.silence_counts else np.ones(len(ripe)))
+
+    def _of_present_arms(self, cells: Cells) -> tuple[Cells, Indices]:
+        """Without the decisions from before an arm's reset."""
+        arm, found = locate(self.records.keys, cells.arm.astype(np.int64))
+        return cells if found.all() else cells[found], arm
+
+    def _by_arm(self, arm: Indices, values: Floats) -> Floats:
+        return np.bincount(arm, values, self.arms).astype(float)
+
+    def _count(self, ripe: Floats) -> None:
+        cells, arm, opening = self.cells, self.arm, self.records.opening
+        amount = np.clip(cells.amount, -self.cap, self.cap)
+        pulls, reward = cells.pulls * ripe, cells.pulls * amount
+        start = _with_priors(opening)
+        totals = ArmStats(
+            self._by_arm(arm, pulls) + np.append(start.pulls, 0),
+            self._by_arm(arm, reward) + np.append(start.total_reward, 0),
+            self._by_arm(arm, reward * amount) + np.append(start.squares, 0),
+        )
+        self.has_rewards = bool(totals.total_reward.any())
+        if self.records.continuous:
+            losses = -reward[reward < 0].sum() > _SIGNED_SHARE * np.abs(reward).sum()
+            self.scale = Scale.continuous(totals, signed=bool(losses or totals.total_reward.min() < 0))
+        else:
+            self.scale = Scale.binary(totals)
+        trials, successes = self.scale.tosses(totals.pulls, totals.total_reward)
+        self.rate = float(_usual_rate(trials.sum(), successes.sum()))
+        self.signal = _signal(trials[:-1], np.array(self.rate))
+        # While rewards are on their way, a decision without one may be no failure, which matters at high rates.
+        worth = self.scale.worth[arm] * (1 - self.rate) / (1 - ripe * self.rate)
+        self.trials, self.successes = Scale(self.scale.low, self.scale.span, worth).tosses(pulls, reward)
+        self.opening = self.scale.tosses(np.append(opening.pulls, 0), np.append(opening.total_reward, 0))
+
+    @cached_property
+    def fitted(self) -> Fitted | None:
+        if not differ(self.cells) or not self.trials.any():
+            return None
+        return learn_effects(self.cells, self.arm, self.arms, self.trials, self.successes)
+
+    @cached_property
+    def alike(self) -> tuple[Floats, Floats]:
+        """Each cell's trials and successes, had its visitors been average ones."""
+        if self.fitted is None:
+            return self.trials, self.successes
+        return transplant(self.trials, self.successes, self.fitted.odds, self.fitted.offsets)
+
+    @cached_property
+    def steps(self) -> Steps:
+        """By step and arm. The first step is the opening balance."""
+        starts = np.diff(self.cells.time, prepend=-np.inf) > 0
+        moment, (trials, successes) = starts.cumsum() - 1, self.alike
+        information = np.bincount(moment, self.trials) * self.rate * (1 - self.rate)
+        ticks = ticks_of(np.bincount(moment, self.cells.pulls), information, self.arms - 1)
+        back = step_of(ticks[::-1].cumsum()[::-1] - ticks / 2, self.arms)
+        opens = np.diff(back, prepend=np.inf) < 0
+        step, shape = opens.cumsum(), (np.count_nonzero(opens) + 1, self.arms)
+        self.times = np.append(0, self.cells.time[starts][opens])
+        place = step[moment] * self.arms + self.arm
+
+        def by_step(values: Floats) -> Floats:
+            return np.bincount(place, values, shape[0] * shape[1]).reshape(shape).astype(float)
+
+        counts = by_step(trials), by_step(successes)
+        # A long step holds many moments. An arm that was served more in its good ones must not gain by that.
+        all_trials, all_successes = np.bincount(moment, trials), np.bincount(moment, successes)
+        for _ in range(2):
+            borrowed = 2 / (self.rate * (1 - self.rate))
+            usual = _usual_rate(counts[0].sum(axis=1), counts[1].sum(axis=1))[:, None]
+            rates = ((np.clip(counts[1], 0, counts[0]) + borrowed * usual) / (counts[0] + borrowed)).ravel()
+            expected = np.bincount(moment, trials * rates[place])
+            shift = level(all_trials, all_successes, expected, _MOMENT_DOUBT)
+            moved = transplant(trials, successes, log_odds(rates, np.ones(1))[place], shift[moment])
+            counts = by_step(moved[0]), by_step(moved[1])
+        counts[0][0], counts[1][0] = self.opening
+        lengths = np.bincount(step, ticks, shape[0]).astype(float)
+        lengths[1:2] += _AFTER_OPENING * self.opening[0].any()
+        return Steps(*counts, lengths)
+
+    def evidence(self, odds: Floats, information: Floats, with_shifts: bool) -> Evidence:
+        counted, steps, fitted = self.records.counted, self.steps, self.fitted
+        recent = np.array([np.ones(self.arms), np.zeros(self.arms)])
+        if fitted:
+            newest = slice(len(self.arm) * 4 // 5, None)
+            before, gained, trials, successes = (
+                self._by_arm(self.arm[newest], values[newest])
+                for values in (self.trials, self.successes, *self.alike)
+            )
+            recent = np.array([trials + 1, successes - gained]) / (before + 1)
+        past = steps.trials.sum(axis=0) * self.rate * (1 - self.rate)
+        return Evidence(
+            keys=self.records.keys,
+            odds=odds,
+            information=information,
+            signal=self.signal,
+            scale=self.scale,
+            counted=np.append(
+                [counted.pulls, counted.total_reward, counted.squares], np.zeros((3, 1)), axis=1
+            ),
+            excess=self.excess,
+            cap=float(self.cap),
+            recent=recent,
+            prior_weight=information / np.maximum(past, information),
+            average=fitted.average(odds) if fitted else np.zeros(self.arms),
+            effects=fitted.effects if fitted else None,
+            delays=self.delays,
+            shifts=find_shifts(steps.trials[1:], steps.successes[1:], self.times[1:])
+            if with_shifts
+            else Shifts(*np.zeros((3, self.arms))),
+        )

@@ -1,0 +1,153 @@
+"""Follows the arms' log-odds through time, with a bank of Kalman filters.
+
+Each filter has its own idea of how fast all arms move together and how fast each moves alone, and the data
+weigh them (Blom and Bar-Shalom's interacting multiple models). When the leader's rate falls, the bank cannot
+tell whether all fell, so the arms' differences become uncertain, and `auto` explores until it can tell.
+
+Time is counted in ticks of information, about four successes an arm, so nothing here depends on how fast
+traffic comes or how rare successes are. A covariance is kept as a diagonal plus one common factor, which
+makes a step's cost linear in the arms.
+"""
+
+from itertools import product
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import expit
+
+from models_app.core.arms import Floats
+from models_app.core.evidence.scale import log_odds
+
+# Standard deviations of a tick's movement, and their prior weights.
+SHARED = {0.0: 0.33, 0.03: 0.33, 0.2: 0.32, 1.0: 0.02}
+OWN = {0.01: 0.8, 0.04: 0.1, 0.25: 0.1}
+SWITCHING = 0.01  # the chance in a tick that the kind of movement is drawn again
+SETTLING = 1000  # ticks after which a model that has held still is expected to move half as much
+_LARGEST_OWN_STEP, _LARGEST_SHARED_STEP = 0.7, 1.5
+_SUCCESSES_A_TICK, _FEWEST_PULLS_A_TICK = 3.75, 250
+
+
+class Steps(NamedTuple):
+    """Like-for-like counts by step, run and arm, oldest first, and each step's length by step and run."""
+
+    trials: Floats
+    successes: Floats
+    ticks: Floats
+
+
+class _Normal(NamedTuple):
+    """By filter, arm and run. The covariance is diag(own) + common·commonᵀ."""
+
+    mean: Floats
+    own: Floats
+    common: Floats
+
+
+def ticks_of(pulls: Floats, information: Floats, arms: int) -> Floats:
+    """Many arms slow the clock less than in proportion, since most of them are seldom served."""
+    return np.minimum(
+        information / (_SUCCESSES_A_TICK * np.sqrt(4 * max(arms, 2))), pulls / _FEWEST_PULLS_A_TICK
+    )
+
+
+def step_of(age: Floats, arms: int) -> Floats:
+    """Numbers steps back from the present. They are a tick long at first, and then grow with their age."""
+    detail = 8 if arms <= 300 else 3
+    return np.floor(np.minimum(age, detail) + detail * np.log(np.maximum(age / detail, 1)))
+
+
+def arm_variance(rate: Floats) -> Floats:
+    """How far arms' log-odds are expected to differ: by ten successes' worth where those are rare."""
+    return 1 / np.maximum(10 * (1 - rate) ** 2 + 2 * rate * (1 - rate), 1)
+
+
+def track(steps: Steps, rate: Floats) -> tuple[Floats, Floats]:
+    """Each arm's log-odds now and the information behind them, by run and arm. `rate` is each run's usual."""
+    kinds = np.array([(*shared, *own) for shared, own in product(SHARED.items(), OWN.items())])
+    shared, shared_prior, own, own_prior = kinds.T[:, :, None, None]
+    prior, spread = shared_prior * own_prior, arm_variance(rate)
+    # Runs go last, so that sums over a few arms are vectorised along the many runs.
+    all_trials, all_successes = (np.ascontiguousarray(counts.transpose(0, 2, 1)) for counts in steps[:2])
+    ones = np.ones((len(kinds), *all_trials.shape[1:]))
+    state, weights = _Normal(ones * log_odds(rate, np.ones(1)), ones * spread, ones), prior * ones[:, :1]
+    anchor, age = ones[0], np.zeros(len(rate))
+    for trials, successes, ticks in zip(all_trials, all_successes, steps.ticks, strict=True):
+        age = age + ticks
+        restless = ticks / (1 + age / SETTLING)
+        switching = -np.expm1(-SWITCHING * restless)
+        anchor = trials + 1e-9
+        shared_noise = np.minimum(shared**2 * ticks, _LARGEST_SHARED_STEP**2)
+        state, weights = _switch(state, weights, prior * switching, 1 - switching, shared_noise, anchor)
+        own_noise = np.minimum(own**2 * np.where(own > own.min(), ticks, restless), _LARGEST_OWN_STEP**2)
+        # An arm that is not served becomes as unknown as a new one, and no more.
+        state = state._replace(own=np.minimum(state.own, spread) + own_noise)
+        state, fit = _observe(state, trials, successes)
+        weights = weights * np.exp(fit - fit.max(axis=0)) + 1e-200
+        weights /= weights.sum(axis=0)
+    mean, variance, common = _blend(state, weights, anchor)
+    tied = common * common / variance
+    return mean[0].T, ((1 - tied / (1 + _over_arms(tied))) / variance)[0].T
+
+
+def _over_arms(values: Floats) -> Floats:
+    return values.sum(axis=1, keepdims=True)
+
+
+def _one_factor(parts: list[Floats], own: Floats, anchor: Floats) -> tuple[Floats, Floats]:
+    """Folds several common factors into one, keeping each arm's variance and its covariance with the traffic.
+
+    `parts` are stacked factors, whose first axis is summed over.
+    """
+    factors, share = np.concatenate(parts), anchor / anchor.sum(axis=0)
+    along = (factors * share).sum(axis=2, keepdims=True)
+    common = (factors * along).sum(axis=0) / np.sqrt((along * along).sum(axis=0) + 1e-200)
+    return own + np.maximum((factors * factors).sum(axis=0) - common * common, 0), common
+
+
+def _blend(state: _Normal, weights: Floats, anchor: Floats) -> _Normal:
+    """The bank as one filter."""
+    mean, root = (weights * state.mean).sum(axis=0, keepdims=True), np.sqrt(weights)
+    own = (weights * state.own).sum(axis=0, keepdims=True)
+    parts = [(root * state.common)[:, None], (root * (state.mean - mean))[:, None]]
+    return _Normal(mean, *_one_factor(parts, own, anchor))
+
+
+def _switch(
+    state: _Normal, weights: Floats, arriving: Floats, staying: Floats, shared_noise: Floats, anchor: Floats
+) -> tuple[_Normal, Floats]:
+    """Mixes some of the whole bank into each filter, and lets all arms move together."""
+    whole, weights_after = _blend(state, weights, anchor), weights * staying + arriving
+    new = arriving / weights_after
+    old, apart = 1 - new, whole.mean - state.mean
+    factors = (
+        np.sqrt(old) * state.common,
+        np.sqrt(new) * whole.common,
+        np.sqrt(old * new) * apart,
+        np.broadcast_to(np.sqrt(shared_noise), apart.shape),
+    )
+    own, common = _one_factor([factor[None] for factor in factors], old * state.own + new * whole.own, anchor)
+    return _Normal(state.mean + new * apart, own, common), weights_after
+
+
+def _observe(state: _Normal, trials: Floats, successes: Floats) -> tuple[_Normal, Floats]:
+    """The posterior by Laplace's method, and each filter's log-likelihood."""
+    mean, own, common = state
+    rate = expit(mean)
+    # The first slope is the chord to the observed rate. A tangent would overshoot after a large change.
+    seen = (np.clip(successes, 0, trials) + 0.5 * rate) / (trials + 0.5)
+    gap = log_odds(seen, np.ones(1)) - mean
+    slope = trials * np.divide(seen - rate, gap, out=rate * (1 - rate), where=np.abs(gap) > 1e-4)
+    surprise = successes - trials * rate
+    for last in (False, True):
+        kept = 1 / (1 + own * slope)
+        tied = common * kept
+        precision = 1 + _over_arms(tied * common * slope)
+        move = kept * own * surprise + tied * (_over_arms(tied * surprise) / precision)
+        if not last:
+            rate = expit(mean + move)
+            slope = trials * rate * (1 - rate)
+            surprise = successes - trials * rate + slope * move
+    odds = mean + np.clip(move, -8, 8)
+    likelihood = successes * odds - trials * np.log1p(np.exp(odds))
+    fit = _over_arms(likelihood - (surprise - slope * move) * move / 2 + np.log(kept) / 2)
+    return _Normal(np.clip(odds, -25, 25), own * kept, tied / np.sqrt(precision)), fit - np.log(precision) / 2

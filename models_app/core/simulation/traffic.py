@@ -1,0 +1,165 @@
+"""Plays a policy on scenarios' worlds as the service would: a fit now and then, and live counts between."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from models_app.core.arms import ArmStats, Floats, Indices
+from models_app.core.evidence.attributes import encode
+from models_app.core.evidence.belief import Belief
+from models_app.core.evidence.cells import Cells
+from models_app.core.evidence.evidence import Evidence, capped
+from models_app.core.evidence.fitting import Records, fit_together
+from models_app.core.policies import Policy
+from models_app.core.policies.auto import Auto
+from models_app.core.progress import Progress, no_progress
+from models_app.core.simulation.worlds import Rewards, Visitors, World
+
+_PERIOD = 3600.0  # seconds
+_EVERYONE = 2.0**32 - 1  # simulated visitors never come back
+_CODES = np.array([encode(str(value)) for value in range(256)])
+
+
+@dataclass(frozen=True)
+class Played:
+    """By run and period: true means earned, those of an even split and of the best choices, and counts."""
+
+    earned: Floats
+    even: Floats
+    best: Floats
+    optimal: Floats  # visitors with a choice who got their best arm first
+    choosing: Floats  # visitors with a choice
+    visitors: Floats
+
+    @property
+    def gain_share(self) -> float:
+        return float((self.earned - self.even).sum() / (self.best - self.even).sum())
+
+
+def play(
+    policy: Policy,
+    worlds: Sequence[World],
+    *,
+    personalize: bool = True,
+    seed: int = 0,
+    progress: Progress = no_progress,
+) -> Played:
+    """
+    >>> from models_app.core.simulation.scenarios import SCENARIOS
+    >>> play(Auto(), [SCENARIOS["slots"].world(seed=0, run=0)]).gain_share > 0.5
+    True
+    """
+    runs = [
+        _Run(policy, world, personalize, np.random.default_rng([seed, run, 4]))
+        for run, world in enumerate(worlds)
+    ]
+    periods, fit_at, figures = worlds[0].periods, 1, []
+    for period in range(periods):
+        if period == fit_at and (isinstance(policy, Auto) or worlds[0].orders):
+            for run, evidence in zip(runs, fit_together([run.records(period) for run in runs]), strict=True):
+                run.evidence = evidence
+            # The service fits every few seconds. Fewer fits here save time, and cost a little reward.
+            fit_at += min(1 + period // 10, 8 if runs[0].names else 2)
+        figures.append([run.serve(period) for run in runs])
+        progress((period + 1) / periods)
+    return Played(*np.array(figures).T)
+
+
+class _Run:
+    def __init__(self, policy: Policy, world: World, personalize: bool, rng: np.random.Generator) -> None:
+        self.policy, self.world, self.rng = policy, world, rng
+        first = world.visitors(0)
+        self.keys = np.arange(first.rates.shape[1])
+        personal = personalize and isinstance(policy, Auto)
+        self.names = tuple(map(str, range(first.attributes.shape[1] * personal)))
+        self.evidence: Evidence | None = None
+        # Every decision so far, with its reward even if that is still on its way.
+        self.cells, self.unjoined = Cells().having(self.names), list[Cells]()
+        # What the arms' pulls, rewards and squares gain at the end of each period.
+        self.gains = np.zeros((world.periods, 3, len(self.keys)))
+        self.totals, self.peaks = np.zeros((3, len(self.keys))), np.zeros(len(self.keys))
+
+    def records(self, period: int) -> Records:
+        cells = self.cells = Cells.joined([self.cells, *self.unjoined], self.names)
+        self.unjoined = []
+        if self.world.arrived is not None:
+            cells, waiting = replace(cells, table=cells.table.copy()), cells.heard > period * _PERIOD
+            cells.reward[waiting] = cells.heard[waiting] = 0
+        opening, continuous = ArmStats(*np.zeros((2, len(self.keys)))), self.world.orders is not None
+        return Records(self.keys, cells, opening, ArmStats(*self.totals), continuous=continuous)
+
+    def serve(self, period: int) -> tuple[float, ...]:
+        visitors = self.world.visitors(period)
+        strata = visitors.eligible @ 2.0**self.keys
+        served = self._choose(visitors, strata)
+        self._record(period, visitors, strata, served, self.world.pay(period, visitors, served, self.rng))
+        choosing, best = visitors.eligible.sum(axis=1) > 1, self.world.means(visitors) * visitors.eligible
+        optimal = (served[0] * (best == best.max(axis=1, keepdims=True))).sum(axis=1)
+        counts = optimal @ choosing, visitors.counts @ choosing, visitors.counts.sum()
+        return *self.world.earnings(visitors, served), *counts
+
+    def _choose(self, visitors: Visitors, strata: Floats) -> Indices:
+        served = np.zeros((len(self.world.visibility), *visitors.rates.shape), np.intp)
+        for stratum in set(strata.tolist()):
+            groups = np.flatnonzero(strata == stratum)
+            stats = self._believed(stratum, _CODES[visitors.attributes[groups].T] if self.names else None)
+            eligible = visitors.eligible[groups[0]]
+            if len(served) == 1:
+                chances = np.minimum(self.policy.probabilities(stats, eligible), 1)
+                served[0, groups] = self.rng.multinomial(visitors.counts[groups], chances)
+                continue
+            # Each slot is drawn from the arms that the slots above have left. These visitors are alike.
+            left = np.tile(eligible, (visitors.counts[groups[0]], 1))
+            for slot in served:
+                arm = self.policy.draw(_for_each(stats, len(left)), self.rng, left).arm
+                slot[groups[0]] = np.bincount(arm, minlength=len(self.keys))
+                left[np.arange(len(left)), arm] = False
+        return served
+
+    def _believed(self, stratum: float, codes: Floats | None) -> ArmStats:
+        stats, evidence = ArmStats(*self.totals), self.evidence
+        if evidence is None:
+            return stats
+        if self.world.orders:
+            stats = capped(stats, self.peaks, evidence.cap, evidence.counted[2, :-1], evidence.excess[:, :-1])
+        if not isinstance(self.policy, Auto):
+            return stats
+        return evidence.for_visitors(evidence.belief(self.keys, stats), self.keys, stratum, codes)
+
+    def _record(
+        self, period: int, visitors: Visitors, strata: Floats, served: Indices, paid: Rewards
+    ) -> None:
+        self.gains[period, 0] = served.sum(axis=(0, 1))
+        in_time = period + paid.delay < self.world.periods
+        for power in (1, 2):
+            where = (period + paid.delay[in_time], power, paid.arm[in_time])
+            np.add.at(self.gains, where, paid.amount[in_time] ** power)
+        self.totals = self.totals + self.gains[period]
+        np.maximum.at(self.peaks, paid.arm, paid.amount)
+        failures = served.copy()
+        np.subtract.at(failures, (paid.slot, paid.group, paid.arm), 1)
+        failed = np.nonzero(failures > 0)
+        slot, group, arm = map(np.append, failed, (paid.slot, paid.group, paid.arm))
+        nothing, time = np.zeros(len(failed[0])), (period + 0.5) * _PERIOD
+        cells = Cells.of(
+            self.names,
+            _CODES[visitors.attributes[group].T],
+            time=time,
+            arm=arm,
+            stratum=strata[group],
+            slot=slot,
+            pulls=np.append(failures[failed], np.ones(len(paid.arm))),
+            reward=np.append(nothing, paid.amount),
+            delay=np.append(nothing, paid.delay * _PERIOD),
+            heard=np.append(nothing, time + paid.delay * _PERIOD),
+            customers=_EVERYONE,
+        )
+        self.unjoined.append(cells if self.names or self.world.arrived is not None else cells.merged())
+
+
+def _for_each(stats: ArmStats, count: int) -> ArmStats:
+    """The same counts, a row for each of several visitors."""
+    if isinstance(stats, Belief):
+        return stats.shifted(np.zeros((count, 1)))
+    return ArmStats(*(np.tile(sums, (count, 1)) for sums in (stats.pulls, stats.total_reward, stats.squares)))
