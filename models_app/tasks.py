@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from models_app.clock_steps import follow_the_clock
 from models_app.health.alerts import announce_findings, send_alerts
+from models_app.health.fits import fit_models
 from models_app.health.sweep import diagnose_models
 from models_app.health.worker import DUTIES
 from models_app.housekeeping import tidy
@@ -50,6 +51,7 @@ def run_jobs() -> None:
 
 SWEEPS = (
     Sweep("silence", count_silence),
+    Sweep("fits", fit_models),
     Sweep("snapshots", snapshot_changed_models),
     Sweep("diagnose", diagnose),
     Sweep("alerts", send_alerts),

@@ -29,6 +29,7 @@ class ArmRow(NamedTuple):
     opening_squares: float | None = 0.0
     prior_alpha: float | None = None
     prior_beta: float | None = None
+    peak_reward: float = 0.0
 
 
 def total_pulls(arms: Iterable[Arm | ArmRow], excess_pulls: int) -> int:

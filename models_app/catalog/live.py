@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 
 from models_app.catalog.arm_queries import ArmRow
+from models_app.catalog.learned import FitStamp
 from models_app.catalog.model_queries import unknown_model
 from models_app.core import Policy, make_policy
 from models_app.core.accounting import Rules
@@ -25,8 +26,10 @@ _MODELS_WITH_ARMS = f"""
         CASE WHEN {_FIRST_ROW} THEN CAST(m.config AS text) END,
         CASE WHEN {_FIRST_ROW} AND m.model_type = 'epsilon_greedy' THEN (
             SELECT CAST(SUM(r.pulls) AS bigint) FROM models_app_arm r
-            WHERE r.model_id = m.id AND r.status = 'retired') END
+            WHERE r.model_id = m.id AND r.status = 'retired') END,
+        f.fitted_at
     FROM models_app_algorithmmodel m LEFT JOIN models_app_arm a ON a.model_id = m.id AND a.status = 'active'
+    LEFT JOIN models_app_fit f ON f.model_id = m.id
     WHERE m.key AMONG $text OR m.uid AMONG $text ORDER BY m.id, a.id"""
 _ARMS = f"SELECT {_ARM_COLUMNS} FROM models_app_arm a"
 
@@ -43,6 +46,7 @@ class LiveModel:
     config: Settings
     rules: Rules
     policy: Policy
+    fit: FitStamp | None = None  # from `read_models`
 
     def check_open(self) -> None:
         """Refuses a new decision in a model that takes none."""
@@ -75,8 +79,10 @@ def live_model(
     model_type: str,
     config: str,
     retired_pulls: int | None = None,
+    fitted_at: int | None = None,
 ) -> LiveModel:
-    return LiveModel(id_, uid, key, status, excess_pulls + (retired_pulls or 0), *_parse(model_type, config))
+    excess_pulls, fit = excess_pulls + (retired_pulls or 0), FitStamp(id_, fitted_at) if fitted_at else None
+    return LiveModel(id_, uid, key, status, excess_pulls, *_parse(model_type, config), fit)
 
 
 @lru_cache(maxsize=1024)
@@ -94,7 +100,7 @@ def read_models(references: Iterable[str]) -> tuple[LiveModels, dict[int, list[A
     """The models with these ids or keys, and their active arms, as of one moment."""
     names, width = possible_keys(references), len(ArmRow._fields)
     rows = sql.select(_MODELS_WITH_ARMS, names, names)
-    models = LiveModels.of(live_model(*row[width:]) for row in rows if row[-2] is not None)
+    models = LiveModels.of(live_model(*row[width:]) for row in rows if row[-3] is not None)
     return models, _by_model(models, [row[:width] for row in rows if row[0] is not None])
 
 

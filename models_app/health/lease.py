@@ -1,5 +1,6 @@
 """Lets one sweep at a time write a model's periods, without holding any lock while it computes."""
 
+import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -38,6 +39,24 @@ class Lease:
             ):
                 raise LeaseLost
         return lease
+
+    @classmethod
+    @contextmanager
+    def held(cls, model: AlgorithmModel, patience: float = 0) -> Iterator["Lease"]:
+        """Waits up to that many seconds for another sweep to let go."""
+        give_up = time.monotonic() + patience
+        while True:
+            try:
+                lease = cls.take(model)
+                break
+            except LeaseLost:
+                if time.monotonic() >= give_up:
+                    raise
+                time.sleep(0.05)
+        try:
+            yield lease
+        finally:
+            lease.release()
 
     def read(self) -> Diagnosis:
         diagnosis = Diagnosis.objects.filter(model=self.model, lease=self.token).first()

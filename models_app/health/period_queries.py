@@ -1,5 +1,7 @@
 """Reading the ledger a period at a time, and reading periods back."""
 
+from contextlib import suppress
+from operator import itemgetter
 from typing import Any, NamedTuple
 from uuid import UUID
 
@@ -9,9 +11,11 @@ from django.db.models.functions import Cast
 
 from models_app.core import clock
 from models_app.core.arms import Floats, Indices, Mask
+from models_app.core.evidence.periods import Circumstances
 from models_app.core.inference.periods.decisions import Keys, PeriodDecisions, arm_ids, arm_keys, locate
+from models_app.errors import Invalid
 from models_app.health.standings import ModelArms
-from models_app.models import AlgorithmModel, Decision, EligibleSet, Level, Period
+from models_app.models import AlgorithmModel, Decision, EligibleSet, Level, Outcome, Period
 from models_app.models.counting import not_excluded
 
 # As plain numbers: converting each row's times and flags to objects would double the cost.
@@ -22,11 +26,13 @@ _COLUMNS: dict[str, Any] = {
     **{name: F(name) for name in ("arm_id", "epoch", "propensity", "epsilon", "reward", "retractions")},
     **{name: F(name) for name in ("paused", "impressed", "answered", "settled")},
 }
+_CIRCUMSTANCES = ("eligible_set_id", "customer_id", "attributes")
 _HISTORY = 14 * Level.DAY.span
 
 
 class Slice(NamedTuple):
     decisions: PeriodDecisions | None  # None if there are none, or all were made while paused
+    circumstances: Circumstances | None
     rest: tuple[UUID, int] | None  # the id and time of the first decision that did not fit
 
 
@@ -42,18 +48,42 @@ def filled_periods(model: AlgorithmModel, level: int) -> QuerySet[Period]:
 def read_slice(arms: ModelArms, first: UUID, stop: UUID, limit: int) -> Slice:
     """Up to `limit` decisions from an id range."""
     span = Decision.objects.filter(model=arms.model, id__gte=first, id__lt=stop).order_by("id")
-    rows = list(span.values_list("eligible_set_id", *_COLUMNS.values())[: limit + 1])
+    rows = list(span.values_list(*_CIRCUMSTANCES, *_COLUMNS.values())[: limit + 1])
     rest = None
     if len(rows) > limit:
         rest_id, rest_at = span.values_list("id", "decided_at")[limit]
         rest = rest_id, clock.to_micros(rest_at)
-    paused = 1 + list(_COLUMNS).index("paused")
+    paused = len(_CIRCUMSTANCES) + list(_COLUMNS).index("paused")
     rows = [row for row in rows[:limit] if not row[paused]]
-    return Slice(_decisions(arms, rows) if rows else None, rest)
+    if not rows:
+        return Slice(None, None, rest)
+    decisions = _decisions(arms, rows)
+    set_ids, customers, attributes, *_ = zip(*rows, strict=True)
+    paid = span.filter(id__lt=rest[0]) if rest else span
+    paid_at = _paid_at(arms.model, paid) if decisions.reward.any() else {}
+    times = [
+        paid_at.get(each, 0) for each in zip(decisions.time.tolist(), decisions.reward.tolist(), strict=True)
+    ]
+    return Slice(decisions, Circumstances(set_ids, customers, attributes, np.array(times, dtype=float)), rest)
+
+
+def _paid_at(model: AlgorithmModel, decisions: QuerySet[Decision]) -> dict[tuple[float, float], int]:
+    """When the first outcome that paid was received, by its decision's time and reward."""
+    rules, paid_at = model.settings.rules(), dict[tuple[float, float], int]()
+    outcomes = Outcome.objects.filter(decision__in=decisions.exclude(reward=0).values("id"))
+    times = (Cast(name, BigIntegerField()) for name in ("received_at", "decision__decided_at"))
+    rows = outcomes.values_list(*times, "decision__reward", "name", "reward", "conversion_value")
+    for received_at, decided_at, total, name, reward, value in sorted(rows, key=itemgetter(0)):
+        with suppress(Invalid):  # the model no longer knows that name
+            if rules.read(name, reward, value).value:
+                paid_at.setdefault((decided_at, total), received_at)
+    return paid_at
 
 
 def _decisions(arms: ModelArms, rows: list[tuple]) -> PeriodDecisions:
-    column = dict(zip(_COLUMNS, np.array([row[1:] for row in rows], dtype=float).T, strict=True))
+    column = dict(
+        zip(_COLUMNS, np.array([row[len(_CIRCUMSTANCES) :] for row in rows], dtype=float).T, strict=True)
+    )
     included, impressed, answered, settled = (
         column[name] > 0 for name in ("included", "impressed", "answered", "settled")
     )
@@ -97,7 +127,7 @@ def recent_periods(model: AlgorithmModel, arm_count: int) -> list[Period]:
     cover: list[Period] = []
     stop = None
     for level in map(Level, range(Level.DAY + 1)):
-        periods = filled_periods(model, level).defer("pairs")
+        periods = filled_periods(model, level).defer("pairs", "cells", "visitors")
         if stop is not None:
             periods = periods.filter(first_id__lt=first_id_at(stop))
         starts = list(periods.reverse().values_list("start", flat=True)[:depth])

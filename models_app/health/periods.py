@@ -10,6 +10,7 @@ from collections.abc import Iterable
 from itertools import cycle
 
 from models_app.core import clock
+from models_app.core.evidence.periods import PeriodCells
 from models_app.core.inference.periods.decisions import period_size
 from models_app.core.inference.periods.pairs import Pairs
 from models_app.core.inference.periods.summary import (
@@ -30,14 +31,14 @@ _PERIODS_A_WRITE = 20
 _SECONDS_A_WRITE = 1
 _NEWEST, _LONGEST_WAITING = "-start", "stale_since"
 _PLACE = ["model", "level", "first_id"]
-_CONTENT = ["opened", "end", "stale_since", "pulls", "reward", "summary", "pairs"]
+_CONTENT = ["opened", "end", "stale_since", "pulls", "reward", "summary", "pairs", "cells", "visitors"]
 
 Span = tuple[int, int]
 
 
-def update_periods(lease: Lease, arms: ModelArms, deadline: float) -> None:
+def update_periods(lease: Lease, arms: ModelArms, deadline: float, *, find_new: bool = True) -> None:
     """Works until `deadline` on the monotonic clock. Each step makes some progress even after it."""
-    while _mark_new(lease) and time.monotonic() < deadline:
+    while find_new and _mark_new(lease) and time.monotonic() < deadline:
         pass
     # Only what is marked by now: under traffic there would always be more.
     marks = StaleSecond.objects.filter(model=arms.model)
@@ -157,12 +158,14 @@ def _rebuild(period: Period, arms: ModelArms) -> Period | None:
     )
     # A closed period has room for stragglers, which would otherwise each split off a period of their own.
     limit = period_size(len(standing.keys)) * (2 if following else 1)
-    decisions, rest = read_slice(arms, period.first_id, following or hour_end, limit)
+    decisions, circumstances, rest = read_slice(arms, period.first_id, following or hour_end, limit)
     period.stale_since = None
-    if decisions is not None:
+    if decisions is not None and circumstances is not None:
         period.opened, period.end = int(decisions.time[0]), int(decisions.time[-1]) + 1
         pairs = Pairs.of(decisions, standing.keys[standing.contenders])
         _fill(period, PeriodSummary.of(decisions, standing.typical_reward, arms.last_reset), pairs)
+        wanted = arms.model.settings.personalize_by
+        period.cells, period.visitors = PeriodCells.of(decisions, circumstances, wanted)
     if rest is None:
         return None
     return Period(
@@ -183,6 +186,8 @@ def _add_up(lease: Lease, arms: ModelArms, level: Level) -> bool:
             )
             sums = (pairs_from_bytes(part.pairs) for part in parts)
             _fill(period, summary, Pairs.total(sums, keys[arms.standing.contenders], keys))
+            cells = [PeriodCells(part.cells, part.visitors) for part in parts]
+            period.cells, period.visitors = PeriodCells.total(cells)
     _save(lease, periods)
     return len(periods) == _PERIODS_A_WRITE
 
@@ -207,7 +212,7 @@ def _save(lease: Lease, periods: list[Period]) -> None:
             Period(model=lease.model, level=above, start=start, first_id=first_id_at(start))
             for start in starts
         ]
-    with lease.write():
+    with lease.write(rebuilt_at=clock.now()):
         Period.objects.bulk_create(
             periods, update_conflicts=True, unique_fields=_PLACE, update_fields=_CONTENT
         )

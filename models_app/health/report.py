@@ -9,13 +9,13 @@ from django.db.models import Count, Sum
 from django.utils import timezone
 
 from models_app.catalog.arm_queries import total_pulls
-from models_app.core import probability_best
 from models_app.core.arms import Floats
 from models_app.core.inference.findings import Finding
 from models_app.core.inference.lift import Lift
 from models_app.core.inference.periods.decisions import arm_keys
 from models_app.core.inference.verdict import Verdict
 from models_app.health.assessments import Assessment, assess
+from models_app.health.insights import Insights
 from models_app.health.worker import WORKER_SILENCE, worker_state
 from models_app.models import AlgorithmModel
 from models_app.models.counting import not_excluded
@@ -80,9 +80,7 @@ def _arms(assessment: Assessment) -> list[ArmHealth]:
     standing, rows = assessment.arms.standing, assessment.arms.rows
     labels = dict(assessment.arms.model.arms.exclude(label="").values_list("id", "label"))
     awaiting = _awaiting(assessment)
-    best = np.zeros(len(rows))
-    if standing.active.any():
-        best = probability_best(standing.stats, standing.policy.reward_type, standing.active)
+    best = Insights(assessment.arms).probability_best
     most = max((row.pulls for row in rows), default=0)
     figures = np.array([*standing.intervals(awaiting), standing.probabilities, best, awaiting]).T.tolist()
     arms = [

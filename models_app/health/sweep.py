@@ -12,10 +12,12 @@ from django.db.models import Exists, F, OuterRef, Subquery
 from models_app.core import clock
 from models_app.core.inference.findings import ledger_findings
 from models_app.core.inference.periods.summary import PeriodSum
+from models_app.health.fits import update_fit
 from models_app.health.history import read_history
 from models_app.health.lease import Lease, LeaseLost
 from models_app.health.period_queries import recent_periods
 from models_app.health.periods import update_periods
+from models_app.health.segments import update_segments
 from models_app.health.standings import ModelArms, read_standings
 from models_app.models import AlgorithmModel, Decision, Level, Period, StaleSecond
 
@@ -25,6 +27,7 @@ logger = logging.getLogger(__name__)
 _IDLE_CHECK = timedelta(minutes=5)
 _STILL_WARM = timedelta(seconds=15)
 _LIVE_PERIODS = 10
+_A_FIT = 2  # seconds to wait for the sweep that fits
 
 
 def diagnose_models(*, seconds: float = 20) -> int:
@@ -72,22 +75,25 @@ def _is_due(model: AlgorithmModel, newest_decision: datetime | None) -> bool:
         return True
     if diagnosis.diagnosed_at < max(model.updated_at + _STILL_WARM, clock.utcnow() - _IDLE_CHECK):
         return True
+    if diagnosis.diagnosed_at < clock.to_datetime(diagnosis.rebuilt_at) <= clock.utcnow():
+        return True
     return newest_decision is not None and diagnosis.read_through < clock.to_micros(
         newest_decision + _STILL_WARM
     )
 
 
 def _diagnose(model: AlgorithmModel, deadline: float, *, rebuild: bool = False) -> None:
-    lease = Lease.take(model)
-    try:
+    with Lease.held(model, patience=_A_FIT) as lease:
+        started = clock.now()
         if rebuild:
             with lease.write(read_through=0):
                 Period.objects.filter(model=model).delete()
         (arms,) = read_standings([model])
         update_periods(lease, arms, deadline)
+        update_fit(lease, arms, started)
+        (arms,) = read_standings([model])
         _conclude(lease, arms)
-    finally:
-        lease.release()
+    update_segments(arms, at_once=deadline == math.inf)
 
 
 def _conclude(lease: Lease, arms: ModelArms) -> None:

@@ -26,6 +26,7 @@ class Duty(NamedTuple):
 #: The sweeps by name. tasks.py says what each runs.
 DUTIES = {
     "silence": Duty(1, "silence is not counted"),
+    "fits": Duty(1, "auto learns from plain counts only, and estimates stand still"),
     "snapshots": Duty(settings.SNAPSHOT_SECONDS, "no snapshots are taken"),
     "diagnose": Duty(settings.SNAPSHOT_SECONDS, "charts, findings and the verdict stand still", may_take=120),
     "alerts": Duty(min(settings.SNAPSHOT_SECONDS, 5), "alerts are delayed"),

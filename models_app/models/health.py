@@ -47,6 +47,10 @@ class Period(models.Model):
     reward = models.FloatField(default=0)
     summary = models.BinaryField(default=b"")
     pairs = models.BinaryField(default=b"")
+    cells = models.BinaryField(default=b"", help_text="What the evidence is fitted to.")
+    visitors = models.BinaryField(
+        null=True, default=b"", help_text="The cells by attributes. Empty without any, null with too many."
+    )
 
     class Meta:
         constraints = [models.UniqueConstraint(name="period_place", fields=["model", "level", "first_id"])]
@@ -69,6 +73,7 @@ class Diagnosis(models.Model):
     lease = models.UUIDField(null=True)
     leased_until = InstantField(null=True)
     read_through = models.BigIntegerField(default=0, help_text="Every earlier decision is in some period.")
+    rebuilt_at = models.BigIntegerField(default=0, help_text="When a period last changed, in microseconds.")
 
     diagnosed_at = InstantField(null=True)
     since = models.BigIntegerField(
@@ -78,6 +83,28 @@ class Diagnosis(models.Model):
     lift_sums = models.JSONField(null=True)
     awaiting = models.JSONField(default=dict, help_text="Decisions before awaiting_before, by arm key.")
     awaiting_before = models.UUIDField(null=True)
+
+    def __str__(self) -> str:
+        return str(self.pk)
+
+
+class Fit(models.Model):
+    """A model's evidence, as score reads it. Times are in microseconds."""
+
+    model = models.OneToOneField(AlgorithmModel, models.CASCADE, primary_key=True, related_name="fit")
+    fitted_at = models.BigIntegerField(null=True, help_text="Null until a fit has succeeded.")
+    model_updated_at = models.DateTimeField(null=True, help_text="The model's, as that fit saw it.")
+    periods_rebuilt_at = models.BigIntegerField(default=0, help_text="The diagnosis's, as that fit saw it.")
+    rests_until = models.BigIntegerField(default=0)
+    error = models.TextField(default="", help_text="Why the latest fit failed. Empty if it did not.")
+
+    segmented_for = models.BigIntegerField(null=True, help_text="The fitted_at that the segments go with.")
+    segmented_at = models.BigIntegerField(default=0)
+    segmenting_took = models.BigIntegerField(default=0)
+    segments = models.JSONField(default=list)
+    attribute_names = models.JSONField(default=list)
+    # Last, since SQLite must read through a long column to reach those after it.
+    evidence = models.BinaryField(default=b"", help_text="Empty while there is no reward to learn from.")
 
     def __str__(self) -> str:
         return str(self.pk)

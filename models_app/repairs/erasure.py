@@ -7,10 +7,11 @@ from typing_extensions import TypedDict
 
 from models_app.catalog.audit import audit
 from models_app.catalog.locks import lock_models
+from models_app.core.clock import SECOND, to_micros
 from models_app.core.wording import counted
 from models_app.db.batches import shrinking
 from models_app.jobs import drop_stored_files
-from models_app.models import AlgorithmModel, Decision, Outcome, RefusedOutcome, Retraction
+from models_app.models import AlgorithmModel, Decision, Outcome, RefusedOutcome, Retraction, StaleSecond
 from models_app.repairs.retractions import finish_retractions
 from models_app.schemas.repairs import Erase
 
@@ -54,7 +55,12 @@ def _erase_in(model_id: int, ids: set[str], retractions: list[int]) -> None:
         with transaction.atomic():
             lock_models(ids=[model_id])
             Outcome.objects.filter(decision_id__in=batch).update(details=None)
-            Decision.objects.filter(id__in=batch).update(customer_id=None, attributes=None)
+            decisions = Decision.objects.filter(id__in=batch)
+            # Their periods are rebuilt without the attributes, and the model is fitted again.
+            seconds = {to_micros(at) // SECOND for at in decisions.values_list("decided_at", flat=True)}
+            stale = (StaleSecond(model_id=model_id, second=second) for second in seconds)
+            StaleSecond.objects.bulk_create(stale, ignore_conflicts=True)
+            decisions.update(customer_id=None, attributes=None)
     for retraction_id in retractions:
         with transaction.atomic():
             lock_models(ids=[model_id])

@@ -4,14 +4,16 @@ import hashlib
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
-from typing import NamedTuple
+from itertools import repeat
+from typing import Any, NamedTuple
 
 import numpy as np
 from typing_extensions import TypedDict
 
-from models_app.catalog.arm_queries import ArmRow, arm_stats, leader
+from models_app.catalog.arm_queries import ArmRow, arm_stats
+from models_app.catalog.learned import Learned
 from models_app.catalog.live import LiveModel
-from models_app.core.arms import Floats
+from models_app.core.arms import ArmStats, Floats
 from models_app.core.policies.thompson import Thompson
 from models_app.db import sql
 from models_app.errors import TooLarge
@@ -34,6 +36,7 @@ class Choice(NamedTuple):
     position: int
     explored: bool
     scores: Floats
+    chances: Floats  # of every arm, for this visitor
 
 
 class ArmChooser:
@@ -44,6 +47,7 @@ class ArmChooser:
         self.paused = model.status == "paused"
         counted_twice = sum(arm.pulls for arm in arms if arm.status == "retired")
         self.stats = arm_stats(arms, max(model.excess_pulls - counted_twice, 0))
+        self.learned = Learned(model.policy, model.config, arms, self.stats, model.fit)
         self.epsilon = 0.0 if self.paused else float(model.policy.exploration(self.stats))
         self.by_offer = {arm.offer_id: position for position, arm in enumerate(arms)}
         self.by_id = {arm.id: position for position, arm in enumerate(arms)}
@@ -57,8 +61,8 @@ class ArmChooser:
         ]
         return ArmChooser(self.model, self.arms + unsaved, self.rng) if unsaved else self
 
-    def candidates(self, offer_ids: Sequence[str] | None) -> "Candidates":
-        """The eligible arms among these offers. Requests with the same ones share the answer."""
+    def candidates(self, offer_ids: Sequence[str] | None, attributes: Any) -> tuple["Candidates", int]:
+        """The eligible arms among these offers, which like requests share, and this visitor's number."""
         positions = self._active
         if offer_ids is not None:
             named = {self.by_offer[offer_id] for offer_id in offer_ids if offer_id in self.by_offer}
@@ -66,30 +70,23 @@ class ArmChooser:
         candidates = self._candidate_sets.get(positions)
         if candidates is None:
             candidates = self._candidate_sets[positions] = Candidates(self, positions)
-        candidates.demand += 1
-        return candidates
+        candidates.visitors.append(attributes)
+        return candidates, len(candidates.visitors) - 1
 
     @cached_property
     def estimates(self) -> Floats:
-        return self.model.policy.estimates(self.stats)
+        return self.model.policy.estimates(self.learned.acted_on)
 
 
 class Candidates:
-    """A set of eligible arms, with each one's chance of being served."""
+    """A set of eligible arms, and the visitors of a batch who are to get one of them."""
 
     def __init__(self, chooser: ArmChooser, positions: tuple[int, ...]) -> None:
         self.chooser, self.positions = chooser, positions
-        self.demand = 0
+        self.visitors: list[Any] = []  # each one's attributes
         self.mask = np.zeros(len(chooser.arms), dtype=bool)
         self.mask[list(positions)] = True
-        self._drawn: Iterator[Choice] = iter(())
-
-    @cached_property
-    def probabilities(self) -> Floats:
-        chooser = self.chooser
-        if not chooser.paused:
-            return np.minimum(chooser.model.policy.probabilities(chooser.stats, self.mask), 1.0)
-        return (np.arange(len(chooser.arms)) == self._fallback).astype(float)
+        self._drawn: dict[int, Choice] = {}
 
     @cached_property
     def arm_ids(self) -> str:
@@ -99,22 +96,43 @@ class Candidates:
     def id(self) -> int:
         return int.from_bytes(hashlib.blake2b(self.arm_ids.encode(), digest_size=8).digest(), signed=True)
 
-    def choose(self) -> Choice:
+    def choose(self, visitor: int) -> Choice:
         chooser = self.chooser
         if chooser.paused:
-            return Choice(self._fallback, False, chooser.estimates)
-        choice = next(self._drawn, None)
-        if choice is None:
-            size = min(self.demand, max(_SCORES_AT_ONCE // len(chooser.arms), 1))
-            draw = chooser.model.policy.draw(chooser.stats, chooser.rng, self.mask, size)
-            self._drawn = map(Choice, draw.arm.tolist(), draw.explored.tolist(), draw.scores)
-            choice = next(self._drawn)
-        return choice
+            return Choice(self._fallback, False, chooser.estimates, self._shared_chances)
+        if visitor not in self._drawn:
+            self._drawn = dict(enumerate(self._draw(visitor), visitor))
+        return self._drawn[visitor]
 
-    def explain(self, served: int, scores: Floats, limit: int) -> list[Explanation]:
+    def _draw(self, first: int) -> Iterator[Choice]:
+        """Choices for this visitor and the next ones."""
+        chooser, policy = self.chooser, self.chooser.model.policy
+        visitors = self.visitors[first : first + max(_SCORES_AT_ONCE // len(chooser.arms), 1)]
+        chances: Iterable[Floats]
+        if chooser.learned.personalized_by:
+            stats = chooser.learned.for_visitors(self.id, visitors)
+            draw = policy.draw(stats, chooser.rng, self.mask)
+            chances = np.minimum(policy.probabilities(stats, self.mask), 1.0)
+        else:
+            draw = policy.draw(self._shared_stats, chooser.rng, self.mask, len(visitors))
+            chances = repeat(self._shared_chances)
+        return map(Choice, draw.arm.tolist(), draw.explored.tolist(), draw.scores, chances)
+
+    @cached_property
+    def _shared_stats(self) -> ArmStats:
+        return self.chooser.learned.for_visitors(self.id)
+
+    @cached_property
+    def _shared_chances(self) -> Floats:
+        chooser = self.chooser
+        if not chooser.paused:
+            return np.minimum(chooser.model.policy.probabilities(self._shared_stats, self.mask), 1.0)
+        return (np.arange(len(chooser.arms)) == self._fallback).astype(float)
+
+    def explain(self, visitor: int, served: int, scores: Floats, limit: int) -> list[Explanation]:
         """The served arm, then the other eligible ones, best first."""
         values, arms = scores.tolist(), self.chooser.arms
-        chances = self.probabilities.tolist() if self.positions else [0.0] * len(arms)
+        chances = self.choose(visitor).chances.tolist() if self.positions else [0.0] * len(arms)
         others = sorted((at for at in self.positions if at != served), key=values.__getitem__, reverse=True)
         return [
             {
@@ -131,7 +149,7 @@ class Candidates:
         chooser = self.chooser
         position = chooser.by_offer.get(chooser.model.config.fallback_offer or "")
         if position is None or not self.mask[position]:
-            position = leader(chooser.model.policy, chooser.stats, self.mask)
+            position = chooser.learned.best(self.mask)
         return self.positions[0] if position is None else position
 
 

@@ -17,6 +17,7 @@ from models_app.catalog.arms import check_room
 from models_app.catalog.live import LiveModel, LiveModels, arms_by_id, arms_by_offer, read_models
 from models_app.catalog.locks import lock_models, without_waiting
 from models_app.core import clock
+from models_app.core.policies.auto import Auto
 from models_app.db import sql
 from models_app.errors import Conflict, KaireonError
 from models_app.ledger import queries
@@ -149,7 +150,8 @@ class _ModelScorer:
 
     def add(self, index: int, call: ScoreCall) -> None:
         self.calls[index] = call
-        if call.counts:
+        # Evidence needs no frozen counts: it knows that an unreported wave says nothing.
+        if call.counts and not (isinstance(self.model.policy, Auto) and self.model.fit):
             pairs = ((arm, call.counts.get(arm.id, arm)) for arm in self.arms)
             self.arms = [
                 was._replace(status=arm.status) if was.epoch == arm.epoch else arm for arm, was in pairs
@@ -196,14 +198,14 @@ class _ModelScorer:
         if not requests:
             return
         shared = ArmChooser(self.model, self._all_arms(), _generator())
-        wanted: list[Candidates] = []
+        wanted: list[tuple[Candidates, int]] = []
         for index, call in self.calls.items():
             chooser = shared.with_unsaved(imagined[index])
-            wanted += [chooser.candidates(request.offer_ids) for request in call.requests]
+            wanted += [chooser.candidates(request.offer_ids, request.attributes) for request in call.requests]
         candidate_sets, stamps = iter(wanted), clock.stamps(len(requests))
         for index, call in self.calls.items():
             results[index] = [
-                self._answer(request, next(candidate_sets), next(stamps), rows, explain=call.explain)
+                self._answer(request, *next(candidate_sets), next(stamps), rows, explain=call.explain)
                 for request in call.requests
             ]
 
@@ -292,6 +294,7 @@ class _ModelScorer:
         self,
         request: ScoreRequest,
         candidates: Candidates,
+        visitor: int,
         stamp: clock.Stamp,
         rows: _Rows,
         *,
@@ -300,7 +303,7 @@ class _ModelScorer:
         chooser, key = candidates.chooser, _key(request)
         decision = (self.by_key.get(key) if key else None) or self._stuck_to(request, candidates)
         if decision is None:
-            position, explored, scores = candidates.choose()
+            position, explored, scores, chances = candidates.choose(visitor)
             arm = chooser.arms[position]
             decision = ScoredDecision(
                 id=stamp.id,
@@ -309,7 +312,7 @@ class _ModelScorer:
                 epoch=arm.epoch,
                 customer_id=request.customer_id,
                 score=finite(float(scores[position])),
-                propensity=float(candidates.probabilities[position]),
+                propensity=float(chances[position]),
                 explored=explored,
                 epsilon=chooser.epsilon,
                 decided_at=stamp.at,
@@ -338,7 +341,7 @@ class _ModelScorer:
             "epsilon": decision.epsilon,
         }
         if explain:
-            answer["explanations"] = candidates.explain(position, scores, request.limit)
+            answer["explanations"] = candidates.explain(visitor, position, scores, request.limit)
         return answer
 
     def _stuck_to(self, request: ScoreRequest, candidates: Candidates) -> ScoredDecision | None:

@@ -15,9 +15,12 @@ from models_app.core.evidence.attributes import MISSING
 BLOB_VERSION = 1
 #: A long period is made coarser until it has no more cells than this, or than its arms need.
 MOST_CELLS = 4096
-COLUMNS = ("time", "arm", "stratum", "slot", "pulls", "reward", "delay", "heard", "customers")
-_TIME, _ARM, _STRATUM, _SLOT, _PULLS, _REWARD, _DELAY, _HEARD, _CUSTOMERS = range(len(COLUMNS))
-_COMMON_STRATA = 16
+COLUMNS = ("time", "arm", "stratum", "slot", "pulls", "due", "reward", "delay", "heard", "customers")
+_TIME, _ARM, _STRATUM, _SLOT, _PULLS, _DUE, _REWARD, _DELAY, _HEARD, _CUSTOMERS = range(len(COLUMNS))
+#: The stratum of decisions that an outcome opened.
+UNSCORED = 0
+_RARE_STRATA, _COMMON_STRATA = 1, 16
+_UPLOAD_PAUSE = 60  # seconds
 
 
 class _Column:
@@ -40,6 +43,7 @@ class Cells:
     stratum = _Column(_STRATUM)  # a number for the set of eligible arms
     slot = _Column(_SLOT)  # the place in a list, from 0
     pulls = _Column(_PULLS)
+    due = _Column(_DUE)  # those of the pulls that silence has yet to count
     reward = _Column(_REWARD)  # the sum. The decisions of a cell paid about the same.
     delay = _Column(_DELAY)  # from the decision until its reward was received
     heard = _Column(_HEARD)  # when the latest outcome was received, or 0 if none was
@@ -73,7 +77,7 @@ class Cells:
         if len(cells) > MOST_CELLS and not names:
             strata, stratum = np.unique(cells.stratum, return_inverse=True)
             rare = strata[np.argsort(-np.bincount(stratum, cells.pulls))[_COMMON_STRATA:]]
-            cells.stratum[np.isin(cells.stratum, rare)] = 0
+            cells.stratum[np.isin(cells.stratum, rare)] = _RARE_STRATA
             cells = cells.merged(roughly=True)
         return cells
 
@@ -96,6 +100,18 @@ class Cells:
         """False after the newest decision that has an outcome: those may simply not be reported yet."""
         return self.time <= self.time[self.heard > 0].max(initial=-np.inf)
 
+    def moments(self) -> Indices:
+        """Numbers the moments. An upload sorted by offer is one, since its order says nothing about time."""
+        starts = np.diff(self.time, prepend=-np.inf) > 0
+        moment, unscored = starts.cumsum() - 1, self.stratum == UNSCORED
+        if not unscored.any():
+            return moment
+        arms, arm = np.unique(self.arm, return_inverse=True)
+        arms_in = np.bincount(np.unique(moment * len(arms) + arm) // len(arms))
+        uploaded, is_sorted = np.bincount(moment, ~unscored) == 0, arms_in < min(len(arms), 3)
+        joins = uploaded[1:] & uploaded[:-1] & (is_sorted[1:] | is_sorted[:-1])
+        return np.append(0, ~joins | (np.diff(self.time[starts]) > _UPLOAD_PAUSE)).cumsum()[moment]
+
     def having(self, names: Sequence[str]) -> "Cells":
         if tuple(names) == self.names:
             return self
@@ -115,8 +131,7 @@ class Cells:
         keys, table = keys[:, order], self.table[:, order]
         firsts = np.flatnonzero(np.append(True, (keys[:, 1:] != keys[:, :-1]).any(axis=0)))
         merged = table[:, firsts]
-        merged[_PULLS] = np.add.reduceat(table[_PULLS], firsts)
-        merged[_REWARD] = np.add.reduceat(table[_REWARD], firsts)
+        merged[_PULLS : _REWARD + 1] = np.add.reduceat(table[_PULLS : _REWARD + 1], firsts, axis=1)
         merged[_DELAY] = np.add.reduceat(table[_DELAY] * table[_PULLS], firsts) / merged[_PULLS]
         merged[_HEARD] = np.maximum.reduceat(table[_HEARD], firsts)
         merged[_CUSTOMERS] = np.bitwise_or.reduceat(table[_CUSTOMERS].astype(np.int64), firsts)
@@ -133,11 +148,3 @@ class Cells:
         header, _, numbers = zlib.decompress(data[1:]).partition(b"\n")
         names = tuple(json.loads(header))
         return cls(np.frombuffer(numbers, "<f8").reshape(len(COLUMNS) + len(names), -1), names)
-
-
-def moments(time: Floats, answered: Mask) -> Floats:
-    """Gives a period's decisions their moments' times. A long pause ends one, as does the last answer."""
-    starts = np.append(False, np.diff(time) > np.ptp(time) / 4)
-    starts[1:] |= np.arange(len(time) - 1) == np.flatnonzero(answered).max(initial=-1)
-    moment = starts.cumsum()
-    return (time[0] + np.bincount(moment, time - time[0]) / np.bincount(moment))[moment]

@@ -11,7 +11,7 @@ from models_app.core.evidence.cells import Cells
 from models_app.core.evidence.regression import Regression, Term, regress
 
 # How far levels are expected to move all arms' log-odds.
-_ATTRIBUTE_SPREAD, _STRATUM_SPREAD, _ERA_SPREAD = 0.4, 1.5, 1.0
+ATTRIBUTE_SPREAD, _STRATUM_SPREAD, _ERA_SPREAD = 0.4, 1.5, 1.0
 _MOST_LEVELS, _MOST_STRATA, _ERAS = 256, 64, 5
 _SAMPLE = 2000
 
@@ -61,7 +61,6 @@ class Fitted:
     odds: Floats  # each cell's log-odds, had it been the average decision
     offsets: Floats  # and what its visitor added to those
     sample: Floats  # some recent decisions' offsets, by decision and group
-    columns: Indices  # each cell's, a row for each factor
 
     def average(self, odds: Floats) -> Floats:
         """The log-odds to add to arms', for their mean rate over all visitors."""
@@ -83,16 +82,14 @@ def learn_effects(cells: Cells, arm: Indices, arms: int, trials: Floats, success
     )
     strata, stratum = _common_strata(cells)
     slot, so_far = cells.slot.astype(np.intp), cells.pulls.cumsum()
-    # Time is here only so that its changes are not put down to the others. The filter follows it.
-    era = (so_far[cells.time.searchsorted(cells.time)] * _ERAS / (so_far[-1] + 1)).astype(np.intp)
     terms = [
         *(
-            Term(factor.levels(codes), factor.size, _ATTRIBUTE_SPREAD, True)
+            Term(factor.levels(codes), factor.size, ATTRIBUTE_SPREAD, True)
             for factor, codes in zip(factors, cells.attributes, strict=True)
         ),
         Term(stratum, len(strata) + 1, _STRATUM_SPREAD, False),
         Term(slot, slot.max() + 1, _STRATUM_SPREAD, False),
-        Term(era, _ERAS, _ERA_SPREAD, True),
+        eras(cells),
     ]
     fit = regress(arm, arms, trials, successes, terms)
     effects, shares = fit.effects.copy(), []
@@ -100,7 +97,7 @@ def learn_effects(cells: Cells, arm: Indices, arms: int, trials: Floats, success
         shares.append(np.bincount(term.levels, cells.pulls, term.size) / so_far[-1])
         effects[:, at] -= (effects[:, at] @ shares[-1])[:, None]
     columns = np.array([at.start + term.levels for term, at in zip(terms[:-1], fit.columns, strict=False)])
-    sample = so_far.searchsorted(np.linspace(0.5, 1, _SAMPLE, endpoint=False) * so_far[-1])
+    sample = recent_sample(cells)
     *_, of_strata, of_slots, _ = fit.columns
     personal = slice(1, of_strata.start)
     found = Effects(
@@ -117,9 +114,20 @@ def learn_effects(cells: Cells, arm: Indices, arms: int, trials: Floats, success
         slot_offsets=effects[0, of_slots],
     )
     offsets = effects[fit.group[arm], columns].sum(axis=0)
-    return Fitted(
-        found, fit.odds - offsets, offsets, effects.T[columns[:, sample]].sum(axis=0), columns[:-2] - 1
-    )
+    return Fitted(found, fit.odds - offsets, offsets, effects.T[columns[:, sample]].sum(axis=0))
+
+
+def recent_sample(cells: Cells) -> Indices:
+    """The cells of decisions spread evenly over the newer half."""
+    so_far = cells.pulls.cumsum()
+    return so_far.searchsorted(np.linspace(0.5, 1, _SAMPLE, endpoint=False) * so_far[-1])
+
+
+def eras(cells: Cells) -> Term:
+    """Time is in a regression only so that its changes are not put down to the others."""
+    so_far = cells.pulls.cumsum()
+    era = so_far[cells.time.searchsorted(cells.time)] * _ERAS / (so_far[-1] + 1)
+    return Term(era.astype(np.intp), _ERAS, _ERA_SPREAD, True)
 
 
 def _common_strata(cells: Cells) -> tuple[Floats, Indices]:

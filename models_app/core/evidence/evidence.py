@@ -25,7 +25,8 @@ class Evidence:
     information: Floats
     signal: Floats
     scale: Scale
-    counted: Floats  # the pulls, rewards and squares that the arms had, as far as the fit read
+    continuous: bool
+    counted: Floats  # the arms' pulls, rewards, squares and largest rewards, as far as the fit read
     excess: Floats  # the rewards and squares in those that lie beyond the cap
     cap: float
     recent: Floats  # what one of the arm's recent trials became, like for like: trials, and extra successes
@@ -41,7 +42,7 @@ class Evidence:
 
     def describes(self, places: Indices, stats: ArmStats) -> bool:
         """False once every arm is reset, or a good part of one is retracted. A new fit is then due."""
-        pulls, _, squares = self.counted[:, places]
+        pulls, _, squares, _ = self.counted[:, places]
         shrunk = (stats.pulls < _REPAIRED * pulls) | (stats.total_squares < _REPAIRED * squares - 1e-9)
         return bool((places < len(self.keys)).any() and not shrunk.any())
 
@@ -49,7 +50,7 @@ class Evidence:
         """For the average decision, from arms' capped totals as they are now."""
         scale = Scale(self.scale.low, self.scale.span, self.scale.worth[places])
         belief = Belief.around(self.odds[places], self.information[places], self.signal, scale)
-        pulls, reward, _ = self.counted[:, places]
+        pulls, reward, *_ = self.counted[:, places]
         pulls, reward = (
             np.maximum(stats.pulls - pulls, 0),
             stats.total_reward - reward + self.excess[0, places],
@@ -76,13 +77,13 @@ class Evidence:
         )
 
 
-def capped(stats: ArmStats, peaks: Floats, cap: float, seen: Floats, excess: Floats) -> ArmStats:
+def capped(stats: ArmStats, peaks: Floats, cap: float, counted: Floats, excess: Floats) -> ArmStats:
     """Arms' totals without what lies beyond the cap: the `excess` that a fit found, and a newer giant.
 
-    `seen` is the squares that the fit read. An arm's largest reward is new if the squares since can hold it.
+    `counted` is what that fit read. An arm's peak outlives a retraction, so the squares must agree.
     """
     squares = stats.squares
-    is_new = (peaks > cap) & (squares - seen >= peaks * peaks * (1 - 1e-6))
+    is_new = (peaks > np.maximum(cap, 1.5 * counted[3])) & (squares - counted[2] >= 0.9 * peaks * peaks)
     kept = np.minimum(peaks, cap)
     return ArmStats(
         stats.pulls,

@@ -29,14 +29,14 @@ class Records:
     """What one model has to learn from. Arms follow the sorted `keys`.
 
     `cells` is all of its past. With `visitors`, the newest of that with attributes, it learns from those.
-    `opening` has the opening balances and the priors, and `counted` the totals that go with the cells.
+    `opening` has the opening balances and the priors.
     """
 
     keys: Keys
     cells: Cells
     opening: ArmStats
-    counted: ArmStats
     visitors: Cells | None = None
+    personalized: tuple[str, ...] = ()
     continuous: bool = False
     cap: float | Literal["auto"] | None = "auto"
     silence_counts: bool = True
@@ -44,13 +44,12 @@ class Records:
 
 def fit(records: Records) -> Evidence | None:
     """None until there is a reward or a prior: the plain counts then say all that there is to say."""
-    return fit_together([records], with_shifts=True)[0]
+    return fit_prepared([Prepared(records)], with_shifts=True)[0]
 
 
-def fit_together(models: Sequence[Records], *, with_shifts: bool = False) -> list[Evidence | None]:
+def fit_prepared(models: Sequence["Prepared"], *, with_shifts: bool = False) -> list[Evidence | None]:
     """Fits models that have as many arms each, such as simulated runs, with one pass of the filter."""
-    prepared = [Prepared(records) for records in models]
-    ready = [model for model in prepared if model.has_rewards]
+    ready = [model for model in models if model.has_rewards]
     if not ready:
         return [None] * len(models)
     shape = (max(len(model.steps.ticks) for model in ready), len(ready), ready[0].arms)
@@ -59,13 +58,13 @@ def fit_together(models: Sequence[Records], *, with_shifts: bool = False) -> lis
         for together, own in zip(steps, model.steps, strict=True):
             together[len(together) - len(own) :, run] = own
     tracked = zip(*track(steps, np.array([model.rate for model in ready])), strict=True)
-    return [model.evidence(*next(tracked), with_shifts) if model.has_rewards else None for model in prepared]
+    return [model.evidence(*next(tracked), with_shifts) if model.has_rewards else None for model in models]
 
 
 def fit_counts(history: Sequence[ArmStats], continuous: bool) -> Belief:
     """The same for runs whose visitors are alike and whose rewards come at once, as whole arrays.
 
-    `history` has the totals by run and arm after each moment. The first is the opening balance.
+    `history` has the totals after each moment, by arm or by run and arm. The first is the opening balance.
     """
     totals, arms = _with_priors(history[-1]), history[-1].pulls.shape[-1]
     scale = Scale.continuous(totals, signed=True) if continuous else Scale.binary(totals)
@@ -73,12 +72,17 @@ def fit_counts(history: Sequence[ArmStats], continuous: bool) -> Belief:
     rate = _usual_rate(trials.sum(axis=-1), successes.sum(axis=-1))
     pulls = np.diff([stats.pulls for stats in history], axis=0, prepend=0)
     counts = scale.tosses(pulls, np.diff([stats.total_reward for stats in history], axis=0, prepend=0))
-    ticks = ticks_of(pulls.sum(axis=-1), counts[0].sum(axis=-1) * rate * (1 - rate), arms)
+    ticks = ticks_of(pulls.sum(axis=-1), counts[0].sum(axis=-1) * rate * (1 - rate), arms).reshape(
+        len(pulls), -1
+    )
     ticks[0] = 0
     step = step_of(ticks[::-1].mean(axis=1).cumsum()[::-1], arms)
-    firsts = np.union1d([0, 1], np.flatnonzero(np.diff(step)) + 1)[: len(step)]
-    odds, information = track(Steps(*(np.add.reduceat(each, firsts) for each in (*counts, ticks))), rate)
-    belief = Belief.around(odds, information, _signal(trials, rate[:, None]), scale)
+    step[0] = np.inf
+    firsts = np.flatnonzero(np.diff(step, prepend=-1))
+    by_run = (each.reshape(len(pulls), -1, arms) for each in counts)
+    tracked = track(Steps(*(np.add.reduceat(each, firsts) for each in (*by_run, ticks))), rate.reshape(-1))
+    odds, information = (each.reshape(trials.shape) for each in tracked)
+    belief = Belief.around(odds, information, _signal(trials, rate[..., None]), scale)
     if not totals.prior_alpha.any():
         return belief
     return belief.plus(
@@ -113,14 +117,15 @@ class Prepared:
         self.records, self.arms = records, len(records.keys) + 1
         cells, arm = self._of_present_arms(records.cells)
         self.cap = find_cap(cells, records.cap) if records.continuous else np.inf
-        self.excess = np.zeros((2, self.arms))
+        self.counted, self.excess = self._counted(cells, arm), np.zeros((2, self.arms))
         if self.cap < np.inf:
             amount, kept = cells.amount, np.clip(cells.amount, -self.cap, self.cap)
             self.excess[:] = [self._by_arm(arm, cells.pulls * (amount**n - kept**n)) for n in (1, 2)]
         if records.visitors is not None:
             cells, arm = self._of_present_arms(records.visitors)
         reported = slice(np.count_nonzero(cells.reported))
-        self.cells, self.arm = cells[reported], arm[reported]
+        self.every_attribute, self.arm = cells[reported], arm[reported]
+        self.cells = self.every_attribute.having(records.personalized)
         ripe, self.delays = ripeness(self.cells)
         self._count(ripe if records.silence_counts else np.ones(len(ripe)))
 
@@ -131,6 +136,14 @@ class Prepared:
 
     def _by_arm(self, arm: Indices, values: Floats) -> Floats:
         return np.bincount(arm, values, self.arms).astype(float)
+
+    def _counted(self, cells: Cells, arm: Indices) -> Floats:
+        opening, pulls, amount = self.records.opening, cells.pulls - cells.due, cells.amount
+        counted = np.array([*(self._by_arm(arm, pulls * amount**n) for n in (0, 1, 2)), np.zeros(self.arms)])
+        counted[:3, :-1] += opening.pulls, opening.total_reward, opening.squares
+        if self.records.continuous:
+            np.maximum.at(counted[3], arm, amount)
+        return counted
 
     def _count(self, ripe: Floats) -> None:
         cells, arm, opening = self.cells, self.arm, self.records.opening
@@ -151,7 +164,7 @@ class Prepared:
         trials, successes = self.scale.tosses(totals.pulls, totals.total_reward)
         self.rate = float(_usual_rate(trials.sum(), successes.sum()))
         self.signal = _signal(trials[:-1], np.array(self.rate))
-        # While rewards are on their way, a decision without one may be no failure, which matters at high rates.
+        # A young decision without a reward may be no failure. That matters where rates are high.
         worth = self.scale.worth[arm] * (1 - self.rate) / (1 - ripe * self.rate)
         self.trials, self.successes = Scale(self.scale.low, self.scale.span, worth).tosses(pulls, reward)
         self.opening = self.scale.tosses(np.append(opening.pulls, 0), np.append(opening.total_reward, 0))
@@ -172,8 +185,8 @@ class Prepared:
     @cached_property
     def steps(self) -> Steps:
         """By step and arm. The first step is the opening balance."""
-        starts = np.diff(self.cells.time, prepend=-np.inf) > 0
-        moment, (trials, successes) = starts.cumsum() - 1, self.alike
+        moment, (trials, successes) = self.cells.moments(), self.alike
+        starts = np.diff(moment, prepend=-1) > 0
         information = np.bincount(moment, self.trials) * self.rate * (1 - self.rate)
         ticks = ticks_of(np.bincount(moment, self.cells.pulls), information, self.arms - 1)
         back = step_of(ticks[::-1].cumsum()[::-1] - ticks / 2, self.arms)
@@ -202,7 +215,7 @@ class Prepared:
         return Steps(*counts, lengths)
 
     def evidence(self, odds: Floats, information: Floats, with_shifts: bool) -> Evidence:
-        counted, steps, fitted = self.records.counted, self.steps, self.fitted
+        steps, fitted = self.steps, self.fitted
         recent = np.array([np.ones(self.arms), np.zeros(self.arms)])
         if fitted:
             newest = slice(len(self.arm) * 4 // 5, None)
@@ -218,9 +231,8 @@ class Prepared:
             information=information,
             signal=self.signal,
             scale=self.scale,
-            counted=np.append(
-                [counted.pulls, counted.total_reward, counted.squares], np.zeros((3, 1)), axis=1
-            ),
+            continuous=self.records.continuous,
+            counted=self.counted,
             excess=self.excess,
             cap=float(self.cap),
             recent=recent,

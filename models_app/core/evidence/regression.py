@@ -129,7 +129,7 @@ def _gram(group: Indices, groups: int, weight: Floats, terms: Sequence[Term], co
 
 
 class _Posterior:
-    """The normal posterior of one Newton step. Groups meet only in the shared effects, so each is solved alone."""
+    """The normal posterior of one Newton step. Groups meet only in the shared effects."""
 
     def __init__(self, gram: Floats, score: Floats, shared_prior: Floats, spread: Floats) -> None:
         scales = np.outer(spread, spread)

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Protocol
 
 import numpy as np
 
@@ -11,6 +12,11 @@ from models_app.core.inference.intervals import mean_intervals
 from models_app.core.inference.periods.decisions import Keys
 from models_app.core.inference.periods.pairs import contender_count
 from models_app.core.policies import Policy
+
+
+class Learning(Protocol):
+    @property
+    def acted_on(self) -> ArmStats: ...
 
 
 @dataclass(frozen=True)
@@ -26,6 +32,7 @@ class Standing:
     active: Mask
     stats: ArmStats
     opening: Floats
+    learned: Learning | None = None
 
     @property
     def continuous(self) -> bool:
@@ -44,11 +51,16 @@ class Standing:
         """Zero for an arm with no pulls."""
         return self.stats.total_reward / np.maximum(self.stats.pulls, 1)
 
+    @property
+    def acted_on(self) -> ArmStats:
+        """What the policy goes by: a belief for `auto`, and for the others the totals under the cap."""
+        return self.learned.acted_on if self.learned else self.stats
+
     @cached_property
     def probabilities(self) -> Floats:
         if not self.active.any():
             return np.zeros(len(self.keys))
-        return self.policy.probabilities(self.stats, self.active)
+        return self.policy.probabilities(self.acted_on, self.active)
 
     @property
     def typical_reward(self) -> float:

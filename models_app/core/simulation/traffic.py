@@ -10,7 +10,7 @@ from models_app.core.evidence.attributes import encode
 from models_app.core.evidence.belief import Belief
 from models_app.core.evidence.cells import Cells
 from models_app.core.evidence.evidence import Evidence, capped
-from models_app.core.evidence.fitting import Records, fit_together
+from models_app.core.evidence.fitting import Prepared, Records, fit_prepared
 from models_app.core.policies import Policy
 from models_app.core.policies.auto import Auto
 from models_app.core.progress import Progress, no_progress
@@ -57,7 +57,8 @@ def play(
     periods, fit_at, figures = worlds[0].periods, 1, []
     for period in range(periods):
         if period == fit_at and (isinstance(policy, Auto) or worlds[0].orders):
-            for run, evidence in zip(runs, fit_together([run.records(period) for run in runs]), strict=True):
+            fits = fit_prepared([Prepared(run.records(period)) for run in runs])
+            for run, evidence in zip(runs, fits, strict=True):
                 run.evidence = evidence
             # The service fits every few seconds. Fewer fits here save time, and cost a little reward.
             fit_at += min(1 + period // 10, 8 if runs[0].names else 2)
@@ -87,7 +88,7 @@ class _Run:
             cells, waiting = replace(cells, table=cells.table.copy()), cells.heard > period * _PERIOD
             cells.reward[waiting] = cells.heard[waiting] = 0
         opening, continuous = ArmStats(*np.zeros((2, len(self.keys)))), self.world.orders is not None
-        return Records(self.keys, cells, opening, ArmStats(*self.totals), continuous=continuous)
+        return Records(self.keys, cells, opening, personalized=self.names, continuous=continuous)
 
     def serve(self, period: int) -> tuple[float, ...]:
         visitors = self.world.visitors(period)
@@ -122,7 +123,7 @@ class _Run:
         if evidence is None:
             return stats
         if self.world.orders:
-            stats = capped(stats, self.peaks, evidence.cap, evidence.counted[2, :-1], evidence.excess[:, :-1])
+            stats = capped(stats, self.peaks, evidence.cap, evidence.counted[:, :-1], evidence.excess[:, :-1])
         if not isinstance(self.policy, Auto):
             return stats
         return evidence.for_visitors(evidence.belief(self.keys, stats), self.keys, stratum, codes)

@@ -1,0 +1,123 @@
+"""The cells that are kept of a period of the ledger. Longer periods are made from shorter ones."""
+
+import zlib
+from collections import Counter
+from collections.abc import Iterable, Sequence
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from models_app.core.arms import Floats, Mask
+from models_app.core.clock import SECOND
+from models_app.core.evidence.attributes import customer_bit, encode_all
+from models_app.core.evidence.cells import MOST_CELLS, UNSCORED, Cells
+from models_app.core.inference.periods.decisions import PeriodDecisions, arm_ids
+
+_MOST_NAMES, _LONGEST_NAME = 64, 255
+_DROPPED_BITS = 16
+_MOST_SETS, _FAVOURITES = 16, 4
+
+
+class Circumstances(NamedTuple):
+    """What the evidence needs of a period's decisions, beyond what their summary does."""
+
+    set_ids: Sequence[int | None]
+    customers: Sequence[str | None]
+    attributes: Sequence[Any]
+    paid_at: Floats  # when a decision's reward was received, in microseconds, or 0
+
+
+class PeriodCells(NamedTuple):
+    """Stored cells. `visitors` has the attributes too. It is empty without any, and None with too many."""
+
+    plain: bytes | memoryview
+    visitors: bytes | memoryview | None
+
+    @classmethod
+    def of(cls, d: PeriodDecisions, more: Circumstances, wanted: Sequence[str]) -> "PeriodCells":
+        """`wanted` attributes are kept even among very many."""
+        kept = np.flatnonzero(d.counted | d.due)
+        if not len(kept):
+            return cls(b"", b"")
+        attributes = [more.attributes[at] for at in kept]
+        names = _commonest((each for each in attributes if isinstance(each, dict)), wanted)
+        time, paid_at, answered = d.time[kept] / SECOND, more.paid_at[kept] / SECOND, d.responded[kept]
+        moment = _moments(time, answered)
+        cells = Cells.of(
+            names,
+            encode_all(attributes, names),
+            time=moment,
+            arm=d.keys[d.arm[kept]],
+            stratum=_strata(d, more.set_ids)[kept],
+            pulls=1,
+            due=~d.counted[kept],
+            reward=d.reward[kept],
+            delay=np.maximum(paid_at - time, 0),
+            heard=answered * (moment + np.maximum(paid_at - time, 0)),
+            customers=[customer_bit(more.customers[at] or str(d.time[at])) for at in kept],
+        )
+        return cls(cells.having(()).merged().to_bytes(), cells.merged().to_bytes() if names else b"")
+
+    @classmethod
+    def total(cls, parts: Sequence["PeriodCells"]) -> "PeriodCells":
+        parts = [part for part in parts if part.plain]
+        if len(parts) < 2:
+            return parts[0] if parts else cls(b"", b"")
+        plain = Cells.total([Cells.from_bytes(part.plain) for part in parts]).to_bytes()
+        if all(part.visitors == b"" for part in parts):
+            return cls(plain, b"")
+        visitors = newest_visitors(reversed(parts), 4 * MOST_CELLS)
+        if len(visitors) < len(parts):
+            return cls(plain, None)
+        cells = Cells.total(visitors, names_in(visitors))
+        return cls(plain, cells.to_bytes() if len(cells) <= MOST_CELLS else None)
+
+
+def newest_visitors(newest_first: Iterable[PeriodCells], most: int) -> list[Cells]:
+    """Cells with attributes, oldest first, from as far back as they were kept and number at most so many."""
+    found: list[Cells] = []
+    for period in newest_first:
+        if period.visitors is None or most <= 0:
+            break
+        found.append(Cells.from_bytes(period.visitors or period.plain))
+        most -= len(found[-1])
+    return found[::-1]
+
+
+def names_in(parts: Iterable[Cells]) -> tuple[str, ...]:
+    return _commonest((part.names for part in parts), ())
+
+
+def stratum_of(set_id: int | None) -> float:
+    """An eligible set's id without its last bits, which a float could not hold."""
+    return float(UNSCORED if set_id is None else set_id >> _DROPPED_BITS)
+
+
+def set_ids_of(stratum: float) -> tuple[int, int]:
+    """The lowest and highest id that the stratum's set can have."""
+    return int(stratum) << _DROPPED_BITS, (int(stratum) + 1 << _DROPPED_BITS) - 1
+
+
+def _commonest(names: Iterable[Iterable[str]], wanted: Sequence[str]) -> tuple[str, ...]:
+    counts = Counter(name for each in names for name in each)
+    others = (name for name, _ in counts.most_common() if name not in wanted and len(name) <= _LONGEST_NAME)
+    return (*(name for name in wanted if name in counts), *others)[:_MOST_NAMES]
+
+
+def _moments(time: Floats, answered: Mask) -> Floats:
+    """Each decision's moment, as its mean time. A long pause ends one, and so does the last answer."""
+    starts = np.append(False, np.diff(time) > np.ptp(time) / 4)
+    starts[1:] |= np.arange(len(time) - 1) == np.flatnonzero(answered).max(initial=-1)
+    moment = starts.cumsum()
+    return (time[0] + np.bincount(moment, time - time[0]) / np.bincount(moment))[moment]
+
+
+def _strata(d: PeriodDecisions, set_ids: Sequence[int | None]) -> Floats:
+    """Among many eligible sets, the rare ones are told apart only by which of the favourites they hold."""
+    strata = np.zeros(len(d.eligible))
+    strata[d.offered] = [stratum_of(set_id) for set_id in set_ids]
+    if len(strata) > _MOST_SETS:
+        favourites = np.sort(np.argsort(-np.bincount(d.arm))[:_FAVOURITES])
+        for row in np.flatnonzero(np.bincount(d.offered) * _MOST_SETS < len(d.arm)):
+            strata[row] = zlib.crc32((arm_ids(d.keys[favourites]) * d.eligible[row, favourites]).tobytes())
+    return strata[d.offered]

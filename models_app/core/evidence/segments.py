@@ -1,0 +1,113 @@
+"""Which attributes change the best arm, whether or not the model is personalised by them."""
+
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import expit
+
+from models_app.core.arms import Floats, Indices, Mask
+from models_app.core.evidence.attributes import MISSING, Factor, is_shared
+from models_app.core.evidence.cells import Cells
+from models_app.core.evidence.effects import ATTRIBUTE_SPREAD, eras, recent_sample
+from models_app.core.evidence.fitting import Prepared, Records, fit_prepared
+from models_app.core.evidence.regression import Term, regress
+
+_MOST_ARMS, _MOST_VALUES = 12, 24
+_WORTH_SHOWING = 0.8
+_SURE, _CLEAR_GAP, _LEAST_GAIN = 0.97, 2.5, 0.01
+
+
+@dataclass(frozen=True)
+class Split:
+    """One attribute's levels, against the arms that are most served. Levels without traffic have share 0."""
+
+    factor: Factor
+    personalized: bool
+    matters: float  # the chance that it changes the arms against each other
+    arms: Indices
+    shares: Floats
+    estimates: Floats  # by level and arm, in the unit of the reward
+    gain: float  # of serving each level its best arm, as a share of what the one best arm earns
+    clear: bool  # some level is surely better served by another arm than the one best
+
+
+def names_seen(visitors: Cells) -> list[str]:
+    """Attributes that several customers have sent, so that a name is not one customer's either."""
+    sent = (visitors.attributes != MISSING).astype(np.intp)
+    shared = (is_shared(row, visitors.customers, 2)[1] for row in sent)
+    return sorted(name for name, is_common in zip(visitors.names, shared, strict=True) if is_common)
+
+
+def find_splits(records: Records, active: Mask) -> list[Split]:
+    """The personalised attributes and any other that seems to matter, by falling gain.
+
+    Each other one is judged on what the personalised ones leave.
+    """
+    model = Prepared(records)
+    (evidence,) = fit_prepared([model])
+    if evidence is None or not len(model.cells) or active.sum() < 2:
+        return []
+    cells, sample, (trials, _) = model.cells, recent_sample(model.cells), model.alike
+    served = np.bincount(model.arm, cells.pulls, model.arms)[:-1]
+    arms = np.argsort(np.where(active, -served, 1), kind="stable")[: min(active.sum(), _MOST_ARMS)]
+    odds = np.tile(evidence.odds[arms], (len(sample), 1))
+    own: dict[str, tuple[Factor, float]] = {}
+    if model.fitted:
+        effects = model.fitted.effects
+        odds += model.fitted.sample[:, effects.group[arms]]
+        own = {
+            each.name: (each, chance) for each, chance in zip(effects.factors, effects.matters, strict=True)
+        }
+    time, splits = eras(cells), []
+    for name, codes in zip(model.every_attribute.names, model.every_attribute.attributes, strict=True):
+        factor, matters = own.get(name) or (
+            Factor.learn(name, codes, cells.pulls, cells.customers, _MOST_VALUES),
+            0,
+        )
+        levels, offsets = factor.levels(codes), np.zeros((factor.size, len(arms)))
+        shares = np.bincount(levels, cells.pulls, factor.size) / cells.pulls.sum()
+        if name not in own and shares.max() < 1:
+            by_arm, matters = _own_effects(model, Term(levels, factor.size, ATTRIBUTE_SPREAD, True), time)
+            offsets = by_arm[:, arms] - shares @ by_arm[:, arms]
+        if name not in own and matters < _WORTH_SHOWING:
+            continue
+        rates = _mean_rates(odds, offsets, levels[sample])
+        weight = np.bincount(levels * model.arms + model.arm, trials, factor.size * model.arms)
+        information = weight.reshape(factor.size, -1)[:, arms] * rates * (1 - rates)
+        estimates = evidence.scale.low + evidence.scale.span * rates
+        overall = shares @ estimates
+        gain = float((shares @ estimates.max(axis=1) - overall.max()) / max(abs(overall.max()), 1e-200))
+        differs = _largest_lead(rates, information, int(overall.argmax())) > _CLEAR_GAP
+        clear = bool(differs and gain > _LEAST_GAIN and (name in own or matters > _SURE))
+        splits.append(Split(factor, name in own, float(matters), arms, shares, estimates, gain, clear))
+    return sorted(splits, key=lambda split: -split.gain)
+
+
+def _own_effects(model: Prepared, term: Term, time: Term) -> tuple[Floats, float]:
+    """One attribute's log-odds by level and arm, and the chance that they differ by arm."""
+    shape = (model.arms, term.size, time.size)
+    places, place = np.unique(
+        np.ravel_multi_index((model.arm, term.levels, time.levels), shape), return_inverse=True
+    )
+    arm, levels, era = np.unravel_index(places, shape)
+    trials, successes = (np.bincount(place, counts) for counts in model.alike)
+    fit = regress(
+        arm, model.arms, trials, successes, [term._replace(levels=levels), time._replace(levels=era)]
+    )
+    return fit.effects[fit.group, fit.columns[0]].T, float(fit.matters[0])
+
+
+def _mean_rates(odds: Floats, offsets: Floats, levels: Indices) -> Floats:
+    """By level and arm, over the sampled visitors of that level, or over all if it has none."""
+    return np.array(
+        [
+            expit((odds[levels == level] if level in levels else odds) + offset).mean(axis=0)
+            for level, offset in enumerate(offsets)
+        ]
+    ).clip(1e-12, 1 - 1e-12)
+
+
+def _largest_lead(rates: Floats, information: Floats, overall: int) -> float:
+    """The most standard errors by which any arm beats the overall best at any level."""
+    odds, variance = np.log(rates / (1 - rates)), 1 / (information + 1e-9)
+    return float(((odds - odds[:, [overall]]) / np.sqrt(variance + variance[:, [overall]])).max())

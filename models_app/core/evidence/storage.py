@@ -1,0 +1,50 @@
+"""Evidence as bytes: a NumPy archive, with an entry for each array under its path of field names."""
+
+import io
+from collections.abc import Iterator, Mapping
+from dataclasses import fields, is_dataclass
+from types import UnionType
+from typing import Any, get_args, get_origin
+
+import numpy as np
+
+from models_app.core.evidence.evidence import Evidence
+
+
+def to_bytes(evidence: Evidence) -> bytes:
+    """Refuses evidence that would break a score."""
+    arrays: dict[str, Any] = dict(_flatten("evidence", evidence))
+    for path, array in arrays.items():
+        if array.dtype.kind == "f" and path != "evidence.cap" and not np.isfinite(array).all():
+            raise ValueError(f"{path} is not finite.")
+    file = io.BytesIO()
+    np.savez_compressed(file, **arrays)
+    return file.getvalue()
+
+
+def from_bytes(data: bytes | memoryview) -> Evidence:
+    with np.load(io.BytesIO(data)) as archive:
+        return _build("evidence", Evidence, dict(archive))
+
+
+def _flatten(path: str, value: Any) -> Iterator[tuple[str, np.ndarray]]:
+    if is_dataclass(value):
+        for field in fields(value):
+            yield from _flatten(f"{path}.{field.name}", getattr(value, field.name))
+    elif isinstance(value, tuple):
+        yield path, np.array(len(value))
+        for index, item in enumerate(value):
+            yield from _flatten(f"{path}.{index}", item)
+    elif value is not None:
+        yield path, np.asarray(value)
+
+
+def _build(path: str, kind: Any, arrays: Mapping[str, np.ndarray]) -> Any:
+    if isinstance(kind, UnionType):  # optional
+        present = any(name.startswith(f"{path}.") for name in arrays)
+        return _build(path, get_args(kind)[0], arrays) if present else None
+    if get_origin(kind) is tuple:
+        return tuple(_build(f"{path}.{at}", get_args(kind)[0], arrays) for at in range(arrays[path].item()))
+    if isinstance(kind, type) and is_dataclass(kind):
+        return kind(*(_build(f"{path}.{field.name}", field.type, arrays) for field in fields(kind)))
+    return arrays[path].item() if kind in (str, float, bool) else arrays[path]

@@ -1,0 +1,148 @@
+"""What a model's evidence says, in plain figures for Model Health and the findings."""
+
+import math
+from dataclasses import dataclass
+from functools import cached_property, reduce
+from operator import or_
+from typing import NamedTuple
+
+import numpy as np
+from django.db.models import Q
+
+from models_app.core import clock
+from models_app.core.arms import Floats
+from models_app.core.evidence.delays import Delays
+from models_app.core.evidence.periods import set_ids_of, stratum_of
+from models_app.health.segments import Segments
+from models_app.health.standings import ModelArms
+from models_app.models import Fit
+
+#: Standard errors. Every arm is tried at dozens of times, and again at every look.
+_CLEAR_SHIFT = 4.5
+_LEAST_SHIFT = math.log(1.15)
+
+
+class Best(NamedTuple):
+    offer_id: str
+    expected_loss: float  # as a share of the best arm's reward
+
+
+class Shift(NamedTuple):
+    """An arm that moved against the others."""
+
+    offer_id: str
+    factor: float  # of its odds, against theirs
+    score: float  # standard errors
+    at: int  # microseconds
+
+
+class Stratum(NamedTuple):
+    offer_ids: list[str]
+    share: float
+    level: float  # its visitors' odds of a reward, against the average visitor's
+
+
+@dataclass(frozen=True)
+class Insights:
+    """Arrays follow `arms.rows`. Before the first fit, or after a repair, they come from the plain counts."""
+
+    arms: ModelArms
+
+    @cached_property
+    def estimates(self) -> Floats:
+        """Each arm's like-for-like reward now."""
+        return self.arms.learned.overall.estimates if self.arms.rows else np.zeros(0)
+
+    @cached_property
+    def probability_best(self) -> Floats:
+        active = self.arms.standing.active
+        return self.arms.learned.overall.probability_best(active) if active.any() else np.zeros(len(active))
+
+    @cached_property
+    def best(self) -> Best | None:
+        active, learned = self.arms.standing.active, self.arms.learned
+        if (index := learned.best(active)) is None:
+            return None
+        draws = learned.overall.draws(active)
+        top, shipped = draws.max(axis=1).mean(), draws[:, active[:index].sum()].mean()
+        return Best(self.arms.rows[index].offer_id, float(min((top - shipped) / max(abs(top), 1e-200), 1)))
+
+    @property
+    def cap(self) -> float | None:
+        return self.arms.learned.cap if self.arms.learned.cap < math.inf else None
+
+    @property
+    def beyond_cap(self) -> Floats:
+        """The part of each arm's total reward that teaches nothing."""
+        return self.arms.learned.stats.total_reward - self.arms.learned.totals.total_reward
+
+    @property
+    def delays(self) -> Delays:
+        fit = self.arms.learned.fit
+        return fit[0].delays if fit else Delays(np.zeros(0))
+
+    @property
+    def shifts(self) -> list[Shift]:
+        """Active arms that clearly moved against the others, the clearest first."""
+        if (fit := self.arms.learned.fit) is None:
+            return []
+        shifts, places = fit[0].shifts, fit[1]
+        found = [
+            Shift(row.offer_id, math.exp(np.clip(size, -9, 9)), abs(score), round(time * clock.SECOND))
+            for row, score, size, time in zip(
+                self.arms.rows,
+                shifts.score[places].tolist(),
+                shifts.size[places],
+                shifts.time[places],
+                strict=True,
+            )
+            if row.status == "active" and abs(score) > _CLEAR_SHIFT and abs(size) > _LEAST_SHIFT
+        ]
+        return sorted(found, key=lambda shift: -shift.score)
+
+    @property
+    def strata(self) -> list[Stratum]:
+        """The common sets of eligible offers, the largest first. Empty if all visitors had the same."""
+        fit = self.arms.learned.fit
+        if fit is None or (effects := fit[0].effects) is None or len(effects.strata) < 2:
+            return []
+        offers = {row.id: row.offer_id for row in self.arms.rows}
+        sets = self.arms.model.eligible_sets.filter(
+            reduce(or_, (Q(id__range=set_ids_of(each)) for each in effects.strata))
+        )
+        members = {stratum_of(set_id): ids for set_id, ids in sets.values_list("id", "arm_ids")}
+        found = [
+            Stratum(
+                [offers[id_] for id_ in members[stratum] if id_ in offers], float(share), math.exp(offset)
+            )
+            for stratum, share, offset in zip(
+                effects.strata, effects.stratum_shares, effects.stratum_offsets, strict=False
+            )
+            if stratum in members
+        ]
+        return sorted(found, key=lambda each: -each.share)
+
+    @property
+    def slot_visibility(self) -> list[float]:
+        """Each slot's odds of a reward, against the first slot's."""
+        fit = self.arms.learned.fit
+        offsets = fit[0].effects.slot_offsets if fit and fit[0].effects else np.zeros(1)
+        return np.exp(offsets - offsets[0]).tolist()
+
+    @cached_property
+    def _row(self) -> Fit:
+        return Fit.objects.filter(model=self.arms.model).defer("evidence").first() or Fit()
+
+    @property
+    def segments(self) -> list[Segments]:
+        """As the last diagnosis found them, by falling gain."""
+        return [Segments.from_dict(each) for each in self._row.segments] if self.arms.learned.fit else []
+
+    @property
+    def attribute_names(self) -> list[str]:
+        return list(self._row.attribute_names)
+
+    @property
+    def failure(self) -> str | None:
+        """Why the latest fit failed, if it did. The one before it is then still in use."""
+        return self._row.error or None

@@ -1,0 +1,109 @@
+"""Finds a model's segments, names their values, and stores them beside its fit."""
+
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
+from itertools import pairwise
+from typing import Any
+
+from models_app.core import clock
+from models_app.core.evidence.attributes import Factor, encode, label_of
+from models_app.core.evidence.segments import Split, find_splits, names_seen
+from models_app.health.records import read_records
+from models_app.health.standings import ModelArms
+from models_app.models import AlgorithmModel, Decision, Fit
+
+_MOST_SHOWN, _LONGEST_LABEL = 8, 200
+#: Periods hold no text, so a category's name is looked up in the newest decisions.
+_LABELLING_DECISIONS = 5000
+_REST = 10  # times as long as the last search took
+
+
+@dataclass(frozen=True)
+class SegmentValue:
+    """`kind` is category, range, missing or other. `code` is a category's hash."""
+
+    kind: str
+    label: str
+    share: float
+    best_offer: str
+    estimates: dict[str, float]
+    code: float | None = None
+
+
+@dataclass(frozen=True)
+class Segments:
+    """One attribute. `core.evidence.segments.Split` explains the figures."""
+
+    attribute: str
+    personalized: bool
+    matters: float
+    gain: float
+    clear: bool
+    values: list[SegmentValue]
+
+    @classmethod
+    def from_dict(cls, stored: dict[str, Any]) -> "Segments":
+        return cls(**stored | {"values": [SegmentValue(**value) for value in stored["values"]]})
+
+
+def update_segments(arms: ModelArms, *, at_once: bool = False) -> None:
+    """After a new fit. The search is slow among many attributes, so it rests unless wanted `at_once`."""
+    started = clock.now()
+    fit = Fit.objects.filter(model=arms.model).defer("evidence").first()
+    if fit is None or fit.error or fit.segmented_for == fit.fitted_at:
+        return
+    if not at_once and 0 <= started - fit.segmented_at < _REST * fit.segmenting_took:
+        return
+    records = read_records(arms, every_attribute=True)
+    assert records.visitors is not None
+    splits = find_splits(records, arms.standing.active) if records.visitors.names else []
+    splits = [split for at, split in enumerate(splits) if split.personalized or at < _MOST_SHOWN]
+    known = {value["code"]: value["label"] for each in fit.segments for value in each["values"]}
+    labels = _labels(arms.model, [split.factor for split in splits], known)
+    Fit.objects.filter(model=arms.model).update(
+        segments=[asdict(_describe(split, arms, labels)) for split in splits],
+        attribute_names=names_seen(records.visitors),
+        segmented_for=fit.fitted_at,
+        segmented_at=clock.now(),
+        segmenting_took=clock.now() - started,
+    )
+
+
+def _labels(model: AlgorithmModel, factors: list[Factor], known: dict[float, str]) -> dict[float, str]:
+    labels = {code: known.get(code, "") for factor in factors for code in factor.categories.tolist()}
+    if not all(labels.values()):
+        newest = Decision.objects.filter(model=model).order_by("-id").values_list("attributes", flat=True)
+        for attributes in newest[:_LABELLING_DECISIONS]:
+            for factor in factors if isinstance(attributes, dict) else ():
+                if labels.get(code := encode(value := attributes.get(factor.name))) == "":
+                    labels[code] = label_of(value)[:_LONGEST_LABEL]
+    return labels
+
+
+def _describe(split: Split, arms: ModelArms, labels: dict[float, str]) -> Segments:
+    offers = [arms.rows[at].offer_id for at in split.arms]
+    levels = zip(_levels(split.factor, labels), split.shares.tolist(), split.estimates, strict=True)
+    values = [
+        SegmentValue(
+            kind, label, share, offers[row.argmax()], dict(zip(offers, row.tolist(), strict=True)), code
+        )
+        for (kind, label, code), share, row in levels
+        if share
+    ]
+    values.sort(key=lambda value: {"category": -value.share, "range": 0}.get(value.kind, 1))
+    return Segments(split.factor.name, split.personalized, split.matters, split.gain, split.clear, values)
+
+
+def _levels(factor: Factor, labels: dict[float, str]) -> Iterator[tuple[str, str, float | None]]:
+    yield "missing", "(missing)", None
+    yield "other", "(rare values)", None
+    for code in factor.categories.tolist():
+        yield "category", labels[code], code
+    edges = [f"{edge:,.10g}" for edge in factor.edges[1:]]
+    if edges:
+        yield "range", f"under {edges[0]}", None
+        for low, high in pairwise(edges):
+            yield "range", f"{low} to under {high}", None
+        yield "range", f"{edges[-1]} or more", None
+    elif len(factor.edges):
+        yield "range", "any number", None
