@@ -89,6 +89,8 @@ def about_the_data(reply):
         return {"data": [period for period in reply["data"] if period["arms"]]}
     if "findings" not in reply:
         return reply
+    # The release took this chance from pooled totals.
+    reply = reply | {"arms": [arm | {"probabilityBest": None} for arm in reply["arms"]]}
     if reply["lift"]:  # the release could give a rate below 0
         reply = reply | {"lift": reply["lift"] | {"baseline": max(reply["lift"]["baseline"], 0.0)}}
     return reply | {"findings": [found for found in reply["findings"] if found["code"] != "worker_stopped"]}
