@@ -127,19 +127,3 @@ def forget_old_jobs() -> None:
     for job in Job.objects.filter(created_at__lt=limit).exclude(alive_at__gte=limit):
         delete_in_batches(job.chunks.all())
         job.delete()
-
-
-def drop_stored_files() -> None:
-    """Deletes uploads, results and downloads, which can hold customer ids. A running job keeps its own."""
-    jobs = Job.objects.filter(arguments__has_key="kind")
-    ended = jobs.filter(state__in=(Job.State.DONE, Job.State.FAILED))
-    with transaction.atomic():
-        ended.update(result=None)
-        ended.filter(state=Job.State.FAILED).update(
-            error="It failed. The cause was deleted when a customer was erased."
-        )
-        in_use = [job.arguments["upload"] for job in jobs.filter(state=Job.State.RUNNING)]
-        idle = jobs.exclude(state=Job.State.RUNNING).exclude(pk__in=list(filter(None, in_use)))
-        idle_ids = list(idle.values_list("pk", flat=True))
-    for job_id in idle_ids:
-        delete_in_batches(JobChunk.objects.filter(job_id=job_id))

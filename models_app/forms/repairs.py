@@ -1,6 +1,7 @@
 """Repairs. Submit them outside any transaction: retractions and erasures commit batch by batch."""
 
 from django import forms
+from django.utils.text import get_text_list
 
 from models_app.core.wording import counted
 from models_app.forms.actions import ConfirmedForm
@@ -168,6 +169,18 @@ class UndoRepairForm(ConfirmedForm):
         return f"You undid “{self.subject.entry.summary}” {change}"
 
 
+def _erased_in_words(erased: Erased) -> str:
+    """Empty if nothing holds the ids."""
+    counts = {
+        "decision": erased["decisions"],
+        "outcome": erased["outcomes"],
+        "retraction": erased["retractions"],
+        "refused outcome": erased["refusals"],
+        "stored file": erased["files"],
+    }
+    return get_text_list([counted(count, noun) for noun, count in counts.items() if count], "and")
+
+
 class EraseForm(ConfirmedForm):
     title, button, effects = "Erase customers", "Erase the customers", "effects/erase.html"
 
@@ -177,13 +190,16 @@ class EraseForm(ConfirmedForm):
         return len(set(self.cleaned_data["customer_ids"]))
 
     def dry_run(self) -> ChangePreview:
-        found = self.perform("", dry_run=True)
-        return ChangePreview((), found["decisions"], found["outcomes"], found["retractions"])
+        self.found = self.perform("", dry_run=True)
+        self.changes_nothing = not _erased_in_words(self.found)
+        return ChangePreview(decisions=self.found["decisions"])
 
     def perform(self, actor: str, *, dry_run: bool = False) -> Erased:
         body = Erase.parse({**self.api_values("customerIds"), "dryRun": dry_run})
         return erase_customers(body=body, actor=actor)
 
     def success_text(self) -> str:
-        rows = (counted(self.result[f"{noun}s"], noun) for noun in ("decision", "outcome", "retraction"))
-        return "Erased the customers from {}, {} and {}.".format(*rows)
+        where, in_use = _erased_in_words(self.result), self.result["filesInUse"]
+        done = f"Erased the customers from {where}." if where else "Nothing was erased."
+        left = f" A running job holds them in {counted(in_use, 'file')}: erase again when it has ended."
+        return done + (left if in_use else "")

@@ -9,10 +9,10 @@ from models_app.catalog.audit import audit
 from models_app.catalog.locks import lock_models
 from models_app.core.clock import SECOND, to_micros
 from models_app.core.wording import counted
-from models_app.db.batches import shrinking
-from models_app.jobs import drop_stored_files
+from models_app.db.batches import delete_in_batches, shrinking
 from models_app.models import AlgorithmModel, Decision, Outcome, RefusedOutcome, Retraction, StaleSecond
 from models_app.repairs.retractions import finish_retractions
+from models_app.repairs.stored_files import drop_files, find_holders
 from models_app.schemas.repairs import Erase
 
 
@@ -20,13 +20,25 @@ class Erased(TypedDict):
     decisions: int
     outcomes: int
     retractions: int
+    refusals: int
+    files: int
+    filesInUse: int
     dryRun: bool
 
 
 def erase_customers(*, body: Erase, actor: str) -> Erased:
     """Removes these ids and what was stored with them. If it is cut short, sending it again finishes it."""
     ids = set(body.customer_ids)
-    erased: Erased = {"decisions": 0, "outcomes": 0, "retractions": 0, "dryRun": body.dry_run}
+    refusals, holders = RefusedOutcome.objects.filter(customer_id__in=ids), find_holders(ids)
+    erased: Erased = {
+        "decisions": 0,
+        "outcomes": 0,
+        "retractions": 0,
+        "refusals": refusals.count(),
+        "files": len(holders.idle),
+        "filesInUse": len(holders.in_use),
+        "dryRun": body.dry_run,
+    }
     if not body.dry_run:
         finish_retractions(idle=timedelta(0))  # they find their decisions by these ids
     for model_id in AlgorithmModel.objects.values_list("id", flat=True):
@@ -39,13 +51,11 @@ def erase_customers(*, body: Erase, actor: str) -> Erased:
         if not body.dry_run:
             _erase_in(model_id, ids, retractions)
     if not body.dry_run:
-        drop_stored_files()
-        with transaction.atomic():
-            RefusedOutcome.objects.filter(customer_id__in=ids).delete()
-            summary = (
-                f"Erased {counted(len(ids), 'customer')} from {counted(erased['decisions'], 'decision')}."
-            )
-            audit(None, actor, "erase", summary)
+        drop_files(holders.idle)
+        delete_in_batches(refusals)
+        summary = f"Erased {counted(len(ids), 'customer')} from {counted(erased['decisions'], 'decision')}"
+        files = f", and deleted {counted(erased['files'], 'stored file')}" if erased["files"] else ""
+        audit(None, actor, "erase", f"{summary}{files}.")
     return erased
 
 

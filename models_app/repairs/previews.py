@@ -45,10 +45,6 @@ class ChangePreview:
 
     arms: Sequence[ArmPreview] = ()
     decisions: int | None = None
-    outcomes: int | None = None
-    retractions: int | None = None
-    refusals: int = 0
-    files: int = 0
     awaiting: int = 0  # decisions that are not pulls yet, and whose future it changes
     retired: Sequence[str] = ()
 

@@ -33,7 +33,15 @@ def test_nothing_of_the_customer_is_left_in_any_table_and_the_counts_stay(api):
     counts, holders = (api.counts(), api.counts("second")), tables_holding(WHO)
 
     preview = erase(api, dryRun=True)
-    assert preview == {"decisions": 2, "outcomes": 2, "retractions": 1, "dryRun": True}
+    assert preview == {
+        "decisions": 2,
+        "outcomes": 2,
+        "retractions": 1,
+        "refusals": 4,
+        "files": 0,
+        "filesInUse": 0,
+        "dryRun": True,
+    }
     assert tables_holding(WHO) == holders != set()
 
     assert erase(api) == {**preview, "dryRun": False}

@@ -5,7 +5,7 @@ import pytest
 from django.core.files.uploadedfile import SimpleUploadedFile
 from django.test import Client
 
-from models_app.jobs import drop_stored_files, run_next_job
+from models_app.jobs import run_next_job
 from models_app.models import AlgorithmModel, Decision, Job, JobChunk, User
 from models_app.tasks import HANDLERS
 from tests.logins import logged_in
@@ -184,19 +184,12 @@ def test_erasure_leaves_no_customer_id_in_stored_files(editor, api):
     finish(editor, upload(editor, "respond", "email,clicked\nbob@example.com,1\n").url)
     queued = editor.post(preview, {"action": "confirm", "wave": "two"}).url
     api.ok("POST", "customers/erase", {"customerIds": ["ann@example.com"]})
-    assert not JobChunk.objects.exists()
-    assert "example.com" not in str(list(Job.objects.values()))
+    assert [bytes(chunk.data) for chunk in JobChunk.objects.all()] == [b"email,clicked\nbob@example.com,1\n"]
+    assert "ann@example.com" not in str(list(Job.objects.values()))
     assert "This run finished" in editor.get(assigned).text
     assert editor.get(assigned + "download/").status_code == 404
     assert run_next_job(HANDLERS)
     assert "The upload was deleted" in editor.get(queued).text
-
-
-def test_a_running_job_keeps_its_upload(editor):
-    editor.post(upload(editor, "import", TOTALS).url, {"action": "confirm", "reward": "Clicks"})
-    Job.objects.filter(state="queued").update(state="running")
-    drop_stored_files()
-    assert JobChunk.objects.exists()
 
 
 def test_an_upload_that_is_partly_deleted_is_not_read(editor, monkeypatch):

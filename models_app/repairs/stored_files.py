@@ -1,0 +1,124 @@
+"""Finding and deleting the uploads, downloads and results that hold a customer's id."""
+
+import html
+import json
+import re
+import tempfile
+import zipfile
+import zlib
+from collections.abc import Collection, Iterable, Iterator
+from contextlib import suppress
+from io import TextIOWrapper
+from typing import IO, Any, NamedTuple
+
+from django.db import transaction
+
+from models_app.core.ids import tidy
+from models_app.db.batches import delete_in_batches
+from models_app.errors import KaireonError
+from models_app.jobs import read_file
+from models_app.models import Job, JobChunk
+from models_app.tables.source import BLOCK, Source, check_unpacked_size
+
+_WORD = re.compile(r"\w+")
+#: An id is held only where it stands whole: c-1 is not in c-10, c-1-b or x.c-1. A number may end in .0.
+_WHOLE = r"(?<![\w@+.-]){}(?:\.0+)?(?!\.?[\w@+-])"
+#: A tag, or a cell that holds only the number of a shared text.
+_MARKUP = re.compile(r'<c [^>]*t="s"[^>]*><v>\d+</v>|<[^>]*>')
+_ROW_END = re.compile(r".*(?:\n|</row>|</si>)", re.DOTALL)
+_FEW = 50
+
+
+class Holders(NamedTuple):
+    """The file jobs that hold an id. Those that are in use cannot lose their files yet."""
+
+    idle: list[Job]
+    in_use: list[Job]
+
+
+class _Search:
+    def __init__(self, ids: Collection[str]) -> None:
+        # As they are, and as CSV and JSON write them.
+        spellings = {
+            form.casefold() for id_ in ids for form in (id_, id_.replace('"', '""'), json.dumps(id_)[1:-1])
+        }
+        self._words = {form: set(_WORD.findall(form)) for form in spellings}
+
+    def finds(self, texts: Iterable[str]) -> bool:
+        # A list is matched to its customers in any case, so it holds them in any case.
+        for text in (tidy(each).casefold() for each in texts):
+            likely: Iterable[str] = self._words
+            if len(self._words) > _FEW:  # one pass over the text, instead of one for each id
+                present = set(_WORD.findall(text))
+                likely = (form for form, words in self._words.items() if words <= present)
+            if any(form in text and re.search(_WHOLE.format(re.escape(form)), text) for form in likely):
+                return True
+        return False
+
+
+def find_holders(ids: Collection[str]) -> Holders:
+    search, jobs = _Search(ids), Job.objects.filter(arguments__has_key="kind")
+    holders = [job for job in jobs.iterator(chunk_size=10) if search.finds(_texts(job))]
+    running = jobs.filter(state=Job.State.RUNNING)
+    in_use = {id_ for job in running for id_ in (str(job.pk), job.arguments["upload"])}
+    return Holders(
+        idle=[job for job in holders if str(job.pk) not in in_use],
+        in_use=[job for job in holders if str(job.pk) in in_use],
+    )
+
+
+def drop_files(jobs: list[Job]) -> None:
+    for job in jobs:
+        with transaction.atomic():
+            stored = Job.objects.filter(pk=job.pk)
+            stored.update(result=None)
+            stored.filter(state=Job.State.FAILED).update(
+                error="It failed. The cause was deleted when a customer was erased."
+            )
+        delete_in_batches(job.chunks.all())
+
+
+def _texts(job: Job) -> Iterator[str]:
+    yield "\n".join(_strings([job.error, job.result]))
+    for name in list(job.chunks.values_list("name", flat=True).distinct()):
+        with tempfile.TemporaryFile() as file:
+            with suppress(JobChunk.DoesNotExist):  # deleted meanwhile
+                file.writelines(read_file(job, name))
+            try:
+                yield from _file_texts(Source(file, job.arguments.get("encoding")))
+            except (KaireonError, zipfile.BadZipFile, zlib.error, RuntimeError):
+                # A file that was refused is stored all the same, and can hold ids in plain sight.
+                file.seek(0)
+                yield from (text.replace("\x00", "") for text in _whole_rows(file, "utf-8"))
+
+
+def _strings(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _strings(item)
+
+
+def _file_texts(source: Source) -> Iterator[str]:
+    with source.open() as file:
+        if not source.is_workbook:
+            yield from _whole_rows(file, source.encoding)
+            return
+        # Every part is read, since hidden sheets and comments can hold ids too.
+        with zipfile.ZipFile(file) as archive:
+            check_unpacked_size(sum(part.file_size for part in archive.infolist()))
+            for part in archive.infolist():
+                with archive.open(part) as xml:
+                    yield from (html.unescape(_MARKUP.sub("\n", text)) for text in _whole_rows(xml, "utf-8"))
+
+
+def _whole_rows(file: IO[bytes], encoding: str) -> Iterator[str]:
+    """Blocks of text that end with a row, so that no id is cut in two."""
+    text, rest = TextIOWrapper(file, encoding, errors="replace"), ""
+    while block := text.read(BLOCK):
+        rows = _ROW_END.match(block)
+        end = rows.end() if rows else len(block)
+        yield rest + block[:end]
+        rest = block[end:]
+    yield rest
