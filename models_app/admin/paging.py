@@ -14,6 +14,7 @@ from django.db.models import QuerySet
 from django.http import HttpRequest
 
 from models_app.core.clock import lowest_id, to_micros
+from models_app.core.ids import tidy_id
 from models_app.forms.fields import EndField, MomentField
 from models_app.models import AlgorithmModel, Arm, Decision, Outcome
 
@@ -54,7 +55,7 @@ class LedgerSearch(forms.Form):
         # Customers are indexed within each model.
         model = self.cleaned_data["model"]
         models = [model] if model else list(AlgorithmModel.objects.values_list("pk", flat=True))
-        return Decision.objects.filter(model_id__in=models, customer_id=self.cleaned_data["q"])
+        return Decision.objects.filter(model_id__in=models, customer_id=tidy_id(self.cleaned_data["q"]))
 
     def page(self, size: int) -> tuple[list[UUID], UUID | None]:
         """The ids on this page, newest first, and the id that the next page comes before."""
@@ -84,7 +85,7 @@ class DecisionSearch(LedgerSearch):
     def unindexed(self) -> Mapping[str, Any]:
         offer = self.cleaned_data["offer"]
         return (
-            {"arm_id__in": list(Arm.objects.filter(offer_id=offer).values_list("pk", flat=True))}
+            {"arm_id__in": list(Arm.objects.filter(tidy_id=tidy_id(offer)).values_list("pk", flat=True))}
             if offer
             else {}
         )

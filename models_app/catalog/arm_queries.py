@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 from django.db.models import F, Sum
 
+from models_app.catalog.spellings import spelling
 from models_app.core import ArmStats, Policy
 from models_app.core.arms import Mask
 from models_app.core.posteriors import Beta
@@ -85,7 +86,7 @@ def unknown_offer(model_key: str, offer_id: str) -> NotFound:
 
 
 def get_arm(model: AlgorithmModel, offer_id: str) -> Arm:
-    arm = model.arms.filter(offer_id=offer_id).first() if "\x00" not in offer_id else None
+    arm = model.arms.filter(offer_id=spelling(model.pk, offer_id)).first() if "\x00" not in offer_id else None
     if arm is None:
         raise unknown_offer(model.key, offer_id)
     return arm

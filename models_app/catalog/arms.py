@@ -9,6 +9,7 @@ from models_app.catalog.arm_queries import get_arm
 from models_app.catalog.audit import audit
 from models_app.catalog.locks import lock
 from models_app.core import clock
+from models_app.core.ids import tidy_id
 from models_app.core.settings import MAX_REWARD
 from models_app.core.sums import add_exactly
 from models_app.errors import Conflict, Invalid, Message
@@ -139,7 +140,7 @@ def sentence(changes: Collection[str]) -> str:
 @transaction.atomic
 def add_arm(*, model: AlgorithmModel, body: NewArm, actor: str) -> Arm:
     model = lock(model)
-    if model.arms.filter(offer_id=body.offer_id).exists():
+    if model.arms.filter(tidy_id=tidy_id(body.offer_id)).exists():
         raise Conflict("arm_exists", f"model {model.key} already has {body.offer_id!r}.", field="offerId")
     check_room(model.arms.filter(status="active").count() + 1)
     arm = Arm(model=model, offer_id=body.offer_id, label=body.label or "")

@@ -1,6 +1,7 @@
 """Models and arms as score and respond read them: plain rows, without the cost of the ORM."""
 
 import json
+from collections import defaultdict
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from functools import lru_cache
@@ -8,8 +9,10 @@ from functools import lru_cache
 from models_app.catalog.arm_queries import ArmRow
 from models_app.catalog.learned import FitStamp
 from models_app.catalog.model_queries import unknown_model
+from models_app.catalog.spellings import Spellings
 from models_app.core import Policy, make_policy
 from models_app.core.accounting import Rules
+from models_app.core.ids import tidy_id
 from models_app.core.settings import Settings
 from models_app.db import sql
 from models_app.errors import Conflict
@@ -118,9 +121,17 @@ def _by_model(model_ids: Iterable[int], rows: list[sql.Row]) -> dict[int, list[A
 
 
 def find_arms(wanted: Collection[tuple[int, str]]) -> dict[tuple[int, str], ArmRow]:
-    """Arms by their model and offer."""
-    rows = sql.select_each(f"{_ARMS} WHERE model_id = $bigint AND offer_id = $text", wanted)
-    return {(arm.model_id, arm.offer_id): arm for arm in map(ArmRow._make, rows)}
+    """Arms by their model and offer, in any spelling."""
+    statement = f"{_ARMS} WHERE model_id = $bigint AND tidy_id = $text"
+    rows = sql.select_each(statement, {(model_id, tidy_id(offer_id)) for model_id, offer_id in wanted})
+    found = {}
+    for model_id, arms in _by_model({model_id for model_id, _ in wanted}, sorted(rows)).items():
+        by_offer = {arm.offer_id: arm for arm in arms}
+        spellings = Spellings(by_offer)
+        for offer_id in (offer_id for id_, offer_id in wanted if id_ == model_id):
+            if arm := by_offer.get(spellings.of(offer_id)):
+                found[model_id, offer_id] = arm
+    return found
 
 
 def arms_by_id(ids: set[int]) -> list[ArmRow]:
@@ -134,11 +145,16 @@ def arms_by_offer(model_id: int, offer_ids: set[str]) -> list[ArmRow]:
 
 def find_owners(offer_ids: set[str]) -> dict[str, dict[int, str]]:
     """The key of each model that has each offer, by its id. Live models hide drafts and archived ones."""
-    statement = """SELECT a.offer_id, m.id, m.key, m.status
+    statement = """SELECT a.tidy_id, a.offer_id, m.id, m.key, m.status
         FROM models_app_arm a JOIN models_app_algorithmmodel m ON m.id = a.model_id
-        WHERE a.offer_id AMONG $text ORDER BY m.key"""
-    live: dict[str, dict[int, str]] = {}
-    others: dict[str, dict[int, str]] = {}
-    for offer_id, model_id, key, status in sql.select(statement, offer_ids) if offer_ids else []:
-        (live if status in ("active", "paused") else others).setdefault(offer_id, {})[model_id] = key
-    return others | live
+        WHERE a.tidy_id AMONG $text ORDER BY m.key"""
+    arms = defaultdict(list)
+    for tidy, *arm in sql.select(statement, set(map(tidy_id, offer_ids))) if offer_ids else []:
+        arms[tidy].append(arm)
+    owners = {}
+    for offer_id in offer_ids:
+        alike = arms[tidy_id(offer_id)]
+        alike = [arm for arm in alike if arm[-1] in ("active", "paused")] or alike
+        exact = {model_id: key for stored, model_id, key, _ in alike if stored == offer_id}
+        owners[offer_id] = exact or {model_id: key for _, model_id, key, _ in alike}
+    return owners

@@ -25,6 +25,7 @@ from models_app.catalog.arms import (
 from models_app.catalog.audit import audit
 from models_app.catalog.consequences import follow_settings
 from models_app.catalog.locks import lock
+from models_app.catalog.spellings import Spellings, spelling
 from models_app.core.settings import EpsilonGreedySettings, Settings, goal_settings
 from models_app.core.wording import counted
 from models_app.db.batches import delete_in_batches
@@ -57,6 +58,8 @@ def create_model(*, body: ModelBody, actor: str) -> AlgorithmModel:
     attribution = settings.get("attribution_seconds", Settings.attribution_seconds)
     settings = goal_settings(body.goal or "click", attribution) | settings
 
+    if fallback := settings.get("fallback_offer"):
+        settings["fallback_offer"] = Spellings(state.arms).of(fallback)
     model = AlgorithmModel(config=Settings().changed(settings).as_json())
     if any(each.name in settings for each in fields(EpsilonGreedySettings)):
         model.model_type = "epsilon_greedy"
@@ -110,6 +113,8 @@ def _configure(model: AlgorithmModel, body: ModelBody, state: ModelState, *, ech
             )
         if values:
             changes[name] = values.pop()
+    if fallback := changes.get("fallback_offer"):
+        changes["fallback_offer"] = spelling(model.pk, fallback)
     new = old.changed(changes)
     if new.reward_type != old.reward_type and _has_rewards(model):
         raise Conflict(
@@ -136,7 +141,8 @@ def _change_arms(model: AlgorithmModel, state: ModelState, *, echo: bool) -> lis
     arms = {arm.offer_id: arm for arm in Arm.objects.filter(model=model)}
     active = count_active(arms.values())
     said, changed, before = [], [], total_pulls(arms.values(), model.excess_pulls)
-    for offer_id, wanted in state.arms.items():
+    spellings = Spellings(arms)
+    for offer_id, wanted in _by_stored_spelling(state, spellings).items():
         arm = arms.setdefault(offer_id, Arm(model=model, offer_id=offer_id))
         changes = _change_arm(model, arm, wanted, keep_counts=echo and arm.pk is not None)
         if changes or arm.pk is None:
@@ -149,12 +155,24 @@ def _change_arms(model: AlgorithmModel, state: ModelState, *, echo: bool) -> lis
     if not echo and state.total_pulls not in (None, before, after):
         raise _counts_are_read_only("totalPulls")
     fallback = model.settings.fallback_offer
-    if fallback is not None and fallback not in arms:
+    if fallback is not None and spellings.of(fallback) not in arms:
         raise Invalid(
             f"{fallback!r} is not an arm. Name one of the arms, or none.", field=("config", "fallbackOffer")
         )
     save_arms(changed)
     return said
+
+
+def _by_stored_spelling(state: ModelState, spellings: Spellings) -> dict[str, ArmState]:
+    wanted: dict[str, ArmState] = {}
+    for offer_id, arm in state.arms.items():
+        stored = spellings.of(offer_id)
+        # Two spellings are one arm, unless that would drop something that one of them says.
+        if stored in wanted and (arm != wanted[stored] or arm.pulls):
+            text = f"{offer_id!a} is another spelling of an id that is also here. Send it once."
+            raise Invalid(text, field=("modelState", "arms"))
+        wanted[stored] = arm
+    return wanted
 
 
 def _change_arm(model: AlgorithmModel, arm: Arm, wanted: ArmState, *, keep_counts: bool) -> list[str]:

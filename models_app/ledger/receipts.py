@@ -9,6 +9,7 @@ from uuid import UUID
 
 from django.db.models import Count, Min, Q, QuerySet, Sum
 
+from models_app.core.ids import tidy_id
 from models_app.ledger.search import find_decisions, with_outcomes
 from models_app.models import AlgorithmModel, Decision, RefusedOutcome
 
@@ -57,7 +58,7 @@ def search_ledger(model: AlgorithmModel, text: str, limit: int) -> tuple[list[De
     with suppress(ValueError):
         ids.append(UUID(text))
     decisions = with_outcomes(find_decisions(model).filter(id__in=ids).order_by("-id"))
-    named = Q(customer_id=text) | Q(recommendation_id__in=[text, *(id_.hex for id_ in ids)])
+    named = Q(customer_id=tidy_id(text)) | Q(recommendation_id__in=[text, *(id_.hex for id_ in ids)])
     lines = [
         line
         for status in RefusedOutcome.KEPT

@@ -7,7 +7,9 @@ from django.db.models import Count, OuterRef, Prefetch, QuerySet, Subquery
 from django.db.models.functions import Coalesce
 
 from models_app.catalog.arm_queries import unknown_offer
+from models_app.catalog.spellings import Spellings
 from models_app.core.clock import lowest_id, to_micros
+from models_app.core.ids import tidy_id
 from models_app.models import AlgorithmModel, Decision, Outcome
 
 OUTCOMES_LISTED = 100
@@ -32,9 +34,10 @@ def find_decisions(
     if ids is not None:
         decisions = decisions.filter(id__in=ids)
     if customer_ids is not None:
-        decisions = decisions.filter(customer_id__in=customer_ids)
+        decisions = decisions.filter(customer_id__in=set(map(tidy_id, customer_ids)))
     if offer_ids is not None:
         arms = dict(model.arms.values_list("offer_id", "id"))
+        offer_ids = list(map(Spellings(arms).of, offer_ids))
         for offer_id in offer_ids:
             if offer_id not in arms:
                 raise unknown_offer(model.key, offer_id)

@@ -8,7 +8,7 @@ from django.db.models import Q
 
 from models_app.core import Policy, make_policy
 from models_app.core.settings import Settings
-from models_app.models.fields import InstantField
+from models_app.models.fields import InstantField, TidyOfferField
 from models_app.schemas.models import ArmStatus, ModelStatus
 
 
@@ -67,6 +67,7 @@ class Arm(models.Model):
 
     model = models.ForeignKey(AlgorithmModel, models.CASCADE, related_name="arms")
     offer_id = models.CharField(max_length=255)
+    tidy_id = TidyOfferField(default="", editable=False)
     label = models.CharField(max_length=255, blank=True)
     status = models.CharField(max_length=10, choices=STATUSES, default="active")
     epoch = models.PositiveIntegerField(default=0, help_text="Raised by each reset or restore.")
@@ -91,7 +92,10 @@ class Arm(models.Model):
 
     class Meta:
         ordering = ["id"]
-        indexes = [models.Index(name="arm_model_status", fields=["model", "status"])]
+        indexes = [
+            models.Index(name="arm_tidy_id", fields=["tidy_id", "model"]),
+            models.Index(name="arm_model_status", fields=["model", "status"]),
+        ]
         constraints = [
             models.UniqueConstraint(name="arm_offer", fields=["offer_id", "model"]),
             models.CheckConstraint(name="arm_status", condition=Q(status__in=get_args(ArmStatus))),

@@ -6,6 +6,7 @@ from typing import Any
 from django.db import models
 
 from models_app.core.clock import to_datetime, to_micros
+from models_app.core.ids import tidy_id
 
 
 class InstantField(models.Field):
@@ -23,3 +24,10 @@ class InstantField(models.Field):
 
     def get_prep_value(self, value: datetime | int | None) -> int | None:
         return to_micros(value) if isinstance(value, datetime) else value
+
+
+class TidyOfferField(models.TextField):
+    """Holds its row's `offer_id` in the form in which ids are compared. It fills itself in."""
+
+    def pre_save(self, model_instance: Any, add: bool) -> str:
+        return tidy_id(model_instance.offer_id)

@@ -8,7 +8,7 @@ from pydantic import AfterValidator, Field, model_validator
 from models_app.errors import Message
 from models_app.schemas.base import Schema
 from models_app.schemas.models import Prior
-from models_app.schemas.types import MAX_BULK_ITEMS, Id, Ids, Moment, Name
+from models_app.schemas.types import MAX_BULK_ITEMS, CustomerIds, Id, Ids, Moment, Name
 
 
 def _recommendation_id(text: str) -> str:
@@ -49,7 +49,7 @@ class TimeRange(Schema):
 
 
 class Retract(TimeRange):
-    customer_ids: Ids | None = Field(None, min_length=1)
+    customer_ids: CustomerIds | None = Field(None, min_length=1)
     offer_ids: Ids | None = Field(None, min_length=1)
     recommendation_ids: list[Annotated[Name, AfterValidator(_recommendation_id)]] | None = Field(
         None, min_length=1, max_length=MAX_BULK_ITEMS, fail_fast=True
@@ -72,5 +72,5 @@ class Undo(Schema):
 
 
 class Erase(Schema):
-    customer_ids: Ids = Field(min_length=1)
+    customer_ids: CustomerIds = Field(min_length=1)
     dry_run: bool = False

@@ -13,6 +13,7 @@ from models_app.schemas.types import (
     MAX_ARMS,
     MAX_BULK_ITEMS,
     Count,
+    CustomerId,
     FreeJson,
     Id,
     Ids,
@@ -38,7 +39,7 @@ DETAILS = frozenset(
 
 
 class ScoreRequest(Schema):
-    customer_id: Id | None = None
+    customer_id: CustomerId | None = None
     offer_ids: Ids | None = Field(None, description="The offers eligible now. Default: every active arm.")
     attributes: FreeJson | None = None
     idempotency_key: Id | None = Field(None, description="A retry with the same key gets the same decision.")
@@ -54,7 +55,7 @@ class OutcomeRequest(Schema):
     """An outcome. It names its decision by recommendationId, or by customerId, offerId and idempotencyKey."""
 
     recommendation_id: Name | None = None
-    customer_id: Id | None = None
+    customer_id: CustomerId | None = None
     offer_id: Id | None = None
     model_key: Name | None = None
     idempotency_key: Id | None = None
@@ -122,7 +123,7 @@ class InvalidOutcome:
 
 
 class _Subject(Schema):
-    customer_id: Id | None = None
+    customer_id: CustomerId | None = None
     offer_id: Id | None = None
     outcome: OutcomeName | None = None
 

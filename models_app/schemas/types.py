@@ -8,6 +8,7 @@ from typing import Annotated, Any
 from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema
 from pydantic_core import to_json
 
+from models_app.core.ids import tidy_id
 from models_app.core.settings import MAX_REWARD
 
 MAX_BODY_BYTES = 2 * 1024 * 1024
@@ -76,6 +77,8 @@ def _free_json(value: dict[str, Any]) -> dict[str, Any]:
 
 Name = Annotated[str, Field(min_length=1, max_length=MAX_ID_LENGTH, pattern=_NO_NUL)]
 Id = Annotated[Name, BeforeValidator(_integer_as_text, json_schema_input_type=Name | int)]
+#: Customers are stored under their tidy id. An offer keeps its spelling: see catalog/spellings.py.
+CustomerId = Annotated[Id, AfterValidator(tidy_id)]
 Label = Annotated[str, Field(max_length=MAX_ID_LENGTH, pattern=_NO_NUL)]
 Text = Annotated[str, Field(max_length=10_000, pattern=_NO_NUL)]
 Key = Annotated[
@@ -87,3 +90,4 @@ Count = Annotated[int, Field(ge=0, le=MAX_COUNT), BeforeValidator(whole)]
 Moment = Annotated[datetime, BeforeValidator(_moment)]
 FreeJson = Annotated[dict[str, Any], AfterValidator(_free_json)]
 Ids = Annotated[list[Id], Field(max_length=MAX_ARMS, fail_fast=True)]
+CustomerIds = Annotated[list[CustomerId], Field(max_length=MAX_ARMS, fail_fast=True)]

@@ -17,6 +17,7 @@ from models_app.catalog.live import LiveModel, find_arms, find_owners
 from models_app.catalog.locks import lock_models
 from models_app.core import clock
 from models_app.core.accounting import IMPRESSION, REFUND, DecisionState
+from models_app.core.ids import tidy_id
 from models_app.errors import Conflict, KaireonError, Message, NotFound
 from models_app.ledger import queries
 from models_app.ledger.queries import LAST_ID, CustomerSearch, PastOutcome
@@ -269,7 +270,7 @@ def mismatch(decision: DecisionState, request: OutcomeRequest) -> str | None:
     """The field in which an outcome contradicts a decision. An erased customer contradicts nobody."""
     if request.recommendation_id not in (None, decision.id):
         return "recommendationId"
-    if request.offer_id not in (None, decision.offer_id):
+    if request.offer_id is not None and tidy_id(request.offer_id) != tidy_id(decision.offer_id):
         return "offerId"
     if decision.customer_id is not None and request.customer_id not in (None, decision.customer_id):
         return "customerId"

@@ -16,6 +16,7 @@ from models_app.catalog.arm_queries import ArmRow, unknown_offer
 from models_app.catalog.arms import check_room
 from models_app.catalog.live import LiveModel, LiveModels, arms_by_id, arms_by_offer, read_models
 from models_app.catalog.locks import lock_models, without_waiting
+from models_app.catalog.spellings import read_spellings
 from models_app.core import clock
 from models_app.core.policies.auto import Auto
 from models_app.db import sql
@@ -111,6 +112,8 @@ def _scorers(
             scorers[models.named(call.model).id].add(index, call)
         except KaireonError as error:
             results[index] = error
+    for scorer in scorers.values():
+        scorer.use_stored_spellings()
     return list(scorers.values()), results
 
 
@@ -159,6 +162,16 @@ class _ModelScorer:
 
     def requests(self) -> list[ScoreRequest]:
         return [request for call in self.calls.values() for request in call.requests]
+
+    def use_stored_spellings(self) -> None:
+        """Gives each offer that is named its arm's spelling, so that the rest can compare exactly."""
+        named = (offer_id for request in self.requests() for offer_id in request.offer_ids or ())
+        others = dict.fromkeys(offer_id for offer_id in named if offer_id not in self.active)
+        spellings = read_spellings(self.model.id, others)
+        if changed := {sent: stored for sent in others if (stored := spellings.of(sent)) != sent}:
+            for request in self.requests():
+                if request.offer_ids:
+                    request.offer_ids = [changed.get(offer_id, offer_id) for offer_id in request.offer_ids]
 
     @cached_property
     def retired(self) -> set[str]:

@@ -19,12 +19,12 @@ from models_app.catalog.arms import (
 from models_app.catalog.locks import lock
 from models_app.catalog.model_queries import find_model
 from models_app.catalog.models import create_model
+from models_app.catalog.spellings import Spellings
 from models_app.core.progress import Progress
 from models_app.errors import Conflict, Message
 from models_app.models import AlgorithmModel, Arm, BalanceRepair, Import
 from models_app.repairs.recording import Recording
 from models_app.schemas.models import ModelBody, ModelState
-from models_app.tables.cells import tidy
 from models_app.tables.history import history_roles, read_history, read_model
 from models_app.tables.source import Source
 from models_app.tables.table import Choices, Options, Table
@@ -142,19 +142,20 @@ def _store(
 
 
 def _apply(model: AlgorithmModel, arms: list[Arm], contents: _Contents, mode: Mode) -> None:
-    # A table's cells are tidied as they are read, which an id sent to the API was not.
-    by_offer = {tidy(arm.offer_id): arm for arm in arms} | {arm.offer_id: arm for arm in arms}
+    by_offer = {arm.offer_id: arm for arm in arms}
+    spellings = Spellings(by_offer)
     if mode == "replace":
         for arm in arms:
             set_opening(model, arm, Balance())
     described = (contents.body.model_state or ModelState()).arms
     for offer, balance in contents.balances.items():
-        if offer not in by_offer:
-            by_offer[offer] = Arm(model=model, offer_id=offer)
-            arms.append(by_offer[offer])
+        stored = spellings.of(offer)
+        if stored not in by_offer:
+            by_offer[stored] = Arm(model=model, offer_id=stored)
+            arms.append(by_offer[stored])
             if offer in described:
-                apply_change(by_offer[offer], described[offer])
-        arm = by_offer[offer]
+                apply_change(by_offer[stored], described[offer])
+        arm = by_offer[stored]
         if offer in described and described[offer].prior and arm.prior is None:
             set_prior(arm, described[offer].prior)
         set_opening(model, arm, _plus(arm, balance))
