@@ -7,6 +7,7 @@ from django.core.paginator import Page, Paginator
 from django.http import QueryDict
 
 from models_app.catalog.arm_queries import beta_posteriors
+from models_app.core.ids import tidy
 from models_app.health.report import ArmHealth, Health
 from models_app.models import AlgorithmModel, Arm
 from models_app.templatetags.ui import beta
@@ -63,8 +64,10 @@ class ArmsPanel:
 
 
 def arms_panel(health: Health, query: QueryDict, colours: dict[str | None, str]) -> ArmsPanel:
-    text = query.get("find", "").strip().casefold()
-    found = [arm for arm in health.arms if text in arm.offer_id.casefold() or text in arm.label.casefold()]
+    text = tidy(query.get("find", "")).casefold()
+    found = [
+        arm for arm in health.arms if any(text in tidy(name).casefold() for name in (arm.offer_id, arm.label))
+    ]
     found.sort(key=ORDERS.get(query.get("order", ""), ORDERS["mean"])[1])
     page = Paginator(found, PAGE_SIZE).get_page(query.get("page"))
     shown, scale = list(page), BarScale.fitting(list(page))
