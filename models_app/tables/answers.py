@@ -37,7 +37,7 @@ class Question(Invalid):
             remedy = "If every row counts, say so with {only} {every}."
         choices = {"example": quoted(f"{column}={example}"), "every": quoted(f"{column}={ANY}")}
         super().__init__(Message("{doubt} " + remedy, doubt=doubt, **choices), "ambiguous_column")
-        self.column, self.values = column, list(values)
+        self.column, self.values = column, [value for value in values if "\0" not in value]
 
 
 class RowChoice:

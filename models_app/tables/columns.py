@@ -54,8 +54,8 @@ class ColumnRole:
             return exact or [i for i, cell in enumerate(header) if wanted and plain_name(cell) == wanted]
         return next(filter(None, (rank.among(header) for rank in self.ranks)), [])
 
-    def find(self, header: Sequence[str], chosen: str | None) -> int | None:
-        found = self.candidates(header, chosen)
+    def find(self, header: Sequence[str], chosen: str | None, taken: Collection[int]) -> int | None:
+        found = self.candidates(["" if i in taken else cell for i, cell in enumerate(header)], chosen)
         if len(found) > 1:
             names = " and ".join(quoted(header[i]) for i in found)
             same = len({header[i] for i in found}) == 1
@@ -95,15 +95,15 @@ OFFER = _role(
     "offer arm armid variant variantid variation variationid treatment ad adname creative variante anzeige",
     "offername variantname variationname creativename creativeid adid",
     "subject subjectline headline hed item itemid action version betreff objet asunto",
-    "adset adsetname adgroup adgroupname message messagename emailname",
+    "adset adsetname message messagename emailname",
     "campaign campaignname kampagne campagne campaña",
 )
 PULLS = _role(
     "pulls",
     "the number of pulls",
     "pulls",
-    "impressions impr imps sends sent emailssent views trials exposures visitors impressionen",
-    "delivered deliveries recipients sessions users visits shown n",
+    "impressions impr imps sends sent emailssent trials exposures visitors impressionen",
+    "delivered deliveries recipients views sessions users visits shown n",
     _rank("", headings.PULLS),
 )
 SUCCESSES = _role("reward", "the reward", _OWN_REWARD, _SUCCESSES, _AMOUNTS, "outcome response")
@@ -150,12 +150,16 @@ def outcome_time(outcome: str | None) -> ColumnRole:
     """The column that says when: "Clicked at" for a click, but not "Opened at" or "Signed up on"."""
     about = topic(outcome or "")
     own = Rank(frozenset(), [about or headings.CLICK], headings.time_of)
-    of_orders = ["createdat created datecreated createddate createdutc", "paidat processedat"]
+    of_orders = [
+        "createdat created datecreated createddate createdutc createddateutc createdatutc",
+        "paidat processedat",
+    ]
     return _role(
         "time",
         "the time of the outcome",
         own,
         "timestamp occurredat eventtime eventdate",
         "datetime date datum",
+        Rank(frozenset(), [headings.ANY_EVENT], headings.time_of),
         *(of_orders if about == CONVERT else []),
     )

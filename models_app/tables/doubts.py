@@ -12,7 +12,7 @@ from models_app.errors import Invalid, Message
 from models_app.tables import headings
 from models_app.tables.answers import NO, YES, Question, answer, is_trace
 from models_app.tables.cells import quoted
-from models_app.tables.headings import AMOUNT, CONVERT, topic
+from models_app.tables.headings import CONVERT
 from models_app.tables.numbers import currency, rough_number, truth
 from models_app.tables.source import unreadable
 from models_app.tables.table import Row, Table
@@ -39,8 +39,7 @@ class Watched:
     first: dict[str, tuple[int, str]] = field(default_factory=dict)
 
     def __post_init__(self) -> None:
-        about = topic(self.heading)
-        self.about = CONVERT if about == AMOUNT else about
+        self.about = headings.outcome_topic(self.heading)
 
     @property
     def example(self) -> str:
@@ -55,10 +54,12 @@ class Watched:
     def is_mark(self) -> bool:
         """Whether it marks some rows and not others, as a tick, a count or a date does."""
         others = self.counts.keys() - {NO}
-        if NO not in self.counts or len(others) != 1:
+        if NO not in self.counts or not others:
             return False
-        is_long_number = (rough_number(self.example) or 0) > 9999 and not self.first[NO][1].strip()
-        return not is_long_number if YES in others else len(others.pop()) == 1
+        if YES not in others:
+            return len(others) == 1 and len(others.pop()) == 1
+        could_be_a_phone = (rough_number(self.example) or 0) > 9999 and not self.first[NO][1].strip()
+        return not could_be_a_phone
 
     def place(self, said: str) -> str:
         return f"Row {self.first[said][0]}, column {quoted(self.heading)}:"
@@ -102,8 +103,8 @@ class Doubts:
                 raise column.question("Some successes may not be real.")
             elif CONVERT in self._topics and headings.is_status(column.heading) and len(said) > 1:
                 raise column.question("Some orders may not have been paid.")
-            elif column.is_yes_or_no and is_event_log and is_word:
-                raise column.question("The events are of two kinds.", NO)
+            elif column.is_yes_or_no and (is_event_log or (is_word and CONVERT in self._topics)):
+                raise column.question("A column that is not understood divides the rows in two.", NO)
             elif column.about and column.about in self._topics and NO in said and len(said) > 1:
                 raise column.question("Two columns disagree on what happened.", YES)
 

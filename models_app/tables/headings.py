@@ -11,6 +11,7 @@ from functools import lru_cache
 from babel.numbers import is_currency
 
 AMOUNT, CLICK, OPEN, CONVERT, PULLS = "amount", "click", "open", "convert", "pulls"
+ANY_EVENT = "event"
 
 
 def _set(text: str) -> frozenset[str]:
@@ -35,7 +36,7 @@ _TOPICS = {
 }
 SUCCESSES = frozenset(_TOPICS.keys() - {AMOUNT, PULLS})
 _HARMLESS = _set(
-    "total grand sum all unique number num no nr count of is has a the link links email emails website "
+    "total grand sum all unique number num count of is has a the link links email emails website "
     "successful successfully placed gross net in"
 )
 _DERIVED = _set("rate ratio percent pct per avg average mean share cost spent roas taux tasa")
@@ -72,21 +73,30 @@ def topic(heading: str) -> str | None:
     return next((name for name, known in _TOPICS.items() if said & known), None)
 
 
+def outcome_topic(heading: str) -> str | None:
+    """The topic as an outcome: an amount tells of a conversion."""
+    about = topic(heading)
+    return CONVERT if about == AMOUNT else about
+
+
 def measure(heading: str) -> str | None:
     """The heading's topic, if the column plainly holds the count or the amount of it."""
     about = topic(heading)
     if about is None:
         return None
+    said = words(re.sub(r"(?i)^no\.? of ", "", heading))
     known = _TOPICS[about] | _HARMLESS | (_TOPICS[CONVERT] if about == AMOUNT else frozenset())
-    return about if words(heading) <= known and not is_id(heading) else None
+    is_of_one_item = "price" in said and "total" not in said
+    return about if said <= known and not is_id(heading) and not is_of_one_item else None
 
 
 def time_of(heading: str) -> str | None:
     """The heading's topic, if the column plainly holds the time of it, as "First clicked at" does."""
     heading = re.sub(r"\(.*\)", "", heading).replace("/", " ")  # as in "Click date/time (PST)"
     about, said = topic(heading), words(heading)
-    is_plain = about and said & _TIME and said <= _TOPICS[about] | _TIME | _OF_AN_EVENT | _HARMLESS
-    return about if is_plain else None
+    if about is None:
+        return ANY_EVENT if said & (_TIME - {"day", "at", "on"}) and said <= _TIME | _OF_AN_EVENT else None
+    return about if said & _TIME and said <= _TOPICS[about] | _TIME | _OF_AN_EVENT | _HARMLESS else None
 
 
 def is_id(heading: str) -> bool:
@@ -104,4 +114,5 @@ def casts_doubt(text: str) -> bool:
 
 
 def is_status(heading: str) -> bool:
-    return plain_name(heading).endswith(("status", "statut", "estado", "type", "result"))
+    name = plain_name(heading)
+    return name == "state" or name.endswith(("status", "statut", "stato", "estado", "type", "result"))

@@ -8,12 +8,11 @@ from typing import Any
 
 from models_app.errors import Message, TooLarge
 from models_app.schemas.types import MAX_ARMS, MAX_COUNT
-from models_app.tables import columns, headings
-from models_app.tables.answers import Question
+from models_app.tables import columns, headings, history_doubts
 from models_app.tables.cells import MAYBE_TOTAL_LABEL, TOTAL_LABEL, identifier, quoted
 from models_app.tables.columns import ColumnRole
-from models_app.tables.doubts import Currencies, Doubts, ask
-from models_app.tables.numbers import currency, number_text, rough_number
+from models_app.tables.doubts import Currencies, Doubts
+from models_app.tables.numbers import number_text
 from models_app.tables.source import Source, undecodable, unreadable
 from models_app.tables.table import Row, Table, is_blank, is_filler, no_rows
 
@@ -37,38 +36,9 @@ def history_roles(binary: bool) -> list[ColumnRole]:
 def read_history(table: Table, binary: bool) -> dict[str, Totals]:
     """Each offer's sums. With no column of pulls, every row is one pull."""
     table.find_columns()
-    if any(table.header[index] == "snapshotId" for index in table.unread()):
-        raise unreadable(
-            "This is an export of snapshots. Each repeats the counts of those before it, so they cannot be "
-            "summed. Import the export of the model or of its arms."
-        )
-    _check_reward_column(table, binary)
+    history_doubts.check_not_snapshots(table)
+    history_doubts.check_reward_column(table, binary)
     return _HistoryReader(table, binary).read()
-
-
-def _numbers_in(sample: list[Row], index: int) -> list[float]:
-    """A column's numbers, if that is what it holds."""
-    cells = [row[index] for row in sample if not is_filler([row[index]])]
-    numbers = [number for number in map(rough_number, cells) if number is not None]
-    return numbers if len(numbers) > 0.9 * len(cells) else []
-
-
-def _check_reward_column(table: Table, binary: bool) -> None:
-    """Money is never taken for successes, nor successes for money."""
-    index, sample = table.columns["reward"], table.sample()
-    about, name = headings.topic(table.header[index]), quoted(table.header[index])
-    is_guess = "reward" not in table.choices.columns
-    if binary:
-        is_amount = about == headings.AMOUNT and not set(_numbers_in(sample, index)) <= {0, 1}
-        if (is_guess and is_amount) or any(currency(cells[index]) for cells in sample):
-            template = (
-                "The column {name} holds amounts, which are not successes. For a new model, set "
-                "{continuous}. Otherwise choose the column that counts successes with {reward}."
-            )
-            raise unreadable(Message(template, name=name))
-    elif is_guess and about in headings.SUCCESSES and any(_numbers_in(sample, i) for i in table.unread()):
-        template = "The column {name} counts successes, and this model's rewards are amounts. Set {reward}."
-        raise unreadable(Message(template, name=name))
 
 
 class _HistoryReader:
@@ -81,10 +51,10 @@ class _HistoryReader:
         self.doubtful: set[str] = set()  # offers whose rows might be totals, so each gets a closer look
         self.rows = self.last_pulls = self.last_total_at = 0
         self.has_only_flags = True  # every reward is 0 or 1
+        self.breakdowns = history_doubts.Breakdowns(table)
         self.currencies = None if binary else Currencies(table)
         self.doubts = None if self.has_totals else Doubts(table)
-        about = headings.topic(table.header[table.columns["reward"]])
-        self.about = headings.CONVERT if about == headings.AMOUNT else about
+        self.about = headings.outcome_topic(table.header[table.columns["reward"]])
         self.unnamed: tuple[int, Row] | None = None
         self.footnotes: dict[str, tuple[int, Row]] = {}  # lone sentences since the last ordinary row
 
@@ -104,6 +74,8 @@ class _HistoryReader:
                 continue
             if reward:
                 self._note_success(number, cells, reward)
+            if pulls > 1:
+                self.breakdowns.see(offer, pulls, cells)
             arm.pulls += pulls
             arm.reward += reward
             arm.squares = None if squares is None or arm.squares is None else arm.squares + squares
@@ -230,46 +202,12 @@ class _HistoryReader:
         for offer, arm in self.arms.items():
             self._check(offer, arm)
         if self.doubts:
-            self._check_rows_are_impressions()
+            history_doubts.check_rows_are_impressions(table, self.rows / len(self.arms), self.has_only_flags)
             self.doubts.check_taken_back()
         else:
-            self._check_no_offer_is_the_total()
-
-    def _check_rows_are_impressions(self) -> None:
-        """With no column of pulls, asks unless the rows are plainly one impression each."""
-        table = self.table
-        is_repeated = self.rows >= 2 * len(self.arms)
-        names_people = columns.CUSTOMER.candidates(table.header, None)
-        if "pulls" in table.choices.columns or (self.has_only_flags and is_repeated):
-            return
-        if is_repeated and names_people:
-            return
-        sample = table.sample()
-        for index in table.unread():
-            numbers = [] if headings.is_label(table.header[index]) else _numbers_in(sample, index)
-            if numbers and sum(numbers) > 1.5 * len(numbers) and all(map(float.is_integer, numbers)):
-                doubt = f"The rows may be totals, with their pulls in {quoted(table.header[index])}."
-                raise ask(doubt, "pulls", "each row is one impression")
-        heading = table.header[table.columns["reward"]]
-        is_a_sum = "total" in headings.words(heading) and headings.words(heading) - {"total", "order"}
-        if not self.has_only_flags and (is_a_sum or not is_repeated):
-            raise ask("The rows look like totals, which need a column of pulls.", "pulls", "each row is one")
-
-    def _check_no_offer_is_the_total(self) -> None:
-        """A total under a label that is not known still shows itself, as the sum of the other offers."""
-        table, index = self.table, self.table.columns["offer"]
-        offer, arm = max(self.arms.items(), key=lambda entry: entry[1].pulls)
-        adds_up = 2 * arm.pulls == self._sum("pulls") and abs(2 * arm.reward - self._sum("reward")) < 0.01
-        # Among round numbers, such as 100, 100 and 200, that can be chance. "Total Care" is a known offer.
-        is_chance = len({other.pulls for other in self.arms.values()}) < 3 or not arm.reward
-        if (
-            adds_up
-            and not is_chance
-            and not offer.lower().startswith("total ")
-            and index not in table.kept.values
-        ):
-            doubt = f"{quoted(offer)} has the sums of the other offers. If it is a total, remove its row."
-            raise Question(doubt, table.header[index], [], None)
+            counts = {offer: (arm.pulls, arm.reward) for offer, arm in self.arms.items()}
+            history_doubts.check_no_offer_is_the_total(table, counts)
+            self.breakdowns.check(counts)
 
     def _check(self, offer: str, arm: Totals) -> None:
         names = {role: quoted(self.table.header[index]) for role, index in self.table.columns.items()}

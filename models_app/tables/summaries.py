@@ -52,7 +52,10 @@ def _learned(result: FileResult) -> Listing:
     rows = [
         [
             offer,
-            *(f"{old} → {new}" for old, new in zip(cells(arm["before"]), cells(arm["after"]), strict=True)),
+            *(
+                new if old in (new, "–") else f"{old} → {new}"
+                for old, new in zip(cells(arm["before"]), cells(arm["after"]), strict=True)
+            ),
         ]
         for offer, arm in arms
     ]
@@ -82,7 +85,7 @@ def _import(result: FileResult) -> Summary:
         for n, reward in [(arm["pulls"], arm["totalReward"])]
     ]
     listing = Listing("In the file", ["Offer", "Pulls", "Reward", "Mean"], rows, numeric=(1, 2, 3))
-    return Summary(planned if result["dryRun"] else done, [listing])
+    return Summary(planned if result["dryRun"] else done, [] if result["status"] == "created" else [listing])
 
 
 def _assign(result: FileResult) -> Summary:

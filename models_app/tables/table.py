@@ -158,12 +158,11 @@ class Table:
             )
             raise unreadable(text)
         chosen = self.choices.columns
-        header = list(self.header)
+        # A column has one role, and the user's choices go first.
         for role in sorted(self.roles, key=lambda role: role.name not in chosen):
-            index = role.find(header, chosen.get(role.name))
+            index = role.find(self.header, chosen.get(role.name), taken=set(self.columns.values()))
             if index is not None:
                 self.columns[role.name] = index
-                header[index] = ""  # A column has one role, and the user's choices go first.
         self.kept = RowChoice(self.header, self.choices.only)
 
     def unread(self) -> list[int]:

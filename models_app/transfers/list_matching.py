@@ -10,7 +10,7 @@ from models_app.errors import Invalid, Message
 from models_app.ledger.queries import hash_key
 from models_app.models import AlgorithmModel
 from models_app.tables.cells import folded, quoted
-from models_app.tables.lists import OutcomeList, OutcomeRow
+from models_app.tables.outcomes import OutcomeList, OutcomeRow
 from models_app.tables.table import Options, no_rows
 from models_app.tables.writing import batches
 from models_app.transfers import campaign_queries

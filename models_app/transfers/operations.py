@@ -6,8 +6,9 @@ from models_app.catalog.model_queries import get_model
 from models_app.core.progress import Progress, no_progress
 from models_app.tables.columns import ColumnRole
 from models_app.tables.history import history_roles
-from models_app.tables.lists import CUSTOMER_ROLES, outcome_roles
+from models_app.tables.lists import CUSTOMER_ROLES
 from models_app.tables.logs import LOG_ROLES
+from models_app.tables.outcomes import outcome_roles
 from models_app.tables.source import Source
 from models_app.tables.table import Choices, Options
 from models_app.transfers.assign import Assignment

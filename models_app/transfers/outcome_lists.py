@@ -17,7 +17,7 @@ from models_app.ledger.queries import read_decisions
 from models_app.models import AlgorithmModel, UploadedList
 from models_app.schemas.traffic import InvalidOutcome, OutcomeRequest, read_outcome
 from models_app.serving.respond import Receipt, respond_many
-from models_app.tables.lists import OutcomeList, OutcomeRow, outcome_roles
+from models_app.tables.outcomes import OutcomeList, OutcomeRow, outcome_roles
 from models_app.tables.source import Source
 from models_app.tables.table import MAX_LISTED, Choices, Options, Table
 from models_app.tables.wording import as_data

@@ -24,6 +24,7 @@ _MARKS = {
     "reset-offer": "reset",
     "reset-learning": "reset",
     "undo-retraction": "undo",
+    "undo-outcome-list": "undo",
 }
 _TIME_FORMATS = {
     "hoverformat": "%Y-%m-%d %H:%M:%S",

@@ -1,12 +1,16 @@
 import csv
+import re
 
 import pytest
 from playwright.sync_api import expect
 
+from models_app.core import clock
 from models_app.jobs import run_next_job
-from models_app.tasks import HANDLERS
+from models_app.ledger.silence import count_silence
+from models_app.tasks import HANDLERS, diagnose
 
 pytestmark = pytest.mark.browser
+DAY = 86_400
 
 
 def choose_file(page, text):
@@ -14,42 +18,109 @@ def choose_file(page, text):
         {"name": "list.csv", "mimeType": "text/csv", "buffer": text.encode()}
     )
     page.get_by_role("button", name="Continue").click()
+    work(page, "Reading the file")
+
+
+def work(page, waiting):
+    """The test is the worker."""
+    expect(page.get_by_text(waiting)).to_be_visible()
+    assert run_next_job(HANDLERS)
+    expect(page.get_by_role("progressbar")).to_have_count(0)
 
 
 def confirm(page, button):
     page.get_by_role("button", name=button, exact=True).click()
-    expect(page.get_by_text("Waiting for the worker")).to_be_visible()
-    run_next_job(HANDLERS)
+    work(page, "Waiting for the worker")
 
 
-def test_a_marketer_imports_assigns_and_reports_clicks(page_as, check_page, api):
-    page = page_as("editor")
+def test_a_marketer_answers_the_questions_about_a_report(page_as, check_page, api):
+    page = page_as("editor", phone=True)
     page.goto("/files/?model=m")
     check_page(page)
     page.get_by_role("link", name="Import history").click()
-    choose_file(page, "Variant,Sends,Opens,Clicks\na,100,50,3\nb,100,40,9\nTotal,200,90,12\n")
+    choose_file(page, "Variant,Opens,Clicks,Bot\na,1,1,no\na,1,1,yes\na,0,0,no\nb,1,0,no\n")
     expect(page.get_by_role("alert")).to_contain_text("could each be the reward")
     page.get_by_label("Reward column").select_option("Clicks")
-    expect(page.get_by_role("status")).to_contain_text("This will create m with 200 pulls")
+    work(page, "Reading the file")
+    expect(page.get_by_role("alert")).to_contain_text("Some successes may not be real")
+    page.get_by_label("Bot: no").check()
+    work(page, "Reading the file")
+    expect(page.get_by_role("status")).to_contain_text("This will create m with 3 pulls")
     check_page(page)
     confirm(page, "Import")
-    expect(page.get_by_role("status")).to_contain_text("Created m")
+    assert api.counts() == {"a": (2, 1), "b": (1, 0)}
 
-    page.set_viewport_size({"width": 375, "height": 740})
+    page.goto("/files/evaluate/")
+    page.get_by_label("Model").select_option("m")
+    expect(page.get_by_label("Offer").get_by_role("option")).to_have_text(["An even split", "a", "b"])
+
+
+def assign(page, wave):
+    """Returns the downloaded rows."""
     page.goto("/files/assign/?model=m")
-    check_page(page)
-    choose_file(page, "Email\nann@example.com\nbob@example.com\n")
+    choose_file(page, "Email\n" + "".join(f"Reader{wave}.{n}@example.com\n" for n in range(600)))
+    expect(page.get_by_role("status")).to_contain_text("This will assign 600 rows")
     confirm(page, "Assign")
     with page.expect_download() as download:
         page.get_by_role("link", name="Download the list").click()
-    check_page(page)
     with open(download.value.path(), newline="") as file:
-        ann, _ = csv.DictReader(file)
+        return list(csv.DictReader(file))
 
-    page.get_by_role("link", name="Report outcomes").click()
-    choose_file(page, "Email Address\nann@example.com\nstranger@example.com\n")
-    page.get_by_label("Outcome", exact=True).select_option("click")
+
+def report(page, text):
+    page.goto("/files/respond/?model=m")
+    choose_file(page, text)
+
+
+def expect_no_alarm(page, api):
+    count_silence()
+    diagnose()
+    findings = api.get("health")["findings"]
+    # No worker runs in a test, and that is a true alarm.
+    assert [f["code"] for f in findings if f["severity"] != "info" and f["code"] != "worker_stopped"] == []
+    page.goto("/models/m/")
+
+
+def test_a_campaign_of_three_waves_learns_and_raises_no_false_alarm(page_as, check_page, api):
+    """The simulated readers click on one in four bold mails, and on one in twenty plain ones."""
+    api.create(["plain", "bold"], modelType="auto")
+    page, shares, clicks = page_as("editor"), [], 0
+    for wave in range(3):
+        with clock.shifted(2 * wave * DAY):
+            rows = assign(page, wave)
+        with clock.shifted(2 * wave * DAY + DAY - 60):
+            expect_no_alarm(page, api)
+        every = {"bold": 4, "plain": 20}
+        clicked = [row["Email"].lower() for n, row in enumerate(rows) if n % every[row["offerId"]] == 0]
+        with clock.shifted(2 * wave * DAY + DAY):
+            if wave == 0:
+                upload_the_recipients_by_mistake_and_undo_it(page, check_page, rows)
+            lines = [f"{email},Version 1,2,1\n" for email in clicked]
+            report(page, "Email Address,Variant,Opens,Total Clicks\n" + "".join(lines))
+            page.get_by_label("Outcome", exact=True).select_option("click")
+            work(page, "Reading the file")
+            expect(page.get_by_role("region", name="The model, before and after")).to_contain_text("% →")
+            confirm(page, "Report outcomes")
+            expect(page.get_by_role("status")).to_contain_text(f"Recorded {len(clicked)} of {len(clicked)}")
+            expect_no_alarm(page, api)
+        shares.append(sum(row["offerId"] == "bold" for row in rows) / len(rows))
+        clicks += len(clicked)
+    assert tuple(map(sum, zip(*api.counts().values(), strict=True))) == (1800, clicks)
+    assert 0.4 < shares[0] < 0.6 < 0.8 < min(shares[1:])
+    expect(page.get_by_role("main")).to_contain_text(re.compile("bold.*(best|win)", re.IGNORECASE))
+
+
+def upload_the_recipients_by_mistake_and_undo_it(page, check_page, rows):
+    report(page, "Email,Clicks\n" + "".join(f"{row['Email']},1\n" for row in rows))
+    expect(page.get_by_role("alert")).to_contain_text("a success of 600 of 600 recipients")
+    page.get_by_label("Nearly everyone did respond").check()
+    work(page, "Reading the file")
     confirm(page, "Report outcomes")
-    expect(page.get_by_role("status")).to_contain_text("Recorded 1 of 2 rows")
-    expect(page.get_by_role("region", name="Rows not used")).to_contain_text("stranger@example.com")
-    assert api.counts()[ann["offerId"]][1] == {"a": 4, "b": 10}[ann["offerId"]]
+    expect(page.get_by_role("region", name="The model, before and after")).to_contain_text("→ 100.00%")
+    page.get_by_role("button", name="Undo list").click()
+    work(page, "Waiting for the worker")
+    expect(page.get_by_role("status")).to_contain_text("This will remove 600 outcomes")
+    check_page(page)
+    page.get_by_role("button", name="Undo list").click()
+    work(page, "Waiting for the worker")
+    expect(page.get_by_role("status")).to_contain_text("Removed 600 outcomes")

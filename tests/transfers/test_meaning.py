@@ -65,6 +65,10 @@ def test_only_the_customer_who_clicked_is_a_success(sent, run, text, options):
         ("Email,Event,Scripted / a@,click,True / b@,click,False", (), "'Scripted=no'"),
         ("Email,Clicks,Source / a@,1,human / b@,1,bot", (), "'Source=human'"),
         ("Email,Clicks,Verified clicks / a@,1,1 / b@,1,0", (), "'Verified clicks=yes'"),
+        ("Email,No click / a@,TRUE / b@,FALSE", CLICK, "not every row is a click"),
+        ("Email,Last clicked / a@,SOON / b@,Never", CLICK, "'Last clicked=yes'"),
+        ("Email,Stato / a@,cliccato / b@,inviato", CLICK, "'Stato=cliccato'"),
+        ("Email,Opens / a@,2 / b@,1", CLICK, "no column for click"),
         ("Email,Timestamp / a@,SOON / b@,", CLICK, "not every row is a click"),
         ("Email,Delivery / a@,Opened / b@,Opened", CLICK, "not every row is a click"),
     ],
@@ -108,6 +112,9 @@ SHOP = (
             ("--only", "Unit=USD"),
         ),
         ("Email,Revenue,Booked / a@,20,TODAY / b@,30,2021-05-01", "holds dates", ("--time", "Booked")),
+        ("Email,Revenue,Captured / a@,20,true / b@,30,false", "Captured", ("--only", "Captured=true")),
+        ("Name,Email,Total / #1,a@,10 / #2,a@,10", "An order id tells", ("--event", "Name")),
+        ("Email,Price,Quantity,Line / a@,10,2,20", "'Price' may be", ("--reward", "Line")),
         ("Email,Erlös / a@,20", "'Erlös' may be", ("--reward", "Erlös")),
     ],
 )
@@ -214,6 +221,12 @@ class TestImport:
             ("Ad,Impressions,Discount amount / A,900,30", ["--continuous"], "No column looks like"),
             ("Ad,Sends,Opens,Outbound clicks / A,900,300,30", [], "could each be"),
             ("Ad,Sends,Clicks / A,900,30 / B,800,20 / Yhteensä,1700,50", [], "sums of the other offers"),
+            (
+                "Ad,Device,Impr.,Clicks / A,All devices,30,3 / A,Phone,10,1 / A,PC,20,2",
+                [],
+                "Device=All devices",
+            ),
+            ("Subject,Recipients,Views,Clicks / A,900,300,30", [], "could each be the number of pulls"),
             ("offer,click,is_bot / A,1,1 / A,1,0 / A,0,0", [], "is_bot=no"),
         ],
     )

@@ -4,7 +4,7 @@ from typing import Any
 from models_app.catalog.model_queries import get_model
 from models_app.management.base import ACTOR
 from models_app.management.files import FileCommand
-from models_app.tables.lists import outcome_roles
+from models_app.tables.outcomes import outcome_roles
 from models_app.transfers.list_undo import undo_list
 
 

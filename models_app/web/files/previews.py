@@ -34,7 +34,7 @@ def preview(request: HttpRequest, job_id: UUID) -> HttpResponse:
         return redirect("files-result", start(actor=upload.actor, options=options, upload=upload).pk)
     if request.method == "POST" and form.is_valid():
         return redirect(preview_url(upload.pk, options))
-    job = _preview_job(upload, options, runs)
+    job = _preview_job(upload, options, runs, is_poll=request.headers.get("HX-Trigger") == "understood")
     context = outcome_of(job) | _first_rows((job.result or {}).get("outline", {}))
     form.mentioned = " ".join([job.error, *(context["summary"].notes if "summary" in context else [])])
     # The form is replaced only when its fields change, so that it never closes a list that is open.
@@ -71,17 +71,24 @@ def _form(data: QueryDict, upload: Job, runs: list[Job]) -> ReadingForm:
     return form
 
 
-def _preview_job(upload: Job, options: Options, runs: list[Job]) -> Job:
-    """The newest run if it is this preview and is not stale, or else a new one."""
-    if runs and runs[0].arguments == options | {"upload": str(upload.pk), "dryRun": True}:
-        job = runs[0]
-        is_erased = job.state == Job.State.DONE and not job.result
-        if job.state in _UNFINISHED or (
-            job.alive_at and job.alive_at > timezone.now() - _FRESH and not is_erased
-        ):
+def _preview_job(upload: Job, options: Options, runs: list[Job], *, is_poll: bool) -> Job:
+    """The newest run if it is this preview and is not stale, or else a new one.
+
+    A page that only waits leaves other previews alone, or two tabs would cancel each other's for ever.
+    """
+    for job in runs if is_poll else runs[:1]:
+        if job.arguments == options | {"upload": str(upload.pk), "dryRun": True} and _is_current(job):
             return job
-    _drop_unfinished_previews(runs)
+    if not is_poll:
+        _drop_unfinished_previews(runs)
     return start(actor=upload.actor, options=options, upload=upload, dry_run=True)
+
+
+def _is_current(job: Job) -> bool:
+    if job.state in _UNFINISHED:
+        return True
+    is_erased = job.state == Job.State.DONE and not job.result
+    return job.alive_at is not None and job.alive_at > timezone.now() - _FRESH and not is_erased
 
 
 def _drop_unfinished_previews(runs: list[Job]) -> None:

@@ -1,0 +1,105 @@
+"""What a table of past results could mean besides what it seems to. Each doubt is a question."""
+
+import re
+from collections import Counter, defaultdict
+from collections.abc import Mapping
+
+from models_app.errors import Message
+from models_app.tables import columns, headings
+from models_app.tables.answers import Question
+from models_app.tables.cells import quoted
+from models_app.tables.doubts import ask
+from models_app.tables.numbers import currency, rough_number
+from models_app.tables.source import unreadable
+from models_app.tables.table import Row, Table, is_filler
+
+_SUMS_UP = re.compile(r"(?:all|alle|tous|todos|total|overall|gesamt)\b", re.IGNORECASE)
+_MOST_LABELS = 50
+
+
+def check_not_snapshots(table: Table) -> None:
+    if any(table.header[index] == "snapshotId" for index in table.unread()):
+        raise unreadable(
+            "This is an export of snapshots. Each repeats the counts of those before it, so they cannot be "
+            "summed. Import the export of the model or of its arms."
+        )
+
+
+def _numbers_in(sample: list[Row], index: int) -> list[float]:
+    """A column's numbers, if that is what it holds."""
+    cells = [row[index] for row in sample if not is_filler([row[index]])]
+    numbers = [number for number in map(rough_number, cells) if number is not None]
+    return numbers if len(numbers) > 0.9 * len(cells) else []
+
+
+def check_reward_column(table: Table, binary: bool) -> None:
+    """Money is never taken for successes, nor successes for money."""
+    index, sample = table.columns["reward"], table.sample()
+    about, name = headings.topic(table.header[index]), quoted(table.header[index])
+    is_guess = "reward" not in table.choices.columns
+    if binary:
+        is_amount = about == headings.AMOUNT and not set(_numbers_in(sample, index)) <= {0, 1}
+        if (is_guess and is_amount) or any(currency(cells[index]) for cells in sample):
+            template = (
+                "The column {name} holds amounts, which are not successes. For a new model, set "
+                "{continuous}. Otherwise choose the column that counts successes with {reward}."
+            )
+            raise unreadable(Message(template, name=name))
+    elif is_guess and about in headings.SUCCESSES and any(_numbers_in(sample, i) for i in table.unread()):
+        template = "The column {name} counts successes, and this model's rewards are amounts. Set {reward}."
+        raise unreadable(Message(template, name=name))
+
+
+def check_rows_are_impressions(table: Table, rows_per_offer: float, has_only_flags: bool) -> None:
+    """With no column of pulls, asks unless the rows are plainly one impression each."""
+    is_repeated = rows_per_offer >= 2
+    if "pulls" in table.choices.columns or (has_only_flags and rows_per_offer >= 30):
+        return
+    if is_repeated and columns.CUSTOMER.candidates(table.header, None):
+        return
+    # Totals whose rewards are all 0 or 1 are rare, so then it takes large numbers to suggest them.
+    sample, least_mean = table.sample(), 100 if has_only_flags else 1.5
+    for index in table.unread():
+        numbers = [] if headings.is_label(table.header[index]) else _numbers_in(sample, index)
+        if sum(numbers) > least_mean * len(numbers) and all(map(float.is_integer, numbers)):
+            doubt = f"The rows may be totals, with their pulls in {quoted(table.header[index])}."
+            raise ask(doubt, "pulls", "each row is one impression")
+    said = headings.words(table.header[table.columns["reward"]])
+    is_a_sum = "total" in said and said - {"total", "order", "price"}
+    if not has_only_flags and (is_a_sum or not is_repeated):
+        raise ask("The rows look like totals, which need a column of pulls.", "pulls", "each row is one")
+
+
+def check_no_offer_is_the_total(table: Table, arms: Mapping[str, tuple[int, float]]) -> None:
+    """A total under a label that is not known still shows itself, as the sum of the other offers."""
+    index, offer = table.columns["offer"], max(arms, key=arms.__getitem__)
+    (pulls, reward), sums = arms[offer], [sum(column) for column in zip(*arms.values(), strict=True)]
+    adds_up = 2 * pulls == sums[0] and abs(2 * reward - sums[1]) < 0.01
+    # Among equal counts, such as 100, 100 and 200, that can be chance. "Total Care" is known as an offer.
+    is_chance = len(set(arms.values())) < 3 or not reward or offer.lower().startswith("total ")
+    if adds_up and not is_chance and index not in table.kept.values:
+        doubt = f"{quoted(offer)} has the sums of the other offers. If it is a total, remove its row."
+        raise Question(doubt, table.header[index], [], None)
+
+
+class Breakdowns:
+    """A report split by device or by day may also give each offer a row such as "All devices"."""
+
+    def __init__(self, table: Table) -> None:
+        self.table = table
+        self._labels: dict[int, set[str]] = {index: set() for index in table.unread()}
+        self._summed: dict[tuple[int, str], Counter[str]] = defaultdict(Counter)
+
+    def see(self, offer: str, pulls: int, cells: Row) -> None:
+        for index, labels in self._labels.items():
+            if _SUMS_UP.match(label := cells[index].strip()):
+                self._summed[index, offer][label] += pulls
+            elif len(labels) < _MOST_LABELS:
+                labels.add(label)
+
+    def check(self, arms: Mapping[str, tuple[int, float]]) -> None:
+        for (index, offer), summed in self._summed.items():
+            label, pulls = summed.most_common(1)[0]
+            if 2 * pulls == arms[offer][0]:
+                doubt = f"The row {quoted(label)} of {quoted(offer)} is the sum of its other rows."
+                raise Question(doubt, self.table.header[index], [label, *sorted(self._labels[index])], label)
