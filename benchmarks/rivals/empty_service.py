@@ -19,7 +19,7 @@ from kaireon.wsgi import application as site
 from rest_framework.response import Response
 from rest_framework.views import APIView
 
-from models_app.api.fast_path import SITE_THREADS
+from models_app.api.site import SITE_THREADS
 
 REPLY = {"recommendationId": "0" * 32, "offerId": "offer-0", "status": "recorded"}
 _BYTES = json.dumps(REPLY).encode()

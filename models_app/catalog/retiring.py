@@ -6,7 +6,9 @@ from django.db import transaction
 
 from models_app.catalog.arm_queries import unknown_offer
 from models_app.catalog.audit import audit
+from models_app.catalog.live import read_arms
 from models_app.catalog.locks import lock
+from models_app.catalog.spellings import Spellings
 from models_app.core.wording import counted
 from models_app.db.batches import SIZE
 from models_app.models import AlgorithmModel, Arm
@@ -23,12 +25,14 @@ class Retirement(NamedTuple):
 
 def plan_retirement(model: AlgorithmModel, body: RetireArms) -> Retirement:
     """The active arms that meet every filter."""
-    arms = list(model.arms.values_list("id", "offer_id", "status", "pulls", named=True))
+    arms = read_arms([model.pk])[model.pk]
     known = {arm.offer_id for arm in arms}
-    for offer_id in (*(body.offer_ids or ()), *(body.keep or ())):
-        if offer_id not in known:  # a typing error in `keep` would retire the very arm that it was to spare
-            raise unknown_offer(model.key, offer_id)
-    allowed = set(body.offer_ids or known) - set(body.keep or ())
+    spellings = Spellings(arm.offer_id for arm in arms)
+    only, keep = (set(map(spellings.of, offer_ids or ())) for offer_ids in (body.offer_ids, body.keep))
+    # A typing error in `keep` would retire the very arm that it was to spare.
+    if unknown := (only | keep) - known:
+        raise unknown_offer(model.key, min(unknown))
+    allowed = (only or known) - keep
     active = [arm for arm in arms if arm.status == "active"]
     chosen = [
         arm

@@ -119,12 +119,12 @@ class NewModelForm(ModelFields):
     def from_request(cls, request: HttpRequest, subject: Any = None, **options: Any) -> Self:
         form = super().from_request(request, subject, **options)
         if (goal := request.GET.get("goal")) in _GOALS and not form.is_bound:
-            form.initial |= {"goal": goal, **form.filled_in(goal)}
+            form.initial = {**form.initial, "goal": goal, **form.filled_in(goal)}
         return form
 
     def prepare(self) -> None:
         super().prepare()
-        self.initial |= {"goal": "click", "auto_add_arms": True}
+        self.initial = {**self.initial, "goal": "click", "auto_add_arms": True}
         self.fields["goal"].widget.attrs["data-fills"] = json.dumps(
             {goal: self.filled_in(goal) for goal in _GOALS}
         )

@@ -97,7 +97,7 @@ def test_retired_arms_take_no_room_until_they_are_brought_back(api, monkeypatch)
     ("filters", "retired"),
     [
         ({"offerIds": ["a", "c", "old"]}, ["a", "c"]),
-        ({"keep": ["b"]}, ["a", "c"]),
+        ({"keep": ["b "]}, ["a", "c"]),
         ({"maxPulls": 0}, ["c"]),
         ({"maxPulls": 5, "keep": ["c"]}, ["b"]),
     ],
