@@ -1,10 +1,10 @@
 """Cells as text: ids, empty marks, total labels, and keeping a spreadsheet from running them."""
 
 import re
-import unicodedata
 from functools import lru_cache
 from typing import Any
 
+from models_app.core.ids import tidy
 from models_app.schemas.types import MAX_ID_LENGTH
 
 DASHES = frozenset({"-", "--", "---", "–", "—"})
@@ -60,13 +60,6 @@ def unguard(text: str) -> str:
 def unwrap(text: str) -> str:
     """Some exports write ="007" to keep a spreadsheet from dropping the zeros."""
     return text[2:-1] if text.startswith('="') and re.fullmatch(r'="[^"]*"', text) else text
-
-
-def tidy(text: str) -> str:
-    """Remove the differences that nobody sees: outer spaces, no-break spaces and split accents."""
-    if not text.isascii():
-        text = unicodedata.normalize("NFC", text).replace("\xa0", " ").strip("\ufeff\u200b")
-    return text.strip()
 
 
 @lru_cache(maxsize=16_384, typed=True)

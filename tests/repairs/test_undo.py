@@ -54,10 +54,10 @@ def test_other_arms_are_untouched_and_decisions_before_and_since_both_count(api)
     assert api.error("POST", f"{M}/{newest(api)}")["code"] == "already_undone"
 
 
-def test_the_verdict_the_lift_and_the_charts_follow(api):
-    def figures(rebuild=False):
+def test_the_verdict_and_the_lift_follow(api):
+    def figures():
         with clock.shifted(30):
-            refresh_health(AlgorithmModel.objects.get(), rebuild)
+            refresh_health(AlgorithmModel.objects.get())
             health = api.get("health")
         return health["verdict"], health["lift"], health["totalPulls"]
 
