@@ -27,18 +27,20 @@ from models_app.core.policies import POLICIES
 from models_app.errors import KaireonError
 from models_app.schemas.types import MAX_ID_LENGTH
 from models_app.tables.cells import TOTAL_LABEL, identifier, quoted, tidy
-from models_app.tables.columns import ColumnRole
+from models_app.tables.columns import ColumnRole, Rank
 from models_app.tables.source import Source
 from models_app.tables.table import Choices, Table, is_blank, is_filler, no_rows
 
 #: Visitors who are served before their outcomes are reported.
 BATCH = 100
 COLUMNS = [
-    ColumnRole("test", "the test", (frozenset({"test", "testid", "clickabilitytestid"}),), required=True),
-    ColumnRole("variant", "the variant", (frozenset({"variant"}),)),
-    ColumnRole("headline", "the headline", (frozenset({"headline"}),)),
-    ColumnRole("impressions", "the impressions", (frozenset({"impressions"}),), required=True),
-    ColumnRole("clicks", "the clicks", (frozenset({"clicks"}),), required=True),
+    ColumnRole(
+        "test", "the test", (Rank(frozenset({"test", "testid", "clickabilitytestid"})),), required=True
+    ),
+    ColumnRole("variant", "the variant", (Rank(frozenset({"variant"})),)),
+    ColumnRole("headline", "the headline", (Rank(frozenset({"headline"})),)),
+    ColumnRole("impressions", "the impressions", (Rank(frozenset({"impressions"})),), required=True),
+    ColumnRole("clicks", "the clicks", (Rank(frozenset({"clicks"})),), required=True),
 ]
 
 

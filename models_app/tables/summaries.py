@@ -78,7 +78,7 @@ def _import(result: FileResult) -> Summary:
         "unchanged": (f"{same}, so nothing changed.", f"{same}."),
     }[result["status"]]
     if result.get("repairId") and result["status"] != "created":
-        done += f" It can be undone in the model's History, as repair {result['repairId']}."
+        done += f" It can be undone, as repair {result['repairId']}."
     rows = [
         [offer, f"{n:,}", _number(reward), f"{reward / n:.4f}" if n else "–"]
         for offer, arm in arms.items()

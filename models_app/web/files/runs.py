@@ -62,7 +62,8 @@ def result(request: HttpRequest, job_id: UUID) -> HttpResponse:
     options, context = job.arguments, outcome_of(job) | {"kind": kind}
     if options["upload"] and (options["dryRun"] or job.state == Job.State.FAILED):
         context["back"] = preview_url(options["upload"], options)
-    context["list"] = UploadedList.objects.filter(pk=(job.result or {}).get("listId")).first()
+    if list_id := (job.result or {}).get("listId"):
+        context["list"] = UploadedList.objects.filter(pk=list_id).first()
     return render(request, "files/result.html", context)
 
 
