@@ -85,6 +85,13 @@ def seconds(name: str, default: float) -> float:
     raise ImproperlyConfigured(f"{name} must be a number of seconds from 0.1 to 86400, not {text!r}.")
 
 
+def count(name: str, default: int) -> int:
+    text = os.environ.get(name) or str(default)
+    if not (text.isdecimal() and len(text) < 10 and int(text)):
+        raise ImproperlyConfigured(f"{name} must be a whole number from 1 to 999999999, not {text!r}.")
+    return int(text)
+
+
 def database(address: str | None, folder: Path, name: str = "KAIREON_DATABASE_URL") -> dict[str, Any]:
     """Django's settings for a database URL. No URL means SQLite in the data folder."""
     default = {"NAME": str(folder / "kaireon.sqlite3")}

@@ -1,7 +1,6 @@
 """Serving behind a proxy. With KAIREON_PUBLIC_URL set, a request counts as sent to that address."""
 
 from collections.abc import Callable
-from ipaddress import IPv4Address, IPv6Address, ip_address, ip_network
 from typing import Any
 from urllib.parse import urlsplit
 
@@ -13,10 +12,11 @@ from django.http import HttpRequest, HttpResponse
 from django.http.request import split_domain_port
 from django.utils import timezone
 
+from models_app.accounts.addresses import forwarded_for, parse_address, visitor_address
+
 #: Wrong passwords for one user, from all addresses together, after which no new address may try.
 FAILURES_FROM_ANYWHERE = 20
-_FOR_PROGRAMS = ("/api/v1/", "/healthz", "/metrics")
-_SHARED_SPACE = ip_network("100.64.0.0/10")
+_FOR_PROGRAMS = ("/api/v1/", "/ofrep/", "/healthz", "/metrics")
 
 View = Callable[[HttpRequest], HttpResponse]
 
@@ -27,7 +27,9 @@ def as_public(get_response: View) -> View:
 
     def middleware(request: HttpRequest) -> HttpResponse:
         request.META["wsgi.url_scheme"] = public.scheme
-        request.META["REMOTE_ADDR"] = _client_address(request.META)
+        request.META["REMOTE_ADDR"] = visitor_address(
+            request.META.get("REMOTE_ADDR", ""), _forwarded_for(request.META)
+        )
         if request.path.startswith(_FOR_PROGRAMS) or _is_internal(request.META.get("HTTP_HOST", "")):
             request.META["HTTP_HOST"] = public.netloc
         return get_response(request)
@@ -54,31 +56,11 @@ def failure_limit(request: HttpRequest, credentials: dict[str, Any] | None) -> i
 def _is_internal(host: str) -> bool:
     """Whether a Host is one that a proxy calls its upstream by, and that no outside site can have."""
     domain = split_domain_port(host)[0]
-    return "." not in domain or _address(domain.strip("[]")) is not None
-
-
-def _client_address(meta: dict[str, Any]) -> str:
-    """The last entry of X-Forwarded-For is the one that our proxy wrote. The others are the visitor's."""
-    address = _address(meta.get("REMOTE_ADDR", ""))
-    if address is None or address.is_private or address in _SHARED_SPACE:
-        address = _address(_forwarded_for(meta).rpartition(",")[2].strip()) or address
-    if isinstance(address, IPv6Address):
-        # One subscriber has a whole /64.
-        address = IPv6Address(int(address) >> 64 << 64)
-    return str(address or "")
+    return "." not in domain or parse_address(domain.strip("[]")) is not None
 
 
 def _forwarded_for(meta: dict[str, Any]) -> str:
     if "asgi.scope" not in meta:
         return str(meta.get("HTTP_X_FORWARDED_FOR", ""))
     # META would add a visitor's X_Forwarded_For, which proxies pass on, after the proxy's own header.
-    values = (value for name, value in meta["asgi.scope"]["headers"] if name == b"x-forwarded-for")
-    return b",".join(values).decode("latin-1")
-
-
-def _address(text: str) -> IPv4Address | IPv6Address | None:
-    try:
-        address = ip_address(text)
-    except ValueError:
-        return None
-    return getattr(address, "ipv4_mapped", None) or address
+    return forwarded_for(meta["asgi.scope"])

@@ -108,3 +108,11 @@ class TooLarge(KaireonError):
 
 class Unavailable(KaireonError):
     status = 503
+
+
+class TooManyRequests(KaireonError):
+    status = 429
+
+    def __init__(self, seconds: int) -> None:
+        super().__init__("rate_limited", f"This address has called too often. Try again in {seconds} s.")
+        self.seconds = seconds

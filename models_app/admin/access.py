@@ -32,9 +32,9 @@ from models_app.templatetags.ui import Link
 @admin.register(ApiKey, site=site)
 class ApiKeyAdmin(KaireonAdmin):
     needs = {"view": "manage", "add": "manage"}
-    list_display = ("name", "begins", "grants", "state", "created", "expires")
+    list_display = ("name", "begins", "grants", "reach", "state", "created", "expires")
     list_filter = ("role",)
-    fields = readonly_fields = (*list_display, "revoked")
+    fields = readonly_fields = (*list_display, "sites", "revoked")
     search_fields = ("name", "prefix")
     ordering = ("-id",)
     actions = [opens("revoke", "Revoke this key")]
@@ -51,6 +51,14 @@ class ApiKeyAdmin(KaireonAdmin):
 
     def tools(self, request: HttpRequest, row: ApiKey) -> list[Link]:
         return [] if row.revoked_at else [Link("Revoke this key", url(row, "revoke"))]
+
+    @admin.display(description="Models")
+    def reach(self, key: ApiKey) -> str:
+        return ", ".join(key.model_keys) or "all"
+
+    @admin.display(description="Origins")
+    def sites(self, key: ApiKey) -> str:
+        return ", ".join(key.origins) or "-"
 
     @admin.display(description="State")
     def state(self, key: ApiKey) -> str:

@@ -12,6 +12,7 @@ from rest_framework.permissions import BasePermission
 from rest_framework.request import Request
 
 from models_app.accounts.keys import digest
+from models_app.core.scope import EVERY_MODEL, Scope
 from models_app.errors import Forbidden, Unauthenticated
 from models_app.models import ABILITIES, ApiKey
 
@@ -26,15 +27,26 @@ _HOW = "Send a key as `Authorization: Bearer krn_…` or `X-API-Key: krn_…`. `
 class Caller:
     actor: str
     role: str
+    scope: Scope = EVERY_MODEL
+    origins: frozenset[str] = frozenset()
     trusted_until: float = 0
     refresh_at: float = 0
     is_authenticated = True
 
     def require(self, ability: str) -> None:
+        if self.role == ApiKey.BROWSER:
+            raise browser_refused()
         if ability not in ABILITIES[self.role]:
             roles = " or ".join(role for role, abilities in ABILITIES.items() if ability in abilities)
             hint = " A viewer may score with dryRun." if ability == "serve" else ""
             raise Forbidden("forbidden", f"This needs the role {roles}, and yours is {self.role}.{hint}")
+
+
+def browser_refused() -> Forbidden:
+    return Forbidden(
+        "forbidden",
+        "A browser key may only score, recommend and report, one at a time. Make this call from your server.",
+    )
 
 
 _trusted: dict[str, Caller] = {}
@@ -65,7 +77,8 @@ def look_up(secret: str) -> Caller:
         raise Unauthenticated("invalid_key", f"This key is unknown, expired or revoked. {_HOW}")
     seconds_left = (key.expires_at - now).total_seconds() if key.expires_at else math.inf
     trusted_until, refresh_at = asked + min(seconds_left, _TRUST_SECONDS), asked + _TRUST_SECONDS / 2
-    caller = _trusted[secret] = Caller(f"key {key.name}", key.role, trusted_until, refresh_at)
+    caller = Caller(f"key {key.name}", key.role, key.scope, frozenset(key.origins), trusted_until, refresh_at)
+    _trusted[secret] = caller
     return caller
 
 

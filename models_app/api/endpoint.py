@@ -1,5 +1,6 @@
 """Declares an API method once: who may call it, what it takes and gives, and so its OpenAPI entry."""
 
+import inspect
 import re
 from collections.abc import Callable
 from functools import wraps
@@ -17,13 +18,16 @@ from models_app.api.auth import PUBLIC, caller_of, requires
 from models_app.api.bodies import decode, read_body
 from models_app.api.openapi import documented, parameters_of
 from models_app.catalog.model_queries import get_model
-from models_app.errors import Invalid
+from models_app.core.scope import Scope
+from models_app.errors import Forbidden, Invalid
 from models_app.schemas.base import Schema
 from models_app.schemas.repairs import NoFields
 
 Method = Callable[..., Any]
 # An unescaped + in a time's offset reaches us as a space.
 _LOST_PLUS = re.compile(r"(:\d\d|\.\d{3}|\.\d{6}) (\d\d:?\d\d)$")
+#: The fields of a body or a query that name an existing model.
+MODEL_FIELDS = ("model_key", "from_model")
 
 
 def _digits(value: Any) -> Any:
@@ -58,27 +62,48 @@ def endpoint(
     """Wraps a view's method, which is given the caller and then, by name, the parts of the path.
 
     A path's `id` arrives as `model`. `body` and `query` arrive parsed, if they are declared here.
+
+    A key that is limited to some models is held to them here: in the path, and in any field that names a
+    model. A method with no model in its path must take the key's `scope` and keep to it. If it does not
+    take one, limited keys are refused.
     """
 
     def decorate(method: Method) -> Any:
+        takes_scope = "scope" in inspect.signature(method).parameters
+
         @documented(name, tag, {status: returns}, body, parameters_of(query or NoFields))
         @requires(needs)
         @wraps(method)
         def handle(view: APIView, request: Request, **arguments: Any) -> Response:
+            caller = caller_of(request)
             if "id" in arguments:
-                arguments["model"] = get_model(arguments.pop("id"))
+                arguments["model"] = get_model(arguments.pop("id"), caller.scope)
+            elif caller.scope.patterns and not takes_scope:
+                raise Forbidden("forbidden", "This call needs a key that is not limited to some models.")
+            if takes_scope:
+                arguments["scope"] = caller.scope
             # Both are parsed even if undeclared, so that a field which would be ignored is refused.
             parsed_query = (query or NoFields).parse(_query(request))
             parsed_body = (body or NoFields).parse(decode(read_body(request)))
+            _check_named_models(caller.scope, parsed_query, parsed_body)
             if query:
                 arguments["query"] = parsed_query
             if body:
                 arguments["body"] = parsed_body
-            return Response(method(view, caller_of(request), **arguments), status)
+            return Response(method(view, caller, **arguments), status)
 
         return handle
 
     return decorate
+
+
+def _check_named_models(scope: Scope, *requests: Schema) -> None:
+    for request in requests if scope.patterns else ():
+        for field in MODEL_FIELDS:
+            if reference := getattr(request, field, None):
+                get_model(reference, scope)
+        if key := getattr(request, "key", None):
+            scope.check_name(key)
 
 
 def _query(request: Request) -> dict[str, str]:

@@ -12,7 +12,7 @@ from typing_extensions import TypedDict
 
 from models_app.api.bodies import encode
 from models_app.db import OUTAGES, disk
-from models_app.errors import Invalid, KaireonError, NotFound, Unavailable
+from models_app.errors import Invalid, KaireonError, NotFound, TooManyRequests, Unavailable
 
 _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
 logger = logging.getLogger(__name__)
@@ -56,7 +56,14 @@ def explain(exception: Exception) -> KaireonError:
 
 def error_reply(exception: Exception) -> tuple[Error, int, dict[str, str]]:
     error = explain(exception)
-    return {"error": problem(error)}, error.status, _HEADERS.get(error.status, {})
+    return {"error": problem(error)}, error.status, retry_headers(error)
+
+
+def retry_headers(error: KaireonError) -> dict[str, str]:
+    """What tells a caller how, or when, to try again."""
+    if isinstance(error, TooManyRequests):
+        return {"Retry-After": str(error.seconds)}
+    return _HEADERS.get(error.status, {})
 
 
 def error_response(exception: Exception, context: Any = None) -> HttpResponse:

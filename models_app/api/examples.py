@@ -28,6 +28,7 @@ BODY_EXAMPLES: dict[str, dict[str, Any]] = {
     "respond": {**_PURCHASE, "idempotencyKey": "order-1"},
     "respondBulk": {"outcomes": [{**_PURCHASE, "customerId": "c-18", "idempotencyKey": "order-2"}]},
     "beacon": {"recommendationId": "a recommendationId from score", "outcome": "click"},
+    "evaluateFlag": {"context": {"targetingKey": "c-17", "device": "phone"}},
     "resetOffer": {"offerId": "travel", "prior": {"alpha": 22, "beta": 80}},
     "restore": {"snapshotId": "an id from the list of snapshots"},
     "undoRepair": {"dryRun": True},

@@ -9,12 +9,16 @@ from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
+from django.conf import settings
 from django.db import close_old_connections, connection
 
-from models_app.api import bodies, metrics, serving
+from models_app.accounts.addresses import forwarded_for, visitor_address
+from models_app.api import bodies, metrics
 from models_app.api.auth import Caller, look_up, presented_key, trusted_caller
 from models_app.api.errors import error_reply
-from models_app.api.serving import ScoreRoute
+from models_app.api.route import VISITOR, Envelope
+from models_app.api.route_table import ROUTES, find_route
+from models_app.api.serving import RespondRoute
 from models_app.api.site import Message, Receive, Send, Site
 from models_app.api.views.service import check_health
 from models_app.errors import Invalid, KaireonError
@@ -32,8 +36,10 @@ class FastPath:
         waiting = CommitThread(waits_for_locks=True)
         # A queue for each route, so that a single call waits for one bulk call and not for a queue of them.
         self._queues = {
-            route.name: Commits(route.commit, scores if isinstance(route, ScoreRoute) else outcomes, waiting)
-            for route in serving.ROUTES
+            route.name: Commits(
+                route.commit, outcomes if isinstance(route, RespondRoute) else scores, waiting
+            )
+            for route in ROUTES
         }
         self._checks = ThreadPoolExecutor(2, thread_name_prefix="checks")
 
@@ -41,30 +47,34 @@ class FastPath:
         path = scope.get("path", "")
         if path in ("/healthz", "/healthz/") and scope["method"] in ("GET", "HEAD"):
             await _send(send, *await self._health())
-        elif path.startswith("/api/"):
+        elif path.startswith(("/api/", "/ofrep/")):
             await self._api(scope, receive, send)
         else:
             await self._pass_on(scope, receive, send)
 
     async def _api(self, scope: Message, receive: Receive, send: Send) -> None:
         started, headers = time.perf_counter(), dict(scope["headers"])
-        route, model = serving.find_route(scope["path"]) if scope["method"] == "POST" else (None, "")
+        route, model = find_route(scope["path"])
         secret = presented_key(_text(headers, b"authorization"), _text(headers, b"x-api-key"))
-        if route is None or not (secret or route.keyless):
+        origin = _text(headers, b"origin")
+        if route and scope["method"] == "OPTIONS" and (reply := route.preflight(origin)):
+            await _send(send, *reply)
+            return
+        if route is None or scope["method"] != "POST" or not (secret or route.keyless):
             await self._pass_on(scope, receive, send)
             return
-        extra: Mapping[str, str] = {}
+        key, caller = _text(headers, b"idempotency-key"), VISITOR
+        envelope = Envelope(model, scope["query_string"], key, origin, lambda: _address(scope))
         try:
             body = await _read(receive, int(headers.get(b"content-length", 0)))
-            caller = serving.BROWSER if route.keyless or not secret else await self._caller(secret)
-            work = route.work(caller, model, scope["query_string"], body, _text(headers, b"idempotency-key"))
-            reply, status = route.reply(serving.result_or_raise(await self._queues[route.name].run(work)))
+            if secret and not route.keyless:
+                caller = await self._caller(secret)
+            result = await self._queues[route.name].run(route.work(caller, envelope, body))
         except Exception as error:
-            reply, status, extra = error_reply(error)
-        if route.keyless:
-            extra = {**extra, **serving.cors_headers(_text(headers, b"origin"))}
-        await _send(send, reply, status, extra)
-        metrics.request_seconds(route.name, status).observe(time.perf_counter() - started)
+            result = error
+        reply = route.answer(caller, envelope, result)
+        await _send(send, *reply)
+        metrics.request_seconds(route.name, reply.status).observe(time.perf_counter() - started)
 
     async def _caller(self, secret: str) -> Caller:
         return trusted_caller(secret) or await self._check(lambda: look_up(secret))
@@ -96,6 +106,12 @@ class FastPath:
 def _text(headers: dict[bytes, bytes], name: bytes) -> str | None:
     value = headers.get(name)
     return None if value is None else value.decode("latin-1")
+
+
+def _address(scope: Message) -> str:
+    """Anyone can send X-Forwarded-For, so it counts only where we know that there is a proxy."""
+    peer = scope["client"][0] if scope.get("client") else ""
+    return visitor_address(peer, forwarded_for(scope) if settings.PUBLIC_URL else "")
 
 
 async def _read(receive: Receive, announced: int) -> bytes:

@@ -13,6 +13,8 @@ from prometheus_client.multiprocess import MultiProcessCollector
 from prometheus_client.registry import Collector
 
 from models_app.catalog.arm_queries import arm_stats
+from models_app.catalog.model_queries import models_within
+from models_app.core.scope import Scope
 from models_app.errors import KaireonError
 from models_app.models import AlgorithmModel, Decision, Heartbeat
 from models_app.serving.respond import Receipt
@@ -46,14 +48,22 @@ def request_seconds(route: str, status: int) -> Histogram:
     return _LATENCY.labels(route, status)
 
 
-class _DatabaseGauges(Collector):
+class _ModelGauges(Collector):
+    def __init__(self, scope: Scope) -> None:
+        self._scope = scope
+
     def collect(self) -> Iterator[GaugeMetricFamily]:
         epsilon = GaugeMetricFamily("kaireon_model_epsilon", "The share that explores now.", labels=["model"])
         pulls = GaugeMetricFamily("kaireon_model_pulls", "Pulls since the last reset.", labels=["model"])
-        for model in AlgorithmModel.objects.exclude(status="archived").prefetch_related("arms"):
+        for model in models_within(self._scope).exclude(status="archived").prefetch_related("arms"):
             stats = arm_stats(list(model.arms.all()), model.excess_pulls)
             epsilon.add_metric([model.key], float(model.policy.exploration(stats)))
             pulls.add_metric([model.key], float(stats.total_pulls))
+        yield from (epsilon, pulls)
+
+
+class _WorkerGauges(Collector):
+    def collect(self) -> Iterator[GaugeMetricFamily]:
         now = timezone.now()
         age = GaugeMetricFamily("kaireon_sweep_age_seconds", "Time since a sweep last ran.", labels=["sweep"])
         for beat in Heartbeat.objects.all():
@@ -61,15 +71,19 @@ class _DatabaseGauges(Collector):
         due = Decision.objects.filter(model=OuterRef("pk"), due_at__isnull=False).order_by("due_at")
         oldest = AlgorithmModel.objects.aggregate(at=Min(Subquery(due.values("due_at")[:1])))["at"] or now
         lag = max((now - oldest).total_seconds(), 0)
-        yield from (epsilon, pulls, age)
+        yield age
         yield GaugeMetricFamily(
             "kaireon_sweep_lag_seconds", "How overdue the oldest uncounted silence is.", lag
         )
 
 
-def exposition() -> bytes:
+def exposition(scope: Scope) -> bytes:
+    """A limited key gets only its models' gauges, since the rest add up every model's traffic."""
     registry = CollectorRegistry()
-    registry.register(_DatabaseGauges())
+    registry.register(_ModelGauges(scope))
+    if scope.patterns:
+        return generate_latest(registry)
+    registry.register(_WorkerGauges())
     if "PROMETHEUS_MULTIPROC_DIR" not in os.environ:
         return generate_latest(_LOCAL) + generate_latest(registry)
     MultiProcessCollector(registry)

@@ -39,13 +39,14 @@ def documented(
     parameters: Sequence[OpenApiParameter],
     description: str | None = None,
     keyless: bool = False,
+    error: Any = Error,
 ) -> Any:
     """A decorator that gives a view method its entry. The description defaults to the method's docstring."""
     responses: dict[Any, Any] = {
         status: OpenApiResponse(schema_of(kind) if kind else None, "Done." if status < 400 else "Refused.")
         for status, kind in replies.items()
     }
-    responses["default"] = OpenApiResponse(schema_of(Error), "An error, with its cause and remedy.")
+    responses["default"] = OpenApiResponse(schema_of(error), "An error, with its cause and remedy.")
     auth: Any = [{}] if keyless else [{"bearer": []}, {"header": []}]
     return extend_schema(
         operation_id=name,
@@ -83,7 +84,8 @@ def parameters_of(query: type[Schema]) -> list[OpenApiParameter]:
 
 
 def without_trailing_slashes(endpoints: list[Any]) -> list[Any]:
-    return [(path.rstrip("/"), *rest) for path, *rest in endpoints if path.startswith("/api/v1/")]
+    roots = ("/api/v1/", "/ofrep/v1/")
+    return [(path.rstrip("/"), *rest) for path, *rest in endpoints if path.startswith(roots)]
 
 
 def _add_examples(operation: dict[str, Any]) -> None:

@@ -1,28 +1,35 @@
 """The score, respond and beacon routes, which the fast path and the DRF views both run."""
 
-import re
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
+from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
 from typing_extensions import TypedDict
 
-from models_app.api import metrics
+from models_app.api import browsers, metrics
 from models_app.api.auth import Caller
-from models_app.api.bodies import decode
 from models_app.api.errors import Problem, problem
-from models_app.errors import Invalid, KaireonError
+from models_app.api.route import Route, result_or_raise
+from models_app.core.scope import Scope
+from models_app.errors import KaireonError
 from models_app.schemas import traffic
 from models_app.schemas.base import Schema
 from models_app.serving.respond import Receipt, respond_many
 from models_app.serving.score import ScoreCall, Scored, score_many
 
 MODEL_PATH = "algorithm-models/(?P<id>[^/]+)"
-#: Who a keyless route's requests come from.
-BROWSER = Caller("browser", "client")
 
-SentOutcomes = Sequence[traffic.OutcomeRequest | traffic.InvalidOutcome]
 OutcomeResults = list[Receipt | KaireonError]
+
+
+@dataclass(frozen=True, slots=True)
+class SentOutcomes:
+    items: Sequence[traffic.OutcomeRequest | traffic.InvalidOutcome]
+    scope: Scope
+
+    def __len__(self) -> int:
+        return len(self.items)
 
 
 class BulkDecisions(TypedDict):
@@ -42,28 +49,10 @@ class BulkReceipts(TypedDict):
     errors: list[ItemError]
 
 
-class Route:
-    """A request is read into work, any number of those are committed at once, and each gets its reply.
-
-    A subclass's docstring is its description in the OpenAPI schema.
-    """
-
-    name: str
-    path: str
-    body: type[Schema]
-    replies: dict[int, Any]
-    read: Callable[..., Any]
-    commit: Callable[..., list[Any]]
-    keyless = False
-
-    def work(self, caller: Caller, model: str, query: bytes | str, body: bytes, key: str | None) -> Any:
-        """What a request asks to have committed. `key` is its Idempotency-Key header."""
-        if query:  # ignoring ?dryRun=true would store a decision
-            raise Invalid("This call takes no query string. Send its fields in the JSON body.")
-        return self.read(caller, model, decode(body), key)
-
-    def reply(self, results: list[Any]) -> tuple[Any, int]:
-        return result_or_raise(results[0]), 200
+def commit_scores(calls: list[ScoreCall]) -> list[list[Scored] | KaireonError]:
+    results = score_many(calls)
+    metrics.count_decisions(results)
+    return results
 
 
 class ScoreRoute(Route):
@@ -72,16 +61,13 @@ class ScoreRoute(Route):
     name, path = "score", f"{MODEL_PATH}/score"
     body: type[Schema] = traffic.ScoreRequest
     replies: dict[int, Any] = {200: Scored}
+    for_browsers = True
+    commit = staticmethod(commit_scores)
 
     def read(self, caller: Caller, model: str, data: Any, key: str | None) -> ScoreCall:
         request = traffic.ScoreRequest.parse(traffic.with_header_key(data, key))
         caller.require("preview" if request.dry_run else "serve")
-        return ScoreCall(model, [request], explain=True)
-
-    def commit(self, calls: list[ScoreCall]) -> list[list[Scored] | KaireonError]:
-        results = score_many(calls)
-        metrics.count_decisions(results)
-        return results
+        return ScoreCall(model, [request], explain=not caller.scope.published, scope=caller.scope)
 
 
 class BulkScoreRoute(ScoreRoute):
@@ -89,13 +75,14 @@ class BulkScoreRoute(ScoreRoute):
 
     name, path = "score_bulk", f"{MODEL_PATH}/score/bulk"
     body, replies = traffic.BulkScoreRequest, {200: BulkDecisions}
+    for_browsers = False
 
     def read(self, caller: Caller, model: str, data: Any, key: str | None) -> ScoreCall:
         if isinstance(data, dict) and "requests" in data:
             data = {**data, "requests": _keyed(data["requests"], key)}
         requests = traffic.BulkScoreRequest.parse(data).requests
         caller.require("preview" if all(request.dry_run for request in requests) else "serve")
-        return ScoreCall(model, requests, is_bulk=True)
+        return ScoreCall(model, requests, is_bulk=True, scope=caller.scope)
 
     def reply(self, results: list[Scored]) -> tuple[BulkDecisions, int]:
         return {"decisions": results}, 200
@@ -107,13 +94,18 @@ class RespondRoute(Route):
     name = path = "respond"
     body: type[Schema] = traffic.OutcomeRequest
     replies: dict[int, Any] = {200: Receipt}
+    for_browsers = True
 
     def read(self, caller: Caller, model: str, data: Any, key: str | None) -> SentOutcomes:
         caller.require("serve")
-        return [traffic.read_outcome(data, key)]
+        if caller.scope.published:
+            browsers.check_report(data)
+            return SentOutcomes([traffic.KeylessOutcome.parse(data)], caller.scope)
+        return SentOutcomes([traffic.read_outcome(data, key)], caller.scope)
 
     def commit(self, calls: list[SentOutcomes]) -> list[OutcomeResults]:
-        results = respond_many([outcome for call in calls for outcome in call])
+        items = [item for call in calls for item in call.items]
+        results = respond_many(items, scopes=[call.scope for call in calls for _ in call.items])
         metrics.count_receipts(results)
         remaining = iter(results)
         return [list(islice(remaining, len(call))) for call in calls]
@@ -124,11 +116,12 @@ class BulkRespondRoute(RespondRoute):
 
     name, path = "respond_bulk", "respond/bulk"
     body, replies = traffic.BulkOutcomeRequest, {200: BulkReceipts, 422: BulkReceipts}
+    for_browsers = False
 
     def read(self, caller: Caller, model: str, data: Any, key: str | None) -> SentOutcomes:
         caller.require("serve")
         items = _keyed(traffic.BulkOutcomeRequest.parse(data).outcomes, key)
-        return [traffic.read_outcome(item) for item in items]
+        return SentOutcomes([traffic.read_outcome(item) for item in items], caller.scope)
 
     def reply(self, results: OutcomeResults) -> tuple[BulkReceipts, int]:
         errors: list[ItemError] = [
@@ -151,26 +144,15 @@ class BeaconRoute(RespondRoute):
 
     name = path = "beacon"
     body, replies = traffic.Beacon, {204: None}
-    keyless = True
+    keyless, for_browsers = True, False
 
     def read(self, caller: Caller, model: str, data: Any, key: str | None) -> SentOutcomes:
-        return [traffic.KeylessOutcome.parse(traffic.Beacon.parse(data).model_dump(by_alias=True))]
+        fields = traffic.Beacon.parse(data).model_dump(by_alias=True)
+        return SentOutcomes([traffic.KeylessOutcome.parse(fields)], caller.scope)
 
     def reply(self, results: OutcomeResults) -> tuple[None, int]:
         result_or_raise(results[0])
         return None, 204
-
-
-ROUTES = (ScoreRoute(), RespondRoute(), BulkScoreRoute(), BulkRespondRoute(), BeaconRoute())
-_PATTERNS = [(re.compile(f"/api/v1/{route.path}/?"), route) for route in ROUTES]
-
-
-def find_route(path: str) -> tuple[Route | None, str]:
-    """The route at a path, and the model that the path names."""
-    for pattern, route in _PATTERNS:
-        if match := pattern.fullmatch(path):
-            return route, match.groupdict().get("id", "")
-    return None, ""
 
 
 def _keyed(items: Any, header_key: str | None) -> Any:
@@ -178,24 +160,3 @@ def _keyed(items: Any, header_key: str | None) -> Any:
     if not header_key or not isinstance(items, list):
         return items
     return [traffic.with_header_key(item, f"{header_key}[{index}]") for index, item in enumerate(items)]
-
-
-def result_or_raise(result: Any) -> Any:
-    """A commit gives each failure as a value, so that the other calls in it can succeed."""
-    if isinstance(result, Exception):
-        raise result
-    return result
-
-
-def cors_headers(origin: str | None) -> dict[str, str]:
-    """Lets any page post a beacon.
-
-    sendBeacon always sends credentials, and browsers then refuse `*`. The route reads no cookie.
-    """
-    return {
-        "Access-Control-Allow-Origin": origin or "*",
-        "Access-Control-Allow-Credentials": "true",
-        "Access-Control-Allow-Headers": "Content-Type",
-        "Access-Control-Max-Age": "86400",
-        "Vary": "Origin",
-    }

@@ -3,11 +3,12 @@ from drf_spectacular.views import SpectacularJSONAPIView, SpectacularSwaggerSpli
 
 from models_app.api.endpoint import ApiView
 from models_app.api.errors import not_found
-from models_app.api.serving import MODEL_PATH, ROUTES
+from models_app.api.ofrep import refuse_bulk
+from models_app.api.route_table import ROUTES
+from models_app.api.serving import MODEL_PATH
 from models_app.api.views import decisions, health, models, repairs, service, serving
 
 _VIEWS: dict[str, type[ApiView]] = {
-    **{route.path: serving.view_of(route) for route in ROUTES},
     "algorithm-models": models.ModelsView,
     MODEL_PATH: models.ModelView,
     f"{MODEL_PATH}/arms": models.ArmsView,
@@ -28,10 +29,12 @@ _VIEWS: dict[str, type[ApiView]] = {
 }
 
 urlpatterns = [
+    *(re_path(f"^{route.root}/{route.path}/?$", serving.view_of(route).as_view()) for route in ROUTES),
     *(re_path(f"^api/v1/{path}/?$", view.as_view()) for path, view in _VIEWS.items()),
     re_path("^api/v1/schema/?$", SpectacularJSONAPIView.as_view(), name="schema"),
     re_path("^api/docs/?$", SpectacularSwaggerSplitView.as_view(url_name="schema"), name="api-docs"),
-    re_path("^api/", not_found),
+    re_path("^ofrep/v1/evaluate/flags/?$", refuse_bulk),
+    re_path("^(?:api|ofrep)/", not_found),
     re_path("^healthz/?$", service.HealthzView.as_view()),
     re_path("^metrics/?$", service.MetricsView.as_view()),
 ]

@@ -20,7 +20,7 @@ class ArmRow(NamedTuple):
     id: int
     model_id: int
     offer_id: str
-    status: str
+    status: str  # its availability when it was read: active, scheduled, ended or retired
     epoch: int = 0
     pulls: int = 0
     total_reward: float = 0.0
@@ -30,6 +30,10 @@ class ArmRow(NamedTuple):
     opening_squares: float | None = 0.0
     prior_alpha: float | None = None
     prior_beta: float | None = None
+    label: str = ""
+    payload_digest: str = ""
+    starts_at: int | None = None
+    ends_at: int | None = None
     peak_reward: float = 0.0
 
 

@@ -8,13 +8,15 @@ from django.db import transaction
 from models_app.catalog.arm_queries import get_arm
 from models_app.catalog.audit import audit
 from models_app.catalog.locks import lock
+from models_app.catalog.payloads import save_payloads, set_payload
 from models_app.core import clock
 from models_app.core.ids import tidy_id
 from models_app.core.settings import MAX_REWARD
 from models_app.core.sums import add_exactly
+from models_app.core.wording import counted
 from models_app.errors import Conflict, Invalid, Message
 from models_app.models import AlgorithmModel, Arm
-from models_app.schemas.models import ArmChange, NewArm, Prior
+from models_app.schemas.models import ArmChange, ArmContent, NewArm, Prior
 from models_app.schemas.types import MAX_ARMS, MAX_COUNT
 
 
@@ -96,6 +98,7 @@ def save_arms(arms: Iterable[Arm]) -> None:
         (known if arm.pk else new).append(arm)
     Arm.objects.bulk_create(known, update_conflicts=True, unique_fields=["id"], update_fields=fields)
     Arm.objects.bulk_create(new)
+    save_payloads(known + new)
 
 
 def save_counts(model: AlgorithmModel, arms: list[Arm]) -> None:
@@ -126,9 +129,30 @@ def apply_change(arm: Arm, change: ArmChange) -> list[str]:
     if change.status not in (None, arm.status):
         arm.status = str(change.status)
         said.append(f"{'retired' if arm.status == 'retired' else 'brought back'} {arm.offer_id}")
+    return said + _apply_content(arm, change) + _apply_dates(arm, change)
+
+
+def _apply_content(arm: Arm, change: ArmContent) -> list[str]:
+    said = []
     if change.given("label") and (change.label or "") != arm.label:
         arm.label = change.label or ""
         said.append(f"relabelled {arm.offer_id}")
+    if change.given("payload") and set_payload(arm, change.payload):
+        earned = f", which has {counted(arm.pulls, 'pull')} from before" if arm.pulls else ""
+        said.append(f"changed the payload of {arm.offer_id}{earned}")
+    return said
+
+
+def _apply_dates(arm: Arm, change: ArmContent) -> list[str]:
+    said = []
+    for name, word in (("starts_at", "start"), ("ends_at", "end")):
+        if change.given(name) and (moment := getattr(change, name)) != getattr(arm, name):
+            setattr(arm, name, moment)
+            which = f"the {word} of {arm.offer_id}"
+            said.append(f"set {which} to {moment:%Y-%m-%d %H:%M:%S} UTC" if moment else f"removed {which}")
+    if arm.starts_at and arm.ends_at and arm.ends_at <= arm.starts_at:
+        text = "{offer} would never be served. Make it later than {startsAt}."
+        raise Invalid(Message(text, offer=arm.offer_id), field="endsAt")
     return said
 
 
@@ -143,9 +167,11 @@ def add_arm(*, model: AlgorithmModel, body: NewArm, actor: str) -> Arm:
     if model.arms.filter(tidy_id=tidy_id(body.offer_id)).exists():
         raise Conflict("arm_exists", f"model {model.key} already has {body.offer_id!r}.", field="offerId")
     check_room(model.arms.filter(status="active").count() + 1)
-    arm = Arm(model=model, offer_id=body.offer_id, label=body.label or "")
+    arm = Arm(model=model, offer_id=body.offer_id)
+    _apply_content(arm, body)
+    _apply_dates(arm, body)
     set_prior(arm, body.prior)
-    arm.save()
+    save_arms([arm])
     model.save(update_fields=["updated_at"])
     audit(model, actor, "add-arm", f"Added {arm.offer_id}.")
     return arm
@@ -158,7 +184,7 @@ def change_arm(*, model: AlgorithmModel, offer_id: str, body: ArmChange, actor: 
     if body.status == "active" and arm.status != "active":
         check_room(model.arms.filter(status="active").count() + 1)
     if said := apply_change(arm, body):
-        arm.save(update_fields=["status", "label"])
+        save_arms([arm])
         model.save(update_fields=["updated_at"])
         audit(model, actor, "change-arm", sentence(said))
     return arm

@@ -10,9 +10,11 @@ from models_app.catalog.arm_queries import ArmRow
 from models_app.catalog.learned import FitStamp
 from models_app.catalog.model_queries import unknown_model
 from models_app.catalog.spellings import Spellings
-from models_app.core import Policy, make_policy
+from models_app.core import Policy, clock, make_policy
 from models_app.core.accounting import Rules
+from models_app.core.availability import availability
 from models_app.core.ids import tidy_id
+from models_app.core.scope import EVERY_MODEL, Scope
 from models_app.core.settings import Settings
 from models_app.db import sql
 from models_app.errors import Conflict
@@ -66,9 +68,9 @@ class LiveModels(dict[int, LiveModel]):
     def of(cls, models: Iterable[LiveModel]) -> "LiveModels":
         return cls({model.id: model for model in models})
 
-    def named(self, reference: str) -> LiveModel:
+    def named(self, reference: str, scope: Scope = EVERY_MODEL) -> LiveModel:
         for model in self.values():
-            if reference in (model.key, model.uid):
+            if reference in (model.key, model.uid) and scope.covers(model.key):
                 return model
         raise unknown_model(reference)
 
@@ -100,7 +102,7 @@ def possible_keys(references: Iterable[str]) -> list[str]:
 
 
 def read_models(references: Iterable[str]) -> tuple[LiveModels, dict[int, list[ArmRow]]]:
-    """The models with these ids or keys, and their active arms, as of one moment."""
+    """The models with these ids or keys, and their arms that are not retired, as of one moment."""
     names, width = possible_keys(references), len(ArmRow._fields)
     rows = sql.select(_MODELS_WITH_ARMS, names, names)
     models = LiveModels.of(live_model(*row[width:]) for row in rows if row[-3] is not None)
@@ -115,9 +117,19 @@ def read_arms(model_ids: Collection[int]) -> dict[int, list[ArmRow]]:
 
 def _by_model(model_ids: Iterable[int], rows: list[sql.Row]) -> dict[int, list[ArmRow]]:
     arms: dict[int, list[ArmRow]] = {model_id: [] for model_id in model_ids}
-    for arm in map(ArmRow._make, rows):
+    for arm in _arm_rows(rows):
         arms[arm.model_id].append(arm)
     return arms
+
+
+def _arm_rows(rows: list[sql.Row]) -> list[ArmRow]:
+    now = clock.now()
+    return [
+        arm
+        if arm.starts_at is None and arm.ends_at is None
+        else arm._replace(status=availability(arm.status, arm.starts_at, arm.ends_at, now))
+        for arm in map(ArmRow._make, rows)
+    ]
 
 
 def find_arms(wanted: Collection[tuple[int, str]]) -> dict[tuple[int, str], ArmRow]:
@@ -135,22 +147,24 @@ def find_arms(wanted: Collection[tuple[int, str]]) -> dict[tuple[int, str], ArmR
 
 
 def arms_by_id(ids: set[int]) -> list[ArmRow]:
-    return list(map(ArmRow._make, sql.select(f"{_ARMS} WHERE id AMONG $bigint", ids))) if ids else []
+    return _arm_rows(sql.select(f"{_ARMS} WHERE id AMONG $bigint", ids)) if ids else []
 
 
 def arms_by_offer(model_id: int, offer_ids: set[str]) -> list[ArmRow]:
     statement = f"{_ARMS} WHERE model_id = $bigint AND offer_id AMONG $text ORDER BY id"
-    return list(map(ArmRow._make, sql.select(statement, model_id, offer_ids))) if offer_ids else []
+    return _arm_rows(sql.select(statement, model_id, offer_ids)) if offer_ids else []
 
 
-def find_owners(offer_ids: set[str]) -> dict[str, dict[int, str]]:
+def find_owners(offer_ids: set[str], scope: Scope) -> dict[str, dict[int, str]]:
     """The key of each model that has each offer, by its id. Live models hide drafts and archived ones."""
     statement = """SELECT a.tidy_id, a.offer_id, m.id, m.key, m.status
         FROM models_app_arm a JOIN models_app_algorithmmodel m ON m.id = a.model_id
         WHERE a.tidy_id AMONG $text ORDER BY m.key"""
     arms = defaultdict(list)
-    for tidy, *arm in sql.select(statement, set(map(tidy_id, offer_ids))) if offer_ids else []:
-        arms[tidy].append(arm)
+    rows = sql.select(statement, set(map(tidy_id, offer_ids))) if offer_ids else []
+    for tidy, stored, model_id, key, status in rows:
+        if scope.covers(key):
+            arms[tidy].append((stored, model_id, key, status))
     owners = {}
     for offer_id in offer_ids:
         alike = arms[tidy_id(offer_id)]

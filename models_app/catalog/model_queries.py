@@ -2,11 +2,15 @@
 
 from typing import Any, NotRequired
 
-from django.db.models import Q
+from django.db.models import Q, QuerySet
+from django.db.models.functions import Left
+from django.db.models.lookups import Exact
 from typing_extensions import TypedDict
 
 from models_app.catalog.arm_queries import beta_posteriors, total_pulls
+from models_app.catalog.payloads import read_payloads
 from models_app.core.clock import iso, optional_iso
+from models_app.core.scope import EVERY_MODEL, Scope
 from models_app.errors import NotFound
 from models_app.models import AlgorithmModel, Arm
 from models_app.schemas.types import KEY_PATTERN
@@ -18,6 +22,9 @@ class ArmDocument(TypedDict):
     totalSquaredReward: NotRequired[float]
     status: str
     label: str
+    payload: Any
+    startsAt: str | None
+    endsAt: str | None
     prior: dict[str, float] | None
     alpha: NotRequired[float]
     beta: NotRequired[float]
@@ -56,21 +63,35 @@ def find_model(reference: str) -> AlgorithmModel | None:
     return AlgorithmModel.objects.filter(Q(key=reference) | Q(uid=reference)).first()
 
 
-def get_model(reference: str) -> AlgorithmModel:
+def get_model(reference: str, scope: Scope = EVERY_MODEL) -> AlgorithmModel:
+    """A model outside the scope looks just like one that does not exist."""
     model = find_model(reference)
-    if model is None:
+    if model is None or not scope.covers(model.key):
         raise unknown_model(reference)
     return model
 
 
+def models_within(scope: Scope) -> QuerySet[AlgorithmModel]:
+    reach = Q()
+    for pattern in scope.patterns:
+        prefix = pattern.removesuffix("*")
+        # Not `startswith`, which ignores letter case on SQLite.
+        reach |= Q(key=pattern) if prefix == pattern else Q(Exact(Left("key", len(prefix)), prefix))
+    return AlgorithmModel.objects.filter(reach)
+
+
 def arm_documents(model: AlgorithmModel, arms: list[Arm]) -> dict[str, ArmDocument]:
     documents: dict[str, ArmDocument] = {}
+    payloads = read_payloads(arms)
     for arm, posterior in zip(arms, beta_posteriors(arms), strict=True):
         document: ArmDocument = {
             "pulls": arm.pulls,
             "totalReward": arm.total_reward,
             "status": arm.status,
             "label": arm.label,
+            "payload": payloads.get(arm.pk),
+            "startsAt": optional_iso(arm.starts_at),
+            "endsAt": optional_iso(arm.ends_at),
             "prior": arm.prior,
         }
         if model.continuous:

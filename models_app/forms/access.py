@@ -14,7 +14,7 @@ from models_app.accounts import users
 from models_app.accounts.keys import create_key, revoke_key
 from models_app.errors import Conflict, Invalid
 from models_app.forms.actions import ActionForm, ConfirmedForm
-from models_app.forms.fields import MomentField
+from models_app.forms.fields import LinesField, MomentField
 from models_app.forms.requests import post_digest
 from models_app.models import ApiKey, Role, User
 
@@ -32,7 +32,17 @@ class NewKeyForm(ActionForm):
     title, button = "Issue a key", "Issue the key"
 
     name = forms.CharField(help_text="Who or what will use it, such as checkout-service.")
-    role = forms.ChoiceField(choices=Role.choices, initial=Role.CLIENT)
+    role = forms.ChoiceField(choices=ApiKey.ROLES, initial=Role.CLIENT)
+    models = LinesField(
+        required=False,
+        rows=2,
+        help_text="One model's key to a line, or a prefix such as shop-*. Blank reaches every model.",
+    )
+    origins = LinesField(
+        required=False,
+        rows=2,
+        help_text="For a browser key: the sites that use it, one to a line, such as https://shop.example.com.",
+    )
     expires_at = MomentField(label="Expires (UTC)", help_text="Blank never expires.")
 
     #: A secret cannot be stored to survive a redirect. It is made from the post, so a repeat finds its key.
@@ -42,6 +52,7 @@ class NewKeyForm(ActionForm):
     def from_request(cls, request: HttpRequest, subject: Any = None, **options: Any) -> Self:
         form = super().from_request(request, subject, **options)
         form.seed = post_digest(request, "key")
+        form.initial = {name: request.GET[name] for name in ("name", "role", "models") if name in request.GET}
         return form
 
     def perform(self, actor: str) -> tuple[ApiKey, str]:

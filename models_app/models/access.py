@@ -5,6 +5,8 @@ from typing import Any, ClassVar
 from django.contrib.auth import models as auth
 from django.db import models
 
+from models_app.core.scope import Scope
+
 
 class Role(models.TextChoices):
     CLIENT = "client", "Client: score and respond"
@@ -48,8 +50,14 @@ class User(auth.AbstractUser):
 class ApiKey(models.Model):
     """Only a key's SHA-256 is stored. A key is random, so a slow hash would add nothing."""
 
+    #: A role that only keys have. api/browsers.py says what it may do.
+    BROWSER = "browser"
+    ROLES = {BROWSER: "Browser: score from a web page", **dict(Role.choices)}
+
     name = models.CharField(max_length=255)
-    role = models.CharField(max_length=6, choices=Role)
+    role = models.CharField(max_length=7, choices=ROLES)
+    model_keys = models.JSONField(default=list, blank=True, help_text="Empty for every model.")
+    origins = models.JSONField(default=list, blank=True)
     digest = models.CharField(max_length=64, unique=True, editable=False)
     prefix = models.CharField("starts with", max_length=12, editable=False)
     created_at = models.DateTimeField(auto_now_add=True)
@@ -61,6 +69,10 @@ class ApiKey(models.Model):
 
     def __str__(self) -> str:
         return f"{self.name} ({self.prefix}…)"
+
+    @property
+    def scope(self) -> Scope:
+        return Scope(tuple(self.model_keys), published=self.role == self.BROWSER)
 
 
 class Submission(models.Model):

@@ -6,7 +6,8 @@ from uuid import uuid4
 from django.db import models
 from django.db.models import Q
 
-from models_app.core import Policy, make_policy
+from models_app.core import Policy, clock, make_policy
+from models_app.core.availability import availability
 from models_app.core.settings import Settings
 from models_app.models.fields import InstantField, TidyOfferField
 from models_app.schemas.models import ArmStatus, ModelStatus
@@ -70,6 +71,9 @@ class Arm(models.Model):
     tidy_id = TidyOfferField(default="", editable=False)
     label = models.CharField(max_length=255, blank=True)
     status = models.CharField(max_length=10, choices=STATUSES, default="active")
+    starts_at = InstantField(null=True, blank=True)
+    ends_at = InstantField(null=True, blank=True)
+    payload_digest = models.CharField(max_length=32, blank=True, db_default="", default="", editable=False)
     epoch = models.PositiveIntegerField(default=0, help_text="Raised by each reset or restore.")
     reset_at = models.DateTimeField(null=True, blank=True)
 
@@ -89,6 +93,9 @@ class Arm(models.Model):
     prior_alpha = models.FloatField(null=True, blank=True)
     prior_beta = models.FloatField(null=True, blank=True)
     last_learned_at = InstantField(null=True, blank=True)
+
+    #: A new payload's JSON, or "" for none, until it is saved with the arm.
+    unsaved_payload: str | None = None
 
     class Meta:
         ordering = ["id"]
@@ -110,6 +117,10 @@ class Arm(models.Model):
         return self.offer_id
 
     @property
+    def availability(self) -> str:
+        return availability(self.status, self.starts_at, self.ends_at, clock.utcnow())
+
+    @property
     def mean(self) -> float | None:
         return self.total_reward / self.pulls if self.pulls else None
 
@@ -123,3 +134,13 @@ class Arm(models.Model):
         if self.prior_alpha is None or self.prior_beta is None:
             return None
         return {"alpha": self.prior_alpha, "beta": self.prior_beta}
+
+
+class Payload(models.Model):
+    """What an offer shows. It is kept as text, since PostgreSQL's JSON type would reorder its fields."""
+
+    arm = models.OneToOneField(Arm, models.CASCADE, primary_key=True, related_name="+")
+    json = models.TextField()
+
+    def __str__(self) -> str:
+        return self.json

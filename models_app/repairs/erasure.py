@@ -7,10 +7,12 @@ from typing_extensions import TypedDict
 
 from models_app.catalog.audit import audit
 from models_app.catalog.locks import lock_models
+from models_app.catalog.model_queries import models_within
 from models_app.core.clock import SECOND, to_micros
+from models_app.core.scope import EVERY_MODEL, Scope
 from models_app.core.wording import counted
 from models_app.db.batches import delete_in_batches, shrinking
-from models_app.models import AlgorithmModel, Decision, Outcome, RefusedOutcome, Retraction, StaleSecond
+from models_app.models import Decision, Outcome, RefusedOutcome, Retraction, StaleSecond
 from models_app.repairs.retractions import finish_retractions
 from models_app.repairs.stored_files import drop_files, find_holders
 from models_app.schemas.repairs import Erase
@@ -26,10 +28,12 @@ class Erased(TypedDict):
     dryRun: bool
 
 
-def erase_customers(*, body: Erase, actor: str) -> Erased:
+def erase_customers(*, body: Erase, actor: str, scope: Scope = EVERY_MODEL) -> Erased:
     """Removes these ids and what was stored with them. If it is cut short, sending it again finishes it."""
     ids = set(body.customer_ids)
-    refusals, holders = RefusedOutcome.objects.filter(customer_id__in=ids), find_holders(ids)
+    models = models_within(scope)
+    refusals = RefusedOutcome.objects.filter(customer_id__in=ids, model__in=models)
+    holders = find_holders(ids, scope)
     erased: Erased = {
         "decisions": 0,
         "outcomes": 0,
@@ -41,7 +45,7 @@ def erase_customers(*, body: Erase, actor: str) -> Erased:
     }
     if not body.dry_run:
         finish_retractions(idle=timedelta(0))  # they find their decisions by these ids
-    for model_id in AlgorithmModel.objects.values_list("id", flat=True):
+    for model_id in models.values_list("id", flat=True):
         decisions = Decision.objects.filter(model_id=model_id, customer_id__in=ids)
         erased["decisions"] += decisions.count()
         erased["outcomes"] += Outcome.objects.filter(decision__in=decisions).count()
@@ -55,7 +59,8 @@ def erase_customers(*, body: Erase, actor: str) -> Erased:
         delete_in_batches(refusals)
         summary = f"Erased {counted(len(ids), 'customer')} from {counted(erased['decisions'], 'decision')}"
         files = f", and deleted {counted(erased['files'], 'stored file')}" if erased["files"] else ""
-        audit(None, actor, "erase", f"{summary}{files}.")
+        limit = f" It reached only {', '.join(scope.patterns)}." if scope.patterns else ""
+        audit(None, actor, "erase", f"{summary}{files}.{limit}")
     return erased
 
 

@@ -14,6 +14,7 @@ from typing import IO, Any, NamedTuple
 from django.db import transaction
 
 from models_app.core.ids import tidy
+from models_app.core.scope import Scope
 from models_app.db.batches import delete_in_batches
 from models_app.errors import KaireonError
 from models_app.jobs import read_file
@@ -56,9 +57,10 @@ class _Search:
         return False
 
 
-def find_holders(ids: Collection[str]) -> Holders:
+def find_holders(ids: Collection[str], scope: Scope) -> Holders:
     search, jobs = _Search(ids), Job.objects.filter(arguments__has_key="kind")
-    holders = [job for job in jobs.iterator(chunk_size=10) if search.finds(_texts(job))]
+    in_reach = (job for job in jobs.iterator(chunk_size=10) if scope.covers(job.arguments.get("model") or ""))
+    holders = [job for job in in_reach if search.finds(_texts(job))]
     running = jobs.filter(state=Job.State.RUNNING)
     in_use = {id_ for job in running for id_ in (str(job.pk), job.arguments["upload"])}
     return Holders(

@@ -16,7 +16,9 @@ from models_app.schemas.types import (
     Ids,
     Key,
     Label,
+    Moment,
     Name,
+    PayloadJson,
     Text,
 )
 
@@ -34,14 +36,21 @@ class Prior(Schema):
     beta: PseudoCount
 
 
-class ArmChange(Schema):
+class ArmContent(Schema):
+    """What an offer shows, and when. Null removes a field's value."""
+
+    label: Label | None = None
+    payload: PayloadJson = Field(None, description="Any JSON, up to 16 KB. Score returns it.")
+    starts_at: Moment | None = Field(None, description="It is not eligible before this.")
+    ends_at: Moment | None = Field(None, description="It is not eligible from this on.")
+
+
+class ArmChange(ArmContent):
     status: ArmStatus | None = None
-    label: Label | None = None
 
 
-class NewArm(Schema):
+class NewArm(ArmContent):
     offer_id: Id
-    label: Label | None = None
     prior: Prior | None = None
 
 

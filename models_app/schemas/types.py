@@ -16,6 +16,7 @@ MAX_BULK_ITEMS = 1_000
 MAX_ARMS = 10_000
 MAX_ID_LENGTH = 255
 MAX_FREE_JSON_BYTES = 8 * 1024
+MAX_PAYLOAD_BYTES = 16 * 1024
 MAX_NESTING = 20
 MAX_COUNT = 10**15
 MIN_PSEUDO_COUNT = 1e-9  # far below this, a posterior's spread overflows
@@ -68,11 +69,14 @@ def _check_nested(value: Any, depth: int) -> None:
         raise ValueError("send finite numbers, not NaN or infinity.")
 
 
-def _free_json(value: dict[str, Any]) -> dict[str, Any]:
-    if len(to_json(value)) > MAX_FREE_JSON_BYTES:
-        raise ValueError(f"send at most {MAX_FREE_JSON_BYTES // 1024} KB.")
-    _check_nested(value, 1)
-    return value
+def _json_within(most_bytes: int) -> AfterValidator:
+    def check(value: Any) -> Any:
+        if len(to_json(value)) > most_bytes:
+            raise ValueError(f"send at most {most_bytes // 1024} KB.")
+        _check_nested(value, 1)
+        return value
+
+    return AfterValidator(check)
 
 
 Name = Annotated[str, Field(min_length=1, max_length=MAX_ID_LENGTH, pattern=_NO_NUL)]
@@ -88,6 +92,7 @@ OutcomeName = Annotated[Name, AfterValidator(_lower)]
 Reward = Annotated[float, Field(ge=-MAX_REWARD, le=MAX_REWARD)]
 Count = Annotated[int, Field(ge=0, le=MAX_COUNT), BeforeValidator(whole)]
 Moment = Annotated[datetime, BeforeValidator(_moment)]
-FreeJson = Annotated[dict[str, Any], AfterValidator(_free_json)]
+FreeJson = Annotated[dict[str, Any], _json_within(MAX_FREE_JSON_BYTES)]
+PayloadJson = Annotated[Any, _json_within(MAX_PAYLOAD_BYTES)]
 Ids = Annotated[list[Id], Field(max_length=MAX_ARMS, fail_fast=True)]
 CustomerIds = Annotated[list[CustomerId], Field(max_length=MAX_ARMS, fail_fast=True)]

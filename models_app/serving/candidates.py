@@ -66,7 +66,7 @@ class ArmChooser:
         positions = self._active
         if offer_ids is not None:
             named = {self.by_offer[offer_id] for offer_id in offer_ids if offer_id in self.by_offer}
-            positions = tuple(sorted(at for at in named if self.arms[at].status != "retired"))
+            positions = tuple(sorted(at for at in named if self.arms[at].status in ("active", "unsaved")))
         candidates = self._candidate_sets.get(positions)
         if candidates is None:
             candidates = self._candidate_sets[positions] = Candidates(self, positions)

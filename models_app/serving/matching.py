@@ -18,6 +18,7 @@ from models_app.catalog.locks import lock_models
 from models_app.core import clock
 from models_app.core.accounting import IMPRESSION, REFUND, DecisionState
 from models_app.core.ids import tidy_id
+from models_app.core.scope import Scope
 from models_app.errors import Conflict, KaireonError, Message, NotFound
 from models_app.ledger import queries
 from models_app.ledger.queries import LAST_ID, CustomerSearch, PastOutcome
@@ -33,7 +34,9 @@ _READ_AHEAD = 5
 class Matcher:
     """Locks the batch's models when it is made, so it needs a transaction."""
 
-    def __init__(self, items: Sequence[OutcomeRequest | InvalidOutcome], *, join_only: bool) -> None:
+    def __init__(
+        self, items: Sequence[OutcomeRequest | InvalidOutcome], scopes: Sequence[Scope], *, join_only: bool
+    ) -> None:
         self._join_only = join_only
         self._decisions: dict[str, DecisionState] = {}
         self._customers: dict[tuple[int, str], list[DecisionState]] = defaultdict(list)
@@ -42,9 +45,15 @@ class Matcher:
         self._by_key: dict[tuple[int, str], PastOutcome] = {}
         self._by_name: dict[tuple[str, str], list[PastOutcome]] = defaultdict(list)
 
-        self._owners = find_owners(
-            {i.offer_id for i in items if i.offer_id and not (i.recommendation_id or i.model_key)}
-        )
+        offers: dict[Scope, set[str]] = defaultdict(set)
+        for item, scope in zip(items, scopes, strict=True):
+            if item.offer_id and not (item.recommendation_id or item.model_key):
+                offers[scope].add(item.offer_id)
+        self._owners = {
+            (scope, offer_id): owners
+            for scope, offer_ids in offers.items()
+            for offer_id, owners in find_owners(offer_ids, scope).items()
+        }
         ids = {i.recommendation_id for i in items if i.recommendation_id}
         ids = set(filter(_DECISION_ID.fullmatch, ids))
         sole_owners = {id_ for owners in self._owners.values() if len(owners) == 1 for id_ in owners}
@@ -54,25 +63,30 @@ class Matcher:
                 self._adopt(decision)
 
         requests = []
-        for item in items:
+        for item, scope in zip(items, scopes, strict=True):
             if isinstance(item, OutcomeRequest):
                 with suppress(KaireonError):  # raised again when its turn comes
-                    requests.append((self.model_of(item), item))
+                    requests.append((self.model_of(item, scope), item))
         self._read_outcomes(requests)
         self._read_customers(requests)
 
-    def known_decision(self, item: OutcomeRequest | InvalidOutcome) -> DecisionState | None:
-        return self._decisions.get(item.recommendation_id or "")
+    def known_decision(self, model: LiveModel, item: OutcomeRequest | InvalidOutcome) -> DecisionState | None:
+        decision = self._decisions.get(item.recommendation_id or "")
+        return decision if decision and decision.model_id == model.id else None
 
-    def model_of(self, item: OutcomeRequest | InvalidOutcome) -> LiveModel:
-        """The model that an outcome is for, even if it names no decision there."""
-        if decision := self.known_decision(item):
+    def model_of(self, item: OutcomeRequest | InvalidOutcome, scope: Scope) -> LiveModel:
+        """The model that an outcome is for, even if it names no decision there.
+
+        Models outside its sender's scope, and their decisions and offers, are as if they did not exist.
+        """
+        decision = self._decisions.get(item.recommendation_id or "")
+        if decision and scope.covers(self.models[decision.model_id].key):
             return self.models[decision.model_id]
         if item.model_key is not None:
-            return self.models.named(item.model_key)
+            return self.models.named(item.model_key, scope)
         if item.offer_id is None or item.recommendation_id is not None:
             raise _unknown_recommendation(item.recommendation_id)
-        owners = self._owners.get(item.offer_id, {})
+        owners = self._owners.get((scope, item.offer_id), {})
         if len(owners) > 1:
             keys = ", ".join(list(owners.values())[:10])
             raise Conflict(
@@ -86,7 +100,7 @@ class Matcher:
         """The decision that an outcome names by its id, if it does."""
         if request.recommendation_id is None:
             return None
-        decision = self._decisions.get(request.recommendation_id)
+        decision = self.known_decision(model, request)
         if decision is None:
             raise _unknown_recommendation(request.recommendation_id)
         if request.model_key is not None and request.model_key not in (model.key, model.uid):
@@ -209,8 +223,8 @@ class Matcher:
         self._demand: Counter[int] = Counter()
         # Each impression for a customer can use up one of their decisions.
         self._impressions = Counter(
-            decision.customer_id if (decision := self.known_decision(request)) else request.customer_id
-            for _, request in requests
+            decision.customer_id if (decision := self.known_decision(model, request)) else request.customer_id
+            for model, request in requests
             if request.outcome == IMPRESSION
         )
         wanted, timed = set(), set()

@@ -10,6 +10,7 @@ from typing_extensions import TypedDict
 from models_app.catalog.live import LiveModel
 from models_app.core import clock
 from models_app.core.accounting import DecisionState
+from models_app.core.scope import EVERY_MODEL, Scope
 from models_app.errors import Conflict, Forbidden, KaireonError, Message
 from models_app.ledger import queries
 from models_app.ledger.queries import PastOutcome
@@ -61,12 +62,16 @@ class _RefusalRow(NamedTuple):
 
 
 def respond_many(
-    items: Sequence[OutcomeRequest | InvalidOutcome], *, join_only: bool = False
+    items: Sequence[OutcomeRequest | InvalidOutcome], *, scopes: Sequence[Scope] = (), join_only: bool = False
 ) -> list[Receipt | KaireonError]:
-    """Takes outcomes in order, in one transaction. A list's are `join_only`, and take or open no decision."""
+    """Takes outcomes in order, in one transaction. A list's are `join_only`, and take or open no decision.
+
+    `scopes` has the reach of each outcome's sender, since the outcomes of many callers share a commit.
+    """
+    scopes = scopes or [EVERY_MODEL] * len(items)
     with transaction.atomic():
-        batch = _Batch(Matcher(items, join_only=join_only), len(items))
-        results = [batch.take(item) for item in items]
+        batch = _Batch(Matcher(items, scopes, join_only=join_only), len(items))
+        results = list(map(batch.take, items, scopes))
         batch.save()
         # An outcome that a list brought, and that now comes this way too, stays if the list is undone.
         if batch.repeated and not join_only:
@@ -85,9 +90,9 @@ class _Batch:
         self.tallies: dict[int, Counter[str]] = defaultdict(Counter)
         self.refusals: list[_RefusalRow] = []
 
-    def take(self, item: OutcomeRequest | InvalidOutcome) -> Receipt | KaireonError:
+    def take(self, item: OutcomeRequest | InvalidOutcome, scope: Scope) -> Receipt | KaireonError:
         try:
-            model = self.matcher.model_of(item)
+            model = self.matcher.model_of(item, scope)
         except KaireonError as error:
             return item.error if isinstance(item, InvalidOutcome) else error
         try:
@@ -95,14 +100,16 @@ class _Batch:
                 raise item.error
             return self._accept(model, item)
         except KaireonError as error:
-            self._refuse(model, item, self.matcher.known_decision(item), error)
+            self._refuse(model, item, self.matcher.known_decision(model, item), error)
             return error
 
     def _accept(self, model: LiveModel, request: OutcomeRequest) -> Receipt:
         name = request.outcome or ""
         if isinstance(request, KeylessOutcome) and name not in model.config.beacon_outcomes:
             raise Forbidden(
-                "forbidden", f"add {name!r} to config.beaconOutcomes, or use respond.", field="outcome"
+                "forbidden",
+                f"add {name!r} to config.beaconOutcomes, or report it from your server.",
+                field="outcome",
             )
         decision = self.matcher.named_decision(model, request)
         key = "" if request.idempotency_key is None else queries.hash_key(request.idempotency_key)

@@ -6,7 +6,7 @@ from collections import defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
-from typing import NotRequired
+from typing import Any, NotRequired
 
 from django.db import IntegrityError, transaction
 from numpy.random import Generator, default_rng
@@ -16,9 +16,11 @@ from models_app.catalog.arm_queries import ArmRow, unknown_offer
 from models_app.catalog.arms import check_room
 from models_app.catalog.live import LiveModel, LiveModels, arms_by_id, arms_by_offer, read_models
 from models_app.catalog.locks import lock_models, without_waiting
+from models_app.catalog.payloads import content_of
 from models_app.catalog.spellings import read_spellings
 from models_app.core import clock
 from models_app.core.policies.auto import Auto
+from models_app.core.scope import EVERY_MODEL, Scope
 from models_app.db import sql
 from models_app.errors import Conflict, KaireonError
 from models_app.ledger import queries
@@ -35,6 +37,8 @@ _OFFERS_AN_ITEM = 50
 class Scored(TypedDict):
     recommendationId: str | None
     offerId: str
+    label: str
+    payload: Any
     score: float | None
     propensity: float
     explored: bool
@@ -51,6 +55,7 @@ class ScoreCall:
     explain: bool = False
     is_bulk: bool = False  # an error then says which request it is about
     counts: Mapping[int, ArmRow] | None = None
+    scope: Scope = EVERY_MODEL
 
     def __len__(self) -> int:
         """Its share of a commit. A long list of offers is as much work as many requests."""
@@ -109,7 +114,7 @@ def _scorers(
     results: dict[int, list[Scored] | KaireonError] = {}
     for index, call in enumerate(calls):
         try:
-            scorers[models.named(call.model).id].add(index, call)
+            scorers[models.named(call.model, call.scope).id].add(index, call)
         except KaireonError as error:
             results[index] = error
     for scorer in scorers.values():
@@ -144,7 +149,8 @@ class _ModelScorer:
     def __init__(self, model: LiveModel, arms: list[ArmRow]) -> None:
         self.model, self.arms = model, arms
         self.calls: dict[int, ScoreCall] = {}
-        self.active = {arm.offer_id for arm in arms}
+        self.active = {arm.offer_id for arm in arms}  # those that are not retired
+        self.out_of_dates = {arm.offer_id for arm in arms if arm.status != "active"}
         self.added: dict[str, None] = {}  # the offers that this batch makes arms, in order
         self.sticky = model.config.sticky_seconds > 0 and model.status != "paused"
         self.by_key: dict[str, ScoredDecision] = {}
@@ -245,7 +251,7 @@ class _ModelScorer:
         for index, request in enumerate(call.requests):
             try:
                 if not self._is_retry(request, owners):
-                    self._check(request, added, unknown)
+                    self._check(request, call.scope, added, unknown)
             except KaireonError as error:
                 raise error.within("requests", index) if call.is_bulk else error from None
         if len(call.requests) > 1:
@@ -270,25 +276,26 @@ class _ModelScorer:
             )
         return True
 
-    def _check(self, request: ScoreRequest, added: dict[str, None], unknown: set[str]) -> None:
+    def _check(self, request: ScoreRequest, scope: Scope, added: dict[str, None], unknown: set[str]) -> None:
         model = self.model
         if not (request.dry_run and model.status == "draft"):
             model.check_open()
         if request.offer_ids is None:
-            eligible = bool(added) or bool(self.active)
+            eligible = bool(added) or len(self.active) > len(self.out_of_dates)
         else:
             if new := self._unknown(request):
-                if not model.config.auto_add_arms:
+                if scope.published or not model.config.auto_add_arms:
                     raise unknown_offer(model.key, new[0])
                 unknown.update(new)
                 check_room(len(self.active) + len(unknown))
                 if not request.dry_run:
                     added |= dict.fromkeys(new)
-            eligible = bool(new) or not self.active.isdisjoint(request.offer_ids)
+            eligible = bool(new) or not self.active.intersection(request.offer_ids) <= self.out_of_dates
         if not eligible:
+            advice = "Check the arms' dates" if self.out_of_dates else "Add one, or bring one back"
             raise Conflict(
                 "no_eligible_offer",
-                f"Model {model.key} has no active arm among the eligible offers. Add one, or bring one back.",
+                f"Model {model.key} has no active arm among the eligible offers. {advice}.",
             )
 
     def _all_arms(self) -> list[ArmRow]:
@@ -348,6 +355,7 @@ class _ModelScorer:
         answer: Scored = {
             "recommendationId": None if request.dry_run else decision.id,
             "offerId": chooser.arms[position].offer_id,
+            **content_of(chooser.arms[position]),
             "score": decision.score,
             "propensity": decision.propensity,
             "explored": bool(decision.explored),

@@ -9,7 +9,7 @@ from django.http import HttpResponse
 from django.test import Client
 
 from models_app.api import fast_path
-from models_app.api.serving import find_route
+from models_app.api.route_table import find_route
 from models_app.serving import group_commit
 from tests.support import Api
 

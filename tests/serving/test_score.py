@@ -35,6 +35,8 @@ def test_exploiting_each_score_is_the_mean_best_first(api):
     decision = api.score()
     assert len(decision.pop("recommendationId")) == 32
     assert decision == {
+        "label": "",
+        "payload": None,
         "offerId": "off-cashback", "score": 0.65, "propensity": 1, "explored": False, "epsilon": 0,
         "explanations": [
             {"offerId": "off-cashback", "score": 0.65, "probability": 1, "pulls": 100},

@@ -9,7 +9,16 @@ def test_decisions_come_in_order_without_explanations(api):
     api.create("abc")
     decisions = api.post("score/bulk", requests=[{"offerIds": [offer]} for offer in "cabbac"])["decisions"]
     assert "".join(decision["offerId"] for decision in decisions) == "cabbac"
-    assert set(decisions[0]) == {"recommendationId", "offerId", "score", "propensity", "explored", "epsilon"}
+    assert set(decisions[0]) == {
+        "recommendationId",
+        "offerId",
+        "label",
+        "payload",
+        "score",
+        "propensity",
+        "explored",
+        "epsilon",
+    }
     assert [api.respond(decision)["offerId"] for decision in decisions] == list("cabbac")
 
 

@@ -8,9 +8,16 @@ from models_app.api.auth import Caller
 from models_app.api.endpoint import ApiView, PageQuery, endpoint, page
 from models_app.api.openapi import PageOf
 from models_app.catalog.arms import add_arm, change_arm
-from models_app.catalog.model_queries import ArmDocument, ModelDocument, arm_documents, model_document
+from models_app.catalog.model_queries import (
+    ArmDocument,
+    ModelDocument,
+    arm_documents,
+    model_document,
+    models_within,
+)
 from models_app.catalog.models import create_model, delete_model, update_model
 from models_app.catalog.retiring import plan_retirement, retire_arms
+from models_app.core.scope import Scope
 from models_app.models import AlgorithmModel, Arm
 from models_app.schemas.models import ArmChange, ModelBody, ModelStatus, ModelType, NewArm, RetireArms
 
@@ -38,14 +45,15 @@ def _named(model: AlgorithmModel, arm: Arm) -> NamedArm:
 
 class ModelsView(ApiView):
     @endpoint("listModels", tag=TAG, needs="read", query=ModelQuery, returns=PageOf(ModelDocument))
-    def get(self, caller: Caller, query: ModelQuery) -> dict[str, Any]:
+    def get(self, caller: Caller, scope: Scope, query: ModelQuery) -> dict[str, Any]:
         """Lists models, newest first."""
         filters = query.model_dump(include={"status", "model_type"}, exclude_none=True)
-        return page(AlgorithmModel.objects.filter(**filters).prefetch_related("arms"), query, model_document)
+        return page(models_within(scope).filter(**filters).prefetch_related("arms"), query, model_document)
 
     @endpoint("createModel", tag=TAG, needs="edit", body=ModelBody, returns=ModelDocument, status=201)
-    def post(self, caller: Caller, body: ModelBody) -> ModelDocument:
+    def post(self, caller: Caller, scope: Scope, body: ModelBody) -> ModelDocument:
         """Creates a model. Every field is optional."""
+        scope.check_name(body.key)
         return model_document(create_model(body=body, actor=caller.actor))
 
 
@@ -81,7 +89,7 @@ class ArmsView(ApiView):
 class ArmView(ApiView):
     @endpoint("changeArm", tag=TAG, needs="edit", body=ArmChange, returns=NamedArm)
     def patch(self, caller: Caller, model: AlgorithmModel, offerId: str, body: ArmChange) -> NamedArm:
-        """Retires an arm, brings it back, or changes its label."""
+        """Retires an arm, brings it back, or changes its label, payload or dates."""
         # A closing slash is optional, unless it is part of the offer's id.
         if offerId.endswith("/") and ("\x00" in offerId or not model.arms.filter(offer_id=offerId)):
             offerId = offerId[:-1]

@@ -10,6 +10,7 @@ from models_app.api.bodies import Document, IsoTime
 from models_app.api.endpoint import ApiView, PageQuery, endpoint, page
 from models_app.api.openapi import PageOf
 from models_app.catalog.model_queries import ModelDocument, model_document
+from models_app.core.scope import Scope
 from models_app.models import AlgorithmModel
 from models_app.repairs.erasure import Erased, erase_customers
 from models_app.repairs.previews import ArmCounts
@@ -167,6 +168,6 @@ class RetractionView(ApiView):
 
 class EraseView(ApiView):
     @endpoint("eraseCustomers", tag=TAG, needs="manage", body=Erase, returns=Erased)
-    def post(self, caller: Caller, body: Erase) -> Erased:
-        """Removes customers' ids, and what was stored with them, from every model. Counts stay."""
-        return erase_customers(body=body, actor=caller.actor)
+    def post(self, caller: Caller, scope: Scope, body: Erase) -> Erased:
+        """Removes customers' ids, and what was stored with them, from every model in reach. Counts stay."""
+        return erase_customers(body=body, actor=caller.actor, scope=scope)

@@ -7,7 +7,7 @@ from rest_framework.request import Request
 from rest_framework.response import Response
 
 from models_app.api import metrics
-from models_app.api.auth import PUBLIC, requires
+from models_app.api.auth import PUBLIC, caller_of, requires
 from models_app.api.endpoint import ApiView
 from models_app.db import disk
 from models_app.errors import Unavailable
@@ -36,4 +36,6 @@ class HealthzView(ApiView):
 class MetricsView(ApiView):
     @requires("read")
     def get(self, request: Request) -> HttpResponse:
-        return HttpResponse(metrics.exposition(), content_type=CONTENT_TYPE_PLAIN_0_0_4)
+        return HttpResponse(
+            metrics.exposition(caller_of(request).scope), content_type=CONTENT_TYPE_PLAIN_0_0_4
+        )

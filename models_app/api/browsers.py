@@ -1,0 +1,78 @@
+"""What a browser key may do. Anyone can copy it from the page, so it gets no more trust than a visitor."""
+
+import math
+from typing import Any
+
+from django.conf import settings
+
+from models_app.accounts.rate_limit import RateLimit
+from models_app.api.auth import Caller
+from models_app.errors import Forbidden, KaireonError, NotFound, TooManyRequests
+from models_app.models import Role
+
+#: All that a reply tells a page. Scores, propensities and ε would give away a model's counts.
+_SHOWN = frozenset(
+    {"recommendationId", "offerId", "label", "payload", "rank", "holdout", "decisions", "status", "reason"}
+)
+_REPORTED = frozenset({"recommendationId", "outcome", "rank"})
+_calls = RateLimit()
+
+
+def admit(caller: Caller, origin: str | None, address: str) -> Caller:
+    """The caller that a browser key becomes for one request, if the request may go ahead."""
+    if origin not in caller.origins:
+        sent = f"is from {origin[:255]}" if origin else "has no Origin header"
+        raise Forbidden("forbidden", f"A browser key works only from its own origins. This request {sent}.")
+    if wait := _calls.take(address, settings.BROWSER_CALLS_PER_MINUTE):
+        raise TooManyRequests(math.ceil(wait))
+    return Caller(caller.actor, Role.CLIENT, caller.scope)
+
+
+def check_report(data: Any) -> None:
+    if isinstance(data, dict) and not {"recommendationId", "outcome"} <= data.keys() <= _REPORTED:
+        raise Forbidden(
+            "forbidden",
+            "A browser key reports a recommendationId and an outcome, and no amount or other field. "
+            "Send those from your server.",
+        )
+
+
+def shown(reply: dict[str, Any]) -> dict[str, Any]:
+    return {
+        name: list(map(shown, value)) if name == "decisions" else value
+        for name, value in reply.items()
+        if name in _SHOWN
+    }
+
+
+def refusal(error: KaireonError) -> KaireonError:
+    """What a browser key cannot find is beyond its reach, whether or not it exists."""
+    if isinstance(error, NotFound):
+        return Forbidden("forbidden", f"A browser key cannot reach this. {error.message}")
+    return error
+
+
+def cors_headers(caller: Caller, origin: str | None) -> dict[str, str]:
+    """Lets a page read the reply, if it is on one of its key's origins."""
+    if origin is None or origin not in caller.origins:
+        return {}
+    return {"Access-Control-Allow-Origin": origin, "Vary": "Origin"}
+
+
+def preflight_headers(origin: str | None) -> dict[str, str]:
+    """A browser asks before it sends a key, so any page may send one. The key is checked when it comes."""
+    return {
+        "Access-Control-Allow-Origin": origin or "*",
+        "Access-Control-Allow-Methods": "POST",
+        "Access-Control-Allow-Headers": "Authorization, Content-Type, Idempotency-Key, X-API-Key",
+        "Access-Control-Max-Age": "86400",
+        "Vary": "Origin",
+    }
+
+
+def beacon_headers(origin: str | None) -> dict[str, str]:
+    """Lets any page post a beacon.
+
+    sendBeacon always sends credentials, and browsers then refuse `*`. The route reads no cookie.
+    """
+    return {**preflight_headers(origin), "Access-Control-Allow-Credentials": "true"}

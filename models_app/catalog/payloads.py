@@ -1,0 +1,66 @@
+"""Offers' payloads. They have a table of their own, since every batch of scores reads the arms' rows.
+
+An arm's row holds only its payload's digest. That is how a process knows that its copy is still right.
+"""
+
+import hashlib
+from collections.abc import Iterable
+from typing import Any
+
+from pydantic_core import from_json
+from typing_extensions import TypedDict
+
+from models_app.catalog.arm_queries import ArmRow
+from models_app.db import sql
+from models_app.models import Arm, Payload
+
+_MOST_KEPT = 4_000  # 64 MB, if all are of the largest size
+_BY_ARM = "SELECT arm_id, json FROM models_app_payload WHERE arm_id AMONG $bigint"
+_kept: dict[str, str] = {}
+
+
+class Content(TypedDict):
+    label: str
+    payload: Any
+
+
+def _digest(text: str) -> str:
+    return hashlib.blake2b(text.encode(), digest_size=16).hexdigest()
+
+
+def content_of(arm: ArmRow) -> Content:
+    """What a reply says of the arm that it serves. A payload costs a query only the first time."""
+    if not arm.payload_digest:
+        return {"label": arm.label, "payload": None}
+    text = _kept.get(arm.payload_digest)
+    if text is None:
+        text = next((text for _, text in sql.select(_BY_ARM, [arm.id])), "null")
+        if len(_kept) >= _MOST_KEPT:
+            _kept.clear()
+        # Under its own digest, not the arm's: it may have been changed since the arm was read.
+        _kept[_digest(text)] = text
+    return {"label": arm.label, "payload": from_json(text)}
+
+
+def read_payloads(arms: Iterable[Arm | ArmRow]) -> dict[int, Any]:
+    """By the arm's id, for those that have one."""
+    ids = [arm.id for arm in arms if arm.payload_digest]
+    return {arm_id: from_json(text) for arm_id, text in sql.select(_BY_ARM, ids)} if ids else {}
+
+
+def set_payload(arm: Arm, payload: Any) -> bool:
+    """Changes an arm in memory, for `save_payloads`, and says whether that is a change. None removes it."""
+    text = "" if payload is None else sql.as_json(payload)
+    digest = text and _digest(text)
+    if digest == arm.payload_digest:
+        return False
+    arm.payload_digest, arm.unsaved_payload = digest, text
+    return True
+
+
+def save_payloads(arms: Iterable[Arm]) -> None:
+    """Call it in the transaction that saved the arms."""
+    changed = {arm.pk: arm.unsaved_payload for arm in arms if arm.unsaved_payload is not None}
+    if changed:
+        Payload.objects.filter(arm_id__in=changed).delete()
+        Payload.objects.bulk_create(Payload(arm_id=id_, json=text) for id_, text in changed.items() if text)
