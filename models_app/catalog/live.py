@@ -137,7 +137,7 @@ def find_arms(wanted: Collection[tuple[int, str]]) -> dict[tuple[int, str], ArmR
     statement = f"{_ARMS} WHERE model_id = $bigint AND tidy_id = $text"
     rows = sql.select_each(statement, {(model_id, tidy_id(offer_id)) for model_id, offer_id in wanted})
     found = {}
-    for model_id, arms in _by_model({model_id for model_id, _ in wanted}, sorted(rows)).items():
+    for model_id, arms in _by_model({model_id for model_id, _ in wanted}, sorted(rows, key=tuple)).items():
         by_offer = {arm.offer_id: arm for arm in arms}
         spellings = Spellings(by_offer)
         for offer_id in (offer_id for id_, offer_id in wanted if id_ == model_id):
