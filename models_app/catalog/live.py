@@ -23,19 +23,19 @@ from models_app.schemas.types import KEY_PATTERN
 #: The arguments of `live_model`, apart from the config.
 MODEL_COLUMNS = "m.id, m.uid, m.key, m.status, m.excess_pulls, m.model_type"
 _ARM_COLUMNS = ", ".join(f"a.{name}" for name in ArmRow._fields)
-_FIRST_ROW = "ROW_NUMBER() OVER (PARTITION BY m.id ORDER BY a.id) = 1"
-# Only a model's first row carries the config, which is long. It also has the pulls of the retired arms, which
-# are not read, for the one policy whose exploration decays with every pull that the model has had.
+# A row for each model, and one for each of its active arms. Retired arms only add their pulls, and only for
+# the one policy whose exploration decays with every pull that the model has had.
 _MODELS_WITH_ARMS = f"""
-    SELECT {_ARM_COLUMNS}, {MODEL_COLUMNS},
-        CASE WHEN {_FIRST_ROW} THEN CAST(m.config AS text) END,
-        CASE WHEN {_FIRST_ROW} AND m.model_type = 'epsilon_greedy' THEN (
+    WITH m AS (SELECT * FROM models_app_algorithmmodel WHERE key AMONG $text OR uid AMONG $text)
+    SELECT {_ARM_COLUMNS}, {"NULL, " * len(MODEL_COLUMNS.split())}NULL, NULL, NULL
+    FROM m JOIN models_app_arm a ON a.model_id = m.id AND a.status = 'active'
+    UNION ALL
+    SELECT {"NULL, " * len(ArmRow._fields)}{MODEL_COLUMNS}, CAST(m.config AS text),
+        CASE WHEN m.model_type = 'epsilon_greedy' THEN (
             SELECT CAST(SUM(r.pulls) AS bigint) FROM models_app_arm r
             WHERE r.model_id = m.id AND r.status = 'retired') END,
         f.fitted_at
-    FROM models_app_algorithmmodel m LEFT JOIN models_app_arm a ON a.model_id = m.id AND a.status = 'active'
-    LEFT JOIN models_app_fit f ON f.model_id = m.id
-    WHERE m.key AMONG $text OR m.uid AMONG $text ORDER BY m.id, a.id"""
+    FROM m LEFT JOIN models_app_fit f ON f.model_id = m.id ORDER BY 1"""
 _ARMS = f"SELECT {_ARM_COLUMNS} FROM models_app_arm a"
 
 
