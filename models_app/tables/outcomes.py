@@ -16,6 +16,7 @@ from models_app.tables.headings import plain_name, topic
 from models_app.tables.lists import data_rows, refuse_an_id_as_heading
 from models_app.tables.numbers import rough_number
 from models_app.tables.table import Row, Table
+from models_app.tables.times import looks_dated
 
 _NO_SUCCESS = frozenset((*NEGATIVE, *NEUTRAL, NOT_PRESENTED, REFUND))
 
@@ -66,18 +67,31 @@ class OutcomeList:
             template = "The table does not say what these customers did. Set {outcome}, to click for example."
             raise Invalid(Message(template))
         self.table, self.binary, self.known = table, binary, known
-        self._rewards, self._times = table.numbers("reward"), table.times("time")
         heading = table.header[found["reward"]] if "reward" in found else ""
         # Under "Clicks", 3 means that the customer clicked. Under "reward", it is the reward itself.
         self._is_flag = binary and plain_name(heading) != "reward"
         implied = headings.measure(heading) or self._known_name(plain_name(heading).removeprefix("unique"))
         self.outcome = outcome or (implied if implied in POSITIVE else "" if binary else "convert")
         self._about = headings.outcome_topic(self.outcome or heading)
-        #: Nothing but its place in the list says that a row reports the outcome.
+        timed = topic(table.header[found["time"]].replace("/", " ")) if "time" in found else None
+        # "Purchased" may hold the date of the purchase, which can be before the send.
+        is_dated = bool(self.outcome) and self._is_flag and self._holds_the_time()
+        if is_dated:
+            found["time"] = found.pop("reward")
+        #: No column but perhaps the time says whether a row reports the outcome.
         self._is_bare = not {"reward", "outcome-column"} & found.keys()
         # Under "Clicked at", an empty cell is a customer who did not click.
-        timed = topic(table.header[found["time"]].replace("/", " ")) if "time" in found else None
-        self._time_tells = self._is_bare and timed is not None and timed == self._about
+        self._time_tells = self._is_bare and (is_dated or (timed is not None and timed == self._about))
+        self._rewards, self._times = table.numbers("reward"), table.times("time")
+
+    def _holds_the_time(self) -> bool:
+        table = self.table
+        if "reward" not in table.columns or {"time", "outcome-column"} & {
+            *table.columns,
+            *table.choices.columns,
+        }:
+            return False
+        return any(looks_dated(cells[table.columns["reward"]]) for cells in table.sample())
 
     def is_success(self, row: OutcomeRow) -> bool:
         if row.name:

@@ -164,6 +164,9 @@ class Table:
             if index is not None:
                 self.columns[role.name] = index
         self.kept = RowChoice(self.header, self.choices.only)
+        if self.kept.limits and next(self.rows(quietly=True), None) is None:
+            rules = ", ".join(map(quoted, self.choices.only))
+            raise unreadable(Message("No row has {rules}. Check {only}.", rules=rules))
 
     def unread(self) -> list[int]:
         """The columns that have no role, and that the user has said nothing about."""

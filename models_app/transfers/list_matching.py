@@ -22,7 +22,7 @@ _SLACK = timedelta(microseconds=CLOCK_SLACK)
 _ZONE_WIDTH = timedelta(hours=12)
 #: A list is questioned if it makes a success of this share of its waves, which leaves room for bounces.
 _NEARLY_ALL = 0.9
-#: Fewer recipients can all respond by chance.
+#: Fewer recipients can all respond by chance, so they get only a note.
 _FEWEST_QUESTIONED = 10
 
 
@@ -110,16 +110,19 @@ class DecisionFinder:
 
     def _check_not_everyone(self, successes: list[KnownDecision]) -> None:
         """The list of recipients is easily taken for the list of those who clicked."""
-        if len(successes) < _FEWEST_QUESTIONED:
+        if len(successes) < 2:
             return
         times = [decision.decided_at for decision in successes]
         sent = campaign_queries.recipients(self.model, min(times), max(times), most=2 * len(times))
-        if len(times) >= _NEARLY_ALL * sent:
-            template = (
-                "This would make a success of {count:,} of {sent:,} recipients, so it may be the list of "
-                "those who were sent to. Check the file and {reward}, or set {everyone} if it is right."
-            )
-            raise Invalid(Message(template, count=len(times), sent=sent), "everyone_succeeds")
+        if len(times) < _NEARLY_ALL * sent:
+            return
+        doubt = (
+            f"This makes a success of {len(times):,} of {sent:,} recipients. Is it the list that was sent to?"
+        )
+        if len(times) >= _FEWEST_QUESTIONED:
+            remedy = "Check the file and {reward}, or set {everyone} if it is right."
+            raise Invalid(Message(f"{doubt} {remedy}"), "everyone_succeeds")
+        self.listed.table.notes.append(doubt)
 
     @cached_property
     def _spellings(self) -> dict[str, set[str]]:

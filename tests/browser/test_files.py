@@ -72,13 +72,12 @@ def report(page, text):
     choose_file(page, text)
 
 
-def expect_no_alarm(page, api):
+def expect_no_alarm(api):
     count_silence()
     diagnose()
     findings = api.get("health")["findings"]
     # No worker runs in a test, and that is a true alarm.
     assert [f["code"] for f in findings if f["severity"] != "info" and f["code"] != "worker_stopped"] == []
-    page.goto("/models/m/")
 
 
 def test_a_campaign_of_three_waves_learns_and_raises_no_false_alarm(page_as, check_page, api):
@@ -89,7 +88,7 @@ def test_a_campaign_of_three_waves_learns_and_raises_no_false_alarm(page_as, che
         with clock.shifted(2 * wave * DAY):
             rows = assign(page, wave)
         with clock.shifted(2 * wave * DAY + DAY - 60):
-            expect_no_alarm(page, api)
+            expect_no_alarm(api)
         every = {"bold": 4, "plain": 20}
         clicked = [row["Email"].lower() for n, row in enumerate(rows) if n % every[row["offerId"]] == 0]
         with clock.shifted(2 * wave * DAY + DAY):
@@ -102,11 +101,12 @@ def test_a_campaign_of_three_waves_learns_and_raises_no_false_alarm(page_as, che
             expect(page.get_by_role("region", name="The model, before and after")).to_contain_text("% →")
             confirm(page, "Report outcomes")
             expect(page.get_by_role("status")).to_contain_text(f"Recorded {len(clicked)} of {len(clicked)}")
-            expect_no_alarm(page, api)
+            expect_no_alarm(api)
         shares.append(sum(row["offerId"] == "bold" for row in rows) / len(rows))
         clicks += len(clicked)
     assert tuple(map(sum, zip(*api.counts().values(), strict=True))) == (1800, clicks)
     assert 0.4 < shares[0] < 0.6 < 0.8 < min(shares[1:])
+    page.get_by_role("link", name="Model Health").click()
     expect(page.get_by_role("main")).to_contain_text(re.compile("bold.*(best|win)", re.IGNORECASE))
 
 

@@ -218,7 +218,7 @@ class TestCampaign:
             ("Engaged", ("1", ""), "click", "--reward"),
             ("Hat reagiert", ("ja", "nein"), "click", "--reward"),
             ("Visited the shop", ("x", ""), "click", "--reward"),
-            ("Gekauft am", ("14.03.2024", ""), "accept", "--reward"),
+            ("Gekauft am", ("14.03.2099", ""), "accept", "--reward"),
             ("Stage", ("Clicked", "Sent"), "click", "--outcome-column"),
             ("Status", ("Clicked", "Opened"), "click", "--outcome-column"),
         ],
