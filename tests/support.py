@@ -100,6 +100,9 @@ class Calls:
     def score_many(self, count, model="m", **body):
         return self.post("score/bulk", model, requests=[body] * count)["decisions"]
 
+    def recommend(self, model="m", **body):
+        return self.ok("POST", "recommend", {"modelKey": model, **body})
+
     def respond(self, decision=None, outcome="click", **body):
         named = {"recommendationId": decision["recommendationId"]} if decision else {}
         return self.ok("POST", "respond", {**named, "outcome": outcome, **body})

@@ -25,6 +25,7 @@ BODY_EXAMPLES: dict[str, dict[str, Any]] = {
     "retireArms": {"keep": ["travel", "cashback"], "dryRun": True},
     "score": {"customerId": "c-17", "offerIds": ["travel", "cashback"]},
     "scoreBulk": {"requests": [{"customerId": "c-18"}, {"customerId": "c-19"}]},
+    "recommend": {"modelKey": MODEL, "customerId": "c-20", "limit": 2},
     "respond": {**_PURCHASE, "idempotencyKey": "order-1"},
     "respondBulk": {"outcomes": [{**_PURCHASE, "customerId": "c-18", "idempotencyKey": "order-2"}]},
     "beacon": {"recommendationId": "a recommendationId from score", "outcome": "click"},

@@ -8,6 +8,7 @@ from models_app.api.route import Route
 ROUTES = (
     serving.ScoreRoute(),
     serving.RespondRoute(),
+    serving.RecommendRoute(),
     serving.BulkScoreRoute(),
     serving.BulkRespondRoute(),
     serving.BeaconRoute(),

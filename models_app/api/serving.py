@@ -1,4 +1,4 @@
-"""The score, respond and beacon routes, which the fast path and the DRF views both run."""
+"""The score, recommend, respond and beacon routes, which the fast path and the DRF views both run."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -12,6 +12,7 @@ from models_app.api.auth import Caller
 from models_app.api.errors import Problem, problem
 from models_app.api.route import Route, result_or_raise
 from models_app.core.scope import Scope
+from models_app.core.slots import list_id
 from models_app.errors import KaireonError
 from models_app.schemas import traffic
 from models_app.schemas.base import Schema
@@ -34,6 +35,16 @@ class SentOutcomes:
 
 class BulkDecisions(TypedDict):
     decisions: list[Scored]
+
+
+class Slot(Scored):
+    rank: int
+
+
+class RankedList(TypedDict):
+    recommendationId: str | None
+    holdout: bool
+    decisions: list[Slot]
 
 
 class ItemError(TypedDict):
@@ -86,6 +97,27 @@ class BulkScoreRoute(ScoreRoute):
 
     def reply(self, results: list[Scored]) -> tuple[BulkDecisions, int]:
         return {"decisions": results}, 200
+
+
+class RecommendRoute(ScoreRoute):
+    """Ranks distinct offers into a list. Each slot is a decision, and all are on disk before the reply."""
+
+    name = path = "recommend"
+    body, replies = traffic.RecommendRequest, {200: RankedList}
+
+    def read(self, caller: Caller, model: str, data: Any, key: str | None) -> ScoreCall:
+        request = traffic.RecommendRequest.parse(traffic.with_header_key(data, key))
+        caller.require("preview" if request.dry_run else "serve")
+        return ScoreCall(request.model_key or "", [request], scope=caller.scope)
+
+    def reply(self, results: list[Scored]) -> tuple[RankedList, int]:
+        top_id = results[0]["recommendationId"]
+        ranked: RankedList = {
+            "recommendationId": top_id and list_id(top_id, rank=1),
+            "holdout": results[0]["holdout"],
+            "decisions": [{"rank": rank, **slot} for rank, slot in enumerate(results, 1)],
+        }
+        return ranked, 200
 
 
 class RespondRoute(Route):
@@ -147,7 +179,7 @@ class BeaconRoute(RespondRoute):
     keyless, for_browsers = True, False
 
     def read(self, caller: Caller, model: str, data: Any, key: str | None) -> SentOutcomes:
-        fields = traffic.Beacon.parse(data).model_dump(by_alias=True)
+        fields = traffic.Beacon.parse(data).model_dump(by_alias=True, exclude_none=True)
         return SentOutcomes([traffic.KeylessOutcome.parse(fields)], caller.scope)
 
     def reply(self, results: OutcomeResults) -> tuple[None, int]:

@@ -13,6 +13,8 @@ def follow_settings(model: AlgorithmModel, old: Settings, *, wait_was_chosen: bo
     reaches_more = old.reward_wait_seconds is None or (old.require_impression and not new.require_impression)
     if new.reward_wait_seconds is not None and reaches_more:
         count_waiting_decisions(model, from_id=clock.lowest_id(0))
+    if new.control != old.control:  # the two sides are compared from here on
+        model.control_changed_at = clock.utcnow()
     if new.reward_type != old.reward_type:
         model.repairs.filter(state=BalanceRepair.State.APPLIED).update(
             obstacle="the reward type has changed since, and rewards of the two types cannot be added"

@@ -1,7 +1,9 @@
 """Creating, changing and deleting models."""
 
 import json
+from collections.abc import Callable
 from dataclasses import fields
+from functools import partial
 from typing import Any
 
 from django.db import IntegrityError, transaction
@@ -58,8 +60,7 @@ def create_model(*, body: ModelBody, actor: str) -> AlgorithmModel:
     attribution = settings.get("attribution_seconds", Settings.attribution_seconds)
     settings = goal_settings(body.goal or "click", attribution) | settings
 
-    if fallback := settings.get("fallback_offer"):
-        settings["fallback_offer"] = Spellings(state.arms).of(fallback)
+    _respell_offers(settings, Spellings(state.arms).of)
     model = AlgorithmModel(config=Settings().changed(settings).as_json())
     if any(each.name in settings for each in fields(EpsilonGreedySettings)):
         model.model_type = "epsilon_greedy"
@@ -113,8 +114,7 @@ def _configure(model: AlgorithmModel, body: ModelBody, state: ModelState, *, ech
             )
         if values:
             changes[name] = values.pop()
-    if fallback := changes.get("fallback_offer"):
-        changes["fallback_offer"] = spelling(model.pk, fallback)
+    _respell_offers(changes, partial(spelling, model.pk))
     new = old.changed(changes)
     if new.reward_type != old.reward_type and _has_rewards(model):
         raise Conflict(
@@ -129,6 +129,13 @@ def _configure(model: AlgorithmModel, body: ModelBody, state: ModelState, *, ech
         for name, value in model.config.items()
         if value != before[name]
     ]
+
+
+def _respell_offers(settings: dict[str, Any], stored_spelling: Callable[[str], str]) -> None:
+    if fallback := settings.get("fallback_offer"):
+        settings["fallback_offer"] = stored_spelling(fallback)
+    if control := settings.get("control"):
+        settings["control"] = {**control, "offerId": stored_spelling(control["offerId"])}
 
 
 def _has_rewards(model: AlgorithmModel) -> bool:
@@ -154,11 +161,16 @@ def _change_arms(model: AlgorithmModel, state: ModelState, *, echo: bool) -> lis
         check_total_pulls(after)
     if not echo and state.total_pulls not in (None, before, after):
         raise _counts_are_read_only("totalPulls")
-    fallback = model.settings.fallback_offer
-    if fallback is not None and spellings.of(fallback) not in arms:
-        raise Invalid(
-            f"{fallback!r} is not an arm. Name one of the arms, or none.", field=("config", "fallbackOffer")
-        )
+    control = model.settings.control
+    named = {
+        "fallbackOffer": model.settings.fallback_offer,
+        "control": control["offerId"] if control else None,
+    }
+    for setting, offer in named.items():
+        if offer is not None and spellings.of(offer) not in arms:
+            raise Invalid(
+                f"{offer!r} is not an arm. Name one of the arms, or none.", field=("config", setting)
+            )
     save_arms(changed)
     return said
 

@@ -51,6 +51,7 @@ class DecisionState:
     not_presented: bool = False
     retractions: int = 0
     reward: float = 0.0
+    rank: int | None = None  # in its list
     #: If an outcome opened it, when that happened. Its `decided_at` is then only when we heard of it.
     opened_at: int | None = None
 

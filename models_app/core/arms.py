@@ -49,12 +49,12 @@ class ArmStats:
 
 
 def eligibility(stats: ArmStats, eligible: ArrayLike | None) -> Mask:
-    """A mask in the shape of the counts. None means every arm."""
+    """A mask in the shape of the counts, or several of those. None means every arm."""
     if eligible is None:
         mask = np.ones_like(stats.pulls, dtype=bool)
     else:
         mask = np.asarray(eligible, dtype=bool)
-        if mask.shape != stats.pulls.shape:
+        if mask.shape[-stats.pulls.ndim :] != stats.pulls.shape:
             mask = np.broadcast_to(mask, stats.pulls.shape)
     if not mask.shape[-1] or (eligible is not None and not mask.any(axis=-1).all()):
         raise ValueError("Every run needs at least one eligible arm.")

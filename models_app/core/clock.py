@@ -82,13 +82,17 @@ def stamps(count: int) -> Iterator[Stamp]:
 def new_ids(first: int, count: int) -> list[str]:
     """Version 7 UUIDs in hex for consecutive instants: the time, then 60 secret random bits."""
     noise = os.urandom(8 * count).hex()
-    return [f"{_prefix(first + n)}8{noise[16 * n : 16 * n + 15]}" for n in range(count)]
+    return [f"{id_prefix(first + n)}8{noise[16 * n : 16 * n + 15]}" for n in range(count)]
 
 
 def lowest_id(micros: int) -> str:
     """Sorts after every id made before this instant, and before all others."""
-    return _prefix(max(micros, 0)) + "0" * 16
+    return id_prefix(max(micros, 0)) + "0" * 16
 
 
-def _prefix(micros: int) -> str:
+def id_prefix(micros: int) -> str:
     return f"{micros // 1000:012x}7{micros % 1000 * 4:03x}"
+
+
+def instant_of(id_: str) -> int:
+    return int(id_[:12], 16) * 1000 + int(id_[13:16], 16) // 4

@@ -32,6 +32,10 @@ class Posterior(ABC):
         """The chance of being best, for the eligible arms of one run."""
 
     def probability_best(self, eligible: Mask) -> Floats:
+        if eligible.ndim > self.mean.ndim:  # many visitors, who have few different sets among them
+            sets = {each.tobytes(): each for each in eligible}
+            integrals = {name: self.probability_best(each) for name, each in sets.items()}
+            return np.array([integrals[each.tobytes()] for each in eligible])
         chances = np.zeros(eligible.shape)
         # Each run needs a grid of its own.
         for run in np.ndindex(eligible.shape[:-1]) if eligible.ndim > 1 else [()]:

@@ -7,12 +7,15 @@ from dataclasses import Field, dataclass, field, fields, replace
 from functools import cache
 from typing import Annotated, Any, Literal, NamedTuple
 
+from typing_extensions import TypedDict
+
 from models_app.core.accounting import NOT_PRESENTED, POSITIVE, REFUND, Rules
 from models_app.core.clock import SECOND
 from models_app.errors import Invalid, Message
 
 MAX_REWARD = 1e12
 MAX_PERSONALIZED = 32
+CONTROL_SHARE, LEAST_CONTROL_SHARE, MOST_CONTROL_SHARE = 0.1, 0.001, 0.999
 # The API and the forms choose how to take a setting by its type.
 Seconds = Annotated[float, "seconds"]
 OfferId = Annotated[str, "offer id"]
@@ -20,6 +23,11 @@ OutcomeName = Annotated[str, "outcome name"]
 AttributeName = Annotated[str, "attribute name"]
 AutoOrNumber = Annotated[Literal["auto"] | float, "auto or number"]
 Goal = Literal["click", "purchase", "revenue"]
+
+
+class Control(TypedDict):
+    offerId: str
+    share: float
 
 
 class About(NamedTuple):
@@ -123,6 +131,13 @@ class Settings(PolicySettings, EpsilonGreedySettings):
     )
     fallback_offer: OfferId | None = setting(
         None, "Serving", "Fallback offer", "Served while paused. {none} serves the leader."
+    )
+    control: Control | None = setting(
+        None,
+        "Control group",
+        "Control offer",
+        "A share of visitors always gets this offer, which shows what the bandit earns over it. "
+        "{none} is no control group.",
     )
     beacon_outcomes: list[OutcomeName] = setting(
         [], "Serving", "Beacon outcomes", "Outcomes that browsers may report without a key."

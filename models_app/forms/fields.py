@@ -8,7 +8,15 @@ from typing import Any, Literal, get_args, get_origin
 
 from django import forms
 
-from models_app.core.settings import AttributeName, AutoOrNumber, OfferId, OutcomeName, Seconds, about
+from models_app.core.settings import (
+    AttributeName,
+    AutoOrNumber,
+    Control,
+    OfferId,
+    OutcomeName,
+    Seconds,
+    about,
+)
 from models_app.errors import Invalid
 from models_app.models import AlgorithmModel
 
@@ -138,6 +146,7 @@ _SETTING_FIELDS: dict[Any, Any] = {
     int: forms.IntegerField,
     bool: partial(forms.BooleanField, required=False),
     OfferId: partial(OfferField, empty_value=None),
+    Control: partial(OfferField, empty_value=None),
     dict[OutcomeName, float]: partial(
         RewardsField, required=False, rows=5, help_text="One to a line, such as purchase = 1."
     ),

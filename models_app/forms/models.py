@@ -1,6 +1,7 @@
 """Creating a model, changing its settings or its status, and deleting it."""
 
 import json
+from collections.abc import Container
 from typing import Any, Self
 
 from django import forms
@@ -9,7 +10,15 @@ from django.http import HttpRequest
 from pydantic.alias_generators import to_camel
 
 from models_app.catalog.models import check_deletable, create_model, delete_model, update_model
-from models_app.core.settings import Settings, about, goal_settings, settings_of
+from models_app.core.settings import (
+    CONTROL_SHARE,
+    LEAST_CONTROL_SHARE,
+    MOST_CONTROL_SHARE,
+    Settings,
+    about,
+    goal_settings,
+    settings_of,
+)
 from models_app.core.wording import counted
 from models_app.forms.actions import ActionForm, ConfirmedForm
 from models_app.forms.fields import LinesField, OfferField, offer_choices, setting_field
@@ -53,6 +62,9 @@ class ModelFields(ActionForm):
         self.section_of: dict[str, str] = {}  # each setting's
         for setting in settings_of(Settings).values():
             field = setting_field(setting)
+            if setting.name == "control":
+                self._add_control(model, field, about(setting).section)
+                continue
             if isinstance(field, OfferField):
                 if self.subject is None:  # a new model has no offer to choose
                     continue
@@ -60,6 +72,33 @@ class ModelFields(ActionForm):
             self.fields[setting.name], self.section_of[setting.name] = field, about(setting).section
         for field in self.fields.values():
             field.show_hidden_initial = True
+
+    def _add_control(self, model: AlgorithmModel, offer: forms.Field, section: str) -> None:
+        """The one setting that is two fields."""
+        if self.subject is None:
+            offer.widget, offer.help_text = forms.TextInput(), f"One of the offers above. {offer.help_text}"
+        else:
+            offer.widget.choices = offer_choices(model, "No control group")
+        share = forms.FloatField(
+            label="Control share",
+            required=False,
+            min_value=LEAST_CONTROL_SHARE,
+            max_value=MOST_CONTROL_SHARE,
+            help_text="0.1 is one visitor in ten. Changing the offer or the share starts a new comparison.",
+        )
+        stored = self.initial["control"] or {"offerId": None, "share": CONTROL_SHARE}
+        self.initial = {**self.initial, "control": stored["offerId"], "control_share": stored["share"]}
+        for name, field in {"control": offer, "control_share": share}.items():
+            self.fields[name], self.section_of[name] = field, section
+
+    def config(self, names: Container[str]) -> dict[str, Any]:
+        """The settings of these fields, as the API takes them."""
+        config = {to_camel(name): self.cleaned_data[name] for name in self.section_of if name in names}
+        if "control" in config or "controlShare" in config:
+            offer, share = self.cleaned_data["control"], self.cleaned_data["control_share"]
+            config.pop("controlShare", None)
+            config["control"] = offer and {"offerId": offer, "share": share or CONTROL_SHARE}
+        return config
 
     def sections(self) -> dict[str | None, list[forms.BoundField]]:
         sections: dict[str | None, list[forms.BoundField]] = {}
@@ -84,11 +123,8 @@ class SettingsForm(ModelFields):
         sent = set(self.changed_data)
         if "reward_type" in sent:  # left out, it would follow the type instead of staying as it is shown
             sent.add("initial_value")
-
-        def changed(names: Any) -> dict[str, Any]:
-            return {to_camel(name): self.cleaned_data[name] for name in names if name in sent}
-
-        return {**changed(_ABOUT), "config": changed(self.section_of)}
+        described = {to_camel(name): self.cleaned_data[name] for name in _ABOUT if name in sent}
+        return {**described, "config": self.config(sent)}
 
     def perform(self, actor: str) -> AlgorithmModel:
         return update_model(model=self.subject, body=ModelBody.parse(self.changes()), actor=actor)
@@ -148,7 +184,7 @@ class NewModelForm(ModelFields):
     def perform(self, actor: str) -> AlgorithmModel:
         body = {
             **self.api_values(*map(to_camel, _ABOUT)),
-            "config": {to_camel(name): self.cleaned_data[name] for name in self.section_of},
+            "config": self.config(self.section_of),
             "modelState": {"arms": {offer: {} for offer in self.cleaned_data["offers"]}},
         }
         return create_model(body=ModelBody.parse(body), actor=actor)

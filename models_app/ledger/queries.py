@@ -13,6 +13,7 @@ from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 from models_app.core.accounting import DecisionState
+from models_app.core.slots import list_id, slot_ids
 from models_app.db import sql
 from models_app.models.counting import NOT_EXCLUDED_SQL
 
@@ -36,7 +37,7 @@ _COMPUTED = {
 _STATE = ", ".join(_COMPUTED.get(field.name, f"d.{field.name}") for field in fields(DecisionState))
 _DECISIONS = "models_app_decision d JOIN models_app_arm a ON a.id = d.arm_id"
 _SCORED = """HEX(d.id) AS id, d.model_id, d.arm_id, d.epoch, d.customer_id,
-    d.score, d.propensity, d.explored, d.epsilon"""
+    d.score, d.propensity, d.explored, d.epsilon, d.rank, d.holdout"""
 _OUTCOME = (
     "HEX(o.id) AS outcome_id, o.key, o.name, o.reward AS given, o.conversion_value, o.matched_by, o.reason"
 )
@@ -54,10 +55,13 @@ class ScoredDecision(NamedTuple):
     propensity: float
     explored: bool
     epsilon: float
+    rank: int | None
+    holdout: bool | None
     decided_at: int = 0
     due_at: int | None = None
     eligible_set_id: int | None = None
     attributes: str | None = None
+    details: str | None = None
     paused: bool = False
     claimable: bool = False
     joinable: bool = True
@@ -170,6 +174,18 @@ def decisions_by_key(model_id: int, keys: Collection[str]) -> dict[str, ScoredDe
         WHERE k.model_id = $bigint AND k.key = $text LIMIT 1"""
     rows = sql.select_each(statement, [(model_id, key) for key in keys])
     return {row[0]: ScoredDecision(*row[1:]) for row in rows}
+
+
+def answers_by_key(model_id: int, keys: Collection[str]) -> dict[str, list[ScoredDecision]]:
+    """What each key was given: a score's decision, or a list's slots from the top."""
+    lasts = decisions_by_key(model_id, keys)
+    lists = {
+        key: slot_ids(list_id(last.id, last.rank), last.rank) for key, last in lasts.items() if last.rank
+    }
+    statement = f"SELECT {_SCORED} FROM models_app_decision d WHERE d.id AMONG $uuid"
+    rows = sql.select(statement, {id_ for ids in lists.values() for id_ in ids}) if lists else []
+    slots = {row[0]: ScoredDecision(*row) for row in rows}
+    return {key: [slots[id_] for id_ in lists[key]] if last.rank else [last] for key, last in lasts.items()}
 
 
 def sticky_decisions(model_id: int, customer_ids: Collection[str], lowest_id: str) -> list[ScoredDecision]:

@@ -33,6 +33,7 @@ class AlgorithmModel(models.Model):
     excess_pulls = models.PositiveBigIntegerField(
         default=0, help_text="Pulls given on create that belong to no arm. They count towards decay."
     )
+    control_changed_at = InstantField(null=True, blank=True, editable=False)
     created_at = models.DateTimeField(auto_now_add=True)
     updated_at = models.DateTimeField(auto_now=True)
 

@@ -51,6 +51,9 @@ class Period(models.Model):
     visitors = models.BinaryField(
         null=True, default=b"", help_text="The cells by attributes. Empty without any, null with too many."
     )
+    sides = models.BinaryField(
+        null=True, help_text="The sums of a control group and the rest, if it had one."
+    )
 
     class Meta:
         constraints = [models.UniqueConstraint(name="period_place", fields=["model", "level", "first_id"])]

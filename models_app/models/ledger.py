@@ -11,6 +11,7 @@ from django.db import models
 from django.db.models import Q
 
 from models_app.core.accounting import exclusion
+from models_app.core.slots import list_id
 from models_app.models.bandits import AlgorithmModel, Arm
 from models_app.models.fields import InstantField
 
@@ -57,6 +58,10 @@ class Decision(models.Model):
     customer_id = models.TextField(null=True)
     attributes = models.JSONField(null=True)
 
+    rank = models.SmallIntegerField(null=True, help_text="Its place in a list. Null for a score.")
+    details = models.JSONField(null=True, help_text="What a list's request said of itself, in its top slot.")
+    holdout = models.BooleanField(null=True, help_text="Null if it is on neither side of a control group.")
+
     class Meta:
         indexes = [
             models.Index(name="decision_model", fields=["model", "id"]),
@@ -76,6 +81,10 @@ class Decision(models.Model):
 
     def __str__(self) -> str:
         return self.id.hex
+
+    @property
+    def list_id(self) -> str | None:
+        return list_id(self.id.hex, self.rank) if self.rank else None
 
     @property
     def exclusion(self) -> str | None:
@@ -117,7 +126,7 @@ class Outcome(models.Model):
 
 
 class ScoreKey(models.Model):
-    """The decision that a score's idempotency key was given. Several keys can share a sticky decision."""
+    """The decision that an idempotency key was given, or its list's last. Keys can share a sticky one."""
 
     model = models.ForeignKey(
         AlgorithmModel, models.CASCADE, related_name="score_keys", db_constraint=False, db_index=False

@@ -75,7 +75,7 @@ def _erase_in(model_id: int, ids: set[str], retractions: list[int]) -> None:
             seconds = {to_micros(at) // SECOND for at in decisions.values_list("decided_at", flat=True)}
             stale = (StaleSecond(model_id=model_id, second=second) for second in seconds)
             StaleSecond.objects.bulk_create(stale, ignore_conflicts=True)
-            decisions.update(customer_id=None, attributes=None)
+            decisions.update(customer_id=None, attributes=None, details=None)
     for retraction_id in retractions:
         with transaction.atomic():
             lock_models(ids=[model_id])

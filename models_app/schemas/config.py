@@ -12,9 +12,19 @@ from models_app.core.settings import Settings, about, settings_of
 from models_app.schemas.base import Schema
 from models_app.schemas.types import Id, Name, OutcomeName, Reward, whole
 
+
+class Control(Schema):
+    offer_id: Id
+    share: float = Field(
+        settings.CONTROL_SHARE, ge=settings.LEAST_CONTROL_SHARE, le=settings.MOST_CONTROL_SHARE
+    )
+
+
 #: How a setting is checked, where its plain type does not say.
 _CHECKED: dict[Any, Any] = {
     settings.OfferId | None: Id | None,
+    settings.Control | None: Annotated[Control, AfterValidator(lambda sent: sent.model_dump(by_alias=True))]
+    | None,
     dict[settings.OutcomeName, float]: Annotated[dict[OutcomeName, Reward], Field(max_length=1000)],
     list[settings.OutcomeName]: Annotated[list[OutcomeName], Field(max_length=1000)],
     list[settings.AttributeName]: Annotated[

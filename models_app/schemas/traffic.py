@@ -4,8 +4,9 @@ from contextlib import suppress
 from dataclasses import dataclass
 from typing import Annotated, Any, Self
 
-from pydantic import Field, WithJsonSchema, model_validator
+from pydantic import BeforeValidator, Field, WithJsonSchema, model_validator
 
+from models_app.core.slots import MAX_SLOTS, is_list_id, slot_id
 from models_app.errors import KaireonError, Message
 from models_app.schemas.base import Schema
 from models_app.schemas.types import (
@@ -22,8 +23,10 @@ from models_app.schemas.types import (
     Name,
     OutcomeName,
     Reward,
+    whole,
 )
 
+Rank = Annotated[int, Field(ge=1, le=MAX_SLOTS), BeforeValidator(whole)]
 DETAILS = frozenset(
     (
         "rank",
@@ -36,15 +39,59 @@ DETAILS = frozenset(
         "attributes",
     )
 )
+_LIST_DETAILS = ("channel", "channel_id", "placement", "session_id", "context")
 
 
-class ScoreRequest(Schema):
+class DecisionRequest(Schema):
+    """What score and recommend share."""
+
     customer_id: CustomerId | None = None
     offer_ids: Ids | None = Field(None, description="The offers eligible now. Default: every active arm.")
     attributes: FreeJson | None = None
     idempotency_key: Id | None = Field(None, description="A retry with the same key gets the same decision.")
     dry_run: bool = Field(False, description="Store nothing.")
+    limit: int
+
+    @property
+    def slots(self) -> int | None:
+        """The most that its list may have. None for a score, whose one decision has no rank."""
+        return None
+
+    @property
+    def excluded(self) -> list[str]:
+        return []
+
+    def details(self) -> str | None:
+        """What is only stored, as JSON."""
+        return None
+
+
+class ScoreRequest(DecisionRequest):
     limit: Count = Field(100, le=MAX_ARMS, description="How many explanations to return.")
+
+
+class RecommendRequest(DecisionRequest):
+    model_key: Name | None = Field(None, description="Default: the one active model.")
+    limit: Rank = Field(5, description="How many slots to fill.")
+    exclude_offers: Ids | None = Field(None, description="Offers to leave out. Unknown ones are ignored.")
+
+    channel: Id | None = None
+    channel_id: Id | None = None
+    placement: Id | None = None
+    session_id: Id | None = None
+    context: FreeJson | None = None
+
+    @property
+    def slots(self) -> int:
+        return self.limit
+
+    @property
+    def excluded(self) -> list[str]:
+        return self.exclude_offers or []
+
+    def details(self) -> str | None:
+        given = {name for name in _LIST_DETAILS if getattr(self, name) is not None}
+        return self.model_dump_json(include=given, by_alias=True) if given else None
 
 
 class BulkScoreRequest(Schema):
@@ -65,7 +112,7 @@ class OutcomeRequest(Schema):
     conversion_value: Reward | None = None
     timestamp: Moment | None = None
 
-    rank: Count | None = Field(None, ge=1, le=1)
+    rank: Rank | None = Field(None, description="The slot, if recommendationId is a list's.")
     channel_id: Id | None = None
     placement_id: Id | None = None
     creative_id: Id | None = None
@@ -91,6 +138,12 @@ class OutcomeRequest(Schema):
                 raise ValueError(
                     "Without recommendationId, send an idempotencyKey so that a retry counts once."
                 )
+        elif is_list_id(self.recommendation_id):
+            if self.rank is None:
+                raise ValueError(
+                    Message("That {recommendationId} is a list's. Send a {rank} too, or the slot's own id.")
+                )
+            self.recommendation_id = slot_id(self.recommendation_id, self.rank)
         return self
 
 
@@ -104,6 +157,7 @@ class BulkOutcomeRequest(Schema):
 class Beacon(Schema):
     recommendation_id: Name
     outcome: OutcomeName
+    rank: Rank | None = None
 
 
 class KeylessOutcome(OutcomeRequest):
@@ -139,9 +193,10 @@ def read_outcome(data: Any, header_key: str | None = None) -> OutcomeRequest | I
     try:
         return OutcomeRequest.parse(with_header_key(data, header_key))
     except KaireonError as error:
-        return InvalidOutcome(
-            error, _reference(data, "recommendationId"), _reference(data, "modelKey"), **_subject(data)
-        )
+        named = _reference(data, "recommendationId")
+        if named and is_list_id(named):  # its top slot tells which model should show the rejection
+            named = slot_id(named, 1)
+        return InvalidOutcome(error, named, _reference(data, "modelKey"), **_subject(data))
 
 
 def _subject(data: Any) -> dict[str, str]:

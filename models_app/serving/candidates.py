@@ -5,7 +5,7 @@ import math
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from itertools import repeat
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from typing_extensions import TypedDict
@@ -13,10 +13,13 @@ from typing_extensions import TypedDict
 from models_app.catalog.arm_queries import ArmRow, arm_stats
 from models_app.catalog.learned import Learned
 from models_app.catalog.live import LiveModel
-from models_app.core.arms import ArmStats, Floats
+from models_app.core.arms import ArmStats, Floats, Indices
+from models_app.core.control import is_held_out, with_control
 from models_app.core.policies.thompson import Thompson
+from models_app.core.ranking import fill_below
 from models_app.db import sql
 from models_app.errors import TooLarge
+from models_app.schemas.traffic import DecisionRequest
 
 _SCORES_AT_ONCE = 250_000
 #: Each different list of offers in a call has the policy weigh every arm again. This limits lists × arms.
@@ -33,10 +36,14 @@ class Explanation(TypedDict):
 
 
 class Choice(NamedTuple):
+    """A score's arm, or a list's top one with those `below` it. The arrays have every arm."""
+
     position: int
     explored: bool
     scores: Floats
-    chances: Floats  # of every arm, for this visitor
+    chances: Floats
+    holdout: bool | None  # None is neither side of a control group
+    below: Sequence[tuple[int, bool, float]]  # each one's position, whether it explored, and its propensity
 
 
 class ArmChooser:
@@ -52,7 +59,7 @@ class ArmChooser:
         self.by_offer = {arm.offer_id: position for position, arm in enumerate(arms)}
         self.by_id = {arm.id: position for position, arm in enumerate(arms)}
         self._active = tuple(position for position, arm in enumerate(arms) if arm.status == "active")
-        self._candidate_sets: dict[tuple[int, ...], Candidates] = {}
+        self._candidate_sets: dict[tuple[tuple[int, ...], int | None], Candidates] = {}
 
     def with_unsaved(self, offer_ids: Sequence[str]) -> "ArmChooser":
         """A dry run sees the arms that it would have added. No other call does."""
@@ -61,16 +68,20 @@ class ArmChooser:
         ]
         return ArmChooser(self.model, self.arms + unsaved, self.rng) if unsaved else self
 
-    def candidates(self, offer_ids: Sequence[str] | None, attributes: Any) -> tuple["Candidates", int]:
-        """The eligible arms among these offers, which like requests share, and this visitor's number."""
+    def candidates(self, request: DecisionRequest) -> tuple["Candidates", int]:
+        """A request's eligible arms, which like requests share, and its number among those requests."""
         positions = self._active
-        if offer_ids is not None:
-            named = {self.by_offer[offer_id] for offer_id in offer_ids if offer_id in self.by_offer}
+        if request.offer_ids is not None:
+            named = {self.by_offer[offer_id] for offer_id in request.offer_ids if offer_id in self.by_offer}
             positions = tuple(sorted(at for at in named if self.arms[at].status in ("active", "unsaved")))
-        candidates = self._candidate_sets.get(positions)
+        if request.excluded:
+            excluded = set(map(self.by_offer.get, request.excluded))
+            positions = tuple(at for at in positions if at not in excluded)
+        kind = positions, request.slots
+        candidates = self._candidate_sets.get(kind)
         if candidates is None:
-            candidates = self._candidate_sets[positions] = Candidates(self, positions)
-        candidates.visitors.append(attributes)
+            candidates = self._candidate_sets[kind] = Candidates(self, *kind)
+        candidates.visitors.append(request)
         return candidates, len(candidates.visitors) - 1
 
     @cached_property
@@ -79,11 +90,12 @@ class ArmChooser:
 
 
 class Candidates:
-    """A set of eligible arms, and the visitors of a batch who are to get one of them."""
+    """A set of eligible arms, and the visitors of a batch who are to get one, or a list of up to `slots`."""
 
-    def __init__(self, chooser: ArmChooser, positions: tuple[int, ...]) -> None:
-        self.chooser, self.positions = chooser, positions
-        self.visitors: list[Any] = []  # each one's attributes
+    def __init__(self, chooser: ArmChooser, positions: tuple[int, ...], slots: int | None) -> None:
+        self.chooser, self.positions, self.ranked = chooser, positions, slots is not None
+        self.length = min(slots or 1, len(positions))
+        self.visitors: list[DecisionRequest] = []
         self.mask = np.zeros(len(chooser.arms), dtype=bool)
         self.mask[list(positions)] = True
         self._drawn: dict[int, Choice] = {}
@@ -96,10 +108,17 @@ class Candidates:
     def id(self) -> int:
         return int.from_bytes(hashlib.blake2b(self.arm_ids.encode(), digest_size=8).digest(), signed=True)
 
+    def holds(self, arm_id: int, epoch: int) -> bool:
+        """Whether this arm is eligible, and has not been reset since that epoch."""
+        # A dry run holds no lock, so it can meet a decision for an arm that it has not read.
+        position = self.chooser.by_id.get(arm_id)
+        return (
+            position is not None and bool(self.mask[position]) and self.chooser.arms[position].epoch == epoch
+        )
+
     def choose(self, visitor: int) -> Choice:
-        chooser = self.chooser
-        if chooser.paused:
-            return Choice(self._fallback, False, chooser.estimates, self._shared_chances)
+        if self.chooser.paused:
+            return self._while_paused
         if visitor not in self._drawn:
             self._drawn = dict(enumerate(self._draw(visitor), visitor))
         return self._drawn[visitor]
@@ -110,13 +129,46 @@ class Candidates:
         visitors = self.visitors[first : first + max(_SCORES_AT_ONCE // len(chooser.arms), 1)]
         chances: Iterable[Floats]
         if chooser.learned.personalized_by:
-            stats = chooser.learned.for_visitors(self.id, visitors)
-            draw = policy.draw(stats, chooser.rng, self.mask)
-            chances = np.minimum(policy.probabilities(stats, self.mask), 1.0)
+            stats = chooser.learned.for_visitors(self.id, [visitor.attributes for visitor in visitors])
+            arm, explored, scores = policy.draw(stats, chooser.rng, self.mask)
+            chances = self._chances(stats)
         else:
-            draw = policy.draw(self._shared_stats, chooser.rng, self.mask, len(visitors))
+            stats = self._shared_stats
+            arm, explored, scores = policy.draw(stats, chooser.rng, self.mask, len(visitors))
             chances = repeat(self._shared_chances)
-        return map(Choice, draw.arm.tolist(), draw.explored.tolist(), draw.scores, chances)
+        sides: Iterable[bool | None] = repeat(None)
+        if self._control is not None:
+            position, share = self._control
+            sides = held = [self._is_held_out(visitor.customer_id, share) for visitor in visitors]
+            arm[held], explored[held] = position, False
+        below: Iterable[Sequence[tuple[int, bool, float]]] = repeat(())
+        if self.ranked:
+            # The slots' own draws are on different scales, so a list reports the estimates as its scores.
+            scores[...], below = policy.estimates(stats), self._below(stats, arm)
+        return map(Choice, arm.tolist(), explored.tolist(), scores, chances, sides, below)
+
+    def _below(self, stats: ArmStats, top: Indices) -> list[list[tuple[int, bool, float]]]:
+        slots = fill_below(
+            self.chooser.model.policy, stats, self.chooser.rng, self.mask, top, self.length - 1
+        )
+        return list(map(list, map(zip, *(column.tolist() for column in slots))))
+
+    @cached_property
+    def _control(self) -> tuple[int, float] | None:
+        """The control offer's position and share, if it is among these arms."""
+        control = self.chooser.model.config.control
+        if control and (position := self.chooser.by_offer.get(control["offerId"])) is not None:
+            return (position, control["share"]) if self.mask[position] else None
+        return None
+
+    def _is_held_out(self, customer_id: str | None, share: float) -> bool:
+        if customer_id is None:
+            return self.chooser.rng.random() < share
+        return is_held_out(self.chooser.model.uid, customer_id, share)
+
+    def _chances(self, stats: ArmStats) -> Floats:
+        chances = np.minimum(self.chooser.model.policy.probabilities(stats, self.mask), 1.0)
+        return chances if self._control is None else with_control(chances, *self._control)
 
     @cached_property
     def _shared_stats(self) -> ArmStats:
@@ -124,10 +176,18 @@ class Candidates:
 
     @cached_property
     def _shared_chances(self) -> Floats:
-        chooser = self.chooser
-        if not chooser.paused:
-            return np.minimum(chooser.model.policy.probabilities(self._shared_stats, self.mask), 1.0)
-        return (np.arange(len(chooser.arms)) == self._fallback).astype(float)
+        return self._chances(self._shared_stats)
+
+    @cached_property
+    def _while_paused(self) -> Choice:
+        """The fallback for everyone, and under it the other arms from the best down."""
+        chooser, top, below = self.chooser, self._fallback, []
+        if self.length > 1:
+            best_first = np.argsort(-chooser.learned.overall.estimates, kind="stable")
+            others = best_first[self.mask[best_first] & (best_first != top)][: self.length - 1]
+            below = [(position, False, 1.0) for position in others.tolist()]
+        chances = (np.arange(len(chooser.arms)) == top).astype(float)
+        return Choice(top, False, chooser.estimates, chances, None, below)
 
     def explain(self, visitor: int, served: int, scores: Floats, limit: int) -> list[Explanation]:
         """The served arm, then the other eligible ones, best first."""
@@ -168,6 +228,17 @@ def check_work(model: LiveModel, arms: int, offer_lists: Iterable[Sequence[str] 
             "too_much_work",
             f"For a Thompson model, one call's different lists hold at most {MAX_INTEGRATED_OFFERS:,} offers "
             f"in all, and these hold {offers:,}. {advice}",
+        )
+
+
+def check_list(model: LiveModel, offers: int, slots: int) -> None:
+    """Refuses a list that would hold up everyone else's calls."""
+    if isinstance(model.policy, Thompson) and offers * min(slots, offers) > MAX_INTEGRATED_OFFERS:
+        raise TooLarge(
+            "too_much_work",
+            f"a Thompson model ranks at most {MAX_INTEGRATED_OFFERS // offers} of {offers:,} offers. Ask for "
+            "fewer slots, send fewer offers, or use the auto policy.",
+            field="limit",
         )
 
 

@@ -19,6 +19,7 @@ from models_app.core import clock
 from models_app.core.accounting import IMPRESSION, REFUND, DecisionState
 from models_app.core.ids import tidy_id
 from models_app.core.scope import Scope
+from models_app.core.slots import list_id, slot_id
 from models_app.errors import Conflict, KaireonError, Message, NotFound
 from models_app.ledger import queries
 from models_app.ledger.queries import LAST_ID, CustomerSearch, PastOutcome
@@ -85,7 +86,7 @@ class Matcher:
         if item.model_key is not None:
             return self.models.named(item.model_key, scope)
         if item.offer_id is None or item.recommendation_id is not None:
-            raise _unknown_recommendation(item.recommendation_id)
+            raise _unknown_recommendation(item)
         owners = self._owners.get((scope, item.offer_id), {})
         if len(owners) > 1:
             keys = ", ".join(list(owners.values())[:10])
@@ -102,7 +103,7 @@ class Matcher:
             return None
         decision = self.known_decision(model, request)
         if decision is None:
-            raise _unknown_recommendation(request.recommendation_id)
+            raise _unknown_recommendation(request)
         if request.model_key is not None and request.model_key not in (model.key, model.uid):
             raise Conflict(
                 "conflict", f"that recommendation belongs to the model {model.key}.", field="modelKey"
@@ -141,7 +142,7 @@ class Matcher:
             )
 
         if theirs := _made_by_then(self._customers[model.id, request.customer_id or ""], fits, request):
-            return theirs, "customer"
+            return (theirs if arm else self._slot_beside(theirs, request, fits)), "customer"
         if arm is None or request.outcome == REFUND or self._join_only:
             raise NotFound(
                 "unknown_recommendation",
@@ -153,6 +154,25 @@ class Matcher:
         if decision is not None and not model.rules.is_late(decision, happened_at):
             return decision, "anonymous"
         return self._open(model, arm, request, happened_at), "new"
+
+    def _slot_beside(
+        self, newest: DecisionState, request: OutcomeRequest, fits: Callable[[DecisionState], bool]
+    ) -> DecisionState:
+        """An outcome that names no offer is for its rank in the customer's newest list, or for the top."""
+        rank = request.rank or 1
+        if rank == (newest.rank or 1):
+            return newest
+        id_ = slot_id(list_id(newest.id, newest.rank), rank) if newest.rank else ""
+        if id_ and id_ not in self._decisions:
+            for stored in queries.read_decisions([id_]):
+                self._adopt(stored)
+        if (slot := self._decisions.get(id_)) and (request.rank or fits(slot)):
+            return slot
+        if request.rank:
+            raise NotFound(
+                "unknown_recommendation", "that customer's newest list has no such slot.", field="rank"
+            )
+        return newest
 
     def give(self, decision: DecisionState, customer_id: str | None) -> None:
         """Makes a decision without a customer theirs."""
@@ -284,6 +304,8 @@ def mismatch(decision: DecisionState, request: OutcomeRequest) -> str | None:
     """The field in which an outcome contradicts a decision. An erased customer contradicts nobody."""
     if request.recommendation_id not in (None, decision.id):
         return "recommendationId"
+    if request.recommendation_id is not None and request.rank not in (None, decision.rank or 1):
+        return "rank"
     if request.offer_id is not None and tidy_id(request.offer_id) != tidy_id(decision.offer_id):
         return "offerId"
     if decision.customer_id is not None and request.customer_id not in (None, decision.customer_id):
@@ -291,11 +313,14 @@ def mismatch(decision: DecisionState, request: OutcomeRequest) -> str | None:
     return None
 
 
-def _unknown_recommendation(recommendation_id: str | None) -> NotFound:
+def _unknown_recommendation(item: OutcomeRequest | InvalidOutcome) -> NotFound:
+    if isinstance(item, OutcomeRequest) and (item.rank or 1) > 1:
+        text = Message("No list with that {recommendationId} has a slot of {rank} {sent}.", sent=item.rank)
+        return NotFound("unknown_recommendation", text)
     return NotFound(
         "unknown_recommendation",
         Message(
             "No decision has the {recommendationId} {id!r}. Send the one that score returned.",
-            id=recommendation_id,
+            id=item.recommendation_id,
         ),
     )

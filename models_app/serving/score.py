@@ -1,10 +1,12 @@
-"""Score: chooses offers, and stores each decision before anyone hears of it."""
+"""Score and recommend: chooses offers, and stores each decision before anyone hears of it.
+
+A score is a list of one, whose decision has no rank.
+"""
 
 import os
 import threading
-from collections import defaultdict
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NotRequired
 
@@ -14,6 +16,7 @@ from typing_extensions import TypedDict
 
 from models_app.catalog.arm_queries import ArmRow, unknown_offer
 from models_app.catalog.arms import check_room
+from models_app.catalog.default_model import default_model
 from models_app.catalog.live import LiveModel, LiveModels, arms_by_id, arms_by_offer, read_models
 from models_app.catalog.locks import lock_models, without_waiting
 from models_app.catalog.payloads import content_of
@@ -21,14 +24,23 @@ from models_app.catalog.spellings import read_spellings
 from models_app.core import clock
 from models_app.core.policies.auto import Auto
 from models_app.core.scope import EVERY_MODEL, Scope
+from models_app.core.slots import slot_id
 from models_app.db import sql
 from models_app.errors import Conflict, KaireonError
-from models_app.ledger import queries
 from models_app.ledger.queries import ScoredDecision
 from models_app.models import Arm, Decision, EligibleSet, ScoreKey
-from models_app.schemas.traffic import ScoreRequest
+from models_app.schemas.traffic import DecisionRequest, ScoreRequest
 from models_app.schemas.types import MAX_BULK_ITEMS
-from models_app.serving.candidates import ArmChooser, Candidates, Explanation, check_work, finite
+from models_app.serving.candidates import (
+    ArmChooser,
+    Candidates,
+    Choice,
+    Explanation,
+    check_list,
+    check_work,
+    finite,
+)
+from models_app.serving.recall import Answer, KeyUse, Recall, is_sticky, key_of
 
 _local = threading.local()
 _OFFERS_AN_ITEM = 50
@@ -43,15 +55,19 @@ class Scored(TypedDict):
     propensity: float
     explored: bool
     epsilon: float
+    holdout: bool
     explanations: NotRequired[list[Explanation]]
 
 
 @dataclass(frozen=True, slots=True)
 class ScoreCall:
-    """Requests to one model, by its id or key, that succeed or fail together."""
+    """Requests to one model, by its id or key, that succeed or fail together.
+
+    Its result has a decision for each slot of each request. With no model, it is for the only active one.
+    """
 
     model: str
-    requests: Sequence[ScoreRequest]
+    requests: Sequence[DecisionRequest]
     explain: bool = False
     is_bulk: bool = False  # an error then says which request it is about
     counts: Mapping[int, ArmRow] | None = None
@@ -60,7 +76,8 @@ class ScoreCall:
     def __len__(self) -> int:
         """Its share of a commit. A long list of offers is as much work as many requests."""
         offers = sum(len(request.offer_ids or ()) for request in self.requests)
-        return max(len(self.requests), min(offers // _OFFERS_AN_ITEM, MAX_BULK_ITEMS))
+        decisions = sum(request.slots or 1 for request in self.requests)
+        return max(decisions, min(offers // _OFFERS_AN_ITEM, MAX_BULK_ITEMS))
 
 
 def score(
@@ -89,6 +106,9 @@ def score_many(calls: Sequence[ScoreCall]) -> list[list[Scored] | KaireonError]:
 
 
 def _score_many(calls: Sequence[ScoreCall]) -> list[list[Scored] | KaireonError]:
+    unnamed = {call.scope for call in calls if not call.model}
+    if unnamed:
+        return _with_default_models(calls, {scope: default_model(scope) for scope in unnamed})
     models, arms = read_models({call.model for call in calls})
     scorers, results = _scorers(models, arms, calls)
     rows = _Rows()
@@ -105,6 +125,14 @@ def _score_many(calls: Sequence[ScoreCall]) -> list[list[Scored] | KaireonError]
             scorer.serve(results, rows)
         rows.save()
     return [results[index] for index in range(len(calls))]
+
+
+def _with_default_models(
+    calls: Sequence[ScoreCall], defaults: dict[Scope, str | KaireonError]
+) -> list[list[Scored] | KaireonError]:
+    pairs = [(call, call.model or defaults[call.scope]) for call in calls]
+    results = iter(_score_many([replace(call, model=key) for call, key in pairs if isinstance(key, str)]))
+    return [next(results) if isinstance(key, str) else key for _, key in pairs]
 
 
 def _scorers(
@@ -152,10 +180,6 @@ class _ModelScorer:
         self.active = {arm.offer_id for arm in arms}  # those that are not retired
         self.out_of_dates = {arm.offer_id for arm in arms if arm.status != "active"}
         self.added: dict[str, None] = {}  # the offers that this batch makes arms, in order
-        self.sticky = model.config.sticky_seconds > 0 and model.status != "paused"
-        self.by_key: dict[str, ScoredDecision] = {}
-        self.by_customer: dict[str | None, list[ScoredDecision]] = defaultdict(list)
-        self.key_owners: dict[str, str | None] = {}
 
     def add(self, index: int, call: ScoreCall) -> None:
         self.calls[index] = call
@@ -166,18 +190,17 @@ class _ModelScorer:
                 was._replace(status=arm.status) if was.epoch == arm.epoch else arm for arm, was in pairs
             ]
 
-    def requests(self) -> list[ScoreRequest]:
+    def requests(self) -> list[DecisionRequest]:
         return [request for call in self.calls.values() for request in call.requests]
 
     def use_stored_spellings(self) -> None:
         """Gives each offer that is named its arm's spelling, so that the rest can compare exactly."""
-        named = (offer_id for request in self.requests() for offer_id in request.offer_ids or ())
-        others = dict.fromkeys(offer_id for offer_id in named if offer_id not in self.active)
+        lists = [ids for each in self.requests() for ids in (each.offer_ids, each.excluded) if ids]
+        others = dict.fromkeys(offer_id for ids in lists for offer_id in ids if offer_id not in self.active)
         spellings = read_spellings(self.model.id, others)
         if changed := {sent: stored for sent in others if (stored := spellings.of(sent)) != sent}:
-            for request in self.requests():
-                if request.offer_ids:
-                    request.offer_ids = [changed.get(offer_id, offer_id) for offer_id in request.offer_ids]
+            for ids in lists:
+                ids[:] = [changed.get(offer_id, offer_id) for offer_id in ids]
 
     @cached_property
     def retired(self) -> set[str]:
@@ -186,26 +209,26 @@ class _ModelScorer:
         found = arms_by_offer(self.model.id, named - self.active)
         return {arm.offer_id for arm in found if arm.status == "retired"}
 
-    def _unknown(self, request: ScoreRequest) -> list[str]:
-        return [
+    def _unknown(self, request: DecisionRequest) -> list[str]:
+        unknown = [
             offer_id
             for offer_id in request.offer_ids or ()
             if offer_id not in self.active and offer_id not in self.retired
         ]
+        excluded = set(request.excluded) if unknown else ()
+        return [offer_id for offer_id in unknown if offer_id not in excluded]
 
     def needs_lock(self) -> bool:
         """Whether two processes could both decide what must be decided once: a key, a customer or an arm."""
-        adding = self.model.config.auto_add_arms
+        adding, sticky = self.model.config.auto_add_arms, is_sticky(self.model)
         return any(
-            request.idempotency_key
-            or (self.sticky and request.customer_id)
-            or (adding and self._unknown(request))
+            request.idempotency_key or (sticky and request.customer_id) or (adding and self._unknown(request))
             for request in self.requests()
             if not request.dry_run
         )
 
     def serve(self, results: dict[int, list[Scored] | KaireonError], rows: _Rows) -> None:
-        self._recall()
+        self.recall = Recall(self.model, self.requests())
         imagined: dict[int, list[str]] = {}
         for index, call in list(self.calls.items()):
             try:
@@ -220,68 +243,48 @@ class _ModelScorer:
         wanted: list[tuple[Candidates, int]] = []
         for index, call in self.calls.items():
             chooser = shared.with_unsaved(imagined[index])
-            wanted += [chooser.candidates(request.offer_ids, request.attributes) for request in call.requests]
-        candidate_sets, stamps = iter(wanted), clock.stamps(len(requests))
+            wanted += map(chooser.candidates, call.requests)
+        candidate_sets, stamps = iter(wanted), clock.stamps(sum(each.length for each, _ in wanted))
         for index, call in self.calls.items():
             results[index] = [
-                self._answer(request, *next(candidate_sets), next(stamps), rows, explain=call.explain)
+                decision
                 for request in call.requests
+                for decision in self._answer(
+                    request, *next(candidate_sets), stamps, rows, explain=call.explain
+                )
             ]
-
-    def _recall(self) -> None:
-        model, requests = self.model, self.requests()
-        self.by_key = queries.decisions_by_key(model.id, {key for key in map(_key, requests) if key})
-        self.key_owners = {key: decision.customer_id for key, decision in self.by_key.items()}
-        if self.sticky:
-            window = min(round(model.config.sticky_seconds * clock.SECOND), model.rules.attribution)
-            customers = {request.customer_id for request in requests if request.customer_id}
-            for decision in queries.sticky_decisions(
-                model.id, customers, clock.lowest_id(clock.now() - window)
-            ):
-                self.by_customer[decision.customer_id].append(decision)
 
     def _admit(self, call: ScoreCall) -> list[str]:
         """Raises if any request cannot be served. Otherwise notes the call's keys and new offers.
 
         Gives the offers that its dry runs would have added.
         """
-        owners: dict[str, str | None] = {}
+        key_uses: dict[str, KeyUse] = {}
         added: dict[str, None] = {}
         unknown: set[str] = set()
         for index, request in enumerate(call.requests):
             try:
-                if not self._is_retry(request, owners):
+                if not self.recall.is_retry(request, key_uses):
                     self._check(request, call.scope, added, unknown)
             except KaireonError as error:
                 raise error.within("requests", index) if call.is_bulk else error from None
         if len(call.requests) > 1:
             arms = len(self.active) + len(unknown)
             check_work(self.model, arms, (request.offer_ids for request in call.requests))
-        self.key_owners |= owners
+        self.recall.key_uses |= key_uses
         self.added |= added
         self.active.update(added)
         return sorted(unknown - self.active)
 
-    def _is_retry(self, request: ScoreRequest, owners: dict[str, str | None]) -> bool:
-        key = _key(request)
-        if key is None:
-            return False
-        if key not in self.key_owners and key not in owners:
-            owners[key] = request.customer_id
-            return False
-        owner = self.key_owners.get(key) or owners.get(key)
-        if owner is not None and request.customer_id not in (None, owner):
-            raise Conflict(
-                "conflict", "it was used for another customer. Give each its own.", field="idempotencyKey"
-            )
-        return True
-
-    def _check(self, request: ScoreRequest, scope: Scope, added: dict[str, None], unknown: set[str]) -> None:
+    def _check(
+        self, request: DecisionRequest, scope: Scope, added: dict[str, None], unknown: set[str]
+    ) -> None:
         model = self.model
         if not (request.dry_run and model.status == "draft"):
             model.check_open()
+        left_out = self.out_of_dates.union(request.excluded) if request.excluded else self.out_of_dates
         if request.offer_ids is None:
-            eligible = bool(added) or len(self.active) > len(self.out_of_dates)
+            eligible = bool(added) or not self.active <= left_out
         else:
             if new := self._unknown(request):
                 if scope.published or not model.config.auto_add_arms:
@@ -290,13 +293,16 @@ class _ModelScorer:
                 check_room(len(self.active) + len(unknown))
                 if not request.dry_run:
                     added |= dict.fromkeys(new)
-            eligible = bool(new) or not self.active.intersection(request.offer_ids) <= self.out_of_dates
+            eligible = bool(new) or not self.active.intersection(request.offer_ids) <= left_out
         if not eligible:
             advice = "Check the arms' dates" if self.out_of_dates else "Add one, or bring one back"
+            advice = "Exclude fewer" if request.excluded else advice
             raise Conflict(
                 "no_eligible_offer",
                 f"Model {model.key} has no active arm among the eligible offers. {advice}.",
             )
+        if request.slots:
+            check_list(model, len(request.offer_ids or self.active), request.slots)
 
     def _all_arms(self) -> list[ArmRow]:
         """The active arms, those that the batch adds, and any retired one that a retry gets again."""
@@ -304,80 +310,82 @@ class _ModelScorer:
         if self.added:
             Arm.objects.bulk_create(Arm(model_id=model_id, offer_id=offer_id) for offer_id in self.added)
             arms = arms + arms_by_offer(model_id, set(self.added))
-        if self.by_key:
-            arms = arms + arms_by_id(
-                {retry.arm_id for retry in self.by_key.values()} - {arm.id for arm in arms}
-            )
+        if retried := {each.arm_id for answer in self.recall.by_key.values() for each in answer}:
+            arms = arms + arms_by_id(retried - {arm.id for arm in arms})
         return arms
 
     def _answer(
         self,
-        request: ScoreRequest,
+        request: DecisionRequest,
         candidates: Candidates,
         visitor: int,
-        stamp: clock.Stamp,
+        stamps: Iterator[clock.Stamp],
         rows: _Rows,
         *,
         explain: bool,
-    ) -> Scored:
-        chooser, key = candidates.chooser, _key(request)
-        decision = (self.by_key.get(key) if key else None) or self._stuck_to(request, candidates)
-        if decision is None:
-            position, explored, scores, chances = candidates.choose(visitor)
-            arm = chooser.arms[position]
+    ) -> list[Scored]:
+        chooser, recall, key = candidates.chooser, self.recall, key_of(request)
+        answer = (recall.by_key.get(key) if key else None) or recall.stuck_to(request, candidates)
+        if answer is None:
+            choice = candidates.choose(visitor)
+            answer, scores = self._decide(request, candidates, choice, stamps), choice.scores
+            served = [choice.position, *(slot[0] for slot in choice.below)]
+            if not request.dry_run:
+                rows.decisions += answer
+                rows.candidate_sets.add(candidates)
+                recall.note(answer)
+        else:
+            served, scores = [chooser.by_id[decision.arm_id] for decision in answer], chooser.estimates
+        if key and key not in recall.by_key:
+            recall.by_key[key] = answer
+            rows.keys.append((self.model.id, key, answer[-1].id))
+        replies: list[Scored] = [
+            {
+                "recommendationId": None if request.dry_run else decision.id,
+                "offerId": chooser.arms[position].offer_id,
+                **content_of(chooser.arms[position]),
+                "score": decision.score,
+                "propensity": decision.propensity,
+                "explored": bool(decision.explored),
+                "epsilon": decision.epsilon,
+                "holdout": bool(decision.holdout),
+            }
+            for decision, position in zip(answer, served, strict=True)
+        ]
+        if explain:
+            replies[0]["explanations"] = candidates.explain(visitor, served[0], scores, request.limit)
+        return replies
+
+    def _decide(
+        self, request: DecisionRequest, candidates: Candidates, choice: Choice, stamps: Iterator[clock.Stamp]
+    ) -> Answer:
+        chooser, answer = candidates.chooser, list[ScoredDecision]()
+        attributes = None if request.attributes is None else sql.as_json(request.attributes)
+        top = choice.position, choice.explored, float(choice.chances[choice.position])
+        for rank, (position, explored, propensity) in enumerate((top, *choice.below), 1):
+            arm, stamp, is_top = chooser.arms[position], next(stamps), rank == 1
             decision = ScoredDecision(
-                id=stamp.id,
+                id=stamp.id if is_top else slot_id(answer[0].id, rank),
                 model_id=arm.model_id,
                 arm_id=arm.id,
                 epoch=arm.epoch,
                 customer_id=request.customer_id,
-                score=finite(float(scores[position])),
-                propensity=float(chances[position]),
+                score=finite(float(choice.scores[position])),
+                propensity=propensity,
                 explored=explored,
-                epsilon=chooser.epsilon,
+                epsilon=0.0 if is_top and choice.holdout else chooser.epsilon,
+                rank=rank if candidates.ranked else None,
+                holdout=choice.holdout,
                 decided_at=stamp.at,
                 due_at=None if chooser.paused else self.model.rules.first_due(stamp.at),
                 eligible_set_id=candidates.id,
-                attributes=None if request.attributes is None else sql.as_json(request.attributes),
+                attributes=attributes,
+                details=request.details() if is_top else None,
                 paused=chooser.paused,
                 claimable=request.customer_id is None,
             )
-            if not request.dry_run:
-                rows.decisions.append(decision)
-                rows.candidate_sets.add(candidates)
-                if self.sticky:
-                    self.by_customer[request.customer_id].append(decision)
-        else:
-            position, scores = chooser.by_id[decision.arm_id], chooser.estimates
-        if key and key not in self.by_key:
-            self.by_key[key] = decision
-            rows.keys.append((self.model.id, key, decision.id))
-        answer: Scored = {
-            "recommendationId": None if request.dry_run else decision.id,
-            "offerId": chooser.arms[position].offer_id,
-            **content_of(chooser.arms[position]),
-            "score": decision.score,
-            "propensity": decision.propensity,
-            "explored": bool(decision.explored),
-            "epsilon": decision.epsilon,
-        }
-        if explain:
-            answer["explanations"] = candidates.explain(visitor, position, scores, request.limit)
+            answer.append(decision)
         return answer
-
-    def _stuck_to(self, request: ScoreRequest, candidates: Candidates) -> ScoredDecision | None:
-        if self.sticky and request.customer_id:
-            chooser = candidates.chooser
-            for decision in reversed(self.by_customer[request.customer_id]):
-                # A dry run holds no lock, so it can meet a decision for an arm that it has not read.
-                position = chooser.by_id.get(decision.arm_id)
-                if (
-                    position is not None
-                    and candidates.mask[position]
-                    and chooser.arms[position].epoch == decision.epoch
-                ):
-                    return decision
-        return None
 
 
 def _generator() -> Generator:
@@ -385,9 +393,3 @@ def _generator() -> Generator:
     if getattr(_local, "pid", None) != os.getpid():
         _local.pid, _local.generator = os.getpid(), default_rng()
     return _local.generator
-
-
-def _key(request: ScoreRequest) -> str | None:
-    return (
-        queries.hash_key(request.idempotency_key) if request.idempotency_key and not request.dry_run else None
-    )

@@ -26,7 +26,7 @@ def arms(**states):
 REFUSED = [
     *[("respond", {**CLICK, "reward": bad}, "reward") for bad in (math.nan, math.inf, -1, 1.5, "1", True)],
     ("respond", {**CLICK, "conversionValue": 1.1e12}, "conversionValue"),
-    ("respond", {**CLICK, "rank": 2}, "rank"),
+    ("respond", {**CLICK, "rank": 51}, "rank"),
     ("respond", {**CLICK, "timestamp": "2030-01-01T00:00:00"}, "timestamp"),
     ("respond", {**CLICK, "interactionType": "dismiss"}, "interactionType"),
     ("respond", {**CLICK, "customerID": "x"}, "Did you mean customerId"),

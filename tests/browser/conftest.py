@@ -1,4 +1,3 @@
-
 import pytest
 from axe_playwright_python.sync_playwright import Axe
 from django.conf import settings

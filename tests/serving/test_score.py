@@ -37,6 +37,7 @@ def test_exploiting_each_score_is_the_mean_best_first(api):
     assert decision == {
         "label": "",
         "payload": None,
+        "holdout": False,
         "offerId": "off-cashback", "score": 0.65, "propensity": 1, "explored": False, "epsilon": 0,
         "explanations": [
             {"offerId": "off-cashback", "score": 0.65, "probability": 1, "pulls": 100},

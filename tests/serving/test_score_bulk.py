@@ -18,6 +18,7 @@ def test_decisions_come_in_order_without_explanations(api):
         "propensity",
         "explored",
         "epsilon",
+        "holdout",
     }
     assert [api.respond(decision)["offerId"] for decision in decisions] == list("cabbac")
 

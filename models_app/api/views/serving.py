@@ -24,7 +24,7 @@ def _response(reply: Reply) -> Response:
 
 
 def view_of(route: Route) -> type[ApiView]:
-    name, headers = to_camel(route.name), [_KEY] if route.name in ("score", "respond") else []
+    name, headers = to_camel(route.name), [_KEY] if route.name in ("score", "recommend", "respond") else []
     about = f"{route.__doc__}{_FOR_BROWSERS if route.for_browsers else ''}"
 
     # The route checks the role itself, once it has read the body: a dry run needs less than a decision.

@@ -1,0 +1,27 @@
+"""Who is in a model's control group, and what that does to each arm's chance."""
+
+import hashlib
+
+from models_app.core.arms import Floats
+
+
+def customer_hash(model_uid: str, customer_id: str) -> int:
+    """64 bits that are fixed for a customer in one model, and unrelated in any other."""
+    return int.from_bytes(hashlib.blake2b(f"{model_uid}\0{customer_id}".encode(), digest_size=8).digest())
+
+
+def is_held_out(model_uid: str, customer_id: str, share: float) -> bool:
+    """A larger share keeps everyone whom a smaller one held out."""
+    return customer_hash(model_uid, customer_id) < share * 2**64
+
+
+def with_control(chances: Floats, arm: int, share: float) -> Floats:
+    """Each arm's chance over both sides, from the policy's own.
+
+    >>> import numpy as np
+    >>> with_control(np.array([0.5, 0.5]), 0, 0.5).tolist()
+    [0.75, 0.25]
+    """
+    mixed = (1 - share) * chances
+    mixed[..., arm] += share
+    return mixed.clip(max=1.0)

@@ -1,0 +1,48 @@
+"""What a slot was drawn among: the eligible set that its row names, less the arms in the slots above."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from models_app.core.slots import list_id, slot_id
+from models_app.db import sql
+from models_app.models import Decision
+
+_ARMS = "SELECT HEX(d.id), d.arm_id FROM models_app_decision d WHERE d.id AMONG $uuid"
+
+
+class Slot(NamedTuple):
+    id: str
+    rank: int
+    arm_id: int
+
+
+def arms_above(slots: Iterable[Slot]) -> dict[str, list[int]]:
+    """By each slot's id. It costs a query only if some of the slots above are not among these."""
+    lists: dict[str, dict[int, Slot]] = defaultdict(dict)
+    for slot in slots:
+        lists[list_id(slot.id, slot.rank)][slot.rank] = slot
+    missing = {
+        slot_id(id_, rank): (id_, rank)
+        for id_, known in lists.items()
+        for rank in range(1, max(known))
+        if rank not in known
+    }
+    for id_, arm_id in sql.select(_ARMS, list(missing)) if missing else ():
+        its_list, rank = missing[id_]
+        lists[its_list][rank] = Slot(id_, rank, arm_id)
+    above = {}
+    for known in lists.values():
+        ranked = [known[rank] for rank in sorted(known)]
+        arm_ids = [slot.arm_id for slot in ranked]
+        above |= {slot.id: arm_ids[:place] for place, slot in enumerate(ranked)}
+    return above
+
+
+def drawn_among(decision: Decision) -> list[int] | None:
+    """The ids of the arms that this decision chose among. None if an outcome opened it."""
+    if decision.eligible_set is None:
+        return None
+    slots = [Slot(decision.id.hex, decision.rank, decision.arm_id)] if decision.rank else []
+    taken = arms_above(slots).get(decision.id.hex, ())
+    return [arm_id for arm_id in decision.eligible_set.arm_ids if arm_id not in taken]
