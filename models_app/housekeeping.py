@@ -8,7 +8,7 @@ from django.db import transaction
 from django.utils import timezone
 
 from models_app.accounts.submissions import forget_old_submissions
-from models_app.catalog.locks import lock_models
+from models_app.catalog.locks import ShortWait, lock_models
 from models_app.core import clock
 from models_app.db import sql
 from models_app.db.batches import SIZE, delete_in_batches
@@ -20,6 +20,7 @@ from models_app.repairs.snapshots import thin_snapshots
 
 MINUTES_KEPT = timedelta(days=3)
 _DAY = 86_400 * clock.SECOND
+_short_wait = ShortWait()
 
 
 def note_sweep(name: str) -> None:
@@ -39,7 +40,8 @@ def tidy() -> None:
     forget_old_submissions()
     for model_id in AlgorithmModel.objects.values_list("id", flat=True):
         _trim_refusals(model_id)
-        _fold_tallies(model_id)
+        with _short_wait.or_skip():
+            _fold_tallies(model_id)
 
 
 def _trim_refusals(model_id: int) -> None:

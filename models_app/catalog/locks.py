@@ -7,7 +7,7 @@ UPDATE, so it never blocks the foreign-key check in a plain score, which takes n
 
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from typing import Any
 
@@ -37,10 +37,10 @@ class ModelBusy(Unavailable):
 class ShortWait:
     """For work on many models, which must not stand still because one is locked.
 
-    SQLite has one lock for all models, so this only has an effect on PostgreSQL.
+    Each thread or sweep needs its own. SQLite has one lock for all models, so there it has no effect.
     """
 
-    def __init__(self, seconds: float) -> None:
+    def __init__(self, seconds: float = 1) -> None:
         self._seconds = seconds
         self._gave_up_at = -float("inf")
         self._stuck_until: dict[int, float] = {}
@@ -58,6 +58,12 @@ class ShortWait:
             raise ModelBusy from error
         finally:
             _short_wait.reset(token)
+
+    @contextmanager
+    def or_skip(self) -> Iterator[None]:
+        """For one model's turn in a sweep. If the model stays locked, it is left for the next sweep."""
+        with suppress(ModelBusy), self.applied():
+            yield
 
     def lock(self, wanted: list[Any], strength: str) -> list[sql.Row]:
         now = time.monotonic()

@@ -7,6 +7,7 @@ from contextlib import suppress
 
 from django.db.models import Exists, F, OuterRef, Q
 
+from models_app.catalog.locks import ShortWait
 from models_app.core import clock
 from models_app.core.evidence import storage
 from models_app.core.evidence.fitting import fit
@@ -24,6 +25,7 @@ _REST, _LONGEST_REST = 3, 2.5 * clock.SECOND
 _REST_AFTER_FAILURE = 30 * clock.SECOND
 #: Decisions mark their periods once they count. Until then, they are looked for only this often.
 _NEW_DECISIONS = 30 * clock.SECOND
+_short_wait = ShortWait()
 
 
 def fit_models(*, seconds: float = 3) -> int:
@@ -33,7 +35,7 @@ def fit_models(*, seconds: float = 3) -> int:
         if position and time.monotonic() >= deadline:
             break
         share = (deadline - time.monotonic()) / (len(models) - position)
-        with suppress(LeaseLost), Lease.held(model) as lease:
+        with _short_wait.or_skip(), suppress(LeaseLost), Lease.held(model) as lease:
             _catch_up(lease, time.monotonic() + share)
             done += 1
     return done

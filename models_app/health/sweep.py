@@ -9,6 +9,7 @@ from datetime import datetime, timedelta
 
 from django.db.models import Exists, F, OuterRef, Subquery
 
+from models_app.catalog.locks import ShortWait
 from models_app.core import clock
 from models_app.core.inference.findings import ledger_findings
 from models_app.core.inference.periods.summary import PeriodSum
@@ -28,6 +29,7 @@ _IDLE_CHECK = timedelta(minutes=5)
 _STILL_WARM = timedelta(seconds=15)
 _LIVE_PERIODS = 10
 _A_FIT = 2  # seconds to wait for the sweep that fits
+_short_wait = ShortWait()
 
 
 def diagnose_models(*, seconds: float = 20) -> int:
@@ -38,7 +40,7 @@ def diagnose_models(*, seconds: float = 20) -> int:
             break
         share = (deadline - time.monotonic()) / (len(models) - position)
         try:
-            with suppress(LeaseLost):
+            with _short_wait.or_skip(), suppress(LeaseLost):
                 _diagnose(model, time.monotonic() + share)
                 done += 1
         except Exception:

@@ -7,7 +7,7 @@ from functools import partial
 from django.db import transaction
 from django.db.models import Exists, OuterRef
 
-from models_app.catalog.locks import ModelBusy, ShortWait, lock_models
+from models_app.catalog.locks import ShortWait, lock_models
 from models_app.core import clock
 from models_app.ledger import queries
 from models_app.ledger.silence_start import backlog_batches, watch_for_silence
@@ -16,7 +16,7 @@ from models_app.models import AlgorithmModel, Decision, SilenceBacklog
 
 #: Decisions changed under one hold of a model's lock, which respond waits for.
 BATCH = 250
-_short_wait = ShortWait(1)
+_short_wait = ShortWait()
 
 
 def count_silence(*, seconds: float = 5) -> int:
@@ -28,7 +28,7 @@ def count_silence(*, seconds: float = 5) -> int:
         counts = {model_id: _unless_locked(partial(_count_batch, model_id, now)) or 0 for model_id in waiting}
         total += sum(counts.values())
         waiting = [model_id for model_id, count in counts.items() if count == BATCH]
-    _unless_locked(watch_for_silence)
+    watch_for_silence()
     backlogs = [backlog_batches(backlog, BATCH) for backlog in SilenceBacklog.objects.select_related("model")]
     while backlogs:
         turn = {batches: _unless_locked(partial(next, batches, None)) for batches in backlogs}
@@ -40,12 +40,9 @@ def count_silence(*, seconds: float = 5) -> int:
 
 
 def _unless_locked(work: Callable[[], int | None]) -> int | None:
-    """A model that stays locked is left for the next sweep, so that the others' silence goes on."""
-    try:
-        with _short_wait.applied():
-            return work()
-    except ModelBusy:
-        return None
+    with _short_wait.or_skip():
+        return work()
+    return None
 
 
 @transaction.atomic

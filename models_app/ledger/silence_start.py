@@ -9,7 +9,7 @@ from django.db.models import Count, Max, Q, QuerySet, Sum
 
 from models_app.catalog.audit import audit
 from models_app.catalog.consequences import count_waiting_decisions
-from models_app.catalog.locks import lock, lock_models
+from models_app.catalog.locks import ShortWait, lock, lock_models
 from models_app.core import clock
 from models_app.core.settings import Settings
 from models_app.errors import NotFound
@@ -23,6 +23,7 @@ _WAIT = Settings().reward_wait_seconds or 0
 #: A score that read the old settings may be stored this long after they changed.
 _IN_FLIGHT = 5 * clock.SECOND
 _LOOK_AHEAD = 5000
+_short_wait = ShortWait()
 
 
 def _could_be_silent(settings: Settings) -> Q:
@@ -36,7 +37,7 @@ def watch_for_silence() -> None:
     for watch in watches.alias(rewarded=Sum("model__tallies__rewarded")).filter(
         rewarded__gte=ENOUGH_SUCCESSES
     ):
-        with suppress(NotFound):  # deleted meanwhile
+        with _short_wait.or_skip(), suppress(NotFound):  # deleted meanwhile
             _check(watch.model)
 
 

@@ -9,7 +9,7 @@ from django.db import transaction
 
 from models_app.catalog.arm_queries import arm_stats, total_pulls
 from models_app.catalog.audit import audit
-from models_app.catalog.locks import lock
+from models_app.catalog.locks import ShortWait, lock
 from models_app.core import clock
 from models_app.db.batches import SIZE
 from models_app.errors import NotFound
@@ -17,6 +17,7 @@ from models_app.models import AlgorithmModel, Arm, Snapshot
 
 KEEP_ALL = timedelta(days=2)
 KEEP_HOURLY = timedelta(days=30)
+_short_wait = ShortWait()
 
 
 def take_snapshot(model: AlgorithmModel, reason: str) -> Snapshot:
@@ -40,7 +41,7 @@ def snapshot_changed_models() -> None:
     for model in AlgorithmModel.objects.all():
         # Looked at again under the lock, which an unchanged model is spared.
         if _if_changed(model):
-            with suppress(NotFound), transaction.atomic():
+            with _short_wait.or_skip(), suppress(NotFound), transaction.atomic():
                 if snapshot := _if_changed(lock(model)):
                     snapshot.slot = slot
                     Snapshot.objects.bulk_create([snapshot], ignore_conflicts=True)
