@@ -24,7 +24,7 @@ class Retirement(NamedTuple):
 
 
 def plan_retirement(model: AlgorithmModel, body: RetireArms) -> Retirement:
-    """The active arms that meet every filter."""
+    """The arms that meet every filter. One that is outside its dates is active too, and takes room."""
     arms = read_arms([model.pk])[model.pk]
     known = {arm.offer_id for arm in arms}
     spellings = Spellings(arm.offer_id for arm in arms)
@@ -33,7 +33,7 @@ def plan_retirement(model: AlgorithmModel, body: RetireArms) -> Retirement:
     if unknown := (only | keep) - known:
         raise unknown_offer(model.key, min(unknown))
     allowed = (only or known) - keep
-    active = [arm for arm in arms if arm.status == "active"]
+    active = [arm for arm in arms if arm.status != "retired"]
     chosen = [
         arm
         for arm in active

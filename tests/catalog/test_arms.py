@@ -115,6 +115,11 @@ def test_many_arms_are_retired_at_once(api, filters, retired):
     assert api.post("retire-arms", **filters)["offerIds"] == []
 
 
+def test_arms_outside_their_dates_are_retired_with_the_others(api):
+    api.create({"a": {}, "over": {"endsAt": "2001-01-01T00:00Z"}, "soon": {"startsAt": "2999-01-01T00:00Z"}})
+    assert api.post("retire-arms", keep=["a"])["offerIds"] == ["over", "soon"]
+
+
 @pytest.mark.parametrize(("filters", "status"), [({}, 400), ({"keep": []}, 400), ({"keep": ["typo"]}, 404)])
 def test_a_slip_retires_nothing(api, filters, status):
     before = api.create()
