@@ -39,12 +39,14 @@ class PostOnceMiddleware(MiddlewareMixin):
 
     def process_response(self, request: HttpRequest, response: HttpResponseBase) -> HttpResponseBase:
         digest = getattr(request, "claimed_post", None)
-        # After a crash nobody knows what was changed, so the claim stays.
-        if digest is None or response.status_code == HTTPStatus.INTERNAL_SERVER_ERROR:
+        if digest is None:
             return response
         try:
             if isinstance(response, HttpResponseRedirect):
                 submissions.finish(digest, response.url, _told(request))
+            elif response.status_code == HTTPStatus.INTERNAL_SERVER_ERROR:
+                # Nobody knows what was changed, so it must not run again. It led nowhere.
+                submissions.finish(digest, "", "")
             else:
                 submissions.release(digest)
         except OUTAGES as error:
@@ -72,7 +74,7 @@ def _answer_to_repeat(request: HttpRequest) -> HttpResponseBase | None:
     if earlier is None:
         request.claimed_post = digest  # type: ignore[attr-defined]
         return None
-    if earlier.location is None:
+    if not earlier.location:
         return render(request, "409.html", status=HTTPStatus.CONFLICT)
     if earlier.said:
         messages.info(request, f"That form was sent again, and ran only the first time: {earlier.said}")

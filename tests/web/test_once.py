@@ -102,6 +102,16 @@ def test_a_form_that_never_finished_is_not_started_again(admin, monkeypatch):
     assert AuditEntry.objects.filter(action="snapshot").count() == 1
 
 
+def test_a_form_that_crashed_is_refused_without_holding_a_thread(admin, monkeypatch):
+    data = filled(admin, "/models/m/history/")
+    admin.raise_request_exception = False
+    with monkeypatch.context() as broken:
+        broken.setattr("models_app.repairs.snapshots.take_snapshot", None)
+        assert admin.post("/models/m/snapshot/", data).status_code == 500
+    monkeypatch.setattr("models_app.accounts.submissions._POLL_SECONDS", None)  # waiting would be an error
+    assert admin.post("/models/m/snapshot/", data).status_code == 409
+
+
 def test_posts_are_remembered_for_as_long_as_a_session_lasts(admin):
     admin.post("/models/m/snapshot/", filled(admin, "/models/m/history/"))
     for days, kept in ((13, 1), (15, 0)):
