@@ -1,16 +1,16 @@
 """The one rule for when two spellings of an offer's or a customer's id are the same id."""
 
-import re
 import unicodedata
 
-_EDGES = re.compile(r"^[\s\ufeff\u200b]+|(?<![\s\ufeff\u200b])[\s\ufeff\u200b]+$")
+#: Every kind of space, of which U+3000 is the last, and two characters that have no width.
+_UNSEEN = "".join(filter(str.isspace, map(chr, range(0x3001)))) + "\ufeff\u200b"
 
 
 def tidy(text: str) -> str:
     """Removes the differences that nobody sees: outer spaces, no-break spaces and split accents."""
     if text.isascii():
         return text.strip()
-    return _EDGES.sub("", unicodedata.normalize("NFC", text).replace("\xa0", " "))
+    return unicodedata.normalize("NFC", text).replace("\xa0", " ").strip(_UNSEEN)
 
 
 def tidy_id(text: str) -> str:

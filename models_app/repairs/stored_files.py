@@ -23,7 +23,8 @@ from models_app.tables.source import BLOCK, Source, check_unpacked_size
 
 _WORD = re.compile(r"\w+")
 #: An id is held only where it stands whole: c-1 is not in c-10, c-1-b or x.c-1. A number may end in .0.
-_WHOLE = r"(?<![\w@+.-]){}(?:\.0+)?(?!\.?[\w@+-])"
+#: It starts with the id itself, which lets the search skip ahead.
+_WHOLE = r"{0}(?<![\w@+.-]{0})(?:\.0+)?(?!\.?[\w@+-])"
 #: A tag, or a cell that holds only the number of a shared text.
 _MARKUP = re.compile(r'<c [^>]*t="s"[^>]*><v>\d+</v>|<[^>]*>')
 _ROW_END = re.compile(r".*(?:\n|</row>|</si>)", re.DOTALL)
