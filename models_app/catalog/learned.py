@@ -23,6 +23,7 @@ from models_app.core.inference.periods.decisions import arm_keys
 from models_app.core.policies.auto import Auto
 from models_app.core.settings import Settings
 from models_app.db import sql
+from models_app.models import Fit
 
 logger = logging.getLogger(__name__)
 
@@ -53,7 +54,19 @@ class _Cache:
                 self._fits.move_to_end(stamp.model_id)
                 return kept[1]
         rows = sql.select("SELECT evidence FROM models_app_fit WHERE model_id = $bigint", stamp.model_id)
-        data = rows[0][0] if rows else b""
+        return self._keep(stamp, rows[0][0] if rows else b"")
+
+    def preload(self, stamps: Sequence[FitStamp]) -> None:
+        with self._lock:
+            missing = {
+                stamp.model_id: stamp
+                for stamp in stamps
+                if self._fits.get(stamp.model_id, (None,))[0] != stamp.fitted_at
+            }
+        for model_id, data in Fit.objects.filter(model__in=missing).values_list("model_id", "evidence"):
+            self._keep(missing[model_id], data)
+
+    def _keep(self, stamp: FitStamp, data: bytes | memoryview) -> Evidence | None:
         evidence, size = _decode(data), len(data) + _OVERHEAD_BYTES
         with self._lock:
             self._bytes += size - self._fits.pop(stamp.model_id, (0, None, 0))[2]
@@ -72,6 +85,11 @@ def _decode(data: bytes | memoryview) -> Evidence | None:
 
 
 _cache = _Cache()
+
+
+def preload_fits(models: Sequence["Learned"]) -> None:
+    """Reads the fits that this process lacks in one query, where each model would take its own."""
+    _cache.preload([each.stamp for each in models if each.stamp])
 
 
 class Learned:
@@ -157,7 +175,7 @@ class Learned:
         """What the policy goes by, for visitors as a whole."""
         return self.overall if self.follows_fit else self.totals
 
-    def for_visitors(self, set_id: int, attributes: list[Any] | None = None) -> ArmStats:
+    def for_visitors(self, set_id: int | None, attributes: list[Any] | None = None) -> ArmStats:
         """What the policy goes by in one eligible set. With `attributes`, a row for each visitor."""
         if not (self.follows_fit and self.fit):
             return self.totals

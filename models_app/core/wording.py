@@ -21,6 +21,17 @@ def counted(count: float, noun: str) -> str:
     return f"{count:,.0f} {noun}{'' if round(count) == 1 else 's'}"
 
 
+def duration(seconds: float) -> str:
+    """
+    >>> duration(0.2), duration(100), duration(7000), duration(400_000)
+    ('1 second', '100 seconds', '117 minutes', '5 days')
+    """
+    for size, unit in ((86_400, "day"), (3_600, "hour"), (60, "minute")):
+        if seconds >= 2 * size:
+            return counted(seconds / size, unit)
+    return counted(max(seconds, 1), "second")
+
+
 def moment(micros: float) -> str:
     return f"{clock.to_datetime(int(micros)):%Y-%m-%d %H:%M:%S} UTC"
 

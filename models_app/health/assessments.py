@@ -5,14 +5,17 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from models_app.catalog.learned import preload_fits
 from models_app.core.inference.findings import Finding, ReceiptCounts, current_findings
+from models_app.core.inference.findings.evidence import fit_failed, segments_differ
 from models_app.core.inference.lift import Lift, estimate_lift
 from models_app.core.inference.periods.pairs import Pairs
 from models_app.core.inference.periods.summary import pairs_from_bytes
-from models_app.core.inference.verdict import Verdict, judge
+from models_app.core.inference.verdict import Verdict, given_segments, judge
+from models_app.health.insights import Insights
 from models_app.health.receipt_counts import receipt_counts
 from models_app.health.standings import ModelArms, read_standings
-from models_app.models import AlgorithmModel, Diagnosis, Level, Period
+from models_app.models import AlgorithmModel, Diagnosis, Fit, Level, Period
 
 _NO_VERDICT = Verdict(
     "undecided", None, "Arms cannot be compared while unanswered decisions are not counted."
@@ -22,6 +25,7 @@ _NO_VERDICT = Verdict(
 @dataclass(frozen=True)
 class Assessment:
     arms: ModelArms
+    insights: Insights
     diagnosis: Diagnosis
     verdict: Verdict
     lift: Lift | None
@@ -29,23 +33,29 @@ class Assessment:
 
 
 def assess(models: Sequence[AlgorithmModel], *, forecast: bool = False) -> list[Assessment]:
-    """Takes five queries however many models, arms and decisions there are, unless outcomes go wrong."""
+    """Takes the same few queries for any number of models, arms and decisions, unless outcomes go wrong."""
     diagnoses = Diagnosis.objects.filter(model__in=models).in_bulk()
     wholes = Period.objects.filter(model__in=models, level=Level.EVERYTHING, opened__isnull=False)
     pairs = {model_id: pairs_from_bytes(data) for model_id, data in wholes.values_list("model_id", "pairs")}
     receipts = receipt_counts(models)
+    fits = Fit.objects.filter(model__in=models).defer("evidence").in_bulk()
+    standings = read_standings(models)
+    preload_fits([arms.learned for arms in standings])
     return [
         _assess(
-            arms,
+            Insights(arms, fits.get(arms.model.pk) or Fit()),
             diagnoses.get(arms.model.pk) or Diagnosis(),
             judge(arms.standing, pairs.get(arms.model.pk, Pairs.empty()), forecast=forecast),
             receipts.get(arms.model.pk, ReceiptCounts()),
         )
-        for arms in read_standings(models)
+        for arms in standings
     ]
 
 
-def _assess(arms: ModelArms, diagnosis: Diagnosis, verdict: Verdict, receipts: ReceiptCounts) -> Assessment:
+def _assess(
+    insights: Insights, diagnosis: Diagnosis, verdict: Verdict, receipts: ReceiptCounts
+) -> Assessment:
+    arms, personalized = insights.arms, insights.arms.model.settings.personalize_by
     standing, lift, stored = arms.standing, None, []
     if diagnosis.lift_sums and diagnosis.since == arms.last_reset:
         lift = estimate_lift(np.array(diagnosis.lift_sums), binary=not standing.continuous)
@@ -57,7 +67,12 @@ def _assess(arms: ModelArms, diagnosis: Diagnosis, verdict: Verdict, receipts: R
     if arms.model.status != "archived":
         rules = arms.model.settings.rules()
         decided, live = verdict.state == "winner", arms.model.status == "active"
+        stored += fit_failed(standing, insights.failure)
+        if arms.model.status in ("active", "paused"):
+            stored += segments_differ(standing, insights.unused_differences, personalized)
         findings = current_findings(standing, rules, receipts, stored, decided=decided, live=live)
+    for found in sorted(insights.differences, key=lambda each: each.attribute not in personalized)[:1]:
+        verdict = given_segments(verdict, found.attribute, found.example, personalized=bool(personalized))
     if any(finding.code == "only_successes" for finding in [*findings, *stored]):
         verdict, lift = _NO_VERDICT, None
-    return Assessment(arms, diagnosis, verdict, lift, findings)
+    return Assessment(arms, insights, diagnosis, verdict, lift, findings)

@@ -9,31 +9,20 @@ from typing import NamedTuple
 import numpy as np
 from django.db.models import Q
 
-from models_app.core import clock
 from models_app.core.arms import Floats
 from models_app.core.evidence.delays import Delays
 from models_app.core.evidence.periods import set_ids_of, stratum_of
+from models_app.core.inference.findings.evidence import Shift, clear_shifts
 from models_app.health.segments import Segments
 from models_app.health.standings import ModelArms
 from models_app.models import Fit
 
-#: Standard errors. Every arm is tried at dozens of times, and again at every look.
-_CLEAR_SHIFT = 4.5
-_LEAST_SHIFT = math.log(1.15)
+_LARGE_SET = 0.02  # of the decisions
 
 
 class Best(NamedTuple):
     offer_id: str
     expected_loss: float  # as a share of the best arm's reward
-
-
-class Shift(NamedTuple):
-    """An arm that moved against the others."""
-
-    offer_id: str
-    factor: float  # of its odds, against theirs
-    score: float  # standard errors
-    at: int  # microseconds
 
 
 class Stratum(NamedTuple):
@@ -47,6 +36,7 @@ class Insights:
     """Arrays follow `arms.rows`. Before the first fit, or after a repair, they come from the plain counts."""
 
     arms: ModelArms
+    stored: Fit | None = None  # the model's row, if it has been read already
 
     @cached_property
     def estimates(self) -> Floats:
@@ -84,23 +74,10 @@ class Insights:
     @property
     def shifts(self) -> list[Shift]:
         """Active arms that clearly moved against the others, the clearest first."""
-        if (fit := self.arms.learned.fit) is None:
-            return []
-        shifts, places = fit[0].shifts, fit[1]
-        found = [
-            Shift(row.offer_id, math.exp(np.clip(size, -9, 9)), abs(score), round(time * clock.SECOND))
-            for row, score, size, time in zip(
-                self.arms.rows,
-                shifts.score[places].tolist(),
-                shifts.size[places],
-                shifts.time[places],
-                strict=True,
-            )
-            if row.status == "active" and abs(score) > _CLEAR_SHIFT and abs(size) > _LEAST_SHIFT
-        ]
-        return sorted(found, key=lambda shift: -shift.score)
+        fit = self.arms.learned.fit
+        return clear_shifts(self.arms.standing, fit[0].shifts, fit[1]) if fit else []
 
-    @property
+    @cached_property
     def strata(self) -> list[Stratum]:
         """The common sets of eligible offers, the largest first. Empty if all visitors had the same."""
         fit = self.arms.learned.fit
@@ -123,6 +100,14 @@ class Insights:
         return sorted(found, key=lambda each: -each.share)
 
     @property
+    def stratum_levels(self) -> list[float]:
+        """The odds of a reward in each large set of eligible offers, against the average visitor's."""
+        fit = self.arms.learned.fit
+        if fit is None or (effects := fit[0].effects) is None:
+            return []
+        return np.exp(effects.stratum_offsets[effects.stratum_shares > _LARGE_SET]).tolist()
+
+    @property
     def slot_visibility(self) -> list[float]:
         """Each slot's odds of a reward, against the first slot's."""
         fit = self.arms.learned.fit
@@ -131,12 +116,27 @@ class Insights:
 
     @cached_property
     def _row(self) -> Fit:
-        return Fit.objects.filter(model=self.arms.model).defer("evidence").first() or Fit()
+        return self.stored or Fit.objects.filter(model=self.arms.model).defer("evidence").first() or Fit()
+
+    @cached_property
+    def segments(self) -> list[Segments]:
+        """As the last diagnosis found them, by falling gain, unless a change has outdated them since."""
+        found = [Segments.from_dict(each) for each in self._row.segments]
+        active = {row.offer_id for row in self.arms.rows if row.status == "active"}
+        if not found or self.arms.learned.fit is None or self._row.segmented_at < self.arms.last_reset:
+            return []
+        return [each for each in found if active.issuperset(each.offers)]
 
     @property
-    def segments(self) -> list[Segments]:
-        """As the last diagnosis found them, by falling gain."""
-        return [Segments.from_dict(each) for each in self._row.segments] if self.arms.learned.fit else []
+    def differences(self) -> list[Segments]:
+        """The attributes that clearly change the best offer."""
+        return [each for each in self.segments if each.clear]
+
+    @property
+    def unused_differences(self) -> list[Segments]:
+        """Each was judged on what the personalised attributes leave, so a change to those outdates them."""
+        used = {each.attribute for each in self.segments if each.personalized}
+        return self.differences if used == set(self.arms.model.settings.personalize_by) else []
 
     @property
     def attribute_names(self) -> list[str]:

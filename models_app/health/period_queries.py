@@ -1,6 +1,7 @@
 """Reading the ledger a period at a time, and reading periods back."""
 
 from contextlib import suppress
+from dataclasses import replace
 from operator import itemgetter
 from typing import Any, NamedTuple
 from uuid import UUID
@@ -13,6 +14,7 @@ from models_app.core import clock
 from models_app.core.arms import Floats, Indices, Mask
 from models_app.core.evidence.periods import Circumstances
 from models_app.core.inference.periods.decisions import Keys, PeriodDecisions, arm_ids, arm_keys, locate
+from models_app.core.inference.periods.weighted import differ_by_visitor
 from models_app.errors import Invalid
 from models_app.health.standings import ModelArms
 from models_app.models import AlgorithmModel, Decision, EligibleSet, Level, Outcome, Period
@@ -59,6 +61,8 @@ def read_slice(arms: ModelArms, first: UUID, stop: UUID, limit: int) -> Slice:
         return Slice(None, None, rest)
     decisions = _decisions(arms, rows)
     set_ids, customers, attributes, *_ = zip(*rows, strict=True)
+    if any(attributes) and (arms.model.settings.personalize_by or differ_by_visitor(decisions)):
+        decisions = replace(decisions, personalized=True)
     paid = span.filter(id__lt=rest[0]) if rest else span
     paid_at = _paid_at(arms.model, paid) if decisions.reward.any() else {}
     times = [

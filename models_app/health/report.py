@@ -3,6 +3,7 @@
 import math
 from dataclasses import dataclass
 from datetime import datetime
+from typing import NamedTuple
 
 import numpy as np
 from django.db.models import Count, Sum
@@ -14,13 +15,18 @@ from models_app.core.inference.findings import Finding
 from models_app.core.inference.lift import Lift
 from models_app.core.inference.periods.decisions import arm_keys
 from models_app.core.inference.verdict import Verdict
+from models_app.core.wording import duration
 from models_app.health.assessments import Assessment, assess
-from models_app.health.insights import Insights
+from models_app.health.insights import Best
+from models_app.health.reasons import reasons
+from models_app.health.segments import Segments
+from models_app.health.standings import ModelArms
 from models_app.health.worker import WORKER_SILENCE, worker_state
 from models_app.models import AlgorithmModel
 from models_app.models.counting import not_excluded
 
 _RECEIPTS = ("recorded", "duplicate", "ignored", "rejected")
+_SAMPLED_VISITORS, _SAMPLED_CELLS = 500, 50_000
 
 
 @dataclass(frozen=True)
@@ -32,10 +38,27 @@ class ArmHealth:
     total_reward: float
     mean: float | None
     interval: tuple[float, float] | None
+    estimate: float | None
+    estimate_note: str  # why it is not the mean, or blank
     confidence: float
     probability: float
     probability_best: float
     awaiting: int
+
+
+class RewardDelay(NamedTuple):
+    """The seconds within which half of the rewards are received, and nine in ten."""
+
+    median: float
+    p90: float
+
+    def __str__(self) -> str:
+        if duration(self.median) == duration(self.p90):
+            return f"Nine in ten rewards arrive within {duration(self.p90)} of their decision."
+        return (
+            f"Half of the rewards arrive within {duration(self.median)} of their decision, and nine in ten "
+            f"within {duration(self.p90)}."
+        )
 
 
 @dataclass(frozen=True)
@@ -44,6 +67,9 @@ class Health:
     effective_epsilon: float
     total_pulls: int
     leader: str | None
+    best: Best | None
+    segments: list[Segments]
+    reward_delay: RewardDelay | None
     arms: list[ArmHealth]
     findings: list[Finding]
     verdict: Verdict
@@ -61,11 +87,16 @@ def model_health(model: AlgorithmModel) -> Health:
     if worker.finding and not starting:
         findings = [worker.finding, *findings]
     receipts = model.tallies.aggregate(**{f"all_{name}": Sum(name, default=0) for name in _RECEIPTS})
+    insights = assessment.insights
+    median, p90 = insights.delays.within(0.5), insights.delays.within(0.9)
     return Health(
         model=model,
         effective_epsilon=arms.standing.epsilon,
         total_pulls=total_pulls(arms.rows, model.excess_pulls),
         leader=arms.leader,
+        best=insights.best,
+        segments=insights.segments,
+        reward_delay=None if median is None or p90 is None else RewardDelay(median, p90),
         arms=_arms(assessment),
         findings=findings,
         verdict=assessment.verdict,
@@ -80,9 +111,10 @@ def _arms(assessment: Assessment) -> list[ArmHealth]:
     standing, rows = assessment.arms.standing, assessment.arms.rows
     labels = dict(assessment.arms.model.arms.exclude(label="").values_list("id", "label"))
     awaiting = _awaiting(assessment)
-    best = Insights(assessment.arms).probability_best
+    insights = assessment.insights
+    best, estimates, notes = insights.probability_best, insights.estimates.tolist(), reasons(insights)
     most = max((row.pulls for row in rows), default=0)
-    figures = np.array([*standing.intervals(awaiting), standing.probabilities, best, awaiting]).T.tolist()
+    figures = np.array([*standing.intervals(awaiting), _traffic(assessment.arms), best, awaiting]).T.tolist()
     arms = [
         ArmHealth(
             offer_id=row.offer_id,
@@ -92,14 +124,31 @@ def _arms(assessment: Assessment) -> list[ArmHealth]:
             total_reward=row.total_reward,
             mean=row.total_reward / row.pulls if row.pulls else None,
             interval=(low, high) if row.pulls and not math.isnan(low) else None,
+            estimate=estimate if row.pulls or row.prior_alpha else None,
+            estimate_note=note,
             confidence=math.sqrt(row.pulls / most) if most else 0.0,
             probability=probability,
             probability_best=chance_of_best,
             awaiting=int(waiting),
         )
-        for row, (low, high, probability, chance_of_best, waiting) in zip(rows, figures, strict=True)
+        for row, estimate, note, (low, high, probability, chance_of_best, waiting) in zip(
+            rows, estimates, notes, figures, strict=True
+        )
     ]
     return sorted(arms, key=lambda arm: (arm.status != "active", arm.mean is None, -(arm.mean or 0)))
+
+
+def _traffic(arms: ModelArms) -> Floats:
+    """Each arm's chance of being served next. In a personalised model, over the latest visitors."""
+    standing = arms.standing
+    if arms.learned.personalized_by and standing.active.any():
+        count = min(_SAMPLED_VISITORS, _SAMPLED_CELLS // len(arms.rows) + 1)
+        if visitors := list(
+            arms.model.decisions.order_by("-id").values_list("attributes", flat=True)[:count]
+        ):
+            beliefs = arms.learned.for_visitors(None, visitors)
+            return np.asarray(standing.policy.probabilities(beliefs, standing.active).mean(axis=0))
+    return standing.probabilities
 
 
 def _awaiting(assessment: Assessment) -> Floats:

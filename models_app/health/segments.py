@@ -1,7 +1,7 @@
 """Finds a model's segments, names their values, and stores them beside its fit."""
 
 from collections.abc import Iterator
-from dataclasses import asdict, dataclass
+from dataclasses import asdict, dataclass, replace
 from itertools import pairwise
 from typing import Any
 
@@ -15,6 +15,7 @@ from models_app.models import AlgorithmModel, Decision, Fit
 _MOST_SHOWN, _LONGEST_LABEL = 8, 200
 #: Periods hold no text, so a category's name is looked up in the newest decisions.
 _LABELLING_DECISIONS = 5000
+_STILL_SURE, _LASTING_GAIN = 0.97, 0.01
 _REST = 10  # times as long as the last search took
 
 
@@ -29,6 +30,21 @@ class SegmentValue:
     estimates: dict[str, float]
     code: float | None = None
 
+    @property
+    def lead(self) -> float:
+        """How much more its best offer earns than its second best."""
+        ranked = sorted(self.estimates.values())
+        return ranked[-1] - ranked[-2]
+
+    @property
+    def columns(self) -> list[tuple[str, float]]:
+        """The estimates in the order of `Segments.offers`."""
+        return sorted(self.estimates.items())
+
+    @property
+    def name(self) -> str:
+        return self.label or "(not seen lately)"
+
 
 @dataclass(frozen=True)
 class Segments:
@@ -40,6 +56,19 @@ class Segments:
     gain: float
     clear: bool
     values: list[SegmentValue]
+
+    @property
+    def offers(self) -> list[str]:
+        """Those that were compared."""
+        return sorted(self.values[0].estimates)
+
+    @property
+    def example(self) -> str:
+        """Two values whose best offers differ, for a sentence."""
+        by_offer: dict[str, SegmentValue] = {}
+        for value in sorted(self.values, key=lambda value: -value.share * value.lead):
+            by_offer.setdefault(value.best_offer, value)
+        return ", and ".join(f"{offer} for “{value.name}”" for offer, value in list(by_offer.items())[:2])
 
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> "Segments":
@@ -57,6 +86,14 @@ def update_segments(arms: ModelArms, *, at_once: bool = False) -> None:
     records = read_records(arms, every_attribute=True)
     assert records.visitors is not None
     splits = find_splits(records, arms.standing.active) if records.visitors.names else []
+    # A difference needs less evidence to stay than to appear, so that its finding does not flicker.
+    raised = {
+        each["attribute"] for each in fit.segments if each["clear"] and fit.segmented_at > arms.last_reset
+    }
+    splits = [
+        replace(split, clear=True) if split.factor.name in raised and _still_differs(split) else split
+        for split in splits
+    ]
     splits = [split for at, split in enumerate(splits) if split.personalized or at < _MOST_SHOWN]
     known = {value["code"]: value["label"] for each in fit.segments for value in each["values"]}
     labels = _labels(arms.model, [split.factor for split in splits], known)
@@ -67,6 +104,10 @@ def update_segments(arms: ModelArms, *, at_once: bool = False) -> None:
         segmented_at=clock.now(),
         segmenting_took=clock.now() - started,
     )
+
+
+def _still_differs(split: Split) -> bool:
+    return split.matters > _STILL_SURE and split.gain > _LASTING_GAIN
 
 
 def _labels(model: AlgorithmModel, factors: list[Factor], known: dict[float, str]) -> dict[float, str]:

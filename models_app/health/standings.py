@@ -64,5 +64,6 @@ def _arms(
         stats=stats,
         opening=np.array(opening, dtype=float).reshape(-1, 3).T,
         learned=learned,
+        personalized=bool(model.settings.personalize_by),
     )
     return ModelArms(model, rows, standing, learned, to_micros(reset_at) if reset_at else 0, last_outcome_at)

@@ -11,8 +11,9 @@ from models_app.catalog.model_queries import find_model, get_model
 from models_app.core import make_policy
 from models_app.core.settings import Settings
 from models_app.forms.base import field_name
+from models_app.forms.fields import as_typed
 from models_app.forms.models import ModelFields, NewModelForm, SettingsForm
-from models_app.models import AlgorithmModel
+from models_app.models import AlgorithmModel, Fit
 from models_app.web.access import page
 from models_app.web.figures import Figure, projection_figure
 
@@ -48,6 +49,9 @@ def curve(request: HttpRequest) -> HttpResponse:
 def _render(request: HttpRequest, form: ModelFields, **context: Any) -> HttpResponse:
     projection = _projection(form.subject, {field.name: field.value() for field in form})
     context |= {"model": form.subject, "form": form, "projection": projection}
+    if form.subject:
+        seen = Fit.objects.filter(model=form.subject).values_list("attribute_names", flat=True).first()
+        context["attribute_names"] = [(name, as_typed(name)) for name in seen or ()]
     return render(request, "models/settings.html", context)
 
 

@@ -1,5 +1,6 @@
 """The arms panel: which arms are on the page, and how long their bars are."""
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 
@@ -15,6 +16,7 @@ from models_app.templatetags.ui import beta
 PAGE_SIZE = 50
 ORDERS: dict[str, tuple[str, Callable[[ArmHealth], float | str]]] = {
     "mean": ("Best mean", lambda arm: 0),  # the order that they come in
+    "estimate": ("Best estimate", lambda arm: math.inf if arm.estimate is None else -arm.estimate),
     "share": ("Most traffic", lambda arm: -arm.probability),
     "best": ("Likeliest best", lambda arm: -arm.probability_best),
     "pulls": ("Fewest pulls", lambda arm: arm.pulls),

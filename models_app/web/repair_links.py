@@ -6,6 +6,7 @@ from django.urls import reverse
 
 from models_app.core.inference.findings import Repair
 from models_app.forms.base import field_name
+from models_app.forms.fields import as_typed
 from models_app.models import AlgorithmModel
 from models_app.templatetags.ui import Link
 
@@ -34,4 +35,6 @@ def _query(repair: Repair) -> dict[str, Any]:
     values |= values.pop("prior", {})
     for name in values.keys() & {"offerIds", "recommendationIds"}:
         values[name] = "\n".join(values[name])
+    if "personalizeBy" in values:
+        values["personalizeBy"] = "\n".join(map(as_typed, values["personalizeBy"]))
     return {field_name(name): "" if value is None else value for name, value in values.items()}

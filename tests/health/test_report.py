@@ -110,16 +110,6 @@ def test_a_gap_is_cleared_by_the_retraction_that_it_offers():
     assert 560 < health.total_pulls <= 600
 
 
-def test_a_shift_is_cleared_by_the_reset_that_it_offers():
-    model = bandit(**EVEN)
-    serve(model, RATES, 600, hours_ago=3)
-    serve(model, RATES | {"b": 0.1}, 600, hours_ago=1)
-    (finding,) = swept(model).findings
-    assert (finding.code, finding.offer_id) == ("rate_shift", "b")
-    reset_offer(model=model, body=ResetOffer.parse(finding.repair.values), actor="test")
-    assert model_health(model).findings == swept(model).findings == []
-
-
 def test_outcomes_that_always_take_hours_are_neither_a_gap_nor_a_shift():
     model = bandit(**EVEN)
     hours = {hours_ago: serve(model, {}, 300, hours_ago) for hours_ago in range(5, -1, -1)}

@@ -23,10 +23,40 @@ class ArmHealthDocument(Document):
     total_reward: float
     mean: float | None
     interval: tuple[float, float] | None
+    estimate: float | None = Field(description="Its reward now, for the same visitors as every other arm.")
+    estimate_note: str = Field(description="Why the estimate is not the mean. Blank if they agree.")
     confidence: float
     probability: float
     probability_best: float
     awaiting: int
+
+
+class BestDocument(Document):
+    offer_id: str
+    expected_loss: float = Field(description="Of shipping it, as a share of the best arm's reward.")
+
+
+class SegmentValueDocument(Document):
+    value: str = Field(validation_alias="name")
+    kind: Literal["category", "range", "missing", "other"]
+    share: float
+    best_offer: str
+    estimates: dict[str, float] = Field(description="By offer id.")
+
+
+class SegmentsDocument(Document):
+    attribute: str
+    personalized: bool
+    clear: bool = Field(description="Whether it clearly changes the best offer.")
+    gain: float = Field(
+        description="Of serving each value its best offer, as a share of the one best's reward."
+    )
+    values: list[SegmentValueDocument]
+
+
+class RewardDelayDocument(Document):
+    median: float = Field(description="Seconds from a decision until its reward is received.")
+    p90: float
 
 
 class RepairDocument(Document):
@@ -63,7 +93,10 @@ class HealthDocument(Document):
     effective_epsilon: float
     total_pulls: int
     leader: str | None
+    best: BestDocument | None
     arms: list[ArmHealthDocument]
+    segments: list[SegmentsDocument]
+    reward_delay: RewardDelayDocument | None
     findings: list[FindingDocument]
     verdict: VerdictDocument
     verdict_note: str = Field(validation_alias=AliasPath("verdict", "note"))

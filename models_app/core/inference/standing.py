@@ -8,15 +8,25 @@ from typing import Protocol
 import numpy as np
 
 from models_app.core.arms import ArmStats, Floats, Indices, Mask
+from models_app.core.evidence.belief import Belief
+from models_app.core.evidence.evidence import Evidence
 from models_app.core.inference.intervals import mean_intervals
 from models_app.core.inference.periods.decisions import Keys
 from models_app.core.inference.periods.pairs import contender_count
 from models_app.core.policies import Policy
+from models_app.core.policies.auto import Auto
+
+#: Standard errors by which one arm's estimate must pass another's, to be clearly ahead.
+_CLEAR_LEAD = 2.5
 
 
 class Learning(Protocol):
     @property
     def acted_on(self) -> ArmStats: ...
+    @property
+    def overall(self) -> Belief: ...
+    @property
+    def fit(self) -> tuple[Evidence, Indices] | None: ...
 
 
 @dataclass(frozen=True)
@@ -33,6 +43,12 @@ class Standing:
     stats: ArmStats
     opening: Floats
     learned: Learning | None = None
+    personalized: bool = False
+
+    @property
+    def textbook(self) -> bool:
+        """Whether the policy goes by plain totals."""
+        return not isinstance(self.policy, Auto)
 
     @property
     def continuous(self) -> bool:
@@ -50,6 +66,21 @@ class Standing:
     def means(self) -> Floats:
         """Zero for an arm with no pulls."""
         return self.stats.total_reward / np.maximum(self.stats.pulls, 1)
+
+    @cached_property
+    def estimates(self) -> Floats:
+        """Each arm's like-for-like reward now, or its mean until there is a fit."""
+        return self.learned.overall.estimates if self.learned and self.learned.fit else self.means
+
+    def clearly_ahead_of(self, arm: int, strictness: float = 1) -> int | None:
+        """The best active arm that clearly earns more than this one now, like for like."""
+        if self.learned is None or self.learned.fit is None:
+            return None
+        odds, variance = self.learned.overall.odds, 1 / self.learned.overall.information
+        ahead = self.active & (
+            odds - odds[arm] > _CLEAR_LEAD * strictness * np.sqrt(variance + variance[arm])
+        )
+        return int(np.where(ahead, odds, -np.inf).argmax()) if ahead.any() else None
 
     @property
     def acted_on(self) -> ArmStats:

@@ -4,7 +4,7 @@ The boundary is Robbins's normal mixture: the lead of one of two equal arms ever
 direction, with a chance of at most 5%.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -29,11 +29,15 @@ _MORE_EXPLORATION = 0.1
 
 @dataclass(frozen=True)
 class Verdict:
-    """`note` gives the evidence, or says how far off a winner is."""
+    """`note` gives the evidence, or says how far off a winner is.
+
+    `depends_on` is the attribute that keeps any single offer from being best.
+    """
 
     state: Literal["undecided", "winner"]
     offer_id: str | None
     note: str
+    depends_on: str | None = None
 
 
 def judge(standing: Standing, pairs: Pairs, *, forecast: bool = False) -> Verdict:
@@ -53,6 +57,10 @@ def judge(standing: Standing, pairs: Pairs, *, forecast: bool = False) -> Verdic
     lead, _, _, weight = sums[:, best, closest]
     names = standing.offers[arm], standing.offers[rival]
     if progress[best, closest] > 1:
+        if (better := standing.clearly_ahead_of(arm)) is not None:
+            return _undecided(
+                f"{names[0]} has done best so far, but {standing.offers[better]} earns more now."
+            )
         note = (
             f"{names[0]} has beaten every other active arm. It earned "
             f"{amount(lead / weight)} more per decision than {names[1]}, the hardest to rule out."
@@ -61,9 +69,21 @@ def judge(standing: Standing, pairs: Pairs, *, forecast: bool = False) -> Verdic
     if weight < _FEWEST_TO_FORECAST:
         return _undecided(_why_unknown(standing, arm, rival))
     note = f"{names[0]} and {names[1]} cannot be told apart yet."
-    if forecast:
+    # The forecast takes every visitor to have the same chances.
+    if forecast and not standing.personalized:
         note += " " + _forecast(standing, arm, rival, lead / weight, variance[best, closest] / weight, weight)
     return _undecided(note)
+
+
+def given_segments(verdict: Verdict, attribute: str, example: str, *, personalized: bool) -> Verdict:
+    """Once an attribute clearly changes the best offer.
+
+    A model that serves everyone alike may still have a winner. A personalised one would lose by shipping it.
+    """
+    note = f"The best offer depends on {attribute}: {example}."
+    if verdict.state == "winner" and not personalized:
+        return replace(verdict, note=f"{verdict.note} That is over all visitors. {note}")
+    return Verdict("undecided", None, note, attribute)
 
 
 def _undecided(note: str) -> Verdict:

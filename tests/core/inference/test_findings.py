@@ -190,27 +190,6 @@ def test_an_arm_that_was_ineligible_or_retracted_is_no_mismatch():
     assert not ledger([decisions_of(arm, reward, counted=arm > 0, retracted=arm == 0)])
 
 
-def test_a_shifted_rate_is_dated_and_offered_a_restart():
-    (finding,) = ledger(two_arms((100, 50), (100, 50), (100, 50), (25, 50), (25, 50))).values()
-    assert (finding.code, finding.offer_id) == ("rate_shift", "a")
-    assert (
-        "fallen from 0.4 over 750 pulls to 0.1 over the 500 since about 1970-01-01 00:25:00"
-        in finding.message
-    )
-    assert finding.repair.values == {"offerId": "a", "prior": {"alpha": 50, "beta": 450}}
-
-
-def test_a_small_or_uncertain_shift_is_no_finding():
-    assert not ledger(two_arms(*[(100, 50)] * 30, *[(85, 50)] * 30))
-    assert not ledger(two_arms((10, 50), (3, 50)))
-
-
-def test_a_shift_that_is_already_shown_stays_on_weaker_evidence():
-    periods = two_arms((100, 50), (55, 50))
-    assert not ledger(periods)
-    assert "rate_shift" in ledger(periods, raised=frozenset({("rate_shift", "a")}))
-
-
 @pytest.mark.parametrize("policy", ["epsilon_greedy", "thompson_bandit", "auto"])
 def test_a_healthy_model_rarely_shows_a_warning(policy):
     base = Scenario(policy, rates=(0.04, 0.05, 0.06), decisions=10_000)

@@ -3,7 +3,15 @@
 from collections.abc import Iterable
 
 from models_app.core.accounting import Rules
-from models_app.core.inference.findings import exploration, matching, receipts, rewards, serving, tracking
+from models_app.core.inference.findings import (
+    evidence,
+    exploration,
+    matching,
+    receipts,
+    rewards,
+    serving,
+    tracking,
+)
 from models_app.core.inference.findings.base import Finding, History, ReceiptCounts, Repair
 from models_app.core.inference.standing import Standing
 
@@ -13,6 +21,7 @@ __all__ = ["Finding", "History", "ReceiptCounts", "Repair"]
 CODES = (
     "worker_stopped",
     "nothing_to_serve",
+    "fit_failed",
     "outcomes_unmatched",
     "no_rewards",
     "only_successes",
@@ -23,7 +32,9 @@ CODES = (
     "outlier_reward",
     "mixed_exposure",
     "amounts_ignored",
+    "totals_mislead",
     "rate_shift",
+    "segments_differ",
     "never_eligible",
     "exploration_collapsed",
     "decay_too_fast",
@@ -41,11 +52,13 @@ def ledger_findings(history: History) -> list[Finding]:
         *tracking.mostly_uncounted(history),
         *tracking.outcomes_gap(history),
     ]
-    # Lost outcomes lower every rate, and resetting the arms would be the wrong repair.
-    shifts = [] if broken else serving.rate_shift(history)
+    misled = [
+        *evidence.totals_mislead(history.standing, history.strictness("totals_mislead")),
+        *evidence.rate_shift(history),
+    ]
     return [
-        *broken,
-        *shifts,
+        # Lost outcomes distort the totals too, and the repair for that comes first.
+        *(broken or misled),
         *serving.uncounted_arm(history),
         *serving.unlikely_allocation(history),
         *serving.never_eligible(history),
@@ -79,7 +92,7 @@ def current_findings(
         *exploration.decay_too_fast(standing, decided=decided),
         *exploration.starved_arm(standing),
         *exploration.epsilon_high(standing),
-        *stored,
+        *(found for found in stored if standing.textbook or found.code not in evidence.TEXTBOOK_ONLY),
     ]
     distinct: dict[tuple[str, str | None], Finding] = {}
     for finding in found:

@@ -125,6 +125,6 @@ class History:
         keys = self.standing.keys
         return np.array([period.select(keys) for period in self.periods])
 
-    def strictness(self, code: str, offer_id: str | None = None) -> float:
+    def strictness(self, code: str) -> float:
         """A finding needs less evidence to stay than to appear, so that it does not flicker."""
-        return 0.8 if (code, offer_id) in self.raised else 1.0
+        return 0.8 if any(code == raised for raised, _ in self.raised) else 1.0

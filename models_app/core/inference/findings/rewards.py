@@ -19,7 +19,8 @@ _LARGE_PART, _TIMES_USUAL = 0.25, 30
 def amounts_ignored(history: History) -> Iterator[Finding]:
     """The arm that succeeds most often clearly earns less than another."""
     standing = history.standing
-    if history.samples.orders is None:
+    # Personalised arms have different visitors, who may well spend differently.
+    if history.samples.orders is None or standing.personalized:
         return
     successes, orders, amounts, squares = history.samples.orders
     known = standing.active & (orders >= _FEWEST_ORDERS) & (amounts > 0) & (standing.means > 0)

@@ -61,6 +61,7 @@ class PeriodDecisions:
     awaiting: Mask  # due, or waiting for an outcome with no time limit
     responded: Mask  # it had an outcome other than an impression
     retracted: Mask
+    personalized: bool = False  # the arms' chances may have depended on who the visitor was
 
     def by_arm(self, values: ArrayLike) -> Floats:
         return np.bincount(self.arm, np.asarray(values, dtype=float), len(self.keys)).astype(float)

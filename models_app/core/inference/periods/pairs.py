@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from models_app.core.arms import Floats
+from models_app.core.arms import Floats, Mask
 from models_app.core.inference.periods.decisions import Keys, PeriodDecisions, locate
+from models_app.core.inference.periods.weighted import weighted_sums
 
 #: The first axis of the sums. `LEAD` is Mantel and Haenszel's statistic: the reward that an arm earned
 #: beyond its share. Two estimates of its variance follow, and `WEIGHT` turns it into a difference of means.
@@ -48,7 +49,15 @@ class Pairs:
 
     @classmethod
     def of(cls, decisions: PeriodDecisions, contenders: Keys) -> "Pairs":
-        counted = decisions.counted
+        if not decisions.personalized:
+            return cls._by_strata(decisions, decisions.counted, contenders)
+        places, _ = locate(decisions.keys, contenders)
+        scored = cls(decisions.keys[places], decisions.keys, weighted_sums(decisions, places))
+        unscored = cls._by_strata(decisions, decisions.counted & np.isnan(decisions.propensity), contenders)
+        return cls.total([scored, unscored], scored.contenders, scored.rivals)
+
+    @classmethod
+    def _by_strata(cls, decisions: PeriodDecisions, counted: Mask, contenders: Keys) -> "Pairs":
         if not counted.any():
             return cls.empty()
         pulled, arm = np.unique(decisions.arm[counted], return_inverse=True)

@@ -1,0 +1,139 @@
+"""What the like-for-like evidence knows, and the model's settings keep it from using."""
+
+import math
+from collections.abc import Iterator, Sequence
+from typing import NamedTuple, Protocol
+
+import numpy as np
+
+from models_app.core.arms import Indices
+from models_app.core.clock import SECOND
+from models_app.core.evidence.shifts import Shifts
+from models_app.core.inference.findings.base import Finding, History, Repair
+from models_app.core.inference.standing import Standing
+from models_app.core.settings import MAX_PERSONALIZED
+from models_app.core.wording import amount, moment
+
+#: Standard errors. Every arm is tried at dozens of times, and again at every look.
+_CLEAR_SHIFT = 4.5
+_LEAST_SHIFT = math.log(1.15)
+_FEWEST_PULLS = 30
+_SWITCH = Repair("config", "Switch to auto", {"modelType": "auto"})
+#: The findings that switching to `auto` ends.
+TEXTBOOK_ONLY = ("totals_mislead", "rate_shift")
+
+
+class Shift(NamedTuple):
+    """An arm that moved against the others."""
+
+    offer_id: str
+    factor: float  # of its odds, against theirs
+    score: float  # standard errors
+    at: int  # microseconds
+
+
+class Difference(Protocol):
+    """An attribute that clearly changes the best offer."""
+
+    @property
+    def attribute(self) -> str: ...
+    @property
+    def gain(self) -> float: ...
+    @property
+    def example(self) -> str: ...
+
+
+def clear_shifts(standing: Standing, shifts: Shifts, places: Indices, strictness: float = 1) -> list[Shift]:
+    """The active arms that clearly moved, the clearest first. `places` are the arms' in `shifts`."""
+    score, size, time = np.abs(shifts.score[places]), shifts.size[places], shifts.time[places]
+    clear = standing.active & (score > _CLEAR_SHIFT * strictness) & (np.abs(size) > _LEAST_SHIFT * strictness)
+    found = [
+        Shift(
+            standing.offers[arm], math.exp(np.clip(size[arm], -9, 9)), score[arm], round(time[arm] * SECOND)
+        )
+        for arm in np.flatnonzero(clear)
+    ]
+    # Of two arms, one rises just as the other falls. The one that fell comes first.
+    return sorted(found, key=lambda shift: (-round(shift.score, 3), shift.factor))
+
+
+def rate_shift(history: History) -> Iterator[Finding]:
+    standing = history.standing
+    if not standing.textbook or standing.learned is None or standing.learned.fit is None:
+        return
+    evidence, places = standing.learned.fit
+    shifts = clear_shifts(standing, evidence.shifts, places, history.strictness("rate_shift"))
+    for shift in [each for each in shifts if each.at >= history.starts[0]][:1]:
+        verb = "risen" if shift.factor > 1 else "fallen"
+        yield Finding(
+            "rate_shift",
+            "warning",
+            f"An arm has {verb} against the others",
+            f"Since about {moment(shift.at)}, {shift.offer_id} has {verb} against the other arms. This "
+            "policy goes by totals, which still mix the time before with the time since. The auto policy "
+            "follows such a change by itself, and switching keeps the counts.",
+            shift.offer_id,
+            _SWITCH,
+        )
+
+
+def totals_mislead(standing: Standing, strictness: float = 1) -> Iterator[Finding]:
+    """The arm that a textbook policy favours is clearly behind another, like for like."""
+    known = standing.active & (standing.stats.pulls >= _FEWEST_PULLS)
+    if not standing.textbook or not known.any():
+        return
+    leader = int(np.where(known, standing.policy.estimates(standing.acted_on), -np.inf).argmax())
+    if (best := standing.clearly_ahead_of(leader, strictness)) is None:
+        return
+    ours, theirs = standing.offers[leader], standing.offers[best]
+    yield Finding(
+        "totals_mislead",
+        "warning",
+        "The totals favour the wrong arm",
+        f"This policy goes by totals, and so favours {ours}, whose mean is {amount(standing.means[leader])} "
+        f"against {amount(standing.means[best])} for {theirs}. But for the same visitors at the same time, "
+        f"{theirs} now earns about {amount(standing.estimates[best])} and {ours} only "
+        f"{amount(standing.estimates[leader])}. The auto policy compares them that way, and switching keeps "
+        "the counts.",
+        ours,
+        _SWITCH,
+    )
+
+
+def segments_differ(
+    standing: Standing, differences: Sequence[Difference], personalized: Sequence[str]
+) -> Iterator[Finding]:
+    """Only the attribute that gains most: the next may merely say the same in other words."""
+    for found in [each for each in differences if each.attribute not in personalized][:1]:
+        values: dict[str, object] = {"personalizeBy": [*personalized, found.attribute]}
+        remedy = "Personalise by it."
+        if standing.textbook:
+            values["modelType"] = "auto"
+            remedy = "Personalise by it, which also switches the model to auto and keeps the counts."
+        has_room = len(personalized) < MAX_PERSONALIZED
+        yield Finding(
+            "segments_differ",
+            "warning",
+            "The best offer depends on the visitor",
+            f"The attribute {found.attribute} changes which offer is best: {found.example}. Serving each "
+            f"value its own best offer would earn about {found.gain:.0%} more than the one best offer. "
+            + (remedy if has_room else "To personalise by it, take another name out of personalizeBy."),
+            repair=Repair("config", "Personalise by it", values) if has_room else None,
+        )
+
+
+def fit_failed(standing: Standing, error: str | None) -> Iterator[Finding]:
+    if error:
+        effect = (
+            "The estimates and segments are out of date. This policy does not choose by them."
+            if standing.textbook
+            else "Score goes on with the last good fit and the live counts, but learns nothing new about "
+            "time, delays or attributes."
+        )
+        yield Finding(
+            "fit_failed",
+            "warning" if standing.textbook else "critical",
+            "The evidence could not be updated",
+            f"The worker's latest fit of this model failed ({error}). {effect} The worker keeps trying, and "
+            "its log has the details.",
+        )
