@@ -60,6 +60,8 @@ class Decision:
     epsilon: float | None = None
     explanations: list[Json] = field(default_factory=list, hash=False, repr=False)
     fallback: bool = False
+    label: str = ""
+    payload: Any = field(default=None, hash=False)
 
 
 @dataclass(frozen=True)
@@ -105,6 +107,15 @@ class Outcome(OutcomeFields, total=False):
 
     decision: Decision | str | None
     outcome: str | None
+
+
+class ArmFields(TypedDict, total=False):
+    """None removes a value."""
+
+    label: str | None
+    payload: Any
+    starts_at: datetime | str | None
+    ends_at: datetime | str | None
 
 
 class RetireFields(TypedDict, total=False):
@@ -191,6 +202,15 @@ class Client:
 
     def health(self, model: str) -> Json:
         return self.request("GET", _path(model, "health"))
+
+    def add_arm(self, model: str, offer_id: str | int, **fields: Unpack[ArmFields]) -> Json:
+        """Needs an editor key, as does the next."""
+        return self.request("POST", _path(model, "arms"), _camel({"offer_id": offer_id, **fields}))
+
+    def change_arm(self, model: str, offer_id: str | int, **fields: Unpack[ArmFields]) -> Json:
+        """Changes the fields that are given."""
+        body = {_camel_name(name): value for name, value in fields.items()}
+        return self.request("PATCH", _path(model, f"arms/{quote(str(offer_id), safe='')}"), body)
 
     def retire_arms(self, model: str, **filters: Unpack[RetireFields]) -> Json:
         """Retires the active arms that match every filter. Needs an editor key."""

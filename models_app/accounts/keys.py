@@ -23,6 +23,10 @@ def digest(secret: str) -> str:
     return hashlib.sha256(secret.encode(errors="replace")).hexdigest()
 
 
+def secret_from(seed: str) -> str:
+    return f"krn_{seed[:48]}"
+
+
 @transaction.atomic
 def create_key(
     *,
@@ -34,11 +38,11 @@ def create_key(
     expires_at: datetime | None = None,
     seed: str | None = None,
 ) -> tuple[ApiKey, str]:
-    """The stored key, and its secret, which cannot be read again.
+    """The stored key, and its secret, which cannot be read again unless it is a browser key's.
 
     A `seed` is unguessable hex to make the secret from. The same seed finds the same key again.
     """
-    secret = f"krn_{(seed or secrets.token_hex(24))[:48]}"
+    secret = secret_from(seed or secrets.token_hex(24))
     if seed and (issued := ApiKey.objects.filter(digest=digest(secret)).first()):
         return issued, secret
     if not name.strip() or len(name) > 255 or not name.isprintable():
@@ -55,6 +59,7 @@ def create_key(
         origins=list(dict.fromkeys(map(_as_browsers_send, origins))),
         digest=digest(secret),
         prefix=secret[:10],
+        published_secret=secret if role == ApiKey.BROWSER else "",
         expires_at=expires_at,
     )
     reach = f", for {', '.join(key.model_keys)}" if models else ""
@@ -95,6 +100,12 @@ def _as_browsers_send(origin: str) -> str:
 def revoke_key(*, key: ApiKey, actor: str) -> None:
     if ApiKey.objects.filter(pk=key.pk, revoked_at=None).update(revoked_at=timezone.now()):
         audit(None, actor, "revoke-key", f"Revoked the key {key}.")
+
+
+def browser_key_for(model_key: str) -> ApiKey | None:
+    """The newest browser key that works for this model."""
+    live = ApiKey.objects.filter(role=ApiKey.BROWSER, revoked_at=None).exclude(expires_at__lte=timezone.now())
+    return next((key for key in live.order_by("-id") if key.scope.covers(model_key)), None)
 
 
 def create_first_admin(password: str | None) -> str | None:

@@ -13,7 +13,7 @@ from models_app.admin.inline import ModelWithArms
 from models_app.admin.sites import site
 from models_app.catalog.arm_queries import TOTAL_PULLS
 from models_app.errors import KaireonError
-from models_app.forms.arms import RetireArmsForm
+from models_app.forms.arms import OfferForm, RetireArmsForm
 from models_app.forms.base import refusal_text
 from models_app.forms.models import DeleteModelForm, NewModelForm
 from models_app.forms.repairs import ResetLearningForm, ResetOfferForm, RestoreForm, RetractForm
@@ -105,11 +105,12 @@ class ArmAdmin(KaireonAdmin):
     list_select_related = ("model",)
     search_fields = ("offer_id", "label", "model__key")
     ordering = ("model__key", "id")
+    row_forms = {"edit": OfferForm}
     actions = [opens("reset_offer", ResetOfferForm.title, _reset_url)]
 
     offer = column("offer_id", "Offer", code, sorts=True)
     owner = column("model", "Model", link)
-    state = column("status", "Status", badge, sorts=True)
+    state = column("availability", "Status", badge)
     pulled = column("pulls", "Pulls", ui.count, sorts=True)
     reward = column("total_reward", "Total reward", ui.number, sorts=True)
     average = column("mean", "Mean", ui.mean)

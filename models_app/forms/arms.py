@@ -1,17 +1,25 @@
-"""Adding an arm, and changing its label or its status."""
+"""Adding an arm, and changing its content, dates or status."""
 
-from typing import Any
+from typing import Any, Self
 
 from django import forms
+from django.db import transaction
+from django.http import HttpRequest
 
 from models_app.catalog.arms import add_arm, change_arm
+from models_app.catalog.payloads import read_payloads
 from models_app.catalog.retiring import Retirement, plan_retirement, retire_arms
 from models_app.core.wording import counted
 from models_app.forms.actions import ActionForm, ConfirmedForm
-from models_app.forms.fields import LinesField, PriorFields, one_name
+from models_app.forms.base import field_name
+from models_app.forms.fields import LinesField, MomentField, PriorFields, one_name
+from models_app.forms.payloads import PayloadField, payload_in, payload_text
+from models_app.forms.requests import can
 from models_app.models import Arm
 from models_app.repairs.previews import ChangePreview
+from models_app.repairs.resets import reset_offer
 from models_app.schemas.models import ArmChange, NewArm, RetireArms
+from models_app.schemas.repairs import ResetOffer
 
 
 def _change(arm: Arm, changes: dict[str, Any], actor: str) -> Arm:
@@ -29,25 +37,82 @@ class NewArmForm(PriorFields, ActionForm):
     def clean_offer_id(self) -> str:
         return one_name(self.cleaned_data["offer_id"])
 
+    def content(self) -> dict[str, Any]:
+        return self.api_values("label")
+
     def perform(self, actor: str) -> Arm:
-        body = NewArm.parse({**self.api_values("offerId", "label"), "prior": self.prior()})
+        body = NewArm.parse({**self.api_values("offerId"), **self.content(), "prior": self.prior()})
         return add_arm(model=self.subject, body=body, actor=actor)
 
 
-class LabelForm(ActionForm):
-    needs, title, button = "edit", "Label an arm", "Save the label"
-    success = "Saved the label of {subject.offer_id}."
+class OfferFields(ActionForm):
+    """What an offer shows, and when."""
+
+    payload = PayloadField(
+        required=False,
+        show_hidden_initial=True,
+        help_text="Optional. What your page or app needs to show it, such as a title, an image and a link. "
+        "Score returns it.",
+    )
+    starts_at = MomentField(show_hidden_initial=True, label="Starts (UTC)", help_text="Blank is at once.")
+    ends_at = MomentField(show_hidden_initial=True, label="Ends (UTC)", help_text="Blank is never.")
+
+    def content(self) -> dict[str, Any]:
+        return self.api_values("label", "startsAt", "endsAt") | {
+            "payload": payload_in(self.cleaned_data["payload"])
+        }
+
+
+class NewOfferForm(OfferFields, NewArmForm):
+    field_order = ["offer_id", "label", "payload", "starts_at", "ends_at"]
+
+
+class OfferForm(OfferFields):
+    needs, title, button = "edit", "Edit an offer", "Save"
 
     offer_id = forms.CharField(disabled=True, strip=False, help_text="Callers use it, so it cannot change.")
     label = forms.CharField(
-        required=False, show_hidden_initial=True, help_text="Shown beside the offer id on these pages."
+        required=False, show_hidden_initial=True, help_text="Shown on these pages, and returned by score."
     )
+    field_order = ["offer_id", "label"]
+
+    def __init__(self, *args: Any, may_reset: bool = False, **kwargs: Any) -> None:
+        self.may_reset = may_reset
+        super().__init__(*args, **kwargs)
+
+    @classmethod
+    def from_request(cls, request: HttpRequest, subject: Any = None, **options: Any) -> Self:
+        return super().from_request(request, subject, may_reset=can(request, "manage"), **options)
 
     def prepare(self) -> None:
-        self.initial = forms.model_to_dict(self.subject, list(self.fields))
+        arm = self.subject
+        self.initial = forms.model_to_dict(arm, list(self.fields))
+        self.initial["payload"] = payload_text(read_payloads([arm]).get(arm.pk))
+        if not arm.pulls:
+            return
+        earned = f"Its {counted(arm.pulls, 'pull')} came from what it has shown so far."
+        if self.may_reset:
+            self.fields["reset"] = forms.BooleanField(
+                required=False,
+                label="Also reset the arm",
+                help_text=f"{earned} Reset it if visitors will see a different offer, but not for a typing "
+                "mistake. A reset can be undone from History.",
+            )
+        else:
+            self.lead = f"{earned} If visitors will see a different offer, ask an admin to reset the arm."
 
+    @transaction.atomic
     def perform(self, actor: str) -> Arm:
-        return _change(self.subject, {name: self.cleaned_data[name] for name in self.changed_data}, actor)
+        changes = {
+            name: value for name, value in self.content().items() if field_name(name) in self.changed_data
+        }
+        arm = _change(self.subject, changes, actor)
+        if self.cleaned_data.get("reset"):
+            reset_offer(model=arm.model, body=ResetOffer.parse({"offerId": arm.offer_id}), actor=actor)
+        return arm
+
+    def success_text(self) -> str:
+        return f"Saved {self.subject.offer_id}{', and reset it' if self.cleaned_data.get('reset') else ''}."
 
 
 class ArmForm(ActionForm):
@@ -80,7 +145,9 @@ class ArmStatusForm(ConfirmedForm):
         return f"{arm.offer_id} is already {arm.status}." if arm.status == self.status else None
 
     def other_active_arms(self) -> int:
-        return self.subject.model.arms.filter(status="active").exclude(pk=self.subject.pk).count()
+        return sum(
+            arm.availability == "active" for arm in self.subject.model.arms.exclude(pk=self.subject.pk)
+        )
 
     def perform(self, actor: str) -> Arm:
         return _change(self.subject, {"status": self.status}, actor)

@@ -48,7 +48,7 @@ class User(auth.AbstractUser):
 
 
 class ApiKey(models.Model):
-    """Only a key's SHA-256 is stored. A key is random, so a slow hash would add nothing."""
+    """Only a secret key's SHA-256 is stored. A key is random, so a slow hash would add nothing."""
 
     #: A role that only keys have. api/browsers.py says what it may do.
     BROWSER = "browser"
@@ -60,6 +60,9 @@ class ApiKey(models.Model):
     origins = models.JSONField(default=list, blank=True)
     digest = models.CharField(max_length=64, unique=True, editable=False)
     prefix = models.CharField("starts with", max_length=12, editable=False)
+    published_secret = models.TextField(
+        default="", editable=False, help_text="A browser key is public, so it is kept for pages to show."
+    )
     created_at = models.DateTimeField(auto_now_add=True)
     expires_at = models.DateTimeField(null=True, blank=True)
     revoked_at = models.DateTimeField(null=True, blank=True)

@@ -29,9 +29,10 @@ class Link(NamedTuple):
 
 @register.filter
 def active_fallback(model: AlgorithmModel) -> str | None:
-    """A retired fallback offer is never served: the leader takes its place."""
+    """A fallback offer that is retired or outside its dates is not served: the leader takes its place."""
     offer = model.settings.fallback_offer
-    return offer if offer and model.arms.filter(offer_id=offer, status="active").exists() else None
+    arm = model.arms.filter(offer_id=offer).first() if offer else None
+    return offer if arm and arm.availability == "active" else None
 
 
 @register.simple_tag(takes_context=True)

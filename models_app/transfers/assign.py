@@ -158,9 +158,11 @@ class Assignment:
     def _replay_notes(self) -> Iterator[str | Message]:
         if self.replayed:
             yield Message("For a new send to these customers, with fresh choices, give it a new {wave}.")
-        for offer in self.model.arms.filter(status="retired").values_list("offer_id", flat=True):
-            if rows := self.replayed[offer]:
-                yield f"The replay gives {counted(rows, 'row')} the offer {quoted(offer)}, which is retired."
+        for arm in self.model.arms.all() if self.replayed else ():
+            if (rows := self.replayed[arm.offer_id]) and arm.availability != "active":
+                state = "retired" if arm.status == "retired" else "outside its dates"
+                offer = quoted(arm.offer_id)
+                yield f"The replay gives {counted(rows, 'row')} the offer {offer}, which is {state}."
 
     def result(self) -> dict[str, Any]:
         notes = self.table.notes

@@ -22,7 +22,7 @@ from models_app.web.access import page
 from models_app.web.live import render_live
 from models_app.web.panel import arms_panel
 from models_app.web.repair_links import repair_link
-from models_app.web.snippets import snippets
+from models_app.web.snippets import page_tag, snippets
 
 RANGES = {
     "1h": timedelta(hours=1),
@@ -45,6 +45,7 @@ def model_page(request: HttpRequest, key: str) -> HttpResponse:
     retractions = list(activity.retractions(model).exclude(state=Retraction.State.UNDONE)[:_CHANGES_MARKED])
     charts = _charts(health, RANGES[period], changes, retractions)
     receipts = latest_receipts(model, _LINES)
+    url = settings.PUBLIC_URL or request.build_absolute_uri("/")
     context = {
         "model": model,
         "health": health,
@@ -63,9 +64,8 @@ def model_page(request: HttpRequest, key: str) -> HttpResponse:
         "projection": figures.projection_figure(model.policy, health.total_pulls),
         "changes": changes[:_LINES],
         "retractions": retractions[:_LINES],
-        "snippets": snippets(
-            model, settings.PUBLIC_URL or request.build_absolute_uri("/"), bool(health.arms)
-        ),
+        "snippets": snippets(model, url, bool(health.arms)),
+        "tag": page_tag(model, url),
     }
     return render_live(request, "health/page.html", context)
 

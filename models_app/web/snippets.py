@@ -1,8 +1,25 @@
 """Code that scores and responds for one model, ready to paste."""
 
+import re
+from typing import Any, NamedTuple
+from urllib.parse import urlencode
+
 from django.template.loader import render_to_string
 
-from models_app.models import AlgorithmModel
+from models_app.accounts.keys import browser_key_for
+from models_app.catalog.payloads import read_payloads
+from models_app.models import AlgorithmModel, ApiKey
+
+_LINK = re.compile("url|link|href", re.IGNORECASE)
+_IMAGE = re.compile("image|img|photo|picture|src", re.IGNORECASE)
+_MOST_FIELDS = 6
+
+
+class PageTag(NamedTuple):
+    html: str
+    key: ApiKey | None
+    unlisted: list[str]  # the outcomes that the script reports, and the model would refuse
+    allowing: str  # the query that fills the settings in with them
 
 
 def snippets(model: AlgorithmModel, url: str, has_arms: bool) -> dict[str, str]:
@@ -17,4 +34,35 @@ def snippets(model: AlgorithmModel, url: str, has_arms: bool) -> dict[str, str]:
     return {
         language: render_to_string(f"health/snippet_{language.lower()}.txt", context).strip()
         for language in ("Shell", "Python")
+    }
+
+
+def page_tag(model: AlgorithmModel, url: str) -> PageTag:
+    """The script's tag, and markup for the fields of the model's first payload."""
+    key = browser_key_for(model.key)
+    payload = next(
+        iter(read_payloads(model.arms.filter(status="active").exclude(payload_digest="")[:1]).values()), None
+    )
+    context = {
+        "model": model,
+        "origin": url.rstrip("/"),
+        "key": key.published_secret if key else "BROWSER_KEY",
+    }
+    html = render_to_string("health/snippet_html.txt", context | _roles_of_fields(payload)).strip()
+    unlisted = [name for name in ("impression", "click") if name not in model.settings.beacon_outcomes]
+    allowing = urlencode({"beacon_outcomes": "\n".join([*model.settings.beacon_outcomes, *unlisted])})
+    return PageTag(html, key, unlisted, allowing)
+
+
+def _roles_of_fields(payload: Any) -> dict[str, Any]:
+    """Goes by the fields' names. The empty name stands for a payload that is plain text, or the label."""
+    if not isinstance(payload, dict):
+        return {"texts": [""]}
+    names = [name for name, value in payload.items() if isinstance(value, str | int | float)][:_MOST_FIELDS]
+    images = [name for name in names if _IMAGE.search(name)]
+    links = [name for name in names if _LINK.search(name) and name not in images]
+    return {
+        "images": images,
+        "link": next(iter(links), None),
+        "texts": [name for name in names if name not in images + links],
     }

@@ -4,9 +4,9 @@ from django.views.generic import RedirectView
 
 from models_app.forms import repairs
 from models_app.forms.access import RevokeKeyForm
-from models_app.forms.arms import ArmStatusForm, LabelForm, NewArmForm, RetireArmsForm
+from models_app.forms.arms import ArmStatusForm, NewOfferForm, OfferForm, RetireArmsForm
 from models_app.forms.models import ModelStatusForm
-from models_app.web import accounts, editing, health, history, jobs, keys, overview
+from models_app.web import accounts, editing, health, history, jobs, keys, overview, script, shop
 from models_app.web.actions import (
     action_page,
     named_arm,
@@ -25,8 +25,8 @@ _UNDER_A_MODEL = [
     path("pause/", action_page(ModelStatusForm, status="paused"), name="pause"),
     path("activate/", action_page(ModelStatusForm, status="active"), name="activate"),
     path("archive/", action_page(ModelStatusForm, status="archived"), name="archive"),
-    path("add-arm/", action_page(NewArmForm), name="add_arm"),
-    path("label/", action_page(LabelForm, named_arm), name="label_arm"),
+    path("add-arm/", action_page(NewOfferForm), name="add_arm"),
+    path("offer/", action_page(OfferForm, named_arm), name="edit_offer"),
     path("retire/", action_page(ArmStatusForm, named_arm, status="retired"), name="retire"),
     path("retire-arms/", action_page(RetireArmsForm), name="retire_arms"),
     path("bring-back/", action_page(ArmStatusForm, named_arm, status="active"), name="bring_back"),
@@ -55,6 +55,9 @@ urlpatterns = [
     path("accounts/login/", LoginView.as_view(), name="login"),
     path("accounts/logout/", LogoutView.as_view(), name="logout"),
     path("accounts/password/", accounts.PasswordChange.as_view(), name="password_change"),
+    path("kaireon.js", script.script, {"name": "kaireon.js"}),
+    path("kaireon.d.ts", script.script, {"name": "kaireon.d.ts"}),
+    path("shop/", shop.shop),
     path("jobs/<uuid:job_id>/", jobs.progress, name="job"),
     path("lab/", include("models_app.web.lab.urls")),
     path("files/", include("models_app.web.files.urls")),

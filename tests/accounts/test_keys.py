@@ -1,6 +1,7 @@
 from datetime import UTC, datetime
 
 import pytest
+from django.core.management import call_command
 
 from models_app.accounts.keys import create_first_admin, create_key, revoke_key
 from models_app.errors import Invalid
@@ -34,3 +35,35 @@ def test_the_first_admin_is_made_once_with_a_password_of_its_own():
     admin = User.objects.get()
     assert (admin.username, admin.role, admin.check_password(password)) == ("admin", "admin", True)
     assert len(password) >= 16
+
+
+@pytest.mark.parametrize(
+    ("role", "models", "origins", "field"),
+    [
+        ("browser", [], ["https://a.test"], "models"),
+        ("browser", ["m"], [], "origins"),
+        ("client", ["m"], ["https://a.test"], "origins"),
+        *[("client", [pattern], [], "models") for pattern in ("*", "", "a*b", "*a", "a b")],
+        *[
+            ("browser", ["m"], [origin], "origins")
+            for origin in (
+                "*",
+                "null",
+                "a.test",
+                "https://*.a.test",
+                "https://a.test/shop",
+                "https://u@a.test",
+            )
+        ],
+    ],
+)
+def test_a_limit_that_would_not_hold_is_refused(role, models, origins, field):
+    with pytest.raises(Invalid, match=f"^{field}:"):
+        create_key(name="app", role=role, models=models, origins=origins, actor="tests")
+
+
+def test_the_command_takes_models_and_origins(capsys):
+    origins = ["--origin=https://Shop.test:443/", "--origin=http://[::1]:8080", "--origin=https://shop.test"]
+    call_command("create_key", "page", "--role=browser", "--model=shop-*", "--model=m", *origins)
+    key = ApiKey.objects.get(published_secret=capsys.readouterr().out.strip())
+    assert (key.model_keys, key.origins) == (["shop-*", "m"], ["https://shop.test", "http://[::1]:8080"])

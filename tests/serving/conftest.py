@@ -37,7 +37,13 @@ class InProcessServer(Executor):
     def post(self, url, body, headers):
         path, _, query = url.partition("?")
         pairs = [(name.lower().encode(), value.encode("latin-1")) for name, value in headers.items()]
-        scope = {"method": "POST", "path": path, "query_string": query.encode(), "headers": pairs}
+        scope = {
+            "method": "POST",
+            "path": path,
+            "query_string": query.encode(),
+            "headers": pairs,
+            "client": ("127.0.0.1", 50000),
+        }
         messages = []
 
         async def receive():

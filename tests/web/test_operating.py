@@ -16,7 +16,7 @@ from tests.web.pages import figure_in, link_in, play_hours, text_of
 ARMS = {"a": {"pulls": 100, "totalReward": 30}, "b": {"pulls": 100, "totalReward": 10}}
 EDITORS = [
     "/new/", "/epsilon-curve/", "/models/m/settings/", "/models/m/pause/", "/models/m/activate/",
-    "/models/m/archive/", "/models/m/add-arm/", "/models/m/label/?offer_id=a", "/models/m/retire/?offer_id=a",
+    "/models/m/archive/", "/models/m/add-arm/", "/models/m/offer/?offer_id=a", "/models/m/retire/?offer_id=a",
     "/models/m/bring-back/?offer_id=a",
 ]  # fmt: skip
 ADMINS = [

@@ -61,7 +61,7 @@ def test_a_field_that_someone_else_changed_is_replaced_only_knowingly(api, admin
 
 
 def test_saving_an_untouched_label_keeps_a_newer_one(api, admin):
-    page = "/models/m/label/?offer_id=a"
+    page = "/models/m/offer/?offer_id=a"
     data = filled(admin, page)
     api.patch("arms/a", label="Newer")
     assert "Nothing had changed" in text_of(admin.post(page, data, follow=True))

@@ -9,6 +9,7 @@ from kaireon.runtime.processes import worker_processes
 from kaireon.runtime.service import first_password, free_address, run_service
 from models_app.accounts.keys import create_key
 from models_app.demo.scenarios import CREDIT_CARDS
+from models_app.demo.shop import create_shop
 from models_app.demo.traffic import ACTOR, create_examples, run_live_traffic
 from models_app.management.base import KaireonCommand, whole_number
 from models_app.models import AlgorithmModel, Role
@@ -21,6 +22,8 @@ Kaireon's demo is running. Its traffic is simulated, and its data goes when it s
   Username:   admin
   Password:   {password}
   Editor key: {key}
+
+Click around an example shop whose banner and carousel Kaireon chooses: {url}/shop/
 
 Ask which offer to show:
 
@@ -48,6 +51,7 @@ class Command(KaireonCommand):
         create_examples()
         key = create_key(name="demo", role=Role.EDITOR, actor=ACTOR)[1]
         url = f"http://{_HOST}:{port}"
+        create_shop(origins=[url, f"http://localhost:{port}"], actor=ACTOR)
         run_service(
             address=address,
             port=port,

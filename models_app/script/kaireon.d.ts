@@ -1,0 +1,69 @@
+// Types for kaireon.js. Save this file anywhere in a TypeScript project.
+
+declare namespace Kaireon {
+  type Json = string | number | boolean | null | Json[] | { [name: string]: Json };
+  type Attributes = Record<string, Json>;
+
+  /** Each can also be given on the script's tag, as in data-customer-id="c-17" or data-anonymous-id="off". */
+  interface Settings {
+    /** A browser key. */
+    key: string;
+    /** Milliseconds to wait before the page keeps its own content (1500). */
+    timeout: number;
+    /** Your own id for the visitor, in place of the anonymous one. */
+    customerId: string | null;
+    /** Whether to keep a random id in localStorage (true). False also deletes it. */
+    anonymousId: boolean;
+    /** Sent with every score and list. */
+    attributes: Attributes;
+  }
+
+  interface ScoreOptions {
+    /** For this call only. Null sends none. */
+    customerId?: string | null;
+    offerIds?: string[];
+    attributes?: Attributes;
+    idempotencyKey?: string;
+    timeout?: number;
+  }
+
+  interface RecommendOptions extends ScoreOptions {
+    /** How many slots (5). */
+    limit?: number;
+    excludeOffers?: string[];
+  }
+
+  interface Decision<Payload = Json> {
+    recommendationId: string;
+    offerId: string;
+    label: string;
+    payload: Payload | null;
+    /** Whether the visitor is in the model's control group. */
+    holdout?: boolean | null;
+  }
+
+  interface RankedList<Payload = Json> {
+    recommendationId: string;
+    decisions: (Decision<Payload> & { rank: number })[];
+  }
+
+  /** No call rejects. A failure or a timeout gives null or false, and a warning in the console. */
+  interface Api {
+    configure(changes: Partial<Settings>): void;
+    /** The id that is sent, so that your server can report a purchase under it. */
+    customerId(): string | null;
+    score<Payload = Json>(model: string, options?: ScoreOptions): Promise<Decision<Payload> | null>;
+    recommend<Payload = Json>(model: string, options?: RecommendOptions): Promise<RankedList<Payload> | null>;
+    /** Reports one of the model's beaconOutcomes (click), and says whether it was accepted. */
+    report(decision: { recommendationId: string } | string | null, outcome?: string): Promise<boolean>;
+    /** Fills each data-kaireon and data-kaireon-list element under `root` that has not been filled yet. */
+    fill(root?: Document | Element): Promise<void>;
+  }
+}
+
+declare var kaireon: Kaireon.Api;
+
+interface GlobalEventHandlersEventMap {
+  "kaireon:served": CustomEvent<{ decision: Kaireon.Decision }>;
+  "kaireon:reported": CustomEvent<{ decision: Kaireon.Decision; outcome: string }>;
+}

@@ -1,0 +1,114 @@
+"""What a key that is published in a page can and cannot do."""
+
+from types import SimpleNamespace
+
+import pytest
+
+from models_app.accounts.keys import create_key
+from models_app.accounts.rate_limit import RateLimit
+from tests.support import Api
+
+SITE = "https://shop.example.com"
+FROM_SITE = {"Origin": SITE}
+SCORE = "algorithm-models/m/score"
+
+
+@pytest.fixture
+def page(api, client_with, monkeypatch):
+    monkeypatch.setattr("models_app.api.browsers._calls", RateLimit())
+    api.create({"a": {"label": "A", "payload": {"score": 1}}}, beaconOutcomes=["click"], autoAddArms=True)
+    return client_with(create_key(name="p", role="browser", models=["m"], origins=[SITE], actor="tests")[1])
+
+
+def test_it_scores_and_reports_and_learns_no_figure_of_the_model(api, page):
+    decision = page.ok("POST", SCORE, {"customerId": "c", "limit": 100}, FROM_SITE)
+    assert page.last["Access-Control-Allow-Origin"] == SITE
+    assert "Access-Control-Allow-Credentials" not in page.last
+    assert decision.keys() - {"holdout"} == {"recommendationId", "offerId", "label", "payload"}
+    assert decision["payload"] == {"score": 1}
+    click = {"recommendationId": decision["recommendationId"], "outcome": "click"}
+    receipt = page.ok("POST", "respond", click, FROM_SITE)
+    assert (receipt["status"], "reward" in receipt) == ("recorded", False)
+    assert api.counts() == {"a": (1, 1)}
+
+
+@pytest.mark.parametrize(
+    "origin", [None, "null", "http://shop.example.com", f"{SITE}:8443", f"{SITE}.evil.test"]
+)
+def test_it_works_from_no_other_origin(api, page, origin):
+    assert page.error("POST", SCORE, {}, {"Origin": origin} if origin else {})["status"] == 403
+    assert "Access-Control-Allow-Origin" not in page.last
+    assert api.get("decisions")["data"] == []
+
+
+@pytest.mark.parametrize(
+    "change",
+    [{"outcome": "convert"}, {"reward": 1}, {"conversionValue": 5}, {"customerId": "c"},
+     {"idempotencyKey": "k"}, {"timestamp": "2026-01-01T00:00:00Z"}, {"recommendationId": "0" * 32}],
+)  # fmt: skip
+def test_it_reports_only_a_beacon_outcome_by_id(api, page, change):
+    click = {"recommendationId": api.score()["recommendationId"], "outcome": "click"}
+    assert page.error("POST", "respond", click | change, FROM_SITE)["status"] == 403
+    assert page.last["Access-Control-Allow-Origin"] == SITE
+    assert api.counts() == {"a": (0, 0)}
+
+
+def test_a_new_idempotency_key_does_not_make_a_click_count_again(api, page):
+    click = {"recommendationId": api.score()["recommendationId"], "outcome": "click"}
+    sent = [page.ok("POST", "respond", click, FROM_SITE | {"Idempotency-Key": key}) for key in "xy"]
+    assert [receipt["status"] for receipt in sent] == ["recorded", "duplicate"]
+
+
+@pytest.mark.parametrize("dry_run", [False, True])
+def test_it_adds_no_arm(api, page, dry_run):
+    assert (
+        page.error("POST", SCORE, {"offerIds": ["a", "new"], "dryRun": dry_run}, FROM_SITE)["status"] == 403
+    )
+    assert list(api.counts()) == ["a"]
+
+
+def test_a_page_cannot_read_the_reply_to_a_secret_key(api, page):
+    api.ok("POST", SCORE, {}, FROM_SITE)
+    assert "Access-Control-Allow-Origin" not in api.last
+
+
+def test_a_browser_may_ask_before_a_score_but_not_before_other_calls(db):
+    asking = Api()
+    assert asking.send("OPTIONS", SCORE, headers=FROM_SITE) == (204, None)
+    assert "X-API-Key" in asking.last["Access-Control-Allow-Headers"]
+    assert asking.error("OPTIONS", f"{SCORE}/bulk", headers=FROM_SITE)["status"] == 405
+
+
+def test_an_address_that_calls_too_often_must_wait(api, page, settings):
+    settings.BROWSER_CALLS_PER_MINUTE = 2
+    claims = [FROM_SITE | {"X-Forwarded-For": f"203.0.113.{number}"} for number in range(3)]
+    assert [page.send("POST", SCORE, {}, headers)[0] for headers in claims] == [200, 200, 429]
+    assert 0 < int(page.last["Retry-After"]) <= 30
+    assert page.last["Access-Control-Allow-Origin"] == SITE
+    assert len(api.score_many(5)) + 2 == len(api.get("decisions")["data"])
+
+
+def test_behind_a_proxy_each_visitor_has_a_limit_of_their_own(page, settings):
+    settings.BROWSER_CALLS_PER_MINUTE, settings.PUBLIC_URL = 1, "http://testserver"
+    settings.MIDDLEWARE = ["kaireon.proxy.as_public", *settings.MIDDLEWARE]
+    visitors = {
+        "203.0.113.1": 200,
+        "203.0.113.2": 200,
+        "203.0.113.3, 203.0.113.1": 429,  # the first is the visitor's own claim
+        "2001:db8::1": 200,
+        "2001:db8::2": 429,
+    }
+    for address, status in visitors.items():
+        assert page.send("POST", SCORE, {}, FROM_SITE | {"X-Forwarded-For": address})[0] == status, address
+
+
+def test_calls_come_back_evenly_and_memory_is_bounded(monkeypatch):
+    clock = SimpleNamespace(monotonic=lambda: 1000)
+    monkeypatch.setattr("models_app.accounts.rate_limit.time", clock)
+    limit = RateLimit(most_addresses=10)
+    assert [limit.take("busy", 3) for _ in range(4)] == [0, 0, 0, 20]
+    for number in range(100):
+        assert (limit.take(str(number), 3), limit.take("busy", 3)) == (0, 20)
+    assert len(limit._rested_at) == 10
+    clock.monotonic = lambda: 1025
+    assert [limit.take("busy", 3) for _ in range(2)] == [0, 15]

@@ -1,0 +1,77 @@
+"""OpenFeature's protocol, by version 0.3.0 of its OpenAPI file. tests/openfeature has its own providers."""
+
+import pytest
+from django.db import OperationalError
+
+from models_app.accounts.keys import create_key
+from tests.support import Api
+
+FLAG = "/ofrep/v1/evaluate/flags/m"
+
+
+@pytest.mark.parametrize("payload", [None, False, 0, "", 1.5, {"title": "Hello"}])
+def test_an_evaluation_is_a_decision(api, payload):
+    api.create({"a": {"payload": payload}})
+    reply = api.ok(
+        "POST", FLAG, {"context": {"targetingKey": "c-1", "plan": "gold", "targeting_key": 2}, "later": 1}
+    )
+    metadata = reply.pop("metadata")
+    assert reply == {
+        "key": "m",
+        "value": "a" if payload is None else payload,
+        "variant": "a",
+        "reason": "SPLIT",
+    }
+    assert all(isinstance(value, str | float | bool) for value in metadata.values())
+    assert api.respond(metadata)["status"] == "recorded"
+    (decision,) = api.get("decisions")["data"]
+    assert (decision["customerId"], decision["attributes"]) == ("c-1", {"plan": "gold", "targeting_key": 2})
+
+
+@pytest.mark.parametrize("body", [None, {}, {"context": {}}, {"context": {"targetingKey": ""}}])
+def test_without_a_targeting_key_the_visitor_is_anonymous(api, body):
+    api.create()
+    api.ok("POST", FLAG, body)
+    assert api.get("decisions")["data"][0]["customerId"] is None
+
+
+@pytest.mark.parametrize(
+    ("key", "body", "status", "code", "details"),
+    [
+        ("nope", {}, 404, "FLAG_NOT_FOUND", "nope"),
+        ("m", b"{", 400, "PARSE_ERROR", "not valid JSON"),
+        ("m", {"context": []}, 400, "INVALID_CONTEXT", "context:"),
+        ("m", {"context": {"targetingKey": 5}}, 400, "INVALID_CONTEXT", "context.targetingKey:"),
+        ("m", {"context": {"long": "x" * 9000}}, 400, "INVALID_CONTEXT", "context: send at most 8 KB"),
+        ("empty", {}, 400, "GENERAL", "no active arm"),
+    ],
+)
+def test_errors_have_the_protocols_shape(api, key, body, status, code, details):
+    api.create()
+    api.create([], key="empty")
+    got, reply = api.send("POST", f"/ofrep/v1/evaluate/flags/{key}", body)
+    assert details in reply.pop("errorDetails")
+    assert (got, reply) == (status, {"key": key, "errorCode": code})
+    assert api.get("decisions")["data"] == []
+
+
+def test_it_needs_a_key_that_may_score(api, client_with):
+    api.create()
+    viewer = client_with(create_key(name="v", role="viewer", actor="tests")[1])
+    assert [each.send("POST", FLAG)[0] for each in (Api(), client_with("krn_no"), viewer)] == [401, 401, 403]
+
+
+def test_an_outage_is_a_500_with_its_cause(api, monkeypatch):
+    def fail(calls):
+        raise OperationalError("gone")
+
+    monkeypatch.setattr("models_app.api.serving.score_many", fail)
+    status, reply = api.send("POST", FLAG)
+    assert (status, reply["errorCode"]) == (500, "GENERAL")
+    assert "database is down" in reply["errorDetails"]
+
+
+def test_evaluating_every_flag_at_once_is_refused_with_the_reason(api):
+    status, reply = api.send("POST", "/ofrep/v1/evaluate/flags", {"context": {"targetingKey": "c"}})
+    assert (status, reply["errorCode"]) == (400, "GENERAL")
+    assert "server provider" in reply["errorDetails"]

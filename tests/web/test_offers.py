@@ -1,0 +1,116 @@
+"""Editing an offer on the pages and in the admin, and the tag that shows it on another site."""
+
+import html
+import json
+import re
+
+import pytest
+
+from models_app.accounts.keys import create_key, revoke_key
+from models_app.models import ApiKey, Arm
+from tests.logins import logged_in
+from tests.web.pages import MARKUP, link_in, text_of
+
+PAGE = "/models/m/offer/?offer_id=a"
+
+
+@pytest.fixture
+def model(api):
+    return api.create({"a": {"pulls": 50, "totalReward": 5, "payload": {"title": MARKUP, "n": 1}}, "b": {}})
+
+
+def arm(api, offer="a"):
+    return api.get()["modelState"]["arms"][offer]
+
+
+def as_shown(client, address):
+    """What the form would post if nothing were touched."""
+    form = client.get(address).context["form"]
+    values = {field.name: field.value() or "" for field in form if field.name != "reset"}
+    values = {name: str(value).replace("\n", "\r\n") for name, value in values.items()}
+    return values | {f"initial-{name}": value for name, value in values.items()}
+
+
+@pytest.mark.parametrize("where", ["pages", "admin"])
+@pytest.mark.parametrize("reset", [False, True])
+def test_a_payload_and_dates_are_saved_with_or_without_a_reset(api, model, where, reset):
+    address = PAGE if where == "pages" else f"/admin/models_app/arm/{Arm.objects.get(offer_id='a').pk}/edit/"
+    admin = logged_in("admin")
+    assert MARKUP not in admin.get(address).text
+    changes = {"payload": '{"n": true}', "ends_at": "2999-01-01T09:30"} | ({"reset": "on"} if reset else {})
+    assert "Saved a" in text_of(admin.post(address, as_shown(admin, address) | changes, follow=True))
+    saved = arm(api)
+    assert (saved["payload"], saved["endsAt"]) == ({"n": True}, "2999-01-01T09:30:00.000000Z")
+    assert saved["pulls"] == (0 if reset else 50)
+
+
+def test_an_editor_is_told_of_the_pulls_and_cannot_reset(api, model):
+    editor = logged_in("editor")
+    assert "ask an admin to reset" in text_of(editor.get(PAGE))
+    editor.post(PAGE, as_shown(editor, PAGE) | {"payload": "2", "reset": "on"})
+    assert (arm(api)["payload"], arm(api)["pulls"]) == (2, 50)
+
+
+@pytest.mark.parametrize(
+    ("changes", "said"),
+    [
+        ({"payload": "{title: 1}"}, "This is not JSON"),
+        ({"payload": "NaN"}, "finite"),
+        ({"payload": "1e999"}, "finite"),
+        ({"payload": json.dumps("x" * 17_000)}, "at most 16 KB"),
+        ({"starts_at": "2030-01-02T00:00", "ends_at": "2030-01-01T00:00"}, "later than “Starts (UTC)”"),
+    ],
+)
+def test_a_refused_change_resets_nothing(api, model, changes, said):
+    admin = logged_in("admin")
+    assert said in text_of(admin.post(PAGE, as_shown(admin, PAGE) | changes | {"reset": "on"}))
+    assert api.get() == model
+
+
+def test_a_stale_page_overwrites_no_newer_payload(api, model):
+    admin = logged_in("admin")
+    stale = as_shown(admin, PAGE)
+    api.patch("arms/a", payload="newer")
+    assert "Someone has changed this" in text_of(admin.post(PAGE, stale | {"payload": "3"}))
+    admin.post(PAGE, stale | {"label": "A", "payload": stale["payload"].replace("\r\n", "")})
+    assert (arm(api)["label"], arm(api)["payload"]) == ("A", "newer")
+
+
+def test_a_new_arm_takes_content_and_its_row_shows_its_dates(api, model):
+    fields = {"offer_id": "c", "payload": '{"t": 1}', "starts_at": "2999-01-01T09:30"}
+    health = logged_in("editor").post("/models/m/add-arm/", fields, follow=True)
+    assert re.search(r"c Scheduled from 2999-01-01 09:30\S* UTC", text_of(health))
+    assert arm(api, "c")["payload"] == {"t": 1}
+
+
+def test_the_tag_is_ready_to_paste_once_there_is_a_browser_key(api):
+    api.create({"a": {"payload": {"title": "Hi", "imageUrl": "/a.png", "url": "/a", '"><b>': "x"}}})
+    admin = logged_in("admin")
+    before = admin.get("/models/m/")
+    assert "Pages may not report impression or click yet" in text_of(before)
+    assert (
+        admin.get(link_in(before, "settings")).context["form"]["beacon_outcomes"].value()
+        == "impression\nclick"
+    )
+    fields = admin.get(link_in(before, "Issue one")).context["form"].initial
+    secret = admin.post("/keys/", fields | {"origins": "HTTPS://Shop.example.com:443/"}).context["secret"]
+    create_key(name="x", role="browser", models=["other"], origins=["http://x"], actor="tests")
+
+    page = logged_in("viewer").get("/models/m/")
+    assert "This key works from https://shop.example.com." in text_of(page)
+    tag = page.context["tag"].html
+    assert html.escape(tag) in page.text
+    assert f'<script src="http://testserver/kaireon.js" data-key="{secret}" defer>' in tag
+    for part in ('-text="title"', '-src="imageUrl"', '-href="url"', '-text="&quot;&gt;&lt;b&gt;"'):
+        assert part in tag
+    revoke_key(key=ApiKey.objects.get(name="m"), actor="tests")
+    assert secret not in admin.get("/models/m/").text
+
+
+def test_the_script_is_small_and_cacheable_and_the_shop_is_only_in_the_demo(db, client):
+    script = client.get("/kaireon.js", headers={"Accept-Encoding": "gzip"})
+    assert (script["Content-Encoding"], script["Content-Type"]) == ("gzip", "text/javascript; charset=utf-8")
+    assert len(script.content) < 5000
+    assert client.get("/kaireon.js", headers={"If-None-Match": script["ETag"]}).status_code == 304
+    assert "declare var kaireon" in client.get("/kaireon.d.ts").text
+    assert client.get("/shop/").status_code == 404
