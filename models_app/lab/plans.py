@@ -7,7 +7,7 @@ from models_app.catalog.arm_queries import arm_stats, total_pulls
 from models_app.catalog.model_queries import get_model
 from models_app.core import ArmStats
 from models_app.core.simulation.advice import Advisor
-from models_app.core.simulation.comparison import Comparison
+from models_app.core.simulation.comparison import Comparison, ScenarioComparison
 from models_app.core.simulation.environments import from_counts, from_rates, from_testbed, parse_rates
 from models_app.errors import Invalid
 from models_app.models import AlgorithmModel
@@ -16,18 +16,21 @@ from models_app.models import AlgorithmModel
 def plan_comparison(
     *,
     policies: list[str],
-    steps: int,
     runs: int,
-    delay: int,
     seed: int,
+    steps: int = 2000,
+    delay: int = 1,
     rates: str | None = None,
     testbed: str | None = None,
     arms: int = 10,
     model: str | None = None,
     warm: bool = False,
-) -> Comparison:
-    """The environment is the `model`, else the `rates`, else the `testbed`."""
+    scenario: str | None = None,
+) -> Comparison | ScenarioComparison:
+    """The environment is the `scenario`, else the `model`, else the `rates`, else the `testbed`."""
     with _refusing():
+        if scenario is not None:
+            return ScenarioComparison(policies, scenario, runs, seed)
         if model is not None:
             found = get_model(model)
             environment = from_counts(_active_stats(found), found.config["rewardType"], runs, seed, warm=warm)

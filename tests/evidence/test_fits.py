@@ -41,7 +41,7 @@ def test_the_sweep_fits_only_what_changed_and_score_reads_a_fit_once(api, shop):
         for _ in range(2):
             with CaptureQueriesContext(connection) as queries:
                 decision = api.score()
-            statements.append(sum("SELECT evidence" in query["sql"] for query in queries))
+            statements.append(sum("SELECT evidence" in str(query["sql"]) for query in queries))
         assert statements == [1, 0]
         api.respond(decision)
         assert fit_models() == 1

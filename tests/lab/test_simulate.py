@@ -31,6 +31,15 @@ def test_the_table_says_what_was_simulated():
     assert "\nauto " in text
 
 
+def test_a_scenario_compares_the_three_policies_unless_others_are_named(tmp_path):
+    text = simulate(f"--scenario giant-order --runs 1 --json --html {tmp_path}/report.html")
+    report = json.loads(text)
+    assert [row["policy"] for row in report["policies"]] == ["auto", "thompson_bandit", "epsilon_greedy"]
+    assert (report["steps"], report["arms"], report["delay"]) == (50_000, 3, 500)
+    assert report["evenReward"] < report["policies"][0]["meanReward"] < report["bestReward"]
+    assert report["scenario"]["summary"] in (tmp_path / "report.html").read_text()
+
+
 def test_a_model_gives_its_active_arms_and_with_warm_its_counts(api, migrated):
     api.create({offer: {"pulls": 10_000, "totalReward": 2000 * n} for n, offer in enumerate("abc", 1)})
     api.patch("arms/c", status="retired")
@@ -52,7 +61,10 @@ def test_a_model_that_is_unknown_or_has_one_arm_is_refused(api, migrated):
 @pytest.mark.parametrize(
     ("line", "message"),
     [
-        ("--policy auto", "--rates --testbed --model is required"),
+        ("--policy auto", "--rates --testbed --model --scenario is required"),
+        ("--rates 0,1", "Name a policy"),
+        ("--scenario colapse", "Did you mean collapse"),
+        ("--scenario swap --steps 5", "brings its own steps"),
         ("--policy atuo --rates 0,1", "Did you mean auto"),
         ("--policy auto --rates 0,1 --arms 3", "--arms goes with --testbed"),
         ("--policy auto --rates 0,1 --warm", "--warm goes with --model"),

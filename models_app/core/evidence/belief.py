@@ -8,7 +8,7 @@ from models_app.core.evidence.scale import Scale, level, transplant
 from models_app.core.posteriors import Beta
 
 _LEAST = 1e-6
-_LEVEL_DOUBT = 2.0
+_LUCK, _LEVEL_DOUBT = 2.5, 0.5  # standard deviations, and successes
 _SAMPLED_CELLS = 400_000
 
 
@@ -47,7 +47,7 @@ class Belief(ArmStats):
         return Belief.around(self.odds + odds, 1 / (1 / self.information + variance), self.signal, self.scale)
 
     def plus(self, trials: Floats, successes: Floats, *, own_level: bool = True) -> "Belief":
-        """With newer counts. If they have their `own_level`, only how the arms differ in them teaches.
+        """With newer counts. With `own_level`, a change beyond luck that all arms share teaches nothing.
 
         That way a sale, or a wave whose clicks have yet to come, does not favour the arms that it missed.
         """
@@ -57,7 +57,9 @@ class Belief(ArmStats):
                 counts.sum(axis=-1, keepdims=True) for counts in (trials, successes, trials * expit(odds))
             )
             all_trials, all_successes, expected = sums
-            shift = level(all_trials, all_successes, expected, _LEVEL_DOUBT)
+            seen = np.minimum(np.maximum(all_successes, 0), all_trials)
+            luck = _LUCK * np.sqrt(seen * (1 - seen / (all_trials + 1)) + 1)
+            shift = level(all_trials, np.clip(expected, seen - luck, seen + luck), expected, _LEVEL_DOUBT)
             # Rewards without trials are late ones, whose decisions the fit has already allowed for.
             successes = successes * (trials > 0)
             trials, successes = transplant(trials, successes, odds, shift)

@@ -20,10 +20,12 @@ from models_app.core.evidence.scale import log_odds
 
 # Standard deviations of a tick's movement, and their prior weights.
 SHARED = {0.0: 0.33, 0.03: 0.33, 0.2: 0.32, 1.0: 0.02}
-OWN = {0.01: 0.8, 0.04: 0.1, 0.25: 0.1}
-SWITCHING = 0.01  # the chance in a tick that the kind of movement is drawn again
+OWN = {0.005: 0.94, 0.04: 0.03, 0.25: 0.03}
+SWITCHING = 0.03  # the chance in a tick that the kind of movement is drawn again
 SETTLING = 1000  # ticks after which a model that has held still is expected to move half as much
 _LARGEST_OWN_STEP, _LARGEST_SHARED_STEP = 0.7, 1.5
+_ARMS_OF_PRIOR = 5  # how many well-known arms the expected spread is worth
+_CELLS_AT_ONCE = 1000  # runs × arms: few enough to stay in the processor's cache
 _SUCCESSES_A_TICK, _FEWEST_PULLS_A_TICK = 3.75, 250
 
 
@@ -63,9 +65,19 @@ def arm_variance(rate: Floats) -> Floats:
 
 def track(steps: Steps, rate: Floats) -> tuple[Floats, Floats]:
     """Each arm's log-odds now and the information behind them, by run and arm. `rate` is each run's usual."""
+    runs = max(_CELLS_AT_ONCE // steps.trials.shape[2], 1)
+    parts = [
+        _track(Steps(*(each[:, first : first + runs] for each in steps)), rate[first : first + runs])
+        for first in range(0, len(rate), runs)
+    ]
+    odds, information = map(np.concatenate, zip(*parts, strict=True))
+    return odds, information
+
+
+def _track(steps: Steps, rate: Floats) -> tuple[Floats, Floats]:
     kinds = np.array([(*shared, *own) for shared, own in product(SHARED.items(), OWN.items())])
     shared, shared_prior, own, own_prior = kinds.T[:, :, None, None]
-    prior, spread = shared_prior * own_prior, arm_variance(rate)
+    prior, spread = shared_prior * own_prior, _learned_variance(steps, arm_variance(rate))
     # Runs go last, so that sums over a few arms are vectorised along the many runs.
     all_trials, all_successes = (np.ascontiguousarray(counts.transpose(0, 2, 1)) for counts in steps[:2])
     ones = np.ones((len(kinds), *all_trials.shape[1:]))
@@ -87,6 +99,24 @@ def track(steps: Steps, rate: Floats) -> tuple[Floats, Floats]:
     mean, variance, common = _blend(state, weights, anchor)
     tied = common * common / variance
     return mean[0].T, ((1 - tied / (1 + _over_arms(tied))) / variance)[0].T
+
+
+def _learned_variance(steps: Steps, expected: Floats) -> Floats:
+    """How far each run's arms do differ, by a few rounds of expectation–maximisation from what is expected."""
+    trials = steps.trials.sum(axis=0).T
+    successes = np.clip(steps.successes.sum(axis=0).T, 0, trials)
+    usual = (successes.sum(axis=0) + 0.5) / (trials.sum(axis=0) + 1)
+    borrowed = 0.5 / (usual * (1 - usual))
+    rates = (successes + borrowed * usual) / (trials + borrowed)
+    odds, information, variance = log_odds(rates, np.ones(1)), trials * rates * (1 - rates), expected
+    for _ in range(4):
+        trust = information * variance / (1 + information * variance)
+        centre = (trust * odds).sum(axis=0) / (trust.sum(axis=0) + 1e-12)
+        seen = ((trust * (odds - centre)) ** 2).sum(axis=0)
+        variance = (seen + _ARMS_OF_PRIOR * expected) / (
+            np.maximum(trust.sum(axis=0) - 1, 0) + _ARMS_OF_PRIOR
+        )
+    return variance
 
 
 def _over_arms(values: Floats) -> Floats:

@@ -51,7 +51,9 @@ class Auto(Policy):
             weigh = _weigh_binary if self.reward_type == "binary" else _weigh_continuous
             pulls, evidence, boldness = weigh(stats, eligible)
         penalty = evidence * (boldness / (1 + evidence / SATURATION) + CAUTION)
-        shares = np.exp(-penalty) / np.sqrt(pulls) * eligible
+        # Rounding can leave even the leader a penalty, where counts are vast.
+        penalty = np.where(eligible, penalty, np.inf)
+        shares = np.exp(penalty.min(axis=-1, keepdims=True) - penalty) / np.sqrt(pulls)
         return shares / shares.sum(axis=-1, keepdims=True)
 
     def exploit(

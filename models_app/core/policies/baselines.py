@@ -6,6 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from models_app.core.arms import ArmStats, Floats
+from models_app.core.policies.auto import Auto
 from models_app.core.policies.base import GreedyPolicy
 from models_app.core.policies.epsilon_greedy import EpsilonGreedy
 from models_app.core.settings import setting
@@ -17,6 +18,11 @@ class Uniform(GreedyPolicy):
 
     def estimates(self, stats: ArmStats) -> Floats:
         return np.zeros_like(stats.pulls)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Unpersonalized(Auto):
+    """`auto` without `personalizeBy`. In a scenario, plain `auto` is personalised by every attribute."""
 
 
 @dataclass(frozen=True, kw_only=True)

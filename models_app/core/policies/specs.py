@@ -4,7 +4,7 @@ from typing import Any
 
 from models_app.core.policies import POLICIES, build, unknown
 from models_app.core.policies.base import Policy
-from models_app.core.policies.baselines import Staged, Uniform, UpperConfidenceBound
+from models_app.core.policies.baselines import Staged, Uniform, Unpersonalized, UpperConfidenceBound
 from models_app.core.policies.epsilon_greedy import EpsilonGreedy
 from models_app.core.settings import settings_of
 
@@ -13,6 +13,7 @@ _TEXTBOOK = {"decayRate": 0, "initialValue": 0}
 # Each name's policy, and the settings in which it departs from that policy's defaults.
 SIMULATED: dict[str, tuple[type[Policy], dict[str, Any]]] = {
     **{name: (policy, {}) for name, policy in POLICIES.items()},
+    "unpersonalized": (Unpersonalized, {}),
     "uniform": (Uniform, {}),
     "ucb": (UpperConfidenceBound, {}),
     "textbook": (EpsilonGreedy, _TEXTBOOK),

@@ -6,12 +6,19 @@ from typing import Any
 
 import numpy as np
 
-from models_app.core.policies import Policy
+from models_app.core.policies import Policy, unknown
+from models_app.core.policies.auto import Auto
+from models_app.core.policies.base import check_number
 from models_app.core.policies.specs import parse_policy
 from models_app.core.policies.thompson import Thompson
 from models_app.core.progress import Progress, no_progress, part
 from models_app.core.simulation.environments import Environment
 from models_app.core.simulation.runs import CURVE_POINTS, FINAL_SHARE, Result, check_schedule, simulate
+from models_app.core.simulation.scenarios import SCENARIOS
+from models_app.core.simulation.traffic import play
+from models_app.core.simulation.worlds import World
+
+MOST_SCENARIO_RUNS = 1000
 
 
 @dataclass(frozen=True)
@@ -36,9 +43,9 @@ class Comparison:
         each_arm = batches * (15e-9 if self.delay == 1 else 80e-9)
         sampling = sum(isinstance(self._policy(spec), Thompson) for spec in set(self.specs)) * self.steps
         cells = self.environment.means.size
-        return len(set(self.specs)) * (batches * 50e-6 + each_arm * cells) + sampling * (
-            20e-6 + 50e-9 * cells
-        )
+        # Beliefs cost about four times as much as plain counts.
+        weight = sum(4 if isinstance(self._policy(spec), Auto) else 1 for spec in set(self.specs))
+        return weight * (batches * 50e-6 + each_arm * cells) + sampling * (20e-6 + 50e-9 * cells)
 
     def _policy(self, spec: str) -> Policy:
         return parse_policy(spec, self.environment.reward_type)
@@ -58,17 +65,67 @@ class Comparison:
             for index, spec in enumerate(distinct)
         }
         means = self.environment.means
-        return {
-            "steps": self.steps,
-            "runs": means.shape[0],
-            "arms": means.shape[1],
-            "delay": self.delay,
-            "seed": self.seed,
-            "bestReward": float(means.max(axis=-1).mean()),
-            "evenReward": float(means.mean()),
-            "crossover": crossover(results),
-            "policies": [_summary(spec, results[spec]) for spec in self.specs],
+        setting = {"runs": means.shape[0], "arms": means.shape[1], "delay": self.delay, "seed": self.seed}
+        return _report(self.specs, results, means.max(axis=-1).mean(), means.mean()) | setting
+
+
+@dataclass(frozen=True)
+class ScenarioComparison:
+    """The same on a named scenario, which brings its own steps and delay."""
+
+    specs: Sequence[str]
+    scenario: str
+    runs: int
+    seed: int = 0
+
+    def __post_init__(self) -> None:
+        if self.scenario not in SCENARIOS:
+            raise ValueError(unknown("scenario", self.scenario, list(SCENARIOS)))
+        check_number("runs", self.runs, 1, MOST_SCENARIO_RUNS)
+        check_number("seed", self.seed, 0)
+        for spec in self.specs:
+            self._policy(spec)
+
+    @property
+    def seconds(self) -> float:
+        """Roughly, on one core. Fits take most of it, and longest with attributes."""
+        has_attributes = bool(self._world(0).visitors(0).attributes.size)
+        fitting = sum(isinstance(self._policy(spec), Auto) for spec in set(self.specs))
+        return self.runs * (0.15 * len(set(self.specs)) + fitting * (2.5 if has_attributes else 0.3))
+
+    def _world(self, run: int) -> World:
+        return SCENARIOS[self.scenario].world(self.seed, run)
+
+    def _policy(self, spec: str) -> Policy:
+        return parse_policy(spec, "continuous" if self._world(0).orders else "binary")
+
+    def run(self, progress: Progress = no_progress) -> dict[str, Any]:
+        distinct, worlds = dict.fromkeys(self.specs), list(map(self._world, range(self.runs)))
+        played = {
+            spec: play(
+                self._policy(spec), worlds, seed=self.seed, progress=part(progress, index, len(distinct))
+            )
+            for index, spec in enumerate(distinct)
         }
+        any_, results = played[self.specs[0]], {spec: each.result() for spec, each in played.items()}
+        best, even = (rewards.sum() / any_.visitors.sum() for rewards in (any_.best, any_.even))
+        return _report(self.specs, results, best, even) | {
+            "runs": self.runs,
+            "arms": worlds[0].visitors(0).rates.shape[1],
+            "delay": int(any_.visitors[0, 0]),
+            "seed": self.seed,
+            "scenario": {"name": self.scenario, "summary": SCENARIOS[self.scenario].summary},
+        }
+
+
+def _report(specs: Sequence[str], results: Mapping[str, Result], best: float, even: float) -> dict[str, Any]:
+    return {
+        "steps": results[specs[0]].steps[-1],
+        "bestReward": float(best),
+        "evenReward": float(even),
+        "crossover": crossover(results),
+        "policies": [_summary(spec, results[spec]) for spec in specs],
+    }
 
 
 def crossover(results: Mapping[str, Result]) -> dict[str, Any] | None:

@@ -5,7 +5,10 @@ from dataclasses import dataclass
 import numpy as np
 
 from models_app.core.arms import ArmStats, Floats
+from models_app.core.evidence.belief import Belief
+from models_app.core.evidence.fitting import fit_counts
 from models_app.core.inference.intervals import Z95
+from models_app.core.policies.auto import Auto
 from models_app.core.policies.base import Policy, check_number
 from models_app.core.progress import Progress, no_progress
 from models_app.core.simulation.environments import Environment
@@ -14,6 +17,7 @@ MOST_STEPS = 10**9
 CURVE_POINTS = 200
 FINAL_SHARE = 0.05
 LOCKED_IN_GAP = 0.05
+_FIT_GROWTH, _FEWEST_BETWEEN_FITS, _MOMENTS = 1.3, 10, 8
 
 
 class Runs:
@@ -42,14 +46,33 @@ class Runs:
         self._opening = known.pulls
         self._unlearned = each_run(0)
         self._rows = np.arange(runs)
+        self._history = [ArmStats(each_run(known.pulls), each_run(known.total_reward))]  # then at each fit
+        self._belief: Belief | None = None
+        self._fit_at = 0.0
 
     @property
     def served(self) -> Floats:
         return self.stats.pulls - self._opening + self._unlearned
 
+    def _believed(self) -> ArmStats:
+        """What the policy acts on. For `auto` that is a fit now and then, and the counts since."""
+        stats = self.stats
+        if not isinstance(self.policy, Auto) or not stats.total_reward.any():
+            return stats
+        if (learned := (stats.pulls[0] - self._opening).sum()) >= self._fit_at:
+            sums = (np.copy(each) for each in (stats.pulls, stats.total_reward, self._squares))
+            self._history.append(ArmStats(*sums, stats.prior_alpha, stats.prior_beta))
+            del self._history[1:-_MOMENTS]
+            self._belief = fit_counts(self._history, self.policy.reward_type == "continuous")
+            self._fit_at = max(learned * _FIT_GROWTH, learned + _FEWEST_BETWEEN_FITS)
+        assert self._belief is not None
+        fitted = self._history[-1]
+        since = stats.pulls - fitted.pulls, stats.total_reward - fitted.total_reward
+        return self._belief.plus(*self._belief.scale.tosses(*since))
+
     def step(self) -> None:
         """One decision, learned from at once."""
-        arms = self.policy.choose(self.stats, self.rng)
+        arms = self.policy.choose(self._believed(), self.rng)
         rewards = self.environment.pay_once(self._rows, arms, self.rng)
         cells = self._rows + len(self._rows) * arms
         self.stats.pulls.ravel("F")[cells] += 1
@@ -60,7 +83,7 @@ class Runs:
 
     def serve(self, decisions: int, rough: bool = False) -> None:
         """Decisions whose rewards stay unknown until `learn`."""
-        self._unlearned += self.policy.allocate(self.stats, self.rng, decisions, rough)
+        self._unlearned += self.policy.allocate(self._believed(), self.rng, decisions, rough)
         self.steps += decisions
 
     def learn(self) -> None:

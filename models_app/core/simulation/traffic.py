@@ -13,10 +13,13 @@ from models_app.core.evidence.evidence import Evidence, capped
 from models_app.core.evidence.fitting import Prepared, Records, fit_prepared
 from models_app.core.policies import Policy
 from models_app.core.policies.auto import Auto
-from models_app.core.progress import Progress, no_progress
+from models_app.core.policies.baselines import Unpersonalized
+from models_app.core.progress import Progress, no_progress, part
+from models_app.core.simulation.runs import FINAL_SHARE, LOCKED_IN_GAP, Curve, Result, mean_and_margin
 from models_app.core.simulation.worlds import Rewards, Visitors, World
 
 _PERIOD = 3600.0  # seconds
+_RUNS_AT_ONCE = 25  # each holds all of its decisions
 _EVERYONE = 2.0**32 - 1  # simulated visitors never come back
 _CODES = np.array([encode(str(value)) for value in range(256)])
 
@@ -36,43 +39,70 @@ class Played:
     def gain_share(self) -> float:
         return float((self.earned - self.even).sum() / (self.best - self.even).sum())
 
+    def result(self) -> Result:
+        """As for steady rates, but against the best arm for each visitor at the time."""
+        steps, regret = self.visitors[0].cumsum(), (self.best - self.earned).cumsum(axis=1)
+        by_run = {
+            "reward": self.earned / self.visitors,
+            "average": self.earned.cumsum(axis=1) / steps,
+            "optimal": self.optimal / np.maximum(self.choosing, 1),
+            "regret": regret,
+        }
+        final = slice(-max(round(len(steps) * FINAL_SHARE), 1), None)
+        shortfall = ((self.best - self.earned) / self.visitors)[:, final].mean(axis=1)
+        return Result(
+            steps=steps.astype(int).tolist(),
+            curves={name: Curve(*mean_and_margin(values.T)) for name, values in by_run.items()},
+            final_reward=float(by_run["reward"][:, final].mean()),
+            final_optimal_share=float(by_run["optimal"][:, final].mean()),
+            gain_share=self.gain_share,
+            locked_in_share=float((shortfall > LOCKED_IN_GAP).mean()),
+            regrets=regret[:, -1],
+        )
+
 
 def play(
     policy: Policy,
     worlds: Sequence[World],
     *,
-    personalize: bool = True,
     seed: int = 0,
     progress: Progress = no_progress,
 ) -> Played:
     """
     >>> from models_app.core.simulation.scenarios import SCENARIOS
-    >>> play(Auto(), [SCENARIOS["slots"].world(seed=0, run=0)]).gain_share > 0.5
+    >>> play(Auto(), [SCENARIOS["eligibility"].world(seed=0, run=0)]).gain_share > 0.5
     True
     """
-    runs = [
-        _Run(policy, world, personalize, np.random.default_rng([seed, run, 4]))
-        for run, world in enumerate(worlds)
-    ]
-    periods, fit_at, figures = worlds[0].periods, 1, []
-    for period in range(periods):
-        if period == fit_at and (isinstance(policy, Auto) or worlds[0].orders):
+    batches = range(0, len(worlds), _RUNS_AT_ONCE)
+    figures = []
+    for index, first in enumerate(batches):
+        numbered = enumerate(worlds[first : first + _RUNS_AT_ONCE], first)
+        runs = [_Run(policy, world, np.random.default_rng([seed, run, 4])) for run, world in numbered]
+        figures.append(_play_together(runs, part(progress, index, len(batches))))
+    return Played(*np.concatenate(figures, axis=1))
+
+
+def _play_together(runs: list["_Run"], progress: Progress) -> Floats:
+    """The figures of `Played`, by run and period."""
+    world, fit_at, figures = runs[0].world, 1, []
+    for period in range(world.periods):
+        if period == fit_at and (isinstance(runs[0].policy, Auto) or world.orders):
             fits = fit_prepared([Prepared(run.records(period)) for run in runs])
             for run, evidence in zip(runs, fits, strict=True):
                 run.evidence = evidence
             # The service fits every few seconds. Fewer fits here save time, and cost a little reward.
             fit_at += min(1 + period // 10, 8 if runs[0].names else 2)
         figures.append([run.serve(period) for run in runs])
-        progress((period + 1) / periods)
-    return Played(*np.array(figures).T)
+        progress((period + 1) / world.periods)
+    return np.array(figures).T
 
 
 class _Run:
-    def __init__(self, policy: Policy, world: World, personalize: bool, rng: np.random.Generator) -> None:
+    def __init__(self, policy: Policy, world: World, rng: np.random.Generator) -> None:
         self.policy, self.world, self.rng = policy, world, rng
         first = world.visitors(0)
         self.keys = np.arange(first.rates.shape[1])
-        personal = personalize and isinstance(policy, Auto)
+        personal = isinstance(policy, Auto) and not isinstance(policy, Unpersonalized)
         self.names = tuple(map(str, range(first.attributes.shape[1] * personal)))
         self.evidence: Evidence | None = None
         # Every decision so far, with its reward even if that is still on its way.

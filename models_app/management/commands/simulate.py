@@ -13,13 +13,28 @@ from rich.text import Text
 
 from models_app.core.policies.specs import SIMULATED
 from models_app.core.simulation.environments import TESTBEDS
+from models_app.core.simulation.scenarios import SCENARIOS
 from models_app.db.setup import migrate
 from models_app.errors import Invalid
 from models_app.lab.plans import plan_comparison
 from models_app.management.files import FileCommand
 from models_app.web.lab.figures import present
 
-_PLAN = ("policies", "steps", "runs", "delay", "seed", "rates", "testbed", "arms", "model", "warm")
+_PLAN = (
+    "policies",
+    "steps",
+    "runs",
+    "delay",
+    "seed",
+    "rates",
+    "testbed",
+    "arms",
+    "model",
+    "warm",
+    "scenario",
+)
+_RUNS, _SCENARIO_RUNS = 150, 20
+_SCENARIO_POLICIES = ["auto", "thompson_bandit", "epsilon_greedy"]
 
 
 class Command(FileCommand):
@@ -32,7 +47,6 @@ class Command(FileCommand):
             "--policy",
             dest="policies",
             action="append",
-            required=True,
             metavar="SPEC",
             help=f"NAME or NAME:setting=value,... Repeat it to compare. Names: {', '.join(SIMULATED)}",
         )
@@ -40,11 +54,12 @@ class Command(FileCommand):
         where.add_argument("--rates", help="each arm's success rate, such as 0.04,0.05,0.06")
         where.add_argument("--testbed", choices=TESTBEDS, help="means from U(0, 1) or N(0, 1), new each run")
         where.add_argument("--model", metavar="KEY", help="means drawn from this model's posterior")
+        where.add_argument("--scenario", metavar="NAME", help=f"realistic traffic: {', '.join(SCENARIOS)}")
         parser.add_argument("--arms", type=int, help="how many arms the testbed has (default: 10)")
         parser.add_argument("--warm", action="store_true", help="start from the model's counts")
-        parser.add_argument("--steps", type=int, default=2000, help="decisions in a run (default: 2000)")
-        parser.add_argument("--runs", type=int, default=150, help="independent runs (default: 150)")
-        parser.add_argument("--delay", type=int, default=1, help="learn every this many steps (default: 1)")
+        parser.add_argument("--steps", type=int, help="decisions in a run (default: 2000)")
+        parser.add_argument("--runs", type=int, help="independent runs (default: 150; 20 of a scenario)")
+        parser.add_argument("--delay", type=int, help="learn every this many steps (default: 1)")
         parser.add_argument("--seed", type=int, default=0, help="the same seed, the same result (default: 0)")
         parser.add_argument("--html", metavar="FILE", help="write a report with charts, which works offline")
         super().add_arguments(parser)
@@ -54,6 +69,14 @@ class Command(FileCommand):
             raise Invalid("--arms goes with --testbed. Rates and models bring their own arms.")
         if options["warm"] and options["model"] is None:
             raise Invalid("--warm goes with --model.")
+        if options["scenario"] is not None:
+            if options["steps"] is not None or options["delay"] is not None:
+                raise Invalid("A scenario brings its own steps and delay. Leave --steps and --delay out.")
+            options["policies"] = options["policies"] or _SCENARIO_POLICIES
+        elif not options["policies"]:
+            raise Invalid("Name a policy with --policy, and repeat it to compare several.")
+        if options["runs"] is None:
+            options["runs"] = _RUNS if options["scenario"] is None else _SCENARIO_RUNS
         if options["model"] is not None:
             migrate()
         comparison = plan_comparison(**{name: options[name] for name in _PLAN if options[name] is not None})
@@ -83,6 +106,8 @@ class Command(FileCommand):
                 "–" if row["gainShare"] is None else f"{row['gainShare']:z.1%}",
             )
         console = Console(file=cast(IO[str], self.stdout._out), highlight=False, markup=False, emoji=False)
+        if scenario := report.get("scenario"):
+            console.print(scenario["summary"], soft_wrap=True)
         console.print("Simulated {runs:,} runs of {steps:,} steps on {arms:,} arms.\n".format(**report))
         console.print(table)
         if report["crossover"]:

@@ -1,0 +1,49 @@
+"""Gain shares on the scenarios of realistic traffic, with default settings.
+
+    python benchmarks/scenarios.py [NAME ...] [--policy SPEC ...] [--mushroom FILE]
+
+benchmarks/rivals/squarecb.py faces the same runs. ± is a 95% interval.
+"""
+
+import argparse
+
+import numpy as np
+
+from benchmarks.labelled import read_labelled
+from models_app.core.policies.specs import parse_policy
+from models_app.core.simulation.runs import mean_and_margin
+from models_app.core.simulation.scenarios import SCENARIOS
+from models_app.core.simulation.traffic import play
+from models_app.core.simulation.worlds import World, from_table
+
+RUNS, RUNS_WITH_ATTRIBUTES = 100, 30
+
+
+def worlds_of(name: str, mushroom: str | None) -> list[World]:
+    if name == "mushroom" and mushroom:
+        table = read_labelled(mushroom, "class")
+        return [from_table(*table, np.random.default_rng(run)) for run in range(RUNS_WITH_ATTRIBUTES)]
+    has_attributes = SCENARIOS[name].world(0, 0).visitors(0).attributes.size
+    return [SCENARIOS[name].world(0, run) for run in range(RUNS_WITH_ATTRIBUTES if has_attributes else RUNS)]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("names", nargs="*", metavar="NAME")
+    parser.add_argument("--policy", action="append", help="a spec, as for kaireon simulate (default: auto)")
+    parser.add_argument("--mushroom", help="a gzipped CSV whose column `class` is the right offer")
+    options = parser.parse_args()
+    for name in options.names or [*SCENARIOS, *(["mushroom"] if options.mushroom else [])]:
+        worlds = worlds_of(name, options.mushroom)
+        for spec in options.policy or ["auto"]:
+            played = play(parse_policy(spec, "continuous" if worlds[0].orders else "binary"), worlds)
+            gained, possible = ((each - played.even).sum(axis=1) for each in (played.earned, played.best))
+            _, margin = mean_and_margin((gained - played.gain_share * possible) / possible.mean())
+            print(
+                f"{name:<14} {spec:<16} {played.gain_share:6.3f} ± {margin:.3f}  {len(worlds)} runs",
+                flush=True,
+            )
+
+
+if __name__ == "__main__":
+    main()
