@@ -130,9 +130,7 @@ def score_ratios() -> None:
             for _ in range(rounds)
         ]
         without, personalised = np.median(times, axis=0)
-        print(
-            f"Batches of {size}: {personalised * 1e3:.2f} ms, and {without / personalised:.2f}× the plain rate"
-        )
+        print(f"Batches of {size}: {personalised * 1e3:.2f} ms, {without / personalised:.2f}× the plain rate")
 
 
 def main() -> None:

@@ -41,17 +41,23 @@ CASES: dict[str, Callable[[float], Rates]] = {
 
 
 def run(case: str, number: int) -> float:
-    rng, offers, final = np.random.default_rng(number), dict.fromkeys(CASES[case](0), {}), []
+    rng, offers, final = np.random.default_rng(number), set(CASES[case](0)), []
     config = {"rewardType": "continuous"} if case == "giant" else {}
-    body = ModelBody.parse({"key": f"{case}-{number}", "config": config, "modelState": {"arms": offers}})
+    body = ModelBody.parse(
+        {
+            "key": f"{case}-{number}",
+            "config": config,
+            "modelState": {"arms": {offer: {} for offer in sorted(offers)}},
+        }
+    )
     model = create_model(body=body, actor="benchmark")
     free, only_b = ScoreRequest(), ScoreRequest.parse({"offerIds": ["b"]})
     giant_due = case == "giant"
     for batch in range(BATCHES):
         rates = CASES[case](batch / BATCHES)
-        for offer in rates.keys() - offers.keys():
+        for offer in rates.keys() - offers:
             add_arm(model=model, body=NewArm.parse({"offerId": offer}), actor="benchmark")
-            offers[offer] = {}
+            offers.add(offer)
         requests = [only_b if case == "eligibility" and rng.random() < 0.75 else free for _ in range(BATCH)]
         with clock.shifted(60 * batch):
             outcomes = []

@@ -12,8 +12,8 @@ from models_app.core.evidence.scale import Scale
 from models_app.core.evidence.shifts import Shifts
 from models_app.core.inference.periods.decisions import Keys
 
-# An arm that has lost this much since the fit was repaired, and the fit no longer describes it.
-_REPAIRED = 0.9
+# An arm that has lost both these shares of the pulls, or of the squared rewards, has been repaired.
+_OF_ITS_OWN, _OF_THE_MODEL = 0.1, 0.01
 
 
 @dataclass(frozen=True)
@@ -42,8 +42,11 @@ class Evidence:
 
     def describes(self, places: Indices, stats: ArmStats) -> bool:
         """False once every arm is reset, or a good part of one is retracted. A new fit is then due."""
-        pulls, _, squares, _ = self.counted[:, places]
-        shrunk = (stats.pulls < _REPAIRED * pulls) | (stats.total_squares < _REPAIRED * squares - 1e-9)
+        before = self.counted[:3:2, places]
+        lost = before - (stats.pulls, stats.squares)
+        shrunk = (
+            lost > np.maximum(_OF_ITS_OWN * before, _OF_THE_MODEL * before.sum(axis=1, keepdims=True)) + 1e-9
+        )
         return bool((places < len(self.keys)).any() and not shrunk.any())
 
     def belief(self, places: Indices, stats: ArmStats, *, own_level: bool = True) -> Belief:

@@ -14,13 +14,13 @@ from models_app.core.evidence.cells import Cells
 from models_app.core.evidence.delays import ripeness
 from models_app.core.evidence.effects import Fitted, differ, learn_effects
 from models_app.core.evidence.evidence import Evidence
-from models_app.core.evidence.scale import Scale, level, log_odds, transplant
+from models_app.core.evidence.scale import Scale, transplant, usual_rate
 from models_app.core.evidence.shifts import Shifts, find_shifts
+from models_app.core.evidence.steps import Moments, in_steps, table
 from models_app.core.evidence.tracking import Steps, step_of, ticks_of, track
 from models_app.core.inference.periods.decisions import Keys, locate
 
 _SIGNED_SHARE = 0.05  # of all amounts that must be negative, before rewards stop changing by factors
-_MOMENT_DOUBT = 3.0
 _AFTER_OPENING = 10.0  # ticks between an opening balance and the first decision
 
 
@@ -69,7 +69,7 @@ def fit_counts(history: Sequence[ArmStats], continuous: bool) -> Belief:
     totals, arms = _with_priors(history[-1]), history[-1].pulls.shape[-1]
     scale = Scale.continuous(totals, signed=True) if continuous else Scale.binary(totals)
     trials, successes = scale.tosses(totals.pulls, totals.total_reward)
-    rate = _usual_rate(trials.sum(axis=-1), successes.sum(axis=-1))
+    rate = usual_rate(trials.sum(axis=-1), successes.sum(axis=-1))
     pulls = np.diff([stats.pulls for stats in history], axis=0, prepend=0)
     counts = scale.tosses(pulls, np.diff([stats.total_reward for stats in history], axis=0, prepend=0))
     ticks = ticks_of(pulls.sum(axis=-1), counts[0].sum(axis=-1) * rate * (1 - rate), arms).reshape(
@@ -102,10 +102,6 @@ def _with_priors(stats: ArmStats) -> ArmStats:
     )
 
 
-def _usual_rate(trials: Floats, successes: Floats) -> Floats:
-    return (np.clip(successes, 0, trials) + 0.5) / (trials + 1)
-
-
 def _signal(trials: Floats, rate: Floats) -> Floats:
     return trials.mean(axis=-1, keepdims=True) * rate / (1 - rate)
 
@@ -126,6 +122,7 @@ class Prepared:
         reported = slice(np.count_nonzero(cells.reported))
         self.every_attribute, self.arm = cells[reported], arm[reported]
         self.cells = self.every_attribute.having(records.personalized)
+        self.moment = self.cells.moments()
         ripe, self.delays = ripeness(self.cells)
         self._count(ripe if records.silence_counts else np.ones(len(ripe)))
 
@@ -162,7 +159,7 @@ class Prepared:
         else:
             self.scale = Scale.binary(totals)
         trials, successes = self.scale.tosses(totals.pulls, totals.total_reward)
-        self.rate = float(_usual_rate(trials.sum(), successes.sum()))
+        self.rate = float(usual_rate(trials.sum(), successes.sum()))
         self.signal = _signal(trials[:-1], np.array(self.rate))
         # A young decision without a reward may be no failure. That matters where rates are high.
         worth = self.scale.worth[arm] * (1 - self.rate) / (1 - ripe * self.rate)
@@ -185,34 +182,17 @@ class Prepared:
     @cached_property
     def steps(self) -> Steps:
         """By step and arm. The first step is the opening balance."""
-        moment, (trials, successes) = self.cells.moments(), self.alike
-        starts = np.diff(moment, prepend=-1) > 0
-        information = np.bincount(moment, self.trials) * self.rate * (1 - self.rate)
-        ticks = ticks_of(np.bincount(moment, self.cells.pulls), information, self.arms - 1)
-        back = step_of(ticks[::-1].cumsum()[::-1] - ticks / 2, self.arms)
-        opens = np.diff(back, prepend=np.inf) < 0
-        step, shape = opens.cumsum(), (np.count_nonzero(opens) + 1, self.arms)
-        self.times = np.append(0, self.cells.time[starts][opens])
-        place = step[moment] * self.arms + self.arm
+        information = np.bincount(self.moment, self.trials) * self.rate * (1 - self.rate)
+        ticks = ticks_of(np.bincount(self.moment, self.cells.pulls), information, self.arms - 1)
+        steps = in_steps(Moments(self.moment, self.arm, *self.alike), ticks, self.arms, self.rate)
+        steps.trials[0], steps.successes[0] = self.opening
+        steps.ticks[1:2] += _AFTER_OPENING * self.opening[0].any()
+        return steps
 
-        def by_step(values: Floats) -> Floats:
-            return np.bincount(place, values, shape[0] * shape[1]).reshape(shape).astype(float)
-
-        counts = by_step(trials), by_step(successes)
-        # A long step holds many moments. An arm that was served more in its good ones must not gain by that.
-        all_trials, all_successes = np.bincount(moment, trials), np.bincount(moment, successes)
-        for _ in range(2):
-            borrowed = 2 / (self.rate * (1 - self.rate))
-            usual = _usual_rate(counts[0].sum(axis=1), counts[1].sum(axis=1))[:, None]
-            rates = ((np.clip(counts[1], 0, counts[0]) + borrowed * usual) / (counts[0] + borrowed)).ravel()
-            expected = np.bincount(moment, trials * rates[place])
-            shift = level(all_trials, all_successes, expected, _MOMENT_DOUBT)
-            moved = transplant(trials, successes, log_odds(rates, np.ones(1))[place], shift[moment])
-            counts = by_step(moved[0]), by_step(moved[1])
-        counts[0][0], counts[1][0] = self.opening
-        lengths = np.bincount(step, ticks, shape[0]).astype(float)
-        lengths[1:2] += _AFTER_OPENING * self.opening[0].any()
-        return Steps(*counts, lengths)
+    def shifts(self) -> Shifts:
+        times = self.cells.time[np.diff(self.moment, prepend=-1) > 0]
+        shape = (len(times), self.arms)
+        return find_shifts(*(table(self.moment, self.arm, counts, shape) for counts in self.alike), times)
 
     def evidence(self, odds: Floats, information: Floats, with_shifts: bool) -> Evidence:
         steps, fitted = self.steps, self.fitted
@@ -240,7 +220,5 @@ class Prepared:
             average=fitted.average(odds) if fitted else np.zeros(self.arms),
             effects=fitted.effects if fitted else None,
             delays=self.delays,
-            shifts=find_shifts(steps.trials[1:], steps.successes[1:], self.times[1:])
-            if with_shifts
-            else Shifts(*np.zeros((3, self.arms))),
+            shifts=self.shifts() if with_shifts else Shifts(*np.zeros((3, self.arms))),
         )

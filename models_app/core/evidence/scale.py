@@ -81,3 +81,8 @@ def level(trials: Floats, successes: Floats, expected: Floats, doubt: float) -> 
     rate = expit(odds)
     prior = doubt / (rate * (1 - rate))
     return log_odds(np.minimum(np.maximum(successes, 0), trials) + prior * rate, trials + prior) - odds
+
+
+def usual_rate(trials: Floats, successes: Floats) -> Floats:
+    """Never quite 0 or 1."""
+    return (np.clip(successes, 0, trials) + 0.5) / (trials + 1)

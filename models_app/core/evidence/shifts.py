@@ -19,7 +19,7 @@ class Shifts:
 
 
 def find_shifts(trials: Floats, successes: Floats, times: Floats) -> Shifts:
-    """Counts are by step and arm. Each split sets an arm against a steady multiple of each step's level."""
+    """Counts are by moment and arm. Each split sets an arm against a steady multiple of each one's level."""
     arms = np.arange(trials.shape[1])
     if len(trials) < 2:
         return Shifts(*np.zeros((3, len(arms))))
@@ -28,14 +28,14 @@ def find_shifts(trials: Floats, successes: Floats, times: Floats) -> Shifts:
         # Near a rate of 1, it is the failures that change by factors.
         mirrored = find_shifts(trials, trials - successes, times)
         return Shifts(-mirrored.score, -mirrored.size, mirrored.time)
-    rates, by_step = np.ones(len(arms)), successes.sum(axis=1)
+    rates, by_moment = np.ones(len(arms)), successes.sum(axis=1)
     for _ in range(60):
-        levels = by_step / (trials @ rates + 1e-12)
+        levels = by_moment / (trials @ rates + 1e-12)
         rates = successes.sum(axis=0) / (levels @ trials + 1e-12)
     share = trials * rates / (trials @ rates + 1e-12)[:, None]
-    surprise = successes - by_step[:, None] * share
-    failing = 1 - by_step / (trials.sum(axis=1) + 1e-12)
-    so_far = ((by_step * failing)[:, None] * share * (1 - share)).cumsum(axis=0)
+    surprise = successes - by_moment[:, None] * share
+    failing = 1 - by_moment / (trials.sum(axis=1) + 1e-12)
+    so_far = ((by_moment * failing)[:, None] * share * (1 - share)).cumsum(axis=0)
     before = so_far[:-1] / (so_far[-1] + 1e-12)
     information = so_far[-1] * before * (1 - before)
     rise = before * surprise.sum(axis=0) - surprise.cumsum(axis=0)[:-1]

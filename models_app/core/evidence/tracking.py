@@ -102,7 +102,7 @@ def _track(steps: Steps, rate: Floats) -> tuple[Floats, Floats]:
 
 
 def _learned_variance(steps: Steps, expected: Floats) -> Floats:
-    """How far each run's arms do differ, by a few rounds of expectation–maximisation from what is expected."""
+    """How far each run's arms do differ, by a few rounds of expectation–maximisation."""
     trials = steps.trials.sum(axis=0).T
     successes = np.clip(steps.successes.sum(axis=0).T, 0, trials)
     usual = (successes.sum(axis=0) + 0.5) / (trials.sum(axis=0) + 1)

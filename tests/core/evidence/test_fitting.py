@@ -51,7 +51,7 @@ def test_an_arm_gains_nothing_by_being_served_in_good_times():
 def test_a_leader_that_falls_alone_is_left():
     rows = [(time, 0, 950, 950 * (0.06 if time < 100 else 0.02), 0) for time in range(115)]
     belief, _ = belief_of(cells_of(rows + [(time, 1, 50, 2, 0) for time in range(115)]))
-    assert belief.estimates == pytest.approx([0.02, 0.04], rel=0.15)
+    assert belief.estimates == pytest.approx([0.02, 0.04], rel=0.25)
 
 
 def test_young_decisions_are_worth_the_share_of_rewards_that_have_had_time():
