@@ -18,6 +18,8 @@ def test_a_model_just_created_shows_its_winner_before_any_sweep(api):
         "totalReward": 65,
         "mean": 0.65,
         "interval": pytest.approx([0.5525, 0.7364], abs=1e-4),
+        "estimate": pytest.approx(0.65, abs=0.05),
+        "estimateNote": "",
         "confidence": 1,
         "probability": pytest.approx(0.9487, abs=1e-4),
         "probabilityBest": pytest.approx(1, abs=1e-4),

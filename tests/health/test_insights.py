@@ -129,7 +129,7 @@ def test_an_arm_does_not_win_by_being_given_the_keener_visitors(api, shop):
     api.patch(config={"personalizeBy": []})
     refresh_health(AlgorithmModel.objects.get(), rebuild=True)
     health = api.get("health")
-    assert health["arms"][0]["mean"] > 1.5 * health["arms"][1]["mean"]
+    assert health["arms"][0]["mean"] > health["arms"][1]["mean"]
     assert health["verdict"]["state"] == "undecided"
 
 

@@ -9,17 +9,23 @@ import numpy as np
 from models_app.core.arms import Floats, Indices, Mask
 from models_app.core.inference.periods.decisions import PeriodDecisions
 
-# Learning moves an arm's propensity a little at a time. Personalising makes it jump between visitors.
-_JUMP, _SHARE_OF_JUMPS, _FEWEST_JUMPS = np.log(1.1), 0.02, 8
+# Learning moves the chances a little at a time. Personalising makes them jump from visitor to visitor.
+_JUMP, _SHARE_OF_JUMPS, _FEWEST_JUMPS = 1.1, 0.02, 8
 
 
 def differ_by_visitor(d: PeriodDecisions) -> bool:
-    """Whether the propensities show that the model was personalised then, whatever it is now."""
+    """Whether the propensities show that the model was personalised then, whatever it is now.
+
+    Of two decisions in a row with the same chances, one arm has the same propensity in both, and two
+    arms' propensities add up to at most 1.
+    """
     scored = np.flatnonzero(d.propensity > 0)
-    cell = (d.offered * len(d.keys) + d.arm)[scored]
-    order = cell.argsort(kind="stable")
-    steps = np.diff(np.log(d.propensity[scored[order]]))[np.diff(cell[order]) == 0]
-    return bool(np.count_nonzero(np.abs(steps) > _JUMP) > max(_SHARE_OF_JUMPS * len(steps), _FEWEST_JUMPS))
+    scored = scored[d.offered[scored].argsort(kind="stable")]
+    first, second = d.propensity[scored[:-1]], d.propensity[scored[1:]]
+    same_arm = np.diff(d.arm[scored]) == 0
+    jumps = np.where(same_arm, np.maximum(first / second, second / first), first + second) > _JUMP
+    jumps &= np.diff(d.offered[scored]) == 0
+    return bool(jumps.sum() > max(_SHARE_OF_JUMPS * len(scored), _FEWEST_JUMPS))
 
 
 def weighted_sums(d: PeriodDecisions, contenders: Indices) -> Floats:
