@@ -62,6 +62,7 @@ def test_misleading_totals_are_explained_and_the_button_ends_them(api, admin, sh
     assert a["mean"] > b["mean"]
     assert a["estimate"] < b["estimate"]
     assert a["estimateNote"].startswith("The arms were eligible for different")
+    assert a["estimateNote"] in text_of(admin.get("/models/m/"))
     assert list(findings(api)) == ["totals_mislead"]
     press(admin, "Switch to auto")
     assert findings(api) == {}
