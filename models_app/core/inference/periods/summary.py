@@ -113,11 +113,11 @@ class PeriodSummary:
 
     def to_bytes(self) -> bytes:
         header = [self.last_reset, len(self.keys)]
-        return _pack(np.array(header), self.lift, self.keys, self.counts, self.stretches)
+        return pack(np.array(header), self.lift, self.keys, self.counts, self.stretches)
 
     @classmethod
     def from_bytes(cls, data: bytes | memoryview) -> "PeriodSummary":
-        numbers = _unpack(data)
+        numbers = unpack(data)
         arms = int(numbers[1])
         _, lift, keys, counts, stretches = np.split(
             numbers, np.cumsum([2, LIFT_SUMS, arms, arms * len(PeriodSum)])
@@ -132,11 +132,11 @@ class PeriodSummary:
 
 
 def pairs_to_bytes(pairs: Pairs) -> bytes:
-    return _pack(np.array(pairs.sums.shape[1:]), pairs.contenders, pairs.rivals, pairs.sums)
+    return pack(np.array(pairs.sums.shape[1:]), pairs.contenders, pairs.rivals, pairs.sums)
 
 
 def pairs_from_bytes(data: bytes | memoryview) -> Pairs:
-    numbers = _unpack(data)
+    numbers = unpack(data)
     rows, columns = int(numbers[0]), int(numbers[1])
     _, contenders, rivals, sums = np.split(numbers, np.cumsum([2, rows, columns]))
     return Pairs(contenders.astype(np.int64), rivals.astype(np.int64), sums.reshape(4, rows, columns))
@@ -163,12 +163,12 @@ def _spread(keys: Keys, counts: Floats, wanted: Keys) -> Floats:
     return spread
 
 
-def _pack(*arrays: Floats | Keys) -> bytes:
+def pack(*arrays: Floats | Keys) -> bytes:
     numbers = np.concatenate([array.ravel() for array in arrays]).astype("<f8")
     return bytes([BLOB_VERSION]) + zlib.compress(numbers.tobytes(), 1)
 
 
-def _unpack(data: bytes | memoryview) -> Floats:
+def unpack(data: bytes | memoryview) -> Floats:
     if (version := bytes(data[:1])[0]) != BLOB_VERSION:
         raise ValueError(f"A period is stored in version {version}, and this Kaireon reads {BLOB_VERSION}.")
     return np.frombuffer(zlib.decompress(data[1:]), "<f8")

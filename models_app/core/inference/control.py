@@ -1,0 +1,67 @@
+"""What the bandit has earned over a control group, with an interval that may be looked at constantly."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from scipy.special import ndtr, stdtrit
+
+from models_app.core.arms import Floats
+from models_app.core.inference.periods.sides import Sides
+from models_app.core.inference.verdict import ERROR_RATE
+
+#: Buckets that must hold decisions on each side, and that must hold a reward on the two together.
+_FEWEST_BUCKETS, _FEWEST_REWARDED = 20, 10
+#: The interval is tightest, for its data, at about eight times this many held-out decisions.
+_MIXTURE_DECISIONS = 300
+
+
+@dataclass(frozen=True)
+class ControlLift:
+    """Reward per decision above the control's. `relative` is None unless the control earned something."""
+
+    value: float
+    low: float
+    high: float
+    relative: float | None
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """A side with no decisions has no mean."""
+
+    decisions: int
+    mean: float | None
+    bandit_decisions: int
+    bandit_mean: float | None
+    lift: ControlLift | None
+
+
+def compare(sides: Sides) -> Comparison:
+    (bandit_size, bandit_reward), (size, reward) = sides.sums.sum(axis=2).tolist()
+    mean, bandit_mean = reward / size if size else None, bandit_reward / bandit_size if bandit_size else None
+    lift = None
+    if mean is not None and bandit_mean is not None and (reach := _reach(sides.sums)):
+        value = bandit_mean - mean
+        lift = ControlLift(value, value - reach, value + reach, value / mean if mean > 0 else None)
+    return Comparison(round(size), mean, round(bandit_size), bandit_mean, lift)
+
+
+def _reach(sums: Floats) -> float | None:
+    """Half the interval's width. None while there is too little to go by."""
+    decisions, rewards = sums[:, 0], sums[:, 1]
+    buckets = np.count_nonzero(decisions, axis=1).min()
+    if buckets < _FEWEST_BUCKETS or np.count_nonzero(rewards) < _FEWEST_REWARDED:
+        return None
+    sizes, totals = decisions.sum(axis=1), rewards.sum(axis=1)
+    means, shares = totals / sizes, sizes / sizes.sum()
+    # The jackknife: how far each side's mean moves when one bucket is left out. A busy customer shows in it.
+    moves = (rewards - means[:, None] * decisions) / (sizes[:, None] - decisions)
+    noise = (moves**2).sum(axis=1) * sizes  # as the variance of one decision
+    # A small side that has yet to see a large order looks steadier than it is, so it borrows the pool's.
+    pooled = shares @ noise + shares.prod() * (means[0] - means[1]) ** 2
+    variance = (np.maximum(noise, pooled) / sizes).sum()
+    # Robbins's normal mixture, as in the verdict, and Student's allowance for a variance that is estimated.
+    progress = sizes.prod() / sizes.sum() / _MIXTURE_DECISIONS
+    errors = math.sqrt((1 + 1 / progress) * math.log((1 + progress) / ERROR_RATE**2))
+    return -float(stdtrit(buckets - 1, ndtr(-errors))) * math.sqrt(variance)
