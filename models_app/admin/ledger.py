@@ -16,6 +16,7 @@ from models_app.admin.paging import DecisionSearch, LedgerList, OutcomeSearch
 from models_app.admin.sites import site
 from models_app.forms.repairs import EraseForm
 from models_app.ledger.search import first_outcomes
+from models_app.ledger.slots import drawn_among
 from models_app.models import Decision, Outcome
 from models_app.templatetags import ui
 
@@ -44,10 +45,20 @@ class LedgerAdmin(KaireonAdmin):
 class DecisionAdmin(LedgerAdmin):
     search = DecisionSearch
     table_forms = {"erase": EraseForm}
-    list_display = ("decided", "owner", "offer", "customer", "chance", "state", "earned", "outcome_names")
+    list_display = (
+        "decided",
+        "owner",
+        "offer",
+        "slot",
+        "customer",
+        "chance",
+        "state",
+        "earned",
+        "outcome_names",
+    )
     fields = readonly_fields = (
         "recommendation", "decided", "owner", "offer", "customer", "state", "earned", "outcome_table",
-        "chance", "scored", "exploring", "eligible", "sent_with",
+        "chance", "scored", "exploring", "eligible", "sent_with", "in_list", "slot", "list_details", "side",
     )  # fmt: skip
 
     recommendation = column("id", "Recommendation id", _hex)
@@ -60,6 +71,10 @@ class DecisionAdmin(LedgerAdmin):
     state = row_column("State", lambda row: badge(row.exclusion or ("counted" if row.settled else "waiting")))
     earned = column("reward", "Reward", ui.number)
     sent_with = column("attributes", "Attributes", pretty)
+    in_list = column("list_id", "List id", code)
+    slot = column("rank", "Rank")
+    list_details = column("details", "The list's details", pretty)
+    side = column("holdout", "Held out", yesno)
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Decision]:
         return Decision.objects.prefetch_related("model", "arm", first_outcomes())
@@ -90,10 +105,10 @@ class DecisionAdmin(LedgerAdmin):
 
     @admin.display(description="Eligible offers")
     def eligible(self, decision: Decision) -> str:
-        if decision.eligible_set is None:
+        if (arm_ids := drawn_among(decision)) is None:
             return ui.UNKNOWN
         offers = dict(decision.model.arms.values_list("id", "offer_id"))
-        return ", ".join(offers[arm_id] for arm_id in decision.eligible_set.arm_ids)
+        return ", ".join(offers[arm_id] for arm_id in arm_ids)
 
 
 @admin.register(Outcome, site=site)

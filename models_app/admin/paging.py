@@ -15,6 +15,7 @@ from django.http import HttpRequest
 
 from models_app.core.clock import lowest_id, to_micros
 from models_app.core.ids import tidy_id
+from models_app.core.slots import decision_ids
 from models_app.forms.fields import EndField, MomentField
 from models_app.models import AlgorithmModel, Arm, Decision, Outcome
 
@@ -46,7 +47,7 @@ class LedgerSearch(forms.Form):
 
     def with_id(self, table: type[Decision | Outcome]) -> QuerySet[Any]:
         with suppress(ValueError):
-            return self.in_model(table.objects.filter(id=UUID(self.cleaned_data["q"])))
+            return self.in_model(table.objects.filter(id__in=decision_ids(UUID(self.cleaned_data["q"]).hex)))
         return table.objects.none()
 
     def named_decisions(self) -> QuerySet[Decision]:

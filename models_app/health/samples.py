@@ -109,6 +109,7 @@ def _mixed(model: AlgorithmModel, outcomes: QuerySet[Outcome], history: History)
     successes = _latest(outcomes, _ORDERS).filter(
         not_excluded(through="decision__"), matched_by="customer", reason=None, decision__reward__gt=0
     )
+    successes = successes.filter(decision__rank=None)  # a list shows several offers on purpose
     rows = successes.order_by("-id").values_list("decision__customer_id", "id", "received_at")[:_OUTCOMES]
     # One outcome a customer, so that a customer with very many decisions is searched once.
     newest = {customer: (id_, at) for customer, id_, at in reversed(rows) if customer is not None}

@@ -10,6 +10,7 @@ from uuid import UUID
 from django.db.models import Count, Min, Q, QuerySet, Sum
 
 from models_app.core.ids import tidy_id
+from models_app.core.slots import decision_ids
 from models_app.ledger.search import find_decisions, with_outcomes
 from models_app.models import AlgorithmModel, Decision, RefusedOutcome
 
@@ -52,11 +53,11 @@ def latest_refusals(model: AlgorithmModel, status: str, limit: int) -> list[Rece
 
 
 def search_ledger(model: AlgorithmModel, text: str, limit: int) -> tuple[list[Decision], list[ReceiptLine]]:
-    """The decisions of this customer or recommendation, and up to `limit` refusals of each status."""
+    """The decisions of this customer, recommendation or list, and up to `limit` refusals of each status."""
     theirs = find_decisions(model, customer_ids=[text]).order_by("-id")
     ids = list(theirs.values_list("id", flat=True)[:limit])
     with suppress(ValueError):
-        ids.append(UUID(text))
+        ids += map(UUID, decision_ids(UUID(text).hex))
     decisions = with_outcomes(find_decisions(model).filter(id__in=ids).order_by("-id"))
     named = Q(customer_id=tidy_id(text)) | Q(recommendation_id__in=[text, *(id_.hex for id_ in ids)])
     lines = [

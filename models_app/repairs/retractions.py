@@ -14,9 +14,10 @@ from models_app.catalog.locks import lock, lock_models
 from models_app.catalog.model_queries import unknown_model
 from models_app.core import clock
 from models_app.core.accounting import exclusion
+from models_app.core.slots import decision_ids
 from models_app.core.wording import counted
 from models_app.db import sql
-from models_app.errors import Conflict, NotFound
+from models_app.errors import Conflict, Invalid, NotFound
 from models_app.ledger import queries
 from models_app.ledger.search import find_decisions
 from models_app.ledger.silence import BATCH
@@ -25,6 +26,7 @@ from models_app.models import AlgorithmModel, Arm, Decision, RetractedDecision, 
 from models_app.models.counting import COUNTED, SINCE_RESET, not_excluded
 from models_app.repairs.snapshots import take_snapshot
 from models_app.schemas.repairs import Retract
+from models_app.schemas.types import MAX_BULK_ITEMS
 
 State = Retraction.State
 _UNFINISHED = (State.APPLYING, State.UNDOING)
@@ -40,11 +42,10 @@ def retract(*, model: AlgorithmModel, body: Retract, actor: str) -> Retraction:
         end=body.end,
         customer_ids=body.customer_ids,
         offer_ids=body.offer_ids,
-        recommendation_ids=body.recommendation_ids,
+        recommendation_ids=body.recommendation_ids and _decisions_named(model, body.recommendation_ids),
         created_by=actor,
     )
     matching = _matching(retraction)
-    _check_ids(model, body.recommendation_ids or [])
     if body.dry_run:
         return _preview(retraction, matching)
     with transaction.atomic():
@@ -120,13 +121,20 @@ def _matching(retraction: Retraction) -> QuerySet[Decision]:
     )
 
 
-def _check_ids(model: AlgorithmModel, ids: list[str]) -> None:
-    """A mistyped id is refused, or its decision would go on counting unnoticed."""
-    known = {id_.hex for id_ in find_decisions(model, ids=ids).values_list("id", flat=True)}
-    for index, id_ in enumerate(ids):
-        if id_ not in known:
-            text = f"model {model.key} has no decision {id_}."
+def _decisions_named(model: AlgorithmModel, ids: list[str]) -> list[str]:
+    """With a list's id replaced by its slots'. A mistyped id is refused, or it would go on counting."""
+    possible = list(map(decision_ids, ids))
+    stored = queries.read_decisions({id_ for each in possible for id_ in each})
+    known = {decision.id for decision in stored if decision.model_id == model.pk}
+    for index, each in enumerate(possible):
+        if known.isdisjoint(each):
+            text = f"model {model.key} has no decision {ids[index]}."
             raise NotFound("unknown_recommendation", text, field=("recommendationIds", index))
+    if len(known) > MAX_BULK_ITEMS:
+        raise Invalid(
+            f"name at most {MAX_BULK_ITEMS:,} decisions, counting each slot.", field="recommendationIds"
+        )
+    return [id_ for each in possible for id_ in each if id_ in known]
 
 
 def _preview(retraction: Retraction, matching: QuerySet[Decision]) -> Retraction:

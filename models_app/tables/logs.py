@@ -1,17 +1,19 @@
 """Another system's log: a row a decision, with its offer, propensity and reward."""
 
 import json
+import re
 from collections.abc import Iterator
 from functools import lru_cache
 
 from models_app.core.inference.evaluation import Logged
-from models_app.errors import Message
+from models_app.errors import Invalid, Message
 from models_app.schemas.types import MAX_ARMS
 from models_app.tables import columns
-from models_app.tables.cells import MAYBE_TOTAL_LABEL, TOTAL_LABEL, identifier
+from models_app.tables.cells import MAYBE_TOTAL_LABEL, TOTAL_LABEL, identifier, quoted
 from models_app.tables.doubts import Currencies
 from models_app.tables.table import Row, Table, is_blank, is_filler, no_rows
 
+_RANK = re.compile(r"[1-9][0-9]?(\.0)?")
 # The last two are in Kaireon's own export of decisions.
 LOG_ROLES = [
     columns.OFFER.needed(),
@@ -29,6 +31,7 @@ def read_log(table: Table) -> Iterator[Logged]:
     offers = frozenset() if is_export else log_offers(table)
     propensities, rewards, pulls = map(table.numbers, ("propensity", "reward", "pulls"))
     currencies = Currencies(table)
+    rank_at = table.header.index("rank") if is_export and "rank" in table.header else None
     for number, cells in table.rows():
         if reason := _why_skip(table, cells):
             table.skip(number, reason, cells)
@@ -48,7 +51,10 @@ def read_log(table: Table) -> Iterator[Logged]:
         eligible = table.read("eligible", _eligible, number, cells) if is_export else offers
         if reward := table.read("reward", rewards.amount, number, cells):
             currencies.check(number, cells)
-        yield Logged(offer, propensity, reward or 0.0, eligible)
+        rank = "" if rank_at is None else cells[rank_at].strip()
+        if rank and not _RANK.fullmatch(rank):
+            raise Invalid(f"Row {number:,} has the rank {quoted(rank)}, which is not a place in a list.")
+        yield Logged(offer, propensity, reward or 0.0, eligible, int(float(rank)) if rank else None)
 
 
 def _why_skip(table: Table, cells: Row) -> str | None:

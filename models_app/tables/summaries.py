@@ -135,15 +135,16 @@ def _undo(result: FileResult) -> Summary:
 
 def _evaluate(result: FileResult) -> Summary:
     rows = [["Decisions", f"{result['rows']:,}"], ["Observed mean reward", f"{result['observed']:.6f}"]]
+    slot = f" in slot {result['rank']} of the lists" if "rank" in result else ""
     headline = "This estimate cannot be trusted."
     if result["snips"] is not None:
         interval = "{:.6f} to {:.6f}".format(*result["interval"])
         rows += [[name.upper(), f"{result[name]:.6f}"] for name in ("ips", "snips")]
         rows.append(["95% interval", interval])
     if result["reliable"]:
-        headline = f"{result['policy']} would have earned about {result['snips']:.4g} a decision."
+        headline = f"{result['policy']} would have earned about {result['snips']:.4g} a decision{slot}."
     rows.append(["Effective sample size", f"{result['effectiveSampleSize']:,.0f}"])
-    listing = Listing(f"Policy {result['policy']}", ["Figure", "Value"], rows, numeric=(1,))
+    listing = Listing(f"Policy {result['policy']}{slot}", ["Figure", "Value"], rows, numeric=(1,))
     return Summary(headline, [listing], list(result["warnings"]), doubtful=not result["reliable"])
 
 

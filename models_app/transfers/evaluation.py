@@ -18,7 +18,9 @@ from models_app.transfers.exports import DecisionRecords
 _MAX_AWAITING = 0.05
 
 
-def evaluate_model(model: AlgorithmModel, policy: str, progress: Progress) -> dict[str, Any]:
+def evaluate_model(
+    model: AlgorithmModel, policy: str, progress: Progress, rank: int | None = None
+) -> dict[str, Any]:
     """From the counted decisions that score made. Opening balances have no propensities."""
     if offer := _target(policy).offer:
         get_arm(model, offer)
@@ -31,9 +33,10 @@ def evaluate_model(model: AlgorithmModel, policy: str, progress: Progress) -> di
             awaiting += row["leftOut"] == "awaiting"
             if row["propensity"] and not row["leftOut"]:
                 counted += 1
-                yield Logged(row["offerId"], row["propensity"], row["reward"], offers(row["eligibleOffers"]))
+                eligible = offers(row["eligibleOffers"])
+                yield Logged(row["offerId"], row["propensity"], row["reward"], eligible, row["rank"])
 
-    result = _estimate(log(), policy, f"Model {model.key} has no counted decision")
+    result = _estimate(log(), policy, rank, f"Model {model.key} has no counted decision")
     if awaiting > _MAX_AWAITING * (counted + awaiting):
         result["reliable"] = False
         result["warnings"].append(
@@ -43,9 +46,11 @@ def evaluate_model(model: AlgorithmModel, policy: str, progress: Progress) -> di
     return {"model": model.key, **result}
 
 
-def evaluate_log(source: Source, policy: str, choices: Choices, progress: Progress) -> dict[str, Any]:
+def evaluate_log(
+    source: Source, policy: str, choices: Choices, progress: Progress, rank: int | None = None
+) -> dict[str, Any]:
     table = Table(source, LOG_ROLES, choices, progress)
-    return _estimate(read_log(table), policy, "The log has no decision") | table.report()
+    return _estimate(read_log(table), policy, rank, "The log has no decision") | table.report()
 
 
 def _target(policy: str) -> Target:
@@ -55,14 +60,25 @@ def _target(policy: str) -> Target:
         raise Invalid(str(error)) from error
 
 
-def _estimate(log: Iterable[Logged], policy: str, lack: str) -> dict[str, Any]:
-    target = _target(policy)
-    estimate = evaluate(log, target)
+def _estimate(log: Iterable[Logged], policy: str, rank: int | None, lack: str) -> dict[str, Any]:
+    """Within one slot, since an offer earns less further down. A score is a top slot."""
+    target, slot, has_lists = _target(policy), 1 if rank is None else rank, False
+
+    def in_slot() -> Iterator[Logged]:
+        nonlocal has_lists
+        for decision in log:
+            has_lists = has_lists or decision.rank is not None
+            if (decision.rank or 1) == slot:
+                yield decision
+
+    estimate = evaluate(in_slot(), target)
     if estimate is None:
         where = f"in which {target.offer!r} was eligible" if target.offer else "with a propensity"
+        where = where if slot == 1 else f"of rank {slot} {where}"
         raise Invalid(f"{lack} {where}, so there is nothing to estimate from.", "nothing_to_evaluate")
     return {
         "policy": policy,
+        **({"rank": slot} if has_lists else {}),
         "rows": estimate.rows,
         "observed": estimate.observed,
         "ips": estimate.ips,

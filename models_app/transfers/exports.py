@@ -14,7 +14,9 @@ from models_app.catalog.model_queries import model_document
 from models_app.core.accounting import EXCLUSIONS, exclusion
 from models_app.core.clock import iso
 from models_app.core.progress import Progress, no_progress
+from models_app.core.slots import list_id
 from models_app.errors import Invalid
+from models_app.ledger.slots import Slot, arms_above
 from models_app.models import AlgorithmModel, Arm, EligibleSet
 from models_app.tables.writing import csv_chunks, json_chunks
 
@@ -31,14 +33,16 @@ SNAPSHOT_COLUMNS = (
 )  # fmt: skip
 DECISION_COLUMNS = (
     "recommendationId", "decidedAt", "customerId", "offerId", "propensity", "explored", "epsilon",
-    "eligibleOffers", "pulls", "reward", "leftOut", "reportedReward", "attributes",
+    "eligibleOffers", "pulls", "reward", "leftOut", "reportedReward", "attributes", "listId", "rank",
+    "holdout", "details",
 )  # fmt: skip
 
-_FLAGS = ("explored", "settled", *EXCLUSIONS.values())
+_FLAGS = ("explored", "holdout", "settled", *EXCLUSIONS.values())
 # Building model instances, or even converting ids, times and truth values, would take most of the time.
 _DECISIONS = f"""
 SELECT REPLACE(CAST(d.id AS TEXT), '-', '') AS id, decided_at, customer_id, arm_id, propensity, epsilon,
-       eligible_set_id, reward, CAST(attributes AS TEXT) AS attributes, epoch,
+       eligible_set_id, reward, CAST(attributes AS TEXT) AS attributes, epoch, rank,
+       CAST(details AS TEXT) AS details,
        {", ".join(f"CAST({flag} AS INTEGER) AS {flag}" for flag in _FLAGS)}
 FROM models_app_decision d WHERE model_id = %s AND d.id > %s AND d.id <= %s ORDER BY d.id LIMIT %s
 """
@@ -143,11 +147,21 @@ class DecisionRecords:
         size = self.model.decisions.count()
         while self.newest and (rows := _named_rows(_DECISIONS, self.model.pk, last, self.newest.hex, BATCH)):
             moments = np.array([row.decided_at for row in rows]).astype("datetime64[us]")
-            yield from map(self._record, rows, np.datetime_as_string(moments, timezone="UTC").tolist())
+            above = arms_above(Slot(row.id, row.rank, row.arm_id) for row in rows if row.rank)
+            for row, decided_at in zip(
+                rows, np.datetime_as_string(moments, timezone="UTC").tolist(), strict=True
+            ):
+                yield self._record(row, decided_at, above.get(row.id, ()))
             last, done = rows[-1].id, done + len(rows)
             self.progress(done / max(size, done))
 
-    def _record(self, row: Any, decided_at: str) -> Record:
+    def _drawn_among(self, set_id: int, above: Sequence[int]) -> tuple[str, ...]:
+        if not above:
+            return self._eligible(set_id)
+        taken = {self._arm(arm_id).offer_id for arm_id in above}
+        return tuple(offer for offer in self._eligible(set_id) if offer not in taken)
+
+    def _record(self, row: Any, decided_at: str, above: Sequence[int]) -> Record:
         arm = self._arm(row.arm_id)
         left_out = exclusion(row, arm.epoch) or (None if row.settled else "awaiting")
         return {
@@ -158,12 +172,18 @@ class DecisionRecords:
             "propensity": row.propensity,
             "explored": None if row.explored is None else row.explored == 1,
             "epsilon": row.epsilon,
-            "eligibleOffers": None if row.eligible_set_id is None else self._eligible(row.eligible_set_id),
+            "eligibleOffers": None
+            if row.eligible_set_id is None
+            else self._drawn_among(row.eligible_set_id, above),
             "pulls": 0 if left_out else 1,
             "reward": 0.0 if left_out else row.reward,
             "leftOut": left_out,
             "reportedReward": row.reward,
             "attributes": row.attributes and json.loads(row.attributes),
+            "listId": row.rank and list_id(row.id, row.rank),
+            "rank": row.rank,
+            "holdout": None if row.holdout is None else row.holdout == 1,
+            "details": row.details and json.loads(row.details),
         }
 
 

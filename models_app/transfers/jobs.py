@@ -100,7 +100,7 @@ def _run(job: Job) -> dict[str, Any]:
     if options["kind"] == "undo":
         return undo_list(get_model(options["model"]), options["list"], job.actor, options["dryRun"], progress)
     if options["upload"] is None:
-        return evaluate_model(get_model(options["model"]), options["policy"], progress)
+        return evaluate_model(get_model(options["model"]), options["policy"], progress, options.get("rank"))
     upload = Job.objects.filter(pk=options["upload"]).first()
     if upload is None:
         raise _upload_is_gone()

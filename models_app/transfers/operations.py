@@ -31,7 +31,7 @@ def run(
 ) -> dict[str, Any]:
     """A list to assign only gets a dry run here, because a real one has to be written somewhere."""
     if options["kind"] == "evaluate":
-        return evaluate_log(source, options["policy"], Choices.among(options), progress)
+        return evaluate_log(source, options["policy"], Choices.among(options), progress, options.get("rank"))
     if options["kind"] == "import":
         return import_file(source, options, actor, dry_run, progress)
     if options["kind"] == "respond":

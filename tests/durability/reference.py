@@ -23,6 +23,7 @@ class Decision:
     paused: bool
     opened_by: str | None = None
     waiting_since: int | None = None
+    slots: list | None = None  # of its list, from the top
     resets: set = field(default_factory=set)
     silent: bool = False
     erased: bool = False
@@ -89,10 +90,33 @@ class Reference:
         return self._newest(
             lambda d: (
                 (d.customer, d.offer, d.opened_by) == (customer, offer, None)
+                and not d.slots
                 and self.now - d.at < STICKY
                 and not d.excuses
             )
         )
+
+    def stuck_list(self, customer, eligible, limit):
+        """The slots that a list must repeat, if any."""
+        if not self.sticky or self.paused or customer is None:
+            return None
+        top = self._newest(
+            lambda d: (
+                d.slots
+                and d is d.slots[0]
+                and len(d.slots[:limit]) == min(limit, len(eligible))
+                and self.now - d.at < STICKY
+                and all(s.customer == customer and s.offer in eligible for s in d.slots[:limit])
+                and not any(s.excuses for s in d.slots[:limit])
+            )
+        )
+        return top and top.slots[:limit]
+
+    def decide_list(self, ids, offers, customer):
+        slots = [self.decide(id_, offer, customer) for id_, offer in zip(ids, offers, strict=True)]
+        for slot in slots:
+            slot.slots = slots
+        return slots
 
     def decide(self, id_, offer, customer, opened_by=None):
         decision = Decision(id_, offer, customer, self.now, self.paused, opened_by)
@@ -179,15 +203,18 @@ class Reference:
 
     def _match(self, body):
         name, customer, offer = body["outcome"], body["customerId"], body.get("offerId")
-        if theirs := self._newest(
-            lambda d: (
+
+        def fits(d):
+            return (
                 d.customer == customer
                 and offer in (None, d.offer)
                 and (d.opened_by in (None, "impression") or name == "refund")
                 and not (name == "impression" and d.has("impression"))
             )
-        ):
-            return theirs, "customer"
+
+        if theirs := self._newest(fits):
+            top = theirs.slots[0] if theirs.slots else theirs
+            return top if fits(top) else theirs, "customer"
         if offer is None or name == "refund":
             raise Refused(404)
         if anonymous := self._newest(

@@ -49,6 +49,7 @@ class Ledger(RuleBasedStateMachine):
         self.api, self.exits = api, ExitStack()
         self.exits.enter_context(transaction.atomic())
         self.exits.callback(transaction.set_rollback, True)
+        self.list_ids, self.keyed_lists = {}, {}
         self.sent, self.snapshots, self.retractions = [], [], []
         self.receipts, self.new_keys = Counter(), count(10)
 
@@ -72,6 +73,38 @@ class Ledger(RuleBasedStateMachine):
             else:
                 assert id_ not in {known.id for known in self.rules.decisions}
                 self.rules.decide(id_, offer, customer)
+
+    @rule(
+        customer=st.none() | customers,
+        excluded=st.none() | offers,
+        limit=st.integers(1, 3),
+        key=st.none() | st.integers(0, 2),
+    )
+    def recommend(self, customer, excluded, limit, key):
+        key = None if key is None else f"{customer}-{key}"
+        ranked = self.api.recommend(
+            customerId=customer, excludeOffers=excluded and [excluded], limit=limit, idempotencyKey=key
+        )
+        ids, served = (
+            [slot[name] for slot in ranked["decisions"]] for name in ("recommendationId", "offerId")
+        )
+        eligible = set(OFFERS) - {excluded}
+        slots = self.keyed_lists.get(key) or self.rules.stuck_list(customer, eligible, limit)
+        if slots is None:
+            assert len(served) == len(eligible.intersection(served)) == min(limit, len(eligible))
+            assert {known.id for known in self.rules.decisions}.isdisjoint(ids)
+            slots = self.rules.decide_list(ids, served, customer)
+        assert (ids, served) == ([slot.id for slot in slots], [slot.offer for slot in slots])
+        assert self.list_ids.setdefault(ids[0], ranked["recommendationId"]) == ranked["recommendationId"]
+        if key:
+            self.keyed_lists[key] = slots
+
+    @precondition(lambda self: self.list_ids)
+    @rule(pick=picks, content=contents)
+    def respond_by_list_and_rank(self, pick, content):
+        slot = recent([decision for decision in self.rules.decisions if decision.slots], pick)
+        named = {"recommendationId": self.list_ids[slot.slots[0].id], "rank": slot.slots.index(slot) + 1}
+        self.send(named | content, slot)
 
     @rule(sent=st.lists(st.tuples(picks, contents, st.none() | st.integers(0, 9)), min_size=1, max_size=3))
     def respond_by_id(self, sent):

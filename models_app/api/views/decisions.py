@@ -12,6 +12,7 @@ from models_app.api.endpoint import ApiView, PageQuery, endpoint, page
 from models_app.api.openapi import PageOf
 from models_app.core.clock import iso
 from models_app.ledger.search import find_decisions, with_outcomes
+from models_app.ledger.slots import drawn_among
 from models_app.models import AlgorithmModel
 from models_app.schemas.repairs import TimeRange
 from models_app.schemas.types import Name
@@ -46,6 +47,10 @@ class DecisionDocument(TypedDict):
     eligibleOfferIds: list[str] | None
     propensity: float | None
     explored: bool | None
+    listId: str | None
+    rank: int | None
+    holdout: bool | None
+    details: dict[str, Any] | None
     counted: bool
     excluded: str | None
     reward: float
@@ -54,8 +59,8 @@ class DecisionDocument(TypedDict):
 
 
 def _decision(offers: dict[int, str], decision: Any) -> DecisionDocument:
-    eligible, exclusion = decision.eligible_set, decision.exclusion
-    if eligible and not offers.keys() >= set(eligible.arm_ids):
+    eligible, exclusion = drawn_among(decision), decision.exclusion
+    if eligible and not offers.keys() >= set(eligible):
         offers.update(decision.model.arms.values_list("id", "offer_id"))
     return {
         "recommendationId": decision.id.hex,
@@ -63,9 +68,13 @@ def _decision(offers: dict[int, str], decision: Any) -> DecisionDocument:
         "offerId": decision.arm.offer_id,
         "customerId": decision.customer_id,
         "attributes": decision.attributes,
-        "eligibleOfferIds": [offers[arm_id] for arm_id in eligible.arm_ids] if eligible else None,
+        "eligibleOfferIds": [offers[arm_id] for arm_id in eligible] if eligible else None,
         "propensity": decision.propensity,
         "explored": decision.explored,
+        "listId": decision.list_id,
+        "rank": decision.rank,
+        "holdout": decision.holdout,
+        "details": decision.details,
         "counted": decision.settled and exclusion is None,
         "excluded": exclusion,
         "reward": decision.reward,

@@ -21,6 +21,7 @@ class Logged(NamedTuple):
     propensity: float
     reward: float
     eligible: Set[str]
+    rank: int | None = None  # in its list
 
 
 @dataclass(frozen=True)

@@ -18,6 +18,7 @@ class Command(FileCommand):
         logs.add_argument("--model", metavar="KEY", help="use this model's ledger")
         logs.add_argument("--log", metavar="FILE", help="use a table of offer, propensity and reward")
         parser.add_argument("--policy", required=True, help="uniform, or offer:ID")
+        parser.add_argument("--rank", type=int, help="the slot to judge in ranked lists (default: 1)")
         super().add_arguments(parser)
 
     def check_first(self, **options: Any) -> None:
@@ -29,5 +30,5 @@ class Command(FileCommand):
             return
         count_due_silence()
         with self.progress() as progress:
-            result = evaluate_model(get_model(options["model"]), options["policy"], progress)
+            result = evaluate_model(get_model(options["model"]), options["policy"], progress, options["rank"])
         self.show(result, options["json"])

@@ -7,6 +7,7 @@ from django import forms
 from django.core.files.uploadedfile import UploadedFile
 
 from models_app.catalog.model_queries import get_model
+from models_app.core.slots import MAX_SLOTS
 from models_app.forms.base import label_elsewhere
 from models_app.models import AlgorithmModel, Arm
 from models_app.schemas.types import KEY_PATTERN
@@ -89,6 +90,13 @@ class EvaluateForm(UploadForm):
         required=False,
         max_length=255,
         help_text="The offer to always serve. A log's offers are listed once it is uploaded.",
+    )
+    rank = forms.IntegerField(
+        label="Slot",
+        required=False,
+        min_value=1,
+        max_value=MAX_SLOTS,
+        help_text="Ranked lists are judged one slot at a time. Blank is the top one.",
     )
 
     def __init__(self, *args: Any, **kwargs: Any) -> None:
