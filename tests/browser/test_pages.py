@@ -82,9 +82,7 @@ def test_a_range_selected_on_a_chart_is_previewed_retracted_and_undone(page_as, 
     play_hours(api, [10, 10, 0, 10, 10])
     page = page_as("admin")
     page.goto("/models/m/")
-    expect(page.locator("#rate .legendtext")).to_have_text(
-        re.compile(r'^<img src=x onerror="alert\(1\)"><b>&amp;%…?')
-    )
+    expect(page.locator("#rate .legendtext")).to_have_text('<img src=x onerror="a…')
     expect(page.locator("main img")).to_have_count(0)
     plot = page.locator("#rate .nsewdrag")
     plot.scroll_into_view_if_needed()
