@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from models_app.catalog.arm_queries import ArmRow
+from models_app.catalog.arm_queries import ArmRow, arm_stats
 from models_app.core import ArmStats, Policy, clock
 from models_app.core.arms import Indices, Mask
 from models_app.core.evidence import storage
@@ -174,6 +174,12 @@ class Learned:
     def acted_on(self) -> ArmStats:
         """What the policy goes by, for visitors as a whole."""
         return self.overall if self.follows_fit else self.totals
+
+    def among(self, positions: Indices) -> "Learned":
+        """What is known from these arms alone. The model's total pulls stay."""
+        arms = [self.arms[at] for at in positions]
+        stats = arm_stats(arms, int(self.stats.total_pulls) - sum(arm.pulls for arm in arms))
+        return Learned(self.policy, self.config, arms, stats, self.stamp)
 
     def for_visitors(self, set_id: int | None, attributes: list[Any] | None = None) -> ArmStats:
         """What the policy goes by in one eligible set. With `attributes`, a row for each visitor."""

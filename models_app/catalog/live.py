@@ -6,6 +6,8 @@ from collections.abc import Collection, Iterable
 from dataclasses import dataclass
 from functools import lru_cache
 
+from django.db.models import Sum
+
 from models_app.catalog.arm_queries import ArmRow
 from models_app.catalog.learned import FitStamp
 from models_app.catalog.model_queries import unknown_model
@@ -18,11 +20,19 @@ from models_app.core.scope import EVERY_MODEL, Scope
 from models_app.core.settings import Settings
 from models_app.db import sql
 from models_app.errors import Conflict
+from models_app.models import Arm
 from models_app.schemas.types import KEY_PATTERN
 
 #: The arguments of `live_model`, apart from the config.
 MODEL_COLUMNS = "m.id, m.uid, m.key, m.status, m.excess_pulls, m.model_type"
 _ARM_COLUMNS = ", ".join(f"a.{name}" for name in ArmRow._fields)
+_MANY_RETIRED = 50
+# NULL if there are many. The range and the order keep the database on the index of a model's statuses.
+_FEW_RETIRED_PULLS = f"""
+    SELECT CASE WHEN COUNT(*) < {_MANY_RETIRED} THEN CAST(COALESCE(SUM(pulls), 0) AS bigint) END FROM (
+        SELECT pulls FROM models_app_arm r
+        WHERE r.model_id = m.id AND r.status BETWEEN 'retired' AND 'retired'
+        ORDER BY r.status LIMIT {_MANY_RETIRED}) few"""
 # A row for each model, and one for each of its active arms. Retired arms only add their pulls, and only for
 # the one policy whose exploration decays with every pull that the model has had.
 _MODELS_WITH_ARMS = f"""
@@ -31,9 +41,7 @@ _MODELS_WITH_ARMS = f"""
     FROM m JOIN models_app_arm a ON a.model_id = m.id AND a.status = 'active'
     UNION ALL
     SELECT {"NULL, " * len(ArmRow._fields)}{MODEL_COLUMNS}, CAST(m.config AS text),
-        CASE WHEN m.model_type = 'epsilon_greedy' THEN (
-            SELECT CAST(SUM(r.pulls) AS bigint) FROM models_app_arm r
-            WHERE r.model_id = m.id AND r.status = 'retired') END,
+        CASE WHEN m.model_type = 'epsilon_greedy' THEN ({_FEW_RETIRED_PULLS}) ELSE 0 END,
         f.fitted_at
     FROM m LEFT JOIN models_app_fit f ON f.model_id = m.id ORDER BY 1"""
 _ARMS = f"SELECT {_ARM_COLUMNS} FROM models_app_arm a"
@@ -83,11 +91,20 @@ def live_model(
     excess_pulls: int,
     model_type: str,
     config: str,
-    retired_pulls: int | None = None,
+    retired_pulls: int | None = 0,
     fitted_at: int | None = None,
 ) -> LiveModel:
-    excess_pulls, fit = excess_pulls + (retired_pulls or 0), FitStamp(id_, fitted_at) if fitted_at else None
+    if retired_pulls is None:
+        retired_pulls = _many_retired_pulls(uid, clock.now() // clock.SECOND)
+    excess_pulls, fit = excess_pulls + retired_pulls, FitStamp(id_, fitted_at) if fitted_at else None
     return LiveModel(id_, uid, key, status, excess_pulls, *_parse(model_type, config), fit)
+
+
+@lru_cache(maxsize=1024)
+def _many_retired_pulls(uid: str, _second: int) -> int:
+    """Added up once a second, and not for every score."""
+    retired = Arm.objects.filter(model__uid=uid, status="retired")
+    return int(retired.aggregate(all=Sum("pulls", default=0))["all"])
 
 
 @lru_cache(maxsize=1024)

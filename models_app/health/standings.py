@@ -65,5 +65,6 @@ def _arms(
         opening=np.array(opening, dtype=float).reshape(-1, 3).T,
         learned=learned,
         personalized=bool(model.settings.personalize_by),
+        retired=[at for at, row in enumerate(rows) if row.status == "retired"],
     )
     return ModelArms(model, rows, standing, learned, to_micros(reset_at) if reset_at else 0, last_outcome_at)

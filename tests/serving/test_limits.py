@@ -6,6 +6,8 @@ import pytest
 from django.db import connection
 
 from models_app.catalog.live import read_models
+from models_app.core import clock
+from models_app.health.fits import fit_models
 from models_app.models import Decision
 from models_app.schemas.traffic import ScoreRequest
 from models_app.serving.score import ScoreCall, score_many
@@ -68,6 +70,41 @@ def test_score_reads_no_retired_arm_and_their_pulls_still_decay_epsilon(api):
     assert [arm.offer_id for arm in arms] == ["a"]
     for decision in (api.score(), api.score(offerIds=["a", "b"], idempotencyKey="k")):
         assert (decision["offerId"], decision["propensity"], decision["epsilon"]) == ("a", 1, 0.05)
+
+
+def test_the_pulls_of_many_retired_arms_are_added_up_once_a_second(
+    api, monkeypatch, django_assert_num_queries
+):
+    api.create({"a": {"pulls": 100}} | {str(n): {"pulls": 10, "status": "retired"} for n in range(90)})
+    now = clock.now()
+    monkeypatch.setattr(clock, "now", lambda: now)
+    assert api.score()["epsilon"] == 0.05
+    with django_assert_num_queries(1):
+        read_models(["m"])
+
+    api.post("reset-learning")
+    now += clock.SECOND
+    assert api.score()["epsilon"] == 0.1
+
+
+@pytest.mark.parametrize("fitted", [False, True])
+@pytest.mark.parametrize("reward_type", ["binary", "continuous"])
+@pytest.mark.parametrize("policy", ["auto", "thompson_bandit", "epsilon_greedy"])
+def test_health_shows_the_chances_that_score_uses_beside_a_retired_arm(api, policy, reward_type, fitted):
+    arms = {
+        "a": {"pulls": 20, "totalReward": 1},
+        "old": {"pulls": 900, "totalReward": 700},
+        "b": {"pulls": 9},
+    }
+    arms["old"]["status"] = "retired"
+    api.create(arms, modelType=policy, rewardType=reward_type)
+    if fitted:
+        fit_models()
+
+    used = {arm["offerId"]: arm["probability"] for arm in api.score(dryRun=True)["explanations"]}
+    shown = {arm["offerId"]: arm["probability"] for arm in api.get("health")["arms"]}
+
+    assert shown == pytest.approx(used | {"old": 0})
 
 
 def test_a_retry_gets_its_decision_after_every_arm_is_retired(api):

@@ -27,6 +27,7 @@ class Learning(Protocol):
     def overall(self) -> Belief: ...
     @property
     def fit(self) -> tuple[Evidence, Indices] | None: ...
+    def among(self, positions: Indices) -> "Learning": ...
 
 
 @dataclass(frozen=True)
@@ -44,6 +45,7 @@ class Standing:
     opening: Floats
     learned: Learning | None = None
     personalized: bool = False
+    retired: Sequence[int] = ()  # their positions. Any other arm that is not `active` is outside its dates.
 
     @property
     def textbook(self) -> bool:
@@ -89,9 +91,15 @@ class Standing:
 
     @cached_property
     def probabilities(self) -> Floats:
+        """As score gives them. It reads no retired arm, so those lend the others no pooled mean or spread."""
+        chances = np.zeros(len(self.keys))
         if not self.active.any():
-            return np.zeros(len(self.keys))
-        return self.policy.probabilities(self.acted_on, self.active)
+            return chances
+        if not (self.learned and self.retired):
+            return self.policy.probabilities(self.acted_on, self.active)
+        kept = np.delete(np.arange(len(self.keys)), self.retired)
+        chances[kept] = self.policy.probabilities(self.learned.among(kept).acted_on, self.active[kept])
+        return chances
 
     @property
     def typical_reward(self) -> float:

@@ -17,16 +17,20 @@ _MANY_REQUESTS = 200
 
 def nothing_to_serve(standing: Standing) -> Iterator[Finding]:
     """For an active model."""
-    if len(standing.keys) and not standing.active.any():
-        offer = standing.offers[int(standing.means.argmax())]
-        yield Finding(
-            "nothing_to_serve",
-            "critical",
-            "No arm can be served",
-            "Every arm is retired, so score has nothing to answer with. Bring one back or add another. If "
-            "the model is no longer used, archive it.",
-            repair=Repair("bring_back", "Bring back the best arm", {"offerId": offer}),
-        )
+    if not len(standing.keys) or standing.active.any():
+        return
+    cause, remedy, repair = "outside its dates or retired", "Change an arm's dates", None
+    if len(standing.retired) == len(standing.keys):
+        cause, remedy, best = "retired", "Bring one back", standing.offers[int(standing.means.argmax())]
+        repair = Repair("bring_back", "Bring back the best arm", {"offerId": best})
+    yield Finding(
+        "nothing_to_serve",
+        "critical",
+        "No arm can be served",
+        f"Every arm is {cause}, so score has nothing to answer with. {remedy} or add another. If the model "
+        "is no longer used, archive it.",
+        repair=repair,
+    )
 
 
 def never_eligible(history: History) -> Iterator[Finding]:
