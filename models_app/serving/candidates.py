@@ -25,7 +25,7 @@ _SCORES_AT_ONCE = 250_000
 #: Each different list of offers in a call has the policy weigh every arm again. This limits lists × arms.
 MAX_WEIGHED_ARMS = 2_000_000
 #: Thompson's propensities are an integral over the offers of each different list, which costs far more.
-MAX_INTEGRATED_OFFERS = 50_000
+MAX_INTEGRATED_OFFERS = 20_000
 
 
 class Explanation(TypedDict):
