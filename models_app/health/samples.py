@@ -31,6 +31,8 @@ def read_samples(arms: ModelArms, history: History) -> Samples:
     outcomes = model.outcomes.filter(id__gte=first_id_at(max(arms.last_reset, int(history.starts[0]))))
     lists = model.assigned_lists.filter(at__gte=clock.to_datetime(history.now - history.rules.attribution))
     changed = model.audit_entries.exclude(action="snapshot").aggregate(at=Max("at"))["at"]
+    # An arm that reaches its start is as new as one that was added then.
+    starts = [row.starts_at for row in arms.rows if row.starts_at and row.status == "active"]
     uncounted, unimpressed = _uncounted(arms, history)
     return Samples(
         uncounted=uncounted,
@@ -41,7 +43,7 @@ def read_samples(arms: ModelArms, history: History) -> Samples:
         largest=list(_largest(arms, history)),
         catching_up=SilenceBacklog.objects.filter(model=model).exists(),
         waves=[Wave(clock.to_micros(each.at), each.rows) for each in lists.order_by("-id")[:_WAVES]],
-        last_change=clock.to_micros(changed) if changed else 0,
+        last_change=max([clock.to_micros(changed) if changed else 0, *starts]),
     )
 
 

@@ -15,6 +15,7 @@ _PAGES = {
     "config": ("settings", "edit"),
     "retire": ("retire", "edit"),
     "bring_back": ("bring_back", "edit"),
+    "edit_offer": ("edit_offer", "edit"),
     "new_model": ("new_model", "edit"),
     "reset_learning": ("reset_learning", "manage"),
     "reset_offer": ("reset_offer", "manage"),
