@@ -38,7 +38,7 @@ class Relay(BaseHTTPRequestHandler):
             self.end_headers()
             self.wfile.write(content)
 
-    do_GET = do_POST = relay
+    do_GET = do_POST = do_PATCH = relay
 
     def finish(self):
         super().finish()
@@ -93,6 +93,15 @@ def test_retracting_and_undoing_a_repair(client):
     assert client.undo_repair("m", client.repairs("m")[0]["id"])["repair"]["status"] == "undone"
     filters = {"end": datetime.now(UTC), "recommendation_ids": [decision.recommendation_id]}
     assert client.retract("m", **filters)["pulls"] == 1
+
+
+def test_an_offer_with_a_payload_and_dates(client):
+    client.add_arm(
+        "m", "new/1", label="New", payload={"title_text": "Hi"}, starts_at=datetime(2999, 1, 1, tzinfo=UTC)
+    )
+    assert client.change_arm("m", "new/1", starts_at=None)["startsAt"] is None
+    decision = client.score("m", offer_ids=["new/1"])
+    assert (decision.label, decision.payload) == ("New", {"title_text": "Hi"})
 
 
 def test_retiring_many_arms(client):

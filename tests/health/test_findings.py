@@ -57,7 +57,7 @@ def test_a_model_with_every_arm_retired_has_nothing_to_serve(api):
 
 def test_an_arm_whose_dates_are_over_is_not_called_retired():
     finding = found(bandit(arms={"a": {"endsAt": "2001-01-01T00:00Z"}}))["nothing_to_serve"]
-    assert ("Change an arm's dates" in finding.message, finding.repair) == (True, None)
+    assert ("Change an arm's dates" in finding.message, finding.repair.action) == (True, "edit_offer")
 
 
 def test_an_arm_that_requests_always_leave_out_is_mentioned_until_one_does_not():

@@ -26,7 +26,15 @@ class Repair:
     """What an operator can do about a finding. `values` prefill the form, under the API's names."""
 
     action: Literal[
-        "config", "retract", "reset_offer", "reset_learning", "retire", "bring_back", "receipts", "new_model"
+        "config",
+        "retract",
+        "reset_offer",
+        "reset_learning",
+        "retire",
+        "bring_back",
+        "edit_offer",
+        "receipts",
+        "new_model",
     ]
     label: str
     values: dict[str, Any] = field(default_factory=dict)

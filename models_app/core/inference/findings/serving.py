@@ -19,8 +19,12 @@ def nothing_to_serve(standing: Standing) -> Iterator[Finding]:
     """For an active model."""
     if not len(standing.keys) or standing.active.any():
         return
-    cause, remedy, repair = "outside its dates or retired", "Change an arm's dates", None
-    if len(standing.retired) == len(standing.keys):
+    dated = np.setdiff1d(np.arange(len(standing.keys)), standing.retired)
+    if len(dated):
+        cause, remedy = "outside its dates or retired", "Change an arm's dates"
+        best = standing.offers[dated[standing.means[dated].argmax()]]
+        repair = Repair("edit_offer", "Change the best arm's dates", {"offerId": best})
+    else:
         cause, remedy, best = "retired", "Bring one back", standing.offers[int(standing.means.argmax())]
         repair = Repair("bring_back", "Bring back the best arm", {"offerId": best})
     yield Finding(
