@@ -216,6 +216,13 @@ class Client:
         """Retires the active arms that match every filter. Needs an editor key."""
         return self.request("POST", _path(model, "retire-arms"), _camel(filters))
 
+    def finish(self, model: str, offer_id: str | int | None = None) -> Json:
+        """Ships that offer, or the best, and gives the model. Needs an editor key, as does the next."""
+        return self._call("POST", _path(model, "finish"), _camel({"offer_id": offer_id}), True)
+
+    def reopen(self, model: str) -> Json:
+        return self._call("PATCH", _path(model), {"status": "active"}, True)
+
     def retract(self, model: str, **filters: Unpack[RetractFields]) -> Json:
         """Takes the decisions that match every filter out of the counts. Needs an admin key."""
         body = {{"start": "from", "end": "to"}.get(name, name): value for name, value in filters.items()}

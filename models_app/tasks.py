@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 from models_app.clock_steps import follow_the_clock
 from models_app.health.alerts import announce_findings, send_alerts
+from models_app.health.finishing import finish_models
 from models_app.health.fits import fit_models
 from models_app.health.sweep import diagnose_models
 from models_app.health.worker import DUTIES
@@ -55,6 +56,7 @@ SWEEPS = (
     Sweep("snapshots", snapshot_changed_models),
     Sweep("diagnose", diagnose),
     Sweep("alerts", send_alerts),
+    Sweep("finish", finish_models),
     Sweep("retractions", finish_repairs),
     Sweep("clock", follow_the_clock),
     Sweep("housekeeping", tidy),

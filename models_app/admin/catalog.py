@@ -15,6 +15,7 @@ from models_app.catalog.arm_queries import TOTAL_PULLS
 from models_app.errors import KaireonError
 from models_app.forms.arms import OfferForm, RetireArmsForm
 from models_app.forms.base import refusal_text
+from models_app.forms.finishing import FinishForm
 from models_app.forms.models import DeleteModelForm, NewModelForm
 from models_app.forms.repairs import ResetLearningForm, ResetOfferForm, RestoreForm, RetractForm
 from models_app.forms.requests import actor, can, posted, require
@@ -33,6 +34,7 @@ class AlgorithmModelAdmin(KaireonAdmin):
     ordering = ("key",)
     table_forms = {"add": NewModelForm}
     row_forms = {
+        "finish": FinishForm,
         "retire_arms": RetireArmsForm,
         "reset_offer": ResetOfferForm,
         "reset_learning": ResetLearningForm,

@@ -31,6 +31,7 @@ BODY_EXAMPLES: dict[str, dict[str, Any]] = {
     "beacon": {"recommendationId": "a recommendationId from score", "outcome": "click"},
     "evaluateFlag": {"context": {"targetingKey": "c-17", "device": "phone"}},
     "resetOffer": {"offerId": "travel", "prior": {"alpha": 22, "beta": 80}},
+    "finishModel": {"offerId": "travel"},
     "restore": {"snapshotId": "an id from the list of snapshots"},
     "undoRepair": {"dryRun": True},
     "retract": {"customerIds": ["c-17"], "dryRun": True},

@@ -14,6 +14,7 @@ _VIEWS: dict[str, type[ApiView]] = {
     f"{MODEL_PATH}/arms": models.ArmsView,
     rf"{MODEL_PATH}/arms/(?P<offerId>[\s\S]+)": models.ArmView,
     f"{MODEL_PATH}/retire-arms": models.RetireArmsView,
+    f"{MODEL_PATH}/finish": models.FinishView,
     f"{MODEL_PATH}/reset-offer": repairs.ResetOfferView,
     f"{MODEL_PATH}/reset-learning": repairs.ResetLearningView,
     f"{MODEL_PATH}/restore": repairs.RestoreView,

@@ -19,6 +19,7 @@ from models_app.core.evidence.belief import Belief
 from models_app.core.evidence.evidence import Evidence, capped
 from models_app.core.evidence.fitting import fit_counts
 from models_app.core.evidence.periods import stratum_of
+from models_app.core.horizon import Planned
 from models_app.core.inference.periods.decisions import arm_keys
 from models_app.core.policies.auto import Auto
 from models_app.core.settings import Settings
@@ -173,7 +174,7 @@ class Learned:
     @property
     def acted_on(self) -> ArmStats:
         """What the policy goes by, for visitors as a whole."""
-        return self.overall if self.follows_fit else self.totals
+        return self._planned(self.overall) if self.follows_fit else self.totals
 
     def among(self, positions: Indices) -> "Learned":
         """What is known from these arms alone. The model's total pulls stay."""
@@ -183,7 +184,18 @@ class Learned:
 
     def for_visitors(self, set_id: int | None, attributes: list[Any] | None = None) -> ArmStats:
         """What the policy goes by in one eligible set. With `attributes`, a row for each visitor."""
-        if not (self.follows_fit and self.fit):
-            return self.totals
+        return self._planned(self.believed(set_id, attributes)) if self.follows_fit else self.totals
+
+    def _planned(self, belief: Belief) -> Belief:
+        """For the decisions that are left, if the model's rule says how many it will make."""
+        length = (self.config.finish_when or {}).get("decisions")
+        if length is None:
+            return belief
+        made = sum(arm.pulls - arm.opening_pulls for arm in self.arms)
+        return Planned(belief, max(length - made, 0))
+
+    def believed(self, set_id: int | None, attributes: list[Any] | None) -> Belief:
+        """The fit's belief about those visitors."""
+        assert self.fit is not None
         codes = None if attributes is None else encode_all(attributes, self.personalized_by)
         return self.fit[0].for_visitors(self._belief, self.fit[1], stratum_of(set_id), codes)

@@ -24,7 +24,9 @@ from models_app.models import Arm
 from models_app.schemas.types import KEY_PATTERN
 
 #: The arguments of `live_model`, apart from the config.
-MODEL_COLUMNS = "m.id, m.uid, m.key, m.status, m.excess_pulls, m.model_type"
+MODEL_COLUMNS = (
+    "m.id, m.uid, m.key, m.status, m.excess_pulls, m.shipped_offer, m.ships_by_segment, m.model_type"
+)
 _ARM_COLUMNS = ", ".join(f"a.{name}" for name in ArmRow._fields)
 _MANY_RETIRED = 50
 # NULL if there are many. The range and the order keep the database on the index of a model's statuses.
@@ -56,10 +58,22 @@ class LiveModel:
     key: str
     status: str
     excess_pulls: int  # from `read_models`, with the retired arms' pulls where the policy reads those
+    shipped_offer: str | None
+    ships_by_segment: bool
     config: Settings
     rules: Rules
     policy: Policy
     fit: FitStamp | None = None  # from `read_models`
+
+    @property
+    def paused(self) -> bool:
+        """Whether it answers without learning, as a finished model does too."""
+        return self.status in ("paused", "finished")
+
+    @property
+    def finished(self) -> bool | None:
+        """As a decision stores it."""
+        return self.status == "finished" or None
 
     def check_open(self) -> None:
         """Refuses a new decision in a model that takes none."""
@@ -89,6 +103,8 @@ def live_model(
     key: str,
     status: str,
     excess_pulls: int,
+    shipped_offer: str | None,
+    ships_by_segment: bool,
     model_type: str,
     config: str,
     retired_pulls: int | None = 0,
@@ -97,7 +113,8 @@ def live_model(
     if retired_pulls is None:
         retired_pulls = _many_retired_pulls(uid, clock.now() // clock.SECOND)
     excess_pulls, fit = excess_pulls + retired_pulls, FitStamp(id_, fitted_at) if fitted_at else None
-    return LiveModel(id_, uid, key, status, excess_pulls, *_parse(model_type, config), fit)
+    shipped = shipped_offer, bool(ships_by_segment)
+    return LiveModel(id_, uid, key, status, excess_pulls, *shipped, *_parse(model_type, config), fit)
 
 
 @lru_cache(maxsize=1024)
@@ -173,7 +190,7 @@ def arms_by_offer(model_id: int, offer_ids: set[str]) -> list[ArmRow]:
 
 
 def find_owners(offer_ids: set[str], scope: Scope) -> dict[str, dict[int, str]]:
-    """The key of each model that has each offer, by its id. Live models hide drafts and archived ones."""
+    """The key of each model that has each offer, by its id. Running models hide all others."""
     statement = """SELECT a.tidy_id, a.offer_id, m.id, m.key, m.status
         FROM models_app_arm a JOIN models_app_algorithmmodel m ON m.id = a.model_id
         WHERE a.tidy_id AMONG $text ORDER BY m.key"""
@@ -185,7 +202,8 @@ def find_owners(offer_ids: set[str], scope: Scope) -> dict[str, dict[int, str]]:
     owners = {}
     for offer_id in offer_ids:
         alike = arms[tidy_id(offer_id)]
-        alike = [arm for arm in alike if arm[-1] in ("active", "paused")] or alike
+        running = [arm for arm in alike if arm[-1] in ("active", "paused")]
+        alike = running or [arm for arm in alike if arm[-1] == "finished"] or alike
         exact = {model_id: key for stored, model_id, key, _ in alike if stored == offer_id}
         owners[offer_id] = exact or {model_id: key for _, model_id, key, _ in alike}
     return owners

@@ -10,6 +10,7 @@ from typing_extensions import TypedDict
 from models_app.catalog.arm_queries import beta_posteriors, total_pulls
 from models_app.catalog.payloads import read_payloads
 from models_app.core.clock import iso, optional_iso
+from models_app.core.finishing import Result
 from models_app.core.scope import EVERY_MODEL, Scope
 from models_app.errors import NotFound
 from models_app.models import AlgorithmModel, Arm
@@ -44,6 +45,9 @@ class ModelDocument(TypedDict):
     description: str
     modelType: str
     status: str
+    shippedOffer: str | None
+    shippedBySegment: bool
+    result: Result | None
     config: dict[str, Any]
     modelState: StateDocument
     lastLearnedAt: str | None
@@ -112,6 +116,9 @@ def model_document(model: AlgorithmModel) -> ModelDocument:
         "description": model.description,
         "modelType": model.model_type,
         "status": model.status,
+        "shippedOffer": model.shipped_offer,
+        "shippedBySegment": model.ships_by_segment,
+        "result": model.result,
         "config": config.as_json(),
         "modelState": {
             "arms": arm_documents(model, arms),

@@ -26,6 +26,7 @@ from models_app.catalog.arms import (
 )
 from models_app.catalog.audit import audit
 from models_app.catalog.consequences import follow_settings
+from models_app.catalog.finishing import follow_status, start_finished
 from models_app.catalog.locks import lock
 from models_app.catalog.spellings import Spellings, spelling
 from models_app.core.settings import EpsilonGreedySettings, Settings, goal_settings
@@ -66,6 +67,7 @@ def create_model(*, body: ModelBody, actor: str) -> AlgorithmModel:
         model.model_type = "epsilon_greedy"
     model.key = f"{slugify(body.name or '')[:40].strip('-') or 'model'}-{model.uid[:6]}"
     _describe(model, body)
+    start_finished(model, body)
     model.excess_pulls = max((state.total_pulls or 0) - sum(arm.pulls or 0 for arm in state.arms.values()), 0)
     _save(model)
     if is_stored_form:
@@ -81,7 +83,10 @@ def update_model(*, model: AlgorithmModel, body: ModelBody, actor: str) -> Algor
         raise Invalid(Message("only a new model takes one. Change the settings in {config}."), field="goal")
     model = lock(model)
     state, echo = body.model_state or ModelState(), body.given("updated_at")
+    old_rule = model.settings.finish_when
     said = _describe(model, body) + _configure(model, body, state, echo=echo)
+    sent_again = not echo and body.config is not None and body.config.given("finish_when")
+    said += follow_status(model, body, rule_was_sent=sent_again or model.settings.finish_when != old_rule)
     said += _change_arms(model, state, echo=echo)
     if said:
         _save(model)

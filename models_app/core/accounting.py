@@ -13,7 +13,8 @@ NEGATIVE = ("dismiss", "not_interested")
 NEUTRAL = (IMPRESSION, "deferred", "expired")
 BUILT_IN = (*POSITIVE, *NEGATIVE, *NEUTRAL, NOT_PRESENTED)
 #: Each reason for leaving a decision out of the counts, and the column that is then true or above 0.
-#: A reset is one more. models/counting.py makes the queries from this.
+#: A reset is one more, and a finished model's decisions are paused ones with their own name.
+#: models/counting.py makes the queries from this.
 EXCLUSIONS = {"paused": "paused", NOT_PRESENTED: "not_presented", "retracted": "retractions"}
 #: How far a sender's clock may be behind ours before its outcomes are early.
 CLOCK_SLACK = 300 * SECOND
@@ -25,7 +26,7 @@ def exclusion(decision: Any, arm_epoch: int) -> str | None:
         return "reset"
     for reason, column in EXCLUSIONS.items():
         if getattr(decision, column):
-            return reason
+            return "finished" if reason == "paused" and decision.finished else reason
     return None
 
 
@@ -43,6 +44,7 @@ class DecisionState:
     customer_id: str | None = None
     due_at: int | None = None
     paused: bool = False
+    finished: bool | None = None
     joinable: bool = True
     claimable: bool = False
     impressed: bool = False

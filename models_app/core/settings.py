@@ -16,6 +16,7 @@ from models_app.errors import Invalid, Message
 MAX_REWARD = 1e12
 MAX_PERSONALIZED = 32
 CONTROL_SHARE, LEAST_CONTROL_SHARE, MOST_CONTROL_SHARE = 0.1, 0.001, 0.999
+LEAST_LOSS, MOST_LOSS = 0.0001, 0.5
 # The API and the forms choose how to take a setting by its type.
 Seconds = Annotated[float, "seconds"]
 OfferId = Annotated[str, "offer id"]
@@ -28,6 +29,13 @@ Goal = Literal["click", "purchase", "revenue"]
 class Control(TypedDict):
     offerId: str
     share: float
+
+
+class FinishWhen(TypedDict, total=False):
+    at: str
+    decisions: int
+    expectedLoss: float
+    winner: Literal[True]
 
 
 class About(NamedTuple):
@@ -141,6 +149,12 @@ class Settings(PolicySettings, EpsilonGreedySettings):
     )
     beacon_outcomes: list[OutcomeName] = setting(
         [], "Serving", "Beacon outcomes", "Outcomes that browsers may report without a key."
+    )
+    finish_when: FinishWhen | None = setting(
+        None,
+        "Finishing",
+        "Finish when",
+        "The worker ships the best offer at the first of these that is met. {none} goes on for good.",
     )
 
     @classmethod

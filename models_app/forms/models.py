@@ -22,6 +22,7 @@ from models_app.core.settings import (
 from models_app.core.wording import counted
 from models_app.forms.actions import ActionForm, ConfirmedForm
 from models_app.forms.fields import LinesField, OfferField, offer_choices, setting_field
+from models_app.forms.finishing import RULE_FIELDS, rule_as_fields, rule_fields, rule_from_fields
 from models_app.models import AlgorithmModel
 from models_app.repairs.previews import ChangePreview
 from models_app.schemas.models import ModelBody
@@ -59,8 +60,17 @@ class ModelFields(ActionForm):
         self.initial = {name: getattr(model, name) for name in _ABOUT} | vars(
             Settings.from_json(model.config)
         )
+        if model.shipped_offer is None:  # only shipping an offer makes a model finished
+            self.fields["status"].choices = [  # type: ignore[attr-defined]
+                each for each in AlgorithmModel.STATUSES.items() if each[0] != "finished"
+            ]
         self.section_of: dict[str, str] = {}  # each setting's
         for setting in settings_of(Settings).values():
+            if setting.name == "finish_when":
+                self.initial = {**self.initial, **rule_as_fields(self.initial["finish_when"])}
+                for name, field in rule_fields().items():
+                    self.fields[name], self.section_of[name] = field, about(setting).section
+                continue
             field = setting_field(setting)
             if setting.name == "control":
                 self._add_control(model, field, about(setting).section)
@@ -98,6 +108,9 @@ class ModelFields(ActionForm):
             offer, share = self.cleaned_data["control"], self.cleaned_data["control_share"]
             config.pop("controlShare", None)
             config["control"] = offer and {"offerId": offer, "share": share or CONTROL_SHARE}
+        if parts := [name for name in map(to_camel, RULE_FIELDS.values()) if name in config]:
+            config = {name: value for name, value in config.items() if name not in parts}
+            config["finishWhen"] = rule_from_fields(self.cleaned_data)
         return config
 
     def sections(self) -> dict[str | None, list[forms.BoundField]]:
@@ -199,7 +212,7 @@ class ModelStatusForm(ConfirmedForm):
 
     def __init__(self, *args: Any, status: str) -> None:
         super().__init__(*args)
-        start = "Resume" if self.subject.status == "paused" else "Activate"
+        start = {"paused": "Resume", "finished": "Reopen"}.get(self.subject.status, "Activate")
         verb = {"active": start, "paused": "Pause", "archived": "Archive"}[status]
         self.title, self.button = f"{verb} this model?", f"{verb} the model"
         self.status, self.effects = status, f"effects/model_{status}.html"

@@ -1,4 +1,4 @@
-"""Tells the webhook when a finding appears or clears. Messages wait in the database until it takes them."""
+"""Tells the webhook of findings, winners and finishes. Messages wait in the database until it takes them."""
 
 import logging
 import threading
@@ -11,10 +11,11 @@ from uuid import uuid4
 from django.conf import settings
 from django.db import connection, transaction
 
+from models_app.catalog.locks import ShortWait, lock_models
 from models_app.core import clock
 from models_app.core.inference.findings import Finding
 from models_app.health import webhook
-from models_app.health.assessments import assess
+from models_app.health.assessments import Assessment, assess
 from models_app.health.worker import WORKER_SILENCE, worker_state
 from models_app.models import Alert, AlgorithmModel, AnnouncedFindings
 
@@ -26,12 +27,34 @@ LONGEST_PAUSE = timedelta(minutes=10)
 #: These name the least known arms, which take turns while the trouble stays the same.
 _ONE_A_MODEL = ("exploration_collapsed", "starved_arm")
 
+_short_wait = ShortWait()
+
 Open = dict[str, dict[str, Any]]
 
 
 def announce_findings() -> None:
     if settings.ALERT_WEBHOOK_URL:
         _announce("models", _model_findings)
+
+
+def announce_winner(assessment: Assessment) -> None:
+    """Once, even if the verdict then wavers. After a reset, a winner is news again."""
+    model, verdict = assessment.arms.model, assessment.verdict
+    mark = f"{assessment.arms.last_reset}/{verdict.offer_id}"
+    is_news = verdict.state == "winner" and model.announced_winner != mark and model.status != "archived"
+    if settings.ALERT_WEBHOOK_URL and is_news:
+        with transaction.atomic():
+            lock_models(ids=[model.pk])
+            unaware = AlgorithmModel.objects.filter(pk=model.pk).exclude(announced_winner=mark)
+            if unaware.update(announced_winner=mark):
+                _queue([_news("winner", model, verdict.offer_id, "There is a winner", verdict.note)])
+
+
+def announce_finish(model: AlgorithmModel, message: str, content: dict[str, Any]) -> None:
+    """Call it in the transaction that finishes the model, so that it is told exactly once."""
+    if settings.ALERT_WEBHOOK_URL:
+        news = _news("finished", model, model.shipped_offer, "The test has finished", message)
+        _queue([news | content | {"shippedBySegment": model.ships_by_segment, "result": model.result}])
 
 
 def send_alerts() -> None:
@@ -66,6 +89,8 @@ def _model_findings() -> Open:
     found: Open = {}
     for assessment in assess(list(AlgorithmModel.objects.all())):
         model = assessment.arms.model
+        with _short_wait.or_skip():
+            announce_winner(assessment)
         for finding in assessment.findings:
             offer = "" if finding.code in _ONE_A_MODEL else finding.offer_id or ""
             found.setdefault(f"{model.pk}/{finding.code}/{offer}", _describe(model, finding))
@@ -78,7 +103,6 @@ def _worker_findings() -> Open:
 
 
 def _describe(model: AlgorithmModel | None, finding: Finding) -> dict[str, Any]:
-    path = model.get_absolute_url() if model else "/"
     return {
         "modelKey": model and model.key,
         "code": finding.code,
@@ -86,8 +110,21 @@ def _describe(model: AlgorithmModel | None, finding: Finding) -> dict[str, Any]:
         "offerId": finding.offer_id,
         "title": finding.title,
         "message": finding.message,
-        "url": settings.PUBLIC_URL.rstrip("/") + path if settings.PUBLIC_URL else None,
+        "url": _link(model),
     }
+
+
+def _news(
+    event: str, model: AlgorithmModel, offer_id: str | None, title: str, message: str
+) -> dict[str, Any]:
+    """With a finding's fields, so that one reader serves every event."""
+    about = {"modelKey": model.key, "code": event, "severity": "info", "offerId": offer_id}
+    return _payload(event, about | {"title": title, "message": message, "url": _link(model)})
+
+
+def _link(model: AlgorithmModel | None) -> str | None:
+    path = model.get_absolute_url() if model else "/"
+    return settings.PUBLIC_URL.rstrip("/") + path if settings.PUBLIC_URL else None
 
 
 def _announce(scope: str, look: Callable[[], Open]) -> None:
@@ -106,10 +143,12 @@ def _announce(scope: str, look: Callable[[], Open]) -> None:
         if AnnouncedFindings.objects.filter(scope=scope, version=known.version).update(
             version=known.version + 1, findings=now
         ):
-            at = clock.utcnow()
-            Alert.objects.bulk_create(
-                Alert(payload=event, created_at=at, next_attempt_at=at) for event in events
-            )
+            _queue(events)
+
+
+def _queue(events: list[dict[str, Any]]) -> None:
+    at = clock.utcnow()
+    Alert.objects.bulk_create(Alert(payload=event, created_at=at, next_attempt_at=at) for event in events)
 
 
 def _payload(event: str, found: dict[str, Any]) -> dict[str, Any]:

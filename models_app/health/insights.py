@@ -12,6 +12,7 @@ from django.db.models import Q
 from models_app.core.arms import Floats
 from models_app.core.evidence.delays import Delays
 from models_app.core.evidence.periods import set_ids_of, stratum_of
+from models_app.core.finishing import expected_loss
 from models_app.core.inference.findings.evidence import Shift, clear_shifts
 from models_app.health.segments import Segments
 from models_app.health.standings import ModelArms
@@ -53,9 +54,7 @@ class Insights:
         active, learned = self.arms.standing.active, self.arms.learned
         if (index := learned.best(active)) is None:
             return None
-        draws = learned.overall.draws(active)
-        top, shipped = draws.max(axis=1).mean(), draws[:, active[:index].sum()].mean()
-        return Best(self.arms.rows[index].offer_id, float(min((top - shipped) / max(abs(top), 1e-200), 1)))
+        return Best(self.arms.rows[index].offer_id, expected_loss([(learned.overall, index)], active))
 
     @property
     def cap(self) -> float | None:

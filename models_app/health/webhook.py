@@ -73,8 +73,10 @@ def body(url: str, alert: Json) -> Json:
     """The alert's fields, Slack's message, and whatever the service that the path belongs to needs."""
     subject = ", ".join(filter(None, [alert["modelKey"] or "Kaireon", alert["offerId"]]))
     heading = f"{subject}: {alert['title']} ({alert['code']})"
-    text = f"Cleared. {heading}"
-    if alert["event"] == "raised":
+    text = f"{subject}: {alert['title']}\n{alert['message']}"
+    if alert["event"] == "cleared":
+        text = f"Cleared. {heading}"
+    elif alert["event"] == "raised":
         text = f"{alert['severity'].capitalize()}. {heading}\n{alert['message']}"
     path = urlsplit(url).path.rstrip("/")
     own = next((write(text, alert["url"]) for pattern, write in _SERVICES if re.search(pattern, path)), {})

@@ -30,6 +30,7 @@ DUTIES = {
     "snapshots": Duty(settings.SNAPSHOT_SECONDS, "no snapshots are taken"),
     "diagnose": Duty(settings.SNAPSHOT_SECONDS, "charts, findings and the verdict stand still", may_take=120),
     "alerts": Duty(min(settings.SNAPSHOT_SECONDS, 5), "alerts are delayed"),
+    "finish": Duty(min(settings.SNAPSHOT_SECONDS, 5), "no model finishes by itself"),
     "retractions": Duty(5, "interrupted retractions are not finished", may_take=900),
     "clock": Duty(5, "work can stall if the clock is set back"),
     "housekeeping": Duty(300, "old files and receipts are not deleted", may_take=900),

@@ -63,6 +63,7 @@ class ScoredDecision(NamedTuple):
     attributes: str | None = None
     details: str | None = None
     paused: bool = False
+    finished: bool | None = None
     claimable: bool = False
     joinable: bool = True
     impressed: bool = False

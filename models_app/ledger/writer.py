@@ -12,7 +12,7 @@ from models_app.core.sums import add_exactly
 from models_app.db import sql
 from models_app.models import Arm, Decision, StaleSecond
 
-_FIXED = ("id", "model_id", "arm_id", "decided_at", "paused", "joinable")
+_FIXED = ("id", "model_id", "arm_id", "decided_at", "paused", "finished", "joinable")
 _CHANGING = (
     "customer_id", "due_at", "claimable", "impressed", "answered", "settled", "not_presented", "retractions",
     "reward", "epoch",

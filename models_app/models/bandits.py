@@ -34,6 +34,10 @@ class AlgorithmModel(models.Model):
         default=0, help_text="Pulls given on create that belong to no arm. They count towards decay."
     )
     control_changed_at = InstantField(null=True, blank=True, editable=False)
+    shipped_offer = models.CharField(max_length=255, null=True, blank=True, editable=False)
+    ships_by_segment = models.BooleanField(default=False, db_default=False, editable=False)
+    result = models.JSONField(null=True, blank=True, editable=False)  # a core.finishing.Result
+    announced_winner = models.TextField(default="", db_default="", editable=False)
     created_at = models.DateTimeField(auto_now_add=True)
     updated_at = models.DateTimeField(auto_now=True)
 

@@ -47,6 +47,9 @@ class Decision(models.Model):
     explored = models.BooleanField(null=True)
 
     paused = models.BooleanField(default=False, help_text="Made while the model was paused.")
+    finished = models.BooleanField(
+        null=True, help_text="True if it is paused because the model had finished."
+    )
     joinable = models.BooleanField(default=True, help_text="An outcome can find it by its customer.")
     claimable = models.BooleanField(default=False, help_text="It never had a customer or an outcome.")
     impressed = models.BooleanField(default=False)
@@ -88,7 +91,7 @@ class Decision(models.Model):
 
     @property
     def exclusion(self) -> str | None:
-        """Why it is outside the counts: reset, paused, not_presented or retracted."""
+        """Why it is outside the counts: reset, paused, finished, not_presented or retracted."""
         return exclusion(self, self.arm.epoch)
 
 

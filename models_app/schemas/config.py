@@ -5,12 +5,13 @@ from collections.abc import Callable
 from types import NoneType
 from typing import TYPE_CHECKING, Annotated, Any, Literal, get_args
 
-from pydantic import AfterValidator, Field, ValidationError, WrapValidator, create_model
+from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, WrapValidator, create_model
 
 from models_app.core import settings
+from models_app.core.clock import optional_iso
 from models_app.core.settings import Settings, about, settings_of
 from models_app.schemas.base import Schema
-from models_app.schemas.types import Id, Name, OutcomeName, Reward, whole
+from models_app.schemas.types import MAX_COUNT, Id, Moment, Name, OutcomeName, Reward, whole
 
 
 class Control(Schema):
@@ -20,11 +21,26 @@ class Control(Schema):
     )
 
 
+class FinishWhen(Schema):
+    at: Moment | None = None
+    decisions: Annotated[int, Field(ge=1, le=MAX_COUNT), BeforeValidator(whole)] | None = None
+    expected_loss: float | None = Field(
+        None, ge=settings.LEAST_LOSS, le=settings.MOST_LOSS, description="A share: 0.05 is 5%."
+    )
+    winner: bool | None = None
+
+    def stored(self) -> dict[str, Any] | None:
+        """Only the conditions that are set. With none, there is no rule."""
+        conditions = self.model_dump(by_alias=True) | {"at": optional_iso(self.at)}
+        return {name: value for name, value in conditions.items() if value} or None
+
+
 #: How a setting is checked, where its plain type does not say.
 _CHECKED: dict[Any, Any] = {
     settings.OfferId | None: Id | None,
     settings.Control | None: Annotated[Control, AfterValidator(lambda sent: sent.model_dump(by_alias=True))]
     | None,
+    settings.FinishWhen | None: Annotated[FinishWhen, AfterValidator(FinishWhen.stored)] | None,
     dict[settings.OutcomeName, float]: Annotated[dict[OutcomeName, Reward], Field(max_length=1000)],
     list[settings.OutcomeName]: Annotated[list[OutcomeName], Field(max_length=1000)],
     list[settings.AttributeName]: Annotated[

@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
+from models_app.core.finishing import Reason
 from models_app.core.settings import MAX_REWARD, Goal
 from models_app.errors import Message
 from models_app.schemas.base import Schema
@@ -23,7 +24,7 @@ from models_app.schemas.types import (
 )
 
 ModelType = Literal["epsilon_greedy", "thompson_bandit", "auto"]
-ModelStatus = Literal["active", "draft", "paused", "archived"]
+ModelStatus = Literal["active", "draft", "paused", "finished", "archived"]
 ArmStatus = Literal["active", "retired"]
 PseudoCount = Annotated[float, Field(ge=MIN_PSEUDO_COUNT, le=MAX_COUNT)]
 _MAX_TOTAL = MAX_COUNT * MAX_REWARD
@@ -98,6 +99,19 @@ class ModelState(Schema):
     total_pulls: Count | None = None
 
 
+class Finish(Schema):
+    offer_id: Id | None = Field(None, description="Left out, the best is shipped.")
+
+
+class Result(Schema):
+    finished_at: Moment
+    reason: Reason
+    proven: bool
+    was_best: bool
+    expected_loss: float | None = Field(ge=0, le=1)
+    decisions: Count
+
+
 class ModelBody(Schema):
     """A new model, or a partial change to one. What GET returned can be sent back."""
 
@@ -112,6 +126,11 @@ class ModelBody(Schema):
     config: Config | None = None
     model_state: ModelState | None = None
     updated_at: Label | None = Field(None, description="If present, existing arms' counts are ignored.")
+
+    # A finished model's export holds these. They count on create only.
+    shipped_offer: Id | None = None
+    shipped_by_segment: bool | None = None
+    result: Result | None = None
 
     # Accepted, and without effect.
     id: Label | None = None

@@ -15,6 +15,7 @@ from models_app.catalog.learned import Learned
 from models_app.catalog.live import LiveModel
 from models_app.core.arms import ArmStats, Floats, Indices
 from models_app.core.control import is_held_out, with_control
+from models_app.core.policies.base import best
 from models_app.core.policies.thompson import Thompson
 from models_app.core.ranking import fill_below
 from models_app.db import sql
@@ -51,10 +52,11 @@ class ArmChooser:
 
     def __init__(self, model: LiveModel, arms: list[ArmRow], rng: np.random.Generator) -> None:
         self.model, self.arms, self.rng = model, arms, rng
-        self.paused = model.status == "paused"
+        self.paused = model.paused
         counted_twice = sum(arm.pulls for arm in arms if arm.status == "retired")
         self.stats = arm_stats(arms, max(model.excess_pulls - counted_twice, 0))
         self.learned = Learned(model.policy, model.config, arms, self.stats, model.fit)
+        self.by_segment = model.ships_by_segment and bool(self.learned.personalized_by)
         self.epsilon = 0.0 if self.paused else float(model.policy.exploration(self.stats))
         self.by_offer = {arm.offer_id: position for position, arm in enumerate(arms)}
         self.by_id = {arm.id: position for position, arm in enumerate(arms)}
@@ -117,7 +119,7 @@ class Candidates:
         )
 
     def choose(self, visitor: int) -> Choice:
-        if self.chooser.paused:
+        if self.chooser.paused and not self.chooser.by_segment:
             return self._while_paused
         if visitor not in self._drawn:
             self._drawn = dict(enumerate(self._draw(visitor), visitor))
@@ -127,6 +129,9 @@ class Candidates:
         """Choices for this visitor and the next ones."""
         chooser, policy = self.chooser, self.chooser.model.policy
         visitors = self.visitors[first : first + max(_SCORES_AT_ONCE // len(chooser.arms), 1)]
+        if chooser.by_segment:
+            estimates = chooser.learned.believed(self.id, [each.attributes for each in visitors]).estimates
+            return map(self._certain, best(estimates, self.mask).tolist(), estimates, estimates)
         chances: Iterable[Floats]
         if chooser.learned.personalized_by:
             stats = chooser.learned.for_visitors(self.id, [visitor.attributes for visitor in visitors])
@@ -180,14 +185,19 @@ class Candidates:
 
     @cached_property
     def _while_paused(self) -> Choice:
-        """The fallback for everyone, and under it the other arms from the best down."""
-        chooser, top, below = self.chooser, self._fallback, []
+        """The same for everyone."""
+        chooser = self.chooser
+        order = chooser.learned.overall.estimates if self.length > 1 else chooser.estimates
+        return self._certain(self._fallback, order, chooser.estimates)
+
+    def _certain(self, top: int, order: Floats, scores: Floats) -> Choice:
+        """That arm, and under it the others from the highest in `order` down."""
+        below = []
         if self.length > 1:
-            best_first = np.argsort(-chooser.learned.overall.estimates, kind="stable")
+            best_first = np.argsort(-order, kind="stable")
             others = best_first[self.mask[best_first] & (best_first != top)][: self.length - 1]
             below = [(position, False, 1.0) for position in others.tolist()]
-        chances = (np.arange(len(chooser.arms)) == top).astype(float)
-        return Choice(top, False, chooser.estimates, chances, None, below)
+        return Choice(top, False, scores, (np.arange(len(scores)) == top).astype(float), None, below)
 
     def explain(self, visitor: int, served: int, scores: Floats, limit: int) -> list[Explanation]:
         """The served arm, then the other eligible ones, best first."""
@@ -207,7 +217,9 @@ class Candidates:
     @cached_property
     def _fallback(self) -> int:
         chooser = self.chooser
-        position = chooser.by_offer.get(chooser.model.config.fallback_offer or "")
+        position = chooser.by_offer.get(
+            chooser.model.shipped_offer or chooser.model.config.fallback_offer or ""
+        )
         if position is None or not self.mask[position]:
             position = chooser.learned.best(self.mask)
         return self.positions[0] if position is None else position

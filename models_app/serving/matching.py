@@ -195,7 +195,8 @@ class Matcher:
             arm_epoch=arm.epoch,
             opened_at=happened_at if request.timestamp else stamp.at,
         )
-        decision.paused, decision.joinable = model.status == "paused", request.outcome == IMPRESSION
+        decision.paused, decision.finished = model.paused, model.finished
+        decision.joinable = request.outcome == IMPRESSION
         return self._adopt(decision)
 
     def _anonymous_made_by(self, arm: ArmRow, before: str) -> DecisionState | None:

@@ -23,7 +23,7 @@ class KeyUse(NamedTuple):
 
 
 def is_sticky(model: LiveModel) -> bool:
-    return model.config.sticky_seconds > 0 and model.status != "paused"
+    return model.config.sticky_seconds > 0 and not model.paused
 
 
 def key_of(request: DecisionRequest) -> str | None:

@@ -382,6 +382,7 @@ class _ModelScorer:
                 attributes=attributes,
                 details=request.details() if is_top else None,
                 paused=chooser.paused,
+                finished=self.model.finished,
                 claimable=request.customer_id is None,
             )
             answer.append(decision)

@@ -37,7 +37,7 @@ DECISION_COLUMNS = (
     "holdout", "details",
 )  # fmt: skip
 
-_FLAGS = ("explored", "holdout", "settled", *EXCLUSIONS.values())
+_FLAGS = ("explored", "holdout", "settled", "finished", *EXCLUSIONS.values())
 # Building model instances, or even converting ids, times and truth values, would take most of the time.
 _DECISIONS = f"""
 SELECT REPLACE(CAST(d.id AS TEXT), '-', '') AS id, decided_at, customer_id, arm_id, propensity, epsilon,

@@ -22,6 +22,7 @@ from models_app.web.access import page
 from models_app.web.live import render_live
 from models_app.web.panel import arms_panel
 from models_app.web.repair_links import repair_link
+from models_app.web.result import report, rule_in_words
 from models_app.web.snippets import page_tag, snippets
 
 RANGES = {
@@ -49,6 +50,8 @@ def model_page(request: HttpRequest, key: str) -> HttpResponse:
     context = {
         "model": model,
         "health": health,
+        "result": report(health),
+        "finish_rule": rule_in_words(model),
         "findings": [(each, repair_link(model, each.repair, abilities(request))) for each in health.findings],
         # Bars take their arms' colours from the charts only if every arm has one.
         "panel": arms_panel(

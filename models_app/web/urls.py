@@ -5,6 +5,7 @@ from django.views.generic import RedirectView
 from models_app.forms import repairs
 from models_app.forms.access import RevokeKeyForm
 from models_app.forms.arms import ArmStatusForm, NewOfferForm, OfferForm, RetireArmsForm
+from models_app.forms.finishing import FinishForm
 from models_app.forms.models import ModelStatusForm
 from models_app.web import accounts, editing, health, history, jobs, keys, overview, script, shop
 from models_app.web.actions import (
@@ -24,6 +25,7 @@ _UNDER_A_MODEL = [
     path("settings/", editing.settings, name="settings"),
     path("pause/", action_page(ModelStatusForm, status="paused"), name="pause"),
     path("activate/", action_page(ModelStatusForm, status="active"), name="activate"),
+    path("finish/", action_page(FinishForm), name="finish"),
     path("archive/", action_page(ModelStatusForm, status="archived"), name="archive"),
     path("add-arm/", action_page(NewOfferForm), name="add_arm"),
     path("offer/", action_page(OfferForm, named_arm), name="edit_offer"),

@@ -12,7 +12,7 @@ def test_the_three_arm_body_is_accepted_as_it_stands(api):
     assert status == 201
     assert set(model) == {
         "id", "key", "name", "description", "modelType", "status", "config", "modelState", "lastLearnedAt",
-        "lastTrainedAt", "createdAt", "updatedAt",
+        "lastTrainedAt", "createdAt", "updatedAt", "shippedOffer", "shippedBySegment", "result",
     }  # fmt: skip
     assert (model["status"], model["lastLearnedAt"], model["lastTrainedAt"]) == ("active", None, None)
     assert model["modelState"]["totalPulls"] == 300
@@ -24,7 +24,7 @@ def test_the_defaults(api):
         "epsilon": 0.1, "decayRate": 0.001, "minEpsilon": 0.01, "initialValue": 1.0, "rewardType": "binary",
         "outcomeRewards": {}, "rewardWaitSeconds": 10, "requireImpression": False,
         "attributionSeconds": 604800, "stickySeconds": 0, "autoAddArms": False, "fallbackOffer": None,
-        "control": None,
+        "control": None, "finishWhen": None,
         "beaconOutcomes": [], "personalizeBy": [], "rewardCap": "auto",
     }  # fmt: skip
     assert api.create("", key="empty")["config"]["autoAddArms"] is True

@@ -20,7 +20,7 @@ class Decision:
     offer: str
     customer: str | None
     at: int
-    paused: bool
+    status: str  # its model's, when it was made
     opened_by: str | None = None
     waiting_since: int | None = None
     slots: list | None = None  # of its list, from the top
@@ -38,7 +38,8 @@ class Decision:
     def excuses(self):
         reasons = {
             "reset": self.resets,
-            "paused": self.paused,
+            "paused": self.status == "paused",
+            "finished": self.status == "finished",
             "retracted": self.retractions,
             "not_presented": any(outcome["outcome"] == "not_presented" for outcome in self.heeded),
         }
@@ -56,7 +57,7 @@ class Reference:
         self.continuous, self.require_impression = continuous, require_impression
         self.waits, self.sticky = waits, sticky
         self.offers, self.repairs = offers, {}
-        self.now, self.paused = 0, False
+        self.now, self.status = 0, "active"
         self.decisions, self.keys = [], {}
         self.dates = {}  # the tick of each timestamp
 
@@ -85,7 +86,7 @@ class Reference:
 
     def stuck(self, customer, offer):
         """The decision that a score must repeat, if any."""
-        if not self.sticky or self.paused or customer is None:
+        if not self.sticky or self.status != "active" or customer is None:
             return None
         return self._newest(
             lambda d: (
@@ -119,7 +120,7 @@ class Reference:
         return slots
 
     def decide(self, id_, offer, customer, opened_by=None):
-        decision = Decision(id_, offer, customer, self.now, self.paused, opened_by)
+        decision = Decision(id_, offer, customer, self.now, self.status, opened_by)
         if self.waits and not self.require_impression and opened_by is None:
             decision.waiting_since = self.now
         self.decisions.append(decision)

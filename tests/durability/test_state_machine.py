@@ -150,10 +150,13 @@ class Ledger(RuleBasedStateMachine):
             count_silence(seconds=60)
             self.rules.sweep()
 
-    @rule(paused=st.sampled_from([False, False, True]))
-    def pause_or_resume(self, paused):
-        self.api.patch(status="paused" if paused else "active")
-        self.rules.paused = paused
+    @rule(status=st.sampled_from(["active", "active", "active", "paused", "finished"]), shipped=offers)
+    def change_status(self, status, shipped):
+        if status == "finished":
+            self.api.post("finish", offerId=shipped)
+        else:
+            self.api.patch(status=status)
+        self.rules.status = status
 
     @rule(what=st.sampled_from(["snapshot", *OFFERS, "all", "restore"]), pick=picks)
     def snapshot_reset_or_restore(self, what, pick):

@@ -18,8 +18,9 @@ from models_app.catalog.model_queries import (
 from models_app.catalog.models import create_model, delete_model, update_model
 from models_app.catalog.retiring import plan_retirement, retire_arms
 from models_app.core.scope import Scope
+from models_app.health.finishing import finish_model
 from models_app.models import AlgorithmModel, Arm
-from models_app.schemas.models import ArmChange, ModelBody, ModelStatus, ModelType, NewArm, RetireArms
+from models_app.schemas.models import ArmChange, Finish, ModelBody, ModelStatus, ModelType, NewArm, RetireArms
 
 TAG = "Models"
 
@@ -77,6 +78,13 @@ class ModelView(ApiView):
     def delete(self, caller: Caller, model: AlgorithmModel) -> None:
         """Deletes a model that is archived or has no decisions, with its ledger."""
         delete_model(model=model, actor=caller.actor)
+
+
+class FinishView(ApiView):
+    @endpoint("finishModel", tag=TAG, needs="edit", body=Finish, returns=ModelDocument)
+    def post(self, caller: Caller, model: AlgorithmModel, body: Finish) -> ModelDocument:
+        """Ships an offer, or the best. Score goes on answering with it. The status active reopens it."""
+        return model_document(finish_model(model=model, offer_id=body.offer_id, actor=caller.actor))
 
 
 class ArmsView(ApiView):

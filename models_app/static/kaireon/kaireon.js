@@ -4,17 +4,26 @@ function closeMenus(except) {
   for (const menu of document.querySelectorAll(".menu[open]")) menu.open = menu === except;
 }
 
+function withFormatting(element) {
+  const forms = Object.entries({ "text/html": element.innerHTML, "text/plain": element.innerText });
+  return new ClipboardItem(Object.fromEntries(forms.map(([type, text]) => [type, new Blob([text], { type })])));
+}
+
 async function copy(button) {
-  const source = button.closest(".copyable").querySelector("pre");
+  // A button that names an element copies it with its formatting, so that a table stays a table.
+  const formatted = document.getElementById(button.dataset.copy);
+  const source = formatted ?? button.closest(".copyable").querySelector("pre");
+  const label = (button.dataset.label ??= button.textContent);
   getSelection().selectAllChildren(source);
   // Browsers offer the clipboard only on HTTPS and localhost. Elsewhere the text stays selected.
   try {
-    await navigator.clipboard.writeText(source.textContent);
+    if (formatted) await navigator.clipboard.write([withFormatting(source)]);
+    else await navigator.clipboard.writeText(source.textContent);
     button.textContent = "Copied";
   } catch {
     button.textContent = "Selected";
   }
-  setTimeout(() => (button.textContent = "Copy"), 2000);
+  setTimeout(() => (button.textContent = label), 2000);
 }
 
 document.addEventListener("click", ({ target }) => {

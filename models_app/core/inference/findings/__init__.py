@@ -77,10 +77,11 @@ def current_findings(
     *,
     decided: bool,
     live: bool = True,
+    finished: bool = False,
 ) -> list[Finding]:
     """The findings that can be seen without the worker, and the stored ones, worst first.
 
-    `live` says that the model is active.
+    `live` says that the model is active or finished. A `finished` one needs no advice on exploring.
     """
     found = [
         *(serving.nothing_to_serve(standing) if live else ()),
@@ -88,16 +89,22 @@ def current_findings(
         *tracking.only_successes(standing, rules),
         *receipts.outcomes_rejected(counts),
         *receipts.outcomes_late(counts, rules),
-        *exploration.exploration_collapsed(standing),
-        *exploration.decay_too_fast(standing, decided=decided),
-        *exploration.starved_arm(standing),
-        *exploration.epsilon_high(standing),
+        *(() if finished else _exploration(standing, decided=decided)),
         *(found for found in stored if standing.textbook or found.code not in evidence.TEXTBOOK_ONLY),
     ]
     distinct: dict[tuple[str, str | None], Finding] = {}
     for finding in found:
         distinct.setdefault((finding.code, finding.offer_id), finding)
     return sorted(distinct.values(), key=urgency)
+
+
+def _exploration(standing: Standing, *, decided: bool) -> list[Finding]:
+    return [
+        *exploration.exploration_collapsed(standing),
+        *exploration.decay_too_fast(standing, decided=decided),
+        *exploration.starved_arm(standing),
+        *exploration.epsilon_high(standing),
+    ]
 
 
 def urgency(finding: Finding) -> tuple[bool, int]:

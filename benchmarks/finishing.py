@@ -1,0 +1,104 @@
+"""Replays real headline tests under `auto`: when does `finishWhen` end them, and at what cost?
+
+    python benchmarks/finishing.py upworthy_tests.csv.gz
+
+The file is that of headlines.py. A variant's observed rate is taken as its truth, and traffic is simulated.
+"""
+
+import argparse
+from collections.abc import Iterator
+
+import numpy as np
+from headlines import Test, gain_share, read_tests
+
+from models_app.core.arms import ArmStats, Floats
+from models_app.core.evidence.belief import Belief
+from models_app.core.evidence.fitting import fit_counts
+from models_app.core.evidence.scale import Scale
+from models_app.core.finishing import expected_loss
+from models_app.core.horizon import Planned
+from models_app.core.policies.auto import Auto
+
+#: A test learns this many times, and is fitted anew after every tenth. Live counts are added between fits.
+BATCHES, BATCHES_A_FIT = 200, 10
+LENGTH = 20_000
+
+
+def by_size(tests: list[Test]) -> Iterator[tuple[list[int], Floats]]:
+    """The places and the rates of the tests with each number of arms."""
+    for size in sorted({len(test.rates) for test in tests}):
+        places = [place for place, test in enumerate(tests) if len(test.rates) == size]
+        yield places, np.array([tests[place].rates for place in places])
+
+
+def play(rates: Floats, lengths: Floats, told: bool, seed: int) -> Iterator[tuple[ArmStats, Belief]]:
+    """Runs tests side by side. After each fit, gives their totals and what is believed."""
+    rng, policy = np.random.default_rng([seed, rates.shape[1]]), Auto()
+    totals = ArmStats(*np.zeros((2, *rates.shape)))
+    history, fitted = [totals], fit_counts([totals], False)
+    for batch in range(1, BATCHES + 1):
+        since = totals.pulls - history[-1].pulls, totals.total_reward - history[-1].total_reward
+        has_fit = history[-1].total_reward.any()
+        belief = fitted.plus(*since) if has_fit else fit_counts([totals], False)
+        done = totals.pulls.sum(axis=1)
+        chances = policy.probabilities(Planned(belief, (lengths - done)[:, None]) if told else belief)
+        served = rng.multinomial((lengths * batch // BATCHES - done).astype(int), np.minimum(chances, 1))
+        totals = ArmStats(totals.pulls + served, totals.total_reward + rng.binomial(served, rates))
+        if batch % BATCHES_A_FIT == 0:
+            history.append(totals)
+            fitted = fit_counts(history, False)
+            yield totals, fitted
+
+
+def conclude(tests: list[Test], limits: list[float], told: bool) -> None:
+    """For each limit, the decisions after which each test ends, and the true loss of what it ships."""
+    ended, lost = np.full((2, len(limits), len(tests)), np.nan)
+    for places, rates in by_size(tests):
+        every, plain = np.ones(rates.shape[1], bool), Scale(0.0, 1.0, np.ones(rates.shape[1]))
+        for totals, fitted in play(rates, np.full(len(rates), LENGTH), told, seed=0):
+            for run, place in enumerate(places):
+                if np.isnan(ended[:, place]).any() and totals.total_reward[run].any():
+                    belief = Belief(fitted.alpha[run], fitted.beta[run], fitted.signal[run], plain)
+                    best = int(belief.estimates.argmax())
+                    now = np.isnan(ended[:, place]) & (
+                        expected_loss([(belief, best)], every) <= np.array(limits)
+                    )
+                    ended[now, place] = totals.pulls[run].sum()
+                    lost[now, place] = 1 - rates[run, best] / rates[run].max()
+    for limit, when, loss in zip(limits, ended, lost, strict=True):
+        done = ~np.isnan(when)
+        print(
+            f"expectedLoss {limit}: {done.mean():.1%} finished by {LENGTH:,} decisions, half of those by "
+            f"{np.median(when[done]):,.0f}. True mean loss {loss[done].mean():.3f}",
+            flush=True,
+        )
+
+
+def regrets(tests: list[Test], told: bool, repeats: int) -> Floats:
+    """Each test's, over as many decisions as it had impressions."""
+    found = np.zeros((len(tests), repeats))
+    for places, rates in by_size(tests):
+        lengths = np.repeat([tests[place].horizon for place in places], repeats)
+        rates = np.repeat(rates, repeats, axis=0)
+        *_, (totals, _) = play(rates, lengths, told, seed=1)
+        found[places] = (totals.pulls * (rates.max(axis=1)[:, None] - rates)).sum(axis=1).reshape(-1, repeats)
+    return found
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("path")
+    parser.add_argument("--loss", type=float, action="append", help="a limit to finish at (default: 0.05)")
+    parser.add_argument("--repeats", type=int, default=2)
+    options = parser.parse_args()
+    tests = read_tests(options.path)
+    print(f"{len(tests):,} tests")
+    conclude(tests, options.loss or [0.05], told=False)
+    held_out = tests[1::2]
+    for told, name in ((False, "length unknown"), (True, "length known")):
+        share = gain_share(regrets(held_out, told, options.repeats), held_out)
+        print(f"Gain share on the held-out half, {name}: {share}", flush=True)
+
+
+if __name__ == "__main__":
+    main()

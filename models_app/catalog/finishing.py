@@ -1,0 +1,60 @@
+"""Shipping an offer, and reopening a finished model. health/finishing.py says which offer, and when."""
+
+import json
+from dataclasses import replace
+
+from django.db.models import F, Sum
+
+from models_app.catalog.spellings import Spellings
+from models_app.core.finishing import after_reopening
+from models_app.errors import Invalid
+from models_app.models import AlgorithmModel
+from models_app.models.counting import SINCE_RESET, not_excluded
+from models_app.schemas.models import ModelBody
+
+#: A finished model keeps its result when it is archived.
+_WITH_A_RESULT = ("finished", "archived")
+
+
+def decisions_made(model: AlgorithmModel) -> int:
+    """Those that count, or will once their wait is over. An opening balance is not among them."""
+    # In this order, a decision that is counted meanwhile is missed once, and never taken twice.
+    pulls = model.arms.aggregate(own=Sum(F("pulls") - F("opening_pulls"), default=0))["own"]
+    return int(pulls) + model.decisions.filter(SINCE_RESET, not_excluded(), due_at__isnull=False).count()
+
+
+def start_finished(model: AlgorithmModel, body: ModelBody) -> None:
+    """Gives a new model the result that an export holds."""
+    if body.shipped_offer is not None and model.status in _WITH_A_RESULT:
+        offers = body.model_state.arms if body.model_state else {}
+        model.shipped_offer = Spellings(offers).of(body.shipped_offer)
+        if model.shipped_offer not in offers:
+            raise Invalid(
+                f"{body.shipped_offer!r} is not an arm. Name one of the arms.", field="shippedOffer"
+            )
+        model.ships_by_segment = bool(body.shipped_by_segment)
+        model.result = body.result and body.result.model_dump(mode="json", by_alias=True)
+    _check_shipped(model)
+
+
+def follow_status(model: AlgorithmModel, body: ModelBody, *, rule_was_sent: bool) -> list[str]:
+    """Call it with the model locked, and holding its new status and settings. Says what it changed."""
+    if not body.given("updated_at") and body.shipped_offer not in (None, model.shipped_offer):
+        raise Invalid("to ship an offer, use the call finish.", field="shippedOffer")
+    _check_shipped(model)
+    if model.shipped_offer is None or model.status in _WITH_A_RESULT:
+        return []
+    said = [f"stopped shipping {model.shipped_offer}"]
+    model.shipped_offer, model.ships_by_segment, model.result = None, False, None
+    old = model.settings.finish_when
+    if not rule_was_sent and (new := after_reopening(old, decisions_made(model))) != old:
+        model.config = replace(model.settings, finish_when=new).as_json()
+        said.append(f"changed finishWhen from {json.dumps(old)} to {json.dumps(new)}")
+    return said
+
+
+def _check_shipped(model: AlgorithmModel) -> None:
+    if model.status == "finished" and model.shipped_offer is None:
+        raise Invalid(
+            "a model becomes finished when an offer is shipped. Use finish for that.", field="status"
+        )

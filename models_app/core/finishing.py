@@ -1,0 +1,96 @@
+"""When a test is over: what shipping now is expected to lose, and the rule that ends it."""
+
+from collections.abc import Iterable
+from datetime import datetime
+from typing import Literal, NamedTuple
+
+from typing_extensions import TypedDict
+
+from models_app.core import clock
+from models_app.core.arms import Mask
+from models_app.core.evidence.belief import Belief
+from models_app.core.settings import FinishWhen
+from models_app.core.wording import counted
+
+Condition = Literal["winner", "expectedLoss", "decisions", "at"]
+Reason = Literal[Condition, "request"]
+_WHY: dict[Reason, str] = {
+    "winner": "a winner was proven",
+    "expectedLoss": "the expected loss had fallen to its limit",
+    "decisions": "it had reached its planned length",
+    "at": "its time was up",
+    "request": "someone ended it",
+}
+
+
+class Result(TypedDict):
+    """How things stood when a model finished."""
+
+    finishedAt: str
+    reason: Reason
+    proven: bool
+    wasBest: bool
+    expectedLoss: float | None
+    decisions: int
+
+
+class Progress(NamedTuple):
+    """How far a test has come. The loss is None while the evidence cannot be trusted."""
+
+    now: datetime
+    decisions: int
+    expected_loss: float | None = None
+    has_winner: bool = False
+
+
+def expected_loss(choices: Iterable[tuple[Belief, int]], eligible: Mask) -> float:
+    """E[best − shipped] / E[best], over some visitors: the belief about each, and the arm that they get."""
+    top = shipped = 0.0
+    for belief, arm in choices:
+        draws = belief.draws(eligible)
+        top += draws.max(axis=1).mean()
+        shipped += draws[:, eligible[:arm].sum()].mean()
+    return float(min((top - shipped) / max(abs(top), 1e-200), 1))
+
+
+def conditions_met(rule: FinishWhen, progress: Progress) -> list[Condition]:
+    """The most telling first.
+
+    >>> conditions_met({"decisions": 100, "expectedLoss": 0.05}, Progress(clock.utcnow(), 100, 0.06))
+    ['decisions']
+    """
+    loss = progress.expected_loss
+    met: dict[Condition, bool] = {
+        "winner": "winner" in rule and progress.has_winner,
+        "expectedLoss": "expectedLoss" in rule and loss is not None and loss <= rule["expectedLoss"],
+        "decisions": "decisions" in rule and progress.decisions >= rule["decisions"],
+        "at": "at" in rule and progress.now >= datetime.fromisoformat(rule["at"]),
+    }
+    return [condition for condition in met if met[condition]]
+
+
+def result_in_words(offer_id: str, by_segment: bool, result: Result | None) -> str:
+    if by_segment:
+        text = f"Shipped the best guess for each segment. The best single offer was {offer_id}."
+    elif result and result["proven"]:
+        text = f"Shipped {offer_id}, a proven winner."
+    elif result and result["wasBest"]:
+        text = f"Shipped {offer_id}, the best guess. It was not proven to be the winner."
+    else:
+        text = f"Shipped {offer_id}, which was not shown to be the best."
+    if result is None:
+        return text
+    loss = result["expectedLoss"]
+    text += f" It finished after {counted(result['decisions'], 'decision')}, as {_WHY[result['reason']]}."
+    if loss is None:
+        return f"{text} Nothing had been learned."
+    return f"{text} The expected loss, in case another offer is better, was {loss:.1%} of the reward."
+
+
+def after_reopening(rule: FinishWhen | None, decisions: int) -> FinishWhen | None:
+    """The conditions that still lie ahead. Those on the evidence go, as they could be met again at once."""
+    spent = conditions_met(rule or {}, Progress(clock.utcnow(), decisions, 0.0, True))
+    left = (rule or FinishWhen()).copy()
+    for condition in spent:
+        del left[condition]
+    return left or None

@@ -1,0 +1,170 @@
+"""Finishing a model: by hand, or by the sweep that acts on `finishWhen`."""
+
+import logging
+from dataclasses import dataclass
+from functools import cached_property
+
+from django.db import transaction
+
+from models_app.catalog.arm_queries import get_arm
+from models_app.catalog.audit import audit
+from models_app.catalog.finishing import decisions_made
+from models_app.catalog.locks import ShortWait, lock
+from models_app.catalog.payloads import read_payloads
+from models_app.core import clock
+from models_app.core.evidence.belief import Belief
+from models_app.core.finishing import Progress, Reason, Result, conditions_met, expected_loss, result_in_words
+from models_app.db import OUTAGES
+from models_app.errors import Conflict, Message
+from models_app.health.alerts import announce_finish, announce_winner
+from models_app.health.assessments import Assessment, assess
+from models_app.models import AlgorithmModel
+
+logger = logging.getLogger(__name__)
+
+_SAMPLED_VISITORS, _SAMPLED_CELLS = 50, 400
+#: While one of these findings is open, the evidence finishes no model.
+_BROKEN_TRACKING = ("only_successes", "outcomes_gap")
+_short_wait = ShortWait()
+
+
+@dataclass(frozen=True)
+class Shipment:
+    """What finishing would ship now, and how sure that is."""
+
+    assessment: Assessment
+    offer_id: str
+    by_segment: bool
+
+    @property
+    def proven(self) -> bool:
+        verdict = self.assessment.verdict
+        return not self.by_segment and verdict.state == "winner" and verdict.offer_id == self.offer_id
+
+    @property
+    def is_best(self) -> bool:
+        best = self.assessment.insights.best
+        return best is not None and best.offer_id == self.offer_id
+
+    @cached_property
+    def expected_loss(self) -> float | None:
+        """None while nothing has been learned."""
+        arms = self.assessment.arms
+        learned, active = arms.learned, arms.standing.active
+        if self.assessment.insights.best is None:
+            return None
+        if not (self.by_segment and learned.personalized_by):
+            return expected_loss([(learned.overall, arms.standing.offers.index(self.offer_id))], active)
+        count = min(_SAMPLED_VISITORS, _SAMPLED_CELLS // len(arms.rows) + 1)
+        visitors = list(arms.model.decisions.order_by("-id").values_list("attributes", flat=True)[:count])
+        each = learned.believed(None, visitors or [None])
+        beliefs = (
+            Belief(*counts, each.signal, each.scale) for counts in zip(each.alpha, each.beta, strict=True)
+        )
+        return expected_loss(
+            ((one, int((one.alpha / one.pulls * active).argmax())) for one in beliefs), active
+        )
+
+
+def plan_shipment(model: AlgorithmModel, offer_id: str | None) -> Shipment:
+    """Of that offer or, without one, of the best."""
+    if model.status in ("draft", "archived"):
+        raise Conflict(f"model_{model.status}", f"Model {model.key} is not serving. Make it active first.")
+    (assessment,) = assess([model])
+    if offer_id is None:
+        if (best := assessment.insights.best) is None:
+            text = Message(
+                "No arm that can be served has a pull, so there is no best. Name one in {offerId}."
+            )
+            raise Conflict("no_best_offer", text)
+        return Shipment(assessment, best.offer_id, bool(model.settings.personalize_by))
+    arm = get_arm(model, offer_id)
+    if arm.availability != "active":
+        text = f"{arm.offer_id} is retired or outside its dates. Bring it back, or ship another."
+        raise Conflict("no_eligible_offer", text, field="offerId")
+    return Shipment(assessment, arm.offer_id, False)
+
+
+@transaction.atomic
+def finish_model(*, model: AlgorithmModel, offer_id: str | None, actor: str) -> AlgorithmModel:
+    """Sent again, it changes nothing. A finished model can be made to ship another offer by naming it."""
+    model = lock(model)
+    if model.status != "finished" or offer_id is not None:
+        shipment = plan_shipment(model, offer_id)
+        if (shipment.offer_id, shipment.by_segment) != (model.shipped_offer, model.ships_by_segment):
+            _ship(model, shipment, "request", actor)
+    return model
+
+
+def finish_models() -> int:
+    """Finishes the active models whose rule is met. Returns how many."""
+    ruled = [
+        model for model in AlgorithmModel.objects.filter(status="active") if model.config.get("finishWhen")
+    ]
+    finished = 0
+    for assessment in assess(ruled) if ruled else ():
+        try:
+            with _short_wait.or_skip():
+                finished += _finish_if_due(assessment)
+        except OUTAGES:
+            raise
+        except Exception:
+            # One model's fault must not keep every model after it from finishing.
+            logger.exception("Could not apply the rule that finishes model %s.", assessment.arms.model.key)
+    return finished
+
+
+def _finish_if_due(assessment: Assessment) -> bool:
+    seen, standing, verdict = assessment.arms.model, assessment.arms.standing, assessment.verdict
+    rule, best = seen.settings.finish_when, assessment.insights.best
+    if rule is None or not standing.active.any():
+        return False
+    # A deadline holds even if nobody came.
+    offer_id = best.offer_id if best else standing.offers[standing.active.argmax()]
+    shipment = Shipment(assessment, offer_id, bool(seen.settings.personalize_by))
+    progress = Progress(clock.utcnow(), decisions_made(seen))
+    if _can_trust(assessment, progress.decisions):
+        loss = shipment.expected_loss if "expectedLoss" in rule else None
+        progress = progress._replace(expected_loss=loss, has_winner=verdict.offer_id == offer_id)
+    if not (met := conditions_met(rule, progress)):
+        return False
+    with transaction.atomic():
+        model = lock(seen)
+        # Another worker, or a person, may have got there first. The next sweep then looks again.
+        if model.updated_at != seen.updated_at:
+            return False
+        _ship(model, shipment, met[0], "worker")
+    return True
+
+
+def _can_trust(assessment: Assessment, decisions: int) -> bool:
+    """Whether there is a choice, and evidence about it that is more than an accident of reporting."""
+    arms = assessment.arms
+    stats, own_pulls = arms.standing.stats, sum(row.pulls - row.opening_pulls for row in arms.rows)
+    has_failures = arms.standing.continuous or stats.total_reward.sum() < stats.pulls.sum()
+    return bool(
+        arms.standing.active.sum() > 1
+        and arms.learned.fit is not None
+        and has_failures
+        and 2 * own_pulls >= decisions  # at first, successes are counted and failures are still waited for
+        and not any(finding.code in _BROKEN_TRACKING for finding in assessment.findings)
+    )
+
+
+def _ship(model: AlgorithmModel, shipment: Shipment, reason: Reason, actor: str) -> None:
+    result: Result = {
+        "finishedAt": clock.iso(clock.utcnow()),
+        "reason": reason,
+        "proven": shipment.proven,
+        "wasBest": shipment.is_best,
+        "expectedLoss": shipment.expected_loss,
+        "decisions": decisions_made(model),
+    }
+    model.status, model.result = "finished", result
+    model.shipped_offer, model.ships_by_segment = shipment.offer_id, shipment.by_segment
+    model.save()
+    words = result_in_words(shipment.offer_id, shipment.by_segment, result)
+    audit(model, actor, "finish", words)
+    arm = model.arms.get(offer_id=shipment.offer_id)
+    announce_winner(shipment.assessment)
+    announce_finish(model, words, {"label": arm.label, "payload": read_payloads([arm]).get(arm.pk)})

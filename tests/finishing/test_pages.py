@@ -1,0 +1,78 @@
+import re
+
+import pytest
+
+from models_app.models import AlgorithmModel
+from tests.finishing.test_finish import ARMS
+from tests.web.pages import MARKUP, link_in, text_of
+
+
+def confirm(client, address, preview, **values):
+    mark = re.search(r'name="confirm" value="([^"]*)"', preview.text)[1]
+    return client.post(address, {"confirm": mark, **values}, follow=True)
+
+
+def test_ship_previews_the_best_and_the_page_becomes_a_result(api, admin_client):
+    api.create({**ARMS, "b": {**ARMS["b"], "label": MARKUP}}, finishWhen={"decisions": 500})
+    page = admin_client.get("/models/m/")
+    assert "It finishes by itself after 500 decisions." in text_of(page)
+    address = link_in(page, "Ship")
+    preview = admin_client.get(address)
+    assert "Every score returns b" in text_of(preview)
+
+    page = confirm(admin_client, address, preview)
+
+    assert "Shipped b, the best guess. It was not proven to be the winner." in text_of(page)
+    assert MARKUP not in page.text
+    assert 'id="ship"' not in page.text
+    assert "Shipped b, the best guess" in text_of(admin_client.get("/"))
+    assert "already finished" in text_of(confirm(admin_client, address, preview))
+    api.patch("arms/b", status="retired")
+    assert "so c is served in its place" in text_of(admin_client.get("/models/m/"))
+    address = link_in(page, "Reopen")
+    confirm(admin_client, address, admin_client.get(address))
+    assert api.get()["status"] == "active"
+
+
+def test_a_confirmation_never_ships_another_offer_than_its_preview(api, admin_client):
+    api.create(ARMS)
+    preview = admin_client.get("/models/m/finish/")
+    for decision in api.score_many(15, offerIds=["c"]):
+        api.respond(decision)
+
+    page = confirm(admin_client, "/models/m/finish/", preview)
+
+    assert "Nothing was changed" in text_of(page)
+    assert "Every score returns c" in text_of(page)
+    assert api.get()["status"] == "active"
+
+
+def test_the_admin_ships_a_named_offer(api, admin_client):
+    api.create(ARMS)
+    row = f"/admin/models_app/algorithmmodel/{AlgorithmModel.objects.get().pk}"
+    address = link_in(admin_client.get(f"{row}/change/"), "Ship an offer")
+    preview = admin_client.get(address, {"offer_id": "a"})
+    assert "b looks better" in text_of(preview)
+
+    confirm(admin_client, address, preview, offer_id="a")
+
+    assert "Shipped: a" in text_of(admin_client.get(f"{row}/change/"))
+
+
+@pytest.mark.parametrize("address", ["/new/", "/models/m/settings/"])
+def test_the_forms_set_the_rule(api, admin_client, address):
+    if address != "/new/":
+        api.create(ARMS)
+    form = admin_client.get(address).context["form"]
+    shown = {field.name: field.value() for field in form if field.value() not in (None, False)}
+    shown |= {f"initial-{name}": value for name, value in shown.items()} | {"key": "m"}
+    shown |= dict.fromkeys(("sticky_seconds", "initial-sticky_seconds"), 0)
+    rule = {"finish_loss": "0.05", "finish_at": "2999-01-01T10:00", "finish_winner": "on"}
+
+    refused = admin_client.post(address, shown | rule | {"finish_loss": "5"})
+    assert list(refused.context["form"].errors) == ["finish_loss"]
+    assert admin_client.post(address, shown | rule).status_code == 302
+
+    stored = {"expectedLoss": 0.05, "at": "2999-01-01T10:00:00.000000Z", "winner": True}
+    assert api.get()["config"]["finishWhen"] == stored
+    assert 'value="2999-01-01T10:00:00"' in admin_client.get("/models/m/settings/").text

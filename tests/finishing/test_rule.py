@@ -1,0 +1,177 @@
+"""`finishWhen`, and what the webhook hears."""
+
+from datetime import timedelta
+
+import numpy as np
+import pytest
+
+from models_app.core import clock
+from models_app.health import alerts, finishing
+from models_app.health.finishing import finish_models
+from models_app.health.fits import fit_models
+from models_app.models import AlgorithmModel
+from tests.support import wait_out_silence
+
+
+def arms(**clicks):
+    return {offer: {"pulls": 2000, "totalReward": count} for offer, count in clicks.items()}
+
+
+def sweep():
+    fit_models()
+    return finish_models()
+
+
+def tomorrow():
+    return clock.iso(clock.utcnow() + timedelta(days=1))
+
+
+@pytest.mark.parametrize(
+    ("rule", "clicks", "ending"),
+    [
+        ({"expectedLoss": 0.05}, 75, ("expectedLoss", False)),
+        ({"expectedLoss": 0.05}, 61, None),
+        ({"winner": True}, 75, None),
+        ({"winner": True, "expectedLoss": 0.05}, 200, ("winner", True)),
+        ({"at": "2020-01-01T00:00:00Z", "winner": True}, 61, ("at", False)),
+        ({"decisions": 1}, 200, None),  # an opening balance holds no decisions
+    ],
+)
+def test_the_first_condition_that_is_met_finishes_it_once(api, rule, clicks, ending):
+    api.create(arms(a=60, b=clicks), finishWhen=rule)
+
+    assert (sweep(), sweep()) == (bool(ending), 0)
+
+    model = api.get()
+    assert (model["result"] and (model["result"]["reason"], model["result"]["proven"])) == ending
+    assert model["shippedOffer"] == (ending and "b")
+
+
+def test_decisions_count_while_their_wait_runs_and_not_while_paused(api):
+    api.create(finishWhen={"decisions": 10})
+    api.score_many(9)
+    api.patch(status="paused")
+    api.score_many(5)
+    api.patch(status="active")
+    assert not sweep()
+
+    api.score()
+
+    assert sweep()
+    assert api.get()["result"]["decisions"] == 10
+
+
+def test_a_deadline_holds_without_traffic_but_waits_for_a_paused_model(api):
+    api.create(finishWhen={"at": tomorrow()})
+    assert not sweep()
+    api.patch(status="paused")
+
+    with clock.shifted(86_401):
+        assert not sweep()
+        api.patch(status="active")
+        assert sweep()
+
+    assert (api.get()["shippedOffer"], api.get()["result"]["expectedLoss"]) == ("a", None)
+
+
+@pytest.mark.parametrize("wait", [10, None])
+def test_successes_that_are_counted_before_their_failures_finish_nothing(api, wait):
+    api.create(finishWhen={"expectedLoss": 0.2}, rewardWaitSeconds=wait)
+    for decision in api.score_many(300)[:20]:
+        api.respond(decision)
+
+    assert not sweep()
+    wait_out_silence()
+    with clock.shifted(11):
+        assert sweep() == bool(wait)
+
+
+def test_one_arm_is_no_test(api):
+    api.create(arms(a=60), finishWhen={"expectedLoss": 0.05})
+
+    assert not sweep()
+
+
+def test_a_worker_whose_view_is_stale_changes_nothing(api, monkeypatch):
+    api.create(arms(a=60, b=200), finishWhen={"winner": True})
+    fit_models()
+    stale = finishing.assess([AlgorithmModel.objects.get()])
+    api.post("finish", offerId="a")
+    api.patch(status="active", config={"finishWhen": {"winner": True}})
+    monkeypatch.setattr(finishing, "assess", lambda models: stale)
+
+    assert not finish_models()
+
+
+@pytest.mark.parametrize("echo", [False, True])
+@pytest.mark.parametrize("between", ["finished", "paused", "archived"])
+def test_reopening_keeps_only_what_lies_ahead(api, between, echo):
+    ahead = {"at": tomorrow()}
+    api.create(arms(a=60, b=200), finishWhen={"expectedLoss": 0.05, "winner": True, "decisions": 1, **ahead})
+    api.score()
+    assert sweep()
+    model = api.patch(status=between)
+
+    assert api.patch(**(model if echo else {}) | {"status": "active"})["config"]["finishWhen"] == ahead
+    assert not sweep()
+
+
+def test_a_rule_that_is_sent_with_the_reopening_stays(api):
+    api.create(arms(a=60, b=200), finishWhen={"winner": True})
+    sweep()
+
+    model = api.patch(status="active", config={"finishWhen": {"winner": True}})
+
+    assert model["config"]["finishWhen"] == {"winner": True}
+
+
+@pytest.mark.parametrize("rule", [{"expectedLoss": 5}, {"decisions": 0}, {"at": "soon"}, {"loss": 0.1}, 0.05])
+def test_a_bad_rule_is_named(api, rule):
+    assert "finishWhen" in api.error("POST", "algorithm-models", {"config": {"finishWhen": rule}})["message"]
+
+
+def test_a_rule_without_conditions_is_none(api):
+    assert api.create(finishWhen={"winner": False, "at": None})["config"]["finishWhen"] is None
+
+
+def test_the_webhook_hears_of_the_winner_and_the_finish_once_each(api, webhook):
+    api.create(arms(a=60, b=200), finishWhen={"winner": True})
+    api.patch("arms/b", label="<!channel>", payload={"headline": "B"})
+
+    for _ in range(2):
+        sweep()
+        alerts.announce_findings()
+        alerts.send_alerts()
+
+    winner, finished = (each for each in webhook.received if each["severity"] == "info")
+    assert [(each["event"], each["offerId"]) for each in (winner, finished)] == [
+        ("winner", "b"),
+        ("finished", "b"),
+    ]
+    assert (finished["payload"], finished["result"]) == ({"headline": "B"}, api.get()["result"])
+    assert finished["text"].startswith("m, b: The test has finished\nShipped b, a proven winner.")
+
+
+def test_a_winner_is_announced_without_a_rule(api, webhook):
+    api.create(arms(a=60, b=200))
+
+    for _ in range(2):
+        alerts.announce_findings()
+        alerts.send_alerts()
+
+    assert [each["event"] for each in webhook.received if each["severity"] == "info"] == ["winner"]
+
+
+def test_auto_explores_more_when_many_decisions_remain(api, shop):
+    api.create(
+        {"a": {"pulls": 9000, "totalReward": 300}, "b": {"pulls": 300, "totalReward": 7}}, modelType="auto"
+    )
+    chances, estimates = [], []
+    for length in (10, 100_000):
+        api.patch(config={"finishWhen": {"decisions": length}})
+        estimates.append(shop.fit().estimates)
+        chances.append(shop.chances()["b"])
+        assert [arm["probability"] for arm in api.get("health")["arms"]][1] == pytest.approx(chances[-1])
+
+    assert chances[0] < 0.05 < 0.5 < chances[1]
+    assert np.allclose(*estimates)
