@@ -23,7 +23,18 @@ class Scenario:
     outage: range = range(0)  # the hours ago in which no outcome was reported
     latecomers: dict[str, int] = field(default_factory=dict)  # how many hours ago an offer was added
     typos: float = 0  # the share of live outcomes that are sent under a wrong name
+    #: By the value of the attribute `device`: the offers whose rate is not their usual one.
+    devices: dict[str, dict[str, float]] = field(default_factory=dict)
+    changed_rates: dict[str, float] = field(default_factory=dict)  # from half-way through the history
     live: int = 2  # decisions a second
+
+    def rate(self, offer_id: str, device: str | None, ago: int) -> float:
+        changed = self.changed_rates if ago <= self.hours / 2 else {}
+        return (changed | self.devices.get(device or "", {})).get(offer_id, self.offer(offer_id).rate)
+
+    def offer(self, offer_id: str) -> Offer:
+        """An offer that the visitor adds does as well as the first one."""
+        return self.offers.get(offer_id) or next(iter(self.offers.values()))
 
     def body(self) -> dict[str, Any]:
         arms = {
@@ -99,7 +110,36 @@ FRESH = Scenario(
     },
     live=20,
 )
-SCENARIOS = (HEALTHY, SICK, REVENUE, FRESH)
+PERSONALIZED = Scenario(
+    key="signup-prompt",
+    name="Sign-up prompt",
+    description="Auto, personalised by device. Simulated visitors on each device like another prompt.",
+    model_type="auto",
+    config={"personalizeBy": ["device"], "minEpsilon": 0.1},
+    offers={
+        "get-the-app": Offer("Get the app", 0.1),
+        "book-a-demo": Offer("Book a demo", 0.08),
+        "newsletter": Offer("Join the newsletter", 0.12),
+    },
+    devices={"phone": {"get-the-app": 0.36}, "desktop": {"book-a-demo": 0.3}, "tablet": {"newsletter": 0.32}},
+    hours=12,
+    hourly=160,
+)
+CHANGING = Scenario(
+    key="seasonal-banner",
+    name="Seasonal banner",
+    description="Auto follows a change in simulated traffic: the best banner went stale twelve hours ago.",
+    model_type="auto",
+    offers={
+        "summer-sale": Offer("Summer sale", 0.4),
+        "back-to-school": Offer("Back to school", 0.18),
+        "gift-cards": Offer("Gift cards", 0.1),
+    },
+    changed_rates={"summer-sale": 0.05, "back-to-school": 0.3},
+    hours=24,
+    hourly=120,
+)
+SCENARIOS = (HEALTHY, SICK, REVENUE, FRESH, PERSONALIZED, CHANGING)
 
 #: It gets no simulated traffic, so whatever moves its counts is the visitor's own doing.
 CREDIT_CARDS = {

@@ -13,8 +13,9 @@ from django.db import OperationalError
 from models_app.catalog.arms import add_arm
 from models_app.catalog.models import create_model
 from models_app.core import clock
-from models_app.demo.scenarios import CREDIT_CARDS, SCENARIOS, Offer, Scenario
+from models_app.demo.scenarios import CREDIT_CARDS, SCENARIOS, Scenario
 from models_app.errors import KaireonError
+from models_app.health.fits import refit
 from models_app.health.sweep import refresh_health
 from models_app.ledger.silence import count_silence
 from models_app.models import AlgorithmModel
@@ -27,6 +28,7 @@ from models_app.serving.score import score
 ACTOR = "demo"
 _HOUR = 3600
 _CUSTOMERS = 5000
+_HOURS_A_FIT = 2  # no worker runs while the history is played
 #: A demo that is left running slows to one decision a second for each model, to spare the disk.
 _BUSY_SECONDS = 900
 logger = logging.getLogger(__name__)
@@ -70,21 +72,26 @@ def _play_hour(scenario: Scenario, model: AlgorithmModel, ago: int, rng: np.rand
         if ago == added:
             body = NewArm.parse({"offerId": offer_id, "label": scenario.offers[offer_id].label})
             add_arm(model=model, body=body, actor=ACTOR)
+    if (scenario.devices or scenario.changed_rates) and ago % _HOURS_A_FIT == 0:
+        refit(model)
     busyness = 1 + 0.3 * math.sin(2 * math.pi * ago / 24)
-    _serve(scenario, round(scenario.hourly * busyness), rng, tracked=ago not in scenario.outage)
+    _serve(scenario, round(scenario.hourly * busyness), rng, ago=ago)
 
 
 def _serve(
-    scenario: Scenario, decisions: int, rng: np.random.Generator, *, tracked: bool = True, typos: float = 0
+    scenario: Scenario, decisions: int, rng: np.random.Generator, *, ago: int = 0, typos: float = 0
 ) -> None:
     customers = rng.integers(_CUSTOMERS, size=decisions)
-    requests = [ScoreRequest.parse({"customerId": f"simulated-{number}"}) for number in customers]
-    # An offer that the visitor adds does as well as the first one.
-    usual: Offer = next(iter(scenario.offers.values()))
+    kinds = list(scenario.devices) or [None]
+    devices = [kinds[number % len(kinds)] for number in customers]
+    requests = [
+        ScoreRequest.parse({"customerId": f"simulated-{number}", "attributes": device and {"device": device}})
+        for number, device in zip(customers, devices, strict=True)
+    ]
     reports = []
-    for decision in score(scenario.key, requests):
-        offer = scenario.offers.get(decision["offerId"], usual)
-        if tracked and rng.random() < offer.rate:
+    for device, decision in zip(devices, score(scenario.key, requests), strict=True):
+        offer, rate = scenario.offer(decision["offerId"]), scenario.rate(decision["offerId"], device, ago)
+        if ago not in scenario.outage and rng.random() < rate:
             report: dict[str, Any] = {"outcome": "clik" if rng.random() < typos else "click"}
             if offer.amount:
                 report = {"outcome": "convert", "conversionValue": round(rng.gamma(4, offer.amount / 4), 2)}

@@ -11,6 +11,7 @@ from models_app.catalog.model_queries import get_model
 from models_app.catalog.models import update_model
 from models_app.core.clock import iso
 from models_app.core.progress import Progress
+from models_app.core.simulation.advice import Advisor
 from models_app.errors import Conflict, Invalid
 from models_app.jobs import create_job, queue_job
 from models_app.lab.plans import plan_advice, plan_comparison
@@ -20,6 +21,8 @@ from models_app.schemas.models import ModelBody
 # Jobs run one at a time, so these keep one person from holding up everyone's uploads and advice.
 LONGEST_SECONDS = 300
 MOST_WAITING = 3
+#: The advisor's time grows with the arms, and hardly at all with the decisions.
+MOST_ADVISED_ARMS = 1000
 #: The handlers of the lab's jobs.
 SIMULATIONS = ("comparison", "advice")
 
@@ -40,15 +43,30 @@ def run_comparison(job: Job) -> dict[str, Any]:
 
 
 def start_advice(*, model: AlgorithmModel, decisions: int, delay: int, actor: str) -> Job:
-    plan_advice(model, decisions=decisions, delay=delay)  # refuses now what the job would refuse later
+    _advisor(model, decisions, delay)  # refuses now what the job would refuse later
     return _start("advice", {"advice_for": model.uid, "decisions": decisions, "delay": delay}, actor)
 
 
 def run_advice(job: Job) -> dict[str, Any]:
     model = get_model(job.arguments["advice_for"])
-    advisor = plan_advice(model, decisions=job.arguments["decisions"], delay=job.arguments["delay"])
+    advisor = _advisor(model, job.arguments["decisions"], job.arguments["delay"])
     advice = advisor.run(_progress(job))
     return {**asdict(advice), "model_updated_at": iso(model.updated_at)}
+
+
+def _advisor(model: AlgorithmModel, decisions: int, delay: int) -> Advisor:
+    if model.settings.personalize_by:
+        raise Invalid(
+            f"Model {model.key} is personalised, which only auto can be. The advisor takes all visitors to "
+            "be alike, so its answer would mislead."
+        )
+    advisor = plan_advice(model, decisions=decisions, delay=delay)
+    if (arms := len(advisor.stats.pulls)) > MOST_ADVISED_ARMS:
+        raise Invalid(
+            f"The advisor takes up to {MOST_ADVISED_ARMS:,} active arms, and {model.key} has {arms:,}. "
+            "Use kaireon simulate --model, which has no such limit."
+        )
+    return advisor
 
 
 def is_outdated(advice: dict[str, Any], model: AlgorithmModel) -> bool:

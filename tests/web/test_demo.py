@@ -23,6 +23,8 @@ def test_the_demo_serves_a_sick_and_a_learning_model_and_leaves_nothing_behind(t
         codes = {finding["code"] for finding in api.get("health", "checkout-upsell")["findings"]}
         assert codes >= {"outcomes_gap", "epsilon_high"}
         assert api.get("health", "homepage-headline")["leader"] == "two-minutes"
+        assert api.get("health", "seasonal-banner")["best"]["offerId"] != "summer-sale"
+        assert api.get("health", "signup-prompt")["segments"][0]["clear"]
         eventually(lambda: api.get("health", "push-message")["totalPulls"])
         assert demo.stop() == 0
     assert [path.name for path in tmp_path.iterdir()] == [demo.log.name]

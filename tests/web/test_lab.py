@@ -6,6 +6,7 @@ from models_app.jobs import run_next_job
 from models_app.models import AuditEntry, Job
 from models_app.tasks import HANDLERS
 from tests.logins import logged_in
+from tests.web.pages import figure_in, link_in
 
 pytestmark = pytest.mark.django_db(transaction=True)
 
@@ -142,3 +143,24 @@ def test_a_model_with_one_arm_gets_a_reason_instead_of_a_job(api, viewer):
     api.create("a")
     assert "at least 2 active arms" in viewer.post("/lab/advisor/m/", {"decisions": 10, "delay": 1}).text
     assert not Job.objects.exists()
+
+
+def test_the_advisor_refuses_too_many_arms_and_a_personalised_model(api, viewer):
+    def answer():
+        return viewer.post("/lab/advisor/m/", {"decisions": 10, "delay": 1}).text
+
+    api.create({str(number): {} for number in range(1001)})
+    assert "up to 1,000 active arms" in answer()
+    api.patch(modelType="auto", config={"personalizeBy": ["device"]})
+    assert "is personalised" in answer()
+    assert not Job.objects.exists()
+
+
+def test_a_scenario_is_linked_and_charted(viewer):
+    link = link_in(viewer.get("/lab/scenarios/"), "eligibility")
+    assert viewer.get(link).context["form"].request["scenario"] == "eligibility"
+    page = viewer.get(
+        "/lab/compare/?environment=scenario&scenario=eligibility&policies=epsilon_greedy&runs=1"
+    )
+    assert page.context["report"]["scenario"]["name"] == "eligibility"
+    assert figure_in(page, "regret")["data"][-1]["x"][-1] == 24_000

@@ -15,6 +15,7 @@ from models_app.core.evidence.regression import Term, regress
 _MOST_ARMS, _MOST_VALUES = 12, 24
 _WORTH_SHOWING = 0.8
 _SURE, _CLEAR_GAP, _LEAST_GAIN = 0.97, 2.5, 0.01
+_LARGE_GAIN = 0.2
 
 
 @dataclass(frozen=True)
@@ -78,6 +79,8 @@ def find_splits(records: Records, active: Mask) -> list[Split]:
         overall = shares @ estimates
         gain = float((shares @ estimates.max(axis=1) - overall.max()) / max(abs(overall.max()), 1e-200))
         differs = _largest_lead(rates, information, int(overall.argmax())) > _CLEAR_GAP
+        # A personalised model soon stops trying each level's losers, so no one level may prove the gap.
+        differs |= name in own and matters > _SURE and gain > _LARGE_GAIN
         clear = bool(differs and gain > _LEAST_GAIN and (name in own or matters > _SURE))
         splits.append(Split(factor, name in own, float(matters), arms, shares, estimates, gain, clear))
     return sorted(splits, key=lambda split: -split.gain)

@@ -9,10 +9,12 @@ from django.http import HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import redirect, render
 from django.urls import reverse
 
+from models_app.core.simulation.scenarios import SCENARIOS
 from models_app.errors import NotFound
 from models_app.forms.requests import actor
 from models_app.lab.jobs import start_comparison
 from models_app.lab.plans import plan_comparison
+from models_app.templatetags.ui import Link
 from models_app.web.access import page
 from models_app.web.jobs import own_job
 from models_app.web.lab.figures import present
@@ -20,6 +22,19 @@ from models_app.web.lab.forms import POLICIES, CompareForm
 
 # A web process also serves scores, so it takes on no more than this.
 QUICK_SECONDS = 1.0
+_SCENARIO_RUNS = 10
+
+
+@page("read")
+def scenarios(request: HttpRequest) -> HttpResponse:
+    rows = []
+    for name, scenario in SCENARIOS.items():
+        policies = ["auto", "thompson_bandit", "epsilon_greedy"]
+        if scenario.world(0, 0).visitors(0).attributes.size:
+            policies.append("unpersonalized")
+        query = {"environment": "scenario", "scenario": name, "policies": policies, "runs": _SCENARIO_RUNS}
+        rows.append((Link(name, reverse("lab_compare", query=query)), scenario.summary))
+    return render(request, "lab/scenarios.html", {"scenarios": rows})
 
 
 @page("read")

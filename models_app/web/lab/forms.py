@@ -8,6 +8,7 @@ from django.http import QueryDict
 from models_app.core import ArmStats
 from models_app.core.simulation.environments import from_testbed, parse_rates
 from models_app.core.simulation.runs import MOST_STEPS
+from models_app.core.simulation.scenarios import SCENARIOS
 from models_app.core.simulation.tutorial import WORKED_EXAMPLE, WORKED_EXAMPLE_RATES, Chance
 from models_app.forms.base import ServiceForm
 from models_app.models import AlgorithmModel
@@ -28,6 +29,7 @@ POLICIES = {
     "epsilon_greedy": "ε-greedy, live defaults",
     "thompson_bandit": "Thompson",
     "auto": "Auto",
+    "unpersonalized": "Auto, not personalised",
 }
 
 
@@ -123,6 +125,7 @@ class CompareForm(LinkableForm):
             "gaussian": "Means from N(0, 1)",
             "rates": "My own rates",
             "model": "One of my models",
+            "scenario": "A realistic scenario",
         },
         initial="bernoulli",
     )
@@ -130,6 +133,12 @@ class CompareForm(LinkableForm):
     rates = _rates()
     model = forms.ModelChoiceField(
         AlgorithmModel.objects.order_by("key"), to_field_name="key", required=False
+    )
+    scenario = forms.ChoiceField(
+        choices={name: f"{name}: {scenario.summary}" for name, scenario in SCENARIOS.items()},
+        initial="steady",
+        required=False,
+        help_text="It brings its own steps. Ten runs are enough for a first look.",
     )
     steps = forms.IntegerField(min_value=1, max_value=MOST_STEPS, initial=2000)
     runs = forms.IntegerField(min_value=1, max_value=100_000, initial=150)
@@ -161,6 +170,8 @@ class CompareForm(LinkableForm):
             "policies": self.specs,
             **{name: data[name] for name in ("steps", "runs", "delay", "seed")},
         }
+        if data["environment"] == "scenario":
+            return {**request, "scenario": data["scenario"]}
         if data["environment"] == "model":
             return {**request, "model": data["model"].uid}
         if data["environment"] == "rates":

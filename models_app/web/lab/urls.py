@@ -7,6 +7,7 @@ urlpatterns = [
     path("pulls/", tutorial.pulls, name="lab_pulls"),
     path("compare/", compare.compare, name="lab_compare"),
     path("compare/<uuid:job_id>/", compare.long_comparison, name="lab_comparison"),
+    path("scenarios/", compare.scenarios, name="lab_scenarios"),
     path("advisor/", advisor.choose_model, name="advisors"),
     path("advisor/<str:key>/", advisor.ask, name="advisor"),
     path("advisor/<str:key>/<uuid:job_id>/", advisor.answer, name="advice"),
