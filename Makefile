@@ -3,15 +3,18 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := -m pip install --quiet --disable-pip-version-check
 
-.PHONY: help demo test lint format bench pins
+.PHONY: help install demo test lint format bench pins
 
 help:
+	@echo "make install  put Kaireon in .venv"
 	@echo "make demo     run Kaireon with example models and simulated traffic"
 	@echo "make test     run the tests; they need no service"
 	@echo "make lint     check style, types, imports and migrations"
 	@echo "make format   format the code"
 	@echo "make bench    measure score and respond against MABWiser behind FastAPI"
 	@echo "make pins     write requirements*.txt again from pyproject.toml"
+
+install: .venv/.installed
 
 demo: .venv/.installed
 	@exec $(BIN)/kaireon demo $(ARGS)

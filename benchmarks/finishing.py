@@ -89,15 +89,16 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("path")
     parser.add_argument("--loss", type=float, action="append", help="a limit to finish at (default: 0.05)")
-    parser.add_argument("--repeats", type=int, default=2)
+    parser.add_argument("--repeats", type=int, default=4)
     options = parser.parse_args()
     tests = read_tests(options.path)
     print(f"{len(tests):,} tests")
-    conclude(tests, options.loss or [0.05], told=False)
-    held_out = tests[1::2]
+    held_out, limits = tests[1::2], options.loss or [0.05]
     for told, name in ((False, "length unknown"), (True, "length known")):
+        print(name.capitalize())
+        conclude(held_out if told else tests, limits, told)
         share = gain_share(regrets(held_out, told, options.repeats), held_out)
-        print(f"Gain share on the held-out half, {name}: {share}", flush=True)
+        print(f"Gain share on the held-out half: {share}", flush=True)
 
 
 if __name__ == "__main__":

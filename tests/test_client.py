@@ -64,6 +64,13 @@ def client(relay, api):
         yield made
 
 
+def test_finishing_and_reopening(client, api):
+    api.create()
+
+    assert client.finish("m", "b")["shippedOffer"] == client.score("m").offer_id == "b"
+    assert client.reopen("m")["status"] == "active"
+
+
 def test_importing_it_loads_nothing_of_the_server():
     code = (
         "import sys, kaireon.client; print(*{'django', 'numpy', 'celery', 'models_app'} & set(sys.modules))"

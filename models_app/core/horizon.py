@@ -7,7 +7,7 @@ from models_app.core.evidence.belief import Belief
 
 # docs/finishing.md says how these were chosen.
 OPTIMISM = 0.9
-SHARPNESS = 100.0
+SHARPNESS = 300.0
 
 
 class Planned(Belief):
