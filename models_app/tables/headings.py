@@ -46,8 +46,17 @@ _OF_AN_EVENT = _set("event activity occurred first last utc gmt local")
 _DOUBTS = _set(
     "bot bots robot machine automated proxy scanner prefetch fraud fraudulent invalid suspicious test "
     "refund refunds refunded cancelled canceled cancellation void voided returned returns chargeback "
-    "reversed failed declined rejected unpaid pending"
+    "reversed failed declined rejected unpaid pending abandoned lost storniert erstattet annulé annulée "
+    "remboursé remboursée cancelado reembolsado"
 )
+_LOSSES = _set("bounce bounces bounced unsubscribe unsubscribes unsubscribed complaint complaints spam")
+#: Words that describe a customer, and say nothing of what they did.
+_TRAITS = _set(
+    "name firstname lastname surname gender sex age birthday phone mobile tel address street city region "
+    "country zip postal company language vip returning subscribed newsletter marketing consent vorname "
+    "nachname telefon prénom nom nombre apellido"
+)
+_OF_A_TRAIT = _set("is customer contact first last middle full number code accepts email billing shipping")
 
 
 def plain_name(heading: str) -> str:
@@ -111,6 +120,20 @@ def is_label(heading: str) -> bool:
 
 def casts_doubt(text: str) -> bool:
     return bool(words(text) & _DOUBTS)
+
+
+def is_loss(text: str) -> bool:
+    """Whether a heading or a cell tells of a mail that failed, as "Bounce reason" does."""
+    return bool(words(text) & _LOSSES)
+
+
+def is_trait(heading: str) -> bool:
+    said = words(heading)
+    return bool(said & _TRAITS) and said <= _TRAITS | _OF_A_TRAIT
+
+
+def is_currency_column(heading: str) -> bool:
+    return plain_name(heading) in ("currency", "currencycode", "währung", "devise", "moneda", "valuta")
 
 
 def is_status(heading: str) -> bool:

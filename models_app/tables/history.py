@@ -11,7 +11,7 @@ from models_app.schemas.types import MAX_ARMS, MAX_COUNT
 from models_app.tables import columns, headings, history_doubts
 from models_app.tables.cells import MAYBE_TOTAL_LABEL, TOTAL_LABEL, identifier, quoted
 from models_app.tables.columns import ColumnRole
-from models_app.tables.doubts import Currencies, Doubts
+from models_app.tables.doubts import KEPT_FAILURES, Currencies, Doubts
 from models_app.tables.numbers import number_text
 from models_app.tables.source import Source, undecodable, unreadable
 from models_app.tables.table import Row, Table, is_blank, is_filler, no_rows
@@ -54,6 +54,9 @@ class _HistoryReader:
         self.breakdowns = history_doubts.Breakdowns(table)
         self.currencies = None if binary else Currencies(table)
         self.doubts = None if self.has_totals else Doubts(table)
+        # A recipient who clicked three times is one success, as in a list of outcomes.
+        self.is_one_each = binary and not self.has_totals and history_doubts.names_recipients(table)
+        self.successes = 0  # rows with a reward
         self.about = headings.outcome_topic(table.header[table.columns["reward"]])
         self.unnamed: tuple[int, Row] | None = None
         self.footnotes: dict[str, tuple[int, Row]] = {}  # lone sentences since the last ordinary row
@@ -74,6 +77,8 @@ class _HistoryReader:
                 continue
             if reward:
                 self._note_success(number, cells, reward)
+            elif self.rows < KEPT_FAILURES and self.doubts:
+                self.doubts.see_failure(cells)
             if pulls > 1:
                 self.breakdowns.see(offer, pulls, cells)
             arm.pulls += pulls
@@ -85,6 +90,7 @@ class _HistoryReader:
         return arms
 
     def _note_success(self, number: int, cells: Row, reward: float) -> None:
+        self.successes += 1
         if reward != 1:
             self.has_only_flags = False
         if self.currencies:
@@ -97,6 +103,8 @@ class _HistoryReader:
         reward = table.read("reward", self.reward, number, cells) or 0.0
         if self.binary and reward < 0:
             raise table.fault("reward", number, cells, "is negative, and this model's rewards are 0 to 1")
+        if self.is_one_each:
+            reward = min(reward, 1.0)
         if not self.has_totals:
             return 1, reward, reward * reward
         pulls = table.read("pulls", self.pulls.count, number, cells) or 0
@@ -204,6 +212,9 @@ class _HistoryReader:
         if self.doubts:
             history_doubts.check_rows_are_impressions(table, self.rows / len(self.arms), self.has_only_flags)
             self.doubts.check_taken_back()
+            # Under a heading with no topic, such as "reward", it can be a rating that everyone gives.
+            if self.about and self.successes == self.rows > 1:
+                history_doubts.check_not_only_successes(table)
         else:
             counts = {offer: (arm.pulls, arm.reward) for offer, arm in self.arms.items()}
             history_doubts.check_no_offer_is_the_total(table, counts)

@@ -60,14 +60,29 @@ def check_rows_are_impressions(table: Table, rows_per_offer: float, has_only_fla
     # Totals whose rewards are all 0 or 1 are rare, so then it takes large numbers to suggest them.
     sample, least_mean = table.sample(), 100 if has_only_flags else 1.5
     for index in table.unread():
-        numbers = [] if headings.is_label(table.header[index]) else _numbers_in(sample, index)
+        heading = table.header[index]
+        if headings.is_label(heading) or headings.topic(heading) == headings.AMOUNT:
+            continue
+        numbers = _numbers_in(sample, index)
         if sum(numbers) > least_mean * len(numbers) and all(map(float.is_integer, numbers)):
-            doubt = f"The rows may be totals, with their pulls in {quoted(table.header[index])}."
+            doubt = f"The rows may be totals, with their pulls in {quoted(heading)}."
             raise ask(doubt, "pulls", "each row is one impression")
     said = headings.words(table.header[table.columns["reward"]])
     is_a_sum = "total" in said and said - {"total", "order", "price"}
     if not has_only_flags and (is_a_sum or not is_repeated):
         raise ask("The rows look like totals, which need a column of pulls.", "pulls", "each row is one")
+
+
+def names_recipients(table: Table) -> bool:
+    """Whether a column plainly holds customers, which a bare "ID" does not."""
+    return any(rank.among(table.header) for rank in columns.CUSTOMER.ranks[:-1])
+
+
+def check_not_only_successes(table: Table) -> None:
+    """A list of clicks or of orders leaves out everyone who saw the offer and did nothing."""
+    if "pulls" not in table.choices.columns:
+        doubt = "Every row is a success, so no column says how many saw each offer and did nothing."
+        raise ask(doubt, "pulls", "nobody is left out")
 
 
 def check_no_offer_is_the_total(table: Table, arms: Mapping[str, tuple[int, float]]) -> None:
@@ -83,14 +98,20 @@ def check_no_offer_is_the_total(table: Table, arms: Mapping[str, tuple[int, floa
 
 
 class Breakdowns:
-    """A report split by device or by day may also give each offer a row such as "All devices"."""
+    """A report split by device or by day may also give each offer a row such as "All devices".
+
+    One that is split by link or by kind of conversion gives the offer's whole pulls in each of its rows.
+    """
 
     def __init__(self, table: Table) -> None:
         self.table = table
         self._labels: dict[int, set[str]] = {index: set() for index in table.unread()}
         self._summed: dict[tuple[int, str], Counter[str]] = defaultdict(Counter)
+        self._first_pulls: dict[str, int] = {}
+        self._pulls_vary = False
 
     def see(self, offer: str, pulls: int, cells: Row) -> None:
+        self._pulls_vary |= self._first_pulls.setdefault(offer, pulls) != pulls
         for index, labels in self._labels.items():
             if _SUMS_UP.match(label := cells[index].strip()):
                 self._summed[index, offer][label] += pulls
@@ -103,3 +124,17 @@ class Breakdowns:
             if 2 * pulls == arms[offer][0]:
                 doubt = f"The row {quoted(label)} of {quoted(offer)} is the sum of its other rows."
                 raise Question(doubt, self.table.header[index], [label, *sorted(self._labels[index])], label)
+        repeated = [offer for offer, pulls in self._first_pulls.items() if arms[offer][0] > pulls]
+        if len(repeated) > 1 and not self._pulls_vary:
+            self._check_split_by_time(repeated[0])
+
+    def _check_split_by_time(self, offer: str) -> None:
+        """The same number can well be sent each day."""
+        header = self.table.header
+        splits = [index for index, labels in self._labels.items() if len(labels) > 1]
+        if splits and not self.table.kept.values and not any(headings.is_label(header[i]) for i in splits):
+            doubt = (
+                f"Each row of {quoted(offer)} has {self._first_pulls[offer]:,} pulls, which may be the same "
+                f"ones for every {quoted(header[splits[0]])}. If so, make them 0 in all of its rows but one."
+            )
+            raise Question(doubt, header[splits[0]], [], None)

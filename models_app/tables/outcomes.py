@@ -104,15 +104,17 @@ class OutcomeList:
         watches_time = self._is_bare and "time" in table.columns and not self._time_tells
         doubts = Doubts(table, [table.columns["time"]] if watches_time else [])
         currencies = None if self.binary else Currencies(table)
-        lacks_order_ids, orders = "event" not in {*table.columns, *table.choices.columns}, dict[int, int]()
+        orders: dict[int, int] = {}
         for number, cells in data_rows(table, ["recommendation", "customer"], quietly=False):
             row = self._row(number, cells)
             if currencies and row.reward:
                 currencies.check(number, cells)
-                if lacks_order_ids:
+                if "event" not in table.choices.columns:
                     self._check_one_order(row, cells, orders)
             if self.is_success(row):
                 doubts.see(number, cells, headings.outcome_topic(row.name) if row.name else self._about)
+            else:
+                doubts.see_failure(cells)
         if self._is_bare:
             self._check_bare(doubts)
         doubts.check_taken_back(is_event_log="outcome-column" in table.columns)
@@ -126,15 +128,17 @@ class OutcomeList:
         own = [column for column in watched if column.about and column.about == self._about]
         is_proven = self._time_tells or any(column.counts.keys() == {YES} for column in own)
         for column in watched:
-            said = self._other_outcome(column)
+            said = None if column.is_free_text else self._other_outcome(column)
             if said and "outcome-column" not in told:
                 doubt = f"{column.place(said)} it looks as if not every row is a {self.outcome}."
                 raise ask(doubt, "outcome-column", "every row is")
             if "reward" in told:
                 continue
-            if column in own and YES in column.counts and len(column.counts) > 1 and NO not in column.counts:
+            answers = column.counts.keys()
+            if column in own and YES in answers and len(answers) > 1 and NO not in answers:
                 raise column.question(f"It looks as if not every row is a {self.outcome}.", YES)
-            if (column in own and NO in column.counts) or (column.is_mark and not is_proven):
+            nobody_was_lost = headings.is_loss(column.heading) and answers == {NO}
+            if NO in answers and (column in own or not (is_proven or nobody_was_lost)):
                 doubt = f"{column.place(NO)} it looks as if not every row is a {self.outcome}."
                 raise ask(doubt, "reward", "every row is") if self.binary else column.question(doubt, YES)
             could_be_money = rough_number(column.example) and not headings.is_label(column.heading)
@@ -142,21 +146,32 @@ class OutcomeList:
                 doubt = f"No column was read as the amount, which {quoted(column.heading)} may be."
                 raise ask(doubt, "reward", "the list has no amounts")
         if not is_proven and not {"reward", "outcome-column"} & told.keys():
-            self._check_right_list(watched)
+            self._check_right_list([column for column in watched if column.counts])
         if "reward" in told:  # The user has said that every row is one.
-            doubts.columns = [column for column in doubts.columns if column not in own]
+            answered = [column for column in watched if column in own or column.is_yes_or_no]
+            doubts.columns = [column for column in doubts.columns if column not in answered]
 
     def _check_right_list(self, watched: list[Watched]) -> None:
         """No column shows the outcome, so one that shows something else is a reason to ask."""
         for column in watched:
             if headings.is_status(column.heading) and len(column.counts) > 1:
                 raise column.question(f"Perhaps not every row is a {self.outcome}.")
-            if headings.measure(column.heading) in headings.SUCCESSES - {self._about}:
+            about = headings.measure(column.heading) or headings.time_of(column.heading)
+            is_loss = headings.is_loss(column.heading) or all(map(headings.is_loss, column.counts))
+            if about in headings.SUCCESSES - {self._about} or (is_loss and NO not in column.counts):
                 doubt = f"The list has {quoted(column.heading)}, and no column for {self.outcome}."
                 raise ask(doubt, "reward", f"every row is a {self.outcome}")
 
     def _check_one_order(self, row: OutcomeRow, cells: Row, seen: dict[int, int]) -> None:
-        """With no order id, a customer's second order of the same amount would pass for a repeated row."""
+        """Rows that pass for one order count once, so they must agree."""
+        if row.event:
+            if seen.setdefault(hash((row.event, row.name)), hash(row.reward)) != hash(row.reward):
+                template = (
+                    "Row {row} gives the order {order} a second amount, and an order counts once. Choose the "
+                    "order's total with {reward}, or a column with an id for each row with {event}."
+                )
+                raise Invalid(Message(template, row=row.row, order=quoted(row.event)), "ambiguous_column")
+            return
         order, whole = hash((row.recommendation, row.customer, row.name, row.reward)), hash(tuple(cells))
         if seen.setdefault(order, whole) != whole:
             doubt = f"Row {row.row} has an earlier row's customer and amount. An order id tells if it is new."

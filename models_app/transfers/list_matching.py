@@ -1,7 +1,7 @@
 """Ties each row of a list of outcomes to a decision, or asks when the list leaves a doubt."""
 
 from collections.abc import Iterator
-from datetime import timedelta
+from datetime import datetime, time, timedelta
 from functools import cached_property
 from typing import Literal, NamedTuple
 
@@ -10,6 +10,7 @@ from models_app.errors import Invalid, Message
 from models_app.ledger.queries import hash_key
 from models_app.models import AlgorithmModel
 from models_app.tables.cells import folded, quoted
+from models_app.tables.headings import CONVERT, outcome_topic
 from models_app.tables.outcomes import OutcomeList, OutcomeRow
 from models_app.tables.table import Options, no_rows
 from models_app.tables.writing import batches
@@ -18,12 +19,10 @@ from models_app.transfers.assign import BATCH
 from models_app.transfers.campaign_queries import KnownDecision
 
 _SLACK = timedelta(microseconds=CLOCK_SLACK)
-#: The most that a local time, read as UTC, can seem too early.
-_ZONE_WIDTH = timedelta(hours=12)
+#: The most that a local time, read as UTC, can seem too early, and too late.
+_WEST, _EAST = timedelta(hours=12), timedelta(hours=14)
 #: A list is questioned if it makes a success of this share of its waves, which leaves room for bounces.
 _NEARLY_ALL = 0.9
-#: Fewer recipients can all respond by chance, so they get only a note.
-_FEWEST_QUESTIONED = 10
 
 
 class Miss(NamedTuple):
@@ -43,6 +42,14 @@ def order_key(model: AlgorithmModel, row: OutcomeRow) -> str | None:
     return None
 
 
+def _zone_question(row: OutcomeRow, what: str, moment: datetime) -> Invalid:
+    template = (
+        "Row {row} names no time zone, and is within hours of {what}, at {at} UTC. "
+        "Set {timezone}, to America/New_York for example, or to UTC if that is right."
+    )
+    return Invalid(Message(template, row=row.row, what=what, at=f"{moment:%Y-%m-%d %H:%M}"), "ambiguous_time")
+
+
 class DecisionFinder:
     """Reads the whole list once when it is made, so that a bad row is found before anything is stored."""
 
@@ -50,6 +57,7 @@ class DecisionFinder:
         #: `told` is what it means when a customer who responded to an earlier wave is listed again.
         self.model, self.listed, self.told = model, listed, options.get("repeats")
         self.labelled = dict(model.arms.exclude(label="").values_list("label", "offer_id"))
+        self._window = timedelta(microseconds=model.settings.rules().attribution)
         self._drop_a_foreign_offer_column()
         listed.check()
         self.size = self.doubtful = 0
@@ -97,16 +105,21 @@ class DecisionFinder:
             )
 
     def _check_zone(self, row: OutcomeRow, theirs: list[KnownDecision]) -> None:
+        """Asks if, in some zone, the row would be early, be late, or belong to another wave."""
         if not (row.moment and row.lacks_zone):
             return
-        for decision in theirs:
-            if decision.is_scored and _SLACK < decision.decided_at - row.moment <= _ZONE_WIDTH:
-                template = (
-                    "Row {row} is dated shortly before its send, at {sent} UTC, so its time may be local. "
-                    "Set {timezone}, to America/New_York for example, or to UTC if that is right."
-                )
-                sent = f"{decision.decided_at:%Y-%m-%d %H:%M}"
-                raise Invalid(Message(template, row=row.row, sent=sent), "ambiguous_time")
+        # A date with no time stands for the end of its day, and counts from the day of the send.
+        has_time = row.moment.time() != time.max
+        # A click needs a mail before it, but an order does not.
+        is_order = outcome_topic(row.name) == CONVERT and not row.recommendation
+        for decision in (one for one in theirs if one.is_scored):
+            since = row.moment - decision.decided_at
+            could_precede = has_time and (is_order or decision is not theirs[0])
+            if -_WEST <= since < (_EAST if could_precede else -_SLACK):
+                raise _zone_question(row, "a send", decision.decided_at)
+            is_near_the_end = has_time and -_WEST < since - self._window <= _EAST
+            if is_near_the_end and decision is self._at_the_time(row, theirs):
+                raise _zone_question(row, "the last moment that counts", decision.decided_at + self._window)
 
     def _check_not_everyone(self, successes: list[KnownDecision]) -> None:
         """The list of recipients is easily taken for the list of those who clicked."""
@@ -119,10 +132,8 @@ class DecisionFinder:
         doubt = (
             f"This makes a success of {len(times):,} of {sent:,} recipients. Is it the list that was sent to?"
         )
-        if len(times) >= _FEWEST_QUESTIONED:
-            remedy = "Check the file and {reward}, or set {everyone} if it is right."
-            raise Invalid(Message(f"{doubt} {remedy}"), "everyone_succeeds")
-        self.listed.table.notes.append(doubt)
+        remedy = "Check the file and {reward}, or set {everyone} if it is right."
+        raise Invalid(Message(f"{doubt} {remedy}"), "everyone_succeeds")
 
     @cached_property
     def _spellings(self) -> dict[str, set[str]]:

@@ -137,7 +137,7 @@ class _ReceiptCounts:
         if self.reasons["late"]:
             yield Message(
                 "{count:,} outcomes came later than {attributionSeconds} allows. They count only if a time "
-                "column shows that they happened within it.",
+                "column shows that they happened within it. If this list is stored, undo it first.",
                 count=self.reasons["late"],
             )
 

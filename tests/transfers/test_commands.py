@@ -145,7 +145,7 @@ class TestCampaign:
 
     def test_order_ids_tell_a_second_purchase_from_a_repeated_row(self, assign, run, api):
         api.create(rewardType="continuous")
-        assign(1)
+        assign(2)
         orders = "email,Order ID,revenue\nc0,1,10\nc0,2,10\n"
         run("respond", orders)
         assign(1, "--wave", "2")
@@ -227,7 +227,7 @@ class TestCampaign:
         self, assign, run, api, heading, cells, outcome, option
     ):
         api.create()
-        assign(2)
+        assign(3)
         text = f"email,{heading}\nc0,{cells[0]}\nc1,{cells[1]}\n"
         with pytest.raises(CommandError, match=r"Row 3, column .* not every row is a"):
             run("respond", text, "--outcome", outcome)
@@ -237,7 +237,7 @@ class TestCampaign:
 
     def test_a_list_of_clickers_may_have_other_columns(self, assign, run, api):
         api.create()
-        assign(2)
+        assign(3)
         text = "email,Clicked URL,Status,VIP\nc0,/a,Subscribed,no\nc1,/b,Cleaned,yes\n"
         assert run("respond", text, "--outcome", "click")["recorded"] == 2
 
@@ -252,7 +252,7 @@ class TestCampaign:
             run("assign", listing(*range(9), "x" * 300))
         assert not Decision.objects.exists()
         assign(9)
-        result = run("respond", listing(*range(9), 0), "--outcome", "click", "--dry-run")
+        result = run("respond", listing(*range(9), 0), "--outcome", "click", "--everyone", "--dry-run")
         assert (result["recorded"], result["duplicate"]) == (9, 1)
         with pytest.raises(CommandError, match="Row 11"):
             run("respond", "email,clicked\n" + "c0,1\n" * 9 + "c1,maybe\n")
@@ -272,7 +272,7 @@ class TestCampaign:
         with pytest.raises(CommandError, match="looks assigned"):
             run("assign", written)
         by_customer = written.replace("recommendationId", "other")
-        assert run("respond", by_customer, "--outcome", "click")["recorded"] == 2
+        assert run("respond", by_customer, "--outcome", "click", "--everyone")["recorded"] == 2
         run("assign", text, "--output", "out.xlsx")
         row = openpyxl.load_workbook("out.xlsx").active[2]
         assert [(cell.value, cell.data_type) for cell in row[:3]] == [

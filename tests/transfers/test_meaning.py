@@ -48,6 +48,9 @@ def sent(api, run):
         ("Email,Event,URL / a@,Clicked,https://shop.example / b@,Bounced,", ()),
         ("Email,Phone,Clicks / A@EXAMPLE.com,5551234567,1 / b@,,0", ()),
         ("Email,Clicked at / a@,2021-05-01 10:00 / a@,SOON / b@,2021-05-01 10:00", CLICK),
+        ("Email,Last name,Gender,Bounced / a@,,F,0", CLICK),
+        ("Email,Clicks,Company,Unsubscribed / a@,1,Robot Inc,no / a@,1,Robot Inc,yes", ()),
+        ("Email,Clicks,Gold card / a@,1,no / a@,1,yes / b@,0,yes / c@,0,no", ()),
     ],
 )
 def test_only_the_customer_who_clicked_is_a_success(sent, run, text, options):
@@ -73,6 +76,16 @@ def test_only_the_customer_who_clicked_is_a_success(sent, run, text, options):
         ("Email,Clicks,Bot / a@,1,no", ("--only", "Bot=nope"), "No row has 'Bot=nope'"),
         ("Email,Timestamp / a@,SOON / b@,", CLICK, "not every row is a click"),
         ("Email,Delivery / a@,Opened / b@,Opened", CLICK, "not every row is a click"),
+        ("Email,Clicked,NHI / a@,1,0 / b@,1,1 / c@,0,0", (), "'NHI=no'"),
+        ("Email,Clicked at,Filtered / a@,SOON, / b@,SOON,Yes", CLICK, "'Filtered=no'"),
+        ("Email,Button / a@,Shop now / b@,", CLICK, "Row 3, column 'Button'"),
+        ("Email,Button" + "".join(f" / a@,Hat {n}" for n in range(20)) + " / b@,", CLICK, "Row 22, column"),
+        ("Email,Engagements / a@,0 / b@,0", CLICK, "Row 2, column 'Engagements'"),
+        ("Email,Opened at / a@,SOON / b@,SOON", CLICK, "no column for click"),
+        ("Email,Bounce reason / a@,Mailbox full / b@,Blocked", CLICK, "no column for click"),
+        ("Email,Did / a@,Unsubscribed / b@,Unsubscribed", CLICK, "no column for click"),
+        ("Email,Clicks,Last click / a@,1,2021-01-05 / b@,1,SOON", (), "holds dates"),
+        ("Email / a@example.com / b@example.com / c@example.com / d@example.com", CLICK, "4 of 4 recipients"),
     ],
 )
 def test_a_list_of_clicks_with_two_readings_is_questioned(sent, run, text, options, words):
@@ -84,7 +97,7 @@ def test_a_list_of_clicks_with_two_readings_is_questioned(sent, run, text, optio
 
 SHOP = (
     "Name,Email,Financial Status,Currency,Subtotal,Total,Discount Amount,Created at,Lineitem name"
-    " / #1,a@,paid,USD,18,20,2,SOON,Hat / #1,a@,,,,,,SOON,Scarf"
+    " / #1,a@,paid,USD,18,20,2,SOON +0000,Hat / #1,a@,,,,,,SOON +0000,Scarf"
     " / #2,b@,refunded,USD,28,30,0,SOON,Hat / #3,c@,voided,USD,38,40,0,SOON,Hat"
 )
 
@@ -117,6 +130,14 @@ SHOP = (
         ("Email,Revenue,Captured / a@,20,true / b@,30,false", "Captured", ("--only", "Captured=true")),
         ("Name,Email,Total / #1,a@,10 / #2,a@,10", "An order id tells", ("--event", "Name")),
         ("Email,Price,Quantity,Line / a@,10,2,20", "'Price' may be", ("--reward", "Line")),
+        (
+            "Email,Revenue,Stage / a@,20,Closed Won / b@,30,Closed Lost",
+            "Stage",
+            ("--only", "Stage=Closed Won"),
+        ),
+        ("Email,Total,Currency / a@,20,Euro / b@,3000,Yen", "Euro in row 2", ("--only", "Currency=Euro")),
+        ("Email,Order ID,SKU,Amount / a@,1,hat,15 / a@,1,cap,5", "a second amount", ("--event", "SKU")),
+        ("Email,Revenue,Order date / a@,20,SOON", "names no time zone", ("--timezone", "UTC")),
         ("Email,Erlös / a@,20", "'Erlös' may be", ("--reward", "Erlös")),
     ],
 )
@@ -145,6 +166,22 @@ def test_a_time_that_is_early_by_a_zones_width_asks_for_the_zone(sent, run):
     assert run("respond", text.replace("at", "at (America/Denver)"), *CLICK, "--dry-run")["recorded"] == 1
     run("respond", text, *CLICK, "--timezone", "America/Denver")
     assert rewards() == {"a": 1}
+
+
+@pytest.mark.parametrize(("hours", "waves"), [(47, 2), (7 * 24 - 1, 1)])
+def test_a_time_east_of_utc_is_not_given_to_the_next_wave_or_called_late(sent, run, hours, waves):
+    sent()
+    first = Decision.objects.get(customer_id="a@example.com")
+    local = (first.decided_at + timedelta(hours=hours)).astimezone(ZoneInfo("Asia/Tokyo"))
+    text = table(f"Email,Clicked at / a@,{local:%Y-%m-%d %H:%M}")
+    if waves == 2:
+        with clock.shifted(2 * 86_400):
+            run("assign", "Email\na@example.com\n")
+    with clock.shifted(8 * 86_400):
+        with pytest.raises(CommandError, match="Set --timezone"):
+            run("respond", text, *CLICK)
+        run("respond", text, *CLICK, "--timezone", "Asia/Tokyo")
+    assert Decision.objects.get(reward=1) == first
 
 
 def test_an_address_is_one_customer_in_any_letter_case_and_another_id_is_not(api, run):
@@ -198,6 +235,9 @@ class TestImport:
             ("Campaign,Emails sent,Open rate,Unique Clicks,Bot clicks / A,900,40%,30,8", [], (900, 30)),
             ("Betreff;Empfänger;Klicks / A;1.200;30 / Gesamt;1.200;30", [], (1200, 30)),
             ("user id,offer,age,revenue / 1,A,31,0 / 2,A,45,9.5", ["--continuous"], (2, 9.5)),
+            ("Variant,Email,Clicks / A,a@,3 / A,b@,0 / A,c@,0 / A,d@,0", [], (4, 1)),
+            ("offer,click,f1 / A,1,1 / A,1,0 / A,0,0 / A,0,1", [], (4, 2)),
+            ("offer,clicked,price / A,1,330 / A,0,450", [], (2, 1)),
             ("test,ad,sends,clicks / 1,A,10,1 / 2,A,20,2", ["--only", "test=2"], (20, 2)),
         ],
     )
@@ -230,6 +270,14 @@ class TestImport:
             ),
             ("Subject,Recipients,Views,Clicks / A,900,300,30", [], "could each be the number of pulls"),
             ("offer,click,is_bot / A,1,1 / A,1,0 / A,0,0", [], "is_bot=no"),
+            ("offer,click,nhi / A,1,1 / A,1,0 / A,0,0", [], "nhi=no"),
+            ("Variant,Order ID,Revenue / A,1,20 / A,2,30", ["--continuous"], "Every row is a success"),
+            ("Variant,Email,Clicked / A,a@,1 / B,b@,1", [], "Every row is a success"),
+            (
+                "Ad,Goal,Impr.,Conv. / A,Buy,90,5 / A,Call,90,9 / B,Buy,80,3 / B,Call,80,4",
+                [],
+                "the same ones",
+            ),
         ],
     )
     def test_a_report_with_two_readings_is_questioned(self, run, text, options, words):
