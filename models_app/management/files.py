@@ -46,7 +46,7 @@ class FileCommand(KaireonCommand):
         group.add_argument("--decimal", choices=DECIMAL_MARKS, help="the decimal mark, if 1.234 is in doubt")
         if any(role.name == "time" for role in self.roles):
             group.add_argument("--dates", choices=DATE_ORDERS, help="the order, if 01/02/2025 is in doubt")
-            group.add_argument("--timezone", help="the zone of times that name none (default: UTC, or a question)")
+            group.add_argument("--timezone", help="the zone of times that name none (default: UTC)")
 
     def handle(self, **options: Any) -> None:
         self.run_on(options["file"], options)

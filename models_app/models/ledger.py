@@ -107,6 +107,7 @@ class Outcome(models.Model):
     happened_at = InstantField(null=True, help_text="The timestamp that it was sent with.")
     reward = models.FloatField(null=True)
     conversion_value = models.FloatField(null=True)
+    worth = models.FloatField(null=True, help_text="Its value when it came. Null if 0.1.0 took it.")
     name = models.TextField(help_text="Empty for a bare reward.")
     key = models.TextField(help_text="A hash of its idempotency key, which may hold a customer id. Or empty.")
     matched_by = models.TextField()

@@ -42,6 +42,7 @@ class _OutcomeRow(NamedTuple):
     happened_at: int | None
     reward: float | None
     conversion_value: float | None
+    worth: float
     name: str
     key: str
     matched_by: str
@@ -138,6 +139,7 @@ class _Batch:
             happened_at=sent_at,
             reward=request.reward,
             conversion_value=request.conversion_value,
+            worth=effect.value,
             name=name,
             key=key,
             matched_by=matched_by,

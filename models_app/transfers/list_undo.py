@@ -18,7 +18,7 @@ from models_app.core.accounting import IMPRESSION, DecisionState, Rules
 from models_app.core.progress import Progress, no_progress
 from models_app.core.wording import counted
 from models_app.db import sql
-from models_app.errors import Conflict, Invalid, NotFound
+from models_app.errors import Conflict, NotFound
 from models_app.ledger import queries
 from models_app.ledger.silence import BATCH
 from models_app.ledger.writer import LedgerWriter
@@ -159,12 +159,10 @@ def _recount(decision: DecisionState, outcomes: list[Outcome], rules: Rules) -> 
         if outcome.reason in ("early", "late"):
             decision.impressed |= outcome.name == IMPRESSION and outcome.reason == "late"
             continue
-        try:
-            effect = rules.read(outcome.name, outcome.reward, outcome.conversion_value)
-        except (
-            Invalid
-        ):  # The model no longer knows this name, so it has no value but the one that it came with.
-            effect = rules.read("", outcome.reward or 0.0, None)
+        name = outcome.name if outcome.name in rules.names else ""  # The model may have dropped it since.
+        effect = rules.read(name, outcome.reward if name else outcome.reward or 0.0, outcome.conversion_value)
+        if outcome.worth is not None:
+            effect = effect._replace(value=outcome.worth)
         # It was in time when it came, whatever the window is now.
         rules.apply(
             decision, effect, happened_at=decision.decided_at, now=clock.to_micros(outcome.received_at)

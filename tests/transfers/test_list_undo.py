@@ -79,6 +79,17 @@ def test_amounts_and_the_pulls_that_a_list_made_are_taken_back(api, run, undo):
     assert api.counts() == {"a": (3, 30.25)}
 
 
+def test_what_remains_keeps_the_value_that_it_had_when_it_came(api, run, undo):
+    api.create("a", outcomeRewards={"accept": 0.25, "share": 0.5})
+    run("assign", listing(0, 1, 2))
+    api.respond(decision("c0"), "accept")
+    listed = run("respond", listing(0, 1), *CLICK)
+    api.respond(decision("c1"), "share")
+    api.patch(config={"outcomeRewards": {"accept": 1}})
+    undo(listed)
+    assert dict(Decision.objects.values_list("customer_id", "reward")) == {"c0": 0.25, "c1": 0.5, "c2": 0}
+
+
 def test_the_worker_finishes_an_undo_that_was_cut_short(api, undo, wrong, monkeypatch):
     recount, calls = list_undo._recount, iter(range(10))
     with monkeypatch.context() as patch:
