@@ -87,7 +87,8 @@ def play(world: World, options: str, rng: np.random.Generator) -> list[float]:
         chances /= chances.sum(axis=1, keepdims=True)
         served = serve(chances, visitors.counts, len(world.visibility), rng)
         earned += world.earnings(visitors, served)
-        rewards, failures, logged = world.pay(period, visitors, served, rng), served.sum(0), chances.tolist()
+        rewards, failures = world.pay(period, visitors, served, rng), served.sum(0)
+        logged: Any = chances.tolist()
         for group, _, arm, amount, delay in zip(*(column.tolist() for column in rewards), strict=True):
             late[period + delay].append((contexts[group], arm, amount / unit, logged[group][arm]))
             failures[group, arm] -= delay == 0

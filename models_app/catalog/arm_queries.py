@@ -35,6 +35,7 @@ class ArmRow(NamedTuple):
     starts_at: int | None = None
     ends_at: int | None = None
     peak_reward: float = 0.0
+    last_learned_at: int | None = None
 
 
 def total_pulls(arms: Iterable[Arm | ArmRow], excess_pulls: int) -> int:

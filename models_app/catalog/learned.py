@@ -28,7 +28,7 @@ from models_app.models import Fit
 
 logger = logging.getLogger(__name__)
 
-#: A worker would have fitted again by now, so newer counts are taken as they are.
+#: A worker would have fitted again by now, so newer outcomes are taken as they are.
 _ABANDONED = 10 * clock.SECOND
 _KEPT_BYTES = 32 << 20
 _OVERHEAD_BYTES = 5000
@@ -145,7 +145,11 @@ class Learned:
         assert self.fit is not None
         assert self.stamp is not None
         evidence, places = self.fit
-        return evidence.belief(places, self.totals, own_level=clock.now() - self.stamp.fitted_at < _ABANDONED)
+        fitted_at = self.stamp.fitted_at
+        heard = any((arm.last_learned_at or 0) > fitted_at for arm in self.arms)
+        return evidence.belief(
+            places, self.totals, own_level=not heard or clock.now() - fitted_at < _ABANDONED
+        )
 
     @cached_property
     def overall(self) -> Belief:

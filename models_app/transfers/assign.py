@@ -13,6 +13,7 @@ from models_app.core.accounting import DecisionState, exclusion
 from models_app.core.progress import Progress
 from models_app.core.wording import counted
 from models_app.errors import Conflict, Invalid, Message
+from models_app.health.fits import refit
 from models_app.health.lists import note_list
 from models_app.ledger import queries
 from models_app.ledger.silence import count_silence
@@ -130,6 +131,8 @@ class Assignment:
     def _rows(self) -> Iterator[list[str]]:
         if not self.dry_run:
             count_due_silence()
+            if self.model.model_type == "auto" or self.model.continuous:
+                refit(self.model)  # there may be no worker, and only a fit knows that a wave is unreported
             note_list(self.model, self._key, self.size)
         # The counts are read once. Otherwise a long list's first rows, unanswered so far, would count as
         # failures and change the offers that its last rows get.

@@ -72,6 +72,7 @@ def test_a_wave_that_is_not_reported_yet_teaches_nothing(api, shop):
     with shop.later(5 * 86_400):
         wait_out_silence()
         assert api.counts()["b"][1] / api.counts()["b"][0] < api.counts()["a"][1] / api.counts()["a"][0]
+        assert shop.chances()["b"] > 0.8
         shop.fit()
         assert shop.chances()["b"] == pytest.approx(before, abs=0.01)
 

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 
 from models_app.core.arms import Floats, Indices, Mask
+from models_app.core.evidence.sums import sum_by
 
 # One axis holds every value: missing, then the numbers as they are, then a hash for each category.
 _LARGEST = 1e30
@@ -71,7 +72,7 @@ class Factor:
     def learn(cls, name: str, codes: Floats, pulls: Floats, customers: Floats, most: int) -> "Factor":
         """With at most that many categories, and as many ranges."""
         values, value = np.unique(codes, return_inverse=True)
-        counts = np.bincount(value, pulls)
+        counts = sum_by(value, pulls)
         common = (counts >= max(_FEWEST_PULLS, _LEAST_SHARE * counts.sum())) & (values >= _CATEGORY)
         common &= is_shared(value, customers, len(values))
         categories = np.sort(values[common][np.argsort(-counts[common], kind="stable")[:most]])

@@ -16,7 +16,8 @@ from models_app.core.evidence.effects import Fitted, differ, learn_effects
 from models_app.core.evidence.evidence import Evidence
 from models_app.core.evidence.scale import Scale, transplant, usual_rate
 from models_app.core.evidence.shifts import Shifts, find_shifts
-from models_app.core.evidence.steps import Moments, in_steps, table
+from models_app.core.evidence.steps import Moments, in_steps
+from models_app.core.evidence.sums import sum_by, table
 from models_app.core.evidence.tracking import Steps, step_of, ticks_of, track
 from models_app.core.inference.periods.decisions import Keys, locate
 
@@ -132,7 +133,7 @@ class Prepared:
         return cells if found.all() else cells[found], arm
 
     def _by_arm(self, arm: Indices, values: Floats) -> Floats:
-        return np.bincount(arm, values, self.arms).astype(float)
+        return sum_by(arm, values, self.arms)
 
     def _counted(self, cells: Cells, arm: Indices) -> Floats:
         opening, pulls, amount = self.records.opening, cells.pulls - cells.due, cells.amount
@@ -182,8 +183,8 @@ class Prepared:
     @cached_property
     def steps(self) -> Steps:
         """By step and arm. The first step is the opening balance."""
-        information = np.bincount(self.moment, self.trials) * self.rate * (1 - self.rate)
-        ticks = ticks_of(np.bincount(self.moment, self.cells.pulls), information, self.arms - 1)
+        information = sum_by(self.moment, self.trials) * self.rate * (1 - self.rate)
+        ticks = ticks_of(sum_by(self.moment, self.cells.pulls), information, self.arms - 1)
         steps = in_steps(Moments(self.moment, self.arm, *self.alike), ticks, self.arms, self.rate)
         steps.trials[0], steps.successes[0] = self.opening
         steps.ticks[1:2] += _AFTER_OPENING * self.opening[0].any()
@@ -192,7 +193,8 @@ class Prepared:
     def shifts(self) -> Shifts:
         times = self.cells.time[np.diff(self.moment, prepend=-1) > 0]
         shape = (len(times), self.arms)
-        return find_shifts(*(table(self.moment, self.arm, counts, shape) for counts in self.alike), times)
+        trials, successes = (table(self.moment, self.arm, counts, shape) for counts in self.alike)
+        return find_shifts(trials, successes, times)
 
     def evidence(self, odds: Floats, information: Floats, with_shifts: bool) -> Evidence:
         steps, fitted = self.steps, self.fitted

@@ -16,6 +16,7 @@ from scipy.special import expit, softmax
 
 from models_app.core.arms import Floats, Indices
 from models_app.core.evidence.scale import log_odds
+from models_app.core.evidence.sums import sum_by
 from models_app.core.evidence.tracking import arm_variance
 
 # The standard deviations that a factor's own effects may have, and their prior. The first is "none".
@@ -58,7 +59,7 @@ def regress(arm: Indices, arms: int, trials: Floats, successes: Floats, terms: S
     sizes = [term.size for term in terms]
     columns = [slice(stop - size, stop) for size, stop in zip(sizes, np.cumsum(sizes), strict=True)]
     width, start = sum(sizes), log_odds(np.array(successes.sum() + 0.5), np.array(trials.sum() + 1))
-    group, groups = _groups(np.bincount(arm, trials, arms), width)
+    group, groups = _groups(sum_by(arm, trials, arms), width)
     of_cell, arm_prior = group[arm], float(arm_variance(expit(start)))
     places = [of_cell * width + at.start + term.levels for term, at in zip(terms, columns, strict=True)]
     learned = [index for index, term in enumerate(terms) if term.interacts]
@@ -71,7 +72,9 @@ def regress(arm: Indices, arms: int, trials: Floats, successes: Floats, terms: S
         weight, surprise = trials * rate * (1 - rate), successes - trials * rate
         gram = _gram(of_cell, groups, weight, terms, columns)
         target = weight * (moved - lone[arm]) + surprise
-        score = sum(np.bincount(place, target, groups * width) for place in places).reshape(groups, width)
+        score = np.sum([sum_by(place, target, groups * width) for place in places], axis=0).reshape(
+            groups, width
+        )
         before = spreads.copy()
         posterior = _Posterior(gram, score, shared_prior, np.repeat(spreads, sizes))
         if learned:
@@ -83,8 +86,8 @@ def regress(arm: Indices, arms: int, trials: Floats, successes: Floats, terms: S
             posterior = _Posterior(gram, score, shared_prior, np.repeat(spreads, sizes))
         change = sum((posterior.effects - effects).ravel()[place] for place in places)
         # Each arm of the last group still has a rate of its own.
-        pull = np.bincount(arm, surprise - weight * change, arms) - lone / arm_prior
-        lone_change = (group == groups - 1) * pull / (np.bincount(arm, weight, arms) + 1 / arm_prior)
+        pull = sum_by(arm, surprise - weight * change, arms) - lone / arm_prior
+        lone_change = (group == groups - 1) * pull / (sum_by(arm, weight, arms) + 1 / arm_prior)
         change += lone_change[arm]
         step = _LONGEST_MOVE / max(np.abs(change).max(), _LONGEST_MOVE)
         effects, lone = effects + step * (posterior.effects - effects), lone + step * lone_change
@@ -120,9 +123,7 @@ def _gram(group: Indices, groups: int, weight: Floats, terms: Sequence[Term], co
     rows = [group * term.size + term.levels for term in terms]
     for first, second in combinations_with_replacement(range(len(terms)), 2):
         shape = (groups, terms[first].size, terms[second].size)
-        table = np.bincount(
-            rows[first] * shape[2] + terms[second].levels, weight, groups * shape[1] * shape[2]
-        )
+        table = sum_by(rows[first] * shape[2] + terms[second].levels, weight, groups * shape[1] * shape[2])
         gram[:, columns[first], columns[second]] = table.reshape(shape)
         gram[:, columns[second], columns[first]] = table.reshape(shape).mT
     return gram

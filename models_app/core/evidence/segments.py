@@ -11,6 +11,7 @@ from models_app.core.evidence.cells import Cells
 from models_app.core.evidence.effects import ATTRIBUTE_SPREAD, eras, recent_sample
 from models_app.core.evidence.fitting import Prepared, Records, fit_prepared
 from models_app.core.evidence.regression import Term, regress
+from models_app.core.evidence.sums import sum_by
 
 _MOST_ARMS, _MOST_VALUES = 12, 24
 _WORTH_SHOWING = 0.8
@@ -49,7 +50,7 @@ def find_splits(records: Records, active: Mask) -> list[Split]:
     if evidence is None or not len(model.cells) or active.sum() < 2:
         return []
     cells, sample, (trials, _) = model.cells, recent_sample(model.cells), model.alike
-    served = np.bincount(model.arm, cells.pulls, model.arms)[:-1]
+    served = sum_by(model.arm, cells.pulls, model.arms)[:-1]
     arms = np.argsort(np.where(active, -served, 1), kind="stable")[: min(active.sum(), _MOST_ARMS)]
     odds = np.tile(evidence.odds[arms], (len(sample), 1))
     own: dict[str, tuple[Factor, float]] = {}
@@ -66,14 +67,14 @@ def find_splits(records: Records, active: Mask) -> list[Split]:
             0,
         )
         levels, offsets = factor.levels(codes), np.zeros((factor.size, len(arms)))
-        shares = np.bincount(levels, cells.pulls, factor.size) / cells.pulls.sum()
+        shares = sum_by(levels, cells.pulls, factor.size) / cells.pulls.sum()
         if name not in own and shares.max() < 1:
             by_arm, matters = _own_effects(model, Term(levels, factor.size, ATTRIBUTE_SPREAD, True), time)
             offsets = by_arm[:, arms] - shares @ by_arm[:, arms]
         if name not in own and matters < _WORTH_SHOWING:
             continue
         rates = _mean_rates(odds, offsets, levels[sample])
-        weight = np.bincount(levels * model.arms + model.arm, trials, factor.size * model.arms)
+        weight = sum_by(levels * model.arms + model.arm, trials, factor.size * model.arms)
         information = weight.reshape(factor.size, -1)[:, arms] * rates * (1 - rates)
         estimates = evidence.scale.low + evidence.scale.span * rates
         overall = shares @ estimates
@@ -93,7 +94,7 @@ def _own_effects(model: Prepared, term: Term, time: Term) -> tuple[Floats, float
         np.ravel_multi_index((model.arm, term.levels, time.levels), shape), return_inverse=True
     )
     arm, levels, era = np.unravel_index(places, shape)
-    trials, successes = (np.bincount(place, counts) for counts in model.alike)
+    trials, successes = (sum_by(place, counts) for counts in model.alike)
     fit = regress(
         arm, model.arms, trials, successes, [term._replace(levels=levels), time._replace(levels=era)]
     )

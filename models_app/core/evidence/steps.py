@@ -6,6 +6,7 @@ import numpy as np
 
 from models_app.core.arms import Floats, Indices
 from models_app.core.evidence.scale import level, log_odds, transplant, usual_rate
+from models_app.core.evidence.sums import sum_by, table
 from models_app.core.evidence.tracking import Steps, step_of
 
 _MOMENT_DOUBT, _ARM_DOUBT = 3.0, 2.0  # successes
@@ -29,17 +30,13 @@ def in_steps(cells: Moments, ticks: Floats, arms: int, rate: float) -> Steps:
     step_trials, step_successes = (table(step, arm, counts, shape) for counts in (trials, successes))
     # A long step holds many moments. An arm that was served more in its good ones must not gain by that.
     totals, borrowed = (
-        (np.bincount(moment, trials), np.bincount(moment, successes)),
+        (sum_by(moment, trials), sum_by(moment, successes)),
         _ARM_DOUBT / (rate * (1 - rate)),
     )
     for _ in range(2):
         usual = usual_rate(step_trials.sum(axis=1), step_successes.sum(axis=1))[:, None]
         rates = (np.clip(step_successes, 0, step_trials) + borrowed * usual) / (step_trials + borrowed)
-        shift = level(*totals, np.bincount(moment, trials * rates[step, arm]), _MOMENT_DOUBT)
+        shift = level(*totals, sum_by(moment, trials * rates[step, arm]), _MOMENT_DOUBT)
         moved = transplant(trials, successes, log_odds(rates, np.ones(1))[step, arm], shift[moment])
         step_trials, step_successes = (table(step, arm, counts, shape) for counts in moved)
-    return Steps(step_trials, step_successes, np.bincount(step_by_moment, ticks, shape[0]).astype(float))
-
-
-def table(row: Indices, column: Indices, values: Floats, shape: tuple[int, int]) -> Floats:
-    return np.bincount(row * shape[1] + column, values, shape[0] * shape[1]).reshape(shape).astype(float)
+    return Steps(step_trials, step_successes, sum_by(step_by_moment, ticks, shape[0]))

@@ -60,8 +60,10 @@ class Runs:
         if not isinstance(self.policy, Auto) or not stats.total_reward.any():
             return stats
         if (learned := (stats.pulls[0] - self._opening).sum()) >= self._fit_at:
-            sums = (np.copy(each) for each in (stats.pulls, stats.total_reward, self._squares))
-            self._history.append(ArmStats(*sums, stats.prior_alpha, stats.prior_beta))
+            pulls, reward, squares = (
+                np.copy(each) for each in (stats.pulls, stats.total_reward, self._squares)
+            )
+            self._history.append(ArmStats(pulls, reward, squares, stats.prior_alpha, stats.prior_beta))
             del self._history[1:-_MOMENTS]
             self._belief = fit_counts(self._history, self.policy.reward_type == "continuous")
             self._fit_at = max(learned * _FIT_GROWTH, learned + _FEWEST_BETWEEN_FITS)

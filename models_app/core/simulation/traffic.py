@@ -164,8 +164,8 @@ class _Run:
         self.gains[period, 0] = served.sum(axis=(0, 1))
         in_time = period + paid.delay < self.world.periods
         for power in (1, 2):
-            where = (period + paid.delay[in_time], power, paid.arm[in_time])
-            np.add.at(self.gains, where, paid.amount[in_time] ** power)
+            where = (period + paid.delay[in_time], paid.arm[in_time])
+            np.add.at(self.gains[:, power], where, paid.amount[in_time] ** power)
         self.totals = self.totals + self.gains[period]
         np.maximum.at(self.peaks, paid.arm, paid.amount)
         failures = served.copy()

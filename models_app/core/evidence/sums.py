@@ -1,0 +1,13 @@
+"""Sums by group. NumPy's own gives integers for empty input, and is typed so for any."""
+
+import numpy as np
+
+from models_app.core.arms import Floats, Indices
+
+
+def sum_by(group: Indices, values: Floats, groups: int = 0) -> Floats:
+    return np.asarray(np.bincount(group, values, groups), dtype=float)
+
+
+def table(row: Indices, column: Indices, values: Floats, shape: tuple[int, int]) -> Floats:
+    return sum_by(row * shape[1] + column, values, shape[0] * shape[1]).reshape(shape)
