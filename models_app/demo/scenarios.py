@@ -130,6 +130,7 @@ CHANGING = Scenario(
     name="Seasonal banner",
     description="Auto follows a change in simulated traffic: the best banner went stale twelve hours ago.",
     model_type="auto",
+    config={"minEpsilon": 0.1},
     offers={
         "summer-sale": Offer("Summer sale", 0.4),
         "back-to-school": Offer("Back to school", 0.18),
