@@ -10,7 +10,6 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from statistics import median
-from typing import NamedTuple
 
 import numpy as np
 
@@ -34,7 +33,8 @@ _CODES = np.array([encode(str(value)) for value in range(16)])
 _HOUR = 3600.0
 
 
-class Learned(NamedTuple):
+@dataclass(frozen=True)
+class Learned:
     acted_on: ArmStats
     overall: Belief
     fit: tuple[Evidence, Indices]
@@ -114,7 +114,7 @@ class Run:
         if fitted and self.evidence:
             overall = self.evidence.belief(self.keys, stats).shifted(self.evidence.average[self.keys])
             learned = Learned(stats, overall, (self.evidence, self.keys))
-        offers, active = list(map(str, self.keys)), self.visitors.eligible.any(axis=0)
+        offers, active = list(map(str, self.keys)), self.visitors.eligible.max(axis=0)
         return Standing(self.policy, offers, self.keys, active, stats, np.zeros((3, arms)), learned)
 
 
@@ -197,12 +197,12 @@ class Case:
 _segments = partial(Case, policy="auto", every=4)
 _totals = partial(Case, policy="epsilon_greedy", every=4)
 _winners = partial(Case, policy="auto", personalized=True)
-_BOTH = {"false": (winner,), "others": (unweighted_winner,)}
+_level = partial(_winners, false=(winner,), others=(unweighted_winner,))
 TABLES = {
     "winners": [
-        _winners("level overall, 30/20% and 1/11%", two_kinds((0.3, 0.2), (0.01, 0.11)), **_BOTH),
-        _winners("level overall, 8/6% and 2/4%", two_kinds((0.08, 0.06), (0.02, 0.04)), **_BOTH),
-        _winners("level for both, 20% and 2%", two_kinds((0.2, 0.2), (0.02, 0.02)), **_BOTH),
+        _level("level overall, 30/20% and 1/11%", two_kinds((0.3, 0.2), (0.01, 0.11))),
+        _level("level overall, 8/6% and 2/4%", two_kinds((0.08, 0.06), (0.02, 0.04))),
+        _level("level for both, 20% and 2%", two_kinds((0.2, 0.2), (0.02, 0.02))),
         _winners("one is best, 80/40% and 40/10%", two_kinds((0.8, 0.4), (0.4, 0.1)), others=(winner,)),
     ],
     "totals": [

@@ -82,7 +82,7 @@ def _serve(
     scenario: Scenario, decisions: int, rng: np.random.Generator, *, ago: int = 0, typos: float = 0
 ) -> None:
     customers = rng.integers(_CUSTOMERS, size=decisions)
-    kinds = list(scenario.devices) or [None]
+    kinds: list[str | None] = [*scenario.devices] or [None]
     devices = [kinds[number % len(kinds)] for number in customers]
     requests = [
         ScoreRequest.parse({"customerId": f"simulated-{number}", "attributes": device and {"device": device}})

@@ -72,7 +72,7 @@ class Segments:
 
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> "Segments":
-        return cls(**stored | {"values": [SegmentValue(**value) for value in stored["values"]]})
+        return replace(cls(**stored), values=[SegmentValue(**value) for value in stored["values"]])
 
 
 def update_segments(arms: ModelArms, *, at_once: bool = False) -> None:
@@ -114,8 +114,8 @@ def _labels(model: AlgorithmModel, factors: list[Factor], known: dict[float, str
     labels = {code: known.get(code, "") for factor in factors for code in factor.categories.tolist()}
     if not all(labels.values()):
         newest = Decision.objects.filter(model=model).order_by("-id").values_list("attributes", flat=True)
-        for attributes in newest[:_LABELLING_DECISIONS]:
-            for factor in factors if isinstance(attributes, dict) else ():
+        for attributes in (each for each in newest[:_LABELLING_DECISIONS] if isinstance(each, dict)):
+            for factor in factors:
                 if labels.get(code := encode(value := attributes.get(factor.name))) == "":
                     labels[code] = label_of(value)[:_LONGEST_LABEL]
     return labels

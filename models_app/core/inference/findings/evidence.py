@@ -51,7 +51,7 @@ def clear_shifts(standing: Standing, shifts: Shifts, places: Indices, strictness
         Shift(
             standing.offers[arm], math.exp(np.clip(size[arm], -9, 9)), score[arm], round(time[arm] * SECOND)
         )
-        for arm in np.flatnonzero(clear)
+        for arm in np.flatnonzero(clear).tolist()
     ]
     # Of two arms, one rises just as the other falls. The one that fell comes first.
     return sorted(found, key=lambda shift: (-round(shift.score, 3), shift.factor))
