@@ -13,6 +13,18 @@ pytestmark = pytest.mark.browser
 DAY = 86_400
 
 
+@pytest.fixture
+def editor(page_as):
+    """An editor's page, with a clock that `work` can move, so that no test waits for the next poll."""
+
+    def editor(**options):
+        page = page_as("editor", **options)
+        page.clock.install()
+        return page
+
+    return editor
+
+
 def choose_file(page, text):
     page.get_by_label("File", exact=True).set_input_files(
         {"name": "list.csv", "mimeType": "text/csv", "buffer": text.encode()}
@@ -23,9 +35,12 @@ def choose_file(page, text):
 
 def work(page, waiting):
     """The test is the worker."""
-    expect(page.get_by_text(waiting)).to_be_visible()
+    page.get_by_text(waiting).wait_for()
+    # Drawing the moving bar takes the processor from the job.
+    page.locator("progress").evaluate("bar => { bar.value = 0 }")
     assert run_next_job(HANDLERS)
-    expect(page.get_by_role("progressbar")).to_have_count(0)
+    page.clock.fast_forward(1000)
+    page.locator("progress").wait_for(state="detached")
 
 
 def confirm(page, button):
@@ -33,8 +48,8 @@ def confirm(page, button):
     work(page, "Waiting for the worker")
 
 
-def test_a_marketer_answers_the_questions_about_a_report(page_as, check_page, api):
-    page = page_as("editor", phone=True)
+def test_a_marketer_answers_the_questions_about_a_report(editor, check_page, api):
+    page = editor(phone=True)
     page.goto("/files/?model=m")
     check_page(page)
     page.get_by_role("link", name="Import history").click()
@@ -47,6 +62,8 @@ def test_a_marketer_answers_the_questions_about_a_report(page_as, check_page, ap
     work(page, "Reading the file")
     expect(page.get_by_role("status")).to_contain_text("This will create m with 3 pulls")
     check_page(page)
+    learned = page.get_by_role("region", name="The model, before and after")
+    assert learned.evaluate("region => region.scrollWidth <= region.clientWidth")
     confirm(page, "Import")
     assert api.counts() == {"a": (2, 1), "b": (1, 0)}
 
@@ -80,10 +97,10 @@ def expect_no_alarm(api):
     assert [f["code"] for f in findings if f["severity"] != "info" and f["code"] != "worker_stopped"] == []
 
 
-def test_a_campaign_of_three_waves_learns_and_raises_no_false_alarm(page_as, check_page, api):
+def test_a_campaign_of_three_waves_learns_and_raises_no_false_alarm(editor, check_page, api):
     """The simulated readers click on one in four bold mails, and on one in twenty plain ones."""
     api.create(["plain", "bold"], modelType="auto")
-    page, shares, clicks = page_as("editor"), [], 0
+    page, shares, clicks = editor(), [], 0
     for wave in range(3):
         with clock.shifted(2 * wave * DAY):
             rows = assign(page, wave)
@@ -94,11 +111,13 @@ def test_a_campaign_of_three_waves_learns_and_raises_no_false_alarm(page_as, che
         with clock.shifted(2 * wave * DAY + DAY):
             if wave == 0:
                 upload_the_recipients_by_mistake_and_undo_it(page, check_page, rows)
-            lines = [f"{email},Version 1,2,1\n" for email in clicked]
-            report(page, "Email Address,Variant,Opens,Total Clicks\n" + "".join(lines))
-            page.get_by_label("Outcome", exact=True).select_option("click")
-            work(page, "Reading the file")
+            lines = "".join(f"{email},Version 1,2,1\n" for email in clicked)
+            report(page, f"Email Address,Variant,{'Rating' if wave else 'Opens'},Total Clicks\n{lines}")
+            if wave == 0:  # Opens or clicks?
+                page.get_by_label("Outcome", exact=True).select_option("click")
+                work(page, "Reading the file")
             expect(page.get_by_role("region", name="The model, before and after")).to_contain_text("% →")
+            expect(page.locator("th .badge")).to_have_text(["Customer", "Reward"])
             confirm(page, "Report outcomes")
             expect(page.get_by_role("status")).to_contain_text(f"Recorded {len(clicked)} of {len(clicked)}")
             expect_no_alarm(api)

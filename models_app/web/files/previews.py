@@ -35,7 +35,7 @@ def preview(request: HttpRequest, job_id: UUID) -> HttpResponse:
     if request.method == "POST" and form.is_valid():
         return redirect(preview_url(upload.pk, options))
     job = _preview_job(upload, options, runs, is_poll=request.headers.get("HX-Trigger") == "understood")
-    context = outcome_of(job) | _first_rows((job.result or {}).get("outline", {}))
+    context = outcome_of(job) | _first_rows(job.result or {})
     form.mentioned = " ".join([job.error, *(context["summary"].notes if "summary" in context else [])])
     # The form is replaced only when its fields change, so that it never closes a list that is open.
     fields = [(field.name, getattr(field.field.widget, "choices", None)) for field in form.usual()]
@@ -96,8 +96,12 @@ def _drop_unfinished_previews(runs: list[Job]) -> None:
     Job.objects.filter(pk__in=previews, state__in=_UNFINISHED).delete()
 
 
-def _first_rows(outline: dict[str, Any]) -> dict[str, Any]:
-    found = {index: LABELS[role].removesuffix(" column") for role, index in outline.get("found", {}).items()}
+def _first_rows(made: dict[str, Any]) -> dict[str, Any]:
+    outline = made.get("outline", {})
+    columns = outline.get("found", {})
+    if outline and "columns" in made:  # The whole run knows better, as of a column that names no offer.
+        columns = {role: outline["header"].index(name) for role, name in made["columns"].items()}
+    found = {index: LABELS[role].removesuffix(" column") for role, index in columns.items() if role in LABELS}
     order = sorted(range(len(outline.get("header", ()))), key=lambda index: index not in found)
     return {
         "header": [(outline["header"][index], found.get(index)) for index in order],
