@@ -1,7 +1,7 @@
 """Each model's verdict, lift and findings: the last sweep's sums, joined to the arms as they are now."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from models_app.core.inference.lift import Lift, estimate_lift
 from models_app.core.inference.periods.pairs import Pairs
 from models_app.core.inference.periods.summary import pairs_from_bytes
 from models_app.core.inference.verdict import Verdict, given_segments, judge
+from models_app.health.control import ControlHealth, control_health
 from models_app.health.insights import Insights
 from models_app.health.receipt_counts import receipt_counts
 from models_app.health.standings import ModelArms, read_standings
@@ -29,6 +30,7 @@ class Assessment:
     diagnosis: Diagnosis
     verdict: Verdict
     lift: Lift | None
+    control: ControlHealth | None
     findings: list[Finding]
 
 
@@ -36,7 +38,9 @@ def assess(models: Sequence[AlgorithmModel], *, forecast: bool = False) -> list[
     """Takes the same few queries for any number of models, arms and decisions, unless outcomes go wrong."""
     diagnoses = Diagnosis.objects.filter(model__in=models).in_bulk()
     wholes = Period.objects.filter(model__in=models, level=Level.EVERYTHING, opened__isnull=False)
-    pairs = {model_id: pairs_from_bytes(data) for model_id, data in wholes.values_list("model_id", "pairs")}
+    stored = list(wholes.values_list("model_id", "pairs", "sides"))
+    pairs = {model_id: pairs_from_bytes(data) for model_id, data, _ in stored}
+    sides = {model_id: data for model_id, _, data in stored}
     receipts = receipt_counts(models)
     fits = Fit.objects.filter(model__in=models).defer("evidence").in_bulk()
     standings = read_standings(models)
@@ -47,13 +51,18 @@ def assess(models: Sequence[AlgorithmModel], *, forecast: bool = False) -> list[
             diagnoses.get(arms.model.pk) or Diagnosis(),
             judge(arms.standing, pairs.get(arms.model.pk, Pairs.empty()), forecast=forecast),
             receipts.get(arms.model.pk, ReceiptCounts()),
+            control_health(arms, sides.get(arms.model.pk)),
         )
         for arms in standings
     ]
 
 
 def _assess(
-    insights: Insights, diagnosis: Diagnosis, verdict: Verdict, receipts: ReceiptCounts
+    insights: Insights,
+    diagnosis: Diagnosis,
+    verdict: Verdict,
+    receipts: ReceiptCounts,
+    control: ControlHealth | None,
 ) -> Assessment:
     arms, personalized = insights.arms, insights.arms.model.settings.personalize_by
     standing, lift, stored = arms.standing, None, []
@@ -74,5 +83,5 @@ def _assess(
     for found in sorted(insights.differences, key=lambda each: each.attribute not in personalized)[:1]:
         verdict = given_segments(verdict, found.attribute, found.example, personalized=bool(personalized))
     if any(finding.code == "only_successes" for finding in [*findings, *stored]):
-        verdict, lift = _NO_VERDICT, None
-    return Assessment(arms, insights, diagnosis, verdict, lift, findings)
+        verdict, lift, control = _NO_VERDICT, None, control and replace(control, lift=None)
+    return Assessment(arms, insights, diagnosis, verdict, lift, control, findings)

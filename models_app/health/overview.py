@@ -8,6 +8,7 @@ from models_app.core.inference.findings import CODES, Finding, urgency
 from models_app.core.inference.lift import Lift
 from models_app.core.inference.verdict import Verdict
 from models_app.health.assessments import assess
+from models_app.health.control import ControlHealth
 from models_app.health.period_queries import first_id_at
 from models_app.health.worker import WorkerState, worker_state
 from models_app.models import AlgorithmModel, Level, Period
@@ -31,6 +32,7 @@ class ModelSummary:
     findings: list[Finding]
     verdict: Verdict
     lift: Lift | None
+    control: ControlHealth | None
     sparkline: list[Spark]
     last_outcome_at: datetime | None
 
@@ -56,6 +58,7 @@ def overview() -> Overview:
             findings=assessment.findings,
             verdict=assessment.verdict,
             lift=assessment.lift,
+            control=assessment.control,
             sparkline=[Spark(starts[hour], *traffic.get((model.pk, hour), (0, 0.0))) for hour in hours],
             last_outcome_at=assessment.arms.last_outcome_at,
         )

@@ -1,5 +1,6 @@
 """Reading the ledger a period at a time, and reading periods back."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from operator import itemgetter
@@ -7,7 +8,7 @@ from typing import Any, NamedTuple
 from uuid import UUID
 
 import numpy as np
-from django.db.models import BigIntegerField, BooleanField, ExpressionWrapper, F, QuerySet
+from django.db.models import BigIntegerField, BooleanField, Case, ExpressionWrapper, F, QuerySet, When
 from django.db.models.functions import Cast
 
 from models_app.core import clock
@@ -17,6 +18,7 @@ from models_app.core.inference.periods.decisions import Keys, PeriodDecisions, a
 from models_app.core.inference.periods.weighted import differ_by_visitor
 from models_app.errors import Invalid
 from models_app.health.standings import ModelArms
+from models_app.ledger.slots import Slot, arms_above
 from models_app.models import AlgorithmModel, Decision, EligibleSet, Level, Outcome, Period
 from models_app.models.counting import not_excluded
 
@@ -26,14 +28,21 @@ _COLUMNS: dict[str, Any] = {
     "due_at": Cast("due_at", BigIntegerField()),
     "included": ExpressionWrapper(not_excluded(), BooleanField()),
     **{name: F(name) for name in ("arm_id", "epoch", "propensity", "epsilon", "reward", "retractions")},
-    **{name: F(name) for name in ("paused", "impressed", "answered", "settled")},
+    **{name: F(name) for name in ("paused", "impressed", "answered", "settled", "rank", "holdout")},
 }
-_CIRCUMSTANCES = ("eligible_set_id", "customer_id", "attributes")
+# The last is a slot's id. Other decisions' ids are not needed, and would be slow to convert.
+_CIRCUMSTANCES: tuple[Any, ...] = (
+    "eligible_set_id",
+    "customer_id",
+    "attributes",
+    Case(When(rank__gt=0, then="id")),
+)
 _HISTORY = 14 * Level.DAY.span
 
 
 class Slice(NamedTuple):
     decisions: PeriodDecisions | None  # None if there are none, or all were made while paused
+    as_drawn: PeriodDecisions | None  # the same, with each slot's own eligible arms in place of its list's
     circumstances: Circumstances | None
     rest: tuple[UUID, int] | None  # the id and time of the first decision that did not fit
 
@@ -58,17 +67,27 @@ def read_slice(arms: ModelArms, first: UUID, stop: UUID, limit: int) -> Slice:
     paused = len(_CIRCUMSTANCES) + list(_COLUMNS).index("paused")
     rows = [row for row in rows[:limit] if not row[paused]]
     if not rows:
-        return Slice(None, None, rest)
+        return Slice(None, None, None, rest)
     decisions = _decisions(arms, rows)
-    set_ids, customers, attributes, *_ = zip(*rows, strict=True)
-    if any(attributes) and (arms.model.settings.personalize_by or differ_by_visitor(decisions)):
-        decisions = replace(decisions, personalized=True)
+    set_ids, customers, attributes, slot_ids, *_ = zip(*rows, strict=True)
+    as_drawn = decisions.as_drawn(_above(decisions, slot_ids)) if any(slot_ids) else decisions
+    if any(attributes) and (arms.model.settings.personalize_by or differ_by_visitor(as_drawn)):
+        as_drawn = replace(as_drawn, personalized=True)
     paid = span.filter(id__lt=rest[0]) if rest else span
     paid_at = _paid_at(arms.model, paid) if decisions.reward.any() else {}
     times = [
         paid_at.get(each, 0) for each in zip(decisions.time.tolist(), decisions.reward.tolist(), strict=True)
     ]
-    return Slice(decisions, Circumstances(set_ids, customers, attributes, np.array(times, dtype=float)), rest)
+    circumstances = Circumstances(set_ids, customers, attributes, np.array(times, dtype=float))
+    return Slice(decisions, as_drawn, circumstances, rest)
+
+
+def _above(d: PeriodDecisions, slot_ids: Sequence[UUID | None]) -> list[list[int]]:
+    """For each decision, the ids of the arms above it in its list."""
+    ids = [id_.hex if id_ else "" for id_ in slot_ids]
+    slots = map(Slot, ids, np.add(d.slot, 1).tolist(), arm_ids(d.keys[d.arm]).tolist())
+    above = arms_above(slot for slot in slots if slot.id)
+    return [above.get(id_, []) for id_ in ids]
 
 
 def _paid_at(model: AlgorithmModel, decisions: QuerySet[Decision]) -> dict[tuple[float, float], int]:
@@ -109,6 +128,8 @@ def _decisions(arms: ModelArms, rows: list[tuple]) -> PeriodDecisions:
         awaiting=included & ~settled & (impressed | (not arms.model.settings.require_impression)),
         responded=(column["reward"] != 0) | (answered & ~impressed),
         retracted=column["retractions"] > 0,
+        slot=np.nan_to_num(column["rank"] - 1).astype(np.intp),
+        holdout=None if np.isnan(column["holdout"]).all() else column["holdout"],
     )
 
 
@@ -131,7 +152,7 @@ def recent_periods(model: AlgorithmModel, arm_count: int) -> list[Period]:
     cover: list[Period] = []
     stop = None
     for level in map(Level, range(Level.DAY + 1)):
-        periods = filled_periods(model, level).defer("pairs", "cells", "visitors")
+        periods = filled_periods(model, level).defer("pairs", "cells", "visitors", "sides")
         if stop is not None:
             periods = periods.filter(first_id__lt=first_id_at(stop))
         starts = list(periods.reverse().values_list("start", flat=True)[:depth])

@@ -20,6 +20,7 @@ from models_app.core.inference.periods.summary import (
     pairs_to_bytes,
 )
 from models_app.db.batches import SIZE
+from models_app.health.control import period_sides, total_sides
 from models_app.health.lease import Lease
 from models_app.health.period_queries import filled_periods, first_id_at, read_slice
 from models_app.health.standings import ModelArms
@@ -31,7 +32,18 @@ _PERIODS_A_WRITE = 20
 _SECONDS_A_WRITE = 1
 _NEWEST, _LONGEST_WAITING = "-start", "stale_since"
 _PLACE = ["model", "level", "first_id"]
-_CONTENT = ["opened", "end", "stale_since", "pulls", "reward", "summary", "pairs", "cells", "visitors"]
+_CONTENT = [
+    "opened",
+    "end",
+    "stale_since",
+    "pulls",
+    "reward",
+    "summary",
+    "pairs",
+    "cells",
+    "visitors",
+    "sides",
+]
 
 Span = tuple[int, int]
 
@@ -158,14 +170,15 @@ def _rebuild(period: Period, arms: ModelArms) -> Period | None:
     )
     # A closed period has room for stragglers, which would otherwise each split off a period of their own.
     limit = period_size(len(standing.keys)) * (2 if following else 1)
-    decisions, circumstances, rest = read_slice(arms, period.first_id, following or hour_end, limit)
+    decisions, as_drawn, circumstances, rest = read_slice(arms, period.first_id, following or hour_end, limit)
     period.stale_since = None
-    if decisions is not None and circumstances is not None:
+    if decisions and as_drawn and circumstances:
         period.opened, period.end = int(decisions.time[0]), int(decisions.time[-1]) + 1
-        pairs = Pairs.of(decisions, standing.keys[standing.contenders])
-        _fill(period, PeriodSummary.of(decisions, standing.typical_reward, arms.last_reset), pairs)
+        pairs = Pairs.of(as_drawn, standing.keys[standing.contenders])
+        _fill(period, PeriodSummary.of(as_drawn, standing.typical_reward, arms.last_reset), pairs)
         wanted = arms.model.settings.personalize_by
         period.cells, period.visitors = PeriodCells.of(decisions, circumstances, wanted)
+        period.sides = period_sides(arms.model, decisions, circumstances.customers)
     if rest is None:
         return None
     return Period(
@@ -188,6 +201,7 @@ def _add_up(lease: Lease, arms: ModelArms, level: Level) -> bool:
             _fill(period, summary, Pairs.total(sums, keys[arms.standing.contenders], keys))
             cells = [PeriodCells(part.cells, part.visitors) for part in parts]
             period.cells, period.visitors = PeriodCells.total(cells)
+            period.sides = total_sides([part.sides for part in parts])
     _save(lease, periods)
     return len(periods) == _PERIODS_A_WRITE
 

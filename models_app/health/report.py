@@ -11,12 +11,14 @@ from django.utils import timezone
 
 from models_app.catalog.arm_queries import total_pulls
 from models_app.core.arms import Floats
+from models_app.core.control import with_control
 from models_app.core.inference.findings import Finding
 from models_app.core.inference.lift import Lift
 from models_app.core.inference.periods.decisions import arm_keys
 from models_app.core.inference.verdict import Verdict
 from models_app.core.wording import duration
 from models_app.health.assessments import Assessment, assess
+from models_app.health.control import ControlHealth
 from models_app.health.insights import Best
 from models_app.health.reasons import reasons
 from models_app.health.segments import Segments
@@ -44,6 +46,12 @@ class ArmHealth:
     probability: float
     probability_best: float
     awaiting: int
+
+
+class SlotHealth(NamedTuple):
+    rank: int
+    visibility: float  # an offer's odds of a reward here, against the top slot
+    bar: str  # its width on the page
 
 
 class RewardDelay(NamedTuple):
@@ -74,6 +82,8 @@ class Health:
     findings: list[Finding]
     verdict: Verdict
     lift: Lift | None
+    control: ControlHealth | None
+    slots: list[SlotHealth]  # empty without ranked lists
     outcomes: dict[str, int]
     last_outcome_at: datetime | None
     diagnosed_at: datetime | None
@@ -101,10 +111,20 @@ def model_health(model: AlgorithmModel) -> Health:
         findings=findings,
         verdict=assessment.verdict,
         lift=assessment.lift,
+        control=assessment.control,
+        slots=_slots(insights.slot_visibility),
         outcomes={name: int(receipts[f"all_{name}"]) for name in _RECEIPTS},
         last_outcome_at=arms.last_outcome_at,
         diagnosed_at=assessment.diagnosis.diagnosed_at,
     )
+
+
+def _slots(visibilities: list[float]) -> list[SlotHealth]:
+    if len(visibilities) < 2:
+        return []
+    return [
+        SlotHealth(rank, each, f"{each / max(visibilities):.1%}") for rank, each in enumerate(visibilities, 1)
+    ]
 
 
 def _arms(assessment: Assessment) -> list[ArmHealth]:
@@ -114,7 +134,7 @@ def _arms(assessment: Assessment) -> list[ArmHealth]:
     insights = assessment.insights
     best, estimates, notes = insights.probability_best, insights.estimates.tolist(), reasons(insights)
     most = max((row.pulls for row in rows), default=0)
-    figures = np.array([*standing.intervals(awaiting), _traffic(assessment.arms), best, awaiting]).T.tolist()
+    figures = np.array([*standing.intervals(awaiting), _traffic(assessment), best, awaiting]).T.tolist()
     arms = [
         ArmHealth(
             offer_id=row.offer_id,
@@ -138,8 +158,16 @@ def _arms(assessment: Assessment) -> list[ArmHealth]:
     return sorted(arms, key=lambda arm: (arm.status != "active", arm.mean is None, -(arm.mean or 0)))
 
 
-def _traffic(arms: ModelArms) -> Floats:
-    """Each arm's chance of being served next. In a personalised model, over the latest visitors."""
+def _traffic(assessment: Assessment) -> Floats:
+    """Each arm's chance of being served next, by a score or in a top slot."""
+    chances, control = _policy_chances(assessment.arms), assessment.control
+    if control and control.can_be_served:
+        return with_control(chances, assessment.arms.standing.offers.index(control.offer_id), control.share)
+    return chances
+
+
+def _policy_chances(arms: ModelArms) -> Floats:
+    """In a personalised model, over the latest visitors."""
     standing = arms.standing
     if arms.learned.personalized_by and standing.active.any():
         count = min(_SAMPLED_VISITORS, _SAMPLED_CELLS // len(arms.rows) + 1)

@@ -9,6 +9,7 @@ from models_app.api.auth import Caller
 from models_app.api.bodies import Document, IsoTime
 from models_app.api.endpoint import FROM_TEXT, ApiView, endpoint
 from models_app.core.clock import iso
+from models_app.core.inference.control import ControlLift
 from models_app.core.inference.lift import Lift
 from models_app.health.report import model_health
 from models_app.health.timeseries import timeseries
@@ -85,8 +86,28 @@ class LiftDocument(Document):
     decisions: int
 
 
-def _with_interval(lift: Lift) -> dict[str, Any]:
+class ControlLiftDocument(Document):
+    value: float = Field(description="What the bandit earned over the control, per decision.")
+    interval: tuple[float, float] = Field(description="95%, however often it is looked at.")
+    relative: float | None
+
+
+def _with_interval(lift: Lift | ControlLift) -> dict[str, Any]:
     return {**vars(lift), "interval": (lift.low, lift.high), "relative": lift.relative}
+
+
+class ControlDocument(Document):
+    offer_id: str
+    decisions: int = Field(description="Those that were held out.")
+    mean: float | None
+    bandit_decisions: int
+    bandit_mean: float | None
+    lift: Annotated[ControlLiftDocument, BeforeValidator(_with_interval)] | None
+
+
+class SlotDocument(Document):
+    rank: int
+    visibility: float = Field(description="An offer's odds of a reward here, against the top slot.")
 
 
 class HealthDocument(Document):
@@ -101,6 +122,8 @@ class HealthDocument(Document):
     verdict: VerdictDocument
     verdict_note: str = Field(validation_alias=AliasPath("verdict", "note"))
     lift: Annotated[LiftDocument, BeforeValidator(_with_interval)] | None
+    control: ControlDocument | None
+    slots: list[SlotDocument]
     outcomes: dict[str, int]
     diagnosed_at: IsoTime | None
 

@@ -49,6 +49,7 @@ class PeriodCells(NamedTuple):
             time=moment,
             arm=d.keys[d.arm[kept]],
             stratum=_strata(d, more.set_ids)[kept],
+            slot=np.broadcast_to(d.slot, d.arm.shape)[kept],
             pulls=1,
             due=~d.counted[kept],
             reward=d.reward[kept],

@@ -1,6 +1,7 @@
 """One period's decisions as arrays, and their division into strata that were served alike."""
 
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
@@ -62,6 +63,23 @@ class PeriodDecisions:
     responded: Mask  # it had an outcome other than an impression
     retracted: Mask
     personalized: bool = False  # the arms' chances may have depended on who the visitor was
+    slot: Indices | int = 0  # the place in a list, from 0
+    holdout: Floats | None = None  # 1 or 0 for the sides of a control group, and NaN for neither
+
+    def as_drawn(self, above: Sequence[Sequence[int]]) -> "PeriodDecisions":
+        """With each slot's own eligible arms, which its propensity is over: its list's, less those above."""
+        kinds = list(zip(self.offered.tolist(), map(frozenset, above), strict=True))
+        rows = {kind: row for row, kind in enumerate(dict.fromkeys(kinds))}
+        ids, column = np.unique(arm_ids(self.keys), return_inverse=True)
+        taken = np.zeros((len(rows), len(ids)), dtype=bool)
+        for row, (_, arms) in enumerate(rows):
+            taken[row, locate(ids, np.fromiter(arms, np.int64))[0]] = True
+        return replace(
+            self,
+            eligible=self.eligible[[offered for offered, _ in rows]] & ~taken[:, column],
+            offered=np.array([rows[kind] for kind in kinds]),
+            choices=self.choices - self.slot,
+        )
 
     def by_arm(self, values: ArrayLike) -> Floats:
         return np.bincount(self.arm, np.asarray(values, dtype=float), len(self.keys)).astype(float)
@@ -73,18 +91,15 @@ class PeriodDecisions:
 
     @cached_property
     def runs(self) -> Indices:
-        """Numbers the runs of decisions over which the allocation held still.
+        """Numbers the runs of decisions in one slot over which the allocation held still.
 
         Arms compared across a shift in both the allocation and the rates show Simpson's paradox.
         """
-        starts = np.zeros(len(self.arm), dtype=np.intp)
-        spans = [] if self._is_an_upload() else [(0, len(self.arm))]
-        while spans:
-            first, stop = spans.pop()
-            if cut := _shift(self.arm[first:stop]):
-                starts[first + cut] = 1
-                spans += [(first, first + cut), (first + cut, stop)]
-        return starts.cumsum()
+        runs, slots = np.zeros(len(self.arm), dtype=np.intp), np.broadcast_to(self.slot, self.arm.shape)
+        if not self._is_an_upload():
+            for order, slot in enumerate(np.unique(slots)):
+                runs[slots == slot] = runs.max() + (order > 0) + _runs(self.arm[slots == slot])
+        return runs
 
     def _is_an_upload(self) -> bool:
         """Unscored outcomes that arrive at once, sorted by offer: their order says nothing about time."""
@@ -108,6 +123,16 @@ class PeriodDecisions:
         pool = self.choices.astype(np.intp) * len(self.keys) + favourite[self.offered]
         group = np.where(common, -1 - self.offered, pool)
         return np.unique(group * len(self.arm) + runs, return_inverse=True)[1]
+
+
+def _runs(arm: Indices) -> Indices:
+    starts, spans = np.zeros(len(arm), dtype=np.intp), [(0, len(arm))]
+    while spans:
+        first, stop = spans.pop()
+        if cut := _shift(arm[first:stop]):
+            starts[first + cut] = 1
+            spans += [(first, first + cut), (first + cut, stop)]
+    return starts.cumsum()
 
 
 def _shift(arm: Indices) -> int:

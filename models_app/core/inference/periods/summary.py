@@ -63,6 +63,8 @@ class PeriodSummary:
         # Retracted decisions were drawn like any other, so leaving them out would fake a mismatch.
         scored = fresh & (d.propensity > 0)
         inverse = np.divide(1, d.propensity, out=np.zeros(len(scored)), where=scored)
+        if d.holdout is not None:  # a busy customer stays on one side, which would look like a biased draw
+            inverse[~np.isnan(d.holdout)] = 0
         per_decision = [
             d.counted,
             reward,
