@@ -27,7 +27,16 @@ import urllib3
 from urllib3.connection import HTTPConnection, HTTPSConnection
 from urllib3.exceptions import ConnectTimeoutError, HTTPError
 
-__all__ = ["ApiError", "Client", "Decision", "Outcome", "Receipt", "ScoreRequest", "Unavailable"]
+__all__ = [
+    "ApiError",
+    "Client",
+    "Decision",
+    "Outcome",
+    "RankedList",
+    "Receipt",
+    "ScoreRequest",
+    "Unavailable",
+]
 
 Json = dict[str, Any]
 logger = logging.getLogger(__name__)
@@ -62,6 +71,18 @@ class Decision:
     fallback: bool = False
     label: str = ""
     payload: Any = field(default=None, hash=False)
+    holdout: bool = False
+    rank: int | None = None  # in its list
+
+
+@dataclass(frozen=True)
+class RankedList:
+    """The offers to show, from the top. Report on a slot's own decision, or on this id with a `rank`."""
+
+    decisions: tuple[Decision, ...]
+    recommendation_id: str | None = None
+    holdout: bool = False
+    fallback: bool = False
 
 
 @dataclass(frozen=True)
@@ -85,7 +106,19 @@ class ScoreRequest(TypedDict, total=False):
     limit: int
 
 
+class RecommendRequest(ScoreRequest, total=False):
+    """`limit` is the number of slots."""
+
+    exclude_offers: Sequence[str | int] | None
+    channel: str | None
+    channel_id: str | None
+    placement: str | None
+    session_id: str | None
+    context: Json | None
+
+
 class OutcomeFields(TypedDict, total=False):
+    rank: int | None
     reward: float | None
     conversion_value: float | None
     timestamp: datetime | str | None
@@ -105,7 +138,7 @@ class OutcomeFields(TypedDict, total=False):
 class Outcome(OutcomeFields, total=False):
     """An item of `respond_bulk`. Leave `decision` out to name it by customer."""
 
-    decision: Decision | str | None
+    decision: Decision | RankedList | str | None
     outcome: str | None
 
 
@@ -135,7 +168,7 @@ class RetractFields(TypedDict, total=False):
 
 
 class Client:
-    """`score_timeout` bounds a single score, and `timeout` any other call, in seconds, retries included."""
+    """`score_timeout` bounds a score or a list, and `timeout` any other call, in seconds with retries."""
 
     def __init__(
         self, url: str, key: str, *, score_timeout: float = 1, timeout: float = 15, retries: int = 3
@@ -170,8 +203,32 @@ class Client:
             return [_fall_back(fallback, error)] * len(items)
         return [_read(Decision, decision) for decision in reply["decisions"]]
 
+    def recommend(
+        self,
+        model: str | None = None,
+        *,
+        fallback: Sequence[str] | None = None,
+        **request: Unpack[RecommendRequest],
+    ) -> RankedList:
+        """Ranks offers. If the service is down it gives the offers in `fallback`, or raises Unavailable."""
+        body = _camel({"model_key": model, **request})
+        try:
+            reply = self._call("POST", "recommend", body, _repeatable(request), self.score_timeout)
+        except Unavailable as error:
+            _allow_fallback(fallback, error)
+            slots = (
+                Decision(offer, fallback=True, rank=rank) for rank, offer in enumerate(fallback or (), 1)
+            )
+            return RankedList(tuple(slots), fallback=True)
+        return _read(
+            RankedList, reply | {"decisions": tuple(_read(Decision, slot) for slot in reply["decisions"])}
+        )
+
     def respond(
-        self, decision: Decision | str | None, outcome: str | None = None, **fields: Unpack[OutcomeFields]
+        self,
+        decision: Decision | RankedList | str | None,
+        outcome: str | None = None,
+        **fields: Unpack[OutcomeFields],
     ) -> Receipt | None:
         """Reports on a decision or its `recommendation_id`. A fallback's sends nothing, and gives None."""
         body = _outcome_body({"decision": decision, "outcome": outcome, **fields})
@@ -383,11 +440,15 @@ def _repeatable(request: ScoreRequest) -> bool:
     return bool(request.get("idempotency_key") or request.get("dry_run"))
 
 
-def _fall_back(offer_id: str | None, error: Unavailable) -> Decision:
-    if offer_id is None:
+def _allow_fallback(fallback: object, error: Unavailable) -> None:
+    if fallback is None:
         raise error
     logger.warning("Kaireon is unavailable, so the fallback is served: %s", error)
-    return Decision(offer_id, fallback=True)
+
+
+def _fall_back(offer_id: str | None, error: Unavailable) -> Decision:
+    _allow_fallback(offer_id, error)
+    return Decision(offer_id or "", fallback=True)
 
 
 def _outcome_body(outcome: Outcome) -> Json | None:
@@ -395,7 +456,7 @@ def _outcome_body(outcome: Outcome) -> Json | None:
     if "decision" not in outcome:
         return body
     decision = body.pop("decision", None)
-    named = decision.recommendation_id if isinstance(decision, Decision) else decision
+    named = decision.recommendation_id if isinstance(decision, Decision | RankedList) else decision
     # Sent without an id, it could be matched by its customer to a decision that they never saw.
     return {**body, "recommendationId": named} if named else None
 

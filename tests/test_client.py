@@ -93,6 +93,17 @@ def test_a_round_trip(client):
     assert Stored.objects.get().attributes == {"snake_case": 1}
 
 
+def test_a_ranked_list_and_its_fallback(client, relay):
+    ranked = client.recommend(exclude_offers=["x"], session_id="s")
+    assert ([slot.rank for slot in ranked.decisions], ranked.holdout) == ([1, 2], False)
+    assert client.respond(ranked, "click", rank=2).offer_id == ranked.decisions[1].offer_id
+    assert client.respond(ranked.decisions[1], "click").status == "duplicate"
+    relay.faults += ["lose the reply"]
+    down = client.recommend("m", fallback=["b", "a"])
+    assert ([slot.offer_id for slot in down.decisions], down.fallback) == (["b", "a"], True)
+    assert client.respond(down, "click", rank=1) is None
+
+
 def test_retracting_and_undoing_a_repair(client):
     decision = client.score("m")
     client.respond(decision, "click")

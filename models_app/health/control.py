@@ -26,12 +26,6 @@ class ControlHealth(Comparison):
     since: datetime | None  # None if the comparison covers the model's whole life
     can_be_served: bool
 
-    @property
-    def earned(self) -> tuple[float, ...] | None:
-        """The lift over all of the bandit's decisions, and the two ends of its interval."""
-        lift = self.lift
-        return lift and tuple(self.bandit_decisions * each for each in (lift.value, lift.low, lift.high))
-
 
 def _start(control_changed_at: datetime | None, last_reset: int) -> int:
     """Like the lift, the comparison starts again at a reset. It also does when the control changes."""

@@ -10,6 +10,7 @@ from django.utils.html import escape, format_html
 from django.utils.safestring import mark_safe
 
 from models_app.core import clock
+from models_app.core.inference.control import ControlLift
 from models_app.core.inference.lift import Lift
 from models_app.core.wording import counted
 from models_app.models import AlgorithmModel
@@ -90,7 +91,7 @@ def signed(text: str) -> str:
 
 
 @register.filter
-def relative(lift: Lift) -> str:
+def relative(lift: Lift | ControlLift) -> str:
     """A lift as a percentage, once it is clear of zero. Until then its baseline is too noisy to divide by."""
     return "" if lift.relative is None or lift.low <= 0 <= lift.high else signed(percent(lift.relative))
 

@@ -19,6 +19,7 @@ from models_app.ledger.receipts import latest_receipts, latest_refusals
 from models_app.models import AlgorithmModel, AuditEntry, Retraction
 from models_app.web import figures
 from models_app.web.access import page
+from models_app.web.control import control_statement
 from models_app.web.live import render_live
 from models_app.web.panel import arms_panel
 from models_app.web.repair_links import repair_link
@@ -51,6 +52,7 @@ def model_page(request: HttpRequest, key: str) -> HttpResponse:
         "model": model,
         "health": health,
         "result": report(health),
+        "control_statement": control_statement(health),
         "finish_rule": rule_in_words(model),
         "findings": [(each, repair_link(model, each.repair, abilities(request))) for each in health.findings],
         # Bars take their arms' colours from the charts only if every arm has one.

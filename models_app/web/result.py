@@ -9,6 +9,7 @@ from models_app.core.wording import counted
 from models_app.health.report import ArmHealth, Health
 from models_app.models import AlgorithmModel
 from models_app.templatetags.ui import mean, percent, relative, signed
+from models_app.web.control import control_statement
 
 _MOST_ARMS = 10
 
@@ -64,6 +65,8 @@ def _paragraphs(health: Health, shipped: str) -> Iterator[str]:
         if found.personalized and found.clear:
             offers = "; ".join(f"{value.name}: {value.best_offer}" for value in found.values)
             yield f"The best offer by {found.attribute} is, for {offers}."
+    if health.control and health.control.lift:
+        yield str(control_statement(health))
     if lift:
         share = f"{relative(lift)}; " if relative(lift) else ""
         yield (

@@ -34,8 +34,7 @@ def browse(api, rates, count, *, impressions=False, seed=0):
 def stuck_in_order(api, **config):
     """Priors keep a on top and d at the bottom, except when the policy explores."""
     priors = {
-        offer: {"prior": {"alpha": 1e6 * n, "beta": 1e6}}
-        for offer, n in zip("abcd", (4, 3, 2, 1), strict=True)
+        offer: {"prior": {"alpha": n, "beta": 5}} for offer, n in zip("abcd", (4, 3, 2, 1), strict=True)
     }
     api.create(priors, epsilon=0.4, decayRate=0, **config)
 
@@ -53,7 +52,7 @@ def test_equal_offers_have_no_winner_and_no_lift_although_their_means_differ(api
 def test_the_best_offer_wins_from_the_bottom_of_the_list(api):
     stuck_in_order(api)
     health = browse(api, {"a": 0.25, "b": 0.25, "c": 0.7, "d": 0.25}, 1200)
-    assert health["verdict"] == {"state": "winner", "offerId": "c"}, health["verdictNote"]
+    assert health["verdict"] == {"state": "winner", "offerId": "c"}
 
 
 def test_an_offer_in_slots_that_few_scroll_to_is_not_taken_for_one_that_cannot_be_shown(api):

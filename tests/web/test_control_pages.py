@@ -1,0 +1,71 @@
+"""The control group and the slots, on the pages and in the forms."""
+
+import re
+
+import pytest
+
+from models_app.health.sweep import refresh_health
+from models_app.models import AlgorithmModel
+from tests.admin.browsing import fields_in
+from tests.logins import logged_in
+from tests.simulated import EVEN, serve
+from tests.web.pages import MARKUP, text_of
+
+
+@pytest.fixture
+def admin(api):
+    return logged_in("admin")
+
+
+@pytest.mark.parametrize(
+    ("rates", "sentence"),
+    [
+        (
+            (0.1, 0.9),
+            r"The bandit earned \d+ more clicks than a would have \(95%: \d+ to \d+\), a change of \+",
+        ),
+        (
+            (0.9, 0.1),
+            r"The bandit is behind: it earned \d+ fewer clicks than a would have \(95%: \d+ to \d+\)",
+        ),
+        ((0.5, 0.5), r"The bandit is not clearly ahead or behind\. So far .* \(95%: −\d+ to \+\d+\)"),
+        ((0, 0), r"What the bandit earns over a is not known yet\."),
+    ],
+)
+def test_the_summary_opens_with_what_the_bandit_earned_over_the_control(api, admin, rates, sentence):
+    api.create("ab", control={"offerId": "a", "share": 0.4}, **EVEN)
+    serve(model := AlgorithmModel.objects.get(), dict(zip("ab", rates, strict=True)), 800)
+    refresh_health(model)
+    assert re.search(
+        f"{sentence}.* The control group, 40.0% of visitors.* the lift over an even split",
+        text_of(admin.get("/models/m/")),
+    )
+    assert " over a " in text_of(admin.get("/"))
+
+
+def test_a_control_offer_that_cannot_be_served_is_pointed_out_as_text(api, admin):
+    api.create({MARKUP: {"status": "retired"}, "b": {}}, control={"offerId": MARKUP})
+    page = admin.get("/models/m/")
+    assert (
+        f"gets {MARKUP}. The comparison needs decisions on both sides. That offer cannot be served"
+        in text_of(page)
+    )
+    assert MARKUP not in page.text + admin.get("/").text
+
+
+def test_the_forms_set_change_and_remove_the_control(api, admin):
+    def submit(path, **values):
+        return admin.post(path, fields_in(admin.get(path).text) | values)
+
+    assert "is not an arm" in text_of(submit("/new/", key="m", offers="a\nb", control="x"))
+    submit("/new/", key="m", offers="a\nb", control="a")
+    assert api.get()["config"]["control"] == {"offerId": "a", "share": 0.1}
+    in_admin = f"/admin/models_app/algorithmmodel/{AlgorithmModel.objects.get().pk}/change/"
+    for path, values, control in [
+        ("/models/m/settings/", {"control_share": "0.25"}, {"offerId": "a", "share": 0.25}),
+        ("/models/m/settings/", {"control_share": "5"}, {"offerId": "a", "share": 0.25}),
+        (in_admin, {"control": "b"}, {"offerId": "b", "share": 0.25}),
+        ("/models/m/settings/", {"control": ""}, None),
+    ]:
+        submit(path, **values)
+        assert api.get()["config"]["control"] == control
