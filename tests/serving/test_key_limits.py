@@ -208,6 +208,17 @@ def test_another_models_decision_is_unknown_and_nothing_of_it_is_recorded(api, l
     assert api.counts("news") == {"theirs": (0, 0)}
 
 
+@pytest.mark.parametrize("more", [{"rank": 1}, {"rank": 9}, {"rank": 2, "modelKey": "m"}])
+def test_another_models_list_is_unknown_too(api, limited, more):
+    api.create(key="news")
+    theirs = api.ok("POST", "recommend", {})["recommendationId"]
+    api.create()
+    error = limited.error("POST", "respond", {"recommendationId": theirs, "outcome": "click", **more})
+    assert error["code"] == "unknown_recommendation"
+    assert not RefusedOutcome.objects.filter(model__key="news").exists()
+    assert limited.respond(limited.ok("POST", "recommend", {})["decisions"][0])["modelKey"] == "m"
+
+
 def test_callers_that_share_a_commit_each_keep_their_own_limit(api):
     api.create()
     scopes = [Scope(("other",)), EVERY_MODEL, Scope(("other",))]

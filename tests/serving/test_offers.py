@@ -4,7 +4,6 @@ from datetime import timedelta
 
 import pytest
 from django.db import connection
-from django.test.utils import CaptureQueriesContext
 
 from models_app.core import clock
 from models_app.models import AuditEntry, Payload
@@ -48,9 +47,11 @@ def test_a_change_is_served_at_once_and_leaves_other_fields_alone(api):
 def test_only_the_first_score_reads_a_payload(api):
     api.create({"a": {"payload": {"only": "once"}}})
     api.score()
-    with CaptureQueriesContext(connection) as queries:
+    queries = []
+    with connection.execute_wrapper(lambda run, sql, *rest: queries.append(sql) or run(sql, *rest)):
         assert api.score()["payload"] == {"only": "once"}
-    assert not any("models_app_payload" in query["sql"] for query in queries)
+    assert queries
+    assert not any("models_app_payload" in sql for sql in queries)
 
 
 def test_a_changed_payload_is_audited_with_the_pulls_that_it_inherits(api):
