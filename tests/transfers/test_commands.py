@@ -132,6 +132,15 @@ class TestCampaign:
         assert {row["offerId"] for row in assign(30)} == {"a"}
         assert api.counts()["a"][0] > 30
 
+    def test_auto_holds_an_unreported_wave_against_no_offer_even_without_a_worker(self, assign, api):
+        arms = {"a": {"pulls": 200, "totalReward": 40}, "b": {"pulls": 200, "totalReward": 10}}
+        api.create(arms, modelType="auto")
+        assign(1500)
+        with clock.shifted(DAY):
+            offers = [row["offerId"] for row in assign(100, "--wave", "2")]
+        assert api.counts()["a"][0] > 1500
+        assert offers.count("a") > 85
+
     def test_overlapping_lists_count_once_however_they_name_the_decision(self, assign, run, api):
         api.create(rewardType="continuous")
         rows = assign(10)

@@ -39,7 +39,7 @@ class PeriodCells(NamedTuple):
         kept = np.flatnonzero(d.counted | d.due)
         if not len(kept):
             return cls(b"", b"")
-        attributes = [more.attributes[at] for at in kept]
+        attributes = [more.attributes[at] for at in kept.tolist()]
         names = _commonest((each for each in attributes if isinstance(each, dict)), wanted)
         time, paid_at, answered = d.time[kept] / SECOND, more.paid_at[kept] / SECOND, d.responded[kept]
         moment = _moments(time, answered)
@@ -55,7 +55,7 @@ class PeriodCells(NamedTuple):
             reward=d.reward[kept],
             delay=np.maximum(paid_at - time, 0),
             heard=answered * (moment + np.maximum(paid_at - time, 0)),
-            customers=[customer_bit(more.customers[at] or str(d.time[at])) for at in kept],
+            customers=[customer_bit(more.customers[at] or str(d.time[at])) for at in kept.tolist()],
         )
         return cls(cells.having(()).merged().to_bytes(), cells.merged().to_bytes() if names else b"")
 
