@@ -186,6 +186,17 @@ class Learned:
         stats = arm_stats(arms, int(self.stats.total_pulls) - sum(arm.pulls for arm in arms))
         return Learned(self.policy, self.config, arms, stats, self.stamp)
 
+    def by_another_fit(self, evidence: Evidence) -> "Learned":
+        """What that fit says by itself, with the arms' priors and none of their newer counts."""
+        other, none = (
+            Learned(self.policy, self.config, self.arms, self.stats, self.stamp),
+            0 * self.stats.pulls,
+        )
+        places = evidence.places(arm_keys([a.id for a in self.arms], [a.epoch for a in self.arms]))
+        priors = ArmStats(none, none, none, self.stats.prior_alpha, self.stats.prior_beta)
+        other.fit, other._belief = (evidence, places), evidence.belief(places, priors)
+        return other
+
     def for_visitors(self, set_id: int | None, attributes: list[Any] | None = None) -> ArmStats:
         """What the policy goes by in one eligible set. With `attributes`, a row for each visitor."""
         return self._planned(self.believed(set_id, attributes)) if self.follows_fit else self.totals

@@ -75,11 +75,14 @@ def _assess(
     findings = []
     if arms.model.status != "archived":
         rules = arms.model.settings.rules()
-        decided, live = verdict.state == "winner", arms.model.status == "active"
+        decided, live = verdict.state == "winner", arms.model.status in ("active", "finished")
+        finished = arms.model.status == "finished"
         stored += fit_failed(standing, insights.failure)
         if arms.model.status in ("active", "paused"):
             stored += segments_differ(standing, insights.unused_differences, personalized)
-        findings = current_findings(standing, rules, receipts, stored, decided=decided, live=live)
+        findings = current_findings(
+            standing, rules, receipts, stored, decided=decided, live=live, finished=finished
+        )
     for found in sorted(insights.differences, key=lambda each: each.attribute not in personalized)[:1]:
         verdict = given_segments(verdict, found.attribute, found.example, personalized=bool(personalized))
     if any(finding.code == "only_successes" for finding in [*findings, *stored]):

@@ -1,7 +1,7 @@
 """Finishing a model: by hand, or by the sweep that acts on `finishWhen`."""
 
 import logging
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 from django.db import transaction
@@ -9,15 +9,18 @@ from django.db import transaction
 from models_app.catalog.arm_queries import get_arm
 from models_app.catalog.audit import audit
 from models_app.catalog.finishing import decisions_made
+from models_app.catalog.learned import Learned
 from models_app.catalog.locks import ShortWait, lock
 from models_app.catalog.payloads import read_payloads
 from models_app.core import clock
 from models_app.core.evidence.belief import Belief
+from models_app.core.evidence.fitting import fit
 from models_app.core.finishing import Progress, Reason, Result, conditions_met, expected_loss, result_in_words
 from models_app.db import OUTAGES
 from models_app.errors import Conflict, Message
 from models_app.health.alerts import announce_finish, announce_winner
 from models_app.health.assessments import Assessment, assess
+from models_app.health.records import read_records
 from models_app.models import AlgorithmModel
 
 logger = logging.getLogger(__name__)
@@ -49,10 +52,23 @@ class Shipment:
     @cached_property
     def expected_loss(self) -> float | None:
         """None while nothing has been learned."""
+        return self._loss(self.assessment.arms.learned) if self.assessment.insights.best else None
+
+    def confirmed_loss(self) -> float | None:
+        """The worse of two readings, for a finish that nobody looks at first.
+
+        The usual one allows for rewards that are still on their way and adds the very latest counts. After a
+        burst of traffic, either can flatter the offer that was served most. The second does neither.
+        """
         arms = self.assessment.arms
-        learned, active = arms.learned, arms.standing.active
-        if self.assessment.insights.best is None:
+        evidence = fit(replace(read_records(arms), silence_counts=False))
+        if evidence is None or self.expected_loss is None:
             return None
+        return max(self.expected_loss, self._loss(arms.learned.by_another_fit(evidence)))
+
+    def _loss(self, learned: Learned) -> float:
+        arms = self.assessment.arms
+        active = arms.standing.active
         if not (self.by_segment and learned.personalized_by):
             return expected_loss([(learned.overall, arms.standing.offers.index(self.offer_id))], active)
         count = min(_SAMPLED_VISITORS, _SAMPLED_CELLS // len(arms.rows) + 1)
@@ -125,6 +141,8 @@ def _finish_if_due(assessment: Assessment) -> bool:
     progress = Progress(clock.utcnow(), decisions_made(seen))
     if _can_trust(assessment, progress.decisions):
         loss = shipment.expected_loss if "expectedLoss" in rule else None
+        if loss is not None and loss <= rule["expectedLoss"]:
+            loss = shipment.confirmed_loss()
         progress = progress._replace(expected_loss=loss, has_winner=verdict.offer_id == offer_id)
     if not (met := conditions_met(rule, progress)):
         return False

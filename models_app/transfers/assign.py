@@ -32,6 +32,7 @@ BATCH = 500
 _WHY_LEFT_OUT = {
     "reset": "the model was reset or restored since",
     "paused": "the model was paused then",
+    "finished": "the model was finished then",
     "retracted": "its decisions were retracted",
     "not_presented": "its offers were reported as not presented",
     "late": "that was too long ago for an outcome to count",
@@ -107,7 +108,7 @@ class Assignment:
                 self.replayed[decision.offer_id] += 1
                 is_late = self._live.rules.is_late(decision, clock.now())
                 left_out[exclusion(decision, decision.arm_epoch) or ("late" if is_late else None)] += 1
-        if self.model.status != "paused" and (left_out["reset"] or not left_out[None]):
+        if not self._live.paused and (left_out["reset"] or not left_out[None]):
             why = "reset" if left_out["reset"] else left_out.most_common(1)[0][0]
             template = (
                 "This file was assigned before, and {why}. A replay of its answers would not count. "
@@ -172,6 +173,8 @@ class Assignment:
         notes += [*self._replay_notes(), *silence_notes(self.model)]
         if self.model.status == "paused":
             notes.append("The model is paused: everyone gets its fallback, and nothing is learned.")
+        elif self.model.status == "finished":
+            notes.append("The model is finished: everyone gets what was shipped, and nothing is learned.")
         elif self.model.status == "active" and not silence_notes(self.model):
             self.learning.add_pulls(self._new_pulls)
         return {

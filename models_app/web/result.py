@@ -67,7 +67,7 @@ def _paragraphs(health: Health, shipped: str) -> Iterator[str]:
             yield f"The best offer by {found.attribute} is, for {offers}."
     if health.control and health.control.lift:
         yield str(control_statement(health))
-    if lift:
+    if lift and not health.control:  # the control group's is the better figure
         share = f"{relative(lift)}; " if relative(lift) else ""
         yield (
             f"While it ran, the lift over an even split was {signed(mean(lift.value))} a decision "

@@ -86,6 +86,24 @@ def test_successes_that_are_counted_before_their_failures_finish_nothing(api, wa
         assert sweep() == bool(wait)
 
 
+def test_a_wave_that_is_reported_sooner_than_the_last_does_not_pass_for_a_better_one(api, shop):
+    api.create("ab", modelType="auto", finishWhen={"expectedLoss": 0.02})
+    for start, delay, wave in ((0, 200, {"a": (250, 12), "b": (250, 10)}), (1000, 100, {"a": (500, 19)})):
+        with clock.shifted(start):
+            clicked = [
+                {"recommendationId": decision["recommendationId"], "outcome": "click"}
+                for offer, (sent, clicks) in wave.items()
+                for decision in api.score_many(sent, offerIds=[offer])[:clicks]
+            ]
+        with clock.shifted(start + delay):
+            shop.send(clicked)
+            wait_out_silence()
+
+    with clock.shifted(1200):
+        shop.fit()
+        assert not finish_models()
+
+
 def test_one_arm_is_no_test(api):
     api.create(arms(a=60), finishWhen={"expectedLoss": 0.05})
 
