@@ -19,12 +19,13 @@ from models_app.core.simulation.worlds import World, from_table
 RUNS, RUNS_WITH_ATTRIBUTES = 100, 30
 
 
-def worlds_of(name: str, mushroom: str | None) -> list[World]:
+def worlds_of(name: str, mushroom: str | None, runs: int | None = None) -> list[World]:
     if name == "mushroom" and mushroom:
         table = read_labelled(mushroom, "class")
-        return [from_table(*table, np.random.default_rng(run)) for run in range(RUNS_WITH_ATTRIBUTES)]
+        return [from_table(*table, np.random.default_rng(run)) for run in range(runs or RUNS_WITH_ATTRIBUTES)]
     has_attributes = SCENARIOS[name].world(0, 0).visitors(0).attributes.size
-    return [SCENARIOS[name].world(0, run) for run in range(RUNS_WITH_ATTRIBUTES if has_attributes else RUNS)]
+    runs = runs or (RUNS_WITH_ATTRIBUTES if has_attributes else RUNS)
+    return [SCENARIOS[name].world(0, run) for run in range(runs)]
 
 
 def main() -> None:
@@ -32,9 +33,10 @@ def main() -> None:
     parser.add_argument("names", nargs="*", metavar="NAME")
     parser.add_argument("--policy", action="append", help="a spec, as for kaireon simulate (default: auto)")
     parser.add_argument("--mushroom", help="a gzipped CSV whose column `class` is the right offer")
+    parser.add_argument("--runs", type=int, help="default: 100, or 30 with attributes")
     options = parser.parse_args()
     for name in options.names or [*SCENARIOS, *(["mushroom"] if options.mushroom else [])]:
-        worlds = worlds_of(name, options.mushroom)
+        worlds = worlds_of(name, options.mushroom, options.runs)
         for spec in options.policy or ["auto"]:
             played = play(parse_policy(spec, "continuous" if worlds[0].orders else "binary"), worlds)
             gained, possible = ((each - played.even).sum(axis=1) for each in (played.earned, played.best))
