@@ -56,7 +56,7 @@ def simulated_period(keys: np.ndarray, start: int, size: int) -> PeriodCells:
 
 
 def add_model(decisions: int, arms: int) -> AlgorithmModel:
-    state = {"arms": {f"offer{n}": {} for n in range(arms)}}
+    state: dict[str, dict] = {"arms": {f"offer{n}": {} for n in range(arms)}}
     model = create_model(
         body=ModelBody.parse({"key": f"m{decisions}-{arms}", "modelState": state}), actor="benchmark"
     )

@@ -113,8 +113,9 @@ def live_model(
     if retired_pulls is None:
         retired_pulls = _many_retired_pulls(uid, clock.now() // clock.SECOND)
     excess_pulls, fit = excess_pulls + retired_pulls, FitStamp(id_, fitted_at) if fitted_at else None
+    settings, rules, policy = _parse(model_type, config)
     shipped = shipped_offer, bool(ships_by_segment)
-    return LiveModel(id_, uid, key, status, excess_pulls, *shipped, *_parse(model_type, config), fit)
+    return LiveModel(id_, uid, key, status, excess_pulls, *shipped, settings, rules, policy, fit)
 
 
 @lru_cache(maxsize=1024)

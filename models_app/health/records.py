@@ -48,7 +48,8 @@ def read_records(arms: ModelArms, *, every_attribute: bool = False) -> Records:
 def _cover(arms: ModelArms) -> list[QuerySet[Period]]:
     """The model's whole past, once: its newest periods, then ever longer ones."""
     depth = min(max(_FINEST_CELLS // max(len(arms.rows), 1), _FEWEST_FINEST), _FINEST_PERIODS)
-    cover, stop = [], None
+    cover: list[QuerySet[Period]] = []
+    stop = None
     for level in map(Level, range(Level.EVERYTHING)):
         periods = filled_periods(arms.model, level).reverse()
         if stop is not None:

@@ -40,7 +40,7 @@ def read_standings(models: Sequence[AlgorithmModel]) -> list[ModelArms]:
     rows = read_arms([model.pk for model in models])
     times = arms.order_by().values_list("model_id")
     times = times.annotate(Max("reset_at"), Max("last_learned_at"), Max("model__fit__fitted_at"))
-    latest = {model_id: figures for model_id, *figures in times}
+    latest = {row[0]: row[1:] for row in times}
     return [_arms(model, rows[model.pk], *latest.get(model.pk, (None, None, None))) for model in models]
 
 

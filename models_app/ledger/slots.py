@@ -31,7 +31,7 @@ def arms_above(slots: Iterable[Slot]) -> dict[str, list[int]]:
     for id_, arm_id in sql.select(_ARMS, list(missing)) if missing else ():
         its_list, rank = missing[id_]
         lists[its_list][rank] = Slot(id_, rank, arm_id)
-    above = {}
+    above: dict[str, list[int]] = {}
     for known in lists.values():
         ranked = [known[rank] for rank in sorted(known)]
         arm_ids = [slot.arm_id for slot in ranked]

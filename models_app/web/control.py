@@ -17,7 +17,7 @@ class Statement(NamedTuple):
 
 def control_statement(health: Health) -> Statement | None:
     control = health.control
-    return control and _statement(control, success_noun(health.model) if control.lift else "")
+    return _statement(control, success_noun(health.model) if control.lift else "") if control else None
 
 
 def _statement(control: ControlHealth, noun: str) -> Statement:
