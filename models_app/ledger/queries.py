@@ -65,11 +65,12 @@ class ScoredDecision(NamedTuple):
     paused: bool = False
     finished: bool | None = None
     claimable: bool = False
-    joinable: bool = True
-    impressed: bool = False
-    answered: bool = False
-    settled: bool = False
-    not_presented: bool = False
+    # As numbers, which SQLite's driver binds several times faster than True and False.
+    joinable: int = 1
+    impressed: int = 0
+    answered: int = 0
+    settled: int = 0
+    not_presented: int = 0
     retractions: int = 0
     reward: float = 0.0
 

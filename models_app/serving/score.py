@@ -8,6 +8,7 @@ import threading
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from operator import itemgetter
 from typing import Any, NotRequired
 
 from django.db import IntegrityError, transaction
@@ -44,6 +45,7 @@ from models_app.serving.recall import Answer, KeyUse, Recall, is_sticky, key_of
 
 _local = threading.local()
 _OFFERS_AN_ITEM = 50
+_POSITION = itemgetter(0)
 
 
 class Scored(TypedDict):
@@ -329,7 +331,7 @@ class _ModelScorer:
         if answer is None:
             choice = candidates.choose(visitor)
             answer, scores = self._decide(request, candidates, choice, stamps), choice.scores
-            served = [choice.position, *(slot[0] for slot in choice.below)]
+            served = [choice.position, *map(_POSITION, choice.below)]
             if not request.dry_run:
                 rows.decisions += answer
                 rows.candidate_sets.add(candidates)
@@ -339,19 +341,10 @@ class _ModelScorer:
         if key and key not in recall.by_key:
             recall.by_key[key] = answer
             rows.keys.append((self.model.id, key, answer[-1].id))
-        replies: list[Scored] = [
-            {
-                "recommendationId": None if request.dry_run else decision.id,
-                "offerId": chooser.arms[position].offer_id,
-                **content_of(chooser.arms[position]),
-                "score": decision.score,
-                "propensity": decision.propensity,
-                "explored": bool(decision.explored),
-                "epsilon": decision.epsilon,
-                "holdout": bool(decision.holdout),
-            }
-            for decision, position in zip(answer, served, strict=True)
-        ]
+        replies = list(map(_reply, answer, map(chooser.arms.__getitem__, served)))
+        if request.dry_run:
+            for reply in replies:
+                reply["recommendationId"] = None
         if explain:
             replies[0]["explanations"] = candidates.explain(visitor, served[0], scores, request.limit)
         return replies
@@ -359,9 +352,10 @@ class _ModelScorer:
     def _decide(
         self, request: DecisionRequest, candidates: Candidates, choice: Choice, stamps: Iterator[clock.Stamp]
     ) -> Answer:
-        chooser, answer = candidates.chooser, list[ScoredDecision]()
+        chooser = candidates.chooser
+        answer: Answer = []
         attributes = None if request.attributes is None else sql.as_json(request.attributes)
-        top = choice.position, choice.explored, float(choice.chances[choice.position])
+        top = choice.position, choice.explored, choice.chances.item(choice.position)
         for rank, (position, explored, propensity) in enumerate((top, *choice.below), 1):
             arm, stamp, is_top = chooser.arms[position], next(stamps), rank == 1
             decision = ScoredDecision(
@@ -370,7 +364,7 @@ class _ModelScorer:
                 arm_id=arm.id,
                 epoch=arm.epoch,
                 customer_id=request.customer_id,
-                score=finite(float(choice.scores[position])),
+                score=finite(choice.scores.item(position)),
                 propensity=propensity,
                 explored=explored,
                 epsilon=0.0 if is_top and choice.holdout else chooser.epsilon,
@@ -387,6 +381,19 @@ class _ModelScorer:
             )
             answer.append(decision)
         return answer
+
+
+def _reply(decision: ScoredDecision, arm: ArmRow) -> Scored:
+    return {
+        "recommendationId": decision.id,
+        "offerId": arm.offer_id,
+        **content_of(arm),
+        "score": decision.score,
+        "propensity": decision.propensity,
+        "explored": bool(decision.explored),
+        "epsilon": decision.epsilon,
+        "holdout": bool(decision.holdout),
+    }
 
 
 def _generator() -> Generator:

@@ -80,7 +80,9 @@ class Assignment:
         self.replayed: Counter[str] = Counter()
         self._check_replay()
         self.labels = dict(self.model.arms.exclude(label="").values_list("offer_id", "label"))
+        self._has_control = self.model.settings.control is not None
         self.header = [*self.table.header, *ASSIGNED, *(["offerLabel"] if self.labels else [])]
+        self.header += ["holdout"] if self._has_control else []
         self.offers: Counter[str] = Counter()
         self._new_pulls: Counter[str] = Counter()
         self.learning = Learning(self.model)
@@ -152,7 +154,8 @@ class Assignment:
                     offer = earlier[key].offer_id if key in earlier else given[short]
                 self.offers[offer] += 1
                 label = [self.labels.get(offer, "")] if self.labels else []
-                yield [*copied(customer.cells), offer, decision["recommendationId"] or "", *label]
+                side = [str(decision["holdout"]).lower()] if self._has_control else []
+                yield [*copied(customer.cells), offer, decision["recommendationId"] or "", *label, *side]
             self.progress(self.offers.total() / self.size)
 
     def _request(self, customer: Customer, key: str) -> ScoreRequest:

@@ -47,5 +47,6 @@ def back_up_and_restore(drill, server_url):
         assert held >= acknowledged != set()
         drill.receipts.clear()
         drill.plain_ids.clear()
+        drill.lists.clear()
         drill.run()
         return {**drill.audit(), "acknowledged before the backup": len(acknowledged), "in it": len(held)}

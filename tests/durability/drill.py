@@ -16,7 +16,7 @@ from tests.servers import Http, eventually
 
 #: The outcomes go to two models, so that bulk calls lock both. A third takes plain scores, which lock none.
 MODELS, PLAIN = ("left", "right"), "plain"
-PAIRS = 6
+PAIRS, SLOTS = 6, 3
 PATIENCE_SECONDS = 300
 
 
@@ -54,6 +54,10 @@ def model_of(number):
     return MODELS[number % 2]
 
 
+def is_for_a_list(number):
+    return number % 5 == 1
+
+
 def check_logs(install):
     for process in install.started:
         assert not re.search('deadlock|Traceback|"level": "(error|critical)"', process.output), process.output
@@ -70,7 +74,7 @@ class Drill:
         self._options = ("--workers", workers)
         self.server = install.serve(*self._options)
         self.api = Persistent(self.server.url, install.key())
-        self.receipts, self.plain_ids = defaultdict(list), []
+        self.receipts, self.plain_ids, self.lists = defaultdict(list), [], {}
         self.resets = self.bulk_calls = 0
         self._over = threading.Event()
         for model in (*MODELS, PLAIN):
@@ -116,17 +120,21 @@ class Drill:
             self.receipts[number].append(receipt)
 
     def _outcomes(self, numbers):
-        """One in five opens its own decision. The others answer a score, which is as safe to repeat."""
+        """One in five opens its own decision. The others answer a score or a list, as safe to repeat."""
         outcomes = {
             n: {"modelKey": model_of(n), "customerId": n, "offerId": "a", "idempotencyKey": n}
             for n in numbers
         }
         for model in MODELS:
-            if scored := [n for n in numbers if n % 5 and model_of(n) == model]:
+            if scored := [n for n in numbers if n % 5 > 1 and model_of(n) == model]:
                 requests = [{"customerId": n, "idempotencyKey": n} for n in scored]
                 reply = self.api.post("score/bulk", model, requests=requests)
                 for n, decision in zip(scored, reply["decisions"], strict=True):
                     outcomes[n] = {"recommendationId": decision["recommendationId"]}
+        for n in filter(is_for_a_list, numbers):
+            ranked = self.api.recommend(model_of(n), customerId=n, idempotencyKey=n)
+            assert self.lists.setdefault(n, ranked) == ranked
+            outcomes[n] = {"recommendationId": ranked["recommendationId"], "rank": n % SLOTS + 1}
         return [{**outcomes[n], "outcome": "convert", "conversionValue": amount(n)} for n in numbers]
 
     def _cause(self, mishaps):
@@ -143,6 +151,7 @@ class Drill:
 
     def _score_plainly(self):
         self.plain_ids += [decision["recommendationId"] for decision in self.api.score_many(5, PLAIN)]
+        self.plain_ids += [slot["recommendationId"] for slot in self.api.recommend(PLAIN)["decisions"]]
 
     def send_in_bulk(self):
         """Sends the outcomes that are being sent singly just now, and their neighbours, in another order."""
@@ -203,19 +212,29 @@ class Drill:
 
     def audit(self):
         """Checks what was acknowledged against what is stored, and gives the figures."""
+        if self.sweeps:  # the slots that nobody answered must not be counted in the middle of the audit
+            eventually(
+                lambda: all(row["counted"] or row["excluded"] for row in self.listed("decisions", *MODELS)),
+                120,
+            )
         for receipts in self.receipts.values():
             assert len({receipt["interactionId"] for receipt in receipts}) == 1, receipts
             assert sum(receipt["status"] != "duplicate" for receipt in receipts) <= 1, receipts
         stored = self.stored_outcomes()
         acknowledged = [receipts[0]["interactionId"] for receipts in self.receipts.values()]
         assert sorted(outcome["interactionId"] for outcome in stored) == sorted(acknowledged)
-        assert len(stored) == len(self.listed("decisions", *MODELS)) == self.outcomes
-        assert {row["recommendationId"] for row in self.listed("decisions", PLAIN)} >= set(self.plain_ids)
+        decisions, plain = self.listed("decisions", *MODELS), self.listed("decisions", PLAIN)
+        assert len(stored) == len(decisions) - (SLOTS - 1) * len(self.lists) == self.outcomes
+        assert {row["recommendationId"] for row in plain} >= set(self.plain_ids)
+        # A list is stored whole or not at all, even one whose reply was lost.
+        assert set(Counter(row["listId"] for row in decisions + plain if row["listId"]).values()) == {SLOTS}
 
         tallies = sum((Counter(self.api.get("health", model)["outcomes"]) for model in MODELS), Counter())
         assert (tallies["recorded"] + tallies["ignored"], tallies["rejected"]) == (self.outcomes, 0)
+        silent_slots = sum(row["counted"] and not row["outcomes"] for row in decisions)
         arms = [arm for model in MODELS for arm in self.api.counts(model).values()]
         pulls, reward = map(sum, zip(*arms, strict=True))
+        pulls -= silent_slots
         recorded = sum(outcome["conversionValue"] for outcome in stored if outcome["status"] == "recorded")
         assert reward + self._reward_reset_away() == recorded
         if not self.resets:
@@ -248,7 +267,8 @@ def race_for_decisions(api, customers):
             offers = [f"{number}-{name}" for name in "abc"][:: 1 if client % 2 else -1]
             for model, field in [("sticky", "customerId"), ("keyed", "idempotencyKey")]:
                 gate.wait()
-                seen.append(api.score(model, offerIds=offers, **{field: number})["recommendationId"])
+                call = api.recommend if number % 2 else api.score
+                seen.append(call(model, offerIds=offers, **{field: number})["recommendationId"])
         return tuple(seen)
 
     with ThreadPoolExecutor(8) as pool:
