@@ -19,7 +19,7 @@ from models_app.core.evidence.belief import Belief
 from models_app.core.evidence.evidence import Evidence, capped
 from models_app.core.evidence.fitting import fit_counts
 from models_app.core.evidence.periods import stratum_of
-from models_app.core.horizon import Planned
+from models_app.core.horizon import QUICK_REWARDS, Planned
 from models_app.core.inference.periods.decisions import arm_keys
 from models_app.core.policies.auto import Auto
 from models_app.core.settings import Settings
@@ -204,7 +204,8 @@ class Learned:
     def _planned(self, belief: Belief) -> Belief:
         """For the decisions that are left, if the model's rule says how many it will make."""
         length = (self.config.finish_when or {}).get("decisions")
-        if length is None:
+        delay = self.fit[0].delays.within(0.9) if length and self.fit else None
+        if length is None or delay is None or delay > QUICK_REWARDS:
             return belief
         made = sum(arm.pulls - arm.opening_pulls for arm in self.arms)
         return Planned(belief, max(length - made, 0))

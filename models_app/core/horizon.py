@@ -8,6 +8,9 @@ from models_app.core.evidence.belief import Belief
 # docs/finishing.md says how these were chosen.
 OPTIMISM = 0.9
 SHARPNESS = 300.0
+#: The plan serves one arm at a time, which loses where feedback comes in a few large waves. So it is only
+#: followed if nine rewards in ten arrive within this many seconds.
+QUICK_REWARDS = 300
 
 
 class Planned(Belief):

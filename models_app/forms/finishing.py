@@ -40,7 +40,7 @@ def rule_fields() -> dict[str, forms.Field]:
             required=False,
             min_value=1,
             max_value=MAX_COUNT,
-            help_text="Auto plans its exploring to fit.",
+            help_text="Where rewards come quickly, auto plans its exploring to fit.",
         ),
         "finish_at": MomentField(label="Finish at (UTC)"),
         "finish_winner": forms.BooleanField(

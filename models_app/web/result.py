@@ -31,9 +31,11 @@ def report(health: Health) -> Report | None:
     heading = str(model)
     if model.result:
         ended = datetime.fromisoformat(model.result["finishedAt"])
-        heading += f", {min(model.created_at, ended):%Y-%m-%d} to {ended:%Y-%m-%d} (UTC)"
+        days = {f"{moment:%Y-%m-%d}" for moment in (min(model.created_at, ended), ended)}
+        heading += f", {' to '.join(sorted(days))}"
     footnote = (
-        "The estimate is the reward per decision, had every offer had the same visitors. "
+        "The mean is the reward per decision. The chance of being best allows for when, and to whom, an "
+        "offer was shown. "
         "The table includes outcomes that came after the finish, for decisions made before it."
     )
     if arms[_MOST_ARMS:]:

@@ -180,10 +180,15 @@ def test_a_winner_is_announced_without_a_rule(api, webhook):
     assert [each["event"] for each in webhook.received if each["severity"] == "info"] == ["winner"]
 
 
-def test_auto_explores_more_when_many_decisions_remain(api, shop):
+@pytest.mark.parametrize("delay", [0, 3600])
+def test_auto_plans_for_the_length_if_rewards_are_quick(api, shop, delay):
     api.create(
         {"a": {"pulls": 9000, "totalReward": 300}, "b": {"pulls": 300, "totalReward": 7}}, modelType="auto"
     )
+    with clock.shifted(-delay):
+        decisions = api.score_many(30, offerIds=["a"])
+    api.respond(decisions[-1])
+    wait_out_silence()
     chances, estimates = [], []
     for length in (10, 100_000):
         api.patch(config={"finishWhen": {"decisions": length}})
@@ -191,5 +196,5 @@ def test_auto_explores_more_when_many_decisions_remain(api, shop):
         chances.append(shop.chances()["b"])
         assert [arm["probability"] for arm in api.get("health")["arms"]][1] == pytest.approx(chances[-1])
 
-    assert chances[0] < 0.05 < 0.5 < chances[1]
+    assert chances[0] == pytest.approx(chances[1]) if delay else chances[0] < 0.05 < 0.5 < chances[1]
     assert np.allclose(*estimates)
