@@ -1,6 +1,6 @@
 """Replays real headline tests under `auto`: when does `finishWhen` end them, and at what cost?
 
-    python benchmarks/finishing.py upworthy_tests.csv.gz
+    python -m benchmarks.finishing upworthy_tests.csv.gz
 
 The file is that of headlines.py. A variant's observed rate is taken as its truth, and traffic is simulated.
 """
@@ -9,8 +9,8 @@ import argparse
 from collections.abc import Iterator
 
 import numpy as np
-from headlines import Test, gain_share, read_tests
 
+from benchmarks.headlines import Test, gain_share, read_tests
 from models_app.core.arms import ArmStats, Floats
 from models_app.core.evidence.belief import Belief
 from models_app.core.evidence.fitting import fit_counts
@@ -54,7 +54,7 @@ def conclude(tests: list[Test], limits: list[float], told: bool) -> None:
     """For each limit, the decisions after which each test ends, and the true loss of what it ships."""
     ended, lost = np.full((2, len(limits), len(tests)), np.nan)
     for places, rates in by_size(tests):
-        every, plain = np.ones(rates.shape[1], bool), Scale(0.0, 1.0, np.ones(rates.shape[1]))
+        every, plain = np.ones(rates.shape[1], bool), Scale.binary(ArmStats(rates[0], rates[0]))
         for totals, fitted in play(rates, np.full(len(rates), LENGTH), told, seed=0):
             for run, place in enumerate(places):
                 if np.isnan(ended[:, place]).any() and totals.total_reward[run].any():

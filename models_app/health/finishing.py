@@ -96,8 +96,8 @@ def plan_shipment(model: AlgorithmModel, offer_id: str | None) -> Shipment:
         return Shipment(assessment, best.offer_id, bool(model.settings.personalize_by))
     arm = get_arm(model, offer_id)
     if arm.availability != "active":
-        text = f"{arm.offer_id} is retired or outside its dates. Bring it back, or ship another."
-        raise Conflict("no_eligible_offer", text, field="offerId")
+        why = f"{arm.offer_id} is retired or outside its dates. Bring it back, or ship another."
+        raise Conflict("no_eligible_offer", why, field="offerId")
     return Shipment(assessment, arm.offer_id, False)
 
 
@@ -136,7 +136,7 @@ def _finish_if_due(assessment: Assessment) -> bool:
     if rule is None or not standing.active.any():
         return False
     # A deadline holds even if nobody came.
-    offer_id = best.offer_id if best else standing.offers[standing.active.argmax()]
+    offer_id = best.offer_id if best else standing.offers[int(standing.active.argmax())]
     shipment = Shipment(assessment, offer_id, bool(seen.settings.personalize_by))
     progress = Progress(clock.utcnow(), decisions_made(seen))
     if _can_trust(assessment, progress.decisions):
