@@ -1,4 +1,4 @@
-"""Exactly once through crashes, restoring a backup, and catching up. docs/guarantees.md has the method.
+"""Exactly once through crashes, restoring a backup, and catching up. docs/measurements.md has the method.
 
     python -m benchmarks.crashes [TRIAL ...] [--database sqlite|postgres] [--outcomes 3000]
 

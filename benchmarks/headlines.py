@@ -2,7 +2,7 @@
 
     python benchmarks/headlines.py upworthy_tests.csv.gz
 
-The file has a row a variant, with `test`, `impressions` and `clicks`; docs/policies.md says where to get it.
+The file has a row a variant, with `test`, `impressions` and `clicks`; docs/measurements.md gives its source.
 A variant's observed rate is taken as its truth, and a test's impressions as its horizon.
 With `--mabwiser`, which needs that package, its policies join in on every twentieth test.
 """

@@ -9,7 +9,7 @@ from models_app.core.evidence.belief import Belief
 from models_app.core.policies.base import Policy, best
 from models_app.core.posteriors import Beta, Normal, pooled_outcomes
 
-# docs/policies.md says how these were chosen and what they were then tested on.
+# docs/measurements.md says how these were chosen and what they were then tested on.
 BORROWED_SUCCESSES = 10.0
 BORROWED_PULLS = 2.0
 BOLDNESS = 3.0
