@@ -15,7 +15,7 @@ from pathlib import Path
 from benchmarks.load import Connection, Visit, customer, family
 from benchmarks.stage import Service, add_postgres_option, kaireon
 
-POLICIES = ("auto", "epsilon_greedy", "thompson_bandit")
+POLICIES = ("auto", "thompson_bandit")
 
 
 async def score(connection: Connection, model: str) -> None:
@@ -42,7 +42,7 @@ def _listens(process: Path, port: int) -> bool:
 def cpu_seconds(service: Service) -> dict[Path, float]:
     """By thread, without the worker's processes, whose sweeps answer no call."""
     database = service.install.env["KAIREON_DATABASE_URL"].rpartition("/")[2]
-    ours, seconds = set(map(str, family(service.pid))), {}
+    ours, seconds = set(map(str, family(service.pid))), dict[Path, float]()
     for process in Path("/proc").glob("[0-9]*"):
         with suppress(OSError):
             threads = list(process.glob("task/*"))

@@ -91,7 +91,7 @@ def lowest_id(micros: int) -> str:
 
 
 def id_prefix(micros: int) -> str:
-    return f"{micros // 1000:012x}7{micros % 1000 * 4:03x}"
+    return f"{micros // 1000 << 16 | 0x7000 | micros % 1000 * 4:016x}"  # milliseconds, the version, the rest
 
 
 def instant_of(id_: str) -> int:

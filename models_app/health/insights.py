@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 from django.db.models import Q
+from scipy.special import expit
 
 from models_app.core.arms import Floats
 from models_app.core.evidence.delays import Delays
@@ -108,10 +109,13 @@ class Insights:
 
     @property
     def slot_visibility(self) -> list[float]:
-        """Each slot's odds of a reward, against the first slot's."""
+        """What the average offer earns in each slot, against the first."""
         fit = self.arms.learned.fit
-        offsets = fit[0].effects.slot_offsets if fit and fit[0].effects else np.zeros(1)
-        return np.exp(offsets - offsets[0]).tolist()
+        if fit is None or fit[0].effects is None:
+            return [1.0]
+        odds = np.average(fit[0].odds, weights=fit[0].information)
+        rates = expit(odds + fit[0].effects.slot_offsets)
+        return (rates / rates[0]).tolist()
 
     @cached_property
     def _row(self) -> Fit:

@@ -50,7 +50,7 @@ class ArmHealth:
 
 class SlotHealth(NamedTuple):
     rank: int
-    visibility: float  # an offer's odds of a reward here, against the top slot
+    visibility: float  # what an offer earns here, against the top slot
     bar: str  # its width on the page
 
 

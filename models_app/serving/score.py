@@ -264,10 +264,15 @@ class _ModelScorer:
         key_uses: dict[str, KeyUse] = {}
         added: dict[str, None] = {}
         unknown: set[str] = set()
+        passed: set[bool] = set()  # by dryRun. A bulk call's requests that name no offer all fare alike.
         for index, request in enumerate(call.requests):
             try:
-                if not self.recall.is_retry(request, key_uses):
+                if request.idempotency_key and self.recall.is_retry(request, key_uses):
+                    continue
+                if request.offer_ids is not None or request.dry_run not in passed:
                     self._check(request, call.scope, added, unknown)
+                if request.offer_ids is None:
+                    passed.add(request.dry_run)
             except KaireonError as error:
                 raise error.within("requests", index) if call.is_bulk else error from None
         if len(call.requests) > 1:
@@ -326,7 +331,8 @@ class _ModelScorer:
         *,
         explain: bool,
     ) -> list[Scored]:
-        chooser, recall, key = candidates.chooser, self.recall, key_of(request)
+        chooser, recall = candidates.chooser, self.recall
+        key = request.idempotency_key and key_of(request)
         answer = (recall.by_key.get(key) if key else None) or recall.stuck_to(request, candidates)
         if answer is None:
             choice = candidates.choose(visitor)

@@ -46,7 +46,7 @@ def test_equal_offers_have_no_winner_and_no_lift_although_their_means_differ(api
     assert means["a"] > 1.5 * means["c"]
     assert (health["verdict"]["state"], [each["code"] for each in health["findings"]]) == ("undecided", [])
     assert health["lift"]["interval"][0] < 0 < health["lift"]["interval"][1]
-    assert [slot["visibility"] for slot in health["slots"]] == pytest.approx([1, 0.375, 0.13], rel=0.3)
+    assert [slot["visibility"] for slot in health["slots"]] == pytest.approx(VISIBILITY, abs=0.07)
 
 
 def test_the_best_offer_wins_from_the_bottom_of_the_list(api):

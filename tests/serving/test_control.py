@@ -100,3 +100,10 @@ def test_a_retry_and_a_sticky_customer_keep_their_decision_and_its_side(api):
     api.patch(config={"control": None})
     assert api.score(customerId=customer, limit=0) == api.score(idempotencyKey="k", limit=0) == first
     assert (first["holdout"], api.respond(first)["status"], api.counts()["a"]) == (True, "recorded", (101, 2))
+
+
+def test_a_finished_model_holds_nobody_out(api):
+    create(api, share=0.999)
+    api.post("finish", offerId="c")
+    ranked = api.recommend()
+    assert ([slot["offerId"] for slot in ranked["decisions"]], ranked["holdout"]) == (["c", "b", "a"], False)

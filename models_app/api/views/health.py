@@ -107,7 +107,7 @@ class ControlDocument(Document):
 
 class SlotDocument(Document):
     rank: int
-    visibility: float = Field(description="An offer's odds of a reward here, against the top slot.")
+    visibility: float = Field(description="What an offer earns here, against the top slot.")
 
 
 class HealthDocument(Document):

@@ -7,7 +7,6 @@ import numpy as np
 
 from models_app.core.arms import ArmStats, Floats, Indices
 from models_app.core.evidence.attributes import encode
-from models_app.core.evidence.belief import Belief
 from models_app.core.evidence.cells import Cells
 from models_app.core.evidence.evidence import Evidence, capped
 from models_app.core.evidence.fitting import Prepared, Records, fit_prepared
@@ -15,6 +14,7 @@ from models_app.core.policies import Policy
 from models_app.core.policies.auto import Auto
 from models_app.core.policies.baselines import Unpersonalized
 from models_app.core.progress import Progress, no_progress, part
+from models_app.core.ranking import fill_below
 from models_app.core.simulation.runs import FINAL_SHARE, LOCKED_IN_GAP, Curve, Result, mean_and_margin
 from models_app.core.simulation.worlds import Rewards, Visitors, World
 
@@ -140,12 +140,10 @@ class _Run:
                 chances = np.minimum(self.policy.probabilities(stats, eligible), 1)
                 served[0, groups] = self.rng.multinomial(visitors.counts[groups], chances)
                 continue
-            # Each slot is drawn from the arms that the slots above have left. These visitors are alike.
-            left = np.tile(eligible, (visitors.counts[groups[0]], 1))
-            for slot in served:
-                arm = self.policy.draw(_for_each(stats, len(left)), self.rng, left).arm
-                slot[groups[0]] = np.bincount(arm, minlength=len(self.keys))
-                left[np.arange(len(left)), arm] = False
+            # These visitors are alike, and each gets a list as the service draws it.
+            top = self.policy.draw(stats, self.rng, eligible, visitors.counts[groups[0]]).arm
+            below = fill_below(self.policy, stats, self.rng, eligible, top, len(served) - 1).arm
+            served[:, groups[0]] = [np.bincount(arm, minlength=len(self.keys)) for arm in (top, *below.T)]
         return served
 
     def _believed(self, stratum: float, codes: Floats | None) -> ArmStats:
@@ -187,10 +185,3 @@ class _Run:
             customers=_EVERYONE,
         )
         self.unjoined.append(cells if self.names or self.world.arrived is not None else cells.merged())
-
-
-def _for_each(stats: ArmStats, count: int) -> ArmStats:
-    """The same counts, a row for each of several visitors."""
-    if isinstance(stats, Belief):
-        return stats.shifted(np.zeros((count, 1)))
-    return ArmStats(*(np.tile(sums, (count, 1)) for sums in (stats.pulls, stats.total_reward, stats.squares)))
