@@ -24,10 +24,6 @@ class Delays:
         """The seconds that this share of rewards takes."""
         return float(np.interp(share, _SHARES, self.seconds)) if len(self.seconds) else None
 
-    def arrived(self, seconds: float) -> float:
-        """The share of rewards that are received within this long."""
-        return float((self.seconds <= seconds).mean()) if len(self.seconds) else 0.0
-
 
 def ripeness(cells: Cells) -> tuple[Floats, Delays]:
     """The share of each cell's rewards that should have arrived by the time of the latest outcome.
@@ -40,14 +36,32 @@ def ripeness(cells: Cells) -> tuple[Floats, Delays]:
     starts = np.append(True, cells.time[1:] != cells.time[:-1])
     moment = starts.cumsum() - 1
     pulls = np.bincount(moment, cells.pulls)
-    age = (cells.heard.max() - cells.time[starts]) * _LEEWAY + 1e-3
-    paid = paid[np.argsort(cells.delay[paid])]
-    delay, so_far = cells.delay[paid], np.append(0, pulls.cumsum())
+    first_chance, received = _by_uploads(cells.time[starts], cells.heard[paid])
+    age = (cells.heard.max() - first_chance) * _LEEWAY + 1e-3
+    delay = np.clip(received - first_chance[moment[paid]], 0, cells.delay[paid])
+    order = np.argsort(delay)
+    paid, delay, so_far = paid[order], delay[order], np.append(0, pulls.cumsum())
     watched = np.maximum(so_far[(-age).searchsorted(-delay, "right")], _LEAST_SHARE_WATCHED * so_far[-1])
-    rate = np.append(0, (cells.pulls[paid] / watched).cumsum())
+    weight = cells.pulls[paid] / watched
+    rate = np.append(0, weight.cumsum())
     arrived = rate[delay.searchsorted(age, "right")] / rate[-1]
-    # Outcomes that are uploaded in batches come all at once, so a moment may show that it is further along.
+    # A moment's own successes may show that it is further along.
     successes = np.bincount(moment[paid], cells.pulls[paid], len(pulls))
     shown = np.maximum(successes - 2 * np.sqrt(successes), successes / 4) / (pulls * rate[-1])
-    quantiles = delay.take(rate[1:].searchsorted(_SHARES * rate[-1]), mode="clip")
+    quantiles = np.quantile(cells.delay[paid], _SHARES, weights=weight, method="inverted_cdf")
     return np.clip(shown, arrived, 1)[moment], Delays(quantiles)
+
+
+def _by_uploads(decided: Floats, heard: Floats) -> tuple[Floats, Floats]:
+    """When each moment first had a chance to be reported, and when each reward's upload began.
+
+    Where outcomes come in a nightly file, the evening's decisions are as fully reported as the morning's. So
+    ages and delays count from the next upload. Where outcomes flow in, that is next to the decision itself.
+    """
+    times = np.unique(heard)
+    # What is received soon after a long quiet is one upload.
+    ends = times + (_LEEWAY - 1) * np.diff(times, prepend=decided[0])
+    begins = np.append(True, times[1:] > np.maximum.accumulate(ends)[:-1])
+    began = times[begins][begins.cumsum() - 1]
+    following = began.take(times.searchsorted(decided), mode="clip")
+    return np.maximum(decided, following), began[times.searchsorted(heard)]

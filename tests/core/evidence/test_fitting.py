@@ -67,6 +67,18 @@ def test_young_decisions_are_worth_the_share_of_rewards_that_have_had_time():
     assert (delays.within(0.25), delays.within(0.9)) == (0, 10 * day)
 
 
+@pytest.mark.parametrize(("rates", "days"), [((0.03, 0.05), 1), ((0.03, 0.05), 7), ((0.3, 0.5), 1)])
+def test_a_nightly_upload_reports_the_evening_as_fully_as_the_morning(rates, days):
+    rows = [
+        (3600 * (hour + 0.5), arm, 200, 200 * rate, 3600 * (23.5 - hour % 24) + hour % 7)
+        for hour in range(24 * days)
+        for arm, rate in enumerate(rates)
+    ]
+    belief, evidence = belief_of(cells_of(rows))
+    assert belief.estimates == pytest.approx(rates, rel=0.05)
+    assert evidence.delays.within(0.5) == pytest.approx(12 * 3600, rel=0.1)
+
+
 def test_slots_get_their_own_visibility():
     served = [(0, 0, 900), (0, 1, 100), (1, 0, 100), (1, 1, 900)]
     rows = [(t, arm, n, n * (0.04, 0.05)[arm] / 4**slot, 0) for t in range(30) for slot, arm, n in served]
