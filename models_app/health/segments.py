@@ -79,7 +79,7 @@ def update_segments(arms: ModelArms, *, at_once: bool = False) -> None:
     """After a new fit. The search is slow among many attributes, so it rests unless wanted `at_once`."""
     started = clock.now()
     fit = Fit.objects.filter(model=arms.model).defer("evidence").first()
-    if fit is None or fit.error or fit.segmented_for == fit.fitted_at:
+    if not arms.rows or fit is None or fit.error or fit.segmented_for == fit.fitted_at:
         return
     if not at_once and 0 <= started - fit.segmented_at < _REST * fit.segmenting_took:
         return

@@ -89,6 +89,27 @@ def test_odd_attributes_break_neither_a_fit_nor_a_score(api, shop):
     assert all(0 < decision["propensity"] <= 1 for decision in decisions)
 
 
+def test_an_id_is_not_learned_where_no_customer_is_named(api, shop):
+    api.create(modelType="auto", personalizeBy=["email", "number", "referrer"])
+    once = [
+        {"email": f"{n}@x.example", "number": 70_001 + n, "referrer": f"site {n}" if n % 4 else "search"}
+        for n in range(600)
+    ]
+    regular = [{"email": "ada@x.example"}] * 30
+    shop.visit([{"attributes": each} for each in once + regular], lambda *_: 0.3)
+    assert {each.attribute: [value.label for value in each.values] for each in shop.fit().segments} == {
+        "email": ["(rare values)"],
+        "number": ["under 70,200", "70,200 to under 70,400", "70,400 or more", "(missing)"],
+        "referrer": ["search", "(missing)", "(rare values)"],
+    }
+
+
+@pytest.mark.filterwarnings("error::RuntimeWarning")
+def test_a_model_without_arms_has_no_segments(api, shop):
+    api.create({}, modelType="auto", personalizeBy=["device"])
+    assert shop.fit().segments == []
+
+
 def test_nothing_that_is_learned_is_one_customers_and_erasure_reaches_the_periods(api, shop):
     api.create(modelType="auto", personalizeBy=["device", "email", "income"])
     own = {"device": "desk", "email": "ada@x.example", "income": 73_219.5, "ada's own": 1}

@@ -20,6 +20,9 @@ ABSENT, OTHER = 0, 1
 #: A value that fewer customers share is pooled with the other rare ones, however often it was sent.
 FEWEST_CUSTOMERS = 5
 _FEWEST_PULLS, _LEAST_SHARE = 10, 0.002
+#: Where most values are rare, a smaller one may be the id of a regular who sends no customerId.
+_SHARE_BEYOND_ONE_VISITOR = 0.1
+_NAMED_BITS, _ANONYMOUS_BITS = 32, 20  # together, as many as a float holds
 _MOST_RANGES = 12
 
 
@@ -46,8 +49,11 @@ def encode_all(visitors: list[Any], names: tuple[str, ...]) -> Floats:
     return np.array(codes, dtype=float).reshape(len(names), len(visitors))
 
 
-def customer_bit(customer: str) -> int:
-    return 1 << zlib.crc32(customer.encode(errors="replace")) % 32
+def customer_bit(customer: str | None, time: float) -> int:
+    """A decision without a customer counts as one of its own, in bits that are kept for those."""
+    if customer:
+        return 1 << zlib.crc32(customer.encode(errors="replace")) % _NAMED_BITS
+    return 1 << _NAMED_BITS + zlib.crc32(str(time).encode()) % _ANONYMOUS_BITS
 
 
 def is_shared(group: Indices, customers: Floats, groups: int) -> Mask:
@@ -75,6 +81,9 @@ class Factor:
         counts = sum_by(value, pulls)
         common = (counts >= max(_FEWEST_PULLS, _LEAST_SHARE * counts.sum())) & (values >= _CATEGORY)
         common &= is_shared(value, customers, len(values))
+        if counts[common].sum() < counts[values >= _CATEGORY].sum() / 2:
+            named = is_shared(value, customers % 2**_NAMED_BITS, len(values))
+            common &= named | (counts >= _SHARE_BEYOND_ONE_VISITOR * counts.sum())
         categories = np.sort(values[common][np.argsort(-counts[common], kind="stable")[:most]])
         numeric = np.abs(values) <= _LARGEST
         edges = _edges(values[numeric], counts[numeric], min(most, _MOST_RANGES))
@@ -104,12 +113,14 @@ class Factor:
 def _edges(values: Floats, counts: Floats, most: int) -> Floats:
     """Ranges of about equal traffic, more as it grows. Each of a few distinct numbers is its own range."""
     if len(values) <= most:
-        firsts = np.arange(1, len(values))
+        below, above = values[:-1], values[1:]
     else:
         ranges = int(np.clip(0.7 * counts.sum() ** 0.25, 2, most))
-        lasts = counts.cumsum().searchsorted(counts.sum() * np.arange(1, ranges) / ranges)
-        firsts = np.unique(np.minimum(lasts + 1, len(values) - 1))
-    inner = [_roundest(values[first - 1], values[first]) for first in firsts]
+        # An edge may move by a tenth of a range to be round. Among close ids, it would otherwise be one.
+        marks = (np.arange(1, ranges) + np.array([[-0.1], [0.1]])) * counts.sum() / ranges
+        first, last = np.minimum(counts.cumsum().searchsorted(marks), len(values) - 2)
+        below, above = values[first], values[last + 1]
+    inner = sorted(set(map(_roundest, below, above)))
     return np.array([-_LARGEST, *inner] if len(values) else [])
 
 

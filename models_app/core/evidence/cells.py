@@ -47,7 +47,7 @@ class Cells:
     reward = _Column(_REWARD)  # the sum. The decisions of a cell paid about the same.
     delay = _Column(_DELAY)  # from the decision until its reward was received
     heard = _Column(_HEARD)  # when the latest outcome was received, or 0 if none was
-    customers = _Column(_CUSTOMERS)  # each customer sets one of 32 bits, which only tells few from many
+    customers = _Column(_CUSTOMERS)  # each customer sets one bit of a few, which only tells few from many
 
     @classmethod
     def of(cls, names: Sequence[str] = (), attributes: ArrayLike = (), **columns: ArrayLike) -> "Cells":

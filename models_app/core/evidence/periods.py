@@ -55,7 +55,7 @@ class PeriodCells(NamedTuple):
             reward=d.reward[kept],
             delay=np.maximum(paid_at - time, 0),
             heard=answered * (moment + np.maximum(paid_at - time, 0)),
-            customers=[customer_bit(more.customers[at] or str(d.time[at])) for at in kept.tolist()],
+            customers=[customer_bit(more.customers[at], d.time[at]) for at in kept.tolist()],
         )
         return cls(cells.having(()).merged().to_bytes(), cells.merged().to_bytes() if names else b"")
 
