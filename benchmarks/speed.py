@@ -1,4 +1,4 @@
-"""Score and respond against MABWiser behind FastAPI: `make bench`. docs/performance.md has the method."""
+"""Score and respond against MABWiser behind FastAPI: `make bench`. docs/measurements.md has the method."""
 
 import multiprocessing
 import os
