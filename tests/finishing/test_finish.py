@@ -1,6 +1,9 @@
 """Finishing by hand: what is served afterwards, and what counts."""
 
+import csv
+
 import pytest
+from django.core.management import call_command
 
 from models_app.models import AlgorithmModel, Decision
 from tests.support import wait_out_silence
@@ -131,6 +134,22 @@ def test_a_personalised_model_ships_by_segment_unless_an_offer_is_named(api, sho
     assert [ranked(api, **visitor) for visitor in visitors] == [["a", "b"], ["b", "a"]]
     api.post("finish", offerId=single.offer_id)
     assert [served(api, **visitor) for visitor in visitors] == [{single.offer_id}] * 2
+
+
+def test_assign_gives_it_to_everyone_and_the_export_says_why_they_do_not_count(api, tmp_path, capsys):
+    api.create(ARMS)
+    api.post("finish", offerId="a")
+    customers, exported = tmp_path / "list.csv", tmp_path / "decisions.csv"
+    customers.write_text("customerId\nc1\nc2\nc3\n")
+
+    for _ in range(2):  # a replay is not refused
+        call_command("assign", str(customers), "--model", "m", "--output", str(tmp_path / "send.csv"))
+    call_command("export", "m", "--what", "decisions", "--output", str(exported))
+
+    assert "The model is finished" in "".join(capsys.readouterr())
+    rows = csv.DictReader(exported.read_text(encoding="utf-8-sig").splitlines())
+    left_out = [(row["offerId"], row["leftOut"]) for row in rows if row["kind"] == "decision"]
+    assert left_out == [("a", "finished")] * 3
 
 
 def test_archiving_keeps_the_result_and_reopening_drops_it(api):
