@@ -64,9 +64,7 @@ def client(relay, api):
         yield made
 
 
-def test_finishing_and_reopening(client, api):
-    api.create()
-
+def test_finishing_and_reopening(client):
     assert client.finish("m", "b")["shippedOffer"] == client.score("m").offer_id == "b"
     assert client.reopen("m")["status"] == "active"
 

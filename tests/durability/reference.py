@@ -99,7 +99,7 @@ class Reference:
 
     def stuck_list(self, customer, eligible, limit):
         """The slots that a list must repeat, if any."""
-        if not self.sticky or self.paused or customer is None:
+        if not self.sticky or self.status != "active" or customer is None:
             return None
         top = self._newest(
             lambda d: (
