@@ -28,6 +28,11 @@ def admit(caller: Caller, origin: str | None, address: str) -> Caller:
     return Caller(caller.actor, Role.CLIENT, caller.scope)
 
 
+def own_key(idempotency_key: str | None) -> str | None:
+    """Keeps pages' keys apart, or a visitor could read a server's decision, or use up its key in advance."""
+    return idempotency_key and f"\0{idempotency_key}"  # no key that is sent can hold a NUL
+
+
 def check_report(data: Any) -> None:
     if isinstance(data, dict) and not {"recommendationId", "outcome"} <= data.keys() <= _REPORTED:
         raise Forbidden(

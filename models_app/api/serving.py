@@ -66,6 +66,13 @@ def commit_scores(calls: list[ScoreCall]) -> list[list[Scored] | KaireonError]:
     return results
 
 
+def _call(caller: Caller, model: str, request: traffic.DecisionRequest, *, explain: bool) -> ScoreCall:
+    caller.require("preview" if request.dry_run else "serve")
+    if caller.scope.published:
+        request.idempotency_key, explain = browsers.own_key(request.idempotency_key), False
+    return ScoreCall(model, [request], explain=explain, scope=caller.scope)
+
+
 class ScoreRoute(Route):
     """Chooses an offer. The decision is on disk before the reply is sent."""
 
@@ -77,8 +84,7 @@ class ScoreRoute(Route):
 
     def read(self, caller: Caller, model: str, data: Any, key: str | None) -> ScoreCall:
         request = traffic.ScoreRequest.parse(traffic.with_header_key(data, key))
-        caller.require("preview" if request.dry_run else "serve")
-        return ScoreCall(model, [request], explain=not caller.scope.published, scope=caller.scope)
+        return _call(caller, model, request, explain=True)
 
 
 class BulkScoreRoute(ScoreRoute):
@@ -107,8 +113,7 @@ class RecommendRoute(ScoreRoute):
 
     def read(self, caller: Caller, model: str, data: Any, key: str | None) -> ScoreCall:
         request = traffic.RecommendRequest.parse(traffic.with_header_key(data, key))
-        caller.require("preview" if request.dry_run else "serve")
-        return ScoreCall(request.model_key or "", [request], scope=caller.scope)
+        return _call(caller, request.model_key or "", request, explain=False)
 
     def reply(self, results: list[Scored]) -> tuple[RankedList, int]:
         top_id = results[0]["recommendationId"]

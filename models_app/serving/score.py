@@ -27,7 +27,7 @@ from models_app.core.policies.auto import Auto
 from models_app.core.scope import EVERY_MODEL, Scope
 from models_app.core.slots import slot_id
 from models_app.db import sql
-from models_app.errors import Conflict, KaireonError
+from models_app.errors import Conflict, Forbidden, KaireonError
 from models_app.ledger.queries import ScoredDecision
 from models_app.models import Arm, Decision, EligibleSet, ScoreKey
 from models_app.schemas.traffic import DecisionRequest, ScoreRequest
@@ -287,6 +287,8 @@ class _ModelScorer:
         self, request: DecisionRequest, scope: Scope, added: dict[str, None], unknown: set[str]
     ) -> None:
         model = self.model
+        if model.status == "draft" and scope.published:  # even a dry run would publish its payloads
+            raise Forbidden("forbidden", f"Model {model.key} is a draft. Make it active for browser keys.")
         if not (request.dry_run and model.status == "draft"):
             model.check_open()
         left_out = self.out_of_dates.union(request.excluded) if request.excluded else self.out_of_dates

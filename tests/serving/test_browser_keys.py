@@ -67,6 +67,21 @@ def test_it_adds_no_arm(api, page, dry_run):
     assert list(api.counts()) == ["a"]
 
 
+@pytest.mark.parametrize("path", [SCORE, "recommend"])
+def test_its_idempotency_keys_are_apart_from_a_servers(api, page, path):
+    def decide(caller, key, **body):
+        return caller.ok("POST", path, {"idempotencyKey": key, **body}, FROM_SITE)["recommendationId"]
+
+    assert decide(api, "order-1", customerId="c") != decide(page, "order-1") == decide(page, "order-1")
+    assert decide(page, "order-2", customerId="someone") != decide(api, "order-2", customerId="c")
+
+
+@pytest.mark.parametrize(("path", "body"), [(SCORE, {}), ("recommend", {"modelKey": "m"})])
+def test_it_cannot_preview_a_draft(api, page, path, body):
+    api.patch(status="draft")
+    assert page.error("POST", path, {"dryRun": True, **body}, FROM_SITE)["status"] == 403
+
+
 def test_a_page_cannot_read_the_reply_to_a_secret_key(api, page):
     api.ok("POST", SCORE, {}, FROM_SITE)
     assert "Access-Control-Allow-Origin" not in api.last
