@@ -21,6 +21,7 @@ from models_app.models import AlgorithmModel
 from models_app.schemas.traffic import ScoreRequest
 from models_app.serving.score import score
 from models_app.tables.cells import folded, quoted
+from models_app.tables.headings import plain_name
 from models_app.tables.lists import ASSIGNED, CUSTOMER_ROLES, Customer, CustomerList
 from models_app.tables.source import MAX_SHEET_ROWS, Source
 from models_app.tables.table import Choices, Options, Table, no_rows
@@ -56,6 +57,14 @@ def silence_notes(model: AlgorithmModel) -> list[Message]:
     return [Message(template)]
 
 
+def _refuse_a_second_column(header: list[str], added: list[str]) -> None:
+    """A mail merge would read the first of the two, which may be an earlier wave's."""
+    for name in header:
+        if plain_name(name) in map(plain_name, added):
+            text = f"The table has a column {quoted(name)}, and assigning adds one. Remove or rename yours."
+            raise Invalid(text, "already_assigned")
+
+
 class Assignment:
     """Checks the whole list when it is made. Nothing is scored until it is written."""
 
@@ -81,8 +90,10 @@ class Assignment:
         self._check_replay()
         self.labels = dict(self.model.arms.exclude(label="").values_list("offer_id", "label"))
         self._has_control = self.model.settings.control is not None
-        self.header = [*self.table.header, *ASSIGNED, *(["offerLabel"] if self.labels else [])]
-        self.header += ["holdout"] if self._has_control else []
+        added = [*ASSIGNED, *(["offerLabel"] if self.labels else [])]
+        added += ["holdout"] if self._has_control else []
+        _refuse_a_second_column(self.table.header, added)
+        self.header = [*self.table.header, *added]
         self.offers: Counter[str] = Counter()
         self._new_pulls: Counter[str] = Counter()
         self.learning = Learning(self.model)
