@@ -70,7 +70,7 @@ def model_page(request: HttpRequest, key: str) -> HttpResponse:
         "changes": changes[:_LINES],
         "retractions": retractions[:_LINES],
         "snippets": snippets(model, url, bool(health.arms)),
-        "tag": page_tag(model, url),
+        "tag": page_tag(model, url, slots=len(health.slots)),
     }
     return render_live(request, "health/page.html", context)
 

@@ -12,7 +12,7 @@ from models_app.models import AlgorithmModel, ApiKey
 
 _LINK = re.compile("url|link|href", re.IGNORECASE)
 _IMAGE = re.compile("image|img|photo|picture|src", re.IGNORECASE)
-_MOST_FIELDS = 6
+_MOST_FIELDS, _MOST_SLOTS = 6, 3
 
 
 class PageTag(NamedTuple):
@@ -37,8 +37,8 @@ def snippets(model: AlgorithmModel, url: str, has_arms: bool) -> dict[str, str]:
     }
 
 
-def page_tag(model: AlgorithmModel, url: str) -> PageTag:
-    """The script's tag, and markup for the fields of the model's first payload."""
+def page_tag(model: AlgorithmModel, url: str, *, slots: int) -> PageTag:
+    """The script's tag, and markup for the fields of the model's first payload, in each slot if it ranks."""
     key = browser_key_for(model.key)
     payload = next(
         iter(read_payloads(model.arms.filter(status="active").exclude(payload_digest="")[:1]).values()), None
@@ -47,6 +47,7 @@ def page_tag(model: AlgorithmModel, url: str) -> PageTag:
         "model": model,
         "origin": url.rstrip("/"),
         "key": key.published_secret if key else "BROWSER_KEY",
+        "slots": range(min(slots, _MOST_SLOTS)),
     }
     html = render_to_string("health/snippet_html.txt", context | _roles_of_fields(payload)).strip()
     unlisted = [name for name in ("impression", "click") if name not in model.settings.beacon_outcomes]

@@ -7,8 +7,10 @@ import re
 import pytest
 
 from models_app.accounts.keys import create_key, revoke_key
-from models_app.models import ApiKey, Arm
+from models_app.health.sweep import refresh_health
+from models_app.models import AlgorithmModel, ApiKey, Arm
 from tests.logins import logged_in
+from tests.support import wait_out_silence
 from tests.web.pages import MARKUP, link_in, text_of
 
 PAGE = "/models/m/offer/?offer_id=a"
@@ -114,3 +116,17 @@ def test_the_script_is_small_and_cacheable_and_the_shop_is_only_in_the_demo(db, 
     assert client.get("/kaireon.js", headers={"If-None-Match": script["ETag"]}).status_code == 304
     assert "declare var kaireon" in client.get("/kaireon.d.ts").text
     assert client.get("/shop/").status_code == 404
+
+
+def test_the_tag_of_a_model_that_ranks_asks_for_a_list(api, admin_client):
+    api.create({offer: {"payload": {"name": offer}} for offer in "abc"})
+    assert 'data-kaireon="m"' in text_of(admin_client.get("/models/m/"))
+    for _ in range(5):
+        api.respond(api.recommend(limit=2)["decisions"][0])
+    wait_out_silence()
+    refresh_health(AlgorithmModel.objects.get())
+
+    text = text_of(admin_client.get("/models/m/"))
+
+    assert ('data-kaireon-list="m"' in text, 'data-kaireon="m"' in text) == (True, False)
+    assert text.count('data-kaireon-text="name"') == 2
