@@ -7,7 +7,7 @@ from django.db.models import F, Sum
 
 from models_app.catalog.spellings import Spellings
 from models_app.core.finishing import after_reopening
-from models_app.errors import Invalid
+from models_app.errors import Conflict, Invalid
 from models_app.models import AlgorithmModel
 from models_app.models.counting import SINCE_RESET, not_excluded
 from models_app.schemas.models import ModelBody
@@ -44,6 +44,9 @@ def follow_status(model: AlgorithmModel, body: ModelBody, *, rule_was_sent: bool
     _check_shipped(model)
     if model.shipped_offer is None or model.status in _WITH_A_RESULT:
         return []
+    if model.result and body.updated_at and body.updated_at < model.result["finishedAt"]:
+        text = "the model has finished since this copy was read, and it would reopen it. Read it again."
+        raise Conflict("conflict", text, field="updatedAt")
     said = [f"stopped shipping {model.shipped_offer}"]
     model.shipped_offer, model.ships_by_segment, model.result = None, False, None
     old = model.settings.finish_when

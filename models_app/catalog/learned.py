@@ -158,9 +158,13 @@ class Learned:
             return fit_counts([self.totals], self.config.continuous)
         return self._belief.shifted(self.fit[0].average[self.fit[1]])
 
+    def known(self, eligible: Mask) -> Mask:
+        """Those of these arms that have pulls or a prior."""
+        return eligible & (self.stats.pulls + self.stats.prior_alpha > 0)
+
     def best(self, eligible: Mask) -> int | None:
-        """The eligible arm with the best like-for-like estimate, among those with pulls or a prior."""
-        known = eligible & (self.stats.pulls + self.stats.prior_alpha > 0)
+        """The known arm among these with the best like-for-like estimate."""
+        known = self.known(eligible)
         return int(np.where(known, self.overall.estimates, -np.inf).argmax()) if known.any() else None
 
     @cached_property

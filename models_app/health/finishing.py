@@ -4,6 +4,7 @@ import logging
 from dataclasses import dataclass, replace
 from functools import cached_property
 
+import numpy as np
 from django.db import transaction
 
 from models_app.catalog.arm_queries import get_arm
@@ -13,6 +14,7 @@ from models_app.catalog.learned import Learned
 from models_app.catalog.locks import ShortWait, lock
 from models_app.catalog.payloads import read_payloads
 from models_app.core import clock
+from models_app.core.arms import Mask
 from models_app.core.evidence.belief import Belief
 from models_app.core.evidence.fitting import fit
 from models_app.core.finishing import Progress, Reason, Result, conditions_met, expected_loss, result_in_words
@@ -21,6 +23,7 @@ from models_app.errors import Conflict, Message
 from models_app.health.alerts import announce_finish, announce_winner
 from models_app.health.assessments import Assessment, assess
 from models_app.health.records import read_records
+from models_app.health.standings import ModelArms
 from models_app.models import AlgorithmModel
 
 logger = logging.getLogger(__name__)
@@ -29,6 +32,26 @@ _SAMPLED_VISITORS, _SAMPLED_CELLS = 50, 400
 #: While one of these findings is open, the evidence finishes no model.
 _BROKEN_TRACKING = ("only_successes", "outcomes_gap")
 _short_wait = ShortWait()
+
+
+def _contenders(arms: ModelArms) -> Mask:
+    """The arms that can be served or, if a campaign's dates have all run out, those that ended."""
+    active = arms.standing.active
+    return active if active.any() else np.array([row.status == "ended" for row in arms.rows], dtype=bool)
+
+
+def _best_offer(arms: ModelArms) -> str | None:
+    """None while nothing has been learned."""
+    index = arms.learned.best(_contenders(arms))
+    return None if index is None else arms.standing.offers[index]
+
+
+def _usual_offer(arms: ModelArms) -> str:
+    """What to ship when nothing has been learned: the control, the fallback, or else the first arm."""
+    offers = [arms.standing.offers[at] for at in np.flatnonzero(_contenders(arms))]
+    config = arms.model.settings
+    named = [config.control["offerId"] if config.control else None, config.fallback_offer]
+    return next((offer for offer in named if offer is not None and offer in offers), offers[0])
 
 
 @dataclass(frozen=True)
@@ -46,13 +69,13 @@ class Shipment:
 
     @property
     def is_best(self) -> bool:
-        best = self.assessment.insights.best
-        return best is not None and best.offer_id == self.offer_id
+        return _best_offer(self.assessment.arms) == self.offer_id
 
     @cached_property
     def expected_loss(self) -> float | None:
         """None while nothing has been learned."""
-        return self._loss(self.assessment.arms.learned) if self.assessment.insights.best else None
+        arms = self.assessment.arms
+        return self._loss(arms.learned) if _best_offer(arms) else None
 
     def confirmed_loss(self) -> float | None:
         """The worse of two readings, for a finish that nobody looks at first.
@@ -68,7 +91,7 @@ class Shipment:
 
     def _loss(self, learned: Learned) -> float:
         arms = self.assessment.arms
-        active = arms.standing.active
+        active = _contenders(arms)
         if not (self.by_segment and learned.personalized_by):
             return expected_loss([(learned.overall, arms.standing.offers.index(self.offer_id))], active)
         count = min(_SAMPLED_VISITORS, _SAMPLED_CELLS // len(arms.rows) + 1)
@@ -77,8 +100,9 @@ class Shipment:
         beliefs = (
             Belief(*counts, each.signal, each.scale) for counts in zip(each.alpha, each.beta, strict=True)
         )
+        known = learned.known(active)
         return expected_loss(
-            ((one, int((one.alpha / one.pulls * active).argmax())) for one in beliefs), active
+            ((one, int((one.alpha / one.pulls * known).argmax())) for one in beliefs), active
         )
 
 
@@ -88,12 +112,12 @@ def plan_shipment(model: AlgorithmModel, offer_id: str | None) -> Shipment:
         raise Conflict(f"model_{model.status}", f"Model {model.key} is not serving. Make it active first.")
     (assessment,) = assess([model])
     if offer_id is None:
-        if (best := assessment.insights.best) is None:
+        if (best := _best_offer(assessment.arms)) is None:
             text = Message(
                 "No arm that can be served has a pull, so there is no best. Name one in {offerId}."
             )
             raise Conflict("no_best_offer", text)
-        return Shipment(assessment, best.offer_id, bool(model.settings.personalize_by))
+        return Shipment(assessment, best, bool(model.settings.personalize_by))
     arm = get_arm(model, offer_id)
     if arm.availability != "active":
         why = f"{arm.offer_id} is retired or outside its dates. Bring it back, or ship another."
@@ -131,12 +155,11 @@ def finish_models() -> int:
 
 
 def _finish_if_due(assessment: Assessment) -> bool:
-    seen, standing, verdict = assessment.arms.model, assessment.arms.standing, assessment.verdict
-    rule, best = seen.settings.finish_when, assessment.insights.best
-    if rule is None or not standing.active.any():
+    arms, seen, verdict = assessment.arms, assessment.arms.model, assessment.verdict
+    rule = seen.settings.finish_when
+    if rule is None or not _contenders(arms).any():
         return False
-    # A deadline holds even if nobody came.
-    offer_id = best.offer_id if best else standing.offers[int(standing.active.argmax())]
+    offer_id = _best_offer(arms) or _usual_offer(arms)  # a deadline holds even if nobody came
     shipment = Shipment(assessment, offer_id, bool(seen.settings.personalize_by))
     progress = Progress(clock.utcnow(), decisions_made(seen))
     if _can_trust(assessment, progress.decisions):

@@ -131,7 +131,9 @@ class Candidates:
         visitors = self.visitors[first : first + max(_SCORES_AT_ONCE // len(chooser.arms), 1)]
         if chooser.by_segment:
             estimates = chooser.learned.believed(self.id, [each.attributes for each in visitors]).estimates
-            return map(self._certain, best(estimates, self.mask).tolist(), estimates, estimates)
+            known = chooser.learned.known(self.mask)  # an offer that was never tried was not shipped
+            tops = best(estimates, known if known.any() else self.mask)
+            return map(self._certain, tops.tolist(), estimates, estimates)
         chances: Iterable[Floats]
         if chooser.learned.personalized_by:
             stats = chooser.learned.for_visitors(self.id, [visitor.attributes for visitor in visitors])

@@ -74,6 +74,40 @@ def test_a_deadline_holds_without_traffic_but_waits_for_a_paused_model(api):
     assert (api.get()["shippedOffer"], api.get()["result"]["expectedLoss"]) == ("a", None)
 
 
+@pytest.mark.parametrize(
+    ("config", "shipped"),
+    [({"control": {"offerId": "c"}, "fallbackOffer": "b"}, "c"), ({"fallbackOffer": "b"}, "b")],
+)
+def test_with_nothing_learned_a_deadline_ships_the_usual_offer(api, config, shipped):
+    api.create("abc", finishWhen={"at": "2020-01-01T00:00:00Z"}, **config)
+    assert sweep()
+    assert api.get()["shippedOffer"] == shipped
+
+
+def test_a_campaign_whose_offers_end_at_its_deadline_still_gets_its_result(api):
+    end = tomorrow()
+    api.create(
+        {offer: arm | {"endsAt": end} for offer, arm in arms(a=60, b=200).items()}, finishWhen={"at": end}
+    )
+
+    with clock.shifted(86_401):
+        assert sweep()
+
+    model = api.get()
+    assert (model["shippedOffer"], model["result"]["wasBest"]) == ("b", True)
+    assert model["result"]["expectedLoss"] < 0.01
+
+
+def test_a_copy_from_before_the_finish_does_not_reopen_it(api):
+    before = api.create(arms(a=60, b=200), finishWhen={"expectedLoss": 0.05})
+    assert sweep()
+
+    assert api.error("PUT", "algorithm-models/m", before | {"name": "Renamed"})["status"] == 409
+
+    assert api.ok("PUT", "algorithm-models/m", api.get() | {"name": "Renamed"})["status"] == "finished"
+    assert api.ok("PUT", "algorithm-models/m", api.get() | {"status": "active"})["status"] == "active"
+
+
 @pytest.mark.parametrize("wait", [10, None])
 def test_successes_that_are_counted_before_their_failures_finish_nothing(api, wait):
     api.create(finishWhen={"expectedLoss": 0.2}, rewardWaitSeconds=wait)
@@ -198,3 +232,17 @@ def test_auto_plans_for_the_length_if_rewards_are_quick(api, shop, delay):
 
     assert chances[0] == pytest.approx(chances[1]) if delay else chances[0] < 0.05 < 0.5 < chances[1]
     assert np.allclose(*estimates)
+
+
+def test_a_finish_by_segment_never_serves_an_offer_that_was_not_tried(api, shop):
+    api.create("ab", modelType="auto", personalizeBy=["device"], finishWhen={"decisions": 1500})
+    visitors = [{"attributes": {"device": device}} for device in ("phone", "desk")]
+    for _ in range(3):
+        shop.visit(visitors * 250, lambda v, offer: 0.5 if (v == visitors[0]) == (offer == "a") else 0.05)
+        shop.fit()
+    assert sweep()
+
+    api.post("arms", offerId="new")
+
+    assert api.score(attributes={"device": "phone"}, offerIds=["b", "new"])["offerId"] == "b"
+    assert api.score(offerIds=["new"])["offerId"] == "new"
