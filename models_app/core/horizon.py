@@ -5,7 +5,7 @@ import numpy as np
 from models_app.core.arms import Floats
 from models_app.core.evidence.belief import Belief
 
-# docs/finishing.md says how these were chosen.
+# docs/measurements.md says how these were chosen.
 OPTIMISM = 0.9
 SHARPNESS = 300.0
 #: The plan serves one arm at a time, which loses where feedback comes in a few large waves. So it is only
