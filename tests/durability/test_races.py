@@ -7,8 +7,9 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from django.db import connection
 
+from models_app.health.finishing import finish_models
 from models_app.ledger.silence import count_silence
-from models_app.models import Decision, Outcome
+from models_app.models import Alert, AuditEntry, Decision, Outcome
 from tests.recounting import differences
 from tests.support import Api, wait_out_silence
 
@@ -133,3 +134,12 @@ def test_a_model_is_never_deleted_from_under_its_first_decision(api, at_once):
         calls = [("DELETE", path), *[("POST", f"{path}/score")] * 3]
         deleted, *scored = at_once(4, lambda api, number, calls=calls: api.send(*calls[number])[0])
         assert (deleted, set(scored)) in [(204, {404}), (409, {200})]
+
+
+def test_people_and_workers_who_finish_at_once_make_one_finish_and_one_message(api, at_once, settings):
+    settings.ALERT_WEBHOOK_URL = "https://hooks.example.com/"  # messages are queued, and nothing sends them
+    arms = {"a": {"pulls": 2000, "totalReward": 60}, "b": {"pulls": 2000, "totalReward": 200}}
+    api.create(arms, finishWhen={"at": "2020-01-01T00:00:00Z"})
+    at_once(8, lambda api, number: api.post("finish") if number % 2 else finish_models())
+    assert AuditEntry.objects.filter(action="finish").count() == 1
+    assert [alert.payload["event"] for alert in Alert.objects.order_by("id")] == ["winner", "finished"]
