@@ -10,7 +10,7 @@ from models_app.core import clock
 from models_app.core.arms import Mask
 from models_app.core.evidence.belief import Belief
 from models_app.core.settings import FinishWhen
-from models_app.core.wording import counted
+from models_app.core.wording import counted, percent
 
 Condition = Literal["winner", "expectedLoss", "decisions", "at"]
 Reason = Literal[Condition, "request"]
@@ -84,7 +84,7 @@ def result_in_words(offer_id: str, by_segment: bool, result: Result | None) -> s
     text += f" It finished after {counted(result['decisions'], 'decision')}, as {_WHY[result['reason']]}."
     if loss is None:
         return f"{text} Nothing had been learned."
-    return f"{text} The expected loss, in case another offer is better, was {loss:.1%} of the reward."
+    return f"{text} The expected loss, in case another offer is better, was {percent(loss)} of the reward."
 
 
 def after_reopening(rule: FinishWhen | None, decisions: int) -> FinishWhen | None:

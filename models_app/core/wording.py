@@ -17,6 +17,15 @@ def roughly(count: float) -> str:
     return f"{max(rounded, 1):,.0f}"
 
 
+def percent(share: float) -> str:
+    """Never rounds a small share to none, or a large one to all."""
+    if 0 < share < 0.001:
+        return "<0.1%"
+    if 0.999 < share < 1:
+        return ">99.9%"
+    return f"{share:z,.1%}".replace("-", "−")
+
+
 def counted(count: float, noun: str) -> str:
     return f"{count:,.0f} {noun}{'' if round(count) == 1 else 's'}"
 

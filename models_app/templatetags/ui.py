@@ -9,7 +9,7 @@ from django.template import Context
 from django.utils.html import escape, format_html
 from django.utils.safestring import mark_safe
 
-from models_app.core import clock
+from models_app.core import clock, wording
 from models_app.core.inference.control import ControlLift
 from models_app.core.inference.lift import Lift
 from models_app.core.wording import counted
@@ -68,14 +68,7 @@ def number(value: float | None) -> str:
 
 @register.filter
 def percent(share: float | None) -> str:
-    """Never rounds a small share to none, or a large one to all."""
-    if share is None:
-        return UNKNOWN
-    if 0 < share < 0.001:
-        return "<0.1%"
-    if 0.999 < share < 1:
-        return ">99.9%"
-    return f"{share:z,.1%}".replace("-", "−")
+    return UNKNOWN if share is None else wording.percent(share)
 
 
 @register.filter

@@ -11,9 +11,6 @@ class Statement(NamedTuple):
     headline: str
     figures: str  # the rest of the sentence, or the next one
 
-    def __str__(self) -> str:
-        return f"{self.headline} {self.figures}".strip()
-
 
 def control_statement(health: Health) -> Statement | None:
     control = health.control

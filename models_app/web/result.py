@@ -9,7 +9,6 @@ from models_app.core.wording import counted
 from models_app.health.report import ArmHealth, Health
 from models_app.models import AlgorithmModel
 from models_app.templatetags.ui import mean, percent, relative, signed
-from models_app.web.control import control_statement
 
 _MOST_ARMS = 10
 
@@ -34,7 +33,7 @@ def report(health: Health) -> Report | None:
         days = {f"{moment:%Y-%m-%d}" for moment in (min(model.created_at, ended), ended)}
         heading += f", {' to '.join(sorted(days))}"
     footnote = (
-        "The mean is the reward per decision. The chance of being best allows for when, and to whom, an "
+        "The mean is the reward per decision. The chance of being best allows for when, where and to whom an "
         "offer was shown. "
         "The table includes outcomes that came after the finish, for decisions made before it."
     )
@@ -67,9 +66,7 @@ def _paragraphs(health: Health, shipped: str) -> Iterator[str]:
         if found.personalized and found.clear:
             offers = "; ".join(f"{value.name}: {value.best_offer}" for value in found.values)
             yield f"The best offer by {found.attribute} is, for {offers}."
-    if health.control and health.control.lift:
-        yield str(control_statement(health))
-    if lift and not health.control:  # the control group's is the better figure
+    if lift and not health.control:  # the page gives the control group's, which is the better figure
         share = f"{relative(lift)}; " if relative(lift) else ""
         yield (
             f"While it ran, the lift over an even split was {signed(mean(lift.value))} a decision "

@@ -69,3 +69,11 @@ def test_the_forms_set_change_and_remove_the_control(api, admin):
     ]:
         submit(path, **values)
         assert api.get()["config"]["control"] == control
+
+
+def test_a_finished_models_result_says_it_once(api, admin):
+    api.create("ab", control={"offerId": "a", "share": 0.4}, **EVEN)
+    serve(model := AlgorithmModel.objects.get(), {"a": 0.1, "b": 0.9}, 800)
+    refresh_health(model)
+    api.post("finish")
+    assert text_of(admin.get("/models/m/")).count("more clicks than a would have") == 1
