@@ -91,6 +91,9 @@ def about_the_data(reply):
         return reply
     # The release took this chance from pooled totals.
     reply = reply | {"arms": [arm | {"probabilityBest": None} for arm in reply["arms"]]}
+    if any(arm["status"] == "retired" for arm in reply["arms"]):
+        # In the release, a retired arm still counted in the prior that auto's other arms borrow.
+        reply = reply | {"arms": [arm | {"probability": None} for arm in reply["arms"]]}
     if reply["lift"]:  # the release could give a rate below 0
         reply = reply | {"lift": reply["lift"] | {"baseline": max(reply["lift"]["baseline"], 0.0)}}
     return reply | {"findings": [found for found in reply["findings"] if found["code"] != "worker_stopped"]}
