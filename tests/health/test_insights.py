@@ -88,6 +88,15 @@ def test_only_a_shift_against_the_others_under_a_textbook_policy_is_a_finding(ap
     assert shop.chances()["a"] < 0.1
 
 
+@pytest.mark.parametrize(("fallen_to", "state"), [(0.25, "winner"), (0.1, "undecided")])
+def test_a_winner_that_falls_stays_one_only_while_it_is_ahead(api, shop, fallen_to, state):
+    api.create(epsilon=1, decayRate=0)
+    for rate in (0.9, fallen_to):
+        shop.visit([{}] * 1000, rates(a=rate, b=0.1))
+    assert shop.fit().shifts
+    assert api.get("health")["verdict"]["state"] == state
+
+
 def test_segments_are_shown_and_their_button_personalises_a_textbook_model(api, admin, shop):
     api.create(epsilon=1, decayRate=0)
     requests = visitors(1000)

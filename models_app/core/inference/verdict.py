@@ -10,6 +10,7 @@ from typing import Literal
 import numpy as np
 
 from models_app.core.arms import Floats, Indices
+from models_app.core.inference.findings.evidence import clear_shifts
 from models_app.core.inference.periods.pairs import (
     LEAD,
     OWN_VARIANCE,
@@ -61,6 +62,8 @@ def judge(standing: Standing, pairs: Pairs, *, forecast: bool = False) -> Verdic
             return _undecided(
                 f"{names[0]} has done best so far, but {standing.offers[better]} earns more now."
             )
+        if _has_lost_its_lead(standing, arm):
+            return _undecided(f"{names[0]} has done best so far, but has since fallen against the others.")
         note = (
             f"{names[0]} has beaten every other active arm. It earned "
             f"{amount(lead / weight)} more per decision than {names[1]}, the hardest to rule out."
@@ -84,6 +87,17 @@ def given_segments(verdict: Verdict, attribute: str, example: str, *, personaliz
     if verdict.state == "winner" and not personalized:
         return replace(verdict, note=f"{verdict.note} That is over all visitors. {note}")
     return Verdict("undecided", None, note, attribute)
+
+
+def _has_lost_its_lead(standing: Standing, arm: int) -> bool:
+    """It has clearly fallen, and is no longer surely best. Its old lead would go on winning the sums."""
+    if standing.learned is None or standing.learned.fit is None:
+        return False
+    evidence, places = standing.learned.fit
+    fallen = [shift.offer_id for shift in clear_shifts(standing, evidence.shifts, places) if shift.factor < 1]
+    if standing.offers[arm] not in fallen:
+        return False
+    return bool(standing.learned.overall.probability_best(standing.active)[arm] < 1 - ERROR_RATE)
 
 
 def _undecided(note: str) -> Verdict:
