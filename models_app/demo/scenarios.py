@@ -115,7 +115,7 @@ PERSONALIZED = Scenario(
     name="Sign-up prompt",
     description="Auto, personalised by device. Simulated visitors on each device like another prompt.",
     model_type="auto",
-    config={"personalizeBy": ["device"], "minEpsilon": 0.1},
+    config={"personalizeBy": ["device"]},
     offers={
         "get-the-app": Offer("Get the app", 0.1),
         "book-a-demo": Offer("Book a demo", 0.08),
@@ -123,12 +123,13 @@ PERSONALIZED = Scenario(
     },
     devices={"phone": {"get-the-app": 0.36}, "desktop": {"book-a-demo": 0.3}, "tablet": {"newsletter": 0.32}},
     hours=12,
-    hourly=160,
+    hourly=240,
 )
 CHANGING = Scenario(
     key="seasonal-banner",
     name="Seasonal banner",
-    description="Auto follows a change in simulated traffic: the best banner went stale twelve hours ago.",
+    description="Auto follows a change in simulated traffic: the best banner went stale twelve hours ago. "
+    "Traffic is thin, so minEpsilon is raised to 0.1 to notice sooner.",
     model_type="auto",
     config={"minEpsilon": 0.1},
     offers={
