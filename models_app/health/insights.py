@@ -2,17 +2,14 @@
 
 import math
 from dataclasses import dataclass
-from functools import cached_property, reduce
-from operator import or_
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
-from django.db.models import Q
 from scipy.special import expit
 
 from models_app.core.arms import Floats
 from models_app.core.evidence.delays import Delays
-from models_app.core.evidence.periods import set_ids_of, stratum_of
 from models_app.core.finishing import expected_loss
 from models_app.core.inference.findings.evidence import Shift, clear_shifts
 from models_app.health.segments import Segments
@@ -25,12 +22,6 @@ _LARGE_SET = 0.02  # of the decisions
 class Best(NamedTuple):
     offer_id: str
     expected_loss: float  # as a share of the best arm's reward
-
-
-class Stratum(NamedTuple):
-    offer_ids: list[str]
-    share: float
-    level: float  # its visitors' odds of a reward, against the average visitor's
 
 
 @dataclass(frozen=True)
@@ -76,28 +67,6 @@ class Insights:
         """Active arms that clearly moved against the others, the clearest first."""
         fit = self.arms.learned.fit
         return clear_shifts(self.arms.standing, fit[0].shifts, fit[1]) if fit else []
-
-    @cached_property
-    def strata(self) -> list[Stratum]:
-        """The common sets of eligible offers, the largest first. Empty if all visitors had the same."""
-        fit = self.arms.learned.fit
-        if fit is None or (effects := fit[0].effects) is None or len(effects.strata) < 2:
-            return []
-        offers = {row.id: row.offer_id for row in self.arms.rows}
-        sets = self.arms.model.eligible_sets.filter(
-            reduce(or_, (Q(id__range=set_ids_of(each)) for each in effects.strata))
-        )
-        members = {stratum_of(set_id): ids for set_id, ids in sets.values_list("id", "arm_ids")}
-        found = [
-            Stratum(
-                [offers[id_] for id_ in members[stratum] if id_ in offers], float(share), math.exp(offset)
-            )
-            for stratum, share, offset in zip(
-                effects.strata, effects.stratum_shares, effects.stratum_offsets, strict=False
-            )
-            if stratum in members
-        ]
-        return sorted(found, key=lambda each: -each.share)
 
     @property
     def stratum_levels(self) -> list[float]:

@@ -1,9 +1,10 @@
 """The fit as score, repairs and the worker meet it."""
 
-import pytest
-from django.db import connection
-from django.test.utils import CaptureQueriesContext
+from unittest.mock import Mock
 
+import pytest
+
+from models_app.core.evidence import storage
 from models_app.health.fits import fit_models
 from models_app.models import Fit
 from tests.support import wait_out_silence
@@ -23,26 +24,22 @@ def test_an_arm_is_not_judged_by_the_visitors_whom_only_it_may_see(api, shop):
     insights = shop.fit()
     assert shop.chances()["b"] > 0.9
     assert insights.best.offer_id == "b"
-    assert [(each.offer_ids, each.level > 1) for each in insights.strata] == [
-        (["b"], False),
-        (["a", "b"], True),
-    ]
+    assert min(insights.stratum_levels) < 1 < max(insights.stratum_levels)
     api.patch(status="paused")
     assert api.score()["offerId"] == "b"
 
 
-def test_the_sweep_fits_only_what_changed_and_score_reads_a_fit_once(api, shop):
+def test_the_sweep_fits_only_what_changed_and_score_reads_a_fit_once(api, shop, monkeypatch):
     api.create(modelType="auto")
     shop.visit([{}] * 200, rates(a=0.1, b=0.5))
     assert fit_models() == 1
     with shop.later(5):
         assert fit_models() == 0
-        statements = []
+        read = Mock(wraps=storage.from_bytes)
+        monkeypatch.setattr(storage, "from_bytes", read)
         for _ in range(2):
-            with CaptureQueriesContext(connection) as queries:
-                decision = api.score()
-            statements.append(sum("SELECT evidence" in str(query["sql"]) for query in queries))
-        assert statements == [1, 0]
+            decision = api.score()
+        assert read.call_count == 1
         api.respond(decision)
         assert fit_models() == 1
 

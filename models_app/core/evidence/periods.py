@@ -94,11 +94,6 @@ def stratum_of(set_id: int | None) -> float:
     return float(UNSCORED if set_id is None else set_id >> _DROPPED_BITS)
 
 
-def set_ids_of(stratum: float) -> tuple[int, int]:
-    """The lowest and highest id that the stratum's set can have."""
-    return int(stratum) << _DROPPED_BITS, (int(stratum) + 1 << _DROPPED_BITS) - 1
-
-
 def _commonest(names: Iterable[Iterable[str]], wanted: Sequence[str]) -> tuple[str, ...]:
     counts = Counter(name for each in names for name in each)
     others = (name for name, _ in counts.most_common() if name not in wanted and len(name) <= _LONGEST_NAME)
