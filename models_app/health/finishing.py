@@ -48,7 +48,7 @@ def _best_offer(arms: ModelArms) -> str | None:
 
 def _usual_offer(arms: ModelArms) -> str:
     """What to ship when nothing has been learned: the control, the fallback, or else the first arm."""
-    offers = [arms.standing.offers[at] for at in np.flatnonzero(_contenders(arms))]
+    offers = [arms.standing.offers[at] for at in np.flatnonzero(_contenders(arms)).tolist()]
     config = arms.model.settings
     named = [config.control["offerId"] if config.control else None, config.fallback_offer]
     return next((offer for offer in named if offer is not None and offer in offers), offers[0])
