@@ -39,6 +39,9 @@ class Learned:
     overall: Belief
     fit: tuple[Evidence, Indices]
 
+    def among(self, positions: Indices) -> "Learned":
+        raise NotImplementedError("These runs retire no arm.")
+
 
 class Run:
     """One model in one world. Unlike the simulator's runs, it keeps each decision and its propensity."""
