@@ -5,6 +5,7 @@ from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 from types import SimpleNamespace
+from uuid import uuid4
 
 import pytest
 from playwright.sync_api import expect
@@ -54,7 +55,7 @@ def site(world, page_as, request):
     def visit(body=BANNER, tag='data-timeout="20000"', service=world.api.url, origin=world.origin):
         script = f'<script src="{service}/kaireon.js" data-key="{world.key}" {tag} defer></script>'
         (world.folder / f"{model}.html").write_text(f"<!doctype html>{script}{body.format(model=model)}")
-        page.goto(f"{origin}/{model}.html")
+        page.goto(f"{origin}/{model}.html?{uuid4()}")  # or a page rewritten within a second would be cached
 
     def decisions():
         return world.api.get("decisions", model)["data"]

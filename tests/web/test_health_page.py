@@ -294,3 +294,9 @@ def test_the_settings_shown_are_those_that_the_policy_reads(api, admin, policy, 
     config = admin.get("/models/m/").context["config"]
     assert {name in config for name in ("epsilon", "decayRate", "initialValue")} == {shown}
     assert {"minEpsilon", "stickySeconds"} <= config.keys()
+
+
+def test_a_model_that_was_paused_before_it_learned_anything_has_its_page(api, admin):
+    api.create()
+    api.patch(status="paused")
+    assert "This model is paused. It serves its fallback" in text_of(admin.get("/models/m/"))

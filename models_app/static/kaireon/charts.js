@@ -63,7 +63,7 @@ async function draw(chart, force) {
   const first = !drawn.has(chart);
   drawn.set(chart, source);
   await loadPlotly();
-  const { data, layout } = JSON.parse(source, withColours);
+  const { data = [], layout = {} } = JSON.parse(source, withColours);
   widths.set(chart, chart.clientWidth);
   fit(data, layout, chart.clientWidth);
   const config = { displayModeBar: false, responsive: true, showTips: false };
