@@ -127,6 +127,8 @@ def test_one_customers_many_decisions_are_not_read_for_the_others(api):
             )
             return cursor.fetchone()[0]
 
+    with connection.cursor() as cursor:  # the pages that earlier tests left empty would sway the planner
+        cursor.execute("TRUNCATE models_app_decision")
     api.create(stickySeconds=3600)
     api.score(customerId="regular")
     (first,) = Decision.objects.values()
