@@ -20,7 +20,7 @@ from models_app.core.evidence.scale import log_odds
 
 # Standard deviations of a tick's movement, and their prior weights.
 SHARED = {0.0: 0.33, 0.03: 0.33, 0.2: 0.32, 1.0: 0.02}
-OWN = {0.005: 0.94, 0.04: 0.03, 0.25: 0.03}
+OWN = {0.005: 0.94, 0.04: 0.03, 0.25: 0.03, 1.5: 0.001}
 SWITCHING = 0.03  # the chance in a tick that the kind of movement is drawn again
 SETTLING = 1000  # ticks after which a model that has held still is expected to move half as much
 _LARGEST_OWN_STEP, _LARGEST_SHARED_STEP = 0.7, 1.5

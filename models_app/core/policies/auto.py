@@ -47,6 +47,9 @@ class Auto(Policy):
     def exploit_probabilities(self, stats: ArmStats, eligible: Mask) -> Floats:
         if isinstance(stats, Belief):
             pulls, evidence, boldness = _weigh_rates(Beta(stats.alpha, stats.beta), stats.signal, eligible)
+            # Where successes are common, a few early misses would write a good arm off.
+            misses = np.where(eligible, stats.beta / stats.pulls, 1).min(axis=-1, keepdims=True)
+            boldness = BOLDNESS + (boldness - BOLDNESS) * misses
         else:
             weigh = _weigh_binary if self.reward_type == "binary" else _weigh_continuous
             pulls, evidence, boldness = weigh(stats, eligible)

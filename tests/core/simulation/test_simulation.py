@@ -40,12 +40,11 @@ def test_the_ten_armed_testbed_gives_sutton_and_barto_s_figures():
 
 
 @pytest.mark.parametrize("kind", ["bernoulli", "gaussian"])
-def test_auto_is_near_or_ahead_of_thompson_where_rewards_are_common(kind):
+def test_auto_loses_less_than_thompson_and_its_worst_runs_are_comparable(kind):
     environment = from_testbed(kind, 10, runs=400, seed=1)
     auto, thompson = Comparison(["auto", "thompson_bandit"], environment, 2000, delay=20).run()["policies"]
-    assert auto["regret"] < {"bernoulli": 1.1, "gaussian": 0.9}[kind] * thompson["regret"]
-    # At high rates an unlucky best arm can wait long for another try, as docs/measurements.md shows.
-    assert auto["regretP99"] < {"bernoulli": 3, "gaussian": 2}[kind] * thompson["regretP99"]
+    assert auto["regret"] < thompson["regret"]
+    assert auto["regretP99"] < 2 * thompson["regretP99"]
 
 
 def test_auto_collects_clearly_more_than_thompson_when_clicks_are_rare():
