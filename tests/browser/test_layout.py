@@ -10,7 +10,10 @@ OFFERS = [f"spring-campaign-2027-homepage-hero-banner-with-free-shipping-variant
 
 
 def boxes(locator):
-    return locator.evaluate_all("all => all.map(each => each.getBoundingClientRect().toJSON())")
+    """With their text, all at one moment: the page's refresh can draw a chart again between two reads."""
+    return locator.evaluate_all(
+        "all => all.map(each => ({...each.getBoundingClientRect().toJSON(), text: each.textContent}))"
+    )
 
 
 def test_the_menu_and_the_charts_fit_at_every_width(page_as, api):
@@ -36,9 +39,9 @@ def test_the_menu_and_the_charts_fit_at_every_width(page_as, api):
             arg=width == 360,
         )
         for chart in (page.locator("#rate"), page.locator("#allocation")):
-            ticks = chart.locator(".xtick text")
-            assert len(set(ticks.all_text_contents())) == ticks.count() > 0
-            spans = sorted((box["left"], box["right"]) for box in boxes(ticks))
+            ticks = boxes(chart.locator(".xtick text"))
+            assert len({tick["text"] for tick in ticks}) == len(ticks) > 0
+            spans = sorted((box["left"], box["right"]) for box in ticks)
             assert all(left[1] < right[0] for left, right in pairwise(spans)), spans
             assert len(set(chart.locator(".legendtext").all_text_contents())) == 9
             assert boxes(chart.locator(".legend .bg"))[0]["height"] < 0.45 * boxes(chart)[0]["height"]
