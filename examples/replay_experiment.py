@@ -10,6 +10,9 @@ Every offer must have been given at random, and equally often.
 Each row is scored. If the server chooses the offer that the customer really got, the row is kept and its
 outcome reported. The kept rows are then a fair sample of what the model would have earned.
 
+The worker looks for segments once in KAIREON_SNAPSHOT_SECONDS. Start the server with that set to 5, or a
+quick replay ends before there are any to print. The model's page shows them later.
+
 One such table is Kevin Hillstrom's MineThatData E-Mail Analytics and Data Mining Challenge (2008).
 """
 
