@@ -37,6 +37,7 @@ from models_app.models import (
     AlgorithmModel,
     Arm,
     Decision,
+    FeedEntry,
     Outcome,
     RetractedDecision,
     ScoreKey,
@@ -244,7 +245,7 @@ def delete_model(*, model: AlgorithmModel, actor: str) -> None:
         # With its arms zeroed, the model still adds up if the deletion is cut short.
         zero_arms(model)
     delete_in_batches(RetractedDecision.objects.filter(retraction__model=model))
-    for table in (ScoreKey, Outcome, Decision):
+    for table in (FeedEntry, ScoreKey, Outcome, Decision):
         delete_in_batches(table.objects.filter(model=model))
     with transaction.atomic():
         _delete(lock(model, stop_scores=True), actor)

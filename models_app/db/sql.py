@@ -28,7 +28,7 @@ _PLAN_SECONDS = 3
 
 
 def as_json(value: Any) -> str:
-    return to_json(value).decode()
+    return to_json(value, bytes_mode="hex").decode()
 
 
 def select(statement: str, *parameters: Any) -> list[Row]:
@@ -160,5 +160,8 @@ def _insert(table: type[Model], columns: tuple[str, ...], suffix: str, vendor: s
     if vendor == "sqlite":
         return f"{head} VALUES ({', '.join(['%s'] * len(columns))}) {suffix}"
     types = {field.column: field.db_type(connection) for field in table._meta.concrete_fields}
-    values = ", ".join(f"(r->>{index})::{types[column]}" for index, column in enumerate(columns))
+    values = ", ".join(
+        f"decode(r->>{index}, 'hex')" if types[column] == "bytea" else f"(r->>{index})::{types[column]}"
+        for index, column in enumerate(columns)
+    )
     return f"{head} SELECT {values} FROM {_ROWS} {suffix}"

@@ -39,6 +39,7 @@ class Matcher:
         self, items: Sequence[OutcomeRequest | InvalidOutcome], scopes: Sequence[Scope], *, join_only: bool
     ) -> None:
         self._join_only = join_only
+        self.opened: list[DecisionState] = []  # for outcomes that had no decision to join
         self._decisions: dict[str, DecisionState] = {}
         self._customers: dict[tuple[int, str], list[DecisionState]] = defaultdict(list)
         self._anonymous: dict[tuple[int, str], tuple[DecisionState | None, Iterator[DecisionState]]] = {}
@@ -197,6 +198,7 @@ class Matcher:
         )
         decision.paused, decision.finished = model.paused, model.finished
         decision.joinable = request.outcome == IMPRESSION
+        self.opened.append(decision)
         return self._adopt(decision)
 
     def _anonymous_made_by(self, arm: ArmRow, before: str) -> DecisionState | None:

@@ -13,10 +13,11 @@ from models_app.core.accounting import DecisionState
 from models_app.core.scope import EVERY_MODEL, Scope
 from models_app.errors import Conflict, Forbidden, KaireonError, Message
 from models_app.ledger import queries
+from models_app.ledger.feed_entries import add_to_feed
 from models_app.ledger.queries import PastOutcome
 from models_app.ledger.tallies import add_to_tallies
 from models_app.ledger.writer import LedgerWriter
-from models_app.models import ListedOutcome, Outcome, RefusedOutcome
+from models_app.models import FeedEntry, ListedOutcome, Outcome, RefusedOutcome
 from models_app.schemas.traffic import DETAILS, InvalidOutcome, KeylessOutcome, OutcomeRequest
 from models_app.serving.matching import Matcher, mismatch
 
@@ -194,6 +195,7 @@ class _Batch:
         writes.insert(Outcome, _OutcomeRow._fields, self.rows)
         writes.insert(RefusedOutcome, _RefusalRow._fields, self.refusals)
         add_to_tallies(writes, {(model_id, minute): counts for model_id, counts in self.tallies.items()})
+        add_to_feed(writes, {FeedEntry.Kind.DECISION: self.matcher.opened, FeedEntry.Kind.OUTCOME: self.rows})
         self.writer.save()
 
 

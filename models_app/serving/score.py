@@ -28,8 +28,9 @@ from models_app.core.scope import EVERY_MODEL, Scope
 from models_app.core.slots import slot_id
 from models_app.db import sql
 from models_app.errors import Conflict, Forbidden, KaireonError
+from models_app.ledger.feed_entries import add_to_feed
 from models_app.ledger.queries import ScoredDecision
-from models_app.models import Arm, Decision, EligibleSet, ScoreKey
+from models_app.models import Arm, Decision, EligibleSet, FeedEntry, ScoreKey
 from models_app.schemas.traffic import DecisionRequest, ScoreRequest
 from models_app.schemas.types import MAX_BULK_ITEMS
 from models_app.serving.candidates import (
@@ -170,6 +171,7 @@ class _Rows:
         )
         writes.insert(Decision, ScoredDecision._fields, self.decisions)
         writes.insert(ScoreKey, ("model_id", "key", "decision_id"), self.keys)
+        add_to_feed(writes, {FeedEntry.Kind.DECISION: self.decisions})
         writes.run()
 
 
