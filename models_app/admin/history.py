@@ -52,7 +52,7 @@ class SnapshotAdmin(KaireonAdmin):
     exploration = column("epsilon", "Epsilon", ui.number)
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Snapshot]:
-        return Snapshot.objects.defer("arms").prefetch_related("model")
+        return Snapshot.objects.defer("stored").prefetch_related("model")
 
     def tools(self, request: HttpRequest, row: Snapshot) -> list[Link]:
         return [Link("Restore this snapshot", _restore_url(row))] if can(request, "manage") else []

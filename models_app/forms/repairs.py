@@ -69,7 +69,7 @@ class RestoreForm(ConfirmedForm):
     snapshot_id = forms.CharField(label="Snapshot", widget=forms.Select)
 
     def prepare(self) -> None:
-        snapshots = self.subject.snapshots.defer("arms").order_by("-taken_at")
+        snapshots = self.subject.snapshots.defer("stored").order_by("-taken_at")
         offered = set(snapshots[:SNAPSHOTS_OFFERED])
         if (chosen := str(self["snapshot_id"].value())).isdecimal() and len(chosen) < 19:
             offered.update(snapshots.filter(pk=chosen))

@@ -16,6 +16,7 @@ from models_app.core.arms import Floats, Indices, Mask
 from models_app.core.evidence.periods import Circumstances
 from models_app.core.inference.periods.decisions import Keys, PeriodDecisions, arm_ids, arm_keys, locate
 from models_app.core.inference.periods.weighted import differ_by_visitor
+from models_app.core.packing import set_members
 from models_app.errors import Invalid
 from models_app.health.standings import ModelArms
 from models_app.ledger.slots import Slot, arms_above
@@ -139,10 +140,10 @@ def _eligibility(keys: Keys, set_ids: list[int | None]) -> tuple[Mask, Indices, 
     ids, column = np.unique(arm_ids(keys), return_inverse=True)
     masks, sizes = np.ones((len(row_of), len(ids)), dtype=bool), np.full(len(row_of), float(len(ids)))
     sets = EligibleSet.objects.filter(id__in=[set_id for set_id in row_of if set_id is not None])
-    for set_id, members in sets.values_list("id", "arm_ids").iterator(chunk_size=50):
-        row = row_of[set_id]
+    for set_id, listed, packed in sets.values_list("id", "listed", "packed").iterator(chunk_size=50):
+        row, members = row_of[set_id], set_members(listed, packed)
         masks[row], sizes[row] = False, len(members)
-        masks[row, locate(ids, np.array(members, dtype=np.int64))[0]] = True
+        masks[row, locate(ids, members)[0]] = True
     return masks[:, column], np.array([row_of[set_id] for set_id in set_ids]), sizes
 
 

@@ -10,7 +10,6 @@ from models_app.models.history import (
     Import,
     RetractedDecision,
     Retraction,
-    Snapshot,
 )
 from models_app.models.jobs import Heartbeat, Job, JobChunk
 from models_app.models.ledger import (
@@ -24,3 +23,4 @@ from models_app.models.ledger import (
 )
 from models_app.models.outcome_lists import ListedOutcome, UploadedList
 from models_app.models.receipts import RefusedOutcome, Tally
+from models_app.models.snapshots import Snapshot, SnapshotPart

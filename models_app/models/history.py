@@ -1,31 +1,11 @@
-"""Snapshots, repairs, imports, and who changed what."""
+"""Repairs, imports, and who changed what."""
 
 from django.db import models
 
 from models_app.core.clock import utcnow
 from models_app.models.bandits import AlgorithmModel
 from models_app.models.ledger import UNCHECKED, Decision
-
-
-class Snapshot(models.Model):
-    """Every arm's counts and prior at one moment."""
-
-    SCHEDULED = "scheduled"
-
-    model = models.ForeignKey(AlgorithmModel, models.CASCADE, related_name="snapshots", db_index=False)
-    taken_at = models.DateTimeField(default=utcnow)
-    reason = models.CharField(max_length=20, help_text="Scheduled, manual, or the repair that followed it.")
-    slot = models.BigIntegerField(null=True, help_text="When its period began, in ms, if it was scheduled.")
-    epsilon = models.FloatField()
-    total_pulls = models.PositiveBigIntegerField()
-    arms = models.JSONField()
-
-    class Meta:
-        indexes = [models.Index(name="snapshot_time", fields=["model", "taken_at"])]
-        constraints = [models.UniqueConstraint(name="snapshot_slot", fields=["model", "slot"])]
-
-    def __str__(self) -> str:
-        return f"Snapshot {self.pk}"
+from models_app.models.snapshots import Snapshot
 
 
 class Retraction(models.Model):

@@ -5,12 +5,14 @@ for every insert. Rows are written under their model's lock and deleted only wit
 lock, but writes its eligible set too, and that one constraint stops it if the model has just been deleted.
 """
 
+from functools import cached_property
 from typing import Any
 
 from django.db import models
 from django.db.models import Q
 
 from models_app.core.accounting import exclusion
+from models_app.core.packing import set_members
 from models_app.core.slots import list_id
 from models_app.models.bandits import AlgorithmModel, Arm
 from models_app.models.fields import InstantField
@@ -23,10 +25,15 @@ class EligibleSet(models.Model):
 
     id = models.BigIntegerField(primary_key=True)
     model = models.ForeignKey(AlgorithmModel, models.CASCADE, related_name="eligible_sets")
-    arm_ids = models.JSONField()
+    listed = models.JSONField(db_column="arm_ids", help_text="Empty if the set is packed.")
+    packed = models.BinaryField(null=True, help_text="A long set, in far fewer bytes.")
 
     def __str__(self) -> str:
         return f"{len(self.arm_ids)} arms"
+
+    @cached_property
+    def arm_ids(self) -> list[int]:
+        return set_members(self.listed, self.packed).tolist()
 
 
 class Decision(models.Model):

@@ -23,6 +23,7 @@ from models_app.catalog.locks import lock_models, without_waiting
 from models_app.catalog.payloads import content_of
 from models_app.catalog.spellings import read_spellings
 from models_app.core import clock
+from models_app.core.packing import stored_set
 from models_app.core.policies.auto import Auto
 from models_app.core.scope import EVERY_MODEL, Scope
 from models_app.core.slots import slot_id
@@ -162,12 +163,15 @@ class _Rows:
     def save(self) -> None:
         # In id order, so that two processes that add the same sets cannot deadlock.
         sets = sorted(
-            (candidates.id, candidates.chooser.model.id, candidates.arm_ids)
+            (candidates.id, candidates.chooser.model.id, *stored_set(candidates.arm_ids))
             for candidates in self.candidate_sets
         )
         writes = sql.Writes()
         writes.insert(
-            EligibleSet, ("id", "model_id", "arm_ids"), sets, f"{without_waiting()} ON CONFLICT DO NOTHING"
+            EligibleSet,
+            ("id", "model_id", "arm_ids", "packed"),
+            sets,
+            f"{without_waiting()} ON CONFLICT DO NOTHING",
         )
         writes.insert(Decision, ScoredDecision._fields, self.decisions)
         writes.insert(ScoreKey, ("model_id", "key", "decision_id"), self.keys)

@@ -26,7 +26,7 @@ def history(request: HttpRequest, key: str) -> HttpResponse:
     model, query = get_model(key), request.GET
     lists: dict[str, QuerySet[Any]] = {
         "changes": activity.audit_trail(model),
-        "snapshots": model.snapshots.defer("arms").order_by("-taken_at"),
+        "snapshots": model.snapshots.defer("stored").order_by("-taken_at"),
         "retractions": activity.retractions(model),
     }
     pages = {name: Paginator(rows, _PAGE_SIZE).get_page(query.get(name)) for name, rows in lists.items()}

@@ -41,7 +41,7 @@ def test_thinning_keeps_all_for_2_days_one_an_hour_for_30_then_one_a_day(api):
         api.create(key=key)
     times = [now - timedelta(days=days, minutes=20 * n + 1) for days in (1, 2, 29, 30, 90) for n in range(72)]
     Snapshot.objects.bulk_create(
-        Snapshot(model=model, taken_at=at, reason=reason, epsilon=0, total_pulls=0, arms={})
+        Snapshot(model=model, taken_at=at, reason=reason, epsilon=0, total_pulls=0, stored={})
         for model in AlgorithmModel.objects.all()
         for reason, moments in [("scheduled", times), ("manual", times[-3:]), ("reset-offer", times[-3:])]
         for at in moments

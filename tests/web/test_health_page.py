@@ -164,7 +164,7 @@ def test_a_long_history_of_snapshots_is_thinned_but_keeps_repairs(api, admin):
             reason="restore" if n == 501 else "scheduled",
             epsilon=n / 1000,
             total_pulls=0,
-            arms={},
+            stored={},
         )
         for n in range(1, 1000)
     )

@@ -1,0 +1,48 @@
+"""Long arrays of numbers as few bytes, exactly. These are stored forms, so they must always be read alike."""
+
+import zlib
+from functools import lru_cache
+
+import numpy as np
+from numpy.typing import ArrayLike, NDArray
+
+Words = NDArray[np.int64]
+#: A set whose JSON is no longer than this is stored as it is.
+_SHORT = 500
+
+
+def pack(words: ArrayLike, strategy: int = zlib.Z_DEFAULT_STRATEGY) -> bytes:
+    """Compresses every number's first byte, then every second byte, and so on, since those are alike."""
+    planes = np.ascontiguousarray(words, dtype="<i8").reshape(-1, 1).view(np.uint8).T
+    compressor = zlib.compressobj(strategy=strategy)
+    blocks = [compressor.compress(plane.tobytes()) + compressor.flush(zlib.Z_BLOCK) for plane in planes]
+    return b"".join(blocks) + compressor.flush()
+
+
+def unpack(packed: bytes | memoryview) -> Words:
+    """The numbers that were packed, in one row."""
+    planes = np.frombuffer(zlib.decompress(packed), dtype=np.uint8).reshape(8, -1)
+    return np.ascontiguousarray(planes.T).view("<i8").ravel()
+
+
+def gaps(ids: ArrayLike) -> Words:
+    """Each id less the one before it, which is a much smaller number. `cumsum` gives the ids back."""
+    return np.diff(np.asarray(ids, dtype=np.int64), prepend=0)
+
+
+@lru_cache(maxsize=64)
+def stored_set(arm_ids: str) -> tuple[str, bytes | None]:
+    """An eligible set's `listed` and `packed` columns, from its ids as a JSON list.
+
+    >>> stored_set("[1,2]")
+    ('[1,2]', None)
+    """
+    if len(arm_ids) <= _SHORT:
+        return arm_ids, None
+    # Gaps have no repeats worth looking for, other than runs.
+    return "[]", pack(gaps(np.fromstring(arm_ids[1:-1], dtype=np.int64, sep=",")), zlib.Z_RLE)
+
+
+def set_members(listed: list[int], packed: bytes | memoryview | None) -> Words:
+    """The arm ids in those two columns."""
+    return np.array(listed, dtype=np.int64) if packed is None else unpack(packed).cumsum()

@@ -1,0 +1,112 @@
+"""Snapshots. A small model's holds its arms as JSON, and a large model's names the parts that hold them.
+
+A part has the counts, or the priors, of a few hundred arms, and never changes. A snapshot shares each part
+that is the same as in the one before it, so one outcome writes one part. No snapshot needs another.
+"""
+
+from collections.abc import Iterator, Sequence
+from functools import cached_property
+from math import isnan
+from typing import Any
+
+import numpy as np
+from django.db import models
+
+from models_app.core.clock import utcnow
+from models_app.core.packing import gaps, pack, unpack
+from models_app.errors import NotFound
+from models_app.models.bandits import AlgorithmModel, Arm
+
+SavedArms = dict[str, dict[str, Any]]
+_MOST_AS_JSON = 50
+_ARMS_A_PART = 250
+
+
+class SnapshotPart(models.Model):
+    model = models.ForeignKey(AlgorithmModel, models.CASCADE, related_name="snapshot_parts")
+    packed = models.BinaryField()
+
+    def __str__(self) -> str:
+        return f"Snapshot part {self.pk}"
+
+
+class Snapshot(models.Model):
+    """Every arm's counts and prior at one moment."""
+
+    SCHEDULED = "scheduled"
+
+    model = models.ForeignKey(AlgorithmModel, models.CASCADE, related_name="snapshots", db_index=False)
+    taken_at = models.DateTimeField(default=utcnow)
+    reason = models.CharField(max_length=20, help_text="Scheduled, manual, or the repair that followed it.")
+    slot = models.BigIntegerField(null=True, help_text="When its period began, in ms, if it was scheduled.")
+    epsilon = models.FloatField()
+    total_pulls = models.PositiveBigIntegerField()
+    stored = models.JSONField(db_column="arms", help_text="The arms by offer, or a list of its parts' ids.")
+
+    class Meta:
+        indexes = [models.Index(name="snapshot_time", fields=["model", "taken_at"])]
+        constraints = [models.UniqueConstraint(name="snapshot_slot", fields=["model", "slot"])]
+
+    def __str__(self) -> str:
+        return f"Snapshot {self.pk}"
+
+    @cached_property
+    def arms(self) -> SavedArms:
+        """By offer: `pulls`, `totalReward`, `totalSquaredReward` and `prior`."""
+        if not self.part_ids:
+            return self.stored
+        # A part names arms by id. An arm keeps its offer, and is deleted only with its model.
+        offers = dict(Arm.objects.filter(model=self.model_id).values_list("id", "offer_id"))
+        parts = self._parts()
+        if parts.keys() != set(self.part_ids):
+            raise NotFound("unknown_snapshot", f"Snapshot {self.pk} has just been thinned out.")
+        packed = [parts[id_] for id_ in self.part_ids]
+        pairs = zip(packed[::2], packed[1::2], strict=True)
+        return {offers[id_]: saved for counts, priors in pairs for id_, saved in _unpacked(counts, priors)}
+
+    @property
+    def part_ids(self) -> list[int]:
+        return self.stored if isinstance(self.stored, list) else []
+
+    def store(self, arms: Sequence[Arm], last: "Snapshot | None") -> None:
+        """Saves it with these arms. Call it with the model locked, and give the model's newest snapshot."""
+        if len(arms) <= _MOST_AS_JSON:
+            self.stored = as_saved(arms)
+        else:
+            groups = (arms[start : start + _ARMS_A_PART] for start in range(0, len(arms), _ARMS_A_PART))
+            wanted = [packed for group in groups for packed in _packed(group)]
+            ids = {packed: id_ for id_, packed in last._parts().items()} if last else {}
+            new = [SnapshotPart(model=self.model, packed=each) for each in set(wanted) - ids.keys()]
+            ids |= {bytes(part.packed): part.pk for part in SnapshotPart.objects.bulk_create(new)}
+            self.stored = [ids[packed] for packed in wanted]
+        self.save()
+
+    def _parts(self) -> dict[int, bytes]:
+        parts = SnapshotPart.objects.filter(id__in=self.part_ids).values_list("id", "packed")
+        return {id_: bytes(packed) for id_, packed in parts}
+
+
+def as_saved(arms: Sequence[Arm]) -> SavedArms:
+    return {arm.offer_id: _saved(arm.pulls, arm.total_reward, arm.known_squares, arm.prior) for arm in arms}
+
+
+def _saved(pulls: int, reward: float, squares: float | None, prior: Any) -> dict[str, Any]:
+    return {"pulls": pulls, "totalReward": reward, "totalSquaredReward": squares, "prior": prior}
+
+
+def _packed(arms: Sequence[Arm]) -> tuple[bytes, bytes]:
+    """Their counts and their priors. A float is stored as its 64 bits, and None as NaN."""
+    floats = [(arm.total_reward, arm.known_squares, arm.prior_alpha, arm.prior_beta) for arm in arms]
+    rewards, squares, alphas, betas = np.array(floats, dtype=float).T.view(np.int64)
+    ids, pulls = gaps([arm.pk for arm in arms]), [arm.pulls for arm in arms]
+    return pack(np.stack([ids, pulls, rewards, squares])), pack(np.stack([alphas, betas]))
+
+
+def _unpacked(counts: bytes, priors: bytes) -> Iterator[tuple[int, dict[str, Any]]]:
+    columns = np.concatenate([unpack(counts), unpack(priors)]).reshape(6, -1)
+    rows = zip(
+        columns[0].cumsum().tolist(), columns[1].tolist(), *columns[2:].view(float).tolist(), strict=True
+    )
+    for id_, pulls, reward, squares, alpha, beta in rows:
+        prior = None if isnan(alpha) else {"alpha": alpha, "beta": beta}
+        yield id_, _saved(pulls, reward, None if isnan(squares) else squares, prior)
