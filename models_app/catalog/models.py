@@ -28,6 +28,7 @@ from models_app.catalog.audit import audit
 from models_app.catalog.consequences import follow_settings
 from models_app.catalog.finishing import follow_status, start_finished
 from models_app.catalog.locks import lock
+from models_app.catalog.repair_events import announce_deletion
 from models_app.catalog.spellings import Spellings, spelling
 from models_app.core.settings import EpsilonGreedySettings, Settings, goal_settings
 from models_app.core.wording import counted
@@ -39,6 +40,8 @@ from models_app.models import (
     Decision,
     FeedEntry,
     Outcome,
+    RepairedBatch,
+    RepairEvent,
     RetractedDecision,
     ScoreKey,
     SilenceWatch,
@@ -244,8 +247,10 @@ def delete_model(*, model: AlgorithmModel, actor: str) -> None:
             return
         # With its arms zeroed, the model still adds up if the deletion is cut short.
         zero_arms(model)
+        announced = announce_deletion(model.pk)
+    delete_in_batches(FeedEntry.objects.filter(model=model, id__lt=announced.entry_id))
     delete_in_batches(RetractedDecision.objects.filter(retraction__model=model))
-    for table in (FeedEntry, ScoreKey, Outcome, Decision):
+    for table in (RepairedBatch, ScoreKey, Outcome, Decision):
         delete_in_batches(table.objects.filter(model=model))
     with transaction.atomic():
         _delete(lock(model, stop_scores=True), actor)
@@ -253,4 +258,7 @@ def delete_model(*, model: AlgorithmModel, actor: str) -> None:
 
 def _delete(model: AlgorithmModel, actor: str) -> None:
     audit(model, actor, "delete", "Deleted the model and its ledger.")
+    announced = announce_deletion(model.pk)
+    FeedEntry.objects.filter(model=model, id__lt=announced.entry_id).delete()
+    RepairEvent.objects.filter(model=model, entry_id__lt=announced.entry_id).delete()
     model.delete()

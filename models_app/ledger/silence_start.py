@@ -10,6 +10,7 @@ from django.db.models import Count, Max, Q, QuerySet, Sum
 from models_app.catalog.audit import audit
 from models_app.catalog.consequences import count_waiting_decisions
 from models_app.catalog.locks import ShortWait, lock, lock_models
+from models_app.catalog.repair_events import announce_if_noted, note_repaired
 from models_app.core import clock
 from models_app.core.settings import Settings
 from models_app.errors import NotFound
@@ -95,7 +96,7 @@ def backlog_batches(backlog: SilenceBacklog, size: int) -> Iterator[int]:
                 return
             wait = models[backlog.pk].rules.wait
             if wait is None:
-                row.delete()
+                _end_backlog(backlog.pk)
                 return
             counted = _start_waits(LedgerWriter(models), Decision.objects.filter(waiting, id__in=ids), wait)
             if not is_last_pass:
@@ -103,8 +104,13 @@ def backlog_batches(backlog: SilenceBacklog, size: int) -> Iterator[int]:
             elif following:
                 row.update(from_id=following)
             else:
-                row.delete()
+                _end_backlog(backlog.pk)
         yield counted
+
+
+def _end_backlog(model_id: int) -> None:
+    SilenceBacklog.objects.filter(pk=model_id).delete()
+    announce_if_noted(model_id, "count-silence")
 
 
 def _find(model_id: int, from_id: UUID, waiting: Q, size: int) -> tuple[list[UUID], UUID | None]:
@@ -128,4 +134,5 @@ def _start_waits(writer: LedgerWriter, waiting: QuerySet[Decision], wait: int) -
         if decision.due_at <= now:
             decision.settle()
     writer.save()
+    note_repaired("count-silence", None, decisions)
     return sum(decision.settled for decision in decisions)

@@ -2,7 +2,7 @@
 
 from models_app.models.access import ABILITIES, ApiKey, Role, SharedSecret, Submission, User
 from models_app.models.bandits import AlgorithmModel, Arm, Payload
-from models_app.models.feed import FeedEntry
+from models_app.models.feed import FeedEntry, RepairedBatch, RepairEvent
 from models_app.models.health import Alert, AnnouncedFindings, AssignedList, Diagnosis, Fit, Level, Period
 from models_app.models.history import (
     AuditEntry,

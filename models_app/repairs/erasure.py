@@ -8,11 +8,13 @@ from typing_extensions import TypedDict
 from models_app.catalog.audit import audit
 from models_app.catalog.locks import lock_models
 from models_app.catalog.model_queries import models_within
+from models_app.catalog.repair_events import announce_if_noted, note_repaired
 from models_app.core.clock import SECOND, to_micros
 from models_app.core.scope import EVERY_MODEL, Scope
 from models_app.core.wording import counted
 from models_app.db.batches import delete_in_batches, shrinking
-from models_app.models import Decision, Outcome, RefusedOutcome, Retraction, StaleSecond
+from models_app.ledger.queries import read_decisions
+from models_app.models import Decision, Outcome, RefusedOutcome, RepairedBatch, Retraction, StaleSecond
 from models_app.repairs.retractions import finish_retractions
 from models_app.repairs.stored_files import drop_files, find_holders
 from models_app.schemas.repairs import Erase
@@ -76,6 +78,11 @@ def _erase_in(model_id: int, ids: set[str], retractions: list[int]) -> None:
             stale = (StaleSecond(model_id=model_id, second=second) for second in seconds)
             StaleSecond.objects.bulk_create(stale, ignore_conflicts=True)
             decisions.update(customer_id=None, attributes=None, details=None)
+            note_repaired("erase", None, read_decisions([id_.hex for id_ in batch]))
+    if RepairedBatch.objects.filter(model=model_id, event=None).exists():  # spares other models the lock
+        with transaction.atomic():
+            lock_models(ids=[model_id])
+            announce_if_noted(model_id, "erase")
     for retraction_id in retractions:
         with transaction.atomic():
             lock_models(ids=[model_id])

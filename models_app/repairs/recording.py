@@ -3,6 +3,7 @@
 from typing import Any, NamedTuple, Self
 
 from models_app.catalog.audit import audit
+from models_app.catalog.repair_events import announce, repaired_arm
 from models_app.core import clock
 from models_app.errors import Conflict
 from models_app.models import AlgorithmModel, Arm, BalanceRepair
@@ -57,13 +58,16 @@ class Recording:
         made = model.imports.filter(id__gt=known).values("id", "epochs").first()
         if made:
             self._bring_back(set(arms))
-        return BalanceRepair.objects.create(
+        repair = BalanceRepair.objects.create(
             model=model,
             entry=audit(model, actor, self.action, summary, self.snapshot),
             arms=arms,
             excess_pulls=model.excess_pulls - self._excess_pulls,
             imports={"before": self._imports, "made": made, "replaced": replaced_imports},
         )
+        changed = (repaired_arm(arm) for arm in Arm.objects.filter(model=model) if str(arm.pk) in arms)
+        announce(model.pk, self.action, repair.pk, changed)
+        return repair
 
     def _read_starts(self) -> dict[int, ArmStart]:
         return {arm.pk: ArmStart.of(arm) for arm in Arm.objects.filter(model=self.model)}

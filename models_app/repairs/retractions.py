@@ -12,6 +12,7 @@ from django.utils import timezone
 from models_app.catalog.audit import audit
 from models_app.catalog.locks import lock, lock_models
 from models_app.catalog.model_queries import unknown_model
+from models_app.catalog.repair_events import announce, note_repaired
 from models_app.core import clock
 from models_app.core.accounting import exclusion
 from models_app.core.slots import decision_ids
@@ -63,6 +64,8 @@ def undo_retraction(*, model: AlgorithmModel, retraction_id: str, actor: str) ->
         retraction = get_retraction(model, retraction_id)
         if retraction.state == State.UNDONE:
             raise Conflict("already_undone", f"Retraction {retraction.pk} has been undone already.")
+        if retraction.state == State.APPLYING:  # it ends here, with what it has covered so far
+            announce(model.pk, "retraction", retraction.pk)
         if retraction.state != State.UNDOING:
             snapshot = take_snapshot(model, "undo-retraction")
             retraction.state, retraction.undone_at = State.UNDOING, clock.utcnow()
@@ -195,12 +198,12 @@ def _advance(retraction: Retraction, ids: list[UUID]) -> bool:
         _cover(retraction, ids, writer)
     else:
         covered = retraction.covered.filter(decision_id__in=ids)
-        for decision in queries.read_decisions(
-            [id_.hex for id_ in covered.values_list("decision_id", flat=True)]
-        ):
+        decisions = queries.read_decisions([id_.hex for id_ in covered.values_list("decision_id", flat=True)])
+        for decision in decisions:
             writer.open(decision)
             decision.retractions -= 1
         retraction.returned = (retraction.returned or 0) + sum(arm.pulls for arm in writer.save().values())
+        note_repaired("undo-retraction", retraction.pk, decisions)
         covered.delete()
     retraction.save(update_fields=[*_PROGRESS, "touched_at"])
     return True
@@ -221,6 +224,7 @@ def _cover(retraction: Retraction, ids: list[UUID], writer: LedgerWriter) -> Non
         ("retraction_id", "decision_id"),
         [(retraction.pk, decision.id) for decision in decisions],
     )
+    note_repaired("retraction", retraction.pk, decisions)
     retraction.decisions += len(decisions)
     retraction.cursor = ids[-1]
 
@@ -228,8 +232,10 @@ def _cover(retraction: Retraction, ids: list[UUID], writer: LedgerWriter) -> Non
 def _close(retraction: Retraction) -> None:
     if retraction.state == State.UNDOING:
         retraction.state = State.UNDONE
+        announce(retraction.model_id, "undo-retraction", retraction.pk)
         return
     retraction.state = State.APPLIED
+    announce(retraction.model_id, "retraction", retraction.pk)
     for arm in Arm.objects.filter(model_id=retraction.model_id):
         pulls, reward = retraction.removed.get(arm.offer_id, (0, 0.0))
         retraction.arms[arm.offer_id] = {"before": _counts(arm, pulls, reward), "after": _counts(arm, 0, 0)}

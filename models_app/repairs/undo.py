@@ -16,6 +16,7 @@ from models_app.catalog.arms import Balance, replace_opening, save_counts, set_p
 from models_app.catalog.audit import audit
 from models_app.catalog.locks import lock, lock_models
 from models_app.catalog.model_queries import unknown_model
+from models_app.catalog.repair_events import announce, repaired_arm
 from models_app.core import clock
 from models_app.errors import Conflict, NotFound
 from models_app.ledger import queries
@@ -218,6 +219,8 @@ def _advance(repair: BalanceRepair, ids: list[UUID], epochs: dict[int, int]) -> 
         repair.cursor = ids[-1]
     else:
         repair.state = State.UNDONE
+        arms = (repaired_arm(arm, epochs.get(arm.pk)) for arm in _arms(repair))
+        announce(repair.model_id, "undo-repair", repair.pk, arms)
         AlgorithmModel.objects.filter(pk=repair.model_id).update(updated_at=timezone.now())
     repair.save(update_fields=["state", "cursor", "returned", "touched_at"])
     return True

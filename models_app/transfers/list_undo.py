@@ -13,6 +13,7 @@ from django.utils import timezone
 from models_app.catalog.audit import audit
 from models_app.catalog.locks import lock, lock_models
 from models_app.catalog.model_queries import unknown_model
+from models_app.catalog.repair_events import announce, note_repaired
 from models_app.core import clock
 from models_app.core.accounting import IMPRESSION, DecisionState, Rules
 from models_app.core.progress import Progress, no_progress
@@ -117,7 +118,14 @@ class _Undoing:
             last = ids[-1]
             progress((self.removed + self.kept) / size)
         if not self.dry_run:
-            UploadedList.objects.filter(pk=self.upload.pk).update(state=State.UNDONE)
+            self._close()
+
+    @transaction.atomic
+    def _close(self) -> None:
+        upload = self.upload
+        lock_models(ids=[upload.model_id])
+        if UploadedList.objects.filter(pk=upload.pk, state=State.UNDOING).update(state=State.UNDONE):
+            announce(upload.model_id, "undo-outcome-list", upload.pk)
 
     @transaction.atomic
     def _undo(self, ids: list[UUID]) -> None:
@@ -130,15 +138,15 @@ class _Undoing:
         others = ListedOutcome.objects.filter(outcome_id__in=own).exclude(upload=upload)
         leaving = own - set(others.values_list("outcome_id", flat=True))
         staying: dict[str, list[Outcome]] = defaultdict(list)
-        changed = set()
+        removed: dict[str, list[str]] = defaultdict(list)
         for outcome in Outcome.objects.filter(decision_id__in=ids).defer("details").order_by("id"):
             if outcome.id in leaving:
-                changed.add(outcome.decision_id.hex)
+                removed[outcome.decision_id.hex].append(outcome.id.hex)
                 self.removed += 1
             else:
                 staying[outcome.decision_id.hex].append(outcome)
         self.kept += len(own - leaving)
-        writer, decisions = LedgerWriter(models), queries.read_decisions(changed)
+        writer, decisions = LedgerWriter(models), queries.read_decisions(removed)
         self.learning.add(decisions, -1)
         for decision in decisions:
             writer.open(decision)
@@ -147,6 +155,7 @@ class _Undoing:
         if not self.dry_run:
             writer.save()
             Outcome.objects.filter(id__in=leaving).delete()
+            note_repaired("undo-outcome-list", upload.pk, decisions, removed)
             listed.delete()
             upload.save(update_fields=["touched_at"])
 

@@ -7,7 +7,7 @@ import pytest
 from django.db import OperationalError
 
 from models_app.db import batches
-from models_app.models import AlgorithmModel, Decision, Retraction
+from models_app.models import AlgorithmModel, Decision, RepairEvent, Retraction
 from models_app.repairs import retractions
 from tests.recounting import differences
 from tests.support import wait_out_silence
@@ -81,8 +81,10 @@ def test_a_model_deleted_during_its_retraction_is_a_404(api, monkeypatch):
 
 def test_a_deletion_that_was_cut_short_can_be_sent_again(api):
     api.patch(status="archived")
-    with second_call_fails(type(Decision.objects.all()), "delete"):
-        api.error("DELETE", M)
-    assert Decision.objects.count() == 6
+    for left in (10, 6):  # the feed's entries go first
+        with second_call_fails(type(Decision.objects.all()), "delete"):
+            api.error("DELETE", M)
+        assert Decision.objects.count() == left
     api.ok("DELETE", M)
     assert not Decision.objects.exists()
+    assert [event.action for event in RepairEvent.objects.all()] == ["delete"]

@@ -1,0 +1,122 @@
+"""Puts repairs in the feed. Call each of these with the model locked, in the transaction that it tells of."""
+
+from collections.abc import Collection, Iterable, Mapping
+from dataclasses import replace
+
+from typing_extensions import TypedDict
+
+from models_app.core import clock
+from models_app.core.accounting import DecisionState, exclusion
+from models_app.models import AlgorithmModel, Arm, FeedEntry, RepairedBatch, RepairEvent
+
+DELETE = "delete"
+
+
+class CountingState(TypedDict):
+    """All that decides whether a decision counts, and for how much."""
+
+    reward: float
+    settled: bool
+    dueAt: str | None
+    excluded: str | None
+    reset: bool | None
+    epoch: int | None
+
+
+class RepairedArm(TypedDict):
+    offerId: str
+    epoch: int
+    restoredFromEpoch: int | None
+    openingPulls: int
+    openingReward: float
+
+
+class RepairedDecision(TypedDict):
+    recommendationId: str
+    state: CountingState
+    removedInteractionIds: list[str]
+
+
+def counting_state(decision: DecisionState) -> CountingState:
+    """A reset stands apart from the other exclusions, so that a reader can undo it for a whole arm."""
+    is_pruned = decision.epoch < 0  # it stays for its young outcomes, and no longer knows its epoch
+    return {
+        "reward": decision.reward,
+        "settled": bool(decision.settled),
+        "dueAt": None if decision.due_at is None else clock.iso(clock.to_datetime(decision.due_at)),
+        "excluded": exclusion(replace(decision, epoch=0), 0)
+        if is_pruned
+        else exclusion(decision, decision.epoch),
+        "reset": None if is_pruned else decision.epoch != decision.arm_epoch,
+        "epoch": None if is_pruned else decision.epoch,
+    }
+
+
+def repaired_arm(arm: Arm, restored_from_epoch: int | None = None) -> RepairedArm:
+    return {
+        "offerId": arm.offer_id,
+        "epoch": arm.epoch,
+        "restoredFromEpoch": restored_from_epoch,
+        "openingPulls": arm.opening_pulls,
+        "openingReward": arm.opening_reward,
+    }
+
+
+def note_repaired(
+    action: str,
+    subject_id: int | None,
+    decisions: Collection[DecisionState],
+    removed: Mapping[str, list[str]] | None = None,
+) -> None:
+    """Keeps one batch of a long repair until it is announced. `removed` has each decision's lost outcomes."""
+    documents: list[RepairedDecision] = [
+        {
+            "recommendationId": decision.id,
+            "state": counting_state(decision),
+            "removedInteractionIds": (removed or {}).get(decision.id, []),
+        }
+        for decision in decisions
+    ]
+    if documents:
+        model_id = next(iter(decisions)).model_id
+        RepairedBatch.objects.create(
+            model_id=model_id, action=action, subject_id=subject_id, size=len(documents), decisions=documents
+        )
+
+
+def announce(
+    model_id: int, action: str, subject_id: int | None = None, arms: Iterable[RepairedArm] = ()
+) -> RepairEvent:
+    """Adds a repair's one event, as the repair ends."""
+    (stamp,) = clock.stamps(1)
+    uid, key = AlgorithmModel.objects.values_list("uid", "key").get(pk=model_id)
+    batches = RepairedBatch.objects.filter(model=model_id, event=None, action=action, subject_id=subject_id)
+    entry = FeedEntry.objects.create(
+        model_id=model_id, kind=FeedEntry.Kind.REPAIR, at=stamp.at, ids=bytes.fromhex(stamp.id)
+    )
+    event = RepairEvent.objects.create(
+        id=stamp.id,
+        entry_id=entry.pk,
+        model_id=model_id,
+        model_uid=uid,
+        model_key=key,
+        action=action,
+        subject_id=subject_id,
+        arms=list(arms),
+        decisions=sum(batches.values_list("size", flat=True)),
+    )
+    batches.update(event=event)
+    return event
+
+
+def announce_if_noted(model_id: int, action: str) -> None:
+    """For work that is no repair unless it changed a decision, in this run or in one that was cut short."""
+    if RepairedBatch.objects.filter(model=model_id, event=None, action=action).exists():
+        announce(model_id, action)
+
+
+def announce_deletion(model_id: int) -> RepairEvent:
+    """The event that outlives a model. A deletion that is sent again adds none, unless more has happened."""
+    newest = FeedEntry.objects.filter(model=model_id).order_by("-id").values_list("id", flat=True).first()
+    event = RepairEvent.objects.filter(model=model_id, action=DELETE, entry_id=newest or 0).first()
+    return event or announce(model_id, DELETE)
