@@ -4,13 +4,13 @@ from datetime import timedelta
 
 from django.db.models import QuerySet
 
+from models_app.catalog.visits import CLOCK_LEEWAY
 from models_app.core import clock
 from models_app.health.alerts import LONGEST_PAUSE
 from models_app.health.lease import TERM
-from models_app.models import Alert, AlgorithmModel, Diagnosis, Job, Snapshot
+from models_app.models import Alert, Diagnosis, Job, Snapshot
 
-#: Another machine's clock may be this far ahead.
-_LEEWAY = timedelta(seconds=10)
+_LEEWAY = timedelta(microseconds=CLOCK_LEEWAY)
 
 
 def follow_the_clock() -> None:
@@ -18,14 +18,14 @@ def follow_the_clock() -> None:
     now = clock.utcnow()
     for rows, field, ahead in (
         (Job.objects.filter(state=Job.State.RUNNING), "alive_at", timedelta()),
-        (Diagnosis.objects.all(), "leased_until", timedelta(microseconds=TERM)),
+        (Diagnosis.objects.filter(lease__isnull=False), "leased_until", timedelta(microseconds=TERM)),
         (Diagnosis.objects.all(), "diagnosed_at", timedelta()),
         (Alert.objects.all(), "next_attempt_at", LONGEST_PAUSE),
     ):
         _update(rows.filter(**{f"{field}__gt": now + ahead + _LEEWAY}), **{field: now + ahead})
     # A period has one snapshot, and these periods are about to come round again.
     later = clock.to_micros(now + _LEEWAY) // 1000
-    _update(Snapshot.objects.filter(model__in=AlgorithmModel.objects.all(), slot__gt=later), slot=None)
+    _update(Snapshot.objects.filter(slot__gt=later), slot=None)
 
 
 def _update(rows: QuerySet, **values: object) -> None:

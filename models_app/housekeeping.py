@@ -8,7 +8,10 @@ from django.db import transaction
 from django.utils import timezone
 
 from models_app.accounts.submissions import forget_old_submissions
-from models_app.catalog.locks import ShortWait, lock_models
+from models_app.catalog.changes import forget_read_changes
+from models_app.catalog.locks import lock_models
+from models_app.catalog.turns import Turn
+from models_app.catalog.visits import visit_models
 from models_app.core import clock
 from models_app.db import sql
 from models_app.db.batches import SIZE, delete_in_batches
@@ -20,7 +23,6 @@ from models_app.repairs.snapshots import thin_snapshots
 
 MINUTES_KEPT = timedelta(days=3)
 _DAY = 86_400 * clock.SECOND
-_short_wait = ShortWait()
 
 
 def note_sweep(name: str) -> None:
@@ -33,15 +35,20 @@ def note_sweep(name: str) -> None:
     Heartbeat.objects.bulk_create(beats, update_conflicts=True, unique_fields=["sweep"], update_fields=["at"])
 
 
-def tidy() -> None:
-    thin_snapshots()
+def tidy(*, seconds: float = 60) -> None:
     forget_old_jobs()
     SessionStore.clear_expired()
     forget_old_submissions()
-    for model_id in AlgorithmModel.objects.values_list("id", flat=True):
-        _trim_refusals(model_id)
-        with _short_wait.or_skip():
-            _fold_tallies(model_id)
+    forget_read_changes()
+    visit_models("housekeeping", _visit, seconds=seconds)
+
+
+def _visit(model: AlgorithmModel, _deadline: float) -> Turn:
+    """What only grows old in an idle model waits for the daily round."""
+    thin_snapshots(model)
+    _trim_refusals(model.pk)
+    _fold_tallies(model.pk)
+    return Turn(1)
 
 
 def _trim_refusals(model_id: int) -> None:

@@ -7,6 +7,7 @@ from models_app.clock_steps import follow_the_clock
 from models_app.health.alerts import announce_findings, send_alerts
 from models_app.health.finishing import finish_models
 from models_app.health.fits import fit_models
+from models_app.health.summaries import summarise_models
 from models_app.health.sweep import diagnose_models
 from models_app.health.worker import DUTIES
 from models_app.housekeeping import tidy
@@ -55,6 +56,7 @@ SWEEPS = (
     Sweep("fits", fit_models),
     Sweep("snapshots", snapshot_changed_models),
     Sweep("diagnose", diagnose),
+    Sweep("overview", summarise_models),
     Sweep("alerts", send_alerts),
     Sweep("finish", finish_models),
     Sweep("retractions", finish_repairs),

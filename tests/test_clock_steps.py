@@ -11,7 +11,6 @@ from models_app.clock_steps import follow_the_clock
 from models_app.core import clock
 from models_app.health.alerts import LONGEST_PAUSE
 from models_app.health.lease import Lease, LeaseLost
-from models_app.health.sweep import diagnose_models
 from models_app.models import Alert, Job
 from models_app.repairs.snapshots import snapshot_changed_models
 
@@ -29,15 +28,6 @@ def test_a_dead_sweeps_lease_lasts_one_term_and_a_live_one_keeps_it(api):
         Lease.take(model)
     with clock.shifted(31):
         Lease.take(model)
-
-
-def test_an_idle_model_is_diagnosed_again(api):
-    api.create()
-    with clock.shifted(HOUR):
-        diagnose_models()
-    follow_the_clock()
-    with clock.shifted(301):
-        assert diagnose_models() == 1
 
 
 def test_a_dead_workers_job_is_taken_up_after_the_usual_wait(monkeypatch):

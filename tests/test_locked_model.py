@@ -9,9 +9,10 @@ from django.utils import timezone
 
 from models_app.catalog.locks import ShortWait
 from models_app.health.fits import fit_models
+from models_app.health.summaries import summarise_models
 from models_app.health.sweep import diagnose_models
 from models_app.housekeeping import tidy
-from models_app.models import AlgorithmModel, Diagnosis, Fit, Snapshot, Tally
+from models_app.models import AlgorithmModel, Diagnosis, Fit, Snapshot, Summary, Tally
 from models_app.repairs.snapshots import snapshot_changed_models
 
 pytestmark = [
@@ -26,11 +27,12 @@ pytestmark = [
         (fit_models, Fit.objects.all()),
         (diagnose_models, Diagnosis.objects.exclude(diagnosed_at=None)),
         (snapshot_changed_models, Snapshot.objects.all()),
+        (summarise_models, Summary.objects.all()),
         (tidy, Tally.objects.filter(recorded=2)),
     ],
 )
 def test_a_sweep_passes_a_locked_model_and_comes_back_to_it(api, monkeypatch, caplog, sweep, made):
-    monkeypatch.setitem(sweep.__globals__, "_short_wait", ShortWait(0.05))
+    monkeypatch.setattr("models_app.catalog.turns._short_wait", lambda sweep: ShortWait(0.05))
     long_ago = (timezone.now() - timedelta(days=9)).replace(hour=12)
     for key in ("locked", "other"):
         api.create(key=key)

@@ -18,6 +18,7 @@ from django.core.management.base import CommandError
 
 from kaireon import broker
 from kaireon.celery import JOB_QUEUE, SWEEP_QUEUE, Scheduler, app
+from models_app.tasks import SWEEPS
 
 #: How long a stop waits for running sweeps and jobs. Any of them is safe to cut off, and runs again.
 WORK_GRACE_SECONDS = 3
@@ -45,7 +46,10 @@ def check_broker() -> None:
 
 def worker_processes() -> dict[str, Callable[[], None]]:
     return {
-        "sweeps": partial(_work, SWEEP_QUEUE, 8, 0),
+        # A thread for each sweep and one to drop the reminders of those that are busy, so that none waits.
+        "sweeps": partial(
+            _work, SWEEP_QUEUE, 1 + sum(each.at_once for each in SWEEPS if not each.is_long), 0
+        ),
         "jobs": partial(_work, JOB_QUEUE, 3, 10),
         "beat": _beat,
     }

@@ -1,5 +1,6 @@
 """What every table's admin shares: roles, and the pages of its forms."""
 
+import re
 from collections.abc import Callable, Mapping
 from functools import partial
 from typing import Any
@@ -16,8 +17,26 @@ from django.utils.text import capfirst
 
 from models_app.admin.display import changes_table, url
 from models_app.forms.actions import ActionForm
+from models_app.forms.model_choice import MOST_LISTED
 from models_app.forms.requests import can, require
+from models_app.models import AlgorithmModel
 from models_app.templatetags.ui import Link
+
+
+class ModelFilter(admin.RelatedFieldListFilter):
+    """With many models it lists only the chosen one. The list's search finds a model by its key."""
+
+    def field_choices(self, field: Any, request: HttpRequest, model_admin: Any) -> list[tuple[Any, Any]]:
+        models = AlgorithmModel.objects.order_by("key")
+        if models[MOST_LISTED:].exists():
+            models = models.filter(
+                pk__in=[id_ for id_ in self.lookup_val or () if re.fullmatch("[0-9]{1,18}", id_)]
+            )
+        return [(model.pk, str(model)) for model in models]
+
+    def has_output(self) -> bool:
+        # Django applies only the filters that it shows.
+        return bool(self.used_parameters) or super().has_output()
 
 
 def opens(name: str, title: str, address: Callable[[Any], str] | None = None) -> Any:
@@ -96,7 +115,8 @@ class KaireonAdmin(admin.ModelAdmin):
 
     def lookup_allowed(self, lookup: str, value: str, request: HttpRequest | None = None) -> bool:
         # Django would filter on any column, password hashes included.
-        offered = [getattr(each, "parameter_name", each) for each in self.list_filter]
+        filters = [each[0] if isinstance(each, tuple) else each for each in self.list_filter]
+        offered = [getattr(each, "parameter_name", each) for each in filters]
         return lookup.split("__")[0] in offered and super().lookup_allowed(lookup, value, request)
 
     def changelist_view(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:

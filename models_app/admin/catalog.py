@@ -7,7 +7,7 @@ from django.shortcuts import redirect
 from django.urls import URLPattern
 from django.utils.html import format_html
 
-from models_app.admin.base import KaireonAdmin, opens
+from models_app.admin.base import KaireonAdmin, ModelFilter, opens
 from models_app.admin.display import badge, code, column, link, prior, row_column, url
 from models_app.admin.inline import ModelWithArms
 from models_app.admin.sites import site
@@ -62,7 +62,7 @@ class AlgorithmModelAdmin(KaireonAdmin):
     def tools(self, request: HttpRequest, row: AlgorithmModel) -> list[Link]:
         return [
             Link("Model Health", row.get_absolute_url()),
-            Link("Decisions", url(Decision, "changelist", model=row.pk)),
+            Link("Decisions", url(Decision, "changelist", model=row.key)),
             Link("Snapshots", url(Snapshot, "changelist", model__id__exact=row.pk)),
             Link("Audit trail", url(AuditEntry, "changelist", model__id__exact=row.pk)),
         ]
@@ -103,7 +103,7 @@ class ArmAdmin(KaireonAdmin):
     """Finds an offer across models. Arms are changed on their model's page."""
 
     list_display = ("offer", "label", "owner", "state", "pulled", "reward", "average", "start")
-    list_filter = ("status", "model")
+    list_filter = ("status", ("model", ModelFilter))
     list_select_related = ("model",)
     search_fields = ("offer_id", "label", "model__key")
     ordering = ("model__key", "id")

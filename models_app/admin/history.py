@@ -9,7 +9,7 @@ from django.urls import reverse
 from django.utils.html import format_html
 
 from models_app.accounts.users import entries_of
-from models_app.admin.base import KaireonAdmin, opens
+from models_app.admin.base import KaireonAdmin, ModelFilter, opens
 from models_app.admin.display import badge, changes_table, column, link, row_column, url
 from models_app.admin.sites import audit_trail, site
 from models_app.forms.repairs import UndoRetractionForm
@@ -40,7 +40,8 @@ def _restore_url(snapshot: Snapshot) -> str:
 @admin.register(Snapshot, site=site)
 class SnapshotAdmin(KaireonAdmin):
     list_display = ("taken", "owner", "why", "pulls", "exploration")
-    list_filter = (ReasonFilter, "model")
+    list_filter = (ReasonFilter, ("model", ModelFilter))
+    search_fields = ("model__key",)
     fields = readonly_fields = (*list_display, "counts")
     ordering = ("-id",)
     actions = [opens("restore", "Restore this snapshot", _restore_url)]
@@ -66,7 +67,8 @@ class SnapshotAdmin(KaireonAdmin):
 @admin.register(Retraction, site=site)
 class RetractionAdmin(KaireonAdmin):
     list_display = ("created", "owner", "covers", "size", "taken", "progress", "created_by")
-    list_filter = ("state", "model")
+    list_filter = ("state", ("model", ModelFilter))
+    search_fields = ("model__key",)
     fields = readonly_fields = (*list_display, "undone", "customers", "recommendations", "effect")
     ordering = ("-id",)
     actions = [opens("undo", "Undo this retraction")]
@@ -118,7 +120,7 @@ class UserFilter(admin.SimpleListFilter):
 class AuditEntryAdmin(KaireonAdmin):
     list_display = ("when", "actor", "action", "subject", "summary", "before", "undo")
     list_display_links = None
-    list_filter = ("action", "model", UserFilter)
+    list_filter = ("action", ("model", ModelFilter), UserFilter)
     fields = readonly_fields = list_display
     search_fields = ("actor", "model_key", "summary")
     actions = None

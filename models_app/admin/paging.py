@@ -17,19 +17,22 @@ from models_app.core.clock import lowest_id, to_micros
 from models_app.core.ids import tidy_id
 from models_app.core.slots import decision_ids
 from models_app.forms.fields import EndField, MomentField
+from models_app.forms.model_choice import ModelSelect
 from models_app.models import AlgorithmModel, Arm, Decision, Outcome
 
 #: How many rows one page may look through for an offer, an outcome name or a status.
 STRETCH = 50_000
 
 
-def _model_choices() -> list[tuple[Any, str]]:
-    return [("", "All"), *AlgorithmModel.objects.order_by("key").values_list("pk", "key")]
-
-
 class LedgerSearch(forms.Form):
     q = forms.CharField(required=False, label="Customer or id")
-    model = forms.TypedChoiceField(required=False, coerce=int, choices=_model_choices)
+    model = forms.ModelChoiceField(
+        AlgorithmModel.objects.only("key", "name").order_by("key"),
+        to_field_name="key",
+        empty_label="All",
+        required=False,
+        widget=ModelSelect,
+    )
     start = MomentField(label="From (UTC)")
     end = EndField(label="To (UTC)")
     before = forms.UUIDField(required=False, widget=forms.HiddenInput)
@@ -55,7 +58,7 @@ class LedgerSearch(forms.Form):
             return by_id
         # Customers are indexed within each model.
         model = self.cleaned_data["model"]
-        models = [model] if model else list(AlgorithmModel.objects.values_list("pk", flat=True))
+        models = [model.pk] if model else list(AlgorithmModel.objects.values_list("pk", flat=True))
         return Decision.objects.filter(model_id__in=models, customer_id=tidy_id(self.cleaned_data["q"]))
 
     def page(self, size: int) -> tuple[list[UUID], UUID | None]:

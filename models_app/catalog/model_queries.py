@@ -1,5 +1,6 @@
 """Finding a model, and its JSON form, which the API returns and an export holds."""
 
+import re
 from typing import Any, NotRequired
 
 from django.db.models import Q, QuerySet
@@ -84,9 +85,26 @@ def models_within(scope: Scope) -> QuerySet[AlgorithmModel]:
     return AlgorithmModel.objects.filter(reach)
 
 
-def arm_documents(model: AlgorithmModel, arms: list[Arm]) -> dict[str, ArmDocument]:
+def search_models(models: QuerySet[AlgorithmModel], text: str) -> QuerySet[AlgorithmModel]:
+    """Those with each word in their key or name, in any letter case, or with this id."""
+    has_words = Q()
+    for word in dict.fromkeys(text.split()):
+        if word.isascii():
+            has_words &= Q(key__icontains=word) | Q(name__icontains=word)
+        else:  # SQLite knows the case of ASCII letters only, and so does PostgreSQL in the C locale
+            has_words &= Q(name__regex="".join(map(_in_any_case, word)))
+    return models.filter(has_words | Q(uid=text.strip())) if has_words else models
+
+
+def _in_any_case(letter: str) -> str:
+    return f"(?:{'|'.join(map(re.escape, sorted({letter, letter.lower(), letter.upper()})))})"
+
+
+def arm_documents(
+    model: AlgorithmModel, arms: list[Arm], payloads: dict[int, Any] | None = None
+) -> dict[str, ArmDocument]:
     documents: dict[str, ArmDocument] = {}
-    payloads = read_payloads(arms)
+    payloads = read_payloads(arms) if payloads is None else payloads
     for arm, posterior in zip(arms, beta_posteriors(arms), strict=True):
         document: ArmDocument = {
             "pulls": arm.pulls,
@@ -107,7 +125,8 @@ def arm_documents(model: AlgorithmModel, arms: list[Arm]) -> dict[str, ArmDocume
     return documents
 
 
-def model_document(model: AlgorithmModel) -> ModelDocument:
+def model_document(model: AlgorithmModel, payloads: dict[int, Any] | None = None) -> ModelDocument:
+    """A list of models reads all their arms' `payloads` at once."""
     arms, config = list(model.arms.all()), model.settings
     return {
         "id": model.uid,
@@ -121,7 +140,7 @@ def model_document(model: AlgorithmModel) -> ModelDocument:
         "result": model.result,
         "config": config.as_json(),
         "modelState": {
-            "arms": arm_documents(model, arms),
+            "arms": arm_documents(model, arms, payloads),
             "epsilon": config.epsilon,
             "decayRate": config.decay_rate,
             "totalPulls": total_pulls(arms, model.excess_pulls),

@@ -6,6 +6,7 @@ from django.utils.text import get_text_list
 from models_app.core.wording import counted
 from models_app.forms.actions import ConfirmedForm
 from models_app.forms.fields import EndField, LinesField, MomentField, OfferField, PriorFields, offer_choices
+from models_app.forms.model_choice import ModelSelect
 from models_app.models import AlgorithmModel, Retraction
 from models_app.repairs import previews, resets
 from models_app.repairs.erasure import Erased, erase_customers
@@ -26,7 +27,7 @@ class ResetOfferForm(PriorFields, ConfirmedForm):
     from_model = forms.CharField(
         required=False,
         empty_value=None,
-        widget=forms.Select,
+        widget=ModelSelect,
         label="Or start from another model",
         help_text="What that model has learned about the same offer becomes the prior.",
     )

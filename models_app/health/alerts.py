@@ -3,7 +3,6 @@
 import logging
 import threading
 import time
-from collections.abc import Callable
 from datetime import timedelta
 from typing import Any
 from uuid import uuid4
@@ -11,7 +10,9 @@ from uuid import uuid4
 from django.conf import settings
 from django.db import connection, transaction
 
-from models_app.catalog.locks import ShortWait, lock_models
+from models_app.catalog.locks import lock_models
+from models_app.catalog.turns import NEXT_RUN, Turn
+from models_app.catalog.visits import visit_models
 from models_app.core import clock
 from models_app.core.inference.findings import Finding
 from models_app.health import webhook
@@ -26,15 +27,17 @@ _CLAIM = timedelta(seconds=4 * webhook.TIMEOUT_SECONDS)
 LONGEST_PAUSE = timedelta(minutes=10)
 #: These name the least known arms, which take turns while the trouble stays the same.
 _ONE_A_MODEL = ("exploration_collapsed", "starved_arm")
-
-_short_wait = ShortWait()
+_WORKER = "worker"
 
 Open = dict[str, dict[str, Any]]
 
 
-def announce_findings() -> None:
+def announce_findings(*, seconds: float = 10) -> None:
     if settings.ALERT_WEBHOOK_URL:
-        _announce("models", _model_findings)
+        for deleted in AnnouncedFindings.objects.filter(model=None).exclude(scope=_WORKER):
+            _announce(deleted, {})
+            deleted.delete()
+        visit_models("announce", _visit, seconds=seconds)
 
 
 def announce_winner(assessment: Assessment) -> None:
@@ -64,7 +67,7 @@ def send_alerts() -> None:
 
 
 def watch_worker() -> None:
-    _announce("worker", _worker_findings)
+    _announce(_announced(_WORKER), _worker_findings())
     _deliver()
 
 
@@ -85,16 +88,15 @@ def _watch_forever() -> None:
             connection.close()
 
 
-def _model_findings() -> Open:
+def _visit(model: AlgorithmModel, _deadline: float) -> Turn:
+    known = _announced(str(model.pk), model)
+    (assessment,) = assess([model])
+    announce_winner(assessment)
     found: Open = {}
-    for assessment in assess(list(AlgorithmModel.objects.all())):
-        model = assessment.arms.model
-        with _short_wait.or_skip():
-            announce_winner(assessment)
-        for finding in assessment.findings:
-            offer = "" if finding.code in _ONE_A_MODEL else finding.offer_id or ""
-            found.setdefault(f"{model.pk}/{finding.code}/{offer}", _describe(model, finding))
-    return found
+    for finding in assessment.findings:
+        offer = "" if finding.code in _ONE_A_MODEL else finding.offer_id or ""
+        found.setdefault(f"{model.pk}/{finding.code}/{offer}", _describe(model, finding))
+    return Turn(1, assessment.outdated_at if _announce(known, found) else NEXT_RUN)
 
 
 def _worker_findings() -> Open:
@@ -127,23 +129,32 @@ def _link(model: AlgorithmModel | None) -> str | None:
     return settings.PUBLIC_URL.rstrip("/") + path if settings.PUBLIC_URL else None
 
 
-def _announce(scope: str, look: Callable[[], Open]) -> None:
+def _announced(scope: str, model: AlgorithmModel | None = None) -> AnnouncedFindings:
+    return AnnouncedFindings.objects.filter(scope=scope).first() or AnnouncedFindings(
+        scope=scope, model=model
+    )
+
+
+def _announce(known: AnnouncedFindings, now: Open) -> bool:
     """Queues the differences from what was last announced.
 
-    The version is read before looking, so a sweep whose view has been overtaken changes nothing.
+    `known` must be read before `now`. Then a sweep that has been overtaken changes nothing, and gets False.
     """
-    known = AnnouncedFindings.objects.filter(scope=scope).first() or AnnouncedFindings(scope=scope)
-    before, now = known.findings, look()
+    before = known.findings
     if now.keys() == before.keys():
-        return
+        return True
     events = [_payload("cleared", found) for key, found in before.items() if key not in now]
     events += [_payload("raised", found) for key, found in now.items() if key not in before]
     with transaction.atomic():
-        AnnouncedFindings.objects.bulk_create([AnnouncedFindings(scope=scope)], ignore_conflicts=True)
-        if AnnouncedFindings.objects.filter(scope=scope, version=known.version).update(
-            version=known.version + 1, findings=now
-        ):
-            _queue(events)
+        if known.model_id and not lock_models(ids=[known.model_id]):
+            return False
+        first = AnnouncedFindings(scope=known.scope, model_id=known.model_id)
+        AnnouncedFindings.objects.bulk_create([first] if not known.version else [], ignore_conflicts=True)
+        unchanged = AnnouncedFindings.objects.filter(scope=known.scope, version=known.version)
+        if not unchanged.update(version=known.version + 1, findings=now):
+            return False
+        _queue(events)
+    return True
 
 
 def _queue(events: list[dict[str, Any]]) -> None:

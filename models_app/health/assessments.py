@@ -4,8 +4,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
+from django.utils import timezone
 
 from models_app.catalog.learned import preload_fits
+from models_app.catalog.visits import earliest
+from models_app.core import clock
 from models_app.core.inference.findings import Finding, ReceiptCounts, current_findings
 from models_app.core.inference.findings.evidence import fit_failed, segments_differ
 from models_app.core.inference.lift import Lift, estimate_lift
@@ -14,10 +17,13 @@ from models_app.core.inference.periods.summary import pairs_from_bytes
 from models_app.core.inference.verdict import Verdict, given_segments, judge
 from models_app.health.control import ControlHealth, control_health
 from models_app.health.insights import Insights
-from models_app.health.receipt_counts import receipt_counts
+from models_app.health.receipt_counts import has_many_faults, receipt_counts
 from models_app.health.standings import ModelArms, read_standings
+from models_app.health.worker import WORKER_SILENCE, WorkerState
 from models_app.models import AlgorithmModel, Diagnosis, Fit, Level, Period
 
+#: While findings change gradually with time, a model without traffic is looked at this often.
+LOOK_AGAIN = 300 * clock.SECOND
 _NO_VERDICT = Verdict(
     "undecided", None, "Arms cannot be compared while unanswered decisions are not counted."
 )
@@ -32,10 +38,18 @@ class Assessment:
     lift: Lift | None
     control: ControlHealth | None
     findings: list[Finding]
+    outdated_at: int | None  # when time alone may change it, in microseconds
+
+    def all_findings(self, worker: WorkerState) -> list[Finding]:
+        """With the worker's first, if it has stopped."""
+        # On a first start the web server is up a moment before the worker.
+        starting = worker.last_seen is None and timezone.now() - self.arms.model.created_at < WORKER_SILENCE
+        return [worker.finding, *self.findings] if worker.finding and not starting else self.findings
 
 
 def assess(models: Sequence[AlgorithmModel], *, forecast: bool = False) -> list[Assessment]:
-    """Takes the same few queries for any number of models, arms and decisions, unless outcomes go wrong."""
+    """Takes the same few queries for any number of models, arms and decisions."""
+    started = clock.now()
     diagnoses = Diagnosis.objects.filter(model__in=models).in_bulk()
     wholes = Period.objects.filter(model__in=models, level=Level.EVERYTHING, opened__isnull=False)
     stored = list(wholes.values_list("model_id", "pairs", "sides"))
@@ -52,6 +66,7 @@ def assess(models: Sequence[AlgorithmModel], *, forecast: bool = False) -> list[
             judge(arms.standing, pairs.get(arms.model.pk, Pairs.empty()), forecast=forecast),
             receipts.get(arms.model.pk, ReceiptCounts()),
             control_health(arms, sides.get(arms.model.pk)),
+            started,
         )
         for arms in standings
     ]
@@ -63,6 +78,7 @@ def _assess(
     verdict: Verdict,
     receipts: ReceiptCounts,
     control: ControlHealth | None,
+    started: int,
 ) -> Assessment:
     arms, personalized = insights.arms, insights.arms.model.settings.personalize_by
     standing, lift, stored = arms.standing, None, []
@@ -87,4 +103,7 @@ def _assess(
         verdict = given_segments(verdict, found.attribute, found.example, personalized=bool(personalized))
     if any(finding.code == "only_successes" for finding in [*findings, *stored]):
         verdict, lift, control = _NO_VERDICT, None, control and replace(control, lift=None)
-    return Assessment(arms, insights, diagnosis, verdict, lift, control, findings)
+    outdated_at = earliest(
+        [*arms.dates, started + LOOK_AGAIN if has_many_faults(receipts) else None], after=started
+    )
+    return Assessment(arms, insights, diagnosis, verdict, lift, control, findings, outdated_at)

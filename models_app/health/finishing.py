@@ -1,7 +1,7 @@
 """Finishing a model: by hand, or by the sweep that acts on `finishWhen`."""
 
-import logging
 from dataclasses import dataclass, replace
+from datetime import datetime
 from functools import cached_property
 
 import numpy as np
@@ -11,14 +11,15 @@ from models_app.catalog.arm_queries import get_arm
 from models_app.catalog.audit import audit
 from models_app.catalog.finishing import decisions_made
 from models_app.catalog.learned import Learned
-from models_app.catalog.locks import ShortWait, lock
+from models_app.catalog.locks import lock
 from models_app.catalog.payloads import read_payloads
+from models_app.catalog.turns import Turn
+from models_app.catalog.visits import earliest, visit_models
 from models_app.core import clock
 from models_app.core.arms import Mask
 from models_app.core.evidence.belief import Belief
 from models_app.core.evidence.fitting import fit
 from models_app.core.finishing import Progress, Reason, Result, conditions_met, expected_loss, result_in_words
-from models_app.db import OUTAGES
 from models_app.errors import Conflict, Message
 from models_app.health.alerts import announce_finish, announce_winner
 from models_app.health.assessments import Assessment, assess
@@ -26,12 +27,9 @@ from models_app.health.records import read_records
 from models_app.health.standings import ModelArms
 from models_app.models import AlgorithmModel
 
-logger = logging.getLogger(__name__)
-
 _SAMPLED_VISITORS, _SAMPLED_CELLS = 50, 400
 #: While one of these findings is open, the evidence finishes no model.
 _BROKEN_TRACKING = ("only_successes", "outcomes_gap")
-_short_wait = ShortWait()
 
 
 def _contenders(arms: ModelArms) -> Mask:
@@ -136,22 +134,21 @@ def finish_model(*, model: AlgorithmModel, offer_id: str | None, actor: str) -> 
     return model
 
 
-def finish_models() -> int:
+def finish_models(*, seconds: float = 5) -> int:
     """Finishes the active models whose rule is met. Returns how many."""
-    ruled = [
-        model for model in AlgorithmModel.objects.filter(status="active") if model.config.get("finishWhen")
-    ]
-    finished = 0
-    for assessment in assess(ruled) if ruled else ():
-        try:
-            with _short_wait.or_skip():
-                finished += _finish_if_due(assessment)
-        except OUTAGES:
-            raise
-        except Exception:
-            # One model's fault must not keep every model after it from finishing.
-            logger.exception("Could not apply the rule that finishes model %s.", assessment.arms.model.key)
-    return finished
+    active = AlgorithmModel.objects.filter(status="active")
+    return visit_models("finish", _visit, seconds=seconds, among=active, forgiving=True)
+
+
+def _visit(model: AlgorithmModel, _deadline: float) -> Turn:
+    rule, started = model.config.get("finishWhen"), clock.now()
+    if not rule:
+        return Turn()
+    (assessment,) = assess([model])
+    if _finish_if_due(assessment):
+        return Turn(1)
+    ends_at = clock.to_micros(datetime.fromisoformat(rule["at"])) if "at" in rule else None
+    return Turn(0, earliest([ends_at, assessment.outdated_at], after=started))
 
 
 def _finish_if_due(assessment: Assessment) -> bool:

@@ -2,12 +2,14 @@
 
 import logging
 import math
-import time
 from contextlib import suppress
+from typing import Any
 
 from django.db.models import Exists, F, OuterRef, Q
 
-from models_app.catalog.locks import ShortWait
+from models_app.catalog.changes import note_change
+from models_app.catalog.turns import NEXT_RUN, Turn
+from models_app.catalog.visits import visit_models
 from models_app.core import clock
 from models_app.core.evidence import storage
 from models_app.core.evidence.fitting import fit
@@ -25,20 +27,22 @@ _REST, _LONGEST_REST = 3, 2.5 * clock.SECOND
 _REST_AFTER_FAILURE = 30 * clock.SECOND
 #: Decisions mark their periods once they count. Until then, they are looked for only this often.
 _NEW_DECISIONS = 30 * clock.SECOND
-_short_wait = ShortWait()
 
 
 def fit_models(*, seconds: float = 3) -> int:
-    """Shares this much time among the models that changed, longest waiting first. Returns how many it did."""
-    deadline, models, done = time.monotonic() + seconds, _models_to_fit(), 0
-    for position, model in enumerate(models):
-        if position and time.monotonic() >= deadline:
-            break
-        share = (deadline - time.monotonic()) / (len(models) - position)
-        with _short_wait.or_skip(), suppress(LeaseLost), Lease.held(model) as lease:
-            _catch_up(lease, time.monotonic() + share)
-            done += 1
-    return done
+    """Shares this much time among the models that changed. Returns how many it did."""
+    own = {"model": OuterRef("pk")}
+    outdated = AlgorithmModel.objects.filter(
+        Q(fit=None)
+        | Exists(StaleSecond.objects.filter(**own))
+        | Exists(Period.objects.filter(**own, stale_since__isnull=False))
+        | ~Q(fit__model_updated_at=F("updated_at"))
+        | ~Q(fit__periods_rebuilt_at=F("diagnosis__rebuilt_at"))
+        | ~Q(fit__error="")
+    )
+    return visit_models(
+        "fits", _visit, seconds=seconds, among=outdated.annotate(rests_until=F("fit__rests_until"))
+    )
 
 
 def refit(model: AlgorithmModel) -> None:
@@ -47,19 +51,14 @@ def refit(model: AlgorithmModel) -> None:
         _catch_up(lease, math.inf)
 
 
-def _models_to_fit() -> list[AlgorithmModel]:
-    own, now = {"model": OuterRef("pk")}, clock.now()
-    changed = (
-        Exists(StaleSecond.objects.filter(**own))
-        | Exists(Period.objects.filter(**own, stale_since__isnull=False))
-        | ~Q(fit__model_updated_at=F("updated_at"))
-        | ~Q(fit__periods_rebuilt_at=F("diagnosis__rebuilt_at"))
-        | ~Q(fit__error="")
-    )
+def _visit(model: Any, deadline: float) -> Turn:
     # A rest that ends further ahead than any can comes from before the clock was set back.
-    rested = Q(fit__rests_until__lte=now) | Q(fit__rests_until__gt=now + _REST_AFTER_FAILURE)
-    due = AlgorithmModel.objects.filter(Q(fit=None) | (changed & rested))
-    return list(due.order_by(F("fit__rests_until").asc(nulls_first=True)))
+    if 0 < (model.rests_until or 0) - clock.now() <= _REST_AFTER_FAILURE:
+        return Turn(0, model.rests_until)
+    with suppress(LeaseLost), Lease.held(model) as lease:
+        _catch_up(lease, deadline)
+        return Turn(1, NEXT_RUN)  # which sees whether any work is left
+    return Turn(0, NEXT_RUN)
 
 
 def _catch_up(lease: Lease, deadline: float) -> None:
@@ -107,3 +106,4 @@ def _save(lease: Lease, **fields: object) -> None:
             unique_fields=["model"],
             update_fields=list(fields),
         )
+        note_change(lease.model.pk)

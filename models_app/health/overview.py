@@ -1,21 +1,81 @@
-"""Every model in a line, worst first."""
+"""One page of models, a line each, worst first.
 
+The stored summaries choose the page, and only its models are assessed afresh.
+"""
+
+from collections import Counter
+from collections.abc import Callable
 from dataclasses import dataclass
 from datetime import datetime
+from typing import Any, NamedTuple
 
+from django.core.paginator import Page, Paginator
+from django.db.models import BooleanField, Count, ExpressionWrapper, F, Q, QuerySet, Value
+from django.db.models.functions import Coalesce, Lower, NullIf
+
+from models_app.catalog.model_queries import search_models
 from models_app.core import clock
-from models_app.core.inference.findings import CODES, Finding, urgency
-from models_app.core.inference.lift import Lift
-from models_app.core.inference.verdict import Verdict
-from models_app.health.assessments import assess
-from models_app.health.control import ControlHealth
+from models_app.health.assessments import Assessment, assess
 from models_app.health.period_queries import first_id_at
+from models_app.health.summaries import summary_of
 from models_app.health.worker import WorkerState, worker_state
-from models_app.models import AlgorithmModel, Level, Period
+from models_app.models import AlgorithmModel, Level, Period, Summary
+
+PAGE_SIZE = 25
+#: Shown only when asked for.
+OVER = ("finished", "archived")
+STATUSES = {"": "Not finished or archived", **AlgorithmModel.STATUSES, "all": "Any status"}
 
 
-@dataclass(frozen=True)
-class Spark:
+class Health(NamedTuple):
+    label: str
+    severities: tuple[str, ...]
+
+
+class Order(NamedTuple):
+    label: str
+    terms: tuple[Any, ...]
+    #: For an order by the summaries, the same by a fresh one, so that a page agrees with what it shows.
+    afresh: Callable[[Summary], int] | None = None
+
+
+HEALTHS = {
+    "": Health("Any health", ()),
+    "attention": Health("Needs attention", ("critical", "warning")),
+    "critical": Health("Critical", ("critical",)),
+    "warning": Health("Warning", ("warning",)),
+    "healthy": Health("No findings", ("",)),
+}
+
+
+def _highest(label: str, column: str) -> Order:
+    is_archived = ExpressionWrapper(Q(status="archived"), BooleanField())
+    terms = (Coalesce(f"summary__{column}", 0).desc(), is_archived, "key")
+    return Order(label, terms, lambda summary: -getattr(summary, column))
+
+
+ORDERS = {
+    "": _highest("Worst first", "urgency"),
+    "name": Order("Name", (Lower(Coalesce(NullIf("name", Value("")), "key")), "key")),
+    "key": Order("Key", ("key",)),
+    "newest": Order("Newest", (F("id").desc(),)),
+    "pulls": _highest("Most pulls", "pulls"),
+    "outcome": _highest("Latest outcome", "last_outcome_at"),
+}
+
+
+class Wanted(NamedTuple):
+    """Blank is the default of each."""
+
+    search: str = ""
+    status: str = ""
+    health: str = ""
+    policy: str = ""
+    order: str = ""
+    page: str = ""
+
+
+class Spark(NamedTuple):
     """One hour of decisions."""
 
     start: datetime
@@ -23,50 +83,72 @@ class Spark:
     reward: float
 
 
-@dataclass(frozen=True)
-class ModelSummary:
+class Line(NamedTuple):
     model: AlgorithmModel
-    total_pulls: int
-    arm_count: int
-    leader: str | None
-    findings: list[Finding]
-    verdict: Verdict
-    lift: Lift | None
-    control: ControlHealth | None
+    assessment: Assessment
     sparkline: list[Spark]
-    last_outcome_at: datetime | None
+
+
+class Census(Counter[tuple[str, str | None]]):
+    """Numbers of models by status and worst severity, which is None until the worker has looked."""
+
+    @classmethod
+    def of(cls, models: QuerySet[AlgorithmModel]) -> "Census":
+        groups = models.order_by().values_list("status", "summary__severity").annotate(Count("id"))
+        return cls({(status, severity): count for status, severity, count in groups})
+
+    def within(self, statuses: list[str]) -> "Census":
+        return Census({kind: count for kind, count in self.items() if kind[0] in statuses})
+
+    def having(self, *severities: str | None) -> int:
+        return sum(count for (_, severity), count in self.items() if severity in severities)
 
 
 @dataclass(frozen=True)
 class Overview:
     worker: WorkerState
-    models: list[ModelSummary]
+    lines: list[Line]
+    page: "Page[int]"
+    everything: Census
+    hidden: Census  # those that match, and are left out only because they are over
 
 
-def overview() -> Overview:
-    models = list(AlgorithmModel.objects.order_by("key"))
+def overview(wanted: Wanted) -> Overview:
+    matching = search_models(AlgorithmModel.objects.all(), wanted.search)
+    if wanted.policy:
+        matching = matching.filter(model_type=wanted.policy)
+    if wanted.health:
+        matching = matching.filter(summary__severity__in=HEALTHS[wanted.health].severities)
+    everything = Census.of(AlgorithmModel.objects.all())
+    matches = Census.of(matching) if wanted.search or wanted.policy or wanted.health else everything
+    statuses = [each for each in AlgorithmModel.STATUSES if _is_shown(each, wanted.status)]
+    hidden = matches.within([] if wanted.status else list(OVER))
+    page = Paginator(range(matches.within(statuses).total()), PAGE_SIZE).get_page(wanted.page)
+
+    order, first = ORDERS[wanted.order], (page.number - 1) * PAGE_SIZE
+    ordered = matching.filter(status__in=statuses).order_by(*order.terms)
+    severities = dict(ordered.values_list("id", "summary__severity")[first : first + PAGE_SIZE])
+    found = AlgorithmModel.objects.in_bulk(severities)
+    lines = _lines([found[id_] for id_ in severities if id_ in found])
+    fresh = {line.model.pk: summary_of(line.assessment) for line in lines}
+    for line in lines:
+        everything[line.model.status, severities[line.model.pk]] -= 1
+        everything[line.model.status, fresh[line.model.pk].severity] += 1
+    if afresh := order.afresh:
+        lines.sort(key=lambda line: afresh(fresh[line.model.pk]))
+    return Overview(worker_state(), lines, page, everything, hidden)
+
+
+def _is_shown(status: str, wanted: str) -> bool:
+    return wanted in (status, "all") if wanted else status not in OVER
+
+
+def _lines(models: list[AlgorithmModel]) -> list[Line]:
     hours = [Level.HOUR.floor(clock.now()) - ago * Level.HOUR.span for ago in reversed(range(24))]
     periods = Period.objects.filter(model__in=models, level=Level.HOUR, first_id__gte=first_id_at(hours[0]))
     traffic = {row[:2]: row[2:] for row in periods.values_list("model_id", "start", "pulls", "reward")}
     starts = {hour: clock.to_datetime(hour) for hour in hours}
-    summaries = [
-        ModelSummary(
-            model=model,
-            total_pulls=assessment.arms.standing.total_pulls,
-            arm_count=len(assessment.arms.rows),
-            leader=assessment.arms.leader,
-            findings=assessment.findings,
-            verdict=assessment.verdict,
-            lift=assessment.lift,
-            control=assessment.control,
-            sparkline=[Spark(starts[hour], *traffic.get((model.pk, hour), (0, 0.0))) for hour in hours],
-            last_outcome_at=assessment.arms.last_outcome_at,
-        )
+    return [
+        Line(model, assessment, [Spark(starts[at], *traffic.get((model.pk, at), (0, 0.0))) for at in hours])
         for model, assessment in zip(models, assess(models), strict=True)
     ]
-    return Overview(worker_state(), sorted(summaries, key=_worst_first))
-
-
-def _worst_first(summary: ModelSummary) -> tuple[object, ...]:
-    worst = urgency(summary.findings[0]) if summary.findings else (True, len(CODES))
-    return summary.model.status == "archived", worst, -len(summary.findings)

@@ -2,8 +2,10 @@
 
 from collections.abc import Sequence
 from datetime import datetime, timedelta
+from operator import itemgetter
+from typing import Any
 
-from django.db.models import Sum
+from django.db.models import QuerySet, Sum
 
 from models_app.core import clock
 from models_app.core.inference.findings.base import ReceiptCounts, Respite
@@ -13,24 +15,42 @@ from models_app.models import AlgorithmModel, Outcome, RefusedOutcome, Tally
 _COUNTS = ("recorded", "duplicate", "ignored", "rejected", "late")
 #: This many faults among good outcomes do not mean that the trouble is back.
 _STRAYS = 2
+_Rows = list[tuple[datetime, str | None]]
 
 
 def receipt_counts(models: Sequence[AlgorithmModel]) -> dict[int, ReceiptCounts]:
     tallies = Tally.objects.filter(model__in=models, start__gte=clock.utcnow() - timedelta(days=1))
     sums = tallies.values_list("model_id").annotate(*map(Sum, _COUNTS))
-    return {model_id: _receipts(model_id, *map(int, counts)) for model_id, *counts in sums}
+    counts = {model_id: ReceiptCounts(*row) for model_id, *row in sums}
+    troubled = [model_id for model_id in counts if has_many_faults(counts[model_id])]
+    outcomes = _latest(Outcome.objects.all(), troubled, 2 * LONGEST_RESPITE, "reason")
+    rejections = _latest(RefusedOutcome.objects.filter(status="rejected"), troubled, _STRAYS + 1, "status")
+    return counts | {id_: _with_respites(counts[id_], outcomes[id_], rejections[id_]) for id_ in troubled}
 
 
-def _receipts(
-    model_id: int, recorded: int, duplicate: int, ignored: int, rejected: int, late: int
-) -> ReceiptCounts:
-    counts = ReceiptCounts(recorded, duplicate, ignored, rejected, late)
-    if max(rejected, late) < MANY_RECEIPTS:
-        return counts
-    outcomes = Outcome.objects.filter(model_id=model_id).order_by("-id")
-    latest = list(outcomes.values_list("received_at", "reason")[: 2 * LONGEST_RESPITE])
-    rejections = RefusedOutcome.objects.filter(model_id=model_id, status="rejected").order_by("-id")
+def has_many_faults(counts: ReceiptCounts) -> bool:
+    """Without them, no finding can come of the receipts."""
+    return max(counts.rejected, counts.late) >= MANY_RECEIPTS
 
+
+def _latest(rows: QuerySet[Any], model_ids: list[int], count: int, column: str) -> dict[int, _Rows]:
+    """Each model's newest rows, newest first, in one query."""
+    found: dict[int, _Rows] = {model_id: [] for model_id in model_ids}
+    parts = [
+        rows.model.objects.filter(
+            id__in=rows.filter(model_id=model_id).order_by("-id").values("id")[:count]
+        ).values_list("received_at", "model_id", column)
+        for model_id in model_ids
+    ]
+    if parts:
+        for at, model_id, value in sorted(
+            parts[0].union(*parts[1:], all=True), key=itemgetter(0), reverse=True
+        ):
+            found[model_id].append((at, value))
+    return found
+
+
+def _with_respites(counts: ReceiptCounts, latest: _Rows, rejections: _Rows) -> ReceiptCounts:
     def since(faults: list[datetime]) -> Respite:
         """The faults come newest first."""
         fault = faults[_STRAYS] if len(faults) > _STRAYS else clock.utcnow() - timedelta(days=1)
@@ -38,6 +58,6 @@ def _receipts(
         return Respite((clock.utcnow() - fault).total_seconds(), good)
 
     return counts._replace(
-        since_rejected=since(list(rejections.values_list("received_at", flat=True)[: _STRAYS + 1])),
+        since_rejected=since([at for at, _ in rejections]),
         since_late=since([at for at, reason in latest if reason == "late"]),
     )

@@ -6,26 +6,24 @@ from datetime import datetime
 from typing import NamedTuple
 
 import numpy as np
-from django.db.models import Count, Sum
-from django.utils import timezone
+from django.db.models import Sum
 
 from models_app.catalog.arm_queries import total_pulls
 from models_app.core.arms import Floats
 from models_app.core.control import with_control
 from models_app.core.inference.findings import Finding
 from models_app.core.inference.lift import Lift
-from models_app.core.inference.periods.decisions import arm_keys
 from models_app.core.inference.verdict import Verdict
 from models_app.core.wording import duration
 from models_app.health.assessments import Assessment, assess
+from models_app.health.awaiting import count_awaiting
 from models_app.health.control import ControlHealth
 from models_app.health.insights import Best
 from models_app.health.reasons import reasons
 from models_app.health.segments import Segments
 from models_app.health.standings import ModelArms
-from models_app.health.worker import WORKER_SILENCE, worker_state
+from models_app.health.worker import worker_state
 from models_app.models import AlgorithmModel
-from models_app.models.counting import not_excluded
 
 _RECEIPTS = ("recorded", "duplicate", "ignored", "rejected")
 _SAMPLED_VISITORS, _SAMPLED_CELLS = 500, 50_000
@@ -79,6 +77,7 @@ class Health:
     segments: list[Segments]
     reward_delay: RewardDelay | None
     arms: list[ArmHealth]
+    still_counting: bool  # the arms' `awaiting` may be too low
     findings: list[Finding]
     verdict: Verdict
     lift: Lift | None
@@ -91,11 +90,7 @@ class Health:
 
 def model_health(model: AlgorithmModel) -> Health:
     (assessment,) = assess([model], forecast=True)
-    arms, findings, worker = assessment.arms, assessment.findings, worker_state()
-    # On a first start the web server is up a moment before the worker.
-    starting = worker.last_seen is None and timezone.now() - model.created_at < WORKER_SILENCE
-    if worker.finding and not starting:
-        findings = [worker.finding, *findings]
+    arms, awaiting = assessment.arms, count_awaiting(assessment)
     receipts = model.tallies.aggregate(**{f"all_{name}": Sum(name, default=0) for name in _RECEIPTS})
     insights = assessment.insights
     median, p90 = insights.delays.within(0.5), insights.delays.within(0.9)
@@ -107,8 +102,9 @@ def model_health(model: AlgorithmModel) -> Health:
         best=insights.best,
         segments=insights.segments,
         reward_delay=None if median is None or p90 is None else RewardDelay(median, p90),
-        arms=_arms(assessment),
-        findings=findings,
+        arms=_arms(assessment, awaiting.by_arm),
+        still_counting=awaiting.still_counting,
+        findings=assessment.all_findings(worker_state()),
         verdict=assessment.verdict,
         lift=assessment.lift,
         control=assessment.control,
@@ -127,10 +123,9 @@ def _slots(visibilities: list[float]) -> list[SlotHealth]:
     ]
 
 
-def _arms(assessment: Assessment) -> list[ArmHealth]:
+def _arms(assessment: Assessment, awaiting: Floats) -> list[ArmHealth]:
     standing, rows = assessment.arms.standing, assessment.arms.rows
     labels = dict(assessment.arms.model.arms.exclude(label="").values_list("id", "label"))
-    awaiting = _awaiting(assessment)
     insights = assessment.insights
     best, estimates, notes = insights.probability_best, insights.estimates.tolist(), reasons(insights)
     most = max((row.pulls for row in rows), default=0)
@@ -177,17 +172,3 @@ def _policy_chances(arms: ModelArms) -> Floats:
             beliefs = arms.learned.for_visitors(None, visitors)
             return np.asarray(standing.policy.probabilities(beliefs, standing.active).mean(axis=0))
     return standing.probabilities
-
-
-def _awaiting(assessment: Assessment) -> Floats:
-    """Decisions that are not pulls yet: the latest counted now, and older ones as the last sweep saw them."""
-    model, diagnosis = assessment.arms.model, assessment.diagnosis
-    decisions = model.decisions.filter(not_excluded(), settled=False)
-    if model.settings.require_impression:
-        decisions = decisions.filter(impressed=True)
-    if diagnosis.awaiting_before:
-        decisions = decisions.filter(id__gte=diagnosis.awaiting_before)
-    counts = decisions.values_list("arm_id", "epoch").annotate(count=Count("*"))
-    latest = {int(arm_keys(arm_id, epoch)): count for arm_id, epoch, count in counts}
-    keys = assessment.arms.standing.keys.tolist()
-    return np.array([latest.get(key, 0) + diagnosis.awaiting.get(str(key), 0) for key in keys], dtype=float)

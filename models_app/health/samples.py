@@ -1,6 +1,7 @@
 """What the findings need and periods do not hold. Each query reads a limited number of the latest rows."""
 
 from collections.abc import Iterator
+from datetime import datetime
 from uuid import UUID
 
 import numpy as np
@@ -16,7 +17,7 @@ from models_app.core.inference.periods.summary import PeriodSum, PeriodSummary
 from models_app.health.arrivals import usual_delay
 from models_app.health.period_queries import filled_periods, first_id_at
 from models_app.health.standings import ModelArms
-from models_app.models import AlgorithmModel, Decision, Level, Outcome, Period, SilenceBacklog
+from models_app.models import AlgorithmModel, Decision, Level, Outcome, Period, RefusedOutcome, SilenceBacklog
 from models_app.models.counting import COUNTED, not_excluded
 
 _DECISIONS, _OUTCOMES, _ORDERS, _CUSTOMERS = 2_000, 500, 10_000, 200
@@ -33,17 +34,20 @@ def read_samples(arms: ModelArms, history: History) -> Samples:
     changed = model.audit_entries.exclude(action="snapshot").aggregate(at=Max("at"))["at"]
     # An arm that reaches its start is as new as one that was added then.
     starts = [row.starts_at for row in arms.rows if row.starts_at and row.status == "active"]
-    uncounted, unimpressed = _uncounted(arms, history)
+    uncounted, unimpressed, all_ripe_at = _uncounted(arms, history)
+    unmatched = _unmatched(model, outcomes, history)
+    refused = _unmatched_refusals(model).first() if unmatched.part else None
     return Samples(
         uncounted=uncounted,
         unimpressed=unimpressed,
-        unmatched=_unmatched(model, outcomes, history),
+        unmatched=unmatched,
         mixed=_mixed(model, outcomes, history),
         orders=None if model.continuous else _orders(arms, outcomes),
         largest=list(_largest(arms, history)),
         catching_up=SilenceBacklog.objects.filter(model=model).exists(),
         waves=[Wave(clock.to_micros(each.at), each.rows) for each in lists.order_by("-id")[:_WAVES]],
         last_change=max([clock.to_micros(changed) if changed else 0, *starts]),
+        ageing_until=max(all_ripe_at, clock.to_micros(refused) + Level.DAY.span + 1 if refused else 0),
     )
 
 
@@ -53,16 +57,20 @@ def _latest(outcomes: QuerySet[Outcome], count: int) -> QuerySet[Outcome]:
     return outcomes.filter(id__gte=oldest[0]) if oldest else outcomes
 
 
-def _uncounted(arms: ModelArms, history: History) -> tuple[Share, Share]:
-    """Over the decisions up to the newest that was answered: a later list may just not be reported yet."""
+def _uncounted(arms: ModelArms, history: History) -> tuple[Share, Share, int]:
+    """Over the decisions up to the newest that was answered: a later list may just not be reported yet.
+
+    The last figure is when all of those will have had time for their outcomes.
+    """
     model, rules = arms.model, history.rules
     if rules.wait is not None and not rules.require_impression:
-        return Share(), Share()
+        return Share(), Share(), 0
     answered = list(model.outcomes.order_by("-id").values_list("decision_id", flat=True)[:_OUTCOMES])
     if not answered:
-        return Share(), Share()
+        return Share(), Share(), 0
     delay = usual_delay(model, of_failures_too=True)
-    ripe = first_id_at(history.now - delay - min(delay, _IN_TRANSIT))
+    delay += min(delay, _IN_TRANSIT)
+    ripe = first_id_at(history.now - delay)
     decisions = model.decisions.filter(id__gte=first_id_at(arms.last_reset), id__lte=min(max(answered), ripe))
     latest = Decision.objects.filter(id__in=decisions.order_by("-id").values("id")[:_DECISIONS])
     count = latest.filter(not_excluded()).aggregate(
@@ -71,16 +79,22 @@ def _uncounted(arms: ModelArms, history: History) -> tuple[Share, Share]:
         pulls=Count("id", filter=Q(settled=True)),
         unimpressed=Count("id", filter=Q(settled=True, impressed=False)),
     )
-    return Share(count["uncounted"], count["all"]), Share(count["unimpressed"], count["pulls"])
+    all_ripe_at = clock.instant_of(max(answered).hex) + delay + 1
+    return Share(count["uncounted"], count["all"]), Share(count["unimpressed"], count["pulls"]), all_ripe_at
+
+
+def _unmatched_refusals(model: AlgorithmModel) -> "QuerySet[RefusedOutcome, datetime]":
+    """Their times, newest first."""
+    refused = model.refusals.filter(code="unknown_recommendation", recommendation_id=None)
+    return refused.order_by("-id").values_list("received_at", flat=True)
 
 
 def _unmatched(model: AlgorithmModel, outcomes: QuerySet[Outcome], history: History) -> Share:
     """Outcomes that opened a decision, or were rejected for want of one, since the model began to score."""
     stored = _latest(outcomes, _OUTCOMES).filter(not_excluded(through="decision__"))
     rows = [(at, matched_by == "new") for at, matched_by in stored.values_list("received_at", "matched_by")]
-    refused = model.refusals.filter(code="unknown_recommendation", recommendation_id=None).order_by("-id")
     start = clock.to_datetime(max(history.total.last_reset, history.now - Level.DAY.span))
-    rows += [(at, True) for at in refused.values_list("received_at", flat=True)[:_OUTCOMES] if at >= start]
+    rows += [(at, True) for at in _unmatched_refusals(model)[:_OUTCOMES] if at >= start]
     rows = sorted(rows)[-_OUTCOMES:]
     if sum(unmatched for _, unmatched in rows) < MANY_OUTCOMES:
         return Share()

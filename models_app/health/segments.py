@@ -5,6 +5,7 @@ from dataclasses import asdict, dataclass, replace
 from itertools import pairwise
 from typing import Any
 
+from models_app.catalog.changes import note_change
 from models_app.core import clock
 from models_app.core.evidence.attributes import Factor, encode, label_of
 from models_app.core.evidence.segments import Split, find_splits, names_seen
@@ -75,14 +76,17 @@ class Segments:
         return replace(cls(**stored), values=[SegmentValue(**value) for value in stored["values"]])
 
 
-def update_segments(arms: ModelArms, *, at_once: bool = False) -> None:
-    """After a new fit. The search is slow among many attributes, so it rests unless wanted `at_once`."""
+def update_segments(arms: ModelArms, *, at_once: bool = False) -> int | None:
+    """After a new fit. The search is slow among many attributes, so it rests unless wanted `at_once`.
+
+    Gives the end of the rest, if that put it off.
+    """
     started = clock.now()
     fit = Fit.objects.filter(model=arms.model).defer("evidence").first()
     if not arms.rows or fit is None or fit.error or fit.segmented_for == fit.fitted_at:
-        return
+        return None
     if not at_once and 0 <= started - fit.segmented_at < _REST * fit.segmenting_took:
-        return
+        return fit.segmented_at + _REST * fit.segmenting_took
     records = read_records(arms, every_attribute=True)
     assert records.visitors is not None
     splits = find_splits(records, arms.standing.active) if records.visitors.names else []
@@ -104,6 +108,9 @@ def update_segments(arms: ModelArms, *, at_once: bool = False) -> None:
         segmented_at=clock.now(),
         segmenting_took=clock.now() - started,
     )
+    if splits or fit.segments:
+        note_change(arms.model.pk)
+    return None
 
 
 def _still_differs(split: Split) -> bool:

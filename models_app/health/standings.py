@@ -26,6 +26,11 @@ class ModelArms:
     last_outcome_at: datetime | None
 
     @property
+    def dates(self) -> list[int]:
+        """When arms start or end, in microseconds."""
+        return [at for row in self.rows for at in (row.starts_at, row.ends_at) if at is not None]
+
+    @property
     def leader(self) -> str | None:
         standing, learned = self.standing, self.learned
         if learned.follows_fit:

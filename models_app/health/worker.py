@@ -29,6 +29,7 @@ DUTIES = {
     "fits": Duty(1, "auto learns from plain counts only, and estimates stand still"),
     "snapshots": Duty(settings.SNAPSHOT_SECONDS, "no snapshots are taken"),
     "diagnose": Duty(settings.SNAPSHOT_SECONDS, "charts, findings and the verdict stand still", may_take=120),
+    "overview": Duty(min(settings.SNAPSHOT_SECONDS, 5), "the overview's order and filters stand still"),
     "alerts": Duty(min(settings.SNAPSHOT_SECONDS, 5), "alerts are delayed"),
     "finish": Duty(min(settings.SNAPSHOT_SECONDS, 5), "no model finishes by itself"),
     "retractions": Duty(5, "interrupted retractions are not finished", may_take=900),

@@ -1,7 +1,6 @@
 """A model that starts to count silence: when it does so by itself, and its decisions that were waiting."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 from uuid import UUID
 
 from django.db import transaction
@@ -9,11 +8,11 @@ from django.db.models import Count, Max, Q, QuerySet, Sum
 
 from models_app.catalog.audit import audit
 from models_app.catalog.consequences import count_waiting_decisions
-from models_app.catalog.locks import ShortWait, lock, lock_models
+from models_app.catalog.locks import lock, lock_models
 from models_app.catalog.repair_events import announce_if_noted, note_repaired
+from models_app.catalog.turns import NEXT_RUN
 from models_app.core import clock
 from models_app.core.settings import Settings
-from models_app.errors import NotFound
 from models_app.ledger import queries
 from models_app.ledger.writer import LedgerWriter
 from models_app.models import AlgorithmModel, Decision, SilenceBacklog, SilenceWatch
@@ -24,7 +23,6 @@ _WAIT = Settings().reward_wait_seconds or 0
 #: A score that read the old settings may be stored this long after they changed.
 _IN_FLIGHT = 5 * clock.SECOND
 _LOOK_AHEAD = 5000
-_short_wait = ShortWait()
 
 
 def _could_be_silent(settings: Settings) -> Q:
@@ -32,18 +30,16 @@ def _could_be_silent(settings: Settings) -> Q:
     return Q(impressed=True) | (Q() if settings.require_impression else Q(propensity__isnull=False))
 
 
-def watch_for_silence() -> None:
-    """Starts counting silence in the models that were not told either way, if only successes are reported."""
-    watches = SilenceWatch.objects.filter(check_at__lte=clock.now()).select_related("model")
-    for watch in watches.alias(rewarded=Sum("model__tallies__rewarded")).filter(
-        rewarded__gte=ENOUGH_SUCCESSES
-    ):
-        with _short_wait.or_skip(), suppress(NotFound):  # deleted meanwhile
-            _check(watch.model)
+def watch_for_silence(model: AlgorithmModel, check_at: int) -> int | None:
+    """Starts counting silence in a model that was not told either way, if only successes are reported.
 
-
-def _check(model: AlgorithmModel) -> None:
+    Gives when to look again even if nothing happens.
+    """
     now = clock.now()
+    if now < check_at:
+        return check_at
+    if model.tallies.aggregate(all=Sum("rewarded", default=0))["all"] < ENOUGH_SUCCESSES:
+        return None
     # Decisions before the first answered one were made while nothing was being reported at all.
     first = model.decisions.filter(answered=True).order_by("id").values_list("id", flat=True).first()
     old_enough = _could_be_silent(model.settings) & Q(decided_at__lte=now - round(_WAIT * clock.SECOND))
@@ -59,11 +55,12 @@ def _check(model: AlgorithmModel) -> None:
             f"after {_WAIT:g} s, while {found['successes']:,} succeeded"
         )
         _start_counting(model, first, why)
-        return
+        return NEXT_RUN
     # Each look reads the ledger, so a long or idle one gets fewer: a million decisions wait 200 s.
     idle = now - clock.to_micros(found["newest"]) if found["newest"] else 0
     pause = max(2 * clock.SECOND, 200 * found["made"], min(idle // 10, 60 * clock.SECOND))
     SilenceWatch.objects.filter(model=model).update(check_at=now + pause)
+    return now + pause if idle <= _WAIT * clock.SECOND else None  # some decisions were too young to tell
 
 
 @transaction.atomic

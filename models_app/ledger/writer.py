@@ -5,6 +5,7 @@ from math import fsum
 from operator import attrgetter
 from typing import NamedTuple
 
+from models_app.catalog.changes import note_change
 from models_app.catalog.live import LiveModels
 from models_app.core.accounting import DecisionState
 from models_app.core.clock import SECOND
@@ -93,9 +94,14 @@ class LedgerWriter:
     def learned(self, decision: DecisionState, now: int) -> None:
         self._delta(decision).learned_at = now
 
-    def save(self) -> dict[int, ArmDelta]:
-        """Writes everything, with whatever else is in `writes`, and returns what each arm gained."""
+    def save(self, *, is_in_feed: bool = False) -> dict[int, ArmDelta]:
+        """Writes everything, with whatever else is in `writes`, and returns what each arm gained.
+
+        The sweeps are told of the change, unless they will find it in the feed.
+        """
         decisions = [decision for decision, _ in self._open.values()]
+        if not is_in_feed:
+            note_change(*{decision.model_id for decision in decisions})
         for decision, before in self._open.values():
             after = decision.contribution
             if after != before:

@@ -87,6 +87,27 @@ class Diagnosis(models.Model):
     awaiting = models.JSONField(default=dict, help_text="Decisions before awaiting_before, by arm key.")
     awaiting_before = models.UUIDField(null=True)
 
+    class Meta:
+        indexes = [
+            models.Index(name="diagnosis_leased", fields=["leased_until"], condition=Q(lease__isnull=False)),
+            models.Index(name="diagnosis_time", fields=["diagnosed_at"]),
+        ]
+
+    def __str__(self) -> str:
+        return str(self.pk)
+
+
+class Summary(models.Model):
+    """What the overview sorts and filters a model by. Times are in microseconds."""
+
+    model = models.OneToOneField(AlgorithmModel, models.CASCADE, primary_key=True, related_name="summary")
+    severity = models.CharField(max_length=8, help_text="Of its worst finding. Empty if it has none.")
+    urgency = models.SmallIntegerField(help_text="Higher is worse, and 0 is without findings.")
+    pulls = models.BigIntegerField()
+    last_outcome_at = models.BigIntegerField(help_text="0 if it has had none.")
+    made_at = models.BigIntegerField()
+    model_updated_at = models.DateTimeField(help_text="The model's, when this was made.")
+
     def __str__(self) -> str:
         return str(self.pk)
 
@@ -129,9 +150,13 @@ class AssignedList(models.Model):
 
 
 class AnnouncedFindings(models.Model):
-    """The findings that the webhook has been told are open, for the models or for the worker."""
+    """The findings that the webhook has been told are open, for one model or for the worker."""
 
-    scope = models.CharField(max_length=10, primary_key=True)
+    scope = models.CharField(max_length=10, primary_key=True)  # the model's number, or "worker"
+    # It outlives its model until the webhook has been told that the findings are over.
+    model = models.ForeignKey(
+        AlgorithmModel, models.SET_NULL, null=True, related_name="+", db_constraint=False
+    )
     version = models.BigIntegerField(default=0)
     findings = models.JSONField(default=dict)
 

@@ -44,7 +44,10 @@ class Snapshot(models.Model):
     stored = models.JSONField(db_column="arms", help_text="The arms by offer, or a list of its parts' ids.")
 
     class Meta:
-        indexes = [models.Index(name="snapshot_time", fields=["model", "taken_at"])]
+        indexes = [
+            models.Index(name="snapshot_time", fields=["model", "taken_at"]),
+            models.Index(name="snapshot_period", fields=["slot"]),
+        ]
         constraints = [models.UniqueConstraint(name="snapshot_slot", fields=["model", "slot"])]
 
     def __str__(self) -> str:

@@ -1,8 +1,6 @@
 """Taking snapshots, and thinning old ones."""
 
-from collections import defaultdict
 from collections.abc import Iterator
-from contextlib import suppress
 from datetime import timedelta
 from typing import Any
 
@@ -11,16 +9,16 @@ from django.db import transaction
 
 from models_app.catalog.arm_queries import arm_stats, total_pulls
 from models_app.catalog.audit import audit
-from models_app.catalog.locks import ShortWait, lock
+from models_app.catalog.locks import lock
+from models_app.catalog.turns import Turn
+from models_app.catalog.visits import visit_models
 from models_app.core import clock
 from models_app.db.batches import SIZE
-from models_app.errors import NotFound
 from models_app.models import AlgorithmModel, Arm, Snapshot, SnapshotPart
 from models_app.models.snapshots import SavedArms, as_saved
 
 KEEP_ALL = timedelta(days=2)
 KEEP_HOURLY = timedelta(days=30)
-_short_wait = ShortWait()
 
 
 def take_snapshot(model: AlgorithmModel, reason: str) -> Snapshot:
@@ -37,43 +35,42 @@ def take_manual_snapshot(*, model: AlgorithmModel, actor: str) -> Snapshot:
     return snapshot
 
 
-def snapshot_changed_models() -> None:
-    """Snapshots each model that differs from its last one. The slot lets any number of workers make one."""
+def snapshot_changed_models(*, seconds: float = 20) -> None:
+    """Snapshots each model that differs from its last one."""
+    visit_models("snapshots", _visit, seconds=seconds)
+
+
+def _visit(model: AlgorithmModel, _deadline: float) -> Turn:
+    # Looked at again under the lock, which an unchanged model is spared.
+    if not _differs(*_compose(model, Snapshot.SCHEDULED), _newest(model)):
+        return Turn()
     period = round(settings.SNAPSHOT_SECONDS * 1000)
     slot = clock.now() // 1000 // period * period
-    for model in AlgorithmModel.objects.all():
-        # Looked at again under the lock, which an unchanged model is spared.
-        if _has_changed(model):
-            with _short_wait.or_skip(), suppress(NotFound), transaction.atomic():
-                _take_scheduled(lock(model), slot)
-
-
-def _has_changed(model: AlgorithmModel) -> bool:
-    return _differs(*_compose(model, Snapshot.SCHEDULED), _newest(model))
-
-
-def _take_scheduled(model: AlgorithmModel, slot: int) -> None:
-    if not model.snapshots.filter(slot=slot).exists():
+    with transaction.atomic():
+        model = lock(model)
+        if model.snapshots.filter(slot=slot).exists():  # so any number of workers make one a period
+            return Turn(0, (slot + period) * 1000)
         (snapshot, arms), last = _compose(model, Snapshot.SCHEDULED), _newest(model)
         if _differs(snapshot, arms, last):
             snapshot.slot = slot
             snapshot.store(arms, last)
+    return Turn(1)
 
 
-def thin_snapshots() -> None:
+def thin_snapshots(model: AlgorithmModel) -> None:
     """Of scheduled snapshots past KEEP_ALL, keeps each hour's last, and past KEEP_HOURLY each day's last."""
     now = clock.utcnow()
-    old = Snapshot.objects.filter(reason=Snapshot.SCHEDULED, taken_at__lt=now - KEEP_ALL)
-    kept, surplus = set(), defaultdict(list)
-    for id_, model_id, taken_at in old.order_by("-taken_at", "-id").values_list("id", "model_id", "taken_at"):
-        bucket = (model_id, taken_at.date(), taken_at.hour if taken_at >= now - KEEP_HOURLY else None)
+    old = model.snapshots.filter(reason=Snapshot.SCHEDULED, taken_at__lt=now - KEEP_ALL)
+    kept, surplus = set(), []
+    for id_, taken_at in old.order_by("-taken_at", "-id").values_list("id", "taken_at"):
+        bucket = (taken_at.date(), taken_at.hour if taken_at >= now - KEEP_HOURLY else None)
         if bucket in kept:
-            surplus[model_id].append(id_)
+            surplus.append(id_)
         kept.add(bucket)
-    for model_id, ids in surplus.items():
-        for batch in _batches(ids):
-            Snapshot.objects.filter(id__in=batch).only("id").delete()
-        _delete_unused_parts(model_id)
+    for batch in _batches(surplus):
+        Snapshot.objects.filter(id__in=batch).only("id").delete()
+    if surplus:
+        _delete_unused_parts(model.pk)
 
 
 def _delete_unused_parts(model_id: int) -> None:

@@ -137,6 +137,8 @@ class ModelBody(Schema):
     created_at: Label | None = None
     last_learned_at: Label | None = None
     last_trained_at: Label | None = None
+    verdict: Any = None
+    worst_finding: Any = None
     auto_learn: bool | None = None
     learn_mode: Label | None = None
     learn_schedule: Label | dict[str, Any] | None = None

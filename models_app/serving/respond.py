@@ -196,7 +196,7 @@ class _Batch:
         writes.insert(RefusedOutcome, _RefusalRow._fields, self.refusals)
         add_to_tallies(writes, {(model_id, minute): counts for model_id, counts in self.tallies.items()})
         add_to_feed(writes, {FeedEntry.Kind.DECISION: self.matcher.opened, FeedEntry.Kind.OUTCOME: self.rows})
-        self.writer.save()
+        self.writer.save(is_in_feed=True)
 
 
 def _repeated(earlier: list[PastOutcome], request: OutcomeRequest) -> PastOutcome:

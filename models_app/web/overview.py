@@ -1,15 +1,23 @@
-"""The first page: the worker, then every model, worst first."""
+"""The first page: the worker, then the models, with a search, filters and pages."""
 
 from typing import NamedTuple
 
-from django.http import HttpRequest, HttpResponse
+from django.http import HttpRequest, HttpResponse, QueryDict
 
 from models_app.core.inference.pooling import hourly_means
-from models_app.health.overview import Spark, overview
+from models_app.health.overview import HEALTHS, ORDERS, OVER, STATUSES, Census, Spark, Wanted, overview
+from models_app.models import AlgorithmModel
 from models_app.web.access import page
 from models_app.web.live import render_live
 
 _STEP, _HEIGHT = 5, 24
+#: Each list to choose from: its parameter, its label, and its choices, of which the blank is the default.
+_CHOICES = {
+    "status": ("Status", STATUSES),
+    "health": ("Health", {name: health.label for name, health in HEALTHS.items()}),
+    "policy": ("Policy", {"": "Any policy", **AlgorithmModel.TYPES}),
+    "order": ("Order", {name: order.label for name, order in ORDERS.items()}),
+}
 
 
 class Sparkline(NamedTuple):
@@ -35,11 +43,37 @@ def sparkline(hours: list[Spark]) -> Sparkline | None:
 
 @page("read")
 def models(request: HttpRequest) -> HttpResponse:
-    found = overview()
-    serving = [summary for summary in found.models if summary.model.status != "archived"]
+    wanted = _wanted(request.GET)
+    found = overview(wanted)
+    current = found.everything.within([status for status in AlgorithmModel.STATUSES if status not in OVER])
     context = {
         "worker": found.worker,
-        "rows": [(summary, sparkline(summary.sparkline)) for summary in found.models],
-        "troubled": sum(bool(summary.findings) for summary in serving),
+        "wanted": wanted,
+        "choices": [(name, *choice, getattr(wanted, name)) for name, choice in _CHOICES.items()],
+        "is_filtered": any((wanted.search, wanted.status, wanted.health, wanted.policy)),
+        "rows": [(line.model, line.assessment, sparkline(line.sparkline)) for line in found.lines],
+        "page": found.page,
+        "has_models": bool(found.everything.total()),
+        "current": _numbers(current),
+        "hidden": _numbers(found.hidden),
     }
     return render_live(request, "overview.html", context)
+
+
+def _wanted(query: QueryDict) -> Wanted:
+    """A choice that does not exist, as in a mistyped address, is the default."""
+    chosen = {name: str(query[name]) for name, (_, choices) in _CHOICES.items() if query.get(name) in choices}
+    return Wanted(search=typed_search(query), page=query.get("page", ""), **chosen)
+
+
+def typed_search(query: QueryDict) -> str:
+    return query.get("search", "").replace("\x00", "").strip()[:255]
+
+
+def _numbers(census: Census) -> dict[str, int]:
+    return {
+        "models": census.total(),
+        "troubled": census.having("critical", "warning"),
+        "critical": census.having("critical"),
+        "unchecked": census.having(None),
+    }

@@ -36,7 +36,7 @@ def test_pages_list_each_decision_once_newest_first(api, boss, model, monkeypatc
     monkeypatch.setattr(LedgerAdmin, "list_per_page", 2)
     a, b, c, d = ids(*api.score_many(4))
 
-    assert every_page(boss, DECISIONS, model=model.pk) == [[d, c], [b, a]]
+    assert every_page(boss, DECISIONS, model=model.key) == [[d, c], [b, a]]
 
 
 def test_a_rare_offer_is_found_a_stretch_at_a_time(api, boss, model, monkeypatch):
@@ -61,7 +61,7 @@ def test_the_ledger_is_searched_by_customer_id_and_time(api, boss, model):
     second = f"{Decision.objects.latest('id').decided_at:%Y-%m-%dT%H:%M:%S}"
 
     assert every_page(boss, DECISIONS, q=customer) == [ids(elsewhere, mine)]
-    assert every_page(boss, DECISIONS, q=customer, model=model.pk) == [ids(mine)]
+    assert every_page(boss, DECISIONS, q=customer, model=model.key) == [ids(mine)]
     assert every_page(boss, DECISIONS, q=theirs["recommendationId"], start=second, end=second) == [
         ids(theirs)
     ]

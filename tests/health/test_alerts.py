@@ -207,14 +207,14 @@ def test_a_message_is_dropped_after_a_day_of_failures(webhook):
 
 def test_a_sweep_that_another_has_overtaken_queues_nothing(webhook, monkeypatch):
     bandit(arms=SILENT)
-    look = alerts._model_findings
+    look = alerts.assess
 
-    def overtaken():
+    def overtaken(models):
         monkeypatch.undo()
         alerts.announce_findings()
-        return look()
+        return look(models)
 
-    monkeypatch.setattr(alerts, "_model_findings", overtaken)
+    monkeypatch.setattr(alerts, "assess", overtaken)
     alerts.announce_findings()
     assert Alert.objects.count() == 1
 

@@ -7,7 +7,7 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from models_app.catalog import learned
-from models_app.health.overview import overview
+from models_app.health.overview import Wanted, overview
 from models_app.health.sweep import refresh_health
 from models_app.housekeeping import note_sweep
 from models_app.models import AlgorithmModel
@@ -162,7 +162,7 @@ def test_a_process_that_has_no_fits_yet_reads_them_all_at_once(api, monkeypatch)
             refresh_health(AlgorithmModel.objects.get(key=key))
         monkeypatch.setattr(learned, "_cache", learned._Cache())
         with CaptureQueriesContext(connection) as captured:
-            overview()
+            overview(Wanted())
         return len(captured)
 
     assert queries("m") == queries("n", "o", "p")

@@ -3,7 +3,6 @@ import threading
 
 import pytest
 from django.db import connection
-from django.test.utils import CaptureQueriesContext
 
 from models_app.core import clock
 from models_app.core.inference.periods.summary import PeriodSum, PeriodSummary
@@ -85,15 +84,6 @@ def test_a_sweep_reads_only_the_periods_that_changed(monkeypatch):
     diagnose_models()
     assert len(reads) == 1
     assert_agrees_with_the_arms(model)
-
-
-def test_an_idle_model_costs_no_write():
-    serve(bandit(), RATES, 50)
-    with clock.shifted(60):
-        diagnose_models()
-        with CaptureQueriesContext(connection) as queries:
-            assert diagnose_models() == 0
-    assert len(queries) == 1
 
 
 def test_a_sweep_that_runs_out_of_time_does_the_newest_and_leaves_the_rest_for_the_next(monkeypatch):

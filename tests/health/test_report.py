@@ -4,7 +4,7 @@ from django.test.utils import CaptureQueriesContext
 
 from models_app.catalog.arms import change_arm
 from models_app.core import clock
-from models_app.health.overview import overview
+from models_app.health.overview import Wanted, overview
 from models_app.health.report import model_health
 from models_app.health.sweep import refresh_health
 from models_app.housekeeping import note_sweep
@@ -88,7 +88,7 @@ def test_retracting_a_huge_amount_leaves_no_trace_in_the_verdict():
 
 
 def test_awaiting_is_exact_before_and_after_a_sweep(monkeypatch):
-    monkeypatch.setattr("models_app.health.sweep._LIVE_PERIODS", 1)
+    monkeypatch.setattr("models_app.health.sweep._LIVE_DECISIONS", 500)
     model = bandit(arms="a", rewardWaitSeconds=HOUR)
     report(decide(model, 1200)[:10], outcome="click")
     assert model_health(model).arms[0].awaiting == swept(model).arms[0].awaiting == 1190
@@ -180,7 +180,7 @@ def test_the_overview_puts_the_worst_first_and_the_archived_last():
     bandit("archived", {"a": {"pulls": 3000}})
     AlgorithmModel.objects.filter(key="archived").update(status="archived")
     refresh_health(AlgorithmModel.objects.get(key="fine"))
-    summaries = overview().models
+    summaries = overview(Wanted(status="all")).lines
     assert [summary.model.key for summary in summaries] == ["silent", "costly", "fine", "archived"]
     pulls = [spark.pulls for spark in summaries[2].sparkline]
     assert (len(pulls), sum(pulls), sum(pulls[-4:-2])) == (24, 100, 100)
@@ -191,7 +191,7 @@ def test_queries_do_not_grow_with_models_or_arms():
         serve(model, RATES, 50)
         refresh_health(model)
         with CaptureQueriesContext(connection) as captured:
-            overview()
+            overview(Wanted())
             model_health(model)
         return len(captured)
 

@@ -3,6 +3,7 @@ from types import SimpleNamespace
 
 import pytest
 
+from models_app.catalog import turns
 from models_app.core import clock
 from models_app.ledger import silence
 from models_app.ledger.writer import LedgerWriter
@@ -40,7 +41,7 @@ def test_a_sweep_stops_on_time_and_a_large_backlog_does_not_starve_a_small_one(
     api, an_hour_behind, monkeypatch
 ):
     with monkeypatch.context() as patch:
-        patch.setattr(silence, "time", SimpleNamespace(monotonic=count().__next__))
+        patch.setattr(turns, "time", SimpleNamespace(monotonic=count().__next__))
         assert silence.count_silence(seconds=1.5) == silence.BATCH + 20
     assert api.counts("small") == {"a": (20, 0)}
     assert silence.count_silence(seconds=60) == 1200 - silence.BATCH

@@ -47,8 +47,8 @@ def test_thinning_keeps_all_for_2_days_one_an_hour_for_30_then_one_a_day(api):
         for at in moments
     )
     with clock.shifted((now - clock.utcnow()).total_seconds()):
-        thin_snapshots()
-        thin_snapshots()
+        for model in [*AlgorithmModel.objects.all()] * 2:
+            thin_snapshots(model)
     for key in ("m", "other"):
         left = Snapshot.objects.filter(model__key=key)
         ages = Counter((now - snapshot.taken_at).days for snapshot in left.filter(reason="scheduled"))

@@ -88,7 +88,7 @@ def test_error_pages_name_the_cause(admin, monkeypatch):
     assert "There is nothing at this address." in admin.get("/nope/").text
     assert "This needs the admin role." in logged_in("editor").get("/keys/").text
     assert "This form has expired" in Client(enforce_csrf_checks=True).post("/accounts/login/").text
-    monkeypatch.setattr("models_app.web.overview.overview", lambda: 1 / 0)
+    monkeypatch.setattr("models_app.web.overview.overview", lambda wanted: 1 / 0)
     admin.raise_request_exception = False
     assert (admin.get("/").status_code, "Something went wrong" in admin.get("/").text) == (500, True)
 

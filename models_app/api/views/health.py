@@ -116,6 +116,9 @@ class HealthDocument(Document):
     leader: str | None
     best: BestDocument | None
     arms: list[ArmHealthDocument]
+    still_counting: bool = Field(
+        description="After a burst: the arms' `awaiting` may be too low, and their intervals too narrow."
+    )
     segments: list[SegmentsDocument]
     reward_delay: RewardDelayDocument | None
     findings: list[FindingDocument]

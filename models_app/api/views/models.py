@@ -2,11 +2,13 @@
 
 from typing import Any
 
+from pydantic import Field
 from typing_extensions import TypedDict
 
 from models_app.api.auth import Caller
 from models_app.api.endpoint import ApiView, PageQuery, endpoint, page
 from models_app.api.openapi import PageOf
+from models_app.api.views.health import FindingDocument, VerdictDocument
 from models_app.catalog.arms import add_arm, change_arm
 from models_app.catalog.model_queries import (
     ArmDocument,
@@ -14,20 +16,33 @@ from models_app.catalog.model_queries import (
     arm_documents,
     model_document,
     models_within,
+    search_models,
 )
 from models_app.catalog.models import create_model, delete_model, update_model
+from models_app.catalog.payloads import read_payloads
 from models_app.catalog.retiring import plan_retirement, retire_arms
 from models_app.core.scope import Scope
+from models_app.health.assessments import assess
 from models_app.health.finishing import finish_model
+from models_app.health.worker import worker_state
 from models_app.models import AlgorithmModel, Arm
 from models_app.schemas.models import ArmChange, Finish, ModelBody, ModelStatus, ModelType, NewArm, RetireArms
+from models_app.schemas.types import Label
 
 TAG = "Models"
 
 
 class ModelQuery(PageQuery):
+    search: Label | None = Field(
+        None, description="Words that the key or name must all hold, or a model's id."
+    )
     status: ModelStatus | None = None
     model_type: ModelType | None = None
+
+
+class ListedModel(ModelDocument):
+    verdict: VerdictDocument
+    worstFinding: FindingDocument | None
 
 
 class NamedArm(ArmDocument):
@@ -44,12 +59,30 @@ def _named(model: AlgorithmModel, arm: Arm) -> NamedArm:
     return {"offerId": arm.offer_id, **arm_documents(model, [arm])[arm.offer_id]}
 
 
+def _listed(models: list[AlgorithmModel]) -> list[ListedModel]:
+    """In the same few queries for any number of models."""
+    worker, payloads = worker_state(), read_payloads(arm for model in models for arm in model.arms.all())
+    documents: list[ListedModel] = []
+    for model, assessment in zip(models, assess(models), strict=True):
+        findings = assessment.all_findings(worker)
+        documents.append(
+            {
+                **model_document(model, payloads),
+                "verdict": VerdictDocument.model_validate(assessment.verdict),
+                "worstFinding": FindingDocument.model_validate(findings[0]) if findings else None,
+            }
+        )
+    return documents
+
+
 class ModelsView(ApiView):
-    @endpoint("listModels", tag=TAG, needs="read", query=ModelQuery, returns=PageOf(ModelDocument))
+    @endpoint("listModels", tag=TAG, needs="read", query=ModelQuery, returns=PageOf(ListedModel))
     def get(self, caller: Caller, scope: Scope, query: ModelQuery) -> dict[str, Any]:
-        """Lists models, newest first."""
+        """Lists models, newest first, each with the verdict and the first finding of its health."""
         filters = query.model_dump(include={"status", "model_type"}, exclude_none=True)
-        return page(models_within(scope).filter(**filters).prefetch_related("arms"), query, model_document)
+        models = search_models(models_within(scope), query.search or "").filter(**filters)
+        found = page(models.prefetch_related("arms"), query, lambda model: model)
+        return found | {"data": _listed(found["data"])}
 
     @endpoint("createModel", tag=TAG, needs="edit", body=ModelBody, returns=ModelDocument, status=201)
     def post(self, caller: Caller, scope: Scope, body: ModelBody) -> ModelDocument:

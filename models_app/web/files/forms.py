@@ -9,6 +9,7 @@ from django.core.files.uploadedfile import UploadedFile
 from models_app.catalog.model_queries import get_model
 from models_app.core.slots import MAX_SLOTS
 from models_app.forms.base import label_elsewhere
+from models_app.forms.model_choice import ModelSelect
 from models_app.models import AlgorithmModel, Arm
 from models_app.schemas.types import KEY_PATTERN
 from models_app.tables.answers import ANY
@@ -59,7 +60,9 @@ def _choice(label: str, choices: Sequence[tuple[str, str]], help_text: str = "")
 
 
 class UploadForm(forms.Form):
-    model: forms.Field = forms.ChoiceField(choices=lambda: [("", "Choose a model"), *_models()])
+    model: forms.Field = forms.ChoiceField(
+        choices=lambda: [("", "Choose a model"), *_models()], widget=ModelSelect
+    )
     file = forms.FileField(
         help_text="CSV, TSV or XLSX, also gzipped, up to 200 MB. Nothing changes until you confirm.",
         widget=forms.FileInput({"data-max-bytes": MAX_UPLOAD_BYTES, "data-too-large": TOO_LARGE}),
@@ -85,7 +88,9 @@ class ImportForm(UploadForm):
 
 
 class EvaluateForm(UploadForm):
-    model = forms.ChoiceField(choices=lambda: [("", "None: I have a log"), *_models()], required=False)
+    model = forms.ChoiceField(
+        choices=lambda: [("", "None: I have a log"), *_models()], required=False, widget=ModelSelect
+    )
     offer = forms.CharField(
         required=False,
         max_length=255,
@@ -124,7 +129,7 @@ class EvaluateForm(UploadForm):
 
 
 class ExportForm(forms.Form):
-    model = forms.ChoiceField(choices=_models)
+    model = forms.ChoiceField(choices=_models, widget=ModelSelect)
     what = forms.ChoiceField(label="Content", choices=[(w, w.capitalize()) for w in WHATS], initial="arms")
     format = forms.ChoiceField(choices=[(f, f.upper()) for f in FORMATS], help_text="A model is always JSON.")
 

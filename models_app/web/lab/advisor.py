@@ -3,24 +3,29 @@
 from uuid import UUID
 
 from django.contrib import messages
+from django.core.paginator import Paginator
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
 
-from models_app.catalog.model_queries import get_model
+from models_app.catalog.model_queries import get_model, search_models
 from models_app.errors import KaireonError, NotFound
 from models_app.forms.base import refusal_text
 from models_app.forms.requests import actor, posted, require
+from models_app.health.overview import PAGE_SIZE
 from models_app.lab.jobs import apply_advice, is_outdated, start_advice
 from models_app.models import AlgorithmModel
 from models_app.web.access import page
 from models_app.web.jobs import own_job
 from models_app.web.lab.forms import AdviceForm
+from models_app.web.overview import typed_search
 
 
 @page("read")
 def choose_model(request: HttpRequest) -> HttpResponse:
-    models = AlgorithmModel.objects.exclude(status="archived").order_by("key")
-    return render(request, "lab/advisors.html", {"models": models})
+    search = typed_search(request.GET)
+    models = search_models(AlgorithmModel.objects.exclude(status="archived"), search).order_by("key")
+    found = Paginator(models, PAGE_SIZE).get_page(request.GET.get("page"))
+    return render(request, "lab/advisors.html", {"models": found, "search": search})
 
 
 @page("read")

@@ -11,6 +11,7 @@ from models_app.core.simulation.runs import MOST_STEPS
 from models_app.core.simulation.scenarios import SCENARIOS
 from models_app.core.simulation.tutorial import WORKED_EXAMPLE, WORKED_EXAMPLE_RATES, Chance
 from models_app.forms.base import ServiceForm
+from models_app.forms.model_choice import ModelSelect
 from models_app.models import AlgorithmModel
 from models_app.schemas.types import MAX_ARMS
 
@@ -132,7 +133,7 @@ class CompareForm(LinkableForm):
     arms = forms.IntegerField(min_value=2, max_value=MAX_ARMS, initial=10)
     rates = _rates()
     model = forms.ModelChoiceField(
-        AlgorithmModel.objects.order_by("key"), to_field_name="key", required=False
+        AlgorithmModel.objects.order_by("key"), to_field_name="key", required=False, widget=ModelSelect
     )
     scenario = forms.ChoiceField(
         choices={name: f"{name}: {scenario.summary}" for name, scenario in SCENARIOS.items()},

@@ -109,6 +109,7 @@ class Samples(NamedTuple):
     catching_up: bool = False  # silence has been turned on, and is being counted for earlier decisions
     waves: Sequence[Wave] = ()
     last_change: int = 0  # when an operator last changed the model
+    ageing_until: int = 0  # until then, rows enter or leave these samples by their age alone
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 import numpy as np
 
 from models_app.core.accounting import Rules
-from models_app.core.arms import Floats
+from models_app.core.arms import Floats, Mask
 from models_app.core.clock import SECOND
 from models_app.core.inference.findings.base import LEAST_GAP, SEE_RECEIPTS, Finding, History, Repair, Wave
 from models_app.core.inference.periods.silence import DECISIONS, FIRST, LAST, RESPONDED, join_silences
@@ -19,6 +19,8 @@ _MISSING_OUTCOMES = 25
 _LEAST_PATIENCE = 10 * SECOND
 #: An upload that comes this much later than usual is not yet missing.
 _LEEWAY = 1.5
+#: After this many times the usual patience, no outcome is still on the way.
+_LONGEST_PATIENCE = 3
 
 
 def no_rewards(standing: Standing) -> Iterator[Finding]:
@@ -83,14 +85,9 @@ def _stranded(counts: Floats, *, being_counted: bool) -> Iterator[Finding]:
 
 def outcomes_gap(history: History) -> Iterator[Finding]:
     """The latest run of decisions with no outcome where those around it predict dozens."""
-    current = [
-        period.stretches for period in history.periods if period.last_reset == history.total.last_reset
-    ]
-    stretches = join_silences(np.concatenate(current)) if current else np.zeros((0, 4))
+    stretches = _recent_stretches(history)
     needed = _MISSING_OUTCOMES * history.strictness("outcomes_gap")
-    for index in np.flatnonzero((stretches[:, RESPONDED] == 0) & (stretches[:, DECISIONS] >= LEAST_GAP))[
-        ::-1
-    ]:
+    for index in np.flatnonzero(_is_long_silence(stretches))[::-1]:
         first, last, length, _ = stretches[index]
         before = stretches[index - 1, LAST] if index else history.total.last_reset
         if _listed(history.samples.waves, before, last) >= length / 2:
@@ -99,11 +96,32 @@ def outcomes_gap(history: History) -> Iterator[Finding]:
         rate = min((rate for rate in rates if rate), default=0)
         # The newest decisions may be silent only because their outcomes are on the way.
         overdue = 1.0
-        if not rates[1] and last > history.now - 3 * _patience(history):
+        if not rates[1] and last > history.now - _LONGEST_PATIENCE * _patience(history):
             overdue = _overdue_share(history, first, last)
         if length * overdue * rate >= needed:
             yield _gap(history, first, last, length, length * rate, open_ended=index == len(stretches) - 1)
             return
+
+
+def turning_points(history: History) -> Iterator[float]:
+    """The times at which these checks can change their minds, though nothing else happens."""
+    patience, stretches = _patience(history), _recent_stretches(history)
+    if history.total.select(history.standing.keys)[PeriodSum.SERVED].sum() >= _MANY_DECISIONS:
+        yield from history.total.stretches[:1, FIRST] + patience
+    for first, last in stretches[_is_long_silence(stretches)][:, [FIRST, LAST]]:
+        yield from (max(first, history.last_outcome) + patience, last + _LONGEST_PATIENCE * patience)
+    yield from (wave.at + history.rules.attribution + 1 for wave in history.samples.waves)
+
+
+def _recent_stretches(history: History) -> Floats:
+    current = [
+        period.stretches for period in history.periods if period.last_reset == history.total.last_reset
+    ]
+    return join_silences(np.concatenate(current)) if current else np.zeros((0, 4))
+
+
+def _is_long_silence(stretches: Floats) -> Mask:
+    return np.asarray((stretches[:, RESPONDED] == 0) & (stretches[:, DECISIONS] >= LEAST_GAP))
 
 
 def _no_rewards(decisions: float) -> Finding:

@@ -1,0 +1,80 @@
+"""What changes with no traffic and no edit still reaches the sweeps."""
+
+from datetime import timedelta
+
+import pytest
+
+from models_app.core import clock
+from models_app.health.alerts import announce_findings
+from models_app.health.finishing import finish_models
+from models_app.health.summaries import summarise_models
+from models_app.health.sweep import diagnose_models
+from models_app.models import Alert, AnnouncedFindings, Summary
+from tests.simulated import EVEN, HOUR, bandit, decide, serve
+
+pytestmark = pytest.mark.django_db
+
+
+@pytest.fixture(autouse=True)
+def webhook(settings):
+    settings.ALERT_WEBHOOK_URL = "https://hooks.example.com/"  # messages are queued, and nothing sends them
+
+
+def sweep(later=0):
+    """Gives every alert so far."""
+    with clock.shifted(later):
+        for work in (diagnose_models, announce_findings, summarise_models, finish_models):
+            work()
+    return [(alert.payload["event"], alert.payload["code"]) for alert in Alert.objects.order_by("id")]
+
+
+def in_an_hour():
+    return clock.iso(clock.utcnow() + timedelta(hours=1))
+
+
+def test_the_last_arm_ends():
+    bandit(arms={"a": {"endsAt": in_an_hour()}})
+    assert sweep() == sweep(HOUR - 10) == []
+    assert sweep(HOUR + 1) == [("raised", "nothing_to_serve")]
+    assert Summary.objects.get().severity == "critical"
+
+
+def test_a_deadline_comes():
+    bandit(finishWhen={"at": in_an_hour()})
+    assert sweep() == sweep(HOUR - 10) == []
+    assert sweep(HOUR + 1) == [("finished", "finished")]
+
+
+def test_rewards_that_might_have_been_on_the_way_never_come():
+    model = bandit(**EVEN, rewardWaitSeconds=None)
+    for _ in range(2):
+        decide(model, 1000)
+    assert sweep() == sweep(1) == []
+    assert sweep(11) == [("raised", "no_rewards")]
+
+
+def test_outcomes_stop():
+    model = bandit(**EVEN, rewardWaitSeconds=None)
+    serve(model, dict.fromkeys("abc", 0.6), 300)
+    decide(model, 400)
+    assert ("raised", "outcomes_gap") not in sweep() + sweep(1)
+    assert ("raised", "outcomes_gap") in sweep(11)
+
+
+def test_rejections_grow_old(api):
+    api.create()
+    api.send("POST", "respond/bulk", {"outcomes": [{"modelKey": "m", "offerId": "a", "outcome": "typo"}] * 30})
+    assert sweep() == [("raised", "outcomes_rejected")]
+    assert Summary.objects.get().severity == "critical"
+    sweep(700)
+    assert Summary.objects.get().severity == "warning"
+    sweep(86_300)
+    assert sweep(86_700)[1:] == [("cleared", "outcomes_rejected")]
+
+
+def test_a_deleted_models_findings_are_cleared(api):
+    api.create({"a": {"pulls": 3000}})
+    sweep()
+    api.ok("DELETE", "algorithm-models/m")
+    assert sweep() == sweep() == [("raised", "no_rewards"), ("cleared", "no_rewards")]
+    assert not AnnouncedFindings.objects.exists()
