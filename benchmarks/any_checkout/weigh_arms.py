@@ -1,0 +1,132 @@
+"""The work of `many_arms.py`. It runs with the release's code and with today's, so it uses what both have."""
+
+import random
+import time
+from collections import Counter
+from collections.abc import Callable
+from importlib import import_module
+from importlib.util import find_spec
+from typing import Any
+from uuid import UUID
+
+from django.db import connection
+from django.db.models import Max
+
+from models_app.core import clock
+from models_app.models import AlgorithmModel, Arm
+from tests.support import Api
+
+_IS_RELEASE = find_spec("models_app.repairs") is None
+_TABLE_BYTES = {
+    "sqlite": """SELECT tbl_name, sum(pgsize) FROM dbstat JOIN sqlite_master USING (name)
+        WHERE aggregate = TRUE GROUP BY tbl_name""",
+    "postgresql": """SELECT relname, pg_total_relation_size(relid) FROM pg_stat_user_tables""",
+}
+chance = random.Random(1)
+
+
+def function(in_release: str, today: str, name: str) -> Any:
+    return getattr(import_module(f"models_app.{in_release if _IS_RELEASE else today}"), name)
+
+
+def table_bytes() -> Counter[str]:
+    """Whole pages, with indexes, overflow and TOAST."""
+    with connection.cursor() as cursor:
+        cursor.execute(_TABLE_BYTES[connection.vendor])
+        return Counter({name.removeprefix("models_app_"): int(size) for name, size in cursor.fetchall()})
+
+
+def growth(step: Callable[[], Any], times: int, *tables: str) -> float:
+    """The bytes that each step adds to those tables. The first is left out, since it may open them."""
+    step()
+    before = table_bytes()
+    for _ in range(times):
+        step()
+    after = table_bytes()
+    return sum(after[table] - before[table] for table in tables) / times
+
+
+def new_model(api: Api, arms: int, kind: str, neighbours: int = 1) -> AlgorithmModel:
+    """Its arms' ids are as if that many models, this one included, had added arms in a random order."""
+    key, hard = f"m{AlgorithmModel.objects.count()}", kind == "hard"
+    api.create([], key, rewardType="continuous" if hard else "binary", rewardWaitSeconds=None)
+    model, first = AlgorithmModel.objects.get(key=key), Arm.objects.aggregate(id=Max("id", default=0))["id"] + 1
+    ids = sorted(chance.sample(range(first, first + arms * neighbours), arms))
+    rows = [Arm(id=id_, model=model, offer_id=f"offer-{number}") for number, id_ in enumerate(ids)]
+    for arm in rows:
+        if kind != "new":
+            add_pulls(arm, chance.randrange(1, 5000), hard)
+        if hard:
+            arm.offer_id = str(UUID(int=chance.getrandbits(128)))
+            arm.prior_alpha, arm.prior_beta = chance.uniform(1, 9), chance.uniform(1, 99)
+    Arm.objects.bulk_create(rows)
+    return model
+
+
+def add_pulls(arm: Arm, pulls: int, continuous: bool) -> None:
+    reward = chance.uniform(0, pulls) if continuous else chance.randint(0, pulls // 10)
+    arm.pulls += pulls
+    arm.total_reward += reward
+    arm.total_squares += reward * (chance.uniform(1, 50) if continuous else 1)
+    arm.opening_pulls, arm.opening_reward, arm.opening_squares = arm.pulls, arm.total_reward, arm.total_squares
+
+
+def snapshots(api: Api, arms: int, kind: str, changed: int, times: int) -> float:
+    """Each follows a change to that many arms. With none, each is a model's first."""
+    take, model = function("services.snapshots", "repairs.snapshots", "take_snapshot"), new_model(api, arms, kind)
+    rows = list(model.arms.all())
+
+    def step() -> None:
+        some = chance.sample(rows, changed)
+        for arm in some:
+            add_pulls(arm, chance.randrange(1, 30), kind == "hard")
+        fields = ["pulls", "total_reward", "total_squares"]
+        Arm.objects.bulk_create(some, update_conflicts=True, unique_fields=["id"], update_fields=fields)
+        take(model if changed else new_model(api, arms, kind), "manual")
+
+    return growth(step, times, "snapshot", "snapshotpart")
+
+
+def lists(api: Api, arms: int, eligible: int, neighbours: int, times: int) -> float:
+    model = new_model(api, arms, "new", neighbours)
+    offers = list(model.arms.values_list("offer_id", flat=True))
+
+    def ten_scores() -> None:
+        requests = [{"offerIds": chance.sample(offers, eligible)} for _ in range(10)]
+        api.post("score/bulk", model.key, requests=requests)
+
+    return growth(ten_scores, times // 10, "eligibleset") / 10
+
+
+def score_time(api: Api, arms: int, eligible: int, times: int) -> float:
+    """The median, in microseconds, of scores that each have a fresh list."""
+    model, took = new_model(api, arms, "counts"), []
+    offers = list(model.arms.values_list("offer_id", flat=True))
+    for _ in range(times):
+        some, started = chance.sample(offers, eligible), time.perf_counter()
+        api.score(model.key, offerIds=some)
+        took.append(time.perf_counter() - started)
+    return sorted(took)[times // 2] * 1e6
+
+
+def other_writes(api: Api, what: str, times: int) -> float:
+    """What else grows with a 5,000-arm model: its periods with a click each minute, or a repair's record."""
+    model, minutes = new_model(api, 5000, "counts"), iter(range(1000))
+    offers = list(model.arms.values_list("offer_id", flat=True))
+    refresh = function("services.insight", "health.sweep", "refresh_insight" if _IS_RELEASE else "refresh_health")
+
+    def step() -> None:
+        with clock.shifted(60 * next(minutes)):
+            api.respond(api.score(model.key, offerIds=chance.sample(offers, 2500)))
+            if what == "period":
+                refresh(model)
+            else:
+                api.post("retractions", model.key, offerIds=offers[:1])
+
+    return growth(step, times, what)
+
+
+def main(cases: list[list[Any]]) -> list[float]:
+    create_key = function("services.keys", "accounts.keys", "create_key")
+    api = Api(create_key(name="benchmark", role="admin", actor="benchmark")[1])
+    return [globals()[name](api, *arguments) for name, *arguments in cases]
