@@ -50,7 +50,10 @@ def new_model(api: Api, arms: int, kind: str, neighbours: int = 1) -> AlgorithmM
     """Its arms' ids are as if that many models, this one included, had added arms in a random order."""
     key, hard = f"m{AlgorithmModel.objects.count()}", kind == "hard"
     api.create([], key, rewardType="continuous" if hard else "binary", rewardWaitSeconds=None)
-    model, first = AlgorithmModel.objects.get(key=key), Arm.objects.aggregate(id=Max("id", default=0))["id"] + 1
+    model, first = (
+        AlgorithmModel.objects.get(key=key),
+        Arm.objects.aggregate(id=Max("id", default=0))["id"] + 1,
+    )
     ids = sorted(chance.sample(range(first, first + arms * neighbours), arms))
     rows = [Arm(id=id_, model=model, offer_id=f"offer-{number}") for number, id_ in enumerate(ids)]
     for arm in rows:
@@ -68,12 +71,19 @@ def add_pulls(arm: Arm, pulls: int, continuous: bool) -> None:
     arm.pulls += pulls
     arm.total_reward += reward
     arm.total_squares += reward * (chance.uniform(1, 50) if continuous else 1)
-    arm.opening_pulls, arm.opening_reward, arm.opening_squares = arm.pulls, arm.total_reward, arm.total_squares
+    arm.opening_pulls, arm.opening_reward, arm.opening_squares = (
+        arm.pulls,
+        arm.total_reward,
+        arm.total_squares,
+    )
 
 
 def snapshots(api: Api, arms: int, kind: str, changed: int, times: int) -> float:
     """Each follows a change to that many arms. With none, each is a model's first."""
-    take, model = function("services.snapshots", "repairs.snapshots", "take_snapshot"), new_model(api, arms, kind)
+    take, model = (
+        function("services.snapshots", "repairs.snapshots", "take_snapshot"),
+        new_model(api, arms, kind),
+    )
     rows = list(model.arms.all())
 
     def step() -> None:
@@ -113,7 +123,9 @@ def other_writes(api: Api, what: str, times: int) -> float:
     """What else grows with a 5,000-arm model: its periods with a click each minute, or a repair's record."""
     model, minutes = new_model(api, 5000, "counts"), iter(range(1000))
     offers = list(model.arms.values_list("offer_id", flat=True))
-    refresh = function("services.insight", "health.sweep", "refresh_insight" if _IS_RELEASE else "refresh_health")
+    refresh = function(
+        "services.insight", "health.sweep", "refresh_insight" if _IS_RELEASE else "refresh_health"
+    )
 
     def step() -> None:
         with clock.shifted(60 * next(minutes)):

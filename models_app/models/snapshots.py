@@ -4,7 +4,7 @@ A part has the counts, or the priors, of a few hundred arms, and never changes. 
 that is the same as in the one before it, so one outcome writes one part. No snapshot needs another.
 """
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 from math import isnan
 from typing import Any
@@ -87,6 +87,16 @@ class Snapshot(models.Model):
     def _parts(self) -> dict[int, bytes]:
         parts = SnapshotPart.objects.filter(id__in=self.part_ids).values_list("id", "packed")
         return {id_: bytes(packed) for id_, packed in parts}
+
+
+def still_kept(snapshots: Iterable[Snapshot]) -> Iterator[Snapshot]:
+    """Reads each one's arms, and leaves out any that has been thinned out since its row was read."""
+    for snapshot in snapshots:
+        try:
+            _ = snapshot.arms
+        except NotFound:
+            continue
+        yield snapshot
 
 
 def as_saved(arms: Sequence[Arm]) -> SavedArms:

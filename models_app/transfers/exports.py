@@ -18,6 +18,7 @@ from models_app.core.slots import list_id
 from models_app.errors import Invalid
 from models_app.ledger.slots import Slot, arms_above
 from models_app.models import AlgorithmModel, Arm, EligibleSet
+from models_app.models.snapshots import still_kept
 from models_app.tables.writing import csv_chunks, json_chunks
 
 WHATS = ("model", "arms", "decisions", "snapshots")
@@ -98,7 +99,7 @@ def _opening_record(arm: Arm) -> Record:
 def _snapshot_records(model: AlgorithmModel, progress: Progress) -> Iterator[Record]:
     last, done, size = 0, 0, model.snapshots.count()
     while snapshots := list(model.snapshots.filter(pk__gt=last).order_by("pk")[:50]):
-        for snapshot in snapshots:
+        for snapshot in still_kept(snapshots):
             taken = {"snapshotId": snapshot.pk, "takenAt": iso(snapshot.taken_at), "reason": snapshot.reason}
             state = {"epsilon": snapshot.epsilon, "totalPulls": snapshot.total_pulls}
             for offer, arm in sorted(snapshot.arms.items()):

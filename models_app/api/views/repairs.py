@@ -12,6 +12,7 @@ from models_app.api.openapi import PageOf
 from models_app.catalog.model_queries import ModelDocument, model_document
 from models_app.core.scope import Scope
 from models_app.models import AlgorithmModel
+from models_app.models.snapshots import still_kept
 from models_app.repairs.erasure import Erased, erase_customers
 from models_app.repairs.previews import ArmCounts
 from models_app.repairs.resets import reset_learning, reset_offer, restore
@@ -137,7 +138,8 @@ class SnapshotsView(ApiView):
     @endpoint("listSnapshots", tag=TAG, needs="read", query=PageQuery, returns=PageOf(SnapshotDocument))
     def get(self, caller: Caller, model: AlgorithmModel, query: PageQuery) -> dict[str, Any]:
         """Lists snapshots, newest first."""
-        return page(model.snapshots.all(), query, SnapshotDocument.model_validate)
+        listed = page(model.snapshots.all(), query, lambda snapshot: snapshot)
+        return listed | {"data": list(map(SnapshotDocument.model_validate, still_kept(listed["data"])))}
 
     @endpoint("takeSnapshot", tag=TAG, needs="edit", returns=SnapshotDocument, status=201)
     def post(self, caller: Caller, model: AlgorithmModel) -> SnapshotDocument:
