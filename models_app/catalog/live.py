@@ -25,7 +25,8 @@ from models_app.schemas.types import KEY_PATTERN
 
 #: The arguments of `live_model`, apart from the config.
 MODEL_COLUMNS = (
-    "m.id, m.uid, m.key, m.status, m.excess_pulls, m.shipped_offer, m.ships_by_segment, m.model_type"
+    "m.id, m.uid, m.key, m.status, m.excess_pulls, m.shipped_offer, m.ships_by_segment, m.pruned_before, "
+    "m.model_type"
 )
 _ARM_COLUMNS = ", ".join(f"a.{name}" for name in ArmRow._fields)
 _MANY_RETIRED = 50
@@ -60,6 +61,7 @@ class LiveModel:
     excess_pulls: int  # from `read_models`, with the retired arms' pulls where the policy reads those
     shipped_offer: str | None
     ships_by_segment: bool
+    pruned_before: int | None
     config: Settings
     rules: Rules
     policy: Policy
@@ -105,6 +107,7 @@ def live_model(
     excess_pulls: int,
     shipped_offer: str | None,
     ships_by_segment: bool,
+    pruned_before: int | None,
     model_type: str,
     config: str,
     retired_pulls: int | None = 0,
@@ -115,7 +118,7 @@ def live_model(
     excess_pulls, fit = excess_pulls + retired_pulls, FitStamp(id_, fitted_at) if fitted_at else None
     settings, rules, policy = _parse(model_type, config)
     shipped = shipped_offer, bool(ships_by_segment)
-    return LiveModel(id_, uid, key, status, excess_pulls, *shipped, settings, rules, policy, fit)
+    return LiveModel(id_, uid, key, status, excess_pulls, *shipped, pruned_before, settings, rules, policy, fit)
 
 
 @lru_cache(maxsize=1024)

@@ -16,6 +16,8 @@ BUILT_IN = (*POSITIVE, *NEGATIVE, *NEUTRAL, NOT_PRESENTED)
 #: A reset is one more, and a finished model's decisions are paused ones with their own name.
 #: models/counting.py makes the queries from this.
 EXCLUSIONS = {"paused": "paused", NOT_PRESENTED: "not_presented", "retracted": "retractions"}
+#: The epoch of a pruned decision whose row stays until its outcomes are old too. No arm has this epoch.
+PRUNED = -1
 #: How far a sender's clock may be behind ours before its outcomes are early.
 CLOCK_SLACK = 300 * SECOND
 
@@ -23,7 +25,7 @@ CLOCK_SLACK = 300 * SECOND
 def exclusion(decision: Any, arm_epoch: int) -> str | None:
     """Why a decision is outside the counts, if it is. A reset and a retraction can be undone."""
     if decision.epoch != arm_epoch:
-        return "reset"
+        return "pruned" if decision.epoch == PRUNED else "reset"
     for reason, column in EXCLUSIONS.items():
         if getattr(decision, column):
             return "finished" if reason == "paused" and decision.finished else reason

@@ -1,6 +1,7 @@
 """The ledger's time, in whole microseconds since 1970, and the ids that sort by it."""
 
 import os
+import re
 import threading
 import time
 from collections.abc import Iterator
@@ -11,6 +12,7 @@ from typing import NamedTuple
 SECOND = 1_000_000
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
+_ID = re.compile("[0-9a-f]{12}7[0-9a-f]{19}")
 _lock = threading.Lock()
 _last = 0
 _shift = 0
@@ -96,3 +98,8 @@ def id_prefix(micros: int) -> str:
 
 def instant_of(id_: str) -> int:
     return int(id_[:12], 16) * 1000 + int(id_[13:16], 16) // 4
+
+
+def was_made_before(text: str, micros: int | None) -> bool:
+    """Whether this has the form of an id from before that instant."""
+    return micros is not None and _ID.fullmatch(text) is not None and instant_of(text) < micros

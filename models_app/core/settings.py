@@ -63,7 +63,7 @@ def setting(
     return field(default=default, metadata=metadata)
 
 
-def seconds(default: float, *words: str) -> Any:
+def seconds(default: float | None, *words: str) -> Any:
     return setting(default, *words, low=0, high=1e9)
 
 
@@ -156,6 +156,13 @@ class Settings(PolicySettings, EpsilonGreedySettings):
         "Finish when",
         "The worker ships the best offer at the first of these that is met. {none} goes on for good.",
     )
+    retention_seconds: Seconds | None = seconds(
+        None,
+        "Storage",
+        "Retention (seconds)",
+        "Older decisions and outcomes are deleted for good, while counts and charts stay. "
+        "At least the attribution. {none} keeps everything.",
+    )
 
     @classmethod
     def from_json(cls, config: Mapping[str, Any]) -> "Settings":
@@ -168,6 +175,11 @@ class Settings(PolicySettings, EpsilonGreedySettings):
     @property
     def continuous(self) -> bool:
         return self.reward_type == "continuous"
+
+    @property
+    def retention(self) -> int | None:
+        """In microseconds."""
+        return None if self.retention_seconds is None else round(self.retention_seconds * SECOND)
 
     def rules(self) -> Rules:
         wait = self.reward_wait_seconds
@@ -197,6 +209,13 @@ class Settings(PolicySettings, EpsilonGreedySettings):
             )
 
     def _check(self) -> None:
+        if self.retention_seconds is not None and self.retention_seconds < self.attribution_seconds:
+            text = Message(
+                "this must be at least {attributionSeconds}, which is {least:.15g}, "
+                "or decisions would be deleted while their outcomes can still count.",
+                least=self.attribution_seconds,
+            )
+            raise Invalid(text, field=("config", "retentionSeconds"))
         path = ("config", "outcomeRewards")
         for name, reward in self.outcome_rewards.items():
             if name == NOT_PRESENTED or (name == REFUND and not self.continuous):

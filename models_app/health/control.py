@@ -9,6 +9,7 @@ from django.db.models import Max
 
 from models_app.core import clock
 from models_app.core.control import customer_hash
+from models_app.core.evidence.periods import Faceless
 from models_app.core.inference.control import Comparison, compare
 from models_app.core.inference.periods.decisions import PeriodDecisions
 from models_app.core.inference.periods.sides import BUCKETS, Sides, anonymous_buckets
@@ -32,7 +33,11 @@ def _start(control_changed_at: datetime | None, last_reset: int) -> int:
     return max(clock.to_micros(control_changed_at) if control_changed_at else 0, last_reset)
 
 
-def period_sides(model: AlgorithmModel, d: PeriodDecisions, customers: Sequence[str | None]) -> bytes | None:
+def customer_bucket(model: AlgorithmModel, customer: str | Faceless) -> int:
+    return customer.bucket if isinstance(customer, Faceless) else customer_hash(model.uid, customer) % BUCKETS
+
+
+def period_sides(model: AlgorithmModel, d: PeriodDecisions, customers: Sequence[str | Faceless | None]) -> bytes | None:
     """For storing with a period. None if none of its decisions is on a side."""
     if d.holdout is None:
         return None
@@ -47,7 +52,7 @@ def period_sides(model: AlgorithmModel, d: PeriodDecisions, customers: Sequence[
     bucket = anonymous_buckets(visit_time[kept])
     for place, at in enumerate(kept.tolist()):
         if (customer := customers[at]) is not None:
-            bucket[place] = customer_hash(model.uid, customer) % BUCKETS
+            bucket[place] = customer_bucket(model, customer)
     return Sides.of(since, d.holdout[kept] > 0, bucket, d.reward[kept]).to_bytes()
 
 

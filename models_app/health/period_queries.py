@@ -1,6 +1,5 @@
 """Reading the ledger a period at a time, and reading periods back."""
 
-from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from operator import itemgetter
@@ -8,10 +7,11 @@ from typing import Any, NamedTuple
 from uuid import UUID
 
 import numpy as np
-from django.db.models import BigIntegerField, BooleanField, Case, ExpressionWrapper, F, QuerySet, When
-from django.db.models.functions import Cast
+from django.db.models import BigIntegerField, BooleanField, Case, ExpressionWrapper, F, QuerySet, TextField, Value, When
+from django.db.models.functions import Cast, Replace
 
 from models_app.core import clock
+from models_app.core.accounting import PRUNED
 from models_app.core.arms import Floats, Indices, Mask
 from models_app.core.evidence.periods import Circumstances
 from models_app.core.inference.periods.decisions import Keys, PeriodDecisions, arm_ids, arm_keys, locate
@@ -31,13 +31,16 @@ _COLUMNS: dict[str, Any] = {
     **{name: F(name) for name in ("arm_id", "epoch", "propensity", "epsilon", "reward", "retractions")},
     **{name: F(name) for name in ("paused", "impressed", "answered", "settled", "rank", "holdout")},
 }
-# The last is a slot's id. Other decisions' ids are not needed, and would be slow to convert.
-_CIRCUMSTANCES: tuple[Any, ...] = (
-    "eligible_set_id",
-    "customer_id",
-    "attributes",
-    Case(When(rank__gt=0, then="id")),
-)
+_CIRCUMSTANCES: dict[str, Any] = {
+    "set": "eligible_set_id",
+    "customer": "customer_id",
+    "attributes": "attributes",
+    # A slot's id, for the arms above it. Other decisions' ids are not needed, and would be slow to convert.
+    "above": Case(When(rank__gt=0, then="id")),
+}
+#: Where each value is in a row. Remnants store rows, so a change to this takes a migration.
+PLACE = {name: place for place, name in enumerate(["paid_at", *_CIRCUMSTANCES, *_COLUMNS])}
+Row = list[Any]
 _HISTORY = 14 * Level.DAY.span
 
 
@@ -46,6 +49,7 @@ class Slice(NamedTuple):
     as_drawn: PeriodDecisions | None  # the same, with each slot's own eligible arms in place of its list's
     circumstances: Circumstances | None
     rest: tuple[UUID, int] | None  # the id and time of the first decision that did not fit
+    size: int  # with the paused
 
 
 def first_id_at(micros: int) -> UUID:
@@ -57,38 +61,51 @@ def filled_periods(model: AlgorithmModel, level: int) -> QuerySet[Period]:
     return Period.objects.filter(model=model, level=level, opened__isnull=False).order_by("first_id")
 
 
+def live_decisions(model: AlgorithmModel) -> QuerySet[Decision]:
+    return Decision.objects.filter(model=model).exclude(epoch=PRUNED).order_by("id")
+
+
 def read_slice(arms: ModelArms, first: UUID, stop: UUID, limit: int) -> Slice:
     """Up to `limit` decisions from an id range."""
-    span = Decision.objects.filter(model=arms.model, id__gte=first, id__lt=stop).order_by("id")
-    rows = list(span.values_list(*_CIRCUMSTANCES, *_COLUMNS.values())[: limit + 1])
-    rest = None
+    span = live_decisions(arms.model).filter(id__gte=first, id__lt=stop)
+    rows, rest = read_rows(arms.model, span, limit + 1), None
     if len(rows) > limit:
         rest_id, rest_at = span.values_list("id", "decided_at")[limit]
         rest = rest_id, clock.to_micros(rest_at)
-    paused = len(_CIRCUMSTANCES) + list(_COLUMNS).index("paused")
-    rows = [row for row in rows[:limit] if not row[paused]]
+    return slice_of(arms, rows[:limit], rest)
+
+
+def read_rows(
+    model: AlgorithmModel, span: QuerySet[Decision], limit: int | None = None, *, with_ids: bool = False
+) -> list[Row]:
+    """All that a period reads of each decision, in the order of `PLACE`. An id comes last, in hex."""
+    ids = [Replace(Cast("id", TextField()), Value("-"), output_field=TextField())] if with_ids else []
+    rows = [[0, *row] for row in span.values_list(*_CIRCUMSTANCES.values(), *_COLUMNS.values(), *ids)[:limit]]
+    time, reward, slot = PLACE["time"], PLACE["reward"], PLACE["above"]
+    if paid := [row for row in rows if row[reward]]:
+        paid_at = _paid_at(model, span.filter(id__lt=first_id_at(paid[-1][time] + 1)))
+        for row in paid:
+            row[PLACE["paid_at"]] = paid_at.get((row[time], row[reward]), 0)
+    if slots := [row for row in rows if row[slot]]:
+        above = arms_above(Slot(row[slot].hex, row[PLACE["rank"]], row[PLACE["arm_id"]]) for row in slots)
+        for row in slots:
+            row[slot] = above[row[slot].hex]
+    return rows
+
+
+def slice_of(arms: ModelArms, rows: list[Row], rest: tuple[UUID, int] | None) -> Slice:
+    size, paused = len(rows), PLACE["paused"]
+    rows = [row for row in rows if not row[paused]]
     if not rows:
-        return Slice(None, None, None, rest)
-    decisions = _decisions(arms, rows)
-    set_ids, customers, attributes, slot_ids, *_ = zip(*rows, strict=True)
-    as_drawn = decisions.as_drawn(_above(decisions, slot_ids)) if any(slot_ids) else decisions
+        return Slice(None, None, None, rest, size)
+    decisions = as_drawn = _decisions(arms, rows)
+    paid_at, set_ids, customers, attributes, above, *_ = zip(*rows, strict=True)
+    if any(each is not None for each in above):
+        as_drawn = decisions.as_drawn([each or [] for each in above])
     if any(attributes) and (arms.model.settings.personalize_by or differ_by_visitor(as_drawn)):
         as_drawn = replace(as_drawn, personalized=True)
-    paid = span.filter(id__lt=rest[0]) if rest else span
-    paid_at = _paid_at(arms.model, paid) if decisions.reward.any() else {}
-    times = [
-        paid_at.get(each, 0) for each in zip(decisions.time.tolist(), decisions.reward.tolist(), strict=True)
-    ]
-    circumstances = Circumstances(set_ids, customers, attributes, np.array(times, dtype=float))
-    return Slice(decisions, as_drawn, circumstances, rest)
-
-
-def _above(d: PeriodDecisions, slot_ids: Sequence[UUID | None]) -> list[list[int]]:
-    """For each decision, the ids of the arms above it in its list."""
-    ids = [id_.hex if id_ else "" for id_ in slot_ids]
-    slots = map(Slot, ids, np.add(d.slot, 1).tolist(), arm_ids(d.keys[d.arm]).tolist())
-    above = arms_above(slot for slot in slots if slot.id)
-    return [above.get(id_, []) for id_ in ids]
+    circumstances = Circumstances(set_ids, customers, attributes, np.array(paid_at, dtype=float))
+    return Slice(decisions, as_drawn, circumstances, rest, size)
 
 
 def _paid_at(model: AlgorithmModel, decisions: QuerySet[Decision]) -> dict[tuple[float, float], int]:
@@ -104,16 +121,17 @@ def _paid_at(model: AlgorithmModel, decisions: QuerySet[Decision]) -> dict[tuple
     return paid_at
 
 
-def _decisions(arms: ModelArms, rows: list[tuple]) -> PeriodDecisions:
+def _decisions(arms: ModelArms, rows: list[Row]) -> PeriodDecisions:
+    numbers = slice(PLACE["time"], len(PLACE))
     column = dict(
-        zip(_COLUMNS, np.array([row[len(_CIRCUMSTANCES) :] for row in rows], dtype=float).T, strict=True)
+        zip(_COLUMNS, np.array([row[numbers] for row in rows], dtype=float).T, strict=True)
     )
     included, impressed, answered, settled = (
         column[name] > 0 for name in ("included", "impressed", "answered", "settled")
     )
     served = arm_keys(column["arm_id"], column["epoch"])
     keys = np.union1d(arms.standing.keys, served)
-    eligible, offered, choices = _eligibility(keys, [row[0] for row in rows])
+    eligible, offered, choices = _eligibility(keys, [row[PLACE["set"]] for row in rows])
     return PeriodDecisions(
         keys=keys,
         eligible=eligible,

@@ -11,11 +11,12 @@ from models_app.core import clock
 from models_app.core.inference.periods.decisions import arm_ids, locate
 from models_app.core.inference.periods.summary import PeriodSum, PeriodSummary
 from models_app.health.period_queries import filled_periods, first_id_at
+from models_app.health.sealing import Seal
 from models_app.models import AlgorithmModel, Level
 
 #: Bounds the work, as periods times arms.
 _MOST_CELLS = 200_000
-_MOST_PERIODS = 1_000
+MOST_PERIODS = 1_000
 #: The newest periods are left out while more than this share of their decisions wait for silence to count.
 _MOST_DUE = 0.1
 
@@ -50,7 +51,7 @@ def timeseries(
     """Whole periods that overlap the range, joined into at most `points`. Resets erase no history."""
     offers = dict(model.arms.order_by("id").values_list("id", "offer_id"))
     ids, names = np.array(list(offers), dtype=np.int64), list(offers.values())
-    rows = _periods(model, start, end, min(_MOST_CELLS // max(len(ids), 1), _MOST_PERIODS))
+    rows = _periods(model, start, end, min(_MOST_CELLS // max(len(ids), 1), MOST_PERIODS))
     while rows and not _is_settled(rows[-1].summary):
         rows.pop()
     size = -(-len(rows) // points) or 1
@@ -80,9 +81,16 @@ def _is_settled(summary: PeriodSummary) -> bool:
     return bool(due <= _MOST_DUE * (pulls + due))
 
 
+def _whole_levels(model: AlgorithmModel, start: datetime | None) -> list[Level]:
+    """Those that retention has not thinned out anywhere from this time on."""
+    first = Level.HOUR.floor(clock.to_micros(start)) if start else 0
+    thinned = dict(enumerate(Seal.of(model).thinned_before)) if model.pruned_before else {}
+    return [level for level in Level if thinned.get(level, first) <= max(first, 0)]
+
+
 def _periods(model: AlgorithmModel, start: datetime | None, end: datetime | None, most: int) -> list[_Period]:
     levels = []
-    for level in Level:
+    for level in _whole_levels(model, start):
         periods = filled_periods(model, level)
         if start is not None:
             first = clock.to_micros(start)

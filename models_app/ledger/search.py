@@ -8,6 +8,7 @@ from django.db.models.functions import Coalesce
 
 from models_app.catalog.arm_queries import unknown_offer
 from models_app.catalog.spellings import Spellings
+from models_app.core.accounting import PRUNED
 from models_app.core.clock import lowest_id, to_micros
 from models_app.core.ids import tidy_id
 from models_app.models import AlgorithmModel, Decision, Outcome
@@ -24,8 +25,8 @@ def find_decisions(
     offer_ids: Collection[str] | None = None,
     ids: Collection[str] | None = None,
 ) -> QuerySet[Decision]:
-    """A model's decisions, unordered. Both times are inclusive, and None is no filter."""
-    decisions = Decision.objects.filter(model=model)
+    """A model's unpruned decisions, unordered. Both times are inclusive, and None is no filter."""
+    decisions = Decision.objects.filter(model=model).exclude(epoch=PRUNED)
     # Ids sort by time, and are what the indexes hold.
     if start is not None:
         decisions = decisions.filter(id__gte=lowest_id(to_micros(start)))

@@ -1,4 +1,4 @@
-"""Recounts arms from the ledger."""
+"""Recounts arms from the ledger, and from the totals of what was pruned."""
 
 from dataclasses import dataclass
 
@@ -10,10 +10,10 @@ from models_app.models.counting import NOT_EXCLUDED_SQL
 # PostgreSQL raises an error where a square would round to 0.
 _RECOUNT = f"""
 SELECT m.key, a.id, a.offer_id, a.epoch, a.pulls, a.total_reward, a.total_squares,
-       a.opening_pulls + COALESCE(d.pulls, 0),
-       a.opening_reward + COALESCE(d.reward, 0),
-       COALESCE(a.opening_squares, 0) + COALESCE(d.squares, 0),
-       ABS(a.opening_reward) + COALESCE(d.volume, 0), a.peak_reward
+       a.opening_pulls + COALESCE(d.pulls, 0) + COALESCE(p.pulls, 0),
+       a.opening_reward + COALESCE(d.reward, 0) + COALESCE(p.reward, 0),
+       COALESCE(a.opening_squares, 0) + COALESCE(d.squares, 0) + COALESCE(p.squares, 0),
+       ABS(a.opening_reward) + COALESCE(d.volume, 0) + COALESCE(p.volume, 0), a.peak_reward
 FROM models_app_arm a
 JOIN models_app_algorithmmodel m ON m.id = a.model_id
 LEFT JOIN (
@@ -23,6 +23,7 @@ LEFT JOIN (
     WHERE settled AND {NOT_EXCLUDED_SQL} AND model_id BETWEEN %s AND %s
     GROUP BY arm_id, epoch
 ) d ON d.arm_id = a.id AND d.epoch = a.epoch
+LEFT JOIN models_app_prunedtotal p ON p.arm_id = a.id AND p.epoch = a.epoch
 WHERE m.id BETWEEN %s AND %s
 ORDER BY m.key, a.id
 """

@@ -38,6 +38,9 @@ class AlgorithmModel(models.Model):
     ships_by_segment = models.BooleanField(default=False, db_default=False, editable=False)
     result = models.JSONField(null=True, blank=True, editable=False)  # a core.finishing.Result
     announced_winner = models.TextField(default="", db_default="", editable=False)
+    pruned_before = InstantField(
+        null=True, blank=True, editable=False, help_text="All that retention has pruned is older than this."
+    )
     created_at = models.DateTimeField(auto_now_add=True)
     updated_at = models.DateTimeField(auto_now=True)
 
@@ -67,7 +70,7 @@ class AlgorithmModel(models.Model):
 
 
 class Arm(models.Model):
-    """An offer's running totals: its opening balance plus its counted decisions of this epoch."""
+    """An offer's running totals: its opening balance plus this epoch's counted decisions, pruned or not."""
 
     STATUSES = {status: status.capitalize() for status in get_args(ArmStatus)}
 

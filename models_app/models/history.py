@@ -29,6 +29,10 @@ class Retraction(models.Model):
     decisions = models.PositiveBigIntegerField(default=0)
     awaiting = models.PositiveBigIntegerField(default=0, help_text="Those that were yet to become pulls.")
     returned = models.PositiveBigIntegerField(null=True, help_text="The pulls that its undo brought back.")
+    pruned = models.PositiveBigIntegerField(
+        default=0, db_default=0, help_text="Its decisions that were pruned since, which no undo brings back."
+    )
+    pruned_before = models.DateTimeField(null=True, help_text="It asked for older decisions, which were gone.")
     removed = models.JSONField(default=dict, help_text="The pulls and reward taken from each offer.")
     arms = models.JSONField(default=dict, help_text="Each arm before and after.")
     created_at = models.DateTimeField(default=utcnow)

@@ -1,7 +1,7 @@
 """The record: every decision and every outcome.
 
 Most references here have no foreign-key constraint, which would cost a lookup and a shared lock on a busy row
-for every insert. Rows are written under their model's lock and deleted only with it. A plain score holds no
+for every insert. Rows are written and deleted under their model's lock. A plain score holds no
 lock, but writes its eligible set too, and that one constraint stops it if the model has just been deleted.
 """
 
@@ -24,9 +24,13 @@ class EligibleSet(models.Model):
     """The arms that a decision chose among. Each distinct set is stored once, under its hash."""
 
     id = models.BigIntegerField(primary_key=True)
-    model = models.ForeignKey(AlgorithmModel, models.CASCADE, related_name="eligible_sets")
+    model = models.ForeignKey(AlgorithmModel, models.CASCADE, related_name="eligible_sets", db_index=False)
     listed = models.JSONField(db_column="arm_ids", help_text="Empty if the set is packed.")
     packed = models.BinaryField(null=True, help_text="A long set, in far fewer bytes.")
+    used_at = models.BigIntegerField(null=True, help_text="Pruning has seen no later decision name it.")
+
+    class Meta:
+        indexes = [models.Index(name="eligible_set_use", fields=["model", "used_at"])]
 
     def __str__(self) -> str:
         return f"{len(self.arm_ids)} arms"
@@ -146,6 +150,7 @@ class ScoreKey(models.Model):
     decision = models.ForeignKey(Decision, related_name="+", **UNCHECKED)
 
     class Meta:
+        indexes = [models.Index(name="score_key_decision", fields=["model", "decision"])]
         constraints = [models.UniqueConstraint(name="score_key", fields=["model", "key"])]
 
     def __str__(self) -> str:

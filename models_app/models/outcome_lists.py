@@ -17,6 +17,9 @@ class UploadedList(models.Model):
     state = models.CharField(max_length=7, choices=State, default=State.COUNTED)
     digest = models.CharField(max_length=64, help_text="A hash of the file. The same file is the same list.")
     rows = models.PositiveBigIntegerField()
+    pruned = models.PositiveBigIntegerField(
+        default=0, db_default=0, help_text="Its outcomes that were pruned, which no undo takes out."
+    )
     created_at = models.DateTimeField(default=utcnow)
     created_by = models.TextField()
     touched_at = models.DateTimeField(auto_now=True)

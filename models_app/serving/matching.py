@@ -16,7 +16,7 @@ from models_app.catalog.arm_queries import ArmRow, unknown_offer
 from models_app.catalog.live import LiveModel, find_arms, find_owners
 from models_app.catalog.locks import lock_models
 from models_app.core import clock
-from models_app.core.accounting import IMPRESSION, REFUND, DecisionState
+from models_app.core.accounting import IMPRESSION, PRUNED, REFUND, DecisionState
 from models_app.core.ids import tidy_id
 from models_app.core.scope import Scope
 from models_app.core.slots import list_id, slot_id
@@ -24,6 +24,7 @@ from models_app.errors import Conflict, KaireonError, Message, NotFound
 from models_app.ledger import queries
 from models_app.ledger.queries import LAST_ID, CustomerSearch, PastOutcome
 from models_app.schemas.traffic import InvalidOutcome, OutcomeRequest
+from models_app.serving.pruned import PrunedRows, was_pruned
 
 _DECISION_ID = re.compile("[0-9a-f]{32}")
 _BY_ID = attrgetter("id")
@@ -71,6 +72,7 @@ class Matcher:
                     requests.append((self.model_of(item, scope), item))
         self._read_outcomes(requests)
         self._read_customers(requests)
+        self._pruned = PrunedRows(requests, are_listed=join_only)
 
     def known_decision(self, model: LiveModel, item: OutcomeRequest | InvalidOutcome) -> DecisionState | None:
         decision = self._decisions.get(item.recommendation_id or "")
@@ -104,7 +106,7 @@ class Matcher:
             return None
         decision = self.known_decision(model, request)
         if decision is None:
-            raise _unknown_recommendation(request)
+            raise _unknown_recommendation(request, model)
         if request.model_key is not None and request.model_key not in (model.key, model.uid):
             raise Conflict(
                 "conflict", f"that recommendation belongs to the model {model.key}.", field="modelKey"
@@ -118,8 +120,10 @@ class Matcher:
     def earlier(self, model: LiveModel, request: OutcomeRequest, key: str) -> list[PastOutcome]:
         """The stored outcomes that this one would repeat."""
         if key:
-            found = self._by_key.get((model.id, key))
-            return [found] if found else []
+            if found := self._by_key.get((model.id, key)):
+                return [found]
+            self._pruned.check_key(model, key)
+            return []
         return self._by_name.get((request.recommendation_id or "", request.outcome or ""), [])
 
     def remember(self, outcome: PastOutcome) -> None:
@@ -128,7 +132,18 @@ class Matcher:
         self._by_name[outcome.decision.id, outcome.name].append(outcome)
 
     def match(self, model: LiveModel, request: OutcomeRequest, happened_at: int) -> tuple[DecisionState, str]:
-        """The decision for an outcome that names a customer, and how it was found."""
+        """The decision for a new outcome, and how it was found."""
+        if request.recommendation_id is None:
+            decision, matched_by = self._by_customer(model, request, happened_at)
+        else:
+            decision, matched_by = self._decisions[request.recommendation_id], "recommendation"
+        if decision.epoch == PRUNED:
+            raise was_pruned("Its decision")
+        return decision, matched_by
+
+    def _by_customer(
+        self, model: LiveModel, request: OutcomeRequest, happened_at: int
+    ) -> tuple[DecisionState, str]:
         arm = self._arms.get((model.id, request.offer_id or ""))
         if arm is None and request.offer_id is not None:
             raise unknown_offer(model.key, request.offer_id)
@@ -142,7 +157,10 @@ class Matcher:
                 and not (decision.impressed and request.outcome == IMPRESSION)
             )
 
-        if theirs := _made_by_then(self._customers[model.id, request.customer_id or ""], fits, request):
+        theirs = _made_by_then(self._customers[model.id, request.customer_id or ""], fits, request)
+        if theirs is None or (request.timestamp and theirs.made_at > clock.last_instant(request.timestamp)):
+            self._pruned.check_customer(model, request, arm.id if arm else None)
+        if theirs:
             return (theirs if arm else self._slot_beside(theirs, request, fits)), "customer"
         if arm is None or request.outcome == REFUND or self._join_only:
             raise NotFound(
@@ -316,14 +334,17 @@ def mismatch(decision: DecisionState, request: OutcomeRequest) -> str | None:
     return None
 
 
-def _unknown_recommendation(item: OutcomeRequest | InvalidOutcome) -> NotFound:
+def _unknown_recommendation(item: OutcomeRequest | InvalidOutcome, model: LiveModel | None = None) -> NotFound:
+    if model and clock.was_made_before(item.recommendation_id or "", model.pruned_before):
+        return was_pruned("The decision with that {recommendationId}")
     if isinstance(item, OutcomeRequest) and (item.rank or 1) > 1:
         text = Message("No list with that {recommendationId} has a slot of {rank} {sent}.", sent=item.rank)
         return NotFound("unknown_recommendation", text)
     return NotFound(
         "unknown_recommendation",
         Message(
-            "No decision has the {recommendationId} {id!r}. Send the one that score returned.",
+            "No decision has the {recommendationId} {id!r}. Send the one that score returned. "
+            "If this is it, the decision was pruned or its model deleted, and the outcome cannot count.",
             id=item.recommendation_id,
         ),
     )

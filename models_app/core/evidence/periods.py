@@ -18,11 +18,18 @@ _DROPPED_BITS = 16
 _MOST_SETS, _FAVOURITES = 16, 4
 
 
+class Faceless(NamedTuple):
+    """All that a period needs of a customer. Very many customers share each pair of values."""
+
+    bit: int  # its `customer_bit`
+    bucket: int  # among a control group's sums
+
+
 class Circumstances(NamedTuple):
     """What the evidence needs of a period's decisions, beyond what their summary does."""
 
     set_ids: Sequence[int | None]
-    customers: Sequence[str | None]
+    customers: Sequence[str | Faceless | None]
     attributes: Sequence[Any]
     paid_at: Floats  # when a decision's reward was received, in microseconds, or 0
 
@@ -55,7 +62,7 @@ class PeriodCells(NamedTuple):
             reward=d.reward[kept],
             delay=np.maximum(paid_at - time, 0),
             heard=answered * (moment + np.maximum(paid_at - time, 0)),
-            customers=[customer_bit(more.customers[at], d.time[at]) for at in kept.tolist()],
+            customers=[_bit(more.customers[at], d.time[at]) for at in kept.tolist()],
         )
         return cls(cells.having(()).merged().to_bytes(), cells.merged().to_bytes() if names else b"")
 
@@ -92,6 +99,10 @@ def names_in(parts: Iterable[Cells]) -> tuple[str, ...]:
 def stratum_of(set_id: int | None) -> float:
     """An eligible set's id without its last bits, which a float could not hold."""
     return float(UNSCORED if set_id is None else set_id >> _DROPPED_BITS)
+
+
+def _bit(customer: str | Faceless | None, time: float) -> int:
+    return customer.bit if isinstance(customer, Faceless) else customer_bit(customer, time)
 
 
 def _commonest(names: Iterable[Iterable[str]], wanted: Sequence[str]) -> tuple[str, ...]:

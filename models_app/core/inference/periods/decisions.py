@@ -27,6 +27,10 @@ def arm_ids(keys: Keys) -> Keys:
     return keys // _EPOCHS
 
 
+def epochs_of(keys: Keys) -> Keys:
+    return keys % _EPOCHS
+
+
 def locate(keys: Keys, wanted: Keys) -> tuple[Indices, Mask]:
     """The places in sorted `keys` of the wanted keys that are there, and which of them those are."""
     places = np.searchsorted(keys, wanted)

@@ -1,0 +1,72 @@
+"""Pruned decisions, as their periods need them until those are sealed.
+
+A period is always built from all of its decisions, and it can last an hour. Cutting it short where pruning has
+got to would weaken the verdict and the lift, which compare decisions within one period. So what a period reads
+of a pruned decision is kept, without its customer, until the whole period has been pruned.
+"""
+
+import json
+import zlib
+from itertools import groupby
+from typing import Any
+from uuid import UUID
+
+from pydantic_core import to_json
+
+from models_app.core import clock
+from models_app.core.evidence.attributes import customer_bit
+from models_app.core.evidence.periods import Faceless
+from models_app.health.control import customer_bucket
+from models_app.health.period_queries import PLACE, Slice, live_decisions, read_rows, slice_of
+from models_app.health.sealing import Seal
+from models_app.health.standings import ModelArms
+from models_app.models import AlgorithmModel, Level, Remnant
+
+
+def keep_remnants(model: AlgorithmModel, ids: list[str]) -> None:
+    """Call it in the transaction that prunes these decisions, whose ids are in order."""
+    span = live_decisions(model).filter(id__gte=ids[0], id__lte=ids[-1])
+    wanted = set(ids)
+    rows = [row for row in read_rows(model, span, with_ids=True) if row[-1] in wanted]
+    for row in rows:
+        if (customer := row[PLACE["customer"]]) is not None:
+            bit = customer_bit(customer, row[PLACE["time"]])
+            row[PLACE["customer"]] = Faceless(bit, customer_bucket(model, customer))
+    remnants = []
+    for _, of_an_hour in groupby(rows, lambda row: Level.HOUR.floor(row[PLACE["time"]])):
+        part = list(of_an_hour)
+        ends = {"first_id": part[0][-1], "last_id": part[-1][-1], "opened": part[0][PLACE["time"]]}
+        remnants.append(Remnant(model=model, rows=zlib.compress(to_json(part), 1), **ends))
+    Remnant.objects.bulk_create(remnants)
+
+
+def remnant_hours(model: AlgorithmModel, first: UUID) -> list[tuple[int, int]]:
+    """For each remnant that reaches this id, the time from its start to the end of its hour."""
+    times = map(clock.to_micros, model.remnants.filter(last_id__gte=first).values_list("opened", flat=True))
+    return [(opened, Level.HOUR.floor(opened) + Level.HOUR.span) for opened in times]
+
+
+def read_with_remnants(arms: ModelArms, seal: Seal, first: UUID, stop: UUID, limit: int) -> Slice:
+    """`read_slice`, for a model that is being pruned."""
+    span = live_decisions(arms.model).filter(id__gte=first, id__lt=stop)
+    rows = {row[-1]: row for row in read_rows(arms.model, span, limit + 1, with_ids=True)}
+    # After the ledger, so that a decision which is pruned in between is found twice instead of never.
+    remnants, pruned = arms.model.remnants.filter(last_id__gte=first, first_id__lt=stop), 0
+    following = remnants.order_by("first_id").values_list("first_id", "rows")
+    newest = ""
+    for first_id, stored in following.iterator(chunk_size=20):
+        if pruned > limit and first_id.hex > newest:
+            break
+        for row in json.loads(zlib.decompress(stored)):
+            if first.hex <= row[-1] < stop.hex:
+                rows[row[-1]], pruned, newest = _restored(row, seal), pruned + 1, max(newest, row[-1])
+    ids = sorted(rows)
+    rest = (UUID(ids[limit]), rows[ids[limit]][PLACE["time"]]) if len(ids) > limit else None
+    return slice_of(arms, [rows[id_] for id_ in ids[:limit]], rest)
+
+
+def _restored(row: list[Any], seal: Seal) -> list[Any]:
+    if row[PLACE["customer"]] is not None:
+        row[PLACE["customer"]] = Faceless(*row[PLACE["customer"]])
+    row[PLACE["epoch"]] = seal.epoch_now(row[PLACE["arm_id"]], row[PLACE["epoch"]])
+    return row

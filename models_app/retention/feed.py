@@ -1,0 +1,43 @@
+"""Prunes a model's feed entries. They go before the rows that they name, so a reader misses none unawares."""
+
+from itertools import takewhile
+
+from django.db import transaction
+from django.db.models import F, Value
+from django.db.models.functions import Greatest, Least
+
+from models_app.catalog.locks import lock_models
+from models_app.core import clock
+from models_app.db.batches import SIZE, delete_in_batches
+from models_app.models import AlgorithmModel, FeedEntry, Pruning, RepairedBatch, RepairEvent
+from models_app.retention.decisions import may_prune
+
+
+def prune_feed(model: AlgorithmModel, cutoff: int) -> tuple[bool, int]:
+    """Deletes one batch. Gives whether more may be left, and the time before which rows may now go."""
+    # An entry from this far ahead was written by a wrong clock, and must not hold up those after it.
+    far_ahead = 2 * clock.now() - cutoff + 60 * clock.SECOND
+    stored = model.feed_entries.order_by("id").values_list("id", "kind", "at")[: 2 * SIZE]
+    entries = [(id_, kind, clock.to_micros(at)) for id_, kind, at in stored]
+    old = list(takewhile(lambda entry: not cutoff <= entry[2] < far_ahead, entries[:SIZE]))
+    if old:
+        # A decision can reach the disk after younger ones were pruned. Then the search goes back for it.
+        made = min((at for _, kind, at in old if kind == FeedEntry.Kind.DECISION), default=cutoff)
+        with transaction.atomic():
+            if not may_prune(lock_models(ids=[model.pk]), model):
+                return False, 0
+            model.feed_entries.filter(id__lte=old[-1][0]).delete()
+            Pruning.objects.filter(model=model).update(
+                feed_through=Greatest(F("feed_through"), Value(old[-1][0])),
+                cursor=Least(F("cursor"), Value(made)),
+            )
+    return len(old) == SIZE, min([cutoff, *(at for _, _, at in entries[len(old) :])])
+
+
+def prune_repair_events(model: AlgorithmModel) -> None:
+    """Those whose entries have gone."""
+    through = Pruning.objects.filter(model=model).values("feed_through")
+    events = RepairEvent.objects.filter(model=model, entry_id__lte=through)
+    if events.exists():
+        delete_in_batches(RepairedBatch.objects.filter(event__in=events))
+        delete_in_batches(events)

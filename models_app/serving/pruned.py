@@ -1,0 +1,55 @@
+"""Refuses the outcomes whose decisions retention has pruned. A model that has pruned none costs no query."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+
+from models_app.catalog.live import LiveModel
+from models_app.core import clock
+from models_app.core.accounting import IMPRESSION
+from models_app.errors import Message, NotFound
+from models_app.ledger import fingerprints, queries
+from models_app.schemas.traffic import OutcomeRequest
+
+
+def was_pruned(what: str) -> NotFound:
+    """`what` names the decision, and may mention fields."""
+    text = Message(f"{what} was older than {{retentionSeconds}}, and has been pruned. This outcome is not counted.")
+    return NotFound("unknown_recommendation", text)
+
+
+class PrunedRows:
+    """What one batch needs to know of them."""
+
+    def __init__(self, requests: Iterable[tuple[LiveModel, OutcomeRequest]], *, are_listed: bool) -> None:
+        subjects: dict[int, set[int]] = defaultdict(set)
+        for model, request in requests:
+            # The rows of a list name decisions, but those were found by customer.
+            if model.pruned_before and (are_listed or request.recommendation_id is None):
+                if request.idempotency_key is not None:
+                    subjects[model.id].add(fingerprints.of_key(queries.hash_key(request.idempotency_key)).subject)
+                subjects[model.id].add(fingerprints.customer_subject(model.uid, request.customer_id or ""))
+        self._tags = {id_: fingerprints.read_tags(id_, wanted) for id_, wanted in subjects.items()}
+
+    def check_key(self, model: LiveModel, key_hash: str) -> None:
+        """For a key that no stored outcome has."""
+        if key_hash and model.id in self._tags:
+            subject, tag = fingerprints.of_key(key_hash)
+            if tag in self._tags[model.id].get(subject, ()):
+                raise was_pruned("That {idempotencyKey} was stored before, with a decision that")
+
+    def check_customer(self, model: LiveModel, request: OutcomeRequest, arm_id: int | None) -> None:
+        """For an outcome whose customer has no stored decision that was made by its time."""
+        if not model.pruned_before:
+            return
+        tags = self._tags[model.id][fingerprints.customer_subject(model.uid, request.customer_id or "")]
+        if fingerprints.had_decision(tags, arm_id, unimpressed=request.outcome == IMPRESSION):
+            raise was_pruned("That customer's decision")
+        if request.timestamp is not None and clock.last_instant(request.timestamp) < _horizon(model):
+            raise was_pruned("Any decision made by that {timestamp}")
+
+
+def _horizon(model: LiveModel) -> int:
+    now, retention = clock.now(), model.config.retention
+    # It is in the future only if the clock was set back.
+    pruned_before = model.pruned_before if model.pruned_before and model.pruned_before <= now else 0
+    return max(pruned_before, 0 if retention is None else now - retention)
