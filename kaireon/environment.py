@@ -85,6 +85,13 @@ def seconds(name: str, default: float) -> float:
     raise ImproperlyConfigured(f"{name} must be a number of seconds from 0.1 to 86400, not {text!r}.")
 
 
+def days(name: str) -> int | None:
+    text = os.environ.get(name, "").strip()
+    if text and not (text.isdecimal() and len(text) < 6 and 1 <= int(text) <= 10_000):
+        raise ImproperlyConfigured(f"{name} must be a whole number from 1 to 10000, or unset, not {text!r}.")
+    return int(text) if text else None
+
+
 def count(name: str, default: int) -> int:
     text = os.environ.get(name) or str(default)
     if not (text.isdecimal() and len(text) < 10 and int(text)):

@@ -23,6 +23,7 @@ BROKER_URL = environment.broker("KAIREON_BROKER_URL")
 SNAPSHOT_SECONDS = environment.seconds("KAIREON_SNAPSHOT_SECONDS", 60)
 ALERT_WEBHOOK_URL = environment.url("KAIREON_ALERT_WEBHOOK_URL", ("http", "https"))
 PUBLIC_URL = environment.origin("KAIREON_PUBLIC_URL")
+RETENTION_DAYS = environment.days("KAIREON_RETENTION_DAYS")
 BROWSER_CALLS_PER_MINUTE = environment.count("KAIREON_BROWSER_CALLS_PER_MINUTE", 300)
 
 # Nothing is created until every variable has been found good.

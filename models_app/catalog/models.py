@@ -6,6 +6,7 @@ from dataclasses import fields
 from functools import partial
 from typing import Any
 
+from django.conf import settings as environment
 from django.db import IntegrityError, transaction
 from django.db.models import Q
 from django.utils.text import slugify
@@ -39,7 +40,9 @@ from models_app.models import (
     Arm,
     Decision,
     FeedEntry,
+    FingerprintPage,
     Outcome,
+    Remnant,
     RepairedBatch,
     RepairEvent,
     RetractedDecision,
@@ -50,6 +53,12 @@ from models_app.models.counting import SINCE_RESET, not_excluded
 from models_app.schemas.models import ArmState, ModelBody, ModelState
 
 _IN_BOTH_PLACES = ("epsilon", "decay_rate")
+
+
+def default_retention(attribution_seconds: float) -> float | None:
+    """For a new model. It is never so short that it would refuse the model's attribution."""
+    days = environment.RETENTION_DAYS
+    return None if days is None else max(days * 86_400, attribution_seconds)
 
 
 @transaction.atomic
@@ -64,6 +73,7 @@ def create_model(*, body: ModelBody, actor: str) -> AlgorithmModel:
     settings |= {name: value for name in _IN_BOTH_PLACES if (value := getattr(state, name)) is not None}
     attribution = settings.get("attribution_seconds", Settings.attribution_seconds)
     settings = goal_settings(body.goal or "click", attribution) | settings
+    settings.setdefault("retention_seconds", default_retention(attribution))
 
     _respell_offers(settings, Spellings(state.arms).of)
     model = AlgorithmModel(config=Settings().changed(settings).as_json())
@@ -233,7 +243,7 @@ def _save(model: AlgorithmModel) -> None:
 
 
 def check_deletable(model: AlgorithmModel) -> None:
-    if model.status != "archived" and model.decisions.exists():
+    if model.status != "archived" and (model.pruned_before or model.decisions.exists()):
         raise Conflict("model_in_use", f"Model {model.key} has decisions. Set its status to archived first.")
 
 
@@ -242,7 +252,7 @@ def delete_model(*, model: AlgorithmModel, actor: str) -> None:
     with transaction.atomic():
         model = lock(model, stop_scores=True)
         check_deletable(model)
-        if not model.decisions.exists():
+        if not (model.pruned_before or model.decisions.exists()):
             _delete(model, actor)
             return
         # With its arms zeroed, the model still adds up if the deletion is cut short.
@@ -250,7 +260,7 @@ def delete_model(*, model: AlgorithmModel, actor: str) -> None:
         announced = announce_deletion(model.pk)
     delete_in_batches(FeedEntry.objects.filter(model=model, id__lt=announced.entry_id))
     delete_in_batches(RetractedDecision.objects.filter(retraction__model=model))
-    for table in (RepairedBatch, ScoreKey, Outcome, Decision):
+    for table in (RepairedBatch, ScoreKey, Outcome, Decision, Remnant, FingerprintPage):
         delete_in_batches(table.objects.filter(model=model))
     with transaction.atomic():
         _delete(lock(model, stop_scores=True), actor)

@@ -12,7 +12,7 @@ from models_app.core.inference.periods.decisions import arm_ids, locate
 from models_app.core.inference.periods.summary import PeriodSum, PeriodSummary
 from models_app.health.period_queries import filled_periods, first_id_at
 from models_app.health.sealing import Seal
-from models_app.models import AlgorithmModel, Level
+from models_app.models import AlgorithmModel, Level, Pruning
 
 #: Bounds the work, as periods times arms.
 _MOST_CELLS = 200_000
@@ -84,8 +84,8 @@ def _is_settled(summary: PeriodSummary) -> bool:
 def _whole_levels(model: AlgorithmModel, start: datetime | None) -> list[Level]:
     """Those that retention has not thinned out anywhere from this time on."""
     first = Level.HOUR.floor(clock.to_micros(start)) if start else 0
-    thinned = dict(enumerate(Seal.of(model).thinned_before)) if model.pruned_before else {}
-    return [level for level in Level if thinned.get(level, first) <= max(first, 0)]
+    pruning = Seal.of(model).pruning if model.pruned_before else Pruning()
+    return [level for level in Level if pruning.thinned(level) <= max(first, 0)]
 
 
 def _periods(model: AlgorithmModel, start: datetime | None, end: datetime | None, most: int) -> list[_Period]:

@@ -9,7 +9,7 @@ import hashlib
 import struct
 import zlib
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
@@ -47,6 +47,15 @@ def customer_subject(model_uid: str, customer_id: str) -> int:
 def decision_tag(arm_id: int, impressed: bool) -> int:
     """For a decision that an outcome could have found by its customer."""
     return (_IMPRESSED if impressed else _UNIMPRESSED) + arm_id % _DETAILS
+
+
+def by_decision_tag(offers: Mapping[int, str]) -> dict[int, list[str]]:
+    """The offers that each tag can stand for, from the offers by their arms' ids."""
+    found = defaultdict(list)
+    for arm_id, offer in offers.items():
+        for impressed in (False, True):
+            found[decision_tag(arm_id, impressed)].append(offer)
+    return found
 
 
 def listed_tag(name: str) -> int:

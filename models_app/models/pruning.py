@@ -3,9 +3,15 @@
 from uuid import UUID
 
 from django.db import models
+from django.db.models import Q
 
+from models_app.core.clock import lowest_id
 from models_app.models.bandits import AlgorithmModel, Arm
 from models_app.models.fields import InstantField
+from models_app.models.health import Level
+
+#: The levels of periods that are thinned out. Hours are kept for good, since they do not grow with traffic.
+THINNED = (Level.DECISIONS, Level.MINUTE, Level.TEN_MINUTES)
 
 
 class Pruning(models.Model):
@@ -26,6 +32,22 @@ class Pruning(models.Model):
 
     def __str__(self) -> str:
         return str(self.pk)
+
+    def thinned(self, level: int) -> int:
+        """The time before which this level's periods are gone, or about to be."""
+        return int(self.thinned_before[level]) if level < len(self.thinned_before) else 0
+
+    def sealed_edge(self, level: int) -> UUID:
+        """Before this id, the level's periods have nothing left to be made from."""
+        return UUID(lowest_id(self.thinned(level - 1))) if level else self.sealed_below
+
+    @property
+    def sealed_periods(self) -> Q:
+        sealed = Q()
+        for level in (*THINNED, Level.HOUR):
+            first = lowest_id(self.thinned(level))
+            sealed |= Q(level=level, first_id__gte=first, first_id__lt=self.sealed_edge(level))
+        return sealed
 
 
 class PrunedTotal(models.Model):

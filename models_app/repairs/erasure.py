@@ -13,8 +13,9 @@ from models_app.core.clock import SECOND, to_micros
 from models_app.core.scope import EVERY_MODEL, Scope
 from models_app.core.wording import counted
 from models_app.db.batches import delete_in_batches, shrinking
+from models_app.ledger import fingerprints
 from models_app.ledger.queries import read_decisions
-from models_app.models import Decision, Outcome, RefusedOutcome, RepairedBatch, Retraction, StaleSecond
+from models_app.models import AlgorithmModel, Decision, Outcome, RefusedOutcome, RepairedBatch, Retraction, StaleSecond
 from models_app.repairs.retractions import finish_retractions
 from models_app.repairs.stored_files import drop_files, find_holders
 from models_app.schemas.repairs import Erase
@@ -83,6 +84,11 @@ def _erase_in(model_id: int, ids: set[str], retractions: list[int]) -> None:
         with transaction.atomic():
             lock_models(ids=[model_id])
             announce_if_noted(model_id, "erase")
+    # After the decisions, since pruning one that still has its customer leaves a fingerprint.
+    for model in AlgorithmModel.objects.filter(pk=model_id, pruned_before__isnull=False):
+        with transaction.atomic():
+            lock_models(ids=[model_id])
+            fingerprints.forget(model_id, {fingerprints.customer_subject(model.uid, id_) for id_ in ids})
     for retraction_id in retractions:
         with transaction.atomic():
             lock_models(ids=[model_id])

@@ -7,10 +7,10 @@ from typing import Any, NamedTuple, Self
 from django.db.models import Count, Sum
 
 from models_app.catalog.arm_queries import get_arm
-from models_app.errors import Conflict
 from models_app.models import AlgorithmModel, Arm, Decision, Retraction
 from models_app.models.counting import SINCE_RESET, not_excluded
 from models_app.repairs.resets import borrowed_prior, get_snapshot
+from models_app.repairs.retractions import check_undoable
 from models_app.schemas.repairs import ResetOffer
 
 
@@ -85,9 +85,7 @@ def preview_retraction(retraction: Retraction) -> ChangePreview:
 
 
 def preview_undo(retraction: Retraction) -> ChangePreview:
-    if retraction.state == Retraction.State.UNDONE:
-        when = f"{retraction.undone_at:%Y-%m-%d %H:%M:%S} UTC"
-        raise Conflict("already_undone", f"Retraction {retraction.pk} has been undone already, at {when}.")
+    check_undoable(retraction)
     released = Decision.objects.filter(
         SINCE_RESET,
         not_excluded("retracted"),
@@ -105,7 +103,7 @@ def preview_undo(retraction: Retraction) -> ChangePreview:
         arm = arms[arm_id]
         after = ArmCounts(arm.pulls + pulls, arm.total_reward + reward, arm.prior)
         previews.append(ArmPreview(arm.offer_id, ArmCounts.of(arm), after))
-    return ChangePreview(previews, retraction.decisions, awaiting=released.filter(settled=False).count())
+    return ChangePreview(previews, retraction.decisions - retraction.pruned, awaiting=released.filter(settled=False).count())
 
 
 def _replacing(arms: list[Arm], after: dict[str, ArmCounts]) -> ChangePreview:

@@ -48,11 +48,13 @@ def retract(*, model: AlgorithmModel, body: Retract, actor: str) -> Retraction:
     )
     matching = _matching(retraction)
     if body.dry_run:
+        _note_reach(retraction)
         return _preview(retraction, matching)
     with transaction.atomic():
         retraction.model = model = lock(model)
         snapshot = take_snapshot(model, "retraction")
         retraction.last_id = model.decisions.order_by("-id").values_list("id", flat=True).first()
+        _note_reach(retraction)
         retraction.save()
         audit(model, actor, "retraction", f"Retraction {retraction.pk}: {describe(retraction)}.", snapshot)
     return _finish(retraction)
@@ -62,8 +64,7 @@ def undo_retraction(*, model: AlgorithmModel, retraction_id: str, actor: str) ->
     with transaction.atomic():
         model = lock(model)
         retraction = get_retraction(model, retraction_id)
-        if retraction.state == State.UNDONE:
-            raise Conflict("already_undone", f"Retraction {retraction.pk} has been undone already.")
+        check_undoable(retraction)
         if retraction.state == State.APPLYING:  # it ends here, with what it has covered so far
             announce(model.pk, "retraction", retraction.pk)
         if retraction.state != State.UNDOING:
@@ -79,6 +80,15 @@ def undo_retraction(*, model: AlgorithmModel, retraction_id: str, actor: str) ->
                 snapshot,
             )
     return _finish(retraction)
+
+
+def check_undoable(retraction: Retraction) -> None:
+    if retraction.state == State.UNDONE:
+        when = f"{retraction.undone_at:%Y-%m-%d %H:%M:%S} UTC"
+        raise Conflict("already_undone", f"Retraction {retraction.pk} has been undone already, at {when}.")
+    if 0 < retraction.decisions == retraction.pruned:
+        text = f"Retraction {retraction.pk} cannot be undone: all of its decisions have been pruned."
+        raise Conflict("cannot_undo", text)
 
 
 def finish_retractions(*, idle: timedelta = timedelta(seconds=10)) -> None:
@@ -124,13 +134,25 @@ def _matching(retraction: Retraction) -> QuerySet[Decision]:
     )
 
 
+def _note_reach(retraction: Retraction) -> None:
+    """Notes if the filters could match decisions that have been pruned."""
+    horizon, ids = retraction.model.pruned_before, retraction.recommendation_ids
+    if horizon is None or (retraction.start and retraction.start >= horizon):
+        return
+    if ids is None or any(clock.was_made_before(id_, clock.to_micros(horizon)) for id_ in ids):
+        retraction.pruned_before = horizon
+
+
 def _decisions_named(model: AlgorithmModel, ids: list[str]) -> list[str]:
     """With a list's id replaced by its slots'. A mistyped id is refused, or it would go on counting."""
     possible = list(map(decision_ids, ids))
     stored = queries.read_decisions({id_ for each in possible for id_ in each})
     known = {decision.id for decision in stored if decision.model_id == model.pk}
+    horizon = clock.to_micros(model.pruned_before) if model.pruned_before else None
     for index, each in enumerate(possible):
-        if known.isdisjoint(each):
+        if known.isdisjoint(each) and clock.was_made_before(each[0], horizon):
+            known.add(each[0])  # it matches nothing, and the retraction says why
+        elif known.isdisjoint(each):
             text = f"model {model.key} has no decision {ids[index]}."
             raise NotFound("unknown_recommendation", text, field=("recommendationIds", index))
     if len(known) > MAX_BULK_ITEMS:

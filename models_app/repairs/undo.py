@@ -25,6 +25,7 @@ from models_app.ledger.writer import LedgerWriter
 from models_app.models import AlgorithmModel, Arm, BalanceRepair, Decision, Diagnosis, Import
 from models_app.models.counting import not_excluded
 from models_app.repairs.previews import ArmCounts, ArmPreview, ChangePreview
+from models_app.repairs.pruned import count_pruned_again, move_pruned
 from models_app.repairs.recording import ArmStart, State
 from models_app.repairs.snapshots import take_snapshot
 from models_app.schemas.models import Prior
@@ -106,6 +107,16 @@ def _check_undoable(repair: BalanceRepair, arms: list[Arm]) -> None:
         return
     if repair.obstacle:
         raise Conflict("cannot_undo", f"Repair {repair.pk} cannot be undone: {repair.obstacle}.")
+    # A sealed period from after a reset was summed for that reset, and cannot be summed again without it.
+    pruned_before = AlgorithmModel.objects.values_list("pruned_before", flat=True).get(pk=repair.model_id)
+    resets = [_starts(repair, arm_id)[1].reset_at or 0 for arm_id in _earlier_epochs(repair)]
+    if pruned_before and resets and min(resets) < clock.to_micros(pruned_before):
+        raise Conflict(
+            "cannot_undo",
+            f"Repair {repair.pk} cannot be undone: it is older than the retention, and what came after it "
+            f"has been pruned. Restoring snapshot {repair.entry.snapshot_id} brings back the counts from "
+            "before it.",
+        )
     standing = BalanceRepair.objects.filter(model_id=repair.model_id, id__gt=repair.pk).exclude(
         state=State.UNDONE
     )
@@ -139,6 +150,7 @@ def _put_back(repair: BalanceRepair, arms: list[Arm]) -> list[str]:
         if repair.arms[str(arm.pk)]["before"] is None and arm.status != "retired":
             arm.status = "retired"
             retired.append(arm.offer_id)
+    count_pruned_again(arms, _earlier_epochs(repair))
     return retired
 
 
@@ -150,6 +162,7 @@ def _start(model: AlgorithmModel, repair: BalanceRepair, arms: list[Arm], actor:
         repair.returned[arm.offer_id] = [arm.pulls - was.pulls, arm.total_reward - was.reward]
     model.excess_pulls = max(model.excess_pulls - repair.excess_pulls, 0)
     save_counts(model, arms)
+    move_pruned(model, arms, _earlier_epochs(repair))
     _put_imports_back(model, repair)
     if _earlier_epochs(repair):
         # Every period was built for the later reset. Ending the lease stops a sweep that is under way.

@@ -2,7 +2,6 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from math import fsum
 from typing import NamedTuple
 
 from django.db import transaction
@@ -19,6 +18,7 @@ from models_app.health.period_queries import first_id_at, live_decisions
 from models_app.health.remnants import keep_remnants
 from models_app.ledger import fingerprints, queries
 from models_app.ledger.fingerprints import Fingerprint
+from models_app.ledger.pruned_totals import Sums, add_to_pruned
 from models_app.ledger.writer import LedgerWriter
 from models_app.models import (
     AlgorithmModel,
@@ -26,7 +26,6 @@ from models_app.models import (
     Decision,
     ListedOutcome,
     Outcome,
-    PrunedTotal,
     Pruning,
     RetractedDecision,
     Retraction,
@@ -40,8 +39,6 @@ _IDS = f"""SELECT HEX(d.id) FROM models_app_decision d
 _OUTCOMES = """SELECT HEX(o.id), HEX(o.decision_id), o.key, o.name, o.matched_by,
     EXISTS (SELECT 1 FROM models_app_listedoutcome l WHERE l.outcome_id = o.id)
     FROM models_app_outcome o WHERE o.decision_id AMONG $uuid"""
-_SUMS = ("pulls", "reward", "squares", "volume")
-_ADD = "ON CONFLICT (arm_id, epoch) DO UPDATE SET " + ", ".join(f"{n} = t.{n} + excluded.{n}" for n in _SUMS)
 
 
 class _Outcome(NamedTuple):
@@ -149,7 +146,7 @@ def _prune(model: AlgorithmModel, ids: list[str], cutoff: int, writer: LedgerWri
         writer.save()
     outcomes = list(map(_Outcome._make, sql.select(_OUTCOMES, ids)))
     keep_remnants(model, ids)
-    sql.insert(PrunedTotal, ("arm_id", "epoch", *_SUMS), list(_totals(decisions)), _ADD)
+    add_to_pruned(_totals(decisions))
     fingerprints.remember(model.pk, _fingerprints(model, decisions, outcomes))
     _drop_references(model, ids, outcomes)
 
@@ -172,14 +169,13 @@ def _note_pruned(model: AlgorithmModel, newest_id: str, **progress: object) -> N
     AlgorithmModel.objects.filter(pk=model.pk).exclude(pruned_before__gte=before).update(pruned_before=before)
 
 
-def _totals(decisions: list[DecisionState]) -> Iterator[sql.Row]:
+def _totals(decisions: list[DecisionState]) -> dict[tuple[int, int], Sums]:
     """Those of earlier epochs too, since their reset can be undone."""
     rewards = defaultdict(list)
     for decision in decisions:
         if decision.settled and exclusion(decision, decision.epoch) is None:
             rewards[decision.arm_id, decision.epoch].append(decision.reward)
-    for place, each in rewards.items():
-        yield *place, len(each), fsum(each), fsum(reward * reward for reward in each), fsum(map(abs, each))
+    return {place: Sums.of(each) for place, each in rewards.items()}
 
 
 def _fingerprints(

@@ -9,10 +9,11 @@ from models_app.db.batches import SIZE, delete_in_batches
 from models_app.health.lease import Lease
 from models_app.health.period_queries import filled_periods, first_id_at
 from models_app.health.periods import update_periods
-from models_app.health.sealing import THINNED, Seal
+from models_app.health.sealing import Seal
 from models_app.health.standings import read_standings
 from models_app.health.timeseries import MOST_PERIODS
 from models_app.models import AlgorithmModel, Level, Pruning
+from models_app.models.pruning import THINNED
 from models_app.retention.decisions import first_live_id
 
 #: Of each level, the newest stay: more than a chart or a fit reads.
@@ -42,12 +43,15 @@ def seal_periods(model: AlgorithmModel, cutoff: int, deadline: float) -> None:
                 Pruning.objects.filter(model=model).update(
                     sealed_below=below, thinned_before=_thinnable(model, seal, below)
                 )
+
+
+def drop_remnants(model: AlgorithmModel) -> None:
     delete_in_batches(model.remnants.filter(last_id__lt=Seal.of(model).below))
 
 
 def thin_periods(model: AlgorithmModel) -> bool:
     """Deletes one batch. Returns whether more may be left."""
-    for level, before in zip(THINNED, Seal.of(model).thinned_before, strict=True):
+    for level, before in enumerate(Seal.of(model).pruning.thinned_before):
         thinned = model.periods.filter(level=level, first_id__lt=first_id_at(before))
         if before and (ids := list(thinned.values_list("id", flat=True)[: SIZE // 5])):
             model.periods.filter(id__in=ids).delete()
@@ -79,8 +83,8 @@ def _thinnable(model: AlgorithmModel, seal: Seal, below: UUID) -> list[int]:
     stale = model.periods.filter(level__lte=Level.HOUR, stale_since__isnull=False).order_by("start")
     limit = min([clock.instant_of(below.hex), *stale.values_list("start", flat=True)[:1]])
     times = []
-    for level, before in zip(THINNED, seal.thinned_before, strict=True):
+    for level in THINNED:
         oldest_kept = filled_periods(model, level).reverse().values_list("start", flat=True)[KEPT - 1 : KEPT]
-        limit = max(before, Level(level + 1).floor(min(limit, next(iter(oldest_kept), 0))))
+        limit = max(seal.pruning.thinned(level), Level(level + 1).floor(min(limit, next(iter(oldest_kept), 0))))
         times.append(limit)
     return times

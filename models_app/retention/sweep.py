@@ -2,6 +2,7 @@
 
 import math
 import time
+from collections.abc import Callable
 from contextlib import suppress
 
 from models_app.catalog.turns import AGAIN, Turn
@@ -13,7 +14,7 @@ from models_app.models import AlgorithmModel, Level, RefusedOutcome
 from models_app.retention.decisions import first_live_id, prune_decisions, prune_late_outcomes
 from models_app.retention.eligible_sets import prune_sets
 from models_app.retention.feed import prune_feed, prune_repair_events
-from models_app.retention.periods import begin_pruning, seal_periods, thin_periods
+from models_app.retention.periods import begin_pruning, drop_remnants, seal_periods, thin_periods
 from models_app.retention.space import reclaim_space
 
 #: Rows wait up to a twentieth of their retention longer, and at most this, so that they go in batches.
@@ -40,22 +41,30 @@ def prune(model: AlgorithmModel, deadline: float = math.inf) -> Turn:
     more = False
     with suppress(LeaseLost):  # another sweep has the model's periods for now
         begin_pruning(model)
-        while (more := _prune_batches(model, cutoff)) and time.monotonic() < deadline:
-            pass
+        more = _repeat(lambda: _prune_rows(model, cutoff), deadline)
         prune_repair_events(model)
         seal_periods(model, cutoff, deadline)
+        if _repeat(lambda: prune_sets(model) | thin_periods(model), deadline):
+            more = True
+        else:  # last, since the model is due for as long as it has them
+            drop_remnants(model)
     return Turn(done=1, again_at=AGAIN if more else _due_at(model, retention))
 
 
-def _prune_batches(model: AlgorithmModel, cutoff: int) -> bool:
+def _repeat(batch: Callable[[], bool], deadline: float) -> bool:
+    """Returns whether more may be left."""
+    while (more := batch()) and time.monotonic() < deadline:
+        pass
+    return more
+
+
+def _prune_rows(model: AlgorithmModel, cutoff: int) -> bool:
     more_entries, rows_cutoff = prune_feed(model, cutoff)
     more = [
         more_entries,
         prune_decisions(model, rows_cutoff),
         prune_late_outcomes(model, rows_cutoff),
         _prune_refusals(model, cutoff),
-        prune_sets(model),
-        thin_periods(model),
     ]
     return any(more)
 

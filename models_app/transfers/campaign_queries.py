@@ -1,7 +1,7 @@
 """Which decisions a campaign's customers were given, and what has been reported of them."""
 
 from collections import defaultdict
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import suppress
 from datetime import datetime
 from typing import NamedTuple
@@ -11,6 +11,7 @@ from django.db.models import Exists, OuterRef, Q, Window
 from django.db.models.functions import RowNumber
 
 from models_app.core import clock
+from models_app.ledger import fingerprints
 from models_app.ledger.queries import CUSTOMER_WINDOW
 from models_app.models import AlgorithmModel, Decision, Outcome
 from models_app.tables.cells import folded
@@ -26,7 +27,7 @@ class KnownOutcome(NamedTuple):
 
 
 class KnownDecision(NamedTuple):
-    id: str
+    id: str  # empty if it stands for a customer's pruned decisions
     decided_at: datetime
     offer_id: str
     is_scored: bool  # else an outcome opened it, and when its offer was shown is not known
@@ -72,13 +73,34 @@ def decisions_by_customer(
     decisions = Decision.objects.filter(model=model, customer_id__in=stored, joinable=True).annotate(age=age)
     for customer, *row in decisions.filter(age__lte=CUSTOMER_WINDOW).values_list("customer_id", *_KNOWN):
         found[folded(str(customer))].append(_known(*row))
-    repeated = {decision.id: decision for theirs in found.values() if len(theirs) > 1 for decision in theirs}
+    for customer, pruned in _pruned_decisions(model, customers):
+        found[customer] += pruned
+    repeated = {one.id: one for theirs in found.values() if len(theirs) > 1 for one in theirs if one.id}
     ids = list(repeated)
     for start in range(0, len(ids), 5000):
         outcomes = Outcome.objects.filter(_HAPPENED, decision_id__in=ids[start : start + 5000])
         for id_, name, happened_at, key in outcomes.values_list("decision_id", "name", "happened_at", "key"):
             repeated[id_.hex].outcomes.append(KnownOutcome(name, happened_at, key))
     return {customer: sorted(theirs) for customer, theirs in found.items()}
+
+
+def _pruned_decisions(
+    model: AlgorithmModel, customers: Collection[str]
+) -> Iterator[tuple[str, list[KnownDecision]]]:
+    """Stand-ins for the waves that were pruned, so that a row which repeats one is not taken for news."""
+    # Asked after the ledger, and afresh, since the first decisions may be pruned while a list is read.
+    if not AlgorithmModel.objects.filter(pk=model.pk, pruned_before__isnull=False).exists():
+        return
+    subjects = {customer: fingerprints.customer_subject(model.uid, customer) for customer in customers}
+    tags = fingerprints.read_tags(model.pk, subjects.values())
+    offers = dict(model.arms.values_list("id", "offer_id"))
+    offers_with = fingerprints.by_decision_tag(offers)
+    names, long_ago = model.settings.rules().names, clock.to_datetime(0)
+    for customer, subject in subjects.items():
+        had = [KnownOutcome(name, None, "") for name in names if fingerprints.listed_tag(name) in tags[subject]]
+        sent = {offer for tag in tags[subject] for offer in offers_with.get(tag, ())}
+        if sent:
+            yield customer, [KnownDecision("", long_ago, offer, False, had) for offer in sent]
 
 
 def recipients(model: AlgorithmModel, first: datetime, last: datetime, most: int) -> int:

@@ -33,6 +33,7 @@ class Miss(NamedTuple):
 
 
 NO_DECISION = Miss("unmatched", "No decision of this model matches.")
+PRUNED = Miss("unmatched", "Its decision was older than the model's retention, and has been pruned.")
 
 
 def order_key(model: AlgorithmModel, row: OutcomeRow) -> str | None:
@@ -171,6 +172,10 @@ class DecisionFinder:
         return any(decision.has(row.name) for decision in theirs)
 
     def decision(self, row: OutcomeRow, theirs: list[KnownDecision]) -> KnownDecision | Miss:
+        found = self._decision(row, theirs)
+        return PRUNED if isinstance(found, KnownDecision) and not found.id else found
+
+    def _decision(self, row: OutcomeRow, theirs: list[KnownDecision]) -> KnownDecision | Miss:
         if not theirs:
             return NO_DECISION
         fitting = theirs if row.recommendation else self._of_its_offer(row, theirs)

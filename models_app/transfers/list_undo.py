@@ -77,6 +77,8 @@ def undo_list(
         upload = get_list(model, list_id)
         if upload.state == State.UNDONE:
             raise Conflict("already_undone", f"{upload} has been undone already.")
+        if upload.state == State.COUNTED and upload.pruned and not upload.listed.exists():
+            raise Conflict("cannot_undo", f"{upload} cannot be undone: all of its outcomes have been pruned.")
         if upload.state == State.COUNTED and not dry_run:
             upload.state = State.UNDOING
             upload.save()
@@ -84,7 +86,7 @@ def undo_list(
             audit(model, actor, "undo-outcome-list", f"Undid outcome list {upload.pk}.", snapshot)
     undoing = _Undoing(upload, dry_run)
     undoing.finish(progress)
-    counts = {"removed": undoing.removed, "kept": undoing.kept}
+    counts = {"removed": undoing.removed, "kept": undoing.kept, "pruned": upload.pruned}
     return {
         "model": model.key,
         "listId": str(upload.pk),
