@@ -9,7 +9,7 @@ from django.forms.widgets import Script
 from django.http import HttpRequest
 from pydantic.alias_generators import to_camel
 
-from models_app.catalog.models import check_deletable, create_model, delete_model, update_model
+from models_app.catalog.models import check_deletable, create_model, default_retention, delete_model, update_model
 from models_app.core.settings import (
     CONTROL_SHARE,
     LEAST_CONTROL_SHARE,
@@ -23,6 +23,7 @@ from models_app.core.wording import counted
 from models_app.forms.actions import ActionForm, ConfirmedForm
 from models_app.forms.fields import LinesField, OfferField, offer_choices, setting_field
 from models_app.forms.finishing import RULE_FIELDS, rule_as_fields, rule_fields, rule_from_fields
+from models_app.forms.retention import confirmation, typed_retention
 from models_app.models import AlgorithmModel
 from models_app.repairs.previews import ChangePreview
 from models_app.schemas.models import ModelBody
@@ -125,6 +126,18 @@ class SettingsForm(ModelFields):
     lead = "Changes apply from the next decision, and keep the counts."
     success = "The settings are saved. They apply from the next decision."
 
+    def prepare(self) -> None:
+        super().prepare()
+        typed = (self.data.get(self.add_prefix(name)) for name in ("retention_seconds", "attribution_seconds"))
+        if box := confirmation(self.subject, typed_retention(self.subject, *typed)):
+            self.fields["confirm_pruning"] = box
+
+    def sections(self) -> dict[str | None, list[forms.BoundField]]:
+        sections = super().sections()
+        if "confirm_pruning" in self.fields:
+            sections[self.section_of["retention_seconds"]].append(sections["Model"].pop())
+        return sections
+
     def propose(self, values: dict[str, Any]) -> None:
         """Shows these values in place of the stored ones, as if the person had typed them."""
         self.data = {self.add_initial_prefix(name): self[name].value() for name in self.fields}
@@ -174,6 +187,7 @@ class NewModelForm(ModelFields):
     def prepare(self) -> None:
         super().prepare()
         self.initial = {**self.initial, "goal": "click", "auto_add_arms": True}
+        self.initial["retention_seconds"] = default_retention(Settings.attribution_seconds)
         self.fields["goal"].widget.attrs["data-fills"] = json.dumps(
             {goal: self.filled_in(goal) for goal in _GOALS}
         )

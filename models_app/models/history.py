@@ -44,6 +44,10 @@ class Retraction(models.Model):
         return f"Retraction {self.pk}"
 
     @property
+    def is_all_pruned(self) -> bool:
+        return 0 < self.decisions == self.pruned
+
+    @property
     def pulls(self) -> int:
         """How many of its decisions it took out of the counts. The others were not in them."""
         return sum(pulls for pulls, _ in self.removed.values())

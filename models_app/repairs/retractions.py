@@ -86,7 +86,7 @@ def check_undoable(retraction: Retraction) -> None:
     if retraction.state == State.UNDONE:
         when = f"{retraction.undone_at:%Y-%m-%d %H:%M:%S} UTC"
         raise Conflict("already_undone", f"Retraction {retraction.pk} has been undone already, at {when}.")
-    if 0 < retraction.decisions == retraction.pruned:
+    if retraction.is_all_pruned:
         text = f"Retraction {retraction.pk} cannot be undone: all of its decisions have been pruned."
         raise Conflict("cannot_undo", text)
 

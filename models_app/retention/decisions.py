@@ -36,7 +36,7 @@ from models_app.models import (
 _IDS = f"""SELECT HEX(d.id) FROM models_app_decision d
     WHERE d.model_id = $bigint AND d.id >= $uuid AND d.id < $uuid AND d.epoch <> {PRUNED}
     ORDER BY d.id LIMIT $bigint"""
-_OUTCOMES = """SELECT HEX(o.id), HEX(o.decision_id), o.key, o.name, o.matched_by,
+_OUTCOMES = """SELECT HEX(o.id), HEX(o.decision_id), o.key, o.name, o.matched_by, o.reward,
     EXISTS (SELECT 1 FROM models_app_listedoutcome l WHERE l.outcome_id = o.id)
     FROM models_app_outcome o WHERE o.decision_id AMONG $uuid"""
 
@@ -47,6 +47,7 @@ class _Outcome(NamedTuple):
     key: str
     name: str
     matched_by: str
+    reward: float | None
     is_listed: bool
 
 
@@ -190,7 +191,7 @@ def _fingerprints(
     for outcome in outcomes:
         if outcome.key and (outcome.is_listed or outcome.matched_by != "recommendation"):
             yield fingerprints.of_key(outcome.key)
-        if outcome.is_listed and outcome.name and outcome.decision_id in subjects:
+        if outcome.is_listed and (outcome.name or outcome.reward) and outcome.decision_id in subjects:
             yield Fingerprint(subjects[outcome.decision_id], fingerprints.listed_tag(outcome.name))
 
 

@@ -95,7 +95,7 @@ def _pruned_decisions(
     tags = fingerprints.read_tags(model.pk, subjects.values())
     offers = dict(model.arms.values_list("id", "offer_id"))
     offers_with = fingerprints.by_decision_tag(offers)
-    names, long_ago = model.settings.rules().names, clock.to_datetime(0)
+    names, long_ago = ["", *model.settings.rules().names], clock.to_datetime(0)
     for customer, subject in subjects.items():
         had = [KnownOutcome(name, None, "") for name in names if fingerprints.listed_tag(name) in tags[subject]]
         sent = {offer for tag in tags[subject] for offer in offers_with.get(tag, ())}

@@ -4,6 +4,7 @@ from typing import Any
 
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect, render
+from django.utils.html import escape
 from pydantic.alias_generators import to_camel
 
 from models_app.catalog.arm_queries import total_pulls
@@ -13,6 +14,8 @@ from models_app.core.settings import Settings
 from models_app.forms.base import field_name
 from models_app.forms.fields import as_typed
 from models_app.forms.models import ModelFields, NewModelForm, SettingsForm
+from models_app.forms.retention import in_words, typed_retention
+from models_app.health.storage import would_prune
 from models_app.models import AlgorithmModel, Fit
 from models_app.web.access import page
 from models_app.web.figures import Figure, projection_figure
@@ -44,6 +47,16 @@ def settings(request: HttpRequest, key: str) -> HttpResponse:
 def curve(request: HttpRequest) -> HttpResponse:
     figure = _projection(find_model(request.GET.get("model", "")), request.GET)
     return render(request, "partials/figure.html", {"id": "projection", "figure": figure})
+
+
+@page("edit")
+def retention(request: HttpRequest, key: str) -> HttpResponse:
+    """What the retention that is being typed would delete."""
+    model = get_model(key)
+    seconds = typed_retention(model, request.GET.get("retention_seconds"), request.GET.get("attribution_seconds"))
+    if seconds is None or seconds == model.settings.retention_seconds:
+        return HttpResponse()
+    return HttpResponse(escape(in_words(seconds, would_prune(model, seconds))))
 
 
 def _render(request: HttpRequest, form: ModelFields, **context: Any) -> HttpResponse:

@@ -1,0 +1,58 @@
+"""Shows what a retention would delete, and asks before it is saved."""
+
+from typing import Any
+
+from django import forms
+from django.template.defaultfilters import filesizeformat
+
+from models_app.core.wording import counted, duration
+from models_app.errors import Invalid
+from models_app.health.storage import Doomed, would_prune
+from models_app.models import AlgorithmModel
+from models_app.schemas.config import Config
+
+
+def typed_retention(model: AlgorithmModel, retention: Any, attribution: Any) -> float | None:
+    """The retention in a form's fields, if it can be saved."""
+    try:
+        typed = {"retentionSeconds": float(retention), "attributionSeconds": float(attribution)}
+        return model.settings.changed(Config.parse(typed).changes()).retention_seconds
+    except (TypeError, ValueError, Invalid):
+        return None
+
+
+def in_words(seconds: float, doomed: Doomed) -> str:
+    amount = doomed.amount
+    later = f"From then on, decisions and outcomes are deleted once they are {duration(seconds)} old."
+    if not (amount.decisions or amount.outcomes):
+        return f"Nothing is that old yet. {later}"
+    return (
+        f"Saving deletes about {counted(amount.decisions, 'decision')} and {counted(amount.outcomes, 'outcome')} "
+        f"from before {doomed.before:%Y-%m-%d %H:%M:%S} UTC ({filesizeformat(amount.bytes)}), for good. They can "
+        f"no longer be exported or retracted. Counts, charts and the verdict stay. {later}"
+    )
+
+
+def confirmation(model: AlgorithmModel, seconds: float | None) -> forms.BooleanField | None:
+    """A box that must be ticked, if this retention would delete something that the stored one keeps."""
+    stored = model.settings.retention_seconds
+    if seconds is None or (stored is not None and seconds >= stored):
+        return None
+    doomed = would_prune(model, seconds)
+    if not doomed.amount.bytes:
+        return None
+    return forms.BooleanField(
+        label="Delete them",
+        help_text=in_words(seconds, doomed),
+        error_messages={"required": "Nothing was saved yet. Tick this to confirm, or change the retention."},
+        # The value ties the tick to the retention that it was given for.
+        widget=_TickFor({"value": f"{seconds:.15g}"}),
+    )
+
+
+class _TickFor(forms.CheckboxInput):
+    def value_from_datadict(self, data: Any, files: Any, name: str) -> bool:
+        return bool(data.get(name) == self.attrs["value"])
+
+    def use_required_attribute(self, initial: Any) -> bool:
+        return False  # or the browser would insist on it after the retention has been taken back
