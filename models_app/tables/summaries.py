@@ -129,6 +129,8 @@ def _undo(result: FileResult) -> Summary:
     notes = [f"{counted(result['kept'], 'outcome')} will stay, being in another list too."] * bool(
         result["kept"]
     )
+    if pruned := result.get("pruned"):
+        notes.append(f"{counted(pruned, 'outcome')} will go on counting: retention has pruned them.")
     done = f"Removed {what}. A corrected file now counts."
     return Summary(f"This will remove {what}." if result["dryRun"] else done, notes=notes)
 

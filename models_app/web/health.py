@@ -11,9 +11,11 @@ from models_app.catalog.model_queries import get_model
 from models_app.core import clock
 from models_app.core.policies import POLICIES
 from models_app.core.settings import settings_of
+from models_app.core.wording import duration
 from models_app.forms.requests import abilities
 from models_app.health import activity
 from models_app.health.report import Health, model_health
+from models_app.health.storage import model_storage
 from models_app.health.timeseries import timeseries
 from models_app.ledger.receipts import latest_receipts, latest_refusals
 from models_app.models import AlgorithmModel, AuditEntry, Retraction
@@ -47,6 +49,7 @@ def model_page(request: HttpRequest, key: str) -> HttpResponse:
     retractions = list(activity.retractions(model).exclude(state=Retraction.State.UNDONE)[:_CHANGES_MARKED])
     charts = _charts(health, RANGES[period], changes, retractions)
     receipts = latest_receipts(model, _LINES)
+    retention = model.settings.retention_seconds
     url = settings.PUBLIC_URL or request.build_absolute_uri("/")
     context = {
         "model": model,
@@ -66,6 +69,8 @@ def model_page(request: HttpRequest, key: str) -> HttpResponse:
         # Rejections are rare among busy traffic, and are what an operator comes to read.
         "rejections": [line for line in latest_refusals(model, "rejected", 3) if line not in receipts],
         "config": _config(model),
+        "storage": model_storage(model),
+        "retention": None if retention is None else duration(retention),
         "projection": figures.projection_figure(model.policy, health.total_pulls),
         "changes": changes[:_LINES],
         "retractions": retractions[:_LINES],

@@ -23,6 +23,7 @@ _UNDER_A_MODEL = [
     path("receipts/", history.receipts, name="receipts"),
     path("snapshot/", history.take_snapshot, name="snapshot"),
     path("settings/", editing.settings, name="settings"),
+    path("settings/retention/", editing.retention, name="retention"),
     path("pause/", action_page(ModelStatusForm, status="paused"), name="pause"),
     path("activate/", action_page(ModelStatusForm, status="active"), name="activate"),
     path("finish/", action_page(FinishForm), name="finish"),

@@ -4,8 +4,9 @@ It keeps no running totals: it remembers what happened, and recounts from that. 
 """
 
 from dataclasses import dataclass, field
+from itertools import count
 
-WAIT, STICKY, ATTRIBUTION = 1.5, 2.5, 3.5
+WAIT, STICKY, ATTRIBUTION, RETENTION = 1.5, 2.5, 3.5, 4.5
 POSITIVE, NEGATIVE = {"click", "convert"}, {"dismiss"}
 OUTCOME_REWARDS = {"like": 0.5}
 
@@ -27,6 +28,8 @@ class Decision:
     resets: set = field(default_factory=set)
     silent: bool = False
     erased: bool = False
+    pruned: bool = False
+    turn: int = 0  # its place among all that has happened
     retractions: set = field(default_factory=set)
     received: list = field(default_factory=list)
     heeded: list = field(default_factory=list)
@@ -60,6 +63,8 @@ class Reference:
         self.now, self.status = 0, "active"
         self.decisions, self.keys = [], {}
         self.dates = {}  # the tick of each timestamp
+        self.outcomes = []  # those that are stored, each with its turn, tick, decision and body
+        self.turns, self.reset_turns, self.last_pruned_turn = count(1), {}, 0
 
     def counts(self):
         counts = dict.fromkeys(self.offers, (0, 0))
@@ -120,7 +125,7 @@ class Reference:
         return slots
 
     def decide(self, id_, offer, customer, opened_by=None):
-        decision = Decision(id_, offer, customer, self.now, self.status, opened_by)
+        decision = Decision(id_, offer, customer, self.now, self.status, opened_by, turn=next(self.turns))
         if self.waits and not self.require_impression and opened_by is None:
             decision.waiting_since = self.now
         self.decisions.append(decision)
@@ -131,18 +136,41 @@ class Reference:
             if decision.waiting_since is not None and self.now - decision.waiting_since > WAIT:
                 decision.silent = True
 
+    def prune(self):
+        """A pruned decision counts as it did, and nothing but a reset or its undo changes that."""
+        gone = [outcome for outcome in self.outcomes if self.now - outcome[1] > RETENTION]
+        self.outcomes = self.outcomes[len(gone) :]
+        for turn, _, _, body in gone:
+            self.last_pruned_turn = max(self.last_pruned_turn, turn)
+            if "recommendationId" in body:  # its key is free again, for another decision
+                self.keys.pop(body.get("idempotencyKey"), None)
+        for decision in self.decisions:
+            if self.now - decision.at > RETENTION:
+                decision.pruned = True
+                self.last_pruned_turn = max(self.last_pruned_turn, decision.turn)
+
+    def is_for_a_pruned_decision(self, body, named):
+        if named:
+            return named.pruned
+        decision, _ = self.keys.get(body["idempotencyKey"]) or (self._newest(self._fitting(body)), None)
+        return decision is not None and decision.pruned
+
+    def is_too_old_to_undo(self, id_):
+        return self.reset_turns.get(id_, self.last_pruned_turn) < self.last_pruned_turn
+
     def count_silence(self, waits):
         """Turns it on or off. A wait that has started goes on."""
         if waits and not self.waits:
             for decision in self.decisions:
                 impressed = decision.has("impression")
                 could = impressed or not (self.require_impression or decision.opened_by)
-                if could and decision.waiting_since is None:
+                if could and decision.waiting_since is None and not decision.pruned:
                     decision.waiting_since = decision.at
         self.waits = waits
 
     def reset(self, id_, opening):
         self.repairs[id_] = (False, opening)
+        self.reset_turns[id_] = next(self.turns)
         for decision in self.decisions:
             if decision.offer in opening:
                 decision.resets.add(id_)
@@ -181,6 +209,7 @@ class Reference:
             if name == "impression" and self.waits and decision.waiting_since is None:
                 decision.waiting_since = self.now
         decision.received.append(body)
+        self.outcomes.append((next(self.turns), self.now, decision, body))
         if "idempotencyKey" in body:
             self.keys[body["idempotencyKey"]] = (decision, body)
         return decision, "ignored" if reasons else "recorded", reasons or {None}, matched_by
@@ -202,17 +231,18 @@ class Reference:
             return decision
         raise Refused(409)
 
+    def _fitting(self, body):
+        name, customer, offer = body["outcome"], body["customerId"], body.get("offerId")
+        return lambda d: (
+            d.customer == customer
+            and offer in (None, d.offer)
+            and (d.opened_by in (None, "impression") or name == "refund")
+            and not (name == "impression" and d.has("impression"))
+        )
+
     def _match(self, body):
         name, customer, offer = body["outcome"], body["customerId"], body.get("offerId")
-
-        def fits(d):
-            return (
-                d.customer == customer
-                and offer in (None, d.offer)
-                and (d.opened_by in (None, "impression") or name == "refund")
-                and not (name == "impression" and d.has("impression"))
-            )
-
+        fits = self._fitting(body)
         if theirs := self._newest(fits):
             top = theirs.slots[0] if theirs.slots else theirs
             return top if fits(top) else theirs, "customer"

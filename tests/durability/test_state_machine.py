@@ -1,6 +1,5 @@
 """Random histories, played against the API and against a second statement of the rules."""
 
-from collections import Counter
 from contextlib import ExitStack
 from itertools import count
 
@@ -18,7 +17,8 @@ from hypothesis.stateful import (
 
 from models_app.core import clock
 from models_app.ledger.silence import count_silence
-from models_app.models import Outcome
+from models_app.models import AlgorithmModel, Outcome
+from models_app.retention.sweep import prune
 from models_app.tables.source import Source
 from models_app.transfers.imports import import_file
 from tests.durability.generated import (
@@ -31,7 +31,7 @@ from tests.durability.generated import (
     seeded,
     switches,
 )
-from tests.durability.reference import WAIT, Reference, Refused
+from tests.durability.reference import RETENTION, WAIT, Reference, Refused
 from tests.recounting import differences
 
 picks = st.integers(0, 30)
@@ -51,14 +51,14 @@ class Ledger(RuleBasedStateMachine):
         self.exits.callback(transaction.set_rollback, True)
         self.list_ids, self.keyed_lists = {}, {}
         self.sent, self.snapshots, self.retractions = [], [], []
-        self.receipts, self.new_keys = Counter(), count(10)
+        self.new_keys = count(10)
 
     def teardown(self):
         self.exits.close()
 
     @initialize(switches=switches, visitors=visitors)
     def create(self, switches, visitors):
-        self.api.create(OFFERS, **config(**switches))
+        self.api.create(OFFERS, retentionSeconds=RETENTION * TICK_SECONDS, **config(**switches))
         self.rules = Reference(OFFERS, **switches)
         self.score(visitors)
 
@@ -127,13 +127,15 @@ class Ledger(RuleBasedStateMachine):
     def send(self, body, named=None):
         self.sent.append((body, named))
         http_status, receipt = self.api.send("POST", "respond", body)
+        if self.rules.is_for_a_pruned_decision(body, named):
+            assert http_status in (400, 404, 409) or receipt["status"] == "duplicate"
+            return
         if http_status != 200:
             with pytest.raises(Refused, match=str(http_status)):
                 self.rules.respond(body, named)
             return
         decision, status, reasons, matched_by = self.rules.respond(body, named)
         assert receipt["status"] == status
-        self.receipts[status] += 1
         decision.id = decision.id or receipt["recommendationId"]
         assert (receipt["recommendationId"], receipt["offerId"]) == (decision.id, decision.offer)
         if status != "duplicate":
@@ -149,6 +151,17 @@ class Ledger(RuleBasedStateMachine):
         if sweep:
             count_silence(seconds=60)
             self.rules.sweep()
+
+    @rule(ticks=st.integers(1, 5), resends=st.lists(picks, max_size=3))
+    def prune_and_send_again(self, ticks, resends):
+        self.keep_silent(ticks, sweep=True)
+        prune(AlgorithmModel.objects.get())
+        self.rules.prune()
+        self.keyed_lists = {key: slots for key, slots in self.keyed_lists.items() if not slots[0].pruned}
+        listed = {each["recommendationId"] for each in self.api.get("decisions?limit=1000")["data"]}
+        assert listed == {decision.id for decision in self.rules.decisions if not decision.pruned}
+        for pick in resends if self.sent else ():
+            self.send_again(pick)
 
     @rule(status=st.sampled_from(["active", "active", "active", "paused", "finished"]), shipped=offers)
     def change_status(self, status, shipped):
@@ -190,7 +203,9 @@ class Ledger(RuleBasedStateMachine):
     def undo_a_repair(self, pick):
         id_ = recent(list(self.rules.repairs), pick)
         path = f"repairs/{id_}/undo"
-        if self.rules.is_latest_of_its_arms(id_):
+        if self.rules.is_too_old_to_undo(id_):
+            assert self.api.error("POST", f"algorithm-models/m/{path}")["code"] == "cannot_undo"
+        elif self.rules.is_latest_of_its_arms(id_):
             assert self.api.post(path, dryRun=True)["arms"] == self.api.post(path)["arms"]
             self.rules.undo(id_)
         else:
@@ -225,6 +240,7 @@ class Ledger(RuleBasedStateMachine):
             if customer in (None, decision.customer)
             and offer in (None, decision.offer)
             and decision.at >= self.rules.now - ticks_back
+            and not decision.pruned
         ]
         assert retraction["pulls"] == preview["pulls"] == sum(decision.is_pull for decision in covered)
         assert retraction["awaiting"] == preview["awaiting"]
@@ -239,9 +255,15 @@ class Ledger(RuleBasedStateMachine):
     def undo_a_retraction(self, pick):
         id_ = recent(self.retractions, pick)
         self.retractions.remove(id_)
-        self.api.ok("DELETE", f"algorithm-models/m/retractions/{id_}")
-        for decision in self.rules.decisions:
-            decision.retractions.discard(id_)
+        covered = [decision for decision in self.rules.decisions if id_ in decision.retractions]
+        status, reply = self.api.send("DELETE", f"algorithm-models/m/retractions/{id_}")
+        if covered and all(decision.pruned for decision in covered):
+            assert (status, reply["error"]["code"]) == (409, "cannot_undo")
+        else:
+            assert (status, reply["pruned"]) == (200, sum(decision.pruned for decision in covered))
+        for decision in covered:
+            if not decision.pruned:
+                decision.retractions.discard(id_)
 
     @rule(customer=customers)
     def erase(self, customer):
@@ -254,7 +276,7 @@ class Ledger(RuleBasedStateMachine):
     def the_counts_agree_and_verify_passes(self):
         assert self.api.counts() == self.rules.counts()
         assert differences() == []
-        assert Outcome.objects.count() == self.receipts["recorded"] + self.receipts["ignored"]
+        assert Outcome.objects.count() == len(self.rules.outcomes)
 
 
 def test_any_history_gives_the_counts_and_receipts_that_the_rules_give(api, tmp_path):
