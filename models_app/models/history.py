@@ -3,6 +3,7 @@
 from django.db import models
 
 from models_app.core.clock import utcnow
+from models_app.core.wording import counted
 from models_app.models.bandits import AlgorithmModel
 from models_app.models.ledger import UNCHECKED, Decision
 from models_app.models.snapshots import Snapshot
@@ -42,6 +43,22 @@ class Retraction(models.Model):
 
     def __str__(self) -> str:
         return f"Retraction {self.pk}"
+
+    @property
+    def out_of_reach(self) -> str | None:
+        """What retention has kept it, or its undo, from doing."""
+        said = []
+        if self.pruned_before:
+            said.append(
+                f"Decisions from before {self.pruned_before:%Y-%m-%d %H:%M:%S} UTC have been pruned, "
+                "so it cannot reach those, and any that counted still do."
+            )
+        if self.pruned:
+            said.append(
+                f"Retention has since pruned {counted(self.pruned, 'decision')} that it covers, "
+                "which no undo brings back."
+            )
+        return " ".join(said) or None
 
     @property
     def is_all_pruned(self) -> bool:

@@ -1,4 +1,4 @@
-"""What repairs do about pruned decisions: they work from what stays of them, or say that they cannot."""
+"""Undoing a reset of decisions that have been pruned, from the totals and periods that stay of them."""
 
 from collections.abc import Mapping
 from math import sqrt
@@ -6,25 +6,8 @@ from math import sqrt
 from models_app.core import clock
 from models_app.core.inference.periods.decisions import arm_keys
 from models_app.core.sums import add_exactly
-from models_app.core.wording import counted, moment
 from models_app.ledger.pruned_totals import Sums, add_to_pruned
-from models_app.models import AlgorithmModel, Arm, PrunedTotal, Pruning, Retraction
-
-
-def out_of_reach(retraction: Retraction) -> str | None:
-    """What retention has kept a retraction, or its undo, from doing."""
-    said = []
-    if retraction.pruned_before:
-        said.append(
-            f"Decisions from before {moment(clock.to_micros(retraction.pruned_before))} have been pruned, "
-            "so it cannot reach those, and any that counted still do."
-        )
-    if retraction.pruned:
-        said.append(
-            f"Retention has since pruned {counted(retraction.pruned, 'decision')} that it covers, "
-            "which no undo brings back."
-        )
-    return " ".join(said) or None
+from models_app.models import AlgorithmModel, Arm, PrunedTotal, Pruning
 
 
 def count_pruned_again(arms: list[Arm], epochs: Mapping[int, int]) -> None:

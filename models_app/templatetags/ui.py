@@ -14,7 +14,6 @@ from models_app.core.inference.control import ControlLift
 from models_app.core.inference.lift import Lift
 from models_app.core.wording import counted
 from models_app.models import AlgorithmModel
-from models_app.repairs.pruned import out_of_reach
 from models_app.repairs.retractions import describe
 
 register = template.Library()
@@ -22,7 +21,6 @@ UNKNOWN = "–"
 _AGES = ((86_400, "d"), (3_600, "h"), (60, "min"), (1, "s"))
 register.filter(counted)
 register.filter("described", describe)
-register.filter(out_of_reach)
 
 
 class Link(NamedTuple):

@@ -15,7 +15,6 @@ from models_app.core.wording import duration
 from models_app.forms.requests import abilities
 from models_app.health import activity
 from models_app.health.report import Health, model_health
-from models_app.health.storage import model_storage
 from models_app.health.timeseries import timeseries
 from models_app.ledger.receipts import latest_receipts, latest_refusals
 from models_app.models import AlgorithmModel, AuditEntry, Retraction
@@ -69,7 +68,7 @@ def model_page(request: HttpRequest, key: str) -> HttpResponse:
         # Rejections are rare among busy traffic, and are what an operator comes to read.
         "rejections": [line for line in latest_refusals(model, "rejected", 3) if line not in receipts],
         "config": _config(model),
-        "storage": model_storage(model),
+        "storage": health.storage,
         "retention": None if retention is None else duration(retention),
         "projection": figures.projection_figure(model.policy, health.total_pulls),
         "changes": changes[:_LINES],
