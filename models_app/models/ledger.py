@@ -24,7 +24,7 @@ class EligibleSet(models.Model):
     """The arms that a decision chose among. Each distinct set is stored once, under its hash."""
 
     id = models.BigIntegerField(primary_key=True)
-    model = models.ForeignKey(AlgorithmModel, models.CASCADE, related_name="eligible_sets", db_index=False)
+    model = models.ForeignKey(AlgorithmModel, models.CASCADE, related_name="eligible_sets")
     listed = models.JSONField(db_column="arm_ids", help_text="Empty if the set is packed.")
     packed = models.BinaryField(null=True, help_text="A long set, in far fewer bytes.")
     used_at = models.BigIntegerField(null=True, help_text="Pruning has seen no later decision name it.")
