@@ -77,7 +77,9 @@ def main() -> None:
             disk = disk_over_time(postgres, options.window, options.rate)
             print(f"{name}: {disk.ratio:.2f}× over {disk.decisions:,} decisions")
             print(f"  MB by window: {', '.join(f'{size / 1e6:.1f}' for size in disk.sizes)}")
-            print(f"  oldest decision {disk.oldest_seconds:.0f} s; p99 of a bulk pair {disk.slowest_ms:.0f} ms")
+            print(
+                f"  oldest decision {disk.oldest_seconds:.0f} s; p99 of a bulk pair {disk.slowest_ms:.0f} ms"
+            )
 
 
 if __name__ == "__main__":

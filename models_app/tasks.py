@@ -17,6 +17,7 @@ from models_app.ledger.silence import count_silence
 from models_app.repairs.retractions import finish_retractions
 from models_app.repairs.snapshots import snapshot_changed_models
 from models_app.repairs.undo import finish_undos
+from models_app.retention.sweep import prune_models
 from models_app.transfers.jobs import run_file_job
 from models_app.transfers.list_undo import finish_undoing_lists
 
@@ -60,6 +61,7 @@ SWEEPS = (
     Sweep("alerts", send_alerts),
     Sweep("finish", finish_models),
     Sweep("retractions", finish_repairs),
+    Sweep("prune", prune_models),
     Sweep("clock", follow_the_clock),
     Sweep("housekeeping", tidy),
     Sweep("jobs", run_jobs, at_once=2, is_long=True),

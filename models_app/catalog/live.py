@@ -118,7 +118,9 @@ def live_model(
     excess_pulls, fit = excess_pulls + retired_pulls, FitStamp(id_, fitted_at) if fitted_at else None
     settings, rules, policy = _parse(model_type, config)
     shipped = shipped_offer, bool(ships_by_segment)
-    return LiveModel(id_, uid, key, status, excess_pulls, *shipped, pruned_before, settings, rules, policy, fit)
+    return LiveModel(
+        id_, uid, key, status, excess_pulls, *shipped, pruned_before, settings, rules, policy, fit
+    )
 
 
 @lru_cache(maxsize=1024)

@@ -9,7 +9,13 @@ from django.forms.widgets import Script
 from django.http import HttpRequest
 from pydantic.alias_generators import to_camel
 
-from models_app.catalog.models import check_deletable, create_model, default_retention, delete_model, update_model
+from models_app.catalog.models import (
+    check_deletable,
+    create_model,
+    default_retention,
+    delete_model,
+    update_model,
+)
 from models_app.core.settings import (
     CONTROL_SHARE,
     LEAST_CONTROL_SHARE,
@@ -128,7 +134,9 @@ class SettingsForm(ModelFields):
 
     def prepare(self) -> None:
         super().prepare()
-        typed = (self.data.get(self.add_prefix(name)) for name in ("retention_seconds", "attribution_seconds"))
+        typed = (
+            self.data.get(self.add_prefix(name)) for name in ("retention_seconds", "attribution_seconds")
+        )
         if box := confirmation(self.subject, typed_retention(self.subject, *typed)):
             self.fields["confirm_pruning"] = box
 

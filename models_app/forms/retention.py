@@ -26,10 +26,11 @@ def in_words(seconds: float, doomed: Doomed) -> str:
     later = f"From then on, decisions and outcomes are deleted once they are {duration(seconds)} old."
     if not (amount.decisions or amount.outcomes):
         return f"Nothing is that old yet. {later}"
+    rows = f"{counted(amount.decisions, 'decision')} and {counted(amount.outcomes, 'outcome')}"
     return (
-        f"Saving deletes about {counted(amount.decisions, 'decision')} and {counted(amount.outcomes, 'outcome')} "
-        f"from before {doomed.before:%Y-%m-%d %H:%M:%S} UTC ({filesizeformat(amount.bytes)}), for good. They can "
-        f"no longer be exported or retracted. Counts, charts and the verdict stay. {later}"
+        f"Saving deletes about {rows} from before {doomed.before:%Y-%m-%d %H:%M:%S} UTC "
+        f"({filesizeformat(amount.bytes)}), for good. They can no longer be exported or retracted. "
+        f"Counts, charts and the verdict stay. {later}"
     )
 
 

@@ -37,7 +37,9 @@ def customer_bucket(model: AlgorithmModel, customer: str | Faceless) -> int:
     return customer.bucket if isinstance(customer, Faceless) else customer_hash(model.uid, customer) % BUCKETS
 
 
-def period_sides(model: AlgorithmModel, d: PeriodDecisions, customers: Sequence[str | Faceless | None]) -> bytes | None:
+def period_sides(
+    model: AlgorithmModel, d: PeriodDecisions, customers: Sequence[str | Faceless | None]
+) -> bytes | None:
     """For storing with a period. None if none of its decisions is on a side."""
     if d.holdout is None:
         return None

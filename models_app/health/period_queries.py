@@ -7,7 +7,17 @@ from typing import Any, NamedTuple
 from uuid import UUID
 
 import numpy as np
-from django.db.models import BigIntegerField, BooleanField, Case, ExpressionWrapper, F, QuerySet, TextField, Value, When
+from django.db.models import (
+    BigIntegerField,
+    BooleanField,
+    Case,
+    ExpressionWrapper,
+    F,
+    QuerySet,
+    TextField,
+    Value,
+    When,
+)
 from django.db.models.functions import Cast, Replace
 
 from models_app.core import clock
@@ -123,9 +133,7 @@ def _paid_at(model: AlgorithmModel, decisions: QuerySet[Decision]) -> dict[tuple
 
 def _decisions(arms: ModelArms, rows: list[Row]) -> PeriodDecisions:
     numbers = slice(PLACE["time"], len(PLACE))
-    column = dict(
-        zip(_COLUMNS, np.array([row[numbers] for row in rows], dtype=float).T, strict=True)
-    )
+    column = dict(zip(_COLUMNS, np.array([row[numbers] for row in rows], dtype=float).T, strict=True))
     included, impressed, answered, settled = (
         column[name] > 0 for name in ("included", "impressed", "answered", "settled")
     )

@@ -1,8 +1,8 @@
 """Pruned decisions, as their periods need them until those are sealed.
 
-A period is always built from all of its decisions, and it can last an hour. Cutting it short where pruning has
-got to would weaken the verdict and the lift, which compare decisions within one period. So what a period reads
-of a pruned decision is kept, without its customer, until the whole period has been pruned.
+A period is always built from all of its decisions, and it can last an hour. Cutting it short where pruning
+has got to would weaken the verdict and the lift, which compare decisions within one period. So what a period
+reads of a pruned decision is kept, without its customer, until the whole period has been pruned.
 """
 
 import json

@@ -22,6 +22,7 @@ from models_app.health.insights import Best
 from models_app.health.reasons import reasons
 from models_app.health.segments import Segments
 from models_app.health.standings import ModelArms
+from models_app.health.storage import Storage, model_storage
 from models_app.health.worker import worker_state
 from models_app.models import AlgorithmModel
 
@@ -84,6 +85,7 @@ class Health:
     control: ControlHealth | None
     slots: list[SlotHealth]  # empty without ranked lists
     outcomes: dict[str, int]
+    storage: Storage
     last_outcome_at: datetime | None
     diagnosed_at: datetime | None
 
@@ -110,6 +112,7 @@ def model_health(model: AlgorithmModel) -> Health:
         control=assessment.control,
         slots=_slots(insights.slot_visibility),
         outcomes={name: int(receipts[f"all_{name}"]) for name in _RECEIPTS},
+        storage=model_storage(model),
         last_outcome_at=arms.last_outcome_at,
         diagnosed_at=assessment.diagnosis.diagnosed_at,
     )

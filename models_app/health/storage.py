@@ -73,7 +73,9 @@ def would_prune(model: AlgorithmModel, retention_seconds: float) -> Doomed:
         decisions = max(decisions, ever - pruning.decisions)
     outcomes = model.outcomes.filter(id__lt=edge)[:_COUNTED].count()
     if outcomes == _COUNTED:
-        ever = model.tallies.filter(start__lt=cutoff).aggregate(all=Sum(F("recorded") + F("ignored"), default=0))
+        ever = model.tallies.filter(start__lt=cutoff).aggregate(
+            all=Sum(F("recorded") + F("ignored"), default=0)
+        )
         outcomes = max(outcomes, ever["all"] - pruning.outcomes)
     return Doomed(clock.to_datetime(cutoff), _Sizes(model).amount(decisions, outcomes))
 
@@ -89,7 +91,10 @@ class _Sizes:
         texts = (Length(Cast(name, TextField())) for name in ("customer_id", "attributes", "details"))
         latest = model.decisions.order_by("-id")[:_SAMPLE]
         rows = list(latest.values_list("eligible_set_id", Length("eligible_set__packed"), *texts))
-        sent = sum(2 * (customer or 0) + (attributes or 0) + (details or 0) for *_, customer, attributes, details in rows)
+        sent = sum(
+            2 * (customer or 0) + (attributes or 0) + (details or 0)
+            for *_, customer, attributes, details in rows
+        )
         sets = sorted(size or 0 for size in dict(row[:2] for row in rows).values())
         self._decision, self._outcome = _ROW_BYTES[connection.vendor]
         self._decision += (sent + sum(sets[:-1])) // max(len(rows), 1)  # one set is there in any case

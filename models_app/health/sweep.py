@@ -18,10 +18,10 @@ from models_app.health.fits import update_fit
 from models_app.health.history import read_history
 from models_app.health.lease import Lease, LeaseLost
 from models_app.health.period_queries import recent_periods
-from models_app.health.periods import update_periods
+from models_app.health.periods import forget_periods, update_periods
 from models_app.health.segments import update_segments
 from models_app.health.standings import ModelArms, read_standings
-from models_app.models import AlgorithmModel, Level, Period
+from models_app.models import AlgorithmModel, Level
 
 #: Pages count about this many of the latest decisions themselves.
 _LIVE_DECISIONS = 5000
@@ -55,8 +55,7 @@ def _diagnose(model: AlgorithmModel, deadline: float, *, rebuild: bool = False) 
     with Lease.held(model, patience=_A_FIT) as lease:
         started = clock.now()
         if rebuild:
-            with lease.write(read_through=0):
-                Period.objects.filter(model=model).delete()
+            forget_periods(lease)
         (arms,) = read_standings([model])
         update_periods(lease, arms, deadline)
         update_fit(lease, arms, started)

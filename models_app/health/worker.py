@@ -33,6 +33,7 @@ DUTIES = {
     "alerts": Duty(min(settings.SNAPSHOT_SECONDS, 5), "alerts are delayed"),
     "finish": Duty(min(settings.SNAPSHOT_SECONDS, 5), "no model finishes by itself"),
     "retractions": Duty(5, "interrupted retractions are not finished", may_take=900),
+    "prune": Duty(2, "nothing is deleted when its retention ends", may_take=120),
     "clock": Duty(5, "work can stall if the clock is set back"),
     "housekeeping": Duty(300, "old files and receipts are not deleted", may_take=900),
     "jobs": Duty(1, "file runs and lab jobs wait", may_take=30),

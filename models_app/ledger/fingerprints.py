@@ -1,8 +1,8 @@
 """What respond remembers of pruned rows, in eight bytes each, so that their outcomes do not count anew.
 
-An entry is 44 bits of a hash of its subject, which is a customer or an idempotency key, then a tag of 12 bits,
-then the month in which it was made. Entries are kept sorted, in pages that split when they are full. A row for
-each would take eight times the space. Pages are written under their model's lock.
+An entry is 44 bits of a hash of its subject, which is a customer or an idempotency key, then a tag of 12
+bits, then the month in which it was made. Entries are kept sorted, in pages that split when they are full. A
+row for each would take several times the space. Pages are written under their model's lock.
 """
 
 import hashlib

@@ -1,4 +1,4 @@
-"""The pulls whose decisions were pruned, added up by arm and epoch. They are no part of an opening balance."""
+"""The pulls whose decisions were pruned, by arm and epoch. They are no part of an opening balance."""
 
 from collections.abc import Mapping
 from math import fsum
@@ -16,7 +16,9 @@ class Sums(NamedTuple):
 
     @classmethod
     def of(cls, rewards: list[float]) -> Self:
-        return cls(len(rewards), fsum(rewards), fsum(each * each for each in rewards), fsum(map(abs, rewards)))
+        return cls(
+            len(rewards), fsum(rewards), fsum(each * each for each in rewards), fsum(map(abs, rewards))
+        )
 
     @classmethod
     def stored(cls, total: PrunedTotal) -> Self:

@@ -31,6 +31,7 @@ from models_app.models.ledger import (
     StaleSecond,
 )
 from models_app.models.outcome_lists import ListedOutcome, UploadedList
+from models_app.models.pruning import FingerprintPage, PrunedTotal, Pruning, Remnant
 from models_app.models.receipts import RefusedOutcome, Tally
 from models_app.models.snapshots import Snapshot, SnapshotPart
 from models_app.models.sweeps import Bookmark, Change, Lane, Visit

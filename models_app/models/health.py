@@ -1,4 +1,4 @@
-"""Periods, and what is concluded from them. All but the lists and alerts can be rebuilt from the ledger."""
+"""Periods, and what is concluded from them. Periods can be rebuilt from the ledger until it is pruned."""
 
 from django.db import models
 from django.db.models import Q
@@ -43,6 +43,7 @@ class Period(models.Model):
     )
     end = models.BigIntegerField(default=0, help_text="Just after its last decision.")
     stale_since = models.BigIntegerField(null=True)
+    decisions = models.BigIntegerField(default=0, db_default=0, help_text="With those that do not count.")
     pulls = models.BigIntegerField(default=0)
     reward = models.FloatField(default=0)
     summary = models.BinaryField(default=b"")

@@ -33,7 +33,9 @@ class Retraction(models.Model):
     pruned = models.PositiveBigIntegerField(
         default=0, db_default=0, help_text="Its decisions that were pruned since, which no undo brings back."
     )
-    pruned_before = models.DateTimeField(null=True, help_text="It asked for older decisions, which were gone.")
+    pruned_before = models.DateTimeField(
+        null=True, help_text="It asked for older decisions, which were gone."
+    )
     removed = models.JSONField(default=dict, help_text="The pulls and reward taken from each offer.")
     arms = models.JSONField(default=dict, help_text="Each arm before and after.")
     created_at = models.DateTimeField(default=utcnow)

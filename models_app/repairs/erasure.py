@@ -15,7 +15,15 @@ from models_app.core.wording import counted
 from models_app.db.batches import delete_in_batches, shrinking
 from models_app.ledger import fingerprints
 from models_app.ledger.queries import read_decisions
-from models_app.models import AlgorithmModel, Decision, Outcome, RefusedOutcome, RepairedBatch, Retraction, StaleSecond
+from models_app.models import (
+    AlgorithmModel,
+    Decision,
+    Outcome,
+    RefusedOutcome,
+    RepairedBatch,
+    Retraction,
+    StaleSecond,
+)
 from models_app.repairs.retractions import finish_retractions
 from models_app.repairs.stored_files import drop_files, find_holders
 from models_app.schemas.repairs import Erase

@@ -103,7 +103,9 @@ def preview_undo(retraction: Retraction) -> ChangePreview:
         arm = arms[arm_id]
         after = ArmCounts(arm.pulls + pulls, arm.total_reward + reward, arm.prior)
         previews.append(ArmPreview(arm.offer_id, ArmCounts.of(arm), after))
-    return ChangePreview(previews, retraction.decisions - retraction.pruned, awaiting=released.filter(settled=False).count())
+    return ChangePreview(
+        previews, retraction.decisions - retraction.pruned, awaiting=released.filter(settled=False).count()
+    )
 
 
 def _replacing(arms: list[Arm], after: dict[str, ArmCounts]) -> ChangePreview:

@@ -16,7 +16,9 @@ def count_pruned_again(arms: list[Arm], epochs: Mapping[int, int]) -> None:
     for total in _left_behind(arms, epochs):
         arm = by_id[total.arm_id]
         arm.pulls += total.pulls
-        arm.total_reward, arm.reward_remainder = add_exactly(arm.total_reward, arm.reward_remainder, total.reward)
+        arm.total_reward, arm.reward_remainder = add_exactly(
+            arm.total_reward, arm.reward_remainder, total.reward
+        )
         arm.total_squares, arm.squares_remainder = add_exactly(
             arm.total_squares, arm.squares_remainder, total.squares
         )
@@ -46,4 +48,6 @@ def move_pruned(model: AlgorithmModel, arms: list[Arm], epochs: Mapping[int, int
 def _left_behind(arms: list[Arm], epochs: Mapping[int, int]) -> list[PrunedTotal]:
     now = {arm.pk: arm.epoch for arm in arms if arm.pk in epochs}
     totals = PrunedTotal.objects.filter(arm__model=arms[0].model_id) if now else []
-    return [each for each in totals if each.arm_id in now and epochs[each.arm_id] <= each.epoch < now[each.arm_id]]
+    return [
+        each for each in totals if each.arm_id in now and epochs[each.arm_id] <= each.epoch < now[each.arm_id]
+    ]

@@ -1,1 +1,1 @@
-"""Deletes decisions and outcomes that are older than their model's `retentionSeconds`. `sweep.py` starts it."""
+"""Deletes decisions and outcomes that are older than their model's `retentionSeconds`."""

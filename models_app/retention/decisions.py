@@ -66,8 +66,10 @@ def prune_decisions(model: AlgorithmModel, cutoff: int) -> bool:
 
 
 def prune_late_outcomes(model: AlgorithmModel, cutoff: int) -> bool:
-    """Deletes a batch of the outcomes that outlived their decisions, and each decision's row with its last."""
-    old = model.outcomes.filter(id__lt=first_id_at(min(cutoff, _first_live_time(model) or cutoff))).order_by("id")
+    """Deletes a batch of the outcomes that outlived their decisions, and each decision with its last."""
+    old = model.outcomes.filter(id__lt=first_id_at(min(cutoff, _first_live_time(model) or cutoff))).order_by(
+        "id"
+    )
     if not old.exists():
         return False
     with transaction.atomic():
@@ -103,7 +105,9 @@ def _cursor(model: AlgorithmModel) -> int:
 
 
 def _ids(model: AlgorithmModel, start: int, stop: int, limit: int) -> list[str]:
-    return [id_ for (id_,) in sql.select(_IDS, model.pk, clock.lowest_id(start), clock.lowest_id(stop), limit)]
+    return [
+        id_ for (id_,) in sql.select(_IDS, model.pk, clock.lowest_id(start), clock.lowest_id(stop), limit)
+    ]
 
 
 def _is_being_repaired(model: AlgorithmModel) -> bool:
@@ -200,9 +204,14 @@ def _drop_references(model: AlgorithmModel, ids: list[str], outcomes: list[_Outc
     span = {"decision_id__gte": ids[0], "decision_id__lte": ids[-1]}
     model.score_keys.filter(**span).delete()
     standing = model.retractions.filter(state=Retraction.State.APPLIED, pruned__lt=F("decisions"))
-    covered = RetractedDecision.objects.filter(retraction__in=list(standing.values_list("id", flat=True)), **span)
+    covered = RetractedDecision.objects.filter(
+        retraction__in=list(standing.values_list("id", flat=True)), **span
+    )
     listed = ListedOutcome.objects.filter(outcome_id__in=[each.id for each in outcomes if each.is_listed])
-    for rows, owner, owners in ((covered, "retraction_id", model.retractions), (listed, "upload_id", model.uploaded_lists)):
+    for rows, owner, owners in (
+        (covered, "retraction_id", model.retractions),
+        (listed, "upload_id", model.uploaded_lists),
+    ):
         if counts := list(rows.values_list(owner).annotate(count=Count("*")).order_by()):
             for id_, count in counts:
                 owners.filter(pk=id_).update(pruned=F("pruned") + count)

@@ -50,7 +50,9 @@ def _note_use(model: AlgorithmModel, start: int, stop: int | None) -> None:
 def _delete_unused(model: AlgorithmModel, read_through: int) -> bool:
     # What is still unmarked belongs to decisions that were pruned before they were read.
     unmarked = list(model.eligible_sets.filter(used_at=None).values_list("id", flat=True)[:SIZE])
-    EligibleSet.objects.filter(id__in=unmarked, used_at=None).update(used_at=Seal.of(model).pruning.cursor - 1)
+    EligibleSet.objects.filter(id__in=unmarked, used_at=None).update(
+        used_at=Seal.of(model).pruning.cursor - 1
+    )
     unused = model.eligible_sets.filter(used_at__lt=Seal.of(model).time)
     if not (ids := list(unused.values_list("id", flat=True)[:SIZE])):
         return len(unmarked) == SIZE

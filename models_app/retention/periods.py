@@ -2,8 +2,6 @@
 
 from uuid import UUID
 
-
-
 from models_app.core import clock
 from models_app.db.batches import SIZE, delete_in_batches
 from models_app.health.lease import Lease
@@ -62,7 +60,10 @@ def thin_periods(model: AlgorithmModel) -> bool:
 def _first_stale(model: AlgorithmModel) -> list[UUID]:
     second = model.stale_seconds.order_by("second").values_list("second", flat=True)[:1]
     periods = model.periods.filter(level=Level.DECISIONS, stale_since__isnull=False).order_by("first_id")
-    return [*(first_id_at(each * clock.SECOND) for each in second), *periods.values_list("first_id", flat=True)[:1]]
+    return [
+        *(first_id_at(each * clock.SECOND) for each in second),
+        *periods.values_list("first_id", flat=True)[:1],
+    ]
 
 
 def _sealable(model: AlgorithmModel, limit: UUID) -> UUID:
@@ -85,6 +86,8 @@ def _thinnable(model: AlgorithmModel, seal: Seal, below: UUID) -> list[int]:
     times = []
     for level in THINNED:
         oldest_kept = filled_periods(model, level).reverse().values_list("start", flat=True)[KEPT - 1 : KEPT]
-        limit = max(seal.pruning.thinned(level), Level(level + 1).floor(min(limit, next(iter(oldest_kept), 0))))
+        limit = max(
+            seal.pruning.thinned(level), Level(level + 1).floor(min(limit, next(iter(oldest_kept), 0)))
+        )
         times.append(limit)
     return times

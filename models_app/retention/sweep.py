@@ -83,7 +83,10 @@ def _due_at(model: AlgorithmModel, retention: int) -> int | None:
     firsts = [
         model.feed_entries.order_by("id").values_list("at"),
         model.outcomes.order_by("id").values_list("received_at"),
-        *(model.refusals.filter(status=each).order_by("id").values_list("received_at") for each in RefusedOutcome.KEPT),
+        *(
+            model.refusals.filter(status=each).order_by("id").values_list("received_at")
+            for each in RefusedOutcome.KEPT
+        ),
     ]
     times = [clock.to_micros(at) for first in firsts for (at,) in first[:1]]
     if id_ := first_live_id(model):

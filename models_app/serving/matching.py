@@ -115,7 +115,7 @@ class Matcher:
             raise Conflict(
                 "conflict", "that recommendation had another. Correct it or leave it out.", field=field
             )
-        return decision
+        return None if decision.epoch == PRUNED else decision  # then `match` refuses all but a duplicate
 
     def earlier(self, model: LiveModel, request: OutcomeRequest, key: str) -> list[PastOutcome]:
         """The stored outcomes that this one would repeat."""
@@ -334,7 +334,9 @@ def mismatch(decision: DecisionState, request: OutcomeRequest) -> str | None:
     return None
 
 
-def _unknown_recommendation(item: OutcomeRequest | InvalidOutcome, model: LiveModel | None = None) -> NotFound:
+def _unknown_recommendation(
+    item: OutcomeRequest | InvalidOutcome, model: LiveModel | None = None
+) -> NotFound:
     if model and clock.was_made_before(item.recommendation_id or "", model.pruned_before):
         return was_pruned("The decision with that {recommendationId}")
     if isinstance(item, OutcomeRequest) and (item.rank or 1) > 1:

@@ -13,7 +13,9 @@ from models_app.schemas.traffic import OutcomeRequest
 
 def was_pruned(what: str) -> NotFound:
     """`what` names the decision, and may mention fields."""
-    text = Message(f"{what} was older than {{retentionSeconds}}, and has been pruned. This outcome is not counted.")
+    text = Message(
+        f"{what} was older than {{retentionSeconds}}, and has been pruned. This outcome is not counted."
+    )
     return NotFound("unknown_recommendation", text)
 
 
@@ -26,7 +28,9 @@ class PrunedRows:
             # The rows of a list name decisions, but those were found by customer.
             if model.pruned_before and (are_listed or request.recommendation_id is None):
                 if request.idempotency_key is not None:
-                    subjects[model.id].add(fingerprints.of_key(queries.hash_key(request.idempotency_key)).subject)
+                    subjects[model.id].add(
+                        fingerprints.of_key(queries.hash_key(request.idempotency_key)).subject
+                    )
                 subjects[model.id].add(fingerprints.customer_subject(model.uid, request.customer_id or ""))
         self._tags = {id_: fingerprints.read_tags(id_, wanted) for id_, wanted in subjects.items()}
 

@@ -97,7 +97,9 @@ def _pruned_decisions(
     offers_with = fingerprints.by_decision_tag(offers)
     names, long_ago = ["", *model.settings.rules().names], clock.to_datetime(0)
     for customer, subject in subjects.items():
-        had = [KnownOutcome(name, None, "") for name in names if fingerprints.listed_tag(name) in tags[subject]]
+        had = [
+            KnownOutcome(name, None, "") for name in names if fingerprints.listed_tag(name) in tags[subject]
+        ]
         sent = {offer for tag in tags[subject] for offer in offers_with.get(tag, ())}
         if sent:
             yield customer, [KnownDecision("", long_ago, offer, False, had) for offer in sent]

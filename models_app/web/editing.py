@@ -53,7 +53,9 @@ def curve(request: HttpRequest) -> HttpResponse:
 def retention(request: HttpRequest, key: str) -> HttpResponse:
     """What the retention that is being typed would delete."""
     model = get_model(key)
-    seconds = typed_retention(model, request.GET.get("retention_seconds"), request.GET.get("attribution_seconds"))
+    seconds = typed_retention(
+        model, request.GET.get("retention_seconds"), request.GET.get("attribution_seconds")
+    )
     if seconds is None or seconds == model.settings.retention_seconds:
         return HttpResponse()
     return HttpResponse(escape(in_words(seconds, would_prune(model, seconds))))

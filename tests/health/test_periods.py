@@ -189,7 +189,7 @@ def test_a_chart_keeps_every_pull_however_few_its_points_and_lines(monkeypatch):
     assert len(series.starts) == 4
     assert series.arms[1].offer_id is None
     assert sum(sum(arm.pulls) for arm in series.arms) == 360
-    monkeypatch.setattr("models_app.health.timeseries._MOST_PERIODS", 4)
+    monkeypatch.setattr("models_app.health.timeseries.MOST_PERIODS", 4)
     series = timeseries(model)
     assert len(series.starts) in (3, 4)
     assert sum(sum(arm.pulls) for arm in series.arms) == 360

@@ -15,7 +15,9 @@ def refused(api, **body):
     before = api.counts()
     error = api.error("POST", "respond", {"outcome": "click", **body})
     assert api.counts() == before
-    return (error["status"], error["code"]) == (404, "unknown_recommendation") and "pruned" in error["message"]
+    return (error["status"], error["code"]) == (404, "unknown_recommendation") and "pruned" in error[
+        "message"
+    ]
 
 
 def now():

@@ -110,6 +110,22 @@ class SlotDocument(Document):
     visibility: float = Field(description="What an offer earns here, against the top slot.")
 
 
+class AmountDocument(Document):
+    decisions: int
+    outcomes: int
+    bytes: int = Field(description="An estimate, with the indexes.")
+
+
+class StorageDocument(Document):
+    stored: AmountDocument
+    last_day: AmountDocument = Field(description="What the last 24 hours added, before any pruning.")
+    levels_off_at: int | None = Field(
+        description="In bytes, if every day is like that. Null without retention."
+    )
+    pruned_decisions: int
+    pruned_before: IsoTime | None
+
+
 class HealthDocument(Document):
     effective_epsilon: float
     total_pulls: int
@@ -128,6 +144,7 @@ class HealthDocument(Document):
     control: ControlDocument | None
     slots: list[SlotDocument]
     outcomes: dict[str, int]
+    storage: StorageDocument
     diagnosed_at: IsoTime | None
 
 
