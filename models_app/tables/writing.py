@@ -68,12 +68,15 @@ def csv_chunks(header: Sequence[str], rows: Iterable[Iterable[Any]], delimiter: 
         yield text.getvalue()
 
 
-def json_chunks(head: dict[str, Any], name: str, rows: Iterable[dict[str, Any]]) -> Iterator[str]:
-    """One object: `head`, then the rows under `name`, a line each."""
+def json_chunks(
+    head: dict[str, Any], name: str, rows: Iterable[dict[str, Any]], tail: Callable[[], dict[str, Any]] = dict
+) -> Iterator[str]:
+    """One object: `head`, then the rows under `name`, a line each, and then what `tail` gives."""
     yield to_json(head | {name: []}).decode().removesuffix("]}")
     for index, batch in enumerate(batches(rows)):
         yield (",\n" if index else "\n") + b",\n".join(map(to_json, batch)).decode()
-    yield "]}\n"
+    rest = tail()
+    yield f"]{',' if rest else ''}{to_json(rest).decode().removeprefix('{')}\n"
 
 
 def write_table(

@@ -21,7 +21,7 @@ _MAX_AWAITING = 0.05
 def evaluate_model(
     model: AlgorithmModel, policy: str, progress: Progress, rank: int | None = None
 ) -> dict[str, Any]:
-    """From the counted decisions that score made. Opening balances have no propensities."""
+    """From the counted decisions that score made. Opening balances and pruned pulls have no propensities."""
     if offer := _target(policy).offer:
         get_arm(model, offer)
     offers = lru_cache(maxsize=1024)(frozenset[str])
@@ -31,7 +31,7 @@ def evaluate_model(
         nonlocal counted, awaiting
         for row in DecisionRecords(model, progress):
             awaiting += row["leftOut"] == "awaiting"
-            if row["propensity"] and not row["leftOut"]:
+            if row["propensity"] and row["eligibleOffers"] and not row["leftOut"]:
                 counted += 1
                 eligible = offers(row["eligibleOffers"])
                 yield Logged(row["offerId"], row["propensity"], row["reward"], eligible, row["rank"])

@@ -11,7 +11,7 @@ import numpy as np
 from django.db import connection
 
 from models_app.catalog.model_queries import model_document
-from models_app.core.accounting import EXCLUSIONS, exclusion
+from models_app.core.accounting import EXCLUSIONS, PRUNED, exclusion
 from models_app.core.clock import iso
 from models_app.core.progress import Progress, no_progress
 from models_app.core.slots import list_id
@@ -20,6 +20,7 @@ from models_app.ledger.slots import Slot, arms_above
 from models_app.models import AlgorithmModel, Arm, EligibleSet
 from models_app.models.snapshots import still_kept
 from models_app.tables.writing import csv_chunks, json_chunks
+from models_app.transfers.unlisted import UnlistedPulls
 
 WHATS = ("model", "arms", "decisions", "snapshots")
 FORMATS = ("csv", "json")
@@ -45,7 +46,8 @@ SELECT REPLACE(CAST(d.id AS TEXT), '-', '') AS id, decided_at, customer_id, arm_
        eligible_set_id, reward, CAST(attributes AS TEXT) AS attributes, epoch, rank,
        CAST(details AS TEXT) AS details,
        {", ".join(f"CAST({flag} AS INTEGER) AS {flag}" for flag in _FLAGS)}
-FROM models_app_decision d WHERE model_id = %s AND d.id > %s AND d.id <= %s ORDER BY d.id LIMIT %s
+FROM models_app_decision d WHERE model_id = %s AND d.id > %s AND d.id <= %s AND epoch <> {PRUNED}
+ORDER BY d.id LIMIT %s
 """
 
 
@@ -112,17 +114,20 @@ def _snapshot_records(model: AlgorithmModel, progress: Progress) -> Iterator[Rec
 
 
 def _export_decisions(model: AlgorithmModel, format: str, progress: Progress) -> Iterator[str]:
-    """The sums of `pulls` and `reward` by offer, opening balances included, are the model's counts."""
+    """By offer, all the rows' `pulls` and `reward` add up to the model's counts."""
     decisions = DecisionRecords(model, progress)
     openings = [_opening_record(arm) for arm in decisions.arms.values()]
     if format == "json":
         head = {"model": model.key, "excessPulls": model.excess_pulls, "openingBalances": openings}
-        return json_chunks(head, "decisions", decisions)
+        return json_chunks(head, "decisions", decisions, lambda: {"prunedTotals": list(decisions.pruned())})
     balances = [o | {"kind": "opening"} for o in openings if o["pulls"] or o["priorAlpha"]]
     if model.excess_pulls:
         balances.append({"kind": "excess", "excessPulls": model.excess_pulls})
     records = (d | {"kind": "decision", "totalSquaredReward": d["reward"] ** 2} for d in decisions)
-    return _csv(("kind", *DECISION_COLUMNS, *SPREAD_AND_PRIOR, "excessPulls"), chain(balances, records))
+    pruned = ({"kind": "pruned"} | total for total in decisions.pruned())
+    return _csv(
+        ("kind", *DECISION_COLUMNS, *SPREAD_AND_PRIOR, "excessPulls"), chain(balances, records, pruned)
+    )
 
 
 class DecisionRecords:
@@ -133,10 +138,12 @@ class DecisionRecords:
         # Before the arms, so that no decision is newer than they are.
         self.newest = model.decisions.order_by("-id").values_list("id", flat=True).first()
         self.arms = {arm.pk: arm for arm in model.arms.all()}
+        self._unlisted = UnlistedPulls(model, self.arms)
         self._eligible = lru_cache(maxsize=1024)(self._read_eligible)
 
     def _read_eligible(self, set_id: int) -> tuple[str, ...]:
-        return tuple(self._arm(arm_id).offer_id for arm_id in EligibleSet.objects.get(pk=set_id).arm_ids)
+        found = EligibleSet.objects.filter(pk=set_id).first()  # it may have just been pruned
+        return tuple(self._arm(arm_id).offer_id for arm_id in found.arm_ids) if found else ()
 
     def _arm(self, arm_id: int) -> Arm:
         if arm_id not in self.arms:  # added by a score that was in flight
@@ -146,7 +153,7 @@ class DecisionRecords:
     def __iter__(self) -> Iterator[Record]:
         last, done = "0" * 32, 0
         size = self.model.decisions.count()
-        while self.newest and (rows := _named_rows(_DECISIONS, self.model.pk, last, self.newest.hex, BATCH)):
+        while rows := self._rows_after(last):
             moments = np.array([row.decided_at for row in rows]).astype("datetime64[us]")
             above = arms_above(Slot(row.id, row.rank, row.arm_id) for row in rows if row.rank)
             for row, decided_at in zip(
@@ -155,6 +162,19 @@ class DecisionRecords:
                 yield self._record(row, decided_at, above.get(row.id, ()))
             last, done = rows[-1].id, done + len(rows)
             self.progress(done / max(size, done))
+
+    def _rows_after(self, last: str) -> list[Any]:
+        while True:
+            rows = _named_rows(_DECISIONS, self.model.pk, last, self.newest.hex, BATCH) if self.newest else []
+            if (edge := self._unlisted.pruned_past(last)) is None:
+                return rows
+            last = edge
+
+    def pruned(self) -> Iterator[Record]:
+        """Each offer's pulls that no row stands for. They are known once the rows have been read."""
+        for arm_id, (pulls, reward, squares) in self._unlisted.totals.items():
+            offer = self._arm(arm_id).offer_id
+            yield {"offerId": offer, "pulls": round(pulls), "reward": reward, "totalSquaredReward": squares}
 
     def _drawn_among(self, set_id: int, above: Sequence[int]) -> tuple[str, ...]:
         if not above:
@@ -165,6 +185,8 @@ class DecisionRecords:
     def _record(self, row: Any, decided_at: str, above: Sequence[int]) -> Record:
         arm = self._arm(row.arm_id)
         left_out = exclusion(row, arm.epoch) or (None if row.settled else "awaiting")
+        if not left_out:
+            self._unlisted.note_listed(row.arm_id, row.reward)
         return {
             "recommendationId": row.id,
             "decidedAt": decided_at,

@@ -261,7 +261,7 @@ class Ledger(RuleBasedStateMachine):
         if covered and all(decision.pruned for decision in covered):
             assert (status, reply["error"]["code"]) == (409, "cannot_undo")
         else:
-            assert status == 200
+            assert (status, reply["pruned"]) == (200, sum(decision.pruned for decision in covered))
         for decision in covered:
             if not decision.pruned:
                 decision.retractions.discard(id_)

@@ -1,5 +1,7 @@
 """What goes, what stays, and that no figure notices."""
 
+import csv
+import io
 import json
 
 import pytest
@@ -24,6 +26,7 @@ from models_app.models import (
 )
 from models_app.retention import decisions as pruning_decisions
 from models_app.retention.sweep import prune, prune_models
+from models_app.transfers.exports import export
 from tests.recounting import differences
 from tests.retention.conftest import HOUR, RETAINED
 
@@ -202,6 +205,20 @@ def test_the_finest_periods_are_thinned_out_and_charts_use_those_above(api, wait
     assert [Period.objects.filter(level=level).count() for level in range(4)] == [2, 2, 2, 5]
     assert json.dumps(api.get("timeseries")).count('"pulls": 1,') == 5
     assert Period.objects.get(level=Level.EVERYTHING).pulls == 5
+
+
+@pytest.mark.parametrize("overtaken", [False, True])
+def test_an_export_adds_up_even_if_pruning_overtakes_it(api, wait, busy, monkeypatch, overtaken):
+    monkeypatch.setattr("models_app.transfers.exports.BATCH", 50)
+    wait(30)
+    table = export(model(), "decisions", "csv", lambda share: overtaken and wait(100))
+    rows = list(csv.DictReader(io.StringIO("".join(table))))
+    assert sum(row["kind"] == "decision" for row in rows) == (50 if overtaken else 152)
+    for offer, (pulls, reward) in api.counts().items():
+        own = [row for row in rows if row["offerId"] == offer]
+        assert [sum(float(row[name]) for row in own) for name in ("pulls", "reward")] == [pulls, reward]
+    document = json.loads("".join(export(model(), "decisions", "json")))
+    assert sum(row["pulls"] for row in document["decisions"] + document["prunedTotals"]) == 304
 
 
 def test_a_model_that_had_decisions_is_still_guarded_against_deletion(api, wait, busy):

@@ -55,6 +55,9 @@ class RetractionDocument(Document):
     pulls: int = Field(description="Those that it took out of the counts.")
     awaiting: int = Field(description="Those that it stopped from becoming pulls.")
     returned: int | None = Field(description="The pulls that its undo brought back.")
+    pruned_before: IsoTime | None = Field(description="Set if it asked for older decisions, which were gone.")
+    pruned: int = Field(description="Its decisions that were pruned since, which no undo brings back.")
+    out_of_reach: str | None = Field(description="Those two in words. Null if retention is not in its way.")
     arms: dict[str, BeforeAndAfter]
     created_at: IsoTime
     created_by: str
