@@ -1,14 +1,11 @@
 """Long arrays of numbers as few bytes, exactly. These are stored forms, so they must always be read alike."""
 
 import zlib
-from functools import lru_cache
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
 Words = NDArray[np.int64]
-#: A set whose JSON is no longer than this is stored as it is.
-_SHORT = 500
 
 
 def pack(words: ArrayLike, strategy: int = zlib.Z_DEFAULT_STRATEGY) -> bytes:
@@ -28,21 +25,3 @@ def unpack(packed: bytes | memoryview) -> Words:
 def gaps(ids: ArrayLike) -> Words:
     """Each id less the one before it, which is a much smaller number. `cumsum` gives the ids back."""
     return np.diff(np.asarray(ids, dtype=np.int64), prepend=0)
-
-
-@lru_cache(maxsize=64)
-def stored_set(arm_ids: str) -> tuple[str, bytes | None]:
-    """An eligible set's `listed` and `packed` columns, from its ids as a JSON list.
-
-    >>> stored_set("[1,2]")
-    ('[1,2]', None)
-    """
-    if len(arm_ids) <= _SHORT:
-        return arm_ids, None
-    # Gaps have no repeats worth looking for, other than runs.
-    return "[]", pack(gaps(np.fromstring(arm_ids[1:-1], dtype=np.int64, sep=",")), zlib.Z_RLE)
-
-
-def set_members(listed: list[int], packed: bytes | memoryview | None) -> Words:
-    """The arm ids in those two columns."""
-    return np.array(listed, dtype=np.int64) if packed is None else unpack(packed).cumsum()

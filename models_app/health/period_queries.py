@@ -26,12 +26,12 @@ from models_app.core.arms import Floats, Indices, Mask
 from models_app.core.evidence.periods import Circumstances
 from models_app.core.inference.periods.decisions import Keys, PeriodDecisions, arm_ids, arm_keys, locate
 from models_app.core.inference.periods.weighted import differ_by_visitor
-from models_app.core.packing import set_members
 from models_app.errors import Invalid
 from models_app.health.standings import ModelArms
 from models_app.ledger.slots import Slot, arms_above
 from models_app.models import AlgorithmModel, Decision, EligibleSet, Level, Outcome, Period
 from models_app.models.counting import not_excluded
+from models_app.models.packed_sets import set_members
 
 # As plain numbers: converting each row's times and flags to objects would double the cost.
 _COLUMNS: dict[str, Any] = {
@@ -166,8 +166,8 @@ def _eligibility(keys: Keys, set_ids: list[int | None]) -> tuple[Mask, Indices, 
     ids, column = np.unique(arm_ids(keys), return_inverse=True)
     masks, sizes = np.ones((len(row_of), len(ids)), dtype=bool), np.full(len(row_of), float(len(ids)))
     sets = EligibleSet.objects.filter(id__in=[set_id for set_id in row_of if set_id is not None])
-    for set_id, listed, packed in sets.values_list("id", "listed", "packed").iterator(chunk_size=50):
-        row, members = row_of[set_id], set_members(listed, packed)
+    for set_id, *stored in sets.values_list("id", "model", "listed", "packed").iterator(chunk_size=50):
+        row, members = row_of[set_id], set_members(*stored)
         masks[row], sizes[row] = False, len(members)
         masks[row, locate(ids, members)[0]] = True
     return masks[:, column], np.array([row_of[set_id] for set_id in set_ids]), sizes

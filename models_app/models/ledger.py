@@ -12,10 +12,10 @@ from django.db import models
 from django.db.models import Q
 
 from models_app.core.accounting import exclusion
-from models_app.core.packing import set_members
 from models_app.core.slots import list_id
 from models_app.models.bandits import AlgorithmModel, Arm
 from models_app.models.fields import InstantField
+from models_app.models.packed_sets import set_members
 
 UNCHECKED: dict[str, Any] = {"on_delete": models.DO_NOTHING, "db_constraint": False, "db_index": False}
 
@@ -37,7 +37,7 @@ class EligibleSet(models.Model):
 
     @cached_property
     def arm_ids(self) -> list[int]:
-        return set_members(self.listed, self.packed).tolist()
+        return set_members(self.model_id, self.listed, self.packed).tolist()
 
 
 class Decision(models.Model):

@@ -23,7 +23,6 @@ from models_app.catalog.locks import lock_models, without_waiting
 from models_app.catalog.payloads import content_of
 from models_app.catalog.spellings import read_spellings
 from models_app.core import clock
-from models_app.core.packing import stored_set
 from models_app.core.policies.auto import Auto
 from models_app.core.scope import EVERY_MODEL, Scope
 from models_app.core.slots import slot_id
@@ -32,6 +31,7 @@ from models_app.errors import Conflict, Forbidden, KaireonError
 from models_app.ledger.feed_entries import add_to_feed
 from models_app.ledger.queries import ScoredDecision
 from models_app.models import Arm, Decision, EligibleSet, FeedEntry, ScoreKey
+from models_app.models.packed_sets import stored_set
 from models_app.schemas.traffic import DecisionRequest, ScoreRequest
 from models_app.schemas.types import MAX_BULK_ITEMS
 from models_app.serving.candidates import (
@@ -163,8 +163,8 @@ class _Rows:
     def save(self) -> None:
         # In id order, so that two processes that add the same sets cannot deadlock.
         sets = sorted(
-            (candidates.id, candidates.chooser.model.id, *stored_set(candidates.arm_ids))
-            for candidates in self.candidate_sets
+            (each.id, each.chooser.model.id, *stored_set(each.chooser.model.id, each.arm_ids))
+            for each in self.candidate_sets
         )
         writes = sql.Writes()
         writes.insert(
