@@ -15,13 +15,13 @@ import random
 import socket
 import threading
 import time
-from collections.abc import Iterable, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from concurrent import futures
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from datetime import datetime
 from typing import Any, Literal, Self, TypedDict, Unpack
-from urllib.parse import quote
+from urllib.parse import quote, urlencode
 
 import urllib3
 from urllib3.connection import HTTPConnection, HTTPSConnection
@@ -31,6 +31,7 @@ __all__ = [
     "ApiError",
     "Client",
     "Decision",
+    "EventPage",
     "Outcome",
     "RankedList",
     "Receipt",
@@ -95,6 +96,15 @@ class Receipt:
     model_key: str
     offer_id: str
     reward: float
+
+
+@dataclass(frozen=True)
+class EventPage:
+    """Some of the feed, in the API's own JSON. Store `cursor` in the transaction that stores the events."""
+
+    events: list[Json]
+    cursor: str
+    has_more: bool
 
 
 class ScoreRequest(TypedDict, total=False):
@@ -294,6 +304,43 @@ class Client:
         return self.request(
             "POST", _path(model, f"repairs/{quote(repair_id, safe='')}/undo"), {"dryRun": dry_run}
         )
+
+    def events(
+        self,
+        model: str | None = None,
+        *,
+        after: str | None = None,
+        limit: int = 1000,
+        poll_seconds: float | None = None,
+    ) -> Iterator[EventPage]:
+        """Follows the feed from a page's cursor, or from its start, until it has caught up.
+
+        With `poll_seconds` it goes on for ever, and waits out a service that is unavailable.
+        """
+        while True:
+            query = urlencode(_camel({"after": after, "limit": limit, "model_key": model}))
+            try:
+                reply = self.request("GET", f"events?{query}")
+            except Unavailable as error:
+                if poll_seconds is None:
+                    raise
+                logger.warning("Kaireon is unavailable, so the feed waits: %s", error)
+            else:
+                after, has_more = reply["pagination"]["cursor"], reply["pagination"]["hasMore"]
+                yield EventPage(reply["data"], str(after), has_more)
+                if has_more:
+                    continue
+            if poll_seconds is None:
+                return
+            time.sleep(poll_seconds)
+
+    def repaired_decisions(self, event: Json) -> Iterator[Json]:
+        """The decisions that a repair in the feed changed, as they are now."""
+        cursor = "0" if event["decisions"] else None
+        while cursor:
+            reply = self.request("GET", f"events/{quote(event['id'], safe='')}/decisions?cursor={cursor}")
+            yield from reply["data"]
+            cursor = reply["pagination"]["cursor"]
 
     def request(self, method: str, path: str, body: Json | None = None) -> Any:
         """Any other call under /api/v1/. Only a GET is sent again once it may have arrived."""

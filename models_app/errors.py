@@ -102,6 +102,10 @@ class Conflict(KaireonError):
     status = 409
 
 
+class Gone(KaireonError):
+    status = 410
+
+
 class TooLarge(KaireonError):
     status = 413
 

@@ -6,7 +6,7 @@ from models_app.api.errors import not_found
 from models_app.api.ofrep import refuse_bulk
 from models_app.api.route_table import ROUTES
 from models_app.api.serving import MODEL_PATH
-from models_app.api.views import decisions, health, models, repairs, service, serving
+from models_app.api.views import decisions, feed, health, models, repairs, service, serving
 
 _VIEWS: dict[str, type[ApiView]] = {
     "algorithm-models": models.ModelsView,
@@ -26,6 +26,8 @@ _VIEWS: dict[str, type[ApiView]] = {
     f"{MODEL_PATH}/decisions": decisions.DecisionsView,
     f"{MODEL_PATH}/health": health.HealthView,
     f"{MODEL_PATH}/timeseries": health.TimeseriesView,
+    "events": feed.EventsView,
+    "events/(?P<eventId>[^/]+)/decisions": feed.RepairedDecisionsView,
     "customers/erase": repairs.EraseView,
 }
 

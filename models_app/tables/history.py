@@ -36,7 +36,7 @@ def history_roles(binary: bool) -> list[ColumnRole]:
 def read_history(table: Table, binary: bool) -> dict[str, Totals]:
     """Each offer's sums. With no column of pulls, every row is one pull."""
     table.find_columns()
-    history_doubts.check_not_snapshots(table)
+    history_doubts.check_export_can_be_summed(table)
     history_doubts.check_reward_column(table, binary)
     return _HistoryReader(table, binary).read()
 

@@ -17,11 +17,16 @@ _SUMS_UP = re.compile(r"(?:all|alle|tous|todos|total|overall|gesamt)\b", re.IGNO
 _MOST_LABELS = 50
 
 
-def check_not_snapshots(table: Table) -> None:
+def check_export_can_be_summed(table: Table) -> None:
     if any(table.header[index] == "snapshotId" for index in table.unread()):
         raise unreadable(
             "This is an export of snapshots. Each repeats the counts of those before it, so they cannot be "
             "summed. Import the export of the model or of its arms."
+        )
+    if {"interactionId", "matchedBy"} <= set(table.header):
+        raise unreadable(
+            "This is an export of outcomes. It lacks the decisions that had none, so every rate would be too "
+            "high. Import the export of the model, of its arms or of its decisions."
         )
 
 

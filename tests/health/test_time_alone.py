@@ -63,7 +63,9 @@ def test_outcomes_stop():
 
 def test_rejections_grow_old(api):
     api.create()
-    api.send("POST", "respond/bulk", {"outcomes": [{"modelKey": "m", "offerId": "a", "outcome": "typo"}] * 30})
+    api.send(
+        "POST", "respond/bulk", {"outcomes": [{"modelKey": "m", "offerId": "a", "outcome": "typo"}] * 30}
+    )
     assert sweep() == [("raised", "outcomes_rejected")]
     assert Summary.objects.get().severity == "critical"
     sweep(700)

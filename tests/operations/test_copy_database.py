@@ -4,6 +4,7 @@ from contextlib import closing
 import psycopg
 import pytest
 
+from tests.feed.readers import Reader
 from tests.operations.visitors import Visitor
 from tests.servers import Http, Install
 
@@ -55,6 +56,9 @@ def test_everything_moves_and_the_service_goes_on_from_there(postgres, tmp_path)
         key, server = install.key(), install.serve("--no-worker")
         api, visitor = Http(server.url, key), Visitor()
         decisions, before = fill(api), everything(api)
+        reader = Reader(api)
+        reader.page()  # it stops inside an entry
+        unread = Reader(api, after=reader.cursor).rest()
         visitor.log_in(server.url)
         assert "Stop `kaireon serve`" in refusal(install, postgres)
         server.kill()
@@ -82,10 +86,13 @@ def test_everything_moves_and_the_service_goes_on_from_there(postgres, tmp_path)
         server = install.serve("--no-worker")
         api = Http(server.url, key)
         assert everything(api) == before
+        reader.api = api
+        assert reader.rest() == unread
         assert visitor.send(f"{server.url}/").status == 200
         repeat = api.respond(decisions[0], "convert", reward=0.1 + 0.2, idempotencyKey="order-1")
         assert repeat["status"] == "duplicate"
         assert api.respond(api.score(), reward=2)["status"] == "recorded"
+        assert [event["type"] for event in reader.rest()] == ["decision", "outcome"]
         assert int(api.post("snapshots")["id"]) > int(before[1]["data"][0]["id"]) + 1
 
 

@@ -15,6 +15,7 @@ from urllib.request import HTTPCookieProcessor, build_opener
 import psycopg
 import pytest
 
+from tests.feed.readers import Reader, actions, ids
 from tests.servers import POSTGRES_URL, Http, Install, eventually, new_database
 
 pytestmark = pytest.mark.processes
@@ -117,6 +118,27 @@ def rewards_over_time(api, model):
 def test_every_figure_is_as_it_was(figures):
     for path, old in OLD["figures"].items():
         assert_kept(about_the_data(old), about_the_data(figures[path]), path)
+
+
+def test_the_feed_has_the_old_ledger_once_and_oldest_first(api):
+    events = Reader(api, limit=1000).rest()
+    stored = []
+    for model in api.ok("GET", "algorithm-models?limit=100")["data"]:
+        cursor = ""
+        while cursor is not None:
+            page = api.get(f"decisions?limit=100{cursor}", model["key"])
+            for decision in page["data"]:
+                stored += [
+                    decision["recommendationId"],
+                    *(each["interactionId"] for each in decision["outcomes"]),
+                ]
+            cursor = page["pagination"]["cursor"] and f"&cursor={page['pagination']['cursor']}"
+    assert sorted(ids(event for event in events if event["type"] != "repair")) == sorted(stored)
+    assert {"retraction", "undo-retraction", "reset-offer", "restore"} <= set(actions(events))
+    seconds = [event["at"][:19] for event in events]
+    assert seconds == sorted(seconds)
+    places = {id_: place for place, id_ in enumerate(ids(events))}
+    assert all(places[event.get("recommendationId", event["id"])] <= places[event["id"]] for event in events)
 
 
 def test_an_old_admin_logs_in_and_finds_the_other_users(api):

@@ -115,7 +115,9 @@ def test_the_lists_queries_do_not_grow_with_its_page(api):
     note_sweep("silence")
     for key in "abcd":
         api.create({"x": {"payload": {"of": key}}}, key=key)
-        api.send("POST", "respond/bulk", {"outcomes": [{"modelKey": key, "offerId": "x", "outcome": "?"}] * 20})
+        api.send(
+            "POST", "respond/bulk", {"outcomes": [{"modelKey": key, "offerId": "x", "outcome": "?"}] * 20}
+        )
 
     def queries(limit):
         with CaptureQueriesContext(connection) as captured:

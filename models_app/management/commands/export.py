@@ -9,7 +9,7 @@ from models_app.transfers.exports import FORMATS, WHATS, export
 
 
 class Command(FileCommand):
-    help = "Writes out a model, which imports unchanged, or its arms, decisions or snapshots."
+    help = "Writes out a model, which imports unchanged, or its arms, decisions, outcomes or snapshots."
     kind = "export"
 
     def add_arguments(self, parser: ArgumentParser) -> None:

@@ -1,0 +1,43 @@
+"""A million outcomes, each sent twice, through a hundred faults. docs/measurements.md has the method.
+
+    python -m benchmarks.long_trial [--database sqlite|postgres] [--outcomes 1000000] [--faults 100]
+
+All traffic is simulated. It needs Linux, redis-server and PostgreSQL's initdb, and starts its own servers. It
+stops with an error if an outcome is lost or counted twice, and then keeps the logs.
+"""
+
+import shutil
+import sys
+import tempfile
+from argparse import ArgumentParser, RawDescriptionHelpFormatter
+from contextlib import ExitStack
+from pathlib import Path
+
+from tests.durability.faults import FaultyService
+from tests.durability.long_trial import LongTrial
+
+
+def main() -> None:
+    parser = ArgumentParser(description=__doc__, formatter_class=RawDescriptionHelpFormatter)
+    parser.add_argument("--database", choices=["sqlite", "postgres"], help="both, unless one is named")
+    parser.add_argument("--outcomes", type=int, default=1_000_000)
+    parser.add_argument("--faults", type=int, default=100)
+    parser.add_argument(
+        "--batch", type=int, default=1000, help="outcomes in a batch, of which a few go singly"
+    )
+    parser.add_argument("--retention", type=int, default=60, help="seconds that one of the two models keeps")
+    parser.add_argument("--seed", type=int, default=0)
+    options = vars(parser.parse_args())
+    chosen = options.pop("database")
+    for database in [chosen] if chosen else ["sqlite", "postgres"]:
+        folder = Path(tempfile.mkdtemp(prefix="kaireon-trial-"))
+        print(f"The logs are in {folder}.", file=sys.stderr)
+        with ExitStack() as stack:
+            service = FaultyService(stack, folder, postgres=database == "postgres", seed=options["seed"])
+            figures = LongTrial(service, **options, report=lambda line: print(line, file=sys.stderr)).run()
+        print(f"{database:9}", ", ".join(f"{name} {value:,}" for name, value in figures.items()), flush=True)
+        shutil.rmtree(folder)
+
+
+if __name__ == "__main__":
+    main()

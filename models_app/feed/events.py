@@ -1,0 +1,164 @@
+"""What each kind of event holds. Rows are read as they are now, so an erased customer is in none."""
+
+from collections.abc import Collection
+from functools import cache
+from typing import Any, Literal
+
+from pydantic_core import from_json
+from typing_extensions import TypedDict
+
+from models_app.catalog.repair_events import CountingState, RepairedArm, counting_state
+from models_app.core import clock
+from models_app.core.accounting import DecisionState
+from models_app.core.slots import list_id
+from models_app.db import sql
+from models_app.ledger.outcome_records import OutcomeRecord, iso_micros, read_outcomes
+from models_app.ledger.queries import read_decisions
+from models_app.ledger.slots import Slot, arms_above
+from models_app.models import AlgorithmModel, Arm, EligibleSet, FeedEntry, RepairEvent
+
+Kind = FeedEntry.Kind
+_HOW_CHOSEN = """SELECT HEX(d.id), eligible_set_id, propensity, explored, holdout,
+    CAST(attributes AS text), CAST(details AS text) FROM models_app_decision d WHERE d.id AMONG $uuid"""
+
+
+class _AnyEvent(TypedDict):
+    id: str
+    at: str
+    modelId: str
+    modelKey: str
+
+
+class DecisionEvent(_AnyEvent):
+    type: Literal["decision"]
+    recommendationId: str
+    decidedAt: str
+    customerId: str | None
+    offerId: str
+    attributes: dict[str, Any] | None
+    eligibleOfferIds: list[str] | None
+    propensity: float | None
+    explored: bool | None
+    listId: str | None
+    rank: int | None
+    holdout: bool | None
+    details: dict[str, Any] | None
+    state: CountingState
+
+
+class OutcomeEvent(_AnyEvent, OutcomeRecord):
+    type: Literal["outcome"]
+    state: CountingState
+
+
+class RepairFeedEvent(_AnyEvent):
+    type: Literal["repair"]
+    action: str
+    subjectId: str | None
+    arms: list[RepairedArm]
+    decisions: int
+
+
+Event = DecisionEvent | OutcomeEvent | RepairFeedEvent
+
+
+def offers_in(event: Event) -> int:
+    if event["type"] == "decision":
+        return len(event["eligibleOfferIds"] or ())
+    return len(event["arms"]) if event["type"] == "repair" else 0
+
+
+class EventReader:
+    """Reads the rows of one page together. Each of `wanted` is a kind and an id."""
+
+    def __init__(self, wanted: Collection[tuple[int, str]]) -> None:
+        ids: dict[int, list[str]] = {kind: [] for kind in Kind}
+        for kind, id_ in wanted:
+            ids[kind].append(id_)
+        scored = ids[Kind.DECISION]
+        self._chosen = {row[0]: row[1:] for row in sql.select(_HOW_CHOSEN, scored)} if scored else {}
+        self._decisions = {decision.id: decision for decision in read_decisions(scored)}
+        self._outcomes = {
+            record["interactionId"]: (record, of) for record, of in read_outcomes(ids[Kind.OUTCOME])
+        }
+        self._repairs = {row.id.hex: row for row in RepairEvent.objects.filter(id__in=ids[Kind.REPAIR])}
+
+        decisions = [*self._decisions.values(), *(decision for _, decision in self._outcomes.values())]
+        model_ids = {decision.model_id for decision in decisions} | {
+            row.model_id for row in self._repairs.values()
+        }
+        models = AlgorithmModel.objects.filter(id__in=model_ids).values_list("id", "uid", "key")
+        self._models = {id_: (uid, key) for id_, uid, key in models}
+        self._above = arms_above(Slot(d.id, d.rank, d.arm_id) for d in self._decisions.values() if d.rank)
+        self._eligible = _EligibleSets({row[0] for row in self._chosen.values() if row[0] is not None})
+
+    def event(self, kind: int, id_: str) -> Event | None:
+        """None if its row, or its model, has been deleted."""
+        if kind == Kind.REPAIR:
+            return self._repair(self._repairs[id_]) if id_ in self._repairs else None
+        if kind == Kind.DECISION:
+            decision = self._decisions.get(id_)
+            is_whole = decision and id_ in self._chosen and decision.model_id in self._models
+            return self._decision(decision) if decision and is_whole else None
+        record, decision = self._outcomes.get(id_, (None, None))
+        if record is None or decision is None or decision.model_id not in self._models:
+            return None
+        uid, key = self._models[decision.model_id]
+        head: _AnyEvent = {"id": id_, "at": record["receivedAt"], "modelId": uid, "modelKey": key}
+        return {"type": "outcome", **head, **record, "state": counting_state(decision)}
+
+    def _decision(self, decision: DecisionState) -> DecisionEvent:
+        set_id, propensity, explored, holdout, attributes, details = self._chosen[decision.id]
+        uid, key = self._models[decision.model_id]
+        decided_at = iso_micros(decision.decided_at)
+        return {
+            "type": "decision",
+            "id": decision.id,
+            "at": decided_at,
+            "modelId": uid,
+            "modelKey": key,
+            "recommendationId": decision.id,
+            "decidedAt": decided_at,
+            "customerId": decision.customer_id,
+            "offerId": decision.offer_id,
+            "attributes": attributes and from_json(attributes),
+            "eligibleOfferIds": self._eligible.offers(set_id, self._above.get(decision.id, ())),
+            "propensity": propensity,
+            "explored": None if explored is None else bool(explored),
+            "listId": list_id(decision.id, decision.rank) if decision.rank else None,
+            "rank": decision.rank,
+            "holdout": None if holdout is None else bool(holdout),
+            "details": details and from_json(details),
+            "state": counting_state(decision),
+        }
+
+    def _repair(self, repair: RepairEvent) -> RepairFeedEvent:
+        uid, key = self._models.get(repair.model_id, (repair.model_uid, repair.model_key))
+        return {
+            "type": "repair",
+            "id": repair.id.hex,
+            "at": iso_micros(clock.instant_of(repair.id.hex)),
+            "modelId": uid,
+            "modelKey": key,
+            "action": repair.action,
+            "subjectId": None if repair.subject_id is None else str(repair.subject_id),
+            "arms": repair.arms,
+            "decisions": repair.decisions,
+        }
+
+
+class _EligibleSets:
+    """A set is unpacked only when an event needs it, because a page may end before that."""
+
+    def __init__(self, ids: set[int]) -> None:
+        self._sets = EligibleSet.objects.in_bulk(ids)
+        self._arm_ids = cache(lambda set_id: self._sets[set_id].arm_ids)
+        self._offers: dict[int, str] = {}
+
+    def offers(self, set_id: int | None, taken: Collection[int]) -> list[str] | None:
+        if set_id not in self._sets:
+            return None
+        arm_ids = self._arm_ids(set_id)
+        if unknown := [arm_id for arm_id in arm_ids if arm_id not in self._offers]:
+            self._offers.update(Arm.objects.filter(id__in=unknown).values_list("id", "offer_id"))
+        return [self._offers[id_] for id_ in arm_ids if id_ not in taken and id_ in self._offers]

@@ -1,0 +1,57 @@
+"""Whether a reader has lost anything, to retention or to a restore. The feed never leaves a silent hole."""
+
+from collections.abc import Collection
+
+from django.db.models import Max
+
+from models_app.catalog.repair_events import DELETE
+from models_app.errors import Gone
+from models_app.feed.cursor import Cursor
+from models_app.feed.entries import last_entry
+from models_app.models import Pruning, RepairEvent
+
+
+def newest_pruned() -> int:
+    return int(Pruning.objects.aggregate(newest=Max("feed_through", default=0))["newest"])
+
+
+def check_not_behind(cursor: Cursor, model_ids: Collection[int] | None) -> dict[int, int]:
+    """Gives the last entry pruned of each model whose old events went before this reader came to them.
+
+    Call it after reading a page's rows: entries are deleted first, so this knows of every row that was gone.
+    """
+    ahead = Pruning.objects.filter(feed_through__gt=cursor.through)
+    pruned = {}
+    for model_id, key, through in ahead.values_list("model_id", "model__key", "feed_through"):
+        if model_ids is not None and model_id not in model_ids:
+            continue
+        if through > cursor.began or cursor.has_read(model_id):
+            raise Gone(
+                "cursor_expired",
+                f"Retention has deleted events of model {key} that this cursor had not reached. Start again "
+                "without `after`, and read more often or raise its retentionSeconds.",
+            )
+        pruned[model_id] = through
+    return pruned
+
+
+def check_same_history(cursor: Cursor) -> None:
+    """The entry that a cursor has come to must still be there, unless we know what deleted it."""
+    if not cursor.entry_id:
+        return
+    entry = last_entry(cursor.entry_id)
+    if entry and entry.id == cursor.entry_id:
+        if (entry.model_id, entry.at) == (cursor.entry_model_id, cursor.entry_at):
+            return
+    elif (
+        Pruning.objects.filter(model=cursor.entry_model_id, feed_through__gte=cursor.entry_id).exists()
+        or RepairEvent.objects.filter(
+            model=cursor.entry_model_id, action=DELETE, entry_id__gt=cursor.entry_id
+        ).exists()
+    ):
+        return
+    raise Gone(
+        "cursor_unknown",
+        "This cursor is from another database, or from after the backup that this one was restored from. "
+        "Your copy may hold events that Kaireon does not. Start again without `after`.",
+    )

@@ -1,0 +1,95 @@
+"""The simulated traffic of a long trial, and the sender's own account of what it must add up to."""
+
+import random
+import threading
+from collections import Counter
+from concurrent.futures import ThreadPoolExecutor
+
+from tests.durability.drill import amount
+
+KEPT, BRIEF = MODELS = ("kept", "brief")
+#: Scores choose among the first three. The last gets little traffic, so that undoing its reset is quick.
+OFFERS, RARE = ["a", "b", "c"], "rare"
+DEVICES = ("phone", "laptop", "tablet")
+SINGLES, LISTS = 2, 2
+
+
+class Account:
+    """What was acknowledged. Ids are kept as bytes, end to end."""
+
+    def __init__(self):
+        self.decisions, self.outcomes = bytearray(), bytearray()
+        self.pulls, self.rewards = Counter(), Counter()  # by model and offer
+        self.receipts = Counter()  # by model and status
+        #: A few outcomes of each batch, with their receipts, to send again once they have been pruned.
+        self.samples = []
+        self.lock = threading.Lock()
+
+    @property
+    def sent(self):
+        return len(self.outcomes) // 16
+
+    def add(self, model, decisions, outcomes, copies):
+        """`decisions` has each one's offer by its id, and `copies` each outcome's two receipts."""
+        with self.lock:
+            for outcome, (first, second) in zip(outcomes, copies, strict=True):
+                assert first["interactionId"] == second["interactionId"], (first, second)
+                assert "duplicate" in (first["status"], second["status"]), (first, second)
+                if "offerId" in outcome:
+                    assert first["matchedBy"] == "new", first
+                    decisions[first["recommendationId"]] = outcome["offerId"]
+                self.outcomes += bytes.fromhex(first["interactionId"])
+                self.receipts[model, "ignored" if first["reason"] else "recorded"] += 1
+                # What came during a reset or a retraction counts once that is undone.
+                if first["reason"] != "late":
+                    self.rewards[model, decisions[first["recommendationId"]]] += outcome["conversionValue"]
+            self.decisions += bytes.fromhex("".join(decisions))
+            self.pulls.update((model, offer) for offer in decisions.values())
+            self.samples += [(outcomes[index], copies[index][0]) for index in (0, -1)]
+
+
+def send_batch(api, account, numbers, seed):
+    """Makes the decisions for these outcomes, and sends each outcome twice at once."""
+    draws = random.Random(f"{seed}-{numbers[0]}")
+    model, keyed = draws.choice(MODELS), draws.random() < 0.5
+    opened = len(numbers) // 25
+    listed, single = numbers[:LISTS], numbers[LISTS : LISTS + SINGLES]
+    bulk = numbers[LISTS + SINGLES : len(numbers) - opened]
+
+    def visitor(number):
+        # Without a key a score takes no lock, and its retry is a second decision.
+        key = {"idempotencyKey": number} if keyed else {}
+        return {"customerId": number, "attributes": {"device": DEVICES[number % 3]}, **key}
+
+    lists = [api.recommend(model, limit=3, **visitor(number)) for number in listed]
+    scores = [api.score(model, offerIds=OFFERS, **visitor(number)) for number in single]
+    requests = [visitor(number) | {"offerIds": OFFERS} for number in bulk]
+    scores += api.post("score/bulk", model, requests=requests)["decisions"] if bulk else []
+    slots = [slot for ranked in lists for slot in ranked["decisions"]]
+    decisions = {each["recommendationId"]: each["offerId"] for each in slots + scores}
+
+    subjects = [{"recommendationId": each["recommendationId"], "rank": draws.randint(1, 3)} for each in lists]
+    subjects += [{"recommendationId": each["recommendationId"]} for each in scores]
+    subjects += [
+        {"modelKey": model, "customerId": number, "offerId": RARE, "idempotencyKey": number}
+        for number in numbers[len(subjects) :]
+    ]
+    outcomes = [
+        subject | {"outcome": "convert", "conversionValue": amount(number)}
+        for number, subject in zip(numbers, subjects, strict=True)
+    ]
+    shuffled = draws.sample(range(len(outcomes)), len(outcomes))
+    with ThreadPoolExecutor(1) as pool:
+        second = pool.submit(_send, api, outcomes, shuffled)
+        first = _send(api, outcomes, range(len(outcomes)))
+        account.add(model, decisions, outcomes, list(zip(first, second.result(), strict=True)))
+
+
+def _send(api, outcomes, order):
+    """A few one by one, and the rest in bulk. Gives the receipts in the order of `outcomes`."""
+    receipts = {index: api.ok("POST", "respond", outcomes[index]) for index in order[:SINGLES]}
+    if rest := order[SINGLES:]:
+        reply = api.ok("POST", "respond/bulk", {"outcomes": [outcomes[index] for index in rest]})
+        assert reply["errors"] == [], reply["errors"][:3]
+        receipts |= zip(rest, reply["results"], strict=True)
+    return [receipts[index] for index in range(len(outcomes))]

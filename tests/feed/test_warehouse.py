@@ -1,0 +1,102 @@
+"""The example's copy has the model's own sums, however often or seldom it is brought up to date."""
+
+import json
+import sqlite3
+from contextlib import closing
+
+import pytest
+from django.core.management import call_command
+
+from examples import warehouse
+from models_app.core import clock
+from models_app.ledger.silence import count_silence
+from models_app.models import Outcome
+from tests.feed.readers import InProcessClient, Reader, actions
+
+M = "algorithm-models/m"
+
+
+@pytest.fixture
+def copies():
+    with closing(sqlite3.connect(":memory:")) as often, closing(sqlite3.connect(":memory:")) as once:
+        yield often, once
+
+
+def assert_current(api, copy, limit=1000):
+    count_silence()
+    warehouse.update(copy, InProcessClient(api), limit=limit)
+    sums = {offer: (pulls, reward) for _, offer, pulls, reward in copy.execute("SELECT * FROM counts")}
+    assert {"a": (0, 0), "b": (0, 0)} | sums == api.counts()
+    assert {id_ for (id_,) in copy.execute("SELECT id FROM outcomes")} == {
+        o.id.hex for o in Outcome.objects.all()
+    }
+
+
+def visit(api, *customers):
+    """An hour ago, so that their silence is due."""
+    with clock.shifted(-3600):
+        return [api.score(customerId=name, offerIds=["ab"[n % 2]]) for n, name in enumerate(customers)]
+
+
+def test_the_sums_agree_after_each_kind_of_change(api, copies, tmp_path, monkeypatch, capsys):
+    monkeypatch.setattr("models_app.management.base.migrate", lambda: None)
+    often, once = copies
+
+    def command(name, content, *options):
+        (tmp_path / "in.csv").write_text(content)
+        file = [str(tmp_path / "in.csv")] if content else []
+        call_command(name, *file, "--model", "m", "--json", *options)
+        return json.loads(capsys.readouterr().out)
+
+    def undo_newest_repair():
+        standing = [each for each in api.get("repairs")["data"] if not each["undoneAt"]]
+        api.post(f"repairs/{standing[0]['id']}/undo")
+
+    def changes():
+        ann, bob, cy, _, bot, _ = visit(api, "ann", "bob", "cy", "di", "bot", "bot")
+        yield api.respond(ann, "convert", conversionValue=500)
+        api.patch(config={"rewardWaitSeconds": 60})  # the silent five become pulls
+        with clock.shifted(6):
+            count_silence()
+        yield
+        yield visit(api, "ed", "flo"), api.score()  # and one that is still waiting
+        yield api.respond(bob, "convert", conversionValue=1000)
+        yield api.respond(ann, "refund", conversionValue=120), api.respond(cy, "not_presented")
+        retraction = api.post("retractions", customerIds=["bot", "bob"])
+        yield api.respond(bot, "convert", conversionValue=7)
+        yield api.ok("DELETE", f"{M}/retractions/{retraction['id']}")
+        listed = command("respond", "email,amount\ndi,30\ned,12\n", "--outcome", "convert")
+        yield
+        yield command("respond", "", "--undo", listed["listId"])
+        snapshot = api.post("snapshots")
+        yield api.post("reset-offer", offerId="a"), visit(api, "gus", "hal")
+        yield api.respond(ann, "convert", conversionValue=9, idempotencyKey="second")
+        yield api.post("reset-learning"), visit(api, "ivy")
+        yield undo_newest_repair()
+        yield undo_newest_repair()
+        yield api.post("restore", snapshotId=snapshot["id"]), visit(api, "jo")
+        yield undo_newest_repair()
+        yield command("import", "offer,impressions,revenue\na,100,250\n", "--add")
+        yield api.ok("POST", "customers/erase", {"customerIds": ["ann"]})
+
+    api.create(rewardType="continuous", rewardWaitSeconds=None)
+    for _ in changes():
+        assert_current(api, often, limit=3)
+    assert_current(api, once)
+    assert api.counts() == {"a": (106, 646), "b": (5, 1000)}
+    assert actions(Reader(api).rest()) == [
+        "count-silence", "retraction", "undo-retraction", "undo-outcome-list", "reset-offer", "reset-learning",
+        "undo-repair", "undo-repair", "restore", "undo-repair", "import", "erase",
+    ]  # fmt: skip
+    assert "'ann'" not in "".join(often.iterdump())
+
+
+def test_a_page_that_fails_half_way_is_read_again_whole(api, copies, monkeypatch):
+    api.create()
+    for decision in visit(api, "ann", "bob"):
+        api.respond(decision)
+    api.post("reset-offer", offerId="a")
+    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+        patch.setattr(warehouse, "store_repair", lambda *_: 1 / 0)
+        warehouse.update(copies[0], InProcessClient(api), limit=3)
+    assert_current(api, copies[0])
