@@ -4,8 +4,8 @@
     python examples/warehouse.py copy.sqlite3
     sqlite3 copy.sqlite3 "SELECT * FROM counts"
 
-Each page is stored in one transaction with its cursor, so the program can be stopped at any moment and started
-again. The view `counts` has each offer's pulls and reward, as its model has them.
+Each page is stored in one transaction with its cursor, so the program can be stopped at any moment and
+started again. The view `counts` has each offer's pulls and reward, as its model has them.
 """
 
 import argparse
@@ -29,7 +29,8 @@ CREATE TABLE IF NOT EXISTS decisions (
     id TEXT PRIMARY KEY, model_id TEXT, offer_id TEXT, decided_at TEXT, customer_id TEXT, attributes TEXT,
     propensity REAL, reward REAL, settled INTEGER, due_at TEXT, excluded TEXT, reset INTEGER, epoch INTEGER);
 CREATE TABLE IF NOT EXISTS outcomes (
-    id TEXT PRIMARY KEY, model_id TEXT, decision_id TEXT, received_at TEXT, name TEXT, worth REAL, reason TEXT);
+    id TEXT PRIMARY KEY, model_id TEXT, decision_id TEXT, received_at TEXT, name TEXT, worth REAL,
+    reason TEXT);
 CREATE TABLE IF NOT EXISTS repairs (id TEXT PRIMARY KEY, model_id TEXT, at TEXT, action TEXT);
 
 -- Silence is no event: a decision that nobody answered becomes a pull when its time is due.
@@ -41,9 +42,10 @@ CREATE VIEW IF NOT EXISTS counts AS
     FROM (SELECT model_id, offer_id, 1 AS pulls, reward FROM pulls UNION ALL SELECT * FROM openings)
     JOIN models USING (model_id) GROUP BY model_id, offer_id;
 """
-SET_STATE = """UPDATE decisions SET reward = :reward, settled = :settled, due_at = :dueAt, excluded = :excluded,
-    reset = COALESCE(:reset, reset), epoch = COALESCE(:epoch, epoch) WHERE id = :id"""
+SET_STATE = """UPDATE decisions SET reward = :reward, settled = :settled, due_at = :dueAt,
+    excluded = :excluded, reset = COALESCE(:reset, reset), epoch = COALESCE(:epoch, epoch) WHERE id = :id"""
 OF_THE_ARM = "model_id = :modelId AND offer_id = :offerId AND epoch < :epoch"
+RESTORED = "epoch >= :restoredFromEpoch"  # null, and so never true, unless the repair is an undo
 
 
 def store_decision(copy: sqlite3.Connection, event: Json) -> None:
@@ -57,7 +59,7 @@ def store_decision(copy: sqlite3.Connection, event: Json) -> None:
     copy.execute(SET_STATE, event["state"] | {"id": event["recommendationId"]})
     if event["type"] == "decision":
         chosen = (
-            event["attributes"] and json.dumps(event["attributes"]) or None,
+            json.dumps(event["attributes"]) if event["attributes"] else None,
             event["propensity"],
             event["id"],
         )
@@ -78,7 +80,7 @@ def store_repair(copy: sqlite3.Connection, event: Json, client: Client) -> None:
         arm = event | repaired
         copy.execute("REPLACE INTO openings VALUES (:modelId, :offerId, :openingPulls, :openingReward)", arm)
         copy.execute(
-            f"UPDATE decisions SET epoch = :epoch, reset = 0 WHERE {OF_THE_ARM} AND epoch >= :restoredFromEpoch",
+            f"UPDATE decisions SET epoch = :epoch, reset = 0 WHERE {OF_THE_ARM} AND {RESTORED}",
             arm,
         )
         copy.execute(f"UPDATE decisions SET reset = 1 WHERE {OF_THE_ARM} AND NOT reset", arm)

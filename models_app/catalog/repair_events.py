@@ -6,7 +6,7 @@ from dataclasses import replace
 from typing_extensions import TypedDict
 
 from models_app.core import clock
-from models_app.core.accounting import DecisionState, exclusion
+from models_app.core.accounting import PRUNED, DecisionState, exclusion
 from models_app.models import AlgorithmModel, Arm, FeedEntry, RepairedBatch, RepairEvent
 
 DELETE = "delete"
@@ -39,7 +39,7 @@ class RepairedDecision(TypedDict):
 
 def counting_state(decision: DecisionState) -> CountingState:
     """A reset stands apart from the other exclusions, so that a reader can undo it for a whole arm."""
-    is_pruned = decision.epoch < 0  # it stays for its young outcomes, and no longer knows its epoch
+    is_pruned = decision.epoch == PRUNED  # it stays for its young outcomes, and no longer knows its epoch
     return {
         "reward": decision.reward,
         "settled": bool(decision.settled),

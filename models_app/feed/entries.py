@@ -32,7 +32,7 @@ class Entry(NamedTuple):
 def next_entries(
     model_ids: Collection[int] | None, after: int, through: int, limit: int
 ) -> tuple[list[Entry], bool]:
-    """The first entries of these models, or of all, in that range of ids, and whether they are all of them."""
+    """The first entries of these models, or of all, in that range of ids, and whether that is all."""
     if model_ids is None:
         entries = list(map(Entry._make, sql.select(_OF_ALL, after, through, limit + 1)))
         return entries[:limit], len(entries) <= limit

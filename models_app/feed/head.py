@@ -13,9 +13,8 @@ from django.db import connection
 from models_app.db import sql
 
 WAIT_SECONDS = 0.5
-_LOOK_AHEAD = 10_000
 _NEWEST = "SELECT COALESCE(MAX(id), 0) FROM models_app_feedentry"
-_IDS = f"SELECT id FROM models_app_feedentry WHERE id > $bigint AND id <= $bigint ORDER BY id LIMIT {_LOOK_AHEAD}"
+_IDS = "SELECT id FROM models_app_feedentry WHERE id > $bigint AND id <= $bigint ORDER BY id LIMIT 10000"
 # A prepared transaction has no pid.
 _WRITERS = """SELECT virtualtransaction FROM pg_locks
     WHERE relation = 'models_app_feedentry'::regclass AND mode = 'RowExclusiveLock' AND granted

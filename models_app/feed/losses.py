@@ -5,10 +5,11 @@ from collections.abc import Collection
 from django.db.models import Max
 
 from models_app.catalog.repair_events import DELETE
+from models_app.core import clock
 from models_app.errors import Gone
 from models_app.feed.cursor import Cursor
 from models_app.feed.entries import last_entry
-from models_app.models import Pruning, RepairEvent
+from models_app.models import AlgorithmModel, Pruning, RepairEvent
 
 
 def newest_pruned() -> int:
@@ -26,13 +27,30 @@ def check_not_behind(cursor: Cursor, model_ids: Collection[int] | None) -> dict[
         if model_ids is not None and model_id not in model_ids:
             continue
         if through > cursor.began or cursor.has_read(model_id):
-            raise Gone(
-                "cursor_expired",
-                f"Retention has deleted events of model {key} that this cursor had not reached. Start again "
-                "without `after`, and read more often or raise its retentionSeconds.",
-            )
+            raise _expired(key)
         pruned[model_id] = through
     return pruned
+
+
+def check_not_pruned(missing: Collection[tuple[int, str]]) -> None:
+    """Takes the model and id of each event whose row has gone while its entry is there.
+
+    An undone list does that. So can retention, to rows that were dated by a clock that had been set back.
+    """
+    if missing:
+        models = AlgorithmModel.objects.filter(id__in={model_id for model_id, _ in missing})
+        for model in models.filter(pruned_before__isnull=False):
+            oldest = min(id_ for model_id, id_ in missing if model_id == model.pk)
+            if model.pruned_before and clock.instant_of(oldest) < clock.to_micros(model.pruned_before):
+                raise _expired(model.key)
+
+
+def _expired(model_key: str) -> Gone:
+    return Gone(
+        "cursor_expired",
+        f"Retention has deleted events of model {model_key} that this cursor had not reached. Start again "
+        "without `after`, and read more often or raise its retentionSeconds.",
+    )
 
 
 def check_same_history(cursor: Cursor) -> None:

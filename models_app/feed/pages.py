@@ -31,21 +31,22 @@ class _Place(NamedTuple):
 
 
 def read_page(*, after: str | None, limit: int, model_key: str | None, scope: Scope) -> Page:
-    model_ids = None
     newest = head.newest_entry()
     start = Cursor.parse(after) if after else Cursor(began=max(newest, losses.newest_pruned()))
     losses.check_same_history(start)
     through = head.final_through(start.entry_id, newest)
-    if model_key or scope.patterns:  # only now, so that no entry up to `through` is of a model made since
-        model_ids = _models_followed(model_key, scope)
+    # Only now, so that no entry up to `through` is of a model that was made since.
+    model_ids = _models_followed(model_key, scope) if model_key or scope.patterns else None
 
     entries, are_all = next_entries(model_ids, start.through, through, limit)
     places = list(_places(entries, start, limit))
     found = list(_events_at(places))
     pruned = losses.check_not_behind(start, model_ids)
+    missing = [(place.entry, id_) for place, id_, event in found if id_ and not event]
+    losses.check_not_pruned([(entry.model_id, id_) for entry, id_ in missing if entry.id > start.began])
 
     cursor, events = start, []
-    for place, event in found:
+    for place, _, event in found:
         if event and place.entry.id > pruned.get(place.entry.model_id, 0):
             events.append(event)
             if not cursor.has_read(place.entry.model_id):
@@ -79,15 +80,15 @@ def _places(entries: list[Entry], start: Cursor, limit: int) -> Iterator[_Place]
             yield _Place(entry, index + 1)
 
 
-def _events_at(places: list[_Place]) -> Iterator[tuple[_Place, Event | None]]:
-    """None stands for a row that has gone: with an undone list, with its model, or to retention."""
+def _events_at(places: list[_Place]) -> Iterator[tuple[_Place, str, Event | None]]:
+    """With their ids. None is a row that has gone: with an undone list, with its model, or to retention."""
     packed = event_ids({place.entry for place in places})
     ids = [packed.get(entry.id, "")[_HEX * (passed - 1) : _HEX * passed] for entry, passed in places]
     reader = EventReader([(place.entry.kind, id_) for place, id_ in zip(places, ids, strict=True) if id_])
     offers = 0
     for place, id_ in zip(places, ids, strict=True):
         event = reader.event(place.entry.kind, id_)
-        yield place, event
+        yield place, id_, event
         offers += offers_in(event) if event else 0
         if offers >= MAX_OFFERS:
             return

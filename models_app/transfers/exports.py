@@ -6,6 +6,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from itertools import chain
 from typing import Any
+from uuid import UUID
 
 import numpy as np
 from django.db import connection
@@ -16,13 +17,14 @@ from models_app.core.clock import iso
 from models_app.core.progress import Progress, no_progress
 from models_app.core.slots import list_id
 from models_app.errors import Invalid
+from models_app.ledger.outcome_records import OutcomeRecord, read_outcomes
 from models_app.ledger.slots import Slot, arms_above
 from models_app.models import AlgorithmModel, Arm, EligibleSet
 from models_app.models.snapshots import still_kept
 from models_app.tables.writing import csv_chunks, json_chunks
 from models_app.transfers.unlisted import UnlistedPulls
 
-WHATS = ("model", "arms", "decisions", "snapshots")
+WHATS = ("model", "arms", "decisions", "outcomes", "snapshots")
 FORMATS = ("csv", "json")
 BATCH = 1000
 
@@ -58,8 +60,12 @@ def export(model: AlgorithmModel, what: str, format: str, progress: Progress = n
         return iter([json.dumps(model_document(model), indent=2, ensure_ascii=False) + "\n"])
     if what == "decisions":
         return _export_decisions(model, format, progress)
-    header = ARM_COLUMNS if what == "arms" else SNAPSHOT_COLUMNS
-    records = map(_arm_record, model.arms.all()) if what == "arms" else _snapshot_records(model, progress)
+    tables: dict[str, tuple[Sequence[str], Iterable[Record]]] = {
+        "arms": (ARM_COLUMNS, _arm_records(model)),
+        "outcomes": (tuple(OutcomeRecord.__annotations__), _outcome_records(model, progress)),
+        "snapshots": (SNAPSHOT_COLUMNS, _snapshot_records(model, progress)),
+    }
+    header, records = tables[what]
     return _csv(header, records) if format == "csv" else json_chunks({"model": model.key}, what, records)
 
 
@@ -78,8 +84,8 @@ def download(
 
 def row_count(model: AlgorithmModel, what: str, most: int) -> int:
     """About how many rows an export has. Counting stops at `most`."""
-    if what == "decisions":
-        return model.decisions.order_by()[:most].count()
+    if what in ("decisions", "outcomes"):
+        return int(getattr(model, what).order_by()[:most].count())
     return min(most, model.arms.count() * (model.snapshots.count() if what == "snapshots" else 1))
 
 
@@ -91,6 +97,20 @@ def _arm_record(arm: Arm) -> Record:
     names = {"offerId": arm.offer_id, "label": arm.label, "status": arm.status}
     counts = {"pulls": arm.pulls, "totalReward": arm.total_reward, "mean": arm.mean}
     return names | counts | _spread_and_prior(arm.known_squares, arm.prior_alpha, arm.prior_beta)
+
+
+def _arm_records(model: AlgorithmModel) -> Iterator[Record]:
+    yield from map(_arm_record, model.arms.all())
+
+
+def _outcome_records(model: AlgorithmModel, progress: Progress) -> Iterator[Record]:
+    """A model's outcomes up to now, oldest first."""
+    ids = model.outcomes.order_by("id").values_list("id", flat=True)
+    newest, last, done, size = ids.last(), UUID(int=0), 0, ids.count()
+    while newest and (batch := list(ids.filter(id__gt=last, id__lte=newest)[:BATCH])):
+        yield from (dict(record) for record, _ in read_outcomes([id_.hex for id_ in batch]))
+        last, done = batch[-1], done + len(batch)
+        progress(done / max(size, done))
 
 
 def _opening_record(arm: Arm) -> Record:

@@ -252,10 +252,10 @@ class LongTrial:
     def _worker_figures(self):
         script = (
             "from models_app.models import Fit, Pruning; import json; "
-            "print(json.dumps([Fit.objects.count(), sum(Pruning.objects.values_list('outcomes', flat=True))]))"
+            "print(json.dumps([Fit.objects.count(), Pruning.objects.get().outcomes]))"
         )
         fits, pruned = json.loads(self.service.install.run("shell", "-v", 0, "--command", script).stdout)
-        assert fits == len(MODELS) and pruned
+        assert (fits, pruned > 0) == (len(MODELS), True)
         return {"outcomes pruned": pruned}
 
     def _check_logs(self):

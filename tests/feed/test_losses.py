@@ -72,6 +72,17 @@ def test_pruning_in_the_middle_of_a_call_leaves_no_hole(api, monkeypatch):
     assert reader.refusal() == EXPIRED
 
 
+def test_a_row_that_was_pruned_before_its_entry_leaves_no_hole(api, monkeypatch):
+    monkeypatch.setattr("models_app.retention.feed.SIZE", 1)  # so that pruning does not look far ahead
+    reader = Reader(api)
+    reader.rest()
+    young = scored(api, 1) + scored(api, 1)
+    old(api, 1)  # by a clock that was set back
+    prune_models()
+    assert reader.refusal() == EXPIRED
+    assert ids(Reader(api).rest()) == young
+
+
 def test_a_cursor_from_after_a_backup_is_refused_once_it_is_restored(api):
     scored(api, 1)
     before, after = Reader(api), Reader(api)

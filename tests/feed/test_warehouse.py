@@ -11,6 +11,7 @@ from examples import warehouse
 from models_app.core import clock
 from models_app.ledger.silence import count_silence
 from models_app.models import Outcome
+from models_app.retention.sweep import prune_models
 from tests.feed.readers import InProcessClient, Reader, actions
 
 M = "algorithm-models/m"
@@ -85,10 +86,26 @@ def test_the_sums_agree_after_each_kind_of_change(api, copies, tmp_path, monkeyp
     assert_current(api, once)
     assert api.counts() == {"a": (106, 646), "b": (5, 1000)}
     assert actions(Reader(api).rest()) == [
-        "count-silence", "retraction", "undo-retraction", "undo-outcome-list", "reset-offer", "reset-learning",
-        "undo-repair", "undo-repair", "restore", "undo-repair", "import", "erase",
+        "count-silence", "retraction", "undo-retraction", "undo-outcome-list", "reset-offer",
+        "reset-learning", "undo-repair", "undo-repair", "restore", "undo-repair", "import", "erase",
     ]  # fmt: skip
     assert "'ann'" not in "".join(often.iterdump())
+
+
+def test_what_happens_to_an_old_decision_just_before_it_is_pruned_reaches_the_copy(api, copies):
+    api.create(rewardType="continuous", attributionSeconds=1800, retentionSeconds=1800)
+    ann, bob, _ = visit(api, "ann", "bob", "bot")
+    with clock.shifted(-3000):
+        api.respond(ann, "convert", conversionValue=50), api.respond(bob, "convert", conversionValue=70)
+    assert_current(api, copies[0])
+    api.respond(ann, "refund", conversionValue=20)
+    api.post("retractions", customerIds=["bob"])
+    api.post("reset-offer", offerId="a")
+    prune_models()
+    api.post(f"repairs/{api.get('repairs')['data'][0]['id']}/undo")
+    assert (api.get("decisions")["data"], api.counts()) == ([], {"a": (2, 30), "b": (0, 0)})
+    warehouse.update(copies[0], InProcessClient(api))
+    assert copies[0].execute("SELECT * FROM counts").fetchall() == [("m", "a", 2, 30)]
 
 
 def test_a_page_that_fails_half_way_is_read_again_whole(api, copies, monkeypatch):
@@ -96,7 +113,8 @@ def test_a_page_that_fails_half_way_is_read_again_whole(api, copies, monkeypatch
     for decision in visit(api, "ann", "bob"):
         api.respond(decision)
     api.post("reset-offer", offerId="a")
-    with monkeypatch.context() as patch, pytest.raises(ZeroDivisionError):
+    with monkeypatch.context() as patch:
         patch.setattr(warehouse, "store_repair", lambda *_: 1 / 0)
-        warehouse.update(copies[0], InProcessClient(api), limit=3)
+        with pytest.raises(ZeroDivisionError):
+            warehouse.update(copies[0], InProcessClient(api), limit=3)
     assert_current(api, copies[0])

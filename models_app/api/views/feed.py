@@ -33,7 +33,7 @@ class FeedEvent(RootModel[Event]):
 class EventsView(ApiView):
     @endpoint("listEvents", tag="Ledger", needs="read", query=FeedQuery, returns=PageOf(FeedEvent))
     def get(self, caller: Caller, query: FeedQuery, scope: Scope) -> dict[str, Any]:
-        """Lists decisions, outcomes and repairs, oldest first. The cursor is always set, and is the next `after`."""
+        """Lists decisions, outcomes and repairs, oldest first. The cursor is the next `after`."""
         page = read_page(after=query.after, limit=query.limit, model_key=query.model_key, scope=scope)
         return {"data": page.events, "pagination": {"cursor": page.cursor, "hasMore": page.has_more}}
 
