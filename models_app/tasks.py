@@ -1,6 +1,7 @@
 """The worker's sweeps. Each finds its work in the database, and can run twice, late or on two machines."""
 
 from collections.abc import Callable
+from contextlib import ExitStack
 from typing import NamedTuple
 
 from models_app.clock_steps import follow_the_clock
@@ -37,14 +38,18 @@ class Sweep(NamedTuple):
 
 
 def diagnose() -> None:
-    diagnose_models()
-    announce_findings()
+    _each(diagnose_models, announce_findings)
 
 
 def finish_repairs() -> None:
-    finish_retractions()
-    finish_undos()
-    finish_undoing_lists()
+    _each(finish_retractions, finish_undos, finish_undoing_lists)
+
+
+def _each(*parts: Callable[[], object]) -> None:
+    """A part that fails does not keep the next from running."""
+    with ExitStack() as later:
+        for part in reversed(parts):
+            later.callback(part)
 
 
 def run_jobs() -> None:

@@ -9,10 +9,10 @@ from django.utils import timezone
 
 from models_app.catalog.locks import ShortWait
 from models_app.health.fits import fit_models
-from models_app.health.summaries import summarise_models
 from models_app.health.sweep import diagnose_models
 from models_app.housekeeping import tidy
-from models_app.models import AlgorithmModel, Diagnosis, Fit, Snapshot, Summary, Tally
+from models_app.models import AlgorithmModel, Diagnosis, Fit, Retraction, Snapshot, Tally
+from models_app.repairs.retractions import finish_retractions
 from models_app.repairs.snapshots import snapshot_changed_models
 
 pytestmark = [
@@ -27,7 +27,7 @@ pytestmark = [
         (fit_models, Fit.objects.all()),
         (diagnose_models, Diagnosis.objects.exclude(diagnosed_at=None)),
         (snapshot_changed_models, Snapshot.objects.all()),
-        (summarise_models, Summary.objects.all()),
+        (finish_retractions, Retraction.objects.filter(state="applied")),
         (tidy, Tally.objects.filter(recorded=2)),
     ],
 )
@@ -36,6 +36,8 @@ def test_a_sweep_passes_a_locked_model_and_comes_back_to_it(api, monkeypatch, ca
     long_ago = (timezone.now() - timedelta(days=9)).replace(hour=12)
     for key in ("locked", "other"):
         api.create(key=key)
+        Retraction.objects.create(model=AlgorithmModel.objects.get(key=key))
+        Retraction.objects.update(touched_at=long_ago)
         for start in (long_ago, long_ago + timedelta(minutes=1)):
             Tally.objects.create(model=AlgorithmModel.objects.get(key=key), start=start, recorded=1)
 

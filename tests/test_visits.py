@@ -164,6 +164,6 @@ def test_idle_sweeps_write_nothing_and_read_no_model(settings):
     with clock.shifted(7200), CaptureQueriesContext(connection) as queries:
         for sweep in sweeps:
             sweep()
-    statements = [query["sql"] for query in queries]
+    statements = [query["sql"] or "" for query in queries]
     assert [each for each in statements if "_visit" in each and not each.startswith("SELECT")] == []
     assert [each for each in statements if 'FROM "models_app_algorithmmodel"' in each] == []

@@ -11,6 +11,7 @@ from collections.abc import Callable, Iterable
 from copy import deepcopy
 from itertools import islice
 
+from django.conf import settings
 from django.db import transaction
 from django.db.models import QuerySet
 
@@ -24,7 +25,10 @@ from models_app.models import AlgorithmModel, Bookmark, Lane, Visit
 #: Another machine's clock may be this far ahead.
 CLOCK_LEEWAY = 10 * clock.SECOND
 _READ_TOGETHER = 50
+_SHORTEST_RUN = 3  # seconds
 _NEVER = 2**62
+
+Prepare = Callable[[list[AlgorithmModel]], None]
 
 
 def visit_models(
@@ -33,15 +37,17 @@ def visit_models(
     *,
     seconds: float,
     among: QuerySet[AlgorithmModel] | None = None,
+    prepare: Prepare | None = None,
     forgiving: bool = False,
 ) -> int:
     """Shares this much time among the models that are due, and adds up what their visits did.
 
-    A model that is not `among` those given needs no visit. Unless `forgiving`, a failure on one model is
-    raised once the others have had their turns.
+    A model that is not `among` those given needs no visit. `prepare` gets several models ahead of their
+    visits, for work that is cheaper in bulk. Unless `forgiving`, a failure on one model is raised once the
+    others have had their turns.
     """
     agenda = _Agenda(sweep)
-    turns, models = Turns(sweep, agenda.lanes), _Models(agenda.lanes, among)
+    turns, models = Turns(sweep, agenda.lanes), _Models(agenda.lanes, among, prepare)
 
     def turn(model_id: int, deadline: float) -> Turn:
         model = models.get(model_id)
@@ -55,6 +61,11 @@ def visit_models(
     if not forgiving:
         turns.raise_any_failure()
     return turns.done
+
+
+def within_a_period(seconds: float) -> float:
+    """A run must end when the next is due, since it does not see the changes that come meanwhile."""
+    return float(min(seconds, max(settings.SNAPSHOT_SECONDS, _SHORTEST_RUN)))
 
 
 def earliest(times: Iterable[float | None], *, after: int) -> int | None:
@@ -115,15 +126,21 @@ class _Agenda:
 class _Models:
     """Reads the models a few at a time, as their turns come near."""
 
-    def __init__(self, lanes: dict[int, Lane], among: QuerySet[AlgorithmModel] | None) -> None:
-        self._lanes, self._among = lanes, AlgorithmModel.objects.all() if among is None else among
+    def __init__(
+        self, lanes: dict[int, Lane], among: QuerySet[AlgorithmModel] | None, prepare: Prepare | None
+    ) -> None:
+        self._lanes, self._prepare = lanes, prepare
+        self._among = AlgorithmModel.objects.all() if among is None else among
         self._unread = {lane: iter([id_ for id_ in lanes if lanes[id_] == lane]) for lane in Lane}
         self._read: dict[int, AlgorithmModel | None] = {}
 
     def get(self, model_id: int) -> AlgorithmModel | None:
         if model_id not in self._read:
             ids = [model_id, *islice(self._unread[self._lanes[model_id]], _READ_TOGETHER)]
-            self._read |= dict.fromkeys(ids) | self._among.in_bulk(ids)
+            found = self._among.in_bulk(ids)
+            self._read |= dict.fromkeys(ids) | found
+            if self._prepare:
+                self._prepare(list(found.values()))
         return self._read[model_id]
 
 

@@ -12,7 +12,7 @@ from django.db import connection, transaction
 
 from models_app.catalog.locks import lock_models
 from models_app.catalog.turns import NEXT_RUN, Turn
-from models_app.catalog.visits import visit_models
+from models_app.catalog.visits import visit_models, within_a_period
 from models_app.core import clock
 from models_app.core.inference.findings import Finding
 from models_app.health import webhook
@@ -37,7 +37,7 @@ def announce_findings(*, seconds: float = 10) -> None:
         for deleted in AnnouncedFindings.objects.filter(model=None).exclude(scope=_WORKER):
             _announce(deleted, {})
             deleted.delete()
-        visit_models("announce", _visit, seconds=seconds)
+        visit_models("announce", _visit, seconds=within_a_period(seconds))
 
 
 def announce_winner(assessment: Assessment) -> None:

@@ -1,9 +1,7 @@
 """The sweep that stores each model's health in a few columns, by which the overview sorts and filters."""
 
 from django.conf import settings
-from django.db import transaction
 
-from models_app.catalog.locks import lock_models
 from models_app.catalog.turns import Turn
 from models_app.catalog.visits import visit_models
 from models_app.core import clock
@@ -12,16 +10,22 @@ from models_app.health.assessments import Assessment, assess
 from models_app.models import AlgorithmModel, Summary
 
 _LONGEST_REST = 30  # seconds
+_COLUMNS = [field.name for field in Summary._meta.concrete_fields if not field.primary_key]
 
 
 def summarise_models(*, seconds: float = 2.5) -> int:
-    return visit_models(
-        "overview",
-        _visit,
-        seconds=seconds,
-        among=AlgorithmModel.objects.select_related("summary"),
-        forgiving=True,
-    )
+    turns: dict[int, Turn] = {}
+
+    def summarise(models: list[AlgorithmModel]) -> None:
+        turns.update(_summarise(models))
+
+    def visit(model: AlgorithmModel, _deadline: float) -> Turn:
+        if model.pk not in turns:  # its batch failed, perhaps because of another model
+            summarise([model])
+        return turns[model.pk]
+
+    models = AlgorithmModel.objects.select_related("summary")
+    return visit_models("overview", visit, seconds=seconds, among=models, prepare=summarise, forgiving=True)
 
 
 def summary_of(assessment: Assessment) -> Summary:
@@ -38,13 +42,23 @@ def summary_of(assessment: Assessment) -> Summary:
     )
 
 
-def _visit(model: AlgorithmModel, _deadline: float) -> Turn:
-    """A model with traffic rests between visits, which leaves score the CPU. An edit shows at once."""
+def _summarise(models: list[AlgorithmModel]) -> dict[int, Turn]:
+    turns = {model.pk: Turn(0, until) for model in models if (until := _rests_until(model))}
+    if due := [model for model in models if model.pk not in turns]:
+        assessments = assess(due)
+        Summary.objects.bulk_create(
+            map(summary_of, assessments),
+            update_conflicts=True,
+            unique_fields=["model"],
+            update_fields=_COLUMNS,
+        )
+        turns |= {each.arms.model.pk: Turn(1, each.outdated_at) for each in assessments}
+    return turns
+
+
+def _rests_until(model: AlgorithmModel) -> int | None:
+    """A model with traffic rests between summaries, which leaves score the CPU. An edit shows at once."""
     last, rest = getattr(model, "summary", None), min(settings.SNAPSHOT_SECONDS, _LONGEST_REST) * clock.SECOND
     if last and last.model_updated_at == model.updated_at and 0 <= clock.now() - last.made_at < rest:
-        return Turn(0, round(last.made_at + rest))
-    (assessment,) = assess([model])
-    with transaction.atomic():
-        if lock_models(ids=[model.pk]):
-            summary_of(assessment).save()
-    return Turn(1, assessment.outdated_at)
+        return round(last.made_at + rest)
+    return None

@@ -7,7 +7,7 @@ from dataclasses import asdict
 
 from models_app.catalog.changes import note_change
 from models_app.catalog.turns import AGAIN, NEXT_RUN, Turn
-from models_app.catalog.visits import earliest, visit_models
+from models_app.catalog.visits import earliest, visit_models, within_a_period
 from models_app.core import clock
 from models_app.core.inference.findings import History, ledger_findings
 from models_app.core.inference.findings.tracking import turning_points
@@ -21,7 +21,7 @@ from models_app.health.period_queries import recent_periods
 from models_app.health.periods import forget_periods, update_periods
 from models_app.health.segments import update_segments
 from models_app.health.standings import ModelArms, read_standings
-from models_app.models import AlgorithmModel, Level
+from models_app.models import AlgorithmModel, Level, Period
 
 #: Pages count about this many of the latest decisions themselves.
 _LIVE_DECISIONS = 5000
@@ -30,7 +30,7 @@ _A_FIT = 2  # seconds to wait for the sweep that fits
 
 def diagnose_models(*, seconds: float = 20) -> int:
     """Shares this much time among the models that changed. Returns how many visits it made."""
-    return visit_models("diagnose", _visit, seconds=seconds, forgiving=True)
+    return visit_models("diagnose", _visit, seconds=within_a_period(seconds), forgiving=True)
 
 
 def refresh_health(model: AlgorithmModel, rebuild: bool = False) -> None:
@@ -68,24 +68,33 @@ def _diagnose(model: AlgorithmModel, deadline: float, *, rebuild: bool = False) 
 
 
 def _conclude(lease: Lease, arms: ModelArms) -> History:
-    standing, previous = arms.standing, lease.read()
-    periods = recent_periods(arms.model, len(standing.keys))
+    previous = lease.read()
+    periods = recent_periods(arms.model, len(arms.rows))
     history = read_history(arms, periods, [(found["code"], found["offer_id"]) for found in previous.findings])
-    # Pages count the latest awaiting decisions themselves, and take the older ones from here.
-    finest = sum(period.level == Level.DECISIONS for period in periods)
-    live = min(finest, _LIVE_DECISIONS // period_size(len(standing.keys)))
-    awaiting = history.total.select(standing.keys)[PeriodSum.AWAITING]
-    if live:
-        awaiting -= history.counts[-live:, PeriodSum.AWAITING].sum(axis=0)
     conclusions = {
         "diagnosed_at": clock.now(),
         "since": arms.last_reset,
         "findings": [asdict(finding) for finding in ledger_findings(history)],
         "lift_sums": history.total.lift.tolist(),
-        "awaiting": {str(key): int(n) for key, n in zip(standing.keys, awaiting, strict=True) if n},
-        "awaiting_before": periods[-live].first_id if live else None,
+        **_older_awaiting(arms, periods, history),
     }
     with lease.write(**conclusions):
         if any(conclusions[name] != getattr(previous, name) for name in ("findings", "since")):
             note_change(arms.model.pk)
     return history
+
+
+def _older_awaiting(arms: ModelArms, periods: list[Period], history: History) -> dict[str, object]:
+    """Pages count the latest awaiting decisions themselves, and take the older ones from here."""
+    if arms.model.periods.filter(level=Level.DECISIONS, stale_since__isnull=False, opened=None).exists():
+        return {"awaiting": {}, "awaiting_before": None}  # some decisions are in no period yet
+    keys = arms.standing.keys
+    finest = sum(period.level == Level.DECISIONS for period in periods)
+    live = min(finest, _LIVE_DECISIONS // period_size(len(keys)))
+    awaiting = history.total.select(keys)[PeriodSum.AWAITING]
+    if live:
+        awaiting -= history.counts[-live:, PeriodSum.AWAITING].sum(axis=0)
+    return {
+        "awaiting": {str(key): int(n) for key, n in zip(keys, awaiting, strict=True) if n},
+        "awaiting_before": periods[-live].first_id if live else None,
+    }

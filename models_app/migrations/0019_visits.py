@@ -62,6 +62,7 @@ class Migration(migrations.Migration):
                 (
                     "model",
                     models.OneToOneField(
+                        db_constraint=False,
                         on_delete=django.db.models.deletion.CASCADE,
                         primary_key=True,
                         related_name="summary",

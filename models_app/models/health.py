@@ -101,7 +101,10 @@ class Diagnosis(models.Model):
 class Summary(models.Model):
     """What the overview sorts and filters a model by. Times are in microseconds."""
 
-    model = models.OneToOneField(AlgorithmModel, models.CASCADE, primary_key=True, related_name="summary")
+    # Without a constraint, so that many can be written together without waiting for a locked model.
+    model = models.OneToOneField(
+        AlgorithmModel, models.CASCADE, primary_key=True, related_name="summary", db_constraint=False
+    )
     severity = models.CharField(max_length=8, help_text="Of its worst finding. Empty if it has none.")
     urgency = models.SmallIntegerField(help_text="Higher is worse, and 0 is without findings.")
     pulls = models.BigIntegerField()

@@ -1,6 +1,5 @@
 """Forgetting customers, while their decisions still count."""
 
-from datetime import timedelta
 
 from django.db import transaction
 from typing_extensions import TypedDict
@@ -24,7 +23,7 @@ from models_app.models import (
     Retraction,
     StaleSecond,
 )
-from models_app.repairs.retractions import finish_retractions
+from models_app.repairs.retractions import finish_every_retraction
 from models_app.repairs.stored_files import drop_files, find_holders
 from models_app.schemas.repairs import Erase
 
@@ -55,7 +54,7 @@ def erase_customers(*, body: Erase, actor: str, scope: Scope = EVERY_MODEL) -> E
         "dryRun": body.dry_run,
     }
     if not body.dry_run:
-        finish_retractions(idle=timedelta(0))  # they find their decisions by these ids
+        finish_every_retraction()  # they find their decisions by these ids
     for model_id in models.values_list("id", flat=True):
         decisions = Decision.objects.filter(model_id=model_id, customer_id__in=ids)
         erased["decisions"] += decisions.count()

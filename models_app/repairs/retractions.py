@@ -1,5 +1,7 @@
 """Taking decisions out of the counts, and putting them back."""
 
+import math
+import time
 from contextlib import suppress
 from datetime import timedelta
 from typing import Any
@@ -7,7 +9,6 @@ from uuid import UUID
 
 from django.db import transaction
 from django.db.models import Count, Q, QuerySet, Sum
-from django.utils import timezone
 
 from models_app.catalog.audit import audit
 from models_app.catalog.locks import lock, lock_models
@@ -25,6 +26,7 @@ from models_app.ledger.silence import BATCH
 from models_app.ledger.writer import LedgerWriter
 from models_app.models import AlgorithmModel, Arm, Decision, RetractedDecision, Retraction
 from models_app.models.counting import COUNTED, SINCE_RESET, not_excluded
+from models_app.repairs.resuming import ABANDONED, resume
 from models_app.repairs.snapshots import take_snapshot
 from models_app.schemas.repairs import Retract
 from models_app.schemas.types import MAX_BULK_ITEMS
@@ -91,10 +93,17 @@ def check_undoable(retraction: Retraction) -> None:
         raise Conflict("cannot_undo", text)
 
 
-def finish_retractions(*, idle: timedelta = timedelta(seconds=10)) -> None:
-    """Completes those whose process stopped half-way."""
-    unfinished = Retraction.objects.filter(state__in=_UNFINISHED, touched_at__lte=timezone.now() - idle)
-    for retraction in unfinished.select_related("model"):
+def finish_retractions(*, idle: timedelta = ABANDONED) -> None:
+    """Works for a while on those whose process stopped half-way."""
+    unfinished = Retraction.objects.filter(state__in=_UNFINISHED)
+    resume(
+        unfinished, lambda retraction, deadline: _finish(retraction, deadline).state not in _UNFINISHED, idle
+    )
+
+
+def finish_every_retraction() -> None:
+    """However long that takes."""
+    for retraction in Retraction.objects.filter(state__in=_UNFINISHED).select_related("model"):
         with suppress(NotFound):  # its model was deleted meanwhile
             _finish(retraction)
 
@@ -184,14 +193,16 @@ def _counts(arm: Arm, pulls: int, reward: float) -> dict[str, Any]:
     return {"pulls": pulls, "totalReward": arm.total_reward + reward if pulls else 0.0}
 
 
-def _finish(retraction: Retraction) -> Retraction:
-    """Works until nothing is left. Any number of processes may do this at once."""
+def _finish(retraction: Retraction, deadline: float = math.inf) -> Retraction:
+    """Works until nothing is left or the deadline is past. Any number of processes may do this at once."""
     while retraction.state in _UNFINISHED:
         # The search can be slow, so it runs outside the lock, and _advance checks that it still holds.
         ids = _remaining(retraction)
         for start in range(0, len(ids) or 1, BATCH):
             if not _advance(retraction, ids[start : start + BATCH]):
                 break
+            if time.monotonic() >= deadline:
+                return retraction
     return retraction
 
 

@@ -11,7 +11,7 @@ from models_app.catalog.arm_queries import arm_stats, total_pulls
 from models_app.catalog.audit import audit
 from models_app.catalog.locks import lock
 from models_app.catalog.turns import Turn
-from models_app.catalog.visits import visit_models
+from models_app.catalog.visits import visit_models, within_a_period
 from models_app.core import clock
 from models_app.db.batches import SIZE
 from models_app.models import AlgorithmModel, Arm, Snapshot, SnapshotPart
@@ -37,7 +37,7 @@ def take_manual_snapshot(*, model: AlgorithmModel, actor: str) -> Snapshot:
 
 def snapshot_changed_models(*, seconds: float = 20) -> None:
     """Snapshots each model that differs from its last one."""
-    visit_models("snapshots", _visit, seconds=seconds)
+    visit_models("snapshots", _visit, seconds=within_a_period(seconds))
 
 
 def _visit(model: AlgorithmModel, _deadline: float) -> Turn:

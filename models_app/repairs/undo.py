@@ -4,7 +4,8 @@ An arm gets its opening balance and prior back at once. Its epoch stays, because
 it: the decisions that the repair left behind move into that epoch, in batches.
 """
 
-from contextlib import suppress
+import math
+import time
 from datetime import timedelta
 from uuid import UUID
 
@@ -14,6 +15,7 @@ from django.utils import timezone
 
 from models_app.catalog.arms import Balance, replace_opening, save_counts, set_prior
 from models_app.catalog.audit import audit
+from models_app.catalog.changes import note_change
 from models_app.catalog.locks import lock, lock_models
 from models_app.catalog.model_queries import unknown_model
 from models_app.catalog.repair_events import announce, repaired_arm
@@ -27,6 +29,7 @@ from models_app.models.counting import not_excluded
 from models_app.repairs.previews import ArmCounts, ArmPreview, ChangePreview
 from models_app.repairs.pruned import count_pruned_again, move_pruned
 from models_app.repairs.recording import ArmStart, State
+from models_app.repairs.resuming import ABANDONED, resume
 from models_app.repairs.snapshots import take_snapshot
 from models_app.schemas.models import Prior
 
@@ -77,11 +80,9 @@ def undo_repair(*, model: AlgorithmModel, repair_id: str, actor: str) -> tuple[B
     return repair, ChangePreview(changes, retired=retired)
 
 
-def finish_undos(*, idle: timedelta = timedelta(seconds=10)) -> None:
-    """Completes those whose process stopped half-way."""
-    for repair in BalanceRepair.objects.filter(state=State.UNDOING, touched_at__lte=timezone.now() - idle):
-        with suppress(NotFound):  # its model was deleted meanwhile
-            _finish(repair)
+def finish_undos(*, idle: timedelta = ABANDONED) -> None:
+    """Works for a while on those whose process stopped half-way."""
+    resume(BalanceRepair.objects.filter(state=State.UNDOING), _finish, idle)
 
 
 def _arms(repair: BalanceRepair) -> list[Arm]:
@@ -198,8 +199,8 @@ def _left_behind(repair: BalanceRepair) -> QuerySet[Decision]:
     )
 
 
-def _finish(repair: BalanceRepair) -> None:
-    """Works until nothing is left. Any number of processes may do this at once."""
+def _finish(repair: BalanceRepair, deadline: float = math.inf) -> bool:
+    """Says whether nothing was left by the deadline. Any number of processes may do this at once."""
     epochs = _earlier_epochs(repair)
     while repair.state == State.UNDOING:
         # The search can be slow, so it runs outside the lock, and _advance checks that it still holds.
@@ -208,6 +209,9 @@ def _finish(repair: BalanceRepair) -> None:
         for start in range(0, len(ids) or 1, BATCH):
             if not _advance(repair, ids[start : start + BATCH], epochs):
                 break
+            if time.monotonic() >= deadline:
+                return repair.state != State.UNDOING
+    return True
 
 
 @transaction.atomic
@@ -235,5 +239,6 @@ def _advance(repair: BalanceRepair, ids: list[UUID], epochs: dict[int, int]) -> 
         arms = (repaired_arm(arm, epochs.get(arm.pk)) for arm in _arms(repair))
         announce(repair.model_id, "undo-repair", repair.pk, arms)
         AlgorithmModel.objects.filter(pk=repair.model_id).update(updated_at=timezone.now())
+        note_change(repair.model_id)
     repair.save(update_fields=["state", "cursor", "returned", "touched_at"])
     return True

@@ -1,14 +1,14 @@
 """Remembering which outcomes a list brought, and undoing it as a whole."""
 
+import math
+import time
 from collections import defaultdict
 from collections.abc import Sequence
-from contextlib import suppress
 from datetime import timedelta
 from typing import Any
 from uuid import UUID
 
 from django.db import transaction
-from django.utils import timezone
 
 from models_app.catalog.audit import audit
 from models_app.catalog.locks import lock, lock_models
@@ -24,6 +24,7 @@ from models_app.ledger import queries
 from models_app.ledger.silence import BATCH
 from models_app.ledger.writer import LedgerWriter
 from models_app.models import AlgorithmModel, ListedOutcome, Outcome, UploadedList
+from models_app.repairs.resuming import ABANDONED, resume
 from models_app.repairs.snapshots import take_snapshot
 from models_app.serving.respond import Receipt
 from models_app.transfers.learning import Learning
@@ -96,12 +97,10 @@ def undo_list(
     }
 
 
-def finish_undoing_lists(*, idle: timedelta = timedelta(seconds=10)) -> None:
-    """Completes those whose process stopped half-way."""
-    unfinished = UploadedList.objects.filter(state=State.UNDOING, touched_at__lte=timezone.now() - idle)
-    for upload in unfinished.select_related("model"):
-        with suppress(NotFound):  # its model was deleted meanwhile
-            _Undoing(upload, dry_run=False).finish(no_progress)
+def finish_undoing_lists(*, idle: timedelta = ABANDONED) -> None:
+    """Works for a while on those whose process stopped half-way."""
+    unfinished = UploadedList.objects.filter(state=State.UNDOING)
+    resume(unfinished, lambda upload, until: _Undoing(upload, dry_run=False).finish(no_progress, until), idle)
 
 
 class _Undoing:
@@ -112,15 +111,19 @@ class _Undoing:
         self.learning = Learning(upload.model)
         self.removed = self.kept = 0
 
-    def finish(self, progress: Progress) -> None:
+    def finish(self, progress: Progress, deadline: float = math.inf) -> bool:
+        """Says whether nothing was left by the deadline."""
         ordered = self.upload.listed.order_by("decision_id").values_list("decision_id", flat=True)
         size, last = ordered.count(), UUID(int=0)
         while ids := list(ordered.filter(decision_id__gt=last)[:BATCH]):
             self._undo(ids)
             last = ids[-1]
             progress((self.removed + self.kept) / size)
+            if time.monotonic() >= deadline:
+                return False
         if not self.dry_run:
             self._close()
+        return True
 
     @transaction.atomic
     def _close(self) -> None:

@@ -58,6 +58,16 @@ def test_the_worker_finishes_a_retraction_and_then_its_undo(api, half_retracted)
     assert api.counts() == {"a": (11, 1)}
 
 
+def test_a_long_retraction_takes_turns_with_a_short_one(api, half_retracted, monkeypatch):
+    api.create(key="other")
+    Retraction.objects.create(model=AlgorithmModel.objects.get(key="other"))
+    monkeypatch.setattr("models_app.repairs.resuming._SECONDS", 0)
+    for _ in range(2):
+        retractions.finish_retractions(idle=timedelta(0))
+    assert list(Retraction.objects.order_by("id").values_list("state", flat=True)) == ["applying", "applied"]
+    assert api.counts() == {"a": (2, 0)}
+
+
 def test_half_a_retraction_can_be_undone(api, half_retracted):
     api.ok("DELETE", f"{M}/retractions/{half_retracted.pk}")
     retractions.finish_retractions(idle=timedelta(0))

@@ -133,7 +133,10 @@ class CompareForm(LinkableForm):
     arms = forms.IntegerField(min_value=2, max_value=MAX_ARMS, initial=10)
     rates = _rates()
     model = forms.ModelChoiceField(
-        AlgorithmModel.objects.order_by("key"), to_field_name="key", required=False, widget=ModelSelect
+        AlgorithmModel.objects.only("key", "name", "uid").order_by("key"),
+        to_field_name="key",
+        required=False,
+        widget=ModelSelect,
     )
     scenario = forms.ChoiceField(
         choices={name: f"{name}: {scenario.summary}" for name, scenario in SCENARIOS.items()},
