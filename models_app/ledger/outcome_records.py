@@ -1,6 +1,7 @@
 """An outcome with its decision's offer and customer, as the feed and the export give it."""
 
 from collections.abc import Collection
+from operator import itemgetter
 from typing import Any
 
 from pydantic_core import from_json
@@ -39,7 +40,7 @@ def iso_micros(micros: int) -> str:
 
 def read_outcomes(ids: Collection[str]) -> list[tuple[OutcomeRecord, DecisionState]]:
     """Those that are still there, oldest first."""
-    rows = sorted(sql.select(_OUTCOMES, list(ids))) if ids else []
+    rows = sorted(sql.select(_OUTCOMES, list(ids)), key=itemgetter(0)) if ids else []
     decisions = {decision.id: decision for decision in read_decisions({row[1] for row in rows})}
     return [(_record(row, decisions[row[1]]), decisions[row[1]]) for row in rows if row[1] in decisions]
 

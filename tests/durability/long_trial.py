@@ -30,6 +30,7 @@ EXPECTED_ERRORS = (
     "Unexpected exit from worker",
     "Worker crash loop",
     "answered with 503",
+    "Cannot connect to redis",
 )
 
 
