@@ -24,6 +24,7 @@ from models_app.errors import Conflict, Message
 from models_app.health.alerts import announce_finish, announce_winner
 from models_app.health.assessments import Assessment, assess
 from models_app.health.records import read_records
+from models_app.health.remnants import latest_attributes
 from models_app.health.standings import ModelArms
 from models_app.models import AlgorithmModel
 
@@ -93,7 +94,7 @@ class Shipment:
         if not (self.by_segment and learned.personalized_by):
             return expected_loss([(learned.overall, arms.standing.offers.index(self.offer_id))], active)
         count = min(_SAMPLED_VISITORS, _SAMPLED_CELLS // len(arms.rows) + 1)
-        visitors = list(arms.model.decisions.order_by("-id").values_list("attributes", flat=True)[:count])
+        visitors = latest_attributes(arms.model, count)
         each = learned.believed(None, visitors or [None])
         beliefs = (
             Belief(*counts, each.signal, each.scale) for counts in zip(each.alpha, each.beta, strict=True)

@@ -17,10 +17,12 @@ from models_app.core import clock
 from models_app.core.evidence.attributes import customer_bit
 from models_app.core.evidence.periods import Faceless
 from models_app.health.control import customer_bucket
-from models_app.health.period_queries import PLACE, Slice, live_decisions, read_rows, slice_of
+from models_app.health.period_queries import PLACE, Row, Slice, live_decisions, read_rows, slice_of
 from models_app.health.sealing import Seal
 from models_app.health.standings import ModelArms
 from models_app.models import AlgorithmModel, Level, Remnant
+
+_LATEST_REMNANTS = 50
 
 
 def keep_remnants(model: AlgorithmModel, ids: list[str]) -> None:
@@ -46,6 +48,17 @@ def remnant_hours(model: AlgorithmModel, first: UUID) -> list[tuple[int, int]]:
     return [(opened, Level.HOUR.floor(opened) + Level.HOUR.span) for opened in times]
 
 
+def latest_attributes(model: AlgorithmModel, count: int) -> list[Any]:
+    """Of the newest decisions, newest first, for as far back as any are kept."""
+    found = list(live_decisions(model).reverse().values_list("attributes", flat=True)[:count])
+    if model.pruned_before and len(found) < count:
+        for stored in model.remnants.order_by("-last_id").values_list("rows", flat=True)[:_LATEST_REMNANTS]:
+            found += (row[PLACE["attributes"]] for row in reversed(_unpacked(stored)))
+            if len(found) >= count:
+                break
+    return found[:count]
+
+
 def read_with_remnants(arms: ModelArms, seal: Seal, first: UUID, stop: UUID, limit: int) -> Slice:
     """`read_slice`, for a model that is being pruned."""
     span = live_decisions(arms.model).filter(id__gte=first, id__lt=stop)
@@ -57,7 +70,7 @@ def read_with_remnants(arms: ModelArms, seal: Seal, first: UUID, stop: UUID, lim
     for first_id, stored in following.iterator(chunk_size=20):
         if pruned > limit and first_id.hex > newest:
             break
-        for row in json.loads(zlib.decompress(stored)):
+        for row in _unpacked(stored):
             if first.hex <= row[-1] < stop.hex:
                 rows[row[-1]], pruned, newest = _restored(row, seal), pruned + 1, max(newest, row[-1])
     ids = sorted(rows)
@@ -65,7 +78,11 @@ def read_with_remnants(arms: ModelArms, seal: Seal, first: UUID, stop: UUID, lim
     return slice_of(arms, [rows[id_] for id_ in ids[:limit]], rest)
 
 
-def _restored(row: list[Any], seal: Seal) -> list[Any]:
+def _unpacked(stored: bytes | memoryview) -> list[Row]:
+    return list(json.loads(zlib.decompress(stored)))
+
+
+def _restored(row: Row, seal: Seal) -> Row:
     if row[PLACE["customer"]] is not None:
         row[PLACE["customer"]] = Faceless(*row[PLACE["customer"]])
     row[PLACE["epoch"]] = seal.epoch_now(row[PLACE["arm_id"]], row[PLACE["epoch"]])

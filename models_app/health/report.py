@@ -20,6 +20,7 @@ from models_app.health.awaiting import count_awaiting
 from models_app.health.control import ControlHealth
 from models_app.health.insights import Best
 from models_app.health.reasons import reasons
+from models_app.health.remnants import latest_attributes
 from models_app.health.segments import Segments
 from models_app.health.standings import ModelArms
 from models_app.health.storage import Storage, model_storage
@@ -169,9 +170,7 @@ def _policy_chances(arms: ModelArms) -> Floats:
     standing = arms.standing
     if arms.learned.personalized_by and standing.active.any():
         count = min(_SAMPLED_VISITORS, _SAMPLED_CELLS // len(arms.rows) + 1)
-        if visitors := list(
-            arms.model.decisions.order_by("-id").values_list("attributes", flat=True)[:count]
-        ):
+        if visitors := latest_attributes(arms.model, count):
             beliefs = arms.learned.for_visitors(None, visitors)
             return np.asarray(standing.policy.probabilities(beliefs, standing.active).mean(axis=0))
     return standing.probabilities

@@ -10,8 +10,9 @@ from models_app.core import clock
 from models_app.core.evidence.attributes import Factor, encode, label_of
 from models_app.core.evidence.segments import Split, find_splits, names_seen
 from models_app.health.records import read_records
+from models_app.health.remnants import latest_attributes
 from models_app.health.standings import ModelArms
-from models_app.models import AlgorithmModel, Decision, Fit
+from models_app.models import AlgorithmModel, Fit
 
 _MOST_SHOWN, _LONGEST_LABEL = 8, 200
 #: Periods hold no text, so a category's name is looked up in the newest decisions.
@@ -120,8 +121,8 @@ def _still_differs(split: Split) -> bool:
 def _labels(model: AlgorithmModel, factors: list[Factor], known: dict[float, str]) -> dict[float, str]:
     labels = {code: known.get(code, "") for factor in factors for code in factor.categories.tolist()}
     if not all(labels.values()):
-        newest = Decision.objects.filter(model=model).order_by("-id").values_list("attributes", flat=True)
-        for attributes in (each for each in newest[:_LABELLING_DECISIONS] if isinstance(each, dict)):
+        newest = latest_attributes(model, _LABELLING_DECISIONS)
+        for attributes in (each for each in newest if isinstance(each, dict)):
             for factor in factors:
                 if labels.get(code := encode(value := attributes.get(factor.name))) == "":
                     labels[code] = label_of(value)[:_LONGEST_LABEL]

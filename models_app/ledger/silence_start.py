@@ -12,6 +12,7 @@ from models_app.catalog.locks import lock, lock_models
 from models_app.catalog.repair_events import announce_if_noted, note_repaired
 from models_app.catalog.turns import NEXT_RUN
 from models_app.core import clock
+from models_app.core.accounting import PRUNED
 from models_app.core.settings import Settings
 from models_app.ledger import queries
 from models_app.ledger.writer import LedgerWriter
@@ -83,7 +84,7 @@ def backlog_batches(backlog: SilenceBacklog, size: int) -> Iterator[int]:
     recent = max(backlog.from_id, UUID(clock.lowest_id(started_at - _IN_FLIGHT)))
     # Retracted and reset decisions are included, so that they count if that is undone.
     waiting = _could_be_silent(backlog.model.settings) & not_excluded("retracted")
-    waiting &= Q(settled=False, due_at=None)
+    waiting &= Q(settled=False, due_at=None) & ~Q(epoch=PRUNED)
     following: UUID | None = backlog.from_id
     while following:
         ids, following = _find(backlog.pk, following, waiting, size)

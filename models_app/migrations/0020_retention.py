@@ -74,6 +74,10 @@ class Migration(migrations.Migration):
                         default=0, help_text="Where the search for old decisions goes on."
                     ),
                 ),
+                (
+                    "outcomes_cursor",
+                    models.BigIntegerField(default=0, help_text="The same, for old outcomes."),
+                ),
                 ("decisions", models.BigIntegerField(default=0, help_text="How many were pruned.")),
                 ("outcomes", models.BigIntegerField(default=0, help_text="How many were deleted.")),
                 (

@@ -15,11 +15,15 @@ THINNED = (Level.DECISIONS, Level.MINUTE, Level.TEN_MINUTES)
 
 
 class Pruning(models.Model):
-    """How far each part of a model's pruning has got. Times are in microseconds."""
+    """How far each part of a model's pruning has got. Times are in microseconds.
+
+    Searches start at the cursors, since on PostgreSQL deleted rows stay in an index until it is vacuumed.
+    """
 
     model = models.OneToOneField(AlgorithmModel, models.CASCADE, primary_key=True, related_name="+")
     feed_through = models.BigIntegerField(default=0, help_text="The highest feed entry that was deleted.")
     cursor = models.BigIntegerField(default=0, help_text="Where the search for old decisions goes on.")
+    outcomes_cursor = models.BigIntegerField(default=0, help_text="The same, for old outcomes.")
     decisions = models.BigIntegerField(default=0, help_text="How many were pruned.")
     outcomes = models.BigIntegerField(default=0, help_text="How many were deleted.")
 

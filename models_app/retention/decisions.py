@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from django.db import transaction
-from django.db.models import Count, Exists, F, OuterRef
+from django.db.models import Count, Exists, F, OuterRef, QuerySet
 
 from models_app.catalog.live import LiveModels
 from models_app.catalog.locks import lock_models
@@ -67,9 +67,7 @@ def prune_decisions(model: AlgorithmModel, cutoff: int) -> bool:
 
 def prune_late_outcomes(model: AlgorithmModel, cutoff: int) -> bool:
     """Deletes a batch of the outcomes that outlived their decisions, and each decision with its last."""
-    old = model.outcomes.filter(id__lt=first_id_at(min(cutoff, _first_live_time(model) or cutoff))).order_by(
-        "id"
-    )
+    old = stored_outcomes(model).filter(id__lt=first_id_at(min(cutoff, _first_live_time(model) or cutoff)))
     if not old.exists():
         return False
     with transaction.atomic():
@@ -93,6 +91,11 @@ def first_live_id(model: AlgorithmModel) -> str | None:
     """The oldest decision that is yet to be pruned."""
     found = sql.select(_IDS, model.pk, clock.lowest_id(_cursor(model)), queries.LAST_ID, 1)
     return found[0][0] if found else None
+
+
+def stored_outcomes(model: AlgorithmModel) -> QuerySet[Outcome]:
+    cursor = Pruning.objects.filter(model=model).values_list("outcomes_cursor", flat=True).first()
+    return model.outcomes.filter(id__gte=first_id_at(cursor or 0)).order_by("id")
 
 
 def _first_live_time(model: AlgorithmModel) -> int | None:
@@ -169,8 +172,9 @@ def _prune(model: AlgorithmModel, ids: list[str], cutoff: int, writer: LedgerWri
 
 
 def _note_pruned(model: AlgorithmModel, newest_id: str, **progress: object) -> None:
-    Pruning.objects.filter(model=model).update(**progress)
     before = clock.instant_of(newest_id) + 1
+    oldest = map(clock.to_micros, stored_outcomes(model).values_list("received_at", flat=True)[:1])
+    Pruning.objects.filter(model=model).update(outcomes_cursor=min([before, *oldest]), **progress)
     AlgorithmModel.objects.filter(pk=model.pk).exclude(pruned_before__gte=before).update(pruned_before=before)
 
 

@@ -3,7 +3,7 @@
 from itertools import takewhile
 
 from django.db import transaction
-from django.db.models import F, Value
+from django.db.models import F, QuerySet, Value
 from django.db.models.functions import Greatest, Least
 
 from models_app.catalog.locks import lock_models
@@ -13,23 +13,29 @@ from models_app.models import AlgorithmModel, FeedEntry, Pruning, RepairedBatch,
 from models_app.retention.decisions import may_prune
 
 
+def stored_entries(model: AlgorithmModel) -> QuerySet[FeedEntry]:
+    through = Pruning.objects.filter(model=model).values_list("feed_through", flat=True).first()
+    return model.feed_entries.filter(id__gt=through or 0).order_by("id")
+
+
 def prune_feed(model: AlgorithmModel, cutoff: int) -> tuple[bool, int]:
     """Deletes one batch. Gives whether more may be left, and the time before which rows may now go."""
     # An entry from this far ahead was written by a wrong clock, and must not hold up those after it.
     far_ahead = 2 * clock.now() - cutoff + 60 * clock.SECOND
-    stored = model.feed_entries.order_by("id").values_list("id", "kind", "at")[: 2 * SIZE]
+    stored = stored_entries(model).values_list("id", "kind", "at")[: 2 * SIZE]
     entries = [(id_, kind, clock.to_micros(at)) for id_, kind, at in stored]
     old = list(takewhile(lambda entry: not cutoff <= entry[2] < far_ahead, entries[:SIZE]))
     if old:
-        # A decision can reach the disk after younger ones were pruned. Then the search goes back for it.
+        # A row can reach the disk after younger ones were pruned. Then the search goes back for it.
         made = min((at for _, kind, at in old if kind == FeedEntry.Kind.DECISION), default=cutoff)
         with transaction.atomic():
             if not may_prune(lock_models(ids=[model.pk]), model):
                 return False, 0
-            model.feed_entries.filter(id__lte=old[-1][0]).delete()
+            stored_entries(model).filter(id__lte=old[-1][0]).delete()
             Pruning.objects.filter(model=model).update(
                 feed_through=Greatest(F("feed_through"), Value(old[-1][0])),
                 cursor=Least(F("cursor"), Value(made)),
+                outcomes_cursor=Least(F("outcomes_cursor"), Value(min(at for _, _, at in old))),
             )
     return len(old) == SIZE, min([cutoff, *(at for _, _, at in entries[len(old) :])])
 

@@ -11,9 +11,14 @@ from models_app.core import clock
 from models_app.db.batches import SIZE
 from models_app.health.lease import LeaseLost
 from models_app.models import AlgorithmModel, Level, RefusedOutcome
-from models_app.retention.decisions import first_live_id, prune_decisions, prune_late_outcomes
+from models_app.retention.decisions import (
+    first_live_id,
+    prune_decisions,
+    prune_late_outcomes,
+    stored_outcomes,
+)
 from models_app.retention.eligible_sets import prune_sets
-from models_app.retention.feed import prune_feed, prune_repair_events
+from models_app.retention.feed import prune_feed, prune_repair_events, stored_entries
 from models_app.retention.periods import begin_pruning, drop_remnants, seal_periods, thin_periods
 from models_app.retention.space import reclaim_space
 
@@ -81,8 +86,8 @@ def _prune_refusals(model: AlgorithmModel, cutoff: int) -> bool:
 def _due_at(model: AlgorithmModel, retention: int) -> int | None:
     """When the oldest row should go, or the oldest remnant's hour be sealed."""
     firsts = [
-        model.feed_entries.order_by("id").values_list("at"),
-        model.outcomes.order_by("id").values_list("received_at"),
+        stored_entries(model).values_list("at"),
+        stored_outcomes(model).values_list("received_at"),
         *(
             model.refusals.filter(status=each).order_by("id").values_list("received_at")
             for each in RefusedOutcome.KEPT
