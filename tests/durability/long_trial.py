@@ -1,6 +1,6 @@
 """Outcomes sent twice through seeded faults, beside repairs, fits, pruning and a reader of the feed.
 
-The tests run it small, and benchmarks/long_trial.py at full size.
+benchmarks/long_trial.py runs it. It waits out a retention, so even a small one is too slow for the tests.
 """
 
 import itertools
@@ -30,7 +30,6 @@ EXPECTED_ERRORS = (
     "Unexpected exit from worker",
     "Worker crash loop",
     "answered with 503",
-    "Cannot connect to redis",
 )
 
 
@@ -260,7 +259,8 @@ class LongTrial:
         return {"outcomes pruned": pruned}
 
     def _check_logs(self):
+        expected = (*EXPECTED_ERRORS, f"127.0.0.1:{self.service.redis_port}")
         for process in self.service.install.started:
             for line in process.output.splitlines():
                 is_error = any(word in line for word in ("deadlock", "Traceback", '"error"', '"critical"'))
-                assert not is_error or any(words in line for words in EXPECTED_ERRORS), line
+                assert not is_error or any(words in line for words in expected), line
