@@ -3,7 +3,7 @@
     python -m benchmarks.many_models [--postgres URL] [--no-copies]
 
 Thirty models are created, given simulated traffic and swept. The rest are copies of them, with all that the
-sweeps stored and without the ledger. `--no-copies` makes each one the long way, which takes several minutes.
+sweeps stored and without the ledger. `--no-copies` makes each one the long way, which is much slower.
 Exits with 1 if ten times the models take over twice as long.
 """
 

@@ -1,15 +1,19 @@
 """What changes with no traffic and no edit still reaches the sweeps."""
 
 from datetime import timedelta
+from importlib import import_module
+from types import SimpleNamespace
 
 import pytest
+from django.apps import apps
+from django.db import connection
 
 from models_app.core import clock
 from models_app.health.alerts import announce_findings
 from models_app.health.finishing import finish_models
 from models_app.health.summaries import summarise_models
 from models_app.health.sweep import diagnose_models
-from models_app.models import Alert, AnnouncedFindings, Summary
+from models_app.models import Alert, AnnouncedFindings, Bookmark, Summary
 from tests.simulated import EVEN, HOUR, bandit, decide, serve
 
 pytestmark = pytest.mark.django_db
@@ -80,3 +84,16 @@ def test_a_deleted_models_findings_are_cleared(api):
     api.ok("DELETE", "algorithm-models/m")
     assert sweep() == sweep() == [("raised", "no_rewards"), ("cleared", "no_rewards")]
     assert not AnnouncedFindings.objects.exists()
+
+
+def test_an_upgrade_announces_no_open_finding_again():
+    bandit(arms={"a": {"pulls": 3000}})
+    sweep()
+    told = AnnouncedFindings.objects.get().findings
+    for table in (AnnouncedFindings, Alert, Bookmark):
+        table.objects.all().delete()
+    gone = {"999999/starved_arm/": {"code": "starved_arm"}}
+    AnnouncedFindings.objects.create(scope="models", version=7, findings=told | gone)
+    migration = import_module("models_app.migrations.0019_visits")
+    migration.split_announced_findings(apps, SimpleNamespace(connection=connection))
+    assert sweep() == [("cleared", "starved_arm")]
