@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from typing import Any
 
-from django.db import transaction
-from django.db.models import QuerySet
+from django.db import connection, transaction
+from django.db.models import Model, QuerySet
 
 SIZE = 500
 
@@ -19,3 +19,12 @@ def delete_in_batches(rows: QuerySet[Any]) -> None:
     for keys in shrinking(rows):
         with transaction.atomic():
             rows.model.objects.filter(pk__in=keys).delete()
+
+
+def delete_by_id(table: type[Model], ids: list[str]) -> None:
+    """For ids in hex and rows that nothing cascades from. The ORM would take longer than the database."""
+    with connection.cursor() as cursor:
+        for start in range(0, len(ids), SIZE):
+            batch = ids[start : start + SIZE]
+            marks = ", ".join(["%s"] * len(batch))
+            cursor.execute(f"DELETE FROM {table._meta.db_table} WHERE id IN ({marks})", batch)

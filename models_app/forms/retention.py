@@ -47,11 +47,13 @@ def confirmation(model: AlgorithmModel, seconds: float | None) -> forms.BooleanF
         help_text=in_words(seconds, doomed),
         error_messages={"required": "Nothing was saved yet. Tick this to confirm, or change the retention."},
         # The value ties the tick to the retention that it was given for.
-        widget=_TickFor({"value": f"{seconds:.15g}"}),
+        widget=CheckboxInput({"value": f"{seconds:.15g}", "autofocus": True}),
     )
 
 
-class _TickFor(forms.CheckboxInput):
+class CheckboxInput(forms.CheckboxInput):
+    """Ticked only by its own value. The templates know a checkbox by this name."""
+
     def value_from_datadict(self, data: Any, files: Any, name: str) -> bool:
         return bool(data.get(name) == self.attrs["value"])
 

@@ -12,8 +12,8 @@ from models_app.core import clock
 from models_app.health.period_queries import first_id_at, live_decisions
 from models_app.models import AlgorithmModel, Level, Pruning
 
-#: What a decision and an outcome take with their indexes, without what callers send. See measurements.md.
-_ROW_BYTES = {"sqlite": (270, 230), "postgresql": (400, 340)}
+#: What a decision and an outcome take with their indexes, without what callers send.
+_ROW_BYTES = {"sqlite": (290, 260), "postgresql": (345, 510)}
 _SAMPLE = 100
 #: Up to this many decisions are counted one by one for a preview, since the newest may be in no period yet.
 _COUNTED = 10_000

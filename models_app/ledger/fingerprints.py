@@ -6,12 +6,14 @@ row for each would take several times the space. Pages are written under their m
 """
 
 import hashlib
-import struct
 import zlib
 from collections import defaultdict
-from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from types import SimpleNamespace
-from typing import Any, NamedTuple
+from collections.abc import Collection, Iterable, Iterator, Mapping
+from typing import NamedTuple
+
+import numpy as np
+from django.db import connection
+from numpy.typing import NDArray
 
 from models_app.core import clock
 from models_app.db import sql
@@ -20,14 +22,17 @@ from models_app.tables.cells import folded
 
 _MONTH = 32 * 86_400 * clock.SECOND
 #: Ages in months, as eight bits hold them. The highest come from before the clock was set back.
-_EXPIRED = range(13, 128)
+_OLDEST, _FUTURE = 12, 128
 _PAGE = 64
 _SUBJECT, _TAG = 20, 8  # how far each is shifted
 # A customer's tag is one of these, plus ten bits of an arm's id or of an outcome's name.
 _IMPRESSED, _UNIMPRESSED, _LISTED, _DETAILS = 0, 1024, 2048, 1024
-_PAGE_OF = """SELECT $subject:bigint AS subject, lowest, entries FROM models_app_fingerprintpage
-    WHERE model_id = $model_id:bigint AND lowest <= $subject:bigint ORDER BY lowest DESC LIMIT 1"""
+_PAGES = """SELECT lowest, entries FROM models_app_fingerprintpage WHERE model_id = %s AND lowest IN (
+    SELECT (SELECT MAX(lowest) FROM models_app_fingerprintpage WHERE model_id = %s AND lowest <= w.column1)
+    FROM (VALUES {}) w) ORDER BY lowest"""
 _REPLACE = "ON CONFLICT (model_id, lowest) DO UPDATE SET entries = excluded.entries"
+
+Entries = NDArray[np.uint64]
 
 
 class Fingerprint(NamedTuple):
@@ -74,63 +79,58 @@ def had_decision(tags: Iterable[int], arm_id: int | None, *, unimpressed: bool =
 
 def read_tags(model_id: int, subjects: Collection[int]) -> dict[int, set[int]]:
     """The tags of each of these subjects."""
-    pages, page_of = _read_pages(model_id, subjects)
-    return {
-        subject: {each >> _TAG & 0xFFF for each in pages[page_of[subject]] if each >> _SUBJECT == subject}
-        for subject in subjects
-    }
+    _, entries = _read_pages(model_id, subjects)
+    tags: dict[int, set[int]] = {subject: set() for subject in subjects}
+    for entry in entries[_belong_to(entries, subjects)].tolist():
+        tags[entry >> _SUBJECT].add(entry >> _TAG & 0xFFF)
+    return tags
 
 
 def remember(model_id: int, fingerprints: Iterable[Fingerprint]) -> None:
-    tags, month = defaultdict(set), clock.now() // _MONTH % 256
-    for subject, tag in fingerprints:
-        tags[subject].add(tag)
-
-    def add(entries: list[int], subjects: list[int]) -> list[int]:
-        new = (subject << _SUBJECT | tag << _TAG | month for subject in subjects for tag in tags[subject])
-        return sorted({entry >> _TAG: entry for entry in (*entries, *new)}.values())
-
-    _rewrite(model_id, tags, add)
+    month = clock.now() // _MONTH % 256
+    if new := [subject << _SUBJECT | tag << _TAG | month for subject, tag in fingerprints]:
+        pages, stored = _read_pages(model_id, {entry >> _SUBJECT for entry in new})
+        entries = np.concatenate([np.array(new, dtype=np.uint64), stored])
+        _, firsts = np.unique(entries >> _TAG, return_index=True)  # a new entry replaces its older copy
+        _write_pages(model_id, pages or [0], entries[firsts])
 
 
 def forget(model_id: int, subjects: Collection[int]) -> None:
-    _rewrite(model_id, subjects, lambda entries, gone: [e for e in entries if e >> _SUBJECT not in gone])
+    pages, entries = _read_pages(model_id, subjects)
+    if (theirs := _belong_to(entries, subjects)).any():
+        _write_pages(model_id, pages, entries[~theirs])
 
 
-def _read_pages(model_id: int, subjects: Collection[int]) -> tuple[dict[int, list[int]], dict[int, int]]:
-    """The entries that have not expired, by page, and each subject's page."""
-    pages: dict[int, list[int]] = {}
-    page_of, month = dict.fromkeys(subjects, 0), clock.now() // _MONTH
-    wanted: list[Any] = [SimpleNamespace(model_id=model_id, subject=subject) for subject in page_of]
-    for subject, lowest, stored in sql.select_each(_PAGE_OF, wanted):
-        page_of[subject] = lowest
-        if lowest not in pages:
-            entries = struct.unpack(f"<{len(stored) // 8}Q", stored)
-            pages[lowest] = [entry for entry in entries if (month - entry) % 256 not in _EXPIRED]
-    return {0: []} | pages, page_of
+def _belong_to(entries: Entries, subjects: Collection[int]) -> NDArray[np.bool_]:
+    return np.isin(entries >> _SUBJECT, np.array(list(subjects), dtype=np.uint64))
 
 
-def _rewrite(
-    model_id: int, subjects: Collection[int], change: Callable[[list[int], list[int]], list[int]]
-) -> None:
-    pages, page_of = _read_pages(model_id, subjects)
-    by_page = defaultdict(list)
-    for subject, lowest in page_of.items():
-        by_page[lowest].append(subject)
+def _read_pages(model_id: int, subjects: Collection[int]) -> tuple[list[int], Entries]:
+    """Where each of these subjects' pages starts, and all in them that has not expired. Both are sorted."""
+    with connection.cursor() as cursor:
+        cursor.execute(_PAGES.format(",".join(f"({each:d})" for each in subjects) or "(-1)"), [model_id] * 2)
+        pages = cursor.fetchall()
+    entries = np.frombuffer(b"".join(stored for _, stored in pages), "<u8")
+    age = (clock.now() // _MONTH - entries.astype(np.uint8).astype(int)) % 256
+    return [lowest for lowest, _ in pages], entries[(age <= _OLDEST) | (age >= _FUTURE)]
+
+
+def _write_pages(model_id: int, pages: list[int], entries: Entries) -> None:
+    edges = [*np.searchsorted(entries >> _SUBJECT, np.array(pages, dtype=np.uint64)).tolist(), len(entries)]
     rows = [
-        (model_id, first, struct.pack(f"<{len(part)}Q", *part))
-        for lowest, its_subjects in by_page.items()
-        if (entries := change(pages[lowest], its_subjects)) != pages[lowest]
-        for first, part in _split(lowest, entries)
+        (model_id, first, part.astype("<u8").tobytes())
+        for lowest, start, stop in zip(pages, edges, edges[1:], strict=False)
+        for first, part in _split(lowest, entries[start:stop])
     ]
     sql.insert(FingerprintPage, ("model_id", "lowest", "entries"), rows, _REPLACE)
 
 
-def _split(lowest: int, entries: list[int]) -> Iterator[tuple[int, list[int]]]:
+def _split(lowest: int, entries: Entries) -> Iterator[tuple[int, Entries]]:
     """Pages that are not too full. One subject's entries stay together."""
-    middle = entries[len(entries) // 2] >> _SUBJECT if len(entries) > _PAGE else 0
-    if below := [entry for entry in entries if entry >> _SUBJECT < middle]:
-        yield from _split(lowest, below)
-        yield from _split(middle, entries[len(below) :])
-    else:
-        yield lowest, entries
+    if len(entries) > _PAGE:
+        middle = int(entries[len(entries) // 2]) >> _SUBJECT
+        if below := np.count_nonzero(entries >> _SUBJECT < middle):
+            yield from _split(lowest, entries[:below])
+            yield from _split(middle, entries[below:])
+            return
+    yield lowest, entries

@@ -13,7 +13,7 @@ from models_app.core import clock
 from models_app.core.accounting import PRUNED, DecisionState, exclusion
 from models_app.core.slots import MAX_SLOTS
 from models_app.db import sql
-from models_app.db.batches import SIZE
+from models_app.db.batches import delete_by_id
 from models_app.health.period_queries import first_id_at, live_decisions
 from models_app.health.remnants import keep_remnants
 from models_app.ledger import fingerprints, queries
@@ -33,12 +33,15 @@ from models_app.models import (
     UploadedList,
 )
 
+#: As many as a bulk call, which holds the model's lock for about as long.
+BATCH = 1000
 _IDS = f"""SELECT HEX(d.id) FROM models_app_decision d
     WHERE d.model_id = $bigint AND d.id >= $uuid AND d.id < $uuid AND d.epoch <> {PRUNED}
     ORDER BY d.id LIMIT $bigint"""
-_OUTCOMES = """SELECT HEX(o.id), HEX(o.decision_id), o.key, o.name, o.matched_by, o.reward,
-    EXISTS (SELECT 1 FROM models_app_listedoutcome l WHERE l.outcome_id = o.id)
-    FROM models_app_outcome o WHERE o.decision_id AMONG $uuid"""
+# The range keeps PostgreSQL on the index while the table has no statistics.
+_OUTCOMES = """SELECT HEX(o.id), HEX(o.decision_id), o.key, o.name, o.matched_by, o.reward
+    FROM models_app_outcome o WHERE o.decision_id AMONG $uuid AND o.decision_id BETWEEN $uuid AND $uuid"""
+_LISTED = "SELECT HEX(l.outcome_id) FROM models_app_listedoutcome l WHERE l.outcome_id AMONG $uuid"
 
 
 class _Outcome(NamedTuple):
@@ -73,13 +76,13 @@ def prune_late_outcomes(model: AlgorithmModel, cutoff: int) -> bool:
     with transaction.atomic():
         if not may_prune(lock_models(ids=[model.pk]), model):
             return False
-        found = dict(old.filter(decision__epoch=PRUNED).values_list("id", "decision_id")[:SIZE])
+        found = dict(old.filter(decision__epoch=PRUNED).values_list("id", "decision_id")[:BATCH])
         if found:
             Outcome.objects.filter(id__in=found).delete()
             kept_for = Outcome.objects.filter(decision=OuterRef("pk"))
             Decision.objects.filter(~Exists(kept_for), id__in=set(found.values())).delete()
             _note_pruned(model, max(found).hex, outcomes=F("outcomes") + len(found))
-    return len(found) == SIZE
+    return len(found) == BATCH
 
 
 def may_prune(locked: LiveModels, model: AlgorithmModel) -> bool:
@@ -130,7 +133,7 @@ def _is_being_repaired(model: AlgorithmModel) -> bool:
 
 def _batch(model: AlgorithmModel, cutoff: int) -> tuple[list[str], bool]:
     """All decisions up to some instant that no ranked list spans, and whether the cutoff was not reached."""
-    ids = _ids(model, _cursor(model), cutoff, SIZE)
+    ids = _ids(model, _cursor(model), cutoff, BATCH)
     if not ids:
         return [], False
     last = edge = clock.instant_of(ids[-1])
@@ -140,7 +143,7 @@ def _batch(model: AlgorithmModel, cutoff: int) -> tuple[list[str], bool]:
         )
         slots = [(clock.instant_of(id_.hex), rank or 1) for id_, rank in after.values_list("id", "rank")]
         if not (spanning := [instant for instant, rank in slots if instant - rank < edge]):
-            return sorted({*ids, *_ids(model, last, edge + 1, 2**31)}), len(ids) == SIZE
+            return sorted({*ids, *_ids(model, last, edge + 1, 2**31)}), len(ids) == BATCH
         edge = max(spanning)
 
 
@@ -152,7 +155,7 @@ def _prune(model: AlgorithmModel, ids: list[str], cutoff: int, writer: LedgerWri
             writer.open(decision)
             decision.settle()
         writer.save()
-    outcomes = list(map(_Outcome._make, sql.select(_OUTCOMES, ids)))
+    outcomes = _outcomes(model, ids)
     keep_remnants(model, ids)
     add_to_pruned(_totals(decisions))
     fingerprints.remember(model.pk, _fingerprints(model, decisions, outcomes))
@@ -162,13 +165,20 @@ def _prune(model: AlgorithmModel, ids: list[str], cutoff: int, writer: LedgerWri
     young = clock.lowest_id(cutoff)
     staying = {outcome.decision_id for outcome in outcomes if outcome.id >= young}
     old = [outcome.id for outcome in outcomes if outcome.id < young]
-    Outcome.objects.filter(id__in=old).delete()
-    Decision.objects.filter(id__in=[id_ for id_ in ids if id_ not in staying]).delete()
+    delete_by_id(Outcome, old)
+    delete_by_id(Decision, [id_ for id_ in ids if id_ not in staying])
     Decision.objects.filter(id__in=staying).update(
         epoch=PRUNED, claimable=False, eligible_set=None, attributes=None, details=None
     )
     counts = {"decisions": F("decisions") + len(ids), "outcomes": F("outcomes") + len(old)}
     _note_pruned(model, max([ids[-1], *old]), cursor=clock.instant_of(ids[-1]) + 1, **counts)
+
+
+def _outcomes(model: AlgorithmModel, ids: list[str]) -> list[_Outcome]:
+    rows = sql.select(_OUTCOMES, ids, ids[0], ids[-1])
+    listed = sql.select(_LISTED, [row[0] for row in rows]) if model.uploaded_lists.exists() else []
+    listed_ids = {id_ for (id_,) in listed}
+    return [_Outcome._make((*row, row[0] in listed_ids)) for row in rows]
 
 
 def _note_pruned(model: AlgorithmModel, newest_id: str, **progress: object) -> None:

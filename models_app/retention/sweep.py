@@ -47,6 +47,7 @@ def prune(model: AlgorithmModel, deadline: float = math.inf) -> Turn:
     with suppress(LeaseLost):  # another sweep has the model's periods for now
         begin_pruning(model)
         more = _repeat(lambda: _prune_rows(model, cutoff), deadline)
+        more |= _repeat(lambda: _prune_refusals(model, cutoff), deadline)
         prune_repair_events(model)
         seal_periods(model, cutoff, deadline)
         if _repeat(lambda: prune_sets(model) | thin_periods(model), deadline):
@@ -69,7 +70,6 @@ def _prune_rows(model: AlgorithmModel, cutoff: int) -> bool:
         more_entries,
         prune_decisions(model, rows_cutoff),
         prune_late_outcomes(model, rows_cutoff),
-        _prune_refusals(model, cutoff),
     ]
     return any(more)
 

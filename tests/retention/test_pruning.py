@@ -134,7 +134,7 @@ def test_a_batch_never_ends_inside_a_list(api, wait, monkeypatch):
     first = api.recommend(limit=3, idempotencyKey="k")
     api.recommend(limit=3)
     wait(110, sweep=False)
-    monkeypatch.setattr(pruning_decisions, "SIZE", 2)
+    monkeypatch.setattr(pruning_decisions, "BATCH", 2)
     prune(model(), deadline=0)
     assert sorted(Decision.objects.values_list("rank", flat=True)) == [1, 2, 3]
     assert api.recommend(limit=3, idempotencyKey="k")["recommendationId"] != first["recommendationId"]
