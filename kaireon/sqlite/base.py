@@ -35,6 +35,11 @@ class Cursor(base.SQLiteCursorWrapper):
     def executemany(self, query: str, param_list: Any) -> Any:
         return self._in_turn(super().executemany, query, param_list)
 
+    def convert_query(self, query: str, *, param_names: Any = None) -> str:
+        if param_names is None and "%%" not in query:
+            return query.replace("%s", "?")  # Django's regular expression can take longer than the statement
+        return super().convert_query(query, param_names=param_names)
+
     def close(self) -> None:
         try:
             super().close()

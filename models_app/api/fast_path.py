@@ -32,7 +32,7 @@ class FastPath:
         self._site = Site(site)
         # SQLite has one writer anyway, and a second connection's commits would empty the first one's cache.
         scores = CommitThread()
-        outcomes = scores if connection.vendor == "sqlite" else CommitThread()
+        outcomes = scores if connection.vendor == "sqlite" else CommitThread(scores.crowd)
         waiting = CommitThread(waits_for_locks=True)
         # A queue for each route, so that a single call waits for one bulk call and not for a queue of them.
         self._queues = {

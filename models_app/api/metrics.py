@@ -17,8 +17,8 @@ from models_app.catalog.model_queries import models_within
 from models_app.core.scope import Scope
 from models_app.errors import KaireonError
 from models_app.models import AlgorithmModel, Decision, Heartbeat
+from models_app.serving.answers import Scored
 from models_app.serving.respond import Receipt
-from models_app.serving.score import Scored
 
 _LOCAL = CollectorRegistry()
 _DECISIONS = Counter("kaireon_decisions", "Decisions returned by score, dry runs aside.", registry=_LOCAL)

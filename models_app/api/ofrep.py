@@ -16,7 +16,8 @@ from models_app.errors import KaireonError
 from models_app.schemas.base import Schema
 from models_app.schemas.traffic import ScoreRequest
 from models_app.schemas.types import Label
-from models_app.serving.score import ScoreCall, Scored
+from models_app.serving.answers import Scored
+from models_app.serving.score import ScoreCall
 
 _ERROR_CODES = {
     "invalid_json": "PARSE_ERROR",

@@ -16,8 +16,9 @@ from models_app.core.slots import list_id
 from models_app.errors import KaireonError
 from models_app.schemas import traffic
 from models_app.schemas.base import Schema
+from models_app.serving.answers import Scored
 from models_app.serving.respond import Receipt, respond_many
-from models_app.serving.score import ScoreCall, Scored, score_many
+from models_app.serving.score import ScoreCall, score_many
 
 MODEL_PATH = "algorithm-models/(?P<id>[^/]+)"
 

@@ -22,8 +22,14 @@ from models_app.models import AlgorithmModel
 
 #: How long a model whose lock did not come free is not waited for again.
 _STUCK_SECONDS = 5
-_WANTED = """(key AMONG $text OR uid AMONG $text OR id AMONG $bigint
-    OR id IN (SELECT model_id FROM models_app_decision WHERE id AMONG $uuid))"""
+#: The ways to name a model. A statement has only those in use, since each adds to its cost.
+_WAYS = {
+    "keys": "key AMONG $text",
+    "uids": "uid AMONG $text",
+    "ids": "id AMONG $bigint",
+    "decisions": "id IN (SELECT model_id FROM models_app_decision WHERE id AMONG $uuid)",
+}
+Wanted = dict[str, list[Any]]
 _short_wait: ContextVar["ShortWait | None"] = ContextVar("short_wait", default=None)
 
 
@@ -65,19 +71,19 @@ class ShortWait:
         with suppress(ModelBusy), self.applied():
             yield
 
-    def lock(self, wanted: list[Any], strength: str) -> list[sql.Row]:
+    def lock(self, wanted: Wanted, strength: str) -> list[sql.Row]:
         now = time.monotonic()
         if now - self._gave_up_at > _STUCK_SECONDS:
             return _lock(wanted, strength, _waiting_at_most(self._seconds))
         # A timeout does not say whose lock it was. So after one, models are locked one by one to find out.
         rows = []
         for (id_,) in sql.select(
-            f"SELECT id FROM models_app_algorithmmodel WHERE {_WANTED} ORDER BY id", *wanted
+            f"SELECT id FROM models_app_algorithmmodel WHERE {_any_of(wanted)} ORDER BY id", *wanted.values()
         ):
             stuck = self._stuck_until.get(id_, 0) > now
             if not stuck:
                 self._stuck_until[id_] = now + _STUCK_SECONDS  # stays if the next line times out
-            rows += _lock([[], [], [id_], []], strength, _waiting_at_most(0 if stuck else self._seconds))
+            rows += _lock({"ids": [id_]}, strength, _waiting_at_most(0 if stuck else self._seconds))
             del self._stuck_until[id_]
         return rows
 
@@ -88,7 +94,8 @@ def without_waiting() -> str:
 
 
 def _current_wait() -> ShortWait | None:
-    return _short_wait.get() if connection.vendor == "postgresql" else None
+    wait = _short_wait.get()
+    return wait if wait and connection.vendor == "postgresql" else None
 
 
 def _waiting_at_most(seconds: float) -> str:
@@ -96,10 +103,14 @@ def _waiting_at_most(seconds: float) -> str:
     return f"set_config('lock_timeout', '{max(round(seconds * 1000), 1)}ms', true) IS NOT NULL"
 
 
-def _lock(wanted: list[Any], strength: str, condition: str = "true") -> list[sql.Row]:
+def _any_of(wanted: Wanted) -> str:
+    return " OR ".join(_WAYS[way] for way in wanted) or "false"
+
+
+def _lock(wanted: Wanted, strength: str, condition: str = "true") -> list[sql.Row]:
     statement = f"""SELECT {MODEL_COLUMNS}, CAST(config AS text) FROM models_app_algorithmmodel m
-        WHERE {_WANTED} AND {condition} ORDER BY id {strength}"""
-    return sql.select(statement, *wanted)
+        WHERE ({_any_of(wanted)}) AND {condition} ORDER BY id {strength}"""
+    return sql.select(statement, *wanted.values())
 
 
 def lock_models(
@@ -114,7 +125,8 @@ def lock_models(
     `stop_scores` also waits for plain scores, and holds them off, as deleting a model must.
     """
     names, wait = possible_keys(references), _current_wait()
-    wanted = [names, names, list(ids), list(decision_ids)]
+    ways: Wanted = {"keys": names, "uids": names, "ids": list(ids), "decisions": list(decision_ids)}
+    wanted = {way: values for way, values in ways.items() if values}
     strength = "FOR UPDATE" if stop_scores else "FOR NO KEY UPDATE"
     rows = wait.lock(wanted, strength) if wait else _lock(wanted, strength)
     return LiveModels.of(live_model(*row) for row in rows)

@@ -8,7 +8,6 @@ from collections.abc import Iterable
 from typing import Any
 
 from pydantic_core import from_json
-from typing_extensions import TypedDict
 
 from models_app.catalog.arm_queries import ArmRow
 from models_app.db import sql
@@ -19,19 +18,14 @@ _BY_ARM = "SELECT arm_id, json FROM models_app_payload WHERE arm_id AMONG $bigin
 _kept: dict[str, str] = {}
 
 
-class Content(TypedDict):
-    label: str
-    payload: Any
-
-
 def _digest(text: str) -> str:
     return hashlib.blake2b(text.encode(), digest_size=16).hexdigest()
 
 
-def content_of(arm: ArmRow) -> Content:
-    """What a reply says of the arm that it serves. A payload costs a query only the first time."""
+def payload_of(arm: ArmRow) -> Any:
+    """It costs a query only the first time."""
     if not arm.payload_digest:
-        return {"label": arm.label, "payload": None}
+        return None
     text = _kept.get(arm.payload_digest)
     if text is None:
         text = next((text for _, text in sql.select(_BY_ARM, [arm.id])), "null")
@@ -39,7 +33,7 @@ def content_of(arm: ArmRow) -> Content:
             _kept.clear()
         # Under its own digest, not the arm's: it may have been changed since the arm was read.
         _kept[_digest(text)] = text
-    return {"label": arm.label, "payload": from_json(text)}
+    return from_json(text)
 
 
 def read_payloads(arms: Iterable[Arm | ArmRow]) -> dict[int, Any]:

@@ -88,14 +88,14 @@ def announce(
     model_id: int, action: str, subject_id: int | None = None, arms: Iterable[RepairedArm] = ()
 ) -> RepairEvent:
     """Adds a repair's one event, as the repair ends."""
-    (stamp,) = clock.stamps(1)
+    ((at, id_),) = clock.stamps(1)
     uid, key = AlgorithmModel.objects.values_list("uid", "key").get(pk=model_id)
     batches = RepairedBatch.objects.filter(model=model_id, event=None, action=action, subject_id=subject_id)
     entry = FeedEntry.objects.create(
-        model_id=model_id, kind=FeedEntry.Kind.REPAIR, at=stamp.at, ids=bytes.fromhex(stamp.id)
+        model_id=model_id, kind=FeedEntry.Kind.REPAIR, at=at, ids=bytes.fromhex(id_)
     )
     event = RepairEvent.objects.create(
-        id=stamp.id,
+        id=id_,
         entry_id=entry.pk,
         model_id=model_id,
         model_uid=uid,

@@ -2,6 +2,8 @@
 
 from collections.abc import Mapping
 from dataclasses import dataclass
+from itertools import compress
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from models_app.core.clock import SECOND
@@ -18,6 +20,7 @@ BUILT_IN = (*POSITIVE, *NEGATIVE, *NEUTRAL, NOT_PRESENTED)
 EXCLUSIONS = {"paused": "paused", NOT_PRESENTED: "not_presented", "retracted": "retractions"}
 #: The epoch of a pruned decision whose row stays until its outcomes are old too. No arm has this epoch.
 PRUNED = -1
+_exclusion_flags = attrgetter(*EXCLUSIONS.values())
 #: How far a sender's clock may be behind ours before its outcomes are early.
 CLOCK_SLACK = 300 * SECOND
 
@@ -26,10 +29,11 @@ def exclusion(decision: Any, arm_epoch: int) -> str | None:
     """Why a decision is outside the counts, if it is. A reset and a retraction can be undone."""
     if decision.epoch != arm_epoch:
         return "pruned" if decision.epoch == PRUNED else "reset"
-    for reason, column in EXCLUSIONS.items():
-        if getattr(decision, column):
-            return "finished" if reason == "paused" and decision.finished else reason
-    return None
+    flags = _exclusion_flags(decision)
+    if not any(flags):
+        return None
+    reason = next(compress(EXCLUSIONS, flags))
+    return "finished" if reason == "paused" and decision.finished else reason
 
 
 @dataclass(slots=True)
@@ -145,7 +149,9 @@ class Rules:
             return "late"
         reason = exclusion(decision, decision.arm_epoch)
         # A reset or retracted decision still adds up its rewards, so that an undo counts what came meanwhile.
-        if any(getattr(decision, column) for why, column in EXCLUSIONS.items() if why != "retracted"):
+        if reason and any(
+            getattr(decision, column) for why, column in EXCLUSIONS.items() if why != "retracted"
+        ):
             return reason
         if effect.name == NOT_PRESENTED:
             decision.not_presented, decision.due_at = True, None

@@ -7,12 +7,13 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
-from typing import NamedTuple
 
 SECOND = 1_000_000
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
 _ID = re.compile("[0-9a-f]{12}7[0-9a-f]{19}")
+#: What follows the milliseconds in an id: the version, and the microseconds times four.
+_MICROSECONDS = [f"7{micros * 4:03x}" for micros in range(1000)]
 _lock = threading.Lock()
 _last = 0
 _shift = 0
@@ -70,21 +71,20 @@ def optional_iso(moment: datetime | None) -> str | None:
     return iso(moment) if moment else None
 
 
-class Stamp(NamedTuple):
-    at: int
-    id: str
-
-
-def stamps(count: int) -> Iterator[Stamp]:
+def stamps(count: int) -> Iterator[tuple[int, str]]:
     """Consecutive instants that this process has not handed out before, each with its id."""
     first = reserve(count)
-    return map(Stamp, range(first, first + count), new_ids(first, count))
+    return enumerate(new_ids(first, count), first)
 
 
 def new_ids(first: int, count: int) -> list[str]:
     """Version 7 UUIDs in hex for consecutive instants: the time, then 60 secret random bits."""
-    noise = os.urandom(8 * count).hex()
-    return [f"{id_prefix(first + n)}8{noise[16 * n : 16 * n + 15]}" for n in range(count)]
+    noise, ids = os.urandom(8 * count).hex(), list[str]()
+    while (done := len(ids)) < count:  # a millisecond at a time
+        milliseconds, rest = divmod(first + done, 1000)
+        head, tails = f"{milliseconds:012x}", _MICROSECONDS[rest : rest + count - done]
+        ids += [f"{head}{tail}8{noise[16 * n : 16 * n + 15]}" for n, tail in enumerate(tails, done)]
+    return ids
 
 
 def lowest_id(micros: int) -> str:
@@ -93,7 +93,7 @@ def lowest_id(micros: int) -> str:
 
 
 def id_prefix(micros: int) -> str:
-    return f"{micros // 1000 << 16 | 0x7000 | micros % 1000 * 4:016x}"  # milliseconds, the version, the rest
+    return f"{micros // 1000:012x}{_MICROSECONDS[micros % 1000]}"
 
 
 def instant_of(id_: str) -> int:

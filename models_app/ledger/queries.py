@@ -8,6 +8,7 @@ import hashlib
 from collections import defaultdict
 from collections.abc import Collection
 from dataclasses import fields
+from itertools import starmap
 from operator import attrgetter
 from types import SimpleNamespace
 from typing import Any, NamedTuple
@@ -106,7 +107,7 @@ def hash_key(idempotency_key: str) -> str:
 
 def read_decisions(ids: Collection[str]) -> list[DecisionState]:
     statement = f"SELECT {_STATE} FROM {_DECISIONS} WHERE d.id AMONG $uuid"
-    return [DecisionState(*row) for row in sql.select(statement, list(ids))] if ids else []
+    return list(starmap(DecisionState, sql.select(statement, list(ids)))) if ids else []
 
 
 def due_decisions(model_id: int, now: int, limit: int) -> list[DecisionState]:

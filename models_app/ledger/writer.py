@@ -1,5 +1,6 @@
 """The one place where decisions change, and their arms' totals with them."""
 
+from collections import defaultdict
 from dataclasses import dataclass, field
 from math import fsum
 from operator import attrgetter
@@ -13,13 +14,14 @@ from models_app.core.sums import add_exactly
 from models_app.db import sql
 from models_app.models import Arm, Decision, StaleSecond
 
-_FIXED = ("id", "model_id", "arm_id", "decided_at", "paused", "finished", "joinable")
-_CHANGING = (
-    "customer_id", "due_at", "claimable", "impressed", "answered", "settled", "not_presented", "retractions",
-    "reward", "epoch",
-)  # fmt: skip
-_columns_of = attrgetter(*_FIXED, *_CHANGING)
-_UPSERT = "ON CONFLICT (id) DO UPDATE SET " + ", ".join(f"{name} = excluded.{name}" for name in _CHANGING)
+_CHANGING = {
+    "due_at": "bigint", "claimable": "boolean", "impressed": "boolean", "answered": "boolean",
+    "settled": "boolean", "not_presented": "boolean", "retractions": "bigint", "reward": "float8",
+    "epoch": "bigint",
+}  # fmt: skip
+_ALL = ("id", "model_id", "arm_id", "decided_at", "paused", "finished", "joinable", "customer_id", *_CHANGING)
+_state_of, _row_of = attrgetter(*_CHANGING), attrgetter(*_ALL)
+_SET_STATE = ", ".join(f"{name} = ${kind}" for name, kind in _CHANGING.items())
 
 _NOTE = """peak_reward = GREATEST(peak_reward, $peak:float8),
     last_learned_at = COALESCE($learned_at:bigint, last_learned_at) WHERE id = $arm_id:bigint"""
@@ -83,13 +85,17 @@ class LedgerWriter:
     def __init__(self, models: LiveModels) -> None:
         self.writes = sql.Writes()
         self._models = models
-        self._open: dict[str, tuple[DecisionState, float | None]] = {}
+        #: Each decision, with its contribution and its customer as they were.
+        self._open: dict[str, tuple[DecisionState, float | None, str | None]] = {}
+        self._new: set[str] = set()
         self._deltas: dict[int, ArmDelta] = {}
 
-    def open(self, decision: DecisionState) -> None:
+    def open(self, decision: DecisionState, *, is_new: bool = False) -> None:
         """Call this before changing a decision."""
         if decision.id not in self._open:
-            self._open[decision.id] = (decision, decision.contribution)
+            self._open[decision.id] = (decision, decision.contribution, decision.customer_id)
+            if is_new:
+                self._new.add(decision.id)
 
     def learned(self, decision: DecisionState, now: int) -> None:
         self._delta(decision).learned_at = now
@@ -99,10 +105,10 @@ class LedgerWriter:
 
         The sweeps are told of the change, unless they will find it in the feed.
         """
-        decisions = [decision for decision, _ in self._open.values()]
+        decisions = [decision for decision, _, _ in self._open.values()]
         if not is_in_feed:
             note_change(*{decision.model_id for decision in decisions})
-        for decision, before in self._open.values():
+        for decision, before, _ in self._open.values():
             after = decision.contribution
             if after != before:
                 delta = self._delta(decision)
@@ -111,12 +117,27 @@ class LedgerWriter:
                 if after is not None:
                     delta.entering.append(after)
         stale = {(decision.model_id, decision.decided_at // SECOND) for decision in decisions}
-        self.writes.insert(Decision, _FIXED + _CHANGING, list(map(_columns_of, decisions)), _UPSERT)
+        self._write_decisions()
         self.writes.update_each(Arm, _ADD, [delta for delta in self._deltas.values() if not delta.continuous])
         self.writes.update_each(Arm, _SET_AMOUNTS, self._new_amounts())
         self.writes.insert(StaleSecond, ("model_id", "second"), list(stale), "ON CONFLICT DO NOTHING")
         self.writes.run()
         return self._deltas
+
+    def _write_decisions(self) -> None:
+        """Most decisions of a batch end up alike, and those share one update."""
+        new, alike, given = [], defaultdict(list), []
+        for id_, (decision, _, customer_id) in self._open.items():
+            if id_ in self._new:
+                new.append(_row_of(decision))
+            elif decision.customer_id == customer_id:
+                alike[_state_of(decision)].append(id_)
+            else:  # apart, since SQLite rewrites the index of any column that an update names
+                given.append((*_state_of(decision), decision.customer_id, id_))
+        self.writes.insert(Decision, _ALL, new)
+        groups = [(*state, ids) for state, ids in alike.items()]
+        self.writes.update_each(Decision, f"{_SET_STATE} WHERE id AMONG $uuid", groups)
+        self.writes.update_each(Decision, f"{_SET_STATE}, customer_id = $text WHERE id = $uuid", given)
 
     def _delta(self, decision: DecisionState) -> ArmDelta:
         if decision.arm_id not in self._deltas:

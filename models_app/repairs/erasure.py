@@ -1,6 +1,5 @@
 """Forgetting customers, while their decisions still count."""
 
-
 from django.db import transaction
 from typing_extensions import TypedDict
 

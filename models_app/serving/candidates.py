@@ -41,10 +41,17 @@ class Choice(NamedTuple):
 
     position: int
     explored: bool
+    score: float | None
+    propensity: float
+    holdout: bool | None  # None is neither side of a control group
     scores: Floats
     chances: Floats
-    holdout: bool | None  # None is neither side of a control group
     below: Sequence[tuple[int, bool, float]]  # each one's position, whether it explored, and its propensity
+
+
+#: A batch's visitors, by what they choose among. The chooser does not keep these, since they refer to it, and
+#: such a cycle would keep every request in memory until Python's collector came by.
+Groups = dict[tuple["ArmChooser", tuple[int, ...] | None, int | None], "Candidates"]
 
 
 class ArmChooser:
@@ -52,7 +59,8 @@ class ArmChooser:
 
     def __init__(self, model: LiveModel, arms: list[ArmRow], rng: np.random.Generator) -> None:
         self.model, self.arms, self.rng = model, arms, rng
-        self.paused = model.paused
+        self.paused, self.finished = model.paused, model.finished
+        self.wait = None if self.paused else model.rules.first_due(0)
         counted_twice = sum(arm.pulls for arm in arms if arm.status == "retired")
         self.stats = arm_stats(arms, max(model.excess_pulls - counted_twice, 0))
         self.learned = Learned(model.policy, model.config, arms, self.stats, model.fit)
@@ -61,7 +69,6 @@ class ArmChooser:
         self.by_offer = {arm.offer_id: position for position, arm in enumerate(arms)}
         self.by_id = {arm.id: position for position, arm in enumerate(arms)}
         self._active = tuple(position for position, arm in enumerate(arms) if arm.status == "active")
-        self._candidate_sets: dict[tuple[tuple[int, ...], int | None], Candidates] = {}
 
     def with_unsaved(self, offer_ids: Sequence[str]) -> "ArmChooser":
         """A dry run sees the arms that it would have added. No other call does."""
@@ -70,7 +77,7 @@ class ArmChooser:
         ]
         return ArmChooser(self.model, self.arms + unsaved, self.rng) if unsaved else self
 
-    def candidates(self, request: DecisionRequest) -> tuple["Candidates", int]:
+    def candidates(self, request: DecisionRequest, groups: Groups) -> tuple["Candidates", int]:
         """A request's eligible arms, which like requests share, and its number among those requests."""
         positions = self._active
         if request.offer_ids is not None:
@@ -79,10 +86,10 @@ class ArmChooser:
         if request.excluded:
             excluded = set(map(self.by_offer.get, request.excluded))
             positions = tuple(at for at in positions if at not in excluded)
-        kind = positions, request.slots
-        candidates = self._candidate_sets.get(kind)
+        kind = self, None if positions is self._active else positions, request.slots  # quicker to hash
+        candidates = groups.get(kind)
         if candidates is None:
-            candidates = self._candidate_sets[kind] = Candidates(self, *kind)
+            candidates = groups[kind] = Candidates(self, positions, request.slots)
         candidates.visitors.append(request)
         return candidates, len(candidates.visitors) - 1
 
@@ -134,25 +141,27 @@ class Candidates:
             known = chooser.learned.known(self.mask)  # an offer that was never tried was not shipped
             tops = best(estimates, known if known.any() else self.mask)
             return map(self._certain, tops.tolist(), estimates, estimates)
-        chances: Iterable[Floats]
+        size = None
         if chooser.learned.personalized_by:
             stats = chooser.learned.for_visitors(self.id, [visitor.attributes for visitor in visitors])
-            arm, explored, scores = policy.draw(stats, chooser.rng, self.mask)
-            chances = self._chances(stats)
         else:
-            stats = self._shared_stats
-            arm, explored, scores = policy.draw(stats, chooser.rng, self.mask, len(visitors))
-            chances = repeat(self._shared_chances)
+            stats, size = chooser.learned.for_visitors(self.id), len(visitors)
+        (arm, explored, scores), chances = policy.decide(stats, chooser.rng, self.mask, size)
+        chances = np.minimum(chances, 1.0)
         sides: Iterable[bool | None] = repeat(None)
         if self._control is not None:
             position, share = self._control
             sides = held = [self._is_held_out(visitor.customer_id, share) for visitor in visitors]
             arm[held], explored[held] = position, False
+            chances = with_control(chances, position, share)
         below: Iterable[Sequence[tuple[int, bool, float]]] = repeat(())
         if self.ranked:
             # The slots' own draws are on different scales, so a list reports the estimates as its scores.
             scores[...], below = policy.estimates(stats), self._below(stats, arm)
-        return map(Choice, arm.tolist(), explored.tolist(), scores, chances, sides, below)
+        each = np.arange(len(visitors))
+        propensities, rows = (chances[arm], repeat(chances)) if size else (chances[each, arm], chances)
+        tops = arm.tolist(), explored.tolist(), map(finite, scores[each, arm].tolist()), propensities.tolist()
+        return map(Choice._make, zip(*tops, sides, scores, rows, below, strict=False))
 
     def _below(self, stats: ArmStats, top: Indices) -> list[list[tuple[int, bool, float]]]:
         slots = fill_below(
@@ -173,18 +182,6 @@ class Candidates:
             return self.chooser.rng.random() < share
         return is_held_out(self.chooser.model.uid, customer_id, share)
 
-    def _chances(self, stats: ArmStats) -> Floats:
-        chances = np.minimum(self.chooser.model.policy.probabilities(stats, self.mask), 1.0)
-        return chances if self._control is None else with_control(chances, *self._control)
-
-    @cached_property
-    def _shared_stats(self) -> ArmStats:
-        return self.chooser.learned.for_visitors(self.id)
-
-    @cached_property
-    def _shared_chances(self) -> Floats:
-        return self._chances(self._shared_stats)
-
     @cached_property
     def _while_paused(self) -> Choice:
         """The same for everyone."""
@@ -199,7 +196,8 @@ class Candidates:
             best_first = np.argsort(-order, kind="stable")
             others = best_first[self.mask[best_first] & (best_first != top)][: self.length - 1]
             below = [(position, False, 1.0) for position in others.tolist()]
-        return Choice(top, False, scores, (np.arange(len(scores)) == top).astype(float), None, below)
+        chances = (np.arange(len(scores)) == top).astype(float)
+        return Choice(top, False, finite(scores.item(top)), 1.0, None, scores, chances, below)
 
     def explain(self, visitor: int, served: int, scores: Floats, limit: int) -> list[Explanation]:
         """The served arm, then the other eligible ones, best first."""

@@ -24,11 +24,11 @@ from models_app.schemas.types import MAX_BULK_ITEMS
 MAX_WAIT_SECONDS = 2.0
 MAX_WAITING_CALLS = 1_000
 MAX_WAITING_ITEMS = 20_000
-#: Most of a small commit's cost is fixed. After one that a crowd shared, the next waits this long for more.
-GATHER_SECONDS = 0.002
+#: Most of a small commit's cost is fixed. So under load, one waits up to this long for more to share it.
+GATHER_SECONDS = 0.006
 #: How long a commit that others share waits for a model's lock.
 LOCK_SECONDS = 0.2
-_CROWD, _PLENTY = 3, 32
+_CROWD, _PLENTY = 8, 32
 
 
 def overloaded() -> Unavailable:
@@ -43,10 +43,38 @@ class _Waiting(NamedTuple):
     answer: "asyncio.Future[Any]"
 
 
+class Crowd:
+    """Counts the callers whose last call went to a commit. Under load, as many are about to call again."""
+
+    def __init__(self) -> None:
+        self._away = 0
+        self._all_back = asyncio.Event()
+
+    def leave(self, count: int) -> None:
+        self._away += count
+        self._all_back.clear()
+
+    def arrive(self) -> None:
+        self._away = max(self._away - 1, 0)
+        if not self._away:
+            self._all_back.set()
+
+    async def gather(self, waiting: int) -> None:
+        """Waits for them, unless too few are about for that to be worth the delay."""
+        if self._away and self._away + waiting >= _CROWD:
+            try:
+                async with asyncio.timeout(GATHER_SECONDS):
+                    while self._away:  # another queue may have gone first
+                        await self._all_back.wait()
+            except TimeoutError:
+                self._away = 0
+
+
 class CommitThread:
     """One thread, and so one database connection. Queues that share it take turns."""
 
-    def __init__(self, *, waits_for_locks: bool = False) -> None:
+    def __init__(self, crowd: Crowd | None = None, *, waits_for_locks: bool = False) -> None:
+        self.crowd = crowd or Crowd()
         self.short_wait = None if waits_for_locks else ShortWait(LOCK_SECONDS)
         self.executor = ThreadPoolExecutor(1, thread_name_prefix="commits")
         self.turn = asyncio.Lock()
@@ -61,7 +89,6 @@ class CommitQueue:
         self._commit, self._thread = commit, thread
         self._queue: deque[_Waiting] = deque()
         self._items = 0
-        self._crowded = False
         self._draining: asyncio.Task[None] | None = None
         self._watching: asyncio.TimerHandle | None = None
 
@@ -73,6 +100,7 @@ class CommitQueue:
         waiting = _Waiting(work, len(work), loop.create_future())
         self._queue.append(waiting)
         self._items += waiting.size
+        self._thread.crowd.arrive()
         if self._draining is None or self._draining.done():
             self._draining = loop.create_task(self._drain())
         if self._watching is None:
@@ -83,10 +111,10 @@ class CommitQueue:
         loop = asyncio.get_running_loop()
         while self._queue:
             async with self._thread.turn:
-                if self._crowded and self._items < _PLENTY:
-                    await asyncio.sleep(GATHER_SECONDS)
+                if self._items < _PLENTY:
+                    await self._thread.crowd.gather(len(self._queue))
                 if batch := self._take():
-                    self._crowded = len(batch) >= _CROWD
+                    self._thread.crowd.leave(len(batch))
                     works = [waiting.work for waiting in batch]
                     self._thread.busy_since = time.monotonic()
                     results = await loop.run_in_executor(self._thread.executor, self._run, works)

@@ -8,7 +8,6 @@ import re
 from bisect import bisect_left, insort
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import suppress
 from itertools import chain
 from operator import attrgetter
 
@@ -49,9 +48,12 @@ class Matcher:
         self._by_name: dict[tuple[str, str], list[PastOutcome]] = defaultdict(list)
 
         offers: dict[Scope, set[str]] = defaultdict(set)
+        self._by_customers = False  # whether any outcome must find its decision that way
         for item, scope in zip(items, scopes, strict=True):
-            if item.offer_id and not (item.recommendation_id or item.model_key):
-                offers[scope].add(item.offer_id)
+            if not item.recommendation_id:
+                self._by_customers = True
+                if item.offer_id and not item.model_key:
+                    offers[scope].add(item.offer_id)
         self._owners = {
             (scope, offer_id): owners
             for scope, offer_ids in offers.items()
@@ -65,27 +67,36 @@ class Matcher:
             if decision.model_id in self.models:
                 self._adopt(decision)
 
-        requests = []
-        for item, scope in zip(items, scopes, strict=True):
-            if isinstance(item, OutcomeRequest):
-                with suppress(KaireonError):  # raised again when its turn comes
-                    requests.append((self.model_of(item, scope), item))
+        #: For each outcome, its model or why it has none.
+        self.item_models = list(map(self._model_of, items, scopes))
+        requests = [
+            (model, item)
+            for model, item in zip(self.item_models, items, strict=True)
+            if isinstance(model, LiveModel) and isinstance(item, OutcomeRequest)
+        ]
         self._read_outcomes(requests)
-        self._read_customers(requests)
+        if self._by_customers:
+            self._read_customers(requests)
         self._pruned = PrunedRows(requests, are_listed=join_only)
 
     def known_decision(self, model: LiveModel, item: OutcomeRequest | InvalidOutcome) -> DecisionState | None:
         decision = self._decisions.get(item.recommendation_id or "")
         return decision if decision and decision.model_id == model.id else None
 
-    def model_of(self, item: OutcomeRequest | InvalidOutcome, scope: Scope) -> LiveModel:
+    def _model_of(self, item: OutcomeRequest | InvalidOutcome, scope: Scope) -> LiveModel | KaireonError:
         """The model that an outcome is for, even if it names no decision there.
 
         Models outside its sender's scope, and their decisions and offers, are as if they did not exist.
         """
         decision = self._decisions.get(item.recommendation_id or "")
-        if decision and scope.covers(self.models[decision.model_id].key):
-            return self.models[decision.model_id]
+        if decision and scope.covers((model := self.models[decision.model_id]).key):
+            return model
+        try:
+            return self._named_model(item, scope)
+        except KaireonError as error:
+            return error
+
+    def _named_model(self, item: OutcomeRequest | InvalidOutcome, scope: Scope) -> LiveModel:
         if item.model_key is not None:
             return self.models.named(item.model_key, scope)
         if item.offer_id is None or item.recommendation_id is not None:
@@ -203,16 +214,16 @@ class Matcher:
         self, model: LiveModel, arm: ArmRow, request: OutcomeRequest, happened_at: int
     ) -> DecisionState:
         model.check_open()
-        (stamp,) = clock.stamps(1)
+        ((now, id_),) = clock.stamps(1)
         decision = DecisionState(
-            stamp.id,
+            id_,
             model.id,
             arm.id,
             arm.epoch,
-            decided_at=stamp.at,
+            decided_at=now,
             offer_id=arm.offer_id,
             arm_epoch=arm.epoch,
-            opened_at=happened_at if request.timestamp else stamp.at,
+            opened_at=happened_at if request.timestamp else now,
         )
         decision.paused, decision.finished = model.paused, model.finished
         decision.joinable = request.outcome == IMPRESSION
@@ -244,7 +255,7 @@ class Matcher:
     def _adopt(self, decision: DecisionState) -> DecisionState:
         """The batch's one copy of a decision."""
         known = self._decisions.setdefault(decision.id, decision)
-        if known is decision and decision.customer_id is not None:
+        if self._by_customers and known is decision and decision.customer_id is not None:
             insort(self._customers[decision.model_id, decision.customer_id], decision, key=_BY_ID)
         return known
 

@@ -70,10 +70,10 @@ def respond_many(
 
     `scopes` has the reach of each outcome's sender, since the outcomes of many callers share a commit.
     """
-    scopes = scopes or [EVERY_MODEL] * len(items)
     with transaction.atomic():
-        batch = _Batch(Matcher(items, scopes, join_only=join_only), len(items))
-        results = list(map(batch.take, items, scopes))
+        matcher = Matcher(items, scopes or [EVERY_MODEL] * len(items), join_only=join_only)
+        batch = _Batch(matcher, len(items))
+        results = list(map(batch.take, items, matcher.item_models))
         batch.save()
         # An outcome that a list brought, and that now comes this way too, stays if the list is undone.
         if batch.repeated and not join_only:
@@ -92,11 +92,11 @@ class _Batch:
         self.tallies: dict[int, Counter[str]] = defaultdict(Counter)
         self.refusals: list[_RefusalRow] = []
 
-    def take(self, item: OutcomeRequest | InvalidOutcome, scope: Scope) -> Receipt | KaireonError:
-        try:
-            model = self.matcher.model_of(item, scope)
-        except KaireonError as error:
-            return item.error if isinstance(item, InvalidOutcome) else error
+    def take(
+        self, item: OutcomeRequest | InvalidOutcome, model: LiveModel | KaireonError
+    ) -> Receipt | KaireonError:
+        if isinstance(model, KaireonError):
+            return item.error if isinstance(item, InvalidOutcome) else model
         try:
             if isinstance(item, InvalidOutcome):
                 raise item.error
@@ -106,8 +106,8 @@ class _Batch:
             return error
 
     def _accept(self, model: LiveModel, request: OutcomeRequest) -> Receipt:
-        name = request.outcome or ""
-        if isinstance(request, KeylessOutcome) and name not in model.config.beacon_outcomes:
+        name, reward, value = request.outcome or "", request.reward, request.conversion_value
+        if type(request) is KeylessOutcome and name not in model.config.beacon_outcomes:
             raise Forbidden(
                 "forbidden",
                 f"add {name!r} to config.beaconOutcomes, or report it from your server.",
@@ -121,7 +121,7 @@ class _Batch:
             self.repeated.append(first.id)
             return _receipt("duplicate", model, first)
 
-        effect = model.rules.read(name, request.reward, request.conversion_value)
+        effect = model.rules.read(name, reward, value)
         sent_at = None if request.timestamp is None else clock.to_micros(request.timestamp)
         happened_at = self.now if sent_at is None else min(sent_at, self.now)
         decision, matched_by = (
@@ -129,28 +129,17 @@ class _Batch:
         )
 
         # Nothing below can fail, so a rejected outcome has changed nothing.
-        self.writer.open(decision)
+        self.writer.open(decision, is_new=matched_by == "new")
         self.matcher.give(decision, request.customer_id)
         reason = model.rules.apply(decision, effect, happened_at=happened_at, now=self.now)
-        row = _OutcomeRow(
-            id=next(self.ids),
-            model_id=model.id,
-            decision_id=decision.id,
-            received_at=self.now,
-            happened_at=sent_at,
-            reward=request.reward,
-            conversion_value=request.conversion_value,
-            worth=effect.value,
-            name=name,
-            key=key,
-            matched_by=matched_by,
-            reason=reason,
-            details=_details(request),
-        )
-        self.rows.append(row)
-        outcome = PastOutcome(
-            row.id, key, name, row.reward, row.conversion_value, matched_by, reason, decision
-        )
+        id_, details = next(self.ids), _details(request)
+        self.rows.append(  # by position, as a decision is
+            _OutcomeRow(
+                id_, model.id, decision.id, self.now, sent_at, reward, value, effect.value, name, key,
+                matched_by, reason, details,
+            )
+        )  # fmt: skip
+        outcome = PastOutcome(id_, key, name, reward, value, matched_by, reason, decision)
         self.matcher.remember(outcome)
         tally = self.tallies[model.id]
         if reason is not None:
@@ -158,7 +147,8 @@ class _Batch:
             tally["late"] += reason == "late"
             return _receipt("ignored", model, outcome)
         tally["recorded"] += 1
-        tally["rewarded"] += effect.value > 0
+        if effect.value > 0:
+            tally["rewarded"] += 1
         self.writer.learned(decision, self.now)
         return _receipt("recorded", model, outcome)
 
@@ -230,8 +220,10 @@ def _difference(outcome: PastOutcome, request: OutcomeRequest) -> str | None:
 
 
 def _details(request: OutcomeRequest) -> str | None:
-    given = request.model_fields_set & DETAILS
-    return request.model_dump_json(include=given, by_alias=True) if given else None
+    given = request.model_fields_set
+    return (
+        None if DETAILS.isdisjoint(given) else request.model_dump_json(include=given & DETAILS, by_alias=True)
+    )
 
 
 def _receipt(

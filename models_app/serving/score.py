@@ -5,62 +5,38 @@ A score is a list of one, whose decision has no rank.
 
 import os
 import threading
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
-from operator import itemgetter
-from typing import Any, NotRequired
 
 from django.db import IntegrityError, transaction
 from numpy.random import Generator, default_rng
-from typing_extensions import TypedDict
 
 from models_app.catalog.arm_queries import ArmRow, unknown_offer
 from models_app.catalog.arms import check_room
 from models_app.catalog.default_model import default_model
 from models_app.catalog.live import LiveModel, LiveModels, arms_by_id, arms_by_offer, read_models
-from models_app.catalog.locks import lock_models, without_waiting
-from models_app.catalog.payloads import content_of
+from models_app.catalog.locks import lock_models
 from models_app.catalog.spellings import read_spellings
 from models_app.core import clock
 from models_app.core.policies.auto import Auto
 from models_app.core.scope import EVERY_MODEL, Scope
-from models_app.core.slots import slot_id
-from models_app.db import sql
 from models_app.errors import Conflict, Forbidden, KaireonError
-from models_app.ledger.feed_entries import add_to_feed
-from models_app.ledger.queries import ScoredDecision
-from models_app.models import Arm, Decision, EligibleSet, FeedEntry, ScoreKey
-from models_app.models.packed_sets import stored_set
+from models_app.models import Arm
 from models_app.schemas.traffic import DecisionRequest, ScoreRequest
 from models_app.schemas.types import MAX_BULK_ITEMS
+from models_app.serving.answers import Answerer, NewRows, Scored
 from models_app.serving.candidates import (
     ArmChooser,
     Candidates,
-    Choice,
-    Explanation,
+    Groups,
     check_list,
     check_work,
-    finite,
 )
-from models_app.serving.recall import Answer, KeyUse, Recall, is_sticky, key_of
+from models_app.serving.recall import KeyUse, Recall, is_sticky
 
 _local = threading.local()
 _OFFERS_AN_ITEM = 50
-_POSITION = itemgetter(0)
-
-
-class Scored(TypedDict):
-    recommendationId: str | None
-    offerId: str
-    label: str
-    payload: Any
-    score: float | None
-    propensity: float
-    explored: bool
-    epsilon: float
-    holdout: bool
-    explanations: NotRequired[list[Explanation]]
 
 
 @dataclass(frozen=True, slots=True)
@@ -79,8 +55,10 @@ class ScoreCall:
 
     def __len__(self) -> int:
         """Its share of a commit. A long list of offers is as much work as many requests."""
-        offers = sum(len(request.offer_ids or ()) for request in self.requests)
-        decisions = sum(request.slots or 1 for request in self.requests)
+        offers = decisions = 0
+        for request in self.requests:
+            offers += len(request.offer_ids or ())
+            decisions += request.slots or 1
         return max(decisions, min(offers // _OFFERS_AN_ITEM, MAX_BULK_ITEMS))
 
 
@@ -115,7 +93,7 @@ def _score_many(calls: Sequence[ScoreCall]) -> list[list[Scored] | KaireonError]
         return _with_default_models(calls, {scope: default_model(scope) for scope in unnamed})
     models, arms = read_models({call.model for call in calls})
     scorers, results = _scorers(models, arms, calls)
-    rows = _Rows()
+    rows = NewRows()
     if contended := [scorer.model.id for scorer in scorers if scorer.needs_lock()]:
         with transaction.atomic():
             locked, their_arms = read_models(model.uid for model in lock_models(ids=contended).values())
@@ -154,43 +132,20 @@ def _scorers(
     return list(scorers.values()), results
 
 
-@dataclass
-class _Rows:
-    decisions: list[ScoredDecision] = field(default_factory=list)
-    keys: list[sql.Row] = field(default_factory=list)
-    candidate_sets: set[Candidates] = field(default_factory=set)
-
-    def save(self) -> None:
-        # In id order, so that two processes that add the same sets cannot deadlock.
-        sets = sorted(
-            (each.id, each.chooser.model.id, *stored_set(each.chooser.model.id, each.arm_ids))
-            for each in self.candidate_sets
-        )
-        writes = sql.Writes()
-        writes.insert(
-            EligibleSet,
-            ("id", "model_id", "arm_ids", "packed"),
-            sets,
-            f"{without_waiting()} ON CONFLICT DO NOTHING",
-        )
-        writes.insert(Decision, ScoredDecision._fields, self.decisions)
-        writes.insert(ScoreKey, ("model_id", "key", "decision_id"), self.keys)
-        add_to_feed(writes, {FeedEntry.Kind.DECISION: self.decisions})
-        writes.run()
-
-
 class _ModelScorer:
     """Serves one model's calls."""
 
     def __init__(self, model: LiveModel, arms: list[ArmRow]) -> None:
         self.model, self.arms = model, arms
         self.calls: dict[int, ScoreCall] = {}
+        self.naming: list[DecisionRequest] = []  # the requests that name offers
         self.active = {arm.offer_id for arm in arms}  # those that are not retired
         self.out_of_dates = {arm.offer_id for arm in arms if arm.status != "active"}
         self.added: dict[str, None] = {}  # the offers that this batch makes arms, in order
 
     def add(self, index: int, call: ScoreCall) -> None:
         self.calls[index] = call
+        self.naming += [each for each in call.requests if each.offer_ids is not None or each.excluded]
         # Evidence needs no frozen counts: it knows that an unreported wave says nothing.
         if call.counts and not (isinstance(self.model.policy, Auto) and self.model.fit):
             pairs = ((arm, call.counts.get(arm.id, arm)) for arm in self.arms)
@@ -203,8 +158,10 @@ class _ModelScorer:
 
     def use_stored_spellings(self) -> None:
         """Gives each offer that is named its arm's spelling, so that the rest can compare exactly."""
-        lists = [ids for each in self.requests() for ids in (each.offer_ids, each.excluded) if ids]
+        lists = [ids for each in self.naming for ids in (each.offer_ids, each.excluded) if ids]
         others = dict.fromkeys(offer_id for ids in lists for offer_id in ids if offer_id not in self.active)
+        if not others:
+            return
         spellings = read_spellings(self.model.id, others)
         if changed := {sent: stored for sent in others if (stored := spellings.of(sent)) != sent}:
             for ids in lists:
@@ -213,7 +170,7 @@ class _ModelScorer:
     @cached_property
     def retired(self) -> set[str]:
         """The retired arms among the offers that are named. The others are never read."""
-        named = {offer_id for request in self.requests() for offer_id in request.offer_ids or ()}
+        named = {offer_id for request in self.naming for offer_id in request.offer_ids or ()}
         found = arms_by_offer(self.model.id, named - self.active)
         return {arm.offer_id for arm in found if arm.status == "retired"}
 
@@ -228,14 +185,14 @@ class _ModelScorer:
 
     def needs_lock(self) -> bool:
         """Whether two processes could both decide what must be decided once: a key, a customer or an arm."""
-        adding, sticky = self.model.config.auto_add_arms, is_sticky(self.model)
-        return any(
-            request.idempotency_key or (sticky and request.customer_id) or (adding and self._unknown(request))
+        sticky, adding = is_sticky(self.model), self.naming if self.model.config.auto_add_arms else ()
+        return any(self._unknown(request) for request in adding if not request.dry_run) or any(
+            not request.dry_run
             for request in self.requests()
-            if not request.dry_run
+            if request.idempotency_key or (sticky and request.customer_id)
         )
 
-    def serve(self, results: dict[int, list[Scored] | KaireonError], rows: _Rows) -> None:
+    def serve(self, results: dict[int, list[Scored] | KaireonError], rows: NewRows) -> None:
         self.recall = Recall(self.model, self.requests())
         imagined: dict[int, list[str]] = {}
         for index, call in list(self.calls.items()):
@@ -248,19 +205,18 @@ class _ModelScorer:
         if not requests:
             return
         shared = ArmChooser(self.model, self._all_arms(), _generator())
-        wanted: list[tuple[Candidates, int]] = []
+        groups: Groups = {}
+        wanted: dict[int, list[tuple[Candidates, int]]] = {}
         for index, call in self.calls.items():
             chooser = shared.with_unsaved(imagined[index])
-            wanted += map(chooser.candidates, call.requests)
-        candidate_sets, stamps = iter(wanted), clock.stamps(sum(each.length for each, _ in wanted))
+            wanted[index] = [chooser.candidates(request, groups) for request in call.requests]
+        stamps = clock.stamps(sum(each.length * len(each.visitors) for each in groups.values()))
+        answerer = Answerer(self.recall, stamps, rows)
         for index, call in self.calls.items():
-            results[index] = [
-                decision
-                for request in call.requests
-                for decision in self._answer(
-                    request, *next(candidate_sets), stamps, rows, explain=call.explain
-                )
-            ]
+            replies: list[Scored] = []
+            for request, (candidates, visitor) in zip(call.requests, wanted[index], strict=True):
+                replies += answerer.answer(request, candidates, visitor, explain=call.explain)
+            results[index] = replies
 
     def _admit(self, call: ScoreCall) -> list[str]:
         """Raises if any request cannot be served. Otherwise notes the call's keys and new offers.
@@ -281,7 +237,7 @@ class _ModelScorer:
                     passed.add(request.dry_run)
             except KaireonError as error:
                 raise error.within("requests", index) if call.is_bulk else error from None
-        if len(call.requests) > 1:
+        if len(call.requests) > 1 and self.naming:
             arms = len(self.active) + len(unknown)
             check_work(self.model, arms, (request.offer_ids for request in call.requests))
         self.recall.key_uses |= key_uses
@@ -328,86 +284,6 @@ class _ModelScorer:
         if retried := {each.arm_id for answer in self.recall.by_key.values() for each in answer}:
             arms = arms + arms_by_id(retried - {arm.id for arm in arms})
         return arms
-
-    def _answer(
-        self,
-        request: DecisionRequest,
-        candidates: Candidates,
-        visitor: int,
-        stamps: Iterator[clock.Stamp],
-        rows: _Rows,
-        *,
-        explain: bool,
-    ) -> list[Scored]:
-        chooser, recall = candidates.chooser, self.recall
-        key = request.idempotency_key and key_of(request)
-        answer = (recall.by_key.get(key) if key else None) or recall.stuck_to(request, candidates)
-        if answer is None:
-            choice = candidates.choose(visitor)
-            answer, scores = self._decide(request, candidates, choice, stamps), choice.scores
-            served = [choice.position, *map(_POSITION, choice.below)]
-            if not request.dry_run:
-                rows.decisions += answer
-                rows.candidate_sets.add(candidates)
-                recall.note(answer)
-        else:
-            served, scores = [chooser.by_id[decision.arm_id] for decision in answer], chooser.estimates
-        if key and key not in recall.by_key:
-            recall.by_key[key] = answer
-            rows.keys.append((self.model.id, key, answer[-1].id))
-        replies = list(map(_reply, answer, map(chooser.arms.__getitem__, served)))
-        if request.dry_run:
-            for reply in replies:
-                reply["recommendationId"] = None
-        if explain:
-            replies[0]["explanations"] = candidates.explain(visitor, served[0], scores, request.limit)
-        return replies
-
-    def _decide(
-        self, request: DecisionRequest, candidates: Candidates, choice: Choice, stamps: Iterator[clock.Stamp]
-    ) -> Answer:
-        chooser = candidates.chooser
-        answer: Answer = []
-        attributes = None if request.attributes is None else sql.as_json(request.attributes)
-        top = choice.position, choice.explored, choice.chances.item(choice.position)
-        for rank, (position, explored, propensity) in enumerate((top, *choice.below), 1):
-            arm, stamp, is_top = chooser.arms[position], next(stamps), rank == 1
-            decision = ScoredDecision(
-                id=stamp.id if is_top else slot_id(answer[0].id, rank),
-                model_id=arm.model_id,
-                arm_id=arm.id,
-                epoch=arm.epoch,
-                customer_id=request.customer_id,
-                score=finite(choice.scores.item(position)),
-                propensity=propensity,
-                explored=explored,
-                epsilon=0.0 if is_top and choice.holdout else chooser.epsilon,
-                rank=rank if candidates.ranked else None,
-                holdout=choice.holdout,
-                decided_at=stamp.at,
-                due_at=None if chooser.paused else self.model.rules.first_due(stamp.at),
-                eligible_set_id=candidates.id,
-                attributes=attributes,
-                details=request.details() if is_top else None,
-                paused=chooser.paused,
-                finished=self.model.finished,
-                claimable=request.customer_id is None,
-            )
-            answer.append(decision)
-        return answer
-
-
-def _reply(decision: ScoredDecision, arm: ArmRow) -> Scored:
-    return {
-        "recommendationId": decision.id,
-        "offerId": arm.offer_id,
-        **content_of(arm),
-        "score": decision.score,
-        "propensity": decision.propensity,
-        "explored": bool(decision.explored),
-        "epsilon": decision.epsilon,
-        "holdout": bool(decision.holdout),
-    }
 
 
 def _generator() -> Generator:

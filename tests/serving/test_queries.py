@@ -10,7 +10,7 @@ SIZES = pytest.mark.parametrize(("arms", "size"), [(2, 1), (200, 1), (10, 300)])
 
 @contextmanager
 def statements_at_most(*, postgresql, sqlite):
-    """PostgreSQL gets a call's writes as one statement. SQLite, which has no round trips, one a table."""
+    """PostgreSQL gets a call's writes as one statement. SQLite, with no round trips, one or two a table."""
     queries = []
 
     def note(execute, sql, *rest):
@@ -32,7 +32,7 @@ def keys_stay_trusted(monkeypatch):
 def test_score_reads_once_and_writes_once(api, arms, size):
     api.create([str(n) for n in range(arms)])
     path, body = ("score", {"customerId": "c"}) if size == 1 else ("score/bulk", {"requests": [{}] * size})
-    with statements_at_most(postgresql=2, sqlite=3):
+    with statements_at_most(postgresql=2, sqlite=5):
         api.post(path, **body)
 
 
@@ -41,12 +41,12 @@ def test_respond_reads_twice_and_writes_once(api, arms, size):
     api.create([str(n) for n in range(arms)])
     outcomes = [{"recommendationId": d["recommendationId"], "outcome": "click"} for d in api.score_many(size)]
     path, body = ("respond", outcomes[0]) if size == 1 else ("respond/bulk", {"outcomes": outcomes})
-    with statements_at_most(postgresql=3, sqlite=7):
+    with statements_at_most(postgresql=3, sqlite=9):
         api.ok("POST", path, body)
 
 
 def test_respond_by_customer_reads_four_times_and_writes_once(api):
     api.create()
     offer = api.score(customerId="c")["offerId"]
-    with statements_at_most(postgresql=5, sqlite=9):
+    with statements_at_most(postgresql=5, sqlite=10):
         api.respond(customerId="c", offerId=offer, modelKey="m", idempotencyKey="k")

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.special import expit
 
 from models_app.core.arms import ArmStats, Floats, Mask
-from models_app.core.evidence.scale import Scale, level, transplant
+from models_app.core.evidence.scale import Scale, between, level, transplant
 from models_app.core.posteriors import Beta
 
 _LEAST = 1e-6
@@ -26,7 +26,7 @@ class Belief(ArmStats):
     @classmethod
     def around(cls, odds: Floats, information: Floats, signal: Floats, scale: Scale) -> "Belief":
         """From log-odds, and the inverse of their variance."""
-        ratio = np.exp(np.minimum(np.maximum(odds, -25), 25))
+        ratio = np.exp(between(odds, -25, 25))
         return cls(information * (1 + ratio), information * (1 + 1 / ratio), signal, scale)
 
     @property
@@ -57,16 +57,16 @@ class Belief(ArmStats):
                 counts.sum(axis=-1, keepdims=True) for counts in (trials, successes, trials * expit(odds))
             )
             all_trials, all_successes, expected = sums
-            seen = np.minimum(np.maximum(all_successes, 0), all_trials)
+            seen = between(all_successes, 0, all_trials)
             luck = _LUCK * np.sqrt(seen * (1 - seen / (all_trials + 1)) + 1)
-            shift = level(all_trials, np.clip(expected, seen - luck, seen + luck), expected, _LEVEL_DOUBT)
+            shift = level(all_trials, between(expected, seen - luck, seen + luck), expected, _LEVEL_DOUBT)
             # Rewards without trials are late ones, whose decisions the fit has already allowed for.
             successes = successes * (trials > 0)
             trials, successes = transplant(trials, successes, odds, shift)
         # Refunds can take an arm's successes down, but never to nothing.
         alpha = np.maximum(self.alpha + successes, self.alpha / 10)
         beta = np.maximum(self.beta + trials - successes, self.beta / 10)
-        signal = self.signal + np.maximum(successes.mean(axis=-1, keepdims=True), 0)
+        signal = self.signal + np.maximum(successes.sum(axis=-1, keepdims=True) / successes.shape[-1], 0)
         return Belief(alpha, beta, signal, self.scale)
 
     def probability_best(self, eligible: Mask) -> Floats:

@@ -57,6 +57,11 @@ class Scale:
         return pulls * self.worth, (reward - self.low * pulls) / self.span * self.worth
 
 
+def between(values: Floats, low: Floats | float, high: Floats | float) -> Floats:
+    """`np.clip`, which takes several times as long on the small arrays of one score."""
+    return np.minimum(np.maximum(values, low), high)
+
+
 def transplant(trials: Floats, successes: Floats, odds: Floats, offset: Floats) -> tuple[Floats, Floats]:
     """Trials made at log-odds `odds + offset`, as the trials at `odds` that tell the same about the arm.
 
@@ -65,13 +70,13 @@ def transplant(trials: Floats, successes: Floats, odds: Floats, offset: Floats) 
     >>> [round(float(n)) for n in transplant(1000, 3, np.log(0.001), np.log(2))]
     [1996, 3]
     """
-    here, there = expit(np.clip(odds + offset, -25, 25)), expit(np.clip(odds, -25, 25))
+    here, there = expit(between(odds + offset, -25, 25)), expit(between(odds, -25, 25))
     moved = trials * (here * (1 - here)) / (there * (1 - there))
     return moved, successes - trials * here + moved * there
 
 
 def log_odds(successes: Floats, trials: Floats) -> Floats:
-    rate = np.minimum(np.maximum(successes / np.maximum(trials, 1e-200), 1e-10), 1 - 1e-10)
+    rate = between(successes / np.maximum(trials, 1e-200), 1e-10, 1 - 1e-10)
     return np.log(rate / (1 - rate))
 
 
@@ -80,7 +85,7 @@ def level(trials: Floats, successes: Floats, expected: Floats, doubt: float) -> 
     odds = log_odds(expected, trials)
     rate = expit(odds)
     prior = doubt / (rate * (1 - rate))
-    return log_odds(np.minimum(np.maximum(successes, 0), trials) + prior * rate, trials + prior) - odds
+    return log_odds(between(successes, 0, trials) + prior * rate, trials + prior) - odds
 
 
 def usual_rate(trials: Floats, successes: Floats) -> Floats:

@@ -6,7 +6,7 @@ import numpy as np
 
 from models_app.core.arms import ArmStats, Floats, Indices, Mask
 from models_app.core.evidence.belief import Belief
-from models_app.core.policies.base import Policy, best
+from models_app.core.policies.base import Policy, Shape, best
 from models_app.core.posteriors import Beta, Normal, pooled_outcomes
 
 # docs/measurements.md says how these were chosen and what they were then tested on.
@@ -60,10 +60,16 @@ class Auto(Policy):
         return shares / shares.sum(axis=-1, keepdims=True)
 
     def exploit(
-        self, stats: ArmStats, rng: np.random.Generator, eligible: Mask, shape: tuple[int, ...]
+        self,
+        stats: ArmStats,
+        rng: np.random.Generator,
+        eligible: Mask,
+        shape: Shape,
+        chances: Floats | None = None,
     ) -> tuple[Indices, Floats]:
         """Each share is divided by exponential noise, which makes it the largest exactly that often."""
-        race = self.exploit_probabilities(stats, eligible) / rng.standard_exponential(shape)
+        chances = self.exploit_probabilities(stats, eligible) if chances is None else chances
+        race = chances / rng.standard_exponential(shape)
         return best(race, eligible), race / race.sum(axis=-1, keepdims=True)
 
 

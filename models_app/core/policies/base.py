@@ -2,7 +2,9 @@
 
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from types import NoneType
 from typing import Literal, NamedTuple, get_args, get_origin
 
@@ -11,6 +13,8 @@ from numpy.typing import ArrayLike
 
 from models_app.core.arms import ArmStats, Floats, Indices, Mask, eligibility
 from models_app.core.settings import PolicySettings, about, settings_of
+
+Shape = tuple[int, ...]
 
 
 class Draw(NamedTuple):
@@ -51,16 +55,22 @@ class Policy(PolicySettings, ABC):
 
     @abstractmethod
     def exploit(
-        self, stats: ArmStats, rng: np.random.Generator, eligible: Mask, shape: tuple[int, ...]
+        self,
+        stats: ArmStats,
+        rng: np.random.Generator,
+        eligible: Mask,
+        shape: Shape,
+        chances: Floats | None = None,
     ) -> tuple[Indices, Floats]:
-        """Winners that follow `exploit_probabilities`, and a new array of their scores in `shape`."""
+        """Winners that follow `exploit_probabilities`, and a new array of their scores in `shape`.
+
+        `chances` are those probabilities, if the caller has them.
+        """
 
     def probabilities(self, stats: ArmStats, eligible: ArrayLike | None = None) -> Floats:
         """Each arm's true chance of being served, over both branches and all ties."""
         mask = eligibility(stats, eligible)
-        share = self.exploration(stats)[..., None]
-        uniform = share / mask.sum(axis=-1, keepdims=True)
-        return mask * uniform + (1 - share) * self.exploit_probabilities(stats, mask)
+        return _mixed(self.exploration(stats), self.exploit_probabilities(stats, mask), mask)
 
     def draw(
         self,
@@ -71,13 +81,16 @@ class Policy(PolicySettings, ABC):
     ) -> Draw:
         """One decision a run or, with `size`, that many on a new first axis."""
         mask = eligibility(stats, eligible)
-        shape = mask.shape if size is None else (size, *mask.shape)
-        explored = np.asarray(rng.random(shape[:-1]) < self.exploration(stats))
-        arm, scores = self.exploit(stats, rng, mask, shape)
-        if count := np.count_nonzero(explored):
-            scores[explored] = rng.random((count, shape[-1]))
-            arm = np.where(explored, best(scores, mask), arm)
-        return Draw(arm, explored, scores)
+        return _drawn(self.exploration(stats), partial(self.exploit, stats, rng, mask), rng, mask, size)
+
+    def decide(
+        self, stats: ArmStats, rng: np.random.Generator, eligible: ArrayLike, size: int | None = None
+    ) -> tuple[Draw, Floats]:
+        """`draw` and `probabilities`, with what they have in common worked out once."""
+        mask, share = eligibility(stats, eligible), self.exploration(stats)
+        chances = self.exploit_probabilities(stats, mask)
+        exploit = partial(self.exploit, stats, rng, mask, chances=chances)
+        return _drawn(share, exploit, rng, mask, size), _mixed(share, chances, mask)
 
     def choose(self, stats: ArmStats, rng: np.random.Generator) -> Indices:
         """One arm a run, distributed as `draw`'s is, without the cost of scoring every arm."""
@@ -102,11 +115,37 @@ class GreedyPolicy(Policy):
         return top / top.sum(axis=-1, keepdims=True)
 
     def exploit(
-        self, stats: ArmStats, rng: np.random.Generator, eligible: Mask, shape: tuple[int, ...]
+        self,
+        stats: ArmStats,
+        rng: np.random.Generator,
+        eligible: Mask,
+        shape: Shape,
+        chances: Floats | None = None,
     ) -> tuple[Indices, Floats]:
         scores = np.empty(shape)
         scores[...] = estimates = self.estimates(stats)
         return pick(leaders(estimates, eligible), rng.random(shape[:-1])), scores
+
+
+def _mixed(share: Floats, exploiting: Floats, mask: Mask) -> Floats:
+    share = share[..., None]
+    return mask * (share / mask.sum(axis=-1, keepdims=True)) + (1 - share) * exploiting
+
+
+def _drawn(
+    share: Floats,
+    exploit: Callable[[Shape], tuple[Indices, Floats]],
+    rng: np.random.Generator,
+    mask: Mask,
+    size: int | None,
+) -> Draw:
+    shape = mask.shape if size is None else (size, *mask.shape)
+    explored = np.asarray(rng.random(shape[:-1]) < share)
+    arm, scores = exploit(shape)
+    if count := np.count_nonzero(explored):
+        scores[explored] = rng.random((count, shape[-1]))
+        arm = np.where(explored, best(scores, mask), arm)
+    return Draw(arm, explored, scores)
 
 
 def leaders(scores: Floats, eligible: Mask) -> Mask:

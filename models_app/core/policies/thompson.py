@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from models_app.core.arms import ArmStats, Floats, Indices, Mask
-from models_app.core.policies.base import Policy, best
+from models_app.core.policies.base import Policy, Shape, best
 from models_app.core.posteriors import posterior
 
 ROUGH_SAMPLES = 20
@@ -29,7 +29,12 @@ class Thompson(Policy):
         return posterior(stats, self.reward_type).probability_best(eligible)
 
     def exploit(
-        self, stats: ArmStats, rng: np.random.Generator, eligible: Mask, shape: tuple[int, ...]
+        self,
+        stats: ArmStats,
+        rng: np.random.Generator,
+        eligible: Mask,
+        shape: Shape,
+        chances: Floats | None = None,
     ) -> tuple[Indices, Floats]:
         scores, keys = posterior(stats, self.reward_type).sample(rng, shape)
         return best(keys, eligible), scores

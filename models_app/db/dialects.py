@@ -1,0 +1,99 @@
+"""Turns a statement that was written once into each database's own SQL.
+
+| Written | Means |
+|---|---|
+| `$text` | A parameter of that type. `$name:text` takes it from that field of a named tuple. |
+| `AMONG $text` | Is one of a list of them. |
+| `HEX(d.id)` | A UUID as 32 hex digits. |
+"""
+
+import re
+from functools import cache, lru_cache
+from itertools import count
+
+from django.db import connection
+from django.db.models import Model
+
+_TYPED = re.compile(r"(AMONG )?\$(?:(\w+):)?(bigint|text|uuid|float8|boolean)")
+_HEX = re.compile(r"HEX\(([\w.]+)\)")
+_ROWS = "jsonb_array_elements(%s::jsonb) r"
+
+
+@cache
+def field_names(statement: str) -> list[str]:
+    """One for each parameter, which is empty if it names no field."""
+    return [name for _, name, _ in _TYPED.findall(statement)]
+
+
+@cache
+def for_sqlite(statement: str) -> str:
+    # A transaction here holds the one write lock, and Django stores UUIDs as hex.
+    statement = _HEX.sub(r"\1", statement).replace("FOR NO KEY UPDATE", "").replace("FOR UPDATE", "")
+    statement = statement.replace("GREATEST(", "MAX(").replace("LEAST(", "MIN(")
+    return _TYPED.sub(lambda match: "IN (SELECT value FROM json_each(%s))" if match[1] else "%s", statement)
+
+
+@cache
+def for_postgresql(statement: str, *, from_rows: bool = False) -> str:
+    """With `from_rows`, the parameters are the elements of a JSON array that is called `r`."""
+    position = count()
+
+    def parameter(match: re.Match[str]) -> str:
+        among, _, kind = match.groups()
+        if among:
+            array = f"r->{next(position)}" if from_rows else "%s::jsonb"
+            return f"= ANY(ARRAY(SELECT jsonb_array_elements_text({array})::{kind}))"
+        return f"(r->>{next(position)})::{kind}" if from_rows else f"%s::{kind}"
+
+    return _TYPED.sub(parameter, _HEX.sub(r"replace(\1::text, '-', '')", statement))
+
+
+@cache
+def postgresql_select_each(statement: str) -> str:
+    return f"SELECT q.* FROM {_ROWS}, LATERAL ({for_postgresql(statement, from_rows=True)}) q"
+
+
+@cache
+def postgresql_update_each(statement: str) -> str:
+    return for_postgresql(statement, from_rows=True).replace(" WHERE ", f" FROM {_ROWS} WHERE ")
+
+
+@lru_cache(maxsize=256)
+def postgresql_as_one(*statements: str) -> str:
+    *others, last = statements
+    steps = ", ".join(f"step{index} AS ({statement})" for index, statement in enumerate(others))
+    return f"WITH {steps} {last}" if others else last
+
+
+@lru_cache(maxsize=256)
+def postgresql_insert(table: type[Model], shared: tuple[str, ...], own: tuple[str, ...], suffix: str) -> str:
+    """Its parameters are JSON: one array of the values that all rows share, if any, and then the rows."""
+    types = {field.column: field.db_type(connection) for field in table._meta.concrete_fields}
+
+    def values(array: str, columns: tuple[str, ...]) -> str:
+        return ", ".join(
+            f"decode({array}->>{at}, 'hex')" if types[name] == "bytea" else f"({array}->>{at})::{types[name]}"
+            for at, name in enumerate(columns)
+        )
+
+    # The OFFSET has the shared values converted once, and not again for each row.
+    source = f"{values('r', own)} FROM {_ROWS}"
+    if shared:
+        once = f"(SELECT {values('j', shared)} FROM CAST(%s AS jsonb) j OFFSET 0) s"
+        source = f"s.*, {values('r', own)} FROM {once}, {_ROWS}"
+    return f"{_into(table, shared + own)} SELECT {source} {suffix}"
+
+
+@lru_cache(maxsize=256)
+def sqlite_insert(
+    table: type[Model], shared: tuple[str, ...], own: tuple[str, ...], suffix: str, rows: int
+) -> str:
+    """Its parameters are the values that all rows share, and then those of that many rows."""
+    values = "VALUES " + ", ".join([f"({', '.join(['%s'] * len(own))})"] * rows)
+    # SQLite's grammar needs the WHERE between a SELECT and an ON CONFLICT.
+    source = f"SELECT {'%s, ' * len(shared)}* FROM ({values}) WHERE true" if shared else values
+    return f"{_into(table, shared + own)} {source} {suffix}"
+
+
+def _into(table: type[Model], columns: tuple[str, ...]) -> str:
+    return f"INSERT INTO {table._meta.db_table} AS t ({', '.join(columns)})"

@@ -1,0 +1,143 @@
+"""Turns choices into decisions to store, and into what the caller is told."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Any, NotRequired
+
+from typing_extensions import TypedDict
+
+from models_app.catalog.arm_queries import ArmRow
+from models_app.catalog.locks import without_waiting
+from models_app.catalog.payloads import payload_of
+from models_app.core.slots import slot_id
+from models_app.db import sql
+from models_app.ledger.feed_entries import add_to_feed
+from models_app.ledger.queries import ScoredDecision
+from models_app.models import Decision, EligibleSet, FeedEntry, ScoreKey
+from models_app.models.packed_sets import stored_set
+from models_app.schemas.traffic import DecisionRequest
+from models_app.serving.candidates import Candidates, Choice, Explanation, finite
+from models_app.serving.recall import Answer, Recall, key_of
+
+
+class Scored(TypedDict):
+    recommendationId: str | None
+    offerId: str
+    label: str
+    payload: Any
+    score: float | None
+    propensity: float
+    explored: bool
+    epsilon: float
+    holdout: bool
+    explanations: NotRequired[list[Explanation]]
+
+
+@dataclass
+class NewRows:
+    decisions: list[ScoredDecision] = field(default_factory=list)
+    keys: list[sql.Row] = field(default_factory=list)
+    candidate_sets: set[Candidates] = field(default_factory=set)
+
+    def save(self) -> None:
+        # In id order, so that two processes that add the same sets cannot deadlock.
+        sets = sorted(
+            (each.id, each.chooser.model.id, *stored_set(each.chooser.model.id, each.arm_ids))
+            for each in self.candidate_sets
+        )
+        writes = sql.Writes()
+        writes.insert(
+            EligibleSet,
+            ("id", "model_id", "arm_ids", "packed"),
+            sets,
+            f"{without_waiting()} ON CONFLICT DO NOTHING",
+        )
+        writes.insert(Decision, ScoredDecision._fields, self.decisions)
+        writes.insert(ScoreKey, ("model_id", "key", "decision_id"), self.keys)
+        add_to_feed(writes, {FeedEntry.Kind.DECISION: self.decisions})
+        writes.run()
+
+
+@dataclass(slots=True)
+class Answerer:
+    """Answers one model's requests in order, with an earlier answer where there is one."""
+
+    recall: Recall
+    stamps: Iterator[tuple[int, str]]  # a time and an id for each new decision
+    rows: NewRows
+
+    def answer(
+        self, request: DecisionRequest, candidates: Candidates, visitor: int, *, explain: bool
+    ) -> list[Scored]:
+        chooser, recall, dry_run = candidates.chooser, self.recall, request.dry_run
+        key = request.idempotency_key and key_of(request)
+        answer = (recall.by_key.get(key) if key else None) or recall.stuck_to(request, candidates)
+        if answer is None:
+            choice = candidates.choose(visitor)
+            answer, top, scores = self._decide(request, candidates, choice), choice.position, choice.scores
+            replies = [_reply(answer[0], chooser.arms[top])]
+            if choice.below:
+                replies += map(_reply, answer[1:], (chooser.arms[slot[0]] for slot in choice.below))
+            if not dry_run:
+                self.rows.decisions += answer
+                self.rows.candidate_sets.add(candidates)
+                recall.note(answer)
+        else:
+            top, scores = chooser.by_id[answer[0].arm_id], chooser.estimates
+            replies = [_reply(each, chooser.arms[chooser.by_id[each.arm_id]]) for each in answer]
+        if key and key not in recall.by_key:
+            recall.by_key[key] = answer
+            self.rows.keys.append((chooser.model.id, key, answer[-1].id))
+        if dry_run:
+            for reply in replies:
+                reply["recommendationId"] = None
+        if explain:
+            replies[0]["explanations"] = candidates.explain(visitor, top, scores, request.limit)
+        return replies
+
+    def _decide(self, request: DecisionRequest, candidates: Candidates, choice: Choice) -> Answer:
+        chooser = candidates.chooser
+        position, explored, score, propensity, holdout, _, _, below = choice
+        arm, customer_id, (at, id_) = chooser.arms[position], request.customer_id, next(self.stamps)
+        epsilon, rank = 0.0 if holdout else chooser.epsilon, 1 if candidates.ranked else None
+        due_at = None if chooser.wait is None else at + chooser.wait
+        attributes = None if request.attributes is None else sql.as_json(request.attributes)
+        details, claimable = request.details() if rank else None, customer_id is None
+        # By position, because this runs for every decision and names would take twice as long.
+        top = ScoredDecision(
+            id_, arm.model_id, arm.id, arm.epoch, customer_id, score, propensity, explored, epsilon, rank,
+            holdout, at, due_at, candidates.id, attributes, details, chooser.paused, chooser.finished,
+            claimable,
+        )  # fmt: skip
+        answer = [top]
+        for rank, (position, explored, propensity) in enumerate(below, 2):
+            arm, (at, _) = chooser.arms[position], next(self.stamps)
+            slot = top._replace(
+                id=slot_id(id_, rank),
+                arm_id=arm.id,
+                epoch=arm.epoch,
+                score=finite(choice.scores.item(position)),
+                propensity=propensity,
+                explored=explored,
+                epsilon=chooser.epsilon,
+                rank=rank,
+                decided_at=at,
+                due_at=None if chooser.wait is None else at + chooser.wait,
+                details=None,
+            )
+            answer.append(slot)
+        return answer
+
+
+def _reply(decision: ScoredDecision, arm: ArmRow) -> Scored:
+    return {
+        "recommendationId": decision.id,
+        "offerId": arm.offer_id,
+        "label": arm.label,
+        "payload": payload_of(arm),
+        "score": decision.score,
+        "propensity": decision.propensity,
+        "explored": bool(decision.explored),
+        "epsilon": decision.epsilon,
+        "holdout": bool(decision.holdout),
+    }
