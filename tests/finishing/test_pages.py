@@ -25,7 +25,7 @@ def test_ship_previews_the_best_and_the_page_becomes_a_result(api, admin_client)
     assert "Shipped b, the best guess. It was not proven to be the winner." in text_of(page)
     assert MARKUP not in page.text
     assert 'id="ship"' not in page.text
-    assert "Shipped b, the best guess" in text_of(admin_client.get("/"))
+    assert "Shipped b, the best guess" in text_of(admin_client.get("/?status=finished"))
     assert "already finished" in text_of(confirm(admin_client, address, preview))
     api.patch("arms/b", status="retired")
     assert "so c is served in its place" in text_of(admin_client.get("/models/m/"))
