@@ -69,6 +69,17 @@ def entries_of(events: Iterator[Event]) -> Iterator[tuple[int, int, int, bytes]]
                 yield model_id, kind, clock.instant_of(part[0]), bytes.fromhex("".join(part))
 
 
+def store_entries(connection: Any, rows: list[tuple[int, int, int, bytes]]) -> None:
+    table = "models_app_feedentry (model_id, kind, at, ids)"
+    with connection.cursor() as cursor:
+        if connection.vendor == "sqlite":
+            cursor.executemany(f"INSERT INTO {table} VALUES (%s, %s, %s, %s)", rows)
+            return
+        with connection.wrap_database_errors, cursor.copy(f"COPY {table} FROM STDIN") as copy:
+            for row in rows:
+                copy.write_row(row)
+
+
 def fill_feed(apps: Any, schema_editor: Any) -> None:
     connection, repair_event = schema_editor.connection, apps.get_model("models_app", "RepairEvent")
     repairs, repair_events = {}, []
@@ -91,11 +102,8 @@ def fill_feed(apps: Any, schema_editor: Any) -> None:
             sorted(repair_events),
         )
     )
-    with connection.cursor() as cursor:
-        while rows := list(islice(entries, 200)):
-            values = ", ".join(["(%s, %s, %s, %s)"] * len(rows))
-            statement = f"INSERT INTO models_app_feedentry (model_id, kind, at, ids) VALUES {values}"
-            cursor.execute(statement, [value for row in rows for value in row])
+    while rows := list(islice(entries, 2000)):
+        store_entries(connection, rows)
     stored = apps.get_model("models_app", "FeedEntry").objects.using(connection.alias)
     for entry_id, ids in stored.filter(kind=REPAIR).values_list("id", "ids"):
         repairs[ids.hex()].entry_id = entry_id

@@ -44,7 +44,7 @@ class FaultyService:
         self.url = self.server.url
 
     def plan(self, count):
-        """Seeded. Each kind comes once before any comes again."""
+        """Each kind in equal numbers, and twice as many kills of one process, in a seeded order."""
         kinds = [
             self.kill_one,
             self.kill_all,
@@ -56,6 +56,7 @@ class FaultyService:
         return [(fault, self.random.random()) for fault in faults]
 
     def cause(self, fault, draw):
+        time.sleep(self.random.uniform(0, 0.3))  # so that it meets a batch at any of its steps
         fault(draw)
         self.caused[fault.__name__.replace("_", " ")] += 1
 

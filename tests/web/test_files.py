@@ -162,10 +162,12 @@ def test_a_file_that_is_no_table_says_so(editor):
 
 
 @pytest.mark.parametrize("format", ["csv", "json"])
-def test_a_large_export_is_made_by_the_worker(api, monkeypatch, format):
+@pytest.mark.parametrize("what", ["decisions", "outcomes"])
+def test_a_large_export_is_made_by_the_worker(api, monkeypatch, format, what):
     api.create()
-    api.score_many(3)
-    viewer, wanted = logged_in("viewer"), {"model": "m", "what": "decisions", "format": format}
+    for decision in api.score_many(3):
+        api.respond(decision)
+    viewer, wanted = logged_in("viewer"), {"model": "m", "what": what, "format": format}
     streamed = viewer.post("/files/export/", wanted).getvalue()
     monkeypatch.setattr("models_app.web.files.views.STREAMED_ROWS", 2)
     url = viewer.post("/files/export/", wanted).url
