@@ -1,6 +1,7 @@
 """A load generator light enough to share the cores with what it measures. It only ever calls loopback."""
 
 import asyncio
+import os
 import random
 import time
 from collections.abc import Awaitable, Callable
@@ -14,6 +15,9 @@ from pydantic_core import from_json, to_json
 
 OFFERS = {f"offer-{n}": 0.02 + 0.01 * n for n in range(10)}
 CONNECTIONS = 16
+ATTRIBUTES = {
+    name: [f"{name}-{n}" for n in range(3)] for name in ("device", "plan", "region", "source", "age")
+}
 
 
 @dataclass
@@ -32,9 +36,10 @@ class Run:
     def milliseconds(self, percentile: float) -> float:
         return float(np.percentile(self.latencies, percentile)) * 1000
 
-    def outcome(self, decision: dict[str, Any]) -> dict[str, str]:
-        """A simulated visitor's answer."""
-        clicked = random.random() < OFFERS[decision["offerId"]]
+    def outcome(self, decision: dict[str, Any], *, is_contrary: bool = False) -> dict[str, str]:
+        """A simulated visitor's answer. A contrary one likes best what the others like least."""
+        rate = OFFERS[decision["offerId"]]
+        clicked = random.random() < (0.13 - rate if is_contrary else rate)
         self.pairs += 1
         self.clicks += clicked
         return {
@@ -92,6 +97,15 @@ async def single_calls(connection: Connection, model: str) -> None:
     await connection.post("respond", connection.run.outcome(decision))
 
 
+async def personalised_calls(connection: Connection, model: str) -> None:
+    attributes = {name: random.choice(values) for name, values in ATTRIBUTES.items()}
+    decision = await connection.post(
+        f"algorithm-models/{model}/score", {**customer(), "attributes": attributes}
+    )
+    outcome = connection.run.outcome(decision, is_contrary=attributes["device"] == "device-0")
+    await connection.post("respond", outcome)
+
+
 async def bulk_calls(connection: Connection, model: str) -> None:
     requests = [customer() for _ in range(1000)]
     reply = await connection.post(f"algorithm-models/{model}/score/bulk", {"requests": requests})
@@ -130,6 +144,13 @@ def family(pid: int) -> list[int]:
         for child in task.read_text().split()
     ]
     return [pid, *(descendant for child in children for descendant in family(child))]
+
+
+def processor_seconds(pids: list[int]) -> float:
+    """What these processes and their descendants have used so far."""
+    stats = (Path(f"/proc/{member}/stat").read_text() for pid in pids for member in family(pid))
+    ticks = sum(int(field) for stat in stats for field in stat.rpartition(")")[2].split()[11:13])
+    return ticks / os.sysconf("SC_CLK_TCK")
 
 
 def megabytes(pid: int) -> float:

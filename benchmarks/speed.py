@@ -1,4 +1,4 @@
-"""Score and respond against MABWiser behind FastAPI: `make bench`. docs/measurements.md has the method."""
+"""Score and respond against services that store nothing. docs/measurements.md has the method."""
 
 import multiprocessing
 import os
@@ -11,28 +11,40 @@ from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any, NamedTuple
 
-sys.path.insert(0, str(Path(__file__).resolve().parent.parent))
-
-from benchmarks.load import Run, Visit, bulk_calls, megabytes, single_calls
+from benchmarks.load import (
+    ATTRIBUTES,
+    OFFERS,
+    Run,
+    Visit,
+    bulk_calls,
+    megabytes,
+    personalised_calls,
+    processor_seconds,
+    single_calls,
+)
 from benchmarks.stage import Service, add_postgres_option, kaireon, rival
 from tests.servers import logged_in
 
-GREEDY = "epsilon_greedy"
-POLICIES = (GREEDY, "thompson_bandit", "auto")
-PEER = "MABWiser behind FastAPI"
+AUTO, PERSONAL = "auto", "personal"
+MABWISER, VOWPAL = "MABWiser behind FastAPI", "Vowpal Wabbit behind FastAPI"
 
 
 class Case(NamedTuple):
     service: Service
-    model: str = GREEDY
+    against: str  # the case that it is compared with
+    model: str = AUTO
     visit: Visit = single_calls
-    #: A page that an operator keeps loading meanwhile, and the pause between loads.
-    page: tuple[str, float] | None = None
+    is_browsed: bool = False  # an operator loads its Model Health page without pause meanwhile
 
 
-def browse(url: str, path: str, pause: float, ready: Any, done: Any) -> None:
+class Result(NamedTuple):
+    ratio: float
+    megabytes: float
+
+
+def browse(url: str, path: str, ready: Any, done: Any) -> None:
     opener = logged_in(url)
-    while not done.wait(pause if ready.is_set() else 0):
+    while not done.is_set():
         with opener.open(url + path) as reply:
             assert reply.url == url + path, "The login failed."
             while reply.read(65536) and not done.is_set():
@@ -40,9 +52,9 @@ def browse(url: str, path: str, pause: float, ready: Any, done: Any) -> None:
 
 
 @contextmanager
-def browsing(service: Service, path: str, pause: float) -> Iterator[None]:
+def browsing(service: Service, path: str) -> Iterator[None]:
     ready, done = multiprocessing.Event(), multiprocessing.Event()
-    operator = multiprocessing.Process(target=browse, args=(service.api.url, path, pause, ready, done))
+    operator = multiprocessing.Process(target=browse, args=(service.api.url, path, ready, done))
     operator.start()
     try:
         assert ready.wait(60), f"{path} did not load."
@@ -53,15 +65,31 @@ def browsing(service: Service, path: str, pause: float) -> Iterator[None]:
     assert operator.exitcode == 0, f"{path} failed."
 
 
-def measure(case: Case, seconds: float) -> Run:
+def run_case(case: Case, seconds: float) -> Run:
     service = case.service
-    with browsing(service, *case.page) if case.page else nullcontext():
+    with browsing(service, f"/models/{case.model}/") if case.is_browsed else nullcontext():
         run = service.drive(case.model, case.visit, seconds)
     if service.install:
         service.check(case.model)
-    if case.visit is bulk_calls:
-        time.sleep(seconds)  # so that checkpoints and vacuums do not fall into the next case
+        wait_until_idle(service)
     return run
+
+
+def wait_until_idle(service: Service) -> None:
+    """A worker that is still catching up would slow the next case, which may be a peer's."""
+    quiet = 0
+    while quiet < 3:
+        before = processor_seconds([service.pid])
+        time.sleep(0.5)
+        quiet = quiet + 1 if processor_seconds([service.pid]) - before < 0.1 else 0
+
+
+def check_personalised(service: Service) -> None:
+    def chances(device: str) -> dict[str, float]:
+        reply = service.api.score(PERSONAL, attributes={"device": device}, dryRun=True)
+        return {each["offerId"]: each["probability"] for each in reply["explanations"]}
+
+    assert chances("device-0") != chances("device-1"), "The model did not personalise."
 
 
 def flush_milliseconds(folder: Path) -> float:
@@ -76,63 +104,66 @@ def flush_milliseconds(folder: Path) -> float:
     return statistics.median(times) * 1000
 
 
-def report(cases: dict[str, Case], runs: dict[str, list[Run]]) -> None:
-    print("| | Pairs a second | Against the peer (range) | p50 ms | p99 ms | p99 / p50 | MB |")
-    print("|---|--:|--:|--:|--:|--:|--:|")
+def report(cases: dict[str, Case], runs: dict[str, list[Run]]) -> dict[str, Result]:
+    print("| | Pairs a second | Ratio (range) | p50 ms | p99 ms | MB |")
+    print("|---|--:|--:|--:|--:|--:|")
+    results = {}
     for name, case in cases.items():
-        ratios = [run.rate / peer.rate for run, peer in zip(runs[name], runs[PEER], strict=True)]
+        ratios = [run.rate / other.rate for run, other in zip(runs[name], runs[case.against], strict=True)]
         whole = Run(latencies=[latency for run in runs[name] for latency in run.latencies])
-        p50, p99 = whole.milliseconds(50), whole.milliseconds(99)
+        results[name] = result = Result(statistics.median(ratios), megabytes(case.service.pid))
         print(
             f"| {name} | {statistics.median(run.rate for run in runs[name]):,.0f} "
-            f"| {statistics.median(ratios):.2f}× ({min(ratios):.2f}–{max(ratios):.2f}) "
-            f"| {p50:.1f} | {p99:.1f} | {p99 / p50:.1f} | {megabytes(case.service.pid):.0f} |"
+            f"| {result.ratio:.2f}× ({min(ratios):.2f}–{max(ratios):.2f}) "
+            f"| {whole.milliseconds(50):.1f} | {whole.milliseconds(99):.1f} | {result.megabytes:.0f} |"
         )
+    return results
 
 
-def main() -> None:
-    parser = ArgumentParser(description=__doc__)
-    parser.add_argument("--peer-python", required=True, help="a Python with mabwiser, fastapi and uvicorn")
-    parser.add_argument("--seconds", type=float, default=3)
-    parser.add_argument("--rounds", type=int, default=3)
-    add_postgres_option(parser)
-    options = parser.parse_args()
-    uvicorn = (options.peer_python, "-m", "uvicorn", "--log-level", "warning")
-    granian = (sys.executable, "-m", "granian", "--interface", "asginl", "--no-ws", "--no-log")
+def measure(postgres: str, peer_python: str, seconds: float, rounds: int) -> dict[str, Result]:
+    uvicorn = (peer_python, "-m", "uvicorn", "--log-level", "warning")
     with ExitStack() as stack:
-        postgres = stack.enter_context(kaireon(options.postgres, POLICIES))
-        sqlite = stack.enter_context(kaireon(""))
-        peer = stack.enter_context(rival(*uvicorn, "benchmarks.rivals.mabwiser_service:app"))
-        view = stack.enter_context(rival(*granian, "benchmarks.rivals.empty_service:through_django"))
-        bare = stack.enter_context(rival(*granian, "benchmarks.rivals.empty_service:bare"))
-        cases = {
-            PEER: Case(peer),
-            "PostgreSQL": Case(postgres),
-            "SQLite": Case(sqlite),
-            "PostgreSQL, Thompson": Case(postgres, "thompson_bandit"),
-            "PostgreSQL, `auto`": Case(postgres, "auto"),
-            "PostgreSQL, Model Health loaded each second": Case(postgres, page=(f"/models/{GREEDY}/", 1)),
-            "SQLite, Model Health loaded each second": Case(sqlite, page=(f"/models/{GREEDY}/", 1)),
-            "PostgreSQL, a page loading without pause": Case(postgres, page=(f"/models/{GREEDY}/", 0)),
-            "An empty DRF view": Case(view),
-            "An empty reply, without Django": Case(bare),
-            "PostgreSQL, bulk calls of 1,000": Case(postgres, visit=bulk_calls),
-            "SQLite, bulk calls of 1,000": Case(sqlite, visit=bulk_calls),
-        }
+        urls = {"PostgreSQL": postgres, "SQLite": ""}
+        ours = {name: stack.enter_context(kaireon(url, (AUTO,))) for name, url in urls.items()}
+        mabwiser = stack.enter_context(rival(*uvicorn, "benchmarks.rivals.mabwiser_service:app"))
+        vowpal = stack.enter_context(rival(*uvicorn, "benchmarks.rivals.vowpal_service:app"))
+        cases = {MABWISER: Case(mabwiser, MABWISER)}
+        cases |= {f"{name}, single calls": Case(service, MABWISER) for name, service in ours.items()}
+        for name, service in ours.items():
+            service.api.create(list(OFFERS), key=PERSONAL, modelType=AUTO, personalizeBy=list(ATTRIBUTES))
+            cases[f"{name}, a page reloading"] = Case(service, f"{name}, single calls", is_browsed=True)
+        for name, service in ours.items():
+            cases[f"{name}, bulk calls"] = Case(service, MABWISER, visit=bulk_calls)
+        cases[VOWPAL] = Case(vowpal, VOWPAL, PERSONAL, personalised_calls)
+        for name, service in ours.items():
+            cases[f"{name}, personalised"] = Case(service, VOWPAL, PERSONAL, personalised_calls)
         for case in cases.values():
-            measure(case._replace(visit=single_calls, page=None), 0.5)
+            if case.visit is not bulk_calls and not case.is_browsed:
+                run_case(case, seconds)  # long enough for the first fits
         runs: dict[str, list[Run]] = {name: [] for name in cases}
-        for turn in range(options.rounds):
-            print(f"Round {turn + 1} of {options.rounds}", file=sys.stderr)
+        for turn in range(rounds):
+            print(f"Round {turn + 1} of {rounds}", file=sys.stderr)
             for name, case in cases.items():
-                runs[name].append(measure(case, options.seconds))
-        report(cases, runs)
-        assert tuple(peer.api.ok("GET", "/healthz").values()) == peer.totals(GREEDY)
-        postgres.verify()
-        sqlite.verify()
-        flush = flush_milliseconds(sqlite.install.folder)
+                runs[name].append(run_case(case, seconds))
+        results = report(cases, runs)
+        for peer, model in ((mabwiser, AUTO), (vowpal, PERSONAL)):
+            assert tuple(peer.api.ok("GET", "/healthz").values()) == peer.totals(model)
+        for service in ours.values():
+            check_personalised(service)
+            service.verify()
+        flush = flush_milliseconds(ours["SQLite"].install.folder)
         print(f"\nEvery count was exact. {os.cpu_count()} cores; a flush to disk takes {flush:.2f} ms.")
+    return results
+
+
+def add_options(parser: ArgumentParser) -> None:
+    parser.add_argument("--peer-python", required=True, help="a Python with requirements-bench.txt")
+    parser.add_argument("--seconds", type=float, default=3, help="of each case, in each round")
+    parser.add_argument("--rounds", type=int, default=5)
+    add_postgres_option(parser)
 
 
 if __name__ == "__main__":
-    main()
+    arguments = ArgumentParser(description=__doc__)
+    add_options(arguments)
+    measure(**vars(arguments.parse_args()))

@@ -16,6 +16,7 @@ from models_app.accounts.addresses import forwarded_for, visitor_address
 from models_app.api import bodies, metrics
 from models_app.api.auth import Caller, look_up, presented_key, trusted_caller
 from models_app.api.errors import error_reply
+from models_app.api.pacing import PagePacer
 from models_app.api.route import VISITOR, Envelope
 from models_app.api.route_table import ROUTES, find_route
 from models_app.api.serving import RespondRoute
@@ -41,6 +42,7 @@ class FastPath:
             )
             for route in ROUTES
         }
+        self._pages = PagePacer(scores.crowd)
         self._checks = ThreadPoolExecutor(2, thread_name_prefix="checks")
 
     async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
@@ -49,6 +51,9 @@ class FastPath:
             await _send(send, *await self._health())
         elif path.startswith(("/api/", "/ofrep/")):
             await self._api(scope, receive, send)
+        elif scope["method"] == "GET" and not path.startswith(settings.STATIC_URL):
+            async with self._pages.turn():
+                await self._pass_on(scope, receive, send)
         else:
             await self._pass_on(scope, receive, send)
 

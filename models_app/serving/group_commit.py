@@ -47,12 +47,15 @@ class Crowd:
     """Counts the callers whose last call went to a commit. Under load, as many are about to call again."""
 
     def __init__(self) -> None:
+        self.seen_at = -math.inf  # when a commit last had a crowd's worth of work
         self._away = 0
         self._all_back = asyncio.Event()
 
-    def leave(self, count: int) -> None:
-        self._away += count
+    def leave(self, calls: int, items: int) -> None:
+        self._away += calls
         self._all_back.clear()
+        if items >= _CROWD:
+            self.seen_at = time.monotonic()
 
     def arrive(self) -> None:
         self._away = max(self._away - 1, 0)
@@ -114,7 +117,7 @@ class CommitQueue:
                 if self._items < _PLENTY:
                     await self._thread.crowd.gather(len(self._queue))
                 if batch := self._take():
-                    self._thread.crowd.leave(len(batch))
+                    self._thread.crowd.leave(len(batch), sum(waiting.size for waiting in batch))
                     works = [waiting.work for waiting in batch]
                     self._thread.busy_since = time.monotonic()
                     results = await loop.run_in_executor(self._thread.executor, self._run, works)

@@ -7,7 +7,7 @@ from django.db import OperationalError
 from models_app.api.errors import explain
 from models_app.errors import Unavailable
 from models_app.serving import group_commit
-from models_app.serving.group_commit import CommitQueue, CommitThread
+from models_app.serving.group_commit import CommitQueue, CommitThread, Crowd
 from tests.support import on_a_loop
 
 
@@ -102,3 +102,34 @@ def test_after_an_outage_every_queue_on_that_thread_checks_the_connection(monkey
 
     on_a_loop(run())
     assert checks[-1] == 2
+
+
+def test_a_crowd_that_calls_again_and_again_comes_to_share_each_commit(monkeypatch):
+    monkeypatch.setattr(group_commit, "GATHER_SECONDS", 0.5)
+    database, crowd = Database(), Crowd()
+    database.free.set()
+
+    async def run():
+        queues = [CommitQueue(database, CommitThread(crowd)) for _ in range(2)]
+
+        async def caller(first):
+            for turn in range(first, 8):
+                await queues[turn % 2].submit("a")
+
+        await asyncio.gather(*map(caller, [0] * 5 + [1] * 7))
+
+    on_a_loop(run())
+    assert [len(batch) for batch in database.batches] == [5] + [12] * 7
+
+
+def test_a_few_callers_never_wait_for_one_another(monkeypatch):
+    monkeypatch.setattr(group_commit, "GATHER_SECONDS", 3600)
+    database = Database()
+    database.free.set()
+
+    async def run():
+        queue = CommitQueue(database, CommitThread())
+        await asyncio.gather(*map(queue.submit, "abc"))
+        return await asyncio.wait_for(queue.submit("d"), 10)
+
+    assert on_a_loop(run()) == "D"

@@ -32,7 +32,8 @@ def keys_stay_trusted(monkeypatch):
 def test_score_reads_once_and_writes_once(api, arms, size):
     api.create([str(n) for n in range(arms)])
     path, body = ("score", {"customerId": "c"}) if size == 1 else ("score/bulk", {"requests": [{}] * size})
-    with statements_at_most(postgresql=2, sqlite=5):
+    roster = arms > 100  # read once in a process, to pack a long eligible set
+    with statements_at_most(postgresql=2 + roster, sqlite=5):
         api.post(path, **body)
 
 
