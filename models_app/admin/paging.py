@@ -13,7 +13,7 @@ from django.contrib.admin.views.main import ChangeList
 from django.db.models import QuerySet
 from django.http import HttpRequest
 
-from models_app.core.clock import lowest_id, to_micros
+from models_app.core.clock import SECOND, instant_of, lowest_id, to_micros
 from models_app.core.ids import tidy_id
 from models_app.core.slots import decision_ids
 from models_app.forms.fields import EndField, MomentField
@@ -61,20 +61,24 @@ class LedgerSearch(forms.Form):
         models = [model.pk] if model else list(AlgorithmModel.objects.values_list("pk", flat=True))
         return Decision.objects.filter(model_id__in=models, customer_id=tidy_id(self.cleaned_data["q"]))
 
+    def between(self, rows: QuerySet[Any], first: UUID | None, stop: UUID | None) -> QuerySet[Any]:
+        """The rows' ids in this range, newest first."""
+        rows = rows.filter(id__gte=first) if first else rows
+        rows = rows.filter(id__lt=stop) if stop else rows
+        return rows.order_by("-id").values_list("id", flat=True)
+
     def page(self, size: int) -> tuple[list[UUID], UUID | None]:
         """The ids on this page, newest first, and the id that the next page comes before."""
         start, end, before = (self.cleaned_data[name] for name in ("start", "end", "before"))
-        ids = self.matching().order_by("-id").values_list("id", flat=True)
-        if start:
-            ids = ids.filter(id__gte=lowest_id(to_micros(start)))
+        first = UUID(lowest_id(to_micros(start))) if start else None
         # One upper bound, because SQLite seeks by only one.
         limits = [UUID(lowest_id(to_micros(end) + 1))] if end else []
-        if limits := limits + ([before] if before else []):
-            ids = ids.filter(id__lt=min(limits))
-        edge = None
+        stop = min(limits + ([before] if before else []), default=None)
+        rows = self.matching()
+        ids, edge = self.between(rows, first, stop), None
         if lookups := self.unindexed():
             edge = next(iter(ids[STRETCH - 1 : STRETCH]), None)
-            ids = (ids.filter(id__gte=edge) if edge else ids).filter(**lookups)
+            ids = self.between(rows, edge or first, stop).filter(**lookups)
         found = list(ids[: size + 1])
         return found[:size], found[size - 1] if len(found) > size else edge
 
@@ -107,6 +111,15 @@ class OutcomeSearch(LedgerSearch):
             return self.in_model(Outcome.objects.all())
         by_id = self.with_id(Outcome)
         return by_id if by_id.exists() else Outcome.objects.filter(decision__in=self.named_decisions())
+
+    def between(self, rows: QuerySet[Any], first: UUID | None, stop: UUID | None) -> QuerySet[Any]:
+        ids: Any = super().between(rows, first, stop)
+        if self.cleaned_data["model"] and not self.cleaned_data["q"]:
+            # Within a model the index has times. An id's own time is a moment after its commit's.
+            ids = ids.filter(received_at__gt=instant_of(first.hex) - SECOND) if first else ids
+            ids = ids.filter(received_at__lte=instant_of(stop.hex)) if stop else ids
+            ids = ids.newest_first()
+        return ids
 
     def unindexed(self) -> Mapping[str, Any]:
         name, status = self.cleaned_data["name"], self.cleaned_data["status"]

@@ -77,9 +77,12 @@ def stamps(count: int) -> Iterator[tuple[int, str]]:
     return enumerate(new_ids(first, count), first)
 
 
-def new_ids(first: int, count: int) -> list[str]:
-    """Version 7 UUIDs in hex for consecutive instants: the time, then 60 secret random bits."""
-    noise, ids = os.urandom(8 * count).hex(), list[str]()
+def new_ids(first: int, count: int, *, secret: bool = True) -> list[str]:
+    """Version 7 UUIDs in hex for consecutive instants: the time, then 60 random bits.
+
+    Ids that need not be `secret` share those bits, so that the feed stores them once.
+    """
+    noise, ids = os.urandom(8 * count).hex() if secret else os.urandom(8).hex() * count, list[str]()
     while (done := len(ids)) < count:  # a millisecond at a time
         milliseconds, rest = divmod(first + done, 1000)
         head, tails = f"{milliseconds:012x}", _MICROSECONDS[rest : rest + count - done]

@@ -25,3 +25,13 @@ def unpack(packed: bytes | memoryview) -> Words:
 def gaps(ids: ArrayLike) -> Words:
     """Each id less the one before it, which is a much smaller number. `cumsum` gives the ids back."""
     return np.diff(np.asarray(ids, dtype=np.int64), prepend=0)
+
+
+def pack_ids(ids: bytes) -> bytes:
+    """Ids of 16 bytes, end to end. Consecutive times take almost no room, nor does a shared random half."""
+    halves = np.frombuffer(ids, dtype=">i8").reshape(-1, 2).T
+    return pack(gaps(halves), zlib.Z_RLE)
+
+
+def unpack_ids(packed: bytes | memoryview) -> bytes:
+    return unpack(packed).reshape(2, -1).cumsum(axis=1).T.astype(">i8").tobytes()

@@ -5,15 +5,17 @@ from typing import NamedTuple
 
 from django.db import connection
 
+from models_app.core.packing import unpack_ids
 from models_app.db import sql
 
 ID_BYTES = 16
 #: About how many entries a page looks at, over all its models.
 _LOOK_AHEAD = 20_000
-_COLUMNS = f"id, model_id, at, kind, LENGTH(ids) / {ID_BYTES} AS size FROM models_app_feedentry"
+_COLUMNS = f"""id, model_id, at, kind, COALESCE(packed_count, LENGTH(ids) / {ID_BYTES}) AS size
+    FROM models_app_feedentry"""
 _OF_ALL = f"SELECT {_COLUMNS} WHERE id > $bigint AND id <= $bigint ORDER BY id LIMIT $bigint"
 _LAST = f"SELECT {_COLUMNS} WHERE id <= $bigint ORDER BY id DESC LIMIT 1"
-_IDS = "SELECT id, ids FROM models_app_feedentry WHERE id AMONG $bigint"
+_IDS = "SELECT id, ids, packed_count FROM models_app_feedentry WHERE id AMONG $bigint"
 # With `=`, PostgreSQL may walk every model's entries by id in search of a quiet model's.
 _OF_ONE = {
     "postgresql": "(model_id, id) > ($bigint, $bigint) AND (model_id, id) <= ($bigint, $bigint)",
@@ -61,6 +63,5 @@ def last_entry(through: int) -> Entry | None:
 
 def event_ids(entries: Collection[Entry]) -> dict[int, str]:
     """Each entry's ids in hex, end to end. One that has just been deleted is left out."""
-    return (
-        {id_: ids.hex() for id_, ids in sql.select(_IDS, [entry.id for entry in entries])} if entries else {}
-    )
+    rows = sql.select(_IDS, [entry.id for entry in entries]) if entries else []
+    return {id_: (unpack_ids(ids) if is_packed else ids).hex() for id_, ids, is_packed in rows}

@@ -7,7 +7,6 @@ from django.db.models import QuerySet
 
 from models_app.core import clock
 from models_app.core.accounting import IMPRESSION
-from models_app.health.period_queries import first_id_at
 from models_app.health.standings import ModelArms
 from models_app.models import AlgorithmModel, Level, Outcome, Tally
 
@@ -30,10 +29,10 @@ def last_outcome(arms: ModelArms) -> int:
 def usual_delay(model: AlgorithmModel, *, of_failures_too: bool = False) -> int:
     """Nine in ten of the latest rewards came this soon. For uploads, the longest wait of the last few."""
     outcomes = Outcome.objects.filter(model=model)
-    delay = _delay(outcomes.order_by("-id")[:_SAMPLE], of_failures_too)
+    delay = _delay(outcomes.newest_first()[:_SAMPLE], of_failures_too)
     for start, end in _bursts(model):
         # A sorted file ends with its newest decisions, which say nothing of how long the oldest waited.
-        first = outcomes.filter(id__gte=first_id_at(start), id__lt=first_id_at(end)).order_by("id")
+        first = outcomes.filter(received_at__gte=start, received_at__lt=end).oldest_first()
         waited = _delay(first[:_SAMPLE_OF_AN_UPLOAD], of_failures_too)
         if waited < end - start:
             break  # live traffic, and no upload

@@ -83,7 +83,7 @@ def success_noun(model: AlgorithmModel) -> str:
     """What a binary model's rewards are called, going by its latest outcomes. Blank for amounts."""
     if model.continuous:
         return ""
-    latest = model.outcomes.order_by("-id").values_list("name", flat=True)[:_LATEST_OUTCOMES]
+    latest = model.outcomes.newest_first().values_list("name", flat=True)[:_LATEST_OUTCOMES]
     rules = model.settings.rules()
     paying = [name for name in set(latest) if name in rules.names and rules.read(name, None, None).value]
     return _NOUNS.get(paying[0], "successes") if len(paying) == 1 else "successes"

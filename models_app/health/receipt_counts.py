@@ -23,8 +23,9 @@ def receipt_counts(models: Sequence[AlgorithmModel]) -> dict[int, ReceiptCounts]
     sums = tallies.values_list("model_id").annotate(*map(Sum, _COUNTS))
     counts = {model_id: ReceiptCounts(*row) for model_id, *row in sums}
     troubled = [model_id for model_id in counts if has_many_faults(counts[model_id])]
-    outcomes = _latest(Outcome.objects.all(), troubled, 2 * LONGEST_RESPITE, "reason")
-    rejections = _latest(RefusedOutcome.objects.filter(status="rejected"), troubled, _STRAYS + 1, "status")
+    outcomes = _latest(Outcome.objects.newest_first(), troubled, 2 * LONGEST_RESPITE, "reason")
+    rejected = RefusedOutcome.objects.filter(status="rejected").order_by("-id")
+    rejections = _latest(rejected, troubled, _STRAYS + 1, "status")
     return counts | {id_: _with_respites(counts[id_], outcomes[id_], rejections[id_]) for id_ in troubled}
 
 
@@ -34,12 +35,12 @@ def has_many_faults(counts: ReceiptCounts) -> bool:
 
 
 def _latest(rows: QuerySet[Any], model_ids: list[int], count: int, column: str) -> dict[int, _Rows]:
-    """Each model's newest rows, newest first, in one query."""
+    """Each model's first rows, in one query. They come newest first, and are given so."""
     found: dict[int, _Rows] = {model_id: [] for model_id in model_ids}
     parts = [
-        rows.model.objects.filter(
-            id__in=rows.filter(model_id=model_id).order_by("-id").values("id")[:count]
-        ).values_list("received_at", "model_id", column)
+        rows.model.objects.filter(id__in=rows.filter(model_id=model_id).values("id")[:count]).values_list(
+            "received_at", "model_id", column
+        )
         for model_id in model_ids
     ]
     if parts:

@@ -19,6 +19,7 @@ from models_app.health.period_queries import filled_periods, first_id_at
 from models_app.health.standings import ModelArms
 from models_app.models import AlgorithmModel, Decision, Level, Outcome, Period, RefusedOutcome, SilenceBacklog
 from models_app.models.counting import COUNTED, not_excluded
+from models_app.models.ledger import OutcomeQuerySet
 
 _DECISIONS, _OUTCOMES, _ORDERS, _CUSTOMERS = 2_000, 500, 10_000, 200
 _WAVES = 1_000
@@ -29,7 +30,7 @@ _IN_TRANSIT = 10 * clock.SECOND
 def read_samples(arms: ModelArms, history: History) -> Samples:
     model = arms.model
     # Outcomes from before a reset are out of the counts, and so is whatever was wrong with them.
-    outcomes = model.outcomes.filter(id__gte=first_id_at(max(arms.last_reset, int(history.starts[0]))))
+    outcomes = model.outcomes.filter(received_at__gte=max(arms.last_reset, int(history.starts[0])))
     lists = model.assigned_lists.filter(at__gte=clock.to_datetime(history.now - history.rules.attribution))
     changed = model.audit_entries.exclude(action="snapshot").aggregate(at=Max("at"))["at"]
     # An arm that reaches its start is as new as one that was added then.
@@ -51,10 +52,10 @@ def read_samples(arms: ModelArms, history: History) -> Samples:
     )
 
 
-def _latest(outcomes: QuerySet[Outcome], count: int) -> QuerySet[Outcome]:
+def _latest(outcomes: OutcomeQuerySet, count: int) -> OutcomeQuerySet:
     """The newest `count`, in a form that can be filtered further."""
-    oldest = outcomes.order_by("-id").values_list("id", flat=True)[count - 1 : count]
-    return outcomes.filter(id__gte=oldest[0]) if oldest else outcomes
+    older = outcomes.newest_first().values_list("received_at", "id")[count : count + 1]
+    return outcomes.after(*older[0]) if older else outcomes
 
 
 def _uncounted(arms: ModelArms, history: History) -> tuple[Share, Share, int]:
@@ -65,7 +66,7 @@ def _uncounted(arms: ModelArms, history: History) -> tuple[Share, Share, int]:
     model, rules = arms.model, history.rules
     if rules.wait is not None and not rules.require_impression:
         return Share(), Share(), 0
-    answered = list(model.outcomes.order_by("-id").values_list("decision_id", flat=True)[:_OUTCOMES])
+    answered = list(model.outcomes.newest_first().values_list("decision_id", flat=True)[:_OUTCOMES])
     if not answered:
         return Share(), Share(), 0
     delay = usual_delay(model, of_failures_too=True)
@@ -89,7 +90,7 @@ def _unmatched_refusals(model: AlgorithmModel) -> "QuerySet[RefusedOutcome, date
     return refused.order_by("-id").values_list("received_at", flat=True)
 
 
-def _unmatched(model: AlgorithmModel, outcomes: QuerySet[Outcome], history: History) -> Share:
+def _unmatched(model: AlgorithmModel, outcomes: OutcomeQuerySet, history: History) -> Share:
     """Outcomes that opened a decision, or were rejected for want of one, since the model began to score."""
     stored = _latest(outcomes, _OUTCOMES).filter(not_excluded(through="decision__"))
     rows = [(at, matched_by == "new") for at, matched_by in stored.values_list("received_at", "matched_by")]
@@ -118,7 +119,7 @@ def _scoring_span(model: AlgorithmModel, history: History) -> tuple[int, int] | 
     return next(firsts, int(history.ends[scored[0]])), int(history.ends[scored[-1]])
 
 
-def _mixed(model: AlgorithmModel, outcomes: QuerySet[Outcome], history: History) -> Share:
+def _mixed(model: AlgorithmModel, outcomes: OutcomeQuerySet, history: History) -> Share:
     """Customers whose success was matched by their id, and who had been served another offer too."""
     if model.settings.sticky_seconds >= int(model.settings.attribution_seconds):
         return Share()
@@ -126,7 +127,7 @@ def _mixed(model: AlgorithmModel, outcomes: QuerySet[Outcome], history: History)
         not_excluded(through="decision__"), matched_by="customer", reason=None, decision__reward__gt=0
     )
     successes = successes.filter(decision__rank=None)  # a list shows several offers on purpose
-    rows = successes.order_by("-id").values_list("decision__customer_id", "id", "received_at")[:_OUTCOMES]
+    rows = successes.newest_first().values_list("decision__customer_id", "id", "received_at")[:_OUTCOMES]
     # One outcome a customer, so that a customer with very many decisions is searched once.
     newest = {customer: (id_, at) for customer, id_, at in reversed(rows) if customer is not None}
     sample = sorted(newest.values())[-_CUSTOMERS:]
@@ -145,7 +146,7 @@ def _mixed(model: AlgorithmModel, outcomes: QuerySet[Outcome], history: History)
     return Share(mixed.count(), len(sample))
 
 
-def _orders(arms: ModelArms, outcomes: QuerySet[Outcome]) -> Floats | None:
+def _orders(arms: ModelArms, outcomes: OutcomeQuerySet) -> Floats | None:
     latest, has_amount = _latest(outcomes, _ORDERS), Q(conversion_value__gt=0)
     if not latest.filter(has_amount).exists():
         return None

@@ -71,7 +71,7 @@ def would_prune(model: AlgorithmModel, retention_seconds: float) -> Doomed:
         rest = Q(level=Level.DECISIONS, first_id__gte=hour, first_id__lt=edge)
         ever = model.periods.filter(hours | rest).aggregate(all=Sum("decisions", default=0))["all"]
         decisions = max(decisions, ever - pruning.decisions)
-    outcomes = model.outcomes.filter(id__lt=edge)[:_COUNTED].count()
+    outcomes = model.outcomes.filter(received_at__lt=cutoff)[:_COUNTED].count()
     if outcomes == _COUNTED:
         ever = model.tallies.filter(start__lt=cutoff).aggregate(
             all=Sum(F("recorded") + F("ignored"), default=0)

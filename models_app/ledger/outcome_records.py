@@ -11,9 +11,11 @@ from models_app.core.accounting import DecisionState
 from models_app.core.clock import iso, to_datetime
 from models_app.db import sql
 from models_app.ledger.queries import read_decisions
+from models_app.models.fields import MatchField
 
-_OUTCOMES = """SELECT HEX(o.id), HEX(o.decision_id), received_at, happened_at, name, reward, conversion_value,
-    worth, reason, matched_by, CAST(details AS text) FROM models_app_outcome o WHERE o.id AMONG $uuid"""
+_OUTCOMES = f"""SELECT HEX(o.id), HEX(o.decision_id), received_at, happened_at, name, reward,
+    conversion_value, worth, reason, {MatchField.SQL}, CAST(details AS text)
+    FROM models_app_outcome o WHERE o.id AMONG $uuid"""
 
 
 class OutcomeRecord(TypedDict):

@@ -17,6 +17,7 @@ from models_app.core.accounting import DecisionState
 from models_app.core.slots import list_id, slot_ids
 from models_app.db import sql
 from models_app.models.counting import NOT_EXCLUDED_SQL
+from models_app.models.fields import MatchField
 
 #: An outcome by customer looks through at most this many of their decisions, however many they have.
 CUSTOMER_WINDOW = 1000
@@ -39,9 +40,8 @@ _STATE = ", ".join(_COMPUTED.get(field.name, f"d.{field.name}") for field in fie
 _DECISIONS = "models_app_decision d JOIN models_app_arm a ON a.id = d.arm_id"
 _SCORED = """HEX(d.id) AS id, d.model_id, d.arm_id, d.epoch, d.customer_id,
     d.score, d.propensity, d.explored, d.epsilon, d.rank, d.holdout"""
-_OUTCOME = (
-    "HEX(o.id) AS outcome_id, o.key, o.name, o.reward AS given, o.conversion_value, o.matched_by, o.reason"
-)
+_OUTCOME = f"""HEX(o.id) AS outcome_id, o.key, o.name, o.reward AS given, o.conversion_value,
+    {MatchField.SQL} AS matched_by, o.reason"""
 
 
 class ScoredDecision(NamedTuple):

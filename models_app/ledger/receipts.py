@@ -37,7 +37,7 @@ class Gone(NamedTuple):
 
 def latest_receipts(model: AlgorithmModel, limit: int) -> list[ReceiptLine]:
     """Newest first, without refused beacons."""
-    stored = model.outcomes.order_by("-id").values_list(
+    stored = model.outcomes.newest_first().values_list(
         "received_at", "name", "decision__arm__offer_id", "decision__customer_id", "decision_id", "reason"
     )
     lines = [

@@ -24,6 +24,7 @@ class FeedEntry(models.Model):
     at = InstantField(help_text="The time of its first event.")
     kind = models.SmallIntegerField(choices=Kind)
     ids = models.BinaryField(help_text="Its events' ids in order, 16 bytes each.")
+    packed_count = models.IntegerField(null=True, help_text="How many ids there are, if they are packed.")
 
     class Meta:
         indexes = [models.Index(name="feed_model", fields=["model", "id"])]

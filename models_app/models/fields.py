@@ -26,6 +26,17 @@ class InstantField(models.Field):
         return to_micros(value) if isinstance(value, datetime) else value
 
 
+class MatchField(models.TextField):
+    """How an outcome found its decision. The usual way is stored as no text, where 0.1.0 spelled it out."""
+
+    USUAL = "recommendation"
+    #: The column's meaning, for a statement that calls the table `o`.
+    SQL = f"COALESCE(NULLIF(o.matched_by, ''), '{USUAL}')"
+
+    def from_db_value(self, value: str, *_: Any) -> str:
+        return value or self.USUAL
+
+
 class TidyOfferField(models.TextField):
     """Holds its row's `offer_id` in the form in which ids are compared. It fills itself in."""
 

@@ -5,8 +5,10 @@ for every insert. Rows are written and deleted under their model's lock. A plain
 lock, but writes its eligible set too, and that one constraint stops it if the model has just been deleted.
 """
 
+from datetime import datetime
 from functools import cached_property
-from typing import Any
+from typing import Any, Self
+from uuid import UUID
 
 from django.db import models
 from django.db.models import Q
@@ -14,7 +16,7 @@ from django.db.models import Q
 from models_app.core.accounting import exclusion
 from models_app.core.slots import list_id
 from models_app.models.bandits import AlgorithmModel, Arm
-from models_app.models.fields import InstantField
+from models_app.models.fields import InstantField, MatchField
 from models_app.models.packed_sets import set_members
 
 UNCHECKED: dict[str, Any] = {"on_delete": models.DO_NOTHING, "db_constraint": False, "db_index": False}
@@ -106,6 +108,23 @@ class Decision(models.Model):
         return exclusion(self, self.arm.epoch)
 
 
+class OutcomeQuerySet(models.QuerySet["Outcome"]):
+    """A model's outcomes are indexed by `received_at`, so sort and bound them by that, and not by id alone.
+
+    The order is that of their ids. A commit's outcomes share their time, which makes this the smaller index.
+    """
+
+    def oldest_first(self) -> Self:
+        return self.order_by("received_at", "id")
+
+    def newest_first(self) -> Self:
+        return self.oldest_first().reverse()
+
+    def after(self, received_at: datetime | int, id_: UUID) -> Self:
+        """Those that follow this outcome, even if it has gone."""
+        return self.filter(received_at__gte=received_at).exclude(received_at=received_at, id__lte=id_)
+
+
 class Outcome(models.Model):
     """An outcome that was recorded or ignored. Its two unique constraints are why none counts twice."""
 
@@ -121,12 +140,14 @@ class Outcome(models.Model):
     worth = models.FloatField(null=True, help_text="Its value when it came. Null if 0.1.0 took it.")
     name = models.TextField(help_text="Empty for a bare reward.")
     key = models.TextField(help_text="A hash of its idempotency key, which may hold a customer id. Or empty.")
-    matched_by = models.TextField()
+    matched_by = MatchField()
     reason = models.TextField(null=True, help_text="Why it was ignored. Null if it was recorded.")
     details = models.JSONField(null=True)
 
+    objects = OutcomeQuerySet.as_manager()
+
     class Meta:
-        indexes = [models.Index(name="outcome_model", fields=["model", "id"])]
+        indexes = [models.Index(name="outcome_time", fields=["model", "received_at"])]
         constraints = [
             models.UniqueConstraint(name="outcome_name", fields=["decision", "name", "key"]),
             models.UniqueConstraint(name="outcome_key", fields=["model", "key"], condition=Q(key__gt="")),

@@ -32,6 +32,7 @@ from models_app.models import (
     SilenceBacklog,
     UploadedList,
 )
+from models_app.models.fields import MatchField
 
 #: As many as a bulk call, which holds the model's lock for about as long.
 BATCH = 1000
@@ -39,7 +40,7 @@ _IDS = f"""SELECT HEX(d.id) FROM models_app_decision d
     WHERE d.model_id = $bigint AND d.id >= $uuid AND d.id < $uuid AND d.epoch <> {PRUNED}
     ORDER BY d.id LIMIT $bigint"""
 # The range keeps PostgreSQL on the index while the table has no statistics.
-_OUTCOMES = """SELECT HEX(o.id), HEX(o.decision_id), o.key, o.name, o.matched_by, o.reward
+_OUTCOMES = f"""SELECT HEX(o.id), HEX(o.decision_id), o.key, o.name, {MatchField.SQL}, o.reward
     FROM models_app_outcome o WHERE o.decision_id AMONG $uuid AND o.decision_id BETWEEN $uuid AND $uuid"""
 _LISTED = "SELECT HEX(l.outcome_id) FROM models_app_listedoutcome l WHERE l.outcome_id AMONG $uuid"
 
@@ -70,7 +71,8 @@ def prune_decisions(model: AlgorithmModel, cutoff: int) -> bool:
 
 def prune_late_outcomes(model: AlgorithmModel, cutoff: int) -> bool:
     """Deletes a batch of the outcomes that outlived their decisions, and each decision with its last."""
-    old = stored_outcomes(model).filter(id__lt=first_id_at(min(cutoff, _first_live_time(model) or cutoff)))
+    edge = min(cutoff, _first_live_time(model) or cutoff)
+    old = stored_outcomes(model).filter(received_at__lt=edge, id__lt=first_id_at(edge))
     if not old.exists():
         return False
     with transaction.atomic():
@@ -98,7 +100,7 @@ def first_live_id(model: AlgorithmModel) -> str | None:
 
 def stored_outcomes(model: AlgorithmModel) -> QuerySet[Outcome]:
     cursor = Pruning.objects.filter(model=model).values_list("outcomes_cursor", flat=True).first()
-    return model.outcomes.filter(id__gte=first_id_at(cursor or 0)).order_by("id")
+    return model.outcomes.filter(received_at__gte=cursor or 0).oldest_first()
 
 
 def _first_live_time(model: AlgorithmModel) -> int | None:

@@ -64,6 +64,7 @@ class Answerer:
 
     recall: Recall
     stamps: Iterator[tuple[int, str]]  # a time and an id for each new decision
+    due_at: int | None
     rows: NewRows
 
     def answer(
@@ -100,13 +101,12 @@ class Answerer:
         position, explored, score, propensity, holdout, _, _, below = choice
         arm, customer_id, (at, id_) = chooser.arms[position], request.customer_id, next(self.stamps)
         epsilon, rank = 0.0 if holdout else chooser.epsilon, 1 if candidates.ranked else None
-        due_at = None if chooser.wait is None else at + chooser.wait
         attributes = None if request.attributes is None else sql.as_json(request.attributes)
         details, claimable = request.details() if rank else None, customer_id is None
         # By position, because this runs for every decision and names would take twice as long.
         top = ScoredDecision(
             id_, arm.model_id, arm.id, arm.epoch, customer_id, score, propensity, explored, epsilon, rank,
-            holdout, at, due_at, candidates.id, attributes, details, chooser.paused, chooser.finished,
+            holdout, at, self.due_at, candidates.id, attributes, details, chooser.paused, chooser.finished,
             claimable,
         )  # fmt: skip
         answer = [top]
@@ -122,7 +122,6 @@ class Answerer:
                 epsilon=chooser.epsilon,
                 rank=rank,
                 decided_at=at,
-                due_at=None if chooser.wait is None else at + chooser.wait,
                 details=None,
             )
             answer.append(slot)

@@ -18,6 +18,7 @@ from models_app.ledger.queries import PastOutcome
 from models_app.ledger.tallies import add_to_tallies
 from models_app.ledger.writer import LedgerWriter
 from models_app.models import FeedEntry, ListedOutcome, Outcome, RefusedOutcome
+from models_app.models.fields import MatchField
 from models_app.schemas.traffic import DETAILS, InvalidOutcome, KeylessOutcome, OutcomeRequest
 from models_app.serving.matching import Matcher, mismatch
 
@@ -86,7 +87,7 @@ class _Batch:
         self.matcher = matcher
         self.writer = LedgerWriter(matcher.models)
         self.now = clock.reserve(size)
-        self.ids = iter(clock.new_ids(self.now, size))
+        self.ids = iter(clock.new_ids(self.now, size, secret=False))  # no call takes an outcome's id
         self.rows: list[_OutcomeRow] = []
         self.repeated: list[str] = []
         self.tallies: dict[int, Counter[str]] = defaultdict(Counter)
@@ -136,7 +137,7 @@ class _Batch:
         self.rows.append(  # by position, as a decision is
             _OutcomeRow(
                 id_, model.id, decision.id, self.now, sent_at, reward, value, effect.value, name, key,
-                matched_by, reason, details,
+                "" if matched_by == MatchField.USUAL else matched_by, reason, details,
             )
         )  # fmt: skip
         outcome = PastOutcome(id_, key, name, reward, value, matched_by, reason, decision)

@@ -210,8 +210,10 @@ class _ModelScorer:
         for index, call in self.calls.items():
             chooser = shared.with_unsaved(imagined[index])
             wanted[index] = [chooser.candidates(request, groups) for request in call.requests]
-        stamps = clock.stamps(sum(each.length * len(each.visitors) for each in groups.values()))
-        answerer = Answerer(self.recall, stamps, rows)
+        stamps = list(clock.stamps(sum(each.length * len(each.visitors) for each in groups.values())))
+        # One due time for all, which is sent once and which PostgreSQL's index holds once.
+        due_at = None if shared.wait is None or not stamps else stamps[-1][0] + shared.wait
+        answerer = Answerer(self.recall, iter(stamps), due_at, rows)
         for index, call in self.calls.items():
             replies: list[Scored] = []
             for request, (candidates, visitor) in zip(call.requests, wanted[index], strict=True):

@@ -6,10 +6,10 @@ from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
 from itertools import chain
 from typing import Any
-from uuid import UUID
 
 import numpy as np
 from django.db import connection
+from django.db.models import Max
 
 from models_app.catalog.model_queries import model_document
 from models_app.core.accounting import EXCLUSIONS, PRUNED, exclusion
@@ -105,11 +105,12 @@ def _arm_records(model: AlgorithmModel) -> Iterator[Record]:
 
 def _outcome_records(model: AlgorithmModel, progress: Progress) -> Iterator[Record]:
     """A model's outcomes up to now, oldest first."""
-    ids = model.outcomes.order_by("id").values_list("id", flat=True)
-    newest, last, done, size = ids.last(), UUID(int=0), 0, ids.count()
-    while newest and (batch := list(ids.filter(id__gt=last, id__lte=newest)[:BATCH])):
-        yield from (dict(record) for record, _ in read_outcomes([id_.hex for id_ in batch]))
-        last, done = batch[-1], done + len(batch)
+    newest = model.outcomes.aggregate(at=Max("received_at"))["at"]
+    outcomes = left = model.outcomes.filter(received_at__lte=newest or 0).oldest_first()
+    done, size = 0, outcomes.count()
+    while batch := list(left.values_list("received_at", "id")[:BATCH]):
+        yield from (dict(record) for record, _ in read_outcomes([id_.hex for _, id_ in batch]))
+        left, done = outcomes.after(*batch[-1]), done + len(batch)
         progress(done / max(size, done))
 
 
