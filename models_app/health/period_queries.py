@@ -90,7 +90,9 @@ def read_rows(
 ) -> list[Row]:
     """All that a period reads of each decision, in the order of `PLACE`. An id comes last, in hex."""
     ids = [Replace(Cast("id", TextField()), Value("-"), output_field=TextField())] if with_ids else []
-    rows = [[0, *row] for row in span.values_list(*_CIRCUMSTANCES.values(), *_COLUMNS.values(), *ids)[:limit]]
+    rows: list[Row] = [
+        [0, *row] for row in span.values_list(*_CIRCUMSTANCES.values(), *_COLUMNS.values(), *ids)[:limit]
+    ]
     time, reward, slot = PLACE["time"], PLACE["reward"], PLACE["above"]
     if paid := [row for row in rows if row[reward]]:
         paid_at = _paid_at(model, span.filter(id__lt=first_id_at(paid[-1][time] + 1)))

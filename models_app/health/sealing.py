@@ -69,7 +69,8 @@ class Seal:
         contenders, rows = np.unique(self._keys(pairs.contenders), return_inverse=True)
         rivals, columns = np.unique(self._keys(pairs.rivals), return_inverse=True)
         sums = np.zeros((len(pairs.sums), len(contenders), len(rivals)))
-        np.add.at(sums, (slice(None), rows[:, None], columns), pairs.sums)
+        for total, part in zip(sums, pairs.sums, strict=True):
+            np.add.at(total, (rows[:, None], columns), part)
         return Pairs(contenders, rivals, sums)
 
     def _cells(self, stored: bytes | memoryview) -> bytes:
