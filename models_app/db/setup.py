@@ -2,7 +2,7 @@
 
 import fcntl
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
 
 from django.core.management import call_command
@@ -52,18 +52,24 @@ def _try_lock(holder: BaseDatabaseWrapper) -> bool:
     return bool(is_held)
 
 
-def migrate(alias: str = DEFAULT_DB_ALIAS) -> None:
+def migrate(alias: str = DEFAULT_DB_ALIAS, say: Callable[[str], None] = lambda _: None) -> None:
+    """`say` hears when an upgrade starts and ends. Setting up an empty database is too quick to mention."""
     with alone(alias):
         executor = MigrationExecutor(connections[alias])
         loader = executor.loader
-        if any(
-            key[0] == "models_app" and key not in loader.disk_migrations for key in loader.applied_migrations
-        ):
+        applied = [key for key in loader.applied_migrations if key[0] == "models_app"]
+        if any(key not in loader.disk_migrations for key in applied):
             raise Conflict(
                 "newer_database", "A newer Kaireon has upgraded this database. Upgrade this one too."
             )
-        if executor.migration_plan(loader.graph.leaf_nodes()):
-            call_command("migrate", database=alias, verbosity=0, interactive=False, skip_checks=True)
+        if not executor.migration_plan(loader.graph.leaf_nodes()):
+            return
+        started = time.monotonic()
+        if applied:
+            say("Upgrading the database. A large one takes minutes. If this is stopped, start it again.")
+        call_command("migrate", database=alias, verbosity=0, interactive=False, skip_checks=True)
+        if applied:
+            say(f"Upgraded the database in {time.monotonic() - started:.0f} s.")
 
 
 def agree_on_secret(own: str) -> str:

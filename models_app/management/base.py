@@ -3,6 +3,7 @@
 import sys
 from argparse import ArgumentTypeError
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from django.core.management.base import BaseCommand, CommandError, CommandParser
@@ -52,7 +53,7 @@ class KaireonCommand(BaseCommand):
         try:
             self.check_first(**options)
             if self.uses_database:
-                migrate()
+                migrate(say=partial(self.stderr.write, style_func=str))
             return super().execute(*args, **options)
         except KaireonError as error:
             raise CommandError(as_text(as_data(error), self.option_name)) from error

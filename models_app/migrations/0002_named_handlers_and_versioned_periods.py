@@ -15,12 +15,10 @@ def convert(apps: Any, schema_editor: Any) -> None:
     alias = schema_editor.connection.alias
     for path, name in HANDLERS.items():
         apps.get_model("models_app", "Job").objects.using(alias).filter(handler=path).update(handler=name)
-    periods, last = apps.get_model("models_app", "Period").objects.using(alias), 0
-    while batch := list(periods.filter(opened__isnull=False, pk__gt=last).order_by("pk")[:200]):
-        for period in batch:
-            period.summary, period.pairs = b"\x01" + period.summary, b"\x01" + period.pairs
-        periods.bulk_update(batch, ["summary", "pairs"])
-        last = batch[-1].pk
+    is_sqlite = schema_editor.connection.vendor == "sqlite"
+    versioned = "CAST(x'01' || {} AS BLOB)" if is_sqlite else "decode('01', 'hex') || {}"
+    changes = ", ".join(f"{column} = {versioned.format(column)}" for column in ("summary", "pairs"))
+    schema_editor.execute(f"UPDATE models_app_period SET {changes} WHERE opened IS NOT NULL")
 
 
 class Migration(migrations.Migration):

@@ -6,7 +6,9 @@ This knows Kaireon only as an operator does, by its command and over HTTP, so mo
 import gzip
 import json
 import re
+import signal
 import sqlite3
+import sys
 from contextlib import closing
 from pathlib import Path
 from urllib.parse import urlencode
@@ -29,6 +31,19 @@ def stored(suffix):
 
 
 OLD = json.loads(stored("json"))
+KILLED_AT_A_NOTE = """
+import os, signal
+from django.db.migrations.recorder import MigrationRecorder as Recorder
+from kaireon.cli import main
+
+def note_or_die(recorder, app, name, note=Recorder.record_applied):
+    if name.startswith("0009_"):  # it makes tables, whose indexes Django puts off
+        os.kill(os.getpid(), signal.SIGKILL)
+    note(recorder, app, name)
+
+Recorder.record_applied = note_or_die
+main()
+"""
 
 
 def load(url, data_folder):
@@ -52,9 +67,20 @@ def install(tmp_path_factory):
 
 
 @pytest.fixture(scope="module")
-def api(install):
-    """`serve` migrates. It has no worker, which would change the figures before they are read."""
-    return Http(install.serve("--no-worker").url, OLD["keys"]["admin"])
+def server(install):
+    """`serve` migrates. Its first start is killed, at the worst moment: as it notes a migration as applied.
+
+    It has no worker, which would change the figures before they are read.
+    """
+    program, install.program = install.program, [sys.executable, "-c", KILLED_AT_A_NOTE]
+    assert install.serve("--no-worker", wait=False).popen.wait(120) == -signal.SIGKILL
+    install.program = program
+    return install.serve("--no-worker")
+
+
+@pytest.fixture(scope="module")
+def api(server):
+    return Http(server.url, OLD["keys"]["admin"])
 
 
 @pytest.fixture(scope="module", autouse=True)
@@ -113,6 +139,10 @@ def log_in(url, username):
 def rewards_over_time(api, model):
     points = api.get("timeseries", model)["data"]
     return sum(arm["totalReward"] for point in points for arm in point["arms"].values())
+
+
+def test_the_operator_is_told_of_the_upgrade(server):
+    assert re.match(r"Upgrading the database\. .*\nUpgraded the database in \d+ s\.\n", server.output)
 
 
 def test_every_figure_is_as_it_was(figures):
