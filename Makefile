@@ -20,7 +20,7 @@ demo: .venv/.installed
 	@exec $(BIN)/kaireon demo $(ARGS)
 
 test: .venv/.installed
-	$(BIN)/python -m pytest --numprocesses 3 --dist loadfile $(ARGS)
+	$(BIN)/python -m pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder $(ARGS)
 
 lint: .venv/.installed-lint
 	$(BIN)/ruff check .

@@ -29,8 +29,8 @@ def install(folder: Path, source: str | None, lowest: bool) -> None:
         wanted = ["--resolution", "lowest-direct", "-r", CHECKOUT / "pyproject.toml", source]
         subprocess.run([*uv, "pip", "install", "--python", folder / "venv/bin/python", *wanted], check=True)
         return
-    subprocess.run([sys.executable, "-m", "venv", folder / "venv"], check=True)
-    pip[0] = str(folder / "venv/bin/python")
+    subprocess.run([sys.executable, "-m", "venv", "--without-pip", folder / "venv"], check=True)
+    pip += ["--python", str(folder / "venv/bin/python")]
     subprocess.run([*pip, "install", "--no-compile", "-c", CHECKOUT / "requirements.txt", source], check=True)
 
 

@@ -2,6 +2,7 @@
 
 import atexit
 import fcntl
+import gc
 import os
 import shutil
 import signal
@@ -51,11 +52,15 @@ def main() -> None:
     if command in ("serve", "demo"):
         # prometheus_client reads this when it is imported.
         os.environ["PROMETHEUS_MULTIPROC_DIR"] = _scratch_folder("metrics")
+    # Importing makes many objects that all stay, so the collector is kept away from them.
+    gc.disable()
     try:
         settings.INSTALLED_APPS  # noqa: B018 - reads the settings here, where their errors are caught
         django.setup()
     except ImproperlyConfigured as error:
         sys.exit(f"kaireon: {error}")
+    gc.freeze()
+    gc.enable()
     try:
         execute_from_command_line(["kaireon", *sys.argv[1:]])
     except KeyboardInterrupt:

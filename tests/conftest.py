@@ -1,11 +1,44 @@
+import gc
 import itertools
+from contextlib import ExitStack
 
 import pytest
 from numpy.random import default_rng
 
 from models_app.accounts.keys import create_key
+from tests.ready import originals
 from tests.recounting import differences
 from tests.support import Api
+
+
+def pytest_configure(config):
+    gc.set_threshold(50_000)  # the default spends an eighth of the run going through what was imported
+    stack = ExitStack()
+    stack.enter_context(originals())
+    config.add_cleanup(stack.close)
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(config, items):
+    """In a parallel run the slow files start first, so that no core is idle while the last one ends."""
+    if hasattr(config, "workerinput"):
+        slow = {item.path for item in items if any(map(item.get_closest_marker, ("processes", "browser")))}
+        items.sort(key=lambda item: item.path not in slow)
+
+
+def pytest_collection_finish():
+    gc.freeze()
+
+
+@pytest.fixture(autouse=True, scope="session")
+def quick_flush():
+    """Empties the tables after a test that commits. PostgreSQL's TRUNCATE makes a new file for each."""
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(
+            "django.db.backends.postgresql.operations.DatabaseOperations.sql_flush",
+            lambda ops, style, tables, **_: [f"DELETE FROM {ops.quote_name(table)}" for table in tables],
+        )
+        yield
 
 
 @pytest.fixture(autouse=True)

@@ -37,14 +37,14 @@ def eventually(check, seconds=30):
 
 
 @contextmanager
-def new_database(server_url=POSTGRES_URL):
-    """The URL of an empty database on that PostgreSQL server. Without one, "", which means SQLite."""
+def new_database(server_url=POSTGRES_URL, template="template1"):
+    """The URL of a new database on that PostgreSQL server. Without one, "", which means SQLite."""
     if not server_url:
         yield ""
         return
     name = f"test_kaireon_{uuid.uuid4().hex[:12]}"
     with psycopg.connect(server_url, autocommit=True) as connection:
-        connection.execute(f"CREATE DATABASE {name}")
+        connection.execute(f"CREATE DATABASE {name} TEMPLATE {template}")
         try:
             yield urlsplit(server_url)._replace(path=f"/{name}").geturl()
         finally:
@@ -85,12 +85,15 @@ class Install:
         self.env |= {f"KAIREON_{name}": str(value) for name, value in settings.items()}
         self.env["TMPDIR"] = str(self.folder)
         self.program, self.started = [sys.executable, "-m", "kaireon"], []
+        self.keys = {}  # by role, those that its database already has
 
     def run(self, *arguments):
         command = [*self.program, *map(str, arguments)]
         return subprocess.run(command, env=self.env, capture_output=True, text=True, timeout=600)
 
     def key(self, role="admin"):
+        if role in self.keys:
+            return self.keys[role]
         made = self.run("create_key", role, "--role", role)
         assert made.returncode == 0, made.stderr
         return made.stdout.strip()

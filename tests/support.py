@@ -34,7 +34,9 @@ def missing(reason):
 
 
 def chromium_path():
-    path = shutil.which("chromium") or shutil.which("chromium-browser") or shutil.which("google-chrome")
+    # The headless shell is the same engine without a window's toolbars, which cost a second for each test.
+    names = ("chromium-headless-shell", "chromium", "chromium-browser", "google-chrome")
+    path = next(filter(None, map(shutil.which, names)), None)
     return path or missing("Chromium is not installed.")
 
 

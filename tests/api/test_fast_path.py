@@ -11,14 +11,15 @@ import psycopg
 import pytest
 from prometheus_client.parser import text_string_to_metric_families
 
-from tests.servers import POSTGRES_URL, Http, Install, eventually, logged_in, new_database
+from tests.ready import ready_install
+from tests.servers import POSTGRES_URL, Http, eventually, logged_in
 
 pytestmark = pytest.mark.processes
 
 
 @pytest.fixture(scope="module")
 def install(tmp_path_factory):
-    with new_database() as url, Install(tmp_path_factory.mktemp("fast_path"), DATABASE_URL=url) as install:
+    with ready_install(tmp_path_factory.mktemp("fast_path")) as install:
         install.url = install.serve("--workers", 2).url
         install.admin = Http(install.url, install.key())
         install.viewer = Http(install.url, install.key("viewer"))

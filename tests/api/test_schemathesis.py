@@ -9,7 +9,8 @@ import sys
 
 import pytest
 
-from tests.servers import Http, Install, new_database
+from tests.ready import ready_install
+from tests.servers import Http
 
 EXAMPLES = os.environ.get("KAIREON_TEST_EXAMPLES", "5")
 CHECKS = "not_a_server_error,status_code_conformance,content_type_conformance,response_schema_conformance"
@@ -33,7 +34,7 @@ outcomes = {{ values = ["click", "impression", "dismiss", "refund", "not_present
 
 @pytest.mark.processes
 def test_no_request_gives_a_500_or_a_reply_that_breaks_the_schema(tmp_path):
-    with new_database() as database, Install(tmp_path, DATABASE_URL=database, SNAPSHOT_SECONDS=2) as install:
+    with ready_install(tmp_path, SNAPSHOT_SECONDS=2) as install:
         key, server = install.key(), install.serve()
         api = Http(server.url, key)
         api.create(key="greedy", beaconOutcomes=["click"], rewardWaitSeconds=1)

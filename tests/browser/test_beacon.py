@@ -9,7 +9,8 @@ from urllib.parse import urlencode
 import pytest
 from playwright.sync_api import expect
 
-from tests.servers import Http, Install
+from tests.ready import ready_install
+from tests.servers import Http
 
 pytestmark = [pytest.mark.browser, pytest.mark.processes]
 EXAMPLES = Path(__file__).parents[2] / "examples"
@@ -17,7 +18,7 @@ EXAMPLES = Path(__file__).parents[2] / "examples"
 
 @pytest.fixture(scope="module")
 def service(tmp_path_factory):
-    with Install(tmp_path_factory.mktemp("beacon")) as install:
+    with ready_install(tmp_path_factory.mktemp("beacon"), "") as install:
         key = install.key()
         yield Http(install.serve("--no-worker").url, key)
 

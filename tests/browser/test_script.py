@@ -10,7 +10,8 @@ from uuid import uuid4
 import pytest
 from playwright.sync_api import expect
 
-from tests.servers import Http, Install, eventually, free_port
+from tests.ready import ready_install
+from tests.servers import Http, eventually, free_port
 
 pytestmark = [pytest.mark.browser, pytest.mark.processes]
 SCRIPT = Path(__file__).parents[2] / "models_app/script/kaireon.js"
@@ -31,7 +32,7 @@ def world(tmp_path_factory):
     handler = partial(SimpleHTTPRequestHandler, directory=folder)
     with (
         ThreadingHTTPServer(("127.0.0.1", 0), handler) as site,
-        Install(tmp_path_factory.mktemp("script")) as install,
+        ready_install(tmp_path_factory.mktemp("script"), "") as install,
     ):
         origin, admin = f"http://localhost:{site.server_port}", install.key()
         key = install.run(

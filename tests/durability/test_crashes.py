@@ -6,7 +6,8 @@ import pytest
 
 from tests.durability import backups, postgres
 from tests.durability.drill import Drill, race_for_decisions
-from tests.servers import POSTGRES_URL, Install, new_database
+from tests.ready import ready_install
+from tests.servers import POSTGRES_URL, Install
 from tests.support import missing
 
 pytestmark = pytest.mark.processes
@@ -14,7 +15,7 @@ pytestmark = pytest.mark.processes
 
 @pytest.fixture
 def install(tmp_path):
-    with new_database() as url, Install(tmp_path, DATABASE_URL=url, SNAPSHOT_SECONDS=1) as install:
+    with ready_install(tmp_path, SNAPSHOT_SECONDS=1) as install:
         yield install
 
 

@@ -8,7 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from tests.servers import Http, Install
+from tests.ready import ready_install
+from tests.servers import Http
 from tests.support import missing
 
 pytestmark = pytest.mark.processes
@@ -17,7 +18,7 @@ HERE = Path(__file__).parent
 
 @pytest.fixture(scope="module")
 def service(tmp_path_factory):
-    with Install(tmp_path_factory.mktemp("openfeature")) as install:
+    with ready_install(tmp_path_factory.mktemp("openfeature"), "") as install:
         key = install.key()
         api = Http(install.serve("--no-worker").url, key)
         for flag, payload in {"banner": {"title": "Hello"}, "plain": None, "switch": False}.items():

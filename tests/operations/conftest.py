@@ -1,10 +1,18 @@
 import pytest
 
+from tests.ready import ready_install
 from tests.servers import POSTGRES_URL, Install, new_database
 
 
 @pytest.fixture
 def install(tmp_path):
+    with ready_install(tmp_path) as made:
+        yield made
+
+
+@pytest.fixture
+def new_install(tmp_path):
+    """One that has never been started."""
     with new_database() as url, Install(tmp_path, DATABASE_URL=url) as made:
         yield made
 

@@ -15,6 +15,7 @@ from kaireon import broker, environment
 from kaireon.celery import Scheduler, app
 from tests.certificates import Certificate
 from tests.operations.services import redis_server
+from tests.ready import ready_install
 from tests.servers import Http, Install, eventually, free_port
 
 
@@ -107,7 +108,7 @@ def test_sweeps_outlive_silent_connections_and_ignore_celerys_variables(tmp_path
     with (
         redis_server(relay.port, tmp_path),
         serving(relay) as port,
-        Install(tmp_path, BROKER_URL=f"redis://127.0.0.1:{port}/0") as install,
+        ready_install(tmp_path, "", BROKER_URL=f"redis://127.0.0.1:{port}/0") as install,
     ):
         for name in ("BROKER_URL", "BROKER_READ_URL", "BROKER_WRITE_URL", "CONFIG_MODULE", "LOADER"):
             install.env[f"CELERY_{name}"] = "memory://"

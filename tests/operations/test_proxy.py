@@ -6,14 +6,15 @@ from django.test import Client
 from kaireon.proxy import FAILURES_FROM_ANYWHERE
 from models_app.models import User
 from tests.operations.visitors import Visitor
-from tests.servers import PASSWORD, Http, Install
+from tests.ready import ready_install
+from tests.servers import PASSWORD, Http
 
 PUBLIC = "https://bandits.example.com"
 
 
 @pytest.fixture(scope="module")
 def proxied(tmp_path_factory):
-    with Install(tmp_path_factory.mktemp("proxied"), PUBLIC_URL=f"{PUBLIC}/") as install:
+    with ready_install(tmp_path_factory.mktemp("proxied"), "", PUBLIC_URL=f"{PUBLIC}/") as install:
         yield install, install.serve("--no-worker").url
 
 

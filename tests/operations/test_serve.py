@@ -31,7 +31,8 @@ def refuses(port):
         return probe.connect_ex(("127.0.0.1", port)) != 0
 
 
-def test_a_first_start_prints_only_our_lines_counts_silence_and_stops_on_ctrl_c(install):
+def test_a_first_start_prints_only_our_lines_counts_silence_and_stops_on_ctrl_c(new_install):
+    install = new_install
     del install.env["KAIREON_ADMIN_PASSWORD"]
     key, server = install.key(), install.serve()
     api = Http(server.url, key)
