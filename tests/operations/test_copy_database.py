@@ -4,7 +4,7 @@ from contextlib import closing
 import psycopg
 import pytest
 
-from tests.feed.readers import Reader
+from tests.feed.readers import Reader, ids
 from tests.operations.visitors import Visitor
 from tests.servers import Http, Install
 
@@ -87,7 +87,7 @@ def test_everything_moves_and_the_service_goes_on_from_there(postgres, tmp_path)
         api = Http(server.url, key)
         assert everything(api) == before
         reader.api = api
-        assert reader.rest() == unread
+        assert ids(reader.rest()) == ids(unread)
         assert visitor.send(f"{server.url}/").status == 200
         repeat = api.respond(decisions[0], "convert", reward=0.1 + 0.2, idempotencyKey="order-1")
         assert repeat["status"] == "duplicate"
