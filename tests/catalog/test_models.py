@@ -24,6 +24,7 @@ def test_the_defaults(api):
         "epsilon": 0.1, "decayRate": 0.001, "minEpsilon": 0.01, "initialValue": 1.0, "rewardType": "binary",
         "outcomeRewards": {}, "rewardWaitSeconds": 10, "requireImpression": False,
         "attributionSeconds": 604800, "stickySeconds": 0, "autoAddArms": False, "fallbackOffer": None,
+        "retentionSeconds": None,
         "control": None, "finishWhen": None,
         "beaconOutcomes": [], "personalizeBy": [], "rewardCap": "auto",
     }  # fmt: skip
