@@ -11,8 +11,7 @@ from collections.abc import Callable
 from typing import Any
 from uuid import uuid4
 
-import psycopg
-
+from benchmarks.disk import stored_bytes
 from benchmarks.load import Connection, bulk_calls, customer, megabytes
 from benchmarks.stage import Service, add_postgres_option, kaireon
 
@@ -40,13 +39,6 @@ def fill(service: Service, decisions: int) -> list[dict[str, str]]:
             shown += decisions // 5
     service.check(MODEL)
     return sample
-
-
-def stored_bytes(service: Service) -> int:
-    if url := service.install.env["KAIREON_DATABASE_URL"]:
-        with psycopg.connect(url) as connection:
-            return int(next(connection.execute("SELECT pg_database_size(current_database())"))[0])
-    return int((service.install.folder / "data" / "kaireon.sqlite3").stat().st_size)
 
 
 def time_calls(service: Service, sample: list[dict[str, str]], times: dict[str, list[float]]) -> None:

@@ -1,24 +1,14 @@
 """Reading the ledger a period at a time, and reading periods back."""
 
+import json
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
-from operator import itemgetter
 from typing import Any, NamedTuple
 from uuid import UUID
 
 import numpy as np
-from django.db.models import (
-    BigIntegerField,
-    BooleanField,
-    Case,
-    ExpressionWrapper,
-    F,
-    QuerySet,
-    TextField,
-    Value,
-    When,
-)
-from django.db.models.functions import Cast, Replace
+from django.db.models import QuerySet
 
 from models_app.core import clock
 from models_app.core.accounting import PRUNED
@@ -26,31 +16,46 @@ from models_app.core.arms import Floats, Indices, Mask
 from models_app.core.evidence.periods import Circumstances
 from models_app.core.inference.periods.decisions import Keys, PeriodDecisions, arm_ids, arm_keys, locate
 from models_app.core.inference.periods.weighted import differ_by_visitor
+from models_app.db import sql
 from models_app.errors import Invalid
 from models_app.health.standings import ModelArms
 from models_app.ledger.slots import Slot, arms_above
-from models_app.models import AlgorithmModel, Decision, EligibleSet, Level, Outcome, Period
-from models_app.models.counting import not_excluded
+from models_app.models import AlgorithmModel, Decision, Level, Period
+from models_app.models.counting import NOT_EXCLUDED_SQL
 from models_app.models.packed_sets import set_members
 
-# As plain numbers: converting each row's times and flags to objects would double the cost.
-_COLUMNS: dict[str, Any] = {
-    "time": Cast("decided_at", BigIntegerField()),
-    "due_at": Cast("due_at", BigIntegerField()),
-    "included": ExpressionWrapper(not_excluded(), BooleanField()),
-    **{name: F(name) for name in ("arm_id", "epoch", "propensity", "epsilon", "reward", "retractions")},
-    **{name: F(name) for name in ("paused", "impressed", "answered", "settled", "rank", "holdout")},
-}
-_CIRCUMSTANCES: dict[str, Any] = {
+_CIRCUMSTANCES = {
+    "paid_at": "0",  # filled in from its outcomes
     "set": "eligible_set_id",
     "customer": "customer_id",
-    "attributes": "attributes",
-    # A slot's id, for the arms above it. Other decisions' ids are not needed, and would be slow to convert.
-    "above": Case(When(rank__gt=0, then="id")),
+    "attributes": "CAST(attributes AS text)",
+    "above": "NULL",  # for a slot, filled in with the arms above it
 }
+_NUMBERS = {
+    "time": "decided_at",
+    "due_at": "due_at",
+    "included": f"({NOT_EXCLUDED_SQL})",
+    **{name: name for name in ("arm_id", "epoch", "propensity", "epsilon", "reward", "retractions")},
+    **{name: name for name in ("paused", "impressed", "answered", "settled", "rank", "holdout")},
+}
+_COLUMNS = _CIRCUMSTANCES | _NUMBERS | {"id": "HEX(d.id)"}
 #: Where each value is in a row. Remnants store rows, so a change to this takes a migration.
-PLACE = {name: place for place, name in enumerate(["paid_at", *_CIRCUMSTANCES, *_COLUMNS])}
+PLACE = {name: place for place, name in enumerate(_COLUMNS)}
 Row = list[Any]
+
+# These run for every period, and the ORM would cost more than the database does.
+_IN_RANGE = f"""FROM models_app_decision d
+    WHERE d.model_id = $bigint AND d.id >= $uuid AND d.id < $uuid AND d.epoch <> {PRUNED} ORDER BY d.id"""
+_ROWS = f"SELECT {', '.join(_COLUMNS.values())} {_IN_RANGE} LIMIT $bigint"
+_COUNT = f"""SELECT (SELECT COUNT(*) FROM (SELECT 1 {_IN_RANGE} LIMIT $bigint) counted)
+    FROM models_app_algorithmmodel WHERE id = $bigint AND COALESCE(pruned_before, 0) <= $bigint"""
+# The range keeps PostgreSQL on the index while the table has no statistics.
+_OUTCOMES = """SELECT received_at, HEX(o.decision_id), name, reward, conversion_value
+    FROM models_app_outcome o WHERE decision_id AMONG $uuid AND decision_id BETWEEN $uuid AND $uuid"""
+_SETS = (
+    "SELECT id, model_id, CAST(arm_ids AS text), packed FROM models_app_eligibleset WHERE id AMONG $bigint"
+)
+_SETS_A_READ = 100
 _HISTORY = 14 * Level.DAY.span
 
 
@@ -75,73 +80,80 @@ def live_decisions(model: AlgorithmModel) -> QuerySet[Decision]:
     return Decision.objects.filter(model=model).exclude(epoch=PRUNED).order_by("id")
 
 
+def has_exactly(model: AlgorithmModel, first: UUID, stop: UUID, count: int) -> bool:
+    """Whether an id range has this many decisions. False once pruning has reached it."""
+    found = sql.select(
+        _COUNT, model.pk, first.hex, stop.hex, count + 1, model.pk, clock.instant_of(first.hex)
+    )
+    return bool(found) and found[0][0] == count
+
+
 def read_slice(arms: ModelArms, first: UUID, stop: UUID, limit: int) -> Slice:
     """Up to `limit` decisions from an id range."""
-    span = live_decisions(arms.model).filter(id__gte=first, id__lt=stop)
-    rows, rest = read_rows(arms.model, span, limit + 1), None
-    if len(rows) > limit:
-        rest_id, rest_at = span.values_list("id", "decided_at")[limit]
-        rest = rest_id, clock.to_micros(rest_at)
-    return slice_of(arms, rows[:limit], rest)
+    return slice_of(arms, read_rows(arms.model, first, stop, limit + 1), limit)
 
 
-def read_rows(
-    model: AlgorithmModel, span: QuerySet[Decision], limit: int | None = None, *, with_ids: bool = False
-) -> list[Row]:
-    """All that a period reads of each decision, in the order of `PLACE`. An id comes last, in hex."""
-    ids = [Replace(Cast("id", TextField()), Value("-"), output_field=TextField())] if with_ids else []
-    rows: list[Row] = [
-        [0, *row] for row in span.values_list(*_CIRCUMSTANCES.values(), *_COLUMNS.values(), *ids)[:limit]
-    ]
-    time, reward, slot = PLACE["time"], PLACE["reward"], PLACE["above"]
+def read_rows(model: AlgorithmModel, first: UUID, stop: UUID, limit: int = 2**31) -> list[Row]:
+    """All that a period reads of each decision in an id range, in the order of `PLACE`."""
+    rows = list(map(list, sql.select(_ROWS, model.pk, first.hex, stop.hex, limit)))
+    id_, reward, rank, attributes = (PLACE[name] for name in ("id", "reward", "rank", "attributes"))
+    if described := [row for row in rows if row[attributes]]:
+        values = json.loads(f"[{','.join(row[attributes] for row in described)}]")
+        for row, value in zip(described, values, strict=True):
+            row[attributes] = value
     if paid := [row for row in rows if row[reward]]:
-        paid_at = _paid_at(model, span.filter(id__lt=first_id_at(paid[-1][time] + 1)))
+        paid_at = _paid_at(model, [row[id_] for row in paid])
         for row in paid:
-            row[PLACE["paid_at"]] = paid_at.get((row[time], row[reward]), 0)
-    if slots := [row for row in rows if row[slot]]:
-        above = arms_above(Slot(row[slot].hex, row[PLACE["rank"]], row[PLACE["arm_id"]]) for row in slots)
+            row[PLACE["paid_at"]] = paid_at.get(row[id_], 0)
+    if slots := [row for row in rows if row[rank]]:
+        above = arms_above(Slot(row[id_], row[rank], row[PLACE["arm_id"]]) for row in slots)
         for row in slots:
-            row[slot] = above[row[slot].hex]
+            row[PLACE["above"]] = above[row[id_]]
     return rows
 
 
-def slice_of(arms: ModelArms, rows: list[Row], rest: tuple[UUID, int] | None) -> Slice:
-    size, paused = len(rows), PLACE["paused"]
-    rows = [row for row in rows if not row[paused]]
+def slice_of(arms: ModelArms, rows: list[Row], limit: int) -> Slice:
+    """Of the first `limit` rows."""
+    rest = (UUID(rows[limit][PLACE["id"]]), rows[limit][PLACE["time"]]) if len(rows) > limit else None
+    size, paused = min(len(rows), limit), PLACE["paused"]
+    rows = [row for row in rows[:limit] if not row[paused]]
     if not rows:
         return Slice(None, None, None, rest, size)
-    decisions = as_drawn = _decisions(arms, rows)
-    paid_at, set_ids, customers, attributes, above, *_ = zip(*rows, strict=True)
-    if any(each is not None for each in above):
+    paid_at, set_ids, customers, attributes, above, *numbers, _ = zip(*rows, strict=True)
+    decisions = as_drawn = _decisions(arms, set_ids, dict(zip(_NUMBERS, map(_floats, numbers), strict=True)))
+    if above.count(None) < len(above):
         as_drawn = decisions.as_drawn([each or [] for each in above])
     if any(attributes) and (arms.model.settings.personalize_by or differ_by_visitor(as_drawn)):
         as_drawn = replace(as_drawn, personalized=True)
-    circumstances = Circumstances(set_ids, customers, attributes, np.array(paid_at, dtype=float))
-    return Slice(decisions, as_drawn, circumstances, rest, size)
+    return Slice(
+        decisions, as_drawn, Circumstances(set_ids, customers, attributes, _floats(paid_at)), rest, size
+    )
 
 
-def _paid_at(model: AlgorithmModel, decisions: QuerySet[Decision]) -> dict[tuple[float, float], int]:
-    """When the first outcome that paid was received, by its decision's time and reward."""
-    rules, paid_at = model.settings.rules(), dict[tuple[float, float], int]()
-    outcomes = Outcome.objects.filter(decision__in=decisions.exclude(reward=0).values("id"))
-    times = (Cast(name, BigIntegerField()) for name in ("received_at", "decision__decided_at"))
-    rows = outcomes.values_list(*times, "decision__reward", "name", "reward", "conversion_value")
-    for received_at, decided_at, total, name, reward, value in sorted(rows, key=itemgetter(0)):
+def _floats(values: Sequence[float | None]) -> Floats:
+    """None is NaN. Most columns have one value throughout, and then only that is converted."""
+    if values[0] == values[-1] and values.count(values[0]) == len(values):
+        return np.array(values[:1], dtype=float).repeat(len(values))
+    return np.array(values, dtype=float)
+
+
+def _paid_at(model: AlgorithmModel, ids: list[str]) -> dict[str, int]:
+    """When each decision's first outcome that paid was received. The ids are in order."""
+    rules, paid_at = model.settings.rules(), dict[str, int]()
+    for received_at, id_, name, reward, value in sql.select(_OUTCOMES, ids, ids[0], ids[-1]):
         with suppress(Invalid):  # the model no longer knows that name
             if rules.read(name, reward, value).value:
-                paid_at.setdefault((decided_at, total), received_at)
+                paid_at[id_] = min(received_at, paid_at.get(id_, received_at))
     return paid_at
 
 
-def _decisions(arms: ModelArms, rows: list[Row]) -> PeriodDecisions:
-    numbers = slice(PLACE["time"], len(PLACE))
-    column = dict(zip(_COLUMNS, np.array([row[numbers] for row in rows], dtype=float).T, strict=True))
+def _decisions(arms: ModelArms, set_ids: Sequence[int | None], column: dict[str, Floats]) -> PeriodDecisions:
     included, impressed, answered, settled = (
         column[name] > 0 for name in ("included", "impressed", "answered", "settled")
     )
     served = arm_keys(column["arm_id"], column["epoch"])
     keys = np.union1d(arms.standing.keys, served)
-    eligible, offered, choices = _eligibility(keys, [row[PLACE["set"]] for row in rows])
+    eligible, offered, choices = _eligibility(keys, set_ids)
     return PeriodDecisions(
         keys=keys,
         eligible=eligible,
@@ -162,16 +174,17 @@ def _decisions(arms: ModelArms, rows: list[Row]) -> PeriodDecisions:
     )
 
 
-def _eligibility(keys: Keys, set_ids: list[int | None]) -> tuple[Mask, Indices, Floats]:
+def _eligibility(keys: Keys, set_ids: Sequence[int | None]) -> tuple[Mask, Indices, Floats]:
     """A mask for each distinct set, each decision's set, and each set's size."""
     row_of = {set_id: row for row, set_id in enumerate(dict.fromkeys(set_ids))}
     ids, column = np.unique(arm_ids(keys), return_inverse=True)
     masks, sizes = np.ones((len(row_of), len(ids)), dtype=bool), np.full(len(row_of), float(len(ids)))
-    sets = EligibleSet.objects.filter(id__in=[set_id for set_id in row_of if set_id is not None])
-    for set_id, *stored in sets.values_list("id", "model", "listed", "packed").iterator(chunk_size=50):
-        row, members = row_of[set_id], set_members(*stored)
-        masks[row], sizes[row] = False, len(members)
-        masks[row, locate(ids, members)[0]] = True
+    named = [set_id for set_id in row_of if set_id is not None]
+    for start in range(0, len(named), _SETS_A_READ):
+        for set_id, model_id, listed, packed in sql.select(_SETS, named[start : start + _SETS_A_READ]):
+            row, members = row_of[set_id], set_members(model_id, json.loads(listed), packed)
+            masks[row], sizes[row] = False, len(members)
+            masks[row, locate(ids, members)[0]] = True
     return masks[:, column], np.array([row_of[set_id] for set_id in set_ids]), sizes
 
 

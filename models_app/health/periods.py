@@ -9,23 +9,20 @@ from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable
 from itertools import cycle
-
-from django.db.models import Sum
+from uuid import UUID
 
 from models_app.core import clock
 from models_app.core.evidence.periods import PeriodCells
 from models_app.core.inference.periods.decisions import period_size
 from models_app.core.inference.periods.pairs import Pairs
 from models_app.core.inference.periods.summary import (
-    PeriodSum,
     PeriodSummary,
-    pairs_from_bytes,
-    pairs_to_bytes,
 )
 from models_app.db.batches import SIZE
-from models_app.health.control import period_sides, total_sides
+from models_app.health.control import period_sides
 from models_app.health.lease import Lease
-from models_app.health.period_queries import filled_periods, first_id_at, read_slice
+from models_app.health.period_queries import first_id_at, has_exactly, read_slice
+from models_app.health.period_totals import add_up, fill, parents_of
 from models_app.health.remnants import read_with_remnants, remnant_hours
 from models_app.health.sealing import Seal
 from models_app.health.standings import ModelArms
@@ -68,9 +65,8 @@ def update_periods(lease: Lease, arms: ModelArms, deadline: float, *, find_new: 
     orders = cycle([_NEWEST, _LONGEST_WAITING])
     while _rebuild_decisions(lease, arms, seal, next(orders)) and time.monotonic() < deadline:
         pass
-    for level in Level:
-        while level and _add_up(lease, arms, seal, level):
-            pass
+    while _rebuild_longer(lease, arms, seal):
+        pass
 
 
 def forget_periods(lease: Lease) -> None:
@@ -84,6 +80,8 @@ def _mark_new(lease: Lease, seal: Seal) -> bool:
     """Marks the hours that have new decisions. Returns whether more are left."""
     cursor = lease.read().read_through
     through = clock.now() - IN_FLIGHT
+    # An undo or a migration sets the cursor to 0 to have all rebuilt. It then moves on by whole hours.
+    is_rereading = cursor == Level.HOUR.floor(cursor)
     if cursor > clock.now():  # the clock was set back, so recent decisions lie behind the cursor
         cursor = through - Level.HOUR.span
     spans: list[Span] = []
@@ -96,7 +94,7 @@ def _mark_new(lease: Lease, seal: Seal) -> bool:
     more = len(spans) == 100 and cursor < through
     if seal.is_pruning:  # after the ledger, from which decisions move to the remnants
         spans += remnant_hours(lease.model, start)
-    stale = _periods_over(lease, seal, spans)
+    stale = _periods_over(lease, seal, spans, only_grown=not is_rereading)
     with lease.write(read_through=cursor if more else through):
         _mark(stale)
     return more
@@ -114,8 +112,13 @@ def _mark_changed(lease: Lease, seal: Seal, newest: int) -> bool:
     return len(marks) == SIZE
 
 
-def _periods_over(lease: Lease, seal: Seal, spans: Iterable[Span]) -> list[Period]:
-    """The periods of decisions that these spans touch and that are not yet stale. No span crosses an hour."""
+def _periods_over(
+    lease: Lease, seal: Seal, spans: Iterable[Span], *, only_grown: bool = False
+) -> list[Period]:
+    """The periods of decisions that these spans touch and that are not yet stale. No span crosses an hour.
+
+    `only_grown` leaves out those that have all their decisions already, since to count is far cheaper.
+    """
     by_hour: dict[int, list[Span]] = defaultdict(list)
     for span in spans:
         if span[1] > seal.time:
@@ -127,7 +130,7 @@ def _periods_over(lease: Lease, seal: Seal, spans: Iterable[Span]) -> list[Perio
             Period.objects.filter(model=lease.model, level=Level.DECISIONS)
             .filter(first_id__gte=opening.first_id, first_id__lt=first_id_at(hour + Level.HOUR.span))
             .order_by("first_id")
-            .only("start", "first_id", "stale_since")
+            .only("start", "first_id", "stale_since", "decisions")
         ) or [opening]
         starts = [period.start for period in known]
         touched = {
@@ -135,6 +138,7 @@ def _periods_over(lease: Lease, seal: Seal, spans: Iterable[Span]) -> list[Perio
             for first, stop in within
             for index in range(max(bisect_left(starts, first) - 1, 0), bisect_left(starts, stop))
         }
+        edges = [*(period.first_id for period in known), first_id_at(hour + Level.HOUR.span)]
         periods += [
             Period(
                 model=lease.model,
@@ -144,6 +148,10 @@ def _periods_over(lease: Lease, seal: Seal, spans: Iterable[Span]) -> list[Perio
             )
             for index in touched
             if known[index].stale_since is None
+            and not (
+                only_grown
+                and has_exactly(lease.model, edges[index], edges[index + 1], known[index].decisions)
+            )
         ]
     return periods
 
@@ -156,51 +164,61 @@ def _mark(periods: list[Period]) -> None:
     )
 
 
-def _stale(lease: Lease, level: Level, order: str = _LONGEST_WAITING) -> list[Period]:
-    periods = Period.objects.filter(model=lease.model, level=level, stale_since__isnull=False)
-    return [
-        Period(model=lease.model, level=level, **fields)
-        for fields in periods.order_by(order).values("first_id", "start", "stale_since")[:_PERIODS_A_WRITE]
-    ]
+def _stale(lease: Lease, *order: str, **levels: Level) -> list[Period]:
+    periods = Period.objects.filter(model=lease.model, stale_since__isnull=False, **levels).order_by(*order)
+    rows = periods.values("level", "first_id", "start", "stale_since")[:_PERIODS_A_WRITE]
+    return [Period(model=lease.model, **fields) for fields in rows]
 
 
 def _rebuild_decisions(lease: Lease, arms: ModelArms, seal: Seal, order: str) -> bool:
     """Rebuilds one batch. Returns whether there was any."""
     changed: list[Period] = []
     enough = time.monotonic() + _SECONDS_A_WRITE
-    for period in _stale(lease, Level.DECISIONS, order):
+    for period in _stale(lease, order, level=Level.DECISIONS):
         if seal.holds(period):
             changed.append(seal.renewed(period))
             continue
         changed.append(period)
+        following = _following(period)
         # What does not fit is rebuilt next, or saved as stale if this batch is over.
-        while (rest := _rebuild(changed[-1], arms, seal)) is not None:
+        while (rest := _rebuild(changed[-1], following, arms, seal)) is not None:
             changed.append(rest)
             if len(changed) > _PERIODS_A_WRITE or time.monotonic() > enough:
                 break
         if len(changed) > _PERIODS_A_WRITE or time.monotonic() > enough:
             break
-    _save(lease, changed)
+    _save(lease, changed, parents_of(changed))
     return bool(changed)
 
 
-def _rebuild(period: Period, arms: ModelArms, seal: Seal) -> Period | None:
-    """Fills the period from its decisions. If they do not all fit, returns a period for the rest."""
-    standing, hour_end = arms.standing, first_id_at(Level.HOUR.floor(period.start) + Level.HOUR.span)
-    later = Period.objects.filter(model=arms.model, level=Level.DECISIONS, first_id__gt=period.first_id)
-    following = (
-        later.filter(first_id__lt=hour_end).order_by("first_id").values_list("first_id", flat=True).first()
+def _hour_end(period: Period) -> UUID:
+    return first_id_at(Level.HOUR.floor(period.start) + Level.HOUR.span)
+
+
+def _following(period: Period) -> UUID | None:
+    """Where the next period of its hour starts."""
+    later = Period.objects.filter(
+        model=period.model,
+        level=Level.DECISIONS,
+        first_id__gt=period.first_id,
+        first_id__lt=_hour_end(period),
     )
+    return later.order_by("first_id").values_list("first_id", flat=True).first()
+
+
+def _rebuild(period: Period, following: UUID | None, arms: ModelArms, seal: Seal) -> Period | None:
+    """Fills the period from its decisions. If they do not all fit, returns a period for the rest."""
+    standing = arms.standing
     # A closed period has room for stragglers, which would otherwise each split off a period of their own.
     limit = period_size(len(standing.keys)) * (2 if following else 1)
-    span = period.first_id, following or hour_end, limit
+    span = period.first_id, following or _hour_end(period), limit
     found = read_with_remnants(arms, seal, *span) if seal.is_pruning else read_slice(arms, *span)
     decisions, as_drawn, circumstances, rest, period.decisions = found
     period.stale_since = None
     if decisions and as_drawn and circumstances:
         period.opened, period.end = int(decisions.time[0]), int(decisions.time[-1]) + 1
         pairs = Pairs.of(as_drawn, standing.keys[standing.contenders])
-        _fill(period, PeriodSummary.of(as_drawn, standing.typical_reward, arms.last_reset), pairs)
+        fill(period, PeriodSummary.of(as_drawn, standing.typical_reward, arms.last_reset), pairs)
         wanted = arms.model.settings.personalize_by
         period.cells, period.visitors = PeriodCells.of(decisions, circumstances, wanted)
         period.sides = period_sides(arms.model, decisions, circumstances.customers)
@@ -211,52 +229,18 @@ def _rebuild(period: Period, arms: ModelArms, seal: Seal) -> Period | None:
     )
 
 
-def _add_up(lease: Lease, arms: ModelArms, seal: Seal, level: Level) -> bool:
-    periods, keys = _stale(lease, level), arms.standing.keys
-    for place, period in enumerate(periods):
-        if seal.holds(period):
-            periods[place] = seal.renewed(period)
-            continue
-        span = {"first_id__gte": period.first_id, "first_id__lt": first_id_at(period.start + level.span)}
-        parts = list(filled_periods(arms.model, level - 1).filter(**span))
-        below = Period.objects.filter(model=arms.model, level=level - 1, **span)
-        period.stale_since, period.decisions = None, below.aggregate(all=Sum("decisions", default=0))["all"]
-        if parts:
-            period.opened, period.end = parts[0].opened, parts[-1].end
-            summary = PeriodSummary.total(
-                (PeriodSummary.from_bytes(part.summary) for part in parts), arms.last_reset
-            )
-            sums = (pairs_from_bytes(part.pairs) for part in parts)
-            _fill(period, summary, Pairs.total(sums, keys[arms.standing.contenders], keys))
-            cells = [PeriodCells(part.cells, part.visitors) for part in parts]
-            period.cells, period.visitors = PeriodCells.total(cells)
-            period.sides = total_sides([part.sides for part in parts])
-    _save(lease, periods)
-    return len(periods) == _PERIODS_A_WRITE
+def _rebuild_longer(lease: Lease, arms: ModelArms, seal: Seal) -> bool:
+    """Rebuilds one batch and all above it, with one hold of the lock. Returns whether more may be left."""
+    stale = _stale(lease, "level", _LONGEST_WAITING, level__gt=Level.DECISIONS)
+    _save(lease, add_up(arms, seal, stale), [])
+    return len(stale) == _PERIODS_A_WRITE
 
 
-def _fill(period: Period, summary: PeriodSummary, pairs: Pairs) -> None:
-    period.pulls, period.reward = (
-        int(summary.counts[PeriodSum.PULLS].sum()),
-        summary.counts[PeriodSum.REWARD].sum(),
-    )
-    period.summary, period.pairs = summary.to_bytes(), pairs_to_bytes(pairs)
-
-
-def _save(lease: Lease, periods: list[Period]) -> None:
-    """Saves periods of one level, and marks those above them."""
+def _save(lease: Lease, periods: list[Period], outdated: list[Period]) -> None:
     if not periods:
         return
-    parents = []
-    if periods[0].level < Level.EVERYTHING:
-        above = Level(periods[0].level + 1)
-        starts = {above.floor(period.start) for period in periods}
-        parents = [
-            Period(model=lease.model, level=above, start=start, first_id=first_id_at(start))
-            for start in starts
-        ]
     with lease.write(rebuilt_at=clock.now()):
         Period.objects.bulk_create(
             periods, update_conflicts=True, unique_fields=_PLACE, update_fields=_CONTENT
         )
-        _mark(parents)
+        _mark(outdated)

@@ -17,7 +17,15 @@ from models_app.core import clock
 from models_app.core.evidence.attributes import customer_bit
 from models_app.core.evidence.periods import Faceless
 from models_app.health.control import customer_bucket
-from models_app.health.period_queries import PLACE, Row, Slice, live_decisions, read_rows, slice_of
+from models_app.health.period_queries import (
+    PLACE,
+    Row,
+    Slice,
+    first_id_at,
+    live_decisions,
+    read_rows,
+    slice_of,
+)
 from models_app.health.sealing import Seal
 from models_app.health.standings import ModelArms
 from models_app.models import AlgorithmModel, Level, Remnant
@@ -27,9 +35,8 @@ _LATEST_REMNANTS = 50
 
 def keep_remnants(model: AlgorithmModel, ids: list[str]) -> None:
     """Call it in the transaction that prunes these decisions, whose ids are in order."""
-    span = live_decisions(model).filter(id__gte=ids[0], id__lte=ids[-1])
-    wanted = set(ids)
-    rows = [row for row in read_rows(model, span, with_ids=True) if row[-1] in wanted]
+    wanted, stop = set(ids), first_id_at(clock.instant_of(ids[-1]) + 1)
+    rows = [row for row in read_rows(model, UUID(ids[0]), stop) if row[-1] in wanted]
     for row in rows:
         if (customer := row[PLACE["customer"]]) is not None:
             bit = customer_bit(customer, row[PLACE["time"]])
@@ -61,8 +68,7 @@ def latest_attributes(model: AlgorithmModel, count: int) -> list[Any]:
 
 def read_with_remnants(arms: ModelArms, seal: Seal, first: UUID, stop: UUID, limit: int) -> Slice:
     """`read_slice`, for a model that is being pruned."""
-    span = live_decisions(arms.model).filter(id__gte=first, id__lt=stop)
-    rows = {row[-1]: row for row in read_rows(arms.model, span, limit + 1, with_ids=True)}
+    rows = {row[-1]: row for row in read_rows(arms.model, first, stop, limit + 1)}
     # After the ledger, so that a decision which is pruned in between is found twice instead of never.
     remnants, pruned = arms.model.remnants.filter(last_id__gte=first, first_id__lt=stop), 0
     following = remnants.order_by("first_id").values_list("first_id", "rows")
@@ -73,9 +79,7 @@ def read_with_remnants(arms: ModelArms, seal: Seal, first: UUID, stop: UUID, lim
         for row in _unpacked(stored):
             if first.hex <= row[-1] < stop.hex:
                 rows[row[-1]], pruned, newest = _restored(row, seal), pruned + 1, max(newest, row[-1])
-    ids = sorted(rows)
-    rest = (UUID(ids[limit]), rows[ids[limit]][PLACE["time"]]) if len(ids) > limit else None
-    return slice_of(arms, [rows[id_] for id_ in ids[:limit]], rest)
+    return slice_of(arms, [rows[id_] for id_ in sorted(rows)], limit)
 
 
 def _unpacked(stored: bytes | memoryview) -> list[Row]:

@@ -1,3 +1,5 @@
+from itertools import chain
+
 import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
@@ -37,6 +39,18 @@ def test_pages_list_each_decision_once_newest_first(api, boss, model, monkeypatc
     a, b, c, d = ids(*api.score_many(4))
 
     assert every_page(boss, DECISIONS, model=model.key) == [[d, c], [b, a]]
+
+
+def test_a_models_outcomes_are_paged_within_and_across_commits(api, boss, model, monkeypatch):
+    monkeypatch.setattr(LedgerAdmin, "list_per_page", 2)
+    monkeypatch.setattr("models_app.admin.paging.STRETCH", 2)
+    for _ in range(2):
+        outcomes = [{"recommendationId": id_, "outcome": "click"} for id_ in ids(*api.score_many(3))]
+        api.ok("POST", "respond/bulk", {"outcomes": outcomes})
+    newest_first = [outcome.id.hex for outcome in Outcome.objects.order_by("-id")]
+
+    for query in ({}, {"name": "click"}):
+        assert list(chain(*every_page(boss, OUTCOMES, model=model.key, **query))) == newest_first
 
 
 def test_a_rare_offer_is_found_a_stretch_at_a_time(api, boss, model, monkeypatch):

@@ -7,6 +7,7 @@ from django.db import OperationalError
 
 from models_app.accounts.keys import create_key
 from models_app.feed import entries, pages
+from models_app.models import Decision, FeedEntry, Outcome
 from models_app.repairs import retractions
 from tests.feed.readers import InProcessClient, Reader, actions, ids, scored
 from tests.support import Api
@@ -170,3 +171,19 @@ def test_a_page_takes_a_fixed_number_of_queries(api, django_assert_max_num_queri
         api.respond(api.recommend(limit=2), rank=2)
     with django_assert_max_num_queries(17):
         assert len(reader.page()) == 30
+
+
+def test_a_long_commit_is_stored_small_and_read_back_whole(api):
+    api.create()
+    made = scored(api, 300)
+    api.ok(
+        "POST", "respond/bulk", {"outcomes": [{"recommendationId": id_, "outcome": "click"} for id_ in made]}
+    )
+    outcomes = [id_.hex for id_ in Outcome.objects.order_by("id").values_list("id", flat=True)]
+
+    events = Reader(api, limit=170).rest()
+    assert ids(events) == made + outcomes
+    assert len({id_[17:] for id_ in made}) == 300  # each decision keeps a secret of its own
+    assert sum(len(entry.ids) for entry in FeedEntry.objects.all()) < 600 * 6
+    assert Decision.objects.count() == Outcome.objects.filter(matched_by="").count()
+    assert {outcome.matched_by for outcome in Outcome.objects.all()} == {"recommendation"}

@@ -12,7 +12,7 @@ from models_app.health.period_queries import filled_periods, recent_periods
 from models_app.health.standings import read_standings
 from models_app.health.sweep import diagnose_models, refresh_health
 from models_app.health.timeseries import timeseries
-from models_app.models import Decision, Level, Period, StaleSecond
+from models_app.models import Decision, Diagnosis, Level, Period, StaleSecond
 from models_app.repairs.resets import reset_offer
 from models_app.repairs.retractions import retract
 from models_app.schemas.repairs import ResetOffer, Retract
@@ -64,6 +64,30 @@ def test_decisions_that_nothing_has_marked_are_found():
     decide(model, 12)
     diagnose_models()
     assert counts(model)[PeriodSum.SERVED].sum() == 42
+
+
+def test_the_search_for_new_decisions_rereads_no_period_that_has_all_of_its_own(monkeypatch):
+    model = bandit(rewardWaitSeconds=None)
+    decide(model, 600)
+    diagnose_models()
+    reads, read_slice = [], periods.read_slice
+    monkeypatch.setattr(periods, "read_slice", lambda *args: reads.append(args) or read_slice(*args))
+    decide(model, 1)
+    refresh_health(model)
+    assert (len(reads), counts(model)[PeriodSum.SERVED].sum()) == (1, 601)
+
+    Diagnosis.objects.update(read_through=0)  # as an undo does
+    refresh_health(model)
+    assert len(reads) == 3
+
+
+def test_all_the_longer_periods_are_saved_with_one_hold_of_the_lock(monkeypatch):
+    model, saves, save = bandit(**EVEN), [], periods._save
+    serve(model, RATES, 20)
+    monkeypatch.setattr(periods, "_save", lambda *args: saves.append(args[1]) or save(*args))
+    refresh_health(model)
+    assert [{period.level for period in each} for each in saves if each] == [{0}, set(Level) - {0}]
+    assert_agrees_with_the_arms(model)
 
 
 def test_paused_decisions_are_in_no_period():

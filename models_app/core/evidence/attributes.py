@@ -44,6 +44,8 @@ def label_of(value: Any) -> str:
 
 def encode_all(visitors: list[Any], names: tuple[str, ...]) -> Floats:
     """Requests' `attributes`, as a row for each name."""
+    if not names:
+        return np.zeros((0, len(visitors)))
     known = [visitor if isinstance(visitor, dict) else {} for visitor in visitors]
     codes = [[encode(visitor.get(name)) for visitor in known] for name in names]
     return np.array(codes, dtype=float).reshape(len(names), len(visitors))

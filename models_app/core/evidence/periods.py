@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from models_app.core.arms import Floats, Mask
+from models_app.core.arms import Floats, Indices, Mask
 from models_app.core.clock import SECOND
 from models_app.core.evidence.attributes import customer_bit, encode_all
 from models_app.core.evidence.cells import MOST_CELLS, UNSCORED, Cells
@@ -62,7 +62,7 @@ class PeriodCells(NamedTuple):
             reward=d.reward[kept],
             delay=np.maximum(paid_at - time, 0),
             heard=answered * (moment + np.maximum(paid_at - time, 0)),
-            customers=[_bit(more.customers[at], d.time[at]) for at in kept.tolist()],
+            customers=_bits(more.customers, d.time, kept),
         )
         return cls(cells.having(()).merged().to_bytes(), cells.merged().to_bytes() if names else b"")
 
@@ -101,8 +101,9 @@ def stratum_of(set_id: int | None) -> float:
     return float(UNSCORED if set_id is None else set_id >> _DROPPED_BITS)
 
 
-def _bit(customer: str | Faceless | None, time: float) -> int:
-    return customer.bit if isinstance(customer, Faceless) else customer_bit(customer, time)
+def _bits(customers: Sequence[str | Faceless | None], time: Floats, kept: Indices) -> list[int]:
+    pairs = zip([customers[at] for at in kept.tolist()], time[kept].tolist(), strict=True)
+    return [who.bit if isinstance(who, Faceless) else customer_bit(who, at) for who, at in pairs]
 
 
 def _commonest(names: Iterable[Iterable[str]], wanted: Sequence[str]) -> tuple[str, ...]:
@@ -122,7 +123,8 @@ def _moments(time: Floats, answered: Mask) -> Floats:
 def _strata(d: PeriodDecisions, set_ids: Sequence[int | None]) -> Floats:
     """Among many eligible sets, the rare ones are told apart only by which of the favourites they hold."""
     strata = np.zeros(len(d.eligible))
-    strata[d.offered] = [stratum_of(set_id) for set_id in set_ids]
+    rows, firsts = np.unique(d.offered, return_index=True)
+    strata[rows] = [stratum_of(set_ids[at]) for at in firsts.tolist()]
     if len(strata) > _MOST_SETS:
         favourites = np.sort(np.argsort(-np.bincount(d.arm))[:_FAVOURITES])
         for row in np.flatnonzero(np.bincount(d.offered) * _MOST_SETS < len(d.arm)):

@@ -96,6 +96,8 @@ class Pairs:
 
     def select(self, contenders: Keys, rivals: Keys) -> Floats:
         """The sums for these arms, with zeros for pairs that have not met."""
+        if np.array_equal(self.contenders, contenders) and np.array_equal(self.rivals, rivals):
+            return self.sums.copy()
         rows, has_row = locate(self.contenders, contenders)
         columns, has_column = locate(self.rivals, rivals)
         sums = np.zeros((4, len(contenders), len(rivals)))

@@ -4,6 +4,7 @@ import zlib
 from collections.abc import Iterable
 from dataclasses import dataclass
 from enum import IntEnum
+from itertools import accumulate, pairwise
 
 import numpy as np
 
@@ -121,9 +122,7 @@ class PeriodSummary:
     def from_bytes(cls, data: bytes | memoryview) -> "PeriodSummary":
         numbers = unpack(data)
         arms = int(numbers[1])
-        _, lift, keys, counts, stretches = np.split(
-            numbers, np.cumsum([2, LIFT_SUMS, arms, arms * len(PeriodSum)])
-        )
+        _, lift, keys, counts, stretches = _split(numbers, 2, LIFT_SUMS, arms, arms * len(PeriodSum))
         return cls(
             keys.astype(np.int64),
             counts.reshape(len(PeriodSum), arms),
@@ -140,8 +139,13 @@ def pairs_to_bytes(pairs: Pairs) -> bytes:
 def pairs_from_bytes(data: bytes | memoryview) -> Pairs:
     numbers = unpack(data)
     rows, columns = int(numbers[0]), int(numbers[1])
-    _, contenders, rivals, sums = np.split(numbers, np.cumsum([2, rows, columns]))
+    _, contenders, rivals, sums = _split(numbers, 2, rows, columns)
     return Pairs(contenders.astype(np.int64), rivals.astype(np.int64), sums.reshape(4, rows, columns))
+
+
+def _split(numbers: Floats, *sizes: int) -> list[Floats]:
+    """Parts of these sizes, and the rest. `np.split` takes ten times as long."""
+    return [numbers[first:stop] for first, stop in pairwise([0, *accumulate(sizes), len(numbers)])]
 
 
 def _kept(d: PeriodDecisions, included: Mask) -> Floats:

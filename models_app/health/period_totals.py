@@ -1,0 +1,93 @@
+"""Makes each longer period as the sum of those one level down."""
+
+from collections.abc import Iterable
+from operator import attrgetter
+from typing import NamedTuple
+
+from models_app.core import clock
+from models_app.core.evidence.periods import PeriodCells
+from models_app.core.inference.periods.pairs import Pairs
+from models_app.core.inference.periods.summary import (
+    PeriodSum,
+    PeriodSummary,
+    pairs_from_bytes,
+    pairs_to_bytes,
+)
+from models_app.db import sql
+from models_app.health.control import total_sides
+from models_app.health.period_queries import first_id_at
+from models_app.health.sealing import Seal
+from models_app.health.standings import ModelArms
+from models_app.models import Level, Period
+
+
+class _Part(NamedTuple):
+    """A period without the ORM, since a busy minute has thousands."""
+
+    opened: int | None
+    end: int
+    decisions: int
+    summary: bytes
+    pairs: bytes
+    cells: bytes
+    visitors: bytes | None
+    sides: bytes | None
+
+
+_as_part = attrgetter(*_Part._fields)
+_PARTS = """SELECT HEX(p.first_id), opened, "end", decisions, summary, pairs, cells, visitors, sides
+    FROM models_app_period p
+    WHERE model_id = $bigint AND level = $bigint AND first_id >= $uuid AND first_id < $uuid"""
+
+
+def parents_of(periods: list[Period]) -> list[Period]:
+    """The places of those just above these periods, which are of one model and level."""
+    if not periods or periods[0].level == Level.EVERYTHING:
+        return []
+    model, above = periods[0].model, Level(periods[0].level + 1)
+    starts = {above.floor(period.start) for period in periods}
+    return [Period(model=model, level=above, start=start, first_id=first_id_at(start)) for start in starts]
+
+
+def add_up(arms: ModelArms, seal: Seal, stale: list[Period]) -> list[Period]:
+    """These longer periods and all above them, rebuilt. None is saved yet."""
+    rebuilt: list[Period] = []
+    below: list[Period] = []
+    for level in Level:
+        due = {each.first_id: each for each in (*parents_of(below), *stale) if each.level == level}
+        below = [
+            seal.renewed(period) if seal.holds(period) else _total(arms, period, _parts(period, below))
+            for period in due.values()
+        ]
+        rebuilt += below
+    return rebuilt
+
+
+def fill(period: Period, summary: PeriodSummary, pairs: Pairs) -> None:
+    period.pulls = int(summary.counts[PeriodSum.PULLS].sum())
+    period.reward = summary.counts[PeriodSum.REWARD].sum()
+    period.summary, period.pairs = summary.to_bytes(), pairs_to_bytes(pairs)
+
+
+def _parts(period: Period, unsaved: Iterable[Period]) -> list[_Part]:
+    """In order, with those that were just rebuilt in place of their stored rows."""
+    first, stop = period.first_id.hex, clock.lowest_id(period.start + Level(period.level).span)
+    stored = sql.select(_PARTS, period.model_id, int(period.level) - 1, first, stop)
+    parts = {id_: values for id_, *values in stored}
+    parts |= {each.first_id.hex: _as_part(each) for each in unsaved if first <= each.first_id.hex < stop}
+    return [_Part._make(parts[id_]) for id_ in sorted(parts)]
+
+
+def _total(arms: ModelArms, period: Period, parts: list[_Part]) -> Period:
+    period.stale_since, period.decisions = None, sum(part.decisions for part in parts)
+    if parts := [part for part in parts if part.opened is not None]:
+        keys = arms.standing.keys
+        period.opened, period.end = parts[0].opened, parts[-1].end
+        summaries = (PeriodSummary.from_bytes(part.summary) for part in parts)
+        sums = (pairs_from_bytes(part.pairs) for part in parts)
+        pairs = Pairs.total(sums, keys[arms.standing.contenders], keys)
+        fill(period, PeriodSummary.total(summaries, arms.last_reset), pairs)
+        cells = [PeriodCells(part.cells, part.visitors) for part in parts]
+        period.cells, period.visitors = PeriodCells.total(cells)
+        period.sides = total_sides([part.sides for part in parts])
+    return period
