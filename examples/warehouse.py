@@ -5,7 +5,8 @@
     sqlite3 copy.sqlite3 "SELECT * FROM counts"
 
 Each page is stored in one transaction with its cursor, so the program can be stopped at any moment and
-started again. The view `counts` has each offer's pulls and reward, as its model has them.
+started again. The view `counts` has each offer's pulls and reward, as its model has them, less any counts
+that `modelState` gave it.
 """
 
 import argparse
@@ -28,6 +29,7 @@ CREATE TABLE IF NOT EXISTS openings (
 CREATE TABLE IF NOT EXISTS decisions (
     id TEXT PRIMARY KEY, model_id TEXT, offer_id TEXT, decided_at TEXT, customer_id TEXT, attributes TEXT,
     propensity REAL, reward REAL, settled INTEGER, due_at TEXT, excluded TEXT, reset INTEGER, epoch INTEGER);
+CREATE INDEX IF NOT EXISTS decisions_of_an_arm ON decisions (model_id, offer_id);
 CREATE TABLE IF NOT EXISTS outcomes (
     id TEXT PRIMARY KEY, model_id TEXT, decision_id TEXT, received_at TEXT, name TEXT, worth REAL,
     reason TEXT);

@@ -8,8 +8,12 @@ from typing import NamedTuple, Self
 from models_app.errors import Invalid
 
 _NUMBERS = struct.Struct(">5q")
-#: Models whose ids differ by a multiple of this share a bit. That can cost a needless 410, never a hole.
-_BITS = 4096
+#: Models whose ids differ by a multiple of this share a bit. That never leaves a hole, but if retention
+#: prunes one of them, a new reader of both can get a 410 at every try. So this is far above any usual count.
+_BITS = 32_768
+_MOST_BYTES = _NUMBERS.size + _BITS // 8
+#: Base64 adds a third, and zlib a few bytes to what it cannot compress.
+MAX_LENGTH = _MOST_BYTES * 4 // 3 + 100
 
 
 class Cursor(NamedTuple):
@@ -53,9 +57,10 @@ class Cursor(NamedTuple):
     @classmethod
     def parse(cls, text: str) -> Self:
         try:
-            packed = zlib.decompress(urlsafe_b64decode(text + "=="))
+            stream = zlib.decompressobj()
+            packed = stream.decompress(urlsafe_b64decode(text + "=="), _MOST_BYTES + 1)
             numbers = _NUMBERS.unpack_from(packed)
-            if min(numbers) >= 0 and len(packed) <= _NUMBERS.size + _BITS // 8:
+            if stream.eof and len(packed) <= _MOST_BYTES and min(numbers) >= 0:
                 return cls._make([*numbers, int.from_bytes(packed[_NUMBERS.size :], "little")])
         except (ValueError, zlib.error, struct.error):
             pass

@@ -26,4 +26,6 @@ def repaired_decisions(event_id: str, after: int, scope: Scope) -> tuple[list[Re
     for document in documents:
         if decision := present.get(document["recommendationId"]):
             document["state"] = counting_state(decision)
+        else:  # pruned, and its arm may have been reset between this batch and the repair's end
+            document["state"]["reset"] = document["state"]["epoch"] = None
     return documents, batch.pk if batches.filter(id__gt=batch.pk).exists() else None

@@ -55,6 +55,19 @@ def past_repairs(apps: Any, alias: str) -> Iterator[tuple[Any, Any, str, int | N
             yield retraction.undone_at, retraction.model, "undo-retraction", retraction.pk
 
 
+def add_opening_balances(apps: Any, alias: str, repairs: list[Any]) -> None:
+    """What each past repair set was not recorded, so a model's last one tells of the balances as they are."""
+    by_time = sorted(repairs, key=lambda repair: repair.id)
+    last = {repair.model_id: repair for repair in by_time if repair.action in BALANCE_REPAIRS}
+    for arm in (
+        apps.get_model("models_app", "Arm").objects.using(alias).filter(opening_pulls__gt=0).iterator()
+    ):
+        if arm.model_id in last:
+            place = {"offerId": arm.offer_id, "epoch": arm.epoch, "restoredFromEpoch": None}
+            balance = {"openingPulls": arm.opening_pulls, "openingReward": arm.opening_reward}
+            last[arm.model_id].arms.append(place | balance)
+
+
 def entries_of(events: Iterator[Event]) -> Iterator[tuple[int, int, int, bytes]]:
     """An entry holds at most a second of one model's decisions or outcomes, or one repair."""
     for _, stretch in groupby(
@@ -95,6 +108,7 @@ def fill_feed(apps: Any, schema_editor: Any) -> None:
             subject_id=subject_id,
         )
         repair_events.append(Event(at, REPAIR, model.pk, id_))
+    add_opening_balances(apps, connection.alias, list(repairs.values()))
     entries = entries_of(
         heapq.merge(
             ledger_events(connection, DECISIONS, DECISION),

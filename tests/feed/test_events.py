@@ -1,12 +1,16 @@
 """What the feed lists, in what order, and to whom."""
 
+import zlib
+from base64 import urlsafe_b64encode
 from datetime import timedelta
+from random import Random
 
 import pytest
 from django.db import OperationalError
 
 from models_app.accounts.keys import create_key
 from models_app.feed import entries, pages
+from models_app.feed.cursor import Cursor
 from models_app.models import Decision, FeedEntry, Outcome
 from models_app.repairs import retractions
 from tests.feed.readers import InProcessClient, Reader, actions, ids, scored
@@ -162,6 +166,15 @@ def test_a_long_repair_that_was_cut_short_is_one_event(api, monkeypatch, undone_
 def test_a_bad_query_is_refused_by_name(api, query):
     error = api.error("GET", f"events?{query}")
     assert (error["status"], error["message"].split(":")[0]) == (400, query.split("=")[0])
+
+
+def test_the_longest_cursor_is_taken_and_a_cut_or_swollen_one_is_not(api):
+    longest = Cursor(began=9, models_read=Random(1).getrandbits(32_768)).text
+    assert Cursor.parse(longest).text == longest
+    assert api.ok("GET", f"events?after={longest}")["data"] == []
+    swollen = urlsafe_b64encode(zlib.compress(bytes(4_000_000))).decode()
+    for text in (longest[:-4], swollen):
+        assert "pagination.cursor" in api.error("GET", f"events?after={text}")["message"]
 
 
 def test_a_page_takes_a_fixed_number_of_queries(api, django_assert_max_num_queries):

@@ -5,7 +5,7 @@ from django.db import transaction
 
 from models_app.core import clock
 from models_app.feed import pages
-from models_app.models import FeedEntry
+from models_app.models import AlgorithmModel, FeedEntry
 from models_app.retention.sweep import prune_models
 from tests.feed.readers import Reader, actions, ids, scored
 
@@ -62,6 +62,18 @@ def test_a_first_pass_starts_each_model_where_it_finds_it(api):
     first = reader.page()
     prune_models()
     assert ids(first + reader.rest()) == kept
+
+
+def test_a_first_pass_tells_thousands_of_models_apart(api):
+    far = AlgorithmModel.objects.get(key="years").pk + 4096
+    AlgorithmModel.objects.create(pk=far, key="far", config=api.get()["config"])
+    api.post("arms", "far", offerId="a")
+    kept = scored(api, 2, "years")
+    with clock.shifted(-86_400):
+        api.score("far")
+    prune_models()
+    assert not FeedEntry.objects.filter(model=far).exists()
+    assert ids(Reader(api, limit=1).rest()) == kept
 
 
 def test_pruning_in_the_middle_of_a_call_leaves_no_hole(api, monkeypatch):

@@ -40,7 +40,7 @@ def visit(api, *customers):
 
 
 def test_the_sums_agree_after_each_kind_of_change(api, copies, tmp_path, monkeypatch, capsys):
-    monkeypatch.setattr("models_app.management.base.migrate", lambda: None)
+    monkeypatch.setattr("models_app.management.base.migrate", lambda say: None)
     often, once = copies
 
     def command(name, content, *options):
@@ -106,6 +106,21 @@ def test_what_happens_to_an_old_decision_just_before_it_is_pruned_reaches_the_co
     assert (api.get("decisions")["data"], api.counts()) == ([], {"a": (2, 30), "b": (0, 0)})
     warehouse.update(copies[0], InProcessClient(api))
     assert copies[0].execute("SELECT * FROM counts").fetchall() == [("m", "a", 2, 30)]
+
+
+def test_a_reset_during_a_long_repair_holds_after_its_decisions_are_pruned(api, copies):
+    api.create(rewardWaitSeconds=None, attributionSeconds=1800, retentionSeconds=1800)
+    visit(api, "ann", "bob")
+    assert_current(api, copies[0])
+    api.patch(config={"rewardWaitSeconds": 60})
+    count_silence()
+    api.post("reset-offer", offerId="a")
+    with clock.shifted(6):
+        count_silence()
+    prune_models()
+    assert (api.get("decisions")["data"], api.counts()) == ([], {"a": (0, 0), "b": (1, 0)})
+    assert actions(Reader(api).rest()) == ["reset-offer", "count-silence"]
+    assert_current(api, copies[0])
 
 
 def test_a_page_that_fails_half_way_is_read_again_whole(api, copies, monkeypatch):

@@ -17,6 +17,8 @@ from urllib.request import HTTPCookieProcessor, build_opener
 import psycopg
 import pytest
 
+from examples import warehouse
+from kaireon.client import Client
 from tests.feed.readers import Reader, actions, ids
 from tests.servers import POSTGRES_URL, Http, Install, eventually, new_database
 
@@ -169,6 +171,21 @@ def test_the_feed_has_the_old_ledger_once_and_oldest_first(api):
     assert seconds == sorted(seconds)
     places = {id_: place for place, id_ in enumerate(ids(events))}
     assert all(places[event.get("recommendationId", event["id"])] <= places[event["id"]] for event in events)
+
+
+def test_a_copy_from_the_feed_has_the_counts_that_were_imported_or_restored(api):
+    with Client(api.url, api.key) as client, closing(sqlite3.connect(":memory:")) as copy:
+        warehouse.update(copy, client)
+        repaired = "SELECT model_id FROM repairs WHERE action IN ('import', 'restore')"
+        keys = [
+            key for (key,) in copy.execute(f"SELECT model_key FROM models WHERE model_id IN ({repaired})")
+        ]
+        copy.execute("UPDATE decisions SET due_at = NULL")  # no worker has counted their silence
+        sums = {(key, offer): counts for key, offer, *counts in copy.execute("SELECT * FROM counts")}
+    assert keys
+    for key in keys:
+        for offer, counts in api.counts(key).items():
+            assert sums.get((key, offer), (0, 0)) == pytest.approx(counts), (key, offer)
 
 
 def test_an_old_admin_logs_in_and_finds_the_other_users(api):

@@ -9,6 +9,7 @@ from models_app.api.endpoint import FROM_TEXT, ApiView, endpoint
 from models_app.api.openapi import PageOf
 from models_app.catalog.repair_events import RepairedDecision
 from models_app.core.scope import Scope
+from models_app.feed.cursor import MAX_LENGTH
 from models_app.feed.events import Event
 from models_app.feed.pages import read_page
 from models_app.feed.repaired import repaired_decisions
@@ -17,7 +18,7 @@ from models_app.schemas.types import MAX_BULK_ITEMS
 
 
 class FeedQuery(Schema):
-    after: str | None = Field(None, max_length=1000, description="The cursor of the page before.")
+    after: str | None = Field(None, max_length=MAX_LENGTH, description="The cursor of the page before.")
     limit: Annotated[int, Field(ge=1, le=MAX_BULK_ITEMS), FROM_TEXT] = 100
     model_key: str | None = Field(None, description="Default: every model that the key reaches.")
 
