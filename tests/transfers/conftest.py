@@ -9,7 +9,7 @@ from tests.recounting import differences
 @pytest.fixture(autouse=True)
 def folder(db, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr("models_app.management.base.migrate", lambda: None)
+    monkeypatch.setattr("models_app.management.base.migrate", lambda say: None)
     for module in ("assign", "list_matching", "list_undo"):
         monkeypatch.setattr(f"models_app.transfers.{module}.BATCH", 7)
     monkeypatch.setattr("models_app.transfers.exports.BATCH", 7)
