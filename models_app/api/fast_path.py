@@ -19,7 +19,7 @@ from models_app.api.errors import error_reply
 from models_app.api.pacing import PagePacer
 from models_app.api.route import VISITOR, Envelope
 from models_app.api.route_table import ROUTES, find_route
-from models_app.api.serving import RespondRoute
+from models_app.api.serving import BulkScoreRoute, RespondRoute
 from models_app.api.site import Message, Receive, Send, Site
 from models_app.api.views.service import check_health
 from models_app.errors import Invalid, KaireonError
@@ -31,18 +31,17 @@ _JSON = [(b"content-type", b"application/json"), (b"x-content-type-options", b"n
 class FastPath:
     def __init__(self, site: Any) -> None:
         self._site = Site(site)
-        # SQLite has one writer anyway, and a second connection's commits would empty the first one's cache.
-        scores = CommitThread()
-        outcomes = scores if connection.vendor == "sqlite" else CommitThread(scores.crowd)
-        waiting = CommitThread(waits_for_locks=True)
+        first = CommitThread()
+        second, waiting = CommitThread(first.crowd), CommitThread(waits_for_locks=True)
+        # SQLite has one writer, and a second connection's commits empty the first one's cache. There, only
+        # bulk scores gain from running apart, since they are chosen before they need to write.
+        apart = BulkScoreRoute if connection.vendor == "sqlite" else RespondRoute
         # A queue for each route, so that a single call waits for one bulk call and not for a queue of them.
         self._queues = {
-            route.name: Commits(
-                route.commit, outcomes if isinstance(route, RespondRoute) else scores, waiting
-            )
+            route.name: Commits(route.commit, second if isinstance(route, apart) else first, waiting)
             for route in ROUTES
         }
-        self._pages = PagePacer(scores.crowd)
+        self._pages = PagePacer(first.crowd)
         self._checks = ThreadPoolExecutor(2, thread_name_prefix="checks")
 
     async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:

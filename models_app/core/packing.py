@@ -24,7 +24,7 @@ def unpack(packed: bytes | memoryview) -> Words:
 
 def gaps(ids: ArrayLike) -> Words:
     """Each id less the one before it, which is a much smaller number. `cumsum` gives the ids back."""
-    return np.diff(np.asarray(ids, dtype=np.int64), prepend=0)
+    return np.diff(np.asarray(ids, dtype=np.int64), prepend=0).astype(np.int64)
 
 
 def pack_ids(ids: bytes) -> bytes:

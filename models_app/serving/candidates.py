@@ -160,8 +160,8 @@ class Candidates:
             scores[...], below = policy.estimates(stats), self._below(stats, arm)
         each = np.arange(len(visitors))
         propensities, rows = (chances[arm], repeat(chances)) if size else (chances[each, arm], chances)
-        tops = arm.tolist(), explored.tolist(), map(finite, scores[each, arm].tolist()), propensities.tolist()
-        return map(Choice._make, zip(*tops, sides, scores, rows, below, strict=False))
+        top = arm.tolist(), explored.tolist(), map(finite, scores[each, arm].tolist()), propensities.tolist()
+        return map(Choice._make, zip(*top, sides, scores, rows, below, strict=False))
 
     def _below(self, stats: ArmStats, top: Indices) -> list[list[tuple[int, bool, float]]]:
         slots = fill_below(

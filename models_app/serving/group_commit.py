@@ -24,11 +24,12 @@ from models_app.schemas.types import MAX_BULK_ITEMS
 MAX_WAIT_SECONDS = 2.0
 MAX_WAITING_CALLS = 1_000
 MAX_WAITING_ITEMS = 20_000
-#: Most of a small commit's cost is fixed. So under load, one waits up to this long for more to share it.
-GATHER_SECONDS = 0.006
+#: Most of a small commit's cost is fixed. So under load, one waits for more callers to share it: this long
+#: for each that is about, and at most this long.
+GATHER_SECONDS, LONGEST_GATHER = 0.0008, 0.007
 #: How long a commit that others share waits for a model's lock.
 LOCK_SECONDS = 0.2
-_CROWD, _PLENTY = 8, 32
+_CROWD, _PLENTY = 5, 32
 
 
 def overloaded() -> Unavailable:
@@ -64,9 +65,9 @@ class Crowd:
 
     async def gather(self, waiting: int) -> None:
         """Waits for them, unless too few are about for that to be worth the delay."""
-        if self._away and self._away + waiting >= _CROWD:
+        if self._away and (about := self._away + waiting) >= _CROWD:
             try:
-                async with asyncio.timeout(GATHER_SECONDS):
+                async with asyncio.timeout(min(about * GATHER_SECONDS, LONGEST_GATHER)):
                     while self._away:  # another queue may have gone first
                         await self._all_back.wait()
             except TimeoutError:

@@ -9,7 +9,7 @@ from typing_extensions import TypedDict
 
 from models_app.catalog.live import LiveModel
 from models_app.core import clock
-from models_app.core.accounting import DecisionState
+from models_app.core.accounting import DecisionState, Effect
 from models_app.core.scope import EVERY_MODEL, Scope
 from models_app.errors import Conflict, Forbidden, KaireonError, Message
 from models_app.ledger import queries
@@ -89,6 +89,7 @@ class _Batch:
         self.now = clock.reserve(size)
         self.ids = iter(clock.new_ids(self.now, size, secret=False))  # no call takes an outcome's id
         self.rows: list[_OutcomeRow] = []
+        self.effects: dict[tuple[object, ...], Effect] = {}  # most outcomes of a batch read alike
         self.repeated: list[str] = []
         self.tallies: dict[int, Counter[str]] = defaultdict(Counter)
         self.refusals: list[_RefusalRow] = []
@@ -122,7 +123,8 @@ class _Batch:
             self.repeated.append(first.id)
             return _receipt("duplicate", model, first)
 
-        effect = model.rules.read(name, reward, value)
+        if (effect := self.effects.get(reading := (model.id, name, reward, value))) is None:
+            effect = self.effects[reading] = model.rules.read(name, reward, value)
         sent_at = None if request.timestamp is None else clock.to_micros(request.timestamp)
         happened_at = self.now if sent_at is None else min(sent_at, self.now)
         decision, matched_by = (

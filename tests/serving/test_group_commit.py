@@ -105,7 +105,8 @@ def test_after_an_outage_every_queue_on_that_thread_checks_the_connection(monkey
 
 
 def test_a_crowd_that_calls_again_and_again_comes_to_share_each_commit(monkeypatch):
-    monkeypatch.setattr(group_commit, "GATHER_SECONDS", 0.5)
+    for name in ("GATHER_SECONDS", "LONGEST_GATHER"):
+        monkeypatch.setattr(group_commit, name, 10)
     database, crowd = Database(), Crowd()
     database.free.set()
 
@@ -123,7 +124,8 @@ def test_a_crowd_that_calls_again_and_again_comes_to_share_each_commit(monkeypat
 
 
 def test_a_few_callers_never_wait_for_one_another(monkeypatch):
-    monkeypatch.setattr(group_commit, "GATHER_SECONDS", 3600)
+    for name in ("GATHER_SECONDS", "LONGEST_GATHER"):
+        monkeypatch.setattr(group_commit, name, 3600)
     database = Database()
     database.free.set()
 
