@@ -1,5 +1,6 @@
 """The loop that the sweeps share: whom it visits, and that nobody waits for ever."""
 
+from contextlib import suppress
 from itertools import count
 from types import SimpleNamespace
 
@@ -7,12 +8,13 @@ import pytest
 from django.db import OperationalError, connection
 from django.test.utils import CaptureQueriesContext
 
-from models_app.catalog import changes, turns
+from models_app.catalog import changes, turns, visits
 from models_app.catalog.changes import forget_read_changes, note_change
-from models_app.catalog.turns import AGAIN, Turn
+from models_app.catalog.turns import AGAIN, NEXT_RUN, Turn
 from models_app.catalog.visits import visit_models
 from models_app.core import clock
-from models_app.models import AlgorithmModel, Change, FeedEntry, Visit
+from models_app.models import AlgorithmModel, Change, FeedEntry, RefusedOutcome, Visit
+from models_app.retention.sweep import prune_models
 from models_app.tasks import SWEEPS
 from tests.simulated import bandit, decide, serve
 from tests.support import wait_out_silence
@@ -167,3 +169,57 @@ def test_idle_sweeps_write_nothing_and_read_no_model(settings):
     statements = [query["sql"] or "" for query in queries]
     assert [each for each in statements if "_visit" in each and not each.startswith("SELECT")] == []
     assert [each for each in statements if 'FROM "models_app_algorithmmodel"' in each] == []
+
+
+@pytest.mark.parametrize("times_out", [False, True], ids=["slow", "timing out"])
+def test_a_live_model_that_takes_every_run_holds_up_no_other_lane(api, a_second_a_visit, times_out):
+    for key in ("live", "edited"):
+        api.create(key=key)
+    visited()
+    api.patch(model="edited", name="New")
+    api.create(key="new")
+    seen = []
+
+    def visit(model):
+        seen.append(model.key)
+        if times_out and model.key == "live":
+            raise OperationalError
+
+    for _ in range(2):
+        api.score("live")
+        with suppress(OperationalError):
+            visited(visit, seconds=1)
+    assert set(seen) == {"live", "edited", "new"}
+
+
+def test_a_change_is_kept_when_another_worker_settles_the_models_older_visit(a_second_a_visit):
+    models = [bandit(key) for key in "ab"]
+    for model in models:
+        decide(model, 1)
+    visited(lambda model: NEXT_RUN)
+    slower = visits._Agenda("test")  # its visit to b comes before this decision
+    decide(models[1], 1)
+    assert visited(lambda model: slower.save({models[1].pk: None}), seconds=1) == ["a"]
+    assert visited() == ["b"]
+
+
+def test_a_clock_that_is_set_back_during_a_run_delays_no_visit():
+    bandit()
+    with clock.shifted(3600):
+        agenda, in_a_minute = visits._Agenda("test"), clock.now() + 60 * clock.SECOND
+    agenda.save(dict.fromkeys(agenda.lanes, in_a_minute))
+    assert visited() == ["shop"]
+
+
+@pytest.mark.parametrize("kind", ["decision", "refusal"])
+def test_traffic_that_is_pruned_before_a_sweep_reads_it_still_brings_a_visit(api, kind):
+    api.create(attributionSeconds=1, retentionSeconds=2, rewardWaitSeconds=None)
+    visited()
+    if kind == "decision":
+        api.score()
+    else:
+        api.error("POST", "respond", {"modelKey": "m", "offerId": "a", "outcome": "typo"})
+    with clock.shifted(5):
+        prune_models()
+    assert not (FeedEntry.objects.exists() or RefusedOutcome.objects.exists())
+    assert visited(later=6) == ["m"]

@@ -2,7 +2,7 @@
 
 import logging
 import time
-from collections import deque
+from collections import defaultdict, deque
 from collections.abc import Callable, Hashable, Mapping
 from functools import cache
 from typing import Generic, NamedTuple, TypeVar
@@ -39,18 +39,26 @@ class Turns(Generic[Work]):
 
     def __init__(self, sweep: str, waiting: Mapping[Work, Lane]) -> None:
         self._sweep = sweep
-        self._queues = {lane: deque(work for work in waiting if waiting[work] == lane) for lane in Lane}
+        # The lane that has waited longest starts, since a timeout in another would end the run before it.
+        self._queues: dict[Lane, deque[Work]] = defaultdict(deque)
+        for work, lane in waiting.items():
+            self._queues[lane].append(work)
         self._failure: Exception | None = None
         self.done = 0
         #: The `again_at` of all that had a turn, in the order of their latest turns.
         self.taken: dict[Work, int | None] = {}
 
     def take(self, turn: Callable[[Work, float], Turn], seconds: float) -> None:
-        """`turn` is told when to stop, by the monotonic clock. Even if that is past, it does a little."""
-        now, used = time.monotonic(), dict.fromkeys(Lane, 0.0)
+        """`turn` is told when to stop, by the monotonic clock. Even if that is past, it does a little.
+
+        Each lane gets one turn, however long the others took.
+        """
+        now, used = time.monotonic(), dict[Lane, float]()
         deadline = now + seconds
-        while (lanes := [lane for lane in Lane if self._queues[lane]]) and (now < deadline or not self.taken):
-            lane = min(lanes, key=used.__getitem__)
+        while lanes := [
+            lane for lane, queue in self._queues.items() if queue and (now < deadline or lane not in used)
+        ]:
+            lane = min(lanes, key=lambda each: used.get(each, 0))
             queue, started = self._queues[lane], now
             share = (deadline - now) / len(lanes) / len(queue)
             work = queue.popleft()
@@ -61,7 +69,7 @@ class Turns(Generic[Work]):
             if self.taken[work] == AGAIN:
                 queue.append(work)
             now = time.monotonic()
-            used[lane] += now - started
+            used[lane] = used.get(lane, 0) + now - started
 
     def _take_one(self, turn: Callable[[Work, float], Turn], work: Work, deadline: float) -> None:
         try:

@@ -77,15 +77,13 @@ class _Agenda:
     """The models that one run should visit, longest waiting first."""
 
     def __init__(self, sweep: str) -> None:
-        self._sweep, now = sweep, clock.now()
+        self._sweep = sweep
+        self._started = now = clock.now()
         self._bookmark = Bookmark.objects.filter(sweep=sweep).first() or Bookmark(sweep=sweep)
         self._places = deepcopy(self._bookmark.places)
         self._visits = Visit.objects.filter(sweep=sweep)
         # After the clock is set back, the times that visits asked for mean nothing.
-        until = _NEVER if self._bookmark.saved_at > now + CLOCK_LEEWAY else now
-        owed = list(self._visits.filter(due_at__lte=until).values_list("id", "model_id", "lane"))
-        queued = [row[1:] for row in sorted(owed)]
-        self._queued = _best_lanes(queued) if until == now else {}
+        queued = self._owed(_NEVER if self._bookmark.saved_at > now + CLOCK_LEEWAY else now)
         changes = list(read_changes(self._bookmark))
         if abs(now - self._bookmark.round_at) >= ROUND:
             self._bookmark.round_at = now
@@ -97,19 +95,26 @@ class _Agenda:
         for model_ids in _batches(list(self.lanes)):
             self._known += self._visits.filter(model__in=model_ids).values_list("id", "model_id")
 
+    def _owed(self, until: int) -> list[tuple[int, int]]:
+        rows = self._visits.filter(due_at__lte=until).values_list("id", "model_id", "lane")
+        return [row[1:] for row in sorted(rows)]
+
+    def _unreached(self, visited: dict[int, int | None]) -> list[sql.Row]:
+        """Visits for the models that had no turn, unless they are queued already and so keep their places."""
+        left = {model_id: lane for model_id, lane in self.lanes.items() if model_id not in visited}
+        # Read again, since another worker may have settled a visit without seeing the latest change.
+        queued = _best_lanes(self._owed(self._started)) if left else {}
+        return [(id_, self._sweep, int(lane), AGAIN) for id_, lane in left.items() if queued.get(id_) != lane]
+
     def save(self, visited: dict[int, int | None]) -> None:
         if not self.lanes and self._places == self._bookmark.places and self._places:
             return  # an idle run writes nothing
-        rows = [
-            (model_id, self._sweep, int(lane), AGAIN)
-            for model_id, lane in self.lanes.items()
-            if model_id not in visited and self._queued.get(model_id) != lane
-        ]
+        again = []
         for model_id, at in visited.items():
             if at is not None:
                 lane = self.lanes[model_id] if at <= NEXT_RUN else Lane.TIMED
-                rows.append((model_id, self._sweep, int(lane), at))
-        self._bookmark.saved_at = clock.now()
+                again.append((model_id, self._sweep, int(lane), at))
+        self._bookmark.saved_at = max(self._started, clock.now())
         with transaction.atomic():
             # First, so that two workers take turns on this row and cannot deadlock on the others.
             Bookmark.objects.bulk_create(
@@ -120,7 +125,7 @@ class _Agenda:
             )
             for ids in _batches([id_ for id_, model_id in self._known if model_id in visited]):
                 Visit.objects.filter(id__in=ids).delete()
-            sql.insert(Visit, ("model_id", "sweep", "lane", "due_at"), rows)
+            sql.insert(Visit, ("model_id", "sweep", "lane", "due_at"), [*self._unreached(visited), *again])
 
 
 class _Models:

@@ -5,6 +5,7 @@ import time
 from collections.abc import Callable
 from contextlib import suppress
 
+from models_app.catalog.changes import ROUND, note_change
 from models_app.catalog.turns import AGAIN, Turn
 from models_app.catalog.visits import visit_models
 from models_app.core import clock
@@ -43,6 +44,8 @@ def prune(model: AlgorithmModel, deadline: float = math.inf) -> Turn:
     due = _due_at(model, retention)
     if due is None or due > clock.now():
         return Turn(again_at=due)
+    if retention < ROUND:  # a sweep may have yet to read the feed entries and refusals that are about to go
+        note_change(model.pk)
     more = False
     with suppress(LeaseLost):  # another sweep has the model's periods for now
         begin_pruning(model)

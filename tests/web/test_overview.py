@@ -88,6 +88,7 @@ def test_an_edit_moves_a_model_to_the_top_at_the_next_sweep(api, admin):
     assert "1 not checked yet" in text_of(admin.get("/"))
     for offer in "ab":
         api.patch(f"arms/{offer}", "c-banner", status="retired")
+    assert "the worker's last check" in text_of(admin.get("/?health=critical&search=banner"))
     summarise_models()
     assert keys(admin.get("/")) == ["c-banner", "z-silent"]
 
