@@ -11,7 +11,7 @@ help:
 	@echo "make test     run the tests; they need no service"
 	@echo "make lint     check style, types, imports and migrations"
 	@echo "make format   format the code"
-	@echo "make bench    measure score and respond against MABWiser behind FastAPI"
+	@echo "make bench    measure speed, memory and disk against their limits"
 	@echo "make pins     write requirements*.txt again from pyproject.toml"
 
 install: .venv/.installed
@@ -34,7 +34,7 @@ format: .venv/.installed-lint
 	$(BIN)/ruff format .
 
 bench: .venv/.installed .venv-bench/.installed
-	$(BIN)/python benchmarks/speed.py --peer-python .venv-bench/bin/python $(ARGS)
+	$(BIN)/python -m benchmarks.targets --peer-python .venv-bench/bin/python $(ARGS)
 
 # Keeps the versions that are pinned already. ARGS=--upgrade moves them.
 COMPILE = $(BIN)/uv pip compile --quiet --universal --python-version 3.11 --custom-compile-command "make pins" $(ARGS)

@@ -161,9 +161,3 @@ def add_options(parser: ArgumentParser) -> None:
     parser.add_argument("--seconds", type=float, default=3, help="of each case, in each round")
     parser.add_argument("--rounds", type=int, default=5)
     add_postgres_option(parser)
-
-
-if __name__ == "__main__":
-    arguments = ArgumentParser(description=__doc__)
-    add_options(arguments)
-    measure(**vars(arguments.parse_args()))

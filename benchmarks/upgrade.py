@@ -77,7 +77,7 @@ def expect(holds: bool, otherwise: str) -> None:
 
 
 def feed_counts(api: Http) -> dict[str, int]:
-    kinds, seen, after = Counter[str](), set(), ""
+    kinds, seen, after = Counter[str](), set[int](), ""
     while (page := api.ok("GET", f"events?limit=1000{after}"))["data"]:
         kinds.update(event["type"] for event in page["data"])
         seen.update(hash((event["type"], event["id"])) for event in page["data"])
