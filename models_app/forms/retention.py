@@ -1,5 +1,6 @@
 """Shows what a retention would delete, and asks before it is saved."""
 
+from contextlib import suppress
 from typing import Any
 
 from django import forms
@@ -14,11 +15,12 @@ from models_app.schemas.config import Config
 
 def typed_retention(model: AlgorithmModel, retention: Any, attribution: Any) -> float | None:
     """The retention in a form's fields, if it can be saved."""
-    try:
-        typed = {"retentionSeconds": float(retention), "attributionSeconds": float(attribution)}
-        return model.settings.changed(Config.parse(typed).changes()).retention_seconds
-    except (TypeError, ValueError, Invalid):
-        return None
+    # A stale page shows an attribution that it will not save, and then the stored one decides.
+    for least in (attribution, model.settings.attribution_seconds):
+        with suppress(TypeError, ValueError, Invalid):
+            typed = {"retentionSeconds": float(retention), "attributionSeconds": float(least)}
+            return model.settings.changed(Config.parse(typed).changes()).retention_seconds
+    return None
 
 
 def in_words(seconds: float, doomed: Doomed) -> str:

@@ -10,10 +10,13 @@ from django.db.models.functions import Cast, Length
 
 from models_app.core import clock
 from models_app.health.period_queries import first_id_at, live_decisions
+from models_app.ledger import fingerprints
 from models_app.models import AlgorithmModel, Level, Pruning
 
 #: What a decision and an outcome take with their indexes, without what callers send.
 _ROW_BYTES = {"sqlite": (290, 260), "postgresql": (345, 510)}
+#: Eight bytes, and a share of its page's row, index entry and free space. SQLite needs a little less.
+_FINGERPRINT_BYTES = 15
 _SAMPLE = 100
 #: Up to this many decisions are counted one by one for a preview, since the newest may be in no period yet.
 _COUNTED = 10_000
@@ -32,8 +35,10 @@ class Storage:
     last_day: Amount
     pruned_decisions: int
     pruned_before: datetime | None
-    #: Where the size settles if every day is like the last. None without retention.
+    #: Where `stored` settles if every day is like the last. None without retention.
     levels_off_at: int | None
+    #: Beside the ledger. They grow for a year, however short the retention is.
+    fingerprint_bytes: int
 
 
 class Doomed(NamedTuple):
@@ -58,6 +63,9 @@ def model_storage(model: AlgorithmModel) -> Storage:
         pruned_decisions=pruning.decisions,
         pruned_before=model.pruned_before,
         levels_off_at=None if retention is None else round(last_day.bytes * retention / _DAY.total_seconds()),
+        fingerprint_bytes=_FINGERPRINT_BYTES * fingerprints.estimate_count(model.pk)
+        if model.pruned_before
+        else 0,
     )
 
 

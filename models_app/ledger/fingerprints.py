@@ -1,6 +1,6 @@
 """What respond remembers of pruned rows, in eight bytes each, so that their outcomes do not count anew.
 
-An entry is 44 bits of a hash of its subject, which is a customer or an idempotency key, then a tag of 12
+An entry is 44 bits of a hash of its subject, which is a customer or an idempotency key, then a tag of 14
 bits, then the month in which it was made. Entries are kept sorted, in pages that split when they are full. A
 row for each would take several times the space. Pages are written under their model's lock.
 """
@@ -13,6 +13,7 @@ from typing import NamedTuple
 
 import numpy as np
 from django.db import connection
+from django.db.models.functions import Length
 from numpy.typing import NDArray
 
 from models_app.core import clock
@@ -21,12 +22,14 @@ from models_app.models import FingerprintPage
 from models_app.tables.cells import folded
 
 _MONTH = 32 * 86_400 * clock.SECOND
-#: Ages in months, as eight bits hold them. The highest come from before the clock was set back.
-_OLDEST, _FUTURE = 12, 128
-_PAGE = 64
-_SUBJECT, _TAG = 20, 8  # how far each is shifted
-# A customer's tag is one of these, plus ten bits of an arm's id or of an outcome's name.
-_IMPRESSED, _UNIMPRESSED, _LISTED, _DETAILS = 0, 1024, 2048, 1024
+_SUBJECT, _TAG = 20, 6  # how far each is shifted
+_MONTHS, _TAGS = 2**_TAG, 2 ** (_SUBJECT - _TAG)
+#: Ages in months. They wrap around, so the highest come from before the clock was set back.
+_OLDEST, _FUTURE = 12, 48
+_PAGE, _SAMPLED_PAGES = 64, 20
+# A customer's tag is in one of three ranges. An arm's id or an outcome's name gives its place there.
+_DETAILS = _TAGS // 3
+_IMPRESSED, _UNIMPRESSED, _LISTED = 0, _DETAILS, 2 * _DETAILS
 _PAGES = """SELECT lowest, entries FROM models_app_fingerprintpage WHERE model_id = %s AND lowest IN (
     SELECT (SELECT MAX(lowest) FROM models_app_fingerprintpage WHERE model_id = %s AND lowest <= w.column1)
     FROM (VALUES {}) w) ORDER BY lowest"""
@@ -82,12 +85,20 @@ def read_tags(model_id: int, subjects: Collection[int]) -> dict[int, set[int]]:
     _, entries = _read_pages(model_id, subjects)
     tags: dict[int, set[int]] = {subject: set() for subject in subjects}
     for entry in entries[_belong_to(entries, subjects)].tolist():
-        tags[entry >> _SUBJECT].add(entry >> _TAG & 0xFFF)
+        tags[entry >> _SUBJECT].add(entry >> _TAG & _TAGS - 1)
     return tags
 
 
+def estimate_count(model_id: int) -> int:
+    """Hashes are spread evenly, so the first pages tell how many there are in all."""
+    pages = FingerprintPage.objects.filter(model=model_id).order_by("lowest")
+    first = list(pages.values_list("lowest", Length("entries"))[: _SAMPLED_PAGES + 1])
+    share = first.pop()[0] / 2 ** (64 - _SUBJECT) if len(first) > _SAMPLED_PAGES else 1
+    return round(sum(size for _, size in first) / 8 / share)
+
+
 def remember(model_id: int, fingerprints: Iterable[Fingerprint]) -> None:
-    month = clock.now() // _MONTH % 256
+    month = clock.now() // _MONTH % _MONTHS
     if new := [subject << _SUBJECT | tag << _TAG | month for subject, tag in fingerprints]:
         pages, stored = _read_pages(model_id, {entry >> _SUBJECT for entry in new})
         entries = np.concatenate([np.array(new, dtype=np.uint64), stored])
@@ -111,7 +122,7 @@ def _read_pages(model_id: int, subjects: Collection[int]) -> tuple[list[int], En
         cursor.execute(_PAGES.format(",".join(f"({each:d})" for each in subjects) or "(-1)"), [model_id] * 2)
         pages = cursor.fetchall()
     entries = np.frombuffer(b"".join(stored for _, stored in pages), "<u8")
-    age = (clock.now() // _MONTH - entries.astype(np.uint8).astype(int)) % 256
+    age = (clock.now() // _MONTH - (entries % _MONTHS).astype(int)) % _MONTHS
     return [lowest for lowest, _ in pages], entries[(age <= _OLDEST) | (age >= _FUTURE)]
 
 

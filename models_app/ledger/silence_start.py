@@ -50,7 +50,9 @@ def watch_for_silence(model: AlgorithmModel, check_at: int) -> int | None:
         silent=Count("id", filter=old_enough & Q(settled=False)),
         newest=Max("decided_at"),
     )
-    if first and found["successes"] >= ENOUGH_SUCCESSES and 2 * found["silent"] > found["made"]:
+    # A quiet model with a retention may never hold that many successes at once.
+    is_enough = max(found["successes"], found["silent"] if model.pruned_before else 0) >= ENOUGH_SUCCESSES
+    if first and is_enough and 2 * found["silent"] > found["made"]:
         why = (
             f"{found['silent']:,} of the {found['made']:,} decisions since the first outcome had no answer "
             f"after {_WAIT:g} s, while {found['successes']:,} succeeded"

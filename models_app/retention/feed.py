@@ -9,22 +9,30 @@ from django.db.models.functions import Greatest, Least
 from models_app.catalog.locks import lock_models
 from models_app.core import clock
 from models_app.db.batches import SIZE, delete_in_batches
+from models_app.feed.head import final_through, newest_entry
 from models_app.models import AlgorithmModel, FeedEntry, Pruning, RepairedBatch, RepairEvent
 from models_app.retention.decisions import may_prune
 
 
 def stored_entries(model: AlgorithmModel) -> QuerySet[FeedEntry]:
-    through = Pruning.objects.filter(model=model).values_list("feed_through", flat=True).first()
-    return model.feed_entries.filter(id__gt=through or 0).order_by("id")
+    return model.feed_entries.filter(id__gt=_pruned_through(model)).order_by("id")
+
+
+def _pruned_through(model: AlgorithmModel) -> int:
+    return Pruning.objects.filter(model=model).values_list("feed_through", flat=True).first() or 0
 
 
 def prune_feed(model: AlgorithmModel, cutoff: int) -> tuple[bool, int]:
     """Deletes one batch. Gives whether more may be left, and the time before which rows may now go."""
     # An entry from this far ahead was written by a wrong clock, and must not hold up those after it.
     far_ahead = 2 * clock.now() - cutoff + 60 * clock.SECOND
+    # An entry that was committed behind `feed_through` would never be found, and nor would its rows.
+    final = final_through(_pruned_through(model), newest_entry())
     stored = stored_entries(model).values_list("id", "kind", "at")[: 2 * SIZE]
     entries = [(id_, kind, clock.to_micros(at)) for id_, kind, at in stored]
-    old = list(takewhile(lambda entry: not cutoff <= entry[2] < far_ahead, entries[:SIZE]))
+    old = list(
+        takewhile(lambda entry: entry[0] <= final and not cutoff <= entry[2] < far_ahead, entries[:SIZE])
+    )
     if old:
         # A row can reach the disk after younger ones were pruned. Then the search goes back for it.
         made = min((at for _, kind, at in old if kind == FeedEntry.Kind.DECISION), default=cutoff)

@@ -129,6 +129,31 @@ def test_silence_that_is_still_due_counts(api, wait):
     assert (Decision.objects.count(), api.counts()) == (0, {"a": (3, 0)})
 
 
+def test_a_quiet_model_still_starts_to_count_silence(api, wait):
+    api.ok("POST", "algorithm-models", {"key": "m", "modelState": {"arms": {"a": {}}, "totalPulls": 0}})
+    api.patch(config=RETAINED)
+    for _ in range(3):
+        assert api.get()["config"]["rewardWaitSeconds"] is None
+        wait(110)
+        clicked = api.score_many(50)[:10]
+        outcomes = [{"recommendationId": each["recommendationId"], "outcome": "click"} for each in clicked]
+        api.ok("POST", "respond/bulk", {"outcomes": outcomes})
+        wait(20)
+    wait(20)
+    assert api.counts() == {"a": (70, 30)}
+
+
+def test_it_does_not_pass_a_feed_entry_that_may_still_be_committed(api, wait, monkeypatch):
+    api.create(**RETAINED)
+    api.score(), api.score()
+    with monkeypatch.context() as patch:
+        patch.setattr("models_app.retention.feed.final_through", lambda after, newest: newest - 1)
+        wait(110)
+    assert (FeedEntry.objects.count(), Decision.objects.count()) == (1, 1)
+    wait(1)
+    assert (FeedEntry.objects.count(), Decision.objects.count()) == (0, 0)
+
+
 def test_a_batch_never_ends_inside_a_list(api, wait, monkeypatch):
     api.create("abc", **RETAINED)
     first = api.recommend(limit=3, idempotencyKey="k")
@@ -157,6 +182,21 @@ def test_a_retention_that_was_just_taken_back_deletes_nothing(api, wait, busy):
     api.patch(config={"retentionSeconds": None})
     prune(as_the_sweep_read_it)
     assert (Decision.objects.count(), Pruning.objects.get().feed_through) == (304, 0)
+
+
+@pytest.mark.parametrize("later", [None, 10 * HOUR])
+def test_a_retention_that_ends_or_grows_leaves_the_figures_and_the_refusals(api, wait, busy, later):
+    wait(30)
+    shown = figures(api)
+    api.patch(config={"retentionSeconds": later})
+    wait(2 * HOUR)
+    refresh_health(model(), rebuild=True)
+    assert (Decision.objects.count(), figures(api)) == (152, shown)
+    for offer in "abc":
+        api.send(
+            "POST", "respond", {"customerId": "l0", "offerId": offer, "reward": 1, "idempotencyKey": offer}
+        )
+    assert api.get("health")["outcomes"]["rejected"] == 2  # the two slots of that customer's list
 
 
 def test_a_young_outcome_outlives_its_decision(api, wait):

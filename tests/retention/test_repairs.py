@@ -8,6 +8,7 @@ from django.core.management import CommandError
 from models_app.core import clock
 from models_app.health.sweep import refresh_health
 from models_app.models import Decision, ListedOutcome, RetractedDecision, Retraction
+from models_app.transfers.exports import export
 from tests.retention.conftest import HOUR, RETAINED
 from tests.retention.test_pruning import busy, figures, model  # noqa: F401
 from tests.transfers.conftest import folder, printed, run  # noqa: F401
@@ -91,3 +92,9 @@ def test_undoing_a_list_says_how_much_of_it_was_pruned(api, wait, run, printed):
     result = json.loads(printed("respond", "--undo", partly, "--model", "m", "--json"))
     assert (result["removed"], result["pruned"], api.counts()) == (1, 1, {"a": (5, 2)})
     assert not ListedOutcome.objects.exists()
+
+
+def test_an_export_of_a_pruned_ledger_imports_with_its_counts(api, wait, busy, run):  # noqa: F811
+    wait(30)
+    run("import", "".join(export(model(), "decisions", "csv")), model="copy")
+    assert api.counts("copy") == api.counts()

@@ -90,6 +90,19 @@ def test_fingerprints_are_all_found_after_their_pages_split(api):
     assert 10 < FingerprintPage.objects.count() < 30
 
 
+def test_fingerprints_are_counted_from_their_first_pages(api):
+    api.create()
+    model_id = AlgorithmModel.objects.get().pk
+    subjects = (fingerprints.customer_subject("m", str(n)) for n in range(5000))
+    fingerprints.remember(model_id, (fingerprints.Fingerprint(subject, 0) for subject in subjects))
+    assert fingerprints.estimate_count(model_id) == pytest.approx(5000, rel=0.1)
+
+
+def test_a_pruned_decision_is_not_taken_for_one_of_another_offer_among_thousands():
+    tags = [fingerprints.decision_tag(7, impressed) for impressed in (False, True)]
+    assert [arm_id for arm_id in range(5000) if fingerprints.had_decision(tags, arm_id)] == [7]
+
+
 @pytest.mark.parametrize("kind", ["plain", "dated", "orders"])
 def test_a_list_that_is_sent_again_does_not_count_for_the_next_wave(api, wait, run, kind):  # noqa: F811
     api.create("a", rewardType="continuous", outcomeRewards={"convert": 1}, **RETAINED)

@@ -56,6 +56,16 @@ def test_a_form_says_what_would_go_and_saves_only_with_a_tick_for_that(api, wait
     assert retention(api) == 200
 
 
+def test_a_stale_page_asks_too(api, wait):
+    api.create(attributionSeconds=1000)
+    visit(api, 10)
+    wait(300)
+    page = Visitor("admin").open("/models/m/settings/")
+    api.patch(config={"attributionSeconds": 100})
+    assert "Saving deletes about 12 decisions" in page.press(retention_seconds=200).text
+    assert retention(api) is None
+
+
 def test_a_large_ledger_is_sized_from_its_periods(api, wait, monkeypatch):
     monkeypatch.setattr("models_app.health.storage._COUNTED", 3)
     api.create(attributionSeconds=100)
@@ -73,7 +83,10 @@ def test_a_large_ledger_is_sized_from_its_periods(api, wait, monkeypatch):
     storage = api.get("health")["storage"]
     assert (storage["stored"], storage["prunedDecisions"]) == (storage["lastDay"], 12)
     assert storage["levelsOffAt"] == storage["lastDay"]["bytes"] > 0
-    assert "The ledger holds 5 decisions and 0 outcomes" in text_of(client.get("/models/m/"))
+    assert storage["fingerprintBytes"] == 12 * 15
+    text = text_of(client.get("/models/m/"))
+    assert "The ledger holds 5 decisions and 0 outcomes" in text
+    assert "Fingerprints of pruned customers" in text
 
 
 def test_the_pages_of_a_retraction_say_what_it_cannot_reach(api, wait):

@@ -120,8 +120,9 @@ class StorageDocument(Document):
     stored: AmountDocument
     last_day: AmountDocument = Field(description="What the last 24 hours added, before any pruning.")
     levels_off_at: int | None = Field(
-        description="In bytes, if every day is like that. Null without retention."
+        description="The bytes of `stored`, if every day is like that. Null without retention."
     )
+    fingerprint_bytes: int = Field(description="An estimate of what is kept of pruned customers and keys.")
     pruned_decisions: int
     pruned_before: IsoTime | None
 
