@@ -113,9 +113,12 @@ class Breakdowns:
         self._labels: dict[int, set[str]] = {index: set() for index in table.unread()}
         self._summed: dict[tuple[int, str], Counter[str]] = defaultdict(Counter)
         self._first_pulls: dict[str, int] = {}
+        self._rows: Counter[str] = Counter()
         self._pulls_vary = False
 
     def see(self, offer: str, pulls: int, cells: Row) -> None:
+        """Takes a row that has more than one pull."""
+        self._rows[offer] += 1
         self._pulls_vary |= self._first_pulls.setdefault(offer, pulls) != pulls
         for index, labels in self._labels.items():
             if _SUMS_UP.match(label := cells[index].strip()):
@@ -129,7 +132,7 @@ class Breakdowns:
             if 2 * pulls == arms[offer][0]:
                 doubt = f"The row {quoted(label)} of {quoted(offer)} is the sum of its other rows."
                 raise Question(doubt, self.table.header[index], [label, *sorted(self._labels[index])], label)
-        repeated = [offer for offer, pulls in self._first_pulls.items() if arms[offer][0] > pulls]
+        repeated = [offer for offer, rows in self._rows.items() if rows > 1]
         if len(repeated) > 1 and not self._pulls_vary:
             self._check_split_by_time(repeated[0])
 
