@@ -221,5 +221,5 @@ def test_traffic_that_is_pruned_before_a_sweep_reads_it_still_brings_a_visit(api
         api.error("POST", "respond", {"modelKey": "m", "offerId": "a", "outcome": "typo"})
     with clock.shifted(5):
         prune_models()
-    assert not (FeedEntry.objects.exists() or RefusedOutcome.objects.exists())
+    assert FeedEntry.objects.count() == RefusedOutcome.objects.count() == 0
     assert visited(later=6) == ["m"]

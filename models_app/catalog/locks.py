@@ -7,7 +7,7 @@ UPDATE, so it never blocks the foreign-key check in a plain score, which takes n
 
 import time
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from contextvars import ContextVar
 from typing import Any
 
@@ -64,12 +64,6 @@ class ShortWait:
             raise ModelBusy from error
         finally:
             _short_wait.reset(token)
-
-    @contextmanager
-    def or_skip(self) -> Iterator[None]:
-        """For one model's turn in a sweep. If the model stays locked, it is left for the next sweep."""
-        with suppress(ModelBusy), self.applied():
-            yield
 
     def lock(self, wanted: Wanted, strength: str) -> list[sql.Row]:
         now = time.monotonic()
