@@ -14,7 +14,7 @@ from models_app.ledger import fingerprints
 from models_app.models import AlgorithmModel, Level, Pruning
 
 #: What a decision and an outcome take with their indexes, without what callers send.
-_ROW_BYTES = {"sqlite": (290, 260), "postgresql": (345, 510)}
+_ROW_BYTES = {"sqlite": (280, 220), "postgresql": (315, 445)}
 #: Eight bytes, and a share of its page's row, index entry and free space. SQLite needs a little less.
 _FINGERPRINT_BYTES = 15
 _SAMPLE = 100
