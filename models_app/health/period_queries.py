@@ -51,7 +51,8 @@ _COUNT = f"""SELECT (SELECT COUNT(*) FROM (SELECT 1 {_IN_RANGE} LIMIT $bigint) c
     FROM models_app_algorithmmodel WHERE id = $bigint AND COALESCE(pruned_before, 0) <= $bigint"""
 # The range keeps PostgreSQL on the index while the table has no statistics.
 _OUTCOMES = """SELECT received_at, HEX(o.decision_id), name, reward, conversion_value
-    FROM models_app_outcome o WHERE decision_id AMONG $uuid AND decision_id BETWEEN $uuid AND $uuid"""
+    FROM models_app_outcome o WHERE decision_id AMONG $uuid AND decision_id BETWEEN $uuid AND $uuid
+    ORDER BY received_at"""
 _SETS = (
     "SELECT id, model_id, CAST(arm_ids AS text), packed FROM models_app_eligibleset WHERE id AMONG $bigint"
 )
@@ -143,7 +144,7 @@ def _paid_at(model: AlgorithmModel, ids: list[str]) -> dict[str, int]:
     for received_at, id_, name, reward, value in sql.select(_OUTCOMES, ids, ids[0], ids[-1]):
         with suppress(Invalid):  # the model no longer knows that name
             if rules.read(name, reward, value).value:
-                paid_at[id_] = min(received_at, paid_at.get(id_, received_at))
+                paid_at.setdefault(id_, received_at)
     return paid_at
 
 

@@ -73,7 +73,7 @@ def _parts(period: Period, unsaved: Iterable[Period]) -> list[_Part]:
     """In order, with those that were just rebuilt in place of their stored rows."""
     first, stop = period.first_id.hex, clock.lowest_id(period.start + Level(period.level).span)
     stored = sql.select(_PARTS, period.model_id, int(period.level) - 1, first, stop)
-    parts = {id_: values for id_, *values in stored}
+    parts = {row[0]: row[1:] for row in stored}
     parts |= {each.first_id.hex: _as_part(each) for each in unsaved if first <= each.first_id.hex < stop}
     return [_Part._make(parts[id_]) for id_ in sorted(parts)]
 
