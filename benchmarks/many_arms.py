@@ -15,14 +15,14 @@ from tests.servers import Install, new_database
 
 #: A function of any_checkout/weigh_arms.py, and its arguments.
 CASES: dict[str, list[Any]] = {
-    "Snapshot: one click, 5,000 new arms": ["snapshots", 5000, "new", 1, 20],
+    "Snapshot: one click, 5,000 new arms": ["snapshots", 5000, "new", 1, 40],
     "Snapshot: one click, 5,000 arms with different counts": ["snapshots", 5000, "counts", 1, 20],
     "Snapshot: one click, 5,000 hard arms": ["snapshots", 5000, "hard", 1, 20],
     "Snapshot: all 5,000 counts changed": ["snapshots", 5000, "counts", 5000, 5],
     "Snapshot: all 5,000 hard arms changed": ["snapshots", 5000, "hard", 5000, 5],
     "Snapshot: the first of 5,000 hard arms": ["snapshots", 5000, "hard", 0, 2],
     "Snapshot: all 51 counts changed": ["snapshots", 51, "counts", 51, 200],
-    "Snapshot: one click, 3 arms": ["snapshots", 3, "counts", 1, 400],
+    "Snapshot: one click, 3 arms": ["snapshots", 3, "counts", 1, 1000],
     "Set: 2,500 of 5,000": ["lists", 5000, 2500, 1, 100],
     "Set: 2,500 of 10,000": ["lists", 10_000, 2500, 1, 100],
     "Set: 2,500 of 10,000, ids mixed among 3 models": ["lists", 10_000, 2500, 3, 100],

@@ -20,7 +20,11 @@ _IS_RELEASE = find_spec("models_app.repairs") is None
 _TABLE_BYTES = {
     "sqlite": """SELECT tbl_name, sum(pgsize) FROM dbstat JOIN sqlite_master USING (name)
         WHERE aggregate = TRUE GROUP BY tbl_name""",
-    "postgresql": """SELECT relname, pg_total_relation_size(relid) FROM pg_stat_user_tables""",
+    # Without the small maps that a vacuum adds whenever it happens to run.
+    "postgresql": """SELECT t.relname, sum(pg_relation_size(part.oid)) FROM pg_class t, LATERAL (
+        SELECT t.oid UNION SELECT t.reltoastrelid
+        UNION SELECT indexrelid FROM pg_index WHERE indrelid IN (t.oid, t.reltoastrelid)) part
+        WHERE t.relkind = 'r' AND t.relnamespace = 'public'::regnamespace GROUP BY 1""",
 }
 chance = random.Random(1)
 
