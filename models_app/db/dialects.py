@@ -55,7 +55,14 @@ def postgresql_select_each(statement: str) -> str:
 
 @cache
 def postgresql_update_each(statement: str) -> str:
-    return for_postgresql(statement, from_rows=True).replace(" WHERE ", f" FROM {_ROWS} WHERE ")
+    changes, condition = for_postgresql(statement, from_rows=True).split(" WHERE ")
+    column, _, array = condition.partition(" = ANY")
+    if not array:
+        return f"{changes} FROM {_ROWS} WHERE {condition}"
+    # The OFFSET has each list read once, whatever the plan. The filter is always true, and has the planner
+    # expect one list instead of a hundred, so that it prefers the index unless the table is tiny.
+    lists = f"SELECT r, {array} AS list FROM {_ROWS} WHERE jsonb_typeof(r) = 'array' OFFSET 0"
+    return f"{changes} FROM ({lists}) lists WHERE {column} = ANY(list)"
 
 
 @lru_cache(maxsize=256)
