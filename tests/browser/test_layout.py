@@ -9,10 +9,12 @@ from models_app.models import AlgorithmModel
 OFFERS = [f"spring-campaign-2027-homepage-hero-banner-with-free-shipping-variant-{n}" for n in range(10)]
 
 
-def boxes(locator):
-    """With their text, all at one moment: the page's refresh can draw a chart again between two reads."""
-    return locator.evaluate_all(
-        "all => all.map(each => ({...each.getBoundingClientRect().toJSON(), text: each.textContent}))"
+def boxes(page, selector):
+    """Found and measured in one call: the page's refresh can draw a chart again between two."""
+    return page.evaluate(
+        """(selector) => [...document.querySelectorAll(selector)].map(
+          (each) => ({...each.getBoundingClientRect().toJSON(), text: each.textContent}))""",
+        selector,
     )
 
 
@@ -38,14 +40,14 @@ def test_the_menu_and_the_charts_fit_at_every_width(page_as, api):
             })""",
             arg=width == 360,
         )
-        for chart in (page.locator("#rate"), page.locator("#allocation")):
-            ticks = boxes(chart.locator(".xtick text"))
+        for chart in ("#rate", "#allocation"):
+            ticks = boxes(page, f"{chart} .xtick text")
             assert len({tick["text"] for tick in ticks}) == len(ticks) > 0
             spans = sorted((box["left"], box["right"]) for box in ticks)
             assert all(left[1] < right[0] for left, right in pairwise(spans)), spans
-            assert len(set(chart.locator(".legendtext").all_text_contents())) == 9
-            assert boxes(chart.locator(".legend .bg"))[0]["height"] < 0.45 * boxes(chart)[0]["height"]
+            assert len({box["text"] for box in boxes(page, f"{chart} .legendtext")}) == 9
+            assert boxes(page, f"{chart} .legend .bg")[0]["height"] < 0.45 * boxes(page, chart)[0]["height"]
         page.locator("summary", has_text="Actions").click()
-        (menu,) = boxes(page.locator("#actions"))
+        (menu,) = boxes(page, "#actions")
         assert 0 <= menu["left"] < menu["right"] <= width
         page.keyboard.press("Escape")

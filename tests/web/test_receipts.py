@@ -36,8 +36,9 @@ def test_every_rejection_of_a_call_is_kept_and_the_page_says_when_some_are_gone(
     text = text_of(admin.get(PAGE, {"q": "c0"}))
     assert ("does not know 'buy'" in text, "no longer kept" in text) == (True, False)
     monkeypatch.setitem(RefusedOutcome.KEPT, "rejected", 100)
+    api.error("POST", "respond", {**body, "customerId": "one more", "idempotencyKey": "k"})
     tidy()
-    assert "50 rejected outcomes are no longer kept" in text_of(admin.get(PAGE, {"q": "c0"}))
+    assert "51 rejected outcomes are no longer kept" in text_of(admin.get(PAGE, {"q": "c0"}))
 
 
 def test_junk_beacons_crowd_nothing_out_and_are_not_counted_as_rejections(api, admin, monkeypatch):
