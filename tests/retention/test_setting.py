@@ -87,6 +87,7 @@ def test_a_large_ledger_is_sized_from_its_periods(api, wait, monkeypatch):
     text = text_of(client.get("/models/m/"))
     assert "The ledger holds 5 decisions and 0 outcomes" in text
     assert "Fingerprints of pruned customers" in text
+    assert "No outcome within the retention" in text
 
 
 def test_the_pages_of_a_retraction_say_what_it_cannot_reach(api, wait):
