@@ -30,6 +30,7 @@ EXPECTED_ERRORS = (
     "Unexpected exit from worker",
     "Worker crash loop",
     "answered with 503",
+    "Couldn't ack",  # Celery, if Redis stops just as a task ends
 )
 
 
