@@ -1,6 +1,6 @@
 """Every figure of speed and size that Kaireon holds itself to, in one run: `make bench`.
 
-It takes about a quarter of an hour on an idle machine, and exits with 1 if a figure misses its limit.
+It takes about ten minutes on an idle machine, and exits with 1 if a figure misses its limit.
 """
 
 import sys

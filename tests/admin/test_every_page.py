@@ -56,7 +56,8 @@ def test_no_page_shows_markup_or_takes_the_write_lock(boss, pages):
     for address in (*pages["viewer"], *pages["editor"], *pages["admin"]):
         with CaptureQueriesContext(connection) as queries:
             assert MARKUP not in boss.open(address).html, address
-        assert {query["sql"].split()[0] for query in queries} == {"SELECT"}, address
+        # On PostgreSQL, Django reads a select box's rows through a cursor that it declares.
+        assert {query["sql"].split()[0] for query in queries} - {"DECLARE"} == {"SELECT"}, address
 
 
 @pytest.mark.parametrize(
