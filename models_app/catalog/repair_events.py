@@ -43,7 +43,7 @@ def counting_state(decision: DecisionState) -> CountingState:
     return {
         "reward": decision.reward,
         "settled": bool(decision.settled),
-        "dueAt": None if decision.due_at is None else clock.iso(clock.to_datetime(decision.due_at)),
+        "dueAt": None if decision.due_at is None else clock.iso_micros(decision.due_at),
         "excluded": exclusion(replace(decision, epoch=0), 0)
         if is_pruned
         else exclusion(decision, decision.epoch),

@@ -19,7 +19,7 @@ from models_app.catalog.changes import ROUND, read_changes
 from models_app.catalog.turns import AGAIN, NEXT_RUN, Turn, Turns
 from models_app.core import clock
 from models_app.db import sql
-from models_app.db.batches import SIZE
+from models_app.db.batches import in_batches
 from models_app.models import AlgorithmModel, Bookmark, Lane, Visit
 
 #: Another machine's clock may be this far ahead.
@@ -92,7 +92,7 @@ class _Agenda:
         self.lanes = _best_lanes(queued + changes)
         # Only these are settled by this run. Another worker may add more meanwhile.
         self._known: list[tuple[int, int]] = []
-        for model_ids in _batches(list(self.lanes)):
+        for model_ids in in_batches(list(self.lanes)):
             self._known += self._visits.filter(model__in=model_ids).values_list("id", "model_id")
 
     def _owed(self, until: int) -> list[tuple[int, int]]:
@@ -123,7 +123,7 @@ class _Agenda:
                 unique_fields=["sweep"],
                 update_fields=["places", "saved_at", "round_at"],
             )
-            for ids in _batches([id_ for id_, model_id in self._known if model_id in visited]):
+            for ids in in_batches([id_ for id_, model_id in self._known if model_id in visited]):
                 Visit.objects.filter(id__in=ids).delete()
             sql.insert(Visit, ("model_id", "sweep", "lane", "due_at"), [*self._unreached(visited), *again])
 
@@ -159,7 +159,3 @@ def _best_lanes(reasons: Iterable[tuple[int, int]]) -> dict[int, Lane]:
 
 def _archived_last(model: tuple[int, str]) -> tuple[bool, int]:
     return model[1] == "archived", model[0]
-
-
-def _batches(ids: list[int]) -> Iterable[list[int]]:
-    return (ids[start : start + SIZE] for start in range(0, len(ids), SIZE))

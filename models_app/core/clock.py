@@ -67,6 +67,10 @@ def iso(moment: datetime) -> str:
     return moment.astimezone(UTC).isoformat(timespec="microseconds").replace("+00:00", "Z")
 
 
+def iso_micros(micros: int) -> str:
+    return iso(to_datetime(micros))
+
+
 def optional_iso(moment: datetime | None) -> str | None:
     return iso(moment) if moment else None
 

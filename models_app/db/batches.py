@@ -9,6 +9,10 @@ from django.db.models import Model, QuerySet
 SIZE = 500
 
 
+def in_batches(keys: list[Any]) -> Iterator[list[Any]]:
+    return (keys[start : start + SIZE] for start in range(0, len(keys), SIZE))
+
+
 def shrinking(rows: QuerySet[Any]) -> Iterator[list[Any]]:
     """Batches of primary keys, until none match. The caller must make each batch stop matching."""
     while keys := list(rows.order_by().values_list("pk", flat=True)[:SIZE]):
@@ -24,7 +28,6 @@ def delete_in_batches(rows: QuerySet[Any]) -> None:
 def delete_by_id(table: type[Model], ids: list[str]) -> None:
     """For ids in hex and rows that nothing cascades from. The ORM would take longer than the database."""
     with connection.cursor() as cursor:
-        for start in range(0, len(ids), SIZE):
-            batch = ids[start : start + SIZE]
+        for batch in in_batches(ids):
             marks = ", ".join(["%s"] * len(batch))
             cursor.execute(f"DELETE FROM {table._meta.db_table} WHERE id IN ({marks})", batch)

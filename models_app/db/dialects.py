@@ -83,9 +83,9 @@ def postgresql_insert(table: type[Model], shared: tuple[str, ...], own: tuple[st
             for at, name in enumerate(columns)
         )
 
-    # The OFFSET has the shared values converted once, and not again for each row.
     source = f"{values('r', own)} FROM {_ROWS}"
     if shared:
+        # The OFFSET has the shared values converted once, and not again for each row.
         once = f"(SELECT {values('j', shared)} FROM CAST(%s AS jsonb) j OFFSET 0) s"
         source = f"s.*, {values('r', own)} FROM {once}, {_ROWS}"
     return f"{_into(table, shared + own)} SELECT {source} {suffix}"

@@ -12,7 +12,7 @@ from models_app.core import clock
 from models_app.core.accounting import DecisionState
 from models_app.core.slots import list_id
 from models_app.db import sql
-from models_app.ledger.outcome_records import OutcomeRecord, iso_micros, read_outcomes
+from models_app.ledger.outcome_records import OutcomeRecord, read_outcomes
 from models_app.ledger.queries import read_decisions
 from models_app.ledger.slots import Slot, arms_above
 from models_app.models import AlgorithmModel, Arm, EligibleSet, FeedEntry, RepairEvent
@@ -29,12 +29,13 @@ class _AnyEvent(TypedDict):
     modelKey: str
 
 
-class DecisionEvent(_AnyEvent):
-    type: Literal["decision"]
+class DecisionFacts(TypedDict):
+    """What the feed and the list of decisions both say of one."""
+
     recommendationId: str
     decidedAt: str
-    customerId: str | None
     offerId: str
+    customerId: str | None
     attributes: dict[str, Any] | None
     eligibleOfferIds: list[str] | None
     propensity: float | None
@@ -43,6 +44,10 @@ class DecisionEvent(_AnyEvent):
     rank: int | None
     holdout: bool | None
     details: dict[str, Any] | None
+
+
+class DecisionEvent(_AnyEvent, DecisionFacts):
+    type: Literal["decision"]
     state: CountingState
 
 
@@ -110,7 +115,7 @@ class EventReader:
     def _decision(self, decision: DecisionState) -> DecisionEvent:
         set_id, propensity, explored, holdout, attributes, details = self._chosen[decision.id]
         uid, key = self._models[decision.model_id]
-        decided_at = iso_micros(decision.decided_at)
+        decided_at = clock.iso_micros(decision.decided_at)
         return {
             "type": "decision",
             "id": decision.id,
@@ -137,7 +142,7 @@ class EventReader:
         return {
             "type": "repair",
             "id": repair.id.hex,
-            "at": iso_micros(clock.instant_of(repair.id.hex)),
+            "at": clock.iso_micros(clock.instant_of(repair.id.hex)),
             "modelId": uid,
             "modelKey": key,
             "action": repair.action,

@@ -8,7 +8,7 @@ from pydantic_core import from_json
 from typing_extensions import TypedDict
 
 from models_app.core.accounting import DecisionState
-from models_app.core.clock import iso, to_datetime
+from models_app.core.clock import iso_micros
 from models_app.db import sql
 from models_app.ledger.queries import read_decisions
 from models_app.models.fields import MatchField
@@ -34,10 +34,6 @@ class OutcomeRecord(TypedDict):
     reason: str | None
     matchedBy: str
     details: dict[str, Any] | None
-
-
-def iso_micros(micros: int) -> str:
-    return iso(to_datetime(micros))
 
 
 def read_outcomes(ids: Collection[str]) -> list[tuple[OutcomeRecord, DecisionState]]:

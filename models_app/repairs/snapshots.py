@@ -1,6 +1,5 @@
 """Taking snapshots, and thinning old ones."""
 
-from collections.abc import Iterator
 from datetime import timedelta
 from typing import Any
 
@@ -13,7 +12,7 @@ from models_app.catalog.locks import lock
 from models_app.catalog.turns import Turn
 from models_app.catalog.visits import visit_models, within_a_period
 from models_app.core import clock
-from models_app.db.batches import SIZE
+from models_app.db.batches import in_batches
 from models_app.models import AlgorithmModel, Arm, Snapshot, SnapshotPart
 from models_app.models.snapshots import SavedArms, as_saved
 
@@ -67,7 +66,7 @@ def thin_snapshots(model: AlgorithmModel) -> None:
         if bucket in kept:
             surplus.append(id_)
         kept.add(bucket)
-    for batch in _batches(surplus):
+    for batch in in_batches(surplus):
         Snapshot.objects.filter(id__in=batch).only("id").delete()
     if surplus:
         _delete_unused_parts(model.pk)
@@ -79,12 +78,8 @@ def _delete_unused_parts(model_id: int) -> None:
     if unused:
         for snapshot in Snapshot.objects.filter(model=model_id).only("stored").iterator(chunk_size=50):
             unused.difference_update(snapshot.part_ids)
-        for batch in _batches(sorted(unused)):
+        for batch in in_batches(sorted(unused)):
             SnapshotPart.objects.filter(id__in=batch).delete()
-
-
-def _batches(ids: list[int]) -> Iterator[list[int]]:
-    return (ids[start : start + SIZE] for start in range(0, len(ids), SIZE))
 
 
 def _newest(model: AlgorithmModel) -> Snapshot | None:

@@ -71,7 +71,7 @@ def prune_decisions(model: AlgorithmModel, cutoff: int) -> bool:
 
 def prune_late_outcomes(model: AlgorithmModel, cutoff: int) -> bool:
     """Deletes a batch of the outcomes that outlived their decisions, and each decision with its last."""
-    edge = min(cutoff, _first_live_time(model) or cutoff)
+    edge = min(cutoff, first_live_time(model) or cutoff)
     old = stored_outcomes(model).filter(received_at__lt=edge, id__lt=first_id_at(edge))
     if not old.exists():
         return False
@@ -103,7 +103,7 @@ def stored_outcomes(model: AlgorithmModel) -> QuerySet[Outcome]:
     return model.outcomes.filter(received_at__gte=cursor or 0).oldest_first()
 
 
-def _first_live_time(model: AlgorithmModel) -> int | None:
+def first_live_time(model: AlgorithmModel) -> int | None:
     id_ = first_live_id(model)
     return clock.instant_of(id_) if id_ else None
 

@@ -13,7 +13,7 @@ from models_app.db.batches import SIZE
 from models_app.health.lease import LeaseLost
 from models_app.models import AlgorithmModel, Level, RefusedOutcome
 from models_app.retention.decisions import (
-    first_live_id,
+    first_live_time,
     prune_decisions,
     prune_late_outcomes,
     stored_outcomes,
@@ -97,8 +97,8 @@ def _due_at(model: AlgorithmModel, retention: int) -> int | None:
         ),
     ]
     times = [clock.to_micros(at) for first in firsts for (at,) in first[:1]]
-    if id_ := first_live_id(model):
-        times.append(clock.instant_of(id_))
+    if (at := first_live_time(model)) is not None:
+        times.append(at)
     for (opened,) in model.remnants.order_by("last_id").values_list("opened")[:1]:
         times.append(Level.HOUR.floor(clock.to_micros(opened)) + Level.HOUR.span)
     return min(times) + retention + min(retention // 20, _LONGEST_GRACE) if times else None

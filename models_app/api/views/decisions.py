@@ -4,13 +4,13 @@ from functools import partial
 from typing import Annotated, Any
 
 from pydantic import AliasPath, BeforeValidator, Field
-from typing_extensions import TypedDict
 
 from models_app.api.auth import Caller
 from models_app.api.bodies import Document, IsoTime
 from models_app.api.endpoint import ApiView, PageQuery, endpoint, page
 from models_app.api.openapi import PageOf
 from models_app.core.clock import iso
+from models_app.feed.events import DecisionFacts
 from models_app.ledger.search import find_decisions, with_outcomes
 from models_app.ledger.slots import drawn_among
 from models_app.models import AlgorithmModel
@@ -38,19 +38,7 @@ class OutcomeDocument(Document):
     details: Annotated[dict[str, Any], BeforeValidator(lambda details: details or {})]
 
 
-class DecisionDocument(TypedDict):
-    recommendationId: str
-    decidedAt: str
-    offerId: str
-    customerId: str | None
-    attributes: dict[str, Any] | None
-    eligibleOfferIds: list[str] | None
-    propensity: float | None
-    explored: bool | None
-    listId: str | None
-    rank: int | None
-    holdout: bool | None
-    details: dict[str, Any] | None
+class DecisionDocument(DecisionFacts):
     counted: bool
     excluded: str | None
     reward: float
