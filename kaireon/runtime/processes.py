@@ -48,7 +48,7 @@ def worker_processes() -> dict[str, Callable[[], None]]:
     return {
         # A thread for each sweep and one to drop the reminders of those that are busy, so that none waits.
         "sweeps": partial(
-            _work, SWEEP_QUEUE, 1 + sum(each.at_once for each in SWEEPS if not each.is_long), 0
+            _work, SWEEP_QUEUE, 1 + sum(each.at_once for each in SWEEPS if not each.is_long), 5
         ),
         "jobs": partial(_work, JOB_QUEUE, 3, 10),
         "beat": _beat,

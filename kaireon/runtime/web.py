@@ -3,7 +3,6 @@
 import copy
 import gc
 import signal
-import sys
 from typing import Any
 
 from django.conf import settings
@@ -43,8 +42,6 @@ def _load_application() -> Any:
     log_uncaught()
     end_with_parent()
     start_watchdog()
-    # Score gives up the interpreter at each query. This bounds its wait to get it back from a busy page.
-    sys.setswitchinterval(0.0005)
     # A bulk call makes thousands of short-lived objects, which the collector would keep going through.
     gc.freeze()
     gc.set_threshold(50_000)

@@ -9,6 +9,7 @@ import sqlite3
 import time
 from collections.abc import Callable
 from contextlib import ExitStack
+from functools import lru_cache
 from io import FileIO
 from typing import Any
 
@@ -21,6 +22,12 @@ _WRITE = re.compile(
     r"\s*(WITH\b.*\b)?(INSERT|UPDATE|DELETE|REPLACE|CREATE|ALTER|DROP|ANALYZE|VACUUM)\s",
     re.IGNORECASE | re.DOTALL,
 )
+
+
+@lru_cache(maxsize=64)
+def _is_write(query: str) -> bool:
+    """Kept, because looking through a long WITH takes a third as long as running it."""
+    return _WRITE.match(query) is not None
 
 
 class Cursor(base.SQLiteCursorWrapper):
@@ -47,7 +54,7 @@ class Cursor(base.SQLiteCursorWrapper):
             self._end_turn()
 
     def _in_turn(self, run: Callable[[str, Any], Any], query: str, parameters: Any) -> Any:
-        if self.connection.in_transaction or not _WRITE.match(query):
+        if self.connection.in_transaction or not _is_write(query):
             return run(query, parameters)
         self._turn = self._turn or self.wait_for_turn()
         try:

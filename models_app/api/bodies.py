@@ -3,6 +3,7 @@
 from collections.abc import Iterable
 from typing import Annotated, Any
 
+from msgspec import Raw, json
 from pydantic import AliasGenerator, BaseModel, BeforeValidator, ConfigDict
 from pydantic.alias_generators import to_camel
 from pydantic_core import from_json, to_json
@@ -45,8 +46,16 @@ def read_body(request: Request) -> bytes:
     return request.stream.read(MAX_BODY_BYTES + 1) if request.stream else b""
 
 
+def _through_pydantic(value: Any) -> Raw:
+    return Raw(to_json(value, by_alias=True, inf_nan_mode="null"))
+
+
+# Several times as fast as pydantic on the plain dictionaries of score and respond.
+_encoder = json.Encoder(enc_hook=_through_pydantic)
+
+
 def encode(data: Any) -> bytes:
-    return b"" if data is None else to_json(data, by_alias=True, inf_nan_mode="null")
+    return b"" if data is None else _encoder.encode(data)
 
 
 class JsonRenderer(JSONRenderer):

@@ -7,6 +7,7 @@ import asyncio
 import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 from typing import Any
 
 from django.conf import settings
@@ -14,42 +15,49 @@ from django.db import close_old_connections, connection
 
 from models_app.accounts.addresses import forwarded_for, visitor_address
 from models_app.api import bodies, metrics
-from models_app.api.auth import Caller, look_up, presented_key, trusted_caller
+from models_app.api.auth import look_up, presented_key, trusted_caller
 from models_app.api.errors import error_reply
 from models_app.api.pacing import PagePacer
 from models_app.api.route import VISITOR, Envelope
 from models_app.api.route_table import ROUTES, find_route
-from models_app.api.serving import BulkScoreRoute, RespondRoute
+from models_app.api.serving import RespondRoute
 from models_app.api.site import Message, Receive, Send, Site
 from models_app.api.views.service import check_health
 from models_app.errors import Invalid, KaireonError
 from models_app.serving.group_commit import MAX_WAIT_SECONDS, Commits, CommitThread, overloaded
 
+_READ = {b"authorization", b"x-api-key", b"origin", b"idempotency-key", b"content-length"}
 _JSON = [(b"content-type", b"application/json"), (b"x-content-type-options", b"nosniff")]
 
 
 class FastPath:
     def __init__(self, site: Any) -> None:
         self._site = Site(site)
-        first = CommitThread()
-        second, waiting = CommitThread(first.crowd), CommitThread(waits_for_locks=True)
-        # SQLite has one writer, and a second connection's commits empty the first one's cache. There, only
-        # bulk scores gain from running apart, since they are chosen before they need to write.
-        apart = BulkScoreRoute if connection.vendor == "sqlite" else RespondRoute
-        # A queue for each route, so that a single call waits for one bulk call and not for a queue of them.
+        if connection.vendor == "sqlite":
+            # It has one writer, and a second connection's commits would empty the first one's cache. It also
+            # writes each page that a commit changed, so a longer commit has fewer pages for each decision.
+            scores = outcomes = CommitThread(bulk_calls=4)
+        else:
+            scores = CommitThread()
+            outcomes = CommitThread(scores.crowd)
+        waiting = CommitThread(waits_for_locks=True)
+        # A queue for each route, so that a single call waits for one commit, not for a queue of bulk calls.
         self._queues = {
-            route.name: Commits(route.commit, second if isinstance(route, apart) else first, waiting)
+            route.name: Commits(
+                route.commit, outcomes if isinstance(route, RespondRoute) else scores, waiting
+            )
             for route in ROUTES
         }
-        self._pages = PagePacer(first.crowd)
+        self._pages = PagePacer(scores.crowd)
+        self._times = metrics.RequestTimes()
         self._checks = ThreadPoolExecutor(2, thread_name_prefix="checks")
 
     async def __call__(self, scope: Message, receive: Receive, send: Send) -> None:
         path = scope.get("path", "")
-        if path in ("/healthz", "/healthz/") and scope["method"] in ("GET", "HEAD"):
-            await _send(send, *await self._health())
-        elif path.startswith(("/api/", "/ofrep/")):
+        if path.startswith(("/api/", "/ofrep/")):
             await self._api(scope, receive, send)
+        elif path in ("/healthz", "/healthz/") and scope["method"] in ("GET", "HEAD"):
+            await _send(send, *await self._health())
         elif scope["method"] == "GET" and not path.startswith(settings.STATIC_URL):
             async with self._pages.turn():
                 await self._pass_on(scope, receive, send)
@@ -57,31 +65,29 @@ class FastPath:
             await self._pass_on(scope, receive, send)
 
     async def _api(self, scope: Message, receive: Receive, send: Send) -> None:
-        started, headers = time.perf_counter(), dict(scope["headers"])
+        started = time.perf_counter()
+        headers = {name: value.decode("latin-1") for name, value in scope["headers"] if name in _READ}
         route, model = find_route(scope["path"])
-        secret = presented_key(_text(headers, b"authorization"), _text(headers, b"x-api-key"))
-        origin = _text(headers, b"origin")
+        secret = presented_key(headers.get(b"authorization"), headers.get(b"x-api-key"))
+        origin = headers.get(b"origin")
         if route and scope["method"] == "OPTIONS" and (reply := route.preflight(origin)):
             await _send(send, *reply)
             return
         if route is None or scope["method"] != "POST" or not (secret or route.keyless):
             await self._pass_on(scope, receive, send)
             return
-        key, caller = _text(headers, b"idempotency-key"), VISITOR
-        envelope = Envelope(model, scope["query_string"], key, origin, lambda: _address(scope))
+        key, caller = headers.get(b"idempotency-key"), VISITOR
+        envelope = Envelope(model, scope["query_string"], key, origin, partial(_address, scope))
         try:
             body = await _read(receive, int(headers.get(b"content-length", 0)))
             if secret and not route.keyless:
-                caller = await self._caller(secret)
+                caller = trusted_caller(secret) or await self._check(partial(look_up, secret))
             result = await self._queues[route.name].run(route.work(caller, envelope, body))
         except Exception as error:
             result = error
         reply = route.answer(caller, envelope, result)
         await _send(send, *reply)
-        metrics.request_seconds(route.name, reply.status).observe(time.perf_counter() - started)
-
-    async def _caller(self, secret: str) -> Caller:
-        return trusted_caller(secret) or await self._check(lambda: look_up(secret))
+        self._times.note(route.name, reply.status, time.perf_counter() - started)
 
     async def _health(self) -> tuple[Any, int, Mapping[str, str]]:
         try:
@@ -107,11 +113,6 @@ class FastPath:
             await _send(send, *error_reply(error))
 
 
-def _text(headers: dict[bytes, bytes], name: bytes) -> str | None:
-    value = headers.get(name)
-    return None if value is None else value.decode("latin-1")
-
-
 def _address(scope: Message) -> str:
     """Anyone can send X-Forwarded-For, so it counts only where we know that there is a proxy."""
     peer = scope["client"][0] if scope.get("client") else ""
@@ -132,6 +133,8 @@ async def _read(receive: Receive, announced: int) -> bytes:
 
 
 async def _send(send: Send, reply: Any, status: int, headers: Mapping[str, str]) -> None:
-    pairs = _JSON + [(name.lower().encode(), value.encode("latin-1")) for name, value in headers.items()]
+    pairs = _JSON
+    if headers:
+        pairs = pairs + [(name.lower().encode(), value.encode("latin-1")) for name, value in headers.items()]
     await send({"type": "http.response.start", "status": status, "headers": pairs})
     await send({"type": "http.response.body", "body": bodies.encode(reply)})

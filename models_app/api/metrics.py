@@ -1,7 +1,9 @@
 """Prometheus metrics. Counters are summed over an instance's processes, and gauges read the database."""
 
+import asyncio
 import collections
 import os
+from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from functools import cache
 
@@ -14,38 +16,62 @@ from prometheus_client.registry import Collector
 
 from models_app.catalog.arm_queries import arm_stats
 from models_app.catalog.model_queries import models_within
+from models_app.core import clock
 from models_app.core.scope import Scope
 from models_app.errors import KaireonError
-from models_app.models import AlgorithmModel, Decision, Heartbeat
+from models_app.models import AlgorithmModel, Heartbeat, Wait
 from models_app.serving.answers import Scored
 from models_app.serving.respond import Receipt
+
+
+class _Histogram(Histogram):
+    def observe_all(self, amounts: list[float]) -> None:
+        """`observe` writes to the processes' shared file twice for each."""
+        self._sum.inc(sum(amounts))
+        buckets = [bisect_left(self._upper_bounds, amount) for amount in amounts]
+        for bucket in set(buckets):
+            self._buckets[bucket].inc(buckets.count(bucket))
+
 
 _LOCAL = CollectorRegistry()
 _DECISIONS = Counter("kaireon_decisions", "Decisions returned by score, dry runs aside.", registry=_LOCAL)
 _RECEIPTS = Counter("kaireon_receipts", "Outcomes, by what became of them.", ["status"], registry=_LOCAL)
-_LATENCY = Histogram(
+_LATENCY = _Histogram(
     "kaireon_request_seconds",
     "Time to answer score, respond and beacon.",
     ["route", "status"],
     buckets=(0.001, 0.0025, 0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 10),
     registry=_LOCAL,
 )
+_receipts, _latency = cache(_RECEIPTS.labels), cache(_LATENCY.labels)
 
 
 def count_decisions(results: Iterable[list[Scored] | KaireonError]) -> None:
-    calls = (result for result in results if not isinstance(result, KaireonError))
-    _DECISIONS.inc(sum(1 for call in calls for decision in call if decision["recommendationId"]))
+    calls = [result for result in results if isinstance(result, list)]
+    _DECISIONS.inc(len([1 for call in calls for decision in call if decision["recommendationId"]]))
 
 
 def count_receipts(results: Iterable[Receipt | KaireonError]) -> None:
-    statuses = ("rejected" if isinstance(result, KaireonError) else result["status"] for result in results)
+    statuses = [result["status"] if isinstance(result, dict) else "rejected" for result in results]
     for status, count in collections.Counter(statuses).items():
-        _RECEIPTS.labels(status).inc(count)
+        _receipts(status).inc(count)
 
 
-@cache
-def request_seconds(route: str, status: int) -> Histogram:
-    return _LATENCY.labels(route, status)
+class RequestTimes:
+    """For an event loop. The calls that shared a commit are answered together, and so are noted together."""
+
+    def __init__(self) -> None:
+        self._seconds: dict[tuple[str, int], list[float]] = collections.defaultdict(list)
+
+    def note(self, route: str, status: int, seconds: float) -> None:
+        if not self._seconds:
+            asyncio.get_running_loop().call_soon(self._publish)
+        self._seconds[route, status].append(seconds)
+
+    def _publish(self) -> None:
+        while self._seconds:
+            labels, seconds = self._seconds.popitem()
+            _latency(*labels).observe_all(seconds)
 
 
 class _ModelGauges(Collector):
@@ -68,12 +94,12 @@ class _WorkerGauges(Collector):
         age = GaugeMetricFamily("kaireon_sweep_age_seconds", "Time since a sweep last ran.", labels=["sweep"])
         for beat in Heartbeat.objects.all():
             age.add_metric([beat.sweep], (now - beat.at).total_seconds())
-        due = Decision.objects.filter(model=OuterRef("pk"), due_at__isnull=False).order_by("due_at")
-        oldest = AlgorithmModel.objects.aggregate(at=Min(Subquery(due.values("due_at")[:1])))["at"] or now
-        lag = max((now - oldest).total_seconds(), 0)
+        first = Wait.objects.filter(model=OuterRef("pk")).order_by("due_at").values("due_at")[:1]
+        oldest = AlgorithmModel.objects.aggregate(at=Min(Subquery(first)))["at"]
+        lag = max((now - clock.to_datetime(oldest)).total_seconds(), 0) if oldest else 0
         yield age
         yield GaugeMetricFamily(
-            "kaireon_sweep_lag_seconds", "How overdue the oldest uncounted silence is.", lag
+            "kaireon_sweep_lag_seconds", "How far the worker is behind in counting silence.", lag
         )
 
 

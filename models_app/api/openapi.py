@@ -9,7 +9,7 @@ from pydantic.json_schema import GenerateJsonSchema
 
 from models_app.api.errors import Error
 from models_app.api.examples import BODY_EXAMPLES, PATH_EXAMPLES
-from models_app.schemas.base import Schema
+from models_app.schemas.base import AnySchema, Schema
 
 _REFERENCE = "#/components/schemas/{model}"
 #: Classes that the schema publishes under another name. Clients generated from it depend on those names.
@@ -35,7 +35,7 @@ def documented(
     name: str,
     tag: str,
     replies: dict[int, Any],
-    body: type[Schema] | None,
+    body: type[AnySchema] | None,
     parameters: Sequence[OpenApiParameter],
     description: str | None = None,
     keyless: bool = False,
@@ -105,7 +105,7 @@ def add_components(result: dict[str, Any], **_unused: Any) -> dict[str, Any]:
         " The examples use the model that the one for `POST /algorithm-models` creates."
     )
     kinds: Any = [
-        (name, "validation" if issubclass(kind, Schema) else "serialization", TypeAdapter(kind))
+        (name, "validation" if issubclass(kind, AnySchema) else "serialization", TypeAdapter(kind))
         for name, kind in _components.items()
     ]
     _, schemas = TypeAdapter.json_schemas(kinds, ref_template=_REFERENCE, schema_generator=_PublishedSchema)

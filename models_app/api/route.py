@@ -3,18 +3,20 @@
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
 
+from msgspec import Struct
+
 from models_app.api import browsers
 from models_app.api.auth import Caller, browser_refused
 from models_app.api.bodies import decode
 from models_app.api.errors import Error, error_reply, explain
 from models_app.errors import Invalid, KaireonError
-from models_app.schemas.base import Schema
+from models_app.schemas.base import AnySchema
 
 #: Who a request is from if its route reads no key, and until its key is known.
 VISITOR = Caller("browser", "client")
 
 
-class Envelope(NamedTuple):
+class Envelope(Struct):
     """What a request says outside its body."""
 
     model: str  # as its path names it
@@ -40,7 +42,7 @@ class Route:
     name: str
     root = "api/v1"
     path: str
-    body: type[Schema]
+    body: type[AnySchema]
     replies: dict[int, Any]
     error_body: Any = Error
     read: Callable[..., Any]

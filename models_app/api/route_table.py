@@ -1,6 +1,7 @@
 """Every route of the fast path."""
 
 import re
+from functools import lru_cache
 
 from models_app.api import ofrep, serving
 from models_app.api.route import Route
@@ -17,6 +18,7 @@ ROUTES = (
 _PATTERNS = [(re.compile(f"/{route.root}/{route.path}/?"), route) for route in ROUTES]
 
 
+@lru_cache(maxsize=64)
 def find_route(path: str) -> tuple[Route | None, str]:
     """The route at a path, and the model that the path names."""
     for pattern, route in _PATTERNS:

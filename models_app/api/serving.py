@@ -1,10 +1,10 @@
 """The score, recommend, respond and beacon routes, which the fast path and the DRF views both run."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
+from msgspec import Struct
 from typing_extensions import TypedDict
 
 from models_app.api import browsers, metrics
@@ -15,7 +15,7 @@ from models_app.core.scope import Scope
 from models_app.core.slots import list_id
 from models_app.errors import KaireonError
 from models_app.schemas import traffic
-from models_app.schemas.base import Schema
+from models_app.schemas.base import AnySchema
 from models_app.serving.answers import Scored
 from models_app.serving.respond import Receipt, respond_many
 from models_app.serving.score import ScoreCall, score_many
@@ -25,8 +25,7 @@ MODEL_PATH = "algorithm-models/(?P<id>[^/]+)"
 OutcomeResults = list[Receipt | KaireonError]
 
 
-@dataclass(frozen=True, slots=True)
-class SentOutcomes:
+class SentOutcomes(Struct, frozen=True):
     items: Sequence[traffic.OutcomeRequest | traffic.InvalidOutcome]
     scope: Scope
 
@@ -78,7 +77,7 @@ class ScoreRoute(Route):
     """Chooses an offer. The decision is on disk before the reply is sent."""
 
     name, path = "score", f"{MODEL_PATH}/score"
-    body: type[Schema] = traffic.ScoreRequest
+    body: type[AnySchema] = traffic.ScoreRequest
     replies: dict[int, Any] = {200: Scored}
     for_browsers = True
     commit = staticmethod(commit_scores)
@@ -130,7 +129,7 @@ class RespondRoute(Route):
     """Reports an outcome, and gives its receipt. It is safe to send again."""
 
     name = path = "respond"
-    body: type[Schema] = traffic.OutcomeRequest
+    body: type[AnySchema] = traffic.OutcomeRequest
     replies: dict[int, Any] = {200: Receipt}
     for_browsers = True
 
@@ -142,8 +141,11 @@ class RespondRoute(Route):
         return SentOutcomes([traffic.read_outcome(data, key)], caller.scope)
 
     def commit(self, calls: list[SentOutcomes]) -> list[OutcomeResults]:
-        items = [item for call in calls for item in call.items]
-        results = respond_many(items, scopes=[call.scope for call in calls for _ in call.items])
+        items, scopes = list[Any](), list[Scope]()
+        for call in calls:
+            items += call.items
+            scopes += [call.scope] * len(call.items)
+        results = respond_many(items, scopes=scopes)
         metrics.count_receipts(results)
         remaining = iter(results)
         return [list(islice(remaining, len(call))) for call in calls]
@@ -159,19 +161,20 @@ class BulkRespondRoute(RespondRoute):
     def read(self, caller: Caller, model: str, data: Any, key: str | None) -> SentOutcomes:
         caller.require("serve")
         items = _keyed(traffic.BulkOutcomeRequest.parse(data).outcomes, key)
-        return SentOutcomes([traffic.read_outcome(item) for item in items], caller.scope)
+        return SentOutcomes(traffic.read_outcomes(items), caller.scope)
 
     def reply(self, results: OutcomeResults) -> tuple[BulkReceipts, int]:
+        receipts = [result if isinstance(result, dict) else None for result in results]
         errors: list[ItemError] = [
             {"index": index, "error": problem(result)}
             for index, result in enumerate(results)
-            if isinstance(result, KaireonError)
+            if not isinstance(result, dict)
         ]
         reply: BulkReceipts = {
             "processed": len(results),
             "succeeded": len(results) - len(errors),
             "failed": len(errors),
-            "results": [None if isinstance(result, KaireonError) else result for result in results],
+            "results": receipts,
             "errors": errors,
         }
         return reply, 200 if reply["succeeded"] else 422

@@ -9,7 +9,7 @@ from models_app.catalog.spellings import Spellings
 from models_app.core.finishing import after_reopening
 from models_app.errors import Conflict, Invalid
 from models_app.models import AlgorithmModel
-from models_app.models.counting import SINCE_RESET, not_excluded
+from models_app.models.counting import soon_counted
 from models_app.schemas.models import ModelBody
 
 #: A finished model keeps its result when it is archived.
@@ -20,7 +20,7 @@ def decisions_made(model: AlgorithmModel) -> int:
     """Those that count, or will once their wait is over. An opening balance is not among them."""
     # In this order, a decision that is counted meanwhile is missed once, and never taken twice.
     pulls = model.arms.aggregate(own=Sum(F("pulls") - F("opening_pulls"), default=0))["own"]
-    return int(pulls) + model.decisions.filter(SINCE_RESET, not_excluded(), due_at__isnull=False).count()
+    return int(pulls) + soon_counted(model).count()
 
 
 def start_finished(model: AlgorithmModel, body: ModelBody) -> None:

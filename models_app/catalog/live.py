@@ -3,10 +3,10 @@
 import json
 from collections import defaultdict
 from collections.abc import Collection, Iterable
-from dataclasses import dataclass
 from functools import lru_cache
 
 from django.db.models import Sum
+from msgspec import Struct
 
 from models_app.catalog.arm_queries import ArmRow
 from models_app.catalog.learned import FitStamp
@@ -50,8 +50,7 @@ _MODELS_WITH_ARMS = f"""
 _ARMS = f"SELECT {_ARM_COLUMNS} FROM models_app_arm a"
 
 
-@dataclass(frozen=True, slots=True)
-class LiveModel:
+class LiveModel(Struct, frozen=True):
     """A model's row, with its settings ready to use."""
 
     id: int

@@ -48,6 +48,7 @@ from models_app.models import (
     RetractedDecision,
     ScoreKey,
     SilenceWatch,
+    Wait,
 )
 from models_app.models.counting import SINCE_RESET, not_excluded
 from models_app.schemas.models import ArmState, ModelBody, ModelState
@@ -260,7 +261,7 @@ def delete_model(*, model: AlgorithmModel, actor: str) -> None:
         announced = announce_deletion(model.pk)
     delete_in_batches(FeedEntry.objects.filter(model=model, id__lt=announced.entry_id))
     delete_in_batches(RetractedDecision.objects.filter(retraction__model=model))
-    for table in (RepairedBatch, ScoreKey, Outcome, Decision, Remnant, FingerprintPage):
+    for table in (RepairedBatch, ScoreKey, Outcome, Decision, Wait, Remnant, FingerprintPage):
         delete_in_batches(table.objects.filter(model=model))
     with transaction.atomic():
         _delete(lock(model, stop_scores=True), actor)

@@ -6,6 +6,8 @@ from itertools import compress
 from operator import attrgetter
 from typing import Any, NamedTuple
 
+from msgspec import Struct
+
 from models_app.core.clock import SECOND
 from models_app.errors import Invalid, Message
 
@@ -36,8 +38,7 @@ def exclusion(decision: Any, arm_epoch: int) -> str | None:
     return "finished" if reason == "paused" and decision.finished else reason
 
 
-@dataclass(slots=True)
-class DecisionState:
+class DecisionState(Struct, gc=False):
     """A decision in memory: the columns that accounting reads or writes, and two from its arm."""
 
     id: str
@@ -156,9 +157,10 @@ class Rules:
         if effect.name == NOT_PRESENTED:
             decision.not_presented, decision.due_at = True, None
             return reason
-        decision.reward = (
-            decision.reward + effect.value if self.continuous else max(decision.reward, effect.value)
-        )
+        if self.continuous:
+            decision.reward += effect.value
+        elif effect.value > decision.reward:
+            decision.reward = effect.value
         if effect.settles:
             decision.settle()
         elif first_impression and not decision.settled and decision.due_at is None and self.wait is not None:

@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
+from itertools import cycle
 
 SECOND = 1_000_000
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
@@ -14,6 +15,7 @@ _MICROSECOND = timedelta(microseconds=1)
 _ID = re.compile("[0-9a-f]{12}7[0-9a-f]{19}")
 #: What follows the milliseconds in an id: the version, and the microseconds times four.
 _MICROSECONDS = [f"7{micros * 4:03x}" for micros in range(1000)]
+_WITH_VARIANT = bytes(0x80 | byte & 0x0F for byte in range(256))
 _lock = threading.Lock()
 _last = 0
 _shift = 0
@@ -86,11 +88,14 @@ def new_ids(first: int, count: int, *, secret: bool = True) -> list[str]:
 
     Ids that need not be `secret` share those bits, so that the feed stores them once.
     """
-    noise, ids = os.urandom(8 * count).hex() if secret else os.urandom(8).hex() * count, list[str]()
+    # Each id's last 16 digits: the variant, which takes the place of a random digit, and the random bits.
+    noise = bytearray(os.urandom(8 * count if secret else 8))
+    noise[::8] = noise[::8].translate(_WITH_VARIANT)
+    ends, ids = cycle(noise.hex(" ", 8).split()), list[str]()
     while (done := len(ids)) < count:  # a millisecond at a time
         milliseconds, rest = divmod(first + done, 1000)
         head, tails = f"{milliseconds:012x}", _MICROSECONDS[rest : rest + count - done]
-        ids += [f"{head}{tail}8{noise[16 * n : 16 * n + 15]}" for n, tail in enumerate(tails, done)]
+        ids += [f"{head}{tail}{end}" for tail, end in zip(tails, ends, strict=False)]
     return ids
 
 

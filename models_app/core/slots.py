@@ -19,7 +19,7 @@ _LIST_ID = re.compile("[0-9a-e][0-9a-f]{11}7[0-9a-f]{3}9[0-9a-f]{15}")
 
 
 def is_list_id(text: str) -> bool:
-    return _LIST_ID.fullmatch(text) is not None
+    return text[16:17] == "9" and _LIST_ID.fullmatch(text) is not None
 
 
 def list_id(slot_id: str, rank: int) -> str:

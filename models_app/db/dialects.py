@@ -45,7 +45,7 @@ def for_postgresql(statement: str, *, from_rows: bool = False) -> str:
             return f"= ANY(ARRAY(SELECT jsonb_array_elements_text({array})::{kind}))"
         return f"(r->>{next(position)})::{kind}" if from_rows else f"%s::{kind}"
 
-    return _TYPED.sub(parameter, _HEX.sub(r"replace(\1::text, '-', '')", statement))
+    return _TYPED.sub(parameter, _HEX.sub(r"encode(uuid_send(\1), 'hex')", statement))
 
 
 @cache
@@ -72,23 +72,37 @@ def postgresql_as_one(*statements: str) -> str:
     return f"WITH {steps} {last}" if others else last
 
 
+@cache
+def postgresql_types(table: type[Model]) -> dict[str, str]:
+    return {str(field.column): str(field.db_type(connection)) for field in table._meta.concrete_fields}
+
+
 @lru_cache(maxsize=256)
-def postgresql_insert(table: type[Model], shared: tuple[str, ...], own: tuple[str, ...], suffix: str) -> str:
-    """Its parameters are JSON: one array of the values that all rows share, if any, and then the rows."""
-    types = {field.column: field.db_type(connection) for field in table._meta.concrete_fields}
+def postgresql_insert(
+    table: type[Model], shared: tuple[str, ...], binary: tuple[str, ...], own: tuple[str, ...], suffix: str
+) -> str:
+    """Each parameter is left out if it has no columns: an array for each `binary` one, the other columns'
+    rows as JSON, and the values that all rows share as JSON.
+    """
+    types = postgresql_types(table)
 
-    def values(array: str, columns: tuple[str, ...]) -> str:
-        return ", ".join(
-            f"decode({array}->>{at}, 'hex')" if types[name] == "bytea" else f"({array}->>{at})::{types[name]}"
+    def values(array: str, columns: tuple[str, ...]) -> list[str]:
+        return [
+            f"decode({array}->>{at}, 'base64')"
+            if types[name] == "bytea"
+            else f"({array}->>{at})::{types[name]}"
             for at, name in enumerate(columns)
-        )
+        ]
 
-    source = f"{values('r', own)} FROM {_ROWS}"
+    # Functions in one select list go through their rows side by side.
+    lists = [f"unnest(%s::{types[name]}[]) AS {name}" for name in binary]
+    lists += ["jsonb_array_elements(%s::jsonb) AS r"] * bool(own)
+    selected, source = [*binary, *values("r", own)], f"(SELECT {', '.join(lists)}) rows"
     if shared:
         # The OFFSET has the shared values converted once, and not again for each row.
-        once = f"(SELECT {values('j', shared)} FROM CAST(%s AS jsonb) j OFFSET 0) s"
-        source = f"s.*, {values('r', own)} FROM {once}, {_ROWS}"
-    return f"{_into(table, shared + own)} SELECT {source} {suffix}"
+        once = f"(SELECT {', '.join(values('j', shared))} FROM CAST(%s AS jsonb) j OFFSET 0) s"
+        selected, source = [*selected, "s.*"], f"{source}, {once}"
+    return f"{_into(table, binary + own + shared)} SELECT {', '.join(selected)} FROM {source} {suffix}"
 
 
 @lru_cache(maxsize=256)

@@ -5,29 +5,33 @@ except behind a pooler, and a list of any length travels as one JSON parameter, 
 trips as a single call.
 """
 
+import sqlite3
 import time
-from collections.abc import Collection, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from itertools import chain
 from operator import attrgetter
-from typing import Any, NamedTuple
+from typing import Any
 
 from django.db import connections, transaction
 from django.db.backends.postgresql.base import ServerBindingCursor  # type: ignore[attr-defined]
 from django.db.backends.utils import CursorWrapper
 from django.db.models import Model
-from pydantic_core import to_json
+from msgspec import json
 
 from models_app.db import dialects
+from models_app.db.arrays import BinaryArray, BinaryArrayDumper, binary_array
 
 Row = Sequence[Any]
 # A plan made while a table was tiny scans all of it, and PostgreSQL would keep that plan as the table grows.
 _PLAN_SECONDS = 3
-#: From this many rows on, a column that is the same in all is sent once. SQLite gets so many in a statement.
+#: From this many rows on, a column that is the same in all is sent once.
 _MANY = 32
+#: SQLite gets rows in statements of these sizes. A long one lets other threads run Python meanwhile.
+_SQLITE_ROWS = (250, 25, 1)
 
 
 def as_json(value: Any) -> str:
-    return to_json(value, bytes_mode="hex").decode()
+    return json.encode(value).decode()
 
 
 def select(statement: str, *parameters: Any) -> list[Row]:
@@ -47,25 +51,24 @@ def select_each(statement: str, rows: Collection[Row]) -> list[Row]:
     return _fetch(database, dialects.postgresql_select_each(statement), [rows])
 
 
-class _Columns(NamedTuple):
-    """Rows to insert, split into the columns in which they all agree and the others."""
+def _split(names: tuple[str, ...], rows: Sequence[Row]) -> tuple[dict[str, Any], dict[str, Row]]:
+    """The value of each column in which all rows agree, unless that is null, and the other columns whole.
 
-    shared: tuple[str, ...]
-    own: tuple[str, ...]
-    shared_values: Row
-    rows: Sequence[Row]
+    A few rows agree by chance, which would make many statements. So those only leave out nulls.
+    """
+    own: dict[str, Row] = dict(zip(names, zip(*rows, strict=True), strict=True))
+    shared, count = {}, len(rows)
+    for name in names[1:]:  # one column must stay, to say how many rows there are
+        first = (column := own[name])[0]
+        if (first is None or count >= _MANY) and first == column[-1] and column.count(first) == count:
+            del own[name]
+            if first is not None:
+                shared[name] = first
+    return shared, own
 
-    @classmethod
-    def of(cls, names: tuple[str, ...], rows: Sequence[Row]) -> "_Columns":
-        if len(rows) < _MANY:
-            return cls((), names, (), list(map(tuple, rows)))  # named tuples are slow to turn into JSON
-        own = dict(zip(names, zip(*rows, strict=True), strict=True))
-        shared = {
-            name: own.pop(name)[0]
-            for name in names[1:]  # one column must stay, to say how many rows there are
-            if own[name][0] == own[name][-1] and own[name].count(own[name][0]) == len(rows)
-        }
-        return cls(tuple(shared), tuple(own), tuple(shared.values()), list(zip(*own.values(), strict=True)))
+
+def _rows(columns: dict[str, Row]) -> list[Row]:
+    return list(zip(*columns.values(), strict=True))
 
 
 class Writes:
@@ -78,19 +81,47 @@ class Writes:
         self._steps: list[tuple[str, Sequence[Any]]] = []
 
     def insert(
-        self, table: type[Model], columns: tuple[str, ...], rows: Sequence[Row], suffix: str = ""
+        self,
+        table: type[Model],
+        columns: tuple[str, ...],
+        rows: Sequence[Row],
+        suffix: str = "",
+        same: Mapping[str, Any] = {},
     ) -> None:
-        if not rows:
-            return
-        shared, own, shared_values, rows = _Columns.of(columns, rows)
-        if not self._is_sqlite:
-            statement = dialects.postgresql_insert(table, shared, own, suffix)
-            self._steps.append((statement, [shared_values, rows] if shared else [rows]))
-            return
-        whole = len(rows) - len(rows) % _MANY
-        for size, part in ((_MANY, rows[:whole]), (1, rows[whole:])):
-            if runs := [(*shared_values, *chain(*part[at : at + size])) for at in range(0, len(part), size)]:
-                self._steps.append((dialects.sqlite_insert(table, shared, own, suffix, size), runs))
+        """`same` has more columns, each with one value for all rows."""
+        if rows:
+            shared, own = _split(columns, rows)
+            add = self._insert_in_sqlite if self._is_sqlite else self._insert_in_postgresql
+            add(table, {**same, **shared}, own, suffix)
+
+    def _insert_in_postgresql(
+        self, table: type[Model], shared: dict[str, Any], own: dict[str, Row], suffix: str
+    ) -> None:
+        types, binary = dialects.postgresql_types(table), {}
+        for name, column in list(own.items()):
+            # Behind a pooler, parameters are written into the statement as text.
+            if (
+                len(column) >= _MANY
+                and _is_direct(self._database)
+                and (array := binary_array(types[name], column))
+            ):
+                binary[name] = array
+                del own[name]
+        statement = dialects.postgresql_insert(table, tuple(shared), tuple(binary), tuple(own), suffix)
+        as_lists = filter(None, (_rows(own), list(shared.values())))
+        self._steps.append((statement, [*binary.values(), *as_lists]))
+
+    def _insert_in_sqlite(
+        self, table: type[Model], shared: dict[str, Any], own: dict[str, Row], suffix: str
+    ) -> None:
+        rows = _rows(own)
+        for size in _SQLITE_ROWS:
+            whole = len(rows) - len(rows) % size
+            if whole and (size == 1 or len(shared) + size * len(own) <= _most_parameters(self._database)):
+                runs = [(*shared.values(), *chain(*rows[at : at + size])) for at in range(0, whole, size)]
+                statement = dialects.sqlite_insert(table, tuple(shared), tuple(own), suffix, size)
+                self._steps.append((statement, runs))
+                rows = rows[whole:]
 
     def update_each(self, table: type[Model], changes: str, rows: Sequence[Any]) -> None:
         """`UPDATE table SET changes`, which ends in its WHERE, for each row of parameters."""
@@ -113,7 +144,7 @@ class Writes:
         else:
             statements, parameters = zip(*self._steps, strict=True)
             statement = dialects.postgresql_as_one(*statements)
-            _cursor(self._database, statement).execute(statement, list(map(as_json, chain(*parameters))))
+            _cursor(self._database, statement).execute(statement, _bindable(chain(*parameters)))
 
 
 def insert(table: type[Model], columns: tuple[str, ...], rows: Sequence[Row], suffix: str = "") -> None:
@@ -122,13 +153,23 @@ def insert(table: type[Model], columns: tuple[str, ...], rows: Sequence[Row], su
     writes.run()
 
 
+def _is_direct(database: Any) -> bool:
+    database.ensure_connection()
+    return not database.is_pooled
+
+
+def _most_parameters(database: Any) -> int:
+    database.ensure_connection()
+    return int(database.connection.getlimit(sqlite3.SQLITE_LIMIT_VARIABLE_NUMBER))
+
+
 def _in_order(statement: str, rows: Collection[Any]) -> list[Row]:
     """Each row's values, one for each placeholder."""
     names = dialects.field_names(statement)
     return list(map(attrgetter(*names), rows) if all(names) else rows)
 
 
-def _bindable(parameters: Row) -> list[Any]:
+def _bindable(parameters: Iterable[Any]) -> list[Any]:
     return [as_json(value) if isinstance(value, (list, set)) else value for value in parameters]
 
 
@@ -157,4 +198,5 @@ def _cursor(database: Any, statement: str) -> CursorWrapper:
         # A cursor that runs the same statement again keeps what it has learned of its columns.
         if statement not in raw.cursors:
             raw.cursors[statement] = ServerBindingCursor(raw)
+            raw.cursors[statement].adapters.register_dumper(BinaryArray, BinaryArrayDumper)
         return database._prepare_cursor(raw.cursors[statement])

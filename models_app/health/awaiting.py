@@ -5,6 +5,7 @@ from typing import NamedTuple
 import numpy as np
 from django.db.models import Count, Q
 
+from models_app.core import clock
 from models_app.core.arms import Floats
 from models_app.core.inference.periods.decisions import arm_keys
 from models_app.health.assessments import Assessment
@@ -40,9 +41,9 @@ def _where_to_look(model: AlgorithmModel, unread: Q) -> tuple[Q, bool]:
     edge = next(iter(ids[MOST_COUNTED : MOST_COUNTED + 1]), None)
     if edge is None:
         return unread, False
-    # Where silence counts, whatever awaits has a due time. Under heavy traffic those are far fewer.
-    if model.settings.reward_wait_seconds is not None and not SilenceBacklog.objects.filter(model=model):
-        due = Q(due_at__isnull=False)
-        if not model.decisions.filter(due).order_by("due_at").values_list("due_at")[MOST_COUNTED:][:1]:
-            return due, False
-    return Q(id__gt=edge), True
+    # Where silence counts, whatever awaits has a wait, and the older waits may all be over.
+    all_have_waits = model.settings.reward_wait_seconds is not None and not SilenceBacklog.objects.filter(
+        model=model
+    )
+    older = model.waits.filter(millisecond__lte=clock.instant_of(edge.hex) // 1000)
+    return Q(id__gt=edge), not all_have_waits or older.exists()

@@ -14,7 +14,9 @@ from models_app.ledger import fingerprints
 from models_app.models import AlgorithmModel, Level, Pruning
 
 #: What a decision and an outcome take with their indexes, without what callers send.
-_ROW_BYTES = {"sqlite": (280, 220), "postgresql": (315, 445)}
+_ROW_BYTES = {"sqlite": (280, 220), "postgresql": (455, 205)}
+#: PostgreSQL leaves room for a decision's second version.
+_VERSIONS = {"sqlite": 1, "postgresql": 2}
 #: Eight bytes, and a share of its page's row, index entry and free space. SQLite needs a little less.
 _FINGERPRINT_BYTES = 15
 _SAMPLE = 100
@@ -99,8 +101,9 @@ class _Sizes:
         texts = (Length(Cast(name, TextField())) for name in ("customer_id", "attributes", "details"))
         latest = model.decisions.order_by("-id")[:_SAMPLE]
         rows = list(latest.values_list("eligible_set_id", Length("eligible_set__packed"), *texts))
+        versions = _VERSIONS[connection.vendor]
         sent = sum(
-            2 * (customer or 0) + (attributes or 0) + (details or 0)
+            (versions + 1) * (customer or 0) + versions * ((attributes or 0) + (details or 0))
             for *_, customer, attributes, details in rows
         )
         sets = sorted(size or 0 for size in dict(row[:2] for row in rows).values())

@@ -7,11 +7,12 @@ who has most of the decisions leads PostgreSQL to walk the whole ledger by id fo
 import hashlib
 from collections import defaultdict
 from collections.abc import Collection
-from dataclasses import fields
 from itertools import starmap
 from operator import attrgetter
 from types import SimpleNamespace
 from typing import Any, NamedTuple
+
+from msgspec import Struct
 
 from models_app.core.accounting import DecisionState
 from models_app.core.slots import list_id, slot_ids
@@ -36,7 +37,7 @@ _COMPUTED = {
         WHERE opener.decision_id = d.id AND opener.matched_by = 'new' LIMIT 1), d.decided_at))
         END AS opened_at""",
 }
-_STATE = ", ".join(_COMPUTED.get(field.name, f"d.{field.name}") for field in fields(DecisionState))
+_STATE = ", ".join(_COMPUTED.get(name, f"d.{name}") for name in DecisionState.__struct_fields__)
 _DECISIONS = "models_app_decision d JOIN models_app_arm a ON a.id = d.arm_id"
 _SCORED = """HEX(d.id) AS id, d.model_id, d.arm_id, d.epoch, d.customer_id,
     d.score, d.propensity, d.explored, d.epsilon, d.rank, d.holdout"""
@@ -44,7 +45,7 @@ _OUTCOME = f"""HEX(o.id) AS outcome_id, o.key, o.name, o.reward AS given, o.conv
     {MatchField.SQL} AS matched_by, o.reason"""
 
 
-class ScoredDecision(NamedTuple):
+class ScoredDecision(Struct, gc=False):
     """A decision as score stores it. To give one again, only the fields without a default are read."""
 
     id: str
@@ -66,14 +67,6 @@ class ScoredDecision(NamedTuple):
     paused: bool = False
     finished: bool | None = None
     claimable: bool = False
-    # As numbers, which SQLite's driver binds several times faster than True and False.
-    joinable: int = 1
-    impressed: int = 0
-    answered: int = 0
-    settled: int = 0
-    not_presented: int = 0
-    retractions: int = 0
-    reward: float = 0.0
 
 
 class CustomerSearch(NamedTuple):
@@ -88,7 +81,7 @@ class CustomerSearch(NamedTuple):
     before: str = LAST_ID
 
 
-class PastOutcome(NamedTuple):
+class PastOutcome(Struct, gc=False):
     """What respond needs to tell a duplicate from a conflict."""
 
     id: str
@@ -108,12 +101,6 @@ def hash_key(idempotency_key: str) -> str:
 def read_decisions(ids: Collection[str]) -> list[DecisionState]:
     statement = f"SELECT {_STATE} FROM {_DECISIONS} WHERE d.id AMONG $uuid"
     return list(starmap(DecisionState, sql.select(statement, list(ids)))) if ids else []
-
-
-def due_decisions(model_id: int, now: int, limit: int) -> list[DecisionState]:
-    statement = f"""SELECT {_STATE} FROM {_DECISIONS}
-        WHERE d.model_id = $bigint AND d.due_at <= $bigint ORDER BY d.due_at LIMIT $bigint"""
-    return [DecisionState(*row) for row in sql.select(statement, model_id, now, limit)]
 
 
 def claimable_decisions(arm_id: int, before: str, limit: int) -> list[DecisionState]:
@@ -166,9 +153,8 @@ def outcomes_by_name(wanted: Collection[tuple[str, str]]) -> list[PastOutcome]:
 def _outcomes(condition: str, wanted: Collection[sql.Row]) -> list[PastOutcome]:
     statement = f"""SELECT {_OUTCOME}, {_STATE} FROM {_DECISIONS}
         JOIN models_app_outcome o ON o.decision_id = d.id WHERE {condition}"""
-    return [
-        PastOutcome._make([*row[:7], DecisionState(*row[7:])]) for row in sql.select_each(statement, wanted)
-    ]
+    rows: list[Any] = [[*row[:7], DecisionState(*row[7:])] for row in sql.select_each(statement, wanted)]
+    return list(starmap(PastOutcome, rows))
 
 
 def decisions_by_key(model_id: int, keys: Collection[str]) -> dict[str, ScoredDecision]:

@@ -11,17 +11,15 @@ from models_app.catalog.locks import lock_models
 from models_app.catalog.turns import AGAIN, NEXT_RUN, Turn
 from models_app.catalog.visits import visit_models
 from models_app.core import clock
-from models_app.db import sql
 from models_app.ledger import queries
 from models_app.ledger.silence_start import backlog_batches, watch_for_silence
+from models_app.ledger.waits import due_decisions, due_waits, first_due
 from models_app.ledger.writer import LedgerWriter
-from models_app.models import AlgorithmModel, SilenceBacklog, SilenceWatch
+from models_app.models import AlgorithmModel, SilenceBacklog, SilenceWatch, Wait
 
 #: Decisions changed under one hold of a model's lock, which respond waits for.
 BATCH = 250
-# Every model with traffic is asked this each second, and the ORM would cost more than the database does.
-_FIRST_DUE = """SELECT due_at FROM models_app_decision
-    WHERE model_id = $bigint AND due_at IS NOT NULL ORDER BY due_at LIMIT 1"""
+_BATCHES_A_LOOK = 20
 
 
 def count_silence(*, seconds: float = 5) -> int:
@@ -34,12 +32,11 @@ def count_silence(*, seconds: float = 5) -> int:
 
 
 def _visit(now: int, model: Any, deadline: float) -> Turn:
-    counted, due_at = 0, _first_due(model.pk)
+    counted, due_at = 0, first_due(model.pk)
     if due_at is not None and due_at <= now:
-        counted = _count_batch(model.pk, now)
-        if counted == BATCH:
+        counted, due_at = _count_due(model.pk, now, deadline), first_due(model.pk)
+        if due_at is not None and due_at <= now:
             return Turn(counted, AGAIN)
-        due_at = _first_due(model.pk)
     again_at = watch_for_silence(model, clock.to_micros(model.check_at)) if model.check_at else None
     if model.has_backlog or again_at == NEXT_RUN:
         for backlog in SilenceBacklog.objects.filter(model=model).select_related("model"):
@@ -51,16 +48,24 @@ def _visit(now: int, model: Any, deadline: float) -> Turn:
     return Turn(counted, min(filter(None, (due_at, again_at)), default=None))
 
 
-def _first_due(model_id: int) -> int | None:
-    return next((due_at for (due_at,) in sql.select(_FIRST_DUE, model_id)), None)
+def _count_due(model_id: int, now: int, deadline: float) -> int:
+    """Looks without the lock, since all may have been answered. A wait goes once none of it is left."""
+    waits, counted = due_waits(model_id, now, _BATCHES_A_LOOK * BATCH), 0
+    ids = due_decisions(model_id, set(waits.values()), now)
+    for start in range(0, len(ids), BATCH):
+        if start and time.monotonic() >= deadline:
+            return counted
+        counted += _count_batch(model_id, ids[start : start + BATCH], now)
+    Wait.objects.filter(id__in=waits).delete()
+    return counted
 
 
 @transaction.atomic
-def _count_batch(model_id: int, now: int) -> int:
+def _count_batch(model_id: int, ids: list[str], now: int) -> int:
     writer = LedgerWriter(lock_models(ids=[model_id]))
-    decisions = queries.due_decisions(model_id, now, BATCH)
-    for decision in decisions:
+    due = [each for each in queries.read_decisions(ids) if each.due_at is not None and each.due_at <= now]
+    for decision in due:
         writer.open(decision)
         decision.settle()
     writer.save()
-    return len(decisions)
+    return len(due)

@@ -1,6 +1,6 @@
 """Counts of a model's receipts, by the minute."""
 
-from collections import Counter
+from collections.abc import Mapping
 
 from models_app.db import sql
 from models_app.models import Tally
@@ -10,7 +10,7 @@ _ADD = "ON CONFLICT (model_id, start) DO UPDATE SET " + ", ".join(
 )
 
 
-def add_to_tallies(writes: sql.Writes, tallies: dict[tuple[int, int], Counter[str]]) -> None:
+def add_to_tallies(writes: sql.Writes, tallies: Mapping[tuple[int, int], Mapping[str, int]]) -> None:
     """Adds counts to the tally of each model and start time."""
     rows = [(*slot, *(counts[name] for name in Tally.COUNTS)) for slot, counts in tallies.items()]
     writes.insert(Tally, ("model_id", "start", *Tally.COUNTS), rows, _ADD)

@@ -12,6 +12,7 @@ from models_app.core.accounting import DecisionState
 from models_app.core.clock import SECOND
 from models_app.core.sums import add_exactly
 from models_app.db import sql
+from models_app.ledger.waits import add_waits
 from models_app.models import Arm, Decision, StaleSecond
 
 _CHANGING = {
@@ -51,7 +52,8 @@ class ArmDelta:
         return len(self.entering) - len(self.leaving)
 
     def terms(self, power: int) -> list[float]:
-        return [*(reward**power for reward in self.entering), *(-(reward**power) for reward in self.leaving)]
+        entering = [reward**power for reward in self.entering if reward]
+        return entering + [-(reward**power) for reward in self.leaving]
 
     @property
     def reward(self) -> float:
@@ -84,40 +86,43 @@ class LedgerWriter:
 
     def __init__(self, models: LiveModels) -> None:
         self.writes = sql.Writes()
+        #: The decisions that are not stored yet, by their ids.
+        self.new: dict[str, DecisionState] = {}
         self._models = models
-        #: Each decision, with its contribution and its customer as they were.
-        self._open: dict[str, tuple[DecisionState, float | None, str | None]] = {}
-        self._new: set[str] = set()
+        #: Each decision, with its contribution, its customer and its due time as they were.
+        self._open: dict[str, tuple[DecisionState, float | None, str | None, int | None]] = {}
         self._deltas: dict[int, ArmDelta] = {}
 
     def open(self, decision: DecisionState, *, is_new: bool = False) -> None:
         """Call this before changing a decision."""
         if decision.id not in self._open:
-            self._open[decision.id] = (decision, decision.contribution, decision.customer_id)
+            self._open[decision.id] = decision, decision.contribution, decision.customer_id, decision.due_at
             if is_new:
-                self._new.add(decision.id)
+                self.new[decision.id] = decision
 
     def learned(self, decision: DecisionState, now: int) -> None:
-        self._delta(decision).learned_at = now
+        (self._deltas.get(decision.arm_id) or self._new_delta(decision)).learned_at = now
 
     def save(self, *, is_in_feed: bool = False) -> dict[int, ArmDelta]:
         """Writes everything, with whatever else is in `writes`, and returns what each arm gained.
 
         The sweeps are told of the change, unless they will find it in the feed.
         """
-        decisions = [decision for decision, _, _ in self._open.values()]
+        stale = {(each.model_id, each.decided_at // SECOND) for each, _, _, _ in self._open.values()}
         if not is_in_feed:
-            note_change(*{decision.model_id for decision in decisions})
-        for decision, before, _ in self._open.values():
-            after = decision.contribution
-            if after != before:
-                delta = self._delta(decision)
+            note_change(*{model_id for model_id, _ in stale})
+        waits = []
+        for decision, before, _, due_at in self._open.values():
+            if (after := decision.contribution) != before:
+                delta = self._deltas.get(decision.arm_id) or self._new_delta(decision)
                 if before is not None:
                     delta.leaving.append(before)
                 if after is not None:
                     delta.entering.append(after)
-        stale = {(decision.model_id, decision.decided_at // SECOND) for decision in decisions}
+            if decision.due_at is not None and decision.due_at != due_at:
+                waits.append(decision)
         self._write_decisions()
+        add_waits(self.writes, waits)
         self.writes.update_each(Arm, _ADD, [delta for delta in self._deltas.values() if not delta.continuous])
         self.writes.update_each(Arm, _SET_AMOUNTS, self._new_amounts())
         self.writes.insert(StaleSecond, ("model_id", "second"), list(stale), "ON CONFLICT DO NOTHING")
@@ -126,24 +131,22 @@ class LedgerWriter:
 
     def _write_decisions(self) -> None:
         """Most decisions of a batch end up alike, and those share one update."""
-        new, alike, given = [], defaultdict(list), []
-        for id_, (decision, _, customer_id) in self._open.items():
-            if id_ in self._new:
-                new.append(_row_of(decision))
-            elif decision.customer_id == customer_id:
+        alike, given = defaultdict(list), []
+        for id_, (decision, _, customer_id, _) in self._open.items():
+            if id_ in self.new:
+                continue
+            if decision.customer_id == customer_id:
                 alike[_state_of(decision)].append(id_)
             else:  # apart, since SQLite rewrites the index of any column that an update names
                 given.append((*_state_of(decision), decision.customer_id, id_))
-        self.writes.insert(Decision, _ALL, new)
+        self.writes.insert(Decision, _ALL, list(map(_row_of, self.new.values())))
         groups = [(*state, ids) for state, ids in alike.items()]
         self.writes.update_each(Decision, f"{_SET_STATE} WHERE id AMONG $uuid", groups)
         self.writes.update_each(Decision, f"{_SET_STATE}, customer_id = $text WHERE id = $uuid", given)
 
-    def _delta(self, decision: DecisionState) -> ArmDelta:
-        if decision.arm_id not in self._deltas:
-            continuous = self._models[decision.model_id].rules.continuous
-            self._deltas[decision.arm_id] = ArmDelta(decision.arm_id, continuous)
-        return self._deltas[decision.arm_id]
+    def _new_delta(self, decision: DecisionState) -> ArmDelta:
+        continuous = self._models[decision.model_id].rules.continuous
+        return self._deltas.setdefault(decision.arm_id, ArmDelta(decision.arm_id, continuous))
 
     def _new_amounts(self) -> list[_Amounts]:
         """Amounts differ too much in size for the database's addition, which would round the small away."""

@@ -29,6 +29,7 @@ from models_app.models.ledger import (
     SilenceBacklog,
     SilenceWatch,
     StaleSecond,
+    Wait,
 )
 from models_app.models.outcome_lists import ListedOutcome, UploadedList
 from models_app.models.pruning import FingerprintPage, PrunedTotal, Pruning, Remnant

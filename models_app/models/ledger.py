@@ -79,6 +79,7 @@ class Decision(models.Model):
     holdout = models.BooleanField(null=True, help_text="Null if it is on neither side of a control group.")
 
     class Meta:
+        # None has a column that an outcome for a known customer changes. ledger/waits.py says why.
         indexes = [
             models.Index(name="decision_model", fields=["model", "id"]),
             models.Index(
@@ -87,7 +88,6 @@ class Decision(models.Model):
                 condition=Q(customer_id__isnull=False),
             ),
             models.Index(name="decision_claimable", fields=["arm", "id"], condition=Q(claimable=True)),
-            models.Index(name="decision_due", fields=["model", "due_at"], condition=Q(due_at__isnull=False)),
         ]
         constraints = [
             models.CheckConstraint(
@@ -191,6 +191,23 @@ class StaleSecond(models.Model):
 
     def __str__(self) -> str:
         return str(self.second)
+
+
+class Wait(models.Model):
+    """A millisecond of decision time with decisions that fall due together, unless answered first."""
+
+    model = models.ForeignKey(
+        AlgorithmModel, models.CASCADE, related_name="waits", db_constraint=False, db_index=False
+    )
+    millisecond = models.BigIntegerField()
+    due_at = models.BigIntegerField()
+    decisions = models.IntegerField(help_text="How many there were, which sizes a batch.")
+
+    class Meta:
+        indexes = [models.Index(name="wait_due", fields=["model", "due_at"])]
+
+    def __str__(self) -> str:
+        return str(self.millisecond)
 
 
 class SilenceWatch(models.Model):

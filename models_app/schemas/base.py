@@ -1,12 +1,24 @@
 """The base of every request, and the translation of pydantic's errors into ours."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from difflib import get_close_matches
-from typing import Any, Self, get_args
+from functools import cache
+from typing import Annotated, Any, Self, get_args
 
-from pydantic import BaseModel, ConfigDict, ValidationError
+from msgspec import Struct, structs
+from pydantic import (
+    BaseModel,
+    ConfigDict,
+    Field,
+    GetCoreSchemaHandler,
+    TypeAdapter,
+    ValidationError,
+    with_config,
+)
 from pydantic.alias_generators import to_camel
-from pydantic_core import ErrorDetails
+from pydantic_core import CoreSchema, ErrorDetails
+from pydantic_core.core_schema import no_info_after_validator_function
+from typing_extensions import TypedDict
 
 from models_app.errors import Cause, Invalid
 
@@ -26,14 +38,13 @@ _MESSAGES = {
     "less_than_equal": "send a number less than or equal to {le:.16g}",
     "string_pattern_mismatch": "text cannot contain the NUL character",
 }
+_CONFIG = ConfigDict(alias_generator=to_camel, extra="forbid", strict=True, allow_inf_nan=False)
 
 
 class Schema(BaseModel):
     """Takes camelCase names, converts no types, and refuses unknown fields."""
 
-    model_config = ConfigDict(
-        alias_generator=to_camel, extra="forbid", strict=True, allow_inf_nan=False, defer_build=True
-    )
+    model_config = ConfigDict(**_CONFIG, defer_build=True)
 
     @classmethod
     def parse(cls, data: Any) -> Self:
@@ -41,16 +52,54 @@ class Schema(BaseModel):
         try:
             return cls.model_validate(data)
         except ValidationError as error:
-            invalid = Invalid("")
-            problems = error.errors(include_url=False, include_input=False)[:3]
-            invalid.causes = [_cause(cls, problem) for problem in problems]
-            raise invalid from None
+            raise _invalid(cls, error) from None
 
     def given(self, field: str) -> bool:
         return field in self.model_fields_set
 
 
-def _cause(schema: type[Schema], problem: ErrorDetails) -> Cause:
+class LightSchema(Struct, kw_only=True, gc=False):
+    """For requests that come by the thousand. It is validated as a Schema is, in less time and memory.
+
+    `__post_init__` takes the place of a model validator.
+    """
+
+    @classmethod
+    def parse(cls, data: Any) -> Self:
+        try:
+            return _validator(cls)(data)
+        except ValidationError as error:
+            raise _invalid(cls, error) from None
+
+    @classmethod
+    def __get_pydantic_core_schema__(cls, _: Any, handler: GetCoreSchemaHandler) -> CoreSchema:
+        """Pydantic checks the fields that were sent, as a dictionary, and the class adds the defaults."""
+        types = {
+            field.name: Annotated[field.type, Field(json_schema_extra={"default": field.default})]
+            for field in structs.fields(cls)
+        }
+        sent: Any = TypedDict(cls.__name__, types, total=False)  # type: ignore[misc]
+        sent.__doc__ = cls.__doc__
+        return no_info_after_validator_function(
+            lambda given: cls(**given), handler(with_config(_CONFIG)(sent))
+        )
+
+
+AnySchema = Schema | LightSchema
+
+
+@cache
+def _validator(schema: type[LightSchema]) -> Callable[[Any], Any]:
+    return TypeAdapter(schema).validator.validate_python
+
+
+def _invalid(schema: type[AnySchema], error: ValidationError) -> Invalid:
+    invalid, problems = Invalid(""), error.errors(include_url=False, include_input=False)[:3]
+    invalid.causes = [_cause(schema, problem) for problem in problems]
+    return invalid
+
+
+def _cause(schema: type[AnySchema], problem: ErrorDetails) -> Cause:
     kind, location, context = problem["type"], problem["loc"], problem.get("ctx", {})
     # Unknown names are users' text, which may be long or unprintable.
     path = tuple(
@@ -68,17 +117,20 @@ def _cause(schema: type[Schema], problem: ErrorDetails) -> Cause:
     )
 
 
-def _fields_at(schema: type[Schema], location: tuple[int | str, ...]) -> list[str]:
+def _fields_at(schema: type[AnySchema], location: tuple[int | str, ...]) -> list[str]:
     for part in location:
-        for field in schema.model_fields.values():
-            if field.alias == part:
-                schema = next(_schemas_in(field.annotation), schema)
-                break
-    return [str(field.alias) for field in schema.model_fields.values()]
+        schema = next(_schemas_in(_types_by_name(schema).get(part)), schema)
+    return list(map(str, _types_by_name(schema)))
 
 
-def _schemas_in(annotation: Any) -> Iterator[type[Schema]]:
-    if isinstance(annotation, type) and issubclass(annotation, Schema):
+def _types_by_name(schema: type[AnySchema]) -> dict[int | str | None, Any]:
+    if issubclass(schema, Schema):
+        return {field.alias: field.annotation for field in schema.model_fields.values()}
+    return {to_camel(field.name): field.type for field in structs.fields(schema)}
+
+
+def _schemas_in(annotation: Any) -> Iterator[type[AnySchema]]:
+    if isinstance(annotation, type) and issubclass(annotation, AnySchema):
         yield annotation
     for argument in get_args(annotation):
         yield from _schemas_in(argument)

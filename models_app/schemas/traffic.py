@@ -1,19 +1,23 @@
 """Requests to score and to respond."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import dataclass
-from typing import Annotated, Any, Self
+from functools import cache
+from operator import attrgetter
+from typing import Annotated, Any, ClassVar
 
-from pydantic import BeforeValidator, Field, WithJsonSchema, model_validator
+from pydantic import BeforeValidator, Field, WithJsonSchema
+from pydantic.alias_generators import to_camel
+from pydantic_core import to_json
 
 from models_app.core.slots import MAX_SLOTS, is_list_id, slot_id
 from models_app.errors import KaireonError, Message
-from models_app.schemas.base import Schema
+from models_app.schemas.base import LightSchema, Schema
 from models_app.schemas.types import (
     KEY_PATTERN,
     MAX_ARMS,
     MAX_BULK_ITEMS,
-    Count,
     CustomerId,
     FreeJson,
     Id,
@@ -27,39 +31,43 @@ from models_app.schemas.types import (
 )
 
 Rank = Annotated[int, Field(ge=1, le=MAX_SLOTS), BeforeValidator(whole)]
-DETAILS = frozenset(
-    (
-        "rank",
-        "channel_id",
-        "placement_id",
-        "creative_id",
-        "direction",
-        "context",
-        "outcome_details",
-        "attributes",
-    )
+_DETAILS = (
+    "rank",
+    "channel_id",
+    "placement_id",
+    "creative_id",
+    "direction",
+    "context",
+    "outcome_details",
+    "attributes",
 )
+_details_of, _NO_DETAILS = attrgetter(*_DETAILS), (None,) * len(_DETAILS)
+_camel = cache(to_camel)
 _LIST_DETAILS = ("channel", "channel_id", "placement", "session_id", "context")
 
 
-class DecisionRequest(Schema):
+def _as_stored(request: LightSchema, names: tuple[str, ...]) -> str | None:
+    given = {_camel(name): value for name in names if (value := getattr(request, name)) is not None}
+    return to_json(given).decode() if given else None
+
+
+class DecisionRequest(LightSchema):
     """What score and recommend share."""
 
     customer_id: CustomerId | None = None
-    offer_ids: Ids | None = Field(None, description="The offers eligible now. Default: every active arm.")
+    offer_ids: Annotated[
+        Ids | None, Field(description="The offers eligible now. Default: every active arm.")
+    ] = None
     attributes: FreeJson | None = None
-    idempotency_key: Id | None = Field(None, description="A retry with the same key gets the same decision.")
-    dry_run: bool = Field(False, description="Store nothing.")
-    limit: int
+    idempotency_key: Annotated[
+        Id | None, Field(description="A retry with the same key gets the same decision.")
+    ] = None
+    dry_run: Annotated[bool, Field(description="Store nothing.")] = False
+    limit: int = 0
 
-    @property
-    def slots(self) -> int | None:
-        """The most that its list may have. None for a score, whose one decision has no rank."""
-        return None
-
-    @property
-    def excluded(self) -> list[str]:
-        return []
+    #: The most that its list may have. None for a score, whose one decision has no rank.
+    slots: ClassVar[int | None] = None
+    excluded: ClassVar[list[str]] = []
 
     def details(self) -> str | None:
         """What is only stored, as JSON."""
@@ -67,13 +75,17 @@ class DecisionRequest(Schema):
 
 
 class ScoreRequest(DecisionRequest):
-    limit: Count = Field(100, le=MAX_ARMS, description="How many explanations to return.")
+    limit: Annotated[
+        int, Field(ge=0, le=MAX_ARMS, description="How many explanations to return."), BeforeValidator(whole)
+    ] = 100
 
 
 class RecommendRequest(DecisionRequest):
-    model_key: Name | None = Field(None, description="Default: the one active model.")
-    limit: Rank = Field(5, description="How many slots to fill.")
-    exclude_offers: Ids | None = Field(None, description="Offers to leave out. Unknown ones are ignored.")
+    model_key: Annotated[Name | None, Field(description="Default: the one active model.")] = None
+    limit: Annotated[Rank, Field(description="How many slots to fill.")] = 5
+    exclude_offers: Annotated[
+        Ids | None, Field(description="Offers to leave out. Unknown ones are ignored.")
+    ] = None
 
     channel: Id | None = None
     channel_id: Id | None = None
@@ -82,23 +94,22 @@ class RecommendRequest(DecisionRequest):
     context: FreeJson | None = None
 
     @property
-    def slots(self) -> int:
+    def slots(self) -> int:  # type: ignore[override]
         return self.limit
 
     @property
-    def excluded(self) -> list[str]:
+    def excluded(self) -> list[str]:  # type: ignore[override]
         return self.exclude_offers or []
 
     def details(self) -> str | None:
-        given = {name for name in _LIST_DETAILS if getattr(self, name) is not None}
-        return self.model_dump_json(include=given, by_alias=True) if given else None
+        return _as_stored(self, _LIST_DETAILS)
 
 
 class BulkScoreRequest(Schema):
     requests: list[ScoreRequest] = Field(min_length=1, max_length=MAX_BULK_ITEMS, fail_fast=True)
 
 
-class OutcomeRequest(Schema):
+class OutcomeRequest(LightSchema):
     """An outcome. It names its decision by recommendationId, or by customerId, offerId and idempotencyKey."""
 
     recommendation_id: Name | None = None
@@ -107,12 +118,12 @@ class OutcomeRequest(Schema):
     model_key: Name | None = None
     idempotency_key: Id | None = None
     outcome: OutcomeName | None = None
-    interaction_type: OutcomeName | None = Field(None, description="Another name for outcome.")
+    interaction_type: Annotated[OutcomeName | None, Field(description="Another name for outcome.")] = None
     reward: Reward | None = None
     conversion_value: Reward | None = None
     timestamp: Moment | None = None
 
-    rank: Rank | None = Field(None, description="The slot, if recommendationId is a list's.")
+    rank: Annotated[Rank | None, Field(description="The slot, if recommendationId is a list's.")] = None
     channel_id: Id | None = None
     placement_id: Id | None = None
     creative_id: Id | None = None
@@ -121,8 +132,7 @@ class OutcomeRequest(Schema):
     outcome_details: FreeJson | None = None
     attributes: FreeJson | None = None
 
-    @model_validator(mode="after")
-    def _is_complete(self) -> Self:
+    def __post_init__(self) -> None:
         if self.interaction_type is not None:
             if self.outcome not in (None, self.interaction_type):
                 raise ValueError("interactionType is another name for outcome, so send only one of them.")
@@ -144,7 +154,10 @@ class OutcomeRequest(Schema):
                     Message("That {recommendationId} is a list's. Send a {rank} too, or the slot's own id.")
                 )
             self.recommendation_id = slot_id(self.recommendation_id, self.rank)
-        return self
+
+    def details(self) -> str | None:
+        """What is only stored, as JSON."""
+        return None if _details_of(self) == _NO_DETAILS else _as_stored(self, _DETAILS)
 
 
 class BulkOutcomeRequest(Schema):
@@ -176,6 +189,10 @@ class InvalidOutcome:
     outcome: str | None = None
 
 
+class _Outcomes(Schema):
+    outcomes: list[OutcomeRequest] = Field(fail_fast=True)
+
+
 class _Subject(Schema):
     customer_id: CustomerId | None = None
     offer_id: Id | None = None
@@ -197,6 +214,13 @@ def read_outcome(data: Any, header_key: str | None = None) -> OutcomeRequest | I
         if named and is_list_id(named):  # its top slot tells which model should show the rejection
             named = slot_id(named, 1)
         return InvalidOutcome(error, named, _reference(data, "modelKey"), **_subject(data))
+
+
+def read_outcomes(items: list[Any]) -> Sequence[OutcomeRequest | InvalidOutcome]:
+    try:
+        return _Outcomes.parse({"outcomes": items}).outcomes
+    except KaireonError:
+        return list(map(read_outcome, items))
 
 
 def _subject(data: Any) -> dict[str, str]:

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, NotRequired
 
+from msgspec.structs import astuple, replace
 from typing_extensions import TypedDict
 
 from models_app.catalog.arm_queries import ArmRow
@@ -13,11 +14,23 @@ from models_app.core.slots import slot_id
 from models_app.db import sql
 from models_app.ledger.feed_entries import add_to_feed
 from models_app.ledger.queries import ScoredDecision
-from models_app.models import Decision, EligibleSet, FeedEntry, ScoreKey
+from models_app.ledger.waits import add_waits
+from models_app.models import Decision, EligibleSet, ScoreKey
 from models_app.models.packed_sets import stored_set
 from models_app.schemas.traffic import DecisionRequest
 from models_app.serving.candidates import Candidates, Choice, Explanation, finite
 from models_app.serving.recall import Answer, Recall, key_of
+
+#: As numbers, which SQLite's driver binds several times faster than True and False.
+_UNANSWERED = {
+    "joinable": 1,
+    "impressed": 0,
+    "answered": 0,
+    "settled": 0,
+    "not_presented": 0,
+    "retractions": 0,
+    "reward": 0.0,
+}
 
 
 class Scored(TypedDict):
@@ -52,9 +65,11 @@ class NewRows:
             sets,
             f"{without_waiting()} ON CONFLICT DO NOTHING",
         )
-        writes.insert(Decision, ScoredDecision._fields, self.decisions)
+        rows = list(map(astuple, self.decisions))
+        writes.insert(Decision, ScoredDecision.__struct_fields__, rows, same=_UNANSWERED)
         writes.insert(ScoreKey, ("model_id", "key", "decision_id"), self.keys)
-        add_to_feed(writes, {FeedEntry.Kind.DECISION: self.decisions})
+        add_waits(writes, self.decisions)
+        add_to_feed(writes, rows)
         writes.run()
 
 
@@ -72,19 +87,22 @@ class Answerer:
     ) -> list[Scored]:
         chooser, recall, dry_run = candidates.chooser, self.recall, request.dry_run
         key = request.idempotency_key and key_of(request)
-        answer = (recall.by_key.get(key) if key else None) or recall.stuck_to(request, candidates)
+        answer = recall.by_key.get(key) if key else None
+        if answer is None and recall.is_sticky:
+            answer = recall.stuck_to(request, candidates)
         if answer is None:
             choice = candidates.choose(visitor)
-            answer, top, scores = self._decide(request, candidates, choice), choice.position, choice.scores
-            replies = [_reply(answer[0], chooser.arms[top])]
+            answer = self._decide(request, candidates, choice)
+            replies = [_reply(answer[0], chooser.arms[choice.position])]
             if choice.below:
                 replies += map(_reply, answer[1:], (chooser.arms[slot[0]] for slot in choice.below))
             if not dry_run:
                 self.rows.decisions += answer
                 self.rows.candidate_sets.add(candidates)
-                recall.note(answer)
+                if recall.is_sticky:
+                    recall.note(answer)
         else:
-            top, scores = chooser.by_id[answer[0].arm_id], chooser.estimates
+            choice = None
             replies = [_reply(each, chooser.arms[chooser.by_id[each.arm_id]]) for each in answer]
         if key and key not in recall.by_key:
             recall.by_key[key] = answer
@@ -93,26 +111,30 @@ class Answerer:
             for reply in replies:
                 reply["recommendationId"] = None
         if explain:
+            top = choice.position if choice else chooser.by_id[answer[0].arm_id]
+            scores = choice.scores if choice else chooser.estimates
             replies[0]["explanations"] = candidates.explain(visitor, top, scores, request.limit)
         return replies
 
     def _decide(self, request: DecisionRequest, candidates: Candidates, choice: Choice) -> Answer:
         chooser = candidates.chooser
-        position, explored, score, propensity, holdout, _, _, below = choice
-        arm, customer_id, (at, id_) = chooser.arms[position], request.customer_id, next(self.stamps)
-        epsilon, rank = 0.0 if holdout else chooser.epsilon, 1 if candidates.ranked else None
+        arm, customer_id, (at, id_) = chooser.arms[choice.position], request.customer_id, next(self.stamps)
+        epsilon, rank = 0.0 if choice.holdout else chooser.epsilon, 1 if candidates.ranked else None
         attributes = None if request.attributes is None else sql.as_json(request.attributes)
         details, claimable = request.details() if rank else None, customer_id is None
         # By position, because this runs for every decision and names would take twice as long.
         top = ScoredDecision(
-            id_, arm.model_id, arm.id, arm.epoch, customer_id, score, propensity, explored, epsilon, rank,
-            holdout, at, self.due_at, candidates.id, attributes, details, chooser.paused, chooser.finished,
-            claimable,
+            id_, arm.model_id, arm.id, arm.epoch, customer_id, choice.score, choice.propensity,
+            choice.explored, epsilon, rank, choice.holdout, at, self.due_at, candidates.id, attributes,
+            details, chooser.paused, chooser.finished, claimable,
         )  # fmt: skip
+        if not choice.below:
+            return [top]
         answer = [top]
-        for rank, (position, explored, propensity) in enumerate(below, 2):
+        for rank, (position, explored, propensity) in enumerate(choice.below, 2):
             arm, (at, _) = chooser.arms[position], next(self.stamps)
-            slot = top._replace(
+            slot = replace(
+                top,
                 id=slot_id(id_, rank),
                 arm_id=arm.id,
                 epoch=arm.epoch,

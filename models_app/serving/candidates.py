@@ -4,10 +4,10 @@ import hashlib
 import math
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
-from itertools import repeat
-from typing import NamedTuple
+from itertools import count, repeat
 
 import numpy as np
+from msgspec import Struct
 from typing_extensions import TypedDict
 
 from models_app.catalog.arm_queries import ArmRow, arm_stats
@@ -36,17 +36,27 @@ class Explanation(TypedDict):
     pulls: int
 
 
-class Choice(NamedTuple):
-    """A score's arm, or a list's top one with those `below` it. The arrays have every arm."""
+class Choice(Struct, gc=False):
+    """A score's arm, or a list's top one with those `below` it."""
 
     position: int
     explored: bool
     score: float | None
     propensity: float
     holdout: bool | None  # None is neither side of a control group
-    scores: Floats
-    chances: Floats
     below: Sequence[tuple[int, bool, float]]  # each one's position, whether it explored, and its propensity
+    #: A row for each visitor who was drawn for at once, and a column for each arm. They may share chances.
+    all_scores: Floats
+    all_chances: Floats
+    row: int = 0
+
+    @property
+    def scores(self) -> Floats:
+        return self.all_scores[self.row]
+
+    @property
+    def chances(self) -> Floats:
+        return self.all_chances[self.row] if self.all_chances.ndim > 1 else self.all_chances
 
 
 #: A batch's visitors, by what they choose among. The chooser does not keep these, since they refer to it, and
@@ -86,10 +96,11 @@ class ArmChooser:
         if request.excluded:
             excluded = set(map(self.by_offer.get, request.excluded))
             positions = tuple(at for at in positions if at not in excluded)
-        kind = self, None if positions is self._active else positions, request.slots  # quicker to hash
+        slots = request.slots
+        kind = self, None if positions is self._active else positions, slots  # quicker to hash
         candidates = groups.get(kind)
         if candidates is None:
-            candidates = groups[kind] = Candidates(self, positions, request.slots)
+            candidates = groups[kind] = Candidates(self, positions, slots)
         candidates.visitors.append(request)
         return candidates, len(candidates.visitors) - 1
 
@@ -159,9 +170,9 @@ class Candidates:
             # The slots' own draws are on different scales, so a list reports the estimates as its scores.
             scores[...], below = policy.estimates(stats), self._below(stats, arm)
         each = np.arange(len(visitors))
-        propensities, rows = (chances[arm], repeat(chances)) if size else (chances[each, arm], chances)
-        top = arm.tolist(), explored.tolist(), map(finite, scores[each, arm].tolist()), propensities.tolist()
-        return map(Choice._make, zip(*top, sides, scores, rows, below, strict=False))
+        propensities, own = chances[arm] if size else chances[each, arm], scores[each, arm]
+        top = arm.tolist(), explored.tolist(), _all_finite(own.tolist()), propensities.tolist()
+        return map(Choice, *top, sides, below, repeat(scores), repeat(chances), count())
 
     def _below(self, stats: ArmStats, top: Indices) -> list[list[tuple[int, bool, float]]]:
         slots = fill_below(
@@ -197,21 +208,24 @@ class Candidates:
             others = best_first[self.mask[best_first] & (best_first != top)][: self.length - 1]
             below = [(position, False, 1.0) for position in others.tolist()]
         chances = (np.arange(len(scores)) == top).astype(float)
-        return Choice(top, False, finite(scores.item(top)), 1.0, None, scores, chances, below)
+        return Choice(top, False, finite(scores.item(top)), 1.0, None, below, scores[None], chances)
 
     def explain(self, visitor: int, served: int, scores: Floats, limit: int) -> list[Explanation]:
         """The served arm, then the other eligible ones, best first."""
         values, arms = scores.tolist(), self.chooser.arms
         chances = self.choose(visitor).chances.tolist() if self.positions else [0.0] * len(arms)
-        others = sorted((at for at in self.positions if at != served), key=values.__getitem__, reverse=True)
+        order = sorted(self.positions, key=values.__getitem__, reverse=True)
+        if self.mask[served]:
+            order.remove(served)
+        shown = _all_finite(values)
         return [
             {
                 "offerId": arms[at].offer_id,
-                "score": finite(values[at]),
+                "score": shown[at],
                 "probability": chances[at],
                 "pulls": arms[at].pulls,
             }
-            for at in [served, *others][:limit]
+            for at in [served, *order][:limit]
         ]
 
     @cached_property
@@ -256,3 +270,7 @@ def check_list(model: LiveModel, offers: int, slots: int) -> None:
 
 def finite(score: float) -> float | None:
     return score if math.isfinite(score) else None
+
+
+def _all_finite(scores: list[float]) -> Sequence[float | None]:
+    return scores if math.isfinite(sum(scores)) else list(map(finite, scores))

@@ -11,14 +11,17 @@ from collections import deque
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
-from typing import Any, NamedTuple
+from typing import Any
 
 from django.db import close_old_connections
+from msgspec import Struct
 
 from models_app.catalog.locks import ModelBusy, ShortWait
 from models_app.db import OUTAGES
+from models_app.db.tuning import tune_for_commits
 from models_app.errors import Unavailable
 from models_app.schemas.types import MAX_BULK_ITEMS
+from models_app.serving.haste import Haste
 
 #: A request is refused without being tried if a commit has run this long, or if its queue is this full.
 MAX_WAIT_SECONDS = 2.0
@@ -29,6 +32,8 @@ MAX_WAITING_ITEMS = 20_000
 GATHER_SECONDS, LONGEST_GATHER = 0.0008, 0.007
 #: How long a commit that others share waits for a model's lock.
 LOCK_SECONDS = 0.2
+#: A commit takes more than one bulk call only if, at the pace of the last, it will end within this.
+LONG_COMMIT_SECONDS = 0.4
 _CROWD, _PLENTY = 5, 32
 
 
@@ -38,7 +43,7 @@ def overloaded() -> Unavailable:
     )
 
 
-class _Waiting(NamedTuple):
+class _Waiting(Struct):
     work: Any
     size: int
     answer: "asyncio.Future[Any]"
@@ -49,6 +54,7 @@ class Crowd:
 
     def __init__(self) -> None:
         self.seen_at = -math.inf  # when a commit last had a crowd's worth of work
+        self.haste = Haste()
         self._away = 0
         self._all_back = asyncio.Event()
 
@@ -58,7 +64,8 @@ class Crowd:
         if items >= _CROWD:
             self.seen_at = time.monotonic()
 
-    def arrive(self) -> None:
+    def arrive(self, items: int) -> None:
+        self.haste.note_call(items)
         self._away = max(self._away - 1, 0)
         if not self._away:
             self._all_back.set()
@@ -77,10 +84,14 @@ class Crowd:
 class CommitThread:
     """One thread, and so one database connection. Queues that share it take turns."""
 
-    def __init__(self, crowd: Crowd | None = None, *, waits_for_locks: bool = False) -> None:
+    def __init__(
+        self, crowd: Crowd | None = None, *, waits_for_locks: bool = False, bulk_calls: int = 1
+    ) -> None:
+        """While nobody is in a hurry, a commit may hold the items of that many full `bulk_calls`."""
+        self.most_items = bulk_calls * MAX_BULK_ITEMS
         self.crowd = crowd or Crowd()
         self.short_wait = None if waits_for_locks else ShortWait(LOCK_SECONDS)
-        self.executor = ThreadPoolExecutor(1, thread_name_prefix="commits")
+        self.executor = ThreadPoolExecutor(1, thread_name_prefix="commits", initializer=tune_for_commits)
         self.turn = asyncio.Lock()
         self.busy_since = math.inf
         self.last_used = 0.0
@@ -93,6 +104,7 @@ class CommitQueue:
         self._commit, self._thread = commit, thread
         self._queue: deque[_Waiting] = deque()
         self._items = 0
+        self._items_a_second = 0.0
         self._draining: asyncio.Task[None] | None = None
         self._watching: asyncio.TimerHandle | None = None
 
@@ -104,7 +116,7 @@ class CommitQueue:
         waiting = _Waiting(work, len(work), loop.create_future())
         self._queue.append(waiting)
         self._items += waiting.size
-        self._thread.crowd.arrive()
+        self._thread.crowd.arrive(waiting.size)
         if self._draining is None or self._draining.done():
             self._draining = loop.create_task(self._drain())
         if self._watching is None:
@@ -112,23 +124,30 @@ class CommitQueue:
         return waiting.answer
 
     async def _drain(self) -> None:
-        loop = asyncio.get_running_loop()
         while self._queue:
             async with self._thread.turn:
                 if self._items < _PLENTY:
                     await self._thread.crowd.gather(len(self._queue))
                 if batch := self._take():
-                    self._thread.crowd.leave(len(batch), sum(waiting.size for waiting in batch))
-                    works = [waiting.work for waiting in batch]
-                    self._thread.busy_since = time.monotonic()
-                    results = await loop.run_in_executor(self._thread.executor, self._run, works)
-                    self._thread.busy_since = math.inf
-                    for waiting, result in zip(batch, results, strict=True):
+                    for waiting, result in zip(batch, await self._results(batch), strict=True):
                         _answer(waiting, result)
+
+    async def _results(self, batch: list[_Waiting]) -> list[Any]:
+        thread, items = self._thread, sum(waiting.size for waiting in batch)
+        thread.crowd.leave(len(batch), items)
+        thread.busy_since = time.monotonic()
+        with thread.crowd.haste.committing():
+            works = [waiting.work for waiting in batch]
+            results = await asyncio.get_running_loop().run_in_executor(thread.executor, self._run, works)
+        self._items_a_second = items / max(time.monotonic() - thread.busy_since, 1e-6)
+        thread.busy_since = math.inf
+        return results
 
     def _take(self) -> list[_Waiting]:
         batch: list[_Waiting] = []
-        room = MAX_BULK_ITEMS
+        room: float = MAX_BULK_ITEMS
+        if not self._thread.crowd.haste.is_wanted:
+            room = max(room, min(self._thread.most_items, LONG_COMMIT_SECONDS * self._items_a_second))
         while self._queue and self._queue[0].size <= room:
             batch.append(self._pop())
             room -= batch[-1].size

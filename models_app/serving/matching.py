@@ -30,45 +30,56 @@ _BY_ID = attrgetter("id")
 _ANONYMOUS_PAGE = 50
 #: Decisions read at the start for each dated impression. A customer with more in one batch is read as needed.
 _READ_AHEAD = 5
+#: Most long batches are for a few models, which this many of their decisions name as well as all would.
+_SAMPLE = 32
+
+
+class ModelMissed(Exception):
+    """The sample of a batch's decisions left out one of their models. Locking it now could deadlock."""
 
 
 class Matcher:
     """Locks the batch's models when it is made, so it needs a transaction."""
 
     def __init__(
-        self, items: Sequence[OutcomeRequest | InvalidOutcome], scopes: Sequence[Scope], *, join_only: bool
+        self,
+        items: Sequence[OutcomeRequest | InvalidOutcome],
+        scopes: Sequence[Scope],
+        *,
+        join_only: bool,
+        by_sample: bool,
     ) -> None:
         self._join_only = join_only
-        self.opened: list[DecisionState] = []  # for outcomes that had no decision to join
         self._decisions: dict[str, DecisionState] = {}
         self._customers: dict[tuple[int, str], list[DecisionState]] = defaultdict(list)
         self._anonymous: dict[tuple[int, str], tuple[DecisionState | None, Iterator[DecisionState]]] = {}
         self._impressed_runs: dict[CustomerSearch, dict[str, str]] = defaultdict(dict)
         self._by_key: dict[tuple[int, str], PastOutcome] = {}
-        self._by_name: dict[tuple[str, str], list[PastOutcome]] = defaultdict(list)
+        self._by_name: dict[tuple[str, str], list[PastOutcome]] = {}
 
+        named = [item.recommendation_id for item in items]
+        self._by_customers = not all(named)  # whether any outcome must find its decision that way
         offers: dict[Scope, set[str]] = defaultdict(set)
-        self._by_customers = False  # whether any outcome must find its decision that way
-        for item, scope in zip(items, scopes, strict=True):
-            if not item.recommendation_id:
-                self._by_customers = True
-                if item.offer_id and not item.model_key:
-                    offers[scope].add(item.offer_id)
+        for id_, item, scope in zip(named, items, scopes, strict=True):
+            if not id_ and item.offer_id and not item.model_key:
+                offers[scope].add(item.offer_id)
         self._owners = {
             (scope, offer_id): owners
             for scope, offer_ids in offers.items()
             for offer_id, owners in find_owners(offer_ids, scope).items()
         }
-        ids = {i.recommendation_id for i in items if i.recommendation_id}
-        ids = set(filter(_DECISION_ID.fullmatch, ids))
         sole_owners = {id_ for owners in self._owners.values() if len(owners) == 1 for id_ in owners}
-        self.models = lock_models({i.model_key for i in items if i.model_key}, sole_owners, ids)
+        ids = list(filter(_DECISION_ID.fullmatch, dict.fromkeys(filter(None, named))))
+        sample = ids[:: len(ids) // _SAMPLE or 1] if by_sample else ids
+        self.models = lock_models({item.model_key for item in items if item.model_key}, sole_owners, sample)
         for decision in queries.read_decisions(ids):
             if decision.model_id in self.models:
                 self._adopt(decision)
+            elif len(sample) < len(ids):
+                raise ModelMissed
 
         #: For each outcome, its model or why it has none.
-        self.item_models = list(map(self._model_of, items, scopes))
+        self.item_models = list(map(self._model_of, named, items, scopes))
         requests = [
             (model, item)
             for model, item in zip(self.item_models, items, strict=True)
@@ -83,12 +94,14 @@ class Matcher:
         decision = self._decisions.get(item.recommendation_id or "")
         return decision if decision and decision.model_id == model.id else None
 
-    def _model_of(self, item: OutcomeRequest | InvalidOutcome, scope: Scope) -> LiveModel | KaireonError:
+    def _model_of(
+        self, id_: str | None, item: OutcomeRequest | InvalidOutcome, scope: Scope
+    ) -> LiveModel | KaireonError:
         """The model that an outcome is for, even if it names no decision there.
 
         Models outside its sender's scope, and their decisions and offers, are as if they did not exist.
         """
-        decision = self._decisions.get(item.recommendation_id or "")
+        decision = self._decisions.get(id_ or "")
         if decision and scope.covers((model := self.models[decision.model_id]).key):
             return model
         try:
@@ -113,10 +126,10 @@ class Matcher:
 
     def named_decision(self, model: LiveModel, request: OutcomeRequest) -> DecisionState | None:
         """The decision that an outcome names by its id, if it does."""
-        if request.recommendation_id is None:
+        if (id_ := request.recommendation_id) is None:
             return None
-        decision = self.known_decision(model, request)
-        if decision is None:
+        decision = self._decisions.get(id_)
+        if decision is None or decision.model_id != model.id:
             raise _unknown_recommendation(request, model)
         if request.model_key is not None and request.model_key not in (model.key, model.uid):
             raise Conflict(
@@ -140,7 +153,7 @@ class Matcher:
     def remember(self, outcome: PastOutcome) -> None:
         if outcome.key:
             self._by_key[outcome.decision.model_id, outcome.key] = outcome
-        self._by_name[outcome.decision.id, outcome.name].append(outcome)
+        self._by_name.setdefault((outcome.decision.id, outcome.name), []).append(outcome)
 
     def match(self, model: LiveModel, request: OutcomeRequest, happened_at: int) -> tuple[DecisionState, str]:
         """The decision for a new outcome, and how it was found."""
@@ -204,11 +217,10 @@ class Matcher:
             )
         return newest
 
-    def give(self, decision: DecisionState, customer_id: str | None) -> None:
+    def give(self, decision: DecisionState, customer_id: str) -> None:
         """Makes a decision without a customer theirs."""
-        if decision.customer_id is None and customer_id is not None:
-            decision.customer_id = customer_id
-            insort(self._customers[decision.model_id, customer_id], decision, key=_BY_ID)
+        decision.customer_id = customer_id
+        insort(self._customers[decision.model_id, customer_id], decision, key=_BY_ID)
 
     def _open(
         self, model: LiveModel, arm: ArmRow, request: OutcomeRequest, happened_at: int
@@ -227,7 +239,6 @@ class Matcher:
         )
         decision.paused, decision.finished = model.paused, model.finished
         decision.joinable = request.outcome == IMPRESSION
-        self.opened.append(decision)
         return self._adopt(decision)
 
     def _anonymous_made_by(self, arm: ArmRow, before: str) -> DecisionState | None:
@@ -267,7 +278,8 @@ class Matcher:
             elif (decision := self._decisions.get(request.recommendation_id or "")) and decision.answered:
                 names.add((decision.id, request.outcome or ""))
         for outcome in queries.outcomes_by_name(names) + queries.outcomes_by_key(keys):
-            self.remember(outcome._replace(decision=self._adopt(outcome.decision)))
+            outcome.decision = self._adopt(outcome.decision)
+            self.remember(outcome)
 
     def _read_customers(self, requests: list[tuple[LiveModel, OutcomeRequest]]) -> None:
         unnamed = [(model.id, request) for model, request in requests if request.recommendation_id is None]
@@ -334,10 +346,11 @@ def _made_by_then(
 
 def mismatch(decision: DecisionState, request: OutcomeRequest) -> str | None:
     """The field in which an outcome contradicts a decision. An erased customer contradicts nobody."""
-    if request.recommendation_id not in (None, decision.id):
-        return "recommendationId"
-    if request.recommendation_id is not None and request.rank not in (None, decision.rank or 1):
-        return "rank"
+    if (id_ := request.recommendation_id) is not None:
+        if id_ != decision.id:
+            return "recommendationId"
+        if request.rank not in (None, decision.rank or 1):
+            return "rank"
     if request.offer_id is not None and tidy_id(request.offer_id) != tidy_id(decision.offer_id):
         return "offerId"
     if decision.customer_id is not None and request.customer_id not in (None, decision.customer_id):

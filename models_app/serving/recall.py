@@ -36,14 +36,15 @@ class Recall:
     """One model's earlier answers that a batch may need, and those that it has given so far."""
 
     def __init__(self, model: LiveModel, requests: Sequence[DecisionRequest]) -> None:
-        self._sticky = is_sticky(model)
-        self.by_key = queries.answers_by_key(model.id, {key for key in map(key_of, requests) if key})
+        self.is_sticky = is_sticky(model)
+        keyed = [request for request in requests if request.idempotency_key]
+        self.by_key = queries.answers_by_key(model.id, set(filter(None, map(key_of, keyed))))
         self.key_uses = {
             key: KeyUse(answer[0].customer_id, answer[0].rank is not None)
             for key, answer in self.by_key.items()
         }
         self._by_customer: dict[str | None, list[Answer]] = defaultdict(list)
-        if self._sticky:
+        if self.is_sticky:
             window = min(round(model.config.sticky_seconds * clock.SECOND), model.rules.attribution)
             customers = {request.customer_id for request in requests if request.customer_id}
             answers: dict[str, Answer] = defaultdict(list)
@@ -70,12 +71,11 @@ class Recall:
         raise Conflict("conflict", f"it was used for {other}. Give each its own.", field="idempotencyKey")
 
     def note(self, answer: Answer) -> None:
-        if self._sticky:
-            self._by_customer[answer[0].customer_id].append(answer)
+        self._by_customer[answer[0].customer_id].append(answer)
 
     def stuck_to(self, request: DecisionRequest, candidates: Candidates) -> Answer | None:
         """The customer's newest answer of this kind that fills the request with offers that are eligible."""
-        if not (self._sticky and request.customer_id):
+        if not request.customer_id:
             return None
         # A slot that was taken out of the counts is not read, which leaves the last rank too high or too low.
         last_rank = None if request.slots is None else candidates.length

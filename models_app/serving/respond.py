@@ -1,7 +1,9 @@
 """Respond: every outcome gets a receipt or an error, and counts at most once."""
 
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Sequence
+from contextlib import suppress
+from functools import partial
 from typing import Literal, NamedTuple
 
 from django.db import transaction
@@ -11,16 +13,17 @@ from models_app.catalog.live import LiveModel
 from models_app.core import clock
 from models_app.core.accounting import DecisionState, Effect
 from models_app.core.scope import EVERY_MODEL, Scope
+from models_app.db import sql
 from models_app.errors import Conflict, Forbidden, KaireonError, Message
 from models_app.ledger import queries
 from models_app.ledger.feed_entries import add_to_feed
 from models_app.ledger.queries import PastOutcome
 from models_app.ledger.tallies import add_to_tallies
 from models_app.ledger.writer import LedgerWriter
-from models_app.models import FeedEntry, ListedOutcome, Outcome, RefusedOutcome
+from models_app.models import ListedOutcome, Outcome, RefusedOutcome, Tally
 from models_app.models.fields import MatchField
-from models_app.schemas.traffic import DETAILS, InvalidOutcome, KeylessOutcome, OutcomeRequest
-from models_app.serving.matching import Matcher, mismatch
+from models_app.schemas.traffic import InvalidOutcome, KeylessOutcome, OutcomeRequest
+from models_app.serving.matching import Matcher, ModelMissed, mismatch
 
 _MINUTE = 60 * clock.SECOND
 
@@ -36,20 +39,11 @@ class Receipt(TypedDict):
     reward: float
 
 
-class _OutcomeRow(NamedTuple):
-    id: str
-    model_id: int
-    decision_id: str
-    received_at: int
-    happened_at: int | None
-    reward: float | None
-    conversion_value: float | None
-    worth: float
-    name: str
-    key: str
-    matched_by: str
-    reason: str | None
-    details: str | None
+#: The rows are plain tuples, which take half as long to make as named ones.
+_OUTCOME_COLUMNS = (
+    "id", "model_id", "decision_id", "received_at", "happened_at", "reward", "conversion_value", "worth",
+    "name", "key", "matched_by", "reason", "details",
+)  # fmt: skip
 
 
 class _RefusalRow(NamedTuple):
@@ -71,14 +65,22 @@ def respond_many(
 
     `scopes` has the reach of each outcome's sender, since the outcomes of many callers share a commit.
     """
+    match = partial(Matcher, items, scopes or [EVERY_MODEL] * len(items), join_only=join_only)
+    with suppress(ModelMissed), transaction.atomic():
+        return _respond(items, match(by_sample=True), join_only)
     with transaction.atomic():
-        matcher = Matcher(items, scopes or [EVERY_MODEL] * len(items), join_only=join_only)
-        batch = _Batch(matcher, len(items))
-        results = list(map(batch.take, items, matcher.item_models))
-        batch.save()
-        # An outcome that a list brought, and that now comes this way too, stays if the list is undone.
-        if batch.repeated and not join_only:
-            ListedOutcome.objects.filter(outcome_id__in=batch.repeated).delete()
+        return _respond(items, match(by_sample=False), join_only)
+
+
+def _respond(
+    items: Sequence[OutcomeRequest | InvalidOutcome], matcher: Matcher, join_only: bool
+) -> list[Receipt | KaireonError]:
+    batch = _Batch(matcher, len(items))
+    results = list(map(batch.take, items, matcher.item_models))
+    batch.save()
+    # An outcome that a list brought, and that now comes this way too, stays if the list is undone.
+    if batch.repeated and not join_only:
+        ListedOutcome.objects.filter(outcome_id__in=batch.repeated).delete()
     return results
 
 
@@ -88,19 +90,19 @@ class _Batch:
         self.writer = LedgerWriter(matcher.models)
         self.now = clock.reserve(size)
         self.ids = iter(clock.new_ids(self.now, size, secret=False))  # no call takes an outcome's id
-        self.rows: list[_OutcomeRow] = []
+        self.rows: list[sql.Row] = []
         self.effects: dict[tuple[object, ...], Effect] = {}  # most outcomes of a batch read alike
         self.repeated: list[str] = []
-        self.tallies: dict[int, Counter[str]] = defaultdict(Counter)
+        self.tallies: dict[int, dict[str, int]] = defaultdict(lambda: dict.fromkeys(Tally.COUNTS, 0))
         self.refusals: list[_RefusalRow] = []
 
     def take(
         self, item: OutcomeRequest | InvalidOutcome, model: LiveModel | KaireonError
     ) -> Receipt | KaireonError:
-        if isinstance(model, KaireonError):
+        if not isinstance(model, LiveModel):
             return item.error if isinstance(item, InvalidOutcome) else model
         try:
-            if isinstance(item, InvalidOutcome):
+            if not isinstance(item, OutcomeRequest):
                 raise item.error
             return self._accept(model, item)
         except KaireonError as error:
@@ -133,11 +135,12 @@ class _Batch:
 
         # Nothing below can fail, so a rejected outcome has changed nothing.
         self.writer.open(decision, is_new=matched_by == "new")
-        self.matcher.give(decision, request.customer_id)
+        if decision.customer_id is None and request.customer_id is not None:
+            self.matcher.give(decision, request.customer_id)
         reason = model.rules.apply(decision, effect, happened_at=happened_at, now=self.now)
-        id_, details = next(self.ids), _details(request)
-        self.rows.append(  # by position, as a decision is
-            _OutcomeRow(
+        id_, details = next(self.ids), request.details()
+        self.rows.append(
+            (
                 id_, model.id, decision.id, self.now, sent_at, reward, value, effect.value, name, key,
                 "" if matched_by == MatchField.USUAL else matched_by, reason, details,
             )
@@ -185,10 +188,10 @@ class _Batch:
 
     def save(self) -> None:
         minute, writes = self.now - self.now % _MINUTE, self.writer.writes
-        writes.insert(Outcome, _OutcomeRow._fields, self.rows)
+        writes.insert(Outcome, _OUTCOME_COLUMNS, self.rows)
         writes.insert(RefusedOutcome, _RefusalRow._fields, self.refusals)
         add_to_tallies(writes, {(model_id, minute): counts for model_id, counts in self.tallies.items()})
-        add_to_feed(writes, {FeedEntry.Kind.DECISION: self.matcher.opened, FeedEntry.Kind.OUTCOME: self.rows})
+        add_to_feed(writes, [(each.id, each.model_id) for each in self.writer.new.values()], self.rows)
         self.writer.save(is_in_feed=True)
 
 
@@ -220,13 +223,6 @@ def _difference(outcome: PastOutcome, request: OutcomeRequest) -> str | None:
     if outcome.reward != request.reward:
         return "reward"
     return "conversionValue" if outcome.conversion_value != request.conversion_value else None
-
-
-def _details(request: OutcomeRequest) -> str | None:
-    given = request.model_fields_set
-    return (
-        None if DETAILS.isdisjoint(given) else request.model_dump_json(include=given & DETAILS, by_alias=True)
-    )
 
 
 def _receipt(

@@ -6,10 +6,11 @@ A score is a list of one, whose decision has no rank.
 import os
 import threading
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
 from functools import cached_property
 
 from django.db import IntegrityError, transaction
+from msgspec import Struct
+from msgspec.structs import replace
 from numpy.random import Generator, default_rng
 
 from models_app.catalog.arm_queries import ArmRow, unknown_offer
@@ -39,8 +40,7 @@ _local = threading.local()
 _OFFERS_AN_ITEM = 50
 
 
-@dataclass(frozen=True, slots=True)
-class ScoreCall:
+class ScoreCall(Struct, frozen=True):
     """Requests to one model, by its id or key, that succeed or fail together.
 
     Its result has a decision for each slot of each request. With no model, it is for the only active one.
@@ -186,10 +186,9 @@ class _ModelScorer:
     def needs_lock(self) -> bool:
         """Whether two processes could both decide what must be decided once: a key, a customer or an arm."""
         sticky, adding = is_sticky(self.model), self.naming if self.model.config.auto_add_arms else ()
-        return any(self._unknown(request) for request in adding if not request.dry_run) or any(
-            not request.dry_run
-            for request in self.requests()
-            if request.idempotency_key or (sticky and request.customer_id)
+        once = [each for each in self.requests() if each.idempotency_key or (sticky and each.customer_id)]
+        return any(not each.dry_run for each in once) or any(
+            self._unknown(each) for each in adding if not each.dry_run
         )
 
     def serve(self, results: dict[int, list[Scored] | KaireonError], rows: NewRows) -> None:
@@ -211,7 +210,7 @@ class _ModelScorer:
             chooser = shared.with_unsaved(imagined[index])
             wanted[index] = [chooser.candidates(request, groups) for request in call.requests]
         stamps = list(clock.stamps(sum(each.length * len(each.visitors) for each in groups.values())))
-        # One due time for all, which is sent once and which PostgreSQL's index holds once.
+        # One due time for all, so that it is sent and noted once.
         due_at = None if shared.wait is None or not stamps else stamps[-1][0] + shared.wait
         answerer = Answerer(self.recall, iter(stamps), due_at, rows)
         for index, call in self.calls.items():

@@ -8,7 +8,7 @@ from django.db.models import Count, Sum
 
 from models_app.core.accounting import DecisionState, exclusion
 from models_app.models import AlgorithmModel
-from models_app.models.counting import SINCE_RESET, not_excluded
+from models_app.models.counting import soon_counted
 
 Counts = dict[str, tuple[int, float]]
 
@@ -39,7 +39,7 @@ class Learning:
 
     def __init__(self, model: AlgorithmModel) -> None:
         self.model, self.before = model, arm_counts(model)
-        waiting = model.decisions.filter(SINCE_RESET, not_excluded(), due_at__isnull=False)
+        waiting = soon_counted(model)
         for offer, count, total in waiting.values_list("arm__offer_id").annotate(Count("id"), Sum("reward")):
             pulls, reward = self.before.get(offer, (0, 0.0))
             self.before[offer] = pulls + count, reward + total

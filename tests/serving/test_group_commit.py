@@ -1,4 +1,5 @@
 import asyncio
+import sys
 import threading
 
 import pytest
@@ -6,8 +7,9 @@ from django.db import OperationalError
 
 from models_app.api.errors import explain
 from models_app.errors import Unavailable
-from models_app.serving import group_commit
+from models_app.serving import group_commit, haste
 from models_app.serving.group_commit import CommitQueue, CommitThread, Crowd
+from models_app.serving.haste import SHORT_TURN
 from tests.support import on_a_loop
 
 
@@ -135,3 +137,33 @@ def test_a_few_callers_never_wait_for_one_another(monkeypatch):
         return await asyncio.wait_for(queue.submit("d"), 10)
 
     assert on_a_loop(run()) == "D"
+
+
+def bulk_commits(*works):
+    """The items in each commit of these works, with the threads' turns during it. One went before them."""
+    commits = []
+
+    def commit(works):
+        commits.append((sum(map(len, works)), sys.getswitchinterval()))
+        return works
+
+    async def run():
+        queue = CommitQueue(commit, CommitThread(bulk_calls=3))
+        await queue.submit("a" * 1000)
+        await asyncio.gather(*map(queue.submit, works))
+
+    on_a_loop(run())
+    assert sys.getswitchinterval() == pytest.approx(SHORT_TURN)
+    return [(items, turn > 2 * SHORT_TURN) for items, turn in commits[1:]]
+
+
+def test_bulk_calls_share_longer_commits_unless_a_caller_is_in_a_hurry(monkeypatch):
+    monkeypatch.setattr(group_commit, "LONG_COMMIT_SECONDS", 3600)
+    monkeypatch.setattr(haste, "HURRY_SECONDS", 3600)
+    assert bulk_commits(*["a" * 1000] * 4) == [(3000, True), (1000, True)]
+    assert bulk_commits("a" * 1000, "a" * 1000, "a") == [(1000, False), (1000, False), (1, False)]
+
+
+def test_slow_bulk_calls_each_get_their_own_commit(monkeypatch):
+    monkeypatch.setattr(group_commit, "LONG_COMMIT_SECONDS", 0)
+    assert bulk_commits(*["a" * 1000] * 2) == [(1000, True)] * 2

@@ -44,3 +44,13 @@ def test_a_keyless_repeat_names_the_first_of_several_outcomes_in_a_call_and_afte
     outcomes = [{**click, "idempotencyKey": key} for key in range(1, 6)]
     first, *_, repeat = api.ok("POST", "respond/bulk", {"outcomes": [*outcomes, click]})["results"]
     assert first["interactionId"] == repeat["interactionId"] == api.respond(**click)["interactionId"]
+
+
+def test_a_model_with_one_outcome_among_hundreds_is_locked_too(api):
+    for key in ("m", "rare"):
+        api.create("a", key=key)
+    decisions = api.score_many(300)
+    decisions.insert(1, api.score("rare"))
+    body = {"outcomes": [{"recommendationId": d["recommendationId"], "outcome": "click"} for d in decisions]}
+    assert api.ok("POST", "respond/bulk", body)["succeeded"] == 301
+    assert (api.counts(), api.counts("rare")) == ({"a": (300, 300)}, {"a": (1, 1)})
