@@ -121,6 +121,7 @@ def test_the_service_migrates_and_counts_exactly_behind_pgbouncer(postgres, tmp_
         with ThreadPoolExecutor(8) as pool:
             decisions = list(pool.map(lambda n: api.score(customerId=f"50% 'off' {n}"), range(60)))
             assert {receipt["status"] for receipt in pool.map(api.respond, decisions[:40])} == {"recorded"}
-        eventually(lambda: api.counts() == {"a": (60, 40)})
+        api.score_many(40)  # enough for the form that long columns take without a pooler
+        eventually(lambda: api.counts() == {"a": (100, 40)})
         eventually(lambda: api.get("timeseries")["data"])
         assert '"level"' not in server.output
