@@ -1,8 +1,8 @@
 """Puts repairs in the feed. Call each of these with the model locked, in the transaction that it tells of."""
 
 from collections.abc import Collection, Iterable, Mapping
-from dataclasses import replace
 
+from msgspec.structs import replace
 from typing_extensions import TypedDict
 
 from models_app.core import clock

@@ -46,12 +46,14 @@ def watch_for_silence(model: AlgorithmModel, check_at: int) -> int | None:
     old_enough = _could_be_silent(model.settings) & Q(decided_at__lte=now - round(_WAIT * clock.SECOND))
     found = model.decisions.filter(not_excluded(), id__gte=first or queries.LAST_ID).aggregate(
         successes=Count("id", filter=Q(reward__gt=0)),
+        failures=Count("id", filter=Q(settled=True, reward__lte=0)),
         made=Count("id", filter=old_enough),
         silent=Count("id", filter=old_enough & Q(settled=False)),
         newest=Max("decided_at"),
     )
     # A quiet model with a retention may never hold that many successes at once.
-    is_enough = max(found["successes"], found["silent"] if model.pruned_before else 0) >= ENOUGH_SUCCESSES
+    is_quiet = model.pruned_before and found["successes"] and not found["failures"]
+    is_enough = max(found["successes"], found["silent"] if is_quiet else 0) >= ENOUGH_SUCCESSES
     if first and is_enough and 2 * found["silent"] > found["made"]:
         why = (
             f"{found['silent']:,} of the {found['made']:,} decisions since the first outcome had no answer "

@@ -143,6 +143,28 @@ def test_a_quiet_model_still_starts_to_count_silence(api, wait):
     assert api.counts() == {"a": (70, 30)}
 
 
+def test_a_gap_in_reporting_does_not_make_a_model_that_reports_failures_count_silence(api, wait):
+    api.ok("POST", "algorithm-models", {"key": "m", "modelState": {"arms": {"a": {}}, "totalPulls": 0}})
+    api.patch(config=RETAINED)
+    outcomes = [{"recommendationId": each["recommendationId"], "reward": 1} for each in api.score_many(30)]
+    api.ok("POST", "respond/bulk", {"outcomes": outcomes})
+    wait(130)
+    first, second, *_ = api.score_many(40)
+    api.respond(first), api.respond(second, "dismiss")
+    wait(20), wait(20)
+    assert (api.get()["config"]["rewardWaitSeconds"], api.counts()) == (None, {"a": (32, 31)})
+
+
+def test_the_customer_of_a_pruned_decision_that_stays_for_its_young_outcome_can_be_erased(api, wait):
+    api.create(**RETAINED)
+    decision = api.score(customerId="ann")
+    wait(60)
+    api.respond(decision)
+    wait(60)
+    api.ok("POST", "customers/erase", {"customerIds": ["ann"]})
+    assert list(Decision.objects.values_list("customer_id", "epoch")) == [(None, -1)]
+
+
 def test_it_does_not_pass_a_feed_entry_that_may_still_be_committed(api, wait, monkeypatch):
     api.create(**RETAINED)
     api.score(), api.score()

@@ -88,6 +88,18 @@ def test_a_large_ledger_is_sized_from_its_periods(api, wait, monkeypatch):
     assert "The ledger holds 5 decisions and 0 outcomes" in text
     assert "Fingerprints of pruned customers" in text
     assert "No outcome within the retention" in text
+    assert "No outcome within the retention" in text_of(client.get("/models/m/receipts/"))
+
+
+def test_a_young_models_level_follows_its_own_rate(api, wait):
+    api.create(attributionSeconds=600, retentionSeconds=600)
+    for _ in range(6):
+        api.score_many(20)
+        wait(299)
+    refresh_health(model())
+    storage = api.get("health")["storage"]
+    assert storage["stored"]["decisions"] == 40
+    assert storage["levelsOffAt"] == pytest.approx(storage["stored"]["bytes"], rel=0.05)
 
 
 def test_the_pages_of_a_retraction_say_what_it_cannot_reach(api, wait):
