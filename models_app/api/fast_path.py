@@ -20,11 +20,11 @@ from models_app.api.errors import error_reply
 from models_app.api.pacing import PagePacer
 from models_app.api.route import VISITOR, Envelope
 from models_app.api.route_table import ROUTES, find_route
-from models_app.api.serving import RespondRoute
+from models_app.api.serving import BulkScoreRoute, RespondRoute
 from models_app.api.site import Message, Receive, Send, Site
 from models_app.api.views.service import check_health
 from models_app.errors import Invalid, KaireonError
-from models_app.serving.group_commit import MAX_WAIT_SECONDS, Commits, CommitThread, overloaded
+from models_app.serving.group_commit import MAX_WAIT_SECONDS, Commits, CommitThread, Crowd, overloaded
 
 _READ = {b"authorization", b"x-api-key", b"origin", b"idempotency-key", b"content-length"}
 _JSON = [(b"content-type", b"application/json"), (b"x-content-type-options", b"nosniff")]
@@ -33,22 +33,20 @@ _JSON = [(b"content-type", b"application/json"), (b"x-content-type-options", b"n
 class FastPath:
     def __init__(self, site: Any) -> None:
         self._site = Site(site)
-        if connection.vendor == "sqlite":
-            # It has one writer, and a second connection's commits would empty the first one's cache. It also
-            # writes each page that a commit changed, so a longer commit has fewer pages for each decision.
-            scores = outcomes = CommitThread(bulk_calls=4)
-        else:
-            scores = CommitThread()
-            outcomes = CommitThread(scores.crowd)
-        waiting = CommitThread(waits_for_locks=True)
+        # SQLite writes each page that a commit changed, so a longer commit has fewer pages for each decision.
+        bulk_calls = 4 if connection.vendor == "sqlite" else 1
+        first = CommitThread(bulk_calls=bulk_calls)
+        second = CommitThread(first.crowd, bulk_calls=bulk_calls)
+        waiting = CommitThread(Crowd(first.crowd.haste), waits_for_locks=True)
+        # SQLite has one writer, and a second connection's commits empty the first one's cache. There, only
+        # bulk scores run apart, so that nobody waits while their arms are chosen.
+        apart = BulkScoreRoute if connection.vendor == "sqlite" else RespondRoute
         # A queue for each route, so that a single call waits for one commit, not for a queue of bulk calls.
         self._queues = {
-            route.name: Commits(
-                route.commit, outcomes if isinstance(route, RespondRoute) else scores, waiting
-            )
+            route.name: Commits(route.commit, second if isinstance(route, apart) else first, waiting)
             for route in ROUTES
         }
-        self._pages = PagePacer(scores.crowd)
+        self._pages = PagePacer(first.crowd)
         self._times = metrics.RequestTimes()
         self._checks = ThreadPoolExecutor(2, thread_name_prefix="checks")
 
@@ -82,7 +80,8 @@ class FastPath:
             body = await _read(receive, int(headers.get(b"content-length", 0)))
             if secret and not route.keyless:
                 caller = trusted_caller(secret) or await self._check(partial(look_up, secret))
-            result = await self._queues[route.name].run(route.work(caller, envelope, body))
+            work = route.work(caller, envelope, body)
+            result = await self._queues[route.name].run(work, route.kind(work))
         except Exception as error:
             result = error
         reply = route.answer(caller, envelope, result)

@@ -26,7 +26,7 @@ from models_app.serving.respond import Receipt
 
 class _Histogram(Histogram):
     def observe_all(self, amounts: list[float]) -> None:
-        """`observe` writes to the processes' shared file twice for each."""
+        """`observe` writes to a file twice for each. These fields are private, so a test compares."""
         self._sum.inc(sum(amounts))
         buckets = [bisect_left(self._upper_bounds, amount) for amount in amounts]
         for bucket in set(buckets):

@@ -60,6 +60,10 @@ class Route:
             raise Invalid("This call takes no query string. Send its fields in the JSON body.")
         return self.read(caller, envelope.model, decode(body), envelope.idempotency_key)
 
+    def kind(self, work: Any) -> object:
+        """What works have in common if their items take equally long. Those may share a long commit."""
+        return None
+
     def answer(self, caller: Caller, envelope: Envelope, result: Any) -> Reply:
         """The reply to a commit's result, or to the exception that the request met at any step."""
         published = caller.scope.published

@@ -101,6 +101,9 @@ class BulkScoreRoute(ScoreRoute):
         caller.require("preview" if all(request.dry_run for request in requests) else "serve")
         return ScoreCall(model, requests, is_bulk=True, scope=caller.scope)
 
+    def kind(self, work: ScoreCall) -> object:
+        return work.model if all(request.offer_ids is None for request in work.requests) else None
+
     def reply(self, results: list[Scored]) -> tuple[BulkDecisions, int]:
         return {"decisions": results}, 200
 
@@ -162,6 +165,9 @@ class BulkRespondRoute(RespondRoute):
         caller.require("serve")
         items = _keyed(traffic.BulkOutcomeRequest.parse(data).outcomes, key)
         return SentOutcomes(traffic.read_outcomes(items), caller.scope)
+
+    def kind(self, work: SentOutcomes) -> object:
+        return "by id" if all(item.recommendation_id for item in work.items) else None
 
     def reply(self, results: OutcomeResults) -> tuple[BulkReceipts, int]:
         receipts = [result if isinstance(result, dict) else None for result in results]

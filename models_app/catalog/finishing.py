@@ -6,10 +6,10 @@ from dataclasses import replace
 from django.db.models import F, Sum
 
 from models_app.catalog.spellings import Spellings
+from models_app.catalog.waiting import soon_counted
 from models_app.core.finishing import after_reopening
 from models_app.errors import Conflict, Invalid
 from models_app.models import AlgorithmModel
-from models_app.models.counting import soon_counted
 from models_app.schemas.models import ModelBody
 
 #: A finished model keeps its result when it is archived.
@@ -20,7 +20,7 @@ def decisions_made(model: AlgorithmModel) -> int:
     """Those that count, or will once their wait is over. An opening balance is not among them."""
     # In this order, a decision that is counted meanwhile is missed once, and never taken twice.
     pulls = model.arms.aggregate(own=Sum(F("pulls") - F("opening_pulls"), default=0))["own"]
-    return int(pulls) + soon_counted(model).count()
+    return int(pulls) + sum(count for _, count, _ in soon_counted(model.pk))
 
 
 def start_finished(model: AlgorithmModel, body: ModelBody) -> None:

@@ -1,8 +1,8 @@
 """Batched SQL for the score and respond path, where the ORM would cost more than the database does.
 
 Statements are written once for both databases, as `dialects.py` describes. On PostgreSQL they are prepared,
-except behind a pooler, and a list of any length travels as one JSON parameter, so a batch takes as many round
-trips as a single call.
+except behind a pooler. A list of any length travels as one parameter, in JSON or as `arrays.py` packs it,
+so a batch takes as many round trips as a single call.
 """
 
 import sqlite3

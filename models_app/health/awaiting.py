@@ -41,7 +41,7 @@ def _where_to_look(model: AlgorithmModel, unread: Q) -> tuple[Q, bool]:
     edge = next(iter(ids[MOST_COUNTED : MOST_COUNTED + 1]), None)
     if edge is None:
         return unread, False
-    # Where silence counts, whatever awaits has a wait, and the older waits may all be over.
+    # Where silence counts, each awaiting decision has a wait. So none is missed if no older wait is left.
     all_have_waits = model.settings.reward_wait_seconds is not None and not SilenceBacklog.objects.filter(
         model=model
     )

@@ -41,7 +41,7 @@ class Migration(migrations.Migration):
                 ),
                 ("millisecond", models.BigIntegerField()),
                 ("due_at", models.BigIntegerField()),
-                ("decisions", models.IntegerField(help_text="How many there were, which sizes a batch.")),
+                ("decisions", models.IntegerField(help_text="How many it started with, to size a batch.")),
             ],
             options={"indexes": [models.Index(fields=["model", "due_at"], name="wait_due")]},
         ),

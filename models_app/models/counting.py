@@ -1,11 +1,8 @@
 """Which decisions count, as conditions for queries. The rule itself is `core.accounting.EXCLUSIONS`."""
 
-from django.db.models import F, Min, Q, QuerySet
+from django.db.models import F, Q
 
-from models_app.core import clock
 from models_app.core.accounting import EXCLUSIONS
-from models_app.models.bandits import AlgorithmModel
-from models_app.models.ledger import Decision
 
 
 def not_excluded(*ignoring: str, through: str = "") -> Q:
@@ -18,12 +15,3 @@ SINCE_RESET = Q(epoch=F("arm__epoch"))
 COUNTED = Q(settled=True) & SINCE_RESET & not_excluded()
 #: `not_excluded()` for a statement that calls the table `d`.
 NOT_EXCLUDED_SQL = " AND ".join(f"CAST(d.{column} AS integer) = 0" for column in EXCLUSIONS.values())
-
-
-def soon_counted(model: AlgorithmModel) -> QuerySet[Decision]:
-    """Decisions that will be pulls once their wait is over. It reads the ledger from the oldest wait on."""
-    oldest = model.waits.aggregate(at=Min("millisecond"))["at"]
-    if oldest is None:
-        return model.decisions.none()
-    waiting = Q(id__gte=clock.lowest_id(oldest * 1000), due_at__isnull=False)
-    return model.decisions.filter(waiting, SINCE_RESET, not_excluded())

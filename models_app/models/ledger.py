@@ -201,7 +201,7 @@ class Wait(models.Model):
     )
     millisecond = models.BigIntegerField()
     due_at = models.BigIntegerField()
-    decisions = models.IntegerField(help_text="How many there were, which sizes a batch.")
+    decisions = models.IntegerField(help_text="How many it started with, to size a batch.")
 
     class Meta:
         indexes = [models.Index(name="wait_due", fields=["model", "due_at"])]

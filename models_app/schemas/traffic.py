@@ -16,8 +16,8 @@ from models_app.errors import KaireonError, Message
 from models_app.schemas.base import LightSchema, Schema
 from models_app.schemas.types import (
     KEY_PATTERN,
-    MAX_ARMS,
     MAX_BULK_ITEMS,
+    Count,
     CustomerId,
     FreeJson,
     Id,
@@ -63,7 +63,7 @@ class DecisionRequest(LightSchema):
         Id | None, Field(description="A retry with the same key gets the same decision.")
     ] = None
     dry_run: Annotated[bool, Field(description="Store nothing.")] = False
-    limit: int = 0
+    limit: int = 0  # each kind of request has its own meaning and default
 
     #: The most that its list may have. None for a score, whose one decision has no rank.
     slots: ClassVar[int | None] = None
@@ -75,9 +75,7 @@ class DecisionRequest(LightSchema):
 
 
 class ScoreRequest(DecisionRequest):
-    limit: Annotated[
-        int, Field(ge=0, le=MAX_ARMS, description="How many explanations to return."), BeforeValidator(whole)
-    ] = 100
+    limit: Annotated[Count, Field(description="How many explanations to return.")] = 100
 
 
 class RecommendRequest(DecisionRequest):

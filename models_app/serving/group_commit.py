@@ -32,7 +32,7 @@ MAX_WAITING_ITEMS = 20_000
 GATHER_SECONDS, LONGEST_GATHER = 0.0008, 0.007
 #: How long a commit that others share waits for a model's lock.
 LOCK_SECONDS = 0.2
-#: A commit takes more than one bulk call only if, at the pace of the last, it will end within this.
+#: A commit takes more than one bulk call only if they are like the last, and at its pace end within this.
 LONG_COMMIT_SECONDS = 0.4
 _CROWD, _PLENTY = 5, 32
 
@@ -46,15 +46,16 @@ def overloaded() -> Unavailable:
 class _Waiting(Struct):
     work: Any
     size: int
+    kind: object
     answer: "asyncio.Future[Any]"
 
 
 class Crowd:
     """Counts the callers whose last call went to a commit. Under load, as many are about to call again."""
 
-    def __init__(self) -> None:
+    def __init__(self, haste: Haste | None = None) -> None:
         self.seen_at = -math.inf  # when a commit last had a crowd's worth of work
-        self.haste = Haste()
+        self.haste = haste or Haste()
         self._away = 0
         self._all_back = asyncio.Event()
 
@@ -104,16 +105,20 @@ class CommitQueue:
         self._commit, self._thread = commit, thread
         self._queue: deque[_Waiting] = deque()
         self._items = 0
+        self._last_kind: object = None  # of the last commit, if it had only one
         self._items_a_second = 0.0
         self._draining: asyncio.Task[None] | None = None
         self._watching: asyncio.TimerHandle | None = None
 
-    def submit(self, work: Any) -> "asyncio.Future[Any]":
-        """The future gives the work's result, or the error that it met."""
+    def submit(self, work: Any, kind: object = None) -> "asyncio.Future[Any]":
+        """The future gives the work's result, or the error that it met.
+
+        Works of one `kind` take about as long for each item. Without one, there is no telling.
+        """
         if len(self._queue) >= MAX_WAITING_CALLS or self._items >= MAX_WAITING_ITEMS:
             raise overloaded()
         loop = asyncio.get_running_loop()
-        waiting = _Waiting(work, len(work), loop.create_future())
+        waiting = _Waiting(work, len(work), kind, loop.create_future())
         self._queue.append(waiting)
         self._items += waiting.size
         self._thread.crowd.arrive(waiting.size)
@@ -140,17 +145,21 @@ class CommitQueue:
             works = [waiting.work for waiting in batch]
             results = await asyncio.get_running_loop().run_in_executor(thread.executor, self._run, works)
         self._items_a_second = items / max(time.monotonic() - thread.busy_since, 1e-6)
+        self._last_kind = batch[0].kind if all(each.kind == batch[0].kind for each in batch) else None
         thread.busy_since = math.inf
         return results
 
     def _take(self) -> list[_Waiting]:
         batch: list[_Waiting] = []
-        room: float = MAX_BULK_ITEMS
-        if not self._thread.crowd.haste.is_wanted:
-            room = max(room, min(self._thread.most_items, LONG_COMMIT_SECONDS * self._items_a_second))
-        while self._queue and self._queue[0].size <= room:
+        items, most = 0, float(MAX_BULK_ITEMS)
+        if self._last_kind is not None and not self._thread.crowd.haste.is_wanted:
+            most = max(most, min(self._thread.most_items, LONG_COMMIT_SECONDS * self._items_a_second))
+        while self._queue:
+            if self._queue[0].kind != self._last_kind:
+                most = MAX_BULK_ITEMS
+            if (items := items + self._queue[0].size) > most:
+                break
             batch.append(self._pop())
-            room -= batch[-1].size
         return batch
 
     def _pop(self) -> _Waiting:
@@ -187,8 +196,8 @@ class Commits:
     ) -> None:
         self._shared, self._waiting = CommitQueue(commit, shared), CommitQueue(commit, waiting)
 
-    async def run(self, work: Any) -> Any:
-        result = await self._shared.submit(work)
+    async def run(self, work: Any, kind: object) -> Any:
+        result = await self._shared.submit(work, kind)
         return await self._waiting.submit(work) if isinstance(result, ModelBusy) else result
 
 

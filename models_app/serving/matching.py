@@ -70,7 +70,7 @@ class Matcher:
         }
         sole_owners = {id_ for owners in self._owners.values() if len(owners) == 1 for id_ in owners}
         ids = list(filter(_DECISION_ID.fullmatch, dict.fromkeys(filter(None, named))))
-        sample = ids[:: len(ids) // _SAMPLE or 1] if by_sample else ids
+        sample = ids[:: len(ids) // _SAMPLE | 1] if by_sample else ids  # odd, since two models may alternate
         self.models = lock_models({item.model_key for item in items if item.model_key}, sole_owners, sample)
         for decision in queries.read_decisions(ids):
             if decision.model_id in self.models:

@@ -4,11 +4,9 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
-from django.db.models import Count, Sum
-
+from models_app.catalog.waiting import soon_counted
 from models_app.core.accounting import DecisionState, exclusion
 from models_app.models import AlgorithmModel
-from models_app.models.counting import soon_counted
 
 Counts = dict[str, tuple[int, float]]
 
@@ -39,8 +37,7 @@ class Learning:
 
     def __init__(self, model: AlgorithmModel) -> None:
         self.model, self.before = model, arm_counts(model)
-        waiting = soon_counted(model)
-        for offer, count, total in waiting.values_list("arm__offer_id").annotate(Count("id"), Sum("reward")):
+        for offer, count, total in soon_counted(model.pk):
             pulls, reward = self.before.get(offer, (0, 0.0))
             self.before[offer] = pulls + count, reward + total
         self.after = dict(self.before)

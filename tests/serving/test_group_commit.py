@@ -140,7 +140,7 @@ def test_a_few_callers_never_wait_for_one_another(monkeypatch):
 
 
 def bulk_commits(*works):
-    """The items in each commit of these works, with the threads' turns during it. One went before them."""
+    """Each commit's items, and whether threads took long turns. A work's letter is its kind."""
     commits = []
 
     def commit(works):
@@ -149,8 +149,8 @@ def bulk_commits(*works):
 
     async def run():
         queue = CommitQueue(commit, CommitThread(bulk_calls=3))
-        await queue.submit("a" * 1000)
-        await asyncio.gather(*map(queue.submit, works))
+        await queue.submit("a" * 1000, "a")
+        await asyncio.gather(*(queue.submit(work, work[0]) for work in works))
 
     on_a_loop(run())
     assert sys.getswitchinterval() == pytest.approx(SHORT_TURN)
@@ -162,6 +162,12 @@ def test_bulk_calls_share_longer_commits_unless_a_caller_is_in_a_hurry(monkeypat
     monkeypatch.setattr(haste, "HURRY_SECONDS", 3600)
     assert bulk_commits(*["a" * 1000] * 4) == [(3000, True), (1000, True)]
     assert bulk_commits("a" * 1000, "a" * 1000, "a") == [(1000, False), (1000, False), (1, False)]
+
+
+def test_the_pace_of_one_kind_of_call_says_nothing_of_another(monkeypatch):
+    monkeypatch.setattr(group_commit, "LONG_COMMIT_SECONDS", 3600)
+    commits = bulk_commits(*(kind * 1000 for kind in "aabbbc"))
+    assert [items for items, _ in commits] == [2000, 1000, 2000, 1000]
 
 
 def test_slow_bulk_calls_each_get_their_own_commit(monkeypatch):

@@ -228,3 +228,8 @@ def test_ids_do_not_follow_from_each_other(api):
     api.create()
     tails = [int(decision["recommendationId"][-15:], 16) for decision in api.score_many(200)]
     assert all(50 < sum(tail >> bit & 1 for tail in tails) < 150 for bit in range(60))
+
+
+def test_a_limit_beyond_any_models_arms_gives_every_explanation(api):
+    api.create("abc")
+    assert len(api.score(limit=100_000)["explanations"]) == 3
