@@ -38,8 +38,8 @@ class FastPath:
         first = CommitThread(bulk_calls=bulk_calls)
         second = CommitThread(first.crowd, bulk_calls=bulk_calls)
         waiting = CommitThread(Crowd(first.crowd.haste), waits_for_locks=True)
-        # SQLite has one writer, and a second connection's commits empty the first one's cache. There, only
-        # bulk scores run apart, so that nobody waits while their arms are chosen.
+        # The routes that get the second thread. On SQLite both threads need the one write lock, so only bulk
+        # scores gain: unless they need their model's lock, they choose their arms before they write.
         apart = BulkScoreRoute if connection.vendor == "sqlite" else RespondRoute
         # A queue for each route, so that a single call waits for one commit, not for a queue of bulk calls.
         self._queues = {

@@ -61,7 +61,7 @@ class Route:
         return self.read(caller, envelope.model, decode(body), envelope.idempotency_key)
 
     def kind(self, work: Any) -> object:
-        """What works have in common if their items take equally long. Those may share a long commit."""
+        """What works have in common if their items take about as long. Those may share a long commit."""
         return None
 
     def answer(self, caller: Caller, envelope: Envelope, result: Any) -> Reply:

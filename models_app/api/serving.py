@@ -102,7 +102,9 @@ class BulkScoreRoute(ScoreRoute):
         return ScoreCall(model, requests, is_bulk=True, scope=caller.scope)
 
     def kind(self, work: ScoreCall) -> object:
-        return work.model if all(request.offer_ids is None for request in work.requests) else None
+        if any(each.offer_ids is not None or each.idempotency_key or each.dry_run for each in work.requests):
+            return None
+        return work.model, any(each.attributes for each in work.requests)
 
     def reply(self, results: list[Scored]) -> tuple[BulkDecisions, int]:
         return {"decisions": results}, 200

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 from typing import NamedTuple
 
 from django.db import connection
-from django.db.models import F, Min, Q, Sum, TextField
+from django.db.models import F, Q, Sum, TextField
 from django.db.models.functions import Cast, Length
 
 from models_app.core import clock
@@ -23,8 +23,6 @@ _SAMPLE = 100
 #: Up to this many decisions are counted one by one for a preview, since the newest may be in no period yet.
 _COUNTED = 10_000
 _DAY = timedelta(days=1)
-#: A younger model's growth is spread over this many seconds, or its first burst would pass for its rate.
-_SHORTEST_RATE = 600
 
 
 class Amount(NamedTuple):
@@ -39,7 +37,7 @@ class Storage:
     last_day: Amount
     pruned_decisions: int
     pruned_before: datetime | None
-    #: Where `stored` settles at the last day's rate, or a younger model's own. None without retention.
+    #: Where `stored` settles if every day is like the last. None without retention.
     levels_off_at: int | None
     #: Beside the ledger. They grow for a year, however short the retention is.
     fingerprint_bytes: int
@@ -54,27 +52,29 @@ def model_storage(model: AlgorithmModel) -> Storage:
     since, pruning, sized = clock.utcnow() - _DAY, _pruning(model), _Sizes(model)
     day = Q(level=Level.HOUR, first_id__gte=first_id_at(clock.to_micros(since)))
     decisions = model.periods.filter(day | Q(level=Level.EVERYTHING)).aggregate(
-        ever=Sum("decisions", filter=~day, default=0),
-        day=Sum("decisions", filter=day, default=0),
-        first=Min("opened", default=0),
+        ever=Sum("decisions", filter=~day, default=0), day=Sum("decisions", filter=day, default=0)
     )
     taken = F("recorded") + F("ignored")
     outcomes = model.tallies.aggregate(
         ever=Sum(taken, default=0), day=Sum(taken, filter=Q(start__gte=since), default=0)
     )
     last_day, retention = sized.amount(decisions["day"], outcomes["day"]), model.settings.retention_seconds
-    age = (clock.now() - decisions["first"]) / clock.SECOND
-    seconds = min(max(age, _SHORTEST_RATE), _DAY.total_seconds())
+    stored = sized.amount(decisions["ever"] - pruning.decisions, outcomes["ever"] - pruning.outcomes)
     return Storage(
-        stored=sized.amount(decisions["ever"] - pruning.decisions, outcomes["ever"] - pruning.outcomes),
+        stored=stored,
         last_day=last_day,
         pruned_decisions=pruning.decisions,
         pruned_before=model.pruned_before,
-        levels_off_at=None if retention is None else round(last_day.bytes * retention / seconds),
+        levels_off_at=None if retention is None else _level(retention, last_day, stored),
         fingerprint_bytes=_FINGERPRINT_BYTES * fingerprints.estimate_count(model.pk)
         if model.pruned_before
         else 0,
     )
+
+
+def _level(retention: float, last_day: Amount, stored: Amount) -> int:
+    """A day's traffic is uneven, so a shorter retention may hold more than its share of it."""
+    return max(round(last_day.bytes * retention / _DAY.total_seconds()), min(stored.bytes, last_day.bytes))
 
 
 def would_prune(model: AlgorithmModel, retention_seconds: float) -> Doomed:

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from uuid import UUID
 
 from django.db import transaction
-from django.db.models import Count, Max, Q, QuerySet, Sum
+from django.db.models import Count, F, Max, Q, QuerySet, Sum
 
 from models_app.catalog.audit import audit
 from models_app.catalog.consequences import count_waiting_decisions
@@ -20,6 +20,7 @@ from models_app.models import AlgorithmModel, Decision, SilenceBacklog, SilenceW
 from models_app.models.counting import not_excluded
 
 ENOUGH_SUCCESSES = 30
+_MOSTLY = 0.75
 _WAIT = Settings().reward_wait_seconds or 0
 #: A score that read the old settings may be stored this long after they changed.
 _IN_FLIGHT = 5 * clock.SECOND
@@ -39,21 +40,23 @@ def watch_for_silence(model: AlgorithmModel, check_at: int) -> int | None:
     now = clock.now()
     if now < check_at:
         return check_at
-    if model.tallies.aggregate(all=Sum("rewarded", default=0))["all"] < ENOUGH_SUCCESSES:
+    rewarded = model.tallies.aggregate(all=Sum("rewarded", default=0))["all"]
+    if rewarded < ENOUGH_SUCCESSES:
         return None
     # Decisions before the first answered one were made while nothing was being reported at all.
     first = model.decisions.filter(answered=True).order_by("id").values_list("id", flat=True).first()
     old_enough = _could_be_silent(model.settings) & Q(decided_at__lte=now - round(_WAIT * clock.SECOND))
     found = model.decisions.filter(not_excluded(), id__gte=first or queries.LAST_ID).aggregate(
         successes=Count("id", filter=Q(reward__gt=0)),
-        failures=Count("id", filter=Q(settled=True, reward__lte=0)),
         made=Count("id", filter=old_enough),
         silent=Count("id", filter=old_enough & Q(settled=False)),
         newest=Max("decided_at"),
     )
-    # A quiet model with a retention may never hold that many successes at once.
-    is_quiet = model.pruned_before and found["successes"] and not found["failures"]
-    is_enough = max(found["successes"], found["silent"] if is_quiet else 0) >= ENOUGH_SUCCESSES
+    is_enough = found["successes"] >= ENOUGH_SUCCESSES
+    if model.pruned_before and not is_enough and found["silent"] >= ENOUGH_SUCCESSES:
+        # A quiet model with a retention may never hold that many successes at once. Its totals stay.
+        pulls = model.arms.aggregate(own=Sum(F("pulls") - F("opening_pulls"), default=0))["own"]
+        is_enough = rewarded >= _MOSTLY * pulls
     if first and is_enough and 2 * found["silent"] > found["made"]:
         why = (
             f"{found['silent']:,} of the {found['made']:,} decisions since the first outcome had no answer "

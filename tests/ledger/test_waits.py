@@ -69,7 +69,7 @@ def test_postgresql_answers_a_known_customers_decision_without_touching_its_inde
 
 def test_waits_that_lie_apart_are_each_counted_once(api):
     api.create("a", rewardWaitSeconds=3600)
-    for seconds in (-900, -3, -2, -2, 0):
+    for seconds in (-900, -180, -120, -120, 0):
         with clock.shifted(seconds):
             api.respond(api.score_many(3)[0])
     assert decisions_made(AlgorithmModel.objects.get()) == 15

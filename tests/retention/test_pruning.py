@@ -135,24 +135,25 @@ def test_a_quiet_model_still_starts_to_count_silence(api, wait):
     for _ in range(3):
         assert api.get()["config"]["rewardWaitSeconds"] is None
         wait(110)
-        clicked = api.score_many(50)[:10]
+        dismissed, *clicked = api.score_many(50)[:11]
+        api.respond(dismissed, "dismiss")
         outcomes = [{"recommendationId": each["recommendationId"], "outcome": "click"} for each in clicked]
         api.ok("POST", "respond/bulk", {"outcomes": outcomes})
         wait(20)
     wait(20)
-    assert api.counts() == {"a": (70, 30)}
+    assert api.counts() == {"a": (72, 30)}
 
 
 def test_a_gap_in_reporting_does_not_make_a_model_that_reports_failures_count_silence(api, wait):
     api.ok("POST", "algorithm-models", {"key": "m", "modelState": {"arms": {"a": {}}, "totalPulls": 0}})
     api.patch(config=RETAINED)
-    outcomes = [{"recommendationId": each["recommendationId"], "reward": 1} for each in api.score_many(30)]
+    decisions = enumerate(api.score_many(60))
+    outcomes = [{"recommendationId": each["recommendationId"], "reward": n % 2} for n, each in decisions]
     api.ok("POST", "respond/bulk", {"outcomes": outcomes})
     wait(130)
-    first, second, *_ = api.score_many(40)
-    api.respond(first), api.respond(second, "dismiss")
+    api.respond(api.score_many(40)[0])
     wait(20), wait(20)
-    assert (api.get()["config"]["rewardWaitSeconds"], api.counts()) == (None, {"a": (32, 31)})
+    assert (api.get()["config"]["rewardWaitSeconds"], api.counts()) == (None, {"a": (61, 31)})
 
 
 def test_the_customer_of_a_pruned_decision_that_stays_for_its_young_outcome_can_be_erased(api, wait):

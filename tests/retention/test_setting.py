@@ -88,10 +88,10 @@ def test_a_large_ledger_is_sized_from_its_periods(api, wait, monkeypatch):
     assert "The ledger holds 5 decisions and 0 outcomes" in text
     assert "Fingerprints of pruned customers" in text
     assert "No outcome within the retention" in text
-    assert "No outcome within the retention" in text_of(client.get("/models/m/receipts/"))
+    assert "No outcome has been received since 20" in text_of(client.get("/models/m/receipts/"))
 
 
-def test_a_young_models_level_follows_its_own_rate(api, wait):
+def test_a_short_retentions_level_is_what_it_holds_and_a_long_one_repeats_the_last_day(api, wait):
     api.create(attributionSeconds=600, retentionSeconds=600)
     for _ in range(6):
         api.score_many(20)
@@ -99,7 +99,9 @@ def test_a_young_models_level_follows_its_own_rate(api, wait):
     refresh_health(model())
     storage = api.get("health")["storage"]
     assert storage["stored"]["decisions"] == 40
-    assert storage["levelsOffAt"] == pytest.approx(storage["stored"]["bytes"], rel=0.05)
+    assert storage["levelsOffAt"] == storage["stored"]["bytes"]
+    api.patch(config={"retentionSeconds": 30 * DAY})
+    assert api.get("health")["storage"]["levelsOffAt"] == 30 * storage["lastDay"]["bytes"]
 
 
 def test_the_pages_of_a_retraction_say_what_it_cannot_reach(api, wait):
