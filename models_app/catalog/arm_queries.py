@@ -47,6 +47,11 @@ def total_pulls(arms: Iterable[Arm | ArmRow], excess_pulls: int) -> int:
 TOTAL_PULLS = Sum("arms__pulls", default=0) + F("excess_pulls")
 
 
+def own_pulls(model: AlgorithmModel) -> int:
+    """Those that its decisions made, without any opening balance."""
+    return int(model.arms.aggregate(own=Sum(F("pulls") - F("opening_pulls"), default=0))["own"])
+
+
 def beta_posteriors(arms: Sequence[Arm]) -> list[dict[str, float]]:
     belief = Beta.of(arm_stats(arms))
     return [{"alpha": a, "beta": b} for a, b in zip(belief.alpha.tolist(), belief.beta.tolist(), strict=True)]

@@ -3,8 +3,7 @@
 import json
 from dataclasses import replace
 
-from django.db.models import F, Sum
-
+from models_app.catalog.arm_queries import own_pulls
 from models_app.catalog.spellings import Spellings
 from models_app.catalog.waiting import soon_counted
 from models_app.core.finishing import after_reopening
@@ -19,8 +18,7 @@ _WITH_A_RESULT = ("finished", "archived")
 def decisions_made(model: AlgorithmModel) -> int:
     """Those that count, or will once their wait is over. An opening balance is not among them."""
     # In this order, a decision that is counted meanwhile is missed once, and never taken twice.
-    pulls = model.arms.aggregate(own=Sum(F("pulls") - F("opening_pulls"), default=0))["own"]
-    return int(pulls) + sum(count for _, count, _ in soon_counted(model.pk))
+    return own_pulls(model) + sum(count for _, count, _ in soon_counted(model.pk))
 
 
 def start_finished(model: AlgorithmModel, body: ModelBody) -> None:

@@ -42,8 +42,7 @@ def _where_to_look(model: AlgorithmModel, unread: Q) -> tuple[Q, bool]:
     if edge is None:
         return unread, False
     # Where silence counts, each awaiting decision has a wait. So none is missed if no older wait is left.
-    all_have_waits = model.settings.reward_wait_seconds is not None and not SilenceBacklog.objects.filter(
-        model=model
-    )
+    backlog = SilenceBacklog.objects.filter(model=model)
+    all_have_waits = model.settings.reward_wait_seconds is not None and not backlog.exists()
     older = model.waits.filter(millisecond__lte=clock.instant_of(edge.hex) // 1000)
     return Q(id__gt=edge), not all_have_waits or older.exists()

@@ -4,8 +4,9 @@ from collections.abc import Iterator
 from uuid import UUID
 
 from django.db import transaction
-from django.db.models import Count, F, Max, Q, QuerySet, Sum
+from django.db.models import Count, Max, Q, QuerySet, Sum
 
+from models_app.catalog.arm_queries import own_pulls
 from models_app.catalog.audit import audit
 from models_app.catalog.consequences import count_waiting_decisions
 from models_app.catalog.locks import lock, lock_models
@@ -55,8 +56,7 @@ def watch_for_silence(model: AlgorithmModel, check_at: int) -> int | None:
     is_enough = found["successes"] >= ENOUGH_SUCCESSES
     if model.pruned_before and not is_enough and found["silent"] >= ENOUGH_SUCCESSES:
         # A quiet model with a retention may never hold that many successes at once. Its totals stay.
-        pulls = model.arms.aggregate(own=Sum(F("pulls") - F("opening_pulls"), default=0))["own"]
-        is_enough = rewarded >= _MOSTLY * pulls
+        is_enough = rewarded >= _MOSTLY * own_pulls(model)
     if first and is_enough and 2 * found["silent"] > found["made"]:
         why = (
             f"{found['silent']:,} of the {found['made']:,} decisions since the first outcome had no answer "
