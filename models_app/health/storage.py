@@ -65,16 +65,22 @@ def model_storage(model: AlgorithmModel) -> Storage:
         last_day=last_day,
         pruned_decisions=pruning.decisions,
         pruned_before=model.pruned_before,
-        levels_off_at=None if retention is None else _level(retention, last_day, stored),
+        levels_off_at=None if retention is None else _level(model, retention, last_day, stored),
         fingerprint_bytes=_FINGERPRINT_BYTES * fingerprints.estimate_count(model.pk)
         if model.pruned_before
         else 0,
     )
 
 
-def _level(retention: float, last_day: Amount, stored: Amount) -> int:
-    """A day's traffic is uneven, so a shorter retention may hold more than its share of it."""
-    return max(round(last_day.bytes * retention / _DAY.total_seconds()), min(stored.bytes, last_day.bytes))
+def _level(model: AlgorithmModel, retention: float, last_day: Amount, stored: Amount) -> int:
+    """A day's traffic is uneven, so a shorter retention may hold more than its share of it.
+
+    What is stored shows that only once pruning has caught up.
+    """
+    share = round(last_day.bytes * retention / _DAY.total_seconds())
+    if model.pruned_before and (clock.utcnow() - model.pruned_before).total_seconds() < 2 * retention:
+        return max(share, min(stored.bytes, last_day.bytes))
+    return share
 
 
 def would_prune(model: AlgorithmModel, retention_seconds: float) -> Doomed:

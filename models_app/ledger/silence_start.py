@@ -6,7 +6,6 @@ from uuid import UUID
 from django.db import transaction
 from django.db.models import Count, Max, Q, QuerySet, Sum
 
-from models_app.catalog.arm_queries import own_pulls
 from models_app.catalog.audit import audit
 from models_app.catalog.consequences import count_waiting_decisions
 from models_app.catalog.locks import lock, lock_models
@@ -41,8 +40,8 @@ def watch_for_silence(model: AlgorithmModel, check_at: int) -> int | None:
     now = clock.now()
     if now < check_at:
         return check_at
-    rewarded = model.tallies.aggregate(all=Sum("rewarded", default=0))["all"]
-    if rewarded < ENOUGH_SUCCESSES:
+    ever = model.tallies.aggregate(successes=Sum("rewarded", default=0), outcomes=Sum("recorded", default=0))
+    if ever["successes"] < ENOUGH_SUCCESSES:
         return None
     # Decisions before the first answered one were made while nothing was being reported at all.
     first = model.decisions.filter(answered=True).order_by("id").values_list("id", flat=True).first()
@@ -54,9 +53,9 @@ def watch_for_silence(model: AlgorithmModel, check_at: int) -> int | None:
         newest=Max("decided_at"),
     )
     is_enough = found["successes"] >= ENOUGH_SUCCESSES
-    if model.pruned_before and not is_enough and found["silent"] >= ENOUGH_SUCCESSES:
+    if model.pruned_before and 0 < found["successes"] < ENOUGH_SUCCESSES <= found["silent"]:
         # A quiet model with a retention may never hold that many successes at once. Its totals stay.
-        is_enough = rewarded >= _MOSTLY * own_pulls(model)
+        is_enough = ever["successes"] >= _MOSTLY * ever["outcomes"]
     if first and is_enough and 2 * found["silent"] > found["made"]:
         why = (
             f"{found['silent']:,} of the {found['made']:,} decisions since the first outcome had no answer "

@@ -88,7 +88,7 @@ def test_a_large_ledger_is_sized_from_its_periods(api, wait, monkeypatch):
     assert "The ledger holds 5 decisions and 0 outcomes" in text
     assert "Fingerprints of pruned customers" in text
     assert "No outcome within the retention" in text
-    assert "No outcome has been received since 20" in text_of(client.get("/models/m/receipts/"))
+    assert "apart from any that were pruned" in text_of(client.get("/models/m/receipts/"))
 
 
 def test_a_short_retentions_level_is_what_it_holds_and_a_long_one_repeats_the_last_day(api, wait):
