@@ -4,9 +4,10 @@ from itertools import groupby
 
 from models_app.core import clock
 from models_app.db import sql
+from models_app.models import Level
 from models_app.models.counting import NOT_EXCLUDED_SQL
 
-_MINUTE = 60 * clock.SECOND
+_MINUTE = Level.MINUTE.span
 _MINUTES = "SELECT DISTINCT millisecond / 60000 FROM models_app_wait WHERE model_id = $bigint ORDER BY 1"
 _BY_OFFER = f"""SELECT a.offer_id, COUNT(*), SUM(d.reward) FROM (
         SELECT arm_id, epoch, reward FROM models_app_decision d

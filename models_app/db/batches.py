@@ -9,8 +9,9 @@ from django.db.models import Model, QuerySet
 SIZE = 500
 
 
-def in_batches(keys: list[Any]) -> Iterator[list[Any]]:
-    return (keys[start : start + SIZE] for start in range(0, len(keys), SIZE))
+def in_batches(keys: list[Any], size: int | None = None) -> Iterator[list[Any]]:
+    size = size or SIZE
+    return (keys[start : start + size] for start in range(0, len(keys), size))
 
 
 def shrinking(rows: QuerySet[Any]) -> Iterator[list[Any]]:

@@ -98,15 +98,12 @@ class Writes:
         self, table: type[Model], shared: dict[str, Any], own: dict[str, Row], suffix: str
     ) -> None:
         types, binary = dialects.postgresql_types(table), {}
-        for name, column in list(own.items()):
-            # Behind a pooler, parameters are written into the statement as text.
-            if (
-                len(column) >= _MANY
-                and _is_direct(self._database)
-                and (array := binary_array(types[name], column))
-            ):
-                binary[name] = array
-                del own[name]
+        # Behind a pooler, parameters are written into the statement as text.
+        if len(next(iter(own.values()))) >= _MANY and _is_direct(self._database):
+            for name, column in list(own.items()):
+                if array := binary_array(types[name], column):
+                    binary[name] = array
+                    del own[name]
         statement = dialects.postgresql_insert(table, tuple(shared), tuple(binary), tuple(own), suffix)
         as_lists = filter(None, (_rows(own), list(shared.values())))
         self._steps.append((statement, [*binary.values(), *as_lists]))

@@ -11,6 +11,7 @@ from models_app.catalog.locks import lock_models
 from models_app.catalog.turns import AGAIN, NEXT_RUN, Turn
 from models_app.catalog.visits import visit_models
 from models_app.core import clock
+from models_app.db.batches import in_batches
 from models_app.ledger import queries
 from models_app.ledger.silence_start import backlog_batches, watch_for_silence
 from models_app.ledger.waits import due_decisions, due_waits, first_due
@@ -52,10 +53,10 @@ def _count_due(model_id: int, now: int, deadline: float) -> int:
     """Looks without the lock, since all may have been answered. A wait goes once none of it is left."""
     waits, counted = due_waits(model_id, now, _BATCHES_A_LOOK * BATCH), 0
     ids = due_decisions(model_id, set(waits.values()), now)
-    for start in range(0, len(ids), BATCH):
-        if start and time.monotonic() >= deadline:
+    for number, batch in enumerate(in_batches(ids, BATCH)):
+        if number and time.monotonic() >= deadline:
             return counted
-        counted += _count_batch(model_id, ids[start : start + BATCH], now)
+        counted += _count_batch(model_id, batch, now)
     Wait.objects.filter(id__in=waits).delete()
     return counted
 

@@ -128,8 +128,6 @@ class Answerer:
             choice.explored, epsilon, rank, choice.holdout, at, self.due_at, candidates.id, attributes,
             details, chooser.paused, chooser.finished, claimable,
         )  # fmt: skip
-        if not choice.below:
-            return [top]
         answer = [top]
         for rank, (position, explored, propensity) in enumerate(choice.below, 2):
             arm, (at, _) = chooser.arms[position], next(self.stamps)

@@ -20,12 +20,10 @@ from models_app.ledger.feed_entries import add_to_feed
 from models_app.ledger.queries import PastOutcome
 from models_app.ledger.tallies import add_to_tallies
 from models_app.ledger.writer import LedgerWriter
-from models_app.models import ListedOutcome, Outcome, RefusedOutcome, Tally
+from models_app.models import Level, ListedOutcome, Outcome, RefusedOutcome, Tally
 from models_app.models.fields import MatchField
 from models_app.schemas.traffic import InvalidOutcome, KeylessOutcome, OutcomeRequest
 from models_app.serving.matching import Matcher, ModelMissed, mismatch
-
-_MINUTE = 60 * clock.SECOND
 
 
 class Receipt(TypedDict):
@@ -187,7 +185,7 @@ class _Batch:
         )
 
     def save(self) -> None:
-        minute, writes = self.now - self.now % _MINUTE, self.writer.writes
+        minute, writes = Level.MINUTE.floor(self.now), self.writer.writes
         writes.insert(Outcome, _OUTCOME_COLUMNS, self.rows)
         writes.insert(RefusedOutcome, _RefusalRow._fields, self.refusals)
         add_to_tallies(writes, {(model_id, minute): counts for model_id, counts in self.tallies.items()})
