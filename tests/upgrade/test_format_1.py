@@ -1,38 +1,27 @@
-"""A database that the first release wrote opens whole, and its work carries on. make_fixture.py made it.
+"""A database that the first release wrote opens whole, and its work carries on. history_1.py wrote it.
 
 This knows Kaireon only as an operator does, by its command and over HTTP, so moving code never changes it.
 """
 
-import gzip
-import json
 import re
 import signal
 import sqlite3
 import sys
 from contextlib import closing
-from pathlib import Path
 from urllib.parse import urlencode
 from urllib.request import HTTPCookieProcessor, build_opener
 
-import psycopg
 import pytest
 
 from examples import warehouse
 from kaireon.client import Client
 from tests.feed.readers import Reader, actions, ids
-from tests.servers import POSTGRES_URL, Http, Install, eventually, new_database
+from tests.servers import Http, Install, eventually, new_database
+from tests.upgrade.fixtures import assert_kept, load, recorded
 
 pytestmark = pytest.mark.processes
 
-FOLDER = Path(__file__).parent / "format_1"
-
-
-def stored(suffix):
-    name = "postgres" if POSTGRES_URL else "sqlite"
-    return gzip.decompress((FOLDER / f"{name}.{suffix}.gz").read_bytes()).decode()
-
-
-OLD = json.loads(stored("json"))
+OLD = recorded(1)
 KILLED_AT_A_NOTE = """
 import os, signal
 from django.db.migrations.recorder import MigrationRecorder as Recorder
@@ -46,25 +35,15 @@ def note_or_die(recorder, app, name, note=Recorder.record_applied):
 Recorder.record_applied = note_or_die
 main()
 """
-
-
-def load(url, data_folder):
-    # Jobs are deleted after a day, so these were queued just before the upgrade, whenever that is.
-    renew_jobs = "UPDATE models_app_job SET created_at = CURRENT_TIMESTAMP"
-    if url:
-        with psycopg.connect(url) as connection:
-            connection.execute(f"{stored('sql')}; SET search_path = public; {renew_jobs}")
-    else:
-        data_folder.mkdir()
-        with closing(sqlite3.connect(data_folder / "kaireon.sqlite3")) as connection:
-            connection.executescript(f"{stored('sql')}; {renew_jobs}")
+# Jobs are deleted after a day, so these were queued just before the upgrade, whenever that is.
+RENEW_JOBS = "UPDATE models_app_job SET created_at = CURRENT_TIMESTAMP"
 
 
 @pytest.fixture(scope="module")
 def install(tmp_path_factory):
     folder = tmp_path_factory.mktemp("upgrade")
     with new_database() as url, Install(folder, DATABASE_URL=url, SNAPSHOT_SECONDS=1) as made:
-        load(url, folder / "data")
+        load(1, url, folder / "data", then=RENEW_JOBS)
         yield made
 
 
@@ -94,22 +73,6 @@ def figures(api):
 @pytest.fixture(scope="module")
 def worker(install, figures):
     return install.start("worker")
-
-
-def assert_kept(old, new, where):
-    """A reply may have gained fields. Those that it had are the same."""
-    if isinstance(old, dict):
-        for name, value in old.items():
-            assert name in new, f"{where} has lost {name}"
-            assert_kept(value, new[name], f"{where}.{name}")
-    elif isinstance(old, list):
-        assert len(new) == len(old), where
-        for index, value in enumerate(old):
-            assert_kept(value, new[index], f"{where}[{index}]")
-    elif isinstance(old, float):
-        assert new == pytest.approx(old, rel=1e-9), where  # the last digits depend on the processor
-    else:
-        assert new == old, where
 
 
 def about_the_data(reply):
