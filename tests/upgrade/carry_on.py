@@ -138,6 +138,7 @@ class Steps:
             model: {"before": api.counts(model)[decision["offerId"]], **self.click_twice(model, decision)}
             for model, decision in facts["waiting"].items()
         }
+        api.respond(facts["beside pruned"])  # changes the period of which only a part is still stored
         api.respond(facts["unseen"], "impression")
         api.respond(facts["order"], "refund", conversionValue=5, idempotencyKey="refund-after-the-upgrade")
         for decision in facts["watched"]:  # enough successes for the model to start counting silence

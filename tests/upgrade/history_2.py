@@ -103,6 +103,7 @@ class History:
         self.write_last_runs_of_the_worker()
         self.at("12:01")
         self.facts["overdue"] = self.api.score("overdue")
+        self.reset_and_undo("pruned", "c")  # no worker brings the sealed periods up to date with this one
         self.write_traffic_without_the_worker()
         self.at("12:18")
         self.write_traffic_without_the_worker()
@@ -130,6 +131,10 @@ class History:
 
     def newest_repair(self, model):
         return self.api.get("repairs", model)["data"][0]["id"]
+
+    def reset_and_undo(self, model, offer):
+        self.api.post("reset-offer", model, offerId=offer)
+        self.api.post(f"repairs/{self.newest_repair(model)}/undo", model)
 
     def create_keys(self):
         options = {
@@ -199,7 +204,7 @@ class History:
         self.write_finished_repairs()
         self.write_mailings()
         self.at("10:58")
-        self.play("pruned", 30)
+        self.facts["beside pruned"] = self.play("pruned", 30)[0]
         self.service.run_worker()
 
     def show_offers(self):
@@ -256,8 +261,7 @@ class History:
     def write_last_runs_of_the_worker(self):
         api = self.api
         self.at("11:10")
-        api.post("reset-offer", "pruned", offerId="b")
-        api.post(f"repairs/{self.newest_repair('pruned')}/undo", "pruned")
+        self.reset_and_undo("pruned", "b")
         self.service.run_worker()
         self.at("11:30")
         self.play("pruned", 20)

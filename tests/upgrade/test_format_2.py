@@ -96,7 +96,8 @@ def results(answers):
     """What the ledger and the periods add up to."""
     health = answers["health"]
     counts = ("status", "pulls", "totalReward", "mean", "awaiting")
-    return only(health, "totalPulls", "verdict", "lift", "control", "outcomes") | {
+    return only(health, "totalPulls", "verdict", "lift", "control") | {
+        "outcomes": only(health["outcomes"], "recorded", "duplicate", "ignored"),
         "arms": {arm["offerId"]: only(arm, *counts) for arm in health["arms"]},
         "timeseries": answers["timeseries"]["data"],
     }
@@ -288,9 +289,9 @@ def test_pruning_goes_on_from_the_middle_of_a_period_and_loses_nothing(new):
     for stage in ("opened", "period pruned", "all pruned"):
         assert_same(new, stage, PRUNED_MODELS, pruned)
     for model in PRUNED_MODELS:
-        first, last = (new["stages"][stage]["models"][model] for stage in ("caught up", "all pruned"))
+        first, last = (new["stages"][stage]["models"][model] for stage in ("waits over", "all pruned"))
         assert last["decisions"] == []
-        assert_kept(without(results(first), "outcomes"), results(last), model, tolerance=1e-6)
+        assert_kept(results(first), results(last), model, tolerance=1e-6)
     assert new["stages"]["all pruned"]["models"]["pruned"]["health"]["verdict"]["state"] == "winner"
 
 
