@@ -1,4 +1,4 @@
-"""What is known about a set of arms."""
+"""`ArmStats`, the per-arm counts that policies read, and the array types that `core` shares."""
 
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
@@ -41,7 +41,7 @@ class ArmStats:
 
     @property
     def squares(self) -> Floats:
-        """`total_squares`. Where missing or too small to be true, the deviation is taken as the mean."""
+        """Each arm's sum of squared rewards. If missing or impossibly small, assume deviation = mean."""
         least = self.total_reward**2 / np.maximum(self.pulls, 1)
         if self.total_squares is None:
             return 2 * least
@@ -49,7 +49,7 @@ class ArmStats:
 
 
 def eligibility(stats: ArmStats, eligible: ArrayLike | None) -> Mask:
-    """A mask in the shape of the counts, or several of those. None means every arm."""
+    """`eligible` as a boolean mask shaped like the counts, or a stack of such masks. None means every arm."""
     if eligible is None:
         mask = np.ones_like(stats.pulls, dtype=bool)
     else:

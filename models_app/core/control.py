@@ -11,12 +11,12 @@ def customer_hash(model_uid: str, customer_id: str) -> int:
 
 
 def is_held_out(model_uid: str, customer_id: str, share: float) -> bool:
-    """A larger share keeps everyone whom a smaller one held out."""
+    """Whether the customer is in the control group. Raising `share` only ever adds customers to it."""
     return customer_hash(model_uid, customer_id) < share * 2**64
 
 
 def with_control(chances: Floats, arm: int, share: float) -> Floats:
-    """Each arm's chance over both sides, from the policy's own.
+    """Each arm's overall chance when `share` of visitors get the control `arm` and the rest the policy.
 
     >>> import numpy as np
     >>> with_control(np.array([0.5, 0.5]), 0, 0.5).tolist()

@@ -44,7 +44,7 @@ class Progress(NamedTuple):
 
 
 def expected_loss(choices: Iterable[tuple[Belief, int]], eligible: Mask) -> float:
-    """E[best − shipped] / E[best], over some visitors: the belief about each, and the arm that they get."""
+    """E[best − shipped] / E[best]. `choices` has, for each visitor, the belief and the arm they would get."""
     top = shipped = 0.0
     for belief, arm in choices:
         draws = belief.draws(eligible)
@@ -54,7 +54,7 @@ def expected_loss(choices: Iterable[tuple[Belief, int]], eligible: Mask) -> floa
 
 
 def conditions_met(rule: FinishWhen, progress: Progress) -> list[Condition]:
-    """The most telling first.
+    """The conditions of `rule` that `progress` meets, with the strongest reason to finish first.
 
     >>> conditions_met({"decisions": 100, "expectedLoss": 0.05}, Progress(clock.utcnow(), 100, 0.06))
     ['decisions']
@@ -88,7 +88,10 @@ def result_in_words(offer_id: str, by_segment: bool, result: Result | None) -> s
 
 
 def after_reopening(rule: FinishWhen | None, decisions: int) -> FinishWhen | None:
-    """The conditions that still lie ahead. Those on the evidence go, as they could be met again at once."""
+    """The rule that a reopened model keeps: only a `decisions` or `at` that has not been reached.
+
+    `winner` and `expectedLoss` are dropped, since they could finish the model again at once.
+    """
     spent = conditions_met(rule or {}, Progress(clock.utcnow(), decisions, 0.0, True))
     left = (rule or FinishWhen()).copy()
     for condition in spent:

@@ -1,4 +1,4 @@
-"""What `auto` makes of knowing how many decisions a test has left."""
+"""How `auto` adjusts its exploration when it knows how many decisions a test has left."""
 
 import numpy as np
 
@@ -14,11 +14,11 @@ QUICK_REWARDS = 300
 
 
 class Planned(Belief):
-    """A belief to act on, with this many decisions to go. Its estimates stay the honest ones.
+    """An optimistic belief for a test with `remaining` decisions to go. `estimates` stay unadjusted.
 
-    Learning about an arm is worth more the more decisions remain to use it on, against those it has had. So
-    each arm gets a benefit of the doubt that shrinks to nothing at the end. As that does the exploring,
-    the policy can be surer of the resulting order.
+    Learning about an arm is worth more when many decisions remain compared with its pulls so far. So each arm
+    gets an optimism bonus that shrinks to 0 at the end. The bonus does the exploring, so the precision is
+    raised to make the policy follow the resulting order closely.
     """
 
     def __init__(self, belief: Belief, remaining: Floats | float) -> None:

@@ -1,4 +1,4 @@
-"""Long arrays of numbers as few bytes, exactly. These are stored forms, so they must always be read alike."""
+"""Lossless compression of integer arrays. The results are stored, so the format must not change."""
 
 import zlib
 
@@ -9,7 +9,7 @@ Words = NDArray[np.int64]
 
 
 def pack(words: ArrayLike, strategy: int = zlib.Z_DEFAULT_STRATEGY) -> bytes:
-    """Compresses every number's first byte, then every second byte, and so on, since those are alike."""
+    """Compresses 64-bit integers with a byte shuffle: all first bytes, then all second bytes, and so on."""
     planes = np.ascontiguousarray(words, dtype="<i8").reshape(-1, 1).view(np.uint8).T
     compressor = zlib.compressobj(strategy=strategy)
     blocks = [compressor.compress(plane.tobytes()) + compressor.flush(zlib.Z_BLOCK) for plane in planes]
@@ -17,18 +17,18 @@ def pack(words: ArrayLike, strategy: int = zlib.Z_DEFAULT_STRATEGY) -> bytes:
 
 
 def unpack(packed: bytes | memoryview) -> Words:
-    """The numbers that were packed, in one row."""
+    """The integers that `pack` compressed, as a flat array."""
     planes = np.frombuffer(zlib.decompress(packed), dtype=np.uint8).reshape(8, -1)
     return np.ascontiguousarray(planes.T).view("<i8").ravel()
 
 
 def gaps(ids: ArrayLike) -> Words:
-    """Each id less the one before it, which is a much smaller number. `cumsum` gives the ids back."""
+    """Delta encoding: each id minus the one before, which compresses better. `cumsum` reverses it."""
     return np.diff(np.asarray(ids, dtype=np.int64), prepend=0).astype(np.int64)
 
 
 def pack_ids(ids: bytes) -> bytes:
-    """Ids of 16 bytes, end to end. Consecutive times take almost no room, nor does a shared random half."""
+    """Compresses concatenated 16-byte ids, by delta-encoding their two 8-byte halves separately."""
     halves = np.frombuffer(ids, dtype=">i8").reshape(-1, 2).T
     return pack(gaps(halves), zlib.Z_RLE)
 

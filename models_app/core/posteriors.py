@@ -16,7 +16,7 @@ _ROOT_TWO_PI = math.sqrt(2 * math.pi)
 
 
 class Posterior(ABC):
-    """Independent beliefs about the arms, in the shape of their counts."""
+    """Independent posteriors of the arms' mean rewards, in arrays shaped like their counts."""
 
     @property
     @abstractmethod
@@ -25,14 +25,14 @@ class Posterior(ABC):
 
     @abstractmethod
     def sample(self, rng: np.random.Generator, shape: tuple[int, ...]) -> tuple[Floats, Floats]:
-        """Plausible true means, and keys that rank them even where the means round to one number."""
+        """Samples of the arms' means, and sort keys that still rank them where the means round to a tie."""
 
     @abstractmethod
     def _chances(self, run: tuple[int, ...], eligible: Mask) -> Floats:
         """The chance of being best, for the eligible arms of one run."""
 
     def probability_best(self, eligible: Mask) -> Floats:
-        if eligible.ndim > self.mean.ndim:  # many visitors, who have few different sets among them
+        if eligible.ndim > self.mean.ndim:  # a mask per visitor: integrate each distinct one once
             sets = {each.tobytes(): each for each in eligible}
             integrals = {name: self.probability_best(each) for name, each in sets.items()}
             return np.array([integrals[each.tobytes()] for each in eligible])
@@ -45,7 +45,7 @@ class Posterior(ABC):
 
 @dataclass(frozen=True)
 class Beta(Posterior):
-    """Sampled and integrated as log-odds, where it is smooth and bounded whatever its parameters."""
+    """A Beta posterior. It is sampled and integrated in log-odds, where its density is smooth and bounded."""
 
     alpha: Floats
     beta: Floats
@@ -57,7 +57,7 @@ class Beta(Posterior):
 
     @classmethod
     def around(cls, stats: ArmStats, alpha: Floats | float, beta: Floats | float) -> "Beta":
-        """The same, with another prior for the arms that have none."""
+        """Like `of`, but arms without a prior of their own get Beta(`alpha`, `beta`)."""
         bare = stats.prior_alpha + stats.prior_beta == 0
         successes = stats.total_reward + (stats.prior_alpha + bare * alpha)
         failures = np.maximum(stats.pulls - stats.total_reward, 0) + (stats.prior_beta + bare * beta)
@@ -78,7 +78,7 @@ class Beta(Posterior):
         deviation = np.sqrt(total / (alpha * beta))
         error = _stirling_error(np.array([total, alpha, beta]))
         log_peak = error[0] - error[1] - error[2] - np.log(_ROOT_TWO_PI * deviation)
-        # Measured from the mode, on the side of the rarer outcome, so that 1e15 pulls cancel nothing away.
+        # Measure from the mode, on the side of the rarer outcome, to avoid cancellation at 1e15 pulls.
         rarer = np.minimum(alpha, beta)
         table = np.array([mode, np.copysign(1, beta - alpha), rarer, rarer / total, total, log_peak])
 
@@ -102,7 +102,7 @@ class Beta(Posterior):
 
 @dataclass(frozen=True)
 class Normal(Posterior):
-    """Needs no scale from the user: an arm without a prior starts from one pull of the whole model."""
+    """A normal posterior for amounts. Its scale comes from the model's pooled rewards, not from a setting."""
 
     centre: Floats
     weight: Floats
@@ -110,7 +110,7 @@ class Normal(Posterior):
 
     @classmethod
     def of(cls, stats: ArmStats) -> "Normal":
-        """A prior is alpha + beta pulls that paid alpha. Other arms borrow one at the pooled mean."""
+        """A prior counts as alpha + beta pulls that paid alpha, and none as one pull at the pooled mean."""
         pooled, noise = _pooled_mean_and_noise(stats)
         prior = stats.prior_alpha + stats.prior_beta
         lent = prior == 0
@@ -168,7 +168,7 @@ def pooled_outcomes(stats: ArmStats) -> tuple[Floats, Floats]:
 def _pooled_mean_and_noise(stats: ArmStats) -> tuple[Floats, Floats]:
     """The mean of all rewards, and the variance of one reward of each arm.
 
-    No arm is taken to be quieter than the model as a whole: revenue is mostly zeros, and an arm that has
+    No arm's variance is taken as lower than the whole model's: revenue is mostly zeros, and an arm that has
     yet to make a sale would otherwise look certain to pay nothing.
     """
     pulls = np.maximum(stats.pulls, 1)

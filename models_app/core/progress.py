@@ -1,15 +1,15 @@
-"""How long work tells its caller how far it has come."""
+"""Progress callbacks for long-running work."""
 
 from collections.abc import Callable
 
-#: Is told the share of the work that is done, from 0 to 1.
+#: Called with the fraction of the work that is done, from 0 to 1.
 Progress = Callable[[float], None]
 
 
 def no_progress(share: float) -> None:
-    """For work that nobody watches."""
+    """The default callback, which ignores progress."""
 
 
 def part(progress: Progress, index: int, count: int) -> Progress:
-    """The progress of one of several equal parts of the work."""
+    """A callback for part `index` of `count` equal parts, which reports to the overall `progress`."""
     return lambda share: progress((index + share) / count)

@@ -34,7 +34,7 @@ def fill_below(
         chances = policy.probabilities(stats, left)
         arms[slot] = arm = pick(chances, uniform)
         propensities[slot] = chances[lists, arm]
-    # The uniform branch accounts for this much of each arm's chance, so that is how often it was the cause.
+    # Flag a slot as explored with P(explored | arm): uniform exploration's share of the arm's propensity.
     choices = np.count_nonzero(eligible) - np.arange(1, count + 1)[:, None]
     explored = rng.random(arms.shape) * propensities < policy.exploration(stats) / choices
     return LowerSlots(arms.T, explored.T, np.minimum(propensities, 1.0).T)

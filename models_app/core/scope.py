@@ -6,7 +6,7 @@ from models_app.errors import Forbidden
 
 
 class Scope(NamedTuple):
-    """Model keys, and prefixes that end in `*`. With none, it is every model.
+    """The models that an API key may use: model keys, or prefixes that end in `*`. Empty means all.
 
     >>> shop = Scope(("banner", "shop-*"))
     >>> [shop.covers(key) for key in ("banner", "banner-2", "shop-eu", "Shop-eu")]
@@ -14,7 +14,7 @@ class Scope(NamedTuple):
     """
 
     patterns: tuple[str, ...] = ()
-    #: Anyone can read the key in a web page. It adds no arm, and reports only a model's beaconOutcomes.
+    #: True for a browser key, which is public. It cannot add arms, and reports only `beaconOutcomes`.
     published: bool = False
 
     def covers(self, key: str) -> bool:
@@ -24,7 +24,7 @@ class Scope(NamedTuple):
         )
 
     def check_name(self, key: str | None) -> None:
-        """Refuses to give a model a key that would put it out of reach. None is a key made up for it."""
+        """Refuses to name a model outside this scope. A limited scope also refuses None, a generated key."""
         if self.patterns and not (key and self.covers(key)):
             names = ", ".join(self.patterns)
             raise Forbidden("forbidden", f"send one that your API key is limited to: {names}.", field="key")

@@ -39,7 +39,7 @@ class FinishWhen(TypedDict, total=False):
 
 
 class About(NamedTuple):
-    """A setting's words, and a number's range. `{none}` reads Null in the API, and Blank on a form."""
+    """A setting's help text and numeric range. `{none}` in `meaning` is Null in the API, Blank on a form."""
 
     section: str
     label: str
@@ -166,7 +166,7 @@ class Settings(PolicySettings, EpsilonGreedySettings):
 
     @classmethod
     def from_json(cls, config: Mapping[str, Any]) -> "Settings":
-        """A stored `config`. A setting that is newer than it has its default."""
+        """Loads a stored `config`. Settings that it lacks take their defaults."""
         return cls(**values_for(cls, config))
 
     def as_json(self) -> dict[str, Any]:
@@ -178,7 +178,7 @@ class Settings(PolicySettings, EpsilonGreedySettings):
 
     @property
     def retention(self) -> int | None:
-        """In microseconds."""
+        """`retention_seconds` in microseconds."""
         return None if self.retention_seconds is None else round(self.retention_seconds * SECOND)
 
     def rules(self) -> Rules:
@@ -194,14 +194,14 @@ class Settings(PolicySettings, EpsilonGreedySettings):
     def changed(self, changes: dict[str, Any]) -> "Settings":
         """These settings with validated changes applied, and checked against each other."""
         new = replace(self, **changes)
-        # The default start follows the reward type: 1.0 is not optimistic for revenue.
+        # The default `initial_value` follows the reward type: 1.0 is not optimistic for revenue.
         if new.continuous != self.continuous and "initial_value" not in changes:
             new = replace(new, initial_value=None if new.continuous else 1.0)
         new._check()
         return new
 
     def check_policy(self, model_type: str) -> None:
-        """Refuses a setting that this policy would seem to follow, and could not."""
+        """Refuses `personalizeBy` for any policy but `auto`, since the others would silently ignore it."""
         if self.personalize_by and model_type != "auto":
             raise Invalid(
                 Message("only the auto policy reads attributes. Leave this empty, or make {modelType} auto."),

@@ -1,7 +1,7 @@
-"""The ids of a ranked list and its slots, which follow from one another. So a list needs no row of its own.
+"""Derives a ranked list's id and its slots' ids from one another, so a list needs no row of its own.
 
-The slots have consecutive instants and the same secret bits. The list's id is the top slot's, with a 9 in
-place of the 8 that marks a decision.
+An id is a timestamp and random bits. A list's slots have consecutive microseconds and the same random bits.
+The list's id is the top slot's, with a 9 in place of the 8 that marks a decision.
 
 >>> ids = slot_ids("019b76daa80070008123456789abcdef", 2)
 >>> ids
@@ -31,12 +31,12 @@ def slot_id(list_id: str, rank: int) -> str:
 
 
 def slot_ids(list_id: str, count: int) -> list[str]:
-    """The first `count` slots' ids. The top slot's id does as well as the list's."""
+    """The ids of a list's first `count` slots. `list_id` may also be the top slot's id."""
     return [slot_id(list_id, rank) for rank in range(1, count + 1)]
 
 
 def decision_ids(recommendation_id: str) -> list[str]:
-    """Every id that a decision named by this can have: a list's id stands for all of its slots."""
+    """The decision ids that a recommendationId may stand for: itself or, for a list, every possible slot."""
     return slot_ids(recommendation_id, MAX_SLOTS) if is_list_id(recommendation_id) else [recommendation_id]
 
 

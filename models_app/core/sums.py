@@ -1,10 +1,10 @@
-"""Running totals from which a huge term can be taken back."""
+"""Compensated summation, so that subtracting a huge reward from a total does not lose the small ones."""
 
 from math import fsum
 
 
 def add_exactly(*terms: float) -> tuple[float, float]:
-    """The nearest float to the sum, and what that leaves out. Together they hold about 32 digits.
+    """The sum rounded to a float, and the rounding error. Together they hold about 32 digits.
 
     >>> total, remainder = add_exactly(1e24, 25.0)
     >>> add_exactly(total, remainder, -1e24)

@@ -9,7 +9,7 @@ def amount(value: float) -> str:
 
 
 def roughly(count: float) -> str:
-    """A forecast, to two significant digits."""
+    """A large count to two significant digits, such as "1.2 million"."""
     rounded = float(f"{count:.2g}")
     for size, name in ((1e9, "billion"), (1e6, "million")):
         if rounded >= size:
@@ -18,7 +18,7 @@ def roughly(count: float) -> str:
 
 
 def percent(share: float) -> str:
-    """Never rounds a small share to none, or a large one to all."""
+    """A share as a percentage, never rounded to 0% or 100% unless it is exactly that."""
     if 0 < share < 0.001:
         return "<0.1%"
     if 0.999 < share < 1:
@@ -31,7 +31,8 @@ def counted(count: float, noun: str) -> str:
 
 
 def duration(seconds: float) -> str:
-    """
+    """A length of time in the largest unit of which it has at least two.
+
     >>> duration(0.2), duration(100), duration(7000), duration(400_000)
     ('1 second', '100 seconds', '117 minutes', '5 days')
     """

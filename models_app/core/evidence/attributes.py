@@ -1,4 +1,4 @@
-"""Turns any attribute's value into one number, and finds which of those numbers are worth telling apart."""
+"""Encodes visitor attributes as floats, and groups their values into levels for the regression."""
 
 import json
 import math
@@ -11,23 +11,25 @@ import numpy as np
 from models_app.core.arms import Floats, Indices, Mask
 from models_app.core.evidence.sums import sum_by
 
-# One axis holds every value: missing, then the numbers as they are, then a hash for each category.
+# One float encodes any value, in separate ranges: missing is lowest, then numbers, then category hashes.
 _LARGEST = 1e30
 MISSING = -2 * _LARGEST
 _CATEGORY = 2.0**101
-#: A factor's first two levels.
+#: Every factor's first two levels: the attribute was not sent, or its value is too rare for its own level.
 ABSENT, OTHER = 0, 1
-#: A value that fewer customers share is pooled with the other rare ones, however often it was sent.
+#: For privacy, a value sent by fewer customers than this is pooled into OTHER, however often it was sent.
 FEWEST_CUSTOMERS = 5
 _FEWEST_PULLS, _LEAST_SHARE = 10, 0.002
-#: Where most values are rare, a smaller one may be the id of a regular who sends no customerId.
+#: When most of an attribute's values are rare, it may be a visitor id. A value then needs this share of the
+#: traffic, unless enough identified customers sent it.
 _SHARE_BEYOND_ONE_VISITOR = 0.1
-_NAMED_BITS, _ANONYMOUS_BITS = 32, 20  # together, as many as a float holds
+_NAMED_BITS, _ANONYMOUS_BITS = 32, 20  # a bitset of customers, sized to fit a float exactly
 _MOST_RANGES = 12
 
 
 def encode(value: Any) -> float:
-    """
+    """An attribute's value as a float. Numbers stay as they are, and anything else is hashed.
+
     >>> encode(41), encode(None) == encode(""), encode(True) == encode("true") != encode(1)
     (41.0, True, True)
     """
@@ -43,7 +45,7 @@ def label_of(value: Any) -> str:
 
 
 def encode_all(visitors: list[Any], names: tuple[str, ...]) -> Floats:
-    """Requests' `attributes`, as a row for each name."""
+    """Encodes each visitor's `attributes` dict, giving a row for each name and a column for each visitor."""
     if not names:
         return np.zeros((0, len(visitors)))
     known = [visitor if isinstance(visitor, dict) else {} for visitor in visitors]
@@ -52,14 +54,14 @@ def encode_all(visitors: list[Any], names: tuple[str, ...]) -> Floats:
 
 
 def customer_bit(customer: str | None, time: float) -> int:
-    """A decision without a customer counts as one of its own, in bits that are kept for those."""
+    """Hashes a customer to one bit, for counting distinct ones. Anonymous decisions hash their time."""
     if customer:
         return 1 << zlib.crc32(customer.encode(errors="replace")) % _NAMED_BITS
     return 1 << _NAMED_BITS + zlib.crc32(str(time).encode()) % _ANONYMOUS_BITS
 
 
 def is_shared(group: Indices, customers: Floats, groups: int) -> Mask:
-    """Whether each group of cells has enough different customers to say nothing of any one."""
+    """Whether each group has at least `FEWEST_CUSTOMERS` distinct customers, going by their bitsets."""
     bits = np.zeros(groups, dtype=np.int64)
     np.bitwise_or.at(bits, group, customers.astype(np.int64))
     return np.bitwise_count(bits) >= FEWEST_CUSTOMERS
@@ -78,7 +80,7 @@ class Factor:
 
     @classmethod
     def learn(cls, name: str, codes: Floats, pulls: Floats, customers: Floats, most: int) -> "Factor":
-        """With at most that many categories, and as many ranges."""
+        """Chooses the levels from the encoded values seen: up to `most` categories and `most` ranges."""
         values, value = np.unique(codes, return_inverse=True)
         counts = sum_by(value, pulls)
         common = (counts >= max(_FEWEST_PULLS, _LEAST_SHARE * counts.sum())) & (values >= _CATEGORY)
@@ -113,12 +115,12 @@ class Factor:
 
 
 def _edges(values: Floats, counts: Floats, most: int) -> Floats:
-    """Ranges of about equal traffic, more as it grows. Each of a few distinct numbers is its own range."""
+    """Lower edges of bins with about equal traffic. With few distinct values, each gets its own bin."""
     if len(values) <= most:
         below, above = values[:-1], values[1:]
     else:
         ranges = int(np.clip(0.7 * counts.sum() ** 0.25, 2, most))
-        # An edge may move by a tenth of a range to be round. Among close ids, it would otherwise be one.
+        # An edge may move by a tenth of a bin to land on a round number, so that it reveals nobody's id.
         marks = (np.arange(1, ranges) + np.array([[-0.1], [0.1]])) * counts.sum() / ranges
         first, last = np.minimum(counts.cumsum().searchsorted(marks), len(values) - 2)
         below, above = values[first], values[last + 1]
@@ -127,7 +129,7 @@ def _edges(values: Floats, counts: Floats, most: int) -> Floats:
 
 
 def _roundest(above: float, through: float) -> float:
-    """A number with few digits between two others, so that an edge is not one customer's value.
+    """The roundest number in (`above`, `through`], so that a bin's edge is not one customer's value.
 
     >>> _roundest(48_213.7, 48_560.2), _roundest(0, 1)
     (48500.0, 1.0)

@@ -4,16 +4,16 @@ import numpy as np
 from scipy.special import expit
 
 from models_app.core.arms import ArmStats, Floats, Mask
-from models_app.core.evidence.scale import Scale, between, level, transplant
+from models_app.core.evidence.scale import Scale, between, odds_shift, transplant
 from models_app.core.posteriors import Beta
 
 _LEAST = 1e-6
-_LUCK, _LEVEL_DOUBT = 2.5, 0.5  # standard deviations, and successes
+_CHANCE_DEVIATIONS, _SHIFT_PRIOR_SUCCESSES = 2.5, 0.5
 _SAMPLED_CELLS = 400_000
 
 
 class Belief(ArmStats):
-    """Like-for-like counts, with every prior already in them.
+    """Each arm's Beta posterior, with priors included and counts adjusted for time and visitor mix.
 
     `signal` is about how many successes the model has for each arm, which tells a young test from an old one.
     """
@@ -25,7 +25,7 @@ class Belief(ArmStats):
 
     @classmethod
     def around(cls, odds: Floats, information: Floats, signal: Floats, scale: Scale) -> "Belief":
-        """From log-odds, and the inverse of their variance."""
+        """Builds a belief from each arm's log-odds and their precision (`information`, 1 / variance)."""
         ratio = np.exp(between(odds, -25, 25))
         return cls(information * (1 + ratio), information * (1 + 1 / ratio), signal, scale)
 
@@ -39,17 +39,18 @@ class Belief(ArmStats):
 
     @property
     def estimates(self) -> Floats:
-        """In the unit of the reward."""
+        """Each arm's expected reward, converted from a rate back to the reward's unit."""
         return self.scale.low + self.scale.span * self.alpha / self.pulls
 
     def shifted(self, odds: Floats | float, variance: Floats | float = 0.0) -> "Belief":
-        """For other visitors, whose log-odds differ by so much, give or take."""
+        """This belief with `odds` added to its log-odds and `variance` to their variance."""
         return Belief.around(self.odds + odds, 1 / (1 / self.information + variance), self.signal, self.scale)
 
     def plus(self, trials: Floats, successes: Floats, *, own_level: bool = True) -> "Belief":
-        """With newer counts. With `own_level`, a change beyond luck that all arms share teaches nothing.
+        """This belief updated with the trials and successes counted since the fit.
 
-        That way a sale, or a wave whose clicks have yet to come, does not favour the arms that it missed.
+        With `own_level`, a rise or fall that all arms share, beyond what chance explains, is taken out first.
+        Otherwise a sale, or a mailing whose clicks are still to come, would distort the arms served then.
         """
         if own_level:
             odds = self.odds
@@ -58,8 +59,9 @@ class Belief(ArmStats):
             )
             all_trials, all_successes, expected = sums
             seen = between(all_successes, 0, all_trials)
-            luck = _LUCK * np.sqrt(seen * (1 - seen / (all_trials + 1)) + 1)
-            shift = level(all_trials, between(expected, seen - luck, seen + luck), expected, _LEVEL_DOUBT)
+            noise = _CHANCE_DEVIATIONS * np.sqrt(seen * (1 - seen / (all_trials + 1)) + 1)
+            plausible = between(expected, seen - noise, seen + noise)
+            shift = odds_shift(all_trials, plausible, expected, _SHIFT_PRIOR_SUCCESSES)
             # Rewards without trials are late ones, whose decisions the fit has already allowed for.
             successes = successes * (trials > 0)
             trials, successes = transplant(trials, successes, odds, shift)
@@ -73,7 +75,7 @@ class Belief(ArmStats):
         return Beta(self.alpha, self.beta).probability_best(eligible)
 
     def draws(self, eligible: Mask) -> Floats:
-        """Plausible mean rewards of one model's eligible arms, a row each. They are the same every time."""
+        """Samples of the eligible arms' mean rewards, a column per arm. The seed is fixed, so they repeat."""
         shape = (min(_SAMPLED_CELLS // eligible.sum() + 1, 4000), int(eligible.sum()))
         rates = Beta(self.alpha[eligible], self.beta[eligible]).sample(np.random.default_rng(0), shape)[0]
         return self.scale.low + self.scale.span * rates

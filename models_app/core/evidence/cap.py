@@ -1,4 +1,4 @@
-"""The most that one decision of a continuous model teaches."""
+"""The reward cap: the largest amount that one decision of a continuous model counts for."""
 
 import math
 from typing import Literal
@@ -13,11 +13,11 @@ _TIMES_USUAL = 6
 
 
 def find_cap(cells: Cells, setting: float | Literal["auto"] | None) -> float:
-    """Infinite if there is none. Amounts below zero are held to the same size.
+    """The cap for a `rewardCap` setting, or infinity for none. It limits negative amounts too.
 
-    `auto` is the 98th percentile of the amounts, and never the largest. The share that it cuts falls as they
-    grow in number, so its bias fades. It is at least six times any arm's median, so it leaves well-behaved
-    amounts alone, and an arm that sells seldom but dear.
+    `auto` is the 98th percentile of the amounts, and never the largest. The share that it cuts falls as
+    amounts accumulate, so its bias fades. It is at least six times any arm's median, which spares
+    well-behaved amounts, and an arm with rare but large sales.
     """
     if setting != "auto":
         return math.inf if setting is None else float(setting)
@@ -33,7 +33,7 @@ def find_cap(cells: Cells, setting: float | Literal["auto"] | None) -> float:
 
 
 def _medians(arm: Indices, size: Floats, pulls: Floats) -> Floats:
-    """The lower median of each arm with two amounts or more."""
+    """The lower median of `size` for each arm that has at least two amounts."""
     order, counts = np.lexsort([size, arm]), np.bincount(arm, pulls)
     middles = pulls[order].cumsum().searchsorted(counts.cumsum() - counts / 2)
     return size[order[middles]][counts >= 2]

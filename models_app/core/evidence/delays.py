@@ -1,4 +1,4 @@
-"""How long rewards take to be received, and so how much of a pull a young decision is."""
+"""Estimates reward delays, so that a recent decision, whose reward may yet come, counts as part of a pull."""
 
 from dataclasses import dataclass
 
@@ -7,28 +7,30 @@ import numpy as np
 from models_app.core.arms import Floats
 from models_app.core.evidence.cells import Cells
 
-# A wave takes time to send and its outcomes to upload, so delays this close to an age count as within it.
+# A mailing takes time to send and its outcomes to upload, so ages are stretched by this factor.
 _LEEWAY = 1.1
-# The longest delays rest on the few oldest decisions. This keeps one of them from counting for many.
+# A reward is weighted by 1 / the decisions old enough to show its delay. This floor on that count, as a share
+# of all decisions, keeps one very late reward from dominating.
 _LEAST_SHARE_WATCHED = 0.1
 _SHARES = np.linspace(0.05, 1, 20)
 
 
 @dataclass(frozen=True)
 class Delays:
-    """The delays within which 5%, 10%, … 100% of rewards are received. Empty before the first."""
+    """The delays within which 5%, 10%, … 100% of rewards arrive. Empty until there is a reward."""
 
     seconds: Floats
 
     def within(self, share: float) -> float | None:
-        """The seconds that this share of rewards takes."""
+        """The seconds within which `share` of rewards arrive. None until there is a reward."""
         return float(np.interp(share, _SHARES, self.seconds)) if len(self.seconds) else None
 
 
 def ripeness(cells: Cells) -> tuple[Floats, Delays]:
-    """The share of each cell's rewards that should have arrived by the time of the latest outcome.
+    """The share of each cell's rewards that should have arrived by the latest outcome, and the delays.
 
-    Only decisions at least as old as a delay could have shown it, so each reward counts against those.
+    Delays are right-censored: only decisions at least as old as a delay could have shown it. So each reward
+    is weighted by 1 / the number of such decisions.
     """
     paid = np.flatnonzero(cells.reward)
     if not len(paid):
@@ -45,7 +47,7 @@ def ripeness(cells: Cells) -> tuple[Floats, Delays]:
     weight = cells.pulls[paid] / watched
     rate = np.append(0, weight.cumsum())
     arrived = rate[delay.searchsorted(age, "right")] / rate[-1]
-    # A moment's own successes may show that it is further along.
+    # Decisions that already have more successes than `arrived` predicts count as further along.
     successes = np.bincount(moment[paid], cells.pulls[paid], len(pulls))
     shown = np.maximum(successes - 2 * np.sqrt(successes), successes / 4) / (pulls * rate[-1])
     quantiles = np.quantile(cells.delay[paid], _SHARES, weights=weight, method="inverted_cdf")
@@ -53,13 +55,13 @@ def ripeness(cells: Cells) -> tuple[Floats, Delays]:
 
 
 def _by_uploads(decided: Floats, heard: Floats) -> tuple[Floats, Floats]:
-    """When each moment first had a chance to be reported, and when each reward's upload began.
+    """The start of the first upload after each decision time, and of the upload that brought each reward.
 
-    Where outcomes come in a nightly file, the evening's decisions are as fully reported as the morning's. So
-    ages and delays count from the next upload. Where outcomes flow in, that is next to the decision itself.
+    When outcomes come in a nightly file, the evening's decisions are as fully reported as the morning's, so
+    ages and delays count from the next upload. When outcomes stream in, that is almost the decision's time.
     """
     times = np.unique(heard)
-    # What is received soon after a long quiet is one upload.
+    # Outcomes that arrive close together after a long gap are treated as one upload.
     ends = times + (_LEEWAY - 1) * np.diff(times, prepend=decided[0])
     begins = np.append(True, times[1:] > np.maximum.accumulate(ends)[:-1])
     began = times[begins][begins.cumsum() - 1]

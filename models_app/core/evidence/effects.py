@@ -10,7 +10,7 @@ from models_app.core.evidence.attributes import Factor
 from models_app.core.evidence.cells import Cells
 from models_app.core.evidence.regression import Regression, Term, regress
 
-# How far levels are expected to move all arms' log-odds.
+# Prior standard deviations, in log-odds, of a level's effect on all arms alike.
 ATTRIBUTE_SPREAD, _STRATUM_SPREAD, _ERA_SPREAD = 0.4, 1.5, 1.0
 _MOST_LEVELS, _MOST_STRATA, _ERAS = 256, 64, 5
 _SAMPLE = 2000
@@ -18,22 +18,25 @@ _SAMPLE = 2000
 
 @dataclass(frozen=True)
 class Effects:
-    """Log-odds against the average decision. Columns are the factors' levels, side by side."""
+    """Fitted log-odds offsets from the average decision. Each level of each factor has a column.
+
+    A stratum is a set of eligible arms. A group is an arm, or all the small ones: see `Regression`.
+    """
 
     factors: tuple[Factor, ...]
-    matters: Floats  # by factor: the chance that it changes the arms at all
-    group: Indices  # each arm's row in the next three
+    matters: Floats  # by factor: the probability that it affects arms differently
+    group: Indices  # each arm's row in `offsets`, `covariance` and `centres`
     offsets: Floats
     covariance: Floats
-    centres: Floats  # where the arm's own data lie. The further a visitor is from there, the less is known.
+    centres: Floats  # each group's mean visitor; the variance grows with a visitor's distance from it
     strata: Floats  # the common eligible sets, sorted
-    stratum_offsets: Floats  # and last, that of all others
+    stratum_offsets: Floats  # by stratum, with a last entry for all uncommon ones
     stratum_shares: Floats
-    doubt: Floats  # by stratum and group: the variance that comes of comparing it across strata
+    doubt: Floats  # by stratum and group: extra variance from using data of other strata (a stored name)
     slot_offsets: Floats  # by slot
 
     def columns(self, codes: Floats) -> Indices:
-        """Visitors' columns, from their encoded attributes. Both have a row for each factor."""
+        """The column of each visitor's level, from encoded attributes. Both arrays are factors × visitors."""
         columns, first = np.empty(codes.shape, dtype=np.intp), 0
         for row, factor in enumerate(self.factors):
             columns[row] = first + factor.levels(codes[row])
@@ -41,36 +44,36 @@ class Effects:
         return columns
 
     def of_visitors(self, columns: Indices) -> tuple[Floats, Floats]:
-        """The offsets and their variances, by visitor and group."""
+        """Log-odds offsets and their variances, by visitor and group, for the result of `columns`."""
         chosen = np.zeros((columns.shape[1], self.offsets.shape[1]))
         chosen[np.arange(len(chosen)), columns] = 1
         apart = chosen - self.centres[:, None]
         return chosen @ self.offsets.T, ((apart @ self.covariance) * apart).sum(axis=2).T
 
     def doubt_in(self, stratum: float) -> Floats | None:
-        """By group. None for an eligible set that is not among the common ones."""
+        """Each group's extra variance in this eligible set, or None if the set is not a common one."""
         place = self.strata.searchsorted(stratum)
         return self.doubt[place] if place < len(self.strata) and self.strata[place] == stratum else None
 
 
 @dataclass(frozen=True)
 class Fitted:
-    """Effects, with what they say of the cells that they were learned from."""
+    """`Effects`, with their fitted values for the cells that they were learned from."""
 
     effects: Effects
     odds: Floats  # each cell's log-odds, had it been the average decision
-    offsets: Floats  # and what its visitor added to those
+    offsets: Floats  # each cell's log-odds offset for its attributes, eligible set and slot
     sample: Floats  # some recent decisions' offsets, by decision and group
 
     def average(self, odds: Floats) -> Floats:
-        """The log-odds to add to arms', for their mean rate over all visitors."""
+        """What to add to each arm's log-odds to get its mean rate over the recent mix of visitors."""
         arms = np.argsort(self.effects.group)[: self.sample.shape[1]]  # one arm of each group
         rate = np.clip(expit(odds[arms] + self.sample[:, : len(arms)]).mean(axis=0), 1e-12, 1 - 1e-12)
         return (np.log(rate / (1 - rate)) - odds[arms])[self.effects.group]
 
 
 def differ(cells: Cells) -> bool:
-    """Whether there is anything to tell decisions apart by."""
+    """Whether the cells have attributes, or vary in eligible set or slot, and so need a regression."""
     return bool(len(cells) and (cells.names or np.ptp(cells.stratum) or np.ptp(cells.slot)))
 
 
@@ -118,13 +121,13 @@ def learn_effects(cells: Cells, arm: Indices, arms: int, trials: Floats, success
 
 
 def recent_sample(cells: Cells) -> Indices:
-    """The cells of decisions spread evenly over the newer half."""
+    """Cell indices of an evenly spaced sample of the newer half of the decisions."""
     so_far = cells.pulls.cumsum()
     return so_far.searchsorted(np.linspace(0.5, 1, _SAMPLE, endpoint=False) * so_far[-1])
 
 
 def eras(cells: Cells) -> Term:
-    """Time is in a regression only so that its changes are not put down to the others."""
+    """A regression term for time, in equal shares of traffic, so that drift is not blamed on attributes."""
     so_far = cells.pulls.cumsum()
     era = so_far[cells.time.searchsorted(cells.time)] * _ERAS / (so_far[-1] + 1)
     return Term(era.astype(np.intp), _ERAS, _ERA_SPREAD, True)
@@ -139,9 +142,9 @@ def _common_strata(cells: Cells) -> tuple[Floats, Indices]:
 
 
 def _doubt(fit: Regression, strata: slice) -> Floats:
-    """An arm whose data come from other strata is known here only as well as the strata's levels are."""
+    """By stratum and group, the variance added because the group's data came from other strata."""
     covariance, centres = np.linalg.inv(fit.shared_precision[strata, strata]), fit.centres[:, strata]
     leaning = centres @ covariance
     variance = np.diag(covariance)[:, None] - 2 * leaning.T + (leaning * centres).sum(axis=1)
-    # What all arms share does not blur their differences.
+    # Variance that all arms share does not affect their differences, so subtract it.
     return variance - variance.min(axis=1, keepdims=True)

@@ -1,4 +1,4 @@
-"""A logistic regression that tells an arm's own rate from the luck of whom it was served to.
+"""A hierarchical logistic regression that separates an arm's own rate from the effects of its visitors.
 
     log-odds = Σ over factors of (shared[level] + own[arm, level])
 
@@ -19,16 +19,16 @@ from models_app.core.evidence.scale import log_odds
 from models_app.core.evidence.sums import sum_by
 from models_app.core.evidence.tracking import arm_variance
 
-# The standard deviations that a factor's own effects may have, and their prior. The first is "none".
+# A grid of standard deviations for a factor's per-arm effects, and its prior. The first means "no effect".
 SPREADS = np.array([0.005, 0.05, 0.1, 0.2, 0.4, 0.8, 1.6, 3.2])
 SPREAD_PRIOR = np.array([0.7, 0.06, 0.07, 0.08, 0.06, 0.02, 0.007, 0.003])
-KINSHIP = 2.0  # how many factors the prior is worth, beside what the model's other factors show
+KINSHIP = 2.0  # the weight of SPREAD_PRIOR, in factors, against the model's other factors
 _MOST_ROUNDS, _LONGEST_MOVE = 14, 3.0
 _MOST_ENTRIES, _MOST_ARMS, _MOST_JUDGED = 400_000, 64, 160
 
 
 class Term(NamedTuple):
-    """A factor: each cell's level, how far levels move all arms, and whether they may change the arms."""
+    """A categorical predictor: each cell's level, the prior on its effect, and whether that varies by arm."""
 
     levels: Indices
     size: int
@@ -38,9 +38,10 @@ class Term(NamedTuple):
 
 @dataclass(frozen=True)
 class Regression:
-    """Columns are the terms' levels side by side, after the first term's one.
+    """The fitted regression. Column 0 is the intercept, and then each level of each term has a column.
 
-    The arms with the most trials are a group each. The last group is all others, which have no own effects.
+    To bound the cost, only the arms with the most trials get per-arm effects, as a group each. The last group
+    holds all other arms.
     """
 
     columns: list[slice]  # of each term
@@ -51,7 +52,7 @@ class Regression:
     shared_precision: Floats
     centres: Floats  # by group and column: the share of the group's information at that level
     spreads: Floats  # by term
-    matters: Floats  # by term: the chance that it changes the arms at all
+    matters: Floats  # by term: the probability that it affects arms differently
 
 
 def regress(arm: Indices, arms: int, trials: Floats, successes: Floats, terms: Sequence[Term]) -> Regression:
@@ -80,12 +81,12 @@ def regress(arm: Indices, arms: int, trials: Floats, successes: Floats, terms: S
         if learned:
             fits = np.array([posterior.likelihoods(columns[index], spreads[index]) for index in learned])
             chances = _weigh_spreads(fits)
-            # Half-way on a log scale: factors that say the same would otherwise take turns.
+            # Damp the update on a log scale, or correlated factors would oscillate.
             spreads[learned] = np.sqrt(spreads[learned] * (chances @ SPREADS))
             matters[learned] = 1 - chances[:, 0]
             posterior = _Posterior(gram, score, shared_prior, np.repeat(spreads, sizes))
         change = sum((posterior.effects - effects).ravel()[place] for place in places)
-        # Each arm of the last group still has a rate of its own.
+        # Arms in the last group have no per-arm effects, but each still gets its own intercept.
         pull = sum_by(arm, surprise - weight * change, arms) - lone / arm_prior
         lone_change = (group == groups - 1) * pull / (sum_by(arm, weight, arms) + 1 / arm_prior)
         change += lone_change[arm]
@@ -118,7 +119,7 @@ def _groups(trials: Floats, width: int) -> tuple[Indices, int]:
 
 
 def _gram(group: Indices, groups: int, weight: Floats, terms: Sequence[Term], columns: list[slice]) -> Floats:
-    """Each group's weight at every pair of levels."""
+    """Each group's weighted Gram matrix, XᵀWX, for the one-hot design matrix X."""
     gram = np.zeros((groups, columns[-1].stop, columns[-1].stop))
     rows = [group * term.size + term.levels for term in terms]
     for first, second in combinations_with_replacement(range(len(terms)), 2):
@@ -130,13 +131,13 @@ def _gram(group: Indices, groups: int, weight: Floats, terms: Sequence[Term], co
 
 
 class _Posterior:
-    """The normal posterior of one Newton step. Groups meet only in the shared effects."""
+    """The normal posterior of one Newton step. Groups are independent given the shared effects."""
 
     def __init__(self, gram: Floats, score: Floats, shared_prior: Floats, spread: Floats) -> None:
         scales = np.outer(spread, spread)
         self.covariance = scales * np.linalg.inv(np.eye(len(spread)) + scales * gram)
         self.covariance[-1] = 0
-        self.follows = self.covariance @ gram  # how far own effects give way to shared ones
+        self.follows = self.covariance @ gram  # how much per-arm effects fall as shared ones rise
         alone = (self.covariance @ score[..., None])[..., 0]
         self.precision = (gram - gram @ self.follows).sum(axis=0) + np.diag(shared_prior)
         self.shared_covariance = np.linalg.inv(self.precision)
@@ -153,7 +154,7 @@ class _Posterior:
         for at in range(groups):
             block = slice(at * size, (at + 1) * size)
             covariance[block, block] += self.covariance[at, columns, columns]
-        # Along these axes the effects are independent, and the present prior can be divided out.
+        # In the eigenbasis the effects are independent, so the current prior can be divided out.
         variances, axes = np.linalg.eigh(covariance)
         variances = np.maximum(variances, 1e-14)
         score = axes.T @ self.own[:groups, columns].ravel() / variances

@@ -10,7 +10,7 @@ from models_app.core.arms import ArmStats, Floats
 
 @dataclass(frozen=True)
 class Scale:
-    """A mean reward is `low + span × rate`. One decision of an arm tells as much as `worth` coin tosses.
+    """Maps rewards to rates: mean reward = `low + span × rate`, and a pull is `worth` Bernoulli trials.
 
     Arms are on the last axis, as in `ArmStats`.
     """
@@ -26,9 +26,9 @@ class Scale:
 
     @classmethod
     def continuous(cls, totals: ArmStats, signed: bool) -> "Scale":
-        """Positive amounts become low rates, which change by factors. `signed` ones lie around a half.
+        """The scale for amounts. Positive ones map to low rates, and `signed` ones to rates near a half.
 
-        No arm is taken to be quieter than the model, or one that has yet to sell would look certain.
+        No arm's variance is taken as lower than the model's, or an arm with no sales would look certain.
         """
         pulls, reward, squares = totals.pulls, totals.total_reward, totals.squares
         count, total, all_squares = (sums.sum(axis=-1, keepdims=True) for sums in (pulls, reward, squares))
@@ -43,7 +43,7 @@ class Scale:
             low = 0 * span
 
         def noise(pulls: Floats, reward: Floats, squares: Floats) -> Floats:
-            """The variance, as a multiple of a coin's at the same rate."""
+            """The rewards' variance, as a multiple of a Bernoulli variable's at the same rate."""
             mean = reward / np.maximum(pulls, 1e-9)
             rate = np.clip((mean - low) / span, 1e-12, 0.9)
             variance = (squares - reward * mean + mean * mean) / (pulls + 1)
@@ -63,7 +63,7 @@ def between(values: Floats, low: Floats | float, high: Floats | float) -> Floats
 
 
 def transplant(trials: Floats, successes: Floats, odds: Floats, offset: Floats) -> tuple[Floats, Floats]:
-    """Trials made at log-odds `odds + offset`, as the trials at `odds` that tell the same about the arm.
+    """Converts counts observed at log-odds `odds + offset` to equally informative counts at `odds`.
 
     Where successes are rare, a trial at twice the rate simply counts as two.
 
@@ -80,14 +80,14 @@ def log_odds(successes: Floats, trials: Floats) -> Floats:
     return np.log(rate / (1 - rate))
 
 
-def level(trials: Floats, successes: Floats, expected: Floats, doubt: float) -> Floats:
-    """The log-odds by which trials beat what was expected of them, with `doubt` successes of prior at 0."""
+def odds_shift(trials: Floats, successes: Floats, expected: Floats, prior_strength: float) -> Floats:
+    """Observed minus expected log-odds, shrunk towards 0 by a prior worth `prior_strength` successes."""
     odds = log_odds(expected, trials)
     rate = expit(odds)
-    prior = doubt / (rate * (1 - rate))
+    prior = prior_strength / (rate * (1 - rate))
     return log_odds(between(successes, 0, trials) + prior * rate, trials + prior) - odds
 
 
 def usual_rate(trials: Floats, successes: Floats) -> Floats:
-    """Never quite 0 or 1."""
+    """The success rate, smoothed so that it is never exactly 0 or 1."""
     return (np.clip(successes, 0, trials) + 0.5) / (trials + 1)

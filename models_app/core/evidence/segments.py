@@ -21,29 +21,29 @@ _LARGE_GAIN = 0.2
 
 @dataclass(frozen=True)
 class Split:
-    """One attribute's levels, against the arms that are most served. Levels without traffic have share 0."""
+    """How the most served arms do at each level of one attribute. Levels without traffic have share 0."""
 
     factor: Factor
     personalized: bool
-    matters: float  # the chance that it changes the arms against each other
+    matters: float  # the probability that the attribute affects arms differently
     arms: Indices
     shares: Floats
     estimates: Floats  # by level and arm, in the unit of the reward
-    gain: float  # of serving each level its best arm, as a share of what the one best arm earns
-    clear: bool  # some level is surely better served by another arm than the one best
+    gain: float  # the relative gain from serving each level its best arm, over one arm for all
+    clear: bool  # whether some level clearly does better with an arm other than the overall best
 
 
 def names_seen(visitors: Cells) -> list[str]:
-    """Attributes that several customers have sent, so that a name is not one customer's either."""
+    """The attribute names sent by several customers. A rarer name might identify its sender."""
     sent = (visitors.attributes != MISSING).astype(np.intp)
     shared = (is_shared(row, visitors.customers, 2)[1] for row in sent)
     return sorted(name for name, is_common in zip(visitors.names, shared, strict=True) if is_common)
 
 
 def find_splits(records: Records, active: Mask) -> list[Split]:
-    """The personalised attributes and any other that seems to matter, by falling gain.
+    """A `Split` for each personalised attribute and any other that seems to matter, largest gain first.
 
-    Each other one is judged on what the personalised ones leave.
+    The other attributes are tested one at a time, after adjusting for the personalised ones.
     """
     model = Prepared(records)
     (evidence,) = fit_prepared([model])
@@ -80,7 +80,8 @@ def find_splits(records: Records, active: Mask) -> list[Split]:
         overall = shares @ estimates
         gain = float((shares @ estimates.max(axis=1) - overall.max()) / max(abs(overall.max()), 1e-200))
         differs = _largest_lead(rates, information, int(overall.argmax())) > _CLEAR_GAP
-        # A personalised model soon stops trying each level's losers, so no one level may prove the gap.
+        # A personalised model soon stops serving each level's worse arms, so their data may be too thin for
+        # the test above. Accept a large and near-certain overall gain instead.
         differs |= name in own and matters > _SURE and gain > _LARGE_GAIN
         clear = bool(differs and gain > _LEAST_GAIN and (name in own or matters > _SURE))
         splits.append(Split(factor, name in own, float(matters), arms, shares, estimates, gain, clear))
@@ -102,7 +103,7 @@ def _own_effects(model: Prepared, term: Term, time: Term) -> tuple[Floats, float
 
 
 def _mean_rates(odds: Floats, offsets: Floats, levels: Indices) -> Floats:
-    """By level and arm, over the sampled visitors of that level, or over all if it has none."""
+    """Mean rates by level and arm, over the level's sampled visitors, or all visitors if it has none."""
     return np.array(
         [
             expit((odds[levels == level] if level in levels else odds) + offset).mean(axis=0)

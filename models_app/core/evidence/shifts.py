@@ -1,4 +1,4 @@
-"""Whether an arm moved against the others. Arms that rise or fall together have not."""
+"""Change-point detection: whether an arm's rate moved relative to the others', and when."""
 
 from dataclasses import dataclass
 
@@ -19,7 +19,10 @@ class Shifts:
 
 
 def find_shifts(trials: Floats, successes: Floats, times: Floats) -> Shifts:
-    """Counts are by moment and arm. Each split sets an arm against a steady multiple of each one's level."""
+    """Each arm's clearest change point, from counts by time and arm.
+
+    The null model is rate = arm's factor × time's factor. Every time is tried as the split, by a score test.
+    """
     arms = np.arange(trials.shape[1])
     if len(trials) < 2:
         return Shifts(*np.zeros((3, len(arms))))

@@ -1,19 +1,19 @@
-"""Joins moments into the filter's steps, which grow with their age so that there are never many."""
+"""Buckets counts by time into the Kalman filter's steps. Older steps are longer, so there are never many."""
 
 from typing import NamedTuple
 
 import numpy as np
 
 from models_app.core.arms import Floats, Indices
-from models_app.core.evidence.scale import level, log_odds, transplant, usual_rate
+from models_app.core.evidence.scale import log_odds, odds_shift, transplant, usual_rate
 from models_app.core.evidence.sums import sum_by, table
 from models_app.core.evidence.tracking import Steps, step_of
 
-_MOMENT_DOUBT, _ARM_DOUBT = 3.0, 2.0  # successes
+_MOMENT_PRIOR_SUCCESSES, _ARM_PRIOR_SUCCESSES = 3.0, 2.0
 
 
 class Moments(NamedTuple):
-    """Each cell's moment, arm and counts."""
+    """Parallel arrays with an entry per cell. `moment` numbers the distinct times, in order."""
 
     moment: Indices
     arm: Indices
@@ -28,15 +28,14 @@ def in_steps(cells: Moments, ticks: Floats, arms: int, rate: float) -> Steps:
     step_by_moment = (np.diff(back, prepend=np.inf) < 0).cumsum()
     step, shape = step_by_moment[moment], (step_by_moment.max(initial=0) + 1, arms)
     step_trials, step_successes = (table(step, arm, counts, shape) for counts in (trials, successes))
-    # A long step holds many moments. An arm that was served more in its good ones must not gain by that.
-    totals, borrowed = (
-        (sum_by(moment, trials), sum_by(moment, successes)),
-        _ARM_DOUBT / (rate * (1 - rate)),
-    )
+    # A long step spans good and bad times. Take out each moment's shared shift, so that an arm does not gain
+    # from having been served more in the good ones.
+    totals = sum_by(moment, trials), sum_by(moment, successes)
+    borrowed = _ARM_PRIOR_SUCCESSES / (rate * (1 - rate))
     for _ in range(2):
         usual = usual_rate(step_trials.sum(axis=1), step_successes.sum(axis=1))[:, None]
         rates = (np.clip(step_successes, 0, step_trials) + borrowed * usual) / (step_trials + borrowed)
-        shift = level(*totals, sum_by(moment, trials * rates[step, arm]), _MOMENT_DOUBT)
+        shift = odds_shift(*totals, sum_by(moment, trials * rates[step, arm]), _MOMENT_PRIOR_SUCCESSES)
         moved = transplant(trials, successes, log_odds(rates, np.ones(1))[step, arm], shift[moment])
         step_trials, step_successes = (table(step, arm, counts, shape) for counts in moved)
     return Steps(step_trials, step_successes, sum_by(step_by_moment, ticks, shape[0]))

@@ -1,4 +1,4 @@
-"""Evidence as bytes: a NumPy archive, with an entry for each array under its path of field names."""
+"""Stores `Evidence` as a NumPy archive keyed by field path, so its field names must not change."""
 
 import io
 from collections.abc import Iterator, Mapping
@@ -12,7 +12,7 @@ from models_app.core.evidence.evidence import Evidence
 
 
 def to_bytes(evidence: Evidence) -> bytes:
-    """Refuses evidence that would break a score."""
+    """Raises ValueError for NaN or infinite values, which would break scoring."""
     arrays: dict[str, Any] = dict(_flatten("evidence", evidence))
     for path, array in arrays.items():
         if array.dtype.kind == "f" and path != "evidence.cap" and not np.isfinite(array).all():

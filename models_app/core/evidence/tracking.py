@@ -1,8 +1,8 @@
 """Follows the arms' log-odds through time, with a bank of Kalman filters.
 
-Each filter has its own idea of how fast all arms move together and how fast each moves alone, and the data
-weigh them (Blom and Bar-Shalom's interacting multiple models). When the leader's rate falls, the bank cannot
-tell whether all fell, so the arms' differences become uncertain, and `auto` explores until it can tell.
+Each filter assumes its own speeds for drift that all arms share and drift of each arm alone, and the data
+weigh the filters (Blom and Bar-Shalom's interacting multiple models). When the leader's rate falls, the bank
+cannot tell whether all fell, so the arms' differences become uncertain, and `auto` explores until it can.
 
 Time is counted in ticks of information, about four successes an arm, so nothing here depends on how fast
 traffic comes or how rare successes are. A covariance is kept as a diagonal plus one common factor, which
@@ -18,19 +18,19 @@ from scipy.special import expit
 from models_app.core.arms import Floats
 from models_app.core.evidence.scale import log_odds
 
-# Standard deviations of a tick's movement, and their prior weights.
+# Candidate standard deviations of drift per tick, shared by all arms or an arm's own, with their priors.
 SHARED = {0.0: 0.33, 0.03: 0.33, 0.2: 0.32, 1.0: 0.02}
 OWN = {0.005: 0.94, 0.04: 0.03, 0.25: 0.03, 1.5: 0.001}
-SWITCHING = 0.03  # the chance in a tick that the kind of movement is drawn again
-SETTLING = 1000  # ticks after which a model that has held still is expected to move half as much
+SWITCHING = 0.03  # the probability per tick of redrawing which filter is the true one
+SETTLING = 1000  # the age in ticks at which the switching rate and the slowest drift's variance halve
 _LARGEST_OWN_STEP, _LARGEST_SHARED_STEP = 0.7, 1.5
-_ARMS_OF_PRIOR = 5  # how many well-known arms the expected spread is worth
+_ARMS_OF_PRIOR = 5  # the weight, in well-measured arms, of the prior on how much arms differ
 _CELLS_AT_ONCE = 1000  # runs × arms: few enough to stay in the processor's cache
 _SUCCESSES_A_TICK, _FEWEST_PULLS_A_TICK = 3.75, 250
 
 
 class Steps(NamedTuple):
-    """Like-for-like counts by step, run and arm, oldest first, and each step's length by step and run."""
+    """Adjusted counts by step, run and arm, oldest first, and each step's length by step and run."""
 
     trials: Floats
     successes: Floats
@@ -46,25 +46,25 @@ class _Normal(NamedTuple):
 
 
 def ticks_of(pulls: Floats, information: Floats, arms: int) -> Floats:
-    """Many arms slow the clock less than in proportion, since most of them are seldom served."""
+    """How many ticks of filter time this data makes. A tick grows with only √arms, as most are idle."""
     return np.minimum(
         information / (_SUCCESSES_A_TICK * np.sqrt(4 * max(arms, 2))), pulls / _FEWEST_PULLS_A_TICK
     )
 
 
 def step_of(age: Floats, arms: int) -> Floats:
-    """Numbers steps back from the present. They are a tick long at first, and then grow with their age."""
+    """The step that each age in ticks falls in, from 0 for now. Steps are a tick long, then grow with age."""
     detail = 8 if arms <= 300 else 3
     return np.floor(np.minimum(age, detail) + detail * np.log(np.maximum(age / detail, 1)))
 
 
 def arm_variance(rate: Floats) -> Floats:
-    """How far arms' log-odds are expected to differ: by ten successes' worth where those are rare."""
+    """The prior variance of arms' log-odds around the overall `rate`. Worth ten successes at low rates."""
     return 1 / np.maximum(10 * (1 - rate) ** 2 + 2 * rate * (1 - rate), 1)
 
 
 def track(steps: Steps, rate: Floats) -> tuple[Floats, Floats]:
-    """Each arm's log-odds now and the information behind them, by run and arm. `rate` is each run's usual."""
+    """Each arm's current log-odds and their precision, by run and arm. `rate` is each run's overall rate."""
     runs = max(_CELLS_AT_ONCE // steps.trials.shape[2], 1)
     parts = [
         _track(Steps(*(each[:, first : first + runs] for each in steps)), rate[first : first + runs])
@@ -91,7 +91,7 @@ def _track(steps: Steps, rate: Floats) -> tuple[Floats, Floats]:
         shared_noise = np.minimum(shared**2 * ticks, _LARGEST_SHARED_STEP**2)
         state, weights = _switch(state, weights, prior * switching, 1 - switching, shared_noise, anchor)
         own_noise = np.minimum(own**2 * np.where(own > own.min(), ticks, restless), _LARGEST_OWN_STEP**2)
-        # An arm that is not served becomes as unknown as a new one, and no more.
+        # Cap the variance, so that an arm that is not served never gets more uncertain than a new one.
         state = state._replace(own=np.minimum(state.own, spread) + own_noise)
         state, fit = _observe(state, trials, successes)
         weights = weights * np.exp(fit - fit.max(axis=0)) + 1e-200
@@ -102,7 +102,7 @@ def _track(steps: Steps, rate: Floats) -> tuple[Floats, Floats]:
 
 
 def _learned_variance(steps: Steps, expected: Floats) -> Floats:
-    """How far each run's arms do differ, by a few rounds of expectation–maximisation."""
+    """The variance between each run's arms, estimated by a few rounds of expectation–maximisation."""
     trials = steps.trials.sum(axis=0).T
     successes = np.clip(steps.successes.sum(axis=0).T, 0, trials)
     usual = (successes.sum(axis=0) + 0.5) / (trials.sum(axis=0) + 1)
@@ -124,9 +124,10 @@ def _over_arms(values: Floats) -> Floats:
 
 
 def _one_factor(parts: list[Floats], own: Floats, anchor: Floats) -> tuple[Floats, Floats]:
-    """Folds several common factors into one, keeping each arm's variance and its covariance with the traffic.
+    """Approximates a covariance that has several common factors by a diagonal and one factor.
 
-    `parts` are stacked factors, whose first axis is summed over.
+    It keeps each arm's variance, and its covariance with the mean of the arms weighted by `anchor`. `parts`
+    are stacks of factors, along their first axis.
     """
     factors, share = np.concatenate(parts), anchor / anchor.sum(axis=0)
     along = (factors * share).sum(axis=2, keepdims=True)
@@ -135,7 +136,7 @@ def _one_factor(parts: list[Floats], own: Floats, anchor: Floats) -> tuple[Float
 
 
 def _blend(state: _Normal, weights: Floats, anchor: Floats) -> _Normal:
-    """The bank as one filter."""
+    """Collapses the weighted filters into one normal distribution, by matching moments."""
     mean, root = (weights * state.mean).sum(axis=0, keepdims=True), np.sqrt(weights)
     own = (weights * state.own).sum(axis=0, keepdims=True)
     parts = [(root * state.common)[:, None], (root * (state.mean - mean))[:, None]]
@@ -145,7 +146,7 @@ def _blend(state: _Normal, weights: Floats, anchor: Floats) -> _Normal:
 def _switch(
     state: _Normal, weights: Floats, arriving: Floats, staying: Floats, shared_noise: Floats, anchor: Floats
 ) -> tuple[_Normal, Floats]:
-    """Mixes some of the whole bank into each filter, and lets all arms move together."""
+    """The mixing step: blends some of the whole bank into each filter, and adds the shared drift."""
     whole, weights_after = _blend(state, weights, anchor), weights * staying + arriving
     new = arriving / weights_after
     old, apart = 1 - new, whole.mean - state.mean

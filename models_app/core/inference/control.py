@@ -10,7 +10,8 @@ from models_app.core.arms import Floats
 from models_app.core.inference.periods.sides import Sides
 from models_app.core.inference.verdict import ERROR_RATE
 
-#: Buckets that must hold decisions on each side, and that must hold a reward on the two together.
+#: Customers are hashed into buckets. An interval needs this many buckets with decisions in each group (bandit
+#: and control), and this many with a reward in the two groups together.
 _FEWEST_BUCKETS, _FEWEST_REWARDED = 20, 10
 #: The interval is tightest, for its data, at about eight times this many held-out decisions.
 _MIXTURE_DECISIONS = 300
@@ -28,7 +29,7 @@ class ControlLift:
 
 @dataclass(frozen=True)
 class Comparison:
-    """A side with no decisions has no mean."""
+    """Decisions and mean reward of the control group and of the bandit. A mean is None with no decisions."""
 
     decisions: int
     mean: float | None
@@ -48,17 +49,17 @@ def compare(sides: Sides) -> Comparison:
 
 
 def _reach(sums: Floats) -> float | None:
-    """Half the interval's width. None while there is too little to go by."""
+    """Half the width of the lift's interval, or None while there is too little data."""
     decisions, rewards = sums[:, 0], sums[:, 1]
     buckets = np.count_nonzero(decisions, axis=1).min()
     if buckets < _FEWEST_BUCKETS or np.count_nonzero(rewards) < _FEWEST_REWARDED:
         return None
     sizes, totals = decisions.sum(axis=1), rewards.sum(axis=1)
     means, shares = totals / sizes, sizes / sizes.sum()
-    # The jackknife: how far each side's mean moves when one bucket is left out. A busy customer shows in it.
+    # Jackknife: how far each group's mean moves with one bucket left out. This allows for repeat customers.
     moves = (rewards - means[:, None] * decisions) / (sizes[:, None] - decisions)
     noise = (moves**2).sum(axis=1) * sizes  # as the variance of one decision
-    # A small side that has yet to see a large order looks steadier than it is, so it borrows the pool's.
+    # A small group with no large order yet understates its variance, so use at least the pooled one.
     pooled = shares @ noise + shares.prod() * (means[0] - means[1]) ** 2
     variance = (np.maximum(noise, pooled) / sizes).sum()
     # Robbins's normal mixture, as in the verdict, and Student's allowance for a variance that is estimated.

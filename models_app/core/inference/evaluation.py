@@ -46,7 +46,7 @@ class Target:
 
 @dataclass(frozen=True)
 class Estimate:
-    """`interval` is 95%, around `snips`. Both are None if the log never did what the policy would."""
+    """An off-policy estimate. `snips` and its 95% `interval` are None if no logged choice fits the policy."""
 
     rows: int
     observed: float
@@ -62,7 +62,7 @@ class Estimate:
 
 
 def evaluate(log: Iterable[Logged], target: Target) -> Estimate | None:
-    """One pass, in constant memory. None if the policy applies to no decision.
+    """Estimates `target`'s mean reward in one pass over the log. None if it applies to no decision.
 
     >>> both = {"a", "b"}
     >>> evaluate([Logged("a", 0.8, 0, both), Logged("b", 0.2, 1, both)], Target()).snips

@@ -23,7 +23,7 @@ def wilson(pulls: Floats, rewards: Floats) -> tuple[Floats, Floats]:
 
 
 def student(pulls: Floats, rewards: Floats, squares: Floats) -> tuple[Floats, Floats]:
-    """Student's interval for amounts. It is NaN with fewer than two pulls, or where the squares are.
+    """Student's t interval for amounts. NaN for an arm with under two pulls, or whose `squares` is NaN.
 
     Revenue is mostly zeros, so an arm that has yet to make a sale would look certain to pay nothing.
     Each arm therefore borrows four pulls' worth of spread from the average squared deviation.

@@ -31,14 +31,14 @@ class Lift:
 
 
 def lift_sums(decisions: PeriodDecisions, included: Mask, typical_reward: float) -> Floats:
-    """One period's share of the estimate. Periods add up.
+    """One period's sums for `estimate_lift`. The sums of several periods can be added together.
 
     Among k arms, a decision with propensity π contributes (1 − 1/kπ)(reward − b). Any b that is fixed
     beforehand leaves that unbiased, and the mean of the rewards so far makes it least noisy.
     """
     d = decisions
-    # Decisions that are due count as failures for now, or the latest would all be successes.
-    # A certain choice says nothing about the arms that were passed over.
+    # Overdue decisions count as failures already, or the latest decisions would all be successes. A choice
+    # with propensity 1 says nothing about the arms that were passed over, so it is left out.
     usable = included & (d.counted | d.due) & (d.propensity > 0) & ((d.propensity < 1) | (d.choices == 1))
     reward, chance, k = d.reward[usable], d.propensity[usable], d.choices[usable]
     if not len(reward):
@@ -47,9 +47,9 @@ def lift_sums(decisions: PeriodDecisions, included: Mask, typical_reward: float)
     surprise = centred - (centred.cumsum() - centred) / (np.arange(len(reward)) + _START_WEIGHT)
     tilt = np.round(1 - 1 / (k * chance), 12)  # rounded, so that an even split gains exactly nothing
     gain, noise = tilt * surprise, np.mean(surprise**2)
-    # Most of the variance lies in rare events that may not have happened yet, so there are three estimates:
-    # as seen; if a seldom served arm's rewards varied as others' do; and if explorations had come as often
-    # as they should, for which one arm's π gives a lower bound.
+    # Most of the variance lies in rare events that may not have happened yet. So keep three estimates, of
+    # which the largest is used: the observed one; one where seldom served arms vary as the others do; and a
+    # lower bound from π, for explorations coming as often as expected.
     least = np.round((1 / chance + (k - 1) ** 2 / np.maximum(1 - chance, 1e-12)) / k**2 - 1, 12)
     variances = (gain**2).sum(), (tilt**2).sum() * noise, least.sum() * noise
     return np.array([len(reward), reward.sum(), gain.sum(), (gain**3).sum(), *variances])

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 #: A point gathers periods until it holds about this many successes, or amounts.
 _STEADY_SUCCESSES, _STEADY_AMOUNTS = 30, 150
-#: It settles for less rather than span more than an eighth of the whole time.
+#: A point closes early, with at least `_FEWEST_PULLS`, once it spans 1 / `FEWEST_POINTS` of the chart.
 FEWEST_POINTS, _FEWEST_PULLS = 8, 20
 
 
@@ -36,8 +36,8 @@ def pool_periods(
 
 
 def hourly_means(pulls: list[int], rewards: list[float]) -> dict[int, float]:
-    """The mean reward of each hour that has pulls, by its place. The last hour is still going on."""
-    # An hour that has just begun is mostly successes, which are counted before the silences are.
+    """The mean reward of each hour that has pulls, keyed by its index. The last hour is incomplete."""
+    # A new hour is mostly successes, as misses are counted later, so merge it into the hour before.
     if pulls[-1] < pulls[-2] / 2:
         pulls, rewards = [*pulls[:-2], sum(pulls[-2:])], [*rewards[:-2], sum(rewards[-2:])]
     return {hour: rewards[hour] / count for hour, count in enumerate(pulls) if count}

@@ -32,7 +32,7 @@ class Learning(Protocol):
 
 @dataclass(frozen=True)
 class Standing:
-    """Arms are in the order of their sorted `keys`.
+    """A model's policy, arms and counts at one moment. Every array is in the order of the sorted `keys`.
 
     `opening` holds the opening balance's pulls, rewards and squared rewards, the last NaN if not given.
     """
@@ -45,11 +45,11 @@ class Standing:
     opening: Floats
     learned: Learning | None = None
     personalized: bool = False
-    retired: Sequence[int] = ()  # their positions. Any other arm that is not `active` is outside its dates.
+    retired: Sequence[int] = ()  # indices. Any other arm that is not `active` is outside its dates.
 
     @property
     def textbook(self) -> bool:
-        """Whether the policy goes by plain totals."""
+        """Whether the policy chooses from plain totals, as every policy but `auto` does."""
         return not isinstance(self.policy, Auto)
 
     @property
@@ -66,16 +66,16 @@ class Standing:
 
     @cached_property
     def means(self) -> Floats:
-        """Zero for an arm with no pulls."""
+        """Each arm's mean reward, or 0 if it has no pulls."""
         return self.stats.total_reward / np.maximum(self.stats.pulls, 1)
 
     @cached_property
     def estimates(self) -> Floats:
-        """Each arm's like-for-like reward now, or its mean until there is a fit."""
+        """Each arm's current reward, adjusted for time and visitor mix. Without a fit, its plain mean."""
         return self.learned.overall.estimates if self.learned and self.learned.fit else self.means
 
     def clearly_ahead_of(self, arm: int, strictness: float = 1) -> int | None:
-        """The best active arm that clearly earns more than this one now, like for like."""
+        """The best active arm whose adjusted rate is significantly above `arm`'s, if there is one."""
         if self.learned is None or self.learned.fit is None:
             return None
         odds, variance = self.learned.overall.odds, 1 / self.learned.overall.information
@@ -86,12 +86,12 @@ class Standing:
 
     @property
     def acted_on(self) -> ArmStats:
-        """What the policy goes by: a belief for `auto`, and for the others the totals under the cap."""
+        """The policy's input: a belief for `auto`, and the totals of capped rewards for the others."""
         return self.learned.acted_on if self.learned else self.stats
 
     @cached_property
     def probabilities(self) -> Floats:
-        """As score gives them. It reads no retired arm, so those lend the others no pooled mean or spread."""
+        """Each arm's chance of being served. Like score, this leaves retired arms out of pooled priors."""
         chances = np.zeros(len(self.keys))
         if not self.active.any():
             return chances
@@ -107,7 +107,7 @@ class Standing:
         return float((self.stats.total_reward.sum() + start) / (self.stats.pulls.sum() + 1))
 
     def intervals(self, awaiting: Floats | None = None) -> tuple[Floats, Floats]:
-        """NaN where the spread of continuous rewards is not known."""
+        """Each arm's 95% interval, as (low, high). NaN where the variance of amounts is unknown."""
         squares = np.where(np.isnan(self.opening[2]), np.nan, self.stats.total_squares)  # type: ignore[arg-type]
         waiting = np.zeros(len(self.keys)) if awaiting is None else awaiting
         stats = self.stats
@@ -115,7 +115,7 @@ class Standing:
 
     @cached_property
     def contenders(self) -> Indices:
-        """The arms that are compared with every other. Among very many, those surest to be good."""
+        """The arms that may be named winner: all, or in a large model those with the best lower bounds."""
         count = contender_count(len(self.keys))
         if count == len(self.keys):
             return np.arange(count)

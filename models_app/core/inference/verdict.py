@@ -30,7 +30,7 @@ _MORE_EXPLORATION = 0.1
 
 @dataclass(frozen=True)
 class Verdict:
-    """`note` gives the evidence, or says how far off a winner is.
+    """Whether a model has a winner. `note` gives the evidence, or says how far off a winner is.
 
     `depends_on` is the attribute that keeps any single offer from being best.
     """
@@ -42,7 +42,7 @@ class Verdict:
 
 
 def judge(standing: Standing, pairs: Pairs, *, forecast: bool = False) -> Verdict:
-    """Adds the opening balance, as one more period, to the ledger's sums for the arms' current epochs."""
+    """Names a winner if one arm has beaten every other active arm. An opening balance counts as a period."""
     rivals = np.flatnonzero(standing.active)
     if len(rivals) < 2:
         return _undecided("A winner needs at least two active arms to compare.")
@@ -79,7 +79,7 @@ def judge(standing: Standing, pairs: Pairs, *, forecast: bool = False) -> Verdic
 
 
 def given_segments(verdict: Verdict, attribute: str, example: str, *, personalized: bool) -> Verdict:
-    """Once an attribute clearly changes the best offer.
+    """Amends a verdict when `attribute` clearly changes which offer is best.
 
     A model that serves everyone alike may still have a winner. A personalised one would lose by shipping it.
     """
@@ -90,7 +90,7 @@ def given_segments(verdict: Verdict, attribute: str, example: str, *, personaliz
 
 
 def _has_lost_its_lead(standing: Standing, arm: int) -> bool:
-    """It has clearly fallen, and is no longer surely best. Its old lead would go on winning the sums."""
+    """Whether the arm has clearly fallen and is no longer surely best, though its all-time sums still win."""
     if standing.learned is None or standing.learned.fit is None:
         return False
     evidence, places = standing.learned.fit
@@ -134,7 +134,7 @@ def _why_unknown(standing: Standing, arm: int, rival: int) -> str:
 
 
 def _forecast(standing: Standing, arm: int, rival: int, gap: float, noise: float, weight: float) -> str:
-    """Solves for the weight at which this gap would reach the boundary."""
+    """A sentence on how many more decisions it would take to separate the two arms, if their gap holds."""
     needed = _HOPELESS
     if gap > 0:
         weights = np.geomspace(weight, weight + _HOPELESS, 1000)

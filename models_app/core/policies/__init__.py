@@ -36,7 +36,7 @@ def make_policy(name: str, config: Mapping[str, Any] | None = None) -> Policy:
 
 
 def build(policy: type[Policy], config: Mapping[str, Any]) -> Policy:
-    """The policy, with those settings of `config` that it has."""
+    """Constructs `policy` from the settings in `config` that it declares, and ignores the rest."""
     if config.get("rewardType") == "continuous":
         config = {"initialValue": None, **config}  # no number is optimistic on every scale
     return policy(**values_for(policy, config))

@@ -21,7 +21,7 @@ CAUTION = 1.25
 
 @dataclass(frozen=True, kw_only=True)
 class Auto(Policy):
-    """A Maillard sampler that acts on weak evidence, and doubts strong evidence.
+    """Maillard sampling, tuned to act early on weak evidence without ever ruling an arm out.
 
     With n an arm's pulls and x = n·KL(its mean, the leader's) the evidence against it, its share is
 
@@ -30,7 +30,7 @@ class Auto(Policy):
     The first term moves traffic to the leader early, which is where a short test's gain lies. It saturates,
     so that an arm that was merely unlucky is tried again instead of being locked out.
 
-    The service and the simulator give it a `Belief`, whose counts are like for like. It takes plain ones too.
+    The service and the simulator pass a `Belief`, adjusted for time and visitors. Plain counts work too.
 
     >>> stats = ArmStats(pulls=[1000, 1000, 50], total_reward=[30, 27, 0])
     >>> Auto().probabilities(stats).round(2).tolist()
@@ -67,14 +67,14 @@ class Auto(Policy):
         shape: Shape,
         chances: Floats | None = None,
     ) -> tuple[Indices, Floats]:
-        """Each share is divided by exponential noise, which makes it the largest exactly that often."""
+        """Samples by an exponential race: chance / noise is largest for each arm with exactly that chance."""
         chances = self.exploit_probabilities(stats, eligible) if chances is None else chances
         race = chances / rng.standard_exponential(shape)
         return best(race, eligible), race / race.sum(axis=-1, keepdims=True)
 
 
 def _pooled_prior(stats: ArmStats) -> tuple[Floats, Floats]:
-    """Pulls at the whole model's rate: many where successes are rare, since one click proves little there."""
+    """A Beta prior at the model's overall rate, stronger at low rates, where one click proves little."""
     successes, failures = pooled_outcomes(stats)
     odds = successes / failures
     borrowed_failures = (BORROWED_SUCCESSES / odds + BORROWED_PULLS) / (1 + odds)

@@ -1,4 +1,4 @@
-"""What every policy shares: a uniform exploring branch, beside a branch of its own."""
+"""The base class of policies. Each explores uniformly with some probability, and otherwise exploits."""
 
 import math
 from abc import ABC, abstractmethod
@@ -42,7 +42,7 @@ class Policy(PolicySettings, ABC):
                 check_number(key, value, about(each).low, about(each).high)
 
     def exploration(self, stats: ArmStats) -> Floats:
-        """The share of decisions that are uniform, one value a run."""
+        """The probability that a decision explores uniformly, for each run."""
         return np.full(stats.total_pulls.shape, self.min_epsilon, dtype=float)
 
     @abstractmethod
@@ -51,7 +51,7 @@ class Policy(PolicySettings, ABC):
 
     @abstractmethod
     def exploit_probabilities(self, stats: ArmStats, eligible: Mask) -> Floats:
-        """Each arm's chance outside the uniform branch."""
+        """Each arm's chance of being served when the decision does not explore."""
 
     @abstractmethod
     def exploit(
@@ -62,7 +62,7 @@ class Policy(PolicySettings, ABC):
         shape: Shape,
         chances: Floats | None = None,
     ) -> tuple[Indices, Floats]:
-        """Winners that follow `exploit_probabilities`, and a new array of their scores in `shape`.
+        """Draws arms according to `exploit_probabilities`. Returns them and a new array of scores in `shape`.
 
         `chances` are those probabilities, if the caller has them.
         """
@@ -79,7 +79,7 @@ class Policy(PolicySettings, ABC):
         eligible: ArrayLike | None = None,
         size: int | None = None,
     ) -> Draw:
-        """One decision a run or, with `size`, that many on a new first axis."""
+        """Draws one decision for each run or, with `size`, that many along a new first axis."""
         mask = eligibility(stats, eligible)
         return _drawn(self.exploration(stats), partial(self.exploit, stats, rng, mask), rng, mask, size)
 
@@ -93,7 +93,7 @@ class Policy(PolicySettings, ABC):
         return _drawn(share, exploit, rng, mask, size), _mixed(share, chances, mask)
 
     def choose(self, stats: ArmStats, rng: np.random.Generator) -> Indices:
-        """One arm a run, distributed as `draw`'s is, without the cost of scoring every arm."""
+        """Draws one arm for each run, with the same distribution as `draw` but without computing scores."""
         return pick(self.probabilities(stats), rng.random(stats.pulls.shape[:-1]))
 
     def allocate(
@@ -155,7 +155,7 @@ def leaders(scores: Floats, eligible: Mask) -> Mask:
 
 
 def best(scores: Floats, eligible: Mask) -> Indices:
-    """The eligible arm with the top score, for random scores, which do not tie."""
+    """The eligible arm with the top score. Ties are not shared, so use it only for random scores."""
     return np.where(eligible, scores, -np.inf).argmax(axis=-1)
 
 

@@ -16,7 +16,7 @@ from models_app.core.simulation.runs import MOST_STEPS, Runs, mean_and_margin
 # A label, a model type and the settings that it changes.
 Candidate = tuple[str, str, dict[str, float]]
 
-# None stops exploring altogether: simulated rates never drift, so that would look safer than it is.
+# Every candidate keeps exploring. Simulated rates never drift, so stopping would look safer than it is.
 CANDIDATES: tuple[Candidate, ...] = (
     ("Auto", "auto", {}),
     ("Thompson sampling", "thompson_bandit", {}),
@@ -40,7 +40,7 @@ WORTHWHILE = 0.001
 
 @dataclass(frozen=True)
 class Option:
-    """Totals over the expected traffic. `gain` is against the current settings, in the same worlds."""
+    """One candidate's simulated totals. `gain` is over the current settings, on the same sampled rates."""
 
     label: str
     model_type: str
@@ -67,7 +67,7 @@ class Advice:
 
 @dataclass(frozen=True)
 class Advisor:
-    """Draws true means from a model's posterior, and plays every candidate on from its present counts."""
+    """Samples true means from a model's posterior, and simulates each candidate from its current counts."""
 
     stats: ArmStats
     model_type: str
@@ -123,7 +123,7 @@ class Advisor:
         )
 
     def _contenders(self) -> dict[Policy, Candidate]:
-        """The current settings first. A candidate that is the same policy takes their place."""
+        """The policies to simulate, the current one first. If a candidate equals it, its label is used."""
         current: Candidate = ("Your own settings", self.model_type, {})
         contenders = {make_policy(self.model_type, self.config): current}
         for label, model_type, changes in CANDIDATES:
@@ -131,7 +131,7 @@ class Advisor:
         return contenders
 
     def _stops(self) -> list[int]:
-        """Where the policy learns. Batches grow to a twentieth of the run so far, so a billion is quick."""
+        """The decision counts at which the policy updates. For speed, batches grow to 5% of the run."""
         stops = [0]
         while stops[-1] < self.decisions:
             stops.append(min(stops[-1] + max(self.delay, stops[-1] // 20), self.decisions))

@@ -23,7 +23,7 @@ MOST_SCENARIO_RUNS = 1000
 
 @dataclass(frozen=True)
 class Comparison:
-    """Refuses a bad spec or schedule when it is made, before any time is spent."""
+    """Compares policies on one environment. Bad arguments are refused on construction, before any work."""
 
     specs: Sequence[str]
     environment: Environment
@@ -38,7 +38,7 @@ class Comparison:
 
     @property
     def seconds(self) -> float:
-        """Roughly how long `run` takes on one core: a cost a batch, and one for each arm of each run."""
+        """Roughly how long `run` takes on one core: a fixed cost per batch, plus a cost per arm and run."""
         batches = self.steps / self.delay + CURVE_POINTS
         each_arm = batches * (15e-9 if self.delay == 1 else 80e-9)
         sampling = sum(isinstance(self._policy(spec), Thompson) for spec in set(self.specs)) * self.steps
@@ -71,7 +71,7 @@ class Comparison:
 
 @dataclass(frozen=True)
 class ScenarioComparison:
-    """The same on a named scenario, which brings its own steps and delay."""
+    """Compares policies on a named scenario, which sets its own steps and delay."""
 
     specs: Sequence[str]
     scenario: str
@@ -88,7 +88,7 @@ class ScenarioComparison:
 
     @property
     def seconds(self) -> float:
-        """Roughly, on one core. Fits take most of it, and longest with attributes."""
+        """Roughly how long `run` takes on one core. Most of it is `auto`'s fits, slowest with attributes."""
         has_attributes = bool(self._world(0).visitors(0).attributes.size)
         fitting = sum(isinstance(self._policy(spec), Auto) for spec in set(self.specs))
         return self.runs * (0.15 * len(set(self.specs)) + fitting * (2.5 if has_attributes else 0.3))
@@ -140,9 +140,10 @@ def crossover(results: Mapping[str, Result]) -> dict[str, Any] | None:
 
 
 def _passing_step(winner: Result, other: Result) -> int:
-    """Where the other's cumulative lead peaked, or 0 if it had no clear lead beyond the first few steps.
+    """The step at which `winner` began to catch up with `other`, or 0 if `other` never clearly led.
 
-    The two reward curves cross there, and noise moves the peak far less than it moves the crossing.
+    That is where `other`'s cumulative lead peaks. The reward curves cross there, and noise moves the peak far
+    less than it moves the crossing.
     """
     own, theirs = winner.curves["regret"], other.curves["regret"]
     lead = own.mean - theirs.mean

@@ -86,7 +86,7 @@ def from_counts(stats: ArmStats, reward_type: str, runs: int, seed: int, *, warm
 
 
 def _generator(seed: int) -> np.random.Generator:
-    """A stream of its own: one shared with the runs would tie the first choices to the true means."""
+    """A random stream separate from the runs'. Sharing theirs would correlate choices with the true means."""
     check_number("seed", seed, 0)
     return np.random.default_rng([seed, 1])
 

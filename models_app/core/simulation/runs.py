@@ -46,7 +46,7 @@ class Runs:
         self._opening = known.pulls
         self._unlearned = each_run(0)
         self._rows = np.arange(runs)
-        self._history = [ArmStats(each_run(known.pulls), each_run(known.total_reward))]  # then at each fit
+        self._history = [ArmStats(each_run(known.pulls), each_run(known.total_reward))]  # a copy per fit
         self._belief: Belief | None = None
         self._fit_at = 0.0
 
@@ -55,7 +55,7 @@ class Runs:
         return self.stats.pulls - self._opening + self._unlearned
 
     def _believed(self) -> ArmStats:
-        """What the policy acts on. For `auto` that is a fit now and then, and the counts since."""
+        """The policy's input: plain counts or, for `auto`, the latest periodic fit plus the counts since."""
         stats = self.stats
         if not isinstance(self.policy, Auto) or not stats.total_reward.any():
             return stats
@@ -73,7 +73,7 @@ class Runs:
         return self._belief.plus(*self._belief.scale.tosses(*since))
 
     def step(self) -> None:
-        """One decision, learned from at once."""
+        """Makes one decision in every run, and learns its reward at once."""
         arms = self.policy.choose(self._believed(), self.rng)
         rewards = self.environment.pay_once(self._rows, arms, self.rng)
         cells = self._rows + len(self._rows) * arms
@@ -84,7 +84,7 @@ class Runs:
         self.steps += 1
 
     def serve(self, decisions: int, rough: bool = False) -> None:
-        """Decisions whose rewards stay unknown until `learn`."""
+        """Makes this many decisions in every run. The policy does not see their rewards until `learn`."""
         self._unlearned += self.policy.allocate(self._believed(), self.rng, decisions, rough)
         self.steps += decisions
 
@@ -117,7 +117,7 @@ class Curve:
 
 @dataclass(frozen=True)
 class Result:
-    """A decision is credited with its arm's true mean, which removes the rewards' own noise.
+    """A simulation's figures. Each decision is credited with its arm's true mean, to cut out reward noise.
 
     `reward` and `optimal` average the steps since the previous point. `average` and `regret` are cumulative.
     """

@@ -1,4 +1,4 @@
-"""Named kinds of traffic in which pooled totals mislead. A name, a seed and a run's number fix its world."""
+"""Named traffic patterns in which plain totals mislead. Each is reproducible from a seed and a run number."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
@@ -33,7 +33,7 @@ def _arms(rng: Generator, rate: float = 0.03, count: int = 4, spread: float = 0.
 
 
 def _alike(rates: Floats, size: int = 500, eligible: Mask | None = None) -> World:
-    """Visitors who do not differ. `rates` and `eligible` have a row for each period."""
+    """A world whose visitors are all identical. `rates` and `eligible` have a row for each period."""
     mask = np.ones(rates.shape, bool) if eligible is None else eligible
     counts, attributes = np.array([size]), np.zeros((1, 0), np.intp)
     return World(len(rates), lambda at: Visitors(counts, rates[at, None], mask[at, None], attributes))
@@ -80,7 +80,10 @@ def _orders(rng: Generator, spread: float, giant_at: int | None = None) -> World
 
 
 def _people(rng: Generator, shared: float, own: tuple[float, ...], level: Floats | None = None) -> World:
-    """Each attribute's values move all arms' log-odds by `shared`, and each arm's by its entry in `own`."""
+    """A world of visitors with five attributes, whose values shift the arms' log-odds at random.
+
+    `shared` is the deviation of shifts to all arms alike, and `own` each attribute's for per-arm shifts.
+    """
     base, size, periods = logit(_arms(rng, 0.05)), 250, 240
     effects = [
         shared * rng.standard_normal((count, 1)) + spread * rng.standard_normal((count, len(base)))

@@ -1,4 +1,4 @@
-"""Plays a policy on scenarios' worlds as the service would: a fit now and then, and live counts between."""
+"""Plays a policy on a scenario as the service would, with periodic fits and live counts in between."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -19,20 +19,20 @@ from models_app.core.simulation.runs import FINAL_SHARE, LOCKED_IN_GAP, Curve, R
 from models_app.core.simulation.worlds import Rewards, Visitors, World
 
 _PERIOD = 3600.0  # seconds
-_RUNS_AT_ONCE = 25  # each holds all of its decisions
-_EVERYONE = 2.0**32 - 1  # simulated visitors never come back
+_RUNS_AT_ONCE = 25  # bounds memory, as a run keeps all of its decisions
+_EVERYONE = 2.0**32 - 1  # a full customer bitset: simulated visitors are all different
 _CODES = np.array([encode(str(value)) for value in range(256)])
 
 
 @dataclass(frozen=True)
 class Played:
-    """By run and period: true means earned, those of an even split and of the best choices, and counts."""
+    """Results by run and period. `earned`, `even` and `best` are expected rewards, free of sampling noise."""
 
     earned: Floats
     even: Floats
     best: Floats
-    optimal: Floats  # visitors with a choice who got their best arm first
-    choosing: Floats  # visitors with a choice
+    optimal: Floats  # of `choosing`, those who got their best arm in the top slot
+    choosing: Floats  # visitors with more than one eligible arm
     visitors: Floats
 
     @property
@@ -40,7 +40,7 @@ class Played:
         return float((self.earned - self.even).sum() / (self.best - self.even).sum())
 
     def result(self) -> Result:
-        """As for steady rates, but against the best arm for each visitor at the time."""
+        """These figures as a `Result`, with regret against each visitor's best arm at the time."""
         steps, regret = self.visitors[0].cumsum(), (self.best - self.earned).cumsum(axis=1)
         by_run = {
             "reward": self.earned / self.visitors,
@@ -68,7 +68,8 @@ def play(
     seed: int = 0,
     progress: Progress = no_progress,
 ) -> Played:
-    """
+    """Plays `policy` once in each of `worlds`.
+
     >>> from models_app.core.simulation.scenarios import SCENARIOS
     >>> play(Auto(), [SCENARIOS["eligibility"].world(seed=0, run=0)]).gain_share > 0.5
     True
@@ -83,7 +84,7 @@ def play(
 
 
 def _play_together(runs: list["_Run"], progress: Progress) -> Floats:
-    """The figures of `Played`, by run and period."""
+    """Advances the runs in step, so that their fits are batched. Returns the fields of `Played`, stacked."""
     world, fit_at, figures = runs[0].world, 1, []
     for period in range(world.periods):
         if period == fit_at and (isinstance(runs[0].policy, Auto) or world.orders):

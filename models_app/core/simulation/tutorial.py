@@ -1,4 +1,4 @@
-"""Textbook ε-greedy one pull at a time, with every random number on show."""
+"""Textbook ε-greedy one pull at a time, exposing each random number, for the lab's tutorial."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -12,7 +12,7 @@ from models_app.core.policies.epsilon_greedy import EpsilonGreedy
 
 
 class Chance(NamedTuple):
-    """A pull's three numbers in [0, 1): for the branch, for the arm among the candidates, for the reward."""
+    """A pull's three random numbers in [0, 1): whether to explore, which arm, and whether it pays."""
 
     coin: float
     choice: float
@@ -31,7 +31,7 @@ WORKED_EXAMPLE = (
 
 @dataclass(frozen=True)
 class Pull:
-    """Arms count from 0. `pulls`, `rewards` and `estimates` are every arm's, after the update."""
+    """One step of the tutorial. `pulls`, `rewards` and `estimates` are for every arm, after the update."""
 
     number: int
     epsilon: float
@@ -55,7 +55,7 @@ def walk(
     stats: ArmStats | None = None,
     script: Sequence[Chance] = (),
 ) -> Iterator[Pull]:
-    """The pulls that follow `stats`, without end. The first ones take their numbers from `script`.
+    """Yields pulls endlessly, starting from `stats`. The first ones take their random numbers from `script`.
 
     A pull's numbers depend only on the seed and its position, so a run can be resumed from its counts,
     with another ε if need be.

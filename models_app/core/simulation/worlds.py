@@ -1,4 +1,4 @@
-"""One run of simulated traffic that behaves like real traffic, for any learner to face."""
+"""`World`: one run's simulated visitors, rates and reward delays, independent of the policy under test."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
@@ -10,7 +10,7 @@ from models_app.core.arms import Floats, Indices, Mask
 
 
 class Visitors(NamedTuple):
-    """One period's visitors, a row for each group of like ones and a column for each arm."""
+    """One period's visitors. Arrays have a row for each group of identical visitors, and a column per arm."""
 
     counts: Indices
     rates: Floats  # the chance of a success
@@ -19,7 +19,7 @@ class Visitors(NamedTuple):
 
 
 class Rewards(NamedTuple):
-    """A period's successes: the group, slot and arm of each, its amount, and how many periods it takes."""
+    """A period's successes, as parallel arrays. `group` is a row of `Visitors`, and `delay` is in periods."""
 
     group: Indices
     slot: Indices
@@ -52,7 +52,7 @@ class World:
     visibility: Sequence[float] = (1.0,)
 
     def pay(self, period: int, visitors: Visitors, served: Indices, rng: np.random.Generator) -> Rewards:
-        """`served` counts decisions by slot, group and arm."""
+        """Draws the successes of a period's decisions. `served` counts those by slot, group and arm."""
         successes = rng.binomial(served, np.multiply.outer(self.visibility, visitors.rates))
         cells = np.repeat(np.arange(successes.size), successes.ravel())
         slot, group, arm = np.unravel_index(cells, successes.shape)
@@ -71,7 +71,7 @@ class World:
         return visitors.rates if self.orders is None else visitors.rates * self.orders.means
 
     def earnings(self, visitors: Visitors, served: Indices) -> tuple[float, float, float]:
-        """The true means of what was served, of an even split, and of the best choice for each visitor."""
+        """The expected total reward of what was served, of an even split, and of the best choices."""
         means, seen = self.means(visitors), np.asarray(self.visibility)
         even = (means * visitors.eligible).sum(axis=1) / visitors.eligible.sum(axis=1) * seen.sum()
         best = -np.sort(-means * visitors.eligible, axis=1)[:, : len(seen)] @ seen
