@@ -1,1 +1,1 @@
-"""Reading and writing the tables that people bring. No Django."""
+"""Reading and writing users' CSV and XLSX files. This package does not import Django."""

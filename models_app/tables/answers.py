@@ -1,4 +1,4 @@
-"""Cells as answers to a question, and the user's choice of which rows count."""
+"""Reads cells as yes or no, and filters rows by the user's `only` rules."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -15,7 +15,7 @@ YES, NO, ANY = "yes", "no", "*"
 
 @lru_cache(maxsize=4096)
 def answer(cell: str) -> str:
-    """NO for a blank, a no or 0. YES for a yes, any other number, a date or a link. Otherwise the text."""
+    """Classifies a cell: NO if blank, false or 0; YES if true, a number, a date or a link; else its text."""
     text = tidy(cell)
     number = rough_number(text.removesuffix("%"))
     if not text or text in DASHES or truth(text) is False or number == 0:
@@ -29,7 +29,7 @@ def is_trace(cell: str) -> bool:
 
 
 class Question(Invalid):
-    """A refusal that the user answers by saying which of a column's values count."""
+    """An error that the user resolves with the `only` option, by saying which of a column's values count."""
 
     def __init__(self, doubt: str, column: str, values: Sequence[str], example: str | None) -> None:
         remedy = "Say which rows count with {only}, such as {example}, or {every} for all of them."

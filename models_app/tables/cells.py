@@ -1,4 +1,4 @@
-"""Cells as text: ids, empty marks, total labels, and keeping a spreadsheet from running them."""
+"""Helpers for a cell's text: reading ids, recognising total rows, and escaping spreadsheet formulas."""
 
 import re
 from functools import lru_cache
@@ -21,8 +21,9 @@ _SCOPE_WORD = (
     rf"{_SCOPE}|in|of|the|but|and|not|current|view|views|groups?|terms|network|partners|rows|results|items"
     r"|variants|offers|time|paused|active|drafts?|assets?|extensions?|audiences?|locations?|devices?"
 )
-# "Total" and "Total: Account" can only be sums. "Total of 3" is one if it adds up. "Total Care" is an offer.
-# So is "Total: All-inclusive deal", because reports do not use all of those words.
+# TOTAL_LABEL matches labels that can only be sums, such as "Total" and "Total: Account". MAYBE_TOTAL_LABEL
+# also matches "Total of 3" and "Total: All-inclusive deal", which are sums only if their numbers add up.
+# "Total Care" matches neither.
 TOTAL_LABEL = re.compile(
     rf"(?:{_TOTAL})(?:\s*:|\s*[:(–—-]\s*(?:{_SCOPE})(?:\s+(?:{_SCOPE_WORD}))*\)?)?", re.IGNORECASE
 )
@@ -45,7 +46,7 @@ class Typed(str):
 
 
 def guard(text: str) -> str:
-    """Put an apostrophe before what would be taken for a formula or a total. `unguard` undoes it.
+    """Prefixes an apostrophe to text that would be read as a formula or a total. `unguard` removes it.
 
     >>> guard("=1+1"), guard("plain")
     ("'=1+1", 'plain')
@@ -58,7 +59,7 @@ def unguard(text: str) -> str:
 
 
 def unwrap(text: str) -> str:
-    """Some exports write ="007" to keep a spreadsheet from dropping the zeros."""
+    """Strips the ="007" wrapper that some exports use to keep a spreadsheet from dropping zeros."""
     return text[2:-1] if text.startswith('="') and re.fullmatch(r'="[^"]*"', text) else text
 
 
@@ -85,7 +86,7 @@ def is_address(text: str) -> bool:
 
 
 def folded(customer: str) -> str:
-    """An e-mail address is the same in any letter case. Another id is not."""
+    """A customer id for comparing: e-mail addresses in lower case, and other ids unchanged."""
     return customer.lower() if is_address(customer) else customer
 
 

@@ -1,4 +1,7 @@
-"""Which column holds what. A role's names come in ranks, and two columns of its best rank are ambiguous."""
+"""Finds the column for each role, such as offer or reward, from tiers of known headings.
+
+The first tier that matches wins. If it matches two columns, the user must choose.
+"""
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
@@ -13,7 +16,7 @@ NO_COLUMN = "none"
 
 @dataclass(frozen=True)
 class Rank:
-    """Headings that fit equally well: by name, or because `reading` finds one of the `topics` in them."""
+    """One tier of equally good headings: those in `names`, and those whose `reading` is among `topics`."""
 
     names: frozenset[str]
     topics: Collection[str] = ()
@@ -25,7 +28,10 @@ class Rank:
         )
 
     def among(self, header: Sequence[str]) -> list[int]:
-        """The columns that fit, and their rivals: "Opens" does not win over "Outbound clicks" unasked."""
+        """The indices of matching columns, plus any on a rival topic, so that the user is asked to choose.
+
+        For example, "Opens" must not be picked silently when there is also "Outbound clicks".
+        """
         found = [index for index, cell in enumerate(header) if self.fits(cell)]
         if len(found) != 1 or len(self.topics) < 2:
             return found
@@ -36,7 +42,7 @@ class Rank:
 
 @dataclass(frozen=True)
 class ColumnRole:
-    """`name` is also the field in which a user chooses the column."""
+    """What a column is used for, such as the offer. `name` is also the option that picks the column."""
 
     name: str
     meaning: str
@@ -47,7 +53,7 @@ class ColumnRole:
         return replace(self, required=True)
 
     def candidates(self, header: Sequence[str], chosen: str | None) -> list[int]:
-        """The columns that fit best. `chosen` is a column's name, or NO_COLUMN."""
+        """The indices of the columns named `chosen` or, if that is None, of the best tier's matches."""
         if chosen is not None:
             exact = [i for i, cell in enumerate(header) if unguard(tidy(cell)) == tidy(chosen)]
             wanted = plain_name(chosen)
@@ -140,7 +146,7 @@ def outcome_flag(outcome: str | None) -> ColumnRole:
         return _role("reward", "the reward", _OWN_REWARD, _SUCCESSES)
     stem = plain_name(outcome)
     stems = [stem, "conversion"] if stem == "convert" else [stem]
-    # Any of these tells whether it happened, so each is a rank of its own and none is ambiguous.
+    # Any of these headings would do, so each gets its own tier and two of them are never ambiguous.
     starts, ends = ("", "unique", "total", "is", "has"), ("ed", "d", "", "s")
     ranks = [start + stem + end for stem in stems for start in starts for end in ends]
     return _role("reward", "the reward", "reward", *ranks, _rank("", *filter(None, [topic(outcome)])))

@@ -1,6 +1,7 @@
-"""Columns that are not read, but could change the counts. Each is a question for the user, never a guess.
+"""Checks for unread columns that could change the counts, such as "Refunded". The user is asked about them.
 
-A reader shows `Doubts` every row that it would count as a success, and asks before it stores any.
+A reader passes every row that it would count as a success to `UnreadColumns`, and runs the checks before it
+stores anything.
 """
 
 from collections import Counter
@@ -18,26 +19,26 @@ from models_app.tables.source import unreadable
 from models_app.tables.table import Row, Table
 from models_app.tables.times import looks_dated
 
-#: A column with more distinct answers holds names or free text, and is watched only for empty cells.
+#: A column with more distinct values than this is free text, and only its empty cells are tallied.
 _MOST_ANSWERS = 12
-#: Of the rows that are no success, this many are kept, to compare with those that are.
+#: How many rows without a success are kept, to compare with the successes.
 KEPT_FAILURES = 1000
 
 
 def ask(doubt: str, role: str, otherwise: str) -> Invalid:
-    """A refusal that the user answers by choosing a role's column, or none."""
+    """An error that the user resolves by choosing a column for `role`, or "none" if `otherwise` holds."""
     remedy = f"Choose that column with {{{role}}}, or set {{{role}}} to none if {otherwise}."
     return Invalid(Message("{doubt} " + remedy, doubt=doubt), "ambiguous_column")
 
 
 @dataclass
 class Watched:
-    """What an unread column holds in the rows that are successes."""
+    """A tally of one unread column's values, as `answer` classifies them, over the successful rows."""
 
     index: int
     heading: str
     counts: Counter[str] = field(default_factory=Counter)
-    #: For each answer, the first row that gave it, and its cell.
+    #: For each answer, the number and cell of the first row that gave it.
     first: dict[str, tuple[int, str]] = field(default_factory=dict)
     #: Whether every yes was a word or a 1, and none a count, a date or a link.
     is_flag: bool = True
@@ -86,7 +87,7 @@ class Doubts:
         self._failures: list[Row] = []
 
     def see(self, number: int, cells: Row, about: str | None) -> None:
-        """Takes a row that is a success. `about` is its topic, such as click."""
+        """Tallies a row that is a success. `about` is its outcome's topic, such as click."""
         self._topics.add(about)
         for column in self.columns:
             # "Click URL" is rightly empty in a row that reports a purchase.
@@ -98,13 +99,16 @@ class Doubts:
             self._failures.append(cells)
 
     def _is_unknown_flag(self, column: Watched) -> bool:
-        """A flag that also divides those who did nothing describes the customer, and not the success."""
+        """Whether a yes/no column with an unknown heading might say which successes are real.
+
+        If it varies among the failures too, it describes the customer instead.
+        """
         is_understood = headings.measure(column.heading) or headings.is_loss(column.heading)
         among_failures = {answer(cells[column.index]) for cells in self._failures}
         return column.is_flag and not is_understood and not among_failures >= {YES, NO}
 
     def check_taken_back(self, *, is_event_log: bool = False) -> None:
-        """Asks about a column that could take a success back: a robot's click, or a refunded order."""
+        """Raises a `Question` if a column may invalidate some successes, as bot clicks or refunds do."""
         for column in self.columns:
             if column.is_free_text:
                 continue
@@ -124,7 +128,7 @@ class Doubts:
                 raise column.question("A column that is not understood divides the rows in two.", usual)
 
     def check_undated(self) -> None:
-        """What happened before the send must not count, so no date that could show it is passed over."""
+        """Asks about an unread date column, since it might show that outcomes predate the mailing."""
         for column in self.columns:
             could_show_it = CONVERT in self._topics or (column.about and column.about in self._topics)
             if could_show_it and looks_dated(column.example):
@@ -133,7 +137,7 @@ class Doubts:
 
 
 def _takes_back(said: str) -> bool:
-    """Whether a cell is a state such as "partially refunded", and not a sentence or a name with that word."""
+    """Whether a cell is a status such as "partially refunded", rather than free text with such a word."""
     return (
         len(headings.words(said)) <= 2
         and headings.casts_doubt(said)
@@ -143,7 +147,7 @@ def _takes_back(said: str) -> bool:
 
 
 class Currencies:
-    """Amounts in different currencies are never summed. A cell or a column of its own can name one."""
+    """Refuses to sum amounts in different currencies, named in the amount's cell or in another column."""
 
     def __init__(self, table: Table) -> None:
         self.table = table
@@ -156,7 +160,7 @@ class Currencies:
             self._first[table.columns["reward"]] = None
 
     def check(self, number: int, cells: Row) -> None:
-        """Takes a row that has an amount."""
+        """Raises if this row's currency differs from that of the first row that named one."""
         for index, first in self._first.items():
             cell = cells[index]
             unit = currency(cell.upper() if len(cell) == 3 else cell)

@@ -1,7 +1,7 @@
-"""What a column's heading says, word by word.
+"""Classifies column headings by their words.
 
-A column is read unasked only if every word of its heading is understood. "Unique link clicks" is. "Bot click"
-is about clicks too, but has a word that could change its meaning, so it can only raise a question.
+A column is picked automatically only if every word of its heading is known, as in "Unique link clicks". "Bot
+click" is about clicks too, but has a word that could change its meaning, so the user is asked about it.
 """
 
 import re
@@ -18,7 +18,7 @@ def _set(text: str) -> frozenset[str]:
     return frozenset(text.split())
 
 
-# In order: "Purchase value" is an amount, and "Clicks on sent mail" are clicks.
+# The first match wins: "Purchase value" is an amount, and "Clicks on sent mail" are clicks.
 _TOPICS = {
     AMOUNT: _set("revenue value amount sales price umsatz betrag montant ingresos importe"),
     CLICK: _set("click clicks clicked clickers klick klicks geklickt clic clics cliques"),
@@ -42,7 +42,7 @@ _HARMLESS = _set(
 _DERIVED = _set("rate ratio percent pct per avg average mean share cost spent roas taux tasa")
 _TIME = _set("at on date time timestamp datetime day datum zeit fecha")
 _OF_AN_EVENT = _set("event activity occurred first last utc gmt local")
-#: Words that take a success back, as a heading or as a cell's value.
+#: Words that suggest that a success should not count, in a heading or a cell.
 _DOUBTS = _set(
     "bot bots robot machine automated proxy scanner prefetch fraud fraudulent invalid suspicious test "
     "refund refunds refunded cancelled canceled cancellation void voided returned returns chargeback "
@@ -60,20 +60,20 @@ _OF_A_TRAIT = _set("is customer contact first last middle full number code accep
 
 
 def plain_name(heading: str) -> str:
-    """ "Impr.", "impr" and "IMPR " are one name."""
+    """A heading without case, spaces or punctuation, so that "Impr." and "IMPR " compare equal."""
     return re.sub(r"[\W_]+", "", unicodedata.normalize("NFKC", heading).casefold().replace("%", "percent"))
 
 
 @lru_cache(maxsize=4096)
 def words(text: str) -> frozenset[str]:
-    """The words of "uniqueClicks", "Cost / conv." or "Revenue (EUR)". A currency's code is no word."""
+    """The lower-case words of a heading such as "uniqueClicks" or "Revenue (EUR)", less currency codes."""
     text = unicodedata.normalize("NFKC", text[:200]).replace("%", " percent ").replace("/", " per ")
     found = re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text))
     return frozenset(word.casefold() for word in found if not (len(word) == 3 and is_currency(word)))
 
 
 def topic(heading: str) -> str | None:
-    """What a heading is about. A rate or a cost is about nothing that can be counted."""
+    """The key of `_TOPICS` that a heading is about. None for a rate or a cost, which cannot be summed."""
     said = words(heading)
     if said & _DERIVED:
         return None
@@ -83,13 +83,13 @@ def topic(heading: str) -> str | None:
 
 
 def outcome_topic(heading: str) -> str | None:
-    """The topic as an outcome: an amount tells of a conversion."""
+    """Like `topic`, but an amount counts as a conversion."""
     about = topic(heading)
     return CONVERT if about == AMOUNT else about
 
 
 def measure(heading: str) -> str | None:
-    """The heading's topic, if the column plainly holds the count or the amount of it."""
+    """The heading's topic, but only if all its words are known and it names a count or an amount."""
     about = topic(heading)
     if about is None:
         return None
@@ -100,7 +100,7 @@ def measure(heading: str) -> str | None:
 
 
 def time_of(heading: str) -> str | None:
-    """The heading's topic, if the column plainly holds the time of it, as "First clicked at" does."""
+    """The heading's topic, but only if it clearly names that event's time, as "First clicked at" does."""
     heading = re.sub(r"\(.*\)", "", heading).replace("/", " ")  # as in "Click date/time (PST)"
     about, said = topic(heading), words(heading)
     if about is None:
@@ -114,7 +114,7 @@ def is_id(heading: str) -> bool:
 
 
 def is_label(heading: str) -> bool:
-    """Whether a column's numbers name something, as ids and dates do, and count nothing."""
+    """Whether a heading suggests numbers that are labels, such as ids or dates, rather than counts."""
     return bool(words(heading) & (_TIME | {"id", "year", "month", "week", "hour", "position", "rank"}))
 
 
@@ -123,7 +123,7 @@ def casts_doubt(text: str) -> bool:
 
 
 def is_loss(text: str) -> bool:
-    """Whether a heading or a cell tells of a mail that failed, as "Bounce reason" does."""
+    """Whether a heading or a cell mentions a bounce, an unsubscribe or a spam complaint."""
     return bool(words(text) & _LOSSES)
 
 

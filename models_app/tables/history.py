@@ -1,4 +1,4 @@
-"""Past results: a table of totals or of impressions, or a model's JSON."""
+"""Reads past results to import: a table of totals, a table with a row per impression, or a model's JSON."""
 
 import json
 import re
@@ -21,7 +21,7 @@ MAX_JSON_BYTES = 32 * 2**20
 
 @dataclass(slots=True)
 class Totals:
-    """`squares` is None if the file does not tell the sum of squared rewards."""
+    """One offer's sums. `squares`, of squared rewards, is None if the file does not give it."""
 
     pulls: int = 0
     reward: float = 0.0
@@ -48,7 +48,7 @@ class _HistoryReader:
         self.pulls, self.rewards, self.squares = map(table.numbers, ("pulls", "reward", "squares"))
         self.reward = self.rewards.successes if binary and self.has_totals else self.rewards.amount
         self.arms: dict[str, Totals] = {}
-        self.doubtful: set[str] = set()  # offers whose rows might be totals, so each gets a closer look
+        self.doubtful: set[str] = set()  # offers named like totals, whose every row is checked
         self.rows = self.last_pulls = self.last_total_at = 0
         self.has_only_flags = True  # every reward is 0 or 1
         self.breakdowns = history_doubts.Breakdowns(table)
@@ -59,7 +59,7 @@ class _HistoryReader:
         self.successes = 0  # rows with a reward
         self.about = headings.outcome_topic(table.header[table.columns["reward"]])
         self.unnamed: tuple[int, Row] | None = None
-        self.footnotes: dict[str, tuple[int, Row]] = {}  # lone sentences since the last ordinary row
+        self.footnotes: dict[str, tuple[int, Row]] = {}  # possible footnotes since the last data row
 
     def read(self) -> dict[str, Totals]:
         table, arms = self.table, self.arms
@@ -115,7 +115,7 @@ class _HistoryReader:
         return pulls, reward, reward * reward if pulls <= 1 else None
 
     def _admit(self, offer: str, number: int, cells: Row) -> bool:
-        """Whether a row with a new or doubtful name is an offer's. If so, the offer gets its entry."""
+        """Whether a row with a new or total-like name is really an offer's. If so, adds it to `arms`."""
         table = self.table
         if reason := self._why_skip(offer, number, cells):
             table.skip(number, reason, cells)
@@ -212,7 +212,7 @@ class _HistoryReader:
         if self.doubts:
             history_doubts.check_rows_are_impressions(table, self.rows / len(self.arms), self.has_only_flags)
             self.doubts.check_taken_back()
-            # Under a heading with no topic, such as "reward", it can be a rating that everyone gives.
+            # Skip the check for a heading such as "reward", which may be a rating that everyone gives.
             if self.about and self.successes == self.rows > 1:
                 history_doubts.check_not_only_successes(table)
         else:

@@ -1,4 +1,4 @@
-"""What a table of past results could mean besides what it seems to. Each doubt is a question."""
+"""Checks that a table of past results means what it seems to. Each raises an error that asks the user."""
 
 import re
 from collections import Counter, defaultdict
@@ -31,14 +31,14 @@ def check_export_can_be_summed(table: Table) -> None:
 
 
 def _numbers_in(sample: list[Row], index: int) -> list[float]:
-    """A column's numbers, if that is what it holds."""
+    """The numbers in a column of the sample, or [] unless over 90% of its filled cells are numbers."""
     cells = [row[index] for row in sample if not is_filler([row[index]])]
     numbers = [number for number in map(rough_number, cells) if number is not None]
     return numbers if len(numbers) > 0.9 * len(cells) else []
 
 
 def check_reward_column(table: Table, binary: bool) -> None:
-    """Money is never taken for successes, nor successes for money."""
+    """Refuses a column of money for a binary model, and a guessed column of counts for a continuous one."""
     index, sample = table.columns["reward"], table.sample()
     about, name = headings.topic(table.header[index]), quoted(table.header[index])
     is_guess = "reward" not in table.choices.columns
@@ -56,7 +56,7 @@ def check_reward_column(table: Table, binary: bool) -> None:
 
 
 def check_rows_are_impressions(table: Table, rows_per_offer: float, has_only_flags: bool) -> None:
-    """With no column of pulls, asks unless the rows are plainly one impression each."""
+    """For a table with no pulls column: asks the user, unless each row is clearly one impression."""
     is_repeated = rows_per_offer >= 2
     if "pulls" in table.choices.columns or (has_only_flags and rows_per_offer >= 30):
         return
@@ -79,19 +79,19 @@ def check_rows_are_impressions(table: Table, rows_per_offer: float, has_only_fla
 
 
 def names_recipients(table: Table) -> bool:
-    """Whether a column plainly holds customers, which a bare "ID" does not."""
+    """Whether some heading clearly names customers. A bare "ID" is not enough."""
     return any(rank.among(table.header) for rank in columns.CUSTOMER.ranks[:-1])
 
 
 def check_not_only_successes(table: Table) -> None:
-    """A list of clicks or of orders leaves out everyone who saw the offer and did nothing."""
+    """Asks about a table in which every row is a success, as it probably omits those who did nothing."""
     if "pulls" not in table.choices.columns:
         doubt = "Every row is a success, so no column says how many saw each offer and did nothing."
         raise ask(doubt, "pulls", "nobody is left out")
 
 
 def check_no_offer_is_the_total(table: Table, arms: Mapping[str, tuple[int, float]]) -> None:
-    """A total under a label that is not known still shows itself, as the sum of the other offers."""
+    """Asks about an "offer" whose counts are the sum of all the others: it is probably a total row."""
     index, offer = table.columns["offer"], max(arms, key=arms.__getitem__)
     (pulls, reward), sums = arms[offer], [sum(column) for column in zip(*arms.values(), strict=True)]
     adds_up = 2 * pulls == sums[0] and abs(2 * reward - sums[1]) < 0.01
@@ -103,9 +103,10 @@ def check_no_offer_is_the_total(table: Table, arms: Mapping[str, tuple[int, floa
 
 
 class Breakdowns:
-    """A report split by device or by day may also give each offer a row such as "All devices".
+    """Detects double counting in a report that gives each offer several rows.
 
-    One that is split by link or by kind of conversion gives the offer's whole pulls in each of its rows.
+    A report split by device or day may add a subtotal such as "All devices". One split by link or kind of
+    conversion repeats the offer's whole pulls in each row.
     """
 
     def __init__(self, table: Table) -> None:
@@ -117,7 +118,7 @@ class Breakdowns:
         self._pulls_vary = False
 
     def see(self, offer: str, pulls: int, cells: Row) -> None:
-        """Takes a row that has more than one pull."""
+        """Records a row that has more than one pull."""
         self._rows[offer] += 1
         self._pulls_vary |= self._first_pulls.setdefault(offer, pulls) != pulls
         for index, labels in self._labels.items():
@@ -137,7 +138,7 @@ class Breakdowns:
             self._check_split_by_time(repeated[0])
 
     def _check_split_by_time(self, offer: str) -> None:
-        """The same number can well be sent each day."""
+        """Asks about an offer whose rows all have equal pulls, unless they are split by date or the like."""
         header = self.table.header
         splits = [index for index, labels in self._labels.items() if len(labels) > 1]
         if splits and not self.table.kept.values and not any(headings.is_label(header[i]) for i in splits):

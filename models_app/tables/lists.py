@@ -1,4 +1,4 @@
-"""A campaign's list of customers, and what it shares with a list of their outcomes."""
+"""Reads a campaign's list of customers. Lists of outcomes share its row helpers."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -35,7 +35,7 @@ def data_rows(table: Table, id_roles: list[str], quietly: bool) -> Iterator[tupl
 
 
 def refuse_an_id_as_heading(table: Table) -> None:
-    """Choosing the first id of a list with no header as its column would lose that customer."""
+    """Refuses a customer "heading" that looks like the ids below it: that customer would be lost."""
     if "customer" not in table.columns:
         return
     index, shape = table.columns["customer"], partial(re.sub, r"\d+", "0")
@@ -65,7 +65,7 @@ class Customer(NamedTuple):
 
 
 class CustomerList:
-    """`attributes` are the names that the model is personalised by. Each must be a column."""
+    """A table's customers, with their `attributes`: the model's `personalizeBy` names, each a column."""
 
     def __init__(self, table: Table, attributes: Sequence[str]) -> None:
         find_customer_column(table)
@@ -94,7 +94,7 @@ class CustomerList:
 
 
 def _attribute(numbers: Numbers, cell: str) -> str | float | bool | None:
-    """A cell as a program would send it to score. A code such as 01234 stays text."""
+    """A cell as the JSON value that a caller would send to score. A code such as 01234 stays text."""
     text = unguard(unwrap(tidy(cell)))
     if not text or text in DASHES:
         return None

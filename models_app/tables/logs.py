@@ -1,4 +1,4 @@
-"""Another system's log: a row a decision, with its offer, propensity and reward."""
+"""Reads a log for offline evaluation: a row per decision, with its offer, propensity and reward."""
 
 import json
 import re
@@ -14,7 +14,7 @@ from models_app.tables.doubts import Currencies
 from models_app.tables.table import Row, Table, is_blank, is_filler, no_rows
 
 _RANK = re.compile(r"[1-9][0-9]?(\.0)?")
-# The last two are in Kaireon's own export of decisions.
+# COUNTED and ELIGIBLE are columns of Kaireon's own export of decisions.
 LOG_ROLES = [
     columns.OFFER.needed(),
     columns.PROPENSITY.needed(),
@@ -25,7 +25,7 @@ LOG_ROLES = [
 
 
 def read_log(table: Table) -> Iterator[Logged]:
-    """Unless the log says otherwise, every offer that appears in it was eligible throughout."""
+    """Yields the log's decisions. Without an eligibleOffers column, all its offers count as eligible."""
     table.find_columns()
     is_export = "eligible" in table.columns
     offers = frozenset() if is_export else log_offers(table)

@@ -1,4 +1,4 @@
-"""Numbers as people write them. A column's other cells settle what "1.234" means."""
+"""Parses numbers in any common locale. A column's other cells settle what an ambiguous "1.234" means."""
 
 import re
 import unicodedata
@@ -20,7 +20,7 @@ _CURRENCY = re.compile(r"[A-Z]{0,2}[$€£¥₹₽₩₺₪]|(?<![A-Za-z])(?:[A-
 _PLAIN = re.compile(r"[+-]?(?:\d+\.?\d*|\.\d+)(?:[eE][+-]?\d+)?")
 _EITHER = re.compile(r"[+-]?[1-9]\d{0,2}([.,])\d{3}")
 _SPACED_THOUSANDS = re.compile(r"(?<=\d)[ '’](?=\d{3}(?!\d))")
-# The shapes in which each mark is the decimal one. Groups of two are India's lakhs.
+# For each decimal mark, the pattern of a number that uses it. Groups of two digits are India's lakhs.
 _SHAPES = {
     ".": re.compile(r"[+-]?(?:[1-9]\d{0,2}(?:,\d{2,3})*,\d{3}|\d+)(?:\.\d+)?(?:[eE][+-]?\d+)?"),
     ",": re.compile(r"[+-]?(?:[1-9]\d{0,2}(?:\.\d{3})+|\d+)(?:,\d+)?(?:[eE][+-]?\d+)?"),
@@ -36,7 +36,7 @@ def number_text(value: float) -> str:
 
 
 def truth(cell: str) -> bool | None:
-    """What a word such as yes or FALSE says."""
+    """True or False for a word such as yes or FALSE, in several languages. None for any other text."""
     said = _TRUTH.get(cell.strip().lower())
     return None if said is None else said == 1
 
@@ -54,7 +54,7 @@ def _bare(cell: str) -> str:
 
 
 def rough_number(cell: str) -> float | None:
-    """A cell's largest reading as a number, for judging a column that is not read."""
+    """A cell's number, or the larger reading if ambiguous. For heuristics on columns, never for counts."""
     return max(_readings(_bare(cell)).values(), key=abs, default=None)
 
 
@@ -74,9 +74,10 @@ def _readings(text: str) -> dict[str, float]:
 
 
 class Numbers:
-    """Reads one column. Each method gives None for an empty cell, or raises ValueError with the remedy.
+    """Parses one column's numbers. Parsers return None for an empty cell, and raise ValueError if invalid.
 
-    `cells` gives the whole column again, and is called only if a cell could be read in two ways.
+    `cells` rereads the whole column, and is called only for an ambiguous cell. `decimal` is the mark that the
+    user chose, and `usual` the one that the file's delimiter suggests.
     """
 
     def __init__(self, cells: Callable[[], Iterable[str]], decimal: str | None, usual: str | None) -> None:
@@ -88,7 +89,7 @@ class Numbers:
 
     @cached_property
     def _mark(self) -> str | None:
-        """The column's decimal mark: as told, or as the first cell with only one reading shows it."""
+        """The column's decimal mark: the user's choice, or else that of the first unambiguous cell."""
         if self._decimal:
             return self._decimal
         for cell in self._cells():
@@ -131,7 +132,7 @@ class Numbers:
         return None if value is None else int(value)
 
     def _successes(self, cell: str) -> float | None:
-        """A sum of successes: a count, unless the column has fractions, as shared conversions do."""
+        """Parses a number of successes. "1.234" is 1234, unless other cells show a decimal point."""
 
         def choose(cell: str, readings: dict[str, float]) -> float:
             if self._mark:

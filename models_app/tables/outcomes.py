@@ -1,4 +1,4 @@
-"""A list of what customers did."""
+"""Reads a table of outcomes, such as a mail tool's click report or a shop's orders."""
 
 from collections.abc import Collection, Iterator
 from dataclasses import replace
@@ -78,7 +78,7 @@ class OutcomeList:
         is_dated = bool(self.outcome) and self._is_flag and self._holds_the_time()
         if is_dated:
             found["time"] = found.pop("reward")
-        #: No column but perhaps the time says whether a row reports the outcome.
+        #: No reward or outcome column: every row reports the outcome, unless its time cell says otherwise.
         self._is_bare = not {"reward", "outcome-column"} & found.keys()
         # Under "Clicked at", an empty cell is a customer who did not click.
         self._time_tells = self._is_bare and (is_dated or (timed is not None and timed == self._about))
@@ -122,7 +122,7 @@ class OutcomeList:
             doubts.check_undated()
 
     def _check_bare(self, doubts: Doubts) -> None:
-        """Every row is about to report the outcome, which is wrong if some column says who did not."""
+        """With no outcome or reward column, every row counts. Asks if another column suggests otherwise."""
         told = self.table.choices.columns
         watched = [column for column in doubts.columns if not headings.casts_doubt(column.heading)]
         own = [column for column in watched if column.about and column.about == self._about]
@@ -147,12 +147,12 @@ class OutcomeList:
                 raise ask(doubt, "reward", "the list has no amounts")
         if not is_proven and not {"reward", "outcome-column"} & told.keys():
             self._check_right_list([column for column in watched if column.counts])
-        if "reward" in told:  # The user has said that every row is one.
+        if "reward" in told:  # The user has confirmed that every row is the outcome.
             answered = [column for column in watched if column in own or column.is_yes_or_no]
             doubts.columns = [column for column in doubts.columns if column not in answered]
 
     def _check_right_list(self, watched: list[Watched]) -> None:
-        """No column shows the outcome, so one that shows something else is a reason to ask."""
+        """Asks if the columns suggest a list of some other event, such as opens or bounces."""
         for column in watched:
             if headings.is_status(column.heading) and len(column.counts) > 1:
                 raise column.question(f"Perhaps not every row is a {self.outcome}.")
@@ -163,7 +163,7 @@ class OutcomeList:
                 raise ask(doubt, "reward", f"every row is a {self.outcome}")
 
     def _check_one_order(self, row: OutcomeRow, cells: Row, seen: dict[int, int]) -> None:
-        """Rows that pass for one order count once, so they must agree."""
+        """Refuses rows that would be merged as one order, but differ. `seen` holds hashes of earlier rows."""
         if row.event:
             if seen.setdefault(hash((row.event, row.name)), hash(row.reward)) != hash(row.reward):
                 template = (
@@ -178,14 +178,14 @@ class OutcomeList:
             raise ask(doubt, "event", "such rows are one order")
 
     def _other_outcome(self, column: Watched) -> str | None:
-        """In a column that names what happened, such as Clicked or Sent, an answer other than ours."""
+        """If the column holds event names, such as Clicked or Sent, the first that is not `self.outcome`."""
         named = {said: headings.measure(said) or self._known_name(said) for said in column.counts}
         others = [said for said, name in named.items() if name not in (self.outcome, self._about)]
         events = {*self.known, headings.OPEN, headings.PULLS}
         return others[0] if others and events & set(named.values()) else None
 
     def _known_name(self, text: str) -> str:
-        """Mail tools write "Clicked" or "Clicks" for click."""
+        """Maps a mail tool's "Clicked" or "Clicks" to the model's "click". Unknown names are lower-cased."""
         name = text.lower()
         forms = (name.replace(" ", "_").removesuffix(end) for end in ("", "s", "d", "ed"))
         return name if name in self.known else next((form for form in forms if form in self.known), name)

@@ -1,4 +1,4 @@
-"""A user's file as bytes and as text: unpacked, within the limits, and decoded."""
+"""Opens a user's file: unpacks gzip, enforces the size limits and detects the encoding."""
 
 import codecs
 import gzip
@@ -15,11 +15,11 @@ from models_app.errors import Invalid, Message, TooLarge
 MAX_UPLOAD_BYTES = 200 * 2**20
 MAX_UNPACKED_BYTES = 2 * 2**30
 BLOCK = 2**20
-#: chardet's limit, which bounds memory. Decoding is strict, so a later byte that does not fit is refused.
+#: How much of a file chardet sees, to bound memory. A later byte that does not decode is an error.
 DETECTED_BYTES = 16 * 2**20
-#: The documented ones. Among all that it knows, chardet reads a short Western file's crème as crčme.
+#: The documented encodings. With more to choose from, chardet reads a short Western file's crème as crčme.
 ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252", "cp1251")
-#: With a header, this many rows fit a sheet.
+#: Excel's limit on rows, the header included.
 MAX_SHEET_ROWS = 1_048_576
 MAX_COLUMNS = 2000
 #: The csv module's own limit.
@@ -40,7 +40,7 @@ def too_wide() -> TooLarge:
 
 
 class _Reader(io.RawIOBase):
-    """Reads an open file from a position of its own, so that several passes can go on at once."""
+    """A view of an open file with its own read position, so that several passes can run at once."""
 
     def __init__(self, file: IO[bytes]) -> None:
         self._file, self._position = file, 0
@@ -67,7 +67,7 @@ class _Reader(io.RawIOBase):
 class Source:
     """A file that can be read many times. Its kind comes from its content, never from its name.
 
-    It is given as a path, or open: an upload's copy has no name, so that it cannot outlive its process.
+    It may be a path or an open file. Uploads are anonymous temporary files, which vanish with the process.
     """
 
     def __init__(self, saved: str | Path | IO[bytes], encoding: str | None = None) -> None:
@@ -95,10 +95,10 @@ class Source:
 
     @staticmethod
     def _check_gzip_trailer(file: BinaryIO) -> None:
-        """Refuse by the size that gzip records, which spares unpacking 2 GB to find out."""
+        """Refuses an oversized file by the size in its gzip trailer, without unpacking 2 GB to find out."""
         packed = file.seek(-4, os.SEEK_END)
         stated = int.from_bytes(file.read(4), "little")
-        # Deflate packs at most 1,032 to 1. More than that is the arbitrary end of a file cut short.
+        # Deflate compresses at most 1,032 to 1. A larger figure is junk from a truncated file.
         if stated <= packed * 1032:
             check_unpacked_size(stated)
 

@@ -1,4 +1,4 @@
-"""A result in words and small tables, the same in a terminal and on a page."""
+"""Turns the result of a file operation into a headline and small tables, for the terminal and the pages."""
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
@@ -13,7 +13,7 @@ _SHOWN = 50
 
 @dataclass
 class Listing:
-    """Keeps the first rows, and counts the others in `more`. `total` is needed if some were not given."""
+    """A table that shows the first 50 rows, and counts the rest in `more`. Pass `total` if `rows` is cut."""
 
     title: str
     header: Sequence[str]
@@ -40,7 +40,7 @@ def _number(value: float) -> str:
 
 
 def _learned(result: FileResult) -> Listing:
-    """Each offer before and after. Those that change come first."""
+    """A table of each offer's counts before and after, with the changed offers first."""
     is_binary = result.get("rewardType") == "binary"
 
     def cells(counts: dict[str, float]) -> list[str]:

@@ -1,4 +1,4 @@
-"""A table inside a file: where its header is, what its columns mean, and its rows, streamed."""
+"""`Table` finds the header in a CSV or XLSX file, assigns roles to columns, and streams the rows."""
 
 import csv
 import re
@@ -41,7 +41,7 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Choices:
-    """What the user has said about a file. `columns` maps a role's name to a column's."""
+    """The user's options for reading a file. `columns` maps a role's name to a column's heading."""
 
     columns: Mapping[str, str] = field(default_factory=dict)
     sheet: str | None = None
@@ -52,21 +52,21 @@ class Choices:
 
     @classmethod
     def among(cls, options: Options) -> "Choices":
-        """An empty option was not chosen."""
+        """Picks the choices out of a command's or a page's options, ignoring empty ones."""
         return cls(
             **{choice.name: options[choice.name] for choice in fields(cls) if options.get(choice.name)}
         )
 
 
 class _Header(NamedTuple):
-    fit: tuple[int, int]  # the roles that it names, then its width
+    fit: tuple[int, int]  # for ranking: a score for the roles that it names, then its width
     part: str  # a sheet's name, or a delimiter
     number: int
     cells: Row
 
 
 class Table:
-    """The header is the row, under any delimiter or on any sheet, that names the most of `roles`."""
+    """A file's table. Its header is the row, under any delimiter or on any sheet, naming the most `roles`."""
 
     def __init__(
         self, source: Source, roles: Sequence[ColumnRole], choices: Choices, progress: Progress = no_progress
@@ -100,7 +100,7 @@ class Table:
         self.kept = RowChoice(self.header, ())
 
     def _made_up_header(self, taken: _Header) -> _Header:
-        """An e-mail address is no heading, so the list has none, and starts at its first address."""
+        """The header for a list whose best candidate row holds an e-mail address, and so is really data."""
         head = self._head(taken.part)
         start = next(at for at, (_, cells) in enumerate(head) if any(map(is_address, cells)))
         above = head[start - 1] if start else (0, [])
@@ -150,7 +150,7 @@ class Table:
         return best
 
     def find_columns(self) -> None:
-        """Settle each role's column, or refuse. Apart from opening, so that a page can offer the header."""
+        """Assigns each role its column, or raises. Not in `__init__`, so a page can still show the header."""
         if len(self._rivals) > 1:
             names = " and ".join(map(quoted, self._rivals))
             text = Message(
@@ -203,9 +203,10 @@ class Table:
                 progress(number / self._book.sheets[self._part].height)
 
     def rows(self, quietly: bool = False) -> Rows:
-        """Each row under the header with its number, at least as wide as the header.
+        """Yields (row number, cells) for each row under the header, padded to the header's width.
 
-        A file may be read several times. All passes but one are made `quietly`, with no progress or listing.
+        A file may be read several times. All passes but one are `quietly`: they report no progress and record
+        no skipped rows.
         """
         width, first, limits = len(self.header), self.header[0], self.kept.limits
         read = self._sheet_rows if self.sheets else self._text_rows
@@ -244,7 +245,7 @@ class Table:
             self.skipped.append({"row": number, "reason": reason, "text": text[:200].replace("\0", "")})
 
     def read(self, role: str, parse: Callable[[str], T], number: int, cells: Row) -> T:
-        """Parse a row's cell for a role. A ValueError becomes a refusal that says where."""
+        """Parses the row's cell for `role`. A ValueError becomes an error that names the row and column."""
         try:
             return parse(cells[self.columns[role]])
         except ValueError as error:
@@ -283,7 +284,7 @@ class Table:
         return Times(lambda: self._cells(role), order, zone, self._book.epoch if self._book else None)
 
     def report(self) -> dict[str, Any]:
-        """What was understood, as every command's result shows it."""
+        """How the file was read (columns, encoding, skipped rows and notes), for the operation's result."""
         return {
             "columns": {role: self.header[index] for role, index in sorted(self.columns.items())},
             "encoding": None if self._book else self.source.encoding,

@@ -17,7 +17,7 @@ _NUMERIC_DATE = re.compile(r"(\d{1,2})([./-])(\d{1,2})\2\d{2,4}\b")
 _ISO = re.compile(r"20\d\d-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:\.\d+)?(?:Z|[+-]\d\d:\d\d)?")
 _SERIAL = re.compile(r"\d{5}(?:[.,]\d+)?")
 _UNIX = re.compile(r"\d{10}(?:\.\d+|(?:\d{3}){0,3})")  # in seconds, or down to nanoseconds
-# dateutil reads GMT-05:00 as POSIX does, east of Greenwich. People mean -05:00. A zone's name may follow.
+# dateutil reads GMT-05:00 the POSIX way, as east of Greenwich. This extracts the plain -05:00 instead.
 _OFFSET = re.compile(r"\(?\b(?:GMT|UTC?) ?([+-]\d{1,2}(?::?\d\d)?)\)?(?: \(.*\))?", re.IGNORECASE)
 _LOOKS_DATED = re.compile(r"\d{1,4}([./-])\d{1,2}\1\d{2,4}\b|(?:\w+,? ){2,3}20\d\d\b")
 _ZONE_HOURS = {"EST": -5, "EDT": -4, "CST": -6, "CDT": -5, "MST": -7, "MDT": -6, "PST": -8, "PDT": -7}
@@ -41,7 +41,7 @@ def zone_in(heading: str) -> tzinfo | None:
 
 
 class Times:
-    """Reads one column of moments that have passed. A date with no time stands for the end of that day.
+    """Parses one column of past times. A date with no time stands for the end of that day.
 
     With no `zone`, a time that names none is taken as UTC. `epoch` is day 0 of a workbook's serial numbers.
     """
@@ -59,19 +59,19 @@ class Times:
         self._as_written = lru_cache(maxsize=4096)(self._as_written_uncached)
 
     def lacks_zone(self, cell: str) -> bool:
-        """Whether the moment in this cell rests on the guess of UTC."""
+        """Whether neither the cell, its heading nor the user gave a time zone, so that UTC was assumed."""
         text = tidy(cell)
         day_first = bool(_NUMERIC_DATE.match(text) and self._day_first)
         return self._zone is None and self._as_written(text, day_first).tzinfo is None
 
     @cached_property
     def _holds_only_dates(self) -> bool:
-        """Some programs write every date with the time 00:00."""
+        """Whether every time in the column is 00:00, which is how some programs write plain dates."""
         return not any(re.search(r"[1-9]\d?:\d\d|:0?[1-9]|:[1-5]0", cell) for cell in self._cells())
 
     @cached_property
     def _day_first(self) -> bool | None:
-        """As told, or as the first date that works in only one order shows it."""
+        """Whether the day comes before the month: the user's choice, or else the first unambiguous date's."""
         if self._told is not None:
             return self._told
         for cell in self._cells():

@@ -1,10 +1,10 @@
-"""Notes and errors as JSON. A job stores them so, and whoever shows one names its fields."""
+"""Stores notes and errors as JSON, so that a page or a command can show them with its own field names."""
 
 from typing import Any
 
 from models_app.errors import Cause, KaireonError, Message, Namer
 
-#: A row of outcomes is reported under the API's field names, which mean nothing to whoever has the table.
+#: Errors about a row of outcomes use the API's field names. These are the words to show instead.
 _ROW_FIELDS = {"idempotencyKey": "order id", "conversionValue": "amount", "timestamp": "time"}
 
 
@@ -16,7 +16,7 @@ def as_data(text: str | Message | KaireonError) -> list[dict[str, Any]]:
 
 
 def as_text(data: str | list[dict[str, Any]], name: Namer) -> str:
-    """Words what `as_data` gave. Plain text stays as it is."""
+    """Turns the result of `as_data` into text, with `name` naming the fields. A plain string is unchanged."""
     return data if isinstance(data, str) else " ".join(_worded(name, **cause) for cause in data)
 
 

@@ -20,7 +20,7 @@ from models_app.tables.workbook_limits import CheckedArchive, long_cell
 
 # openpyxl has no error class of its own for a damaged workbook.
 _DAMAGE = (zipfile.BadZipFile, zlib.error, ParseError, LookupError, ValueError, TypeError, OSError, EOFError)
-#: How a workbook spells the characters that XML cannot hold, and an underscore that would look like one.
+#: XLSX's _xHHHH_ escapes, for characters that XML cannot hold and for a literal underscore.
 _ESCAPED = re.compile("_x(00[01][0-9A-F]|FFF[EF]|005F)_")
 
 
@@ -34,7 +34,7 @@ def _damage_refused() -> Iterator[None]:
 
 
 class Workbook:
-    """Stays open for every pass, because opening reads all of the workbook's shared text."""
+    """An XLSX file, kept open across passes because opening it loads all of its shared strings."""
 
     def __init__(self, source: Source) -> None:
         self._file = source.open()
@@ -64,7 +64,7 @@ class Workbook:
         return self._load(results=True)
 
     def rows(self, name: str) -> Iterator[tuple[int, list[str]]]:
-        """A formula gives its saved result. One with none stays a formula, and not an empty cell."""
+        """Yields a sheet's numbered rows as text. A formula gives its cached result, or else its source."""
         with _damage_refused():
             results, characters = None, 0
             for number, cells in self._cells(self._book, name):
@@ -81,7 +81,7 @@ class Workbook:
                 yield number, texts
 
     def rows_under(self, name: str, header: int, counts: Collection[int]) -> Iterator[tuple[int, list[str]]]:
-        """A merged cell holds for each of its rows, except in the columns of `counts`, which would double."""
+        """The rows below `header`, with merged cells copied down, except in the `counts` columns."""
         merged, spread = self.sheets[name].merged, dict[int, tuple[int, str]]()
         for number, cells in self.rows(name):
             if number <= header:
@@ -99,7 +99,7 @@ class Workbook:
         part, previous = self.sheets[name], None
         rows = book[name].iter_rows(1, part.height, 1, part.width) if part.height else ()
         for number, cells in enumerate(rows, start=1):
-            if cells is not previous:  # openpyxl fills a gap with one empty row, again and again
+            if cells is not previous:  # openpyxl yields one shared object for all missing rows
                 yield number, cells
             previous = cells
 

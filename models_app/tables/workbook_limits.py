@@ -1,4 +1,4 @@
-"""Looks through each part of a workbook before openpyxl reads it, which would take any time and memory."""
+"""Pre-scans each XML part of a workbook against size limits, since openpyxl itself has none."""
 
 import zipfile
 from contextlib import suppress
@@ -13,7 +13,7 @@ from models_app.tables.source import BLOCK, MAX_CELL_CHARACTERS, MAX_COLUMNS, MA
 MAX_CELLS = 50_000_000
 #: openpyxl holds all of a workbook's distinct texts in memory.
 MAX_TEXT_BYTES = 256 * 2**20
-#: It also holds one row at a time, and all that is neither a row nor a text, such as the styles.
+#: The limit on what else openpyxl holds in memory at once: a single row, or a part such as the styles.
 _MAX_HELD_BYTES = 16 * 2**20
 
 
@@ -26,11 +26,11 @@ def long_cell() -> TooLarge:
 
 
 class Part:
-    """For a sheet: the last row and column with a value, and the merged cells, which openpyxl passes over."""
+    """Scans one XML part. For a sheet, also finds its true size and merged cells, which openpyxl skips."""
 
     def __init__(self, file: IO[bytes]) -> None:
         self.height = self.width = 0
-        #: By its first row, the column and the last row of each range.
+        #: Merged ranges, as (column, last row), keyed by their first row.
         self.merged: dict[int, list[tuple[int, int]]] = {}
         self._row = self._column = self._characters = self._held_from = 0
         self._has_texts = self._in_cells = False

@@ -19,7 +19,7 @@ _NEEDS_ESCAPE = re.compile(r"[\x00-\x08\x0b-\x1f\ufffe\uffff]|_(?=x[0-9A-Fa-f]{4
 
 
 class _Writer(ExcelWriter):
-    """openpyxl keeps the rows in a named file, which a killed process leaves behind. Here it has no name."""
+    """Reads the rows from an anonymous temporary file. openpyxl's named one would outlive a crash."""
 
     def __init__(self, book: Workbook, archive: zipfile.ZipFile, rows: IO[bytes]) -> None:
         super().__init__(book, archive)
@@ -35,7 +35,7 @@ class _Writer(ExcelWriter):
 
 
 def write_workbook(file: IO[bytes], header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    """A workbook marks text as text, so its cells need no apostrophe."""
+    """Writes one sheet. Text cells are typed as strings, so they need no apostrophe against formulas."""
     book = Workbook(write_only=True)
     sheet: Any = book.create_sheet()
 

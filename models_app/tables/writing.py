@@ -24,7 +24,7 @@ _NEGATIVE_NUMBER = re.compile(r"-\d[\d.,]*")
 
 
 class Copied(str):
-    """A cell that goes back as it came, unless a spreadsheet would run it."""
+    """A cell copied from the user's file. It is written unchanged, unless it would run as a formula."""
 
 
 def _copied(cell: str) -> str:
@@ -71,7 +71,7 @@ def csv_chunks(header: Sequence[str], rows: Iterable[Iterable[Any]], delimiter: 
 def json_chunks(
     head: dict[str, Any], name: str, rows: Iterable[dict[str, Any]], tail: Callable[[], dict[str, Any]] = dict
 ) -> Iterator[str]:
-    """One object: `head`, then the rows under `name`, a line each, and then what `tail` gives."""
+    """Streams one JSON object: the keys of `head`, `rows` as an array under `name`, then `tail()`."""
     yield to_json(head | {name: []}).decode().removesuffix("]}")
     for index, batch in enumerate(batches(rows)):
         yield (",\n" if index else "\n") + b",\n".join(map(to_json, batch)).decode()
@@ -91,7 +91,7 @@ def write_table(
     delimiter = "\t" if kind == "tsv" else table.delimiter or ","
     if kind == "csv" and delimiter == "\t":  # A spreadsheet would open it as one column.
         delimiter = ","
-    # A list that came from a spreadsheet goes back to one, which needs the mark to see UTF-8.
+    # A list that came from a spreadsheet goes back to one, which needs a BOM to detect UTF-8.
     if table.source.is_workbook or table.source.encoding != "utf-8":
         file.write(BOM_UTF8)
     file.writelines(chunk.encode() for chunk in csv_chunks(header, rows, delimiter))

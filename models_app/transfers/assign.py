@@ -1,4 +1,4 @@
-"""Assigning a list of customers. Each goes through score, with a key that makes a second run a replay."""
+"""Assigns offers to a list of customers through score. Idempotency keys make a second run a replay."""
 
 import hashlib
 import math
@@ -28,7 +28,7 @@ from models_app.tables.table import Choices, Options, Table, no_rows
 from models_app.tables.writing import MAX_SHEET_CHARACTERS, batches, copied, write_table
 from models_app.transfers.learning import Learning
 
-#: Rows under one hold of a model's lock, which live traffic waits for.
+#: Rows scored per transaction. Live traffic waits for the model's lock meanwhile.
 BATCH = 500
 _WHY_LEFT_OUT = {
     "reset": "the model was reset or restored since",
@@ -41,7 +41,7 @@ _WHY_LEFT_OUT = {
 
 
 def count_due_silence() -> None:
-    """Where only commands run, there is no worker to count it."""
+    """Counts overdue decisions as misses now, since a command may be run with no worker."""
     count_silence(seconds=math.inf)
 
 
@@ -58,7 +58,7 @@ def silence_notes(model: AlgorithmModel) -> list[Message]:
 
 
 def _refuse_a_second_column(header: list[str], added: list[str]) -> None:
-    """A mail merge would read the first of the two, which may be an earlier wave's."""
+    """Refuses a table that already has a column that assigning adds. A mail merge might use the old one."""
     for name in header:
         if plain_name(name) in map(plain_name, added):
             text = f"The table has a column {quoted(name)}, and assigning adds one. Remove or rename yours."
@@ -66,7 +66,7 @@ def _refuse_a_second_column(header: list[str], added: list[str]) -> None:
 
 
 class Assignment:
-    """Checks the whole list when it is made. Nothing is scored until it is written."""
+    """One run of assigning a list. The constructor validates every row, and `write` does the scoring."""
 
     def __init__(self, source: Source, options: Options, dry_run: bool, progress: Progress) -> None:
         self.model, self.dry_run, self.progress = get_model(options["model"]), dry_run, progress
@@ -76,7 +76,7 @@ class Assignment:
         self.customers = CustomerList(self.table, self.model.settings.personalize_by)
         self._key = f"assign\0{source.digest}\0{self.table.sheet}\0{options.get('wave') or ''}\0"
         self.size = self._longest_cell = 0
-        #: Of an address with capitals, the first spelling, which stands for them all.
+        #: Maps a lower-cased e-mail address to its first spelling with capitals, used for all its rows.
         self._spellings: dict[str, str] = {}
         for customer in self.customers.rows():
             self.size += 1
@@ -111,12 +111,12 @@ class Assignment:
         return {hashed[key]: decisions[one.id] for key, one in scored.items() if one.id in decisions}
 
     def _check_replay(self) -> None:
-        """Sending old answers again is of no use if what the customers then do cannot count."""
+        """Counts rows that an earlier run assigned, and refuses a replay whose outcomes cannot count."""
         left_out: Counter[str | None] = Counter()
         for _, keys in self._batches():
             earlier = self._earlier(keys)
             if not earlier and not self.replayed:
-                return  # A run stores its rows in order, so there was none.
+                return  # Runs store rows in order, so an unseen first batch means no earlier run.
             for decision in filter(None, map(earlier.get, keys)):
                 self.replayed[decision.offer_id] += 1
                 is_late = self._live.rules.is_late(decision, clock.now())
@@ -146,12 +146,12 @@ class Assignment:
         if not self.dry_run:
             count_due_silence()
             if self.model.model_type == "auto" or self.model.continuous:
-                refit(self.model)  # there may be no worker, and only a fit knows that a wave is unreported
+                refit(self.model)  # there may be no worker, and a fit allows for unreported mailings
             note_list(self.model, self._key, self.size)
         # The counts are read once. Otherwise a long list's first rows, unanswered so far, would count as
         # failures and change the offers that its last rows get.
         counts = {arm.id: arm for arm in read_arms([self.model.pk])[self.model.pk]}
-        given: dict[bytes, str] = {}  # by a part of each key, so that a customer on two rows is one pull
+        given: dict[bytes, str] = {}  # offers by key prefix, so that a customer on two rows is one pull
         for batch, keys in self._batches():
             earlier = self._earlier(keys) if self.replayed else {}
             decisions = score(self.model.uid, list(map(self._request, batch, keys)), counts=counts)
@@ -161,7 +161,7 @@ class Assignment:
                     given[short] = decision["offerId"]
                     self._new_pulls[decision["offerId"]] += 1
                 offer = decision["offerId"]
-                if self.dry_run:  # which draws afresh, whatever the key
+                if self.dry_run:  # a dry run of score ignores the key, and draws afresh
                     offer = earlier[key].offer_id if key in earlier else given[short]
                 self.offers[offer] += 1
                 label = [self.labels.get(offer, "")] if self.labels else []

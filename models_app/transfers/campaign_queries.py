@@ -1,4 +1,4 @@
-"""Which decisions a campaign's customers were given, and what has been reported of them."""
+"""Queries for matching a list of outcomes: each customer's decisions, and the outcomes already reported."""
 
 from collections import defaultdict
 from collections.abc import Collection, Iterator, Mapping
@@ -30,7 +30,7 @@ class KnownDecision(NamedTuple):
     id: str  # empty if it stands for a customer's pruned decisions
     decided_at: datetime
     offer_id: str
-    is_scored: bool  # else an outcome opened it, and when its offer was shown is not known
+    is_scored: bool  # False if an outcome created it, so the time that its offer was shown is unknown
     outcomes: list[KnownOutcome]
 
     def has(self, name: str) -> bool:
@@ -66,7 +66,7 @@ def address_spellings(model: AlgorithmModel) -> dict[str, set[str]]:
 def decisions_by_customer(
     model: AlgorithmModel, customers: Collection[str], spellings: Mapping[str, set[str]]
 ) -> dict[str, list[KnownDecision]]:
-    """Each folded customer's decisions, oldest first. Outcomes are read only where there is more than one."""
+    """Decisions by `folded` customer id, oldest first. Outcomes are loaded only if there are several."""
     found: dict[str, list[KnownDecision]] = defaultdict(list)
     stored = {*customers}.union(*(spellings.get(customer, ()) for customer in customers))
     age = Window(RowNumber(), partition_by="customer_id", order_by="-id")
@@ -87,8 +87,8 @@ def decisions_by_customer(
 def _pruned_decisions(
     model: AlgorithmModel, customers: Collection[str]
 ) -> Iterator[tuple[str, list[KnownDecision]]]:
-    """Stand-ins for the waves that were pruned, so that a row which repeats one is not taken for news."""
-    # Asked after the ledger, and afresh, since the first decisions may be pruned while a list is read.
+    """Placeholder decisions built from fingerprints, so that a repeat of a pruned outcome is recognised."""
+    # Check now, after reading the ledger: the model's first pruning may happen while a list is being read.
     if not AlgorithmModel.objects.filter(pk=model.pk, pruned_before__isnull=False).exists():
         return
     subjects = {customer: fingerprints.customer_subject(model.uid, customer) for customer in customers}
@@ -106,7 +106,7 @@ def _pruned_decisions(
 
 
 def recipients(model: AlgorithmModel, first: datetime, last: datetime, most: int) -> int:
-    """How many decisions were made in the waves that span these times. Counting stops at `most`."""
+    """Counts the decisions, up to `most`, in the assigned lists that cover the times `first` to `last`."""
     starts = model.assigned_lists.values_list("at", flat=True)
     decisions = model.decisions.order_by()
     if start := starts.filter(at__lte=first).order_by("-at").first():

@@ -14,14 +14,14 @@ from models_app.tables.source import Source
 from models_app.tables.table import Choices, Table
 from models_app.transfers.exports import DecisionRecords
 
-#: Above this share of decisions still waiting, those that were answered are not a fair sample.
+#: If more than this share of decisions still await an outcome, the counted ones are a biased sample.
 _MAX_AWAITING = 0.05
 
 
 def evaluate_model(
     model: AlgorithmModel, policy: str, progress: Progress, rank: int | None = None
 ) -> dict[str, Any]:
-    """From the counted decisions that score made. Opening balances and pruned pulls have no propensities."""
+    """Evaluates `policy` on the model's counted decisions. Opening and pruned pulls have no propensities."""
     if offer := _target(policy).offer:
         get_arm(model, offer)
     offers = lru_cache(maxsize=1024)(frozenset[str])
@@ -61,7 +61,7 @@ def _target(policy: str) -> Target:
 
 
 def _estimate(log: Iterable[Logged], policy: str, rank: int | None, lack: str) -> dict[str, Any]:
-    """Within one slot, since an offer earns less further down. A score is a top slot."""
+    """Evaluates on one slot's decisions, since lower slots earn less. A plain score counts as slot 1."""
     target, slot, has_lists = _target(policy), 1 if rank is None else rank, False
 
     def in_slot() -> Iterator[Logged]:

@@ -42,7 +42,7 @@ DECISION_COLUMNS = (
 )  # fmt: skip
 
 _FLAGS = ("explored", "holdout", "settled", "finished", *EXCLUSIONS.values())
-# Building model instances, or even converting ids, times and truth values, would take most of the time.
+# Raw SQL, since building model instances, or even converting ids, times and booleans, would dominate.
 _DECISIONS = f"""
 SELECT REPLACE(CAST(d.id AS TEXT), '-', '') AS id, decided_at, customer_id, arm_id, propensity, epsilon,
        eligible_set_id, reward, CAST(attributes AS TEXT) AS attributes, epoch, rank,
@@ -135,7 +135,7 @@ def _snapshot_records(model: AlgorithmModel, progress: Progress) -> Iterator[Rec
 
 
 def _export_decisions(model: AlgorithmModel, format: str, progress: Progress) -> Iterator[str]:
-    """By offer, all the rows' `pulls` and `reward` add up to the model's counts."""
+    """Exports decisions, with opening and pruned totals so that each offer's rows sum to its counts."""
     decisions = DecisionRecords(model, progress)
     openings = [_opening_record(arm) for arm in decisions.arms.values()]
     if format == "json":
@@ -156,7 +156,7 @@ class DecisionRecords:
 
     def __init__(self, model: AlgorithmModel, progress: Progress) -> None:
         self.model, self.progress = model, progress
-        # Before the arms, so that no decision is newer than they are.
+        # Read this before the arms, so that no exported decision is newer than their epochs and counts.
         self.newest = model.decisions.order_by("-id").values_list("id", flat=True).first()
         self.arms = {arm.pk: arm for arm in model.arms.all()}
         self._unlisted = UnlistedPulls(model, self.arms)
@@ -192,7 +192,7 @@ class DecisionRecords:
             last = edge
 
     def pruned(self) -> Iterator[Record]:
-        """Each offer's pulls that no row stands for. They are known once the rows have been read."""
+        """Each offer's totals for pulls pruned before they were exported. Call it after the rows."""
         for arm_id, (pulls, reward, squares) in self._unlisted.totals.items():
             offer = self._arm(arm_id).offer_id
             yield {"offerId": offer, "pulls": round(pulls), "reward": reward, "totalSquaredReward": squares}

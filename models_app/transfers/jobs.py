@@ -1,4 +1,4 @@
-"""Work on files that a page started. An upload is a draft job, and each run on it is a job of its own.
+"""Background jobs for the file pages. An upload is a draft job, and each run on it is a separate job.
 
 So a run that is refused can be tried with other columns, without uploading again.
 """
@@ -44,11 +44,11 @@ def _upload_is_gone() -> NotFound:
 
 @contextmanager
 def uploaded(upload: Job, encoding: str | None = None) -> Iterator[Source]:
-    """Every temporary file here is without a name, so it goes with its process, however that ends."""
+    """Opens an upload as a `Source`, through an anonymous temporary file that cannot outlive the process."""
     with tempfile.TemporaryFile() as file:
         with suppress(JobChunk.DoesNotExist):
             file.writelines(read_file(upload, UPLOAD))
-        # Files are deleted piece by piece, and what is left of one could pass for a whole table.
+        # Uploads are deleted chunk by chunk, and a partly deleted one could pass for a whole table.
         if file.tell() != upload.arguments["size"]:
             raise _upload_is_gone()
         file.flush()
@@ -66,7 +66,7 @@ def run_file_job(job: Job) -> dict[str, Any]:
     job.result = {}
     try:
         return _run(job) | job.result
-    except KaireonError as error:  # It is kept as data too, so that the page can name its fields.
+    except KaireonError as error:  # Stored as data too, so that the page can use its own field names.
         question = {error.column: error.values} if isinstance(error, Question) else {}
         _show(job, refusal=as_data(error), code=error.code, question=question)
         raise
@@ -79,7 +79,7 @@ def _show(job: Job, **known: Any) -> None:
 
 
 def _while_wanted(job: Job) -> Progress:
-    """A preview is deleted when its user changes an option, and then stops."""
+    """A progress callback that stops the job once its row is deleted, as a superseded preview's is."""
     asked_at = time.monotonic()
 
     def progress(share: float) -> None:
@@ -121,7 +121,7 @@ def _output(job: Job) -> Iterator[IO[bytes]]:
 
 
 def _export(job: Job, progress: Progress) -> dict[str, Any]:
-    """It is stored gzipped, and the browser unpacks it."""
+    """Writes an export to the job's output, gzipped. The browser decompresses it."""
     model, what = get_model(job.arguments["model"]), job.arguments["what"]
     name, pieces = download(model, what, job.arguments["format"], progress)
     with _output(job) as file, gzip.open(file, "wb", compresslevel=1) as packed:

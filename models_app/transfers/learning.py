@@ -1,4 +1,4 @@
-"""What a file teaches: each offer's pulls and reward, before and after."""
+"""The before-and-after table of a file operation: each offer's pulls and reward."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -17,7 +17,7 @@ def arm_counts(model: AlgorithmModel | None) -> Counts:
 
 
 def as_learned(model: AlgorithmModel, before: Counts, after: Counts) -> dict[str, Any]:
-    """The part of a result that shows the change."""
+    """The `rewardType` and `learned` keys of a result, from each offer's counts before and after."""
 
     def entry(counts: Counts, offer: str) -> dict[str, float]:
         pulls, reward = counts.get(offer, (0, 0.0))
@@ -30,9 +30,9 @@ def as_learned(model: AlgorithmModel, before: Counts, after: Counts) -> dict[str
 
 
 class Learning:
-    """Follows a file's own changes, so a dry run shows them too, and live traffic is no part of them.
+    """Tallies the changes that one file makes, apart from live traffic. It works in a dry run too.
 
-    A decision whose silence is only waiting to be counted is a pull here already.
+    A decision that is only waiting to be counted as a miss is treated as a pull already.
     """
 
     def __init__(self, model: AlgorithmModel) -> None:
@@ -43,7 +43,7 @@ class Learning:
         self.after = dict(self.before)
 
     def add(self, decisions: Iterable[DecisionState], sign: int = 1) -> None:
-        """Takes decisions as they are after a change, or with a sign of -1 as they were before it."""
+        """Adds decisions to the tally. Call with `sign` -1 before changing them, and with 1 afterwards."""
         for decision in decisions:
             is_pull = decision.settled or decision.due_at is not None
             if is_pull and exclusion(decision, decision.arm_epoch) is None:

@@ -1,4 +1,4 @@
-"""From the options of a command or a page to the work on a file that they ask for."""
+"""Dispatches a command's or a page's options to import, assign, respond or evaluate."""
 
 from typing import Any
 
@@ -29,7 +29,7 @@ def roles_of(options: Options) -> list[ColumnRole]:
 def run(
     source: Source, options: Options, actor: str, dry_run: bool, progress: Progress = no_progress
 ) -> dict[str, Any]:
-    """A list to assign only gets a dry run here, because a real one has to be written somewhere."""
+    """Runs the operation in `options["kind"]`. Assign is always a dry run here, having no file to write."""
     if options["kind"] == "evaluate":
         return evaluate_log(source, options["policy"], Choices.among(options), progress, options.get("rank"))
     if options["kind"] == "import":

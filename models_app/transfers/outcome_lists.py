@@ -1,6 +1,6 @@
-"""Reporting a table of outcomes. Each row is tied to a decision here, and then goes through respond.
+"""Reports a table of outcomes: matches each row to a decision, and then sends it through respond.
 
-An outcome that names its decision is a duplicate when it comes again, so lists may overlap.
+Respond recognises a repeated outcome for the same decision as a duplicate, so lists may overlap.
 """
 
 from collections import Counter, defaultdict
@@ -76,7 +76,7 @@ class _Sender:
     def send(self, joined: list[Joined]) -> list[Receipt | KaireonError]:
         ids = {id_ for _, id_ in joined}
         lock_models(ids=[self.model.pk])
-        # A dry run first repeats what earlier batches did to these decisions.
+        # A dry run rolled back its earlier batches, so replay their outcomes for these decisions first.
         if earlier := [(row, id_) for id_ in ids for row in self._rolled_back.get(id_, ())]:
             self._respond(earlier)
         self.learning.add(read_decisions(ids), -1)

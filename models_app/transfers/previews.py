@@ -15,7 +15,7 @@ _CHARACTERS = 100
 
 
 def outline(source: Source, options: Options) -> dict[str, Any]:
-    """As much as can be read. What cannot is refused by the dry run that follows."""
+    """The table's header, columns and first rows. Errors in them are left for the dry run to report."""
     if source.is_json:
         return {}
     table = Table(source, roles_of(options), Choices.among(options))
@@ -24,7 +24,7 @@ def outline(source: Source, options: Options) -> dict[str, Any]:
     with suppress(KaireonError):
         table.find_columns()
         offers = sorted(log_offers(table)) if options["kind"] == "evaluate" else []
-    with suppress(KaireonError):  # The rows help most when the columns are in doubt.
+    with suppress(KaireonError):  # Show the rows even if the columns could not be settled.
         for _, cells in islice(table.rows(quietly=True), _ROWS):
             rows.append([cell[:_CHARACTERS].replace("\0", "") for cell in cells[: len(table.header)]])
     return {

@@ -1,4 +1,4 @@
-"""The pulls that an export of decisions has no row for, because they were pruned before it got to them."""
+"""Totals for decisions that were pruned before an export reached them, so that the export still adds up."""
 
 from collections import defaultdict
 from collections.abc import Mapping
@@ -7,7 +7,7 @@ from models_app.core import clock
 from models_app.db import sql
 from models_app.models import AlgorithmModel, Arm, Pruning
 
-# One statement sees the totals and the place that they reach at one moment.
+# A single statement, so that the totals and the pruning cursor are consistent with each other.
 _TOTALS = """SELECT p."cursor", t.arm_id, t.epoch, t.pulls, t.reward, t.squares FROM models_app_pruning p
     LEFT JOIN models_app_arm a ON a.model_id = p.model_id
     LEFT JOIN models_app_prunedtotal t ON t.arm_id = a.id
@@ -26,11 +26,11 @@ class UnlistedPulls:
         sums[0], sums[1], sums[2] = sums[0] + 1, sums[1] + reward, sums[2] + reward * reward
 
     def pruned_past(self, last_id: str) -> str | None:
-        """If pruning has got beyond the last decision that was listed, the id from which to go on."""
+        """If pruning has overtaken `last_id`, updates `totals` and returns the id to resume from."""
         if not Pruning.objects.filter(model=self._model, cursor__gt=clock.instant_of(last_id) + 1).exists():
             return None
         rows = sql.select(_TOTALS, self._model.pk)
-        # All that was listed has been pruned by now, and is in these totals too.
+        # Every row exported so far has been pruned too, so subtract those to avoid counting them twice.
         self.totals = {
             arm_id: [pruned - listed for pruned, listed in zip(sums, self._listed[arm_id], strict=True)]
             for _, arm_id, epoch, *sums in rows
