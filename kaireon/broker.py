@@ -10,7 +10,7 @@ from kombu.exceptions import OperationalError
 from kombu.transport import filesystem, virtual
 from redis.exceptions import RedisError
 
-#: A connection that owes an answer for this long is dropped and made again.
+#: A broker connection that does not answer for this long is dropped and reopened.
 SILENCE_SECONDS = 5
 
 
@@ -82,7 +82,7 @@ def _amqp_settings(url: str) -> dict[str, Any]:
 
 
 def refusal(app: Celery) -> str | None:
-    """Why the broker can never work, if it says so. One that is down may yet come up."""
+    """An error message if the broker is a Redis cluster, which Celery cannot use. None if it is just down."""
     if not app.conf.broker_url.startswith("redis"):
         return None
     try:

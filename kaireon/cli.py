@@ -52,7 +52,7 @@ def main() -> None:
     if command in ("serve", "demo"):
         # prometheus_client reads this when it is imported.
         os.environ["PROMETHEUS_MULTIPROC_DIR"] = _scratch_folder("metrics")
-    # Importing makes many objects that all stay, so the collector is kept away from them.
+    # Imports create many long-lived objects, so pause the garbage collector and then freeze them.
     gc.disable()
     try:
         settings.INSTALLED_APPS  # noqa: B018 - reads the settings here, where their errors are caught
@@ -75,7 +75,7 @@ def _use_throwaway_data() -> None:
 
 
 def _scratch_folder(purpose: str) -> str:
-    """A folder that this process, and none of its children, removes when it ends."""
+    """Makes a temporary folder, which is removed when this process exits but not when a forked child does."""
     folder, owner = tempfile.mkdtemp(prefix=f"kaireon-{purpose}-"), os.getpid()
     # systemd clears old files out of /tmp, except in a locked folder.
     fcntl.flock(os.open(folder, os.O_RDONLY), fcntl.LOCK_SH)

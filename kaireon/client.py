@@ -100,7 +100,7 @@ class Receipt:
 
 @dataclass(frozen=True)
 class EventPage:
-    """Some of the feed, in the API's own JSON. Store `cursor` in the transaction that stores the events."""
+    """One page of the feed, as the API's JSON. Store `cursor` in the same transaction as the events."""
 
     events: list[Json]
     cursor: str
@@ -153,7 +153,7 @@ class Outcome(OutcomeFields, total=False):
 
 
 class ArmFields(TypedDict, total=False):
-    """None removes a value."""
+    """An arm's optional fields. In `change_arm`, None clears a field."""
 
     label: str | None
     payload: Any
@@ -178,7 +178,11 @@ class RetractFields(TypedDict, total=False):
 
 
 class Client:
-    """`score_timeout` bounds a score or a list, and `timeout` any other call, in seconds with retries."""
+    """Calls a Kaireon server.
+
+    `score_timeout` limits `score` and `recommend`, and `timeout` any other call. Both are in seconds, and
+    include retries.
+    """
 
     def __init__(
         self, url: str, key: str, *, score_timeout: float = 1, timeout: float = 15, retries: int = 3
@@ -240,7 +244,7 @@ class Client:
         outcome: str | None = None,
         **fields: Unpack[OutcomeFields],
     ) -> Receipt | None:
-        """Reports on a decision or its `recommendation_id`. A fallback's sends nothing, and gives None."""
+        """Reports an outcome for a decision or its id. For a fallback, sends nothing and returns None."""
         body = _outcome_body({"decision": decision, "outcome": outcome, **fields})
         return None if body is None else _read(Receipt, self._call("POST", "respond", body, True))
 
@@ -249,7 +253,7 @@ class Client:
         return _read(Receipt, self._call("POST", "respond", _camel({"outcome": outcome, **fields}), True))
 
     def respond_bulk(self, outcomes: Iterable[Outcome]) -> list[Receipt | ApiError | None]:
-        """Up to 1,000 outcomes. Each gives its receipt, its error, or None if it was a fallback's."""
+        """Reports up to 1,000 outcomes. Returns a receipt or an error for each, or None for a fallback."""
         bodies = [_outcome_body(outcome) for outcome in outcomes]
         sent = [index for index, body in enumerate(bodies) if body is not None]
         results: list[Receipt | ApiError | None] = [None] * len(bodies)
@@ -261,7 +265,7 @@ class Client:
         return results
 
     def create_model(self, body: Json) -> Json:
-        """Takes and gives the API's own JSON, as do the two below."""
+        """Creates a model. `body` and the result are the API's own JSON."""
         return self.request("POST", "algorithm-models", body)
 
     def get_model(self, model: str) -> Json:
@@ -271,11 +275,11 @@ class Client:
         return self.request("GET", _path(model, "health"))
 
     def add_arm(self, model: str, offer_id: str | int, **fields: Unpack[ArmFields]) -> Json:
-        """Needs an editor key, as does the next."""
+        """Adds an arm. Needs an editor key."""
         return self.request("POST", _path(model, "arms"), _camel({"offer_id": offer_id, **fields}))
 
     def change_arm(self, model: str, offer_id: str | int, **fields: Unpack[ArmFields]) -> Json:
-        """Changes the fields that are given."""
+        """Changes the fields that are given. Needs an editor key."""
         body = {_camel_name(name): value for name, value in fields.items()}
         return self.request("PATCH", _path(model, f"arms/{quote(str(offer_id), safe='')}"), body)
 
@@ -284,10 +288,11 @@ class Client:
         return self.request("POST", _path(model, "retire-arms"), _camel(filters))
 
     def finish(self, model: str, offer_id: str | int | None = None) -> Json:
-        """Ships that offer, or the best, and gives the model. Needs an editor key, as does the next."""
+        """Ships `offer_id`, or else the best offer, and returns the model. Needs an editor key."""
         return self._call("POST", _path(model, "finish"), _camel({"offer_id": offer_id}), True)
 
     def reopen(self, model: str) -> Json:
+        """Makes a finished model active again. Needs an editor key."""
         return self._call("PATCH", _path(model), {"status": "active"}, True)
 
     def retract(self, model: str, **filters: Unpack[RetractFields]) -> Json:
@@ -300,7 +305,7 @@ class Client:
         return list(self.request("GET", _path(model, "repairs"))["data"])
 
     def undo_repair(self, model: str, repair_id: str, *, dry_run: bool = False) -> Json:
-        """Makes it as if one of `repairs` had never happened. Needs an admin key."""
+        """Undoes one of `repairs`, as if it had never happened. Needs an admin key."""
         return self.request(
             "POST", _path(model, f"repairs/{quote(repair_id, safe='')}/undo"), {"dryRun": dry_run}
         )
@@ -343,7 +348,7 @@ class Client:
             cursor = reply["pagination"]["cursor"]
 
     def request(self, method: str, path: str, body: Json | None = None) -> Any:
-        """Any other call under /api/v1/. Only a GET is sent again once it may have arrived."""
+        """Makes any other call under /api/v1/. Only a GET is retried if it may have reached the server."""
         return self._call(method, path, body, method.upper() == "GET")
 
     def close(self) -> None:
@@ -399,7 +404,7 @@ class Client:
         )
 
 
-# urllib3's timeout starts afresh at each read, and leaves out the name lookup. These keep one deadline.
+# urllib3's timeout restarts at each read, and omits the DNS lookup. The classes below enforce one deadline.
 _DEADLINE: ContextVar[float] = ContextVar("deadline")
 _PIECE_BYTES = 16_384  # one TLS record
 
@@ -437,7 +442,7 @@ class _Connection(HTTPConnection):
     response_class = _Response
 
     def connect(self) -> None:
-        """In a thread, because nothing can interrupt a name lookup."""
+        """Connects in a thread, so that the deadline also covers the DNS lookup, which cannot time out."""
         connect, connected = super().connect, futures.Future[None]()
 
         def run() -> None:
@@ -504,7 +509,7 @@ def _outcome_body(outcome: Outcome) -> Json | None:
         return body
     decision = body.pop("decision", None)
     named = decision.recommendation_id if isinstance(decision, Decision | RankedList) else decision
-    # Sent without an id, it could be matched by its customer to a decision that they never saw.
+    # A fallback has no id. If sent, its outcome could be matched by customer to an unrelated decision.
     return {**body, "recommendationId": named} if named else None
 
 

@@ -48,7 +48,7 @@ def checked_url(value: str, name: str, schemes: tuple[str, ...]) -> str:
 
 
 def origin(name: str) -> str | None:
-    """A site's address, written as browsers write it in the Origin header."""
+    """Reads a site's URL from the variable `name`, normalised as browsers write the Origin header."""
     value = url(name, ("http", "https"))
     if value is None:
         return None
@@ -63,7 +63,7 @@ def origin(name: str) -> str | None:
 
 def broker(name: str) -> str | None:
     value = url(name, ("redis", "rediss", "amqp", "amqps"))
-    # kombu would put these in place of our TLS settings, and then check no host name.
+    # kombu would let ssl options in the URL replace our TLS settings, and then check no host name.
     if (
         value
         and value.startswith("amqp")

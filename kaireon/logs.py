@@ -1,6 +1,6 @@
 """Logs are JSON lines on standard error, and hold no key and no customer's data.
 
-Most exceptions quote the value that they choked on, so an exception is logged by its type and its frames.
+Most exceptions' messages quote the offending value, so only their types and stack frames are logged.
 """
 
 import json
@@ -11,7 +11,7 @@ import traceback
 from datetime import UTC, datetime
 from typing import Any
 
-#: Exceptions that speak of code or of connections. Each driver has its own class of the last two names.
+#: Exceptions whose messages are safe to log. Matched by name, as each driver has its own classes.
 _QUOTABLE = {
     "AttributeError", "ImportError", "NameError", "TypeError", "ZeroDivisionError", "TemplateDoesNotExist",
     "TemplateSyntaxError", "ConnectionError", "OperationalError",
@@ -26,7 +26,7 @@ CONFIG: dict[str, Any] = {
     "filters": {"repeats": {"()": f"{__name__}.NoRepeats"}},
     "handlers": {"stderr": {"class": "logging.StreamHandler", "formatter": "json", "filters": ["repeats"]}},
     "root": {"handlers": ["stderr"], "level": "WARNING"},
-    # Below errors, these quote what visitors sent, or only say that they are trying again.
+    # Below ERROR, these loggers quote visitors' input, or only report retries.
     "loggers": {name: {"handlers": [], "level": "ERROR"} for name in ("django", "axes", "celery", "kombu")},
 }
 
@@ -46,7 +46,7 @@ class JsonLines(logging.Formatter):
 
 
 class NoRepeats(logging.Filter):
-    """An outage fails every request in the same way. That is said once every few seconds."""
+    """Logs each distinct message once every few seconds, since an outage fails every request alike."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -85,7 +85,7 @@ def log_uncaught() -> None:
 def _message(record: logging.LogRecord) -> str:
     request: Any = getattr(record, "request", None)
     if hasattr(request, "resolver_match"):
-        # Django names the path, which holds whatever the visitor put there. The route holds only ours.
+        # Django logs the path, which may hold a visitor's data. Log the route's pattern instead.
         route = getattr(request.resolver_match, "route", None)
         target = "" if route is None else f" /{route.lstrip('^')}"
         return f"{request.method}{target} was answered with {getattr(record, 'status_code', 'an error')}."
@@ -96,7 +96,7 @@ def _message(record: logging.LogRecord) -> str:
 
 
 def _first_line(text: str) -> str:
-    """PostgreSQL quotes rows, and libraries paste tracebacks, from the second line on."""
+    """The first line, with secrets masked. Later lines may hold PostgreSQL's rows, or a traceback."""
     return _SECRETS.sub("***", text.strip().partition("\n")[0])
 
 

@@ -20,7 +20,7 @@ def data_dir() -> Path:
 
 
 def prepare(folder: Path) -> str:
-    """Makes the data folder, readable by its owner alone, and gives the secret that is kept in it."""
+    """Creates the data folder, private to its owner, and returns its secret key, generating one if needed."""
     path = folder / "secret_key"
     try:
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
@@ -30,7 +30,7 @@ def prepare(folder: Path) -> str:
                 draft.write(get_random_secret_key())
                 draft.flush()
                 os.fsync(draft.fileno())
-                # A link appears whole or not at all, so two first starts agree on one secret.
+                # Linking is atomic and fails if the file exists, so two first starts agree on one secret.
                 with suppress(FileExistsError):
                     os.link(draft.name, path)
         secret = path.read_text().strip()

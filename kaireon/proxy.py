@@ -22,7 +22,10 @@ View = Callable[[HttpRequest], HttpResponse]
 
 
 def as_public(get_response: View) -> View:
-    """Middleware. The scheme comes from the setting and not from a header, so no proxy can cause a loop."""
+    """Middleware that gives a request the public URL's scheme and host, and the visitor's address.
+
+    The scheme comes from the setting and not from a header, so no proxy can cause a redirect loop.
+    """
     public = urlsplit(str(settings.PUBLIC_URL))
 
     def middleware(request: HttpRequest) -> HttpResponse:
@@ -40,8 +43,8 @@ def as_public(get_response: View) -> View:
 def failure_limit(request: HttpRequest, credentials: dict[str, Any] | None) -> int:
     """How many wrong passwords django-axes allows this user from this address.
 
-    A proxy that does not write X-Forwarded-For lets visitors claim a new address for each guess, so there is
-    a limit for all addresses too. One that the user has logged in from before is spared it.
+    A proxy that does not overwrite X-Forwarded-For lets visitors claim a new address for each guess, so there
+    is a limit across all addresses too. An address that the user has logged in from before is exempt.
     """
     username = get_client_username(request, credentials)
     since = timezone.now() - settings.AXES_COOLOFF_TIME
@@ -54,7 +57,7 @@ def failure_limit(request: HttpRequest, credentials: dict[str, Any] | None) -> i
 
 
 def _is_internal(host: str) -> bool:
-    """Whether a Host is one that a proxy calls its upstream by, and that no outside site can have."""
+    """Whether a Host header is an IP address or a dotless name, such as a proxy uses for its upstream."""
     domain = split_domain_port(host)[0]
     return "." not in domain or parse_address(domain.strip("[]")) is not None
 
@@ -62,5 +65,5 @@ def _is_internal(host: str) -> bool:
 def _forwarded_for(meta: dict[str, Any]) -> str:
     if "asgi.scope" not in meta:
         return str(meta.get("HTTP_X_FORWARDED_FOR", ""))
-    # META would add a visitor's X_Forwarded_For, which proxies pass on, after the proxy's own header.
+    # Read the raw headers: META would append a forged X_Forwarded_For to the proxy's X-Forwarded-For.
     return forwarded_for(meta["asgi.scope"])

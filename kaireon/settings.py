@@ -26,7 +26,7 @@ PUBLIC_URL = environment.origin("KAIREON_PUBLIC_URL")
 RETENTION_DAYS = environment.days("KAIREON_RETENTION_DAYS")
 BROWSER_CALLS_PER_MINUTE = environment.count("KAIREON_BROWSER_CALLS_PER_MINUTE", 300)
 
-# Nothing is created until every variable has been found good.
+# Create the data folder only now, after every variable has been validated.
 _generated_secret = paths.prepare(DATA_DIR)
 SECRET_KEY = os.environ.get("KAIREON_SECRET_KEY") or _generated_secret
 

@@ -1,4 +1,4 @@
-"""The one kind of error that users see, whichever way they came in.
+"""`KaireonError`, the base of every error that users see in the API, the pages or the commands.
 
 An error holds its code and its fields as data. The API calls a field `customerIds`, a form calls it
 “Customers” and a command `--customer`, so each entry point gives `worded` its own names.
@@ -15,7 +15,7 @@ Namer = Callable[[str], str]
 
 
 class Message:
-    """Text that mentions fields. Each placeholder that is given no value is a field's name.
+    """A text template whose placeholders without a value are field names, filled in by `worded`.
 
     Users' text goes into the values, never into the template.
 
@@ -36,7 +36,7 @@ class Message:
 
 
 class Cause(NamedTuple):
-    """One thing that is wrong. With a field, the text reads on from its name, and starts in lower case."""
+    """One problem with a request. If it has a field, `text` follows the field's name, in lower case."""
 
     field: Path
     text: str | Message
@@ -51,7 +51,7 @@ class Cause(NamedTuple):
 
 
 class KaireonError(Exception):
-    """A refusal. Its text names the cause and the remedy, and `code` is for programs."""
+    """A refused request. Its text gives the cause and the remedy, and `code` is for programs."""
 
     status = 400
 
@@ -61,7 +61,7 @@ class KaireonError(Exception):
         self.causes = [Cause((field,) if isinstance(field, str) else field, text)]
 
     def within(self, *path: str | int) -> Self:
-        """This error, about the part of a larger request that is at `path`."""
+        """Prefixes `path` to this error's fields, for an error in part of a larger request."""
         self.causes = [cause._replace(field=path + cause.field) for cause in self.causes]
         return self
 
@@ -70,7 +70,7 @@ class KaireonError(Exception):
 
     @property
     def message(self) -> str:
-        """In the API's words."""
+        """The error's text, with the API's names for fields."""
         return self.worded(str)
 
     def __str__(self) -> str:

@@ -28,7 +28,7 @@ logger = logging.getLogger(__name__)
 
 
 def create_job(*, actor: str, arguments: dict[str, Any] | None = None) -> Job:
-    """A draft, which can hold files until it is queued."""
+    """Creates a job as a draft, which can be given files before it is queued."""
     with transaction.atomic():
         return Job.objects.create(actor=actor, arguments=arguments or {})
 
@@ -76,7 +76,7 @@ def run_next_job(handlers: Mapping[str, Handler]) -> bool:
     except KaireonError as error:
         _end(job, state=Job.State.FAILED, error=error.message)
     except OUTAGES:
-        raise  # the database is down or busy: the job stays claimed, and is taken up again as abandoned
+        raise  # the database is down or busy: the job stays claimed, and is retried once it is stale
     except Exception:
         logger.exception("Job %s failed.", job.pk)
         text = "The job failed unexpectedly. The worker's log has the cause."
@@ -122,7 +122,7 @@ def _reporting_progress(job: Job) -> Iterator[None]:
 
 
 def forget_old_jobs() -> None:
-    """Their files can hold customer ids, so they are not kept."""
+    """Deletes day-old jobs with their files, which can hold customer ids."""
     limit = timezone.now() - KEPT
     for job in Job.objects.filter(created_at__lt=limit).exclude(alive_at__gte=limit):
         delete_in_batches(job.chunks.all())

@@ -1,7 +1,7 @@
 """Django's PostgreSQL backend with our limits on every statement, directly or through a pooler.
 
-A pooler such as PgBouncer refuses settings in the start-up message, and may give each transaction to
-another server process. So behind one, nothing here outlives its transaction.
+A pooler such as PgBouncer refuses settings in the start-up message, and may run each transaction on a
+different server process. So behind one, the settings are sent again with every transaction.
 """
 
 import re
@@ -20,18 +20,19 @@ SETTINGS = {
     "enable_bitmapscan": "off",
 }
 _FOR_THE_TRANSACTION = "".join(f"SET LOCAL {name} = '{value}'; " for name, value in SETTINGS.items())
-# What the URL's `options` set has the source "client", and stays.
+# Skips any setting made in the URL's `options`, which has the source "client".
 _FOR_THE_SESSION = """
     SELECT set_config(name, value, false)
     FROM unnest(%s::text[], %s::text[]) ours (name, value) JOIN pg_settings USING (name)
     WHERE source <> 'client'
 """
-#: Some other statements, such as CREATE INDEX CONCURRENTLY, refuse to share a transaction.
+#: The statements to send settings with. Others, such as CREATE INDEX CONCURRENTLY, cannot share a
+#: transaction.
 _QUERY = re.compile(r"[\s(]*(SELECT|INSERT|UPDATE|DELETE|WITH|EXPLAIN)\b", re.IGNORECASE)
 
 
 class PooledCursor(base.Cursor):  # type: ignore[name-defined]
-    """Sends the settings with a query that is outside any transaction. One message is one transaction."""
+    """Prefixes SET LOCAL to a query outside any transaction. Sent together, they run as one transaction."""
 
     def execute(self, query: Any, params: Any = None, **options: Any) -> Self:
         is_alone = self.connection.info.transaction_status == TransactionStatus.IDLE
@@ -49,7 +50,7 @@ class DatabaseWrapper(base.DatabaseWrapper):
     def get_new_connection(self, conn_params: dict[str, Any]) -> Any:
         connection = super().get_new_connection(conn_params)
         connection.autocommit = True
-        # A pooler greets its client with a process id of its own making.
+        # Detect a pooler: the process id that it reports at start-up is not the real backend's.
         (process,) = connection.execute("SELECT pg_backend_pid()").fetchone()
         self.is_pooled = process != connection.info.backend_pid
         if self.is_pooled:
@@ -65,5 +66,5 @@ class DatabaseWrapper(base.DatabaseWrapper):
                 self.connection.execute(_FOR_THE_TRANSACTION)
 
     def chunked_cursor(self) -> Any:
-        """A cursor on the server would be lost between two transactions."""
+        """Behind a pooler, uses a server-side cursor only inside a transaction, as it would be lost after."""
         return self.cursor() if self.is_pooled and not self.in_atomic_block else super().chunked_cursor()

@@ -20,14 +20,14 @@ from kaireon import broker
 from kaireon.celery import JOB_QUEUE, SWEEP_QUEUE, Scheduler, app
 from models_app.tasks import SWEEPS
 
-#: How long a stop waits for running sweeps and jobs. Any of them is safe to cut off, and runs again.
+#: How long a shutdown waits for running sweeps and jobs. All are safe to interrupt, and will run again.
 WORK_GRACE_SECONDS = 3
 logger = logging.getLogger(__name__)
 
 
 class _Worker(Worker):
     def install_platform_tweaks(self, worker: Any) -> None:
-        """Celery's own handlers print to the terminal, and wait for a job however long it takes."""
+        """Replaces Celery's signal handlers, which print to the terminal and wait for jobs without limit."""
         signal.signal(signal.SIGTERM, _finish)
 
 
@@ -46,7 +46,7 @@ def check_broker() -> None:
 
 def worker_processes() -> dict[str, Callable[[], None]]:
     return {
-        # A thread for each sweep and one to drop the reminders of those that are busy, so that none waits.
+        # Enough threads for every sweep at once, plus one to discard messages for those already running.
         "sweeps": partial(
             _work, SWEEP_QUEUE, 1 + sum(each.at_once for each in SWEEPS if not each.is_long), 5
         ),

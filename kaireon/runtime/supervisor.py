@@ -29,7 +29,7 @@ def supervise(targets: Mapping[str, Callable[[], None]], announce: Callable[[], 
     for signum in _STOPS:
         if signum != signal.SIGHUP or signal.getsignal(signum) != signal.SIG_IGN:  # as under nohup
             signal.signal(signum, lambda received, _: stopping.append(received))
-    # Forked children share the memory of what is loaded by now, as long as the collector leaves it alone.
+    # Forked children share the memory loaded so far. Freezing keeps the collector from dirtying its pages.
     multiprocessing.set_start_method(START_METHOD, force=True)
     connections.close_all()
     gc.freeze()
@@ -68,9 +68,9 @@ def end_with_parent() -> None:
 
 def _start(name: str, target: Callable[[], None]) -> BaseProcess:
     sys.stdout.flush()
-    # As bytes, because a child that is not forked can import the target only once Django is set up.
+    # Pass the target pickled, because a spawned child can import it only after setting up Django.
     child = multiprocessing.Process(target=_run, args=(pickle.dumps(target),), name=name)
-    # A signal must wait until the child has put this process's handlers aside.
+    # Block signals until the child has replaced the handlers that it inherits.
     signal.pthread_sigmask(signal.SIG_BLOCK, _STOPS)
     try:
         child.start()

@@ -34,7 +34,7 @@ def serve_web(address: str, port: int, workers: int) -> None:
 
 
 def _load_application() -> Any:
-    # Until this process serves, it has its parent's handler, which would swallow the signal.
+    # Until it serves, this process has its parent's SIGTERM handler, which would swallow the signal.
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     from kaireon.asgi import application
     from models_app.health.alerts import start_watchdog

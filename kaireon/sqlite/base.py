@@ -1,6 +1,6 @@
 """Django's SQLite backend in WAL mode, with writers taking turns on a file lock.
 
-SQLite's own busy handler backs off for up to 100 ms, which a steady writer turns into seconds.
+SQLite's own busy handler sleeps for up to 100 ms between tries, so a steady writer can starve the others.
 """
 
 import fcntl
@@ -26,12 +26,12 @@ _WRITE = re.compile(
 
 @lru_cache(maxsize=64)
 def _is_write(query: str) -> bool:
-    """Kept, because looking through a long WITH takes a third as long as running it."""
+    """Whether a statement writes. Cached, since matching a long WITH costs a third of running it."""
     return _WRITE.match(query) is not None
 
 
 class Cursor(base.SQLiteCursorWrapper):
-    """A write outside any transaction, such as a login's, waits for its turn too."""
+    """Takes the write lock for a write outside any transaction, such as a login's."""
 
     wait_for_turn: Callable[[], FileIO]
     _turn: FileIO | None = None

@@ -7,9 +7,9 @@ _SHARED_SPACE = ip_network("100.64.0.0/10")
 
 
 def visitor_address(peer: str, forwarded_for: str = "") -> str:
-    """`peer` made the connection. If it could be our proxy, the visitor is the one that it names.
+    """The visitor's address: `peer`, or what X-Forwarded-For says if `peer` could be our own proxy.
 
-    The last entry of X-Forwarded-For is the one that the proxy wrote. The others are the visitor's own words.
+    Only the header's last entry is used, since the proxy wrote it. The visitor can forge the others.
     """
     address = parse_address(peer)
     if forwarded_for and (address is None or address.is_private or address in _SHARED_SPACE):

@@ -38,7 +38,7 @@ def create_key(
     expires_at: datetime | None = None,
     seed: str | None = None,
 ) -> tuple[ApiKey, str]:
-    """The stored key, and its secret, which cannot be read again unless it is a browser key's.
+    """Issues a key, and returns it with its secret. Only a browser key's secret can be read again later.
 
     A `seed` is unguessable hex to make the secret from. The same seed finds the same key again.
     """

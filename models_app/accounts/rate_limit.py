@@ -1,4 +1,4 @@
-"""How often one address may call, counted in this process."""
+"""A per-address rate limit, kept in this process's memory."""
 
 import threading
 import time
@@ -8,18 +8,19 @@ _MINUTE = 60
 
 
 class RateLimit:
-    """An address may use a minute's calls at once, and earns them back evenly over the next minute.
+    """A token bucket per address: a minute's calls may come at once, and refill evenly over a minute.
 
-    Only the addresses that called last are remembered. One that is being refused is always among them.
+    The least recently seen addresses are evicted. Refused calls count as seen, so eviction never frees an
+    address that keeps calling.
     """
 
     def __init__(self, most_addresses: int = 50_000) -> None:
         self._most_addresses = most_addresses
-        self._rested_at: OrderedDict[str, float] = OrderedDict()  # when each has all its calls back
+        self._rested_at: OrderedDict[str, float] = OrderedDict()  # when each bucket is full again
         self._lock = threading.Lock()
 
     def take(self, address: str, per_minute: int) -> float:
-        """Counts a call and gives 0, or gives the seconds until there is room for one."""
+        """Counts a call and returns 0, or, over the limit, returns the seconds to wait."""
         now, cost = time.monotonic(), _MINUTE / per_minute
         with self._lock:
             owed = max(self._rested_at.pop(address, now) - now, 0)

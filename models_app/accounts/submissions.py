@@ -1,4 +1,4 @@
-"""Which request gets to carry out a posted form. The primary key settles it, for every process."""
+"""Records form submissions so that each runs once. The primary key settles races between processes."""
 
 import time
 from datetime import timedelta
@@ -14,7 +14,7 @@ _POLL_SECONDS = 0.1
 
 
 def claim(digest: str) -> Submission | None:
-    """None if it is this request's turn. Otherwise the earlier post, once it has finished or we give up."""
+    """Claims a submission, returning None. If it was claimed before, waits for it and returns its row."""
     deadline = time.monotonic() + WAIT_SECONDS
     while True:
         earlier, is_first = Submission.objects.get_or_create(digest=digest)
@@ -30,11 +30,11 @@ def finish(digest: str, location: str, said: str) -> None:
 
 
 def release(digest: str) -> None:
-    """For a post that changed nothing, and may be tried again."""
+    """Gives up the claim on a submission that changed nothing, so that it can be tried again."""
     Submission.objects.filter(digest=digest).delete()
 
 
 def forget_old_submissions() -> None:
-    """By now their sessions have ended, and a new login makes the old forms' tokens invalid."""
+    """Deletes submissions older than a session. Their CSRF tokens are invalid, so they cannot be repeated."""
     limit = timezone.now() - timedelta(seconds=settings.SESSION_COOKIE_AGE)
     delete_in_batches(Submission.objects.filter(at__lt=limit))

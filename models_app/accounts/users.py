@@ -30,13 +30,13 @@ def create_user(*, username: str, role: str, password: str, actor: str) -> User:
             user.save()
         except IntegrityError:
             raise taken from None
-        forget_failed_logins(username=user.username)  # they were someone else's
+        forget_failed_logins(username=user.username)  # failures under this name predate the user
         _audit(user, actor, "create-user", f"Added {user} as {role}.")
     return user
 
 
 def change_user(*, user: User, actor: str, role: str | None = None, is_active: bool | None = None) -> User:
-    """Changes what is not None."""
+    """Sets the user's role or active flag. An argument that is None is left unchanged."""
     with _keeping_an_admin(user) as user:
         said = []
         if role not in (None, user.role):
@@ -60,7 +60,7 @@ def delete_user(*, user: User, actor: str) -> None:
 
 
 def set_password(*, user: User, password: str, actor: str) -> None:
-    """Also ends the user's sessions, which are signed with the old password, and any lock-out."""
+    """Sets the password, which also ends the user's sessions and clears any lock-out."""
     _hash(user, password)
     with transaction.atomic():
         User.objects.filter(pk=user.pk).update(password=user.password)
@@ -70,7 +70,7 @@ def set_password(*, user: User, password: str, actor: str) -> None:
 
 @transaction.atomic
 def unlock_user(*, user: User, actor: str) -> bool:
-    """Whether there were failed logins to clear."""
+    """Clears the user's failed logins, and returns whether there were any."""
     if cleared := forget_failed_logins(username=user.username):
         _audit(user, actor, "unlock-user", f"Cleared the failed logins of {user}.")
     return bool(cleared)
@@ -86,7 +86,7 @@ def _audit(user: User, actor: str, action: str, summary: str) -> None:
 
 
 def _end_sessions(user: User) -> None:
-    """Django only ignores an inactive user's sessions, so they would work again with the user."""
+    """Deletes the user's sessions. Django only ignores them, so reactivating the user would revive them."""
     theirs = [
         each.pk for each in Session.objects.all() if each.get_decoded().get(SESSION_KEY) == str(user.pk)
     ]
@@ -95,7 +95,10 @@ def _end_sessions(user: User) -> None:
 
 @contextmanager
 def _keeping_an_admin(user: User) -> Iterator[User]:
-    """The user as it is now. Every admin is locked too, so that two cannot demote each other at once."""
+    """Yields the user, locked and reloaded, and rolls back a change that leaves no active admin.
+
+    All admins are locked too, so that two cannot demote each other at once.
+    """
     with transaction.atomic():
         locked = User.objects.select_for_update().filter(_ADMINS | Q(pk=user.pk)).order_by("pk")
         fresh = next((each for each in locked if each.pk == user.pk), None)

@@ -24,7 +24,7 @@ from models_app.templatetags.ui import Link
 
 
 class ModelFilter(admin.RelatedFieldListFilter):
-    """With many models it lists only the chosen one. The list's search finds a model by its key."""
+    """A filter by model. With many models it lists only the selected one, and the search box finds others."""
 
     def field_choices(self, field: Any, request: HttpRequest, model_admin: Any) -> list[tuple[Any, Any]]:
         models = AlgorithmModel.objects.order_by("key")
@@ -40,7 +40,7 @@ class ModelFilter(admin.RelatedFieldListFilter):
 
 
 def opens(name: str, title: str, address: Callable[[Any], str] | None = None) -> Any:
-    """An action on a list, which opens a page about the one selected row: by default its page `name`."""
+    """An admin action that redirects to the one selected row's page `name`, or to `address(row)`."""
 
     def action(_: Any, request: HttpRequest, rows: QuerySet[Any]) -> HttpResponse | None:
         if len(chosen := list(rows[:2])) == 1:
@@ -66,7 +66,7 @@ class KaireonAdmin(admin.ModelAdmin):
     and do it in one transaction, which scores wait for on SQLite. None of them is reachable for writing.
     """
 
-    #: The ability that each of Django's permissions needs. Any other is an ability's own name, or nobody's.
+    #: Maps Django's permission names to abilities. An unmapped name is looked up as an ability itself.
     needs: Mapping[str, str] = {"view": "read"}
     #: The forms about one row, and those about the whole table, by the names of their pages.
     row_forms: Mapping[str, type[ActionForm]] = {}
@@ -102,7 +102,7 @@ class KaireonAdmin(admin.ModelAdmin):
     def route(
         self, name: str, view: Callable[..., HttpResponse], ability: str, *, of_row: bool
     ) -> URLPattern:
-        """A page for logins with this ability. The view of a row's page gets that row."""
+        """A URL pattern for `view` that requires `ability`. With `of_row`, the view is passed the row."""
 
         def checked(request: HttpRequest, **key: Any) -> HttpResponse:
             require(request, ability)

@@ -22,7 +22,7 @@ class ModelWithArms:
         found = model.arms.filter(Q(offer_id__icontains=self.search) | Q(label__icontains=self.search))
         self.page = Paginator(found, ARMS_A_PAGE).get_page(query.get("page"))
         arms: Any = self.page
-        if data is not None:  # the arms that were shown, whatever the page holds by now
+        if data is not None:  # save the arms that were shown, even if the page has since changed
             shown = [pk for pk in data.getlist("arms") if pk.isdecimal() and len(pk) < 19]
             arms = model.arms.filter(pk__in=shown[:ARMS_A_PAGE])
         self.arms = [ArmForm(arm, data, prefix=f"arm-{arm.pk}") for arm in arms]

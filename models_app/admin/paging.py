@@ -1,6 +1,6 @@
-"""Lists of ledger rows, which take the same time however many rows there are.
+"""Keyset pagination for the admin's lists of decisions and outcomes, in time independent of their size.
 
-Nothing is counted, pages follow ids, and a filter that no index serves looks at a bounded stretch of rows.
+No rows are counted, and a filter that has no index scans only a bounded number of rows for each page.
 """
 
 from collections.abc import Mapping
@@ -38,11 +38,11 @@ class LedgerSearch(forms.Form):
     before = forms.UUIDField(required=False, widget=forms.HiddenInput)
 
     def matching(self) -> QuerySet[Any]:
-        """The rows for the customer or id, and the model."""
+        """The rows that match the indexed filters: the customer or id, and the model."""
         raise NotImplementedError
 
     def unindexed(self) -> Mapping[str, Any]:
-        """The rest of the filters, as lookups."""
+        """The remaining filters, which have no index, as Django lookups."""
         raise NotImplementedError
 
     def in_model(self, rows: QuerySet[Any]) -> QuerySet[Any]:
@@ -68,7 +68,7 @@ class LedgerSearch(forms.Form):
         return rows.order_by("-id").values_list("id", flat=True)
 
     def page(self, size: int) -> tuple[list[UUID], UUID | None]:
-        """The ids on this page, newest first, and the id that the next page comes before."""
+        """This page's ids, newest first, and the `before` cursor of the next page, if there is one."""
         start, end, before = (self.cleaned_data[name] for name in ("start", "end", "before"))
         first = UUID(lowest_id(to_micros(start))) if start else None
         # One upper bound, because SQLite seeks by only one.
@@ -115,7 +115,7 @@ class OutcomeSearch(LedgerSearch):
     def between(self, rows: QuerySet[Any], first: UUID | None, stop: UUID | None) -> QuerySet[Any]:
         ids: Any = super().between(rows, first, stop)
         if self.cleaned_data["model"] and not self.cleaned_data["q"]:
-            # Within a model the index has times. An id's own time is a moment after its commit's.
+            # A model's outcomes are indexed by `received_at`, which is just before the time in the id.
             ids = ids.filter(received_at__gt=instant_of(first.hex) - SECOND) if first else ids
             ids = ids.filter(received_at__lte=instant_of(stop.hex)) if stop else ids
             ids = ids.newest_first()

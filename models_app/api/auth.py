@@ -16,9 +16,9 @@ from models_app.core.scope import EVERY_MODEL, Scope
 from models_app.errors import Forbidden, Unauthenticated
 from models_app.models import ABILITIES, ApiKey
 
-#: What a view method can need in place of an ability: no key or login at all, or one of any role.
+#: Special values for `requires`: the method needs no key or login at all, or accepts any role.
 PUBLIC, ANY_ROLE = "public", "any role"
-# A key is trusted this long without asking the database, which bounds how late a revocation takes effect.
+# How long a key is cached, and so the longest that a revocation takes to have effect.
 _TRUST_SECONDS = 4
 _HOW = "Send a key as `Authorization: Bearer krn_…` or `X-API-Key: krn_…`. `kaireon create_key` issues one."
 
@@ -58,12 +58,12 @@ def presented_key(authorization: str | None, api_key: str | None) -> str | None:
 
 
 def trusted_caller(secret: str) -> Caller | None:
-    """The key's caller, if that is known without the database."""
+    """The key's cached caller, or None if the key must be looked up in the database."""
     caller, now = _trusted.get(secret), time.monotonic()
     if caller is None or now >= caller.trusted_until:
         return None
     if now >= caller.refresh_at:
-        # One request looks the key up again early, while the others go on.
+        # Let one request refresh the cache early, while the others keep using the entry.
         caller.refresh_at = caller.trusted_until
         return None
     return caller
@@ -89,7 +89,7 @@ class KeyAuthentication(BaseAuthentication):
 
 
 def caller_of(request: Request) -> Caller:
-    """The key's caller, or the login's."""
+    """The request's caller, from its API key or its login. Raises if it has neither."""
     user: Any = request.user
     if isinstance(user, Caller):
         return user
@@ -109,7 +109,7 @@ def requires(ability: str) -> Callable[[Any], Any]:
 
 
 class HasDeclaredAbility(BasePermission):
-    """Every view's permission. A method that declares no need is refused, even to an admin."""
+    """The permission class of every view: enforces `requires`, and refuses any method that lacks it."""
 
     def has_permission(self, request: Request, view: Any) -> bool:
         name = str(request.method).lower()

@@ -19,7 +19,7 @@ IsoTime = Annotated[str, BeforeValidator(iso)]
 
 
 class Document(BaseModel):
-    """A reply. `model_validate` fills it from an object's attributes, and it is sent with camelCase names."""
+    """Base class for replies. `model_validate` fills one from an object, and it is sent in camelCase."""
 
     model_config = ConfigDict(
         from_attributes=True, alias_generator=AliasGenerator(serialization_alias=to_camel), defer_build=True
@@ -50,7 +50,7 @@ def _through_pydantic(value: Any) -> Raw:
     return Raw(to_json(value, by_alias=True, inf_nan_mode="null"))
 
 
-# Several times as fast as pydantic on the plain dictionaries of score and respond.
+# msgspec is several times as fast as pydantic on the plain dictionaries of score and respond.
 _encoder = json.Encoder(enc_hook=_through_pydantic)
 
 

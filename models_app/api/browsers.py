@@ -10,7 +10,7 @@ from models_app.api.auth import Caller
 from models_app.errors import Forbidden, KaireonError, NotFound, TooManyRequests
 from models_app.models import Role
 
-#: All that a reply tells a page. Scores, propensities and ε would give away a model's counts.
+#: The only reply fields that a browser key sees. Scores, propensities and ε would reveal a model's counts.
 _SHOWN = frozenset(
     {"recommendationId", "offerId", "label", "payload", "rank", "holdout", "decisions", "status", "reason"}
 )
@@ -19,7 +19,7 @@ _calls = RateLimit()
 
 
 def admit(caller: Caller, origin: str | None, address: str) -> Caller:
-    """The caller that a browser key becomes for one request, if the request may go ahead."""
+    """Checks a browser key's origin and rate limit, and returns a client-role caller for this request."""
     if origin not in caller.origins:
         sent = f"is from {origin[:255]}" if origin else "has no Origin header"
         raise Forbidden("forbidden", f"A browser key works only from its own origins. This request {sent}.")
@@ -29,7 +29,7 @@ def admit(caller: Caller, origin: str | None, address: str) -> Caller:
 
 
 def own_key(idempotency_key: str | None) -> str | None:
-    """Keeps pages' keys apart, or a visitor could read a server's decision, or use up its key in advance."""
+    """Namespaces a page's idempotency key, so a visitor cannot replay or pre-empt a server's decision."""
     return idempotency_key and f"\0{idempotency_key}"  # no key that is sent can hold a NUL
 
 
@@ -51,21 +51,21 @@ def shown(reply: dict[str, Any]) -> dict[str, Any]:
 
 
 def refusal(error: KaireonError) -> KaireonError:
-    """What a browser key cannot find is beyond its reach, whether or not it exists."""
+    """Turns a 404 into a 403 for a browser key, so that it cannot probe for what exists."""
     if isinstance(error, NotFound):
         return Forbidden("forbidden", f"A browser key cannot reach this. {error.message}")
     return error
 
 
 def cors_headers(caller: Caller, origin: str | None) -> dict[str, str]:
-    """Lets a page read the reply, if it is on one of its key's origins."""
+    """The CORS headers that let a page read the reply, if its origin is one of the key's."""
     if origin is None or origin not in caller.origins:
         return {}
     return {"Access-Control-Allow-Origin": origin, "Vary": "Origin"}
 
 
 def preflight_headers(origin: str | None) -> dict[str, str]:
-    """A browser asks before it sends a key, so any page may send one. The key is checked when it comes."""
+    """Allows any origin, since a preflight carries no key. The origin is checked on the real request."""
     return {
         "Access-Control-Allow-Origin": origin or "*",
         "Access-Control-Allow-Methods": "POST",

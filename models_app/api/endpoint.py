@@ -1,4 +1,4 @@
-"""Declares an API method once: who may call it, what it takes and gives, and so its OpenAPI entry."""
+"""The `endpoint` decorator, which declares an API method's permission, parsing and OpenAPI entry at once."""
 
 import inspect
 import re
@@ -34,7 +34,7 @@ def _digits(value: Any) -> Any:
     return int(value) if isinstance(value, str) and re.fullmatch(r"-?[0-9]{1,18}", value) else value
 
 
-#: Put last in the annotation of a whole number in a query.
+#: Parses a query parameter as an integer. Put it last in the field's `Annotated`.
 FROM_TEXT = BeforeValidator(_digits)
 
 
@@ -59,7 +59,7 @@ def endpoint(
     body: type[Schema] | None = None,
     query: type[Schema] | None = None,
 ) -> Callable[[Method], Method]:
-    """Wraps a view's method, which is given the caller and then, by name, the parts of the path.
+    """Decorates a view method. The method receives the caller, and the path's parameters by name.
 
     A path's `id` arrives as `model`. `body` and `query` arrive parsed, if they are declared here.
 

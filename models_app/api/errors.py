@@ -33,7 +33,7 @@ def problem(error: KaireonError) -> Problem:
 
 
 def explain(exception: Exception) -> KaireonError:
-    """What to tell the caller about any exception. Faults are logged."""
+    """Converts any exception to the error that the caller sees. Outages and unexpected ones are logged."""
     if isinstance(exception, KaireonError):
         return exception
     if isinstance(exception, OUTAGES):
@@ -60,14 +60,14 @@ def error_reply(exception: Exception) -> tuple[Error, int, dict[str, str]]:
 
 
 def retry_headers(error: KaireonError) -> dict[str, str]:
-    """What tells a caller how, or when, to try again."""
+    """The Retry-After or WWW-Authenticate header that goes with an error, if any."""
     if isinstance(error, TooManyRequests):
         return {"Retry-After": str(error.seconds)}
     return _HEADERS.get(error.status, {})
 
 
 def error_response(exception: Exception, context: Any = None) -> HttpResponse:
-    """Also DRF's exception handler, which is given a context."""
+    """An exception as a JSON response. `context` is unused, but DRF passes one to its exception handler."""
     body, status, headers = error_reply(exception)
     return HttpResponse(encode(body), "application/json", status, headers=headers)
 

@@ -1,6 +1,6 @@
 """The ASGI application. It answers score and respond itself, and passes the rest to Django's threads.
 
-So those two skip Django's middleware, share commits, and never wait for a thread that a page holds.
+Score and respond thus skip Django's middleware, share commits, and never queue behind a slow page.
 """
 
 import asyncio
@@ -113,7 +113,7 @@ class FastPath:
 
 
 def _address(scope: Message) -> str:
-    """Anyone can send X-Forwarded-For, so it counts only where we know that there is a proxy."""
+    """The visitor's IP address. X-Forwarded-For can be forged, so it is read only behind a known proxy."""
     peer = scope["client"][0] if scope.get("client") else ""
     return visitor_address(peer, forwarded_for(scope) if settings.PUBLIC_URL else "")
 

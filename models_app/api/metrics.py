@@ -26,7 +26,7 @@ from models_app.serving.respond import Receipt
 
 class _Histogram(Histogram):
     def observe_all(self, amounts: list[float]) -> None:
-        """`observe` writes to a file twice for each. These fields are private, so a test compares."""
+        """Batches `observe`, which writes to a file twice a call. A test guards the private fields used."""
         self._sum.inc(sum(amounts))
         buckets = [bisect_left(self._upper_bounds, amount) for amount in amounts]
         for bucket in set(buckets):
@@ -58,7 +58,7 @@ def count_receipts(results: Iterable[Receipt | KaireonError]) -> None:
 
 
 class RequestTimes:
-    """For an event loop. The calls that shared a commit are answered together, and so are noted together."""
+    """Buffers request latencies, and publishes them together on the event loop's next iteration."""
 
     def __init__(self) -> None:
         self._seconds: dict[tuple[str, int], list[float]] = collections.defaultdict(list)
@@ -104,7 +104,7 @@ class _WorkerGauges(Collector):
 
 
 def exposition(scope: Scope) -> bytes:
-    """A limited key gets only its models' gauges, since the rest add up every model's traffic."""
+    """The text of /metrics. A key limited to some models gets only their gauges, and no global totals."""
     registry = CollectorRegistry()
     registry.register(_ModelGauges(scope))
     if scope.patterns:

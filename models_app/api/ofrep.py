@@ -24,7 +24,7 @@ _ERROR_CODES = {
     "invalid_request": "INVALID_CONTEXT",
     "unknown_model": "FLAG_NOT_FOUND",
 }
-#: The protocol's statuses for a failure, apart from 400 and 500, which stand for all others.
+#: The error statuses that the protocol defines. Any other is reported as 400 or 500.
 _STATUSES = (401, 403, 404, 429)
 
 
@@ -97,6 +97,6 @@ def _context_field(name: str) -> str:
 
 @csrf_exempt
 def refuse_bulk(request: HttpRequest) -> HttpResponse:
-    """Evaluating every flag at once would count a decision in each model, for offers that nobody saw."""
+    """Refuses OFREP's bulk evaluation, which would make a decision in every model, for unseen offers."""
     details = "Kaireon evaluates one flag at a time. Use a server provider, or /kaireon.js in a browser."
     return HttpResponse(encode({"errorCode": "GENERAL", "errorDetails": details}), "application/json", 400)

@@ -41,7 +41,7 @@ def documented(
     keyless: bool = False,
     error: Any = Error,
 ) -> Any:
-    """A decorator that gives a view method its entry. The description defaults to the method's docstring."""
+    """A decorator that adds a view method to the OpenAPI schema, by default with its docstring."""
     responses: dict[Any, Any] = {
         status: OpenApiResponse(schema_of(kind) if kind else None, "Done." if status < 400 else "Refused.")
         for status, kind in replies.items()
@@ -89,7 +89,7 @@ def without_trailing_slashes(endpoints: list[Any]) -> list[Any]:
 
 
 def _add_examples(operation: dict[str, Any]) -> None:
-    """Without one, the page makes up a body that has every field, which is refused."""
+    """Adds a working example. Swagger UI would otherwise invent a body with every field, which fails."""
     if example := BODY_EXAMPLES.get(operation["operationId"]):
         operation["requestBody"]["content"]["application/json"]["example"] = example
     for parameter in operation.get("parameters", ()):

@@ -1,4 +1,4 @@
-"""The steps of a call that serves traffic, which the fast path and the DRF views both run."""
+"""`Route`, the base class of score, respond and the like. The fast path and the DRF views both run it."""
 
 from collections.abc import Callable, Mapping
 from typing import Any, NamedTuple
@@ -12,14 +12,14 @@ from models_app.api.errors import Error, error_reply, explain
 from models_app.errors import Invalid, KaireonError
 from models_app.schemas.base import AnySchema
 
-#: Who a request is from if its route reads no key, and until its key is known.
+#: The caller on a route that needs no key, and on any other until its key has been checked.
 VISITOR = Caller("browser", "client")
 
 
 class Envelope(Struct):
-    """What a request says outside its body."""
+    """The parts of a request other than its body."""
 
-    model: str  # as its path names it
+    model: str  # the model's id or key, from the path
     query: bytes | str
     idempotency_key: str | None
     origin: str | None
@@ -33,7 +33,7 @@ class Reply(NamedTuple):
 
 
 class Route:
-    """A request is read into work, any number of those are committed at once, and each gets its reply.
+    """A traffic endpoint: `work` parses a request, `commit` stores a batch of them, and `answer` replies.
 
     A subclass's docstring is its description in the OpenAPI schema. Its `read` must put the caller's
     `scope` into the work, because one commit serves many callers.
@@ -51,7 +51,7 @@ class Route:
     for_browsers = False  # whether a browser key may call it
 
     def work(self, caller: Caller, envelope: Envelope, body: bytes) -> Any:
-        """What a request asks to have committed."""
+        """Admits the caller and parses the request into an item for `commit`."""
         if caller.scope.published:
             if not self.for_browsers:
                 raise browser_refused()
@@ -61,11 +61,11 @@ class Route:
         return self.read(caller, envelope.model, decode(body), envelope.idempotency_key)
 
     def kind(self, work: Any) -> object:
-        """What works have in common if their items take about as long. Those may share a long commit."""
+        """A label for work whose items cost about the same, so that it may share a long commit, or None."""
         return None
 
     def answer(self, caller: Caller, envelope: Envelope, result: Any) -> Reply:
-        """The reply to a commit's result, or to the exception that the request met at any step."""
+        """Builds the HTTP reply from a commit's result, or from the exception that any step raised."""
         published = caller.scope.published
         try:
             body, status = self.reply_about(envelope.model, result_or_raise(result))
@@ -89,7 +89,7 @@ class Route:
         return result_or_raise(results[0]), 200
 
     def reply_about(self, model: str, results: list[Any]) -> tuple[Any, int]:
-        """`reply`, for a route that repeats the model's name in it."""
+        """Like `reply`. Override this one if the reply must include the model's name."""
         return self.reply(results)
 
     def refusal(self, model: str, error: KaireonError) -> Reply:
@@ -97,7 +97,7 @@ class Route:
 
 
 def result_or_raise(result: Any) -> Any:
-    """A commit gives each failure as a value, so that the other calls in it can succeed."""
+    """Raises `result` if it is an exception. A commit returns failures, so the rest of its batch succeeds."""
     if isinstance(result, Exception):
         raise result
     return result

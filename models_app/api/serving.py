@@ -205,7 +205,7 @@ class BeaconRoute(RespondRoute):
 
 
 def _keyed(items: Any, header_key: str | None) -> Any:
-    """A bulk call's Idempotency-Key gives each item without a key one of its own, by its position."""
+    """Gives each bulk item without an idempotency key the header's key, suffixed with its index."""
     if not header_key or not isinstance(items, list):
         return items
     return [traffic.with_header_key(item, f"{header_key}[{index}]") for index, item in enumerate(items)]

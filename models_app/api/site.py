@@ -1,7 +1,7 @@
-"""Passes a request to Django's threads, so that no thread ever waits for the network.
+"""Passes requests to Django's threads, buffering both ways so that a slow client never holds a thread.
 
-The event loop reads the whole request before a thread gets it, and keeps the thread's reply until the client
-has read it. What is too large for memory waits in a nameless temporary file, which cannot be left behind.
+The event loop reads the whole request before a thread gets it, and keeps the reply until the client has read
+it. Large bodies spill to anonymous temporary files, which a crash cannot leave behind.
 """
 
 import asyncio
@@ -37,7 +37,7 @@ class Site:
         self._requests = 0
 
     async def answer(self, scope: Message, receive: Receive, send: Send) -> None:
-        """Raises KaireonError only before anything was sent."""
+        """Serves one request through Django. If it raises KaireonError, nothing has been sent yet."""
         if not scope["query_string"].isascii():
             raise Invalid("The query string has characters outside ASCII. Percent-encode them as UTF-8.")
         length = int(dict(scope["headers"]).get(b"content-length", 0))
@@ -45,7 +45,7 @@ class Site:
             if length <= MAX_BODY_BYTES or not scope["path"].startswith("/files/"):
                 check_size(length)
                 length = await _read_body(receive, body, check_size)
-            # Any other upload stays unread, and its page refuses it by its length or its login.
+            # Spool a large upload only if it is allowed. Otherwise its page refuses it unread.
             elif length <= MAX_UPLOAD_BYTES + BLOCK and await self._may_open(scope):
                 await _read_body(receive, body)
             reply = _Reply(spool)
@@ -58,7 +58,7 @@ class Site:
             await delivery
 
     async def _may_open(self, scope: Message) -> bool:
-        """Whether this client can see the page that it posts to. Strangers must not fill the disk."""
+        """Whether a GET of the upload page succeeds for this client, so strangers cannot fill the disk."""
         messages: list[Message] = []
 
         async def note(message: Message) -> None:
@@ -82,7 +82,7 @@ class Site:
 
 
 class _Reply:
-    """Takes a reply as fast as its thread makes it, and sends it as fast as the client reads it."""
+    """Buffers a reply: `keep` takes it from Django's thread, and `deliver` sends it at the client's pace."""
 
     def __init__(self, spool: IO[bytes]) -> None:
         self._spool = spool
@@ -129,7 +129,7 @@ class _Reply:
 
 
 async def _sent(send: Send, message: Message) -> bool:
-    """False if the client has gone, or has stopped reading."""
+    """Sends one ASGI message. Returns False if the client has gone, or has stopped reading."""
     with suppress(Exception):
         async with asyncio.timeout(IDLE_SECONDS):
             await send(message)
@@ -138,7 +138,7 @@ async def _sent(send: Send, message: Message) -> bool:
 
 
 async def _read_body(receive: Receive, body: IO[bytes], check: Callable[[int], None] | None = None) -> int:
-    """Reads the request's body into a file, and gives its length. `check` sees the length so far."""
+    """Reads the request's body into `body`, and returns its length. `check` is given the length so far."""
     more = True
     while more:
         message = await _next_message(receive)
@@ -165,6 +165,6 @@ async def _next_message(receive: Receive) -> Message:
 
 
 def _with_length(scope: Message, length: int) -> Message:
-    """Without its length, Django would read a chunked body as empty."""
+    """The ASGI scope with Content-Length set. Without it, Django would read a chunked body as empty."""
     headers = [pair for pair in scope["headers"] if pair[0] not in (b"content-length", b"transfer-encoding")]
     return {**scope, "headers": [*headers, (b"content-length", b"%d" % length)]}

@@ -33,7 +33,7 @@ class Scenario:
         return (changed | self.devices.get(device or "", {})).get(offer_id, self.offer(offer_id).rate)
 
     def offer(self, offer_id: str) -> Offer:
-        """An offer that the visitor adds does as well as the first one."""
+        """The offer's behaviour. An offer that the demo's user added behaves like the first one."""
         return self.offers.get(offer_id) or next(iter(self.offers.values()))
 
     def body(self) -> dict[str, Any]:
@@ -143,7 +143,7 @@ CHANGING = Scenario(
 )
 SCENARIOS = (HEALTHY, SICK, REVENUE, FRESH, PERSONALIZED, CHANGING)
 
-#: It gets no simulated traffic, so whatever moves its counts is the visitor's own doing.
+#: A model with no simulated traffic, so that only the user's own calls change its counts.
 CREDIT_CARDS = {
     "key": "credit-cards",
     "name": "Credit card offers (example)",

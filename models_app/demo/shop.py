@@ -1,4 +1,4 @@
-"""The example shop's two models, and the browser key in its page. Only visitors to that page move them."""
+"""The demo shop's two models and its browser key. They get no simulated traffic."""
 
 from typing import Any
 
@@ -60,6 +60,6 @@ def create_shop(*, origins: list[str], actor: str) -> None:
 
 
 def shop_key() -> str | None:
-    """None unless this is the demo, since nothing else issues a key from that seed."""
+    """The shop's browser key, or None outside the demo, where no key is issued from that seed."""
     secret = secret_from(_seed())
     return secret if ApiKey.objects.filter(digest=digest(secret)).exists() else None

@@ -1,4 +1,4 @@
-"""Simulated customers. Past and live ones alike go through score and respond."""
+"""The demo's simulated customers. Both the history and the live traffic go through score and respond."""
 
 import itertools
 import logging
@@ -54,7 +54,7 @@ def create_examples() -> None:
 
 
 def run_live_traffic() -> None:
-    """Never returns. A model that the visitor archives or deletes is passed over."""
+    """Sends simulated traffic for ever, skipping any model that the user has archived or deleted."""
     rng = np.random.default_rng()
     for second in itertools.count():
         for scenario in SCENARIOS:

@@ -18,7 +18,7 @@ from models_app.forms.fields import LinesField, MomentField
 from models_app.forms.requests import post_digest
 from models_app.models import ApiKey, Role, User
 
-#: Long enough for a double click, whose first answer the browser throws away.
+#: How long a repeated post shows the secret again. A browser discards a double click's first response.
 _SECRET_SHOWN = timedelta(minutes=1)
 
 
@@ -45,7 +45,7 @@ class NewKeyForm(ActionForm):
     )
     expires_at = MomentField(label="Expires (UTC)", help_text="Blank never expires.")
 
-    #: A secret cannot be stored to survive a redirect. It is made from the post, so a repeat finds its key.
+    #: The secret is never stored. It is derived from the post, so that a repeated post finds the same key.
     seed: str | None = None
 
     @classmethod

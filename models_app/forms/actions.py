@@ -16,11 +16,11 @@ from models_app.repairs.previews import ChangePreview
 
 
 class ActionForm(ServiceForm):
-    """One change to a `subject`, such as a model or a key, with its words. Subclasses write `perform`."""
+    """A form that makes one change to a `subject`, such as a model or a key. Subclasses write `perform`."""
 
-    needs = "manage"  # the ability
+    needs = "manage"  # the ability that the user must have
     title = lead = button = ""
-    #: Said afterwards. It can mention {subject}, and the service's {result}.
+    #: The message shown on success. It may use {subject}, and the service's {result}.
     success = ""
     result: Any = None
 
@@ -34,7 +34,7 @@ class ActionForm(ServiceForm):
         return cls(subject, posted(request), **options)
 
     def prepare(self) -> None:
-        """Fits the fields and the words to the subject."""
+        """A hook for adjusting the fields and the texts to the subject."""
 
     def sections(self) -> dict[str | None, list[forms.BoundField]]:
         return {None: list(self)} if self.fields else {}
@@ -61,7 +61,7 @@ class ActionForm(ServiceForm):
         raise NotImplementedError
 
     def submit(self, actor: str) -> bool:
-        """Makes the change and keeps the service's answer in `result`. If False, the form says why not."""
+        """Makes the change, and keeps its `result`. On failure, adds form errors and returns False."""
         self.result = self.attempt(lambda: self.perform(actor))
         return self.is_valid()
 
@@ -69,7 +69,7 @@ class ActionForm(ServiceForm):
         return self.success.format(subject=self.subject, result=self.result)
 
     def carry_out(self, request: HttpRequest) -> bool:
-        """Makes the change that a request asks for, and tells the person."""
+        """Submits the form as the request's user, and queues a success message. Returns whether it worked."""
         if not self.submit(actor(request)):
             return False
         edits = self.subject is not None and any(field.show_hidden_initial for field in self.fields.values())
@@ -81,7 +81,7 @@ class ActionForm(ServiceForm):
 
 
 class ConfirmedForm(ActionForm):
-    """A change that is made only with the very values whose effect was just shown."""
+    """A change that needs a preview, and is made only if the confirmed values are the previewed ones."""
 
     #: The template that lists what will change, from `subject` and `preview`.
     effects: str
@@ -98,7 +98,7 @@ class ConfirmedForm(ActionForm):
         return cls(subject, data if data or not cls.base_fields else None, **options)
 
     def obstacle(self) -> str | None:
-        """Why the change makes no sense for the subject as it is now, as when it has already been made."""
+        """Why the change cannot apply to the subject now (it may already be made), or None if it can."""
         return None
 
     def clean(self) -> dict[str, Any] | None:
@@ -114,7 +114,7 @@ class ConfirmedForm(ActionForm):
         return self.attempt(self.dry_run)
 
     def fingerprint(self) -> str:
-        """The value of the button that confirms: the values that were previewed, and on what."""
+        """The confirm button's value: a hash of the previewed values, and the subject's version."""
         return f"{self._values_mark()}_{self._subject_mark()}"
 
     def carry_out(self, request: HttpRequest) -> bool:
@@ -135,7 +135,7 @@ class ConfirmedForm(ActionForm):
         return hashlib.sha256(ascii(self.cleaned_data).encode()).hexdigest()
 
     def _subject_mark(self) -> str:
-        """The model's latest change by an operator. Traffic does not outdate a preview."""
+        """The model's version, as its latest audit entry's id. So traffic does not outdate a preview."""
         model = getattr(self.subject, "model", self.subject)
         if not isinstance(model, AlgorithmModel):
             return ""
@@ -143,7 +143,7 @@ class ConfirmedForm(ActionForm):
 
 
 def _read(field: forms.Field, text: str) -> Any:
-    """What a field makes of this text, with a browser's line endings undone."""
+    """Cleans `text` with `field` for comparing, normalising line endings. Invalid text is unchanged."""
     try:
         value = field.clean(text)
     except forms.ValidationError:

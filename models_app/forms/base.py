@@ -1,4 +1,4 @@
-"""A form whose rules are those of a schema and a service."""
+"""`ServiceForm`, the base of forms that leave validation to the API's schemas and services."""
 
 from collections.abc import Callable
 from typing import Any
@@ -27,7 +27,7 @@ def label_elsewhere(api_name: str) -> str:
 
 
 def refusal_text(error: KaireonError) -> str:
-    """A refusal in the forms' words, for a page that has no form."""
+    """An error as text, with the forms' labels for fields, for a page that has no form."""
     return " ".join(_sentence(cause, label_elsewhere) for cause in error.causes)
 
 
@@ -60,7 +60,7 @@ class ServiceForm(forms.Form):
     def _refuse(self, cause: Cause) -> None:
         for depth, part in enumerate(cause.field, 1):
             if (name := field_name(str(part))) in self.fields:
-                # The rest of the path is a place in the field's list, or a name that was typed into it.
+                # The rest of the path is an index in the field's list, or a name that was typed into it.
                 inside = [f"Entry {at + 1}" if isinstance(at, int) else at for at in cause.field[depth:]]
                 text = cause.explanation(self._label)
                 return self.add_error(name, ": ".join([*inside, text]) if inside else capfirst(text))

@@ -25,7 +25,7 @@ _QUOTED = re.compile(r'"((?:[^"]|"")*)"')
 
 
 def one_name(text: str) -> str:
-    """The name that was typed. `a, b` could be two names or one, so it is refused, and `"a, b"` is one."""
+    """Reads one typed name. `a, b` is refused as ambiguous, and `"a, b"` in quotes is one name."""
     if not _SEPARATOR.search(text):
         return text
     if quoted := _QUOTED.fullmatch(text):
@@ -99,7 +99,7 @@ class MomentField(forms.DateTimeField):
 
 
 class EndField(MomentField):
-    """The end of a range. Pages show times to the second, so a whole second includes all of itself."""
+    """The inclusive end of a time range. A whole second is extended to its last microsecond."""
 
     def clean(self, value: Any) -> Any:
         moment = super().clean(value)

@@ -1,4 +1,4 @@
-"""Shipping an offer, and the fields of the rule that does it unasked."""
+"""The form that finishes a model by shipping an offer, and the settings fields for `finishWhen`."""
 
 import hashlib
 from datetime import datetime
@@ -73,7 +73,7 @@ class FinishForm(ConfirmedForm):
 
     @classmethod
     def from_request(cls, request: HttpRequest, subject: Any = None, **options: Any) -> Self:
-        # It opens with its preview, since no offer is a choice too.
+        # Always bind the form, so that it opens with a preview: a blank offer means "the best".
         return cls(subject, request.POST if request.method == "POST" else request.GET, **options)
 
     def prepare(self) -> None:
@@ -92,7 +92,7 @@ class FinishForm(ConfirmedForm):
         return ChangePreview()
 
     def _values_mark(self) -> str:
-        """With the offer that the preview named, so that a confirmation never ships another."""
+        """Also hashes the previewed offer, so that confirming cannot ship a different one."""
         shown = self.preview() and (self.shipment.by_segment or self.shipment.offer_id)
         return super()._values_mark() + hashlib.sha256(ascii(shown).encode()).hexdigest()
 

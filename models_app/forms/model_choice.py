@@ -11,7 +11,7 @@ MOST_LISTED = 100
 
 
 class ModelSelect(forms.Select):
-    """Its values are models' keys. With many, it is a text box that suggests them as one types."""
+    """A select of model keys. With many models, it renders as a text box with autocomplete."""
 
     def render(self, name: str, value: Any, attrs: Any = None, renderer: Any = None) -> SafeString:
         choices = [(key, label) for key, label in self.choices if key]

@@ -44,7 +44,7 @@ _SET_BY_GOAL = ("reward_type", "initial_value", "outcome_rewards", "sticky_secon
 
 
 class ModelFields(ActionForm):
-    """Each field carries the value that it was shown with, which tells what the person changed."""
+    """A model's fields. Each also posts the value that it was shown with, to tell what the user changed."""
 
     needs = "edit"
 
@@ -71,7 +71,7 @@ class ModelFields(ActionForm):
             self.fields["status"].choices = [  # type: ignore[attr-defined]
                 each for each in AlgorithmModel.STATUSES.items() if each[0] != "finished"
             ]
-        self.section_of: dict[str, str] = {}  # each setting's
+        self.section_of: dict[str, str] = {}  # the page's section for each setting's field
         for setting in settings_of(Settings).values():
             if setting.name == "finish_when":
                 self.initial = {**self.initial, **rule_as_fields(self.initial["finish_when"])}
@@ -91,7 +91,7 @@ class ModelFields(ActionForm):
             field.show_hidden_initial = True
 
     def _add_control(self, model: AlgorithmModel, offer: forms.Field, section: str) -> None:
-        """The one setting that is two fields."""
+        """Adds the `control` setting, which takes two fields: the offer and the share."""
         if self.subject is None:
             offer.widget, offer.help_text = forms.TextInput(), f"One of the offers above. {offer.help_text}"
         else:
@@ -155,7 +155,7 @@ class SettingsForm(ModelFields):
     def changes(self) -> dict[str, Any]:
         """The changed fields, as the API takes them."""
         sent = set(self.changed_data)
-        if "reward_type" in sent:  # left out, it would follow the type instead of staying as it is shown
+        if "reward_type" in sent:  # otherwise `initial_value` would be reset to the type's default
             sent.add("initial_value")
         described = {to_camel(name): self.cleaned_data[name] for name in _ABOUT if name in sent}
         return {**described, "config": self.config(sent)}
@@ -201,7 +201,7 @@ class NewModelForm(ModelFields):
         )
 
     def filled_in(self, goal: Any) -> dict[str, Any]:
-        """What the fields that a goal sets show for it."""
+        """The values that choosing `goal` puts into the form's fields."""
         settings = Settings().changed(goal_settings(goal))
         return {name: self.fields[name].prepare_value(getattr(settings, name)) for name in _SET_BY_GOAL}
 

@@ -23,7 +23,7 @@ class PayloadWidget(forms.Textarea):
 
 
 class PayloadField(forms.CharField):
-    """Its value is the JSON as we lay it out, so that other spacing is no change, and 1 is not true."""
+    """A JSON field that cleans to canonical text, so that spacing is no change but 1 to true is."""
 
     widget = PayloadWidget({"rows": 8, "spellcheck": "false", "data-payload": True})
 

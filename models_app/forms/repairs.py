@@ -171,7 +171,7 @@ class UndoRepairForm(ConfirmedForm):
 
 
 def _erased_in_words(erased: Erased) -> str:
-    """Empty if nothing holds the ids."""
+    """What an erasure covers, as in "3 decisions and 1 outcome". Empty if it found nothing."""
     counts = {
         "decision": erased["decisions"],
         "outcome": erased["outcomes"],

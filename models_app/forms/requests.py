@@ -33,7 +33,7 @@ def posted(request: HttpRequest) -> QueryDict | None:
 
 
 def post_digest(request: HttpRequest, purpose: str) -> str | None:
-    """Random-looking hex that only a repeat of this very post shares. None if no drawn form sent it."""
+    """An HMAC that identifies this exact form submission. None without a rendered form's CSRF token."""
     if len(request.POST.get("csrfmiddlewaretoken", "")) != CSRF_TOKEN_LENGTH:
         return None
     files = hashlib.sha256()

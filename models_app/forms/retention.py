@@ -14,8 +14,8 @@ from models_app.schemas.config import Config
 
 
 def typed_retention(model: AlgorithmModel, retention: Any, attribution: Any) -> float | None:
-    """The retention in a form's fields, if it can be saved."""
-    # A stale page shows an attribution that it will not save, and then the stored one decides.
+    """The retention in seconds that was typed into the settings form, or None if blank or invalid."""
+    # If the typed attribution does not allow it, try the stored one: the page's may be stale.
     for least in (attribution, model.settings.attribution_seconds):
         with suppress(TypeError, ValueError, Invalid):
             typed = {"retentionSeconds": float(retention), "attributionSeconds": float(least)}
@@ -37,7 +37,7 @@ def in_words(seconds: float, doomed: Doomed) -> str:
 
 
 def confirmation(model: AlgorithmModel, seconds: float | None) -> forms.BooleanField | None:
-    """A box that must be ticked, if this retention would delete something that the stored one keeps."""
+    """A required checkbox if the new retention would delete rows that the current one keeps, else None."""
     stored = model.settings.retention_seconds
     if seconds is None or (stored is not None and seconds >= stored):
         return None
@@ -54,10 +54,10 @@ def confirmation(model: AlgorithmModel, seconds: float | None) -> forms.BooleanF
 
 
 class CheckboxInput(forms.CheckboxInput):
-    """Ticked only by its own value. The templates know a checkbox by this name."""
+    """A checkbox that is ticked only if posted with its own value. Templates rely on the class's name."""
 
     def value_from_datadict(self, data: Any, files: Any, name: str) -> bool:
         return bool(data.get(name) == self.attrs["value"])
 
     def use_required_attribute(self, initial: Any) -> bool:
-        return False  # or the browser would insist on it after the retention has been taken back
+        return False  # or the browser would demand it even after the retention is changed back

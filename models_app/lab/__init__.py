@@ -1,1 +1,1 @@
-"""Comparisons and advice, from what a user asks for."""
+"""The lab: sets up and runs policy comparisons and the advisor."""

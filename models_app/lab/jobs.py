@@ -18,7 +18,7 @@ from models_app.lab.plans import plan_advice, plan_comparison
 from models_app.models import AlgorithmModel, Job
 from models_app.schemas.models import ModelBody
 
-# Jobs run one at a time, so these keep one person from holding up everyone's uploads and advice.
+# Limits that keep one user's simulations from holding up everyone else's jobs.
 LONGEST_SECONDS = 300
 MOST_WAITING = 3
 #: The advisor's time grows with the arms, and hardly at all with the decisions.
@@ -28,7 +28,7 @@ SIMULATIONS = ("comparison", "advice")
 
 
 def start_comparison(*, request: dict[str, Any], query: str, actor: str) -> Job:
-    """`request` is for `plan_comparison`. `query` lets the job's page show the form as it was sent."""
+    """Queues a comparison. `request` holds `plan_comparison`'s arguments, and `query` the form's values."""
     seconds = plan_comparison(**request).seconds
     if seconds > LONGEST_SECONDS:
         raise Invalid(
@@ -70,7 +70,7 @@ def _advisor(model: AlgorithmModel, decisions: int, delay: int) -> Advisor:
 
 
 def is_outdated(advice: dict[str, Any], model: AlgorithmModel) -> bool:
-    """Whether an operator has changed the model since. Traffic alone does not outdate advice."""
+    """Whether an operator has changed the model since the advice was computed. Traffic does not count."""
     return bool(advice["model_updated_at"] != iso(model.updated_at))
 
 

@@ -27,7 +27,7 @@ def plan_comparison(
     warm: bool = False,
     scenario: str | None = None,
 ) -> Comparison | ScenarioComparison:
-    """The environment is the `scenario`, else the `model`, else the `rates`, else the `testbed`."""
+    """Sets up a comparison on the first that is given of `scenario`, `model`, `rates` and `testbed`."""
     with _refusing():
         if scenario is not None:
             return ScenarioComparison(policies, scenario, runs, seed)
@@ -47,7 +47,7 @@ def plan_advice(model: AlgorithmModel, *, decisions: int, delay: int) -> Advisor
 
 
 def _active_stats(model: AlgorithmModel) -> ArmStats:
-    """Retired arms are never served, but their pulls still count towards the decay of ε."""
+    """The active arms' counts. Retired arms' pulls stay in the total, which drives the decay of ε."""
     arms = list(model.arms.all())
     active = [arm for arm in arms if arm.status == "active"]
     if len(active) < 2:

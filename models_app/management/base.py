@@ -18,7 +18,7 @@ ACTOR = "command line"
 
 
 class KaireonCommand(BaseCommand):
-    """Works on an empty data folder, and reports a refusal or a database fault in one line."""
+    """The base of our commands. Migrates the database first, and reports expected errors in one line."""
 
     requires_system_checks: list[str] = []
     suppressed_base_arguments = {
@@ -33,12 +33,12 @@ class KaireonCommand(BaseCommand):
         return self.parser
 
     def option_name(self, field: str) -> str:
-        """What this command calls a field that a note or an error mentions."""
+        """The command-line flag for a field that a note or an error mentions."""
         flags = ((action.dest, flag) for action in self.parser._actions for flag in action.option_strings)
         return next((flag for dest, flag in flags if field in (dest, flag.removeprefix("--"))), field)
 
     def check_first(self, **options: Any) -> None:
-        """The place for a refusal that should come before the database is created or migrated."""
+        """A hook for checks that should run before the database is created or migrated."""
 
     def execute(self, *args: Any, **options: Any) -> Any:
         try:

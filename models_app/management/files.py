@@ -115,14 +115,14 @@ class FileCommand(KaireonCommand):
 
 @contextmanager
 def _whole_or_not_at_all(path: Path) -> Iterator[IO[bytes]]:
-    """The file has no name until it is whole, so not even a killed process leaves a part of it behind."""
+    """Writes to an anonymous file and links it to `path` at the end, so a crash leaves no partial file."""
     with _unnamed_file(path.parent) as file:
         is_packed = path.suffix.lower() == ".gz"
         with gzip.GzipFile(path.name, "wb", 6, file) if is_packed else nullcontext(file) as writable:
             yield cast(IO[bytes], writable)
         file.seek(0)
         path.unlink(missing_ok=True)
-        try:  # A folder's descriptor, though unused, makes Python follow the link in /proc.
+        try:  # Passing src_dir_fd, though it is unused, makes Python follow the link in /proc.
             os.link(f"/proc/self/fd/{file.fileno()}", path, src_dir_fd=file.fileno())
         except OSError:  # Only Linux can give an open file a name, and not on every file system.
             with path.open("wb") as copy:
@@ -140,5 +140,5 @@ def extension(name: str | None) -> str:
 
 
 def _text(text: str, style: str = "") -> Text:
-    """Neither rich's markup nor a terminal's escape codes."""
+    """Text that is safe to print: rich's markup is not parsed, and control characters are escaped."""
     return Text("".join(c if c.isprintable() else repr(c)[1:-1] for c in text), style)

@@ -22,7 +22,7 @@ from typing_extensions import TypedDict
 
 from models_app.errors import Cause, Invalid
 
-#: Our words for pydantic's kinds of error. It has words of its own for the rest.
+#: Our messages for pydantic's error types. Other types keep pydantic's own.
 _MESSAGES = {
     "missing": "this field is required",
     "model_type": "send a JSON object",
@@ -42,7 +42,7 @@ _CONFIG = ConfigDict(alias_generator=to_camel, extra="forbid", strict=True, allo
 
 
 class Schema(BaseModel):
-    """Takes camelCase names, converts no types, and refuses unknown fields."""
+    """The base of request bodies: takes camelCase names, coerces no types, and refuses unknown fields."""
 
     model_config = ConfigDict(**_CONFIG, defer_build=True)
 
@@ -59,7 +59,7 @@ class Schema(BaseModel):
 
 
 class LightSchema(Struct, kw_only=True, gc=False):
-    """For requests that come by the thousand. It is validated as a Schema is, in less time and memory.
+    """Like `Schema`, but a msgspec Struct, which is cheaper for requests that come by the thousand.
 
     `__post_init__` takes the place of a model validator.
     """

@@ -35,7 +35,7 @@ class FinishWhen(Schema):
         return {name: value for name, value in conditions.items() if value} or None
 
 
-#: How a setting is checked, where its plain type does not say.
+#: The validating type for each setting whose declared type does not say enough.
 _CHECKED: dict[Any, Any] = {
     settings.OfferId | None: Id | None,
     settings.Control | None: Annotated[Control, AfterValidator(lambda sent: sent.model_dump(by_alias=True))]
@@ -67,7 +67,7 @@ def setting_type(key: str) -> Any:
 
 
 def _refused_with(advice: str) -> WrapValidator:
-    """One error for a union, in place of one for each of its members."""
+    """A validator that gives a union one error, `advice`, instead of one for each of its members."""
 
     def check(value: Any, validate: Callable[[Any], Any]) -> Any:
         try:

@@ -65,12 +65,12 @@ class DecisionRequest(LightSchema):
     dry_run: Annotated[bool, Field(description="Store nothing.")] = False
     limit: int = 0  # each kind of request has its own meaning and default
 
-    #: The most that its list may have. None for a score, whose one decision has no rank.
+    #: The number of slots in a ranked list. None for a score, whose one decision has no rank.
     slots: ClassVar[int | None] = None
     excluded: ClassVar[list[str]] = []
 
     def details(self) -> str | None:
-        """What is only stored, as JSON."""
+        """The fields that are stored but never affect the choice, as JSON."""
         return None
 
 
@@ -154,7 +154,7 @@ class OutcomeRequest(LightSchema):
             self.recommendation_id = slot_id(self.recommendation_id, self.rank)
 
     def details(self) -> str | None:
-        """What is only stored, as JSON."""
+        """The fields that are stored only for the record, as JSON."""
         return None if _details_of(self) == _NO_DETAILS else _as_stored(self, _DETAILS)
 
 
@@ -177,7 +177,7 @@ class KeylessOutcome(OutcomeRequest):
 
 @dataclass(frozen=True)
 class InvalidOutcome:
-    """An outcome that failed validation, with what it says about its model so that the model can show it."""
+    """An outcome that failed validation, with any usable ids, so its model's page can list the rejection."""
 
     error: KaireonError
     recommendation_id: str | None = None
@@ -222,7 +222,7 @@ def read_outcomes(items: list[Any]) -> Sequence[OutcomeRequest | InvalidOutcome]
 
 
 def _subject(data: Any) -> dict[str, str]:
-    """Those of the fields that say whose outcome it is that are valid by themselves."""
+    """Whichever of `customerId`, `offerId` and `outcome` are valid in an otherwise invalid outcome."""
     valid: dict[str, str] = {}
     for name in ("customerId", "offerId", "outcome") if isinstance(data, dict) else ():
         with suppress(KaireonError):

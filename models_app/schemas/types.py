@@ -81,7 +81,7 @@ def _json_within(most_bytes: int) -> AfterValidator:
 
 Name = Annotated[str, Field(min_length=1, max_length=MAX_ID_LENGTH, pattern=_NO_NUL)]
 Id = Annotated[Name, BeforeValidator(_integer_as_text, json_schema_input_type=Name | int)]
-#: Customers are stored under their tidy id. An offer keeps its spelling: see catalog/spellings.py.
+#: Customer ids are normalised with `tidy_id`. Offer ids keep their spelling: see catalog/spellings.py.
 CustomerId = Annotated[Id, AfterValidator(tidy_id)]
 Label = Annotated[str, Field(max_length=MAX_ID_LENGTH, pattern=_NO_NUL)]
 Text = Annotated[str, Field(max_length=10_000, pattern=_NO_NUL)]

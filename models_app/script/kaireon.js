@@ -44,7 +44,7 @@
     return settings.customerId || anonymousId() || null;
   }
 
-  // Gives the reply, or null. It never throws: the page must go on without us.
+  // Returns the reply, or null. It never throws, so that the host page keeps working.
   async function post(path, body, options) {
     try {
       const request = { method: "POST", credentials: "omit", body: JSON.stringify(body), ...options };
@@ -74,13 +74,13 @@
   const score = (model, options) => ask(`algorithm-models/${encodeURIComponent(model)}/score`, { ...options });
   const recommend = (model, options) => ask("recommend", { ...options, modelKey: model });
 
-  // A beacon needs no key, so the browser sends it without asking first, even as the page is left.
+  // A beacon has no key header, so it needs no CORS preflight and can be sent as the page unloads.
   async function report(decision, outcome = "click") {
     const recommendationId = typeof decision === "string" ? decision : decision?.recommendationId;
     return Boolean(recommendationId && (await post("beacon", { recommendationId, outcome }, { keepalive: true })));
   }
 
-  // The text at a path such as "price.now". No path is the payload itself, or else the label.
+  // The payload's text at a path such as "price.now". With no path, the payload itself or else the label.
   function textAt(decision, path) {
     const value = path
       ? path.split(".").reduce((within, name) => within?.[name], decision.payload)
@@ -96,7 +96,7 @@
     }
   }
 
-  // What each attribute does with its text. None can make the browser run it or read it as markup.
+  // How each data-kaireon-* attribute writes its text. None of them lets a payload inject script or markup.
   const WRITERS = {
     text(element, text) {
       if (!element.matches("script, style")) element.textContent = text;
@@ -121,7 +121,7 @@
   }
 
   function whenVisible(element, act) {
-    // Half of it, or half of the window for an element too tall for that.
+    // Seen means that half of the element is visible, or that it fills half of the window.
     const isSeen = (seen) => seen.intersectionRatio >= 0.5 || seen.intersectionRect.height >= innerHeight / 2;
     const observer = new IntersectionObserver(
       (changes) => {
@@ -174,7 +174,7 @@
     const reply = await (list ? recommend(list, { ...options, limit: slots.length }) : score(model, options));
     const decisions = reply && (list ? reply.decisions : [reply]);
     if (decisions) {
-      // A slot that is left over could repeat an offer from above it.
+      // Hide slots that got no decision: their own content could repeat an offer shown above.
       slots.forEach((slot, at) => (decisions[at] ? show(slot, decisions[at]) : (slot.style.display = "none")));
     }
     element.dataset.kaireonState = decisions ? "served" : "own";

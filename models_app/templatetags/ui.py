@@ -30,7 +30,7 @@ class Link(NamedTuple):
 
 @register.filter
 def active_fallback(model: AlgorithmModel) -> str | None:
-    """A fallback offer that is retired or outside its dates is not served: the leader takes its place."""
+    """The model's fallback offer, or None if it is retired or outside its dates and so not served."""
     offer = model.settings.fallback_offer
     arm = model.arms.filter(offer_id=offer).first() if offer else None
     return offer if arm and arm.availability == "active" else None
@@ -85,7 +85,7 @@ def signed(text: str) -> str:
 
 @register.filter
 def relative(lift: Lift | ControlLift) -> str:
-    """A lift as a percentage, once it is clear of zero. Until then its baseline is too noisy to divide by."""
+    """A lift as a percentage, or "" while its interval includes zero or its baseline is too noisy."""
     return "" if lift.relative is None or lift.low <= 0 <= lift.high else signed(percent(lift.relative))
 
 
@@ -97,7 +97,7 @@ def with_commands(text: str) -> str:
 
 @register.simple_tag(takes_context=True)
 def page_link(context: Context, name: str, number: int) -> str:
-    """This address, at another page of the list that the parameter `name` pages."""
+    """The current URL's query string, with the page parameter `name` set to `number`."""
     query = context["request"].GET.copy()
     query[name] = str(number)
     return f"?{query.urlencode()}"

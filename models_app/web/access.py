@@ -23,7 +23,7 @@ CONTENT_POLICY = (
 
 
 def page(ability: str) -> Callable[[View], View]:
-    """A view for logins that have this ability. A NotFound from it becomes the 404 page."""
+    """A decorator for views that need a login with `ability`. It also turns NotFound into the 404 page."""
 
     def decorate(view: View) -> View:
         @wraps(view)

@@ -1,4 +1,4 @@
-"""The page of any one change, with its preview if it has one."""
+"""The generic page for an `ActionForm`, such as a reset: the form, its preview and its confirmation."""
 
 from collections.abc import Callable
 from typing import Any
@@ -38,7 +38,7 @@ def named_key(request: HttpRequest, key_id: int) -> ApiKey:
 
 
 def action_page(kind: type[ActionForm], find: Callable[..., Any] = named_model, **options: Any) -> View:
-    """A view of this form, about the subject that `find` reads from the address."""
+    """Makes the view for a form class. `find` loads the form's subject from the URL's parameters."""
 
     @page(kind.needs)
     def view(request: HttpRequest, **address: Any) -> HttpResponse:

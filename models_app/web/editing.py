@@ -51,7 +51,7 @@ def curve(request: HttpRequest) -> HttpResponse:
 
 @page("edit")
 def retention(request: HttpRequest, key: str) -> HttpResponse:
-    """What the retention that is being typed would delete."""
+    """The preview, shown while typing, of what a new retention setting would delete."""
     model = get_model(key)
     seconds = typed_retention(
         model, request.GET.get("retention_seconds"), request.GET.get("attribution_seconds")
@@ -71,7 +71,7 @@ def _render(request: HttpRequest, form: ModelFields, **context: Any) -> HttpResp
 
 
 def _projection(model: AlgorithmModel | None, typed: Any) -> Figure | None:
-    """The ε curve of what is in the form, or None while that makes no sense."""
+    """The ε curve for the form's current values, or None while they are invalid."""
     base = model or AlgorithmModel(config=Settings().as_json())
     try:
         changes = {to_camel(name): float(typed[name]) for name in _CURVE if name in typed}

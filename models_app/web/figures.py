@@ -77,7 +77,7 @@ class Timeline:
         }
 
     def _groups(self) -> list[list[AuditEntry]]:
-        """Changes too close together for a label each share one."""
+        """Groups changes that are too close in time to have a label each."""
         groups: list[list[AuditEntry]] = []
         for entry in sorted(self.changes, key=lambda entry: entry.at):
             if entry.at < self.start:
@@ -104,7 +104,7 @@ class Timeline:
 
 
 def series_colours(series: Timeseries) -> dict[str | None, str]:
-    """By name, so that an arm keeps its colour when the ranking changes."""
+    """Each arm's chart colour, assigned in order of offer id so that it stays when the ranking changes."""
     offers = sorted(arm.offer_id for arm in series.arms if arm.offer_id is not None)
     colours: dict[str | None, str] = {offer: f"var(--series-{n})" for n, offer in enumerate(offers, 1)}
     return colours | {None: "var(--series-other)"}
@@ -132,7 +132,7 @@ def rate_figure(series: Timeseries, timeline: Timeline, *, continuous: bool) -> 
 def allocation_figure(series: Timeseries, timeline: Timeline) -> Figure:
     totals = np.sum([arm.pulls for arm in series.arms], axis=0)
     busy = np.flatnonzero(totals).tolist()
-    # The first and last periods reach to their edges, and a little further if they took no time to speak of.
+    # Extend the areas to the outer edges of the first and last periods, and further if those nearly meet.
     middles, places = _middles(series), [busy[0], *busy, busy[-1]]
     times = [series.starts[busy[0]], *(middles[index] for index in busy), series.ends[busy[-1]]]
     if times[-1] - times[0] < timeline.margin:
@@ -209,5 +209,5 @@ def _middles(series: Timeseries) -> list[datetime]:
 
 
 def _time(when: datetime) -> str:
-    """Plotly has no time zones, so every chart is in UTC."""
+    """A time as Plotly's text, without a zone. Plotly has no time zones, so every chart is in UTC."""
     return when.replace(tzinfo=None).isoformat(" ", "milliseconds")

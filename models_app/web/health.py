@@ -35,7 +35,7 @@ RANGES = {
     "all": None,
 }
 _POINTS, _CHANGES_MARKED, _LINES = 120, 60, 8
-#: The time shown after an idle model's last event, in which its latest ε has a length.
+#: How far the charts run past an idle model's last event, so that its latest ε shows as a line.
 _SHORTEST_TAIL = timedelta(seconds=8)
 
 

@@ -16,12 +16,12 @@ from models_app.web.access import page
 
 
 def own_jobs(request: HttpRequest) -> QuerySet[Job]:
-    """Not those of an earlier user of the same name."""
+    """The user's jobs, excluding those of an earlier account with the same name."""
     return Job.objects.filter(actor=actor(request), created_at__gte=request.user.date_joined)  # type: ignore[union-attr]
 
 
 def own_job(request: HttpRequest, job_id: UUID) -> Job:
-    """Anyone's simulation, but only one's own files, which can hold customer lists."""
+    """A job that the user may see: any simulation, but only their own file jobs, which hold customer data."""
     job = (own_jobs(request) | Job.objects.filter(handler__in=SIMULATIONS)).filter(pk=job_id).first()
     if job is None:
         raise NotFound("unknown_job", "You have no such job. Jobs and their files are deleted after a day.")

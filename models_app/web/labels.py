@@ -9,12 +9,12 @@ _SEPARATORS = " -_/.:"
 
 
 def chart_text(text: str, limit: int = 40) -> str:
-    """Plotly reads HTML in labels, and `%{…}` in hover templates."""
+    """Shortens and escapes text for Plotly, which interprets HTML and `%{…}` templates in labels."""
     return html.escape(_cut(text, limit), quote=False).replace("%{", "&#37;{")
 
 
 def distinct_labels(names: Sequence[str], limit: int) -> list[str]:
-    """Shortens each name around the place where it differs from the most similar one."""
+    """Shortens names for a legend, keeping the part in which each differs from the most similar one."""
     labels = [_shorten(name, [other for other in names if other != name], limit) for name in names]
     uses = Counter(labels)
     return [

@@ -1,7 +1,7 @@
 """Carries out each posted form once, however often a double click or a reload sends it.
 
-`{% csrf_token %}` differs each time a form is drawn, so the token and the values together name one press of
-a button. A view that has changed something answers with a redirect, and repeats are sent the same way.
+`{% csrf_token %}` differs each time a form is rendered, so the token and the values together identify one
+submission. A view that has changed something must answer with a redirect, and repeats get the same redirect.
 """
 
 import logging
@@ -45,7 +45,7 @@ class PostOnceMiddleware(MiddlewareMixin):
             if isinstance(response, HttpResponseRedirect):
                 submissions.finish(digest, response.url, _told(request))
             elif response.status_code == HTTPStatus.INTERNAL_SERVER_ERROR:
-                # Nobody knows what was changed, so it must not run again. It led nowhere.
+                # The view may have changed something before it failed, so block repeats, with no redirect.
                 submissions.finish(digest, "", "")
             else:
                 submissions.release(digest)
@@ -55,7 +55,7 @@ class PostOnceMiddleware(MiddlewareMixin):
 
 
 def protect_form(view: Callable[..., HttpResponseBase]) -> Callable[..., HttpResponseBase]:
-    """For the inner part of a `csrf_exempt` view, which has checks to make before the body is read."""
+    """CSRF and run-once protection for the inner part of a `csrf_exempt` view that checks access first."""
 
     @csrf_protect
     @wraps(view)
@@ -66,7 +66,7 @@ def protect_form(view: Callable[..., HttpResponseBase]) -> Callable[..., HttpRes
 
 
 def _answer_to_repeat(request: HttpRequest) -> HttpResponseBase | None:
-    """None lets the view run."""
+    """The response to a form that was already submitted, or None after claiming a first submission."""
     if request.method != "POST" or not request.user.is_authenticated:
         return None
     digest = post_digest(request, "once")

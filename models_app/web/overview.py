@@ -11,7 +11,7 @@ from models_app.web.access import page
 from models_app.web.live import render_live
 
 _STEP, _HEIGHT = 5, 24
-#: Each list to choose from: its parameter, its label, and its choices, of which the blank is the default.
+#: The filter dropdowns: by query parameter, a label and the choices. The blank choice is the default.
 _CHOICES = {
     "status": ("Status", STATUSES),
     "health": ("Health", {name: health.label for name, health in HEALTHS.items()}),
@@ -61,7 +61,7 @@ def models(request: HttpRequest) -> HttpResponse:
 
 
 def _wanted(query: QueryDict) -> Wanted:
-    """A choice that does not exist, as in a mistyped address, is the default."""
+    """The search, filters and page in the query string. An unknown choice falls back to the default."""
     chosen = {name: str(query[name]) for name, (_, choices) in _CHOICES.items() if query.get(name) in choices}
     return Wanted(search=typed_search(query), page=query.get("page", ""), **chosen)
 

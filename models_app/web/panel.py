@@ -31,7 +31,7 @@ class BarScale:
 
     @classmethod
     def fitting(cls, arms: list[ArmHealth]) -> "BarScale":
-        """From zero to the means, and to the intervals unless a barely known arm's would dwarf the bars."""
+        """A scale that covers zero, the means and the intervals, but clips any very wide interval."""
         means = [0.0, *(arm.mean for arm in arms if arm.mean is not None)]
         ends = [*means, *(end for arm in arms for end in arm.interval or ())]
         room = (max(means) - min(means)) / 2 or 1
@@ -90,7 +90,7 @@ def arms_panel(health: Health, query: QueryDict, colours: dict[str | None, str])
 
 
 def _belief(model: AlgorithmModel, arm: Arm) -> str:
-    """What the policy holds about an arm beyond its counts."""
+    """The arm's prior and, for binary Thompson sampling, its posterior, as text."""
     parts = [f"prior {beta(arm.prior)}"] if arm.prior else []
     if model.model_type == "thompson_bandit" and not model.continuous:
         parts.append(f"posterior {beta(beta_posteriors([arm])[0])}")

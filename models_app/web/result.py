@@ -44,7 +44,7 @@ def report(health: Health) -> Report | None:
 
 
 def rule_in_words(model: AlgorithmModel) -> str:
-    """Completes "It finishes by itself", or is blank."""
+    """The finish rule as the end of the sentence "It finishes by itself…", or "" if none applies."""
     rule, parts = model.settings.finish_when, []
     if rule is None or model.status != "active":
         return ""

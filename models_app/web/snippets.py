@@ -19,12 +19,12 @@ class PageTag(NamedTuple):
     html: str
     key: ApiKey | None
     unlisted: list[str]  # the outcomes that the script reports, and the model would refuse
-    allowing: str  # the query that fills the settings in with them
+    allowing: str  # the query string that pre-fills the settings form to allow those outcomes
 
 
 def snippets(model: AlgorithmModel, url: str, has_arms: bool) -> dict[str, str]:
-    """Plain text, by language. A model's key needs no quoting, in a shell or in Python."""
-    # The outcome without which this model would count only successes, and when to send it.
+    """Example code as plain text, keyed by language. A model's key never needs quoting in either."""
+    # If the model would otherwise count only successes: the extra outcome to send, and when to send it.
     also = when = ""
     if model.settings.reward_wait_seconds is None:
         also, when = "dismiss", "when the customer does not act, because this model does not count silence"
@@ -38,7 +38,7 @@ def snippets(model: AlgorithmModel, url: str, has_arms: bool) -> dict[str, str]:
 
 
 def page_tag(model: AlgorithmModel, url: str, *, slots: int) -> PageTag:
-    """The script's tag, and markup for the fields of the model's first payload, in each slot if it ranks."""
+    """The HTML to paste into a site: the script's tag, and markup for the fields of one offer's payload."""
     key = browser_key_for(model.key)
     payload = next(
         iter(read_payloads(model.arms.filter(status="active").exclude(payload_digest="")[:1]).values()), None
@@ -56,7 +56,7 @@ def page_tag(model: AlgorithmModel, url: str, *, slots: int) -> PageTag:
 
 
 def _roles_of_fields(payload: Any) -> dict[str, Any]:
-    """Goes by the fields' names. The empty name stands for a payload that is plain text, or the label."""
+    """Sorts a payload's fields by name into images, a link and texts. "" is the whole payload or label."""
     if not isinstance(payload, dict):
         return {"texts": [""]}
     names = [name for name, value in payload.items() if isinstance(value, str | int | float)][:_MOST_FIELDS]

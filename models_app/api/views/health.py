@@ -34,7 +34,7 @@ class ArmHealthDocument(Document):
 
 class BestDocument(Document):
     offer_id: str
-    expected_loss: float = Field(description="Of shipping it, as a share of the best arm's reward.")
+    expected_loss: float = Field(description="From shipping this offer, as a share of the best arm's reward.")
 
 
 class SegmentValueDocument(Document):
@@ -50,7 +50,7 @@ class SegmentsDocument(Document):
     personalized: bool
     clear: bool = Field(description="Whether it clearly changes the best offer.")
     gain: float = Field(
-        description="Of serving each value its best offer, as a share of the one best's reward."
+        description="The relative gain from serving each value its best offer, over one offer for all."
     )
     values: list[SegmentValueDocument]
 
@@ -98,7 +98,7 @@ def _with_interval(lift: Lift | ControlLift) -> dict[str, Any]:
 
 class ControlDocument(Document):
     offer_id: str
-    decisions: int = Field(description="Those that were held out.")
+    decisions: int = Field(description="The control group's decisions.")
     mean: float | None
     bandit_decisions: int
     bandit_mean: float | None
@@ -120,7 +120,7 @@ class StorageDocument(Document):
     stored: AmountDocument
     last_day: AmountDocument = Field(description="What the last 24 hours added, before any pruning.")
     levels_off_at: int | None = Field(
-        description="The bytes of `stored`, if every day is like that. Null without retention."
+        description="The bytes that `stored` settles at, at the rate of `lastDay`. Null without retention."
     )
     fingerprint_bytes: int = Field(description="An estimate of what is kept of pruned customers and keys.")
     pruned_decisions: int

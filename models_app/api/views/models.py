@@ -60,7 +60,7 @@ def _named(model: AlgorithmModel, arm: Arm) -> NamedArm:
 
 
 def _listed(models: list[AlgorithmModel]) -> list[ListedModel]:
-    """In the same few queries for any number of models."""
+    """The models' documents with their verdicts and worst findings, in a fixed number of queries."""
     worker, payloads = worker_state(), read_payloads(arm for model in models for arm in model.arms.all())
     documents: list[ListedModel] = []
     for model, assessment in zip(models, assess(models), strict=True):

@@ -51,13 +51,13 @@ class RetractionDocument(Document):
     customer_ids: list[str] | None
     offer_ids: list[str] | None
     recommendation_ids: list[str] | None
-    decisions: int = Field(description="How many match the filters.")
-    pulls: int = Field(description="Those that it took out of the counts.")
-    awaiting: int = Field(description="Those that it stopped from becoming pulls.")
+    decisions: int = Field(description="How many decisions match the filters.")
+    pulls: int = Field(description="How many of them the retraction took out of the counts.")
+    awaiting: int = Field(description="How many of them it stopped from becoming pulls.")
     returned: int | None = Field(description="The pulls that its undo brought back.")
     pruned_before: IsoTime | None = Field(description="Set if it asked for older decisions, which were gone.")
     pruned: int = Field(description="Its decisions that were pruned since, which no undo brings back.")
-    out_of_reach: str | None = Field(description="Those two in words. Null if retention is not in its way.")
+    out_of_reach: str | None = Field(description="`prunedBefore` and `pruned` in words, if either applies.")
     arms: dict[str, BeforeAndAfter]
     created_at: IsoTime
     created_by: str

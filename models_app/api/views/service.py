@@ -14,7 +14,7 @@ from models_app.errors import Unavailable
 
 
 def check_health() -> dict[str, str]:
-    """Healthy means that a decision could be stored."""
+    """Raises Unavailable unless the database could store a decision now."""
     with connection.cursor() as cursor:
         # Managed PostgreSQL services turn read-only when their disk fills.
         cursor.execute("SELECT 'off'" if connection.vendor == "sqlite" else "SHOW transaction_read_only")

@@ -1,4 +1,4 @@
-"""Score and respond through Django: for a login, and under a WSGI server. The fast path answers the rest."""
+"""DRF views of score and respond, for session logins and WSGI servers. Other calls take the fast path."""
 
 from typing import Any
 

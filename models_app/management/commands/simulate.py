@@ -80,7 +80,7 @@ class Command(FileCommand):
         if options["model"] is not None:
             migrate()
         comparison = plan_comparison(**{name: options[name] for name in _PLAN if options[name] is not None})
-        # Opened first, so that a path that cannot be written costs no simulation.
+        # Open the output first, so that an unwritable path fails before the simulation runs.
         with self.output(options["html"]) if options["html"] else nullcontext() as file:
             with self.progress() as bar:
                 report = comparison.run(bar)

@@ -42,7 +42,7 @@ function theme() {
   };
 }
 
-// What depends on the chart's width, which the server does not know.
+// Adjusts tick counts and legend names to the chart's width, which the server does not know.
 function fit(data, layout, width) {
   if (layout.xaxis?.type === "date") layout.xaxis.nticks = Math.max(3, Math.floor(width / TIME_LABEL));
   if (width < NARROW) for (const trace of data) trace.name = trace.meta?.short ?? trace.name;
@@ -58,7 +58,7 @@ const resizing = new ResizeObserver((entries) => {
 
 async function draw(chart, force) {
   const source = document.getElementById(`${chart.id}-figure`)?.textContent;
-  // Drawing again would take a selection out of the user's hands.
+  // Skip the redraw if nothing changed, or if it would clear a range that the user has selected.
   if (!source || (!force && (drawn.get(chart) === source || chart.matches(":active, [data-held]")))) return;
   const first = !drawn.has(chart);
   drawn.set(chart, source);

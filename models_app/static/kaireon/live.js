@@ -19,7 +19,7 @@ function isInUse(region) {
   return (
     region.matches(":active") ||
     (!selection.isCollapsed && selection.containsNode(region, true)) ||
-    // htmx gives the focus back by id. Receipts' ids are their places, which pass to other receipts.
+    // htmx restores focus by id, but receipts' ids are row numbers, which a refresh gives to other receipts.
     (focused && (!focused.id || region.id === "receipt-lines"))
   );
 }

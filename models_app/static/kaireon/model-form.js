@@ -1,4 +1,4 @@
-// A model's form saves what it shows, so a default that follows another field has to change on the page.
+// Keeps dependent defaults in step on a model's form, since the form saves exactly what it shows.
 
 const fields = document.getElementById("id_reward_type").form.elements;
 

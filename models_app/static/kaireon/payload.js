@@ -20,7 +20,7 @@ function parse(text) {
   }
 }
 
-// Fields would round a number that JavaScript cannot hold.
+// Whether every number in a value is small enough for JavaScript to hold. The Fields view would round others.
 function isExact(value) {
   if (typeof value === "number") return Math.abs(value) <= Number.MAX_SAFE_INTEGER;
   return value === null || typeof value !== "object" || Object.values(value).every(isExact);
@@ -72,7 +72,7 @@ class PayloadEditor {
   }
 
   showJson() {
-    // A field that is wrong is not in the JSON yet, and would be lost.
+    // Stay in the Fields view while a field is invalid: it is not in the JSON yet, and would be lost.
     if (![...this.rows.querySelectorAll("input, textarea")].every((each) => each.reportValidity())) return;
     this.rows.replaceChildren();
     this.show(false);

@@ -3,7 +3,7 @@
 const panel = document.getElementById("selection");
 const ready = new Set();
 
-// Plotly leaves out the parts of a time that are zero.
+// Pads a Plotly time, which omits trailing zero parts, to YYYY-MM-DDTHH:MM:SS.
 function toSeconds(time) {
   return (time + "0000-01-01 00:00:00".slice(time.length)).slice(0, 19).replace(" ", "T");
 }

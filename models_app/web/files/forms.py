@@ -1,4 +1,4 @@
-"""The forms before an upload, and the one that says how to read it."""
+"""The Files page's forms: uploads, exports, and the options for reading an uploaded table."""
 
 from collections.abc import Iterable, Sequence
 from typing import Any
@@ -37,7 +37,7 @@ LABELS = {
     "dates": "Date order",
     "timezone": "Time zone",
 }
-#: These stay folded away until they are set, or a message mentions them.
+#: Fields that stay collapsed until they are set, or a message mentions them.
 _RARE = (
     "repeats", "outcome-column", "event", "squares", "eligible", "decimal", "dates", "timezone", "encoding",
     "everyone",
@@ -142,13 +142,13 @@ class _Checkboxes(forms.MultipleChoiceField):
 
 
 def _list_of(label: str, values: Iterable[str], *first: tuple[str, str]) -> forms.Field:
-    """The table's own names. Only the worker can check a choice among them, and says best what is wrong."""
+    """A select of names from the table. It accepts any value, since only the worker can validate one."""
     widget = forms.Select(choices=[*first, *((value, value) for value in values)])
     return forms.CharField(label=label, required=False, widget=widget, strip=False, max_length=1000)
 
 
 class ReadingForm(forms.Form):
-    """How to read an upload. `outline` is what the worker last saw of it, and `questions` what it asked."""
+    """The options for reading an upload, built from earlier previews' `outline` and `questions`."""
 
     def __init__(
         self, data: Any, upload: dict[str, Any], outline: dict[str, Any], questions: dict[str, list[str]]

@@ -51,7 +51,7 @@ _UPLOADS = (
     ),
 )
 KINDS = {kind.name: kind for kind in _UPLOADS}
-#: All that can be a job. These two have no upload.
+#: Every kind of file job: the uploads, and two that need no file.
 RUNS = KINDS | {
     "export": Kind("export", "read", "Export"),
     "undo": Kind("undo", "edit", "Undo an outcome list"),

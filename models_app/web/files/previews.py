@@ -17,7 +17,7 @@ from models_app.web.access import page
 from models_app.web.files.forms import LABELS, ReadingForm
 from models_app.web.files.runs import outcome_of, own, preview_url
 
-#: An older preview is made again, since the model has moved on.
+#: A preview older than this is run again, since the model's counts may have changed.
 _FRESH = timedelta(seconds=60)
 _UNFINISHED = (Job.State.QUEUED, Job.State.RUNNING)
 
@@ -37,7 +37,7 @@ def preview(request: HttpRequest, job_id: UUID) -> HttpResponse:
     job = _preview_job(upload, options, runs, is_poll=request.headers.get("HX-Trigger") == "understood")
     context = outcome_of(job) | _first_rows(job.result or {})
     form.mentioned = " ".join([job.error, *(context["summary"].notes if "summary" in context else [])])
-    # The form is replaced only when its fields change, so that it never closes a list that is open.
+    # Replace the form only when its fields change, so that a refresh never closes an open dropdown.
     fields = [(field.name, getattr(field.field.widget, "choices", None)) for field in form.usual()]
     shape = hashlib.sha256(repr((fields, _table_of(options))).encode()).hexdigest()[:12]
     context |= {
@@ -54,7 +54,7 @@ def preview(request: HttpRequest, job_id: UUID) -> HttpResponse:
 
 
 def _table_of(options: Options | QueryDict) -> str:
-    """Another sheet or encoding is another table, with other columns."""
+    """A key for the chosen sheet and encoding. When it changes, the column choices no longer apply."""
     return f"{options.get('sheet', '')}/{options.get('encoding', '')}"
 
 
@@ -72,9 +72,9 @@ def _form(data: QueryDict, upload: Job, runs: list[Job]) -> ReadingForm:
 
 
 def _preview_job(upload: Job, options: Options, runs: list[Job], *, is_poll: bool) -> Job:
-    """The newest run if it is this preview and is not stale, or else a new one.
+    """Reuses a fresh preview job with these options, or starts a new one.
 
-    A page that only waits leaves other previews alone, or two tabs would cancel each other's for ever.
+    A poll never cancels other previews, or two tabs would cancel each other's for ever.
     """
     for job in runs if is_poll else runs[:1]:
         if job.arguments == options | {"upload": str(upload.pk), "dryRun": True} and _is_current(job):
@@ -99,7 +99,7 @@ def _drop_unfinished_previews(runs: list[Job]) -> None:
 def _first_rows(made: dict[str, Any]) -> dict[str, Any]:
     outline = made.get("outline", {})
     columns = outline.get("found", {})
-    if outline and "columns" in made:  # The whole run knows better, as of a column that names no offer.
+    if outline and "columns" in made:  # Prefer the finished run's columns to the outline's.
         columns = {role: outline["header"].index(name) for role, name in made["columns"].items()}
     found = {index: LABELS[role].removesuffix(" column") for role, index in columns.items() if role in LABELS}
     order = sorted(range(len(outline.get("header", ()))), key=lambda index: index not in found)

@@ -8,7 +8,7 @@ from django.core.files.uploadhandler import FileUploadHandler
 
 
 class UnnamedFileUploadHandler(FileUploadHandler):
-    """Django's own handler names its temporary file, which a killed process then leaves behind."""
+    """Spools uploads to an anonymous temporary file. Django's named one would outlive a killed process."""
 
     def new_file(self, *args: Any, **kwargs: Any) -> None:
         super().new_file(*args, **kwargs)

@@ -50,7 +50,7 @@ def index(request: HttpRequest) -> HttpResponse:
     return render(request, "files/index.html", context)
 
 
-# Checking the token reads the whole body, so the login, the role and the size are checked before it.
+# The CSRF check reads the whole body, so it is left to `_upload`, after the login, role and size checks.
 @csrf_exempt
 @page("read")
 def upload(request: HttpRequest, kind: str) -> HttpResponseBase:
@@ -80,7 +80,7 @@ def _upload(request: HttpRequest, kind: Kind) -> HttpResponse:
 
 @page("edit")
 def undo(request: HttpRequest, list_id: int) -> HttpResponse:
-    """Starts a dry run, whose result offers the real one."""
+    """Undoes an outcome list. The first POST starts a dry run, whose result page asks for confirmation."""
     listed = UploadedList.objects.filter(pk=list_id).first()
     if listed is None:
         raise NotFound("unknown_list", "There is no such outcome list. Its model may have been deleted.")

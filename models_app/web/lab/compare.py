@@ -1,4 +1,4 @@
-"""Compare policies: at once if that is quick, else as a job."""
+"""The lab's comparison page. A quick comparison runs in the request, and a slow one as a job."""
 
 import json
 from functools import lru_cache
@@ -20,7 +20,7 @@ from models_app.web.jobs import own_job
 from models_app.web.lab.figures import present
 from models_app.web.lab.forms import POLICIES, CompareForm
 
-# A web process also serves scores, so it takes on no more than this.
+# The longest comparison that runs in the web process, which also serves scores.
 QUICK_SECONDS = 1.0
 _SCENARIO_RUNS = 10
 
@@ -39,7 +39,7 @@ def scenarios(request: HttpRequest) -> HttpResponse:
 
 @page("read")
 def compare(request: HttpRequest) -> HttpResponse:
-    """A quick comparison is its own link. Only a POST starts a long one."""
+    """A quick comparison runs on GET, so it can be linked to. A long one needs a POST, and starts a job."""
     form = CompareForm(request.POST) if request.method == "POST" else CompareForm.from_query(request.GET)
     return form.attempt(lambda: _compare(request, form)) or _render(request, form, None)
 
@@ -62,7 +62,7 @@ def _compare(request: HttpRequest, form: CompareForm) -> HttpResponse:
 
 @lru_cache(maxsize=8)
 def _remembered(request: str) -> dict[str, Any]:
-    """Without a model's moving counts the seed fixes the result, so opening the page again costs nothing."""
+    """A cached comparison. Only for those that read no model's counts, where the seed fixes the result."""
     return plan_comparison(**json.loads(request)).run()
 
 

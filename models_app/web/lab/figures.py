@@ -16,7 +16,7 @@ _COLOURS = 8
 
 
 def present(report: dict[str, Any], labels: Mapping[str, str]) -> dict[str, Any]:
-    """The context of lab/results.html. A spec without a label stands for itself."""
+    """The template context of lab/results.html. `labels` gives display names for policy specs."""
 
     def labelled(row: dict[str, Any], *keys: str) -> dict[str, Any]:
         return row | {key: labels.get(row[key], row[key]) for key in keys}

@@ -48,7 +48,7 @@ class LinkableForm(ServiceForm):
         """Bound to a link's values, with the defaults for whatever the link leaves out."""
         data = query.copy()
         for name, field in cls.base_fields.items():
-            # A list of checkboxes is left out when it is empty, so it has its default only on a plain link.
+            # Browsers omit a checkbox list with nothing ticked, so skip its default if `others` is given.
             if name not in data and not (isinstance(field.initial, list) and data.get("others")):
                 data.setlist(name, field.initial if isinstance(field.initial, list) else [field.initial])
         return cls(data)
@@ -90,7 +90,7 @@ class TutorialForm(LinkableForm):
 
 
 class PullsForm(TutorialForm):
-    """A run so far, which the browser keeps."""
+    """Adds the counts of the tutorial's run so far, which the browser keeps and sends back."""
 
     pulls = forms.JSONField()
     rewards = forms.JSONField()

@@ -1,4 +1,4 @@
-"""Step through ε-greedy. The browser only shows pulls: the live policy's code makes them."""
+"""The step-through ε-greedy tutorial. The server makes the pulls with the real policy's code."""
 
 from dataclasses import asdict
 from itertools import islice

@@ -45,7 +45,7 @@ class Command(KaireonCommand):
         if password is None:
             raise CommandError("This database is in use. Run `kaireon demo`, which makes one of its own.")
         self.stderr.write("Simulating three days of history…", style_func=str)
-        # As an exit, so that the folder is removed if the demo is stopped before it serves.
+        # Turn signals into a normal exit, so that the folder is removed if the demo is stopped early.
         for signum in (signal.SIGINT, signal.SIGTERM):
             signal.signal(signum, lambda *_: sys.exit())
         create_examples()

@@ -5,7 +5,7 @@ for (const part of document.querySelectorAll("[data-when]")) {
   const input = part.querySelector("input, select");
   const update = () => (part.hidden = !part.dataset.is.split(" ").includes(choice.value));
   choice.addEventListener("change", update);
-  // A browser will not send a form with a bad value, and cannot point at one that is hidden.
+  // Unhide an invalid field: the browser blocks the form, and cannot show an error on a hidden one.
   input.addEventListener("invalid", () => (part.hidden = false));
   if (!input.ariaInvalid) update();
 }

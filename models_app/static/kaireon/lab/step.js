@@ -35,7 +35,7 @@ async function advance(count) {
   let problem = "";
   try {
     while (history.length < until) {
-      // Pulls fetched under another ε are not this run's future any more.
+      // Prefetched pulls are stale once ε has changed, so fetch them again.
       if (ahead[0]?.epsilon === epsilon()) history.push(ahead.shift());
       else ahead = await fetchAhead();
     }
