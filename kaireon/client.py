@@ -260,8 +260,8 @@ class Client:
         if sent:
             reply = self._call("POST", "respond/bulk", {"outcomes": [bodies[i] for i in sent]}, True)
             errors = {failure["index"]: ApiError(**failure["error"]) for failure in reply["errors"]}
-            for place, (index, receipt) in enumerate(zip(sent, reply["results"], strict=True)):
-                results[index] = errors.get(place) or _read(Receipt, receipt)
+            for position, (index, receipt) in enumerate(zip(sent, reply["results"], strict=True)):
+                results[index] = errors.get(position) or _read(Receipt, receipt)
         return results
 
     def create_model(self, body: Json) -> Json:

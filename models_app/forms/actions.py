@@ -115,15 +115,15 @@ class ConfirmedForm(ActionForm):
 
     def fingerprint(self) -> str:
         """The confirm button's value: a hash of the previewed values, and the subject's version."""
-        return f"{self._values_mark()}_{self._subject_mark()}"
+        return f"{self._values_hash()}_{self._subject_version()}"
 
     def carry_out(self, request: HttpRequest) -> bool:
         if "confirm" not in request.POST or not self.is_valid():
             return False
         values, _, subject = request.POST["confirm"].partition("_")
-        if values != self._values_mark():
+        if values != self._values_hash():
             self.warning = "Nothing was changed: the values are not those you previewed. Check, then confirm."
-        elif subject != self._subject_mark():
+        elif subject != self._subject_version():
             self.warning = (
                 "Nothing was changed: the model has changed since the preview. Check, then confirm."
             )
@@ -131,10 +131,10 @@ class ConfirmedForm(ActionForm):
             self.warning = f"Nothing was changed. Type {self.must_type} to confirm."
         return not self.warning and super().carry_out(request)
 
-    def _values_mark(self) -> str:
+    def _values_hash(self) -> str:
         return hashlib.sha256(ascii(self.cleaned_data).encode()).hexdigest()
 
-    def _subject_mark(self) -> str:
+    def _subject_version(self) -> str:
         """The model's version, as its latest audit entry's id. So traffic does not outdate a preview."""
         model = getattr(self.subject, "model", self.subject)
         if not isinstance(model, AlgorithmModel):

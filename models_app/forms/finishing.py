@@ -91,10 +91,10 @@ class FinishForm(ConfirmedForm):
         self.shipment = plan_shipment(self.subject, self.cleaned_data["offer_id"])
         return ChangePreview()
 
-    def _values_mark(self) -> str:
+    def _values_hash(self) -> str:
         """Also hashes the previewed offer, so that confirming cannot ship a different one."""
         shown = self.preview() and (self.shipment.by_segment or self.shipment.offer_id)
-        return super()._values_mark() + hashlib.sha256(ascii(shown).encode()).hexdigest()
+        return super()._values_hash() + hashlib.sha256(ascii(shown).encode()).hexdigest()
 
     def perform(self, actor: str) -> AlgorithmModel:
         return finish_model(model=self.subject, offer_id=self.cleaned_data["offer_id"], actor=actor)

@@ -133,7 +133,7 @@ def allocation_figure(series: Timeseries, timeline: Timeline) -> Figure:
     totals = np.sum([arm.pulls for arm in series.arms], axis=0)
     busy = np.flatnonzero(totals).tolist()
     # Extend the areas to the outer edges of the first and last periods, and further if those nearly meet.
-    middles, places = _middles(series), [busy[0], *busy, busy[-1]]
+    middles, indices = _middles(series), [busy[0], *busy, busy[-1]]
     times = [series.starts[busy[0]], *(middles[index] for index in busy), series.ends[busy[-1]]]
     if times[-1] - times[0] < timeline.margin:
         times[0], times[-1] = times[0] - timeline.margin, times[-1] + timeline.margin
@@ -141,7 +141,7 @@ def allocation_figure(series: Timeseries, timeline: Timeline) -> Figure:
         {
             **names,
             "x": [_time(when) for when in times],
-            "y": [round(arm.pulls[index] / int(totals[index]), 4) for index in places],
+            "y": [round(arm.pulls[index] / int(totals[index]), 4) for index in indices],
             "hovertemplate": "%{y:.1%}",
             "stackgroup": "arms",
             "mode": "lines",

@@ -39,10 +39,10 @@ class BarScale:
 
     def span(self, one: float, other: float) -> str:
         """The CSS that stretches an element between two values."""
-        left, right = sorted(self.place(value) for value in (one, other))
+        left, right = sorted(self.fraction(value) for value in (one, other))
         return f"left: {left:.2%}; width: {right - left:.2%}"
 
-    def place(self, value: float) -> float:
+    def fraction(self, value: float) -> float:
         return min(max((value - self.low) / (self.high - self.low or 1), 0), 1)
 
 
@@ -86,7 +86,7 @@ def arms_panel(health: Health, query: QueryDict, colours: dict[str | None, str])
         for arm in shown
     ]
     traffic = "Traffic now" if health.model.status == "active" else "Traffic if active"
-    return ArmsPanel(rows, page, f"{scale.place(0):.2%}", traffic)
+    return ArmsPanel(rows, page, f"{scale.fraction(0):.2%}", traffic)
 
 
 def _belief(model: AlgorithmModel, arm: Arm) -> str:

@@ -106,11 +106,11 @@ class Factor:
     def levels(self, codes: Floats) -> Indices:
         levels = np.where(codes == MISSING, ABSENT, OTHER)
         if len(self.categories):
-            place = self.categories.searchsorted(codes)
-            levels = np.where(self.categories.take(place, mode="clip") == codes, 2 + place, levels)
+            index = self.categories.searchsorted(codes)
+            levels = np.where(self.categories.take(index, mode="clip") == codes, 2 + index, levels)
         if len(self.edges):
-            place = 1 + len(self.categories) + self.edges.searchsorted(codes, "right")
-            levels = np.where(np.abs(codes) <= _LARGEST, place, levels)
+            index = 1 + len(self.categories) + self.edges.searchsorted(codes, "right")
+            levels = np.where(np.abs(codes) <= _LARGEST, index, levels)
         return levels
 
 

@@ -4,7 +4,7 @@ import numpy as np
 from scipy.special import expit
 
 from models_app.core.arms import ArmStats, Floats, Mask
-from models_app.core.evidence.scale import Scale, between, odds_shift, transplant
+from models_app.core.evidence.scale import Scale, between, odds_shift, rebase_counts
 from models_app.core.posteriors import Beta
 
 _LEAST = 1e-6
@@ -64,7 +64,7 @@ class Belief(ArmStats):
             shift = odds_shift(all_trials, plausible, expected, _SHIFT_PRIOR_SUCCESSES)
             # Rewards without trials are late ones, whose decisions the fit has already allowed for.
             successes = successes * (trials > 0)
-            trials, successes = transplant(trials, successes, odds, shift)
+            trials, successes = rebase_counts(trials, successes, odds, shift)
         # Refunds can take an arm's successes down, but never to nothing.
         alpha = np.maximum(self.alpha + successes, self.alpha / 10)
         beta = np.maximum(self.beta + trials - successes, self.beta / 10)

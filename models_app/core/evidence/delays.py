@@ -26,7 +26,7 @@ class Delays:
         return float(np.interp(share, _SHARES, self.seconds)) if len(self.seconds) else None
 
 
-def ripeness(cells: Cells) -> tuple[Floats, Delays]:
+def arrived_shares(cells: Cells) -> tuple[Floats, Delays]:
     """The share of each cell's rewards that should have arrived by the latest outcome, and the delays.
 
     Delays are right-censored: only decisions at least as old as a delay could have shown it. So each reward

@@ -50,10 +50,10 @@ class Effects:
         apart = chosen - self.centres[:, None]
         return chosen @ self.offsets.T, ((apart @ self.covariance) * apart).sum(axis=2).T
 
-    def doubt_in(self, stratum: float) -> Floats | None:
+    def stratum_variance(self, stratum: float) -> Floats | None:
         """Each group's extra variance in this eligible set, or None if the set is not a common one."""
-        place = self.strata.searchsorted(stratum)
-        return self.doubt[place] if place < len(self.strata) and self.strata[place] == stratum else None
+        index = self.strata.searchsorted(stratum)
+        return self.doubt[index] if index < len(self.strata) and self.strata[index] == stratum else None
 
 
 @dataclass(frozen=True)
@@ -113,7 +113,7 @@ def learn_effects(cells: Cells, arm: Indices, arms: int, trials: Floats, success
         strata=strata,
         stratum_offsets=effects[0, of_strata],
         stratum_shares=shares[-3],
-        doubt=_doubt(fit, of_strata),
+        doubt=_stratum_variances(fit, of_strata),
         slot_offsets=effects[0, of_slots],
     )
     offsets = effects[fit.group[arm], columns].sum(axis=0)
@@ -141,7 +141,7 @@ def _common_strata(cells: Cells) -> tuple[Floats, Indices]:
     return strata[common], level[stratum]
 
 
-def _doubt(fit: Regression, strata: slice) -> Floats:
+def _stratum_variances(fit: Regression, strata: slice) -> Floats:
     """By stratum and group, the variance added because the group's data came from other strata."""
     covariance, centres = np.linalg.inv(fit.shared_precision[strata, strata]), fit.centres[:, strata]
     leaning = centres @ covariance

@@ -59,11 +59,13 @@ class Evidence:
             stats.total_reward - reward + self.excess[0, places],
         )
         if pulls.any() or (not own_level and reward.any()):
-            (trials, successes), (worth, extra) = scale.tosses(pulls, reward), self.recent[:, places]
+            (trials, successes), (worth, extra) = scale.as_trials(pulls, reward), self.recent[:, places]
             belief = belief.plus(trials * worth, successes + trials * extra, own_level=own_level)
         if stats.prior_alpha.any():
             weight = self.prior_weight[places]
-            prior = scale.tosses(weight * (stats.prior_alpha + stats.prior_beta), weight * stats.prior_alpha)
+            prior = scale.as_trials(
+                weight * (stats.prior_alpha + stats.prior_beta), weight * stats.prior_alpha
+            )
             belief = belief.plus(*prior, own_level=False)
         return belief
 
@@ -71,7 +73,7 @@ class Evidence:
         """For one eligible set and, with `codes`, a row for each visitor with those encoded attributes."""
         if self.effects is None:
             return belief
-        group, doubt = self.effects.group[places], self.effects.doubt_in(stratum)
+        group, doubt = self.effects.group[places], self.effects.stratum_variance(stratum)
         if codes is None:
             return belief if doubt is None else belief.shifted(0.0, doubt[group])
         offsets, variances = self.effects.of_visitors(self.effects.columns(codes))

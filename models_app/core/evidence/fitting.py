@@ -11,10 +11,10 @@ from models_app.core.arms import ArmStats, Floats, Indices
 from models_app.core.evidence.belief import Belief
 from models_app.core.evidence.cap import find_cap
 from models_app.core.evidence.cells import Cells
-from models_app.core.evidence.delays import ripeness
+from models_app.core.evidence.delays import arrived_shares
 from models_app.core.evidence.effects import Fitted, differ, learn_effects
 from models_app.core.evidence.evidence import Evidence
-from models_app.core.evidence.scale import Scale, transplant, usual_rate
+from models_app.core.evidence.scale import Scale, rebase_counts, usual_rate
 from models_app.core.evidence.shifts import Shifts, find_shifts
 from models_app.core.evidence.steps import Moments, in_steps
 from models_app.core.evidence.sums import sum_by, table
@@ -69,10 +69,10 @@ def fit_counts(history: Sequence[ArmStats], continuous: bool) -> Belief:
     """
     totals, arms = _with_priors(history[-1]), history[-1].pulls.shape[-1]
     scale = Scale.continuous(totals, signed=True) if continuous else Scale.binary(totals)
-    trials, successes = scale.tosses(totals.pulls, totals.total_reward)
+    trials, successes = scale.as_trials(totals.pulls, totals.total_reward)
     rate = usual_rate(trials.sum(axis=-1), successes.sum(axis=-1))
     pulls = np.diff([stats.pulls for stats in history], axis=0, prepend=0)
-    counts = scale.tosses(pulls, np.diff([stats.total_reward for stats in history], axis=0, prepend=0))
+    counts = scale.as_trials(pulls, np.diff([stats.total_reward for stats in history], axis=0, prepend=0))
     ticks = ticks_of(pulls.sum(axis=-1), counts[0].sum(axis=-1) * rate * (1 - rate), arms).reshape(
         len(pulls), -1
     )
@@ -87,7 +87,7 @@ def fit_counts(history: Sequence[ArmStats], continuous: bool) -> Belief:
     if not totals.prior_alpha.any():
         return belief
     return belief.plus(
-        *scale.tosses(totals.prior_alpha + totals.prior_beta, totals.prior_alpha), own_level=False
+        *scale.as_trials(totals.prior_alpha + totals.prior_beta, totals.prior_alpha), own_level=False
     )
 
 
@@ -124,7 +124,7 @@ class Prepared:
         self.every_attribute, self.arm = cells[reported], arm[reported]
         self.cells = self.every_attribute.having(records.personalized)
         self.moment = self.cells.moments()
-        ripe, self.delays = ripeness(self.cells)
+        ripe, self.delays = arrived_shares(self.cells)
         self._count(ripe if records.silence_counts else np.ones(len(ripe)))
 
     def _of_present_arms(self, cells: Cells) -> tuple[Cells, Indices]:
@@ -159,13 +159,13 @@ class Prepared:
             self.scale = Scale.continuous(totals, signed=bool(losses or totals.total_reward.min() < 0))
         else:
             self.scale = Scale.binary(totals)
-        trials, successes = self.scale.tosses(totals.pulls, totals.total_reward)
+        trials, successes = self.scale.as_trials(totals.pulls, totals.total_reward)
         self.rate = float(usual_rate(trials.sum(), successes.sum()))
         self.signal = _signal(trials[:-1], np.array(self.rate))
         # A young decision without a reward may be no failure. That matters where rates are high.
         worth = self.scale.worth[arm] * (1 - self.rate) / (1 - ripe * self.rate)
-        self.trials, self.successes = Scale(self.scale.low, self.scale.span, worth).tosses(pulls, reward)
-        self.opening = self.scale.tosses(np.append(opening.pulls, 0), np.append(opening.total_reward, 0))
+        self.trials, self.successes = Scale(self.scale.low, self.scale.span, worth).as_trials(pulls, reward)
+        self.opening = self.scale.as_trials(np.append(opening.pulls, 0), np.append(opening.total_reward, 0))
 
     @cached_property
     def fitted(self) -> Fitted | None:
@@ -178,7 +178,7 @@ class Prepared:
         """Each cell's trials and successes, had its visitors been average ones."""
         if self.fitted is None:
             return self.trials, self.successes
-        return transplant(self.trials, self.successes, self.fitted.odds, self.fitted.offsets)
+        return rebase_counts(self.trials, self.successes, self.fitted.odds, self.fitted.offsets)
 
     @cached_property
     def steps(self) -> Steps:

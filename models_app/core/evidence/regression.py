@@ -22,7 +22,7 @@ from models_app.core.evidence.tracking import arm_variance
 # A grid of standard deviations for a factor's per-arm effects, and its prior. The first means "no effect".
 SPREADS = np.array([0.005, 0.05, 0.1, 0.2, 0.4, 0.8, 1.6, 3.2])
 SPREAD_PRIOR = np.array([0.7, 0.06, 0.07, 0.08, 0.06, 0.02, 0.007, 0.003])
-KINSHIP = 2.0  # the weight of SPREAD_PRIOR, in factors, against the model's other factors
+SPREAD_PRIOR_WEIGHT = 2.0  # the weight of SPREAD_PRIOR, in factors, against the model's other factors
 _MOST_ROUNDS, _LONGEST_MOVE = 14, 3.0
 _MOST_ENTRIES, _MOST_ARMS, _MOST_JUDGED = 400_000, 64, 160
 
@@ -62,7 +62,7 @@ def regress(arm: Indices, arms: int, trials: Floats, successes: Floats, terms: S
     width, start = sum(sizes), log_odds(np.array(successes.sum() + 0.5), np.array(trials.sum() + 1))
     group, groups = _groups(sum_by(arm, trials, arms), width)
     of_cell, arm_prior = group[arm], float(arm_variance(expit(start)))
-    places = [of_cell * width + at.start + term.levels for term, at in zip(terms, columns, strict=True)]
+    flat_indices = [of_cell * width + at.start + term.levels for term, at in zip(terms, columns, strict=True)]
     learned = [index for index, term in enumerate(terms) if term.interacts]
     spreads = np.array([SPREADS @ SPREAD_PRIOR * term.interacts for term in terms])
     spreads[0], matters = np.sqrt(arm_prior), np.zeros(len(terms))
@@ -73,7 +73,7 @@ def regress(arm: Indices, arms: int, trials: Floats, successes: Floats, terms: S
         weight, surprise = trials * rate * (1 - rate), successes - trials * rate
         gram = _gram(of_cell, groups, weight, terms, columns)
         target = weight * (moved - lone[arm]) + surprise
-        score = np.sum([sum_by(place, target, groups * width) for place in places], axis=0).reshape(
+        score = np.sum([sum_by(flat, target, groups * width) for flat in flat_indices], axis=0).reshape(
             groups, width
         )
         before = spreads.copy()
@@ -85,7 +85,7 @@ def regress(arm: Indices, arms: int, trials: Floats, successes: Floats, terms: S
             spreads[learned] = np.sqrt(spreads[learned] * (chances @ SPREADS))
             matters[learned] = 1 - chances[:, 0]
             posterior = _Posterior(gram, score, shared_prior, np.repeat(spreads, sizes))
-        change = sum((posterior.effects - effects).ravel()[place] for place in places)
+        change = sum((posterior.effects - effects).ravel()[flat] for flat in flat_indices)
         # Arms in the last group have no per-arm effects, but each still gets its own intercept.
         pull = sum_by(arm, surprise - weight * change, arms) - lone / arm_prior
         lone_change = (group == groups - 1) * pull / (sum_by(arm, weight, arms) + 1 / arm_prior)
@@ -167,4 +167,4 @@ def _weigh_spreads(likelihoods: Floats) -> Floats:
     """Each factor's posterior over `SPREADS`. Where the other factors matter, this one is likelier to."""
     alone = softmax(likelihoods + np.log(SPREAD_PRIOR), axis=1)
     others = np.maximum(alone.sum(axis=0) - alone, 0)
-    return softmax(likelihoods + np.log(KINSHIP * SPREAD_PRIOR + others), axis=1)
+    return softmax(likelihoods + np.log(SPREAD_PRIOR_WEIGHT * SPREAD_PRIOR + others), axis=1)

@@ -52,7 +52,7 @@ class Scale:
         own = np.where(signed | (reward > 0), noise(pulls, reward, squares), 0)
         return cls(low, span, 1 / np.maximum(own, noise(count, total, all_squares)))
 
-    def tosses(self, pulls: Floats, reward: Floats) -> tuple[Floats, Floats]:
+    def as_trials(self, pulls: Floats, reward: Floats) -> tuple[Floats, Floats]:
         """Arms' pulls and rewards, as trials and successes."""
         return pulls * self.worth, (reward - self.low * pulls) / self.span * self.worth
 
@@ -62,12 +62,12 @@ def between(values: Floats, low: Floats | float, high: Floats | float) -> Floats
     return np.minimum(np.maximum(values, low), high)
 
 
-def transplant(trials: Floats, successes: Floats, odds: Floats, offset: Floats) -> tuple[Floats, Floats]:
+def rebase_counts(trials: Floats, successes: Floats, odds: Floats, offset: Floats) -> tuple[Floats, Floats]:
     """Converts counts observed at log-odds `odds + offset` to equally informative counts at `odds`.
 
     Where successes are rare, a trial at twice the rate simply counts as two.
 
-    >>> [round(float(n)) for n in transplant(1000, 3, np.log(0.001), np.log(2))]
+    >>> [round(float(n)) for n in rebase_counts(1000, 3, np.log(0.001), np.log(2))]
     [1996, 3]
     """
     here, there = expit(between(odds + offset, -25, 25)), expit(between(odds, -25, 25))

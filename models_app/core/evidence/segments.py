@@ -91,11 +91,11 @@ def find_splits(records: Records, active: Mask) -> list[Split]:
 def _own_effects(model: Prepared, term: Term, time: Term) -> tuple[Floats, float]:
     """One attribute's log-odds by level and arm, and the chance that they differ by arm."""
     shape = (model.arms, term.size, time.size)
-    places, place = np.unique(
+    distinct, inverse = np.unique(
         np.ravel_multi_index((model.arm, term.levels, time.levels), shape), return_inverse=True
     )
-    arm, levels, era = np.unravel_index(places, shape)
-    trials, successes = (sum_by(place, counts) for counts in model.alike)
+    arm, levels, era = np.unravel_index(distinct, shape)
+    trials, successes = (sum_by(inverse, counts) for counts in model.alike)
     fit = regress(
         arm, model.arms, trials, successes, [term._replace(levels=levels), time._replace(levels=era)]
     )

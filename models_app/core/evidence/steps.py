@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 
 from models_app.core.arms import Floats, Indices
-from models_app.core.evidence.scale import log_odds, odds_shift, transplant, usual_rate
+from models_app.core.evidence.scale import log_odds, odds_shift, rebase_counts, usual_rate
 from models_app.core.evidence.sums import sum_by, table
 from models_app.core.evidence.tracking import Steps, step_of
 
@@ -36,6 +36,6 @@ def in_steps(cells: Moments, ticks: Floats, arms: int, rate: float) -> Steps:
         usual = usual_rate(step_trials.sum(axis=1), step_successes.sum(axis=1))[:, None]
         rates = (np.clip(step_successes, 0, step_trials) + borrowed * usual) / (step_trials + borrowed)
         shift = odds_shift(*totals, sum_by(moment, trials * rates[step, arm]), _MOMENT_PRIOR_SUCCESSES)
-        moved = transplant(trials, successes, log_odds(rates, np.ones(1))[step, arm], shift[moment])
+        moved = rebase_counts(trials, successes, log_odds(rates, np.ones(1))[step, arm], shift[moment])
         step_trials, step_successes = (table(step, arm, counts, shape) for counts in moved)
     return Steps(step_trials, step_successes, sum_by(step_by_moment, ticks, shape[0]))

@@ -42,13 +42,13 @@ def compare(sides: Sides) -> Comparison:
     (bandit_size, bandit_reward), (size, reward) = sides.sums.sum(axis=2).tolist()
     mean, bandit_mean = reward / size if size else None, bandit_reward / bandit_size if bandit_size else None
     lift = None
-    if mean is not None and bandit_mean is not None and (reach := _reach(sides.sums)):
+    if mean is not None and bandit_mean is not None and (reach := _half_width(sides.sums)):
         value = bandit_mean - mean
         lift = ControlLift(value, value - reach, value + reach, value / mean if mean > 0 else None)
     return Comparison(round(size), mean, round(bandit_size), bandit_mean, lift)
 
 
-def _reach(sums: Floats) -> float | None:
+def _half_width(sums: Floats) -> float | None:
     """Half the width of the lift's interval, or None while there is too little data."""
     decisions, rewards = sums[:, 0], sums[:, 1]
     buckets = np.count_nonzero(decisions, axis=1).min()

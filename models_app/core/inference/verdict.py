@@ -93,8 +93,10 @@ def _has_lost_its_lead(standing: Standing, arm: int) -> bool:
     """Whether the arm has clearly fallen and is no longer surely best, though its all-time sums still win."""
     if standing.learned is None or standing.learned.fit is None:
         return False
-    evidence, places = standing.learned.fit
-    fallen = [shift.offer_id for shift in clear_shifts(standing, evidence.shifts, places) if shift.factor < 1]
+    evidence, indices = standing.learned.fit
+    fallen = [
+        shift.offer_id for shift in clear_shifts(standing, evidence.shifts, indices) if shift.factor < 1
+    ]
     if standing.offers[arm] not in fallen:
         return False
     return bool(standing.learned.overall.probability_best(standing.active)[arm] < 1 - ERROR_RATE)

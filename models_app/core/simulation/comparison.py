@@ -131,8 +131,8 @@ def _report(specs: Sequence[str], results: Mapping[str, Result], best: float, ev
 def crossover(results: Mapping[str, Result]) -> dict[str, Any] | None:
     """The best-finishing policy that came from behind, and the last one that it passed."""
     ranked = sorted(results, key=lambda spec: -results[spec].final_reward)
-    for place, spec in enumerate(ranked):
-        passed = [(_passing_step(results[spec], results[other]), other) for other in ranked[place + 1 :]]
+    for rank, spec in enumerate(ranked):
+        passed = [(_passing_step(results[spec], results[other]), other) for other in ranked[rank + 1 :]]
         step, other = max(passed, default=(0, ""))
         if step:
             return {"step": step, "policy": spec, "overtakes": other}

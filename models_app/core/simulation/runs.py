@@ -70,7 +70,7 @@ class Runs:
         assert self._belief is not None
         fitted = self._history[-1]
         since = stats.pulls - fitted.pulls, stats.total_reward - fitted.total_reward
-        return self._belief.plus(*self._belief.scale.tosses(*since))
+        return self._belief.plus(*self._belief.scale.as_trials(*since))
 
     def step(self) -> None:
         """Makes one decision in every run, and learns its reward at once."""

@@ -7,7 +7,7 @@ from models_app.core import ArmStats, make_policy
 from models_app.core.evidence import storage
 from models_app.core.evidence.cap import find_cap
 from models_app.core.evidence.cells import MOST_CELLS, Cells
-from models_app.core.evidence.delays import ripeness
+from models_app.core.evidence.delays import arrived_shares
 from models_app.core.evidence.fitting import Records, fit
 
 
@@ -61,7 +61,7 @@ def test_young_decisions_are_worth_the_share_of_rewards_that_have_had_time():
         (n * day, 0, 500, 20 * (n < 20), 10 * day) for n in range(30)
     ]
     cells = cells_of(rows)
-    ripe, delays = ripeness(cells)
+    ripe, delays = arrived_shares(cells)
     assert ripe[cells.time > 21 * day] == pytest.approx(1 / 3, abs=0.02)
     assert ripe[cells.time < 19 * day] == pytest.approx(1)
     assert (delays.within(0.25), delays.within(0.9)) == (0, 10 * day)
