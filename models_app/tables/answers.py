@@ -20,10 +20,10 @@ def answer(cell: str) -> str:
     number = rough_number(text.removesuffix("%"))
     if not text or text in DASHES or truth(text) is False or number == 0:
         return NO
-    return YES if truth(text) or number or is_trace(text) else text.casefold()
+    return YES if truth(text) or number or is_date_or_link(text) else text.casefold()
 
 
-def is_trace(cell: str) -> bool:
+def is_date_or_link(cell: str) -> bool:
     """Whether a cell holds a date or a link, as a report gives for those who clicked."""
     return looks_dated(cell) or cell.startswith(("http://", "https://", "/"))
 
@@ -31,12 +31,12 @@ def is_trace(cell: str) -> bool:
 class Question(Invalid):
     """An error that the user resolves with the `only` option, by saying which of a column's values count."""
 
-    def __init__(self, doubt: str, column: str, values: Sequence[str], example: str | None) -> None:
+    def __init__(self, issue: str, column: str, values: Sequence[str], example: str | None) -> None:
         remedy = "Say which rows count with {only}, such as {example}, or {every} for all of them."
         if example is None:
             remedy = "If every row counts, say so with {only} {every}."
         choices = {"example": quoted(f"{column}={example}"), "every": quoted(f"{column}={ANY}")}
-        super().__init__(Message("{doubt} " + remedy, doubt=doubt, **choices), "ambiguous_column")
+        super().__init__(Message("{issue} " + remedy, issue=issue, **choices), "ambiguous_column")
         self.column, self.values = column, [value for value in values if "\0" not in value]
 
 

@@ -15,7 +15,7 @@ NO_COLUMN = "none"
 
 
 @dataclass(frozen=True)
-class Rank:
+class Tier:
     """One tier of equally good headings: those in `names`, and those whose `reading` is among `topics`."""
 
     names: frozenset[str]
@@ -46,7 +46,7 @@ class ColumnRole:
 
     name: str
     meaning: str
-    ranks: tuple[Rank, ...]
+    tiers: tuple[Tier, ...]
     required: bool = False
 
     def needed(self) -> "ColumnRole":
@@ -58,7 +58,7 @@ class ColumnRole:
             exact = [i for i, cell in enumerate(header) if unguard(tidy(cell)) == tidy(chosen)]
             wanted = plain_name(chosen)
             return exact or [i for i, cell in enumerate(header) if wanted and plain_name(cell) == wanted]
-        return next(filter(None, (rank.among(header) for rank in self.ranks)), [])
+        return next(filter(None, (tier.among(header) for tier in self.tiers)), [])
 
     def find(self, header: Sequence[str], chosen: str | None, taken: Collection[int]) -> int | None:
         found = self.candidates(["" if i in taken else cell for i, cell in enumerate(header)], chosen)
@@ -82,17 +82,17 @@ def missing_column(lack: str, header: Sequence[str], *fields: str) -> Invalid:
     return Invalid(text, "missing_column")
 
 
-def _rank(names: str, *topics: str) -> Rank:
-    return Rank(frozenset(names.split()), topics)
+def _tier(names: str, *topics: str) -> Tier:
+    return Tier(frozenset(names.split()), topics)
 
 
-def _role(name: str, meaning: str, *ranks: str | Rank) -> ColumnRole:
-    return ColumnRole(name, meaning, tuple(_rank(rank) if isinstance(rank, str) else rank for rank in ranks))
+def _role(name: str, meaning: str, *tiers: str | Tier) -> ColumnRole:
+    return ColumnRole(name, meaning, tuple(_tier(tier) if isinstance(tier, str) else tier for tier in tiers))
 
 
 _OWN_REWARD = "reward rewards totalreward"
-_SUCCESSES = _rank("uniqueclicks linkclicks clicksall isclick uniqueopens accepts", *headings.SUCCESSES)
-_AMOUNTS = _rank("conversionvalue convvalue ordervalue", AMOUNT)
+_SUCCESSES = _tier("uniqueclicks linkclicks clicksall isclick uniqueopens accepts", *headings.SUCCESSES)
+_AMOUNTS = _tier("conversionvalue convvalue ordervalue", AMOUNT)
 
 OFFER = _role(
     "offer",
@@ -110,7 +110,7 @@ PULLS = _role(
     "pulls",
     "impressions impr imps sends sent emailssent trials exposures visitors impressionen",
     "delivered deliveries recipients views sessions users visits shown n",
-    _rank("", headings.PULLS),
+    _tier("", headings.PULLS),
 )
 SUCCESSES = _role("reward", "the reward", _OWN_REWARD, _SUCCESSES, _AMOUNTS, "outcome response")
 AMOUNTS = _role("reward", "the amount", _OWN_REWARD, _AMOUNTS)
@@ -148,14 +148,14 @@ def outcome_flag(outcome: str | None) -> ColumnRole:
     stems = [stem, "conversion"] if stem == "convert" else [stem]
     # Any of these headings would do, so each gets its own tier and two of them are never ambiguous.
     starts, ends = ("", "unique", "total", "is", "has"), ("ed", "d", "", "s")
-    ranks = [start + stem + end for stem in stems for start in starts for end in ends]
-    return _role("reward", "the reward", "reward", *ranks, _rank("", *filter(None, [topic(outcome)])))
+    tiers = [start + stem + end for stem in stems for start in starts for end in ends]
+    return _role("reward", "the reward", "reward", *tiers, _tier("", *filter(None, [topic(outcome)])))
 
 
 def outcome_time(outcome: str | None) -> ColumnRole:
     """The column that says when: "Clicked at" for a click, but not "Opened at" or "Signed up on"."""
     about = topic(outcome or "")
-    own = Rank(frozenset(), [about or headings.CLICK], headings.time_of)
+    own = Tier(frozenset(), [about or headings.CLICK], headings.time_of)
     of_orders = [
         "createdat created datecreated createddate createdutc createddateutc createdatutc",
         "paidat processedat",
@@ -166,6 +166,6 @@ def outcome_time(outcome: str | None) -> ColumnRole:
         own,
         "timestamp occurredat eventtime eventdate",
         "datetime date datum",
-        Rank(frozenset(), [headings.ANY_EVENT], headings.time_of),
+        Tier(frozenset(), [headings.ANY_EVENT], headings.time_of),
         *(of_orders if about == CONVERT else []),
     )

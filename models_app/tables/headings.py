@@ -43,7 +43,7 @@ _DERIVED = _set("rate ratio percent pct per avg average mean share cost spent ro
 _TIME = _set("at on date time timestamp datetime day datum zeit fecha")
 _OF_AN_EVENT = _set("event activity occurred first last utc gmt local")
 #: Words that suggest that a success should not count, in a heading or a cell.
-_DOUBTS = _set(
+_DISQUALIFYING = _set(
     "bot bots robot machine automated proxy scanner prefetch fraud fraudulent invalid suspicious test "
     "refund refunds refunded cancelled canceled cancellation void voided returned returns chargeback "
     "reversed failed declined rejected unpaid pending abandoned lost storniert erstattet annulé annulée "
@@ -118,8 +118,8 @@ def is_label(heading: str) -> bool:
     return bool(words(heading) & (_TIME | {"id", "year", "month", "week", "hour", "position", "rank"}))
 
 
-def casts_doubt(text: str) -> bool:
-    return bool(words(text) & _DOUBTS)
+def disqualifies(text: str) -> bool:
+    return bool(words(text) & _DISQUALIFYING)
 
 
 def is_loss(text: str) -> bool:

@@ -8,10 +8,10 @@ from typing import Any
 
 from models_app.errors import Message, TooLarge
 from models_app.schemas.types import MAX_ARMS, MAX_COUNT
-from models_app.tables import columns, headings, history_doubts
+from models_app.tables import columns, headings, history_checks
+from models_app.tables.ambiguities import KEPT_FAILURES, Currencies, UnreadColumns
 from models_app.tables.cells import MAYBE_TOTAL_LABEL, TOTAL_LABEL, identifier, quoted
 from models_app.tables.columns import ColumnRole
-from models_app.tables.doubts import KEPT_FAILURES, Currencies, Doubts
 from models_app.tables.numbers import number_text
 from models_app.tables.source import Source, undecodable, unreadable
 from models_app.tables.table import Row, Table, is_blank, is_filler, no_rows
@@ -36,8 +36,8 @@ def history_roles(binary: bool) -> list[ColumnRole]:
 def read_history(table: Table, binary: bool) -> dict[str, Totals]:
     """Each offer's sums. With no column of pulls, every row is one pull."""
     table.find_columns()
-    history_doubts.check_export_can_be_summed(table)
-    history_doubts.check_reward_column(table, binary)
+    history_checks.check_export_can_be_summed(table)
+    history_checks.check_reward_column(table, binary)
     return _HistoryReader(table, binary).read()
 
 
@@ -48,14 +48,14 @@ class _HistoryReader:
         self.pulls, self.rewards, self.squares = map(table.numbers, ("pulls", "reward", "squares"))
         self.reward = self.rewards.successes if binary and self.has_totals else self.rewards.amount
         self.arms: dict[str, Totals] = {}
-        self.doubtful: set[str] = set()  # offers named like totals, whose every row is checked
+        self.maybe_totals: set[str] = set()  # offers named like totals, whose every row is checked
         self.rows = self.last_pulls = self.last_total_at = 0
         self.has_only_flags = True  # every reward is 0 or 1
-        self.breakdowns = history_doubts.Breakdowns(table)
+        self.breakdowns = history_checks.Breakdowns(table)
         self.currencies = None if binary else Currencies(table)
-        self.doubts = None if self.has_totals else Doubts(table)
+        self.unread = None if self.has_totals else UnreadColumns(table)
         # A recipient who clicked three times is one success, as in a list of outcomes.
-        self.is_one_each = binary and not self.has_totals and history_doubts.names_recipients(table)
+        self.is_one_each = binary and not self.has_totals and history_checks.names_recipients(table)
         self.successes = 0  # rows with a reward
         self.about = headings.outcome_topic(table.header[table.columns["reward"]])
         self.unnamed: tuple[int, Row] | None = None
@@ -65,7 +65,7 @@ class _HistoryReader:
         table, arms = self.table, self.arms
         for number, cells in table.rows():
             offer = table.read("offer", identifier, number, cells)
-            if offer not in arms or offer in self.doubtful:
+            if offer not in arms or offer in self.maybe_totals:
                 if not self._admit(offer, number, cells):
                     continue
             elif self.footnotes:
@@ -77,8 +77,8 @@ class _HistoryReader:
                 continue
             if reward:
                 self._note_success(number, cells, reward)
-            elif self.rows < KEPT_FAILURES and self.doubts:
-                self.doubts.see_failure(cells)
+            elif self.rows < KEPT_FAILURES and self.unread:
+                self.unread.see_failure(cells)
             if pulls > 1:
                 self.breakdowns.see(offer, pulls, cells)
             arm.pulls += pulls
@@ -95,8 +95,8 @@ class _HistoryReader:
             self.has_only_flags = False
         if self.currencies:
             self.currencies.check(number, cells)
-        if self.doubts:
-            self.doubts.see(number, cells, self.about)
+        if self.unread:
+            self.unread.see(number, cells, self.about)
 
     def _counts(self, number: int, cells: Row) -> tuple[int, float, float | None]:
         table = self.table
@@ -133,7 +133,7 @@ class _HistoryReader:
                 raise table.fault("offer", number, cells, problem)
             self.arms[offer] = Totals()
             if MAYBE_TOTAL_LABEL.match(offer):
-                self.doubtful.add(offer)
+                self.maybe_totals.add(offer)
             if not self.has_totals and " " in offer and is_blank(cells[1:]):
                 self.footnotes[offer] = number, cells
             else:
@@ -199,7 +199,7 @@ class _HistoryReader:
             table.skip(number, "note", cells)
         if not self.arms:
             raise no_rows()
-        for offer in sorted(self.doubtful & self.arms.keys())[:5]:
+        for offer in sorted(self.maybe_totals & self.arms.keys())[:5]:
             table.notes.append(f"{quoted(offer)} was taken as an offer. If it is a total, remove its row.")
         if self.rewards.assumption:
             table.notes.append(self.rewards.assumption)
@@ -209,15 +209,15 @@ class _HistoryReader:
             )
         for offer, arm in self.arms.items():
             self._check(offer, arm)
-        if self.doubts:
-            history_doubts.check_rows_are_impressions(table, self.rows / len(self.arms), self.has_only_flags)
-            self.doubts.check_taken_back()
+        if self.unread:
+            history_checks.check_rows_are_impressions(table, self.rows / len(self.arms), self.has_only_flags)
+            self.unread.check_taken_back()
             # Skip the check for a heading such as "reward", which may be a rating that everyone gives.
             if self.about and self.successes == self.rows > 1:
-                history_doubts.check_not_only_successes(table)
+                history_checks.check_not_only_successes(table)
         else:
             counts = {offer: (arm.pulls, arm.reward) for offer, arm in self.arms.items()}
-            history_doubts.check_no_offer_is_the_total(table, counts)
+            history_checks.check_no_offer_is_the_total(table, counts)
             self.breakdowns.check(counts)
 
     def _check(self, offer: str, arm: Totals) -> None:

@@ -9,8 +9,8 @@ from models_app.core.inference.evaluation import Logged
 from models_app.errors import Invalid, Message
 from models_app.schemas.types import MAX_ARMS
 from models_app.tables import columns
+from models_app.tables.ambiguities import Currencies
 from models_app.tables.cells import MAYBE_TOTAL_LABEL, TOTAL_LABEL, identifier, quoted
-from models_app.tables.doubts import Currencies
 from models_app.tables.table import Row, Table, is_blank, is_filler, no_rows
 
 _RANK = re.compile(r"[1-9][0-9]?(\.0)?")

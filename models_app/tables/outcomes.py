@@ -8,10 +8,10 @@ from typing import NamedTuple
 from models_app.core.accounting import NEGATIVE, NEUTRAL, NOT_PRESENTED, POSITIVE, REFUND
 from models_app.errors import Invalid, Message
 from models_app.tables import columns, headings
-from models_app.tables.answers import NO, YES, is_trace
+from models_app.tables.ambiguities import ColumnTally, Currencies, UnreadColumns, ask
+from models_app.tables.answers import NO, YES, is_date_or_link
 from models_app.tables.cells import identifier, quoted
 from models_app.tables.columns import ColumnRole, missing_column
-from models_app.tables.doubts import Currencies, Doubts, Watched, ask
 from models_app.tables.headings import plain_name, topic
 from models_app.tables.lists import data_rows, refuse_an_id_as_heading
 from models_app.tables.numbers import rough_number
@@ -41,7 +41,7 @@ class OutcomeRow(NamedTuple):
 
 def outcome_roles(outcome: str | None, binary: bool) -> list[ColumnRole]:
     # A mail tool's "Subject" is no offer id, and with a customer the offer is optional.
-    offer = replace(columns.OFFER, ranks=columns.OFFER.ranks[:2])
+    offer = replace(columns.OFFER, tiers=columns.OFFER.tiers[:2])
     reward = columns.outcome_flag(outcome) if binary else columns.AMOUNTS
     ids = [columns.RECOMMENDATION, columns.CUSTOMER, offer]
     return [
@@ -102,7 +102,7 @@ class OutcomeList:
         """Reads every row, and asks about the columns that could change which of them are successes."""
         table = self.table
         watches_time = self._is_bare and "time" in table.columns and not self._time_tells
-        doubts = Doubts(table, [table.columns["time"]] if watches_time else [])
+        unread = UnreadColumns(table, [table.columns["time"]] if watches_time else [])
         currencies = None if self.binary else Currencies(table)
         orders: dict[int, int] = {}
         for number, cells in data_rows(table, ["recommendation", "customer"], quietly=False):
@@ -112,26 +112,26 @@ class OutcomeList:
                 if "event" not in table.choices.columns:
                     self._check_one_order(row, cells, orders)
             if self.is_success(row):
-                doubts.see(number, cells, headings.outcome_topic(row.name) if row.name else self._about)
+                unread.see(number, cells, headings.outcome_topic(row.name) if row.name else self._about)
             else:
-                doubts.see_failure(cells)
+                unread.see_failure(cells)
         if self._is_bare:
-            self._check_bare(doubts)
-        doubts.check_taken_back(is_event_log="outcome-column" in table.columns)
+            self._check_bare(unread)
+        unread.check_taken_back(is_event_log="outcome-column" in table.columns)
         if "time" not in {*table.columns, *table.choices.columns}:
-            doubts.check_undated()
+            unread.check_undated()
 
-    def _check_bare(self, doubts: Doubts) -> None:
+    def _check_bare(self, unread: UnreadColumns) -> None:
         """With no outcome or reward column, every row counts. Asks if another column suggests otherwise."""
         told = self.table.choices.columns
-        watched = [column for column in doubts.columns if not headings.casts_doubt(column.heading)]
+        watched = [column for column in unread.columns if not headings.disqualifies(column.heading)]
         own = [column for column in watched if column.about and column.about == self._about]
         is_proven = self._time_tells or any(column.counts.keys() == {YES} for column in own)
         for column in watched:
             said = None if column.is_free_text else self._other_outcome(column)
             if said and "outcome-column" not in told:
-                doubt = f"{column.place(said)} it looks as if not every row is a {self.outcome}."
-                raise ask(doubt, "outcome-column", "every row is")
+                issue = f"{column.location(said)} it looks as if not every row is a {self.outcome}."
+                raise ask(issue, "outcome-column", "every row is")
             if "reward" in told:
                 continue
             answers = column.counts.keys()
@@ -139,19 +139,19 @@ class OutcomeList:
                 raise column.question(f"It looks as if not every row is a {self.outcome}.", YES)
             nobody_was_lost = headings.is_loss(column.heading) and answers == {NO}
             if NO in answers and (column in own or not (is_proven or nobody_was_lost)):
-                doubt = f"{column.place(NO)} it looks as if not every row is a {self.outcome}."
-                raise ask(doubt, "reward", "every row is") if self.binary else column.question(doubt, YES)
+                issue = f"{column.location(NO)} it looks as if not every row is a {self.outcome}."
+                raise ask(issue, "reward", "every row is") if self.binary else column.question(issue, YES)
             could_be_money = rough_number(column.example) and not headings.is_label(column.heading)
             if could_be_money and not self.binary and self._about == headings.CONVERT:
-                doubt = f"No column was read as the amount, which {quoted(column.heading)} may be."
-                raise ask(doubt, "reward", "the list has no amounts")
+                issue = f"No column was read as the amount, which {quoted(column.heading)} may be."
+                raise ask(issue, "reward", "the list has no amounts")
         if not is_proven and not {"reward", "outcome-column"} & told.keys():
             self._check_right_list([column for column in watched if column.counts])
         if "reward" in told:  # The user has confirmed that every row is the outcome.
             answered = [column for column in watched if column in own or column.is_yes_or_no]
-            doubts.columns = [column for column in doubts.columns if column not in answered]
+            unread.columns = [column for column in unread.columns if column not in answered]
 
-    def _check_right_list(self, watched: list[Watched]) -> None:
+    def _check_right_list(self, watched: list[ColumnTally]) -> None:
         """Asks if the columns suggest a list of some other event, such as opens or bounces."""
         for column in watched:
             if headings.is_status(column.heading) and len(column.counts) > 1:
@@ -159,8 +159,8 @@ class OutcomeList:
             about = headings.measure(column.heading) or headings.time_of(column.heading)
             is_loss = headings.is_loss(column.heading) or all(map(headings.is_loss, column.counts))
             if about in headings.SUCCESSES - {self._about} or (is_loss and NO not in column.counts):
-                doubt = f"The list has {quoted(column.heading)}, and no column for {self.outcome}."
-                raise ask(doubt, "reward", f"every row is a {self.outcome}")
+                issue = f"The list has {quoted(column.heading)}, and no column for {self.outcome}."
+                raise ask(issue, "reward", f"every row is a {self.outcome}")
 
     def _check_one_order(self, row: OutcomeRow, cells: Row, seen: dict[int, int]) -> None:
         """Refuses rows that would be merged as one order, but differ. `seen` holds hashes of earlier rows."""
@@ -174,10 +174,10 @@ class OutcomeList:
             return
         order, whole = hash((row.recommendation, row.customer, row.name, row.reward)), hash(tuple(cells))
         if seen.setdefault(order, whole) != whole:
-            doubt = f"Row {row.row} has an earlier row's customer and amount. An order id tells if it is new."
-            raise ask(doubt, "event", "such rows are one order")
+            issue = f"Row {row.row} has an earlier row's customer and amount. An order id tells if it is new."
+            raise ask(issue, "event", "such rows are one order")
 
-    def _other_outcome(self, column: Watched) -> str | None:
+    def _other_outcome(self, column: ColumnTally) -> str | None:
         """If the column holds event names, such as Clicked or Sent, the first that is not `self.outcome`."""
         named = {said: headings.measure(said) or self._known_name(said) for said in column.counts}
         others = [said for said, name in named.items() if name not in (self.outcome, self._about)]
@@ -197,7 +197,7 @@ class OutcomeList:
     def _reward(self, cell: str) -> float | None:
         return (
             1.0
-            if self._is_flag and (is_trace(cell) or cell in ("x", "X", "✓"))
+            if self._is_flag and (is_date_or_link(cell) or cell in ("x", "X", "✓"))
             else self._rewards.amount(cell)
         )
 

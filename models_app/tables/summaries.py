@@ -32,7 +32,7 @@ class Summary:
     listings: list[Listing] = field(default_factory=list)
     notes: list[str] = field(default_factory=list)
     columns: str = ""
-    doubtful: bool = False
+    needs_attention: bool = False
 
 
 def _number(value: float) -> str:
@@ -99,7 +99,7 @@ def _assign(result: FileResult) -> Summary:
     return Summary(
         headline,
         [Listing("Offers", ["Offer", "Rows", "Share"], rows, numeric=(1, 2))],
-        doubtful=bool(replayed),
+        needs_attention=bool(replayed),
     )
 
 
@@ -121,7 +121,9 @@ def _respond(result: FileResult) -> Summary:
     verb = "This will record" if result["dryRun"] else "Recorded"
     headline = f"{verb} {result['recorded']:,} of {result['rows']:,} rows"
     headline += f", as outcome list {result['listId']}." if result.get("listId") else "."
-    return Summary(headline, listings, doubtful=result["recorded"] + result["duplicate"] < result["rows"] / 2)
+    return Summary(
+        headline, listings, needs_attention=result["recorded"] + result["duplicate"] < result["rows"] / 2
+    )
 
 
 def _undo(result: FileResult) -> Summary:
@@ -147,7 +149,7 @@ def _evaluate(result: FileResult) -> Summary:
         headline = f"{result['policy']} would have earned about {result['snips']:.4g} a decision{slot}."
     rows.append(["Effective sample size", f"{result['effectiveSampleSize']:,.0f}"])
     listing = Listing(f"Policy {result['policy']}{slot}", ["Figure", "Value"], rows, numeric=(1,))
-    return Summary(headline, [listing], list(result["warnings"]), doubtful=not result["reliable"])
+    return Summary(headline, [listing], list(result["warnings"]), needs_attention=not result["reliable"])
 
 
 _KINDS: dict[str, Callable[[FileResult], Summary]] = {

@@ -254,10 +254,10 @@ class Table:
     def fault(self, role: str, number: int, cells: Row, problem: str | Message) -> Invalid:
         index = self.columns[role]
         cell = quoted(cells[index]) if cells[index].strip() else "the empty cell"
-        place = f"Row {number}, column {quoted(self.header[index])}: {cell}"
+        where = f"Row {number}, column {quoted(self.header[index])}: {cell}"
         if isinstance(problem, Message):
-            return unreadable(Message(f"{{place}} {problem.template}.", place=place, **problem.values))
-        return unreadable(f"{place} {problem}.")
+            return unreadable(Message(f"{{where}} {problem.template}.", where=where, **problem.values))
+        return unreadable(f"{where} {problem}.")
 
     def lacks_id(self, role: str, number: int, cells: Row) -> Invalid:
         return self.fault(role, number, cells, f"names no {role}. Fill it in, or remove the row")

@@ -1,4 +1,4 @@
-"""Checks for unread columns that could change the counts, such as "Refunded". The user is asked about them.
+"""Asks the user about unread columns that could change the counts, such as "Refunded".
 
 A reader passes every row that it would count as a success to `UnreadColumns`, and runs the checks before it
 stores anything.
@@ -11,7 +11,7 @@ from babel.numbers import get_currency_symbol
 
 from models_app.errors import Invalid, Message
 from models_app.tables import headings
-from models_app.tables.answers import NO, YES, Question, answer, is_trace
+from models_app.tables.answers import NO, YES, Question, answer, is_date_or_link
 from models_app.tables.cells import quoted
 from models_app.tables.headings import CONVERT
 from models_app.tables.numbers import currency, truth
@@ -25,14 +25,14 @@ _MOST_ANSWERS = 12
 KEPT_FAILURES = 1000
 
 
-def ask(doubt: str, role: str, otherwise: str) -> Invalid:
+def ask(issue: str, role: str, otherwise: str) -> Invalid:
     """An error that the user resolves by choosing a column for `role`, or "none" if `otherwise` holds."""
     remedy = f"Choose that column with {{{role}}}, or set {{{role}}} to none if {otherwise}."
-    return Invalid(Message("{doubt} " + remedy, doubt=doubt), "ambiguous_column")
+    return Invalid(Message("{issue} " + remedy, issue=issue), "ambiguous_column")
 
 
 @dataclass
-class Watched:
+class ColumnTally:
     """A tally of one unread column's values, as `answer` classifies them, over the successful rows."""
 
     index: int
@@ -68,21 +68,21 @@ class Watched:
         if said == YES and self.is_flag:
             self.is_flag = cell.strip() == "1" or bool(truth(cell))
 
-    def place(self, said: str) -> str:
+    def location(self, said: str) -> str:
         return f"Row {self.first[said][0]}, column {quoted(self.heading)}:"
 
-    def question(self, doubt: str, example: str | None = None) -> Question:
+    def question(self, issue: str, example: str | None = None) -> Question:
         seen = ", ".join(f"{quoted(said)} ({count:,})" for said, count in self.counts.most_common())
-        text = f"{doubt} Among the rows that would count, the column {quoted(self.heading)} has {seen}."
-        usual = (said for said, _ in self.counts.most_common() if not headings.casts_doubt(said))
+        text = f"{issue} Among the rows that would count, the column {quoted(self.heading)} has {seen}."
+        usual = (said for said, _ in self.counts.most_common() if not headings.disqualifies(said))
         return Question(text, self.heading, sorted(self.counts), example or next(usual, "paid"))
 
 
-class Doubts:
+class UnreadColumns:
     def __init__(self, table: Table, also: list[int] | None = None) -> None:
         self.table = table
         unknown = [index for index in table.unread() if not headings.is_trait(table.header[index])]
-        self.columns = [Watched(index, table.header[index]) for index in [*unknown, *(also or [])]]
+        self.columns = [ColumnTally(index, table.header[index]) for index in [*unknown, *(also or [])]]
         self._topics: set[str | None] = set()
         self._failures: list[Row] = []
 
@@ -98,7 +98,7 @@ class Doubts:
         if len(self._failures) < KEPT_FAILURES:
             self._failures.append(cells)
 
-    def _is_unknown_flag(self, column: Watched) -> bool:
+    def _is_unknown_flag(self, column: ColumnTally) -> bool:
         """Whether a yes/no column with an unknown heading might say which successes are real.
 
         If it varies among the failures too, it describes the customer instead.
@@ -114,8 +114,8 @@ class Doubts:
                 continue
             said = column.counts.keys()
             is_word = truth(column.example) is not None
-            if headings.casts_doubt(column.heading) and YES in said and not headings.is_id(column.heading):
-                if is_word or NO in said or column.about or is_trace(column.example):
+            if headings.disqualifies(column.heading) and YES in said and not headings.is_id(column.heading):
+                if is_word or NO in said or column.about or is_date_or_link(column.example):
                     raise column.question("Some successes may not be real.", NO)
             elif any(_takes_back(text) for text in said):
                 raise column.question("Some successes may not be real.")
@@ -132,15 +132,15 @@ class Doubts:
         for column in self.columns:
             could_show_it = CONVERT in self._topics or (column.about and column.about in self._topics)
             if could_show_it and looks_dated(column.example):
-                doubt = f"The column {quoted(column.heading)} holds dates, and older outcomes must not count."
-                raise ask(doubt, "time", "it does not say when the outcome happened")
+                issue = f"The column {quoted(column.heading)} holds dates, and older outcomes must not count."
+                raise ask(issue, "time", "it does not say when the outcome happened")
 
 
 def _takes_back(said: str) -> bool:
     """Whether a cell is a status such as "partially refunded", rather than free text with such a word."""
     return (
         len(headings.words(said)) <= 2
-        and headings.casts_doubt(said)
+        and headings.disqualifies(said)
         and "@" not in said
         and "test" not in said
     )
@@ -172,13 +172,13 @@ class Currencies:
                 self._first[index] = number, unit
             elif unit != first[1] and _sign(unit) != _sign(first[1]):
                 heading = self.table.header[index]
-                doubt = (
+                issue = (
                     f"Column {quoted(heading)} has {first[1]} in row {first[0]} and {unit} in row {number}. "
                     "Amounts in two currencies cannot be summed, so convert them to one."
                 )
                 if index == self.table.columns.get("reward"):
-                    raise unreadable(doubt)
-                raise Question(doubt, heading, [first[1], unit], first[1])
+                    raise unreadable(issue)
+                raise Question(issue, heading, [first[1], unit], first[1])
 
 
 def _names_currencies(cells: list[str]) -> bool:

@@ -6,9 +6,9 @@ from collections.abc import Mapping
 
 from models_app.errors import Message
 from models_app.tables import columns, headings
+from models_app.tables.ambiguities import ask
 from models_app.tables.answers import Question
 from models_app.tables.cells import quoted
-from models_app.tables.doubts import ask
 from models_app.tables.numbers import currency, rough_number
 from models_app.tables.source import unreadable
 from models_app.tables.table import Row, Table, is_filler
@@ -70,8 +70,8 @@ def check_rows_are_impressions(table: Table, rows_per_offer: float, has_only_fla
             continue
         numbers = _numbers_in(sample, index)
         if sum(numbers) > least_mean * len(numbers) and all(map(float.is_integer, numbers)):
-            doubt = f"The rows may be totals, with their pulls in {quoted(heading)}."
-            raise ask(doubt, "pulls", "each row is one impression")
+            issue = f"The rows may be totals, with their pulls in {quoted(heading)}."
+            raise ask(issue, "pulls", "each row is one impression")
     said = headings.words(table.header[table.columns["reward"]])
     is_a_sum = "total" in said and said - {"total", "order", "price"}
     if not has_only_flags and (is_a_sum or not is_repeated):
@@ -80,14 +80,14 @@ def check_rows_are_impressions(table: Table, rows_per_offer: float, has_only_fla
 
 def names_recipients(table: Table) -> bool:
     """Whether some heading clearly names customers. A bare "ID" is not enough."""
-    return any(rank.among(table.header) for rank in columns.CUSTOMER.ranks[:-1])
+    return any(tier.among(table.header) for tier in columns.CUSTOMER.tiers[:-1])
 
 
 def check_not_only_successes(table: Table) -> None:
     """Asks about a table in which every row is a success, as it probably omits those who did nothing."""
     if "pulls" not in table.choices.columns:
-        doubt = "Every row is a success, so no column says how many saw each offer and did nothing."
-        raise ask(doubt, "pulls", "nobody is left out")
+        issue = "Every row is a success, so no column says how many saw each offer and did nothing."
+        raise ask(issue, "pulls", "nobody is left out")
 
 
 def check_no_offer_is_the_total(table: Table, arms: Mapping[str, tuple[int, float]]) -> None:
@@ -98,8 +98,8 @@ def check_no_offer_is_the_total(table: Table, arms: Mapping[str, tuple[int, floa
     # Among equal counts, such as 100, 100 and 200, that can be chance. "Total Care" is known as an offer.
     is_chance = len(set(arms.values())) < 3 or not reward or offer.lower().startswith("total ")
     if adds_up and not is_chance and index not in table.kept.values:
-        doubt = f"{quoted(offer)} has the sums of the other offers. If it is a total, remove its row."
-        raise Question(doubt, table.header[index], [], None)
+        issue = f"{quoted(offer)} has the sums of the other offers. If it is a total, remove its row."
+        raise Question(issue, table.header[index], [], None)
 
 
 class Breakdowns:
@@ -131,8 +131,8 @@ class Breakdowns:
         for (index, offer), summed in self._summed.items():
             label, pulls = summed.most_common(1)[0]
             if 2 * pulls == arms[offer][0]:
-                doubt = f"The row {quoted(label)} of {quoted(offer)} is the sum of its other rows."
-                raise Question(doubt, self.table.header[index], [label, *sorted(self._labels[index])], label)
+                issue = f"The row {quoted(label)} of {quoted(offer)} is the sum of its other rows."
+                raise Question(issue, self.table.header[index], [label, *sorted(self._labels[index])], label)
         repeated = [offer for offer, rows in self._rows.items() if rows > 1]
         if len(repeated) > 1 and not self._pulls_vary:
             self._check_split_by_time(repeated[0])
@@ -142,8 +142,8 @@ class Breakdowns:
         header = self.table.header
         splits = [index for index, labels in self._labels.items() if len(labels) > 1]
         if splits and not self.table.kept.values and not any(headings.is_label(header[i]) for i in splits):
-            doubt = (
+            issue = (
                 f"Each row of {quoted(offer)} has {self._first_pulls[offer]:,} pulls, which may be the same "
                 f"ones for every {quoted(header[splits[0]])}. If so, make them 0 in all of its rows but one."
             )
-            raise Question(doubt, header[splits[0]], [], None)
+            raise Question(issue, header[splits[0]], [], None)
