@@ -6,6 +6,7 @@ import gzip
 import numpy as np
 
 from models_app.core.arms import Indices
+from models_app.core.simulation.worlds import Visitors, World
 
 
 def read_labelled(path: str, label: str) -> tuple[Indices, Indices]:
@@ -14,3 +15,15 @@ def read_labelled(path: str, label: str) -> tuple[Indices, Indices]:
         header, *rows = csv.reader(file)
     numbered = np.array([np.unique(column, return_inverse=True)[1] for column in np.array(rows).T]).T
     return np.delete(numbered, header.index(label), axis=1), numbered[:, header.index(label)]
+
+
+def from_table(attributes: Indices, answers: Indices, rng: np.random.Generator, size: int = 50) -> World:
+    """One shuffled pass over a labelled table: a row is a visitor, and serving its label is a success."""
+    order, arms = rng.permutation(len(answers)), np.arange(answers.max() + 1)
+
+    def visitors(period: int) -> Visitors:
+        rows = order[period * size : (period + 1) * size]
+        rates = (answers[rows, None] == arms).astype(float)
+        return Visitors(np.ones(len(rows), np.intp), rates, np.ones(rates.shape, bool), attributes[rows])
+
+    return World(-(-len(answers) // size), visitors)

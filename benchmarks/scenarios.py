@@ -9,12 +9,12 @@ import argparse
 
 import numpy as np
 
-from benchmarks.labelled import read_labelled
+from benchmarks.labelled import from_table, read_labelled
 from models_app.core.policies.specs import parse_policy
 from models_app.core.simulation.runs import mean_and_margin
 from models_app.core.simulation.scenarios import SCENARIOS
 from models_app.core.simulation.traffic import play
-from models_app.core.simulation.worlds import World, from_table
+from models_app.core.simulation.worlds import World
 
 RUNS, RUNS_WITH_ATTRIBUTES = 100, 30
 

@@ -19,10 +19,10 @@ import numpy as np
 import pylibvw
 from vowpalwabbit import Workspace
 
-from benchmarks.labelled import read_labelled
+from benchmarks.labelled import from_table, read_labelled
 from models_app.core.arms import Floats, Indices
 from models_app.core.simulation.scenarios import SCENARIOS
-from models_app.core.simulation.worlds import Visitors, World, from_table
+from models_app.core.simulation.worlds import Visitors, World
 
 SETTINGS = {"default": "", "gamma_scale 1000": "--gamma_scale 1000"}
 WITH_ATTRIBUTES = ("one", "diffuse", "mushroom", "noise", "base", "together")

@@ -76,15 +76,3 @@ class World:
         even = (means * visitors.eligible).sum(axis=1) / visitors.eligible.sum(axis=1) * seen.sum()
         best = -np.sort(-means * visitors.eligible, axis=1)[:, : len(seen)] @ seen
         return float(seen @ (served * means).sum(axis=(1, 2))), visitors.counts @ even, visitors.counts @ best
-
-
-def from_table(attributes: Indices, answers: Indices, rng: np.random.Generator, size: int = 50) -> World:
-    """One shuffled pass over a labelled table: a row is a visitor, and serving its label is a success."""
-    order, arms = rng.permutation(len(answers)), np.arange(answers.max() + 1)
-
-    def visitors(period: int) -> Visitors:
-        rows = order[period * size : (period + 1) * size]
-        rates = (answers[rows, None] == arms).astype(float)
-        return Visitors(np.ones(len(rows), np.intp), rates, np.ones(rates.shape, bool), attributes[rows])
-
-    return World(-(-len(answers) // size), visitors)
