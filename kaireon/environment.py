@@ -64,11 +64,8 @@ def origin(name: str) -> str | None:
 def broker(name: str) -> str | None:
     value = url(name, ("redis", "rediss", "amqp", "amqps"))
     # kombu would let ssl options in the URL replace our TLS settings, and then check no host name.
-    if (
-        value
-        and value.startswith("amqp")
-        and any(key.startswith("ssl") for key in parse_qs(urlsplit(value).query))
-    ):
+    options = parse_qs(urlsplit(value).query) if value and value.startswith("amqp") else {}
+    if any(key.startswith("ssl") for key in options):
         raise ImproperlyConfigured(
             f"{name} must have no ssl options. Use amqps://, and SSL_CERT_FILE for a private authority."
         )

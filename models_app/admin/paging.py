@@ -91,12 +91,9 @@ class DecisionSearch(LedgerSearch):
         return self.named_decisions() if self.cleaned_data["q"] else self.in_model(Decision.objects.all())
 
     def unindexed(self) -> Mapping[str, Any]:
-        offer = self.cleaned_data["offer"]
-        return (
-            {"arm_id__in": list(Arm.objects.filter(tidy_id=tidy_id(offer)).values_list("pk", flat=True))}
-            if offer
-            else {}
-        )
+        if not (offer := self.cleaned_data["offer"]):
+            return {}
+        return {"arm_id__in": list(Arm.objects.filter(tidy_id=tidy_id(offer)).values_list("pk", flat=True))}
 
 
 class OutcomeSearch(LedgerSearch):

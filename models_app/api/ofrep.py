@@ -68,7 +68,7 @@ class EvaluateRoute(Route):
         fields = {"customerId": context.targeting_key or None, "attributes": context.model_extra or None}
         return ScoreCall(model, [ScoreRequest.parse(fields)], scope=caller.scope)
 
-    def reply_about(self, model: str, results: list[Scored]) -> tuple[Evaluation, int]:
+    def reply(self, model: str, results: list[Scored]) -> tuple[Evaluation, int]:
         decision: dict[str, Any] = dict(results[0])
         described = ("recommendationId", "label", "propensity", "holdout")
         evaluation: Evaluation = {

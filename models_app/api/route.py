@@ -68,7 +68,7 @@ class Route:
         """Builds the HTTP reply from a commit's result, or from the exception that any step raised."""
         published = caller.scope.published
         try:
-            body, status = self.reply_about(envelope.model, result_or_raise(result))
+            body, status = self.reply(envelope.model, result_or_raise(result))
             reply = Reply(browsers.shown(body) if published else body, status)
         except Exception as exception:
             error = explain(exception)
@@ -85,12 +85,8 @@ class Route:
             return Reply(None, 204, browsers.beacon_headers(origin))
         return Reply(None, 204, browsers.preflight_headers(origin)) if self.for_browsers else None
 
-    def reply(self, results: list[Any]) -> tuple[Any, int]:
+    def reply(self, model: str, results: list[Any]) -> tuple[Any, int]:
         return result_or_raise(results[0]), 200
-
-    def reply_about(self, model: str, results: list[Any]) -> tuple[Any, int]:
-        """Like `reply`. Override this one if the reply must include the model's name."""
-        return self.reply(results)
 
     def refusal(self, model: str, error: KaireonError) -> Reply:
         return Reply(*error_reply(error))

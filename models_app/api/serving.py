@@ -106,7 +106,7 @@ class BulkScoreRoute(ScoreRoute):
             return None
         return work.model, any(each.attributes for each in work.requests)
 
-    def reply(self, results: list[Scored]) -> tuple[BulkDecisions, int]:
+    def reply(self, model: str, results: list[Scored]) -> tuple[BulkDecisions, int]:
         return {"decisions": results}, 200
 
 
@@ -120,7 +120,7 @@ class RecommendRoute(ScoreRoute):
         request = traffic.RecommendRequest.parse(traffic.with_header_key(data, key))
         return _call(caller, request.model_key or "", request, explain=False)
 
-    def reply(self, results: list[Scored]) -> tuple[RankedList, int]:
+    def reply(self, model: str, results: list[Scored]) -> tuple[RankedList, int]:
         top_id = results[0]["recommendationId"]
         ranked: RankedList = {
             "recommendationId": top_id and list_id(top_id, rank=1),
@@ -171,7 +171,7 @@ class BulkRespondRoute(RespondRoute):
     def kind(self, work: SentOutcomes) -> object:
         return "by id" if all(item.recommendation_id for item in work.items) else None
 
-    def reply(self, results: OutcomeResults) -> tuple[BulkReceipts, int]:
+    def reply(self, model: str, results: OutcomeResults) -> tuple[BulkReceipts, int]:
         receipts = [result if isinstance(result, dict) else None for result in results]
         errors: list[ItemError] = [
             {"index": index, "error": problem(result)}
@@ -199,7 +199,7 @@ class BeaconRoute(RespondRoute):
         fields = traffic.Beacon.parse(data).model_dump(by_alias=True, exclude_none=True)
         return SentOutcomes([traffic.KeylessOutcome.parse(fields)], caller.scope)
 
-    def reply(self, results: OutcomeResults) -> tuple[None, int]:
+    def reply(self, model: str, results: OutcomeResults) -> tuple[None, int]:
         result_or_raise(results[0])
         return None, 204
 

@@ -154,12 +154,8 @@ class ArmStatusForm(ConfirmedForm):
 
 
 class RetireArmsForm(ConfirmedForm):
-    needs, title, button, effects = (
-        "edit",
-        "Retire several arms",
-        "Retire the arms",
-        "effects/retire_arms.html",
-    )
+    needs, title, button = "edit", "Retire several arms", "Retire the arms"
+    effects = "effects/retire_arms.html"
     lead = "Retires the active arms that meet every filter that you fill in."
 
     keep = LinesField(required=False, label="All but these offers", help_text="One offer id to a line.")

@@ -60,11 +60,9 @@ class RewardsField(LinesField):
     """Outcome names with their rewards, one `name = reward` to a line."""
 
     def prepare_value(self, value: Any) -> Any:
-        return (
-            "\n".join(f"{as_typed(name)} = {value[name]}" for name in value)
-            if isinstance(value, dict)
-            else value
-        )
+        if not isinstance(value, dict):
+            return value
+        return "\n".join(f"{as_typed(name)} = {value[name]}" for name in value)
 
     def clean(self, value: Any) -> Any:
         rewards = {}

@@ -44,13 +44,8 @@ def outcome_roles(outcome: str | None, binary: bool) -> list[ColumnRole]:
     offer = replace(columns.OFFER, tiers=columns.OFFER.tiers[:2])
     reward = columns.outcome_flag(outcome) if binary else columns.AMOUNTS
     ids = [columns.RECOMMENDATION, columns.CUSTOMER, offer]
-    return [
-        *ids,
-        columns.OUTCOME,
-        reward,
-        columns.outcome_time(outcome or (None if binary else "convert")),
-        columns.EVENT,
-    ]
+    time = columns.outcome_time(outcome or (None if binary else "convert"))
+    return [*ids, columns.OUTCOME, reward, time, columns.EVENT]
 
 
 class OutcomeList:
@@ -86,10 +81,8 @@ class OutcomeList:
 
     def _holds_the_time(self) -> bool:
         table = self.table
-        if "reward" not in table.columns or {"time", "outcome-column"} & {
-            *table.columns,
-            *table.choices.columns,
-        }:
+        settled = {*table.columns, *table.choices.columns}
+        if "reward" not in table.columns or {"time", "outcome-column"} & settled:
             return False
         return any(looks_dated(cells[table.columns["reward"]]) for cells in table.sample())
 
@@ -195,11 +188,9 @@ class OutcomeList:
             yield self._row(number, cells)
 
     def _reward(self, cell: str) -> float | None:
-        return (
-            1.0
-            if self._is_flag and (is_date_or_link(cell) or cell in ("x", "X", "✓"))
-            else self._rewards.amount(cell)
-        )
+        if self._is_flag and (is_date_or_link(cell) or cell in ("x", "X", "✓")):
+            return 1.0
+        return self._rewards.amount(cell)
 
     def _row(self, number: int, cells: Row) -> OutcomeRow:
         table = self.table

@@ -66,7 +66,7 @@ def _learned(result: FileResult) -> Listing:
 def _import(result: FileResult) -> Summary:
     arms, model = result["arms"], result["model"]
     pulls = sum(arm["pulls"] for arm in arms.values())
-    held = f"{pulls:,} pulls of {len(arms):,} offer{'s' * (len(arms) != 1)}"
+    held = f"{pulls:,} pulls of {counted(len(arms), 'offer')}"
     same = f"{model} already holds this file"
     done, planned = {
         "created": (f"Created {model} with {held}.", f"This will create {model} with {held}."),
@@ -128,9 +128,9 @@ def _respond(result: FileResult) -> Summary:
 
 def _undo(result: FileResult) -> Summary:
     what = f"{counted(result['removed'], 'outcome')} of list {result['listId']}"
-    notes = [f"{counted(result['kept'], 'outcome')} will stay, being in another list too."] * bool(
-        result["kept"]
-    )
+    notes = []
+    if kept := result["kept"]:
+        notes.append(f"{counted(kept, 'outcome')} will stay, being in another list too.")
     if pruned := result.get("pruned"):
         notes.append(f"{counted(pruned, 'outcome')} will go on counting: retention has pruned them.")
     done = f"Removed {what}. A corrected file now counts."

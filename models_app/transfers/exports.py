@@ -208,6 +208,7 @@ class DecisionRecords:
         left_out = exclusion(row, arm.epoch) or (None if row.settled else "awaiting")
         if not left_out:
             self._unlisted.note_listed(row.arm_id, row.reward)
+        set_id = row.eligible_set_id
         return {
             "recommendationId": row.id,
             "decidedAt": decided_at,
@@ -216,9 +217,7 @@ class DecisionRecords:
             "propensity": row.propensity,
             "explored": None if row.explored is None else row.explored == 1,
             "epsilon": row.epsilon,
-            "eligibleOffers": None
-            if row.eligible_set_id is None
-            else self._drawn_among(row.eligible_set_id, above),
+            "eligibleOffers": None if set_id is None else self._drawn_among(set_id, above),
             "pulls": 0 if left_out else 1,
             "reward": 0.0 if left_out else row.reward,
             "leftOut": left_out,

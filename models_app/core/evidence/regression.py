@@ -51,7 +51,6 @@ class Regression:
     covariance: Floats  # of each group's own effects, given the shared ones
     shared_precision: Floats
     centres: Floats  # by group and column: the share of the group's information at that level
-    spreads: Floats  # by term
     matters: Floats  # by term: the probability that it affects arms differently
 
 
@@ -73,9 +72,8 @@ def regress(arm: Indices, arms: int, trials: Floats, successes: Floats, terms: S
         weight, surprise = trials * rate * (1 - rate), successes - trials * rate
         gram = _gram(of_cell, groups, weight, terms, columns)
         target = weight * (moved - lone[arm]) + surprise
-        score = np.sum([sum_by(flat, target, groups * width) for flat in flat_indices], axis=0).reshape(
-            groups, width
-        )
+        score = np.sum([sum_by(flat, target, groups * width) for flat in flat_indices], axis=0)
+        score = score.reshape(groups, width)
         before = spreads.copy()
         posterior = _Posterior(gram, score, shared_prior, np.repeat(spreads, sizes))
         if learned:
@@ -100,15 +98,7 @@ def regress(arm: Indices, arms: int, trials: Floats, successes: Floats, terms: S
     gram[-1] = gram.sum(axis=0)
     centres = gram[:, 0] / np.maximum(gram[:, 0, :1], 1e-200)
     return Regression(
-        columns[1:],
-        group,
-        start + moved,
-        effects,
-        covariance,
-        posterior.precision,
-        centres,
-        spreads[1:],
-        matters[1:],
+        columns[1:], group, start + moved, effects, covariance, posterior.precision, centres, matters[1:]
     )
 
 

@@ -62,10 +62,10 @@ def find_splits(records: Records, active: Mask) -> list[Split]:
         }
     time, splits = eras(cells), []
     for name, codes in zip(model.every_attribute.names, model.every_attribute.attributes, strict=True):
-        factor, matters = own.get(name) or (
-            Factor.learn(name, codes, cells.pulls, cells.customers, _MOST_VALUES),
-            0,
-        )
+        if name in own:
+            factor, matters = own[name]
+        else:
+            factor, matters = Factor.learn(name, codes, cells.pulls, cells.customers, _MOST_VALUES), 0
         levels, offsets = factor.levels(codes), np.zeros((factor.size, len(arms)))
         shares = sum_by(levels, cells.pulls, factor.size) / cells.pulls.sum()
         if name not in own and shares.max() < 1:

@@ -16,7 +16,7 @@ import numpy as np
 from scipy.special import expit
 
 from models_app.core.arms import Floats
-from models_app.core.evidence.scale import log_odds
+from models_app.core.evidence.scale import log_odds, usual_rate
 
 # Candidate standard deviations of drift per tick, shared by all arms or an arm's own, with their priors.
 SHARED = {0.0: 0.33, 0.03: 0.33, 0.2: 0.32, 1.0: 0.02}
@@ -105,7 +105,7 @@ def _learned_variance(steps: Steps, expected: Floats) -> Floats:
     """The variance between each run's arms, estimated by a few rounds of expectation–maximisation."""
     trials = steps.trials.sum(axis=0).T
     successes = np.clip(steps.successes.sum(axis=0).T, 0, trials)
-    usual = (successes.sum(axis=0) + 0.5) / (trials.sum(axis=0) + 1)
+    usual = usual_rate(trials.sum(axis=0), successes.sum(axis=0))
     borrowed = 0.5 / (usual * (1 - usual))
     rates = (successes + borrowed * usual) / (trials + borrowed)
     odds, information, variance = log_odds(rates, np.ones(1)), trials * rates * (1 - rates), expected

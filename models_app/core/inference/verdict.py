@@ -20,7 +20,7 @@ from models_app.core.inference.periods.pairs import (
     head_to_head,
 )
 from models_app.core.inference.standing import Standing
-from models_app.core.wording import amount, roughly
+from models_app.core.wording import amount, counted, roughly
 
 ERROR_RATE = 0.05
 _FEWEST_TO_FORECAST = 10
@@ -127,7 +127,7 @@ def _why_unknown(standing: Standing, arm: int, rival: int) -> str:
         return "No decision has been counted yet."
     thinner = min(pair, key=lambda index: pulls[index])
     if pulls[thinner] < 4 * _FEWEST_TO_FORECAST:
-        count = f"{pulls[thinner]:.0f} pull{'' if pulls[thinner] == 1 else 's'}"
+        count = counted(pulls[thinner], "pull")
         return f"It is too early to say: {standing.offers[thinner]} has had {count}."
     names = f"{standing.offers[arm]} and {standing.offers[rival]}"
     if standing.continuous and np.isnan(standing.opening[2, pair]).any():

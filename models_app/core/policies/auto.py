@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.random import Generator
 
 from models_app.core.arms import ArmStats, Floats, Indices, Mask
 from models_app.core.evidence.belief import Belief
@@ -60,12 +61,7 @@ class Auto(Policy):
         return shares / shares.sum(axis=-1, keepdims=True)
 
     def exploit(
-        self,
-        stats: ArmStats,
-        rng: np.random.Generator,
-        eligible: Mask,
-        shape: Shape,
-        chances: Floats | None = None,
+        self, stats: ArmStats, rng: Generator, eligible: Mask, shape: Shape, chances: Floats | None = None
     ) -> tuple[Indices, Floats]:
         """Samples by an exponential race: chance / noise is largest for each arm with exactly that chance."""
         chances = self.exploit_probabilities(stats, eligible) if chances is None else chances

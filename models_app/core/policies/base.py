@@ -9,6 +9,7 @@ from types import NoneType
 from typing import Literal, NamedTuple, get_args, get_origin
 
 import numpy as np
+from numpy.random import Generator
 from numpy.typing import ArrayLike
 
 from models_app.core.arms import ArmStats, Floats, Indices, Mask, eligibility
@@ -55,12 +56,7 @@ class Policy(PolicySettings, ABC):
 
     @abstractmethod
     def exploit(
-        self,
-        stats: ArmStats,
-        rng: np.random.Generator,
-        eligible: Mask,
-        shape: Shape,
-        chances: Floats | None = None,
+        self, stats: ArmStats, rng: Generator, eligible: Mask, shape: Shape, chances: Floats | None = None
     ) -> tuple[Indices, Floats]:
         """Draws arms according to `exploit_probabilities`. Returns them and a new array of scores in `shape`.
 
@@ -75,7 +71,7 @@ class Policy(PolicySettings, ABC):
     def draw(
         self,
         stats: ArmStats,
-        rng: np.random.Generator,
+        rng: Generator,
         eligible: ArrayLike | None = None,
         size: int | None = None,
     ) -> Draw:
@@ -84,7 +80,7 @@ class Policy(PolicySettings, ABC):
         return _drawn(self.exploration(stats), partial(self.exploit, stats, rng, mask), rng, mask, size)
 
     def decide(
-        self, stats: ArmStats, rng: np.random.Generator, eligible: ArrayLike, size: int | None = None
+        self, stats: ArmStats, rng: Generator, eligible: ArrayLike, size: int | None = None
     ) -> tuple[Draw, Floats]:
         """`draw` and `probabilities`, with what they have in common worked out once."""
         mask, share = eligibility(stats, eligible), self.exploration(stats)
@@ -92,13 +88,11 @@ class Policy(PolicySettings, ABC):
         exploit = partial(self.exploit, stats, rng, mask, chances=chances)
         return _drawn(share, exploit, rng, mask, size), _mixed(share, chances, mask)
 
-    def choose(self, stats: ArmStats, rng: np.random.Generator) -> Indices:
+    def choose(self, stats: ArmStats, rng: Generator) -> Indices:
         """Draws one arm for each run, with the same distribution as `draw` but without computing scores."""
         return pick(self.probabilities(stats), rng.random(stats.pulls.shape[:-1]))
 
-    def allocate(
-        self, stats: ArmStats, rng: np.random.Generator, decisions: int, rough: bool = False
-    ) -> Indices:
+    def allocate(self, stats: ArmStats, rng: Generator, decisions: int, rough: bool = False) -> Indices:
         """How many of that many decisions go to each arm, if nothing is learned between them.
 
         `rough` lets a policy add scatter, but no bias, to keep the cost of a huge batch down.
@@ -115,12 +109,7 @@ class GreedyPolicy(Policy):
         return top / top.sum(axis=-1, keepdims=True)
 
     def exploit(
-        self,
-        stats: ArmStats,
-        rng: np.random.Generator,
-        eligible: Mask,
-        shape: Shape,
-        chances: Floats | None = None,
+        self, stats: ArmStats, rng: Generator, eligible: Mask, shape: Shape, chances: Floats | None = None
     ) -> tuple[Indices, Floats]:
         scores = np.empty(shape)
         scores[...] = estimates = self.estimates(stats)
@@ -135,7 +124,7 @@ def _mixed(share: Floats, exploiting: Floats, mask: Mask) -> Floats:
 def _drawn(
     share: Floats,
     exploit: Callable[[Shape], tuple[Indices, Floats]],
-    rng: np.random.Generator,
+    rng: Generator,
     mask: Mask,
     size: int | None,
 ) -> Draw:

@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from numpy.random import Generator
 
 from models_app.core.arms import ArmStats, Floats, Indices, Mask
 from models_app.core.policies.base import Policy, Shape, best
@@ -29,24 +30,17 @@ class Thompson(Policy):
         return posterior(stats, self.reward_type).probability_best(eligible)
 
     def exploit(
-        self,
-        stats: ArmStats,
-        rng: np.random.Generator,
-        eligible: Mask,
-        shape: Shape,
-        chances: Floats | None = None,
+        self, stats: ArmStats, rng: Generator, eligible: Mask, shape: Shape, chances: Floats | None = None
     ) -> tuple[Indices, Floats]:
         scores, keys = posterior(stats, self.reward_type).sample(rng, shape)
         return best(keys, eligible), scores
 
     # For many runs at once, sampling the posterior is far cheaper than integrating it.
 
-    def choose(self, stats: ArmStats, rng: np.random.Generator) -> Indices:
+    def choose(self, stats: ArmStats, rng: Generator) -> Indices:
         return self.draw(stats, rng).arm
 
-    def allocate(
-        self, stats: ArmStats, rng: np.random.Generator, decisions: int, rough: bool = False
-    ) -> Indices:
+    def allocate(self, stats: ArmStats, rng: Generator, decisions: int, rough: bool = False) -> Indices:
         shape = stats.pulls.shape
         samples = min(decisions, ROUGH_SAMPLES) if rough else decisions
         belief = posterior(stats, self.reward_type)

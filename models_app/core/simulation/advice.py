@@ -24,14 +24,8 @@ CANDIDATES: tuple[Candidate, ...] = (
         (f"ε-greedy, ε = {epsilon}, constant", "epsilon_greedy", {"epsilon": epsilon, "decayRate": 0})
         for epsilon in (0.01, 0.05, 0.1, 0.2)
     ),
-    *(
-        (
-            f"ε-greedy, ε = {epsilon}, decay {decay}",
-            "epsilon_greedy",
-            {"epsilon": epsilon, "decayRate": decay},
-        )
-        for epsilon, decay in ((0.1, 0.001), (0.3, 0.0001))
-    ),
+    ("ε-greedy, ε = 0.1, decay 0.001", "epsilon_greedy", {"epsilon": 0.1, "decayRate": 0.001}),
+    ("ε-greedy, ε = 0.3, decay 0.0001", "epsilon_greedy", {"epsilon": 0.3, "decayRate": 0.0001}),
 )
 
 # A change must add this share of the expected reward to be worth making.

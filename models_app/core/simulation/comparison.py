@@ -149,11 +149,8 @@ def _passing_step(winner: Result, other: Result) -> int:
     lead = own.mean - theirs.mean
     peak = int(lead.argmax())
     is_clear = lead[peak] > np.hypot(own.margin[peak], theirs.margin[peak])
-    return (
-        winner.steps[peak]
-        if is_clear and 0.02 < winner.steps[peak] / winner.steps[-1] < 1 - FINAL_SHARE
-        else 0
-    )
+    step = winner.steps[peak]
+    return step if is_clear and 0.02 < step / winner.steps[-1] < 1 - FINAL_SHARE else 0
 
 
 def _summary(spec: str, result: Result) -> dict[str, Any]:

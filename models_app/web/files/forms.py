@@ -154,11 +154,8 @@ class ReadingForm(forms.Form):
         self, data: Any, upload: dict[str, Any], outline: dict[str, Any], questions: dict[str, list[str]]
     ) -> None:
         super().__init__(data)
-        self.upload, self.roles, self.mentioned = (
-            upload,
-            roles_of(upload | {"continuous": data.get("continuous")}),
-            "",
-        )
+        self.upload, self.mentioned = upload, ""
+        self.roles = roles_of(upload | {"continuous": data.get("continuous")})
         self._add_options_of(upload["kind"])
         names = [name for name in dict.fromkeys(outline.get("header", ())) if name]
         for role in self.roles:
