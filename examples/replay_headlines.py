@@ -27,7 +27,7 @@ from models_app.core.policies import POLICIES
 from models_app.errors import KaireonError
 from models_app.schemas.types import MAX_ID_LENGTH
 from models_app.tables.cells import TOTAL_LABEL, identifier, quoted, tidy
-from models_app.tables.columns import ColumnRole, Rank
+from models_app.tables.columns import ColumnRole, Tier
 from models_app.tables.source import Source
 from models_app.tables.table import Choices, Table, is_blank, is_filler, no_rows
 
@@ -35,12 +35,12 @@ from models_app.tables.table import Choices, Table, is_blank, is_filler, no_rows
 BATCH = 100
 COLUMNS = [
     ColumnRole(
-        "test", "the test", (Rank(frozenset({"test", "testid", "clickabilitytestid"})),), required=True
+        "test", "the test", (Tier(frozenset({"test", "testid", "clickabilitytestid"})),), required=True
     ),
-    ColumnRole("variant", "the variant", (Rank(frozenset({"variant"})),)),
-    ColumnRole("headline", "the headline", (Rank(frozenset({"headline"})),)),
-    ColumnRole("impressions", "the impressions", (Rank(frozenset({"impressions"})),), required=True),
-    ColumnRole("clicks", "the clicks", (Rank(frozenset({"clicks"})),), required=True),
+    ColumnRole("variant", "the variant", (Tier(frozenset({"variant"})),)),
+    ColumnRole("headline", "the headline", (Tier(frozenset({"headline"})),)),
+    ColumnRole("impressions", "the impressions", (Tier(frozenset({"impressions"})),), required=True),
+    ColumnRole("clicks", "the clicks", (Tier(frozenset({"clicks"})),), required=True),
 ]
 
 
