@@ -12,8 +12,7 @@ from django.db import close_old_connections
 
 from kaireon import broker
 from models_app.db import OUTAGES
-from models_app.housekeeping import note_sweep
-from models_app.tasks import SWEEPS, Sweep
+from models_app.tasks import SWEEPS, Sweep, note_sweep
 
 _NOTE_SECONDS = 3
 SWEEP_QUEUE, JOB_QUEUE = "kaireon-sweeps", "kaireon-jobs"

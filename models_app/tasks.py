@@ -1,26 +1,23 @@
 """The worker's sweeps. Each finds its work in the database, and can run twice, late or on two machines."""
 
 from collections.abc import Callable
-from contextlib import ExitStack
+from datetime import datetime
 from typing import NamedTuple
 
-from models_app.clock_steps import follow_the_clock
-from models_app.health.alerts import announce_findings, send_alerts
-from models_app.health.finishing import finish_models
-from models_app.health.fits import fit_models
-from models_app.health.summaries import summarise_models
-from models_app.health.sweep import diagnose_models
-from models_app.health.worker import DUTIES
-from models_app.housekeeping import tidy
+from django.conf import settings
+from django.utils import timezone
+
+from models_app.alerts.delivery import send_alerts
+from models_app.health.heartbeats import WORKER_SILENCE
 from models_app.jobs import Handler, run_next_job
 from models_app.lab.jobs import run_advice, run_comparison
-from models_app.ledger.silence import count_silence
-from models_app.repairs.retractions import finish_retractions
-from models_app.repairs.snapshots import snapshot_changed_models
-from models_app.repairs.undo import finish_undos
-from models_app.retention.sweep import prune_models
+from models_app.models import Heartbeat
+from models_app.repairs.resuming import resume_repairs
+from models_app.retention.space import reclaim_space
 from models_app.transfers.jobs import run_file_job
-from models_app.transfers.list_undo import finish_undoing_lists
+from models_app.worker.clock_steps import follow_the_clock
+from models_app.worker.housekeeping import tidy
+from models_app.worker.schedule import refresh_due_models
 
 #: Queued jobs hold these names, so changing one takes a migration.
 HANDLERS: dict[str, Handler] = {"files": run_file_job, "comparison": run_comparison, "advice": run_advice}
@@ -29,27 +26,14 @@ HANDLERS: dict[str, Handler] = {"files": run_file_job, "comparison": run_compari
 class Sweep(NamedTuple):
     name: str
     work: Callable[[], object]
+    every: float  # seconds
+    without_it: str  # ends the finding's sentence about a sweep that has stopped
+    may_take: float = 60  # seconds
     at_once: int = 1
     is_long: bool = False  # it gets a process of its own, so that it never holds up the others
 
-    @property
-    def every(self) -> float:
-        return DUTIES[self.name].every
-
-
-def diagnose() -> None:
-    _each(diagnose_models, announce_findings)
-
-
-def finish_repairs() -> None:
-    _each(finish_retractions, finish_undos, finish_undoing_lists)
-
-
-def _each(*parts: Callable[[], object]) -> None:
-    """A part that fails does not keep the next from running."""
-    with ExitStack() as later:
-        for part in reversed(parts):
-            later.callback(part)
+    def heartbeat(self, at: datetime) -> Heartbeat:
+        return Heartbeat(self.name, at, 2 * self.every + self.may_take, self.without_it)
 
 
 def run_jobs() -> None:
@@ -58,16 +42,35 @@ def run_jobs() -> None:
 
 
 SWEEPS = (
-    Sweep("silence", count_silence),
-    Sweep("fits", fit_models),
-    Sweep("snapshots", snapshot_changed_models),
-    Sweep("diagnose", diagnose),
-    Sweep("overview", summarise_models),
-    Sweep("alerts", send_alerts),
-    Sweep("finish", finish_models),
-    Sweep("retractions", finish_repairs),
-    Sweep("prune", prune_models),
-    Sweep("clock", follow_the_clock),
-    Sweep("housekeeping", tidy),
-    Sweep("jobs", run_jobs, at_once=2, is_long=True),
+    Sweep(
+        "refresh",
+        refresh_due_models,
+        min(settings.SNAPSHOT_SECONDS, 1),
+        "fits, charts, findings, snapshots, finishing and pruning stand still",
+        may_take=120,
+    ),
+    Sweep("repairs", resume_repairs, 1, "long repairs that were cut short are not finished", may_take=900),
+    Sweep("alerts", send_alerts, min(settings.SNAPSHOT_SECONDS, 5), "alerts are delayed"),
+    Sweep("vacuum", reclaim_space, 3, "the space of pruned rows is reused later", may_take=900),
+    Sweep("clock", follow_the_clock, 5, "work can stall if the clock is set back"),
+    Sweep("housekeeping", tidy, 300, "old files and sessions are not deleted", may_take=900),
+    Sweep("jobs", run_jobs, 1, "file runs and lab jobs wait", may_take=30, at_once=2, is_long=True),
 )
+
+
+def note_sweep(name: str) -> None:
+    """Stores this sweep's heartbeat.
+
+    A sweep that has no current heartbeat gets one too, since it needs time for its first run. That is any
+    new sweep, and every sweep when the worker has just started or the clock was set back.
+    """
+    now = timezone.now()
+    known = dict(Heartbeat.objects.filter(at__lt=now + WORKER_SILENCE).values_list("sweep", "at"))
+    if all(at < now - WORKER_SILENCE for at in known.values()):
+        known = {}
+    Heartbeat.objects.bulk_create(
+        [each.heartbeat(now) for each in SWEEPS if each.name == name or each.name not in known],
+        update_conflicts=True,
+        unique_fields=["sweep"],
+        update_fields=["at", "overdue_after", "without_it"],
+    )

@@ -8,7 +8,7 @@ from numpy.random import default_rng
 from models_app.accounts.keys import create_key
 from tests.ready import originals
 from tests.recounting import differences
-from tests.support import Api
+from tests.support import Api, time_travel
 
 
 def pytest_configure(config):
@@ -54,7 +54,13 @@ def api_as(db):
 
 
 @pytest.fixture
-def api(api_as):
+def api(api_as, real_time_again):
     """Whatever a test sends, the arms must still agree with the ledger."""
     yield api_as("admin")
     assert differences() == []
+
+
+@pytest.fixture(autouse=True)
+def real_time_again():
+    with time_travel:
+        yield

@@ -4,7 +4,6 @@ import numpy as np
 
 from models_app.catalog.models import create_model
 from models_app.core import clock
-from models_app.ledger.silence import count_silence
 from models_app.schemas.models import ModelBody
 from models_app.schemas.traffic import OutcomeRequest, ScoreRequest
 from models_app.serving.respond import respond_many
@@ -42,6 +41,4 @@ def serve(model, rates, count=300, hours_ago=0):
             clicked += [decision for decision, click in zip(own, clicks, strict=True) if click]
         if clicked:
             report(clicked, outcome="click")
-        with clock.shifted(20):
-            count_silence()
     return decisions

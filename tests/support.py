@@ -5,6 +5,7 @@ import json
 import os
 import shutil
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack
 
 import pytest
 from django.test import Client
@@ -40,11 +41,18 @@ def chromium_path():
     return path or missing("Chromium is not installed.")
 
 
-def wait_out_silence(seconds=11):
-    from models_app.ledger.silence import count_silence  # benchmarks import this file without Django
+#: The `real_time_again` fixture closes this after each test.
+time_travel = ExitStack()
 
-    with clock.shifted(seconds):
-        return count_silence(seconds=60)
+
+def pass_time(seconds):
+    """Moves the ledger's clock on, for the rest of the test."""
+    time_travel.enter_context(clock.shifted(seconds))
+
+
+def wait_out_silence(seconds=11):
+    """Lets the default wait pass. No worker runs."""
+    pass_time(seconds)
 
 
 def on_a_loop(coroutine):

@@ -6,13 +6,12 @@ import pytest
 from django.utils import timezone
 
 from models_app import jobs
+from models_app.alerts.delivery import LONGEST_PAUSE
 from models_app.catalog.model_queries import get_model
-from models_app.clock_steps import follow_the_clock
 from models_app.core import clock
-from models_app.health.alerts import LONGEST_PAUSE
-from models_app.health.lease import Lease, LeaseLost
+from models_app.learning.lease import Lease, LeaseLost
 from models_app.models import Alert, Job
-from models_app.repairs.snapshots import snapshot_changed_models
+from models_app.worker.clock_steps import follow_the_clock
 
 pytestmark = pytest.mark.django_db
 HOUR = 3600

@@ -1,6 +1,6 @@
 from models_app.core import clock
-from models_app.housekeeping import tidy
 from models_app.models import RefusedOutcome, Tally
+from models_app.worker.housekeeping import tidy
 
 
 def test_old_tallies_are_folded_into_days_and_the_totals_stay(api):

@@ -8,12 +8,8 @@ from django.db import connection
 from django.utils import timezone
 
 from models_app.catalog.locks import ShortWait
-from models_app.health.fits import fit_models
-from models_app.health.sweep import diagnose_models
-from models_app.housekeeping import tidy
 from models_app.models import AlgorithmModel, Diagnosis, Fit, Retraction, Snapshot, Tally
-from models_app.repairs.retractions import finish_retractions
-from models_app.repairs.snapshots import snapshot_changed_models
+from models_app.worker.housekeeping import tidy
 
 pytestmark = [
     pytest.mark.skipif(connection.vendor != "postgresql", reason="SQLite has one lock for all models"),

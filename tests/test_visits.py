@@ -8,13 +8,10 @@ import pytest
 from django.db import OperationalError, connection
 from django.test.utils import CaptureQueriesContext
 
-from models_app.catalog import changes, turns, visits
-from models_app.catalog.changes import forget_read_changes, note_change
-from models_app.catalog.turns import AGAIN, NEXT_RUN, Turn
-from models_app.catalog.visits import visit_models
+from benchmarks.load import Visit
+from models_app.catalog.due import note_change
 from models_app.core import clock
-from models_app.models import AlgorithmModel, Change, FeedEntry, RefusedOutcome, Visit
-from models_app.retention.sweep import prune_models
+from models_app.models import AlgorithmModel, FeedEntry, RefusedOutcome
 from models_app.tasks import SWEEPS
 from tests.simulated import bandit, decide, serve
 from tests.support import wait_out_silence

@@ -37,7 +37,7 @@ def _load_application() -> Any:
     # Until it serves, this process has its parent's SIGTERM handler, which would swallow the signal.
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     from kaireon.asgi import application
-    from models_app.health.alerts import start_watchdog
+    from models_app.alerts.delivery import start_watchdog
 
     log_uncaught()
     end_with_parent()

@@ -1,7 +1,7 @@
 """Models and their arms."""
 
 from django.contrib import admin, messages
-from django.db.models import Count, Max, QuerySet
+from django.db.models import Count, F, Max, QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.urls import URLPattern
@@ -11,7 +11,7 @@ from models_app.admin.base import KaireonAdmin, ModelFilter, opens
 from models_app.admin.display import badge, code, column, link, prior, row_column, url
 from models_app.admin.inline import ModelWithArms
 from models_app.admin.sites import site
-from models_app.catalog.arm_queries import TOTAL_PULLS
+from models_app.catalog.arm_queries import total_pulls_column
 from models_app.errors import KaireonError
 from models_app.forms.arms import OfferForm, RetireArmsForm
 from models_app.forms.base import refusal_text
@@ -53,7 +53,7 @@ class AlgorithmModelAdmin(KaireonAdmin):
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[AlgorithmModel]:
         return AlgorithmModel.objects.annotate(
-            arm_count=Count("arms"), pulls=TOTAL_PULLS, learned=Max("arms__last_learned_at")
+            arm_count=Count("arms"), pulls=total_pulls_column(), learned=Max("arms__last_learned_at")
         )
 
     def get_urls(self) -> list[URLPattern]:
@@ -113,7 +113,8 @@ class ArmAdmin(KaireonAdmin):
     offer = column("offer_id", "Offer", code, sorts=True)
     owner = column("model", "Model", link)
     state = column("availability", "Status", badge)
-    pulled = column("pulls", "Pulls", ui.count, sorts=True)
+    pulled = column("pulls", "Pulls", ui.count)
+    pulled.admin_order_field = F("stored_pulls") + F("overdue_pulls")
     reward = column("total_reward", "Total reward", ui.number, sorts=True)
     average = column("mean", "Mean", ui.mean)
     start = column("prior", "Prior", prior)

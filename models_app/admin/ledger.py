@@ -68,7 +68,9 @@ class DecisionAdmin(LedgerAdmin):
     chance = column("propensity", "Propensity", ui.number)
     scored = column("score", "Score", ui.number)
     exploring = column("explored", "Explored", yesno)
-    state = row_column("State", lambda row: badge(row.exclusion or ("counted" if row.settled else "waiting")))
+    state = row_column(
+        "State", lambda row: badge(row.exclusion or ("counted" if row.has_result else "waiting"))
+    )
     earned = column("reward", "Reward", ui.number)
     sent_with = column("attributes", "Attributes", pretty)
     in_list = column("list_id", "List id", code)
@@ -134,4 +136,4 @@ class OutcomeAdmin(LedgerAdmin):
     sent_with = column("details", "Details", pretty)
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Outcome]:
-        return Outcome.objects.prefetch_related("model", "decision__arm")
+        return Outcome.objects.filter(pruned_decision__isnull=True).prefetch_related("model", "decision__arm")

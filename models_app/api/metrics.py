@@ -7,21 +7,20 @@ from bisect import bisect_left
 from collections.abc import Iterable, Iterator
 from functools import cache
 
-from django.db.models import Min, OuterRef, Subquery
 from django.utils import timezone
 from prometheus_client import CollectorRegistry, Counter, Histogram, generate_latest
 from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.multiprocess import MultiProcessCollector
 from prometheus_client.registry import Collector
 
-from models_app.catalog.arm_queries import arm_stats
+from models_app.catalog.arm_queries import stats_of
 from models_app.catalog.model_queries import models_within
-from models_app.core import clock
 from models_app.core.scope import Scope
 from models_app.errors import KaireonError
-from models_app.models import AlgorithmModel, Heartbeat, Wait
+from models_app.models import Heartbeat
 from models_app.serving.answers import Scored
 from models_app.serving.respond import Receipt
+from models_app.worker.schedule import lag_seconds
 
 
 class _Histogram(Histogram):
@@ -82,7 +81,7 @@ class _ModelGauges(Collector):
         epsilon = GaugeMetricFamily("kaireon_model_epsilon", "The share that explores now.", labels=["model"])
         pulls = GaugeMetricFamily("kaireon_model_pulls", "Pulls since the last reset.", labels=["model"])
         for model in models_within(self._scope).exclude(status="archived").prefetch_related("arms"):
-            stats = arm_stats(list(model.arms.all()), model.excess_pulls)
+            stats = stats_of(model.arms.all(), model.excess_pulls)
             epsilon.add_metric([model.key], float(model.policy.exploration(stats)))
             pulls.add_metric([model.key], float(stats.total_pulls))
         yield from (epsilon, pulls)
@@ -94,12 +93,9 @@ class _WorkerGauges(Collector):
         age = GaugeMetricFamily("kaireon_sweep_age_seconds", "Time since a sweep last ran.", labels=["sweep"])
         for beat in Heartbeat.objects.all():
             age.add_metric([beat.sweep], (now - beat.at).total_seconds())
-        first = Wait.objects.filter(model=OuterRef("pk")).order_by("due_at").values("due_at")[:1]
-        oldest = AlgorithmModel.objects.aggregate(at=Min(Subquery(first)))["at"]
-        lag = max((now - clock.to_datetime(oldest)).total_seconds(), 0) if oldest else 0
         yield age
         yield GaugeMetricFamily(
-            "kaireon_sweep_lag_seconds", "How far the worker is behind in counting silence.", lag
+            "kaireon_sweep_lag_seconds", "How far the worker is behind in refreshing models.", lag_seconds()
         )
 
 

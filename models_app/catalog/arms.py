@@ -110,7 +110,7 @@ def zero_arm(arm: Arm) -> None:
     # The epoch, not the time, tells old decisions from new: a score in flight read the arm before this.
     arm.epoch += 1
     arm.reset_at = clock.utcnow()
-    arm.pulls, arm.opening_pulls, arm.peak_reward = 0, 0, 0.0
+    arm.stored_pulls, arm.overdue_pulls, arm.opening_pulls, arm.peak_reward = 0, 0, 0, 0.0
     replace_opening(arm, Balance(squares=0.0))
     set_prior(arm, None)
 

@@ -1,18 +1,22 @@
 """What a change of settings means for the decisions and repairs that came before it."""
 
+from uuid import UUID
+
+from models_app.catalog.repair_events import COUNT_SILENCE
 from models_app.core import clock
 from models_app.core.settings import Settings
-from models_app.models import AlgorithmModel, BalanceRepair, SilenceBacklog, SilenceWatch
+from models_app.models import AlgorithmModel, BalanceRepair
 
 
 def follow_settings(model: AlgorithmModel, old: Settings, *, wait_was_chosen: bool) -> None:
     """Call it with the model locked, and holding its new settings."""
     new = model.settings
     if wait_was_chosen:
-        SilenceWatch.objects.filter(model=model).delete()
+        model.silence_check_at = None
+        model.save(update_fields=["silence_check_at"])
     reaches_more = old.reward_wait_seconds is None or (old.require_impression and not new.require_impression)
     if new.reward_wait_seconds is not None and reaches_more:
-        count_waiting_decisions(model, from_id=clock.lowest_id(0))
+        count_earlier_silence(model, after=UUID(int=0))
     if new.control != old.control:  # the two sides are compared from here on
         model.control_changed_at = clock.utcnow()
     if new.reward_type != old.reward_type:
@@ -21,8 +25,7 @@ def follow_settings(model: AlgorithmModel, old: Settings, *, wait_was_chosen: bo
         )
 
 
-def count_waiting_decisions(model: AlgorithmModel, *, from_id: str) -> None:
-    """Has the worker count the silence of the decisions already made, from this id on."""
-    SilenceBacklog.objects.update_or_create(
-        model=model, defaults={"started_at": clock.now(), "from_id": from_id}
-    )
+def count_earlier_silence(model: AlgorithmModel, *, after: UUID) -> None:
+    """Has the worker give a due time to the unanswered decisions after this id. Call it with the lock."""
+    model.repair_runs.filter(action=COUNT_SILENCE).delete()
+    model.repair_runs.create(action=COUNT_SILENCE, cursor=after)

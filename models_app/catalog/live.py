@@ -4,17 +4,19 @@ import json
 from collections import defaultdict
 from collections.abc import Collection, Iterable
 from functools import lru_cache
+from itertools import starmap
 
-from django.db.models import Sum
+from django.db.models import F, Sum
 from msgspec import Struct
 
-from models_app.catalog.arm_queries import ArmRow
-from models_app.catalog.learned import FitStamp
+from models_app.catalog.fit_cache import FitStamp
 from models_app.catalog.model_queries import unknown_model
 from models_app.catalog.spellings import Spellings
 from models_app.core import Policy, clock, make_policy
-from models_app.core.accounting import Rules
-from models_app.core.availability import availability
+from models_app.core.accounting import NO_WAIT_IMPRESSED, Rules
+from models_app.core.arm_rows import ArmRow
+from models_app.core.deciding import PAUSED
+from models_app.core.eligibility import availability
 from models_app.core.ids import tidy_id
 from models_app.core.scope import EVERY_MODEL, Scope
 from models_app.core.settings import Settings
@@ -28,12 +30,28 @@ MODEL_COLUMNS = (
     "m.id, m.uid, m.key, m.status, m.excess_pulls, m.shipped_offer, m.ships_by_segment, m.pruned_before, "
     "m.model_type"
 )
-_ARM_COLUMNS = ", ".join(f"a.{name}" for name in ArmRow._fields)
+_FROM_WAITS = {
+    "pulls": "a.pulls + COALESCE(w.overdue, 0)",
+    "waiting": "COALESCE(w.waiting, 0)",
+    "first_due": "w.first_due",
+}
+_ARM_COLUMNS = ", ".join(_FROM_WAITS.get(name, f"a.{name}") for name in ArmRow._fields)
+# Its parameters are the time, twice. The braces take a condition on `model_id`.
+_JOIN_WAITS = f"""LEFT JOIN (
+        SELECT arm_id, epoch, MIN(due_at) AS first_due,
+            CAST(SUM(CASE WHEN due_at <= $bigint THEN decisions END) AS bigint) AS overdue,
+            CAST(SUM(CASE WHEN due_at > $bigint THEN decisions END) AS bigint) AS waiting
+        FROM models_app_waitcount WHERE model_id {{}} AND due_at < {NO_WAIT_IMPRESSED}
+        GROUP BY model_id, arm_id, epoch
+    ) w ON w.arm_id = a.id AND w.epoch = a.epoch"""
 _MANY_RETIRED = 50
 # NULL if there are many. The range and the order keep the database on the index of a model's statuses.
 _FEW_RETIRED_PULLS = f"""
     SELECT CASE WHEN COUNT(*) < {_MANY_RETIRED} THEN CAST(COALESCE(SUM(pulls), 0) AS bigint) END FROM (
-        SELECT pulls FROM models_app_arm r
+        SELECT pulls + (
+            SELECT COALESCE(SUM(decisions), 0) FROM models_app_waitcount w
+            WHERE w.model_id = r.model_id AND w.arm_id = r.id AND w.epoch = r.epoch AND w.due_at <= $bigint
+        ) AS pulls FROM models_app_arm r
         WHERE r.model_id = m.id AND r.status BETWEEN 'retired' AND 'retired'
         ORDER BY r.status LIMIT {_MANY_RETIRED}) few"""
 # A row for each model, and one for each of its active arms. Retired arms only add their pulls, and only for
@@ -42,12 +60,14 @@ _MODELS_WITH_ARMS = f"""
     WITH m AS (SELECT * FROM models_app_algorithmmodel WHERE key AMONG $text OR uid AMONG $text)
     SELECT {_ARM_COLUMNS}, {"NULL, " * len(MODEL_COLUMNS.split())}NULL, NULL, NULL
     FROM m JOIN models_app_arm a ON a.model_id = m.id AND a.status = 'active'
+    {_JOIN_WAITS.format("IN (SELECT id FROM m)")}
     UNION ALL
     SELECT {"NULL, " * len(ArmRow._fields)}{MODEL_COLUMNS}, CAST(m.config AS text),
         CASE WHEN m.model_type = 'epsilon_greedy' THEN ({_FEW_RETIRED_PULLS}) ELSE 0 END,
         f.fitted_at
     FROM m LEFT JOIN models_app_fit f ON f.model_id = m.id ORDER BY 1"""
-_ARMS = f"SELECT {_ARM_COLUMNS} FROM models_app_arm a"
+_ARMS = f"""SELECT {_ARM_COLUMNS} FROM models_app_arm a {_JOIN_WAITS.format("AMONG $bigint")}
+    WHERE a.model_id AMONG $bigint"""
 
 
 class LiveModel(Struct, frozen=True):
@@ -69,7 +89,7 @@ class LiveModel(Struct, frozen=True):
     @property
     def paused(self) -> bool:
         """Whether it answers without learning, as a finished model does too."""
-        return self.status in ("paused", "finished")
+        return self.status in PAUSED
 
     @property
     def finished(self) -> bool | None:
@@ -126,7 +146,7 @@ def live_model(
 def _many_retired_pulls(uid: str, _second: int) -> int:
     """Added up once a second, and not for every score."""
     retired = Arm.objects.filter(model__uid=uid, status="retired")
-    return int(retired.aggregate(all=Sum("pulls", default=0))["all"])
+    return int(retired.aggregate(all=Sum(F("stored_pulls") + F("overdue_pulls"), default=0))["all"])
 
 
 @lru_cache(maxsize=1024)
@@ -143,15 +163,18 @@ def possible_keys(references: Iterable[str]) -> list[str]:
 def read_models(references: Iterable[str]) -> tuple[LiveModels, dict[int, list[ArmRow]]]:
     """The models with these ids or keys, and their arms that are not retired, as of one moment."""
     names, width = possible_keys(references), len(ArmRow._fields)
-    rows = sql.select(_MODELS_WITH_ARMS, names, names)
+    rows = sql.select(_MODELS_WITH_ARMS, names, names, *[clock.now()] * 3)
     models = LiveModels.of(live_model(*row[width:]) for row in rows if row[-3] is not None)
     return models, _by_model(models, [row[:width] for row in rows if row[0] is not None])
 
 
 def read_arms(model_ids: Collection[int]) -> dict[int, list[ArmRow]]:
-    return _by_model(
-        model_ids, sql.select(f"{_ARMS} WHERE model_id AMONG $bigint ORDER BY id", list(model_ids))
-    )
+    return _by_model(model_ids, _select_arms(list(model_ids)))
+
+
+def _select_arms(model_ids: list[int], condition: str = "", *parameters: object) -> list[sql.Row]:
+    now = clock.now()
+    return sql.select(f"{_ARMS} {condition} ORDER BY a.id", now, now, model_ids, model_ids, *parameters)
 
 
 def _by_model(model_ids: Iterable[int], rows: list[sql.Row]) -> dict[int, list[ArmRow]]:
@@ -167,13 +190,14 @@ def _arm_rows(rows: list[sql.Row]) -> list[ArmRow]:
         arm
         if arm.starts_at is None and arm.ends_at is None
         else arm._replace(status=availability(arm.status, arm.starts_at, arm.ends_at, now))
-        for arm in map(ArmRow._make, rows)
+        for arm in starmap(ArmRow, rows)
     ]
 
 
 def find_arms(wanted: Collection[tuple[int, str]]) -> dict[tuple[int, str], ArmRow]:
-    """Arms by their model and offer, in any spelling."""
-    statement = f"{_ARMS} WHERE model_id = $bigint AND tidy_id = $text"
+    """Arms by their model and offer, in any spelling. Their counts are not read."""
+    statement = """SELECT id, model_id, offer_id, status, epoch FROM models_app_arm
+        WHERE model_id = $bigint AND tidy_id = $text"""
     rows = sql.select_each(statement, {(model_id, tidy_id(offer_id)) for model_id, offer_id in wanted})
     found = {}
     for model_id, arms in _by_model({model_id for model_id, _ in wanted}, sorted(rows, key=tuple)).items():
@@ -185,13 +209,12 @@ def find_arms(wanted: Collection[tuple[int, str]]) -> dict[tuple[int, str], ArmR
     return found
 
 
-def arms_by_id(ids: set[int]) -> list[ArmRow]:
-    return _arm_rows(sql.select(f"{_ARMS} WHERE id AMONG $bigint", ids)) if ids else []
+def arms_by_id(model_id: int, ids: set[int]) -> list[ArmRow]:
+    return _arm_rows(_select_arms([model_id], "AND a.id AMONG $bigint", ids)) if ids else []
 
 
 def arms_by_offer(model_id: int, offer_ids: set[str]) -> list[ArmRow]:
-    statement = f"{_ARMS} WHERE model_id = $bigint AND offer_id AMONG $text ORDER BY id"
-    return _arm_rows(sql.select(statement, model_id, offer_ids)) if offer_ids else []
+    return _arm_rows(_select_arms([model_id], "AND a.offer_id AMONG $text", offer_ids)) if offer_ids else []
 
 
 def find_owners(offer_ids: set[str], scope: Scope) -> dict[str, dict[int, str]]:

@@ -27,10 +27,11 @@ from models_app.catalog.arms import (
 )
 from models_app.catalog.audit import audit
 from models_app.catalog.consequences import follow_settings
-from models_app.catalog.finishing import follow_status, start_finished
 from models_app.catalog.locks import lock
+from models_app.catalog.reopening import follow_status, start_finished
 from models_app.catalog.repair_events import announce_deletion
 from models_app.catalog.spellings import Spellings, spelling
+from models_app.core import clock
 from models_app.core.settings import EpsilonGreedySettings, Settings, goal_settings
 from models_app.core.wording import counted
 from models_app.db.batches import delete_in_batches
@@ -42,15 +43,13 @@ from models_app.models import (
     FeedEntry,
     FingerprintPage,
     Outcome,
-    Remnant,
     RepairedBatch,
     RepairEvent,
     RetractedDecision,
     ScoreKey,
-    SilenceWatch,
-    Wait,
 )
 from models_app.models.counting import SINCE_RESET, not_excluded
+from models_app.models.due import Due
 from models_app.schemas.models import ArmState, ModelBody, ModelState
 
 _IN_BOTH_PLACES = ("epsilon", "decay_rate")
@@ -84,9 +83,8 @@ def create_model(*, body: ModelBody, actor: str) -> AlgorithmModel:
     _describe(model, body)
     start_finished(model, body)
     model.excess_pulls = max((state.total_pulls or 0) - sum(arm.pulls or 0 for arm in state.arms.values()), 0)
+    model.silence_check_at = clock.to_datetime(0) if is_stored_form else None
     _save(model)
-    if is_stored_form:
-        SilenceWatch.objects.create(model=model)
     _change_arms(model, ModelState.model_construct(arms=state.arms), echo=False)
     audit(model, actor, "create", f"Created with {counted(len(state.arms), 'arm')}.")
     return model
@@ -161,7 +159,7 @@ def _respell_offers(settings: dict[str, Any], stored_spelling: Callable[[str], s
 def _has_rewards(model: AlgorithmModel) -> bool:
     # A waiting or retracted decision is not a pull, yet can still become one.
     pending = model.decisions.filter(~Q(reward=0), SINCE_RESET, not_excluded("retracted"))
-    return model.arms.filter(pulls__gt=0).exists() or pending.exists()
+    return any(arm.pulls for arm in model.arms.all()) or pending.exists()
 
 
 def _change_arms(model: AlgorithmModel, state: ModelState, *, echo: bool) -> list[str]:
@@ -261,7 +259,7 @@ def delete_model(*, model: AlgorithmModel, actor: str) -> None:
         announced = announce_deletion(model.pk)
     delete_in_batches(FeedEntry.objects.filter(model=model, id__lt=announced.entry_id))
     delete_in_batches(RetractedDecision.objects.filter(retraction__model=model))
-    for table in (RepairedBatch, ScoreKey, Outcome, Decision, Wait, Remnant, FingerprintPage):
+    for table in (RepairedBatch, ScoreKey, Outcome, Decision, Due, FingerprintPage):
         delete_in_batches(table.objects.filter(model=model))
     with transaction.atomic():
         _delete(lock(model, stop_scores=True), actor)

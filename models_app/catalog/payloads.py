@@ -9,7 +9,7 @@ from typing import Any
 
 from pydantic_core import from_json
 
-from models_app.catalog.arm_queries import ArmRow
+from models_app.core.arm_rows import ArmRow
 from models_app.db import sql
 from models_app.models import Arm, Payload
 

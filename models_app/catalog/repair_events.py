@@ -2,14 +2,13 @@
 
 from collections.abc import Collection, Iterable, Mapping
 
-from msgspec.structs import replace
 from typing_extensions import TypedDict
 
 from models_app.core import clock
-from models_app.core.accounting import PRUNED, DecisionState, exclusion
+from models_app.core.accounting import DecisionState, exclusion
 from models_app.models import AlgorithmModel, Arm, FeedEntry, RepairedBatch, RepairEvent
 
-DELETE = "delete"
+DELETE, COUNT_SILENCE = "delete", "count-silence"
 
 
 class CountingState(TypedDict):
@@ -39,16 +38,13 @@ class RepairedDecision(TypedDict):
 
 def counting_state(decision: DecisionState) -> CountingState:
     """A reset stands apart from the other exclusions, so that a reader can undo it for a whole arm."""
-    is_pruned = decision.epoch == PRUNED  # it stays for its young outcomes, and no longer knows its epoch
     return {
         "reward": decision.reward,
         "settled": bool(decision.settled),
         "dueAt": None if decision.due_at is None else clock.iso_micros(decision.due_at),
-        "excluded": exclusion(replace(decision, epoch=0), 0)
-        if is_pruned
-        else exclusion(decision, decision.epoch),
-        "reset": None if is_pruned else decision.epoch != decision.arm_epoch,
-        "epoch": None if is_pruned else decision.epoch,
+        "excluded": exclusion(decision, decision.epoch),
+        "reset": decision.epoch != decision.arm_epoch,
+        "epoch": decision.epoch,
     }
 
 

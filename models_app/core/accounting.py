@@ -20,8 +20,8 @@ BUILT_IN = (*POSITIVE, *NEGATIVE, *NEUTRAL, NOT_PRESENTED)
 #: A reset is one more, and a finished model's decisions are paused ones with their own name.
 #: models/counting.py makes the queries from this.
 EXCLUSIONS = {"paused": "paused", NOT_PRESENTED: "not_presented", "retracted": "retractions"}
-#: The epoch of a pruned decision whose row stays until its outcomes are old too. No arm has this epoch.
-PRUNED = -1
+#: These stand in for a due time where an unanswered decision has none, and sort after every real time.
+NO_WAIT_IMPRESSED, NO_WAIT = 2**62, 2**62 + 1
 _exclusion_flags = attrgetter(*EXCLUSIONS.values())
 #: How far a sender's clock may be behind ours before its outcomes are early.
 CLOCK_SLACK = 300 * SECOND
@@ -30,12 +30,17 @@ CLOCK_SLACK = 300 * SECOND
 def exclusion(decision: Any, arm_epoch: int) -> str | None:
     """Why a decision is outside the counts, if it is. A reset and a retraction can be undone."""
     if decision.epoch != arm_epoch:
-        return "pruned" if decision.epoch == PRUNED else "reset"
+        return "reset"
     flags = _exclusion_flags(decision)
     if not any(flags):
         return None
     reason = next(compress(EXCLUSIONS, flags))
     return "finished" if reason == "paused" and decision.finished else reason
+
+
+def has_result(settled: bool, due_at: int | None, now: int) -> bool:
+    """Whether an outcome has settled a decision, or its wait is over. It is then a pull, unless excluded."""
+    return bool(settled) or (due_at is not None and due_at <= now)
 
 
 class DecisionState(Struct, gc=False):
@@ -70,8 +75,24 @@ class DecisionState(Struct, gc=False):
 
     @property
     def contribution(self) -> float | None:
-        """The reward of this decision's pull, or None while it is not one."""
+        """The reward that this decision adds to its arm's stored totals. None if it adds no pull to them."""
         return self.reward if self.settled and exclusion(self, self.arm_epoch) is None else None
+
+    @property
+    def wait_bucket(self) -> int | None:
+        """The due time of the wait count that holds this decision. None if it is settled or excluded."""
+        if self.settled or exclusion(self, self.arm_epoch) is not None:
+            return None
+        return self.due_at or (NO_WAIT_IMPRESSED if self.impressed else NO_WAIT)
+
+    def is_pull(self, now: int) -> bool:
+        return has_result(self.settled, self.due_at, now) and exclusion(self, self.arm_epoch) is None
+
+    def wait_until(self, due_at: int | None) -> None:
+        """Wait counts hold no rewards, so a decision that has an amount does not wait: it is a pull now."""
+        self.due_at = due_at
+        if due_at is not None and self.reward:
+            self.settle()
 
     def settle(self) -> None:
         self.settled, self.due_at = True, None
@@ -128,9 +149,22 @@ class Rules:
             raise Invalid("send the amount of a refund as a number above 0.", field="conversionValue")
         return Effect(name, -value if name == REFUND else value, settles)
 
+    def end_of_wait(self, start: int) -> int | None:
+        """When a wait that starts at this time is over. None if the model counts no silence.
+
+        The time is rounded up, so that at most 200 wait counts are open for an arm, however long the wait.
+
+        >>> Rules(False, {}, 10 * SECOND, False, 0).end_of_wait(1_200_000) / SECOND
+        11.5
+        """
+        if self.wait is None:
+            return None
+        step = max(min(self.wait // 20, SECOND), self.wait // 200, 1)
+        return -(-(start + self.wait) // step) * step
+
     def first_due(self, decided_at: int) -> int | None:
-        """When silence makes a pull of a new decision."""
-        return None if self.wait is None or self.require_impression else decided_at + self.wait
+        """The due time of a newly scored decision. With `requireImpression`, its impression sets one."""
+        return None if self.require_impression else self.end_of_wait(decided_at)
 
     def is_late(self, decision: DecisionState, happened_at: int) -> bool:
         return happened_at - decision.decided_at > self.attribution
@@ -163,8 +197,10 @@ class Rules:
             decision.reward = effect.value
         if effect.settles:
             decision.settle()
-        elif first_impression and not decision.settled and decision.due_at is None and self.wait is not None:
-            decision.due_at = now + self.wait
+        elif decision.due_at is not None:
+            decision.wait_until(decision.due_at)
+        elif first_impression and not decision.settled:
+            decision.wait_until(self.end_of_wait(now))
         return reason
 
 

@@ -10,6 +10,8 @@ from datetime import UTC, datetime, timedelta
 from itertools import cycle
 
 SECOND = 1_000_000
+#: A score takes its time and its model's settings before it commits, and usually commits within this long.
+IN_FLIGHT = 5 * SECOND
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
 _ID = re.compile("[0-9a-f]{12}7[0-9a-f]{19}")

@@ -26,8 +26,8 @@ def delete_in_batches(rows: QuerySet[Any]) -> None:
             rows.model.objects.filter(pk__in=keys).delete()
 
 
-def delete_by_id(table: type[Model], ids: list[str]) -> None:
-    """For ids in hex and rows that nothing cascades from. The ORM would take longer than the database."""
+def delete_by_id(table: type[Model], ids: list[str] | list[int]) -> None:
+    """For integer ids or UUIDs in hex, and rows that nothing cascades from. The ORM would be slower."""
     with connection.cursor() as cursor:
         for batch in in_batches(ids):
             marks = ", ".join(["%s"] * len(batch))

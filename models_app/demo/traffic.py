@@ -15,15 +15,14 @@ from models_app.catalog.models import create_model
 from models_app.core import clock
 from models_app.demo.scenarios import CREDIT_CARDS, SCENARIOS, Scenario
 from models_app.errors import KaireonError
-from models_app.health.fits import refit
-from models_app.health.sweep import refresh_health
-from models_app.ledger.silence import count_silence
+from models_app.learning.fits import refit
 from models_app.models import AlgorithmModel
-from models_app.repairs.snapshots import snapshot_changed_models
+from models_app.repairs.snapshots import snapshot_if_changed
 from models_app.schemas.models import ModelBody, NewArm
 from models_app.schemas.traffic import ScoreRequest, read_outcome
 from models_app.serving.respond import respond_many
 from models_app.serving.score import score
+from models_app.worker.refresh import refresh
 
 ACTOR = "demo"
 _HOUR = 3600
@@ -40,17 +39,17 @@ def create_examples() -> None:
     models: dict[str, AlgorithmModel] = {}
     for ago in range(max(scenario.hours for scenario in SCENARIOS), -1, -1):
         with clock.shifted(-ago * _HOUR):
-            count_silence(seconds=60)
             for scenario in SCENARIOS:
                 if ago == scenario.hours:
                     models[scenario.key] = create_model(body=ModelBody.parse(scenario.body()), actor=ACTOR)
-            snapshot_changed_models()
+            for model in models.values():
+                snapshot_if_changed(model)
             for scenario in SCENARIOS:
                 if 0 < ago <= scenario.hours:
                     _play_hour(scenario, models[scenario.key], ago, rng)
     cards = create_model(body=ModelBody.parse(CREDIT_CARDS), actor=ACTOR)
     for model in (*models.values(), cards):
-        refresh_health(model)
+        refresh(model, diagnose_now=True)
 
 
 def run_live_traffic() -> None:

@@ -83,15 +83,11 @@ class EventReader:
         scored = ids[Kind.DECISION]
         self._chosen = {row[0]: row[1:] for row in sql.select(_HOW_CHOSEN, scored)} if scored else {}
         self._decisions = {decision.id: decision for decision in read_decisions(scored)}
-        self._outcomes = {
-            record["interactionId"]: (record, of) for record, of in read_outcomes(ids[Kind.OUTCOME])
-        }
+        self._outcomes = {each.record["interactionId"]: each for each in read_outcomes(ids[Kind.OUTCOME])}
         self._repairs = {row.id.hex: row for row in RepairEvent.objects.filter(id__in=ids[Kind.REPAIR])}
 
-        decisions = [*self._decisions.values(), *(decision for _, decision in self._outcomes.values())]
-        model_ids = {decision.model_id for decision in decisions} | {
-            row.model_id for row in self._repairs.values()
-        }
+        rows: list[Any] = [*self._decisions.values(), *self._outcomes.values(), *self._repairs.values()]
+        model_ids = {row.model_id for row in rows}
         models = AlgorithmModel.objects.filter(id__in=model_ids).values_list("id", "uid", "key")
         self._models = {id_: (uid, key) for id_, uid, key in models}
         self._above = arms_above(Slot(d.id, d.rank, d.arm_id) for d in self._decisions.values() if d.rank)
@@ -105,12 +101,12 @@ class EventReader:
             decision = self._decisions.get(id_)
             is_whole = decision and id_ in self._chosen and decision.model_id in self._models
             return self._decision(decision) if decision and is_whole else None
-        record, decision = self._outcomes.get(id_, (None, None))
-        if record is None or decision is None or decision.model_id not in self._models:
+        outcome = self._outcomes.get(id_)
+        if outcome is None or outcome.model_id not in self._models:
             return None
-        uid, key = self._models[decision.model_id]
-        head: _AnyEvent = {"id": id_, "at": record["receivedAt"], "modelId": uid, "modelKey": key}
-        return {"type": "outcome", **head, **record, "state": counting_state(decision)}
+        uid, key = self._models[outcome.model_id]
+        head: _AnyEvent = {"id": id_, "at": outcome.record["receivedAt"], "modelId": uid, "modelKey": key}
+        return {"type": "outcome", **head, **outcome.record, "state": outcome.state}
 
     def _decision(self, decision: DecisionState) -> DecisionEvent:
         set_id, propensity, explored, holdout, attributes, details = self._chosen[decision.id]

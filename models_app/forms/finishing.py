@@ -9,9 +9,9 @@ from django.http import HttpRequest
 
 from models_app.core import clock
 from models_app.core.settings import LEAST_LOSS, MOST_LOSS, FinishWhen
+from models_app.finishing.shipping import Shipment, finish_model, plan_shipment
 from models_app.forms.actions import ConfirmedForm
 from models_app.forms.fields import MomentField, OfferField, offer_choices
-from models_app.health.finishing import Shipment, finish_model, plan_shipment
 from models_app.models import AlgorithmModel
 from models_app.repairs.previews import ChangePreview
 from models_app.schemas.types import MAX_COUNT

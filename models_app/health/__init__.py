@@ -1,1 +1,1 @@
-"""Model Health: the sweep that sums the ledger into periods, what pages read from them, and alerts."""
+"""What Model Health and the overview show: findings, the verdict, charts and storage."""

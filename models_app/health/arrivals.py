@@ -7,7 +7,7 @@ from django.db.models import QuerySet
 
 from models_app.core import clock
 from models_app.core.accounting import IMPRESSION
-from models_app.health.standings import ModelArms
+from models_app.learning.standings import ModelArms
 from models_app.models import AlgorithmModel, Level, Outcome, Tally
 
 _SAMPLE, _SAMPLE_OF_AN_UPLOAD = 1000, 200

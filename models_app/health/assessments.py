@@ -1,25 +1,26 @@
-"""Each model's verdict, lift and findings: the last sweep's sums, joined to the arms as they are now."""
+"""Each model's verdict, lift and findings: the last refresh's sums, joined to the arms as they are now."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 import numpy as np
 from django.utils import timezone
 
-from models_app.catalog.learned import preload_fits
-from models_app.catalog.visits import earliest
+from models_app.catalog.due import earliest
+from models_app.catalog.fit_cache import preload_fits
 from models_app.core import clock
-from models_app.core.inference.findings import Finding, ReceiptCounts, current_findings
-from models_app.core.inference.findings.evidence import fit_failed, segments_differ
+from models_app.core.inference.findings import CODES, Finding, ReceiptCounts, current_findings, urgency
+from models_app.core.inference.findings.evidence import refresh_failed, segments_differ
 from models_app.core.inference.lift import Lift, estimate_lift
 from models_app.core.inference.periods.pairs import Pairs
 from models_app.core.inference.periods.summary import pairs_from_bytes
 from models_app.core.inference.verdict import Verdict, given_segments, judge
 from models_app.health.control import ControlHealth, control_health
+from models_app.health.heartbeats import WORKER_SILENCE, WorkerState
 from models_app.health.insights import Insights
 from models_app.health.receipt_counts import has_many_faults, receipt_counts
-from models_app.health.standings import ModelArms, read_standings
-from models_app.health.worker import WORKER_SILENCE, WorkerState
+from models_app.learning.standings import ModelArms, read_standings
 from models_app.models import AlgorithmModel, Diagnosis, Fit, Level, Period
 
 #: While findings change gradually with time, a model without traffic is looked at this often.
@@ -93,7 +94,7 @@ def _assess(
         rules = arms.model.settings.rules()
         decided, live = verdict.state == "winner", arms.model.status in ("active", "finished")
         finished = arms.model.status == "finished"
-        stored += fit_failed(standing, insights.failure)
+        stored += refresh_failed(standing, diagnosis.errors)
         if arms.model.status in ("active", "paused"):
             stored += segments_differ(standing, insights.unused_differences, personalized)
         findings = current_findings(
@@ -107,3 +108,23 @@ def _assess(
         [*arms.dates, started + LOOK_AGAIN if has_many_faults(receipts) else None], after=started
     )
     return Assessment(arms, insights, diagnosis, verdict, lift, control, findings, outdated_at)
+
+
+class Summary(NamedTuple):
+    """What the overview sorts and filters a model by. `Diagnosis` has a column for each field."""
+
+    severity: str
+    urgency: int
+    pulls: int
+    last_outcome_at: int
+
+
+def summary_of(assessment: Assessment) -> Summary:
+    arms, findings = assessment.arms, assessment.findings
+    is_mild, order = urgency(findings[0]) if findings else (False, 0)
+    return Summary(
+        severity=findings[0].severity if findings else "",
+        urgency=(1 if is_mild else 2) * len(CODES) - order if findings else 0,
+        pulls=arms.standing.total_pulls,
+        last_outcome_at=clock.to_micros(arms.last_outcome_at) if arms.last_outcome_at else 0,
+    )

@@ -9,9 +9,9 @@ from models_app.core import clock
 from models_app.core.inference.findings import History
 from models_app.core.inference.periods.summary import PeriodSummary
 from models_app.health.arrivals import last_outcome, usual_delay
-from models_app.health.period_queries import filled_periods
 from models_app.health.samples import read_samples
-from models_app.health.standings import ModelArms
+from models_app.learning.period_queries import filled_periods
+from models_app.learning.standings import ModelArms
 from models_app.models import Level, Period
 
 

@@ -12,8 +12,8 @@ from models_app.core.arms import Floats
 from models_app.core.evidence.delays import Delays
 from models_app.core.finishing import expected_loss
 from models_app.core.inference.findings.evidence import Shift, clear_shifts
-from models_app.health.segments import Segments
-from models_app.health.standings import ModelArms
+from models_app.learning.segments import Segments
+from models_app.learning.standings import ModelArms
 from models_app.models import Fit
 
 _LARGE_SET = 0.02  # of the decisions
@@ -113,8 +113,3 @@ class Insights:
     @property
     def attribute_names(self) -> list[str]:
         return list(self._row.attribute_names)
-
-    @property
-    def failure(self) -> str | None:
-        """Why the latest fit failed, if it did. The one before it is then still in use."""
-        return self._row.error or None

@@ -15,11 +15,10 @@ from django.db.models.functions import Coalesce, Lower, NullIf
 
 from models_app.catalog.model_queries import search_models
 from models_app.core import clock
-from models_app.health.assessments import Assessment, assess
-from models_app.health.period_queries import first_id_at
-from models_app.health.summaries import summary_of
-from models_app.health.worker import WorkerState, worker_state
-from models_app.models import AlgorithmModel, Level, Period, Summary
+from models_app.health.assessments import Assessment, Summary, assess, summary_of
+from models_app.health.heartbeats import WorkerState, worker_state
+from models_app.learning.period_queries import first_id_at
+from models_app.models import AlgorithmModel, Level, Period
 
 PAGE_SIZE = 25
 #: Shown only when asked for.
@@ -50,7 +49,7 @@ HEALTHS = {
 
 def _highest(label: str, column: str) -> Order:
     is_archived = ExpressionWrapper(Q(status="archived"), BooleanField())
-    terms = (Coalesce(f"summary__{column}", 0).desc(), is_archived, "key")
+    terms = (Coalesce(f"diagnosis__{column}", 0).desc(), is_archived, "key")
     return Order(label, terms, lambda summary: -getattr(summary, column))
 
 
@@ -94,7 +93,7 @@ class Census(Counter[tuple[str, str | None]]):
 
     @classmethod
     def of(cls, models: QuerySet[AlgorithmModel]) -> "Census":
-        groups = models.order_by().values_list("status", "summary__severity").annotate(Count("id"))
+        groups = models.order_by().values_list("status", "diagnosis__severity").annotate(Count("id"))
         return cls({(status, severity): count for status, severity, count in groups})
 
     def within(self, statuses: list[str]) -> "Census":
@@ -118,7 +117,7 @@ def overview(wanted: Wanted) -> Overview:
     if wanted.policy:
         matching = matching.filter(model_type=wanted.policy)
     if wanted.health:
-        matching = matching.filter(summary__severity__in=HEALTHS[wanted.health].severities)
+        matching = matching.filter(diagnosis__severity__in=HEALTHS[wanted.health].severities)
     everything = Census.of(AlgorithmModel.objects.all())
     matches = Census.of(matching) if wanted.search or wanted.policy or wanted.health else everything
     statuses = [each for each in AlgorithmModel.STATUSES if _is_shown(each, wanted.status)]
@@ -127,7 +126,7 @@ def overview(wanted: Wanted) -> Overview:
 
     order, first = ORDERS[wanted.order], (page.number - 1) * PAGE_SIZE
     ordered = matching.filter(status__in=statuses).order_by(*order.terms)
-    severities = dict(ordered.values_list("id", "summary__severity")[first : first + PAGE_SIZE])
+    severities = dict(ordered.values_list("id", "diagnosis__severity")[first : first + PAGE_SIZE])
     found = AlgorithmModel.objects.in_bulk(severities)
     lines = _lines([found[id_] for id_ in severities if id_ in found])
     fresh = {line.model.pk: summary_of(line.assessment) for line in lines}

@@ -10,21 +10,22 @@ from django.db.models import Sum
 
 from models_app.catalog.arm_queries import total_pulls
 from models_app.core.arms import Floats
-from models_app.core.control import with_control
+from models_app.core.deciding import PAUSED, ServingState, traffic_shares
+from models_app.core.eligibility import eligible_offers
 from models_app.core.inference.findings import Finding
 from models_app.core.inference.lift import Lift
 from models_app.core.inference.verdict import Verdict
 from models_app.core.wording import duration
 from models_app.health.assessments import Assessment, assess
-from models_app.health.awaiting import count_awaiting
 from models_app.health.control import ControlHealth
+from models_app.health.heartbeats import worker_state
 from models_app.health.insights import Best
 from models_app.health.reasons import reasons
-from models_app.health.remnants import latest_attributes
-from models_app.health.segments import Segments
-from models_app.health.standings import ModelArms
 from models_app.health.storage import Storage, model_storage
-from models_app.health.worker import worker_state
+from models_app.learning.segments import Segments
+from models_app.learning.standings import ModelArms
+from models_app.ledger.search import latest_attributes
+from models_app.ledger.wait_counts import count_without_a_wait
 from models_app.models import AlgorithmModel
 
 _RECEIPTS = ("recorded", "duplicate", "ignored", "rejected")
@@ -79,7 +80,7 @@ class Health:
     segments: list[Segments]
     reward_delay: RewardDelay | None
     arms: list[ArmHealth]
-    still_counting: bool  # the arms' `awaiting` may be too low
+    still_counting: bool  # a long repair is changing the arms' counts
     findings: list[Finding]
     verdict: Verdict
     lift: Lift | None
@@ -93,7 +94,8 @@ class Health:
 
 def model_health(model: AlgorithmModel) -> Health:
     (assessment,) = assess([model], forecast=True)
-    arms, awaiting = assessment.arms, count_awaiting(assessment)
+    arms, without_a_wait = assessment.arms, count_without_a_wait(model)
+    awaiting = np.array([row.waiting + without_a_wait.get(row.id, 0) for row in arms.rows], dtype=float)
     receipts = model.tallies.aggregate(**{f"all_{name}": Sum(name, default=0) for name in _RECEIPTS})
     insights = assessment.insights
     median, p90 = insights.delays.within(0.5), insights.delays.within(0.9)
@@ -105,8 +107,8 @@ def model_health(model: AlgorithmModel) -> Health:
         best=insights.best,
         segments=insights.segments,
         reward_delay=None if median is None or p90 is None else RewardDelay(median, p90),
-        arms=_arms(assessment, awaiting.by_arm),
-        still_counting=awaiting.still_counting,
+        arms=_arms(assessment, awaiting),
+        still_counting=model.repair_runs.exists(),
         findings=assessment.all_findings(worker_state()),
         verdict=assessment.verdict,
         lift=assessment.lift,
@@ -133,7 +135,7 @@ def _arms(assessment: Assessment, awaiting: Floats) -> list[ArmHealth]:
     insights = assessment.insights
     best, estimates, notes = insights.probability_best, insights.estimates.tolist(), reasons(insights)
     most = max((row.pulls for row in rows), default=0)
-    figures = np.array([*standing.intervals(awaiting), _traffic(assessment), best, awaiting]).T.tolist()
+    figures = np.array([*standing.intervals(awaiting), _traffic(assessment.arms), best, awaiting]).T.tolist()
     arms = [
         ArmHealth(
             offer_id=row.offer_id,
@@ -157,20 +159,20 @@ def _arms(assessment: Assessment, awaiting: Floats) -> list[ArmHealth]:
     return sorted(arms, key=lambda arm: (arm.status != "active", arm.mean is None, -(arm.mean or 0)))
 
 
-def _traffic(assessment: Assessment) -> Floats:
-    """Each arm's chance of being served next, by a score or in a top slot."""
-    chances, control = _policy_chances(assessment.arms), assessment.control
-    if control and control.can_be_served:
-        return with_control(chances, assessment.arms.standing.offers.index(control.offer_id), control.share)
-    return chances
+def _traffic(arms: ModelArms) -> Floats:
+    """Each arm's chance of being served next, by a score that names no offers or in a top slot.
 
-
-def _policy_chances(arms: ModelArms) -> Floats:
-    """In a personalised model, over the latest visitors."""
-    standing = arms.standing
-    if arms.learned.personalized_by and standing.active.any():
-        count = min(_SAMPLED_VISITORS, _SAMPLED_CELLS // len(arms.rows) + 1)
-        if visitors := latest_attributes(arms.model, count):
-            beliefs = arms.learned.for_visitors(None, visitors)
-            return np.asarray(standing.policy.probabilities(beliefs, standing.active).mean(axis=0))
-    return standing.probabilities
+    In a personalised model, that is the mean over the latest visitors.
+    """
+    model, shares = arms.model, np.zeros(len(arms.rows))
+    offers = set(eligible_offers({row.offer_id: row.status for row in arms.rows}).offers)
+    if offers:
+        read = np.flatnonzero([row.status != "retired" for row in arms.rows])  # as score reads them
+        learned, count = arms.learned.among(read), min(_SAMPLED_VISITORS, _SAMPLED_CELLS // len(read) + 1)
+        state = ServingState(
+            learned, model.uid, model.status in PAUSED, model.shipped_offer, model.ships_by_segment
+        )
+        visitors = latest_attributes(model, count) if learned.personalized_by else None
+        eligible = np.array([row.offer_id in offers for row in learned.arms])
+        shares[read] = traffic_shares(state, eligible, visitors or None)
+    return shares

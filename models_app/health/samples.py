@@ -8,6 +8,7 @@ import numpy as np
 from django.db.models import Count, Exists, F, Max, OuterRef, Q, QuerySet, Sum
 from django.db.models.functions import Abs
 
+from models_app.catalog.repair_events import COUNT_SILENCE
 from models_app.core import clock
 from models_app.core.arms import Floats
 from models_app.core.inference.findings.base import History, Outlier, Samples, Share, Wave
@@ -15,10 +16,10 @@ from models_app.core.inference.findings.matching import MANY_OUTCOMES
 from models_app.core.inference.findings.rewards import outlier_suspects
 from models_app.core.inference.periods.summary import PeriodSum, PeriodSummary
 from models_app.health.arrivals import usual_delay
-from models_app.health.period_queries import filled_periods, first_id_at
-from models_app.health.standings import ModelArms
-from models_app.models import AlgorithmModel, Decision, Level, Outcome, Period, RefusedOutcome, SilenceBacklog
-from models_app.models.counting import COUNTED, not_excluded
+from models_app.learning.period_queries import filled_periods, first_id_at
+from models_app.learning.standings import ModelArms
+from models_app.models import AlgorithmModel, Decision, Level, Outcome, Period, RefusedOutcome
+from models_app.models.counting import being_pulls, having_result, not_excluded
 from models_app.models.ledger import OutcomeQuerySet
 
 _DECISIONS, _OUTCOMES, _ORDERS, _CUSTOMERS = 2_000, 500, 10_000, 200
@@ -45,7 +46,7 @@ def read_samples(arms: ModelArms, history: History) -> Samples:
         mixed=_mixed(model, outcomes, history),
         orders=None if model.continuous else _orders(arms, outcomes),
         largest=list(_largest(arms, history)),
-        catching_up=SilenceBacklog.objects.filter(model=model).exists(),
+        catching_up=model.repair_runs.filter(action=COUNT_SILENCE).exists(),
         waves=[Wave(clock.to_micros(each.at), each.rows) for each in lists.order_by("-id")[:_WAVES]],
         last_change=max([clock.to_micros(changed) if changed else 0, *starts]),
         ageing_until=max(all_ripe_at, clock.to_micros(refused) + Level.DAY.span + 1 if refused else 0),
@@ -77,8 +78,8 @@ def _uncounted(arms: ModelArms, history: History) -> tuple[Share, Share, int]:
     count = latest.filter(not_excluded()).aggregate(
         all=Count("*"),
         uncounted=Count("id", filter=Q(settled=False, due_at=None)),
-        pulls=Count("id", filter=Q(settled=True)),
-        unimpressed=Count("id", filter=Q(settled=True, impressed=False)),
+        pulls=Count("id", filter=having_result()),
+        unimpressed=Count("id", filter=having_result() & Q(impressed=False)),
     )
     all_ripe_at = clock.instant_of(max(answered).hex) + delay + 1
     return Share(count["uncounted"], count["all"]), Share(count["unimpressed"], count["pulls"]), all_ripe_at
@@ -164,7 +165,9 @@ def _orders(arms: ModelArms, outcomes: OutcomeQuerySet) -> Floats | None:
 def _largest(arms: ModelArms, history: History) -> Iterator[Outlier]:
     for arm in outlier_suspects(arms.standing, history.total):
         first, stop = _heaviest_period(arms, int(arm))
-        decisions = arms.model.decisions.filter(COUNTED, arm_id=arms.rows[arm].id, id__gte=first, id__lt=stop)
+        decisions = arms.model.decisions.filter(
+            being_pulls(), arm_id=arms.rows[arm].id, id__gte=first, id__lt=stop
+        )
         for id_, reward in decisions.order_by(Abs("reward").desc()).values_list("id", "reward")[:1]:
             yield Outlier(int(arm), id_.hex, reward)
 

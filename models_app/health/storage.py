@@ -9,7 +9,7 @@ from django.db.models import F, Q, Sum, TextField
 from django.db.models.functions import Cast, Length
 
 from models_app.core import clock
-from models_app.health.period_queries import first_id_at, live_decisions
+from models_app.learning.period_queries import first_id_at
 from models_app.ledger import fingerprints
 from models_app.models import AlgorithmModel, Level, Pruning
 
@@ -87,7 +87,7 @@ def would_prune(model: AlgorithmModel, retention_seconds: float) -> Doomed:
     """What this retention would delete at once. Small numbers are exact."""
     cutoff, pruning = max(clock.now() - round(retention_seconds * clock.SECOND), 0), _pruning(model)
     edge, hour = first_id_at(cutoff), first_id_at(Level.HOUR.floor(cutoff))
-    decisions = live_decisions(model).filter(id__lt=edge)[:_COUNTED].count()
+    decisions = model.decisions.filter(id__lt=edge)[:_COUNTED].count()
     if decisions == _COUNTED:
         hours = Q(level=Level.HOUR, first_id__lt=hour)
         rest = Q(level=Level.DECISIONS, first_id__gte=hour, first_id__lt=edge)

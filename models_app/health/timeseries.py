@@ -10,8 +10,8 @@ from django.db.models import Exists
 from models_app.core import clock
 from models_app.core.inference.periods.decisions import arm_ids, locate
 from models_app.core.inference.periods.summary import PeriodSum, PeriodSummary
-from models_app.health.period_queries import filled_periods, first_id_at
-from models_app.health.sealing import Seal
+from models_app.learning.period_queries import filled_periods, first_id_at
+from models_app.learning.sealing import Seal
 from models_app.models import AlgorithmModel, Level, Pruning
 
 #: Bounds the work, as periods times arms.

@@ -2,13 +2,13 @@
 
 from collections.abc import Collection
 from datetime import datetime
+from typing import Any
 
 from django.db.models import Count, OuterRef, Prefetch, QuerySet, Subquery
 from django.db.models.functions import Coalesce
 
 from models_app.catalog.arm_queries import unknown_offer
 from models_app.catalog.spellings import Spellings
-from models_app.core.accounting import PRUNED
 from models_app.core.clock import lowest_id, to_micros
 from models_app.core.ids import tidy_id
 from models_app.models import AlgorithmModel, Decision, Outcome
@@ -25,8 +25,8 @@ def find_decisions(
     offer_ids: Collection[str] | None = None,
     ids: Collection[str] | None = None,
 ) -> QuerySet[Decision]:
-    """A model's unpruned decisions, unordered. Both times are inclusive, and None is no filter."""
-    decisions = Decision.objects.filter(model=model).exclude(epoch=PRUNED)
+    """A model's decisions, unordered. Both times are inclusive, and None is no filter."""
+    decisions = Decision.objects.filter(model=model)
     # Ids sort by time, and are what the indexes hold.
     if start is not None:
         decisions = decisions.filter(id__gte=lowest_id(to_micros(start)))
@@ -56,3 +56,8 @@ def with_outcomes(decisions: QuerySet[Decision]) -> QuerySet[Decision]:
     own = Outcome.objects.filter(decision=OuterRef("pk")).values("decision").annotate(count=Count("*"))
     counted = decisions.annotate(outcome_count=Coalesce(Subquery(own.values("count")), 0))
     return counted.prefetch_related("arm", "eligible_set", first_outcomes())
+
+
+def latest_attributes(model: AlgorithmModel, count: int) -> list[Any]:
+    """The attributes of the newest decisions, newest first."""
+    return list(model.decisions.order_by("-id").values_list("attributes", flat=True)[:count])

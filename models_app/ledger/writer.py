@@ -1,19 +1,20 @@
 """The one place where decisions change, and their arms' totals with them."""
 
 from collections import defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
 from math import fsum
 from operator import attrgetter
 from typing import NamedTuple
 
-from models_app.catalog.changes import note_change
+from models_app.catalog.due import mark_dirty
 from models_app.catalog.live import LiveModels
 from models_app.core.accounting import DecisionState
-from models_app.core.clock import SECOND
 from models_app.core.sums import add_exactly
 from models_app.db import sql
-from models_app.ledger.waits import add_waits
-from models_app.models import Arm, Decision, StaleSecond
+from models_app.ledger.feed_entries import add_to_feed
+from models_app.ledger.wait_counts import LOCKED_SHARD, Bucket, add_to_wait_counts
+from models_app.models import Arm, Decision
 
 _CHANGING = {
     "due_at": "bigint", "claimable": "boolean", "impressed": "boolean", "answered": "boolean",
@@ -87,59 +88,56 @@ class LedgerWriter:
     def __init__(self, models: LiveModels) -> None:
         self.writes = sql.Writes()
         #: The decisions that are not stored yet, by their ids.
-        self.new: dict[str, DecisionState] = {}
+        self._new: dict[str, DecisionState] = {}
         self._models = models
-        #: Each decision, with its contribution, its customer and its due time as they were.
+        #: Each decision, with its contribution, its customer and its wait bucket before the change.
         self._open: dict[str, tuple[DecisionState, float | None, str | None, int | None]] = {}
         self._deltas: dict[int, ArmDelta] = {}
 
     def open(self, decision: DecisionState, *, is_new: bool = False) -> None:
         """Call this before changing a decision."""
         if decision.id not in self._open:
-            self._open[decision.id] = decision, decision.contribution, decision.customer_id, decision.due_at
+            bucket = None if is_new else decision.wait_bucket
+            self._open[decision.id] = decision, decision.contribution, decision.customer_id, bucket
             if is_new:
-                self.new[decision.id] = decision
+                self._new[decision.id] = decision
 
     def learned(self, decision: DecisionState, now: int) -> None:
         (self._deltas.get(decision.arm_id) or self._new_delta(decision)).learned_at = now
 
-    def save(self, *, is_in_feed: bool = False) -> dict[int, ArmDelta]:
-        """Writes everything, with whatever else is in `writes`, and returns what each arm gained.
-
-        The sweeps are told of the change, unless they will find it in the feed.
-        """
-        stale = {(each.model_id, each.decided_at // SECOND) for each, _, _, _ in self._open.values()}
-        if not is_in_feed:
-            note_change(*{model_id for model_id, _ in stale})
-        waits = []
-        for decision, before, _, due_at in self._open.values():
+    def save(self, outcomes: Sequence[sql.Row] = ()) -> None:
+        """Writes the changes, and whatever else is in `writes`. New rows and `outcomes` join the feed."""
+        waits: dict[Bucket, int] = defaultdict(int)
+        for decision, before, _, old_bucket in self._open.values():
             if (after := decision.contribution) != before:
                 delta = self._deltas.get(decision.arm_id) or self._new_delta(decision)
                 if before is not None:
                     delta.leaving.append(before)
                 if after is not None:
                     delta.entering.append(after)
-            if decision.due_at is not None and decision.due_at != due_at:
-                waits.append(decision)
+            if old_bucket is not None:
+                waits[decision.model_id, decision.arm_id, decision.arm_epoch, old_bucket] -= 1
+            if (bucket := decision.wait_bucket) is not None:
+                waits[decision.model_id, decision.arm_id, decision.arm_epoch, bucket] += 1
         self._write_decisions()
-        add_waits(self.writes, waits)
+        add_to_wait_counts(self.writes, waits, LOCKED_SHARD)
         self.writes.update_each(Arm, _ADD, [delta for delta in self._deltas.values() if not delta.continuous])
         self.writes.update_each(Arm, _SET_AMOUNTS, self._new_amounts())
-        self.writes.insert(StaleSecond, ("model_id", "second"), list(stale), "ON CONFLICT DO NOTHING")
+        add_to_feed(self.writes, [(each.id, each.model_id) for each in self._new.values()], outcomes)
+        mark_dirty(self.writes, [each for each, _, _, _ in self._open.values()], self._models)
         self.writes.run()
-        return self._deltas
 
     def _write_decisions(self) -> None:
         """Most decisions of a batch end up alike, and those share one update."""
         alike, given = defaultdict(list), []
         for id_, (decision, _, customer_id, _) in self._open.items():
-            if id_ in self.new:
+            if id_ in self._new:
                 continue
             if decision.customer_id == customer_id:
                 alike[_state_of(decision)].append(id_)
             else:  # apart, since SQLite rewrites the index of any column that an update names
                 given.append((*_state_of(decision), decision.customer_id, id_))
-        self.writes.insert(Decision, _ALL, list(map(_row_of, self.new.values())))
+        self.writes.insert(Decision, _ALL, list(map(_row_of, self._new.values())))
         groups = [(*state, ids) for state, ids in alike.items()]
         self.writes.update_each(Decision, f"{_SET_STATE} WHERE id AMONG $uuid", groups)
         self.writes.update_each(Decision, f"{_SET_STATE}, customer_id = $text WHERE id = $uuid", given)

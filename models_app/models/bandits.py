@@ -4,10 +4,12 @@ from typing import get_args
 from uuid import uuid4
 
 from django.db import models
-from django.db.models import Q
+from django.db.models import OuterRef, Q, Subquery, Sum
+from django.db.models.functions import Coalesce
 
 from models_app.core import Policy, clock, make_policy
-from models_app.core.availability import availability
+from models_app.core.arm_rows import ArmRow
+from models_app.core.eligibility import availability
 from models_app.core.settings import Settings
 from models_app.models.fields import InstantField, TidyOfferField
 from models_app.schemas.models import ArmStatus, ModelStatus
@@ -38,6 +40,12 @@ class AlgorithmModel(models.Model):
     ships_by_segment = models.BooleanField(default=False, db_default=False, editable=False)
     result = models.JSONField(null=True, blank=True, editable=False)  # a core.finishing.Result
     announced_winner = models.TextField(default="", db_default="", editable=False)
+    silence_check_at = InstantField(
+        null=True,
+        blank=True,
+        editable=False,
+        help_text="When to check next whether only successes are reported. Null once a wait has been chosen.",
+    )
     pruned_before = InstantField(
         null=True, blank=True, editable=False, help_text="All that retention has pruned is older than this."
     )
@@ -69,6 +77,13 @@ class AlgorithmModel(models.Model):
         return make_policy(self.model_type, self.config)
 
 
+class ArmManager(models.Manager["Arm"]):
+    def get_queryset(self) -> models.QuerySet["Arm"]:
+        """Reads each arm's overdue decisions in the same statement, so that `Arm.pulls` is up to date."""
+        overdue = overdue_count(model=OuterRef("model"), arm=OuterRef("pk"), epoch=OuterRef("epoch"))
+        return super().get_queryset().annotate(overdue_pulls=overdue)  # type: ignore[no-redef]
+
+
 class Arm(models.Model):
     """An offer's running totals: its opening balance plus this epoch's counted decisions, pruned or not."""
 
@@ -85,7 +100,9 @@ class Arm(models.Model):
     epoch = models.PositiveIntegerField(default=0, help_text="Raised by each reset or restore.")
     reset_at = models.DateTimeField(null=True, blank=True)
 
-    pulls = models.PositiveBigIntegerField(default=0)
+    stored_pulls = models.PositiveBigIntegerField(
+        default=0, db_column="pulls", help_text="Without the overdue decisions that are still in wait counts."
+    )
     total_reward = models.FloatField(default=0)
     total_squares = models.FloatField(default=0)
     # What rounding left out of the two totals, so that taking a huge reward back loses no small one.
@@ -104,6 +121,10 @@ class Arm(models.Model):
 
     #: A new payload's JSON, or "" for none, until it is saved with the arm.
     unsaved_payload: str | None = None
+    #: The manager fills this in.
+    overdue_pulls = 0
+
+    objects = ArmManager()
 
     class Meta:
         ordering = ["id"]
@@ -125,6 +146,22 @@ class Arm(models.Model):
         return self.offer_id
 
     @property
+    def pulls(self) -> int:
+        return self.stored_pulls + self.overdue_pulls
+
+    @pulls.setter
+    def pulls(self, pulls: int) -> None:
+        self.stored_pulls = pulls - self.overdue_pulls
+
+    @property
+    def counts(self) -> ArmRow:
+        """The arm's counts and prior, in the form that `arm_stats` takes."""
+        totals = self.pulls, self.total_reward, self.total_squares
+        opening = self.opening_pulls, self.opening_reward, self.opening_squares
+        identity = self.pk, self.model_id, self.offer_id, self.status, self.epoch
+        return ArmRow(*identity, *totals, *opening, self.prior_alpha, self.prior_beta)
+
+    @property
     def availability(self) -> str:
         return availability(self.status, self.starts_at, self.ends_at, clock.utcnow())
 
@@ -142,6 +179,34 @@ class Arm(models.Model):
         if self.prior_alpha is None or self.prior_beta is None:
             return None
         return {"alpha": self.prior_alpha, "beta": self.prior_beta}
+
+
+class WaitCount(models.Model):
+    """How many of an arm's unanswered decisions become pulls at one time. See `ledger/wait_counts.py`."""
+
+    model = models.ForeignKey(
+        AlgorithmModel, models.CASCADE, related_name="wait_counts", db_constraint=False, db_index=False
+    )
+    arm = models.ForeignKey(Arm, models.DO_NOTHING, related_name="+", db_constraint=False, db_index=False)
+    epoch = models.IntegerField()
+    due_at = models.BigIntegerField(help_text="In microseconds.")
+    shard = models.SmallIntegerField(help_text="Writers use different rows, so that they do not block.")
+    decisions = models.BigIntegerField(help_text="Only the sum over the shards has a meaning.")
+
+    class Meta:
+        constraints = [
+            models.UniqueConstraint(name="wait_count", fields=["model", "arm", "epoch", "due_at", "shard"])
+        ]
+
+    def __str__(self) -> str:
+        return f"{self.decisions} decisions"
+
+
+def overdue_count(**which: object) -> Coalesce:
+    """A subquery for the number of overdue decisions in the wait counts that match this filter."""
+    counts = WaitCount.objects.filter(due_at__lte=clock.now(), **which).values("model")
+    total = Subquery(counts.annotate(total=Sum("decisions")).values("total"))
+    return Coalesce(total, 0, output_field=models.BigIntegerField())
 
 
 class Payload(models.Model):

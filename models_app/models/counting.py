@@ -2,6 +2,7 @@
 
 from django.db.models import F, Q
 
+from models_app.core import clock
 from models_app.core.accounting import EXCLUSIONS
 
 
@@ -11,7 +12,16 @@ def not_excluded(*ignoring: str, through: str = "") -> Q:
 
 
 SINCE_RESET = Q(epoch=F("arm__epoch"))
-#: Decisions that are pulls.
-COUNTED = Q(settled=True) & SINCE_RESET & not_excluded()
+
+
+def having_result() -> Q:
+    """`core.accounting.has_result`, as of now."""
+    return Q(settled=True) | Q(due_at__lte=clock.now())
+
+
+def being_pulls() -> Q:
+    return having_result() & SINCE_RESET & not_excluded()
+
+
 #: `not_excluded()` for a statement that calls the table `d`.
 NOT_EXCLUDED_SQL = " AND ".join(f"CAST(d.{column} AS integer) = 0" for column in EXCLUSIONS.values())

@@ -27,7 +27,7 @@ class InstantField(models.Field):
 
 
 class MatchField(models.TextField):
-    """How an outcome found its decision. The usual way is stored as no text, where 0.1.0 spelled it out."""
+    """How an outcome found its decision. The usual way is stored as empty text, to save space."""
 
     USUAL = "recommendation"
     #: The column's meaning, for a statement that calls the table `o`.

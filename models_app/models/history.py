@@ -1,10 +1,13 @@
 """Repairs, imports, and who changed what."""
 
+from uuid import UUID
+
 from django.db import models
 
 from models_app.core.clock import utcnow
 from models_app.core.wording import counted
 from models_app.models.bandits import AlgorithmModel
+from models_app.models.fields import InstantField
 from models_app.models.ledger import UNCHECKED, Decision
 from models_app.models.snapshots import Snapshot
 
@@ -26,7 +29,6 @@ class Retraction(models.Model):
     offer_ids = models.JSONField(null=True)
     recommendation_ids = models.JSONField(null=True)
     last_id = models.UUIDField(null=True, help_text="The model's newest decision when this was asked for.")
-    cursor = models.UUIDField(null=True, help_text="The last decision covered so far.")
     decisions = models.PositiveBigIntegerField(default=0)
     awaiting = models.PositiveBigIntegerField(default=0, help_text="Those that were yet to become pulls.")
     returned = models.PositiveBigIntegerField(null=True, help_text="The pulls that its undo brought back.")
@@ -41,7 +43,6 @@ class Retraction(models.Model):
     created_at = models.DateTimeField(default=utcnow)
     created_by = models.TextField()
     undone_at = models.DateTimeField(null=True)
-    touched_at = models.DateTimeField(auto_now=True)
 
     def __str__(self) -> str:
         return f"Retraction {self.pk}"
@@ -109,7 +110,7 @@ class AuditEntry(models.Model):
 
 
 class BalanceRepair(models.Model):
-    """A reset, restore or import: what it replaced, so that it can be undone, and how far an undo has got."""
+    """A reset, restore or import: what it replaced, so that it can be undone."""
 
     class State(models.TextChoices):
         APPLIED = "applied"
@@ -125,13 +126,25 @@ class BalanceRepair(models.Model):
     excess_pulls = models.BigIntegerField(help_text="What it added to the model's.")
     imports = models.JSONField(help_text="The model's imports before it, and the one that it made.")
     obstacle = models.TextField(blank=True, help_text="Why it can never be undone, if it cannot.")
-    cursor = models.UUIDField(null=True, help_text="The last decision that its undo has looked at.")
     returned = models.JSONField(default=dict, help_text="The pulls and reward that its undo gave each offer.")
     undone_at = models.DateTimeField(null=True)
-    touched_at = models.DateTimeField(auto_now=True)
 
     def __str__(self) -> str:
         return f"Repair {self.pk}"
+
+
+class RepairRun(models.Model):
+    """A long repair that is under way, and how far it has got. See `repairs/runner.py`."""
+
+    model = models.ForeignKey(AlgorithmModel, models.CASCADE, related_name="repair_runs")
+    action = models.CharField(max_length=30, help_text="As the feed names it.")
+    subject_id = models.BigIntegerField(null=True, help_text="Of the retraction, repair or list.")
+    cursor = models.UUIDField(default=UUID(int=0), help_text="Decisions up to this id are done.")
+    started_at = InstantField(default=utcnow)
+    resume_at = InstantField(default=0, help_text="The worker takes the run over at this time.")
+
+    def __str__(self) -> str:
+        return self.action
 
 
 class Import(models.Model):

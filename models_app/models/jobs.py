@@ -8,8 +8,12 @@ from models_app.core.clock import utcnow
 
 
 class Heartbeat(models.Model):
+    """When a sweep last succeeded, with what the web server needs to report that it has stopped."""
+
     sweep = models.CharField(max_length=50, primary_key=True)
     at = models.DateTimeField()
+    overdue_after = models.FloatField(default=0, help_text="Seconds after `at`.")
+    without_it = models.TextField(default="", help_text="What goes undone while the sweep is stopped.")
 
     def __str__(self) -> str:
         return self.sweep

@@ -13,7 +13,9 @@ from uuid import UUID
 from django.db import models
 from django.db.models import Q
 
-from models_app.core.accounting import exclusion
+from models_app.core import clock
+from models_app.core.accounting import exclusion, has_result
+from models_app.core.clock import to_micros
 from models_app.core.slots import list_id
 from models_app.models.bandits import AlgorithmModel, Arm
 from models_app.models.fields import InstantField, MatchField
@@ -49,7 +51,7 @@ class Decision(models.Model):
     )
     arm = models.ForeignKey(Arm, related_name="decisions", **UNCHECKED)
     decided_at = InstantField()
-    due_at = InstantField(null=True, help_text="When silence will make it a pull.")
+    due_at = InstantField(null=True, help_text="From this time on it is a pull, though unanswered.")
     reward = models.FloatField(default=0)
 
     # Null in a decision that an outcome opened.
@@ -67,7 +69,7 @@ class Decision(models.Model):
     claimable = models.BooleanField(default=False, help_text="It never had a customer or an outcome.")
     impressed = models.BooleanField(default=False)
     answered = models.BooleanField(default=False)
-    settled = models.BooleanField(default=False, help_text="An outcome or silence has made it a pull.")
+    settled = models.BooleanField(default=False, help_text="It is a pull whatever the time.")
     not_presented = models.BooleanField(default=False)
     epoch = models.IntegerField(help_text="Its arm's epoch when it was made.")
     retractions = models.IntegerField(default=0, help_text="How many retractions cover it.")
@@ -79,7 +81,8 @@ class Decision(models.Model):
     holdout = models.BooleanField(null=True, help_text="Null if it is on neither side of a control group.")
 
     class Meta:
-        # None has a column that an outcome for a known customer changes. ledger/waits.py says why.
+        # No index has a column that an outcome changes, unless the decision had no customer. PostgreSQL can
+        # then update the row without writing to any index, if the new version fits in the same page.
         indexes = [
             models.Index(name="decision_model", fields=["model", "id"]),
             models.Index(
@@ -103,6 +106,10 @@ class Decision(models.Model):
         return list_id(self.id.hex, self.rank) if self.rank else None
 
     @property
+    def has_result(self) -> bool:
+        return has_result(self.settled, self.due_at and to_micros(self.due_at), clock.now())
+
+    @property
     def exclusion(self) -> str | None:
         """Why it is outside the counts: reset, paused, finished, not_presented or retracted."""
         return exclusion(self, self.arm.epoch)
@@ -119,6 +126,10 @@ class OutcomeQuerySet(models.QuerySet["Outcome"]):
 
     def newest_first(self) -> Self:
         return self.oldest_first().reverse()
+
+    def orphans(self) -> Self:
+        """Outcomes whose decisions were pruned. Each stays, for the feed, until it is old enough itself."""
+        return self.filter(pruned_decision__isnull=False)
 
     def after(self, received_at: datetime | int, id_: UUID) -> Self:
         """Those that follow this outcome, even if it has gone."""
@@ -137,17 +148,25 @@ class Outcome(models.Model):
     happened_at = InstantField(null=True, help_text="The timestamp that it was sent with.")
     reward = models.FloatField(null=True)
     conversion_value = models.FloatField(null=True)
-    worth = models.FloatField(null=True, help_text="Its value when it came. Null if 0.1.0 took it.")
+    worth = models.FloatField(null=True, help_text="Its value to the model when it came.")
     name = models.TextField(help_text="Empty for a bare reward.")
     key = models.TextField(help_text="A hash of its idempotency key, which may hold a customer id. Or empty.")
     matched_by = MatchField()
     reason = models.TextField(null=True, help_text="Why it was ignored. Null if it was recorded.")
     details = models.JSONField(null=True)
+    pruned_decision = models.JSONField(
+        null=True, help_text="Once its decision is pruned, the facts that the feed gives about that decision."
+    )
 
     objects = OutcomeQuerySet.as_manager()
 
     class Meta:
-        indexes = [models.Index(name="outcome_time", fields=["model", "received_at"])]
+        indexes = [
+            models.Index(name="outcome_time", fields=["model", "received_at"]),
+            models.Index(
+                name="outcome_orphan", fields=["model", "id"], condition=Q(pruned_decision__isnull=False)
+            ),
+        ]
         constraints = [
             models.UniqueConstraint(name="outcome_name", fields=["decision", "name", "key"]),
             models.UniqueConstraint(name="outcome_key", fields=["model", "key"], condition=Q(key__gt="")),
@@ -176,56 +195,3 @@ class ScoreKey(models.Model):
 
     def __str__(self) -> str:
         return self.key
-
-
-class StaleSecond(models.Model):
-    """A second of decision time in which decisions have changed since the periods were built."""
-
-    model = models.ForeignKey(
-        AlgorithmModel, models.CASCADE, related_name="stale_seconds", db_constraint=False, db_index=False
-    )
-    second = models.BigIntegerField()
-
-    class Meta:
-        constraints = [models.UniqueConstraint(name="stale_second", fields=["model", "second"])]
-
-    def __str__(self) -> str:
-        return str(self.second)
-
-
-class Wait(models.Model):
-    """A millisecond of decision time with decisions that fall due together, unless answered first."""
-
-    model = models.ForeignKey(
-        AlgorithmModel, models.CASCADE, related_name="waits", db_constraint=False, db_index=False
-    )
-    millisecond = models.BigIntegerField()
-    due_at = models.BigIntegerField()
-    decisions = models.IntegerField(help_text="How many it started with, to size a batch.")
-
-    class Meta:
-        indexes = [models.Index(name="wait_due", fields=["model", "due_at"])]
-
-    def __str__(self) -> str:
-        return str(self.millisecond)
-
-
-class SilenceWatch(models.Model):
-    """A model that nobody told whether to count silence. It starts to, if only its successes are reported."""
-
-    model = models.OneToOneField(AlgorithmModel, models.CASCADE, primary_key=True, related_name="+")
-    check_at = InstantField(default=0, help_text="A long ledger is looked at less often.")
-
-    def __str__(self) -> str:
-        return str(self.pk)
-
-
-class SilenceBacklog(models.Model):
-    """A model that has started to count silence, and whose earlier decisions still need a due time."""
-
-    model = models.OneToOneField(AlgorithmModel, models.CASCADE, primary_key=True, related_name="+")
-    started_at = InstantField()
-    from_id = models.UUIDField(help_text="Decisions with lower ids need nothing more.")
-
-    def __str__(self) -> str:
-        return str(self.pk)

@@ -1,9 +1,10 @@
-"""Uploaded lists of outcomes, remembered so that one can be undone as a whole."""
+"""Lists from files: customers who were assigned offers, and outcomes that can be undone as a whole."""
 
 from django.db import models
 
 from models_app.core.clock import utcnow
 from models_app.models.bandits import AlgorithmModel
+from models_app.models.fields import InstantField
 from models_app.models.ledger import UNCHECKED, Decision, Outcome
 
 
@@ -22,7 +23,6 @@ class UploadedList(models.Model):
     )
     created_at = models.DateTimeField(default=utcnow)
     created_by = models.TextField()
-    touched_at = models.DateTimeField(auto_now=True)
 
     def __str__(self) -> str:
         return f"Outcome list {self.pk}"
@@ -44,3 +44,18 @@ class ListedOutcome(models.Model):
 
     def __str__(self) -> str:
         return self.outcome_id.hex
+
+
+class AssignedList(models.Model):
+    """A list of customers that was given offers. Its outcomes come later, all at once."""
+
+    model = models.ForeignKey(AlgorithmModel, models.CASCADE, related_name="assigned_lists", db_index=False)
+    digest = models.CharField(max_length=64, help_text="The same when the list is run again.")
+    at = InstantField(help_text="Just before its first decision.")
+    rows = models.BigIntegerField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(name="assigned_list", fields=["model", "digest"])]
+
+    def __str__(self) -> str:
+        return f"{self.rows} customers"

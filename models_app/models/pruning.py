@@ -7,8 +7,7 @@ from django.db.models import Q
 
 from models_app.core.clock import lowest_id
 from models_app.models.bandits import AlgorithmModel, Arm
-from models_app.models.fields import InstantField
-from models_app.models.health import Level
+from models_app.models.learning import Level
 
 #: The levels of periods that are thinned out. Hours are kept for good, since they do not grow with traffic.
 THINNED = (Level.DECISIONS, Level.MINUTE, Level.TEN_MINUTES)
@@ -17,13 +16,12 @@ THINNED = (Level.DECISIONS, Level.MINUTE, Level.TEN_MINUTES)
 class Pruning(models.Model):
     """How far each part of a model's pruning has got. Times are in microseconds.
 
-    Searches start at the cursors, since on PostgreSQL deleted rows stay in an index until it is vacuumed.
+    Searches start at the cursor, since on PostgreSQL deleted rows stay in an index until it is vacuumed.
     """
 
     model = models.OneToOneField(AlgorithmModel, models.CASCADE, primary_key=True, related_name="+")
     feed_through = models.BigIntegerField(default=0, help_text="The highest feed entry that was deleted.")
     cursor = models.BigIntegerField(default=0, help_text="Where the search for old decisions goes on.")
-    outcomes_cursor = models.BigIntegerField(default=0, help_text="The same, for old outcomes.")
     decisions = models.BigIntegerField(default=0, help_text="How many were pruned.")
     outcomes = models.BigIntegerField(default=0, help_text="How many were deleted.")
 
@@ -69,22 +67,6 @@ class PrunedTotal(models.Model):
 
     def __str__(self) -> str:
         return f"{self.pulls} pulls"
-
-
-class Remnant(models.Model):
-    """Pruned decisions of one hour, without their customers, kept until their periods are sealed."""
-
-    model = models.ForeignKey(AlgorithmModel, models.CASCADE, related_name="remnants", db_index=False)
-    first_id = models.UUIDField()
-    last_id = models.UUIDField()
-    opened = InstantField(help_text="The time of its first decision.")
-    rows = models.BinaryField()
-
-    class Meta:
-        indexes = [models.Index(name="remnant_place", fields=["model", "last_id"])]
-
-    def __str__(self) -> str:
-        return self.first_id.hex
 
 
 class FingerprintPage(models.Model):

@@ -38,17 +38,12 @@ class Snapshot(models.Model):
     model = models.ForeignKey(AlgorithmModel, models.CASCADE, related_name="snapshots", db_index=False)
     taken_at = models.DateTimeField(default=utcnow)
     reason = models.CharField(max_length=20, help_text="Scheduled, manual, or the repair that followed it.")
-    slot = models.BigIntegerField(null=True, help_text="When its period began, in ms, if it was scheduled.")
     epsilon = models.FloatField()
     total_pulls = models.PositiveBigIntegerField()
     stored = models.JSONField(db_column="arms", help_text="The arms by offer, or a list of its parts' ids.")
 
     class Meta:
-        indexes = [
-            models.Index(name="snapshot_time", fields=["model", "taken_at"]),
-            models.Index(name="snapshot_period", fields=["slot"]),
-        ]
-        constraints = [models.UniqueConstraint(name="snapshot_slot", fields=["model", "slot"])]
+        indexes = [models.Index(name="snapshot_time", fields=["model", "taken_at"])]
 
     def __str__(self) -> str:
         return f"Snapshot {self.pk}"

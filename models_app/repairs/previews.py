@@ -8,7 +8,7 @@ from django.db.models import Count, Sum
 
 from models_app.catalog.arm_queries import get_arm
 from models_app.models import AlgorithmModel, Arm, Decision, Retraction
-from models_app.models.counting import SINCE_RESET, not_excluded
+from models_app.models.counting import SINCE_RESET, having_result, not_excluded
 from models_app.repairs.resets import borrowed_prior, get_snapshot
 from models_app.repairs.retractions import check_undoable
 from models_app.schemas.repairs import ResetOffer
@@ -93,7 +93,7 @@ def preview_undo(retraction: Retraction) -> ChangePreview:
         retractions=1,
     )
     totals = (
-        released.filter(settled=True)
+        released.filter(having_result())
         .values_list("arm_id")
         .annotate(Count("id"), Sum("reward"))
         .order_by("arm_id")
@@ -104,7 +104,7 @@ def preview_undo(retraction: Retraction) -> ChangePreview:
         after = ArmCounts(arm.pulls + pulls, arm.total_reward + reward, arm.prior)
         previews.append(ArmPreview(arm.offer_id, ArmCounts.of(arm), after))
     return ChangePreview(
-        previews, retraction.decisions - retraction.pruned, awaiting=released.filter(settled=False).count()
+        previews, retraction.decisions - retraction.pruned, awaiting=released.exclude(having_result()).count()
     )
 
 

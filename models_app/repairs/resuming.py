@@ -1,23 +1,55 @@
-"""The worker finishes a long repair whose process stopped half-way."""
+"""Finishes the long repairs that no request is working on."""
 
-from collections.abc import Callable
-from datetime import timedelta
-from typing import Any
+import logging
+import math
+import time
+from collections.abc import Iterable
+from contextlib import suppress
 
-from django.db.models import QuerySet
-from django.utils import timezone
+from models_app.catalog.locks import ModelBusy, ShortWait
+from models_app.catalog.repair_events import COUNT_SILENCE
+from models_app.core import clock
+from models_app.db import OUTAGES
+from models_app.errors import NotFound
+from models_app.models import AlgorithmModel
+from models_app.models.history import RepairRun
+from models_app.repairs.list_undo import UndoList
+from models_app.repairs.retractions import ApplyRetraction, UndoRetraction
+from models_app.repairs.runner import LongRepair
+from models_app.repairs.silence_start import CountEarlierSilence, watch_for_silence
+from models_app.repairs.undo import UndoRepair
 
-from models_app.catalog.turns import AGAIN, Turn, Turns
-from models_app.models import Lane
+logger = logging.getLogger(__name__)
 
-#: A repair that has not moved for this long has lost its process.
-ABANDONED = timedelta(seconds=10)
-_SECONDS = 10
+_KINDS: dict[str, type[LongRepair]] = {
+    kind.action: kind for kind in (ApplyRetraction, UndoRetraction, UndoRepair, UndoList, CountEarlierSilence)
+}
+_SHORT_WAIT = ShortWait()
 
 
-def resume(unfinished: QuerySet[Any], finish: Callable[[Any, float], bool], idle: timedelta) -> None:
-    """The repairs take turns. `finish` works on one until a deadline, and says whether it is complete."""
-    waiting = unfinished.filter(touched_at__lte=timezone.now() - idle).select_related("model")
-    turns = Turns("retractions", dict.fromkeys(waiting.order_by("touched_at"), Lane.EDITED))
-    turns.take(lambda repair, deadline: Turn(1, None if finish(repair, deadline) else AGAIN), _SECONDS)
-    turns.raise_any_failure()
+def resume_repairs(*, seconds: float = 10) -> None:
+    """Shares this much time among them. One that fails is raised after the others have had their turns."""
+    runs, failure = list(RepairRun.objects.filter(resume_at__lte=clock.now()).select_related("model")), None
+    for run in runs:
+        try:
+            with suppress(ModelBusy), _SHORT_WAIT.applied():
+                finish_repairs([run], time.monotonic() + seconds / len(runs))
+        except OUTAGES:
+            raise
+        except Exception as error:
+            logger.exception("The %s of model %s failed.", run.action, run.model.key)
+            failure = error
+    if failure:
+        raise failure
+
+
+def finish_repairs(runs: Iterable[RepairRun], deadline: float = math.inf) -> None:
+    for run in runs:
+        with suppress(NotFound):  # its model was deleted meanwhile
+            _KINDS[run.action](run, is_resumed=True).finish(deadline)
+
+
+def catch_up_on_silence(model: AlgorithmModel) -> None:
+    """Does what the worker would for a model that starts to count silence, since a command may have none."""
+    watch_for_silence(model)
+    finish_repairs(model.repair_runs.filter(action=COUNT_SILENCE))

@@ -1,40 +1,30 @@
 """Taking decisions out of the counts, and putting them back."""
 
-import math
-import time
-from contextlib import suppress
-from datetime import timedelta
 from typing import Any
 from uuid import UUID
 
 from django.db import transaction
-from django.db.models import Count, Q, QuerySet, Sum
+from django.db.models import Count, QuerySet, Sum
 
 from models_app.catalog.audit import audit
-from models_app.catalog.locks import lock, lock_models
-from models_app.catalog.model_queries import unknown_model
+from models_app.catalog.locks import lock
 from models_app.catalog.repair_events import announce, note_repaired
 from models_app.core import clock
-from models_app.core.accounting import exclusion
+from models_app.core.accounting import DecisionState, Rules, exclusion
 from models_app.core.slots import decision_ids
 from models_app.core.wording import counted
 from models_app.db import sql
 from models_app.errors import Conflict, Invalid, NotFound
 from models_app.ledger import queries
 from models_app.ledger.search import find_decisions
-from models_app.ledger.silence import BATCH
-from models_app.ledger.writer import LedgerWriter
 from models_app.models import AlgorithmModel, Arm, Decision, RetractedDecision, Retraction
-from models_app.models.counting import COUNTED, SINCE_RESET, not_excluded
-from models_app.repairs.resuming import ABANDONED, resume
+from models_app.models.counting import SINCE_RESET, being_pulls, having_result, not_excluded
+from models_app.repairs.runner import Gains, LongRepair, add_gains
 from models_app.repairs.snapshots import take_snapshot
 from models_app.schemas.repairs import Retract
 from models_app.schemas.types import MAX_BULK_ITEMS
 
 State = Retraction.State
-_UNFINISHED = (State.APPLYING, State.UNDOING)
-_PROGRESS = ("state", "cursor", "decisions", "awaiting", "removed", "returned", "arms")
-_LOOK_AHEAD = 20 * BATCH
 
 
 def retract(*, model: AlgorithmModel, body: Retract, actor: str) -> Retraction:
@@ -59,7 +49,8 @@ def retract(*, model: AlgorithmModel, body: Retract, actor: str) -> Retraction:
         _note_reach(retraction)
         retraction.save()
         audit(model, actor, "retraction", f"Retraction {retraction.pk}: {describe(retraction)}.", snapshot)
-    return _finish(retraction)
+        repair = ApplyRetraction.start(model, retraction.pk)
+    return _finish(repair)
 
 
 def undo_retraction(*, model: AlgorithmModel, retraction_id: str, actor: str) -> Retraction:
@@ -68,7 +59,8 @@ def undo_retraction(*, model: AlgorithmModel, retraction_id: str, actor: str) ->
         retraction = get_retraction(model, retraction_id)
         check_undoable(retraction)
         if retraction.state == State.APPLYING:  # it ends here, with what it has covered so far
-            announce(model.pk, "retraction", retraction.pk)
+            model.repair_runs.filter(action=ApplyRetraction.action, subject_id=retraction.pk).delete()
+            announce(model.pk, ApplyRetraction.action, retraction.pk)
         if retraction.state != State.UNDOING:
             snapshot = take_snapshot(model, "undo-retraction")
             retraction.state, retraction.undone_at = State.UNDOING, clock.utcnow()
@@ -81,7 +73,8 @@ def undo_retraction(*, model: AlgorithmModel, retraction_id: str, actor: str) ->
                 f"Undid retraction {retraction.pk}: {describe(retraction)}.",
                 snapshot,
             )
-    return _finish(retraction)
+        repair = UndoRetraction.start(model, retraction.pk)
+    return _finish(repair)
 
 
 def check_undoable(retraction: Retraction) -> None:
@@ -91,21 +84,6 @@ def check_undoable(retraction: Retraction) -> None:
     if retraction.is_all_pruned:
         text = f"Retraction {retraction.pk} cannot be undone: all of its decisions have been pruned."
         raise Conflict("cannot_undo", text)
-
-
-def finish_retractions(*, idle: timedelta = ABANDONED) -> None:
-    """Works for a while on those whose process stopped half-way."""
-    unfinished = Retraction.objects.filter(state__in=_UNFINISHED)
-    resume(
-        unfinished, lambda retraction, deadline: _finish(retraction, deadline).state not in _UNFINISHED, idle
-    )
-
-
-def finish_every_retraction() -> None:
-    """However long that takes."""
-    for retraction in Retraction.objects.filter(state__in=_UNFINISHED).select_related("model"):
-        with suppress(NotFound):  # its model was deleted meanwhile
-            _finish(retraction)
 
 
 def get_retraction(model: AlgorithmModel, retraction_id: str) -> Retraction:
@@ -172,19 +150,20 @@ def _decisions_named(model: AlgorithmModel, ids: list[str]) -> list[str]:
 
 
 def _preview(retraction: Retraction, matching: QuerySet[Decision]) -> Retraction:
+    pulls = being_pulls()
     groups = matching.values_list("arm__offer_id").annotate(
         Count("id"),
-        pulls=Count("id", filter=COUNTED),
-        total=Sum("reward", filter=COUNTED, default=0.0),
-        awaiting=Count("id", filter=Q(settled=False) & SINCE_RESET & not_excluded()),
+        pulls=Count("id", filter=pulls),
+        total=Sum("reward", filter=pulls, default=0.0),
+        awaiting=Count("id", filter=~having_result() & SINCE_RESET & not_excluded()),
     )
-    for offer_id, decisions, pulls, reward, awaiting in groups:
+    for offer_id, decisions, count, reward, awaiting in groups:
         retraction.awaiting += awaiting
         retraction.decisions += decisions
-        retraction.removed[offer_id] = [pulls, reward]
+        retraction.removed[offer_id] = [count, reward]
     for arm in retraction.model.arms.all():
-        pulls, reward = retraction.removed.get(arm.offer_id, (0, 0.0))
-        retraction.arms[arm.offer_id] = {"before": _counts(arm, 0, 0), "after": _counts(arm, -pulls, -reward)}
+        count, reward = retraction.removed.get(arm.offer_id, (0, 0.0))
+        retraction.arms[arm.offer_id] = {"before": _counts(arm, 0, 0), "after": _counts(arm, -count, -reward)}
     return retraction
 
 
@@ -193,82 +172,72 @@ def _counts(arm: Arm, pulls: int, reward: float) -> dict[str, Any]:
     return {"pulls": pulls, "totalReward": arm.total_reward + reward if pulls else 0.0}
 
 
-def _finish(retraction: Retraction, deadline: float = math.inf) -> Retraction:
-    """Works until nothing is left or the deadline is past. Any number of processes may do this at once."""
-    while retraction.state in _UNFINISHED:
-        # The search can be slow, so it runs outside the lock, and _advance checks that it still holds.
-        ids = _remaining(retraction)
-        for start in range(0, len(ids) or 1, BATCH):
-            if not _advance(retraction, ids[start : start + BATCH]):
-                break
-            if time.monotonic() >= deadline:
-                return retraction
-    return retraction
+def _finish(repair: "_RetractionRun") -> Retraction:
+    repair.finish()
+    return repair.read()
 
 
-def _remaining(retraction: Retraction) -> list[UUID]:
-    if retraction.state == State.UNDOING:
-        return list(retraction.covered.values_list("decision_id", flat=True)[:_LOOK_AHEAD])
-    span = _matching(retraction).filter(id__gt=retraction.cursor or UUID(int=0))
-    span = span.filter(id__lte=retraction.last_id or UUID(int=0))
-    return list(span.order_by("id").values_list("id", flat=True)[:_LOOK_AHEAD])
+class _RetractionRun(LongRepair):
+    def read(self) -> Retraction:
+        return get_retraction(self.run.model, str(self.run.subject_id))
 
 
-@transaction.atomic
-def _advance(retraction: Retraction, ids: list[UUID]) -> bool:
-    """Applies or undoes one batch, or closes the retraction. False if another process got there first."""
-    models = lock_models(ids=[retraction.model_id])
-    if not models:
-        raise unknown_model(retraction.model.key)
-    writer = LedgerWriter(models)
-    expected = (retraction.state, retraction.cursor)
-    retraction.refresh_from_db(fields=[*_PROGRESS, "undone_at"])
-    if (retraction.state, retraction.cursor) != expected:
-        return False
-    if not ids:
-        _close(retraction)
-    elif retraction.state == State.APPLYING:
-        _cover(retraction, ids, writer)
-    else:
-        covered = retraction.covered.filter(decision_id__in=ids)
-        decisions = queries.read_decisions([id_.hex for id_ in covered.values_list("decision_id", flat=True)])
+class ApplyRetraction(_RetractionRun):
+    action = "retraction"
+
+    def next_ids(self, after: UUID, limit: int) -> list[UUID]:
+        retraction = self.read()
+        span = _matching(retraction).filter(id__gt=after, id__lte=retraction.last_id or after)
+        return list(span.order_by("id").values_list("id", flat=True)[:limit])
+
+    def change(self, decisions: list[DecisionState], rules: Rules) -> None:
+        self._counting = sum(exclusion(each, each.arm_epoch) is None for each in decisions)
         for decision in decisions:
-            writer.open(decision)
+            decision.retractions += 1
+
+    def record(self, decisions: list[DecisionState], gains: Gains) -> None:
+        retraction = self.read()
+        add_gains(retraction.removed, gains, -1)
+        retraction.decisions += len(decisions)
+        retraction.awaiting += self._counting + sum(pulls for pulls, _ in gains.values())
+        retraction.save(update_fields=["removed", "decisions", "awaiting"])
+        covered = [(retraction.pk, decision.id) for decision in decisions]
+        sql.insert(RetractedDecision, ("retraction_id", "decision_id"), covered)
+        note_repaired(self.action, retraction.pk, decisions)
+
+    def close(self) -> bool:
+        retraction = self.read()
+        for arm in Arm.objects.filter(model_id=retraction.model_id):
+            pulls, reward = retraction.removed.get(arm.offer_id, (0, 0.0))
+            retraction.arms[arm.offer_id] = {
+                "before": _counts(arm, pulls, reward),
+                "after": _counts(arm, 0, 0),
+            }
+        retraction.state = State.APPLIED
+        retraction.save(update_fields=["state", "arms"])
+        announce(retraction.model_id, self.action, retraction.pk)
+        return True
+
+
+class UndoRetraction(_RetractionRun):
+    action = "undo-retraction"
+
+    def next_ids(self, after: UUID, limit: int) -> list[UUID]:
+        covered = self.read().covered.filter(decision_id__gt=after).order_by("decision_id")
+        return list(covered.values_list("decision_id", flat=True)[:limit])
+
+    def change(self, decisions: list[DecisionState], rules: Rules) -> None:
+        for decision in decisions:
             decision.retractions -= 1
-        retraction.returned = (retraction.returned or 0) + sum(arm.pulls for arm in writer.save().values())
-        note_repaired("undo-retraction", retraction.pk, decisions)
-        covered.delete()
-    retraction.save(update_fields=[*_PROGRESS, "touched_at"])
-    return True
 
+    def record(self, decisions: list[DecisionState], gains: Gains) -> None:
+        retraction = self.read()
+        retraction.returned = (retraction.returned or 0) + sum(pulls for pulls, _ in gains.values())
+        retraction.save(update_fields=["returned"])
+        retraction.covered.filter(decision_id__in=[decision.id for decision in decisions]).delete()
+        note_repaired(self.action, retraction.pk, decisions)
 
-def _cover(retraction: Retraction, ids: list[UUID], writer: LedgerWriter) -> None:
-    decisions = queries.read_decisions([id_.hex for id_ in ids])
-    for decision in decisions:
-        writer.open(decision)
-        retraction.awaiting += not decision.settled and exclusion(decision, decision.arm_epoch) is None
-        decision.retractions += 1
-    offers = {decision.arm_id: decision.offer_id for decision in decisions}
-    for arm_id, change in writer.save().items():
-        pulls, reward = retraction.removed.get(offers[arm_id], (0, 0.0))
-        retraction.removed[offers[arm_id]] = [pulls - change.pulls, reward - change.reward]
-    sql.insert(
-        RetractedDecision,
-        ("retraction_id", "decision_id"),
-        [(retraction.pk, decision.id) for decision in decisions],
-    )
-    note_repaired("retraction", retraction.pk, decisions)
-    retraction.decisions += len(decisions)
-    retraction.cursor = ids[-1]
-
-
-def _close(retraction: Retraction) -> None:
-    if retraction.state == State.UNDOING:
-        retraction.state = State.UNDONE
-        announce(retraction.model_id, "undo-retraction", retraction.pk)
-        return
-    retraction.state = State.APPLIED
-    announce(retraction.model_id, "retraction", retraction.pk)
-    for arm in Arm.objects.filter(model_id=retraction.model_id):
-        pulls, reward = retraction.removed.get(arm.offer_id, (0, 0.0))
-        retraction.arms[arm.offer_id] = {"before": _counts(arm, pulls, reward), "after": _counts(arm, 0, 0)}
+    def close(self) -> bool:
+        Retraction.objects.filter(pk=self.read().pk).update(state=State.UNDONE)
+        announce(self.run.model_id, self.action, self.run.subject_id)
+        return True

@@ -3,14 +3,11 @@
 from datetime import timedelta
 from typing import Any
 
-from django.conf import settings
 from django.db import transaction
 
-from models_app.catalog.arm_queries import arm_stats, total_pulls
+from models_app.catalog.arm_queries import stats_of, total_pulls
 from models_app.catalog.audit import audit
 from models_app.catalog.locks import lock
-from models_app.catalog.turns import Turn
-from models_app.catalog.visits import visit_models, within_a_period
 from models_app.core import clock
 from models_app.db.batches import in_batches
 from models_app.models import AlgorithmModel, Arm, Snapshot, SnapshotPart
@@ -34,26 +31,14 @@ def take_manual_snapshot(*, model: AlgorithmModel, actor: str) -> Snapshot:
     return snapshot
 
 
-def snapshot_changed_models(*, seconds: float = 20) -> None:
-    """Snapshots each model that differs from its last one."""
-    visit_models("snapshots", _visit, seconds=within_a_period(seconds))
-
-
-def _visit(model: AlgorithmModel, _deadline: float) -> Turn:
-    # Looked at again under the lock, which an unchanged model is spared.
-    if not _differs(*_compose(model, Snapshot.SCHEDULED), _newest(model)):
-        return Turn()
-    period = round(settings.SNAPSHOT_SECONDS * 1000)
-    slot = clock.now() // 1000 // period * period
-    with transaction.atomic():
-        model = lock(model)
-        if model.snapshots.filter(slot=slot).exists():  # so any number of workers make one a period
-            return Turn(0, (slot + period) * 1000)
-        (snapshot, arms), last = _compose(model, Snapshot.SCHEDULED), _newest(model)
-        if _differs(snapshot, arms, last):
-            snapshot.slot = slot
-            snapshot.store(arms, last)
-    return Turn(1)
+def snapshot_if_changed(model: AlgorithmModel) -> None:
+    """Takes a scheduled snapshot, unless the model's counts are those of its last one."""
+    # Compared twice, so that an unchanged model is not locked.
+    if _differs(*_compose(model, Snapshot.SCHEDULED), _newest(model)):
+        with transaction.atomic():
+            (snapshot, arms), last = _compose(lock(model), Snapshot.SCHEDULED), _newest(model)
+            if _differs(snapshot, arms, last):
+                snapshot.store(arms, last)
 
 
 def thin_snapshots(model: AlgorithmModel) -> None:
@@ -88,7 +73,7 @@ def _newest(model: AlgorithmModel) -> Snapshot | None:
 
 def _compose(model: AlgorithmModel, reason: str) -> tuple[Snapshot, list[Arm]]:
     arms = list(Arm.objects.filter(model=model))
-    epsilon = float(model.policy.exploration(arm_stats(arms, model.excess_pulls)))
+    epsilon = float(model.policy.exploration(stats_of(arms, model.excess_pulls)))
     pulls = total_pulls(arms, model.excess_pulls)
     return Snapshot(model=model, reason=reason, epsilon=epsilon, total_pulls=pulls), arms
 

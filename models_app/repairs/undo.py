@@ -4,9 +4,7 @@ An arm gets its opening balance and prior back at once. Its epoch stays, because
 it: the decisions that the repair left behind move into that epoch, in batches.
 """
 
-import math
-import time
-from datetime import timedelta
+from functools import cached_property
 from uuid import UUID
 
 from django.db import transaction
@@ -15,25 +13,19 @@ from django.utils import timezone
 
 from models_app.catalog.arms import Balance, replace_opening, save_counts, set_prior
 from models_app.catalog.audit import audit
-from models_app.catalog.changes import note_change
-from models_app.catalog.locks import lock, lock_models
-from models_app.catalog.model_queries import unknown_model
+from models_app.catalog.locks import lock
 from models_app.catalog.repair_events import announce, repaired_arm
 from models_app.core import clock
+from models_app.core.accounting import DecisionState, Rules
 from models_app.errors import Conflict, NotFound
-from models_app.ledger import queries
-from models_app.ledger.silence import BATCH
-from models_app.ledger.writer import LedgerWriter
-from models_app.models import AlgorithmModel, Arm, BalanceRepair, Decision, Diagnosis, Import
-from models_app.models.counting import not_excluded
+from models_app.models import AlgorithmModel, Arm, BalanceRepair, Decision, Diagnosis, Import, Level
+from models_app.models.counting import having_result, not_excluded
 from models_app.repairs.previews import ArmCounts, ArmPreview, ChangePreview
 from models_app.repairs.pruned import count_pruned_again, move_pruned
 from models_app.repairs.recording import ArmStart, State
-from models_app.repairs.resuming import ABANDONED, resume
+from models_app.repairs.runner import Gains, LongRepair, add_gains
 from models_app.repairs.snapshots import take_snapshot
 from models_app.schemas.models import Prior
-
-_LOOK_AHEAD = 20 * BATCH
 
 
 def get_repair(model: AlgorithmModel, repair_id: str) -> BalanceRepair:
@@ -52,7 +44,7 @@ def preview_undo_repair(repair: BalanceRepair) -> ChangePreview:
     retired = _put_back(repair, arms) if repair.state == State.APPLIED else []
     after = {arm.pk: ArmCounts.of(arm) for arm in arms}
     epochs = _earlier_epochs(repair)
-    counted = _left_behind(repair).filter(not_excluded(), settled=True).values_list("arm_id", "epoch")
+    counted = _left_behind(repair).filter(not_excluded(), having_result()).values_list("arm_id", "epoch")
     for arm_id, epoch, pulls, reward in counted.annotate(Count("id"), Sum("reward")).order_by():
         if epoch >= epochs[arm_id]:
             counts = after[arm_id]
@@ -71,18 +63,15 @@ def undo_repair(*, model: AlgorithmModel, repair_id: str, actor: str) -> tuple[B
         _check_undoable(repair, arms)
         priors = {arm.pk: arm.prior for arm in arms}
         retired = _start(model, repair, arms, actor) if repair.state == State.APPLIED else []
-    _finish(repair)
+        undo = UndoRepair.start(model, repair.pk)
+    undo.finish()
+    repair = undo.read()
     changes = []
     for arm in _arms(repair):
         pulls, reward = repair.returned.get(arm.offer_id, (0, 0.0))
         before = ArmCounts(arm.pulls - pulls, arm.total_reward - reward, priors[arm.pk])
         changes.append(ArmPreview(arm.offer_id, before, ArmCounts.of(arm)))
     return repair, ChangePreview(changes, retired=retired)
-
-
-def finish_undos(*, idle: timedelta = ABANDONED) -> None:
-    """Works for a while on those whose process stopped half-way."""
-    resume(BalanceRepair.objects.filter(state=State.UNDOING), _finish, idle)
 
 
 def _arms(repair: BalanceRepair) -> list[Arm]:
@@ -100,6 +89,10 @@ def _earlier_epochs(repair: BalanceRepair) -> dict[int, int]:
     return {id_: before.epoch for id_, (before, after) in starts.items() if before.epoch != after.epoch}
 
 
+def _reset_times(repair: BalanceRepair) -> list[int]:
+    return [_starts(repair, arm_id)[1].reset_at or 0 for arm_id in _earlier_epochs(repair)]
+
+
 def _check_undoable(repair: BalanceRepair, arms: list[Arm]) -> None:
     if repair.state == State.UNDONE:
         when = f"{repair.undone_at:%Y-%m-%d %H:%M:%S} UTC"
@@ -110,7 +103,7 @@ def _check_undoable(repair: BalanceRepair, arms: list[Arm]) -> None:
         raise Conflict("cannot_undo", f"Repair {repair.pk} cannot be undone: {repair.obstacle}.")
     # A sealed period from after a reset was summed for that reset, and cannot be summed again without it.
     pruned_before = AlgorithmModel.objects.values_list("pruned_before", flat=True).get(pk=repair.model_id)
-    resets = [_starts(repair, arm_id)[1].reset_at or 0 for arm_id in _earlier_epochs(repair)]
+    resets = _reset_times(repair)
     if pruned_before and resets and min(resets) < clock.to_micros(pruned_before):
         raise Conflict(
             "cannot_undo",
@@ -165,9 +158,10 @@ def _start(model: AlgorithmModel, repair: BalanceRepair, arms: list[Arm], actor:
     save_counts(model, arms)
     move_pruned(model, arms, _earlier_epochs(repair))
     _put_imports_back(model, repair)
-    if _earlier_epochs(repair):
-        # Every period was built for the later reset. Ending the lease stops a sweep that is under way.
-        Diagnosis.objects.filter(model=model).update(lease=None, read_through=0)
+    if resets := _reset_times(repair):
+        # The periods since were summed for that reset. Ending the lease stops a refresh that is under way.
+        model.periods.filter(level=Level.DECISIONS, end__gt=min(resets)).update(stale_since=clock.now())
+        Diagnosis.objects.filter(model=model).update(lease=None)
     repair.state, repair.undone_at = State.UNDOING, clock.utcnow()
     repair.save()
     audit(model, actor, "undo-repair", f"Undid repair {repair.pk}: “{repair.entry.summary}”", snapshot)
@@ -199,46 +193,35 @@ def _left_behind(repair: BalanceRepair) -> QuerySet[Decision]:
     )
 
 
-def _finish(repair: BalanceRepair, deadline: float = math.inf) -> bool:
-    """Says whether nothing was left by the deadline. Any number of processes may do this at once."""
-    epochs = _earlier_epochs(repair)
-    while repair.state == State.UNDOING:
-        # The search can be slow, so it runs outside the lock, and _advance checks that it still holds.
-        remaining = _left_behind(repair).filter(id__gt=repair.cursor or UUID(int=0)).order_by("id")
-        ids = list(remaining.values_list("id", flat=True)[:_LOOK_AHEAD])
-        for start in range(0, len(ids) or 1, BATCH):
-            if not _advance(repair, ids[start : start + BATCH], epochs):
-                break
-            if time.monotonic() >= deadline:
-                return repair.state != State.UNDOING
-    return True
+class UndoRepair(LongRepair):
+    action = "undo-repair"
 
+    def read(self) -> BalanceRepair:
+        return get_repair(self.run.model, str(self.run.subject_id))
 
-@transaction.atomic
-def _advance(repair: BalanceRepair, ids: list[UUID], epochs: dict[int, int]) -> bool:
-    """Moves one batch, or closes the undo. False if another process got there first."""
-    models = lock_models(ids=[repair.model_id])
-    if not models:
-        raise unknown_model(repair.model.key)
-    expected = (repair.state, repair.cursor)
-    repair.refresh_from_db(fields=["state", "cursor", "returned"])
-    if (repair.state, repair.cursor) != expected:
-        return False
-    writer, offers = LedgerWriter(models), {}
-    for decision in queries.read_decisions([id_.hex for id_ in ids]):
-        if decision.epoch >= epochs[decision.arm_id]:
-            writer.open(decision)
-            decision.epoch, offers[decision.arm_id] = decision.arm_epoch, decision.offer_id
-    for arm_id, change in writer.save().items():
-        pulls, reward = repair.returned[offers[arm_id]]
-        repair.returned[offers[arm_id]] = [pulls + change.pulls, reward + change.reward]
-    if ids:
-        repair.cursor = ids[-1]
-    else:
+    @cached_property
+    def _epochs(self) -> dict[int, int]:
+        return _earlier_epochs(self.read())
+
+    def next_ids(self, after: UUID, limit: int) -> list[UUID]:
+        left = _left_behind(self.read()).filter(id__gt=after).order_by("id")
+        return list(left.values_list("id", flat=True)[:limit])
+
+    def change(self, decisions: list[DecisionState], rules: Rules) -> None:
+        for decision in decisions:
+            if decision.epoch >= self._epochs[decision.arm_id]:
+                decision.epoch = decision.arm_epoch
+
+    def record(self, decisions: list[DecisionState], gains: Gains) -> None:
+        repair = BalanceRepair.objects.only("returned").get(pk=self.run.subject_id or 0)
+        add_gains(repair.returned, gains)
+        repair.save(update_fields=["returned"])
+
+    def close(self) -> bool:
+        repair = self.read()
         repair.state = State.UNDONE
-        arms = (repaired_arm(arm, epochs.get(arm.pk)) for arm in _arms(repair))
-        announce(repair.model_id, "undo-repair", repair.pk, arms)
+        repair.save(update_fields=["state"])
+        arms = (repaired_arm(arm, self._epochs.get(arm.pk)) for arm in _arms(repair))
+        announce(repair.model_id, self.action, repair.pk, arms)
         AlgorithmModel.objects.filter(pk=repair.model_id).update(updated_at=timezone.now())
-        note_change(repair.model_id)
-    repair.save(update_fields=["state", "cursor", "returned", "touched_at"])
-    return True
+        return True

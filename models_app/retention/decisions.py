@@ -1,44 +1,48 @@
-"""Prunes a model's oldest decisions. One transaction deletes a batch and stores all that stays of it."""
+"""Prunes a model's oldest decisions, a few whole periods at a time.
 
+One transaction seals those periods, adds the decisions to the pruned totals and deletes them. So a decision
+is either stored or gone, and respond, the repairs and `verify` have no state in between to allow for.
+"""
+
+import math
 from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from django.db import transaction
-from django.db.models import Count, Exists, F, OuterRef, QuerySet
+from django.db.models import Count, F
 
+from models_app.catalog.due import note_change
 from models_app.catalog.live import LiveModels
 from models_app.catalog.locks import lock_models
 from models_app.core import clock
-from models_app.core.accounting import PRUNED, DecisionState, exclusion
-from models_app.core.slots import MAX_SLOTS
+from models_app.core.accounting import DecisionState, exclusion
 from models_app.db import sql
 from models_app.db.batches import delete_by_id
-from models_app.health.period_queries import first_id_at, live_decisions
-from models_app.health.remnants import keep_remnants
+from models_app.learning.lease import Lease
+from models_app.learning.period_queries import first_id_at, next_boundary
+from models_app.learning.periods import mark_stale, mark_stale_periods, period_from, rebuild_periods
+from models_app.learning.sealing import Seal
+from models_app.learning.standings import ModelArms, read_standing
 from models_app.ledger import fingerprints, queries
 from models_app.ledger.fingerprints import Fingerprint
+from models_app.ledger.outcome_records import about_decision
 from models_app.ledger.pruned_totals import Sums, add_to_pruned
 from models_app.ledger.writer import LedgerWriter
 from models_app.models import (
     AlgorithmModel,
-    BalanceRepair,
     Decision,
+    Level,
     ListedOutcome,
     Outcome,
     Pruning,
     RetractedDecision,
     Retraction,
-    SilenceBacklog,
-    UploadedList,
 )
+from models_app.models.due import Due
 from models_app.models.fields import MatchField
+from models_app.retention.batches import BATCH, stored_ids
 
-#: As many as a bulk call, which holds the model's lock for about as long.
-BATCH = 1000
-_IDS = f"""SELECT HEX(d.id) FROM models_app_decision d
-    WHERE d.model_id = $bigint AND d.id >= $uuid AND d.id < $uuid AND d.epoch <> {PRUNED}
-    ORDER BY d.id LIMIT $bigint"""
 # The range keeps PostgreSQL on the index while the table has no statistics.
 _OUTCOMES = f"""SELECT HEX(o.id), HEX(o.decision_id), o.key, o.name, {MatchField.SQL}, o.reward
     FROM models_app_outcome o WHERE o.decision_id AMONG $uuid AND o.decision_id BETWEEN $uuid AND $uuid"""
@@ -55,36 +59,73 @@ class _Outcome(NamedTuple):
     is_listed: bool
 
 
-def prune_decisions(model: AlgorithmModel, cutoff: int) -> bool:
-    """Prunes one batch from before this time. Returns whether more may be left."""
-    if not _ids(model, _cursor(model), cutoff, 1):
-        return False
-    with transaction.atomic():
-        models = lock_models(ids=[model.pk])
-        if not may_prune(models, model) or _is_being_repaired(model):
+def prune_decisions(lease: Lease, arms: ModelArms, edge: int, cutoff: int) -> bool:
+    """Prunes the decisions made before `edge`. Returns False if that has to wait."""
+    model = arms.model
+    _close_periods(lease, arms, edge)
+    with lease.write():
+        # A long repair goes through the ledger in batches, and must find it whole.
+        if (
+            not may_prune(lock_models(ids=[model.pk]), model)
+            or model.repair_runs.exists()
+            or _is_dirty(model, edge)
+        ):
             return False
-        ids, is_full = _batch(model, cutoff)
+        ids = [id_.hex for id_ in stored_ids(model).filter(id__lt=first_id_at(edge))]
         if ids:
-            _prune(model, ids, cutoff, LedgerWriter(models))
-    return is_full
+            _prune(model, ids, cutoff)
+        sealed_below = max(first_id_at(edge), Seal.of(model).below)
+        Pruning.objects.filter(model=model).update(cursor=edge, sealed_below=sealed_below)
+    return True
 
 
-def prune_late_outcomes(model: AlgorithmModel, cutoff: int) -> bool:
-    """Deletes a batch of the outcomes that outlived their decisions, and each decision with its last."""
-    edge = min(cutoff, first_live_time(model) or cutoff)
-    old = stored_outcomes(model).filter(received_at__lt=edge, id__lt=first_id_at(edge))
+def _close_periods(lease: Lease, arms: ModelArms, edge: int) -> None:
+    """Makes `edge` the end of a period, and brings the periods before it to their final state."""
+    model, stop = arms.model, first_id_at(edge)
+    before = model.periods.filter(
+        level=Level.DECISIONS, first_id__gte=Seal.of(model).below, first_id__lt=stop
+    )
+    last = before.order_by("-first_id").values_list("first_id", flat=True).first()
+    if last and model.decisions.filter(id__gte=stop, id__lt=next_boundary(model, last)).exists():
+        with lease.write():
+            mark_stale([period_from(model, last), period_from(model, stop)])
+    # No outcome can count any more, so a wait that outlasts the retention ends now.
+    waiting = stored_ids(model).filter(id__lt=stop, due_at__gt=clock.now())
+    if waiting.exists():
+        with lease.write():
+            writer = LedgerWriter(lock_models(ids=[model.pk]))
+            for decision in queries.read_decisions([id_.hex for id_ in waiting]):
+                writer.open(decision)
+                decision.settle()
+            writer.save()
+    if _is_dirty(model, edge):
+        mark_stale_periods(lease, math.inf)
+        note_change(model.pk)  # the marks that this took were meant for a whole refresh
+        rebuild_periods(lease, read_standing(model.pk), math.inf, before=stop)
+
+
+def _is_dirty(model: AlgorithmModel, edge: int) -> bool:
+    """Whether the periods before this time lack some change to their decisions."""
+    periods = model.periods.filter(level=Level.DECISIONS, first_id__lt=first_id_at(edge))
+    return (
+        Due.objects.filter(model=model, at=Due.AT_ONCE, second__lte=(edge - 1) // clock.SECOND).exists()
+        or periods.filter(stale_since__isnull=False).exists()
+        or periods.filter(due_at__isnull=False).exists()
+    )
+
+
+def prune_orphans(model: AlgorithmModel, cutoff: int) -> bool:
+    """Deletes a batch of the outcomes that outlived their decisions. Returns whether more may be left."""
+    old = model.outcomes.orphans().filter(id__lt=first_id_at(cutoff)).order_by("id")
     if not old.exists():
         return False
     with transaction.atomic():
         if not may_prune(lock_models(ids=[model.pk]), model):
             return False
-        found = dict(old.filter(decision__epoch=PRUNED).values_list("id", "decision_id")[:BATCH])
-        if found:
-            Outcome.objects.filter(id__in=found).delete()
-            kept_for = Outcome.objects.filter(decision=OuterRef("pk"))
-            Decision.objects.filter(~Exists(kept_for), id__in=set(found.values())).delete()
-            _note_pruned(model, max(found).hex, outcomes=F("outcomes") + len(found))
-    return len(found) == BATCH
+        if ids := [id_.hex for id_ in old.values_list("id", flat=True)[:BATCH]]:
+            delete_by_id(Outcome, ids)
+            _note_pruned(model, ids[-1], outcomes=F("outcomes") + len(ids))
+    return len(ids) == BATCH
 
 
 def may_prune(locked: LiveModels, model: AlgorithmModel) -> bool:
@@ -92,88 +133,30 @@ def may_prune(locked: LiveModels, model: AlgorithmModel) -> bool:
     return model.pk in locked and locked[model.pk].config.retention == model.settings.retention
 
 
-def first_live_id(model: AlgorithmModel) -> str | None:
-    """The oldest decision that is yet to be pruned."""
-    found = sql.select(_IDS, model.pk, clock.lowest_id(_cursor(model)), queries.LAST_ID, 1)
-    return found[0][0] if found else None
-
-
-def stored_outcomes(model: AlgorithmModel) -> QuerySet[Outcome]:
-    cursor = Pruning.objects.filter(model=model).values_list("outcomes_cursor", flat=True).first()
-    return model.outcomes.filter(received_at__gte=cursor or 0).oldest_first()
-
-
-def first_live_time(model: AlgorithmModel) -> int | None:
-    id_ = first_live_id(model)
-    return clock.instant_of(id_) if id_ else None
-
-
-def _cursor(model: AlgorithmModel) -> int:
-    return Pruning.objects.filter(model=model).values_list("cursor", flat=True).first() or 0
-
-
-def _ids(model: AlgorithmModel, start: int, stop: int, limit: int) -> list[str]:
-    return [
-        id_ for (id_,) in sql.select(_IDS, model.pk, clock.lowest_id(start), clock.lowest_id(stop), limit)
-    ]
-
-
-def _is_being_repaired(model: AlgorithmModel) -> bool:
-    """Work that goes through the ledger in batches must find it whole. It ends soon, even after a crash."""
-    retracting = (Retraction.State.APPLYING, Retraction.State.UNDOING)
-    return (
-        AlgorithmModel.objects.filter(pk=model.pk)
-        .filter(
-            Exists(model.retractions.filter(state__in=retracting))
-            | Exists(model.repairs.filter(state=BalanceRepair.State.UNDOING))
-            | Exists(model.uploaded_lists.filter(state=UploadedList.State.UNDOING))
-            | Exists(SilenceBacklog.objects.filter(model=model))
-        )
-        .exists()
-    )
-
-
-def _batch(model: AlgorithmModel, cutoff: int) -> tuple[list[str], bool]:
-    """All decisions up to some instant that no ranked list spans, and whether the cutoff was not reached."""
-    ids = _ids(model, _cursor(model), cutoff, BATCH)
-    if not ids:
-        return [], False
-    last = edge = clock.instant_of(ids[-1])
-    while True:
-        after = live_decisions(model).filter(
-            id__gte=first_id_at(edge + 1), id__lt=first_id_at(edge + MAX_SLOTS), rank__gt=1
-        )
-        slots = [(clock.instant_of(id_.hex), rank or 1) for id_, rank in after.values_list("id", "rank")]
-        if not (spanning := [instant for instant, rank in slots if instant - rank < edge]):
-            return sorted({*ids, *_ids(model, last, edge + 1, 2**31)}), len(ids) == BATCH
-        edge = max(spanning)
-
-
-def _prune(model: AlgorithmModel, ids: list[str], cutoff: int, writer: LedgerWriter) -> None:
-    decisions = queries.read_decisions(ids)
-    # No outcome can count any more, so silence that is still due is certain.
-    if due := [decision for decision in decisions if decision.due_at is not None]:
-        for decision in due:
-            writer.open(decision)
-            decision.settle()
-        writer.save()
-    outcomes = _outcomes(model, ids)
-    keep_remnants(model, ids)
+def _prune(model: AlgorithmModel, ids: list[str], cutoff: int) -> None:
+    decisions, outcomes = queries.read_decisions(ids), _outcomes(model, ids)
     add_to_pruned(_totals(decisions))
     fingerprints.remember(model.pk, _fingerprints(model, decisions, outcomes))
     _drop_references(model, ids, outcomes)
-
-    # The feed has yet to give out a young outcome, and reads its offer and customer from its decision.
     young = clock.lowest_id(cutoff)
-    staying = {outcome.decision_id for outcome in outcomes if outcome.id >= young}
     old = [outcome.id for outcome in outcomes if outcome.id < young]
+    _orphan([outcome for outcome in outcomes if outcome.id >= young], decisions)
     delete_by_id(Outcome, old)
-    delete_by_id(Decision, [id_ for id_ in ids if id_ not in staying])
-    Decision.objects.filter(id__in=staying).update(
-        epoch=PRUNED, claimable=False, eligible_set=None, attributes=None, details=None
+    delete_by_id(Decision, ids)
+    _note_pruned(
+        model, max([ids[-1], *old]), decisions=F("decisions") + len(ids), outcomes=F("outcomes") + len(old)
     )
-    counts = {"decisions": F("decisions") + len(ids), "outcomes": F("outcomes") + len(old)}
-    _note_pruned(model, max([ids[-1], *old]), cursor=clock.instant_of(ids[-1]) + 1, **counts)
+
+
+def _orphan(outcomes: list[_Outcome], decisions: list[DecisionState]) -> None:
+    """Keeps outcomes that a reader of the feed may not have reached, each with a copy of its decision."""
+    by_id, rows = {decision.id: decision for decision in decisions}, []
+    for outcome in outcomes:
+        about = about_decision(by_id[outcome.decision_id])
+        about["state"]["reset"] = about["state"]["epoch"] = None  # a later reset or undo cannot update these
+        # Its own id takes the place of its idempotency key, which the fingerprints answer for from now on.
+        rows.append(Outcome(id=outcome.id, key=outcome.id, pruned_decision=about))
+    Outcome.objects.bulk_update(rows, ["key", "pruned_decision"], batch_size=100)
 
 
 def _outcomes(model: AlgorithmModel, ids: list[str]) -> list[_Outcome]:
@@ -183,18 +166,17 @@ def _outcomes(model: AlgorithmModel, ids: list[str]) -> list[_Outcome]:
     return [_Outcome._make((*row, row[0] in listed_ids)) for row in rows]
 
 
-def _note_pruned(model: AlgorithmModel, newest_id: str, **progress: object) -> None:
+def _note_pruned(model: AlgorithmModel, newest_id: str, **counts: object) -> None:
     before = clock.instant_of(newest_id) + 1
-    oldest = map(clock.to_micros, stored_outcomes(model).values_list("received_at", flat=True)[:1])
-    Pruning.objects.filter(model=model).update(outcomes_cursor=min([before, *oldest]), **progress)
+    Pruning.objects.filter(model=model).update(**counts)
     AlgorithmModel.objects.filter(pk=model.pk).exclude(pruned_before__gte=before).update(pruned_before=before)
 
 
 def _totals(decisions: list[DecisionState]) -> dict[tuple[int, int], Sums]:
-    """Those of earlier epochs too, since their reset can be undone."""
+    """The pulls by arm and epoch. Earlier epochs are included, since their reset can be undone."""
     rewards = defaultdict(list)
     for decision in decisions:
-        if decision.settled and exclusion(decision, decision.epoch) is None:
+        if (decision.settled or decision.due_at) and exclusion(decision, decision.epoch) is None:
             rewards[decision.arm_id, decision.epoch].append(decision.reward)
     return {place: Sums.of(each) for place, each in rewards.items()}
 

@@ -10,9 +10,8 @@ from django.db.models import Q
 from models_app.catalog.locks import lock_models
 from models_app.core import clock
 from models_app.db.batches import SIZE
-from models_app.health.period_queries import first_id_at
-from models_app.health.periods import IN_FLIGHT
-from models_app.health.sealing import Seal
+from models_app.learning.period_queries import first_id_at
+from models_app.learning.sealing import Seal
 from models_app.models import AlgorithmModel, EligibleSet, Pruning
 
 #: A model with no more sets than this keeps them, which saves reading its ledger.
@@ -22,7 +21,6 @@ _STRETCH = 10 * SIZE
 
 def prune_sets(model: AlgorithmModel) -> bool:
     """Does one batch. Returns whether more may be left."""
-    # Periods read the sets of pruned decisions until they are sealed.
     unused = model.eligible_sets.filter(Q(used_at=None) | Q(used_at__lt=Seal.of(model).time))
     if not (unused.exists() and model.eligible_sets.all()[FEW:].exists()):
         return False
@@ -30,7 +28,7 @@ def prune_sets(model: AlgorithmModel) -> bool:
     started = min(pruning.values_list("sets_read_through", flat=True).first() or 0, clock.now())
     times = model.decisions.filter(id__gte=first_id_at(started)).order_by("id").values_list("decided_at")
     ends = [clock.to_micros(at) + 1 for (at,) in times[_STRETCH : _STRETCH + 1]]
-    through = ends[0] if ends else max(started, clock.now() - IN_FLIGHT)
+    through = ends[0] if ends else max(started, clock.now() - clock.IN_FLIGHT)
     with transaction.atomic():
         lock_models(ids=[model.pk])
         _note_use(model, started, ends[0] if ends else None)

@@ -43,7 +43,6 @@ def prune_feed(model: AlgorithmModel, cutoff: int) -> tuple[bool, int]:
             Pruning.objects.filter(model=model).update(
                 feed_through=Greatest(F("feed_through"), Value(old[-1][0])),
                 cursor=Least(F("cursor"), Value(made)),
-                outcomes_cursor=Least(F("outcomes_cursor"), Value(min(at for _, _, at in old))),
             )
     return len(old) == SIZE, min([cutoff, *(at for _, _, at in entries[len(old) :])])
 

@@ -2,6 +2,8 @@
 
 from django.db import connection
 
+from models_app.models import Pruning
+
 # Autovacuum wakes once a minute, which is too seldom where a table holds only a few minutes of traffic.
 # It is left the large tables, for which it is often enough, and which would take long.
 _DUE = """SELECT relname FROM pg_stat_user_tables
@@ -10,7 +12,7 @@ _DUE = """SELECT relname FROM pg_stat_user_tables
 
 
 def reclaim_space() -> None:
-    if connection.vendor != "postgresql" or connection.in_atomic_block:
+    if connection.vendor != "postgresql" or connection.in_atomic_block or not Pruning.objects.exists():
         return
     with connection.cursor() as cursor:
         cursor.execute(_DUE)

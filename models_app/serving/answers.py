@@ -1,5 +1,6 @@
 """Turns choices into decisions to store, and into what the caller is told."""
 
+from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Any, NotRequired
@@ -7,18 +8,21 @@ from typing import Any, NotRequired
 from msgspec.structs import astuple, replace
 from typing_extensions import TypedDict
 
-from models_app.catalog.arm_queries import ArmRow
+from models_app.catalog.due import mark_dirty
 from models_app.catalog.locks import without_waiting
 from models_app.catalog.payloads import payload_of
+from models_app.core.accounting import NO_WAIT
+from models_app.core.arm_rows import ArmRow
+from models_app.core.deciding import Choice, finite
 from models_app.core.slots import slot_id
 from models_app.db import sql
 from models_app.ledger.feed_entries import add_to_feed
 from models_app.ledger.queries import ScoredDecision
-from models_app.ledger.waits import add_waits
+from models_app.ledger.wait_counts import add_to_wait_counts, score_shard
 from models_app.models import Decision, EligibleSet, ScoreKey
 from models_app.models.packed_sets import stored_set
 from models_app.schemas.traffic import DecisionRequest
-from models_app.serving.candidates import Candidates, Choice, Explanation, finite
+from models_app.serving.candidates import Candidates, Explanation
 from models_app.serving.recall import Answer, Recall, key_of
 
 #: As numbers, which SQLite's driver binds several times faster than True and False.
@@ -68,7 +72,11 @@ class NewRows:
         rows = list(map(astuple, self.decisions))
         writes.insert(Decision, ScoredDecision.__struct_fields__, rows, same=_UNANSWERED)
         writes.insert(ScoreKey, ("model_id", "key", "decision_id"), self.keys)
-        add_waits(writes, self.decisions)
+        waits = Counter(
+            [(d.model_id, d.arm_id, d.epoch, d.due_at or NO_WAIT) for d in self.decisions if not d.paused]
+        )
+        add_to_wait_counts(writes, waits, score_shard())
+        mark_dirty(writes, self.decisions)
         add_to_feed(writes, rows)
         writes.run()
 
@@ -112,7 +120,7 @@ class Answerer:
                 reply["recommendationId"] = None
         if explain:
             top = choice.position if choice else chooser.by_id[answer[0].arm_id]
-            scores = choice.scores if choice else chooser.estimates
+            scores = choice.scores if choice else chooser.state.estimates
             replies[0]["explanations"] = candidates.explain(visitor, top, scores, request.limit)
         return replies
 

@@ -21,7 +21,7 @@ from models_app.db import OUTAGES
 from models_app.db.tuning import tune_for_commits
 from models_app.errors import Unavailable
 from models_app.schemas.types import MAX_BULK_ITEMS
-from models_app.serving.haste import Haste
+from models_app.serving.latency import Haste
 
 #: A request is refused without being tried if a commit has run this long, or if its queue is this full.
 MAX_WAIT_SECONDS = 2.0

@@ -11,11 +11,12 @@ from collections.abc import Callable, Iterator, Sequence
 from itertools import chain
 from operator import attrgetter
 
-from models_app.catalog.arm_queries import ArmRow, unknown_offer
+from models_app.catalog.arm_queries import unknown_offer
 from models_app.catalog.live import LiveModel, find_arms, find_owners
 from models_app.catalog.locks import lock_models
 from models_app.core import clock
-from models_app.core.accounting import IMPRESSION, PRUNED, REFUND, DecisionState
+from models_app.core.accounting import IMPRESSION, REFUND, DecisionState
+from models_app.core.arm_rows import ArmRow
 from models_app.core.ids import tidy_id
 from models_app.core.scope import Scope
 from models_app.core.slots import list_id, slot_id
@@ -139,7 +140,7 @@ class Matcher:
             raise Conflict(
                 "conflict", "that recommendation had another. Correct it or leave it out.", field=field
             )
-        return None if decision.epoch == PRUNED else decision  # then `match` refuses all but a duplicate
+        return decision
 
     def earlier(self, model: LiveModel, request: OutcomeRequest, key: str) -> list[PastOutcome]:
         """The stored outcomes that this one would repeat."""
@@ -156,18 +157,7 @@ class Matcher:
         self._by_name.setdefault((outcome.decision.id, outcome.name), []).append(outcome)
 
     def match(self, model: LiveModel, request: OutcomeRequest, happened_at: int) -> tuple[DecisionState, str]:
-        """The decision for a new outcome, and how it was found."""
-        if request.recommendation_id is None:
-            decision, matched_by = self._by_customer(model, request, happened_at)
-        else:
-            decision, matched_by = self._decisions[request.recommendation_id], "recommendation"
-        if decision.epoch == PRUNED:
-            raise was_pruned("Its decision")
-        return decision, matched_by
-
-    def _by_customer(
-        self, model: LiveModel, request: OutcomeRequest, happened_at: int
-    ) -> tuple[DecisionState, str]:
+        """The decision for a new outcome that names only a customer, and how it was found."""
         arm = self._arms.get((model.id, request.offer_id or ""))
         if arm is None and request.offer_id is not None:
             raise unknown_offer(model.key, request.offer_id)

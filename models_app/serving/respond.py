@@ -16,7 +16,6 @@ from models_app.core.scope import EVERY_MODEL, Scope
 from models_app.db import sql
 from models_app.errors import Conflict, Forbidden, KaireonError, Message
 from models_app.ledger import queries
-from models_app.ledger.feed_entries import add_to_feed
 from models_app.ledger.queries import PastOutcome
 from models_app.ledger.tallies import add_to_tallies
 from models_app.ledger.writer import LedgerWriter
@@ -189,8 +188,7 @@ class _Batch:
         writes.insert(Outcome, _OUTCOME_COLUMNS, self.rows)
         writes.insert(RefusedOutcome, _RefusalRow._fields, self.refusals)
         add_to_tallies(writes, {(model_id, minute): counts for model_id, counts in self.tallies.items()})
-        add_to_feed(writes, [(each.id, each.model_id) for each in self.writer.new.values()], self.rows)
-        self.writer.save(is_in_feed=True)
+        self.writer.save(self.rows)
 
 
 def _repeated(earlier: list[PastOutcome], request: OutcomeRequest) -> PastOutcome:

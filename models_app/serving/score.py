@@ -6,35 +6,32 @@ A score is a list of one, whose decision has no rank.
 import os
 import threading
 from collections.abc import Mapping, Sequence
-from functools import cached_property
 
 from django.db import IntegrityError, transaction
 from msgspec import Struct
 from msgspec.structs import replace
 from numpy.random import Generator, default_rng
 
-from models_app.catalog.arm_queries import ArmRow, unknown_offer
+from models_app.catalog.arm_queries import unknown_offer
 from models_app.catalog.arms import check_room
 from models_app.catalog.default_model import default_model
 from models_app.catalog.live import LiveModel, LiveModels, arms_by_id, arms_by_offer, read_models
 from models_app.catalog.locks import lock_models
 from models_app.catalog.spellings import read_spellings
 from models_app.core import clock
+from models_app.core.arm_rows import ArmRow
+from models_app.core.eligibility import Eligibility, eligible_offers
 from models_app.core.policies.auto import Auto
 from models_app.core.scope import EVERY_MODEL, Scope
 from models_app.errors import Conflict, Forbidden, KaireonError
+from models_app.ledger.wait_counts import FOLD_BY_SCORE_AFTER, fold_unless_locked
 from models_app.models import Arm
 from models_app.schemas.traffic import DecisionRequest, ScoreRequest
 from models_app.schemas.types import MAX_BULK_ITEMS
 from models_app.serving.answers import Answerer, NewRows, Scored
-from models_app.serving.candidates import (
-    ArmChooser,
-    Candidates,
-    Groups,
-    check_list,
-    check_work,
-)
+from models_app.serving.candidates import ArmChooser, Candidates, Groups
 from models_app.serving.recall import KeyUse, Recall, is_sticky
+from models_app.serving.work_limits import check_list, check_work
 
 _local = threading.local()
 _OFFERS_AN_ITEM = 50
@@ -92,6 +89,10 @@ def _score_many(calls: Sequence[ScoreCall]) -> list[list[Scored] | KaireonError]
     if unnamed:
         return _with_default_models(calls, {scope: default_model(scope) for scope in unnamed})
     models, arms = read_models({call.model for call in calls})
+    long_overdue = clock.now() - FOLD_BY_SCORE_AFTER
+    for model_id, its_arms in arms.items():
+        if any(arm.first_due and arm.first_due < long_overdue for arm in its_arms):
+            fold_unless_locked(model_id)
     scorers, results = _scorers(models, arms, calls)
     rows = NewRows()
     if contended := [scorer.model.id for scorer in scorers if scorer.needs_lock()]:
@@ -128,7 +129,7 @@ def _scorers(
         except KaireonError as error:
             results[index] = error
     for scorer in scorers.values():
-        scorer.use_stored_spellings()
+        scorer.look_up_named_offers()
     return list(scorers.values()), results
 
 
@@ -139,14 +140,15 @@ class _ModelScorer:
         self.model, self.arms = model, arms
         self.calls: dict[int, ScoreCall] = {}
         self.naming: list[DecisionRequest] = []  # the requests that name offers
-        self.active = {arm.offer_id for arm in arms}  # those that are not retired
-        self.out_of_dates = {arm.offer_id for arm in arms if arm.status != "active"}
+        #: Each offer's availability. Retired arms are read only if a request names them.
+        self.statuses = {arm.offer_id: arm.status for arm in arms}
+        self.arm_count = len(arms)  # without the retired
         self.added: dict[str, None] = {}  # the offers that this batch makes arms, in order
 
     def add(self, index: int, call: ScoreCall) -> None:
         self.calls[index] = call
         self.naming += [each for each in call.requests if each.offer_ids is not None or each.excluded]
-        # Evidence needs no frozen counts: it knows that an unreported wave says nothing.
+        # With a fit, `auto` needs no frozen counts: it allows for a whole batch that has no outcomes yet.
         if call.counts and not (isinstance(self.model.policy, Auto) and self.model.fit):
             pairs = ((arm, call.counts.get(arm.id, arm)) for arm in self.arms)
             self.arms = [
@@ -156,39 +158,29 @@ class _ModelScorer:
     def requests(self) -> list[DecisionRequest]:
         return [request for call in self.calls.values() for request in call.requests]
 
-    def use_stored_spellings(self) -> None:
-        """Gives each offer that is named its arm's spelling, so that the rest can compare exactly."""
+    def look_up_named_offers(self) -> None:
+        """Respells each named offer as its arm does, so that ids compare exactly, and finds the retired."""
         lists = [ids for each in self.naming for ids in (each.offer_ids, each.excluded) if ids]
-        others = dict.fromkeys(offer_id for ids in lists for offer_id in ids if offer_id not in self.active)
+        others = dict.fromkeys(offer_id for ids in lists for offer_id in ids if offer_id not in self.statuses)
         if not others:
             return
         spellings = read_spellings(self.model.id, others)
         if changed := {sent: stored for sent in others if (stored := spellings.of(sent)) != sent}:
             for ids in lists:
                 ids[:] = [changed.get(offer_id, offer_id) for offer_id in ids]
+        unread = set(map(spellings.of, others)) - self.statuses.keys()
+        found = arms_by_offer(self.model.id, unread)
+        self.statuses |= {arm.offer_id: arm.status for arm in found if arm.status == "retired"}
 
-    @cached_property
-    def retired(self) -> set[str]:
-        """The retired arms among the offers that are named. The others are never read."""
-        named = {offer_id for request in self.naming for offer_id in request.offer_ids or ()}
-        found = arms_by_offer(self.model.id, named - self.active)
-        return {arm.offer_id for arm in found if arm.status == "retired"}
-
-    def _unknown(self, request: DecisionRequest) -> list[str]:
-        unknown = [
-            offer_id
-            for offer_id in request.offer_ids or ()
-            if offer_id not in self.active and offer_id not in self.retired
-        ]
-        excluded = set(request.excluded) if unknown else ()
-        return [offer_id for offer_id in unknown if offer_id not in excluded]
+    def _eligibility(self, request: DecisionRequest) -> Eligibility:
+        return eligible_offers(self.statuses, request.offer_ids, request.excluded)
 
     def needs_lock(self) -> bool:
         """Whether two processes could both decide what must be decided once: a key, a customer or an arm."""
         sticky, adding = is_sticky(self.model), self.naming if self.model.config.auto_add_arms else ()
         once = [each for each in self.requests() if each.idempotency_key or (sticky and each.customer_id)]
         return any(not each.dry_run for each in once) or any(
-            self._unknown(each) for each in adding if not each.dry_run
+            self._eligibility(each).unknown for each in adding if not each.dry_run
         )
 
     def serve(self, results: dict[int, list[Scored] | KaireonError], rows: NewRows) -> None:
@@ -211,7 +203,7 @@ class _ModelScorer:
             wanted[index] = [chooser.candidates(request, groups) for request in call.requests]
         stamps = list(clock.stamps(sum(each.length * len(each.visitors) for each in groups.values())))
         # One due time for all, so that it is sent and noted once.
-        due_at = None if shared.wait is None or not stamps else stamps[-1][0] + shared.wait
+        due_at = None if self.model.paused or not stamps else self.model.rules.first_due(stamps[-1][0])
         answerer = Answerer(self.recall, iter(stamps), due_at, rows)
         for index, call in self.calls.items():
             replies: list[Scored] = []
@@ -239,12 +231,13 @@ class _ModelScorer:
             except KaireonError as error:
                 raise error.within("requests", index) if call.is_bulk else error from None
         if len(call.requests) > 1 and self.naming:
-            arms = len(self.active) + len(unknown)
+            arms = self.arm_count + len(unknown)
             check_work(self.model, arms, (request.offer_ids for request in call.requests))
         self.recall.key_uses |= key_uses
         self.added |= added
-        self.active.update(added)
-        return sorted(unknown - self.active)
+        self.statuses |= dict.fromkeys(added, "active")
+        self.arm_count += len(added)
+        return sorted(unknown.difference(added))
 
     def _check(
         self, request: DecisionRequest, scope: Scope, added: dict[str, None], unknown: set[str]
@@ -254,27 +247,27 @@ class _ModelScorer:
             raise Forbidden("forbidden", f"Model {model.key} is a draft. Make it active for browser keys.")
         if not (request.dry_run and model.status == "draft"):
             model.check_open()
-        left_out = self.out_of_dates.union(request.excluded) if request.excluded else self.out_of_dates
-        if request.offer_ids is None:
-            eligible = bool(added) or not self.active <= left_out
-        else:
-            if new := self._unknown(request):
-                if scope.published or not model.config.auto_add_arms:
-                    raise unknown_offer(model.key, new[0])
-                unknown.update(new)
-                check_room(len(self.active) + len(unknown))
-                if not request.dry_run:
-                    added |= dict.fromkeys(new)
-            eligible = bool(new) or not self.active.intersection(request.offer_ids) <= left_out
-        if not eligible:
-            advice = "Check the arms' dates" if self.out_of_dates else "Add one, or bring one back"
-            advice = "Exclude fewer" if request.excluded else advice
+        found = self._eligibility(request)
+        if new := found.unknown:
+            if scope.published or not model.config.auto_add_arms:
+                raise unknown_offer(model.key, new[0])
+            unknown.update(new)
+            check_room(self.arm_count + len(unknown))
+            if not request.dry_run:
+                added |= dict.fromkeys(new)
+        # An offer that an earlier request of this call adds is a candidate too.
+        if not (found.offers or new or (request.offer_ids is None and added.keys() - set(request.excluded))):
+            reasons = set(found.reasons.values())
+            advice = (
+                "Check the arms' dates" if reasons & {"scheduled", "ended"} else "Add one, or bring one back"
+            )
+            advice = "Exclude fewer" if "excluded" in reasons else advice
             raise Conflict(
                 "no_eligible_offer",
                 f"Model {model.key} has no active arm among the eligible offers. {advice}.",
             )
         if request.slots:
-            check_list(model, len(request.offer_ids or self.active), request.slots)
+            check_list(model, len(request.offer_ids or ()) or self.arm_count, request.slots)
 
     def _all_arms(self) -> list[ArmRow]:
         """The active arms, those that the batch adds, and any retired one that a retry gets again."""
@@ -283,7 +276,7 @@ class _ModelScorer:
             Arm.objects.bulk_create(Arm(model_id=model_id, offer_id=offer_id) for offer_id in self.added)
             arms = arms + arms_by_offer(model_id, set(self.added))
         if retried := {each.arm_id for answer in self.recall.by_key.values() for each in answer}:
-            arms = arms + arms_by_id(retried - {arm.id for arm in arms})
+            arms = arms + arms_by_id(model_id, retried - {arm.id for arm in arms})
         return arms
 
 

@@ -4,8 +4,9 @@ from collections import defaultdict
 from collections.abc import Sequence
 from functools import lru_cache
 
+from models_app.core.ids import tidy
 from models_app.errors import Invalid, Message
-from models_app.tables.cells import DASHES, quoted, tidy
+from models_app.tables.cells import DASHES, quoted
 from models_app.tables.headings import plain_name
 from models_app.tables.numbers import rough_number, truth
 from models_app.tables.times import looks_dated

@@ -6,9 +6,10 @@ The first tier that matches wins. If it matches two columns, the user must choos
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 
+from models_app.core.ids import tidy
 from models_app.errors import Invalid, Message
 from models_app.tables import headings
-from models_app.tables.cells import quoted, tidy, unguard
+from models_app.tables.cells import quoted, unguard
 from models_app.tables.headings import AMOUNT, CONVERT, plain_name, topic
 
 NO_COLUMN = "none"

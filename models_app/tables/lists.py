@@ -5,9 +5,10 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache, partial
 from typing import Any, NamedTuple
 
+from models_app.core.ids import tidy
 from models_app.errors import Invalid, Message
 from models_app.tables import columns
-from models_app.tables.cells import DASHES, TOTAL_LABEL, identifier, quoted, tidy, unguard, unwrap
+from models_app.tables.cells import DASHES, TOTAL_LABEL, identifier, quoted, unguard, unwrap
 from models_app.tables.headings import plain_name
 from models_app.tables.numbers import Numbers, rough_number
 from models_app.tables.table import Row, Table, is_blank, is_filler

@@ -10,8 +10,9 @@ from zoneinfo import ZoneInfo
 
 from dateutil import parser
 
+from models_app.core.ids import tidy
 from models_app.errors import Message
-from models_app.tables.cells import DASHES, tidy
+from models_app.tables.cells import DASHES
 
 _NUMERIC_DATE = re.compile(r"(\d{1,2})([./-])(\d{1,2})\2\d{2,4}\b")
 _ISO = re.compile(r"20\d\d-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:\.\d+)?(?:Z|[+-]\d\d:\d\d)?")

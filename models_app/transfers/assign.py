@@ -1,7 +1,6 @@
 """Assigns offers to a list of customers through score. Idempotency keys make a second run a replay."""
 
 import hashlib
-import math
 from collections import Counter, deque
 from collections.abc import Iterator
 from typing import IO, Any
@@ -13,11 +12,10 @@ from models_app.core.accounting import DecisionState, exclusion
 from models_app.core.progress import Progress
 from models_app.core.wording import counted
 from models_app.errors import Conflict, Invalid, Message
-from models_app.health.fits import refit
-from models_app.health.lists import note_list
+from models_app.learning.fits import refit
 from models_app.ledger import queries
-from models_app.ledger.silence import count_silence
 from models_app.models import AlgorithmModel
+from models_app.repairs.resuming import catch_up_on_silence
 from models_app.schemas.traffic import ScoreRequest
 from models_app.serving.score import score
 from models_app.tables.cells import folded, quoted
@@ -26,6 +24,7 @@ from models_app.tables.lists import ASSIGNED, CUSTOMER_ROLES, Customer, Customer
 from models_app.tables.source import MAX_SHEET_ROWS, Source
 from models_app.tables.table import Choices, Options, Table, no_rows
 from models_app.tables.writing import MAX_SHEET_CHARACTERS, batches, copied, write_table
+from models_app.transfers.assigned_lists import note_list
 from models_app.transfers.learning import Learning
 
 #: Rows scored per transaction. Live traffic waits for the model's lock meanwhile.
@@ -38,11 +37,6 @@ _WHY_LEFT_OUT = {
     "not_presented": "its offers were reported as not presented",
     "late": "that was too long ago for an outcome to count",
 }
-
-
-def count_due_silence() -> None:
-    """Counts overdue decisions as misses now, since a command may be run with no worker."""
-    count_silence(seconds=math.inf)
 
 
 def silence_notes(model: AlgorithmModel) -> list[Message]:
@@ -144,7 +138,7 @@ class Assignment:
 
     def _rows(self) -> Iterator[list[str]]:
         if not self.dry_run:
-            count_due_silence()
+            catch_up_on_silence(self.model)
             if self.model.model_type == "auto" or self.model.continuous:
                 refit(self.model)  # there may be no worker, and a fit allows for unreported mailings
             note_list(self.model, self._key, self.size)

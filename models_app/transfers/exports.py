@@ -12,7 +12,8 @@ from django.db import connection
 from django.db.models import Max
 
 from models_app.catalog.model_queries import model_document
-from models_app.core.accounting import EXCLUSIONS, PRUNED, exclusion
+from models_app.core import clock
+from models_app.core.accounting import EXCLUSIONS, exclusion, has_result
 from models_app.core.clock import iso
 from models_app.core.progress import Progress, no_progress
 from models_app.core.slots import list_id
@@ -45,10 +46,10 @@ _FLAGS = ("explored", "holdout", "settled", "finished", *EXCLUSIONS.values())
 # Raw SQL, since building model instances, or even converting ids, times and booleans, would dominate.
 _DECISIONS = f"""
 SELECT REPLACE(CAST(d.id AS TEXT), '-', '') AS id, decided_at, customer_id, arm_id, propensity, epsilon,
-       eligible_set_id, reward, CAST(attributes AS TEXT) AS attributes, epoch, rank,
+       eligible_set_id, reward, CAST(attributes AS TEXT) AS attributes, epoch, rank, due_at,
        CAST(details AS TEXT) AS details,
        {", ".join(f"CAST({flag} AS INTEGER) AS {flag}" for flag in _FLAGS)}
-FROM models_app_decision d WHERE model_id = %s AND d.id > %s AND d.id <= %s AND epoch <> {PRUNED}
+FROM models_app_decision d WHERE model_id = %s AND d.id > %s AND d.id <= %s
 ORDER BY d.id LIMIT %s
 """
 
@@ -109,7 +110,7 @@ def _outcome_records(model: AlgorithmModel, progress: Progress) -> Iterator[Reco
     outcomes = left = model.outcomes.filter(received_at__lte=newest or 0).oldest_first()
     done, size = 0, outcomes.count()
     while batch := list(left.values_list("received_at", "id")[:BATCH]):
-        yield from (dict(record) for record, _ in read_outcomes([id_.hex for _, id_ in batch]))
+        yield from (dict(each.record) for each in read_outcomes([id_.hex for _, id_ in batch]))
         left, done = outcomes.after(*batch[-1]), done + len(batch)
         progress(done / max(size, done))
 
@@ -158,6 +159,7 @@ class DecisionRecords:
         self.model, self.progress = model, progress
         # Read this before the arms, so that no exported decision is newer than their epochs and counts.
         self.newest = model.decisions.order_by("-id").values_list("id", flat=True).first()
+        self._now = clock.now()
         self.arms = {arm.pk: arm for arm in model.arms.all()}
         self._unlisted = UnlistedPulls(model, self.arms)
         self._eligible = lru_cache(maxsize=1024)(self._read_eligible)
@@ -205,7 +207,9 @@ class DecisionRecords:
 
     def _record(self, row: Any, decided_at: str, above: Sequence[int]) -> Record:
         arm = self._arm(row.arm_id)
-        left_out = exclusion(row, arm.epoch) or (None if row.settled else "awaiting")
+        left_out = exclusion(row, arm.epoch) or (
+            None if has_result(row.settled, row.due_at, self._now) else "awaiting"
+        )
         if not left_out:
             self._unlisted.note_listed(row.arm_id, row.reward)
         set_id = row.eligible_set_id

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import Any
 
-from models_app.catalog.waiting import soon_counted
+from models_app.catalog.live import read_arms
 from models_app.core.accounting import DecisionState, exclusion
 from models_app.models import AlgorithmModel
 
@@ -12,8 +12,7 @@ Counts = dict[str, tuple[int, float]]
 
 
 def arm_counts(model: AlgorithmModel | None) -> Counts:
-    arms = model.arms.values_list("offer_id", "pulls", "total_reward") if model else ()
-    return {offer: (pulls, reward) for offer, pulls, reward in arms}
+    return {arm.offer_id: (arm.pulls, arm.total_reward) for arm in model.arms.all()} if model else {}
 
 
 def as_learned(model: AlgorithmModel, before: Counts, after: Counts) -> dict[str, Any]:
@@ -36,10 +35,8 @@ class Learning:
     """
 
     def __init__(self, model: AlgorithmModel) -> None:
-        self.model, self.before = model, arm_counts(model)
-        for offer, count, total in soon_counted(model.pk):
-            pulls, reward = self.before.get(offer, (0, 0.0))
-            self.before[offer] = pulls + count, reward + total
+        self.model, arms = model, read_arms([model.pk])[model.pk]
+        self.before = {arm.offer_id: (arm.pulls + arm.waiting, arm.total_reward) for arm in arms}
         self.after = dict(self.before)
 
     def add(self, decisions: Iterable[DecisionState], sign: int = 1) -> None:

@@ -1,30 +1,23 @@
 """Remembering which outcomes a list brought, and undoing it as a whole."""
 
-import math
-import time
-from collections import defaultdict
 from collections.abc import Sequence
-from datetime import timedelta
 from typing import Any
 from uuid import UUID
 
 from django.db import transaction
 
 from models_app.catalog.audit import audit
-from models_app.catalog.locks import lock, lock_models
-from models_app.catalog.model_queries import unknown_model
-from models_app.catalog.repair_events import announce, note_repaired
-from models_app.core import clock
-from models_app.core.accounting import IMPRESSION, DecisionState, Rules
+from models_app.catalog.locks import lock
+from models_app.core.accounting import DecisionState, Rules
 from models_app.core.progress import Progress, no_progress
 from models_app.core.wording import counted
 from models_app.db import sql
 from models_app.errors import Conflict, NotFound
 from models_app.ledger import queries
-from models_app.ledger.silence import BATCH
-from models_app.ledger.writer import LedgerWriter
-from models_app.models import AlgorithmModel, ListedOutcome, Outcome, UploadedList
-from models_app.repairs.resuming import ABANDONED, resume
+from models_app.models import AlgorithmModel, ListedOutcome, UploadedList
+from models_app.models.history import RepairRun
+from models_app.repairs.list_undo import UndoList
+from models_app.repairs.runner import BATCH
 from models_app.repairs.snapshots import take_snapshot
 from models_app.serving.respond import Receipt
 from models_app.transfers.learning import Learning
@@ -85,8 +78,13 @@ def undo_list(
             upload.save()
             snapshot = take_snapshot(model, "undo-outcome-list")
             audit(model, actor, "undo-outcome-list", f"Undid outcome list {upload.pk}.", snapshot)
-    undoing = _Undoing(upload, dry_run)
-    undoing.finish(progress)
+        unsaved = RepairRun(model=model, subject_id=upload.pk)
+        undoing = _ReportedUndo(unsaved) if dry_run else _ReportedUndo.start(model, upload.pk)
+    undoing.watch(progress)
+    if dry_run:
+        undoing.preview()
+    else:
+        undoing.finish()
     counts = {"removed": undoing.removed, "kept": undoing.kept, "pruned": upload.pruned}
     return {
         "model": model.key,
@@ -97,90 +95,24 @@ def undo_list(
     }
 
 
-def finish_undoing_lists(*, idle: timedelta = ABANDONED) -> None:
-    """Works for a while on those whose process stopped half-way."""
-    unfinished = UploadedList.objects.filter(state=State.UNDOING)
-    resume(unfinished, lambda upload, until: _Undoing(upload, dry_run=False).finish(no_progress, until), idle)
+class _ReportedUndo(UndoList):
+    """Also follows what the undo changes in the counts, and reports its progress."""
 
+    def watch(self, progress: Progress) -> None:
+        self.learning, self._progress, self._size = Learning(self.run.model), progress, self.listed.count()
 
-class _Undoing:
-    """Each batch of decisions is one transaction. Any number of processes may work on a list at once."""
-
-    def __init__(self, upload: UploadedList, dry_run: bool) -> None:
-        self.upload, self.dry_run = upload, dry_run
-        self.learning = Learning(upload.model)
-        self.removed = self.kept = 0
-
-    def finish(self, progress: Progress, deadline: float = math.inf) -> bool:
-        """Says whether nothing was left by the deadline."""
-        ordered = self.upload.listed.order_by("decision_id").values_list("decision_id", flat=True)
-        size, last = ordered.count(), UUID(int=0)
-        while ids := list(ordered.filter(decision_id__gt=last)[:BATCH]):
-            self._undo(ids)
-            last = ids[-1]
-            progress((self.removed + self.kept) / size)
-            if time.monotonic() >= deadline:
-                return False
-        if not self.dry_run:
-            self._close()
-        return True
-
-    @transaction.atomic
-    def _close(self) -> None:
-        upload = self.upload
-        lock_models(ids=[upload.model_id])
-        if UploadedList.objects.filter(pk=upload.pk, state=State.UNDOING).update(state=State.UNDONE):
-            announce(upload.model_id, "undo-outcome-list", upload.pk)
-
-    @transaction.atomic
-    def _undo(self, ids: list[UUID]) -> None:
-        upload = self.upload
-        models = lock_models(ids=[upload.model_id])
-        if not models:
-            raise unknown_model(upload.model.key)
-        listed = upload.listed.filter(decision_id__in=ids)
-        own = set(listed.values_list("outcome_id", flat=True))
-        others = ListedOutcome.objects.filter(outcome_id__in=own).exclude(upload=upload)
-        leaving = own - set(others.values_list("outcome_id", flat=True))
-        staying: dict[str, list[Outcome]] = defaultdict(list)
-        removed: dict[str, list[str]] = defaultdict(list)
-        for outcome in Outcome.objects.filter(decision_id__in=ids).defer("details").order_by("id"):
-            if outcome.id in leaving:
-                removed[outcome.decision_id.hex].append(outcome.id.hex)
-                self.removed += 1
-            else:
-                staying[outcome.decision_id.hex].append(outcome)
-        self.kept += len(own - leaving)
-        writer, decisions = LedgerWriter(models), queries.read_decisions(removed)
+    def change(self, decisions: list[DecisionState], rules: Rules) -> None:
         self.learning.add(decisions, -1)
-        for decision in decisions:
-            writer.open(decision)
-            _recount(decision, staying[decision.id], models[upload.model_id].rules)
+        super().change(decisions, rules)
         self.learning.add(decisions)
-        if not self.dry_run:
-            writer.save()
-            Outcome.objects.filter(id__in=leaving).delete()
-            note_repaired("undo-outcome-list", upload.pk, decisions, removed)
-            listed.delete()
-            upload.save(update_fields=["touched_at"])
 
+    def next_ids(self, after: UUID, limit: int) -> list[UUID]:
+        self._progress((self.removed + self.kept) / max(self._size, 1))
+        return super().next_ids(after, limit)
 
-def _recount(decision: DecisionState, outcomes: list[Outcome], rules: Rules) -> None:
-    """Makes a decision what it would be had it only ever had these outcomes."""
-    decision.reward, decision.due_at = 0.0, None if decision.paused else rules.first_due(decision.decided_at)
-    decision.impressed = decision.settled = decision.not_presented = False
-    for outcome in outcomes:
-        if outcome.reason in ("early", "late"):
-            decision.impressed |= outcome.name == IMPRESSION and outcome.reason == "late"
-            continue
-        name = outcome.name if outcome.name in rules.names else ""  # The model may have dropped it since.
-        effect = rules.read(name, outcome.reward if name else outcome.reward or 0.0, outcome.conversion_value)
-        if outcome.worth is not None:
-            effect = effect._replace(value=outcome.worth)
-        # It was in time when it came, whatever the window is now.
-        rules.apply(
-            decision, effect, happened_at=decision.decided_at, now=clock.to_micros(outcome.received_at)
-        )
-    decision.answered = bool(outcomes)
-    if decision.due_at is not None and decision.due_at <= clock.now():
-        decision.settle()
+    def preview(self) -> None:
+        """Changes each batch in memory only."""
+        rules, last = self.run.model.settings.rules(), UUID(int=0)
+        while ids := self.next_ids(last, BATCH):
+            self.change(queries.read_decisions([id_.hex for id_ in ids]), rules)
+            last = ids[-1]

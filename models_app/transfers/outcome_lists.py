@@ -15,13 +15,14 @@ from models_app.core.progress import Progress
 from models_app.errors import KaireonError, Message
 from models_app.ledger.queries import read_decisions
 from models_app.models import AlgorithmModel, UploadedList
+from models_app.repairs.resuming import catch_up_on_silence
 from models_app.schemas.traffic import InvalidOutcome, OutcomeRequest, read_outcome
 from models_app.serving.respond import Receipt, respond_many
 from models_app.tables.outcomes import OutcomeList, OutcomeRow, outcome_roles
 from models_app.tables.source import Source
 from models_app.tables.table import MAX_LISTED, Choices, Options, Table
 from models_app.tables.wording import as_data
-from models_app.transfers.assign import count_due_silence, silence_notes
+from models_app.transfers.assign import silence_notes
 from models_app.transfers.learning import Learning
 from models_app.transfers.list_matching import DecisionFinder, Miss, order_key
 from models_app.transfers.list_undo import begin_list, remember
@@ -41,7 +42,7 @@ def respond_from_file(
     listed = OutcomeList(table, outcome, not model.continuous, rules.names)
     finder, counts = DecisionFinder(model, listed, options), _ReceiptCounts()
     if not dry_run:
-        count_due_silence()
+        catch_up_on_silence(model)
     upload = None if dry_run else begin_list(model, f"{source.digest}\0{table.sheet}", finder.size, actor)
     sender = _Sender(model, upload)
     for batch in finder.batches():
@@ -51,7 +52,7 @@ def respond_from_file(
             counts.add(row, one if isinstance(one, Miss) else next(receipts))
         progress(counts.statuses.total() / finder.size)
     if not dry_run:
-        count_due_silence()
+        catch_up_on_silence(model)
     table.notes += [*finder.notes(), *counts.notes(), *([] if finder.has_silence else silence_notes(model))]
     return {
         "model": model.key,

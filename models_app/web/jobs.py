@@ -9,7 +9,7 @@ from django_htmx.http import HttpResponseClientRefresh
 
 from models_app.errors import NotFound
 from models_app.forms.requests import actor
-from models_app.health.worker import worker_state
+from models_app.health.heartbeats import worker_state
 from models_app.lab.jobs import SIMULATIONS
 from models_app.models import Job
 from models_app.web.access import page

@@ -8,7 +8,6 @@ import pytest
 from django.db import OperationalError, transaction
 
 from models_app.models import Decision
-from models_app.repairs.snapshots import snapshot_changed_models
 
 MODELS, M = "algorithm-models", "algorithm-models/m"
 SCORE = f"{M}/score"

@@ -5,9 +5,9 @@ import pytest
 from playwright.sync_api import expect
 
 from models_app.core import clock
+from models_app.health.diagnosis import diagnose
 from models_app.jobs import run_next_job
-from models_app.ledger.silence import count_silence
-from models_app.tasks import HANDLERS, diagnose
+from models_app.tasks import HANDLERS
 
 pytestmark = pytest.mark.browser
 DAY = 86_400

@@ -3,8 +3,8 @@
 from itertools import pairwise
 
 from models_app.core import clock
-from models_app.health.sweep import refresh_health
 from models_app.models import AlgorithmModel
+from tests.refreshing import refresh_health
 
 OFFERS = [f"spring-campaign-2027-homepage-hero-banner-with-free-shipping-variant-{n}" for n in range(10)]
 

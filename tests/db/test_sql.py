@@ -5,7 +5,7 @@ import pytest
 from django.db import connection, connections
 
 from models_app.db import dialects, sql
-from models_app.models import Decision, RefusedOutcome, StaleSecond
+from models_app.models import Decision, RefusedOutcome
 from models_app.serving.group_commit import CommitThread
 from tests.simulated import bandit
 

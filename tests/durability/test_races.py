@@ -7,8 +7,6 @@ from concurrent.futures import ThreadPoolExecutor
 import pytest
 from django.db import connection
 
-from models_app.health.finishing import finish_models
-from models_app.ledger.silence import count_silence
 from models_app.models import Alert, AuditEntry, Decision, Outcome
 from tests.recounting import differences
 from tests.support import Api, wait_out_silence

@@ -17,9 +17,8 @@ from hypothesis.stateful import (
 
 from models_app.core import clock
 from models_app.ledger.search import find_decisions
-from models_app.ledger.silence import count_silence
 from models_app.models import AlgorithmModel, Outcome
-from models_app.retention.sweep import prune
+from models_app.retention.pruning import prune
 from models_app.tables.source import Source
 from models_app.transfers.imports import import_file
 from tests.durability.generated import (

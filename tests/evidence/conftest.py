@@ -5,9 +5,9 @@ import pytest
 
 from models_app.core import clock
 from models_app.health.insights import Insights
-from models_app.health.standings import read_standings
-from models_app.health.sweep import refresh_health
+from models_app.learning.standings import read_standings
 from models_app.models import AlgorithmModel
+from tests.refreshing import refresh_health
 
 
 class Shop:

@@ -5,7 +5,6 @@ from unittest.mock import Mock
 import pytest
 
 from models_app.core.evidence import storage
-from models_app.health.fits import fit_models
 from models_app.models import Fit
 from tests.support import wait_out_silence
 

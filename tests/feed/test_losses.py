@@ -6,7 +6,6 @@ from django.db import transaction
 from models_app.core import clock
 from models_app.feed import pages
 from models_app.models import AlgorithmModel, FeedEntry
-from models_app.retention.sweep import prune_models
 from tests.feed.readers import Reader, actions, ids, scored
 
 EXPIRED, UNKNOWN = (410, "cursor_expired"), (410, "cursor_unknown")

@@ -9,9 +9,7 @@ from django.core.management import call_command
 
 from examples import warehouse
 from models_app.core import clock
-from models_app.ledger.silence import count_silence
 from models_app.models import Outcome
-from models_app.retention.sweep import prune_models
 from tests.feed.readers import InProcessClient, Reader, actions
 
 M = "algorithm-models/m"

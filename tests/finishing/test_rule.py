@@ -6,9 +6,6 @@ import numpy as np
 import pytest
 
 from models_app.core import clock
-from models_app.health import alerts, finishing
-from models_app.health.finishing import finish_models
-from models_app.health.fits import fit_models
 from models_app.models import AlgorithmModel
 from tests.support import wait_out_silence
 

@@ -10,13 +10,12 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 from django.utils import timezone
 
+from models_app.alerts.webhook import body
 from models_app.core import clock
-from models_app.health import alerts
-from models_app.health.webhook import body
-from models_app.housekeeping import note_sweep
+from models_app.health.diagnosis import diagnose
 from models_app.models import Alert, Heartbeat
 from models_app.repairs.resets import reset_learning
-from models_app.tasks import diagnose
+from models_app.tasks import note_sweep
 from tests.simulated import bandit
 
 SILENT = {"a": {"pulls": 3000}}

@@ -1,7 +1,5 @@
 import pytest
 
-from models_app.health import awaiting
-from models_app.health.sweep import diagnose_models
 from tests.logins import logged_in
 from tests.support import wait_out_silence
 

@@ -4,8 +4,8 @@ import pytest
 
 from models_app.core import clock
 from models_app.core.inference.periods.sides import Sides
-from models_app.health.sweep import refresh_health
 from models_app.models import AlgorithmModel, Level, Period
+from tests.refreshing import refresh_health
 from tests.simulated import EVEN, decide, report, serve
 
 

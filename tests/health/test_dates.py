@@ -6,9 +6,9 @@ import pytest
 
 from models_app.core import clock
 from models_app.health.report import model_health
-from models_app.health.sweep import refresh_health
-from models_app.housekeeping import note_sweep
+from models_app.tasks import note_sweep
 from tests.logins import logged_in
+from tests.refreshing import refresh_health
 from tests.simulated import EVEN, HOUR, bandit, decide, serve
 from tests.web.pages import link_in
 

@@ -4,15 +4,15 @@ import pytest
 
 from models_app.catalog.arms import change_arm
 from models_app.core import clock
-from models_app.health.lists import note_list
 from models_app.health.report import model_health
-from models_app.health.sweep import diagnose_models, refresh_health
-from models_app.housekeeping import note_sweep
 from models_app.models import AlgorithmModel
 from models_app.schemas.models import ArmChange
 from models_app.schemas.traffic import OutcomeRequest, ScoreRequest
 from models_app.serving.respond import respond_many
 from models_app.serving.score import score
+from models_app.tasks import note_sweep
+from models_app.transfers.assigned_lists import note_list
+from tests.refreshing import refresh_health
 from tests.simulated import EVEN, HOUR, bandit, decide, report, serve
 from tests.support import wait_out_silence
 

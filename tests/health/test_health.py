@@ -1,6 +1,5 @@
 import pytest
 
-from models_app.health.sweep import diagnose_models
 from tests.support import THREE_ARMS
 
 

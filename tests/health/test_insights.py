@@ -6,15 +6,14 @@ import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
-from models_app.catalog import learned
 from models_app.health.overview import Wanted, overview
-from models_app.health.sweep import refresh_health
-from models_app.housekeeping import note_sweep
 from models_app.models import AlgorithmModel
+from models_app.tasks import note_sweep
 from tests.evidence.conftest import Shop
 from tests.evidence.test_fits import rates
 from tests.evidence.test_personalising import by_device, visitors
 from tests.logins import logged_in
+from tests.refreshing import refresh_health
 from tests.web.pages import MARKUP, link_in, text_of
 
 

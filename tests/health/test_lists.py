@@ -4,11 +4,10 @@ import numpy as np
 import pytest
 
 from models_app.core import clock
-from models_app.health.sweep import refresh_health
-from models_app.ledger.silence import count_silence
 from models_app.models import AlgorithmModel
 from models_app.schemas.traffic import RecommendRequest
 from models_app.serving.score import ScoreCall, score_many
+from tests.refreshing import refresh_health
 from tests.simulated import report
 
 VISIBILITY = (1, 0.5, 0.2)

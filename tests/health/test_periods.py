@@ -4,20 +4,20 @@ import threading
 import pytest
 from django.db import connection
 
+from benchmarks.health import sweep
 from models_app.core import clock
 from models_app.core.inference.periods.summary import PeriodSum, PeriodSummary
-from models_app.health import periods, sweep
-from models_app.health.lease import TERM, Lease, LeaseLost
-from models_app.health.period_queries import filled_periods, recent_periods
-from models_app.health.standings import read_standings
-from models_app.health.sweep import diagnose_models, refresh_health
 from models_app.health.timeseries import timeseries
-from models_app.models import Decision, Diagnosis, Level, Period, StaleSecond
+from models_app.learning.lease import TERM, Lease, LeaseLost
+from models_app.learning.period_queries import filled_periods, recent_periods
+from models_app.learning.standings import read_standings
+from models_app.models import Decision, Diagnosis, Level, Period
 from models_app.repairs.resets import reset_offer
 from models_app.repairs.retractions import retract
 from models_app.schemas.repairs import ResetOffer, Retract
 from models_app.schemas.traffic import ScoreRequest
 from models_app.serving.score import score
+from tests.refreshing import refresh_health
 from tests.simulated import EVEN, HOUR, bandit, decide, report, serve
 
 pytestmark = pytest.mark.django_db

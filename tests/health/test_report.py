@@ -6,9 +6,6 @@ from models_app.catalog.arms import change_arm
 from models_app.core import clock
 from models_app.health.overview import Wanted, overview
 from models_app.health.report import model_health
-from models_app.health.sweep import refresh_health
-from models_app.housekeeping import note_sweep
-from models_app.ledger.silence import count_silence
 from models_app.models import AlgorithmModel
 from models_app.repairs.resets import reset_learning, reset_offer
 from models_app.repairs.retractions import retract
@@ -16,7 +13,9 @@ from models_app.schemas.models import ArmChange
 from models_app.schemas.repairs import ResetOffer, Retract
 from models_app.schemas.traffic import OutcomeRequest
 from models_app.serving.respond import respond_many
+from models_app.tasks import note_sweep
 from tests.core.inference.ledgers import shuffled
+from tests.refreshing import refresh_health
 from tests.simulated import EVEN, HOUR, bandit, decide, report, serve
 
 RATES = {"a": 0.3, "b": 0.65, "c": 0.18}

@@ -8,12 +8,10 @@ import pytest
 from django.apps import apps
 from django.db import connection
 
+from models_app.alerts.announcements import announce_findings
 from models_app.core import clock
-from models_app.health.alerts import announce_findings
-from models_app.health.finishing import finish_models
-from models_app.health.summaries import summarise_models
-from models_app.health.sweep import diagnose_models
-from models_app.models import Alert, AnnouncedFindings, Bookmark, Summary
+from models_app.health.assessments import Summary
+from models_app.models import Alert, AnnouncedFindings
 from tests.simulated import EVEN, HOUR, bandit, decide, serve
 
 pytestmark = pytest.mark.django_db

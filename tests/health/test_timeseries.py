@@ -1,7 +1,6 @@
 import pytest
 
 from models_app.core import clock
-from models_app.health.sweep import diagnose_models
 from tests.support import wait_out_silence
 
 

@@ -3,11 +3,10 @@ from datetime import timedelta
 import pytest
 from django.utils import timezone
 
+from models_app.health.heartbeats import worker_state
 from models_app.health.report import model_health
-from models_app.health.worker import DUTIES, worker_state
-from models_app.housekeeping import note_sweep
 from models_app.models import Heartbeat, Job
-from models_app.tasks import SWEEPS
+from models_app.tasks import SWEEPS, note_sweep
 from tests.simulated import bandit
 
 

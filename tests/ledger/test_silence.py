@@ -3,9 +3,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from models_app.catalog import turns
 from models_app.core import clock
-from models_app.ledger import silence
 from models_app.ledger.writer import LedgerWriter
 from tests.support import wait_out_silence
 

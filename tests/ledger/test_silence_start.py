@@ -2,8 +2,7 @@
 
 import pytest
 
-from models_app.ledger import silence, silence_start
-from models_app.models import AuditEntry, SilenceBacklog
+from models_app.models import AuditEntry
 from tests.recounting import differences
 from tests.repairs.test_interrupted_repairs import second_call_fails
 from tests.support import wait_out_silence

@@ -1,10 +1,9 @@
 import pytest
 from django.db import connection
 
-from models_app.catalog.finishing import decisions_made
 from models_app.core import clock
-from models_app.ledger import silence
-from models_app.models import AlgorithmModel, Wait
+from models_app.core.arm_rows import decisions_made
+from models_app.models import AlgorithmModel
 from tests.support import wait_out_silence
 
 

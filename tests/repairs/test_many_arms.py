@@ -13,7 +13,7 @@ from models_app.core import clock
 from models_app.models import AlgorithmModel, Arm, Decision, EligibleSet, Snapshot, SnapshotPart
 from models_app.models.packed_sets import set_members, stored_set
 from models_app.models.snapshots import as_saved, still_kept
-from models_app.repairs.snapshots import snapshot_changed_models, thin_snapshots
+from models_app.repairs.snapshots import thin_snapshots
 from models_app.transfers.exports import export
 
 chance = random.Random(1)

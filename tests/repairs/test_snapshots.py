@@ -3,7 +3,7 @@ from datetime import UTC, datetime, timedelta
 
 from models_app.core import clock
 from models_app.models import AlgorithmModel, Snapshot
-from models_app.repairs.snapshots import snapshot_changed_models, thin_snapshots
+from models_app.repairs.snapshots import thin_snapshots
 
 
 def sweep_at(minute):

@@ -5,12 +5,12 @@ from datetime import timedelta
 import pytest
 
 from models_app.core import clock
-from models_app.health.sweep import refresh_health
 from models_app.models import AlgorithmModel, BalanceRepair
 from models_app.repairs import undo
 from models_app.tables.source import Source
 from models_app.transfers.imports import import_file
 from tests.recounting import differences
+from tests.refreshing import refresh_health
 from tests.repairs.test_interrupted_repairs import second_call_fails
 from tests.support import wait_out_silence
 

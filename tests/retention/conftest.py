@@ -3,8 +3,6 @@ from contextlib import ExitStack
 import pytest
 
 from models_app.core import clock
-from models_app.ledger.silence import count_silence
-from models_app.retention.sweep import prune_models
 
 RETAINED = {"attributionSeconds": 100, "retentionSeconds": 100}
 HOUR = 3600

@@ -8,7 +8,6 @@ import pytest
 from django.db.models import F
 
 from models_app.core import clock
-from models_app.health.sweep import refresh_health
 from models_app.models import (
     AlgorithmModel,
     Arm,
@@ -21,13 +20,13 @@ from models_app.models import (
     PrunedTotal,
     Pruning,
     RefusedOutcome,
-    Remnant,
     ScoreKey,
 )
 from models_app.retention import decisions as pruning_decisions
-from models_app.retention.sweep import prune, prune_models
+from models_app.retention.pruning import prune
 from models_app.transfers.exports import export
 from tests.recounting import differences
+from tests.refreshing import refresh_health
 from tests.retention.conftest import HOUR, RETAINED
 
 

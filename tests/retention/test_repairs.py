@@ -6,9 +6,9 @@ import pytest
 from django.core.management import CommandError
 
 from models_app.core import clock
-from models_app.health.sweep import refresh_health
 from models_app.models import Decision, ListedOutcome, RetractedDecision, Retraction
 from models_app.transfers.exports import export
+from tests.refreshing import refresh_health
 from tests.retention.conftest import HOUR, RETAINED
 from tests.retention.test_pruning import busy, figures, model  # noqa: F401
 from tests.transfers.conftest import folder, printed, run  # noqa: F401

@@ -4,8 +4,8 @@ import pytest
 from django.core.exceptions import ImproperlyConfigured
 
 from kaireon import environment
-from models_app.health.sweep import refresh_health
 from tests.admin.browsing import Visitor
+from tests.refreshing import refresh_health
 from tests.retention.conftest import RETAINED
 from tests.retention.test_pruning import model, visit
 from tests.web.pages import text_of

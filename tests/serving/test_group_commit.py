@@ -7,9 +7,9 @@ from django.db import OperationalError
 
 from models_app.api.errors import explain
 from models_app.errors import Unavailable
-from models_app.serving import group_commit, haste
+from models_app.serving import group_commit
 from models_app.serving.group_commit import CommitQueue, CommitThread, Crowd
-from models_app.serving.haste import SHORT_TURN
+from models_app.serving.latency import SHORT_TURN
 from tests.support import on_a_loop
 
 

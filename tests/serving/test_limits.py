@@ -7,7 +7,6 @@ from django.db import connection
 
 from models_app.catalog.live import read_models
 from models_app.core import clock
-from models_app.health.fits import fit_models
 from models_app.models import Decision
 from models_app.schemas.traffic import ScoreRequest
 from models_app.serving.score import ScoreCall, score_many

@@ -325,6 +325,7 @@ class History:
 
     def leave_half_done_work(self):
         from models_app.ledger.silence_start import backlog_batches
+
         from models_app.models import SilenceBacklog
         from models_app.repairs import retractions, undo
         from models_app.transfers import list_undo

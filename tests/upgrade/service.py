@@ -75,8 +75,7 @@ class Service:
 
     def run_worker(self):
         """Runs every sweep until the worker has caught up. The clock moves on by half a minute or so."""
-        from models_app.housekeeping import note_sweep
-        from models_app.tasks import SWEEPS
+        from kaireon.celery import SWEEPS, note_sweep  # every release has both there
 
         complete_rounds = 0
         for _ in range(3 * ROUNDS):

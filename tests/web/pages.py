@@ -7,9 +7,8 @@ import re
 from django.utils.html import strip_tags
 
 from models_app.core import clock
-from models_app.health.sweep import refresh_health
 from models_app.models import AlgorithmModel
-from models_app.repairs.snapshots import snapshot_changed_models
+from tests.refreshing import refresh_health
 from tests.support import wait_out_silence
 
 MARKUP = '<img src=x onerror="alert(1)"><b>&amp;%{y}'

@@ -4,10 +4,10 @@ import re
 
 import pytest
 
-from models_app.health.sweep import refresh_health
 from models_app.models import AlgorithmModel
 from tests.admin.browsing import fields_in
 from tests.logins import logged_in
+from tests.refreshing import refresh_health
 from tests.simulated import EVEN, serve
 from tests.web.pages import MARKUP, text_of
 

@@ -9,11 +9,11 @@ from django.utils import timezone
 from models_app.core import clock
 from models_app.core.inference.lift import Lift
 from models_app.health.overview import Spark
-from models_app.health.sweep import refresh_health
 from models_app.models import AlgorithmModel, Heartbeat, Snapshot
 from models_app.templatetags import ui
 from models_app.web.overview import sparkline
 from tests.logins import logged_in
+from tests.refreshing import refresh_health
 from tests.support import THREE_ARMS, wait_out_silence
 from tests.web.pages import MARKUP, figure_in, link_in, offers_in, play_hours, text_of
 

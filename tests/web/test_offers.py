@@ -7,9 +7,9 @@ import re
 import pytest
 
 from models_app.accounts.keys import create_key, revoke_key
-from models_app.health.sweep import refresh_health
 from models_app.models import AlgorithmModel, ApiKey, Arm
 from tests.logins import logged_in
+from tests.refreshing import refresh_health
 from tests.support import wait_out_silence
 from tests.web.pages import MARKUP, link_in, text_of
 

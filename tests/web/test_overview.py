@@ -6,9 +6,8 @@ import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
-from models_app.health.summaries import summarise_models
-from models_app.housekeeping import note_sweep
 from models_app.models import Heartbeat
+from models_app.tasks import note_sweep
 from tests.logins import logged_in
 from tests.web.pages import MARKUP, text_of
 

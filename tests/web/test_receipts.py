@@ -2,9 +2,9 @@
 
 import pytest
 
-from models_app.housekeeping import tidy
 from models_app.ledger import search
 from models_app.models import BalanceRepair, RefusedOutcome
+from models_app.worker.housekeeping import tidy
 from tests.logins import logged_in
 from tests.web.pages import link_in, text_of
 

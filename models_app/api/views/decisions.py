@@ -63,7 +63,7 @@ def _decision(offers: dict[int, str], decision: Any) -> DecisionDocument:
         "rank": decision.rank,
         "holdout": decision.holdout,
         "details": decision.details,
-        "counted": decision.settled and exclusion is None,
+        "counted": decision.has_result and exclusion is None,
         "excluded": exclusion,
         "reward": decision.reward,
         "outcomeCount": decision.outcome_count,

@@ -134,7 +134,7 @@ class HealthDocument(Document):
     best: BestDocument | None
     arms: list[ArmHealthDocument]
     still_counting: bool = Field(
-        description="After a burst: the arms' `awaiting` may be too low, and their intervals too narrow."
+        description="A long repair is under way, so the arms' counts have yet to take in all of it."
     )
     segments: list[SegmentsDocument]
     reward_delay: RewardDelayDocument | None

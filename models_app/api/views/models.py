@@ -22,9 +22,9 @@ from models_app.catalog.models import create_model, delete_model, update_model
 from models_app.catalog.payloads import read_payloads
 from models_app.catalog.retiring import plan_retirement, retire_arms
 from models_app.core.scope import Scope
+from models_app.finishing.shipping import finish_model
 from models_app.health.assessments import assess
-from models_app.health.finishing import finish_model
-from models_app.health.worker import worker_state
+from models_app.health.heartbeats import worker_state
 from models_app.models import AlgorithmModel, Arm
 from models_app.schemas.models import ArmChange, Finish, ModelBody, ModelStatus, ModelType, NewArm, RetireArms
 from models_app.schemas.types import Label

@@ -136,7 +136,7 @@ class Prepared:
         return sum_by(arm, values, self.arms)
 
     def _counted(self, cells: Cells, arm: Indices) -> Floats:
-        opening, pulls, amount = self.records.opening, cells.pulls - cells.due, cells.amount
+        opening, pulls, amount = self.records.opening, cells.pulls, cells.amount
         counted = np.array([*(self._by_arm(arm, pulls * amount**n) for n in (0, 1, 2)), np.zeros(self.arms)])
         counted[:3, :-1] += opening.pulls, opening.total_reward, opening.squares
         if self.records.continuous:

@@ -7,9 +7,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from models_app.core.arms import Floats, Indices, Mask
+from models_app.core.arms import Floats, Mask
 from models_app.core.clock import SECOND
-from models_app.core.evidence.attributes import customer_bit, encode_all
+from models_app.core.evidence.attributes import encode_all
 from models_app.core.evidence.cells import MOST_CELLS, UNSCORED, Cells
 from models_app.core.inference.periods.decisions import PeriodDecisions, arm_ids
 
@@ -18,18 +18,11 @@ _DROPPED_BITS = 16
 _MOST_SETS, _FAVOURITES = 16, 4
 
 
-class Faceless(NamedTuple):
-    """All that a period needs of a customer. Very many customers share each pair of values."""
-
-    bit: int  # its `customer_bit`
-    bucket: int  # among a control group's sums
-
-
 class Circumstances(NamedTuple):
     """What the evidence needs of a period's decisions, beyond what their summary does."""
 
     set_ids: Sequence[int | None]
-    customers: Sequence[str | Faceless | None]
+    customer_bits: Sequence[int]
     attributes: Sequence[Any]
     paid_at: Floats  # when a decision's reward was received, in microseconds, or 0
 
@@ -43,7 +36,7 @@ class PeriodCells(NamedTuple):
     @classmethod
     def of(cls, d: PeriodDecisions, more: Circumstances, wanted: Sequence[str]) -> "PeriodCells":
         """`wanted` attributes are kept even among very many."""
-        kept = np.flatnonzero(d.counted | d.due)
+        kept = np.flatnonzero(d.known)
         if not len(kept):
             return cls(b"", b"")
         attributes = [more.attributes[at] for at in kept.tolist()]
@@ -62,7 +55,7 @@ class PeriodCells(NamedTuple):
             reward=d.reward[kept],
             delay=np.maximum(paid_at - time, 0),
             heard=answered * (moment + np.maximum(paid_at - time, 0)),
-            customers=_bits(more.customers, d.time, kept),
+            customers=np.array(more.customer_bits)[kept],
         )
         return cls(cells.having(()).merged().to_bytes(), cells.merged().to_bytes() if names else b"")
 
@@ -99,11 +92,6 @@ def names_in(parts: Iterable[Cells]) -> tuple[str, ...]:
 def stratum_of(set_id: int | None) -> float:
     """An eligible set's id without its last bits, which a float could not hold."""
     return float(UNSCORED if set_id is None else set_id >> _DROPPED_BITS)
-
-
-def _bits(customers: Sequence[str | Faceless | None], time: Floats, kept: Indices) -> list[int]:
-    pairs = zip([customers[at] for at in kept.tolist()], time[kept].tolist(), strict=True)
-    return [who.bit if isinstance(who, Faceless) else customer_bit(who, at) for who, at in pairs]
 
 
 def _commonest(names: Iterable[Iterable[str]], wanted: Sequence[str]) -> tuple[str, ...]:

@@ -3,31 +3,19 @@
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
-from typing import Protocol
 
 import numpy as np
 
 from models_app.core.arms import ArmStats, Floats, Indices, Mask
-from models_app.core.evidence.belief import Belief
-from models_app.core.evidence.evidence import Evidence
 from models_app.core.inference.intervals import mean_intervals
 from models_app.core.inference.periods.decisions import Keys
 from models_app.core.inference.periods.pairs import contender_count
+from models_app.core.learned import Learned
 from models_app.core.policies import Policy
 from models_app.core.policies.auto import Auto
 
 #: Standard errors by which one arm's estimate must pass another's, to be clearly ahead.
 _CLEAR_LEAD = 2.5
-
-
-class Learning(Protocol):
-    @property
-    def acted_on(self) -> ArmStats: ...
-    @property
-    def overall(self) -> Belief: ...
-    @property
-    def fit(self) -> tuple[Evidence, Indices] | None: ...
-    def among(self, positions: Indices) -> "Learning": ...
 
 
 @dataclass(frozen=True)
@@ -43,7 +31,7 @@ class Standing:
     active: Mask
     stats: ArmStats
     opening: Floats
-    learned: Learning | None = None
+    learned: Learned | None = None
     personalized: bool = False
     retired: Sequence[int] = ()  # indices. Any other arm that is not `active` is outside its dates.
 

@@ -3,8 +3,8 @@ from typing import Any
 
 from models_app.catalog.model_queries import get_model
 from models_app.management.files import FileCommand
+from models_app.repairs.resuming import catch_up_on_silence
 from models_app.tables.logs import LOG_ROLES
-from models_app.transfers.assign import count_due_silence
 from models_app.transfers.evaluation import evaluate_model
 
 
@@ -28,7 +28,8 @@ class Command(FileCommand):
         if options["log"] is not None:
             self.run_on(options["log"], options)
             return
-        count_due_silence()
+        model = get_model(options["model"])
+        catch_up_on_silence(model)
         with self.progress() as progress:
-            result = evaluate_model(get_model(options["model"]), options["policy"], progress, options["rank"])
+            result = evaluate_model(model, options["policy"], progress, options["rank"])
         self.show(result, options["json"])

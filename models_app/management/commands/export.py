@@ -4,7 +4,7 @@ from typing import Any
 from models_app.catalog.model_queries import get_model
 from models_app.errors import Invalid
 from models_app.management.files import FileCommand, extension
-from models_app.transfers.assign import count_due_silence
+from models_app.repairs.resuming import catch_up_on_silence
 from models_app.transfers.exports import FORMATS, WHATS, export
 
 
@@ -28,7 +28,7 @@ class Command(FileCommand):
             raise Invalid("With --json, standard output is JSON. Give the CSV an --output file.")
         if extension(output) == "xlsx":
             raise Invalid("An export is CSV or JSON. Name a .csv file, which spreadsheets open.")
-        count_due_silence()
+        catch_up_on_silence(model)
         with self.progress() as progress, self.output(output) as file:
             file.writelines(chunk.encode() for chunk in export(model, what, format, progress))
         if output:

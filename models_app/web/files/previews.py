@@ -9,7 +9,7 @@ from django.http import HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import redirect, render
 from django.utils import timezone
 
-from models_app.health.worker import worker_state
+from models_app.health.heartbeats import worker_state
 from models_app.models import Job
 from models_app.tables.table import Options
 from models_app.transfers.jobs import start

@@ -22,6 +22,7 @@ CODES = (
     "worker_stopped",
     "nothing_to_serve",
     "fit_failed",
+    "refresh_failed",
     "outcomes_unmatched",
     "no_rewards",
     "only_successes",

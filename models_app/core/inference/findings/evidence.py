@@ -1,7 +1,7 @@
 """What the like-for-like evidence knows, and the model's settings keep it from using."""
 
 import math
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple, Protocol
 
 import numpy as np
@@ -122,8 +122,20 @@ def segments_differ(
         )
 
 
-def fit_failed(standing: Standing, error: str | None) -> Iterator[Finding]:
-    if error:
+FIT_STEP = "fit"
+
+
+def refresh_failed(standing: Standing, errors: Mapping[str, str]) -> Iterator[Finding]:
+    """`errors` has the error of each step of the worker's refresh that failed, by the step's name."""
+    if others := [f"{step} ({error})" for step, error in errors.items() if step != FIT_STEP]:
+        yield Finding(
+            "refresh_failed",
+            "critical",
+            "The worker could not refresh this model",
+            f"These steps failed: {'; '.join(others)}. Score and respond are not affected, but what those "
+            "steps keep up to date stands still. The worker keeps trying, and its log has the details.",
+        )
+    if error := errors.get(FIT_STEP):
         effect = (
             "The estimates and segments are out of date. This policy does not choose by them."
             if standing.textbook

@@ -62,7 +62,7 @@ class PeriodDecisions:
     epsilon: Floats
     reward: Floats
     counted: Mask
-    due: Mask  # silence is about to count it
+    due: Mask  # it will be a pull when its wait is over
     awaiting: Mask  # due, or waiting for an outcome with no time limit
     responded: Mask  # it had an outcome other than an impression
     retracted: Mask
@@ -84,6 +84,17 @@ class PeriodDecisions:
             offered=np.array([rows[kind] for kind in kinds]),
             choices=self.choices - self.slot,
         )
+
+    @property
+    def known(self) -> Mask:
+        """The decisions that are pulls or soon will be. Without the waiting, the newest are all successes."""
+        return self.counted | self.due
+
+    def with_reward(self, reward: Floats) -> "PeriodDecisions":
+        """The same decisions, with another metric's values as their rewards."""
+        other = replace(self, reward=reward)
+        vars(other)["runs"] = self.runs  # slow to find, and the same for any metric
+        return other
 
     def by_arm(self, values: ArrayLike) -> Floats:
         return np.bincount(self.arm, np.asarray(values, dtype=float), len(self.keys)).astype(float)

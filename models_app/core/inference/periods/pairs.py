@@ -1,6 +1,6 @@
 """Head-to-head sums for pairs of arms, from decisions that either could have been served in."""
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 
 import numpy as np
@@ -50,10 +50,10 @@ class Pairs:
     @classmethod
     def of(cls, decisions: PeriodDecisions, contenders: Keys) -> "Pairs":
         if not decisions.personalized:
-            return cls._by_strata(decisions, decisions.counted, contenders)
+            return cls._by_strata(decisions, decisions.known, contenders)
         places, _ = locate(decisions.keys, contenders)
         scored = cls(decisions.keys[places], decisions.keys, weighted_sums(decisions, places))
-        unscored = cls._by_strata(decisions, decisions.counted & np.isnan(decisions.propensity), contenders)
+        unscored = cls._by_strata(decisions, decisions.known & np.isnan(decisions.propensity), contenders)
         return cls.total([scored, unscored], scored.contenders, scored.rivals)
 
     @classmethod
@@ -93,6 +93,15 @@ class Pairs:
         for part in parts:
             sums += part.select(contenders, rivals)
         return cls(contenders, rivals, sums)
+
+    def rekeyed(self, new_keys: Callable[[Keys], Keys]) -> "Pairs":
+        """With each arm key replaced. The sums of keys that become equal are added."""
+        contenders, rows = np.unique(new_keys(self.contenders), return_inverse=True)
+        rivals, columns = np.unique(new_keys(self.rivals), return_inverse=True)
+        sums = np.zeros((len(self.sums), len(contenders), len(rivals)))
+        for total, part in zip(sums, self.sums, strict=True):
+            np.add.at(total, (rows[:, None], columns), part)
+        return Pairs(contenders, rivals, sums)
 
     def select(self, contenders: Keys, rivals: Keys) -> Floats:
         """The sums for these arms, with zeros for pairs that have not met."""

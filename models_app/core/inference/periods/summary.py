@@ -1,8 +1,8 @@
 """What is kept of a period. Summaries add up, so longer periods are made from shorter ones."""
 
 import zlib
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, replace
 from enum import IntEnum
 from itertools import accumulate, pairwise
 
@@ -43,7 +43,7 @@ class PeriodSum(IntEnum):
 
 @dataclass(frozen=True)
 class PeriodSummary:
-    """`last_reset` is the model's latest reset when this was built: `lift` and `stretches` start there."""
+    """`last_reset` is the model's latest reset by the period's end: `lift` and `stretches` start there."""
 
     keys: Keys
     counts: Floats
@@ -102,7 +102,7 @@ class PeriodSummary:
             places, found = locate(keys, part.keys)
             if not found.all():
                 wider = np.union1d(keys, part.keys)
-                keys, counts = wider, _spread(keys, counts, wider)
+                keys, counts = wider, spread(keys, counts, wider)
                 places, _ = locate(keys, part.keys)
             counts[:, places] += part.counts
             if part.last_reset == last_reset:
@@ -110,9 +110,18 @@ class PeriodSummary:
                 stretches.append(part.stretches)
         return cls(keys, counts, lift, condense(np.concatenate(stretches)), last_reset)
 
+    @property
+    def totals(self) -> tuple[int, float]:
+        """The pulls and the reward, over all arms."""
+        return int(self.counts[PeriodSum.PULLS].sum()), float(self.counts[PeriodSum.REWARD].sum())
+
     def select(self, keys: Keys) -> Floats:
         """The counts of these arms, in their order."""
-        return _spread(self.keys, self.counts, keys)
+        return spread(self.keys, self.counts, keys)
+
+    def rekeyed(self, new_keys: Callable[[Keys], Keys]) -> "PeriodSummary":
+        keys, counts = rekey(self.keys, self.counts, new_keys)
+        return replace(self, keys=keys, counts=counts)
 
     def to_bytes(self) -> bytes:
         header = [self.last_reset, len(self.keys)]
@@ -150,7 +159,7 @@ def _split(numbers: Floats, *sizes: int) -> list[Floats]:
 
 def _kept(d: PeriodDecisions, included: Mask) -> Floats:
     """Sets each arm's share of decisions that count against the other arms' in the same run."""
-    kept = included & (d.counted | d.due)
+    kept = included & d.known
     runs = d.runs
     cells, cell = np.unique(runs * len(d.keys) + d.arm, return_inverse=True)
     run, arm = np.divmod(cells, len(d.keys))
@@ -162,11 +171,17 @@ def _kept(d: PeriodDecisions, included: Mask) -> Floats:
     return np.array([np.bincount(arm, row, len(d.keys)) for row in rows])
 
 
-def _spread(keys: Keys, counts: Floats, wanted: Keys) -> Floats:
+def spread(keys: Keys, counts: Floats, wanted: Keys) -> Floats:
     places, found = locate(keys, wanted)
     spread = np.zeros((len(counts), len(wanted)))
     spread[:, found] = counts[:, places]
     return spread
+
+
+def rekey(keys: Keys, counts: Floats, new_keys: Callable[[Keys], Keys]) -> tuple[Keys, Floats]:
+    """Replaces each arm key, and adds up the columns of `counts` whose keys become equal."""
+    keys, columns = np.unique(new_keys(keys), return_inverse=True)
+    return keys, np.array([np.bincount(columns, row, len(keys)) for row in counts], dtype=float)
 
 
 def pack(*arrays: Floats | Keys) -> bytes:

@@ -30,8 +30,7 @@ def differ_by_visitor(d: PeriodDecisions) -> bool:
 
 def weighted_sums(d: PeriodDecisions, contenders: Indices) -> Floats:
     """The sums of `pairs.head_to_head`, for these arms against all, from the decisions that were scored."""
-    # Decisions that are due count as failures for now, or the latest would all be successes.
-    usable = (d.counted | d.due) & (d.propensity > 0)
+    usable = d.known & (d.propensity > 0)
     sums = np.zeros((4, len(contenders), len(d.keys)))
     if not usable.any():
         return sums

@@ -1,0 +1,1 @@
+"""Tells a webhook of findings, winners and finishes."""

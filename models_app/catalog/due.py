@@ -1,0 +1,46 @@
+"""Tells the worker which models need a refresh.
+
+Every transaction that changes a model or its ledger also inserts a mark, and the worker deletes exactly the
+marks that it has read. So no change is missed, in whatever order transactions commit or clocks move.
+"""
+
+import math
+from collections.abc import Iterable
+from typing import Protocol
+
+from models_app.core import clock
+from models_app.core.clock import SECOND
+from models_app.db import sql
+from models_app.models.due import Due
+
+_COLUMNS = ("model_id", "at", "made_at", "second")
+
+
+class _Dated(Protocol):
+    model_id: int
+    decided_at: int
+
+
+def mark_dirty(writes: sql.Writes, decisions: Iterable[_Dated], model_ids: Iterable[int] = ()) -> None:
+    """Marks the seconds in which these new or changed decisions were made, and any other of these models."""
+    seconds = {(each.model_id, each.decided_at // SECOND) for each in decisions}
+    others = set(model_ids).difference(model_id for model_id, _ in seconds)
+    marks = [*seconds, *((model_id, None) for model_id in others)]
+    now = clock.now()
+    writes.insert(Due, _COLUMNS, [(model_id, Due.AT_ONCE, now, second) for model_id, second in marks])
+
+
+def note_change(*model_ids: int) -> None:
+    """Marks models in which something other than a decision has changed."""
+    sql.insert(Due, _COLUMNS, [(model_id, Due.AT_ONCE, clock.now(), None) for model_id in model_ids])
+
+
+def set_timer(model_id: int, at: int) -> None:
+    """Has the model refreshed at this time even if nothing changes. A model has one timer."""
+    Due.objects.filter(model=model_id, at__gt=Due.AT_ONCE).delete()
+    sql.insert(Due, _COLUMNS, [(model_id, at, clock.now(), None)])
+
+
+def earliest(times: Iterable[float | None], *, after: int = 0) -> int | None:
+    """The first of these times that is later than `after`."""
+    return min((math.ceil(at) for at in times if at is not None and at > after), default=None)

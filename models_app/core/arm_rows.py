@@ -1,0 +1,65 @@
+"""Arms as plain rows, and their counts as the arrays that a policy takes."""
+
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
+
+from models_app.core.arms import ArmStats
+
+
+class ArmRow(NamedTuple):
+    """The columns of an arm that scoring needs, without the cost of a model instance."""
+
+    id: int
+    model_id: int
+    offer_id: str
+    status: str  # its availability when it was read: active, scheduled, ended or retired
+    epoch: int = 0
+    pulls: int = 0  # with the overdue decisions
+    total_reward: float = 0.0
+    total_squares: float = 0.0
+    opening_pulls: int = 0
+    opening_reward: float = 0.0
+    opening_squares: float | None = 0.0
+    prior_alpha: float | None = None
+    prior_beta: float | None = None
+    label: str = ""
+    payload_digest: str = ""
+    starts_at: int | None = None
+    ends_at: int | None = None
+    peak_reward: float = 0.0
+    last_learned_at: int | None = None
+    waiting: int = 0  # decisions that will be pulls when their wait is over
+    first_due: int | None = None  # the due time of its oldest wait count
+
+
+def decisions_made(arms: Iterable[ArmRow]) -> int:
+    """The decisions that are pulls, or will be once their wait is over. No opening balance is among them."""
+    return sum(arm.pulls + arm.waiting - arm.opening_pulls for arm in arms)
+
+
+def arm_stats(arms: Sequence[ArmRow], excess_pulls: int = 0) -> ArmStats:
+    return ArmStats(
+        pulls=[arm.pulls for arm in arms],
+        total_reward=[arm.total_reward for arm in arms],
+        total_squares=_squares(arms),
+        prior_alpha=[arm.prior_alpha or 0.0 for arm in arms],
+        prior_beta=[arm.prior_beta or 0.0 for arm in arms],
+        total_pulls=sum(arm.pulls for arm in arms) + excess_pulls,
+    )
+
+
+def _squares(arms: Sequence[ArmRow]) -> list[float]:
+    """Sums of squared rewards. An opening balance that came without one must not look certain.
+
+    It gets the variance that the model's own decisions show, and at least its mean squared.
+    """
+    squares = [arm.total_squares for arm in arms]
+    unknown = [index for index, arm in enumerate(arms) if arm.opening_squares is None and arm.opening_pulls]
+    if unknown:
+        pulls = max(sum(arm.pulls - arm.opening_pulls for arm in arms), 1)
+        mean = sum(arm.total_reward - arm.opening_reward for arm in arms) / pulls
+        variance = sum(arm.total_squares - (arm.opening_squares or 0) for arm in arms) / pulls - mean**2
+        for index in unknown:
+            opening_mean = arms[index].opening_reward / arms[index].opening_pulls
+            squares[index] += arms[index].opening_pulls * (opening_mean**2 + max(variance, opening_mean**2))
+    return squares

@@ -1,0 +1,180 @@
+"""What a model knows now: the worker's latest fit, plus whatever its arms' live counts have gained since.
+
+The estimates and `auto` take a waiting decision as a failure from the moment it is served. If they saw only
+pulls, an arm would have its successes at once and its failures a wait later, and the arm that is being served
+would run away. Epsilon-greedy and Thompson go by pulls, as documented.
+"""
+
+import math
+from collections.abc import Sequence
+from functools import cached_property
+from typing import Any, Protocol
+
+import numpy as np
+
+from models_app.core import ArmStats, Policy, clock
+from models_app.core.arm_rows import ArmRow, arm_stats, decisions_made
+from models_app.core.arms import Indices, Mask
+from models_app.core.evidence.attributes import encode_all
+from models_app.core.evidence.belief import Belief
+from models_app.core.evidence.evidence import Evidence, capped
+from models_app.core.evidence.fitting import fit_counts
+from models_app.core.evidence.periods import stratum_of
+from models_app.core.horizon import QUICK_REWARDS, Planned
+from models_app.core.inference.periods.decisions import arm_keys
+from models_app.core.policies.auto import Auto
+from models_app.core.settings import Settings
+
+#: Outcomes that no fit has taken in after this long show that the worker is away.
+_ABANDONED = 10 * clock.SECOND
+
+
+class StoredFit(Protocol):
+    @property
+    def fitted_at(self) -> int: ...
+
+    def evidence(self) -> Evidence | None: ...
+
+
+class Learned:
+    """Nothing is read or worked out until it is asked for. `stats` are these arms' plain totals."""
+
+    def __init__(
+        self,
+        policy: Policy,
+        config: Settings,
+        arms: Sequence[ArmRow],
+        stats: ArmStats,
+        stamp: StoredFit | None,
+    ) -> None:
+        self.policy, self.config, self.arms, self.stats, self.stamp = policy, config, arms, stats, stamp
+
+    @cached_property
+    def served(self) -> ArmStats:
+        """`stats`, with each waiting decision as a pull that paid nothing."""
+        stats, pulls = self.stats, self.stats.pulls + [arm.waiting for arm in self.arms]
+        priors = stats.prior_alpha, stats.prior_beta
+        return ArmStats(pulls, stats.total_reward, stats.total_squares, *priors, stats.total_pulls)
+
+    @cached_property
+    def _stored(self) -> tuple[Evidence, Indices] | None:
+        evidence = self.stamp.evidence() if self.stamp else None
+        if evidence is None or evidence.continuous != self.config.continuous:
+            return None
+        return evidence, evidence.places(arm_keys([a.id for a in self.arms], [a.epoch for a in self.arms]))
+
+    @cached_property
+    def fit(self) -> tuple[Evidence, Indices] | None:
+        """The evidence and the arms' places in it, unless a repair has outdated it."""
+        stored = self._stored
+        return stored if stored and stored[0].describes(stored[1], self.served) else None
+
+    @cached_property
+    def cap(self) -> float:
+        """The most that one decision teaches. Infinite if there is no limit."""
+        setting = self.config.reward_cap
+        if setting is None or not self.config.continuous:
+            return math.inf
+        if setting != "auto":
+            return float(setting)
+        return self._stored[0].cap if self._stored else math.inf
+
+    @cached_property
+    def totals(self) -> ArmStats:
+        """The counts that the policy goes by while it follows no fit, with the cap applied."""
+        return self._capped(self.served if isinstance(self.policy, Auto) else self.stats)
+
+    def _capped(self, stats: ArmStats) -> ArmStats:
+        if self.cap == math.inf:
+            return stats
+        counted, excess = np.zeros((4, len(self.arms))), np.zeros((2, len(self.arms)))
+        if self.fit:
+            evidence, places = self.fit
+            counted, excess = evidence.counted[:, places], evidence.excess[:, places]
+        return capped(stats, np.array([arm.peak_reward for arm in self.arms]), self.cap, counted, excess)
+
+    @cached_property
+    def _belief(self) -> Belief:
+        assert self.fit is not None
+        assert self.stamp is not None
+        evidence, places = self.fit
+        fitted_at = self.stamp.fitted_at
+        heard = any((arm.last_learned_at or 0) > fitted_at for arm in self.arms)
+        return evidence.belief(
+            places, self._capped(self.served), own_level=not heard or clock.now() - fitted_at < _ABANDONED
+        )
+
+    @cached_property
+    def overall(self) -> Belief:
+        """Like for like, over all visitors, whatever the policy."""
+        if self.fit is None:
+            return fit_counts([self._capped(self.served)], self.config.continuous)
+        return self._belief.shifted(self.fit[0].average[self.fit[1]])
+
+    def known(self, eligible: Mask) -> Mask:
+        """Those of these arms that have pulls or a prior."""
+        return eligible & (self.stats.pulls + self.stats.prior_alpha > 0)
+
+    def best(self, eligible: Mask) -> int | None:
+        """The known arm among these with the best like-for-like estimate."""
+        known = self.known(eligible)
+        return int(np.where(known, self.overall.estimates, -np.inf).argmax()) if known.any() else None
+
+    def leader(self, eligible: Mask) -> int | None:
+        """The known arm among these that the policy itself thinks best."""
+        known = self.known(eligible)
+        if not known.any():
+            return None
+        return int(np.where(known, self.policy.estimates(self.acted_on), -np.inf).argmax())
+
+    @cached_property
+    def follows_fit(self) -> bool:
+        return isinstance(self.policy, Auto) and self.fit is not None
+
+    @cached_property
+    def personalized_by(self) -> tuple[str, ...]:
+        """The attributes that change choices now. A change of the setting waits for the next fit."""
+        if not (self.config.personalize_by and self.follows_fit and self.fit and self.fit[0].effects):
+            return ()
+        names = tuple(factor.name for factor in self.fit[0].effects.factors)
+        return names if set(names) <= set(self.config.personalize_by) else ()
+
+    @property
+    def acted_on(self) -> ArmStats:
+        """What the policy goes by, for visitors as a whole."""
+        return self._planned(self.overall) if self.follows_fit else self.totals
+
+    def among(self, positions: Indices) -> "Learned":
+        """What is known from these arms alone. The model's total pulls stay."""
+        arms = [self.arms[at] for at in positions]
+        stats = arm_stats(arms, int(self.stats.total_pulls) - sum(arm.pulls for arm in arms))
+        return Learned(self.policy, self.config, arms, stats, self.stamp)
+
+    def by_another_fit(self, evidence: Evidence) -> "Learned":
+        """What that fit says by itself, with the arms' priors and none of their newer counts."""
+        other, none = (
+            Learned(self.policy, self.config, self.arms, self.stats, self.stamp),
+            0 * self.stats.pulls,
+        )
+        places = evidence.places(arm_keys([a.id for a in self.arms], [a.epoch for a in self.arms]))
+        priors = ArmStats(none, none, none, self.stats.prior_alpha, self.stats.prior_beta)
+        other.fit, other._belief = (evidence, places), evidence.belief(places, priors)
+        return other
+
+    def for_visitors(self, set_id: int | None, attributes: list[Any] | None = None) -> ArmStats:
+        """What the policy goes by in one eligible set. With `attributes`, a row for each visitor."""
+        return self._planned(self.believed(set_id, attributes)) if self.follows_fit else self.totals
+
+    def _planned(self, belief: Belief) -> Belief:
+        """For the decisions that are left, if the model's rule says how many it will make."""
+        length = (self.config.finish_when or {}).get("decisions")
+        delay = self.fit[0].delays.within(0.9) if length and self.fit else None
+        if length is None or delay is None or delay > QUICK_REWARDS:
+            return belief
+        return Planned(belief, max(length - decisions_made(self.arms), 0))
+
+    def believed(self, set_id: int | None, attributes: list[Any] | None) -> Belief:
+        """The fit's belief about those visitors."""
+        assert self.fit is not None
+        codes = None if attributes is None else encode_all(attributes, self.personalized_by)
+        return self.fit[0].for_visitors(self._belief, self.fit[1], stratum_of(set_id), codes)

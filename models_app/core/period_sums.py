@@ -1,0 +1,165 @@
+"""Sums one period's decisions into everything that is stored of them. It reads no database."""
+
+from collections.abc import Iterable, Sequence
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from models_app.core.arms import Floats, Indices, Mask
+from models_app.core.evidence.periods import Circumstances, PeriodCells
+from models_app.core.inference.periods.decisions import Keys, PeriodDecisions, arm_ids, arm_keys, locate
+from models_app.core.inference.periods.metrics import MetricOutcome, Metrics, metric_values
+from models_app.core.inference.periods.pairs import Pairs
+from models_app.core.inference.periods.sides import Sides, anonymous_buckets
+from models_app.core.inference.periods.summary import PeriodSummary, pairs_to_bytes
+from models_app.core.inference.periods.weighted import differ_by_visitor
+from models_app.core.settings import Settings
+
+
+class DecisionColumns(NamedTuple):
+    """A period's decisions in order, without those made while paused. Each field has a value for each."""
+
+    time: Sequence[int]
+    arm_id: Sequence[int]
+    epoch: Sequence[int]
+    set_id: Sequence[int | None]
+    propensity: Sequence[float | None]
+    epsilon: Sequence[float | None]
+    reward: Sequence[float]
+    due_at: Sequence[int | None]
+    included: Sequence[bool]  # it has no exclusion, other than perhaps a reset
+    retractions: Sequence[int]
+    impressed: Sequence[bool]
+    answered: Sequence[bool]
+    settled: Sequence[bool]
+    rank: Sequence[int | None]
+    holdout: Sequence[bool | None]
+    attributes: Sequence[Any]
+    above: Sequence[Sequence[int] | None]  # for a slot of a list, the ids of the arms above it
+    paid_at: Sequence[int]  # when its reward was received, or 0
+    customer_bit: Sequence[int]
+    customer_bucket: Sequence[int | None]  # for a control group's sums. None without a customer.
+
+
+class PeriodContext(NamedTuple):
+    """What the sums depend on besides the decisions. Times are in microseconds."""
+
+    config: Settings
+    keys: Keys  # of the model's arms now
+    contenders: Keys
+    typical_reward: float
+    last_reset: int
+    control_changed_at: int
+    now: int
+
+
+class PeriodSums(NamedTuple):
+    """Named as a period's columns are."""
+
+    opened: int
+    end: int
+    due_at: int | None
+    pulls: int
+    reward: float
+    summary: bytes
+    pairs: bytes
+    cells: bytes | memoryview
+    visitors: bytes | memoryview | None
+    sides: bytes | None
+    metrics: bytes | None
+
+
+def sum_period(
+    columns: DecisionColumns,
+    sets: Iterable[tuple[int, Keys]],
+    outcomes: Iterable[MetricOutcome] | None,
+    context: PeriodContext,
+) -> PeriodSums:
+    """`sets` gives the arm ids of each eligible set. Without `outcomes`, only the reward is summed."""
+    due_at, wanted = _floats(columns.due_at), context.config.personalize_by
+    decisions = as_drawn = _decisions(columns, sets, due_at <= context.now, due_at > context.now, context)
+    if any(each is not None for each in columns.above):
+        as_drawn = decisions.as_drawn([each or [] for each in columns.above])
+    if any(columns.attributes) and (wanted or differ_by_visitor(as_drawn)):
+        as_drawn = replace(as_drawn, personalized=True)
+    summary = PeriodSummary.of(as_drawn, context.typical_reward, context.last_reset)
+    pairs = Pairs.of(as_drawn, in_any_epoch(context.contenders, decisions.keys))
+    more = Circumstances(columns.set_id, columns.customer_bit, columns.attributes, _floats(columns.paid_at))
+    values = None if outcomes is None else metric_values(len(columns.time), outcomes)
+    return PeriodSums(
+        columns.time[0],
+        columns.time[-1] + 1,
+        int(due_at[decisions.due].min()) if decisions.due.any() else None,
+        *summary.totals,
+        summary.to_bytes(),
+        pairs_to_bytes(pairs),
+        *PeriodCells.of(decisions, more, wanted),
+        _sides(decisions, columns.customer_bucket, max(context.control_changed_at, context.last_reset)),
+        None if values is None else Metrics.of(as_drawn, pairs, values).to_bytes(),
+    )
+
+
+def in_any_epoch(wanted: Keys, keys: Keys) -> Keys:
+    """The `keys` that belong to the wanted arms. Earlier epochs matter again if a reset is undone."""
+    return keys[np.isin(arm_ids(keys), arm_ids(wanted))]
+
+
+def _floats(values: Sequence[float | None]) -> Floats:
+    """None is NaN. Most columns have one value throughout, and then only that is converted."""
+    if values[0] == values[-1] and values.count(values[0]) == len(values):
+        return np.array(values[:1], dtype=float).repeat(len(values))
+    return np.array(values, dtype=float)
+
+
+def _decisions(
+    c: DecisionColumns, sets: Iterable[tuple[int, Keys]], overdue: Mask, waiting: Mask, context: PeriodContext
+) -> PeriodDecisions:
+    included, impressed, answered, settled = (
+        _floats(flags) > 0 for flags in (c.included, c.impressed, c.answered, c.settled)
+    )
+    served, reward, holdout = arm_keys(c.arm_id, c.epoch), _floats(c.reward), _floats(c.holdout)
+    keys = np.union1d(context.keys, served)
+    eligible, offered, choices = _eligibility(keys, c.set_id, sets)
+    return PeriodDecisions(
+        keys=keys,
+        eligible=eligible,
+        time=_floats(c.time),
+        arm=np.searchsorted(keys, served),
+        offered=offered,
+        choices=choices[offered],
+        propensity=_floats(c.propensity),
+        epsilon=np.nan_to_num(_floats(c.epsilon)),
+        reward=reward,
+        counted=included & (settled | overdue),
+        due=included & waiting,
+        awaiting=included & ~(settled | overdue) & (impressed | (not context.config.require_impression)),
+        responded=(reward != 0) | (answered & ~impressed),
+        retracted=_floats(c.retractions) > 0,
+        slot=np.nan_to_num(_floats(c.rank) - 1).astype(np.intp),
+        holdout=None if np.isnan(holdout).all() else holdout,
+    )
+
+
+def _eligibility(
+    keys: Keys, set_ids: Sequence[int | None], sets: Iterable[tuple[int, Keys]]
+) -> tuple[Mask, Indices, Floats]:
+    """A mask for each distinct set, each decision's set, and each set's size."""
+    row_of = {set_id: row for row, set_id in enumerate(dict.fromkeys(set_ids))}
+    ids, column = np.unique(arm_ids(keys), return_inverse=True)
+    masks, sizes = np.ones((len(row_of), len(ids)), dtype=bool), np.full(len(row_of), float(len(ids)))
+    for set_id, members in sets:
+        row = row_of[set_id]
+        masks[row], sizes[row] = False, len(members)
+        masks[row, locate(ids, members)[0]] = True
+    return masks[:, column], np.array([row_of[set_id] for set_id in set_ids]), sizes
+
+
+def _sides(d: PeriodDecisions, buckets: Sequence[int | None], since: int) -> bytes | None:
+    """The sums of the control group and of the rest. None if no decision is on either side."""
+    if d.holdout is None:
+        return None
+    visit_time, named = d.time - d.slot, _floats(buckets)
+    kept = ~np.isnan(d.holdout) & d.known & (visit_time >= since)
+    bucket = np.where(np.isnan(named), anonymous_buckets(visit_time), named).astype(np.intp)
+    return Sides.of(since, d.holdout[kept] > 0, bucket[kept], d.reward[kept]).to_bytes()

@@ -1,0 +1,47 @@
+"""Fits a model to its periods, and stores the evidence for score."""
+
+import math
+from contextlib import suppress
+
+from models_app.catalog.due import note_change
+from models_app.core import clock
+from models_app.core.evidence import storage
+from models_app.core.evidence.fitting import fit
+from models_app.learning.lease import Lease, LeaseLost
+from models_app.learning.periods import mark_stale_periods, rebuild_periods
+from models_app.learning.records import read_records
+from models_app.learning.standings import ModelArms, read_standing
+from models_app.models import AlgorithmModel, Fit
+
+
+def update_fit(lease: Lease, arms: ModelArms) -> None:
+    """Fits the periods as they stand, unless neither they nor the model have changed since the last fit."""
+    sources = {"model_updated_at": arms.model.updated_at, "periods_rebuilt_at": lease.read().rebuilt_at}
+    if Fit.objects.filter(model=arms.model, **sources).exists():
+        return
+    evidence = fit(read_records(arms)) if arms.rows else None
+    fields = {
+        "evidence": storage.to_bytes(evidence) if evidence else b"",
+        "fitted_at": clock.now(),
+        **sources,
+    }
+    with lease.write():
+        Fit.objects.bulk_create(
+            [Fit(model=lease.model, **fields)],
+            update_conflicts=True,
+            unique_fields=["model"],
+            update_fields=list(fields),
+        )
+
+
+def refit(model: AlgorithmModel) -> None:
+    """Brings the periods and the fit up to date, for a command that may run without a worker.
+
+    If a worker is refreshing the model, that is left to the worker.
+    """
+    with suppress(LeaseLost), Lease.held(model, patience=5) as lease:
+        mark_stale_periods(lease, math.inf)
+        arms = read_standing(model.pk)
+        rebuild_periods(lease, arms, math.inf)
+        update_fit(lease, arms)
+        note_change(model.pk)  # the worker has the rest of the refresh to do

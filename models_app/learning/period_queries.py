@@ -1,0 +1,43 @@
+"""Reads stored periods."""
+
+from uuid import UUID
+
+from django.db.models import QuerySet
+
+from models_app.core import clock
+from models_app.models import AlgorithmModel, Level, Period
+
+_HISTORY = 14 * Level.DAY.span
+
+
+def first_id_at(micros: int) -> UUID:
+    return UUID(clock.lowest_id(micros))
+
+
+def filled_periods(model: AlgorithmModel, level: int) -> QuerySet[Period]:
+    """A level's periods that hold decisions, in order."""
+    return Period.objects.filter(model=model, level=level, opened__isnull=False).order_by("first_id")
+
+
+def next_boundary(model: AlgorithmModel, id_: UUID) -> UUID:
+    """Where the period of decisions that holds this id ends: at the next one, or with its hour."""
+    hour_end = first_id_at(Level.HOUR.floor(clock.instant_of(id_.hex)) + Level.HOUR.span)
+    later = model.periods.filter(level=Level.DECISIONS, first_id__gt=id_, first_id__lt=hour_end)
+    return later.order_by("first_id").values_list("first_id", flat=True).first() or hour_end
+
+
+def recent_periods(model: AlgorithmModel, arm_count: int) -> list[Period]:
+    """Periods that cover the model's last two weeks of traffic once, finer towards the present."""
+    depth = min(max(30_000 // max(arm_count, 1), 3), 30)
+    cover: list[Period] = []
+    stop = None
+    for level in map(Level, range(Level.DAY + 1)):
+        periods = filled_periods(model, level).defer("pairs", "cells", "visitors", "sides", "metrics")
+        if stop is not None:
+            periods = periods.filter(first_id__lt=first_id_at(stop))
+        starts = list(periods.reverse().values_list("start", flat=True)[:depth])
+        if not starts:
+            break
+        stop = starts[0] - _HISTORY if level == Level.DAY else Level(level + 1).floor(starts[-1])
+        cover = [*periods.filter(first_id__gte=first_id_at(stop)), *cover]
+    return [period for period in cover if period.end > cover[-1].start - _HISTORY]

@@ -1,0 +1,94 @@
+"""Reads one period's decisions and outcomes from the ledger, and has `core/period_sums.py` sum them."""
+
+import json
+from collections.abc import Iterable, Iterator, Sequence
+from typing import NamedTuple
+from uuid import UUID
+
+from models_app.core import clock
+from models_app.core.control import customer_hash
+from models_app.core.evidence.attributes import customer_bit
+from models_app.core.inference.periods.decisions import Keys
+from models_app.core.inference.periods.metrics import MetricOutcome
+from models_app.core.inference.periods.sides import BUCKETS
+from models_app.core.period_sums import DecisionColumns, PeriodContext, PeriodSums, sum_period
+from models_app.db import sql
+from models_app.db.batches import in_batches
+from models_app.learning.standings import ModelArms
+from models_app.ledger.slots import Slot, arms_above
+from models_app.models.counting import NOT_EXCLUDED_SQL
+from models_app.models.packed_sets import set_members
+
+# These run for every period, and the ORM would cost more than the database does.
+_DECISIONS = f"""SELECT HEX(d.id), paused, customer_id, CAST(attributes AS text), decided_at, arm_id, epoch,
+        eligible_set_id, propensity, epsilon, reward, due_at, ({NOT_EXCLUDED_SQL}), retractions, impressed,
+        answered, settled, rank, holdout
+    FROM models_app_decision d WHERE d.model_id = $bigint AND d.id >= $uuid AND d.id < $uuid
+    ORDER BY d.id LIMIT $bigint"""
+# The range keeps PostgreSQL on the index while the table has no statistics.
+_OUTCOMES = """SELECT HEX(o.decision_id), received_at, name, conversion_value, worth FROM models_app_outcome o
+    WHERE decision_id AMONG $uuid AND decision_id BETWEEN $uuid AND $uuid
+    AND COALESCE(reason, '') NOT IN ('early', 'late') ORDER BY received_at"""
+_SETS = (
+    "SELECT id, model_id, CAST(arm_ids AS text), packed FROM models_app_eligibleset WHERE id AMONG $bigint"
+)
+_SETS_A_READ = 100
+
+
+class Reading(NamedTuple):
+    size: int  # with the decisions made while paused
+    sums: PeriodSums | None  # None if there are no others
+    rest: UUID | None  # the first decision that did not fit
+
+
+def read_period(arms: ModelArms, first: UUID, stop: UUID, limit: int) -> Reading:
+    """Sums up to `limit` decisions from an id range."""
+    now, model = clock.now(), arms.model
+    rows = sql.select(_DECISIONS, model.pk, first.hex, stop.hex, limit + 1)
+    size, rest = min(len(rows), limit), UUID(rows[limit][0]) if len(rows) > limit else None
+    if not (rows := [row for row in rows[:limit] if not row[1]]):
+        return Reading(size, None, rest)
+    ids, _, customers, attributes, *stored = zip(*rows, strict=True)
+    parsed = json.loads(f"[{','.join(each or 'null' for each in attributes)}]")
+    columns = DecisionColumns._make([*stored, parsed, (), (), (), ()])
+    above = arms_above(
+        Slot(id_, rank, arm) for id_, rank, arm in zip(ids, columns.rank, columns.arm_id, strict=True) if rank
+    )
+    paid_at, outcomes = _read_outcomes(ids, columns.answered)
+    columns = columns._replace(
+        above=list(map(above.get, ids)),
+        paid_at=paid_at,
+        customer_bit=list(map(customer_bit, customers, map(float, columns.time))),
+        customer_bucket=[
+            None if side is None or who is None else customer_hash(model.uid, who) % BUCKETS
+            for who, side in zip(customers, columns.holdout, strict=True)
+        ],
+    )
+    standing, control_changed_at = arms.standing, model.control_changed_at
+    context = PeriodContext(
+        config=model.settings,
+        keys=standing.keys,
+        contenders=standing.keys[standing.contenders],
+        typical_reward=standing.typical_reward,
+        last_reset=arms.reset_before(columns.time[-1]),
+        control_changed_at=clock.to_micros(control_changed_at) if control_changed_at else 0,
+        now=now,
+    )
+    return Reading(size, sum_period(columns, _read_sets(columns.set_id), outcomes, context), rest)
+
+
+def _read_outcomes(ids: Sequence[str], answered: Sequence[bool]) -> tuple[list[int], list[MetricOutcome]]:
+    """When each decision's first outcome with a value was received, and all the outcomes that have a name."""
+    index_of = {id_: index for index, id_ in enumerate(ids) if answered[index]}
+    rows = sql.select(_OUTCOMES, list(index_of), ids[0], ids[-1]) if index_of else []
+    paid_at = [0] * len(ids)
+    for id_, received_at, _, _, worth in reversed(rows):
+        if worth:
+            paid_at[index_of[id_]] = received_at
+    return paid_at, [MetricOutcome(index_of[id_], name, value) for id_, _, name, value, _ in rows if name]
+
+
+def _read_sets(set_ids: Iterable[int | None]) -> Iterator[tuple[int, Keys]]:
+    for batch in in_batches(list(set(set_ids) - {None}), _SETS_A_READ):
+        for set_id, model_id, listed, packed in sql.select(_SETS, batch):
+            yield set_id, set_members(model_id, json.loads(listed), packed)

@@ -1,0 +1,154 @@
+"""Rebuilds the periods whose decisions changed, and then the longer periods above them.
+
+A period is always summed afresh and never adjusted, so a repeated or interrupted refresh cannot leave a wrong
+sum. The exception is a period whose decisions have been pruned: see `sealing.py`.
+"""
+
+import time
+from bisect import bisect_left, bisect_right
+from collections import defaultdict
+from itertools import cycle
+from uuid import UUID
+
+from django.db.models import Q, QuerySet
+from django.db.models.functions import Coalesce
+
+from models_app.catalog.due import set_timer
+from models_app.core import clock
+from models_app.core.inference.periods.decisions import period_size
+from models_app.core.period_sums import PeriodSums
+from models_app.db.batches import delete_by_id
+from models_app.learning.lease import TERM, Lease
+from models_app.learning.period_queries import first_id_at, next_boundary
+from models_app.learning.period_reading import read_period
+from models_app.learning.rollups import parents_of, roll_up
+from models_app.learning.sealing import Seal
+from models_app.learning.standings import ModelArms
+from models_app.models import AlgorithmModel, Level, Period
+from models_app.models.due import Due
+
+_PERIODS_A_WRITE = 20
+_SECONDS_A_WRITE = 1
+_MARKS_A_WRITE = 5000
+_NEWEST, _LONGEST_WAITING = "-start", "stale_since"
+_KEY = ["model", "level", "first_id"]
+
+
+def mark_stale_periods(lease: Lease, deadline: float) -> bool:
+    """Turns the model's dirty marks into stale periods. Returns whether it got through them by `deadline`.
+
+    Read the model and its arms only after this, so that they hold every change whose mark has gone.
+    """
+    marks = Due.objects.filter(model=lease.model, at=Due.AT_ONCE).values_list("id", "second")
+    while True:
+        seconds = dict(marks[:_MARKS_A_WRITE])
+        stale = _periods_over(lease, {second for second in seconds.values() if second is not None})
+        with lease.write():
+            mark_stale(stale)
+            ripe = lease.model.periods.filter(due_at__lte=clock.now())
+            ripe.update(due_at=None, stale_since=Coalesce("stale_since", clock.now()))
+            delete_by_id(Due, list(seconds))
+            # If this process dies now, the timer brings the model back when the lease has run out.
+            set_timer(lease.model.pk, clock.now() + TERM)
+        if len(seconds) < _MARKS_A_WRITE or time.monotonic() >= deadline:
+            return len(seconds) < _MARKS_A_WRITE
+
+
+def rebuild_periods(lease: Lease, arms: ModelArms, deadline: float, *, before: UUID | None = None) -> bool:
+    """Rebuilds stale periods, at least one batch, until `deadline`. Returns whether none is left.
+
+    With `before`, it takes only the periods that start before that id.
+    """
+    seal, stale = Seal.of(lease.model), lease.model.periods.filter(stale_since__isnull=False)
+    finest = stale.filter(Q(first_id__lt=before) if before else Q(), level=Level.DECISIONS)
+    # Alternate, so that a backlog of late outcomes holds up neither the present nor any part of the past.
+    orders = cycle([_NEWEST, _LONGEST_WAITING])
+    while batch := _first_batch(lease, finest.order_by(next(orders))):
+        _rebuild_from_decisions(lease, arms, seal, batch)
+        if time.monotonic() >= deadline:
+            break
+    longer = stale.filter(level__gt=Level.DECISIONS).order_by("level", _LONGEST_WAITING)
+    while not before and (parents := _first_batch(lease, longer)):
+        _save(lease, roll_up(arms, seal, parents), [])
+    return not batch or not finest.exists()
+
+
+def mark_stale(periods: list[Period]) -> None:
+    """Also stores the periods that do not exist yet."""
+    for period in periods:
+        period.stale_since = clock.now()
+    Period.objects.bulk_create(
+        periods, update_conflicts=True, unique_fields=_KEY, update_fields=["stale_since"]
+    )
+
+
+def period_from(model: AlgorithmModel, first_id: UUID) -> Period:
+    """An unsaved period of decisions that starts at this id."""
+    return Period(model=model, level=Level.DECISIONS, first_id=first_id, start=clock.instant_of(first_id.hex))
+
+
+def _periods_over(lease: Lease, seconds: set[int]) -> list[Period]:
+    """The periods of decisions that overlap these seconds, unless they are sealed or stale already."""
+    seal, by_hour = Seal.of(lease.model), defaultdict(list)
+    for start in (second * clock.SECOND for second in seconds):
+        if start + clock.SECOND > seal.time:
+            by_hour[Level.HOUR.floor(start)].append(start)
+    periods = []
+    for hour, starts in by_hour.items():
+        first, stop = max(first_id_at(hour), seal.below), first_id_at(hour + Level.HOUR.span)
+        stored = lease.model.periods.filter(level=Level.DECISIONS, first_id__gte=first, first_id__lt=stop)
+        stale_since = dict(stored.values_list("first_id", "stale_since"))
+        firsts = sorted({first, *stale_since})
+        touched = {
+            first_id
+            for start in starts
+            for first_id in firsts[
+                max(bisect_right(firsts, first_id_at(start)) - 1, 0) : bisect_left(
+                    firsts, first_id_at(start + clock.SECOND)
+                )
+            ]
+        }
+        periods += [period_from(lease.model, id_) for id_ in touched if stale_since.get(id_) is None]
+    return periods
+
+
+def _first_batch(lease: Lease, stale: QuerySet[Period]) -> list[Period]:
+    """Empty periods with the same keys, to be filled and saved over the stored ones."""
+    return [
+        Period(model=lease.model, **key)
+        for key in stale.values("level", "first_id", "start")[:_PERIODS_A_WRITE]
+    ]
+
+
+def _rebuild_from_decisions(lease: Lease, arms: ModelArms, seal: Seal, stale: list[Period]) -> None:
+    """Rebuilds and saves as many of these as one write should hold. The others stay stale."""
+    rebuilt: list[Period] = []
+    enough = time.monotonic() + _SECONDS_A_WRITE
+    rest = None
+    while (rest or stale) and len(rebuilt) < _PERIODS_A_WRITE and time.monotonic() < enough:
+        period = rest or stale.pop(0)
+        if seal.holds(period):
+            period = seal.rekeyed(period)
+        else:
+            rest = _fill(period, arms)
+        rebuilt.append(period)
+    _save(lease, rebuilt, parents_of(rebuilt) + ([rest] if rest else []))
+
+
+def _fill(period: Period, arms: ModelArms) -> Period | None:
+    """Sums the period's decisions into it. If they do not all fit, returns a new period for the rest."""
+    stop = next_boundary(arms.model, period.first_id)
+    is_last_of_hour = clock.instant_of(stop.hex) % Level.HOUR.span == 0
+    # A closed period has room for late commits, which would otherwise each split off a period of their own.
+    limit = period_size(len(arms.rows)) * (1 if is_last_of_hour else 2)
+    period.decisions, sums, rest = read_period(arms, period.first_id, stop, limit)
+    for name, value in sums._asdict().items() if sums else ():
+        setattr(period, name, value)
+    return period_from(arms.model, rest) if rest else None
+
+
+def _save(lease: Lease, periods: list[Period], outdated: list[Period]) -> None:
+    content = ["stale_since", "decisions", *PeriodSums._fields]
+    with lease.write(rebuilt_at=clock.now()):
+        Period.objects.bulk_create(periods, update_conflicts=True, unique_fields=_KEY, update_fields=content)
+        mark_stale(outdated)

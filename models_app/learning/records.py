@@ -1,0 +1,68 @@
+"""Reads what a fit learns from: a bounded number of periods' cells, and never the ledger itself."""
+
+from collections.abc import Iterator
+
+from django.db.models import QuerySet
+
+from models_app.core.arm_rows import arm_stats
+from models_app.core.evidence.cells import Cells
+from models_app.core.evidence.fitting import Records
+from models_app.core.evidence.periods import PeriodCells, names_in, newest_visitors
+from models_app.learning.period_queries import filled_periods, first_id_at
+from models_app.learning.standings import ModelArms
+from models_app.models import Level, Period
+
+_FINEST_PERIODS, _FEWEST_FINEST, _FINEST_CELLS, _LONGER_PERIODS = 400, 40, 100_000, 24
+#: Attributes are learned from the newest cells: this many, or fewer if there are many attributes.
+_MOST_VISITORS, _MOST_VALUES = 150_000, 1_500_000
+
+
+def read_records(arms: ModelArms, *, every_attribute: bool = False) -> Records:
+    config, cover = arms.model.settings, _cover(arms)
+    personalized, visitors = tuple(config.personalize_by), None
+    if personalized or every_attribute:
+        periods = (PeriodCells(*row) for row in _newest_first(cover, "cells", "visitors"))
+        parts = newest_visitors(periods, _MOST_VISITORS)
+        names = tuple(dict.fromkeys(personalized + (names_in(parts) if every_attribute else ())))
+        while len(parts) > 1 and sum(map(len, parts)) * len(names) > _MOST_VALUES:
+            del parts[0]
+        visitors = Cells.joined(parts, names)
+    opening = [
+        row._replace(
+            pulls=row.opening_pulls, total_reward=row.opening_reward, total_squares=row.opening_squares or 0
+        )
+        for row in arms.rows
+    ]
+    return Records(
+        keys=arms.standing.keys,
+        cells=Cells.joined([Cells.from_bytes(data) for (data,) in _newest_first(cover, "cells")][::-1]),
+        opening=arm_stats(opening),
+        visitors=visitors,
+        personalized=personalized,
+        continuous=config.continuous,
+        cap=config.reward_cap,
+        silence_counts=config.reward_wait_seconds is not None,
+    )
+
+
+def _cover(arms: ModelArms) -> list[QuerySet[Period]]:
+    """The model's whole past, once: its newest periods, then ever longer ones."""
+    depth = min(max(_FINEST_CELLS // max(len(arms.rows), 1), _FEWEST_FINEST), _FINEST_PERIODS)
+    cover: list[QuerySet[Period]] = []
+    stop = None
+    for level in map(Level, range(Level.EVERYTHING)):
+        periods = filled_periods(arms.model, level).reverse()
+        if stop is not None:
+            periods = periods.filter(first_id__lt=stop)
+        oldest = periods.values_list("start", flat=True)[depth : depth + 1].first()
+        if oldest is None or level + 1 == Level.EVERYTHING:
+            return [*cover, periods]
+        stop, depth = first_id_at(Level(level + 1).floor(oldest)), _LONGER_PERIODS
+        cover.append(periods.filter(first_id__gte=stop))
+    return cover
+
+
+def _newest_first(cover: list[QuerySet[Period]], *columns: str) -> Iterator[tuple]:
+    """Of the periods that have cells. The first column is `cells`."""
+    for periods in cover:
+        yield from (row for row in periods.values_list(*columns) if row[0])

@@ -1,0 +1,155 @@
+"""Finds a model's segments, names their values, and stores them beside its fit."""
+
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass, replace
+from itertools import pairwise
+from typing import Any
+
+from models_app.core import clock
+from models_app.core.evidence.attributes import Factor, encode, label_of
+from models_app.core.evidence.segments import Split, find_splits, names_seen
+from models_app.learning.records import read_records
+from models_app.learning.standings import ModelArms
+from models_app.ledger.search import latest_attributes
+from models_app.models import AlgorithmModel, Fit
+
+_MOST_SHOWN, _LONGEST_LABEL = 8, 200
+#: Periods hold no text, so a category's name is looked up in the newest decisions.
+_LABELLING_DECISIONS = 5000
+_STILL_SURE, _LASTING_GAIN = 0.97, 0.01
+_REST = 10  # times as long as the last search took
+
+
+@dataclass(frozen=True)
+class SegmentValue:
+    """`kind` is category, range, missing or other. `code` is a category's hash."""
+
+    kind: str
+    label: str
+    share: float
+    best_offer: str
+    estimates: dict[str, float]
+    code: float | None = None
+
+    @property
+    def lead(self) -> float:
+        """How much more its best offer earns than its second best."""
+        ranked = sorted(self.estimates.values())
+        return ranked[-1] - ranked[-2]
+
+    @property
+    def columns(self) -> list[tuple[str, float]]:
+        """The estimates in the order of `Segments.offers`."""
+        return sorted(self.estimates.items())
+
+    @property
+    def name(self) -> str:
+        return self.label or "(not seen lately)"
+
+
+@dataclass(frozen=True)
+class Segments:
+    """One attribute. `core.evidence.segments.Split` explains the figures."""
+
+    attribute: str
+    personalized: bool
+    matters: float
+    gain: float
+    clear: bool
+    values: list[SegmentValue]
+
+    @property
+    def offers(self) -> list[str]:
+        """Those that were compared."""
+        return sorted(self.values[0].estimates)
+
+    @property
+    def example(self) -> str:
+        """Two values whose best offers differ, for a sentence."""
+        by_offer: dict[str, SegmentValue] = {}
+        for value in sorted(self.values, key=lambda value: -value.share * value.lead):
+            by_offer.setdefault(value.best_offer, value)
+        return ", and ".join(f"{offer} for “{value.name}”" for offer, value in list(by_offer.items())[:2])
+
+    @classmethod
+    def from_dict(cls, stored: dict[str, Any]) -> "Segments":
+        return replace(cls(**stored), values=[SegmentValue(**value) for value in stored["values"]])
+
+
+def update_segments(arms: ModelArms, *, at_once: bool = False) -> int | None:
+    """After a new fit. The search is slow among many attributes, so it rests unless wanted `at_once`.
+
+    Gives the end of the rest, if that put it off.
+    """
+    started = clock.now()
+    fit = Fit.objects.filter(model=arms.model).defer("evidence").first()
+    if not arms.rows or fit is None or fit.segmented_for == fit.fitted_at:
+        return None
+    if not at_once and 0 <= started - fit.segmented_at < _REST * fit.segmenting_took:
+        return fit.segmented_at + _REST * fit.segmenting_took
+    records = read_records(arms, every_attribute=True)
+    assert records.visitors is not None
+    splits = find_splits(records, arms.standing.active) if records.visitors.names else []
+    # A difference needs less evidence to stay than to appear, so that its finding does not flicker.
+    raised = {
+        each["attribute"] for each in fit.segments if each["clear"] and fit.segmented_at > arms.last_reset
+    }
+    splits = [
+        replace(split, clear=True) if split.factor.name in raised and _still_differs(split) else split
+        for split in splits
+    ]
+    splits = [split for at, split in enumerate(splits) if split.personalized or at < _MOST_SHOWN]
+    known = {value["code"]: value["label"] for each in fit.segments for value in each["values"]}
+    labels = _labels(arms.model, [split.factor for split in splits], known)
+    Fit.objects.filter(model=arms.model).update(
+        segments=[asdict(_describe(split, arms, labels)) for split in splits],
+        attribute_names=names_seen(records.visitors),
+        segmented_for=fit.fitted_at,
+        segmented_at=clock.now(),
+        segmenting_took=clock.now() - started,
+    )
+    return None
+
+
+def _still_differs(split: Split) -> bool:
+    return split.matters > _STILL_SURE and split.gain > _LASTING_GAIN
+
+
+def _labels(model: AlgorithmModel, factors: list[Factor], known: dict[float, str]) -> dict[float, str]:
+    labels = {code: known.get(code, "") for factor in factors for code in factor.categories.tolist()}
+    if not all(labels.values()):
+        newest = latest_attributes(model, _LABELLING_DECISIONS)
+        for attributes in (each for each in newest if isinstance(each, dict)):
+            for factor in factors:
+                if labels.get(code := encode(value := attributes.get(factor.name))) == "":
+                    labels[code] = label_of(value)[:_LONGEST_LABEL]
+    return labels
+
+
+def _describe(split: Split, arms: ModelArms, labels: dict[float, str]) -> Segments:
+    offers = [arms.rows[at].offer_id for at in split.arms]
+    levels = zip(_levels(split.factor, labels), split.shares.tolist(), split.estimates, strict=True)
+    values = [
+        SegmentValue(
+            kind, label, share, offers[row.argmax()], dict(zip(offers, row.tolist(), strict=True)), code
+        )
+        for (kind, label, code), share, row in levels
+        if share
+    ]
+    values.sort(key=lambda value: {"category": -value.share, "range": 0}.get(value.kind, 1))
+    return Segments(split.factor.name, split.personalized, split.matters, split.gain, split.clear, values)
+
+
+def _levels(factor: Factor, labels: dict[float, str]) -> Iterator[tuple[str, str, float | None]]:
+    yield "missing", "(missing)", None
+    yield "other", "(rare values)", None
+    for code in factor.categories.tolist():
+        yield "category", labels[code], code
+    edges = [f"{edge:,.10g}" for edge in factor.edges[1:]]
+    if edges:
+        yield "range", f"under {edges[0]}", None
+        for low, high in pairwise(edges):
+            yield "range", f"{low} to under {high}", None
+        yield "range", f"{edges[-1]} or more", None
+    elif len(factor.edges):
+        yield "range", "any number", None

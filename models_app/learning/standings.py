@@ -1,0 +1,91 @@
+"""Models' arms as the verdict and the findings read them, in two queries for any number of models."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from datetime import datetime
+from functools import cached_property
+
+import numpy as np
+from django.db.models import Max
+
+from models_app.catalog.fit_cache import FitStamp
+from models_app.catalog.live import read_arms
+from models_app.catalog.model_queries import unknown_model
+from models_app.core.arm_rows import ArmRow, arm_stats
+from models_app.core.clock import to_micros
+from models_app.core.inference.periods.decisions import arm_keys
+from models_app.core.inference.standing import Standing
+from models_app.core.learned import Learned
+from models_app.models import AlgorithmModel, Arm, BalanceRepair
+
+
+@dataclass(frozen=True)
+class ModelArms:
+    model: AlgorithmModel
+    rows: list[ArmRow]
+    standing: Standing
+    learned: Learned
+    last_reset: int  # of any arm, in microseconds, or 0
+    last_outcome_at: datetime | None
+
+    @property
+    def dates(self) -> list[int]:
+        """When arms start or end, in microseconds."""
+        return [at for row in self.rows for at in (row.starts_at, row.ends_at) if at is not None]
+
+    def reset_before(self, time: int) -> int:
+        """When an arm was last reset by this time, or 0. Resets that were undone do not count."""
+        return self.last_reset if self.last_reset <= time else max(at for at in self._resets if at <= time)
+
+    @cached_property
+    def _resets(self) -> set[int]:
+        standing = self.model.repairs.filter(state=BalanceRepair.State.APPLIED).values_list("arms", flat=True)
+        starts = (start for arms in standing for arm in arms.values() for start in arm.values() if start)
+        latest = self.model.arms.exclude(reset_at=None).values_list("reset_at", flat=True)
+        return {0, *(start["reset_at"] or 0 for start in starts), *map(to_micros, filter(None, latest))}
+
+    @property
+    def leader(self) -> str | None:
+        index = self.learned.leader(self.standing.active)
+        return None if index is None else self.standing.offers[index]
+
+
+def read_standing(model_id: int) -> ModelArms:
+    """Reads the model afresh too."""
+    for arms in read_standings(list(AlgorithmModel.objects.filter(pk=model_id))):
+        return arms
+    raise unknown_model(str(model_id))
+
+
+def read_standings(models: Sequence[AlgorithmModel]) -> list[ModelArms]:
+    rows = read_arms([model.pk for model in models])
+    times = Arm.objects.filter(model__in=models).order_by().values_list("model_id")
+    times = times.annotate(Max("reset_at"), Max("last_learned_at"), Max("model__fit__fitted_at"))
+    latest = {row[0]: row[1:] for row in times}
+    return [_arms(model, rows[model.pk], *latest.get(model.pk, (None, None, None))) for model in models]
+
+
+def _arms(
+    model: AlgorithmModel,
+    rows: list[ArmRow],
+    reset_at: datetime | None,
+    last_outcome_at: datetime | None,
+    fitted_at: int | None,
+) -> ModelArms:
+    policy, stats = model.policy, arm_stats(rows, model.excess_pulls)
+    learned = Learned(
+        policy, model.settings, rows, stats, FitStamp(model.pk, fitted_at) if fitted_at else None
+    )
+    opening = [(row.opening_pulls, row.opening_reward, row.opening_squares) for row in rows]
+    standing = Standing(
+        policy=policy,
+        offers=[row.offer_id for row in rows],
+        keys=arm_keys([row.id for row in rows], [row.epoch for row in rows]),
+        active=np.array([row.status == "active" for row in rows], dtype=bool),
+        stats=stats,
+        opening=np.array(opening, dtype=float).reshape(-1, 3).T,
+        learned=learned,
+        personalized=bool(model.settings.personalize_by),
+        retired=[at for at, row in enumerate(rows) if row.status == "retired"],
+    )
+    return ModelArms(model, rows, standing, learned, to_micros(reset_at) if reset_at else 0, last_outcome_at)
