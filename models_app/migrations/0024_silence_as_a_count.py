@@ -1,8 +1,10 @@
 """Fills the wait counts, the runs of unfinished repairs and the worker's queue from what they replace."""
 
+import io
 from typing import Any
 from uuid import UUID
 
+import numpy as np
 from django.db import migrations
 from django.db.models import Exists, F, OuterRef, Value
 from django.db.models.functions import Coalesce
@@ -52,6 +54,16 @@ def round_long_waits(apps: Any, schema_editor: Any) -> None:
                 "WHERE model_id = %s AND due_at > %s",
                 [step, step, step, model.pk, clock.now()],
             )
+
+
+def extend_fits(apps: Any, _: Any) -> None:
+    """A fit now says how many pulls it left out. The stored ones say none, until the worker fits again."""
+    fits = apps.get_model("models_app", "Fit").objects
+    for model_id in list(fits.exclude(evidence=b"").values_list("model_id", flat=True)):
+        arrays, file = dict(np.load(io.BytesIO(fits.get(pk=model_id).evidence))), io.BytesIO()
+        arrays["evidence.pending"] = np.zeros_like(arrays["evidence.odds"])
+        np.savez_compressed(file, **arrays)
+        fits.filter(pk=model_id).update(evidence=file.getvalue())
 
 
 def move_unfinished_repairs(apps: Any, _: Any) -> None:
@@ -121,6 +133,7 @@ class Migration(migrations.Migration):
         migrations.RunPython(settle_waiting_amounts),
         migrations.RunPython(round_long_waits),
         migrations.RunSQL(COUNT_WAITS),
+        migrations.RunPython(extend_fits),
         migrations.RunPython(move_unfinished_repairs),
         migrations.RunPython(queue_every_model),
         migrations.RunPython(fill_in_old_outcomes),

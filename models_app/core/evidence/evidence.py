@@ -27,6 +27,7 @@ class Evidence:
     scale: Scale
     continuous: bool
     counted: Floats  # the arms' pulls, rewards, squares and largest rewards, as far as the fit read
+    pending: Floats  # the part of those pulls that it left out, as their rewards may be on the way
     excess: Floats  # the rewards and squares in those that lie beyond the cap
     cap: float
     recent: Floats  # what one of the arm's recent trials became, like for like: trials, and extra successes
@@ -58,6 +59,8 @@ class Evidence:
             np.maximum(stats.pulls - pulls, 0),
             stats.total_reward - reward + self.excess[0, places],
         )
+        if not own_level:  # late rewards are added in full, so the pulls that they belong to must be too
+            pulls = pulls + self.pending[places]
         if pulls.any() or (not own_level and reward.any()):
             (trials, successes), (worth, extra) = scale.as_trials(pulls, reward), self.recent[:, places]
             belief = belief.plus(trials * worth, successes + trials * extra, own_level=own_level)

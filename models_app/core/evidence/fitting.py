@@ -125,7 +125,9 @@ class Prepared:
         self.cells = self.every_attribute.having(records.personalized)
         self.moment = self.cells.moments()
         ripe, self.delays = arrived_shares(self.cells)
-        self._count(ripe if records.silence_counts else np.ones(len(ripe)))
+        ripe = ripe if records.silence_counts else np.ones(len(ripe))
+        self.pending = self._by_arm(arm, cells.pulls) - self._by_arm(self.arm, self.cells.pulls * ripe)
+        self._count(ripe)
 
     def _of_present_arms(self, cells: Cells) -> tuple[Cells, Indices]:
         """Without the decisions from before an arm's reset."""
@@ -215,6 +217,7 @@ class Prepared:
             scale=self.scale,
             continuous=self.records.continuous,
             counted=self.counted,
+            pending=self.pending,
             excess=self.excess,
             cap=float(self.cap),
             recent=recent,

@@ -91,8 +91,8 @@ class Standing:
 
     @property
     def typical_reward(self) -> float:
-        start = 0 if self.continuous else 0.5
-        return float((self.stats.total_reward.sum() + start) / (self.stats.pulls.sum() + 1))
+        start, stats = 0 if self.continuous else 0.5, self.learned.served if self.learned else self.stats
+        return float((stats.total_reward.sum() + start) / (stats.pulls.sum() + 1))
 
     def intervals(self, awaiting: Floats | None = None) -> tuple[Floats, Floats]:
         """Each arm's 95% interval, as (low, high). NaN where the variance of amounts is unknown."""
