@@ -3,24 +3,32 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := -m pip install --quiet --disable-pip-version-check
 
-.PHONY: help install demo test lint format bench pins
+.PHONY: help install demo test test-slow lint format bench pins
 
 help:
-	@echo "make install  put Kaireon in .venv"
-	@echo "make demo     run Kaireon with example models and simulated traffic"
-	@echo "make test     run the tests; they need no service"
-	@echo "make lint     check style, types, imports and migrations"
-	@echo "make format   format the code"
-	@echo "make bench    measure speed, memory and disk against their limits"
-	@echo "make pins     write requirements*.txt again from pyproject.toml"
+	@echo "make install    put Kaireon in .venv"
+	@echo "make demo       run Kaireon with example models and simulated traffic"
+	@echo "make test       run the quick tests; they need no service"
+	@echo "make test-slow  run the other tests, which start servers and a browser"
+	@echo "make lint       check style, types, imports and migrations"
+	@echo "make format     format the code"
+	@echo "make bench      measure speed, memory and disk against their limits"
+	@echo "make pins       write requirements*.txt again from pyproject.toml"
 
 install: .venv/.installed
 
 demo: .venv/.installed
 	@exec $(BIN)/kaireon demo $(ARGS)
 
+# Every test is in exactly one of these two targets.
+PYTEST := $(BIN)/python -m pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
+SLOW := processes or browser or slow
+
 test: .venv/.installed
-	$(BIN)/python -m pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder $(ARGS)
+	$(PYTEST) -m "not ($(SLOW))" $(ARGS)
+
+test-slow: .venv/.installed
+	$(PYTEST) -m "$(SLOW)" $(ARGS)
 
 lint: .venv/.installed-lint
 	$(BIN)/ruff check .
@@ -33,6 +41,7 @@ format: .venv/.installed-lint
 	$(BIN)/ruff check --fix-only .
 	$(BIN)/ruff format .
 
+# ARGS="--against COMMIT" also measures that commit, or a checkout's folder, and prints the ratios.
 bench: .venv/.installed .venv-bench/.installed
 	$(BIN)/python -m benchmarks.targets --peer-python .venv-bench/bin/python $(ARGS)
 

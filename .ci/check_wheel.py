@@ -75,7 +75,7 @@ def score(url: str, key: str) -> None:
     receipt = call("/api/v1/respond", {"recommendationId": decision["recommendationId"], "outcome": "click"})
     assert json.loads(receipt)["status"] == "recorded", receipt
     for _ in range(300):
-        if 'kaireon_sweep_age_seconds{sweep="silence"}' in call("/metrics"):
+        if 'kaireon_sweep_age_seconds{sweep="refresh"}' in call("/metrics"):
             print("It scores, records an outcome and sweeps.")
             return
         time.sleep(0.2)

@@ -18,14 +18,6 @@ def pytest_configure(config):
     config.add_cleanup(stack.close)
 
 
-@pytest.hookimpl(trylast=True)
-def pytest_collection_modifyitems(config, items):
-    """In a parallel run the slow files start first, so that no core is idle while the last one ends."""
-    if hasattr(config, "workerinput"):
-        slow = {item.path for item in items if any(map(item.get_closest_marker, ("processes", "browser")))}
-        items.sort(key=lambda item: item.path not in slow)
-
-
 def pytest_collection_finish():
     gc.freeze()
 

@@ -27,12 +27,12 @@ def free_port():
         return probe.getsockname()[1]
 
 
-def eventually(check, seconds=30):
+def eventually(check, seconds=30, every=0.1):
     """The first true value that `check` gives."""
     deadline = time.monotonic() + seconds
     while not (value := check()):
         assert time.monotonic() < deadline, f"still false after {seconds} s: {check}"
-        time.sleep(0.1)
+        time.sleep(every)
     return value
 
 
@@ -72,6 +72,16 @@ class Http(Calls):
         headers = {"Authorization": f"Bearer {self.key}", **headers} if self.key else headers
         self.last = reply = self.pool.request(method, self.url + path, body=data or None, headers=headers)
         return reply.status, reply.data
+
+    def metric(self, name):
+        """A sample of /metrics, by its name with any labels. None if it is not there."""
+        _, text = self.request("GET", "/metrics", b"", {})
+        found = re.search(rf"^{re.escape(name)} (.+)", text.decode(), re.MULTILINE)
+        return float(found[1]) if found else None
+
+    def wait_for_worker(self, seconds=60):
+        """Waits until a worker has taken up every change. Counts cannot show that, as they need no worker."""
+        eventually(lambda: self.metric("kaireon_sweep_lag_seconds") == 0, seconds)
 
 
 class Install:
