@@ -70,7 +70,7 @@ def rebuild_periods(lease: Lease, arms: ModelArms, deadline: float, *, before: U
     longer = stale.filter(level__gt=Level.DECISIONS).order_by("level", _LONGEST_WAITING)
     while not before and (parents := _first_batch(lease, longer)):
         _save(lease, roll_up(arms, seal, parents), [])
-    return not batch or not finest.exists()
+    return not finest.exists()
 
 
 def mark_stale(periods: list[Period]) -> None:
