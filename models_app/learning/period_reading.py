@@ -16,6 +16,7 @@ from models_app.db import sql
 from models_app.db.batches import in_batches
 from models_app.learning.standings import ModelArms
 from models_app.ledger.slots import Slot, arms_above
+from models_app.models import Level
 from models_app.models.counting import NOT_EXCLUDED_SQL
 from models_app.models.packed_sets import set_members
 
@@ -65,16 +66,27 @@ def read_period(arms: ModelArms, first: UUID, stop: UUID, limit: int) -> Reading
         ],
     )
     standing, control_changed_at = arms.standing, model.control_changed_at
+    last_reset = arms.reset_before(columns.time[-1])
     context = PeriodContext(
         config=model.settings,
         keys=standing.keys,
         contenders=standing.keys[standing.contenders],
-        typical_reward=standing.typical_reward,
-        last_reset=arms.reset_before(columns.time[-1]),
+        typical_reward=standing.typical_reward if last_reset == arms.last_reset else _mean_ever(arms),
+        last_reset=last_reset,
         control_changed_at=clock.to_micros(control_changed_at) if control_changed_at else 0,
         now=now,
     )
     return Reading(size, sum_period(columns, _read_sets(columns.set_id), outcomes, context), rest)
+
+
+def _mean_ever(arms: ModelArms) -> float:
+    """The typical reward for a period from before the last reset, which the arms' counts no longer reflect.
+
+    The lift's sums are centred on it, and come back into use if that reset is undone.
+    """
+    whole = arms.model.periods.filter(level=Level.EVERYTHING).values_list("pulls", "reward")
+    pulls, reward = whole.first() or (0, 0.0)
+    return (reward + (0 if arms.model.continuous else 0.5)) / (pulls + 1)
 
 
 def _read_outcomes(ids: Sequence[str], answered: Sequence[bool]) -> tuple[list[int], list[MetricOutcome]]:
