@@ -24,7 +24,7 @@ from models_app.api.serving import BulkScoreRoute, RespondRoute
 from models_app.api.site import Message, Receive, Send, Site
 from models_app.api.views.service import check_health
 from models_app.errors import Invalid, KaireonError
-from models_app.serving.group_commit import MAX_WAIT_SECONDS, Commits, CommitThread, Crowd, overloaded
+from models_app.serving.group_commit import MAX_WAIT_SECONDS, ActiveCallers, Commits, CommitThread, overloaded
 
 _READ = {b"authorization", b"x-api-key", b"origin", b"idempotency-key", b"content-length"}
 _JSON = [(b"content-type", b"application/json"), (b"x-content-type-options", b"nosniff")]
@@ -36,8 +36,8 @@ class FastPath:
         # SQLite writes each page that a commit changed, so a longer commit has fewer pages for each decision.
         bulk_calls = 4 if connection.vendor == "sqlite" else 1
         first = CommitThread(bulk_calls=bulk_calls)
-        second = CommitThread(first.crowd, bulk_calls=bulk_calls)
-        waiting = CommitThread(Crowd(first.crowd.haste), waits_for_locks=True)
+        second = CommitThread(first.callers, bulk_calls=bulk_calls)
+        waiting = CommitThread(ActiveCallers(first.callers.latency), waits_for_locks=True)
         # The routes that get the second thread. On SQLite both threads need the one write lock, so only bulk
         # scores gain: unless they need their model's lock, they choose their arms before they write.
         apart = BulkScoreRoute if connection.vendor == "sqlite" else RespondRoute
@@ -46,7 +46,7 @@ class FastPath:
             route.name: Commits(route.commit, second if isinstance(route, apart) else first, waiting)
             for route in ROUTES
         }
-        self._pages = PagePacer(first.crowd)
+        self._pages = PagePacer(first.callers)
         self._times = metrics.RequestTimes()
         self._checks = ThreadPoolExecutor(2, thread_name_prefix="checks")
 
@@ -57,7 +57,7 @@ class FastPath:
         elif path in ("/healthz", "/healthz/") and scope["method"] in ("GET", "HEAD"):
             await _send(send, *await self._health())
         elif scope["method"] == "GET" and not path.startswith(settings.STATIC_URL):
-            async with self._pages.turn():
+            async with self._pages.paced():
                 await self._pass_on(scope, receive, send)
         else:
             await self._pass_on(scope, receive, send)

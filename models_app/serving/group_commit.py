@@ -21,7 +21,7 @@ from models_app.db import OUTAGES
 from models_app.db.tuning import tune_for_commits
 from models_app.errors import Unavailable
 from models_app.schemas.types import MAX_BULK_ITEMS
-from models_app.serving.latency import Haste
+from models_app.serving.latency import LatencyMode
 
 #: A request is refused without being tried if a commit has run this long, or if its queue is this full.
 MAX_WAIT_SECONDS = 2.0
@@ -34,7 +34,7 @@ GATHER_SECONDS, LONGEST_GATHER = 0.0008, 0.007
 LOCK_SECONDS = 0.2
 #: A commit takes more than one bulk call only if they are like the last, and at its pace end within this.
 LONG_COMMIT_SECONDS = 0.4
-_CROWD, _PLENTY = 5, 32
+_BUSY, _PLENTY = 5, 32
 
 
 def overloaded() -> Unavailable:
@@ -50,30 +50,30 @@ class _Waiting(Struct):
     answer: "asyncio.Future[Any]"
 
 
-class Crowd:
+class ActiveCallers:
     """Counts the callers whose last call went to a commit. Under load, as many are about to call again."""
 
-    def __init__(self, haste: Haste | None = None) -> None:
-        self.seen_at = -math.inf  # when a commit last had a crowd's worth of work
-        self.haste = haste or Haste()
+    def __init__(self, latency: LatencyMode | None = None) -> None:
+        self.seen_at = -math.inf  # when a commit last had enough work to count as load
+        self.latency = latency or LatencyMode()
         self._away = 0
         self._all_back = asyncio.Event()
 
     def leave(self, calls: int, items: int) -> None:
         self._away += calls
         self._all_back.clear()
-        if items >= _CROWD:
+        if items >= _BUSY:
             self.seen_at = time.monotonic()
 
     def arrive(self, items: int) -> None:
-        self.haste.note_call(items)
+        self.latency.note_call(items)
         self._away = max(self._away - 1, 0)
         if not self._away:
             self._all_back.set()
 
     async def gather(self, waiting: int) -> None:
         """Waits for them, unless too few are about for that to be worth the delay."""
-        if self._away and (about := self._away + waiting) >= _CROWD:
+        if self._away and (about := self._away + waiting) >= _BUSY:
             try:
                 async with asyncio.timeout(min(about * GATHER_SECONDS, LONGEST_GATHER)):
                     while self._away:  # another queue may have gone first
@@ -86,14 +86,14 @@ class CommitThread:
     """One thread, and so one database connection. Queues that share it take turns."""
 
     def __init__(
-        self, crowd: Crowd | None = None, *, waits_for_locks: bool = False, bulk_calls: int = 1
+        self, callers: ActiveCallers | None = None, *, waits_for_locks: bool = False, bulk_calls: int = 1
     ) -> None:
         """While nobody is in a hurry, a commit may hold the items of that many full `bulk_calls`."""
         self.most_items = bulk_calls * MAX_BULK_ITEMS
-        self.crowd = crowd or Crowd()
+        self.callers = callers or ActiveCallers()
         self.short_wait = None if waits_for_locks else ShortWait(LOCK_SECONDS)
         self.executor = ThreadPoolExecutor(1, thread_name_prefix="commits", initializer=tune_for_commits)
-        self.turn = asyncio.Lock()
+        self.in_use = asyncio.Lock()
         self.busy_since = math.inf
         self.last_used = 0.0
 
@@ -121,7 +121,7 @@ class CommitQueue:
         waiting = _Waiting(work, len(work), kind, loop.create_future())
         self._queue.append(waiting)
         self._items += waiting.size
-        self._thread.crowd.arrive(waiting.size)
+        self._thread.callers.arrive(waiting.size)
         if self._draining is None or self._draining.done():
             self._draining = loop.create_task(self._drain())
         if self._watching is None:
@@ -130,18 +130,18 @@ class CommitQueue:
 
     async def _drain(self) -> None:
         while self._queue:
-            async with self._thread.turn:
+            async with self._thread.in_use:
                 if self._items < _PLENTY:
-                    await self._thread.crowd.gather(len(self._queue))
+                    await self._thread.callers.gather(len(self._queue))
                 if batch := self._take():
                     for waiting, result in zip(batch, await self._results(batch), strict=True):
                         _answer(waiting, result)
 
     async def _results(self, batch: list[_Waiting]) -> list[Any]:
         thread, items = self._thread, sum(waiting.size for waiting in batch)
-        thread.crowd.leave(len(batch), items)
+        thread.callers.leave(len(batch), items)
         thread.busy_since = time.monotonic()
-        with thread.crowd.haste.committing():
+        with thread.callers.latency.committing():
             works = [waiting.work for waiting in batch]
             results = await asyncio.get_running_loop().run_in_executor(thread.executor, self._run, works)
         self._items_a_second = items / max(time.monotonic() - thread.busy_since, 1e-6)
@@ -152,7 +152,7 @@ class CommitQueue:
     def _take(self) -> list[_Waiting]:
         batch: list[_Waiting] = []
         items, most = 0, float(MAX_BULK_ITEMS)
-        if self._last_kind is not None and not self._thread.crowd.haste.is_wanted:
+        if self._last_kind is not None and not self._thread.callers.latency.is_on:
             most = max(most, min(self._thread.most_items, LONG_COMMIT_SECONDS * self._items_a_second))
         while self._queue:
             if self._queue[0].kind != self._last_kind:

@@ -1,4 +1,4 @@
-"""Whether a web process has callers who want a quick answer, or only bulk calls."""
+"""Tunes Python's thread switching for latency while single calls arrive, and otherwise for throughput."""
 
 import math
 import sys
@@ -6,26 +6,28 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-#: A call with fewer items is in a hurry, and another like it is expected for this long.
-_BULK_ITEMS, HURRY_SECONDS = 100, 2.0
-#: How long one thread may keep the interpreter from the others. Score gives it up at each query, and must get
-#: it back soon from a busy page. But two bulk commits that keep swapping both reach the database late.
-SHORT_TURN, LONG_TURN = 0.0005, 0.03
+#: After a call with fewer items than this, latency matters for this many seconds.
+_BULK_ITEMS, LOW_LATENCY_SECONDS = 100, 2.0
+#: How long a thread may hold the GIL. A commit releases it at each query, and needs it back soon from a busy
+#: page. But two bulk commits that keep swapping it both reach the database late.
+SHORT_INTERVAL, LONG_INTERVAL = 0.0005, 0.03
 
 
-class Haste:
+class LatencyMode:
+    """Tracks whether this process has had small calls lately, and sets the switch interval to suit."""
+
     def __init__(self) -> None:
-        self._wanted_until = -math.inf
+        self._on_until = -math.inf
         self._commits = 0
 
     @property
-    def is_wanted(self) -> bool:
-        return time.monotonic() < self._wanted_until
+    def is_on(self) -> bool:
+        return time.monotonic() < self._on_until
 
     def note_call(self, items: int) -> None:
         if items < _BULK_ITEMS:
-            self._wanted_until = time.monotonic() + HURRY_SECONDS
-            sys.setswitchinterval(SHORT_TURN)
+            self._on_until = time.monotonic() + LOW_LATENCY_SECONDS
+            sys.setswitchinterval(SHORT_INTERVAL)
 
     @contextmanager
     def committing(self) -> Iterator[None]:
@@ -37,4 +39,4 @@ class Haste:
 
     def _count(self, commits: int) -> None:
         self._commits += commits
-        sys.setswitchinterval(LONG_TURN if self._commits and not self.is_wanted else SHORT_TURN)
+        sys.setswitchinterval(LONG_INTERVAL if self._commits and not self.is_on else SHORT_INTERVAL)

@@ -8,6 +8,7 @@ import pytest
 from django.db import OperationalError, transaction
 
 from models_app.models import Decision
+from tests.refreshing import run_worker
 
 MODELS, M = "algorithm-models", "algorithm-models/m"
 SCORE = f"{M}/score"
@@ -142,7 +143,7 @@ def test_the_smallest_and_largest_numbers_break_nothing(api, kind, rewards):
         assert sum(chances) == pytest.approx(1)
         api.respond(api.score(offerIds=["a"]), reward=reward)
     api.post("retractions", offerIds=["b"])
-    snapshot_changed_models()
+    run_worker()
     api.get("health"), api.get("timeseries"), api.get("decisions")
 
 

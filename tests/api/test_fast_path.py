@@ -141,7 +141,7 @@ def test_metrics_add_up_over_processes(install, live, model):
     assert grown["kaireon_request_seconds_count", "score", "200"] == 20
     assert after["kaireon_model_epsilon", model] == pytest.approx(0.1 / 1.02)
     assert ("kaireon_sweep_lag_seconds",) in after
-    eventually(lambda: ("kaireon_sweep_age_seconds", "silence") in metrics(install.viewer))
+    eventually(lambda: ("kaireon_sweep_age_seconds", "refresh") in metrics(install.viewer))
     assert Http(install.url).error("GET", "/metrics")["status"] == 401
 
 

@@ -21,14 +21,14 @@ def test_a_page_waits_only_if_it_follows_another_under_load(monkeypatch, batch, 
     for module in (pacing, group_commit):
         monkeypatch.setattr(module, "time", SimpleNamespace(monotonic=lambda: now[0]))
     monkeypatch.setattr(pacing, "asyncio", SimpleNamespace(sleep=sleep))
-    crowd = group_commit.Crowd()
-    pacer = pacing.PagePacer(crowd)
+    callers = group_commit.ActiveCallers()
+    pacer = pacing.PagePacer(callers)
 
     async def two_pages():
         for _ in range(2):
-            async with pacer.turn():
+            async with pacer.paced():
                 now[0] += page_takes
-                crowd.leave(calls=batch, items=batch)
+                callers.leave(calls=batch, items=batch)
             now[0] += pause
 
     on_a_loop(two_pages())

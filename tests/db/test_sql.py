@@ -6,6 +6,7 @@ from django.db import connection, connections
 
 from models_app.db import dialects, sql
 from models_app.models import Decision, RefusedOutcome
+from models_app.models.due import Due
 from models_app.serving.group_commit import CommitThread
 from tests.simulated import bandit
 
@@ -14,9 +15,9 @@ from tests.simulated import bandit
 def test_two_inserts_with_the_same_text_both_keep_their_rows():
     model, writes = bandit(), sql.Writes()
     for second in (1, 2):
-        writes.insert(StaleSecond, ("model_id", "second"), [(model.pk, second)])
+        writes.insert(Due, ("model_id", "at", "made_at", "second"), [(model.pk, 0, 0, second)])
     writes.run()
-    assert sorted(StaleSecond.objects.values_list("second", flat=True)) == [1, 2]
+    assert sorted(Due.objects.exclude(second=None).values_list("second", flat=True)) == [1, 2]
 
 
 @pytest.mark.django_db
@@ -34,14 +35,16 @@ def test_postgresql_reads_an_updates_list_once_even_if_it_scans_the_table():
     if connection.vendor != "postgresql":
         pytest.skip("It is about PostgreSQL's plans.")
     model = bandit()
-    sql.insert(StaleSecond, ("model_id", "second"), [(model.pk, second) for second in range(50)])
-    statement = "UPDATE models_app_stalesecond SET second = second + $bigint WHERE second AMONG $bigint"
+    sql.insert(
+        Due, ("model_id", "at", "made_at", "second"), [(model.pk, 0, 0, second) for second in range(50)]
+    )
+    statement = "UPDATE models_app_due SET second = second + $bigint WHERE second AMONG $bigint"
     with connection.cursor() as cursor:
         cursor.execute("SET LOCAL enable_indexscan = off")
         cursor.execute(f"EXPLAIN ANALYZE {dialects.postgresql_update_each(statement)}", ["[[100, [1, 2]]]"])
         (reading,) = (line for (line,) in cursor.fetchall() if "ProjectSet" in line)
     assert "loops=1)" in reading
-    assert StaleSecond.objects.filter(second__gt=100).count() == 2
+    assert Due.objects.filter(second__gt=100).count() == 2
 
 
 @pytest.mark.django_db

@@ -23,7 +23,7 @@ def test_verify_passes_on_an_untouched_ledger(capsys):
 @pytest.mark.parametrize(
     "tamper",
     [
-        lambda: Arm.objects.filter(offer_id="a").update(pulls=F("pulls") + 1),
+        lambda: Arm.objects.filter(offer_id="a").update(stored_pulls=F("stored_pulls") + 1),
         lambda: Arm.objects.filter(offer_id="a").update(total_reward=F("total_reward") - 0.001),
         lambda: Arm.objects.filter(offer_id="a").update(total_squares=F("total_squares") + 0.001),
         lambda: Decision.objects.filter(reward=0.1).update(reward=0.2),

@@ -8,8 +8,8 @@ from django.db import OperationalError
 from models_app.api.errors import explain
 from models_app.errors import Unavailable
 from models_app.serving import group_commit
-from models_app.serving.group_commit import CommitQueue, CommitThread, Crowd
-from models_app.serving.latency import SHORT_TURN
+from models_app.serving.group_commit import ActiveCallers, CommitQueue, CommitThread
+from models_app.serving.latency import SHORT_INTERVAL
 from tests.support import on_a_loop
 
 
@@ -109,11 +109,11 @@ def test_after_an_outage_every_queue_on_that_thread_checks_the_connection(monkey
 def test_a_crowd_that_calls_again_and_again_comes_to_share_each_commit(monkeypatch):
     for name in ("GATHER_SECONDS", "LONGEST_GATHER"):
         monkeypatch.setattr(group_commit, name, 10)
-    database, crowd = Database(), Crowd()
+    database, callers = Database(), ActiveCallers()
     database.free.set()
 
     async def run():
-        queues = [CommitQueue(database, CommitThread(crowd)) for _ in range(2)]
+        queues = [CommitQueue(database, CommitThread(callers)) for _ in range(2)]
 
         async def caller(first):
             for turn in range(first, 8):
@@ -153,13 +153,13 @@ def bulk_commits(*works):
         await asyncio.gather(*(queue.submit(work, work[0]) for work in works))
 
     on_a_loop(run())
-    assert sys.getswitchinterval() == pytest.approx(SHORT_TURN)
-    return [(items, turn > 2 * SHORT_TURN) for items, turn in commits[1:]]
+    assert sys.getswitchinterval() == pytest.approx(SHORT_INTERVAL)
+    return [(items, turn > 2 * SHORT_INTERVAL) for items, turn in commits[1:]]
 
 
 def test_bulk_calls_share_longer_commits_unless_a_caller_is_in_a_hurry(monkeypatch):
     monkeypatch.setattr(group_commit, "LONG_COMMIT_SECONDS", 3600)
-    monkeypatch.setattr(haste, "HURRY_SECONDS", 3600)
+    monkeypatch.setattr("models_app.serving.latency.LOW_LATENCY_SECONDS", 3600)
     assert bulk_commits(*["a" * 1000] * 4) == [(3000, True), (1000, True)]
     assert bulk_commits("a" * 1000, "a" * 1000, "a") == [(1000, False), (1000, False), (1, False)]
 

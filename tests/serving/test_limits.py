@@ -8,8 +8,10 @@ from django.db import connection
 from models_app.catalog.live import read_models
 from models_app.core import clock
 from models_app.models import Decision
+from models_app.models.bandits import WaitCount
 from models_app.schemas.traffic import ScoreRequest
 from models_app.serving.score import ScoreCall, score_many
+from tests.refreshing import run_worker
 
 BULK = "algorithm-models/m/score/bulk"
 
@@ -44,7 +46,7 @@ def test_a_dry_runs_unknown_offers_reach_no_other_call_in_its_commit(api):
     ],
 )
 def test_a_bulk_with_too_many_different_lists_is_refused_whole(api, monkeypatch, limit, model_type, said):
-    monkeypatch.setattr(f"models_app.serving.candidates.{limit}", 8)
+    monkeypatch.setattr(f"models_app.serving.work_limits.{limit}", 8)
     api.create("abcd", modelType=model_type)
     requests = [{"offerIds": list(offers)} for offers in ("abc", "cba", "abd", "bcd")]
 
@@ -98,7 +100,7 @@ def test_health_shows_the_chances_that_score_uses_beside_a_retired_arm(api, poli
     arms["old"]["status"] = "retired"
     api.create(arms, modelType=policy, rewardType=reward_type)
     if fitted:
-        fit_models()
+        run_worker()
 
     used = {arm["offerId"]: arm["probability"] for arm in api.score(dryRun=True)["explanations"]}
     shown = {arm["offerId"]: arm["probability"] for arm in api.get("health")["arms"]}
@@ -134,6 +136,7 @@ def test_one_customers_many_decisions_are_not_read_for_the_others(api):
     Decision.objects.bulk_create(
         Decision(**first | {"id": UUID(int=first["id"].int + n)}) for n in range(1, 3000)
     )
+    WaitCount.objects.update(decisions=3000)
     with connection.cursor() as cursor:
         cursor.execute("ANALYZE models_app_decision")
     before = rows_read()

@@ -80,7 +80,10 @@ def test_bad_content_is_refused_and_changes_nothing(api, change, field):
 @pytest.mark.parametrize("policy", ["epsilon_greedy", "thompson_bandit", "auto"])
 def test_an_arm_is_eligible_only_between_its_dates(api, policy):
     api.create(
-        {"a": {"startsAt": in_hours(1), "endsAt": in_hours(2)}, "b": {}}, modelType=policy, autoAddArms=True
+        {"a": {"startsAt": in_hours(1), "endsAt": in_hours(2)}, "b": {}},
+        modelType=policy,
+        autoAddArms=True,
+        rewardWaitSeconds=None,
     )
     for hours, offers in ((0, {"b"}), (1.5, {"a", "b"}), (2.5, {"b"})):
         with clock.shifted(hours * HOUR):

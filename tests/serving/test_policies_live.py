@@ -44,7 +44,7 @@ def test_thompson_serves_by_the_chance_of_being_best_above_the_floor(api):
 def test_the_logged_propensity_is_how_often_the_offer_is_served(api, kind, rewards):
     totals = {"a": (40, 12), "b": (25, 6), "c": (8, 1), "left out": (50, 45)}
     arms = {offer: {"pulls": pulls, "totalReward": won} for offer, (pulls, won) in totals.items()}
-    api.create(arms, modelType=kind, rewardType=rewards, minEpsilon=0.05)
+    api.create(arms, modelType=kind, rewardType=rewards, minEpsilon=0.05, rewardWaitSeconds=None)
     expected = chances(api, offerIds=list("abc"))
     assert sum(expected.values()) == pytest.approx(1)
     decisions = [d for _ in range(3) for d in api.score_many(1000, offerIds=list("abc"))]

@@ -42,12 +42,12 @@ def test_respond_reads_twice_and_writes_once(api, arms, size):
     api.create([str(n) for n in range(arms)])
     outcomes = [{"recommendationId": d["recommendationId"], "outcome": "click"} for d in api.score_many(size)]
     path, body = ("respond", outcomes[0]) if size == 1 else ("respond/bulk", {"outcomes": outcomes})
-    with statements_at_most(postgresql=3, sqlite=9):
+    with statements_at_most(postgresql=3, sqlite=10):
         api.ok("POST", path, body)
 
 
 def test_respond_by_customer_reads_four_times_and_writes_once(api):
     api.create()
     offer = api.score(customerId="c")["offerId"]
-    with statements_at_most(postgresql=5, sqlite=10):
+    with statements_at_most(postgresql=5, sqlite=11):
         api.respond(customerId="c", offerId=offer, modelKey="m", idempotencyKey="k")

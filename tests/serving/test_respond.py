@@ -4,7 +4,7 @@ import pytest
 
 from models_app.core import clock
 from models_app.models import Outcome
-from tests.support import wait_out_silence
+from tests.support import pass_time, wait_out_silence
 
 
 def refusal(api, decision, **body):
@@ -63,7 +63,8 @@ def test_100_scores_and_5_clicks_are_5_percent_and_a_sixth_click_adds_no_pull(ap
     decisions = api.score_many(100)
     for decision in decisions[:5]:
         api.respond(decision)
-    assert wait_out_silence(5) == 0
+    pass_time(5)
+    assert api.counts() == {"a": (5, 5)}
     wait_out_silence()
     assert api.score(dryRun=True)["score"] == 0.05
     api.respond(decisions[5])

@@ -68,7 +68,7 @@ def test_it_claims_an_anonymous_decision_made_by_then(api, send):
     first, second, _ = (scored(api, hours * HOUR, "a") for hours in (5, 4, 1))
     receipts = send(*(by_customer(n, 3 * HOUR + n, customerId=n, offerId="a") for n in range(3)))
     assert [receipt["recommendationId"] for receipt in receipts[:2]] == [second, first]
-    assert (receipts[2]["matchedBy"], api.counts()["a"]) == ("new", (3, 3))
+    assert (receipts[2]["matchedBy"], api.counts()["a"]) == ("new", (4, 3))
 
 
 def test_a_client_that_never_scores_can_report_its_past(api, send):

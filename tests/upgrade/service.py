@@ -58,7 +58,7 @@ class Service:
         threading.Thread(target=self.webhook.serve_forever, daemon=True).start()
         stack.callback(self.webhook.shutdown)
         url = f"http://127.0.0.1:{self.webhook.server_port}/"
-        stack.enter_context(override_settings(ALERT_WEBHOOK_URL=url))
+        stack.enter_context(override_settings(ALERT_WEBHOOK_URL=url, SNAPSHOT_SECONDS=10))
         stack.enter_context(patch.dict(os.environ, no_proxy="127.0.0.1"))
         # Jobs, heartbeats and repairs are dated by Django's clock, which must agree with the ledger's.
         stack.enter_context(patch("django.utils.timezone.datetime", LedgerTime))

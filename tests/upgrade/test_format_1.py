@@ -35,6 +35,11 @@ def note_or_die(recorder, app, name, note=Recorder.record_applied):
 Recorder.record_applied = note_or_die
 main()
 """
+WERE_WAITING = ("silent", "sticky")
+FROM_PULLS = (
+    "pulls", "totalPulls", "counted", "awaiting", "mean", "interval", "confidence", "probability", "leader",
+    "effectiveEpsilon", "verdictNote",
+)  # fmt: skip
 # Jobs are deleted after a day, so these were queued just before the upgrade, whenever that is.
 RENEW_JOBS = "UPDATE models_app_job SET created_at = CURRENT_TIMESTAMP"
 
@@ -91,6 +96,15 @@ def about_the_data(reply):
     return reply | {"findings": [found for found in reply["findings"] if found["code"] != "worker_stopped"]}
 
 
+def without_counts(reply):
+    """Leaves out the fields that follow from the number of pulls."""
+    if isinstance(reply, list):
+        return list(map(without_counts, reply))
+    if isinstance(reply, dict):
+        return {name: without_counts(each) for name, each in reply.items() if name not in FROM_PULLS}
+    return reply
+
+
 def log_in(url, username):
     """Gives a function that reads a page as that user."""
     opener = build_opener(HTTPCookieProcessor())
@@ -111,8 +125,27 @@ def test_the_operator_is_told_of_the_upgrade(server):
 
 
 def test_every_figure_is_as_it_was(figures):
+    """The models `silent` and `sticky` had decisions that were waiting, and are pulls by now."""
     for path, old in OLD["figures"].items():
-        assert_kept(about_the_data(old), about_the_data(figures[path]), path)
+        new = figures[path]
+        if path == "algorithm-models":
+            old, new = (
+                {"data": [m for m in each["data"] if m["key"] not in WERE_WAITING]} for each in (old, new)
+            )
+        elif path.split("/")[1] in WERE_WAITING:
+            old = without_counts(old)
+        assert_kept(about_the_data(old), about_the_data(new), path)
+
+
+def test_the_decisions_that_were_waiting_are_pulls_without_a_worker(figures):
+    health = figures["algorithm-models/silent/health"]
+    assert {arm["offerId"]: (arm["pulls"], arm["awaiting"]) for arm in health["arms"]} == {
+        "a": (3, 0),
+        "b": (0, 0),
+    }
+    assert [each["counted"] for each in figures["algorithm-models/silent/decisions?limit=100"]["data"]] == [
+        True
+    ] * 3
 
 
 def test_the_feed_has_the_old_ledger_once_and_oldest_first(api):
@@ -143,7 +176,6 @@ def test_a_copy_from_the_feed_has_the_counts_that_were_imported_or_restored(api)
         keys = [
             key for (key,) in copy.execute(f"SELECT model_key FROM models WHERE model_id IN ({repaired})")
         ]
-        copy.execute("UPDATE decisions SET due_at = NULL")  # no worker has counted their silence
         sums = {(key, offer): counts for key, offer, *counts in copy.execute("SELECT * FROM counts")}
     assert keys
     for key in keys:
@@ -191,10 +223,6 @@ def test_an_outcome_for_an_old_decision_reaches_the_arm_and_the_old_periods(api,
     assert api.respond(old)["status"] == "recorded"
     assert api.counts("thompson")[old["offerId"]] == (pulls, reward + 1)
     eventually(lambda: rewards_over_time(api, "thompson") == charted + 1)
-
-
-def test_the_worker_counts_the_decisions_that_were_waiting(api, worker):
-    eventually(lambda: api.counts("silent") == {"a": (3, 0), "b": (0, 0)})
 
 
 def test_the_worker_runs_the_queued_jobs(api, worker):

@@ -94,13 +94,23 @@ def pulls(run, stage, model):
 
 def results(answers):
     """What the ledger and the periods add up to."""
-    health = answers["health"]
+    health, periods = answers["health"], answers["timeseries"]["data"]
     counts = ("status", "pulls", "totalReward", "mean", "awaiting")
-    return only(health, "totalPulls", "verdict", "lift", "control") | {
+    return only(health, "totalPulls", "verdict", "control") | {
+        "decisions in the lift": health["lift"] and health["lift"]["decisions"],
         "outcomes": only(health["outcomes"], "recorded", "duplicate", "ignored"),
         "arms": {arm["offerId"]: only(arm, *counts) for arm in health["arms"]},
-        "timeseries": answers["timeseries"]["data"],
+        "timeseries": by_hour(periods) if answers["model"]["config"]["retentionSeconds"] else periods,
     }
+
+
+def by_hour(periods):
+    """The upgrade splits the period that was half pruned, and retention may split others."""
+    sums = Counter()
+    for period in periods:
+        for offer, counts in period["arms"].items():
+            sums.update({f"{period['start'][:13]} {offer} {name}": count for name, count in counts.items()})
+    return sorted(map(list, sums.items()))
 
 
 def fitted(answers):
@@ -112,6 +122,17 @@ def fitted(answers):
         for value in segments["values"]:
             figures |= {f"{value['value']} {offer}": each for offer, each in value["estimates"].items()}
     return {name: figure for name, figure in figures.items() if figure is not None}
+
+
+def assert_same_lifts(new, stage, models):
+    """A period's share of the lift is centred on the mean reward at the time when the period is built."""
+    for model in models:
+        old, now = (run["stages"][stage]["models"][model]["health"]["lift"] for run in (OLD, new))
+        if old:
+            leeway = (old["interval"][1] - old["interval"][0]) / 10
+            assert [now["value"], *now["interval"]] == pytest.approx(
+                [old["value"], *old["interval"]], abs=leeway
+            ), model
 
 
 def assert_same_fits(new, stage, models):
@@ -143,17 +164,17 @@ def test_models_open_with_their_settings_arms_and_rewards(new):
     assert_same(new, "opened", AT_REST, part)
 
 
-def test_before_the_worker_runs_the_pulls_hold_all_overdue_decisions_or_none(new):
+def test_before_the_worker_runs_the_pulls_hold_every_overdue_decision(new):
+    assert pulls(OLD, "opened", "overdue") != pulls(OLD, "caught up", "overdue")
     for model in AT_REST:
-        assert pulls(new, "opened", model) in (pulls(OLD, "caught up", model), pulls(OLD, "opened", model))
+        assert pulls(new, "opened", model) == pulls(OLD, "caught up", model), model
 
 
 def test_decisions_open_with_their_outcomes(new):
     assert_same(new, "opened", AT_REST, lambda of: [without(each, "counted") for each in of["decisions"]])
     for model in AT_REST:
         counted = [each["counted"] for each in new["stages"]["opened"]["models"][model]["decisions"]]
-        at_the_dump = [each["counted"] for each in OLD["stages"]["opened"]["models"][model]["decisions"]]
-        assert counted in (OLD["replies"]["counted"][model], at_the_dump), model
+        assert counted == OLD["replies"]["counted"][model], model
     assert new["replies"]["counted"] == OLD["replies"]["counted"]
 
 
@@ -164,6 +185,7 @@ def test_snapshots_and_repairs_open_as_they_were(new):
 
 def test_an_idle_model_has_its_charts_and_fit_before_the_worker_runs(new):
     assert_same(new, "opened", IDLE, results)
+    assert_same_lifts(new, "opened", IDLE)
     assert_same_fits(new, "opened", IDLE)
 
 
@@ -182,6 +204,7 @@ def test_after_the_worker_each_arm_has_the_counts_that_the_release_reached(new, 
 @pytest.mark.parametrize("stage", AFTER_THE_WORKER)
 def test_after_the_worker_the_charts_verdict_lift_and_control_are_the_releases(new, stage):
     assert_same(new, stage, models_at(stage), results)
+    assert_same_lifts(new, stage, models_at(stage))
 
 
 @pytest.mark.parametrize("stage", AFTER_THE_WORKER)
