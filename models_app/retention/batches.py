@@ -13,7 +13,7 @@ from models_app.core.slots import MAX_SLOTS
 from models_app.learning.period_queries import first_id_at, next_boundary
 from models_app.models import AlgorithmModel, Decision, Level, Pruning
 
-#: As many as a bulk call, which holds the model's lock for about as long.
+#: About how many rows one transaction prunes. It then holds the model's lock as long as a bulk call does.
 BATCH = 1000
 
 
@@ -29,7 +29,7 @@ def stored_ids(model: AlgorithmModel) -> "QuerySet[Decision, UUID]":
 
 
 def oldest_ready_at(model: AlgorithmModel, retention: int) -> int | None:
-    """The cutoff from which the oldest decision can be pruned. None if there is no decision."""
+    """How far the cutoff (now minus the retention) must get to prune the oldest decision, if there is one."""
     ids = stored_ids(model)
     if (oldest := ids.first()) is None:
         return None
@@ -37,21 +37,21 @@ def oldest_ready_at(model: AlgorithmModel, retention: int) -> int | None:
 
 
 def next_edge(model: AlgorithmModel, retention: int, cutoff: int) -> int | None:
-    """The time before which the next batch's decisions were made. None if none is ready."""
+    """The next batch is all decisions made before the time that this returns. None if no batch is ready."""
     ready_at = oldest_ready_at(model, retention)
     if ready_at is None or ready_at > cutoff:
         return None
     ids = stored_ids(model)
     old = list(ids.filter(id__lt=first_id_at(cutoff))[:BATCH])
     edge = _period_end(model, ids, old[-1])
-    if edge > cutoff:  # the last period is not over yet: leave it, or split it if it is the only one
+    if edge > cutoff:  # the last period has younger decisions too: leave it, or split it if it is alone
         starts = model.periods.filter(level=Level.DECISIONS, first_id__gt=old[0], first_id__lte=old[-1])
         edge = starts.order_by("-first_id").values_list("start", flat=True).first() or cutoff
     return _past_lists(model, max(edge, clock.instant_of(old[0].hex) + 1))
 
 
 def _period_end(model: AlgorithmModel, ids: "QuerySet[Decision, UUID]", id_: UUID) -> int:
-    """Just after the last decision of the period that holds this one."""
+    """The microsecond after the last decision in the period that holds the decision `id_`."""
     return clock.instant_of((ids.filter(id__lt=next_boundary(model, id_)).last() or id_).hex) + 1
 
 

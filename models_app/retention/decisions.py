@@ -5,12 +5,13 @@ is either stored or gone, and respond, the repairs and `verify` have no state in
 """
 
 import math
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
+from uuid import UUID
 
 from django.db import transaction
-from django.db.models import Count, F
+from django.db.models import Count, F, QuerySet
 
 from models_app.catalog.due import note_change
 from models_app.catalog.live import LiveModels
@@ -23,11 +24,12 @@ from models_app.learning.lease import Lease
 from models_app.learning.period_queries import first_id_at, next_boundary
 from models_app.learning.periods import mark_stale, mark_stale_periods, period_from, rebuild_periods
 from models_app.learning.sealing import Seal
-from models_app.learning.standings import ModelArms, read_standing
+from models_app.learning.standings import read_standing
 from models_app.ledger import fingerprints, queries
 from models_app.ledger.fingerprints import Fingerprint
 from models_app.ledger.outcome_records import about_decision
 from models_app.ledger.pruned_totals import Sums, add_to_pruned
+from models_app.ledger.wait_counts import LOCKED_SHARD, add_to_wait_counts
 from models_app.ledger.writer import LedgerWriter
 from models_app.models import (
     AlgorithmModel,
@@ -35,6 +37,7 @@ from models_app.models import (
     Level,
     ListedOutcome,
     Outcome,
+    Period,
     Pruning,
     RetractedDecision,
     Retraction,
@@ -59,10 +62,13 @@ class _Outcome(NamedTuple):
     is_listed: bool
 
 
-def prune_decisions(lease: Lease, arms: ModelArms, edge: int, cutoff: int) -> bool:
-    """Prunes the decisions made before `edge`. Returns False if that has to wait."""
-    model = arms.model
-    _close_periods(lease, arms, edge)
+def prune_decisions(lease: Lease, model: AlgorithmModel, edge: int, cutoff: int) -> bool:
+    """Prunes the decisions made before `edge`. Returns False if that has to wait.
+
+    Their outcomes go too, except those received since `cutoff`, which stay as orphans.
+    """
+    _end_waits(lease, model, edge)
+    _close_periods(lease, model, edge)
     with lease.write():
         # A long repair goes through the ledger in batches, and must find it whole.
         if (
@@ -79,39 +85,47 @@ def prune_decisions(lease: Lease, arms: ModelArms, edge: int, cutoff: int) -> bo
     return True
 
 
-def _close_periods(lease: Lease, arms: ModelArms, edge: int) -> None:
-    """Makes `edge` the end of a period, and brings the periods before it to their final state."""
-    model, stop = arms.model, first_id_at(edge)
-    before = model.periods.filter(
-        level=Level.DECISIONS, first_id__gte=Seal.of(model).below, first_id__lt=stop
-    )
-    last = before.order_by("-first_id").values_list("first_id", flat=True).first()
-    if last and model.decisions.filter(id__gte=stop, id__lt=next_boundary(model, last)).exists():
-        with lease.write():
-            mark_stale([period_from(model, last), period_from(model, stop)])
-    # No outcome can count any more, so a wait that outlasts the retention ends now.
-    waiting = stored_ids(model).filter(id__lt=stop, due_at__gt=clock.now())
+def _end_waits(lease: Lease, model: AlgorithmModel, edge: int) -> None:
+    """Settles the decisions whose wait is longer than the retention, since no outcome can reach them now."""
+    waiting = stored_ids(model).filter(id__lt=first_id_at(edge), due_at__gt=clock.now())
     if waiting.exists():
         with lease.write():
-            writer = LedgerWriter(lock_models(ids=[model.pk]))
-            for decision in queries.read_decisions([id_.hex for id_ in waiting]):
-                writer.open(decision)
-                decision.settle()
-            writer.save()
-    if _is_dirty(model, edge):
-        mark_stale_periods(lease, math.inf)
-        note_change(model.pk)  # the marks that this took were meant for a whole refresh
-        rebuild_periods(lease, read_standing(model.pk), math.inf, before=stop)
+            if may_prune(locked := lock_models(ids=[model.pk]), model):
+                writer = LedgerWriter(locked)
+                for decision in queries.read_decisions([id_.hex for id_ in waiting]):
+                    writer.open(decision)
+                    decision.settle()
+                writer.save()
+
+
+def _close_periods(lease: Lease, model: AlgorithmModel, edge: int) -> None:
+    """Makes `edge` the end of a period, and brings the periods before it to their final state."""
+    stop = first_id_at(edge)
+    starts = _periods_to_seal(model, edge).order_by("-first_id").values_list("first_id", flat=True)
+    last = starts.first()
+    must_split = last and model.decisions.filter(id__gte=stop, id__lt=next_boundary(model, last)).exists()
+    if not (must_split or _is_dirty(model, edge)):
+        return
+    mark_stale_periods(lease, math.inf)
+    note_change(model.pk)  # the line above used up the dirty marks, which also ask for the next refresh
+    # Any rebuild needs a period that starts at the edge. Without one, the last period would take in decisions
+    # that are scored meanwhile, and they would be summed a second time after it is sealed.
+    if last := starts.first():
+        with lease.write():
+            mark_stale([period_from(model, last), period_from(model, stop)])
+        rebuild_periods(lease, read_standing(model.pk), math.inf, before=UUID(int=stop.int + 1))
+
+
+def _periods_to_seal(model: AlgorithmModel, edge: int) -> QuerySet[Period]:
+    unsealed = model.periods.filter(level=Level.DECISIONS, first_id__gte=Seal.of(model).below)
+    return unsealed.filter(first_id__lt=first_id_at(edge))
 
 
 def _is_dirty(model: AlgorithmModel, edge: int) -> bool:
-    """Whether the periods before this time lack some change to their decisions."""
-    periods = model.periods.filter(level=Level.DECISIONS, first_id__lt=first_id_at(edge))
-    return (
-        Due.objects.filter(model=model, at=Due.AT_ONCE, second__lte=(edge - 1) // clock.SECOND).exists()
-        or periods.filter(stale_since__isnull=False).exists()
-        or periods.filter(due_at__isnull=False).exists()
-    )
+    """Whether a period before `edge` lacks a change to its decisions, or counts one as still waiting."""
+    marks = Due.objects.filter(model=model, at=Due.AT_ONCE, second__lte=(edge - 1) // clock.SECOND)
+    outdated = _periods_to_seal(model, edge).exclude(stale_since=None, due_at=None)
+    return marks.exists() or outdated.exists()
 
 
 def prune_orphans(model: AlgorithmModel, cutoff: int) -> bool:
@@ -129,13 +143,14 @@ def prune_orphans(model: AlgorithmModel, cutoff: int) -> bool:
 
 
 def may_prune(locked: LiveModels, model: AlgorithmModel) -> bool:
-    """Not if the model has gone, or its retention has changed since the cutoff was worked out."""
+    """False if the model was deleted, or its retention changed, after `model` was read for the cutoff."""
     return model.pk in locked and locked[model.pk].config.retention == model.settings.retention
 
 
 def _prune(model: AlgorithmModel, ids: list[str], cutoff: int) -> None:
     decisions, outcomes = queries.read_decisions(ids), _outcomes(model, ids)
     add_to_pruned(_totals(decisions))
+    _stop_awaiting(decisions)
     fingerprints.remember(model.pk, _fingerprints(model, decisions, outcomes))
     _drop_references(model, ids, outcomes)
     young = clock.lowest_id(cutoff)
@@ -148,13 +163,25 @@ def _prune(model: AlgorithmModel, ids: list[str], cutoff: int) -> None:
     )
 
 
+def _stop_awaiting(decisions: list[DecisionState]) -> None:
+    """Takes unanswered decisions that have no due time out of the wait counts, which never fold those."""
+    buckets = Counter(
+        (each.model_id, each.arm_id, each.epoch, each.wait_bucket)
+        for each in decisions
+        if each.wait_bucket and each.due_at is None
+    )
+    writes = sql.Writes()
+    add_to_wait_counts(writes, {bucket: -count for bucket, count in buckets.items()}, LOCKED_SHARD)
+    writes.run()
+
+
 def _orphan(outcomes: list[_Outcome], decisions: list[DecisionState]) -> None:
-    """Keeps outcomes that a reader of the feed may not have reached, each with a copy of its decision."""
+    """Copies their decisions' facts into outcomes that stay, since the feed may still have to show them."""
     by_id, rows = {decision.id: decision for decision in decisions}, []
     for outcome in outcomes:
         about = about_decision(by_id[outcome.decision_id])
         about["state"]["reset"] = about["state"]["epoch"] = None  # a later reset or undo cannot update these
-        # Its own id takes the place of its idempotency key, which the fingerprints answer for from now on.
+        # The unique `key` is replaced, so that it blocks no new outcome. Fingerprints now catch a resend.
         rows.append(Outcome(id=outcome.id, key=outcome.id, pruned_decision=about))
     Outcome.objects.bulk_update(rows, ["key", "pruned_decision"], batch_size=100)
 
@@ -173,18 +200,21 @@ def _note_pruned(model: AlgorithmModel, newest_id: str, **counts: object) -> Non
 
 
 def _totals(decisions: list[DecisionState]) -> dict[tuple[int, int], Sums]:
-    """The pulls by arm and epoch. Earlier epochs are included, since their reset can be undone."""
+    """Sums the pulls by arm and epoch. Earlier epochs are included, since their reset can be undone."""
     rewards = defaultdict(list)
     for decision in decisions:
         if (decision.settled or decision.due_at) and exclusion(decision, decision.epoch) is None:
             rewards[decision.arm_id, decision.epoch].append(decision.reward)
-    return {place: Sums.of(each) for place, each in rewards.items()}
+    return {key: Sums.of(each) for key, each in rewards.items()}
 
 
 def _fingerprints(
     model: AlgorithmModel, decisions: list[DecisionState], outcomes: list[_Outcome]
 ) -> Iterator[Fingerprint]:
-    """An outcome that named its decision needs none: sent again, it finds that decision gone."""
+    """Hashes of the customers and idempotency keys being deleted, by which respond refuses a late resend.
+
+    An outcome that was sent with a recommendation id needs none, since that id is then unknown.
+    """
     subjects = {}
     for decision in decisions:
         if decision.customer_id is not None and decision.joinable:
@@ -198,7 +228,10 @@ def _fingerprints(
 
 
 def _drop_references(model: AlgorithmModel, ids: list[str], outcomes: list[_Outcome]) -> None:
-    """Retry keys go. Retractions and uploaded lists note how much their undo can no longer reach."""
+    """Deletes the rows that point at these decisions: scores' idempotency keys, and the records for undoing.
+
+    Each retraction and uploaded list counts the records that it loses, so that its undo can report them.
+    """
     span = {"decision_id__gte": ids[0], "decision_id__lte": ids[-1]}
     model.score_keys.filter(**span).delete()
     standing = model.retractions.filter(state=Retraction.State.APPLIED, pruned__lt=F("decisions"))

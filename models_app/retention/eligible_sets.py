@@ -1,7 +1,8 @@
 """Deletes the eligible sets that no decision names any more.
 
-Decisions have no index on their set, and score must not write to a set that exists. So pruning reads each new
-stretch of the ledger once, and notes in each set that it finds there when it was last used.
+Decisions have no index on their set, and it would slow score to update a set at each use. So pruning reads
+each decision once, and stores the time of use in its set's `used_at`. A set is deleted when that time is
+before the oldest stored decision.
 """
 
 from django.db import connection, transaction
@@ -16,18 +17,18 @@ from models_app.models import AlgorithmModel, EligibleSet, Pruning
 
 #: A model with no more sets than this keeps them, which saves reading its ledger.
 FEW = 10
-_STRETCH = 10 * SIZE
+_DECISIONS_A_READ = 10 * SIZE
 
 
 def prune_sets(model: AlgorithmModel) -> bool:
-    """Does one batch. Returns whether more may be left."""
+    """Reads one batch of decisions, or deletes one batch of sets. Returns whether more may be left."""
     unused = model.eligible_sets.filter(Q(used_at=None) | Q(used_at__lt=Seal.of(model).time))
     if not (unused.exists() and model.eligible_sets.all()[FEW:].exists()):
         return False
     pruning = Pruning.objects.filter(model=model)
     started = min(pruning.values_list("sets_read_through", flat=True).first() or 0, clock.now())
     times = model.decisions.filter(id__gte=first_id_at(started)).order_by("id").values_list("decided_at")
-    ends = [clock.to_micros(at) + 1 for (at,) in times[_STRETCH : _STRETCH + 1]]
+    ends = [clock.to_micros(at) + 1 for (at,) in times[_DECISIONS_A_READ : _DECISIONS_A_READ + 1]]
     through = ends[0] if ends else max(started, clock.now() - clock.IN_FLIGHT)
     with transaction.atomic():
         lock_models(ids=[model.pk])
@@ -46,7 +47,7 @@ def _note_use(model: AlgorithmModel, start: int, stop: int | None) -> None:
 
 
 def _delete_unused(model: AlgorithmModel, read_through: int) -> bool:
-    # What is still unmarked belongs to decisions that were pruned before they were read.
+    # A set that still has no `used_at` was named only by decisions that were pruned before we read them.
     unmarked = list(model.eligible_sets.filter(used_at=None).values_list("id", flat=True)[:SIZE])
     EligibleSet.objects.filter(id__in=unmarked, used_at=None).update(
         used_at=Seal.of(model).pruning.cursor - 1
@@ -63,7 +64,10 @@ def _delete_unused(model: AlgorithmModel, read_through: int) -> bool:
 
 
 def _hold_off_scores() -> None:
-    """A plain score that finds its set stored takes no row lock, so only the table's lock waits for it."""
+    """Waits for scores in flight, which may name a set that is about to be deleted.
+
+    A score that finds its set already stored locks no row, so this has to lock the whole table.
+    """
     if connection.vendor == "postgresql":
         with connection.cursor() as cursor:
             cursor.execute("SET LOCAL lock_timeout = '200ms'")

@@ -1,4 +1,8 @@
-"""Prunes a model's feed entries. They go before the rows that they name, so a reader misses none unawares."""
+"""Prunes a model's feed entries.
+
+An entry is deleted before the decisions or outcomes that it lists. So `Pruning.feed_through` alone tells
+whether a reader of the feed has missed something.
+"""
 
 from itertools import takewhile
 
@@ -23,10 +27,10 @@ def _pruned_through(model: AlgorithmModel) -> int:
 
 
 def prune_feed(model: AlgorithmModel, cutoff: int) -> tuple[bool, int]:
-    """Deletes one batch. Gives whether more may be left, and the time before which rows may now go."""
+    """Deletes one batch. Returns whether more may be left, and the time before which rows have no entry."""
     # An entry from this far ahead was written by a wrong clock, and must not hold up those after it.
     far_ahead = 2 * clock.now() - cutoff + 60 * clock.SECOND
-    # An entry that was committed behind `feed_through` would never be found, and nor would its rows.
+    # Stop before any id that may still be committed: an entry below `feed_through` is never looked at again.
     final = final_through(_pruned_through(model), newest_entry())
     stored = stored_entries(model).values_list("id", "kind", "at")[: 2 * SIZE]
     entries = [(id_, kind, clock.to_micros(at)) for id_, kind, at in stored]
@@ -34,7 +38,7 @@ def prune_feed(model: AlgorithmModel, cutoff: int) -> tuple[bool, int]:
         takewhile(lambda entry: entry[0] <= final and not cutoff <= entry[2] < far_ahead, entries[:SIZE])
     )
     if old:
-        # A row can reach the disk after younger ones were pruned. Then the search goes back for it.
+        # A decision can be committed after younger ones were pruned, so the cursor may have to move back.
         made = min((at for _, kind, at in old if kind == FeedEntry.Kind.DECISION), default=cutoff)
         with transaction.atomic():
             if not may_prune(lock_models(ids=[model.pk]), model):
@@ -48,7 +52,7 @@ def prune_feed(model: AlgorithmModel, cutoff: int) -> tuple[bool, int]:
 
 
 def prune_repair_events(model: AlgorithmModel) -> None:
-    """Those whose entries have gone."""
+    """Deletes the repair events whose feed entries have been pruned."""
     through = Pruning.objects.filter(model=model).values("feed_through")
     events = RepairEvent.objects.filter(model=model, entry_id__lte=through)
     if events.exists():

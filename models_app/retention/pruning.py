@@ -7,7 +7,6 @@ from models_app.catalog.due import earliest
 from models_app.core import clock
 from models_app.db.batches import SIZE
 from models_app.learning.lease import Lease
-from models_app.learning.standings import ModelArms, read_standing
 from models_app.models import AlgorithmModel, Pruning, RefusedOutcome
 from models_app.retention.batches import next_edge, oldest_ready_at
 from models_app.retention.decisions import prune_decisions, prune_orphans
@@ -15,7 +14,7 @@ from models_app.retention.eligible_sets import prune_sets
 from models_app.retention.feed import prune_feed, prune_repair_events, stored_entries
 from models_app.retention.thinning import thin_periods
 
-#: Rows wait up to a twentieth of their retention longer, and at most this, so that they go in batches.
+#: Pruning starts late by a twentieth of the retention, and at most by this, so that rows go in batches.
 _LONGEST_GRACE = 20 * clock.SECOND
 
 
@@ -27,11 +26,12 @@ def prune(lease: Lease, model: AlgorithmModel, deadline: float) -> int | None:
     due, started = _due_at(model, retention), clock.now()
     if due is None or due > started:
         return due
-    cutoff, arms = started - retention, read_standing(model.pk)
-    if arms.model.settings.retention != retention:
+    cutoff = started - retention
+    current = AlgorithmModel.objects.filter(pk=model.pk).first()
+    if current is None or current.settings.retention != retention:
         return started
     Pruning.objects.get_or_create(model=model)
-    more = _repeat(lambda: _prune_rows(lease, arms, retention, cutoff), deadline)
+    more = _repeat(lambda: _prune_rows(lease, model, retention, cutoff), deadline)
     more |= _repeat(lambda: _prune_refusals(model, cutoff), deadline)
     prune_repair_events(model)
     more |= _repeat(lambda: prune_sets(model) | thin_periods(lease), deadline)
@@ -42,17 +42,17 @@ def prune(lease: Lease, model: AlgorithmModel, deadline: float) -> int | None:
 
 
 def _repeat(batch: Callable[[], bool], deadline: float) -> bool:
-    """Returns whether more may be left."""
+    """Calls `batch` until it returns False or the deadline passes. Returns whether more may be left."""
     while (more := batch()) and time.monotonic() < deadline:
         pass
     return more
 
 
-def _prune_rows(lease: Lease, arms: ModelArms, retention: int, cutoff: int) -> bool:
-    more_entries, rows_cutoff = prune_feed(arms.model, cutoff)
-    edge = next_edge(arms.model, retention, rows_cutoff)
-    has_pruned = edge is not None and prune_decisions(lease, arms, edge, rows_cutoff)
-    return prune_orphans(arms.model, rows_cutoff) or has_pruned or more_entries
+def _prune_rows(lease: Lease, model: AlgorithmModel, retention: int, cutoff: int) -> bool:
+    more_entries, rows_cutoff = prune_feed(model, cutoff)
+    edge = next_edge(model, retention, rows_cutoff)
+    has_pruned = edge is not None and prune_decisions(lease, model, edge, rows_cutoff)
+    return prune_orphans(model, rows_cutoff) or has_pruned or more_entries
 
 
 def _prune_refusals(model: AlgorithmModel, cutoff: int) -> bool:
@@ -65,7 +65,7 @@ def _prune_refusals(model: AlgorithmModel, cutoff: int) -> bool:
 
 
 def _due_at(model: AlgorithmModel, retention: int) -> int | None:
-    """When the oldest row should go."""
+    """When pruning next has something to delete. None if the model stores no row that expires."""
     firsts = [
         stored_entries(model).values_list("at"),
         model.outcomes.orphans().order_by("id").values_list("received_at"),

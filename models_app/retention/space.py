@@ -1,11 +1,11 @@
-"""Makes the space of pruned rows ready for new ones. SQLite does that by itself."""
+"""Vacuums PostgreSQL's tables, so that new rows reuse the space of pruned ones. SQLite needs no help."""
 
 from django.db import connection
 
 from models_app.models import Pruning
 
 # Autovacuum wakes once a minute, which is too seldom where a table holds only a few minutes of traffic.
-# It is left the large tables, for which it is often enough, and which would take long.
+# Large tables are left to autovacuum: it comes often enough for them, and they would take long here.
 _DUE = """SELECT relname FROM pg_stat_user_tables
     WHERE schemaname = current_schema() AND relname LIKE 'models\\_app\\_%'
     AND n_dead_tup > 50 + 0.05 * n_live_tup AND pg_total_relation_size(relid) < 256 * 2^20"""

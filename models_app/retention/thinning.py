@@ -1,4 +1,4 @@
-"""Deletes the shortest of the sealed periods, once longer ones hold all that is still read of them."""
+"""Deletes old sealed periods that are shorter than an hour, once the longer periods hold their sums."""
 
 from models_app.db.batches import SIZE
 from models_app.health.timeseries import MOST_PERIODS
@@ -8,7 +8,7 @@ from models_app.learning.sealing import Seal
 from models_app.models import AlgorithmModel, Level, Pruning
 from models_app.models.pruning import THINNED
 
-#: Of each level, the newest stay: more than a chart or a fit reads.
+#: Each level keeps this many of its newest periods, which is more than a chart or a fit reads.
 KEPT = MOST_PERIODS + 1
 
 
@@ -27,7 +27,7 @@ def thin_periods(lease: Lease) -> bool:
 
 
 def _thinnable(model: AlgorithmModel, seal: Seal) -> list[int]:
-    """For each level, the time before which up-to-date periods above it say all that is still read."""
+    """For each thinned level, the time before which its periods are sealed, rolled up and not the newest."""
     stale = model.periods.filter(level__lte=Level.HOUR, stale_since__isnull=False).order_by("start")
     limit = min([seal.time, *stale.values_list("start", flat=True)[:1]])
     times = []

@@ -6,7 +6,7 @@ import pytest
 from django.core.management import CommandError
 
 from models_app.core import clock
-from models_app.models import Decision, ListedOutcome, RetractedDecision, Retraction
+from models_app.models import Decision, ListedOutcome, RetractedDecision
 from models_app.transfers.exports import export
 from tests.refreshing import refresh_health
 from tests.retention.conftest import HOUR, RETAINED
@@ -26,7 +26,7 @@ def two(api, wait):
 
 @pytest.mark.parametrize("dry_run", [True, False])
 def test_a_retraction_says_what_it_cannot_reach(api, wait, two, dry_run):
-    wait(50)
+    wait(80)
     for filters, pulls in (({"recommendationIds": two[:1]}, 0), ({"customerIds": ["c"]}, 1)):
         retraction = api.post("retractions", dryRun=dry_run, **filters)
         assert (retraction["pulls"], retraction["prunedBefore"]) == (pulls, clock.iso(model().pruned_before))
@@ -39,7 +39,7 @@ def test_its_undo_brings_back_what_is_left_and_refuses_if_nothing_is(api, wait, 
     first, second = (
         api.post("retractions", **f)["id"] for f in ({"recommendationIds": two[:1]}, {"offerIds": ["a"]})
     )
-    wait(50)
+    wait(80)
     assert RetractedDecision.objects.count() == 1
     assert api.error("DELETE", f"algorithm-models/m/retractions/{first}")["code"] == "cannot_undo"
     undone = api.ok("DELETE", f"algorithm-models/m/retractions/{second}")
@@ -47,18 +47,18 @@ def test_its_undo_brings_back_what_is_left_and_refuses_if_nothing_is(api, wait, 
 
 
 def test_pruning_waits_for_a_repair_that_is_under_way(api, wait, two):
-    api.post("retractions", offerIds=["a"])
-    Retraction.objects.update(state="undoing")
+    running = model().repair_runs.create(action="retraction", resume_at=clock.now() + HOUR * clock.SECOND)
     wait(200)
     assert Decision.objects.count() == 2
-    Retraction.objects.update(state="applied")
+    running.delete()
     wait(5)
     assert Decision.objects.count() == 0
 
 
-@pytest.mark.parametrize("seconds", [30, 2 * HOUR])
+@pytest.mark.parametrize("seconds", [60, 2 * HOUR])
 def test_undoing_resets_brings_back_the_pruned_counts_and_all_that_was_learned(api, wait, busy, seconds):  # noqa: F811
     wait(seconds)
+    refresh_health(model())
     shown = figures(api)
     for _ in range(2):
         api.post("reset-learning"), api.post("reset-offer", offerId="a")
@@ -86,7 +86,7 @@ def test_undoing_a_list_says_how_much_of_it_was_pruned(api, wait, run, printed):
     wait(60)
     run("assign", "email\nd1\nd2\n")
     partly = run("respond", "email\nc1\nd1\n", "--outcome", "click")["listId"]
-    wait(50)
+    wait(80)
     with pytest.raises(CommandError, match="pruned"):
         printed("respond", "--undo", gone, "--model", "m")
     result = json.loads(printed("respond", "--undo", partly, "--model", "m", "--json"))
@@ -95,6 +95,6 @@ def test_undoing_a_list_says_how_much_of_it_was_pruned(api, wait, run, printed):
 
 
 def test_an_export_of_a_pruned_ledger_imports_with_its_counts(api, wait, busy, run):  # noqa: F811
-    wait(30)
+    wait(60)
     run("import", "".join(export(model(), "decisions", "csv")), model="copy")
     assert api.counts("copy") == api.counts()

@@ -110,7 +110,7 @@ def test_the_pages_of_a_retraction_say_what_it_cannot_reach(api, wait):
     wait(60)
     api.respond(api.score())
     retraction = api.post("retractions", offerIds=["a"])
-    wait(50)
+    wait(80)
     page = Visitor("admin")
     assert "so it cannot reach those" in page.open("/models/m/retract/", offer_ids="a").text
     assert "pruned 1 decision that it covers" in page.open("/models/m/").text
