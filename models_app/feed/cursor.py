@@ -1,4 +1,4 @@
-"""A reader's place in the feed. The reader keeps it, so the service stores nothing about readers."""
+"""A reader's position in the feed. The reader keeps it, so the service stores nothing about readers."""
 
 import struct
 import zlib
@@ -8,8 +8,8 @@ from typing import NamedTuple, Self
 from models_app.errors import Invalid
 
 _NUMBERS = struct.Struct(">5q")
-#: Models whose ids differ by a multiple of this share a bit. That never leaves a hole, but if retention
-#: prunes one of them, a new reader of both can get a 410 at every try. So this is far above any usual count.
+#: The size of the bitmap `models_read`. Models whose ids differ by a multiple of this share a bit. No event
+#: is lost by that, but a new reader can get a needless 410, so this is far above any usual number of models.
 _BITS = 32_768
 _MOST_BYTES = _NUMBERS.size + _BITS // 8
 #: Base64 adds a third, and zlib a few bytes to what it cannot compress.
@@ -17,7 +17,8 @@ MAX_LENGTH = _MOST_BYTES * 4 // 3 + 100
 
 
 class Cursor(NamedTuple):
-    """
+    """The fields behind `pagination.cursor`.
+
     >>> cursor = Cursor(began=90, entry_id=7, offset=2).having_read(model_id=3)
     >>> Cursor.parse(cursor.text) == cursor, cursor.has_read(3), cursor.has_read(4)
     (True, True, False)
@@ -25,18 +26,18 @@ class Cursor(NamedTuple):
 
     #: The newest entry's id when the reader made its first call.
     began: int
-    #: The entry that it has come to. Its model and time tell it from one that got its id after a restore.
+    #: The entry that the reader has reached. Restoring a backup can reuse its id, but not its model and time.
     entry_id: int = 0
     entry_model_id: int = 0
     entry_at: int = 0
-    #: How many of that entry's events it has passed. 0 is all of them.
+    #: How many of that entry's events have been read. 0 means all of them.
     offset: int = 0
-    #: A bit for each model of which it has been given an event.
+    #: A bit for each model that the reader has had an event from. Pruning any other's backlog leaves no gap.
     models_read: int = 0
 
     @property
     def through(self) -> int:
-        """The last entry of which nothing is left to read."""
+        """The id of the last entry that has been read in full."""
         return self.entry_id - 1 if self.offset else self.entry_id
 
     def has_read(self, model_id: int) -> bool:
@@ -48,7 +49,7 @@ class Cursor(NamedTuple):
     @property
     def text(self) -> str:
         *numbers, models_read = self
-        if self.through >= self.began:  # only the first pass needs these
+        if self.through >= self.began:  # the bitmap matters only while reading entries older than the reader
             models_read = 0
         packed = _NUMBERS.pack(*numbers) + models_read.to_bytes(_BITS // 8, "little").rstrip(b"\0")
         # zlib's checksum also catches a cursor that was cut short or mistyped.

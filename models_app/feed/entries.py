@@ -1,4 +1,7 @@
-"""Finds the entries that come next, at a cost that depends on the page and not on the ledger."""
+"""Finds the feed entries for a page, at a cost that does not grow with the ledger.
+
+An entry lists the ids of the decisions, or of the outcomes, that one commit stored for one model.
+"""
 
 from collections.abc import Collection
 from typing import NamedTuple
@@ -34,7 +37,7 @@ class Entry(NamedTuple):
 def next_entries(
     model_ids: Collection[int] | None, after: int, through: int, limit: int
 ) -> tuple[list[Entry], bool]:
-    """The first entries of these models, or of all, in that range of ids, and whether that is all."""
+    """The first entries in the id range, for these models or (None) for all. Also whether no more follow."""
     if model_ids is None:
         entries = list(map(Entry._make, sql.select(_OF_ALL, after, through, limit + 1)))
         return entries[:limit], len(entries) <= limit
@@ -62,6 +65,6 @@ def last_entry(through: int) -> Entry | None:
 
 
 def event_ids(entries: Collection[Entry]) -> dict[int, str]:
-    """Each entry's ids in hex, end to end. One that has just been deleted is left out."""
+    """Maps an entry's id to its events' ids, as one hex string. An entry that was just pruned is missing."""
     rows = sql.select(_IDS, [entry.id for entry in entries]) if entries else []
     return {id_: (unpack_ids(ids) if is_packed else ids).hex() for id_, ids, is_packed in rows}

@@ -1,7 +1,8 @@
-"""What each kind of event holds. Rows are read as they are now, so an erased customer is in none."""
+"""Builds the feed's events from the rows as they are now, so that no event shows an erased customer."""
 
 from collections.abc import Collection
 from functools import cache
+from itertools import starmap
 from typing import Any, Literal
 
 from pydantic_core import from_json
@@ -13,13 +14,28 @@ from models_app.core.accounting import DecisionState
 from models_app.core.slots import list_id
 from models_app.db import sql
 from models_app.ledger.outcome_records import OutcomeRecord, read_outcomes
-from models_app.ledger.queries import read_decisions
 from models_app.ledger.slots import Slot, arms_above
 from models_app.models import AlgorithmModel, Arm, EligibleSet, FeedEntry, RepairEvent
 
 Kind = FeedEntry.Kind
-_HOW_CHOSEN = """SELECT HEX(d.id), eligible_set_id, propensity, explored, holdout,
-    CAST(attributes AS text), CAST(details AS text) FROM models_app_decision d WHERE d.id AMONG $uuid"""
+
+
+class _DecisionRow(DecisionState):
+    """A decision with the columns that say how it was chosen. The last two are JSON text."""
+
+    eligible_set_id: int | None = None
+    propensity: float | None = None
+    explored: bool | None = None
+    holdout: bool | None = None
+    attributes: str | None = None
+    details: str | None = None
+
+
+_COMPUTED = {"id": "HEX(d.id)", "offer_id": "a.offer_id", "arm_epoch": "a.epoch", "opened_at": "NULL"}
+_COMPUTED |= {name: f"CAST(d.{name} AS text)" for name in ("attributes", "details")}
+_COLUMNS = ", ".join(_COMPUTED.get(name, f"d.{name}") for name in _DecisionRow.__struct_fields__)
+_DECISIONS = f"""SELECT {_COLUMNS}
+    FROM models_app_decision d JOIN models_app_arm a ON a.id = d.arm_id WHERE d.id AMONG $uuid"""
 
 
 class _AnyEvent(TypedDict):
@@ -30,7 +46,7 @@ class _AnyEvent(TypedDict):
 
 
 class DecisionFacts(TypedDict):
-    """What the feed and the list of decisions both say of one."""
+    """The fields of a decision that the feed and the API's list of decisions have in common."""
 
     recommendationId: str
     decidedAt: str
@@ -74,15 +90,14 @@ def offers_in(event: Event) -> int:
 
 
 class EventReader:
-    """Reads the rows of one page together. Each of `wanted` is a kind and an id."""
+    """Loads the rows for one page of events in a few queries. `wanted` has each event's kind and id."""
 
     def __init__(self, wanted: Collection[tuple[int, str]]) -> None:
         ids: dict[int, list[str]] = {kind: [] for kind in Kind}
         for kind, id_ in wanted:
             ids[kind].append(id_)
-        scored = ids[Kind.DECISION]
-        self._chosen = {row[0]: row[1:] for row in sql.select(_HOW_CHOSEN, scored)} if scored else {}
-        self._decisions = {decision.id: decision for decision in read_decisions(scored)}
+        scored = sql.select(_DECISIONS, ids[Kind.DECISION]) if ids[Kind.DECISION] else []
+        self._decisions = {decision.id: decision for decision in starmap(_DecisionRow, scored)}
         self._outcomes = {each.record["interactionId"]: each for each in read_outcomes(ids[Kind.OUTCOME])}
         self._repairs = {row.id.hex: row for row in RepairEvent.objects.filter(id__in=ids[Kind.REPAIR])}
 
@@ -91,16 +106,15 @@ class EventReader:
         models = AlgorithmModel.objects.filter(id__in=model_ids).values_list("id", "uid", "key")
         self._models = {id_: (uid, key) for id_, uid, key in models}
         self._above = arms_above(Slot(d.id, d.rank, d.arm_id) for d in self._decisions.values() if d.rank)
-        self._eligible = _EligibleSets({row[0] for row in self._chosen.values() if row[0] is not None})
+        self._eligible = _EligibleSets({d.eligible_set_id for d in self._decisions.values()})
 
     def event(self, kind: int, id_: str) -> Event | None:
-        """None if its row, or its model, has been deleted."""
+        """The event with this id. None if its row, or its model, has been deleted."""
         if kind == Kind.REPAIR:
             return self._repair(self._repairs[id_]) if id_ in self._repairs else None
         if kind == Kind.DECISION:
             decision = self._decisions.get(id_)
-            is_whole = decision and id_ in self._chosen and decision.model_id in self._models
-            return self._decision(decision) if decision and is_whole else None
+            return self._decision(decision) if decision and decision.model_id in self._models else None
         outcome = self._outcomes.get(id_)
         if outcome is None or outcome.model_id not in self._models:
             return None
@@ -108,10 +122,9 @@ class EventReader:
         head: _AnyEvent = {"id": id_, "at": outcome.record["receivedAt"], "modelId": uid, "modelKey": key}
         return {"type": "outcome", **head, **outcome.record, "state": outcome.state}
 
-    def _decision(self, decision: DecisionState) -> DecisionEvent:
-        set_id, propensity, explored, holdout, attributes, details = self._chosen[decision.id]
+    def _decision(self, decision: _DecisionRow) -> DecisionEvent:
         uid, key = self._models[decision.model_id]
-        decided_at = clock.iso_micros(decision.decided_at)
+        decided_at, above = clock.iso_micros(decision.decided_at), self._above.get(decision.id, ())
         return {
             "type": "decision",
             "id": decision.id,
@@ -122,14 +135,14 @@ class EventReader:
             "decidedAt": decided_at,
             "customerId": decision.customer_id,
             "offerId": decision.offer_id,
-            "attributes": attributes and from_json(attributes),
-            "eligibleOfferIds": self._eligible.offers(set_id, self._above.get(decision.id, ())),
-            "propensity": propensity,
-            "explored": None if explored is None else bool(explored),
+            "attributes": from_json(decision.attributes) if decision.attributes else None,
+            "eligibleOfferIds": self._eligible.offers(decision.eligible_set_id, above),
+            "propensity": decision.propensity,
+            "explored": None if decision.explored is None else bool(decision.explored),
             "listId": list_id(decision.id, decision.rank) if decision.rank else None,
             "rank": decision.rank,
-            "holdout": None if holdout is None else bool(holdout),
-            "details": details and from_json(details),
+            "holdout": None if decision.holdout is None else bool(decision.holdout),
+            "details": from_json(decision.details) if decision.details else None,
             "state": counting_state(decision),
         }
 
@@ -149,10 +162,10 @@ class EventReader:
 
 
 class _EligibleSets:
-    """A set is unpacked only when an event needs it, because a page may end before that."""
+    """Gives the offers of eligible sets. Each is unpacked on first use, since a page may end early."""
 
-    def __init__(self, ids: set[int]) -> None:
-        self._sets = EligibleSet.objects.in_bulk(ids)
+    def __init__(self, ids: set[int | None]) -> None:
+        self._sets = EligibleSet.objects.in_bulk(ids - {None})
         self._arm_ids = cache(lambda set_id: self._sets[set_id].arm_ids)
         self._offers: dict[int, str] = {}
 

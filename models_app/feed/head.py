@@ -15,7 +15,7 @@ from models_app.db import sql
 WAIT_SECONDS = 0.5
 _NEWEST = "SELECT COALESCE(MAX(id), 0) FROM models_app_feedentry"
 _IDS = "SELECT id FROM models_app_feedentry WHERE id > $bigint AND id <= $bigint ORDER BY id LIMIT 10000"
-# A prepared transaction has no pid.
+# IS DISTINCT FROM also finds prepared transactions, whose pid is null.
 _WRITERS = """SELECT virtualtransaction FROM pg_locks
     WHERE relation = 'models_app_feedentry'::regclass AND mode = 'RowExclusiveLock' AND granted
     AND database = (SELECT oid FROM pg_database WHERE datname = current_database())
@@ -32,7 +32,7 @@ def final_through(after: int, newest: int) -> int:
         return after
     if connection.vendor == "sqlite" or _writers_have_ended():
         return newest
-    # One of them is stuck, and any missing id may be its own.
+    # A writer is still open and may hold any missing id, so stop at the first gap.
     for (id_,) in sql.select(_IDS, after, newest):
         if id_ != after + 1:
             break

@@ -1,4 +1,4 @@
-"""Whether a reader has lost anything, to retention or to a restore. The feed never leaves a silent hole."""
+"""Raises 410 if a reader has missed events, because they were pruned or a backup was restored."""
 
 from collections.abc import Collection
 
@@ -17,7 +17,10 @@ def newest_pruned() -> int:
 
 
 def check_not_behind(cursor: Cursor, model_ids: Collection[int] | None) -> dict[int, int]:
-    """Gives the last entry pruned of each model whose old events went before this reader came to them.
+    """Raises if pruning has deleted entries that this reader was owed.
+
+    A new reader is not owed the older entries of a model that it has not begun to read. For each such model,
+    this returns the last pruned entry's id, so that the page can skip up to it.
 
     Call it after reading a page's rows: entries are deleted first, so this knows of every row that was gone.
     """
@@ -33,9 +36,10 @@ def check_not_behind(cursor: Cursor, model_ids: Collection[int] | None) -> dict[
 
 
 def check_not_pruned(missing: Collection[tuple[int, str]]) -> None:
-    """Takes the model and id of each event whose row has gone while its entry is there.
+    """Raises if retention deleted a row whose entry is still stored. `missing` has model ids and event ids.
 
-    An undone list does that. So can retention, to rows that were dated by a clock that had been set back.
+    That happens only to rows dated by a clock that was set back. Undoing an uploaded list also deletes rows
+    and leaves their entries, which is no loss.
     """
     if missing:
         models = AlgorithmModel.objects.filter(id__in={model_id for model_id, _ in missing})
@@ -54,7 +58,7 @@ def _expired(model_key: str) -> Gone:
 
 
 def check_same_history(cursor: Cursor) -> None:
-    """The entry that a cursor has come to must still be there, unless we know what deleted it."""
+    """Raises if the cursor's entry is not in this database, unless it was pruned or its model deleted."""
     if not cursor.entry_id:
         return
     entry = last_entry(cursor.entry_id)

@@ -10,7 +10,7 @@ from models_app.models import AlgorithmModel, RepairEvent
 
 
 def repaired_decisions(event_id: str, after: int, scope: Scope) -> tuple[list[RepairedDecision], int | None]:
-    """One batch as it is now, and the `after` for the next, if there is one."""
+    """One page of a repair's decisions, in their present state, and the next page's `after` or None."""
     event = (
         RepairEvent.objects.filter(id=event_id).first() if re.fullmatch("[0-9a-f]{32}", event_id) else None
     )
@@ -26,6 +26,6 @@ def repaired_decisions(event_id: str, after: int, scope: Scope) -> tuple[list[Re
     for document in documents:
         if decision := present.get(document["recommendationId"]):
             document["state"] = counting_state(decision)
-        else:  # pruned, and its arm may have been reset between this batch and the repair's end
+        else:  # it was pruned, and the stored copy may predate a reset of its arm
             document["state"]["reset"] = document["state"]["epoch"] = None
     return documents, batch.pk if batches.filter(id__gt=batch.pk).exists() else None

@@ -1,4 +1,4 @@
-"""Forgetting customers, while their decisions still count."""
+"""Erases customers' ids and data. Their decisions and outcomes stay, and still count."""
 
 from typing import Any
 
@@ -50,13 +50,13 @@ def erase_customers(*, body: Erase, actor: str, scope: Scope = EVERY_MODEL) -> E
         "dryRun": body.dry_run,
     }
     if not body.dry_run:
-        finish_repairs(RepairRun.objects.filter(action=ApplyRetraction.action))  # they search by these ids
+        # A retraction that is under way may still have to find decisions by these ids.
+        finish_repairs(RepairRun.objects.filter(action=ApplyRetraction.action))
     for model_id in models.values_list("id", flat=True):
         decisions = Decision.objects.filter(model_id=model_id, customer_id__in=ids)
         erased["decisions"] += decisions.count()
-        erased["outcomes"] += Outcome.objects.filter(decision__in=decisions).count() + len(
-            _orphans(model_id, ids)
-        )
+        erased["outcomes"] += Outcome.objects.filter(decision__in=decisions).count()
+        erased["outcomes"] += len(_orphans(model_id, ids))
         named = Retraction.objects.filter(model_id=model_id, customer_ids__isnull=False)
         retractions = [retraction.pk for retraction in named if ids.intersection(retraction.customer_ids)]
         erased["retractions"] += len(retractions)
@@ -90,11 +90,11 @@ def _erase_in(model_id: int, ids: set[str], retractions: list[int]) -> None:
             mark_dirty(writes, erased)
             writes.run()
             note_repaired("erase", None, erased)
-    if RepairedBatch.objects.filter(model=model_id, event=None).exists():  # spares other models the lock
+    if RepairedBatch.objects.filter(model=model_id, event=None).exists():  # no lock if nothing changed
         with transaction.atomic():
             lock_models(ids=[model_id])
             announce_if_noted(model_id, "erase")
-    # After the decisions, since pruning one that still has its customer leaves these traces of them.
+    # Fingerprints and orphans come second, since pruning can make more until the decisions are erased.
     for model in AlgorithmModel.objects.filter(pk=model_id, pruned_before__isnull=False):
         with transaction.atomic():
             lock_models(ids=[model_id])

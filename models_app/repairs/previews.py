@@ -25,7 +25,7 @@ class ArmCounts(NamedTuple):
 
     @classmethod
     def stored(cls, saved: dict[str, Any]) -> Self:
-        """An arm as a snapshot or a retraction holds it."""
+        """Reads an arm's counts from the JSON in a snapshot or a retraction."""
         return cls(saved["pulls"], saved["totalReward"], saved.get("prior"))
 
     @property
@@ -41,21 +41,21 @@ class ArmPreview(NamedTuple):
 
 @dataclass(frozen=True)
 class ChangePreview:
-    """The arms that a change moves, and how many rows it covers if it chooses rows."""
+    """Each affected arm before and after a repair. For a retraction or its undo, also its decisions."""
 
     arms: Sequence[ArmPreview] = ()
     decisions: int | None = None
-    awaiting: int = 0  # decisions that are not pulls yet, and whose future it changes
+    awaiting: int = 0  # covered decisions that are not pulls yet, but could become pulls
     retired: Sequence[str] = ()
 
     @property
     def pulls(self) -> int:
-        """How many enter or leave the counts."""
+        """How many pulls the repair adds to the counts or takes from them."""
         return sum(abs(arm.after.pulls - arm.before.pulls) for arm in self.arms)
 
     @property
     def unaffected(self) -> int:
-        """The decisions that it covers, but that are outside the counts either way."""
+        """How many covered decisions are left out of the counts both before and after the repair."""
         return (self.decisions or 0) - self.pulls - self.awaiting
 
 
@@ -109,7 +109,7 @@ def preview_undo(retraction: Retraction) -> ChangePreview:
 
 
 def _replacing(arms: list[Arm], after: dict[str, ArmCounts]) -> ChangePreview:
-    """An arm that `after` leaves out goes to zero."""
+    """Previews giving these arms the counts in `after`. An arm that is not in it goes to zero."""
     return ChangePreview(
         [ArmPreview(arm.offer_id, ArmCounts.of(arm), after.get(arm.offer_id, ArmCounts())) for arm in arms]
     )

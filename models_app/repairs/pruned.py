@@ -1,4 +1,7 @@
-"""Undoing a reset of decisions that have been pruned, from the totals and periods that stay of them."""
+"""The part of undoing a reset that concerns pruned decisions, which exist only as totals and sealed periods.
+
+A reset raises an arm's epoch. In each function, `epochs` has each arm's epoch from before that reset.
+"""
 
 from collections.abc import Mapping
 from math import sqrt
@@ -11,7 +14,7 @@ from models_app.models import AlgorithmModel, Arm, PrunedTotal, Pruning
 
 
 def count_pruned_again(arms: list[Arm], epochs: Mapping[int, int]) -> None:
-    """Adds to arms, in memory, the pruned pulls that a reset left behind in these epochs and later ones."""
+    """Adds to the arms, in memory, the pruned pulls that the reset took out of their counts."""
     by_id = {arm.pk: arm for arm in arms}
     for total in _left_behind(arms, epochs):
         arm = by_id[total.arm_id]
@@ -26,7 +29,7 @@ def count_pruned_again(arms: list[Arm], epochs: Mapping[int, int]) -> None:
 
 
 def move_pruned(model: AlgorithmModel, arms: list[Arm], epochs: Mapping[int, int]) -> None:
-    """Moves those pulls into their arms' epochs, and has the sweep do the same in the sealed periods."""
+    """Moves the pruned totals to the arms' current epochs. The next refresh moves the sealed periods."""
     pruning = Pruning.objects.filter(model=model).first()
     if pruning is None or not epochs:
         return
@@ -46,6 +49,7 @@ def move_pruned(model: AlgorithmModel, arms: list[Arm], epochs: Mapping[int, int
 
 
 def _left_behind(arms: list[Arm], epochs: Mapping[int, int]) -> list[PrunedTotal]:
+    """The pruned totals that the reset took out of the counts."""
     now = {arm.pk: arm.epoch for arm in arms if arm.pk in epochs}
     totals = PrunedTotal.objects.filter(arm__model=arms[0].model_id) if now else []
     return [

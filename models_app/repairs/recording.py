@@ -13,7 +13,7 @@ State = BalanceRepair.State
 
 
 class ArmStart(NamedTuple):
-    """All that these repairs set in an arm. The rest of its counts comes from its decisions."""
+    """An arm's epoch, opening balance and prior: all that a reset, restore or import can set."""
 
     epoch: int = 0
     reset_at: int | None = None
@@ -29,7 +29,7 @@ class ArmStart(NamedTuple):
 
     @classmethod
     def stored(cls, saved: dict[str, Any] | None) -> Self:
-        """None is an arm that did not exist."""
+        """Reads the JSON in a repair. None stands for an arm that the repair added, and gives zeros."""
         start = cls(**saved or {})
         # PostgreSQL returns a large float in JSON as the integer with the same digits.
         squares = None if start.squares is None else float(start.squares)
@@ -37,7 +37,7 @@ class ArmStart(NamedTuple):
 
 
 class Recording:
-    """Make one with the model locked, change and save the arms, and then call `finish`."""
+    """Records one repair. Create it with the model locked, change and save the arms, then call `finish`."""
 
     def __init__(self, model: AlgorithmModel, action: str) -> None:
         if undoing := model.repairs.filter(state=State.UNDOING).first():
@@ -73,7 +73,7 @@ class Recording:
         return {arm.pk: ArmStart.of(arm) for arm in Arm.objects.filter(model=self.model)}
 
     def _bring_back(self, imported: set[str]) -> None:
-        """Undoing an import retires the arms that it added, so importing them again adds them anew."""
+        """Reactivates imported arms that were retired only because an earlier import of them was undone."""
         for undone in self.model.repairs.filter(state=State.UNDONE, entry__action="import"):
             ids = [id_ for id_, arm in undone.arms.items() if arm["before"] is None and id_ in imported]
             for arm in Arm.objects.filter(id__in=ids, status="retired"):

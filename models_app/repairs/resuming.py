@@ -28,7 +28,7 @@ _SHORT_WAIT = ShortWait()
 
 
 def resume_repairs(*, seconds: float = 10) -> None:
-    """Shares this much time among them. One that fails is raised after the others have had their turns."""
+    """Shares `seconds` among the abandoned runs. If one fails, the others still run before it raises."""
     runs, failure = list(RepairRun.objects.filter(resume_at__lte=clock.now()).select_related("model")), None
     for run in runs:
         try:
@@ -50,6 +50,6 @@ def finish_repairs(runs: Iterable[RepairRun], deadline: float = math.inf) -> Non
 
 
 def catch_up_on_silence(model: AlgorithmModel) -> None:
-    """Does what the worker would for a model that starts to count silence, since a command may have none."""
+    """Starts to count silence now if the worker would, since a command may run with no worker."""
     watch_for_silence(model)
     finish_repairs(model.repair_runs.filter(action=COUNT_SILENCE))

@@ -58,7 +58,7 @@ def undo_retraction(*, model: AlgorithmModel, retraction_id: str, actor: str) ->
         model = lock(model)
         retraction = get_retraction(model, retraction_id)
         check_undoable(retraction)
-        if retraction.state == State.APPLYING:  # it ends here, with what it has covered so far
+        if retraction.state == State.APPLYING:  # stop it, and undo the part that was applied
             model.repair_runs.filter(action=ApplyRetraction.action, subject_id=retraction.pk).delete()
             announce(model.pk, ApplyRetraction.action, retraction.pk)
         if retraction.state != State.UNDOING:
@@ -95,7 +95,7 @@ def get_retraction(model: AlgorithmModel, retraction_id: str) -> Retraction:
 
 
 def describe(retraction: Retraction) -> str:
-    """The filters in words, naming no customer."""
+    """A retraction's filters in words, for the audit log. It names no customer."""
     parts = ["decisions"]
     if retraction.start:
         parts.append(f"from {retraction.start:%Y-%m-%d %H:%M:%S} UTC")
@@ -122,7 +122,7 @@ def _matching(retraction: Retraction) -> QuerySet[Decision]:
 
 
 def _note_reach(retraction: Retraction) -> None:
-    """Notes if the filters could match decisions that have been pruned."""
+    """Sets the retraction's `pruned_before` if its filters could have matched pruned decisions."""
     horizon, ids = retraction.model.pruned_before, retraction.recommendation_ids
     if horizon is None or (retraction.start and retraction.start >= horizon):
         return
@@ -131,14 +131,17 @@ def _note_reach(retraction: Retraction) -> None:
 
 
 def _decisions_named(model: AlgorithmModel, ids: list[str]) -> list[str]:
-    """With a list's id replaced by its slots'. A mistyped id is refused, or it would go on counting."""
+    """The decisions that these recommendation ids name. A ranked list's id names all of its slots.
+
+    An unknown id is refused, since after a typo the decision that was meant would go on counting.
+    """
     possible = list(map(decision_ids, ids))
     stored = queries.read_decisions({id_ for each in possible for id_ in each})
     known = {decision.id for decision in stored if decision.model_id == model.pk}
     horizon = clock.to_micros(model.pruned_before) if model.pruned_before else None
     for index, each in enumerate(possible):
         if known.isdisjoint(each) and clock.was_made_before(each[0], horizon):
-            known.add(each[0])  # it matches nothing, and the retraction says why
+            known.add(each[0])  # probably pruned, which the reply's `outOfReach` explains
         elif known.isdisjoint(each):
             text = f"model {model.key} has no decision {ids[index]}."
             raise NotFound("unknown_recommendation", text, field=("recommendationIds", index))

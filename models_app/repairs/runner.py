@@ -31,7 +31,7 @@ from models_app.models.history import RepairRun
 #: Decisions changed under one hold of a model's lock, which respond waits for.
 BATCH = 250
 _BATCHES_A_SEARCH = 20
-#: A run that has not moved for this long has lost its process.
+#: If a run's cursor has not moved for this long, its process is taken for dead and the worker takes over.
 ABANDONED_AFTER = 10 * clock.SECOND
 
 #: The pulls and the reward that each offer gained.
@@ -39,7 +39,7 @@ Gains = dict[str, list[Any]]
 
 
 class LongRepair(ABC):
-    """What one kind of repair does. Everything but `next_ids` is called with the model locked."""
+    """A subclass is one kind of repair. `change`, `record` and `close` are called with the model locked."""
 
     action: ClassVar[str]
 
@@ -48,7 +48,7 @@ class LongRepair(ABC):
 
     @classmethod
     def start(cls, model: AlgorithmModel, subject_id: int) -> Self:
-        """Call it with the model locked. It joins the run for this subject, if there is one already."""
+        """Creates the run for a retraction, repair or list, or joins its existing one. It needs the lock."""
         owned = {"resume_at": clock.now() + ABANDONED_AFTER}
         return cls(
             model.repair_runs.get_or_create(action=cls.action, subject_id=subject_id, defaults=owned)[0]
@@ -64,7 +64,7 @@ class LongRepair(ABC):
 
     @abstractmethod
     def record(self, decisions: list[DecisionState], gains: Gains) -> None:
-        """Stores whatever else follows from that batch."""
+        """Stores the repair's own records of a batch, in the transaction that saves the decisions."""
 
     @abstractmethod
     def close(self) -> bool:
@@ -110,7 +110,8 @@ class LongRepair(ABC):
             writer.open(decision)
         self.change(decisions, models[self.run.model_id].rules)
         writer.save()
-        fold_overdue(self.run.model_id)  # old decisions have many due times, and each became a wait count
+        # Changing old decisions writes a wait count for each of their due times, so fold those at once.
+        fold_overdue(self.run.model_id)
         self.record(decisions, add_gains(pulls_by_offer(decisions, now), before, -1))
 
 
@@ -123,7 +124,7 @@ def pulls_by_offer(decisions: Iterable[DecisionState], now: int) -> Gains:
 
 
 def add_gains(totals: Gains, gains: Gains, sign: int = 1) -> Gains:
-    """Adds to `totals` in place, and returns it."""
+    """Adds `gains`, times `sign`, to `totals`, and returns `totals`."""
     for offer, (pulls, reward) in gains.items():
         if pulls or reward:
             had = totals.get(offer, (0, 0.0))

@@ -26,14 +26,14 @@ _WAIT = Settings().reward_wait_seconds or 0
 
 
 def _could_be_silent(settings: Settings) -> Q:
-    """The decisions whose wait would have started, had there been one."""
+    """Selects the decisions that would have a due time if the model had been counting silence."""
     return Q(impressed=True) | (Q() if settings.require_impression else Q(propensity__isnull=False))
 
 
 def watch_for_silence(model: AlgorithmModel) -> int | None:
-    """Starts counting silence in a model that was not told either way, if only successes are reported.
+    """Turns on the default wait if nobody has chosen one and it seems that only successes are reported.
 
-    Gives when to look again even if nothing happens.
+    Returns the time of the next check, or None if only new traffic could change the answer.
     """
     if model.silence_check_at is None:
         return None
@@ -63,7 +63,7 @@ def watch_for_silence(model: AlgorithmModel) -> int | None:
         )
         _start_counting(model, first, why)
         return None
-    # Each look reads the ledger, so a long or idle one gets fewer: a million decisions wait 200 s.
+    # Each check reads the whole ledger, so large or idle models get fewer: 200 s apart at a million rows.
     idle = now - clock.to_micros(found["newest"]) if found["newest"] else 0
     pause = max(2 * clock.SECOND, 200 * found["made"], min(idle // 10, 60 * clock.SECOND))
     AlgorithmModel.objects.filter(pk=model.pk, silence_check_at__isnull=False).update(
@@ -90,7 +90,7 @@ class CountEarlierSilence(LongRepair):
     action = COUNT_SILENCE
 
     def finish(self, deadline: float = math.inf) -> None:
-        """While a score that read the old settings may still commit, the last seconds are read again."""
+        """Keeps the run open, to reread the last seconds, while a score with old settings may commit."""
         started_at = clock.to_micros(self.run.started_at)
         self._is_last_pass = clock.now() >= started_at + clock.IN_FLIGHT
         super().finish(deadline)

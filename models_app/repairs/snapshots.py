@@ -18,7 +18,7 @@ KEEP_HOURLY = timedelta(days=30)
 
 
 def take_snapshot(model: AlgorithmModel, reason: str) -> Snapshot:
-    """Call it with the model locked."""
+    """Stores every arm's counts as they are now. Call it with the model locked."""
     snapshot, arms = _compose(model, reason)
     snapshot.store(arms, _newest(model))
     return snapshot
@@ -58,7 +58,10 @@ def thin_snapshots(model: AlgorithmModel) -> None:
 
 
 def _delete_unused_parts(model_id: int) -> None:
-    """No lock is needed: a snapshot being taken shares only with the newest, which is never thinned."""
+    """Deletes the stored blocks of arms that no snapshot refers to any more.
+
+    It needs no lock: a new snapshot reuses only the newest one's parts, and the newest is never thinned.
+    """
     unused = set(SnapshotPart.objects.filter(model=model_id).values_list("id", flat=True))
     if unused:
         for snapshot in Snapshot.objects.filter(model=model_id).only("stored").iterator(chunk_size=50):

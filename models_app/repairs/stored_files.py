@@ -22,17 +22,17 @@ from models_app.models import Job, JobChunk
 from models_app.tables.source import BLOCK, Source, check_unpacked_size
 
 _WORD = re.compile(r"\w+")
-#: An id is held only where it stands whole: c-1 is not in c-10, c-1-b or x.c-1. A number may end in .0.
-#: It starts with the id itself, which lets the search skip ahead.
+#: Matches an id only as a whole word: c-1 is not in c-10, c-1-b or x.c-1. A number may end in .0.
+#: The pattern starts with the id and looks behind afterwards, since a literal prefix makes the search fast.
 _WHOLE = r"{0}(?<![\w@+.-]{0})(?:\.0+)?(?!\.?[\w@+-])"
-#: A tag, or a cell that holds only the number of a shared text.
+#: In a workbook's XML: a tag, or a cell whose number is only an index into the shared strings.
 _MARKUP = re.compile(r'<c [^>]*t="s"[^>]*><v>\d+</v>|<[^>]*>')
 _ROW_END = re.compile(r".*(?:\n|</row>|</si>)", re.DOTALL)
 _FEW = 50
 
 
 class Holders(NamedTuple):
-    """The file jobs that hold an id. Those that are in use cannot lose their files yet."""
+    """The file jobs whose files or results contain an id. A running job's files cannot be deleted yet."""
 
     idle: list[Job]
     in_use: list[Job]
@@ -40,14 +40,14 @@ class Holders(NamedTuple):
 
 class _Search:
     def __init__(self, ids: Collection[str]) -> None:
-        # As they are, and as CSV and JSON write them.
+        # Look for each id as it is, and as CSV and JSON would escape it.
         spellings = {
             form.casefold() for id_ in ids for form in (id_, id_.replace('"', '""'), json.dumps(id_)[1:-1])
         }
         self._words = {form: set(_WORD.findall(form)) for form in spellings}
 
     def finds(self, texts: Iterable[str]) -> bool:
-        # A list is matched to its customers in any case, so it holds them in any case.
+        # Ignore case, as matching an uploaded list to its customers does.
         for text in (tidy(each).casefold() for each in texts):
             likely: Iterable[str] = self._words
             if len(self._words) > _FEW:  # one pass over the text, instead of one for each id
@@ -90,7 +90,7 @@ def _texts(job: Job) -> Iterator[str]:
             try:
                 yield from _file_texts(Source(file, job.arguments.get("encoding")))
             except (KaireonError, zipfile.BadZipFile, zlib.error, RuntimeError):
-                # A file that was refused is stored all the same, and can hold ids in plain sight.
+                # An upload that could not be parsed is still stored, so search its raw bytes.
                 file.seek(0)
                 yield from (text.replace("\x00", "") for text in _whole_rows(file, "utf-8"))
 

@@ -1,7 +1,8 @@
 """Undoing a reset, restore or import, as if it had never happened.
 
-An arm gets its opening balance and prior back at once. Its epoch stays, because scores in flight have copied
-it: the decisions that the repair left behind move into that epoch, in batches.
+An arm gets its opening balance and prior back at once. A reset took its decisions out of the counts by
+raising its epoch. That is not lowered again, because scores in flight have copied it. Instead the earlier
+decisions are moved to the new epoch, in batches.
 """
 
 from functools import cached_property
@@ -133,13 +134,16 @@ def _check_undoable(repair: BalanceRepair, arms: list[Arm]) -> None:
 
 
 def _put_back(repair: BalanceRepair, arms: list[Arm]) -> list[str]:
-    """Gives arms their earlier starts, in memory. Returns the offers that the repair added, now retired."""
+    """Restores the arms' opening balances, priors and pruned pulls, in memory.
+
+    It retires the arms that the repair added, and returns their offer ids.
+    """
     retired = []
     for arm in arms:
         before, after = _starts(repair, arm.pk)
         replace_opening(arm, Balance(before.pulls, before.reward, before.squares))
         arm.reset_at = None if before.reset_at is None else clock.to_datetime(before.reset_at)
-        if arm.prior == after.prior:  # one that was set since would have been set anyway
+        if arm.prior == after.prior:  # keep a prior that somebody has set since the repair
             set_prior(arm, Prior.model_construct(None, **before.prior) if before.prior else None)
         if repair.arms[str(arm.pk)]["before"] is None and arm.status != "retired":
             arm.status = "retired"
@@ -169,7 +173,11 @@ def _start(model: AlgorithmModel, repair: BalanceRepair, arms: list[Arm], actor:
 
 
 def _put_imports_back(model: AlgorithmModel, repair: BalanceRepair) -> None:
-    """A file is known to be in the balance while its row's `epochs` is the sum of the arms' epochs."""
+    """Restores the `Import` rows, which stop a file from being added to the opening balance twice.
+
+    A row applies only while its `epochs` equals the sum of the arms' epochs. An undo lowers no epoch, so the
+    rows are raised to match.
+    """
     earlier, made = repair.imports["before"], repair.imports["made"]
     if made is None:
         last = max((row["id"] for row in earlier), default=0)
@@ -183,7 +191,7 @@ def _put_imports_back(model: AlgorithmModel, repair: BalanceRepair) -> None:
 
 
 def _left_behind(repair: BalanceRepair) -> QuerySet[Decision]:
-    """The decisions to move, and perhaps some that an earlier reset of one of the arms left."""
+    """The decisions that the repair took out. It may include some that an earlier reset took out."""
     epochs = _earlier_epochs(repair)
     return Decision.objects.filter(
         model_id=repair.model_id,

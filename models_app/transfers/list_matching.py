@@ -1,4 +1,8 @@
-"""Ties each row of a list of outcomes to a decision, or asks when the list leaves a doubt."""
+"""Matches each row of an uploaded list of outcomes to a decision, and refuses a list that is ambiguous.
+
+A wave is one mailing. A customer has a decision for each wave that they were in, and in this module `theirs`
+is the list of those decisions, oldest first.
+"""
 
 from collections.abc import Iterator
 from datetime import datetime, time, timedelta
@@ -19,9 +23,9 @@ from models_app.transfers.assign import BATCH
 from models_app.transfers.campaign_queries import KnownDecision
 
 _SLACK = timedelta(microseconds=CLOCK_SLACK)
-#: The most that a local time, read as UTC, can seem too early, and too late.
+#: The furthest that a time zone is behind UTC, and ahead of it.
 _WEST, _EAST = timedelta(hours=12), timedelta(hours=14)
-#: A list is questioned if it makes a success of this share of its waves, which leaves room for bounces.
+#: A list in which this share of the recipients succeeds may be the mailing list, less its bounces.
 _NEARLY_ALL = 0.9
 
 
@@ -37,7 +41,10 @@ PRUNED = Miss("unmatched", "Its decision was older than the model's retention, a
 
 
 def order_key(model: AlgorithmModel, row: OutcomeRow) -> str | None:
-    """An order's own id tells a second purchase from a repeated row. Binary rewards never add up."""
+    """The row's order id as an idempotency key, which tells a second purchase from a repeated row.
+
+    None for a binary model, where a second purchase adds nothing.
+    """
     if row.event and row.name and model.continuous:
         return f"refund:{row.event}" if row.name == "refund" else row.event
     return None
@@ -52,10 +59,10 @@ def _zone_question(row: OutcomeRow, what: str, moment: datetime) -> Invalid:
 
 
 class DecisionFinder:
-    """Reads the whole list once when it is made, so that a bad row is found before anything is stored."""
+    """Finds each row's decision. It first reads the whole list, to refuse it before anything is stored."""
 
     def __init__(self, model: AlgorithmModel, listed: OutcomeList, options: Options) -> None:
-        #: `told` is what it means when a customer who responded to an earlier wave is listed again.
+        #: `told` is the user's `repeats` option: is a row of an earlier wave's responder "new" or "old"?
         self.model, self.listed, self.told = model, listed, options.get("repeats")
         self.labelled = dict(model.arms.exclude(label="").values_list("label", "offer_id"))
         self._window = timedelta(microseconds=model.settings.rules().attribution)
@@ -63,7 +70,7 @@ class DecisionFinder:
         listed.check()
         self.size = self.doubtful = 0
         self.has_silence = False
-        self.repeats = "new"  # For now, as if every row were news.
+        self.repeats = "new"  # assumed during this first pass, and decided below
         successes: dict[str, KnownDecision] = {}
         returning: set[tuple[str, str]] = set()
         has_new_outcome = False
@@ -93,7 +100,7 @@ class DecisionFinder:
             self.repeats = "old" if is_cumulative else "new"
 
     def _drop_a_foreign_offer_column(self) -> None:
-        """A mail tool has its own "Variant", which says nothing of the offer that was assigned."""
+        """Ignores a guessed offer column that names no arm, such as a mail tool's own "Variant"."""
         table = self.listed.table
         if "offer" not in table.columns or "offer" in table.choices.columns:
             return
@@ -106,7 +113,7 @@ class DecisionFinder:
             )
 
     def _check_zone(self, row: OutcomeRow, theirs: list[KnownDecision]) -> None:
-        """Asks if, in some zone, the row would be early, be late, or belong to another wave."""
+        """Refuses a time without a zone if the zone could make the row early, late or another wave's."""
         if not (row.moment and row.lacks_zone):
             return
         # A date with no time stands for the end of its day, and counts from the day of the send.
@@ -123,7 +130,7 @@ class DecisionFinder:
                 raise _zone_question(row, "the last moment that counts", decision.decided_at + self._window)
 
     def _check_not_everyone(self, successes: list[KnownDecision]) -> None:
-        """The list of recipients is easily taken for the list of those who clicked."""
+        """Refuses a list in which nearly everyone succeeds: it may be the recipients, uploaded by mistake."""
         if len(successes) < 2:
             return
         times = [decision.decided_at for decision in successes]
@@ -206,7 +213,7 @@ class DecisionFinder:
             return before[-1]
         first = theirs[0]
         if first.is_scored and first.decided_at - row.moment > _SLACK:
-            # Were it stored, the same customer's true outcome in a later row would be its duplicate.
+            # Do not store it, or the customer's real outcome in a later row would be taken for a duplicate.
             return Miss("early", f"It is dated before its send, at {first.decided_at:%Y-%m-%d %H:%M} UTC.")
         return first
 

@@ -1,4 +1,4 @@
-"""Remembering which outcomes a list brought, and undoing it as a whole."""
+"""Records which outcomes came from an uploaded list, so that the whole upload can be undone."""
 
 from collections.abc import Sequence
 from typing import Any
@@ -27,7 +27,7 @@ State = UploadedList.State
 
 @transaction.atomic
 def begin_list(model: AlgorithmModel, name: str, rows: int, actor: str) -> UploadedList:
-    """The same file again, as after a crash, goes on with the same list."""
+    """Creates the upload's record. Sending the same file again, as after a crash, reuses that record."""
     model, digest = lock(model), queries.hash_key(name)
     upload = model.uploaded_lists.filter(digest=digest, state=State.COUNTED).first()
     if upload is None:
@@ -37,7 +37,10 @@ def begin_list(model: AlgorithmModel, name: str, rows: int, actor: str) -> Uploa
 
 
 def remember(upload: UploadedList, receipts: Sequence[Receipt]) -> None:
-    """Call it in respond's transaction. A duplicate joins the list only if it came by another list."""
+    """Links these receipts' outcomes to the upload. Call it in respond's transaction.
+
+    A duplicate is linked only if another upload stored it, so an undo never deletes what the API received.
+    """
     if not UploadedList.objects.filter(pk=upload.pk, state=State.COUNTED).exists():
         raise Conflict("already_undone", f"{upload} was undone while it was being stored.")
     repeated = [receipt["interactionId"] for receipt in receipts if receipt["status"] == "duplicate"]
@@ -96,7 +99,7 @@ def undo_list(
 
 
 class _ReportedUndo(UndoList):
-    """Also follows what the undo changes in the counts, and reports its progress."""
+    """An undo that also tallies each offer's counts before and after, and reports its progress."""
 
     def watch(self, progress: Progress) -> None:
         self.learning, self._progress, self._size = Learning(self.run.model), progress, self.listed.count()
@@ -111,7 +114,7 @@ class _ReportedUndo(UndoList):
         return super().next_ids(after, limit)
 
     def preview(self) -> None:
-        """Changes each batch in memory only."""
+        """A dry run: goes through the batches in memory, and stores nothing."""
         rules, last = self.run.model.settings.rules(), UUID(int=0)
         while ids := self.next_ids(last, BATCH):
             self.change(queries.read_decisions([id_.hex for id_ in ids]), rules)

@@ -2,18 +2,17 @@
 
 import zlib
 from base64 import urlsafe_b64encode
-from datetime import timedelta
 from random import Random
 
 import pytest
-from django.db import OperationalError
 
 from models_app.accounts.keys import create_key
 from models_app.feed import entries, pages
 from models_app.feed.cursor import Cursor
 from models_app.models import Decision, FeedEntry, Outcome
-from models_app.repairs import retractions
+from models_app.repairs import runner
 from tests.feed.readers import InProcessClient, Reader, actions, ids, scored
+from tests.repairs.interruptions import resume_abandoned, second_call_fails
 from tests.support import Api
 
 
@@ -136,23 +135,16 @@ def test_an_erased_customer_is_in_no_event(api):
 
 @pytest.mark.parametrize("undone_first", [False, True])
 def test_a_long_repair_that_was_cut_short_is_one_event(api, monkeypatch, undone_first):
-    monkeypatch.setattr(retractions, "BATCH", 4)
+    monkeypatch.setattr(runner, "BATCH", 4)
     api.create("a")
-    made, reader, cover = scored(api, 10), Reader(api), retractions._cover
-
-    def cover_one_batch(retraction, *rest):
-        if retraction.decisions:
-            raise OperationalError("the connection was lost")
-        cover(retraction, *rest)
-
-    with monkeypatch.context() as patch:
-        patch.setattr(retractions, "_cover", cover_one_batch)
+    made, reader = scored(api, 10), Reader(api)
+    with second_call_fails(runner, "fold_overdue"):
         api.error("POST", "algorithm-models/m/retractions", {"offerIds": ["a"]})
     assert actions(reader.rest()) == []
     if undone_first:
         api.ok("DELETE", f"algorithm-models/m/retractions/{api.get('retractions')['data'][0]['id']}")
     for _ in range(2):
-        retractions.finish_retractions(idle=timedelta(0))
+        resume_abandoned()
     events = reader.rest()
     assert actions(events) == ["retraction", "undo-retraction"][: 1 + undone_first]
     for event in events:

@@ -7,6 +7,7 @@ from models_app.core import clock
 from models_app.feed import pages
 from models_app.models import AlgorithmModel, FeedEntry
 from tests.feed.readers import Reader, actions, ids, scored
+from tests.retention.working import prune_only
 
 EXPIRED, UNKNOWN = (410, "cursor_expired"), (410, "cursor_unknown")
 
@@ -28,7 +29,7 @@ def test_a_reader_that_had_begun_on_a_model_has_lost_the_rest(api, entries):
         old(api, count)
     reader = Reader(api, limit=1)
     reader.page()
-    prune_models()
+    prune_only()
     assert reader.refusal() == EXPIRED
 
 
@@ -36,7 +37,7 @@ def test_a_reader_has_lost_what_came_and_went_since_its_first_call(api):
     everything, other = Reader(api), Reader(api, modelKey="years")
     assert everything.rest() == other.rest() == []
     old(api, 2)
-    prune_models()
+    prune_only()
     assert everything.refusal() == EXPIRED
     assert other.rest() == []
 
@@ -45,7 +46,7 @@ def test_a_reader_that_keeps_up_loses_nothing_even_when_all_is_pruned(api):
     reader = Reader(api)
     for _ in range(2):
         assert old(api, 2) == ids(reader.rest())
-        prune_models()
+        prune_only()
         assert not FeedEntry.objects.exists()
         assert reader.rest() == []
     newcomer = Reader(api)
@@ -59,7 +60,7 @@ def test_a_first_pass_starts_each_model_where_it_finds_it(api):
     kept += scored(api, 2)
     reader = Reader(api, limit=1)
     first = reader.page()
-    prune_models()
+    prune_only()
     assert ids(first + reader.rest()) == kept
 
 
@@ -70,7 +71,7 @@ def test_a_first_pass_tells_thousands_of_models_apart(api):
     kept = scored(api, 2, "years")
     with clock.shifted(-86_400):
         api.score("far")
-    prune_models()
+    prune_only()
     assert not FeedEntry.objects.filter(model=far).exists()
     assert ids(Reader(api, limit=1).rest()) == kept
 
@@ -79,7 +80,7 @@ def test_pruning_in_the_middle_of_a_call_leaves_no_hole(api, monkeypatch):
     reader, read = Reader(api), pages.EventReader
     reader.rest()
     old(api, 2)
-    monkeypatch.setattr(pages, "EventReader", lambda wanted: (prune_models(), read(wanted))[1])
+    monkeypatch.setattr(pages, "EventReader", lambda wanted: (prune_only(), read(wanted))[1])
     assert reader.refusal() == EXPIRED
 
 
@@ -89,7 +90,7 @@ def test_a_row_that_was_pruned_before_its_entry_leaves_no_hole(api, monkeypatch)
     reader.rest()
     young = scored(api, 1) + scored(api, 1)
     old(api, 1)  # by a clock that was set back
-    prune_models()
+    prune_only()
     assert reader.refusal() == EXPIRED
     assert ids(Reader(api).rest()) == young
 

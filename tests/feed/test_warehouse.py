@@ -10,7 +10,10 @@ from django.core.management import call_command
 from examples import warehouse
 from models_app.core import clock
 from models_app.models import Outcome
+from models_app.repairs.resuming import resume_repairs
 from tests.feed.readers import InProcessClient, Reader, actions
+from tests.retention.working import prune_only
+from tests.support import pass_time
 
 M = "algorithm-models/m"
 
@@ -22,7 +25,6 @@ def copies():
 
 
 def assert_current(api, copy, limit=1000):
-    count_silence()
     warehouse.update(copy, InProcessClient(api), limit=limit)
     sums = {offer: (pulls, reward) for _, offer, pulls, reward in copy.execute("SELECT * FROM counts")}
     assert {"a": (0, 0), "b": (0, 0)} | sums == api.counts()
@@ -55,8 +57,8 @@ def test_the_sums_agree_after_each_kind_of_change(api, copies, tmp_path, monkeyp
         ann, bob, cy, _, bot, _ = visit(api, "ann", "bob", "cy", "di", "bot", "bot")
         yield api.respond(ann, "convert", conversionValue=500)
         api.patch(config={"rewardWaitSeconds": 60})  # the silent five become pulls
-        with clock.shifted(6):
-            count_silence()
+        pass_time(6)
+        resume_repairs()
         yield
         yield visit(api, "ed", "flo"), api.score()  # and one that is still waiting
         yield api.respond(bob, "convert", conversionValue=1000)
@@ -99,7 +101,7 @@ def test_what_happens_to_an_old_decision_just_before_it_is_pruned_reaches_the_co
     api.respond(ann, "refund", conversionValue=20)
     api.post("retractions", customerIds=["bob"])
     api.post("reset-offer", offerId="a")
-    prune_models()
+    prune_only()
     api.post(f"repairs/{api.get('repairs')['data'][0]['id']}/undo")
     assert (api.get("decisions")["data"], api.counts()) == ([], {"a": (2, 30), "b": (0, 0)})
     warehouse.update(copies[0], InProcessClient(api))
@@ -111,11 +113,11 @@ def test_a_reset_during_a_long_repair_holds_after_its_decisions_are_pruned(api, 
     visit(api, "ann", "bob")
     assert_current(api, copies[0])
     api.patch(config={"rewardWaitSeconds": 60})
-    count_silence()
+    resume_repairs()
     api.post("reset-offer", offerId="a")
-    with clock.shifted(6):
-        count_silence()
-    prune_models()
+    pass_time(6)
+    resume_repairs()
+    prune_only()
     assert (api.get("decisions")["data"], api.counts()) == ([], {"a": (0, 0), "b": (1, 0)})
     assert actions(Reader(api).rest()) == ["reset-offer", "count-silence"]
     assert_current(api, copies[0])

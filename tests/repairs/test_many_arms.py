@@ -15,6 +15,8 @@ from models_app.models.packed_sets import set_members, stored_set
 from models_app.models.snapshots import as_saved, still_kept
 from models_app.repairs.snapshots import thin_snapshots
 from models_app.transfers.exports import export
+from tests.refreshing import run_worker
+from tests.support import pass_time
 
 chance = random.Random(1)
 
@@ -64,8 +66,8 @@ def test_one_outcome_writes_one_part_and_no_change_writes_nothing(api):
     for minute in range(3):
         if minute == 2:
             pay(api, "new")
-        with clock.shifted(60 * minute):
-            snapshot_changed_models()
+        pass_time(61)
+        run_worker()
         stored.append((Snapshot.objects.count(), SnapshotPart.objects.count()))
     assert stored == [(1, 6), (1, 6), (2, 7)]
 

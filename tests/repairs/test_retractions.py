@@ -2,6 +2,9 @@ import pytest
 
 from models_app.core import clock
 from models_app.models import AuditEntry
+from models_app.models.bandits import WaitCount
+from tests.recounting import differences
+from tests.refreshing import run_worker
 from tests.support import wait_out_silence
 
 RETRACTIONS = "algorithm-models/m/retractions"
@@ -49,6 +52,49 @@ def test_an_undo_counts_the_outcomes_and_the_silence_that_came_meanwhile(api):
     assert api.counts() == {"a": (0, 0)}
     undo(api, retraction)
     assert api.counts() == {"a": (2, 1)}
+
+
+@pytest.mark.parametrize("worker_runs", [False, True])
+@pytest.mark.parametrize("wait_ends_meanwhile", [False, True])
+def test_a_retraction_and_its_undo_take_waiting_overdue_and_folded_decisions_alike(
+    api, wait_ends_meanwhile, worker_runs
+):
+    def visit(bots):
+        api.score(customerId="person")
+        return api.score_many(bots, customerId="bot")
+
+    def check(pulls, reward, awaiting):
+        if worker_runs:
+            run_worker()
+        assert (api.counts(), differences()) == ({"a": (pulls, reward)}, [])
+        assert api.get("health")["arms"][0]["awaiting"] == awaiting
+
+    api.create("a")
+    folded = visit(2)
+    wait_out_silence()
+    run_worker()
+    assert not WaitCount.objects.exists()
+    overdue = visit(4)
+    wait_out_silence()
+    waiting = visit(8)
+    assert sum(WaitCount.objects.values_list("decisions", flat=True)) == 5 + 9
+
+    for dry_run in (True, False):
+        retraction = api.post("retractions", customerIds=["bot"], dryRun=dry_run)
+        assert (retraction["decisions"], retraction["pulls"], retraction["awaiting"]) == (14, 6, 8)
+        assert [counts["pulls"] for counts in map(retraction["arms"]["a"].get, ("before", "after"))] == [8, 2]
+    check(2, 0, awaiting=1)
+    for decisions in (folded, overdue, waiting):
+        assert api.respond(decisions[0])["reason"] == "retracted"
+    if wait_ends_meanwhile:
+        wait_out_silence()
+        check(3, 0, awaiting=0)
+        assert undo(api, retraction)["returned"] == 14
+    else:
+        assert undo(api, retraction)["returned"] == 7
+        check(9, 3, awaiting=8)
+        wait_out_silence()
+    check(17, 3, awaiting=0)
 
 
 def test_only_decisions_made_so_far_are_retracted(api):

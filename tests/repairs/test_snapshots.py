@@ -4,35 +4,36 @@ from datetime import UTC, datetime, timedelta
 from models_app.core import clock
 from models_app.models import AlgorithmModel, Snapshot
 from models_app.repairs.snapshots import thin_snapshots
+from tests.refreshing import run_worker
+from tests.support import pass_time
 
 
-def sweep_at(minute):
-    with clock.shifted(60 * minute):
-        snapshot_changed_models()
+def snapshots_after(seconds):
+    pass_time(seconds)
+    run_worker()
     return Counter(Snapshot.objects.values_list("model__key", flat=True))
 
 
 def test_only_models_that_changed_are_snapshotted(api):
     api.create()
     api.create({"a": {"pulls": 10**14, "totalReward": 1.2345e25}}, key="idle", rewardType="continuous")
-    assert sweep_at(0) == sweep_at(1) == {"m": 1, "idle": 1}
+    assert snapshots_after(0) == snapshots_after(61) == {"m": 1, "idle": 1}
     api.respond(api.score())
-    assert sweep_at(2) == {"m": 2, "idle": 1}
+    assert snapshots_after(61) == {"m": 2, "idle": 1}
     api.patch(config={"epsilon": 0.5})
-    assert sweep_at(3) == {"m": 3, "idle": 1}
+    assert snapshots_after(61) == {"m": 3, "idle": 1}
     api.post("reset-learning")
-    sweep_at(4)
+    snapshots_after(61)
     history = [(row["reason"], row["totalPulls"]) for row in api.get("snapshots")["data"]]
     assert history[:2] == [("scheduled", 0), ("reset-learning", 1)]
 
 
 def test_two_workers_make_one_snapshot_a_period(api):
     api.create()
-    with clock.shifted(1 - clock.now() / clock.SECOND % 60):
-        sweep_at(0)
-        api.respond(api.score())
-        assert sweep_at(0) == {"m": 1}
-        assert sweep_at(1) == {"m": 2}
+    snapshots_after(0)
+    api.respond(api.score())
+    assert snapshots_after(0) == {"m": 1}
+    assert snapshots_after(61) == {"m": 2}
 
 
 def test_thinning_keeps_all_for_2_days_one_an_hour_for_30_then_one_a_day(api):

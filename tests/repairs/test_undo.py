@@ -1,17 +1,14 @@
 """Undoing a reset, restore or import. The state machine tries them in any order."""
 
-from datetime import timedelta
-
 import pytest
 
-from models_app.core import clock
 from models_app.models import AlgorithmModel, BalanceRepair
-from models_app.repairs import undo
+from models_app.repairs import runner
 from models_app.tables.source import Source
 from models_app.transfers.imports import import_file
 from tests.recounting import differences
 from tests.refreshing import refresh_health
-from tests.repairs.test_interrupted_repairs import second_call_fails
+from tests.repairs.interruptions import resume_abandoned, second_call_fails
 from tests.support import wait_out_silence
 
 M = "algorithm-models/m"
@@ -56,9 +53,8 @@ def test_other_arms_are_untouched_and_decisions_before_and_since_both_count(api)
 
 def test_the_verdict_and_the_lift_follow(api):
     def figures():
-        with clock.shifted(30):
-            refresh_health(AlgorithmModel.objects.get())
-            health = api.get("health")
+        refresh_health(AlgorithmModel.objects.get())
+        health = api.get("health")
         return health["verdict"], health["lift"], health["totalPulls"]
 
     api.create(epsilon=1, decayRate=0)
@@ -125,19 +121,19 @@ def test_a_file_that_is_back_in_the_balance_is_not_added_twice(api, load):
 
 @pytest.mark.parametrize("by_the_worker", [True, False])
 def test_an_undo_that_was_cut_short_is_finished(api, monkeypatch, by_the_worker):
-    monkeypatch.setattr(undo, "BATCH", 4)
+    monkeypatch.setattr(runner, "BATCH", 4)
     api.create("a")
     api.score_many(10)
     wait_out_silence()
     api.post("reset-learning")
-    with second_call_fails(undo, "_advance"):
+    with second_call_fails(runner.LongRepair, "_advance"):
         assert api.error("POST", f"{M}/{newest(api)}")["status"] == 503
     assert (api.counts(), api.error("POST", f"{M}/reset-learning")["code"]) == (
         {"a": (4, 0)},
         "undo_in_progress",
     )
     if by_the_worker:
-        undo.finish_undos(idle=timedelta(0))
+        resume_abandoned()
     else:
         api.post(newest(api))
     assert (api.counts(), BalanceRepair.objects.get().state) == ({"a": (10, 0)}, "undone")

@@ -10,9 +10,9 @@ from tests.recounting import differences
 def folder(db, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     monkeypatch.setattr("models_app.management.base.migrate", lambda say: None)
-    for module in ("assign", "list_matching", "list_undo"):
+    for module in ("assign", "list_matching", "list_undo", "exports"):
         monkeypatch.setattr(f"models_app.transfers.{module}.BATCH", 7)
-    monkeypatch.setattr("models_app.transfers.exports.BATCH", 7)
+    monkeypatch.setattr("models_app.repairs.runner.BATCH", 7)
     yield tmp_path
     assert differences() == []
 

@@ -13,7 +13,7 @@ from django.core.management import CommandError
 from models_app.core import clock
 from models_app.models import AlgorithmModel, Decision, Outcome
 from models_app.serving.score import score
-from tests.support import wait_out_silence
+from tests.support import pass_time, wait_out_silence
 
 TOTALS = "Variant,Sends,Clicks\na,100,30\nb,100,5\n"
 DAY = 86_400
@@ -108,8 +108,8 @@ class TestCampaign:
         api.create()
         rows = assign(40)
         assert list(rows[0]) == ["Email", "Name", "offerId", "recommendationId"]
-        with clock.shifted(DAY):
-            result = run("respond", listing(0, 1, 2, 2, 99), "--outcome", "click")
+        pass_time(DAY)
+        result = run("respond", listing(0, 1, 2, 2, 99), "--outcome", "click")
         assert (result["recorded"], result["duplicate"], result["unmatched"]) == (3, 1, 1)
         assert [(problem["row"], problem["id"]) for problem in result["problems"]] == [(6, "c99")]
         sent, clicked = (Counter(row["offerId"] for row in part) for part in (rows, rows[:3]))
@@ -136,8 +136,8 @@ class TestCampaign:
         arms = {"a": {"pulls": 200, "totalReward": 40}, "b": {"pulls": 200, "totalReward": 10}}
         api.create(arms, modelType="auto")
         assign(1500)
-        with clock.shifted(DAY):
-            offers = [row["offerId"] for row in assign(100, "--wave", "2")]
+        pass_time(DAY)
+        offers = [row["offerId"] for row in assign(100, "--wave", "2")]
         assert api.counts()["a"][0] > 1500
         assert offers.count("a") > 85
 
@@ -148,8 +148,8 @@ class TestCampaign:
         by_id = (
             f"recommendationId,value\n{rows[1]['recommendationId']},5.5\n{rows[2]['recommendationId']},2\n"
         )
-        with clock.shifted(DAY):
-            assert run("respond", by_id, "--outcome", "convert")["duplicate"] == 1
+        pass_time(DAY)
+        assert run("respond", by_id, "--outcome", "convert")["duplicate"] == 1
         assert totals(api) == (10, 17.5)
 
     def test_order_ids_tell_a_second_purchase_from_a_repeated_row(self, assign, run, api):
@@ -185,9 +185,9 @@ class TestCampaign:
         assign(10)
         run("respond", listing(0, 1, 2), "--outcome", "click")
         assign(11)
-        with clock.shifted(DAY):
-            result = run("respond", listing(*second), "--outcome", "click", *options)
-            assert run("respond", listing(*second), "--outcome", "click", *options)["recorded"] == 0
+        pass_time(DAY)
+        result = run("respond", listing(*second), "--outcome", "click", *options)
+        assert run("respond", listing(*second), "--outcome", "click", *options)["recorded"] == 0
         assert totals(api) == (21, clicks)
         assert bool(result["notes"]) != bool(options)
 
@@ -364,8 +364,8 @@ class TestEvaluate:
             if decision["offerId"] == "a":
                 api.respond(decision)
         assert "not counted yet" in printed("evaluate", "--model", "m", "--policy", "uniform")
-        with clock.shifted(60):
-            ledger = json.loads(printed("evaluate", "--model", "m", "--policy", "uniform", "--json"))
+        wait_out_silence()
+        ledger = json.loads(printed("evaluate", "--model", "m", "--policy", "uniform", "--json"))
         printed("export", "m", "--what", "decisions", "--output", "log.csv")
         log = json.loads(printed("evaluate", "--log", "log.csv", "--policy", "uniform", "--json"))
         assert (ledger["rows"], ledger["reliable"]) == (300, True)

@@ -1,15 +1,14 @@
 """Undoing an uploaded list of outcomes as a whole."""
 
 import json
-from datetime import timedelta
 
 import pytest
 from django.core.management import CommandError
 
-from models_app.core import clock
 from models_app.models import AuditEntry, Decision, ListedOutcome, Outcome, UploadedList
-from models_app.transfers import list_undo
+from models_app.repairs import list_undo
 from tests.recounting import differences
+from tests.repairs.interruptions import resume_abandoned
 from tests.support import wait_out_silence
 
 CLICK = ("--outcome", "click")
@@ -42,8 +41,7 @@ def decision(customer):
 def test_after_an_undo_the_corrected_file_counts(api, run, undo, wrong):
     assert undo(wrong, "--dry-run")["learned"]["a"]["after"] == {"pulls": 30, "totalReward": 0}
     assert api.counts() == {"a": (30, 20)}
-    with clock.shifted(60):
-        assert undo(wrong)["removed"] == 20
+    assert undo(wrong)["removed"] == 20
     assert api.counts() == {"a": (30, 0)}
     assert run("respond", listing(1, 2), *CLICK)["recorded"] == 2
     assert api.counts() == {"a": (30, 2)}
@@ -97,6 +95,5 @@ def test_the_worker_finishes_an_undo_that_was_cut_short(api, undo, wrong, monkey
         with pytest.raises(StopIteration):
             undo(wrong)
     assert (Outcome.objects.count(), differences()) == (13, [])
-    list_undo.finish_undoing_lists(idle=timedelta(0))
-    wait_out_silence()
+    resume_abandoned()
     assert (api.counts(), UploadedList.objects.get().state) == ({"a": (30, 0)}, "undone")
