@@ -9,14 +9,18 @@ import threading
 import time
 from collections import Counter, defaultdict
 from concurrent.futures import ThreadPoolExecutor
+from functools import partial
 
 import urllib3
 
+from tests.durability.crew import Crew
 from tests.servers import Http, eventually
 
 #: The outcomes go to two models, so that bulk calls lock both. A third takes plain scores, which lock none.
 MODELS, PLAIN = ("left", "right"), "plain"
 PAIRS, SLOTS = 6, 3
+#: Beside each scored decision that succeeds, this many more get no outcome.
+SILENT = 3
 PATIENCE_SECONDS = 300
 
 
@@ -54,6 +58,10 @@ def model_of(number):
     return MODELS[number % 2]
 
 
+def is_for_a_score(number):
+    return number % 5 > 1
+
+
 def is_for_a_list(number):
     return number % 5 == 1
 
@@ -70,46 +78,24 @@ def check_verify(install):
 
 class Drill:
     def __init__(self, install, outcomes, *, sweeps=False, workers=1):
+        """With `sweeps`, the traffic waits for the worker at each start, so that the two overlap."""
         self.install, self.outcomes, self.sweeps = install, outcomes, sweeps
         self._options = ("--workers", workers)
         self.server = install.serve(*self._options)
         self.api = Persistent(self.server.url, install.key())
         self.receipts, self.plain_ids, self.lists = defaultdict(list), [], {}
         self.resets = self.bulk_calls = 0
-        self._over = threading.Event()
+        self.crew = Crew(self.api)
         for model in (*MODELS, PLAIN):
-            self.api.create("abc", model, rewardType="continuous", rewardWaitSeconds=0 if sweeps else None)
+            self.api.create("abc", model, rewardType="continuous", rewardWaitSeconds=0)
         self.await_sweeps()
 
     def run(self, *, mishaps=(), beside=()):
         """Sends every outcome twice at once. Mishaps come evenly spaced, and `beside` is repeated."""
-        self._over.clear()
         gates = [threading.Barrier(2, timeout=PATIENCE_SECONDS) for _ in range(PAIRS)]
-
-        def guarded(work, *arguments):
-            try:
-                work(*arguments)
-            except threading.BrokenBarrierError:
-                assert self.api.abandoned.is_set()  # the thread that failed reports why
-            except BaseException:
-                self.api.abandoned.set()
-                self.api.may_retry.set()
-                self._over.set()
-                for gate in gates:
-                    gate.abort()
-                raise
-
-        with ThreadPoolExecutor(2 * PAIRS + len(beside) + 2) as pool:
-            main = [pool.submit(guarded, self._send, pair, gates[pair]) for pair in [*range(PAIRS)] * 2]
-            main.append(pool.submit(guarded, self._cause, mishaps))
-            side = [pool.submit(guarded, self._repeat, work) for work in (self._score_plainly, *beside)]
-            try:
-                for future in main:
-                    future.result()
-            finally:
-                self._over.set()
-            for future in side:
-                future.result()
+        senders = [partial(self._send, pair, gate) for pair, gate in enumerate(gates)] * 2
+        repeated = [(work, 0.05) for work in (self._score_plainly, *beside)]
+        self.crew.run([*senders, partial(self._cause, mishaps)], repeated, gates)
 
     def _send(self, pair, gate):
         for number in range(pair, self.outcomes, PAIRS):
@@ -126,10 +112,11 @@ class Drill:
             for n in numbers
         }
         for model in MODELS:
-            if scored := [n for n in numbers if n % 5 > 1 and model_of(n) == model]:
-                requests = [{"customerId": n, "idempotencyKey": n} for n in scored]
+            if scored := [n for n in numbers if is_for_a_score(n) and model_of(n) == model]:
+                customers = [*scored, *(f"{n}-{other}" for n in scored for other in range(SILENT))]
+                requests = [{"customerId": each, "idempotencyKey": each} for each in customers]
                 reply = self.api.post("score/bulk", model, requests=requests)
-                for n, decision in zip(scored, reply["decisions"], strict=True):
+                for n, decision in zip(scored, reply["decisions"], strict=False):
                     outcomes[n] = {"recommendationId": decision["recommendationId"]}
         for n in filter(is_for_a_list, numbers):
             ranked = self.api.recommend(model_of(n), customerId=n, idempotencyKey=n)
@@ -139,15 +126,9 @@ class Drill:
 
     def _cause(self, mishaps):
         for index, mishap in enumerate(mishaps, 1):
-            while len(self.receipts) < self.outcomes * index / (len(mishaps) + 1):
-                if self._over.wait(0.005):
-                    return
+            due = self.outcomes * index / (len(mishaps) + 1)
+            self.crew.wait_until(lambda due=due: len(self.receipts) >= due)
             mishap()
-
-    def _repeat(self, work):
-        work()
-        while not self._over.wait(0.05):
-            work()
 
     def _score_plainly(self):
         self.plain_ids += [decision["recommendationId"] for decision in self.api.score_many(5, PLAIN)]
@@ -183,10 +164,10 @@ class Drill:
     def await_sweeps(self):
         """The worker starts later than the web server, and must not miss the traffic."""
         if self.sweeps:
-            api = Persistent(self.server.url, self.api.key)
-            api.score(PLAIN, customerId="probe")
-            newest = "decisions?customerId=probe&limit=1"
-            eventually(lambda: any(map(api.get(newest, PLAIN)["data"][0].get, ["counted", "excluded"])), 120)
+            # A new model each time, since a killed worker's lease holds up the refresh of an older one.
+            api, probe = Persistent(self.server.url, self.api.key), f"probe-{time.time_ns()}"
+            api.create("a", probe)
+            eventually(lambda: api.get("snapshots", probe)["data"], 120)
 
     def listed(self, what, *models):
         rows = []
@@ -212,11 +193,6 @@ class Drill:
 
     def audit(self):
         """Checks what was acknowledged against what is stored, and gives the figures."""
-        if self.sweeps:  # the slots that nobody answered must not be counted in the middle of the audit
-            eventually(
-                lambda: all(row["counted"] or row["excluded"] for row in self.listed("decisions", *MODELS)),
-                120,
-            )
         for receipts in self.receipts.values():
             assert len({receipt["interactionId"] for receipt in receipts}) == 1, receipts
             assert sum(receipt["status"] != "duplicate" for receipt in receipts) <= 1, receipts
@@ -224,17 +200,19 @@ class Drill:
         acknowledged = [receipts[0]["interactionId"] for receipts in self.receipts.values()]
         assert sorted(outcome["interactionId"] for outcome in stored) == sorted(acknowledged)
         decisions, plain = self.listed("decisions", *MODELS), self.listed("decisions", PLAIN)
-        assert len(stored) == len(decisions) - (SLOTS - 1) * len(self.lists) == self.outcomes
+        silent = (SLOTS - 1) * len(self.lists) + SILENT * sum(map(is_for_a_score, range(self.outcomes)))
+        assert len(stored) == len(decisions) - silent == self.outcomes
+        assert all(row["counted"] or row["excluded"] for row in decisions)
         assert {row["recommendationId"] for row in plain} >= set(self.plain_ids)
         # A list is stored whole or not at all, even one whose reply was lost.
         assert set(Counter(row["listId"] for row in decisions + plain if row["listId"]).values()) == {SLOTS}
 
         tallies = sum((Counter(self.api.get("health", model)["outcomes"]) for model in MODELS), Counter())
         assert (tallies["recorded"] + tallies["ignored"], tallies["rejected"]) == (self.outcomes, 0)
-        silent_slots = sum(row["counted"] and not row["outcomes"] for row in decisions)
         arms = [arm for model in MODELS for arm in self.api.counts(model).values()]
         pulls, reward = map(sum, zip(*arms, strict=True))
-        pulls -= silent_slots
+        assert pulls == sum(row["counted"] for row in decisions)
+        pulls -= sum(row["counted"] and not row["outcomes"] for row in decisions)
         recorded = sum(outcome["conversionValue"] for outcome in stored if outcome["status"] == "recorded")
         assert reward + self._reward_reset_away() == recorded
         if not self.resets:
@@ -246,6 +224,7 @@ class Drill:
             "stored": len(stored),
             "recorded": tallies["recorded"],
             "pulls": pulls,
+            "silent": silent,
             "duplicates": tallies["duplicate"],
             "no reply": replies["no reply"],
             "503": replies[503],

@@ -6,10 +6,8 @@ benchmarks/long_trial.py runs it. It waits out a retention, so even a small one 
 import itertools
 import json
 import sqlite3
-import threading
 import time
 from collections import Counter
-from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from datetime import UTC, datetime, timedelta
 
@@ -17,11 +15,12 @@ import numpy as np
 
 from examples import warehouse
 from kaireon.client import Client
+from tests.durability.crew import Crew
 from tests.durability.drill import Persistent, check_verify
-from tests.durability.sender import BRIEF, KEPT, MODELS, OFFERS, RARE, Account, send_batch
+from tests.durability.sender import BRIEF, KEPT, MODELS, MOST_IN_A_CALL, OFFERS, RARE, Account, send_batch
 from tests.servers import eventually
 
-SENDERS = 2
+SENDERS, WAIT = 2, 1
 #: Senders wait while the feed's reader is this many outcomes behind, so that retention does not overtake it.
 MOST_LAG = 20_000
 #: What a killed process or a stopped server is expected to put in the log as an error.
@@ -75,9 +74,9 @@ class LongTrial:
         self.api, self.account = Persistent(service.url, service.install.key()), Account()
         self.reader = FeedReader(self.api, service.folder / "copy.sqlite3")
         self.starts, self.allowed = itertools.count(0, batch), 0
-        self.rounds, self.resent, self.fits = 0, Counter(), set()
-        self.over = threading.Event()
-        config = {"rewardType": "continuous", "rewardWaitSeconds": 1, "personalizeBy": ["device"]}
+        self.rounds, self.resent = 0, Counter()
+        self.crew = Crew(self.api)
+        config = {"rewardType": "continuous", "rewardWaitSeconds": WAIT, "personalizeBy": ["device"]}
         self.api.create([*OFFERS, RARE], KEPT, "auto", **config)
         windows = {"attributionSeconds": retention, "retentionSeconds": retention}
         self.api.create([*OFFERS, RARE], BRIEF, "auto", **config, **windows)
@@ -85,45 +84,14 @@ class LongTrial:
     def run(self):
         self.started = time.monotonic()
         self.reader.catch_up()
-        with ThreadPoolExecutor(SENDERS + 4) as pool:
-            main = [
-                pool.submit(self._guarded, work) for work in [self._send] * SENDERS + [self._cause_faults]
-            ]
-            beside = [(self.reader.catch_up, 0.2), (self._repair, 3), (self._resend_pruned, 2)]
-            side = [pool.submit(self._guarded, self._repeat, *each) for each in beside]
-            try:
-                for future in main:
-                    future.result()
-            finally:
-                self.over.set()
-            for future in side:
-                future.result()
+        beside = [(self.reader.catch_up, 0.2), (self._repair, 3), (self._resend_pruned, 2)]
+        self.crew.run([*[self._send] * SENDERS, self._cause_faults], beside)
         seconds = time.monotonic() - self.started
         return {"seconds": round(seconds), **self._audit()}
 
-    def _guarded(self, work, *arguments):
-        try:
-            work(*arguments)
-        except threading.BrokenBarrierError:
-            assert self.api.abandoned.is_set()  # the thread that failed reports why
-        except BaseException:
-            self.api.abandoned.set()
-            self.over.set()
-            raise
-
-    def _wait_until(self, check):
-        while not check():
-            if self.over.wait(0.02):
-                raise threading.BrokenBarrierError
-
-    def _repeat(self, work, pause):
-        work()
-        while not self.over.wait(pause):
-            work()
-
     def _send(self):
         while (start := next(self.starts)) < self.outcomes:
-            self._wait_until(
+            self.crew.wait_until(
                 lambda: start < min(self.allowed, len(self.reader.ids["outcome"]) // 16 + MOST_LAG)
             )
             numbers = range(start, min(start + self.batch, self.outcomes))
@@ -134,7 +102,7 @@ class LongTrial:
         step = self.outcomes / (self.faults + 1)
         for number, (fault, draw) in enumerate(self.service.plan(self.faults), 1):
             self.allowed = (number + 1) * step
-            self._wait_until(lambda due=number * step: self.account.sent >= due)
+            self.crew.wait_until(lambda due=number * step: self.account.sent >= due)
             self.report(
                 f"{time.monotonic() - self.started:.0f} s, {self.account.sent:,} outcomes: {fault.__name__}"
             )
@@ -205,12 +173,13 @@ class LongTrial:
         # A score without a key whose reply was lost has left a decision, which silence counts.
         replies = Counter(self.api.replies)
         unseen = [id_.ljust(16, b"\0").hex() for id_ in np.setdiff1d(listed, made, assume_unique=True)]
-        assert len(unseen) <= self.batch * (replies["no reply"] + replies[503])
+        assert len(unseen) <= MOST_IN_A_CALL * (replies["no reply"] + replies[503])
         query = """SELECT model_key, offer_id FROM decisions JOIN models USING (model_id)
             WHERE id IN (SELECT value FROM json_each(?))"""
         pulls = account.pulls + Counter(reader.rows(query, [json.dumps(unseen)]))
         expected = {arm: (count, account.rewards[arm]) for arm, count in pulls.items()}
-        self._await_counts(expected)
+        time.sleep(WAIT + 0.1)  # the last silence counts by then, whatever the worker is doing
+        assert self._counts() == expected, f"the models have {self._counts()}, and the sender {expected}"
         assert {
             tuple(row[:2]): tuple(row[2:]) for row in reader.rows("SELECT * FROM counts") if row[2]
         } == expected
@@ -235,20 +204,13 @@ class LongTrial:
             "503": replies[503],
         }
 
-    def _await_counts(self, expected):
-        """The worker has yet to count the last silence."""
-        deadline = time.monotonic() + 90
-        while True:
-            arms = {
-                (model, offer): pair
-                for model in MODELS
-                for offer, pair in self.api.counts(model).items()
-                if pair[0]
-            }
-            if arms == expected:
-                return
-            assert time.monotonic() < deadline, f"the models have {arms}, and the sender {expected}"
-            time.sleep(0.3)
+    def _counts(self):
+        return {
+            (model, offer): pair
+            for model in MODELS
+            for offer, pair in self.api.counts(model).items()
+            if pair[0]
+        }
 
     def _worker_figures(self):
         script = (

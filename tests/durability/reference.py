@@ -1,6 +1,8 @@
 """The rules of accounting, written a second time with nothing from the product.
 
 It keeps no running totals: it remembers what happened, and recounts from that. Time is in whole ticks.
+
+Silence counts by the clock alone: a decision is a pull once its wait is over, with or without a worker.
 """
 
 from dataclasses import dataclass, field
@@ -26,10 +28,9 @@ class Decision:
     waiting_since: int | None = None
     slots: list | None = None  # of its list, from the top
     resets: set = field(default_factory=set)
-    silent: bool = False
     erased: bool = False
     pruned: bool = False
-    turn: int = 0  # its place among all that has happened
+    turn: int = 0  # its number among all that has happened
     retractions: set = field(default_factory=set)
     received: list = field(default_factory=list)
     heeded: list = field(default_factory=list)
@@ -47,12 +48,6 @@ class Decision:
             "not_presented": any(outcome["outcome"] == "not_presented" for outcome in self.heeded),
         }
         return {reason for reason, applies in reasons.items() if applies}
-
-    @property
-    def is_pull(self):
-        decisive = {*POSITIVE, *NEGATIVE, *OUTCOME_REWARDS}
-        answered = any(outcome["outcome"] in decisive or "reward" in outcome for outcome in self.heeded)
-        return (answered or self.silent) and not self.excuses
 
 
 class Reference:
@@ -73,10 +68,19 @@ class Reference:
                 had = counts[offer] if is_import else (0, 0)
                 counts[offer] = (had[0] + pulls, had[1] + reward)
         for decision in self.decisions:
-            if decision.is_pull:
+            if self.is_pull(decision):
                 pulls, reward = counts[decision.offer]
                 counts[decision.offer] = (pulls + 1, reward + self.reward(decision))
         return counts
+
+    def is_pull(self, decision):
+        decisive = {*POSITIVE, *NEGATIVE, *OUTCOME_REWARDS}
+        answered = any(outcome["outcome"] in decisive or "reward" in outcome for outcome in decision.heeded)
+        # A wait ends early once there is an amount to count, or when the decision is pruned.
+        waited = decision.waiting_since is not None and (
+            self.now - decision.waiting_since > WAIT or self.reward(decision) != 0 or decision.pruned
+        )
+        return (answered or waited) and not decision.excuses
 
     def reward(self, decision):
         values = [self._value(outcome) for outcome in decision.heeded]
@@ -131,23 +135,19 @@ class Reference:
         self.decisions.append(decision)
         return decision
 
-    def sweep(self):
-        for decision in self.decisions:
-            if decision.waiting_since is not None and self.now - decision.waiting_since > WAIT:
-                decision.silent = True
-
     def prune(self):
         """A pruned decision counts as it did, and nothing but a reset or its undo changes that."""
         gone = [outcome for outcome in self.outcomes if self.now - outcome[1] > RETENTION]
         self.outcomes = self.outcomes[len(gone) :]
-        for turn, _, _, body in gone:
+        for turn, _, _, _ in gone:
             self.last_pruned_turn = max(self.last_pruned_turn, turn)
-            if "recommendationId" in body:  # its key is free again, for another decision
-                self.keys.pop(body.get("idempotencyKey"), None)
         for decision in self.decisions:
             if self.now - decision.at > RETENTION:
                 decision.pruned = True
                 self.last_pruned_turn = max(self.last_pruned_turn, decision.turn)
+        for key, (decision, body) in list(self.keys.items()):
+            if decision.pruned and "recommendationId" in body:  # its key is free again, for another decision
+                del self.keys[key]
 
     def is_for_a_pruned_decision(self, body, named):
         if named:

@@ -12,6 +12,9 @@ KEPT, BRIEF = MODELS = ("kept", "brief")
 OFFERS, RARE = ["a", "b", "c"], "rare"
 DEVICES = ("phone", "laptop", "tablet")
 SINGLES, LISTS = 2, 2
+#: For each success that is scored in bulk, this many more decisions get no outcome.
+SILENT = 2
+MOST_IN_A_CALL = 1000
 
 
 class Account:
@@ -49,27 +52,31 @@ class Account:
 
 
 def send_batch(api, account, numbers, seed):
-    """Makes the decisions for these outcomes, and sends each outcome twice at once."""
+    """Makes decisions for these outcomes and more that get none, and sends each outcome twice at once."""
     draws = random.Random(f"{seed}-{numbers[0]}")
     model, keyed = draws.choice(MODELS), draws.random() < 0.5
     opened = len(numbers) // 25
     listed, single = numbers[:LISTS], numbers[LISTS : LISTS + SINGLES]
     bulk = numbers[LISTS + SINGLES : len(numbers) - opened]
 
-    def visitor(number):
+    def visitor(customer, number):
         # Without a key a score takes no lock, and its retry is a second decision.
-        key = {"idempotencyKey": number} if keyed else {}
-        return {"customerId": number, "attributes": {"device": DEVICES[number % 3]}, **key}
+        key = {"idempotencyKey": customer} if keyed else {}
+        return {"customerId": customer, "attributes": {"device": DEVICES[number % 3]}, **key}
 
-    lists = [api.recommend(model, limit=3, **visitor(number)) for number in listed]
-    scores = [api.score(model, offerIds=OFFERS, **visitor(number)) for number in single]
-    requests = [visitor(number) | {"offerIds": OFFERS} for number in bulk]
-    scores += api.post("score/bulk", model, requests=requests)["decisions"] if bulk else []
+    lists = [api.recommend(model, limit=3, **visitor(number, number)) for number in listed]
+    scores = [api.score(model, offerIds=OFFERS, **visitor(number, number)) for number in single]
+    requests = [visitor(number, number) | {"offerIds": OFFERS} for number in bulk]
+    requests += [visitor(f"{number}-{n}", n) | {"offerIds": OFFERS} for number in bulk for n in range(SILENT)]
+    for first in range(0, len(requests), MOST_IN_A_CALL):
+        scores += api.post("score/bulk", model, requests=requests[first : first + MOST_IN_A_CALL])[
+            "decisions"
+        ]
     slots = [slot for ranked in lists for slot in ranked["decisions"]]
     decisions = {each["recommendationId"]: each["offerId"] for each in slots + scores}
 
     subjects = [{"recommendationId": each["recommendationId"], "rank": draws.randint(1, 3)} for each in lists]
-    subjects += [{"recommendationId": each["recommendationId"]} for each in scores]
+    subjects += [{"recommendationId": each["recommendationId"]} for each in scores[: len(single) + len(bulk)]]
     subjects += [
         {"modelKey": model, "customerId": number, "offerId": RARE, "idempotencyKey": number}
         for number in numbers[len(subjects) :]

@@ -19,7 +19,7 @@ def install(tmp_path):
         yield install
 
 
-def test_every_outcome_counts_once_through_kill_9_with_bulk_calls_and_sweeps(install):
+def test_every_outcome_counts_once_through_kill_9_with_bulk_calls_and_the_worker(install):
     drill = Drill(install, 300, sweeps=True)
     drill.run(mishaps=[drill.kill], beside=[drill.send_in_bulk] * 2)
     figures = drill.audit()

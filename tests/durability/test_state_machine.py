@@ -17,8 +17,8 @@ from hypothesis.stateful import (
 
 from models_app.core import clock
 from models_app.ledger.search import find_decisions
-from models_app.models import AlgorithmModel, Outcome
-from models_app.retention.pruning import prune
+from models_app.models import AlgorithmModel, Diagnosis, Outcome
+from models_app.repairs.resuming import resume_repairs
 from models_app.tables.source import Source
 from models_app.transfers.imports import import_file
 from tests.durability.generated import (
@@ -33,6 +33,7 @@ from tests.durability.generated import (
 )
 from tests.durability.reference import RETENTION, WAIT, Reference, Refused
 from tests.recounting import differences
+from tests.refreshing import run_worker
 
 picks = st.integers(0, 30)
 visitors = st.lists(st.tuples(st.none() | customers, offers), min_size=1, max_size=3)
@@ -56,8 +57,9 @@ class Ledger(RuleBasedStateMachine):
     def teardown(self):
         self.exits.close()
 
-    @initialize(switches=switches, visitors=visitors)
-    def create(self, switches, visitors):
+    @initialize(switches=switches, visitors=visitors, has_worker=st.sampled_from([True, True, False]))
+    def create(self, switches, visitors, has_worker):
+        self.has_worker = has_worker
         self.api.create(OFFERS, retentionSeconds=RETENTION * TICK_SECONDS, **config(**switches))
         self.rules = Reference(OFFERS, **switches)
         self.score(visitors)
@@ -128,7 +130,7 @@ class Ledger(RuleBasedStateMachine):
         self.sent.append((body, named))
         http_status, receipt = self.api.send("POST", "respond", body)
         if self.rules.is_for_a_pruned_decision(body, named):
-            assert http_status in (400, 404, 409) or receipt["status"] == "duplicate"
+            assert http_status in (400, 404, 409)
             return
         if http_status != 200:
             with pytest.raises(Refused, match=str(http_status)):
@@ -144,18 +146,20 @@ class Ledger(RuleBasedStateMachine):
         if not decision.excuses:
             assert receipt["reward"] == self.rules.reward(decision)
 
-    @rule(ticks=st.integers(0, 2), sweep=st.booleans())
-    def keep_silent(self, ticks, sweep):
+    @rule(ticks=st.integers(1, 2))
+    def keep_silent(self, ticks):
+        """No worker runs."""
         self.exits.enter_context(clock.shifted(ticks * TICK_SECONDS))
         self.rules.now += ticks
-        if sweep:
-            count_silence(seconds=60)
-            self.rules.sweep()
 
-    @rule(ticks=st.integers(1, 5), resends=st.lists(picks, max_size=3))
-    def prune_and_send_again(self, ticks, resends):
-        self.keep_silent(ticks, sweep=True)
-        prune(AlgorithmModel.objects.get())
+    @precondition(lambda self: self.has_worker)
+    @rule(ticks=st.integers(0, 5), resends=st.lists(picks, max_size=3))
+    def run_the_worker_and_send_again(self, ticks, resends):
+        """The counts must be the same before it folds and prunes as after."""
+        self.keep_silent(ticks)
+        self.the_counts_agree_and_verify_passes()
+        run_worker()
+        assert Diagnosis.objects.get().errors == {}
         self.rules.prune()
         self.keyed_lists = {key: slots for key, slots in self.keyed_lists.items() if not slots[0].pruned}
         listed = {decision.id.hex for decision in find_decisions(AlgorithmModel.objects.get())}
@@ -215,7 +219,9 @@ class Ledger(RuleBasedStateMachine):
     def start_or_stop_counting_silence(self, waits):
         self.api.patch(config={"rewardWaitSeconds": WAIT * TICK_SECONDS if waits else None})
         self.rules.count_silence(waits)
-        self.keep_silent(0, sweep=True)
+        # Giving the earlier decisions their waits is a long repair. It waits for scores in flight.
+        self.exits.enter_context(clock.shifted(clock.IN_FLIGHT / clock.SECOND))
+        resume_repairs()
 
     @rule(pick=picks, content=contents, ticks_back=st.integers(-9, 4))
     def respond_with_a_timestamp(self, pick, content, ticks_back):
@@ -242,7 +248,7 @@ class Ledger(RuleBasedStateMachine):
             and decision.at >= self.rules.now - ticks_back
             and not decision.pruned
         ]
-        assert retraction["pulls"] == preview["pulls"] == sum(decision.is_pull for decision in covered)
+        assert retraction["pulls"] == preview["pulls"] == sum(map(self.rules.is_pull, covered))
         assert retraction["awaiting"] == preview["awaiting"]
         for decision in covered:
             decision.retractions.add(retraction["id"])
@@ -281,5 +287,5 @@ class Ledger(RuleBasedStateMachine):
 
 def test_any_history_gives_the_counts_and_receipts_that_the_rules_give(api, tmp_path):
     run_state_machine_as_test(
-        lambda: Ledger(api, tmp_path / "counts.csv"), settings=seeded(20, stateful_step_count=40)
+        lambda: Ledger(api, tmp_path / "counts.csv"), settings=seeded(25, stateful_step_count=40)
     )
