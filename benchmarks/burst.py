@@ -2,30 +2,32 @@
 
     python -m benchmarks.burst [--postgres URL]
 
-No sweep has run since the burst began. Exits with 1 if the larger makes Health 1.5 times as slow.
+The worker has not run since the burst began. Exits with 1 if the larger makes Health 1.5 times as slow.
 """
 
 import sys
 from argparse import ArgumentParser
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
+from pathlib import Path
 
-from benchmarks.sizes import Ratio, compare, report, visitor
-from benchmarks.stage import add_postgres_option
+from benchmarks.checkouts import ROOT
+from benchmarks.databases import add_database_options, chosen_databases
+from benchmarks.sizes import Timings, compare, report, visitor
 
 SIZES, MOST = (50_000, 450_000), 1.5
 _RATES = {f"offer-{number}": 0.03 + 0.005 * number for number in range(10)}
 
 
-def measure(postgres: str) -> dict[str, Ratio]:
+def measure(postgres: str, sizes: tuple[int, int] = SIZES, checkouts: Iterable[Path] = (ROOT,)) -> Timings:
     """On SQLite if `postgres` is empty."""
-    return compare(postgres, _prepare, SIZES)
+    return compare(postgres, checkouts, ["burst"], sizes)
 
 
 def _prepare(decisions: int) -> dict[str, Callable[[], object]]:
     from models_app.catalog.models import create_model
-    from models_app.health.sweep import refresh_health
     from models_app.schemas.models import ModelBody
     from tests import simulated
+    from tests.refreshing import refresh_health
 
     body = ModelBody.parse({"key": "shop", "modelState": {"arms": {offer: {} for offer in _RATES}}})
     model = create_model(body=body, actor="benchmark")
@@ -43,8 +45,8 @@ def _prepare(decisions: int) -> dict[str, Callable[[], object]]:
 
 def main() -> int:
     parser = ArgumentParser(description=__doc__)
-    add_postgres_option(parser)
-    return report(parser.parse_args().postgres, measure, "After 50,000 | After 450,000", MOST)
+    add_database_options(parser)
+    return report(chosen_databases(parser.parse_args()), measure, "After 50,000 | After 450,000", MOST)
 
 
 if __name__ == "__main__":

@@ -14,7 +14,7 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.stage import add_postgres_option
+from benchmarks.databases import add_database_options, query
 from tests.durability.backups import back_up_and_restore
 from tests.durability.drill import Drill, check_logs, check_verify, race_for_decisions
 from tests.durability.postgres import OwnPostgres
@@ -84,7 +84,7 @@ def backup(server_url: str, options: Namespace) -> Figures:
 
 
 def backlog(server_url: str, options: Namespace) -> Figures:
-    """One client scores every 10 ms: first with no worker, then while a worker counts the hour's silence."""
+    """One client scores every 10 ms: first with no worker, then while a worker catches up on an hour."""
     waiting = 3600 * options.rate
     with installed(server_url) as install:
         api = Http(install.serve("--no-worker").url, install.key())
@@ -96,14 +96,15 @@ def backlog(server_url: str, options: Namespace) -> Figures:
         def pulls() -> int:
             return api.get()["modelState"]["totalPulls"]
 
+        assert pulls() == waiting
         end = time.monotonic() + 5
         before = _score_until(api, lambda: time.monotonic() > end)
         install.start("worker")
-        eventually(pulls, 120)
+        eventually(lambda: query(install, "SELECT 1 FROM models_app_period LIMIT 1"), 120)
         start = time.monotonic()
-        during = _score_until(api, lambda: pulls() >= waiting or time.monotonic() > start + 900)
+        during = _score_until(api, lambda: _summed(install) >= waiting or time.monotonic() > start + 900)
         seconds = time.monotonic() - start
-        assert pulls() == waiting
+        assert pulls() == _summed(install) == waiting
         check_verify(install)
         check_logs(install)
     return {
@@ -112,6 +113,11 @@ def backlog(server_url: str, options: Namespace) -> Figures:
         "score ms (median/p99/max) before": before,
         "during": during,
     }
+
+
+def _summed(install: Install) -> int:
+    """The pulls that the worker has summed into periods."""
+    return int(query(install, "SELECT COALESCE(SUM(pulls), 0) FROM models_app_period WHERE level = 0")[0][0])
 
 
 def _score_until(api: Any, done: Callable[[], bool]) -> str:
@@ -131,10 +137,9 @@ TRIALS = {trial.__name__: trial for trial in (kills, bulk, resets, outage, backu
 def main() -> None:
     parser = ArgumentParser(description=__doc__)
     parser.add_argument("trials", nargs="*", metavar="TRIAL", help=f"any of {', '.join(TRIALS)}")
-    parser.add_argument("--database", choices=["sqlite", "postgres"], help="both, unless one is named")
     parser.add_argument("--outcomes", type=int, default=3000)
     parser.add_argument("--rate", type=int, default=100, help="scores a second in the backlog's hour")
-    add_postgres_option(parser)
+    add_database_options(parser)
     options = parser.parse_args()
     if unknown := set(options.trials) - set(TRIALS):
         parser.error(f"unknown trial {unknown.pop()}")

@@ -10,6 +10,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from statistics import median
+from typing import cast
 
 import numpy as np
 
@@ -26,6 +27,7 @@ from models_app.core.inference.periods.decisions import PeriodDecisions
 from models_app.core.inference.periods.pairs import Pairs
 from models_app.core.inference.standing import Standing
 from models_app.core.inference.verdict import judge
+from models_app.core.learned import Learned
 from models_app.core.simulation.scenarios import SCENARIOS
 from models_app.core.simulation.worlds import Visitors, World
 
@@ -34,12 +36,14 @@ _HOUR = 3600.0
 
 
 @dataclass(frozen=True)
-class Learned:
+class FittedRun:
+    """Stands in for `Learned`, with the parts that the findings read."""
+
     acted_on: ArmStats
     overall: Belief
     fit: tuple[Evidence, Indices]
 
-    def among(self, positions: Indices) -> "Learned":
+    def among(self, positions: Indices) -> "FittedRun":
         raise NotImplementedError("These runs retire no arm.")
 
 
@@ -116,7 +120,7 @@ class Run:
         stats, learned, arms = ArmStats(*self.totals), None, len(self.keys)
         if fitted and self.evidence:
             overall = self.evidence.belief(self.keys, stats).shifted(self.evidence.average[self.keys])
-            learned = Learned(stats, overall, (self.evidence, self.keys))
+            learned = cast(Learned, FittedRun(stats, overall, (self.evidence, self.keys)))
         offers, active = list(map(str, self.keys)), self.visitors.eligible.max(axis=0)
         return Standing(self.policy, offers, self.keys, active, stats, np.zeros((3, arms)), learned)
 
@@ -131,7 +135,7 @@ def misled(run: Run) -> bool:
 
 
 def wrongly_misled(run: Run) -> bool:
-    """It was raised against the arm that is truly best."""
+    """Whether `totals_mislead` was raised against the arm that is truly best."""
     best = str(run.visitors.rates[0].argmax())
     return any(finding.offer_id == best for finding in totals_mislead(run.standing(fitted=True)))
 
@@ -141,7 +145,7 @@ def shifted(run: Run) -> bool:
 
 
 def winner(run: Run) -> bool:
-    """By the sums alone. The service also withholds a winner where the segments differ."""
+    """Whether the sums alone name a winner. The service also withholds one where segments differ."""
     return judge(run.standing(), run.weighted).state == "winner"
 
 

@@ -129,9 +129,9 @@ def measure_campaign(folder: Path, large: bool) -> None:
     kaireon(
         folder, "assign", customers, "--model", "m", "--output", "out.csv", label="assign 200,000 customers"
     )
-    time.sleep(10)  # Their silence falls due, and with no worker the next command counts it.
+    time.sleep(11)  # so that the clicks come after the wait, as a mailing's do
     clicks = write(folder / "clicks.csv", "email", 10_000, lambda n: f"c{20 * n}@example.com")
-    for label in ("respond 10,000 clicks, and count the silence", "respond with the same list again"):
+    for label in ("respond 10,000 clicks that come after the wait", "respond with the same list again"):
         kaireon(folder, "respond", clicks, "--model", "m", "--outcome", "click", label=label)
     arms = json.loads(kaireon(folder, "export", "m", "--what", "arms", "--json")[0])["arms"]
     assert (sum(arm["pulls"] for arm in arms), sum(arm["totalReward"] for arm in arms)) == (200_010, 10_001)

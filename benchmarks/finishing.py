@@ -25,10 +25,10 @@ LENGTH = 20_000
 
 
 def by_size(tests: list[Test]) -> Iterator[tuple[list[int], Floats]]:
-    """The places and the rates of the tests with each number of arms."""
+    """The indices and the rates of the tests with each number of arms."""
     for size in sorted({len(test.rates) for test in tests}):
-        places = [place for place, test in enumerate(tests) if len(test.rates) == size]
-        yield places, np.array([tests[place].rates for place in places])
+        indices = [index for index, test in enumerate(tests) if len(test.rates) == size]
+        yield indices, np.array([tests[index].rates for index in indices])
 
 
 def play(rates: Floats, lengths: Floats, told: bool, seed: int) -> Iterator[tuple[ArmStats, Belief]]:
@@ -53,18 +53,18 @@ def play(rates: Floats, lengths: Floats, told: bool, seed: int) -> Iterator[tupl
 def conclude(tests: list[Test], limits: list[float], told: bool) -> None:
     """For each limit, the decisions after which each test ends, and the true loss of what it ships."""
     ended, lost = np.full((2, len(limits), len(tests)), np.nan)
-    for places, rates in by_size(tests):
+    for indices, rates in by_size(tests):
         every, plain = np.ones(rates.shape[1], bool), Scale.binary(ArmStats(rates[0], rates[0]))
         for totals, fitted in play(rates, np.full(len(rates), LENGTH), told, seed=0):
-            for run, place in enumerate(places):
-                if np.isnan(ended[:, place]).any() and totals.total_reward[run].any():
+            for run, index in enumerate(indices):
+                if np.isnan(ended[:, index]).any() and totals.total_reward[run].any():
                     belief = Belief(fitted.alpha[run], fitted.beta[run], fitted.signal[run], plain)
                     best = int(belief.estimates.argmax())
-                    now = np.isnan(ended[:, place]) & (
+                    now = np.isnan(ended[:, index]) & (
                         expected_loss([(belief, best)], every) <= np.array(limits)
                     )
-                    ended[now, place] = totals.pulls[run].sum()
-                    lost[now, place] = 1 - rates[run, best] / rates[run].max()
+                    ended[now, index] = totals.pulls[run].sum()
+                    lost[now, index] = 1 - rates[run, best] / rates[run].max()
     for limit, when, loss in zip(limits, ended, lost, strict=True):
         done = ~np.isnan(when)
         print(
@@ -75,13 +75,15 @@ def conclude(tests: list[Test], limits: list[float], told: bool) -> None:
 
 
 def regrets(tests: list[Test], told: bool, repeats: int) -> Floats:
-    """Each test's, over as many decisions as it had impressions."""
+    """Each test's regret, over as many decisions as it had impressions."""
     found = np.zeros((len(tests), repeats))
-    for places, rates in by_size(tests):
-        lengths = np.repeat([tests[place].horizon for place in places], repeats)
+    for indices, rates in by_size(tests):
+        lengths = np.repeat([tests[index].horizon for index in indices], repeats)
         rates = np.repeat(rates, repeats, axis=0)
         *_, (totals, _) = play(rates, lengths, told, seed=1)
-        found[places] = (totals.pulls * (rates.max(axis=1)[:, None] - rates)).sum(axis=1).reshape(-1, repeats)
+        found[indices] = (
+            (totals.pulls * (rates.max(axis=1)[:, None] - rates)).sum(axis=1).reshape(-1, repeats)
+        )
     return found
 
 

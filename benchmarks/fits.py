@@ -22,10 +22,10 @@ from models_app.core.evidence.cells import Cells
 from models_app.core.evidence.fitting import fit
 from models_app.core.evidence.periods import PeriodCells
 from models_app.core.inference.periods.decisions import period_size
-from models_app.health.fits import refit
-from models_app.health.period_queries import first_id_at
-from models_app.health.records import read_records
-from models_app.health.standings import read_standings
+from models_app.learning.fits import refit
+from models_app.learning.period_queries import first_id_at
+from models_app.learning.records import read_records
+from models_app.learning.standings import read_standings
 from models_app.models import AlgorithmModel, Level, Period
 from models_app.schemas.models import ModelBody
 from models_app.schemas.traffic import ScoreRequest
@@ -113,14 +113,16 @@ def measure(model: AlgorithmModel) -> str:
 
 
 def score_ratios() -> None:
-    """Both models get the same requests, turn about."""
+    """Prints a personalised model's speed against a plain one's, on the same requests in turns."""
     plain, personal = add_model(20_000, 10), personalize(add_model(20_001, 10), list(VALUES))
     for model in (plain, personal):
         refit(model)
         evidence = fit(read_records(*read_standings([model])))
         assert evidence
         for arm, pulls, reward in zip(model.arms.all(), *evidence.counted[:2], strict=False):
-            model.arms.filter(pk=arm.pk).update(pulls=pulls + 5, total_reward=reward, total_squares=reward)
+            model.arms.filter(pk=arm.pk).update(
+                stored_pulls=pulls + 5, total_reward=reward, total_squares=reward
+            )
         assert read_standings([model])[0].learned.follows_fit
     for size, rounds in ((1, 500), (20, 100), (500, 10)):
         attributes = ({name: str(rng.integers(count)) for name, count in VALUES.items()} for _ in range(size))

@@ -11,16 +11,16 @@ from collections.abc import Callable
 from typing import Any
 from uuid import uuid4
 
-from benchmarks.disk import stored_bytes
+from benchmarks.databases import add_database_options, chosen_databases, stored_bytes
 from benchmarks.load import Connection, bulk_calls, customer, megabytes
-from benchmarks.stage import Service, add_postgres_option, kaireon
+from benchmarks.stage import Service, kaireon
 
 MODEL = "epsilon_greedy"
 CALLS = ("score", "respond", "respond by customer", "health")
 
 
 def fill(service: Service, decisions: int) -> list[dict[str, str]]:
-    """Gives a sample of the customers and their offers, from all over the ledger."""
+    """Makes that many decisions, and returns a sample of their customers and offers from all over."""
     sample = []
 
     async def sampled(connection: Connection, model: str) -> None:
@@ -28,7 +28,8 @@ def fill(service: Service, decisions: int) -> list[dict[str, str]]:
         for _ in range(2):
             request = customer()
             decision = await connection.post(f"algorithm-models/{model}/score", request)
-            await connection.post("respond", connection.run.outcome(decision))
+            for outcome in connection.run.outcomes([decision]):
+                await connection.post("respond", outcome)
             sample.append({**request, "offerId": decision["offerId"]})
 
     shown = 0
@@ -49,17 +50,18 @@ def time_calls(service: Service, sample: list[dict[str, str]], times: dict[str, 
         return result
 
     api = service.api
-    timed("respond", api.respond, timed("score", api.score, MODEL, **customer()), "dismiss")
+    timed("respond", api.respond, timed("score", api.score, MODEL, **customer()), "click")
     old = {**random.choice(sample), "modelKey": MODEL, "idempotencyKey": uuid4().hex}
-    assert timed("respond by customer", api.respond, None, "dismiss", **old)["matchedBy"] == "customer"
+    assert timed("respond by customer", api.respond, None, "click", **old)["matchedBy"] == "customer"
     timed("health", api.get, "health", MODEL)
 
 
 def compare(postgres: str, decisions: int) -> None:
     with kaireon(postgres) as small, kaireon(postgres) as large:
         samples = [fill(small, decisions // 10), fill(large, decisions)]
-        print(f"  {stored_bytes(large) / large.totals(MODEL)[0]:.0f} bytes a decision with its outcome")
-        time.sleep(70)  # for the sweeps to take in the last of the traffic
+        small.wait_for_worker()
+        large.wait_for_worker()
+        print(f"  {stored_bytes(large.install) / large.totals(MODEL)[0]:.0f} bytes a decision")
         times: list[dict[str, list[float]]] = [{name: [] for name in CALLS} for _ in samples]
         for _ in range(400):
             for service, sample, its_times in zip((small, large), samples, times, strict=True):
@@ -73,13 +75,11 @@ def compare(postgres: str, decisions: int) -> None:
 def main() -> None:
     parser = ArgumentParser(description=__doc__)
     parser.add_argument("--decisions", type=int, default=5_000_000)
-    parser.add_argument("--only", choices=("PostgreSQL", "SQLite"))
-    add_postgres_option(parser)
+    add_database_options(parser)
     options = parser.parse_args()
-    for name, postgres in (("PostgreSQL", options.postgres), ("SQLite", "")):
-        if options.only in (None, name):
-            print(name)
-            compare(postgres, options.decisions)
+    for name, postgres in chosen_databases(options).items():
+        print(name)
+        compare(postgres, options.decisions)
 
 
 if __name__ == "__main__":

@@ -31,7 +31,7 @@ class Test(NamedTuple):
 
 
 def read_tests(path: str) -> list[Test]:
-    """In order of their ids."""
+    """The file's tests, in the order of their ids."""
     variants = defaultdict(list)
     with gzip.open(path, "rt", encoding="utf-8", newline="") as file:
         for row in csv.DictReader(file):
@@ -77,7 +77,7 @@ def replay_mabwiser(policy: Any, tests: list[Test]) -> Floats:
 
 
 def gain_share(regrets: Floats, tests: list[Test]) -> str:
-    """The margin is that of the simulation's own noise, over the repeats."""
+    """The share of an even split's regret that was avoided, ± the simulation's noise over the repeats."""
     even = sum(horizon * (rates.max() - rates.mean()) for rates, horizon in tests)
     share, _ = mean_and_margin(1 - regrets.sum(axis=0) / even)
     if regrets.shape[1] == 1:

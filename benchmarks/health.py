@@ -1,4 +1,4 @@
-"""How the overview, Model Health and the sweep scale with models, arms and simulated ledger rows.
+"""How the overview, Model Health and a refresh scale with models, arms and simulated ledger rows.
 
     python -m benchmarks.health [--rows 1000000]
 
@@ -34,17 +34,18 @@ from django.test.utils import CaptureQueriesContext
 from models_app.catalog.models import create_model
 from models_app.core import clock
 from models_app.db import sql
-from models_app.health.lease import Lease
-from models_app.health.sweep import refresh_health
-from models_app.housekeeping import note_sweep
-from models_app.models import AlgorithmModel, Arm, Decision, Tally, User
+from models_app.learning.lease import Lease
+from models_app.models import AlgorithmModel, Arm, Decision, Due, Tally, User
 from models_app.schemas.models import ModelBody
 from models_app.schemas.traffic import OutcomeRequest, ScoreRequest
 from models_app.serving.respond import respond_many
 from models_app.serving.score import score
+from models_app.tasks import note_sweep
+from tests.refreshing import refresh_health
 
 TARGET_MS = 300
 MINUTE = 60 * clock.SECOND
+WAIT = 10 * clock.SECOND
 WEEK = 7 * 1440 * MINUTE
 rng = np.random.default_rng(0)
 
@@ -75,17 +76,21 @@ def add_ledger(model: AlgorithmModel, rows: int) -> None:
     served, paid = rng.integers(len(arms), size=rows), rng.random(rows) < 0.05
     same = {"model_id": model.pk, "eligible_set_id": eligible, "propensity": 1 / len(arms), "epsilon": 1}
     same |= dict.fromkeys(["epoch", "retractions", "paused", "claimable", "impressed", "not_presented"], 0)
-    same |= {"settled": 1, "joinable": 1}
+    same |= {"joinable": 1}
     decisions = [
-        (clock.new_ids(at, 1)[0], at, arms[arm], float(reward), reward, *same.values())
+        (clock.new_ids(at, 1)[0], at, at + WAIT, arms[arm], float(reward), reward, reward, *same.values())
         for at, arm, reward in zip(times, served.tolist(), paid.tolist(), strict=True)
     ]
     with transaction.atomic():
-        sql.insert(Decision, ("id", "decided_at", "arm_id", "reward", "answered", *same), decisions)
+        columns = ("id", "decided_at", "due_at", "arm_id", "reward", "answered", "settled", *same)
+        sql.insert(Decision, columns, decisions)
+        # One dirty mark in each hour makes the worker read that whole hour.
+        seconds = {at // (60 * MINUTE): at // clock.SECOND for at in times}.values()
+        Due.objects.bulk_create(Due(model=model, at=Due.AT_ONCE, made_at=0, second=each) for each in seconds)
         totals = (np.bincount(served, weights, len(arms)) for weights in (None, paid))
         for arm, pulls, reward in zip(arms, *totals, strict=True):
             sums = {name: F(name) + float(reward) for name in ("total_reward", "total_squares")}
-            Arm.objects.filter(pk=arm).update(pulls=F("pulls") + int(pulls), **sums)
+            Arm.objects.filter(pk=arm).update(stored_pulls=F("stored_pulls") + int(pulls), **sums)
 
 
 def milliseconds(work: Callable[[], object]) -> float:
@@ -96,15 +101,15 @@ def milliseconds(work: Callable[[], object]) -> float:
 
 def render(client: Client, path: str) -> tuple[float, int]:
     """The median time of seven requests, and the queries of one."""
-    note_sweep("silence")
+    note_sweep("refresh")
     with CaptureQueriesContext(connection) as queries:
         assert client.get(path).status_code == 200, path
     count = len(queries)
     return median(milliseconds(lambda: client.get(path)) for _ in range(7)), count
 
 
-def sweep(model: AlgorithmModel, own_sets: bool = False) -> str:
-    """Sweeps after 500 new decisions, three times: the median time, and the longest hold of the lock."""
+def time_refresh(model: AlgorithmModel, own_sets: bool = False) -> str:
+    """Refreshes after 500 new decisions, three times: the median time, and the longest hold of the lock."""
     offers, holds, times, write = list(model.arms.values_list("offer_id", flat=True)), [], [], Lease.write
 
     @contextmanager
@@ -120,10 +125,8 @@ def sweep(model: AlgorithmModel, own_sets: bool = False) -> str:
             for _ in range(500)
         ]
         outcomes = [
-            OutcomeRequest.parse(
-                {"recommendationId": decision["recommendationId"], "reward": float(rng.random() < 0.05)}
-            )
-            for decision in score(model.key, requests)
+            OutcomeRequest.parse({"recommendationId": decision["recommendationId"], "outcome": "click"})
+            for decision in score(model.key, requests)[::20]
         ]
         respond_many(outcomes)
         with patch.object(Lease, "write", timed_write):
@@ -139,19 +142,20 @@ def main() -> int:
     client = Client()
     client.force_login(User.objects.create_superuser("admin"))
     pages: dict[str, tuple[float, int]] = {}
-    sweeps: dict[str, str] = {}
+    refreshes: dict[str, str] = {}
 
     def measure(key: str, arms: int, size: int) -> None:
         model, label = add_model(key, arms), f"{arms:,} arms, {size:,} rows"
         add_ledger(model, size)
         print(
-            f"First sweep of {label}: {milliseconds(lambda: refresh_health(model)) / 1000:.1f} s", flush=True
+            f"First refresh of {label}: {milliseconds(lambda: refresh_health(model)) / 1000:.1f} s",
+            flush=True,
         )
-        sweeps[label] = sweep(model)
+        refreshes[label] = time_refresh(model)
         if arms <= 500:
             pages[f"Model Health: {label}"] = render(client, model.get_absolute_url())
         if arms >= 500:
-            sweeps[f"{label}, an eligible set for each new decision"] = sweep(model, own_sets=True)
+            refreshes[f"{label}, an eligible set for each new decision"] = time_refresh(model, own_sets=True)
 
     measure("small", 10, 10_000)
     pages["Overview: 1 model"] = render(client, "/")
@@ -167,8 +171,8 @@ def main() -> int:
     print("\n| Page | Time | Queries |\n|---|---|---|")
     for label, (took, queries) in sorted(pages.items()):
         print(f"| {label} | {took:.0f} ms | {queries} |")
-    print("\n| Sweep after 500 new decisions | Time | Longest hold of the write lock |\n|---|---|---|")
-    for label, figures in sweeps.items():
+    print("\n| Refresh after 500 new decisions | Time | Longest hold of the write lock |\n|---|---|---|")
+    for label, figures in refreshes.items():
         print(f"| {label} | {figures} |")
     counts = {(label.partition(":")[0], queries) for label, (_, queries) in pages.items()}
     return 0 if len(counts) == 2 and max(took for took, _ in pages.values()) < TARGET_MS else 1

@@ -49,7 +49,7 @@ def false_winners(scenario: Scenario) -> Cell:
 
 
 def intervals_apart(scenario: Scenario) -> Cell:
-    """The usual rule on the same traffic, to show that these runs can mislead."""
+    """False winners by the textbook rule of separate intervals, to show that these runs can mislead."""
     named = 0
     for run in simulate(scenario, CHUNK, 0, propensities=False):
         ends = (look.standing.intervals() for look in run.looks(250))
@@ -68,13 +68,13 @@ def winners(scenario: Scenario) -> Cell:
 
 
 def coverage(scenario: Scenario) -> Cell:
-    """1,000 runs."""
+    """How often the lift's interval holds the true lift, in 1,000 runs."""
     share = sum(lift_coverage(scenario, CHUNK, seed) for seed in range(10)) / 10
     return f"{share:.1%}", share >= 0.9
 
 
 def false_warnings(scenario: Scenario) -> Cell:
-    """50 runs, looked at every 500 decisions."""
+    """How often a healthy model gets a warning, in 50 runs that are looked at every 500 decisions."""
     looks = warnings(scenario, 50, 0)
     share = sum(map(bool, looks)) / len(looks)
     codes = ", ".join(Counter(code for look in looks for code in look))

@@ -7,13 +7,13 @@ database's connections to it, so it holds on a busy machine, where the rates do 
 """
 
 import statistics
-import time
 from argparse import ArgumentParser
 from contextlib import suppress
 from pathlib import Path
 
+from benchmarks.databases import add_database_options, chosen_databases
 from benchmarks.load import Connection, Visit, customer, family
-from benchmarks.stage import Service, add_postgres_option, kaireon
+from benchmarks.stage import Service, kaireon
 
 POLICIES = ("auto", "thompson_bandit")
 
@@ -26,11 +26,10 @@ async def five_slots(connection: Connection, model: str) -> None:
     await connection.post("recommend", {"modelKey": model, **customer()})
 
 
-async def answered_list(connection: Connection, model: str) -> None:
+async def clicked_list(connection: Connection, model: str) -> None:
     ranked = await connection.post("recommend", {"modelKey": model, **customer()})
-    await connection.post(
-        "respond/bulk", {"outcomes": list(map(connection.run.outcome, ranked["decisions"]))}
-    )
+    if outcomes := connection.run.outcomes(ranked["decisions"]):
+        await connection.post("respond/bulk", {"outcomes": outcomes})
 
 
 def _listens(process: Path, port: int) -> bool:
@@ -40,7 +39,7 @@ def _listens(process: Path, port: int) -> bool:
 
 
 def cpu_seconds(service: Service) -> dict[Path, float]:
-    """By thread, without the worker's processes, whose sweeps answer no call."""
+    """The CPU time so far of each thread of the web server and of its database, but not of the worker."""
     database = service.install.env["KAIREON_DATABASE_URL"].rpartition("/")[2]
     ours, seconds = set(map(str, family(service.pid))), dict[Path, float]()
     for process in Path("/proc").glob("[0-9]*"):
@@ -68,16 +67,15 @@ def main() -> None:
     parser.add_argument("--seconds", type=float, default=1)
     parser.add_argument("--rounds", type=int, default=5)
     parser.add_argument("--policies", nargs="+", default=POLICIES)
-    add_postgres_option(parser)
+    add_database_options(parser)
     options = parser.parse_args()
     print("| Database | Policy | Callers | Score, CPU ms | Five slots, CPU ms | Ratio | Ratio on the clock |")
     print("|---|---|--:|--:|--:|--:|--:|")
-    for database, url in {"PostgreSQL": options.postgres, "SQLite": ""}.items():
+    for database, url in chosen_databases(options).items():
         with kaireon(url, tuple(options.policies)) as service:
             for policy in options.policies:
-                service.api.patch(model=policy, config={"rewardWaitSeconds": 3600})
-                service.drive(policy, answered_list, 2)
-                time.sleep(3)  # for the fit
+                service.drive(policy, clicked_list, 2)
+                service.wait_for_worker()
                 for callers in (1, 16):
                     rounds = [
                         [

@@ -1,8 +1,8 @@
-"""Simulated traffic through the service's own score, respond and sweeps, on a model with default settings.
+"""Simulated traffic through the service's own score, respond and fits, on a model with default settings.
 
     python -m benchmarks.live_traffic [--runs 3] [CASE ...]
 
-Only successes are reported, and silence counts the rest. The worker's sweeps run after each batch, on a clock
+Only successes are reported, and silence counts the rest. The model is fitted after each batch, on a clock
 that moves a minute a batch. It prints the best offer's share of the last fifth of the visitors with a choice.
 """
 
@@ -15,8 +15,7 @@ import benchmarks.scratch  # noqa: F401
 from models_app.catalog.arms import add_arm
 from models_app.catalog.models import create_model
 from models_app.core import clock
-from models_app.health.fits import fit_models
-from models_app.ledger.silence import count_silence
+from models_app.learning.fits import refit
 from models_app.schemas.models import ModelBody, NewArm
 from models_app.schemas.traffic import OutcomeRequest, ScoreRequest
 from models_app.serving.respond import respond_many
@@ -72,8 +71,7 @@ def run(case: str, number: int) -> float:
                     final.append(rates[offer] == max(rates.values()))
             respond_many([OutcomeRequest.parse(outcome) for outcome in outcomes])
         with clock.shifted(60 * batch + 55):
-            count_silence(seconds=60)
-            fit_models(seconds=60)
+            refit(model)
     return float(np.mean(final))
 
 

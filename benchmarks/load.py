@@ -1,6 +1,7 @@
 """A load generator light enough to share the cores with what it measures. It only ever calls loopback."""
 
 import asyncio
+import math
 import os
 import random
 import time
@@ -14,7 +15,8 @@ import uvloop
 from pydantic_core import from_json, to_json
 
 OFFERS = {f"offer-{n}": 0.02 + 0.01 * n for n in range(10)}
-CONNECTIONS = 16
+SUCCESS_RATE = 1 / 20
+CONNECTIONS, BULK_SIZE = 16, 1000
 ATTRIBUTES = {
     name: [f"{name}-{n}" for n in range(3)] for name in ("device", "plan", "region", "source", "age")
 }
@@ -22,30 +24,38 @@ ATTRIBUTES = {
 
 @dataclass
 class Run:
-    """What was sent, and how long each call took."""
+    """What was sent, and how long each call took. Only clicks are reported, unless `answer_all` is set."""
 
-    pairs: int = 0
+    answer_all: bool = False
+    decisions: int = 0
     clicks: int = 0
     seconds: float = 0
     latencies: list[float] = field(default_factory=list)
+    _sum_of_rates: float = 0
 
     @property
     def rate(self) -> float:
-        return self.pairs / self.seconds
+        return self.decisions / self.seconds
 
     def milliseconds(self, percentile: float) -> float:
         return float(np.percentile(self.latencies, percentile)) * 1000
 
-    def outcome(self, decision: dict[str, Any], *, is_contrary: bool = False) -> dict[str, str]:
-        """A simulated visitor's answer. A contrary one likes best what the others like least."""
-        rate = OFFERS[decision["offerId"]]
-        clicked = random.random() < (0.13 - rate if is_contrary else rate)
-        self.pairs += 1
-        self.clicks += clicked
-        return {
-            "recommendationId": decision["recommendationId"],
-            "outcome": "click" if clicked else "dismiss",
-        }
+    def outcomes(self, decisions: list[dict[str, Any]], *, is_contrary: bool = False) -> list[dict[str, str]]:
+        """What simulated visitors report. A contrary one likes best what the others like least."""
+        outcomes = []
+        for decision in decisions:
+            rate = 0.13 - OFFERS[decision["offerId"]] if is_contrary else OFFERS[decision["offerId"]]
+            self.decisions += 1
+            self._sum_of_rates += rate
+            if not self.answer_all:
+                # Scaled by the mean so far, so that a service that learns sooner does not get more calls.
+                rate *= SUCCESS_RATE * self.decisions / self._sum_of_rates
+            clicked = random.random() < rate
+            self.clicks += clicked
+            if clicked or self.answer_all:
+                name = "click" if clicked else "dismiss"
+                outcomes.append({"recommendationId": decision["recommendationId"], "outcome": name})
+        return outcomes
 
 
 class Connection(asyncio.Protocol):
@@ -94,7 +104,8 @@ def customer() -> dict[str, str]:
 
 async def single_calls(connection: Connection, model: str) -> None:
     decision = await connection.post(f"algorithm-models/{model}/score", customer())
-    await connection.post("respond", connection.run.outcome(decision))
+    for outcome in connection.run.outcomes([decision]):
+        await connection.post("respond", outcome)
 
 
 async def personalised_calls(connection: Connection, model: str) -> None:
@@ -102,28 +113,40 @@ async def personalised_calls(connection: Connection, model: str) -> None:
     decision = await connection.post(
         f"algorithm-models/{model}/score", {**customer(), "attributes": attributes}
     )
-    outcome = connection.run.outcome(decision, is_contrary=attributes["device"] == "device-0")
-    await connection.post("respond", outcome)
+    for outcome in connection.run.outcomes([decision], is_contrary=attributes["device"] == "device-0"):
+        await connection.post("respond", outcome)
 
 
 async def bulk_calls(connection: Connection, model: str) -> None:
-    requests = [customer() for _ in range(1000)]
+    requests = [customer() for _ in range(BULK_SIZE)]
     reply = await connection.post(f"algorithm-models/{model}/score/bulk", {"requests": requests})
-    await connection.post(
-        "respond/bulk", {"outcomes": [connection.run.outcome(d) for d in reply["decisions"]]}
-    )
+    if outcomes := connection.run.outcomes(reply["decisions"]):
+        await connection.post("respond/bulk", {"outcomes": outcomes})
 
 
 def drive(
-    port: int, key: str, model: str, visit: Visit, seconds: float, connections: int = CONNECTIONS
-) -> Run:
-    """Each connection makes one visit after another until the time is up."""
-    run = Run()
+    run: Run,
+    port: int,
+    key: str,
+    model: str,
+    visit: Visit,
+    seconds: float,
+    connections: int,
+    pace: float | None,
+) -> None:
+    """Each connection makes one visit after another until the time is up.
+
+    With a `pace`, in visits a second, they make `pace * seconds` visits in all, however long that takes.
+    """
+    starts = (number / pace for number in range(math.ceil(pace * seconds))) if pace else ()
 
     async def visitor() -> None:
         loop = asyncio.get_running_loop()
         transport, connection = await loop.create_connection(lambda: Connection(key, run), "127.0.0.1", port)
-        while time.perf_counter() - started < seconds:
+        for start in starts:
+            await asyncio.sleep(started + start - time.perf_counter())
+            await visit(connection, model)
+        while not pace and time.perf_counter() - started < seconds:
             await visit(connection, model)
         transport.close()
 
@@ -133,7 +156,6 @@ def drive(
     started = time.perf_counter()
     uvloop.run(everyone())
     run.seconds = time.perf_counter() - started
-    return run
 
 
 def family(pid: int) -> list[int]:
@@ -147,7 +169,7 @@ def family(pid: int) -> list[int]:
 
 
 def processor_seconds(pids: list[int]) -> float:
-    """What these processes and their descendants have used so far."""
+    """The CPU time that these processes and their descendants have used so far."""
     stats = (Path(f"/proc/{member}/stat").read_text() for pid in pids for member in family(pid))
     ticks = sum(int(field) for stat in stats for field in stat.rpartition(")")[2].split()[11:13])
     return ticks / os.sysconf("SC_CLK_TCK")

@@ -9,8 +9,8 @@ from argparse import ArgumentParser
 from pathlib import Path
 from typing import Any
 
-from benchmarks.checkouts import ROOT, run_script, use_checkout
-from benchmarks.stage import add_postgres_option
+from benchmarks.checkouts import add_against_option, compared, run_script, use_checkout
+from benchmarks.databases import add_database_options, chosen_databases
 from tests.servers import Install, new_database
 
 #: A function of any_checkout/weigh_arms.py, and its arguments.
@@ -44,16 +44,14 @@ def measure(checkout: Path, postgres: str, cases: list[list[Any]]) -> list[float
 
 def main() -> None:
     parser = ArgumentParser(description=__doc__)
-    parser.add_argument("--against", type=Path, help="a checkout to compare with, such as the release's")
-    parser.add_argument("--only", choices=["SQLite", "PostgreSQL"])
+    add_against_option(parser)
     parser.add_argument("--cases", default="", help="only those whose names hold this text")
-    add_postgres_option(parser)
+    add_database_options(parser)
     options = parser.parse_args()
     cases = {name: case for name, case in CASES.items() if options.cases in name}
-    for database, postgres in {"SQLite": "", "PostgreSQL": options.postgres}.items():
-        if options.only in (None, database):
-            checkouts = [options.against, ROOT] if options.against else [ROOT]
-            columns = [measure(checkout, postgres, list(cases.values())) for checkout in checkouts]
+    with compared(options.against) as checkouts:
+        for database, postgres in chosen_databases(options).items():
+            columns = [measure(each, postgres, list(cases.values())) for each in reversed(checkouts.values())]
             print(f"{database:<56}{'that one' if options.against else '':>10}{'this one':>10}")
             for name, *before, now in zip(cases, *columns, strict=True):
                 was, ratio = (f"{before[0]:,.0f}", f"{before[0] / max(now, 1):.1f}×") if before else ("", "")

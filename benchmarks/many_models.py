@@ -2,57 +2,58 @@
 
     python -m benchmarks.many_models [--postgres URL] [--no-copies]
 
-Thirty models are created, given simulated traffic and swept. The rest are copies of them, with all that the
-sweeps stored and without the ledger. `--no-copies` makes each one the long way, which is much slower.
+Thirty models are created, given simulated traffic and refreshed. The rest are copies, with all that the
+worker stored and without the ledger. `--no-copies` makes each one the long way, which is much slower.
 Exits with 1 if ten times the models take over twice as long.
 """
 
 import sys
 from argparse import ArgumentParser
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from copy import copy
 from functools import partial
+from pathlib import Path
 from typing import Any
 from uuid import uuid4
 
-from benchmarks.sizes import Ratio, compare, report, visitor
-from benchmarks.stage import add_postgres_option
+from benchmarks.checkouts import ROOT
+from benchmarks.databases import add_database_options, chosen_databases
+from benchmarks.sizes import Timings, compare, report, visitor
 
 SIZES, MOST = (300, 3000), 2.0
 _ORIGINALS = 30
 _RATES = {"a": 0.04, "b": 0.06, "c": 0.05, "d": 0.09}
 
 
-def measure(postgres: str, *, copies: bool = True) -> dict[str, Ratio]:
+def measure(
+    postgres: str, sizes: tuple[int, int] = SIZES, checkouts: Iterable[Path] = (ROOT,), *, copies: bool = True
+) -> Timings:
     """On SQLite if `postgres` is empty."""
-    return compare(postgres, partial(_prepare, copies), SIZES)
+    return compare(postgres, checkouts, ["many_models", copies], sizes)
 
 
 def _prepare(copies: bool, count: int) -> dict[str, Callable[[], object]]:
     from django.conf import settings
 
-    from models_app.housekeeping import note_sweep
-    from models_app.models import Visit
-    from models_app.tasks import SWEEPS
+    from models_app.tasks import SWEEPS, note_sweep
+    from tests.refreshing import run_worker
 
     def sweep() -> None:
         for each in SWEEPS:
-            # Only this one would send anything. It never looks at a model.
+            # The alerts sweep is left out, since it would call the webhook.
             if each.name != "alerts":
                 each.work()
 
     def page(path: str) -> None:
-        note_sweep("silence")
+        note_sweep("refresh")
         get(path)
 
     settings.ALERT_WEBHOOK_URL = "https://hooks.invalid/"  # so that findings are queued for it
-    settings.SNAPSHOT_SECONDS = 0.001  # so that no sweep rests while the models are made
+    settings.SNAPSHOT_SECONDS = 0.001  # so that every refresh also diagnoses and takes a snapshot
     for number in range(_ORIGINALS if copies else count):
         _create(number)
-    for _ in range(3):  # each sweep also follows what the others did
-        sweep()
-        while Visit.objects.filter(due_at__lte=1).exists():
-            sweep()
+    while run_worker():  # a refresh can leave a model due again
+        pass
     if copies:
         _copy_until(count)
     get = visitor()
@@ -67,7 +68,7 @@ def _prepare(copies: bool, count: int) -> dict[str, Callable[[], object]]:
 def _create(number: int) -> None:
     """Of ten models, three have traffic, two are archived, one is finished and one has a critical finding."""
     from models_app.catalog.models import create_model, update_model
-    from models_app.health.finishing import finish_model
+    from models_app.finishing.shipping import finish_model
     from models_app.schemas.models import ModelBody
     from tests import simulated
 
@@ -110,7 +111,7 @@ def _copy_until(count: int) -> None:
             for number, source in sources.items()
         )
         tables: list[Any] = [models.Arm, models.Snapshot, models.Tally, models.Period, models.AuditEntry]
-        for table in [*tables, models.Diagnosis, models.Fit, models.Summary, models.Visit]:
+        for table in [*tables, models.Diagnosis, models.Fit, models.Due]:
             rows = {source.pk: list(table.objects.filter(model=source)) for source in originals}
             table.objects.bulk_create(
                 (
@@ -124,10 +125,12 @@ def _copy_until(count: int) -> None:
 
 def main() -> int:
     parser = ArgumentParser(description=__doc__)
-    add_postgres_option(parser)
-    parser.add_argument("--no-copies", action="store_true", help="create and sweep every model")
+    add_database_options(parser)
+    parser.add_argument("--no-copies", action="store_true", help="create and refresh every model")
     options = parser.parse_args()
-    return report(options.postgres, partial(measure, copies=not options.no_copies), "300 | 3,000", MOST)
+    return report(
+        chosen_databases(options), partial(measure, copies=not options.no_copies), "300 | 3,000", MOST
+    )
 
 
 if __name__ == "__main__":

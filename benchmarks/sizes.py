@@ -1,29 +1,25 @@
-"""Times the same work on a small install and on a large one, turn about, so that other load cancels out.
+"""Times the same work on a small install and on a large one, in turns, so that other load cancels out.
 
-Each install is a process with a throwaway database of its own.
+Each install is a process with a throwaway database of its own. A benchmark that uses this has a function
+`_prepare`, which fills an install of some size and returns the pieces of work to time, by name.
 """
 
-import multiprocessing
-import os
+import json
+import sys
 import tempfile
-import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import ExitStack, contextmanager
-from multiprocessing.connection import Connection
+from pathlib import Path
 from statistics import median
+from subprocess import Popen
 from typing import Any, NamedTuple
 
-import django
-from django.core.management import call_command
-
-from tests.servers import new_database
-
-#: Fills an install of some size, and gives the pieces of work to time, by name. It runs with Django set up.
-Prepare = Callable[[int], dict[str, Callable[[], object]]]
+from benchmarks.checkouts import start_script, use_checkout
+from tests.servers import Install, new_database
 
 
 class Ratio(NamedTuple):
-    """Median milliseconds."""
+    """The median milliseconds on the small install and on the large one."""
 
     small: float
     large: float
@@ -33,24 +29,35 @@ class Ratio(NamedTuple):
         return self.large / self.small
 
 
-def compare(postgres: str, prepare: Prepare, sizes: tuple[int, int], rounds: int = 15) -> dict[str, Ratio]:
-    """On SQLite if `postgres` is empty."""
+#: For each piece of work, its times in each checkout.
+Timings = dict[str, list[Ratio]]
+
+
+def compare(
+    postgres: str, checkouts: Iterable[Path], benchmark: list[Any], sizes: tuple[int, int], rounds: int = 15
+) -> Timings:
+    """`benchmark` is a module's name, and then any arguments of its `_prepare` that come before the size."""
     with ExitStack() as stack:
-        installs = [stack.enter_context(_install(postgres, prepare, size)) for size in sizes]
-        names, _ = (install.recv() for install in installs)
-        ratios = {}
+        installs = [
+            stack.enter_context(_install(postgres, checkout, *benchmark, size))
+            for checkout in checkouts
+            for size in sizes
+        ]
+        names, *_ = map(_read, installs)
+        timings = {}
         for name in names:
             times = [[_time(install, name) for install in installs] for _ in range(rounds + 1)]
-            ratios[name] = Ratio(*map(median, zip(*times[1:], strict=True)))  # the first fills the caches
-        return ratios
+            medians = list(map(median, zip(*times[1:], strict=True)))  # the first round fills the caches
+            timings[name] = list(map(Ratio, medians[::2], medians[1::2]))
+        return timings
 
 
-def report(postgres: str, measure: Callable[[str], dict[str, Ratio]], sizes: str, most: float) -> int:
-    """Prints a table for both databases. Gives 1 if a ratio is over `most`."""
+def report(databases: dict[str, str], measure: Callable[[str], Timings], sizes: str, most: float) -> int:
+    """Prints a table, and returns 1 if a ratio is over `most`."""
     print(f"| | Database | {sizes} | Ratio |\n|---|---|---|---|---|")
     worst = 0.0
-    for database, url in (("SQLite", ""), ("PostgreSQL", postgres)):
-        for name, ratio in measure(url).items():
+    for database, url in databases.items():
+        for name, (ratio, *_) in measure(url).items():
             print(
                 f"| {name} | {database} | {ratio.small:.1f} ms | {ratio.large:.1f} ms | {ratio.times:.2f}× |"
             )
@@ -59,7 +66,7 @@ def report(postgres: str, measure: Callable[[str], dict[str, Ratio]], sizes: str
 
 
 def visitor() -> Callable[[str], Any]:
-    """In an install: gets a page or an API call, as an admin."""
+    """For `_prepare`: a function that gets a page or an API call, as an admin."""
     from tests.logins import logged_in
 
     client = logged_in("admin")
@@ -72,37 +79,22 @@ def visitor() -> Callable[[str], Any]:
     return get
 
 
-def _time(install: Connection, name: str) -> float:
-    install.send(name)
-    return float(install.recv())
+def _read(install: Any) -> Any:
+    return json.loads(install.stdout.readline() or sys.exit("An install has failed."))
+
+
+def _time(install: Popen[str], name: str) -> float:
+    print(name, file=install.stdin, flush=True)
+    return float(_read(install))
 
 
 @contextmanager
-def _install(postgres: str, prepare: Prepare, size: int) -> Iterator[Connection]:
-    context = multiprocessing.get_context("spawn")
-    ours, theirs = context.Pipe()
+def _install(postgres: str, checkout: Path, *arguments: object) -> Iterator[Popen[str]]:
     with tempfile.TemporaryDirectory(prefix="kaireon-benchmark-") as folder, new_database(postgres) as url:
-        process = context.Process(target=_serve, args=(theirs, folder, url, prepare, size))
-        process.start()
-        theirs.close()
-        try:
-            yield ours
-        finally:
-            process.kill()
-            process.join()
-
-
-def _serve(parent: Connection, folder: str, url: str, prepare: Prepare, size: int) -> None:
-    for name in [name for name in os.environ if name.startswith("KAIREON_")]:
-        del os.environ[name]
-    os.environ |= {"KAIREON_DATA_DIR": folder, "DJANGO_SETTINGS_MODULE": "kaireon.settings"}
-    if url:
-        os.environ["KAIREON_DATABASE_URL"] = url
-    django.setup()
-    call_command("migrate", verbosity=0)
-    work = prepare(size)
-    parent.send(list(work))
-    while name := parent.recv():
-        started = time.perf_counter()
-        work[name]()
-        parent.send(1000 * (time.perf_counter() - started))
+        install = Install(folder, DATABASE_URL=url)
+        use_checkout(install, checkout)
+        with start_script(install, "time_work", *arguments) as process:
+            try:
+                yield process
+            finally:
+                process.kill()

@@ -1,16 +1,21 @@
-"""Score and respond against services that store nothing. docs/measurements.md has the method."""
+"""Score and respond against services that store nothing. docs/measurements.md has the method.
+
+`targets.py` runs it. One decision in twenty gets a click, and every service must count the rest as misses.
+"""
 
 import multiprocessing
 import os
 import statistics
 import sys
 import time
-from argparse import ArgumentParser
+from argparse import ArgumentParser, Namespace
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, nullcontext
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from benchmarks.databases import add_database_options
 from benchmarks.load import (
     ATTRIBUTES,
     OFFERS,
@@ -22,24 +27,26 @@ from benchmarks.load import (
     processor_seconds,
     single_calls,
 )
-from benchmarks.stage import Service, add_postgres_option, kaireon, rival
+from benchmarks.stage import Service, add_traffic_option, kaireon, rival
 from tests.servers import logged_in
 
 AUTO, PERSONAL = "auto", "personal"
 MABWISER, VOWPAL = "MABWiser behind FastAPI", "Vowpal Wabbit behind FastAPI"
+SINGLE, BROWSED, BULK, PERSONALISED = "single calls", "a page reloading", "bulk calls", "personalised"
 
 
 class Case(NamedTuple):
     service: Service
-    against: str  # the case that it is compared with
+    against: str  # the name of the case that it is compared with
     model: str = AUTO
     visit: Visit = single_calls
     is_browsed: bool = False  # an operator loads its Model Health page without pause meanwhile
 
 
 class Result(NamedTuple):
-    ratio: float
+    ratio: float  # the median over the rounds, against its peer
     megabytes: float
+    runs: list[Run]
 
 
 def browse(url: str, path: str, ready: Any, done: Any) -> None:
@@ -69,8 +76,9 @@ def run_case(case: Case, seconds: float) -> Run:
     service = case.service
     with browsing(service, f"/models/{case.model}/") if case.is_browsed else nullcontext():
         run = service.drive(case.model, case.visit, seconds)
+    service.check(case.model)
     if service.install:
-        service.check(case.model)
+        service.wait_for_worker()
         wait_until_idle(service)
     return run
 
@@ -78,18 +86,27 @@ def run_case(case: Case, seconds: float) -> Run:
 def wait_until_idle(service: Service) -> None:
     """A worker that is still catching up would slow the next case, which may be a peer's."""
     quiet = 0
-    while quiet < 3:
+    while quiet < 2:
         before = processor_seconds([service.pid])
         time.sleep(0.5)
         quiet = quiet + 1 if processor_seconds([service.pid]) - before < 0.1 else 0
 
 
-def check_personalised(service: Service) -> None:
+def warm_up(case: Case, seconds: float) -> None:
+    """Sends traffic until there is a fit, and until a model that should personalise does."""
+    for _ in range(30):
+        run_case(case, seconds)
+        if case.model != PERSONAL or not case.service.install or is_personalised(case.service):
+            return
+    sys.exit("The model did not personalise.")
+
+
+def is_personalised(service: Service) -> bool:
     def chances(device: str) -> dict[str, float]:
         reply = service.api.score(PERSONAL, attributes={"device": device}, dryRun=True)
         return {each["offerId"]: each["probability"] for each in reply["explanations"]}
 
-    assert chances("device-0") != chances("device-1"), "The model did not personalise."
+    return chances("device-0") != chances("device-1")
 
 
 def flush_milliseconds(folder: Path) -> float:
@@ -105,13 +122,13 @@ def flush_milliseconds(folder: Path) -> float:
 
 
 def report(cases: dict[str, Case], runs: dict[str, list[Run]]) -> dict[str, Result]:
-    print("| | Pairs a second | Ratio (range) | p50 ms | p99 ms | MB |")
+    print("| | Decisions a second | Ratio (range) | p50 ms | p99 ms | MB |")
     print("|---|--:|--:|--:|--:|--:|")
     results = {}
     for name, case in cases.items():
         ratios = [run.rate / other.rate for run, other in zip(runs[name], runs[case.against], strict=True)]
         whole = Run(latencies=[latency for run in runs[name] for latency in run.latencies])
-        results[name] = result = Result(statistics.median(ratios), megabytes(case.service.pid))
+        results[name] = result = Result(statistics.median(ratios), megabytes(case.service.pid), runs[name])
         print(
             f"| {name} | {statistics.median(run.rate for run in runs[name]):,.0f} "
             f"| {result.ratio:.2f}× ({min(ratios):.2f}–{max(ratios):.2f}) "
@@ -120,44 +137,78 @@ def report(cases: dict[str, Case], runs: dict[str, list[Run]]) -> dict[str, Resu
     return results
 
 
-def measure(postgres: str, peer_python: str, seconds: float, rounds: int) -> dict[str, Result]:
-    uvicorn = (peer_python, "-m", "uvicorn", "--log-level", "warning")
+def case_name(database: str, kind: str, checkout: int) -> str:
+    return f"{database}, {kind}{', the other checkout' if checkout else ''}"
+
+
+def plan(ours: dict[tuple[str, int], Service], mabwiser: Service, vowpal: Service) -> list[dict[str, Case]]:
+    """The cases of a round, in order. Each group holds one kind of traffic, for each checkout."""
+    groups = {MABWISER: {MABWISER: Case(mabwiser, MABWISER)}}
+    for kind in (SINGLE, BROWSED, BULK, PERSONALISED):
+        if kind == PERSONALISED:
+            groups[VOWPAL] = {VOWPAL: Case(vowpal, VOWPAL, PERSONAL, personalised_calls)}
+        for (database, checkout), service in ours.items():
+            case = {
+                SINGLE: Case(service, MABWISER),
+                BROWSED: Case(service, case_name(database, SINGLE, checkout), is_browsed=True),
+                BULK: Case(service, MABWISER, visit=bulk_calls),
+                PERSONALISED: Case(service, VOWPAL, PERSONAL, personalised_calls),
+            }[kind]
+            groups.setdefault(database + kind, {})[case_name(database, kind, checkout)] = case
+    return list(groups.values())
+
+
+def measure(
+    options: Namespace, databases: dict[str, str], checkouts: list[Path]
+) -> dict[tuple[str, str], list[Result]]:
+    """By database and kind of traffic, the result of each checkout."""
+    uvicorn = (options.peer_python, "-m", "uvicorn", "--log-level", "warning")
     with ExitStack() as stack:
-        urls = {"PostgreSQL": postgres, "SQLite": ""}
-        ours = {name: stack.enter_context(kaireon(url, (AUTO,))) for name, url in urls.items()}
-        mabwiser = stack.enter_context(rival(*uvicorn, "benchmarks.rivals.mabwiser_service:app"))
-        vowpal = stack.enter_context(rival(*uvicorn, "benchmarks.rivals.vowpal_service:app"))
-        cases = {MABWISER: Case(mabwiser, MABWISER)}
-        cases |= {f"{name}, single calls": Case(service, MABWISER) for name, service in ours.items()}
-        for name, service in ours.items():
-            service.api.create(list(OFFERS), key=PERSONAL, modelType=AUTO, personalizeBy=list(ATTRIBUTES))
-            cases[f"{name}, a page reloading"] = Case(service, f"{name}, single calls", is_browsed=True)
-        for name, service in ours.items():
-            cases[f"{name}, bulk calls"] = Case(service, MABWISER, visit=bulk_calls)
-        cases[VOWPAL] = Case(vowpal, VOWPAL, PERSONAL, personalised_calls)
-        for name, service in ours.items():
-            cases[f"{name}, personalised"] = Case(service, VOWPAL, PERSONAL, personalised_calls)
+        ours = {
+            (database, index): stack.enter_context(kaireon(url, (), checkout, answer_all=options.answer_all))
+            for database, url in databases.items()
+            for index, checkout in enumerate(checkouts)
+        }
+        for service in ours.values():
+            create = partial(service.api.create, list(OFFERS), modelType=AUTO, rewardWaitSeconds=options.wait)
+            create(key=AUTO)
+            create(key=PERSONAL, personalizeBy=list(ATTRIBUTES))
+        peer = partial(rival, *uvicorn, wait=options.wait, answer_all=options.answer_all)
+        mabwiser = stack.enter_context(peer("benchmarks.rivals.mabwiser_service:app"))
+        vowpal = stack.enter_context(peer("benchmarks.rivals.vowpal_service:app"))
+        groups = plan(ours, mabwiser, vowpal)
+        cases = {name: case for group in groups for name, case in group.items()}
         for case in cases.values():
             if case.visit is not bulk_calls and not case.is_browsed:
-                run_case(case, seconds)  # long enough for the first fits
+                warm_up(case, options.seconds)
         runs: dict[str, list[Run]] = {name: [] for name in cases}
-        for turn in range(rounds):
-            print(f"Round {turn + 1} of {rounds}", file=sys.stderr)
-            for name, case in cases.items():
-                runs[name].append(run_case(case, seconds))
+        for turn in range(options.rounds):
+            print(f"Round {turn + 1} of {options.rounds}", file=sys.stderr)
+            for group in groups:
+                for name in reversed(group) if turn % 2 else group:  # the checkouts take turns to go first
+                    runs[name].append(run_case(cases[name], options.seconds))
         results = report(cases, runs)
-        for peer, model in ((mabwiser, AUTO), (vowpal, PERSONAL)):
-            assert tuple(peer.api.ok("GET", "/healthz").values()) == peer.totals(model)
         for service in ours.values():
-            check_personalised(service)
+            assert is_personalised(service), "The model stopped personalising."
             service.verify()
-        flush = flush_milliseconds(ours["SQLite"].install.folder)
+        flush = flush_milliseconds(service.install.folder)
         print(f"\nEvery count was exact. {os.cpu_count()} cores; a flush to disk takes {flush:.2f} ms.")
-    return results
+    return {
+        (database, kind): [results[case_name(database, kind, index)] for index in range(len(checkouts))]
+        for kind in (SINGLE, BROWSED, BULK, PERSONALISED)
+        for database in databases
+    }
 
 
 def add_options(parser: ArgumentParser) -> None:
     parser.add_argument("--peer-python", required=True, help="a Python with requirements-bench.txt")
     parser.add_argument("--seconds", type=float, default=3, help="of each case, in each round")
     parser.add_argument("--rounds", type=int, default=5)
-    add_postgres_option(parser)
+    parser.add_argument(
+        "--wait",
+        type=float,
+        default=1,
+        help="seconds until silence is a miss. Below --seconds, counting the misses is part of what is timed",
+    )
+    add_traffic_option(parser)
+    add_database_options(parser)

@@ -1,9 +1,9 @@
 """Starts the services that the speed benchmarks measure, each on throwaway data."""
 
-import os
 import subprocess
 import sys
 import tempfile
+import time
 from argparse import ArgumentParser
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -13,43 +13,65 @@ from typing import Any
 
 import urllib3
 
+from benchmarks.checkouts import ROOT, use_checkout
+from benchmarks.databases import has_worker_caught_up
 from benchmarks.load import CONNECTIONS, OFFERS, Run, Visit, drive
 from tests.servers import Http, Install, eventually, free_port, new_database
 
-ROOT = Path(__file__).resolve().parent.parent
+PATIENCE_SECONDS = 300
 
 
-def add_postgres_option(parser: ArgumentParser) -> None:
+def add_traffic_option(parser: ArgumentParser) -> None:
     parser.add_argument(
-        "--postgres",
-        default=os.environ.get("KAIREON_TEST_DATABASE_URL") or "postgres://postgres@127.0.0.1/postgres",
-        help="a PostgreSQL server on this machine, in which a database is made and dropped",
+        "--answer-all", action="store_true", help="report an outcome for every decision, and not only clicks"
     )
 
 
 @dataclass
 class Service:
-    """A running service, and everything that was sent to each of its models."""
+    """A running service, and everything that was sent to each of its models. A peer has no `install`."""
 
     port: int
     pid: int
     api: Any
     install: Any = None
+    answer_all: bool = False
     sent: dict[str, list[Run]] = field(default_factory=dict)
 
-    def drive(self, model: str, visit: Visit, seconds: float, connections: int = CONNECTIONS) -> Run:
-        run = drive(self.port, self.api.key or "none", model, visit, seconds, connections)
-        self.sent.setdefault(model, []).append(run)
+    def new_run(self, model: str) -> Run:
+        self.sent.setdefault(model, []).append(run := Run(self.answer_all))
+        return run
+
+    def drive(
+        self,
+        model: str,
+        visit: Visit,
+        seconds: float,
+        connections: int = CONNECTIONS,
+        pace: float | None = None,
+    ) -> Run:
+        run = self.new_run(model)
+        drive(run, self.port, self.api.key or "none", model, visit, seconds, connections, pace)
         return run
 
     def totals(self, model: str) -> tuple[int, int]:
-        return sum(run.pairs for run in self.sent[model]), sum(run.clicks for run in self.sent[model])
+        return sum(run.decisions for run in self.sent[model]), sum(run.clicks for run in self.sent[model])
 
     def check(self, model: str) -> None:
-        """Stops the benchmark unless Kaireon's counts are exactly what was sent."""
-        counted = tuple(map(sum, zip(*self.api.counts(model).values(), strict=True)))
-        if counted != self.totals(model):
-            sys.exit(f"{model}: sent {self.totals(model)} pulls and clicks, but it counted {counted}.")
+        """Waits until every miss is a pull, and stops the benchmark unless the counts are what was sent."""
+        sent, deadline = self.totals(model), time.monotonic() + PATIENCE_SECONDS
+        while (counted := self._counted(model))[0] < sent[0] and time.monotonic() < deadline:
+            time.sleep(0.25)
+        if counted != sent:
+            sys.exit(f"{model}: sent {sent} pulls and clicks, but it counted {counted}.")
+
+    def _counted(self, model: str) -> tuple[float, ...]:
+        if self.install is None:
+            return tuple(self.api.ok("GET", "/healthz").values())
+        return tuple(map(sum, zip(*self.api.counts(model).values(), strict=True)))
+
+    def wait_for_worker(self) -> None:
+        eventually(lambda: has_worker_caught_up(self.install), PATIENCE_SECONDS, every=0.5)
 
     def verify(self) -> None:
         result = self.install.run("verify")
@@ -58,23 +80,31 @@ class Service:
 
 
 @contextmanager
-def kaireon(postgres: str, policies: tuple[str, ...] = ("epsilon_greedy",)) -> Iterator[Service]:
+def kaireon(
+    postgres: str,
+    policies: tuple[str, ...] = ("epsilon_greedy",),
+    checkout: Path = ROOT,
+    *,
+    worker: bool = True,
+    answer_all: bool = False,
+) -> Iterator[Service]:
     """`kaireon serve` with its defaults, on SQLite if `postgres` is empty. Each policy gets a model."""
     with (
         tempfile.TemporaryDirectory() as folder,
         new_database(postgres) as url,
         Install(folder, DATABASE_URL=url) as install,
     ):
-        process = install.serve()
+        use_checkout(install, checkout)
+        process = install.serve() if worker else install.serve("--no-worker")
         api = Http(process.url, install.key())
         for policy in policies:
             api.create(list(OFFERS), key=policy, modelType=policy)
-        yield Service(process.port, process.popen.pid, api, install)
+        yield Service(process.port, process.popen.pid, api, install, answer_all)
 
 
 @contextmanager
-def rival(*command: str) -> Iterator[Service]:
-    """A server whose command line ends with --port."""
+def rival(*command: str, wait: float, answer_all: bool) -> Iterator[Service]:
+    """Starts a peer with this command and a --port. After `wait` seconds, it takes silence as a miss."""
     port = free_port()
     api = Http(f"http://127.0.0.1:{port}")
 
@@ -84,10 +114,11 @@ def rival(*command: str) -> Iterator[Service]:
         return False
 
     with tempfile.TemporaryDirectory() as folder:
-        process = subprocess.Popen([*command, "--port", str(port)], cwd=ROOT, env=Install(folder).env)
+        env = Install(folder).env | {"WAIT_SECONDS": str(wait)}
+        process = subprocess.Popen([*command, "--port", str(port)], cwd=ROOT, env=env)
         try:
             eventually(answers, 120)
-            yield Service(port, process.pid, api)
+            yield Service(port, process.pid, api, answer_all=answer_all)
         finally:
             process.terminate()
             process.wait()

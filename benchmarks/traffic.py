@@ -230,9 +230,9 @@ def simulate(scenario: Scenario, runs: int, seed: int, *, propensities: bool = T
     ]
 
 
-def _add_at(table: Floats, places: Any, values: Floats) -> None:
-    """Adds every value, also where places repeat. NumPy's stubs do not allow for a tuple of indices."""
-    np.add.at(table, places, values)
+def _add_at(table: Floats, indices: Any, values: Floats) -> None:
+    """Adds every value, also where indices repeat. NumPy's stubs do not allow for a tuple of indices."""
+    np.add.at(table, indices, values)
 
 
 def _distinct(eligible: Mask) -> tuple[Mask, Indices]:

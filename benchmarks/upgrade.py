@@ -1,19 +1,18 @@
-"""Upgrades a large database that the release wrote: `python -m benchmarks.upgrade ../release`.
+"""Upgrades a large database that release 0.2.0 wrote: `python -m benchmarks.upgrade`.
 
 One copy is upgraded by `kaireon serve`, and timed until health has caught up. On another, the upgrade is
-killed half-way and started again. Both must end with the release's counts and rows, and each event in the
-feed once.
+killed half-way and started again. Both must end with the release's rows, its counts plus the misses that it
+had not counted yet, and each event in the feed once.
 """
 
 import shutil
-import sqlite3
 import sys
 import tempfile
 import time
 from argparse import ArgumentParser
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import closing, contextmanager
+from contextlib import contextmanager
 from datetime import datetime
 from itertools import pairwise
 from math import isclose
@@ -21,29 +20,14 @@ from pathlib import Path
 from typing import Any
 from urllib.parse import urlsplit
 
-import psycopg
-
-from benchmarks.checkouts import ROOT, run_script, use_checkout
-from benchmarks.stage import add_postgres_option
+from benchmarks.checkouts import ROOT, checked_out, run_script, use_checkout
+from benchmarks.databases import add_database_options, chosen_databases, has_worker_caught_up, query
 from tests.servers import Http, Install, Process, eventually, new_database
 
+RELEASE = "f437b1e"
 PATIENCE = 3600
 TABLES = ("decision", "outcome", "snapshot")
 APPLIED = "SELECT name, applied FROM django_migrations WHERE app = 'models_app' ORDER BY id"
-#: Models whose periods, fit or findings are still to be made from the whole ledger.
-BEHIND = """SELECT count(*) FROM models_app_diagnosis d LEFT JOIN models_app_fit f USING (model_id)
-    WHERE d.rebuilt_at = 0 OR d.diagnosed_at < d.rebuilt_at
-    OR COALESCE(f.periods_rebuilt_at, 0) < d.rebuilt_at
-    OR d.read_through < (SELECT max(p."end") FROM models_app_period p WHERE p.model_id = d.model_id)
-    OR EXISTS (SELECT 1 FROM models_app_period p WHERE p.model_id = d.model_id AND stale_since IS NOT NULL)"""
-
-
-def query(install: Install, statement: str) -> list[Any]:
-    if url := install.env["KAIREON_DATABASE_URL"]:
-        with psycopg.connect(url) as connection:
-            return connection.execute(statement).fetchall()
-    with closing(sqlite3.connect(install.folder / "data" / "kaireon.sqlite3", timeout=60)) as file:
-        return file.execute(statement).fetchall()
 
 
 def row_counts(install: Install) -> dict[str, int]:
@@ -52,7 +36,7 @@ def row_counts(install: Install) -> dict[str, int]:
 
 @contextmanager
 def copy_of(original: Install, postgres: str) -> Iterator[Install]:
-    """With today's code."""
+    """An install with this checkout's code, on a copy of the original's data."""
     name = urlsplit(original.env["KAIREON_DATABASE_URL"]).path[1:]
     with (
         tempfile.TemporaryDirectory() as folder,
@@ -65,7 +49,7 @@ def copy_of(original: Install, postgres: str) -> Iterator[Install]:
 
 
 def wait_for(server: Process, text: str) -> float:
-    """The time at which it printed that."""
+    """Waits until the server prints this text, and returns the time."""
     eventually(lambda: text in server.output or server.popen.poll() is not None, PATIENCE)
     expect(text in server.output, f"serve ended:\n{server.output}")
     return time.monotonic()
@@ -106,17 +90,19 @@ def check(install: Install, server: Any, facts: dict[str, Any]) -> None:
 
 
 def timed_upgrade(install: Install, facts: dict[str, Any]) -> float:
-    """Gives the seconds that the migrations took."""
+    """Upgrades and checks the install, and returns the seconds that the migrations took."""
+    released = len(query(install, APPLIED))
     started, server = time.monotonic(), install.serve("--no-worker", wait=False)
     began, ended, running = (wait_for(server, text) for text in ("Upgrading", "Upgraded", "is running"))
     print(f"  Migrated in {ended - began:.1f} s, and answering {running - started:.1f} s after the start.")
-    steps = [(name, datetime.fromisoformat(str(at))) for name, at in query(install, APPLIED)[1:]]
+    # The first new migration is not timed, since only the time at which each one ended is stored.
+    steps = [(name, datetime.fromisoformat(str(at))) for name, at in query(install, APPLIED)[released:]]
     took = Counter({name: (at - before).total_seconds() for (_, before), (name, at) in pairwise(steps)})
     print("    Slowest:", ", ".join(f"{name} {seconds:.1f} s" for name, seconds in took.most_common(4)))
     check(install, server, facts)  # before the worker thins the snapshots
     started = time.monotonic()
     install.start("worker")
-    while query(install, BEHIND)[0][0]:
+    while not has_worker_caught_up(install):
         expect(time.monotonic() - started < PATIENCE, "health has not caught up")
         time.sleep(0.5)
     print(f"    Health and the fits caught up {time.monotonic() - started:.0f} s after the worker's start.")
@@ -154,15 +140,14 @@ def trial(release: Path, postgres: str, decisions: int) -> None:
 
 def main() -> None:
     parser = ArgumentParser(description=__doc__)
-    parser.add_argument("release", type=Path, help="a checkout of 0.1.0: git worktree add ../release 9feb0fe")
+    parser.add_argument("release", nargs="?", default=RELEASE, help="a checkout of 0.2.0, or else its commit")
     parser.add_argument("--decisions", type=int, default=1_000_000)
-    parser.add_argument("--only", choices=["SQLite", "PostgreSQL"])
-    add_postgres_option(parser)
+    add_database_options(parser)
     options = parser.parse_args()
-    for database, postgres in {"SQLite": "", "PostgreSQL": options.postgres}.items():
-        if options.only in (None, database):
+    with checked_out(options.release) as release:
+        for database, postgres in chosen_databases(options).items():
             print(database, flush=True)
-            trial(options.release, postgres, options.decisions)
+            trial(release, postgres, options.decisions)
 
 
 if __name__ == "__main__":

@@ -99,7 +99,7 @@ def run(client: Client, tests: dict[str, Test], rule: dict[str, float], rng: Ran
         publish(client, model, test, rule)
     for sent in range(0, int(rule["decisions"]), READERS):
         for model, test in tests.items():
-            # Real readers are slower than these, and give the worker time to count the ones before them.
+            # Real readers come more slowly, so each round waits until the last one's misses are pulls.
             wait_until(partial(has_counted, client, model, sent), f"{model} was not counted")
             if model not in endings:
                 read(client, model, test, rng)

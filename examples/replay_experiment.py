@@ -89,7 +89,7 @@ def create_model(client: Client, customers: list[Customer], *, personalized: boo
 
 
 def replay(client: Client, model: str, customers: list[Customer]) -> list[Customer]:
-    """Gives the rows that were kept."""
+    """Serves each customer, and returns those who were served the offer that they had in the experiment."""
     kept = []
     for first in track(
         range(0, len(customers), BATCH), model, transient=True, disable=not sys.stdout.isatty()

@@ -62,7 +62,7 @@ Test = dict[str, Variant]
 
 
 def read_tests(path: str, columns: dict[str, str]) -> dict[str, Test]:
-    """In the file's order. Without a variant column, each test's rows are numbered."""
+    """The tests by id, in the file's order. Without a variant column, each test's rows are numbered."""
     table = Table(Source(path), COLUMNS, Choices(columns))
     table.find_columns()
     counts = {name: table.numbers(name).count for name in ("impressions", "clicks")}

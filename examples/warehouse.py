@@ -51,7 +51,7 @@ RESTORED = "epoch >= :restoredFromEpoch"  # null, and so never true, unless the 
 
 
 def store_decision(copy: sqlite3.Connection, event: Json) -> None:
-    """An outcome's event has these too. It can name the customer of a decision that had none."""
+    """Takes a decision's event or an outcome's, which can name the customer of a decision that had none."""
     copy.execute(
         """INSERT INTO decisions (id, model_id, offer_id, decided_at, customer_id)
         VALUES (:recommendationId, :modelId, :offerId, :decidedAt, :customerId)

@@ -1,9 +1,11 @@
-"""Has release 0.1.0 write a month of simulated traffic, for `upgrade.py`. It names the release's modules."""
+"""Has release 0.2.0 write a month of simulated traffic, for `upgrade.py`. It names the release's modules."""
 
 import random
-from importlib import import_module
+from collections import Counter
+from pkgutil import resolve_name
 from typing import Any
 
+from models_app.accounts.keys import create_key
 from models_app.core import clock
 from models_app.models import AlgorithmModel
 from tests.support import Api, wait_out_silence
@@ -20,42 +22,49 @@ MODELS = {
 chance = random.Random(1)
 
 
-def service(name: str) -> Any:
-    return import_module(f"models_app.services.{name}")
-
-
-def play(api: Api, key: str) -> None:
-    """Half of the decisions get an outcome. One customer in a hundred has an id that the upgrade tidies."""
-    customers = (f"customer-{chance.randrange(10**6)}{' ' * (chance.random() < 0.01)}" for _ in range(A_CALL))
-    decisions = api.post("score/bulk", key, requests=[{"customerId": each} for each in customers])[
-        "decisions"
-    ]
-    outcomes = []
-    for decision in decisions[::2]:
-        outcome: dict[str, Any] = {"outcome": "dismiss"}
-        if chance.random() < 0.1 + 0.01 * OFFERS.index(decision["offerId"]):
+def play(api: Api, key: str) -> Counter[str]:
+    """About one decision in twenty is a success, and only those are reported. Returns each offer's misses."""
+    requests = [{"customerId": f"customer-{chance.randrange(10**6)}"} for _ in range(A_CALL)]
+    outcomes, misses = [], Counter[str]()
+    for decision in api.post("score/bulk", key, requests=requests)["decisions"]:
+        if chance.random() < 0.03 + 0.003 * OFFERS.index(decision["offerId"]):
             amount = round(chance.uniform(5, 80), 2)
             outcome = {"outcome": "convert", "reward": amount} if key == "revenue" else {"outcome": "click"}
-        outcomes.append({"recommendationId": decision["recommendationId"], **outcome})
-    api.ok("POST", "respond/bulk", {"outcomes": outcomes})
+            outcomes.append({"recommendationId": decision["recommendationId"], **outcome})
+        else:
+            misses[decision["offerId"]] += 1
+    if outcomes:
+        api.ok("POST", "respond/bulk", {"outcomes": outcomes})
+    return misses
 
 
 def main(decisions: int) -> dict[str, Any]:
-    """Gives an admin's key, each model's counts, and how many repairs were made."""
-    key = service("keys").create_key(name="benchmark", role="admin", actor="benchmark")[1]
-    api, rounds = Api(key), max(decisions // (A_CALL * len(MODELS)), 1)
+    """Returns an admin's key, the counts that each model must have after the upgrade, and how many repairs.
+
+    The last twentieth of the decisions are overdue and not yet counted, as if the worker had been behind.
+    """
+    key = create_key(name="benchmark", role="admin", actor="benchmark")[1]
+    api, rounds = Api(key), max(decisions // (A_CALL * len(MODELS)), 2)
+    uncounted = max(rounds // 20, 1)
     with clock.shifted(-MONTH - 60):
         for model, (policy, rewards) in MODELS.items():
             api.create(OFFERS, model, policy, rewardType=rewards)
-    for number in range(rounds):
+    for number in range(rounds - uncounted):
         with clock.shifted(MONTH * (number / rounds - 1)):
             for model in MODELS:
                 play(api, model)
             wait_out_silence()
-            service("snapshots").snapshot_changed_models()
+            resolve_name("models_app.repairs.snapshots:snapshot_changed_models")()
             if number == 0:
                 api.post("retractions", "greedy", offerIds=OFFERS[:1])
                 api.post("reset-offer", "thompson", offerId=OFFERS[0])
     for row in AlgorithmModel.objects.all():
-        service("insight").refresh_insight(row)
-    return {"key": key, "counts": {model: api.counts(model) for model in MODELS}, "repairs": 2}
+        resolve_name("models_app.health.sweep:refresh_health")(row)
+    counts = {}
+    for model in MODELS:
+        with clock.shifted(-60):
+            misses = sum((play(api, model) for _ in range(uncounted)), Counter[str]())
+        counts[model] = {
+            offer: (pulls + misses[offer], won) for offer, (pulls, won) in api.counts(model).items()
+        }
+    return {"key": key, "counts": counts, "repairs": 2}

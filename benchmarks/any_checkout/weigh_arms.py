@@ -1,11 +1,11 @@
-"""The work of `many_arms.py`. It runs with the release's code and with today's, so it uses what both have."""
+"""The work of `many_arms.py`. It runs with the code of 0.1.0, of 0.2.0 and of this checkout."""
 
 import random
 import time
 from collections import Counter
 from collections.abc import Callable
-from importlib import import_module
-from importlib.util import find_spec
+from contextlib import suppress
+from pkgutil import resolve_name
 from typing import Any
 from uuid import UUID
 
@@ -16,7 +16,7 @@ from models_app.core import clock
 from models_app.models import AlgorithmModel, Arm
 from tests.support import Api
 
-_IS_RELEASE = find_spec("models_app.repairs") is None
+_PULLS = "stored_pulls" if hasattr(Arm, "stored_pulls") else "pulls"
 _TABLE_BYTES = {
     "sqlite": """SELECT tbl_name, sum(pgsize) FROM dbstat JOIN sqlite_master USING (name)
         WHERE aggregate = TRUE GROUP BY tbl_name""",
@@ -29,12 +29,16 @@ _TABLE_BYTES = {
 chance = random.Random(1)
 
 
-def function(in_release: str, today: str, name: str) -> Any:
-    return getattr(import_module(f"models_app.{in_release if _IS_RELEASE else today}"), name)
+def function(*names: str) -> Any:
+    """The first of these functions that the checkout has. They have moved between releases."""
+    for name in names[:-1]:
+        with suppress(ImportError):
+            return resolve_name(name)
+    return resolve_name(names[-1])
 
 
 def table_bytes() -> Counter[str]:
-    """Whole pages, with indexes, overflow and TOAST."""
+    """Each table's size in whole pages, with its indexes, overflow and TOAST."""
     with connection.cursor() as cursor:
         cursor.execute(_TABLE_BYTES[connection.vendor])
         return Counter({name.removeprefix("models_app_"): int(size) for name, size in cursor.fetchall()})
@@ -83,18 +87,18 @@ def add_pulls(arm: Arm, pulls: int, continuous: bool) -> None:
 
 
 def snapshots(api: Api, arms: int, kind: str, changed: int, times: int) -> float:
-    """Each follows a change to that many arms. With none, each is a model's first."""
-    take, model = (
-        function("services.snapshots", "repairs.snapshots", "take_snapshot"),
-        new_model(api, arms, kind),
+    """Bytes for a snapshot after `changed` arms have changed. With 0, for a new model's first snapshot."""
+    take = function(
+        "models_app.repairs.snapshots:take_snapshot", "models_app.services.snapshots:take_snapshot"
     )
+    model = new_model(api, arms, kind)
     rows = list(model.arms.all())
 
     def step() -> None:
         some = chance.sample(rows, changed)
         for arm in some:
             add_pulls(arm, chance.randrange(1, 30), kind == "hard")
-        fields = ["pulls", "total_reward", "total_squares"]
+        fields = [_PULLS, "total_reward", "total_squares"]
         Arm.objects.bulk_create(some, update_conflicts=True, unique_fields=["id"], update_fields=fields)
         take(model if changed else new_model(api, arms, kind), "manual")
 
@@ -128,7 +132,9 @@ def other_writes(api: Api, what: str, times: int) -> float:
     model, minutes = new_model(api, 5000, "counts"), iter(range(1000))
     offers = list(model.arms.values_list("offer_id", flat=True))
     refresh = function(
-        "services.insight", "health.sweep", "refresh_insight" if _IS_RELEASE else "refresh_health"
+        "models_app.health.sweep:refresh_health",
+        "models_app.services.insight:refresh_insight",
+        "tests.refreshing:refresh_health",
     )
 
     def step() -> None:
@@ -143,6 +149,6 @@ def other_writes(api: Api, what: str, times: int) -> float:
 
 
 def main(cases: list[list[Any]]) -> list[float]:
-    create_key = function("services.keys", "accounts.keys", "create_key")
+    create_key = function("models_app.accounts.keys:create_key", "models_app.services.keys:create_key")
     api = Api(create_key(name="benchmark", role="admin", actor="benchmark")[1])
     return [globals()[name](api, *arguments) for name, *arguments in cases]

@@ -1,19 +1,19 @@
 """The service that teams build themselves: MABWiser behind FastAPI, in memory, storing nothing."""
 
 from typing import Any
-from uuid import uuid4
 
 from fastapi import FastAPI
 from mabwiser.mab import MAB, LearningPolicy
 from pydantic import BaseModel
+
+from benchmarks.rivals.waiting import Waiting
 
 OFFERS = [f"offer-{n}" for n in range(10)]
 
 app = FastAPI()
 bandit = MAB(OFFERS, LearningPolicy.EpsilonGreedy(epsilon=0.1))
 bandit.fit(OFFERS, [0] * len(OFFERS))
-served: dict[str, str] = {}
-totals = {"pulls": 0, "reward": 0}
+waiting = Waiting[str]()
 
 
 class Visit(BaseModel):
@@ -25,22 +25,27 @@ class Outcome(BaseModel):
     outcome: str
 
 
+def learn_misses() -> None:
+    if offers := waiting.take_misses():
+        bandit.partial_fit(offers, [0] * len(offers))
+
+
 @app.post("/api/v1/algorithm-models/{key}/score")
 async def score(key: str, visit: Visit) -> dict[str, Any]:
-    recommendation_id = uuid4().hex
-    served[recommendation_id] = bandit.predict()
-    return {"recommendationId": recommendation_id, "offerId": served[recommendation_id]}
+    learn_misses()
+    offer = bandit.predict()
+    return {"recommendationId": waiting.add(offer), "offerId": offer}
 
 
 @app.post("/api/v1/respond")
 async def respond(outcome: Outcome) -> dict[str, Any]:
     reward = int(outcome.outcome == "click")
-    bandit.partial_fit([served.pop(outcome.recommendationId)], [reward])
-    totals["pulls"] += 1
-    totals["reward"] += reward
+    if offer := waiting.answer(outcome.recommendationId, reward):
+        bandit.partial_fit([offer], [reward])
     return {"status": "recorded"}
 
 
 @app.get("/healthz")
 async def healthz() -> dict[str, int]:
-    return totals
+    learn_misses()
+    return waiting.totals
