@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from typing import Any
 
 from django.apps import apps
-from django.db import DEFAULT_DB_ALIAS, OperationalError, connection, connections, models, transaction
+from django.db import DEFAULT_DB_ALIAS, OperationalError, connection, connections, models, router, transaction
 
 from models_app.db.setup import migrate
 from models_app.errors import Conflict
@@ -23,7 +23,7 @@ def copy_database(*, target: dict[str, Any], copied: Callable[[str, int], None])
     tables = [model for model in apps.get_models(include_auto_created=True) if not model._meta.proxy]
     with _source_to_ourselves(), _connected(target) as cursor:
         _check_empty(cursor)
-        migrate(TARGET)
+        _migrate_target()
         with transaction.atomic(TARGET):
             cursor.execute("SET LOCAL idle_in_transaction_session_timeout = 0")
             names = ", ".join(_quoted(table._meta.db_table) for table in tables)
@@ -70,6 +70,22 @@ def _connected(settings: dict[str, Any]) -> Iterator[Any]:
     finally:
         connections[TARGET].close()
         del connections[TARGET], connections.settings[TARGET]
+
+
+class _TargetRouter:
+    def db_for_read(self, *_: Any, **__: Any) -> str:
+        return TARGET
+
+    db_for_write = db_for_read
+
+
+def _migrate_target() -> None:
+    """A data migration's queries go to the default database unless routed, and here that is the source."""
+    router.routers.insert(0, _TargetRouter())
+    try:
+        migrate(TARGET)
+    finally:
+        del router.routers[0]
 
 
 def _check_empty(cursor: Any) -> None:

@@ -6,7 +6,7 @@ import pytest
 
 from tests.feed.readers import Reader, ids
 from tests.operations.visitors import Visitor
-from tests.servers import Http, Install
+from tests.servers import Http, Install, eventually
 
 pytestmark = pytest.mark.processes
 
@@ -21,6 +21,11 @@ CHUNK = "INSERT INTO models_app_jobchunk (job_id, name, data) VALUES (:job, :nam
 def fill(api):
     deleted = api.create(key="gone")
     api.create({ODD: {}, "b": {"pulls": 10, "totalReward": 1e9 / 3}}, rewardType="continuous")
+    # Some misses are overdue, and the others go on waiting, so the counts stand still during the test.
+    api.patch(config={"rewardWaitSeconds": 0.1})
+    api.score_many(5)
+    eventually(lambda: api.get()["modelState"]["totalPulls"] == 15)
+    api.patch(config={"rewardWaitSeconds": 3600})
     attributes = {"z": 1e23, "a": [None, -0.0, 2**70, ODD]}
     decisions = api.score_many(450, customerId=ODD, attributes=attributes)
     api.respond(decisions[0], "convert", reward=0.1 + 0.2, idempotencyKey="order-1", context={"a": {}})
@@ -68,7 +73,7 @@ def test_everything_moves_and_the_service_goes_on_from_there(postgres, tmp_path)
         with closing(sqlite3.connect(database)) as source, source:
             for statement in (JOB, CHUNK):
                 source.execute(statement, {"job": "a" * 32, "name": "x" * 99, "data": FILE})
-        assert "Nothing was copied" in refusal(install, postgres)
+        assert "Nothing was copied: value too long" in refusal(install, postgres)
         with closing(sqlite3.connect(database)) as source, source:
             source.execute("UPDATE models_app_jobchunk SET name = 'file'")
 
