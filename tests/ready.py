@@ -13,7 +13,7 @@ import psycopg
 
 from tests.servers import PASSWORD, POSTGRES_URL, Install, new_database
 
-#: It names a folder for the whole run, so that parallel test processes share one original.
+#: The variable that tells parallel test processes where the run's databases to copy are.
 _FOLDER = "KAIREON_TEST_ORIGINALS"
 _SET_UP = f"""
 from models_app.accounts.keys import create_first_admin, create_key
@@ -27,7 +27,7 @@ for role in ("admin", "viewer"):
 
 @contextmanager
 def originals():
-    """Lasts as long as the run. Only its first process makes the folder, and cleans up."""
+    """Provides the folder of databases to copy, for the whole run. Only the first process owns it."""
     if _FOLDER in os.environ:
         yield
         return
@@ -43,7 +43,7 @@ def originals():
 
 @contextmanager
 def ready_install(folder, server_url=POSTGRES_URL, **settings):
-    """It is migrated, and has the user `admin` and two keys. With no server it is on SQLite."""
+    """A migrated install with the user `admin` and two keys. Without a `server_url` it is on SQLite."""
     original, keys = _original(server_url)
     with (
         new_database(server_url, template=original.parent.name) as url,

@@ -69,6 +69,7 @@ def test_finishing_and_reopening(client):
     assert client.reopen("m")["status"] == "active"
 
 
+@pytest.mark.processes
 def test_importing_it_loads_nothing_of_the_server():
     code = (
         "import sys, kaireon.client; print(*{'django', 'numpy', 'celery', 'models_app'} & set(sys.modules))"
@@ -206,6 +207,7 @@ def stub(slow_part=None, tls=None):
         server.shutdown()
 
 
+@pytest.mark.processes
 def test_a_forked_process_never_uses_its_parents_connection():
     code = """if True:
         import os, sys

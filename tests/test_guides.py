@@ -17,12 +17,14 @@ from functools import partial
 from http.server import SimpleHTTPRequestHandler, ThreadingHTTPServer
 from pathlib import Path
 
+import pytest
 from playwright.sync_api import sync_playwright
 
-from tests.health.test_alerts import Webhook
+from tests.alerts.test_alerts import Webhook
 from tests.servers import Http, Install, eventually
 from tests.support import chromium_path
 
+pytestmark = [pytest.mark.browser, pytest.mark.processes]
 GUIDES = Path(__file__).parents[1] / "docs" / "guides"
 END_OF_BLOCK = "-- end of block --"
 

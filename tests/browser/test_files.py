@@ -4,10 +4,11 @@ import re
 import pytest
 from playwright.sync_api import expect
 
-from models_app.core import clock
-from models_app.health.diagnosis import diagnose
 from models_app.jobs import run_next_job
+from models_app.models import AlgorithmModel
 from models_app.tasks import HANDLERS
+from tests.refreshing import refresh_health
+from tests.support import pass_time
 
 pytestmark = pytest.mark.browser
 DAY = 86_400
@@ -90,8 +91,7 @@ def report(page, text):
 
 
 def expect_no_alarm(api):
-    count_silence()
-    diagnose()
+    refresh_health(AlgorithmModel.objects.get())
     findings = api.get("health")["findings"]
     # No worker runs in a test, and that is a true alarm.
     assert [f["code"] for f in findings if f["severity"] != "info" and f["code"] != "worker_stopped"] == []
@@ -102,25 +102,25 @@ def test_a_campaign_of_three_waves_learns_and_raises_no_false_alarm(editor, chec
     api.create(["plain", "bold"], modelType="auto")
     page, shares, clicks = editor(), [], 0
     for wave in range(3):
-        with clock.shifted(2 * wave * DAY):
-            rows = assign(page, wave)
-        with clock.shifted(2 * wave * DAY + DAY - 60):
-            expect_no_alarm(api)
+        rows = assign(page, wave)
+        pass_time(DAY - 60)
+        expect_no_alarm(api)
         every = {"bold": 4, "plain": 20}
         clicked = [row["Email"].lower() for n, row in enumerate(rows) if n % every[row["offerId"]] == 0]
-        with clock.shifted(2 * wave * DAY + DAY):
-            if wave == 0:
-                upload_the_recipients_by_mistake_and_undo_it(page, check_page, rows)
-            lines = "".join(f"{email},Version 1,2,1\n" for email in clicked)
-            report(page, f"Email Address,Variant,{'Rating' if wave else 'Opens'},Total Clicks\n{lines}")
-            if wave == 0:  # Opens or clicks?
-                page.get_by_label("Outcome", exact=True).select_option("click")
-                work(page, "Reading the file")
-            expect(page.get_by_role("region", name="The model, before and after")).to_contain_text("% →")
-            expect(page.locator("th .badge")).to_have_text(["Customer", "Reward"])
-            confirm(page, "Report outcomes")
-            expect(page.get_by_role("status")).to_contain_text(f"Recorded {len(clicked)} of {len(clicked)}")
-            expect_no_alarm(api)
+        pass_time(60)
+        if wave == 0:
+            upload_the_recipients_by_mistake_and_undo_it(page, check_page, rows)
+        lines = "".join(f"{email},Version 1,2,1\n" for email in clicked)
+        report(page, f"Email Address,Variant,{'Rating' if wave else 'Opens'},Total Clicks\n{lines}")
+        if wave == 0:  # Opens or clicks?
+            page.get_by_label("Outcome", exact=True).select_option("click")
+            work(page, "Reading the file")
+        expect(page.get_by_role("region", name="The model, before and after")).to_contain_text("% →")
+        expect(page.locator("th .badge")).to_have_text(["Customer", "Reward"])
+        confirm(page, "Report outcomes")
+        expect(page.get_by_role("status")).to_contain_text(f"Recorded {len(clicked)} of {len(clicked)}")
+        expect_no_alarm(api)
+        pass_time(DAY)
         shares.append(sum(row["offerId"] == "bold" for row in rows) / len(rows))
         clicks += len(clicked)
     assert tuple(map(sum, zip(*api.counts().values(), strict=True))) == (1800, clicks)

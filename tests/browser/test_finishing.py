@@ -1,6 +1,9 @@
+import pytest
 from playwright.sync_api import expect
 
 from tests.finishing.test_finish import ARMS
+
+pytestmark = pytest.mark.browser
 
 
 def test_shipping_gives_a_result_that_pastes_as_a_table(page_as, api, check_page):

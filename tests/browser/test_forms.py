@@ -1,8 +1,11 @@
 """What a browser really posts: half-typed values, double clicks and reloads."""
 
+import pytest
 from playwright.sync_api import expect
 
 from models_app.models import AlgorithmModel, ApiKey
+
+pytestmark = pytest.mark.browser
 
 
 def test_the_admin_posts_no_half_typed_value_as_blank(page_as, api):

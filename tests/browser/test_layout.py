@@ -2,10 +2,13 @@
 
 from itertools import pairwise
 
-from models_app.core import clock
+import pytest
+
 from models_app.models import AlgorithmModel
 from tests.refreshing import refresh_health
+from tests.support import pass_time, wait_out_silence
 
+pytestmark = pytest.mark.browser
 OFFERS = [f"spring-campaign-2027-homepage-hero-banner-with-free-shipping-variant-{n}" for n in range(10)]
 
 
@@ -20,13 +23,12 @@ def boxes(page, selector):
 
 def test_the_menu_and_the_charts_fit_at_every_width(page_as, api):
     api.create(OFFERS, epsilon=1, decayRate=0)
-    for step in range(3):
-        with clock.shifted(step - 3):
-            outcomes = [
-                {"recommendationId": decision["recommendationId"], "reward": int(n % 3 == 0)}
-                for n, decision in enumerate(api.score_many(250))
-            ]
-            api.ok("POST", "respond/bulk", {"outcomes": outcomes})
+    for _ in range(3):
+        clicked = api.score_many(250)[::3]
+        outcomes = [{"recommendationId": each["recommendationId"], "outcome": "click"} for each in clicked]
+        api.ok("POST", "respond/bulk", {"outcomes": outcomes})
+        pass_time(1)
+    wait_out_silence()
     refresh_health(AlgorithmModel.objects.get())
     page = page_as("admin")
     page.goto("/models/m/")

@@ -1,8 +1,11 @@
 """Model Health for a model with ranked lists and a control group."""
 
+import pytest
 from playwright.sync_api import expect
 
 from tests.health.test_lists import browse
+
+pytestmark = pytest.mark.browser
 
 
 def test_the_control_and_the_slots_fit_a_phone(api, page_as, check_page):

@@ -1,6 +1,9 @@
+import pytest
 from playwright.sync_api import expect
 
 from tests.simulated import bandit
+
+pytestmark = pytest.mark.browser
 
 
 def test_a_refresh_keeps_the_search_the_page_and_what_is_being_typed(page_as, check_page, monkeypatch):

@@ -1,4 +1,8 @@
+import pytest
+
 from examples.hands_off_headlines import main
+
+pytestmark = pytest.mark.processes
 
 
 def test_a_test_is_created_served_finished_and_announced(tmp_path, capsys):

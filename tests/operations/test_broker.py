@@ -99,7 +99,7 @@ def test_beat_keeps_its_pace_when_the_clock_steps_back(monkeypatch):
     monkeypatch.setattr(app, "now", lambda: datetime.now(UTC) - timedelta(hours=1))
     elapsed = 1
     scheduler.tick()
-    assert {"silence", "jobs"} <= {entry.name for entry in sent} < set(app.conf.beat_schedule)
+    assert {"refresh", "jobs"} <= {entry.name for entry in sent} < set(app.conf.beat_schedule)
 
 
 @pytest.mark.processes
@@ -116,10 +116,12 @@ def test_sweeps_outlive_silent_connections_and_ignore_celerys_variables(tmp_path
         api.create("a", rewardWaitSeconds=0.1)
         api.score()
         eventually(lambda: api.counts() == {"a": (1, 0)})
+        api.wait_for_worker()
         relay.go_silent()
         time.sleep(0.2)  # for a sweep that had its reminder already
         api.score()
-        eventually(lambda: api.counts() == {"a": (2, 0)}, 90)
+        eventually(lambda: api.counts() == {"a": (2, 0)})
+        api.wait_for_worker(90)
 
 
 @pytest.mark.processes

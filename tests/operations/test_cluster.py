@@ -1,7 +1,6 @@
 """What must hold across machines. The tests share one cluster, each with a model of its own."""
 
 import csv
-import re
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack
@@ -151,11 +150,6 @@ class Traffic:
     def is_exact(self):
         return self.apis[1].counts() == {offer: (self.pulls[offer], self.clicks[offer]) for offer in "abc"}
 
-    def seconds_overdue(self):
-        """How long ago the oldest silence that is still uncounted fell due."""
-        _, metrics = self.apis[0].request("GET", "/metrics", b"", {})
-        return float(re.search(rb"^kaireon_sweep_lag_seconds (.+)", metrics, re.MULTILINE)[1])
-
     def snapshots(self):
         return self.apis[0].get("snapshots?limit=100")["data"]
 
@@ -173,8 +167,9 @@ def test_counts_stay_exact_without_the_broker_and_without_a_worker(cluster):
     cluster.redis.close()
     eventually(lambda: all("broker" in worker.output for worker in cluster.workers))
     traffic.send(100)
-    eventually(lambda: traffic.seconds_overdue() > 1)
-    assert not traffic.is_exact(), "silence cannot be counted without the broker"
+    eventually(traffic.is_exact)
+    eventually(lambda: cluster.apis[0].metric("kaireon_sweep_lag_seconds") > 1)
+    assert traffic.snapshots()[0]["totalPulls"] == 300, "no refresh can run without the broker"
     cluster.start_redis()
     traffic.catch_up()
 

@@ -5,6 +5,7 @@ import signal
 import socket
 import subprocess
 import sys
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
@@ -39,6 +40,7 @@ def test_a_first_start_prints_only_our_lines_counts_silence_and_stops_on_ctrl_c(
     api.create("a", rewardWaitSeconds=0.2)
     api.score()
     eventually(lambda: api.counts() == {"a": (1, 0)})
+    api.wait_for_worker()
     eventually(lambda: "running" in server.output)
     (password,) = re.findall(r"Password: (\S+)", server.output)
     assert Visitor().log_in(server.url, password).status == 302
@@ -56,6 +58,38 @@ def test_a_first_start_prints_only_our_lines_counts_silence_and_stops_on_ctrl_c(
     ]
     assert (install.folder / "data/secret_key").stat().st_mode & 0o777 == 0o600
     assert not list(install.folder.glob("kaireon-*"))
+
+
+def test_misses_count_without_a_worker_when_only_clicks_are_reported(install):
+    api = Http(install.serve("--no-worker", "--workers", 2).url, install.key())
+    api.create("abc", modelType="auto")
+    decisions = api.score_many(160) + [api.score() for _ in range(40)]
+    clicked, late = decisions[::20], decisions[1]
+    for decision in clicked:
+        api.respond(decision)
+    shown, clicks = (Counter(each["offerId"] for each in some) for some in (decisions, clicked))
+
+    def health():
+        arms = api.get("health")["arms"]
+        return {arm["offerId"]: (arm["pulls"], arm["totalReward"], arm["awaiting"]) for arm in arms}
+
+    assert health() == {
+        offer: (clicks[offer], clicks[offer], shown[offer] - clicks[offer]) for offer in "abc"
+    }
+    assert api.metric('kaireon_model_pulls{model="m"}') == 10
+
+    eventually(lambda: api.get()["modelState"]["totalPulls"] == 200, 15)  # the default wait is 10 s
+    assert health() == {offer: (shown[offer], clicks[offer], 0) for offer in "abc"}
+
+    api.respond(late)
+    clicks[late["offerId"]] += 1
+    assert health() == {offer: (shown[offer], clicks[offer], 0) for offer in "abc"}
+    assert api.counts() == {offer: (shown[offer], clicks[offer]) for offer in "abc"}
+    assert api.metric('kaireon_model_pulls{model="m"}') == api.metric("kaireon_decisions_total") == 200
+    assert api.metric('kaireon_receipts_total{status="recorded"}') == 11
+    assert api.metric('kaireon_sweep_age_seconds{sweep="refresh"}') is None
+    assert api.metric("kaireon_sweep_lag_seconds") >= 10
+    assert install.run("verify").returncode == 0
 
 
 def test_a_graceful_stop_answers_the_requests_in_flight_and_no_idle_connection_delays_it(install):
@@ -115,7 +149,8 @@ def test_it_runs_where_processes_are_spawned_as_on_macos(install, command):
     api = Http(server.url, key)
     api.create("a", rewardWaitSeconds=0.2)
     api.score()
-    eventually(lambda: api.counts() == {"a": (1, 0)}, 60)
+    eventually(lambda: api.counts() == {"a": (1, 0)})
+    eventually(lambda: api.get("health")["diagnosedAt"], 60)  # which only a worker sets
     assert server.stop() == 0
     assert '"level"' not in server.output
     assert "Traceback" not in server.output
