@@ -1,4 +1,4 @@
-"""Keeps pages from taking score's time. They share one interpreter, which runs one thread at a time."""
+"""Throttles web pages under load. They share the GIL with score and respond, and would slow those down."""
 
 import asyncio
 import time
@@ -7,12 +7,12 @@ from contextlib import asynccontextmanager
 
 from models_app.serving.group_commit import ActiveCallers
 
-#: Under load, pages rest for so many times as long as they took, and for at most so many seconds.
+#: After a page that ran under load, the next waits REST times as long as it took, up to LONGEST_REST seconds.
 REST, LONGEST_REST = 5, 1.0
 
 
 class PagePacer:
-    """A page that comes alone is not delayed, and neither is any while traffic is light."""
+    """Spaces out page requests while commits are busy. An occasional page is not delayed."""
 
     def __init__(self, callers: ActiveCallers) -> None:
         self._callers = callers

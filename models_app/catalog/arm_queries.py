@@ -15,7 +15,7 @@ from models_app.models.bandits import overdue_count
 
 
 def total_pulls(arms: Iterable[Arm | ArmRow], excess_pulls: int) -> int:
-    """A model's total: its arms' pulls, and those given on create that belong to no arm."""
+    """A model's total pulls: its arms' pulls, plus any given at creation that belong to no arm."""
     return sum(arm.pulls for arm in arms) + excess_pulls
 
 

@@ -29,7 +29,7 @@ class Balance(NamedTuple):
 
 
 def check_room(arms: int) -> None:
-    """Takes the number of active arms. Retired ones take no room."""
+    """Raises if this many active arms is over the limit. Retired arms do not count towards it."""
     if arms > MAX_ARMS:
         raise Invalid(
             f"A model holds at most {MAX_ARMS:,} active arms, and this would make {arms:,}. Retire some.",
@@ -65,10 +65,10 @@ def set_opening(model: AlgorithmModel, arm: Arm, balance: Balance) -> None:
 
 
 def replace_opening(arm: Arm, balance: Balance) -> None:
-    """`set_opening`, for a balance that is known to be valid."""
+    """`set_opening` without the validation."""
     pulls, reward, squares = balance
     kept = arm.pulls - arm.opening_pulls
-    # Where no decision has counted, rounding must not carry over from the old balance.
+    # If no decision has counted yet, start afresh, so that the old balance's rounding error is dropped.
     rewards = (arm.total_reward, arm.reward_remainder, -arm.opening_reward) if kept else ()
     squared = (arm.total_squares, arm.squares_remainder, -(arm.opening_squares or 0)) if kept else ()
     arm.total_reward, arm.reward_remainder = add_exactly(reward, *rewards)
@@ -82,13 +82,13 @@ def set_prior(arm: Arm, prior: Prior | None) -> None:
 
 
 def check_total_pulls(pulls: int) -> None:
-    # Their sum has to fit a snapshot's 64 bits.
+    # A snapshot stores the total in a 64-bit column.
     if pulls > 1000 * MAX_COUNT:
         raise Invalid(f"A model starts from at most 1e18 pulls in all, and this would make {pulls:,}.")
 
 
 def save_arms(arms: Iterable[Arm]) -> None:
-    """Writes new and changed arms whole. They must have been read under their model's lock."""
+    """Inserts new arms and overwrites known ones, counts included. Read them under the model's lock."""
     fields = [
         field.name for field in Arm._meta.concrete_fields if field.name not in ("id", "model", "offer_id")
     ]
@@ -107,7 +107,7 @@ def save_counts(model: AlgorithmModel, arms: list[Arm]) -> None:
 
 
 def zero_arm(arm: Arm) -> None:
-    # The epoch, not the time, tells old decisions from new: a score in flight read the arm before this.
+    # A new epoch excludes the old decisions. A time would not: a score in flight can commit after the reset.
     arm.epoch += 1
     arm.reset_at = clock.utcnow()
     arm.stored_pulls, arm.overdue_pulls, arm.opening_pulls, arm.peak_reward = 0, 0, 0, 0.0
@@ -116,7 +116,7 @@ def zero_arm(arm: Arm) -> None:
 
 
 def zero_arms(model: AlgorithmModel) -> None:
-    """Starts a locked model again from nothing."""
+    """Resets every arm's counts and prior. The caller holds the model's lock."""
     arms, model.excess_pulls = list(model.arms.all()), 0
     for arm in arms:
         zero_arm(arm)
@@ -124,39 +124,40 @@ def zero_arms(model: AlgorithmModel) -> None:
 
 
 def apply_change(arm: Arm, change: ArmChange) -> list[str]:
-    """Changes an arm in memory, and says what changed."""
-    said = []
+    """Changes an arm in memory. Returns a phrase for each change, for the audit trail."""
+    notes = []
     if change.status not in (None, arm.status):
         arm.status = str(change.status)
-        said.append(f"{'retired' if arm.status == 'retired' else 'brought back'} {arm.offer_id}")
-    return said + _apply_content(arm, change) + _apply_dates(arm, change)
+        notes.append(f"{'retired' if arm.status == 'retired' else 'brought back'} {arm.offer_id}")
+    return notes + _apply_content(arm, change) + _apply_dates(arm, change)
 
 
 def _apply_content(arm: Arm, change: ArmContent) -> list[str]:
-    said = []
+    notes = []
     if change.given("label") and (change.label or "") != arm.label:
         arm.label = change.label or ""
-        said.append(f"relabelled {arm.offer_id}")
+        notes.append(f"relabelled {arm.offer_id}")
     if change.given("payload") and set_payload(arm, change.payload):
         earned = f", which has {counted(arm.pulls, 'pull')} from before" if arm.pulls else ""
-        said.append(f"changed the payload of {arm.offer_id}{earned}")
-    return said
+        notes.append(f"changed the payload of {arm.offer_id}{earned}")
+    return notes
 
 
 def _apply_dates(arm: Arm, change: ArmContent) -> list[str]:
-    said = []
+    notes = []
     for name, word in (("starts_at", "start"), ("ends_at", "end")):
         if change.given(name) and (moment := getattr(change, name)) != getattr(arm, name):
             setattr(arm, name, moment)
             which = f"the {word} of {arm.offer_id}"
-            said.append(f"set {which} to {moment:%Y-%m-%d %H:%M:%S} UTC" if moment else f"removed {which}")
+            notes.append(f"set {which} to {moment:%Y-%m-%d %H:%M:%S} UTC" if moment else f"removed {which}")
     if arm.starts_at and arm.ends_at and arm.ends_at <= arm.starts_at:
         text = "{offer} would never be served. Make it later than {startsAt}."
         raise Invalid(Message(text, offer=arm.offer_id), field="endsAt")
-    return said
+    return notes
 
 
 def sentence(changes: Collection[str]) -> str:
+    """Joins the first 20 phrases into one sentence for the audit trail."""
     text = "; ".join(list(changes)[:20]) + (f"; and {len(changes) - 20} more" if len(changes) > 20 else "")
     return f"{text[0].upper()}{text[1:]}."
 
@@ -183,8 +184,8 @@ def change_arm(*, model: AlgorithmModel, offer_id: str, body: ArmChange, actor: 
     arm = get_arm(model, offer_id)
     if body.status == "active" and arm.status != "active":
         check_room(model.arms.filter(status="active").count() + 1)
-    if said := apply_change(arm, body):
+    if notes := apply_change(arm, body):
         save_arms([arm])
         model.save(update_fields=["updated_at"])
-        audit(model, actor, "change-arm", sentence(said))
+        audit(model, actor, "change-arm", sentence(notes))
     return arm

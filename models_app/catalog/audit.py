@@ -1,4 +1,4 @@
-"""The record of every operator's change."""
+"""Writes the audit trail: who changed what."""
 
 from models_app.catalog.due import note_change
 from models_app.models import AlgorithmModel, AuditEntry, Snapshot

@@ -9,15 +9,17 @@ from models_app.models import AlgorithmModel, BalanceRepair
 
 
 def follow_settings(model: AlgorithmModel, old: Settings, *, wait_was_chosen: bool) -> None:
-    """Call it with the model locked, and holding its new settings."""
+    """Applies the side effects of changed settings. The model is locked, and already has the new ones."""
     new = model.settings
     if wait_was_chosen:
         model.silence_check_at = None
         model.save(update_fields=["silence_check_at"])
-    reaches_more = old.reward_wait_seconds is None or (old.require_impression and not new.require_impression)
-    if new.reward_wait_seconds is not None and reaches_more:
+    covers_more_decisions = old.reward_wait_seconds is None or (
+        old.require_impression and not new.require_impression
+    )
+    if new.reward_wait_seconds is not None and covers_more_decisions:
         count_earlier_silence(model, after=UUID(int=0))
-    if new.control != old.control:  # the two sides are compared from here on
+    if new.control != old.control:  # the comparison with the control group restarts
         model.control_changed_at = clock.utcnow()
     if new.reward_type != old.reward_type:
         model.repairs.filter(state=BalanceRepair.State.APPLIED).update(
@@ -26,6 +28,6 @@ def follow_settings(model: AlgorithmModel, old: Settings, *, wait_was_chosen: bo
 
 
 def count_earlier_silence(model: AlgorithmModel, *, after: UUID) -> None:
-    """Has the worker give a due time to the unanswered decisions after this id. Call it with the lock."""
+    """Queues a repair that starts the wait of unanswered decisions after this id. Hold the model's lock."""
     model.repair_runs.filter(action=COUNT_SILENCE).delete()
     model.repair_runs.create(action=COUNT_SILENCE, cursor=after)

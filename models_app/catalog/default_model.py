@@ -8,7 +8,10 @@ _SERVING = "SELECT key, status FROM models_app_algorithmmodel WHERE status NOT I
 
 
 def default_model(scope: Scope) -> str | KaireonError:
-    """The key of the only active model. With none active, pausing it must not start to fail its callers."""
+    """The key of the only active model, or an error.
+
+    If none is active, the only paused or finished one is used, so that pausing it does not fail its callers.
+    """
     serving = {key: status for key, status in sql.select(_SERVING) if scope.covers(key)}
     keys = sorted([key for key, status in serving.items() if status == "active"] or serving)
     if not keys:

@@ -22,7 +22,10 @@ class _Dated(Protocol):
 
 
 def mark_dirty(writes: sql.Writes, decisions: Iterable[_Dated], model_ids: Iterable[int] = ()) -> None:
-    """Marks the seconds in which these new or changed decisions were made, and any other of these models."""
+    """Queues a refresh for each model and second in which these new or changed decisions were made.
+
+    Each of `model_ids` that has none of the decisions gets a mark with no second.
+    """
     seconds = {(each.model_id, each.decided_at // SECOND) for each in decisions}
     others = set(model_ids).difference(model_id for model_id, _ in seconds)
     marks = [*seconds, *((model_id, None) for model_id in others)]
@@ -31,12 +34,12 @@ def mark_dirty(writes: sql.Writes, decisions: Iterable[_Dated], model_ids: Itera
 
 
 def note_change(*model_ids: int) -> None:
-    """Marks models in which something other than a decision has changed."""
+    """Queues a refresh of models in which something other than a decision has changed."""
     sql.insert(Due, _COLUMNS, [(model_id, Due.AT_ONCE, clock.now(), None) for model_id in model_ids])
 
 
 def set_timer(model_id: int, at: int) -> None:
-    """Has the model refreshed at this time even if nothing changes. A model has one timer."""
+    """Schedules a refresh for this time even if nothing changes. It replaces the model's previous timer."""
     Due.objects.filter(model=model_id, at__gt=Due.AT_ONCE).delete()
     sql.insert(Due, _COLUMNS, [(model_id, at, clock.now(), None)])
 

@@ -19,7 +19,7 @@ _OVERHEAD_BYTES = 5000
 
 
 class FitStamp(NamedTuple):
-    """Names a stored fit. Score reads it with the model, and the fit itself only when this has changed."""
+    """Identifies a version of a model's fit. Score reads the fit itself only when the stamp changes."""
 
     model_id: int
     fitted_at: int
@@ -29,7 +29,7 @@ class FitStamp(NamedTuple):
 
 
 class _Cache:
-    """This process's copies of the fits that it has used lately."""
+    """A least-recently-used cache of decoded fits, one per model, limited by size."""
 
     def __init__(self) -> None:
         self._fits: OrderedDict[int, tuple[int, Evidence | None, int]] = OrderedDict()
@@ -76,5 +76,5 @@ _cache = _Cache()
 
 
 def preload_fits(models: Sequence[Learned]) -> None:
-    """Reads the fits that this process lacks in one query, where each model would take its own."""
+    """Caches these models' fits with one query, instead of one query for each model."""
     _cache.preload([each.stamp for each in models if isinstance(each.stamp, FitStamp)])

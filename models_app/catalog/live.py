@@ -25,7 +25,7 @@ from models_app.errors import Conflict
 from models_app.models import Arm
 from models_app.schemas.types import KEY_PATTERN
 
-#: The arguments of `live_model`, apart from the config.
+#: The columns for the arguments of `live_model` that come before `config`.
 MODEL_COLUMNS = (
     "m.id, m.uid, m.key, m.status, m.excess_pulls, m.shipped_offer, m.ships_by_segment, m.pruned_before, "
     "m.model_type"
@@ -36,7 +36,7 @@ _FROM_WAITS = {
     "first_due": "w.first_due",
 }
 _ARM_COLUMNS = ", ".join(_FROM_WAITS.get(name, f"a.{name}") for name in ArmRow._fields)
-# Its parameters are the time, twice. The braces take a condition on `model_id`.
+# Joins each arm's wait counts. Both parameters are the current time. The braces take a test of `model_id`.
 _JOIN_WAITS = f"""LEFT JOIN (
         SELECT arm_id, epoch, MIN(due_at) AS first_due,
             CAST(SUM(CASE WHEN due_at <= $bigint THEN decisions END) AS bigint) AS overdue,
@@ -45,7 +45,8 @@ _JOIN_WAITS = f"""LEFT JOIN (
         GROUP BY model_id, arm_id, epoch
     ) w ON w.arm_id = a.id AND w.epoch = a.epoch"""
 _MANY_RETIRED = 50
-# NULL if there are many. The range and the order keep the database on the index of a model's statuses.
+# The total pulls of a model's retired arms, or NULL if there are too many to add up on every score. BETWEEN
+# and ORDER BY make the planner use the (model, status) index.
 _FEW_RETIRED_PULLS = f"""
     SELECT CASE WHEN COUNT(*) < {_MANY_RETIRED} THEN CAST(COALESCE(SUM(pulls), 0) AS bigint) END FROM (
         SELECT pulls + (
@@ -54,8 +55,8 @@ _FEW_RETIRED_PULLS = f"""
         ) AS pulls FROM models_app_arm r
         WHERE r.model_id = m.id AND r.status BETWEEN 'retired' AND 'retired'
         ORDER BY r.status LIMIT {_MANY_RETIRED}) few"""
-# A row for each model, and one for each of its active arms. Retired arms only add their pulls, and only for
-# the one policy whose exploration decays with every pull that the model has had.
+# One row for each model and one for each active arm, padded with NULLs to the same width. Retired arms' pulls
+# are read only for epsilon-greedy, whose exploration decays with all the pulls that the model has had.
 _MODELS_WITH_ARMS = f"""
     WITH m AS (SELECT * FROM models_app_algorithmmodel WHERE key AMONG $text OR uid AMONG $text)
     SELECT {_ARM_COLUMNS}, {"NULL, " * len(MODEL_COLUMNS.split())}NULL, NULL, NULL
@@ -77,27 +78,27 @@ class LiveModel(Struct, frozen=True):
     uid: str
     key: str
     status: str
-    excess_pulls: int  # from `read_models`, with the retired arms' pulls where the policy reads those
+    excess_pulls: int  # for epsilon-greedy, `read_models` adds the retired arms' pulls
     shipped_offer: str | None
     ships_by_segment: bool
     pruned_before: int | None
     config: Settings
     rules: Rules
     policy: Policy
-    fit: FitStamp | None = None  # from `read_models`
+    fit: FitStamp | None = None  # only `read_models` sets this
 
     @property
     def paused(self) -> bool:
-        """Whether it answers without learning, as a finished model does too."""
+        """Whether the model serves a fixed offer without learning. True of a finished model too."""
         return self.status in PAUSED
 
     @property
     def finished(self) -> bool | None:
-        """As a decision stores it."""
+        """The value for a decision's `finished` column: True or None."""
         return self.status == "finished" or None
 
     def check_open(self) -> None:
-        """Refuses a new decision in a model that takes none."""
+        """Raises if the model is archived or a draft, and so takes no new decisions."""
         if self.status == "archived":
             raise Conflict("model_archived", f"Model {self.key} is archived. Set its status to active first.")
         if self.status == "draft":
@@ -144,7 +145,7 @@ def live_model(
 
 @lru_cache(maxsize=1024)
 def _many_retired_pulls(uid: str, _second: int) -> int:
-    """Added up once a second, and not for every score."""
+    """The total pulls of a model's retired arms. `_second` is in the cache key, so it expires each second."""
     retired = Arm.objects.filter(model__uid=uid, status="retired")
     return int(retired.aggregate(all=Sum(F("stored_pulls") + F("overdue_pulls"), default=0))["all"])
 
@@ -156,7 +157,7 @@ def _parse(model_type: str, config: str) -> tuple[Settings, Rules, Policy]:
 
 
 def possible_keys(references: Iterable[str]) -> list[str]:
-    """Anything else names no model, and may hold text that the database would refuse."""
+    """Drops references that cannot be a model's key or id. They may hold text that the database refuses."""
     return [name for name in references if KEY_PATTERN.fullmatch(name)]
 
 
@@ -195,7 +196,7 @@ def _arm_rows(rows: list[sql.Row]) -> list[ArmRow]:
 
 
 def find_arms(wanted: Collection[tuple[int, str]]) -> dict[tuple[int, str], ArmRow]:
-    """Arms by their model and offer, in any spelling. Their counts are not read."""
+    """Looks up arms by model id and offer id, in any spelling. The rows' counts are left at zero."""
     statement = """SELECT id, model_id, offer_id, status, epoch FROM models_app_arm
         WHERE model_id = $bigint AND tidy_id = $text"""
     rows = sql.select_each(statement, {(model_id, tidy_id(offer_id)) for model_id, offer_id in wanted})
@@ -218,7 +219,10 @@ def arms_by_offer(model_id: int, offer_ids: set[str]) -> list[ArmRow]:
 
 
 def find_owners(offer_ids: set[str], scope: Scope) -> dict[str, dict[int, str]]:
-    """The key of each model that has each offer, by its id. Running models hide all others."""
+    """For each offer, the models in scope that have it, as a mapping from model id to key.
+
+    Active and paused models take precedence, then finished ones. Among those, an exact spelling does.
+    """
     statement = """SELECT a.tidy_id, a.offer_id, m.id, m.key, m.status
         FROM models_app_arm a JOIN models_app_algorithmmodel m ON m.id = a.model_id
         WHERE a.tidy_id AMONG $text ORDER BY m.key"""

@@ -1,6 +1,6 @@
 """The model's lock.
 
-A model's row is the lock for its decisions and arms. Respond, the sweeps and every repair take it, in id
+A model's row is the lock for its decisions and arms. Respond, the worker and every repair take it, in id
 order, before they read what they will change, and hold it until their transaction ends. It is FOR NO KEY
 UPDATE, so it never blocks the foreign-key check in a plain score, which takes no lock.
 """
@@ -20,10 +20,10 @@ from models_app.db import sql
 from models_app.errors import Unavailable
 from models_app.models import AlgorithmModel
 
-#: How long a model whose lock did not come free is not waited for again.
+#: After waiting for a model's lock has timed out, further attempts fail at once for this many seconds.
 _STUCK_SECONDS = 5
-#: The ways to name a model. A statement has only those in use, since each adds to its cost.
-_WAYS = {
+#: The SQL for each way of naming models. A statement includes only those in use, since each adds to its cost.
+_CONDITIONS = {
     "keys": "key AMONG $text",
     "uids": "uid AMONG $text",
     "ids": "id AMONG $bigint",
@@ -41,9 +41,10 @@ class ModelBusy(Unavailable):
 
 
 class ShortWait:
-    """For work on many models, which must not stand still because one is locked.
+    """A lock timeout for work on many models, so that one locked model does not hold up the rest.
 
-    Each thread or sweep needs its own. SQLite has one lock for all models, so there it has no effect.
+    Each thread or sweep needs its own instance. It has no effect on SQLite, which has one lock for all
+    models.
     """
 
     def __init__(self, seconds: float = 1) -> None:
@@ -53,7 +54,7 @@ class ShortWait:
 
     @contextmanager
     def applied(self) -> Iterator[None]:
-        """Transactions inside raise ModelBusy instead of waiting longer."""
+        """Inside this block, a wait for a lock that times out raises ModelBusy."""
         token = _short_wait.set(self)
         try:
             yield
@@ -83,7 +84,10 @@ class ShortWait:
 
 
 def without_waiting() -> str:
-    """A clause for an insert that takes no lock, but whose foreign key could wait for a model's row."""
+    """A WHERE clause that stops an insert's foreign-key check from waiting for a model being deleted.
+
+    It is empty outside `ShortWait.applied`.
+    """
     return f"WHERE {_waiting_at_most(0)}" if _current_wait() else ""
 
 
@@ -93,12 +97,12 @@ def _current_wait() -> ShortWait | None:
 
 
 def _waiting_at_most(seconds: float) -> str:
-    """A true condition that sets the timeout for the rest of the transaction, and so costs no round trip."""
+    """An always-true SQL condition that sets the transaction's `lock_timeout` without a round trip."""
     return f"set_config('lock_timeout', '{max(round(seconds * 1000), 1)}ms', true) IS NOT NULL"
 
 
 def _any_of(wanted: Wanted) -> str:
-    return " OR ".join(_WAYS[way] for way in wanted) or "false"
+    return " OR ".join(_CONDITIONS[kind] for kind in wanted) or "false"
 
 
 def _lock(wanted: Wanted, strength: str, condition: str = "true") -> list[sql.Row]:
@@ -119,15 +123,15 @@ def lock_models(
     `stop_scores` also waits for plain scores, and holds them off, as deleting a model must.
     """
     names, wait = possible_keys(references), _current_wait()
-    ways: Wanted = {"keys": names, "uids": names, "ids": list(ids), "decisions": list(decision_ids)}
-    wanted = {way: values for way, values in ways.items() if values}
+    by_kind: Wanted = {"keys": names, "uids": names, "ids": list(ids), "decisions": list(decision_ids)}
+    wanted = {kind: values for kind, values in by_kind.items() if values}
     strength = "FOR UPDATE" if stop_scores else "FOR NO KEY UPDATE"
     rows = wait.lock(wanted, strength) if wait else _lock(wanted, strength)
     return LiveModels.of(live_model(*row) for row in rows)
 
 
 def lock(model: AlgorithmModel, *, stop_scores: bool = False) -> AlgorithmModel:
-    """Locks one model, and gives it as it is now."""
+    """Locks one model, and returns a fresh copy of it."""
     if not lock_models(ids=[model.pk], stop_scores=stop_scores):
         raise unknown_model(model.key)
     return AlgorithmModel.objects.get(pk=model.pk)

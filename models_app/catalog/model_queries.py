@@ -86,7 +86,7 @@ def models_within(scope: Scope) -> QuerySet[AlgorithmModel]:
 
 
 def search_models(models: QuerySet[AlgorithmModel], text: str) -> QuerySet[AlgorithmModel]:
-    """Those with each word in their key or name, in any letter case, or with this id."""
+    """Filters to models with every word of `text` in their key or name, in any case, or with that id."""
     has_words = Q()
     for word in dict.fromkeys(text.split()):
         if word.isascii():
@@ -126,7 +126,7 @@ def arm_documents(
 
 
 def model_document(model: AlgorithmModel, payloads: dict[int, Any] | None = None) -> ModelDocument:
-    """A list of models reads all their arms' `payloads` at once."""
+    """A model's JSON form. Pass `payloads`, by arm id, to save a query per model when listing many."""
     arms, config = list(model.arms.all()), model.settings
     return {
         "id": model.uid,

@@ -52,11 +52,11 @@ from models_app.models.counting import SINCE_RESET, not_excluded
 from models_app.models.due import Due
 from models_app.schemas.models import ArmState, ModelBody, ModelState
 
-_IN_BOTH_PLACES = ("epsilon", "decay_rate")
+_IN_CONFIG_AND_STATE = ("epsilon", "decay_rate")
 
 
 def default_retention(attribution_seconds: float) -> float | None:
-    """For a new model. It is never so short that it would refuse the model's attribution."""
+    """A new model's retention in seconds: the server's default, but at least the attribution window."""
     days = environment.RETENTION_DAYS
     return None if days is None else max(days * 86_400, attribution_seconds)
 
@@ -67,10 +67,11 @@ def create_model(*, body: ModelBody, actor: str) -> AlgorithmModel:
     settings: dict[str, Any] = {"auto_add_arms": not state.arms}
     if body.config is not None:
         settings |= body.config.changes()
-    # KaireonAI's stored form starts with that system's accounting, which counts no silence.
+    # A body with totalPulls and no config is a model exported from KaireonAI. That system never counts
+    # silence as a failure, so the model starts without a wait.
     if is_stored_form := body.config is None and state.total_pulls is not None:
         settings["reward_wait_seconds"] = None
-    settings |= {name: value for name in _IN_BOTH_PLACES if (value := getattr(state, name)) is not None}
+    settings |= {name: value for name in _IN_CONFIG_AND_STATE if (value := getattr(state, name)) is not None}
     attribution = settings.get("attribution_seconds", Settings.attribution_seconds)
     settings = goal_settings(body.goal or "click", attribution) | settings
     settings.setdefault("retention_seconds", default_retention(attribution))
@@ -85,7 +86,7 @@ def create_model(*, body: ModelBody, actor: str) -> AlgorithmModel:
     model.excess_pulls = max((state.total_pulls or 0) - sum(arm.pulls or 0 for arm in state.arms.values()), 0)
     model.silence_check_at = clock.to_datetime(0) if is_stored_form else None
     _save(model)
-    _change_arms(model, ModelState.model_construct(arms=state.arms), echo=False)
+    _change_arms(model, ModelState.model_construct(arms=state.arms), is_round_trip=False)
     audit(model, actor, "create", f"Created with {counted(len(state.arms), 'arm')}.")
     return model
 
@@ -95,36 +96,41 @@ def update_model(*, model: AlgorithmModel, body: ModelBody, actor: str) -> Algor
     if body.goal is not None:
         raise Invalid(Message("only a new model takes one. Change the settings in {config}."), field="goal")
     model = lock(model)
-    state, echo = body.model_state or ModelState(), body.given("updated_at")
+    # A body with updatedAt was read from the API and sent back, so its counts are stale and are ignored.
+    state, is_round_trip = body.model_state or ModelState(), body.given("updated_at")
     old_rule = model.settings.finish_when
-    said = _describe(model, body) + _configure(model, body, state, echo=echo)
-    sent_again = not echo and body.config is not None and body.config.given("finish_when")
-    said += follow_status(model, body, rule_was_sent=sent_again or model.settings.finish_when != old_rule)
-    said += _change_arms(model, state, echo=echo)
-    if said:
+    notes = _describe(model, body) + _configure(model, body, state, is_round_trip=is_round_trip)
+    sent_again = not is_round_trip and body.config is not None and body.config.given("finish_when")
+    notes += follow_status(model, body, rule_was_sent=sent_again or model.settings.finish_when != old_rule)
+    notes += _change_arms(model, state, is_round_trip=is_round_trip)
+    if notes:
         _save(model)
-        audit(model, actor, "update", sentence(said))
+        audit(model, actor, "update", sentence(notes))
     return model
 
 
 def _describe(model: AlgorithmModel, body: ModelBody) -> list[str]:
-    said = []
+    notes = []
     for name in ("key", "model_type", "status", "name", "description"):
         old, new, is_text = getattr(model, name), getattr(body, name), name in ("name", "description")
         if is_text and body.given(name):
             new = new or ""
         if new not in (None, old):
             setattr(model, name, new)
-            said.append(f"changed the {name}" if is_text else f"changed {to_camel(name)} from {old} to {new}")
-    return said
+            notes.append(
+                f"changed the {name}" if is_text else f"changed {to_camel(name)} from {old} to {new}"
+            )
+    return notes
 
 
-def _configure(model: AlgorithmModel, body: ModelBody, state: ModelState, *, echo: bool) -> list[str]:
+def _configure(
+    model: AlgorithmModel, body: ModelBody, state: ModelState, *, is_round_trip: bool
+) -> list[str]:
     old = model.settings
     changes = body.config.changes() if body.config else {}
-    if echo:
+    if is_round_trip:
         changes = {name: value for name, value in changes.items() if value != getattr(old, name)}
-    for name in _IN_BOTH_PLACES:
+    for name in _IN_CONFIG_AND_STATE:
         values = {changes.pop(name, None), getattr(state, name)} - {None, getattr(old, name)}
         if len(values) > 1:
             raise Invalid(
@@ -162,22 +168,22 @@ def _has_rewards(model: AlgorithmModel) -> bool:
     return any(arm.pulls for arm in model.arms.all()) or pending.exists()
 
 
-def _change_arms(model: AlgorithmModel, state: ModelState, *, echo: bool) -> list[str]:
+def _change_arms(model: AlgorithmModel, state: ModelState, *, is_round_trip: bool) -> list[str]:
     arms = {arm.offer_id: arm for arm in Arm.objects.filter(model=model)}
     active = count_active(arms.values())
-    said, changed, before = [], [], total_pulls(arms.values(), model.excess_pulls)
+    notes, changed, before = [], [], total_pulls(arms.values(), model.excess_pulls)
     spellings = Spellings(arms)
     for offer_id, wanted in _by_stored_spelling(state, spellings).items():
         arm = arms.setdefault(offer_id, Arm(model=model, offer_id=offer_id))
-        changes = _change_arm(model, arm, wanted, keep_counts=echo and arm.pk is not None)
+        changes = _change_arm(model, arm, wanted, keep_counts=is_round_trip and arm.pk is not None)
         if changes or arm.pk is None:
-            said += changes if arm.pk else [f"added {offer_id}"]
+            notes += changes if arm.pk else [f"added {offer_id}"]
             changed.append(arm)
     if count_active(arms.values()) > active:
         check_room(count_active(arms.values()))
     if (after := total_pulls(arms.values(), model.excess_pulls)) > before:
         check_total_pulls(after)
-    if not echo and state.total_pulls not in (None, before, after):
+    if not is_round_trip and state.total_pulls not in (None, before, after):
         raise _counts_are_read_only("totalPulls")
     control = model.settings.control
     named = {
@@ -190,14 +196,14 @@ def _change_arms(model: AlgorithmModel, state: ModelState, *, echo: bool) -> lis
                 f"{offer!r} is not an arm. Name one of the arms, or none.", field=("config", setting)
             )
     save_arms(changed)
-    return said
+    return notes
 
 
 def _by_stored_spelling(state: ModelState, spellings: Spellings) -> dict[str, ArmState]:
     wanted: dict[str, ArmState] = {}
     for offer_id, arm in state.arms.items():
         stored = spellings.of(offer_id)
-        # Two spellings are one arm, unless that would drop something that one of them says.
+        # Two spellings of an id merge into one arm, unless their settings differ or they bring pulls.
         if stored in wanted and (arm != wanted[stored] or arm.pulls):
             text = f"{offer_id!a} is another spelling of an id that is also here. Send it once."
             raise Invalid(text, field=("modelState", "arms"))
@@ -206,10 +212,10 @@ def _by_stored_spelling(state: ModelState, spellings: Spellings) -> dict[str, Ar
 
 
 def _change_arm(model: AlgorithmModel, arm: Arm, wanted: ArmState, *, keep_counts: bool) -> list[str]:
-    said = apply_change(arm, wanted)
+    notes = apply_change(arm, wanted)
     if wanted.given("prior") and (wanted.prior and wanted.prior.model_dump()) != arm.prior:
         set_prior(arm, wanted.prior)
-        said.append(f"changed the prior of {arm.offer_id}")
+        notes.append(f"changed the prior of {arm.offer_id}")
     differs = wanted.pulls not in (None, arm.pulls) or wanted.total_reward not in (None, arm.total_reward)
     if differs and not keep_counts:
         if arm.pulls:
@@ -217,8 +223,8 @@ def _change_arm(model: AlgorithmModel, arm: Arm, wanted: ArmState, *, keep_count
         set_opening(
             model, arm, Balance(wanted.pulls or 0, wanted.total_reward or 0, wanted.total_squared_reward)
         )
-        said.append(f"gave {arm.offer_id} an opening balance of {arm.pulls} pulls")
-    return said
+        notes.append(f"gave {arm.offer_id} an opening balance of {arm.pulls} pulls")
+    return notes
 
 
 def _counts_are_read_only(*path: str) -> Conflict:
@@ -254,7 +260,7 @@ def delete_model(*, model: AlgorithmModel, actor: str) -> None:
         if not (model.pruned_before or model.decisions.exists()):
             _delete(model, actor)
             return
-        # With its arms zeroed, the model still adds up if the deletion is cut short.
+        # Zero the arms first, so that their totals still match the ledger if the deletion is interrupted.
         zero_arms(model)
         announced = announce_deletion(model.pk)
     delete_in_batches(FeedEntry.objects.filter(model=model, id__lt=announced.entry_id))

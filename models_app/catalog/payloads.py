@@ -1,6 +1,6 @@
-"""Offers' payloads. They have a table of their own, since every batch of scores reads the arms' rows.
+"""Offers' payloads. They have their own table, to keep small the arm rows that every score reads.
 
-An arm's row holds only its payload's digest. That is how a process knows that its copy is still right.
+An arm's row holds only its payload's digest, which is the key of each process's payload cache.
 """
 
 import hashlib
@@ -13,9 +13,9 @@ from models_app.core.arm_rows import ArmRow
 from models_app.db import sql
 from models_app.models import Arm, Payload
 
-_MOST_KEPT = 4_000  # 64 MB, if all are of the largest size
+_MOST_CACHED = 4_000  # 64 MB, if all are of the largest size
 _BY_ARM = "SELECT arm_id, json FROM models_app_payload WHERE arm_id AMONG $bigint"
-_kept: dict[str, str] = {}
+_cache: dict[str, str] = {}
 
 
 def _digest(text: str) -> str:
@@ -23,27 +23,27 @@ def _digest(text: str) -> str:
 
 
 def payload_of(arm: ArmRow) -> Any:
-    """It costs a query only the first time."""
+    """An arm's payload, from this process's cache. A miss costs one query."""
     if not arm.payload_digest:
         return None
-    text = _kept.get(arm.payload_digest)
+    text = _cache.get(arm.payload_digest)
     if text is None:
         text = next((text for _, text in sql.select(_BY_ARM, [arm.id])), "null")
-        if len(_kept) >= _MOST_KEPT:
-            _kept.clear()
-        # Under its own digest, not the arm's: it may have been changed since the arm was read.
-        _kept[_digest(text)] = text
+        if len(_cache) >= _MOST_CACHED:
+            _cache.clear()
+        # Cache it under its own digest, not the arm's: the payload may have changed since the arm was read.
+        _cache[_digest(text)] = text
     return from_json(text)
 
 
 def read_payloads(arms: Iterable[Arm | ArmRow]) -> dict[int, Any]:
-    """By the arm's id, for those that have one."""
+    """Maps arm ids to payloads, leaving out arms that have none."""
     ids = [arm.id for arm in arms if arm.payload_digest]
     return {arm_id: from_json(text) for arm_id, text in sql.select(_BY_ARM, ids)} if ids else {}
 
 
 def set_payload(arm: Arm, payload: Any) -> bool:
-    """Changes an arm in memory, for `save_payloads`, and says whether that is a change. None removes it."""
+    """Stages a payload on the arm for `save_payloads`, or its removal if None. Returns whether it differs."""
     text = "" if payload is None else sql.as_json(payload)
     digest = text and _digest(text)
     if digest == arm.payload_digest:
@@ -53,7 +53,7 @@ def set_payload(arm: Arm, payload: Any) -> bool:
 
 
 def save_payloads(arms: Iterable[Arm]) -> None:
-    """Call it in the transaction that saved the arms."""
+    """Writes the payloads that `set_payload` staged. Call it in the transaction that saves the arms."""
     changed = {arm.pk: arm.unsaved_payload for arm in arms if arm.unsaved_payload is not None}
     if changed:
         Payload.objects.filter(arm_id__in=changed).delete()

@@ -16,7 +16,7 @@ _WITH_A_RESULT = ("finished", "archived")
 
 
 def start_finished(model: AlgorithmModel, body: ModelBody) -> None:
-    """Gives a new model the result that an export holds."""
+    """Copies the shipped offer and result from the export of a finished model into a new model."""
     if body.shipped_offer is not None and model.status in _WITH_A_RESULT:
         offers = body.model_state.arms if body.model_state else {}
         model.shipped_offer = Spellings(offers).of(body.shipped_offer)
@@ -30,7 +30,10 @@ def start_finished(model: AlgorithmModel, body: ModelBody) -> None:
 
 
 def follow_status(model: AlgorithmModel, body: ModelBody, *, rule_was_sent: bool) -> list[str]:
-    """Call it with the model locked, and holding its new status and settings. Says what it changed."""
+    """Clears the shipped offer and result when a finished model is reopened. Returns audit phrases.
+
+    The model is locked, and already has its new status and settings.
+    """
     if not body.given("updated_at") and body.shipped_offer not in (None, model.shipped_offer):
         raise Invalid("to ship an offer, use the call finish.", field="shippedOffer")
     _check_shipped(model)
@@ -39,14 +42,14 @@ def follow_status(model: AlgorithmModel, body: ModelBody, *, rule_was_sent: bool
     if model.result and body.updated_at and body.updated_at < model.result["finishedAt"]:
         text = "the model has finished since this copy was read, and it would reopen it. Read it again."
         raise Conflict("conflict", text, field="updatedAt")
-    said = [f"stopped shipping {model.shipped_offer}"]
+    notes = [f"stopped shipping {model.shipped_offer}"]
     model.shipped_offer, model.ships_by_segment, model.result = None, False, None
     old = model.settings.finish_when
     made = decisions_made(read_arms([model.pk])[model.pk])
     if not rule_was_sent and (new := after_reopening(old, made)) != old:
         model.config = replace(model.settings, finish_when=new).as_json()
-        said.append(f"changed finishWhen from {json.dumps(old)} to {json.dumps(new)}")
-    return said
+        notes.append(f"changed finishWhen from {json.dumps(old)} to {json.dumps(new)}")
+    return notes
 
 
 def _check_shipped(model: AlgorithmModel) -> None:

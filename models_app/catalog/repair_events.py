@@ -1,4 +1,4 @@
-"""Puts repairs in the feed. Call each of these with the model locked, in the transaction that it tells of."""
+"""Puts repairs in the feed. Call the writers with the model locked, in the repair's own transaction."""
 
 from collections.abc import Collection, Iterable, Mapping
 
@@ -37,7 +37,7 @@ class RepairedDecision(TypedDict):
 
 
 def counting_state(decision: DecisionState) -> CountingState:
-    """A reset stands apart from the other exclusions, so that a reader can undo it for a whole arm."""
+    """A decision's state for the feed. `reset` is separate from `excluded`, as it is undone arm by arm."""
     return {
         "reward": decision.reward,
         "settled": bool(decision.settled),
@@ -64,7 +64,10 @@ def note_repaired(
     decisions: Collection[DecisionState],
     removed: Mapping[str, list[str]] | None = None,
 ) -> None:
-    """Keeps one batch of a long repair until it is announced. `removed` has each decision's lost outcomes."""
+    """Stores the decisions that one batch of a repair changed, for the event that `announce` adds later.
+
+    `removed` maps decision ids to the ids of their deleted outcomes.
+    """
     documents: list[RepairedDecision] = [
         {
             "recommendationId": decision.id,
@@ -83,7 +86,7 @@ def note_repaired(
 def announce(
     model_id: int, action: str, subject_id: int | None = None, arms: Iterable[RepairedArm] = ()
 ) -> RepairEvent:
-    """Adds a repair's one event, as the repair ends."""
+    """Adds a finished repair's event to the feed, and attaches the batches that `note_repaired` stored."""
     ((at, id_),) = clock.stamps(1)
     uid, key = AlgorithmModel.objects.values_list("uid", "key").get(pk=model_id)
     batches = RepairedBatch.objects.filter(model=model_id, event=None, action=action, subject_id=subject_id)
@@ -106,13 +109,13 @@ def announce(
 
 
 def announce_if_noted(model_id: int, action: str) -> None:
-    """For work that is no repair unless it changed a decision, in this run or in one that was cut short."""
+    """Announces a repair only if it changed a decision, in this run or in an interrupted one."""
     if RepairedBatch.objects.filter(model=model_id, event=None, action=action).exists():
         announce(model_id, action)
 
 
 def announce_deletion(model_id: int) -> RepairEvent:
-    """The event that outlives a model. A deletion that is sent again adds none, unless more has happened."""
+    """Adds the feed event for a model's deletion, unless the model's newest entry is already that event."""
     newest = FeedEntry.objects.filter(model=model_id).order_by("-id").values_list("id", flat=True).first()
     event = RepairEvent.objects.filter(model=model_id, action=DELETE, entry_id=newest or 0).first()
     return event or announce(model_id, DELETE)

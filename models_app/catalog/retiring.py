@@ -10,7 +10,7 @@ from models_app.catalog.live import read_arms
 from models_app.catalog.locks import lock
 from models_app.catalog.spellings import Spellings
 from models_app.core.wording import counted
-from models_app.db.batches import SIZE
+from models_app.db.batches import in_batches
 from models_app.models import AlgorithmModel, Arm
 from models_app.schemas.models import RetireArms
 
@@ -24,7 +24,7 @@ class Retirement(NamedTuple):
 
 
 def plan_retirement(model: AlgorithmModel, body: RetireArms) -> Retirement:
-    """The arms that meet every filter. One that is outside its dates is active too, and takes room."""
+    """Selects the arms to retire: those that meet every filter, including scheduled and ended ones."""
     arms = read_arms([model.pk])[model.pk]
     known = {arm.offer_id for arm in arms}
     spellings = Spellings(arm.offer_id for arm in arms)
@@ -47,8 +47,8 @@ def retire_arms(*, model: AlgorithmModel, body: RetireArms, actor: str) -> Retir
     model = lock(model)
     plan = plan_retirement(model, body)
     if count := len(plan.arm_ids):
-        for first in range(0, count, SIZE):
-            Arm.objects.filter(id__in=plan.arm_ids[first : first + SIZE]).update(status="retired")
+        for ids in in_batches(plan.arm_ids):
+            Arm.objects.filter(id__in=ids).update(status="retired")
         model.save(update_fields=["updated_at"])
         more = f" and {count - _NAMED_IN_AUDIT:,} more" if count > _NAMED_IN_AUDIT else ""
         names = ", ".join(plan.offer_ids[:_NAMED_IN_AUDIT])

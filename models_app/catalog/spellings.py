@@ -1,4 +1,4 @@
-"""Which arm an offer id names. An arm keeps the spelling that it was added with, and any other finds it."""
+"""Matches offer ids that are equal after `tidy_id`. An arm keeps the spelling that it was added with."""
 
 from collections.abc import Collection, Iterable
 
@@ -7,7 +7,7 @@ from models_app.db import sql
 
 
 class Spellings:
-    """Gives the spelling under which each offer is stored. A new offer keeps the first that is asked for.
+    """Maps an offer id to its stored spelling. For an unknown offer, the first spelling seen is used.
 
     Version 0.1.0 could store two spellings of one id as two arms, so an exact match comes first.
     """
@@ -26,7 +26,7 @@ class Spellings:
 
 
 def read_spellings(model_id: int, offer_ids: Collection[str]) -> Spellings:
-    """The spellings of these offers in one model."""
+    """Reads how one model's arms spell these offer ids."""
     statement = (
         "SELECT offer_id FROM models_app_arm WHERE model_id = $bigint AND tidy_id AMONG $text ORDER BY id"
     )

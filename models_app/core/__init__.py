@@ -1,4 +1,4 @@
-"""The mathematics: NumPy and SciPy, and no Django."""
+"""The mathematics and the counting rules. It uses NumPy and SciPy, and never imports Django."""
 
 from models_app.core.arms import ArmStats
 from models_app.core.policies import Policy, make_policy

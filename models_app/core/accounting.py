@@ -17,18 +17,18 @@ NEGATIVE = ("dismiss", "not_interested")
 NEUTRAL = (IMPRESSION, "deferred", "expired")
 BUILT_IN = (*POSITIVE, *NEGATIVE, *NEUTRAL, NOT_PRESENTED)
 #: Each reason for leaving a decision out of the counts, and the column that is then true or above 0.
-#: A reset is one more, and a finished model's decisions are paused ones with their own name.
-#: models/counting.py makes the queries from this.
+#: `exclusion` adds the reasons "reset" and "finished". models/counting.py builds its filters from this.
 EXCLUSIONS = {"paused": "paused", NOT_PRESENTED: "not_presented", "retracted": "retractions"}
-#: These stand in for a due time where an unanswered decision has none, and sort after every real time.
+#: Placeholder due times, later than any real one, for counting unsettled decisions that have no due time. The
+#: first is for decisions that have had an impression.
 NO_WAIT_IMPRESSED, NO_WAIT = 2**62, 2**62 + 1
 _exclusion_flags = attrgetter(*EXCLUSIONS.values())
-#: How far a sender's clock may be behind ours before its outcomes are early.
+#: How far a sender's clock may lag ours before its outcomes are ignored as `early`.
 CLOCK_SLACK = 300 * SECOND
 
 
 def exclusion(decision: Any, arm_epoch: int) -> str | None:
-    """Why a decision is outside the counts, if it is. A reset and a retraction can be undone."""
+    """Why a decision is left out of its arm's counts, or None if it is not."""
     if decision.epoch != arm_epoch:
         return "reset"
     flags = _exclusion_flags(decision)
@@ -39,7 +39,7 @@ def exclusion(decision: Any, arm_epoch: int) -> str | None:
 
 
 def has_result(settled: bool, due_at: int | None, now: int) -> bool:
-    """Whether an outcome has settled a decision, or its wait is over. It is then a pull, unless excluded."""
+    """Whether a decision is settled or its wait is over. Either makes it a pull, unless it is excluded."""
     return bool(settled) or (due_at is not None and due_at <= now)
 
 
@@ -65,8 +65,9 @@ class DecisionState(Struct, gc=False):
     not_presented: bool = False
     retractions: int = 0
     reward: float = 0.0
-    rank: int | None = None  # in its list
-    #: If an outcome opened it, when that happened. Its `decided_at` is then only when we heard of it.
+    rank: int | None = None  # its position in a ranked list, from 1
+    #: For a decision that an outcome created without a score, the outcome's time. `decided_at` is then when
+    #: that outcome was received.
     opened_at: int | None = None
 
     @property
@@ -80,7 +81,7 @@ class DecisionState(Struct, gc=False):
 
     @property
     def wait_bucket(self) -> int | None:
-        """The due time of the wait count that holds this decision. None if it is settled or excluded."""
+        """The due time under which the wait counts hold this decision. None if it is settled or excluded."""
         if self.settled or exclusion(self, self.arm_epoch) is not None:
             return None
         return self.due_at or (NO_WAIT_IMPRESSED if self.impressed else NO_WAIT)
@@ -89,7 +90,7 @@ class DecisionState(Struct, gc=False):
         return has_result(self.settled, self.due_at, now) and exclusion(self, self.arm_epoch) is None
 
     def wait_until(self, due_at: int | None) -> None:
-        """Wait counts hold no rewards, so a decision that has an amount does not wait: it is a pull now."""
+        """Sets the due time. A decision with a reward settles instead, since wait counts hold no rewards."""
         self.due_at = due_at
         if due_at is not None and self.reward:
             self.settle()
@@ -99,7 +100,7 @@ class DecisionState(Struct, gc=False):
 
 
 class Effect(NamedTuple):
-    """An outcome as one model reads it."""
+    """What an outcome is worth under one model's rules, and whether it makes its decision a pull at once."""
 
     name: str
     value: float
@@ -121,7 +122,7 @@ class Rules:
         return list(dict.fromkeys([*BUILT_IN, *([REFUND] if self.continuous else []), *self.outcome_rewards]))
 
     def read(self, name: str, reward: float | None, conversion_value: float | None) -> Effect:
-        """Values an outcome. Its name is empty if it came as a bare reward."""
+        """Validates an outcome and works out its effect. `name` is empty if only a reward was sent."""
         if name and name not in BUILT_IN and name not in self.names:
             advice = (
                 "since only continuous models take refunds"
@@ -170,11 +171,11 @@ class Rules:
         return happened_at - decision.decided_at > self.attribution
 
     def is_early(self, decision: DecisionState, happened_at: int) -> bool:
-        """Only a scored decision has a known time, before which nobody can have seen its offer."""
+        """Whether an outcome is dated before its decision was scored, by more than clock skew explains."""
         return decision.opened_at is None and decision.decided_at - happened_at > CLOCK_SLACK
 
     def apply(self, decision: DecisionState, effect: Effect, *, happened_at: int, now: int) -> str | None:
-        """Changes the decision, and returns why the outcome teaches nothing, or None if it does."""
+        """Applies an outcome to its decision. Returns why the outcome is ignored, or None if it counts."""
         decision.answered, decision.claimable = True, False
         if self.is_early(decision, happened_at):
             return "early"
@@ -183,7 +184,8 @@ class Rules:
         if effect.name != REFUND and self.is_late(decision, happened_at):
             return "late"
         reason = exclusion(decision, decision.arm_epoch)
-        # A reset or retracted decision still adds up its rewards, so that an undo counts what came meanwhile.
+        # A reset or retraction can be undone, so its decisions keep collecting rewards. Other exclusions are
+        # permanent.
         if reason and any(
             getattr(decision, column) for why, column in EXCLUSIONS.items() if why != "retracted"
         ):

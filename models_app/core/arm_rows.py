@@ -14,7 +14,7 @@ class ArmRow(NamedTuple):
     offer_id: str
     status: str  # its availability when it was read: active, scheduled, ended or retired
     epoch: int = 0
-    pulls: int = 0  # with the overdue decisions
+    pulls: int = 0  # includes unanswered decisions whose wait is over
     total_reward: float = 0.0
     total_squares: float = 0.0
     opening_pulls: int = 0
@@ -33,7 +33,7 @@ class ArmRow(NamedTuple):
 
 
 def decisions_made(arms: Iterable[ArmRow]) -> int:
-    """The decisions that are pulls, or will be once their wait is over. No opening balance is among them."""
+    """Counts the arms' pulls and waiting decisions, leaving out opening balances."""
     return sum(arm.pulls + arm.waiting - arm.opening_pulls for arm in arms)
 
 
@@ -49,9 +49,10 @@ def arm_stats(arms: Sequence[ArmRow], excess_pulls: int = 0) -> ArmStats:
 
 
 def _squares(arms: Sequence[ArmRow]) -> list[float]:
-    """Sums of squared rewards. An opening balance that came without one must not look certain.
+    """Each arm's sum of squared rewards, estimated for an opening balance that came without one.
 
-    It gets the variance that the model's own decisions show, and at least its mean squared.
+    Zero would make such an arm look certain. So the balance is given the variance of the model's own
+    decisions, or its own mean squared if that is larger.
     """
     squares = [arm.total_squares for arm in arms]
     unknown = [index for index, arm in enumerate(arms) if arm.opening_squares is None and arm.opening_pulls]

@@ -10,7 +10,7 @@ from datetime import UTC, datetime, timedelta
 from itertools import cycle
 
 SECOND = 1_000_000
-#: A score takes its time and its model's settings before it commits, and usually commits within this long.
+#: A score reads the clock and its model's settings before it commits. It usually commits within this long.
 IN_FLIGHT = 5 * SECOND
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 _MICROSECOND = timedelta(microseconds=1)
@@ -43,11 +43,11 @@ def shifted(seconds: float) -> Iterator[None]:
 
 
 def reserve(count: int) -> int:
-    """The first of `count` consecutive instants that this process has not handed out before."""
+    """Reserves `count` consecutive microseconds, unique within this process, and returns the first."""
     global _last
     with _lock:
         first = now()
-        if first <= _last < first + SECOND:  # further ahead than that, the system's clock was set back
+        if first <= _last < first + SECOND:  # a larger gap means the system clock was set back
             first = _last + 1
         _last = first + count - 1
     return first
@@ -58,7 +58,7 @@ def to_micros(moment: datetime) -> int:
 
 
 def last_instant(moment: datetime) -> int:
-    """The end of a time that was cut short to whole seconds or milliseconds."""
+    """The latest microsecond that a timestamp can mean, if its sender cut it to seconds or milliseconds."""
     cut_to = SECOND if not moment.microsecond else 1 if moment.microsecond % 1000 else 1000
     return to_micros(moment) + cut_to - 1
 
@@ -80,17 +80,17 @@ def optional_iso(moment: datetime | None) -> str | None:
 
 
 def stamps(count: int) -> Iterator[tuple[int, str]]:
-    """Consecutive instants that this process has not handed out before, each with its id."""
+    """`count` pairs of a reserved time and a new id for that time."""
     first = reserve(count)
     return enumerate(new_ids(first, count), first)
 
 
 def new_ids(first: int, count: int, *, secret: bool = True) -> list[str]:
-    """Version 7 UUIDs in hex for consecutive instants: the time, then 60 random bits.
+    """Version 7 UUIDs in hex for consecutive microseconds: the time, then 60 random bits.
 
-    Ids that need not be `secret` share those bits, so that the feed stores them once.
+    With `secret=False`, all the ids share their random bits, so that they compress well in the feed.
     """
-    # Each id's last 16 digits: the variant, which takes the place of a random digit, and the random bits.
+    # Each id's last 16 hex digits: one for the UUID variant, then 15 random ones.
     noise = bytearray(os.urandom(8 * count if secret else 8))
     noise[::8] = noise[::8].translate(_WITH_VARIANT)
     ends, ids = cycle(noise.hex(" ", 8).split()), list[str]()
@@ -102,7 +102,7 @@ def new_ids(first: int, count: int, *, secret: bool = True) -> list[str]:
 
 
 def lowest_id(micros: int) -> str:
-    """Sorts after every id made before this instant, and before all others."""
+    """The lowest possible id for this time, for turning a time range into an id range."""
     return id_prefix(max(micros, 0)) + "0" * 16
 
 
@@ -115,5 +115,5 @@ def instant_of(id_: str) -> int:
 
 
 def was_made_before(text: str, micros: int | None) -> bool:
-    """Whether this has the form of an id from before that instant."""
+    """Whether `text` is a well-formed id whose time is before `micros`. False if that is None."""
     return micros is not None and _ID.fullmatch(text) is not None and instant_of(text) < micros

@@ -29,15 +29,16 @@ class Visitor(Protocol):
 
 
 class Choice(Struct, gc=False):
-    """A score's arm, or a list's top one with those `below` it."""
+    """The arm chosen for one visitor. For a ranked list it is the top slot, and `below` has the others."""
 
     position: int
     explored: bool
     score: float | None
     propensity: float
-    holdout: bool | None  # None is neither side of a control group
-    below: Sequence[tuple[int, bool, float]]  # each one's position, whether it explored, and its propensity
-    #: A row for each visitor who was drawn for at once, and a column for each arm. They may share chances.
+    holdout: bool | None  # in the control group? None if no control applied
+    below: Sequence[tuple[int, bool, float]]  # (position, explored, propensity) for each lower slot
+    #: Shared by all visitors of one draw: a row per visitor and a column per arm. `all_chances` is a single
+    #: row if it is the same for them all.
     all_scores: Floats
     all_chances: Floats
     row: int = 0
@@ -53,7 +54,7 @@ class Choice(Struct, gc=False):
 
 @dataclass(frozen=True)
 class ServingState:
-    """All that a model's choices depend on. An arm's position is its index in `learned.arms`."""
+    """Everything that a model's choices depend on. An arm's position is its index in `learned.arms`."""
 
     learned: Learned
     model_uid: str
@@ -79,7 +80,7 @@ def decide(
     slots: int | None = None,
     set_id: int | None = None,
 ) -> list[Choice]:
-    """A choice for each visitor: one arm, or a list of that many `slots`. `set_id` names the eligible set."""
+    """Chooses one arm for each visitor, or a ranked list of `slots`. `set_id` is the eligible set's id."""
     learned, policy, count = state.learned, state.learned.policy, len(visitors)
     attributes = [visitor.attributes for visitor in visitors] if learned.personalized_by else None
     if state.paused:
@@ -99,7 +100,7 @@ def decide(
     if slots is not None:
         lower = fill_below(policy, stats, rng, eligible, arm, slots - 1)
         below = list(map(list, map(zip, *(column.tolist() for column in lower))))
-        # The slots' own draws are on different scales, so a list reports the estimates as its scores.
+        # Each slot is a separate draw, so their scores are not comparable. Report the estimates instead.
         scores[...] = policy.estimates(stats)
     each = np.arange(count)
     propensities, own = chances[arm] if size else chances[each, arm], scores[each, arm]
@@ -134,7 +135,7 @@ def _is_held_out(
 def _while_paused(
     state: ServingState, eligible: Mask, attributes: list[Any] | None, slots: int, set_id: int | None
 ) -> list[Choice]:
-    """A choice for each visitor if the model shipped by segment, and otherwise one for them all."""
+    """The fixed choices of a paused or finished model: one per visitor if it ships by segment, else one."""
     learned = state.learned
     if state.ships_by_segment and attributes:
         estimates = learned.believed(set_id, attributes).estimates
@@ -149,7 +150,7 @@ def _while_paused(
 
 
 def _certain(top: int, eligible: Mask, slots: int, order: Floats, scores: Floats) -> Choice:
-    """The arm `top` for certain, and under it the other eligible arms, from the highest in `order` down."""
+    """A choice of `top` with propensity 1. Lower slots get the other eligible arms, highest `order` first."""
     below = []
     if slots > 1:
         best_first = np.argsort(-order, kind="stable")

@@ -1,4 +1,4 @@
-"""Which of a model's offers a request may be served, and why each other may not."""
+"""Decides which of a model's offers a request may be served, with a reason for each that it may not."""
 
 from collections.abc import Iterable, Mapping
 from datetime import datetime
@@ -22,7 +22,7 @@ def availability(status: str, starts_at: Time | None, ends_at: Time | None, now:
 
 class Eligibility(NamedTuple):
     offers: list[str]
-    #: For each other candidate: excluded, retired, scheduled, ended or unknown.
+    #: Why each other candidate is not eligible: excluded, retired, scheduled, ended or unknown.
     reasons: dict[str, str]
 
     @property
@@ -34,7 +34,7 @@ class Eligibility(NamedTuple):
 def eligible_offers(
     statuses: Mapping[str, str], requested: Iterable[str] | None = None, excluded: Iterable[str] = ()
 ) -> Eligibility:
-    """The candidates are the `requested` offers, or else all. `statuses` has each arm's `availability`.
+    """Filters the `requested` offers, or all if None. `statuses` has each offer's `availability`.
 
     >>> eligible_offers({"a": "active", "b": "ended", "c": "active"}, ["a", "b", "c", "d"], excluded=["c"])
     Eligibility(offers=['a'], reasons={'b': 'ended', 'c': 'excluded', 'd': 'unknown'})

@@ -25,8 +25,8 @@ from models_app.core.inference.periods.decisions import arm_keys
 from models_app.core.policies.auto import Auto
 from models_app.core.settings import Settings
 
-#: Outcomes that no fit has taken in after this long show that the worker is away.
-_ABANDONED = 10 * clock.SECOND
+#: A fit this old, with newer outcomes that it has not seen, means that the worker is not running.
+_STALE_FIT_AGE = 10 * clock.SECOND
 
 
 class StoredFit(Protocol):
@@ -37,7 +37,7 @@ class StoredFit(Protocol):
 
 
 class Learned:
-    """Nothing is read or worked out until it is asked for. `stats` are these arms' plain totals."""
+    """One model's estimates for the given arms, computed lazily. `stats` holds those arms' raw totals."""
 
     def __init__(
         self,
@@ -51,7 +51,7 @@ class Learned:
 
     @cached_property
     def served(self) -> ArmStats:
-        """`stats`, with each waiting decision as a pull that paid nothing."""
+        """`stats`, with each waiting decision added as a pull that earned nothing."""
         stats, pulls = self.stats, self.stats.pulls + [arm.waiting for arm in self.arms]
         priors = stats.prior_alpha, stats.prior_beta
         return ArmStats(pulls, stats.total_reward, stats.total_squares, *priors, stats.total_pulls)
@@ -61,17 +61,20 @@ class Learned:
         evidence = self.stamp.evidence() if self.stamp else None
         if evidence is None or evidence.continuous != self.config.continuous:
             return None
-        return evidence, evidence.places(arm_keys([a.id for a in self.arms], [a.epoch for a in self.arms]))
+        return evidence, self._indices_in(evidence)
+
+    def _indices_in(self, evidence: Evidence) -> Indices:
+        return evidence.places(arm_keys([a.id for a in self.arms], [a.epoch for a in self.arms]))
 
     @cached_property
     def fit(self) -> tuple[Evidence, Indices] | None:
-        """The evidence and the arms' places in it, unless a repair has outdated it."""
+        """The stored fit and each arm's index in it. None if there is none, or a repair has outdated it."""
         stored = self._stored
         return stored if stored and stored[0].describes(stored[1], self.served) else None
 
     @cached_property
     def cap(self) -> float:
-        """The most that one decision teaches. Infinite if there is no limit."""
+        """The largest reward that one decision counts for in learning. Infinite if there is no cap."""
         setting = self.config.reward_cap
         if setting is None or not self.config.continuous:
             return math.inf
@@ -81,7 +84,7 @@ class Learned:
 
     @cached_property
     def totals(self) -> ArmStats:
-        """The counts that the policy goes by while it follows no fit, with the cap applied."""
+        """The counts that the policy uses when it is not following a fit, with the reward cap applied."""
         return self._capped(self.served if isinstance(self.policy, Auto) else self.stats)
 
     def _capped(self, stats: ArmStats) -> ArmStats:
@@ -89,39 +92,38 @@ class Learned:
             return stats
         counted, excess = np.zeros((4, len(self.arms))), np.zeros((2, len(self.arms)))
         if self.fit:
-            evidence, places = self.fit
-            counted, excess = evidence.counted[:, places], evidence.excess[:, places]
+            evidence, indices = self.fit
+            counted, excess = evidence.counted[:, indices], evidence.excess[:, indices]
         return capped(stats, np.array([arm.peak_reward for arm in self.arms]), self.cap, counted, excess)
 
     @cached_property
     def _belief(self) -> Belief:
         assert self.fit is not None
         assert self.stamp is not None
-        evidence, places = self.fit
+        evidence, indices = self.fit
         fitted_at = self.stamp.fitted_at
-        heard = any((arm.last_learned_at or 0) > fitted_at for arm in self.arms)
-        return evidence.belief(
-            places, self._capped(self.served), own_level=not heard or clock.now() - fitted_at < _ABANDONED
-        )
+        has_newer_outcomes = any((arm.last_learned_at or 0) > fitted_at for arm in self.arms)
+        is_stale = has_newer_outcomes and clock.now() - fitted_at >= _STALE_FIT_AGE
+        return evidence.belief(indices, self._capped(self.served), own_level=not is_stale)
 
     @cached_property
     def overall(self) -> Belief:
-        """Like for like, over all visitors, whatever the policy."""
+        """The belief about each arm for the average visitor, whichever policy the model uses."""
         if self.fit is None:
             return fit_counts([self._capped(self.served)], self.config.continuous)
         return self._belief.shifted(self.fit[0].average[self.fit[1]])
 
     def known(self, eligible: Mask) -> Mask:
-        """Those of these arms that have pulls or a prior."""
+        """Narrows `eligible` to the arms that have pulls or a prior."""
         return eligible & (self.stats.pulls + self.stats.prior_alpha > 0)
 
     def best(self, eligible: Mask) -> int | None:
-        """The known arm among these with the best like-for-like estimate."""
+        """The eligible arm with the highest `overall` estimate. None if none has pulls or a prior."""
         known = self.known(eligible)
         return int(np.where(known, self.overall.estimates, -np.inf).argmax()) if known.any() else None
 
     def leader(self, eligible: Mask) -> int | None:
-        """The known arm among these that the policy itself thinks best."""
+        """Like `best`, but ranked by the policy's own estimates."""
         known = self.known(eligible)
         if not known.any():
             return None
@@ -133,7 +135,7 @@ class Learned:
 
     @cached_property
     def personalized_by(self) -> tuple[str, ...]:
-        """The attributes that change choices now. A change of the setting waits for the next fit."""
+        """The visitor attributes that affect choices now. A newly configured one waits for the next fit."""
         if not (self.config.personalize_by and self.follows_fit and self.fit and self.fit[0].effects):
             return ()
         names = tuple(factor.name for factor in self.fit[0].effects.factors)
@@ -141,32 +143,29 @@ class Learned:
 
     @property
     def acted_on(self) -> ArmStats:
-        """What the policy goes by, for visitors as a whole."""
+        """The policy's input for the average visitor: the fit's belief, or else the totals."""
         return self._planned(self.overall) if self.follows_fit else self.totals
 
     def among(self, positions: Indices) -> "Learned":
-        """What is known from these arms alone. The model's total pulls stay."""
+        """A copy restricted to the arms at these positions. It keeps the model's total pulls, for decay."""
         arms = [self.arms[at] for at in positions]
         stats = arm_stats(arms, int(self.stats.total_pulls) - sum(arm.pulls for arm in arms))
         return Learned(self.policy, self.config, arms, stats, self.stamp)
 
     def by_another_fit(self, evidence: Evidence) -> "Learned":
-        """What that fit says by itself, with the arms' priors and none of their newer counts."""
-        other, none = (
-            Learned(self.policy, self.config, self.arms, self.stats, self.stamp),
-            0 * self.stats.pulls,
-        )
-        places = evidence.places(arm_keys([a.id for a in self.arms], [a.epoch for a in self.arms]))
-        priors = ArmStats(none, none, none, self.stats.prior_alpha, self.stats.prior_beta)
-        other.fit, other._belief = (evidence, places), evidence.belief(places, priors)
+        """A copy that uses the given fit and the arms' priors, and ignores counts newer than that fit."""
+        other = Learned(self.policy, self.config, self.arms, self.stats, self.stamp)
+        indices, zeros = self._indices_in(evidence), 0 * self.stats.pulls
+        priors = ArmStats(zeros, zeros, zeros, self.stats.prior_alpha, self.stats.prior_beta)
+        other.fit, other._belief = (evidence, indices), evidence.belief(indices, priors)
         return other
 
     def for_visitors(self, set_id: int | None, attributes: list[Any] | None = None) -> ArmStats:
-        """What the policy goes by in one eligible set. With `attributes`, a row for each visitor."""
+        """The policy's input for one eligible set. With `attributes`, it has a row for each visitor."""
         return self._planned(self.believed(set_id, attributes)) if self.follows_fit else self.totals
 
     def _planned(self, belief: Belief) -> Belief:
-        """For the decisions that are left, if the model's rule says how many it will make."""
+        """Tells the policy how many decisions remain, if `finishWhen` limits them and rewards come fast."""
         length = (self.config.finish_when or {}).get("decisions")
         delay = self.fit[0].delays.within(0.9) if length and self.fit else None
         if length is None or delay is None or delay > QUICK_REWARDS:
@@ -174,7 +173,7 @@ class Learned:
         return Planned(belief, max(length - decisions_made(self.arms), 0))
 
     def believed(self, set_id: int | None, attributes: list[Any] | None) -> Belief:
-        """The fit's belief about those visitors."""
+        """The fit's belief for one eligible set and these visitors' attributes. It needs a fit."""
         assert self.fit is not None
         codes = None if attributes is None else encode_all(attributes, self.personalized_by)
         return self.fit[0].for_visitors(self._belief, self.fit[1], stratum_of(set_id), codes)

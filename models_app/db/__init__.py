@@ -1,6 +1,6 @@
-"""What the two databases need: batched SQL, set-up and copying."""
+"""Support for SQLite and PostgreSQL: batched SQL, set-up, and copying from one to the other."""
 
 from django.db import InterfaceError, OperationalError
 
-#: The database is down or busy. Nothing is wrong with the work that met one of these.
+#: Errors that mean the database is down or busy, rather than that the request was at fault.
 OUTAGES = (OperationalError, InterfaceError)

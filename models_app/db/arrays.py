@@ -1,6 +1,6 @@
-"""Long columns in PostgreSQL's binary form, which it reads in a quarter of the time that JSON takes.
+"""Encodes columns as PostgreSQL binary arrays, which it parses four times as fast as JSON.
 
-Psycopg can make that form too, but a value at a time, which costs more than it saves.
+Psycopg can encode them too, but one value at a time, which costs more than it saves.
 """
 
 import struct
@@ -20,7 +20,7 @@ class BinaryArray(bytes):
 
 
 class BinaryArrayDumper(Dumper):
-    """It names no type, so the statement must cast the parameter."""
+    """Passes the bytes to PostgreSQL as they are, with no type, so the statement must cast the parameter."""
 
     format = Format.BINARY
 
@@ -29,7 +29,7 @@ class BinaryArrayDumper(Dumper):
 
 
 def binary_array(kind: str, values: Sequence[Any]) -> BinaryArray | None:
-    """None for a column that has nulls, or whose values differ in length. A UUID is 32 hex digits."""
+    """Encodes a column of SQL type `kind`, with UUIDs given in hex. None if it has nulls or another type."""
     if kind not in _LAYOUTS or None in values:
         return None
     cells = np.empty(len(values), [("length", ">i4"), ("value", _LAYOUTS[kind])])

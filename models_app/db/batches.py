@@ -27,7 +27,7 @@ def delete_in_batches(rows: QuerySet[Any]) -> None:
 
 
 def delete_by_id(table: type[Model], ids: list[str] | list[int]) -> None:
-    """For integer ids or UUIDs in hex, and rows that nothing cascades from. The ORM would be slower."""
+    """Deletes rows by integer or hex id in raw SQL, which is faster than the ORM but does not cascade."""
     with connection.cursor() as cursor:
         for batch in in_batches(ids):
             marks = ", ".join(["%s"] * len(batch))

@@ -12,16 +12,16 @@ from models_app.db.setup import migrate
 from models_app.errors import Conflict
 
 TARGET = "copy_target"
-#: Migrating fills these, so their rows do not make a database a used one.
+#: Migrations fill these tables, so a database with rows only here still counts as empty.
 _SEEDED = {"django_migrations", "django_content_type", "auth_permission"}
 #: Rows held in memory at once. A job's file is stored in rows of 256 KB.
 _CHUNK = 200
 
 
 def copy_database(*, target: dict[str, Any], copied: Callable[[str, int], None]) -> None:
-    """`target` is the other database's Django settings. `copied` hears each table's name and rows."""
+    """`target` is the new database's Django settings. `copied` is called with each table and row count."""
     tables = [model for model in apps.get_models(include_auto_created=True) if not model._meta.proxy]
-    with _source_to_ourselves(), _connected(target) as cursor:
+    with _exclusive_source(), _connected(target) as cursor:
         _check_empty(cursor)
         _migrate_target()
         with transaction.atomic(TARGET):
@@ -38,10 +38,10 @@ def copy_database(*, target: dict[str, Any], copied: Callable[[str, int], None])
 
 
 @contextmanager
-def _source_to_ourselves() -> Iterator[None]:
-    """In this mode SQLite starts a write only if nobody else has the file open, and then keeps them out.
+def _exclusive_source() -> Iterator[None]:
+    """Locks the SQLite file against all other connections, and fails if another has it open.
 
-    So a running service is refused even while it is idle: what it stored after the copy would be left behind.
+    So even an idle service blocks the copy: whatever it stored afterwards would be left behind.
     """
     try:
         with connection.cursor() as cursor:
@@ -110,7 +110,7 @@ def _copy_rows(table: type[models.Model], cursor: Any) -> None:
 
 
 def _copy_sequence(table: type[models.Model], cursor: Any) -> None:
-    """Goes on from SQLite's counter, which is past the ids of deleted rows too."""
+    """Continues the table's id sequence from SQLite's counter, so that deleted rows' ids are not reused."""
     with connection.cursor() as source:
         source.execute("SELECT seq FROM sqlite_sequence WHERE name = %s AND seq > 0", [table._meta.db_table])
         for (last,) in source.fetchall():
@@ -143,7 +143,7 @@ def _summary(table: type[models.Model], alias: str) -> tuple[int, int]:
 
 
 def _canonical(document: Any) -> str:
-    """PostgreSQL keeps neither the order of keys nor how a number was written."""
+    """JSON text for comparing, since PostgreSQL keeps neither key order nor how a number was written."""
     same_numbers = json.loads(
         json.dumps(document), parse_int=float, parse_float=lambda text: float(text) + 0.0
     )

@@ -21,13 +21,13 @@ _ROWS = "jsonb_array_elements(%s::jsonb) r"
 
 @cache
 def field_names(statement: str) -> list[str]:
-    """One for each parameter, which is empty if it names no field."""
+    """The field name in each of a statement's placeholders, in order. Empty for one without a name."""
     return [name for _, name, _ in _TYPED.findall(statement)]
 
 
 @cache
 def for_sqlite(statement: str) -> str:
-    # A transaction here holds the one write lock, and Django stores UUIDs as hex.
+    # SQLite needs no row locks, since a transaction holds its one write lock. Django stores its UUIDs as hex.
     statement = _HEX.sub(r"\1", statement).replace("FOR NO KEY UPDATE", "").replace("FOR UPDATE", "")
     statement = statement.replace("GREATEST(", "MAX(").replace("LEAST(", "MIN(")
     return _TYPED.sub(lambda match: "IN (SELECT value FROM json_each(%s))" if match[1] else "%s", statement)
@@ -35,7 +35,7 @@ def for_sqlite(statement: str) -> str:
 
 @cache
 def for_postgresql(statement: str, *, from_rows: bool = False) -> str:
-    """With `from_rows`, the parameters are the elements of a JSON array that is called `r`."""
+    """Translates a statement. With `from_rows`, placeholders read from a JSON array aliased `r`."""
     position = count()
 
     def parameter(match: re.Match[str]) -> str:
@@ -59,14 +59,15 @@ def postgresql_update_each(statement: str) -> str:
     column, _, array = condition.partition(" = ANY")
     if not array:
         return f"{changes} FROM {_ROWS} WHERE {condition}"
-    # The OFFSET has each list read once, whatever the plan. The filter is always true, and has the planner
-    # expect one list instead of a hundred, so that it prefers the index unless the table is tiny.
+    # OFFSET 0 makes PostgreSQL parse each list only once. The always-true filter lowers the planner's
+    # estimate from a hundred lists to one, so that it uses the index unless the table is tiny.
     lists = f"SELECT r, {array} AS list FROM {_ROWS} WHERE jsonb_typeof(r) = 'array' OFFSET 0"
     return f"{changes} FROM ({lists}) lists WHERE {column} = ANY(list)"
 
 
 @lru_cache(maxsize=256)
 def postgresql_as_one(*statements: str) -> str:
+    """Combines writes into one statement with CTEs, so that they take one round trip."""
     *others, last = statements
     steps = ", ".join(f"step{index} AS ({statement})" for index, statement in enumerate(others))
     return f"WITH {steps} {last}" if others else last
@@ -81,8 +82,10 @@ def postgresql_types(table: type[Model]) -> dict[str, str]:
 def postgresql_insert(
     table: type[Model], shared: tuple[str, ...], binary: tuple[str, ...], own: tuple[str, ...], suffix: str
 ) -> str:
-    """Each parameter is left out if it has no columns: an array for each `binary` one, the other columns'
-    rows as JSON, and the values that all rows share as JSON.
+    """Builds a multi-row INSERT.
+
+    Its parameters are an array for each `binary` column, the rows of the `own` columns as JSON, and the
+    `shared` columns' single values as JSON. A group with no columns has no parameter.
     """
     types = postgresql_types(table)
 
@@ -94,12 +97,12 @@ def postgresql_insert(
             for at, name in enumerate(columns)
         ]
 
-    # Functions in one select list go through their rows side by side.
+    # Set-returning functions in one select list advance together, like `zip`.
     lists = [f"unnest(%s::{types[name]}[]) AS {name}" for name in binary]
     lists += ["jsonb_array_elements(%s::jsonb) AS r"] * bool(own)
     selected, source = [*binary, *values("r", own)], f"(SELECT {', '.join(lists)}) rows"
     if shared:
-        # The OFFSET has the shared values converted once, and not again for each row.
+        # OFFSET 0 makes PostgreSQL convert the shared values once, not once per row.
         once = f"(SELECT {', '.join(values('j', shared))} FROM CAST(%s AS jsonb) j OFFSET 0) s"
         selected, source = [*selected, "s.*"], f"{source}, {once}"
     return f"{_into(table, binary + own + shared)} SELECT {', '.join(selected)} FROM {source} {suffix}"
@@ -109,7 +112,7 @@ def postgresql_insert(
 def sqlite_insert(
     table: type[Model], shared: tuple[str, ...], own: tuple[str, ...], suffix: str, rows: int
 ) -> str:
-    """Its parameters are the values that all rows share, and then those of that many rows."""
+    """Builds an INSERT of `rows` rows. Its parameters are the `shared` values, then each row's `own`."""
     values = "VALUES " + ", ".join([f"({', '.join(['%s'] * len(own))})"] * rows)
     # SQLite's grammar needs the WHERE between a SELECT and an ON CONFLICT.
     source = f"SELECT {'%s, ' * len(shared)}* FROM ({values}) WHERE true" if shared else values

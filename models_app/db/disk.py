@@ -1,4 +1,4 @@
-"""Whether there is room to store a decision. A database on a full disk still answers reads."""
+"""Detects a full disk, which a read cannot: the database still answers reads when it cannot write."""
 
 import shutil
 import sqlite3
@@ -8,14 +8,14 @@ from pathlib import Path
 from django.db import connection
 from psycopg.errors import DiskFull
 
-#: Less than this does not hold one bulk call.
+#: With less free space than this, one bulk call may not fit.
 LEAST_FREE_BYTES = 1024 * 1024
 _REMEMBERED_SECONDS = 15
 _full_until = 0.0
 
 
 def note_outage(error: Exception) -> None:
-    """A quota, or the disk of a database on another machine, shows only in the writes that fail."""
+    """Remembers a write that failed for lack of space: the only sign of a quota or a full remote disk."""
     global _full_until
     cause = error.__cause__
     code = getattr(cause, "sqlite_errorcode", None)

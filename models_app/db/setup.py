@@ -18,7 +18,7 @@ _LOCK_ID = int.from_bytes(b"kaireon")
 
 @contextmanager
 def alone(alias: str = DEFAULT_DB_ALIAS) -> Iterator[None]:
-    """Waits until no other process is setting this database up."""
+    """Holds a lock across processes, so that only one at a time sets this database up."""
     connection = connections[alias]
     if connection.vendor == "sqlite":
         name = connection.settings_dict["NAME"]
@@ -41,7 +41,7 @@ def alone(alias: str = DEFAULT_DB_ALIAS) -> Iterator[None]:
 
 
 def _try_lock(holder: BaseDatabaseWrapper) -> bool:
-    """Never waits in the server, which would use up a pooler's connections and block a concurrent index."""
+    """Tries for the advisory lock. Blocking would tie up a pooler's connections and stall index builds."""
     holder.set_autocommit(False)
     with holder.cursor() as cursor:
         cursor.execute("SET LOCAL idle_in_transaction_session_timeout = 0")
@@ -53,7 +53,7 @@ def _try_lock(holder: BaseDatabaseWrapper) -> bool:
 
 
 def migrate(alias: str = DEFAULT_DB_ALIAS, say: Callable[[str], None] = lambda _: None) -> None:
-    """`say` hears when an upgrade starts and ends. Setting up an empty database is too quick to mention."""
+    """Applies pending migrations. `say` gets progress messages for an upgrade, but not for a new database."""
     with alone(alias):
         executor = MigrationExecutor(connections[alias])
         loader = executor.loader
@@ -73,5 +73,5 @@ def migrate(alias: str = DEFAULT_DB_ALIAS, say: Callable[[str], None] = lambda _
 
 
 def agree_on_secret(own: str) -> str:
-    """The secret of the first instance that asked, so that a login on one machine holds on all."""
+    """Returns the stored session secret, storing `own` if there is none, so all instances share logins."""
     return SharedSecret.objects.get_or_create(pk=1, defaults={"value": own})[0].value

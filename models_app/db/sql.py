@@ -22,11 +22,12 @@ from models_app.db import dialects
 from models_app.db.arrays import BinaryArray, BinaryArrayDumper, binary_array
 
 Row = Sequence[Any]
-# A plan made while a table was tiny scans all of it, and PostgreSQL would keep that plan as the table grows.
+# Prepared plans are discarded this often. PostgreSQL would otherwise keep a full scan that it chose while a
+# table was tiny.
 _PLAN_SECONDS = 3
-#: From this many rows on, a column that is the same in all is sent once.
+#: From this many rows on, an insert sends constant columns once, and others in binary where it can.
 _MANY = 32
-#: SQLite gets rows in statements of these sizes. A long one lets other threads run Python meanwhile.
+#: The rows per INSERT on SQLite, tried in order. A long statement releases the GIL for longer.
 _SQLITE_ROWS = (250, 25, 1)
 
 
@@ -42,7 +43,7 @@ def select(statement: str, *parameters: Any) -> list[Row]:
 
 
 def select_each(statement: str, rows: Collection[Row]) -> list[Row]:
-    """The rows that a query gives for each row of parameters, all together."""
+    """Runs a query once for each row of parameters, and concatenates the results."""
     if not rows:
         return []
     database, rows = connections["default"], _in_order(statement, rows)
@@ -52,9 +53,10 @@ def select_each(statement: str, rows: Collection[Row]) -> list[Row]:
 
 
 def _split(names: tuple[str, ...], rows: Sequence[Row]) -> tuple[dict[str, Any], dict[str, Row]]:
-    """The value of each column in which all rows agree, unless that is null, and the other columns whole.
+    """Splits an insert's columns into constant ones, with their value, and varying ones, with all values.
 
-    A few rows agree by chance, which would make many statements. So those only leave out nulls.
+    All-null columns are dropped. A small batch drops only those: its columns are often constant by chance,
+    and each combination would need its own prepared statement.
     """
     own: dict[str, Row] = dict(zip(names, zip(*rows, strict=True), strict=True))
     shared, count = {}, len(rows)
@@ -72,12 +74,15 @@ def _rows(columns: dict[str, Row]) -> list[Row]:
 
 
 class Writes:
-    """Changes that are made together or not at all. None may depend on another, or touch the same row."""
+    """Collects inserts and updates, and runs them atomically.
+
+    On PostgreSQL they become one statement, so none may depend on another or touch the same row.
+    """
 
     def __init__(self) -> None:
         self._database = connections["default"]
         self._is_sqlite = self._database.vendor == "sqlite"
-        #: Each statement with its parameters, or on SQLite with those for each of its runs.
+        #: Each statement with its parameters. On SQLite, with a list of them for `executemany`.
         self._steps: list[tuple[str, Sequence[Any]]] = []
 
     def insert(
@@ -88,7 +93,7 @@ class Writes:
         suffix: str = "",
         same: Mapping[str, Any] = {},
     ) -> None:
-        """`same` has more columns, each with one value for all rows."""
+        """`suffix` is SQL such as an ON CONFLICT clause. `same` adds columns with one value for all rows."""
         if rows:
             shared, own = _split(columns, rows)
             add = self._insert_in_sqlite if self._is_sqlite else self._insert_in_postgresql
@@ -121,7 +126,7 @@ class Writes:
                 rows = rows[whole:]
 
     def update_each(self, table: type[Model], changes: str, rows: Sequence[Any]) -> None:
-        """`UPDATE table SET changes`, which ends in its WHERE, for each row of parameters."""
+        """Runs `UPDATE table SET changes` for each row of parameters. `changes` includes the WHERE clause."""
         if not rows:
             return
         statement, rows = f"UPDATE {table._meta.db_table} SET {changes}", _in_order(changes, rows)
@@ -150,6 +155,12 @@ def insert(table: type[Model], columns: tuple[str, ...], rows: Sequence[Row], su
     writes.run()
 
 
+def add_on_conflict(key: Iterable[str], columns: Iterable[str]) -> str:
+    """An insert's suffix: where a row with this key exists, add the new values to its `columns`."""
+    sums = ", ".join(f"{name} = t.{name} + excluded.{name}" for name in columns)
+    return f"ON CONFLICT ({', '.join(key)}) DO UPDATE SET {sums}"
+
+
 def _is_direct(database: Any) -> bool:
     database.ensure_connection()
     return not database.is_pooled
@@ -161,7 +172,7 @@ def _most_parameters(database: Any) -> int:
 
 
 def _in_order(statement: str, rows: Collection[Any]) -> list[Row]:
-    """Each row's values, one for each placeholder."""
+    """Turns each row into its values in placeholder order, by field name if the placeholders have names."""
     names = dialects.field_names(statement)
     return list(map(attrgetter(*names), rows) if all(names) else rows)
 
@@ -187,12 +198,12 @@ def _cursor(database: Any, statement: str) -> CursorWrapper:
         if database.vendor == "sqlite":
             return database._prepare_cursor(database.create_cursor())
         if database.is_pooled:
-            return database.cursor()  # the next transaction may run where the statement was never prepared
+            return database.cursor()  # not prepared: a pooler may switch server connections
         if time.monotonic() - getattr(raw, "planned_at", 0) > _PLAN_SECONDS:
             # The ORM's cursors bind on the client, so they prepare nothing whatever this threshold is.
             raw.prepare_threshold, raw.planned_at, raw.cursors = 0, time.monotonic(), {}
             raw.execute("DISCARD PLANS")
-        # A cursor that runs the same statement again keeps what it has learned of its columns.
+        # One cursor per statement, because psycopg then reuses its type adapters for the columns.
         if statement not in raw.cursors:
             raw.cursors[statement] = ServerBindingCursor(raw)
             raw.cursors[statement].adapters.register_dumper(BinaryArray, BinaryArrayDumper)

@@ -7,7 +7,7 @@ from django.db.backends.signals import connection_created
 
 
 def tune_for_commits() -> None:
-    """For every connection that this thread opens from now on."""
+    """Marks this thread's connection, so that `_tune` configures it whenever it is opened."""
     database: Any = connection
     database.is_for_commits = True
 
@@ -17,10 +17,10 @@ def _tune(connection: Any, **_: Any) -> None:
         return
     with connection.cursor() as cursor:
         if connection.vendor == "sqlite":
-            # A statement of many rows keeps a copy of each page that it changes, by default in a file.
+            # A multi-row statement journals each page that it changes, by default to a temporary file.
             cursor.execute("PRAGMA temp_store = memory")
         elif not connection.is_pooled:
-            # Once a table grows, a kept plan looks dearer than the first ones, and every run is planned.
+            # Once a table has grown, PostgreSQL would drop the prepared plan and plan every execution anew.
             cursor.execute("SET plan_cache_mode = force_generic_plan")
 
 

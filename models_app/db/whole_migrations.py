@@ -1,8 +1,8 @@
-"""Puts each migration and the note that it was applied in one transaction, so a kill leaves both or neither.
+"""Makes each migration commit together with its row in `django_migrations`, so that a kill is safe.
 
-Django puts some statements, such as a new table's indexes, off until a migration ends. If there are any, it
-writes its note only after the commit. A process killed in between would run that migration again at every
-start, and fail on the tables that are there already.
+Django defers some statements, such as a new table's indexes, until a migration ends. If there are any, it
+records the migration only after the commit. A process killed in between would run that migration again at
+every start, and fail because its tables already exist.
 """
 
 from typing import Any
@@ -20,7 +20,7 @@ class RunDeferredStatements(Operation):
 
 
 def leave_nothing_deferred(plan: list[tuple[Any, bool]], **_: Any) -> None:
-    """Receives `pre_migrate`, so it covers `kaireon migrate` and Django's own tables too."""
+    """A `pre_migrate` receiver that ends every planned migration with `RunDeferredStatements`."""
     for migration, backwards in plan:
         if not backwards:
             migration.operations = [*migration.operations, RunDeferredStatements()]

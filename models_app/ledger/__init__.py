@@ -1,1 +1,1 @@
-"""The record of decisions and outcomes: its one writer, and its readers."""
+"""Reads and writes the ledger, which is the record of every decision and outcome."""

@@ -9,12 +9,12 @@ from models_app.db import sql
 from models_app.db.sql import Row
 from models_app.models import FeedEntry
 
-#: Fewer ids would save too little for the time that packing takes.
+#: An entry with fewer ids is stored uncompressed, since packing would save too little.
 _FEWEST_PACKED = 64
 
 
 def add_to_feed(writes: sql.Writes, decisions: Iterable[Row], outcomes: Iterable[Row] = ()) -> None:
-    """Takes rows that start with their id and their model's. A decision comes before its outcome."""
+    """Adds an entry per model and kind, decisions first. Each row must start with its id and model id."""
     entries: list[Row] = []
     for kind, rows in ((FeedEntry.Kind.DECISION, decisions), (FeedEntry.Kind.OUTCOME, outcomes)):
         by_model = defaultdict(list)

@@ -1,4 +1,4 @@
-"""What respond remembers of pruned rows, in eight bytes each, so that their outcomes do not count anew.
+"""Eight-byte fingerprints of pruned rows, so that respond does not count an old outcome as a new one.
 
 An entry is 44 bits of a hash of its subject, which is a customer or an idempotency key, then a tag of 14
 bits, then the month in which it was made. Entries are kept sorted, in pages that split when they are full. A
@@ -22,12 +22,14 @@ from models_app.models import FingerprintPage
 from models_app.tables.cells import folded
 
 _MONTH = 32 * 86_400 * clock.SECOND
-_SUBJECT, _TAG = 20, 6  # how far each is shifted
+_SUBJECT, _TAG = 20, 6  # bit offsets within an entry
 _MONTHS, _TAGS = 2**_TAG, 2 ** (_SUBJECT - _TAG)
-#: Ages in months. They wrap around, so the highest come from before the clock was set back.
+#: Ages in months, modulo 64. An entry expires after _OLDEST. An age from _FUTURE up is really negative,
+#: because the clock was set back, and that entry is kept.
 _OLDEST, _FUTURE = 12, 48
 _PAGE, _SAMPLED_PAGES = 64, 20
-# A customer's tag is in one of three ranges. An arm's id or an outcome's name gives its place there.
+# A customer's tag lies in one of three ranges: impressed decisions, unimpressed ones and uploaded outcomes.
+# The arm's id, or a hash of the outcome's name, is the offset within the range.
 _DETAILS = _TAGS // 3
 _IMPRESSED, _UNIMPRESSED, _LISTED = 0, _DETAILS, 2 * _DETAILS
 _PAGES = """SELECT lowest, entries FROM models_app_fingerprintpage WHERE model_id = %s AND lowest IN (
@@ -53,12 +55,12 @@ def customer_subject(model_uid: str, customer_id: str) -> int:
 
 
 def decision_tag(arm_id: int, impressed: bool) -> int:
-    """For a decision that an outcome could have found by its customer."""
+    """The tag for a pruned decision that an outcome could have been matched to by customer."""
     return (_IMPRESSED if impressed else _UNIMPRESSED) + arm_id % _DETAILS
 
 
 def by_decision_tag(offers: Mapping[int, str]) -> dict[int, list[str]]:
-    """The offers that each tag can stand for, from the offers by their arms' ids."""
+    """Maps each decision tag to the offers that it can stand for. `offers` is keyed by arm id."""
     found = defaultdict(list)
     for arm_id, offer in offers.items():
         for impressed in (False, True):
@@ -67,7 +69,7 @@ def by_decision_tag(offers: Mapping[int, str]) -> dict[int, list[str]]:
 
 
 def listed_tag(name: str) -> int:
-    """For an outcome that an uploaded list brought."""
+    """The tag for a pruned outcome with this name that came from an uploaded list."""
     return _LISTED + zlib.crc32(name.encode()) % _DETAILS
 
 
@@ -81,7 +83,7 @@ def had_decision(tags: Iterable[int], arm_id: int | None, *, unimpressed: bool =
 
 
 def read_tags(model_id: int, subjects: Collection[int]) -> dict[int, set[int]]:
-    """The tags of each of these subjects."""
+    """Maps each of these subjects to its stored tags."""
     _, entries = _read_pages(model_id, subjects)
     tags: dict[int, set[int]] = {subject: set() for subject in subjects}
     for entry in entries[_belong_to(entries, subjects)].tolist():
@@ -90,7 +92,7 @@ def read_tags(model_id: int, subjects: Collection[int]) -> dict[int, set[int]]:
 
 
 def estimate_count(model_id: int) -> int:
-    """Hashes are spread evenly, so the first pages tell how many there are in all."""
+    """Estimates a model's number of fingerprints from its first pages, since hashes are spread evenly."""
     pages = FingerprintPage.objects.filter(model=model_id).order_by("lowest")
     first = list(pages.values_list("lowest", Length("entries"))[: _SAMPLED_PAGES + 1])
     share = first.pop()[0] / 2 ** (64 - _SUBJECT) if len(first) > _SAMPLED_PAGES else 1
@@ -117,7 +119,7 @@ def _belong_to(entries: Entries, subjects: Collection[int]) -> NDArray[np.bool_]
 
 
 def _read_pages(model_id: int, subjects: Collection[int]) -> tuple[list[int], Entries]:
-    """Where each of these subjects' pages starts, and all in them that has not expired. Both are sorted."""
+    """Reads the pages that cover these subjects: their lower bounds and unexpired entries, both sorted."""
     with connection.cursor() as cursor:
         cursor.execute(_PAGES.format(",".join(f"({each:d})" for each in subjects) or "(-1)"), [model_id] * 2)
         pages = cursor.fetchall()
@@ -137,7 +139,7 @@ def _write_pages(model_id: int, pages: list[int], entries: Entries) -> None:
 
 
 def _split(lowest: int, entries: Entries) -> Iterator[tuple[int, Entries]]:
-    """Pages that are not too full. One subject's entries stay together."""
+    """Halves an overfull page until the parts fit. One subject's entries are never split up."""
     if len(entries) > _PAGE:
         middle = int(entries[len(entries) // 2]) >> _SUBJECT
         if below := np.count_nonzero(entries >> _SUBJECT < middle):

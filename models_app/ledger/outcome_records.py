@@ -1,4 +1,4 @@
-"""An outcome with its decision's offer and customer, as the feed and the export give it."""
+"""Reads outcomes together with their decision's offer and customer, for the feed and the export."""
 
 from collections.abc import Collection
 from operator import itemgetter

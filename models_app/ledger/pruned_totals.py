@@ -1,4 +1,4 @@
-"""The pulls whose decisions were pruned, by arm and epoch. They are no part of an opening balance."""
+"""Totals of pruned decisions by arm and epoch, so that an arm can still be recounted after pruning."""
 
 from collections.abc import Mapping
 from math import fsum
@@ -25,12 +25,10 @@ class Sums(NamedTuple):
         return cls(total.pulls, total.reward, total.squares, total.volume)
 
 
-_ADD = "ON CONFLICT (arm_id, epoch) DO UPDATE SET " + ", ".join(
-    f"{name} = t.{name} + excluded.{name}" for name in Sums._fields
-)
+_ADD = sql.add_on_conflict(("arm_id", "epoch"), Sums._fields)
 
 
 def add_to_pruned(sums: Mapping[tuple[int, int], Sums]) -> None:
-    """Call it with the arms' model locked."""
-    rows = [(*place, *each) for place, each in sums.items()]
+    """Adds sums, keyed by arm id and epoch, to the stored totals. The caller holds the model's lock."""
+    rows = [(*key, *each) for key, each in sums.items()]
     sql.insert(PrunedTotal, ("arm_id", "epoch", *Sums._fields), rows, _ADD)

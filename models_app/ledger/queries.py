@@ -1,7 +1,7 @@
-"""What score, respond and the sweeps read from the ledger, a batch at a time.
+"""Batched ledger queries for score, respond and repairs.
 
-A customer is asked for as a range, in an order that only the customers' index gives. With `=`, one customer
-who has most of the decisions leads PostgreSQL to walk the whole ledger by id for each of the others.
+Queries by customer use a range and an ORDER BY that only the customer index can serve. With a plain `=`, one
+customer who has most of the decisions makes PostgreSQL scan the ledger by id for every other customer.
 """
 
 import hashlib
@@ -20,11 +20,11 @@ from models_app.db import sql
 from models_app.models.counting import NOT_EXCLUDED_SQL
 from models_app.models.fields import MatchField
 
-#: An outcome by customer looks through at most this many of their decisions, however many they have.
+#: Matching an outcome by customer searches at most this many of that customer's decisions.
 CUSTOMER_WINDOW = 1000
-#: A sticky score looks through this many.
+#: A sticky score searches this many of the customer's newest decisions for an answer to repeat.
 STICKY_WINDOW = 200
-_FIRST_LOOK = 20
+_FIRST_WINDOW = 20
 #: Sorts after every id.
 LAST_ID = "f" * 32
 
@@ -46,7 +46,7 @@ _OUTCOME = f"""HEX(o.id) AS outcome_id, o.key, o.name, o.reward AS given, o.conv
 
 
 class ScoredDecision(Struct, gc=False):
-    """A decision as score stores it. To give one again, only the fields without a default are read."""
+    """A decision as score stores it. A retry or sticky score reads back only the fields without defaults."""
 
     id: str
     model_id: int
@@ -70,11 +70,11 @@ class ScoredDecision(Struct, gc=False):
 
 
 class CustomerSearch(NamedTuple):
-    """Asks for some of a customer's decisions."""
+    """A query for up to `limit` of one customer's decisions, with ids below `before`."""
 
     model_id: int
     customer_id: str
-    arm_id: int  # 0 is any
+    arm_id: int  # 0 matches any arm
     only_joinable: bool
     only_unimpressed: bool
     limit: int
@@ -82,7 +82,7 @@ class CustomerSearch(NamedTuple):
 
 
 class PastOutcome(Struct, gc=False):
-    """What respond needs to tell a duplicate from a conflict."""
+    """An earlier outcome, with the fields that respond needs to tell a duplicate from a conflict."""
 
     id: str
     key: str
@@ -113,9 +113,10 @@ def claimable_decisions(arm_id: int, before: str, limit: int) -> list[DecisionSt
 def customers_decisions(wanted: Collection[CustomerSearch], *, oldest: bool = False) -> list[DecisionState]:
     """The newest decisions that fit each search, or the oldest."""
     order = "ASC" if oldest else "DESC"
-    # One customer can have any number of searches with a `before`, and most are met by the first few rows.
+    # A batch can hold many dated searches for one customer. Most are satisfied by the first few rows, so try
+    # a small window before the full one.
     dated = [search for search in wanted if search.before != LAST_ID]
-    found = _in_window(dated, order, min(_FIRST_LOOK, CUSTOMER_WINDOW))
+    found = _in_window(dated, order, min(_FIRST_WINDOW, CUSTOMER_WINDOW))
     rest = [search for search in wanted if len(found.get(search, ())) < search.limit]
     return [
         decision for each in (found | _in_window(rest, order, CUSTOMER_WINDOW)).values() for decision in each
@@ -125,7 +126,7 @@ def customers_decisions(wanted: Collection[CustomerSearch], *, oldest: bool = Fa
 def _in_window(
     wanted: list[CustomerSearch], order: str, size: int
 ) -> dict[CustomerSearch, list[DecisionState]]:
-    statement = f"""SELECT $place:bigint AS place, {_STATE} FROM (
+    statement = f"""SELECT $search_index:bigint AS search_index, {_STATE} FROM (
             SELECT * FROM (
                 SELECT * FROM models_app_decision
                 WHERE model_id = $model_id:bigint AND customer_id >= $customer_id:text
@@ -134,10 +135,13 @@ def _in_window(
             WHERE $arm_id:bigint IN (0, w.arm_id) AND (w.joinable OR NOT $only_joinable:boolean)
             AND NOT (w.impressed AND $only_unimpressed:boolean) ORDER BY w.id {order} LIMIT $limit:bigint
         ) d JOIN models_app_arm a ON a.id = d.arm_id"""
-    rows: list[Any] = [SimpleNamespace(place=place, **each._asdict()) for place, each in enumerate(wanted)]
+    rows: list[Any] = [
+        SimpleNamespace(search_index=search_index, **each._asdict())
+        for search_index, each in enumerate(wanted)
+    ]
     found = defaultdict(list)
-    for place, *row in sql.select_each(statement, rows):
-        found[wanted[place]].append(DecisionState(*row))
+    for search_index, *row in sql.select_each(statement, rows):
+        found[wanted[search_index]].append(DecisionState(*row))
     return found
 
 
@@ -166,7 +170,7 @@ def decisions_by_key(model_id: int, keys: Collection[str]) -> dict[str, ScoredDe
 
 
 def answers_by_key(model_id: int, keys: Collection[str]) -> dict[str, list[ScoredDecision]]:
-    """What each key was given: a score's decision, or a list's slots from the top."""
+    """Maps each idempotency key to its earlier answer: one decision, or a list's slots from the top."""
     lasts = decisions_by_key(model_id, keys)
     lists = {
         key: slot_ids(list_id(last.id, last.rank), last.rank) for key, last in lasts.items() if last.rank
@@ -178,7 +182,7 @@ def answers_by_key(model_id: int, keys: Collection[str]) -> dict[str, list[Score
 
 
 def sticky_decisions(model_id: int, customer_ids: Collection[str], lowest_id: str) -> list[ScoredDecision]:
-    """These customers' recent scored decisions that nothing has taken out, oldest first."""
+    """These customers' scored decisions from `lowest_id` on, oldest first, without the excluded ones."""
     statement = f"""SELECT {_SCORED} FROM (
             SELECT * FROM models_app_decision
             WHERE model_id = $bigint AND customer_id BETWEEN $text AND $text

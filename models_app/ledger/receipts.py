@@ -1,4 +1,4 @@
-"""What became of a model's latest outcomes, and of one customer's or recommendation's."""
+"""Lists outcomes with their status for the Receipts page: the latest, or those that a search finds."""
 
 from contextlib import suppress
 from dataclasses import dataclass
@@ -27,8 +27,8 @@ class ReceiptLine:
     is_beacon: bool = False
 
 
-class Gone(NamedTuple):
-    """Refusals that were counted, and have since been trimmed or erased."""
+class LostRefusals(NamedTuple):
+    """How many rejected or duplicate outcomes were counted, but have since been trimmed or erased."""
 
     status: str
     number: int
@@ -36,7 +36,7 @@ class Gone(NamedTuple):
 
 
 def latest_receipts(model: AlgorithmModel, limit: int) -> list[ReceiptLine]:
-    """Newest first, without refused beacons."""
+    """A model's latest outcomes of every status, newest first. Refused beacons are left out."""
     stored = model.outcomes.newest_first().values_list(
         "received_at", "name", "decision__arm__offer_id", "decision__customer_id", "decision_id", "reason"
     )
@@ -53,7 +53,7 @@ def latest_refusals(model: AlgorithmModel, status: str, limit: int) -> list[Rece
 
 
 def search_ledger(model: AlgorithmModel, text: str, limit: int) -> tuple[list[Decision], list[ReceiptLine]]:
-    """The decisions of this customer, recommendation or list, and up to `limit` refusals of each status."""
+    """Finds decisions and refused outcomes by customer id, recommendation id or list id."""
     theirs = find_decisions(model, customer_ids=[text]).order_by("-id")
     ids = list(theirs.values_list("id", flat=True)[:limit])
     with suppress(ValueError):
@@ -68,8 +68,8 @@ def search_ledger(model: AlgorithmModel, text: str, limit: int) -> tuple[list[De
     return list(decisions), _newest_first(lines)
 
 
-def refusals_gone(model: AlgorithmModel) -> list[Gone]:
-    """Of rejections and duplicates, those that a search can no longer find."""
+def refusals_gone(model: AlgorithmModel) -> list[LostRefusals]:
+    """Counts the rejected and duplicate outcomes that are no longer kept, so no search can find them."""
     counted = model.tallies.aggregate(
         rejected=Sum("rejected", default=0), duplicate=Sum("duplicate", default=0)
     )
@@ -79,7 +79,7 @@ def refusals_gone(model: AlgorithmModel) -> list[Gone]:
     for status, kind in kinds.items():
         kept = model.refusals.filter(kind).aggregate(number=Count("*"), oldest=Min("received_at"))
         if counted[status] > kept["number"]:
-            gone.append(Gone(status, counted[status] - kept["number"], kept["oldest"]))
+            gone.append(LostRefusals(status, counted[status] - kept["number"], kept["oldest"]))
     return gone
 
 

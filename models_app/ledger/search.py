@@ -1,4 +1,4 @@
-"""Searching the ledger."""
+"""ORM queries for a model's decisions, filtered by time, customer, offer or id."""
 
 from collections.abc import Collection
 from datetime import datetime
@@ -27,7 +27,7 @@ def find_decisions(
 ) -> QuerySet[Decision]:
     """A model's decisions, unordered. Both times are inclusive, and None is no filter."""
     decisions = Decision.objects.filter(model=model)
-    # Ids sort by time, and are what the indexes hold.
+    # Filter by id, since ids sort by time and `decided_at` has no index.
     if start is not None:
         decisions = decisions.filter(id__gte=lowest_id(to_micros(start)))
     if end is not None:
@@ -47,12 +47,12 @@ def find_decisions(
 
 
 def first_outcomes() -> Prefetch:
-    """Gives each decision its first OUTCOMES_LISTED, as `listed_outcomes`."""
+    """Prefetches each decision's first OUTCOMES_LISTED outcomes into `listed_outcomes`."""
     return Prefetch("outcomes", Outcome.objects.order_by("id")[:OUTCOMES_LISTED], to_attr="listed_outcomes")
 
 
 def with_outcomes(decisions: QuerySet[Decision]) -> QuerySet[Decision]:
-    """Gives each decision its first outcomes, and its `outcome_count`."""
+    """Adds `listed_outcomes` and `outcome_count` to each decision, and prefetches its arm and set."""
     own = Outcome.objects.filter(decision=OuterRef("pk")).values("decision").annotate(count=Count("*"))
     counted = decisions.annotate(outcome_count=Coalesce(Subquery(own.values("count")), 0))
     return counted.prefetch_related("arm", "eligible_set", first_outcomes())

@@ -1,4 +1,4 @@
-"""What a slot was drawn among: the eligible set that its row names, less the arms in the slots above."""
+"""Works out which arms a slot of a ranked list chose among: its eligible set, less the slots above it."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -18,7 +18,7 @@ class Slot(NamedTuple):
 
 
 def arms_above(slots: Iterable[Slot]) -> dict[str, list[int]]:
-    """By each slot's id. It costs a query only if some of the slots above are not among these."""
+    """Maps each slot's id to the arm ids ranked above it. Higher slots that were not passed in are read."""
     lists: dict[str, dict[int, Slot]] = defaultdict(dict)
     for slot in slots:
         lists[list_id(slot.id, slot.rank)][slot.rank] = slot
@@ -35,12 +35,12 @@ def arms_above(slots: Iterable[Slot]) -> dict[str, list[int]]:
     for known in lists.values():
         ranked = [known[rank] for rank in sorted(known)]
         arm_ids = [slot.arm_id for slot in ranked]
-        above |= {slot.id: arm_ids[:place] for place, slot in enumerate(ranked)}
+        above |= {slot.id: arm_ids[:index] for index, slot in enumerate(ranked)}
     return above
 
 
 def drawn_among(decision: Decision) -> list[int] | None:
-    """The ids of the arms that this decision chose among. None if an outcome opened it."""
+    """The ids of the arms that this decision chose among. None if an outcome created it without a score."""
     if decision.eligible_set is None:
         return None
     slots = [Slot(decision.id.hex, decision.rank, decision.arm_id)] if decision.rank else []

@@ -12,8 +12,8 @@ from models_app.core import clock
 from models_app.core.accounting import NO_WAIT_IMPRESSED
 from models_app.models.counting import NOT_EXCLUDED_SQL
 
-# One statement sees one moment, so traffic cannot come between the ledger and the totals.
-# PostgreSQL raises an error where a square would round to 0.
+# A single statement reads one snapshot, so live traffic cannot make the ledger and the totals disagree. Tiny
+# rewards are not squared, because PostgreSQL raises an error on underflow.
 _RECOUNT = f"""
 SELECT m.key, a.id, a.offer_id, a.epoch, a.pulls + COALESCE(w.overdue, 0), a.total_reward, a.total_squares,
        a.opening_pulls + COALESCE(d.pulls, 0) + COALESCE(p.pulls, 0) - COALESCE(w.waiting, 0),
@@ -43,7 +43,7 @@ ORDER BY m.key, a.id
 
 @dataclass(frozen=True)
 class Recount:
-    """An arm's stored totals beside the ledger's."""
+    """An arm's stored totals, and the same totals recounted from the ledger."""
 
     model_key: str
     arm_id: int
@@ -60,9 +60,10 @@ class Recount:
 
     @property
     def agrees(self) -> bool:
-        """Pulls exactly, and sums within what adding floats in another order can change.
+        """Whether pulls match exactly, and the sums match to within floating-point rounding.
 
-        A reward that came and went excuses only what the totals' 32 digits cannot hold.
+        The stored totals hold about 32 digits, so a huge reward that was added and later removed (`peak`)
+        widens the tolerance only slightly.
         """
         return (
             self.pulls == self.ledger_pulls
@@ -73,7 +74,7 @@ class Recount:
 
 
 def recount(model_id: int | None = None) -> list[Recount]:
-    """Every arm of one model, or of all."""
+    """Recounts every arm of one model, or of all models."""
     low, high = (0, 2**62) if model_id is None else (model_id, model_id)
     with connection.cursor() as cursor:
         cursor.execute(_RECOUNT, {"low": low, "high": high, "now": clock.now()})

@@ -21,13 +21,14 @@ from models_app.db.batches import in_batches
 from models_app.models import AlgorithmModel, Arm
 from models_app.models.bandits import WaitCount
 
-#: Writers that hold the model's lock share one shard. Scores hold no lock, so each process has another.
+#: Writers that hold the model's lock all use shard 0. Scores hold no lock, so they spread over the other
+#: shards by process id, and seldom wait for each other's rows.
 LOCKED_SHARD, _SCORE_SHARDS = 0, 16
-#: Score folds counts that have been overdue for this long, which happens only if the worker is away.
+#: The worker normally folds. If a count has been overdue for this long, the next score folds it instead.
 FOLD_BY_SCORE_AFTER = 15 * clock.SECOND
 
 _KEY = ("model_id", "arm_id", "epoch", "due_at", "shard")
-_ADD = f"ON CONFLICT ({', '.join(_KEY)}) DO UPDATE SET decisions = t.decisions + excluded.decisions"
+_ADD = sql.add_on_conflict(_KEY, ["decisions"])
 
 #: A model's id, an arm's id, its epoch and a due time.
 Bucket = tuple[int, int, int, int]
@@ -44,7 +45,10 @@ def add_to_wait_counts(writes: sql.Writes, changes: Mapping[Bucket, int], shard:
 
 
 def fold_overdue(model_id: int) -> None:
-    """Call it with the model locked. It also deletes the counts of epochs that a reset has ended."""
+    """Moves overdue counts into the arms' stored pulls, and deletes the counts from before a reset.
+
+    The caller holds the model's lock.
+    """
     counts = WaitCount.objects.filter(model=model_id).select_for_update(of=["self"]).order_by(*_KEY)
     spent = counts.filter(Q(due_at__lte=clock.now()) | Q(epoch__lt=F("arm__epoch")))
     rows = list(spent.values_list("id", "arm_id", "epoch", "decisions"))
@@ -60,14 +64,17 @@ def fold_overdue(model_id: int) -> None:
 
 @transaction.atomic
 def fold_unless_locked(model_id: int) -> None:
-    """For a score, which must not wait for the model's lock."""
+    """Folds overdue counts if the model's lock is free. Score uses this, since it must not wait."""
     model = AlgorithmModel.objects.filter(pk=model_id).select_for_update(skip_locked=True, no_key=True)
     if list(model.values_list("id")):
         fold_overdue(model_id)
 
 
 def count_without_a_wait(model: AlgorithmModel) -> dict[int, int]:
-    """By arm id, the decisions that only an outcome can make pulls, unless they still need an impression."""
+    """Counts each arm's unsettled decisions that have no due time, and so are waiting for an outcome.
+
+    With `requireImpression`, decisions that have had no impression are left out.
+    """
     last = NO_WAIT_IMPRESSED if model.settings.require_impression else NO_WAIT
     counts = model.wait_counts.filter(epoch=F("arm__epoch"), due_at__range=(NO_WAIT_IMPRESSED, last))
     return dict(counts.values_list("arm_id").annotate(Sum("decisions")))

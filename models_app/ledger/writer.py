@@ -1,4 +1,4 @@
-"""The one place where decisions change, and their arms' totals with them."""
+"""Saves changes to decisions, and keeps arm totals, wait counts and the feed in step with them."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -25,17 +25,19 @@ _ALL = ("id", "model_id", "arm_id", "decided_at", "paused", "finished", "joinabl
 _state_of, _row_of = attrgetter(*_CHANGING), attrgetter(*_ALL)
 _SET_STATE = ", ".join(f"{name} = ${kind}" for name, kind in _CHANGING.items())
 
-_NOTE = """peak_reward = GREATEST(peak_reward, $peak:float8),
+# The end of both arm updates below.
+_SET_COMMON = """peak_reward = GREATEST(peak_reward, $peak:float8),
     last_learned_at = COALESCE($learned_at:bigint, last_learned_at) WHERE id = $arm_id:bigint"""
-# Adding 0.1 and 0.7 and taking them away leaves -3e-17, so binary sums are held to what the pulls allow.
+# Binary totals are clamped between 0 and the pulls, since adding and removing 0.1 and 0.7 leaves -3e-17.
 _ADD = f"""pulls = pulls + $pulls:bigint,
     total_reward = GREATEST(0, LEAST(pulls + $pulls:bigint, total_reward + $reward:float8)),
-    total_squares = GREATEST(0, LEAST(pulls + $pulls:bigint, total_squares + $squares:float8)), {_NOTE}"""
+    total_squares = GREATEST(0, LEAST(pulls + $pulls:bigint, total_squares + $squares:float8)),
+    {_SET_COMMON}"""
 _READ_AMOUNTS = """SELECT id, pulls, total_reward, reward_remainder, total_squares, squares_remainder
     FROM models_app_arm WHERE id AMONG $bigint"""
 _SET_AMOUNTS = f"""pulls = $pulls:bigint,
     total_reward = $reward:float8, reward_remainder = $reward_rest:float8,
-    total_squares = GREATEST(0, $squares:float8), squares_remainder = $squares_rest:float8, {_NOTE}"""
+    total_squares = GREATEST(0, $squares:float8), squares_remainder = $squares_rest:float8, {_SET_COMMON}"""
 
 
 @dataclass(slots=True)
@@ -83,7 +85,7 @@ class _Amounts(NamedTuple):
 
 
 class LedgerWriter:
-    """Changes to decisions in one transaction that holds their models' locks."""
+    """Collects one transaction's changes to decisions. The caller holds their models' locks."""
 
     def __init__(self, models: LiveModels) -> None:
         self.writes = sql.Writes()
@@ -95,7 +97,7 @@ class LedgerWriter:
         self._deltas: dict[int, ArmDelta] = {}
 
     def open(self, decision: DecisionState, *, is_new: bool = False) -> None:
-        """Call this before changing a decision."""
+        """Records a decision's state, so that `save` can work out the difference. Call it before a change."""
         if decision.id not in self._open:
             bucket = None if is_new else decision.wait_bucket
             self._open[decision.id] = decision, decision.contribution, decision.customer_id, bucket
@@ -103,10 +105,11 @@ class LedgerWriter:
                 self._new[decision.id] = decision
 
     def learned(self, decision: DecisionState, now: int) -> None:
+        """Sets `last_learned_at` on the decision's arm."""
         (self._deltas.get(decision.arm_id) or self._new_delta(decision)).learned_at = now
 
     def save(self, outcomes: Sequence[sql.Row] = ()) -> None:
-        """Writes the changes, and whatever else is in `writes`. New rows and `outcomes` join the feed."""
+        """Writes the changes, with anything else in `writes`. New decisions and `outcomes` join the feed."""
         waits: dict[Bucket, int] = defaultdict(int)
         for decision, before, _, old_bucket in self._open.values():
             if (after := decision.contribution) != before:
@@ -128,26 +131,28 @@ class LedgerWriter:
         self.writes.run()
 
     def _write_decisions(self) -> None:
-        """Most decisions of a batch end up alike, and those share one update."""
-        alike, given = defaultdict(list), []
+        """Inserts new decisions and updates the rest, with one update for all that end in the same state."""
+        alike, with_new_customer = defaultdict(list), []
         for id_, (decision, _, customer_id, _) in self._open.items():
             if id_ in self._new:
                 continue
             if decision.customer_id == customer_id:
                 alike[_state_of(decision)].append(id_)
-            else:  # apart, since SQLite rewrites the index of any column that an update names
-                given.append((*_state_of(decision), decision.customer_id, id_))
+            else:  # a separate update, since SQLite rewrites the index of any column that one names
+                with_new_customer.append((*_state_of(decision), decision.customer_id, id_))
         self.writes.insert(Decision, _ALL, list(map(_row_of, self._new.values())))
         groups = [(*state, ids) for state, ids in alike.items()]
         self.writes.update_each(Decision, f"{_SET_STATE} WHERE id AMONG $uuid", groups)
-        self.writes.update_each(Decision, f"{_SET_STATE}, customer_id = $text WHERE id = $uuid", given)
+        self.writes.update_each(
+            Decision, f"{_SET_STATE}, customer_id = $text WHERE id = $uuid", with_new_customer
+        )
 
     def _new_delta(self, decision: DecisionState) -> ArmDelta:
         continuous = self._models[decision.model_id].rules.continuous
         return self._deltas.setdefault(decision.arm_id, ArmDelta(decision.arm_id, continuous))
 
     def _new_amounts(self) -> list[_Amounts]:
-        """Amounts differ too much in size for the database's addition, which would round the small away."""
+        """Adds up continuous arms' totals exactly in Python. SQL would round small amounts away."""
         ids = [delta.arm_id for delta in self._deltas.values() if delta.continuous]
         amounts = []
         for arm_id, pulls, *totals in sql.select(_READ_AMOUNTS, ids) if ids else []:

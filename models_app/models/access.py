@@ -48,7 +48,7 @@ class User(auth.AbstractUser):
 
 
 class ApiKey(models.Model):
-    """Only a secret key's SHA-256 is stored. A key is random, so a slow hash would add nothing."""
+    """An API key. A secret key is stored only as its SHA-256: it is random, so needs no slow hash."""
 
     #: A role that only keys have. api/browsers.py says what it may do.
     BROWSER = "browser"
@@ -56,12 +56,18 @@ class ApiKey(models.Model):
 
     name = models.CharField(max_length=255)
     role = models.CharField(max_length=7, choices=ROLES)
-    model_keys = models.JSONField(default=list, blank=True, help_text="Empty for every model.")
+    model_keys = models.JSONField(
+        default=list,
+        blank=True,
+        help_text="The model keys, or prefixes such as shop-*, that it may use. Empty for all.",
+    )
     origins = models.JSONField(default=list, blank=True)
     digest = models.CharField(max_length=64, unique=True, editable=False)
     prefix = models.CharField("starts with", max_length=12, editable=False)
     published_secret = models.TextField(
-        default="", editable=False, help_text="A browser key is public, so it is kept for pages to show."
+        default="",
+        editable=False,
+        help_text="A browser key in full, since it is public. Empty for other keys.",
     )
     created_at = models.DateTimeField(auto_now_add=True)
     expires_at = models.DateTimeField(null=True, blank=True)
@@ -83,8 +89,10 @@ class Submission(models.Model):
 
     digest = models.CharField(max_length=64, primary_key=True)
     at = models.DateTimeField(auto_now_add=True)
-    location = models.TextField(null=True, help_text="Where it led. Null until it has finished.")
-    said = models.TextField(blank=True, help_text="What the person was told.")
+    location = models.TextField(
+        null=True, help_text="The URL that the post redirected to. Null until it has finished."
+    )
+    said = models.TextField(blank=True, help_text="The message that the user was shown.")
 
     def __str__(self) -> str:
         return self.digest
@@ -93,7 +101,7 @@ class Submission(models.Model):
 class SharedSecret(models.Model):
     """One row: the secret that signs sessions on every instance.
 
-    Whoever can read it can read the sessions themselves.
+    Storing it in the database exposes nothing more, since the sessions are stored there too.
     """
 
     value = models.TextField()

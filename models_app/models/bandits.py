@@ -33,7 +33,8 @@ class AlgorithmModel(models.Model):
     status = models.CharField(max_length=10, choices=STATUSES, default="active")
     config = models.JSONField()
     excess_pulls = models.PositiveBigIntegerField(
-        default=0, help_text="Pulls given on create that belong to no arm. They count towards decay."
+        default=0,
+        help_text="Pulls given at creation that belong to no arm. They count towards epsilon's decay.",
     )
     control_changed_at = InstantField(null=True, blank=True, editable=False)
     shipped_offer = models.CharField(max_length=255, null=True, blank=True, editable=False)
@@ -47,7 +48,10 @@ class AlgorithmModel(models.Model):
         help_text="When to check next whether only successes are reported. Null once a wait has been chosen.",
     )
     pruned_before = InstantField(
-        null=True, blank=True, editable=False, help_text="All that retention has pruned is older than this."
+        null=True,
+        blank=True,
+        editable=False,
+        help_text="Every pruned decision is older than this. Null if none was pruned.",
     )
     created_at = models.DateTimeField(auto_now_add=True)
     updated_at = models.DateTimeField(auto_now=True)
@@ -97,22 +101,31 @@ class Arm(models.Model):
     starts_at = InstantField(null=True, blank=True)
     ends_at = InstantField(null=True, blank=True)
     payload_digest = models.CharField(max_length=32, blank=True, db_default="", default="", editable=False)
-    epoch = models.PositiveIntegerField(default=0, help_text="Raised by each reset or restore.")
+    epoch = models.PositiveIntegerField(
+        default=0, help_text="Goes up at each reset or restore. Only decisions of the current epoch count."
+    )
     reset_at = models.DateTimeField(null=True, blank=True)
 
     stored_pulls = models.PositiveBigIntegerField(
-        default=0, db_column="pulls", help_text="Without the overdue decisions that are still in wait counts."
+        default=0,
+        db_column="pulls",
+        help_text="Pulls, except the overdue decisions still in wait counts. Read `pulls` instead.",
     )
     total_reward = models.FloatField(default=0)
     total_squares = models.FloatField(default=0)
-    # What rounding left out of the two totals, so that taking a huge reward back loses no small one.
+    # The rounding errors of the two totals, kept so that removing a huge reward does not lose the small ones.
     reward_remainder = models.FloatField(default=0, db_default=0)
     squares_remainder = models.FloatField(default=0, db_default=0)
     opening_pulls = models.PositiveBigIntegerField(default=0)
     opening_reward = models.FloatField(default=0)
-    opening_squares = models.FloatField(null=True, default=0, help_text="Null if the spread was not given.")
+    opening_squares = models.FloatField(
+        null=True,
+        default=0,
+        help_text="The opening balance's sum of squared rewards. Null if it was not given.",
+    )
     peak_reward = models.FloatField(
-        default=0, help_text="The largest reward added. It bounds rounding errors."
+        default=0,
+        help_text="The largest absolute reward added since the last reset. It bounds rounding error.",
     )
 
     prior_alpha = models.FloatField(null=True, blank=True)
@@ -121,7 +134,7 @@ class Arm(models.Model):
 
     #: A new payload's JSON, or "" for none, until it is saved with the arm.
     unsaved_payload: str | None = None
-    #: The manager fills this in.
+    #: Unanswered decisions whose wait is over and that are not yet in `stored_pulls`. `ArmManager` sets this.
     overdue_pulls = 0
 
     objects = ArmManager()
@@ -189,9 +202,11 @@ class WaitCount(models.Model):
     )
     arm = models.ForeignKey(Arm, models.DO_NOTHING, related_name="+", db_constraint=False, db_index=False)
     epoch = models.IntegerField()
-    due_at = models.BigIntegerField(help_text="In microseconds.")
-    shard = models.SmallIntegerField(help_text="Writers use different rows, so that they do not block.")
-    decisions = models.BigIntegerField(help_text="Only the sum over the shards has a meaning.")
+    due_at = models.BigIntegerField(help_text="When the decisions' wait ends, in microseconds.")
+    shard = models.SmallIntegerField(
+        help_text="Spreads one count over several rows, so that writers seldom block each other."
+    )
+    decisions = models.BigIntegerField(help_text="This shard's part of the count. It can be negative.")
 
     class Meta:
         constraints = [
@@ -210,7 +225,7 @@ def overdue_count(**which: object) -> Coalesce:
 
 
 class Payload(models.Model):
-    """What an offer shows. It is kept as text, since PostgreSQL's JSON type would reorder its fields."""
+    """An offer's content, as JSON text. PostgreSQL's jsonb type would reorder its keys."""
 
     arm = models.OneToOneField(Arm, models.CASCADE, primary_key=True, related_name="+")
     json = models.TextField()

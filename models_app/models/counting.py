@@ -7,7 +7,10 @@ from models_app.core.accounting import EXCLUSIONS
 
 
 def not_excluded(*ignoring: str, through: str = "") -> Q:
-    """Decisions that nothing has taken out, apart from a reset and the reasons that are ignored."""
+    """Filters out excluded decisions, except for the reasons in `ignoring`. It does not check resets.
+
+    `through` is a lookup prefix, such as `decision__`, for a query on another table.
+    """
     return Q(**{through + column: 0 for reason, column in EXCLUSIONS.items() if reason not in ignoring})
 
 
@@ -15,7 +18,7 @@ SINCE_RESET = Q(epoch=F("arm__epoch"))
 
 
 def having_result() -> Q:
-    """`core.accounting.has_result`, as of now."""
+    """Matches decisions that are settled or whose wait is over, like `core.accounting.has_result`."""
     return Q(settled=True) | Q(due_at__lte=clock.now())
 
 
@@ -23,5 +26,5 @@ def being_pulls() -> Q:
     return having_result() & SINCE_RESET & not_excluded()
 
 
-#: `not_excluded()` for a statement that calls the table `d`.
+#: `not_excluded()` in raw SQL, with the decision table aliased `d`.
 NOT_EXCLUDED_SQL = " AND ".join(f"CAST(d.{column} AS integer) = 0" for column in EXCLUSIONS.values())

@@ -16,9 +16,9 @@ class Due(models.Model):
 
     model = models.ForeignKey(AlgorithmModel, related_name="+", **UNCHECKED)
     at = models.BigIntegerField(help_text="When a timer goes off, in microseconds. 0 for a change.")
-    made_at = models.BigIntegerField(help_text="Only to measure how far the worker is behind.")
+    made_at = models.BigIntegerField(help_text="When the row was inserted. Used to measure the worker's lag.")
     second = models.BigIntegerField(
-        null=True, help_text="If decisions changed, the second they were made in."
+        null=True, help_text="The Unix second in which the changed decisions were made, if any changed."
     )
 
     class Meta:

@@ -1,4 +1,4 @@
-"""The order in which the ledger was written, which the feed follows."""
+"""The feed's tables, which record decisions, outcomes and repairs in the order they were committed."""
 
 from django.db import models
 from django.db.models import Q
@@ -19,12 +19,16 @@ class FeedEntry(models.Model):
         OUTCOME = 1
         REPAIR = 2
 
-    # The entry that tells of a model's deletion outlives it.
+    # No foreign-key constraint, because the entry for a model's deletion outlives the model.
     model = models.ForeignKey(AlgorithmModel, related_name="feed_entries", **UNCHECKED)
     at = InstantField(help_text="The time of its first event.")
     kind = models.SmallIntegerField(choices=Kind)
-    ids = models.BinaryField(help_text="Its events' ids in order, 16 bytes each.")
-    packed_count = models.IntegerField(null=True, help_text="How many ids there are, if they are packed.")
+    ids = models.BinaryField(
+        help_text="The event ids in order: 16 bytes each, or compressed if packed_count is set."
+    )
+    packed_count = models.IntegerField(
+        null=True, help_text="The number of ids if they are compressed, otherwise null."
+    )
 
     class Meta:
         indexes = [models.Index(name="feed_model", fields=["model", "id"])]
@@ -34,17 +38,21 @@ class FeedEntry(models.Model):
 
 
 class RepairEvent(models.Model):
-    """A repair that has ended, as the feed tells of it. It never holds a customer id."""
+    """A finished repair's event in the feed. It never holds a customer id."""
 
-    id = models.UUIDField(primary_key=True)  # holds its time
+    id = models.UUIDField(primary_key=True)  # its prefix encodes the event's time
     entry_id = models.BigIntegerField()
     model = models.ForeignKey(AlgorithmModel, related_name="+", **UNCHECKED)
     model_uid = models.CharField(max_length=36)
     model_key = models.CharField(max_length=255)
     action = models.CharField(max_length=30)
-    subject_id = models.BigIntegerField(null=True, help_text="Of the repair, retraction or list.")
-    arms = models.JSONField(default=list, help_text="Those that it gave a new epoch or opening balance.")
-    decisions = models.PositiveBigIntegerField(default=0, help_text="How many its batches hold.")
+    subject_id = models.BigIntegerField(
+        null=True, help_text="The id of the repair, retraction or uploaded list."
+    )
+    arms = models.JSONField(
+        default=list, help_text="The arms that the repair gave a new epoch or opening balance."
+    )
+    decisions = models.PositiveBigIntegerField(default=0, help_text="How many decisions the repair changed.")
 
     class Meta:
         indexes = [
@@ -64,7 +72,9 @@ class RepairedBatch(models.Model):
     action = models.CharField(max_length=30)
     subject_id = models.BigIntegerField(null=True)
     size = models.IntegerField()
-    decisions = models.JSONField(help_text="As it left them, for when their rows have been pruned.")
+    decisions = models.JSONField(
+        help_text="Each decision's state after the repair. This copy survives pruning."
+    )
 
     class Meta:
         indexes = [

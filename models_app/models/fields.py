@@ -27,10 +27,10 @@ class InstantField(models.Field):
 
 
 class MatchField(models.TextField):
-    """How an outcome found its decision. The usual way is stored as empty text, to save space."""
+    """An outcome's `matchedBy`. The commonest value, `recommendation`, is stored as "" to save space."""
 
     USUAL = "recommendation"
-    #: The column's meaning, for a statement that calls the table `o`.
+    #: Decodes the column in raw SQL, with the outcome table aliased `o`.
     SQL = f"COALESCE(NULLIF(o.matched_by, ''), '{USUAL}')"
 
     def from_db_value(self, value: str, *_: Any) -> str:
@@ -38,7 +38,7 @@ class MatchField(models.TextField):
 
 
 class TidyOfferField(models.TextField):
-    """Holds its row's `offer_id` in the form in which ids are compared. It fills itself in."""
+    """The row's `offer_id` normalised by `tidy_id`, for lookups. It is set automatically on save."""
 
     def pre_save(self, model_instance: Any, add: bool) -> str:
         return tidy_id(model_instance.offer_id)

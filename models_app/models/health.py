@@ -18,17 +18,25 @@ class Diagnosis(models.Model):
     leased_until = InstantField(null=True)
     rests_until = models.BigIntegerField(default=0, help_text="No refresh starts before this time.")
     errors = models.JSONField(default=dict, help_text="The error of each step that failed when it last ran.")
-    rebuilt_at = models.BigIntegerField(default=0, help_text="When a period last changed.")
+    rebuilt_at = models.BigIntegerField(
+        default=0, help_text="When one of the model's periods was last rebuilt."
+    )
 
     # The overview sorts and filters by these.
-    severity = models.CharField(max_length=8, null=True, help_text="Of the worst finding. Empty if none.")
-    urgency = models.SmallIntegerField(default=0, help_text="Higher is worse, and 0 is without findings.")
+    severity = models.CharField(
+        max_length=8,
+        null=True,
+        help_text="The severity of the model's worst finding. Empty if it has no findings.",
+    )
+    urgency = models.SmallIntegerField(
+        default=0, help_text="A sort key for the worst finding: higher is worse, and 0 means no findings."
+    )
     pulls = models.BigIntegerField(default=0)
     last_outcome_at = models.BigIntegerField(default=0)
 
     diagnosed_at = InstantField(null=True)
     since = models.BigIntegerField(
-        default=0, help_text="The latest reset that it saw. A newer one outdates it."
+        default=0, help_text="The time of the last reset before this diagnosis. A newer reset outdates it."
     )
     findings = models.JSONField(default=list)
     lift_sums = models.JSONField(null=True)
@@ -46,8 +54,8 @@ class Diagnosis(models.Model):
 class AnnouncedFindings(models.Model):
     """The findings that the webhook has been told are open, for one model or for the worker."""
 
-    scope = models.CharField(max_length=10, primary_key=True)  # the model's number, or "worker"
-    # It outlives its model until the webhook has been told that the findings are over.
+    scope = models.CharField(max_length=10, primary_key=True)  # the model's primary key, or "worker"
+    # The row outlives its model, until the webhook has been told that the findings are closed.
     model = models.ForeignKey(
         AlgorithmModel, models.SET_NULL, null=True, related_name="+", db_constraint=False
     )

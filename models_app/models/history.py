@@ -25,21 +25,31 @@ class Retraction(models.Model):
     state = models.CharField(max_length=8, choices=State, default=State.APPLYING)
     start = models.DateTimeField("from", null=True)
     end = models.DateTimeField("to", null=True)
-    customer_ids = models.JSONField(null=True, help_text="Null is any customer. Erasure can empty the list.")
+    customer_ids = models.JSONField(
+        null=True, help_text="The customers to retract, or null for any. Erasure removes ids from the list."
+    )
     offer_ids = models.JSONField(null=True)
     recommendation_ids = models.JSONField(null=True)
-    last_id = models.UUIDField(null=True, help_text="The model's newest decision when this was asked for.")
+    last_id = models.UUIDField(
+        null=True,
+        help_text="The model's newest decision at the time of the request. Later ones are not covered.",
+    )
     decisions = models.PositiveBigIntegerField(default=0)
-    awaiting = models.PositiveBigIntegerField(default=0, help_text="Those that were yet to become pulls.")
-    returned = models.PositiveBigIntegerField(null=True, help_text="The pulls that its undo brought back.")
+    awaiting = models.PositiveBigIntegerField(
+        default=0, help_text="How many covered decisions were not yet pulls."
+    )
+    returned = models.PositiveBigIntegerField(null=True, help_text="How many pulls the undo brought back.")
     pruned = models.PositiveBigIntegerField(
-        default=0, db_default=0, help_text="Its decisions that were pruned since, which no undo brings back."
+        default=0,
+        db_default=0,
+        help_text="How many covered decisions were pruned later. An undo cannot bring them back.",
     )
     pruned_before = models.DateTimeField(
-        null=True, help_text="It asked for older decisions, which were gone."
+        null=True,
+        help_text="Set if the filters reached decisions before this time, which were already pruned.",
     )
     removed = models.JSONField(default=dict, help_text="The pulls and reward taken from each offer.")
-    arms = models.JSONField(default=dict, help_text="Each arm before and after.")
+    arms = models.JSONField(default=dict, help_text="Each arm's counts before and after the retraction.")
     created_at = models.DateTimeField(default=utcnow)
     created_by = models.TextField()
     undone_at = models.DateTimeField(null=True)
@@ -49,19 +59,19 @@ class Retraction(models.Model):
 
     @property
     def out_of_reach(self) -> str | None:
-        """What retention has kept it, or its undo, from doing."""
-        said = []
+        """A warning for the user if pruning limits this retraction or its undo."""
+        sentences = []
         if self.pruned_before:
-            said.append(
+            sentences.append(
                 f"Decisions from before {self.pruned_before:%Y-%m-%d %H:%M:%S} UTC have been pruned, "
                 "so it cannot reach those, and any that counted still do."
             )
         if self.pruned:
-            said.append(
+            sentences.append(
                 f"Retention has since pruned {counted(self.pruned, 'decision')} that it covers, "
                 "which no undo brings back."
             )
-        return " ".join(said) or None
+        return " ".join(sentences) or None
 
     @property
     def is_all_pruned(self) -> bool:
@@ -69,7 +79,7 @@ class Retraction(models.Model):
 
     @property
     def pulls(self) -> int:
-        """How many of its decisions it took out of the counts. The others were not in them."""
+        """How many pulls it removed. Covered decisions that were not pulls are not included."""
         return sum(pulls for pulls, _ in self.removed.values())
 
 
@@ -99,7 +109,11 @@ class AuditEntry(models.Model):
     action = models.CharField(max_length=30)
     summary = models.TextField()
     snapshot = models.ForeignKey(
-        Snapshot, models.SET_NULL, null=True, related_name="+", help_text="The counts just before."
+        Snapshot,
+        models.SET_NULL,
+        null=True,
+        related_name="+",
+        help_text="A snapshot of the counts just before the change.",
     )
 
     class Meta:
@@ -121,11 +135,15 @@ class BalanceRepair(models.Model):
     entry = models.OneToOneField(AuditEntry, models.CASCADE, related_name="repair")
     state = models.CharField(max_length=8, choices=State, default=State.APPLIED)
     arms = models.JSONField(
-        help_text="By id, each changed arm's start before and after. Before is null if new."
+        help_text="By arm id, the epoch and opening balance before and after. A new arm has no before."
     )
-    excess_pulls = models.BigIntegerField(help_text="What it added to the model's.")
-    imports = models.JSONField(help_text="The model's imports before it, and the one that it made.")
-    obstacle = models.TextField(blank=True, help_text="Why it can never be undone, if it cannot.")
+    excess_pulls = models.BigIntegerField(help_text="How much the repair changed the model's excess_pulls.")
+    imports = models.JSONField(
+        help_text="The model's Import rows before the repair, and the one that it added."
+    )
+    obstacle = models.TextField(
+        blank=True, help_text="Why the repair can no longer be undone. Usually empty."
+    )
     returned = models.JSONField(default=dict, help_text="The pulls and reward that its undo gave each offer.")
     undone_at = models.DateTimeField(null=True)
 
@@ -137,11 +155,15 @@ class RepairRun(models.Model):
     """A long repair that is under way, and how far it has got. See `repairs/runner.py`."""
 
     model = models.ForeignKey(AlgorithmModel, models.CASCADE, related_name="repair_runs")
-    action = models.CharField(max_length=30, help_text="As the feed names it.")
-    subject_id = models.BigIntegerField(null=True, help_text="Of the retraction, repair or list.")
+    action = models.CharField(max_length=30, help_text="The kind of repair, named as in the feed.")
+    subject_id = models.BigIntegerField(
+        null=True, help_text="The id of the retraction, repair or uploaded list."
+    )
     cursor = models.UUIDField(default=UUID(int=0), help_text="Decisions up to this id are done.")
     started_at = InstantField(default=utcnow)
-    resume_at = InstantField(default=0, help_text="The worker takes the run over at this time.")
+    resume_at = InstantField(
+        default=0, help_text="When the worker takes over, unless the run makes progress first."
+    )
 
     def __str__(self) -> str:
         return self.action
@@ -152,7 +174,9 @@ class Import(models.Model):
 
     model = models.ForeignKey(AlgorithmModel, models.CASCADE, related_name="imports")
     digest = models.CharField(max_length=64, help_text="A hash of the file and of the counts read from it.")
-    epochs = models.PositiveBigIntegerField(help_text="The sum of the arms' epochs, which any reset raises.")
+    epochs = models.PositiveBigIntegerField(
+        help_text="The sum of the arms' epochs at import. A higher sum now means a reset since."
+    )
 
     def __str__(self) -> str:
         return self.digest

@@ -12,7 +12,9 @@ class Heartbeat(models.Model):
 
     sweep = models.CharField(max_length=50, primary_key=True)
     at = models.DateTimeField()
-    overdue_after = models.FloatField(default=0, help_text="Seconds after `at`.")
+    overdue_after = models.FloatField(
+        default=0, help_text="The sweep counts as stopped this many seconds after `at`."
+    )
     without_it = models.TextField(default="", help_text="What goes undone while the sweep is stopped.")
 
     def __str__(self) -> str:
@@ -39,14 +41,14 @@ class Job(models.Model):
     error = models.TextField(blank=True)
     attempts = models.PositiveSmallIntegerField(default=0)
     created_at = models.DateTimeField(default=utcnow)
-    alive_at = models.DateTimeField(null=True, help_text="The last sign of life from its worker.")
+    alive_at = models.DateTimeField(null=True, help_text="When the worker running the job last reported in.")
 
     def __str__(self) -> str:
         return str(self.id)
 
 
 class JobChunk(models.Model):
-    """A piece of a job's file. Files live in the database, which is all that several machines share."""
+    """A piece of a job's file. Files are stored in the database, since machines share no disk."""
 
     job = models.ForeignKey(Job, models.CASCADE, related_name="chunks")
     name = models.CharField(max_length=50)

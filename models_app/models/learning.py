@@ -8,7 +8,7 @@ from models_app.models.bandits import AlgorithmModel
 
 
 class Level(models.IntegerChoices):
-    """Each period is the sum of those one level down that start within it."""
+    """The sizes of period, finest first. A period is the sum of the next finer ones that start in it."""
 
     DECISIONS = 0
     MINUTE = 1
@@ -22,7 +22,7 @@ class Level(models.IntegerChoices):
 
     @property
     def span(self) -> int:
-        """In microseconds. A period of decisions ends when it is full, or with its hour."""
+        """A period's length in microseconds. A DECISIONS period ends when it is full, or with its hour."""
         day = 86_400
         return (3600, 60, 600, 3600, day // 4, day, 8 * day, 64 * day, 10**11)[self] * SECOND
 
@@ -35,25 +35,33 @@ class Period(models.Model):
 
     model = models.ForeignKey(AlgorithmModel, models.CASCADE, related_name="periods", db_index=False)
     level = models.SmallIntegerField(choices=Level)
-    first_id = models.UUIDField(help_text="No decision in it has a lower id.")
+    first_id = models.UUIDField(help_text="The lower bound of the period's decision ids.")
     start = models.BigIntegerField(help_text="The time of first_id, in microseconds.")
     opened = models.BigIntegerField(
         null=True, help_text="The time of its first decision. Null if it has none."
     )
-    end = models.BigIntegerField(default=0, help_text="Just after its last decision.")
+    end = models.BigIntegerField(default=0, help_text="The time just after the period's last decision.")
     stale_since = models.BigIntegerField(null=True, help_text="Set while it needs to be rebuilt.")
-    due_at = models.BigIntegerField(null=True, help_text="When the first of its waiting decisions is a pull.")
-    decisions = models.BigIntegerField(default=0, db_default=0, help_text="With those that do not count.")
+    due_at = models.BigIntegerField(
+        null=True, help_text="When the first of the period's waiting decisions becomes a pull."
+    )
+    decisions = models.BigIntegerField(
+        default=0, db_default=0, help_text="All the period's decisions, including excluded ones."
+    )
     pulls = models.BigIntegerField(default=0)
     reward = models.FloatField(default=0)
     summary = models.BinaryField(default=b"")
     pairs = models.BinaryField(default=b"")
-    cells = models.BinaryField(default=b"", help_text="What the evidence is fitted to.")
+    cells = models.BinaryField(
+        default=b"", help_text="Sums over groups of similar decisions: the input of the fit."
+    )
     visitors = models.BinaryField(
-        null=True, default=b"", help_text="The cells by attributes. Empty without any, null with too many."
+        null=True,
+        default=b"",
+        help_text="The cells split by visitor attributes. Empty if none, null if too many.",
     )
     sides = models.BinaryField(
-        null=True, help_text="The sums of a control group and the rest, if it had one."
+        null=True, help_text="Sums for the control group and for everyone else. Null without a control group."
     )
     metrics = models.BinaryField(null=True, help_text="Sums for each kind of outcome, up to the hour level.")
 
@@ -73,14 +81,20 @@ class Period(models.Model):
 
 
 class Fit(models.Model):
-    """A model's evidence, as score reads it. Times are in microseconds."""
+    """A model's latest fitted `Evidence`, which score reads, and its segments. Times are in microseconds."""
 
     model = models.OneToOneField(AlgorithmModel, models.CASCADE, primary_key=True, related_name="fit")
     fitted_at = models.BigIntegerField(null=True, help_text="Null until a fit has succeeded.")
-    model_updated_at = models.DateTimeField(null=True, help_text="The model's, as that fit saw it.")
-    periods_rebuilt_at = models.BigIntegerField(default=0, help_text="The diagnosis's, as that fit saw it.")
+    model_updated_at = models.DateTimeField(
+        null=True, help_text="The model's updated_at when it was fitted. A change calls for a new fit."
+    )
+    periods_rebuilt_at = models.BigIntegerField(
+        default=0, help_text="Diagnosis.rebuilt_at when it was fitted. A change calls for a new fit."
+    )
 
-    segmented_for = models.BigIntegerField(null=True, help_text="The fitted_at that the segments go with.")
+    segmented_for = models.BigIntegerField(
+        null=True, help_text="The fitted_at of the fit that the segments came from."
+    )
     segmented_at = models.BigIntegerField(default=0)
     segmenting_took = models.BigIntegerField(default=0)
     segments = models.JSONField(default=list)

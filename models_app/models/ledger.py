@@ -29,9 +29,11 @@ class EligibleSet(models.Model):
 
     id = models.BigIntegerField(primary_key=True)
     model = models.ForeignKey(AlgorithmModel, models.CASCADE, related_name="eligible_sets")
-    listed = models.JSONField(db_column="arm_ids", help_text="Empty if the set is packed.")
-    packed = models.BinaryField(null=True, help_text="A long set, in far fewer bytes.")
-    used_at = models.BigIntegerField(null=True, help_text="Pruning has seen no later decision name it.")
+    listed = models.JSONField(db_column="arm_ids", help_text="The arm ids. Empty if they are in `packed`.")
+    packed = models.BinaryField(null=True, help_text="The arm ids of a long set, compressed.")
+    used_at = models.BigIntegerField(
+        null=True, help_text="The time of the latest decision that pruning has seen use this set."
+    )
 
     class Meta:
         indexes = [models.Index(name="eligible_set_use", fields=["model", "used_at"])]
@@ -51,10 +53,12 @@ class Decision(models.Model):
     )
     arm = models.ForeignKey(Arm, related_name="decisions", **UNCHECKED)
     decided_at = InstantField()
-    due_at = InstantField(null=True, help_text="From this time on it is a pull, though unanswered.")
+    due_at = InstantField(
+        null=True, help_text="When its wait ends. From then on it is a pull, even with no outcome."
+    )
     reward = models.FloatField(default=0)
 
-    # Null in a decision that an outcome opened.
+    # These five are null in a decision that an outcome created without a score.
     eligible_set = models.ForeignKey(EligibleSet, null=True, related_name="+", **UNCHECKED)
     propensity = models.FloatField(null=True)
     score = models.FloatField(null=True)
@@ -63,22 +67,35 @@ class Decision(models.Model):
 
     paused = models.BooleanField(default=False, help_text="Made while the model was paused.")
     finished = models.BooleanField(
-        null=True, help_text="True if it is paused because the model had finished."
+        null=True, help_text="True if it was made after the model finished. `paused` is then true too."
     )
-    joinable = models.BooleanField(default=True, help_text="An outcome can find it by its customer.")
-    claimable = models.BooleanField(default=False, help_text="It never had a customer or an outcome.")
+    joinable = models.BooleanField(
+        default=True, help_text="Whether an outcome can be matched to it by customer id."
+    )
+    claimable = models.BooleanField(
+        default=False,
+        help_text="It has had no customer or outcome, so any outcome for its offer may claim it.",
+    )
     impressed = models.BooleanField(default=False)
     answered = models.BooleanField(default=False)
-    settled = models.BooleanField(default=False, help_text="It is a pull whatever the time.")
+    settled = models.BooleanField(
+        default=False, help_text="Its result is in, so it is a pull without waiting, unless excluded."
+    )
     not_presented = models.BooleanField(default=False)
     epoch = models.IntegerField(help_text="Its arm's epoch when it was made.")
     retractions = models.IntegerField(default=0, help_text="How many retractions cover it.")
     customer_id = models.TextField(null=True)
     attributes = models.JSONField(null=True)
 
-    rank = models.SmallIntegerField(null=True, help_text="Its place in a list. Null for a score.")
-    details = models.JSONField(null=True, help_text="What a list's request said of itself, in its top slot.")
-    holdout = models.BooleanField(null=True, help_text="Null if it is on neither side of a control group.")
+    rank = models.SmallIntegerField(
+        null=True, help_text="Its position in a ranked list, from 1. Null for a score."
+    )
+    details = models.JSONField(
+        null=True, help_text="Extra fields of a ranked list's request. Only the top slot has them."
+    )
+    holdout = models.BooleanField(
+        null=True, help_text="Whether the visitor was in the control group. Null if no control applied."
+    )
 
     class Meta:
         # No index has a column that an outcome changes, unless the decision had no customer. PostgreSQL can
@@ -116,9 +133,10 @@ class Decision(models.Model):
 
 
 class OutcomeQuerySet(models.QuerySet["Outcome"]):
-    """A model's outcomes are indexed by `received_at`, so sort and bound them by that, and not by id alone.
+    """Orders a model's outcomes by `received_at` and then id, which matches the `outcome_time` index.
 
-    The order is that of their ids. A commit's outcomes share their time, which makes this the smaller index.
+    That is the same order as by id. The index is smaller than one on ids, since a commit's outcomes share a
+    time.
     """
 
     def oldest_first(self) -> Self:
@@ -128,11 +146,11 @@ class OutcomeQuerySet(models.QuerySet["Outcome"]):
         return self.oldest_first().reverse()
 
     def orphans(self) -> Self:
-        """Outcomes whose decisions were pruned. Each stays, for the feed, until it is old enough itself."""
+        """Outcomes whose decisions were pruned. They are kept for the feed until their own retention ends."""
         return self.filter(pruned_decision__isnull=False)
 
     def after(self, received_at: datetime | int, id_: UUID) -> Self:
-        """Those that follow this outcome, even if it has gone."""
+        """The outcomes that sort after this time and id, whether or not that outcome still exists."""
         return self.filter(received_at__gte=received_at).exclude(received_at=received_at, id__lte=id_)
 
 
@@ -148,9 +166,13 @@ class Outcome(models.Model):
     happened_at = InstantField(null=True, help_text="The timestamp that it was sent with.")
     reward = models.FloatField(null=True)
     conversion_value = models.FloatField(null=True)
-    worth = models.FloatField(null=True, help_text="Its value to the model when it came.")
-    name = models.TextField(help_text="Empty for a bare reward.")
-    key = models.TextField(help_text="A hash of its idempotency key, which may hold a customer id. Or empty.")
+    worth = models.FloatField(
+        null=True, help_text="The reward that it stood for under the model's settings when it arrived."
+    )
+    name = models.TextField(help_text="The outcome's name, such as click. Empty if only a reward was sent.")
+    key = models.TextField(
+        help_text="Its idempotency key, hashed since it may hold a customer id. Empty if none."
+    )
     matched_by = MatchField()
     reason = models.TextField(null=True, help_text="Why it was ignored. Null if it was recorded.")
     details = models.JSONField(null=True)
@@ -181,7 +203,10 @@ class Outcome(models.Model):
 
 
 class ScoreKey(models.Model):
-    """The decision that an idempotency key was given, or its list's last. Keys can share a sticky one."""
+    """Maps a score's idempotency key to its decision, or to the last slot of its list.
+
+    With sticky scoring, several keys can map to the same decision.
+    """
 
     model = models.ForeignKey(
         AlgorithmModel, models.CASCADE, related_name="score_keys", db_constraint=False, db_index=False

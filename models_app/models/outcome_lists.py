@@ -16,10 +16,12 @@ class UploadedList(models.Model):
 
     model = models.ForeignKey(AlgorithmModel, models.CASCADE, related_name="uploaded_lists")
     state = models.CharField(max_length=7, choices=State, default=State.COUNTED)
-    digest = models.CharField(max_length=64, help_text="A hash of the file. The same file is the same list.")
+    digest = models.CharField(max_length=64, help_text="A hash of the file, to recognise a second upload.")
     rows = models.PositiveBigIntegerField()
     pruned = models.PositiveBigIntegerField(
-        default=0, db_default=0, help_text="Its outcomes that were pruned, which no undo takes out."
+        default=0,
+        db_default=0,
+        help_text="How many of its outcomes were pruned. An undo cannot remove those.",
     )
     created_at = models.DateTimeField(default=utcnow)
     created_by = models.TextField()
@@ -29,9 +31,9 @@ class UploadedList(models.Model):
 
 
 class ListedOutcome(models.Model):
-    """An outcome that rests on a list. It is deleted when the last list that holds it is undone.
+    """Links an outcome to an uploaded list. The outcome is deleted when its last such list is undone.
 
-    An outcome that also came another way has no such row, and so it stays.
+    An outcome that was also reported directly has no link, so no undo deletes it.
     """
 
     upload = models.ForeignKey(UploadedList, models.CASCADE, related_name="listed", db_index=False)
@@ -50,8 +52,8 @@ class AssignedList(models.Model):
     """A list of customers that was given offers. Its outcomes come later, all at once."""
 
     model = models.ForeignKey(AlgorithmModel, models.CASCADE, related_name="assigned_lists", db_index=False)
-    digest = models.CharField(max_length=64, help_text="The same when the list is run again.")
-    at = InstantField(help_text="Just before its first decision.")
+    digest = models.CharField(max_length=64, help_text="A hash that identifies the list if it is run again.")
+    at = InstantField(help_text="The time just before the list's first decision.")
     rows = models.BigIntegerField()
 
     class Meta:

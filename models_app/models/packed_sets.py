@@ -1,7 +1,7 @@
-"""How a long eligible set is stored: as its arms' places among all of its model's arms, compressed.
+"""Compresses a long eligible set, by storing each arm's index among its model's arms instead of its id.
 
-Places are dense however ids are mixed with other models'. An arm keeps its place, because arms are added
-under their model's lock, with ever higher ids, and are deleted only with it.
+Indices are dense even where ids are interleaved with other models'. They never change, because arms are added
+under their model's lock with ever higher ids, and are deleted only with the model.
 """
 
 import zlib
@@ -27,8 +27,8 @@ class _Roster:
     ids: Words
 
     def has(self, arm_id: int) -> bool:
-        place = self.ids.searchsorted(arm_id)
-        return bool(place < len(self.ids) and self.ids[place] == arm_id)
+        index = self.ids.searchsorted(arm_id)
+        return bool(index < len(self.ids) and self.ids[index] == arm_id)
 
 
 _rosters: dict[int, _Roster] = {}
@@ -43,7 +43,7 @@ def stored_set(model_id: int, arm_ids: str) -> tuple[str, bytes | None]:
 
 
 def set_members(model_id: int, listed: list[int], packed: bytes | memoryview | None) -> Words:
-    """The arm ids in those two columns."""
+    """Decodes an eligible set's `listed` and `packed` columns into arm ids."""
     if packed is None:
         return np.array(listed, dtype=np.int64)
     last = int.from_bytes(packed[:_ID_BYTES])
@@ -55,22 +55,22 @@ def set_members(model_id: int, listed: list[int], packed: bytes | memoryview | N
 
 @lru_cache(maxsize=32)
 def _packed(roster: _Roster, arm_ids: str) -> tuple[str, bytes | None]:
-    """The last arm's id, and then the gaps between places."""
+    """Encodes a set as its last arm's id, followed by the compressed gaps between its arms' indices."""
     ids = np.fromstring(arm_ids[1:-1], dtype=np.int64, sep=",")
-    places = roster.ids.searchsorted(ids)
-    if places.max() == len(roster.ids) or (roster.ids[places] != ids).any():  # the model was just deleted
+    indices = roster.ids.searchsorted(ids)
+    if indices.max() == len(roster.ids) or (roster.ids[indices] != ids).any():  # the model was just deleted
         return arm_ids, None
-    # Gaps have no repeats worth looking for, other than runs.
-    return "[]", int(ids[-1]).to_bytes(_ID_BYTES) + pack(gaps(places), zlib.Z_RLE)
+    # Run-length encoding is enough, since runs are the only repeats in the gaps.
+    return "[]", int(ids[-1]).to_bytes(_ID_BYTES) + pack(gaps(indices), zlib.Z_RLE)
 
 
 def _roster_with(model_id: int, arm_id: int) -> _Roster:
-    """One that has this arm has every older one, so it is read again only for a new arm."""
+    """The model's arm ids, from the cache if that has `arm_id`, since it then has every older arm too."""
     roster = _rosters.get(model_id)
     if roster is None or not roster.has(arm_id):
         ids = Arm.objects.filter(model=model_id).order_by("id").values_list("id", flat=True)
         roster = _Roster(np.array(list(ids), dtype=np.int64))
-        # Not sooner, since it may hold arms that this transaction will take back.
+        # Cache it only after the commit, since it may hold new arms that a rollback would remove.
         transaction.on_commit(partial(_remember, model_id, roster))
     return roster
 

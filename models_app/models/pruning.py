@@ -1,4 +1,4 @@
-"""What stays of the decisions and outcomes that retention has deleted."""
+"""Pruning's progress, and the totals and fingerprints that replace the rows it has deleted."""
 
 from uuid import UUID
 
@@ -9,7 +9,7 @@ from models_app.core.clock import lowest_id
 from models_app.models.bandits import AlgorithmModel, Arm
 from models_app.models.learning import Level
 
-#: The levels of periods that are thinned out. Hours are kept for good, since they do not grow with traffic.
+#: The levels whose old periods are deleted. Hours are kept for good, since they do not grow with traffic.
 THINNED = (Level.DECISIONS, Level.MINUTE, Level.TEN_MINUTES)
 
 
@@ -21,15 +21,21 @@ class Pruning(models.Model):
 
     model = models.OneToOneField(AlgorithmModel, models.CASCADE, primary_key=True, related_name="+")
     feed_through = models.BigIntegerField(default=0, help_text="The highest feed entry that was deleted.")
-    cursor = models.BigIntegerField(default=0, help_text="Where the search for old decisions goes on.")
-    decisions = models.BigIntegerField(default=0, help_text="How many were pruned.")
-    outcomes = models.BigIntegerField(default=0, help_text="How many were deleted.")
+    cursor = models.BigIntegerField(
+        default=0, help_text="The time from which to look for more decisions to prune."
+    )
+    decisions = models.BigIntegerField(default=0, help_text="How many decisions have been pruned.")
+    outcomes = models.BigIntegerField(default=0, help_text="How many outcomes have been pruned.")
 
     sealed_below = models.UUIDField(default=UUID(int=0), help_text="Periods before this id are final.")
-    thinned_before = models.JSONField(default=list, help_text="For each of the finest levels, what is gone.")
-    moved_keys = models.JSONField(default=dict, help_text="The arm keys that undoing a reset has replaced.")
+    thinned_before = models.JSONField(
+        default=list, help_text="For each THINNED level, the time before which its periods are deleted."
+    )
+    moved_keys = models.JSONField(
+        default=dict, help_text="Maps arm keys in sealed periods to their new keys after a reset was undone."
+    )
     sets_read_through = models.BigIntegerField(
-        default=0, help_text="Earlier decisions are in their eligible sets' used_at."
+        default=0, help_text="Decisions before this time are reflected in EligibleSet.used_at."
     )
 
     def __str__(self) -> str:
@@ -40,7 +46,7 @@ class Pruning(models.Model):
         return int(self.thinned_before[level]) if level < len(self.thinned_before) else 0
 
     def sealed_edge(self, level: int) -> UUID:
-        """Before this id, the level's periods have nothing left to be made from."""
+        """The id before which this level's periods cannot be rebuilt, because their sources are deleted."""
         return UUID(lowest_id(self.thinned(level - 1))) if level else self.sealed_below
 
     @property
@@ -60,7 +66,9 @@ class PrunedTotal(models.Model):
     pulls = models.BigIntegerField(default=0)
     reward = models.FloatField(default=0)
     squares = models.FloatField(default=0)
-    volume = models.FloatField(default=0, help_text="The sum of the rewards' sizes. It bounds rounding.")
+    volume = models.FloatField(
+        default=0, help_text="The sum of absolute rewards, which bounds the rounding error."
+    )
 
     class Meta:
         constraints = [models.UniqueConstraint(name="pruned_total", fields=["arm", "epoch"])]
@@ -70,10 +78,10 @@ class PrunedTotal(models.Model):
 
 
 class FingerprintPage(models.Model):
-    """Some of the hashes by which an outcome for a pruned decision is known. See `ledger/fingerprints.py`."""
+    """A sorted page of the hashes that identify pruned rows. See `ledger/fingerprints.py`."""
 
     model = models.ForeignKey(AlgorithmModel, models.CASCADE, related_name="+", db_index=False)
-    lowest = models.BigIntegerField(help_text="It holds the subjects from here to the next page's.")
+    lowest = models.BigIntegerField(help_text="The lower bound of the subject hashes on this page.")
     entries = models.BinaryField()
 
     class Meta:

@@ -1,4 +1,4 @@
-"""What became of the outcomes that were sent, beyond what the ledger holds."""
+"""Counts of outcomes by status, and a log of the duplicate and rejected ones, which the ledger lacks."""
 
 from django.db import models
 
@@ -7,7 +7,7 @@ from models_app.models.fields import InstantField
 
 
 class Tally(models.Model):
-    """A model's receipts in one minute or, once they are old, in one day."""
+    """Counts of a model's outcomes by status for one minute. Old minutes are merged into days."""
 
     COUNTS = ("recorded", "duplicate", "ignored", "rejected", "late", "rewarded")
 
@@ -19,8 +19,10 @@ class Tally(models.Model):
     duplicate = models.BigIntegerField(default=0)
     ignored = models.BigIntegerField(default=0)
     rejected = models.BigIntegerField(default=0)
-    late = models.BigIntegerField(default=0, help_text="Those of the ignored that were late.")
-    rewarded = models.BigIntegerField(default=0, help_text="Those of the recorded that were worth above 0.")
+    late = models.BigIntegerField(default=0, help_text="How many of the ignored outcomes were late.")
+    rewarded = models.BigIntegerField(
+        default=0, help_text="How many of the recorded outcomes had a value above 0."
+    )
 
     class Meta:
         constraints = [models.UniqueConstraint(name="tally_start", fields=["model", "start"])]

@@ -1,7 +1,8 @@
-"""Snapshots. A small model's holds its arms as JSON, and a large model's names the parts that hold them.
+"""Snapshots of a model's arms. A small model's are stored as JSON, and a large model's in shared parts.
 
-A part has the counts, or the priors, of a few hundred arms, and never changes. A snapshot shares each part
-that is the same as in the one before it, so one outcome writes one part. No snapshot needs another.
+A part is immutable, and holds the counts or the priors of a few hundred arms. A snapshot reuses each part
+that is unchanged since the previous one, so a small change writes little. Deleting a snapshot breaks no
+other.
 """
 
 from collections.abc import Iterable, Iterator, Sequence
@@ -37,7 +38,9 @@ class Snapshot(models.Model):
 
     model = models.ForeignKey(AlgorithmModel, models.CASCADE, related_name="snapshots", db_index=False)
     taken_at = models.DateTimeField(default=utcnow)
-    reason = models.CharField(max_length=20, help_text="Scheduled, manual, or the repair that followed it.")
+    reason = models.CharField(
+        max_length=20, help_text="`scheduled`, `manual`, or the name of the repair that it was taken before."
+    )
     epsilon = models.FloatField()
     total_pulls = models.PositiveBigIntegerField()
     stored = models.JSONField(db_column="arms", help_text="The arms by offer, or a list of its parts' ids.")
@@ -50,7 +53,7 @@ class Snapshot(models.Model):
 
     @cached_property
     def arms(self) -> SavedArms:
-        """By offer: `pulls`, `totalReward`, `totalSquaredReward` and `prior`."""
+        """Maps each offer id to its saved `pulls`, `totalReward`, `totalSquaredReward` and `prior`."""
         if not self.part_ids:
             return self.stored
         # A part names arms by id. An arm keeps its offer, and is deleted only with its model.
@@ -67,7 +70,7 @@ class Snapshot(models.Model):
         return self.stored if isinstance(self.stored, list) else []
 
     def store(self, arms: Sequence[Arm], last: "Snapshot | None") -> None:
-        """Saves it with these arms. Call it with the model locked, and give the model's newest snapshot."""
+        """Saves the snapshot with these arms, reusing parts of `last`, the newest. Hold the model's lock."""
         if len(arms) <= _MOST_AS_JSON:
             self.stored = as_saved(arms)
         else:
@@ -85,7 +88,7 @@ class Snapshot(models.Model):
 
 
 def still_kept(snapshots: Iterable[Snapshot]) -> Iterator[Snapshot]:
-    """Reads each one's arms, and leaves out any that has been thinned out since its row was read."""
+    """Loads each snapshot's arms, and skips any snapshot that has been deleted since its row was read."""
     for snapshot in snapshots:
         try:
             _ = snapshot.arms
@@ -103,7 +106,7 @@ def _saved(pulls: int, reward: float, squares: float | None, prior: Any) -> dict
 
 
 def _packed(arms: Sequence[Arm]) -> tuple[bytes, bytes]:
-    """Their counts and their priors. A float is stored as its 64 bits, and None as NaN."""
+    """Encodes arms as two parts: counts and priors. A float is stored as its 64 bits, and None as NaN."""
     floats = [(arm.total_reward, arm.known_squares, arm.prior_alpha, arm.prior_beta) for arm in arms]
     rewards, squares, alphas, betas = np.array(floats, dtype=float).T.view(np.int64)
     ids, pulls = gaps([arm.pk for arm in arms]), [arm.pulls for arm in arms]

@@ -1,1 +1,1 @@
-"""Score and respond."""
+"""The request path: score chooses offers, and respond records their outcomes."""

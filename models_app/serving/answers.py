@@ -25,7 +25,7 @@ from models_app.schemas.traffic import DecisionRequest
 from models_app.serving.candidates import Candidates, Explanation
 from models_app.serving.recall import Answer, Recall, key_of
 
-#: As numbers, which SQLite's driver binds several times faster than True and False.
+#: The initial state of a decision. SQLite's driver binds 0 and 1 several times faster than booleans.
 _UNANSWERED = {
     "joinable": 1,
     "impressed": 0,
@@ -52,6 +52,8 @@ class Scored(TypedDict):
 
 @dataclass
 class NewRows:
+    """The rows that a batch of scores has produced, to be written in one commit."""
+
     decisions: list[ScoredDecision] = field(default_factory=list)
     keys: list[sql.Row] = field(default_factory=list)
     candidate_sets: set[Candidates] = field(default_factory=set)
@@ -83,7 +85,7 @@ class NewRows:
 
 @dataclass(slots=True)
 class Answerer:
-    """Answers one model's requests in order, with an earlier answer where there is one."""
+    """Answers one model's requests in order. A retry or a sticky customer gets the earlier answer again."""
 
     recall: Recall
     stamps: Iterator[tuple[int, str]]  # a time and an id for each new decision
@@ -97,7 +99,7 @@ class Answerer:
         key = request.idempotency_key and key_of(request)
         answer = recall.by_key.get(key) if key else None
         if answer is None and recall.is_sticky:
-            answer = recall.stuck_to(request, candidates)
+            answer = recall.sticky_answer(request, candidates)
         if answer is None:
             choice = candidates.choose(visitor)
             answer = self._decide(request, candidates, choice)
@@ -130,7 +132,7 @@ class Answerer:
         epsilon, rank = 0.0 if choice.holdout else chooser.epsilon, 1 if candidates.ranked else None
         attributes = None if request.attributes is None else sql.as_json(request.attributes)
         details, claimable = request.details() if rank else None, customer_id is None
-        # By position, because this runs for every decision and names would take twice as long.
+        # Positional arguments, because this runs for every decision and keywords take twice as long.
         top = ScoredDecision(
             id_, arm.model_id, arm.id, arm.epoch, customer_id, choice.score, choice.propensity,
             choice.explored, epsilon, rank, choice.holdout, at, self.due_at, candidates.id, attributes,

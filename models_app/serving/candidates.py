@@ -18,7 +18,7 @@ from models_app.schemas.traffic import DecisionRequest
 
 #: Limits visitors × arms in one draw, which bounds its memory.
 _SCORES_AT_ONCE = 250_000
-#: The id of an arm that only a dry run sees.
+#: The placeholder id of an arm that a dry run would have added.
 _UNSAVED = 0
 
 
@@ -29,13 +29,13 @@ class Explanation(TypedDict):
     pulls: int
 
 
-#: A batch's visitors, by what they choose among. The chooser does not keep these, since they refer to it, and
-#: such a cycle would keep every request in memory until Python's collector came by.
+#: A batch's request groups, keyed by chooser, eligible positions (None for all) and slots. This is not kept
+#: on the chooser, because the reference cycle would hold every request in memory until garbage collection.
 Groups = dict[tuple["ArmChooser", tuple[int, ...] | None, int | None], "Candidates"]
 
 
 class ArmChooser:
-    """A model's active arms and their counts, with any other arms that a batch needs."""
+    """One model's arms and serving state for a batch: the active arms, plus any that retries need."""
 
     def __init__(self, model: LiveModel, arms: list[ArmRow], rng: np.random.Generator) -> None:
         self.model, self.arms, self.rng = model, arms, rng
@@ -51,13 +51,13 @@ class ArmChooser:
         self._statuses = {arm.offer_id: arm.status for arm in arms if arm.id != _UNSAVED}
 
     def with_unsaved(self, offer_ids: Sequence[str]) -> "ArmChooser":
-        """A dry run sees the arms that it would have added. No other call does."""
+        """A chooser that also has placeholder arms for these new offers, for one call's dry runs."""
         new = (offer for offer in offer_ids if offer not in self._statuses)
         unsaved = [ArmRow(_UNSAVED, self.model.id, offer, "active") for offer in new]
         return ArmChooser(self.model, self.arms + unsaved, self.rng) if unsaved else self
 
     def candidates(self, request: DecisionRequest, groups: Groups) -> tuple["Candidates", int]:
-        """The group of requests with this one's eligible arms, and this one's index in that group."""
+        """Adds a request to the group with the same eligible arms. Returns the group and its index there."""
         is_plain = request.offer_ids is None and not request.excluded
         key = self, None if is_plain else self._eligible(request), request.slots
         candidates = groups.get(key)
@@ -69,16 +69,14 @@ class ArmChooser:
         return candidates, len(candidates.visitors) - 1
 
     def _eligible(self, request: DecisionRequest) -> tuple[int, ...]:
-        found, positions = (
-            eligible_offers(self._statuses, request.offer_ids, request.excluded),
-            self.state.positions,
-        )
+        found = eligible_offers(self._statuses, request.offer_ids, request.excluded)
+        positions = self.state.positions
         unsaved = (offer for offer in found.unknown if offer in positions)
         return tuple(sorted(positions[offer] for offer in (*found.offers, *unsaved)))
 
 
 class Candidates:
-    """A set of eligible arms, and the visitors of a batch who are to get one, or a list of up to `slots`."""
+    """A group of requests (`visitors`) that have the same eligible arms and number of slots."""
 
     def __init__(self, chooser: ArmChooser, positions: tuple[int, ...], slots: int | None) -> None:
         self.chooser, self.positions, self.ranked = chooser, positions, slots is not None
@@ -98,14 +96,14 @@ class Candidates:
 
     def holds(self, arm_id: int, epoch: int) -> bool:
         """Whether this arm is eligible, and has not been reset since that epoch."""
-        # A dry run holds no lock, so it can meet a decision for an arm that it has not read.
+        # A dry run holds no lock, so an earlier decision may name an arm added since the arms were read.
         position = self.chooser.by_id.get(arm_id)
         return (
             position is not None and bool(self.mask[position]) and self.chooser.arms[position].epoch == epoch
         )
 
     def choose(self, visitor: int) -> Choice:
-        """Decides for the visitors that follow too, since a policy draws for many as quickly as for one."""
+        """One visitor's choice. The next visitors are drawn at the same time, which costs little more."""
         if visitor not in self._drawn:
             chooser, slots = self.chooser, self.length if self.ranked else None
             visitors = self.visitors[visitor : visitor + max(_SCORES_AT_ONCE // len(chooser.arms), 1)]
@@ -114,7 +112,7 @@ class Candidates:
         return self._drawn[visitor]
 
     def explain(self, visitor: int, served: int, scores: Floats, limit: int) -> list[Explanation]:
-        """The served arm, then the other eligible ones, best first."""
+        """Up to `limit` arms with their scores: the served arm, then the other eligible ones, best first."""
         values, arms = scores.tolist(), self.chooser.arms
         chances = self.choose(visitor).chances.tolist() if self.positions else [0.0] * len(arms)
         order = sorted(self.positions, key=values.__getitem__, reverse=True)

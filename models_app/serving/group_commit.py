@@ -27,14 +27,18 @@ from models_app.serving.latency import LatencyMode
 MAX_WAIT_SECONDS = 2.0
 MAX_WAITING_CALLS = 1_000
 MAX_WAITING_ITEMS = 20_000
-#: Most of a small commit's cost is fixed. So under load, one waits for more callers to share it: this long
-#: for each that is about, and at most this long.
+#: Most of a small commit's cost is fixed, so under load it waits for more callers to join it: GATHER_SECONDS
+#: per active caller, and at most LONGEST_GATHER seconds.
 GATHER_SECONDS, LONGEST_GATHER = 0.0008, 0.007
-#: How long a commit that others share waits for a model's lock.
+#: How long a shared commit waits for a model's lock before that model's requests move to the second queue.
 LOCK_SECONDS = 0.2
-#: A commit takes more than one bulk call only if they are like the last, and at its pace end within this.
+#: Several bulk calls share a commit only if the previous commit's speed predicts that they finish in this
+#: time.
 LONG_COMMIT_SECONDS = 0.4
-_BUSY, _PLENTY = 5, 32
+#: This many callers or items count as load.
+_LOAD_THRESHOLD = 5
+#: With this many items queued, a commit starts without waiting for more callers.
+_ENOUGH_ITEMS = 32
 
 
 def overloaded() -> Unavailable:
@@ -51,35 +55,38 @@ class _Waiting(Struct):
 
 
 class ActiveCallers:
-    """Counts the callers whose last call went to a commit. Under load, as many are about to call again."""
+    """Counts callers who were just served and have not called again. Under load, they are about to."""
 
     def __init__(self, latency: LatencyMode | None = None) -> None:
         self.seen_at = -math.inf  # when a commit last had enough work to count as load
         self.latency = latency or LatencyMode()
-        self._away = 0
+        self._expected = 0
         self._all_back = asyncio.Event()
 
     def leave(self, calls: int, items: int) -> None:
-        self._away += calls
+        self._expected += calls
         self._all_back.clear()
-        if items >= _BUSY:
+        if items >= _LOAD_THRESHOLD:
             self.seen_at = time.monotonic()
 
     def arrive(self, items: int) -> None:
         self.latency.note_call(items)
-        self._away = max(self._away - 1, 0)
-        if not self._away:
+        self._expected = max(self._expected - 1, 0)
+        if not self._expected:
             self._all_back.set()
 
     async def gather(self, waiting: int) -> None:
-        """Waits for them, unless too few are about for that to be worth the delay."""
-        if self._away and (about := self._away + waiting) >= _BUSY:
+        """Delays a commit briefly so that callers who were just answered can join it.
+
+        Skipped under light load, where it only adds latency.
+        """
+        if self._expected and (callers := self._expected + waiting) >= _LOAD_THRESHOLD:
             try:
-                async with asyncio.timeout(min(about * GATHER_SECONDS, LONGEST_GATHER)):
-                    while self._away:  # another queue may have gone first
+                async with asyncio.timeout(min(callers * GATHER_SECONDS, LONGEST_GATHER)):
+                    while self._expected:  # another queue's commit may have raised it again
                         await self._all_back.wait()
             except TimeoutError:
-                self._away = 0
+                self._expected = 0
 
 
 class CommitThread:
@@ -88,7 +95,7 @@ class CommitThread:
     def __init__(
         self, callers: ActiveCallers | None = None, *, waits_for_locks: bool = False, bulk_calls: int = 1
     ) -> None:
-        """While nobody is in a hurry, a commit may hold the items of that many full `bulk_calls`."""
+        """`bulk_calls` is how many full bulk calls one commit may hold while no small calls are arriving."""
         self.most_items = bulk_calls * MAX_BULK_ITEMS
         self.callers = callers or ActiveCallers()
         self.short_wait = None if waits_for_locks else ShortWait(LOCK_SECONDS)
@@ -99,21 +106,21 @@ class CommitThread:
 
 
 class CommitQueue:
-    """A queue on the event loop, which a thread works off in batches."""
+    """Queues calls on the event loop, and commits them in batches on a `CommitThread`."""
 
     def __init__(self, commit: Callable[[list[Any]], list[Any]], thread: CommitThread) -> None:
         self._commit, self._thread = commit, thread
         self._queue: deque[_Waiting] = deque()
         self._items = 0
-        self._last_kind: object = None  # of the last commit, if it had only one
+        self._last_kind: object = None  # None if the last commit mixed kinds
         self._items_a_second = 0.0
         self._draining: asyncio.Task[None] | None = None
         self._watching: asyncio.TimerHandle | None = None
 
     def submit(self, work: Any, kind: object = None) -> "asyncio.Future[Any]":
-        """The future gives the work's result, or the error that it met.
+        """Queues a call. The future's result is the call's result, or its error as a value.
 
-        Works of one `kind` take about as long for each item. Without one, there is no telling.
+        Calls of the same `kind` take about the same time per item, which is used to size batches.
         """
         if len(self._queue) >= MAX_WAITING_CALLS or self._items >= MAX_WAITING_ITEMS:
             raise overloaded()
@@ -131,7 +138,7 @@ class CommitQueue:
     async def _drain(self) -> None:
         while self._queue:
             async with self._thread.in_use:
-                if self._items < _PLENTY:
+                if self._items < _ENOUGH_ITEMS:
                     await self._thread.callers.gather(len(self._queue))
                 if batch := self._take():
                     for waiting, result in zip(batch, await self._results(batch), strict=True):
@@ -167,6 +174,7 @@ class CommitQueue:
         return self._queue.popleft()
 
     def _watch_for_a_stall(self) -> None:
+        """Refuses the queued calls whenever the running commit has taken more than MAX_WAIT_SECONDS."""
         while self._queue and time.monotonic() - self._thread.busy_since > MAX_WAIT_SECONDS:
             _answer(self._pop(), overloaded())
         loop = asyncio.get_running_loop()
@@ -175,7 +183,7 @@ class CommitQueue:
     def _run(self, works: list[Any]) -> list[Any]:
         try:
             if time.monotonic() - self._thread.last_used > 1:
-                close_old_connections()  # has the connection checked before its next use
+                close_old_connections()  # makes Django check an idle connection before use
             self._thread.last_used = time.monotonic()
             with self._thread.short_wait.applied() if self._thread.short_wait else nullcontext():
                 return self._commit(works)

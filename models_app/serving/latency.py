@@ -6,10 +6,11 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-#: After a call with fewer items than this, latency matters for this many seconds.
+#: A call with fewer than _BULK_ITEMS items turns low-latency mode on for LOW_LATENCY_SECONDS.
 _BULK_ITEMS, LOW_LATENCY_SECONDS = 100, 2.0
-#: How long a thread may hold the GIL. A commit releases it at each query, and needs it back soon from a busy
-#: page. But two bulk commits that keep swapping it both reach the database late.
+#: Seconds that a thread may hold the GIL. A commit releases the GIL at each query, and the short interval
+#: gets it back quickly from a busy page. Bulk commits use the long one, since frequent switching delays them
+#: all.
 SHORT_INTERVAL, LONG_INTERVAL = 0.0005, 0.03
 
 

@@ -29,18 +29,19 @@ from models_app.serving.pruned import PrunedRows, was_pruned
 _DECISION_ID = re.compile("[0-9a-f]{32}")
 _BY_ID = attrgetter("id")
 _ANONYMOUS_PAGE = 50
-#: Decisions read at the start for each dated impression. A customer with more in one batch is read as needed.
+#: How many decisions are prefetched for an impression with a timestamp. More are read on demand.
 _READ_AHEAD = 5
-#: Most long batches are for a few models, which this many of their decisions name as well as all would.
+#: A long batch finds the models to lock from a sample of about this many of its decisions, which is cheaper
+#: than using all. If the sample misses a model, the batch is run again without sampling.
 _SAMPLE = 32
 
 
 class ModelMissed(Exception):
-    """The sample of a batch's decisions left out one of their models. Locking it now could deadlock."""
+    """Sampling missed one of the batch's models. Locking it out of order could deadlock, so start again."""
 
 
 class Matcher:
-    """Locks the batch's models when it is made, so it needs a transaction."""
+    """Matches one batch of outcomes to decisions. Create it in a transaction: it locks their models."""
 
     def __init__(
         self,
@@ -59,7 +60,7 @@ class Matcher:
         self._by_name: dict[tuple[str, str], list[PastOutcome]] = {}
 
         named = [item.recommendation_id for item in items]
-        self._by_customers = not all(named)  # whether any outcome must find its decision that way
+        self._by_customers = not all(named)  # some outcome has no recommendation id
         offers: dict[Scope, set[str]] = defaultdict(set)
         for id_, item, scope in zip(named, items, scopes, strict=True):
             if not id_ and item.offer_id and not item.model_key:
@@ -75,11 +76,11 @@ class Matcher:
         self.models = lock_models({item.model_key for item in items if item.model_key}, sole_owners, sample)
         for decision in queries.read_decisions(ids):
             if decision.model_id in self.models:
-                self._adopt(decision)
+                self._intern(decision)
             elif len(sample) < len(ids):
                 raise ModelMissed
 
-        #: For each outcome, its model or why it has none.
+        #: For each outcome, its model, or the error to return if none was found.
         self.item_models = list(map(self._model_of, named, items, scopes))
         requests = [
             (model, item)
@@ -98,9 +99,9 @@ class Matcher:
     def _model_of(
         self, id_: str | None, item: OutcomeRequest | InvalidOutcome, scope: Scope
     ) -> LiveModel | KaireonError:
-        """The model that an outcome is for, even if it names no decision there.
+        """The model that an outcome is for, from its decision, its `modelKey` or its offer.
 
-        Models outside its sender's scope, and their decisions and offers, are as if they did not exist.
+        A model outside the sender's scope is treated as if it did not exist.
         """
         decision = self._decisions.get(id_ or "")
         if decision and scope.covers((model := self.models[decision.model_id]).key):
@@ -126,7 +127,7 @@ class Matcher:
         raise NotFound("unknown_offer", f"No model has the offer {item.offer_id!r}.")
 
     def named_decision(self, model: LiveModel, request: OutcomeRequest) -> DecisionState | None:
-        """The decision that an outcome names by its id, if it does."""
+        """The decision with the outcome's recommendation id, checked against it. None if it sent no id."""
         if (id_ := request.recommendation_id) is None:
             return None
         decision = self._decisions.get(id_)
@@ -143,7 +144,7 @@ class Matcher:
         return decision
 
     def earlier(self, model: LiveModel, request: OutcomeRequest, key: str) -> list[PastOutcome]:
-        """The stored outcomes that this one would repeat."""
+        """Earlier outcomes with the same idempotency key or, without a key, the same decision and name."""
         if key:
             if found := self._by_key.get((model.id, key)):
                 return [found]
@@ -157,7 +158,10 @@ class Matcher:
         self._by_name.setdefault((outcome.decision.id, outcome.name), []).append(outcome)
 
     def match(self, model: LiveModel, request: OutcomeRequest, happened_at: int) -> tuple[DecisionState, str]:
-        """The decision for a new outcome that names only a customer, and how it was found."""
+        """Finds a decision for an outcome that has no recommendation id. Also returns its `matchedBy`.
+
+        It tries the customer's own decisions, then the offer's anonymous ones, and then creates one.
+        """
         arm = self._arms.get((model.id, request.offer_id or ""))
         if arm is None and request.offer_id is not None:
             raise unknown_offer(model.key, request.offer_id)
@@ -175,7 +179,7 @@ class Matcher:
         if theirs is None or (request.timestamp and theirs.made_at > clock.last_instant(request.timestamp)):
             self._pruned.check_customer(model, request, arm.id if arm else None)
         if theirs:
-            return (theirs if arm else self._slot_beside(theirs, request, fits)), "customer"
+            return (theirs if arm else self._slot_in_list(theirs, request, fits)), "customer"
         if arm is None or request.outcome == REFUND or self._join_only:
             raise NotFound(
                 "unknown_recommendation",
@@ -188,18 +192,20 @@ class Matcher:
             return decision, "anonymous"
         return self._open(model, arm, request, happened_at), "new"
 
-    def _slot_beside(
+    def _slot_in_list(
         self, newest: DecisionState, request: OutcomeRequest, fits: Callable[[DecisionState], bool]
     ) -> DecisionState:
-        """An outcome that names no offer is for its rank in the customer's newest list, or for the top."""
+        """For an outcome that names no offer: the slot with its rank, or the top one, in `newest`'s list."""
         rank = request.rank or 1
         if rank == (newest.rank or 1):
             return newest
         id_ = slot_id(list_id(newest.id, newest.rank), rank) if newest.rank else ""
         if id_ and id_ not in self._decisions:
             for stored in queries.read_decisions([id_]):
-                self._adopt(stored)
-        if (slot := self._decisions.get(id_)) and (request.rank or fits(slot)):
+                self._intern(stored)
+        # The slots of an anonymous list are claimed one by one, so the top one may be somebody else's.
+        slot = self._decisions.get(id_)
+        if slot and (request.rank or (fits(slot) and slot.customer_id == newest.customer_id)):
             return slot
         if request.rank:
             raise NotFound(
@@ -207,14 +213,15 @@ class Matcher:
             )
         return newest
 
-    def give(self, decision: DecisionState, customer_id: str) -> None:
-        """Makes a decision without a customer theirs."""
+    def assign_customer(self, decision: DecisionState, customer_id: str) -> None:
+        """Gives an anonymous decision a customer, so that later outcomes in the batch can find it."""
         decision.customer_id = customer_id
         insort(self._customers[decision.model_id, customer_id], decision, key=_BY_ID)
 
     def _open(
         self, model: LiveModel, arm: ArmRow, request: OutcomeRequest, happened_at: int
     ) -> DecisionState:
+        """Creates a decision, in memory, for an outcome that matches none."""
         model.check_open()
         ((now, id_),) = clock.stamps(1)
         decision = DecisionState(
@@ -229,12 +236,12 @@ class Matcher:
         )
         decision.paused, decision.finished = model.paused, model.finished
         decision.joinable = request.outcome == IMPRESSION
-        return self._adopt(decision)
+        return self._intern(decision)
 
     def _anonymous_made_by(self, arm: ArmRow, before: str) -> DecisionState | None:
         for stored in queries.claimable_decisions(arm.id, before, 1):
-            newest = self._adopt(stored)
-            # Outcomes that find the same decision taken share one walk through the older ones.
+            newest = self._intern(stored)
+            # If this batch has already claimed it, go on through older ones, with a shared iterator.
             return newest if newest.claimable else self._newest_anonymous(arm, newest.id, _ANONYMOUS_PAGE)
         return None
 
@@ -250,11 +257,11 @@ class Matcher:
 
     def _claimable(self, arm_id: int, before: str, page_size: int) -> Iterator[DecisionState]:
         while page := queries.claimable_decisions(arm_id, before, page_size):
-            yield from map(self._adopt, page)
+            yield from map(self._intern, page)
             before = page[-1].id
 
-    def _adopt(self, decision: DecisionState) -> DecisionState:
-        """The batch's one copy of a decision."""
+    def _intern(self, decision: DecisionState) -> DecisionState:
+        """Returns the batch's single copy of this decision, so that every outcome sees earlier changes."""
         known = self._decisions.setdefault(decision.id, decision)
         if self._by_customers and known is decision and decision.customer_id is not None:
             insort(self._customers[decision.model_id, decision.customer_id], decision, key=_BY_ID)
@@ -268,7 +275,7 @@ class Matcher:
             elif (decision := self._decisions.get(request.recommendation_id or "")) and decision.answered:
                 names.add((decision.id, request.outcome or ""))
         for outcome in queries.outcomes_by_name(names) + queries.outcomes_by_key(keys):
-            outcome.decision = self._adopt(outcome.decision)
+            outcome.decision = self._intern(outcome.decision)
             self.remember(outcome)
 
     def _read_customers(self, requests: list[tuple[LiveModel, OutcomeRequest]]) -> None:
@@ -291,7 +298,7 @@ class Matcher:
                 limit = min(search.limit, _READ_AHEAD)
                 wanted.add(search._replace(before=_first_id_after(request), limit=limit))
         for decision in queries.customers_decisions(wanted) + queries.customers_decisions(timed, oldest=True):
-            self._adopt(decision)
+            self._intern(decision)
 
     def _search(self, model_id: int, request: OutcomeRequest) -> CustomerSearch:
         arm, impression = self._arms.get((model_id, request.offer_id or "")), request.outcome == IMPRESSION
@@ -305,10 +312,13 @@ class Matcher:
         )
 
     def _read_past_impressed(self, search: CustomerSearch, before: str) -> None:
-        """Reads back to a decision that this batch has given no impression, passing each run once."""
+        """Loads the customer's older decisions until it finds one that this batch has not yet impressed.
+
+        It remembers the runs of impressed decisions that it has skipped, so that none is read twice.
+        """
         run_ends, passed = self._impressed_runs[search], []
         while found := queries.customers_decisions([search._replace(before=before, limit=1)]):
-            decision = self._adopt(found[0])
+            decision = self._intern(found[0])
             if not decision.impressed:
                 break
             passed.append(decision.id)
@@ -317,7 +327,7 @@ class Matcher:
 
 
 def _first_id_after(request: OutcomeRequest) -> str:
-    """Decisions with lower ids were made by the time of this outcome."""
+    """An id bound: every decision with a lower id was made by the outcome's timestamp."""
     if request.timestamp is None:
         return LAST_ID
     return clock.lowest_id(clock.last_instant(request.timestamp) + 1)
@@ -326,7 +336,7 @@ def _first_id_after(request: OutcomeRequest) -> str:
 def _made_by_then(
     theirs: list[DecisionState], fits: Callable[[DecisionState], bool], request: OutcomeRequest
 ) -> DecisionState | None:
-    """Of decisions in id order, the newest that fits and was made by the outcome's time, or the first."""
+    """The newest fitting decision made by the outcome's time, or else the oldest fitting one after it."""
     newest = next(filter(fits, reversed(theirs)), None)
     if newest is None or request.timestamp is None or newest.made_at <= clock.last_instant(request.timestamp):
         return newest
@@ -335,7 +345,7 @@ def _made_by_then(
 
 
 def mismatch(decision: DecisionState, request: OutcomeRequest) -> str | None:
-    """The field in which an outcome contradicts a decision. An erased customer contradicts nobody."""
+    """The field in which an outcome contradicts a decision, if any. A decision with no customer fits all."""
     if (id_ := request.recommendation_id) is not None:
         if id_ != decision.id:
             return "recommendationId"

@@ -12,7 +12,7 @@ from models_app.schemas.traffic import OutcomeRequest
 
 
 def was_pruned(what: str) -> NotFound:
-    """`what` names the decision, and may mention fields."""
+    """The error for an outcome of a pruned decision. `what` is the start of its message template."""
     text = Message(
         f"{what} was older than {{retentionSeconds}}, and has been pruned. This outcome is not counted."
     )
@@ -20,12 +20,12 @@ def was_pruned(what: str) -> NotFound:
 
 
 class PrunedRows:
-    """What one batch needs to know of them."""
+    """The fingerprints of pruned rows that one batch of outcomes could refer to, read in advance."""
 
     def __init__(self, requests: Iterable[tuple[LiveModel, OutcomeRequest]], *, are_listed: bool) -> None:
         subjects: dict[int, set[int]] = defaultdict(set)
         for model, request in requests:
-            # The rows of a list name decisions, but those were found by customer.
+            # An uploaded list's outcomes carry recommendation ids, but those were looked up by customer.
             if model.pruned_before and (are_listed or request.recommendation_id is None):
                 if request.idempotency_key is not None:
                     subjects[model.id].add(
@@ -35,14 +35,14 @@ class PrunedRows:
         self._tags = {id_: fingerprints.read_tags(id_, wanted) for id_, wanted in subjects.items()}
 
     def check_key(self, model: LiveModel, key_hash: str) -> None:
-        """For a key that no stored outcome has."""
+        """Raises if a pruned outcome had this idempotency key. Call it when no stored outcome has the key."""
         if key_hash and model.id in self._tags:
             subject, tag = fingerprints.of_key(key_hash)
             if tag in self._tags[model.id].get(subject, ()):
                 raise was_pruned("That {idempotencyKey} was stored before, with a decision that")
 
     def check_customer(self, model: LiveModel, request: OutcomeRequest, arm_id: int | None) -> None:
-        """For an outcome whose customer has no stored decision that was made by its time."""
+        """Raises if the outcome may belong to a pruned decision. Call it when no stored one fits its time."""
         if not model.pruned_before:
             return
         tags = self._tags[model.id][fingerprints.customer_subject(model.uid, request.customer_id or "")]
@@ -53,7 +53,8 @@ class PrunedRows:
 
 
 def _horizon(model: LiveModel) -> int:
+    """The time before which a model's decisions have been pruned, or are due to be."""
     now, retention = clock.now(), model.config.retention
-    # It is in the future only if the clock was set back.
+    # Ignore a `pruned_before` in the future, which means that the clock was set back.
     pruned_before = model.pruned_before if model.pruned_before and model.pruned_before <= now else 0
     return max(pruned_before, 0 if retention is None else now - retention)

@@ -1,4 +1,4 @@
-"""Answers that are given again: to a retry, and to a sticky customer."""
+"""Finds earlier answers to give again: to a retry with the same idempotency key, or to a sticky customer."""
 
 from collections import defaultdict
 from collections.abc import Sequence
@@ -33,7 +33,7 @@ def key_of(request: DecisionRequest) -> str | None:
 
 
 class Recall:
-    """One model's earlier answers that a batch may need, and those that it has given so far."""
+    """One model's answers that a batch may repeat: stored ones, and those given earlier in the batch."""
 
     def __init__(self, model: LiveModel, requests: Sequence[DecisionRequest]) -> None:
         self.is_sticky = is_sticky(model)
@@ -54,7 +54,10 @@ class Recall:
                 self.note(answer)
 
     def is_retry(self, request: DecisionRequest, new_uses: dict[str, KeyUse]) -> bool:
-        """A key that is new is put in `new_uses`, which join `key_uses` if the whole call is accepted."""
+        """Whether the request's idempotency key was used before. Raises if that was for a different request.
+
+        A new key goes in `new_uses`, which the caller adds to `key_uses` once the whole call is accepted.
+        """
         key = key_of(request)
         if key is None:
             return False
@@ -73,11 +76,11 @@ class Recall:
     def note(self, answer: Answer) -> None:
         self._by_customer[answer[0].customer_id].append(answer)
 
-    def stuck_to(self, request: DecisionRequest, candidates: Candidates) -> Answer | None:
-        """The customer's newest answer of this kind that fills the request with offers that are eligible."""
+    def sticky_answer(self, request: DecisionRequest, candidates: Candidates) -> Answer | None:
+        """The customer's newest answer that has enough slots, all of whose offers are still eligible."""
         if not request.customer_id:
             return None
-        # A slot that was taken out of the counts is not read, which leaves the last rank too high or too low.
+        # Excluded slots were not read. Checking the last rank rejects a list with such a gap.
         last_rank = None if request.slots is None else candidates.length
         for whole in reversed(self._by_customer[request.customer_id]):
             answer = whole[: request.slots]

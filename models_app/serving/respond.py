@@ -36,7 +36,7 @@ class Receipt(TypedDict):
     reward: float
 
 
-#: The rows are plain tuples, which take half as long to make as named ones.
+#: The columns of `_Batch.rows`. Those are plain tuples, which are built twice as fast as named ones.
 _OUTCOME_COLUMNS = (
     "id", "model_id", "decision_id", "received_at", "happened_at", "reward", "conversion_value", "worth",
     "name", "key", "matched_by", "reason", "details",
@@ -58,9 +58,10 @@ class _RefusalRow(NamedTuple):
 def respond_many(
     items: Sequence[OutcomeRequest | InvalidOutcome], *, scopes: Sequence[Scope] = (), join_only: bool = False
 ) -> list[Receipt | KaireonError]:
-    """Takes outcomes in order, in one transaction. A list's are `join_only`, and take or open no decision.
+    """Records outcomes in order, in one transaction, and returns a receipt or an error for each.
 
-    `scopes` has the reach of each outcome's sender, since the outcomes of many callers share a commit.
+    `scopes` has the models that each outcome's sender may reach, since many callers share a commit.
+    `join_only` is for uploaded lists: their outcomes never claim an anonymous decision or create one.
     """
     match = partial(Matcher, items, scopes or [EVERY_MODEL] * len(items), join_only=join_only)
     with suppress(ModelMissed), transaction.atomic():
@@ -75,7 +76,7 @@ def _respond(
     batch = _Batch(matcher, len(items))
     results = list(map(batch.take, items, matcher.item_models))
     batch.save()
-    # An outcome that a list brought, and that now comes this way too, stays if the list is undone.
+    # An uploaded outcome that is now reported directly too must survive an undo of its list, so unlink it.
     if batch.repeated and not join_only:
         ListedOutcome.objects.filter(outcome_id__in=batch.repeated).delete()
     return results
@@ -86,9 +87,9 @@ class _Batch:
         self.matcher = matcher
         self.writer = LedgerWriter(matcher.models)
         self.now = clock.reserve(size)
-        self.ids = iter(clock.new_ids(self.now, size, secret=False))  # no call takes an outcome's id
+        self.ids = iter(clock.new_ids(self.now, size, secret=False))  # no API call accepts these ids
         self.rows: list[sql.Row] = []
-        self.effects: dict[tuple[object, ...], Effect] = {}  # most outcomes of a batch read alike
+        self.effects: dict[tuple[object, ...], Effect] = {}  # a cache of `Rules.read`
         self.repeated: list[str] = []
         self.tallies: dict[int, dict[str, int]] = defaultdict(lambda: dict.fromkeys(Tally.COUNTS, 0))
         self.refusals: list[_RefusalRow] = []
@@ -133,7 +134,7 @@ class _Batch:
         # Nothing below can fail, so a rejected outcome has changed nothing.
         self.writer.open(decision, is_new=matched_by == "new")
         if decision.customer_id is None and request.customer_id is not None:
-            self.matcher.give(decision, request.customer_id)
+            self.matcher.assign_customer(decision, request.customer_id)
         reason = model.rules.apply(decision, effect, happened_at=happened_at, now=self.now)
         id_, details = next(self.ids), request.details()
         self.rows.append(
@@ -162,12 +163,13 @@ class _Batch:
         decision: DecisionState | None,
         error: KaireonError | None,
     ) -> None:
-        """Keeps a rejected outcome, or without an error a duplicate, for a search to find."""
+        """Logs a rejected outcome, or a duplicate if `error` is None, for the Receipts page."""
         status, is_beacon = "rejected" if error else "duplicate", isinstance(item, KeylessOutcome)
-        # Anyone can send a beacon, so its rejection says nothing about the model's own senders.
+        # Anyone can send a beacon, so a rejected one is not tallied as a fault of the model's own senders.
         if not (is_beacon and error):
             self.tallies[model.id][status] += 1
-        # A duplicate gets only its decision's customer, so that a retry cannot undo an erasure.
+        # Log a duplicate with its decision's customer id, not the request's, so a retry cannot undo an
+        # erasure.
         subject = decision or item
         self.refusals.append(
             _RefusalRow(
@@ -192,7 +194,7 @@ class _Batch:
 
 
 def _repeated(earlier: list[PastOutcome], request: OutcomeRequest) -> PastOutcome:
-    """The outcome that this one repeats. If it differs from them all, that is a conflict."""
+    """The earlier outcome that this request duplicates. Raises Conflict if it differs from them all."""
     field = None
     for outcome in earlier:
         field = mismatch(outcome.decision, request) or _difference(outcome, request)

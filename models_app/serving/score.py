@@ -1,4 +1,4 @@
-"""Score and recommend: chooses offers, and stores each decision before anyone hears of it.
+"""Score and recommend: chooses offers, and commits each decision before it is returned.
 
 A score is a list of one, whose decision has no rank.
 """
@@ -38,9 +38,9 @@ _OFFERS_AN_ITEM = 50
 
 
 class ScoreCall(Struct, frozen=True):
-    """Requests to one model, by its id or key, that succeed or fail together.
+    """Requests to one model that succeed or fail together. The result has a decision for each slot.
 
-    Its result has a decision for each slot of each request. With no model, it is for the only active one.
+    `model` is an id or a key. If it is empty, the call is for the only active model.
     """
 
     model: str
@@ -51,7 +51,7 @@ class ScoreCall(Struct, frozen=True):
     scope: Scope = EVERY_MODEL
 
     def __len__(self) -> int:
-        """Its share of a commit. A long list of offers is as much work as many requests."""
+        """The call's size in items, for batching. A long list of offers counts as several requests."""
         offers = decisions = 0
         for request in self.requests:
             offers += len(request.offer_ids or ())
@@ -66,9 +66,10 @@ def score(
     explain: bool = False,
     counts: Mapping[int, ArmRow] | None = None,
 ) -> list[Scored]:
-    """With `counts`, arms as they were read earlier, by id, it chooses on those unless one was reset since.
+    """Scores requests for one model, and raises the error if they fail.
 
-    A mailing is scored that way, or the silence of its first rows would count against their arms.
+    `counts` holds arms as they were read earlier, by id, and replaces their live counts unless they were
+    reset since. A mailing passes it, or its first rows, still unanswered, would count against their arms.
     """
     (result,) = score_many([ScoreCall(model, requests, explain=explain, counts=counts)])
     if isinstance(result, KaireonError):
@@ -139,16 +140,17 @@ class _ModelScorer:
     def __init__(self, model: LiveModel, arms: list[ArmRow]) -> None:
         self.model, self.arms = model, arms
         self.calls: dict[int, ScoreCall] = {}
-        self.naming: list[DecisionRequest] = []  # the requests that name offers
+        self.naming_offers: list[DecisionRequest] = []  # requests with offerIds or exclusions
         #: Each offer's availability. Retired arms are read only if a request names them.
         self.statuses = {arm.offer_id: arm.status for arm in arms}
-        self.arm_count = len(arms)  # without the retired
-        self.added: dict[str, None] = {}  # the offers that this batch makes arms, in order
+        self.arm_count = len(arms)  # not counting retired arms
+        self.added: dict[str, None] = {}  # new offers that this batch adds as arms, in order
 
     def add(self, index: int, call: ScoreCall) -> None:
         self.calls[index] = call
-        self.naming += [each for each in call.requests if each.offer_ids is not None or each.excluded]
-        # With a fit, `auto` needs no frozen counts: it allows for a whole batch that has no outcomes yet.
+        self.naming_offers += [each for each in call.requests if each.offer_ids is not None or each.excluded]
+        # A mailing chooses from the counts as they were when it began. `auto` with a fit need not, since the
+        # fit allows for a batch of decisions that has no outcomes yet.
         if call.counts and not (isinstance(self.model.policy, Auto) and self.model.fit):
             pairs = ((arm, call.counts.get(arm.id, arm)) for arm in self.arms)
             self.arms = [
@@ -159,8 +161,8 @@ class _ModelScorer:
         return [request for call in self.calls.values() for request in call.requests]
 
     def look_up_named_offers(self) -> None:
-        """Respells each named offer as its arm does, so that ids compare exactly, and finds the retired."""
-        lists = [ids for each in self.naming for ids in (each.offer_ids, each.excluded) if ids]
+        """Rewrites the requests' offer ids to their stored spellings, and looks up which are retired."""
+        lists = [ids for each in self.naming_offers for ids in (each.offer_ids, each.excluded) if ids]
         others = dict.fromkeys(offer_id for ids in lists for offer_id in ids if offer_id not in self.statuses)
         if not others:
             return
@@ -176,8 +178,8 @@ class _ModelScorer:
         return eligible_offers(self.statuses, request.offer_ids, request.excluded)
 
     def needs_lock(self) -> bool:
-        """Whether two processes could both decide what must be decided once: a key, a customer or an arm."""
-        sticky, adding = is_sticky(self.model), self.naming if self.model.config.auto_add_arms else ()
+        """Whether a request could race with another process over a key, a sticky customer or a new arm."""
+        sticky, adding = is_sticky(self.model), self.naming_offers if self.model.config.auto_add_arms else ()
         once = [each for each in self.requests() if each.idempotency_key or (sticky and each.customer_id)]
         return any(not each.dry_run for each in once) or any(
             self._eligibility(each).unknown for each in adding if not each.dry_run
@@ -185,10 +187,10 @@ class _ModelScorer:
 
     def serve(self, results: dict[int, list[Scored] | KaireonError], rows: NewRows) -> None:
         self.recall = Recall(self.model, self.requests())
-        imagined: dict[int, list[str]] = {}
+        dry_run_offers: dict[int, list[str]] = {}
         for index, call in list(self.calls.items()):
             try:
-                imagined[index] = self._admit(call)
+                dry_run_offers[index] = self._admit(call)
             except KaireonError as error:
                 results[index] = error
                 del self.calls[index]
@@ -199,10 +201,10 @@ class _ModelScorer:
         groups: Groups = {}
         wanted: dict[int, list[tuple[Candidates, int]]] = {}
         for index, call in self.calls.items():
-            chooser = shared.with_unsaved(imagined[index])
+            chooser = shared.with_unsaved(dry_run_offers[index])
             wanted[index] = [chooser.candidates(request, groups) for request in call.requests]
         stamps = list(clock.stamps(sum(each.length * len(each.visitors) for each in groups.values())))
-        # One due time for all, so that it is sent and noted once.
+        # The batch shares one due time, so that it adds to only one wait count per arm.
         due_at = None if self.model.paused or not stamps else self.model.rules.first_due(stamps[-1][0])
         answerer = Answerer(self.recall, iter(stamps), due_at, rows)
         for index, call in self.calls.items():
@@ -212,14 +214,15 @@ class _ModelScorer:
             results[index] = replies
 
     def _admit(self, call: ScoreCall) -> list[str]:
-        """Raises if any request cannot be served. Otherwise notes the call's keys and new offers.
+        """Validates a call, raising if any request cannot be served, and records its keys and new offers.
 
-        Gives the offers that its dry runs would have added.
+        Returns the new offers that only its dry runs name, which are not to be stored.
         """
         key_uses: dict[str, KeyUse] = {}
         added: dict[str, None] = {}
         unknown: set[str] = set()
-        passed: set[bool] = set()  # by dryRun. A bulk call's requests that name no offer all fare alike.
+        # Requests without offerIds all pass or fail alike, so check one for each value of dryRun.
+        passed: set[bool] = set()
         for index, request in enumerate(call.requests):
             try:
                 if request.idempotency_key and self.recall.is_retry(request, key_uses):
@@ -230,7 +233,7 @@ class _ModelScorer:
                     passed.add(request.dry_run)
             except KaireonError as error:
                 raise error.within("requests", index) if call.is_bulk else error from None
-        if len(call.requests) > 1 and self.naming:
+        if len(call.requests) > 1 and self.naming_offers:
             arms = self.arm_count + len(unknown)
             check_work(self.model, arms, (request.offer_ids for request in call.requests))
         self.recall.key_uses |= key_uses
@@ -281,7 +284,7 @@ class _ModelScorer:
 
 
 def _generator() -> Generator:
-    """This thread's own, seeded after any fork."""
+    """This thread's random generator. It is made anew after a fork, so that processes draw differently."""
     if getattr(_local, "pid", None) != os.getpid():
         _local.pid, _local.generator = os.getpid(), default_rng()
     return _local.generator

@@ -6,14 +6,15 @@ from models_app.catalog.live import LiveModel
 from models_app.core.policies.thompson import Thompson
 from models_app.errors import TooLarge
 
-#: Each different list of offers in a call has the policy weigh every arm again. This limits lists × arms.
+#: The policy scores every arm again for each distinct `offerIds` list in a call. This limits lists × arms.
 MAX_WEIGHED_ARMS = 2_000_000
-#: Thompson's propensities are an integral over the offers of each different list, which costs far more.
+#: Thompson integrates numerically over each distinct list's offers, which costs far more. This limits their
+#: sum.
 MAX_INTEGRATED_OFFERS = 20_000
 
 
 def check_work(model: LiveModel, arms: int, offer_lists: Iterable[Sequence[str] | None]) -> None:
-    """Refuses a bulk call that would hold up everyone else's."""
+    """Refuses a bulk call that has too many distinct lists of offers."""
     lists = {frozenset(offer_ids) for offer_ids in offer_lists if offer_ids}
     offers, advice = sum(map(len, lists)), "Send fewer requests in each call."
     if len(lists) * arms > MAX_WEIGHED_ARMS:
@@ -31,7 +32,7 @@ def check_work(model: LiveModel, arms: int, offer_lists: Iterable[Sequence[str] 
 
 
 def check_list(model: LiveModel, offers: int, slots: int) -> None:
-    """Refuses a list that would hold up everyone else's calls."""
+    """Refuses a Thompson ranking whose offers × slots is too large."""
     if isinstance(model.policy, Thompson) and offers * min(slots, offers) > MAX_INTEGRATED_OFFERS:
         raise TooLarge(
             "too_much_work",
