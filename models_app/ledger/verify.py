@@ -33,7 +33,8 @@ LEFT JOIN (
     SELECT arm_id, epoch,
            CAST(SUM(CASE WHEN due_at <= %(now)s THEN decisions END) AS bigint) AS overdue,
            CAST(SUM(CASE WHEN due_at > %(now)s THEN decisions END) AS bigint) AS waiting
-    FROM models_app_waitcount WHERE due_at < {NO_WAIT_IMPRESSED} GROUP BY arm_id, epoch
+    FROM models_app_waitcount WHERE due_at < {NO_WAIT_IMPRESSED} AND model_id BETWEEN %(low)s AND %(high)s
+    GROUP BY arm_id, epoch
 ) w ON w.arm_id = a.id AND w.epoch = a.epoch
 LEFT JOIN models_app_prunedtotal p ON p.arm_id = a.id AND p.epoch = a.epoch
 WHERE m.id BETWEEN %(low)s AND %(high)s

@@ -67,7 +67,7 @@ def every_call(api, **ids):
 
 def everything_stored():
     tables = (table for table in apps.get_app_config("models_app").get_models())
-    rows = {table.__name__: repr(list(table.objects.order_by("pk").values())) for table in tables}
+    rows = {table.__name__: repr(list(table._base_manager.order_by("pk").values())) for table in tables}
     return {name: text for name, text in rows.items() if name not in ("AuditEntry", "Due")}
 
 
