@@ -14,7 +14,7 @@ from models_app.core.simulation.environments import Environment, from_rates, fro
 
 
 def problems(runs: int) -> dict[str, tuple[Environment, int]]:
-    rare = 0.02 * np.exp(0.3 * np.random.default_rng(0).standard_normal((runs // 4, 50)))
+    rare = 0.02 * np.exp(0.3 * np.random.default_rng(0).standard_normal((max(runs // 4, 1), 50)))
     return {
         "0.5 and nine at 0.4": (from_rates([0.5] + [0.4] * 9, runs), 100_000),
         "ten from U(0, 1)": (from_testbed("bernoulli", 10, 4 * runs, seed=0), 2_000),
