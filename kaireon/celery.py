@@ -1,4 +1,4 @@
-"""The Celery application, which reminds workers to run the sweeps."""
+"""The Celery application, whose scheduler sends the workers a message whenever a sweep is due."""
 
 import logging
 import os
@@ -14,15 +14,15 @@ from kaireon import broker
 from models_app.db import OUTAGES
 from models_app.tasks import SWEEPS, Sweep, note_sweep
 
-_NOTE_SECONDS = 3
+_HEARTBEAT_SECONDS = 3
 SWEEP_QUEUE, JOB_QUEUE = "kaireon-sweeps", "kaireon-jobs"
 logger = logging.getLogger(__name__)
 
 
 class Scheduler(beat.Scheduler):
-    """Keeps time by the monotonic clock, because Celery's own waits out any step back of the system's.
+    """Schedules by the monotonic clock. Celery's own scheduler stalls if the system clock is set back.
 
-    Every sweep is due at the start, and a reminder that cannot be sent is dropped.
+    Every sweep is due at the start. A message that cannot be sent is dropped, since another will follow.
     """
 
     def setup_schedule(self) -> None:
@@ -30,7 +30,7 @@ class Scheduler(beat.Scheduler):
         self._due = dict.fromkeys(self.schedule, time.monotonic())
 
     def tick(self, *_: Any, **__: Any) -> float:
-        """Sends what is due, and gives the seconds until it should be called again."""
+        """Sends a message for each sweep that is due. Returns the seconds until the next is."""
         for name, entry in self.schedule.items():
             if self._due[name] <= time.monotonic():
                 self._due[name] = time.monotonic() + self.app.conf.beat_schedule[name]["schedule"]
@@ -41,11 +41,11 @@ class Scheduler(beat.Scheduler):
         return min(self._due.values()) - time.monotonic()
 
 
-# These belong to some other application on this machine, and Celery would prefer them to our settings.
+# CELERY_* variables are meant for some other application, and Celery would prefer them to our settings.
 for _name in [name for name in os.environ if name.startswith("CELERY_")]:
     del os.environ[_name]
 
-# Celery's Django fix-up would reconnect to the database for every task, so sweeps tend their own connections.
+# Celery's Django fix-up would reconnect to the database for every task, so it is turned off.
 app = Celery("kaireon", fixups=[])
 app.conf.update(
     broker.celery_settings(settings.BROKER_URL, settings.DATA_DIR),
@@ -56,7 +56,7 @@ app.conf.update(
     result_expires=None,
     worker_enable_remote_control=False,
     worker_redirect_stdouts=False,
-    worker_cancel_long_running_tasks_on_connection_loss=True,  # it touches no task of ours; False warns
+    worker_cancel_long_running_tasks_on_connection_loss=True,  # affects no sweep; only silences a warning
 )
 
 
@@ -66,31 +66,31 @@ def _keep_djangos_logging(**_: Any) -> None:
 
 
 def schedule(sweep: Sweep) -> None:
-    """Registers the task `kaireon.<its name>`, which notes each run under that name."""
-    places, noted = threading.Semaphore(sweep.at_once), -float("inf")
+    """Schedules the task `kaireon.<sweep name>`, which runs the sweep and stores its heartbeat."""
+    free_slots, last_heartbeat = threading.Semaphore(sweep.at_once), -float("inf")
 
     @app.task(name=f"kaireon.{sweep.name}")
     def task() -> None:
-        nonlocal noted
+        nonlocal last_heartbeat
         # A slow sweep must not take every thread from the others.
-        if not places.acquire(blocking=False):
+        if not free_slots.acquire(blocking=False):
             return
         try:
             close_old_connections()
             sweep.work()
-            if time.monotonic() - noted > _NOTE_SECONDS:
+            if time.monotonic() - last_heartbeat > _HEARTBEAT_SECONDS:
                 note_sweep(sweep.name)
-                noted = time.monotonic()
+                last_heartbeat = time.monotonic()
         except OUTAGES as error:
             logger.warning("The sweep %s will try again: %s", sweep.name, error)
         except Exception:
             logger.exception("The sweep %s failed.", sweep.name)
         finally:
-            places.release()
+            free_slots.release()
 
     options = {
         "queue": JOB_QUEUE if sweep.is_long else SWEEP_QUEUE,
-        # RabbitMQ drops a reminder after this long. Celery's `expires` would compare two machines' clocks.
+        # RabbitMQ drops a message after this long. Celery's `expires` would compare two machines' clocks.
         "expiration": max(sweep.every, 5),
         "confirm_timeout": broker.SILENCE_SECONDS,
     }

@@ -1,4 +1,7 @@
-"""The worker's sweeps. Each finds its work in the database, and can run twice, late or on two machines."""
+"""The worker's periodic tasks, called sweeps.
+
+Each finds its work in the database, so it is safe to run one twice, late or on two machines.
+"""
 
 from collections.abc import Callable
 from datetime import datetime
@@ -24,12 +27,14 @@ HANDLERS: dict[str, Handler] = {"files": run_file_job, "comparison": run_compari
 
 
 class Sweep(NamedTuple):
+    """A periodic background task."""
+
     name: str
     work: Callable[[], object]
     every: float  # seconds
-    without_it: str  # ends the finding's sentence about a sweep that has stopped
-    may_take: float = 60  # seconds
-    at_once: int = 1
+    without_it: str  # what suffers if the sweep stops, in words for the finding `worker_stopped`
+    may_take: float = 60  # seconds that one run may last before the sweep counts as stalled
+    at_once: int = 1  # how many runs may overlap in one process
     is_long: bool = False  # it gets a process of its own, so that it never holds up the others
 
     def heartbeat(self, at: datetime) -> Heartbeat:
@@ -61,11 +66,11 @@ SWEEPS = (
 def note_sweep(name: str) -> None:
     """Stores this sweep's heartbeat.
 
-    A sweep that has no current heartbeat gets one too, since it needs time for its first run. That is any
-    new sweep, and every sweep when the worker has just started or the clock was set back.
+    When the worker has just started, the other sweeps have had no time to run, and would look stalled. So
+    they all get a heartbeat then, as does any sweep that has never had one.
     """
     now = timezone.now()
-    known = dict(Heartbeat.objects.filter(at__lt=now + WORKER_SILENCE).values_list("sweep", "at"))
+    known = dict(Heartbeat.objects.values_list("sweep", "at"))
     if all(at < now - WORKER_SILENCE for at in known.values()):
         known = {}
     Heartbeat.objects.bulk_create(

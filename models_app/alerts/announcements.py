@@ -6,31 +6,48 @@ from uuid import uuid4
 from django.conf import settings
 from django.db import transaction
 
+from models_app.catalog.due import note_change
 from models_app.catalog.locks import lock_models
 from models_app.core import clock
 from models_app.core.inference.findings import Finding
 from models_app.health.assessments import Assessment
 from models_app.health.heartbeats import worker_state
-from models_app.models import Alert, AlgorithmModel, AnnouncedFindings
+from models_app.models import Alert, AlgorithmModel, AnnouncedFindings, Diagnosis
 
-#: These name the least known arms, which take turns while the trouble stays the same.
+#: These findings name whichever arms have the fewest pulls, which keeps changing. So each is announced once
+#: for the model, and not for each offer.
 _ONE_A_MODEL = ("exploration_collapsed", "starved_arm")
 _WORKER = "worker"
 
+#: Open findings as the webhook gets them, each under a key that identifies it from one refresh to the next.
 Open = dict[str, dict[str, Any]]
 
 
 def announce_findings(assessment: Assessment) -> None:
-    """Call it under the model's lease, so that an older assessment cannot follow a newer one."""
+    """Queues alerts for what has changed. Call it under the model's lease, which keeps them in order."""
     if not settings.ALERT_WEBHOOK_URL:
         return
     model = assessment.arms.model
     announce_winner(assessment)
     found: Open = {}
     for finding in assessment.findings:
-        offer = "" if finding.code in _ONE_A_MODEL else finding.offer_id or ""
-        found.setdefault(f"{model.pk}/{finding.code}/{offer}", _describe(model, finding))
+        found.setdefault(_key(model, finding), _describe(model, finding))
     _announce(_announced(str(model.pk), model), found)
+
+
+def announce_failure(model: AlgorithmModel, finding: Finding) -> None:
+    """Raises one finding for a model that could not be assessed. Its other open findings stay open."""
+    if settings.ALERT_WEBHOOK_URL:
+        known = _announced(str(model.pk), model)
+        _announce(known, known.findings | {_key(model, finding): _describe(model, finding)})
+
+
+def announce_backlog() -> None:
+    """When a webhook is first set, has every model refreshed, so that idle ones announce their findings."""
+    if not AnnouncedFindings.objects.filter(scope=_WORKER).exists():
+        with transaction.atomic():
+            AnnouncedFindings.objects.bulk_create([AnnouncedFindings(scope=_WORKER)], ignore_conflicts=True)
+            note_change(*Diagnosis.objects.values_list("model_id", flat=True))
 
 
 def announce_worker() -> None:
@@ -46,7 +63,7 @@ def announce_deletions() -> None:
 
 
 def announce_winner(assessment: Assessment) -> None:
-    """Once, even if the verdict then wavers. After a reset, a winner is news again."""
+    """Announces a winner once, even if the verdict then wavers. After a reset, it is announced again."""
     model, verdict = assessment.arms.model, assessment.verdict
     mark = f"{assessment.arms.last_reset}/{verdict.offer_id}"
     is_news = verdict.state == "winner" and model.announced_winner != mark and model.status != "archived"
@@ -59,10 +76,15 @@ def announce_winner(assessment: Assessment) -> None:
 
 
 def announce_finish(model: AlgorithmModel, message: str, content: dict[str, Any]) -> None:
-    """Call it in the transaction that finishes the model, so that it is told exactly once."""
+    """Call it in the transaction that finishes the model, so that the alert is queued exactly once."""
     if settings.ALERT_WEBHOOK_URL:
         news = _news("finished", model, model.shipped_offer, "The test has finished", message)
         _queue([news | content | {"shippedBySegment": model.ships_by_segment, "result": model.result}])
+
+
+def _key(model: AlgorithmModel, finding: Finding) -> str:
+    offer = "" if finding.code in _ONE_A_MODEL else finding.offer_id or ""
+    return f"{model.pk}/{finding.code}/{offer}"
 
 
 def _describe(model: AlgorithmModel | None, finding: Finding) -> dict[str, Any]:
@@ -80,7 +102,7 @@ def _describe(model: AlgorithmModel | None, finding: Finding) -> dict[str, Any]:
 def _news(
     event: str, model: AlgorithmModel, offer_id: str | None, title: str, message: str
 ) -> dict[str, Any]:
-    """With a finding's fields, so that one reader serves every event."""
+    """An alert about a winner or a finish. It has a finding's fields, so receivers need only one format."""
     about = {"modelKey": model.key, "code": event, "severity": "info", "offerId": offer_id}
     return _payload(event, about | {"title": title, "message": message, "url": _link(model)})
 
@@ -99,7 +121,7 @@ def _announced(scope: str, model: AlgorithmModel | None = None) -> AnnouncedFind
 def _announce(known: AnnouncedFindings, now: Open) -> None:
     """Queues the differences from what was last announced.
 
-    `known` must be read before `now`. Then, of two processes that race, only the first queues anything.
+    If two processes race, the version in `known` lets only the first queue anything.
     """
     before = known.findings
     if now.keys() == before.keys():

@@ -9,7 +9,7 @@ from django.conf import settings
 from django.db import connection, transaction
 
 from models_app.alerts import webhook
-from models_app.alerts.announcements import announce_deletions, announce_worker
+from models_app.alerts.announcements import announce_backlog, announce_deletions, announce_worker
 from models_app.core import clock
 from models_app.health.heartbeats import WORKER_SILENCE, worker_state
 from models_app.models import Alert
@@ -23,19 +23,21 @@ _CLAIM = timedelta(seconds=4 * webhook.TIMEOUT_SECONDS)
 
 
 def send_alerts() -> None:
-    """For the worker, which may not have noted its first sweep yet and must not call itself stopped."""
+    """The alerts sweep. It waits for the worker's first heartbeat, or it would report itself stopped."""
     if settings.ALERT_WEBHOOK_URL and worker_state().alive:
         watch_worker()
 
 
 def watch_worker() -> None:
+    """Queues the alerts that no model's refresh does, and sends the queue."""
+    announce_backlog()
     announce_worker()
     announce_deletions()
     _deliver()
 
 
 def start_watchdog() -> None:
-    """A stopped worker cannot say so. Each web process watches it from a thread."""
+    """A stopped worker cannot report itself, so each web process checks on it from a thread."""
     if settings.ALERT_WEBHOOK_URL:
         threading.Thread(target=_watch_forever, name="watchdog", daemon=True).start()
 

@@ -1,4 +1,7 @@
-"""Posts an alert to a webhook, in the form that its chat service reads. Users' text stays text in each."""
+"""Posts an alert to a webhook, in the format of the chat service that the address belongs to.
+
+Names that users chose are escaped for each service, so that they cannot mention anyone or become markup.
+"""
 
 import html
 import logging
@@ -20,8 +23,8 @@ Json = dict[str, Any]
 
 
 def post(url: str, alert: Json) -> bool:
-    """Whether the message is done with. The address is a secret, and stays out of the log."""
-    sender = ThreadPoolExecutor(1)  # urllib3's timeout starts afresh at each read
+    """Returns False if the alert should be sent again. The address is a secret, and is never logged."""
+    sender = ThreadPoolExecutor(1)  # for an overall timeout: urllib3's starts afresh at each read
     try:
         status = sender.submit(_send, url, body(url, alert)).result(TIMEOUT_SECONDS)
     except (urllib3.exceptions.HTTPError, TimeoutError) as error:
@@ -52,7 +55,7 @@ def _send(url: str, message: Json) -> int:
 
 
 def _connections(address: urllib3.util.Url) -> urllib3.PoolManager:
-    """Through the proxy that HTTP_PROXY, HTTPS_PROXY, ALL_PROXY and NO_PROXY choose."""
+    """A connection pool that honours HTTP_PROXY, HTTPS_PROXY, ALL_PROXY and NO_PROXY."""
     proxies = getproxies()
     named = proxies.get(str(address.scheme)) or proxies.get("all")
     if not named or proxy_bypass(str(address.netloc)):
@@ -70,7 +73,7 @@ def _credentials(address: urllib3.util.Url) -> str | None:
 
 
 def body(url: str, alert: Json) -> Json:
-    """The alert's fields, Slack's message, and whatever the service that the path belongs to needs."""
+    """The JSON to post: the alert's fields, a Slack message, and any fields that the URL's service needs."""
     subject = ", ".join(filter(None, [alert["modelKey"] or "Kaireon", alert["offerId"]]))
     heading = f"{subject}: {alert['title']} ({alert['code']})"
     text = f"{subject}: {alert['title']}\n{alert['message']}"
@@ -89,7 +92,7 @@ def _slack(text: str, link: str | None) -> Json:
 
 
 def _mattermost(text: str, link: str | None) -> Json:
-    # It always reads Markdown, and rewrites Slack's <…> forms before it looks at backslashes.
+    # Mattermost always reads Markdown, and rewrites Slack's <…> forms before it looks at backslashes.
     return {"text": _lines(_without_markdown(_without_mentions(text)).replace("\\<", "&lt;"), link)}
 
 
@@ -99,7 +102,7 @@ def _discord(text: str, link: str | None) -> Json:
 
 
 def _teams(text: str, link: str | None) -> Json:
-    """A workflow posts only cards. A TextRun holds no Markdown, and a mention would need an entity."""
+    """Teams workflows accept only Adaptive Cards. A TextRun is plain text, so nothing needs escaping."""
     card = {
         "type": "AdaptiveCard",
         "version": "1.2",
@@ -121,7 +124,7 @@ _SERVICES = (
 
 
 def _without_mentions(text: str) -> str:
-    """Some services take any @name for a mention, and have no escape. An unseen space parts the two."""
+    """Some services take any @name for a mention, and have no escape. A zero-width space prevents it."""
     return text.replace("@", "@\N{ZERO WIDTH SPACE}")
 
 

@@ -28,7 +28,7 @@ class DecisionColumns(NamedTuple):
     epsilon: Sequence[float | None]
     reward: Sequence[float]
     due_at: Sequence[int | None]
-    included: Sequence[bool]  # it has no exclusion, other than perhaps a reset
+    included: Sequence[bool]  # not retracted or otherwise excluded from the counts. Resets are ignored.
     retractions: Sequence[int]
     impressed: Sequence[bool]
     answered: Sequence[bool]
@@ -38,7 +38,7 @@ class DecisionColumns(NamedTuple):
     attributes: Sequence[Any]
     above: Sequence[Sequence[int] | None]  # for a slot of a list, the ids of the arms above it
     paid_at: Sequence[int]  # when its reward was received, or 0
-    customer_bit: Sequence[int]
+    customer_bit: Sequence[int]  # see `Cells.customers`
     customer_bucket: Sequence[int | None]  # for a control group's sums. None without a customer.
 
 
@@ -55,7 +55,7 @@ class PeriodContext(NamedTuple):
 
 
 class PeriodSums(NamedTuple):
-    """Named as a period's columns are."""
+    """What is stored of a period. Each field is the column of `Period` with the same name."""
 
     opened: int
     end: int
@@ -106,7 +106,7 @@ def in_any_epoch(wanted: Keys, keys: Keys) -> Keys:
 
 
 def _floats(values: Sequence[float | None]) -> Floats:
-    """None is NaN. Most columns have one value throughout, and then only that is converted."""
+    """A column as an array, with NaN for None. Most hold one value throughout, which converts faster."""
     if values[0] == values[-1] and values.count(values[0]) == len(values):
         return np.array(values[:1], dtype=float).repeat(len(values))
     return np.array(values, dtype=float)
@@ -144,7 +144,7 @@ def _decisions(
 def _eligibility(
     keys: Keys, set_ids: Sequence[int | None], sets: Iterable[tuple[int, Keys]]
 ) -> tuple[Mask, Indices, Floats]:
-    """A mask for each distinct set, each decision's set, and each set's size."""
+    """Returns a mask over `keys` for each distinct eligible set, each decision's mask, and the set sizes."""
     row_of = {set_id: row for row, set_id in enumerate(dict.fromkeys(set_ids))}
     ids, column = np.unique(arm_ids(keys), return_inverse=True)
     masks, sizes = np.ones((len(row_of), len(ids)), dtype=bool), np.full(len(row_of), float(len(ids)))

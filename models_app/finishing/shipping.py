@@ -1,4 +1,4 @@
-"""Which offer a model would ship now and how sure that is, and shipping it."""
+"""Works out which offer a model would ship if it finished now, and finishes it."""
 
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -35,7 +35,7 @@ def candidate_arms(arms: ModelArms) -> Mask:
 
 
 def best_offer(arms: ModelArms) -> str | None:
-    """None while nothing has been learned."""
+    """The candidate with the best estimate, or None while nothing has been learned."""
     index = arms.learned.best(candidate_arms(arms))
     return None if index is None else arms.standing.offers[index]
 
@@ -59,15 +59,16 @@ class Shipment:
 
     @cached_property
     def expected_loss(self) -> float | None:
-        """None while nothing has been learned."""
+        """The share of reward that shipping this is expected to forgo. None if nothing has been learned."""
         arms = self.assessment.arms
         return self._loss(arms.learned) if best_offer(arms) else None
 
     def confirmed_loss(self) -> float | None:
         """The expected loss for an automatic finish: the larger of the usual one and a cautious one.
 
-        The usual one allows for rewards that are still on their way, and adds the counts since the last fit.
-        After a burst of traffic, either can flatter the most served offer. The cautious one does neither.
+        The usual one credits recent decisions with rewards that may still arrive, and adds the counts since
+        the last fit. Either can flatter the most served offer, as when a mailing is reported sooner than the
+        last one was. The cautious one does neither.
         """
         arms = self.assessment.arms
         evidence = fit(replace(read_records(arms), silence_counts=False))
@@ -93,7 +94,7 @@ class Shipment:
 
 
 def plan_shipment(model: AlgorithmModel, offer_id: str | None) -> Shipment:
-    """Of that offer or, without one, of the best."""
+    """What finishing would ship: the named offer, or else the best. Raises Conflict if it cannot."""
     if model.status in ("draft", "archived"):
         raise Conflict(f"model_{model.status}", f"Model {model.key} is not serving. Make it active first.")
     (assessment,) = assess([model])
@@ -113,7 +114,7 @@ def plan_shipment(model: AlgorithmModel, offer_id: str | None) -> Shipment:
 
 @transaction.atomic
 def finish_model(*, model: AlgorithmModel, offer_id: str | None, actor: str) -> AlgorithmModel:
-    """Sent again, it changes nothing. A finished model can be made to ship another offer by naming it."""
+    """Finishes a model on request. A finished model changes only if `offer_id` names another offer."""
     model = lock(model)
     if model.status != "finished" or offer_id is not None:
         shipment = plan_shipment(model, offer_id)
@@ -123,6 +124,7 @@ def finish_model(*, model: AlgorithmModel, offer_id: str | None, actor: str) -> 
 
 
 def ship(model: AlgorithmModel, shipment: Shipment, reason: Reason, actor: str) -> None:
+    """Stores the result, and queues its alerts. Call it with the model locked."""
     result: Result = {
         "finishedAt": clock.iso(clock.utcnow()),
         "reason": reason,

@@ -11,11 +11,11 @@ _POINTS = 200
 
 
 def epsilon_history(model: AlgorithmModel, start: datetime | None) -> list[tuple[datetime, float]]:
-    """Oldest first: evenly spread scheduled snapshots, and every one taken by or for an operator."""
+    """ε over time, oldest first, from about 200 evenly spread scheduled snapshots and all the others."""
     snapshots = model.snapshots.filter(taken_at__gte=start) if start else model.snapshots.all()
     spread = snapshots.annotate(
-        place=Window(RowNumber(), order_by="taken_at"), total=Window(Count("id"))
-    ).annotate(offset=(F("place") - 1) % (F("total") / _POINTS + 1))
+        position=Window(RowNumber(), order_by="taken_at"), total=Window(Count("id"))
+    ).annotate(offset=(F("position") - 1) % (F("total") / _POINTS + 1))
     kept = spread.filter(Q(offset=0) | ~Q(reason=Snapshot.SCHEDULED))
     return list(kept.order_by("taken_at").values_list("taken_at", "epsilon"))
 

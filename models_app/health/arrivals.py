@@ -14,12 +14,12 @@ _SAMPLE, _SAMPLE_OF_AN_UPLOAD = 1000, 200
 _UPLOADS = 7
 _SMALLEST_UPLOAD = 20
 _MINUTE = Level.MINUTE.span
-#: Outcomes with no longer a pause between them came together.
+#: A longer pause than this between rewards separates one upload from the next.
 _PAUSE = 2 * _MINUTE
 
 
 def last_outcome(arms: ModelArms) -> int:
-    """Impressions may go on while every reward is lost, so this is no later than the last reward."""
+    """When the last reward came, or 0. Other outcomes are ignored: they can go on while rewards are lost."""
     rewarded = Tally.objects.filter(model=arms.model, rewarded__gt=0).order_by("-start").first()
     if rewarded is None or arms.last_outcome_at is None:
         return 0
@@ -27,7 +27,10 @@ def last_outcome(arms: ModelArms) -> int:
 
 
 def usual_delay(model: AlgorithmModel, *, of_failures_too: bool = False) -> int:
-    """Nine in ten of the latest rewards came this soon. For uploads, the longest wait of the last few."""
+    """The 90th percentile of the delay from decision to reward, over the latest rewards.
+
+    If outcomes come in uploads, it is the longest such delay among the last few uploads.
+    """
     outcomes = Outcome.objects.filter(model=model)
     delay = _delay(outcomes.newest_first()[:_SAMPLE], of_failures_too)
     for start, end in _bursts(model):
@@ -41,7 +44,7 @@ def usual_delay(model: AlgorithmModel, *, of_failures_too: bool = False) -> int:
 
 
 def _bursts(model: AlgorithmModel) -> Iterator[tuple[int, int]]:
-    """The start and end of the latest runs of minutes with rewards, for as far back as each had many."""
+    """The start and end of each recent burst of rewards, newest first, until one is too small an upload."""
     tallies = Tally.objects.filter(model=model, rewarded__gt=0).order_by("-start")
     minutes = [(clock.to_micros(at), count) for at, count in tallies.values_list("start", "rewarded")[:300]]
     if not minutes:

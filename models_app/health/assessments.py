@@ -11,7 +11,7 @@ from models_app.catalog.due import earliest
 from models_app.catalog.fit_cache import preload_fits
 from models_app.core import clock
 from models_app.core.inference.findings import CODES, Finding, ReceiptCounts, current_findings, urgency
-from models_app.core.inference.findings.evidence import refresh_failed, segments_differ
+from models_app.core.inference.findings.evidence import fit_failed, refresh_failed, segments_differ
 from models_app.core.inference.lift import Lift, estimate_lift
 from models_app.core.inference.periods.pairs import Pairs
 from models_app.core.inference.periods.summary import pairs_from_bytes
@@ -39,17 +39,17 @@ class Assessment:
     lift: Lift | None
     control: ControlHealth | None
     findings: list[Finding]
-    outdated_at: int | None  # when time alone may change it, in microseconds
+    outdated_at: int | None  # when this may change even without traffic or edits, in microseconds
 
     def all_findings(self, worker: WorkerState) -> list[Finding]:
-        """With the worker's first, if it has stopped."""
+        """The model's findings, after `worker_stopped` if that applies."""
         # On a first start the web server is up a moment before the worker.
         starting = worker.last_seen is None and timezone.now() - self.arms.model.created_at < WORKER_SILENCE
         return [worker.finding, *self.findings] if worker.finding and not starting else self.findings
 
 
 def assess(models: Sequence[AlgorithmModel], *, forecast: bool = False) -> list[Assessment]:
-    """Takes the same few queries for any number of models, arms and decisions."""
+    """Assesses these models, in the same few queries for any number of models, arms and decisions."""
     started = clock.now()
     diagnoses = Diagnosis.objects.filter(model__in=models).in_bulk()
     wholes = Period.objects.filter(model__in=models, level=Level.EVERYTHING, opened__isnull=False)
@@ -94,7 +94,7 @@ def _assess(
         rules = arms.model.settings.rules()
         decided, live = verdict.state == "winner", arms.model.status in ("active", "finished")
         finished = arms.model.status == "finished"
-        stored += refresh_failed(standing, diagnosis.errors)
+        stored += [*refresh_failed(diagnosis.errors), *fit_failed(standing, diagnosis.errors)]
         if arms.model.status in ("active", "paused"):
             stored += segments_differ(standing, insights.unused_differences, personalized)
         findings = current_findings(
@@ -119,12 +119,17 @@ class Summary(NamedTuple):
     last_outcome_at: int
 
 
+def urgency_score(finding: Finding) -> int:
+    """A positive number for the overview to sort by. A worse finding has a higher one."""
+    is_mild, order = urgency(finding)
+    return (1 if is_mild else 2) * len(CODES) - order
+
+
 def summary_of(assessment: Assessment) -> Summary:
     arms, findings = assessment.arms, assessment.findings
-    is_mild, order = urgency(findings[0]) if findings else (False, 0)
     return Summary(
         severity=findings[0].severity if findings else "",
-        urgency=(1 if is_mild else 2) * len(CODES) - order if findings else 0,
+        urgency=urgency_score(findings[0]) if findings else 0,
         pulls=arms.standing.total_pulls,
         last_outcome_at=clock.to_micros(arms.last_outcome_at) if arms.last_outcome_at else 0,
     )

@@ -22,7 +22,7 @@ class ControlHealth(Comparison):
 
 
 def control_health(arms: ModelArms, stored: bytes | memoryview | None) -> ControlHealth | None:
-    """From the sides of the period that covers everything."""
+    """None without a control. `stored` is the `sides` column of the model's all-time period."""
     control = arms.model.settings.control
     if control is None:
         return None

@@ -14,7 +14,7 @@ from models_app.learning.standings import ModelArms
 
 
 def diagnose(lease: Lease, arms: ModelArms) -> int | None:
-    """Returns when the findings may change though nothing happens, if there is such a time."""
+    """Stores the findings and the lift's sums. Returns when they may change without traffic, if ever."""
     started = clock.now()
     raised = [(found["code"], found["offer_id"]) for found in lease.read().findings]
     history = read_history(arms, recent_periods(arms.model, len(arms.rows)), raised)

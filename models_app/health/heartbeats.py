@@ -1,4 +1,4 @@
-"""Whether the worker is alive, and each of its sweeps. A sweep notes the time whenever it has succeeded."""
+"""Whether the worker and each of its sweeps are running, going by the heartbeats that sweeps store."""
 
 from dataclasses import dataclass, field
 from datetime import datetime, timedelta
@@ -55,7 +55,7 @@ def worker_state() -> WorkerState:
     if last_seen is None or abs(now - last_seen) >= WORKER_SILENCE:
         return WorkerState(False, last_seen)
     stalled = {name: beat for name, beat in beats.items() if _is_overdue(beat, beat.at, now)}
-    # The jobs sweep notes nothing while it is busy, but its job does.
+    # The jobs sweep stores no heartbeat during a long job, so the job's own `alive_at` stands in.
     if "jobs" in stalled:
         busy = Job.objects.aggregate(at=Max("alive_at"))["at"]
         if busy is not None and not _is_overdue(stalled["jobs"], busy, now):
@@ -64,7 +64,7 @@ def worker_state() -> WorkerState:
 
 
 def _is_overdue(beat: Heartbeat, at: datetime, now: datetime) -> bool:
-    return not -WORKER_SILENCE < now - at < timedelta(seconds=beat.overdue_after)
+    return now - at >= timedelta(seconds=beat.overdue_after)
 
 
 def _when(at: datetime) -> str:

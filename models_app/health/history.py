@@ -1,4 +1,4 @@
-"""Gathers the evidence that the sweep's findings read."""
+"""Gathers a model's periods and samples into the `History` that the stored findings are worked out from."""
 
 from collections.abc import Iterable
 from dataclasses import replace

@@ -1,4 +1,4 @@
-"""What a model's evidence says, in plain figures for Model Health and the findings."""
+"""What a model's fit says, in plain figures for Model Health and the findings."""
 
 import math
 from dataclasses import dataclass
@@ -16,7 +16,8 @@ from models_app.learning.segments import Segments
 from models_app.learning.standings import ModelArms
 from models_app.models import Fit
 
-_LARGE_SET = 0.02  # of the decisions
+#: A set of eligible offers counts as large if it has this share of the decisions.
+_LARGE_SET = 0.02
 
 
 class Best(NamedTuple):
@@ -26,14 +27,17 @@ class Best(NamedTuple):
 
 @dataclass(frozen=True)
 class Insights:
-    """Arrays follow `arms.rows`. Before the first fit, or after a repair, they come from the plain counts."""
+    """Figures from a model's fit, or from its plain counts until it has a valid one.
+
+    Arrays are in the order of `arms.rows`.
+    """
 
     arms: ModelArms
-    stored: Fit | None = None  # the model's row, if it has been read already
+    stored: Fit | None = None  # the model's `Fit` row, if the caller has read it already
 
     @cached_property
     def estimates(self) -> Floats:
-        """Each arm's like-for-like reward now."""
+        """Each arm's expected reward now, if all arms had the same visitors."""
         return self.arms.learned.overall.estimates if self.arms.rows else np.zeros(0)
 
     @cached_property
@@ -54,7 +58,7 @@ class Insights:
 
     @property
     def beyond_cap(self) -> Floats:
-        """The part of each arm's total reward that teaches nothing."""
+        """The part of each arm's total reward that lies above the reward cap, and is not learned from."""
         return self.arms.learned.stats.total_reward - self.arms.learned.totals.total_reward
 
     @property
@@ -92,7 +96,7 @@ class Insights:
 
     @cached_property
     def segments(self) -> list[Segments]:
-        """As the last diagnosis found them, by falling gain, unless a change has outdated them since."""
+        """The stored segments, largest gain first, without any that a reset or a retired arm has outdated."""
         found = [Segments.from_dict(each) for each in self._row.segments]
         active = {row.offer_id for row in self.arms.rows if row.status == "active"}
         if not found or self.arms.learned.fit is None or self._row.segmented_at < self.arms.last_reset:
@@ -106,7 +110,10 @@ class Insights:
 
     @property
     def unused_differences(self) -> list[Segments]:
-        """Each was judged on what the personalised attributes leave, so a change to those outdates them."""
+        """`differences`, or nothing if `personalizeBy` has changed since they were found.
+
+        An attribute's gain is measured on top of the personalised ones, so it holds only for those.
+        """
         used = {each.attribute for each in self.segments if each.personalized}
         return self.differences if used == set(self.arms.model.settings.personalize_by) else []
 

@@ -1,6 +1,7 @@
-"""One page of models, a line each, worst first.
+"""The overview: one page of models, with a line for each.
 
-The stored summaries choose the page, and only its models are assessed afresh.
+Assessing every model would be slow. So the summaries that the worker stored are used to filter and sort, and
+only the models on the page are assessed afresh.
 """
 
 from collections import Counter
@@ -21,7 +22,7 @@ from models_app.learning.period_queries import first_id_at
 from models_app.models import AlgorithmModel, Level, Period
 
 PAGE_SIZE = 25
-#: Shown only when asked for.
+#: Models with these statuses are hidden unless a filter asks for them.
 OVER = ("finished", "archived")
 STATUSES = {"": "Not finished or archived", **AlgorithmModel.STATUSES, "all": "Any status"}
 
@@ -34,7 +35,7 @@ class Health(NamedTuple):
 class Order(NamedTuple):
     label: str
     terms: tuple[Any, ...]
-    #: For an order by the summaries, the same by a fresh one, so that a page agrees with what it shows.
+    #: If `terms` sort by the stored summaries, which can lag, this key re-sorts the page by fresh ones.
     afresh: Callable[[Summary], int] | None = None
 
 
@@ -64,7 +65,7 @@ ORDERS = {
 
 
 class Wanted(NamedTuple):
-    """Blank is the default of each."""
+    """The overview's search, filters, order and page number. A blank value means the default."""
 
     search: str = ""
     status: str = ""
@@ -75,7 +76,7 @@ class Wanted(NamedTuple):
 
 
 class Spark(NamedTuple):
-    """One hour of decisions."""
+    """One hour of a model's sparkline."""
 
     start: datetime
     pulls: int
@@ -109,7 +110,7 @@ class Overview:
     lines: list[Line]
     page: "Page[int]"
     everything: Census
-    hidden: Census  # those that match, and are left out only because they are over
+    hidden: Census  # the models that match, but are left out because they are finished or archived
 
 
 def overview(wanted: Wanted) -> Overview:

@@ -6,15 +6,16 @@ from models_app.core import clock
 from models_app.core.wording import amount
 from models_app.health.insights import Insights
 
-#: The two differ when they are this far apart, as a share of the larger.
+#: A mean and an estimate need explaining when they are this far apart, as a share of the larger.
 _NOTICEABLE = 0.1
-_UNLIKE = 1.2  # times the odds of a reward, between eligible sets or between slots
+#: Eligible sets, or slots, count as different when their odds of a reward differ by this factor.
+_UNLIKE = 1.2
 _FEW_REWARDS = 30
 _OVER_TIME = "Rates have moved over time. Its mean mixes the past in, and the estimate is for now."
 
 
 def reasons(insights: Insights) -> list[str]:
-    """For each arm, the likeliest cause. Blank where the two agree."""
+    """For each arm, the likeliest reason why its estimate and its mean differ. Blank if they agree."""
     standing, shifted = insights.arms.standing, {shift.offer_id: shift for shift in insights.shifts}
     shared, beyond_cap, found = _shared_reason(insights), insights.beyond_cap, []
     priors = standing.stats.prior_alpha + standing.stats.prior_beta + np.zeros(len(standing.keys))
@@ -40,7 +41,7 @@ def reasons(insights: Insights) -> list[str]:
 
 
 def _rewards_seen(pulls: int, total: float, squares: float) -> float:
-    """The number of successes. Uneven amounts count as fewer."""
+    """The effective number of rewards: the successes, or fewer if a few large amounts dominate."""
     return min(total * total / squares, pulls) if squares else 0
 
 

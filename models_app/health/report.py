@@ -42,7 +42,7 @@ class ArmHealth:
     mean: float | None
     interval: tuple[float, float] | None
     estimate: float | None
-    estimate_note: str  # why it is not the mean, or blank
+    estimate_note: str  # why the estimate differs from the mean, or blank
     confidence: float
     probability: float
     probability_best: float
@@ -52,7 +52,7 @@ class ArmHealth:
 class SlotHealth(NamedTuple):
     rank: int
     visibility: float  # what an offer earns here, against the top slot
-    bar: str  # its width on the page
+    bar: str  # the width of its bar on the page, as a CSS percentage
 
 
 class RewardDelay(NamedTuple):

@@ -1,4 +1,4 @@
-"""What the findings need and periods do not hold. Each query reads a limited number of the latest rows."""
+"""Samples the ledger's newest rows for figures that findings need and periods lack. Each query is bounded."""
 
 from collections.abc import Iterator
 from datetime import datetime
@@ -30,11 +30,11 @@ _IN_TRANSIT = 10 * clock.SECOND
 
 def read_samples(arms: ModelArms, history: History) -> Samples:
     model = arms.model
-    # Outcomes from before a reset are out of the counts, and so is whatever was wrong with them.
+    # Outcomes from before a reset no longer count, so their faults should raise no finding.
     outcomes = model.outcomes.filter(received_at__gte=max(arms.last_reset, int(history.starts[0])))
     lists = model.assigned_lists.filter(at__gte=clock.to_datetime(history.now - history.rules.attribution))
     changed = model.audit_entries.exclude(action="snapshot").aggregate(at=Max("at"))["at"]
-    # An arm that reaches its start is as new as one that was added then.
+    # An arm reaching its start date counts as a change of the model, just as adding it would.
     starts = [row.starts_at for row in arms.rows if row.starts_at and row.status == "active"]
     uncounted, unimpressed, all_ripe_at = _uncounted(arms, history)
     unmatched = _unmatched(model, outcomes, history)
@@ -60,9 +60,10 @@ def _latest(outcomes: OutcomeQuerySet, count: int) -> OutcomeQuerySet:
 
 
 def _uncounted(arms: ModelArms, history: History) -> tuple[Share, Share, int]:
-    """Over the decisions up to the newest that was answered: a later list may just not be reported yet.
+    """Returns `Samples.uncounted`, `Samples.unimpressed`, and when all sampled decisions are old enough.
 
-    The last figure is when all of those will have had time for their outcomes.
+    The sample ends at the newest decision that has an outcome, since a later mailing may just not be reported
+    yet. It also leaves out decisions so young that their outcomes may still be on the way.
     """
     model, rules = arms.model, history.rules
     if rules.wait is not None and not rules.require_impression:
@@ -86,13 +87,13 @@ def _uncounted(arms: ModelArms, history: History) -> tuple[Share, Share, int]:
 
 
 def _unmatched_refusals(model: AlgorithmModel) -> "QuerySet[RefusedOutcome, datetime]":
-    """Their times, newest first."""
+    """When outcomes were rejected because their customer had no decision, newest first."""
     refused = model.refusals.filter(code="unknown_recommendation", recommendation_id=None)
     return refused.order_by("-id").values_list("received_at", flat=True)
 
 
 def _unmatched(model: AlgorithmModel, outcomes: OutcomeQuerySet, history: History) -> Share:
-    """Outcomes that opened a decision, or were rejected for want of one, since the model began to score."""
+    """The share of recent outcomes that matched no scored decision, while the model was scoring."""
     stored = _latest(outcomes, _OUTCOMES).filter(not_excluded(through="decision__"))
     rows = [(at, matched_by == "new") for at, matched_by in stored.values_list("received_at", "matched_by")]
     start = clock.to_datetime(max(history.total.last_reset, history.now - Level.DAY.span))
@@ -103,14 +104,15 @@ def _unmatched(model: AlgorithmModel, outcomes: OutcomeQuerySet, history: Histor
     scoring = _scoring_span(model, history)
     if scoring is None:
         return Share()
-    # A model that has stopped scoring learns from outcomes alone again, once its last decision is too old.
+    # A model may be fed by outcomes alone. So those from before its first score are no fault, nor are those
+    # that come more than the attribution window after its last.
     first, last = clock.to_datetime(scoring[0]), clock.to_datetime(scoring[1] + history.rules.attribution)
     since = [unmatched for at, unmatched in rows if first <= at <= last]
     return Share(sum(since), len(since))
 
 
 def _scoring_span(model: AlgorithmModel, history: History) -> tuple[int, int] | None:
-    """From the first scored decision of the recent periods to the end of the last that has one."""
+    """The times of the first and, roughly, the last scored decision in the recent periods."""
     scored = np.flatnonzero(history.counts[:, PeriodSum.CHOSEN].any(axis=1))
     if not len(scored):
         return None
@@ -121,7 +123,7 @@ def _scoring_span(model: AlgorithmModel, history: History) -> tuple[int, int] | 
 
 
 def _mixed(model: AlgorithmModel, outcomes: OutcomeQuerySet, history: History) -> Share:
-    """Customers whose success was matched by their id, and who had been served another offer too."""
+    """Of the customers whose success was matched by customer id, the share who saw another offer too."""
     if model.settings.sticky_seconds >= int(model.settings.attribution_seconds):
         return Share()
     successes = _latest(outcomes, _ORDERS).filter(
@@ -173,7 +175,10 @@ def _largest(arms: ModelArms, history: History) -> Iterator[Outlier]:
 
 
 def _heaviest_period(arms: ModelArms, arm: int) -> tuple[UUID, UUID]:
-    """Goes down the levels to the id range with the largest sum of an arm's squared rewards."""
+    """The id range of the finest period that probably holds an arm's largest reward.
+
+    At each level it descends into the period with the largest sum of the arm's squared rewards.
+    """
     key = arms.standing.keys[[arm]]
 
     def squares(period: Period) -> float:

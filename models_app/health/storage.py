@@ -13,11 +13,11 @@ from models_app.learning.period_queries import first_id_at
 from models_app.ledger import fingerprints
 from models_app.models import AlgorithmModel, Level, Pruning
 
-#: What a decision and an outcome take with their indexes, without what callers send.
+#: The bytes of a decision and of an outcome with their indexes, without customer ids, attributes or details.
 _ROW_BYTES = {"sqlite": (280, 220), "postgresql": (455, 205)}
-#: PostgreSQL leaves room for a decision's second version.
+#: How often a decision's texts count. PostgreSQL leaves free space in each page for an updated copy of a row.
 _VERSIONS = {"sqlite": 1, "postgresql": 2}
-#: Eight bytes, and a share of its page's row, index entry and free space. SQLite needs a little less.
+#: A fingerprint is eight bytes, plus its share of row and index overhead. SQLite needs a little less.
 _FINGERPRINT_BYTES = 15
 _SAMPLE = 100
 #: Up to this many decisions are counted one by one for a preview, since the newest may be in no period yet.
@@ -39,11 +39,13 @@ class Storage:
     pruned_before: datetime | None
     #: Where `stored` settles if every day is like the last. None without retention.
     levels_off_at: int | None
-    #: Beside the ledger. They grow for a year, however short the retention is.
+    #: The fingerprints of pruned outcomes, which are not in `stored`. They are kept for a year.
     fingerprint_bytes: int
 
 
 class Doomed(NamedTuple):
+    """What a retention setting would delete: the rows from before a time."""
+
     before: datetime
     amount: Amount
 
@@ -73,9 +75,10 @@ def model_storage(model: AlgorithmModel) -> Storage:
 
 
 def _level(model: AlgorithmModel, retention: float, last_day: Amount, stored: Amount) -> int:
-    """A day's traffic is uneven, so a shorter retention may hold more than its share of it.
+    """The bytes at which the ledger will level off: the last day's growth, scaled to the retention.
 
-    What is stored shows that only once pruning has caught up.
+    Traffic is uneven, so a retention of less than a day can hold more than that. Once pruning has caught up,
+    what is stored now is used if it is larger.
     """
     share = round(last_day.bytes * retention / _DAY.total_seconds())
     if model.pruned_before and (clock.utcnow() - model.pruned_before).total_seconds() < 2 * retention:
@@ -107,7 +110,7 @@ def _pruning(model: AlgorithmModel) -> Pruning:
 
 
 class _Sizes:
-    """Bytes a row, going by what the latest decisions carry."""
+    """Estimates the bytes of a row, from the texts and eligible sets of the latest decisions."""
 
     def __init__(self, model: AlgorithmModel) -> None:
         texts = (Length(Cast(name, TextField())) for name in ("customer_id", "attributes", "details"))
@@ -120,7 +123,7 @@ class _Sizes:
         )
         sets = sorted(size or 0 for size in dict(row[:2] for row in rows).values())
         self._decision, self._outcome = _ROW_BYTES[connection.vendor]
-        self._decision += (sent + sum(sets[:-1])) // max(len(rows), 1)  # one set is there in any case
+        self._decision += (sent + sum(sets[:-1])) // max(len(rows), 1)  # the largest set is a fixed cost
 
     def amount(self, decisions: int, outcomes: int) -> Amount:
         decisions, outcomes = max(int(decisions), 0), max(int(outcomes), 0)

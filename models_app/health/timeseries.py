@@ -17,7 +17,7 @@ from models_app.models import AlgorithmModel, Level, Pruning
 #: Bounds the work, as periods times arms.
 _MOST_CELLS = 200_000
 MOST_PERIODS = 1_000
-#: The newest periods are left out while more than this share of their decisions wait for silence to count.
+#: The newest periods are left out while more than this share of their decisions are still waiting.
 _MOST_DUE = 0.1
 
 
@@ -58,9 +58,9 @@ def timeseries(
     buckets = [rows[first : first + size] for first in range(0, len(rows), size)]
     table = np.zeros((2, len(ids), len(buckets)))
     for index, (_, _, summary) in enumerate(rows):
-        places, found = locate(ids, arm_ids(summary.keys))
+        indices, found = locate(ids, arm_ids(summary.keys))
         for row, count in enumerate((PeriodSum.PULLS, PeriodSum.REWARD)):
-            table[row, :, index // size] += np.bincount(places, summary.counts[count, found], len(ids))
+            table[row, :, index // size] += np.bincount(indices, summary.counts[count, found], len(ids))
     order = np.argsort(-table[0].sum(axis=1), kind="stable")
     shown, others = order[:max_arms], order[len(order[:max_arms]) :]
     columns = [(names[arm], table[:, arm]) for arm in shown]
@@ -76,13 +76,16 @@ def timeseries(
 
 
 def _is_settled(summary: PeriodSummary) -> bool:
-    """Successes count at once and silence only after the wait, until when a period's rates are too high."""
+    """Whether few of a period's decisions are still waiting.
+
+    A success is a pull at once, and a miss only when its wait is over. Until then the rates are too high.
+    """
     pulls, due = summary.counts[[PeriodSum.PULLS, PeriodSum.DUE]].sum(axis=1)
     return bool(due <= _MOST_DUE * (pulls + due))
 
 
 def _whole_levels(model: AlgorithmModel, start: datetime | None) -> list[Level]:
-    """Those that retention has not thinned out anywhere from this time on."""
+    """The levels in which retention has deleted no period since `start`."""
     first = Level.HOUR.floor(clock.to_micros(start)) if start else 0
     pruning = Seal.of(model).pruning if model.pruned_before else Pruning()
     return [level for level in Level if pruning.thinned(level) <= max(first, 0)]

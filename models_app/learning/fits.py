@@ -1,4 +1,4 @@
-"""Fits a model to its periods, and stores the evidence for score."""
+"""Fits a model to its periods, and stores the result (`Evidence`) for score and Model Health to read."""
 
 import math
 from contextlib import suppress

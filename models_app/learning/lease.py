@@ -14,7 +14,7 @@ from models_app.catalog.locks import lock_models
 from models_app.core import clock
 from models_app.models import AlgorithmModel, Diagnosis
 
-#: How long the model waits if its worker is killed. Every write renews it.
+#: How long a lease lasts, and so how long a model waits if its worker is killed. Every write renews it.
 TERM = 30 * clock.SECOND
 
 
@@ -43,7 +43,7 @@ class Lease:
     @classmethod
     @contextmanager
     def held(cls, model: AlgorithmModel, patience: float = 0) -> Iterator["Lease"]:
-        """Waits up to that many seconds for another worker to let go."""
+        """Holds the lease for a block. Waits up to `patience` seconds for another worker to release it."""
         give_up = time.monotonic() + patience
         while True:
             try:
@@ -66,7 +66,10 @@ class Lease:
 
     @contextmanager
     def write(self, **diagnosis: Any) -> Iterator[None]:
-        """A short transaction under the model's lock. A worker that stalled past its lease writes nothing."""
+        """A short transaction under the model's lock, which also stores these fields of its diagnosis.
+
+        Raises LeaseLost if another worker has taken over, so that one that stalled writes nothing stale.
+        """
         with transaction.atomic():
             lock_models(ids=[self.model.pk])
             held = Diagnosis.objects.filter(model=self.model, lease=self.token)

@@ -11,6 +11,7 @@ _HISTORY = 14 * Level.DAY.span
 
 
 def first_id_at(micros: int) -> UUID:
+    """The lowest id that a decision made at this time could have. Ids sort by time."""
     return UUID(clock.lowest_id(micros))
 
 
@@ -20,14 +21,14 @@ def filled_periods(model: AlgorithmModel, level: int) -> QuerySet[Period]:
 
 
 def next_boundary(model: AlgorithmModel, id_: UUID) -> UUID:
-    """Where the period of decisions that holds this id ends: at the next one, or with its hour."""
+    """The id at which the finest period that holds `id_` ends: the next period's first, or the hour's end."""
     hour_end = first_id_at(Level.HOUR.floor(clock.instant_of(id_.hex)) + Level.HOUR.span)
     later = model.periods.filter(level=Level.DECISIONS, first_id__gt=id_, first_id__lt=hour_end)
     return later.order_by("first_id").values_list("first_id", flat=True).first() or hour_end
 
 
 def recent_periods(model: AlgorithmModel, arm_count: int) -> list[Period]:
-    """Periods that cover the model's last two weeks of traffic once, finer towards the present."""
+    """Periods that cover the model's last two weeks of traffic without overlap. The newer are shorter."""
     depth = min(max(30_000 // max(arm_count, 1), 3), 30)
     cover: list[Period] = []
     stop = None

@@ -37,8 +37,8 @@ _SETS_A_READ = 100
 
 
 class Reading(NamedTuple):
-    size: int  # with the decisions made while paused
-    sums: PeriodSums | None  # None if there are no others
+    size: int  # the number of decisions read, including those made while the model was paused
+    sums: PeriodSums | None  # None if there was no decision, or all were made while paused
     rest: UUID | None  # the first decision that did not fit
 
 
@@ -90,7 +90,7 @@ def _mean_ever(arms: ModelArms) -> float:
 
 
 def _read_outcomes(ids: Sequence[str], answered: Sequence[bool]) -> tuple[list[int], list[MetricOutcome]]:
-    """When each decision's first outcome with a value was received, and all the outcomes that have a name."""
+    """Returns when each decision's first reward was received (0 if never), and the outcomes for metrics."""
     index_of = {id_: index for index, id_ in enumerate(ids) if answered[index]}
     rows = sql.select(_OUTCOMES, list(index_of), ids[0], ids[-1]) if index_of else []
     paid_at = [0] * len(ids)

@@ -37,7 +37,8 @@ _KEY = ["model", "level", "first_id"]
 def mark_stale_periods(lease: Lease, deadline: float) -> bool:
     """Turns the model's dirty marks into stale periods. Returns whether it got through them by `deadline`.
 
-    Read the model and its arms only after this, so that they hold every change whose mark has gone.
+    A period also becomes stale when the wait of one of its decisions ends. Read the model and its arms only
+    after this call: it deletes the marks, so an earlier copy could lack a change that nothing marks any more.
     """
     marks = Due.objects.filter(model=lease.model, at=Due.AT_ONCE).values_list("id", "second")
     while True:
@@ -61,7 +62,7 @@ def rebuild_periods(lease: Lease, arms: ModelArms, deadline: float, *, before: U
     """
     seal, stale = Seal.of(lease.model), lease.model.periods.filter(stale_since__isnull=False)
     finest = stale.filter(Q(first_id__lt=before) if before else Q(), level=Level.DECISIONS)
-    # Alternate, so that a backlog of late outcomes holds up neither the present nor any part of the past.
+    # Batches alternate between the newest and the longest stale, so that a backlog starves neither.
     orders = cycle([_NEWEST, _LONGEST_WAITING])
     while batch := _first_batch(lease, finest.order_by(next(orders))):
         _rebuild_from_decisions(lease, arms, seal, batch)
@@ -74,7 +75,7 @@ def rebuild_periods(lease: Lease, arms: ModelArms, deadline: float, *, before: U
 
 
 def mark_stale(periods: list[Period]) -> None:
-    """Also stores the periods that do not exist yet."""
+    """Flags these periods for rebuilding, and inserts those that are not stored yet."""
     for period in periods:
         period.stale_since = clock.now()
     Period.objects.bulk_create(
@@ -83,12 +84,12 @@ def mark_stale(periods: list[Period]) -> None:
 
 
 def period_from(model: AlgorithmModel, first_id: UUID) -> Period:
-    """An unsaved period of decisions that starts at this id."""
+    """An unsaved period of the finest level that starts at this id."""
     return Period(model=model, level=Level.DECISIONS, first_id=first_id, start=clock.instant_of(first_id.hex))
 
 
 def _periods_over(lease: Lease, seconds: set[int]) -> list[Period]:
-    """The periods of decisions that overlap these seconds, unless they are sealed or stale already."""
+    """The finest periods that overlap these seconds, without those that are sealed or stale already."""
     seal, by_hour = Seal.of(lease.model), defaultdict(list)
     for start in (second * clock.SECOND for second in seconds):
         if start + clock.SECOND > seal.time:
@@ -113,7 +114,7 @@ def _periods_over(lease: Lease, seconds: set[int]) -> list[Period]:
 
 
 def _first_batch(lease: Lease, stale: QuerySet[Period]) -> list[Period]:
-    """Empty periods with the same keys, to be filled and saved over the stored ones."""
+    """Blank copies of the first few stale periods, to be filled and saved over the stored ones."""
     return [
         Period(model=lease.model, **key)
         for key in stale.values("level", "first_id", "start")[:_PERIODS_A_WRITE]
@@ -121,7 +122,7 @@ def _first_batch(lease: Lease, stale: QuerySet[Period]) -> list[Period]:
 
 
 def _rebuild_from_decisions(lease: Lease, arms: ModelArms, seal: Seal, stale: list[Period]) -> None:
-    """Rebuilds and saves as many of these as one write should hold. The others stay stale."""
+    """Rebuilds and saves as many periods as one transaction should hold, taking them out of `stale`."""
     rebuilt: list[Period] = []
     enough = time.monotonic() + _SECONDS_A_WRITE
     rest = None
@@ -139,7 +140,8 @@ def _fill(period: Period, arms: ModelArms) -> Period | None:
     """Sums the period's decisions into it. If they do not all fit, returns a new period for the rest."""
     stop = next_boundary(arms.model, period.first_id)
     is_last_of_hour = clock.instant_of(stop.hex) % Level.HOUR.span == 0
-    # A closed period has room for late commits, which would otherwise each split off a period of their own.
+    # A period that another follows may grow to twice the size. Otherwise each decision that commits late
+    # would split off a tiny period of its own.
     limit = period_size(len(arms.rows)) * (1 if is_last_of_hour else 2)
     period.decisions, sums, rest = read_period(arms, period.first_id, stop, limit)
     for name, value in sums._asdict().items() if sums else ():

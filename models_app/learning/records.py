@@ -13,7 +13,7 @@ from models_app.learning.standings import ModelArms
 from models_app.models import Level, Period
 
 _FINEST_PERIODS, _FEWEST_FINEST, _FINEST_CELLS, _LONGER_PERIODS = 400, 40, 100_000, 24
-#: Attributes are learned from the newest cells: this many, or fewer if there are many attributes.
+#: Attributes are learned from the newest cells only. These limit the cells, and cells times attributes.
 _MOST_VISITORS, _MOST_VALUES = 150_000, 1_500_000
 
 
@@ -46,7 +46,7 @@ def read_records(arms: ModelArms, *, every_attribute: bool = False) -> Records:
 
 
 def _cover(arms: ModelArms) -> list[QuerySet[Period]]:
-    """The model's whole past, once: its newest periods, then ever longer ones."""
+    """Periods that cover the model's whole past without overlap: the newest and shortest first."""
     depth = min(max(_FINEST_CELLS // max(len(arms.rows), 1), _FEWEST_FINEST), _FINEST_PERIODS)
     cover: list[QuerySet[Period]] = []
     stop = None
@@ -63,6 +63,6 @@ def _cover(arms: ModelArms) -> list[QuerySet[Period]]:
 
 
 def _newest_first(cover: list[QuerySet[Period]], *columns: str) -> Iterator[tuple]:
-    """Of the periods that have cells. The first column is `cells`."""
+    """These columns of each period that has cells, newest first. `cells` must be the first column."""
     for periods in cover:
         yield from (row for row in periods.values_list(*columns) if row[0])

@@ -1,4 +1,4 @@
-"""Makes each longer period as the sum of those one level down."""
+"""Rolls periods up: each longer period is rebuilt as the sum of those one level down."""
 
 from collections.abc import Iterable
 from operator import attrgetter
@@ -25,7 +25,7 @@ from models_app.models import Level, Period
 
 
 class _Part(NamedTuple):
-    """A period without the ORM, since a busy minute has thousands."""
+    """A child period as a plain row. A busy minute has thousands, and model instances would be slow."""
 
     opened: int | None
     end: int
@@ -45,7 +45,7 @@ _PARTS = """SELECT HEX(p.first_id), opened, "end", decisions, summary, pairs, ce
 
 
 def parents_of(periods: list[Period]) -> list[Period]:
-    """Unsaved periods for the level above these, which must be of one model and level."""
+    """Blank, unsaved parents of these periods, which must all be of one model and level."""
     if not periods or periods[0].level == Level.EVERYTHING:
         return []
     model, above = periods[0].model, Level(periods[0].level + 1)
@@ -54,7 +54,7 @@ def parents_of(periods: list[Period]) -> list[Period]:
 
 
 def roll_up(arms: ModelArms, seal: Seal, stale: list[Period]) -> list[Period]:
-    """These longer periods and all above them, rebuilt. None is saved yet."""
+    """Rebuilds these longer periods and all their ancestors, and returns them unsaved."""
     rebuilt: list[Period] = []
     below: list[Period] = []
     for level in Level:
@@ -68,7 +68,7 @@ def roll_up(arms: ModelArms, seal: Seal, stale: list[Period]) -> list[Period]:
 
 
 def _parts(period: Period, unsaved: Iterable[Period]) -> list[_Part]:
-    """In order, with those that were just rebuilt in place of their stored rows."""
+    """The period's children in order. Any that are among `unsaved` replace their stored rows."""
     first, stop = period.first_id.hex, clock.lowest_id(period.start + Level(period.level).span)
     stored = sql.select(_PARTS, period.model_id, int(period.level) - 1, first, stop)
     parts = {row[0]: row[1:] for row in stored}
@@ -87,7 +87,8 @@ def _total(arms: ModelArms, period: Period, parts: list[_Part]) -> Period:
     period.cells, period.visitors = PeriodCells.total([PeriodCells(p.cells, p.visitors) for p in parts])
     if sides := [Sides.from_bytes(part.sides) for part in parts if part.sides]:
         period.sides = Sides.total(sides, max(each.since for each in sides)).to_bytes()
-    # Retention keeps hours for good and deletes what is below them, so up to that level nothing is left out.
+    # Retention ends by deleting the periods shorter than an hour. So up to the hour level, a period also
+    # keeps its metrics, and the pairs from before a reset, which could not be worked out again.
     is_record, keys = period.level <= Level.HOUR, arms.standing.keys
     rivals = np.union1d(keys, summary.keys) if is_record else keys
     contenders = in_any_epoch(keys[arms.standing.contenders], rivals)

@@ -1,6 +1,6 @@
-"""Sealed periods: those whose decisions have all been pruned. They are the record, and are never rebuilt.
+"""A period is sealed once its decisions have all been pruned, and is then never rebuilt.
 
-Where the finest of them have been thinned out, the periods above take their place.
+When retention later deletes the finest sealed periods too, the longer periods above them become sealed.
 """
 
 from dataclasses import dataclass, replace
@@ -38,7 +38,7 @@ class Seal:
         return period.first_id < self.pruning.sealed_edge(period.level)
 
     def rekeyed(self, stale: Period) -> Period:
-        """A sealed period is stale after a reset was undone. Its sums then move to the arms' new keys."""
+        """A copy of a sealed period with its sums moved to the arms' new keys, after a reset was undone."""
         period = Period.objects.get(model=stale.model, level=stale.level, first_id=stale.first_id)
         period.pk, period.stale_since = None, None
         if period.opened is not None:

@@ -1,4 +1,4 @@
-"""Finds a model's segments, names their values, and stores them beside its fit."""
+"""Finds the visitor attributes that change which offer is best, and stores them beside the model's fit."""
 
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
@@ -17,12 +17,16 @@ _MOST_SHOWN, _LONGEST_LABEL = 8, 200
 #: Periods hold no text, so a category's name is looked up in the newest decisions.
 _LABELLING_DECISIONS = 5000
 _STILL_SURE, _LASTING_GAIN = 0.97, 0.01
-_REST = 10  # times as long as the last search took
+#: The next search waits this many times as long as the last one took.
+_REST = 10
 
 
 @dataclass(frozen=True)
 class SegmentValue:
-    """`kind` is category, range, missing or other. `code` is a category's hash."""
+    """The visitors who share a value of an attribute, and what each offer earns among them.
+
+    `kind` is category, range, missing or other. `code` is the hash by which periods know a category.
+    """
 
     kind: str
     label: str
@@ -49,7 +53,7 @@ class SegmentValue:
 
 @dataclass(frozen=True)
 class Segments:
-    """One attribute. `core.evidence.segments.Split` explains the figures."""
+    """How the offers do for each value of one attribute. `core.evidence.segments.Split` has the details."""
 
     attribute: str
     personalized: bool
@@ -60,12 +64,12 @@ class Segments:
 
     @property
     def offers(self) -> list[str]:
-        """Those that were compared."""
+        """The ids of the offers that were compared, sorted."""
         return sorted(self.values[0].estimates)
 
     @property
     def example(self) -> str:
-        """Two values whose best offers differ, for a sentence."""
+        """Words that name two values with different best offers, such as: a for “phone”, and b for “desk”."""
         by_offer: dict[str, SegmentValue] = {}
         for value in sorted(self.values, key=lambda value: -value.share * value.lead):
             by_offer.setdefault(value.best_offer, value)
@@ -77,15 +81,16 @@ class Segments:
 
 
 def update_segments(arms: ModelArms, *, at_once: bool = False) -> int | None:
-    """After a new fit. The search is slow among many attributes, so it rests unless wanted `at_once`.
+    """Searches for segments again, if there is a new fit.
 
-    Gives the end of the rest, if that put it off.
+    The search is slow with many attributes, so it pauses between runs unless `at_once` is set. If that puts
+    it off, this returns when the pause ends.
     """
     started = clock.now()
     fit = Fit.objects.filter(model=arms.model).defer("evidence").first()
     if not arms.rows or fit is None or fit.segmented_for == fit.fitted_at:
         return None
-    if not at_once and 0 <= started - fit.segmented_at < _REST * fit.segmenting_took:
+    if not at_once and started - fit.segmented_at < _REST * fit.segmenting_took:
         return fit.segmented_at + _REST * fit.segmenting_took
     records = read_records(arms, every_attribute=True)
     assert records.visitors is not None

@@ -21,6 +21,8 @@ from models_app.models import AlgorithmModel, Arm, BalanceRepair
 
 @dataclass(frozen=True)
 class ModelArms:
+    """A model with its arms' live counts and its latest fit."""
+
     model: AlgorithmModel
     rows: list[ArmRow]
     standing: Standing
@@ -34,7 +36,7 @@ class ModelArms:
         return [at for row in self.rows for at in (row.starts_at, row.ends_at) if at is not None]
 
     def reset_before(self, time: int) -> int:
-        """When an arm was last reset by this time, or 0. Resets that were undone do not count."""
+        """When any arm was last reset, up to `time`, or 0. Resets that were undone do not count."""
         return self.last_reset if self.last_reset <= time else max(at for at in self._resets if at <= time)
 
     @cached_property
@@ -51,7 +53,7 @@ class ModelArms:
 
 
 def read_standing(model_id: int) -> ModelArms:
-    """Reads the model afresh too."""
+    """Reads one model and its arms. Raises NotFound if it has been deleted."""
     for arms in read_standings(list(AlgorithmModel.objects.filter(pk=model_id))):
         return arms
     raise unknown_model(str(model_id))

@@ -1,4 +1,4 @@
-"""Keeps the tables beside the ledger small."""
+"""Deletes or merges old jobs, sessions, snapshots, refused outcomes and tallies."""
 
 from collections import Counter, defaultdict
 from datetime import timedelta
@@ -40,7 +40,7 @@ def _trim_refusals(model_id: int) -> None:
 
 
 def _fold_tallies(model_id: int) -> None:
-    """Merges old minutes into their day's first."""
+    """Merges the per-minute tallies that are older than `MINUTES_KEPT` into one row for each day."""
     old = Tally.objects.filter(model_id=model_id, start__lt=clock.utcnow() - MINUTES_KEPT)
     minutes = [id_ for id_, start in old.values_list("id", "start") if clock.to_micros(start) % _DAY]
     for first in range(0, len(minutes), SIZE):

@@ -11,17 +11,18 @@ from collections.abc import Callable
 
 from django.conf import settings
 from django.db.models import Max, Min
+from psycopg.errors import QueryCanceled
 
-from models_app.alerts.announcements import announce_findings
+from models_app.alerts.announcements import announce_failure, announce_findings
 from models_app.catalog.due import earliest, set_timer
 from models_app.catalog.locks import ModelBusy
 from models_app.core import clock
 from models_app.core.accounting import NO_WAIT_IMPRESSED
-from models_app.core.inference.findings.evidence import FIT_STEP
+from models_app.core.inference.findings.evidence import FIT_STEP, refresh_failed
 from models_app.db import OUTAGES
 from models_app.errors import NotFound
-from models_app.finishing.rule import finish_if_due
-from models_app.health.assessments import assess, summary_of
+from models_app.finishing.rule import finish_if_due, last_edit
+from models_app.health.assessments import assess, summary_of, urgency_score
 from models_app.health.diagnosis import diagnose
 from models_app.learning.fits import update_fit
 from models_app.learning.lease import Lease, LeaseLost
@@ -37,17 +38,19 @@ from models_app.worker.housekeeping import tidy_model
 
 logger = logging.getLogger(__name__)
 
-#: Every model is refreshed this often, which takes in whatever was changed without a mark.
+#: Even an idle model is refreshed this often, to thin its old rows and to see changes made by hand in SQL.
 DAILY = 86_400 * clock.SECOND
 #: A model rests for three times as long as its refresh took, so that a busy one leaves score the CPU.
 _REST, _LONGEST_REST = 3, round(2.5 * clock.SECOND)
+#: How soon a refresh is repeated after one of its steps failed.
 RETRY_AFTER = 30 * clock.SECOND
 
 
 def refresh(model: AlgorithmModel, seconds: float = math.inf, *, diagnose_now: bool = False) -> None:
-    """Rebuilding periods, and pruning, each stop after about that many seconds and go on next time.
+    """Refreshes one model, and sets the timer for its next refresh.
 
-    The costlier steps run only once in `SNAPSHOT_SECONDS`, unless `diagnose_now` is set.
+    Rebuilding periods and pruning each stop after about `seconds`, and go on in the next refresh. The
+    costlier steps run only once in `SNAPSHOT_SECONDS`, unless `diagnose_now` is set.
     """
     with Lease.held(model) as lease:
         _Refresh(lease, seconds).run(diagnose_now)
@@ -60,57 +63,67 @@ class _Refresh:
         self.errors: dict[str, str] = dict(self.previous.errors)
         #: When the steps want the next refresh.
         self.times: list[int | None] = [self.started + DAILY]
-        self.is_caught_up = False  # the periods hold all that was in the ledger at the start
+        self.is_caught_up = False  # the periods and the fit hold all that the ledger held at the start
 
     def run(self, diagnose_now: bool) -> None:
-        lease = self.lease
+        lease, edit = self.lease, last_edit(self.lease.model)
         self._step("fold", self._fold)
         self._step(FIT_STEP, self._learn)
         model = AlgorithmModel.objects.filter(pk=lease.model.pk).first()
         if model is None:
             return
         if diagnose_now or self._is_diagnosis_due(model):
-            self._step("findings", lambda: diagnose(lease, read_standing(model.pk)))
+            self._step("findings", self._diagnose)
             self._step("segments", lambda: update_segments(read_standing(model.pk), at_once=diagnose_now))
             self._step("snapshot", snapshot_if_changed, model)
             self._step("tidy", tidy_model, model)
             self._step("silence", watch_for_silence, model)
-        if self.is_caught_up and not model.repair_runs.exists():
-            self._step("finish", finish_if_due, model)
+        if self.is_caught_up:
+            self._step("finish", finish_if_due, model, edit, self._diagnose)
         self._step("prune", prune, lease, model, time.monotonic() + self.seconds)
         self._step("assess", self._assess)
         self._schedule_next()
+        if "assess" in self.errors:
+            self._report_failed_assessment(model)
 
     def _step(self, name: str, work: Callable[..., int | None], *arguments: object) -> None:
-        """`work` may return the time at which it needs to run again."""
+        """Runs one step, and notes its error if it fails. `work` may return when it needs to run again."""
         try:
             self.times.append(work(*arguments))
             self.errors.pop(name, None)
-        except (LeaseLost, ModelBusy, NotFound, *OUTAGES):
+        except (LeaseLost, ModelBusy, NotFound):
             raise
         except Exception as error:
+            # An outage is no fault of this model's. A statement that timed out is, and may well recur.
+            if isinstance(error, OUTAGES) and not isinstance(error.__cause__, QueryCanceled):
+                raise
             logger.exception("The step %s failed for model %s.", name, self.lease.model.key)
             self.errors[name] = f"{type(error).__name__}: {error}"[:300]
 
     def _fold(self) -> int | None:
-        """Returns when the next wait is over, since that changes the model's pulls."""
+        """Folds the overdue wait counts. Returns when the next wait ends, since that changes the pulls."""
         with self.lease.write():
             fold_overdue(self.lease.model.pk)
         waiting = self.lease.model.wait_counts.filter(due_at__lt=NO_WAIT_IMPRESSED)
         return waiting.aggregate(first=Min("due_at"))["first"]
 
     def _learn(self) -> int | None:
+        """Rebuilds the stale periods, and fits them. Returns when a period will next need rebuilding."""
         deadline = time.monotonic() + self.seconds
         has_every_mark = mark_stale_periods(self.lease, deadline)
         arms = read_standing(self.lease.model.pk)
-        self.is_caught_up = rebuild_periods(self.lease, arms, deadline) and has_every_mark
+        has_every_period = rebuild_periods(self.lease, arms, deadline)
         update_fit(self.lease, arms)
+        self.is_caught_up = has_every_mark and has_every_period
         if not self.is_caught_up:
             return self.started
         return arms.model.periods.filter(due_at__isnull=False).aggregate(first=Min("due_at"))["first"]
 
+    def _diagnose(self) -> None:
+        self.times.append(diagnose(self.lease, read_standing(self.lease.model.pk)))
+
     def _is_diagnosis_due(self, model: AlgorithmModel) -> bool:
-        """If it is not, this asks for a refresh when it is."""
+        """Whether to run the costlier steps now. If not, this asks for a refresh for when they are due."""
         last_reset = model.arms.aggregate(at=Max("reset_at"))["at"]
         if self.previous.diagnosed_at is None or self.previous.since != (
             clock.to_micros(last_reset) if last_reset else 0
@@ -122,7 +135,8 @@ class _Refresh:
         return due_at <= self.started
 
     def _assess(self) -> int | None:
-        self._store_errors()  # since they are among the findings
+        """Stores the overview's summary and queues alerts. Returns when time alone may change them."""
+        self._store_errors()  # first, because the assessment reads them to make its findings
         for assessment in assess(list(AlgorithmModel.objects.filter(pk=self.lease.model.pk))):
             summary = summary_of(assessment)._asdict()
             if any(value != getattr(self.previous, name) for name, value in summary.items()):
@@ -131,16 +145,20 @@ class _Refresh:
             return assessment.outdated_at
         return None
 
+    def _report_failed_assessment(self, model: AlgorithmModel) -> None:
+        """The overview and the webhook normally learn of a failure from the assessment. This tells them."""
+        for finding in refresh_failed(self.errors):
+            self.lease.update(severity=finding.severity, urgency=urgency_score(finding))
+            announce_failure(model, finding)
+
     def _store_errors(self) -> None:
         if self.errors != self.previous.errors:
             self.previous.errors = dict(self.errors)
-            # The severity is for the overview, in case the model cannot even be assessed.
-            self.lease.update(
-                errors=self.errors, **{"severity": "critical"} if "assess" in self.errors else {}
-            )
+            self.lease.update(errors=self.errors)
 
     def _schedule_next(self) -> None:
-        now, has_recovered = clock.now(), self.errors.keys() < self.previous.errors.keys()
+        # An assessment that has just recovered still showed its own old error, so it must run once more.
+        now, has_recovered = clock.now(), "assess" in self.previous.errors.keys() - self.errors.keys()
         self._store_errors()
         next_at = earliest([*self.times, now if has_recovered else None]) or now
         # A time that has passed already means that work is left, which should go on without a rest.

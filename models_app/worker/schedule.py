@@ -24,33 +24,45 @@ _SHORT_WAIT = ShortWait()
 
 
 def refresh_due_models(*, seconds: float = 3) -> int:
-    """Refreshes due models for about this long, and at least two if there are. Returns how many."""
+    """Refreshes due models for about this long, but at least two of them. Returns how many it refreshed.
+
+    An error that ends one model's refresh is raised only after the other models have had their turns.
+    """
     waiting, deadline, done = due_models(), time.monotonic() + seconds, 0
+    failure = None
     for index, model_id in enumerate(waiting):
         left = deadline - time.monotonic()
         if left <= 0 and index > 1:
             break
-        done += _refresh(model_id, max(left, 0) / (len(waiting) - index))
+        try:
+            done += _refresh(model_id, max(left, 0) / (len(waiting) - index))
+        except Exception as error:
+            failure = failure or error
+    if failure:
+        raise failure
     return done
 
 
 def due_models() -> list[int]:
-    """Their ids, in the order to take them.
+    """The ids of the models that are due, neither resting nor leased, in the order to refresh them.
 
-    The model that has waited longest alternates with the one that changed last. So no model starves, and a
-    busy or newly edited one does not queue behind thousands that were created at once.
+    The model that has waited longest alternates with the one that changed last, so that no model starves.
+    Being created does not count as a change. So a busy or newly edited model does not queue behind
+    thousands that were created at once.
     """
-    now = clock.now()
-    due = Due.objects.filter(at__lte=now).values_list("model_id").annotate(Min("id"), Max("id"))
+    now, diagnosis = clock.now(), Diagnosis.objects.filter(model=OuterRef("model"))
     is_taken = Q(rests_until__gt=now) | Q(lease__isnull=False, leased_until__gte=now)
-    rows = list(due.exclude(Exists(Diagnosis.objects.filter(is_taken, model=OuterRef("model")))))
-    oldest, newest = sorted(rows, key=itemgetter(1)), sorted(rows, key=itemgetter(2), reverse=True)
-    return list(dict.fromkeys(row[0] for pair in zip(oldest, newest, strict=True) for row in pair))
+    due = Due.objects.filter(at__lte=now).exclude(Exists(diagnosis.filter(is_taken)))
+    rows = list(due.values("model").annotate(first=Min("id"), last=Max("id"), refreshed=Exists(diagnosis)))
+    oldest = sorted(rows, key=itemgetter("first"))
+    # A model that has only been created has a single mark, and has never been refreshed.
+    newest = sorted(rows, key=lambda row: (row["refreshed"] or row["first"] < row["last"], row["last"]))[::-1]
+    return list(dict.fromkeys(row["model"] for pair in zip(oldest, newest, strict=True) for row in pair))
 
 
 def _refresh(model_id: int, seconds: float) -> bool:
     model = AlgorithmModel.objects.filter(pk=model_id).first()
-    if model is None:  # it was deleted, while a score or an audit entry marked it
+    if model is None:  # a mark can commit after its model was deleted
         Due.objects.filter(model=model_id).delete()
         return False
     with suppress(LeaseLost, ModelBusy, NotFound), _SHORT_WAIT.applied():

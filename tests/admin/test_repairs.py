@@ -126,7 +126,7 @@ def test_long_repairs_run_outside_any_transaction(api, boss, model, monkeypatch)
         monkeypatch.setattr(module, name, watched)
 
     watch(retractions, "_finish")
-    watch(erasure, "finish_every_retraction")
+    watch(erasure, "finish_repairs")
     watch(models, "delete_in_batches")
     api.score(customerId="c")
     api.patch(status="archived")
@@ -136,4 +136,4 @@ def test_long_repairs_run_outside_any_transaction(api, boss, model, monkeypatch)
     boss.open(url(Decision, "erase")).press(customer_ids="c").confirm()
     boss.open(url(model, "delete")).confirm(typed="m")
 
-    assert inside == {"_finish": False, "finish_every_retraction": False, "delete_in_batches": False}
+    assert inside == {"_finish": False, "finish_repairs": False, "delete_in_batches": False}

@@ -34,10 +34,10 @@ def test_the_last_instant_of_the_window_still_counts():
     assert report(rules(), entry(), "click", at=101) == "late"
 
 
-def test_an_amount_on_a_neutral_outcome_waits_for_the_pull():
+def test_an_amount_on_a_neutral_outcome_makes_a_waiting_decision_a_pull():
     decision = entry(due_at=10)
     report(rules(continuous=True), decision, "deferred", value=5)
-    assert (decision.contribution, decision.due_at) == (None, 10)
+    assert (decision.contribution, decision.due_at) == (5, None)
     decision.settle()
     assert decision.contribution == 5
 

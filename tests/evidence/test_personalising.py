@@ -4,7 +4,7 @@ import pytest
 from models_app.core.evidence import storage
 from models_app.core.evidence.attributes import encode
 from models_app.core.evidence.cells import Cells
-from models_app.models import Fit, Period
+from models_app.models import Diagnosis, Fit, Period
 
 
 def visitors(count, first=0):
@@ -69,14 +69,16 @@ def test_a_propensity_is_how_often_that_visitor_gets_that_arm(api, shop):
     requests = [
         request | ({"offerIds": ["b", "c"]} if n % 4 < 2 else {}) for n, request in enumerate(visitors(1000))
     ]
-    decisions = [each for _ in range(2) for each in api.post("score/bulk", requests=requests)["decisions"]]
-    for kind in range(4):
-        served = decisions[kind::4]
-        chances = shop.chances(**requests[kind])
-        assert all(each["propensity"] == pytest.approx(chances[each["offerId"]]) for each in served)
-        for offer, chance in chances.items():
-            share = np.mean([each["offerId"] == offer for each in served])
-            assert abs(share - chance) < 3.5 * np.sqrt(chance * (1 - chance) / len(served))
+    for _ in range(2):
+        # Asked first, because the decisions count as failures from the moment they are served.
+        expected = [shop.chances(**request) for request in requests[:4]]
+        decisions = api.post("score/bulk", requests=requests)["decisions"]
+        for kind, chances in enumerate(expected):
+            served = decisions[kind::4]
+            assert all(each["propensity"] == pytest.approx(chances[each["offerId"]]) for each in served)
+            for offer, chance in chances.items():
+                share = np.mean([each["offerId"] == offer for each in served])
+                assert abs(share - chance) < 3.5 * np.sqrt(chance * (1 - chance) / len(served))
 
 
 def test_odd_attributes_break_neither_a_fit_nor_a_score(api, shop):
@@ -85,7 +87,8 @@ def test_odd_attributes_break_neither_a_fit_nor_a_score(api, shop):
     requests = [{"attributes": {"x": value, f"only{n}": n}} for n, value in enumerate(odd * 30)] + [{}]
     for _ in range(2):
         decisions = shop.visit(requests, lambda *_: 0.3)
-        assert shop.fit().failure is None
+        shop.fit()
+        assert Diagnosis.objects.get().errors == {}
     assert all(0 < decision["propensity"] <= 1 for decision in decisions)
 
 

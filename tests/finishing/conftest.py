@@ -1,4 +1,4 @@
+from tests.alerts.test_alerts import webhook
 from tests.evidence.conftest import shop
-from tests.health.test_alerts import webhook
 
 __all__ = ["shop", "webhook"]

@@ -5,18 +5,28 @@ from datetime import timedelta
 import numpy as np
 import pytest
 
+from models_app.alerts.delivery import send_alerts
 from models_app.core import clock
-from models_app.models import AlgorithmModel
-from tests.support import wait_out_silence
+from models_app.finishing import rule as finishing
+from models_app.learning.fits import refit
+from models_app.models import AlgorithmModel, AuditEntry
+from models_app.repairs.resuming import resume_repairs
+from models_app.worker import refresh
+from tests.refreshing import run_worker
+from tests.simulated import report
+from tests.support import pass_time, wait_out_silence
 
 
 def arms(**clicks):
     return {offer: {"pulls": 2000, "totalReward": count} for offer, count in clicks.items()}
 
 
-def sweep():
-    fit_models()
-    return finish_models()
+def sweep(seconds=60):
+    """Runs the worker once, and gives the number of models that it finished."""
+    finishes = AuditEntry.objects.filter(action="finish")
+    before = finishes.count()
+    run_worker(seconds)
+    return finishes.count() - before
 
 
 def tomorrow():
@@ -113,26 +123,28 @@ def test_successes_that_are_counted_before_their_failures_finish_nothing(api, wa
 
     assert not sweep()
     wait_out_silence()
-    with clock.shifted(11):
-        assert sweep() == bool(wait)
+    assert sweep() == bool(wait)
 
 
-def test_a_wave_that_is_reported_sooner_than_the_last_does_not_pass_for_a_better_one(api, shop):
+@pytest.mark.parametrize("spread", [False, True])
+def test_a_wave_that_is_reported_sooner_than_the_last_does_not_pass_for_a_better_one(api, shop, spread):
     api.create("ab", modelType="auto", finishWhen={"expectedLoss": 0.02})
     for start, delay, wave in ((0, 200, {"a": (250, 12), "b": (250, 10)}), (1000, 100, {"a": (500, 19)})):
         with clock.shifted(start):
             clicked = [
                 {"recommendationId": decision["recommendationId"], "outcome": "click"}
                 for offer, (sent, clicks) in wave.items()
-                for decision in api.score_many(sent, offerIds=[offer])[:clicks]
+                for decision in api.score_many(sent, offerIds=[offer])[:: -(sent // clicks) if spread else 1][
+                    :clicks
+                ]
             ]
         with clock.shifted(start + delay):
             shop.send(clicked)
-            wait_out_silence()
 
     with clock.shifted(1200):
-        shop.fit()
-        assert not finish_models()
+        assert not sweep()
+        # Clicks that all came from the start of each wave look like an outage, which also stops a finish.
+        assert bool(api.get("health")["findings"]) != spread
 
 
 def test_one_arm_is_no_test(api):
@@ -141,15 +153,118 @@ def test_one_arm_is_no_test(api):
     assert not sweep()
 
 
+def once_after(monkeypatch, module, name, event):
+    """Has `event` happen just after the next call of a function."""
+    real = getattr(module, name)
+
+    def interrupted(*arguments):
+        monkeypatch.setattr(module, name, real)
+        result = real(*arguments)
+        event()
+        return result
+
+    monkeypatch.setattr(module, name, interrupted)
+
+
 def test_a_worker_whose_view_is_stale_changes_nothing(api, monkeypatch):
     api.create(arms(a=60, b=200), finishWhen={"winner": True})
-    fit_models()
-    stale = finishing.assess([AlgorithmModel.objects.get()])
-    api.post("finish", offerId="a")
-    api.patch(status="active", config={"finishWhen": {"winner": True}})
-    monkeypatch.setattr(finishing, "assess", lambda models: stale)
 
-    assert not finish_models()
+    def finish_and_reopen():
+        api.post("finish", offerId="a")
+        api.patch(status="active", config={"finishWhen": {"winner": True}})
+
+    once_after(monkeypatch, finishing, "assess", finish_and_reopen)
+    run_worker()
+
+    assert api.get()["status"] == "active"
+
+
+EVERY_CONDITION = pytest.mark.parametrize(
+    "rule",
+    [{"winner": True}, {"expectedLoss": 0.05}, {"decisions": 10}, {"at": "2020-01-01T00:00:00Z"}],
+    ids=str,
+)
+
+
+def ready_to_finish(api, rule, **config):
+    """Every condition is met, and no refresh has run yet. The decisions are in three periods."""
+    api.create(arms(a=60, b=200), finishWhen=rule, **config)
+    for hours_ago in (3, 2, 1):
+        with clock.shifted(-3600 * hours_ago):
+            api.respond(api.score_many(5, customerId=hours_ago)[0])
+
+
+def assert_finishes_now(api, rule):
+    assert sweep()
+    assert (api.get()["shippedOffer"], [api.get()["result"]["reason"]]) == ("b", list(rule))
+
+
+@EVERY_CONDITION
+@pytest.mark.parametrize("limit", ["_PERIODS_A_WRITE", "_MARKS_A_WRITE"])
+def test_no_finish_while_the_periods_are_behind_the_ledger(api, monkeypatch, rule, limit):
+    ready_to_finish(api, rule)
+    monkeypatch.setattr(f"models_app.learning.periods.{limit}", 1)
+    assert (sweep(seconds=0), sweep(seconds=0)) == (0, 0)
+    assert_finishes_now(api, rule)
+
+
+@EVERY_CONDITION
+def test_no_finish_while_the_fit_fails(api, monkeypatch, rule):
+    ready_to_finish(api, None)
+    run_worker()
+    api.patch(config={"finishWhen": rule})
+    with monkeypatch.context() as broken:
+        broken.setattr("models_app.learning.fits.fit", lambda _: 1 / 0)
+        assert not sweep()
+    pass_time(31)
+    assert_finishes_now(api, rule)
+
+
+@EVERY_CONDITION
+def test_no_finish_during_a_long_repair(api, rule):
+    ready_to_finish(api, rule, rewardWaitSeconds=None)
+    api.patch(config={"rewardWaitSeconds": 10})
+    assert not sweep()
+    wait_out_silence()
+    assert not sweep()
+    resume_repairs()
+    assert_finishes_now(api, rule)
+
+
+@EVERY_CONDITION
+def test_no_finish_on_a_fit_from_before_a_retraction(api, monkeypatch, rule):
+    ready_to_finish(api, rule)
+    once_after(monkeypatch, refresh, "update_fit", lambda: api.post("retractions", customerIds=["3"]))
+    assert not sweep()
+    assert_finishes_now(api, rule)
+
+
+def test_a_deadline_holds_although_the_findings_cannot_be_worked_out(api, monkeypatch):
+    ready_to_finish(api, {"at": "2020-01-01T00:00:00Z"})
+    monkeypatch.setattr(refresh, "diagnose", lambda *_: 1 / 0)
+    assert sweep()
+
+
+def test_an_edit_as_a_refresh_starts_does_not_lose_the_finish(api, monkeypatch):
+    ready_to_finish(api, {"winner": True})
+    once_after(monkeypatch, refresh, "last_edit", lambda: api.patch(name="New"))
+    assert not sweep()
+    assert sweep()
+
+
+def test_outcomes_that_stopped_since_the_last_diagnosis_finish_nothing(api):
+    api.create(epsilon=1, decayRate=0)
+    with clock.shifted(-60):
+        for offer in "ab":
+            report(api.score_many(200, offerIds=[offer])[::2], outcome="click")
+    assert not sweep()
+    api.score_many(1000, offerIds=["a"])
+    pass_time(20)
+    api.patch(config={"finishWhen": {"expectedLoss": 0.2}})
+
+    assert not sweep()
+
+    assert "outcomes_gap" in [finding["code"] for finding in api.get("health")["findings"]]
 
 
 @pytest.mark.parametrize("echo", [False, True])
@@ -189,8 +304,7 @@ def test_the_webhook_hears_of_the_winner_and_the_finish_once_each(api, webhook):
 
     for _ in range(2):
         sweep()
-        alerts.announce_findings()
-        alerts.send_alerts()
+        send_alerts()
 
     winner, finished = (each for each in webhook.received if each["severity"] == "info")
     assert [(each["event"], each["offerId"]) for each in (winner, finished)] == [
@@ -205,8 +319,8 @@ def test_a_winner_is_announced_without_a_rule(api, webhook):
     api.create(arms(a=60, b=200))
 
     for _ in range(2):
-        alerts.announce_findings()
-        alerts.send_alerts()
+        sweep()
+        send_alerts()
 
     assert [each["event"] for each in webhook.received if each["severity"] == "info"] == ["winner"]
 
@@ -223,7 +337,8 @@ def test_auto_plans_for_the_length_if_rewards_are_quick(api, shop, delay):
     chances, estimates = [], []
     for length in (10, 100_000):
         api.patch(config={"finishWhen": {"decisions": length}})
-        estimates.append(shop.fit().estimates)
+        refit(AlgorithmModel.objects.get())  # a whole refresh would finish the shorter test
+        estimates.append(shop.insights().estimates)
         chances.append(shop.chances()["b"])
         assert [arm["probability"] for arm in api.get("health")["arms"]][1] == pytest.approx(chances[-1])
 
@@ -237,7 +352,7 @@ def test_a_finish_by_segment_never_serves_an_offer_that_was_not_tried(api, shop)
     for _ in range(3):
         shop.visit(visitors * 250, lambda v, offer: 0.5 if (v == visitors[0]) == (offer == "a") else 0.05)
         shop.fit()
-    assert sweep()
+    assert api.get()["shippedBySegment"]
 
     api.post("arms", offerId="new")
 

@@ -1,31 +1,27 @@
 import pytest
 
+from models_app.repairs.resuming import resume_repairs
 from tests.logins import logged_in
+from tests.refreshing import run_worker
 from tests.support import wait_out_silence
-
-
-@pytest.fixture(autouse=True)
-def a_short_count(monkeypatch):
-    monkeypatch.setattr(awaiting, "MOST_COUNTED", 30)
 
 
 def shown(api):
     health = api.get("health")
-    assert ("still counting" in logged_in("viewer").get("/models/m/").text) == health["stillCounting"]
+    assert ("A repair is still under way" in logged_in("viewer").get("/models/m/").text) == health[
+        "stillCounting"
+    ]
     return sum(arm["awaiting"] for arm in health["arms"]), health["stillCounting"]
 
 
 @pytest.mark.parametrize("wait", [10, None])
-def test_after_a_burst_health_says_that_it_is_still_counting(api, monkeypatch, wait):
-    monkeypatch.setattr("models_app.health.sweep._LIVE_DECISIONS", 10)
-    monkeypatch.setattr("models_app.health.sweep.period_size", lambda arms: 10)
-    monkeypatch.setattr("models_app.health.periods.period_size", lambda arms: 10)
+def test_after_a_burst_awaiting_is_exact_without_a_worker(api, wait):
     api.create(rewardWaitSeconds=wait)
     api.score_many(30)
     assert shown(api) == (30, False)
     api.score_many(70)
-    assert shown(api) == (30, True)
-    diagnose_models()
+    assert shown(api) == (100, False)
+    run_worker()
     assert shown(api) == (100, False)
 
 
@@ -35,3 +31,13 @@ def test_under_heavy_traffic_the_few_that_await_are_counted_exactly(api):
     wait_out_silence()
     api.score_many(7)
     assert shown(api) == (7, False)
+
+
+def test_during_a_long_repair_health_says_that_it_is_still_counting(api):
+    api.create(rewardWaitSeconds=None)
+    api.score_many(30)
+    api.patch(config={"rewardWaitSeconds": 10})
+    wait_out_silence()
+    assert shown(api) == (30, True)
+    resume_repairs()
+    assert shown(api) == (0, False)

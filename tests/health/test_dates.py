@@ -36,7 +36,7 @@ def test_there_is_nothing_to_serve_between_one_arms_end_and_the_next_ones_start(
     statuses = {arm.offer_id: arm.status for arm in health(model, 1.5).arms}
     assert statuses == {"old": "retired", "a": "ended", "b": "scheduled"}
     with clock.shifted(1.5 * HOUR):
-        note_sweep("silence")
+        note_sweep("refresh")
         page = logged_in("editor").get("/models/shop/")
     assert link_in(page, "Change the best arm&#x27;s dates") == "/models/shop/offer/?offer_id=a"
 

@@ -21,7 +21,7 @@ DAY = 24 * HOUR
 
 @pytest.fixture(autouse=True)
 def worker(db):
-    note_sweep("silence")
+    note_sweep("refresh")
 
 
 def health(model, later=30):
@@ -88,7 +88,8 @@ def test_outcomes_from_before_a_model_scored_are_not_unmatched():
     send(model, [{"customerId": n, "offerId": "a", "reward": n % 2} for n in range(50)])
     assert not found(model)
     decide(model, 100)
-    assert not found(model)
+    assert not found(model, later=5)
+    assert list(found(model)) == ["outcomes_gap"]  # once their waits are over
 
 
 @pytest.mark.parametrize(("visits", "mixed"), [(4, True), (1, False)])
@@ -96,10 +97,10 @@ def test_successes_by_customers_who_saw_several_offers_are_mixed(api, visits, mi
     model = bandit(**EVEN)
     decide_for(model, list(range(60)) * visits)
     send(model, [{"customerId": n, "outcome": "convert"} for n in range(40)])
-    assert list(found(model)) == ["mixed_exposure"] * mixed
+    assert list(found(model, later=5)) == ["mixed_exposure"] * mixed
     if mixed:
-        api.patch(model="shop", config=found(model)["mixed_exposure"].repair.values)
-        assert not found(model)
+        api.patch(model="shop", config=found(model, later=5)["mixed_exposure"].repair.values)
+        assert not found(model, later=5)
 
 
 @pytest.mark.parametrize(("price_of_b", "ignored"), [(200, True), (12, False)])
@@ -202,9 +203,7 @@ def test_late_outcomes_are_cleared_once_outcomes_are_in_time(api):
 
 def assigned(model, name, count):
     note_list(model, name, count)
-    decisions = decide(model, count)
-    wait_out_silence()
-    return decisions
+    return decide(model, count)
 
 
 def test_a_list_has_its_attribution_window_to_be_reported_in():
@@ -234,11 +233,3 @@ def test_nightly_uploads_raise_no_alarm_until_one_is_missed(monkeypatch):
         serve(model, {}, 200, hours_ago)
     assert not found(model, later=2 * HOUR)
     assert found(model, later=14 * HOUR)["outcomes_gap"].severity == "critical"
-
-
-def test_decisions_are_still_read_after_the_clock_is_set_back():
-    model = bandit(**EVEN, rewardWaitSeconds=HOUR)
-    health(model, later=DAY)
-    decide(model, 40)
-    assert diagnose_models() == 1
-    assert model.periods.filter(opened__isnull=False).exists()

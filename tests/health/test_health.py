@@ -1,5 +1,6 @@
 import pytest
 
+from tests.refreshing import run_worker
 from tests.support import THREE_ARMS
 
 
@@ -42,13 +43,13 @@ def test_a_finding_carries_a_repair_that_the_api_accepts(api):
     assert api.get("health")["findings"] == []
 
 
-def test_receipts_are_counted_at_once_and_the_lift_after_a_sweep(api):
+def test_receipts_are_counted_at_once_and_the_lift_after_a_refresh(api):
     api.create()
     decisions = api.score_many(50)
     api.respond(decisions[0])
     api.respond(decisions[0])
     assert api.get("health")["outcomes"] == {"recorded": 1, "duplicate": 1, "ignored": 0, "rejected": 0}
-    diagnose_models()
+    run_worker()
     lift = api.get("health")["lift"]
     assert (lift["decisions"], lift["value"], lift["interval"]) == (50, 0, [0, 0])
 

@@ -6,20 +6,21 @@ import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
+from models_app.catalog import fit_cache
 from models_app.health.overview import Wanted, overview
 from models_app.models import AlgorithmModel
 from models_app.tasks import note_sweep
 from tests.evidence.conftest import Shop
-from tests.evidence.test_fits import rates
 from tests.evidence.test_personalising import by_device, visitors
+from tests.learning.test_fits import rates
 from tests.logins import logged_in
-from tests.refreshing import refresh_health
+from tests.refreshing import rebuild_everything, refresh_health
 from tests.web.pages import MARKUP, link_in, text_of
 
 
 @pytest.fixture(autouse=True)
 def worker(db):
-    note_sweep("silence")
+    note_sweep("refresh")
 
 
 @pytest.fixture
@@ -136,7 +137,7 @@ def test_an_arm_does_not_win_by_being_given_the_keener_visitors(api, shop):
         shop.fit()
     assert findings(api) == {}
     api.patch(config={"personalizeBy": []})
-    refresh_health(AlgorithmModel.objects.get(), rebuild=True)
+    rebuild_everything(AlgorithmModel.objects.get())
     health = api.get("health")
     assert health["arms"][0]["mean"] > health["arms"][1]["mean"]
     assert health["verdict"]["state"] == "undecided"
@@ -146,7 +147,7 @@ def test_a_failed_fit_is_a_finding_until_one_succeeds(api, shop, monkeypatch):
     api.create(modelType="auto")
     shop.visit([{}] * 100, rates(a=0.1, b=0.5))
     with monkeypatch.context() as broken:
-        broken.setattr("models_app.health.fits.fit", lambda _: 1 / 0)
+        broken.setattr("models_app.learning.fits.fit", lambda _: 1 / 0)
         shop.fit()
     assert "ZeroDivisionError" in findings(api)["fit_failed"]["message"]
     shop.fit()
@@ -159,7 +160,7 @@ def test_a_process_that_has_no_fits_yet_reads_them_all_at_once(api, monkeypatch)
         for key in keys:
             api.create({"a": {"pulls": 90, "totalReward": 9}, "b": {}}, key=key, modelType="auto")
             refresh_health(AlgorithmModel.objects.get(key=key))
-        monkeypatch.setattr(learned, "_cache", learned._Cache())
+        monkeypatch.setattr(fit_cache, "_cache", fit_cache._Cache())
         with CaptureQueriesContext(connection) as captured:
             overview(Wanted())
         return len(captured)

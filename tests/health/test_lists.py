@@ -25,7 +25,6 @@ def browse(api, rates, count, *, impressions=False, seed=0):
                 [slot for slot, seen in slots if rng.random() < seen * rates[slot["offerId"]]],
                 outcome="click",
             )
-    count_silence(seconds=600)
     refresh_health(AlgorithmModel.objects.get())
     return api.get("health")
 

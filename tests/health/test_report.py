@@ -17,16 +17,17 @@ from models_app.tasks import note_sweep
 from tests.core.inference.ledgers import shuffled
 from tests.refreshing import refresh_health
 from tests.simulated import EVEN, HOUR, bandit, decide, report, serve
+from tests.support import wait_out_silence
 
 RATES = {"a": 0.3, "b": 0.65, "c": 0.18}
 
 
 @pytest.fixture(autouse=True)
 def worker(db):
-    note_sweep("silence")
+    note_sweep("refresh")
 
 
-def swept(model):
+def refreshed(model):
     refresh_health(model)
     return model_health(model)
 
@@ -38,7 +39,7 @@ def codes(health):
 def test_served_traffic_gets_its_winner_and_no_finding():
     model = bandit(**EVEN)
     serve(model, RATES, 600)
-    health = swept(model)
+    health = refreshed(model)
     assert (health.verdict.offer_id, health.leader, health.findings) == ("b", "b", [])
     assert health.lift.decisions == 600
     assert health.outcomes["recorded"] == sum(arm.total_reward for arm in health.arms)
@@ -52,16 +53,16 @@ def test_totals_that_favour_a_only_through_timing_do_not_name_it():
         for n, (arm, reward) in enumerate(rows)
     ]
     respond_many([OutcomeRequest.parse(outcome) for outcome in outcomes])
-    health = swept(model)
+    health = refreshed(model)
     assert (health.leader, health.verdict.state, health.lift) == ("A", "undecided", None)
 
 
 def test_a_reset_takes_the_verdict_and_the_lift_with_it_before_any_sweep():
     model = bandit(**EVEN)
     serve(model, RATES, 600)
-    assert swept(model).verdict.state == "winner"
+    assert refreshed(model).verdict.state == "winner"
     reset_learning(model=model, actor="test")
-    for health in (model_health(model), swept(model)):
+    for health in (model_health(model), refreshed(model)):
         assert (health.verdict.state, health.lift, health.leader) == ("undecided", None, None)
 
 
@@ -81,16 +82,15 @@ def test_retracting_a_huge_amount_leaves_no_trace_in_the_verdict():
     report([d for d in decisions if d["offerId"] == "a"], reward=0.001)
     report([d for d in decisions if d["offerId"] == "b"], reward=0.002)
     report(decide(model, 1, customerId="bot"), reward=1e12)
-    assert swept(model).verdict.state == "undecided"
+    assert refreshed(model).verdict.state == "undecided"
     retract(model=model, body=Retract.parse({"customerIds": ["bot"]}), actor="test")
-    assert swept(model).verdict.offer_id == "b"
+    assert refreshed(model).verdict.offer_id == "b"
 
 
-def test_awaiting_is_exact_before_and_after_a_sweep(monkeypatch):
-    monkeypatch.setattr("models_app.health.sweep._LIVE_DECISIONS", 500)
+def test_awaiting_is_exact_before_and_after_a_refresh():
     model = bandit(arms="a", rewardWaitSeconds=HOUR)
     report(decide(model, 1200)[:10], outcome="click")
-    assert model_health(model).arms[0].awaiting == swept(model).arms[0].awaiting == 1190
+    assert model_health(model).arms[0].awaiting == refreshed(model).arms[0].awaiting == 1190
     report(decide(model, 5)[:1], outcome="not_presented")
     (arm,) = model_health(model).arms
     assert (arm.mean, arm.awaiting, arm.interval[1]) == (1, 1194, 1)
@@ -101,10 +101,10 @@ def test_a_gap_is_cleared_by_the_retraction_that_it_offers():
     model = bandit(**EVEN)
     for hours_ago, rates in ((5, RATES), (4, {}), (3, {}), (2, RATES)):
         serve(model, rates, 300, hours_ago)
-    (finding,) = swept(model).findings
+    (finding,) = refreshed(model).findings
     assert finding.code == "outcomes_gap"
     retract(model=model, body=Retract.parse(finding.repair.values), actor="test")
-    health = swept(model)
+    health = refreshed(model)
     assert health.findings == []
     assert 560 < health.total_pulls <= 600
 
@@ -115,7 +115,7 @@ def test_outcomes_that_always_take_hours_are_neither_a_gap_nor_a_shift():
     for hours_ago in (5, 4, 3, 2):
         with clock.shifted((2 - hours_ago) * HOUR):
             report(hours[hours_ago][::2], outcome="click")
-    assert swept(model).findings == []
+    assert refreshed(model).findings == []
 
 
 @pytest.mark.parametrize("config", [{}, {"requireImpression": True}, {"rewardWaitSeconds": None}])
@@ -127,9 +127,8 @@ def test_a_client_that_never_shows_one_arm_is_caught(config):
     report(shown, outcome="dismiss" if "rewardWaitSeconds" in config else "impression")
     if not config:
         report([decision for decision in decisions if decision["offerId"] == "a"], outcome="not_presented")
-    with clock.shifted(20):
-        count_silence()
-    (finding,) = swept(model).findings
+    wait_out_silence()
+    (finding,) = refreshed(model).findings
     assert (finding.code, finding.offer_id) == ("allocation_mismatch", "a")
     change_arm(model=model, offer_id="a", body=ArmChange.parse({"status": "retired"}), actor="test")
     assert model_health(model).findings == []
@@ -139,7 +138,7 @@ def test_a_ledger_that_contradicts_its_propensities_is_caught():
     model = bandit(**EVEN)
     serve(model, RATES, 900)
     model.decisions.filter(arm__offer_id="a").update(arm=model.arms.get(offer_id="b"))
-    finding = swept(model).findings[0]
+    finding = refreshed(model).findings[0]
     assert (finding.code, finding.offer_id) == ("allocation_mismatch", "a")
 
 
@@ -166,7 +165,7 @@ def test_rejected_and_late_outcomes_show_at_once_and_for_a_day():
 def test_models_at_the_edges_have_a_health(arms, policy, reward_type):
     model = bandit(arms=arms, rewardType=reward_type)
     model.model_type = policy
-    health = swept(model)
+    health = refreshed(model)
     assert (health.verdict.state, len(health.arms)) == ("undecided", len(arms))
 
 

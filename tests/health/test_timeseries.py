@@ -1,7 +1,8 @@
 import pytest
 
 from models_app.core import clock
-from tests.support import wait_out_silence
+from tests.refreshing import run_worker
+from tests.support import pass_time, wait_out_silence
 
 
 @pytest.fixture
@@ -13,7 +14,7 @@ def history(api):
     api.score_many(2, offerIds=["b"])
     wait_out_silence()
     api.respond(early[0])
-    diagnose_models()
+    run_worker()
     return api.get("timeseries")["data"]
 
 
@@ -37,7 +38,7 @@ def test_a_range_keeps_the_periods_that_overlap_it(api, history):
 
 def test_a_reset_erases_no_history(api, history):
     api.post("reset-learning")
-    diagnose_models()
+    run_worker()
     assert api.get("timeseries")["data"] == history
 
 
@@ -48,10 +49,10 @@ def test_a_bad_query_names_its_field(api, query):
 
 
 def test_the_newest_periods_wait_for_their_silences(api, history):
-    with clock.shifted(3600):
-        api.respond(api.score_many(10, offerIds=["b"])[0])
-        diagnose_models()
-        assert api.get("timeseries")["data"] == history
-        wait_out_silence()
-        diagnose_models()
+    pass_time(3600)
+    api.respond(api.score_many(10, offerIds=["b"])[0])
+    run_worker()
+    assert api.get("timeseries")["data"] == history
+    wait_out_silence()
+    run_worker()
     assert api.get("timeseries")["data"][-1]["arms"] == {"b": {"pulls": 10, "totalReward": 1}}

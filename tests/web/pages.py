@@ -8,8 +8,8 @@ from django.utils.html import strip_tags
 
 from models_app.core import clock
 from models_app.models import AlgorithmModel
+from models_app.repairs.snapshots import snapshot_if_changed
 from tests.refreshing import refresh_health
-from tests.support import wait_out_silence
 
 MARKUP = '<img src=x onerror="alert(1)"><b>&amp;%{y}'
 
@@ -41,6 +41,6 @@ def play_hours(api, clicks, decisions=20):
                     {"recommendationId": each["recommendationId"], "outcome": "click"} for each in served
                 ]
                 api.ok("POST", "respond/bulk", {"outcomes": outcomes})
-            wait_out_silence()
-            snapshot_changed_models()
+            with clock.shifted(11):
+                snapshot_if_changed(AlgorithmModel.objects.get(key="m"))
     refresh_health(AlgorithmModel.objects.get(key="m"))

@@ -20,8 +20,8 @@ from tests.web.pages import MARKUP, figure_in, link_in, offers_in, play_hours, t
 
 @pytest.fixture
 def admin(db, monkeypatch):
-    monkeypatch.setattr("models_app.health.worker.WORKER_SILENCE", timedelta(hours=1))
-    Heartbeat.objects.create(sweep="silence", at=timezone.now())
+    monkeypatch.setattr("models_app.health.heartbeats.WORKER_SILENCE", timedelta(hours=1))
+    Heartbeat.objects.create(sweep="refresh", at=timezone.now(), overdue_after=3600)
     return logged_in("admin")
 
 

@@ -6,9 +6,10 @@ import pytest
 from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
-from models_app.models import Heartbeat
+from models_app.models import Heartbeat, Snapshot
 from models_app.tasks import note_sweep
 from tests.logins import logged_in
+from tests.refreshing import run_worker
 from tests.web.pages import MARKUP, text_of
 
 SILENT = {"a": {"pulls": 3000}}
@@ -18,7 +19,7 @@ CLEAR = {"a": {"pulls": 2000, "totalReward": 60}, "b": {"pulls": 2000, "totalRew
 @pytest.fixture
 def admin(api, monkeypatch):
     monkeypatch.setattr("models_app.health.overview.PAGE_SIZE", 2)
-    note_sweep("silence")
+    note_sweep("refresh")
     for key, name in (
         ("a-mail", "Été Mail"),
         ("b_mail", "100% off"),
@@ -31,7 +32,7 @@ def admin(api, monkeypatch):
     api.create(SILENT, key="z-silent")
     api.patch(model="old", status="archived")
     api.post("finish", "done", offerId="a")
-    summarise_models(seconds=60)
+    run_worker()
     return logged_in("admin")
 
 
@@ -82,19 +83,19 @@ def test_a_search_that_matches_only_hidden_models_says_so(admin):
     assert "No model matches" in text_of(admin.get("/?search=nothing"))
 
 
-def test_an_edit_moves_a_model_to_the_top_at_the_next_sweep(api, admin):
+def test_an_edit_moves_a_model_to_the_top_at_the_next_refresh(api, admin):
     api.create(key="new")
     assert "1 not checked yet" in text_of(admin.get("/"))
     for offer in "ab":
         api.patch(f"arms/{offer}", "c-banner", status="retired")
     assert "the worker's last check" in text_of(admin.get("/?health=critical&search=banner"))
-    summarise_models()
+    run_worker()
     assert keys(admin.get("/")) == ["c-banner", "z-silent"]
 
 
 @pytest.mark.parametrize("has_worker", [True, False])
 def test_a_listed_model_has_the_verdict_and_first_finding_of_its_health(api, has_worker):
-    note_sweep("silence")
+    note_sweep("refresh")
     for key, arms in (("silent", SILENT), ("clear", CLEAR), ("new", "ab")):
         api.create(arms, key=key, modelType="auto")
     if not has_worker:
@@ -112,7 +113,7 @@ def test_a_listed_model_has_the_verdict_and_first_finding_of_its_health(api, has
 
 
 def test_the_lists_queries_do_not_grow_with_its_page(api):
-    note_sweep("silence")
+    note_sweep("refresh")
     for key in "abcd":
         api.create({"x": {"payload": {"of": key}}}, key=key)
         api.send(
@@ -136,6 +137,7 @@ def test_with_many_models_other_pages_ask_for_a_key(admin, monkeypatch):
     for path in ("/files/", "/lab/compare/", "/models/a-mail/reset-offer/", "/admin/models_app/decision/"):
         page = admin.get(path).text
         assert re.search(r'<input [^>]*list="(\w+-keys)".*<datalist id="\1">.*"z-silent"', page, re.S), path
+    Snapshot.objects.all().delete()  # so that only a filter could name the model
     assert "z-silent" not in admin.get("/admin/models_app/snapshot/").text
     assert "z-silent" not in admin.get("/lab/advisor/").text
     assert "z-silent" in admin.get("/lab/advisor/?search=sil").text

@@ -3,8 +3,8 @@
 import pytest
 
 from models_app.ledger import search
-from models_app.models import BalanceRepair, RefusedOutcome
-from models_app.worker.housekeeping import tidy
+from models_app.models import AlgorithmModel, BalanceRepair, RefusedOutcome
+from models_app.worker.housekeeping import tidy_model
 from tests.logins import logged_in
 from tests.web.pages import link_in, text_of
 
@@ -32,12 +32,12 @@ def test_every_rejection_of_a_call_is_kept_and_the_page_says_when_some_are_gone(
     body = {"modelKey": "m", "outcome": "buy"}
     outcomes = [{**body, "customerId": f"c{n}", "idempotencyKey": n} for n in range(150)]
     api.send("POST", "respond/bulk", {"outcomes": outcomes})
-    tidy()
+    tidy_model(AlgorithmModel.objects.get())
     text = text_of(admin.get(PAGE, {"q": "c0"}))
     assert ("does not know 'buy'" in text, "no longer kept" in text) == (True, False)
     monkeypatch.setitem(RefusedOutcome.KEPT, "rejected", 100)
     api.error("POST", "respond", {**body, "customerId": "one more", "idempotencyKey": "k"})
-    tidy()
+    tidy_model(AlgorithmModel.objects.get())
     assert "51 rejected outcomes are no longer kept" in text_of(admin.get(PAGE, {"q": "c0"}))
 
 
@@ -47,7 +47,7 @@ def test_junk_beacons_crowd_nothing_out_and_are_not_counted_as_rejections(api, a
     api.error("POST", "respond", {**named, "outcome": "buy"})
     for _ in range(5):
         api.error("POST", "beacon", {**named, "outcome": "junk"})
-    tidy()
+    tidy_model(AlgorithmModel.objects.get())
     assert api.get("health")["outcomes"]["rejected"] == 1
     assert "buy" in text_of(admin.get(PAGE))
     assert "junk" not in text_of(admin.get(PAGE))

@@ -1,6 +1,6 @@
-"""Decisions go in, and a belief about each arm for this visitor comes out.
+"""The statistical model behind `auto` and the estimates, which compares arms as if they had equal visitors.
 
-A decision's expected reward is the share of rewards that have had time to arrive, times a rate whose
-log-odds add up: the level of its moment, its stratum's, its attributes', and its arm's own. `fitting.py`
-takes those apart in turn, and `evidence.py` puts them together again for one visitor.
+A decision's expected reward is a rate, times the share of rewards that have had time to arrive. The rate's
+log-odds are a sum of terms: one each for the time, the set of eligible arms (the stratum), the visitor's
+attributes and the arm. `fitting.py` estimates the terms, and `evidence.py` adds them up for one visitor.
 """

@@ -1,4 +1,4 @@
-"""Decisions as the evidence reads them: like ones added up, with no customer and no text."""
+"""The input of a fit. A cell is a group of similar decisions, added up, with no customer id and no text."""
 
 import json
 import zlib
@@ -13,11 +13,12 @@ from models_app.core.evidence.attributes import MISSING
 
 #: The first byte of stored cells. Changing what is stored takes a new version, and a migration.
 BLOB_VERSION = 1
-#: A long period is made coarser until it has no more cells than this, or than its arms need.
+#: A period with more cells than this is merged more coarsely. With very many arms it can still have more.
 MOST_CELLS = 4096
+#: Nothing reads `due`. It stays because stored cells have that row.
 COLUMNS = ("time", "arm", "stratum", "slot", "pulls", "due", "reward", "delay", "heard", "customers")
 _TIME, _ARM, _STRATUM, _SLOT, _PULLS, _DUE, _REWARD, _DELAY, _HEARD, _CUSTOMERS = range(len(COLUMNS))
-#: The stratum of decisions that an outcome opened.
+#: The stratum of decisions that were never scored, but created by an outcome.
 UNSCORED = 0
 _RARE_STRATA, _COMMON_STRATA = 1, 16
 _UPLOAD_PAUSE = 60  # seconds
@@ -33,25 +34,24 @@ class _Column:
 
 @dataclass(frozen=True)
 class Cells:
-    """`table` has a row for each of `COLUMNS`, then one for each attribute in `names`. Time never falls."""
+    """Cells in time order. `table` has a row for each of `COLUMNS`, then one for each of the `names`."""
 
     table: Floats = field(default_factory=lambda: np.zeros((len(COLUMNS), 0)))
-    names: tuple[str, ...] = ()
+    names: tuple[str, ...] = ()  # of visitor attributes
 
-    time = _Column(_TIME)  # in seconds. Decisions made close together share one, and are a moment.
-    arm = _Column(_ARM)  # its key
+    time = _Column(_TIME)  # in seconds. Decisions made close together share one time, called a moment.
+    arm = _Column(_ARM)  # the arm's key: see `arm_keys`
     stratum = _Column(_STRATUM)  # a number for the set of eligible arms
-    slot = _Column(_SLOT)  # the place in a list, from 0
-    pulls = _Column(_PULLS)
-    due = _Column(_DUE)  # those of the pulls that silence has yet to count
+    slot = _Column(_SLOT)  # the position in a ranked list, from 0
+    pulls = _Column(_PULLS)  # the decisions, including those that are still waiting
     reward = _Column(_REWARD)  # the sum. The decisions of a cell paid about the same.
     delay = _Column(_DELAY)  # from the decision until its reward was received
     heard = _Column(_HEARD)  # when the latest outcome was received, or 0 if none was
-    customers = _Column(_CUSTOMERS)  # each customer sets one bit of a few, which only tells few from many
+    customers = _Column(_CUSTOMERS)  # a bitmap of hashed customers, enough to tell a few from many
 
     @classmethod
     def of(cls, names: Sequence[str] = (), attributes: ArrayLike = (), **columns: ArrayLike) -> "Cells":
-        """From columns by name. One that is left out is 0. `attributes` has a row for each name."""
+        """Builds cells from columns by name. A missing column is 0. `attributes` has a row for each name."""
         table = np.zeros((len(COLUMNS) + len(names), np.size(columns["arm"])))
         for name, values in columns.items():
             table[COLUMNS.index(name)] = values
@@ -61,12 +61,12 @@ class Cells:
 
     @classmethod
     def joined(cls, parts: Sequence["Cells"], names: Sequence[str] = ()) -> "Cells":
-        """Consecutive parts, with these attributes only."""
+        """Concatenates consecutive parts, keeping only the attributes in `names`."""
         return cls(np.hstack([part.having(names).table for part in (cls(), *parts)]), tuple(names))
 
     @classmethod
     def total(cls, parts: Sequence["Cells"], names: Sequence[str] = ()) -> "Cells":
-        """Consecutive parts as one moment, and a second for those at the end that nobody has answered."""
+        """Rolls consecutive parts up into one moment. Cells after the last outcome get a second moment."""
         cells = cls.joined(parts, names)
         for within in (reported := cells.reported, ~reported):
             if within.any():
@@ -101,7 +101,7 @@ class Cells:
         return self.time <= self.time[self.heard > 0].max(initial=-np.inf)
 
     def moments(self) -> Indices:
-        """Numbers the moments. An upload sorted by offer is one, since its order says nothing about time."""
+        """Each cell's moment, from 0. An upload sorted by offer is one moment, as its order is not time's."""
         starts = np.diff(self.time, prepend=-np.inf) > 0
         moment, unscored = starts.cumsum() - 1, self.stratum == UNSCORED
         if not unscored.any():
@@ -113,6 +113,7 @@ class Cells:
         return np.append(0, ~joins | (np.diff(self.time[starts]) > _UPLOAD_PAUSE)).cumsum()[moment]
 
     def having(self, names: Sequence[str]) -> "Cells":
+        """The same cells with exactly these attributes. One that they lack is `MISSING` throughout."""
         if tuple(names) == self.names:
             return self
         known, missing = dict(zip(self.names, self.attributes, strict=True)), np.full(len(self), MISSING)
@@ -120,7 +121,7 @@ class Cells:
         return Cells(np.vstack([self.table[: len(COLUMNS)], *rows]), tuple(names))
 
     def merged(self, roughly: bool = False) -> "Cells":
-        """Adds up like cells. `roughly` also those whose amounts and delays are only of a size."""
+        """Adds up cells that match. With `roughly`, amounts and delays need only be of similar magnitude."""
         if not len(self):
             return self
         amount = self.amount

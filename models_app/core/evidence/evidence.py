@@ -12,25 +12,28 @@ from models_app.core.evidence.scale import Scale
 from models_app.core.evidence.shifts import Shifts
 from models_app.core.inference.periods.decisions import Keys
 
-# An arm that has lost both these shares of the pulls, or of the squared rewards, has been repaired.
+# A fit is outdated once an arm's pulls or squared rewards have fallen, as after a retraction, by more than
+# both of these shares: of the arm's own total, and of the model's.
 _OF_ITS_OWN, _OF_THE_MODEL = 0.1, 0.01
 
 
 @dataclass(frozen=True)
 class Evidence:
-    """Arrays by arm follow the sorted `keys`, and end with one more arm: any that the fit has not seen."""
+    """The result of a fit. Arrays by arm follow the sorted `keys`, with one more entry for unseen arms."""
 
     keys: Keys
-    odds: Floats
-    information: Floats
+    odds: Floats  # each arm's log-odds of a reward
+    information: Floats  # the precision of those log-odds
     signal: Floats
     scale: Scale
     continuous: bool
     counted: Floats  # the arms' pulls, rewards, squares and largest rewards, as far as the fit read
     pending: Floats  # the part of those pulls that it left out, as their rewards may be on the way
-    excess: Floats  # the rewards and squares in those that lie beyond the cap
+    excess: Floats  # the parts of those rewards and squares that lie above the cap
     cap: float
-    recent: Floats  # what one of the arm's recent trials became, like for like: trials, and extra successes
+    #: Adjusts counts that are newer than the fit for the arm's recent mix of visitors. For each new trial, it
+    #: has the trials to count and the successes to add.
+    recent: Floats
     prior_weight: Floats  # the share of an arm's past that still counts, which its prior fades with
     average: Floats  # what to add to an arm's log-odds, for its mean rate over all visitors
     effects: Effects | None
@@ -38,45 +41,46 @@ class Evidence:
     shifts: Shifts
 
     def places(self, keys: Keys) -> Indices:
-        places = self.keys.searchsorted(keys)
-        return np.where(self.keys.take(places, mode="clip") == keys, places, len(self.keys))
+        """The index of each of these arms in the arrays by arm."""
+        indices = self.keys.searchsorted(keys)
+        return np.where(self.keys.take(indices, mode="clip") == keys, indices, len(self.keys))
 
-    def describes(self, places: Indices, stats: ArmStats) -> bool:
-        """False once every arm is reset, or a good part of one is retracted. A new fit is then due."""
-        before = self.counted[:3:2, places]
+    def describes(self, indices: Indices, stats: ArmStats) -> bool:
+        """Whether the fit still holds. It does not once every arm is reset, or much of one is retracted."""
+        before = self.counted[:3:2, indices]
         lost = before - (stats.pulls, stats.squares)
         shrunk = (
             lost > np.maximum(_OF_ITS_OWN * before, _OF_THE_MODEL * before.sum(axis=1, keepdims=True)) + 1e-9
         )
-        return bool((places < len(self.keys)).any() and not shrunk.any())
+        return bool((indices < len(self.keys)).any() and not shrunk.any())
 
-    def belief(self, places: Indices, stats: ArmStats, *, own_level: bool = True) -> Belief:
-        """For the average decision, from arms' capped totals as they are now."""
-        scale = Scale(self.scale.low, self.scale.span, self.scale.worth[places])
-        belief = Belief.around(self.odds[places], self.information[places], self.signal, scale)
-        pulls, reward, *_ = self.counted[:, places]
+    def belief(self, indices: Indices, stats: ArmStats, *, own_level: bool = True) -> Belief:
+        """The belief for an average decision: the fit, plus what the capped totals have gained since."""
+        scale = Scale(self.scale.low, self.scale.span, self.scale.worth[indices])
+        belief = Belief.around(self.odds[indices], self.information[indices], self.signal, scale)
+        pulls, reward, *_ = self.counted[:, indices]
         pulls, reward = (
             np.maximum(stats.pulls - pulls, 0),
-            stats.total_reward - reward + self.excess[0, places],
+            stats.total_reward - reward + self.excess[0, indices],
         )
         if not own_level:  # late rewards are added in full, so the pulls that they belong to must be too
-            pulls = pulls + self.pending[places]
+            pulls = pulls + self.pending[indices]
         if pulls.any() or (not own_level and reward.any()):
-            (trials, successes), (worth, extra) = scale.as_trials(pulls, reward), self.recent[:, places]
+            (trials, successes), (worth, extra) = scale.as_trials(pulls, reward), self.recent[:, indices]
             belief = belief.plus(trials * worth, successes + trials * extra, own_level=own_level)
         if stats.prior_alpha.any():
-            weight = self.prior_weight[places]
+            weight = self.prior_weight[indices]
             prior = scale.as_trials(
                 weight * (stats.prior_alpha + stats.prior_beta), weight * stats.prior_alpha
             )
             belief = belief.plus(*prior, own_level=False)
         return belief
 
-    def for_visitors(self, belief: Belief, places: Indices, stratum: float, codes: Floats | None) -> Belief:
-        """For one eligible set and, with `codes`, a row for each visitor with those encoded attributes."""
+    def for_visitors(self, belief: Belief, indices: Indices, stratum: float, codes: Floats | None) -> Belief:
+        """Adjusts a belief to one eligible set. With `codes`, visitors' attributes, it has a row for each."""
         if self.effects is None:
             return belief
-        group, doubt = self.effects.group[places], self.effects.stratum_variance(stratum)
+        group, doubt = self.effects.group[indices], self.effects.stratum_variance(stratum)
         if codes is None:
             return belief if doubt is None else belief.shifted(0.0, doubt[group])
         offsets, variances = self.effects.of_visitors(self.effects.columns(codes))
@@ -86,9 +90,11 @@ class Evidence:
 
 
 def capped(stats: ArmStats, peaks: Floats, cap: float, counted: Floats, excess: Floats) -> ArmStats:
-    """Arms' totals without what lies beyond the cap: the `excess` that a fit found, and a newer giant.
+    """The arms' totals without the rewards above the cap.
 
-    `counted` is what that fit read. An arm's peak outlives a retraction, so the squares must agree.
+    It takes off the `excess` that the last fit found, and the excess of an arm's largest reward (`peaks`) if
+    that came after the fit, whose totals are `counted`. A peak is not lowered when its decision is retracted,
+    so it is taken off only if the arm's squared rewards have grown to match.
     """
     squares = stats.squares
     is_new = (peaks > np.maximum(cap, 1.5 * counted[3])) & (squares - counted[2] >= 0.9 * peaks * peaks)

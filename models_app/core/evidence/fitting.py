@@ -1,4 +1,8 @@
-"""From a model's cells to its evidence. Each stage takes one unfair advantage out of the counts."""
+"""Fits a model's cells, and returns its `Evidence`.
+
+Plain means can favour an arm for reasons that are not its own. The stages correct for those in turn: huge
+rewards, rewards that have not arrived yet, unequal visitors, and rates that move over time.
+"""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -21,16 +25,19 @@ from models_app.core.evidence.sums import sum_by, table
 from models_app.core.evidence.tracking import Steps, step_of, ticks_of, track
 from models_app.core.inference.periods.decisions import Keys, locate
 
-_SIGNED_SHARE = 0.05  # of all amounts that must be negative, before rewards stop changing by factors
-_AFTER_OPENING = 10.0  # ticks between an opening balance and the first decision
+#: If losses are more than this share of all amounts, effects on the reward add instead of multiplying.
+_SIGNED_SHARE = 0.05
+#: The time assumed between an opening balance and the first decision, in the ticks of `tracking.py`.
+_AFTER_OPENING = 10.0
 
 
 @dataclass(frozen=True)
 class Records:
     """What one model has to learn from. Arms follow the sorted `keys`.
 
-    `cells` is all of its past. With `visitors`, the newest of that with attributes, it learns from those.
-    `opening` has the opening balances and the priors.
+    `cells` covers its whole past. `visitors` is the newest part of that with attributes, and if it is given,
+    the rates are learned from it instead. `opening` has the opening balances and the priors. Without
+    `silence_counts`, the fit makes no allowance for rewards that may still arrive.
     """
 
     keys: Keys
@@ -44,12 +51,12 @@ class Records:
 
 
 def fit(records: Records) -> Evidence | None:
-    """None until there is a reward or a prior: the plain counts then say all that there is to say."""
+    """Returns None until there is a reward or a prior, since a fit could add nothing to the plain counts."""
     return fit_prepared([Prepared(records)], with_shifts=True)[0]
 
 
 def fit_prepared(models: Sequence["Prepared"], *, with_shifts: bool = False) -> list[Evidence | None]:
-    """Fits models that have as many arms each, such as simulated runs, with one pass of the filter."""
+    """Fits several models with equal numbers of arms, such as simulated runs, in one pass of the filter."""
     ready = [model for model in models if model.has_rewards]
     if not ready:
         return [None] * len(models)
@@ -63,7 +70,7 @@ def fit_prepared(models: Sequence["Prepared"], *, with_shifts: bool = False) -> 
 
 
 def fit_counts(history: Sequence[ArmStats], continuous: bool) -> Belief:
-    """The same for runs whose visitors are alike and whose rewards come at once, as whole arrays.
+    """A quick fit from totals alone, which assumes that visitors are alike and that rewards come at once.
 
     `history` has the totals after each moment, by arm or by run and arm. The first is the opening balance.
     """
@@ -108,7 +115,10 @@ def _signal(trials: Floats, rate: Floats) -> Floats:
 
 
 class Prepared:
-    """One model's cells as trials and successes, capped, and worth what has had time to arrive."""
+    """One model's cells as trials and successes for the filter.
+
+    Rewards are capped, and a recent decision counts as part of a trial, since its reward may still come.
+    """
 
     def __init__(self, records: Records) -> None:
         self.records, self.arms = records, len(records.keys) + 1
@@ -130,7 +140,7 @@ class Prepared:
         self._count(ripe)
 
     def _of_present_arms(self, cells: Cells) -> tuple[Cells, Indices]:
-        """Without the decisions from before an arm's reset."""
+        """Drops the cells from before their arm's reset. Also returns each remaining cell's arm index."""
         arm, found = locate(self.records.keys, cells.arm.astype(np.int64))
         return cells if found.all() else cells[found], arm
 
@@ -164,7 +174,7 @@ class Prepared:
         trials, successes = self.scale.as_trials(totals.pulls, totals.total_reward)
         self.rate = float(usual_rate(trials.sum(), successes.sum()))
         self.signal = _signal(trials[:-1], np.array(self.rate))
-        # A young decision without a reward may be no failure. That matters where rates are high.
+        # A recent decision without a reward may yet get one, so it weighs less. This matters at high rates.
         worth = self.scale.worth[arm] * (1 - self.rate) / (1 - ripe * self.rate)
         self.trials, self.successes = Scale(self.scale.low, self.scale.span, worth).as_trials(pulls, reward)
         self.opening = self.scale.as_trials(np.append(opening.pulls, 0), np.append(opening.total_reward, 0))
@@ -184,7 +194,7 @@ class Prepared:
 
     @cached_property
     def steps(self) -> Steps:
-        """By step and arm. The first step is the opening balance."""
+        """The trials and successes by time step and arm. The first step is the opening balance."""
         information = sum_by(self.moment, self.trials) * self.rate * (1 - self.rate)
         ticks = ticks_of(sum_by(self.moment, self.cells.pulls), information, self.arms - 1)
         steps = in_steps(Moments(self.moment, self.arm, *self.alike), ticks, self.arms, self.rate)

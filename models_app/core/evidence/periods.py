@@ -1,4 +1,4 @@
-"""The cells that are kept of a period of the ledger. Longer periods are made from shorter ones."""
+"""Turns a period's decisions into cells for the fit, and rolls those up into longer periods."""
 
 import zlib
 from collections import Counter
@@ -19,7 +19,7 @@ _MOST_SETS, _FAVOURITES = 16, 4
 
 
 class Circumstances(NamedTuple):
-    """What the evidence needs of a period's decisions, beyond what their summary does."""
+    """What cells need to know of each decision, beyond what `PeriodDecisions` holds."""
 
     set_ids: Sequence[int | None]
     customer_bits: Sequence[int]
@@ -28,14 +28,17 @@ class Circumstances(NamedTuple):
 
 
 class PeriodCells(NamedTuple):
-    """Stored cells. `visitors` has the attributes too. It is empty without any, and None with too many."""
+    """A period's cells as stored: `plain` without visitor attributes, and `visitors` with them.
+
+    `visitors` is empty if no decision had attributes, and None if it would need too many cells.
+    """
 
     plain: bytes | memoryview
     visitors: bytes | memoryview | None
 
     @classmethod
     def of(cls, d: PeriodDecisions, more: Circumstances, wanted: Sequence[str]) -> "PeriodCells":
-        """`wanted` attributes are kept even among very many."""
+        """Keeps the `wanted` attributes, and as many of the commonest others as there is room for."""
         kept = np.flatnonzero(d.known)
         if not len(kept):
             return cls(b"", b"")
@@ -51,7 +54,6 @@ class PeriodCells(NamedTuple):
             stratum=_strata(d, more.set_ids)[kept],
             slot=np.broadcast_to(d.slot, d.arm.shape)[kept],
             pulls=1,
-            due=~d.counted[kept],
             reward=d.reward[kept],
             delay=np.maximum(paid_at - time, 0),
             heard=answered * (moment + np.maximum(paid_at - time, 0)),
@@ -75,7 +77,10 @@ class PeriodCells(NamedTuple):
 
 
 def newest_visitors(newest_first: Iterable[PeriodCells], most: int) -> list[Cells]:
-    """Cells with attributes, oldest first, from as far back as they were kept and number at most so many."""
+    """The newest periods' cells with attributes, oldest first.
+
+    It stops at a period that did not keep its attributes, or once it has about `most` cells.
+    """
     found: list[Cells] = []
     for period in newest_first:
         if period.visitors is None or most <= 0:
@@ -101,7 +106,10 @@ def _commonest(names: Iterable[Iterable[str]], wanted: Sequence[str]) -> tuple[s
 
 
 def _moments(time: Floats, answered: Mask) -> Floats:
-    """Each decision's moment, as its mean time. A long pause ends one, and so does the last answer."""
+    """Groups decisions into moments, and gives each decision its moment's mean time.
+
+    A moment ends at a long pause, and after the last decision that has an outcome.
+    """
     starts = np.append(False, np.diff(time) > np.ptp(time) / 4)
     starts[1:] |= np.arange(len(time) - 1) == np.flatnonzero(answered).max(initial=-1)
     moment = starts.cumsum()
@@ -109,7 +117,10 @@ def _moments(time: Floats, answered: Mask) -> Floats:
 
 
 def _strata(d: PeriodDecisions, set_ids: Sequence[int | None]) -> Floats:
-    """Among many eligible sets, the rare ones are told apart only by which of the favourites they hold."""
+    """Each decision's stratum, which is normally its eligible set.
+
+    With many sets, the rare ones are pooled by which of the most served arms they include.
+    """
     strata = np.zeros(len(d.eligible))
     rows, firsts = np.unique(d.offered, return_index=True)
     strata[rows] = [stratum_of(set_ids[at]) for at in firsts.tolist()]

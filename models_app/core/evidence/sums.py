@@ -1,4 +1,4 @@
-"""Sums by group. NumPy's own gives integers for empty input, and is typed so for any."""
+"""Sums by group, always as floats. `np.bincount` returns integers for empty input, and is typed as such."""
 
 import numpy as np
 

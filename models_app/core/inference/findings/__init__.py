@@ -1,4 +1,4 @@
-"""Why a model is not learning well, each time with the evidence and the remedy."""
+"""Findings: the checks that say why a model is not learning well, each with its evidence and its remedy."""
 
 from collections.abc import Iterable
 
@@ -17,7 +17,7 @@ from models_app.core.inference.standing import Standing
 
 __all__ = ["Finding", "History", "ReceiptCounts", "Repair"]
 
-#: Causes come before their effects.
+#: The order in which findings of equal severity are shown: causes before their effects.
 CODES = (
     "worker_stopped",
     "nothing_to_serve",
@@ -45,7 +45,7 @@ CODES = (
 
 
 def ledger_findings(history: History) -> list[Finding]:
-    """The findings that need periods. A sweep works them out and stores them."""
+    """The findings that need periods. The worker's refresh works them out and stores them."""
     if not history.periods:
         return []
     broken = [
@@ -109,5 +109,5 @@ def _exploration(standing: Standing, *, decided: bool) -> list[Finding]:
 
 
 def urgency(finding: Finding) -> tuple[bool, int]:
-    """Sorts the worst first."""
+    """A sort key that puts the worst finding first."""
     return finding.severity != "critical", CODES.index(finding.code)

@@ -12,8 +12,7 @@ from models_app.core.arms import Floats
 from models_app.core.inference.periods.summary import PeriodSummary
 from models_app.core.inference.standing import Standing
 
-#: Checks are repeated at every sweep and for every arm, so chance must almost never reach this many
-#: standard deviations.
+#: The standard deviations at which a check fires. It is high because checks run often, and for every arm.
 CLEAR = 5.0
 #: At most this many arms get a finding of one kind.
 MOST_ARMS = 3
@@ -58,8 +57,8 @@ class Finding:
 SEE_RECEIPTS = Repair("receipts", "See the latest receipts")
 
 
-class Respite(NamedTuple):
-    """What has happened since outcomes last went wrong in some way, a stray one or two aside."""
+class SinceFault(NamedTuple):
+    """The time and the good outcomes since outcomes were last rejected, or late. A stray one is ignored."""
 
     seconds: float = 0
     recorded: int = 0
@@ -73,8 +72,8 @@ class ReceiptCounts(NamedTuple):
     ignored: int = 0
     rejected: int = 0
     late: int = 0
-    since_rejected: Respite = Respite()
-    since_late: Respite = Respite()
+    since_rejected: SinceFault = SinceFault()
+    since_late: SinceFault = SinceFault()
 
 
 class Share(NamedTuple):
@@ -83,7 +82,7 @@ class Share(NamedTuple):
 
 
 class Wave(NamedTuple):
-    """A list of customers that was assigned, and whose outcomes may still be uploaded."""
+    """A mailing: a list of customers that was assigned offers, and whose outcomes may still be uploaded."""
 
     at: int
     rows: int
@@ -98,7 +97,7 @@ class Outlier(NamedTuple):
 
 
 class Samples(NamedTuple):
-    """What periods do not hold, from a limited number of the ledger's latest rows."""
+    """Figures that periods do not hold, sampled from the ledger's newest rows."""
 
     uncounted: Share = Share()  # of the decisions whose outcomes have had time, those that are not pulls
     unimpressed: Share = Share()  # of the pulls among them, those without an impression
@@ -109,7 +108,7 @@ class Samples(NamedTuple):
     catching_up: bool = False  # silence has been turned on, and is being counted for earlier decisions
     waves: Sequence[Wave] = ()
     last_change: int = 0  # when an operator last changed the model
-    ageing_until: int = 0  # until then, rows enter or leave these samples by their age alone
+    ageing_until: int = 0  # until this time, the samples can change without traffic, as rows age
 
 
 @dataclass(frozen=True)
@@ -125,15 +124,15 @@ class History:
     now: int
     last_outcome: int = 0
     delay: int = 0  # nine in ten outcomes arrive within this long of their decision
-    raised: frozenset[tuple[str, str | None]] = frozenset()  # the last sweep's codes and offers
+    raised: frozenset[tuple[str, str | None]] = frozenset()  # the codes and offers of the open findings
     samples: Samples = field(default_factory=Samples)
 
     @cached_property
     def counts(self) -> Floats:
-        """Periods, by counts, by arms."""
+        """The recent periods' counts, indexed by period, `PeriodSum` and arm."""
         keys = self.standing.keys
         return np.array([period.select(keys) for period in self.periods])
 
     def strictness(self, code: str) -> float:
-        """A finding needs less evidence to stay than to appear, so that it does not flicker."""
+        """A factor for a check's threshold. It is lower for an open finding, so that it does not flicker."""
         return 0.8 if any(code == raised for raised, _ in self.raised) else 1.0

@@ -1,4 +1,4 @@
-"""What the like-for-like evidence knows, and the model's settings keep it from using."""
+"""Findings about the fit: what it shows that the model's policy or settings ignore, and failed refreshes."""
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
@@ -14,7 +14,7 @@ from models_app.core.inference.standing import Standing
 from models_app.core.settings import MAX_PERSONALIZED
 from models_app.core.wording import amount, moment
 
-#: Standard errors. Every arm is tried at dozens of times, and again at every look.
+#: The standard errors that make a shift clear. It is high because dozens of change points are tested per arm.
 _CLEAR_SHIFT = 4.5
 _LEAST_SHIFT = math.log(1.15)
 _FEWEST_PULLS = 30
@@ -27,7 +27,7 @@ class Shift(NamedTuple):
     """An arm that moved against the others."""
 
     offer_id: str
-    factor: float  # of its odds, against theirs
+    factor: float  # by which its odds of a reward changed, relative to the other arms'
     score: float  # standard errors
     at: int  # microseconds
 
@@ -43,9 +43,9 @@ class Difference(Protocol):
     def example(self) -> str: ...
 
 
-def clear_shifts(standing: Standing, shifts: Shifts, places: Indices, strictness: float = 1) -> list[Shift]:
-    """The active arms that clearly moved, the clearest first. `places` are the arms' in `shifts`."""
-    score, size, time = np.abs(shifts.score[places]), shifts.size[places], shifts.time[places]
+def clear_shifts(standing: Standing, shifts: Shifts, indices: Indices, strictness: float = 1) -> list[Shift]:
+    """The active arms that clearly moved, the clearest first. `indices` maps each arm into `shifts`."""
+    score, size, time = np.abs(shifts.score[indices]), shifts.size[indices], shifts.time[indices]
     clear = standing.active & (score > _CLEAR_SHIFT * strictness) & (np.abs(size) > _LEAST_SHIFT * strictness)
     found = [
         Shift(
@@ -61,8 +61,8 @@ def rate_shift(history: History) -> Iterator[Finding]:
     standing = history.standing
     if not standing.textbook or standing.learned is None or standing.learned.fit is None:
         return
-    evidence, places = standing.learned.fit
-    shifts = clear_shifts(standing, evidence.shifts, places, history.strictness("rate_shift"))
+    evidence, indices = standing.learned.fit
+    shifts = clear_shifts(standing, evidence.shifts, indices, history.strictness("rate_shift"))
     for shift in [each for each in shifts if each.at >= history.starts[0]][:1]:
         verb = "risen" if shift.factor > 1 else "fallen"
         yield Finding(
@@ -103,7 +103,7 @@ def totals_mislead(standing: Standing, strictness: float = 1) -> Iterator[Findin
 def segments_differ(
     standing: Standing, differences: Sequence[Difference], personalized: Sequence[str]
 ) -> Iterator[Finding]:
-    """Only the attribute that gains most: the next may merely say the same in other words."""
+    """Suggests personalising by the attribute that gains most. Others may just be correlated with it."""
     for found in [each for each in differences if each.attribute not in personalized][:1]:
         values: dict[str, object] = {"personalizeBy": [*personalized, found.attribute]}
         remedy = "Personalise by it."
@@ -122,10 +122,11 @@ def segments_differ(
         )
 
 
+#: The name of the refresh step that rebuilds the periods and fits them.
 FIT_STEP = "fit"
 
 
-def refresh_failed(standing: Standing, errors: Mapping[str, str]) -> Iterator[Finding]:
+def refresh_failed(errors: Mapping[str, str]) -> Iterator[Finding]:
     """`errors` has the error of each step of the worker's refresh that failed, by the step's name."""
     if others := [f"{step} ({error})" for step, error in errors.items() if step != FIT_STEP]:
         yield Finding(
@@ -135,6 +136,9 @@ def refresh_failed(standing: Standing, errors: Mapping[str, str]) -> Iterator[Fi
             f"These steps failed: {'; '.join(others)}. Score and respond are not affected, but what those "
             "steps keep up to date stands still. The worker keeps trying, and its log has the details.",
         )
+
+
+def fit_failed(standing: Standing, errors: Mapping[str, str]) -> Iterator[Finding]:
     if error := errors.get(FIT_STEP):
         effect = (
             "The estimates and segments are out of date. This policy does not choose by them."
@@ -146,6 +150,6 @@ def refresh_failed(standing: Standing, errors: Mapping[str, str]) -> Iterator[Fi
             "fit_failed",
             "warning" if standing.textbook else "critical",
             "The evidence could not be updated",
-            f"The worker's latest fit of this model failed ({error}). {effect} The worker keeps trying, and "
-            "its log has the details.",
+            f"The worker's latest fit of this model failed ({error}). {effect} No finishWhen rule applies "
+            "meanwhile. The worker keeps trying, and its log has the details.",
         )

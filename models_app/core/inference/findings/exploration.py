@@ -73,7 +73,7 @@ def decay_too_fast(standing: Standing, *, decided: bool) -> Iterator[Finding]:
     each = policy.epsilon * math.log(10) / policy.decay_rate / arms
     if each >= 20 or standing.stats.pulls[standing.active].min() >= _ESTABLISHED:
         return
-    # Slow enough that ε is still at half its start now, and that each arm gets several hundred pulls.
+    # Suggest a decay that would leave ε at half its start now, and give each arm several hundred pulls.
     slower = float(f"{min(1 / standing.total_pulls, policy.decay_rate * each / 500):.1g}")
     yield Finding(
         "decay_too_fast",
@@ -92,7 +92,7 @@ def starved_arm(standing: Standing) -> Iterator[Finding]:
     for arm in arms[:MOST_ARMS]:
         offer = standing.offers[arm]
         among = f" It is one of {len(arms):,} such arms." if len(arms) > MOST_ARMS else ""
-        # A start a little above the leader's, and light enough for a hundred pulls to overrule it.
+        # Suggest a prior a little above the leader's rate, weak enough for 100 pulls to overrule.
         values: dict[str, object] = {"offerId": offer}
         if not standing.continuous:
             best = standing.means[standing.active & (standing.stats.pulls >= _BARELY_KNOWN)].max(initial=0)

@@ -4,21 +4,23 @@ from collections.abc import Iterator
 
 from models_app.core.accounting import Rules
 from models_app.core.clock import SECOND
-from models_app.core.inference.findings.base import SEE_RECEIPTS, Finding, ReceiptCounts, Repair, Respite
+from models_app.core.inference.findings.base import SEE_RECEIPTS, Finding, ReceiptCounts, Repair, SinceFault
 from models_app.core.wording import counted
 
 MANY_RECEIPTS = 20
 _MANY_SHARE = 0.05
-#: A fault is mended once so many good outcomes have followed it that this many would have had it too.
-_SPARED = 10
-#: That never takes more outcomes than this.
-LONGEST_RESPITE = round(_SPARED / _MANY_SHARE)
-_STILL_GOING = 600  # seconds
+#: A finding clears when the faults stop: after enough good outcomes that, at the earlier rate of faults, this
+#: many more would have been expected.
+_FAULTS_AVOIDED = 10
+#: The most good outcomes that clearing a finding can take.
+MOST_TO_CLEAR = round(_FAULTS_AVOIDED / _MANY_SHARE)
+#: Rejections are worded as current for this many seconds after the latest.
+_STILL_GOING = 600
 
 
 def outcomes_rejected(receipts: ReceiptCounts) -> Iterator[Finding]:
     sent = receipts.recorded + receipts.duplicate + receipts.ignored + receipts.rejected
-    if not _is_unmended(receipts.rejected, sent, receipts.since_rejected):
+    if not _is_ongoing(receipts.rejected, sent, receipts.since_rejected):
         return
     going_on = receipts.since_rejected.seconds < _STILL_GOING
     yield Finding(
@@ -34,7 +36,7 @@ def outcomes_rejected(receipts: ReceiptCounts) -> Iterator[Finding]:
 
 def outcomes_late(receipts: ReceiptCounts, rules: Rules) -> Iterator[Finding]:
     stored = receipts.recorded + receipts.ignored
-    if _is_unmended(receipts.late, stored, receipts.since_late):
+    if _is_ongoing(receipts.late, stored, receipts.since_late):
         window = rules.attribution / SECOND
         longer = round(min(max(4 * window, 3600), 1e9))
         yield Finding(
@@ -48,8 +50,8 @@ def outcomes_late(receipts: ReceiptCounts, rules: Rules) -> Iterator[Finding]:
         )
 
 
-def _is_unmended(faulty: int, outcomes: int, since: Respite) -> bool:
+def _is_ongoing(faulty: int, outcomes: int, since: SinceFault) -> bool:
     if faulty < max(MANY_RECEIPTS, _MANY_SHARE * outcomes):
         return False
     share = faulty / max(outcomes - since.recorded, faulty)
-    return since.recorded * share < _SPARED
+    return since.recorded * share < _FAULTS_AVOIDED

@@ -79,11 +79,11 @@ def outlier_reward(history: History) -> Iterator[Finding]:
 
 
 def _is_outlier(standing: Standing, counts: Floats, size: Floats, rest: float) -> Mask:
-    """For each arm, whether a reward of this size is one. `rest` is the ledger's total without it."""
+    """For each arm, whether a reward of this size is an outlier. `rest` is the ledger's total without it."""
     others = (counts[PeriodSum.PULLS] - counts[PeriodSum.FAILURES]).sum() - 1
     if others >= _FEWEST_ORDERS:
         least = _TIMES_USUAL * rest / others
     else:
-        # Too few to say what is usual, so it must outweigh the whole opening balance.
+        # There are too few rewards to say what is usual, so an outlier must exceed the whole opening balance.
         least = abs(standing.opening[1].sum()) or np.inf
     return (size > least) & (size >= _LARGE_PART * np.abs(standing.stats.total_reward))

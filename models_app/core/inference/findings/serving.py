@@ -16,7 +16,7 @@ _MANY_REQUESTS = 200
 
 
 def nothing_to_serve(standing: Standing) -> Iterator[Finding]:
-    """For an active model."""
+    """The model has arms, but each is retired or outside its dates."""
     if not len(standing.keys) or standing.active.any():
         return
     dated = np.setdiff1d(np.arange(len(standing.keys)), standing.retired)
@@ -64,9 +64,9 @@ def uncounted_arm(history: History) -> Iterator[Finding]:
     """An arm is chosen, and then its decisions fall out of the counts far more than the others' do."""
     standing, counts = history.standing, _latest_day(history)
     kept, elsewhere = counts[PeriodSum.KEPT], counts[PeriodSum.KEPT_ELSEWHERE]
-    # Where only answers count, a poor arm rightly has fewer, and most of all if they are all successes.
+    # If silence is not counted, a poor arm rightly has fewer pulls, so the shortfall must be larger.
     ratio = 0.1 if history.rules.wait is None else 0.5
-    # Personalising may give an arm to just those visitors who seldom see or answer anything.
+    # It must be larger still if all pulls are successes, or if the arm may go to visitors who seldom answer.
     if standing.personalized or not counts[[PeriodSum.FAILURES, PeriodSum.DUE]].any():
         ratio = 0.02
     clear = elsewhere - kept > CLEAR * np.sqrt(counts[PeriodSum.KEPT_VARIANCE] + 1)
@@ -100,7 +100,7 @@ def unlikely_allocation(history: History) -> Iterator[Finding]:
     suspects = standing.active & (eligible > 0)
     if not suspects.any() or not (standing.active & (short | over)).any():
         return
-    # Whatever one arm got too much of, another went without, and that is the one to name.
+    # If one arm was served too often, another was served too seldom. The finding names the latter.
     fed = np.where(suspects, inverse / np.maximum(eligible, 1), np.inf)
     arm = int((_worst(short & suspects, owed - chosen).tolist() or [fed.argmin()])[0])
     if short[arm]:

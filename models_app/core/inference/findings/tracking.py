@@ -17,20 +17,20 @@ _MANY_DECISIONS = 2_000
 _MANY_PULLS = 30
 _MISSING_OUTCOMES = 25
 _LEAST_PATIENCE = 10 * SECOND
-#: An upload that comes this much later than usual is not yet missing.
+#: Outcomes count as missing only after this many times their usual delay.
 _LEEWAY = 1.5
-#: After this many times the usual patience, no outcome is still on the way.
+#: After this many times `_patience`, no outcome is assumed to be still on the way.
 _LONGEST_PATIENCE = 3
 
 
 def no_rewards(standing: Standing) -> Iterator[Finding]:
-    """An opening balance without a reward. Decisions are the ledger's to judge: theirs may be on the way."""
+    """A large opening balance has no reward. Decisions are left to `no_rewards_in_ledger`."""
     if standing.opening[0].sum() >= _MANY_DECISIONS and not standing.stats.total_reward.any():
         yield _no_rewards(standing.stats.pulls.sum())
 
 
 def no_rewards_in_ledger(history: History) -> Iterator[Finding]:
-    """Also sees decisions that never became pulls."""
+    """Many decisions, whether pulls or not, have had time for a reward, and none has come."""
     counts, stretches = history.total.select(history.standing.keys), history.total.stretches
     if not len(stretches) or counts[PeriodSum.SQUARES].any():
         return
@@ -69,7 +69,7 @@ def mostly_uncounted(history: History) -> Iterator[Finding]:
 
 
 def _stranded(counts: Floats, *, being_counted: bool) -> Iterator[Finding]:
-    """Silence counts now, but not that of the decisions from before it did."""
+    """The model counts silence now, but most of its decisions are from before that, and are not pulls."""
     stranded, pulls = counts[PeriodSum.AWAITING] - counts[PeriodSum.DUE], counts[PeriodSum.PULLS]
     if stranded > pulls >= _MANY_PULLS:
         remedy = "The worker is counting them now." if being_counted else "Reset learning."
@@ -84,7 +84,7 @@ def _stranded(counts: Floats, *, being_counted: bool) -> Iterator[Finding]:
 
 
 def outcomes_gap(history: History) -> Iterator[Finding]:
-    """The latest run of decisions with no outcome where those around it predict dozens."""
+    """The latest run of decisions that got no outcome, though the rate around it predicts dozens."""
     stretches = _recent_stretches(history)
     needed = _MISSING_OUTCOMES * history.strictness("outcomes_gap")
     for index in np.flatnonzero(_is_long_silence(stretches))[::-1]:
@@ -104,7 +104,7 @@ def outcomes_gap(history: History) -> Iterator[Finding]:
 
 
 def turning_points(history: History) -> Iterator[float]:
-    """The times at which these checks can change their minds, though nothing else happens."""
+    """The times at which this module's findings may appear or clear without any traffic."""
     patience, stretches = _patience(history), _recent_stretches(history)
     if history.total.select(history.standing.keys)[PeriodSum.SERVED].sum() >= _MANY_DECISIONS:
         yield from history.total.stretches[:1, FIRST] + patience
@@ -154,16 +154,17 @@ def _silence_uncounted(title: str, evidence: str, rules: Rules) -> Finding:
 
 
 def _patience(history: History) -> float:
+    """How long to wait for an outcome before it counts as missing, in microseconds."""
     return max(history.rules.wait or 0, _LEEWAY * history.delay, _LEAST_PATIENCE)
 
 
 def _listed(waves: Iterable[Wave], after: float, until: float) -> int:
-    """The customers in the lists that were begun in this time."""
+    """The number of customers in the mailings that were assigned between these times."""
     return sum(wave.rows for wave in waves if after <= wave.at <= until)
 
 
 def _overdue_share(history: History, first: float, last: float) -> float:
-    """The share of a silence that was decided after outcomes last came, once that is long enough ago."""
+    """The share of a silent stretch that is later than the last outcome. 0 until `_patience` has passed."""
     quiet_from = max(first, history.last_outcome)
     if history.now - quiet_from < _patience(history):
         return 0
@@ -171,7 +172,7 @@ def _overdue_share(history: History, first: float, last: float) -> float:
 
 
 def _outcome_rate(stretches: Floats) -> float | None:
-    """Over the nearest stretches that hold enough outcomes to give a rate."""
+    """Outcomes per decision in the first stretches that hold 20 outcomes. None if there are fewer."""
     responded = stretches[:, RESPONDED].cumsum()
     nearest = int(np.searchsorted(responded, 20))
     return (

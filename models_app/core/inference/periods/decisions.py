@@ -19,7 +19,7 @@ _COMMON_SET = 20
 
 
 def arm_keys(arm_ids: ArrayLike, epochs: ArrayLike) -> Keys:
-    """Names an arm between two resets, so that what was summed before a reset no longer matches it."""
+    """Packs each arm's id and epoch into one key. A reset starts a new epoch, so older sums stop matching."""
     return np.asarray(arm_ids, dtype=np.int64) * _EPOCHS + np.asarray(epochs, dtype=np.int64) % _EPOCHS
 
 
@@ -32,11 +32,11 @@ def epochs_of(keys: Keys) -> Keys:
 
 
 def locate(keys: Keys, wanted: Keys) -> tuple[Indices, Mask]:
-    """The places in sorted `keys` of the wanted keys that are there, and which of them those are."""
-    places = np.searchsorted(keys, wanted)
-    found = places < len(keys)
-    found[found] = keys[places[found]] == wanted[found]
-    return places[found], found
+    """The indices in sorted `keys` of the wanted keys that it has, and a mask of those in `wanted`."""
+    indices = np.searchsorted(keys, wanted)
+    found = indices < len(keys)
+    found[found] = keys[indices[found]] == wanted[found]
+    return indices[found], found
 
 
 def period_size(arms: int) -> int:
@@ -61,17 +61,20 @@ class PeriodDecisions:
     propensity: Floats
     epsilon: Floats
     reward: Floats
-    counted: Mask
+    counted: Mask  # it is a pull
     due: Mask  # it will be a pull when its wait is over
     awaiting: Mask  # due, or waiting for an outcome with no time limit
     responded: Mask  # it had an outcome other than an impression
     retracted: Mask
     personalized: bool = False  # the arms' chances may have depended on who the visitor was
-    slot: Indices | int = 0  # the place in a list, from 0
-    holdout: Floats | None = None  # 1 or 0 for the sides of a control group, and NaN for neither
+    slot: Indices | int = 0  # the position in a ranked list, from 0
+    holdout: Floats | None = None  # 1 in the control group, 0 outside it, NaN if there was none
 
     def as_drawn(self, above: Sequence[Sequence[int]]) -> "PeriodDecisions":
-        """With each slot's own eligible arms, which its propensity is over: its list's, less those above."""
+        """A copy in which each slot of a list is eligible only for the arms that were not ranked above it.
+
+        Those are the arms that its propensity refers to. `above` has the ids to leave out, by decision.
+        """
         kinds = list(zip(self.offered.tolist(), map(frozenset, above), strict=True))
         rows = {kind: row for row, kind in enumerate(dict.fromkeys(kinds))}
         ids, column = np.unique(arm_ids(self.keys), return_inverse=True)
@@ -87,7 +90,7 @@ class PeriodDecisions:
 
     @property
     def known(self) -> Mask:
-        """The decisions that are pulls or soon will be. Without the waiting, the newest are all successes."""
+        """The pulls and the waiting decisions. Among pulls alone, the newest would all be successes."""
         return self.counted | self.due
 
     def with_reward(self, reward: Floats) -> "PeriodDecisions":
@@ -106,7 +109,7 @@ class PeriodDecisions:
 
     @cached_property
     def runs(self) -> Indices:
-        """Numbers the runs of decisions in one slot over which the allocation held still.
+        """Each decision's run: a stretch of one slot in which the arms' shares of traffic were steady.
 
         Arms compared across a shift in both the allocation and the rates show Simpson's paradox.
         """
@@ -117,7 +120,7 @@ class PeriodDecisions:
         return runs
 
     def _is_an_upload(self) -> bool:
-        """Unscored outcomes that arrive at once, sorted by offer: their order says nothing about time."""
+        """Whether these came from a file of outcomes sorted by offer, whose order says nothing about time."""
         if not np.isnan(self.propensity).all() or self.time[-1] - self.time[0] > 60 * SECOND:
             return False
         return bool(np.count_nonzero(np.diff(self.arm)) < len(np.unique(self.arm)))

@@ -1,4 +1,4 @@
-"""A period's sums for every metric. They are stored with it, since retention deletes what they come from.
+"""A period's sums for every metric. They are stored, since retention deletes the outcomes behind them.
 
 A metric gives each decision a number. The reward is the first. Each outcome name adds a rate, which is 1 for
 a decision that has such an outcome, and an amount, which sums those outcomes' conversion values.
@@ -51,7 +51,7 @@ def metric_values(decisions: int, outcomes: Iterable[MetricOutcome]) -> dict[str
 
 @dataclass(frozen=True)
 class MetricSums:
-    """One metric. `totals` has the decisions, their sum and their squares, for each of `pairs.rivals`."""
+    """One metric's sums. `totals` has the count, the sum and the squares for each arm in `pairs.rivals`."""
 
     totals: Floats
     pairs: Pairs
@@ -69,7 +69,7 @@ class MetricSums:
 
 
 class Metrics(dict[str, MetricSums]):
-    """By name. A metric that is missing was 0 for every decision."""
+    """A period's sums by metric name. A metric that is missing was 0 for every decision."""
 
     @classmethod
     def of(cls, d: PeriodDecisions, reward_pairs: Pairs, values: Mapping[str, Floats]) -> "Metrics":

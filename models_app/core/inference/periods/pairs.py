@@ -20,7 +20,7 @@ def contender_count(arms: int) -> int:
 
 
 def head_to_head(ours: Floats, theirs: Floats) -> Floats:
-    """The sums for one stratum. Each side has pulls, rewards and squared rewards on its first axis."""
+    """The four sums for two arms in one stratum. Each argument has an arm's pulls, rewards and squares."""
     (n1, s1, q1), (n2, s2, q2) = ours, theirs
     total = np.maximum(n1 + n2, 2)
     mean = (s1 + s2) / total
@@ -36,7 +36,7 @@ def head_to_head(ours: Floats, theirs: Floats) -> Floats:
 
 @dataclass(frozen=True)
 class Pairs:
-    """`sums[:, i, j]` sets `contenders[i]` against `rivals[j]`. Both are sorted."""
+    """`sums[:, i, j]` compares the arm `contenders[i]` with `rivals[j]`. Both hold sorted arm keys."""
 
     contenders: Keys
     rivals: Keys
@@ -51,8 +51,8 @@ class Pairs:
     def of(cls, decisions: PeriodDecisions, contenders: Keys) -> "Pairs":
         if not decisions.personalized:
             return cls._by_strata(decisions, decisions.known, contenders)
-        places, _ = locate(decisions.keys, contenders)
-        scored = cls(decisions.keys[places], decisions.keys, weighted_sums(decisions, places))
+        indices, _ = locate(decisions.keys, contenders)
+        scored = cls(decisions.keys[indices], decisions.keys, weighted_sums(decisions, indices))
         unscored = cls._by_strata(decisions, decisions.known & np.isnan(decisions.propensity), contenders)
         return cls.total([scored, unscored], scored.contenders, scored.rivals)
 
@@ -71,9 +71,9 @@ class Pairs:
         reward = reward - reward[0]  # only differences matter, and large amounts would cancel badly
         eligible = decisions.eligible[:, pulled][decisions.offered[counted][order]]
 
-        places, _ = locate(rivals, contenders)
+        indices, _ = locate(rivals, contenders)
         row = np.full(len(rivals), -1)
-        row[places] = np.arange(len(places))
+        row[indices] = np.arange(len(indices))
         ours, theirs = np.nonzero(
             (row[cell_arm] >= 0)[:, None] & (stratum[:, None] == stratum) & (cell_arm[:, None] != cell_arm)
         )
@@ -83,8 +83,8 @@ class Pairs:
             totals = np.add.reduceat(eligible * (reward**power)[:, None], firsts)
             sides[:, power] = totals[ours, cell_arm[theirs]], totals[theirs, cell_arm[ours]]
         pair = row[cell_arm[ours]] * len(rivals) + cell_arm[theirs]
-        sums = [np.bincount(pair, part, len(places) * len(rivals)) for part in head_to_head(*sides)]
-        return cls(rivals[places], rivals, np.array(sums, dtype=float).reshape(4, len(places), len(rivals)))
+        sums = [np.bincount(pair, part, len(indices) * len(rivals)) for part in head_to_head(*sides)]
+        return cls(rivals[indices], rivals, np.array(sums, dtype=float).reshape(4, len(indices), len(rivals)))
 
     @classmethod
     def total(cls, parts: Iterable["Pairs"], contenders: Keys, rivals: Keys) -> "Pairs":
@@ -95,7 +95,7 @@ class Pairs:
         return cls(contenders, rivals, sums)
 
     def rekeyed(self, new_keys: Callable[[Keys], Keys]) -> "Pairs":
-        """With each arm key replaced. The sums of keys that become equal are added."""
+        """A copy with each arm key replaced. The sums of keys that become equal are added."""
         contenders, rows = np.unique(new_keys(self.contenders), return_inverse=True)
         rivals, columns = np.unique(new_keys(self.rivals), return_inverse=True)
         sums = np.zeros((len(self.sums), len(contenders), len(rivals)))

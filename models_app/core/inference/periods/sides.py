@@ -1,7 +1,7 @@
-"""What is kept of a control group: each side's decisions and rewards, in a fixed number of buckets.
+"""A period's decisions and rewards on each side, the control group's and the bandit's, in hash buckets.
 
 All of a customer's decisions fall in one bucket, so buckets are independent even though decisions are not.
-They add up over periods, and say nothing of who is in them.
+Buckets add up over periods, and hold no customer ids.
 """
 
 from collections.abc import Iterable
@@ -18,7 +18,7 @@ _SCRAMBLE = np.uint64(0x9E3779B97F4A7C15)
 
 
 def anonymous_buckets(instants: Floats) -> Indices:
-    """Spreads visits evenly over the buckets, whatever their rhythm."""
+    """Buckets for visits without a customer, by a hash of the time, so that regular traffic spreads too."""
     return ((instants.astype(np.uint64) * _SCRAMBLE >> np.uint64(32)) % BUCKETS).astype(np.intp)
 
 
@@ -31,13 +31,13 @@ class Sides:
 
     @classmethod
     def of(cls, since: int, held_out: Mask, bucket: Indices, reward: Floats) -> "Sides":
-        place = held_out * BUCKETS + bucket
-        sums = [np.bincount(place, weights, 2 * BUCKETS).reshape(2, BUCKETS) for weights in (None, reward)]
+        cell = held_out * BUCKETS + bucket
+        sums = [np.bincount(cell, weights, 2 * BUCKETS).reshape(2, BUCKETS) for weights in (None, reward)]
         return cls(since, np.stack(sums, axis=1).astype(float))
 
     @classmethod
     def total(cls, parts: Iterable["Sides"], since: int) -> "Sides":
-        """Of the parts that belong to this comparison."""
+        """Adds up the parts whose comparison began at `since`, and ignores the others."""
         return cls(since, sum((part.sums for part in parts if part.since == since), np.zeros(_SHAPE)))
 
     def to_bytes(self) -> bytes:

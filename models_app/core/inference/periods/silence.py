@@ -1,4 +1,4 @@
-"""When outcomes came and when they did not, in a few rows however many decisions there were."""
+"""Run-length encodes which decisions got outcomes, in a few rows a period, so that gaps can be found."""
 
 import numpy as np
 
@@ -14,7 +14,10 @@ def stretches_of(time: Floats, responded: Mask) -> Floats:
 
 
 def condense(stretches: Floats, keep: int = 3) -> Floats:
-    """Keeps the `keep` longest silences apart, and those at either end, which may go on next door."""
+    """Merges stretches, except for the `keep` longest silences and a silence at either end.
+
+    A silence at an end may continue in the neighbouring period.
+    """
     if not len(stretches):
         return stretches
     stretches = _join(stretches, stretches[:, RESPONDED] == 0)

@@ -1,4 +1,4 @@
-"""What is kept of a period. Summaries add up, so longer periods are made from shorter ones."""
+"""A period's counts by arm, lift sums and silences. They add up, so longer periods are rollups."""
 
 import zlib
 from collections.abc import Callable, Iterable
@@ -25,15 +25,15 @@ class PeriodSum(IntEnum):
     REWARD = 1
     SQUARES = 2
     FAILURES = 3  # pulls that paid nothing
-    DUE = 4
-    AWAITING = 5
-    SERVED = 6
-    # Of the served decisions, those that are or will be counted, and how many would be if the arm fared
-    # as the others did at the same time. Both are weighted by how well the two sides can be compared.
+    DUE = 4  # decisions that will be pulls when their waits are over
+    AWAITING = 5  # decisions that are due, or wait for an outcome with no time limit
+    SERVED = 6  # decisions that were not retracted
+    # For finding an arm that is chosen but not shown: its decisions that are or will be pulls, and how many
+    # would be at the other arms' rate at the same time. Both have Mantel-Haenszel weights.
     KEPT = 7
     KEPT_ELSEWHERE = 8
     KEPT_VARIANCE = 9
-    # The ledger against its propensities.
+    # For checking that the scored decisions agree with their propensities.
     CHOSEN = 10
     ELIGIBLE = 11
     GUARANTEED = 12  # the decisions that exploration alone should have given it
@@ -99,12 +99,12 @@ class PeriodSummary:
         empty = cls.empty()
         keys, counts, lift, stretches = empty.keys, empty.counts, empty.lift, [empty.stretches]
         for part in parts:
-            places, found = locate(keys, part.keys)
+            indices, found = locate(keys, part.keys)
             if not found.all():
                 wider = np.union1d(keys, part.keys)
                 keys, counts = wider, spread(keys, counts, wider)
-                places, _ = locate(keys, part.keys)
-            counts[:, places] += part.counts
+                indices, _ = locate(keys, part.keys)
+            counts[:, indices] += part.counts
             if part.last_reset == last_reset:
                 lift += part.lift
                 stretches.append(part.stretches)
@@ -153,12 +153,12 @@ def pairs_from_bytes(data: bytes | memoryview) -> Pairs:
 
 
 def _split(numbers: Floats, *sizes: int) -> list[Floats]:
-    """Parts of these sizes, and the rest. `np.split` takes ten times as long."""
+    """Splits an array into parts of these sizes, and the rest. `np.split` takes ten times as long."""
     return [numbers[first:stop] for first, stop in pairwise([0, *accumulate(sizes), len(numbers)])]
 
 
 def _kept(d: PeriodDecisions, included: Mask) -> Floats:
-    """Sets each arm's share of decisions that count against the other arms' in the same run."""
+    """The three `KEPT` rows, which compare how often each arm's decisions become pulls, run by run."""
     kept = included & d.known
     runs = d.runs
     cells, cell = np.unique(runs * len(d.keys) + d.arm, return_inverse=True)
@@ -172,9 +172,10 @@ def _kept(d: PeriodDecisions, included: Mask) -> Floats:
 
 
 def spread(keys: Keys, counts: Floats, wanted: Keys) -> Floats:
-    places, found = locate(keys, wanted)
+    """Reindexes the columns of `counts` from `keys` to `wanted`, with zeros for arms that it lacks."""
+    indices, found = locate(keys, wanted)
     spread = np.zeros((len(counts), len(wanted)))
-    spread[:, found] = counts[:, places]
+    spread[:, found] = counts[:, indices]
     return spread
 
 

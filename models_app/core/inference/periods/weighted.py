@@ -54,11 +54,11 @@ def weighted_sums(d: PeriodDecisions, contenders: Indices) -> Floats:
 def _one_side(sign: int, side: Floats, their_pulls: Floats, met: Floats, noise: float) -> Floats:
     """One arm's part of the sums. `met` counts the decisions in which both arms were eligible."""
     pulls, visitors, squared_weights, surprise, squared_surprise = side
-    # A period counts for about what it would unweighted. A decision's own draw is left out of that, or
-    # the weight would favour the arm that was served.
+    # Scale the period to about the weight that it would have without propensities. The scale must not depend
+    # on which arm a decision drew, or it would favour that arm, so that decision counts for both.
     ours, theirs = np.maximum(pulls, 1), their_pulls + 1
     scale = ours * theirs / (ours + theirs) / np.maximum(met, 1)
-    # Visitors who happened never to get the arm are missing from its sums, and that is doubt too.
+    # If the weights fall short of `met`, some kinds of visitor never got the arm, which adds to the variance.
     pooled = noise * np.maximum(squared_weights, (met - visitors) ** 2)
     return np.array(
         [sign * scale * surprise, scale**2 * pooled, scale**2 * squared_surprise, scale * met / 2]

@@ -1,6 +1,6 @@
 from models_app.core import clock
-from models_app.models import RefusedOutcome, Tally
-from models_app.worker.housekeeping import tidy
+from models_app.models import AlgorithmModel, RefusedOutcome, Tally
+from tests.refreshing import refresh_health
 
 
 def test_old_tallies_are_folded_into_days_and_the_totals_stay(api):
@@ -11,7 +11,7 @@ def test_old_tallies_are_folded_into_days_and_the_totals_stay(api):
             api.respond(api.score())
             api.error("POST", "respond", {"recommendationId": decision["recommendationId"]})
     for _ in range(2):
-        tidy()
+        refresh_health(AlgorithmModel.objects.get())
         assert list(Tally.objects.order_by("start").values_list("recorded", flat=True)) == [3, 2, 1, 1]
         assert api.get("health")["outcomes"] == {"recorded": 7, "duplicate": 0, "ignored": 0, "rejected": 7}
 
@@ -24,7 +24,7 @@ def test_a_flood_of_duplicates_is_trimmed_without_pushing_out_the_rejections(api
     for _ in range(8):
         api.ok("POST", "respond/bulk", {"outcomes": [click] * 20})
     newest = RefusedOutcome.objects.latest("id")
-    tidy()
+    refresh_health(AlgorithmModel.objects.get())
     assert (RefusedOutcome.objects.count(), RefusedOutcome.objects.latest("id")) == (
         101,
         newest,

@@ -4,13 +4,22 @@ from unittest.mock import Mock
 
 import pytest
 
+from models_app.catalog import fit_cache
+from models_app.catalog.due import note_change
 from models_app.core.evidence import storage
-from models_app.models import Fit
-from tests.support import wait_out_silence
+from models_app.models import Diagnosis, Fit
+from tests.refreshing import run_worker
+from tests.support import pass_time
 
 
 def rates(**chances):
     return lambda _, offer: chances[offer]
+
+
+def is_fitted_again():
+    before = list(Fit.objects.values_list("fitted_at"))
+    assert run_worker() == 1
+    return list(Fit.objects.values_list("fitted_at")) != before
 
 
 def test_an_arm_is_not_judged_by_the_visitors_whom_only_it_may_see(api, shop):
@@ -28,19 +37,41 @@ def test_an_arm_is_not_judged_by_the_visitors_whom_only_it_may_see(api, shop):
     assert api.score()["offerId"] == "b"
 
 
-def test_the_sweep_fits_only_what_changed_and_score_reads_a_fit_once(api, shop, monkeypatch):
+def test_the_worker_fits_only_what_changed_and_score_reads_a_fit_once(api, shop, monkeypatch):
     api.create(modelType="auto")
     shop.visit([{}] * 200, rates(a=0.1, b=0.5))
-    assert fit_models() == 1
+    assert is_fitted_again()
     with shop.later(5):
-        assert fit_models() == 0
+        note_change(Fit.objects.get().pk)
+        assert not is_fitted_again()
+        monkeypatch.setattr(fit_cache, "_cache", fit_cache._Cache())  # as in a process without the worker
         read = Mock(wraps=storage.from_bytes)
         monkeypatch.setattr(storage, "from_bytes", read)
         for _ in range(2):
             decision = api.score()
         assert read.call_count == 1
         api.respond(decision)
-        assert fit_models() == 1
+        assert is_fitted_again()
+
+
+@pytest.mark.parametrize(
+    "edit",
+    [
+        lambda api: api.post("reset-learning"),
+        lambda api: api.post("reset-offer", offerId="a"),
+        lambda api: api.post("reset-offer", offerId="a", prior={"alpha": 5, "beta": 5}),
+        lambda api: api.post("arms", offerId="c"),
+        lambda api: api.post("retractions", offerIds=["a"]),
+        lambda api: api.post("restore", snapshotId=api.get("snapshots")["data"][0]["id"]),
+        lambda api: api.patch(config={"personalizeBy": ["device"]}),
+    ],
+)
+def test_an_edit_of_what_a_fit_reads_brings_a_new_fit(api, shop, edit):
+    api.create(modelType="auto")
+    shop.visit([{}] * 50, rates(a=0.1, b=0.5))
+    run_worker()
+    edit(api)
+    assert is_fitted_again()
 
 
 def test_without_a_worker_the_live_counts_go_on_teaching(api, shop):
@@ -56,21 +87,19 @@ def test_without_a_worker_the_live_counts_go_on_teaching(api, shop):
 def test_a_wave_that_is_not_reported_yet_teaches_nothing(api, shop):
     api.create(modelType="auto")
     wave = api.score_many(1000)
-    with shop.later(86_400):
-        wait_out_silence()
-        clicked = (d for d in wave if shop.rng.random() < {"a": 0.05, "b": 0.12}[d["offerId"]])
-        shop.send([{"recommendationId": d["recommendationId"], "outcome": "click"} for d in clicked])
-        insights, before = shop.fit(), shop.chances()["b"]
-        assert before > 0.9
-        assert insights.delays.within(0.5) == pytest.approx(86_400, rel=0.01)
-        for _ in range(3):
-            api.score_many(1000)
-    with shop.later(5 * 86_400):
-        wait_out_silence()
-        assert api.counts()["b"][1] / api.counts()["b"][0] < api.counts()["a"][1] / api.counts()["a"][0]
-        assert shop.chances()["b"] > 0.8
-        shop.fit()
-        assert shop.chances()["b"] == pytest.approx(before, abs=0.01)
+    pass_time(86_400)
+    clicked = (d for d in wave if shop.rng.random() < {"a": 0.05, "b": 0.12}[d["offerId"]])
+    shop.send([{"recommendationId": d["recommendationId"], "outcome": "click"} for d in clicked])
+    insights, before = shop.fit(), shop.chances()["b"]
+    assert before > 0.9
+    assert insights.delays.within(0.5) == pytest.approx(86_400, rel=0.01)
+    for _ in range(3):
+        api.score_many(1000)
+    pass_time(4 * 86_400)
+    assert api.counts()["b"][1] / api.counts()["b"][0] < api.counts()["a"][1] / api.counts()["a"][0]
+    assert shop.chances()["b"] > 0.8
+    shop.fit()
+    assert shop.chances()["b"] == pytest.approx(before, abs=0.01)
 
 
 def test_a_reset_and_a_retraction_reach_score_at_once_and_then_the_fit(api, shop):
@@ -112,13 +141,14 @@ def test_a_failed_fit_is_stored_and_leaves_the_last_in_use(api, shop, monkeypatc
     stored = bytes(Fit.objects.get().evidence)
     shop.visit([{}] * 10, rates(a=0.1, b=0.5))
     with monkeypatch.context() as broken:
-        broken.setattr("models_app.health.fits.fit", lambda _: 1 / 0)
-        assert shop.fit().failure == "ZeroDivisionError: division by zero"
+        broken.setattr("models_app.learning.fits.fit", lambda _: 1 / 0)
+        shop.fit()
+    assert Diagnosis.objects.get().errors == {"fit": "ZeroDivisionError: division by zero"}
     assert bytes(Fit.objects.get().evidence) == stored
     assert shop.chances()["b"] > 0.9
     with shop.later(31):
-        assert fit_models() == 1
-        assert shop.insights().failure is None
+        assert is_fitted_again()
+        assert Diagnosis.objects.get().errors == {}
     Fit.objects.update(evidence=b"damaged", fitted_at=1)
     assert shop.chances()["b"] > 0.9
 

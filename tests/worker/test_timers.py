@@ -1,4 +1,4 @@
-"""What changes with no traffic and no edit still reaches the sweeps."""
+"""What changes with no traffic and no edit still brings a refresh."""
 
 from datetime import timedelta
 from importlib import import_module
@@ -8,25 +8,27 @@ import pytest
 from django.apps import apps
 from django.db import connection
 
-from models_app.alerts.announcements import announce_findings
+from models_app.alerts.announcements import announce_deletions
+from models_app.catalog.due import note_change
 from models_app.core import clock
-from models_app.health.assessments import Summary
-from models_app.models import Alert, AnnouncedFindings
+from models_app.models import Alert, AnnouncedFindings, Diagnosis
+from tests.refreshing import run_worker
 from tests.simulated import EVEN, HOUR, bandit, decide, serve
 
 pytestmark = pytest.mark.django_db
 
 
 @pytest.fixture(autouse=True)
-def webhook(settings):
+def queued_alerts(settings):
+    settings.SNAPSHOT_SECONDS = 1
     settings.ALERT_WEBHOOK_URL = "https://hooks.example.com/"  # messages are queued, and nothing sends them
 
 
 def sweep(later=0):
     """Gives every alert so far."""
     with clock.shifted(later):
-        for work in (diagnose_models, announce_findings, summarise_models, finish_models):
-            work()
+        run_worker()
+        announce_deletions()
     return [(alert.payload["event"], alert.payload["code"]) for alert in Alert.objects.order_by("id")]
 
 
@@ -38,7 +40,7 @@ def test_the_last_arm_ends():
     bandit(arms={"a": {"endsAt": in_an_hour()}})
     assert sweep() == sweep(HOUR - 10) == []
     assert sweep(HOUR + 1) == [("raised", "nothing_to_serve")]
-    assert Summary.objects.get().severity == "critical"
+    assert Diagnosis.objects.get().severity == "critical"
 
 
 def test_a_deadline_comes():
@@ -69,9 +71,9 @@ def test_rejections_grow_old(api):
         "POST", "respond/bulk", {"outcomes": [{"modelKey": "m", "offerId": "a", "outcome": "typo"}] * 30}
     )
     assert sweep() == [("raised", "outcomes_rejected")]
-    assert Summary.objects.get().severity == "critical"
+    assert Diagnosis.objects.get().severity == "critical"
     sweep(700)
-    assert Summary.objects.get().severity == "warning"
+    assert Diagnosis.objects.get().severity == "warning"
     sweep(86_300)
     assert sweep(86_700)[1:] == [("cleared", "outcomes_rejected")]
 
@@ -88,10 +90,11 @@ def test_an_upgrade_announces_no_open_finding_again():
     bandit(arms={"a": {"pulls": 3000}})
     sweep()
     told = AnnouncedFindings.objects.get().findings
-    for table in (AnnouncedFindings, Alert, Bookmark):
+    for table in (AnnouncedFindings, Alert):
         table.objects.all().delete()
     gone = {"999999/starved_arm/": {"code": "starved_arm"}}
     AnnouncedFindings.objects.create(scope="models", version=7, findings=told | gone)
     migration = import_module("models_app.migrations.0019_visits")
     migration.split_announced_findings(apps, SimpleNamespace(connection=connection))
+    note_change(Diagnosis.objects.get().pk)
     assert sweep() == [("cleared", "starved_arm")]

@@ -7,12 +7,13 @@ from models_app.health.heartbeats import worker_state
 from models_app.health.report import model_health
 from models_app.models import Heartbeat, Job
 from models_app.tasks import SWEEPS, note_sweep
+from models_app.worker.clock_steps import follow_the_clock
 from tests.simulated import bandit
 
 
 @pytest.fixture(autouse=True)
 def worker(db):
-    note_sweep("silence")
+    note_sweep("refresh")
 
 
 def last_ran(ago, **which):
@@ -36,10 +37,10 @@ def test_a_worker_that_has_never_run_is_given_a_moment_to_start():
 
 def test_every_sweep_is_watched_from_the_first_sign_of_life():
     watched = set(Heartbeat.objects.values_list("sweep", flat=True))
-    assert watched == set(DUTIES) == {sweep.name for sweep in SWEEPS}
+    assert watched == {sweep.name for sweep in SWEEPS}
 
 
-@pytest.mark.parametrize("sweep", DUTIES)
+@pytest.mark.parametrize("sweep", [sweep.name for sweep in SWEEPS])
 def test_live_sweeps_do_not_hide_a_dead_one(sweep):
     last_ran(timedelta(days=1), sweep=sweep)
     state = worker_state()
@@ -66,5 +67,5 @@ def test_a_heartbeat_from_the_future_is_no_sign_of_life():
     last_ran(timedelta(hours=-1))
     assert not worker_state().alive
     assert "ahead of this machine's clock" in worker_state().finding.message
-    note_sweep("silence")
+    follow_the_clock()
     assert worker_state().running

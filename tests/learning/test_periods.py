@@ -4,21 +4,24 @@ import threading
 import pytest
 from django.db import connection
 
-from benchmarks.health import sweep
 from models_app.core import clock
 from models_app.core.inference.periods.summary import PeriodSum, PeriodSummary
 from models_app.health.timeseries import timeseries
+from models_app.learning import periods
 from models_app.learning.lease import TERM, Lease, LeaseLost
 from models_app.learning.period_queries import filled_periods, recent_periods
-from models_app.learning.standings import read_standings
-from models_app.models import Decision, Diagnosis, Level, Period
+from models_app.learning.standings import read_standing, read_standings
+from models_app.models import Decision, Due, Level, Period
 from models_app.repairs.resets import reset_offer
 from models_app.repairs.retractions import retract
 from models_app.schemas.repairs import ResetOffer, Retract
 from models_app.schemas.traffic import ScoreRequest
 from models_app.serving.score import score
-from tests.refreshing import refresh_health
+from models_app.worker import refresh
+from models_app.worker.refresh import RETRY_AFTER
+from tests.refreshing import rebuild_everything, refresh_health, run_worker
 from tests.simulated import EVEN, HOUR, bandit, decide, report, serve
+from tests.support import pass_time
 
 pytestmark = pytest.mark.django_db
 RATES = {"a": 0.3, "b": 0.65, "c": 0.18}
@@ -48,37 +51,34 @@ def test_every_level_agrees_with_the_arms_through_late_outcomes_and_repairs(seed
             retract(model=model, body=Retract.parse({"offerIds": ["a"]}), actor="test")
         if hours_ago == 50:
             reset_offer(model=model, body=ResetOffer.parse({"offerId": "b"}), actor="test")
-        diagnose_models()
+        run_worker()
         assert_agrees_with_the_arms(model)
-    assert not StaleSecond.objects.exists()
+    assert not Due.objects.filter(at=Due.AT_ONCE).exists()
     before = counts(model)
-    refresh_health(model, rebuild=True)
+    rebuild_everything(model)
     assert counts(model)[: PeriodSum.KEPT] == pytest.approx(before[: PeriodSum.KEPT])
 
 
-def test_decisions_that_nothing_has_marked_are_found():
+def test_decisions_that_never_become_pulls_are_found():
     model = bandit(rewardWaitSeconds=None)
     with clock.shifted(-5 * HOUR):
         decide(model, 30)
-    diagnose_models()
+    run_worker()
     decide(model, 12)
-    diagnose_models()
+    run_worker()
     assert counts(model)[PeriodSum.SERVED].sum() == 42
 
 
-def test_the_search_for_new_decisions_rereads_no_period_that_has_all_of_its_own(monkeypatch):
+def test_a_new_decision_rereads_no_period_that_ended_in_an_earlier_second(monkeypatch):
     model = bandit(rewardWaitSeconds=None)
     decide(model, 600)
-    diagnose_models()
-    reads, read_slice = [], periods.read_slice
-    monkeypatch.setattr(periods, "read_slice", lambda *args: reads.append(args) or read_slice(*args))
+    run_worker()
+    pass_time(2)
+    reads, read_period = [], periods.read_period
+    monkeypatch.setattr(periods, "read_period", lambda *args: reads.append(args) or read_period(*args))
     decide(model, 1)
     refresh_health(model)
     assert (len(reads), counts(model)[PeriodSum.SERVED].sum()) == (1, 601)
-
-    Diagnosis.objects.update(read_through=0)  # as an undo does
-    refresh_health(model)
-    assert len(reads) == 3
 
 
 def test_all_the_longer_periods_are_saved_with_one_hold_of_the_lock(monkeypatch):
@@ -90,6 +90,38 @@ def test_all_the_longer_periods_are_saved_with_one_hold_of_the_lock(monkeypatch)
     assert_agrees_with_the_arms(model)
 
 
+@pytest.mark.parametrize("seconds", [3, 300, 5 * HOUR])
+def test_a_decision_that_commits_long_after_it_was_dated_reaches_the_periods(seconds):
+    model = bandit(**EVEN)
+    for hours_ago in (5.01, 0.1, 0):
+        serve(model, RATES, 600, hours_ago)
+    run_worker()
+    with clock.shifted(-seconds):
+        decide(model, 1)
+    assert run_worker() == 1
+    assert counts(model)[PeriodSum.SERVED].sum() == 1801
+    pass_time(11)
+    run_worker()
+    assert_agrees_with_the_arms(model)
+
+
+def test_a_mark_that_commits_while_the_others_are_read_is_not_deleted_with_them(monkeypatch):
+    model, periods_over = bandit(**EVEN), periods._periods_over
+    serve(model, RATES, 10, hours_ago=3)
+    serve(model, RATES, 10)
+    late = Due.objects.exclude(second=None).earliest("second").second
+    hidden = list(Due.objects.filter(second__lte=late + 1))  # with lower ids than the marks that are read
+    Due.objects.filter(second__lte=late + 1).delete()
+    with monkeypatch.context() as patch:
+        patch.setattr(
+            periods, "_periods_over", lambda *args: Due.objects.bulk_create(hidden) and periods_over(*args)
+        )
+        run_worker()
+    assert counts(model)[PeriodSum.SERVED].sum() == 10
+    run_worker()
+    assert_agrees_with_the_arms(model)
+
+
 def test_paused_decisions_are_in_no_period():
     model = bandit()
     type(model).objects.update(status="paused")
@@ -98,69 +130,71 @@ def test_paused_decisions_are_in_no_period():
     assert not filled_periods(model, Level.DECISIONS).exists()
 
 
-def test_a_sweep_reads_only_the_periods_that_changed(monkeypatch):
+def test_a_refresh_reads_only_the_periods_that_changed(monkeypatch):
     model = bandit(**EVEN)
     old = [serve(model, RATES, 100, hours_ago) for hours_ago in range(30, 5, -1)][3]
-    diagnose_models()
+    run_worker()
     report(old[:1], outcome="convert")
-    reads, read_slice = [], periods.read_slice
-    monkeypatch.setattr(periods, "read_slice", lambda *args: reads.append(args) or read_slice(*args))
-    diagnose_models()
+    reads, read_period = [], periods.read_period
+    monkeypatch.setattr(periods, "read_period", lambda *args: reads.append(args) or read_period(*args))
+    run_worker()
     assert len(reads) == 1
     assert_agrees_with_the_arms(model)
 
 
-def test_a_sweep_that_runs_out_of_time_does_the_newest_and_leaves_the_rest_for_the_next(monkeypatch):
+def test_a_refresh_that_runs_out_of_time_does_the_newest_and_leaves_the_rest_for_the_next(monkeypatch):
     monkeypatch.setattr(periods, "_PERIODS_A_WRITE", 1)
     model = bandit(**EVEN)
     serve(model, RATES, 1000, hours_ago=2)
     serve(model, RATES, 100)
-    diagnose_models(seconds=0)
+    run_worker(seconds=0)
     assert counts(model)[PeriodSum.PULLS].sum() == 100
     for _ in range(3):
-        diagnose_models(seconds=0)
+        run_worker(seconds=0)
     assert_agrees_with_the_arms(model)
 
 
-def test_a_sweep_that_dies_after_taking_the_marks_loses_nothing_and_spares_other_models(monkeypatch):
+def test_a_refresh_that_fails_after_taking_the_marks_loses_nothing_and_spares_other_models(monkeypatch):
     first, second = bandit("first"), bandit("second")
     serve(first, RATES, 50)
     serve(second, RATES, 50)
-    read_slice = periods.read_slice
+    read_period = periods.read_period
     with monkeypatch.context() as patch:
         patch.setattr(
-            periods, "read_slice", lambda arms, *rest: read_slice(arms.model != first and arms, *rest)
+            periods, "read_period", lambda arms, *rest: read_period(arms.model != first and arms, *rest)
         )
-        assert diagnose_models() == 1
+        run_worker()
     assert_agrees_with_the_arms(second)
-    diagnose_models()
+    assert not counts(first).any()
+    pass_time(RETRY_AFTER / clock.SECOND)
+    assert run_worker() == 1
     assert_agrees_with_the_arms(first)
 
 
-def test_a_stalled_sweep_is_replaced_and_then_writes_nothing():
+def test_a_stalled_worker_is_replaced_and_then_writes_nothing():
     model = bandit()
     stalled = Lease.take(model)
-    assert diagnose_models() == 0
+    assert run_worker() == 0
     with clock.shifted(TERM / clock.SECOND + 1):
-        assert diagnose_models() == 1
+        assert run_worker() == 1
     with pytest.raises(LeaseLost), stalled.write():
         pass
 
 
-def test_a_model_deleted_during_a_sweep_is_skipped(monkeypatch, caplog):
+def test_a_model_deleted_during_a_refresh_is_skipped(monkeypatch, caplog):
     model = bandit()
-    monkeypatch.setattr(sweep, "read_standings", lambda models: (read_standings(models), model.delete())[0])
-    assert diagnose_models() == 0
+    monkeypatch.setattr(refresh, "read_standing", lambda id_: (read_standing(id_), model.delete())[0])
+    assert run_worker() == 0
     assert not caplog.records
 
 
 @pytest.mark.django_db(transaction=True)
-def test_two_sweeps_under_traffic_end_with_exact_periods(caplog):
+def test_two_workers_under_traffic_end_with_exact_periods(caplog):
     model, stop = bandit(**EVEN), threading.Event()
 
     def sweep():
         while not stop.wait(0.001):
-            diagnose_models()
+            run_worker()
         connection.close()
 
     sweeps = [threading.Thread(target=sweep) for _ in range(2)]
@@ -175,7 +209,7 @@ def test_two_sweeps_under_traffic_end_with_exact_periods(caplog):
         stop.set()
         for thread in sweeps:
             thread.join()
-    diagnose_models()
+    run_worker()
     assert_agrees_with_the_arms(model)
     assert not caplog.records
 

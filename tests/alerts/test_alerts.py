@@ -10,12 +10,15 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 from django.utils import timezone
 
+from models_app.alerts import announcements
+from models_app.alerts.delivery import send_alerts, watch_worker
 from models_app.alerts.webhook import body
 from models_app.core import clock
-from models_app.health.diagnosis import diagnose
+from models_app.health.assessments import assess
 from models_app.models import Alert, Heartbeat
 from models_app.repairs.resets import reset_learning
 from models_app.tasks import note_sweep
+from tests.refreshing import run_worker
 from tests.simulated import bandit
 
 SILENT = {"a": {"pulls": 3000}}
@@ -52,7 +55,7 @@ def webhook(db, settings, monkeypatch):
     server.received, server.statuses, server.over = [], [], threading.Event()
     threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
     settings.ALERT_WEBHOOK_URL = f"http://127.0.0.1:{server.server_port}/services/secret"
-    note_sweep("silence")
+    note_sweep("refresh")
     yield server
     server.over.set()
     server.shutdown()
@@ -61,8 +64,8 @@ def webhook(db, settings, monkeypatch):
 
 def sweep(seconds_later=0):
     with clock.shifted(seconds_later):
-        diagnose()
-        alerts.send_alerts()
+        run_worker()
+        send_alerts()
 
 
 def events(webhook):
@@ -171,7 +174,7 @@ def test_no_proxy_spares_a_host_the_proxy(webhook, monkeypatch):
 
 @pytest.mark.parametrize("failure", [500, 429, "hang", "trickle"])
 def test_a_failed_post_is_tried_again_later_and_keeps_its_place(webhook, failure, monkeypatch, caplog):
-    monkeypatch.setattr("models_app.health.webhook.TIMEOUT_SECONDS", 0.3)
+    monkeypatch.setattr("models_app.alerts.webhook.TIMEOUT_SECONDS", 0.3)
     webhook.statuses = [failure]
     model = bandit(arms=SILENT)
     sweep()
@@ -204,18 +207,28 @@ def test_a_message_is_dropped_after_a_day_of_failures(webhook):
     assert (len(webhook.received), Alert.objects.count()) == (2, 0)
 
 
-def test_a_sweep_that_another_has_overtaken_queues_nothing(webhook, monkeypatch):
-    bandit(arms=SILENT)
-    look = alerts.assess
+def test_a_process_that_another_has_overtaken_queues_nothing(webhook, monkeypatch):
+    (assessment,) = assess([bandit(arms=SILENT)])
+    announce = announcements._announce
 
-    def overtaken(models):
-        monkeypatch.undo()
-        alerts.announce_findings()
-        return look(models)
+    def overtaken(known, found):
+        monkeypatch.setattr(announcements, "_announce", announce)
+        announcements.announce_findings(assessment)
+        announce(known, found)
 
-    monkeypatch.setattr(alerts, "assess", overtaken)
-    alerts.announce_findings()
+    monkeypatch.setattr(announcements, "_announce", overtaken)
+    announcements.announce_findings(assessment)
     assert Alert.objects.count() == 1
+
+
+def test_a_new_webhook_hears_of_an_idle_models_open_findings(webhook, settings):
+    address, settings.ALERT_WEBHOOK_URL = settings.ALERT_WEBHOOK_URL, None
+    bandit(arms=SILENT)
+    sweep()
+    settings.ALERT_WEBHOOK_URL = address
+    sweep()
+    sweep()
+    assert events(webhook) == [("raised", "no_rewards")]
 
 
 def test_a_stopped_worker_is_reported_once_for_all_models(webhook):
@@ -224,9 +237,9 @@ def test_a_stopped_worker_is_reported_once_for_all_models(webhook):
     Heartbeat.objects.update(at=timezone.now() - timedelta(minutes=5))
     sweep()
     assert events(webhook) == []
-    alerts.watch_worker()
-    alerts.watch_worker()
-    note_sweep("silence")
+    watch_worker()
+    watch_worker()
+    note_sweep("refresh")
     sweep()
     assert events(webhook) == [("raised", "worker_stopped"), ("cleared", "worker_stopped")]
 

@@ -1,0 +1,3 @@
+from tests.evidence.conftest import shop
+
+__all__ = ["shop"]
