@@ -28,15 +28,13 @@ class Decision:
     waiting_since: int | None = None
     slots: list | None = None  # of its list, from the top
     resets: set = field(default_factory=set)
+    impressed: bool = False
     erased: bool = False
     pruned: bool = False
     turn: int = 0  # its number among all that has happened
     retractions: set = field(default_factory=set)
     received: list = field(default_factory=list)
     heeded: list = field(default_factory=list)
-
-    def has(self, name):
-        return any(outcome["outcome"] == name for outcome in self.received)
 
     @property
     def excuses(self):
@@ -162,8 +160,7 @@ class Reference:
         """Turns it on or off. A wait that has started goes on."""
         if waits and not self.waits:
             for decision in self.decisions:
-                impressed = decision.has("impression")
-                could = impressed or not (self.require_impression or decision.opened_by)
+                could = decision.impressed or not (self.require_impression or decision.opened_by)
                 if could and decision.waiting_since is None and not decision.pruned:
                     decision.waiting_since = decision.at
         self.waits = waits
@@ -204,6 +201,8 @@ class Reference:
             reasons.add("late")
         if self.happened(body) < decision.at and decision.opened_by is None:
             reasons.add("early")
+        elif name == "impression":
+            decision.impressed = True
         if reasons <= {"retracted", "reset"}:
             decision.heeded.append(body)
             if name == "impression" and self.waits and decision.waiting_since is None:
@@ -237,7 +236,7 @@ class Reference:
             d.customer == customer
             and offer in (None, d.offer)
             and (d.opened_by in (None, "impression") or name == "refund")
-            and not (name == "impression" and d.has("impression"))
+            and not (name == "impression" and d.impressed)
         )
 
     def _match(self, body):

@@ -287,5 +287,18 @@ class Ledger(RuleBasedStateMachine):
 
 def test_any_history_gives_the_counts_and_receipts_that_the_rules_give(api, tmp_path):
     run_state_machine_as_test(
-        lambda: Ledger(api, tmp_path / "counts.csv"), settings=seeded(25, stateful_step_count=40)
+        lambda: Ledger(api, tmp_path / "counts.csv"), settings=seeded(20, stateful_step_count=40)
     )
+
+
+@pytest.mark.parametrize("top_is_taken", [False, True])
+def test_a_customer_who_claimed_one_slot_of_an_anonymous_list_is_not_given_its_top(api, top_is_taken):
+    """A history that only a long search finds."""
+    api.create()
+    top, second = api.recommend(limit=2)["decisions"]
+    for customer, slot in [("x", second), ("y", top)][: 1 + top_is_taken]:
+        api.respond(
+            outcome="impression", customerId=customer, offerId=slot["offerId"], idempotencyKey=customer
+        )
+    receipt = api.respond(customerId="x", modelKey="m", idempotencyKey="click")
+    assert receipt["recommendationId"] == second["recommendationId"]

@@ -48,7 +48,7 @@ def test_a_period_that_would_keep_its_rows_too_long_is_split(api, wait):
 def test_a_decision_scored_while_its_period_is_being_sealed_is_summed_once(
     api, wait, monkeypatch, was_summed
 ):
-    api.create("a", **RETAINED)
+    api.create("a", rewardWaitSeconds=0, **RETAINED)
     old = api.score()
     wait(90, worker=was_summed)
     api.respond(old)
