@@ -6,6 +6,7 @@ import pytest
 from numpy.random import default_rng
 
 from models_app.accounts.keys import create_key
+from models_app.core import clock
 from tests.ready import originals
 from tests.recounting import differences
 from tests.support import Api, time_travel
@@ -54,5 +55,5 @@ def api(api_as, real_time_again):
 
 @pytest.fixture(autouse=True)
 def real_time_again():
-    with time_travel:
+    with clock.shifted(0), time_travel:
         yield

@@ -24,7 +24,10 @@ logger = logging.getLogger(__name__)
 
 
 def supervise(targets: Mapping[str, Callable[[], None]], announce: Callable[[], bool] = lambda: True) -> None:
-    """Returns after SIGINT, SIGTERM or SIGHUP. `announce` is called until it returns True."""
+    """Keeps the child processes running, and restarts any that exits, until a signal stops them all.
+
+    `announce` tells the operator that the service is ready, and is polled until it returns True.
+    """
     stopping: list[int] = []
     for signum in _STOPS:
         if signum != signal.SIGHUP or signal.getsignal(signum) != signal.SIG_IGN:  # as under nohup

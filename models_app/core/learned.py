@@ -64,7 +64,7 @@ class Learned:
         return evidence, self._indices_in(evidence)
 
     def _indices_in(self, evidence: Evidence) -> Indices:
-        return evidence.places(arm_keys([a.id for a in self.arms], [a.epoch for a in self.arms]))
+        return evidence.indices_of(arm_keys([a.id for a in self.arms], [a.epoch for a in self.arms]))
 
     @cached_property
     def fit(self) -> tuple[Evidence, Indices] | None:

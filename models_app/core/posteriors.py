@@ -133,7 +133,7 @@ class Normal(Posterior):
         centre = self.centre[run][eligible]
         deviation = np.sqrt(self.noise[run][eligible] / self.weight[run][eligible])
         reach = math.sqrt(2 * TAIL) * deviation
-        # Put 0 where the grid starts, so that its finest panels are not lost to rounding.
+        # Shift the means so that the arm with the highest lower bound is at 0, where floats are finest.
         centre = centre - centre[(centre - reach).argmax()]
 
         def density(which: Indices, x: Floats) -> Floats:

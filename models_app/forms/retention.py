@@ -8,7 +8,7 @@ from django.template.defaultfilters import filesizeformat
 
 from models_app.core.wording import counted, duration
 from models_app.errors import Invalid
-from models_app.health.storage import Doomed, would_prune
+from models_app.health.storage import Prunable, would_prune
 from models_app.models import AlgorithmModel
 from models_app.schemas.config import Config
 
@@ -23,14 +23,14 @@ def typed_retention(model: AlgorithmModel, retention: Any, attribution: Any) -> 
     return None
 
 
-def in_words(seconds: float, doomed: Doomed) -> str:
-    amount = doomed.amount
+def in_words(seconds: float, prunable: Prunable) -> str:
+    amount = prunable.amount
     later = f"From then on, decisions and outcomes are deleted once they are {duration(seconds)} old."
     if not (amount.decisions or amount.outcomes):
         return f"Nothing is that old yet. {later}"
     rows = f"{counted(amount.decisions, 'decision')} and {counted(amount.outcomes, 'outcome')}"
     return (
-        f"Saving deletes about {rows} from before {doomed.before:%Y-%m-%d %H:%M:%S} UTC "
+        f"Saving deletes about {rows} from before {prunable.before:%Y-%m-%d %H:%M:%S} UTC "
         f"({filesizeformat(amount.bytes)}), for good. They can no longer be exported or retracted. "
         f"Counts, charts and the verdict stay. {later}"
     )
@@ -41,12 +41,12 @@ def confirmation(model: AlgorithmModel, seconds: float | None) -> forms.BooleanF
     stored = model.settings.retention_seconds
     if seconds is None or (stored is not None and seconds >= stored):
         return None
-    doomed = would_prune(model, seconds)
-    if not doomed.amount.bytes:
+    prunable = would_prune(model, seconds)
+    if not prunable.amount.bytes:
         return None
     return forms.BooleanField(
         label="Delete them",
-        help_text=in_words(seconds, doomed),
+        help_text=in_words(seconds, prunable),
         error_messages={"required": "Nothing was saved yet. Tick this to confirm, or change the retention."},
         # The value ties the tick to the retention that it was given for.
         widget=CheckboxInput({"value": f"{seconds:.15g}", "autofocus": True}),

@@ -64,7 +64,7 @@ ORDERS = {
 }
 
 
-class Wanted(NamedTuple):
+class Filters(NamedTuple):
     """The overview's search, filters, order and page number. A blank value means the default."""
 
     search: str = ""
@@ -89,16 +89,16 @@ class Line(NamedTuple):
     sparkline: list[Spark]
 
 
-class Census(Counter[tuple[str, str | None]]):
+class ModelCounts(Counter[tuple[str, str | None]]):
     """Numbers of models by status and worst severity, which is None until the worker has looked."""
 
     @classmethod
-    def of(cls, models: QuerySet[AlgorithmModel]) -> "Census":
+    def of(cls, models: QuerySet[AlgorithmModel]) -> "ModelCounts":
         groups = models.order_by().values_list("status", "diagnosis__severity").annotate(Count("id"))
         return cls({(status, severity): count for status, severity, count in groups})
 
-    def within(self, statuses: list[str]) -> "Census":
-        return Census({kind: count for kind, count in self.items() if kind[0] in statuses})
+    def within(self, statuses: list[str]) -> "ModelCounts":
+        return ModelCounts({kind: count for kind, count in self.items() if kind[0] in statuses})
 
     def having(self, *severities: str | None) -> int:
         return sum(count for (_, severity), count in self.items() if severity in severities)
@@ -109,23 +109,23 @@ class Overview:
     worker: WorkerState
     lines: list[Line]
     page: "Page[int]"
-    everything: Census
-    hidden: Census  # the models that match, but are left out because they are finished or archived
+    everything: ModelCounts
+    hidden: ModelCounts  # the models that match, but are left out because they are finished or archived
 
 
-def overview(wanted: Wanted) -> Overview:
-    matching = search_models(AlgorithmModel.objects.all(), wanted.search)
-    if wanted.policy:
-        matching = matching.filter(model_type=wanted.policy)
-    if wanted.health:
-        matching = matching.filter(diagnosis__severity__in=HEALTHS[wanted.health].severities)
-    everything = Census.of(AlgorithmModel.objects.all())
-    matches = Census.of(matching) if wanted.search or wanted.policy or wanted.health else everything
-    statuses = [each for each in AlgorithmModel.STATUSES if _is_shown(each, wanted.status)]
-    hidden = matches.within([] if wanted.status else list(OVER))
-    page = Paginator(range(matches.within(statuses).total()), PAGE_SIZE).get_page(wanted.page)
+def overview(filters: Filters) -> Overview:
+    matching = search_models(AlgorithmModel.objects.all(), filters.search)
+    if filters.policy:
+        matching = matching.filter(model_type=filters.policy)
+    if filters.health:
+        matching = matching.filter(diagnosis__severity__in=HEALTHS[filters.health].severities)
+    everything = ModelCounts.of(AlgorithmModel.objects.all())
+    matches = ModelCounts.of(matching) if filters.search or filters.policy or filters.health else everything
+    statuses = [each for each in AlgorithmModel.STATUSES if _is_shown(each, filters.status)]
+    hidden = matches.within([] if filters.status else list(OVER))
+    page = Paginator(range(matches.within(statuses).total()), PAGE_SIZE).get_page(filters.page)
 
-    order, first = ORDERS[wanted.order], (page.number - 1) * PAGE_SIZE
+    order, first = ORDERS[filters.order], (page.number - 1) * PAGE_SIZE
     ordered = matching.filter(status__in=statuses).order_by(*order.terms)
     severities = dict(ordered.values_list("id", "diagnosis__severity")[first : first + PAGE_SIZE])
     found = AlgorithmModel.objects.in_bulk(severities)
@@ -139,8 +139,8 @@ def overview(wanted: Wanted) -> Overview:
     return Overview(worker_state(), lines, page, everything, hidden)
 
 
-def _is_shown(status: str, wanted: str) -> bool:
-    return wanted in (status, "all") if wanted else status not in OVER
+def _is_shown(status: str, filters: str) -> bool:
+    return filters in (status, "all") if filters else status not in OVER
 
 
 def _lines(models: list[AlgorithmModel]) -> list[Line]:

@@ -43,7 +43,7 @@ class Storage:
     fingerprint_bytes: int
 
 
-class Doomed(NamedTuple):
+class Prunable(NamedTuple):
     """What a retention setting would delete: the rows from before a time."""
 
     before: datetime
@@ -86,7 +86,7 @@ def _level(model: AlgorithmModel, retention: float, last_day: Amount, stored: Am
     return share
 
 
-def would_prune(model: AlgorithmModel, retention_seconds: float) -> Doomed:
+def would_prune(model: AlgorithmModel, retention_seconds: float) -> Prunable:
     """What this retention would delete at once. Small numbers are exact."""
     cutoff, pruning = max(clock.now() - round(retention_seconds * clock.SECOND), 0), _pruning(model)
     edge, hour = first_id_at(cutoff), first_id_at(Level.HOUR.floor(cutoff))
@@ -102,7 +102,7 @@ def would_prune(model: AlgorithmModel, retention_seconds: float) -> Doomed:
             all=Sum(F("recorded") + F("ignored"), default=0)
         )
         outcomes = max(outcomes, ever["all"] - pruning.outcomes)
-    return Doomed(clock.to_datetime(cutoff), _Sizes(model).amount(decisions, outcomes))
+    return Prunable(clock.to_datetime(cutoff), _Sizes(model).amount(decisions, outcomes))
 
 
 def _pruning(model: AlgorithmModel) -> Pruning:

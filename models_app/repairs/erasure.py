@@ -35,7 +35,7 @@ class Erased(TypedDict):
 
 
 def erase_customers(*, body: Erase, actor: str, scope: Scope = EVERY_MODEL) -> Erased:
-    """Removes these ids and what was stored with them. If it is cut short, sending it again finishes it."""
+    """Clears these ids, with their attributes and details. If it is cut short, a second call finishes."""
     ids = set(body.customer_ids)
     models = models_within(scope)
     refusals = RefusedOutcome.objects.filter(customer_id__in=ids, model__in=models)

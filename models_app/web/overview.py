@@ -5,7 +5,7 @@ from typing import NamedTuple
 from django.http import HttpRequest, HttpResponse, QueryDict
 
 from models_app.core.inference.pooling import hourly_means
-from models_app.health.overview import HEALTHS, ORDERS, OVER, STATUSES, Census, Spark, Wanted, overview
+from models_app.health.overview import HEALTHS, ORDERS, OVER, STATUSES, Filters, ModelCounts, Spark, overview
 from models_app.models import AlgorithmModel
 from models_app.web.access import page
 from models_app.web.live import render_live
@@ -60,17 +60,17 @@ def models(request: HttpRequest) -> HttpResponse:
     return render_live(request, "overview.html", context)
 
 
-def _wanted(query: QueryDict) -> Wanted:
+def _wanted(query: QueryDict) -> Filters:
     """The search, filters and page in the query string. An unknown choice falls back to the default."""
     chosen = {name: str(query[name]) for name, (_, choices) in _CHOICES.items() if query.get(name) in choices}
-    return Wanted(search=typed_search(query), page=query.get("page", ""), **chosen)
+    return Filters(search=typed_search(query), page=query.get("page", ""), **chosen)
 
 
 def typed_search(query: QueryDict) -> str:
     return query.get("search", "").replace("\x00", "").strip()[:255]
 
 
-def _numbers(census: Census) -> dict[str, int]:
+def _numbers(census: ModelCounts) -> dict[str, int]:
     return {
         "models": census.total(),
         "troubled": census.having("critical", "warning"),

@@ -7,7 +7,7 @@ from django.db import connection
 from django.test.utils import CaptureQueriesContext
 
 from models_app.catalog import fit_cache
-from models_app.health.overview import Wanted, overview
+from models_app.health.overview import Filters, overview
 from models_app.models import AlgorithmModel
 from models_app.tasks import note_sweep
 from tests.evidence.conftest import Shop
@@ -162,7 +162,7 @@ def test_a_process_that_has_no_fits_yet_reads_them_all_at_once(api, monkeypatch)
             refresh_health(AlgorithmModel.objects.get(key=key))
         monkeypatch.setattr(fit_cache, "_cache", fit_cache._Cache())
         with CaptureQueriesContext(connection) as captured:
-            overview(Wanted())
+            overview(Filters())
         return len(captured)
 
     assert queries("m") == queries("n", "o", "p")

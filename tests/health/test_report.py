@@ -4,7 +4,7 @@ from django.test.utils import CaptureQueriesContext
 
 from models_app.catalog.arms import change_arm
 from models_app.core import clock
-from models_app.health.overview import Wanted, overview
+from models_app.health.overview import Filters, overview
 from models_app.health.report import model_health
 from models_app.models import AlgorithmModel
 from models_app.repairs.resets import reset_learning, reset_offer
@@ -178,7 +178,7 @@ def test_the_overview_puts_the_worst_first_and_the_archived_last():
     bandit("archived", {"a": {"pulls": 3000}})
     AlgorithmModel.objects.filter(key="archived").update(status="archived")
     refresh_health(AlgorithmModel.objects.get(key="fine"))
-    summaries = overview(Wanted(status="all")).lines
+    summaries = overview(Filters(status="all")).lines
     assert [summary.model.key for summary in summaries] == ["silent", "costly", "fine", "archived"]
     pulls = [spark.pulls for spark in summaries[2].sparkline]
     assert (len(pulls), sum(pulls), sum(pulls[-4:-2])) == (24, 100, 100)
@@ -189,7 +189,7 @@ def test_queries_do_not_grow_with_models_or_arms():
         serve(model, RATES, 50)
         refresh_health(model)
         with CaptureQueriesContext(connection) as captured:
-            overview(Wanted())
+            overview(Filters())
             model_health(model)
         return len(captured)
 

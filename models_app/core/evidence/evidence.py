@@ -40,7 +40,7 @@ class Evidence:
     delays: Delays
     shifts: Shifts
 
-    def places(self, keys: Keys) -> Indices:
+    def indices_of(self, keys: Keys) -> Indices:
         """The index of each of these arms in the arrays by arm."""
         indices = self.keys.searchsorted(keys)
         return np.where(self.keys.take(indices, mode="clip") == keys, indices, len(self.keys))

@@ -13,7 +13,8 @@ from models_app.core.clock import SECOND
 Keys = NDArray[np.int64]
 
 _EPOCHS = 2**20
-_SHIFT = 3.3  # standard deviations of an arm's share of traffic that count as a new allocation
+#: A period is split into runs where an arm's share of traffic changes by this many standard deviations.
+_SHIFT = 3.3
 _SHORTEST = 8
 _COMMON_SET = 20
 
@@ -49,7 +50,7 @@ class PeriodDecisions:
     """A period's decisions in order, without those made while paused.
 
     `arm` indexes `keys`, which is sorted. `offered` indexes the rows of `eligible`, a mask over `keys`.
-    A decision that an outcome opened has a NaN propensity, and every arm counts as eligible for it.
+    A decision that an outcome created, with no score call, has a NaN propensity and every arm eligible.
     """
 
     keys: Keys
