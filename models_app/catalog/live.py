@@ -38,7 +38,7 @@ _FROM_WAITS = {
 _ARM_COLUMNS = ", ".join(_FROM_WAITS.get(name, f"a.{name}") for name in ArmRow._fields)
 # Joins each arm's wait counts. Both parameters are the current time. The braces take a test of `model_id`.
 _JOIN_WAITS = f"""LEFT JOIN (
-        SELECT arm_id, epoch, MIN(due_at) AS first_due,
+        SELECT arm_id, epoch, MIN(CASE WHEN decisions > 0 THEN due_at END) AS first_due,
             CAST(SUM(CASE WHEN due_at <= $bigint THEN decisions END) AS bigint) AS overdue,
             CAST(SUM(CASE WHEN due_at > $bigint THEN decisions END) AS bigint) AS waiting
         FROM models_app_waitcount WHERE model_id {{}} AND due_at < {NO_WAIT_IMPRESSED}

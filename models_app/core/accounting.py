@@ -153,14 +153,14 @@ class Rules:
     def end_of_wait(self, start: int) -> int | None:
         """When a wait that starts at this time is over. None if the model counts no silence.
 
-        The time is rounded up, so that at most 200 wait counts are open for an arm, however long the wait.
+        The time is rounded up, so that an arm waits for at most 50 due times at once, however long the wait.
 
         >>> Rules(False, {}, 10 * SECOND, False, 0).end_of_wait(1_200_000) / SECOND
         11.5
         """
         if self.wait is None:
             return None
-        step = max(min(self.wait // 20, SECOND), self.wait // 200, 1)
+        step = max(min(self.wait // 20, SECOND), self.wait // 50, 1)
         return -(-(start + self.wait) // step) * step
 
     def first_due(self, decided_at: int) -> int | None:

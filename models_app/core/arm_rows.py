@@ -29,7 +29,7 @@ class ArmRow(NamedTuple):
     peak_reward: float = 0.0
     last_learned_at: int | None = None
     waiting: int = 0  # decisions that will be pulls when their wait is over
-    first_due: int | None = None  # the due time of its oldest wait count
+    first_due: int | None = None  # the due time of its oldest wait count above 0
 
 
 def decisions_made(arms: Iterable[ArmRow]) -> int:

@@ -22,7 +22,6 @@ from models_app.core.evidence.fitting import fit_counts
 from models_app.core.evidence.periods import stratum_of
 from models_app.core.horizon import QUICK_REWARDS, Planned
 from models_app.core.inference.periods.decisions import arm_keys
-from models_app.core.policies.auto import Auto
 from models_app.core.settings import Settings
 
 #: A fit this old, with newer outcomes that it has not seen, means that the worker is not running.
@@ -85,7 +84,7 @@ class Learned:
     @cached_property
     def totals(self) -> ArmStats:
         """The counts that the policy uses when it is not following a fit, with the reward cap applied."""
-        return self._capped(self.served if isinstance(self.policy, Auto) else self.stats)
+        return self._capped(self.served if self.policy.reads_belief else self.stats)
 
     def _capped(self, stats: ArmStats) -> ArmStats:
         if self.cap == math.inf:
@@ -104,7 +103,10 @@ class Learned:
         fitted_at = self.stamp.fitted_at
         has_newer_outcomes = any((arm.last_learned_at or 0) > fitted_at for arm in self.arms)
         is_stale = has_newer_outcomes and clock.now() - fitted_at >= _STALE_FIT_AGE
-        return evidence.belief(indices, self._capped(self.served), own_level=not is_stale)
+        served = self._capped(self.served)
+        return evidence.belief(
+            indices, served, own_level=not is_stale, waiting=served.pulls - self.stats.pulls
+        )
 
     @cached_property
     def overall(self) -> Belief:
@@ -131,7 +133,7 @@ class Learned:
 
     @cached_property
     def follows_fit(self) -> bool:
-        return isinstance(self.policy, Auto) and self.fit is not None
+        return self.policy.reads_belief and self.fit is not None
 
     @cached_property
     def personalized_by(self) -> tuple[str, ...]:

@@ -24,6 +24,8 @@ def reasons(insights: Insights) -> list[str]:
         gap = mean - estimate
         if not row.pulls or abs(gap) <= _NOTICEABLE * max(abs(mean), abs(estimate)):
             reason = ""
+        elif gap > 0 and row.waiting > _NOTICEABLE * row.pulls:
+            reason = "Its mean leaves out the decisions that are still waiting. The estimate includes them."
         elif insights.cap and beyond_cap[arm] / row.pulls / gap > 0.5:
             reason = (
                 f"Its mean has a very large reward in it. The estimate counts at most {amount(insights.cap)}."

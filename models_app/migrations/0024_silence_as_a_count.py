@@ -14,10 +14,12 @@ from models_app.core.sums import add_exactly
 
 NO_WAIT_IMPRESSED, NO_WAIT = 2**62, 2**62 + 1
 POSITIVE = ("click", "accept", "convert", "requested_info")
+# All overdue decisions share one wait count, with a due time long past.
 COUNT_WAITS = f"""INSERT INTO models_app_waitcount (model_id, arm_id, epoch, due_at, shard, decisions)
     SELECT model_id, arm_id, epoch, bucket, 0, COUNT(*) FROM (
         SELECT d.model_id, d.arm_id, d.epoch,
-            COALESCE(due_at, CASE WHEN impressed THEN {NO_WAIT_IMPRESSED} ELSE {NO_WAIT} END) AS bucket
+            CASE WHEN due_at <= %s THEN 1 WHEN due_at IS NOT NULL THEN due_at
+                WHEN impressed THEN {NO_WAIT_IMPRESSED} ELSE {NO_WAIT} END AS bucket
         FROM models_app_decision d JOIN models_app_arm a ON a.id = d.arm_id AND a.epoch = d.epoch
         WHERE NOT (settled OR paused OR not_presented) AND retractions = 0
     ) unanswered GROUP BY model_id, arm_id, epoch, bucket"""
@@ -48,12 +50,16 @@ def round_long_waits(apps: Any, schema_editor: Any) -> None:
     waits = apps.get_model("models_app", "Wait").objects.filter(due_at__gt=clock.now())
     for model in apps.get_model("models_app", "AlgorithmModel").objects.filter(id__in=waits.values("model")):
         if waits.filter(model=model)[1000:].exists():
-            step = max(round((model.config["rewardWaitSeconds"] or 0) * clock.SECOND) // 200, clock.SECOND)
+            step = max((waits.filter(model=model).latest("due_at").due_at - clock.now()) // 50, 1)
             schema_editor.execute(
                 "UPDATE models_app_decision SET due_at = (due_at + %s - 1) / %s * %s "
                 "WHERE model_id = %s AND due_at > %s",
                 [step, step, step, model.pk, clock.now()],
             )
+
+
+def count_waits(_: Any, schema_editor: Any) -> None:
+    schema_editor.execute(COUNT_WAITS, [clock.now()])
 
 
 def extend_fits(apps: Any, _: Any) -> None:
@@ -132,7 +138,7 @@ class Migration(migrations.Migration):
     operations = [
         migrations.RunPython(settle_waiting_amounts),
         migrations.RunPython(round_long_waits),
-        migrations.RunSQL(COUNT_WAITS),
+        migrations.RunPython(count_waits),
         migrations.RunPython(extend_fits),
         migrations.RunPython(move_unfinished_repairs),
         migrations.RunPython(queue_every_model),

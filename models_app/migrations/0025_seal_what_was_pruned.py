@@ -84,7 +84,7 @@ def _sums(model: Any, rows: list[Row]) -> dict[str, Any]:
     for row in rows:
         anonymous = customer_bit(None, float(row["time"])), None
         row["customer_bit"], row["customer_bucket"] = row["customer"] or anonymous
-    columns = DecisionColumns._make([row[name] for row in rows] for name in DecisionColumns._fields)
+    columns = DecisionColumns._make([row.get(name) for row in rows] for name in DecisionColumns._fields)
     sets = model.eligible_sets.filter(id__in=set(columns.set_id))
     members = ((each.id, set_members(model.pk, each.listed, each.packed)) for each in sets)
     return sum_period(columns, members, None, _context(model, columns.time[-1]))._asdict()

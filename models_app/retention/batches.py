@@ -15,6 +15,8 @@ from models_app.models import AlgorithmModel, Decision, Level, Pruning
 
 #: About how many rows one transaction prunes. It then holds the model's lock as long as a bulk call does.
 BATCH = 1000
+#: A batch goes on to the end of its last period, which once built has at most 4,000 decisions.
+_LARGEST_BATCH = BATCH + 4000
 
 
 def _longest_delay(retention: int) -> int:
@@ -47,6 +49,9 @@ def next_edge(model: AlgorithmModel, retention: int, cutoff: int) -> int | None:
     if edge > cutoff:  # the last period has younger decisions too: leave it, or split it if it is alone
         starts = model.periods.filter(level=Level.DECISIONS, first_id__gt=old[0], first_id__lte=old[-1])
         edge = starts.order_by("-first_id").values_list("start", flat=True).first() or cutoff
+    # After a backlog, a period that has not been built yet can hold a whole hour.
+    for beyond in ids.filter(id__lt=first_id_at(edge))[_LARGEST_BATCH : _LARGEST_BATCH + 1]:
+        edge = clock.instant_of(beyond.hex)
     return _past_lists(model, max(edge, clock.instant_of(old[0].hex) + 1))
 
 

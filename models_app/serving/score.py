@@ -21,7 +21,6 @@ from models_app.catalog.spellings import read_spellings
 from models_app.core import clock
 from models_app.core.arm_rows import ArmRow
 from models_app.core.eligibility import Eligibility, eligible_offers
-from models_app.core.policies.auto import Auto
 from models_app.core.scope import EVERY_MODEL, Scope
 from models_app.errors import Conflict, Forbidden, KaireonError
 from models_app.ledger.wait_counts import FOLD_BY_SCORE_AFTER, fold_unless_locked
@@ -149,13 +148,17 @@ class _ModelScorer:
     def add(self, index: int, call: ScoreCall) -> None:
         self.calls[index] = call
         self.naming_offers += [each for each in call.requests if each.offer_ids is not None or each.excluded]
-        # A mailing chooses from the counts as they were when it began. `auto` with a fit need not, since the
-        # fit allows for a batch of decisions that has no outcomes yet.
-        if call.counts and not (isinstance(self.model.policy, Auto) and self.model.fit):
-            pairs = ((arm, call.counts.get(arm.id, arm)) for arm in self.arms)
-            self.arms = [
-                was._replace(status=arm.status) if was.epoch == arm.epoch else arm for arm, was in pairs
-            ]
+        if call.counts:
+            self.arms = [self._frozen(arm, call.counts.get(arm.id, arm)) for arm in self.arms]
+
+    def _frozen(self, arm: ArmRow, at_start: ArmRow) -> ArmRow:
+        """The arm as a mailing sees it, so that the mailing's own unanswered rows are not failures yet."""
+        if at_start.epoch != arm.epoch:
+            return arm
+        if self.model.policy.reads_belief and self.model.fit:
+            # A newer fit would not match older counts. A current one allows for unanswered rows by itself.
+            return arm._replace(last_learned_at=at_start.last_learned_at)
+        return at_start._replace(status=arm.status)
 
     def requests(self) -> list[DecisionRequest]:
         return [request for call in self.calls.values() for request in call.requests]

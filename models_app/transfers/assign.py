@@ -139,7 +139,7 @@ class Assignment:
     def _rows(self) -> Iterator[list[str]]:
         if not self.dry_run:
             catch_up_on_silence(self.model)
-            if self.model.model_type == "auto" or self.model.continuous:
+            if self.model.policy.reads_belief or self.model.continuous:
                 refit(self.model)  # there may be no worker, and a fit allows for unreported mailings
             note_list(self.model, self._key, self.size)
         # The counts are read once. Otherwise a long list's first rows, unanswered so far, would count as

@@ -85,7 +85,7 @@ def arms_panel(health: Health, query: QueryDict, colours: dict[str | None, str])
         )
         for arm in shown
     ]
-    traffic = "Traffic now" if health.model.status == "active" else "Traffic if active"
+    traffic = "Traffic if active" if health.model.status in ("draft", "archived") else "Traffic now"
     return ArmsPanel(rows, page, f"{scale.fraction(0):.2%}", traffic)
 
 

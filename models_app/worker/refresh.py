@@ -10,8 +10,9 @@ import time
 from collections.abc import Callable
 
 from django.conf import settings
+from django.db import connection
 from django.db.models import Max, Min
-from psycopg.errors import QueryCanceled
+from psycopg.errors import LockNotAvailable
 
 from models_app.alerts.announcements import announce_failure, announce_findings
 from models_app.catalog.due import earliest, set_timer
@@ -94,8 +95,7 @@ class _Refresh:
         except (LeaseLost, ModelBusy, NotFound):
             raise
         except Exception as error:
-            # An outage is no fault of this model's. A statement that timed out is, and may well recur.
-            if isinstance(error, OUTAGES) and not isinstance(error.__cause__, QueryCanceled):
+            if _is_outage(error):
                 raise
             logger.exception("The step %s failed for model %s.", name, self.lease.model.key)
             self.errors[name] = f"{type(error).__name__}: {error}"[:300]
@@ -167,3 +167,11 @@ class _Refresh:
             next_at, rest = min(next_at, now + RETRY_AFTER), max(rest, _LONGEST_REST)
         with self.lease.write(rests_until=now + rest):
             set_timer(self.lease.model.pk, next_at)
+
+
+def _is_outage(error: Exception) -> bool:
+    """Whether the database is down or busy. Its other errors, such as a timeout, may recur for one model."""
+    if not isinstance(error, OUTAGES):
+        return False
+    is_busy = isinstance(error.__cause__, LockNotAvailable) or "database is locked" in str(error)
+    return is_busy or connection.connection is None or not connection.is_usable()

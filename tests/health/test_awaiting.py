@@ -8,7 +8,7 @@ from tests.support import wait_out_silence
 
 def shown(api):
     health = api.get("health")
-    assert ("A repair is still under way" in logged_in("viewer").get("/models/m/").text) == health[
+    assert ("These counts are not complete yet" in logged_in("viewer").get("/models/m/").text) == health[
         "stillCounting"
     ]
     return sum(arm["awaiting"] for arm in health["arms"]), health["stillCounting"]

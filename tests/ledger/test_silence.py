@@ -100,7 +100,7 @@ def test_without_a_worker_the_wait_counts_stay_few_however_long_the_wait(api, wa
     for _ in range(300):
         api.score()
         pass_time(max(wait / 250, 1))
-    assert WaitCount.objects.count() <= 220
+    assert WaitCount.objects.count() <= 70
     assert sum(pulls_and_awaiting(api)) == 300
 
 
@@ -108,7 +108,7 @@ def test_without_a_worker_the_wait_counts_stay_few_however_long_the_wait(api, wa
 def test_a_wait_is_never_cut_short_and_runs_over_only_a_little(wait):
     rules = Settings(reward_wait_seconds=wait).rules()
     over = [rules.end_of_wait(start) / SECOND - start / SECOND - wait for start in range(0, 10**9, 7_654_321)]
-    assert -1e-6 < min(over) <= max(over) <= max(min(wait / 20, 1), wait / 200) + 1e-6
+    assert -1e-6 < min(over) <= max(over) <= max(min(wait / 20, 1), wait / 50) + 1e-6
 
 
 def test_a_decision_keeps_the_wait_that_it_was_made_under(api):
@@ -150,6 +150,16 @@ def test_epsilon_decays_with_the_overdue_pulls_of_retired_arms_too(api, retired)
     api.patch(modelState={"arms": {offer: {"status": "retired"} for offer in old}})
     wait_out_silence()
     assert api.score(dryRun=True)["epsilon"] == pytest.approx(0.1 / 1.3)
+
+
+def test_a_late_click_does_not_make_the_next_score_fold(api):
+    api.create("a")
+    decision = api.score()
+    pass_time(60)
+    run_worker()
+    api.respond(decision)
+    api.score(dryRun=True)
+    assert list(WaitCount.objects.values_list("decisions", flat=True)) == [-1]
 
 
 def test_verify_notices_a_lost_wait_count(api):

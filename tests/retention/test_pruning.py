@@ -23,11 +23,13 @@ from models_app.models import (
     ScoreKey,
 )
 from models_app.retention import decisions as pruning_decisions
+from models_app.retention.batches import next_edge
 from models_app.transfers.exports import export
 from tests.recounting import differences
 from tests.refreshing import refresh_health, run_worker
 from tests.retention.conftest import HOUR, RETAINED
 from tests.retention.working import prune_only, rebuild_everything
+from tests.support import pass_time
 
 
 def model():
@@ -287,3 +289,13 @@ def test_an_idle_worker_asks_nothing_of_any_model(api, wait, django_assert_max_n
     wait(1)
     with django_assert_max_num_queries(2):
         assert run_worker() == 0
+
+
+def test_after_a_backlog_no_transaction_prunes_a_whole_unbuilt_hour(api, monkeypatch):
+    monkeypatch.setattr("models_app.retention.batches.BATCH", 10)
+    monkeypatch.setattr("models_app.retention.batches._LARGEST_BATCH", 50)
+    api.create(attributionSeconds=100, retentionSeconds=100)
+    api.score_many(300)
+    pass_time(3600)
+    model, cutoff = AlgorithmModel.objects.get(), clock.now() - 100 * clock.SECOND
+    assert model.decisions.filter(decided_at__lt=next_edge(model, 100 * clock.SECOND, cutoff)).count() == 50

@@ -10,6 +10,10 @@ from types import SimpleNamespace
 import pytest
 from numpy.random import default_rng
 
+from models_app.catalog.live import read_arms
+from models_app.models import AlgorithmModel
+from models_app.schemas.traffic import ScoreRequest
+from models_app.serving.score import score
 from tests.refreshing import run_worker
 from tests.simulated import report
 from tests.support import pass_time, wait_out_silence
@@ -93,3 +97,39 @@ def test_a_rule_that_was_met_while_the_worker_was_away_ships_the_best_offer(api,
     run_worker()
     model = api.get()
     assert (model["shippedOffer"], model["result"]["decisions"]) == ("c", 5100)
+
+
+UNEQUAL = {"a": {"pulls": 500, "totalReward": 50}, "b": {"pulls": 500, "totalReward": 25}}
+
+
+@pytest.mark.parametrize("is_fitted", [True, False], ids=["fitted since", "scored since the fit"])
+def test_the_first_click_of_a_mailing_does_not_make_failures_of_the_rest(api, is_fitted):
+    api.create(UNEQUAL, modelType="auto")
+    run_worker()
+    pass_time(120)
+    mailing = [each for _ in range(5) for each in api.score_many(1000)]
+    for _ in range(2 * is_fitted):
+        run_worker()
+        pass_time(60)
+    api.respond(next(each for each in mailing if each["offerId"] == "a"))
+    assert sum(each["offerId"] == "a" for each in api.score_many(500, dryRun=True)) > 480
+    assert api.post("finish")["shippedOffer"] == "a"
+
+
+def test_a_click_during_a_long_mailing_does_not_change_the_offers_of_its_later_rows(api):
+    api.create(UNEQUAL, modelType="auto")
+    run_worker()
+    (arms,) = read_arms([AlgorithmModel.objects.get().pk]).values()
+    for _ in range(5):
+        pass_time(20)
+        rows = score("m", [ScoreRequest.parse({})] * 1000, counts={arm.id: arm for arm in arms})
+        assert sum(row["offerId"] == "a" for row in rows) > 950
+        api.respond(rows[0])
+
+
+def test_an_estimate_says_that_waiting_decisions_set_it_apart_from_the_mean(api):
+    api.create("a", modelType="auto")
+    report(api.score_many(200)[:50], outcome="click")
+    (arm,) = api.get("health")["arms"]
+    assert (arm["mean"], arm["estimate"]) == (1, pytest.approx(0.25, abs=0.01))
+    assert "still waiting" in arm["estimateNote"]

@@ -131,7 +131,9 @@ def test_a_paused_model_names_what_it_really_serves(api, admin):
     api.ok("POST", "algorithm-models", {**THREE_ARMS, "key": "m"})
     api.patch(status="paused", config={"fallbackOffer": "off-nofee"})
     text = text_of(admin.get("/models/m/"))
-    assert ("It serves off-nofee" in text, "Traffic if active" in text) == (True, True)
+    assert ("It serves off-nofee" in text, "Traffic now" in text) == (True, True)
+    shares = {arm["offerId"]: arm["probability"] for arm in api.get("health")["arms"]}
+    assert shares == {"off-nofee": 1, "off-cashback": 0, "off-travel": 0}
     api.ok("PATCH", "algorithm-models/m/arms/off-nofee", {"status": "retired"})
     assert f"It serves {api.score()['offerId']}" in text_of(admin.get("/models/m/"))
     api.patch(status="active")

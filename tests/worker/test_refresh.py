@@ -4,7 +4,6 @@ from unittest.mock import DEFAULT, Mock
 
 import pytest
 from django.db import OperationalError
-from psycopg.errors import QueryCanceled
 
 from models_app.alerts.delivery import send_alerts
 from models_app.core import clock
@@ -93,14 +92,14 @@ def test_a_step_that_keeps_failing_is_tried_every_half_minute_and_announced_once
     assert (runs, heard(webhook)) == ([1, 0, 1, 0, 1], [("raised", "refresh_failed", "m")])
 
 
-def test_a_statement_that_times_out_is_a_finding_and_an_outage_is_not(api, webhook, monkeypatch):
+def test_a_statement_that_fails_is_a_finding_and_a_busy_database_is_not(api, webhook, monkeypatch):
     with_traffic(api)
-    error = OperationalError()
+    error = OperationalError("database is locked")
     monkeypatch.setattr(refresh, "fold_overdue", Mock(side_effect=error))
     with pytest.raises(OperationalError):
         run_worker()
     assert codes(api) == []
-    error.__cause__ = QueryCanceled()
+    error.args = ("too many SQL variables",)
     assert (run_worker(), codes(api)) == (1, ["refresh_failed"])
 
 

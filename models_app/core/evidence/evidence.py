@@ -54,8 +54,13 @@ class Evidence:
         )
         return bool((indices < len(self.keys)).any() and not shrunk.any())
 
-    def belief(self, indices: Indices, stats: ArmStats, *, own_level: bool = True) -> Belief:
-        """The belief for an average decision: the fit, plus what the capped totals have gained since."""
+    def belief(
+        self, indices: Indices, stats: ArmStats, *, own_level: bool = True, waiting: Floats | float = 0.0
+    ) -> Belief:
+        """The belief for an average decision: the fit, plus what the capped totals have gained since.
+
+        `waiting` is the part of each arm's pulls that is still within its wait.
+        """
         scale = Scale(self.scale.low, self.scale.span, self.scale.worth[indices])
         belief = Belief.around(self.odds[indices], self.information[indices], self.signal, scale)
         pulls, reward, *_ = self.counted[:, indices]
@@ -63,8 +68,13 @@ class Evidence:
             np.maximum(stats.pulls - pulls, 0),
             stats.total_reward - reward + self.excess[0, indices],
         )
-        if not own_level:  # late rewards are added in full, so the pulls that they belong to must be too
-            pulls = pulls + self.pending[indices]
+        if not own_level:
+            # New rewards are added in full, so the pulls that they came from must be too. But most of a
+            # mailing's rewards may still be on the way, so only add as many pulls as the rewards account for.
+            unsure = self.pending[indices] + np.minimum(waiting, pulls)
+            pulls = np.maximum(pulls - waiting, 0)
+            expected, unexplained = unsure @ belief.estimates, reward.sum() - pulls @ belief.estimates
+            pulls = pulls + unsure * (np.clip(unexplained / expected, 0, 1) if expected > 0 else 1)
         if pulls.any() or (not own_level and reward.any()):
             (trials, successes), (worth, extra) = scale.as_trials(pulls, reward), self.recent[:, indices]
             belief = belief.plus(trials * worth, successes + trials * extra, own_level=own_level)

@@ -12,7 +12,6 @@ from models_app.core.inference.periods.decisions import Keys
 from models_app.core.inference.periods.pairs import contender_count
 from models_app.core.learned import Learned
 from models_app.core.policies import Policy
-from models_app.core.policies.auto import Auto
 
 #: Standard errors by which one arm's estimate must pass another's, to be clearly ahead.
 _CLEAR_LEAD = 2.5
@@ -38,7 +37,7 @@ class Standing:
     @property
     def textbook(self) -> bool:
         """Whether the policy chooses from plain totals, as every policy but `auto` does."""
-        return not isinstance(self.policy, Auto)
+        return not self.policy.reads_belief
 
     @property
     def continuous(self) -> bool:

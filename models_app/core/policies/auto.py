@@ -38,6 +38,8 @@ class Auto(Policy):
     [0.77, 0.13, 0.11]
     """
 
+    reads_belief = True
+
     def estimates(self, stats: ArmStats) -> Floats:
         if isinstance(stats, Belief):
             return stats.estimates

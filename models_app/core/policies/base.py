@@ -6,7 +6,7 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from types import NoneType
-from typing import Literal, NamedTuple, get_args, get_origin
+from typing import ClassVar, Literal, NamedTuple, get_args, get_origin
 
 import numpy as np
 from numpy.random import Generator
@@ -32,6 +32,9 @@ class Draw(NamedTuple):
 @dataclass(frozen=True, kw_only=True)
 class Policy(PolicySettings, ABC):
     """A pure function of the counts. It keeps no state and owns no random generator."""
+
+    #: Whether it acts on the fit's like-for-like belief and on waiting decisions, or only on plain pulls.
+    reads_belief: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         for key, each in settings_of(type(self)).items():
