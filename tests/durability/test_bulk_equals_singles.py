@@ -1,9 +1,12 @@
+import pytest
 from django.db import transaction
 from hypothesis import given
 from hypothesis import strategies as st
 
 from models_app.core import clock
 from tests.durability.generated import TICK_SECONDS, config, contents, customers, offers, seeded, switches
+
+pytestmark = pytest.mark.slow
 
 keys = st.integers(0, 25)
 by_id = st.fixed_dictionaries(

@@ -16,7 +16,7 @@ from tests.refreshing import refresh_health, run_worker
 from tests.servers import eventually
 from tests.support import Api, pass_time, wait_out_silence
 
-pytestmark = pytest.mark.django_db(transaction=True)
+pytestmark = [pytest.mark.django_db(transaction=True), pytest.mark.slow]
 
 
 @pytest.fixture

@@ -35,6 +35,8 @@ from tests.durability.reference import RETENTION, WAIT, Reference, Refused
 from tests.recounting import differences
 from tests.refreshing import run_worker
 
+pytestmark = pytest.mark.slow
+
 picks = st.integers(0, 30)
 visitors = st.lists(st.tuples(st.none() | customers, offers), min_size=1, max_size=3)
 

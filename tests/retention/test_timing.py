@@ -10,6 +10,8 @@ from models_app.worker.schedule import refresh_due_models
 from tests.retention.conftest import HOUR
 from tests.support import pass_time
 
+pytestmark = pytest.mark.slow
+
 DAY = 24 * HOUR
 TIMES = {Decision: "decided_at", Outcome: "received_at", FeedEntry: "at", RefusedOutcome: "received_at"}
 

@@ -18,6 +18,8 @@ from tests.refreshing import run_worker
 from tests.simulated import report
 from tests.support import pass_time, wait_out_silence
 
+pytestmark = pytest.mark.slow
+
 RATES = {"a": 0.04, "b": 0.05, "c": 0.08}
 A_SECOND = 100  # decisions
 

@@ -10,6 +10,8 @@ from models_app.core.simulation.comparison import Comparison
 from models_app.core.simulation.environments import from_counts, from_rates, from_testbed, parse_rates
 from models_app.core.simulation.runs import Runs, simulate
 
+pytestmark = pytest.mark.slow
+
 TEXTBOOK = [f"textbook:epsilon={epsilon}" for epsilon in (0, 0.01, 0.1, 0.3)]
 
 
