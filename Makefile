@@ -21,14 +21,14 @@ demo: .venv/.installed
 	@exec $(BIN)/kaireon demo $(ARGS)
 
 # Every test is in exactly one of these two targets.
-PYTEST := $(BIN)/python -m pytest --numprocesses 3 --dist loadfile --no-loadscope-reorder
+PYTEST := $(BIN)/python -m pytest --dist loadfile --no-loadscope-reorder
 SLOW := processes or browser or slow
 
 test: .venv/.installed
-	$(PYTEST) -m "not ($(SLOW))" $(ARGS)
+	$(PYTEST) --numprocesses auto --maxprocesses 4 -m "not ($(SLOW))" $(ARGS)
 
 test-slow: .venv/.installed
-	$(PYTEST) -m "$(SLOW)" $(ARGS)
+	$(PYTEST) --numprocesses 3 -m "$(SLOW)" $(ARGS)
 
 lint: .venv/.installed-lint
 	$(BIN)/ruff check .

@@ -104,15 +104,14 @@ def measure_export(folder: Path, large: bool) -> None:
             db.execute("UPDATE models_app_decision SET settled = 1, due_at = NULL WHERE due_at IS NOT NULL")
             names = [column[1] for column in db.execute("PRAGMA table_info(models_app_decision)")]
             fresh = {
-                "id": "printf('f%015x', n) || substr(id, 10, 16)",
+                "id": "printf('0f%010x', n) || substr(id, 13)",
                 "customer_id": "customer_id || '-' || n || '@example.com'",
-                "decided_at": "decided_at + n * 1000000",
             }
             db.execute(
                 "WITH RECURSIVE copies(n) AS (SELECT ? UNION ALL SELECT n + 1 FROM copies WHERE n + 1 < ?) "
                 f"INSERT INTO models_app_decision SELECT "
                 f"{', '.join(fresh.get(name, name) for name in names)} "
-                "FROM copies CROSS JOIN models_app_decision WHERE id < 'f'",
+                "FROM copies CROSS JOIN models_app_decision WHERE id < '0f'",
                 [made, rows // 1000],
             )
         made = rows // 1000

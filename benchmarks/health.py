@@ -78,11 +78,11 @@ def add_ledger(model: AlgorithmModel, rows: int) -> None:
     same |= dict.fromkeys(["epoch", "retractions", "paused", "claimable", "impressed", "not_presented"], 0)
     same |= {"joinable": 1}
     decisions = [
-        (clock.new_ids(at, 1)[0], at, at + WAIT, arms[arm], float(reward), reward, reward, *same.values())
+        (clock.new_ids(at, 1)[0], at + WAIT, arms[arm], float(reward), reward, reward, *same.values())
         for at, arm, reward in zip(times, served.tolist(), paid.tolist(), strict=True)
     ]
     with transaction.atomic():
-        columns = ("id", "decided_at", "due_at", "arm_id", "reward", "answered", "settled", *same)
+        columns = ("id", "due_at", "arm_id", "reward", "answered", "settled", *same)
         sql.insert(Decision, columns, decisions)
         # One dirty mark in each hour makes the worker read that whole hour.
         seconds = {at // (60 * MINUTE): at // clock.SECOND for at in times}.values()

@@ -9,15 +9,17 @@ import time
 from argparse import ArgumentParser
 from pathlib import Path
 from typing import NamedTuple
+from uuid import UUID
 
 from benchmarks.checkouts import ROOT
 from benchmarks.databases import add_database_options, chosen_databases, query, stored_bytes
 from benchmarks.load import OFFERS, customer
 from benchmarks.stage import add_traffic_option, kaireon
+from models_app.core.clock import instant_of
 
 WINDOWS, WINDOW_SECONDS, RATE = 6, 20, 1000
 _MODEL, _STEP_SECONDS = "retained", 0.2
-_OLDEST = "SELECT decided_at FROM models_app_decision ORDER BY id LIMIT 1"
+_OLDEST = "SELECT id FROM models_app_decision ORDER BY id LIMIT 1"
 
 
 class Disk(NamedTuple):
@@ -56,7 +58,10 @@ def disk_over_time(
             if step % 5 == 4:
                 size, oldest = stored_bytes(service.install), query(service.install, _OLDEST)[0][0]
                 index = step * WINDOWS // steps
-                sizes[index], age = max(sizes[index], size), max(age, time.time() - oldest / 1e6)
+                sizes[index], age = (
+                    max(sizes[index], size),
+                    max(age, time.time() - instant_of(UUID(str(oldest)).hex) / 1e6),
+                )
         service.check(_MODEL)
         service.verify()
     return Disk(sizes, run.decisions, age, statistics.quantiles(run.latencies, n=100)[-1] * 1000)

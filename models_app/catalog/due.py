@@ -9,7 +9,6 @@ from collections.abc import Iterable
 from typing import Protocol
 
 from models_app.core import clock
-from models_app.core.clock import SECOND
 from models_app.db import sql
 from models_app.models.due import Due
 
@@ -18,7 +17,7 @@ _COLUMNS = ("model_id", "at", "made_at", "second")
 
 class _Dated(Protocol):
     model_id: int
-    decided_at: int
+    id: str
 
 
 def mark_dirty(writes: sql.Writes, decisions: Iterable[_Dated], model_ids: Iterable[int] = ()) -> None:
@@ -26,7 +25,9 @@ def mark_dirty(writes: sql.Writes, decisions: Iterable[_Dated], model_ids: Itera
 
     Each of `model_ids` that has none of the decisions gets a mark with no second.
     """
-    seconds = {(each.model_id, each.decided_at // SECOND) for each in decisions}
+    # An id starts with its millisecond, which most decisions of a batch share.
+    milliseconds = {(each.model_id, each.id[:12]) for each in decisions}
+    seconds = {(model_id, int(digits, 16) // 1000) for model_id, digits in milliseconds}
     others = set(model_ids).difference(model_id for model_id, _ in seconds)
     marks = [*seconds, *((model_id, None) for model_id in others)]
     now = clock.now()

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from msgspec import Struct
 
-from models_app.core.clock import SECOND
+from models_app.core.clock import SECOND, instant_of
 from models_app.errors import Invalid, Message
 
 IMPRESSION, NOT_PRESENTED, REFUND = "impression", "not_presented", "refund"
@@ -50,7 +50,6 @@ class DecisionState(Struct, gc=False):
     model_id: int
     arm_id: int
     epoch: int
-    decided_at: int
     offer_id: str
     arm_epoch: int
     customer_id: str | None = None
@@ -71,8 +70,12 @@ class DecisionState(Struct, gc=False):
     opened_at: int | None = None
 
     @property
+    def decided_at(self) -> int:
+        return instant_of(self.id)
+
+    @property
     def made_at(self) -> int:
-        return self.decided_at if self.opened_at is None else self.opened_at
+        return self.decided_at if self.opened_at is None else min(self.opened_at, self.decided_at)
 
     @property
     def contribution(self) -> float | None:

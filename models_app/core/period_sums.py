@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from models_app.core.arms import Floats, Indices, Mask
+from models_app.core.clock import SECOND
 from models_app.core.evidence.periods import Circumstances, PeriodCells
 from models_app.core.inference.periods.decisions import Keys, PeriodDecisions, arm_ids, arm_keys, locate
 from models_app.core.inference.periods.metrics import MetricOutcome, Metrics, metric_values
@@ -90,7 +91,7 @@ def sum_period(
     return PeriodSums(
         columns.time[0],
         columns.time[-1] + 1,
-        int(due_at[decisions.due].min()) if decisions.due.any() else None,
+        _next_rebuild(due_at[decisions.due]),
         *summary.totals,
         summary.to_bytes(),
         pairs_to_bytes(pairs),
@@ -98,6 +99,11 @@ def sum_period(
         _sides(decisions, columns.customer_bucket, max(context.control_changed_at, context.last_reset)),
         None if values is None else Metrics.of(as_drawn, pairs, values).to_bytes(),
     )
+
+
+def _next_rebuild(due_times: Floats) -> int | None:
+    """When the first waits are over. Those that end within two seconds of each other share one rebuild."""
+    return int(due_times[due_times <= due_times.min() + 2 * SECOND].max()) if len(due_times) else None
 
 
 def in_any_epoch(wanted: Keys, keys: Keys) -> Keys:

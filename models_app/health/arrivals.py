@@ -59,9 +59,9 @@ def _bursts(model: AlgorithmModel) -> Iterator[tuple[int, int]]:
 
 def _delay(outcomes: QuerySet[Outcome], of_failures_too: bool) -> int:
     delays = [
-        clock.to_micros(received) - clock.to_micros(decided)
-        for received, decided, name, matched_by, reason, reward in outcomes.values_list(
-            "received_at", "decision__decided_at", "name", "matched_by", "reason", "decision__reward"
+        clock.to_micros(received) - clock.instant_of(decision_id.hex)
+        for received, decision_id, name, matched_by, reason, reward in outcomes.values_list(
+            "received_at", "decision_id", "name", "matched_by", "reason", "decision__reward"
         )
         if (reward or of_failures_too) and name != IMPRESSION and matched_by != "new" and not reason
     ]

@@ -117,8 +117,8 @@ def _scoring_span(model: AlgorithmModel, history: History) -> tuple[int, int] | 
     if not len(scored):
         return None
     decisions = model.decisions.filter(id__gte=first_id_at(int(history.starts[scored[0]]))).order_by("id")
-    times = decisions.values_list("decided_at", "propensity")[:_DECISIONS]
-    firsts = (clock.to_micros(at) for at, propensity in times if propensity is not None)
+    rows = decisions.values_list("id", "propensity")[:_DECISIONS]
+    firsts = (clock.instant_of(id_.hex) for id_, propensity in rows if propensity is not None)
     return next(firsts, int(history.ends[scored[0]])), int(history.ends[scored[-1]])
 
 

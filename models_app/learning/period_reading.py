@@ -21,7 +21,7 @@ from models_app.models.counting import NOT_EXCLUDED_SQL
 from models_app.models.packed_sets import set_members
 
 # These run for every period, and the ORM would cost more than the database does.
-_DECISIONS = f"""SELECT HEX(d.id), paused, customer_id, CAST(attributes AS text), decided_at, arm_id, epoch,
+_DECISIONS = f"""SELECT HEX(d.id), paused, customer_id, CAST(attributes AS text), arm_id, epoch,
         eligible_set_id, propensity, epsilon, reward, due_at, ({NOT_EXCLUDED_SQL}), retractions, impressed,
         answered, settled, rank, holdout
     FROM models_app_decision d WHERE d.model_id = $bigint AND d.id >= $uuid AND d.id < $uuid
@@ -51,7 +51,7 @@ def read_period(arms: ModelArms, first: UUID, stop: UUID, limit: int) -> Reading
         return Reading(size, None, rest)
     ids, _, customers, attributes, *stored = zip(*rows, strict=True)
     parsed = json.loads(f"[{','.join(each or 'null' for each in attributes)}]")
-    columns = DecisionColumns._make([*stored, parsed, (), (), (), ()])
+    columns = DecisionColumns._make([list(map(clock.instant_of, ids)), *stored, parsed, (), (), (), ()])
     above = arms_above(
         Slot(id_, rank, arm) for id_, rank, arm in zip(ids, columns.rank, columns.arm_id, strict=True) if rank
     )

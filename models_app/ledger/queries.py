@@ -28,13 +28,14 @@ _FIRST_WINDOW = 20
 #: Sorts after every id.
 LAST_ID = "f" * 32
 
+# An outcome without a timestamp gives a time far ahead, so that `made_at` takes the decision's own.
 _COMPUTED = {
     "id": "HEX(d.id) AS id",
     "offer_id": "a.offer_id",
     "arm_epoch": "a.epoch AS arm_epoch",
-    "opened_at": """CASE WHEN d.propensity IS NULL THEN LEAST(d.decided_at, COALESCE(
+    "opened_at": f"""CASE WHEN d.propensity IS NULL THEN COALESCE(
         (SELECT opener.happened_at FROM models_app_outcome opener
-        WHERE opener.decision_id = d.id AND opener.matched_by = 'new' LIMIT 1), d.decided_at))
+        WHERE opener.decision_id = d.id AND opener.matched_by = 'new' LIMIT 1), {2**62})
         END AS opened_at""",
 }
 _STATE = ", ".join(_COMPUTED.get(name, f"d.{name}") for name in DecisionState.__struct_fields__)
@@ -59,7 +60,6 @@ class ScoredDecision(Struct, gc=False):
     epsilon: float
     rank: int | None
     holdout: bool | None
-    decided_at: int = 0
     due_at: int | None = None
     eligible_set_id: int | None = None
     attributes: str | None = None

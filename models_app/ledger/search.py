@@ -27,7 +27,7 @@ def find_decisions(
 ) -> QuerySet[Decision]:
     """A model's decisions, unordered. Both times are inclusive, and None is no filter."""
     decisions = Decision.objects.filter(model=model)
-    # Filter by id, since ids sort by time and `decided_at` has no index.
+    # Filter by id, since ids sort by time.
     if start is not None:
         decisions = decisions.filter(id__gte=lowest_id(to_micros(start)))
     if end is not None:

@@ -21,7 +21,7 @@ _CHANGING = {
     "settled": "boolean", "not_presented": "boolean", "retractions": "bigint", "reward": "float8",
     "epoch": "bigint",
 }  # fmt: skip
-_ALL = ("id", "model_id", "arm_id", "decided_at", "paused", "finished", "joinable", "customer_id", *_CHANGING)
+_ALL = ("id", "model_id", "arm_id", "paused", "finished", "joinable", "customer_id", *_CHANGING)
 _state_of, _row_of = attrgetter(*_CHANGING), attrgetter(*_ALL)
 _SET_STATE = ", ".join(f"{name} = ${kind}" for name, kind in _CHANGING.items())
 

@@ -30,4 +30,5 @@ class Migration(migrations.Migration):
         migrations.DeleteModel(name="Summary"),
         migrations.DeleteModel(name="Visit"),
         migrations.DeleteModel(name="Wait"),
+        migrations.RemoveField(model_name="decision", name="decided_at"),  # its id holds the same time
     ]

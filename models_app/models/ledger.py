@@ -47,12 +47,11 @@ class EligibleSet(models.Model):
 
 
 class Decision(models.Model):
-    id = models.UUIDField("recommendation", primary_key=True)  # sorts by decided_at
+    id = models.UUIDField("recommendation", primary_key=True)  # holds its time, and sorts by it
     model = models.ForeignKey(
         AlgorithmModel, models.CASCADE, related_name="decisions", db_constraint=False, db_index=False
     )
     arm = models.ForeignKey(Arm, related_name="decisions", **UNCHECKED)
-    decided_at = InstantField()
     due_at = InstantField(
         null=True, help_text="When its wait ends. From then on it is a pull, even with no outcome."
     )
@@ -117,6 +116,10 @@ class Decision(models.Model):
 
     def __str__(self) -> str:
         return self.id.hex
+
+    @property
+    def decided_at(self) -> datetime:
+        return clock.to_datetime(clock.instant_of(self.id.hex))
 
     @property
     def list_id(self) -> str | None:

@@ -4,7 +4,7 @@ import math
 from uuid import UUID
 
 from django.db import transaction
-from django.db.models import Count, Max, Q, Sum
+from django.db.models import Count, Q, Sum
 
 from models_app.catalog.audit import audit
 from models_app.catalog.consequences import count_earlier_silence
@@ -45,12 +45,11 @@ def watch_for_silence(model: AlgorithmModel) -> int | None:
         return None
     # Decisions before the first answered one were made while nothing was being reported at all.
     first = model.decisions.filter(answered=True).order_by("id").values_list("id", flat=True).first()
-    old_enough = _could_be_silent(model.settings) & Q(decided_at__lte=now - round(_WAIT * clock.SECOND))
+    old_enough = _could_be_silent(model.settings) & Q(id__lt=first_id_at(now - round(_WAIT * clock.SECOND)))
     found = model.decisions.filter(not_excluded(), id__gte=first or queries.LAST_ID).aggregate(
         successes=Count("id", filter=Q(reward__gt=0)),
         made=Count("id", filter=old_enough),
         silent=Count("id", filter=old_enough & Q(settled=False)),
-        newest=Max("decided_at"),
     )
     is_enough = found["successes"] >= ENOUGH_SUCCESSES
     if model.pruned_before and 0 < found["successes"] < ENOUGH_SUCCESSES <= found["silent"]:
@@ -64,7 +63,8 @@ def watch_for_silence(model: AlgorithmModel) -> int | None:
         _start_counting(model, first, why)
         return None
     # Each check reads the whole ledger, so large or idle models get fewer: 200 s apart at a million rows.
-    idle = now - clock.to_micros(found["newest"]) if found["newest"] else 0
+    newest = model.decisions.order_by("-id").values_list("id", flat=True).first()
+    idle = now - clock.instant_of(newest.hex) if first and newest else 0
     pause = max(2 * clock.SECOND, 200 * found["made"], min(idle // 10, 60 * clock.SECOND))
     AlgorithmModel.objects.filter(pk=model.pk, silence_check_at__isnull=False).update(
         silence_check_at=now + pause

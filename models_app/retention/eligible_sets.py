@@ -27,8 +27,8 @@ def prune_sets(model: AlgorithmModel) -> bool:
         return False
     pruning = Pruning.objects.filter(model=model)
     started = min(pruning.values_list("sets_read_through", flat=True).first() or 0, clock.now())
-    times = model.decisions.filter(id__gte=first_id_at(started)).order_by("id").values_list("decided_at")
-    ends = [clock.to_micros(at) + 1 for (at,) in times[_DECISIONS_A_READ : _DECISIONS_A_READ + 1]]
+    ids = model.decisions.filter(id__gte=first_id_at(started)).order_by("id").values_list("id", flat=True)
+    ends = [clock.instant_of(id_.hex) + 1 for id_ in ids[_DECISIONS_A_READ : _DECISIONS_A_READ + 1]]
     through = ends[0] if ends else max(started, clock.now() - clock.IN_FLIGHT)
     with transaction.atomic():
         lock_models(ids=[model.pk])
@@ -40,8 +40,8 @@ def prune_sets(model: AlgorithmModel) -> bool:
 def _note_use(model: AlgorithmModel, start: int, stop: int | None) -> None:
     decisions = model.decisions.filter(id__gte=first_id_at(start))
     decisions = decisions if stop is None else decisions.filter(id__lt=first_id_at(stop))
-    if newest := decisions.order_by("-id").values_list("decided_at", flat=True).first():
-        at = clock.to_micros(newest)
+    if newest := decisions.order_by("-id").values_list("id", flat=True).first():
+        at = clock.instant_of(newest.hex)
         sets = EligibleSet.objects.filter(id__in=decisions.values("eligible_set_id"))
         sets.exclude(used_at__gte=at).update(used_at=at)
 

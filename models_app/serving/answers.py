@@ -128,19 +128,20 @@ class Answerer:
 
     def _decide(self, request: DecisionRequest, candidates: Candidates, choice: Choice) -> Answer:
         chooser = candidates.chooser
-        arm, customer_id, (at, id_) = chooser.arms[choice.position], request.customer_id, next(self.stamps)
+        arm, customer_id, (_, id_) = chooser.arms[choice.position], request.customer_id, next(self.stamps)
         epsilon, rank = 0.0 if choice.holdout else chooser.epsilon, 1 if candidates.ranked else None
         attributes = None if request.attributes is None else sql.as_json(request.attributes)
         details, claimable = request.details() if rank else None, customer_id is None
         # Positional arguments, because this runs for every decision and keywords take twice as long.
         top = ScoredDecision(
             id_, arm.model_id, arm.id, arm.epoch, customer_id, choice.score, choice.propensity,
-            choice.explored, epsilon, rank, choice.holdout, at, self.due_at, candidates.id, attributes,
+            choice.explored, epsilon, rank, choice.holdout, self.due_at, candidates.id, attributes,
             details, chooser.paused, chooser.finished, claimable,
         )  # fmt: skip
         answer = [top]
         for rank, (position, explored, propensity) in enumerate(choice.below, 2):
-            arm, (at, _) = chooser.arms[position], next(self.stamps)
+            arm = chooser.arms[position]
+            next(self.stamps)  # the slot's id takes this instant
             slot = replace(
                 top,
                 id=slot_id(id_, rank),
@@ -151,7 +152,6 @@ class Answerer:
                 explored=explored,
                 epsilon=chooser.epsilon,
                 rank=rank,
-                decided_at=at,
                 details=None,
             )
             answer.append(slot)

@@ -229,7 +229,6 @@ class Matcher:
             model.id,
             arm.id,
             arm.epoch,
-            decided_at=now,
             offer_id=arm.offer_id,
             arm_epoch=arm.epoch,
             opened_at=happened_at if request.timestamp else now,

@@ -37,10 +37,11 @@ class KnownDecision(NamedTuple):
         return any(outcome.name == name for outcome in self.outcomes)
 
 
-_KNOWN = ("id", "decided_at", "arm__offer_id", "propensity")
+_KNOWN = ("id", "arm__offer_id", "propensity")
 
 
-def _known(id_: UUID, decided_at: datetime, offer: str, propensity: float | None) -> KnownDecision:
+def _known(id_: UUID, offer: str, propensity: float | None) -> KnownDecision:
+    decided_at = clock.to_datetime(clock.instant_of(id_.hex))
     return KnownDecision(id_.hex, decided_at, offer, propensity is not None, [])
 
 

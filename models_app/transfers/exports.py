@@ -45,7 +45,7 @@ DECISION_COLUMNS = (
 _FLAGS = ("explored", "holdout", "settled", "finished", *EXCLUSIONS.values())
 # Raw SQL, since building model instances, or even converting ids, times and booleans, would dominate.
 _DECISIONS = f"""
-SELECT REPLACE(CAST(d.id AS TEXT), '-', '') AS id, decided_at, customer_id, arm_id, propensity, epsilon,
+SELECT REPLACE(CAST(d.id AS TEXT), '-', '') AS id, customer_id, arm_id, propensity, epsilon,
        eligible_set_id, reward, CAST(attributes AS TEXT) AS attributes, epoch, rank, due_at,
        CAST(details AS TEXT) AS details,
        {", ".join(f"CAST({flag} AS INTEGER) AS {flag}" for flag in _FLAGS)}
@@ -177,7 +177,7 @@ class DecisionRecords:
         last, done = "0" * 32, 0
         size = self.model.decisions.count()
         while rows := self._rows_after(last):
-            moments = np.array([row.decided_at for row in rows]).astype("datetime64[us]")
+            moments = np.array([clock.instant_of(row.id) for row in rows]).astype("datetime64[us]")
             above = arms_above(Slot(row.id, row.rank, row.arm_id) for row in rows if row.rank)
             for row, decided_at in zip(
                 rows, np.datetime_as_string(moments, timezone="UTC").tolist(), strict=True

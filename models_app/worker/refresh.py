@@ -41,8 +41,8 @@ logger = logging.getLogger(__name__)
 
 #: Even an idle model is refreshed this often, to thin its old rows and to see changes made by hand in SQL.
 DAILY = 86_400 * clock.SECOND
-#: A model rests for three times as long as its refresh took, so that a busy one leaves score the CPU.
-_REST, _LONGEST_REST = 3, round(2.5 * clock.SECOND)
+#: A model rests for twenty times as long as its refresh took, so that a busy one leaves score the CPU.
+_REST, _LONGEST_REST = 20, round(2.5 * clock.SECOND)
 #: How soon a refresh is repeated after one of its steps failed.
 RETRY_AFTER = 30 * clock.SECOND
 

@@ -2,6 +2,7 @@ from itertools import permutations
 
 import pytest
 
+from models_app.core import clock
 from models_app.core.accounting import DecisionState, Rules
 from models_app.errors import Invalid
 
@@ -12,7 +13,7 @@ def rules(**changes):
 
 
 def entry(**changes):
-    fields = {"id": "d", "model_id": 1, "arm_id": 1, "epoch": 0, "decided_at": 0, "offer_id": "a"}
+    fields = {"id": clock.lowest_id(0), "model_id": 1, "arm_id": 1, "epoch": 0, "offer_id": "a"}
     return DecisionState(**{**fields, "arm_epoch": 0, **changes})
 
 

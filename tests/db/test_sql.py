@@ -63,7 +63,7 @@ def test_long_columns_of_every_type_are_stored_exactly():
         )
         for n in range(40)
     ]
-    columns = ("id", "model_id", "decided_at", "epoch", "reward", "answered", "score")
+    columns = ("id", "model_id", "due_at", "epoch", "reward", "answered", "score")
     flags = dict.fromkeys(("paused", "joinable", "claimable", "impressed", "settled", "not_presented"), False)
     writes = sql.Writes()
     writes.insert(Decision, columns, rows, same={**flags, "arm_id": 1, "retractions": 0})

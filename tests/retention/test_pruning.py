@@ -8,6 +8,7 @@ import pytest
 from django.db.models import F
 
 from models_app.core import clock
+from models_app.learning.period_queries import first_id_at
 from models_app.models import (
     AlgorithmModel,
     Arm,
@@ -298,4 +299,6 @@ def test_after_a_backlog_no_transaction_prunes_a_whole_unbuilt_hour(api, monkeyp
     api.score_many(300)
     pass_time(3600)
     model, cutoff = AlgorithmModel.objects.get(), clock.now() - 100 * clock.SECOND
-    assert model.decisions.filter(decided_at__lt=next_edge(model, 100 * clock.SECOND, cutoff)).count() == 50
+    assert (
+        model.decisions.filter(id__lt=first_id_at(next_edge(model, 100 * clock.SECOND, cutoff))).count() == 50
+    )

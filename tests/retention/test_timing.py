@@ -27,7 +27,7 @@ def next_refresh():
 
 
 def ages(table):
-    return [now() - at.timestamp() for at in table.objects.values_list(TIMES[table], flat=True)]
+    return [now() - getattr(row, TIMES[table]).timestamp() for row in table.objects.all()]
 
 
 @pytest.mark.parametrize(
