@@ -30,20 +30,24 @@ MODEL_COLUMNS = (
     "m.id, m.uid, m.key, m.status, m.excess_pulls, m.shipped_offer, m.ships_by_segment, m.pruned_before, "
     "m.model_type"
 )
-_FROM_WAITS = {
-    "pulls": "a.pulls + COALESCE(w.overdue, 0)",
-    "waiting": "COALESCE(w.waiting, 0)",
-    "first_due": "w.first_due",
+_ARM_COLUMNS = ", ".join(
+    {"waiting": "0", "first_due": "CAST(NULL AS bigint)"}.get(name, f"a.{name}") for name in ArmRow._fields
+)
+_WAIT_COLUMNS = {
+    "id": "arm_id",
+    "model_id": "model_id",
+    "epoch": "epoch",
+    "pulls": "CAST(SUM(CASE WHEN due_at <= $bigint THEN decisions ELSE 0 END) AS bigint)",
+    "waiting": "CAST(SUM(CASE WHEN due_at > $bigint THEN decisions ELSE 0 END) AS bigint)",
+    "first_due": "MIN(CASE WHEN decisions > 0 THEN due_at END)",
 }
-_ARM_COLUMNS = ", ".join(_FROM_WAITS.get(name, f"a.{name}") for name in ArmRow._fields)
-# Joins each arm's wait counts. Both parameters are the current time. The braces take a test of `model_id`.
-_JOIN_WAITS = f"""LEFT JOIN (
-        SELECT arm_id, epoch, MIN(CASE WHEN decisions > 0 THEN due_at END) AS first_due,
-            CAST(SUM(CASE WHEN due_at <= $bigint THEN decisions END) AS bigint) AS overdue,
-            CAST(SUM(CASE WHEN due_at > $bigint THEN decisions END) AS bigint) AS waiting
-        FROM models_app_waitcount WHERE model_id {{}} AND due_at < {NO_WAIT_IMPRESSED}
-        GROUP BY model_id, arm_id, epoch
-    ) w ON w.arm_id = a.id AND w.epoch = a.epoch"""
+# Each arm's wait counts, as one more row in the shape of an arm but with no offer. They must be read in the
+# arms' statement, or a fold could come in between. A join would do, but PostgreSQL can plan it as arms².
+# Both parameters are the current time. The braces take more columns, and a test of `model_id`.
+_WAITS = f"""SELECT {", ".join(_WAIT_COLUMNS.get(name, "NULL") for name in ArmRow._fields)}{{}}
+    FROM models_app_waitcount WHERE model_id {{}} AND due_at < {NO_WAIT_IMPRESSED}
+    GROUP BY model_id, arm_id, epoch"""
+_NO_MODEL = ", NULL" * (len(MODEL_COLUMNS.split()) + 3)
 _MANY_RETIRED = 50
 # The total pulls of a model's retired arms, or NULL if there are too many to add up on every score. BETWEEN
 # and ORDER BY make the planner use the (model, status) index.
@@ -59,16 +63,16 @@ _FEW_RETIRED_PULLS = f"""
 # are read only for epsilon-greedy, whose exploration decays with all the pulls that the model has had.
 _MODELS_WITH_ARMS = f"""
     WITH m AS (SELECT * FROM models_app_algorithmmodel WHERE key AMONG $text OR uid AMONG $text)
-    SELECT {_ARM_COLUMNS}, {"NULL, " * len(MODEL_COLUMNS.split())}NULL, NULL, NULL
+    SELECT {_ARM_COLUMNS}{_NO_MODEL}
     FROM m JOIN models_app_arm a ON a.model_id = m.id AND a.status = 'active'
-    {_JOIN_WAITS.format("IN (SELECT id FROM m)")}
     UNION ALL
     SELECT {"NULL, " * len(ArmRow._fields)}{MODEL_COLUMNS}, CAST(m.config AS text),
         CASE WHEN m.model_type = 'epsilon_greedy' THEN ({_FEW_RETIRED_PULLS}) ELSE 0 END,
         f.fitted_at
-    FROM m LEFT JOIN models_app_fit f ON f.model_id = m.id ORDER BY 1"""
-_ARMS = f"""SELECT {_ARM_COLUMNS} FROM models_app_arm a {_JOIN_WAITS.format("AMONG $bigint")}
-    WHERE a.model_id AMONG $bigint"""
+    FROM m LEFT JOIN models_app_fit f ON f.model_id = m.id
+    UNION ALL
+    {_WAITS.format(_NO_MODEL, "IN (SELECT id FROM m)")} ORDER BY 1"""
+_ARMS = f"SELECT {_ARM_COLUMNS} FROM models_app_arm a WHERE a.model_id AMONG $bigint"
 
 
 class LiveModel(Struct, frozen=True):
@@ -175,7 +179,8 @@ def read_arms(model_ids: Collection[int]) -> dict[int, list[ArmRow]]:
 
 def _select_arms(model_ids: list[int], condition: str = "", *parameters: object) -> list[sql.Row]:
     now = clock.now()
-    return sql.select(f"{_ARMS} {condition} ORDER BY a.id", now, now, model_ids, model_ids, *parameters)
+    statement = f"{_ARMS} {condition} UNION ALL {_WAITS.format('', 'AMONG $bigint')} ORDER BY 1"
+    return sql.select(statement, model_ids, *parameters, now, now, model_ids)
 
 
 def _by_model(model_ids: Iterable[int], rows: list[sql.Row]) -> dict[int, list[ArmRow]]:
@@ -186,13 +191,17 @@ def _by_model(model_ids: Iterable[int], rows: list[sql.Row]) -> dict[int, list[A
 
 
 def _arm_rows(rows: list[sql.Row]) -> list[ArmRow]:
-    now = clock.now()
-    return [
-        arm
-        if arm.starts_at is None and arm.ends_at is None
-        else arm._replace(status=availability(arm.status, arm.starts_at, arm.ends_at, now))
-        for arm in starmap(ArmRow, rows)
-    ]
+    """Adds each row of `_WAITS` to its arm, and works out the status of the arms that have dates."""
+    now, read = clock.now(), list(starmap(ArmRow, rows))
+    waits = {(row.id, row.epoch): row for row in read if row.offer_id is None}
+    arms = []
+    for arm in (row for row in read if row.offer_id is not None):
+        if own := waits.get((arm.id, arm.epoch)):
+            arm = arm._replace(pulls=arm.pulls + own.pulls, waiting=own.waiting, first_due=own.first_due)
+        if arm.starts_at is not None or arm.ends_at is not None:
+            arm = arm._replace(status=availability(arm.status, arm.starts_at, arm.ends_at, now))
+        arms.append(arm)
+    return arms
 
 
 def find_arms(wanted: Collection[tuple[int, str]]) -> dict[tuple[int, str], ArmRow]:

@@ -163,7 +163,7 @@ class Rules:
         """
         if self.wait is None:
             return None
-        step = max(min(self.wait // 20, SECOND), self.wait // 50, 1)
+        step = max(min(self.wait // 4, SECOND // 2), self.wait // 50, 1)
         return -(-(start + self.wait) // step) * step
 
     def first_due(self, decided_at: int) -> int | None:

@@ -142,6 +142,7 @@ class _ModelScorer:
         self.naming_offers: list[DecisionRequest] = []  # requests with offerIds or exclusions
         #: Each offer's availability. Retired arms are read only if a request names them.
         self.statuses = {arm.offer_id: arm.status for arm in arms}
+        self._every_offer: Eligibility | None = None
         self.arm_count = len(arms)  # not counting retired arms
         self.added: dict[str, None] = {}  # new offers that this batch adds as arms, in order
 
@@ -178,7 +179,11 @@ class _ModelScorer:
         self.statuses |= {arm.offer_id: arm.status for arm in found if arm.status == "retired"}
 
     def _eligibility(self, request: DecisionRequest) -> Eligibility:
-        return eligible_offers(self.statuses, request.offer_ids, request.excluded)
+        if request.offer_ids is not None or request.excluded:
+            return eligible_offers(self.statuses, request.offer_ids, request.excluded)
+        if self._every_offer is None or self.added:  # most requests name no offer, and share one result
+            self._every_offer = eligible_offers(self.statuses)
+        return self._every_offer
 
     def needs_lock(self) -> bool:
         """Whether a request could race with another process over a key, a sticky customer or a new arm."""

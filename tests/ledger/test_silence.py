@@ -108,7 +108,7 @@ def test_without_a_worker_the_wait_counts_stay_few_however_long_the_wait(api, wa
 def test_a_wait_is_never_cut_short_and_runs_over_only_a_little(wait):
     rules = Settings(reward_wait_seconds=wait).rules()
     over = [rules.end_of_wait(start) / SECOND - start / SECOND - wait for start in range(0, 10**9, 7_654_321)]
-    assert -1e-6 < min(over) <= max(over) <= max(min(wait / 20, 1), wait / 50) + 1e-6
+    assert -1e-6 < min(over) <= max(over) <= max(min(wait / 4, 0.5), wait / 50) + 1e-6
 
 
 def test_a_decision_keeps_the_wait_that_it_was_made_under(api):
