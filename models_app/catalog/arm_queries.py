@@ -2,16 +2,17 @@
 
 from collections.abc import Iterable, Sequence
 
-from django.db.models import F, OuterRef, Sum
+from django.db.models import BigIntegerField, F, OuterRef, Subquery, Sum
 from django.db.models.expressions import Combinable
+from django.db.models.functions import Coalesce
 
 from models_app.catalog.spellings import spelling
-from models_app.core import ArmStats
+from models_app.core import ArmStats, clock
 from models_app.core.arm_rows import ArmRow, arm_stats
 from models_app.core.posteriors import Beta
 from models_app.errors import NotFound
 from models_app.models import AlgorithmModel, Arm
-from models_app.models.bandits import overdue_count
+from models_app.models.bandits import WaitCount
 
 
 def total_pulls(arms: Iterable[Arm | ArmRow], excess_pulls: int) -> int:
@@ -21,7 +22,9 @@ def total_pulls(arms: Iterable[Arm | ArmRow], excess_pulls: int) -> int:
 
 def total_pulls_column() -> Combinable:
     """`total_pulls`, for a query that sorts models by it."""
-    overdue = overdue_count(model=OuterRef("pk"), epoch=F("arm__epoch"))
+    counts = WaitCount.objects.filter(model=OuterRef("pk"), epoch=F("arm__epoch"), due_at__lte=clock.now())
+    total = Subquery(counts.values("model").annotate(total=Sum("decisions")).values("total"))
+    overdue = Coalesce(total, 0, output_field=BigIntegerField())
     return Sum("arms__stored_pulls", default=0) + overdue + F("excess_pulls")
 
 

@@ -4,8 +4,7 @@ from typing import get_args
 from uuid import uuid4
 
 from django.db import models
-from django.db.models import OuterRef, Q, Subquery, Sum
-from django.db.models.functions import Coalesce
+from django.db.models import Q
 
 from models_app.core import Policy, clock, make_policy
 from models_app.core.arm_rows import ArmRow
@@ -81,10 +80,18 @@ class AlgorithmModel(models.Model):
         return make_policy(self.model_type, self.config)
 
 
+class _OverdueCount(models.Func):
+    """As SQL text, since every `model.arms` builds this, and a `Subquery` is far slower to build."""
+
+    template = """(SELECT COALESCE(SUM(w.decisions), 0) FROM models_app_waitcount w
+        WHERE (w.model_id, w.arm_id, w.epoch) = (%(expressions)s) AND w.due_at <= %(now)d)"""
+    output_field = models.BigIntegerField()
+
+
 class ArmManager(models.Manager["Arm"]):
     def get_queryset(self) -> models.QuerySet["Arm"]:
         """Reads each arm's overdue decisions in the same statement, so that `Arm.pulls` is up to date."""
-        overdue = overdue_count(model=OuterRef("model"), arm=OuterRef("pk"), epoch=OuterRef("epoch"))
+        overdue = _OverdueCount("model", "id", "epoch", now=clock.now())
         return super().get_queryset().annotate(overdue_pulls=overdue)  # type: ignore[no-redef]
 
 
@@ -215,13 +222,6 @@ class WaitCount(models.Model):
 
     def __str__(self) -> str:
         return f"{self.decisions} decisions"
-
-
-def overdue_count(**which: object) -> Coalesce:
-    """A subquery for the number of overdue decisions in the wait counts that match this filter."""
-    counts = WaitCount.objects.filter(due_at__lte=clock.now(), **which).values("model")
-    total = Subquery(counts.annotate(total=Sum("decisions")).values("total"))
-    return Coalesce(total, 0, output_field=models.BigIntegerField())
 
 
 class Payload(models.Model):
