@@ -14,9 +14,9 @@ from models_app.ledger import fingerprints
 from models_app.models import AlgorithmModel, Level, Pruning
 
 #: The bytes of a decision and of an outcome with their indexes, without customer ids, attributes or details.
-_ROW_BYTES = {"sqlite": (280, 220), "postgresql": (455, 205)}
-#: How often a decision's texts count. PostgreSQL leaves free space in each page for an updated copy of a row.
-_VERSIONS = {"sqlite": 1, "postgresql": 2}
+_ROW_BYTES = {"sqlite": (270, 220), "postgresql": (330, 205)}
+#: How often a decision's texts count. PostgreSQL leaves some free space in each page, for updated rows.
+_VERSIONS = {"sqlite": 1, "postgresql": 1.2}
 #: A fingerprint is eight bytes, plus its share of row and index overhead. SQLite needs a little less.
 _FINGERPRINT_BYTES = 15
 _SAMPLE = 100
@@ -123,7 +123,7 @@ class _Sizes:
         )
         sets = sorted(size or 0 for size in dict(row[:2] for row in rows).values())
         self._decision, self._outcome = _ROW_BYTES[connection.vendor]
-        self._decision += (sent + sum(sets[:-1])) // max(len(rows), 1)  # the largest set is a fixed cost
+        self._decision += round(sent + sum(sets[:-1])) // max(len(rows), 1)  # the largest set is a fixed cost
 
     def amount(self, decisions: int, outcomes: int) -> Amount:
         decisions, outcomes = max(int(decisions), 0), max(int(outcomes), 0)
