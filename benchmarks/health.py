@@ -126,7 +126,8 @@ def time_refresh(model: AlgorithmModel, own_sets: bool = False) -> str:
         ]
         outcomes = [
             OutcomeRequest.parse({"recommendationId": decision["recommendationId"], "outcome": "click"})
-            for decision in score(model.key, requests)[::20]
+            for start in range(0, len(requests), 100)  # one call may hold only so many lists of offers
+            for decision in score(model.key, requests[start : start + 100])[::20]
         ]
         respond_many(outcomes)
         with patch.object(Lease, "write", timed_write):

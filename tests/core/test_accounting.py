@@ -54,9 +54,9 @@ def test_only_the_first_impression_starts_the_wait():
     model, decision = rules(require_impression=True), entry()
     assert (model.first_due(0), rules().first_due(0), rules(wait=None).first_due(0)) == (None, 10, None)
     report(model, decision, "deferred", at=1)
-    report(model, decision, "impression", at=5)
+    report(model, decision, "impression", at=4)
     report(model, decision, "impression", at=9)
-    assert decision.due_at == 15
+    assert decision.due_at == 14
 
 
 @pytest.mark.parametrize(
