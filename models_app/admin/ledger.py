@@ -16,7 +16,7 @@ from models_app.admin.paging import DecisionSearch, LedgerList, OutcomeSearch
 from models_app.admin.sites import site
 from models_app.forms.repairs import EraseForm
 from models_app.ledger.search import first_outcomes
-from models_app.ledger.slots import drawn_among
+from models_app.ledger.slots import attributes_of, drawn_among
 from models_app.models import Decision, Outcome
 from models_app.templatetags import ui
 
@@ -72,7 +72,7 @@ class DecisionAdmin(LedgerAdmin):
         "State", lambda row: badge(row.exclusion or ("counted" if row.has_result else "waiting"))
     )
     earned = column("reward", "Reward", ui.number)
-    sent_with = column("attributes", "Attributes", pretty)
+    sent_with = row_column("Attributes", lambda row: pretty(attributes_of(row)))
     in_list = column("list_id", "List id", code)
     slot = column("rank", "Rank")
     list_details = column("details", "The list's details", pretty)

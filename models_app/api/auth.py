@@ -31,6 +31,7 @@ class Caller:
     origins: frozenset[str] = frozenset()
     trusted_until: float = 0
     refresh_at: float = 0
+    browser_address: int | None = None  # for one request with a browser key: see `browsers.admit`
     is_authenticated = True
 
     def require(self, ability: str) -> None:

@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 from django.conf import settings
+from django.utils.crypto import salted_hmac
 
 from models_app.accounts.rate_limit import RateLimit
 from models_app.api.auth import Caller
@@ -25,7 +26,12 @@ def admit(caller: Caller, origin: str | None, address: str) -> Caller:
         raise Forbidden("forbidden", f"A browser key works only from its own origins. This request {sent}.")
     if wait := _calls.take(address, settings.BROWSER_CALLS_PER_MINUTE):
         raise TooManyRequests(math.ceil(wait))
-    return Caller(caller.actor, Role.CLIENT, caller.scope)
+    return Caller(caller.actor, Role.CLIENT, caller.scope, browser_address=_hashed(address))
+
+
+def _hashed(address: str) -> int:
+    """What a decision stores of its visitor's address. Without the secret key, nobody can work back."""
+    return int.from_bytes(salted_hmac("browser address", address, algorithm="sha256").digest()[:6]) or 1
 
 
 def own_key(idempotency_key: str | None) -> str | None:

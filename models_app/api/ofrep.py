@@ -17,7 +17,7 @@ from models_app.schemas.base import Schema
 from models_app.schemas.traffic import ScoreRequest
 from models_app.schemas.types import Label
 from models_app.serving.answers import Scored
-from models_app.serving.score import ScoreCall
+from models_app.serving.calls import ScoreCall
 
 _ERROR_CODES = {
     "invalid_json": "PARSE_ERROR",
@@ -29,7 +29,7 @@ _STATUSES = (401, 403, 404, 429)
 
 
 class EvaluationContext(Schema):
-    """Its other fields are the decision's attributes."""
+    """Of its other fields, those in the model's personalizeBy are the decision's attributes."""
 
     model_config = ConfigDict(extra="allow")
     targeting_key: Label | None = Field(None, description="The customer.")
@@ -66,7 +66,7 @@ class EvaluateRoute(Route):
         caller.require("serve")
         context = EvaluationRequest.parse(data).context or EvaluationContext()
         fields = {"customerId": context.targeting_key or None, "attributes": context.model_extra or None}
-        return ScoreCall(model, [ScoreRequest.parse(fields)], scope=caller.scope)
+        return ScoreCall(model, [ScoreRequest.parse(fields)], is_flag=True, scope=caller.scope)
 
     def reply(self, model: str, results: list[Scored]) -> tuple[Evaluation, int]:
         decision: dict[str, Any] = dict(results[0])

@@ -17,8 +17,9 @@ from models_app.errors import KaireonError
 from models_app.schemas import traffic
 from models_app.schemas.base import AnySchema
 from models_app.serving.answers import Scored
+from models_app.serving.calls import ScoreCall
 from models_app.serving.respond import Receipt, respond_many
-from models_app.serving.score import ScoreCall, score_many
+from models_app.serving.score import score_many
 
 MODEL_PATH = "algorithm-models/(?P<id>[^/]+)"
 
@@ -70,7 +71,9 @@ def _call(caller: Caller, model: str, request: traffic.DecisionRequest, *, expla
     caller.require("preview" if request.dry_run else "serve")
     if caller.scope.published:
         request.idempotency_key, explain = browsers.own_key(request.idempotency_key), False
-    return ScoreCall(model, [request], explain=explain, scope=caller.scope)
+    return ScoreCall(
+        model, [request], explain=explain, scope=caller.scope, browser_address=caller.browser_address
+    )
 
 
 class ScoreRoute(Route):

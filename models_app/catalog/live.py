@@ -230,7 +230,7 @@ def arms_by_offer(model_id: int, offer_ids: set[str]) -> list[ArmRow]:
 def find_owners(offer_ids: set[str], scope: Scope) -> dict[str, dict[int, str]]:
     """For each offer, the models in scope that have it, as a mapping from model id to key.
 
-    Active and paused models take precedence, then finished ones. Among those, an exact spelling does.
+    Models that serve take precedence, finished ones included. Among those, an exact spelling does.
     """
     statement = """SELECT a.tidy_id, a.offer_id, m.id, m.key, m.status
         FROM models_app_arm a JOIN models_app_algorithmmodel m ON m.id = a.model_id
@@ -243,8 +243,7 @@ def find_owners(offer_ids: set[str], scope: Scope) -> dict[str, dict[int, str]]:
     owners = {}
     for offer_id in offer_ids:
         alike = arms[tidy_id(offer_id)]
-        running = [arm for arm in alike if arm[-1] in ("active", "paused")]
-        alike = running or [arm for arm in alike if arm[-1] == "finished"] or alike
+        alike = [arm for arm in alike if arm[-1] in ("active", "paused", "finished")] or alike
         exact = {model_id: key for stored, model_id, key, _ in alike if stored == offer_id}
         owners[offer_id] = exact or {model_id: key for _, model_id, key, _ in alike}
     return owners

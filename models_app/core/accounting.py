@@ -16,6 +16,8 @@ POSITIVE = ("click", "accept", "convert", "requested_info")
 NEGATIVE = ("dismiss", "not_interested")
 NEUTRAL = (IMPRESSION, "deferred", "expired")
 BUILT_IN = (*POSITIVE, *NEGATIVE, *NEUTRAL, NOT_PRESENTED)
+#: The built-in outcomes in which no money changes hands.
+NO_SALE = frozenset(BUILT_IN) - {"convert"}
 #: Each reason for leaving a decision out of the counts, and the column that is then true or above 0.
 #: `exclusion` adds the reasons "reset" and "finished". models/counting.py builds its filters from this.
 EXCLUSIONS = {"paused": "paused", NOT_PRESENTED: "not_presented", "retracted": "retractions"}
@@ -65,6 +67,7 @@ class DecisionState(Struct, gc=False):
     retractions: int = 0
     reward: float = 0.0
     rank: int | None = None  # its position in a ranked list, from 1
+    browser_address: int | None = None
     #: For a decision that an outcome created without a score, the outcome's time. `decided_at` is then when
     #: that outcome was received.
     opened_at: int | None = None
@@ -72,6 +75,10 @@ class DecisionState(Struct, gc=False):
     @property
     def decided_at(self) -> int:
         return instant_of(self.id)
+
+    @property
+    def from_browser(self) -> bool:
+        return self.browser_address is not None
 
     @property
     def made_at(self) -> int:
@@ -139,7 +146,7 @@ class Rules:
         listed = self.outcome_rewards.get(name)
         settles = reward is not None or listed is not None or name in POSITIVE or name in NEGATIVE
         if self.continuous:
-            value = _first(reward, conversion_value, listed)
+            value = _first(reward, conversion_value if self._earns_its_amount(name) else None, listed)
         else:
             value = _first(reward, listed, float(name in POSITIVE))
             if not 0 <= value <= 1:
@@ -152,6 +159,18 @@ class Rules:
         if name == REFUND and value <= 0:
             raise Invalid("send the amount of a refund as a number above 0.", field="conversionValue")
         return Effect(name, -value if name == REFUND else value, settles)
+
+    def _earns_its_amount(self, name: str) -> bool:
+        """False for a click that the model values at 0, whose conversionValue is then only a price tag.
+
+        An impression or a dismissal is worth no more than a click, unless it has a reward of its own.
+        """
+        if name not in NO_SALE:
+            return True
+        return (
+            self.outcome_rewards.get(name, None if name in POSITIVE else self.outcome_rewards.get("click"))
+            != 0
+        )
 
     def end_of_wait(self, start: int) -> int | None:
         """When a wait that starts at this time is over. None if the model counts no silence.

@@ -1,4 +1,4 @@
-"""The one rule for when two spellings of an offer's or a customer's id are the same id."""
+"""When two spellings of an offer's or a customer's id are the same id, and which texts are no id at all."""
 
 import unicodedata
 
@@ -20,3 +20,7 @@ def tidy_id(text: str) -> str:
     True
     """
     return tidy(text) or text
+
+
+#: What programs send by mistake when they have no id. Taken as a customer, all such visits would be one.
+PLACEHOLDER_IDS = frozenset({"undefined", "null", "NULL", "None", "NaN", "nan", "[object Object]"})

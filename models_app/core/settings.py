@@ -2,7 +2,7 @@
 
 import math
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import Field, dataclass, field, fields, replace
 from functools import cache
 from typing import Annotated, Any, Literal, NamedTuple
@@ -17,6 +17,7 @@ MAX_REWARD = 1e12
 MAX_PERSONALIZED = 32
 CONTROL_SHARE, LEAST_CONTROL_SHARE, MOST_CONTROL_SHARE = 0.1, 0.001, 0.999
 LEAST_LOSS, MOST_LOSS = 0.0001, 0.5
+SCRIPT_OUTCOMES = ("impression", "click", "dismiss")
 # The API and the forms choose how to take a setting by its type.
 Seconds = Annotated[float, "seconds"]
 OfferId = Annotated[str, "offer id"]
@@ -147,8 +148,12 @@ class Settings(PolicySettings, EpsilonGreedySettings):
         "A share of visitors always gets this offer, which shows what the bandit earns over it. "
         "{none} is no control group.",
     )
-    beacon_outcomes: list[OutcomeName] = setting(
-        [], "Serving", "Beacon outcomes", "Outcomes that browsers may report without a key."
+    beacon_outcomes: list[OutcomeName] | None = setting(
+        None,
+        "Serving",
+        "Beacon outcomes",
+        "Outcomes that browsers may report without a key. {none} is impression, click and dismiss, for "
+        "decisions made with a browser key.",
     )
     finish_when: FinishWhen | None = setting(
         None,
@@ -180,6 +185,12 @@ class Settings(PolicySettings, EpsilonGreedySettings):
     def retention(self) -> int | None:
         """`retention_seconds` in microseconds."""
         return None if self.retention_seconds is None else round(self.retention_seconds * SECOND)
+
+    def page_outcomes(self, *, from_browser: bool = True) -> Sequence[str]:
+        """The outcomes that a page may report, for a decision made with a browser key or by a server."""
+        if self.beacon_outcomes is None:
+            return SCRIPT_OUTCOMES if from_browser else ()
+        return self.beacon_outcomes
 
     def rules(self) -> Rules:
         wait = self.reward_wait_seconds
@@ -223,7 +234,7 @@ class Settings(PolicySettings, EpsilonGreedySettings):
             if not self.continuous and not 0 <= reward <= 1:
                 raise Invalid(Message("send 0 to 1, or make {rewardType} continuous."), field=(*path, name))
         known = self.rules().names
-        for name in self.beacon_outcomes:
+        for name in self.beacon_outcomes or ():
             if name not in known:
                 raise Invalid(
                     f"{name!r} is unknown. Use any of {', '.join(known)}.", field=("config", "beaconOutcomes")

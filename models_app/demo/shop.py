@@ -34,7 +34,7 @@ def _model(key: str, name: str, fields: tuple[str, ...], offers: dict[str, Any])
         "key": key,
         "name": f"{name} (example)",
         "description": "It fills the example shop at /shop/. Only your own visits and clicks change it.",
-        "config": {"beaconOutcomes": ["impression", "click"], "requireImpression": True},
+        "config": {"requireImpression": True},
         "modelState": {"arms": arms},
     }
 

@@ -14,7 +14,7 @@ from models_app.core.accounting import DecisionState
 from models_app.core.slots import list_id
 from models_app.db import sql
 from models_app.ledger.outcome_records import OutcomeRecord, read_outcomes
-from models_app.ledger.slots import Slot, arms_above
+from models_app.ledger.slots import Slot, arms_above, visitor_attributes
 from models_app.models import AlgorithmModel, Arm, EligibleSet, FeedEntry, RepairEvent
 
 Kind = FeedEntry.Kind
@@ -106,6 +106,8 @@ class EventReader:
         models = AlgorithmModel.objects.filter(id__in=model_ids).values_list("id", "uid", "key")
         self._models = {id_: (uid, key) for id_, uid, key in models}
         self._above = arms_above(Slot(d.id, d.rank, d.arm_id) for d in self._decisions.values() if d.rank)
+        attributes = visitor_attributes((d.id, d.rank, d.attributes) for d in self._decisions.values())
+        self._attributes = dict(zip(self._decisions, attributes, strict=True))
         self._eligible = _EligibleSets({d.eligible_set_id for d in self._decisions.values()})
 
     def event(self, kind: int, id_: str) -> Event | None:
@@ -135,7 +137,7 @@ class EventReader:
             "decidedAt": decided_at,
             "customerId": decision.customer_id,
             "offerId": decision.offer_id,
-            "attributes": from_json(decision.attributes) if decision.attributes else None,
+            "attributes": self._attributes[decision.id],
             "eligibleOfferIds": self._eligible.offers(decision.eligible_set_id, above),
             "propensity": decision.propensity,
             "explored": None if decision.explored is None else bool(decision.explored),

@@ -56,6 +56,17 @@ class LinesField(forms.CharField):
         return [line for line in lines if line]
 
 
+class OptionalLinesField(LinesField):
+    """A list whose default, None, is left blank. So the empty list is typed as "none"."""
+
+    def prepare_value(self, value: Any) -> Any:
+        return "none" if value == [] else super().prepare_value(value)
+
+    def clean(self, value: Any) -> Any:
+        names = super().clean(value)
+        return [] if [name.lower() for name in names] == ["none"] else names or None
+
+
 class RewardsField(LinesField):
     """Outcome names with their rewards, one `name = reward` to a line."""
 
@@ -148,7 +159,7 @@ _SETTING_FIELDS: dict[Any, Any] = {
     dict[OutcomeName, float]: partial(
         RewardsField, required=False, rows=5, help_text="One to a line, such as purchase = 1."
     ),
-    list[OutcomeName]: partial(LinesField, required=False, rows=2, help_text="One to a line."),
+    list[OutcomeName]: partial(OptionalLinesField, rows=2, help_text="One to a line, or the word none."),
     list[AttributeName]: partial(LinesField, required=False, rows=2, help_text="One to a line."),
 }
 

@@ -8,8 +8,12 @@ from typing import Any
 from django.db.models import QuerySet, Sum
 
 from models_app.core import clock
-from models_app.core.inference.findings.base import ReceiptCounts, SinceFault
-from models_app.core.inference.findings.receipts import MANY_RECEIPTS, MOST_TO_CLEAR
+from models_app.core.inference.findings.receipts import (
+    MANY_RECEIPTS,
+    MOST_TO_CLEAR,
+    ReceiptCounts,
+    SinceFault,
+)
 from models_app.models import AlgorithmModel, Outcome, RefusedOutcome, Tally
 
 _COUNTS = ("recorded", "duplicate", "ignored", "rejected", "late")

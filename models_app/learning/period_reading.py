@@ -15,7 +15,7 @@ from models_app.core.period_sums import DecisionColumns, PeriodContext, PeriodSu
 from models_app.db import sql
 from models_app.db.batches import in_batches
 from models_app.learning.standings import ModelArms
-from models_app.ledger.slots import Slot, arms_above
+from models_app.ledger.slots import Slot, arms_above, visitor_attributes
 from models_app.models import Level
 from models_app.models.counting import NOT_EXCLUDED_SQL
 from models_app.models.packed_sets import set_members
@@ -50,13 +50,13 @@ def read_period(arms: ModelArms, first: UUID, stop: UUID, limit: int) -> Reading
     if not (rows := [row for row in rows[:limit] if not row[1]]):
         return Reading(size, None, rest)
     ids, _, customers, attributes, *stored = zip(*rows, strict=True)
-    parsed = json.loads(f"[{','.join(each or 'null' for each in attributes)}]")
-    columns = DecisionColumns._make([list(map(clock.instant_of, ids)), *stored, parsed, (), (), (), ()])
+    columns = DecisionColumns._make([list(map(clock.instant_of, ids)), *stored, (), (), (), (), ()])
     above = arms_above(
         Slot(id_, rank, arm) for id_, rank, arm in zip(ids, columns.rank, columns.arm_id, strict=True) if rank
     )
     paid_at, outcomes = _read_outcomes(ids, columns.answered)
     columns = columns._replace(
+        attributes=visitor_attributes(zip(ids, columns.rank, attributes, strict=True)),
         above=list(map(above.get, ids)),
         paid_at=paid_at,
         customer_bit=list(map(customer_bit, customers, map(float, columns.time))),

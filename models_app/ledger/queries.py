@@ -14,7 +14,8 @@ from typing import Any, NamedTuple
 
 from msgspec import Struct
 
-from models_app.core.accounting import DecisionState
+from models_app.core.accounting import REFUND, DecisionState
+from models_app.core.refunds import Amount
 from models_app.core.slots import list_id, slot_ids
 from models_app.db import sql
 from models_app.models.counting import NOT_EXCLUDED_SQL
@@ -41,7 +42,7 @@ _COMPUTED = {
 _STATE = ", ".join(_COMPUTED.get(name, f"d.{name}") for name in DecisionState.__struct_fields__)
 _DECISIONS = "models_app_decision d JOIN models_app_arm a ON a.id = d.arm_id"
 _SCORED = """HEX(d.id) AS id, d.model_id, d.arm_id, d.epoch, d.customer_id,
-    d.score, d.propensity, d.explored, d.epsilon, d.rank, d.holdout"""
+    d.score, d.propensity, d.explored, d.epsilon, d.rank, d.holdout, d.browser_address"""
 _OUTCOME = f"""HEX(o.id) AS outcome_id, o.key, o.name, o.reward AS given, o.conversion_value,
     {MatchField.SQL} AS matched_by, o.reason"""
 
@@ -60,6 +61,7 @@ class ScoredDecision(Struct, gc=False):
     epsilon: float
     rank: int | None
     holdout: bool | None
+    browser_address: int | None
     due_at: int | None = None
     eligible_set_id: int | None = None
     attributes: str | None = None
@@ -75,10 +77,11 @@ class CustomerSearch(NamedTuple):
     model_id: int
     customer_id: str
     arm_id: int  # 0 matches any arm
-    only_joinable: bool
+    for_refund: bool  # it wants decisions that have had an amount, instead of joinable ones
     only_unimpressed: bool
     limit: int
     before: str = LAST_ID
+    only_servers: bool = False  # browsers' decisions do not even take up room in the window
 
 
 class PastOutcome(Struct, gc=False):
@@ -110,17 +113,17 @@ def claimable_decisions(arm_id: int, before: str, limit: int) -> list[DecisionSt
     return [DecisionState(*row) for row in sql.select_each(statement, [(arm_id, before, limit)])]
 
 
-def customers_decisions(wanted: Collection[CustomerSearch], *, oldest: bool = False) -> list[DecisionState]:
-    """The newest decisions that fit each search, or the oldest."""
+def customers_decisions(
+    wanted: Collection[CustomerSearch], *, oldest: bool = False
+) -> dict[CustomerSearch, list[DecisionState]]:
+    """The newest decisions that fit each search, or the oldest. A search that finds none is left out."""
     order = "ASC" if oldest else "DESC"
     # A batch can hold many dated searches for one customer. Most are satisfied by the first few rows, so try
     # a small window before the full one.
     dated = [search for search in wanted if search.before != LAST_ID]
     found = _in_window(dated, order, min(_FIRST_WINDOW, CUSTOMER_WINDOW))
     rest = [search for search in wanted if len(found.get(search, ())) < search.limit]
-    return [
-        decision for each in (found | _in_window(rest, order, CUSTOMER_WINDOW)).values() for decision in each
-    ]
+    return {**found, **_in_window(rest, order, CUSTOMER_WINDOW)}
 
 
 def _in_window(
@@ -131,8 +134,12 @@ def _in_window(
                 SELECT * FROM models_app_decision
                 WHERE model_id = $model_id:bigint AND customer_id >= $customer_id:text
                 AND (customer_id, id) < ($customer_id:text, $before:uuid)
+                AND (browser_address IS NULL OR NOT $only_servers:boolean)
                 ORDER BY customer_id {order}, id {order} LIMIT {size}) w
-            WHERE $arm_id:bigint IN (0, w.arm_id) AND (w.joinable OR NOT $only_joinable:boolean)
+            WHERE $arm_id:bigint IN (0, w.arm_id)
+            AND CASE WHEN $for_refund:boolean THEN w.reward > 0 OR EXISTS (
+                SELECT 1 FROM models_app_outcome o WHERE o.decision_id = w.id AND o.conversion_value > 0
+            ) ELSE w.joinable END
             AND NOT (w.impressed AND $only_unimpressed:boolean) ORDER BY w.id {order} LIMIT $limit:bigint
         ) d JOIN models_app_arm a ON a.id = d.arm_id"""
     rows: list[Any] = [
@@ -161,6 +168,16 @@ def _outcomes(condition: str, wanted: Collection[sql.Row]) -> list[PastOutcome]:
     return list(starmap(PastOutcome, rows))
 
 
+def amounts_of(decision_ids: Collection[str]) -> dict[str, list[Amount]]:
+    """Each decision's refunds, and its other outcomes that carried a conversionValue."""
+    statement = f"""SELECT HEX(o.decision_id), name, conversion_value, worth, reason FROM models_app_outcome o
+        WHERE decision_id = $uuid AND (conversion_value IS NOT NULL OR name = '{REFUND}')"""
+    found: dict[str, list[Amount]] = {id_: [] for id_ in decision_ids}
+    for id_, *row in sql.select_each(statement, [(id_,) for id_ in found]):
+        found[id_].append(Amount(*row))
+    return found
+
+
 def decisions_by_key(model_id: int, keys: Collection[str]) -> dict[str, ScoredDecision]:
     statement = f"""SELECT k.key, {_SCORED} FROM models_app_scorekey k
         JOIN models_app_decision d ON d.id = k.decision_id
@@ -181,12 +198,20 @@ def answers_by_key(model_id: int, keys: Collection[str]) -> dict[str, list[Score
     return {key: [slots[id_] for id_ in lists[key]] if last.rank else [last] for key, last in lasts.items()}
 
 
-def sticky_decisions(model_id: int, customer_ids: Collection[str], lowest_id: str) -> list[ScoredDecision]:
-    """These customers' scored decisions from `lowest_id` on, oldest first, without the excluded ones."""
+def sticky_decisions(
+    model_id: int, customers: Collection[tuple[str, bool]], lowest_id: str
+) -> list[ScoredDecision]:
+    """Customers' scored decisions from `lowest_id` on, oldest first, without the excluded ones.
+
+    Each customer comes with whether to read browser keys' decisions, or else servers'. Browsers' decisions
+    take up no room in a server's window, or a page could push the server's own out of it.
+    """
     statement = f"""SELECT {_SCORED} FROM (
             SELECT * FROM models_app_decision
             WHERE model_id = $bigint AND customer_id BETWEEN $text AND $text
+            AND ($boolean OR browser_address IS NULL)
             ORDER BY customer_id DESC, id DESC LIMIT {STICKY_WINDOW}) d
-        WHERE d.id >= $uuid AND d.propensity IS NOT NULL AND {NOT_EXCLUDED_SQL}"""
-    rows = sql.select_each(statement, [(model_id, who, who, lowest_id) for who in customer_ids])
-    return sorted((ScoredDecision(*row) for row in rows), key=attrgetter("id"))
+        WHERE (d.browser_address IS NOT NULL) = $boolean AND d.id >= $uuid AND d.propensity IS NOT NULL
+        AND {NOT_EXCLUDED_SQL}"""
+    rows = [(model_id, who, who, browser, browser, lowest_id) for who, browser in customers]
+    return sorted(starmap(ScoredDecision, sql.select_each(statement, rows)), key=attrgetter("id"))

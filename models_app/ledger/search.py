@@ -4,7 +4,7 @@ from collections.abc import Collection
 from datetime import datetime
 from typing import Any
 
-from django.db.models import Count, OuterRef, Prefetch, QuerySet, Subquery
+from django.db.models import Count, OuterRef, Prefetch, Q, QuerySet, Subquery
 from django.db.models.functions import Coalesce
 
 from models_app.catalog.arm_queries import unknown_offer
@@ -59,5 +59,6 @@ def with_outcomes(decisions: QuerySet[Decision]) -> QuerySet[Decision]:
 
 
 def latest_attributes(model: AlgorithmModel, count: int) -> list[Any]:
-    """The attributes of the newest decisions, newest first."""
-    return list(model.decisions.order_by("-id").values_list("attributes", flat=True)[:count])
+    """The attributes of the newest visits, newest first. A ranked list is one visit."""
+    visits = model.decisions.filter(Q(rank=None) | Q(rank=1)).order_by("-id")
+    return list(visits.values_list("attributes", flat=True)[:count])

@@ -84,7 +84,12 @@ class Decision(models.Model):
     epoch = models.IntegerField(help_text="Its arm's epoch when it was made.")
     retractions = models.IntegerField(default=0, help_text="How many retractions cover it.")
     customer_id = models.TextField(null=True)
-    attributes = models.JSONField(null=True)
+    attributes = models.JSONField(null=True, help_text="In a ranked list, only the top slot has them.")
+    browser_address = models.BigIntegerField(
+        null=True,
+        help_text="For a browser key's decision, a keyed hash of the visitor's address, or 0 once that is "
+        "erased. Null for a server's.",
+    )
 
     rank = models.SmallIntegerField(
         null=True, help_text="Its position in a ranked list, from 1. Null for a score."

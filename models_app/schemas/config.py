@@ -42,7 +42,7 @@ _CHECKED: dict[Any, Any] = {
     | None,
     settings.FinishWhen | None: Annotated[FinishWhen, AfterValidator(FinishWhen.stored)] | None,
     dict[settings.OutcomeName, float]: Annotated[dict[OutcomeName, Reward], Field(max_length=1000)],
-    list[settings.OutcomeName]: Annotated[list[OutcomeName], Field(max_length=1000)],
+    list[settings.OutcomeName] | None: Annotated[list[OutcomeName], Field(max_length=1000)] | None,
     list[settings.AttributeName]: Annotated[
         list[Name],
         Field(max_length=settings.MAX_PERSONALIZED),

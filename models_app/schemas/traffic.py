@@ -11,6 +11,7 @@ from pydantic import BeforeValidator, Field, WithJsonSchema
 from pydantic.alias_generators import to_camel
 from pydantic_core import to_json
 
+from models_app.core.ids import PLACEHOLDER_IDS
 from models_app.core.slots import MAX_SLOTS, is_list_id, slot_id
 from models_app.errors import KaireonError, Message
 from models_app.schemas.base import LightSchema, Schema
@@ -146,12 +147,18 @@ class OutcomeRequest(LightSchema):
                 raise ValueError(
                     "Without recommendationId, send an idempotencyKey so that a retry counts once."
                 )
+            if self.offer_id is None and self.customer_id in PLACEHOLDER_IDS:
+                raise ValueError(
+                    f"{self.customer_id} is no customer's id. Send theirs, or the recommendationId."
+                )
         elif is_list_id(self.recommendation_id):
             if self.rank is None:
                 raise ValueError(
                     Message("That {recommendationId} is a list's. Send a {rank} too, or the slot's own id.")
                 )
             self.recommendation_id = slot_id(self.recommendation_id, self.rank)
+        if self.customer_id in PLACEHOLDER_IDS:
+            self.customer_id = None
 
     def details(self) -> str | None:
         """The fields that are stored only for the record, as JSON."""

@@ -57,23 +57,29 @@ def _moment(value: Any) -> datetime:
     raise ValueError("send an ISO 8601 time since 1970 with an offset, such as 2026-01-31T09:30:00Z.")
 
 
-def _check_nested(value: Any, depth: int) -> None:
+def _check_nested(value: Any, depth: int) -> int:
+    """Refuses what a database cannot store. Returns the digits that its numbers gain when written out."""
     if isinstance(value, dict | list):
         if depth > MAX_NESTING:
             raise ValueError(f"nest at most {MAX_NESTING} levels deep.")
-        for item in (*value, *value.values()) if isinstance(value, dict) else value:
-            _check_nested(item, depth + 1)
-    elif isinstance(value, str) and "\x00" in value:
+        items = (*value, *value.values()) if isinstance(value, dict) else value
+        return sum([_check_nested(item, depth + 1) for item in items])
+    if isinstance(value, str) and "\x00" in value:
         raise ValueError("text cannot contain the NUL character.")
-    elif isinstance(value, float) and not math.isfinite(value):
+    if isinstance(value, float) and not math.isfinite(value):
         raise ValueError("send finite numbers, not NaN or infinity.")
+    has_exponent = isinstance(value, float) and value and not 1e-5 <= abs(value) < 1e16
+    return round(abs(math.log10(abs(value)))) if has_exponent else 0
 
 
 def _json_within(most_bytes: int) -> AfterValidator:
     def check(value: Any) -> Any:
-        if len(to_json(value)) > most_bytes:
-            raise ValueError(f"send at most {most_bytes // 1024} KB.")
-        _check_nested(value, 1)
+        too_large = f"send at most {most_bytes // 1024} KB"
+        if (size := len(to_json(value))) > most_bytes:
+            raise ValueError(f"{too_large}.")
+        # PostgreSQL gives 1e308 back as 309 digits, and so to every reader of the ledger.
+        if size + _check_nested(value, 1) > most_bytes:
+            raise ValueError(f"{too_large}, with numbers such as 1e300 counted as all their digits.")
         return value
 
     return AfterValidator(check)

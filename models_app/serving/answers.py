@@ -22,6 +22,7 @@ from models_app.ledger.wait_counts import add_to_wait_counts, score_shard
 from models_app.models import Decision, EligibleSet, ScoreKey
 from models_app.models.packed_sets import stored_set
 from models_app.schemas.traffic import DecisionRequest
+from models_app.serving.calls import ScoreCall
 from models_app.serving.candidates import Candidates, Explanation
 from models_app.serving.recall import Answer, Recall, key_of
 
@@ -93,16 +94,16 @@ class Answerer:
     rows: NewRows
 
     def answer(
-        self, request: DecisionRequest, candidates: Candidates, visitor: int, *, explain: bool
+        self, call: ScoreCall, request: DecisionRequest, candidates: Candidates, visitor: int
     ) -> list[Scored]:
         chooser, recall, dry_run = candidates.chooser, self.recall, request.dry_run
         key = request.idempotency_key and key_of(request)
         answer = recall.by_key.get(key) if key else None
         if answer is None and recall.is_sticky:
-            answer = recall.sticky_answer(request, candidates)
+            answer = recall.sticky_answer(call, request, candidates)
         if answer is None:
             choice = candidates.choose(visitor)
-            answer = self._decide(request, candidates, choice)
+            answer = self._decide(call, request, candidates, choice)
             replies = [_reply(answer[0], chooser.arms[choice.position])]
             if choice.below:
                 replies += map(_reply, answer[1:], (chooser.arms[slot[0]] for slot in choice.below))
@@ -117,16 +118,21 @@ class Answerer:
         if key and key not in recall.by_key:
             recall.by_key[key] = answer
             self.rows.keys.append((chooser.model.id, key, answer[-1].id))
+        if call.is_flag and type(replies[0]["payload"]) is int and chooser.has_fractional_payload:
+            # A provider refuses 12 where a float is asked for, and that would count as the arm's failure.
+            replies[0]["payload"] = float(replies[0]["payload"])
         if dry_run:
             for reply in replies:
                 reply["recommendationId"] = None
-        if explain:
+        if call.explain:
             top = choice.position if choice else chooser.by_id[answer[0].arm_id]
             scores = choice.scores if choice else chooser.state.estimates
             replies[0]["explanations"] = candidates.explain(visitor, top, scores, request.limit)
         return replies
 
-    def _decide(self, request: DecisionRequest, candidates: Candidates, choice: Choice) -> Answer:
+    def _decide(
+        self, call: ScoreCall, request: DecisionRequest, candidates: Candidates, choice: Choice
+    ) -> Answer:
         chooser = candidates.chooser
         arm, customer_id, (_, id_) = chooser.arms[choice.position], request.customer_id, next(self.stamps)
         epsilon, rank = 0.0 if choice.holdout else chooser.epsilon, 1 if candidates.ranked else None
@@ -135,8 +141,8 @@ class Answerer:
         # Positional arguments, because this runs for every decision and keywords take twice as long.
         top = ScoredDecision(
             id_, arm.model_id, arm.id, arm.epoch, customer_id, choice.score, choice.propensity,
-            choice.explored, epsilon, rank, choice.holdout, self.due_at, candidates.id, attributes,
-            details, chooser.paused, chooser.finished, claimable,
+            choice.explored, epsilon, rank, choice.holdout, call.browser_address, self.due_at, candidates.id,
+            attributes, details, chooser.paused, chooser.finished, claimable,
         )  # fmt: skip
         answer = [top]
         for rank, (position, explored, propensity) in enumerate(choice.below, 2):
@@ -152,6 +158,7 @@ class Answerer:
                 explored=explored,
                 epsilon=chooser.epsilon,
                 rank=rank,
+                attributes=None,
                 details=None,
             )
             answer.append(slot)

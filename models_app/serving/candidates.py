@@ -8,6 +8,7 @@ import numpy as np
 from typing_extensions import TypedDict
 
 from models_app.catalog.live import LiveModel
+from models_app.catalog.payloads import payload_of
 from models_app.core.arm_rows import ArmRow, arm_stats
 from models_app.core.arms import Floats
 from models_app.core.deciding import Choice, ServingState, all_finite, decide
@@ -49,6 +50,10 @@ class ArmChooser:
         self.epsilon = 0.0 if self.paused else float(model.policy.exploration(stats))
         self.by_id = {arm.id: position for position, arm in enumerate(arms)}
         self._statuses = {arm.offer_id: arm.status for arm in arms if arm.id != _UNSAVED}
+
+    @cached_property
+    def has_fractional_payload(self) -> bool:
+        return any(isinstance(payload_of(arm), float) for arm in self.arms)
 
     def with_unsaved(self, offer_ids: Sequence[str]) -> "ArmChooser":
         """A chooser that also has placeholder arms for these new offers, for one call's dry runs."""

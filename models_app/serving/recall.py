@@ -1,7 +1,7 @@
 """Finds earlier answers to give again: to a retry with the same idempotency key, or to a sticky customer."""
 
 from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Collection
 from typing import NamedTuple
 
 from models_app.catalog.live import LiveModel
@@ -11,6 +11,7 @@ from models_app.errors import Conflict
 from models_app.ledger import queries
 from models_app.ledger.queries import ScoredDecision
 from models_app.schemas.traffic import DecisionRequest
+from models_app.serving.calls import ScoreCall
 from models_app.serving.candidates import Candidates
 
 #: The decisions that answer one request: a score's one, or a list's from the top.
@@ -22,10 +23,6 @@ class KeyUse(NamedTuple):
     for_a_list: bool
 
 
-def is_sticky(model: LiveModel) -> bool:
-    return model.config.sticky_seconds > 0 and not model.paused
-
-
 def key_of(request: DecisionRequest) -> str | None:
     return (
         queries.hash_key(request.idempotency_key) if request.idempotency_key and not request.dry_run else None
@@ -33,25 +30,41 @@ def key_of(request: DecisionRequest) -> str | None:
 
 
 class Recall:
-    """One model's answers that a batch may repeat: stored ones, and those given earlier in the batch."""
+    """One model's answers that a batch may repeat: stored ones, and those given earlier in the batch.
 
-    def __init__(self, model: LiveModel, requests: Sequence[DecisionRequest]) -> None:
-        self.is_sticky = is_sticky(model)
-        keyed = [request for request in requests if request.idempotency_key]
+    A page can name any customer. So a browser key and a server never get each other's sticky answers.
+    """
+
+    def __init__(self, model: LiveModel, calls: Collection[ScoreCall]) -> None:
+        self._model, self._now = model, clock.now()
+        keyed = [request for call in calls for request in call.requests if request.idempotency_key]
         self.by_key = queries.answers_by_key(model.id, set(filter(None, map(key_of, keyed))))
         self.key_uses = {
             key: KeyUse(answer[0].customer_id, answer[0].rank is not None)
             for key, answer in self.by_key.items()
         }
-        self._by_customer: dict[str | None, list[Answer]] = defaultdict(list)
-        if self.is_sticky:
-            window = min(round(model.config.sticky_seconds * clock.SECOND), model.rules.attribution)
-            customers = {request.customer_id for request in requests if request.customer_id}
-            answers: dict[str, Answer] = defaultdict(list)
-            for each in queries.sticky_decisions(model.id, customers, clock.lowest_id(clock.now() - window)):
-                answers[list_id(each.id, each.rank) if each.rank else each.id].append(each)
-            for answer in answers.values():
-                self.note(answer)
+        #: Answers by customer id, and by whether a browser key asked for them.
+        self._by_customer: dict[tuple[str | None, bool], list[Answer]] = defaultdict(list)
+        sticky = [call for call in calls if call.sticky_window(model)]
+        self.is_sticky = bool(sticky)
+        if sticky:
+            self._read_sticky(sticky)
+
+    def _read_sticky(self, calls: list[ScoreCall]) -> None:
+        customers = {
+            (request.customer_id, call.browser_address is not None)
+            for call in calls
+            for request in call.requests
+            if request.customer_id
+        }
+        answers: dict[str, Answer] = defaultdict(list)
+        for each in queries.sticky_decisions(self._model.id, customers, min(map(self._oldest_id, calls))):
+            answers[list_id(each.id, each.rank) if each.rank else each.id].append(each)
+        for answer in answers.values():
+            self.note(answer)
+
+    def _oldest_id(self, call: ScoreCall) -> str:
+        return clock.lowest_id(self._now - call.sticky_window(self._model))
 
     def is_retry(self, request: DecisionRequest, new_uses: dict[str, KeyUse]) -> bool:
         """Whether the request's idempotency key was used before. Raises if that was for a different request.
@@ -74,15 +87,19 @@ class Recall:
         raise Conflict("conflict", f"it was used for {other}. Give each its own.", field="idempotencyKey")
 
     def note(self, answer: Answer) -> None:
-        self._by_customer[answer[0].customer_id].append(answer)
+        self._by_customer[answer[0].customer_id, answer[0].browser_address is not None].append(answer)
 
-    def sticky_answer(self, request: DecisionRequest, candidates: Candidates) -> Answer | None:
+    def sticky_answer(
+        self, call: ScoreCall, request: DecisionRequest, candidates: Candidates
+    ) -> Answer | None:
         """The customer's newest answer that has enough slots, all of whose offers are still eligible."""
-        if not request.customer_id:
+        theirs = self._by_customer.get((request.customer_id, call.browser_address is not None))
+        if not (request.customer_id and theirs and call.sticky_window(self._model)):
             return None
         # Excluded slots were not read. Checking the last rank rejects a list with such a gap.
         last_rank = None if request.slots is None else candidates.length
-        for whole in reversed(self._by_customer[request.customer_id]):
+        oldest_id = self._oldest_id(call)
+        for whole in (each for each in reversed(theirs) if each[0].id >= oldest_id):
             answer = whole[: request.slots]
             fills = answer[-1].rank == last_rank and len(answer) == candidates.length
             if fills and all(candidates.holds(decision.arm_id, decision.epoch) for decision in answer):

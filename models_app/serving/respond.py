@@ -11,7 +11,8 @@ from typing_extensions import TypedDict
 
 from models_app.catalog.live import LiveModel
 from models_app.core import clock
-from models_app.core.accounting import DecisionState, Effect
+from models_app.core.accounting import REFUND, DecisionState, Effect
+from models_app.core.refunds import Amount
 from models_app.core.scope import EVERY_MODEL, Scope
 from models_app.db import sql
 from models_app.errors import Conflict, Forbidden, KaireonError, Message
@@ -109,13 +110,9 @@ class _Batch:
 
     def _accept(self, model: LiveModel, request: OutcomeRequest) -> Receipt:
         name, reward, value = request.outcome or "", request.reward, request.conversion_value
-        if type(request) is KeylessOutcome and name not in model.config.beacon_outcomes:
-            raise Forbidden(
-                "forbidden",
-                f"add {name!r} to config.beaconOutcomes, or report it from your server.",
-                field="outcome",
-            )
         decision = self.matcher.named_decision(model, request)
+        if decision and type(request) is KeylessOutcome:
+            _check_report(model, decision, name)
         key = "" if request.idempotency_key is None else queries.hash_key(request.idempotency_key)
         if earlier := self.matcher.earlier(model, request, key):
             first = _repeated(earlier, request)
@@ -128,13 +125,19 @@ class _Batch:
         sent_at = None if request.timestamp is None else clock.to_micros(request.timestamp)
         happened_at = self.now if sent_at is None else min(sent_at, self.now)
         decision, matched_by = (
-            (decision, "recommendation") if decision else self.matcher.match(model, request, happened_at)
+            (decision, "recommendation")
+            if decision
+            else self.matcher.customers.match(model, request, happened_at)
         )
+
+        if name == REFUND and reward is None and value is not None:
+            (balance,) = self.matcher.customers.balances.of(decision)
+            effect = effect._replace(value=0 - balance.reward_for(value))
 
         # Nothing below can fail, so a rejected outcome has changed nothing.
         self.writer.open(decision, is_new=matched_by == "new")
         if decision.customer_id is None and request.customer_id is not None:
-            self.matcher.assign_customer(decision, request.customer_id)
+            self.matcher.decisions.assign_customer(decision, request.customer_id)
         reason = model.rules.apply(decision, effect, happened_at=happened_at, now=self.now)
         id_, details = next(self.ids), request.details()
         self.rows.append(
@@ -145,6 +148,8 @@ class _Batch:
         )  # fmt: skip
         outcome = PastOutcome(id_, key, name, reward, value, matched_by, reason, decision)
         self.matcher.remember(outcome)
+        if value is not None or name == REFUND:
+            self.matcher.customers.balances.add(decision, Amount(name, value, effect.value, reason))
         tally = self.tallies[model.id]
         if reason is not None:
             tally["ignored"] += 1
@@ -191,6 +196,16 @@ class _Batch:
         writes.insert(RefusedOutcome, _RefusalRow._fields, self.refusals)
         add_to_tallies(writes, {(model_id, minute): counts for model_id, counts in self.tallies.items()})
         self.writer.save(self.rows)
+
+
+def _check_report(model: LiveModel, decision: DecisionState, name: str) -> None:
+    """Refuses what a page may not report about this decision."""
+    if name not in model.config.page_outcomes(from_browser=decision.from_browser):
+        raise Forbidden(
+            "forbidden",
+            f"add {name!r} to config.beaconOutcomes, or report it from your server.",
+            field="outcome",
+        )
 
 
 def _repeated(earlier: list[PastOutcome], request: OutcomeRequest) -> PastOutcome:

@@ -8,7 +8,6 @@ import threading
 from collections.abc import Mapping, Sequence
 
 from django.db import IntegrityError, transaction
-from msgspec import Struct
 from msgspec.structs import replace
 from numpy.random import Generator, default_rng
 
@@ -21,41 +20,18 @@ from models_app.catalog.spellings import read_spellings
 from models_app.core import clock
 from models_app.core.arm_rows import ArmRow
 from models_app.core.eligibility import Eligibility, eligible_offers
-from models_app.core.scope import EVERY_MODEL, Scope
+from models_app.core.scope import Scope
 from models_app.errors import Conflict, Forbidden, KaireonError
 from models_app.ledger.wait_counts import FOLD_BY_SCORE_AFTER, fold_unless_locked
 from models_app.models import Arm
 from models_app.schemas.traffic import DecisionRequest, ScoreRequest
-from models_app.schemas.types import MAX_BULK_ITEMS
 from models_app.serving.answers import Answerer, NewRows, Scored
+from models_app.serving.calls import ScoreCall
 from models_app.serving.candidates import ArmChooser, Candidates, Groups
-from models_app.serving.recall import KeyUse, Recall, is_sticky
+from models_app.serving.recall import KeyUse, Recall
 from models_app.serving.work_limits import check_list, check_work
 
 _local = threading.local()
-_OFFERS_AN_ITEM = 50
-
-
-class ScoreCall(Struct, frozen=True):
-    """Requests to one model that succeed or fail together. The result has a decision for each slot.
-
-    `model` is an id or a key. If it is empty, the call is for the only active model.
-    """
-
-    model: str
-    requests: Sequence[DecisionRequest]
-    explain: bool = False
-    is_bulk: bool = False  # an error then says which request it is about
-    counts: Mapping[int, ArmRow] | None = None
-    scope: Scope = EVERY_MODEL
-
-    def __len__(self) -> int:
-        """The call's size in items, for batching. A long list of offers counts as several requests."""
-        offers = decisions = 0
-        for request in self.requests:
-            offers += len(request.offer_ids or ())
-            decisions += request.slots or 1
-        return max(decisions, min(offers // _OFFERS_AN_ITEM, MAX_BULK_ITEMS))
 
 
 def score(
@@ -147,7 +123,7 @@ class _ModelScorer:
         self.added: dict[str, None] = {}  # new offers that this batch adds as arms, in order
 
     def add(self, index: int, call: ScoreCall) -> None:
-        self.calls[index] = call
+        self.calls[index] = call = call.cleaned(self.model)
         self.naming_offers += [each for each in call.requests if each.offer_ids is not None or each.excluded]
         if call.counts:
             self.arms = [self._frozen(arm, call.counts.get(arm.id, arm)) for arm in self.arms]
@@ -160,9 +136,6 @@ class _ModelScorer:
             # A newer fit would not match older counts. A current one allows for unanswered rows by itself.
             return arm._replace(last_learned_at=at_start.last_learned_at)
         return at_start._replace(status=arm.status)
-
-    def requests(self) -> list[DecisionRequest]:
-        return [request for call in self.calls.values() for request in call.requests]
 
     def look_up_named_offers(self) -> None:
         """Rewrites the requests' offer ids to their stored spellings, and looks up which are retired."""
@@ -187,14 +160,16 @@ class _ModelScorer:
 
     def needs_lock(self) -> bool:
         """Whether a request could race with another process over a key, a sticky customer or a new arm."""
-        sticky, adding = is_sticky(self.model), self.naming_offers if self.model.config.auto_add_arms else ()
-        once = [each for each in self.requests() if each.idempotency_key or (sticky and each.customer_id)]
-        return any(not each.dry_run for each in once) or any(
-            self._eligibility(each).unknown for each in adding if not each.dry_run
-        )
+        for call in self.calls.values():
+            sticky = call.sticky_window(self.model)
+            once = (each for each in call.requests if each.idempotency_key or (sticky and each.customer_id))
+            if any(not each.dry_run for each in once):
+                return True
+        adding = self.naming_offers if self.model.config.auto_add_arms else ()
+        return any(self._eligibility(each).unknown for each in adding if not each.dry_run)
 
     def serve(self, results: dict[int, list[Scored] | KaireonError], rows: NewRows) -> None:
-        self.recall = Recall(self.model, self.requests())
+        self.recall = Recall(self.model, self.calls.values())
         dry_run_offers: dict[int, list[str]] = {}
         for index, call in list(self.calls.items()):
             try:
@@ -202,8 +177,7 @@ class _ModelScorer:
             except KaireonError as error:
                 results[index] = error
                 del self.calls[index]
-        requests = self.requests()
-        if not requests:
+        if not any(call.requests for call in self.calls.values()):
             return
         shared = ArmChooser(self.model, self._all_arms(), _generator())
         groups: Groups = {}
@@ -218,7 +192,7 @@ class _ModelScorer:
         for index, call in self.calls.items():
             replies: list[Scored] = []
             for request, (candidates, visitor) in zip(call.requests, wanted[index], strict=True):
-                replies += answerer.answer(request, candidates, visitor, explain=call.explain)
+                replies += answerer.answer(call, request, candidates, visitor)
             results[index] = replies
 
     def _admit(self, call: ScoreCall) -> list[str]:

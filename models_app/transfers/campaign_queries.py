@@ -7,8 +7,9 @@ from datetime import datetime
 from typing import NamedTuple
 from uuid import UUID
 
-from django.db.models import Exists, OuterRef, Q, Window
+from django.db.models import Exists, F, OuterRef, Q, Window
 from django.db.models.functions import RowNumber
+from django.db.models.lookups import IsNull
 
 from models_app.core import clock
 from models_app.ledger import fingerprints
@@ -32,17 +33,21 @@ class KnownDecision(NamedTuple):
     offer_id: str
     is_scored: bool  # False if an outcome created it, so the time that its offer was shown is unknown
     outcomes: list[KnownOutcome]
+    reward: float = 0
+    from_browser: bool = False
 
     def has(self, name: str) -> bool:
         return any(outcome.name == name for outcome in self.outcomes)
 
 
-_KNOWN = ("id", "arm__offer_id", "propensity")
+_KNOWN = ("id", "arm__offer_id", "propensity", "reward", "browser_address")
 
 
-def _known(id_: UUID, offer: str, propensity: float | None) -> KnownDecision:
+def _known(
+    id_: UUID, offer: str, propensity: float | None, reward: float, address: int | None
+) -> KnownDecision:
     decided_at = clock.to_datetime(clock.instant_of(id_.hex))
-    return KnownDecision(id_.hex, decided_at, offer, propensity is not None, [])
+    return KnownDecision(id_.hex, decided_at, offer, propensity is not None, [], reward, address is not None)
 
 
 def decisions_by_id(model: AlgorithmModel, ids: Collection[str]) -> dict[str, KnownDecision]:
@@ -65,18 +70,22 @@ def address_spellings(model: AlgorithmModel) -> dict[str, set[str]]:
 
 
 def decisions_by_customer(
-    model: AlgorithmModel, customers: Collection[str], spellings: Mapping[str, set[str]]
+    model: AlgorithmModel, customers: Collection[str], spellings: Mapping[str, set[str]], *, for_refunds: bool
 ) -> dict[str, list[KnownDecision]]:
-    """Decisions by `folded` customer id, oldest first. Outcomes are loaded only if there are several."""
+    """Decisions by `folded` customer id, oldest first. Outcomes are loaded only where they matter."""
     found: dict[str, list[KnownDecision]] = defaultdict(list)
     stored = {*customers}.union(*(spellings.get(customer, ()) for customer in customers))
-    age = Window(RowNumber(), partition_by="customer_id", order_by="-id")
+    age = Window(
+        RowNumber(), partition_by=[F("customer_id"), IsNull(F("browser_address"), True)], order_by="-id"
+    )
     decisions = Decision.objects.filter(model=model, customer_id__in=stored, joinable=True).annotate(age=age)
     for customer, *row in decisions.filter(age__lte=CUSTOMER_WINDOW).values_list("customer_id", *_KNOWN):
         found[folded(str(customer))].append(_known(*row))
     for customer, pruned in _pruned_decisions(model, customers):
         found[customer] += pruned
-    repeated = {one.id: one for theirs in found.values() if len(theirs) > 1 for one in theirs if one.id}
+    repeated = {
+        one.id: one for theirs in found.values() if for_refunds or len(theirs) > 1 for one in theirs if one.id
+    }
     ids = list(repeated)
     for start in range(0, len(ids), 5000):
         outcomes = Outcome.objects.filter(_HAPPENED, decision_id__in=ids[start : start + 5000])

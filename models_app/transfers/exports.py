@@ -19,7 +19,7 @@ from models_app.core.progress import Progress, no_progress
 from models_app.core.slots import list_id
 from models_app.errors import Invalid
 from models_app.ledger.outcome_records import OutcomeRecord, read_outcomes
-from models_app.ledger.slots import Slot, arms_above
+from models_app.ledger.slots import Slot, arms_above, visitor_attributes
 from models_app.models import AlgorithmModel, Arm, EligibleSet
 from models_app.models.snapshots import still_kept
 from models_app.tables.writing import csv_chunks, json_chunks
@@ -179,10 +179,10 @@ class DecisionRecords:
         while rows := self._rows_after(last):
             moments = np.array([clock.instant_of(row.id) for row in rows]).astype("datetime64[us]")
             above = arms_above(Slot(row.id, row.rank, row.arm_id) for row in rows if row.rank)
-            for row, decided_at in zip(
-                rows, np.datetime_as_string(moments, timezone="UTC").tolist(), strict=True
-            ):
-                yield self._record(row, decided_at, above.get(row.id, ()))
+            times = np.datetime_as_string(moments, timezone="UTC").tolist()
+            attributes = visitor_attributes((row.id, row.rank, row.attributes) for row in rows)
+            for row, decided_at, its_attributes in zip(rows, times, attributes, strict=True):
+                yield self._record(row, decided_at, its_attributes, above.get(row.id, ()))
             last, done = rows[-1].id, done + len(rows)
             self.progress(done / max(size, done))
 
@@ -205,7 +205,7 @@ class DecisionRecords:
         taken = {self._arm(arm_id).offer_id for arm_id in above}
         return tuple(offer for offer in self._eligible(set_id) if offer not in taken)
 
-    def _record(self, row: Any, decided_at: str, above: Sequence[int]) -> Record:
+    def _record(self, row: Any, decided_at: str, attributes: Any, above: Sequence[int]) -> Record:
         arm = self._arm(row.arm_id)
         left_out = exclusion(row, arm.epoch) or (
             None if has_result(row.settled, row.due_at, self._now) else "awaiting"
@@ -226,7 +226,7 @@ class DecisionRecords:
             "reward": 0.0 if left_out else row.reward,
             "leftOut": left_out,
             "reportedReward": row.reward,
-            "attributes": row.attributes and json.loads(row.attributes),
+            "attributes": attributes,
             "listId": row.rank and list_id(row.id, row.rank),
             "rank": row.rank,
             "holdout": None if row.holdout is None else row.holdout == 1,

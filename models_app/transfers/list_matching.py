@@ -9,7 +9,8 @@ from datetime import datetime, time, timedelta
 from functools import cached_property
 from typing import Literal, NamedTuple
 
-from models_app.core.accounting import CLOCK_SLACK
+from models_app.core import clock
+from models_app.core.accounting import CLOCK_SLACK, REFUND
 from models_app.errors import Invalid, Message
 from models_app.ledger.queries import hash_key
 from models_app.models import AlgorithmModel
@@ -37,6 +38,7 @@ class Miss(NamedTuple):
 
 
 NO_DECISION = Miss("unmatched", "No decision of this model matches.")
+NOTHING_TO_REFUND = Miss("unmatched", "No decision of theirs has an amount for this refund to take back.")
 PRUNED = Miss("unmatched", "Its decision was older than the model's retention, and has been pruned.")
 
 
@@ -46,7 +48,7 @@ def order_key(model: AlgorithmModel, row: OutcomeRow) -> str | None:
     None for a binary model, where a second purchase adds nothing.
     """
     if row.event and row.name and model.continuous:
-        return f"refund:{row.event}" if row.name == "refund" else row.event
+        return f"refund:{row.event}" if row.name == REFUND else row.event
     return None
 
 
@@ -71,7 +73,7 @@ class DecisionFinder:
         self.size = self.doubtful = 0
         self.has_silence = False
         self.repeats = "new"  # assumed during this first pass, and decided below
-        successes: dict[str, KnownDecision] = {}
+        self._successes: dict[str, KnownDecision] = {}  # the decisions that this list has a success for
         returning: set[tuple[str, str]] = set()
         has_new_outcome = False
         for batch in self.batches():
@@ -80,7 +82,7 @@ class DecisionFinder:
                 self.has_silence |= row.is_nothing or row.name == "impression"
                 self._check_zone(row, theirs)
                 if listed.is_success(row) and isinstance(found := self.decision(row, theirs), KnownDecision):
-                    successes[found.id] = found
+                    self._successes[found.id] = found
                 if len(theirs) > 1 and not row.is_nothing:
                     doubtful = self._is_doubtful(row, self._of_its_offer(row, theirs))
                     self.doubtful += doubtful
@@ -90,7 +92,7 @@ class DecisionFinder:
         if not self.size:
             raise no_rows()
         if not options.get("everyone"):
-            self._check_not_everyone(list(successes.values()))
+            self._check_not_everyone(list(self._successes.values()))
         # Doubtful rows are taken as repeats if the list has no new outcome, or if it is cumulative: it
         # names everyone who responded to an earlier wave.
         self.repeats = self.told or "old"
@@ -152,7 +154,10 @@ class DecisionFinder:
         for rows in batches(self.listed.rows(), BATCH):
             customers = {folded(row.customer) for row in rows if not row.recommendation}
             spellings = self._spellings if any("@" in customer for customer in customers) else {}
-            known = campaign_queries.decisions_by_customer(self.model, customers, spellings)
+            refunds = any(row.name == REFUND for row in rows)
+            known = campaign_queries.decisions_by_customer(
+                self.model, customers, spellings, for_refunds=refunds
+            )
             ids = {row.recommendation.lower() for row in rows if row.recommendation}
             named = {id_: [one] for id_, one in campaign_queries.decisions_by_id(self.model, ids).items()}
             yield [
@@ -199,11 +204,25 @@ class DecisionFinder:
                 same_moment = row.moment and (outcome.name, outcome.happened_at) == (row.name, row.moment)
                 if same_moment or (key and outcome.key == hash_key(key)):
                     return decision
+        if not (row.recommendation or (fitting := self._creditable(row, fitting))):
+            return NOTHING_TO_REFUND
         if row.moment:
             return self._at_the_time(row, fitting)
         if self.repeats == "old" and self._is_doubtful(row, fitting):
             return next(decision for decision in reversed(fitting) if decision.has(row.name))
         return fitting[-1]
+
+    def _creditable(self, row: OutcomeRow, theirs: list[KnownDecision]) -> list[KnownDecision]:
+        """Narrows a customer's decisions as respond does: to those with an amount, or to a server's."""
+        if row.name == REFUND:
+            # Without an order id, a second refund cannot be told from a repeat of the first.
+            repeated = [] if order_key(self.model, row) else [each for each in theirs if each.has(REFUND)]
+            return repeated or [
+                each for each in theirs if each.reward > 0 or each.id in self._successes or not each.id
+            ]
+        since = (row.moment or clock.utcnow()) - self._window
+        servers = [each for each in theirs if not each.from_browser]
+        return servers if any(each.decided_at >= since for each in servers) else theirs
 
     def _at_the_time(self, row: OutcomeRow, theirs: list[KnownDecision]) -> KnownDecision | Miss:
         assert row.moment

@@ -50,8 +50,8 @@ def page_tag(model: AlgorithmModel, url: str, *, slots: int) -> PageTag:
         "slots": range(min(slots, _MOST_SLOTS)),
     }
     html = render_to_string("health/snippet_html.txt", context | _roles_of_fields(payload)).strip()
-    unlisted = [name for name in ("impression", "click") if name not in model.settings.beacon_outcomes]
-    allowing = urlencode({"beacon_outcomes": "\n".join([*model.settings.beacon_outcomes, *unlisted])})
+    unlisted = [name for name in ("impression", "click") if name not in model.settings.page_outcomes()]
+    allowing = urlencode({"beacon_outcomes": "\n".join([*model.settings.page_outcomes(), *unlisted])})
     return PageTag(html, key, unlisted, allowing)
 
 

@@ -26,7 +26,7 @@ def test_the_defaults(api):
         "attributionSeconds": 604800, "stickySeconds": 0, "autoAddArms": False, "fallbackOffer": None,
         "retentionSeconds": None,
         "control": None, "finishWhen": None,
-        "beaconOutcomes": [], "personalizeBy": [], "rewardCap": "auto",
+        "beaconOutcomes": None, "personalizeBy": [], "rewardCap": "auto",
     }  # fmt: skip
     assert api.create("", key="empty")["config"]["autoAddArms"] is True
     assert api.create("", key="closed", autoAddArms=False)["config"]["autoAddArms"] is False

@@ -89,7 +89,41 @@ class Reference:
         if not self.continuous:
             return outcome.get("reward", OUTCOME_REWARDS.get(name, name in POSITIVE))
         value = outcome.get("reward", outcome.get("conversionValue", OUTCOME_REWARDS.get(name, 0)))
-        return -value if name == "refund" else value
+        return outcome.get("takes", -value) if name == "refund" else value
+
+    def _sales(self, decision):
+        """The sums of its conversionValues and of what they earned: in all, and less refunds."""
+        paid = earned = refunded = taken = 0
+        for outcome in decision.received:
+            name, worth = outcome["outcome"], self._value(outcome)
+            if name == "refund" and not outcome["untimely"]:
+                refunded, taken = refunded + outcome.get("conversionValue", 0), taken - worth
+            elif name != "refund" and "conversionValue" in outcome and (worth or name in ("convert", "like")):
+                paid, earned = paid + outcome["conversionValue"], earned + worth * (not outcome["untimely"])
+        return paid, earned, paid - refunded, earned - taken
+
+    def _taken_back(self, decision, amount):
+        paid, earned, paid_left, earned_left = self._sales(decision)
+        if not paid:
+            return amount
+        paid, earned = (paid_left, earned_left) if paid_left > 0 else (paid, earned)
+        most = max(amount, abs(earned))
+        return max(min(amount * earned / paid, most), -most)
+
+    def _refunded(self, body):
+        fits = self._fitting(body)
+        theirs = [(d, *self._sales(d)) for d in reversed(self.decisions) if fits(d) and not d.pruned]
+        reward = body.get("reward") or body.get("conversionValue")
+        sold = [(d, left) for d, _, _, left, _ in theirs if left > 0]
+        rewarded = [d for d, paid, *_ in theirs if not paid and self.reward(d) > 0]
+        if "conversionValue" in body:
+            enough = [d for d, left in sold if left >= body["conversionValue"]]
+        else:
+            enough = [d for d, _ in sold if self.reward(d) >= reward]
+        enough += [d for d in rewarded if self.reward(d) >= reward]
+        if choices := [*enough, *(d for d, _ in sold), *rewarded]:
+            return choices[0]
+        raise Refused(404)
 
     def stuck(self, customer, offer):
         """The decision that a score must repeat, if any."""
@@ -203,6 +237,9 @@ class Reference:
             reasons.add("early")
         elif name == "impression":
             decision.impressed = True
+        body = body | {"untimely": bool(reasons & {"early", "late"})}
+        if name == "refund" and "reward" not in body:
+            body["takes"] = -self._taken_back(decision, body["conversionValue"])
         if reasons <= {"retracted", "reset"}:
             decision.heeded.append(body)
             if name == "impression" and self.waits and decision.waiting_since is None:
@@ -241,11 +278,13 @@ class Reference:
 
     def _match(self, body):
         name, customer, offer = body["outcome"], body["customerId"], body.get("offerId")
+        if name == "refund":
+            return self._refunded(body), "customer"
         fits = self._fitting(body)
         if theirs := self._newest(fits):
             top = theirs.slots[0] if theirs.slots else theirs
             return top if fits(top) else theirs, "customer"
-        if offer is None or name == "refund":
+        if offer is None:
             raise Refused(404)
         if anonymous := self._newest(
             lambda d: (

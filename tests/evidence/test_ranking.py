@@ -1,5 +1,6 @@
 from models_app.schemas.traffic import RecommendRequest
-from models_app.serving.score import ScoreCall, score_many
+from models_app.serving.calls import ScoreCall
+from models_app.serving.score import score_many
 
 RATES = {"phone": {"a": 0.7, "b": 0.4, "c": 0.1}, "desktop": {"a": 0.1, "b": 0.4, "c": 0.7}}
 

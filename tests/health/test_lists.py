@@ -6,7 +6,8 @@ import pytest
 from models_app.core import clock
 from models_app.models import AlgorithmModel
 from models_app.schemas.traffic import RecommendRequest
-from models_app.serving.score import ScoreCall, score_many
+from models_app.serving.calls import ScoreCall
+from models_app.serving.score import score_many
 from tests.refreshing import refresh_health
 from tests.simulated import report
 

@@ -22,7 +22,9 @@ def service(tmp_path_factory):
         key = install.key()
         api = Http(install.serve("--no-worker").url, key)
         for flag, payload in {"banner": {"title": "Hello"}, "plain": None, "switch": False}.items():
-            api.create({"a": {"payload": payload}}, key=flag)
+            api.create({"a": {"payload": payload}}, key=flag, modelType="auto", personalizeBy=["plan"])
+        api.create({"a": {"payload": 12}, "b": {"payload": 9.99}}, key="price", epsilon=0, minEpsilon=0)
+        api.patch(model="price", status="paused", config={"fallbackOffer": "a"})
         api.create([], key="empty")
         yield api
 
@@ -69,6 +71,7 @@ def test_a_provider_gets_values_variants_and_errors(service, evaluate):
         (case("banner", "Object", {}, targetingKey="c-1", plan="gold"), {"title": "Hello"}, None),
         (case("plain"), "a", None),
         (case("switch", "Boolean", True), False, None),
+        (case("price", "Float" if evaluate is in_python else "Number", 0.5), 12, None),
         (case("banner"), "own", "TYPE_MISMATCH"),
         (case("nope"), "own", "FLAG_NOT_FOUND"),
         (case("plain", long="x" * 9000), "own", "INVALID_CONTEXT"),

@@ -6,7 +6,7 @@ import pytest
 
 from models_app.accounts.keys import create_key
 from models_app.accounts.rate_limit import RateLimit
-from tests.support import Api
+from tests.support import Api, pass_time
 
 SITE = "https://shop.example.com"
 FROM_SITE = {"Origin": SITE}
@@ -127,3 +127,69 @@ def test_calls_come_back_evenly_and_memory_is_bounded(monkeypatch):
     assert len(limit._rested_at) == 10
     clock.monotonic = lambda: 1025
     assert [limit.take("busy", 3) for _ in range(2)] == [0, 15]
+
+
+@pytest.fixture
+def sticky(api, page):
+    api.post("arms", offerId="b")
+    api.patch(config={"stickySeconds": 600, "attributionSeconds": 600, "beaconOutcomes": None})
+
+
+def in_page(page, **body):
+    return page.ok("POST", SCORE, {"customerId": "c", **body}, FROM_SITE)
+
+
+def buys(api, key="order"):
+    return api.respond(None, "convert", modelKey="m", customerId="c", idempotencyKey=key)
+
+
+def test_it_can_neither_fetch_nor_replace_a_servers_sticky_decision(api, page, sticky):
+    servers = api.score(customerId="c", offerIds=["a"])
+    assert in_page(page)["recommendationId"] != servers["recommendationId"]
+    own = in_page(page, offerIds=["b"])
+    assert in_page(page) == own
+    assert api.score(customerId="c")["recommendationId"] == servers["recommendationId"]
+    assert buys(api)["recommendationId"] == servers["recommendationId"]
+
+
+def test_it_cannot_choose_the_offer_that_a_server_will_give(api, page, sticky):
+    planted = in_page(page)
+    assert api.score(customerId="c")["recommendationId"] != planted["recommendationId"]
+
+
+def test_it_cannot_bury_a_servers_decision_under_its_own(api, page, monkeypatch):
+    monkeypatch.setattr("models_app.ledger.queries.STICKY_WINDOW", 3)
+    monkeypatch.setattr("models_app.ledger.queries.CUSTOMER_WINDOW", 3)
+    servers = api.score(customerId="c")["recommendationId"]
+    for _ in range(4):
+        in_page(page)
+    api.patch(config={"stickySeconds": 600})
+    assert api.score(customerId="c")["recommendationId"] == buys(api)["recommendationId"] == servers
+
+
+def test_a_purchase_finds_its_decision_if_no_servers_can_count_it(api, page, sticky):
+    own = in_page(page)
+    assert buys(api)["recommendationId"] == own["recommendationId"]
+    api.score(customerId="c")
+    pass_time(700)
+    own = in_page(page)
+    assert buys(api, "later")["recommendationId"] == own["recommendationId"]
+
+
+def test_by_default_a_page_reports_views_clicks_and_dismissals_of_its_own_decisions(
+    api, page, browser, sticky
+):
+    def status(decision, outcome):
+        report = {"recommendationId": decision["recommendationId"], "outcome": outcome}
+        return browser.send("POST", "beacon", report)[0]
+
+    own, servers = in_page(page), api.score()
+    assert [status(own, name) for name in ("impression", "dismiss", "click", "convert")] == [
+        204,
+        204,
+        204,
+        403,
+    ]
+    assert status(servers, "click") == 403
+    api.patch(config={"beaconOutcomes": []})
+    assert status(in_page(page, customerId="d"), "click") == 403

@@ -18,8 +18,9 @@ from models_app.api.route_table import ROUTES
 from models_app.core.scope import EVERY_MODEL, Scope
 from models_app.models import AlgorithmModel, Job, RefusedOutcome
 from models_app.schemas.traffic import ScoreRequest, read_outcome
+from models_app.serving.calls import ScoreCall
 from models_app.serving.respond import respond_many
-from models_app.serving.score import ScoreCall, score_many
+from models_app.serving.score import score_many
 from tests.support import Api
 
 SITE = "https://shop.example.com"

@@ -10,7 +10,8 @@ from models_app.core import clock
 from models_app.models import Decision
 from models_app.models.bandits import WaitCount
 from models_app.schemas.traffic import ScoreRequest
-from models_app.serving.score import ScoreCall, score_many
+from models_app.serving.calls import ScoreCall
+from models_app.serving.score import score_many
 from tests.refreshing import run_worker
 
 BULK = "algorithm-models/m/score/bulk"

@@ -4,14 +4,14 @@ import pytest
 from django.db import OperationalError
 
 from models_app.accounts.keys import create_key
-from tests.support import Api
+from tests.support import Api, pass_time
 
 FLAG = "/ofrep/v1/evaluate/flags/m"
 
 
 @pytest.mark.parametrize("payload", [None, False, 0, "", 1.5, {"title": "Hello"}])
 def test_an_evaluation_is_a_decision(api, payload):
-    api.create({"a": {"payload": payload}})
+    api.create({"a": {"payload": payload}}, modelType="auto", personalizeBy=["plan", "targeting_key"])
     reply = api.ok(
         "POST", FLAG, {"context": {"targetingKey": "c-1", "plan": "gold", "targeting_key": 2}, "later": 1}
     )
@@ -75,3 +75,30 @@ def test_evaluating_every_flag_at_once_is_refused_with_the_reason(api):
     status, reply = api.send("POST", "/ofrep/v1/evaluate/flags", {"context": {"targetingKey": "c"}})
     assert (status, reply["errorCode"]) == (400, "GENERAL")
     assert "server provider" in reply["errorDetails"]
+
+
+def test_one_user_keeps_one_decision_for_half_an_hour(api):
+    def read(user="c-1"):
+        return api.ok("POST", FLAG, {"context": {"targetingKey": user}})["metadata"]["recommendationId"]
+
+    api.create(epsilon=1)
+    first = read()
+    pass_time(1790)
+    assert {read() for _ in range(11)} == {first}
+    assert read("c-2") != first
+    pass_time(20)
+    assert read() not in (first, api.score(customerId="c-1")["recommendationId"])
+
+
+@pytest.mark.parametrize(("used", "stored"), [([], None), (["plan"], {"plan": "gold"})])
+def test_only_the_attributes_that_the_model_uses_are_stored(api, used, stored):
+    api.create(modelType="auto", personalizeBy=used)
+    api.ok("POST", FLAG, {"context": {"email": "kim@example.com", "plan": "gold"}})
+    assert api.get("decisions")["data"][0]["attributes"] == stored
+
+
+@pytest.mark.parametrize(("other", "kind"), [(9.99, float), (10, int)])
+def test_a_whole_number_is_a_float_beside_a_fraction(api, other, kind):
+    api.create({"a": {"payload": 12}, "b": {"payload": other}}, epsilon=1)
+    values = [api.ok("POST", FLAG)["value"] for _ in range(10)]
+    assert (set(values), set(map(type, values))) == ({12, other}, {kind})

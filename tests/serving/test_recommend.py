@@ -7,7 +7,8 @@ import pytest
 from models_app.accounts.keys import create_key
 from models_app.models import Decision
 from models_app.schemas.traffic import RecommendRequest
-from models_app.serving.score import ScoreCall, score_many
+from models_app.serving.calls import ScoreCall
+from models_app.serving.score import score_many
 from tests.support import wait_out_silence
 
 KNOWN = {

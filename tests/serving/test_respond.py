@@ -120,8 +120,8 @@ def test_continuous_outcomes_add_up_and_a_refund_subtracts(api):
         ("click", {}, 0),
         ("signup", {}, 5),
         ("signup", {"conversionValue": 20}, 25),
-        ("convert", {"conversionValue": 1000, "reward": 100}, 125),
-        ("refund", {"conversionValue": 30}, 95),
+        ("convert", {"conversionValue": 1180, "reward": 100}, 125),
+        ("refund", {"conversionValue": 300}, 95),  # a quarter of the amounts, and so of what they earned
         (None, {"reward": -100}, -5),
     ]
     for key, (outcome, fields, total) in enumerate(steps):

@@ -165,3 +165,24 @@ def test_only_an_active_model_learns_from_a_decision_that_an_outcome_opens(api):
         api.patch(status=status)
         assert api.error("POST", "respond", by_customer())["status"] == 409
     assert api.counts() == {"a": (0, 0)}
+
+
+def test_a_finished_model_keeps_its_successor_from_taking_its_clicks(api):
+    api.create("a", key="old"), api.create("a")
+    api.post("finish", "old", offerId="a")
+    api.score("old", customerId="x")
+    assert api.error("POST", "respond", by_customer())["code"] == "ambiguous_model"
+    assert api.counts() == {"a": (0, 0)}
+
+
+@pytest.mark.parametrize("placeholder", ["undefined", "null", "None", "NaN", "[object Object]", " null "])
+def test_a_placeholder_for_an_id_is_an_anonymous_visit(api, placeholder):
+    api.create("a", stickySeconds=600)
+    first, *_ = api.score_many(5, customerId=placeholder)
+    assert api.respond(first, customerId=placeholder)["status"] == "recorded"
+    assert match(api, customerId=placeholder)[0] == "anonymous"
+    without_offer = by_customer(customerId=placeholder, offerId=None, modelKey="m")
+    assert "no customer's id" in api.error("POST", "respond", without_offer)["message"]
+    wait_out_silence()
+    assert api.counts() == {"a": (5, 2)}
+    assert set(Decision.objects.values_list("customer_id", flat=True)) == {None}

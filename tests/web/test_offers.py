@@ -88,6 +88,8 @@ def test_a_new_arm_takes_content_and_its_row_shows_its_dates(api, model):
 def test_the_tag_is_ready_to_paste_once_there_is_a_browser_key(api):
     api.create({"a": {"payload": {"title": "Hi", "imageUrl": "/a.png", "url": "/a", '"><b>': "x"}}})
     admin = logged_in("admin")
+    assert "Pages may not report" not in text_of(admin.get("/models/m/"))
+    api.patch(config={"beaconOutcomes": []})
     before = admin.get("/models/m/")
     assert "Pages may not report impression or click yet" in text_of(before)
     assert (

@@ -12,7 +12,7 @@ from models_app.api.openapi import PageOf
 from models_app.core.clock import iso
 from models_app.feed.events import DecisionFacts
 from models_app.ledger.search import find_decisions, with_outcomes
-from models_app.ledger.slots import drawn_among
+from models_app.ledger.slots import attributes_of, drawn_among
 from models_app.models import AlgorithmModel
 from models_app.schemas.repairs import TimeRange
 from models_app.schemas.types import Name
@@ -55,7 +55,7 @@ def _decision(offers: dict[int, str], decision: Any) -> DecisionDocument:
         "decidedAt": iso(decision.decided_at),
         "offerId": decision.arm.offer_id,
         "customerId": decision.customer_id,
-        "attributes": decision.attributes,
+        "attributes": attributes_of(decision),
         "eligibleOfferIds": [offers[arm_id] for arm_id in eligible] if eligible else None,
         "propensity": decision.propensity,
         "explored": decision.explored,

@@ -12,7 +12,8 @@ from models_app.core.inference.findings import (
     serving,
     tracking,
 )
-from models_app.core.inference.findings.base import Finding, History, ReceiptCounts, Repair
+from models_app.core.inference.findings.base import Finding, History, Repair
+from models_app.core.inference.findings.receipts import ReceiptCounts
 from models_app.core.inference.standing import Standing
 
 __all__ = ["Finding", "History", "ReceiptCounts", "Repair"]

@@ -57,25 +57,6 @@ class Finding:
 SEE_RECEIPTS = Repair("receipts", "See the latest receipts")
 
 
-class SinceFault(NamedTuple):
-    """The time and the good outcomes since outcomes were last rejected, or late. A stray one is ignored."""
-
-    seconds: float = 0
-    recorded: int = 0
-
-
-class ReceiptCounts(NamedTuple):
-    """A model's receipts of the last day."""
-
-    recorded: int = 0
-    duplicate: int = 0
-    ignored: int = 0
-    rejected: int = 0
-    late: int = 0
-    since_rejected: SinceFault = SinceFault()
-    since_late: SinceFault = SinceFault()
-
-
 class Share(NamedTuple):
     part: int = 0
     whole: int = 0

@@ -1,10 +1,11 @@
 """Outcomes that arrive and are not learned from. These checks need only the last day's receipts."""
 
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from models_app.core.accounting import Rules
 from models_app.core.clock import SECOND
-from models_app.core.inference.findings.base import SEE_RECEIPTS, Finding, ReceiptCounts, Repair, SinceFault
+from models_app.core.inference.findings.base import SEE_RECEIPTS, Finding, Repair
 from models_app.core.wording import counted
 
 MANY_RECEIPTS = 20
@@ -16,6 +17,25 @@ _FAULTS_AVOIDED = 10
 MOST_TO_CLEAR = round(_FAULTS_AVOIDED / _MANY_SHARE)
 #: Rejections are worded as current for this many seconds after the latest.
 _STILL_GOING = 600
+
+
+class SinceFault(NamedTuple):
+    """The time and the good outcomes since outcomes were last rejected, or late. A stray one is ignored."""
+
+    seconds: float = 0
+    recorded: int = 0
+
+
+class ReceiptCounts(NamedTuple):
+    """A model's receipts of the last day."""
+
+    recorded: int = 0
+    duplicate: int = 0
+    ignored: int = 0
+    rejected: int = 0
+    late: int = 0
+    since_rejected: SinceFault = SinceFault()
+    since_late: SinceFault = SinceFault()
 
 
 def outcomes_rejected(receipts: ReceiptCounts) -> Iterator[Finding]:

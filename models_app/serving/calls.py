@@ -1,0 +1,68 @@
+"""A call to score: its requests, and what about its caller changes how they are answered."""
+
+from collections.abc import Mapping, Sequence
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from models_app.catalog.live import LiveModel
+from models_app.core.arm_rows import ArmRow
+from models_app.core.clock import SECOND
+from models_app.core.ids import PLACEHOLDER_IDS
+from models_app.core.scope import EVERY_MODEL, Scope
+from models_app.schemas.traffic import DecisionRequest
+from models_app.schemas.types import MAX_BULK_ITEMS
+
+#: An application may read a feature flag many times in one visit, and expects one answer.
+FLAG_STICKY_SECONDS = 1800
+_OFFERS_AN_ITEM = 50
+
+
+class ScoreCall(Struct, frozen=True):
+    """Requests to one model that succeed or fail together. The result has a decision for each slot.
+
+    `model` is an id or a key. If it is empty, the call is for the only active model.
+    """
+
+    model: str
+    requests: Sequence[DecisionRequest]
+    explain: bool = False
+    is_bulk: bool = False  # an error then says which request it is about
+    is_flag: bool = False  # an OpenFeature evaluation
+    counts: Mapping[int, ArmRow] | None = None
+    scope: Scope = EVERY_MODEL
+    browser_address: int | None = None  # None for a server's call
+
+    def __len__(self) -> int:
+        """The call's size in items, for batching. A long list of offers counts as several requests."""
+        offers = decisions = 0
+        for request in self.requests:
+            offers += len(request.offer_ids or ())
+            decisions += request.slots or 1
+        return max(decisions, min(offers // _OFFERS_AN_ITEM, MAX_BULK_ITEMS))
+
+    def sticky_window(self, model: LiveModel) -> int:
+        """For how many microseconds a customer's decision is given again. 0 if it is not.
+
+        It ends with the attribution at the latest, since a decision can earn nothing after that.
+        """
+        seconds = max(model.config.sticky_seconds, FLAG_STICKY_SECONDS * self.is_flag)
+        return 0 if model.paused else min(round(seconds * SECOND), model.rules.attribution)
+
+    def cleaned(self, model: LiveModel) -> "ScoreCall":
+        """The call without placeholder ids and, for a flag, without attributes that the model ignores.
+
+        A flag's context is the application's own, and often holds such things as an e-mail address.
+        """
+        requests = [
+            replace(each, customer_id=None) if each.customer_id in PLACEHOLDER_IDS else each
+            for each in self.requests
+        ]
+        if self.is_flag:
+            requests = [_with_only(model.config.personalize_by, each) for each in requests]
+        return replace(self, requests=requests)
+
+
+def _with_only(names: list[str], request: DecisionRequest) -> DecisionRequest:
+    used = {name: value for name, value in (request.attributes or {}).items() if name in names}
+    return replace(request, attributes=used or None)
