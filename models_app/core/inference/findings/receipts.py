@@ -38,6 +38,10 @@ class ReceiptCounts(NamedTuple):
     since_late: SinceFault = SinceFault()
 
 
+def receipt_findings(receipts: ReceiptCounts, rules: Rules) -> list[Finding]:
+    return [*outcomes_rejected(receipts), *outcomes_late(receipts, rules)]
+
+
 def outcomes_rejected(receipts: ReceiptCounts) -> Iterator[Finding]:
     sent = receipts.recorded + receipts.duplicate + receipts.ignored + receipts.rejected
     if not _is_ongoing(receipts.rejected, sent, receipts.since_rejected):
