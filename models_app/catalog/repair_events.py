@@ -4,6 +4,7 @@ from collections.abc import Collection, Iterable, Mapping
 
 from typing_extensions import TypedDict
 
+from models_app.catalog.feed_writers import current_writer, remember_writers
 from models_app.core import clock
 from models_app.core.accounting import DecisionState, exclusion
 from models_app.models import AlgorithmModel, Arm, FeedEntry, RepairedBatch, RepairEvent
@@ -91,7 +92,7 @@ def announce(
     uid, key = AlgorithmModel.objects.values_list("uid", "key").get(pk=model_id)
     batches = RepairedBatch.objects.filter(model=model_id, event=None, action=action, subject_id=subject_id)
     entry = FeedEntry.objects.create(
-        model_id=model_id, kind=FeedEntry.Kind.REPAIR, at=at, ids=bytes.fromhex(id_)
+        model_id=model_id, writer=current_writer(), kind=FeedEntry.Kind.REPAIR, at=at, ids=bytes.fromhex(id_)
     )
     event = RepairEvent.objects.create(
         id=id_,
@@ -115,7 +116,12 @@ def announce_if_noted(model_id: int, action: str) -> None:
 
 
 def announce_deletion(model_id: int) -> RepairEvent:
-    """Adds the feed event for a model's deletion, unless the model's newest entry is already that event."""
-    newest = FeedEntry.objects.filter(model=model_id).order_by("-id").values_list("id", flat=True).first()
+    """Adds the feed event for a model's deletion, unless the model's newest entry is already that event.
+
+    The entries before it may then be deleted.
+    """
+    entries = FeedEntry.objects.filter(model=model_id)
+    remember_writers(entries)
+    newest = entries.order_by("-id").values_list("id", flat=True).first()
     event = RepairEvent.objects.filter(model=model_id, action=DELETE, entry_id=newest or 0).first()
     return event or announce(model_id, DELETE)

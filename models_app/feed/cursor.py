@@ -7,7 +7,7 @@ from typing import NamedTuple, Self
 
 from models_app.errors import Invalid
 
-_NUMBERS = struct.Struct(">5q")
+_NUMBERS = struct.Struct(">2q2I2q")
 #: The size of the bitmap `models_read`. Models whose ids differ by a multiple of this share a bit. No event
 #: is lost by that, but a new reader can get a needless 410, so this is far above any usual number of models.
 _BITS = 32_768
@@ -26,8 +26,9 @@ class Cursor(NamedTuple):
 
     #: The newest entry's id when the reader made its first call.
     began: int
-    #: The entry that the reader has reached. Restoring a backup can reuse its id, but not its model and time.
+    #: The entry that the reader has reached. Restoring a backup can reuse its id, but not the next three.
     entry_id: int = 0
+    entry_writer: int = 0
     entry_model_id: int = 0
     entry_at: int = 0
     #: How many of that entry's events have been read. 0 means all of them.

@@ -14,8 +14,8 @@ from models_app.db import sql
 ID_BYTES = 16
 #: About how many entries a page looks at, over all its models.
 _LOOK_AHEAD = 20_000
-_COLUMNS = f"""id, model_id, at, kind, COALESCE(packed_count, LENGTH(ids) / {ID_BYTES}) AS size
-    FROM models_app_feedentry"""
+_COLUMNS = f"""id, COALESCE(writer, 0) AS writer, model_id, at, kind,
+    COALESCE(packed_count, LENGTH(ids) / {ID_BYTES}) AS size FROM models_app_feedentry"""
 _OF_ALL = f"SELECT {_COLUMNS} WHERE id > $bigint AND id <= $bigint ORDER BY id LIMIT $bigint"
 _LAST = f"SELECT {_COLUMNS} WHERE id <= $bigint ORDER BY id DESC LIMIT 1"
 _IDS = "SELECT id, ids, packed_count FROM models_app_feedentry WHERE id AMONG $bigint"
@@ -28,6 +28,7 @@ _OF_ONE = {
 
 class Entry(NamedTuple):
     id: int
+    writer: int
     model_id: int
     at: int
     kind: int

@@ -4,12 +4,12 @@ from collections.abc import Collection
 
 from django.db.models import Max
 
-from models_app.catalog.repair_events import DELETE
+from models_app.catalog.feed_writers import has_written
 from models_app.core import clock
 from models_app.errors import Gone
 from models_app.feed.cursor import Cursor
 from models_app.feed.entries import last_entry
-from models_app.models import AlgorithmModel, Pruning, RepairEvent
+from models_app.models import AlgorithmModel, Pruning
 
 
 def newest_pruned() -> int:
@@ -58,19 +58,14 @@ def _expired(model_key: str) -> Gone:
 
 
 def check_same_history(cursor: Cursor) -> None:
-    """Raises if the cursor's entry is not in this database, unless it was pruned or its model deleted."""
+    """Raises if the cursor's entry is not in this database, and never was."""
     if not cursor.entry_id:
         return
     entry = last_entry(cursor.entry_id)
     if entry and entry.id == cursor.entry_id:
         if (entry.model_id, entry.at) == (cursor.entry_model_id, cursor.entry_at):
             return
-    elif (
-        Pruning.objects.filter(model=cursor.entry_model_id, feed_through__gte=cursor.entry_id).exists()
-        or RepairEvent.objects.filter(
-            model=cursor.entry_model_id, action=DELETE, entry_id__gt=cursor.entry_id
-        ).exists()
-    ):
+    elif has_written(cursor.entry_writer, cursor.entry_id):
         return
     raise Gone(
         "cursor_unknown",

@@ -99,5 +99,9 @@ def _events_at(positions: list[_Position]) -> Iterator[tuple[_Position, str, Eve
 def _moved(cursor: Cursor, position: _Position) -> Cursor:
     entry, number = position
     return cursor._replace(
-        entry_id=entry.id, entry_model_id=entry.model_id, entry_at=entry.at, offset=number % entry.size
+        entry_id=entry.id,
+        entry_writer=entry.writer,
+        entry_model_id=entry.model_id,
+        entry_at=entry.at,
+        offset=number % entry.size,
     )

@@ -3,7 +3,7 @@
 from models_app.models.access import ABILITIES, ApiKey, Role, SharedSecret, Submission, User
 from models_app.models.bandits import AlgorithmModel, Arm, Payload, WaitCount
 from models_app.models.due import Due
-from models_app.models.feed import FeedEntry, RepairedBatch, RepairEvent
+from models_app.models.feed import FeedEntry, FeedWriter, RepairedBatch, RepairEvent
 from models_app.models.health import Alert, AnnouncedFindings, Diagnosis
 from models_app.models.history import (
     AuditEntry,

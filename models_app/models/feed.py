@@ -29,9 +29,22 @@ class FeedEntry(models.Model):
     packed_count = models.IntegerField(
         null=True, help_text="The number of ids if they are compressed, otherwise null."
     )
+    writer = models.IntegerField(
+        null=True, help_text="The random id of the connection that wrote it. Null counts as 0."
+    )
 
     class Meta:
         indexes = [models.Index(name="feed_model", fields=["model", "id"])]
+
+    def __str__(self) -> str:
+        return str(self.pk)
+
+
+class FeedWriter(models.Model):
+    """A database connection that wrote feed entries which have since been deleted."""
+
+    id = models.IntegerField(primary_key=True)
+    through = models.BigIntegerField(help_text="The highest id among those entries.")
 
     def __str__(self) -> str:
         return str(self.pk)

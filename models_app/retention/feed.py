@@ -10,6 +10,7 @@ from django.db import transaction
 from django.db.models import F, QuerySet, Value
 from django.db.models.functions import Greatest, Least
 
+from models_app.catalog.feed_writers import remember_writers
 from models_app.catalog.locks import lock_models
 from models_app.core import clock
 from models_app.db.batches import SIZE, delete_in_batches
@@ -43,7 +44,9 @@ def prune_feed(model: AlgorithmModel, cutoff: int) -> tuple[bool, int]:
         with transaction.atomic():
             if not may_prune(lock_models(ids=[model.pk]), model):
                 return False, 0
-            stored_entries(model).filter(id__lte=old[-1][0]).delete()
+            pruned = stored_entries(model).filter(id__lte=old[-1][0])
+            remember_writers(pruned)
+            pruned.delete()
             Pruning.objects.filter(model=model).update(
                 feed_through=Greatest(F("feed_through"), Value(old[-1][0])),
                 cursor=Least(F("cursor"), Value(made)),
