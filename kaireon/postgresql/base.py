@@ -1,4 +1,4 @@
-"""Django's PostgreSQL backend with our limits on every statement, directly or through a pooler.
+"""Django's PostgreSQL backend with our settings on every statement, directly or through a pooler.
 
 A pooler such as PgBouncer refuses settings in the start-up message, and may run each transaction on a
 different server process. So behind one, the settings are sent again with every transaction.
@@ -12,34 +12,51 @@ from psycopg.pq import TransactionStatus
 
 from kaireon.environment import BUSY_SECONDS
 
-SETTINGS = {
+#: The URL's `options` can change these.
+LIMITS = {
     # A process that froze while it held a model's lock must not stop the others for good.
     "lock_timeout": f"{BUSY_SECONDS}s",
     "idle_in_transaction_session_timeout": "120s",
     # Without fresh statistics, PostgreSQL would sort a whole range of the ledger for its first few rows.
     "enable_bitmapscan": "off",
 }
-_FOR_THE_TRANSACTION = "".join(f"SET LOCAL {name} = '{value}'; " for name, value in SETTINGS.items())
-# Skips any setting made in the URL's `options`, which has the source "client".
-_FOR_THE_SESSION = """
-    SELECT set_config(name, value, false)
-    FROM unnest(%s::text[], %s::text[]) ours (name, value) JOIN pg_settings USING (name)
-    WHERE source <> 'client'
-"""
+# The guarantees rest on the other settings, so nothing may replace them:
+# - Code that has waited for a model's lock must see what the last holder committed.
+# - Floats must not be rounded as they are read.
+# - A reply must wait for the disk. It does with any synchronous_commit but `off`, so the others are kept.
+_ISOLATION = "ISOLATION LEVEL READ COMMITTED"
+_EXACT_AND_DURABLE = """SELECT set_config('extra_float_digits', '1', {local}), set_config(
+    'synchronous_commit', COALESCE(NULLIF(current_setting('synchronous_commit'), 'off'), 'on'), {local})"""
+
+_FOR_THE_TRANSACTION = (
+    f"SET TRANSACTION {_ISOLATION}",
+    *(f"SET LOCAL {name} = '{value}'" for name, value in LIMITS.items()),
+    _EXACT_AND_DURABLE.format(local="true"),
+)
+_FOR_THE_SESSION = (
+    f"SET SESSION CHARACTERISTICS AS TRANSACTION {_ISOLATION}",
+    # A setting from the URL's `options` has the source "client".
+    *(
+        f"SELECT set_config(name, '{value}', false) FROM pg_settings "
+        f"WHERE name = '{name}' AND source <> 'client'"
+        for name, value in LIMITS.items()
+    ),
+    _EXACT_AND_DURABLE.format(local="false"),
+)
 #: The statements to send settings with. Others, such as CREATE INDEX CONCURRENTLY, cannot share a
 #: transaction.
 _QUERY = re.compile(r"[\s(]*(SELECT|INSERT|UPDATE|DELETE|WITH|EXPLAIN)\b", re.IGNORECASE)
 
 
 class PooledCursor(base.Cursor):  # type: ignore[name-defined]
-    """Prefixes SET LOCAL to a query outside any transaction. Sent together, they run as one transaction."""
+    """Prefixes the settings to a query outside any transaction. Sent together, they are one transaction."""
 
     def execute(self, query: Any, params: Any = None, **options: Any) -> Self:
         is_alone = self.connection.info.transaction_status == TransactionStatus.IDLE
         if not (is_alone and isinstance(query, str) and _QUERY.match(query)):
             return super().execute(query, params, **options)
-        super().execute(_FOR_THE_TRANSACTION + query, params, **options)
-        for _ in SETTINGS:
+        super().execute("; ".join([*_FOR_THE_TRANSACTION, query]), params, **options)
+        for _ in _FOR_THE_TRANSACTION:
             self.nextset()
         return self
 
@@ -56,14 +73,14 @@ class DatabaseWrapper(base.DatabaseWrapper):
         if self.is_pooled:
             connection.cursor_factory = PooledCursor
         else:
-            connection.execute(_FOR_THE_SESSION, [list(SETTINGS), list(SETTINGS.values())])
+            connection.execute("; ".join(_FOR_THE_SESSION))
         return connection
 
     def _set_autocommit(self, autocommit: bool) -> None:
         super()._set_autocommit(autocommit)  # type: ignore[misc]
         if self.is_pooled and not autocommit:
             with self.wrap_database_errors:
-                self.connection.execute(_FOR_THE_TRANSACTION)
+                self.connection.execute("; ".join(_FOR_THE_TRANSACTION))
 
     def chunked_cursor(self) -> Any:
         """Behind a pooler, uses a server-side cursor only inside a transaction, as it would be lost after."""

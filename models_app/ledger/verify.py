@@ -10,10 +10,10 @@ from django.db import connection
 
 from models_app.core import clock
 from models_app.core.accounting import NO_WAIT_IMPRESSED
+from models_app.db.functions import Square
 from models_app.models.counting import NOT_EXCLUDED_SQL
 
-# A single statement reads one snapshot, so live traffic cannot make the ledger and the totals disagree. Tiny
-# rewards are not squared, because PostgreSQL raises an error on underflow.
+# A single statement reads one snapshot, so live traffic cannot make the ledger and the totals disagree.
 _RECOUNT = f"""
 SELECT m.key, a.id, a.offer_id, a.epoch, a.pulls + COALESCE(w.overdue, 0), a.total_reward, a.total_squares,
        a.opening_pulls + COALESCE(d.pulls, 0) + COALESCE(p.pulls, 0) - COALESCE(w.waiting, 0),
@@ -24,7 +24,7 @@ FROM models_app_arm a
 JOIN models_app_algorithmmodel m ON m.id = a.model_id
 LEFT JOIN (
     SELECT arm_id, epoch, COUNT(*) AS pulls, SUM(reward) AS reward, SUM(ABS(reward)) AS volume,
-           SUM(CASE WHEN ABS(reward) > 1e-150 THEN reward * reward ELSE 0 END) AS squares
+           SUM({Square.sql("reward")}) AS squares
     FROM models_app_decision d
     WHERE (settled OR due_at IS NOT NULL) AND {NOT_EXCLUDED_SQL} AND model_id BETWEEN %(low)s AND %(high)s
     GROUP BY arm_id, epoch

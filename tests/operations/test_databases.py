@@ -3,6 +3,7 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
+from urllib.parse import quote
 
 import psycopg
 import pytest
@@ -18,6 +19,9 @@ from tests.servers import PASSWORD, Http, Install, eventually
 LIMITS = """
     SELECT current_setting('lock_timeout'), current_setting('idle_in_transaction_session_timeout'),
         current_setting('enable_bitmapscan')
+"""
+PROMISES = """
+    SELECT current_setting('synchronous_commit'), current_setting('transaction_isolation'), 0.1::float8 + 0.2
 """
 
 
@@ -89,6 +93,27 @@ def test_the_limits_hold_in_and_outside_transactions_and_reach_no_other_client(u
 def test_options_in_the_url_win_over_the_limits(postgres, connect):
     with connect(f"{postgres}?options=-clock_timeout%3D3s") as cursor:
         assert one(cursor, LIMITS) == ("3s", "2min", "off")
+
+
+@pytest.mark.parametrize(("inherited", "ours"), [("off", "on"), ("remote_apply", "remote_apply")])
+def test_a_databases_defaults_cannot_weaken_commits_or_isolation(url, postgres, connect, inherited, ours):
+    defaults = ("default_transaction_isolation=serializable", "extra_float_digits=0")
+    with psycopg.connect(postgres, autocommit=True) as owner:
+        for default in (f"synchronous_commit={inherited}", *defaults):
+            owner.execute(f"ALTER DATABASE {owner.info.dbname} SET {default}")
+    with connect(url) as cursor:
+        for _ in range(7):  # psycopg would prepare a statement that it has seen five times
+            assert one(cursor, PROMISES) == (ours, "read committed", 0.1 + 0.2)
+        with transaction.atomic(TARGET):
+            assert one(cursor, PROMISES) == (ours, "read committed", 0.1 + 0.2)
+        with psycopg.connect(url) as other:
+            assert other.execute(PROMISES).fetchone() == (inherited, "serializable", 0.3)
+
+
+def test_nor_can_options_in_the_url(postgres, connect):
+    options = quote("-csynchronous_commit=off -cdefault_transaction_isolation=serializable")
+    with connect(f"{postgres}?options={options}") as cursor:
+        assert one(cursor, PROMISES)[:2] == ("on", "read committed")
 
 
 def test_the_set_up_lock_keeps_others_out_and_lets_an_index_be_built(url, connect):
