@@ -1,6 +1,7 @@
 """Reads the KAIREON_* variables. A bad value is one line that names the variable, and never a password."""
 
 import os
+from ipaddress import IPv4Network, IPv6Network, ip_network
 from pathlib import Path
 from typing import Any
 from urllib.parse import parse_qs, urlsplit
@@ -59,6 +60,22 @@ def origin(name: str) -> str | None:
             f"{name} must be a host's own address, in ASCII and with no path, as in https://kaireon.example.com."
         )
     return f"{parts.scheme}://{host}"
+
+
+def networks(name: str) -> tuple[IPv4Network | IPv6Network, ...] | None:
+    """Reads a list of addresses and ranges, or `none` for an empty one. None if the variable is not set."""
+    text = os.environ.get(name, "").strip()
+    if text.lower() in ("", "none"):
+        return () if text else None
+    try:
+        found = tuple(ip_network(entry, strict=False) for entry in text.replace(",", " ").split())
+        if found and all(network.prefixlen for network in found):
+            return found
+    except ValueError:
+        pass
+    raise ImproperlyConfigured(
+        f"{name} must be `none`, or addresses and ranges as in 10.0.0.0/8,203.0.113.7, and not every address."
+    )
 
 
 def broker(name: str) -> str | None:

@@ -1,4 +1,4 @@
-"""Serving behind a proxy. With KAIREON_PUBLIC_URL set, a request counts as sent to that address."""
+"""Serving behind a proxy: a request counts as sent by the visitor, and to KAIREON_PUBLIC_URL if it is set."""
 
 from collections.abc import Callable
 from typing import Any
@@ -21,8 +21,19 @@ _FOR_PROGRAMS = ("/api/v1/", "/ofrep/", "/healthz", "/metrics")
 View = Callable[[HttpRequest], HttpResponse]
 
 
+def from_visitor(get_response: View) -> View:
+    """Middleware that gives a request the visitor's address in place of a proxy's."""
+
+    def middleware(request: HttpRequest) -> HttpResponse:
+        peer = request.META.get("REMOTE_ADDR", "")
+        request.META["REMOTE_ADDR"] = visitor_address(peer, _forwarded_for(request.META))
+        return get_response(request)
+
+    return middleware
+
+
 def as_public(get_response: View) -> View:
-    """Middleware that gives a request the public URL's scheme and host, and the visitor's address.
+    """Middleware that gives a request the public URL's scheme and host.
 
     The scheme comes from the setting and not from a header, so no proxy can cause a redirect loop.
     """
@@ -30,9 +41,6 @@ def as_public(get_response: View) -> View:
 
     def middleware(request: HttpRequest) -> HttpResponse:
         request.META["wsgi.url_scheme"] = public.scheme
-        request.META["REMOTE_ADDR"] = visitor_address(
-            request.META.get("REMOTE_ADDR", ""), _forwarded_for(request.META)
-        )
         if request.path.startswith(_FOR_PROGRAMS) or _is_internal(request.META.get("HTTP_HOST", "")):
             request.META["HTTP_HOST"] = public.netloc
         return get_response(request)

@@ -23,6 +23,7 @@ BROKER_URL = environment.broker("KAIREON_BROKER_URL")
 SNAPSHOT_SECONDS = environment.seconds("KAIREON_SNAPSHOT_SECONDS", 60)
 ALERT_WEBHOOK_URL = environment.url("KAIREON_ALERT_WEBHOOK_URL", ("http", "https"))
 PUBLIC_URL = environment.origin("KAIREON_PUBLIC_URL")
+TRUSTED_PROXIES = environment.networks("KAIREON_TRUSTED_PROXIES")
 RETENTION_DAYS = environment.days("KAIREON_RETENTION_DAYS")
 BROWSER_CALLS_PER_MINUTE = environment.count("KAIREON_BROWSER_CALLS_PER_MINUTE", 300)
 
@@ -47,6 +48,7 @@ INSTALLED_APPS = [
     "drf_spectacular_sidecar",
 ]
 MIDDLEWARE = [
+    "kaireon.proxy.from_visitor",
     "django.middleware.security.SecurityMiddleware",
     "whitenoise.middleware.WhiteNoiseMiddleware",
     "django.contrib.sessions.middleware.SessionMiddleware",
@@ -98,7 +100,7 @@ AUTH_PASSWORD_VALIDATORS = [
 LOGIN_URL = LOGOUT_REDIRECT_URL = "/accounts/login/"
 LOGIN_REDIRECT_URL = "/"
 LOGIN_FAILURES = 5
-AXES_FAILURE_LIMIT: int | str = LOGIN_FAILURES
+AXES_FAILURE_LIMIT = "kaireon.proxy.failure_limit"
 AXES_COOLOFF_TIME = timedelta(minutes=15)
 AXES_LOCKOUT_PARAMETERS = [["username", "ip_address"]]
 AXES_RESET_ON_SUCCESS = True
@@ -112,7 +114,6 @@ if PUBLIC_URL:
     ALLOWED_HOSTS = [split_domain_port(urlsplit(PUBLIC_URL).netloc)[0]]
     CSRF_TRUSTED_ORIGINS = [PUBLIC_URL]
     MIDDLEWARE.insert(0, "kaireon.proxy.as_public")
-    AXES_FAILURE_LIMIT = "kaireon.proxy.failure_limit"
 if PUBLIC_URL and PUBLIC_URL.startswith("https:"):
     SESSION_COOKIE_SECURE = CSRF_COOKIE_SECURE = True
     SECURE_HSTS_SECONDS = 30 * 86400

@@ -52,13 +52,10 @@ class TestARealServer:
 
 
 @pytest.fixture
-def logs_in(db, settings):
-    settings.PUBLIC_URL = PUBLIC
-    settings.MIDDLEWARE = ["kaireon.proxy.as_public", *settings.MIDDLEWARE]
-    settings.AXES_FAILURE_LIMIT = "kaireon.proxy.failure_limit"
+def logs_in(db):
     User.objects.create_superuser("admin", password=PASSWORD)
 
-    def attempt(forwarded_for, password=PASSWORD, peer="10.0.0.2"):
+    def attempt(forwarded_for, password=PASSWORD, peer="127.0.0.1"):
         form, headers = {"username": "admin", "password": password}, {"X-Forwarded-For": forwarded_for}
         return Client().post("/accounts/login/", form, headers=headers, REMOTE_ADDR=peer).status_code == 302
 
@@ -67,7 +64,13 @@ def logs_in(db, settings):
 
 @pytest.mark.parametrize(
     ("forwarded_for", "peer"),
-    [("1.1.1.{n}, 8.8.8.8", "10.0.0.2"), ("1.1.1.{n}", "8.8.8.8"), ("2606:4700::{n}", "::1")],
+    [
+        ("1.1.1.{n}, 8.8.8.8", "127.0.0.1"),
+        ("8.8.8.8:5000{n}", "127.0.0.1"),
+        ("1.1.1.{n},8.8.8.8,34.120.0.7", "35.191.0.1"),
+        ("1.1.1.{n}", "8.8.8.8"),
+        ("2606:4700::{n}", "::1"),
+    ],
 )
 def test_five_wrong_passwords_lock_out_that_visitor_alone(logs_in, forwarded_for, peer):
     for n in range(5):

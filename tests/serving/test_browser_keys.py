@@ -95,7 +95,7 @@ def test_a_browser_may_ask_before_a_score_but_not_before_other_calls(db):
 
 
 def test_an_address_that_calls_too_often_must_wait(api, page, settings):
-    settings.BROWSER_CALLS_PER_MINUTE = 2
+    settings.BROWSER_CALLS_PER_MINUTE, settings.TRUSTED_PROXIES = 2, ()
     claims = [FROM_SITE | {"X-Forwarded-For": f"203.0.113.{number}"} for number in range(3)]
     assert [page.send("POST", SCORE, {}, headers)[0] for headers in claims] == [200, 200, 429]
     assert 0 < int(page.last["Retry-After"]) <= 30
@@ -105,10 +105,10 @@ def test_an_address_that_calls_too_often_must_wait(api, page, settings):
 
 def test_behind_a_proxy_each_visitor_has_a_limit_of_their_own(page, settings):
     settings.BROWSER_CALLS_PER_MINUTE, settings.PUBLIC_URL = 1, "http://testserver"
-    settings.MIDDLEWARE = ["kaireon.proxy.as_public", *settings.MIDDLEWARE]
     visitors = {
         "203.0.113.1": 200,
-        "203.0.113.2": 200,
+        "203.0.113.2:50001": 200,
+        "203.0.113.2:50002": 429,
         "203.0.113.3, 203.0.113.1": 429,  # the first is the visitor's own claim
         "2001:db8::1": 200,
         "2001:db8::2": 429,
