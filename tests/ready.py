@@ -16,10 +16,11 @@ from tests.servers import PASSWORD, POSTGRES_URL, Install, new_database
 #: The variable that tells parallel test processes where the run's databases to copy are.
 _FOLDER = "KAIREON_TEST_ORIGINALS"
 _SET_UP = f"""
-from models_app.accounts.keys import create_first_admin, create_key
+from models_app.accounts.keys import create_key
 from models_app.db.setup import migrate
+from models_app.models import User
 migrate()
-create_first_admin({PASSWORD!r})
+User.objects.create_superuser("admin", password={PASSWORD!r})
 for role in ("admin", "viewer"):
     print(role, create_key(name=role, role=role, actor="tests")[1])
 """

@@ -11,8 +11,6 @@ from django.core.management.base import CommandError
 
 from kaireon.runtime.supervisor import supervise
 from kaireon.runtime.web import serve_web
-from models_app.accounts.keys import create_first_admin
-from models_app.db.setup import alone
 
 
 def free_address(host: str, port: int) -> str:
@@ -28,12 +26,6 @@ def free_address(host: str, port: int) -> str:
             f"Cannot listen on {host} port {port}: {cause}. Choose another --port or --host."
         ) from None
     return str(address[0])
-
-
-def first_password() -> str | None:
-    """Creates `admin` on the first start, and then returns the password."""
-    with alone():
-        return create_first_admin(os.environ.get("KAIREON_ADMIN_PASSWORD"))
 
 
 def run_service(

@@ -11,7 +11,7 @@ from django.utils import timezone
 
 from models_app.catalog.audit import audit
 from models_app.errors import Invalid
-from models_app.models import ApiKey, User
+from models_app.models import ApiKey
 from models_app.schemas.types import KEY_PATTERN
 
 MAX_LIMITS = 100  # models, and origins, on one key
@@ -106,12 +106,3 @@ def browser_key_for(model_key: str) -> ApiKey | None:
     """The newest browser key that works for this model."""
     live = ApiKey.objects.filter(role=ApiKey.BROWSER, revoked_at=None).exclude(expires_at__lte=timezone.now())
     return next((key for key in live.order_by("-id") if key.scope.covers(model_key)), None)
-
-
-def create_first_admin(password: str | None) -> str | None:
-    """Creates `admin` if there is no user yet, and then returns its password."""
-    if User.objects.exists():
-        return None
-    password = password or secrets.token_urlsafe(12)
-    User.objects.create_superuser("admin", password=password)
-    return password

@@ -42,8 +42,8 @@ def test_a_first_start_prints_only_our_lines_counts_silence_and_stops_on_ctrl_c(
     eventually(lambda: api.counts() == {"a": (1, 0)})
     api.wait_for_worker()
     eventually(lambda: "running" in server.output)
-    (password,) = re.findall(r"Password: (\S+)", server.output)
-    assert Visitor().log_in(server.url, password).status == 302
+    saved = install.folder / "data/admin_password"
+    assert Visitor().log_in(server.url, saved.read_text().strip()).status == 302
 
     os.killpg(server.popen.pid, signal.SIGINT)
 
@@ -51,7 +51,7 @@ def test_a_first_start_prints_only_our_lines_counts_silence_and_stops_on_ctrl_c(
     assert members(server) == {}
     assert server.output.splitlines() == [
         "Created the user admin. This is shown once.",
-        f"  Password: {password}",
+        f"  Password: in the file {saved}",
         f"Kaireon is running at {server.url}/",
         f"  Data folder: {install.folder / 'data'}",
         "Ctrl-C stops it.",

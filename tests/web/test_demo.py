@@ -17,7 +17,8 @@ def test_the_demo_serves_a_sick_and_a_learning_model_and_leaves_nothing_behind(t
         headers = dict(curl[place].split(": ") for place in (3, 5))
         decision = urllib3.request("POST", curl[1], headers=headers, json=json.loads(curl[7])).json()
         assert decision["epsilon"] == pytest.approx(0.1 / 1.3)
-        assert f"Password:   {PASSWORD}" in demo.output
+        assert "KAIREON_ADMIN_PASSWORD" in demo.output
+        assert PASSWORD not in demo.output
 
         api = Http(demo.url, re.search(r"Editor key: (\S+)", demo.output)[1])
         codes = {finding["code"] for finding in api.get("health", "checkout-upsell")["findings"]}

@@ -5,8 +5,9 @@ from typing import Any
 
 from django.core.management.base import CommandError
 
+from kaireon.runtime.first_admin import create_first_admin
 from kaireon.runtime.processes import worker_processes
-from kaireon.runtime.service import first_password, free_address, run_service
+from kaireon.runtime.service import free_address, run_service
 from models_app.accounts.keys import create_key
 from models_app.demo.scenarios import CREDIT_CARDS
 from models_app.demo.shop import create_shop
@@ -41,7 +42,7 @@ class Command(KaireonCommand):
     def handle(self, *, port: int, **_: Any) -> None:
         address = free_address(_HOST, port)
         # The `kaireon` program gives the demo an empty folder. Started any other way, it might not have one.
-        password = None if AlgorithmModel.objects.exists() else first_password()
+        password = None if AlgorithmModel.objects.exists() else create_first_admin()
         if password is None:
             raise CommandError("This database is in use. Run `kaireon demo`, which makes one of its own.")
         self.stderr.write("Simulating three days of history…", style_func=str)

@@ -5,8 +5,9 @@ from typing import Any
 from django.conf import settings
 from django.db import connection
 
+from kaireon.runtime.first_admin import create_first_admin
 from kaireon.runtime.processes import check_broker, worker_processes
-from kaireon.runtime.service import first_password, free_address, run_service
+from kaireon.runtime.service import free_address, run_service
 from models_app.db.setup import agree_on_secret
 from models_app.management.base import KaireonCommand, whole_number
 
@@ -29,11 +30,8 @@ class Command(KaireonCommand):
         if connection.vendor == "postgresql" and not os.environ.get("KAIREON_SECRET_KEY"):
             # Children that are not forked read their settings again, from the environment.
             settings.SECRET_KEY = os.environ["KAIREON_SECRET_KEY"] = agree_on_secret(settings.SECRET_KEY)
-        if password := first_password():
-            if os.environ.get("KAIREON_ADMIN_PASSWORD"):
-                self.stdout.write("Created the user admin, with the password in KAIREON_ADMIN_PASSWORD.")
-            else:
-                self.stdout.write(f"Created the user admin. This is shown once.\n  Password: {password}")
+        if password := create_first_admin():
+            self.stdout.write(f"Created the user admin. This is shown once.\n  Password: {password}")
         url = f"http://{f'[{host}]' if ':' in host else host}:{port}/"
         public = f", behind {settings.PUBLIC_URL}" if settings.PUBLIC_URL else ""
         run_service(
