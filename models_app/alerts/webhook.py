@@ -1,45 +1,53 @@
-"""Posts an alert to a webhook, in the format of the chat service that the address belongs to.
+"""Posts an alert to the webhook. Its address is a secret, and so appears in no log and on no page."""
 
-Names that users chose are escaped for each service, so that they cannot mention anyone or become markup.
-"""
-
-import html
 import logging
-import re
 from concurrent.futures import ThreadPoolExecutor
-from typing import Any
+from typing import NamedTuple
 from urllib.parse import unquote, urlsplit
 from urllib.request import getproxies, proxy_bypass
 
 import urllib3
 
+from models_app.alerts.formats import Json, body
+
 logger = logging.getLogger(__name__)
 
 TIMEOUT_SECONDS = 5
-_DISCORD_LIMIT = 2000
-_MARKDOWN = re.compile(r"[\\`*_~\[\]<>#|&]")
-
-Json = dict[str, Any]
 
 
-def post(url: str, alert: Json) -> bool:
-    """Returns False if the alert should be sent again. The address is a secret, and is never logged."""
+class Failure(NamedTuple):
+    problem: str
+    #: The webhook is up, and may well accept other alerts.
+    refused: bool = False
+    #: Sending it again unasked could do harm.
+    final: bool = False
+
+
+def post(url: str, alert: Json) -> Failure | None:
     sender = ThreadPoolExecutor(1)  # for an overall timeout: urllib3's starts afresh at each read
     try:
-        status = sender.submit(_send, url, body(url, alert)).result(TIMEOUT_SECONDS)
-    except (urllib3.exceptions.HTTPError, TimeoutError) as error:
-        logger.warning("The alert webhook could not be reached (%s).", type(error).__name__)
-        return False
+        failure = _failure(sender.submit(_send, url, body(url, alert)).result(TIMEOUT_SECONDS))
+    except (urllib3.exceptions.HTTPError, OSError, ValueError) as error:
+        route = " through the proxy" if _proxy_for(url) else ""
+        failure = Failure(f"The webhook could not be reached{route} ({type(error).__name__}).")
     finally:
         sender.shutdown(wait=False)
-    if status >= 300:
-        logger.warning("The alert webhook answered %s.", status)
-    return status < 500 and status not in (408, 429)
+    if failure:
+        logger.warning("An alert was not delivered. %s", failure.problem)
+    return failure
+
+
+def _failure(status: int) -> Failure | None:
+    if status < 300:
+        return None
+    if status < 400:  # some receivers act on a post and then redirect, so each retry would be a duplicate
+        return Failure(f"The webhook answered {status}, a redirect.", refused=True, final=True)
+    return Failure(f"The webhook answered {status}.", refused=status < 500 and status not in (408, 429))
 
 
 def _send(url: str, message: Json) -> int:
     address = urllib3.util.parse_url(url)
-    with _connections(address) as pool:
+    with _connections(_proxy_for(url)) as pool:
         response = pool.request(
             "POST",
             address._replace(auth=None).url,
@@ -54,15 +62,33 @@ def _send(url: str, message: Json) -> int:
     return response.status
 
 
-def _connections(address: urllib3.util.Url) -> urllib3.PoolManager:
-    """A connection pool that honours HTTP_PROXY, HTTPS_PROXY, ALL_PROXY and NO_PROXY."""
-    proxies = getproxies()
-    named = proxies.get(str(address.scheme)) or proxies.get("all")
-    if not named or proxy_bypass(str(address.netloc)):
+def _proxy_for(url: str) -> str | None:
+    """The proxy that HTTP_PROXY, HTTPS_PROXY, ALL_PROXY and NO_PROXY choose for this address."""
+    address, proxies = urlsplit(url), getproxies()
+    named = proxies.get(address.scheme) or proxies.get("all")
+    if not named or proxy_bypass(address.netloc.rpartition("@")[2]):
+        return None
+    return named if "://" in named else f"http://{named}"
+
+
+def _connections(proxy_url: str | None) -> urllib3.PoolManager:
+    if proxy_url is None:
         return urllib3.PoolManager()
-    proxy = urllib3.util.parse_url(named if "://" in named else f"http://{named}")
+    proxy = urllib3.util.parse_url(proxy_url)
+    if str(proxy.scheme).startswith("socks"):
+        return _socks_connections(proxy)
     headers = urllib3.make_headers(proxy_basic_auth=_credentials(proxy))
     return urllib3.ProxyManager(proxy._replace(auth=None).url, proxy_headers=headers)
+
+
+def _socks_connections(proxy: urllib3.util.Url) -> urllib3.PoolManager:
+    from urllib3.contrib.socks import SOCKSProxyManager  # loaded only where there is such a proxy
+
+    # Desktops write a bare socks://, which urllib3 does not know.
+    scheme = "socks5h" if proxy.scheme == "socks" else proxy.scheme
+    user, _, password = (proxy.auth or "").partition(":")
+    address = proxy._replace(scheme=scheme, auth=None).url
+    return SOCKSProxyManager(address, unquote(user) or None, unquote(password) or None)
 
 
 def _credentials(address: urllib3.util.Url) -> str | None:
@@ -70,67 +96,3 @@ def _credentials(address: urllib3.util.Url) -> str | None:
         return None
     user, _, password = address.auth.partition(":")
     return unquote(f"{user}:{password}", "latin-1")  # urllib3 encodes it back into the same bytes
-
-
-def body(url: str, alert: Json) -> Json:
-    """The JSON to post: the alert's fields, a Slack message, and any fields that the URL's service needs."""
-    subject = ", ".join(filter(None, [alert["modelKey"] or "Kaireon", alert["offerId"]]))
-    heading = f"{subject}: {alert['title']} ({alert['code']})"
-    text = f"{subject}: {alert['title']}\n{alert['message']}"
-    if alert["event"] == "cleared":
-        text = f"Cleared. {heading}"
-    elif alert["event"] == "raised":
-        text = f"{alert['severity'].capitalize()}. {heading}\n{alert['message']}"
-    path = urlsplit(url).path.rstrip("/")
-    own = next((write(text, alert["url"]) for pattern, write in _SERVICES if re.search(pattern, path)), {})
-    return {**alert, **_slack(text, alert["url"]), **own}
-
-
-def _slack(text: str, link: str | None) -> Json:
-    # Slack reads <!channel> and <address|label> even with its other markup turned off.
-    return {"text": _lines(html.escape(_without_mentions(text), quote=False), link), "mrkdwn": False}
-
-
-def _mattermost(text: str, link: str | None) -> Json:
-    # Mattermost always reads Markdown, and rewrites Slack's <…> forms before it looks at backslashes.
-    return {"text": _lines(_without_markdown(_without_mentions(text)).replace("\\<", "&lt;"), link)}
-
-
-def _discord(text: str, link: str | None) -> Json:
-    room = _DISCORD_LIMIT - len(f"\n{link or ''}")
-    return {"content": _lines(_without_markdown(text)[:room], link), "allowed_mentions": {"parse": []}}
-
-
-def _teams(text: str, link: str | None) -> Json:
-    """Teams workflows accept only Adaptive Cards. A TextRun is plain text, so nothing needs escaping."""
-    card = {
-        "type": "AdaptiveCard",
-        "version": "1.2",
-        "body": [
-            {"type": "RichTextBlock", "inlines": [{"type": "TextRun", "text": line}]}
-            for line in text.splitlines()
-        ],
-        "actions": [{"type": "Action.OpenUrl", "title": "Open in Kaireon", "url": link}] if link else [],
-    }
-    attachment = {"contentType": "application/vnd.microsoft.card.adaptive", "content": card}
-    return {"type": "message", "attachments": [attachment]}
-
-
-_SERVICES = (
-    (r"/hooks/[a-z0-9]{26}$", _mattermost),
-    (r"/api(/v\d+)?/webhooks/\d+/[\w-]+$", _discord),
-    (r"/workflows/\w+/triggers/manual/paths/invoke$", _teams),
-)
-
-
-def _without_mentions(text: str) -> str:
-    """Some services take any @name for a mention, and have no escape. A zero-width space prevents it."""
-    return text.replace("@", "@\N{ZERO WIDTH SPACE}")
-
-
-def _without_markdown(text: str) -> str:
-    return _MARKDOWN.sub(r"\\\g<0>", text)
-
-
-def _lines(text: str, link: str | None) -> str:
-    return f"{text}\n{link}" if link else text

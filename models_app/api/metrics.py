@@ -13,6 +13,7 @@ from prometheus_client.core import GaugeMetricFamily
 from prometheus_client.multiprocess import MultiProcessCollector
 from prometheus_client.registry import Collector
 
+from models_app.alerts.undelivered import undelivered
 from models_app.catalog.arm_queries import stats_of
 from models_app.catalog.model_queries import models_within
 from models_app.core.scope import Scope
@@ -96,6 +97,9 @@ class _WorkerGauges(Collector):
         yield age
         yield GaugeMetricFamily(
             "kaireon_sweep_lag_seconds", "How far the worker is behind in refreshing models.", lag_seconds()
+        )
+        yield GaugeMetricFamily(
+            "kaireon_alerts_undelivered", "Alerts that the webhook has not accepted.", undelivered().count()
         )
 
 

@@ -75,7 +75,13 @@ class Alert(models.Model):
     payload = models.JSONField()
     created_at = InstantField()
     attempts = models.IntegerField(default=0)
-    next_attempt_at = InstantField()
+    next_attempt_at = InstantField(null=True, help_text="Null once it has been given up on.")
+    problem = models.CharField(max_length=200, default="", help_text="Why the last attempt failed.")
+    refused = models.BooleanField(
+        default=False, help_text="The webhook is up and turned this one down, so later alerts need not wait."
+    )
 
     def __str__(self) -> str:
-        return str(self.payload["text"])
+        about = self.payload
+        cleared = "Cleared. " if about["event"] == "cleared" else ""
+        return f"{cleared}{about['modelKey'] or 'Kaireon'}: {about['title']}"

@@ -7,7 +7,7 @@ from models_app.forms.access import RevokeKeyForm
 from models_app.forms.arms import ArmStatusForm, NewOfferForm, OfferForm, RetireArmsForm
 from models_app.forms.finishing import FinishForm
 from models_app.forms.models import ModelStatusForm
-from models_app.web import accounts, editing, health, history, jobs, keys, overview, script, shop
+from models_app.web import accounts, alerts, editing, health, history, jobs, keys, overview, script, shop
 from models_app.web.actions import (
     action_page,
     named_arm,
@@ -53,6 +53,9 @@ urlpatterns = [
     path("epsilon-curve/", editing.curve, name="curve"),
     path("models/", RedirectView.as_view(pattern_name="overview")),
     path("models/<key>/", include(_UNDER_A_MODEL)),
+    path("alerts/", alerts.alerts, name="alerts"),
+    path("alerts/<int:first>-<int:last>/send/", alerts.send_again, name="send_alerts"),
+    path("alerts/<int:first>-<int:last>/discard/", alerts.discard, name="discard_alerts"),
     path("keys/", keys.keys, name="keys"),
     path("keys/<int:key_id>/revoke/", action_page(RevokeKeyForm, named_key), name="revoke_key"),
     path("accounts/login/", LoginView.as_view(), name="login"),

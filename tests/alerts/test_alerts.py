@@ -6,13 +6,14 @@ from base64 import b64decode
 from contextlib import suppress
 from datetime import timedelta
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
+from socketserver import StreamRequestHandler
 
 import pytest
 from django.utils import timezone
 
 from models_app.alerts import announcements
 from models_app.alerts.delivery import send_alerts, watch_worker
-from models_app.alerts.webhook import body
+from models_app.alerts.formats import body
 from models_app.core import clock
 from models_app.health.assessments import assess
 from models_app.models import Alert, Heartbeat
@@ -139,6 +140,15 @@ def test_teams_gets_a_card_of_plain_text(posted_to):
     assert attachment["content"]["actions"][0]["url"] == "https://bandits.example.com/models/shop/"
 
 
+def test_google_chat_gets_only_text_that_mentions_nobody(webhook, settings):
+    settings.ALERT_WEBHOOK_URL = f"http://127.0.0.1:{webhook.server_port}/v1/spaces/AA-a_1/messages?token=t"
+    bandit(arms={"a": {"pulls": 50_000, "totalReward": 2500}, "<users/all>": {"pulls": 3}})
+    sweep()
+    assert {tuple(sent) for sent in webhook.received} == {("text",)}
+    assert "users/all" in webhook.received[0]["text"]
+    assert not any("<" in sent["text"] for sent in webhook.received)
+
+
 def credentials(header):
     return b64decode(header.removeprefix("Basic ")).decode()
 
@@ -164,6 +174,41 @@ def test_a_proxy_is_used_with_its_own_credentials(webhook, settings, monkeypatch
     assert credentials(webhook.headers["Authorization"]) == "ann:pw"
 
 
+class Socks5(StreamRequestHandler):
+    """Asks for a password, and then hands the connection to the webhook, wherever it was meant to go."""
+
+    def handle(self):
+        def counted():
+            return self.rfile.read(self.rfile.read(1)[0])
+
+        self.rfile.read(1), counted()
+        self.wfile.write(b"\5\2")
+        self.rfile.read(1)
+        self.server.login = counted().decode(), counted().decode()
+        self.wfile.write(b"\1\0")
+        self.rfile.read(10)  # connect to an IPv4 address and a port
+        self.wfile.write(b"\5\0\0\1" + bytes(6))
+        Webhook(self.request, self.client_address, self.server)
+
+
+@pytest.mark.parametrize("scheme", ["socks5", "socks5h", "socks"])
+def test_a_socks_proxy_is_used_with_its_own_credentials(webhook, monkeypatch, scheme):
+    webhook.RequestHandlerClass = Socks5
+    monkeypatch.setenv("ALL_PROXY", f"{scheme}://bob:p%2Fw@127.0.0.1:{webhook.server_port}")
+    bandit(arms=SILENT)
+    sweep()
+    assert (events(webhook), webhook.login) == ([("raised", "no_rewards")], ("bob", "p/w"))
+
+
+@pytest.mark.parametrize("scheme", ["ftp", "socks9"])
+def test_a_proxy_that_cannot_be_used_is_named_as_the_problem(webhook, monkeypatch, scheme):
+    monkeypatch.setenv("ALL_PROXY", f"{scheme}://127.0.0.1:{webhook.server_port}")
+    bandit(arms=SILENT)
+    sweep()
+    assert "through the proxy" in Alert.objects.get().problem
+    assert webhook.received == []
+
+
 def test_no_proxy_spares_a_host_the_proxy(webhook, monkeypatch):
     monkeypatch.setenv("HTTP_PROXY", f"127.0.0.1:{webhook.server_port}")
     monkeypatch.setenv("NO_PROXY", "127.0.0.1")
@@ -187,24 +232,6 @@ def test_a_failed_post_is_tried_again_later_and_keeps_its_place(webhook, failure
     assert webhook.received[0]["id"] == webhook.received[1]["id"]
     assert "webhook" in caplog.text
     assert "secret" not in caplog.text
-
-
-@pytest.mark.parametrize("status", [302, 404])
-def test_a_refusal_or_a_redirect_is_logged_and_not_pursued(webhook, status, caplog):
-    webhook.statuses = [status]
-    bandit(arms=SILENT)
-    sweep()
-    sweep(seconds_later=60)
-    assert len(webhook.received) == 1
-    assert f"answered {status}" in caplog.text
-
-
-def test_a_message_is_dropped_after_a_day_of_failures(webhook):
-    webhook.statuses = [503, 503]
-    bandit(arms=SILENT)
-    sweep()
-    sweep(seconds_later=90_000)
-    assert (len(webhook.received), Alert.objects.count()) == (2, 0)
 
 
 def test_a_process_that_another_has_overtaken_queues_nothing(webhook, monkeypatch):

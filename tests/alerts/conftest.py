@@ -1,0 +1,3 @@
+from tests.alerts.test_alerts import webhook
+
+__all__ = ["webhook"]
