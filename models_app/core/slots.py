@@ -40,5 +40,10 @@ def decision_ids(recommendation_id: str) -> list[str]:
     return slot_ids(recommendation_id, MAX_SLOTS) if is_list_id(recommendation_id) else [recommendation_id]
 
 
+def random_bits(id_: str) -> str:
+    """What the ids of one list's slots have in common, and no other decision's has."""
+    return id_[17:]
+
+
 def _moved(id_: str, micros: int, mark: str) -> str:
-    return f"{clock.id_prefix(clock.instant_of(id_) + micros)}{mark}{id_[17:]}"
+    return f"{clock.id_prefix(clock.instant_of(id_) + micros)}{mark}{random_bits(id_)}"

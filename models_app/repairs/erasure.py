@@ -1,6 +1,6 @@
 """Erases customers' ids and data. Their decisions and outcomes stay, and still count."""
 
-from typing import Any
+from collections.abc import Set
 
 from django.db import transaction
 from typing_extensions import TypedDict
@@ -13,8 +13,9 @@ from models_app.catalog.repair_events import announce_if_noted, note_repaired
 from models_app.core.scope import EVERY_MODEL, Scope
 from models_app.core.wording import counted
 from models_app.db import sql
-from models_app.db.batches import delete_in_batches, shrinking
+from models_app.db.batches import in_batches
 from models_app.ledger import fingerprints
+from models_app.ledger.customers import Visits, find_orphans, find_visits, stored_spellings
 from models_app.ledger.queries import read_decisions
 from models_app.models import AlgorithmModel, Decision, Outcome, RefusedOutcome, RepairedBatch, Retraction
 from models_app.models.history import RepairRun
@@ -22,6 +23,7 @@ from models_app.repairs.resuming import finish_repairs
 from models_app.repairs.retractions import ApplyRetraction
 from models_app.repairs.stored_files import drop_files, find_holders
 from models_app.schemas.repairs import Erase
+from models_app.tables.cells import folded
 
 
 class Erased(TypedDict):
@@ -35,16 +37,17 @@ class Erased(TypedDict):
 
 
 def erase_customers(*, body: Erase, actor: str, scope: Scope = EVERY_MODEL) -> Erased:
-    """Clears these ids, with their attributes and details. If it is cut short, a second call finishes."""
-    ids = set(body.customer_ids)
-    models = models_within(scope)
-    refusals = RefusedOutcome.objects.filter(customer_id__in=ids, model__in=models)
-    holders = find_holders(ids, scope)
+    """Clears these ids, with their attributes and details. If it is cut short, a second call finishes.
+
+    An e-mail address is erased in any letter case, as an uploaded list is matched. Other ids are exact.
+    """
+    ids = set(map(folded, body.customer_ids))
+    refusals, holders = _find_refusals(ids, scope), find_holders(body.customer_ids, scope)
     erased: Erased = {
         "decisions": 0,
         "outcomes": 0,
         "retractions": 0,
-        "refusals": refusals.count(),
+        "refusals": len(refusals),
         "files": len(holders.idle),
         "filesInUse": len(holders.in_use),
         "dryRun": body.dry_run,
@@ -52,19 +55,24 @@ def erase_customers(*, body: Erase, actor: str, scope: Scope = EVERY_MODEL) -> E
     if not body.dry_run:
         # A retraction that is under way may still have to find decisions by these ids.
         finish_repairs(RepairRun.objects.filter(action=ApplyRetraction.action))
-    for model_id in models.values_list("id", flat=True):
-        decisions = Decision.objects.filter(model_id=model_id, customer_id__in=ids)
-        erased["decisions"] += decisions.count()
-        erased["outcomes"] += Outcome.objects.filter(decision__in=decisions).count()
-        erased["outcomes"] += len(_orphans(model_id, ids))
-        named = Retraction.objects.filter(model_id=model_id, customer_ids__isnull=False)
-        retractions = [retraction.pk for retraction in named if ids.intersection(retraction.customer_ids)]
+    for model_id in models_within(scope).values_list("id", flat=True):
+        for visits in find_visits(model_id, stored_spellings(model_id, ids)):
+            erased["decisions"] += len(visits.all)
+            erased["outcomes"] += Outcome.objects.filter(decision__in=visits.own).count()
+            if not body.dry_run:
+                _erase_visits(model_id, visits)
+        # Pruned rows come second, since pruning can make more until the decisions are erased.
+        orphans, retractions = find_orphans(model_id, ids), _find_retractions(model_id, ids)
+        erased["outcomes"] += len(orphans)
         erased["retractions"] += len(retractions)
         if not body.dry_run:
-            _erase_in(model_id, ids, retractions)
+            _announce(model_id)
+            _erase_pruned(model_id, ids, orphans)
+            _erase_from_retractions(model_id, ids, retractions)
     if not body.dry_run:
         drop_files(holders.idle)
-        delete_in_batches(refusals)
+        for batch in in_batches(refusals):
+            RefusedOutcome.objects.filter(pk__in=batch).delete()
         summary = f"Erased {counted(len(ids), 'customer')} from {counted(erased['decisions'], 'decision')}"
         files = f", and deleted {counted(erased['files'], 'stored file')}" if erased["files"] else ""
         limit = f" It reached only {', '.join(scope.patterns)}." if scope.patterns else ""
@@ -72,39 +80,63 @@ def erase_customers(*, body: Erase, actor: str, scope: Scope = EVERY_MODEL) -> E
     return erased
 
 
-def _orphans(model_id: int, customer_ids: set[str]) -> list[Any]:
-    """These customers' outcomes that outlived their decisions."""
-    orphans = Outcome.objects.orphans().filter(model=model_id).only("pruned_decision")
-    return [each for each in orphans.iterator() if (each.pruned_decision or {})["customerId"] in customer_ids]
+def _find_refusals(ids: Set[str], scope: Scope) -> list[int]:
+    """A refusal may have no model, and only a key without a limit reaches those."""
+    refusals = RefusedOutcome.objects.exclude(customer_id=None)
+    if scope.patterns:
+        refusals = refusals.filter(model__in=models_within(scope))
+    rows = refusals.values_list("id", "customer_id").iterator()
+    return [id_ for id_, customer in rows if folded(str(customer)) in ids]
 
 
-def _erase_in(model_id: int, ids: set[str], retractions: list[int]) -> None:
+def _find_retractions(model_id: int, ids: Set[str]) -> list[int]:
+    named = Retraction.objects.filter(model_id=model_id, customer_ids__isnull=False)
+    rows = named.values_list("id", "customer_ids")
+    return [id_ for id_, customers in rows if not ids.isdisjoint(map(folded, customers or ()))]
+
+
+@transaction.atomic
+def _erase_visits(model_id: int, visits: Visits) -> None:
     # Under the lock, or a respond in flight would write back the customer that it read.
-    for batch in shrinking(Decision.objects.filter(model_id=model_id, customer_id__in=ids)):
-        with transaction.atomic():
-            lock_models(ids=[model_id])
-            Outcome.objects.filter(decision_id__in=batch).update(details=None)
-            Decision.objects.filter(id__in=batch).update(customer_id=None, attributes=None, details=None)
-            # Their periods are rebuilt without the attributes, and the model is fitted again.
-            writes, erased = sql.Writes(), read_decisions([id_.hex for id_ in batch])
-            mark_dirty(writes, erased)
-            writes.run()
-            note_repaired("erase", None, erased)
+    lock_models(ids=[model_id])
+    Outcome.objects.filter(decision__in=visits.own).update(details=None)
+    Decision.objects.filter(id__in=visits.own).update(customer_id=None)
+    decisions = Decision.objects.filter(id__in=visits.all)
+    decisions.update(attributes=None, details=None)
+    decisions.exclude(browser_address=None).update(browser_address=0)
+    # Their periods are rebuilt without the attributes, and the model is fitted again.
+    writes, erased = sql.Writes(), read_decisions(visits.all)
+    mark_dirty(writes, erased)
+    writes.run()
+    note_repaired("erase", None, erased)
+
+
+def _announce(model_id: int) -> None:
     if RepairedBatch.objects.filter(model=model_id, event=None).exists():  # no lock if nothing changed
         with transaction.atomic():
             lock_models(ids=[model_id])
             announce_if_noted(model_id, "erase")
-    # Fingerprints and orphans come second, since pruning can make more until the decisions are erased.
-    for model in AlgorithmModel.objects.filter(pk=model_id, pruned_before__isnull=False):
+
+
+def _erase_pruned(model_id: int, ids: Set[str], orphans: list[Outcome]) -> None:
+    for batch in in_batches(orphans, 100):
+        for orphan in batch:
+            orphan.pruned_decision["customerId"] = None
         with transaction.atomic():
             lock_models(ids=[model_id])
-            fingerprints.forget(model_id, {fingerprints.customer_subject(model.uid, id_) for id_ in ids})
-            for orphan in _orphans(model_id, ids):
-                orphan.pruned_decision["customerId"] = orphan.details = None
-                orphan.save(update_fields=["pruned_decision", "details"])
+            Outcome.objects.bulk_update(batch, ["pruned_decision"])
+            Outcome.objects.filter(id__in=[orphan.pk for orphan in batch]).update(details=None)
+    for model in AlgorithmModel.objects.filter(pk=model_id, pruned_before__isnull=False):
+        for batch in in_batches([fingerprints.customer_subject(model.uid, id_) for id_ in ids]):
+            with transaction.atomic():
+                lock_models(ids=[model_id])
+                fingerprints.forget(model_id, batch)
+
+
+def _erase_from_retractions(model_id: int, ids: Set[str], retractions: list[int]) -> None:
     for retraction_id in retractions:
         with transaction.atomic():
             lock_models(ids=[model_id])
             for retraction in Retraction.objects.filter(pk=retraction_id):
-                retraction.customer_ids = [id_ for id_ in retraction.customer_ids if id_ not in ids]
+                retraction.customer_ids = [id_ for id_ in retraction.customer_ids if folded(id_) not in ids]
                 retraction.save(update_fields=["customer_ids"])

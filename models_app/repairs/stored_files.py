@@ -19,6 +19,7 @@ from models_app.db.batches import delete_in_batches
 from models_app.errors import KaireonError
 from models_app.jobs import read_file
 from models_app.models import Job, JobChunk
+from models_app.tables.cells import is_address
 from models_app.tables.source import BLOCK, Source, check_unpacked_size
 
 _WORD = re.compile(r"\w+")
@@ -39,23 +40,34 @@ class Holders(NamedTuple):
 
 
 class _Search:
+    """Looks for e-mail addresses in any letter case, and for other ids exactly."""
+
     def __init__(self, ids: Collection[str]) -> None:
-        # Look for each id as it is, and as CSV and JSON would escape it.
-        spellings = {
-            form.casefold() for id_ in ids for form in (id_, id_.replace('"', '""'), json.dumps(id_)[1:-1])
-        }
-        self._words = {form: set(_WORD.findall(form)) for form in spellings}
+        addresses = set(filter(is_address, ids))
+        self._exact = _with_words(_as_written(set(ids) - addresses))
+        self._lowered = _with_words(map(str.lower, _as_written(addresses)))
 
     def finds(self, texts: Iterable[str]) -> bool:
-        # Ignore case, as matching an uploaded list to its customers does.
-        for text in (tidy(each).casefold() for each in texts):
-            likely: Iterable[str] = self._words
-            if len(self._words) > _FEW:  # one pass over the text, instead of one for each id
-                present = set(_WORD.findall(text))
-                likely = (form for form, words in self._words.items() if words <= present)
-            if any(form in text and re.search(_WHOLE.format(re.escape(form)), text) for form in likely):
-                return True
-        return False
+        return any(
+            _holds(text, self._exact) or _holds(text.lower(), self._lowered) for text in map(tidy, texts)
+        )
+
+
+def _as_written(ids: Iterable[str]) -> set[str]:
+    """Each id as it is, and as CSV and JSON would escape it."""
+    return {form for id_ in ids for form in (id_, id_.replace('"', '""'), json.dumps(id_)[1:-1])}
+
+
+def _with_words(forms: Iterable[str]) -> dict[str, set[str]]:
+    return {form: set(_WORD.findall(form)) for form in forms}
+
+
+def _holds(text: str, forms: dict[str, set[str]]) -> bool:
+    likely: Iterable[str] = forms
+    if len(forms) > _FEW:  # one pass over the text, instead of one for each id
+        present = set(_WORD.findall(text))
+        likely = (form for form, words in forms.items() if words <= present)
+    return any(form in text and re.search(_WHOLE.format(re.escape(form)), text) for form in likely)
 
 
 def find_holders(ids: Collection[str], scope: Scope) -> Holders:
