@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from models_app.catalog.arm_queries import stats_of, total_pulls
+from models_app.catalog.arm_queries import served_stats, total_pulls
 from models_app.catalog.model_queries import get_model
 from models_app.core import ArmStats
 from models_app.core.simulation.advice import Advisor
@@ -52,7 +52,8 @@ def _active_stats(model: AlgorithmModel) -> ArmStats:
     active = [arm for arm in arms if arm.status == "active"]
     if len(active) < 2:
         raise Invalid(f"Model {model.key} needs at least 2 active arms to simulate, and has {len(active)}.")
-    return stats_of(active, total_pulls((arm for arm in arms if arm.status != "active"), model.excess_pulls))
+    others = total_pulls((arm for arm in arms if arm.status != "active"), model.excess_pulls)
+    return served_stats(active, others)
 
 
 @contextmanager

@@ -5,7 +5,7 @@ that is unchanged since the previous one, so a small change writes little. Delet
 other.
 """
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import cached_property
 from math import isnan
 from typing import Any
@@ -53,7 +53,10 @@ class Snapshot(models.Model):
 
     @cached_property
     def arms(self) -> SavedArms:
-        """Maps each offer id to its saved `pulls`, `totalReward`, `totalSquaredReward` and `prior`."""
+        """Maps each offer id to its saved `pulls`, `totalReward`, `totalSquaredReward` and `prior`.
+
+        An arm whose decisions were waiting also has their number, as `waiting`.
+        """
         if not self.part_ids:
             return self.stored
         # A part names arms by id. An arm keeps its offer, and is deleted only with its model.
@@ -69,13 +72,13 @@ class Snapshot(models.Model):
     def part_ids(self) -> list[int]:
         return self.stored if isinstance(self.stored, list) else []
 
-    def store(self, arms: Sequence[Arm], last: "Snapshot | None") -> None:
+    def store(self, arms: Sequence[Arm], waiting: Mapping[int, int], last: "Snapshot | None") -> None:
         """Saves the snapshot with these arms, reusing parts of `last`, the newest. Hold the model's lock."""
         if len(arms) <= _MOST_AS_JSON:
-            self.stored = as_saved(arms)
+            self.stored = as_saved(arms, waiting)
         else:
             groups = (arms[start : start + _ARMS_A_PART] for start in range(0, len(arms), _ARMS_A_PART))
-            wanted = [packed for group in groups for packed in _packed(group)]
+            wanted = [packed for group in groups for packed in _packed(group, waiting)]
             ids = {packed: id_ for id_, packed in last._parts().items()} if last else {}
             new = [SnapshotPart(model=self.model, packed=each) for each in set(wanted) - ids.keys()]
             ids |= {bytes(part.packed): part.pk for part in SnapshotPart.objects.bulk_create(new)}
@@ -97,27 +100,45 @@ def still_kept(snapshots: Iterable[Snapshot]) -> Iterator[Snapshot]:
         yield snapshot
 
 
-def as_saved(arms: Sequence[Arm]) -> SavedArms:
-    return {arm.offer_id: _saved(arm.pulls, arm.total_reward, arm.known_squares, arm.prior) for arm in arms}
+def restored_pulls(saved: dict[str, Any]) -> int:
+    """The pulls that restoring a saved arm gives. Its waiting decisions then count as misses."""
+    return int(saved["pulls"] + saved.get("waiting", 0))
 
 
-def _saved(pulls: int, reward: float, squares: float | None, prior: Any) -> dict[str, Any]:
-    return {"pulls": pulls, "totalReward": reward, "totalSquaredReward": squares, "prior": prior}
+def as_saved(arms: Sequence[Arm], waiting: Mapping[int, int]) -> SavedArms:
+    return {
+        arm.offer_id: _saved(
+            arm.pulls, arm.total_reward, arm.known_squares, arm.prior, waiting.get(arm.pk, 0)
+        )
+        for arm in arms
+    }
 
 
-def _packed(arms: Sequence[Arm]) -> tuple[bytes, bytes]:
-    """Encodes arms as two parts: counts and priors. A float is stored as its 64 bits, and None as NaN."""
+def _saved(pulls: int, reward: float, squares: float | None, prior: Any, waiting: int) -> dict[str, Any]:
+    saved = {"pulls": pulls, "totalReward": reward, "totalSquaredReward": squares, "prior": prior}
+    return saved | {"waiting": waiting} if waiting else saved
+
+
+def _packed(arms: Sequence[Arm], waiting: Mapping[int, int]) -> tuple[bytes, bytes]:
+    """Encodes arms as two parts: counts and priors. A float is stored as its 64 bits, and None as NaN.
+
+    The counts have a last row of waiting decisions only if there are any.
+    """
     floats = [(arm.total_reward, arm.known_squares, arm.prior_alpha, arm.prior_beta) for arm in arms]
     rewards, squares, alphas, betas = np.array(floats, dtype=float).T.view(np.int64)
-    ids, pulls = gaps([arm.pk for arm in arms]), [arm.pulls for arm in arms]
-    return pack(np.stack([ids, pulls, rewards, squares])), pack(np.stack([alphas, betas]))
+    counts: list[Any] = [gaps([arm.pk for arm in arms]), [arm.pulls for arm in arms], rewards, squares]
+    if any(waits := [waiting.get(arm.pk, 0) for arm in arms]):
+        counts.append(waits)
+    return pack(np.stack(counts)), pack(np.stack([alphas, betas]))
 
 
 def _unpacked(counts: bytes, priors: bytes) -> Iterator[tuple[int, dict[str, Any]]]:
-    columns = np.concatenate([unpack(counts), unpack(priors)]).reshape(6, -1)
-    rows = zip(
-        columns[0].cumsum().tolist(), columns[1].tolist(), *columns[2:].view(float).tolist(), strict=True
-    )
-    for id_, pulls, reward, squares, alpha, beta in rows:
+    alphas, betas = unpack(priors).reshape(2, -1)
+    ids, all_pulls, rewards, all_squares, *waits = unpack(counts).reshape(-1, len(alphas))
+    integers = np.stack([ids.cumsum(), all_pulls, waits[0] if waits else 0 * ids])
+    floats = np.stack([rewards, all_squares, alphas, betas]).view(float)
+    for id_, pulls, waiting, reward, squares, alpha, beta in zip(
+        *integers.tolist(), *floats.tolist(), strict=True
+    ):
         prior = None if isnan(alpha) else {"alpha": alpha, "beta": beta}
-        yield id_, _saved(pulls, reward, None if isnan(squares) else squares, prior)
+        yield id_, _saved(pulls, reward, None if isnan(squares) else squares, prior, waiting)

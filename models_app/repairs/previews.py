@@ -1,7 +1,7 @@
 """What each repair would change. Nothing here writes."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple, Self
 
 from django.db.models import Count, Sum
@@ -9,6 +9,7 @@ from django.db.models import Count, Sum
 from models_app.catalog.arm_queries import get_arm
 from models_app.models import AlgorithmModel, Arm, Decision, Retraction
 from models_app.models.counting import SINCE_RESET, having_result, not_excluded
+from models_app.models.snapshots import restored_pulls
 from models_app.repairs.resets import borrowed_prior, get_snapshot
 from models_app.repairs.retractions import check_undoable
 from models_app.schemas.repairs import ResetOffer
@@ -25,8 +26,8 @@ class ArmCounts(NamedTuple):
 
     @classmethod
     def stored(cls, saved: dict[str, Any]) -> Self:
-        """Reads an arm's counts from the JSON in a snapshot or a retraction."""
-        return cls(saved["pulls"], saved["totalReward"], saved.get("prior"))
+        """Reads an arm's counts from the JSON in a retraction, or in a snapshot as a restore gives them."""
+        return cls(restored_pulls(saved), saved["totalReward"], saved.get("prior"))
 
     @property
     def mean(self) -> float | None:
@@ -71,7 +72,8 @@ def preview_reset_learning(model: AlgorithmModel) -> ChangePreview:
 
 def preview_restore(model: AlgorithmModel, snapshot_id: str) -> ChangePreview:
     saved = get_snapshot(model, snapshot_id).arms
-    return _replacing(list(model.arms.all()), {offer: ArmCounts.stored(saved[offer]) for offer in saved})
+    change = _replacing(list(model.arms.all()), {offer: ArmCounts.stored(saved[offer]) for offer in saved})
+    return replace(change, awaiting=sum(arm.get("waiting", 0) for arm in saved.values()))
 
 
 def preview_retraction(retraction: Retraction) -> ChangePreview:

@@ -4,12 +4,14 @@ from typing import Any
 
 from django.db import transaction
 
-from models_app.catalog.arm_queries import beta_posteriors, get_arm
+from models_app.catalog.arm_queries import get_arm, served_stats
 from models_app.catalog.arms import save_counts, set_prior, zero_arm, zero_arms
 from models_app.catalog.locks import lock
 from models_app.catalog.model_queries import get_model
+from models_app.core.posteriors import Beta
 from models_app.errors import Invalid, Message, NotFound
 from models_app.models import AlgorithmModel, Arm, Snapshot
+from models_app.models.snapshots import restored_pulls
 from models_app.repairs.recording import Recording
 from models_app.schemas.models import Prior
 from models_app.schemas.repairs import ResetOffer
@@ -49,7 +51,7 @@ def restore(*, model: AlgorithmModel, snapshot_id: str, actor: str) -> Algorithm
         zero_arm(arm)
         if saved := source.arms.get(arm.offer_id):
             _reopen(model, arm, saved)
-    model.excess_pulls = source.total_pulls - sum(arm.pulls for arm in arms)
+    model.excess_pulls = source.total_pulls - sum(saved["pulls"] for saved in source.arms.values())
     save_counts(model, arms)
     summary = f"Restored snapshot {source.pk} of {source.taken_at:%Y-%m-%d %H:%M:%S} UTC."
     recording.finish(actor, summary)
@@ -67,7 +69,7 @@ def get_snapshot(model: AlgorithmModel, snapshot_id: str) -> Snapshot:
 
 def _reopen(model: AlgorithmModel, arm: Arm, saved: dict[str, Any]) -> None:
     """Gives a zeroed arm its saved counts. The limits on input do not apply: learning can outgrow them."""
-    pulls, reward, squares = saved["pulls"], float(saved["totalReward"]), saved["totalSquaredReward"]
+    pulls, reward, squares = restored_pulls(saved), float(saved["totalReward"]), saved["totalSquaredReward"]
     if not model.continuous:
         if not 0 <= reward <= pulls:
             raise Invalid(
@@ -90,5 +92,6 @@ def borrowed_prior(model: AlgorithmModel, reference: str, offer_id: str) -> Prio
         raise Invalid(
             "a Beta posterior needs binary rewards in both models. Send a prior instead.", field="fromModel"
         )
-    posterior = beta_posteriors([get_arm(source, offer_id)])[0]
+    belief = Beta.of(served_stats([get_arm(source, offer_id)]))
+    posterior = {"alpha": belief.alpha.item(), "beta": belief.beta.item()}
     return Prior.parse({name: min(max(n, MIN_PSEUDO_COUNT), MAX_COUNT) for name, n in posterior.items()})

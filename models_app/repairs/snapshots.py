@@ -5,7 +5,7 @@ from typing import Any
 
 from django.db import transaction
 
-from models_app.catalog.arm_queries import stats_of, total_pulls
+from models_app.catalog.arm_queries import read_waiting, stats_of, total_pulls
 from models_app.catalog.audit import audit
 from models_app.catalog.locks import lock
 from models_app.core import clock
@@ -20,7 +20,7 @@ KEEP_HOURLY = timedelta(days=30)
 def take_snapshot(model: AlgorithmModel, reason: str) -> Snapshot:
     """Stores every arm's counts as they are now. Call it with the model locked."""
     snapshot, arms = _compose(model, reason)
-    snapshot.store(arms, _newest(model))
+    snapshot.store(arms, read_waiting(arms), _newest(model))
     return snapshot
 
 
@@ -38,7 +38,7 @@ def snapshot_if_changed(model: AlgorithmModel) -> None:
         with transaction.atomic():
             (snapshot, arms), last = _compose(lock(model), Snapshot.SCHEDULED), _newest(model)
             if _differs(snapshot, arms, last):
-                snapshot.store(arms, last)
+                snapshot.store(arms, read_waiting(arms), last)
 
 
 def thin_snapshots(model: AlgorithmModel) -> None:
@@ -85,9 +85,12 @@ def _differs(snapshot: Snapshot, arms: list[Arm], last: Snapshot | None) -> bool
     if last is None or not arms:
         return bool(arms)
     same_totals = (last.epsilon, last.total_pulls) == (snapshot.epsilon, snapshot.total_pulls)
-    return not same_totals or _counts(last.arms) != _counts(as_saved(arms))
+    return not same_totals or _counts(last.arms) != _counts(as_saved(arms, read_waiting(arms)))
 
 
 def _counts(arms: SavedArms) -> dict[str, tuple[Any, ...]]:
     # PostgreSQL returns a large float in JSON as the integer with the same digits, so compare as floats.
-    return {offer: (arm["pulls"], float(arm["totalReward"]), arm["prior"]) for offer, arm in arms.items()}
+    return {
+        offer: (arm["pulls"], arm.get("waiting"), float(arm["totalReward"]), arm["prior"])
+        for offer, arm in arms.items()
+    }

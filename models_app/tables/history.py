@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+from models_app.core.wording import counted
 from models_app.errors import Message, TooLarge
 from models_app.schemas.types import MAX_ARMS, MAX_COUNT
 from models_app.tables import columns, headings, history_checks
@@ -17,6 +18,8 @@ from models_app.tables.source import Source, undecodable, unreadable
 from models_app.tables.table import Row, Table, is_blank, is_filler, no_rows
 
 MAX_JSON_BYTES = 32 * 2**20
+#: Headings of an export of arms or decisions, whose waiting decisions are the misses that its pulls lack.
+_OWN_EXPORT = {"offerId", "pulls", "waiting"}
 
 
 @dataclass(slots=True)
@@ -38,6 +41,8 @@ def read_history(table: Table, binary: bool) -> dict[str, Totals]:
     table.find_columns()
     history_checks.check_export_can_be_summed(table)
     history_checks.check_reward_column(table, binary)
+    if "pulls" in table.columns and set(table.header) >= _OWN_EXPORT:
+        table.columns["waiting"] = table.header.index("waiting")
     return _HistoryReader(table, binary).read()
 
 
@@ -49,7 +54,7 @@ class _HistoryReader:
         self.reward = self.rewards.successes if binary and self.has_totals else self.rewards.amount
         self.arms: dict[str, Totals] = {}
         self.maybe_totals: set[str] = set()  # offers named like totals, whose every row is checked
-        self.rows = self.last_pulls = self.last_total_at = 0
+        self.rows = self.last_pulls = self.last_total_at = self.waiting = 0
         self.has_only_flags = True  # every reward is 0 or 1
         self.breakdowns = history_checks.Breakdowns(table)
         self.currencies = None if binary else Currencies(table)
@@ -82,6 +87,11 @@ class _HistoryReader:
             if pulls > 1:
                 self.breakdowns.see(offer, pulls, cells)
             arm.pulls += pulls
+            if "waiting" in table.columns and (
+                waiting := table.read("waiting", self.pulls.count, number, cells)
+            ):
+                arm.pulls += waiting
+                self.waiting += waiting
             arm.reward += reward
             arm.squares = None if squares is None or arm.squares is None else arm.squares + squares
             self.rows += 1
@@ -201,6 +211,11 @@ class _HistoryReader:
             raise no_rows()
         for offer in sorted(self.maybe_totals & self.arms.keys())[:5]:
             table.notes.append(f"{quoted(offer)} was taken as an offer. If it is a total, remove its row.")
+        if self.waiting:
+            decisions = counted(self.waiting, "decision")
+            table.notes.append(
+                f"{decisions} had no outcome yet at the export, and will count with no reward."
+            )
         if self.rewards.assumption:
             table.notes.append(self.rewards.assumption)
         if not self.has_totals and self.rows == len(self.arms):

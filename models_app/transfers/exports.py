@@ -11,6 +11,7 @@ import numpy as np
 from django.db import connection
 from django.db.models import Max
 
+from models_app.catalog.arm_queries import read_waiting
 from models_app.catalog.model_queries import model_document
 from models_app.core import clock
 from models_app.core.accounting import EXCLUSIONS, exclusion, has_result
@@ -31,10 +32,10 @@ BATCH = 1000
 
 Record = dict[str, Any]
 SPREAD_AND_PRIOR = ("totalSquaredReward", "priorAlpha", "priorBeta")
-ARM_COLUMNS = ("offerId", "label", "status", "pulls", "totalReward", "mean", *SPREAD_AND_PRIOR)
+ARM_COLUMNS = ("offerId", "label", "status", "pulls", "totalReward", "mean", *SPREAD_AND_PRIOR, "waiting")
 SNAPSHOT_COLUMNS = (
     "snapshotId", "takenAt", "reason", "epsilon", "totalPulls", "offerId", "pulls", "totalReward",
-    *SPREAD_AND_PRIOR,
+    *SPREAD_AND_PRIOR, "waiting",
 )  # fmt: skip
 DECISION_COLUMNS = (
     "recommendationId", "decidedAt", "customerId", "offerId", "propensity", "explored", "epsilon",
@@ -101,7 +102,9 @@ def _arm_record(arm: Arm) -> Record:
 
 
 def _arm_records(model: AlgorithmModel) -> Iterator[Record]:
-    yield from map(_arm_record, model.arms.all())
+    arms = list(model.arms.all())
+    waiting = read_waiting(arms)
+    yield from (_arm_record(arm) | {"waiting": waiting.get(arm.pk, 0)} for arm in arms)
 
 
 def _outcome_records(model: AlgorithmModel, progress: Progress) -> Iterator[Record]:
@@ -130,7 +133,7 @@ def _snapshot_records(model: AlgorithmModel, progress: Progress) -> Iterator[Rec
                 prior = arm["prior"] or {}
                 counts = {"offerId": offer, "pulls": arm["pulls"], "totalReward": arm["totalReward"]}
                 spread = _spread_and_prior(arm["totalSquaredReward"], prior.get("alpha"), prior.get("beta"))
-                yield taken | state | counts | spread
+                yield taken | state | counts | spread | {"waiting": arm.get("waiting", 0)}
         last, done = snapshots[-1].pk, done + len(snapshots)
         progress(done / max(size, done))
 
@@ -147,13 +150,12 @@ def _export_decisions(model: AlgorithmModel, format: str, progress: Progress) ->
         balances.append({"kind": "excess", "excessPulls": model.excess_pulls})
     records = (d | {"kind": "decision", "totalSquaredReward": d["reward"] ** 2} for d in decisions)
     pruned = ({"kind": "pruned"} | total for total in decisions.pruned())
-    return _csv(
-        ("kind", *DECISION_COLUMNS, *SPREAD_AND_PRIOR, "excessPulls"), chain(balances, records, pruned)
-    )
+    header = ("kind", *DECISION_COLUMNS, *SPREAD_AND_PRIOR, "excessPulls", "waiting")
+    return _csv(header, chain(balances, records, pruned))
 
 
 class DecisionRecords:
-    """A model's decisions up to now, oldest first, each with the keys in DECISION_COLUMNS."""
+    """A model's decisions up to now, oldest first, each with the keys in DECISION_COLUMNS and `waiting`."""
 
     def __init__(self, model: AlgorithmModel, progress: Progress) -> None:
         self.model, self.progress = model, progress
@@ -231,6 +233,7 @@ class DecisionRecords:
             "rank": row.rank,
             "holdout": None if row.holdout is None else row.holdout == 1,
             "details": row.details and json.loads(row.details),
+            "waiting": int(left_out == "awaiting" and row.due_at is not None),
         }
 
 

@@ -59,6 +59,15 @@ class Reference:
         self.outcomes = []  # those that are stored, each with its turn, tick, decision and body
         self.turns, self.reset_turns, self.last_pruned_turn = count(1), {}, 0
 
+    def restored_counts(self):
+        """What a restore of a snapshot that is taken now gives: a decision that is waiting is a miss."""
+        counts = self.counts()
+        for decision in self.decisions:
+            if decision.waiting_since is not None and not (decision.excuses or self.is_pull(decision)):
+                pulls, reward = counts[decision.offer]
+                counts[decision.offer] = (pulls + 1, reward)
+        return counts
+
     def counts(self):
         counts = dict.fromkeys(self.offers, (0, 0))
         for is_import, opening in self.repairs.values():

@@ -179,7 +179,7 @@ class Ledger(RuleBasedStateMachine):
 
     @rule(what=st.sampled_from(["snapshot", *OFFERS, "all", "restore"]), pick=picks)
     def snapshot_reset_or_restore(self, what, pick):
-        before = self.rules.counts()
+        before = self.rules.restored_counts()
         if what == "restore" and self.snapshots:
             snapshot_id, counts = recent(self.snapshots, pick)
             self.api.post("restore", snapshotId=snapshot_id)

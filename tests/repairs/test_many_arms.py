@@ -35,7 +35,7 @@ def awkward_arms(count=600):
 
 
 def saved_now():
-    return as_saved(list(Arm.objects.filter(model__key="m")))
+    return as_saved(list(Arm.objects.filter(model__key="m")), {})
 
 
 def pay(api, offer):
