@@ -18,7 +18,7 @@ from models_app.forms.base import refusal_text
 from models_app.forms.finishing import FinishForm
 from models_app.forms.models import DeleteModelForm, NewModelForm
 from models_app.forms.repairs import ResetLearningForm, ResetOfferForm, RestoreForm, RetractForm
-from models_app.forms.requests import actor, can, posted, require
+from models_app.forms.requests import actor, can, posted, require, role_of
 from models_app.models import AlgorithmModel, Arm, AuditEntry, Decision, Snapshot
 from models_app.repairs.snapshots import take_manual_snapshot
 from models_app.templatetags import ui
@@ -68,7 +68,7 @@ class AlgorithmModelAdmin(KaireonAdmin):
         ]
 
     def change_page(self, request: HttpRequest, model: AlgorithmModel) -> HttpResponse:
-        editor = ModelWithArms(model, request.GET, posted(request))
+        editor = ModelWithArms(model, request.GET, posted(request), role_of(request))
         if request.method == "POST":
             require(request, "edit")
             if editor.submit(actor(request)):

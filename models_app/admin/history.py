@@ -12,8 +12,9 @@ from models_app.accounts.users import entries_of
 from models_app.admin.base import KaireonAdmin, ModelFilter, opens
 from models_app.admin.display import badge, changes_table, column, link, row_column, url
 from models_app.admin.sites import audit_trail, site
+from models_app.catalog.roles import may_undo
 from models_app.forms.repairs import UndoRetractionForm
-from models_app.forms.requests import can
+from models_app.forms.requests import actor, can, role_of
 from models_app.models import AuditEntry, BalanceRepair, Retraction, Snapshot, User
 from models_app.repairs.previews import ArmCounts, ArmPreview, preview_retraction
 from models_app.repairs.retractions import describe
@@ -58,7 +59,7 @@ class SnapshotAdmin(KaireonAdmin):
     def tools(self, request: HttpRequest, row: Snapshot) -> list[Link]:
         return [Link("Restore this snapshot", _restore_url(row))] if can(request, "manage") else []
 
-    @admin.display(description="Arms")
+    @admin.display(description="Arms, with waiting decisions as pulls")
     def counts(self, snapshot: Snapshot) -> str:
         arms = {offer_id: ArmCounts.stored(saved) for offer_id, saved in snapshot.arms.items()}
         return changes_table([ArmPreview(offer_id, counts, counts) for offer_id, counts in arms.items()])
@@ -93,12 +94,14 @@ class RetractionAdmin(KaireonAdmin):
         return [Link("Undo this retraction", url(row, "undo"))] if undoable else []
 
 
-def _undo_link(entry: AuditEntry) -> str:
+def _undo_link(request: HttpRequest, entry: AuditEntry) -> str:
     repair = getattr(entry, "repair", None)
     if repair is None or entry.model is None:
         return ui.UNKNOWN
     if repair.state == BalanceRepair.State.UNDONE:
         return badge(repair.state)
+    if not may_undo(repair, actor(request), role_of(request)):
+        return ui.UNKNOWN
     return format_html('<a href="{}">Undo</a>', reverse("undo_repair", args=[entry.model.key, repair.pk]))
 
 
@@ -118,7 +121,7 @@ class UserFilter(admin.SimpleListFilter):
 
 @admin.register(AuditEntry, site=site)
 class AuditEntryAdmin(KaireonAdmin):
-    list_display = ("when", "actor", "action", "subject", "summary", "before", "undo")
+    list_display = ("when", "actor", "action", "subject", "summary", "before")
     list_display_links = None
     list_filter = ("action", ("model", ModelFilter), UserFilter)
     fields = readonly_fields = list_display
@@ -128,7 +131,9 @@ class AuditEntryAdmin(KaireonAdmin):
     when = column("at", "When (UTC)", ui.moment, sorts=True)
     subject = row_column("Model", lambda row: link(row.model, row.model_key) if row.model else row.model_key)
     before = column("snapshot_id", "Counts before", lambda pk: link(Snapshot(pk=pk)))
-    undo = row_column("Undo", _undo_link)
+
+    def get_list_display(self, request: HttpRequest) -> Any:
+        return (*self.list_display, admin.display(description="Undo")(lambda row: _undo_link(request, row)))
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[AuditEntry]:
         repairs = BalanceRepair.objects.only("entry", "state")

@@ -17,7 +17,7 @@ ARMS_A_PAGE = 50
 
 
 class ModelWithArms:
-    def __init__(self, model: AlgorithmModel, query: QueryDict, data: QueryDict | None) -> None:
+    def __init__(self, model: AlgorithmModel, query: QueryDict, data: QueryDict | None, role: str) -> None:
         self.search = query.get("arm", "").replace("\x00", "").strip()
         found = model.arms.filter(Q(offer_id__icontains=self.search) | Q(label__icontains=self.search))
         self.page = Paginator(found, ARMS_A_PAGE).get_page(query.get("page"))
@@ -29,7 +29,7 @@ class ModelWithArms:
         self.new_arm = NewArmForm(
             model, data, prefix="new", empty_permitted=True, use_required_attribute=False
         )
-        self.settings = SettingsForm(model, data)
+        self.settings = SettingsForm(model, data, role=role)
 
     @property
     def forms(self) -> list[ActionForm]:

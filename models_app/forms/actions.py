@@ -10,8 +10,8 @@ from django.db.models import Max
 from django.http import HttpRequest
 
 from models_app.forms.base import ServiceForm
-from models_app.forms.requests import actor, posted
-from models_app.models import AlgorithmModel
+from models_app.forms.requests import actor, posted, role_of
+from models_app.models import AlgorithmModel, Role
 from models_app.repairs.previews import ChangePreview
 
 
@@ -78,6 +78,18 @@ class ActionForm(ServiceForm):
         else:
             messages.success(request, self.success_text())
         return True
+
+
+class RoleAwareForm(ActionForm):
+    """A form for a change in which some values need more than `needs`. See `catalog/roles.py`."""
+
+    def __init__(self, *args: Any, role: str = Role.EDITOR, **kwargs: Any) -> None:
+        self.role = role
+        super().__init__(*args, **kwargs)
+
+    @classmethod
+    def from_request(cls, request: HttpRequest, subject: Any = None, **options: Any) -> Self:
+        return super().from_request(request, subject, role=role_of(request), **options)
 
 
 class ConfirmedForm(ActionForm):

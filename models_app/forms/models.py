@@ -16,6 +16,7 @@ from models_app.catalog.models import (
     delete_model,
     update_model,
 )
+from models_app.catalog.roles import check_retention, may_shorten_retention
 from models_app.core.settings import (
     CONTROL_SHARE,
     LEAST_CONTROL_SHARE,
@@ -26,7 +27,7 @@ from models_app.core.settings import (
     settings_of,
 )
 from models_app.core.wording import counted
-from models_app.forms.actions import ActionForm, ConfirmedForm
+from models_app.forms.actions import ActionForm, ConfirmedForm, RoleAwareForm
 from models_app.forms.fields import LinesField, OfferField, offer_choices, setting_field
 from models_app.forms.finishing import RULE_FIELDS, rule_as_fields, rule_fields, rule_from_fields
 from models_app.forms.retention import confirmation, typed_retention
@@ -127,13 +128,18 @@ class ModelFields(ActionForm):
         return sections
 
 
-class SettingsForm(ModelFields):
+class SettingsForm(RoleAwareForm, ModelFields):
     title, button = "Settings", "Save the settings"
     lead = "Changes apply from the next decision, and keep the counts."
     success = "The settings are saved. They apply from the next decision."
 
     def prepare(self) -> None:
         super().prepare()
+        if not may_shorten_retention(self.subject, self.role):
+            field, stored = self.fields["retention_seconds"], self.subject.settings.retention_seconds
+            field.help_text = f"{field.help_text} Only an admin can {'shorten' if stored else 'set'} it."
+            field.widget.attrs |= {"min": stored} if stored else {"readonly": True}
+            return
         typed = (
             self.data.get(self.add_prefix(name)) for name in ("retention_seconds", "attribution_seconds")
         )
@@ -161,7 +167,10 @@ class SettingsForm(ModelFields):
         return {**described, "config": self.config(sent)}
 
     def perform(self, actor: str) -> AlgorithmModel:
-        return update_model(model=self.subject, body=ModelBody.parse(self.changes()), actor=actor)
+        body = ModelBody.parse(self.changes())
+        if "retention_seconds" in self.changed_data:
+            check_retention(self.subject, self.cleaned_data["retention_seconds"], self.role)
+        return update_model(model=self.subject, body=body, actor=actor)
 
 
 class NewModelForm(ModelFields):

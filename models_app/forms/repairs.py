@@ -3,8 +3,9 @@
 from django import forms
 from django.utils.text import get_text_list
 
+from models_app.core.ids import tidy_id
 from models_app.core.wording import counted
-from models_app.forms.actions import ConfirmedForm
+from models_app.forms.actions import ConfirmedForm, RoleAwareForm
 from models_app.forms.fields import EndField, LinesField, MomentField, OfferField, PriorFields, offer_choices
 from models_app.forms.model_choice import ModelSelect
 from models_app.models import AlgorithmModel, Retraction
@@ -14,6 +15,7 @@ from models_app.repairs.previews import ChangePreview
 from models_app.repairs.retractions import describe, retract, undo_retraction
 from models_app.repairs.undo import preview_undo_repair, undo_repair
 from models_app.schemas.repairs import Erase, ResetOffer, Restore, Retract
+from models_app.tables.cells import folded
 
 SNAPSHOTS_OFFERED = 200
 _WAY_BACK = "You can undo this from the audit trail in Model Health."
@@ -153,14 +155,16 @@ class UndoRetractionForm(ConfirmedForm):
         return f"The retraction is undone, and {back} came back. It covered {describe(self.result)}."
 
 
-class UndoRepairForm(ConfirmedForm):
+class UndoRepairForm(RoleAwareForm, ConfirmedForm):
+    needs = "edit"
     title, button, effects = "Undo a repair", "Undo the repair", "effects/undo_repair.html"
 
     def dry_run(self) -> ChangePreview:
         return preview_undo_repair(self.subject)
 
     def perform(self, actor: str) -> ChangePreview:
-        return undo_repair(model=self.subject.model, repair_id=str(self.subject.pk), actor=actor)[1]
+        repair = self.subject
+        return undo_repair(model=repair.model, repair_id=str(repair.pk), actor=actor, role=self.role)[1]
 
     def success_text(self) -> str:
         arms = self.result.arms
@@ -185,10 +189,14 @@ def _erased_in_words(erased: Erased) -> str:
 class EraseForm(ConfirmedForm):
     title, button, effects = "Erase customers", "Erase the customers", "effects/erase.html"
 
-    customer_ids = LinesField(label="Customers", rows=6, help_text="One id to a line.")
+    customer_ids = LinesField(
+        label="Customers",
+        rows=6,
+        help_text="One id to a line. Letter case matters, except in e-mail addresses.",
+    )
 
     def customers(self) -> int:
-        return len(set(self.cleaned_data["customer_ids"]))
+        return len({folded(tidy_id(id_)) for id_ in self.cleaned_data["customer_ids"]})
 
     def dry_run(self) -> ChangePreview:
         self.found = self.perform("", dry_run=True)

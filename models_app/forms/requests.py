@@ -28,6 +28,11 @@ def actor(request: HttpRequest) -> str:
     return request.user.get_username()
 
 
+def role_of(request: HttpRequest) -> str:
+    assert isinstance(request.user, User)
+    return request.user.role
+
+
 def posted(request: HttpRequest) -> QueryDict | None:
     return request.POST if request.method == "POST" else None
 

@@ -20,6 +20,7 @@ from rich.text import Text
 from models_app.core.progress import Progress
 from models_app.errors import Invalid
 from models_app.management.base import ACTOR, KaireonCommand
+from models_app.models import Role
 from models_app.tables.columns import NO_COLUMN, ColumnRole
 from models_app.tables.source import Source
 from models_app.tables.summaries import summarise
@@ -55,7 +56,9 @@ class FileCommand(KaireonCommand):
         asked, dry_run = self.with_columns(options), options.get("dry_run", False)
         with self.progress() as progress:
             source = Source(path, options["encoding"])
-            result = operations.run(source, asked, actor=ACTOR, dry_run=dry_run, progress=progress)
+            result = operations.run(
+                source, asked, actor=ACTOR, role=Role.ADMIN, dry_run=dry_run, progress=progress
+            )
         self.show(result, options["json"])
 
     def with_columns(self, options: dict[str, Any]) -> Options:

@@ -15,7 +15,9 @@ from django.utils import timezone
 from models_app.catalog.arms import Balance, replace_opening, save_counts, set_prior
 from models_app.catalog.audit import audit
 from models_app.catalog.locks import lock
+from models_app.catalog.model_queries import unknown_model
 from models_app.catalog.repair_events import announce, repaired_arm
+from models_app.catalog.roles import check_undo
 from models_app.core import clock
 from models_app.core.accounting import DecisionState, Rules
 from models_app.errors import Conflict, NotFound
@@ -29,9 +31,10 @@ from models_app.repairs.snapshots import take_snapshot
 from models_app.schemas.models import Prior
 
 
-def get_repair(model: AlgorithmModel, repair_id: str) -> BalanceRepair:
+def get_repair_to_undo(model: AlgorithmModel, repair_id: str, actor: str, role: str) -> BalanceRepair:
     valid = repair_id.isdecimal() and len(repair_id) < 19
     repair = model.repairs.select_related("entry").filter(pk=repair_id).first() if valid else None
+    check_undo(repair, actor, role)
     if repair is None:
         raise NotFound("unknown_repair", f"Model {model.key} has no repair {repair_id[:40]!r}.")
     return repair
@@ -55,11 +58,13 @@ def preview_undo_repair(repair: BalanceRepair) -> ChangePreview:
     )
 
 
-def undo_repair(*, model: AlgorithmModel, repair_id: str, actor: str) -> tuple[BalanceRepair, ChangePreview]:
+def undo_repair(
+    *, model: AlgorithmModel, repair_id: str, actor: str, role: str
+) -> tuple[BalanceRepair, ChangePreview]:
     """Gives the repair and what changed. If it is cut short, the worker or a second call finishes it."""
     with transaction.atomic():
         model = lock(model)
-        repair = get_repair(model, repair_id)
+        repair = get_repair_to_undo(model, repair_id, actor, role)
         arms = _arms(repair)
         _check_undoable(repair, arms)
         priors = {arm.pk: arm.prior for arm in arms}
@@ -205,7 +210,10 @@ class UndoRepair(LongRepair):
     action = "undo-repair"
 
     def read(self) -> BalanceRepair:
-        return get_repair(self.run.model, str(self.run.subject_id))
+        repair = BalanceRepair.objects.select_related("entry").filter(pk=self.run.subject_id or 0).first()
+        if repair is None:
+            raise unknown_model(self.run.model.key)
+        return repair
 
     @cached_property
     def _epochs(self) -> dict[int, int]:

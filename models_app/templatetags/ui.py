@@ -9,11 +9,12 @@ from django.template import Context
 from django.utils.html import escape, format_html
 from django.utils.safestring import mark_safe
 
+from models_app.catalog import roles
 from models_app.core import clock, wording
 from models_app.core.inference.control import ControlLift
 from models_app.core.inference.lift import Lift
 from models_app.core.wording import counted
-from models_app.models import AlgorithmModel
+from models_app.models import AlgorithmModel, BalanceRepair, User
 from models_app.repairs.retractions import describe
 
 register = template.Library()
@@ -26,6 +27,16 @@ register.filter("described", describe)
 class Link(NamedTuple):
     label: str
     url: str
+
+
+@register.filter
+def may_undo(user: User, repair: BalanceRepair) -> bool:
+    return roles.may_undo(repair, user.get_username(), user.role)
+
+
+@register.filter
+def may_shorten_retention(user: User, model: AlgorithmModel) -> bool:
+    return "edit" in user.abilities and roles.may_shorten_retention(model, user.role)
 
 
 @register.filter

@@ -19,10 +19,11 @@ from models_app.catalog.arms import (
 from models_app.catalog.locks import lock
 from models_app.catalog.model_queries import find_model
 from models_app.catalog.models import create_model
+from models_app.catalog.roles import check_replacing, may_replace_counts
 from models_app.catalog.spellings import Spellings
 from models_app.core.progress import Progress
 from models_app.errors import Conflict, Message
-from models_app.models import AlgorithmModel, Arm, BalanceRepair, Import
+from models_app.models import AlgorithmModel, Arm, BalanceRepair, Import, Role
 from models_app.repairs.recording import Recording
 from models_app.schemas.models import ModelBody, ModelState
 from models_app.tables.history import history_roles, read_history, read_model
@@ -53,7 +54,7 @@ def is_binary(options: Options) -> bool:
 
 
 def import_file(
-    source: Source, options: Options, actor: str, dry_run: bool, progress: Progress
+    source: Source, options: Options, actor: str, dry_run: bool, progress: Progress, role: str = Role.EDITOR
 ) -> dict[str, Any]:
     key, mode = options["model"], options.get("mode") or None
     ModelBody.parse({"key": key})  # before a long read
@@ -62,7 +63,7 @@ def import_file(
     digest = hashlib.sha256(f"{source.digest}{counts!a}".encode()).hexdigest()
     with transaction.atomic():
         before = arm_counts(find_model(key))
-        model, status, repair = _store(key, contents, digest, mode, actor)
+        model, status, repair = _store(key, contents, digest, mode, actor, role)
         learned = as_learned(model, before, arm_counts(model))
         transaction.set_rollback(dry_run)
     return {
@@ -96,7 +97,7 @@ def _from_json(source: Source, key: str) -> _Contents:
 
 
 def _store(
-    key: str, contents: _Contents, digest: str, mode: Mode, actor: str
+    key: str, contents: _Contents, digest: str, mode: Mode, actor: str, role: str
 ) -> tuple[AlgorithmModel, str, BalanceRepair | None]:
     found = find_model(key)
     model = lock(found) if found else create_model(body=contents.body, actor=actor)
@@ -120,9 +121,12 @@ def _store(
     if mode is None and any(arm.pulls for arm in arms):
         template = (
             "Model {key} already has pulls, which a cumulative report would count twice. Use {add} if "
-            "this file covers other impressions, or {replace} if it supersedes the opening balance."
+            "this file covers other impressions, or {who}{replace} if it supersedes the opening balance."
         )
-        raise Conflict("model_has_pulls", Message(template, key=model.key))
+        who = "" if may_replace_counts(model, role) else "have an admin use "
+        raise Conflict("model_has_pulls", Message(template, key=model.key, who=who))
+    if mode == "replace":
+        check_replacing(model, role)
     recording = Recording(model, "import")
     _apply(model, arms, contents, mode)
     if mode == "replace":

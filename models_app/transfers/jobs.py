@@ -15,7 +15,7 @@ from models_app.catalog.model_queries import get_model
 from models_app.core.progress import Progress
 from models_app.errors import KaireonError, NotFound
 from models_app.jobs import create_job, queue_job, read_file, write_file
-from models_app.models import Job, JobChunk
+from models_app.models import Job, JobChunk, Role, User
 from models_app.tables.answers import Question
 from models_app.tables.source import BLOCK, Source
 from models_app.tables.table import Options
@@ -109,7 +109,13 @@ def _run(job: Job) -> dict[str, Any]:
             _show(job, outline=outline(source, options))
         if options["kind"] == "assign" and not options["dryRun"]:
             return _assign(job, source, progress)
-        return run(source, options, actor=job.actor, dry_run=options["dryRun"], progress=progress)
+        return run(source, options, job.actor, _role_of(job), options["dryRun"], progress)
+
+
+def _role_of(job: Job) -> str:
+    """The role that the job's owner has now, which may be less than when they started it."""
+    owner = User.objects.filter(username=job.actor, is_active=True).first()
+    return owner.role if owner else Role.VIEWER
 
 
 @contextmanager

@@ -27,13 +27,13 @@ def roles_of(options: Options) -> list[ColumnRole]:
 
 
 def run(
-    source: Source, options: Options, actor: str, dry_run: bool, progress: Progress = no_progress
+    source: Source, options: Options, actor: str, role: str, dry_run: bool, progress: Progress = no_progress
 ) -> dict[str, Any]:
     """Runs the operation in `options["kind"]`. Assign is always a dry run here, having no file to write."""
     if options["kind"] == "evaluate":
         return evaluate_log(source, options["policy"], Choices.among(options), progress, options.get("rank"))
     if options["kind"] == "import":
-        return import_file(source, options, actor, dry_run, progress)
+        return import_file(source, options, actor, dry_run, progress, role)
     if options["kind"] == "respond":
         return respond_from_file(source, options, actor, dry_run, progress)
     assignment = Assignment(source, options, dry_run=True, progress=progress)

@@ -5,13 +5,14 @@ from functools import wraps
 from typing import Any
 
 from django.contrib.auth.views import redirect_to_login
+from django.core.exceptions import PermissionDenied
 from django.http import HttpRequest
 from django.http.response import HttpResponseBase
 from django.shortcuts import render
 from django.utils.cache import add_never_cache_headers
 from django_htmx.http import HttpResponseClientRefresh
 
-from models_app.errors import NotFound
+from models_app.errors import Forbidden, NotFound
 from models_app.forms.base import refusal_text
 from models_app.forms.requests import require
 
@@ -23,7 +24,7 @@ CONTENT_POLICY = (
 
 
 def page(ability: str) -> Callable[[View], View]:
-    """A decorator for views that need a login with `ability`. It also turns NotFound into the 404 page."""
+    """A decorator for views that need a login with `ability`. NotFound and Forbidden get their pages."""
 
     def decorate(view: View) -> View:
         @wraps(view)
@@ -37,6 +38,8 @@ def page(ability: str) -> Callable[[View], View]:
                 response = view(request, *args, **kwargs)
             except NotFound as error:
                 response = render(request, "404.html", {"message": refusal_text(error)}, status=404)
+            except Forbidden as error:
+                raise PermissionDenied(refusal_text(error)) from None
             response.headers.setdefault("Content-Security-Policy", CONTENT_POLICY)
             add_never_cache_headers(response)
             return response

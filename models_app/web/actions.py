@@ -11,9 +11,10 @@ from models_app.catalog.arm_queries import get_arm
 from models_app.catalog.model_queries import get_model
 from models_app.forms.actions import ActionForm
 from models_app.forms.repairs import RetractForm
+from models_app.forms.requests import actor, role_of
 from models_app.models import AlgorithmModel, ApiKey, Arm, BalanceRepair, Retraction
 from models_app.repairs.retractions import get_retraction
-from models_app.repairs.undo import get_repair
+from models_app.repairs.undo import get_repair_to_undo
 from models_app.web.access import View, page
 
 
@@ -30,7 +31,7 @@ def named_retraction(request: HttpRequest, key: str, retraction_id: str) -> Retr
 
 
 def named_repair(request: HttpRequest, key: str, repair_id: str) -> BalanceRepair:
-    return get_repair(get_model(key), repair_id)
+    return get_repair_to_undo(get_model(key), repair_id, actor(request), role_of(request))
 
 
 def named_key(request: HttpRequest, key_id: int) -> ApiKey:

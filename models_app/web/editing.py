@@ -9,11 +9,14 @@ from pydantic.alias_generators import to_camel
 
 from models_app.catalog.arm_queries import total_pulls
 from models_app.catalog.model_queries import find_model, get_model
+from models_app.catalog.roles import check_retention
 from models_app.core import make_policy
 from models_app.core.settings import Settings
-from models_app.forms.base import field_name
+from models_app.errors import Forbidden
+from models_app.forms.base import field_name, refusal_text
 from models_app.forms.fields import as_typed
 from models_app.forms.models import ModelFields, NewModelForm, SettingsForm
+from models_app.forms.requests import role_of
 from models_app.forms.retention import in_words, typed_retention
 from models_app.health.storage import would_prune
 from models_app.models import AlgorithmModel, Fit
@@ -58,6 +61,10 @@ def retention(request: HttpRequest, key: str) -> HttpResponse:
     )
     if seconds is None or seconds == model.settings.retention_seconds:
         return HttpResponse()
+    try:
+        check_retention(model, seconds, role_of(request))
+    except Forbidden as error:
+        return HttpResponse(escape(refusal_text(error)))
     return HttpResponse(escape(in_words(seconds, would_prune(model, seconds))))
 
 

@@ -26,9 +26,9 @@ def arms(api):
 def load(tmp_path):
     def load(rows, mode="add"):
         (file := tmp_path / "counts.csv").write_text(f"offer,pulls,reward\n{rows}\n")
-        return import_file(Source(file), {"model": "m", "mode": mode}, "test", False, lambda share: None)[
-            "status"
-        ]
+        return import_file(
+            Source(file), {"model": "m", "mode": mode}, "test", False, lambda share: None, "admin"
+        )["status"]
 
     return load
 

@@ -1,6 +1,6 @@
 """Resets, snapshots, retractions and erasure."""
 
-from typing import Annotated, Any
+from typing import Annotated, Any, NotRequired
 
 from pydantic import AliasPath, BeforeValidator, Field
 from typing_extensions import TypedDict
@@ -18,7 +18,7 @@ from models_app.repairs.previews import ArmCounts
 from models_app.repairs.resets import reset_learning, reset_offer, restore
 from models_app.repairs.retractions import retract, undo_retraction
 from models_app.repairs.snapshots import take_manual_snapshot
-from models_app.repairs.undo import get_repair, preview_undo_repair, undo_repair
+from models_app.repairs.undo import get_repair_to_undo, preview_undo_repair, undo_repair
 from models_app.schemas.repairs import Erase, ResetOffer, Restore, Retract, Undo
 
 TAG = "Repairs"
@@ -34,13 +34,17 @@ class BeforeAndAfter(TypedDict):
     after: CountsDocument
 
 
+class SavedCounts(CountsDocument):
+    waiting: NotRequired[int]
+
+
 class SnapshotDocument(Document):
     id: Annotated[str, BeforeValidator(str)]
     taken_at: IsoTime
     reason: str
     epsilon: float
     total_pulls: int
-    arms: dict[str, CountsDocument]
+    arms: dict[str, SavedCounts]
 
 
 class RetractionDocument(Document):
@@ -118,14 +122,16 @@ class RepairsView(ApiView):
 
 
 class UndoRepairView(ApiView):
-    @endpoint("undoRepair", tag=TAG, needs="manage", body=Undo, returns=Undone)
+    @endpoint("undoRepair", tag=TAG, needs="edit", body=Undo, returns=Undone)
     def post(self, caller: Caller, model: AlgorithmModel, repairId: str, body: Undo) -> Undone:
-        """Undoes a reset, restore or import as if it had never happened."""
+        """Undoes a reset, restore or import. That needs the role admin, unless it is your own import."""
         if body.dry_run:
-            repair = get_repair(model, repairId)
+            repair = get_repair_to_undo(model, repairId, caller.actor, caller.role)
             change = preview_undo_repair(repair)
         else:
-            repair, change = undo_repair(model=model, repair_id=repairId, actor=caller.actor)
+            repair, change = undo_repair(
+                model=model, repair_id=repairId, actor=caller.actor, role=caller.role
+            )
         return {
             "repair": BalanceRepairDocument.model_validate(repair),
             "arms": {

@@ -6,7 +6,8 @@ from typing import Any
 from django import forms
 from django.core.files.uploadedfile import UploadedFile
 
-from models_app.catalog.model_queries import get_model
+from models_app.catalog.model_queries import find_model, get_model
+from models_app.catalog.roles import may_replace_counts
 from models_app.core.slots import MAX_SLOTS
 from models_app.forms.base import label_elsewhere
 from models_app.forms.model_choice import ModelSelect
@@ -151,12 +152,17 @@ class ReadingForm(forms.Form):
     """The options for reading an upload, built from earlier previews' `outline` and `questions`."""
 
     def __init__(
-        self, data: Any, upload: dict[str, Any], outline: dict[str, Any], questions: dict[str, list[str]]
+        self,
+        data: Any,
+        upload: dict[str, Any],
+        outline: dict[str, Any],
+        questions: dict[str, list[str]],
+        user_role: str,
     ) -> None:
         super().__init__(data)
         self.upload, self.mentioned = upload, ""
         self.roles = roles_of(upload | {"continuous": data.get("continuous")})
-        self._add_options_of(upload["kind"])
+        self._add_options_of(upload["kind"], user_role)
         names = [name for name in dict.fromkeys(outline.get("header", ())) if name]
         for role in self.roles:
             none = [] if role.required else [(NO_COLUMN, "None")]
@@ -178,14 +184,18 @@ class ReadingForm(forms.Form):
         lacking |= {role.name: not names for role in self.roles} | {"encoding": bool(outline.get("sheets"))}
         self._unshown = {name for name, lacks in lacking.items() if lacks}
 
-    def _add_options_of(self, kind: str) -> None:
+    def _add_options_of(self, kind: str, user_role: str) -> None:
         if kind == "import":
             modes = [
                 ("", "Refuse"),
                 ("add", "Add: other impressions"),
                 ("replace", "Replace: a newer report"),
             ]
-            self.fields["mode"] = _choice("If the model has pulls", modes, "Live pulls are always kept.")
+            mode = self.fields["mode"] = _choice(
+                "If the model has pulls", modes, "Live pulls are always kept."
+            )
+            if not may_replace_counts(find_model(self.upload["model"]), user_role):
+                mode.widget.choices, mode.help_text = modes[:-1], "Only an admin can replace counts."
             self.fields["continuous"] = forms.BooleanField(
                 label=LABELS["continuous"], required=False, help_text="Such as revenue. For a new model."
             )

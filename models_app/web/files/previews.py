@@ -9,6 +9,7 @@ from django.http import HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import redirect, render
 from django.utils import timezone
 
+from models_app.forms.requests import role_of
 from models_app.health.heartbeats import worker_state
 from models_app.models import Job
 from models_app.tables.table import Options
@@ -27,7 +28,7 @@ def preview(request: HttpRequest, job_id: UUID) -> HttpResponse:
     upload, kind = own(request, job_id, is_run=False)
     runs = list(Job.objects.filter(arguments__upload=str(upload.pk)).order_by("-created_at")[:20])
     data = (request.POST or request.GET).copy()
-    form = _form(data, upload, runs)
+    form = _form(data, upload, runs, role_of(request))
     options = form.options()
     if request.POST.get("action") == "confirm" and form.is_valid():
         _drop_unfinished_previews(runs)
@@ -58,13 +59,13 @@ def _table_of(options: Options | QueryDict) -> str:
     return f"{options.get('sheet', '')}/{options.get('encoding', '')}"
 
 
-def _form(data: QueryDict, upload: Job, runs: list[Job]) -> ReadingForm:
+def _form(data: QueryDict, upload: Job, runs: list[Job], user_role: str) -> ReadingForm:
     results = [run.result for run in runs if run.result]
     outlines = [made["outline"] for made in results if "outline" in made]
     questions: dict[str, list[str]] = {}
     for made in reversed(results):
         questions = made.get("question", {}) | questions
-    form = ReadingForm(data, upload.arguments, outlines[0] if outlines else {}, questions)
+    form = ReadingForm(data, upload.arguments, outlines[0] if outlines else {}, questions, user_role)
     if data.get("table", _table_of(data)) != _table_of(data):
         for name in ("only", *(role.name for role in form.roles)):
             data.pop(name, None)
