@@ -119,7 +119,7 @@ def after_the_upgrade(api, monkeypatch, history):
     with monkeypatch.context() as patch:
         patch.setattr("models_app.repairs.snapshots.read_waiting", lambda arms: {})
         history()
-    migration = import_module("models_app.migrations.0029_waiting_in_snapshots")
+    migration = import_module("models_app.migrations.0031_waiting_in_snapshots")
     migration.add_waiting(apps, None)
     return [snapshot.arms["a"].get("waiting", 0) for snapshot in Snapshot.objects.order_by("id")]
 

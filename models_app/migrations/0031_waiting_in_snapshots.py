@@ -112,6 +112,6 @@ def add_waiting(apps: Any, _: Any) -> None:
 
 
 class Migration(migrations.Migration):
-    dependencies = [("models_app", "0028_browser_address")]
+    dependencies = [("models_app", "0030_undelivered_alerts")]
 
     operations = [migrations.RunPython(add_waiting)]
