@@ -12,7 +12,7 @@ declare namespace Kaireon {
     timeout: number;
     /** Your own id for the visitor, in place of the anonymous one. */
     customerId: string | null;
-    /** Whether to keep a random id in localStorage (true). False also deletes it. */
+    /** Whether to use the browser's storage, for a random id (true). False here, unlike on the tag, deletes the id. */
     anonymousId: boolean;
     /** Sent with every score and list. */
     attributes: Attributes;
@@ -54,10 +54,13 @@ declare namespace Kaireon {
     customerId(): string | null;
     score<Payload = Json>(model: string, options?: ScoreOptions): Promise<Decision<Payload> | null>;
     recommend<Payload = Json>(model: string, options?: RecommendOptions): Promise<RankedList<Payload> | null>;
-    /** Reports one of the model's beaconOutcomes (click), and says whether it was accepted. */
+    /**
+     * Reports one of the model's beaconOutcomes (click), and says whether it was accepted within the timeout.
+     * After an outage it is sent again, also once the timeout has passed.
+     */
     report(decision: { recommendationId: string } | string | null, outcome?: string): Promise<boolean>;
-    /** Fills each data-kaireon and data-kaireon-list element under `root` that has not been filled yet. */
-    fill(root?: Document | Element): Promise<void>;
+    /** Fills each data-kaireon and data-kaireon-list element under `root` that is new or has changed. */
+    fill(root?: Document | Element | ShadowRoot): Promise<void>;
   }
 }
 

@@ -47,11 +47,14 @@ def world(tmp_path_factory):
 @pytest.fixture
 def site(world, page_as, request):
     """A model named after the test, and a page that uses it."""
-    model, page = request.node.originalname, page_as(None, expected_errors=["ERR_", "CORS", "403", "404"])
+    model, page = (
+        request.node.originalname,
+        page_as(None, expected_errors=["ERR_", "CORS", "400", "403", "404"]),
+    )
 
     def create(**payloads):
         arms = {offer: {"payload": payload} for offer, payload in payloads.items()}
-        world.api.create(arms, key=model, beaconOutcomes=["impression", "click", "dismiss"])
+        world.api.create(arms, key=model)
 
     def visit(body=BANNER, tag='data-timeout="20000"', service=world.api.url, origin=world.origin):
         script = f'<script src="{service}/kaireon.js" data-key="{world.key}" {tag} defer></script>'
@@ -150,3 +153,13 @@ def test_the_anonymous_id_lasts_until_the_page_replaces_it_or_turns_it_off(site)
     assert customer('data-anonymous-id="off"') is None
     assert site.page.evaluate("localStorage.length") == 0
     assert len(site.decisions()) == 5
+
+
+def test_a_module_tag_works_and_the_console_gets_the_cause_of_a_refusal(site):
+    site.create(a={"title": "Sale"})
+    with site.page.expect_console_message(lambda message: message.type == "warning") as warning:
+        too_long = '<ul data-kaireon-list="{model}">' + "<li>Our own</li>" * 51 + "</ul>"
+        site.visit(BANNER + too_long, tag='type="module" data-timeout="20000"')
+    assert warning.value.text.startswith("Kaireon: limit")
+    expect(site.page.locator("ul")).to_have_attribute("data-kaireon-state", "own")
+    expect(site.page.get_by_role("heading")).to_have_text("Sale")
