@@ -246,7 +246,9 @@
     },
     alt: (element, text) => [set(element, "alt", text)],
   };
-  const PART = Object.keys(WRITERS).map((name) => `[data-kaireon-${name}]`).join();
+  const PART = Object.keys(WRITERS)
+    .map((name) => `[data-kaireon-${name}]`)
+    .join();
 
   // Writes whatever the slot does not show yet, and says whether the decision is new to it.
   function show(slot) {
@@ -296,7 +298,10 @@
 
   function release(host) {
     for (const slot of slotsOf(host)) {
-      undoSteps.get(slot)?.reverse().forEach((undo) => undo());
+      undoSteps
+        .get(slot)
+        ?.reverse()
+        .forEach((undo) => undo());
       undoSteps.delete(slot);
       delete slot.dataset.kaireonSlot;
       delete slot.dataset.kaireonOffer;
