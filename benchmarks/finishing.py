@@ -60,9 +60,7 @@ def conclude(tests: list[Test], limits: list[float], told: bool) -> None:
                 if np.isnan(ended[:, index]).any() and totals.total_reward[run].any():
                     belief = Belief(fitted.alpha[run], fitted.beta[run], fitted.signal[run], plain)
                     best = int(belief.estimates.argmax())
-                    now = np.isnan(ended[:, index]) & (
-                        expected_loss([(belief, best)], every) <= np.array(limits)
-                    )
+                    now = np.isnan(ended[:, index]) & (expected_loss(belief, best, every) <= np.array(limits))
                     ended[now, index] = totals.pulls[run].sum()
                     lost[now, index] = 1 - rates[run, best] / rates[run].max()
     for limit, when, loss in zip(limits, ended, lost, strict=True):

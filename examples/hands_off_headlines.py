@@ -65,7 +65,7 @@ def kaireon(webhook_url: str) -> Iterator[Client]:
             with Client(f"http://127.0.0.1:{port}", key.strip(), timeout=PATIENCE_SECONDS) as client:
                 while server.poll() is None:
                     with suppress(Unavailable):
-                        client.request("GET", "algorithm-models")
+                        client.request("GET", "algorithm-models?view=summary")
                         break
                 yield client
         finally:

@@ -1,7 +1,8 @@
 """Describes the request and reply types in the OpenAPI schema."""
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple
+from types import UnionType
+from typing import Any, NamedTuple, get_args
 
 from drf_spectacular.utils import OpenApiParameter, OpenApiResponse, extend_schema
 from pydantic import TypeAdapter
@@ -63,6 +64,8 @@ def schema_of(kind: Any) -> dict[str, Any]:
     if isinstance(kind, PageOf):
         pagination = _object(cursor={"type": ["string", "null"]}, hasMore={"type": "boolean"})
         return _object(data={"type": "array", "items": schema_of(kind.item)}, pagination=pagination)
+    if isinstance(kind, UnionType):
+        return {"anyOf": list(map(schema_of, get_args(kind)))}
     name = _PUBLISHED_NAMES.get(kind.__name__, kind.__name__)
     _components[name] = kind
     return {"$ref": _REFERENCE.format(model=name)}

@@ -2,6 +2,9 @@
 
 import json
 from dataclasses import replace
+from datetime import datetime
+
+from pydantic import TypeAdapter
 
 from models_app.catalog.live import read_arms
 from models_app.catalog.spellings import Spellings
@@ -10,6 +13,7 @@ from models_app.core.finishing import after_reopening
 from models_app.errors import Conflict, Invalid
 from models_app.models import AlgorithmModel
 from models_app.schemas.models import ModelBody
+from models_app.schemas.types import Moment
 
 #: A finished model keeps its result when it is archived.
 _WITH_A_RESULT = ("finished", "archived")
@@ -39,17 +43,31 @@ def follow_status(model: AlgorithmModel, body: ModelBody, *, rule_was_sent: bool
     _check_shipped(model)
     if model.shipped_offer is None or model.status in _WITH_A_RESULT:
         return []
-    if model.result and body.updated_at and body.updated_at < model.result["finishedAt"]:
+    if body.updated_at and _is_from_before_the_finish(model, body.updated_at):
         text = "the model has finished since this copy was read, and it would reopen it. Read it again."
         raise Conflict("conflict", text, field="updatedAt")
     notes = [f"stopped shipping {model.shipped_offer}"]
-    model.shipped_offer, model.ships_by_segment, model.result = None, False, None
+    model.shipped_offer, model.ships_by_segment, model.result, model.report = None, False, None, None
     old = model.settings.finish_when
     made = decisions_made(read_arms([model.pk])[model.pk])
     if not rule_was_sent and (new := after_reopening(old, made)) != old:
         model.config = replace(model.settings, finish_when=new).as_json()
         notes.append(f"changed finishWhen from {json.dumps(old)} to {json.dumps(new)}")
     return notes
+
+
+def _is_from_before_the_finish(model: AlgorithmModel, updated_at: str) -> bool:
+    """Compares times to the millisecond, which is all that JavaScript keeps of them."""
+    if model.result is None:
+        return False
+    try:
+        read = TypeAdapter(Moment).validate_python(updated_at)
+    except ValueError:
+        text = "send it back as it was read, an ISO 8601 time with an offset, or leave it out."
+        raise Invalid(text, field="updatedAt") from None
+    # The latest copy is never stale, even if the clock has been set back since the finish.
+    finished = min(datetime.fromisoformat(model.result["finishedAt"]), model.updated_at)
+    return read < finished.replace(microsecond=finished.microsecond // 1000 * 1000)
 
 
 def _check_shipped(model: AlgorithmModel) -> None:

@@ -11,9 +11,9 @@ import numpy as np
 from msgspec import Struct
 
 from models_app.core.arms import Floats, Mask
+from models_app.core.by_segment import segment_offers
 from models_app.core.control import is_held_out, with_control
 from models_app.core.learned import Learned
-from models_app.core.policies.base import best
 from models_app.core.ranking import fill_below
 
 #: The statuses in which a model serves a fixed offer, and learns nothing from its new decisions.
@@ -137,16 +137,18 @@ def _while_paused(
 ) -> list[Choice]:
     """The fixed choices of a paused or finished model: one per visitor if it ships by segment, else one."""
     learned = state.learned
-    if state.ships_by_segment and attributes:
-        estimates = learned.believed(set_id, attributes).estimates
-        known = learned.known(eligible)  # an offer that was never tried was not shipped
-        tops = best(estimates, known if known.any() else eligible).tolist()
-        return [_certain(top, eligible, slots, row, row) for top, row in zip(tops, estimates, strict=True)]
     top = state.positions.get(state.shipped_offer or learned.config.fallback_offer or "")
     if top is None or not eligible[top]:
         top = learned.best(eligible)
+    top = int(eligible.argmax()) if top is None else top
+    if state.ships_by_segment and attributes:
+        tops, estimates = segment_offers(learned, eligible, top, attributes, set_id)
+        return [
+            _certain(own, eligible, slots, row, row)
+            for own, row in zip(tops.tolist(), estimates, strict=True)
+        ]
     order = learned.overall.estimates if slots > 1 else state.estimates
-    return [_certain(int(eligible.argmax()) if top is None else top, eligible, slots, order, state.estimates)]
+    return [_certain(top, eligible, slots, order, state.estimates)]
 
 
 def _certain(top: int, eligible: Mask, slots: int, order: Floats, scores: Floats) -> Choice:

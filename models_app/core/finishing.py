@@ -1,16 +1,20 @@
 """When a test is over: what shipping now is expected to lose, and the rule that ends it."""
 
-from collections.abc import Iterable
 from datetime import datetime
 from typing import Literal, NamedTuple
 
+import numpy as np
 from typing_extensions import TypedDict
 
 from models_app.core import clock
-from models_app.core.arms import Mask
+from models_app.core.arms import Indices, Mask
 from models_app.core.evidence.belief import Belief
+from models_app.core.learned import Learned
+from models_app.core.posteriors import Beta
 from models_app.core.settings import FinishWhen
 from models_app.core.wording import counted, percent
+
+_SAMPLED_CELLS, _MOST_DRAWS = 400_000, 4000
 
 Condition = Literal["winner", "expectedLoss", "decisions", "at"]
 Reason = Literal[Condition, "request"]
@@ -43,14 +47,28 @@ class Progress(NamedTuple):
     has_winner: bool = False
 
 
-def expected_loss(choices: Iterable[tuple[Belief, int]], eligible: Mask) -> float:
-    """E[best − shipped] / E[best]. `choices` has, for each visitor, the belief and the arm they would get."""
-    top = shipped = 0.0
-    for belief, arm in choices:
-        draws = belief.draws(eligible)
-        top += draws.max(axis=1).mean()
-        shipped += draws[:, eligible[:arm].sum()].mean()
-    return float(min((top - shipped) / max(abs(top), 1e-200), 1))
+def best_guess(learned: Learned, eligible: Mask) -> int | None:
+    """The arm to ship, or None while nothing tells the arms apart.
+
+    Without any reward, the highest estimate is just that of the arm that has been served least. Priors that
+    differ do tell, until they have been tried and have brought nothing.
+    """
+    stats = learned.stats
+    priors = set(zip(stats.prior_alpha[eligible].tolist(), stats.prior_beta[eligible].tolist(), strict=True))
+    goes_by_priors = len(priors) > 1 and not stats.pulls[eligible].any()
+    return learned.best(eligible) if stats.total_reward[eligible].any() or goes_by_priors else None
+
+
+def expected_loss(belief: Belief, shipped: int | Indices, eligible: Mask) -> float:
+    """E[best − shipped] / E[best]. For shipping by segment, `belief` and `shipped` have a row per visitor."""
+    alpha, beta = (np.atleast_2d(each)[:, eligible] for each in (belief.alpha, belief.beta))
+    # The seed is fixed, so that the figure repeats.
+    shape = (min(_SAMPLED_CELLS // alpha.size + 1, _MOST_DRAWS), *alpha.shape)
+    rates, _ = Beta(alpha, beta).sample(np.random.default_rng(0), shape)
+    draws = belief.scale.low + belief.scale.span * rates
+    visitors, columns = np.arange(len(alpha)), eligible.cumsum()[shipped] - 1
+    top, got = draws.max(axis=2).mean(), draws[:, visitors, columns].mean()
+    return float(np.clip((top - got) / max(abs(top), 1e-200), 0, 1))
 
 
 def conditions_met(rule: FinishWhen, progress: Progress) -> list[Condition]:
@@ -76,6 +94,8 @@ def result_in_words(offer_id: str, by_segment: bool, result: Result | None) -> s
         text = f"Shipped {offer_id}, a proven winner."
     elif result and result["wasBest"]:
         text = f"Shipped {offer_id}, the best guess. It was not proven to be the winner."
+    elif result and result["expectedLoss"] is None:
+        text = f"Shipped {offer_id}."
     else:
         text = f"Shipped {offer_id}, which was not shown to be the best."
     if result is None:

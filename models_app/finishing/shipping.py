@@ -12,20 +12,21 @@ from models_app.catalog.audit import audit
 from models_app.catalog.locks import lock
 from models_app.catalog.payloads import read_payloads
 from models_app.core import clock
-from models_app.core.arm_rows import decisions_made
-from models_app.core.arms import Mask
-from models_app.core.evidence.belief import Belief
+from models_app.core.arms import ArmStats, Mask
+from models_app.core.by_segment import segment_offers
 from models_app.core.evidence.fitting import fit
-from models_app.core.finishing import Reason, Result, expected_loss, result_in_words
+from models_app.core.finishing import Reason, Result, best_guess, expected_loss, result_in_words
 from models_app.core.learned import Learned
 from models_app.errors import Conflict, Message
-from models_app.health.assessments import Assessment, assess
+from models_app.finishing.report import report_of
+from models_app.health.assessments import Assessment, assess_safely
 from models_app.learning.records import read_records
 from models_app.learning.standings import ModelArms
 from models_app.ledger.search import latest_attributes
 from models_app.models import AlgorithmModel
 
-_SAMPLED_VISITORS, _SAMPLED_CELLS = 50, 400
+#: The latest visitors over whom a shipment by segment is judged. With many arms, they are fewer.
+_MOST_VISITORS, _FEWEST_VISITORS, _SAMPLED_CELLS = 500, 50, 50_000
 
 
 def candidate_arms(arms: ModelArms) -> Mask:
@@ -36,8 +37,16 @@ def candidate_arms(arms: ModelArms) -> Mask:
 
 def best_offer(arms: ModelArms) -> str | None:
     """The candidate with the best estimate, or None while nothing has been learned."""
-    index = arms.learned.best(candidate_arms(arms))
+    index = best_guess(arms.learned, candidate_arms(arms))
     return None if index is None else arms.standing.offers[index]
+
+
+def _usual_offer(arms: ModelArms) -> str:
+    """What to ship when nothing has been learned: the control, the fallback, or else the first arm."""
+    offers = [arms.standing.offers[at] for at in np.flatnonzero(candidate_arms(arms)).tolist()]
+    config = arms.model.settings
+    named = [config.control["offerId"] if config.control else None, config.fallback_offer]
+    return next((offer for offer in named if offer is not None and offer in offers), offers[0])
 
 
 @dataclass(frozen=True)
@@ -47,6 +56,14 @@ class Shipment:
     assessment: Assessment
     offer_id: str
     by_segment: bool
+
+    @classmethod
+    def of(cls, assessment: Assessment) -> "Shipment":
+        """What is shipped when no offer is named. The model must have a candidate."""
+        arms = assessment.arms
+        if best := best_offer(arms):
+            return cls(assessment, best, bool(arms.model.settings.personalize_by))
+        return cls(assessment, _usual_offer(arms), False)
 
     @property
     def proven(self) -> bool:
@@ -68,43 +85,43 @@ class Shipment:
 
         The usual one credits recent decisions with rewards that may still arrive, and adds the counts since
         the last fit. Either can flatter the most served offer, as when a mailing is reported sooner than the
-        last one was. The cautious one does neither.
+        last one was. The cautious one does neither, and leaves out opening totals that are not like for like.
         """
         arms = self.assessment.arms
-        evidence = fit(replace(read_records(arms), silence_counts=False))
+        records = replace(read_records(arms), silence_counts=False)
+        if arms.standing.opening_is_uneven:
+            zeros, stats = np.zeros(len(arms.rows)), arms.standing.stats
+            records = replace(
+                records, opening=ArmStats(zeros, zeros, zeros, stats.prior_alpha, stats.prior_beta)
+            )
+        evidence = fit(records)
         if evidence is None or self.expected_loss is None:
             return None
         return max(self.expected_loss, self._loss(arms.learned.by_another_fit(evidence)))
 
     def _loss(self, learned: Learned) -> float:
         arms = self.assessment.arms
-        active = candidate_arms(arms)
+        candidates, single = candidate_arms(arms), arms.standing.offers.index(self.offer_id)
         if not (self.by_segment and learned.personalized_by):
-            return expected_loss([(learned.overall, arms.standing.offers.index(self.offer_id))], active)
-        count = min(_SAMPLED_VISITORS, _SAMPLED_CELLS // len(arms.rows) + 1)
-        visitors = latest_attributes(arms.model, count)
-        each = learned.believed(None, visitors or [None])
-        beliefs = (
-            Belief(*counts, each.signal, each.scale) for counts in zip(each.alpha, each.beta, strict=True)
-        )
-        known = learned.known(active)
-        return expected_loss(
-            ((one, int((one.alpha / one.pulls * known).argmax())) for one in beliefs), active
-        )
+            return expected_loss(learned.overall, single, candidates)
+        count = min(max(_SAMPLED_CELLS // len(arms.rows), _FEWEST_VISITORS), _MOST_VISITORS)
+        visitors = latest_attributes(arms.model, count) or [None]
+        shipped, _ = segment_offers(learned, candidates, single, visitors)
+        return expected_loss(learned.believed(None, visitors), shipped, candidates)
 
 
 def plan_shipment(model: AlgorithmModel, offer_id: str | None) -> Shipment:
     """What finishing would ship: the named offer, or else the best. Raises Conflict if it cannot."""
     if model.status in ("draft", "archived"):
         raise Conflict(f"model_{model.status}", f"Model {model.key} is not serving. Make it active first.")
-    (assessment,) = assess([model])
+    (assessment,) = assess_safely([model])
     if offer_id is None:
-        if (best := best_offer(assessment.arms)) is None:
+        if not assessment.arms.learned.known(candidate_arms(assessment.arms)).any():
             text = Message(
                 "No arm that can be served has a pull, so there is no best. Name one in {offerId}."
             )
             raise Conflict("no_best_offer", text)
-        return Shipment(assessment, best, bool(model.settings.personalize_by))
+        return Shipment.of(assessment)
     arm = get_arm(model, offer_id)
     if arm.availability != "active":
         why = f"{arm.offer_id} is retired or outside its dates. Bring it back, or ship another."
@@ -131,10 +148,11 @@ def ship(model: AlgorithmModel, shipment: Shipment, reason: Reason, actor: str) 
         "proven": shipment.proven,
         "wasBest": shipment.is_best,
         "expectedLoss": shipment.expected_loss,
-        "decisions": decisions_made(shipment.assessment.arms.rows),
+        "decisions": shipment.assessment.arms.decisions_made,
     }
     model.status, model.result = "finished", result
     model.shipped_offer, model.ships_by_segment = shipment.offer_id, shipment.by_segment
+    model.report = report_of(shipment.assessment, shipment.offer_id).model_dump(mode="json", by_alias=True)
     model.save()
     words = result_in_words(shipment.offer_id, shipment.by_segment, result)
     audit(model, actor, "finish", words)

@@ -1,5 +1,6 @@
 """Each model's verdict, lift and findings: the last refresh's sums, joined to the arms as they are now."""
 
+import logging
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -11,7 +12,12 @@ from models_app.catalog.due import earliest
 from models_app.catalog.fit_cache import preload_fits
 from models_app.core import clock
 from models_app.core.inference.findings import CODES, Finding, ReceiptCounts, current_findings, urgency
-from models_app.core.inference.findings.evidence import fit_failed, refresh_failed, segments_differ
+from models_app.core.inference.findings.evidence import (
+    assessment_failed,
+    fit_failed,
+    refresh_failed,
+    segments_differ,
+)
 from models_app.core.inference.lift import Lift, estimate_lift
 from models_app.core.inference.periods.pairs import Pairs
 from models_app.core.inference.periods.summary import pairs_from_bytes
@@ -23,11 +29,14 @@ from models_app.health.receipt_counts import has_many_faults, receipt_counts
 from models_app.learning.standings import ModelArms, read_standings
 from models_app.models import AlgorithmModel, Diagnosis, Fit, Level, Period
 
+logger = logging.getLogger(__name__)
+
 #: While findings change gradually with time, a model without traffic is looked at this often.
 LOOK_AGAIN = 300 * clock.SECOND
 _NO_VERDICT = Verdict(
     "undecided", None, "Arms cannot be compared while unanswered decisions are not counted."
 )
+_UNKNOWN = Verdict("undecided", None, "The arms could not be compared. The findings say why.")
 
 
 @dataclass(frozen=True)
@@ -35,11 +44,21 @@ class Assessment:
     arms: ModelArms
     insights: Insights
     diagnosis: Diagnosis
-    verdict: Verdict
-    lift: Lift | None
-    control: ControlHealth | None
     findings: list[Finding]
-    outdated_at: int | None  # when this may change even without traffic or edits, in microseconds
+    verdict: Verdict = _UNKNOWN
+    leader: str | None = None
+    lift: Lift | None = None
+    control: ControlHealth | None = None
+    outdated_at: int | None = None  # when this may change even without traffic or edits, in microseconds
+
+    @property
+    def compares_arms(self) -> bool:
+        """False if the verdict and the lifts are missing, because of a failure."""
+        return self.verdict is not _UNKNOWN
+
+    def without_periods(self) -> "Assessment":
+        """A copy without the figures that only periods give, for when those are behind the ledger."""
+        return replace(self, verdict=_UNKNOWN, lift=None, control=None)
 
     def all_findings(self, worker: WorkerState) -> list[Finding]:
         """The model's findings, after `worker_stopped` if that applies."""
@@ -73,6 +92,18 @@ def assess(models: Sequence[AlgorithmModel], *, forecast: bool = False) -> list[
     ]
 
 
+def assess_safely(models: Sequence[AlgorithmModel], *, forecast: bool = False) -> list[Assessment]:
+    """Like `assess`, but a model whose assessment raises keeps its arms and gets a finding that says so."""
+    try:
+        return assess(models, forecast=forecast)
+    except Exception as error:
+        if len(models) != 1:
+            return [each for model in models for each in assess_safely([model], forecast=forecast)]
+        logger.exception("Model %s could not be assessed.", models[0].key)
+        (arms,) = read_standings(models)
+        return [Assessment(arms, Insights(arms, Fit()), Diagnosis(), [assessment_failed(error)])]
+
+
 def _assess(
     insights: Insights,
     diagnosis: Diagnosis,
@@ -85,10 +116,8 @@ def _assess(
     standing, lift, stored = arms.standing, None, []
     if diagnosis.lift_sums and diagnosis.since == arms.last_reset:
         lift = estimate_lift(np.array(diagnosis.lift_sums), binary=not standing.continuous)
-        retired = {row.offer_id for row in arms.rows if row.status != "active"}
-        stored = [
-            Finding.from_dict(found) for found in diagnosis.findings if found["offer_id"] not in retired
-        ]
+        subjects = {None, *(row.offer_id for row in arms.rows if row.status == "active")}
+        stored = [Finding.from_dict(found) for found in diagnosis.findings if found["offer_id"] in subjects]
     findings = []
     if arms.model.status != "archived":
         rules = arms.model.settings.rules()
@@ -107,7 +136,9 @@ def _assess(
     outdated_at = earliest(
         [*arms.dates, started + LOOK_AGAIN if has_many_faults(receipts) else None], after=started
     )
-    return Assessment(arms, insights, diagnosis, verdict, lift, control, findings, outdated_at)
+    leading = arms.learned.leader(standing.active)
+    leader = None if leading is None else standing.offers[leading]
+    return Assessment(arms, insights, diagnosis, findings, verdict, leader, lift, control, outdated_at)
 
 
 class Summary(NamedTuple):

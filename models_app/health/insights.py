@@ -10,7 +10,7 @@ from scipy.special import expit
 
 from models_app.core.arms import Floats
 from models_app.core.evidence.delays import Delays
-from models_app.core.finishing import expected_loss
+from models_app.core.finishing import best_guess, expected_loss
 from models_app.core.inference.findings.evidence import Shift, clear_shifts
 from models_app.learning.segments import Segments
 from models_app.learning.standings import ModelArms
@@ -48,9 +48,9 @@ class Insights:
     @cached_property
     def best(self) -> Best | None:
         active, learned = self.arms.standing.active, self.arms.learned
-        if (index := learned.best(active)) is None:
+        if (index := best_guess(learned, active)) is None:
             return None
-        return Best(self.arms.rows[index].offer_id, expected_loss([(learned.overall, index)], active))
+        return Best(self.arms.rows[index].offer_id, expected_loss(learned.overall, index, active))
 
     @property
     def cap(self) -> float | None:

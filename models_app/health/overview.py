@@ -16,7 +16,7 @@ from django.db.models.functions import Coalesce, Lower, NullIf
 
 from models_app.catalog.model_queries import search_models
 from models_app.core import clock
-from models_app.health.assessments import Assessment, Summary, assess, summary_of
+from models_app.health.assessments import Assessment, Summary, assess_safely, summary_of
 from models_app.health.heartbeats import WorkerState, worker_state
 from models_app.learning.period_queries import first_id_at
 from models_app.models import AlgorithmModel, Level, Period
@@ -150,5 +150,5 @@ def _lines(models: list[AlgorithmModel]) -> list[Line]:
     starts = {hour: clock.to_datetime(hour) for hour in hours}
     return [
         Line(model, assessment, [Spark(starts[at], *traffic.get((model.pk, at), (0, 0.0))) for at in hours])
-        for model, assessment in zip(models, assess(models), strict=True)
+        for model, assessment in zip(models, assess_safely(models), strict=True)
     ]

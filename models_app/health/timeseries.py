@@ -8,6 +8,7 @@ import numpy as np
 from django.db.models import Exists
 
 from models_app.core import clock
+from models_app.core.arms import Floats
 from models_app.core.inference.periods.decisions import arm_ids, locate
 from models_app.core.inference.periods.summary import PeriodSum, PeriodSummary
 from models_app.learning.period_queries import filled_periods, first_id_at
@@ -49,11 +50,14 @@ def timeseries(
     max_arms: int | None = None,
 ) -> Timeseries:
     """Whole periods that overlap the range, joined into at most `points`. Resets erase no history."""
-    offers = dict(model.arms.order_by("id").values_list("id", "offer_id"))
-    ids, names = np.array(list(offers), dtype=np.int64), list(offers.values())
-    rows = _periods(model, start, end, min(_MOST_CELLS // max(len(ids), 1), MOST_PERIODS))
+    rows = _periods(model, start, end, min(_MOST_CELLS // max(model.arms.count(), 1), MOST_PERIODS))
     while rows and not _is_settled(rows[-1].summary):
         rows.pop()
+    offers = model.arms.values_list("id", "offer_id")
+    # Of a large model, only the arms that are shown or were served in these periods are read.
+    names = dict(offers if max_arms is None else offers[: max_arms + 1])
+    served = (arm_ids(row.summary.keys) for row in rows)
+    ids = np.unique(np.concatenate([np.fromiter(names, np.int64), *served]))
     size = -(-len(rows) // points) or 1
     buckets = [rows[first : first + size] for first in range(0, len(rows), size)]
     table = np.zeros((2, len(ids), len(buckets)))
@@ -63,7 +67,8 @@ def timeseries(
             table[row, :, index // size] += np.bincount(indices, summary.counts[count, found], len(ids))
     order = np.argsort(-table[0].sum(axis=1), kind="stable")
     shown, others = order[:max_arms], order[len(order[:max_arms]) :]
-    columns = [(names[arm], table[:, arm]) for arm in shown]
+    names.update(offers.filter(id__in=set(ids[shown].tolist()) - names.keys()))
+    columns: list[tuple[str | None, Floats]] = [(names.get(ids.item(arm)), table[:, arm]) for arm in shown]
     if len(others):
         columns.append((None, table[:, others].sum(axis=1)))
     return Timeseries(

@@ -1,4 +1,4 @@
-"""Models' arms as the verdict and the findings read them, in two queries for any number of models."""
+"""Models' arms as the verdict and the findings read them, in the same few queries for any number."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -6,12 +6,13 @@ from datetime import datetime
 from functools import cached_property
 
 import numpy as np
-from django.db.models import Max
+from django.db.models import Count, Max, Q
 
 from models_app.catalog.fit_cache import FitStamp
 from models_app.catalog.live import read_arms
 from models_app.catalog.model_queries import unknown_model
-from models_app.core.arm_rows import ArmRow, arm_stats
+from models_app.catalog.older_arms import NEWEST_RETIRED, OlderArms, read_without_older_arms
+from models_app.core.arm_rows import ArmRow, arm_stats, decisions_made
 from models_app.core.clock import to_micros
 from models_app.core.inference.periods.decisions import arm_keys
 from models_app.core.inference.standing import Standing
@@ -21,14 +22,28 @@ from models_app.models import AlgorithmModel, Arm, BalanceRepair
 
 @dataclass(frozen=True)
 class ModelArms:
-    """A model with its arms' live counts and its latest fit."""
+    """A model with its arms' live counts and its latest fit. `rows` lacks the `older` retired arms."""
 
     model: AlgorithmModel
     rows: list[ArmRow]
+    older: OlderArms
     standing: Standing
     learned: Learned
     last_reset: int  # of any arm, in microseconds, or 0
     last_outcome_at: datetime | None
+
+    @property
+    def count(self) -> int:
+        return len(self.rows) + self.older.arms
+
+    @property
+    def total_pulls(self) -> int:
+        return sum(row.pulls for row in self.rows) + self.older.pulls + self.model.excess_pulls
+
+    @property
+    def decisions_made(self) -> int:
+        """The decisions that count, or will when their wait is over. Those of retired arms are included."""
+        return decisions_made(self.rows) + self.older.decisions
 
     @property
     def dates(self) -> list[int]:
@@ -43,13 +58,8 @@ class ModelArms:
     def _resets(self) -> set[int]:
         standing = self.model.repairs.filter(state=BalanceRepair.State.APPLIED).values_list("arms", flat=True)
         starts = (start for arms in standing for arm in arms.values() for start in arm.values() if start)
-        latest = self.model.arms.exclude(reset_at=None).values_list("reset_at", flat=True)
+        latest = self.model.arms.values_list("reset_at", flat=True).order_by().distinct()
         return {0, *(start["reset_at"] or 0 for start in starts), *map(to_micros, filter(None, latest))}
-
-    @property
-    def leader(self) -> str | None:
-        index = self.learned.leader(self.standing.active)
-        return None if index is None else self.standing.offers[index]
 
 
 def read_standing(model_id: int) -> ModelArms:
@@ -60,21 +70,30 @@ def read_standing(model_id: int) -> ModelArms:
 
 
 def read_standings(models: Sequence[AlgorithmModel]) -> list[ModelArms]:
-    rows = read_arms([model.pk for model in models])
-    times = Arm.objects.filter(model__in=models).order_by().values_list("model_id")
-    times = times.annotate(Max("reset_at"), Max("last_learned_at"), Max("model__fit__fitted_at"))
-    latest = {row[0]: row[1:] for row in times}
-    return [_arms(model, rows[model.pk], *latest.get(model.pk, (None, None, None))) for model in models]
+    by_model = Arm.objects.filter(model__in=models).order_by().values_list("model_id")
+    times = Max("reset_at"), Max("last_learned_at"), Max("model__fit__fitted_at")
+    groups: list[tuple] = list(by_model.annotate(*times, retired=Count("id", filter=Q(status="retired"))))
+    retired, latest = {row[0]: row[-1] for row in groups}, {row[0]: row[1:-1] for row in groups}
+    rows = read_arms([model.pk for model in models if retired.get(model.pk, 0) <= NEWEST_RETIRED])
+    return [
+        _arms(
+            model,
+            *((rows[model.pk], OlderArms()) if model.pk in rows else read_without_older_arms(model)),
+            *latest.get(model.pk, (None, None, None)),
+        )
+        for model in models
+    ]
 
 
 def _arms(
     model: AlgorithmModel,
     rows: list[ArmRow],
+    older: OlderArms,
     reset_at: datetime | None,
     last_outcome_at: datetime | None,
     fitted_at: int | None,
 ) -> ModelArms:
-    policy, stats = model.policy, arm_stats(rows, model.excess_pulls)
+    policy, stats = model.policy, arm_stats(rows, model.excess_pulls + older.pulls)
     learned = Learned(
         policy, model.settings, rows, stats, FitStamp(model.pk, fitted_at) if fitted_at else None
     )
@@ -90,4 +109,5 @@ def _arms(
         personalized=bool(model.settings.personalize_by),
         retired=[at for at, row in enumerate(rows) if row.status == "retired"],
     )
-    return ModelArms(model, rows, standing, learned, to_micros(reset_at) if reset_at else 0, last_outcome_at)
+    last_reset = to_micros(reset_at) if reset_at else 0
+    return ModelArms(model, rows, older, standing, learned, last_reset, last_outcome_at)

@@ -39,6 +39,7 @@ class AlgorithmModel(models.Model):
     shipped_offer = models.CharField(max_length=255, null=True, blank=True, editable=False)
     ships_by_segment = models.BooleanField(default=False, db_default=False, editable=False)
     result = models.JSONField(null=True, blank=True, editable=False)  # a core.finishing.Result
+    report = models.JSONField(null=True, blank=True, editable=False)  # a schemas.reports.FinishReport
     announced_winner = models.TextField(default="", db_default="", editable=False)
     silence_check_at = InstantField(
         null=True,

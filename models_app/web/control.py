@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from models_app.health.control import ControlHealth, success_noun
 from models_app.health.report import Health
+from models_app.schemas.reports import ReportedControl
 from models_app.templatetags.ui import count, number, relative, signed
 
 
@@ -14,10 +15,10 @@ class Statement(NamedTuple):
 
 def control_statement(health: Health) -> Statement | None:
     control = health.control
-    return _statement(control, success_noun(health.model) if control.lift else "") if control else None
+    return statement(control, success_noun(health.model) if control.lift else "") if control else None
 
 
-def _statement(control: ControlHealth, noun: str) -> Statement:
+def statement(control: ControlHealth | ReportedControl, noun: str) -> Statement:
     offer, lift = control.offer_id, control.lift
     if lift is None:
         return Statement(f"What the bandit earns over {offer} is not known yet.", "")
@@ -32,7 +33,8 @@ def _statement(control: ControlHealth, noun: str) -> Statement:
         span = f"95%: {signed(total(lift.low))} to {signed(total(lift.high))}"
         return Statement("The bandit is not clearly ahead or behind.", f"So far it has {earned} ({span}).")
     least, most = map(total, sorted([abs(lift.low), abs(lift.high)]))
-    figures = f"(95%: {least} to {most})" + (f", a change of {relative(lift)}." if relative(lift) else ".")
+    change = relative(lift)  # type: ignore[arg-type]
+    figures = f"(95%: {least} to {most})" + (f", a change of {change}." if change else ".")
     return Statement(
         f"The bandit {earned}" if lift.value > 0 else f"The bandit is behind: it {earned}", figures
     )

@@ -5,11 +5,13 @@ from collections.abc import Callable
 from dataclasses import dataclass
 
 from django.core.paginator import Page, Paginator
+from django.db.models import Q
 from django.http import QueryDict
 
 from models_app.catalog.arm_queries import beta_posteriors
 from models_app.core.ids import tidy
-from models_app.health.report import ArmHealth, Health
+from models_app.health.arms import ArmHealth, older_arms_health
+from models_app.health.report import Health
 from models_app.models import AlgorithmModel, Arm
 from models_app.templatetags.ui import beta
 
@@ -59,20 +61,29 @@ class ArmBar:
 @dataclass(frozen=True)
 class ArmsPanel:
     rows: list[ArmBar]
-    page: "Page[ArmHealth]"
+    page: "Page[int]"
     zero: str  # where the bars start, as CSS
     traffic: str  # the heading of the policy's probabilities
     orders = {name: label for name, (label, _) in ORDERS.items()}
 
 
 def arms_panel(health: Health, query: QueryDict, colours: dict[str | None, str]) -> ArmsPanel:
-    text = tidy(query.get("find", "")).casefold()
+    """The older retired arms follow the others, newest first, whatever the order."""
+    typed = tidy(query.get("find", "").replace("\x00", ""))
+    text, arms = typed.casefold(), health.assessment.arms
     found = [
         arm for arm in health.arms if any(text in tidy(name).casefold() for name in (arm.offer_id, arm.label))
     ]
     found.sort(key=ORDERS.get(query.get("order", ""), ORDERS["mean"])[1])
-    page = Paginator(found, PAGE_SIZE).get_page(query.get("page"))
-    shown, scale = list(page), BarScale.fitting(list(page))
+    older, count = arms.older.of(health.model), arms.older.arms
+    if typed:
+        older = older.filter(Q(offer_id__icontains=typed) | Q(label__icontains=typed))
+        count = older.count()
+    page = Paginator(range(len(found) + count), PAGE_SIZE).get_page(query.get("page"))
+    first, stop = (page.number - 1) * PAGE_SIZE, page.number * PAGE_SIZE
+    older = older[max(first - len(found), 0) : max(stop - len(found), 0)]
+    shown = found[first:stop] + older_arms_health(arms, older)
+    scale = BarScale.fitting(shown)
     stored = {arm.offer_id: arm for arm in health.model.arms.filter(offer_id__in=[a.offer_id for a in shown])}
     rows = [
         ArmBar(

@@ -6,41 +6,47 @@ from datetime import datetime
 
 from models_app.core.finishing import result_in_words
 from models_app.core.wording import counted
-from models_app.health.report import ArmHealth, Health
+from models_app.finishing.report import report_of
+from models_app.health.report import Health
 from models_app.models import AlgorithmModel
+from models_app.schemas.reports import FinishReport
 from models_app.templatetags.ui import mean, percent, relative, signed
-
-_MOST_ARMS = 10
+from models_app.web.control import Statement, statement
 
 
 @dataclass(frozen=True)
 class Report:
     heading: str
     paragraphs: list[str]
-    arms: list[ArmHealth]
+    figures: FinishReport
+    control: Statement | None
     footnote: str
     warning: str  # for the operator, and not part of the report
 
 
 def report(health: Health) -> Report | None:
-    model = health.model
-    if model.shipped_offer is None:
+    """A result can come without its figures, as from an export. It is then shown with those of today."""
+    model, shipped = health.model, health.model.shipped_offer
+    if shipped is None:
         return None
-    arms = sorted(health.arms, key=lambda arm: (arm.offer_id != model.shipped_offer, -(arm.estimate or 0)))
-    heading = str(model)
+    figures = FinishReport.parse(model.report) if model.report else report_of(health.assessment, shipped)
+    heading = figures.name
     if model.result:
         ended = datetime.fromisoformat(model.result["finishedAt"])
-        days = {f"{moment:%Y-%m-%d}" for moment in (min(model.created_at, ended), ended)}
+        days = {f"{moment:%Y-%m-%d}" for moment in (min(figures.started_at, ended), ended)}
         heading += f", {' to '.join(sorted(days))}"
     footnote = (
         "The mean is the reward per decision. The chance of being best allows for when, where and to whom an "
-        "offer was shown. "
-        "The table includes outcomes that came after the finish, for decisions made before it."
+        f"offer was shown. The figures are as they {'stood at the finish' if model.report else 'stand now'}."
     )
-    if arms[_MOST_ARMS:]:
-        footnote += f" It shows {_MOST_ARMS} of {len(arms):,} offers."
-    paragraphs = list(_paragraphs(health, model.shipped_offer))
-    return Report(heading, paragraphs, arms[:_MOST_ARMS], footnote, _warning(health, arms[0]))
+    if figures.arm_count > len(figures.arms):
+        footnote += f" The table shows {len(figures.arms)} of {figures.arm_count:,} offers."
+    paragraphs = [
+        result_in_words(shipped, model.ships_by_segment, model.result),
+        *_paragraphs(model, figures),
+    ]
+    control = statement(figures.control, figures.reward_noun) if figures.control else None
+    return Report(heading, paragraphs, figures, control, footnote, _warning(health, shipped))
 
 
 def rule_in_words(model: AlgorithmModel) -> str:
@@ -59,29 +65,24 @@ def rule_in_words(model: AlgorithmModel) -> str:
     return ", or ".join(parts)
 
 
-def _paragraphs(health: Health, shipped: str) -> Iterator[str]:
-    model, lift = health.model, health.lift
-    yield result_in_words(shipped, model.ships_by_segment, model.result)
-    for found in health.segments if model.ships_by_segment else ():
-        if found.personalized and found.clear:
-            offers = "; ".join(f"{value.name}: {value.best_offer}" for value in found.values)
-            yield f"The best offer by {found.attribute} is, for {offers}."
-    if lift and not health.control:  # the page gives the control group's, which is the better figure
-        share = f"{relative(lift)}; " if relative(lift) else ""
+def _paragraphs(model: AlgorithmModel, figures: FinishReport) -> Iterator[str]:
+    for found in figures.segments if model.ships_by_segment else ():
+        offers = "; ".join(f"{each.value}: {each.best_offer}" for each in found.values)
+        yield f"The best offer by {found.attribute} was, for {offers}."
+    if (lift := figures.lift) and not figures.control:  # the control group's is the better figure
+        share = f"{relative(lift)}; " if relative(lift) else ""  # type: ignore[arg-type]
         yield (
             f"While it ran, the lift over an even split was {signed(mean(lift.value))} a decision "
             f"({share}95% interval {signed(mean(lift.low))} to {signed(mean(lift.high))})."
         )
 
 
-def _warning(health: Health, shipped: ArmHealth) -> str:
+def _warning(health: Health, shipped: str) -> str:
     model, best = health.model, health.best
-    if model.status != "finished" or model.ships_by_segment or not best or best.offer_id == shipped.offer_id:
+    if model.status != "finished" or model.ships_by_segment or not best or best.offer_id == shipped:
         return ""
-    if shipped.status != "active":
-        return (
-            f"{shipped.offer_id} is retired or outside its dates, so {best.offer_id} is served in its place."
-        )
-    if model.result and model.result["wasBest"]:
-        return f"Since the finish, {best.offer_id} has come to look better than {shipped.offer_id}."
+    if not any(arm.offer_id == shipped and arm.status == "active" for arm in health.arms):
+        return f"{shipped} is retired or outside its dates, so {best.offer_id} is served in its place."
+    if model.result and (model.result["wasBest"] or model.result["expectedLoss"] is None):
+        return f"Since the finish, {best.offer_id} has come to look better than {shipped}."
     return ""

@@ -79,8 +79,9 @@ class _Refresh:
             self._step("snapshot", snapshot_if_changed, model)
             self._step("tidy", tidy_model, model)
             self._step("silence", watch_for_silence, model)
-        if self.is_caught_up:
-            self._step("finish", finish_if_due, model, edit, self._diagnose)
+        # A backlog ends by itself, and so may a failure. A fit that fails twice running may never succeed.
+        if self.is_caught_up or FIT_STEP in self.errors.keys() & self.previous.errors.keys():
+            self._step("finish", finish_if_due, model, edit, self._diagnose, self.is_caught_up)
         self._step("prune", prune, lease, model, time.monotonic() + self.seconds)
         self._step("assess", self._assess)
         self._schedule_next()

@@ -76,3 +76,40 @@ def test_the_forms_set_the_rule(api, admin_client, address):
     stored = {"expectedLoss": 0.05, "at": "2999-01-01T10:00:00.000000Z", "winner": True}
     assert api.get()["config"]["finishWhen"] == stored
     assert 'value="2999-01-01T10:00:00"' in admin_client.get("/models/m/settings/").text
+
+
+def reported(client, key="m"):
+    text = text_of(client.get(f"/models/{key}/"))
+    return text[text.index("Winter, 20") : text.index("Copy for a report")]
+
+
+@pytest.mark.parametrize("control", [None, {"offerId": "a", "share": 0.3}])
+def test_a_result_stays_as_it_was_whatever_happens_later(api, admin_client, shop, control):
+    api.create("ab", modelType="auto", personalizeBy=["device"], control=control)
+    api.patch(name="Winter")
+    visitors = [{"attributes": {"device": device}} for device in ("phone", "desk")]
+    shop.visit(visitors * 300, lambda v, offer: 0.6 if (v == visitors[0]) == (offer == "a") else 0.1)
+    shop.fit()
+    api.post("finish")
+    before = reported(admin_client)
+    assert "phone: a" in before
+    assert ("The control group, 30.0% of visitors, got a" if control else "lift over an even split") in before
+
+    changes = {"control": {"offerId": "b", "share": 0.5}, "personalizeBy": []}
+    api.patch(name="Summer", modelType="thompson_bandit", config=changes)
+    api.patch("arms/a", label="Renamed", status="retired")
+    api.post("reset-learning")
+    shop.fit()
+
+    assert reported(admin_client) == before
+
+
+def test_a_result_that_was_stored_without_figures_shows_those_of_today(api, admin_client):
+    api.create(ARMS)
+    api.patch(name="Winter")
+    api.post("finish")
+    before = reported(admin_client)
+
+    AlgorithmModel.objects.update(report=None)
+
+    assert reported(admin_client) == before.replace("stood at the finish", "stand now")

@@ -1,6 +1,6 @@
 """`finishWhen`, and what the webhook hears."""
 
-from datetime import timedelta
+from datetime import datetime, timedelta, timezone
 
 import numpy as np
 import pytest
@@ -54,15 +54,17 @@ def test_the_first_condition_that_is_met_finishes_it_once(api, rule, clicks, end
     assert model["shippedOffer"] == (ending and "b")
 
 
-def test_decisions_count_while_their_wait_runs_and_not_while_paused(api):
+def test_decisions_count_once_their_wait_is_over_and_not_while_paused(api):
     api.create(finishWhen={"decisions": 10})
     api.score_many(9)
     api.patch(status="paused")
     api.score_many(5)
     api.patch(status="active")
+    wait_out_silence()
+    api.score()
     assert not sweep()
 
-    api.score()
+    wait_out_silence()
 
     assert sweep()
     assert api.get()["result"]["decisions"] == 10
@@ -81,14 +83,35 @@ def test_a_deadline_holds_without_traffic_but_waits_for_a_paused_model(api):
     assert (api.get()["shippedOffer"], api.get()["result"]["expectedLoss"]) == ("a", None)
 
 
+@pytest.mark.parametrize("policy", ["auto", "epsilon_greedy", "thompson_bandit"])
+@pytest.mark.parametrize("by_hand", [False, True])
 @pytest.mark.parametrize(
     ("config", "shipped"),
-    [({"control": {"offerId": "c"}, "fallbackOffer": "b"}, "c"), ({"fallbackOffer": "b"}, "b")],
+    [({"control": {"offerId": "c"}, "fallbackOffer": "b"}, "c"), ({"fallbackOffer": "b"}, "b"), ({}, "a")],
 )
-def test_with_nothing_learned_a_deadline_ships_the_usual_offer(api, config, shipped):
-    api.create("abc", finishWhen={"at": "2020-01-01T00:00:00Z"}, **config)
-    assert sweep()
-    assert api.get()["shippedOffer"] == shipped
+def test_without_a_reward_the_usual_offer_is_shipped(api, policy, by_hand, config, shipped):
+    prior = {"prior": {"alpha": 1, "beta": 1}}
+    api.create(
+        {offer: {"pulls": 50, **prior} for offer in "abc"} | {"d": {"pulls": 1}}, "m", policy, **config
+    )
+    assert api.get("health")["best"] is None
+
+    if by_hand:
+        api.post("finish")
+    else:
+        api.patch(config={"finishWhen": {"at": "2020-01-01T00:00:00Z"}})
+        assert sweep()
+
+    model = api.get()
+    assert (model["shippedOffer"], model["result"]["wasBest"]) == (shipped, False)
+    assert model["result"]["expectedLoss"] is None
+    assert AuditEntry.objects.get(action="finish").summary.endswith("Nothing had been learned.")
+
+
+def test_priors_choose_until_they_have_been_tried(api):
+    api.create({"a": {"prior": {"alpha": 5, "beta": 95}}, "b": {"prior": {"alpha": 20, "beta": 80}}})
+
+    assert api.post("finish")["shippedOffer"] == "b"
 
 
 def test_a_campaign_whose_offers_end_at_its_deadline_still_gets_its_result(api):
@@ -113,6 +136,21 @@ def test_a_copy_from_before_the_finish_does_not_reopen_it(api):
 
     assert api.ok("PUT", "algorithm-models/m", api.get() | {"name": "Renamed"})["status"] == "finished"
     assert api.ok("PUT", "algorithm-models/m", api.get() | {"status": "active"})["status"] == "active"
+
+
+@pytest.mark.parametrize("hours", [2, -5])
+def test_a_copys_time_is_compared_as_a_time(api, hours):
+    def rewritten(model, **changes):
+        moment = datetime.fromisoformat(model["updatedAt"]).astimezone(timezone(timedelta(hours=hours)))
+        return model | {"updatedAt": moment.isoformat(timespec="milliseconds"), **changes}
+
+    before = api.create(arms(a=60, b=200))
+    before["updatedAt"] = clock.iso(clock.utcnow() - timedelta(seconds=1))
+    after = api.post("finish")
+
+    assert api.error("PUT", "algorithm-models/m", rewritten(before))["status"] == 409
+    assert "updatedAt" in api.error("PUT", "algorithm-models/m", before | {"updatedAt": "today"})["message"]
+    assert api.ok("PUT", "algorithm-models/m", rewritten(after, status="active"))["status"] == "active"
 
 
 @pytest.mark.parametrize("wait", [10, None])
@@ -173,7 +211,7 @@ def test_a_worker_whose_view_is_stale_changes_nothing(api, monkeypatch):
         api.post("finish", offerId="a")
         api.patch(status="active", config={"finishWhen": {"winner": True}})
 
-    once_after(monkeypatch, finishing, "assess", finish_and_reopen)
+    once_after(monkeypatch, finishing, "assess_safely", finish_and_reopen)
     run_worker()
 
     assert api.get()["status"] == "active"
@@ -209,7 +247,7 @@ def test_no_finish_while_the_periods_are_behind_the_ledger(api, monkeypatch, rul
 
 
 @EVERY_CONDITION
-def test_no_finish_while_the_fit_fails(api, monkeypatch, rule):
+def test_no_finish_when_the_fit_fails_once(api, monkeypatch, rule):
     ready_to_finish(api, None)
     run_worker()
     api.patch(config={"finishWhen": rule})
@@ -218,6 +256,29 @@ def test_no_finish_while_the_fit_fails(api, monkeypatch, rule):
         assert not sweep()
     pass_time(31)
     assert_finishes_now(api, rule)
+
+
+@EVERY_CONDITION
+@pytest.mark.parametrize("broken", ["learning.fits.fit", "worker.refresh.rebuild_periods"])
+def test_a_fit_that_keeps_failing_holds_back_only_what_needs_evidence(api, monkeypatch, rule, broken):
+    ready_to_finish(api, rule)
+    monkeypatch.setattr(f"models_app.{broken}", lambda *_: 1 / 0)
+    assert not sweep()
+    pass_time(31)
+
+    if rule.keys() & {"at", "decisions"}:
+        assert_finishes_now(api, rule)
+        assert not api.get()["result"]["proven"]
+    else:
+        assert not sweep()
+
+
+@EVERY_CONDITION
+def test_a_failing_assessment_holds_back_only_what_needs_evidence(api, monkeypatch, rule):
+    ready_to_finish(api, rule)
+    monkeypatch.setattr("models_app.health.assessments.judge", lambda *_, **__: 1 / 0)
+
+    assert sweep() == bool(rule.keys() & {"at", "decisions"})
 
 
 @EVERY_CONDITION
@@ -273,6 +334,7 @@ def test_reopening_keeps_only_what_lies_ahead(api, between, echo):
     ahead = {"at": tomorrow()}
     api.create(arms(a=60, b=200), finishWhen={"expectedLoss": 0.05, "winner": True, "decisions": 1, **ahead})
     api.score()
+    wait_out_silence()
     assert sweep()
     model = api.patch(status=between)
 

@@ -174,7 +174,7 @@ class HealthView(ApiView):
     @endpoint("getHealth", tag="Health", needs="read", returns=HealthDocument)
     def get(self, caller: Caller, model: AlgorithmModel) -> HealthDocument:
         """Says whether there is a winner, what the model has gained, and what is wrong."""
-        return HealthDocument.model_validate(model_health(model))
+        return HealthDocument.model_validate(model_health(model, every_arm=True))
 
 
 class TimeseriesView(ApiView):

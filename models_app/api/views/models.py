@@ -1,6 +1,6 @@
 """Models and their arms."""
 
-from typing import Any
+from typing import Any, Literal
 
 from pydantic import Field
 from typing_extensions import TypedDict
@@ -8,7 +8,7 @@ from typing_extensions import TypedDict
 from models_app.api.auth import Caller
 from models_app.api.endpoint import ApiView, PageQuery, endpoint, page
 from models_app.api.openapi import PageOf
-from models_app.api.views.health import FindingDocument, VerdictDocument
+from models_app.api.views.listing import ListedModel, ModelSummary, in_full, summaries
 from models_app.catalog.arms import add_arm, change_arm
 from models_app.catalog.model_queries import (
     ArmDocument,
@@ -19,12 +19,9 @@ from models_app.catalog.model_queries import (
     search_models,
 )
 from models_app.catalog.models import create_model, delete_model, update_model
-from models_app.catalog.payloads import read_payloads
 from models_app.catalog.retiring import plan_retirement, retire_arms
 from models_app.core.scope import Scope
 from models_app.finishing.shipping import finish_model
-from models_app.health.assessments import assess
-from models_app.health.heartbeats import worker_state
 from models_app.models import AlgorithmModel, Arm
 from models_app.schemas.models import ArmChange, Finish, ModelBody, ModelStatus, ModelType, NewArm, RetireArms
 from models_app.schemas.types import Label
@@ -38,11 +35,9 @@ class ModelQuery(PageQuery):
     )
     status: ModelStatus | None = None
     model_type: ModelType | None = None
-
-
-class ListedModel(ModelDocument):
-    verdict: VerdictDocument
-    worstFinding: FindingDocument | None
+    view: Literal["full", "summary"] = Field(
+        "full", description="summary leaves out the settings, the arms and their payloads, and gives totals."
+    )
 
 
 class NamedArm(ArmDocument):
@@ -59,30 +54,16 @@ def _named(model: AlgorithmModel, arm: Arm) -> NamedArm:
     return {"offerId": arm.offer_id, **arm_documents(model, [arm])[arm.offer_id]}
 
 
-def _listed(models: list[AlgorithmModel]) -> list[ListedModel]:
-    """The models' documents with their verdicts and worst findings, in a fixed number of queries."""
-    worker, payloads = worker_state(), read_payloads(arm for model in models for arm in model.arms.all())
-    documents: list[ListedModel] = []
-    for model, assessment in zip(models, assess(models), strict=True):
-        findings = assessment.all_findings(worker)
-        documents.append(
-            {
-                **model_document(model, payloads),
-                "verdict": VerdictDocument.model_validate(assessment.verdict),
-                "worstFinding": FindingDocument.model_validate(findings[0]) if findings else None,
-            }
-        )
-    return documents
-
-
 class ModelsView(ApiView):
-    @endpoint("listModels", tag=TAG, needs="read", query=ModelQuery, returns=PageOf(ListedModel))
+    @endpoint(
+        "listModels", tag=TAG, needs="read", query=ModelQuery, returns=PageOf(ListedModel | ModelSummary)
+    )
     def get(self, caller: Caller, scope: Scope, query: ModelQuery) -> dict[str, Any]:
         """Lists models, newest first, each with the verdict and the first finding of its health."""
         filters = query.model_dump(include={"status", "model_type"}, exclude_none=True)
         models = search_models(models_within(scope), query.search or "").filter(**filters)
-        found = page(models.prefetch_related("arms"), query, lambda model: model)
-        return found | {"data": _listed(found["data"])}
+        found = page(models, query, lambda model: model)
+        return found | {"data": (summaries if query.view == "summary" else in_full)(found["data"])}
 
     @endpoint("createModel", tag=TAG, needs="edit", body=ModelBody, returns=ModelDocument, status=201)
     def post(self, caller: Caller, scope: Scope, body: ModelBody) -> ModelDocument:

@@ -33,6 +33,7 @@ class Standing:
     learned: Learned | None = None
     personalized: bool = False
     retired: Sequence[int] = ()  # indices. Any other arm that is not `active` is outside its dates.
+    opening_is_uneven: bool = False  # the opening totals are known not to be like for like: see `mix.py`
 
     @property
     def textbook(self) -> bool:
@@ -102,11 +103,14 @@ class Standing:
 
     @cached_property
     def contenders(self) -> Indices:
-        """The arms that may be named winner: all, or in a large model those with the best lower bounds."""
+        """The arms that may be named winner: all, or in a large model the active ones with the best bounds.
+
+        Other arms fill any places that are left, since they may be brought back.
+        """
         count = contender_count(len(self.keys))
         if count == len(self.keys):
             return np.arange(count)
         pulls = self.stats.pulls
         spread = np.sqrt(self.stats.total_squares.sum() / max(pulls.sum(), 1))  # type: ignore[union-attr]
-        floor = np.where(self.active & (pulls > 0), self.means - 2 * spread / np.sqrt(pulls + 1), -np.inf)
-        return np.sort(np.argsort(-floor, kind="stable")[:count])
+        floor = np.where(pulls > 0, self.means - 2 * spread / np.sqrt(pulls + 1), -np.inf)
+        return np.sort(np.lexsort([-floor, ~self.active])[:count])

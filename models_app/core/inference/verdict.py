@@ -42,13 +42,17 @@ class Verdict:
 
 
 def judge(standing: Standing, pairs: Pairs, *, forecast: bool = False) -> Verdict:
-    """Names a winner if one arm has beaten every other active arm. An opening balance counts as a period."""
+    """Names a winner if one arm has beaten every other active arm.
+
+    An opening balance counts as a period, unless it is known not to be like for like.
+    """
     rivals = np.flatnonzero(standing.active)
     if len(rivals) < 2:
         return _undecided("A winner needs at least two active arms to compare.")
     contenders = standing.contenders[standing.active[standing.contenders]]
     sums = pairs.select(standing.keys[contenders], standing.keys[rivals])
-    sums += _opening_sums(standing, contenders, rivals)
+    opening = _opening_sums(standing, contenders, rivals) * (not standing.opening_is_uneven)
+    sums += opening
     variance = np.maximum(sums[POOLED_VARIANCE], sums[OWN_VARIANCE])
     progress = sums[LEAD] / _boundary(variance, sums[WEIGHT], standing.continuous)
     progress[contenders[:, None] == rivals] = np.inf
@@ -64,9 +68,12 @@ def judge(standing: Standing, pairs: Pairs, *, forecast: bool = False) -> Verdic
             )
         if _has_lost_its_lead(standing, arm):
             return _undecided(f"{names[0]} has done best so far, but has since fallen against the others.")
+        claim = "has beaten every other active arm."
+        if 2 * opening[WEIGHT, best, closest] > weight:
+            claim = "is clearly ahead in the opening totals, if the offers were shown side by side then."
         note = (
-            f"{names[0]} has beaten every other active arm. It earned "
-            f"{amount(lead / weight)} more per decision than {names[1]}, the hardest to rule out."
+            f"{names[0]} {claim} It earned {amount(lead / weight)} more per decision than {names[1]}, the "
+            "hardest to rule out."
         )
         return Verdict("winner", names[0], note)
     if weight < _FEWEST_TO_FORECAST:
@@ -125,6 +132,11 @@ def _why_unknown(standing: Standing, arm: int, rival: int) -> str:
     pulls, pair = standing.stats.pulls, [arm, rival]
     if not pulls[standing.active].any():
         return "No decision has been counted yet."
+    if standing.opening_is_uneven and standing.opening[0, pair].any():
+        return (
+            "The imported totals are not like for like, since the offers were shown at different times or to "
+            "different visitors. They need new decisions to be compared."
+        )
     thinner = min(pair, key=lambda index: pulls[index])
     if pulls[thinner] < 4 * _FEWEST_TO_FORECAST:
         count = counted(pulls[thinner], "pull")

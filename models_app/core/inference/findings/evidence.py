@@ -138,6 +138,16 @@ def refresh_failed(errors: Mapping[str, str]) -> Iterator[Finding]:
         )
 
 
+def assessment_failed(error: Exception) -> Finding:
+    return Finding(
+        "refresh_failed",
+        "critical",
+        "This model's health could not be worked out",
+        "Its verdict, lift and other findings are missing, because of a fault in Kaireon "
+        f"({type(error).__name__}). The counts are right, and the log has the details.",
+    )
+
+
 def fit_failed(standing: Standing, errors: Mapping[str, str]) -> Iterator[Finding]:
     if error := errors.get(FIT_STEP):
         effect = (
@@ -150,6 +160,6 @@ def fit_failed(standing: Standing, errors: Mapping[str, str]) -> Iterator[Findin
             "fit_failed",
             "warning" if standing.textbook else "critical",
             "The evidence could not be updated",
-            f"The worker's latest fit of this model failed ({error}). {effect} No finishWhen rule applies "
-            "meanwhile. The worker keeps trying, and its log has the details.",
+            f"The worker's latest fit of this model failed ({error}). {effect} Of a finishWhen rule, only "
+            "at and decisions apply meanwhile. The worker keeps trying, and its log has the details.",
         )

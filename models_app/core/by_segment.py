@@ -1,0 +1,43 @@
+"""Which offer each visitor gets from a model that has shipped by segment."""
+
+from typing import Any
+
+import numpy as np
+
+from models_app.core.arms import Floats, Indices, Mask
+from models_app.core.evidence.attributes import OTHER, encode_all
+from models_app.core.evidence.belief import Belief
+from models_app.core.learned import Learned
+from models_app.core.policies.base import best
+
+#: Missing values, or rare ones, are a segment of their own only with this share of the evidence, and only
+#: where their best offer leads the best single offer by this many standard errors.
+_LEAST_SHARE, _CLEAR_LEAD = 0.02, 2.5
+
+
+def segment_offers(
+    learned: Learned, eligible: Mask, single: int, attributes: list[Any], set_id: int | None = None
+) -> tuple[Indices, Floats]:
+    """Each visitor's arm, and a row of estimates for each. `single` is the best arm for everyone.
+
+    The fit has offsets even for a value that it has never seen, which say nothing about such visitors. They
+    count as average in that attribute, and get `single` if no other attribute tells more.
+    """
+    assert learned.fit is not None
+    evidence, indices = learned.fit
+    effects, belief = evidence.effects, learned.believed(set_id, attributes)
+    assert effects is not None
+    codes = encode_all(attributes, learned.personalized_by)
+    columns = effects.columns(codes)
+    unnamed = np.array([each.levels(row) <= OTHER for each, row in zip(effects.factors, codes, strict=True)])
+    unseen = unnamed & (effects.centres[-1, columns] < _LEAST_SHARE)  # the last row is for all arms together
+    offsets = (effects.offsets[:, columns] * ~unseen).sum(axis=1)[effects.group[indices]].T
+    odds = np.where(unseen.any(axis=0)[:, None], learned.overall.odds + offsets, belief.odds)
+    estimates = Belief.around(odds, belief.information, belief.signal, belief.scale).estimates
+
+    known = learned.known(eligible)  # an offer that was never tried was not shipped
+    tops = best(estimates, known if known.any() else eligible)
+    each, variance = np.arange(len(tops)), 1 / belief.information
+    lead = (odds[each, tops] - odds[:, single]) / np.sqrt(variance[each, tops] + variance[:, single])
+    is_unknown = unseen.all(axis=0) | (unnamed.all(axis=0) & (lead < _CLEAR_LEAD))
+    return np.where(is_unknown, single, tops), estimates

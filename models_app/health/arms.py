@@ -1,0 +1,107 @@
+"""What Model Health says about each arm."""
+
+import math
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from models_app.core.arm_rows import ArmRow, arm_stats
+from models_app.core.arms import Floats
+from models_app.core.deciding import PAUSED, ServingState, traffic_shares
+from models_app.core.eligibility import eligible_offers
+from models_app.core.inference.intervals import mean_intervals
+from models_app.health.assessments import Assessment
+from models_app.health.reasons import reasons
+from models_app.learning.standings import ModelArms
+from models_app.ledger.search import latest_attributes
+from models_app.ledger.wait_counts import count_without_a_wait
+from models_app.models import Arm
+
+_SAMPLED_VISITORS, _SAMPLED_CELLS = 500, 50_000
+
+
+@dataclass(frozen=True)
+class ArmHealth:
+    offer_id: str
+    label: str
+    status: str
+    pulls: int
+    total_reward: float
+    mean: float | None
+    interval: tuple[float, float] | None
+    confidence: float
+    awaiting: int
+    estimate: float | None = None
+    estimate_note: str = ""  # why the estimate differs from the mean
+    probability: float = 0.0
+    probability_best: float = 0.0
+
+
+def arms_health(assessment: Assessment) -> list[ArmHealth]:
+    """The arms that are not older retired ones: the active ones first, by mean."""
+    arms, insights = assessment.arms, assessment.insights
+    figures = np.array([insights.estimates, _traffic(arms), insights.probability_best]).T.tolist()
+    found = [
+        replace(
+            arm,
+            estimate=estimate if row.pulls or row.prior_alpha else None,
+            estimate_note=note,
+            probability=probability,
+            probability_best=chance_of_best,
+        )
+        for row, arm, note, (estimate, probability, chance_of_best) in zip(
+            arms.rows, _from_counts(arms, arms.rows), reasons(insights), figures, strict=True
+        )
+    ]
+    return sorted(found, key=lambda arm: (arm.status != "active", arm.mean is None, -(arm.mean or 0)))
+
+
+def older_arms_health(arms: ModelArms, older: Iterable[Arm]) -> list[ArmHealth]:
+    """These of a model's older retired arms. They are not in its fit, and so have no estimate."""
+    return _from_counts(arms, [arm.counts._replace(label=arm.label) for arm in older])
+
+
+def _from_counts(arms: ModelArms, rows: list[ArmRow]) -> list[ArmHealth]:
+    if not rows:
+        return []
+    without_a_wait, stats = count_without_a_wait(arms.model), arm_stats(rows)
+    awaiting = [row.waiting + without_a_wait.get(row.id, 0) for row in rows]
+    squares = np.array([np.nan if row.opening_squares is None else row.total_squares for row in rows])
+    lows, highs = mean_intervals(
+        stats.pulls, stats.total_reward, squares, np.array(awaiting, float), continuous=arms.model.continuous
+    )
+    most = max([1, *(row.pulls for row in arms.rows)])
+    return [
+        ArmHealth(
+            offer_id=row.offer_id,
+            label=row.label,
+            status=row.status,
+            pulls=row.pulls,
+            total_reward=row.total_reward,
+            mean=row.total_reward / row.pulls if row.pulls else None,
+            interval=(low, high) if row.pulls and not math.isnan(low) else None,
+            confidence=math.sqrt(min(row.pulls / most, 1)),
+            awaiting=waiting,
+        )
+        for row, low, high, waiting in zip(rows, lows.tolist(), highs.tolist(), awaiting, strict=True)
+    ]
+
+
+def _traffic(arms: ModelArms) -> Floats:
+    """Each arm's chance of being served next, by a score that names no offers or in a top slot.
+
+    In a personalised model, that is the mean over the latest visitors.
+    """
+    model, shares = arms.model, np.zeros(len(arms.rows))
+    offers = set(eligible_offers({row.offer_id: row.status for row in arms.rows}).offers)
+    if offers:
+        read = np.flatnonzero([row.status != "retired" for row in arms.rows])  # as score reads them
+        learned, count = arms.learned.among(read), min(_SAMPLED_VISITORS, _SAMPLED_CELLS // len(read) + 1)
+        state = ServingState(
+            learned, model.uid, model.status in PAUSED, model.shipped_offer, model.ships_by_segment
+        )
+        visitors = latest_attributes(model, count) if learned.personalized_by else None
+        eligible = np.array([row.offer_id in offers for row in learned.arms])
+        shares[read] = traffic_shares(state, eligible, visitors or None)
+    return shares
