@@ -18,6 +18,8 @@ from models_app.models import AlgorithmModel, Level, Pruning
 #: Bounds the work, as periods times arms.
 _MOST_CELLS = 200_000
 MOST_PERIODS = 1_000
+#: For a chart of a few arms, any beyond this many are read only if they are shown.
+_NAMED_AT_ONCE = 1_000
 #: The newest periods are left out while more than this share of their decisions are still waiting.
 _MOST_DUE = 0.1
 
@@ -54,8 +56,7 @@ def timeseries(
     while rows and not _is_settled(rows[-1].summary):
         rows.pop()
     offers = model.arms.values_list("id", "offer_id")
-    # Of a large model, only the arms that are shown or were served in these periods are read.
-    names = dict(offers if max_arms is None else offers[: max_arms + 1])
+    names = dict(offers if max_arms is None else offers[:_NAMED_AT_ONCE])
     served = (arm_ids(row.summary.keys) for row in rows)
     ids = np.unique(np.concatenate([np.fromiter(names, np.int64), *served]))
     size = -(-len(rows) // points) or 1
