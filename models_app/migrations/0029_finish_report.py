@@ -4,15 +4,14 @@ from django.db import migrations, models
 
 
 class Migration(migrations.Migration):
-
     dependencies = [
-        ('models_app', '0028_browser_address'),
+        ("models_app", "0028_browser_address"),
     ]
 
     operations = [
         migrations.AddField(
-            model_name='algorithmmodel',
-            name='report',
+            model_name="algorithmmodel",
+            name="report",
             field=models.JSONField(blank=True, editable=False, null=True),
         ),
     ]
