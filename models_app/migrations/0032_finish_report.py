@@ -5,7 +5,7 @@ from django.db import migrations, models
 
 class Migration(migrations.Migration):
     dependencies = [
-        ("models_app", "0030_undelivered_alerts"),
+        ("models_app", "0031_waiting_in_snapshots"),
     ]
 
     operations = [
