@@ -1,6 +1,7 @@
 """Erases customers' ids and data. Their decisions and outcomes stay, and still count."""
 
 from collections.abc import Set
+from typing import Any
 
 from django.db import transaction
 from typing_extensions import TypedDict
@@ -17,7 +18,15 @@ from models_app.db.batches import in_batches
 from models_app.ledger import fingerprints
 from models_app.ledger.customers import Visits, find_orphans, find_visits, stored_spellings
 from models_app.ledger.queries import read_decisions
-from models_app.models import AlgorithmModel, Decision, Outcome, RefusedOutcome, RepairedBatch, Retraction
+from models_app.models import (
+    AlgorithmModel,
+    Decision,
+    Diagnosis,
+    Outcome,
+    RefusedOutcome,
+    RepairedBatch,
+    Retraction,
+)
 from models_app.models.history import RepairRun
 from models_app.repairs.resuming import finish_repairs
 from models_app.repairs.retractions import ApplyRetraction
@@ -67,6 +76,7 @@ def erase_customers(*, body: Erase, actor: str, scope: Scope = EVERY_MODEL) -> E
         erased["retractions"] += len(retractions)
         if not body.dry_run:
             _announce(model_id)
+            _erase_from_findings(model_id, ids)
             _erase_pruned(model_id, ids, orphans)
             _erase_from_retractions(model_id, ids, retractions)
     if not body.dry_run:
@@ -116,6 +126,23 @@ def _announce(model_id: int) -> None:
         with transaction.atomic():
             lock_models(ids=[model_id])
             announce_if_noted(model_id, "erase")
+            # Ending the lease stops a refresh that has read the customers, and would store them in a finding.
+            Diagnosis.objects.filter(model=model_id).update(lease=None)
+
+
+def _erase_from_findings(model_id: int, ids: Set[str]) -> None:
+    """Drops the findings that offer to retract one of these customers."""
+
+    def is_theirs(finding: dict[str, Any]) -> bool:
+        values = finding["repair"]["values"] if finding["repair"] else {}
+        return not ids.isdisjoint(map(folded, values.get("customerIds", ())))
+
+    stored = Diagnosis.objects.filter(model=model_id)
+    if any(map(is_theirs, stored.values_list("findings", flat=True).first() or ())):
+        with transaction.atomic():
+            lock_models(ids=[model_id])
+            for diagnosis in stored:
+                stored.update(findings=[each for each in diagnosis.findings if not is_theirs(each)])
 
 
 def _erase_pruned(model_id: int, ids: Set[str], orphans: list[Outcome]) -> None:
