@@ -43,6 +43,10 @@ class Caller:
             raise Forbidden("forbidden", f"This needs the role {roles}, and yours is {self.role}.{hint}")
 
 
+def no_key() -> Unauthenticated:
+    return Unauthenticated("unauthenticated", _HOW)
+
+
 def browser_refused() -> Forbidden:
     return Forbidden(
         "forbidden",
@@ -95,7 +99,7 @@ def caller_of(request: Request) -> Caller:
     if isinstance(user, Caller):
         return user
     if not user.is_authenticated:
-        raise Unauthenticated("unauthenticated", _HOW)
+        raise no_key()
     return Caller(user.get_username(), user.role)
 
 

@@ -1,7 +1,7 @@
 """The JSON bodies of requests and replies."""
 
 from collections.abc import Iterable
-from typing import Annotated, Any
+from typing import Annotated, Any, NamedTuple
 
 from msgspec import Raw, json
 from pydantic import AliasGenerator, BaseModel, BeforeValidator, ConfigDict
@@ -26,14 +26,24 @@ class Document(BaseModel):
     )
 
 
-def check_size(size: int) -> None:
-    if size > MAX_BODY_BYTES:
-        raise TooLarge("too_large", "The body is over 2 MB. Send less at once.")
+class BodyLimit(NamedTuple):
+    most_bytes: int
+    refusal: str
+
+    def check(self, size: int) -> None:
+        if size > self.most_bytes:
+            raise TooLarge("too_large", self.refusal)
+
+
+ANY_BODY = BodyLimit(MAX_BODY_BYTES, "The body is over 2 MB. Send less at once.")
+#: For calls without a list of offers. It has room for every field at its limit, even with \u escapes.
+SMALL_BODY = BodyLimit(128 * 1024, "The body is over 128 KB, the limit for this call. Send less.")
+BROWSER_BODY = BodyLimit(16 * 1024, "The body is over 16 KB, the limit for a browser key. Send less.")
+BEACON_BODY = BodyLimit(2 * 1024, "A beacon is at most 2 KB. Send only recommendationId, outcome and rank.")
 
 
 def decode(body: bytes) -> Any:
     """Reads a body as JSON whatever its Content-Type, as sendBeacon and a bare curl need. No body is `{}`."""
-    check_size(len(body))
     try:
         return from_json(body or b"{}")
     except ValueError as error:
@@ -42,8 +52,10 @@ def decode(body: bytes) -> Any:
         raise Invalid(f"The body is not valid JSON: {error}.", "invalid_json") from None
 
 
-def read_body(request: Request) -> bytes:
-    return request.stream.read(MAX_BODY_BYTES + 1) if request.stream else b""
+def read_body(request: Request, limit: BodyLimit = ANY_BODY) -> bytes:
+    body: bytes = request.stream.read(limit.most_bytes + 1) if request.stream else b""
+    limit.check(len(body))
+    return body
 
 
 def _through_pydantic(value: Any) -> Raw:

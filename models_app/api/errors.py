@@ -14,7 +14,7 @@ from models_app.api.bodies import encode
 from models_app.db import OUTAGES, disk
 from models_app.errors import Invalid, KaireonError, NotFound, TooManyRequests, Unavailable
 
-_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 503: {"Retry-After": "1"}}
+_HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 408: {"Connection": "close"}, 503: {"Retry-After": "1"}}
 logger = logging.getLogger(__name__)
 
 
@@ -60,7 +60,7 @@ def error_reply(exception: Exception) -> tuple[Error, int, dict[str, str]]:
 
 
 def retry_headers(error: KaireonError) -> dict[str, str]:
-    """The Retry-After or WWW-Authenticate header that goes with an error, if any."""
+    """The header that goes with an error, such as Retry-After, if any."""
     if isinstance(error, TooManyRequests):
         return {"Retry-After": str(error.seconds)}
     return _HEADERS.get(error.status, {})

@@ -8,6 +8,7 @@ import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
+from io import BytesIO
 from typing import Any
 
 from django.conf import settings
@@ -15,19 +16,23 @@ from django.db import close_old_connections, connection
 
 from models_app.accounts.addresses import forwarded_for, visitor_address
 from models_app.api import bodies, metrics
-from models_app.api.auth import look_up, presented_key, trusted_caller
+from models_app.api.auth import Caller, look_up, no_key, presented_key, trusted_caller
 from models_app.api.errors import error_reply
 from models_app.api.pacing import PagePacer
-from models_app.api.route import VISITOR, Envelope
+from models_app.api.receiving import Message, Receive, Send, discard_body, receive_body
+from models_app.api.route import VISITOR, Envelope, Route
 from models_app.api.route_table import ROUTES, find_route
 from models_app.api.serving import BulkScoreRoute, RespondRoute
-from models_app.api.site import Message, Receive, Send, Site
+from models_app.api.site import Site
 from models_app.api.views.service import check_health
-from models_app.errors import Invalid, KaireonError
+from models_app.errors import KaireonError
+from models_app.serving.fair_shares import FairShares, Flow
 from models_app.serving.group_commit import MAX_WAIT_SECONDS, ActiveCallers, Commits, CommitThread, overloaded
 
-_READ = {b"authorization", b"x-api-key", b"origin", b"idempotency-key", b"content-length"}
+_READ = {b"authorization", b"x-api-key", b"origin", b"idempotency-key", b"content-length", b"cookie"}
 _JSON = [(b"content-type", b"application/json"), (b"x-content-type-options", b"nosniff")]
+#: A single call's body up to this size is quick to parse or refuse, whatever it holds.
+_CHEAP_BODY_BYTES = 2 * 1024
 
 
 class FastPath:
@@ -41,9 +46,12 @@ class FastPath:
         # The routes that get the second thread. On SQLite both threads need the one write lock, so only bulk
         # scores gain: unless they need their model's lock, they choose their arms before they write.
         apart = BulkScoreRoute if connection.vendor == "sqlite" else RespondRoute
+        self._shares = FairShares()
         # A queue for each route, so that a single call waits for one commit, not for a queue of bulk calls.
         self._queues = {
-            route.name: Commits(route.commit, second if isinstance(route, apart) else first, waiting)
+            route.name: Commits(
+                route.commit, second if isinstance(route, apart) else first, waiting, self._shares
+            )
             for route in ROUTES
         }
         self._pages = PagePacer(first.callers)
@@ -71,22 +79,40 @@ class FastPath:
         if route and scope["method"] == "OPTIONS" and (reply := route.preflight(origin)):
             await _send(send, *reply)
             return
-        if route is None or scope["method"] != "POST" or not (secret or route.keyless):
+        # Only Django can tell whether a cookie is a login's.
+        if (
+            route is None
+            or scope["method"] != "POST"
+            or (b"cookie" in headers and not (secret or route.keyless))
+        ):
             await self._pass_on(scope, receive, send)
             return
-        key, caller = headers.get(b"idempotency-key"), VISITOR
+        key, caller, body = headers.get(b"idempotency-key"), VISITOR, None
         envelope = Envelope(model, scope["query_string"], key, origin, partial(_address, scope))
         try:
-            body = await _read(receive, int(headers.get(b"content-length", 0)))
-            if secret and not route.keyless:
+            if not route.keyless:
+                if not secret:
+                    raise no_key()
                 caller = trusted_caller(secret) or await self._check(partial(look_up, secret))
-            work = route.work(caller, envelope, body)
-            result = await self._queues[route.name].run(work, route.kind(work))
+            admitted, limit = route.admit(caller, envelope)
+            limit.check(int(headers.get(b"content-length", 0)))
+            await receive_body(receive, body := BytesIO(), limit)
+            work = await self._parse(route, admitted, envelope, body.getvalue())
+            result = await self._queues[route.name].run(work, route.kind(work), route.flow(work))
         except Exception as error:
             result = error
+            if body is None:
+                await discard_body(receive)
         reply = route.answer(caller, envelope, result)
         await _send(send, *reply)
         self._times.note(route.name, reply.status, time.perf_counter() - started)
+
+    async def _parse(self, route: Route, caller: Caller, envelope: Envelope, body: bytes) -> Any:
+        if len(body) <= _CHEAP_BODY_BYTES and not route.is_bulk:
+            return route.work(caller, envelope, body)
+        # Bodies of about one size are measured together, so that the largest do not make the others rest.
+        async with self._shares.turn(Flow(f"{route.name} body under 2^{len(body).bit_length()} bytes")):
+            return route.work(caller, envelope, body)
 
     async def _health(self) -> tuple[Any, int, Mapping[str, str]]:
         try:
@@ -113,22 +139,7 @@ class FastPath:
 
 
 def _address(scope: Message) -> str:
-    """The visitor's IP address. X-Forwarded-For can be forged, so it is read only behind a known proxy."""
-    peer = scope["client"][0] if scope.get("client") else ""
-    return visitor_address(peer, forwarded_for(scope) if settings.PUBLIC_URL else "")
-
-
-async def _read(receive: Receive, announced: int) -> bytes:
-    bodies.check_size(announced)
-    body = b""
-    while True:
-        message = await receive()
-        if message["type"] != "http.request":
-            raise Invalid("The connection closed before the body was complete.")
-        body += message.get("body", b"")
-        bodies.check_size(len(body))
-        if not message.get("more_body"):
-            return body
+    return visitor_address(scope["client"][0] if scope.get("client") else "", forwarded_for(scope))
 
 
 async def _send(send: Send, reply: Any, status: int, headers: Mapping[str, str]) -> None:

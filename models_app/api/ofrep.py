@@ -8,7 +8,7 @@ from pydantic import ConfigDict, Field
 from typing_extensions import TypedDict
 
 from models_app.api.auth import Caller
-from models_app.api.bodies import encode
+from models_app.api.bodies import SMALL_BODY, encode
 from models_app.api.errors import retry_headers
 from models_app.api.route import Reply, Route
 from models_app.api.serving import commit_scores
@@ -18,6 +18,7 @@ from models_app.schemas.traffic import ScoreRequest
 from models_app.schemas.types import Label
 from models_app.serving.answers import Scored
 from models_app.serving.calls import ScoreCall
+from models_app.serving.fair_shares import Flow
 
 _ERROR_CODES = {
     "invalid_json": "PARSE_ERROR",
@@ -61,12 +62,16 @@ class EvaluateRoute(Route):
     name, root, path = "evaluate_flag", "ofrep/v1", "evaluate/flags/(?P<id>[^/]+)"
     body, replies, error_body = EvaluationRequest, {200: Evaluation}, EvaluationFailure
     commit = staticmethod(commit_scores)
+    body_limit = SMALL_BODY
 
     def read(self, caller: Caller, model: str, data: Any, key: str | None) -> ScoreCall:
         caller.require("serve")
         context = EvaluationRequest.parse(data).context or EvaluationContext()
         fields = {"customerId": context.targeting_key or None, "attributes": context.model_extra or None}
         return ScoreCall(model, [ScoreRequest.parse(fields)], is_flag=True, scope=caller.scope)
+
+    def flow(self, work: ScoreCall) -> Flow:
+        return work.flow(self.name)
 
     def reply(self, model: str, results: list[Scored]) -> tuple[Evaluation, int]:
         decision: dict[str, Any] = dict(results[0])

@@ -7,10 +7,11 @@ from msgspec import Struct
 
 from models_app.api import browsers
 from models_app.api.auth import Caller, browser_refused
-from models_app.api.bodies import decode
+from models_app.api.bodies import ANY_BODY, BROWSER_BODY, BodyLimit, decode
 from models_app.api.errors import Error, error_reply, explain
 from models_app.errors import Invalid, KaireonError
 from models_app.schemas.base import AnySchema
+from models_app.serving.fair_shares import Flow
 
 #: The caller on a route that needs no key, and on any other until its key has been checked.
 VISITOR = Caller("browser", "client")
@@ -33,7 +34,7 @@ class Reply(NamedTuple):
 
 
 class Route:
-    """A traffic endpoint: `work` parses a request, `commit` stores a batch of them, and `answer` replies.
+    """A traffic endpoint, whose steps are `admit`, `work`, `commit` and `answer`.
 
     A subclass's docstring is its description in the OpenAPI schema. Its `read` must put the caller's
     `scope` into the work, because one commit serves many callers.
@@ -49,16 +50,27 @@ class Route:
     commit: Callable[..., list[Any]]
     keyless = False
     for_browsers = False  # whether a browser key may call it
+    is_bulk = False
+    body_limit = ANY_BODY
 
-    def work(self, caller: Caller, envelope: Envelope, body: bytes) -> Any:
-        """Admits the caller and parses the request into an item for `commit`."""
+    def admit(self, caller: Caller, envelope: Envelope) -> tuple[Caller, BodyLimit]:
+        """Refuses what it can without reading the body. Returns the caller to use, and their body's limit."""
+        limit = self.body_limit
         if caller.scope.published:
             if not self.for_browsers:
                 raise browser_refused()
-            caller = browsers.admit(caller, envelope.origin, envelope.address())
+            caller, limit = browsers.admit(caller, envelope.origin, envelope.address()), BROWSER_BODY
         if envelope.query:  # ignoring ?dryRun=true would store a decision
             raise Invalid("This call takes no query string. Send its fields in the JSON body.")
-        return self.read(caller, envelope.model, decode(body), envelope.idempotency_key)
+        return caller, limit
+
+    def work(self, admitted: Caller, envelope: Envelope, body: bytes) -> Any:
+        """Parses a request into an item for `commit`, which stores a batch of them."""
+        return self.read(admitted, envelope.model, decode(body), envelope.idempotency_key)
+
+    def flow(self, work: Any) -> Flow | None:
+        """The calls that this one shares its time with, or None if such a call is always cheap."""
+        return None
 
     def kind(self, work: Any) -> object:
         """A label for work whose items cost about the same, so that it may share a long commit, or None."""

@@ -9,6 +9,7 @@ from typing_extensions import TypedDict
 
 from models_app.api import browsers, metrics
 from models_app.api.auth import Caller
+from models_app.api.bodies import ANY_BODY, BEACON_BODY, SMALL_BODY
 from models_app.api.errors import Problem, problem
 from models_app.api.route import Route, result_or_raise
 from models_app.core.scope import Scope
@@ -16,8 +17,10 @@ from models_app.core.slots import list_id
 from models_app.errors import KaireonError
 from models_app.schemas import traffic
 from models_app.schemas.base import AnySchema
+from models_app.schemas.browsers import BrowserRecommendRequest, BrowserScoreRequest
 from models_app.serving.answers import Scored
 from models_app.serving.calls import ScoreCall
+from models_app.serving.fair_shares import Flow
 from models_app.serving.respond import Receipt, respond_many
 from models_app.serving.score import score_many
 
@@ -86,8 +89,11 @@ class ScoreRoute(Route):
     commit = staticmethod(commit_scores)
 
     def read(self, caller: Caller, model: str, data: Any, key: str | None) -> ScoreCall:
-        request = traffic.ScoreRequest.parse(traffic.with_header_key(data, key))
-        return _call(caller, model, request, explain=True)
+        schema = BrowserScoreRequest if caller.scope.published else traffic.ScoreRequest
+        return _call(caller, model, schema.parse(traffic.with_header_key(data, key)), explain=True)
+
+    def flow(self, work: ScoreCall) -> Flow:
+        return work.flow(self.name)
 
 
 class BulkScoreRoute(ScoreRoute):
@@ -95,7 +101,7 @@ class BulkScoreRoute(ScoreRoute):
 
     name, path = "score_bulk", f"{MODEL_PATH}/score/bulk"
     body, replies = traffic.BulkScoreRequest, {200: BulkDecisions}
-    for_browsers = False
+    for_browsers, is_bulk = False, True
 
     def read(self, caller: Caller, model: str, data: Any, key: str | None) -> ScoreCall:
         if isinstance(data, dict) and "requests" in data:
@@ -120,7 +126,8 @@ class RecommendRoute(ScoreRoute):
     body, replies = traffic.RecommendRequest, {200: RankedList}
 
     def read(self, caller: Caller, model: str, data: Any, key: str | None) -> ScoreCall:
-        request = traffic.RecommendRequest.parse(traffic.with_header_key(data, key))
+        schema = BrowserRecommendRequest if caller.scope.published else traffic.RecommendRequest
+        request = schema.parse(traffic.with_header_key(data, key))
         return _call(caller, request.model_key or "", request, explain=False)
 
     def reply(self, model: str, results: list[Scored]) -> tuple[RankedList, int]:
@@ -139,7 +146,7 @@ class RespondRoute(Route):
     name = path = "respond"
     body: type[AnySchema] = traffic.OutcomeRequest
     replies: dict[int, Any] = {200: Receipt}
-    for_browsers = True
+    for_browsers, body_limit = True, SMALL_BODY
 
     def read(self, caller: Caller, model: str, data: Any, key: str | None) -> SentOutcomes:
         caller.require("serve")
@@ -164,12 +171,15 @@ class BulkRespondRoute(RespondRoute):
 
     name, path = "respond_bulk", "respond/bulk"
     body, replies = traffic.BulkOutcomeRequest, {200: BulkReceipts, 422: BulkReceipts}
-    for_browsers = False
+    for_browsers, is_bulk, body_limit = False, True, ANY_BODY
 
     def read(self, caller: Caller, model: str, data: Any, key: str | None) -> SentOutcomes:
         caller.require("serve")
         items = _keyed(traffic.BulkOutcomeRequest.parse(data).outcomes, key)
         return SentOutcomes(traffic.read_outcomes(items), caller.scope)
+
+    def flow(self, work: SentOutcomes) -> Flow:
+        return Flow(self.name)  # an outcome's model is not known until its commit
 
     def kind(self, work: SentOutcomes) -> object:
         return "by id" if all(item.recommendation_id for item in work.items) else None
@@ -196,7 +206,7 @@ class BeaconRoute(RespondRoute):
 
     name = path = "beacon"
     body, replies = traffic.Beacon, {204: None}
-    keyless, for_browsers = True, False
+    keyless, for_browsers, body_limit = True, False, BEACON_BODY
 
     def read(self, caller: Caller, model: str, data: Any, key: str | None) -> SentOutcomes:
         fields = traffic.Beacon.parse(data).model_dump(by_alias=True, exclude_none=True)

@@ -6,7 +6,6 @@ it. Large bodies spill to anonymous temporary files, which a crash cannot leave 
 
 import asyncio
 import os
-from collections.abc import Awaitable, Callable
 from contextlib import suppress
 from io import BytesIO
 from tempfile import SpooledTemporaryFile
@@ -14,20 +13,15 @@ from typing import IO, Any
 
 from a2wsgi import WSGIMiddleware
 
-from models_app.api.bodies import check_size
-from models_app.errors import Invalid, TimedOut
+from models_app.api.bodies import ANY_BODY
+from models_app.api.receiving import IDLE_SECONDS, Message, Receive, Send, receive_body
+from models_app.errors import Invalid
 from models_app.schemas.types import MAX_BODY_BYTES
 from models_app.serving.group_commit import overloaded
 from models_app.tables.source import BLOCK, MAX_UPLOAD_BYTES
 
-Message = dict[str, Any]
-Receive = Callable[[], Awaitable[Message]]
-Send = Callable[[Message], Awaitable[None]]
-
 SITE_THREADS = 8
 MAX_SITE_REQUESTS = 200
-#: A client that sends or reads nothing for this long is given up on.
-IDLE_SECONDS = 30.0
 _PIECE = 256 * 1024
 
 
@@ -43,11 +37,13 @@ class Site:
         length = int(dict(scope["headers"]).get(b"content-length", 0))
         with SpooledTemporaryFile(_PIECE) as body, SpooledTemporaryFile(_PIECE) as spool:
             if length <= MAX_BODY_BYTES or not scope["path"].startswith("/files/"):
-                check_size(length)
-                length = await _read_body(receive, body, check_size)
+                ANY_BODY.check(length)
+                await receive_body(receive, body, ANY_BODY)
+                length = body.tell()
             # Spool a large upload only if it is allowed. Otherwise its page refuses it unread.
             elif length <= MAX_UPLOAD_BYTES + BLOCK and await self._may_open(scope):
-                await _read_body(receive, body)
+                await receive_body(receive, body, None)
+            body.seek(0)
             reply = _Reply(spool)
             delivery = asyncio.create_task(reply.deliver(send))
             try:
@@ -135,33 +131,6 @@ async def _sent(send: Send, message: Message) -> bool:
             await send(message)
         return True
     return False
-
-
-async def _read_body(receive: Receive, body: IO[bytes], check: Callable[[int], None] | None = None) -> int:
-    """Reads the request's body into `body`, and returns its length. `check` is given the length so far."""
-    more = True
-    while more:
-        message = await _next_message(receive)
-        body.write(message.get("body", b""))
-        if check:
-            check(body.tell())
-        more = message.get("more_body", False)
-    length = body.tell()
-    body.seek(0)
-    return length
-
-
-async def _next_message(receive: Receive) -> Message:
-    try:
-        async with asyncio.timeout(IDLE_SECONDS):
-            message = await receive()
-    except TimeoutError:
-        raise TimedOut(
-            "request_timeout", f"Nothing of the body came for {IDLE_SECONDS:g} s. Send it again."
-        ) from None
-    if message["type"] != "http.request":
-        raise Invalid("The connection closed before the body was complete.")
-    return message
 
 
 def _with_length(scope: Message, length: int) -> Message:

@@ -1,8 +1,9 @@
 """The base of every request, and the translation of pydantic's errors into ours."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from difflib import get_close_matches
-from functools import cache
+from functools import cache, partial
+from itertools import islice
 from typing import Annotated, Any, Self, get_args
 
 from msgspec import Struct, structs
@@ -13,11 +14,12 @@ from pydantic import (
     GetCoreSchemaHandler,
     TypeAdapter,
     ValidationError,
+    model_validator,
     with_config,
 )
 from pydantic.alias_generators import to_camel
 from pydantic_core import CoreSchema, ErrorDetails
-from pydantic_core.core_schema import no_info_after_validator_function
+from pydantic_core.core_schema import no_info_after_validator_function, no_info_before_validator_function
 from typing_extensions import TypedDict
 
 from models_app.errors import Cause, Invalid
@@ -39,6 +41,8 @@ _MESSAGES = {
     "string_pattern_mismatch": "text cannot contain the NUL character",
 }
 _CONFIG = ConfigDict(alias_generator=to_camel, extra="forbid", strict=True, allow_inf_nan=False)
+#: A refusal names at most this many problems.
+_PROBLEMS = 3
 
 
 class Schema(BaseModel):
@@ -53,6 +57,11 @@ class Schema(BaseModel):
             return cls.model_validate(data)
         except ValidationError as error:
             raise _invalid(cls, error) from None
+
+    @model_validator(mode="before")
+    @classmethod
+    def _cut_unknown_fields(cls, data: Any) -> Any:
+        return _few_unknown(_types_by_name(cls), data) if cls.model_config["extra"] == "forbid" else data
 
     def given(self, field: str) -> bool:
         return field in self.model_fields_set
@@ -80,9 +89,10 @@ class LightSchema(Struct, kw_only=True, gc=False):
         }
         sent: Any = TypedDict(cls.__name__, types, total=False)  # type: ignore[misc]
         sent.__doc__ = cls.__doc__
-        return no_info_after_validator_function(
-            lambda given: cls(**given), handler(with_config(_CONFIG)(sent))
+        fields = no_info_before_validator_function(
+            partial(_few_unknown, _types_by_name(cls)), handler(with_config(_CONFIG)(sent))
         )
+        return no_info_after_validator_function(lambda given: cls(**given), fields)
 
 
 AnySchema = Schema | LightSchema
@@ -93,8 +103,16 @@ def _validator(schema: type[LightSchema]) -> Callable[[Any], Any]:
     return TypeAdapter(schema).validator.validate_python
 
 
+def _few_unknown(known: Collection[Any], data: Any) -> Any:
+    """Drops the unknown fields that a refusal would not name, since pydantic builds an error for each."""
+    if type(data) is not dict or len(data) <= len(known) + _PROBLEMS:
+        return data
+    unknown = islice((name for name in data if name not in known), _PROBLEMS)
+    return {name: data[name] for name in (*known, *unknown) if name in data}
+
+
 def _invalid(schema: type[AnySchema], error: ValidationError) -> Invalid:
-    invalid, problems = Invalid(""), error.errors(include_url=False, include_input=False)[:3]
+    invalid, problems = Invalid(""), error.errors(include_url=False, include_input=False)[:_PROBLEMS]
     invalid.causes = [_cause(schema, problem) for problem in problems]
     return invalid
 
@@ -123,6 +141,7 @@ def _fields_at(schema: type[AnySchema], location: tuple[int | str, ...]) -> list
     return list(map(str, _types_by_name(schema)))
 
 
+@cache
 def _types_by_name(schema: type[AnySchema]) -> dict[int | str | None, Any]:
     if issubclass(schema, Schema):
         return {field.alias: field.annotation for field in schema.model_fields.values()}

@@ -72,9 +72,9 @@ def _check_nested(value: Any, depth: int) -> int:
     return round(abs(math.log10(abs(value)))) if has_exponent else 0
 
 
-def _json_within(most_bytes: int) -> AfterValidator:
+def json_within(most_bytes: int, whose: str = "") -> AfterValidator:
     def check(value: Any) -> Any:
-        too_large = f"send at most {most_bytes // 1024} KB"
+        too_large = f"send at most {most_bytes // 1024} KB{whose}"
         if (size := len(to_json(value))) > most_bytes:
             raise ValueError(f"{too_large}.")
         # PostgreSQL gives 1e308 back as 309 digits, and so to every reader of the ledger.
@@ -98,7 +98,7 @@ OutcomeName = Annotated[Name, AfterValidator(_lower)]
 Reward = Annotated[float, Field(ge=-MAX_REWARD, le=MAX_REWARD)]
 Count = Annotated[int, Field(ge=0, le=MAX_COUNT), BeforeValidator(whole)]
 Moment = Annotated[datetime, BeforeValidator(_moment)]
-FreeJson = Annotated[dict[str, Any], _json_within(MAX_FREE_JSON_BYTES)]
-PayloadJson = Annotated[Any, _json_within(MAX_PAYLOAD_BYTES)]
+FreeJson = Annotated[dict[str, Any], json_within(MAX_FREE_JSON_BYTES)]
+PayloadJson = Annotated[Any, json_within(MAX_PAYLOAD_BYTES)]
 Ids = Annotated[list[Id], Field(max_length=MAX_ARMS, fail_fast=True)]
 CustomerIds = Annotated[list[CustomerId], Field(max_length=MAX_ARMS, fail_fast=True)]

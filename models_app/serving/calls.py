@@ -11,7 +11,8 @@ from models_app.core.clock import SECOND
 from models_app.core.ids import PLACEHOLDER_IDS
 from models_app.core.scope import EVERY_MODEL, Scope
 from models_app.schemas.traffic import DecisionRequest
-from models_app.schemas.types import MAX_BULK_ITEMS
+from models_app.schemas.types import MAX_BULK_ITEMS, MAX_ID_LENGTH
+from models_app.serving.fair_shares import Flow
 
 #: An application may read a feature flag many times in one visit, and expects one answer.
 FLAG_STICKY_SECONDS = 1800
@@ -40,6 +41,9 @@ class ScoreCall(Struct, frozen=True):
             offers += len(request.offer_ids or ())
             decisions += request.slots or 1
         return max(decisions, min(offers // _OFFERS_AN_ITEM, MAX_BULK_ITEMS))
+
+    def flow(self, route: str) -> Flow:
+        return Flow(route, self.model[:MAX_ID_LENGTH])  # a path may be far longer, and flows are remembered
 
     def sticky_window(self, model: LiveModel) -> int:
         """For how many microseconds a customer's decision is given again. 0 if it is not.

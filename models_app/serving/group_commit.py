@@ -1,7 +1,8 @@
 """Group commit: requests that arrive while one transaction runs share the next.
 
 Each is still answered only once its transaction is on disk. A request that finds its model locked for long
-moves to a second queue and waits there, so that other models' requests go on.
+moves to a second queue and waits there, so that other models' requests go on. A costly model's requests get
+commits of their own, when `fair_shares.py` allows.
 """
 
 import asyncio
@@ -21,6 +22,7 @@ from models_app.db import OUTAGES
 from models_app.db.tuning import tune_for_commits
 from models_app.errors import Unavailable
 from models_app.schemas.types import MAX_BULK_ITEMS
+from models_app.serving.fair_shares import FairShares, Flow
 from models_app.serving.latency import LatencyMode
 
 #: A request is refused without being tried if a commit has run this long, or if its queue is this full.
@@ -51,7 +53,24 @@ class _Waiting(Struct):
     work: Any
     size: int
     kind: object
+    flow: Flow | None
     answer: "asyncio.Future[Any]"
+
+
+class _Lane:
+    """Calls that may share a commit, in the order in which they came."""
+
+    def __init__(self) -> None:
+        self.calls: deque[_Waiting] = deque()
+        self.items = 0
+
+    def add(self, waiting: _Waiting) -> None:
+        self.calls.append(waiting)
+        self.items += waiting.size
+
+    def pop(self) -> _Waiting:
+        self.items -= self.calls[0].size
+        return self.calls.popleft()
 
 
 class ActiveCallers:
@@ -106,43 +125,66 @@ class CommitThread:
 
 
 class CommitQueue:
-    """Queues calls on the event loop, and commits them in batches on a `CommitThread`."""
+    """Queues calls on the event loop, and commits them in batches on a `CommitThread`.
 
-    def __init__(self, commit: Callable[[list[Any]], list[Any]], thread: CommitThread) -> None:
-        self._commit, self._thread = commit, thread
-        self._queue: deque[_Waiting] = deque()
-        self._items = 0
+    A flow that runs apart has a lane of its own. All other calls share the lane `None`. Lanes take turns.
+    """
+
+    def __init__(
+        self, commit: Callable[[list[Any]], list[Any]], thread: CommitThread, shares: FairShares | None = None
+    ) -> None:
+        self._commit, self._thread, self._shares = commit, thread, shares or FairShares()
+        self._lanes: dict[Flow | None, _Lane] = {}  # those with calls, in the order of their turns
         self._last_kind: object = None  # None if the last commit mixed kinds
         self._items_a_second = 0.0
         self._draining: asyncio.Task[None] | None = None
+        self._resting: asyncio.TimerHandle | None = None
         self._watching: asyncio.TimerHandle | None = None
 
-    def submit(self, work: Any, kind: object = None) -> "asyncio.Future[Any]":
+    def submit(self, work: Any, kind: object = None, flow: Flow | None = None) -> "asyncio.Future[Any]":
         """Queues a call. The future's result is the call's result, or its error as a value.
 
         Calls of the same `kind` take about the same time per item, which is used to size batches.
         """
-        if len(self._queue) >= MAX_WAITING_CALLS or self._items >= MAX_WAITING_ITEMS:
+        lane = self._lane_of(flow)
+        if len(lane.calls) >= MAX_WAITING_CALLS or lane.items >= MAX_WAITING_ITEMS:
             raise overloaded()
-        loop = asyncio.get_running_loop()
-        waiting = _Waiting(work, len(work), kind, loop.create_future())
-        self._queue.append(waiting)
-        self._items += waiting.size
+        lane.add(waiting := _Waiting(work, len(work), kind, flow, asyncio.get_running_loop().create_future()))
+        if flow:
+            self._shares.note_call(flow)
         self._thread.callers.arrive(waiting.size)
-        if self._draining is None or self._draining.done():
-            self._draining = loop.create_task(self._drain())
+        self._start_draining()
         if self._watching is None:
             self._watch_for_a_stall()
         return waiting.answer
 
+    def _lane_of(self, flow: Flow | None) -> _Lane:
+        # A flow keeps its lane while any call is in it, so that no call overtakes an earlier one.
+        name = flow if flow and (flow in self._lanes or self._shares.runs_apart(flow)) else None
+        return self._lanes.get(name) or self._lanes.setdefault(name, _Lane())
+
+    def _start_draining(self) -> None:
+        if self._draining is None or self._draining.done():
+            self._draining = asyncio.get_running_loop().create_task(self._drain())
+
     async def _drain(self) -> None:
-        while self._queue:
+        while self._lanes:
             async with self._thread.in_use:
-                if self._items < _ENOUGH_ITEMS:
-                    await self._thread.callers.gather(len(self._queue))
-                if batch := self._take():
+                delays = {name: self._shares.delay(name) if name else 0 for name in self._lanes}
+                name = min(delays, key=delays.__getitem__, default=None)
+                if delay := delays.get(name):
+                    self._rest(delay)
+                    return
+                if (lane := self._lanes.get(name)) and lane.items < _ENOUGH_ITEMS:
+                    await self._thread.callers.gather(len(lane.calls))
+                if batch := self._take(name):
                     for waiting, result in zip(batch, await self._results(batch), strict=True):
                         _answer(waiting, result)
+
+    def _rest(self, seconds: float) -> None:
+        if self._resting:
+            self._resting.cancel()
+        self._resting = asyncio.get_running_loop().call_later(seconds, self._start_draining)
 
     async def _results(self, batch: list[_Waiting]) -> list[Any]:
         thread, items = self._thread, sum(waiting.size for waiting in batch)
@@ -150,35 +192,51 @@ class CommitQueue:
         thread.busy_since = time.monotonic()
         with thread.callers.latency.committing():
             works = [waiting.work for waiting in batch]
-            results = await asyncio.get_running_loop().run_in_executor(thread.executor, self._run, works)
-        self._items_a_second = items / max(time.monotonic() - thread.busy_since, 1e-6)
+            running = asyncio.get_running_loop().run_in_executor(thread.executor, self._measured, works)
+            results, processor_seconds = await running
+        seconds = max(time.monotonic() - thread.busy_since, 1e-6)
+        self._items_a_second = items / seconds
         self._last_kind = batch[0].kind if all(each.kind == batch[0].kind for each in batch) else None
         thread.busy_since = math.inf
+        if flows := [waiting.flow for waiting in batch if waiting.flow]:
+            self._charge(flows, processor_seconds, seconds)
         return results
 
-    def _take(self) -> list[_Waiting]:
-        batch: list[_Waiting] = []
-        items, most = 0, float(MAX_BULK_ITEMS)
+    def _charge(self, flows: list[Flow], processor_seconds: float, seconds: float) -> None:
+        self._shares.charge(flows, processor_seconds, seconds)
+        if None in self._lanes and any(map(self._shares.runs_apart, set(flows))):
+            shared, self._lanes[None] = self._lanes[None], _Lane()
+            for waiting in shared.calls:
+                self._lane_of(waiting.flow).add(waiting)
+            if not self._lanes[None].calls:
+                del self._lanes[None]
+
+    def _take(self, name: Flow | None) -> list[_Waiting]:
+        lane, batch = self._lanes.pop(name, _Lane()), list[_Waiting]()
+        items, most, cost = 0, float(MAX_BULK_ITEMS), self._shares.cost(name) if name else 0
         if self._last_kind is not None and not self._thread.callers.latency.is_on:
             most = max(most, min(self._thread.most_items, LONG_COMMIT_SECONDS * self._items_a_second))
-        while self._queue:
-            if self._queue[0].kind != self._last_kind:
+        while lane.calls and len(batch) * cost <= LONG_COMMIT_SECONDS:
+            if lane.calls[0].kind != self._last_kind:
                 most = MAX_BULK_ITEMS
-            if (items := items + self._queue[0].size) > most:
+            if (items := items + lane.calls[0].size) > most:
                 break
-            batch.append(self._pop())
+            batch.append(lane.pop())
+        if lane.calls:
+            self._lanes[name] = lane
         return batch
-
-    def _pop(self) -> _Waiting:
-        self._items -= self._queue[0].size
-        return self._queue.popleft()
 
     def _watch_for_a_stall(self) -> None:
         """Refuses the queued calls whenever the running commit has taken more than MAX_WAIT_SECONDS."""
-        while self._queue and time.monotonic() - self._thread.busy_since > MAX_WAIT_SECONDS:
-            _answer(self._pop(), overloaded())
+        while self._lanes and time.monotonic() - self._thread.busy_since > MAX_WAIT_SECONDS:
+            for waiting in self._lanes.popitem()[1].calls:
+                _answer(waiting, overloaded())
         loop = asyncio.get_running_loop()
-        self._watching = loop.call_later(0.1, self._watch_for_a_stall) if self._queue else None
+        self._watching = loop.call_later(0.1, self._watch_for_a_stall) if self._lanes else None
+
+    def _measured(self, works: list[Any]) -> tuple[list[Any], float]:
+        started = time.thread_time()
+        return self._run(works), time.thread_time() - started
 
     def _run(self, works: list[Any]) -> list[Any]:
         try:
@@ -200,12 +258,16 @@ class Commits:
     """A route's two queues: the one that all models share, and the one that waits for a locked model."""
 
     def __init__(
-        self, commit: Callable[[list[Any]], list[Any]], shared: CommitThread, waiting: CommitThread
+        self,
+        commit: Callable[[list[Any]], list[Any]],
+        shared: CommitThread,
+        waiting: CommitThread,
+        shares: FairShares,
     ) -> None:
-        self._shared, self._waiting = CommitQueue(commit, shared), CommitQueue(commit, waiting)
+        self._shared, self._waiting = CommitQueue(commit, shared, shares), CommitQueue(commit, waiting)
 
-    async def run(self, work: Any, kind: object) -> Any:
-        result = await self._shared.submit(work, kind)
+    async def run(self, work: Any, kind: object, flow: Flow | None) -> Any:
+        result = await self._shared.submit(work, kind, flow)
         return await self._waiting.submit(work) if isinstance(result, ModelBusy) else result
 
 

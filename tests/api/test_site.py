@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from models_app.api import site
+from models_app.api import receiving, site
 from models_app.errors import KaireonError
 from tests.support import on_a_loop
 
@@ -62,7 +62,7 @@ def test_stalled_senders_and_readers_leave_the_threads_free():
     [({"ends": False}, 408), ({"body": PIECES * 2}, 413), ({"query": "q=é".encode()}, 400)],
 )
 def test_a_request_that_cannot_be_read_is_refused(monkeypatch, request_, status):
-    monkeypatch.setattr(site, "IDLE_SECONDS", 0.01)
+    monkeypatch.setattr(receiving, "IDLE_SECONDS", 0.01)
     with pytest.raises(KaireonError) as refusal:
         on_a_loop(call(site.Site(application), **request_))
     assert refusal.value.status == status

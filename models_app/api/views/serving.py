@@ -43,7 +43,8 @@ def view_of(route: Route) -> type[ApiView]:
             address=lambda: visitor_address(request.META.get("REMOTE_ADDR", "")),
         )
         try:
-            (result,) = route.commit([route.work(caller, envelope, read_body(request))])
+            admitted, limit = route.admit(caller, envelope)
+            (result,) = route.commit([route.work(admitted, envelope, read_body(request, limit))])
         except Exception as error:
             result = error
         return _response(route.answer(caller, envelope, result))

@@ -1,0 +1,55 @@
+"""Reads a request's body on the event loop, within limits on its size and on the time that it takes."""
+
+import asyncio
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from typing import IO, Any
+
+from models_app.api.bodies import BodyLimit
+from models_app.errors import Invalid, TimedOut
+
+Message = dict[str, Any]
+Receive = Callable[[], Awaitable[Message]]
+Send = Callable[[Message], Awaitable[None]]
+
+#: A client that sends or reads nothing for this long is given up on.
+IDLE_SECONDS = 30.0
+#: So is one whose body falls that far behind this many bytes a second, or a trickle could go on for ever.
+SLOWEST_RATE = 4096
+#: A refused request's body is discarded for at most this long, and at this many bytes a second.
+_DISCARD_SECONDS, _DISCARD_RATE = 0.25, 20_000_000
+
+
+async def receive_body(receive: Receive, body: IO[bytes], limit: BodyLimit | None) -> None:
+    """Writes the request's body into `body`."""
+    loop = asyncio.get_running_loop()
+    try:
+        async with asyncio.timeout_at(deadline := loop.time() + IDLE_SECONDS) as timeout:
+            while True:
+                message = await receive()
+                if message["type"] != "http.request":
+                    raise Invalid("The connection closed before the body was complete.")
+                size = body.write(message.get("body", b""))
+                if limit:
+                    limit.check(body.tell())
+                if not message.get("more_body"):
+                    return
+                deadline = min(deadline + size / SLOWEST_RATE, loop.time() + IDLE_SECONDS)
+                timeout.reschedule(deadline)
+    except TimeoutError:
+        raise TimedOut(
+            "request_timeout",
+            f"The body stopped for {IDLE_SECONDS:g} s, or came at under {SLOWEST_RATE // 1024} KB a second. "
+            "Send it again.",
+        ) from None
+
+
+async def discard_body(receive: Receive) -> None:
+    """Lets a client finish sending a body that is refused unread, or it may see only a broken connection.
+
+    It goes slowly, so that sending such bodies again and again takes little of the event loop.
+    """
+    with suppress(TimeoutError):
+        async with asyncio.timeout(_DISCARD_SECONDS):
+            while (message := await receive()).get("more_body"):
+                await asyncio.sleep(len(message["body"]) / _DISCARD_RATE)
