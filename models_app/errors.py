@@ -65,6 +65,15 @@ class KaireonError(Exception):
         self.causes = [cause._replace(field=path + cause.field) for cause in self.causes]
         return self
 
+    def detached(self) -> Self:
+        """Drops the traceback, whose frames hold the whole request.
+
+        An error that is passed around as a value is in a reference cycle with those frames. The request would
+        stay in memory, and its connection open, until the garbage collector next ran.
+        """
+        self.__traceback__ = self.__context__ = None
+        return self
+
     def worded(self, name: Namer) -> str:
         return " ".join(cause.worded(name) for cause in self.causes)
 

@@ -83,7 +83,7 @@ class Route:
             body, status = self.reply(envelope.model, result_or_raise(result))
             reply = Reply(browsers.shown(body) if published else body, status)
         except Exception as exception:
-            error = explain(exception)
+            error = explain(exception).detached()
             reply = self.refusal(envelope.model, browsers.refusal(error) if published else error)
         if self.keyless:
             return reply._replace(headers={**reply.headers, **browsers.beacon_headers(envelope.origin)})

@@ -187,7 +187,7 @@ class BulkRespondRoute(RespondRoute):
     def reply(self, model: str, results: OutcomeResults) -> tuple[BulkReceipts, int]:
         receipts = [result if isinstance(result, dict) else None for result in results]
         errors: list[ItemError] = [
-            {"index": index, "error": problem(result)}
+            {"index": index, "error": problem(result.detached())}
             for index, result in enumerate(results)
             if not isinstance(result, dict)
         ]

@@ -218,7 +218,7 @@ def read_outcome(data: Any, header_key: str | None = None) -> OutcomeRequest | I
         named = _reference(data, "recommendationId")
         if named and is_list_id(named):  # its top slot tells which model should show the rejection
             named = slot_id(named, 1)
-        return InvalidOutcome(error, named, _reference(data, "modelKey"), **_subject(data))
+        return InvalidOutcome(error.detached(), named, _reference(data, "modelKey"), **_subject(data))
 
 
 def read_outcomes(items: list[Any]) -> Sequence[OutcomeRequest | InvalidOutcome]:

@@ -1,5 +1,8 @@
 """What one request may hold, and what refusing it costs."""
 
+import gc
+import tracemalloc
+
 import pytest
 
 from models_app.accounts.keys import create_key
@@ -11,6 +14,7 @@ FROM_SITE = {"Origin": "https://shop.example.com"}
 SCORE = "algorithm-models/m/score"
 OFFERS = [f"offer-{n}" for n in range(201)]
 UNKNOWN = {f"f{n}": 0 for n in range(1000)}
+LONG_OUTCOME = {"modelKey": "m", "recommendationId": "r", "outcome": "click", "context": {"a": "x" * 8000}}
 
 
 @pytest.fixture
@@ -75,3 +79,31 @@ def test_only_the_unknown_fields_that_a_refusal_names_are_looked_at(monkeypatch,
         schema.parse(data)
     assert refusal.value.message.startswith(first)
     assert built[0] <= 4
+
+
+@pytest.mark.parametrize("client_with", ["fast_path"], indirect=True)
+@pytest.mark.parametrize(
+    ("path", "body"),
+    [
+        (SCORE, {"unknown": "x" * 1_000_000}),
+        (SCORE, {"offerIds": [f"{n:0200}" for n in range(5000)]}),
+        (SCORE, b"[" + b" " * 1_000_000),
+        ("respond/bulk", {"outcomes": [{"modelKey": "m", "unknown": "x" * 1_000_000}]}),
+        ("respond/bulk", {"outcomes": [LONG_OUTCOME] * 120}),
+        ("respond/bulk", {"outcomes": [LONG_OUTCOME] * 120 + [{"modelKey": "m"}]}),
+    ],
+    ids=["invalid", "refused in its commit", "not JSON", "invalid item", "rejected items", "both"],
+)
+def test_a_refused_body_is_freed_without_waiting_for_the_garbage_collector(api, path, body):
+    api.create()
+    api.send("POST", path, body)
+    gc.disable()
+    tracemalloc.start()
+    try:
+        statuses = {api.send("POST", path, body)[0] for _ in range(5)}
+        kept, _ = tracemalloc.get_traced_memory()
+    finally:
+        tracemalloc.stop()
+        gc.enable()
+    assert statuses <= {400, 404, 422}
+    assert kept < 4_000_000  # the last one's may still be at hand
