@@ -61,9 +61,7 @@ def add_model(key: str, arms: int, pulls: int = 4_000_000) -> AlgorithmModel:
     )
     minutes = (clock.now() // MINUTE * MINUTE - ago * MINUTE for ago in range(1, 3 * 1440))
     with transaction.atomic():
-        sql.insert(
-            Tally, ("model_id", "start", *Tally.COUNTS), [(model.pk, at, 9, 0, 0, 0, 0, 9) for at in minutes]
-        )
+        Tally.objects.bulk_create(Tally(model=model, start=at, recorded=9, rewarded=9) for at in minutes)
     return model
 
 

@@ -166,7 +166,8 @@ class Settings(PolicySettings, EpsilonGreedySettings):
         "Storage",
         "Retention (seconds)",
         "Older decisions and outcomes are deleted for good, while counts and charts stay. "
-        "At least the attribution. {none} keeps everything.",
+        "At least the attribution. Add as long as delivery can take: an outcome that arrives after its "
+        "decision is deleted is lost, even if it happened in time. {none} keeps everything.",
     )
 
     @classmethod

@@ -1,68 +1,116 @@
-"""Counts each model's receipts of the last day, and the good outcomes since its rejected or late ones."""
+"""Counts each model's receipts of the last day, and how long ago each kind of fault last happened."""
 
+from collections import Counter
 from collections.abc import Sequence
 from datetime import datetime, timedelta
-from operator import itemgetter
-from typing import Any
-
-from django.db.models import QuerySet, Sum
+from itertools import takewhile
 
 from models_app.core import clock
 from models_app.core.inference.findings.receipts import (
+    FEW_FAULTS,
     MANY_RECEIPTS,
-    MOST_TO_CLEAR,
+    LostToPruning,
+    Placeholders,
     ReceiptCounts,
+    RefusedReports,
     SinceFault,
+    Unplaced,
 )
-from models_app.models import AlgorithmModel, Outcome, RefusedOutcome, Tally
+from models_app.health.recent_receipts import STRAYS, RecentReceipts
+from models_app.models import AlgorithmModel
 
-_COUNTS = ("recorded", "duplicate", "ignored", "rejected", "late")
-#: The newest few rejected or late outcomes are ignored, so that a stray one does not reopen a finding.
-_STRAYS = 2
-_Rows = list[tuple[datetime, str | None]]
+_MINUTE = timedelta(minutes=1)
 
 
 def receipt_counts(models: Sequence[AlgorithmModel]) -> dict[int, ReceiptCounts]:
-    tallies = Tally.objects.filter(model__in=models, start__gte=clock.utcnow() - timedelta(days=1))
-    sums = tallies.values_list("model_id").annotate(*map(Sum, _COUNTS))
-    counts = {model_id: ReceiptCounts(*row) for model_id, *row in sums}
-    troubled = [model_id for model_id in counts if has_many_faults(counts[model_id])]
-    outcomes = _latest(Outcome.objects.newest_first(), troubled, 2 * MOST_TO_CLEAR, "reason")
-    rejected = RefusedOutcome.objects.filter(status="rejected").order_by("-id")
-    rejections = _latest(rejected, troubled, _STRAYS + 1, "status")
-    return counts | {id_: _with_recovery(counts[id_], outcomes[id_], rejections[id_]) for id_ in troubled}
+    recent = RecentReceipts(models)
+    return {model.pk: _Faults(model, recent).counts() for model in models}
 
 
 def has_many_faults(counts: ReceiptCounts) -> bool:
-    """Whether enough outcomes were rejected or late for a finding to be possible."""
-    return max(counts.rejected, counts.late) >= MANY_RECEIPTS
+    """Whether a finding is possible, which time alone may then clear."""
+    others = (counts.refused, counts.unplaced, counts.lost, counts.placeholders)
+    return max(counts.rejected, counts.late) >= MANY_RECEIPTS or any(others)
 
 
-def _latest(rows: QuerySet[Any], model_ids: list[int], count: int, column: str) -> dict[int, _Rows]:
-    """The time and `column` of each model's newest `count` rows, in one query. Pass `rows` newest first."""
-    found: dict[int, _Rows] = {model_id: [] for model_id in model_ids}
-    parts = [
-        rows.model.objects.filter(id__in=rows.filter(model_id=model_id).values("id")[:count]).values_list(
-            "received_at", "model_id", column
+class _Faults:
+    def __init__(self, model: AlgorithmModel, recent: RecentReceipts) -> None:
+        self.model, self.recent, self.sums = model, recent, recent.sums[model.pk]
+        self.outcomes = recent.outcomes[model.pk]
+
+    def counts(self) -> ReceiptCounts:
+        sums = self.sums
+        return ReceiptCounts(
+            *(sums.recorded, sums.duplicate, sums.ignored, sums.rejected, sums.late),
+            since_rejected=self._since_many(
+                [row.received_at for row in self.recent.rejections[self.model.pk]]
+            ),
+            since_late=self._since_many([row.received_at for row in self.outcomes if row.reason == "late"]),
+            refused=self._refused(),
+            unplaced=self._unplaced(),
+            lost=self._lost(),
+            placeholders=self._placeholders(),
         )
-        for model_id in model_ids
-    ]
-    if parts:
-        for at, model_id, value in sorted(
-            parts[0].union(*parts[1:], all=True), key=itemgetter(0), reverse=True
-        ):
-            found[model_id].append((at, value))
-    return found
 
-
-def _with_recovery(counts: ReceiptCounts, latest: _Rows, rejections: _Rows) -> ReceiptCounts:
-    def since(faults: list[datetime]) -> SinceFault:
-        """`faults` has the times of the rejected or late outcomes, newest first."""
-        fault = faults[_STRAYS] if len(faults) > _STRAYS else clock.utcnow() - timedelta(days=1)
-        good = sum(at > fault and reason is None for at, reason in latest)
+    def _since(self, fault: datetime) -> SinceFault:
+        good = sum(row.received_at > fault and row.reason is None for row in self.outcomes)
         return SinceFault((clock.utcnow() - fault).total_seconds(), good)
 
-    return counts._replace(
-        since_rejected=since([at for at, _ in rejections]),
-        since_late=since([at for at, reason in latest if reason == "late"]),
-    )
+    def _since_many(self, faults: list[datetime]) -> SinceFault:
+        """`faults` are newest first. The newest few are skipped, so that a stray one reopens no finding."""
+        return self._since(faults[STRAYS] if len(faults) > STRAYS else self.recent.start)
+
+    def _refused(self) -> RefusedReports | None:
+        allowed, from_browsers = self.model.settings.page_outcomes, self.recent.from_browsers
+        rows = [
+            row
+            for row in self.recent.reports[self.model.pk]
+            if row.name not in allowed(from_browser=row.recommendation_id in from_browsers)
+        ]
+        if not rows:
+            return None
+        names = Counter(name for name, _ in sorted({(row.name, row.recommendation_id) for row in rows}))
+        return RefusedReports(names, allowed(), self._since(rows[0].received_at))
+
+    def _unplaced(self) -> Unplaced | None:
+        # Anyone can make up a beacon, so those are suspected only where no outcome arrives at all.
+        rows = [
+            row
+            for row in self.recent.unplaced[self.model.pk]
+            if row.pruned_age is None and (row.status != "beacon" or not self.sums.recorded)
+        ]
+        decisions = self.recent.decisions[self.model.pk]
+        if len(rows) < FEW_FAULTS or self.model.status != "active" or not decisions:
+            return None
+        if clock.now() - clock.instant_of(decisions[0].id.hex) > self.model.settings.rules().attribution:
+            return None
+        first = rows[:MANY_RECEIPTS][-1].received_at
+        return Unplaced(
+            number=len(rows),
+            ambiguous=sum(row.code == "ambiguous_model" for row in rows),
+            rewards_meanwhile=sum(row.received_at > first and (row.worth or 0) > 0 for row in self.outcomes),
+            since=self._since_many([row.received_at for row in rows]),
+        )
+
+    def _lost(self) -> LostToPruning | None:
+        unplaced = [row for row in self.recent.unplaced[self.model.pk] if row.pruned_age]
+        retention = self.model.settings.retention
+        if retention is None or not (self.model.pruned_before and (self.sums.pruned or unplaced)):
+            return None
+        # A short retention deletes the log's rows too. The tallies then still have the minute.
+        rows = [*self.recent.pruned[self.model.pk], *unplaced]
+        last = max((row.received_at for row in rows), default=self.sums.last_pruned)
+        age = max((row.pruned_age for row in rows), default=None)
+        return LostToPruning(self.sums.pruned, len(unplaced), age, retention, self._since(last))
+
+    def _placeholders(self) -> Placeholders | None:
+        first, last = self.sums.first_placeholder, self.sums.last_placeholder
+        if self.sums.placeholder_ids < FEW_FAULTS:
+            return None
+        # Within the last such minute, any anonymous decision may have been one of them.
+        after = clock.lowest_id(clock.to_micros(last + _MINUTE))
+        good = takewhile(
+            lambda row: row.customer_id or row.id.hex >= after, self.recent.decisions[self.model.pk]
+        )
+        since = SinceFault((clock.utcnow() - last).total_seconds(), len(list(good)))
+        return Placeholders(self.sums.placeholder_ids, (last - first).total_seconds(), since)

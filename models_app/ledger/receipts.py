@@ -3,15 +3,17 @@
 from contextlib import suppress
 from dataclasses import dataclass
 from datetime import datetime
+from itertools import chain
 from operator import attrgetter
 from typing import NamedTuple
 from uuid import UUID
 
-from django.db.models import Count, Min, Q, QuerySet, Sum
+from django.db.models import BooleanField, Count, ExpressionWrapper, F, Min, Q, QuerySet, Sum
 
 from models_app.core.ids import tidy_id
 from models_app.core.slots import decision_ids
 from models_app.ledger.search import find_decisions, with_outcomes
+from models_app.ledger.unplaced import unplaced_for
 from models_app.models import AlgorithmModel, Decision, RefusedOutcome
 
 
@@ -25,6 +27,8 @@ class ReceiptLine:
     recommendation_id: str | None
     note: str | None  # why it was ignored or rejected
     is_beacon: bool = False
+    is_unplaced: bool = False
+    is_reset: bool = False  # it was recorded, and its arm has been reset since
 
 
 class LostRefusals(NamedTuple):
@@ -36,20 +40,35 @@ class LostRefusals(NamedTuple):
 
 
 def latest_receipts(model: AlgorithmModel, limit: int) -> list[ReceiptLine]:
-    """A model's latest outcomes of every status, newest first. Refused beacons are left out."""
+    """A model's latest outcomes of every status, newest first. If it has none, the unplaced ones."""
     stored = model.outcomes.newest_first().values_list(
-        "received_at", "name", "decision__arm__offer_id", "decision__customer_id", "decision_id", "reason"
-    )
+        "received_at", "name", "decision__arm__offer_id", "decision__customer_id", "decision_id", "reason",
+        ExpressionWrapper(Q(reason=None, decision__epoch__lt=F("decision__arm__epoch")), BooleanField()),
+    )  # fmt: skip
     lines = [
-        ReceiptLine(at, "ignored" if reason else "recorded", name, offer, customer, decision.hex, reason)
-        for at, name, offer, customer, decision, reason in stored[:limit]
+        ReceiptLine(at, "ignored" if why else "recorded", name, offer, who, id_.hex, why, is_reset=is_reset)
+        for at, name, offer, who, id_, why, is_reset in stored[:limit]
     ]
-    lines += latest_refusals(model, "rejected", limit) + latest_refusals(model, "duplicate", limit)
-    return _newest_first(lines)[:limit]
+    for status in RefusedOutcome.KEPT:
+        lines += latest_refusals(model, status, limit)
+    return _newest_first(lines)[:limit] or latest_unplaced(model, limit)[:limit]
 
 
 def latest_refusals(model: AlgorithmModel, status: str, limit: int) -> list[ReceiptLine]:
     return _refused(model.refusals.filter(status=status), limit)
+
+
+def latest_rejections(model: AlgorithmModel, limit: int) -> list[ReceiptLine]:
+    """Up to `limit` from servers and as many from pages, so that junk beacons hide nothing."""
+    from_pages = _refused(model.refusals.filter(status="beacon").exclude(code=None), limit)
+    return _newest_first(latest_refusals(model, "rejected", limit) + from_pages)
+
+
+def latest_unplaced(model: AlgorithmModel, limit: int) -> list[ReceiptLine]:
+    """Likewise, the rejections that have no model and may have been meant for this one."""
+    rows = unplaced_for(model)
+    kinds = (_refused(rows.filter(status=status), limit) for status in RefusedOutcome.KEPT_UNPLACED)
+    return _newest_first(list(chain(*kinds)))
 
 
 def search_ledger(model: AlgorithmModel, text: str, limit: int) -> tuple[list[Decision], list[ReceiptLine]]:
@@ -65,7 +84,7 @@ def search_ledger(model: AlgorithmModel, text: str, limit: int) -> tuple[list[De
         for status in RefusedOutcome.KEPT
         for line in _refused(model.refusals.filter(named, status=status), limit)
     ]
-    return list(decisions), _newest_first(lines)
+    return list(decisions), _newest_first(lines + _refused(unplaced_for(model).filter(named), limit))
 
 
 def refusals_gone(model: AlgorithmModel) -> list[LostRefusals]:
@@ -73,8 +92,8 @@ def refusals_gone(model: AlgorithmModel) -> list[LostRefusals]:
     counted = model.tallies.aggregate(
         rejected=Sum("rejected", default=0), duplicate=Sum("duplicate", default=0)
     )
-    # A duplicate beacon is counted as a duplicate, and kept as a beacon without a code.
-    kinds = {"rejected": Q(status="rejected"), "duplicate": Q(code=None)}
+    # By code, since a beacon of either kind is kept under the status "beacon".
+    kinds = {"rejected": ~Q(code=None), "duplicate": Q(code=None)}
     gone = []
     for status, kind in kinds.items():
         kept = model.refusals.filter(kind).aggregate(number=Count("*"), oldest=Min("received_at"))
@@ -98,6 +117,7 @@ def _refused(refusals: QuerySet[RefusedOutcome], limit: int) -> list[ReceiptLine
             recommendation_id=row.recommendation_id,
             note=row.message,
             is_beacon=row.status == "beacon",
+            is_unplaced=row.model_id is None,
         )
         for row in refusals.order_by("-id")[:limit]
     ]

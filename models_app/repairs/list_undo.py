@@ -8,7 +8,7 @@ from django.db.models import QuerySet
 from models_app.catalog.repair_events import announce, note_repaired
 from models_app.core import clock
 from models_app.core.accounting import IMPRESSION, DecisionState, Rules
-from models_app.db.batches import delete_by_id
+from models_app.ledger.restating import remove_outcomes
 from models_app.models import ListedOutcome, Outcome, UploadedList
 from models_app.repairs.runner import Gains, LongRepair
 
@@ -45,7 +45,7 @@ class UndoList(LongRepair):
                 _recount(decision, staying[decision.id], rules)
 
     def record(self, decisions: list[DecisionState], gains: Gains) -> None:
-        delete_by_id(Outcome, [id_ for ids in self._leaving.values() for id_ in ids])
+        remove_outcomes([id_ for ids in self._leaving.values() for id_ in ids])
         recounted = [decision for decision in decisions if decision.id in self._leaving]
         note_repaired(self.action, self.run.subject_id, recounted, self._leaving)
         self.listed.filter(decision_id__in=[decision.id for decision in decisions]).delete()

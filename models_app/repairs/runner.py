@@ -23,6 +23,7 @@ from models_app.core import clock
 from models_app.core.accounting import DecisionState, Rules
 from models_app.db.batches import in_batches
 from models_app.ledger import queries
+from models_app.ledger.restating import restate_outcomes
 from models_app.ledger.wait_counts import fold_overdue
 from models_app.ledger.writer import LedgerWriter
 from models_app.models import AlgorithmModel
@@ -113,6 +114,7 @@ class LongRepair(ABC):
         # Changing old decisions writes a wait count for each of their due times, so fold those at once.
         fold_overdue(self.run.model_id)
         self.record(decisions, add_gains(pulls_by_offer(decisions, now), before, -1))
+        restate_outcomes(decisions)
 
 
 def pulls_by_offer(decisions: Iterable[DecisionState], now: int) -> Gains:

@@ -3,10 +3,13 @@
 import time
 from collections.abc import Callable
 
+from django.db.models import QuerySet
+
 from models_app.catalog.due import earliest
 from models_app.core import clock
 from models_app.db.batches import SIZE
 from models_app.learning.lease import Lease
+from models_app.ledger.unplaced import unplaced_for
 from models_app.models import AlgorithmModel, Pruning, RefusedOutcome
 from models_app.retention.batches import next_edge, oldest_ready_at
 from models_app.retention.decisions import prune_decisions, prune_orphans
@@ -57,11 +60,18 @@ def _prune_rows(lease: Lease, model: AlgorithmModel, retention: int, cutoff: int
 
 def _prune_refusals(model: AlgorithmModel, cutoff: int) -> bool:
     old = []
-    for status in RefusedOutcome.KEPT:
-        oldest = model.refusals.filter(status=status).order_by("id").values_list("id", "received_at")[:SIZE]
-        old += [id_ for id_, at in oldest if clock.to_micros(at) < cutoff]
+    for log in _refusal_logs(model):
+        old += [
+            id_ for id_, at in log.values_list("id", "received_at")[:SIZE] if clock.to_micros(at) < cutoff
+        ]
     RefusedOutcome.objects.filter(id__in=old).delete()
     return len(old) >= SIZE
+
+
+def _refusal_logs(model: AlgorithmModel) -> list[QuerySet[RefusedOutcome]]:
+    """The model's refusals of each status, and the unplaced ones that may be its own, oldest first."""
+    own = [model.refusals.filter(status=status) for status in RefusedOutcome.KEPT]
+    return [log.order_by("id") for log in (*own, unplaced_for(model))]
 
 
 def _due_at(model: AlgorithmModel, retention: int) -> int | None:
@@ -69,10 +79,7 @@ def _due_at(model: AlgorithmModel, retention: int) -> int | None:
     firsts = [
         stored_entries(model).values_list("at"),
         model.outcomes.orphans().order_by("id").values_list("received_at"),
-        *(
-            model.refusals.filter(status=each).order_by("id").values_list("received_at")
-            for each in RefusedOutcome.KEPT
-        ),
+        *(log.values_list("received_at") for log in _refusal_logs(model)),
     ]
     times = [clock.to_micros(at) for first in firsts for (at,) in first[:1]]
     oldest = earliest([*times, oldest_ready_at(model, retention)])

@@ -18,6 +18,7 @@ from models_app.core.slots import slot_id
 from models_app.db import sql
 from models_app.ledger.feed_entries import add_to_feed
 from models_app.ledger.queries import ScoredDecision
+from models_app.ledger.tallies import Tallies
 from models_app.ledger.wait_counts import add_to_wait_counts, score_shard
 from models_app.models import Decision, EligibleSet, ScoreKey
 from models_app.models.packed_sets import stored_set
@@ -58,6 +59,7 @@ class NewRows:
     decisions: list[ScoredDecision] = field(default_factory=list)
     keys: list[sql.Row] = field(default_factory=list)
     candidate_sets: set[Candidates] = field(default_factory=set)
+    tallies: Tallies = field(default_factory=Tallies)
 
     def save(self) -> None:
         # In id order, so that two processes that add the same sets cannot deadlock.
@@ -78,7 +80,8 @@ class NewRows:
         waits = Counter(
             [(d.model_id, d.arm_id, d.epoch, d.due_at or NO_WAIT) for d in self.decisions if not d.paused]
         )
-        add_to_wait_counts(writes, waits, score_shard())
+        add_to_wait_counts(writes, waits, shard := score_shard())
+        self.tallies.save(writes, shard)
         mark_dirty(writes, self.decisions)
         add_to_feed(writes, rows)
         writes.run()

@@ -43,6 +43,7 @@ class Matcher:
         join_only: bool,
         by_sample: bool,
     ) -> None:
+        self.scopes = scopes
         self._by_key: dict[tuple[int, str], PastOutcome] = {}
         self._by_name: dict[tuple[str, str], list[PastOutcome]] = {}
 

@@ -5,18 +5,37 @@ from collections.abc import Iterable
 
 from models_app.catalog.live import LiveModel
 from models_app.core import clock
-from models_app.core.accounting import IMPRESSION
-from models_app.errors import Message, NotFound
+from models_app.core.accounting import IMPRESSION, REFUND
+from models_app.errors import KaireonError, Message, NotFound
 from models_app.ledger import fingerprints, queries
-from models_app.schemas.traffic import OutcomeRequest
+from models_app.schemas.traffic import InvalidOutcome, OutcomeRequest
 
 
-def was_pruned(what: str) -> NotFound:
+class CustomerPruned(NotFound):
+    """The decision that an outcome by customer would have joined has been pruned."""
+
+
+def was_pruned(what: str, kind: type[NotFound] = NotFound) -> NotFound:
     """The error for an outcome of a pruned decision. `what` is the start of its message template."""
     text = Message(
         f"{what} was older than {{retentionSeconds}}, and has been pruned. This outcome is not counted."
     )
-    return NotFound("unknown_recommendation", text)
+    return kind("unknown_recommendation", text)
+
+
+def pruned_age(model: LiveModel, item: OutcomeRequest | InvalidOutcome, error: KaireonError) -> int | None:
+    """If a longer retention could have let this rejected outcome count, the least age of its decision."""
+    if not (isinstance(item, OutcomeRequest) and model.pruned_before and isinstance(error, NotFound)):
+        return None
+    happened_at = clock.to_micros(item.timestamp) if item.timestamp else clock.now()
+    if clock.was_made_before(id_ := item.recommendation_id or "", model.pruned_before):
+        made_by = clock.instant_of(id_)
+    elif isinstance(error, CustomerPruned):
+        made_by = min(model.pruned_before, happened_at)
+    else:
+        return None
+    is_in_time = item.outcome == REFUND or happened_at - made_by <= model.rules.attribution
+    return clock.now() - made_by if is_in_time else None
 
 
 class PrunedRows:
@@ -47,9 +66,9 @@ class PrunedRows:
             return
         tags = self._tags[model.id][fingerprints.customer_subject(model.uid, request.customer_id or "")]
         if fingerprints.had_decision(tags, arm_id, unimpressed=request.outcome == IMPRESSION):
-            raise was_pruned("That customer's decision")
+            raise was_pruned("That customer's decision", CustomerPruned)
         if request.timestamp is not None and clock.last_instant(request.timestamp) < _horizon(model):
-            raise was_pruned("Any decision made by that {timestamp}")
+            raise was_pruned("Any decision made by that {timestamp}", CustomerPruned)
 
 
 def _horizon(model: LiveModel) -> int:

@@ -1,10 +1,9 @@
 """Respond: every outcome gets a receipt or an error, and counts at most once."""
 
-from collections import defaultdict
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
-from typing import Literal, NamedTuple
+from typing import Literal
 
 from django.db import transaction
 from typing_extensions import TypedDict
@@ -18,12 +17,13 @@ from models_app.db import sql
 from models_app.errors import Conflict, Forbidden, KaireonError, Message
 from models_app.ledger import queries
 from models_app.ledger.queries import PastOutcome
-from models_app.ledger.tallies import add_to_tallies
+from models_app.ledger.tallies import Tallies, tallied_as
 from models_app.ledger.writer import LedgerWriter
-from models_app.models import Level, ListedOutcome, Outcome, RefusedOutcome, Tally
+from models_app.models import ListedOutcome, Outcome
 from models_app.models.fields import MatchField
 from models_app.schemas.traffic import InvalidOutcome, KeylessOutcome, OutcomeRequest
 from models_app.serving.matching import Matcher, ModelMissed, mismatch
+from models_app.serving.refusals import Refusals
 
 
 class Receipt(TypedDict):
@@ -42,18 +42,6 @@ _OUTCOME_COLUMNS = (
     "id", "model_id", "decision_id", "received_at", "happened_at", "reward", "conversion_value", "worth",
     "name", "key", "matched_by", "reason", "details",
 )  # fmt: skip
-
-
-class _RefusalRow(NamedTuple):
-    model_id: int
-    received_at: int
-    status: str
-    name: str | None
-    recommendation_id: str | None
-    offer_id: str | None
-    customer_id: str | None
-    code: str | None = None
-    message: str | None = None
 
 
 def respond_many(
@@ -75,7 +63,7 @@ def _respond(
     items: Sequence[OutcomeRequest | InvalidOutcome], matcher: Matcher, join_only: bool
 ) -> list[Receipt | KaireonError]:
     batch = _Batch(matcher, len(items))
-    results = list(map(batch.take, items, matcher.item_models))
+    results = list(map(batch.take, items, matcher.scopes, matcher.item_models))
     batch.save()
     # An uploaded outcome that is now reported directly too must survive an undo of its list, so unlink it.
     if batch.repeated and not join_only:
@@ -92,20 +80,22 @@ class _Batch:
         self.rows: list[sql.Row] = []
         self.effects: dict[tuple[object, ...], Effect] = {}  # a cache of `Rules.read`
         self.repeated: list[str] = []
-        self.tallies: dict[int, dict[str, int]] = defaultdict(lambda: dict.fromkeys(Tally.COUNTS, 0))
-        self.refusals: list[_RefusalRow] = []
+        self.tallies = Tallies()
+        self.refusals = Refusals(self.tallies, self.now)
 
     def take(
-        self, item: OutcomeRequest | InvalidOutcome, model: LiveModel | KaireonError
+        self, item: OutcomeRequest | InvalidOutcome, scope: Scope, model: LiveModel | KaireonError
     ) -> Receipt | KaireonError:
         if not isinstance(model, LiveModel):
-            return item.error if isinstance(item, InvalidOutcome) else model
+            cause = item.error if isinstance(item, InvalidOutcome) else model
+            self.refusals.reject_without_a_model(item, scope, cause)
+            return cause
         try:
             if not isinstance(item, OutcomeRequest):
                 raise item.error
             return self._accept(model, item)
         except KaireonError as error:
-            self._refuse(model, item, self.matcher.known_decision(model, item), error)
+            self.refusals.reject(model, item, self.matcher.known_decision(model, item), error)
             return error
 
     def _accept(self, model: LiveModel, request: OutcomeRequest) -> Receipt:
@@ -116,7 +106,7 @@ class _Batch:
         key = "" if request.idempotency_key is None else queries.hash_key(request.idempotency_key)
         if earlier := self.matcher.earlier(model, request, key):
             first = _repeated(earlier, request)
-            self._refuse(model, request, first.decision, None)
+            self.refusals.duplicate(model, request, first.decision)
             self.repeated.append(first.id)
             return _receipt("duplicate", model, first)
 
@@ -150,62 +140,27 @@ class _Batch:
         self.matcher.remember(outcome)
         if value is not None or name == REFUND:
             self.matcher.customers.balances.add(decision, Amount(name, value, effect.value, reason))
-        tally = self.tallies[model.id]
+        tally = self.tallies.of(model.id, self.now)
+        for count in tallied_as(reason, effect.value):
+            tally[count] += 1
         if reason is not None:
-            tally["ignored"] += 1
-            tally["late"] += reason == "late"
             return _receipt("ignored", model, outcome)
-        tally["recorded"] += 1
-        if effect.value > 0:
-            tally["rewarded"] += 1
         self.writer.learned(decision, self.now)
         return _receipt("recorded", model, outcome)
 
-    def _refuse(
-        self,
-        model: LiveModel,
-        item: OutcomeRequest | InvalidOutcome,
-        decision: DecisionState | None,
-        error: KaireonError | None,
-    ) -> None:
-        """Logs a rejected outcome, or a duplicate if `error` is None, for the Receipts page."""
-        status, is_beacon = "rejected" if error else "duplicate", isinstance(item, KeylessOutcome)
-        # Anyone can send a beacon, so a rejected one is not tallied as a fault of the model's own senders.
-        if not (is_beacon and error):
-            self.tallies[model.id][status] += 1
-        # Log a duplicate with its decision's customer id, not the request's, so a retry cannot undo an
-        # erasure.
-        subject = decision or item
-        self.refusals.append(
-            _RefusalRow(
-                model_id=model.id,
-                received_at=self.now,
-                status="beacon" if is_beacon else status,
-                name=item.outcome,
-                recommendation_id=decision.id if decision else item.recommendation_id,
-                offer_id=subject.offer_id,
-                customer_id=(item.customer_id if error else None) or subject.customer_id,
-                code=error.code if error else None,
-                message=error.message if error else None,
-            )
-        )
-
     def save(self) -> None:
-        minute, writes = Level.MINUTE.floor(self.now), self.writer.writes
-        writes.insert(Outcome, _OUTCOME_COLUMNS, self.rows)
-        writes.insert(RefusedOutcome, _RefusalRow._fields, self.refusals)
-        add_to_tallies(writes, {(model_id, minute): counts for model_id, counts in self.tallies.items()})
+        self.writer.writes.insert(Outcome, _OUTCOME_COLUMNS, self.rows)
+        self.tallies.save(self.writer.writes)
         self.writer.save(self.rows)
+        self.refusals.save()
 
 
 def _check_report(model: LiveModel, decision: DecisionState, name: str) -> None:
     """Refuses what a page may not report about this decision."""
     if name not in model.config.page_outcomes(from_browser=decision.from_browser):
-        raise Forbidden(
-            "forbidden",
-            f"add {name!r} to config.beaconOutcomes, or report it from your server.",
-            field="outcome",
-        )
+        first = "" if name in model.rules.names else "config.outcomeRewards and "
+        text = f"add {name!r} to {first}config.beaconOutcomes, or report it from your server."
+        raise Forbidden("forbidden", text, field="outcome")
 
 
 def _repeated(earlier: list[PastOutcome], request: OutcomeRequest) -> PastOutcome:

@@ -20,6 +20,7 @@ from models_app.catalog.spellings import read_spellings
 from models_app.core import clock
 from models_app.core.arm_rows import ArmRow
 from models_app.core.eligibility import Eligibility, eligible_offers
+from models_app.core.ids import PLACEHOLDER_IDS
 from models_app.core.scope import Scope
 from models_app.errors import Conflict, Forbidden, KaireonError
 from models_app.ledger.wait_counts import FOLD_BY_SCORE_AFTER, fold_unless_locked
@@ -115,6 +116,7 @@ class _ModelScorer:
     def __init__(self, model: LiveModel, arms: list[ArmRow]) -> None:
         self.model, self.arms = model, arms
         self.calls: dict[int, ScoreCall] = {}
+        self.placeholders: dict[int, int] = {}  # how many of each call's customer ids are no ids
         self.naming_offers: list[DecisionRequest] = []  # requests with offerIds or exclusions
         #: Each offer's availability. Retired arms are read only if a request names them.
         self.statuses = {arm.offer_id: arm.status for arm in arms}
@@ -123,6 +125,9 @@ class _ModelScorer:
         self.added: dict[str, None] = {}  # new offers that this batch adds as arms, in order
 
     def add(self, index: int, call: ScoreCall) -> None:
+        self.placeholders[index] = len(
+            [1 for each in call.requests if each.customer_id in PLACEHOLDER_IDS and not each.dry_run]
+        )
         self.calls[index] = call = call.cleaned(self.model)
         self.naming_offers += [each for each in call.requests if each.offer_ids is not None or each.excluded]
         if call.counts:
@@ -194,6 +199,8 @@ class _ModelScorer:
             for request, (candidates, visitor) in zip(call.requests, wanted[index], strict=True):
                 replies += answerer.answer(call, request, candidates, visitor)
             results[index] = replies
+            if count := self.placeholders[index]:
+                rows.tallies.of(self.model.id, clock.now())["placeholder_ids"] += count
 
     def _admit(self, call: ScoreCall) -> list[str]:
         """Validates a call, raising if any request cannot be served, and records its keys and new offers.

@@ -1,5 +1,6 @@
 """A model's audit trail, snapshots and retractions, and its receipts."""
 
+from collections.abc import Callable
 from typing import Any
 
 from django.contrib import messages
@@ -12,13 +13,28 @@ from django.views.decorators.http import require_POST
 from models_app.catalog.model_queries import get_model
 from models_app.forms.requests import actor
 from models_app.health import activity
-from models_app.ledger.receipts import latest_receipts, latest_refusals, refusals_gone, search_ledger
-from models_app.models import RefusedOutcome
+from models_app.ledger.receipts import (
+    ReceiptLine,
+    latest_receipts,
+    latest_refusals,
+    latest_rejections,
+    latest_unplaced,
+    refusals_gone,
+    search_ledger,
+)
+from models_app.ledger.unplaced import unplaced_for
+from models_app.models import AlgorithmModel, RefusedOutcome
 from models_app.repairs.snapshots import take_manual_snapshot
 from models_app.web.access import page
 
 _PAGE_SIZE, _RECEIPTS = 20, 100
-_TABS = {"": "Latest", "rejected": "Rejected", "beacon": "Refused beacons"}
+#: Each tab's label, and what lists its lines.
+_TABS: dict[str, tuple[str, Callable[[AlgorithmModel, int], list[ReceiptLine]]]] = {
+    "": ("Latest", latest_receipts),
+    "rejected": ("Rejected", latest_rejections),
+    "beacon": ("Refused beacons", lambda model, limit: latest_refusals(model, "beacon", limit)),
+    "unplaced": ("No model", latest_unplaced),
+}
 
 
 @page("read")
@@ -48,18 +64,19 @@ def receipts(request: HttpRequest, key: str) -> HttpResponse:
     if text:
         decisions, lines = ([], []) if "\x00" in text else search_ledger(model, text, _RECEIPTS)
     else:
-        decisions = []
-        lines = latest_refusals(model, status, _RECEIPTS) if status else latest_receipts(model, _RECEIPTS)
+        decisions, lines = [], _TABS[status][1](model, _RECEIPTS)
     context = {
         "model": model,
         "q": text,
         "status": status,
-        "tabs": _TABS,
+        "tabs": {value: label for value, (label, _) in _TABS.items()},
         "limit": _RECEIPTS,
         "decisions": decisions,
         "receipts": lines,
         "refused_ids": {line.recommendation_id for line in lines if line.status == "rejected"},
         "kept": RefusedOutcome.KEPT,
+        "kept_unplaced": RefusedOutcome.KEPT_UNPLACED,
+        "unplaced": unplaced_for(model).count(),
         "gone": refusals_gone(model),
     }
     return render(request, "models/receipts.html", context)

@@ -6,7 +6,7 @@ from django.urls import reverse
 
 from models_app.core.inference.findings import Repair
 from models_app.forms.base import field_name
-from models_app.forms.fields import as_typed
+from models_app.forms.fields import LinesField, RewardsField
 from models_app.models import AlgorithmModel
 from models_app.templatetags.ui import Link
 
@@ -36,6 +36,8 @@ def _query(repair: Repair) -> dict[str, Any]:
     values |= values.pop("prior", {})
     for name in values.keys() & {"offerIds", "recommendationIds"}:
         values[name] = "\n".join(values[name])
-    if "personalizeBy" in values:
-        values["personalizeBy"] = "\n".join(map(as_typed, values["personalizeBy"]))
+    for name in values.keys() & {"personalizeBy", "beaconOutcomes"}:
+        values[name] = LinesField().prepare_value(values[name])
+    if "outcomeRewards" in values:
+        values["outcomeRewards"] = RewardsField().prepare_value(values["outcomeRewards"])
     return {field_name(name): "" if value is None else value for name, value in values.items()}

@@ -1,6 +1,5 @@
 """Deletes or merges old jobs, sessions, snapshots, refused outcomes and tallies."""
 
-from collections import Counter, defaultdict
 from datetime import timedelta
 
 from django.contrib.sessions.backends.db import SessionStore
@@ -12,7 +11,7 @@ from models_app.core import clock
 from models_app.db import sql
 from models_app.db.batches import SIZE, delete_in_batches
 from models_app.jobs import forget_old_jobs
-from models_app.ledger.tallies import add_to_tallies
+from models_app.ledger.tallies import Tallies
 from models_app.models import AlgorithmModel, RefusedOutcome, Tally
 from models_app.repairs.snapshots import thin_snapshots
 
@@ -47,11 +46,11 @@ def _fold_tallies(model_id: int) -> None:
         with transaction.atomic():
             lock_models(ids=[model_id])
             batch = old.filter(id__in=minutes[first : first + SIZE])
-            days: dict[tuple[int, int], Counter[str]] = defaultdict(Counter)
+            days = Tallies()
             for tally in batch:
                 day = clock.to_micros(tally.start) // _DAY * _DAY
-                days[model_id, day].update({name: getattr(tally, name) for name in Tally.COUNTS})
+                days.of(model_id, day).update({name: getattr(tally, name) for name in Tally.COUNTS})
             batch.delete()
             writes = sql.Writes()
-            add_to_tallies(writes, days)
+            days.save(writes)
             writes.run()

@@ -42,8 +42,8 @@ class Account:
                     assert first["matchedBy"] == "new", first
                     decisions[first["recommendationId"]] = outcome["offerId"]
                 self.outcomes += bytes.fromhex(first["interactionId"])
-                self.receipts[model, "ignored" if first["reason"] else "recorded"] += 1
                 # What came during a reset or a retraction counts once that is undone.
+                self.receipts[model, "ignored" if first["reason"] == "late" else "recorded"] += 1
                 if first["reason"] != "late":
                     self.rewards[model, decisions[first["recommendationId"]]] += outcome["conversionValue"]
             self.decisions += bytes.fromhex("".join(decisions))

@@ -207,7 +207,7 @@ def test_another_models_decision_is_unknown_and_nothing_of_it_is_recorded(api, l
     )
     assert error["code"] == ("invalid_request" if "reward" in more else "unknown_recommendation")
     recorded = list(RefusedOutcome.objects.values_list("model__key", "offer_id", "customer_id"))
-    assert recorded == ([("m", None, None)] if "modelKey" in more else [])
+    assert recorded == [("m", None, None)]
     assert api.counts("news") == {"theirs": (0, 0)}
 
 

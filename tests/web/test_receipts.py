@@ -41,16 +41,17 @@ def test_every_rejection_of_a_call_is_kept_and_the_page_says_when_some_are_gone(
     assert "51 rejected outcomes are no longer kept" in text_of(admin.get(PAGE, {"q": "c0"}))
 
 
-def test_junk_beacons_crowd_nothing_out_and_are_not_counted_as_rejections(api, admin, monkeypatch):
+def test_junk_beacons_are_counted_and_crowd_nothing_out(api, admin, monkeypatch):
     monkeypatch.setattr(RefusedOutcome, "KEPT", dict.fromkeys(RefusedOutcome.KEPT, 2))
     named = {"recommendationId": api.score()["recommendationId"]}
     api.error("POST", "respond", {**named, "outcome": "buy"})
     for _ in range(5):
         api.error("POST", "beacon", {**named, "outcome": "junk"})
     tidy_model(AlgorithmModel.objects.get())
-    assert api.get("health")["outcomes"]["rejected"] == 1
-    assert "buy" in text_of(admin.get(PAGE))
-    assert "junk" not in text_of(admin.get(PAGE))
+    assert api.get("health")["outcomes"]["rejected"] == 6
+    for tab in ("", "rejected"):
+        text = text_of(admin.get(PAGE, {"status": tab}))
+        assert ("'buy'" in text, text.count("rejected beacon")) == (True, 2)
     assert text_of(admin.get(PAGE, {"status": "beacon"})).count("rejected beacon") == 2
 
 

@@ -1,13 +1,16 @@
-"""Outcomes that arrive and are not learned from. These checks need only the last day's receipts."""
+"""Calls that arrive and teach less than they should. These checks need only the last day's receipts."""
 
-from collections.abc import Iterator
-from typing import NamedTuple
+import math
+from collections.abc import Iterator, Mapping, Sequence
+from typing import Any, NamedTuple
 
-from models_app.core.accounting import Rules
+from models_app.core.accounting import REFUND, Rules
 from models_app.core.clock import SECOND
 from models_app.core.inference.findings.base import SEE_RECEIPTS, Finding, Repair
-from models_app.core.wording import counted
+from models_app.core.wording import counted, duration
 
+#: Fewer faults than this are strays, such as a developer's trials.
+FEW_FAULTS = 3
 MANY_RECEIPTS = 20
 _MANY_SHARE = 0.05
 #: A finding clears when the faults stop: after enough good outcomes that, at the earlier rate of faults, this
@@ -17,13 +20,49 @@ _FAULTS_AVOIDED = 10
 MOST_TO_CLEAR = round(_FAULTS_AVOIDED / _MANY_SHARE)
 #: Rejections are worded as current for this many seconds after the latest.
 _STILL_GOING = 600
+_MOST_NAMES = 3
 
 
 class SinceFault(NamedTuple):
-    """The time and the good outcomes since outcomes were last rejected, or late. A stray one is ignored."""
+    """The time and the good outcomes since a kind of fault last happened."""
 
     seconds: float = 0
     recorded: int = 0
+
+
+class RefusedReports(NamedTuple):
+    """The outcomes that pages reported for real decisions, and still may not."""
+
+    decisions: Mapping[str, int]  # by the outcome's name
+    allowed: Sequence[str]
+    since: SinceFault
+
+
+class Unplaced(NamedTuple):
+    """Rejections that have no model, and may have been meant for this one."""
+
+    number: int
+    ambiguous: int  # those that named an offer which this model shares with another
+    rewards_meanwhile: int  # the model's rewards since the first of the latest `MANY_RECEIPTS`
+    since: SinceFault
+
+
+class LostToPruning(NamedTuple):
+    """Outcomes that happened in time, and were delivered after their decisions had been pruned."""
+
+    own: int
+    unplaced: int
+    age: int | None  # of the oldest such decision, if the log still says. This and the next are microseconds.
+    retention: int
+    since: SinceFault
+
+
+class Placeholders(NamedTuple):
+    """Scores whose customer id was one of `PLACEHOLDER_IDS`."""
+
+    number: int
+    seconds: float  # from the first to the last
+    since: SinceFault  # `recorded` counts decisions
 
 
 class ReceiptCounts(NamedTuple):
@@ -32,14 +71,84 @@ class ReceiptCounts(NamedTuple):
     recorded: int = 0
     duplicate: int = 0
     ignored: int = 0
-    rejected: int = 0
+    rejected: int = 0  # without pages' reports, which anyone can make up
     late: int = 0
     since_rejected: SinceFault = SinceFault()
     since_late: SinceFault = SinceFault()
+    refused: RefusedReports | None = None
+    unplaced: Unplaced | None = None
+    lost: LostToPruning | None = None
+    placeholders: Placeholders | None = None
 
 
 def receipt_findings(receipts: ReceiptCounts, rules: Rules) -> list[Finding]:
-    return [*outcomes_rejected(receipts), *outcomes_late(receipts, rules)]
+    return [
+        *reports_refused(receipts, rules),
+        *outcomes_unplaced(receipts),
+        *ids_missing(receipts),
+        *outcomes_rejected(receipts),
+        *outcomes_late(receipts, rules),
+        *outcomes_pruned(receipts, rules),
+    ]
+
+
+def reports_refused(receipts: ReceiptCounts, rules: Rules) -> Iterator[Finding]:
+    """Never critical, and counted by decision, since any visitor can send any name any number of times."""
+    if not (refused := receipts.refused):
+        return
+    commonest = sorted(refused.decisions.items(), key=lambda each: -each[1])[:_MOST_NAMES]
+    counts = {name: count for name, count in commonest if count >= FEW_FAULTS or not receipts.recorded}
+    if not counts or _has_stopped(sum(counts.values()), receipts, refused.since):
+        return
+    listed = ", ".join(f"“{name[:40]}” for {counted(count, 'decision')}" for name, count in counts.items())
+    names = [name for name in counts if name != REFUND]  # a page cannot send a refund's amount
+    values: dict[str, Any] = {"beaconOutcomes": list(dict.fromkeys([*refused.allowed, *names]))}
+    remedy = "list each name in beaconOutcomes"
+    if unknown := [name for name in names if name not in rules.names]:
+        values["outcomeRewards"] = {**rules.outcome_rewards, **dict.fromkeys(unknown, 1.0)}
+        remedy += ", and give a new one its reward in outcomeRewards"
+    yield Finding(
+        "reports_refused",
+        "warning",
+        "Reports from pages are refused",
+        f"In the last 24 hours, pages reported {listed}. The model does not allow that, so nothing was "
+        f"learned from it. If those pages are yours, {remedy}. Any visitor can then report it.",
+        repair=Repair("config", "Allow these reports", values) if names else SEE_RECEIPTS,
+    )
+
+
+def outcomes_unplaced(receipts: ReceiptCounts) -> Iterator[Finding]:
+    """Raised only where they may be this model's: it shares their offer, or has few rewards of its own."""
+    if not (unplaced := receipts.unplaced):
+        return
+    lacks_rewards = unplaced.rewards_meanwhile < min(unplaced.number, MANY_RECEIPTS) / 2
+    is_ambiguous = unplaced.ambiguous >= FEW_FAULTS
+    if (lacks_rewards or is_ambiguous) and not _has_stopped(unplaced.number, receipts, unplaced.since):
+        yield Finding(
+            "outcomes_unplaced",
+            "warning",
+            "Outcomes are reaching no model",
+            f"At least {unplaced.number:,} outcomes of the last 24 hours were rejected before their model "
+            "was known, and may have been meant for this one. The receipts give each reason. Send the "
+            "recommendationId that score returned, or else the right modelKey.",
+            repair=Repair("receipts", "See those receipts", {"status": "unplaced"}),
+        )
+
+
+def ids_missing(receipts: ReceiptCounts) -> Iterator[Finding]:
+    if not (found := receipts.placeholders):
+        return
+    is_overdue = found.since.seconds * found.number >= _FAULTS_AVOIDED * found.seconds
+    if not (is_overdue and found.since.recorded >= MOST_TO_CLEAR):
+        yield Finding(
+            "ids_missing",
+            "warning",
+            "Customer ids are missing",
+            f"{found.number:,} scores of the last 24 hours had a customerId such as “undefined” or “null”, "
+            "which is what a program sends when it has none. They were served as anonymous visits, so "
+            "those visitors keep no offer, and an outcome cannot find them by customer. Send the real id, "
+            "or leave customerId out.",
+        )
 
 
 def outcomes_rejected(receipts: ReceiptCounts) -> Iterator[Finding]:
@@ -74,8 +183,34 @@ def outcomes_late(receipts: ReceiptCounts, rules: Rules) -> Iterator[Finding]:
         )
 
 
+def outcomes_pruned(receipts: ReceiptCounts, rules: Rules) -> Iterator[Finding]:
+    if not (lost := receipts.lost) or (lost.age is not None and lost.age < lost.retention):
+        return
+    if not _has_stopped(number := lost.own + lost.unplaced, receipts, lost.since):
+        longer = min(math.ceil(2 * (lost.age or lost.retention) / SECOND), 10**9)
+        doubt = f" {lost.unplaced:,} named no model, and may have been another's." if lost.unplaced else ""
+        yield Finding(
+            "outcomes_pruned",
+            "warning",
+            "Outcomes came after their decisions were pruned",
+            f"In the last 24 hours, {counted(number, 'outcome')} happened in time to count, "
+            f"but came after the retention of {duration(lost.retention / SECOND)} had deleted the decision."
+            f"{doubt} Such an outcome is lost, unless an earlier copy was counted. Make retentionSeconds "
+            f"longer than the attribution, {duration(rules.attribution / SECOND)}, by as long as delivery "
+            "can take.",
+            repair=Repair("config", "Keep decisions longer", {"retentionSeconds": longer}),
+        )
+
+
 def _is_ongoing(faulty: int, outcomes: int, since: SinceFault) -> bool:
-    if faulty < max(MANY_RECEIPTS, _MANY_SHARE * outcomes):
-        return False
+    return faulty >= max(MANY_RECEIPTS, _MANY_SHARE * outcomes) and not _are_avoided(faulty, outcomes, since)
+
+
+def _has_stopped(faulty: int, receipts: ReceiptCounts, since: SinceFault) -> bool:
+    """For faults that are not among the stored outcomes."""
+    return _are_avoided(faulty, faulty + receipts.recorded + receipts.ignored, since)
+
+
+def _are_avoided(faulty: int, outcomes: int, since: SinceFault) -> bool:
     share = faulty / max(outcomes - since.recorded, faulty)
-    return since.recorded * share < _FAULTS_AVOIDED
+    return since.recorded * share >= _FAULTS_AVOIDED

@@ -1,0 +1,73 @@
+"""Outcomes that a page reports for a real decision, and may not."""
+
+import pytest
+
+from models_app.accounts.keys import create_key
+from tests.health.sending import click_all, findings, receipts
+from tests.logins import logged_in
+from tests.support import Api
+from tests.web.pages import link_in, text_of
+
+SITE = "https://shop.example.com"
+
+
+def report(decision, outcome):
+    return Api().send(
+        "POST", "beacon", {"recommendationId": decision["recommendationId"], "outcome": outcome}
+    )[0]
+
+
+@pytest.fixture
+def on_a_page(api):
+    api.create()
+    page = Api(create_key(name="p", role="browser", models=["m"], origins=[SITE], actor="tests")[1])
+    return lambda: page.ok("POST", "algorithm-models/m/score", {}, {"Origin": SITE})
+
+
+@pytest.mark.parametrize("outcome", ["convert", "signup"])
+def test_a_new_models_first_refused_report_is_a_finding_that_its_repair_clears(api, on_a_page, outcome):
+    decision = on_a_page()
+    assert report(decision, outcome) == 403
+    assert receipts(api) == {"rejected": 1}
+    repair = findings(api)["reports_refused"]["repair"]
+    assert repair["values"]["beaconOutcomes"] == ["impression", "click", "dismiss", outcome]
+    api.patch(config=repair["values"])
+    assert findings(api) == {}
+    assert (report(decision, outcome), api.counts()[decision["offerId"]]) == (204, (1, 1))
+
+
+def test_a_click_on_a_servers_decision_is_one_too(api):
+    api.create()
+    report(api.score(), "click")
+    assert "“click” for 1 decision" in findings(api)["reports_refused"]["message"]
+
+
+def test_going_back_to_the_default_clears_it(api, on_a_page):
+    api.patch(config={"beaconOutcomes": []})
+    report(on_a_page(), "click")
+    assert list(findings(api)) == ["reports_refused"]
+    api.patch(config={"beaconOutcomes": None})
+    assert findings(api) == {}
+
+
+def test_beside_good_outcomes_it_takes_three_decisions_and_clears_when_the_page_is_mended(api, on_a_page):
+    click_all(api, api.score_many(3), "impression")
+    decision = on_a_page()
+    for _ in range(25):
+        report(decision, "junk")
+    assert findings(api) == {}
+    for _ in range(2):
+        report(on_a_page(), "junk")
+    assert [each["severity"] for each in findings(api).values()] == ["warning"]
+    click_all(api, api.score_many(25), "impression")
+    assert findings(api) == {}
+
+
+def test_the_page_lists_the_report_and_fills_in_the_repair(api, on_a_page):
+    report(on_a_page(), "sign, up")
+    editor = logged_in("editor")
+    page = editor.get("/models/m/")
+    assert "rejected beacon" in text_of(page)
+    form = editor.get(link_in(page, "Allow these reports")).context["form"]
+    assert form["outcome_rewards"].value() == '"sign, up" = 1.0'
+    assert form["beacon_outcomes"].value() == 'impression\nclick\ndismiss\n"sign, up"'
