@@ -138,7 +138,7 @@ def test_an_unknown_offer_or_model_says_which_and_shows_in_health(api):
         error = api.error("POST", "respond", by_customer(**fields))
         assert (error["status"], error["code"]) == (404, code)
         assert "typo" in error["message"]
-    assert api.get("health")["outcomes"]["rejected"] == 1
+    assert api.get("health")["outcomes"]["rejected"] == 3
 
 
 @pytest.mark.parametrize("fields", [{"outcome": "refund", "reward": 5}, {"offerId": None, "modelKey": "m"}])

@@ -27,6 +27,8 @@ HALF_DONE = ("backlog", "half-retracted", "half-unretracted", "half-unreset", "h
 AT_REST = [model for model in FACTS["models"] if model not in HALF_DONE]
 #: These had no decision that was waiting or overdue.
 IDLE = ("control", "personal", "revenue", "finished", "shipped", "mailing", "thinned", "wide")
+#: After the upgrade, a repair changes what counts in these. Their receipts follow it, unlike the release's.
+RESTATED = ("half-retracted", "half-unlisted", "mailing")
 AFTER_THE_WORKER = ("caught up", "waits over", "period pruned", "all pruned")
 #: A fit depends a little on how long rewards took, and so on the speed of the machine.
 FIT_TOLERANCE = 0.01
@@ -203,7 +205,9 @@ def test_after_the_worker_each_arm_has_the_counts_that_the_release_reached(new, 
 
 @pytest.mark.parametrize("stage", AFTER_THE_WORKER)
 def test_after_the_worker_the_charts_verdict_lift_and_control_are_the_releases(new, stage):
-    assert_same(new, stage, models_at(stage), results)
+    for model in models_at(stage):
+        left_out = ["outcomes"] if model in RESTATED else []
+        assert_same(new, stage, [model], lambda of, names=left_out: without(results(of), *names))
     assert_same_lifts(new, stage, models_at(stage))
 
 
@@ -217,6 +221,14 @@ def test_half_done_repairs_finish_with_the_releases_results(new):
     assert_same(new, "caught up", HALF_DONE, lambda answers: answers["model"]["modelState"])
 
 
+def test_the_receipts_follow_a_repair_that_ends_after_the_upgrade(new):
+    def counts(model):
+        outcomes = new["stages"]["period pruned"]["models"][model]["health"]["outcomes"]
+        return outcomes["recorded"], outcomes["ignored"]
+
+    assert list(map(counts, RESTATED)) == [(3, 15), (10, 0), (0, 0)]
+
+
 def test_a_watched_model_starts_to_count_silence_and_one_that_chose_not_to_never_does(new):
     def wait(stage, model):
         return new["stages"][stage]["models"][model]["model"]["config"]["rewardWaitSeconds"]
@@ -227,6 +239,9 @@ def test_a_watched_model_starts_to_count_silence_and_one_that_chose_not_to_never
 
 def test_exports_are_the_releases(new):
     def part(exports):
+        retracted = exports["half-retracted"]
+        outcomes = [without(each, "status", "reason") for each in retracted["outcomes"]["outcomes"]]
+        exports = exports | {"half-retracted": retracted | {"outcomes": outcomes}}
         return {key: each | {"model": without(each["model"], "updatedAt")} for key, each in exports.items()}
 
     assert_same_reply(new, "exports", part)
