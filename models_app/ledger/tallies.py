@@ -7,6 +7,7 @@ from models_app.models import Level, Tally
 
 _KEY = ("model_id", "start", "shard")
 _ADD = sql.add_on_conflict(_KEY, Tally.COUNTS)
+_MINUTE = Level.MINUTE.span
 
 
 class Tallies:
@@ -17,7 +18,7 @@ class Tallies:
 
     def of(self, model_id: int, at: int) -> Counter[str]:
         """The changes to a model's tally for the minute that holds this time."""
-        return self._changes[model_id, Level.MINUTE.floor(at)]
+        return self._changes[model_id, at - at % _MINUTE]
 
     def save(self, writes: sql.Writes, shard: int = 0) -> None:
         # Sorted, so that two writers that share rows cannot deadlock.

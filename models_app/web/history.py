@@ -16,7 +16,6 @@ from models_app.health import activity
 from models_app.ledger.receipts import (
     ReceiptLine,
     latest_receipts,
-    latest_refusals,
     latest_rejections,
     latest_unplaced,
     refusals_gone,
@@ -32,7 +31,6 @@ _PAGE_SIZE, _RECEIPTS = 20, 100
 _TABS: dict[str, tuple[str, Callable[[AlgorithmModel, int], list[ReceiptLine]]]] = {
     "": ("Latest", latest_receipts),
     "rejected": ("Rejected", latest_rejections),
-    "beacon": ("Refused beacons", lambda model, limit: latest_refusals(model, "beacon", limit)),
     "unplaced": ("No model", latest_unplaced),
 }
 

@@ -52,7 +52,6 @@ def test_junk_beacons_are_counted_and_crowd_nothing_out(api, admin, monkeypatch)
     for tab in ("", "rejected"):
         text = text_of(admin.get(PAGE, {"status": tab}))
         assert ("'buy'" in text, text.count("rejected beacon")) == (True, 2)
-    assert text_of(admin.get(PAGE, {"status": "beacon"})).count("rejected beacon") == 2
 
 
 def test_a_decisions_outcomes_are_listed_up_to_a_limit(api, admin, monkeypatch):

@@ -4,7 +4,7 @@ from django.db import migrations, models
 
 class Migration(migrations.Migration):
     dependencies = [
-        ("models_app", "0031_waiting_in_snapshots"),
+        ("models_app", "0032_finish_report"),
     ]
 
     operations = [
