@@ -23,7 +23,8 @@ def amounts_ignored(history: History) -> Iterator[Finding]:
     if history.samples.orders is None or standing.personalized:
         return
     successes, orders, amounts, squares = history.samples.orders
-    known = standing.active & (orders >= _FEWEST_ORDERS) & (amounts > 0) & (standing.means > 0)
+    # Amounts that are too small to square have no variance to judge them by.
+    known = standing.active & (orders >= _FEWEST_ORDERS) & (squares > 0) & (standing.means > 0)
     arms = np.flatnonzero(known)
     if len(arms) < 2:
         return
