@@ -104,7 +104,7 @@ def test_an_address_that_calls_too_often_must_wait(api, page, settings):
 
 
 def test_behind_a_proxy_each_visitor_has_a_limit_of_their_own(page, settings):
-    settings.BROWSER_CALLS_PER_MINUTE, settings.PUBLIC_URL = 1, "http://testserver"
+    settings.BROWSER_CALLS_PER_MINUTE = 1
     visitors = {
         "203.0.113.1": 200,
         "203.0.113.2:50001": 200,
