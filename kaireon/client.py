@@ -172,6 +172,7 @@ class RetractFields(TypedDict, total=False):
     start: datetime | str | None
     end: datetime | str | None
     customer_ids: list[str] | None
+    browser_addresses: list[str] | None
     offer_ids: list[str] | None
     recommendation_ids: list[str] | None
     dry_run: bool

@@ -14,6 +14,7 @@ from models_app.admin.base import KaireonAdmin
 from models_app.admin.display import badge, code, column, link, pretty, row_column, table
 from models_app.admin.paging import DecisionSearch, LedgerList, OutcomeSearch
 from models_app.admin.sites import site
+from models_app.core.heavy_visitors import SetAside, address_name
 from models_app.forms.repairs import EraseForm
 from models_app.ledger.search import first_outcomes
 from models_app.ledger.slots import attributes_of, drawn_among
@@ -59,12 +60,19 @@ class DecisionAdmin(LedgerAdmin):
     fields = readonly_fields = (
         "recommendation", "decided", "owner", "offer", "customer", "state", "earned", "outcome_table",
         "chance", "scored", "exploring", "eligible", "sent_with", "in_list", "slot", "list_details", "side",
+        "address", "aside",
     )  # fmt: skip
 
     recommendation = column("id", "Recommendation id", _hex)
     decided = column("decided_at", "Decided (UTC)", ui.moment)
     offer = column("arm.offer_id", "Offer")
     customer = column("customer_id", "Customer")
+    address = column(
+        "browser_address", "Browser address (hashed)", lambda stored: address_name(stored) or "Erased"
+    )
+    aside = column(
+        "set_aside", "Set aside", lambda why: f"Its {SetAside(why).name.lower()} outweighed the others"
+    )
     chance = column("propensity", "Propensity", ui.number)
     scored = column("score", "Score", ui.number)
     exploring = column("explored", "Explored", yesno)

@@ -36,6 +36,7 @@ class DecisionColumns(NamedTuple):
     settled: Sequence[bool]
     rank: Sequence[int | None]
     holdout: Sequence[bool | None]
+    set_aside: Sequence[int | None]  # see `heavy_visitors.py`
     attributes: Sequence[Any]
     above: Sequence[Sequence[int] | None]  # for a slot of a list, the ids of the arms above it
     paid_at: Sequence[int]  # when its reward was received, or 0
@@ -144,6 +145,7 @@ def _decisions(
         retracted=_floats(c.retractions) > 0,
         slot=np.nan_to_num(_floats(c.rank) - 1).astype(np.intp),
         holdout=None if np.isnan(holdout).all() else holdout,
+        set_aside=_floats(c.set_aside) > 0,
     )
 
 

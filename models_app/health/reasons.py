@@ -18,12 +18,18 @@ def reasons(insights: Insights) -> list[str]:
     """For each arm, the likeliest reason why its estimate and its mean differ. Blank if they agree."""
     standing, shifted = insights.arms.standing, {shift.offer_id: shift for shift in insights.shifts}
     shared, beyond_cap, found = _shared_reason(insights), insights.beyond_cap, []
+    aside = insights.arms.learned.set_aside
     priors = standing.stats.prior_alpha + standing.stats.prior_beta + np.zeros(len(standing.keys))
     for arm, row in enumerate(insights.arms.rows):
         mean, estimate = standing.means[arm], insights.estimates[arm]
         gap = mean - estimate
         if not row.pulls or abs(gap) <= _NOTICEABLE * max(abs(mean), abs(estimate)):
             reason = ""
+        elif (
+            aside.pulls[arm] > _NOTICEABLE * row.pulls
+            or abs(aside.total_reward[arm]) > abs(gap) * row.pulls / 2
+        ):
+            reason = "Its mean includes the decisions of a heavy visitor. The estimate sets them aside."
         elif gap > 0 and row.waiting > _NOTICEABLE * row.pulls:
             reason = "Its mean leaves out the decisions that are still waiting. The estimate includes them."
         elif insights.cap and beyond_cap[arm] / row.pulls / gap > 0.5:

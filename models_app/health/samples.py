@@ -16,6 +16,7 @@ from models_app.core.inference.findings.matching import MANY_OUTCOMES
 from models_app.core.inference.findings.rewards import outlier_suspects
 from models_app.core.inference.periods.summary import PeriodSum, PeriodSummary
 from models_app.health.arrivals import usual_delay
+from models_app.health.heavy_visitors import read_heavy_visitors
 from models_app.learning.period_queries import filled_periods, first_id_at
 from models_app.learning.standings import ModelArms
 from models_app.models import AlgorithmModel, Decision, Level, Outcome, Period, RefusedOutcome
@@ -46,6 +47,7 @@ def read_samples(arms: ModelArms, history: History) -> Samples:
         mixed=_mixed(model, outcomes, history),
         orders=None if model.continuous else _orders(arms, outcomes),
         largest=list(_largest(arms, history)),
+        heavy_visitors=read_heavy_visitors(arms),
         catching_up=model.repair_runs.filter(action=COUNT_SILENCE).exists(),
         waves=[Wave(clock.to_micros(each.at), each.rows) for each in lists.order_by("-id")[:_WAVES]],
         last_change=max([clock.to_micros(changed) if changed else 0, *starts]),

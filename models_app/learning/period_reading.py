@@ -8,12 +8,14 @@ from uuid import UUID
 from models_app.core import clock
 from models_app.core.control import customer_hash
 from models_app.core.evidence.attributes import customer_bit
+from models_app.core.heavy_visitors import Seen, SetAside
 from models_app.core.inference.periods.decisions import Keys
 from models_app.core.inference.periods.metrics import MetricOutcome
 from models_app.core.inference.periods.sides import BUCKETS
 from models_app.core.period_sums import DecisionColumns, PeriodContext, PeriodSums, sum_period
 from models_app.db import sql
 from models_app.db.batches import in_batches
+from models_app.learning.screening import screen
 from models_app.learning.standings import ModelArms
 from models_app.ledger.slots import Slot, arms_above, visitor_attributes
 from models_app.models import Level
@@ -21,9 +23,9 @@ from models_app.models.counting import NOT_EXCLUDED_SQL
 from models_app.models.packed_sets import set_members
 
 # These run for every period, and the ORM would cost more than the database does.
-_DECISIONS = f"""SELECT HEX(d.id), paused, customer_id, CAST(attributes AS text), arm_id, epoch,
-        eligible_set_id, propensity, epsilon, reward, due_at, ({NOT_EXCLUDED_SQL}), retractions, impressed,
-        answered, settled, rank, holdout
+_DECISIONS = f"""SELECT HEX(d.id), paused, customer_id, browser_address, CAST(attributes AS text), arm_id,
+        epoch, eligible_set_id, propensity, epsilon, reward, due_at, ({NOT_EXCLUDED_SQL}), retractions,
+        impressed, answered, settled, rank, holdout, set_aside
     FROM models_app_decision d WHERE d.model_id = $bigint AND d.id >= $uuid AND d.id < $uuid
     ORDER BY d.id LIMIT $bigint"""
 # The range keeps PostgreSQL on the index while the table has no statistics.
@@ -40,6 +42,8 @@ class Reading(NamedTuple):
     size: int  # the number of decisions read, including those made while the model was paused
     sums: PeriodSums | None  # None if there was no decision, or all were made while paused
     rest: UUID | None  # the first decision that did not fit
+    #: Decisions in or near the period that are newly found to be a heavy visitor's. `sums` allows for them.
+    to_set_aside: dict[str, SetAside]
 
 
 def read_period(arms: ModelArms, first: UUID, stop: UUID, limit: int) -> Reading:
@@ -48,14 +52,21 @@ def read_period(arms: ModelArms, first: UUID, stop: UUID, limit: int) -> Reading
     rows = sql.select(_DECISIONS, model.pk, first.hex, stop.hex, limit + 1)
     size, rest = min(len(rows), limit), UUID(rows[limit][0]) if len(rows) > limit else None
     if not (rows := [row for row in rows[:limit] if not row[1]]):
-        return Reading(size, None, rest)
-    ids, _, customers, attributes, *stored = zip(*rows, strict=True)
+        return Reading(size, None, rest, {})
+    ids, _, customers, addresses, attributes, *stored = zip(*rows, strict=True)
     columns = DecisionColumns._make([list(map(clock.instant_of, ids)), *stored, (), (), (), (), ()])
+    heavy: dict[str, SetAside] = {}
+    if any(customers) or any(addresses):
+        seen = map(
+            Seen, ids, customers, addresses, columns.rank, columns.reward, columns.included, columns.set_aside
+        )
+        heavy = screen(model.pk, list(seen), rest or stop)
     above = arms_above(
         Slot(id_, rank, arm) for id_, rank, arm in zip(ids, columns.rank, columns.arm_id, strict=True) if rank
     )
     paid_at, outcomes = _read_outcomes(ids, columns.answered)
     columns = columns._replace(
+        set_aside=list(map(heavy.get, ids, columns.set_aside)),
         attributes=visitor_attributes(zip(ids, columns.rank, attributes, strict=True)),
         above=list(map(above.get, ids)),
         paid_at=paid_at,
@@ -76,7 +87,7 @@ def read_period(arms: ModelArms, first: UUID, stop: UUID, limit: int) -> Reading
         control_changed_at=clock.to_micros(control_changed_at) if control_changed_at else 0,
         now=now,
     )
-    return Reading(size, sum_period(columns, _read_sets(columns.set_id), outcomes, context), rest)
+    return Reading(size, sum_period(columns, _read_sets(columns.set_id), outcomes, context), rest, heavy)
 
 
 def _mean_ever(arms: ModelArms) -> float:

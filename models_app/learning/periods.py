@@ -7,14 +7,17 @@ sum. The exception is a period whose decisions have been pruned: see `sealing.py
 import time
 from bisect import bisect_left, bisect_right
 from collections import defaultdict
+from collections.abc import Iterable
 from itertools import cycle
 from uuid import UUID
 
+from django.db import transaction
 from django.db.models import Q, QuerySet
 from django.db.models.functions import Coalesce
 
 from models_app.catalog.due import set_timer
 from models_app.core import clock
+from models_app.core.heavy_visitors import SetAside
 from models_app.core.inference.periods.decisions import period_size
 from models_app.core.period_sums import PeriodSums
 from models_app.db.batches import delete_by_id
@@ -22,6 +25,7 @@ from models_app.learning.lease import TERM, Lease
 from models_app.learning.period_queries import first_id_at, next_boundary
 from models_app.learning.period_reading import read_period
 from models_app.learning.rollups import parents_of, roll_up
+from models_app.learning.screening import set_aside
 from models_app.learning.sealing import Seal
 from models_app.learning.standings import ModelArms
 from models_app.models import AlgorithmModel, Level, Period
@@ -125,28 +129,43 @@ def _rebuild_from_decisions(lease: Lease, arms: ModelArms, seal: Seal, stale: li
     """Rebuilds and saves as many periods as one transaction should hold, taking them out of `stale`."""
     rebuilt: list[Period] = []
     enough = time.monotonic() + _SECONDS_A_WRITE
-    rest = None
+    rest, heavy = None, dict[str, SetAside]()
     while (rest or stale) and len(rebuilt) < _PERIODS_A_WRITE and time.monotonic() < enough:
         period = rest or stale.pop(0)
         if seal.holds(period):
             period = seal.rekeyed(period)
         else:
-            rest = _fill(period, arms)
+            rest, heavy = _fill(period, arms)
         rebuilt.append(period)
-    _save(lease, rebuilt, parents_of(rebuilt) + ([rest] if rest else []))
+        if heavy:
+            break  # the next period is screened by these marks, so they must be stored first
+    with transaction.atomic():
+        _save(lease, rebuilt, parents_of(rebuilt) + ([rest] if rest else []))
+        if heavy:
+            set_aside(heavy)
+            mark_stale(_periods_over(lease, _seconds_outside(rebuilt[-1], heavy)))
 
 
-def _fill(period: Period, arms: ModelArms) -> Period | None:
-    """Sums the period's decisions into it. If they do not all fit, returns a new period for the rest."""
+def _seconds_outside(period: Period, decision_ids: Iterable[str]) -> set[int]:
+    """The seconds of those decisions that are not the period's own."""
+    times = map(clock.instant_of, decision_ids)
+    return {at // clock.SECOND for at in times if not period.start <= at < period.end}
+
+
+def _fill(period: Period, arms: ModelArms) -> tuple[Period | None, dict[str, SetAside]]:
+    """Sums the period's decisions into it.
+
+    Returns a new period for the rest, if they do not all fit, and the decisions to set aside.
+    """
     stop = next_boundary(arms.model, period.first_id)
     is_last_of_hour = clock.instant_of(stop.hex) % Level.HOUR.span == 0
     # A period that another follows may grow to twice the size. Otherwise each decision that commits late
     # would split off a tiny period of its own.
     limit = period_size(len(arms.rows)) * (1 if is_last_of_hour else 2)
-    period.decisions, sums, rest = read_period(arms, period.first_id, stop, limit)
+    period.decisions, sums, rest, heavy = read_period(arms, period.first_id, stop, limit)
     for name, value in sums._asdict().items() if sums else ():
         setattr(period, name, value)
-    return period_from(arms.model, rest) if rest else None
+    return period_from(arms.model, rest) if rest else None, heavy
 
 
 def _save(lease: Lease, periods: list[Period], outdated: list[Period]) -> None:

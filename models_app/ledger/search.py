@@ -1,4 +1,4 @@
-"""ORM queries for a model's decisions, filtered by time, customer, offer or id."""
+"""ORM queries for a model's decisions, filtered by time, customer, browser address, offer or id."""
 
 from collections.abc import Collection
 from datetime import datetime
@@ -22,6 +22,7 @@ def find_decisions(
     start: datetime | None = None,
     end: datetime | None = None,
     customer_ids: Collection[str] | None = None,
+    browser_addresses: Collection[str] | None = None,
     offer_ids: Collection[str] | None = None,
     ids: Collection[str] | None = None,
 ) -> QuerySet[Decision]:
@@ -36,6 +37,8 @@ def find_decisions(
         decisions = decisions.filter(id__in=ids)
     if customer_ids is not None:
         decisions = decisions.filter(customer_id__in=set(map(tidy_id, customer_ids)))
+    if browser_addresses is not None:
+        decisions = decisions.filter(browser_address__in={int(name, 16) for name in browser_addresses})
     if offer_ids is not None:
         arms = dict(model.arms.values_list("offer_id", "id"))
         offer_ids = list(map(Spellings(arms).of, offer_ids))

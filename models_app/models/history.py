@@ -28,6 +28,9 @@ class Retraction(models.Model):
     customer_ids = models.JSONField(
         null=True, help_text="The customers to retract, or null for any. Erasure removes ids from the list."
     )
+    browser_addresses = models.JSONField(
+        null=True, help_text="The hashed addresses to retract, or null for any decision."
+    )
     offer_ids = models.JSONField(null=True)
     recommendation_ids = models.JSONField(null=True)
     last_id = models.UUIDField(

@@ -22,6 +22,7 @@ from models_app.models.fields import InstantField, MatchField
 from models_app.models.packed_sets import set_members
 
 UNCHECKED: dict[str, Any] = {"on_delete": models.DO_NOTHING, "db_constraint": False, "db_index": False}
+STILL_SET_ASIDE = Q(set_aside__isnull=False, retractions=0)
 
 
 class EligibleSet(models.Model):
@@ -90,6 +91,11 @@ class Decision(models.Model):
         help_text="For a browser key's decision, a keyed hash of the visitor's address, or 0 once that is "
         "erased. Null for a server's.",
     )
+    set_aside = models.SmallIntegerField(
+        null=True,
+        help_text="Set if it counts but teaches nothing, since its customer (1) or its browser address (2) "
+        "would outweigh the other visitors.",
+    )
 
     rank = models.SmallIntegerField(
         null=True, help_text="Its position in a ranked list, from 1. Null for a score."
@@ -112,6 +118,7 @@ class Decision(models.Model):
                 condition=Q(customer_id__isnull=False),
             ),
             models.Index(name="decision_claimable", fields=["arm", "id"], condition=Q(claimable=True)),
+            models.Index(name="decision_set_aside", fields=["model", "id"], condition=STILL_SET_ASIDE),
         ]
         constraints = [
             models.CheckConstraint(

@@ -34,6 +34,7 @@ def retract(*, model: AlgorithmModel, body: Retract, actor: str) -> Retraction:
         start=body.start,
         end=body.end,
         customer_ids=body.customer_ids,
+        browser_addresses=body.browser_addresses,
         offer_ids=body.offer_ids,
         recommendation_ids=body.recommendation_ids and _decisions_named(model, body.recommendation_ids),
         created_by=actor,
@@ -103,6 +104,8 @@ def describe(retraction: Retraction) -> str:
         parts.append(f"to {retraction.end:%Y-%m-%d %H:%M:%S} UTC")
     if retraction.customer_ids is not None:
         parts.append(f"of {counted(len(retraction.customer_ids), 'customer')}")
+    if (addresses := retraction.browser_addresses) is not None:
+        parts.append(f"from {len(addresses):,} browser address{'' if len(addresses) == 1 else 'es'}")
     if offers := retraction.offer_ids:
         parts.append(f"for {', '.join(offers) if len(offers) <= 5 else f'{len(offers)} offers'}")
     if ids := retraction.recommendation_ids:
@@ -116,6 +119,7 @@ def _matching(retraction: Retraction) -> QuerySet[Decision]:
         start=retraction.start,
         end=retraction.end,
         customer_ids=retraction.customer_ids,
+        browser_addresses=retraction.browser_addresses,
         offer_ids=retraction.offer_ids,
         ids=retraction.recommendation_ids,
     )

@@ -17,6 +17,17 @@ def _recommendation_id(text: str) -> str:
     return id_
 
 
+def _browser_address(text: str) -> str:
+    if not re.fullmatch("[0-9a-f]{12}", name := text.strip().lower()) or not int(name, 16):
+        raise ValueError(
+            "send a decision's browserAddress, which has 12 hexadecimal digits, and not an IP address."
+        )
+    return name
+
+
+BrowserAddress = Annotated[Name, AfterValidator(_browser_address)]
+
+
 class NoFields(Schema):
     pass
 
@@ -50,6 +61,9 @@ class TimeRange(Schema):
 
 class Retract(TimeRange):
     customer_ids: CustomerIds | None = Field(None, min_length=1)
+    browser_addresses: list[BrowserAddress] | None = Field(
+        None, min_length=1, max_length=MAX_BULK_ITEMS, fail_fast=True
+    )
     offer_ids: Ids | None = Field(None, min_length=1)
     recommendation_ids: list[Annotated[Name, AfterValidator(_recommendation_id)]] | None = Field(
         None, min_length=1, max_length=MAX_BULK_ITEMS, fail_fast=True
@@ -58,10 +72,12 @@ class Retract(TimeRange):
 
     @model_validator(mode="after")
     def _has_a_filter(self) -> Self:
-        if not (self.start or self.end or self.customer_ids or self.offer_ids or self.recommendation_ids):
+        lists = self.customer_ids, self.browser_addresses, self.offer_ids, self.recommendation_ids
+        if not (self.start or self.end or any(lists)):
             raise ValueError(
                 Message(
-                    "Send at least one of {from}, {to}, {customerIds}, {offerIds} and {recommendationIds}."
+                    "Send at least one of {from}, {to}, {customerIds}, {browserAddresses}, {offerIds} and "
+                    "{recommendationIds}."
                 )
             )
         return self

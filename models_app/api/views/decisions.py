@@ -10,11 +10,12 @@ from models_app.api.bodies import Document, IsoTime
 from models_app.api.endpoint import ApiView, PageQuery, endpoint, page
 from models_app.api.openapi import PageOf
 from models_app.core.clock import iso
+from models_app.core.heavy_visitors import address_name
 from models_app.feed.events import DecisionFacts
 from models_app.ledger.search import find_decisions, with_outcomes
 from models_app.ledger.slots import attributes_of, drawn_among
 from models_app.models import AlgorithmModel
-from models_app.schemas.repairs import TimeRange
+from models_app.schemas.repairs import BrowserAddress, TimeRange
 from models_app.schemas.types import Name
 
 _EMPTY_AS_NULL = BeforeValidator(lambda text: text or None)
@@ -22,6 +23,7 @@ _EMPTY_AS_NULL = BeforeValidator(lambda text: text or None)
 
 class DecisionQuery(PageQuery, TimeRange):
     customer_id: Name | None = None
+    browser_address: BrowserAddress | None = None
     offer_id: Name | None = None
 
 
@@ -39,8 +41,10 @@ class OutcomeDocument(Document):
 
 
 class DecisionDocument(DecisionFacts):
+    browserAddress: str | None
     counted: bool
     excluded: str | None
+    setAside: bool
     reward: float
     outcomeCount: int
     outcomes: list[OutcomeDocument]
@@ -63,8 +67,10 @@ def _decision(offers: dict[int, str], decision: Any) -> DecisionDocument:
         "rank": decision.rank,
         "holdout": decision.holdout,
         "details": decision.details,
+        "browserAddress": address_name(decision.browser_address),
         "counted": decision.has_result and exclusion is None,
         "excluded": exclusion,
+        "setAside": decision.set_aside is not None,
         "reward": decision.reward,
         "outcomeCount": decision.outcome_count,
         "outcomes": [OutcomeDocument.model_validate(outcome) for outcome in decision.listed_outcomes],
@@ -82,6 +88,7 @@ class DecisionsView(ApiView):
             start=query.start,
             end=query.end,
             customer_ids=[query.customer_id] if query.customer_id else None,
+            browser_addresses=[query.browser_address] if query.browser_address else None,
             offer_ids=[query.offer_id] if query.offer_id else None,
         )
         return page(with_outcomes(decisions), query, partial(_decision, {}))

@@ -20,6 +20,8 @@ COLUMNS = ("time", "arm", "stratum", "slot", "pulls", "due", "reward", "delay", 
 _TIME, _ARM, _STRATUM, _SLOT, _PULLS, _DUE, _REWARD, _DELAY, _HEARD, _CUSTOMERS = range(len(COLUMNS))
 #: The stratum of decisions that were never scored, but created by an outcome.
 UNSCORED = 0
+#: The stratum of heavy visitors' decisions. A fit only counts them: see `core/heavy_visitors.py`.
+SET_ASIDE = 2
 _RARE_STRATA, _COMMON_STRATA = 1, 16
 _UPLOAD_PAUSE = 60  # seconds
 
@@ -77,7 +79,7 @@ class Cells:
         if len(cells) > MOST_CELLS and not names:
             strata, stratum = np.unique(cells.stratum, return_inverse=True)
             rare = strata[np.argsort(-np.bincount(stratum, cells.pulls))[_COMMON_STRATA:]]
-            cells.stratum[np.isin(cells.stratum, rare)] = _RARE_STRATA
+            cells.stratum[np.isin(cells.stratum, rare) & cells.teaching] = _RARE_STRATA
             cells = cells.merged(roughly=True)
         return cells
 
@@ -96,9 +98,13 @@ class Cells:
         return self.reward / self.pulls
 
     @property
+    def teaching(self) -> Mask:
+        return self.stratum != SET_ASIDE
+
+    @property
     def reported(self) -> Mask:
         """False after the newest decision that has an outcome: those may simply not be reported yet."""
-        return self.time <= self.time[self.heard > 0].max(initial=-np.inf)
+        return self.time <= self.time[(self.heard > 0) & self.teaching].max(initial=-np.inf)
 
     def moments(self) -> Indices:
         """Each cell's moment, from 0. An upload sorted by offer is one moment, as its order is not time's."""

@@ -18,6 +18,15 @@ _OF_ITS_OWN, _OF_THE_MODEL = 0.1, 0.01
 
 
 @dataclass(frozen=True)
+class Unweighed:
+    """The part of the arms' counts that a fit did not learn from, since heavy visitors made it."""
+
+    decisions: Floats
+    reward: Floats
+    recent_share: float  # of the model's newest decisions
+
+
+@dataclass(frozen=True)
 class Evidence:
     """The result of a fit. Arrays by arm follow the sorted `keys`, with one more entry for unseen arms."""
 
@@ -39,6 +48,7 @@ class Evidence:
     effects: Effects | None
     delays: Delays
     shifts: Shifts
+    unweighed: Unweighed | None
 
     def indices_of(self, keys: Keys) -> Indices:
         """The index of each of these arms in the arrays by arm."""
@@ -75,6 +85,11 @@ class Evidence:
             pulls = np.maximum(pulls - waiting, 0)
             expected, unexplained = unsure @ belief.estimates, reward.sum() - pulls @ belief.estimates
             pulls = pulls + unsure * (np.clip(unexplained / expected, 0, 1) if expected > 0 else 1)
+        if self.unweighed and self.unweighed.recent_share:
+            # Counts do not say whose they are, so they wait for the next fit. If that is overdue, they are
+            # taken at the other visitors' share, or the model would stop learning.
+            trust = 0 if own_level else 1 - self.unweighed.recent_share
+            pulls, reward = pulls * trust, reward * trust
         if pulls.any() or (not own_level and reward.any()):
             (trials, successes), (worth, extra) = scale.as_trials(pulls, reward), self.recent[:, indices]
             belief = belief.plus(trials * worth, successes + trials * extra, own_level=own_level)

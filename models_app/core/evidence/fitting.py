@@ -17,7 +17,7 @@ from models_app.core.evidence.cap import find_cap
 from models_app.core.evidence.cells import Cells
 from models_app.core.evidence.delays import arrived_shares
 from models_app.core.evidence.effects import Fitted, differ, learn_effects
-from models_app.core.evidence.evidence import Evidence
+from models_app.core.evidence.evidence import Evidence, Unweighed
 from models_app.core.evidence.scale import Scale, rebase_counts, usual_rate
 from models_app.core.evidence.shifts import Shifts, find_shifts
 from models_app.core.evidence.steps import Moments, in_steps
@@ -29,6 +29,8 @@ from models_app.core.inference.periods.decisions import Keys, locate
 _SIGNED_SHARE = 0.05
 #: The time assumed between an opening balance and the first decision, in the ticks of `tracking.py`.
 _AFTER_OPENING = 10.0
+#: The newest decisions that show whether a heavy visitor is still there.
+_NEWEST = 500
 
 
 @dataclass(frozen=True)
@@ -51,13 +53,13 @@ class Records:
 
 
 def fit(records: Records) -> Evidence | None:
-    """Returns None until there is a reward or a prior, since a fit could add nothing to the plain counts."""
+    """Returns None while a fit could add nothing to the plain counts: no reward, prior or heavy visitor."""
     return fit_prepared([Prepared(records)], with_shifts=True)[0]
 
 
 def fit_prepared(models: Sequence["Prepared"], *, with_shifts: bool = False) -> list[Evidence | None]:
     """Fits several models with equal numbers of arms, such as simulated runs, in one pass of the filter."""
-    ready = [model for model in models if model.has_rewards]
+    ready = [model for model in models if model.needs_fit]
     if not ready:
         return [None] * len(models)
     shape = (max(len(model.steps.ticks) for model in ready), len(ready), ready[0].arms)
@@ -66,7 +68,7 @@ def fit_prepared(models: Sequence["Prepared"], *, with_shifts: bool = False) -> 
         for together, own in zip(steps, model.steps, strict=True):
             together[len(together) - len(own) :, run] = own
     tracked = zip(*track(steps, np.array([model.rate for model in ready])), strict=True)
-    return [model.evidence(*next(tracked), with_shifts) if model.has_rewards else None for model in models]
+    return [model.evidence(*next(tracked), with_shifts) if model.needs_fit else None for model in models]
 
 
 def fit_counts(history: Sequence[ArmStats], continuous: bool) -> Belief:
@@ -128,8 +130,11 @@ class Prepared:
         if self.cap < np.inf:
             amount, kept = cells.amount, np.clip(cells.amount, -self.cap, self.cap)
             self.excess[:] = [self._by_arm(arm, cells.pulls * (amount**n - kept**n)) for n in (1, 2)]
+        self.unweighed = self._unweighed(cells, arm)
         if records.visitors is not None:
             cells, arm = self._of_present_arms(records.visitors)
+        if self.unweighed:
+            cells, arm = cells[cells.teaching], arm[cells.teaching]
         reported = slice(np.count_nonzero(cells.reported))
         self.every_attribute, self.arm = cells[reported], arm[reported]
         self.cells = self.every_attribute.having(records.personalized)
@@ -155,6 +160,17 @@ class Prepared:
             np.maximum.at(counted[3], arm, amount)
         return counted
 
+    def _unweighed(self, cells: Cells, arm: Indices) -> Unweighed | None:
+        if cells.teaching.all():
+            return None
+        pulls, from_the_end = cells.pulls * ~cells.teaching, cells.pulls[::-1].cumsum()[::-1]
+        newest = cells.time >= cells.time[from_the_end >= min(_NEWEST, from_the_end[0])][-1]
+        return Unweighed(
+            self._by_arm(arm, pulls),
+            self._by_arm(arm, cells.reward * ~cells.teaching),
+            float(pulls[newest].sum() / cells.pulls[newest].sum()),
+        )
+
     def _count(self, ripe: Floats) -> None:
         cells, arm, opening = self.cells, self.arm, self.records.opening
         amount = np.clip(cells.amount, -self.cap, self.cap)
@@ -165,7 +181,7 @@ class Prepared:
             self._by_arm(arm, reward) + np.append(start.total_reward, 0),
             self._by_arm(arm, reward * amount) + np.append(start.squares, 0),
         )
-        self.has_rewards = bool(totals.total_reward.any())
+        self.needs_fit = bool(totals.total_reward.any() or self.unweighed)
         if self.records.continuous:
             losses = -reward[reward < 0].sum() > _SIGNED_SHARE * np.abs(reward).sum()
             self.scale = Scale.continuous(totals, signed=bool(losses or totals.total_reward.min() < 0))
@@ -236,4 +252,5 @@ class Prepared:
             effects=fitted.effects if fitted else None,
             delays=self.delays,
             shifts=self.shifts() if with_shifts else Shifts(*np.zeros((3, self.arms))),
+            unweighed=self.unweighed,
         )

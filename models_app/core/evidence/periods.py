@@ -10,7 +10,7 @@ import numpy as np
 from models_app.core.arms import Floats, Mask
 from models_app.core.clock import SECOND
 from models_app.core.evidence.attributes import encode_all
-from models_app.core.evidence.cells import MOST_CELLS, UNSCORED, Cells
+from models_app.core.evidence.cells import MOST_CELLS, SET_ASIDE, UNSCORED, Cells
 from models_app.core.inference.periods.decisions import PeriodDecisions, arm_ids
 
 _MOST_NAMES, _LONGEST_NAME = 64, 255
@@ -42,16 +42,17 @@ class PeriodCells(NamedTuple):
         kept = np.flatnonzero(d.known)
         if not len(kept):
             return cls(b"", b"")
-        attributes = [more.attributes[at] for at in kept.tolist()]
+        teaching = d.teaching
+        attributes = [more.attributes[at] if teaching[at] else None for at in kept.tolist()]
         names = _commonest((each for each in attributes if isinstance(each, dict)), wanted)
         time, paid_at, answered = d.time[kept] / SECOND, more.paid_at[kept] / SECOND, d.responded[kept]
-        moment = _moments(time, answered)
+        moment = _moments(time, answered & teaching[kept])
         cells = Cells.of(
             names,
             encode_all(attributes, names),
             time=moment,
             arm=d.keys[d.arm[kept]],
-            stratum=_strata(d, more.set_ids)[kept],
+            stratum=np.where(teaching, _strata(d, more.set_ids), SET_ASIDE)[kept],
             slot=np.broadcast_to(d.slot, d.arm.shape)[kept],
             pulls=1,
             reward=d.reward[kept],

@@ -11,6 +11,7 @@ from models_app.core.inference.findings import (
     rewards,
     serving,
     tracking,
+    visitors,
 )
 from models_app.core.inference.findings.base import Finding, History, Repair
 from models_app.core.inference.findings.receipts import ReceiptCounts
@@ -27,6 +28,7 @@ CODES = (
     "reports_refused",
     "outcomes_unplaced",
     "ids_missing",
+    "heavy_visitor",
     "outcomes_unmatched",
     "no_rewards",
     "only_successes",
@@ -54,6 +56,7 @@ def ledger_findings(history: History) -> list[Finding]:
     if not history.periods:
         return []
     broken = [
+        *visitors.heavy_visitor(history),
         *tracking.no_rewards_in_ledger(history),
         *tracking.mostly_uncounted(history),
         *tracking.outcomes_gap(history),
@@ -63,7 +66,7 @@ def ledger_findings(history: History) -> list[Finding]:
         *evidence.rate_shift(history),
     ]
     return [
-        # Lost outcomes distort the totals too, and the repair for that comes first.
+        # Lost outcomes and heavy visitors distort the totals too, and the repair for that comes first.
         *(broken or misled),
         *serving.uncounted_arm(history),
         *serving.unlikely_allocation(history),

@@ -77,6 +77,16 @@ class Outlier(NamedTuple):
     reward: float
 
 
+class HeavyVisitor(NamedTuple):
+    """A customer or a browser address whose decisions are set aside, with their sums by arm."""
+
+    customer_id: str | None
+    address: str | None
+    decisions: Floats
+    rewarded: Floats
+    reward: Floats
+
+
 class Samples(NamedTuple):
     """Figures that periods do not hold, sampled from the ledger's newest rows."""
 
@@ -86,6 +96,7 @@ class Samples(NamedTuple):
     mixed: Share = Share()  # of the customers with a success, those who saw several offers
     orders: Floats | None = None  # by arm: successes, those with an amount, amounts and squared amounts
     largest: Sequence[Outlier] = ()
+    heavy_visitors: Sequence[HeavyVisitor] = ()
     catching_up: bool = False  # silence has been turned on, and is being counted for earlier decisions
     waves: Sequence[Wave] = ()
     last_change: int = 0  # when an operator last changed the model

@@ -70,6 +70,7 @@ class PeriodDecisions:
     personalized: bool = False  # the arms' chances may have depended on who the visitor was
     slot: Indices | int = 0  # the position in a ranked list, from 0
     holdout: Floats | None = None  # 1 in the control group, 0 outside it, NaN if there was none
+    set_aside: Mask | np.bool = np.False_  # it is a heavy visitor's
 
     def as_drawn(self, above: Sequence[Sequence[int]]) -> "PeriodDecisions":
         """A copy in which each slot of a list is eligible only for the arms that were not ranked above it.
@@ -93,6 +94,11 @@ class PeriodDecisions:
     def known(self) -> Mask:
         """The pulls and the waiting decisions. Among pulls alone, the newest would all be successes."""
         return self.counted | self.due
+
+    @property
+    def teaching(self) -> Mask:
+        """The known decisions that arms are compared on."""
+        return self.known & ~self.set_aside
 
     def with_reward(self, reward: Floats) -> "PeriodDecisions":
         """The same decisions, with another metric's values as their rewards."""

@@ -58,7 +58,7 @@ class MetricSums:
 
     @classmethod
     def of(cls, d: PeriodDecisions, pairs: Pairs) -> "MetricSums":
-        totals = np.array([d.by_arm(d.known * d.reward**power) for power in range(3)])
+        totals = np.array([d.by_arm(d.teaching * d.reward**power) for power in range(3)])
         return cls(spread(d.keys, totals, pairs.rivals), pairs)
 
     def zeroed(self) -> "MetricSums":

@@ -50,10 +50,10 @@ class Pairs:
     @classmethod
     def of(cls, decisions: PeriodDecisions, contenders: Keys) -> "Pairs":
         if not decisions.personalized:
-            return cls._by_strata(decisions, decisions.known, contenders)
+            return cls._by_strata(decisions, decisions.teaching, contenders)
         indices, _ = locate(decisions.keys, contenders)
         scored = cls(decisions.keys[indices], decisions.keys, weighted_sums(decisions, indices))
-        unscored = cls._by_strata(decisions, decisions.known & np.isnan(decisions.propensity), contenders)
+        unscored = cls._by_strata(decisions, decisions.teaching & np.isnan(decisions.propensity), contenders)
         return cls.total([scored, unscored], scored.contenders, scored.rivals)
 
     @classmethod

@@ -30,7 +30,7 @@ def differ_by_visitor(d: PeriodDecisions) -> bool:
 
 def weighted_sums(d: PeriodDecisions, contenders: Indices) -> Floats:
     """The sums of `pairs.head_to_head`, for these arms against all, from the decisions that were scored."""
-    usable = d.known & (d.propensity > 0)
+    usable = d.teaching & (d.propensity > 0)
     sums = np.zeros((4, len(contenders), len(d.keys)))
     if not usable.any():
         return sums
