@@ -13,11 +13,9 @@ from typing import NamedTuple
 #: A period's visitors are judged on its own decisions and this many before it.
 WINDOW = 2000
 #: Within that, anyone may have this many visits, and this many rewarded decisions.
-FREE_VISITS, FREE_REWARDS = 20, 5
+_FREE_VISITS, _FREE_REWARDS = 20, 5
 #: Or this many times as many as the fifth busiest visitor, if that is more.
 _TIMES_PEER, _PEER = 3, 5
-#: Nobody is heavy until the others have made this many visits.
-CROWD = 30
 
 
 class SetAside(IntEnum):
@@ -25,6 +23,10 @@ class SetAside(IntEnum):
 
     CUSTOMER = 1
     ADDRESS = 2
+
+
+#: Nobody is heavy until the others have made this many visits. An address needs more: it may be a proxy's.
+_CROWD = {SetAside.CUSTOMER: 10, SetAside.ADDRESS: 30}
 
 
 class Seen(NamedTuple):
@@ -47,6 +49,7 @@ class _Tally:
     """Each visitor's visits and rewarded decisions. A ranked list is one visit."""
 
     def __init__(self, decisions: Sequence[Seen], kind: SetAside) -> None:
+        self.kind = kind
         self.visitors: list[Visitor] = [
             each.address or each.customer if kind == SetAside.ADDRESS else each.customer for each in decisions
         ]
@@ -58,7 +61,7 @@ class _Tally:
     def beyond(self, peer: int = _PEER, share: float = 1) -> set[Visitor]:
         """The visitors who have more than this `share` of the free amounts, and far more than their peer."""
         found: set[Visitor] = set()
-        for counts, free in ((self.visits, FREE_VISITS), (self.rewards, FREE_REWARDS)):
+        for counts, free in ((self.visits, _FREE_VISITS), (self.rewards, _FREE_REWARDS)):
             busiest = counts.most_common(peer)
             most = max(free * share, _TIMES_PEER * busiest[-1][1] if len(busiest) == peer else 0)
             found.update(who for who, count in busiest if count > most)
@@ -69,12 +72,14 @@ class _Tally:
         heavy = self.beyond(min(_PEER, (len(self.visits) + self.anonymous) // 2 + 1))
         apart = heavy or {who for who, _ in self.visits.most_common(1)}
         crowd = self.anonymous + self.visits.total() - sum(self.visits[who] for who in apart)
-        return heavy if crowd >= CROWD else None
+        return heavy if crowd >= _CROWD[self.kind] else None
 
 
-def may_have_heavy(period: Sequence[Seen]) -> bool:
-    """Whether anyone's pace in this period would make them heavy. If not, its window need not be read."""
-    return any(_Tally(period, kind).beyond(share=len(period) / WINDOW) for kind in SetAside)
+def may_have_heavy(stretch: Sequence[Seen]) -> bool:
+    """Whether anyone's pace in these decisions would make them heavy. If not, the window need not be read."""
+    if not any(each.customer or each.address for each in stretch):
+        return False
+    return any(_Tally(stretch, kind).beyond(share=min(len(stretch) / WINDOW, 1)) for kind in SetAside)
 
 
 def newly_set_aside(window: Sequence[Seen]) -> dict[str, SetAside]:

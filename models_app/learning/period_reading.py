@@ -55,12 +55,10 @@ def read_period(arms: ModelArms, first: UUID, stop: UUID, limit: int) -> Reading
         return Reading(size, None, rest, {})
     ids, _, customers, addresses, attributes, *stored = zip(*rows, strict=True)
     columns = DecisionColumns._make([list(map(clock.instant_of, ids)), *stored, (), (), (), (), ()])
-    heavy: dict[str, SetAside] = {}
-    if any(customers) or any(addresses):
-        seen = map(
-            Seen, ids, customers, addresses, columns.rank, columns.reward, columns.included, columns.set_aside
-        )
-        heavy = screen(model.pk, list(seen), rest or stop)
+    seen = map(
+        Seen, ids, customers, addresses, columns.rank, columns.reward, columns.included, columns.set_aside
+    )
+    heavy = screen(model.pk, list(seen), rest or stop)
     above = arms_above(
         Slot(id_, rank, arm) for id_, rank, arm in zip(ids, columns.rank, columns.arm_id, strict=True) if rank
     )

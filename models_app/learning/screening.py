@@ -13,9 +13,9 @@ from models_app.db.batches import in_batches
 from models_app.models import Decision
 from models_app.models.counting import NOT_EXCLUDED_SQL
 
-#: The window also reaches a little past the period. A mark there has the next period rebuilt and screened in
-#: turn, so a flood is followed to its end, in whatever order its periods were first built.
-_AFTER = 100
+#: How far screening looks into the neighbouring periods. Looking back finds a visitor who left before the
+#: crowd came. A mark ahead has the next period screened in turn, so a flood is followed to its end.
+_MARGIN = 100
 _SEEN = f"""SELECT HEX(d.id), customer_id, browser_address, rank, reward, ({NOT_EXCLUDED_SQL}), set_aside
     FROM models_app_decision d WHERE d.model_id = $bigint AND {{}} LIMIT $bigint"""
 _EARLIER = _SEEN.format("d.id < $uuid ORDER BY d.id DESC")
@@ -25,11 +25,15 @@ _IDS_A_WRITE = 1000
 
 def screen(model_id: int, period: Sequence[Seen], following: UUID) -> dict[str, SetAside]:
     """The decisions to set aside, in this period and near it. The next period starts at `following`."""
-    if not may_have_heavy(period):
+    near = [*_read(_EARLIER, model_id, period[0].id, _MARGIN)[::-1], *period]
+    if not may_have_heavy(near):
         return {}
-    earlier = sql.select(_EARLIER, model_id, period[0].id, WINDOW)
-    later = sql.select(_LATER, model_id, following.hex, _AFTER)
-    return newly_set_aside([*starmap(Seen, reversed(earlier)), *period, *starmap(Seen, later)])
+    earlier = _read(_EARLIER, model_id, near[0].id, WINDOW - _MARGIN)[::-1]
+    return newly_set_aside([*earlier, *near, *_read(_LATER, model_id, following.hex, _MARGIN)])
+
+
+def _read(statement: str, model_id: int, edge: str, limit: int) -> list[Seen]:
+    return list(starmap(Seen, sql.select(statement, model_id, edge, limit)))
 
 
 def set_aside(decisions: Mapping[str, SetAside]) -> None:

@@ -104,7 +104,7 @@ class Cells:
     @property
     def reported(self) -> Mask:
         """False after the newest decision that has an outcome: those may simply not be reported yet."""
-        return self.time <= self.time[(self.heard > 0) & self.teaching].max(initial=-np.inf)
+        return self.time <= self.time[self.heard > 0].max(initial=-np.inf)
 
     def moments(self) -> Indices:
         """Each cell's moment, from 0. An upload sorted by offer is one moment, as its order is not time's."""

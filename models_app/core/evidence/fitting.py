@@ -133,9 +133,9 @@ class Prepared:
         self.unweighed = self._unweighed(cells, arm)
         if records.visitors is not None:
             cells, arm = self._of_present_arms(records.visitors)
+        reported = slice(np.count_nonzero(cells.reported & cells.teaching))
         if self.unweighed:
             cells, arm = cells[cells.teaching], arm[cells.teaching]
-        reported = slice(np.count_nonzero(cells.reported))
         self.every_attribute, self.arm = cells[reported], arm[reported]
         self.cells = self.every_attribute.having(records.personalized)
         self.moment = self.cells.moments()

@@ -46,7 +46,7 @@ class PeriodCells(NamedTuple):
         attributes = [more.attributes[at] if teaching[at] else None for at in kept.tolist()]
         names = _commonest((each for each in attributes if isinstance(each, dict)), wanted)
         time, paid_at, answered = d.time[kept] / SECOND, more.paid_at[kept] / SECOND, d.responded[kept]
-        moment = _moments(time, answered & teaching[kept])
+        moment = _moments(time, answered)
         cells = Cells.of(
             names,
             encode_all(attributes, names),
