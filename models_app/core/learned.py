@@ -78,11 +78,6 @@ class Learned:
             return ArmStats(*np.zeros((2, len(self.arms))))
         return ArmStats(unweighed.decisions[self.fit[1]], unweighed.reward[self.fit[1]])
 
-    @property
-    def decisions_weighed(self) -> int:
-        """The decisions made, without those that are set aside. `finishWhen.decisions` counts these."""
-        return decisions_made(self.arms) - int(self.set_aside.pulls.sum())
-
     @cached_property
     def cap(self) -> float:
         """The largest reward that one decision counts for in learning. Infinite if there is no cap."""
@@ -184,7 +179,7 @@ class Learned:
         delay = self.fit[0].delays.within(0.9) if length and self.fit else None
         if length is None or delay is None or delay > QUICK_REWARDS:
             return belief
-        return Planned(belief, max(length - self.decisions_weighed, 0))
+        return Planned(belief, max(length - decisions_made(self.arms) + int(self.set_aside.pulls.sum()), 0))
 
     def believed(self, set_id: int | None, attributes: list[Any] | None) -> Belief:
         """The fit's belief for one eligible set and these visitors' attributes. It needs a fit."""

@@ -105,10 +105,11 @@ def test_a_wave_that_is_not_reported_yet_teaches_nothing(api, shop):
 def test_a_reset_and_a_retraction_reach_score_at_once_and_then_the_fit(api, shop):
     api.create(modelType="auto", minEpsilon=0.02)
     shop.visit([{}] * 400, rates(a=0.1, b=0.3))
-    shop.visit([{"customerId": "bot", "offerIds": ["a", "b"]}] * 1000, rates(a=1, b=0))
+    bots = [f"bot-{number}" for number in range(100)]
+    shop.visit([{"customerId": bot, "offerIds": ["a", "b"]} for bot in bots] * 10, rates(a=1, b=0))
     shop.fit()
     assert shop.chances()["a"] > 0.9
-    api.post("retractions", customerIds=["bot"])
+    api.post("retractions", customerIds=bots)
     assert shop.chances()["b"] > 0.9
     shop.fit()
     assert shop.chances()["b"] > 0.9

@@ -6,7 +6,6 @@ import pytest
 
 from models_app.core.evidence.cells import MOST_CELLS, SET_ASIDE, Cells
 from models_app.core.heavy_visitors import Seen, SetAside, newly_set_aside
-from models_app.learning.standings import read_standing
 from models_app.models import AlgorithmModel, Decision
 from models_app.schemas.traffic import RecommendRequest, ScoreRequest
 from models_app.serving.calls import ScoreCall
@@ -95,7 +94,6 @@ def test_a_flood_counts_but_does_not_teach_and_its_finding_offers_the_retraction
     health = refreshed(api)
     assert_unmoved(health)
     assert sum(pulls for pulls, _ in api.counts().values()) == 600
-    assert read_standing(AlgorithmModel.objects.get().pk).learned.decisions_weighed == 300
     (finding,) = findings(health)
     assert (finding["repair"]["action"], finding["repair"]["values"]) == ("retract", named)
     assert api.post("retractions", **named)["decisions"] == 300
