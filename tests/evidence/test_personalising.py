@@ -116,7 +116,7 @@ def test_a_model_without_arms_has_no_segments(api, shop):
 def test_nothing_that_is_learned_is_one_customers_and_erasure_reaches_the_periods(api, shop):
     api.create(modelType="auto", personalizeBy=["device", "email", "income"])
     own = {"device": "desk", "email": "ada@x.example", "income": 73_219.5, "ada's own": 1}
-    regulars = [{**each, "customerId": f"regular-{at % 8}"} for at, each in enumerate(visitors(800))]
+    regulars = [{**each, "customerId": f"regular-{at % 9}"} for at, each in enumerate(visitors(800))]
     shop.visit(regulars + [{"customerId": "ada", "attributes": own}] * 150, by_device)
 
     def traces():

@@ -208,3 +208,24 @@ def test_a_rollup_that_pools_rare_strata_keeps_what_is_set_aside_apart():
     cells = Cells.of(arm=[1] * len(strata), stratum=strata, pulls=[1] + [2] * (len(strata) - 1))
     total = Cells.total([cells])
     assert (len(total) < MOST_CELLS, total.pulls[~total.teaching].sum()) == (True, 1)
+
+
+def test_what_was_set_aside_stays_so_when_it_is_pruned(api, quiet):
+    flood([{}] * 300)
+    api.patch(config={"attributionSeconds": 3600, "retentionSeconds": 3600})
+    pass_time(3 * 3600)
+    for _ in range(2):
+        health = refreshed(api)
+    assert not Decision.objects.exists()
+    assert_unmoved(health)
+
+
+def test_amounts_are_set_aside_in_a_sticky_model_with_a_control(api):
+    control = {"offerId": "good", "share": 0.1}
+    api.create(["good", "bad"], rewardType="continuous", stickySeconds=3600, control=control, **EVEN)
+    honest, flooded = visit(strangers(300)), visit(strangers(300), BOT)
+    for decisions, offer, every in ((honest, "good", 3), (honest, "bad", 10), (flooded, "bad", 1)):
+        report([each for each in decisions if each["offerId"] == offer][::every], reward=50)
+    health = refreshed(api)
+    assert estimates(health) == {"good": pytest.approx(16, abs=3), "bad": pytest.approx(6, abs=3)}
+    assert len(findings(health)) == 1

@@ -20,7 +20,7 @@ def heavy_visitor(history: History) -> Iterator[Finding]:
     shares = np.array([_shares(history, visitor) for visitor in visitors])
     if shares.max() < _LARGE_SHARE * history.strictness("heavy_visitor"):
         return
-    at, of_reward, arm = np.unravel_index(shares.argmax(), shares.shape)
+    at, of_reward, arm = map(int, np.unravel_index(shares.argmax(), shares.shape))
     visitor = visitors[at]
     if visitor.address is None:
         who, values = "customer", {"customerIds": [visitor.customer_id]}
