@@ -16,6 +16,7 @@ from benchmarks.sizes import visitor
 from models_app.catalog.retiring import retire_arms
 from models_app.core import clock
 from models_app.models import AlgorithmModel, Arm
+from models_app.repairs.snapshots import take_manual_snapshot
 from models_app.schemas.models import RetireArms
 from models_app.worker.refresh import refresh
 from tests import simulated
@@ -54,6 +55,7 @@ def main() -> None:
 
     cases = {
         "A whole refresh, after a click": click_and_refresh,
+        "A snapshot": lambda: take_manual_snapshot(model=model, actor="benchmark"),
         "The model's page": lambda: get("/models/m/"),
         "The overview": lambda: get("/"),
         "The list of models": lambda: get("/api/v1/algorithm-models"),
