@@ -19,7 +19,11 @@ def report_of(assessment: Assessment, shipped: str) -> FinishReport:
     segments = [
         {
             "attribute": found.attribute,
-            "values": [{"value": each.name, "bestOffer": each.best_offer} for each in found.values],
+            "values": [
+                {"value": each.name, "bestOffer": each.best_offer}
+                for each in found.values
+                if each.kind in ("category", "range")
+            ],
         }
         for found in insights.differences
         if found.personalized

@@ -7,7 +7,9 @@ from types import NoneType
 from typing import Any, Literal, get_args, get_origin
 
 from django import forms
+from django.db.models import Q
 
+from models_app.catalog.older_arms import NEWEST_RETIRED
 from models_app.core.settings import (
     AttributeName,
     AutoOrNumber,
@@ -115,15 +117,25 @@ class EndField(MomentField):
         return moment.replace(microsecond=999_999) if moment and not moment.microsecond else moment
 
 
+class _OfferSelect(forms.Select):
+    def optgroups(self, name: str, value: list[str], attrs: dict[str, Any] | None = None) -> Any:
+        """Adds the chosen offer if it is not listed, so that saving the form does not drop it."""
+        listed = dict(self.choices)
+        self.choices = [*listed.items(), *((offer, offer) for offer in value if offer not in listed)]
+        return super().optgroups(name, value, attrs)
+
+
 class OfferField(forms.CharField):
     """One of a model's offers. The service checks it, as the arms can change while the form is open."""
 
     def __init__(self, **kwargs: Any) -> None:
-        super().__init__(widget=forms.Select, strip=False, **kwargs)
+        super().__init__(widget=_OfferSelect, strip=False, **kwargs)
 
 
 def offer_choices(model: AlgorithmModel, blank: str) -> list[tuple[str, str]]:
-    arms = model.arms.values_list("offer_id", "label")
+    """Leaves out the older retired arms, which can be any number."""
+    retired = model.arms.filter(status="retired").order_by("-id").values("id")[:NEWEST_RETIRED]
+    arms = model.arms.filter(Q(status="active") | Q(id__in=retired)).values_list("offer_id", "label")
     return [("", blank), *((offer, f"{offer} · {label}" if label else offer) for offer, label in arms)]
 
 

@@ -166,6 +166,8 @@ def test_older_retired_arms_are_counted_listed_found_and_can_come_back(api, admi
     assert [len(page) for page in pages] == [50, 50, 50, 11]
     assert {offer for page in pages for offer in page} == {*arms, "new"}
     assert offers_in(admin_client.get("/models/m/?find=O7")) == [*(f"o{n}" for n in range(70, 80)), "o7"]
+    form = admin_client.get("/models/m/reset-offer/?offer_id=o3").text
+    assert ('<option value="o3" selected>' in form, '"o4"' in form, '"o60"' in form) == (True, False, True)
     oldest = api.get("health")["arms"][-1]
     assert (oldest["offerId"], oldest["mean"], oldest["estimate"]) == ("o0", 0.9, None)
 
