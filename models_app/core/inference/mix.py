@@ -1,6 +1,6 @@
 """Whether offers' totals can be compared, given how they divide into strata such as months or devices."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -8,7 +8,7 @@ import numpy as np
 _OF_THE_GAP, _OF_THE_MEAN = 0.25, 0.02
 
 #: Pulls and total reward, by offer and stratum.
-Strata = Mapping[tuple[str, Hashable], Sequence[float]]
+Strata = Mapping[tuple[str, str], Sequence[float]]
 
 
 def is_uneven(strata: Strata) -> bool:
@@ -33,6 +33,6 @@ def is_uneven(strata: Strata) -> bool:
     return bool((excess - np.minimum.accumulate(excess)).max() > tolerance)
 
 
-def _numbered(values: Sequence[Hashable]) -> list[int]:
-    numbers: dict[Hashable, int] = {}
+def _numbered(values: Sequence[str]) -> list[int]:
+    numbers: dict[str, int] = {}
     return [numbers.setdefault(value, len(numbers)) for value in values]
