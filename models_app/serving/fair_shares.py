@@ -15,14 +15,19 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-#: A flow is costly from this many seconds of processor time for each call. A small model's take about 0.0005.
-COSTLY_SECONDS = 0.0015
-#: Costly work makes room for calls that are this many times cheaper.
-CHEAPER = 4
+#: A call is costly at this many times a plain commit's processor time. It makes room for calls that are this
+#: many times cheaper than itself.
+RATIO = 4
 #: It rests at most this many times as long as its turn took.
 REST = 3
-#: What one more call adds to a commit of small models, at most.
-_CALL_SECONDS = 0.0001
+#: A plain commit's processor time depends on the machine and its load, so it is measured. This is the most
+#: that it is taken to be, and it rises by at most this factor with each commit.
+_MOST_PLAIN_SECONDS, _PLAIN_RISE = 0.003, 1.002
+#: What one more small model, and one more call, may add to a commit, in plain commits.
+_FOR_A_FLOW, _FOR_A_CALL = 2, 0.2
+#: After this many commits of several flows, one flow is measured alone. Otherwise callers who always come
+#: together could hide a costly flow, and never show what a plain commit costs.
+_SPOT_CHECK_EVERY = 16
 #: The newest measurement's weight in a flow's cost, so that one slow commit counts for little.
 _WEIGHT = 0.25
 #: A turn counts as at most this many times its processor time. Beyond that, the database was stalling.
@@ -41,7 +46,7 @@ class Flow(NamedTuple):
 
 class _Usage(Struct):
     cost: float | None = None  # processor seconds for each call, once measured
-    is_suspect: bool = False  # it was in a slow commit with other flows, and has not been measured since
+    is_suspect: bool = False  # its next calls are to be measured alone
     called_at: float = -math.inf
 
 
@@ -61,6 +66,8 @@ class FairShares:
     def __init__(self) -> None:
         self._flows: OrderedDict[Flow, _Usage] = OrderedDict()  # the one that called last is last
         self._turns: list[_Turn] = []  # the costly ones whose rest may not be over
+        self._plain_seconds = _MOST_PLAIN_SECONDS
+        self._mixed_commits = 0
 
     def note_call(self, flow: Flow) -> _Usage:
         if flow not in self._flows:
@@ -72,6 +79,14 @@ class FairShares:
         usage.called_at = time.monotonic()
         return usage
 
+    def note_commit(self, processor_seconds: float) -> None:
+        """Learns what a plain commit costs, from the cheapest of those that served their calls."""
+        nearer = _averaged(self._plain_seconds, processor_seconds)
+        self._plain_seconds = min(nearer, self._plain_seconds * _PLAIN_RISE, _MOST_PLAIN_SECONDS)
+
+    def _is_costly(self, cost: float | None) -> bool:
+        return cost is not None and cost >= RATIO * self._plain_seconds
+
     def cost(self, flow: Flow) -> float:
         usage = self._flows.get(flow)
         return (usage and usage.cost) or 0
@@ -79,32 +94,41 @@ class FairShares:
     def runs_apart(self, flow: Flow) -> bool:
         """Whether a flow needs commits of its own: it is costly, or has to be measured alone."""
         usage = self._flows.get(flow)
-        return usage is not None and (usage.is_suspect or (usage.cost or 0) >= COSTLY_SECONDS)
+        return usage is not None and (usage.is_suspect or self._is_costly(usage.cost))
 
     def charge(self, calls: Sequence[Flow], processor_seconds: float, seconds: float) -> None:
         """Records a turn that has just ended. `calls` has the flow of each call in it."""
         flows, cost = set(calls), processor_seconds / len(calls)
-        allowed = len(flows) * COSTLY_SECONDS + len(calls) * _CALL_SECONDS
+        suspects = self._suspects(calls, flows, processor_seconds) if len(flows) > 1 else ()
         for flow in flows:
             usage = self.note_call(flow)  # its caller is about to call again
-            usage.is_suspect = len(flows) > 1 and processor_seconds > allowed
+            usage.is_suspect = flow in suspects
             if usage.is_suspect:
                 usage.cost = None
             else:
-                usage.cost = cost if usage.cost is None else usage.cost + _WEIGHT * (cost - usage.cost)
-        if len(flows) == 1 and (cost := self.cost(calls[0])) >= COSTLY_SECONDS:
+                usage.cost = cost if usage.cost is None else _averaged(usage.cost, cost)
+        if len(flows) == 1 and self._is_costly(cost := self.cost(calls[0])):
             now = time.monotonic()
             self._turns = [turn for turn in self._turns if turn.rested_at > now]
             self._turns.append(_Turn(cost, min(seconds, _WAITING_FACTOR * processor_seconds), now))
+
+    def _suspects(self, calls: Sequence[Flow], flows: set[Flow], processor_seconds: float) -> set[Flow]:
+        """Which of a commit's several flows to measure alone. Nothing else can tell whose time it took."""
+        allowed = RATIO + _FOR_A_FLOW * (len(flows) - 1) + _FOR_A_CALL * len(calls)
+        if processor_seconds > allowed * self._plain_seconds:
+            return flows
+        self._mixed_commits += 1
+        checks, since = divmod(self._mixed_commits, _SPOT_CHECK_EVERY)
+        return set() if since else {calls[checks % len(calls)]}
 
     def delay(self, flow: Flow) -> float:
         """For how many seconds a flow must rest. Ask again then, since more cheap calls may have come.
 
         A turn makes all flows of about its cost rest, or several costly models would take all the time.
         """
-        if (cost := self.cost(flow)) < COSTLY_SECONDS:
+        if not self._is_costly(cost := self.cost(flow)):
             return 0
-        ends = (self._end_of_rest(turn) for turn in self._turns if cost * CHEAPER >= turn.cost)
+        ends = (self._end_of_rest(turn) for turn in self._turns if cost * RATIO >= turn.cost)
         left = max(ends, default=0) - time.monotonic()
         return max(left, _TIMER_SECONDS) if left > 0 else 0
 
@@ -114,7 +138,7 @@ class FairShares:
         for flow, usage in reversed(self._flows.items()):
             if usage.called_at < turn.ended_at - 2 * turn.seconds:
                 break
-            if flow.model is not None and (usage.cost or 0) * CHEAPER < turn.cost:
+            if flow.model is not None and (usage.cost or 0) * RATIO < turn.cost:
                 return min(turn.rested_at, max(usage.called_at, turn.ended_at) + turn.seconds)
         return 0
 
@@ -128,3 +152,7 @@ class FairShares:
             yield
         finally:
             self.charge([flow], time.thread_time() - processor, time.monotonic() - started)
+
+
+def _averaged(average: float, newest: float) -> float:
+    return average + _WEIGHT * (newest - average)

@@ -199,6 +199,8 @@ class CommitQueue:
         self._last_kind = batch[0].kind if all(each.kind == batch[0].kind for each in batch) else None
         thread.busy_since = math.inf
         if flows := [waiting.flow for waiting in batch if waiting.flow]:
+            if flows[0].model is not None and not isinstance(results[0], Exception):
+                self._shares.note_commit(processor_seconds)
             self._charge(flows, processor_seconds, seconds)
         return results
 

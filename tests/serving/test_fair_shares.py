@@ -84,7 +84,7 @@ def server(monkeypatch):
     "neighbours",
     [
         [Caller("large", 0.1)],
-        [Caller("large", 0.004)],
+        [Caller("large", 0.005)],
         [Caller("large", 0.1)] * 8,
         [Caller("large", 0.05, route="recommend")],
         [Caller("large", 0.05, route="body")],
@@ -116,10 +116,17 @@ def test_a_rare_small_call_takes_little_from_a_costly_model(server):
     assert server().answered(Caller("large", 0.01, pause=0), Caller("small", pause=0.25))["large"] >= 90
 
 
-def test_small_models_still_share_their_commits(server):
-    running = server()
-    running.answered(*(Caller(f"small-{n}") for n in range(12)))
-    assert {len(batch) for batch in running.batches} == {12}
+@pytest.mark.parametrize("cost", [SMALL, 8 * SMALL], ids=["a fast machine", "a slow one"])
+def test_small_models_still_share_their_commits(server, cost):
+    running, callers = server(), [Caller(f"small-{n}", cost) for n in range(12)]
+
+    async def run():
+        for caller in callers * 3:
+            await running.call(caller)
+        await asyncio.gather(*map(running.call, callers))
+
+    running.loop.play(run())
+    assert len(running.batches[-1]) == 12
 
 
 def test_a_model_that_has_become_cheap_shares_commits_again(server):
