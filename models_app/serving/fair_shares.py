@@ -138,7 +138,7 @@ class FairShares:
         for flow, usage in reversed(self._flows.items()):
             if usage.called_at < turn.ended_at - 2 * turn.seconds:
                 break
-            if flow.model is not None and (usage.cost or 0) * RATIO < turn.cost:
+            if flow.model is not None and usage.cost is not None and usage.cost * RATIO < turn.cost:
                 return min(turn.rested_at, max(usage.called_at, turn.ended_at) + turn.seconds)
         return 0
 
