@@ -104,7 +104,7 @@ def test_a_flood_counts_but_does_not_teach_and_its_finding_offers_the_retraction
 def test_auto_serves_and_ships_the_best_offer_even_between_fits(api, quiet):
     api.patch(modelType="auto", config={"minEpsilon": 0.2})
     flood([{}] * 300)
-    refreshed(api)
+    assert refreshed(api)["lift"]["value"] == 0  # the honest visitors had an even split
     flood([{"offerIds": ["bad"]}] * 100)
     visit([{"offerIds": ["good"]}] * 100, BOT)
     assert sum(each["offerId"] == "good" for each in api.score_many(200, dryRun=True)) > 160

@@ -39,7 +39,7 @@ def lift_sums(decisions: PeriodDecisions, included: Mask, typical_reward: float)
     d = decisions
     # Overdue decisions count as failures already, or the latest decisions would all be successes. A choice
     # with propensity 1 says nothing about the arms that were passed over, so it is left out.
-    usable = included & (d.counted | d.due) & (d.propensity > 0) & ((d.propensity < 1) | (d.choices == 1))
+    usable = included & d.teaching & (d.propensity > 0) & ((d.propensity < 1) | (d.choices == 1))
     reward, chance, k = d.reward[usable], d.propensity[usable], d.choices[usable]
     if not len(reward):
         return np.zeros(LIFT_SUMS)
