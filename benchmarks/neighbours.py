@@ -82,12 +82,12 @@ def measure(service: Service, options: Namespace) -> None:
         service.api.create([f"offer-{n}" for n in range(arms)], key=key, modelType=policy)
     service.api.wait_for_worker()
     rate(0.5)  # to warm up
-    after = rate(options.seconds / 3)
+    after = rate(options.seconds / 4)
     for name, neighbour in NEIGHBOURS.items():
         if options.cases in name:
             with calling(service, neighbour) as calls:
                 beside = rate(options.seconds)
-            before, after = after, rate(options.seconds / 3)
+            before, after = after, rate(options.seconds / 4)
             alone, its_rate = (before + after) / 2, len(calls) / sum(calls)
             print(f"  {name:<34}{alone:>8,.0f}{beside:>8,.0f}{beside / alone:>8.2f}{its_rate:>12,.1f}")
 

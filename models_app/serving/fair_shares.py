@@ -19,7 +19,7 @@ from msgspec import Struct
 #: many times cheaper than itself.
 RATIO = 4
 #: It rests at most this many times as long as its turn took.
-REST = 3
+REST = 4
 #: A plain commit's processor time depends on the machine and its load, so it is measured. This is the most
 #: that it is taken to be, and it rises by at most this factor with each commit.
 _MOST_PLAIN_SECONDS, _PLAIN_RISE = 0.003, 1.002
@@ -48,16 +48,14 @@ class _Usage(Struct):
     cost: float | None = None  # processor seconds for each call, once measured
     is_suspect: bool = False  # its next calls are to be measured alone
     called_at: float = -math.inf
+    resting_since: float = math.inf
 
 
 class _Turn(NamedTuple):
     cost: float
     seconds: float
     ended_at: float
-
-    @property
-    def rested_at(self) -> float:
-        return self.ended_at + REST * self.seconds
+    rested_at: float
 
 
 class FairShares:
@@ -102,15 +100,25 @@ class FairShares:
         suspects = self._suspects(calls, flows, processor_seconds) if len(flows) > 1 else ()
         for flow in flows:
             usage = self.note_call(flow)  # its caller is about to call again
-            usage.is_suspect = flow in suspects
+            usage.is_suspect, usage.resting_since = flow in suspects, math.inf
             if usage.is_suspect:
                 usage.cost = None
             else:
                 usage.cost = cost if usage.cost is None else _averaged(usage.cost, cost)
         if len(flows) == 1 and self._is_costly(cost := self.cost(calls[0])):
-            now = time.monotonic()
-            self._turns = [turn for turn in self._turns if turn.rested_at > now]
-            self._turns.append(_Turn(cost, min(seconds, _WAITING_FACTOR * processor_seconds), now))
+            self._add_turn(cost, min(seconds, _WAITING_FACTOR * processor_seconds))
+
+    def _add_turn(self, cost: float, seconds: float) -> None:
+        now = time.monotonic()
+        # Rests add up, or several costly models would take all the time.
+        under_way = (turn for turn in self._holding(cost) if self._end_of_rest(turn) > now - seconds)
+        owed = max((turn.rested_at - (now - seconds) for turn in under_way), default=0)
+        self._turns = [turn for turn in self._turns if turn.rested_at > now]
+        self._turns.append(_Turn(cost, seconds, now, now + owed + REST * seconds))
+
+    def _holding(self, cost: float) -> list[_Turn]:
+        """The turns whose rest applies to a flow of this cost: all but those of far costlier flows."""
+        return [turn for turn in self._turns if cost * RATIO >= turn.cost]
 
     def _suspects(self, calls: Sequence[Flow], flows: set[Flow], processor_seconds: float) -> set[Flow]:
         """Which of a commit's several flows to measure alone. Nothing else can tell whose time it took."""
@@ -122,13 +130,15 @@ class FairShares:
         return set() if since else {calls[checks % len(calls)]}
 
     def delay(self, flow: Flow) -> float:
-        """For how many seconds a flow must rest. Ask again then, since more cheap calls may have come.
-
-        A turn makes all flows of about its cost rest, or several costly models would take all the time.
-        """
+        """For how many seconds a flow must rest. Ask again then, since more cheap calls may have come."""
         if not self._is_costly(cost := self.cost(flow)):
             return 0
-        ends = (self._end_of_rest(turn) for turn in self._turns if cost * RATIO >= turn.cost)
+        usage = self._flows[flow]
+        # Later turns do not hold it, or a flow that always woke first would starve it.
+        usage.resting_since = min(usage.resting_since, time.monotonic())
+        ends = (
+            self._end_of_rest(turn) for turn in self._holding(cost) if turn.ended_at <= usage.resting_since
+        )
         left = max(ends, default=0) - time.monotonic()
         return max(left, _TIMER_SECONDS) if left > 0 else 0
 

@@ -180,6 +180,8 @@ class CommitQueue:
                 if batch := self._take(name):
                     for waiting, result in zip(batch, await self._results(batch), strict=True):
                         _answer(waiting, result)
+                if name in self._lanes:  # it goes behind the lanes that opened during its turn too
+                    self._lanes[name] = self._lanes.pop(name)
 
     def _rest(self, seconds: float) -> None:
         if self._resting:
@@ -214,7 +216,7 @@ class CommitQueue:
                 del self._lanes[None]
 
     def _take(self, name: Flow | None) -> list[_Waiting]:
-        lane, batch = self._lanes.pop(name, _Lane()), list[_Waiting]()
+        lane, batch = self._lanes.get(name) or _Lane(), list[_Waiting]()
         items, most, cost = 0, float(MAX_BULK_ITEMS), self._shares.cost(name) if name else 0
         if self._last_kind is not None and not self._thread.callers.latency.is_on:
             most = max(most, min(self._thread.most_items, LONG_COMMIT_SECONDS * self._items_a_second))
@@ -224,8 +226,8 @@ class CommitQueue:
             if (items := items + lane.calls[0].size) > most:
                 break
             batch.append(lane.pop())
-        if lane.calls:
-            self._lanes[name] = lane
+        if not lane.calls:
+            self._lanes.pop(name, None)
         return batch
 
     def _watch_for_a_stall(self) -> None:

@@ -102,8 +102,14 @@ def test_a_small_model_keeps_half_its_rate_and_its_neighbour_goes_on(server, sma
     beside = server().answered(*small, *neighbours, seconds=2)
     assert beside["small"] >= alone / 2
     costs = {each.model: each.cost for each in neighbours}
-    assert min(beside[model] for model in costs) >= 4
-    assert sum(beside[model] * cost for model, cost in costs.items()) >= 0.4
+    assert min(beside[model] for model in costs) >= 3
+    assert sum(beside[model] * cost for model, cost in costs.items()) >= 0.3
+
+
+def test_one_costly_model_does_not_starve_another(server):
+    callers = Caller("small"), Caller("large", 0.005), Caller("largest", 0.1, route="recommend")
+    counts = server().answered(*callers, seconds=3)
+    assert (counts["large"] >= 50, counts["largest"] >= 5) == (True, True)
 
 
 @pytest.mark.parametrize("others", [[], [Caller("equal", 0.008)]], ids=["alone", "beside an equal"])
