@@ -94,7 +94,7 @@ def measure(service: Service, options: Namespace) -> None:
 
 def main() -> None:
     parser = ArgumentParser(description=__doc__)
-    parser.add_argument("--seconds", type=float, default=3, help="beside each neighbour")
+    parser.add_argument("--seconds", type=float, default=2, help="beside each neighbour")
     parser.add_argument("--callers", type=int, default=1, help="of the two-arm model")
     parser.add_argument("--cases", default="", help="only those whose names hold this text")
     add_against_option(parser)
