@@ -269,6 +269,24 @@ class Client:
         """Creates a model. `body` and the result are the API's own JSON."""
         return self.request("POST", "algorithm-models", body)
 
+    def models(
+        self, *, search: str | None = None, status: str | None = None, model_type: str | None = None
+    ) -> Iterator[Json]:
+        """Each model's summary, newest first. `get_model` gives its settings and arms."""
+        query = {
+            "view": "summary",
+            "limit": 100,
+            "search": search,
+            "status": status,
+            "model_type": model_type,
+        }
+        while True:
+            reply = self.request("GET", f"algorithm-models?{urlencode(_camel(query))}")
+            yield from reply["data"]
+            if not reply["pagination"]["hasMore"]:
+                return
+            query["cursor"] = reply["pagination"]["cursor"]
+
     def get_model(self, model: str) -> Json:
         return self.request("GET", _path(model))
 

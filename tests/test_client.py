@@ -88,6 +88,9 @@ def test_a_round_trip(client):
     )
     assert (again.matched_by, again.recommendation_id) == ("customer", decision.recommendation_id)
     assert client.get_model("price")["modelState"]["arms"]["low"]["totalReward"] == 10.5
+    assert [(each["key"], "modelState" in each) for each in client.models(search="price")] == [
+        ("price", False)
+    ]
     assert client.health("price")["totalPulls"] == 1
     assert Stored.objects.get().attributes == {"snake_case": 1}
 

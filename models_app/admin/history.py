@@ -70,7 +70,14 @@ class RetractionAdmin(KaireonAdmin):
     list_display = ("created", "owner", "covers", "size", "taken", "progress", "created_by")
     list_filter = ("state", ("model", ModelFilter))
     search_fields = ("model__key",)
-    fields = readonly_fields = (*list_display, "undone", "customers", "recommendations", "effect")
+    fields = readonly_fields = (
+        *list_display,
+        "undone",
+        "customers",
+        "addresses",
+        "recommendations",
+        "effect",
+    )
     ordering = ("-id",)
     actions = [opens("undo", "Undo this retraction")]
     row_forms = {"undo": UndoRetractionForm}
@@ -84,6 +91,7 @@ class RetractionAdmin(KaireonAdmin):
     covers = row_column("Covers", describe)
     effect = row_column("Effect when it was made", lambda row: changes_table(preview_retraction(row).arms))
     customers = column("customer_ids", "Customers", ", ".join)
+    addresses = column("browser_addresses", "Browser addresses", ", ".join)
     recommendations = column("recommendation_ids", "Recommendation ids", ", ".join)
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Retraction]:

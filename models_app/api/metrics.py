@@ -14,8 +14,9 @@ from prometheus_client.multiprocess import MultiProcessCollector
 from prometheus_client.registry import Collector
 
 from models_app.alerts.undelivered import undelivered
-from models_app.catalog.arm_queries import stats_of
+from models_app.catalog.arm_queries import total_pulls_column
 from models_app.catalog.model_queries import models_within
+from models_app.core import ArmStats
 from models_app.core.scope import Scope
 from models_app.errors import KaireonError
 from models_app.models import Heartbeat
@@ -81,8 +82,10 @@ class _ModelGauges(Collector):
     def collect(self) -> Iterator[GaugeMetricFamily]:
         epsilon = GaugeMetricFamily("kaireon_model_epsilon", "The share that explores now.", labels=["model"])
         pulls = GaugeMetricFamily("kaireon_model_pulls", "Pulls since the last reset.", labels=["model"])
-        for model in models_within(self._scope).exclude(status="archived").prefetch_related("arms"):
-            stats = stats_of(model.arms.all(), model.excess_pulls)
+        for model in (
+            models_within(self._scope).exclude(status="archived").annotate(pulls=total_pulls_column())
+        ):
+            stats = ArmStats([model.pulls], [0])
             epsilon.add_metric([model.key], float(model.policy.exploration(stats)))
             pulls.add_metric([model.key], float(stats.total_pulls))
         yield from (epsilon, pulls)

@@ -11,10 +11,10 @@ from models_app.api import browsers, metrics
 from models_app.api.auth import Caller
 from models_app.api.bodies import ANY_BODY, BEACON_BODY, SMALL_BODY
 from models_app.api.errors import Problem, problem
-from models_app.api.route import Route, result_or_raise
+from models_app.api.route import Envelope, Route, result_or_raise
 from models_app.core.scope import Scope
 from models_app.core.slots import list_id
-from models_app.errors import KaireonError
+from models_app.errors import Invalid, KaireonError
 from models_app.schemas import traffic
 from models_app.schemas.base import AnySchema
 from models_app.schemas.browsers import BrowserRecommendRequest, BrowserScoreRequest
@@ -154,6 +154,15 @@ class RespondRoute(Route):
             browsers.check_report(data)
             return SentOutcomes([traffic.KeylessOutcome.parse(data)], caller.scope)
         return SentOutcomes([traffic.read_outcome(data, key)], caller.scope)
+
+    def work(self, admitted: Caller, envelope: Envelope, body: bytes) -> Any:
+        try:
+            return super().work(admitted, envelope, body)
+        except Invalid as error:
+            if self.keyless or self.is_bulk or admitted.scope.published:
+                raise
+            admitted.require("serve")  # a server's outcome leaves a receipt even if it is no JSON
+            return SentOutcomes([traffic.InvalidOutcome(error)], admitted.scope)
 
     def commit(self, calls: list[SentOutcomes]) -> list[OutcomeResults]:
         items, scopes = list[Any](), list[Scope]()

@@ -8,7 +8,7 @@ from django.db.models.functions import Left
 from django.db.models.lookups import Exact
 from typing_extensions import TypedDict
 
-from models_app.catalog.arm_queries import beta_posteriors, total_pulls
+from models_app.catalog.arm_queries import beta_posteriors, read_waiting, total_pulls
 from models_app.catalog.payloads import read_payloads
 from models_app.core.clock import iso, optional_iso
 from models_app.core.finishing import Result
@@ -20,6 +20,7 @@ from models_app.schemas.types import KEY_PATTERN
 
 class ArmDocument(TypedDict):
     pulls: int
+    waiting: NotRequired[int]
     totalReward: float
     totalSquaredReward: NotRequired[float]
     status: str
@@ -49,6 +50,7 @@ class ModelDocument(TypedDict):
     shippedOffer: str | None
     shippedBySegment: bool
     result: Result | None
+    report: dict[str, Any] | None
     config: dict[str, Any]
     modelState: StateDocument
     lastLearnedAt: str | None
@@ -101,10 +103,14 @@ def _in_any_case(letter: str) -> str:
 
 
 def arm_documents(
-    model: AlgorithmModel, arms: list[Arm], payloads: dict[int, Any] | None = None
+    model: AlgorithmModel,
+    arms: list[Arm],
+    payloads: dict[int, Any] | None = None,
+    waiting: dict[int, int] | None = None,
 ) -> dict[str, ArmDocument]:
     documents: dict[str, ArmDocument] = {}
     payloads = read_payloads(arms) if payloads is None else payloads
+    waiting = read_waiting(arms) if waiting is None else waiting
     for arm, posterior in zip(arms, beta_posteriors(arms), strict=True):
         document: ArmDocument = {
             "pulls": arm.pulls,
@@ -116,6 +122,8 @@ def arm_documents(
             "endsAt": optional_iso(arm.ends_at),
             "prior": arm.prior,
         }
+        if arm.pk in waiting:
+            document["waiting"] = waiting[arm.pk]
         if model.continuous:
             if arm.known_squares is not None:
                 document["totalSquaredReward"] = arm.known_squares
@@ -125,8 +133,10 @@ def arm_documents(
     return documents
 
 
-def model_document(model: AlgorithmModel, payloads: dict[int, Any] | None = None) -> ModelDocument:
-    """A model's JSON form. Pass `payloads`, by arm id, to save a query per model when listing many."""
+def model_document(
+    model: AlgorithmModel, payloads: dict[int, Any] | None = None, waiting: dict[int, int] | None = None
+) -> ModelDocument:
+    """A model's JSON form. When listing many, pass `payloads` and `waiting`, by arm id, to save queries."""
     arms, config = list(model.arms.all()), model.settings
     return {
         "id": model.uid,
@@ -138,9 +148,10 @@ def model_document(model: AlgorithmModel, payloads: dict[int, Any] | None = None
         "shippedOffer": model.shipped_offer,
         "shippedBySegment": model.ships_by_segment,
         "result": model.result,
+        "report": model.report,
         "config": config.as_json(),
         "modelState": {
-            "arms": arm_documents(model, arms, payloads),
+            "arms": arm_documents(model, arms, payloads, waiting),
             "epsilon": config.epsilon,
             "decayRate": config.decay_rate,
             "totalPulls": total_pulls(arms, model.excess_pulls),

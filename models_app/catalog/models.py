@@ -30,6 +30,7 @@ from models_app.catalog.consequences import follow_settings
 from models_app.catalog.locks import lock
 from models_app.catalog.reopening import follow_status, start_finished
 from models_app.catalog.repair_events import announce_deletion
+from models_app.catalog.roles import check_retention
 from models_app.catalog.spellings import Spellings, spelling
 from models_app.core import clock
 from models_app.core.settings import EpsilonGreedySettings, Settings, goal_settings
@@ -46,6 +47,7 @@ from models_app.models import (
     RepairedBatch,
     RepairEvent,
     RetractedDecision,
+    Role,
     ScoreKey,
 )
 from models_app.models.counting import SINCE_RESET, not_excluded
@@ -92,14 +94,16 @@ def create_model(*, body: ModelBody, actor: str) -> AlgorithmModel:
 
 
 @transaction.atomic
-def update_model(*, model: AlgorithmModel, body: ModelBody, actor: str) -> AlgorithmModel:
+def update_model(
+    *, model: AlgorithmModel, body: ModelBody, actor: str, role: str = Role.EDITOR
+) -> AlgorithmModel:
     if body.goal is not None:
         raise Invalid(Message("only a new model takes one. Change the settings in {config}."), field="goal")
     model = lock(model)
     # A body with updatedAt was read from the API and sent back, so its counts are stale and are ignored.
     state, is_round_trip = body.model_state or ModelState(), body.given("updated_at")
     old_rule = model.settings.finish_when
-    notes = _describe(model, body) + _configure(model, body, state, is_round_trip=is_round_trip)
+    notes = _describe(model, body) + _configure(model, body, state, role, is_round_trip=is_round_trip)
     sent_again = not is_round_trip and body.config is not None and body.config.given("finish_when")
     notes += follow_status(model, body, rule_was_sent=sent_again or model.settings.finish_when != old_rule)
     notes += _change_arms(model, state, is_round_trip=is_round_trip)
@@ -124,7 +128,7 @@ def _describe(model: AlgorithmModel, body: ModelBody) -> list[str]:
 
 
 def _configure(
-    model: AlgorithmModel, body: ModelBody, state: ModelState, *, is_round_trip: bool
+    model: AlgorithmModel, body: ModelBody, state: ModelState, role: str, *, is_round_trip: bool
 ) -> list[str]:
     old = model.settings
     changes = body.config.changes() if body.config else {}
@@ -140,6 +144,7 @@ def _configure(
             changes[name] = values.pop()
     _respell_offers(changes, partial(spelling, model.pk))
     new = old.changed(changes)
+    check_retention(model, new.retention_seconds, role)
     if new.reward_type != old.reward_type and _has_rewards(model):
         raise Conflict(
             "reward_type_is_fixed",
@@ -172,10 +177,12 @@ def _change_arms(model: AlgorithmModel, state: ModelState, *, is_round_trip: boo
     arms = {arm.offer_id: arm for arm in Arm.objects.filter(model=model)}
     active = count_active(arms.values())
     notes, changed, before = [], [], total_pulls(arms.values(), model.excess_pulls)
-    spellings = Spellings(arms)
+    spellings, waiting = Spellings(arms), 0
     for offer_id, wanted in _by_stored_spelling(state, spellings).items():
         arm = arms.setdefault(offer_id, Arm(model=model, offer_id=offer_id))
+        had = arm.pulls
         changes = _change_arm(model, arm, wanted, keep_counts=is_round_trip and arm.pk is not None)
+        waiting += wanted.waiting if arm.pulls != had else 0
         if changes or arm.pk is None:
             notes += changes if arm.pk else [f"added {offer_id}"]
             changed.append(arm)
@@ -183,7 +190,7 @@ def _change_arms(model: AlgorithmModel, state: ModelState, *, is_round_trip: boo
         check_room(count_active(arms.values()))
     if (after := total_pulls(arms.values(), model.excess_pulls)) > before:
         check_total_pulls(after)
-    if not is_round_trip and state.total_pulls not in (None, before, after):
+    if not is_round_trip and state.total_pulls not in (None, before, after - waiting):
         raise _counts_are_read_only("totalPulls")
     control = model.settings.control
     named = {
@@ -217,11 +224,11 @@ def _change_arm(model: AlgorithmModel, arm: Arm, wanted: ArmState, *, keep_count
         set_prior(arm, wanted.prior)
         notes.append(f"changed the prior of {arm.offer_id}")
     differs = wanted.pulls not in (None, arm.pulls) or wanted.total_reward not in (None, arm.total_reward)
-    if differs and not keep_counts:
+    if (differs or (wanted.waiting and arm.pk is None)) and not keep_counts:
         if arm.pulls:
             raise _counts_are_read_only("arms", arm.offer_id)
         set_opening(
-            model, arm, Balance(wanted.pulls or 0, wanted.total_reward or 0, wanted.total_squared_reward)
+            model, arm, Balance(wanted.opening_pulls, wanted.total_reward or 0, wanted.total_squared_reward)
         )
         notes.append(f"gave {arm.offer_id} an opening balance of {arm.pulls} pulls")
     return notes

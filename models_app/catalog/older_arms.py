@@ -4,14 +4,18 @@ A model that retires offers daily gathers them without limit. Only its newest re
 fit, verdict and findings. An arm that is brought back takes part again, with all its counts.
 """
 
+from collections.abc import Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from django.db.models import Count, F, Q, QuerySet, Sum
 
-from models_app.catalog.live import arms_by_id
+from models_app.catalog.live import LiveModel, arms_by_id
+from models_app.core import clock
 from models_app.core.accounting import NO_WAIT_IMPRESSED
-from models_app.core.arm_rows import ArmRow
+from models_app.core.arm_rows import ArmRow, decisions_made
 from models_app.models import AlgorithmModel, Arm
+from models_app.models.bandits import WaitCount
 
 NEWEST_RETIRED = 100
 
@@ -44,3 +48,23 @@ def read_without_older_arms(model: AlgorithmModel) -> tuple[list[ArmRow], OlderA
         decisions=Sum(F("stored_pulls") - F("opening_pulls"), default=0),
     )
     return rows, OlderArms(totals["arms"], int(totals["pulls"]), int(totals["decisions"]), condition)
+
+
+def other_decisions(model: LiveModel, arms: Sequence[ArmRow]) -> int:
+    """The decisions of the retired arms that a score has not read, if its policy plans for a known length."""
+    if not (model.policy.reads_belief and "decisions" in (model.config.finish_when or {})):
+        return 0
+    retired = [arm for arm in arms if arm.status == "retired"]
+    expiry = len(arms) - len(retired), clock.now() // clock.SECOND
+    return _retired_decisions(model.uid, expiry) - decisions_made(retired)
+
+
+@lru_cache(maxsize=1024)
+def _retired_decisions(uid: str, _expiry: tuple[int, int]) -> int:
+    """`_expiry` is in the cache key, and changes each second and with the number of active arms."""
+    arms = Arm.objects.filter(model__uid=uid, status="retired")
+    waits = WaitCount.objects.filter(
+        model__uid=uid, arm__status="retired", epoch=F("arm__epoch"), due_at__lt=NO_WAIT_IMPRESSED
+    )
+    stored = arms.aggregate(all=Sum(F("stored_pulls") - F("opening_pulls"), default=0))["all"]
+    return int(stored + waits.aggregate(all=Sum("decisions", default=0))["all"])

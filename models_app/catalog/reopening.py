@@ -30,6 +30,7 @@ def start_finished(model: AlgorithmModel, body: ModelBody) -> None:
             )
         model.ships_by_segment = bool(body.shipped_by_segment)
         model.result = body.result and body.result.model_dump(mode="json", by_alias=True)
+        model.report = body.report and body.report.model_dump(mode="json", by_alias=True)
     _check_shipped(model)
 
 

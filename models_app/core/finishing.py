@@ -56,7 +56,8 @@ def best_guess(learned: Learned, eligible: Mask) -> int | None:
     stats = learned.stats
     priors = set(zip(stats.prior_alpha[eligible].tolist(), stats.prior_beta[eligible].tolist(), strict=True))
     goes_by_priors = len(priors) > 1 and not stats.pulls[eligible].any()
-    return learned.best(eligible) if stats.total_reward[eligible].any() or goes_by_priors else None
+    taught = ~np.isclose(stats.total_reward, learned.set_aside.total_reward, rtol=1e-9, atol=0)
+    return learned.best(eligible) if taught[eligible].any() or goes_by_priors else None
 
 
 def expected_loss(belief: Belief, shipped: int | Indices, eligible: Mask) -> float:

@@ -45,7 +45,10 @@ class Learned:
         arms: Sequence[ArmRow],
         stats: ArmStats,
         stamp: StoredFit | None,
+        other_decisions: int = 0,
     ) -> None:
+        """`other_decisions` are those of the model's arms that are not among `arms`."""
+        self.other_decisions = other_decisions
         self.policy, self.config, self.arms, self.stats, self.stamp = policy, config, arms, stats, stamp
 
     @cached_property
@@ -159,7 +162,8 @@ class Learned:
         """A copy restricted to the arms at these positions. It keeps the model's total pulls, for decay."""
         arms = [self.arms[at] for at in positions]
         stats = arm_stats(arms, int(self.stats.total_pulls) - sum(arm.pulls for arm in arms))
-        return Learned(self.policy, self.config, arms, stats, self.stamp)
+        others = self.other_decisions + decisions_made(self.arms) - decisions_made(arms)
+        return Learned(self.policy, self.config, arms, stats, self.stamp, others)
 
     def by_another_fit(self, evidence: Evidence) -> "Learned":
         """A copy that uses the given fit and the arms' priors, and ignores counts newer than that fit."""
@@ -179,7 +183,8 @@ class Learned:
         delay = self.fit[0].delays.within(0.9) if length and self.fit else None
         if length is None or delay is None or delay > QUICK_REWARDS:
             return belief
-        return Planned(belief, max(length - decisions_made(self.arms) + int(self.set_aside.pulls.sum()), 0))
+        made = decisions_made(self.arms) + self.other_decisions - int(self.set_aside.pulls.sum())
+        return Planned(belief, max(length - made, 0))
 
     def believed(self, set_id: int | None, attributes: list[Any] | None) -> Belief:
         """The fit's belief for one eligible set and these visitors' attributes. It needs a fit."""

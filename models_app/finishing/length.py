@@ -20,6 +20,7 @@ def decisions_answered(arms: ModelArms, length: int | None) -> tuple[int, int | 
     """
     model, now = arms.model, clock.now()
     pulls = arms.decisions_made - sum(row.waiting for row in arms.rows)
+    pulls = max(pulls - int(arms.learned.set_aside.pulls.sum()), 0)  # a heavy visitor must not end the test
     if length is None or pulls < length:
         return pulls, None
     window = model.settings.rules().attribution

@@ -16,7 +16,7 @@ from models_app.catalog.models import (
     delete_model,
     update_model,
 )
-from models_app.catalog.roles import check_retention, may_shorten_retention
+from models_app.catalog.roles import may_shorten_retention
 from models_app.core.settings import (
     CONTROL_SHARE,
     LEAST_CONTROL_SHARE,
@@ -168,9 +168,7 @@ class SettingsForm(RoleAwareForm, ModelFields):
 
     def perform(self, actor: str) -> AlgorithmModel:
         body = ModelBody.parse(self.changes())
-        if "retention_seconds" in self.changed_data:
-            check_retention(self.subject, self.cleaned_data["retention_seconds"], self.role)
-        return update_model(model=self.subject, body=body, actor=actor)
+        return update_model(model=self.subject, body=body, actor=actor, role=self.role)
 
 
 class NewModelForm(ModelFields):

@@ -106,6 +106,11 @@ class RetractForm(ConfirmedForm):
     customer_ids = LinesField(
         required=False, label="Customers", help_text="One id to a line. Blank is anyone."
     )
+    browser_addresses = LinesField(
+        required=False,
+        label="Browser addresses",
+        help_text="One to a line, hashed, as a finding or a decision gives it. Blank is anyone.",
+    )
     offer_ids = LinesField(
         required=False, label="Offers", help_text="One id to a line. Blank is every offer."
     )
@@ -126,7 +131,9 @@ class RetractForm(ConfirmedForm):
         return previews.preview_retraction(retraction)
 
     def perform(self, actor: str, *, dry_run: bool = False) -> Retraction:
-        filters = self.api_values("from", "to", "customerIds", "offerIds", "recommendationIds")
+        filters = self.api_values(
+            "from", "to", "customerIds", "browserAddresses", "offerIds", "recommendationIds"
+        )
         body = Retract.parse({**filters, "dryRun": dry_run})
         return retract(model=self.subject, body=body, actor=actor)
 

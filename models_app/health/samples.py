@@ -5,7 +5,7 @@ from datetime import datetime
 from uuid import UUID
 
 import numpy as np
-from django.db.models import Count, Exists, F, Max, OuterRef, Q, QuerySet, Sum
+from django.db.models import Count, Exists, Max, OuterRef, Q, QuerySet, Sum
 from django.db.models.functions import Abs
 
 from models_app.catalog.repair_events import COUNT_SILENCE
@@ -15,6 +15,7 @@ from models_app.core.inference.findings.base import History, Outlier, Samples, S
 from models_app.core.inference.findings.matching import MANY_OUTCOMES
 from models_app.core.inference.findings.rewards import outlier_suspects
 from models_app.core.inference.periods.summary import PeriodSum, PeriodSummary
+from models_app.db.functions import Square
 from models_app.health.arrivals import usual_delay
 from models_app.health.heavy_visitors import read_heavy_visitors
 from models_app.learning.period_queries import filled_periods, first_id_at
@@ -160,7 +161,7 @@ def _orders(arms: ModelArms, outcomes: OutcomeQuerySet) -> Floats | None:
         successes=Count("decision_id", distinct=True),
         orders=Count("id", filter=has_amount),
         amounts=Sum("conversion_value", filter=has_amount, default=0),
-        squares=Sum(F("conversion_value") * F("conversion_value"), filter=has_amount, default=0),
+        squares=Sum(Square("conversion_value"), filter=has_amount, default=0),
     )
     by_arm = {arm_id: figures for arm_id, *figures in sums}
     return np.array([by_arm.get(row.id, [0] * 4) for row in arms.rows], dtype=float).reshape(-1, 4).T

@@ -17,7 +17,7 @@ from models_app.core.clock import to_micros
 from models_app.core.inference.periods.decisions import arm_keys
 from models_app.core.inference.standing import Standing
 from models_app.core.learned import Learned
-from models_app.models import AlgorithmModel, Arm, BalanceRepair
+from models_app.models import AlgorithmModel, Arm, BalanceRepair, Import
 
 
 @dataclass(frozen=True)
@@ -75,9 +75,12 @@ def read_standings(models: Sequence[AlgorithmModel]) -> list[ModelArms]:
     groups: list[tuple] = list(by_model.annotate(*times, retired=Count("id", filter=Q(status="retired"))))
     retired, latest = {row[0]: row[-1] for row in groups}, {row[0]: row[1:-1] for row in groups}
     rows = read_arms([model.pk for model in models if retired.get(model.pk, 0) <= NEWEST_RETIRED])
+    imports = Import.objects.filter(model__in=models).order_by("id")
+    uneven = dict(imports.values_list("model_id", "is_uneven"))  # each model's latest import decides
     return [
         _arms(
             model,
+            uneven.get(model.pk, False),
             *((rows[model.pk], OlderArms()) if model.pk in rows else read_without_older_arms(model)),
             *latest.get(model.pk, (None, None, None)),
         )
@@ -87,6 +90,7 @@ def read_standings(models: Sequence[AlgorithmModel]) -> list[ModelArms]:
 
 def _arms(
     model: AlgorithmModel,
+    opening_is_uneven: bool,
     rows: list[ArmRow],
     older: OlderArms,
     reset_at: datetime | None,
@@ -94,9 +98,8 @@ def _arms(
     fitted_at: int | None,
 ) -> ModelArms:
     policy, stats = model.policy, arm_stats(rows, model.excess_pulls + older.pulls)
-    learned = Learned(
-        policy, model.settings, rows, stats, FitStamp(model.pk, fitted_at) if fitted_at else None
-    )
+    stamp = FitStamp(model.pk, fitted_at) if fitted_at else None
+    learned = Learned(policy, model.settings, rows, stats, stamp, older.decisions)
     opening = [(row.opening_pulls, row.opening_reward, row.opening_squares) for row in rows]
     standing = Standing(
         policy=policy,
@@ -108,6 +111,7 @@ def _arms(
         learned=learned,
         personalized=bool(model.settings.personalize_by),
         retired=[at for at, row in enumerate(rows) if row.status == "retired"],
+        opening_is_uneven=opening_is_uneven,
     )
     last_reset = to_micros(reset_at) if reset_at else 0
     return ModelArms(model, rows, older, standing, learned, last_reset, last_outcome_at)

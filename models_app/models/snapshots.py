@@ -19,8 +19,10 @@ from models_app.errors import NotFound
 from models_app.models.bandits import AlgorithmModel, Arm
 
 SavedArms = dict[str, dict[str, Any]]
-_MOST_AS_JSON = 50
-_ARMS_A_PART = 250
+#: What a snapshot stores: a small model's arms, or the packed parts of a large one.
+Contents = SavedArms | list[bytes]
+MOST_AS_JSON = 50
+ARMS_A_PART = 250
 
 
 class SnapshotPart(models.Model):
@@ -72,17 +74,21 @@ class Snapshot(models.Model):
     def part_ids(self) -> list[int]:
         return self.stored if isinstance(self.stored, list) else []
 
-    def store(self, arms: Sequence[Arm], waiting: Mapping[int, int], last: "Snapshot | None") -> None:
-        """Saves the snapshot with these arms, reusing parts of `last`, the newest. Hold the model's lock."""
-        if len(arms) <= _MOST_AS_JSON:
-            self.stored = as_saved(arms, waiting)
-        else:
-            groups = (arms[start : start + _ARMS_A_PART] for start in range(0, len(arms), _ARMS_A_PART))
-            wanted = [packed for group in groups for packed in _packed(group, waiting)]
+    def holds(self, contents: Contents) -> bool:
+        if isinstance(contents, list):
+            parts = self._parts()
+            return contents == [parts.get(id_) for id_ in self.part_ids]
+        return not self.part_ids and _counts(self.stored) == _counts(contents)
+
+    def store(self, contents: Contents, last: "Snapshot | None") -> None:
+        """Saves the snapshot, reusing parts of `last`, the newest. Hold the model's lock."""
+        if isinstance(contents, list):
             ids = {packed: id_ for id_, packed in last._parts().items()} if last else {}
-            new = [SnapshotPart(model=self.model, packed=each) for each in set(wanted) - ids.keys()]
+            new = [SnapshotPart(model=self.model, packed=each) for each in set(contents) - ids.keys()]
             ids |= {bytes(part.packed): part.pk for part in SnapshotPart.objects.bulk_create(new)}
-            self.stored = [ids[packed] for packed in wanted]
+            self.stored = [ids[packed] for packed in contents]
+        else:
+            self.stored = contents
         self.save()
 
     def _parts(self) -> dict[int, bytes]:
@@ -111,6 +117,19 @@ def as_saved(arms: Sequence[Arm], waiting: Mapping[int, int]) -> SavedArms:
             arm.pulls, arm.total_reward, arm.known_squares, arm.prior, waiting.get(arm.pk, 0)
         )
         for arm in arms
+    }
+
+
+def as_parts(arms: Sequence[Arm], waiting: Mapping[int, int]) -> list[bytes]:
+    groups = (arms[start : start + ARMS_A_PART] for start in range(0, len(arms), ARMS_A_PART))
+    return [packed for group in groups for packed in _packed(group, waiting)]
+
+
+def _counts(arms: SavedArms) -> dict[str, tuple[Any, ...]]:
+    # PostgreSQL returns a large float in JSON as the integer with the same digits, so compare as floats.
+    return {
+        offer: (arm["pulls"], arm.get("waiting"), float(arm["totalReward"]), arm["prior"])
+        for offer, arm in arms.items()
     }
 
 

@@ -4,6 +4,7 @@ from collections.abc import Set
 from typing import Any
 
 from django.db import transaction
+from django.db.models import QuerySet
 from typing_extensions import TypedDict
 
 from models_app.catalog.audit import audit
@@ -11,6 +12,7 @@ from models_app.catalog.due import mark_dirty
 from models_app.catalog.locks import lock_models
 from models_app.catalog.model_queries import models_within
 from models_app.catalog.repair_events import announce_if_noted, note_repaired
+from models_app.core.heavy_visitors import address_name
 from models_app.core.scope import EVERY_MODEL, Scope
 from models_app.core.wording import counted
 from models_app.db import sql
@@ -113,12 +115,21 @@ def _erase_visits(model_id: int, visits: Visits) -> None:
     Decision.objects.filter(id__in=visits.own).update(customer_id=None)
     decisions = Decision.objects.filter(id__in=visits.all)
     decisions.update(attributes=None, details=None)
+    _erase_addresses(model_id, decisions)
     decisions.exclude(browser_address=None).update(browser_address=0)
     # Their periods are rebuilt without the attributes, and the model is fitted again.
     writes, erased = sql.Writes(), read_decisions(visits.all)
     mark_dirty(writes, erased)
     writes.run()
     note_repaired("erase", None, erased)
+
+
+def _erase_addresses(model_id: int, decisions: QuerySet[Decision]) -> None:
+    """Takes these decisions' addresses out of the retractions that name them."""
+    names = set(map(address_name, decisions.values_list("browser_address", flat=True)))
+    for retraction in Retraction.objects.filter(model_id=model_id, browser_addresses__isnull=False):
+        retraction.browser_addresses = [name for name in retraction.browser_addresses if name not in names]
+        retraction.save(update_fields=["browser_addresses"])
 
 
 def _announce(model_id: int) -> None:

@@ -1,26 +1,29 @@
 """Taking snapshots, and thinning old ones."""
 
 from datetime import timedelta
-from typing import Any
 
+from django.conf import settings
 from django.db import transaction
 
-from models_app.catalog.arm_queries import read_waiting, stats_of, total_pulls
+from models_app.catalog.arm_queries import read_waiting
 from models_app.catalog.audit import audit
 from models_app.catalog.locks import lock
-from models_app.core import clock
+from models_app.core import ArmStats, clock
 from models_app.db.batches import in_batches
 from models_app.models import AlgorithmModel, Arm, Snapshot, SnapshotPart
-from models_app.models.snapshots import SavedArms, as_saved
+from models_app.models.snapshots import ARMS_A_PART, MOST_AS_JSON, Contents, as_parts, as_saved
 
 KEEP_ALL = timedelta(days=2)
 KEEP_HOURLY = timedelta(days=30)
+_ARMS_A_READ = 20 * ARMS_A_PART
+#: A snapshot reads every arm. So for each this many retired ones, the next scheduled one comes a turn later.
+_RETIRED_A_TURN = 1000
 
 
 def take_snapshot(model: AlgorithmModel, reason: str) -> Snapshot:
     """Stores every arm's counts as they are now. Call it with the model locked."""
-    snapshot, arms = _compose(model, reason)
-    snapshot.store(arms, read_waiting(arms), _newest(model))
+    snapshot, contents = _compose(model, reason)
+    snapshot.store(contents, _newest(model))
     return snapshot
 
 
@@ -31,14 +34,20 @@ def take_manual_snapshot(*, model: AlgorithmModel, actor: str) -> Snapshot:
     return snapshot
 
 
-def snapshot_if_changed(model: AlgorithmModel) -> None:
-    """Takes a scheduled snapshot, unless the model's counts are those of its last one."""
+def snapshot_if_changed(model: AlgorithmModel) -> int | None:
+    """Takes a scheduled snapshot, if the counts have changed. If it is too soon for one, returns when."""
+    last, turns = _newest(model), model.arms.filter(status="retired").count() // _RETIRED_A_TURN
+    if last and turns:
+        due_at = last.taken_at + timedelta(seconds=turns * settings.SNAPSHOT_SECONDS)
+        if due_at > clock.utcnow():
+            return clock.to_micros(due_at)
     # Compared twice, so that an unchanged model is not locked.
-    if _differs(*_compose(model, Snapshot.SCHEDULED), _newest(model)):
+    if _differs(*_compose(model, Snapshot.SCHEDULED), last):
         with transaction.atomic():
-            (snapshot, arms), last = _compose(lock(model), Snapshot.SCHEDULED), _newest(model)
-            if _differs(snapshot, arms, last):
-                snapshot.store(arms, read_waiting(arms), last)
+            (snapshot, contents), last = _compose(lock(model), Snapshot.SCHEDULED), _newest(model)
+            if _differs(snapshot, contents, last):
+                snapshot.store(contents, last)
+    return None
 
 
 def thin_snapshots(model: AlgorithmModel) -> None:
@@ -74,23 +83,24 @@ def _newest(model: AlgorithmModel) -> Snapshot | None:
     return model.snapshots.order_by("-taken_at", "-id").first()
 
 
-def _compose(model: AlgorithmModel, reason: str) -> tuple[Snapshot, list[Arm]]:
-    arms = list(Arm.objects.filter(model=model))
-    epsilon = float(model.policy.exploration(stats_of(arms, model.excess_pulls)))
-    pulls = total_pulls(arms, model.excess_pulls)
-    return Snapshot(model=model, reason=reason, epsilon=epsilon, total_pulls=pulls), arms
+def _compose(model: AlgorithmModel, reason: str) -> tuple[Snapshot, Contents]:
+    """Reads the arms in batches, so that memory does not grow with their number."""
+    arms, pulls = list(Arm.objects.filter(model=model)[:_ARMS_A_READ]), model.excess_pulls
+    contents: Contents
+    if len(arms) <= MOST_AS_JSON:
+        contents, pulls = as_saved(arms, read_waiting(arms)), pulls + sum(arm.pulls for arm in arms)
+    else:
+        contents = []
+        while arms:
+            contents += as_parts(arms, read_waiting(arms))
+            pulls += sum(arm.pulls for arm in arms)
+            arms = list(Arm.objects.filter(model=model, id__gt=arms[-1].pk)[:_ARMS_A_READ])
+    epsilon = float(model.policy.exploration(ArmStats([pulls], [0])))
+    return Snapshot(model=model, reason=reason, epsilon=epsilon, total_pulls=pulls), contents
 
 
-def _differs(snapshot: Snapshot, arms: list[Arm], last: Snapshot | None) -> bool:
-    if last is None or not arms:
-        return bool(arms)
+def _differs(snapshot: Snapshot, contents: Contents, last: Snapshot | None) -> bool:
+    if last is None or not contents:
+        return bool(contents)
     same_totals = (last.epsilon, last.total_pulls) == (snapshot.epsilon, snapshot.total_pulls)
-    return not same_totals or _counts(last.arms) != _counts(as_saved(arms, read_waiting(arms)))
-
-
-def _counts(arms: SavedArms) -> dict[str, tuple[Any, ...]]:
-    # PostgreSQL returns a large float in JSON as the integer with the same digits, so compare as floats.
-    return {
-        offer: (arm["pulls"], arm.get("waiting"), float(arm["totalReward"]), arm["prior"])
-        for offer, arm in arms.items()
-    }
+    return not (same_totals and last.holds(contents))

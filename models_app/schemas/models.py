@@ -9,6 +9,7 @@ from models_app.core.settings import MAX_REWARD, Goal
 from models_app.errors import Message
 from models_app.schemas.base import Schema
 from models_app.schemas.config import Config, setting_type
+from models_app.schemas.reports import FinishReport
 from models_app.schemas.types import (
     MAX_COUNT,
     MIN_PSEUDO_COUNT,
@@ -72,6 +73,7 @@ class RetireArms(Schema):
 
 class ArmState(ArmChange):
     pulls: Count | None = None
+    waiting: Count = Field(0, description="An opening balance counts these as more pulls, with no reward.")
     total_reward: float | None = Field(None, ge=-_MAX_TOTAL, le=_MAX_TOTAL)
     total_squared_reward: float | None = Field(
         None, ge=0, le=_MAX_TOTAL * MAX_REWARD, description="Gives continuous rewards their spread."
@@ -79,6 +81,10 @@ class ArmState(ArmChange):
     prior: Prior | None = None
     alpha: float | None = Field(None, description="With beta and no pulls, another way to give the prior.")
     beta: float | None = None
+
+    @property
+    def opening_pulls(self) -> int:
+        return (self.pulls or 0) + self.waiting
 
     @model_validator(mode="after")
     def _alpha_and_beta_are_a_prior(self) -> Self:
@@ -131,6 +137,7 @@ class ModelBody(Schema):
     shipped_offer: Id | None = None
     shipped_by_segment: bool | None = None
     result: Result | None = None
+    report: FinishReport | None = None
 
     # Accepted, and without effect.
     id: Label | None = None

@@ -8,6 +8,7 @@ import numpy as np
 from typing_extensions import TypedDict
 
 from models_app.catalog.live import LiveModel
+from models_app.catalog.older_arms import other_decisions
 from models_app.catalog.payloads import payload_of
 from models_app.core.arm_rows import ArmRow, arm_stats
 from models_app.core.arms import Floats
@@ -43,7 +44,7 @@ class ArmChooser:
         self.paused, self.finished = model.paused, model.finished
         counted_twice = sum(arm.pulls for arm in arms if arm.status == "retired")
         stats = arm_stats(arms, max(model.excess_pulls - counted_twice, 0))
-        learned = Learned(model.policy, model.config, arms, stats, model.fit)
+        learned = Learned(model.policy, model.config, arms, stats, model.fit, other_decisions(model, arms))
         self.state = ServingState(
             learned, model.uid, self.paused, model.shipped_offer, model.ships_by_segment
         )

@@ -98,7 +98,7 @@ class Matcher:
         try:
             return self._named_model(item, scope)
         except KaireonError as error:
-            return error
+            return error.detached()
 
     def _named_model(self, item: OutcomeRequest | InvalidOutcome, scope: Scope) -> LiveModel:
         if item.model_key is not None:

@@ -15,6 +15,7 @@ from models_app.tables.cells import MAYBE_TOTAL_LABEL, TOTAL_LABEL, identifier, 
 from models_app.tables.columns import ColumnRole
 from models_app.tables.numbers import number_text
 from models_app.tables.source import Source, undecodable, unreadable
+from models_app.tables.strata import Strata
 from models_app.tables.table import Row, Table, is_blank, is_filler, no_rows
 
 MAX_JSON_BYTES = 32 * 2**20
@@ -36,14 +37,15 @@ def history_roles(binary: bool) -> list[ColumnRole]:
     return [columns.OFFER.needed(), columns.PULLS, reward.needed(), *([] if binary else [columns.SQUARES])]
 
 
-def read_history(table: Table, binary: bool) -> dict[str, Totals]:
-    """Each offer's sums. With no column of pulls, every row is one pull."""
+def read_history(table: Table, binary: bool) -> tuple[dict[str, Totals], bool]:
+    """Each offer's sums, and whether they are uneven. With no column of pulls, every row is one pull."""
     table.find_columns()
     history_checks.check_export_can_be_summed(table)
     history_checks.check_reward_column(table, binary)
     if "pulls" in table.columns and set(table.header) >= _OWN_EXPORT:
         table.columns["waiting"] = table.header.index("waiting")
-    return _HistoryReader(table, binary).read()
+    reader = _HistoryReader(table, binary)
+    return reader.read(), reader.strata.are_uneven()
 
 
 class _HistoryReader:
@@ -57,6 +59,7 @@ class _HistoryReader:
         self.rows = self.last_pulls = self.last_total_at = self.waiting = 0
         self.has_only_flags = True  # every reward is 0 or 1
         self.breakdowns = history_checks.Breakdowns(table)
+        self.strata = Strata(table)
         self.currencies = None if binary else Currencies(table)
         self.unread = None if self.has_totals else UnreadColumns(table)
         # A recipient who clicked three times is one success, as in a list of outcomes.
@@ -86,6 +89,7 @@ class _HistoryReader:
                 self.unread.see_failure(cells)
             if pulls > 1:
                 self.breakdowns.see(offer, pulls, cells)
+            self.strata.see(offer, pulls, reward, cells)
             arm.pulls += pulls
             if "waiting" in table.columns and (
                 waiting := table.read("waiting", self.pulls.count, number, cells)

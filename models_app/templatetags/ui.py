@@ -16,6 +16,7 @@ from models_app.core.inference.lift import Lift
 from models_app.core.wording import counted
 from models_app.models import AlgorithmModel, BalanceRepair, User
 from models_app.repairs.retractions import describe
+from models_app.schemas.reports import ReportedLift
 
 register = template.Library()
 UNKNOWN = "–"
@@ -95,7 +96,7 @@ def signed(text: str) -> str:
 
 
 @register.filter
-def relative(lift: Lift | ControlLift) -> str:
+def relative(lift: Lift | ControlLift | ReportedLift) -> str:
     """A lift as a percentage, or "" while its interval includes zero or its baseline is too noisy."""
     return "" if lift.relative is None or lift.low <= 0 <= lift.high else signed(percent(lift.relative))
 

@@ -21,6 +21,7 @@ from models_app.catalog.model_queries import find_model
 from models_app.catalog.models import create_model
 from models_app.catalog.roles import check_replacing, may_replace_counts
 from models_app.catalog.spellings import Spellings
+from models_app.core.inference import mix
 from models_app.core.progress import Progress
 from models_app.errors import Conflict, Message
 from models_app.models import AlgorithmModel, Arm, BalanceRepair, Import, Role
@@ -41,6 +42,7 @@ class _Contents:
     balances: dict[str, Balance]
     body: ModelBody
     report: dict[str, Any]
+    is_uneven: bool = False
 
     @property
     def pulls(self) -> int:
@@ -81,16 +83,16 @@ def import_file(
 def _from_table(source: Source, options: Options, progress: Progress) -> _Contents:
     key, binary = options["model"], is_binary(options)
     table = Table(source, history_roles(binary), Choices.among(options), progress)
-    totals = read_history(table, binary)
+    totals, is_uneven = read_history(table, binary)
     config = {"rewardType": "binary" if binary else "continuous", "autoAddArms": False}
     balances = {offer: Balance(arm.pulls, arm.reward, arm.squares) for offer, arm in totals.items()}
-    return _Contents(balances, ModelBody.parse({"key": key, "config": config}), table.report())
+    return _Contents(balances, ModelBody.parse({"key": key, "config": config}), table.report(), is_uneven)
 
 
 def _from_json(source: Source, key: str) -> _Contents:
     body = ModelBody.parse(read_model(source) | {"key": key})
     balances = {
-        offer: Balance(arm.pulls or 0, arm.total_reward or 0.0, arm.total_squared_reward)
+        offer: Balance(arm.opening_pulls, arm.total_reward or 0.0, arm.total_squared_reward)
         for offer, arm in (body.model_state or ModelState()).arms.items()
     }
     return _Contents(balances, body, {"columns": {}, "skipped": [], "skippedCount": 0, "notes": []})
@@ -127,11 +129,12 @@ def _store(
         raise Conflict("model_has_pulls", Message(template, key=model.key, who=who))
     if mode == "replace":
         check_replacing(model, role)
+    is_uneven = contents.is_uneven or (mode != "replace" and _would_be_uneven(model, arms, contents))
     recording = Recording(model, "import")
     _apply(model, arms, contents, mode)
     if mode == "replace":
         model.imports.all().delete()
-    Import.objects.create(model=model, digest=digest, epochs=epochs)
+    Import.objects.create(model=model, digest=digest, epochs=epochs, is_uneven=is_uneven)
     if found and contents.body.model_state:
         contents.report["notes"].append("The model exists, so it keeps its own type, status and settings.")
     status = "replaced" if mode == "replace" else "added"
@@ -143,6 +146,19 @@ def _store(
         status if found else "created",
         recording.finish(actor, summary, replaced_imports=mode == "replace"),
     )
+
+
+def _would_be_uneven(model: AlgorithmModel, arms: list[Arm], contents: _Contents) -> bool:
+    """Whether adding the file leaves the opening totals uneven. It and the balance are two strata."""
+    strata = {(arm.offer_id, "balance"): (arm.opening_pulls, arm.opening_reward) for arm in arms}
+    if not any(pulls for pulls, _ in strata.values()):
+        return False
+    spellings = Spellings([arm.offer_id for arm in arms])
+    strata |= {
+        (spellings.of(offer), "file"): (each.pulls, each.reward) for offer, each in contents.balances.items()
+    }
+    latest = model.imports.last()
+    return bool(latest and latest.is_uneven) or mix.is_uneven(strata)
 
 
 def _apply(model: AlgorithmModel, arms: list[Arm], contents: _Contents, mode: Mode) -> None:

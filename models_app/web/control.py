@@ -33,7 +33,7 @@ def statement(control: ControlHealth | ReportedControl, noun: str) -> Statement:
         span = f"95%: {signed(total(lift.low))} to {signed(total(lift.high))}"
         return Statement("The bandit is not clearly ahead or behind.", f"So far it has {earned} ({span}).")
     least, most = map(total, sorted([abs(lift.low), abs(lift.high)]))
-    change = relative(lift)  # type: ignore[arg-type]
+    change = relative(lift)
     figures = f"(95%: {least} to {most})" + (f", a change of {change}." if change else ".")
     return Statement(
         f"The bandit {earned}" if lift.value > 0 else f"The bandit is behind: it {earned}", figures

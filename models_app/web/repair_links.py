@@ -34,7 +34,7 @@ def repair_link(model: AlgorithmModel, repair: Repair | None, abilities: frozens
 def _query(repair: Repair) -> dict[str, Any]:
     values: dict[str, Any] = dict(repair.values)
     values |= values.pop("prior", {})
-    for name in values.keys() & {"offerIds", "recommendationIds"}:
+    for name in values.keys() & {"customerIds", "browserAddresses", "offerIds", "recommendationIds"}:
         values[name] = "\n".join(values[name])
     for name in values.keys() & {"personalizeBy", "beaconOutcomes"}:
         values[name] = LinesField().prepare_value(values[name])

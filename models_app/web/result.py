@@ -70,7 +70,7 @@ def _paragraphs(model: AlgorithmModel, figures: FinishReport) -> Iterator[str]:
         offers = "; ".join(f"{each.value}: {each.best_offer}" for each in found.values)
         yield f"The best offer by {found.attribute} was, for {offers}."
     if (lift := figures.lift) and not figures.control:  # the control group's is the better figure
-        share = f"{relative(lift)}; " if relative(lift) else ""  # type: ignore[arg-type]
+        share = f"{relative(lift)}; " if relative(lift) else ""
         yield (
             f"While it ran, the lift over an even split was {signed(mean(lift.value))} a decision "
             f"({share}95% interval {signed(mean(lift.low))} to {signed(mean(lift.high))})."

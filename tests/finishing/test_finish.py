@@ -172,6 +172,6 @@ def test_an_export_makes_the_same_finished_model(api):
     copy = api.ok("POST", "algorithm-models", model | {"key": "copy"})
 
     assert copy["config"]["finishWhen"] == {"decisions": 500, "at": "2999-01-01T00:00:00.000000Z"}
-    assert all(copy[name] == model[name] for name in ("status", "shippedOffer", "result", "config"))
+    assert all(copy[name] == model[name] for name in ("status", "shippedOffer", "result", "report", "config"))
     assert served(api, model="copy") == {"c"}
     assert api.error("POST", "algorithm-models", model | {"key": "bad", "shippedOffer": "x"})["status"] == 400

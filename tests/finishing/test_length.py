@@ -78,3 +78,17 @@ def test_the_decisions_of_retired_arms_count(api, monkeypatch):
 
     assert sweep()
     assert api.get()["result"]["decisions"] == 30
+
+
+def test_score_and_health_plan_with_the_decisions_of_retired_arms(api, shop):
+    arms = {"a": {"pulls": 9000, "totalReward": 300}, "b": {"pulls": 300, "totalReward": 7}, "old": {}}
+    api.create(arms, modelType="auto", finishWhen={"decisions": 1010})
+    shop.visit([{"offerIds": ["old"]}] * 1000, lambda *_: 0.03, zeros=False)
+    wait_out_silence()
+    api.patch("arms/old", status="retired")
+    shop.fit()
+
+    in_health = {arm["offerId"]: arm["probability"] for arm in api.get("health")["arms"]}
+
+    assert shop.chances()["b"] == pytest.approx(in_health["b"])
+    assert in_health["b"] < 0.05  # ten decisions are too few to try it again

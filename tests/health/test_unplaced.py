@@ -120,3 +120,9 @@ def test_made_up_beacons_are_only_sampled_and_trouble_no_model_that_gets_outcome
     assert 4 <= RefusedOutcome.objects.count() < 8
     assert (receipts(api), findings(api)["outcomes_unplaced"]["severity"]) == ({}, "warning")
     assert findings(api, "other") == {}
+
+
+def test_a_body_that_is_no_json_leaves_a_receipt_too(api):
+    api.create()
+    assert api.error("POST", "respond", b"outcome=click")["status"] == 400
+    assert receipts(api) == {"rejected": 1}

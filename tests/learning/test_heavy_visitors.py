@@ -6,10 +6,13 @@ import pytest
 
 from models_app.core.evidence.cells import MOST_CELLS, SET_ASIDE, Cells
 from models_app.core.heavy_visitors import Seen, SetAside, newly_set_aside
+from models_app.core.inference.findings import Repair
 from models_app.models import AlgorithmModel, Decision
 from models_app.schemas.traffic import RecommendRequest, ScoreRequest
 from models_app.serving.calls import ScoreCall
 from models_app.serving.score import score_many
+from models_app.web.repair_links import repair_link
+from tests.logins import logged_in
 from tests.refreshing import rebuild_everything, refresh_health
 from tests.simulated import EVEN, report
 from tests.support import pass_time
@@ -229,3 +232,46 @@ def test_amounts_are_set_aside_in_a_sticky_model_with_a_control(api):
     health = refreshed(api)
     assert estimates(health) == {"good": pytest.approx(16, abs=3), "bad": pytest.approx(6, abs=3)}
     assert len(findings(health)) == 1
+
+
+def test_a_flood_does_not_use_up_a_tests_length(api, quiet):
+    api.patch(config={"finishWhen": {"decisions": 500}})
+    flood([{}] * 300)
+    refreshed(api)
+    assert api.get()["status"] == "active"
+    crowd()
+    refreshed(api)
+    assert api.get()["shippedOffer"] == "good"
+
+
+def test_no_winner_is_shipped_until_the_flood_is_retracted(api, quiet):
+    api.patch(config={"finishWhen": {"winner": True}})
+    flood([{}] * 300)
+    refreshed(api)
+    assert api.get()["status"] == "active"
+    assert api.post("retractions", browserAddresses=[BOT_NAME])["browserAddresses"] == [BOT_NAME]
+    refreshed(api)
+    assert api.get()["shippedOffer"] == "good"
+
+
+def test_a_floods_clicks_alone_name_no_best_offer(api):
+    api.create(["good", "bad"], **EVEN)
+    visit(strangers(100))
+    flood([{}] * 100)
+    assert refreshed(api)["best"] is None
+
+
+@pytest.mark.parametrize("address", [BOT, None])
+def test_the_findings_link_opens_a_filled_form(api, quiet, address):
+    flood([{"customerId": "bot"}] * 300, address)
+    (finding,) = findings(refreshed(api))
+    repair = Repair("retract", "", finding["repair"]["values"])
+    _, link = repair_link(AlgorithmModel.objects.get(), repair, frozenset({"manage"}))[:2]
+    assert "It matches 300 decisions." in logged_in("admin").get(link).text
+
+
+def test_erasure_takes_an_address_out_of_its_retraction(api, quiet):
+    flood([{"customerId": "bot"}] * 30)
+    api.post("retractions", browserAddresses=[BOT_NAME])
+    api.ok("POST", "customers/erase", {"customerIds": ["bot"]})
+    assert [each["browserAddresses"] for each in api.get("retractions")["data"]] == [[]]

@@ -114,6 +114,33 @@ def test_an_exported_table_brings_its_waiting_decisions(api, command, what, rewa
     assert result["notes"] == ["8 decisions had no outcome yet at the export, and will count with no reward."]
 
 
+@pytest.mark.parametrize("how", ["import", "add", "post", "listed", "patch"])
+def test_a_copy_of_a_models_json_brings_its_waiting_decisions(api, command, how):
+    api.create(rewardWaitSeconds=DAY)
+    one_in_ten(api)
+    api.score_many(3, offerIds=["b"])
+    model = api.ok("GET", "algorithm-models")["data"][0] if how == "listed" else api.get()
+    if how in ("add", "patch"):
+        api.create({}, key="copy")
+    if how == "patch":
+        api.patch(model="copy", modelState=model["modelState"])
+    elif how in ("post", "listed"):
+        api.ok("POST", "algorithm-models", model | {"key": "copy"})
+    else:
+        command("export", "m", "--output", "m.json")
+        command("import", "m.json", "--model", "copy")
+    assert api.counts("copy") == {"a": (20, 2), "b": (3, 0)}
+    assert api.get(model="copy")["modelState"]["totalPulls"] == 23
+
+
+def test_sending_a_model_its_own_state_counts_no_waiting_decision(api):
+    api.create(rewardWaitSeconds=DAY)
+    one_in_ten(api)
+    api.score_many(3, offerIds=["b"])
+    state = api.get()["modelState"]
+    assert api.patch(modelState=state)["modelState"] == api.patch(**api.get())["modelState"] == state
+
+
 def after_the_upgrade(api, monkeypatch, history):
     """Plays a history whose snapshots hold no waiting decisions, migrates it, and reads each one's."""
     with monkeypatch.context() as patch:

@@ -33,7 +33,7 @@ def source(tmp_path):
 def read(source):
     def read(content, binary=True, **choices):
         read.table = Table(source(content), history_roles(binary), Choices(**choices))
-        return {offer: (arm.pulls, arm.reward) for offer, arm in read_history(read.table, binary).items()}
+        return {offer: (arm.pulls, arm.reward) for offer, arm in read_history(read.table, binary)[0].items()}
 
     return read
 

@@ -56,6 +56,27 @@ def test_an_editor_sets_a_retention_before_the_first_decision_and_can_lengthen_i
     assert "Set a retention" not in text_of(editor.get("/models/m/"))
 
 
+@pytest.mark.parametrize("method", ["PATCH", "PUT"])
+def test_the_api_holds_an_editor_to_the_same_rule(api, api_as, method):
+    editor, path = api_as("editor"), "algorithm-models/m"
+
+    def keeping(seconds):
+        return {"config": {"retentionSeconds": seconds}}
+
+    api.create()
+    editor.ok(method, path, keeping(2 * WEEK))
+    api.score()
+    stale = editor.ok(method, path, editor.get())
+    for longer in (3 * WEEK, None):
+        editor.ok(method, path, keeping(longer))
+        for body in (keeping(WEEK), stale):
+            error = editor.error(method, path, body)
+            assert (error["status"], error["code"]) == (403, "forbidden")
+            assert "retentionSeconds" in error["message"]
+        assert api.get()["config"]["retentionSeconds"] == longer
+    assert api.ok(method, path, keeping(WEEK))["config"]["retentionSeconds"] == WEEK
+
+
 def test_only_an_admin_replaces_counts_by_an_import(api, editor):
     assert "Created m" in finish(editor, upload(editor, "import", FIRST).url, mode="replace").text
     preview = upload(editor, "import", SECOND).url

@@ -81,12 +81,12 @@ class ModelView(ApiView):
     @endpoint("updateModel", tag=TAG, needs="edit", body=ModelBody, returns=ModelDocument)
     def patch(self, caller: Caller, model: AlgorithmModel, body: ModelBody) -> ModelDocument:
         """Changes the fields that are sent. It adds arms, and never removes one."""
-        return model_document(update_model(model=model, body=body, actor=caller.actor))
+        return model_document(update_model(model=model, body=body, actor=caller.actor, role=caller.role))
 
     @endpoint("putModel", tag=TAG, needs="edit", body=ModelBody, returns=ModelDocument)
     def put(self, caller: Caller, model: AlgorithmModel, body: ModelBody) -> ModelDocument:
         """The same as PATCH."""
-        return model_document(update_model(model=model, body=body, actor=caller.actor))
+        return model_document(update_model(model=model, body=body, actor=caller.actor, role=caller.role))
 
     @endpoint("deleteModel", tag=TAG, needs="manage", status=204)
     def delete(self, caller: Caller, model: AlgorithmModel) -> None:

@@ -53,6 +53,7 @@ class RetractionDocument(Document):
     start: IsoTime | None = Field(serialization_alias="from")
     end: IsoTime | None = Field(serialization_alias="to")
     customer_ids: list[str] | None
+    browser_addresses: list[str] | None
     offer_ids: list[str] | None
     recommendation_ids: list[str] | None
     decisions: int = Field(description="How many decisions match the filters.")

@@ -9,7 +9,6 @@ from models_app.core.posteriors import Beta
 
 _LEAST = 1e-6
 _CHANCE_DEVIATIONS, _SHIFT_PRIOR_SUCCESSES = 2.5, 0.5
-_SAMPLED_CELLS = 400_000
 
 
 class Belief(ArmStats):
@@ -73,9 +72,3 @@ class Belief(ArmStats):
 
     def probability_best(self, eligible: Mask) -> Floats:
         return Beta(self.alpha, self.beta).probability_best(eligible)
-
-    def draws(self, eligible: Mask) -> Floats:
-        """Samples of the eligible arms' mean rewards, a column per arm. The seed is fixed, so they repeat."""
-        shape = (min(_SAMPLED_CELLS // eligible.sum() + 1, 4000), int(eligible.sum()))
-        rates = Beta(self.alpha[eligible], self.beta[eligible]).sample(np.random.default_rng(0), shape)[0]
-        return self.scale.low + self.scale.span * rates
