@@ -50,7 +50,7 @@ class ModelDocument(TypedDict):
     shippedOffer: str | None
     shippedBySegment: bool
     result: Result | None
-    report: dict[str, Any] | None
+    report: NotRequired[dict[str, Any]]
     config: dict[str, Any]
     modelState: StateDocument
     lastLearnedAt: str | None
@@ -138,7 +138,7 @@ def model_document(
 ) -> ModelDocument:
     """A model's JSON form. When listing many, pass `payloads` and `waiting`, by arm id, to save queries."""
     arms, config = list(model.arms.all()), model.settings
-    return {
+    document: ModelDocument = {
         "id": model.uid,
         "key": model.key,
         "name": model.name,
@@ -148,7 +148,6 @@ def model_document(
         "shippedOffer": model.shipped_offer,
         "shippedBySegment": model.ships_by_segment,
         "result": model.result,
-        "report": model.report,
         "config": config.as_json(),
         "modelState": {
             "arms": arm_documents(model, arms, payloads, waiting),
@@ -161,3 +160,6 @@ def model_document(
         "createdAt": iso(model.created_at),
         "updatedAt": iso(model.updated_at),
     }
+    if model.report is not None:
+        document["report"] = model.report
+    return document

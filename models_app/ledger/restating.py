@@ -1,6 +1,7 @@
-"""Keeps outcomes' statuses, and their tallies, true while a repair changes what counts.
+"""Keeps outcomes' statuses, and their tallies, true when an undo counts what was ignored.
 
-A reset restates nothing. The outcomes before it were learned from, and a restore's counts still hold them.
+An outcome that was recorded stays so through a reset or a retraction. It was learned from, and a restore's
+counts may still hold it.
 """
 
 from collections import defaultdict
@@ -19,7 +20,7 @@ _OUTCOMES = """SELECT HEX(o.id), HEX(o.decision_id), model_id, received_at, name
 
 
 def restate_outcomes(decisions: Collection[DecisionState]) -> None:
-    """Gives each outcome of these decisions the status that it would get now. It needs the model's lock."""
+    """Gives these decisions' ignored outcomes the status that they would get now. It needs the lock."""
     # Copies, in which `not_presented` is set again by the outcome that said so.
     states = {each.id: replace(each, not_presented=False) for each in decisions if each.answered}
     restated, tallies = defaultdict(list), Tallies()
@@ -29,7 +30,7 @@ def restate_outcomes(decisions: Collection[DecisionState]) -> None:
         decision = states[decision_id]
         reason = exclusion(decision, decision.arm_epoch)
         decision.not_presented |= name == NOT_PRESENTED
-        if reason != was and (was, reason) != (None, "reset"):
+        if was not in (None, reason):
             restated[reason].append(id_)
             tallies.of(model_id, at).subtract(tallied_as(was, worth))
             tallies.of(model_id, at).update(tallied_as(reason, worth))

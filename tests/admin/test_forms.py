@@ -176,7 +176,12 @@ def test_a_new_setting_reaches_the_forms_with_no_other_edit(api, monkeypatch):
 @pytest.mark.parametrize(
     ("kind", "data", "field", "said"),
     [
-        (RetractForm, {}, "__all__", "“Decided from (UTC)”, “Decided to (UTC)”, “Customers”, “Offers”"),
+        (
+            RetractForm,
+            {},
+            "__all__",
+            "“Decided from (UTC)”, “Decided to (UTC)”, “Customers”, “Browser addresses”",
+        ),
         (RetractForm, {"start": "1900-01-01T00:00"}, "start", "since 1970"),
         (RetractForm, {"customer_ids": "a\n" + "b" * 300}, "customer_ids", "Entry 2: "),
         (RestoreForm, {"snapshot_id": "7"}, "snapshot_id", "Model m has no snapshot"),

@@ -1,7 +1,10 @@
+import pytest
 from playwright.sync_api import expect
 
 from models_app.core import clock
 from models_app.models import Alert
+
+pytestmark = pytest.mark.browser
 
 
 def test_an_undelivered_alert_is_found_from_the_overview_and_queued_again(page_as, check_page, settings):

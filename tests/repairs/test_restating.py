@@ -38,14 +38,14 @@ def reset(api):
     return lambda: api.post(f"repairs/{id_}/undo")
 
 
-def test_a_retraction_and_its_undo_restate_all_but_late_outcomes(api, decision):
+def test_undoing_a_retraction_records_what_came_meanwhile_unless_it_was_late(api, decision):
     api.respond(decision, "impression")
     undo = retract(api)
     api.respond(decision)
     pass_time(61)
     api.respond(decision, "convert")
-    assert reasons(api) == ["retracted", "retracted", "late"]
-    assert api.respond(decision, "impression")["reason"] == "retracted"
+    assert reasons(api) == [None, "retracted", "late"]
+    assert api.respond(decision)["reason"] == "retracted"
     undo()
     assert reasons(api) == [None, None, "late"]
     assert (api.respond(decision)["reason"], api.counts()) == (None, {"a": (1, 1)})

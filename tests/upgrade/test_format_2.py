@@ -28,7 +28,7 @@ AT_REST = [model for model in FACTS["models"] if model not in HALF_DONE]
 #: These had no decision that was waiting or overdue.
 IDLE = ("control", "personal", "revenue", "finished", "shipped", "mailing", "thinned", "wide")
 #: After the upgrade, a repair changes what counts in these. Their receipts follow it, unlike the release's.
-RESTATED = ("half-retracted", "half-unlisted", "mailing")
+RESTATED = ("half-unlisted", "mailing")
 AFTER_THE_WORKER = ("caught up", "waits over", "period pruned", "all pruned")
 #: A fit depends a little on how long rewards took, and so on the speed of the machine.
 FIT_TOLERANCE = 0.01
@@ -226,7 +226,7 @@ def test_the_receipts_follow_a_repair_that_ends_after_the_upgrade(new):
         outcomes = new["stages"]["period pruned"]["models"][model]["health"]["outcomes"]
         return outcomes["recorded"], outcomes["ignored"]
 
-    assert list(map(counts, RESTATED)) == [(3, 15), (10, 0), (0, 0)]
+    assert list(map(counts, RESTATED)) == [(10, 0), (0, 0)]
 
 
 def test_a_watched_model_starts_to_count_silence_and_one_that_chose_not_to_never_does(new):
@@ -239,9 +239,6 @@ def test_a_watched_model_starts_to_count_silence_and_one_that_chose_not_to_never
 
 def test_exports_are_the_releases(new):
     def part(exports):
-        retracted = exports["half-retracted"]
-        outcomes = [without(each, "status", "reason") for each in retracted["outcomes"]["outcomes"]]
-        exports = exports | {"half-retracted": retracted | {"outcomes": outcomes}}
         return {key: each | {"model": without(each["model"], "updatedAt")} for key, each in exports.items()}
 
     assert_same_reply(new, "exports", part)
