@@ -62,6 +62,12 @@ def _is_proxy(address: Address) -> bool:
     return address.is_loopback or _is_google(address) or any(address in network for network in named or ())
 
 
+def is_named_proxy(text: str) -> bool:
+    """Whether the operator has said that this address is a proxy's. Its visitors' own are then unknown."""
+    address = parse_address(text)
+    return address is not None and any(address in network for network in settings.TRUSTED_PROXIES or ())
+
+
 def _is_google(address: Address) -> bool:
     return any(address in network for network in _GOOGLE)
 

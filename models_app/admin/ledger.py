@@ -68,7 +68,7 @@ class DecisionAdmin(LedgerAdmin):
     offer = column("arm.offer_id", "Offer")
     customer = column("customer_id", "Customer")
     address = column(
-        "browser_address", "Browser address (hashed)", lambda stored: address_name(stored) or "Erased"
+        "browser_address", "Browser address (hashed)", lambda stored: address_name(stored) or "Unknown"
     )
     aside = column(
         "set_aside", "Set aside", lambda why: f"Its {SetAside(why).name.lower()} outweighed the others"

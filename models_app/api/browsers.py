@@ -6,6 +6,7 @@ from typing import Any
 from django.conf import settings
 from django.utils.crypto import salted_hmac
 
+from models_app.accounts.addresses import is_named_proxy
 from models_app.accounts.rate_limit import RateLimit
 from models_app.api.auth import Caller
 from models_app.errors import Forbidden, KaireonError, NotFound, TooManyRequests
@@ -31,6 +32,8 @@ def admit(caller: Caller, origin: str | None, address: str) -> Caller:
 
 def _hashed(address: str) -> int:
     """What a decision stores of its visitor's address. Without the secret key, nobody can work back."""
+    if is_named_proxy(address):
+        return 0
     return int.from_bytes(salted_hmac("browser address", address, algorithm="sha256").digest()[:6]) or 1
 
 

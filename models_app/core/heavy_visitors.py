@@ -6,13 +6,15 @@ outweigh, such as a test script.
 """
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from enum import IntEnum
 from typing import NamedTuple
 
+from models_app.core.slots import list_id
+
 #: A period's visitors are judged on its own decisions and this many before it.
 WINDOW = 2000
-#: Within that, anyone may have this many visits, and this many rewarded decisions.
+#: Within that, anyone may have this many visits, and this many rewarded ones.
 _FREE_VISITS, _FREE_REWARDS = 20, 5
 #: Or this many times as many as the fifth busiest visitor, if that is more.
 _TIMES_PEER, _PEER = 3, 5
@@ -34,28 +36,40 @@ class Seen(NamedTuple):
 
     id: str
     customer: str | None
-    address: int | None  # 0 once erased
+    address: int | None  # None for a server's decision, and 0 for a browser's whose address is not known
     rank: int | None
     reward: float
     included: bool  # not retracted or otherwise excluded from the counts
     set_aside: int | None
 
 
-#: A customer id or an address. None is a visitor who cannot be recognised again.
-Visitor = str | int | None
+#: An address, or a customer id and whether a browser named it. None cannot be recognised again.
+Visitor = int | tuple[str, bool] | None
 
 
-class _Tally:
-    """Each visitor's visits and rewarded decisions. A ranked list is one visit."""
+def _visitor(decision: Seen, kind: SetAside) -> Visitor:
+    if kind == SetAside.ADDRESS and decision.address is not None:
+        return decision.address
+    # A page can name any customer, so what it does is not held against a server's customer of that name.
+    return (decision.customer, decision.address is not None) if decision.customer else None
+
+
+class _Activity:
+    """Each visitor's visits and rewarded visits. A ranked list is one visit."""
 
     def __init__(self, decisions: Sequence[Seen], kind: SetAside) -> None:
         self.kind = kind
-        self.visitors: list[Visitor] = [
-            each.address or each.customer if kind == SetAside.ADDRESS else each.customer for each in decisions
-        ]
-        included = [pair for pair in zip(self.visitors, decisions, strict=True) if pair[1].included]
+        self.visitors = [_visitor(each, kind) for each in decisions]
+        # An address that is not known may be the very one that is being judged, so it is no part of a crowd.
+        pairs = zip(self.visitors, decisions, strict=True)
+        included = [(who, each) for who, each in pairs if each.included and who != 0]
         self.visits = Counter(who for who, each in included if (each.rank or 1) == 1)
-        self.rewards = Counter(who for who, each in included if each.reward and who)
+        rewarded = {
+            (who, list_id(each.id, each.rank) if each.rank else each.id)
+            for who, each in included
+            if each.reward and who
+        }
+        self.rewards = Counter(who for who, _ in rewarded)
         self.anonymous = self.visits.pop(None, 0)
 
     def beyond(self, peer: int = _PEER, share: float = 1) -> set[Visitor]:
@@ -79,27 +93,32 @@ def may_have_heavy(stretch: Sequence[Seen]) -> bool:
     """Whether anyone's pace in these decisions would make them heavy. If not, the window need not be read."""
     if not any(each.customer or each.address for each in stretch):
         return False
-    return any(_Tally(stretch, kind).beyond(share=min(len(stretch) / WINDOW, 1)) for kind in SetAside)
+    return any(_Activity(stretch, kind).beyond(share=min(len(stretch) / WINDOW, 1)) for kind in SetAside)
 
 
-def newly_set_aside(window: Sequence[Seen]) -> dict[str, SetAside]:
-    """The ids of the heavy visitors' decisions that are not set aside yet. `window` is in time order."""
+def newly_set_aside(window: Sequence[Seen], is_long_alone: Callable[[int], bool]) -> dict[str, SetAside]:
+    """The ids of the heavy visitors' decisions that are not set aside yet. `window` is in time order.
+
+    An address for which `is_long_alone` holds is taken for a proxy's, and teaches again.
+    """
     found = {}
     for kind in SetAside:
-        tally, first = _Tally(window, kind), 0
-        if (heavy := tally.outweighing_a_crowd()) is None:
+        activity, first = _Activity(window, kind), 0
+        if (heavy := activity.outweighing_a_crowd()) is None:
             # A long flood pushes the crowd out of the window. What is set aside shows that there was one.
             earlier = (at for at, each in enumerate(window) if (each.set_aside or 0) >= kind)
-            heavy, first = tally.beyond(), next(earlier, len(window))
-        for who, each in zip(tally.visitors[first:], window[first:], strict=True):
-            is_theirs = who in heavy and (kind == SetAside.CUSTOMER or each.address)
-            if is_theirs and (each.set_aside or 0) < kind:
+            first = next(earlier, len(window))
+            heavy = activity.beyond() if first < len(window) else set()
+        if kind == SetAside.ADDRESS:
+            heavy = {who for who in heavy if isinstance(who, int) and not is_long_alone(who)}
+        for who, each in zip(activity.visitors[first:], window[first:], strict=True):
+            if who in heavy and (each.set_aside or 0) < kind:
                 found[each.id] = kind
     return found
 
 
 def address_name(address: int | None) -> str | None:
-    """A stored browser address as users see and send it. None for a server's decision, or once erased.
+    """A stored browser address as users see and send it. None for a server's decision, or if it is unknown.
 
     >>> address_name(0xABC), address_name(0)
     ('000000000abc', None)

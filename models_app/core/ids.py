@@ -1,5 +1,6 @@
 """When two spellings of an offer's or a customer's id are the same id, and which texts are no id at all."""
 
+import re
 import unicodedata
 
 #: Every kind of space, of which U+3000 is the last, and two characters that have no width.
@@ -24,3 +25,12 @@ def tidy_id(text: str) -> str:
 
 #: What programs send by mistake when they have no id. Taken as a customer, all such visits would be one.
 PLACEHOLDER_IDS = frozenset({"undefined", "null", "NULL", "None", "NaN", "nan", "[object Object]"})
+
+
+def is_address(text: str) -> bool:
+    return "@" in text and re.fullmatch(r"[^\s@,;|]+@[^\s@,;|]+", text.strip()) is not None
+
+
+def folded(customer: str) -> str:
+    """A customer id for comparing: e-mail addresses in lower case, and other ids unchanged."""
+    return customer.lower() if is_address(customer) else customer

@@ -3,7 +3,7 @@
 from django import forms
 from django.utils.text import get_text_list
 
-from models_app.core.ids import tidy_id
+from models_app.core.ids import folded, tidy_id
 from models_app.core.wording import counted
 from models_app.forms.actions import ConfirmedForm, RoleAwareForm
 from models_app.forms.fields import EndField, LinesField, MomentField, OfferField, PriorFields, offer_choices
@@ -15,7 +15,6 @@ from models_app.repairs.previews import ChangePreview
 from models_app.repairs.retractions import describe, retract, undo_retraction
 from models_app.repairs.undo import preview_undo_repair, undo_repair
 from models_app.schemas.repairs import Erase, ResetOffer, Restore, Retract
-from models_app.tables.cells import folded
 
 SNAPSHOTS_OFFERED = 200
 _WAY_BACK = "You can undo this from the audit trail in Model Health."

@@ -2,6 +2,8 @@
 
 import json
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import compress
+from operator import eq
 from typing import NamedTuple
 from uuid import UUID
 
@@ -58,7 +60,9 @@ def read_period(arms: ModelArms, first: UUID, stop: UUID, limit: int) -> Reading
     seen = map(
         Seen, ids, customers, addresses, columns.rank, columns.reward, columns.included, columns.set_aside
     )
-    heavy = screen(model.pk, list(seen), rest or stop)
+    epochs = {row.id: row.epoch for row in arms.rows}
+    since_reset = map(eq, columns.epoch, map(epochs.get, columns.arm_id, columns.epoch))
+    heavy = screen(model.pk, list(compress(seen, since_reset)), rest or stop)
     above = arms_above(
         Slot(id_, rank, arm) for id_, rank, arm in zip(ids, columns.rank, columns.arm_id, strict=True) if rank
     )

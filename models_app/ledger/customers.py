@@ -6,10 +6,10 @@ Customers are given as `folded` ids, so an e-mail address stands for itself in a
 from collections.abc import Iterator, Set
 from typing import NamedTuple
 
+from models_app.core.ids import folded, is_address
 from models_app.core.slots import MAX_SLOTS, list_id, random_bits, slot_ids
 from models_app.db import batches, sql
 from models_app.models import Decision, Outcome
-from models_app.tables.cells import folded, is_address
 
 #: How many addresses one statement reads.
 PAGE = 20_000

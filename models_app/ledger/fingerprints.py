@@ -17,9 +17,9 @@ from django.db.models.functions import Length
 from numpy.typing import NDArray
 
 from models_app.core import clock
+from models_app.core.ids import folded
 from models_app.db import sql
 from models_app.models import FingerprintPage
-from models_app.tables.cells import folded
 
 _MONTH = 32 * 86_400 * clock.SECOND
 _SUBJECT, _TAG = 20, 6  # bit offsets within an entry

@@ -106,10 +106,11 @@ def read_decisions(ids: Collection[str]) -> list[DecisionState]:
     return list(starmap(DecisionState, sql.select(statement, list(ids)))) if ids else []
 
 
-def claimable_decisions(arm_id: int, before: str, limit: int) -> list[DecisionState]:
-    """An arm's newest decisions that have no customer and no outcome."""
-    statement = f"""SELECT {_STATE} FROM {_DECISIONS}
-        WHERE d.arm_id = $bigint AND d.claimable AND d.id < $uuid ORDER BY d.id DESC LIMIT $bigint"""
+def claimable_decisions(arm_id: int, from_browser: bool, before: str, limit: int) -> list[DecisionState]:
+    """An arm's newest decisions that have no customer and no outcome: browsers', or else servers'."""
+    statement = f"""SELECT {_STATE} FROM {_DECISIONS} WHERE d.arm_id = $bigint AND d.claimable
+        AND d.browser_address IS {"NOT NULL" if from_browser else "NULL"}
+        AND d.id < $uuid ORDER BY d.id DESC LIMIT $bigint"""
     return [DecisionState(*row) for row in sql.select_each(statement, [(arm_id, before, limit)])]
 
 

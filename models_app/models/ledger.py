@@ -88,8 +88,8 @@ class Decision(models.Model):
     attributes = models.JSONField(null=True, help_text="In a ranked list, only the top slot has them.")
     browser_address = models.BigIntegerField(
         null=True,
-        help_text="For a browser key's decision, a keyed hash of the visitor's address, or 0 once that is "
-        "erased. Null for a server's.",
+        help_text="For a browser key's decision, a keyed hash of the visitor's address, or 0 if that is "
+        "unknown or erased. Null for a server's.",
     )
     set_aside = models.SmallIntegerField(
         null=True,
@@ -117,7 +117,17 @@ class Decision(models.Model):
                 fields=["model", "customer_id", "id"],
                 condition=Q(customer_id__isnull=False),
             ),
-            models.Index(name="decision_claimable", fields=["arm", "id"], condition=Q(claimable=True)),
+            # Two, so that the search for a server's anonymous decision never passes over browsers'.
+            models.Index(
+                name="decision_claimable",
+                fields=["arm", "id"],
+                condition=Q(claimable=True, browser_address__isnull=True),
+            ),
+            models.Index(
+                name="decision_claimable_browser",
+                fields=["arm", "id"],
+                condition=Q(claimable=True, browser_address__isnull=False),
+            ),
             models.Index(name="decision_set_aside", fields=["model", "id"], condition=STILL_SET_ASIDE),
         ]
         constraints = [

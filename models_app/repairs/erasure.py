@@ -1,7 +1,6 @@
 """Erases customers' ids and data. Their decisions and outcomes stay, and still count."""
 
 from collections.abc import Set
-from typing import Any
 
 from django.db import transaction
 from django.db.models import QuerySet
@@ -13,6 +12,7 @@ from models_app.catalog.locks import lock_models
 from models_app.catalog.model_queries import models_within
 from models_app.catalog.repair_events import announce_if_noted, note_repaired
 from models_app.core.heavy_visitors import address_name
+from models_app.core.ids import folded
 from models_app.core.scope import EVERY_MODEL, Scope
 from models_app.core.wording import counted
 from models_app.db import sql
@@ -34,7 +34,6 @@ from models_app.repairs.resuming import finish_repairs
 from models_app.repairs.retractions import ApplyRetraction
 from models_app.repairs.stored_files import drop_files, find_holders
 from models_app.schemas.repairs import Erase
-from models_app.tables.cells import folded
 
 
 class Erased(TypedDict):
@@ -78,7 +77,6 @@ def erase_customers(*, body: Erase, actor: str, scope: Scope = EVERY_MODEL) -> E
         erased["retractions"] += len(retractions)
         if not body.dry_run:
             _announce(model_id)
-            _erase_from_findings(model_id, ids)
             _erase_pruned(model_id, ids, orphans)
             _erase_from_retractions(model_id, ids, retractions)
     if not body.dry_run:
@@ -117,6 +115,7 @@ def _erase_visits(model_id: int, visits: Visits) -> None:
     decisions.update(attributes=None, details=None)
     _erase_addresses(model_id, decisions)
     decisions.exclude(browser_address=None).update(browser_address=0)
+    _drop_findings_about_visitors(model_id, decisions)
     # Their periods are rebuilt without the attributes, and the model is fitted again.
     writes, erased = sql.Writes(), read_decisions(visits.all)
     mark_dirty(writes, erased)
@@ -128,8 +127,9 @@ def _erase_addresses(model_id: int, decisions: QuerySet[Decision]) -> None:
     """Takes these decisions' addresses out of the retractions that name them."""
     names = set(map(address_name, decisions.values_list("browser_address", flat=True)))
     for retraction in Retraction.objects.filter(model_id=model_id, browser_addresses__isnull=False):
-        retraction.browser_addresses = [name for name in retraction.browser_addresses if name not in names]
-        retraction.save(update_fields=["browser_addresses"])
+        if not names.isdisjoint(named := retraction.browser_addresses):
+            retraction.browser_addresses = [name for name in named if name not in names]
+            retraction.save(update_fields=["browser_addresses"])
 
 
 def _announce(model_id: int) -> None:
@@ -137,23 +137,15 @@ def _announce(model_id: int) -> None:
         with transaction.atomic():
             lock_models(ids=[model_id])
             announce_if_noted(model_id, "erase")
-            # Ending the lease stops a refresh that has read the customers, and would store them in a finding.
-            Diagnosis.objects.filter(model=model_id).update(lease=None)
 
 
-def _erase_from_findings(model_id: int, ids: Set[str]) -> None:
-    """Drops the findings that offer to retract one of these customers."""
-
-    def is_theirs(finding: dict[str, Any]) -> bool:
-        values = finding["repair"]["values"] if finding["repair"] else {}
-        return not ids.isdisjoint(map(folded, values.get("customerIds", ())))
-
+def _drop_findings_about_visitors(model_id: int, erased: QuerySet[Decision]) -> None:
+    """A heavy visitor's finding holds their id or address. The next diagnosis may raise it again."""
     stored = Diagnosis.objects.filter(model=model_id)
-    if any(map(is_theirs, stored.values_list("findings", flat=True).first() or ())):
-        with transaction.atomic():
-            lock_models(ids=[model_id])
-            for diagnosis in stored:
-                stored.update(findings=[each for each in diagnosis.findings if not is_theirs(each)])
+    stored.update(lease=None)  # stops a refresh that has read the customers, and would store them
+    if erased.exclude(set_aside=None).exists():
+        for findings in stored.values_list("findings", flat=True):
+            stored.update(findings=[each for each in findings if each["code"] != "heavy_visitor"])
 
 
 def _erase_pruned(model_id: int, ids: Set[str], orphans: list[Outcome]) -> None:

@@ -13,13 +13,12 @@ from typing import IO, Any, NamedTuple
 
 from django.db import transaction
 
-from models_app.core.ids import tidy
+from models_app.core.ids import is_address, tidy
 from models_app.core.scope import Scope
 from models_app.db.batches import delete_in_batches
 from models_app.errors import KaireonError
 from models_app.jobs import read_file
 from models_app.models import Job, JobChunk
-from models_app.tables.cells import is_address
 from models_app.tables.source import BLOCK, Source, check_unpacked_size
 
 _WORD = re.compile(r"\w+")

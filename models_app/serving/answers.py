@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, NotRequired
 
@@ -123,7 +124,8 @@ class Answerer:
             self.rows.keys.append((chooser.model.id, key, answer[-1].id))
         if call.is_flag and type(replies[0]["payload"]) is int and chooser.has_fractional_payload:
             # A provider refuses 12 where a float is asked for, and that would count as the arm's failure.
-            replies[0]["payload"] = float(replies[0]["payload"])
+            with suppress(OverflowError):
+                replies[0]["payload"] = float(replies[0]["payload"])
         if dry_run:
             for reply in replies:
                 reply["recommendationId"] = None

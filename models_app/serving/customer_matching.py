@@ -1,9 +1,9 @@
 """Finds the decision for an outcome that names a customer and an offer, and no recommendation id."""
 
-import math
 from bisect import bisect_left
 from collections import Counter, defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
+from functools import cache, partial
 from itertools import chain
 
 from models_app.catalog.arm_queries import unknown_offer
@@ -16,11 +16,11 @@ from models_app.errors import NotFound
 from models_app.ledger import queries
 from models_app.ledger.queries import LAST_ID, CustomerSearch
 from models_app.schemas.traffic import OutcomeRequest
+from models_app.serving.anonymous_claims import AnonymousDecisions
 from models_app.serving.batch_decisions import BY_ID, BatchDecisions
 from models_app.serving.pruned import PrunedRows
 from models_app.serving.refunds import PURCHASES_SEARCHED, Balances
 
-_ANONYMOUS_PAGE = 50
 #: How many decisions are prefetched for an impression with a timestamp. More are read on demand.
 _READ_AHEAD = 5
 
@@ -31,7 +31,7 @@ class CustomerMatcher:
     def __init__(self, decisions: BatchDecisions, pruned: PrunedRows, *, join_only: bool) -> None:
         self.balances = Balances()
         self._decisions, self._pruned, self._join_only = decisions, pruned, join_only
-        self._anonymous: dict[tuple[int, str], tuple[DecisionState | None, Iterator[DecisionState]]] = {}
+        self._anonymous = cache(partial(AnonymousDecisions, decisions))
         self._impressed_runs: dict[CustomerSearch, dict[str, str]] = defaultdict(dict)
 
     def match(self, model: LiveModel, request: OutcomeRequest, happened_at: int) -> tuple[DecisionState, str]:
@@ -62,11 +62,13 @@ class CustomerMatcher:
                 "unknown_recommendation",
                 f"That customer has no decision in {model.key} for this outcome to join.",
             )
-        decision = self._newest_anonymous(arm, LAST_ID, self._demand[arm.id])
-        if decision is not None and model.rules.is_early(decision, happened_at):
-            decision = self._anonymous_made_by(arm, _first_id_after(request))
-        if decision is not None and not model.rules.is_late(decision, happened_at):
-            return decision, "anonymous"
+        for from_browser in (False, True):  # any page can make anonymous decisions, so a server's come first
+            anonymous = self._anonymous(arm.id, from_browser)
+            decision = anonymous.newest(self._demand[arm.id])
+            if decision is not None and model.rules.is_early(decision, happened_at):
+                decision = anonymous.newest_before(_first_id_after(request))
+            if decision is not None and not model.rules.is_late(decision, happened_at):
+                return decision, "anonymous"
         return self._open(model, arm, request, happened_at), "new"
 
     def _theirs(
@@ -97,11 +99,12 @@ class CustomerMatcher:
         """The customer's decision that has the amount to give back, for a refund that names no decision."""
         known = reversed(self._decisions.of_customer(model.id, request.customer_id))
         theirs = [each for each in known if each.answered and (arm is None or each.arm_id == arm.id)]
-        by_then = clock.last_instant(request.timestamp) if request.timestamp else math.inf
-        for decisions in ([each for each in theirs if each.made_at <= by_then], theirs):
-            if decision := self.balances.refunded(decisions, request):
-                return decision
+        refund = request.conversion_value, request.reward, request.timestamp
+        if decision := self.balances.with_all_of(theirs, *refund):
+            return decision
         self._pruned.check_customer(model, request, arm.id if arm else None)
+        if decision := self.balances.with_any(theirs):
+            return decision
         raise NotFound(
             "unknown_recommendation",
             f"That customer has no decision in {model.key} with an amount for this refund to take back.",
@@ -146,28 +149,6 @@ class CustomerMatcher:
         decision.paused, decision.finished = model.paused, model.finished
         decision.joinable = request.outcome == IMPRESSION
         return self._decisions.intern(decision)
-
-    def _anonymous_made_by(self, arm: ArmRow, before: str) -> DecisionState | None:
-        for stored in queries.claimable_decisions(arm.id, before, 1):
-            newest = self._decisions.intern(stored)
-            # If this batch has already claimed it, go on through older ones, with a shared iterator.
-            return newest if newest.claimable else self._newest_anonymous(arm, newest.id, _ANONYMOUS_PAGE)
-        return None
-
-    def _newest_anonymous(self, arm: ArmRow, before: str, page_size: int) -> DecisionState | None:
-        if (arm.id, before) not in self._anonymous:
-            older = self._claimable(arm.id, before, page_size)
-            self._anonymous[arm.id, before] = (next(older, None), older)
-        decision, older = self._anonymous[arm.id, before]
-        while decision is not None and not decision.claimable:
-            decision = next(older, None)
-        self._anonymous[arm.id, before] = (decision, older)
-        return decision
-
-    def _claimable(self, arm_id: int, before: str, page_size: int) -> Iterator[DecisionState]:
-        while page := queries.claimable_decisions(arm_id, before, page_size):
-            yield from map(self._decisions.intern, page)
-            before = page[-1].id
 
     def read(self, requests: list[tuple[LiveModel, OutcomeRequest]]) -> None:
         """Loads the arms and decisions that the batch's outcomes without a recommendation id may need."""

@@ -81,15 +81,6 @@ def identifier(cell: str) -> str:
     return text
 
 
-def is_address(text: str) -> bool:
-    return "@" in text and re.fullmatch(r"[^\s@,;|]+@[^\s@,;|]+", text.strip()) is not None
-
-
-def folded(customer: str) -> str:
-    """A customer id for comparing: e-mail addresses in lower case, and other ids unchanged."""
-    return customer.lower() if is_address(customer) else customer
-
-
 def quoted(text: str) -> str:
     """A user's text for a message: short, and with control characters spelled out."""
     return repr(text if len(text) <= 80 else text[:77] + "…")

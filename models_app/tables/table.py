@@ -10,11 +10,11 @@ from itertools import islice
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 from zoneinfo import ZoneInfo
 
-from models_app.core.ids import tidy
+from models_app.core.ids import is_address, tidy
 from models_app.core.progress import Progress, no_progress
 from models_app.errors import Invalid, Message
 from models_app.tables.answers import RowChoice
-from models_app.tables.cells import TOTAL_LABEL, is_address, quoted, unguard
+from models_app.tables.cells import TOTAL_LABEL, quoted, unguard
 from models_app.tables.columns import ColumnRole
 from models_app.tables.numbers import Numbers
 from models_app.tables.source import MAX_COLUMNS, Source, too_wide, undecodable, unreadable

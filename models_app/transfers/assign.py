@@ -9,6 +9,7 @@ from models_app.catalog.live import read_arms, read_models
 from models_app.catalog.model_queries import get_model
 from models_app.core import clock
 from models_app.core.accounting import DecisionState, exclusion
+from models_app.core.ids import folded
 from models_app.core.progress import Progress
 from models_app.core.wording import counted
 from models_app.errors import Conflict, Invalid, Message
@@ -18,7 +19,7 @@ from models_app.models import AlgorithmModel
 from models_app.repairs.resuming import catch_up_on_silence
 from models_app.schemas.traffic import ScoreRequest
 from models_app.serving.score import score
-from models_app.tables.cells import folded, quoted
+from models_app.tables.cells import quoted
 from models_app.tables.headings import plain_name
 from models_app.tables.lists import ASSIGNED, CUSTOMER_ROLES, Customer, CustomerList
 from models_app.tables.source import MAX_SHEET_ROWS, Source

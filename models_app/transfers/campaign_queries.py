@@ -12,10 +12,10 @@ from django.db.models.functions import RowNumber
 from django.db.models.lookups import IsNull
 
 from models_app.core import clock
+from models_app.core.ids import folded
 from models_app.ledger import fingerprints
 from models_app.ledger.queries import CUSTOMER_WINDOW
 from models_app.models import AlgorithmModel, Decision, Outcome
-from models_app.tables.cells import folded
 
 # A row that says "did not click" is stored as a bare reward of 0.
 _HAPPENED = ~Q(name="", reward=0)
@@ -25,6 +25,7 @@ class KnownOutcome(NamedTuple):
     name: str
     happened_at: datetime | None
     key: str
+    amount: float | None = None
 
 
 class KnownDecision(NamedTuple):
@@ -33,21 +34,18 @@ class KnownDecision(NamedTuple):
     offer_id: str
     is_scored: bool  # False if an outcome created it, so the time that its offer was shown is unknown
     outcomes: list[KnownOutcome]
-    reward: float = 0
     from_browser: bool = False
 
     def has(self, name: str) -> bool:
         return any(outcome.name == name for outcome in self.outcomes)
 
 
-_KNOWN = ("id", "arm__offer_id", "propensity", "reward", "browser_address")
+_KNOWN = ("id", "arm__offer_id", "propensity", "browser_address")
 
 
-def _known(
-    id_: UUID, offer: str, propensity: float | None, reward: float, address: int | None
-) -> KnownDecision:
+def _known(id_: UUID, offer: str, propensity: float | None, address: int | None) -> KnownDecision:
     decided_at = clock.to_datetime(clock.instant_of(id_.hex))
-    return KnownDecision(id_.hex, decided_at, offer, propensity is not None, [], reward, address is not None)
+    return KnownDecision(id_.hex, decided_at, offer, propensity is not None, [], address is not None)
 
 
 def decisions_by_id(model: AlgorithmModel, ids: Collection[str]) -> dict[str, KnownDecision]:
@@ -89,8 +87,9 @@ def decisions_by_customer(
     ids = list(repeated)
     for start in range(0, len(ids), 5000):
         outcomes = Outcome.objects.filter(_HAPPENED, decision_id__in=ids[start : start + 5000])
-        for id_, name, happened_at, key in outcomes.values_list("decision_id", "name", "happened_at", "key"):
-            repeated[id_.hex].outcomes.append(KnownOutcome(name, happened_at, key))
+        rows = outcomes.values_list("decision_id", "name", "happened_at", "key", "conversion_value")
+        for row in rows:
+            repeated[row[0].hex].outcomes.append(KnownOutcome(*row[1:]))
     return {customer: sorted(theirs) for customer, theirs in found.items()}
 
 

@@ -6,15 +6,17 @@ is the list of those decisions, oldest first.
 
 from collections.abc import Iterator
 from datetime import datetime, time, timedelta
-from functools import cached_property
+from functools import cached_property, partial
+from itertools import chain
 from typing import Literal, NamedTuple
 
 from models_app.core import clock
 from models_app.core.accounting import CLOCK_SLACK, REFUND
+from models_app.core.ids import folded
 from models_app.errors import Invalid, Message
 from models_app.ledger.queries import hash_key
 from models_app.models import AlgorithmModel
-from models_app.tables.cells import folded, quoted
+from models_app.tables.cells import quoted
 from models_app.tables.headings import CONVERT, outcome_topic
 from models_app.tables.outcomes import OutcomeList, OutcomeRow
 from models_app.tables.table import Options, no_rows
@@ -37,8 +39,9 @@ class Miss(NamedTuple):
     why: str | Message
 
 
+#: A row's decision. For a new refund it is those to choose among, since that depends on their balances.
+Found = KnownDecision | list[KnownDecision] | Miss
 NO_DECISION = Miss("unmatched", "No decision of this model matches.")
-NOTHING_TO_REFUND = Miss("unmatched", "No decision of theirs has an amount for this refund to take back.")
 PRUNED = Miss("unmatched", "Its decision was older than the model's retention, and has been pruned.")
 
 
@@ -50,6 +53,14 @@ def order_key(model: AlgorithmModel, row: OutcomeRow) -> str | None:
     if row.event and row.name and model.continuous:
         return f"refund:{row.event}" if row.name == REFUND else row.event
     return None
+
+
+def _has_refund(row: OutcomeRow, decision: KnownDecision) -> bool:
+    """Whether a refund with no order id repeats one of this decision's, as far as amount and time tell."""
+    return any(
+        each.name == REFUND and each.amount in (row.reward, None) and not (row.moment and each.happened_at)
+        for each in decision.outcomes
+    )
 
 
 def _zone_question(row: OutcomeRow, what: str, moment: datetime) -> Invalid:
@@ -73,7 +84,7 @@ class DecisionFinder:
         self.size = self.doubtful = 0
         self.has_silence = False
         self.repeats = "new"  # assumed during this first pass, and decided below
-        self._successes: dict[str, KnownDecision] = {}  # the decisions that this list has a success for
+        successes: dict[str, KnownDecision] = {}
         returning: set[tuple[str, str]] = set()
         has_new_outcome = False
         for batch in self.batches():
@@ -82,7 +93,7 @@ class DecisionFinder:
                 self.has_silence |= row.is_nothing or row.name == "impression"
                 self._check_zone(row, theirs)
                 if listed.is_success(row) and isinstance(found := self.decision(row, theirs), KnownDecision):
-                    self._successes[found.id] = found
+                    successes[found.id] = found
                 if len(theirs) > 1 and not row.is_nothing:
                     doubtful = self._is_doubtful(row, self._of_its_offer(row, theirs))
                     self.doubtful += doubtful
@@ -92,7 +103,7 @@ class DecisionFinder:
         if not self.size:
             raise no_rows()
         if not options.get("everyone"):
-            self._check_not_everyone(list(self._successes.values()))
+            self._check_not_everyone(list(successes.values()))
         # Doubtful rows are taken as repeats if the list has no new outcome, or if it is cumulative: it
         # names everyone who responded to an earlier wave.
         self.repeats = self.told or "old"
@@ -150,13 +161,21 @@ class DecisionFinder:
         return campaign_queries.address_spellings(self.model)
 
     def batches(self) -> Iterator[list[tuple[OutcomeRow, list[KnownDecision]]]]:
-        """Each row, with the decisions that it could belong to."""
-        for rows in batches(self.listed.rows(), BATCH):
+        """Each row, with the decisions that it could belong to. Refunds come last, after their purchases."""
+        refunds: list[OutcomeRow] = []
+
+        def other_rows() -> Iterator[OutcomeRow]:
+            for row in self.listed.rows():
+                if row.name == REFUND:
+                    refunds.append(row)
+                else:
+                    yield row
+
+        for rows in chain(batches(other_rows(), BATCH), batches(refunds, BATCH)):
             customers = {folded(row.customer) for row in rows if not row.recommendation}
             spellings = self._spellings if any("@" in customer for customer in customers) else {}
-            refunds = any(row.name == REFUND for row in rows)
             known = campaign_queries.decisions_by_customer(
-                self.model, customers, spellings, for_refunds=refunds
+                self.model, customers, spellings, for_refunds=rows[0].name == REFUND
             )
             ids = {row.recommendation.lower() for row in rows if row.recommendation}
             named = {id_: [one] for id_, one in campaign_queries.decisions_by_id(self.model, ids).items()}
@@ -183,11 +202,11 @@ class DecisionFinder:
             return False
         return any(decision.has(row.name) for decision in theirs)
 
-    def decision(self, row: OutcomeRow, theirs: list[KnownDecision]) -> KnownDecision | Miss:
+    def decision(self, row: OutcomeRow, theirs: list[KnownDecision]) -> Found:
         found = self._decision(row, theirs)
         return PRUNED if isinstance(found, KnownDecision) and not found.id else found
 
-    def _decision(self, row: OutcomeRow, theirs: list[KnownDecision]) -> KnownDecision | Miss:
+    def _decision(self, row: OutcomeRow, theirs: list[KnownDecision]) -> Found:
         if not theirs:
             return NO_DECISION
         fitting = theirs if row.recommendation else self._of_its_offer(row, theirs)
@@ -204,22 +223,17 @@ class DecisionFinder:
                 same_moment = row.moment and (outcome.name, outcome.happened_at) == (row.name, row.moment)
                 if same_moment or (key and outcome.key == hash_key(key)):
                     return decision
-        if not (row.recommendation or (fitting := self._creditable(row, fitting))):
-            return NOTHING_TO_REFUND
+        if row.name == REFUND and not row.recommendation:
+            return fitting if key else next(filter(partial(_has_refund, row), fitting), fitting)
+        fitting = self._servers_first(row, fitting)
         if row.moment:
             return self._at_the_time(row, fitting)
         if self.repeats == "old" and self._is_doubtful(row, fitting):
             return next(decision for decision in reversed(fitting) if decision.has(row.name))
         return fitting[-1]
 
-    def _creditable(self, row: OutcomeRow, theirs: list[KnownDecision]) -> list[KnownDecision]:
-        """Narrows a customer's decisions as respond does: to those with an amount, or to a server's."""
-        if row.name == REFUND:
-            # Without an order id, a second refund cannot be told from a repeat of the first.
-            repeated = [] if order_key(self.model, row) else [each for each in theirs if each.has(REFUND)]
-            return repeated or [
-                each for each in theirs if each.reward > 0 or each.id in self._successes or not each.id
-            ]
+    def _servers_first(self, row: OutcomeRow, theirs: list[KnownDecision]) -> list[KnownDecision]:
+        """Leaves out browsers' decisions if the row is in time for a server's, as respond does."""
         since = (row.moment or clock.utcnow()) - self._window
         servers = [each for each in theirs if not each.from_browser]
         return servers if any(each.decided_at >= since for each in servers) else theirs

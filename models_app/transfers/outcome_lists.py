@@ -5,6 +5,7 @@ Respond recognises a repeated outcome for the same decision as a duplicate, so l
 
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from operator import itemgetter
 from typing import Any
 
 from django.db import transaction
@@ -23,8 +24,10 @@ from models_app.tables.source import Source
 from models_app.tables.table import MAX_LISTED, Choices, Options, Table
 from models_app.tables.wording import as_data
 from models_app.transfers.assign import silence_notes
+from models_app.transfers.campaign_queries import KnownDecision
 from models_app.transfers.learning import Learning
-from models_app.transfers.list_matching import DecisionFinder, Miss, order_key
+from models_app.transfers.list_matching import DecisionFinder, Found, Miss, order_key
+from models_app.transfers.list_refunds import ListedRefunds
 from models_app.transfers.list_undo import begin_list, remember
 
 #: A row, and the id of its decision.
@@ -47,9 +50,8 @@ def respond_from_file(
     sender = _Sender(model, upload)
     for batch in finder.batches():
         found = [(row, finder.decision(row, theirs)) for row, theirs in batch]
-        receipts = iter(sender.send([(row, one.id) for row, one in found if not isinstance(one, Miss)]))
-        for row, one in found:
-            counts.add(row, one if isinstance(one, Miss) else next(receipts))
+        for (row, _), result in zip(found, sender.send(found), strict=True):
+            counts.add(row, result)
         progress(counts.statuses.total() / finder.size)
     if not dry_run:
         catch_up_on_silence(model)
@@ -74,12 +76,22 @@ class _Sender:
         self._rolled_back: dict[str, list[OutcomeRow]] = defaultdict(list)
 
     @transaction.atomic
-    def send(self, joined: list[Joined]) -> list[Receipt | KaireonError]:
-        ids = {id_ for _, id_ in joined}
+    def send(self, found: list[tuple[OutcomeRow, Found]]) -> list[Receipt | KaireonError | Miss]:
+        choices = {each.id for _, one in found if isinstance(one, list) for each in one if each.id}
+        ids = choices | {one.id for _, one in found if isinstance(one, KnownDecision)}
         lock_models(ids=[self.model.pk])
         # A dry run rolled back its earlier batches, so replay their outcomes for these decisions first.
         if earlier := [(row, id_) for id_ in ids for row in self._rolled_back.get(id_, ())]:
             self._respond(earlier)
+        refunds = ListedRefunds(choices)
+        placed = [
+            (row, refunds.place(row, one) if isinstance(one, list) else _id_of(one)) for row, one in found
+        ]
+        receipts = iter(self._store([(row, one) for row, one in placed if isinstance(one, str)]))
+        return [one if isinstance(one, Miss) else next(receipts) for _, one in placed]
+
+    def _store(self, joined: list[Joined]) -> list[Receipt | KaireonError]:
+        ids = {id_ for _, id_ in joined}
         self.learning.add(read_decisions(ids), -1)
         receipts = self._respond(joined)
         self.learning.add(read_decisions(ids))
@@ -94,6 +106,10 @@ class _Sender:
 
     def _respond(self, joined: list[Joined]) -> list[Receipt | KaireonError]:
         return respond_many([_report(self.model, row, id_) for row, id_ in joined], join_only=True)
+
+
+def _id_of(found: KnownDecision | Miss) -> str | Miss:
+    return found if isinstance(found, Miss) else found.id
 
 
 def _report(model: AlgorithmModel, row: OutcomeRow, decision: str) -> OutcomeRequest | InvalidOutcome:
@@ -144,5 +160,8 @@ class _ReceiptCounts:
 
     def result(self) -> dict[str, Any]:
         counts = {status: self.statuses[status] for status in self.STATUSES}
-        problems = {"problems": self.problems, "problemCount": self.problem_count}
+        problems = {
+            "problems": sorted(self.problems, key=itemgetter("row")),
+            "problemCount": self.problem_count,
+        }
         return {**counts, "ignoredBecause": dict(self.reasons), **problems}

@@ -24,16 +24,25 @@ def on_a_page(api):
     return lambda: page.ok("POST", "algorithm-models/m/score", {}, {"Origin": SITE})
 
 
-@pytest.mark.parametrize("outcome", ["convert", "signup"])
-def test_a_new_models_first_refused_report_is_a_finding_that_its_repair_clears(api, on_a_page, outcome):
+def test_a_first_refused_report_is_a_finding_that_its_repair_clears(api, on_a_page):
+    api.patch(config={"beaconOutcomes": ["impression"]})
     decision = on_a_page()
-    assert report(decision, outcome) == 403
+    assert report(decision, "click") == 403
     assert receipts(api) == {"rejected": 1}
     repair = findings(api)["reports_refused"]["repair"]
-    assert repair["values"]["beaconOutcomes"] == ["impression", "click", "dismiss", outcome]
+    assert repair["values"] == {"beaconOutcomes": ["impression", "click"]}
     api.patch(config=repair["values"])
     assert findings(api) == {}
-    assert (report(decision, outcome), api.counts()[decision["offerId"]]) == (204, (1, 1))
+    assert (report(decision, "click"), api.counts()[decision["offerId"]]) == (204, (1, 1))
+
+
+@pytest.mark.parametrize(
+    ("name", "shown"), [("convert", "“convert”"), ("go to evil.test", "an unknown name")]
+)
+def test_a_visitor_cannot_write_the_repair_or_the_message(api, on_a_page, name, shown):
+    report(on_a_page(), name)
+    finding = findings(api)["reports_refused"]
+    assert (f"reported {shown} for" in finding["message"], finding["repair"]["values"]) == (True, {})
 
 
 def test_a_click_on_a_servers_decision_is_one_too(api):
@@ -64,10 +73,10 @@ def test_beside_good_outcomes_it_takes_three_decisions_and_clears_when_the_page_
 
 
 def test_the_page_lists_the_report_and_fills_in_the_repair(api, on_a_page):
-    report(on_a_page(), "sign, up")
+    api.patch(config={"beaconOutcomes": ["impression"]})
+    report(on_a_page(), "click")
     editor = logged_in("editor")
     page = editor.get("/models/m/")
     assert "rejected beacon" in text_of(page)
     form = editor.get(link_in(page, "Allow these reports")).context["form"]
-    assert form["outcome_rewards"].value() == '"sign, up" = 1.0'
-    assert form["beacon_outcomes"].value() == 'impression\nclick\ndismiss\n"sign, up"'
+    assert form["beacon_outcomes"].value() == "impression\nclick"

@@ -203,7 +203,9 @@ def test_an_address_is_named_by_its_hash(api, name):
 def test_among_strangers_a_visitor_may_have_twenty_visits_and_five_rewards(visits, rewards, is_heavy):
     others = [Seen(f"other-{n}", None, None, None, 0, True, None) for n in range(10)]
     own = [Seen(f"own-{n}", "kim", None, None, float(n < rewards), True, None) for n in range(visits)]
-    assert newly_set_aside(others + own) == {each.id: SetAside.CUSTOMER for each in own if is_heavy}
+    assert newly_set_aside(others + own, lambda _: False) == {
+        each.id: SetAside.CUSTOMER for each in own if is_heavy
+    }
 
 
 def test_a_rollup_that_pools_rare_strata_keeps_what_is_set_aside_apart():
@@ -275,3 +277,68 @@ def test_erasure_takes_an_address_out_of_its_retraction(api, quiet):
     api.post("retractions", browserAddresses=[BOT_NAME])
     api.ok("POST", "customers/erase", {"customerIds": ["bot"]})
     assert [each["browserAddresses"] for each in api.get("retractions")["data"]] == [[]]
+
+
+@pytest.mark.parametrize("address", [BOT, None])
+def test_erasure_drops_their_finding_at_once(api, quiet, address):
+    flood([{"customerId": "bot"}] * 300, address)
+    assert findings(refreshed(api))
+    api.ok("POST", "customers/erase", {"customerIds": ["bot"]})
+    assert findings(api.get("health")) == []
+
+
+def test_erased_visitors_of_a_proxy_are_no_crowd_for_it_to_outweigh(api):
+    api.create(["good", "bad"], **EVEN)
+    crowd(people := strangers(300), BOT)
+    api.ok("POST", "customers/erase", {"customerIds": [each["customerId"] for each in people[:40]]})
+    crowd(address=BOT)
+    assert_unmoved(refreshed(api))
+    assert set_aside() == 0
+
+
+@pytest.mark.parametrize(("others", "later"), [(9, 0), (10, 300)])
+def test_an_address_that_has_had_the_model_to_itself_for_a_day_teaches_again(api, others, later):
+    api.create(["good", "bad"], **EVEN)
+    visit(strangers(30))
+    crowd(address=BOT)
+    refreshed(api)
+    pass_time(86_400)
+    visit(strangers(others))
+    crowd(address=BOT)
+    refreshed(api)
+    assert set_aside() == 300 + later
+
+
+def test_visitors_from_before_a_reset_are_no_crowd(api, quiet):
+    api.post("reset-learning")
+    crowd([{"customerId": "script"}] * 300)
+    assert_unmoved(refreshed(api))
+    assert set_aside() == 0
+
+
+def test_a_page_cannot_have_a_servers_customer_set_aside(api, quiet):
+    api.score(customerId="kim")
+    visit([{"customerId": "kim"}] * 30, BOT)
+    refreshed(api)
+    assert (set_aside(), Decision.objects.get(customer_id="kim", browser_address=None).set_aside) == (
+        30,
+        None,
+    )
+
+
+def test_clicks_on_many_slots_of_one_list_are_one_rewarded_visit(api):
+    api.create("abcdefgh", **EVEN)
+    visit(strangers(40))
+    report(visit([{"customerId": "kim", "limit": 8}], kind=RecommendRequest), outcome="click")
+    refreshed(api)
+    assert set_aside() == 0
+
+
+@pytest.mark.parametrize("address", [None, 1], ids=["server's", "honest browser's"])
+def test_a_flood_does_not_take_the_outcomes_of_anonymous_visitors(api, quiet, address):
+    (honest,) = visit([{"offerIds": ["good"]}], address)
+    visit([{"offerIds": ["good"]}] * 60, BOT)
+    if address:
+        refreshed(api)
+    receipt = api.respond(None, "convert", customerId="kim", offerId="good", idempotencyKey="order")
+    assert receipt["recommendationId"] == honest["recommendationId"]

@@ -68,7 +68,7 @@ def test_a_provider_gets_values_variants_and_errors(service, evaluate):
         return {"key": key, "flag": flag, "kind": kind, "fallback": fallback, "context": context}
 
     cases = [
-        (case("banner", "Object", {}, targetingKey="c-1", plan="gold"), {"title": "Hello"}, None),
+        (case("banner", "Object", {}, targetingKey=evaluate.__name__, plan="gold"), {"title": "Hello"}, None),
         (case("plain"), "a", None),
         (case("switch", "Boolean", True), False, None),
         (case("price", "Float" if evaluate is in_python else "Number", 0.5), 12, None),
@@ -81,7 +81,7 @@ def test_a_provider_gets_values_variants_and_errors(service, evaluate):
     results = list(evaluate(service.url, [each for each, *_ in cases]))
     assert [(each["value"], each["errorCode"]) for each in results] == [tuple(rest) for _, *rest in cases]
     assert results[0]["variant"] == "a"
-    assert service.respond(results[0]["metadata"], customerId="c-1")["status"] == "recorded"
+    assert service.respond(results[0]["metadata"], customerId=evaluate.__name__)["status"] == "recorded"
     assert service.ok("GET", "algorithm-models/banner/decisions?customerId=c-1")["data"][0]["attributes"] == {
         "plan": "gold"
     }

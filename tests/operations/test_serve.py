@@ -50,7 +50,7 @@ def test_a_first_start_prints_only_our_lines_counts_silence_and_stops_on_ctrl_c(
     assert server.popen.wait(GRACE_SECONDS - 3) == 0
     assert members(server) == {}
     assert server.output.splitlines() == [
-        "Created the user admin. This is shown once.",
+        "Created the user admin. This message appears only once.",
         f"  Password: in the file {saved}",
         f"Kaireon is running at {server.url}/",
         f"  Data folder: {install.folder / 'data'}",

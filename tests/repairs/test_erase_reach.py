@@ -1,12 +1,9 @@
 """Erasure reaches a customer's whole visit and every spelling of their address, and nobody else."""
 
-from dataclasses import asdict
-
 import pytest
 
 from models_app.accounts.keys import create_key
-from models_app.core.inference.findings.base import Finding, Repair
-from models_app.models import AuditEntry, Decision, Diagnosis, JobChunk, RepairedBatch
+from models_app.models import AuditEntry, Decision, JobChunk, RepairedBatch
 from tests.refreshing import run_worker
 from tests.repairs.test_erase import SECRET, tables_holding
 from tests.repairs.test_erase_files import erase, stored
@@ -116,20 +113,6 @@ def test_letter_case_is_ignored_in_addresses_and_only_there(api, monkeypatch, ke
     assert tables_holding(kept_as) == (set() if is_same else holders)
     assert JobChunk.objects.exists() != is_same
     assert Decision.objects.exclude(customer_id=None).count() == 4 - is_same
-
-
-def test_a_finding_that_names_the_customer_goes_at_once(api):
-    api.create()
-    run_worker()
-    named = [
-        asdict(
-            Finding("heavy_visitor", "warning", "", "", repair=Repair("retract", "", {"customerIds": [id_]}))
-        )
-        for id_ in ("Kim@example.org", "other")
-    ]
-    Diagnosis.objects.update(findings=named)
-    erase(api, "kim@example.org")
-    assert Diagnosis.objects.get().findings == named[1:]
 
 
 def test_two_spellings_are_one_customer(api):

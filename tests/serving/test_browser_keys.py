@@ -1,11 +1,13 @@
 """What a key that is published in a page can and cannot do."""
 
+from ipaddress import ip_network
 from types import SimpleNamespace
 
 import pytest
 
 from models_app.accounts.keys import create_key
 from models_app.accounts.rate_limit import RateLimit
+from models_app.models import Decision
 from tests.support import Api, pass_time
 
 SITE = "https://shop.example.com"
@@ -193,3 +195,9 @@ def test_by_default_a_page_reports_views_clicks_and_dismissals_of_its_own_decisi
     assert status(servers, "click") == 403
     api.patch(config={"beaconOutcomes": []})
     assert status(in_page(page, customerId="d"), "click") == 403
+
+
+def test_a_named_proxy_that_passes_no_address_on_is_not_taken_for_a_visitor(api, page, settings):
+    settings.TRUSTED_PROXIES = (ip_network("127.0.0.1"),)
+    in_page(page)
+    assert Decision.objects.get().browser_address == 0

@@ -4,6 +4,8 @@ from uuid import uuid4
 
 import pytest
 
+from models_app.models import AlgorithmModel
+from tests.refreshing import refresh_health
 from tests.support import pass_time
 
 
@@ -82,3 +84,22 @@ def test_a_price_on_an_outcome_that_is_no_sale_earns_nothing(api, name):
 def test_without_that_goal_a_click_earns_its_amount(api):
     api.create(key="ads", rewardType="continuous")
     assert api.respond(api.score("ads"), conversionValue=0.4)["reward"] == 0.4
+
+
+def test_a_small_reward_for_a_click_does_not_take_a_refund(api):
+    api.respond(sees(api, "b"), "click", reward=0.1)
+    assert api.error("POST", "respond", outcome("refund", 100))["status"] == 404
+    assert rewards(api) == {"a": 0, "b": 0.1}
+
+
+def test_the_refund_of_a_pruned_purchase_does_not_go_to_a_smaller_one(api):
+    api.patch(config={"attributionSeconds": 3600, "retentionSeconds": 3600})
+    sees(api, "a")
+    send(api, "purchase", 100)
+    pass_time(3 * 3600)
+    for _ in range(2):
+        refresh_health(AlgorithmModel.objects.get())
+    sees(api, "b")
+    send(api, "purchase", 5)
+    assert "has been pruned" in api.error("POST", "respond", outcome("refund", 100))["message"]
+    assert rewards(api) == {"a": 100, "b": 5}

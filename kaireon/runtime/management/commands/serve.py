@@ -31,7 +31,9 @@ class Command(KaireonCommand):
             # Children that are not forked read their settings again, from the environment.
             settings.SECRET_KEY = os.environ["KAIREON_SECRET_KEY"] = agree_on_secret(settings.SECRET_KEY)
         if password := create_first_admin():
-            self.stdout.write(f"Created the user admin. This is shown once.\n  Password: {password}")
+            self.stdout.write(
+                f"Created the user admin. This message appears only once.\n  Password: {password}"
+            )
         url = f"http://{f'[{host}]' if ':' in host else host}:{port}/"
         public = f", behind {settings.PUBLIC_URL}" if settings.PUBLIC_URL else ""
         run_service(

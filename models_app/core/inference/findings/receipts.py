@@ -1,12 +1,14 @@
 """Calls that arrive and teach less than they should. These checks need only the last day's receipts."""
 
 import math
+import re
 from collections.abc import Iterator, Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from models_app.core.accounting import REFUND, Rules
+from models_app.core.accounting import Rules
 from models_app.core.clock import SECOND
 from models_app.core.inference.findings.base import SEE_RECEIPTS, Finding, Repair
+from models_app.core.settings import SCRIPT_OUTCOMES
 from models_app.core.wording import counted, duration
 
 #: Fewer faults than this are strays, such as a developer's trials.
@@ -100,21 +102,27 @@ def reports_refused(receipts: ReceiptCounts, rules: Rules) -> Iterator[Finding]:
     counts = {name: count for name, count in commonest if count >= FEW_FAULTS or not receipts.recorded}
     if not counts or _has_stopped(sum(counts.values()), receipts, refused.since):
         return
-    listed = ", ".join(f"“{name[:40]}” for {counted(count, 'decision')}" for name, count in counts.items())
-    names = [name for name in counts if name != REFUND]  # a page cannot send a refund's amount
-    values: dict[str, Any] = {"beaconOutcomes": list(dict.fromkeys([*refused.allowed, *names]))}
+    listed = ", ".join(f"{_shown(name)} for {counted(count, 'decision')}" for name, count in counts.items())
+    # A visitor chooses these names, so the repair never offers one that could earn more than the script's.
+    names = [name for name in counts if name in SCRIPT_OUTCOMES]
+    allowed = {"beaconOutcomes": list(dict.fromkeys([*refused.allowed, *names]))}
     remedy = "list each name in beaconOutcomes"
-    if unknown := [name for name in names if name not in rules.names]:
-        values["outcomeRewards"] = {**rules.outcome_rewards, **dict.fromkeys(unknown, 1.0)}
+    if not set(counts) <= set(rules.names):
         remedy += ", and give a new one its reward in outcomeRewards"
     yield Finding(
         "reports_refused",
         "warning",
         "Reports from pages are refused",
         f"In the last 24 hours, pages reported {listed}. The model does not allow that, so nothing was "
-        f"learned from it. If those pages are yours, {remedy}. Any visitor can then report it.",
-        repair=Repair("config", "Allow these reports", values) if names else SEE_RECEIPTS,
+        f"learned from it. If those pages are yours, {remedy}. Any visitor can then report it, for any "
+        "decision whose id they have.",
+        repair=Repair("config", "Allow these reports", allowed) if names else SEE_RECEIPTS,
     )
+
+
+def _shown(name: str) -> str:
+    """Findings go to chat rooms, so a visitor's text is quoted only if it is one word."""
+    return f"“{name}”" if re.fullmatch(r"[\w-]{1,40}", name) else "an unknown name"
 
 
 def outcomes_unplaced(receipts: ReceiptCounts) -> Iterator[Finding]:

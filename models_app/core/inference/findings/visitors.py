@@ -27,7 +27,7 @@ def heavy_visitor(history: History) -> Iterator[Finding]:
         innocent = "If many people share that id, send each one's own, or none."
     else:
         who, values = "browser address", {"browserAddresses": [visitor.address]}
-        innocent = "If it is your own proxy's address, have the proxy pass each visitor's on."
+        innocent = "If it is your own proxy's address, name that in KAIREON_TRUSTED_PROXIES."
     effect = (
         "The estimates and finishing set them aside, but this policy chooses by the counts, which hold them."
         if standing.textbook
