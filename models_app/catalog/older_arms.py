@@ -4,20 +4,16 @@ A model that retires offers daily gathers them without limit. Only its newest re
 fit, verdict and findings. An arm that is brought back takes part again, with all its counts.
 """
 
-from collections.abc import Sequence
-from functools import lru_cache
 from typing import NamedTuple
 
 from django.db.models import Count, F, Q, QuerySet, Sum
 
-from models_app.catalog.live import LiveModel, arms_by_id
-from models_app.core import clock
+from models_app.catalog.live import arms_by_id
 from models_app.core.accounting import NO_WAIT_IMPRESSED
-from models_app.core.arm_rows import ArmRow, decisions_made
+from models_app.core.arm_rows import ArmRow
 from models_app.models import AlgorithmModel, Arm
-from models_app.models.bandits import WaitCount
 
-NEWEST_RETIRED = 100
+_NEWEST_RETIRED = 100
 
 
 class OlderArms(NamedTuple):
@@ -32,9 +28,17 @@ class OlderArms(NamedTuple):
         return model.arms.filter(self.condition).order_by("-id")
 
 
+def newest_retired(model: AlgorithmModel) -> QuerySet[Arm]:
+    return model.arms.filter(status="retired").order_by("-id")[:_NEWEST_RETIRED]
+
+
+def has_older_arms(retired: int) -> bool:
+    """Whether a model with this many retired arms has any beyond its `newest_retired`."""
+    return retired > _NEWEST_RETIRED
+
+
 def read_without_older_arms(model: AlgorithmModel) -> tuple[list[ArmRow], OlderArms]:
-    retired = model.arms.filter(status="retired").order_by("-id").values_list("id", flat=True)
-    newest = list(retired[:NEWEST_RETIRED])
+    newest = list(newest_retired(model).values_list("id", flat=True))
     # An arm is read for as long as it has wait counts, so the stored pulls of the others are all they have.
     waiting = model.wait_counts.filter(due_at__lt=NO_WAIT_IMPRESSED).values_list("arm_id", flat=True)
     ids = {*newest, *model.arms.filter(status="active").values_list("id", flat=True), *waiting.distinct()}
@@ -48,23 +52,3 @@ def read_without_older_arms(model: AlgorithmModel) -> tuple[list[ArmRow], OlderA
         decisions=Sum(F("stored_pulls") - F("opening_pulls"), default=0),
     )
     return rows, OlderArms(totals["arms"], int(totals["pulls"]), int(totals["decisions"]), condition)
-
-
-def other_decisions(model: LiveModel, arms: Sequence[ArmRow]) -> int:
-    """The decisions of the retired arms that a score has not read, if its policy plans for a known length."""
-    if not (model.policy.reads_belief and "decisions" in (model.config.finish_when or {})):
-        return 0
-    retired = [arm for arm in arms if arm.status == "retired"]
-    expiry = len(arms) - len(retired), clock.now() // clock.SECOND
-    return _retired_decisions(model.uid, expiry) - decisions_made(retired)
-
-
-@lru_cache(maxsize=1024)
-def _retired_decisions(uid: str, _expiry: tuple[int, int]) -> int:
-    """`_expiry` is in the cache key, and changes each second and with the number of active arms."""
-    arms = Arm.objects.filter(model__uid=uid, status="retired")
-    waits = WaitCount.objects.filter(
-        model__uid=uid, arm__status="retired", epoch=F("arm__epoch"), due_at__lt=NO_WAIT_IMPRESSED
-    )
-    stored = arms.aggregate(all=Sum(F("stored_pulls") - F("opening_pulls"), default=0))["all"]
-    return int(stored + waits.aggregate(all=Sum("decisions", default=0))["all"])

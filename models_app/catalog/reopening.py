@@ -6,9 +6,8 @@ from datetime import datetime
 
 from pydantic import TypeAdapter
 
-from models_app.catalog.live import read_arms
+from models_app.catalog.decision_counts import read_decisions_made
 from models_app.catalog.spellings import Spellings
-from models_app.core.arm_rows import decisions_made
 from models_app.core.finishing import after_reopening
 from models_app.errors import Conflict, Invalid
 from models_app.models import AlgorithmModel
@@ -50,8 +49,7 @@ def follow_status(model: AlgorithmModel, body: ModelBody, *, rule_was_sent: bool
     notes = [f"stopped shipping {model.shipped_offer}"]
     model.shipped_offer, model.ships_by_segment, model.result, model.report = None, False, None, None
     old = model.settings.finish_when
-    made = decisions_made(read_arms([model.pk])[model.pk])
-    if not rule_was_sent and (new := after_reopening(old, made)) != old:
+    if not rule_was_sent and (new := after_reopening(old, read_decisions_made(model))) != old:
         model.config = replace(model.settings, finish_when=new).as_json()
         notes.append(f"changed finishWhen from {json.dumps(old)} to {json.dumps(new)}")
     return notes

@@ -32,7 +32,7 @@ class ArmRow(NamedTuple):
     first_due: int | None = None  # the due time of its oldest wait count above 0
 
 
-def decisions_made(arms: Iterable[ArmRow]) -> int:
+def decisions_served(arms: Iterable[ArmRow]) -> int:
     """Counts the arms' pulls and waiting decisions, leaving out opening balances."""
     return sum(arm.pulls + arm.waiting - arm.opening_pulls for arm in arms)
 

@@ -13,7 +13,7 @@ from typing import Any, Protocol
 import numpy as np
 
 from models_app.core import ArmStats, Policy, clock
-from models_app.core.arm_rows import ArmRow, arm_stats, decisions_made
+from models_app.core.arm_rows import ArmRow, arm_stats, decisions_served
 from models_app.core.arms import Indices, Mask
 from models_app.core.evidence.attributes import encode_all
 from models_app.core.evidence.belief import Belief
@@ -80,6 +80,15 @@ class Learned:
         if self.fit is None or (unweighed := self.fit[0].unweighed) is None:
             return ArmStats(*np.zeros((2, len(self.arms))))
         return ArmStats(unweighed.decisions[self.fit[1]], unweighed.reward[self.fit[1]])
+
+    @cached_property
+    def decisions_made(self) -> int:
+        """How far the test is along its length: the pulls and waiting decisions of all the model's arms.
+
+        Opening balances are left out. So are heavy visitors' decisions, which must not use up a test.
+        """
+        served = decisions_served(self.arms) + self.other_decisions
+        return max(served - int(self.set_aside.pulls.sum()), 0)
 
     @cached_property
     def cap(self) -> float:
@@ -162,7 +171,7 @@ class Learned:
         """A copy restricted to the arms at these positions. It keeps the model's total pulls, for decay."""
         arms = [self.arms[at] for at in positions]
         stats = arm_stats(arms, int(self.stats.total_pulls) - sum(arm.pulls for arm in arms))
-        others = self.other_decisions + decisions_made(self.arms) - decisions_made(arms)
+        others = self.other_decisions + decisions_served(self.arms) - decisions_served(arms)
         return Learned(self.policy, self.config, arms, stats, self.stamp, others)
 
     def by_another_fit(self, evidence: Evidence) -> "Learned":
@@ -183,8 +192,7 @@ class Learned:
         delay = self.fit[0].delays.within(0.9) if length and self.fit else None
         if length is None or delay is None or delay > QUICK_REWARDS:
             return belief
-        made = decisions_made(self.arms) + self.other_decisions - int(self.set_aside.pulls.sum())
-        return Planned(belief, max(length - made, 0))
+        return Planned(belief, max(length - self.decisions_made, 0))
 
     def believed(self, set_id: int | None, attributes: list[Any] | None) -> Belief:
         """The fit's belief for one eligible set and these visitors' attributes. It needs a fit."""

@@ -19,8 +19,7 @@ def decisions_answered(arms: ModelArms, length: int | None) -> tuple[int, int | 
     reward at all. Such decisions are awaited for at most the attribution window.
     """
     model, now = arms.model, clock.now()
-    pulls = arms.decisions_made - sum(row.waiting for row in arms.rows)
-    pulls = max(pulls - int(arms.learned.set_aside.pulls.sum()), 0)  # a heavy visitor must not end the test
+    pulls = arms.learned.decisions_made - sum(row.waiting for row in arms.rows)
     if length is None or pulls < length:
         return pulls, None
     window = model.settings.rules().attribution

@@ -80,7 +80,7 @@ def _can_trust(assessment: Assessment) -> bool:
     arms, stats = assessment.arms, assessment.arms.standing.stats
     has_failures = arms.standing.continuous or stats.total_reward.sum() < stats.pulls.sum()
     # Until most decisions have had their wait, an offer whose rewards come sooner would look better.
-    are_mostly_pulls = 2 * sum(row.waiting for row in arms.rows) <= arms.decisions_made
+    are_mostly_pulls = 2 * sum(row.waiting for row in arms.rows) <= arms.learned.decisions_made
     return bool(
         assessment.compares_arms
         and arms.standing.active.sum() > 1

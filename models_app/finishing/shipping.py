@@ -148,7 +148,7 @@ def ship(model: AlgorithmModel, shipment: Shipment, reason: Reason, actor: str) 
         "proven": shipment.proven,
         "wasBest": shipment.is_best,
         "expectedLoss": shipment.expected_loss,
-        "decisions": shipment.assessment.arms.decisions_made,
+        "decisions": shipment.assessment.arms.learned.decisions_made,
     }
     model.status, model.result = "finished", result
     model.shipped_offer, model.ships_by_segment = shipment.offer_id, shipment.by_segment

@@ -9,7 +9,7 @@ from typing import Any, Literal, get_args, get_origin
 from django import forms
 from django.db.models import Q
 
-from models_app.catalog.older_arms import NEWEST_RETIRED
+from models_app.catalog.older_arms import newest_retired
 from models_app.core.settings import (
     AttributeName,
     AutoOrNumber,
@@ -134,7 +134,7 @@ class OfferField(forms.CharField):
 
 def offer_choices(model: AlgorithmModel, blank: str) -> list[tuple[str, str]]:
     """Leaves out the older retired arms, which can be any number."""
-    retired = model.arms.filter(status="retired").order_by("-id").values("id")[:NEWEST_RETIRED]
+    retired = newest_retired(model).values("id")
     arms = model.arms.filter(Q(status="active") | Q(id__in=retired)).values_list("offer_id", "label")
     return [("", blank), *((offer, f"{offer} · {label}" if label else offer) for offer, label in arms)]
 

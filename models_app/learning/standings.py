@@ -11,8 +11,8 @@ from django.db.models import Count, Max, Q
 from models_app.catalog.fit_cache import FitStamp
 from models_app.catalog.live import read_arms
 from models_app.catalog.model_queries import unknown_model
-from models_app.catalog.older_arms import NEWEST_RETIRED, OlderArms, read_without_older_arms
-from models_app.core.arm_rows import ArmRow, arm_stats, decisions_made
+from models_app.catalog.older_arms import OlderArms, has_older_arms, read_without_older_arms
+from models_app.core.arm_rows import ArmRow, arm_stats
 from models_app.core.clock import to_micros
 from models_app.core.inference.periods.decisions import arm_keys
 from models_app.core.inference.standing import Standing
@@ -39,11 +39,6 @@ class ModelArms:
     @property
     def total_pulls(self) -> int:
         return sum(row.pulls for row in self.rows) + self.older.pulls + self.model.excess_pulls
-
-    @property
-    def decisions_made(self) -> int:
-        """The decisions that count, or will when their wait is over. Those of retired arms are included."""
-        return decisions_made(self.rows) + self.older.decisions
 
     @property
     def dates(self) -> list[int]:
@@ -74,7 +69,7 @@ def read_standings(models: Sequence[AlgorithmModel]) -> list[ModelArms]:
     times = Max("reset_at"), Max("last_learned_at"), Max("model__fit__fitted_at")
     groups: list[tuple] = list(by_model.annotate(*times, retired=Count("id", filter=Q(status="retired"))))
     retired, latest = {row[0]: row[-1] for row in groups}, {row[0]: row[1:-1] for row in groups}
-    rows = read_arms([model.pk for model in models if retired.get(model.pk, 0) <= NEWEST_RETIRED])
+    rows = read_arms([model.pk for model in models if not has_older_arms(retired.get(model.pk, 0))])
     imports = Import.objects.filter(model__in=models).order_by("id")
     uneven = dict(imports.values_list("model_id", "is_uneven"))  # each model's latest import decides
     return [

@@ -7,8 +7,8 @@ from functools import cached_property
 import numpy as np
 from typing_extensions import TypedDict
 
+from models_app.catalog.decision_counts import other_decisions
 from models_app.catalog.live import LiveModel
-from models_app.catalog.older_arms import other_decisions
 from models_app.catalog.payloads import payload_of
 from models_app.core.arm_rows import ArmRow, arm_stats
 from models_app.core.arms import Floats

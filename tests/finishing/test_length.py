@@ -6,7 +6,8 @@ import pytest
 from django.core.management import call_command
 
 from tests.finishing.test_rule import sweep
-from tests.simulated import report
+from tests.learning.test_heavy_visitors import crowd, flood, refreshed
+from tests.simulated import EVEN, report
 from tests.support import pass_time, wait_out_silence
 
 DAY = 86_400
@@ -67,8 +68,7 @@ def test_a_mailing_that_nobody_answers_ends_with_its_attribution_window(api, mai
 
 
 def test_the_decisions_of_retired_arms_count(api, monkeypatch):
-    monkeypatch.setattr("models_app.catalog.older_arms.NEWEST_RETIRED", 1)
-    monkeypatch.setattr("models_app.learning.standings.NEWEST_RETIRED", 1)
+    monkeypatch.setattr("models_app.catalog.older_arms._NEWEST_RETIRED", 1)
     api.create({"old": {"pulls": 1000}, "newer": {}, "a": {}}, finishWhen={"decisions": 30})
     for offer in ("old", "newer", "a"):
         assert not sweep()
@@ -78,6 +78,16 @@ def test_the_decisions_of_retired_arms_count(api, monkeypatch):
 
     assert sweep()
     assert api.get()["result"]["decisions"] == 30
+
+
+def test_a_heavy_visitors_decisions_are_not_in_the_result_and_spend_no_limit(api):
+    api.create(["good", "bad"], finishWhen={"decisions": 500}, **EVEN)
+    crowd()
+    flood([{}] * 300)
+    refreshed(api)
+
+    assert api.post("finish")["result"]["decisions"] == 300
+    assert api.patch(status="active")["config"]["finishWhen"] == {"decisions": 500}
 
 
 def test_score_and_health_plan_with_the_decisions_of_retired_arms(api, shop):
