@@ -88,7 +88,10 @@ def add_model(decisions: int, arms: int) -> AlgorithmModel:
 
 def personalize(model: AlgorithmModel, names: list[str]) -> AlgorithmModel:
     return update_model(
-        model=model, body=ModelBody.parse({"config": {"personalizeBy": names}}), actor="benchmark"
+        model=model,
+        body=ModelBody.parse({"config": {"personalizeBy": names}}),
+        actor="benchmark",
+        role="admin",
     )
 
 

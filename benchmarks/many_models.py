@@ -87,7 +87,9 @@ def _create(number: int) -> None:
     if kind < 3:
         simulated.serve(model, _RATES, 200, hours_ago=2)
     if kind in (2, 3):
-        update_model(model=model, body=ModelBody.parse({"status": "archived"}), actor="benchmark")
+        update_model(
+            model=model, body=ModelBody.parse({"status": "archived"}), actor="benchmark", role="admin"
+        )
     if kind == 4:
         finish_model(model=model, offer_id=None, actor="benchmark")
 

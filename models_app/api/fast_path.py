@@ -22,7 +22,7 @@ from models_app.api.pacing import PagePacer
 from models_app.api.receiving import Message, Receive, Send, discard_body, receive_body
 from models_app.api.route import VISITOR, Envelope, Route
 from models_app.api.route_table import ROUTES, find_route
-from models_app.api.serving import BulkScoreRoute, RespondRoute
+from models_app.api.serving import BulkScoreRoute, OutcomeRoute
 from models_app.api.site import Site
 from models_app.api.views.service import check_health
 from models_app.errors import KaireonError
@@ -45,7 +45,7 @@ class FastPath:
         waiting = CommitThread(ActiveCallers(first.callers.latency), waits_for_locks=True)
         # The routes that get the second thread. On SQLite both threads need the one write lock, so only bulk
         # scores gain: unless they need their model's lock, they choose their arms before they write.
-        apart = BulkScoreRoute if connection.vendor == "sqlite" else RespondRoute
+        apart = BulkScoreRoute if connection.vendor == "sqlite" else OutcomeRoute
         self._shares = FairShares()
         # A queue for each route, so that a single call waits for one commit, not for a queue of bulk calls.
         self._queues = {

@@ -9,7 +9,7 @@ from typing_extensions import TypedDict
 
 from models_app.api import browsers, metrics
 from models_app.api.auth import Caller
-from models_app.api.bodies import ANY_BODY, BEACON_BODY, SMALL_BODY
+from models_app.api.bodies import BEACON_BODY, SMALL_BODY
 from models_app.api.errors import Problem, problem
 from models_app.api.route import Envelope, Route, result_or_raise
 from models_app.core.scope import Scope
@@ -140,12 +140,25 @@ class RecommendRoute(ScoreRoute):
         return ranked, 200
 
 
-class RespondRoute(Route):
+class OutcomeRoute(Route):
+    """The base of the routes that report outcomes."""
+
+    def commit(self, calls: list[SentOutcomes]) -> list[OutcomeResults]:
+        items, scopes = list[Any](), list[Scope]()
+        for call in calls:
+            items += call.items
+            scopes += [call.scope] * len(call.items)
+        results = respond_many(items, scopes=scopes)
+        metrics.count_receipts(results)
+        remaining = iter(results)
+        return [list(islice(remaining, len(call))) for call in calls]
+
+
+class RespondRoute(OutcomeRoute):
     """Reports an outcome, and gives its receipt. It is safe to send again."""
 
     name = path = "respond"
-    body: type[AnySchema] = traffic.OutcomeRequest
-    replies: dict[int, Any] = {200: Receipt}
+    body, replies = traffic.OutcomeRequest, {200: Receipt}
     for_browsers, body_limit = True, SMALL_BODY
 
     def read(self, caller: Caller, model: str, data: Any, key: str | None) -> SentOutcomes:
@@ -159,28 +172,18 @@ class RespondRoute(Route):
         try:
             return super().work(admitted, envelope, body)
         except Invalid as error:
-            if self.keyless or self.is_bulk or admitted.scope.published:
+            if admitted.scope.published:
                 raise
             admitted.require("serve")  # a server's outcome leaves a receipt even if it is no JSON
             return SentOutcomes([traffic.InvalidOutcome(error)], admitted.scope)
 
-    def commit(self, calls: list[SentOutcomes]) -> list[OutcomeResults]:
-        items, scopes = list[Any](), list[Scope]()
-        for call in calls:
-            items += call.items
-            scopes += [call.scope] * len(call.items)
-        results = respond_many(items, scopes=scopes)
-        metrics.count_receipts(results)
-        remaining = iter(results)
-        return [list(islice(remaining, len(call))) for call in calls]
 
-
-class BulkRespondRoute(RespondRoute):
+class BulkRespondRoute(OutcomeRoute):
     """Reports up to 1,000 outcomes, exactly as if they had been sent one by one."""
 
     name, path = "respond_bulk", "respond/bulk"
     body, replies = traffic.BulkOutcomeRequest, {200: BulkReceipts, 422: BulkReceipts}
-    for_browsers, is_bulk, body_limit = False, True, ANY_BODY
+    is_bulk = True
 
     def read(self, caller: Caller, model: str, data: Any, key: str | None) -> SentOutcomes:
         caller.require("serve")
@@ -210,12 +213,12 @@ class BulkRespondRoute(RespondRoute):
         return reply, 200 if reply["succeeded"] else 422
 
 
-class BeaconRoute(RespondRoute):
+class BeaconRoute(OutcomeRoute):
     """Reports one of the model's beaconOutcomes from a browser, with no key."""
 
     name = path = "beacon"
     body, replies = traffic.Beacon, {204: None}
-    keyless, for_browsers, body_limit = True, False, BEACON_BODY
+    keyless, body_limit = True, BEACON_BODY
 
     def read(self, caller: Caller, model: str, data: Any, key: str | None) -> SentOutcomes:
         fields = traffic.Beacon.parse(data).model_dump(by_alias=True, exclude_none=True)

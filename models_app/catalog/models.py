@@ -47,7 +47,6 @@ from models_app.models import (
     RepairedBatch,
     RepairEvent,
     RetractedDecision,
-    Role,
     ScoreKey,
 )
 from models_app.models.counting import SINCE_RESET, not_excluded
@@ -94,9 +93,7 @@ def create_model(*, body: ModelBody, actor: str) -> AlgorithmModel:
 
 
 @transaction.atomic
-def update_model(
-    *, model: AlgorithmModel, body: ModelBody, actor: str, role: str = Role.EDITOR
-) -> AlgorithmModel:
+def update_model(*, model: AlgorithmModel, body: ModelBody, actor: str, role: str) -> AlgorithmModel:
     if body.goal is not None:
         raise Invalid(Message("only a new model takes one. Change the settings in {config}."), field="goal")
     model = lock(model)

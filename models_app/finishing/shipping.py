@@ -20,13 +20,13 @@ from models_app.core.learned import Learned
 from models_app.errors import Conflict, Message
 from models_app.finishing.report import report_of
 from models_app.health.assessments import Assessment, assess_safely
+from models_app.health.visitor_sample import visitor_sample
 from models_app.learning.records import read_records
 from models_app.learning.standings import ModelArms
-from models_app.ledger.search import latest_attributes
 from models_app.models import AlgorithmModel
 
-#: The latest visitors over whom a shipment by segment is judged. With many arms, they are fewer.
-_MOST_VISITORS, _FEWEST_VISITORS, _SAMPLED_CELLS = 500, 50, 50_000
+#: A shipment by segment is judged over this many visitors at least, however many arms there are.
+_FEWEST_VISITORS = 50
 
 
 def candidate_arms(arms: ModelArms) -> Mask:
@@ -104,8 +104,7 @@ class Shipment:
         candidates, single = candidate_arms(arms), arms.standing.offers.index(self.offer_id)
         if not (self.by_segment and learned.personalized_by):
             return expected_loss(learned.overall, single, candidates)
-        count = min(max(_SAMPLED_CELLS // len(arms.rows), _FEWEST_VISITORS), _MOST_VISITORS)
-        visitors = latest_attributes(arms.model, count) or [None]
+        visitors = visitor_sample(arms.model, len(arms.rows), at_least=_FEWEST_VISITORS) or [None]
         shipped, _ = segment_offers(learned, candidates, single, visitors)
         return expected_loss(learned.believed(None, visitors), shipped, candidates)
 

@@ -11,7 +11,7 @@ from django.http import HttpRequest
 
 from models_app.forms.base import ServiceForm
 from models_app.forms.requests import actor, posted, role_of
-from models_app.models import AlgorithmModel, Role
+from models_app.models import AlgorithmModel
 from models_app.repairs.previews import ChangePreview
 
 
@@ -83,7 +83,7 @@ class ActionForm(ServiceForm):
 class RoleAwareForm(ActionForm):
     """A form for a change in which some values need more than `needs`. See `catalog/roles.py`."""
 
-    def __init__(self, *args: Any, role: str = Role.EDITOR, **kwargs: Any) -> None:
+    def __init__(self, *args: Any, role: str, **kwargs: Any) -> None:
         self.role = role
         super().__init__(*args, **kwargs)
 

@@ -235,12 +235,12 @@ class NewModelForm(ModelFields):
         return f"The model is created, with {counted(self.result.arms.count(), 'arm')}."
 
 
-class ModelStatusForm(ConfirmedForm):
+class ModelStatusForm(RoleAwareForm, ConfirmedForm):
     needs, button_style = "edit", "primary"
     success = "The model is {result.status}."
 
-    def __init__(self, *args: Any, status: str) -> None:
-        super().__init__(*args)
+    def __init__(self, *args: Any, status: str, role: str) -> None:
+        super().__init__(*args, role=role)
         start = {"paused": "Resume", "finished": "Reopen"}.get(self.subject.status, "Activate")
         verb = {"active": start, "paused": "Pause", "archived": "Archive"}[status]
         self.title, self.button = f"{verb} this model?", f"{verb} the model"
@@ -255,7 +255,8 @@ class ModelStatusForm(ConfirmedForm):
         return None
 
     def perform(self, actor: str) -> AlgorithmModel:
-        return update_model(model=self.subject, body=ModelBody.parse({"status": self.status}), actor=actor)
+        body = ModelBody.parse({"status": self.status})
+        return update_model(model=self.subject, body=body, actor=actor, role=self.role)
 
 
 class DeleteModelForm(ConfirmedForm):

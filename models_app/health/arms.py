@@ -13,12 +13,10 @@ from models_app.core.eligibility import eligible_offers
 from models_app.core.inference.intervals import mean_intervals
 from models_app.health.assessments import Assessment
 from models_app.health.reasons import reasons
+from models_app.health.visitor_sample import visitor_sample
 from models_app.learning.standings import ModelArms
-from models_app.ledger.search import latest_attributes
 from models_app.ledger.wait_counts import count_without_a_wait
 from models_app.models import Arm
-
-_SAMPLED_VISITORS, _SAMPLED_CELLS = 500, 50_000
 
 
 @dataclass(frozen=True)
@@ -97,11 +95,11 @@ def _traffic(arms: ModelArms) -> Floats:
     offers = set(eligible_offers({row.offer_id: row.status for row in arms.rows}).offers)
     if offers:
         read = np.flatnonzero([row.status != "retired" for row in arms.rows])  # as score reads them
-        learned, count = arms.learned.among(read), min(_SAMPLED_VISITORS, _SAMPLED_CELLS // len(read) + 1)
+        learned = arms.learned.among(read)
         state = ServingState(
             learned, model.uid, model.status in PAUSED, model.shipped_offer, model.ships_by_segment
         )
-        visitors = latest_attributes(model, count) if learned.personalized_by else None
+        visitors = visitor_sample(model, len(read)) if learned.personalized_by else None
         eligible = np.array([row.offer_id in offers for row in learned.arms])
         shares[read] = traffic_shares(state, eligible, visitors or None)
     return shares

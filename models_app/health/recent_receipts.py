@@ -42,9 +42,10 @@ class Sums(NamedTuple):
     last_placeholder: datetime = _NEVER
 
 
+#: An aggregate for each field of `Sums`.
 _SUMS = {
-    **{f"all_{name}": Sum(name) for name in Sums._fields[: Sums._fields.index("rejected")]},
-    "from_servers": Sum(F("rejected") - F("from_pages")),
+    **{name: Sum(name) for name in Sums._fields if name in Tally.COUNTS},
+    "rejected": Sum(F("rejected") - F("from_pages")),
     "last_pruned": Max("start", filter=Q(pruned__gt=0), default=0),
     "first_placeholder": Min("start", filter=Q(placeholder_ids__gt=0), default=0),
     "last_placeholder": Max("start", filter=Q(placeholder_ids__gt=0), default=0),
@@ -55,7 +56,9 @@ class RecentReceipts:
     def __init__(self, models: Sequence[AlgorithmModel]) -> None:
         self.start = clock.utcnow() - timedelta(days=1)
         tallies = Tally.objects.filter(model__in=models, start__gte=self.start)
-        sums = {id_: Sums(*row) for id_, *row in tallies.values_list("model_id").annotate(**_SUMS)}
+        # An annotation cannot have the name of a column.
+        rows = tallies.values("model_id").annotate(**{f"all_{name}": each for name, each in _SUMS.items()})
+        sums = {row["model_id"]: Sums(**{name: row[f"all_{name}"] for name in _SUMS}) for row in rows}
         self.sums = {model.pk: sums.get(model.pk, Sums()) for model in models}
         self.unplaced = self._read_unplaced(models)
 

@@ -75,7 +75,7 @@ def is_outdated(advice: dict[str, Any], model: AlgorithmModel) -> bool:
 
 
 @transaction.atomic
-def apply_advice(*, model: AlgorithmModel, advice: dict[str, Any], actor: str) -> None:
+def apply_advice(*, model: AlgorithmModel, advice: dict[str, Any], actor: str, role: str) -> None:
     model = lock(model)
     if is_outdated(advice, model):
         raise Conflict(
@@ -83,7 +83,7 @@ def apply_advice(*, model: AlgorithmModel, advice: dict[str, Any], actor: str) -
         )
     option = advice["recommended"]
     body = ModelBody.parse({"modelType": option["model_type"], "config": option["changes"]})
-    update_model(model=model, body=body, actor=actor)
+    update_model(model=model, body=body, actor=actor, role=role)
 
 
 @transaction.atomic

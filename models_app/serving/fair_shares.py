@@ -38,10 +38,15 @@ _MOST_FLOWS = 10_000
 
 
 class Flow(NamedTuple):
-    """Calls that are measured together. Room is made only for a flow that has a model."""
+    """Calls that are measured together: one model's scores on a route, or other work of one kind."""
 
     name: str
     model: str | None = None
+
+    @property
+    def is_scoring(self) -> bool:
+        """Only scores show what a plain commit costs, and only for them does costly work make room."""
+        return self.model is not None
 
 
 class _Usage(Struct):
@@ -148,7 +153,7 @@ class FairShares:
         for flow, usage in reversed(self._flows.items()):
             if usage.called_at < turn.ended_at - 2 * turn.seconds:
                 break
-            if flow.model is not None and usage.cost is not None and usage.cost * RATIO < turn.cost:
+            if flow.is_scoring and usage.cost is not None and usage.cost * RATIO < turn.cost:
                 return min(turn.rested_at, max(usage.called_at, turn.ended_at) + turn.seconds)
         return 0
 

@@ -25,7 +25,7 @@ from models_app.schemas.types import MAX_BULK_ITEMS
 from models_app.serving.fair_shares import FairShares, Flow
 from models_app.serving.latency import LatencyMode
 
-#: A request is refused without being tried if a commit has run this long, or if its queue is this full.
+#: A request is refused without being tried if a commit has run this long, or if its lane is this full.
 MAX_WAIT_SECONDS = 2.0
 MAX_WAITING_CALLS = 1_000
 MAX_WAITING_ITEMS = 20_000
@@ -201,7 +201,7 @@ class CommitQueue:
         self._last_kind = batch[0].kind if all(each.kind == batch[0].kind for each in batch) else None
         thread.busy_since = math.inf
         if flows := [waiting.flow for waiting in batch if waiting.flow]:
-            if flows[0].model is not None and not isinstance(results[0], Exception):
+            if flows[0].is_scoring and not isinstance(results[0], Exception):
                 self._shares.note_commit(processor_seconds)
             self._charge(flows, processor_seconds, seconds)
         return results

@@ -24,7 +24,7 @@ from models_app.catalog.spellings import Spellings
 from models_app.core.inference import mix
 from models_app.core.progress import Progress
 from models_app.errors import Conflict, Message
-from models_app.models import AlgorithmModel, Arm, BalanceRepair, Import, Role
+from models_app.models import AlgorithmModel, Arm, BalanceRepair, Import
 from models_app.repairs.recording import Recording
 from models_app.schemas.models import ModelBody, ModelState
 from models_app.tables.history import history_roles, read_history, read_model
@@ -56,7 +56,7 @@ def is_binary(options: Options) -> bool:
 
 
 def import_file(
-    source: Source, options: Options, actor: str, dry_run: bool, progress: Progress, role: str = Role.EDITOR
+    source: Source, options: Options, actor: str, dry_run: bool, progress: Progress, role: str
 ) -> dict[str, Any]:
     key, mode = options["model"], options.get("mode") or None
     ModelBody.parse({"key": key})  # before a long read

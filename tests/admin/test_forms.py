@@ -11,7 +11,7 @@ from tests.admin.browsing import fields_in
 
 
 def settings_form():
-    return SettingsForm(AlgorithmModel.objects.get(key="m"))
+    return SettingsForm(AlgorithmModel.objects.get(key="m"), role="editor")
 
 
 def new_model(**changes):
@@ -19,7 +19,7 @@ def new_model(**changes):
 
 
 def submit(shown, **changes):
-    form = SettingsForm(AlgorithmModel.objects.get(key="m"), fields_in(str(shown)) | changes)
+    form = SettingsForm(AlgorithmModel.objects.get(key="m"), fields_in(str(shown)) | changes, role="editor")
     form.submit("ada")
     return form
 

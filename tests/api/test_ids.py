@@ -30,7 +30,7 @@ def test_an_offer_is_one_arm_that_keeps_its_first_spelling(api, tmp_path, first,
     api.respond(api.score(offerIds=[other]), offerId=other)
     api.respond(customerId="c", offerId=other, idempotencyKey=1)
     (file := tmp_path / "counts.csv").write_text(f"offer,pulls,reward\n{other},10,1\n", encoding="utf-8")
-    import_file(Source(file), {"model": "m", "mode": "add"}, "test", False, lambda share: None)
+    import_file(Source(file), {"model": "m", "mode": "add"}, "test", False, lambda share: None, "editor")
     assert api.error("POST", f"{M}/arms", {"offerId": other})["code"] == "arm_exists"
     changed = api.patch(modelState={"arms": {other: {"label": "L"}}}, config={"fallbackOffer": other})
     assert (changed["config"]["fallbackOffer"], api.counts()) == (first, {first: (12, 3)})

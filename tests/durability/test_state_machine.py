@@ -201,7 +201,9 @@ class Ledger(RuleBasedStateMachine):
     def import_a_file(self, offer):
         pulls = next(self.new_keys)
         self.file.write_text(f"offer,pulls,reward\n{offer},{pulls},2\n")
-        import_file(Source(self.file), {"model": "m", "mode": "add"}, "test", False, lambda share: None)
+        import_file(
+            Source(self.file), {"model": "m", "mode": "add"}, "test", False, lambda share: None, "editor"
+        )
         self.rules.add_opening(self.newest_repair(), {offer: (pulls, 2)})
 
     @precondition(lambda self: self.rules.repairs)

@@ -10,7 +10,7 @@ from django.shortcuts import redirect, render
 from models_app.catalog.model_queries import get_model, search_models
 from models_app.errors import KaireonError, NotFound
 from models_app.forms.base import refusal_text
-from models_app.forms.requests import actor, posted, require
+from models_app.forms.requests import actor, posted, require, role_of
 from models_app.health.overview import PAGE_SIZE
 from models_app.lab.jobs import apply_advice, is_outdated, start_advice
 from models_app.models import AlgorithmModel
@@ -46,7 +46,7 @@ def answer(request: HttpRequest, key: str, job_id: UUID) -> HttpResponse:
     if request.method == "POST" and advice:
         require(request, "edit")
         try:
-            apply_advice(model=model, advice=advice, actor=actor(request))
+            apply_advice(model=model, advice=advice, actor=actor(request), role=role_of(request))
         except KaireonError as error:
             messages.error(request, refusal_text(error))
             return redirect("advisor", model.key)
