@@ -165,10 +165,10 @@ def test_a_new_setting_reaches_the_forms_with_no_other_edit(api, monkeypatch):
     api.create()
     monkeypatch.setattr("models_app.forms.models.Settings", More)
 
-    for form in (settings_form(), NewModelForm()):
+    for form, options in ((settings_form(), {"role": "editor"}), (NewModelForm(), {})):
         (field,) = form.sections()["Memory"]
         assert (field.label, field.help_text, field.value()) == ("Half-life", "Blank never forgets.", 60)
-        sent = type(form)(form.subject, fields_in(str(form)) | {"half_life": ""})
+        sent = type(form)(form.subject, fields_in(str(form)) | {"half_life": ""}, **options)
         assert sent.is_valid()
         assert (sent.changed_data, sent.cleaned_data["half_life"]) == (["half_life"], None)
 
