@@ -95,6 +95,7 @@ def test_a_rule_that_was_met_while_the_worker_was_away_ships_the_best_offer(api,
     rng = default_rng(seed)
     play(api, rng, 6, worker=True)
     play(api, rng, 45, worker=False)
+    wait_out_silence()  # the length counts pulls
     assert api.get()["status"] == "active"
     run_worker()
     model = api.get()
