@@ -32,14 +32,9 @@ def announce_findings(assessment: Assessment) -> None:
     found: Open = {}
     for finding in assessment.findings:
         found.setdefault(_key(model, finding), _describe(model, finding))
-    _announce(_announced(str(model.pk), model), found)
-
-
-def announce_failure(model: AlgorithmModel, finding: Finding) -> None:
-    """Raises one finding for a model that could not be assessed. Its other open findings stay open."""
-    if settings.ALERT_WEBHOOK_URL:
-        known = _announced(str(model.pk), model)
-        _announce(known, known.findings | {_key(model, finding): _describe(model, finding)})
+    known = _announced(str(model.pk), model)
+    # A failed assessment cannot tell that a finding has cleared.
+    _announce(known, found if assessment.is_whole else known.findings | found)
 
 
 def announce_backlog() -> None:

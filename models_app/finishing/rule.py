@@ -12,8 +12,8 @@ from models_app.core import clock
 from models_app.core.finishing import Condition, Progress, conditions_met
 from models_app.core.settings import FinishWhen
 from models_app.finishing.length import decisions_answered
-from models_app.finishing.shipping import Shipment, candidate_arms, ship
-from models_app.health.assessments import Assessment, assess_safely
+from models_app.finishing.shipping import Shipment, assess_for_result, candidate_arms, ship
+from models_app.health.assessments import Assessment
 from models_app.models import AlgorithmModel
 
 #: While one of these findings is open, neither a winner nor a low expected loss finishes a model.
@@ -42,7 +42,7 @@ def finish_if_due(
     rule, started = model.settings.finish_when, clock.now()
     if rule is None or model.status != "active" or model.repair_runs.exists():
         return None
-    (assessment,) = assess_safely([model])
+    assessment = assess_for_result(model)
     if not candidate_arms(assessment.arms).any():
         return None
     shipment = Shipment.of(assessment if is_caught_up else assessment.without_periods())
@@ -52,7 +52,7 @@ def finish_if_due(
     if not met and _met_by_evidence(rule, shipment):
         # The stored findings can be a minute old, and a newer one may say not to trust the evidence.
         update_findings()
-        shipment = Shipment.of(*assess_safely([model]))
+        shipment = Shipment.of(assess_for_result(model))
         met = _met_by_evidence(rule, shipment)
     if not met:
         deadline = clock.to_micros(datetime.fromisoformat(rule["at"])) if "at" in rule else None
@@ -82,7 +82,7 @@ def _can_trust(assessment: Assessment) -> bool:
     # Until most decisions have had their wait, an offer whose rewards come sooner would look better.
     are_mostly_pulls = 2 * sum(row.waiting for row in arms.rows) <= arms.learned.decisions_made
     return bool(
-        assessment.compares_arms
+        assessment.is_whole
         and arms.standing.active.sum() > 1
         and arms.learned.fit is not None
         and has_failures

@@ -29,6 +29,12 @@ from models_app.models import AlgorithmModel
 _FEWEST_VISITORS = 50
 
 
+def assess_for_result(model: AlgorithmModel) -> Assessment:
+    """A result is stored for good, so an assessment that fails is tried once more."""
+    (assessment,) = assess_safely([model])
+    return assessment if assessment.is_whole else assess_safely([model])[0]
+
+
 def candidate_arms(arms: ModelArms) -> Mask:
     """The arms that can be served or, if a campaign's dates have all run out, those that ended."""
     active = arms.standing.active
@@ -113,7 +119,7 @@ def plan_shipment(model: AlgorithmModel, offer_id: str | None) -> Shipment:
     """What finishing would ship: the named offer, or else the best. Raises Conflict if it cannot."""
     if model.status in ("draft", "archived"):
         raise Conflict(f"model_{model.status}", f"Model {model.key} is not serving. Make it active first.")
-    (assessment,) = assess_safely([model])
+    assessment = assess_for_result(model)
     if offer_id is None:
         if not assessment.arms.learned.known(candidate_arms(assessment.arms)).any():
             text = Message(

@@ -2,10 +2,12 @@
 
 import logging
 from collections.abc import Sequence
+from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import numpy as np
+from django.db import connection, transaction
 from django.utils import timezone
 
 from models_app.catalog.due import earliest
@@ -22,6 +24,8 @@ from models_app.core.inference.lift import Lift, estimate_lift
 from models_app.core.inference.periods.pairs import Pairs
 from models_app.core.inference.periods.summary import pairs_from_bytes
 from models_app.core.inference.verdict import Verdict, given_segments, judge
+from models_app.db.outages import is_outage
+from models_app.errors import NotFound
 from models_app.health.control import ControlHealth, control_health
 from models_app.health.heartbeats import WORKER_SILENCE, WorkerState
 from models_app.health.insights import Insights
@@ -50,15 +54,11 @@ class Assessment:
     lift: Lift | None = None
     control: ControlHealth | None = None
     outdated_at: int | None = None  # when this may change even without traffic or edits, in microseconds
-
-    @property
-    def compares_arms(self) -> bool:
-        """False if the verdict and the lifts are missing, because of a failure."""
-        return self.verdict is not _UNKNOWN
+    is_whole: bool = True  # False if a failure left it without a verdict and lifts
 
     def without_periods(self) -> "Assessment":
         """A copy without the figures that only periods give, for when those are behind the ledger."""
-        return replace(self, verdict=_UNKNOWN, lift=None, control=None)
+        return replace(self, verdict=_UNKNOWN, lift=None, control=None, is_whole=False)
 
     def all_findings(self, worker: WorkerState) -> list[Finding]:
         """The model's findings, after `worker_stopped` if that applies."""
@@ -93,15 +93,23 @@ def assess(models: Sequence[AlgorithmModel], *, forecast: bool = False) -> list[
 
 
 def assess_safely(models: Sequence[AlgorithmModel], *, forecast: bool = False) -> list[Assessment]:
-    """Like `assess`, but a model whose assessment raises keeps its arms and gets a finding that says so."""
+    """Like `assess`, but a model whose assessment raises keeps its arms and gets a finding that says so.
+
+    An outage or a deletion is no fault of the model's, and is raised.
+    """
     try:
-        return assess(models, forecast=forecast)
+        # On PostgreSQL, a failed statement breaks the caller's transaction unless it has a savepoint.
+        with transaction.atomic() if connection.in_atomic_block else nullcontext():
+            return assess(models, forecast=forecast)
     except Exception as error:
+        if isinstance(error, NotFound) or is_outage(error):
+            raise
         if len(models) != 1:
             return [each for model in models for each in assess_safely([model], forecast=forecast)]
         logger.exception("Model %s could not be assessed.", models[0].key)
         (arms,) = read_standings(models)
-        return [Assessment(arms, Insights(arms, Fit()), Diagnosis(), [assessment_failed(error)])]
+        findings = [assessment_failed(error)]
+        return [Assessment(arms, Insights(arms, Fit()), Diagnosis(), findings, is_whole=False)]
 
 
 def _assess(
@@ -150,7 +158,7 @@ class Summary(NamedTuple):
     last_outcome_at: int
 
 
-def urgency_score(finding: Finding) -> int:
+def _urgency_score(finding: Finding) -> int:
     """A positive number for the overview to sort by. A worse finding has a higher one."""
     is_mild, order = urgency(finding)
     return (1 if is_mild else 2) * len(CODES) - order
@@ -160,7 +168,7 @@ def summary_of(assessment: Assessment) -> Summary:
     arms, findings = assessment.arms, assessment.findings
     return Summary(
         severity=findings[0].severity if findings else "",
-        urgency=urgency_score(findings[0]) if findings else 0,
+        urgency=_urgency_score(findings[0]) if findings else 0,
         pulls=arms.standing.total_pulls,
         last_outcome_at=clock.to_micros(arms.last_outcome_at) if arms.last_outcome_at else 0,
     )

@@ -10,20 +10,18 @@ import time
 from collections.abc import Callable
 
 from django.conf import settings
-from django.db import connection
 from django.db.models import Max, Min
-from psycopg.errors import LockNotAvailable
 
-from models_app.alerts.announcements import announce_failure, announce_findings
+from models_app.alerts.announcements import announce_findings
 from models_app.catalog.due import earliest, set_timer
 from models_app.catalog.locks import ModelBusy
 from models_app.core import clock
 from models_app.core.accounting import NO_WAIT_IMPRESSED
-from models_app.core.inference.findings.evidence import FIT_STEP, refresh_failed
-from models_app.db import OUTAGES
+from models_app.core.inference.findings.evidence import FIT_STEP
+from models_app.db.outages import is_outage
 from models_app.errors import NotFound
 from models_app.finishing.rule import finish_if_due, last_edit
-from models_app.health.assessments import assess, summary_of, urgency_score
+from models_app.health.assessments import assess_safely, summary_of
 from models_app.health.diagnosis import diagnose
 from models_app.learning.fits import update_fit
 from models_app.learning.lease import Lease, LeaseLost
@@ -43,7 +41,7 @@ logger = logging.getLogger(__name__)
 DAILY = 86_400 * clock.SECOND
 #: A model rests for twenty times as long as its refresh took, so that a busy one leaves score the CPU.
 _REST, _LONGEST_REST = 20, round(2.5 * clock.SECOND)
-#: How soon a refresh is repeated after one of its steps failed.
+#: How soon a refresh is repeated after one of its steps, or its assessment, failed.
 RETRY_AFTER = 30 * clock.SECOND
 
 
@@ -85,8 +83,6 @@ class _Refresh:
         self._step("prune", prune, lease, model, time.monotonic() + self.seconds)
         self._step("assess", self._assess)
         self._schedule_next()
-        if "assess" in self.errors:
-            self._report_failed_assessment(model)
 
     def _step(self, name: str, work: Callable[..., int | None], *arguments: object) -> None:
         """Runs one step, and notes its error if it fails. `work` may return when it needs to run again."""
@@ -96,7 +92,7 @@ class _Refresh:
         except (LeaseLost, ModelBusy, NotFound):
             raise
         except Exception as error:
-            if _is_outage(error):
+            if is_outage(error):
                 raise
             logger.exception("The step %s failed for model %s.", name, self.lease.model.key)
             self.errors[name] = f"{type(error).__name__}: {error}"[:300]
@@ -138,19 +134,13 @@ class _Refresh:
     def _assess(self) -> int | None:
         """Stores the overview's summary and queues alerts. Returns when time alone may change them."""
         self._store_errors()  # first, because the assessment reads them to make its findings
-        for assessment in assess(list(AlgorithmModel.objects.filter(pk=self.lease.model.pk))):
+        for assessment in assess_safely(list(AlgorithmModel.objects.filter(pk=self.lease.model.pk))):
             summary = summary_of(assessment)._asdict()
             if any(value != getattr(self.previous, name) for name, value in summary.items()):
                 self.lease.update(**summary)
             announce_findings(assessment)
-            return assessment.outdated_at
+            return assessment.outdated_at if assessment.is_whole else clock.now() + RETRY_AFTER
         return None
-
-    def _report_failed_assessment(self, model: AlgorithmModel) -> None:
-        """The overview and the webhook normally learn of a failure from the assessment. This tells them."""
-        for finding in refresh_failed(self.errors):
-            self.lease.update(severity=finding.severity, urgency=urgency_score(finding))
-            announce_failure(model, finding)
 
     def _store_errors(self) -> None:
         if self.errors != self.previous.errors:
@@ -168,11 +158,3 @@ class _Refresh:
             next_at, rest = min(next_at, now + RETRY_AFTER), max(rest, _LONGEST_REST)
         with self.lease.write(rests_until=now + rest):
             set_timer(self.lease.model.pk, next_at)
-
-
-def _is_outage(error: Exception) -> bool:
-    """Whether the database is down or busy. Its other errors, such as a timeout, may recur for one model."""
-    if not isinstance(error, OUTAGES):
-        return False
-    is_busy = isinstance(error.__cause__, LockNotAvailable) or "database is locked" in str(error)
-    return is_busy or connection.connection is None or not connection.is_usable()

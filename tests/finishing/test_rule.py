@@ -4,10 +4,12 @@ from datetime import datetime, timedelta, timezone
 
 import numpy as np
 import pytest
+from django.db import OperationalError, connection
 
 from models_app.alerts.delivery import send_alerts
 from models_app.core import clock
 from models_app.finishing import rule as finishing
+from models_app.health import assessments
 from models_app.learning.fits import refit
 from models_app.models import AlgorithmModel, AuditEntry
 from models_app.repairs.resuming import resume_repairs
@@ -211,7 +213,7 @@ def test_a_worker_whose_view_is_stale_changes_nothing(api, monkeypatch):
         api.post("finish", offerId="a")
         api.patch(status="active", config={"finishWhen": {"winner": True}})
 
-    once_after(monkeypatch, finishing, "assess_safely", finish_and_reopen)
+    once_after(monkeypatch, finishing, "assess_for_result", finish_and_reopen)
     run_worker()
 
     assert api.get()["status"] == "active"
@@ -279,6 +281,40 @@ def test_a_failing_assessment_holds_back_only_what_needs_evidence(api, monkeypat
     monkeypatch.setattr("models_app.health.assessments.judge", lambda *_, **__: 1 / 0)
 
     assert sweep() == bool(rule.keys() & {"at", "decisions"})
+
+
+def fail_once(monkeypatch, fault):
+    """Has the next assessment meet a busy database, or a statement that fails."""
+
+    def fail():
+        if fault == "busy":
+            raise OperationalError("database is locked")
+        connection.cursor().execute("SELECT * FROM no_such_table")
+
+    once_after(monkeypatch, assessments, "receipt_counts", fail)
+
+
+@pytest.mark.parametrize("fault", ["busy", "statement"])
+def test_a_passing_database_error_does_not_reach_a_deadlines_result(api, monkeypatch, fault):
+    ready_to_finish(api, {"at": "2020-01-01T00:00:00Z"})
+    fail_once(monkeypatch, fault)
+    if fault == "busy":
+        with pytest.raises(OperationalError):
+            run_worker()
+        pass_time(31)
+
+    assert sweep()
+    assert api.get()["result"]["proven"]
+
+
+@pytest.mark.parametrize("fault", ["busy", "statement"])
+def test_a_passing_database_error_does_not_reach_a_requests_result(api, monkeypatch, fault):
+    api.create(arms(a=60, b=200))
+    fail_once(monkeypatch, fault)
+    if fault == "busy":
+        assert api.error("POST", "algorithm-models/m/finish", {})["status"] == 503
+
+    assert api.post("finish")["result"]["proven"]
 
 
 @EVERY_CONDITION

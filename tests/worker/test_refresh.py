@@ -27,7 +27,6 @@ STEPS = {
     "silence": "watch_for_silence",
     "finish": "finish_if_due",
     "prune": "prune",
-    "assess": "assess",
 }
 
 
@@ -80,6 +79,27 @@ def test_a_failed_step_is_a_finding_that_stops_nothing_else_and_clears(api, webh
     assert title not in text_of(viewer.get("/models/m/")) + text_of(viewer.get("/"))
     assert "data-model" not in viewer.get("/?health=critical").text
     assert heard(webhook) == [("raised", code, "m"), ("cleared", code, "m")]
+
+
+def test_a_failed_assessment_is_announced_clears_nothing_and_is_tried_again(api, webhook, monkeypatch):
+    api.create({"a": {"pulls": 3000}})
+    run_worker()
+    before = heard(webhook)
+    assert before
+    with monkeypatch.context() as patch:
+        patch.setattr("models_app.health.assessments.judge", lambda *_, **__: 1 / 0)
+        api.patch(name="New")
+        run_worker()
+        (finding,) = api.get("health")["findings"]
+
+    assert Diagnosis.objects.get().severity == "critical"
+    assert heard(webhook) == [*before, ("raised", "refresh_failed", "m")]
+    assert webhook.received[-1]["message"] == finding["message"]
+
+    pass_time(31)
+    run_worker()
+
+    assert heard(webhook)[len(before) + 1 :] == [("cleared", "refresh_failed", "m")]
 
 
 def test_a_step_that_keeps_failing_is_tried_every_half_minute_and_announced_once(api, webhook, monkeypatch):
