@@ -59,7 +59,7 @@ class SnapshotAdmin(KaireonAdmin):
     def tools(self, request: HttpRequest, row: Snapshot) -> list[Link]:
         return [Link("Restore this snapshot", _restore_url(row))] if can(request, "manage") else []
 
-    @admin.display(description="Arms, with waiting decisions as pulls")
+    @admin.display(description="Arms")
     def counts(self, snapshot: Snapshot) -> str:
         arms = {offer_id: ArmCounts.stored(saved) for offer_id, saved in snapshot.arms.items()}
         return changes_table([ArmPreview(offer_id, counts, counts) for offer_id, counts in arms.items()])

@@ -2,13 +2,12 @@
 
 from collections.abc import Iterable, Sequence
 
-from django.db.models import BigIntegerField, F, Max, OuterRef, Subquery, Sum
+from django.db.models import BigIntegerField, F, OuterRef, Subquery, Sum
 from django.db.models.expressions import Combinable
 from django.db.models.functions import Coalesce
 
 from models_app.catalog.spellings import spelling
 from models_app.core import ArmStats, clock
-from models_app.core.accounting import NO_WAIT_IMPRESSED
 from models_app.core.arm_rows import ArmRow, arm_stats
 from models_app.core.posteriors import Beta
 from models_app.errors import NotFound
@@ -31,26 +30,6 @@ def total_pulls_column() -> Combinable:
 
 def stats_of(arms: Iterable[Arm], excess_pulls: int = 0) -> ArmStats:
     return arm_stats([arm.counts for arm in arms], excess_pulls)
-
-
-def read_waiting(arms: Sequence[Arm]) -> dict[int, int]:
-    """By arm id, how many more decisions will be pulls when their wait is over. Arms with none are left out.
-
-    A success is a pull at once, so a copy of the counts that lacked these would lack the misses beside it.
-    """
-    timed = WaitCount.objects.filter(
-        model__in={arm.model_id for arm in arms}, epoch=F("arm__epoch"), due_at__lt=NO_WAIT_IMPRESSED
-    )
-    # No click, fold or passing of time since `arms` were read has changed this sum.
-    served = dict(timed.values_list("arm_id").annotate(served=Max("arm__stored_pulls") + Sum("decisions")))
-    return {arm.pk: served[arm.pk] - arm.pulls for arm in arms if served.get(arm.pk, 0) > arm.pulls}
-
-
-def served_stats(arms: Sequence[Arm], excess_pulls: int = 0) -> ArmStats:
-    """`stats_of`, with each waiting decision as a pull that earned nothing."""
-    waiting = read_waiting(arms)
-    rows = [arm.counts._replace(pulls=arm.pulls + waiting.get(arm.pk, 0)) for arm in arms]
-    return arm_stats(rows, excess_pulls)
 
 
 def beta_posteriors(arms: Sequence[Arm]) -> list[dict[str, float]]:

@@ -1,7 +1,6 @@
 """Adding and changing arms, and their opening balances."""
 
 from collections.abc import Collection, Iterable
-from typing import NamedTuple
 
 from django.db import transaction
 
@@ -10,6 +9,7 @@ from models_app.catalog.audit import audit
 from models_app.catalog.locks import lock
 from models_app.catalog.payloads import save_payloads, set_payload
 from models_app.core import clock
+from models_app.core.balances import Balance
 from models_app.core.ids import tidy_id
 from models_app.core.settings import MAX_REWARD
 from models_app.core.sums import add_exactly
@@ -18,14 +18,6 @@ from models_app.errors import Conflict, Invalid, Message
 from models_app.models import AlgorithmModel, Arm
 from models_app.schemas.models import ArmChange, ArmContent, NewArm, Prior
 from models_app.schemas.types import MAX_ARMS, MAX_COUNT
-
-
-class Balance(NamedTuple):
-    """Counts that no decision in the ledger accounts for. `squares` is None if it is not known."""
-
-    pulls: int = 0
-    reward: float = 0.0
-    squares: float | None = None
 
 
 def check_room(arms: int) -> None:
@@ -102,8 +94,11 @@ def save_arms(arms: Iterable[Arm]) -> None:
 
 
 def save_counts(model: AlgorithmModel, arms: list[Arm]) -> None:
+    """Saves arms whose opening balances have changed, and what the model holds about those."""
     save_arms(arms)
-    model.save(update_fields=["excess_pulls", "updated_at"])
+    if model.opening_is_uneven:  # it takes two balances
+        model.opening_is_uneven = model.arms.filter(opening_pulls__gt=0)[1:].exists()
+    model.save(update_fields=["excess_pulls", "opening_is_uneven", "updated_at"])
 
 
 def zero_arm(arm: Arm) -> None:

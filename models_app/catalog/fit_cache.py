@@ -75,6 +75,10 @@ def _decode(data: bytes | memoryview) -> Evidence | None:
 _cache = _Cache()
 
 
+def preload_stamps(stamps: Sequence[FitStamp]) -> None:
+    """Caches these fits with one query, instead of one query for each."""
+    _cache.preload(stamps)
+
+
 def preload_fits(models: Sequence[Learned]) -> None:
-    """Caches these models' fits with one query, instead of one query for each model."""
-    _cache.preload([each.stamp for each in models if isinstance(each.stamp, FitStamp)])
+    preload_stamps([each.stamp for each in models if isinstance(each.stamp, FitStamp)])

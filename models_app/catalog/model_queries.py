@@ -8,8 +8,10 @@ from django.db.models.functions import Left
 from django.db.models.lookups import Exact
 from typing_extensions import TypedDict
 
-from models_app.catalog.arm_queries import beta_posteriors, read_waiting, total_pulls
+from models_app.catalog.arm_queries import beta_posteriors, total_pulls
+from models_app.catalog.corrections import read_corrections
 from models_app.catalog.payloads import read_payloads
+from models_app.core.balances import Corrections, CorrectionsDocument
 from models_app.core.clock import iso, optional_iso
 from models_app.core.finishing import Result
 from models_app.core.scope import EVERY_MODEL, Scope
@@ -18,9 +20,8 @@ from models_app.models import AlgorithmModel, Arm
 from models_app.schemas.types import KEY_PATTERN
 
 
-class ArmDocument(TypedDict):
+class ArmDocument(CorrectionsDocument):
     pulls: int
-    waiting: NotRequired[int]
     totalReward: float
     totalSquaredReward: NotRequired[float]
     status: str
@@ -38,6 +39,7 @@ class StateDocument(TypedDict):
     epsilon: float
     decayRate: float
     totalPulls: int
+    openingIsUneven: NotRequired[bool]
 
 
 class ModelDocument(TypedDict):
@@ -106,11 +108,11 @@ def arm_documents(
     model: AlgorithmModel,
     arms: list[Arm],
     payloads: dict[int, Any] | None = None,
-    waiting: dict[int, int] | None = None,
+    corrections: dict[int, Corrections] | None = None,
 ) -> dict[str, ArmDocument]:
     documents: dict[str, ArmDocument] = {}
     payloads = read_payloads(arms) if payloads is None else payloads
-    waiting = read_waiting(arms) if waiting is None else waiting
+    corrections = read_corrections(arms) if corrections is None else corrections
     for arm, posterior in zip(arms, beta_posteriors(arms), strict=True):
         document: ArmDocument = {
             "pulls": arm.pulls,
@@ -121,9 +123,8 @@ def arm_documents(
             "startsAt": optional_iso(arm.starts_at),
             "endsAt": optional_iso(arm.ends_at),
             "prior": arm.prior,
+            **corrections[arm.pk].as_json(),
         }
-        if arm.pk in waiting:
-            document["waiting"] = waiting[arm.pk]
         if model.continuous:
             if arm.known_squares is not None:
                 document["totalSquaredReward"] = arm.known_squares
@@ -134,9 +135,11 @@ def arm_documents(
 
 
 def model_document(
-    model: AlgorithmModel, payloads: dict[int, Any] | None = None, waiting: dict[int, int] | None = None
+    model: AlgorithmModel,
+    payloads: dict[int, Any] | None = None,
+    corrections: dict[int, Corrections] | None = None,
 ) -> ModelDocument:
-    """A model's JSON form. When listing many, pass `payloads` and `waiting`, by arm id, to save queries."""
+    """A model's JSON form. For many, pass `payloads` and `corrections`, by arm id, to save queries."""
     arms, config = list(model.arms.all()), model.settings
     document: ModelDocument = {
         "id": model.uid,
@@ -150,7 +153,7 @@ def model_document(
         "result": model.result,
         "config": config.as_json(),
         "modelState": {
-            "arms": arm_documents(model, arms, payloads, waiting),
+            "arms": arm_documents(model, arms, payloads, corrections),
             "epsilon": config.epsilon,
             "decayRate": config.decay_rate,
             "totalPulls": total_pulls(arms, model.excess_pulls),
@@ -160,6 +163,8 @@ def model_document(
         "createdAt": iso(model.created_at),
         "updatedAt": iso(model.updated_at),
     }
+    if model.opening_is_uneven:
+        document["modelState"]["openingIsUneven"] = True
     if model.report is not None:
         document["report"] = model.report
     return document

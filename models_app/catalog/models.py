@@ -14,7 +14,6 @@ from pydantic.alias_generators import to_camel
 
 from models_app.catalog.arm_queries import total_pulls
 from models_app.catalog.arms import (
-    Balance,
     apply_change,
     check_room,
     check_total_pulls,
@@ -85,6 +84,7 @@ def create_model(*, body: ModelBody, actor: str) -> AlgorithmModel:
     _describe(model, body)
     start_finished(model, body)
     model.excess_pulls = max((state.total_pulls or 0) - sum(arm.pulls or 0 for arm in state.arms.values()), 0)
+    model.opening_is_uneven = state.opening_is_uneven
     model.silence_check_at = clock.to_datetime(0) if is_stored_form else None
     _save(model)
     _change_arms(model, ModelState.model_construct(arms=state.arms), is_round_trip=False)
@@ -174,12 +174,11 @@ def _change_arms(model: AlgorithmModel, state: ModelState, *, is_round_trip: boo
     arms = {arm.offer_id: arm for arm in Arm.objects.filter(model=model)}
     active = count_active(arms.values())
     notes, changed, before = [], [], total_pulls(arms.values(), model.excess_pulls)
-    spellings, waiting = Spellings(arms), 0
+    spellings, as_sent = Spellings(arms), before
     for offer_id, wanted in _by_stored_spelling(state, spellings).items():
         arm = arms.setdefault(offer_id, Arm(model=model, offer_id=offer_id))
-        had = arm.pulls
+        as_sent += 0 if wanted.pulls is None else wanted.pulls - arm.pulls
         changes = _change_arm(model, arm, wanted, keep_counts=is_round_trip and arm.pk is not None)
-        waiting += wanted.waiting if arm.pulls != had else 0
         if changes or arm.pk is None:
             notes += changes if arm.pk else [f"added {offer_id}"]
             changed.append(arm)
@@ -187,7 +186,8 @@ def _change_arms(model: AlgorithmModel, state: ModelState, *, is_round_trip: boo
         check_room(count_active(arms.values()))
     if (after := total_pulls(arms.values(), model.excess_pulls)) > before:
         check_total_pulls(after)
-    if not is_round_trip and state.total_pulls not in (None, before, after - waiting):
+        model.opening_is_uneven |= state.opening_is_uneven
+    if not is_round_trip and state.total_pulls not in (None, before, as_sent):
         raise _counts_are_read_only("totalPulls")
     control = model.settings.control
     named = {
@@ -224,9 +224,7 @@ def _change_arm(model: AlgorithmModel, arm: Arm, wanted: ArmState, *, keep_count
     if (differs or (wanted.waiting and arm.pk is None)) and not keep_counts:
         if arm.pulls:
             raise _counts_are_read_only("arms", arm.offer_id)
-        set_opening(
-            model, arm, Balance(wanted.opening_pulls, wanted.total_reward or 0, wanted.total_squared_reward)
-        )
+        set_opening(model, arm, wanted.opening(model.continuous))
         notes.append(f"gave {arm.offer_id} an opening balance of {arm.pulls} pulls")
     return notes
 

@@ -3,7 +3,8 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from models_app.catalog.arm_queries import served_stats, total_pulls
+from models_app.catalog.arm_queries import total_pulls
+from models_app.catalog.corrections import corrected_stats
 from models_app.catalog.model_queries import get_model
 from models_app.core import ArmStats
 from models_app.core.simulation.advice import Advisor
@@ -53,7 +54,7 @@ def _active_stats(model: AlgorithmModel) -> ArmStats:
     if len(active) < 2:
         raise Invalid(f"Model {model.key} needs at least 2 active arms to simulate, and has {len(active)}.")
     others = total_pulls((arm for arm in arms if arm.status != "active"), model.excess_pulls)
-    return served_stats(active, others)
+    return corrected_stats(model, active, others)
 
 
 @contextmanager

@@ -17,7 +17,7 @@ from models_app.core.clock import to_micros
 from models_app.core.inference.periods.decisions import arm_keys
 from models_app.core.inference.standing import Standing
 from models_app.core.learned import Learned
-from models_app.models import AlgorithmModel, Arm, BalanceRepair, Import
+from models_app.models import AlgorithmModel, Arm, BalanceRepair
 
 
 @dataclass(frozen=True)
@@ -70,12 +70,9 @@ def read_standings(models: Sequence[AlgorithmModel]) -> list[ModelArms]:
     groups: list[tuple] = list(by_model.annotate(*times, retired=Count("id", filter=Q(status="retired"))))
     retired, latest = {row[0]: row[-1] for row in groups}, {row[0]: row[1:-1] for row in groups}
     rows = read_arms([model.pk for model in models if not has_older_arms(retired.get(model.pk, 0))])
-    imports = Import.objects.filter(model__in=models).order_by("id")
-    uneven = dict(imports.values_list("model_id", "is_uneven"))  # each model's latest import decides
     return [
         _arms(
             model,
-            uneven.get(model.pk, False),
             *((rows[model.pk], OlderArms()) if model.pk in rows else read_without_older_arms(model)),
             *latest.get(model.pk, (None, None, None)),
         )
@@ -85,7 +82,6 @@ def read_standings(models: Sequence[AlgorithmModel]) -> list[ModelArms]:
 
 def _arms(
     model: AlgorithmModel,
-    opening_is_uneven: bool,
     rows: list[ArmRow],
     older: OlderArms,
     reset_at: datetime | None,
@@ -106,7 +102,7 @@ def _arms(
         learned=learned,
         personalized=bool(model.settings.personalize_by),
         retired=[at for at, row in enumerate(rows) if row.status == "retired"],
-        opening_is_uneven=opening_is_uneven,
+        opening_is_uneven=model.opening_is_uneven,
     )
     last_reset = to_micros(reset_at) if reset_at else 0
     return ModelArms(model, rows, older, standing, learned, last_reset, last_outcome_at)

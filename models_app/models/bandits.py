@@ -35,6 +35,12 @@ class AlgorithmModel(models.Model):
         default=0,
         help_text="Pulls given at creation that belong to no arm. They count towards epsilon's decay.",
     )
+    opening_is_uneven = models.BooleanField(
+        default=False,
+        db_default=False,
+        editable=False,
+        help_text="Whether the arms' opening balances are known not to be like for like.",
+    )
     control_changed_at = InstantField(null=True, blank=True, editable=False)
     shipped_offer = models.CharField(max_length=255, null=True, blank=True, editable=False)
     ships_by_segment = models.BooleanField(default=False, db_default=False, editable=False)

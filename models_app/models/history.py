@@ -180,11 +180,6 @@ class Import(models.Model):
     epochs = models.PositiveBigIntegerField(
         help_text="The sum of the arms' epochs at import. A higher sum now means a reset since."
     )
-    is_uneven = models.BooleanField(
-        default=False,
-        db_default=False,
-        help_text="Whether it left opening totals that are not like for like.",
-    )
 
     def __str__(self) -> str:
         return self.digest

@@ -13,6 +13,7 @@ from typing import Any
 import numpy as np
 from django.db import models
 
+from models_app.core.balances import Balance, Corrections
 from models_app.core.clock import utcnow
 from models_app.core.packing import gaps, pack, unpack
 from models_app.errors import NotFound
@@ -45,6 +46,7 @@ class Snapshot(models.Model):
     )
     epsilon = models.FloatField()
     total_pulls = models.PositiveBigIntegerField()
+    opening_is_uneven = models.BooleanField(default=False, db_default=False)
     stored = models.JSONField(db_column="arms", help_text="The arms by offer, or a list of its parts' ids.")
 
     class Meta:
@@ -57,7 +59,7 @@ class Snapshot(models.Model):
     def arms(self) -> SavedArms:
         """Maps each offer id to its saved `pulls`, `totalReward`, `totalSquaredReward` and `prior`.
 
-        An arm whose decisions were waiting also has their number, as `waiting`.
+        An arm also has those of its `Corrections` that are not 0.
         """
         if not self.part_ids:
             return self.stored
@@ -106,58 +108,63 @@ def still_kept(snapshots: Iterable[Snapshot]) -> Iterator[Snapshot]:
         yield snapshot
 
 
-def restored_pulls(saved: dict[str, Any]) -> int:
-    """The pulls that restoring a saved arm gives. Its waiting decisions then count as misses."""
-    return int(saved["pulls"] + saved.get("waiting", 0))
+def saved_counts(saved: dict[str, Any]) -> Balance:
+    # PostgreSQL returns a large float in JSON as the integer with the same digits.
+    squares = saved["totalSquaredReward"]
+    return Balance(saved["pulls"], float(saved["totalReward"]), None if squares is None else float(squares))
 
 
-def as_saved(arms: Sequence[Arm], waiting: Mapping[int, int]) -> SavedArms:
+def as_saved(arms: Sequence[Arm], corrections: Mapping[int, Corrections]) -> SavedArms:
     return {
-        arm.offer_id: _saved(
-            arm.pulls, arm.total_reward, arm.known_squares, arm.prior, waiting.get(arm.pk, 0)
-        )
+        arm.offer_id: _saved(arm.pulls, arm.total_reward, arm.known_squares, arm.prior, corrections[arm.pk])
         for arm in arms
     }
 
 
-def as_parts(arms: Sequence[Arm], waiting: Mapping[int, int]) -> list[bytes]:
+def as_parts(arms: Sequence[Arm], corrections: Mapping[int, Corrections]) -> list[bytes]:
     groups = (arms[start : start + ARMS_A_PART] for start in range(0, len(arms), ARMS_A_PART))
-    return [packed for group in groups for packed in _packed(group, waiting)]
+    return [packed for group in groups for packed in _packed(group, corrections)]
 
 
 def _counts(arms: SavedArms) -> dict[str, tuple[Any, ...]]:
-    # PostgreSQL returns a large float in JSON as the integer with the same digits, so compare as floats.
     return {
-        offer: (arm["pulls"], arm.get("waiting"), float(arm["totalReward"]), arm["prior"])
+        offer: (saved_counts(arm)[:2], Corrections.from_json(arm), arm["prior"])
         for offer, arm in arms.items()
     }
 
 
-def _saved(pulls: int, reward: float, squares: float | None, prior: Any, waiting: int) -> dict[str, Any]:
+def _saved(
+    pulls: int, reward: float, squares: float | None, prior: Any, corrections: Corrections
+) -> dict[str, Any]:
     saved = {"pulls": pulls, "totalReward": reward, "totalSquaredReward": squares, "prior": prior}
-    return saved | {"waiting": waiting} if waiting else saved
+    return {**saved, **corrections.as_json()}
 
 
-def _packed(arms: Sequence[Arm], waiting: Mapping[int, int]) -> tuple[bytes, bytes]:
+def _packed(arms: Sequence[Arm], corrections: Mapping[int, Corrections]) -> tuple[bytes, bytes]:
     """Encodes arms as two parts: counts and priors. A float is stored as its 64 bits, and None as NaN.
 
-    The counts have a last row of waiting decisions only if there are any.
+    The counts end with a row for each of the corrections, up to the last that any of the arms has.
     """
     floats = [(arm.total_reward, arm.known_squares, arm.prior_alpha, arm.prior_beta) for arm in arms]
     rewards, squares, alphas, betas = np.array(floats, dtype=float).T.view(np.int64)
-    counts: list[Any] = [gaps([arm.pk for arm in arms]), [arm.pulls for arm in arms], rewards, squares]
-    if any(waits := [waiting.get(arm.pk, 0) for arm in arms]):
-        counts.append(waits)
+    more = np.array([corrections[arm.pk] for arm in arms], dtype=float).T
+    rows = [*more[:2].astype(np.int64), *more[2:].view(np.int64)]
+    while rows and not rows[-1].any():
+        rows.pop()
+    counts: list[Any] = [gaps([arm.pk for arm in arms]), [arm.pulls for arm in arms], rewards, squares, *rows]
     return pack(np.stack(counts)), pack(np.stack([alphas, betas]))
 
 
 def _unpacked(counts: bytes, priors: bytes) -> Iterator[tuple[int, dict[str, Any]]]:
     alphas, betas = unpack(priors).reshape(2, -1)
-    ids, all_pulls, rewards, all_squares, *waits = unpack(counts).reshape(-1, len(alphas))
-    integers = np.stack([ids.cumsum(), all_pulls, waits[0] if waits else 0 * ids])
-    floats = np.stack([rewards, all_squares, alphas, betas]).view(float)
-    for id_, pulls, waiting, reward, squares, alpha, beta in zip(
-        *integers.tolist(), *floats.tolist(), strict=True
+    ids, all_pulls, rewards, all_squares, *more = unpack(counts).reshape(-1, len(alphas))
+    columns = [ids.cumsum(), all_pulls, *np.stack([rewards, all_squares, alphas, betas]).view(float)]
+    columns += [*more[:2], *(row.view(float) for row in more[2:])]
+    for id_, pulls, reward, squares, alpha, beta, *corrections in zip(
+        *(column.tolist() for column in columns), strict=True
     ):
         prior = None if isnan(alpha) else {"alpha": alpha, "beta": beta}
-        yield id_, _saved(pulls, reward, None if isnan(squares) else squares, prior, waiting)
+        yield (
+            id_,
+            _saved(pulls, reward, None if isnan(squares) else squares, prior, Corrections(*corrections)),
+        )

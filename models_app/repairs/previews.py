@@ -1,4 +1,4 @@
-"""What each repair would change. Nothing here writes."""
+"""What each repair would change. Nothing here changes a count."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -9,8 +9,8 @@ from django.db.models import Count, Sum
 from models_app.catalog.arm_queries import get_arm
 from models_app.models import AlgorithmModel, Arm, Decision, Retraction
 from models_app.models.counting import SINCE_RESET, having_result, not_excluded
-from models_app.models.snapshots import restored_pulls
 from models_app.repairs.resets import borrowed_prior, get_snapshot
+from models_app.repairs.restored import restored_arms
 from models_app.repairs.retractions import check_undoable
 from models_app.schemas.repairs import ResetOffer
 
@@ -26,8 +26,8 @@ class ArmCounts(NamedTuple):
 
     @classmethod
     def stored(cls, saved: dict[str, Any]) -> Self:
-        """Reads an arm's counts from the JSON in a retraction, or in a snapshot as a restore gives them."""
-        return cls(restored_pulls(saved), saved["totalReward"], saved.get("prior"))
+        """Reads an arm's counts from the JSON in a retraction or a snapshot."""
+        return cls(saved["pulls"], saved["totalReward"], saved.get("prior"))
 
     @property
     def mean(self) -> float | None:
@@ -48,6 +48,7 @@ class ChangePreview:
     decisions: int | None = None
     awaiting: int = 0  # covered decisions that are not pulls yet, but could become pulls
     retired: Sequence[str] = ()
+    set_aside: int = 0  # heavy visitors' decisions that a restore leaves out
 
     @property
     def pulls(self) -> int:
@@ -71,9 +72,13 @@ def preview_reset_learning(model: AlgorithmModel) -> ChangePreview:
 
 
 def preview_restore(model: AlgorithmModel, snapshot_id: str) -> ChangePreview:
-    saved = get_snapshot(model, snapshot_id).arms
-    change = _replacing(list(model.arms.all()), {offer: ArmCounts.stored(saved[offer]) for offer in saved})
-    return replace(change, awaiting=sum(arm.get("waiting", 0) for arm in saved.values()))
+    restored = restored_arms(model, get_snapshot(model, snapshot_id))
+    after = {offer: ArmCounts(*arm.balance[:2], arm.prior) for offer, arm in restored.items()}
+    return replace(
+        _replacing(list(model.arms.all()), after),
+        awaiting=sum(arm.corrections.waiting for arm in restored.values()),
+        set_aside=sum(arm.corrections.set_aside_pulls for arm in restored.values()),
+    )
 
 
 def preview_retraction(retraction: Retraction) -> ChangePreview:

@@ -45,7 +45,7 @@ class Recording:
         self.model, self.action = model, action
         self.snapshot = take_snapshot(model, action)
         self._starts, self._excess_pulls = self._read_starts(), model.excess_pulls
-        self._imports = list(model.imports.values("id", "digest", "epochs", "is_uneven"))
+        self._imports = list(model.imports.values("id", "digest", "epochs"))
 
     def finish(self, actor: str, summary: str, *, replaced_imports: bool = False) -> BalanceRepair:
         model, arms = self.model, {}

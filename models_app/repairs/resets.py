@@ -1,18 +1,17 @@
 """Resets and restores. Each is recorded, so that it can be undone."""
 
-from typing import Any
-
 from django.db import transaction
 
-from models_app.catalog.arm_queries import get_arm, served_stats
+from models_app.catalog.arm_queries import get_arm
 from models_app.catalog.arms import save_counts, set_prior, zero_arm, zero_arms
+from models_app.catalog.corrections import corrected_stats
 from models_app.catalog.locks import lock
 from models_app.catalog.model_queries import get_model
 from models_app.core.posteriors import Beta
 from models_app.errors import Invalid, Message, NotFound
 from models_app.models import AlgorithmModel, Arm, Snapshot
-from models_app.models.snapshots import restored_pulls
 from models_app.repairs.recording import Recording
+from models_app.repairs.restored import RestoredArm, restored_arms
 from models_app.schemas.models import Prior
 from models_app.schemas.repairs import ResetOffer
 from models_app.schemas.types import MAX_COUNT, MIN_PSEUDO_COUNT
@@ -41,20 +40,22 @@ def reset_learning(*, model: AlgorithmModel, actor: str) -> AlgorithmModel:
     return model
 
 
-@transaction.atomic
 def restore(*, model: AlgorithmModel, snapshot_id: str, actor: str) -> AlgorithmModel:
-    model = lock(model)
     source = get_snapshot(model, snapshot_id)
-    recording = Recording(model, "restore")
-    arms = list(model.arms.all())
-    for arm in arms:
-        zero_arm(arm)
-        if saved := source.arms.get(arm.offer_id):
-            _reopen(model, arm, saved)
-    model.excess_pulls = source.total_pulls - sum(saved["pulls"] for saved in source.arms.values())
-    save_counts(model, arms)
-    summary = f"Restored snapshot {source.pk} of {source.taken_at:%Y-%m-%d %H:%M:%S} UTC."
-    recording.finish(actor, summary)
+    restored = restored_arms(model, source)
+    with transaction.atomic():
+        model = lock(model)
+        recording = Recording(model, "restore")
+        arms = list(model.arms.all())
+        for arm in arms:
+            zero_arm(arm)
+            if arm.offer_id in restored:
+                _reopen(model, arm, restored[arm.offer_id])
+        model.excess_pulls = source.total_pulls - sum(saved["pulls"] for saved in source.arms.values())
+        model.opening_is_uneven = source.opening_is_uneven
+        save_counts(model, arms)
+        summary = f"Restored snapshot {source.pk} of {source.taken_at:%Y-%m-%d %H:%M:%S} UTC."
+        recording.finish(actor, summary)
     return model
 
 
@@ -67,9 +68,9 @@ def get_snapshot(model: AlgorithmModel, snapshot_id: str) -> Snapshot:
     return snapshot
 
 
-def _reopen(model: AlgorithmModel, arm: Arm, saved: dict[str, Any]) -> None:
+def _reopen(model: AlgorithmModel, arm: Arm, restored: RestoredArm) -> None:
     """Gives a zeroed arm its saved counts. The limits on input do not apply: learning can outgrow them."""
-    pulls, reward, squares = restored_pulls(saved), float(saved["totalReward"]), saved["totalSquaredReward"]
+    pulls, reward, squares = restored.balance
     if not model.continuous:
         if not 0 <= reward <= pulls:
             raise Invalid(
@@ -82,7 +83,7 @@ def _reopen(model: AlgorithmModel, arm: Arm, saved: dict[str, Any]) -> None:
     arm.pulls = arm.opening_pulls = pulls
     arm.total_reward = arm.opening_reward = reward
     arm.total_squares, arm.opening_squares = squares or 0.0, squares
-    set_prior(arm, saved["prior"] and Prior.model_construct(**saved["prior"]))
+    set_prior(arm, Prior.model_construct(None, **restored.prior) if restored.prior else None)
 
 
 def borrowed_prior(model: AlgorithmModel, reference: str, offer_id: str) -> Prior:
@@ -92,6 +93,6 @@ def borrowed_prior(model: AlgorithmModel, reference: str, offer_id: str) -> Prio
         raise Invalid(
             "a Beta posterior needs binary rewards in both models. Send a prior instead.", field="fromModel"
         )
-    belief = Beta.of(served_stats([get_arm(source, offer_id)]))
+    belief = Beta.of(corrected_stats(source, [get_arm(source, offer_id)]))
     posterior = {"alpha": belief.alpha.item(), "beta": belief.beta.item()}
     return Prior.parse({name: min(max(n, MIN_PSEUDO_COUNT), MAX_COUNT) for name, n in posterior.items()})

@@ -1,12 +1,13 @@
 """Taking snapshots, and thinning old ones."""
 
 from datetime import timedelta
+from operator import attrgetter
 
 from django.conf import settings
 from django.db import transaction
 
-from models_app.catalog.arm_queries import read_waiting
 from models_app.catalog.audit import audit
+from models_app.catalog.corrections import read_corrections
 from models_app.catalog.locks import lock
 from models_app.core import ArmStats, clock
 from models_app.db.batches import in_batches
@@ -88,19 +89,21 @@ def _compose(model: AlgorithmModel, reason: str) -> tuple[Snapshot, Contents]:
     arms, pulls = list(Arm.objects.filter(model=model)[:_ARMS_A_READ]), model.excess_pulls
     contents: Contents
     if len(arms) <= MOST_AS_JSON:
-        contents, pulls = as_saved(arms, read_waiting(arms)), pulls + sum(arm.pulls for arm in arms)
+        contents, pulls = as_saved(arms, read_corrections(arms)), pulls + sum(arm.pulls for arm in arms)
     else:
         contents = []
         while arms:
-            contents += as_parts(arms, read_waiting(arms))
+            contents += as_parts(arms, read_corrections(arms))
             pulls += sum(arm.pulls for arm in arms)
             arms = list(Arm.objects.filter(model=model, id__gt=arms[-1].pk)[:_ARMS_A_READ])
-    epsilon = float(model.policy.exploration(ArmStats([pulls], [0])))
-    return Snapshot(model=model, reason=reason, epsilon=epsilon, total_pulls=pulls), contents
+    # Exploration goes by the total alone, so no arm is passed.
+    epsilon = float(model.policy.exploration(ArmStats([], [], total_pulls=pulls)))
+    state = {"epsilon": epsilon, "total_pulls": pulls, "opening_is_uneven": model.opening_is_uneven}
+    return Snapshot(model=model, reason=reason, **state), contents
 
 
 def _differs(snapshot: Snapshot, contents: Contents, last: Snapshot | None) -> bool:
     if last is None or not contents:
         return bool(contents)
-    same_totals = (last.epsilon, last.total_pulls) == (snapshot.epsilon, snapshot.total_pulls)
-    return not (same_totals and last.holds(contents))
+    state = attrgetter("epsilon", "total_pulls", "opening_is_uneven")
+    return state(last) != state(snapshot) or not last.holds(contents)

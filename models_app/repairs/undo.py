@@ -12,7 +12,7 @@ from django.db import transaction
 from django.db.models import Count, F, QuerySet, Sum
 from django.utils import timezone
 
-from models_app.catalog.arms import Balance, replace_opening, save_counts, set_prior
+from models_app.catalog.arms import replace_opening, save_counts, set_prior
 from models_app.catalog.audit import audit
 from models_app.catalog.locks import lock
 from models_app.catalog.model_queries import unknown_model
@@ -20,6 +20,7 @@ from models_app.catalog.repair_events import announce, repaired_arm
 from models_app.catalog.roles import check_undo
 from models_app.core import clock
 from models_app.core.accounting import DecisionState, Rules
+from models_app.core.balances import Balance
 from models_app.errors import Conflict, NotFound
 from models_app.models import AlgorithmModel, Arm, BalanceRepair, Decision, Diagnosis, Import, Level
 from models_app.models.counting import having_result, not_excluded
@@ -164,6 +165,7 @@ def _start(model: AlgorithmModel, repair: BalanceRepair, arms: list[Arm], actor:
     for arm, was in zip(arms, before, strict=True):
         repair.returned[arm.offer_id] = [arm.pulls - was.pulls, arm.total_reward - was.reward]
     model.excess_pulls = max(model.excess_pulls - repair.excess_pulls, 0)
+    model.opening_is_uneven = _is_uneven_without(model, repair)
     save_counts(model, arms)
     move_pruned(model, arms, _earlier_epochs(repair))
     _put_imports_back(model, repair)
@@ -175,6 +177,14 @@ def _start(model: AlgorithmModel, repair: BalanceRepair, arms: list[Arm], actor:
     repair.save()
     audit(model, actor, "undo-repair", f"Undid repair {repair.pk}: “{repair.entry.summary}”", snapshot)
     return retired
+
+
+def _is_uneven_without(model: AlgorithmModel, repair: BalanceRepair) -> bool:
+    """Whether the opening balance is uneven after the undo: as it was, or by a later import of other arms."""
+    if repair.entry.snapshot and repair.entry.snapshot.opening_is_uneven:
+        return True
+    later = model.repairs.filter(id__gt=repair.pk, state=State.APPLIED, entry__action="import")
+    return model.opening_is_uneven and later.exists()
 
 
 def _put_imports_back(model: AlgorithmModel, repair: BalanceRepair) -> None:

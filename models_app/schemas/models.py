@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal, Self
 
 from pydantic import Field, model_validator
 
+from models_app.core.balances import Balance, Corrections
 from models_app.core.finishing import Reason
 from models_app.core.settings import MAX_REWARD, Goal
 from models_app.errors import Message
@@ -78,13 +79,19 @@ class ArmState(ArmChange):
     total_squared_reward: float | None = Field(
         None, ge=0, le=_MAX_TOTAL * MAX_REWARD, description="Gives continuous rewards their spread."
     )
+    set_aside_pulls: Count = Field(
+        0, description="Heavy visitors' part, which an opening balance leaves out."
+    )
+    set_aside_reward: float = Field(0, ge=-_MAX_TOTAL, le=_MAX_TOTAL)
+    set_aside_squared_reward: float = Field(0, ge=0, le=_MAX_TOTAL * MAX_REWARD)
     prior: Prior | None = None
     alpha: float | None = Field(None, description="With beta and no pulls, another way to give the prior.")
     beta: float | None = None
 
-    @property
-    def opening_pulls(self) -> int:
-        return (self.pulls or 0) + self.waiting
+    def opening(self, continuous: bool) -> Balance:
+        counts = Balance(self.pulls or 0, self.total_reward or 0.0, self.total_squared_reward)
+        set_aside = self.set_aside_pulls, self.set_aside_reward, self.set_aside_squared_reward
+        return Corrections(self.waiting, *set_aside).applied_to(counts, continuous)
 
     @model_validator(mode="after")
     def _alpha_and_beta_are_a_prior(self) -> Self:
@@ -103,6 +110,9 @@ class ModelState(Schema):
     epsilon: setting_type("epsilon") | None = None  # type: ignore[valid-type]
     decay_rate: setting_type("decayRate") | None = None  # type: ignore[valid-type]
     total_pulls: Count | None = None
+    opening_is_uneven: bool = Field(
+        False, description="The counts sent with it are not like for like, and will name no winner."
+    )
 
 
 class Finish(Schema):

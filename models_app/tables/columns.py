@@ -6,6 +6,7 @@ The first tier that matches wins. If it matches two columns, the user must choos
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
 
+from models_app.core.balances import CORRECTION_NAMES
 from models_app.core.ids import tidy
 from models_app.errors import Invalid, Message
 from models_app.tables import headings
@@ -49,6 +50,7 @@ class ColumnRole:
     meaning: str
     tiers: tuple[Tier, ...]
     required: bool = False
+    beside: frozenset[str] = frozenset()  # headings that the table must have too, for the role to apply
 
     def needed(self) -> "ColumnRole":
         return replace(self, required=True)
@@ -62,6 +64,8 @@ class ColumnRole:
         return next(filter(None, (tier.among(header) for tier in self.tiers)), [])
 
     def find(self, header: Sequence[str], chosen: str | None, taken: Collection[int]) -> int | None:
+        if not self.beside <= set(header):
+            return None
         found = self.candidates(["" if i in taken else cell for i, cell in enumerate(header)], chosen)
         if len(found) > 1:
             names = " and ".join(quoted(header[i]) for i in found)
@@ -117,6 +121,11 @@ SUCCESSES = _role("reward", "the reward", _OWN_REWARD, _SUCCESSES, _AMOUNTS, "ou
 AMOUNTS = _role("reward", "the amount", _OWN_REWARD, _AMOUNTS)
 AMOUNTS_OR_COUNTS = _role("reward", "the reward", _OWN_REWARD, _AMOUNTS, _SUCCESSES)
 SQUARES = _role("squares", "the sum of squared rewards", "totalsquaredreward")
+#: The `Corrections` in an export of arms or decisions. Another table's "Waiting" could mean anything.
+CORRECTIONS = [
+    replace(_role(name, name, plain_name(name)), beside=frozenset({"offerId", "pulls"}))
+    for name in CORRECTION_NAMES
+]
 CUSTOMER = _role(
     "customer",
     "the customer",

@@ -118,6 +118,21 @@ def is_label(heading: str) -> bool:
     return bool(words(heading) & (_TIME | {"id", "year", "month", "week", "hour", "position", "rank"}))
 
 
+def is_period(heading: str) -> bool:
+    return bool(words(heading)) and words(heading) <= _set("date datum fecha day week month quarter year")
+
+
+def is_outcome(heading: str) -> bool:
+    """Whether a heading clearly names something that followed the offer, or its time: "Opened at"."""
+    about = measure(heading) or time_of(heading)
+    return about in SUCCESSES or about == AMOUNT or is_loss(heading)
+
+
+def is_content(heading: str) -> bool:
+    """Whether a heading names a part of what was shown, as "Headline 2" does."""
+    return bool(words(heading) & _set("headline description subject preheader creative image caption"))
+
+
 def disqualifies(text: str) -> bool:
     return bool(words(text) & _DISQUALIFYING)
 

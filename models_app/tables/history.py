@@ -2,10 +2,12 @@
 
 import json
 import re
+from collections import Counter, defaultdict
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
 
+from models_app.core.balances import Balance, Corrections
 from models_app.core.wording import counted
 from models_app.errors import Message, TooLarge
 from models_app.schemas.types import MAX_ARMS, MAX_COUNT
@@ -19,8 +21,6 @@ from models_app.tables.strata import Strata
 from models_app.tables.table import Row, Table, is_blank, is_filler, no_rows
 
 MAX_JSON_BYTES = 32 * 2**20
-#: Headings of an export of arms or decisions, whose waiting decisions are the misses that its pulls lack.
-_OWN_EXPORT = {"offerId", "pulls", "waiting"}
 
 
 @dataclass(slots=True)
@@ -37,13 +37,11 @@ def history_roles(binary: bool) -> list[ColumnRole]:
     return [columns.OFFER.needed(), columns.PULLS, reward.needed(), *([] if binary else [columns.SQUARES])]
 
 
-def read_history(table: Table, binary: bool) -> tuple[dict[str, Totals], bool]:
-    """Each offer's sums, and whether they are uneven. With no column of pulls, every row is one pull."""
+def read_history(table: Table, binary: bool) -> tuple[dict[str, Balance], bool]:
+    """Each offer's balance, and whether they are uneven. With no column of pulls, every row is one pull."""
     table.find_columns()
     history_checks.check_export_can_be_summed(table)
     history_checks.check_reward_column(table, binary)
-    if "pulls" in table.columns and set(table.header) >= _OWN_EXPORT:
-        table.columns["waiting"] = table.header.index("waiting")
     reader = _HistoryReader(table, binary)
     return reader.read(), reader.strata.are_uneven()
 
@@ -56,7 +54,9 @@ class _HistoryReader:
         self.reward = self.rewards.successes if binary and self.has_totals else self.rewards.amount
         self.arms: dict[str, Totals] = {}
         self.maybe_totals: set[str] = set()  # offers named like totals, whose every row is checked
-        self.rows = self.last_pulls = self.last_total_at = self.waiting = 0
+        self.rows = self.last_pulls = self.last_total_at = 0
+        self.correcting = [role.name for role in columns.CORRECTIONS if role.name in table.columns]
+        self.corrections: dict[str, Counter[str]] = defaultdict(Counter)  # by offer and role
         self.has_only_flags = True  # every reward is 0 or 1
         self.breakdowns = history_checks.Breakdowns(table)
         self.strata = Strata(table)
@@ -69,7 +69,7 @@ class _HistoryReader:
         self.unnamed: tuple[int, Row] | None = None
         self.footnotes: dict[str, tuple[int, Row]] = {}  # possible footnotes since the last data row
 
-    def read(self) -> dict[str, Totals]:
+    def read(self) -> dict[str, Balance]:
         table, arms = self.table, self.arms
         for number, cells in table.rows():
             offer = table.read("offer", identifier, number, cells)
@@ -89,19 +89,39 @@ class _HistoryReader:
                 self.unread.see_failure(cells)
             if pulls > 1:
                 self.breakdowns.see(offer, pulls, cells)
-            self.strata.see(offer, pulls, reward, cells)
+            waiting = self._note_corrections(offer, number, cells) if self.correcting else 0
+            self.strata.see(offer, pulls + waiting, reward, cells)
             arm.pulls += pulls
-            if "waiting" in table.columns and (
-                waiting := table.read("waiting", self.pulls.count, number, cells)
-            ):
-                arm.pulls += waiting
-                self.waiting += waiting
             arm.reward += reward
             arm.squares = None if squares is None or arm.squares is None else arm.squares + squares
             self.rows += 1
             self.last_pulls = pulls
         self._finish()
-        return arms
+        return self._corrected()
+
+    def _note_corrections(self, offer: str, number: int, cells: Row) -> int:
+        """Adds up a row's corrections, and returns its waiting decisions."""
+        row = {}
+        for role in self.correcting:
+            if cells[self.table.columns[role]] not in ("", "0"):
+                parse = self.rewards.amount if role.endswith("Reward") else self.pulls.count
+                row[role] = self.table.read(role, parse, number, cells) or 0
+        self.corrections[offer].update(row)
+        return int(row.get("waiting", 0))
+
+    def _corrected(self) -> dict[str, Balance]:
+        corrections = {offer: Corrections.from_json(self.corrections[offer]) for offer in self.arms}
+        notes = self.table.notes
+        if waiting := sum(each.waiting for each in corrections.values()):
+            decisions = counted(waiting, "decision")
+            notes.append(f"{decisions} had no outcome yet at the export, and will count with no reward.")
+        if set_aside := sum(each.set_aside_pulls for each in corrections.values()):
+            decisions = counted(set_aside, "decision")
+            notes.append(f"{decisions} had been set aside as heavy visitors', and will be left out.")
+        return {
+            offer: corrections[offer].applied_to(Balance(arm.pulls, arm.reward, arm.squares), not self.binary)
+            for offer, arm in self.arms.items()
+        }
 
     def _note_success(self, number: int, cells: Row, reward: float) -> None:
         self.successes += 1
@@ -215,11 +235,6 @@ class _HistoryReader:
             raise no_rows()
         for offer in sorted(self.maybe_totals & self.arms.keys())[:5]:
             table.notes.append(f"{quoted(offer)} was taken as an offer. If it is a total, remove its row.")
-        if self.waiting:
-            decisions = counted(self.waiting, "decision")
-            table.notes.append(
-                f"{decisions} had no outcome yet at the export, and will count with no reward."
-            )
         if self.rewards.assumption:
             table.notes.append(self.rewards.assumption)
         if not self.has_totals and self.rows == len(self.arms):

@@ -1,42 +1,112 @@
 """Sums past results by each column that divides them, such as a month or a device."""
 
+import re
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterator
+from functools import lru_cache
+
 from models_app.core.inference.mix import is_uneven
 from models_app.tables import headings
 from models_app.tables.cells import quoted
 from models_app.tables.numbers import rough_number
-from models_app.tables.table import Row, Table
+from models_app.tables.table import Row, Table, is_filler
+from models_app.tables.times import looks_dated
 
-#: A column with more cells than this, as offers times values, is an id and no stratum.
+#: A division with more cells than this, as offers times values, is an id and no stratum.
 _MOST_CELLS = 5000
-#: Our own exports, whose other columns describe a decision's outcome, and not its visitor.
-_OF_AN_EXPORT = {"recommendationId", "decidedAt", "propensity"}
+#: A value rules successes out if it has none where this many were to be expected, or in this share of rows.
+_MISSING_SUCCESSES, _MANY_ROWS = 10, 0.25
+_HOUR = re.compile(r"[T ,]+\d{1,2}$")
+_ISO_MONTH = re.compile(r"\d{4}[-/]\d\d")
+
+
+def _hour(cell: str) -> str:
+    return cell.partition(":")[0]
+
+
+def _day(cell: str) -> str:
+    return _without_hour(_hour(cell)) if ":" in cell else cell
+
+
+@lru_cache(maxsize=4096)
+def _without_hour(hour: str) -> str:
+    return _HOUR.sub("", hour)
+
+
+def _month(cell: str) -> str:
+    return cell[:7]
+
+
+class _Division:
+    """One way to divide the rows: by a column's value, or by the hour, day or month of its time."""
+
+    def __init__(self, index: int, label: Callable[[str], str], *, is_by_time: bool = False) -> None:
+        self.index, self.label, self.is_by_time = index, label, is_by_time
+        #: By offer and label: the pulls, their reward, and the rows that have a reward.
+        self.sums: dict[tuple[str, str], list[float]] = defaultdict(lambda: [0, 0, 0])
+
+    def is_uneven(self) -> bool:
+        # With one value for each offer, a column only describes the offers.
+        offers = {offer for offer, _ in self.sums}
+        return len(offers) < len(self.sums) <= _MOST_CELLS and is_uneven(self.sums, are_times=self.is_by_time)
+
+    def follows_the_outcome(self) -> bool:
+        """For a row per impression: whether some value rules a success out, or comes only with one.
+
+        Such a column says what the offer led to, and nothing about who saw it. A time can only be missing.
+        """
+        rows, successes = Counter[str](), Counter[str]()
+        for (_, label), (pulls, _, rewarded) in self.sums.items():
+            label = "" if is_filler([label]) else "a time" if self.is_by_time else label
+            rows[label] += int(pulls)
+            successes[label] += int(rewarded)
+        total = rows.total()
+        rate = successes.total() / total
+        return any(
+            (not successes[label] and (count * rate >= _MISSING_SUCCESSES or count >= _MANY_ROWS * total))
+            or (successes[label] == count and count * (1 - rate) >= _MISSING_SUCCESSES)
+            for label, count in rows.items()
+        )
+
+
+def _divisions(index: int, heading: str, sample: list[str]) -> Iterator[_Division]:
+    if headings.is_outcome(heading) or headings.is_content(heading):  # neither says who saw an offer
+        return
+    if dates := [cell for cell in sample if looks_dated(_day(cell))]:
+        yield _Division(index, _day, is_by_time=True)
+        if _ISO_MONTH.match(dates[0]):
+            yield _Division(index, _month, is_by_time=True)
+        if ":" in dates[0]:  # A mailing's offers may go out one after another, so a lone hour says nothing.
+            yield _Division(index, _hour)
+    elif headings.is_label(heading) or all(rough_number(cell) is None for cell in sample):
+        yield _Division(index, _hour, is_by_time=headings.is_period(heading))
 
 
 class Strata:
     def __init__(self, table: Table) -> None:
-        self.table, sample, is_export = table, table.sample(), set(table.header) >= _OF_AN_EXPORT
-        self._sums: dict[int, dict[tuple[str, str], list[float]]] = {
-            index: {}
+        self.table, sample = table, table.sample()
+        self._divisions = [
+            division
             for index in table.unread()
-            if not is_export or table.header[index] == "decidedAt"
-            if headings.is_label(table.header[index])
-            or all(rough_number(row[index]) is None for row in sample)
-        }
+            for division in _divisions(index, table.header[index], [row[index] for row in sample])
+        ]
+        self._has_totals = False
 
     def see(self, offer: str, pulls: int, reward: float, cells: Row) -> None:
-        for index, sums in self._sums.items():
-            if len(sums) <= _MOST_CELLS:
-                label = cells[index].partition(":")[0]  # of a time, this keeps the date and the hour
-                cell = sums.setdefault((offer, label), [0, 0])
-                cell[0] += pulls
-                cell[1] += reward
+        self._has_totals |= pulls > 1
+        for division in self._divisions:
+            if len(division.sums) <= _MOST_CELLS:
+                sums = division.sums[offer, division.label(cells[division.index])]
+                sums[0] += pulls
+                if reward:
+                    sums[1] += reward
+                    sums[2] += 1
 
     def are_uneven(self) -> bool:
         """Whether a column shows that the offers' totals are not like for like. If so, a note says which."""
-        for index, sums in self._sums.items():
-            # With one value for each offer, a column only describes the offers.
-            if len({offer for offer, _ in sums}) < len(sums) <= _MOST_CELLS and is_uneven(sums):
-                column = quoted(self.table.header[index])
+        for division in self._divisions:
+            if division.is_uneven() and (self._has_totals or not division.follows_the_outcome()):
+                column = quoted(self.table.header[division.index])
                 self.table.notes.append(
                     f"The offers were not shown alike by {column}, so their totals are not like for like and "
                     "will name no winner. For a fair start, import one part of the file."

@@ -11,10 +11,11 @@ import numpy as np
 from django.db import connection
 from django.db.models import Max
 
-from models_app.catalog.arm_queries import read_waiting
+from models_app.catalog.corrections import read_corrections
 from models_app.catalog.model_queries import model_document
 from models_app.core import clock
 from models_app.core.accounting import EXCLUSIONS, exclusion, has_result
+from models_app.core.balances import CORRECTION_NAMES, Corrections
 from models_app.core.clock import iso
 from models_app.core.progress import Progress, no_progress
 from models_app.core.slots import list_id
@@ -32,10 +33,12 @@ BATCH = 1000
 
 Record = dict[str, Any]
 SPREAD_AND_PRIOR = ("totalSquaredReward", "priorAlpha", "priorBeta")
-ARM_COLUMNS = ("offerId", "label", "status", "pulls", "totalReward", "mean", *SPREAD_AND_PRIOR, "waiting")
+ARM_COLUMNS = (
+    "offerId", "label", "status", "pulls", "totalReward", "mean", *SPREAD_AND_PRIOR, *CORRECTION_NAMES,
+)  # fmt: skip
 SNAPSHOT_COLUMNS = (
     "snapshotId", "takenAt", "reason", "epsilon", "totalPulls", "offerId", "pulls", "totalReward",
-    *SPREAD_AND_PRIOR, "waiting",
+    *SPREAD_AND_PRIOR, *CORRECTION_NAMES,
 )  # fmt: skip
 DECISION_COLUMNS = (
     "recommendationId", "decidedAt", "customerId", "offerId", "propensity", "explored", "epsilon",
@@ -95,6 +98,10 @@ def _spread_and_prior(squares: float | None, alpha: float | None, beta: float | 
     return {"totalSquaredReward": squares, "priorAlpha": alpha, "priorBeta": beta}
 
 
+def _correction_columns(corrections: Corrections) -> Record:
+    return dict(zip(CORRECTION_NAMES, corrections, strict=True))
+
+
 def _arm_record(arm: Arm) -> Record:
     names = {"offerId": arm.offer_id, "label": arm.label, "status": arm.status}
     counts = {"pulls": arm.pulls, "totalReward": arm.total_reward, "mean": arm.mean}
@@ -103,8 +110,8 @@ def _arm_record(arm: Arm) -> Record:
 
 def _arm_records(model: AlgorithmModel) -> Iterator[Record]:
     arms = list(model.arms.all())
-    waiting = read_waiting(arms)
-    yield from (_arm_record(arm) | {"waiting": waiting.get(arm.pk, 0)} for arm in arms)
+    corrections = read_corrections(arms)
+    yield from (_arm_record(arm) | _correction_columns(corrections[arm.pk]) for arm in arms)
 
 
 def _outcome_records(model: AlgorithmModel, progress: Progress) -> Iterator[Record]:
@@ -123,6 +130,14 @@ def _opening_record(arm: Arm) -> Record:
     return counts | _spread_and_prior(arm.opening_squares, arm.prior_alpha, arm.prior_beta)
 
 
+def _set_aside_records(arms: list[Arm]) -> Iterator[Record]:
+    """For an export of decisions, whose own rows say which are waiting."""
+    corrections = read_corrections(arms)
+    for arm in arms:
+        if totals := corrections[arm.pk]._replace(waiting=0).as_json():
+            yield {"offerId": arm.offer_id, **totals}
+
+
 def _snapshot_records(model: AlgorithmModel, progress: Progress) -> Iterator[Record]:
     last, done, size = 0, 0, model.snapshots.count()
     while snapshots := list(model.snapshots.filter(pk__gt=last).order_by("pk")[:50]):
@@ -133,7 +148,7 @@ def _snapshot_records(model: AlgorithmModel, progress: Progress) -> Iterator[Rec
                 prior = arm["prior"] or {}
                 counts = {"offerId": offer, "pulls": arm["pulls"], "totalReward": arm["totalReward"]}
                 spread = _spread_and_prior(arm["totalSquaredReward"], prior.get("alpha"), prior.get("beta"))
-                yield taken | state | counts | spread | {"waiting": arm.get("waiting", 0)}
+                yield taken | state | counts | spread | _correction_columns(Corrections.from_json(arm))
         last, done = snapshots[-1].pk, done + len(snapshots)
         progress(done / max(size, done))
 
@@ -142,15 +157,19 @@ def _export_decisions(model: AlgorithmModel, format: str, progress: Progress) ->
     """Exports decisions, with opening and pruned totals so that each offer's rows sum to its counts."""
     decisions = DecisionRecords(model, progress)
     openings = [_opening_record(arm) for arm in decisions.arms.values()]
+    set_aside = list(_set_aside_records(list(decisions.arms.values())))
     if format == "json":
         head = {"model": model.key, "excessPulls": model.excess_pulls, "openingBalances": openings}
+        head["setAsideTotals"] = set_aside
         return json_chunks(head, "decisions", decisions, lambda: {"prunedTotals": list(decisions.pruned())})
     balances = [o | {"kind": "opening"} for o in openings if o["pulls"] or o["priorAlpha"]]
     if model.excess_pulls:
         balances.append({"kind": "excess", "excessPulls": model.excess_pulls})
+    nothing = {"pulls": 0, "reward": 0.0, "totalSquaredReward": 0.0}
+    balances += [total | nothing | {"kind": "set_aside"} for total in set_aside]
     records = (d | {"kind": "decision", "totalSquaredReward": d["reward"] ** 2} for d in decisions)
     pruned = ({"kind": "pruned"} | total for total in decisions.pruned())
-    header = ("kind", *DECISION_COLUMNS, *SPREAD_AND_PRIOR, "excessPulls", "waiting")
+    header = ("kind", *DECISION_COLUMNS, *SPREAD_AND_PRIOR, "excessPulls", *CORRECTION_NAMES)
     return _csv(header, chain(balances, records, pruned))
 
 

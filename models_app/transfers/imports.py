@@ -7,12 +7,11 @@ from typing import Any, Literal
 from django.db import transaction
 
 from models_app.catalog.arms import (
-    Balance,
     apply_change,
     check_room,
     check_total_pulls,
     count_active,
-    save_arms,
+    save_counts,
     set_opening,
     set_prior,
 )
@@ -21,12 +20,14 @@ from models_app.catalog.model_queries import find_model
 from models_app.catalog.models import create_model
 from models_app.catalog.roles import check_replacing, may_replace_counts
 from models_app.catalog.spellings import Spellings
+from models_app.core.balances import Balance
 from models_app.core.inference import mix
 from models_app.core.progress import Progress
 from models_app.errors import Conflict, Message
 from models_app.models import AlgorithmModel, Arm, BalanceRepair, Import
 from models_app.repairs.recording import Recording
 from models_app.schemas.models import ModelBody, ModelState
+from models_app.tables.columns import CORRECTIONS
 from models_app.tables.history import history_roles, read_history, read_model
 from models_app.tables.source import Source
 from models_app.tables.table import Choices, Options, Table
@@ -82,20 +83,22 @@ def import_file(
 
 def _from_table(source: Source, options: Options, progress: Progress) -> _Contents:
     key, binary = options["model"], is_binary(options)
-    table = Table(source, history_roles(binary), Choices.among(options), progress)
-    totals, is_uneven = read_history(table, binary)
+    table = Table(source, [*history_roles(binary), *CORRECTIONS], Choices.among(options), progress)
+    balances, is_uneven = read_history(table, binary)
     config = {"rewardType": "binary" if binary else "continuous", "autoAddArms": False}
-    balances = {offer: Balance(arm.pulls, arm.reward, arm.squares) for offer, arm in totals.items()}
     return _Contents(balances, ModelBody.parse({"key": key, "config": config}), table.report(), is_uneven)
 
 
 def _from_json(source: Source, key: str) -> _Contents:
     body = ModelBody.parse(read_model(source) | {"key": key})
-    balances = {
-        offer: Balance(arm.opening_pulls, arm.total_reward or 0.0, arm.total_squared_reward)
-        for offer, arm in (body.model_state or ModelState()).arms.items()
-    }
-    return _Contents(balances, body, {"columns": {}, "skipped": [], "skippedCount": 0, "notes": []})
+    state = body.model_state or ModelState()
+    balances = {offer: arm.opening(_says_continuous(body)) for offer, arm in state.arms.items()}
+    report: dict[str, Any] = {"columns": {}, "skipped": [], "skippedCount": 0, "notes": []}
+    return _Contents(balances, body, report, state.opening_is_uneven)
+
+
+def _says_continuous(body: ModelBody) -> bool:
+    return body.config is not None and body.config.changes().get("reward_type") == "continuous"
 
 
 def _store(
@@ -106,8 +109,7 @@ def _store(
     if found is None and contents.body.model_state:  # A model's JSON has made the whole model.
         Import.objects.create(model=model, digest=digest, epochs=0)
         return model, "created", None
-    config = contents.body.config
-    if config and (config.changes().get("reward_type") == "continuous") != model.continuous:
+    if contents.body.config and _says_continuous(contents.body) != model.continuous:
         raise Conflict(
             "reward_type_is_fixed",
             f"Model {model.key} has {model.settings.reward_type} rewards and the import does not. "
@@ -131,10 +133,11 @@ def _store(
         check_replacing(model, role)
     is_uneven = contents.is_uneven or (mode != "replace" and _would_be_uneven(model, arms, contents))
     recording = Recording(model, "import")
+    model.opening_is_uneven = is_uneven
     _apply(model, arms, contents, mode)
     if mode == "replace":
         model.imports.all().delete()
-    Import.objects.create(model=model, digest=digest, epochs=epochs, is_uneven=is_uneven)
+    Import.objects.create(model=model, digest=digest, epochs=epochs)
     if found and contents.body.model_state:
         contents.report["notes"].append("The model exists, so it keeps its own type, status and settings.")
     status = "replaced" if mode == "replace" else "added"
@@ -157,8 +160,7 @@ def _would_be_uneven(model: AlgorithmModel, arms: list[Arm], contents: _Contents
     strata |= {
         (spellings.of(offer), "file"): (each.pulls, each.reward) for offer, each in contents.balances.items()
     }
-    latest = model.imports.last()
-    return bool(latest and latest.is_uneven) or mix.is_uneven(strata)
+    return model.opening_is_uneven or mix.is_uneven(strata, are_times=True)
 
 
 def _apply(model: AlgorithmModel, arms: list[Arm], contents: _Contents, mode: Mode) -> None:
@@ -181,8 +183,7 @@ def _apply(model: AlgorithmModel, arms: list[Arm], contents: _Contents, mode: Mo
         set_opening(model, arm, _plus(arm, balance))
     check_room(count_active(arms))
     check_total_pulls(sum(arm.opening_pulls for arm in arms))
-    save_arms(arms)
-    model.save(update_fields=["updated_at"])
+    save_counts(model, arms)
 
 
 def _plus(arm: Arm, balance: Balance) -> Balance:

@@ -3,6 +3,7 @@
 import csv
 import json
 import random
+from collections import defaultdict
 from datetime import timedelta
 from uuid import UUID
 
@@ -10,6 +11,7 @@ import pytest
 from django.db import transaction
 
 from models_app.core import clock
+from models_app.core.balances import Corrections
 from models_app.models import AlgorithmModel, Arm, Decision, EligibleSet, Snapshot, SnapshotPart
 from models_app.models.packed_sets import set_members, stored_set
 from models_app.models.snapshots import as_saved, still_kept
@@ -35,7 +37,7 @@ def awkward_arms(count=600):
 
 
 def saved_now():
-    return as_saved(list(Arm.objects.filter(model__key="m")), {})
+    return as_saved(list(Arm.objects.filter(model__key="m")), defaultdict(Corrections))
 
 
 def pay(api, offer):

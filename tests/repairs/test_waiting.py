@@ -144,7 +144,7 @@ def test_sending_a_model_its_own_state_counts_no_waiting_decision(api):
 def after_the_upgrade(api, monkeypatch, history):
     """Plays a history whose snapshots hold no waiting decisions, migrates it, and reads each one's."""
     with monkeypatch.context() as patch:
-        patch.setattr("models_app.repairs.snapshots.read_waiting", lambda arms: {})
+        patch.setattr("models_app.catalog.corrections._read_waiting", lambda arms: {})
         history()
     migration = import_module("models_app.migrations.0031_waiting_in_snapshots")
     migration.add_waiting(apps, None)
@@ -152,25 +152,28 @@ def after_the_upgrade(api, monkeypatch, history):
 
 
 @pytest.mark.parametrize("arms", [["a"], [*map(str, range(300)), "a"]], ids=["one arm", "many arms"])
-def test_the_upgrade_finds_what_was_waiting_at_each_older_snapshot(api, monkeypatch, arms):
+@pytest.mark.parametrize("requires_impression", [False, True])
+def test_the_upgrade_finds_what_was_waiting_at_each_older_snapshot(
+    api, monkeypatch, arms, requires_impression
+):
     def history():
-        api.create(arms)
+        api.create(arms, requireImpression=requires_impression)
         served = one_in_ten(api)
-        api.post("snapshots")  # 18
+        report(api, served[2:10], "impression")
+        api.post("snapshots")
         api.respond(served[2])
         api.respond(served[3], "not_presented")
-        api.respond(served[4], "impression")
-        api.post("retractions", recommendationIds=[served[5]["recommendationId"]])  # 16
-        api.patch(config={"rewardWaitSeconds": DAY})
-        api.post("snapshots")  # 15
+        api.post("snapshots")
         pass_time(11)
-        one_in_ten(api)
-        api.post("reset-offer", offerId="a")  # 18
-        api.post("snapshots")  # 0
-        api.post(f"repairs/{api.get('repairs')['data'][0]['id']}/undo")  # 0
-        api.patch(config={"requireImpression": True})
-        report(api, one_in_ten(api)[2:6], "impression")
-        api.post("snapshots")  # 18 + 4
+        api.post("snapshots")
+        report(api, one_in_ten(api)[2:10], "impression")
+        api.post("reset-offer", offerId="a")
+        api.post("snapshots")
 
-    assert after_the_upgrade(api, monkeypatch, history) == [18, 16, 15, 18, 0, 0, 22]
-    assert restored(api, Snapshot.objects.earliest("id").pk) == (20, 2)
+    waiting = 8 if requires_impression else 18
+    assert after_the_upgrade(api, monkeypatch, history) == [waiting, waiting - 2, 0, waiting, 0]
+    first = Snapshot.objects.earliest("id")
+    assert restored(api, first.pk) == (waiting + 2, 2)
+
+    import_module("models_app.migrations.0031_waiting_in_snapshots").remove_waiting(apps, None)
+    assert Snapshot.objects.get(pk=first.pk).arms["a"].get("waiting") == (None if first.part_ids else waiting)

@@ -38,7 +38,7 @@ main()
 WERE_WAITING = ("silent", "sticky")
 FROM_PULLS = (
     "pulls", "totalPulls", "counted", "awaiting", "mean", "interval", "confidence", "probability", "leader",
-    "effectiveEpsilon", "verdictNote",
+    "effectiveEpsilon",
 )  # fmt: skip
 # Jobs are deleted after a day, so these were queued just before the upgrade, whenever that is.
 RENEW_JOBS = "UPDATE models_app_job SET created_at = CURRENT_TIMESTAMP"
@@ -86,6 +86,7 @@ def about_the_data(reply):
         return {"data": [period for period in reply["data"] if period["arms"]]}
     if "findings" not in reply:
         return reply
+    reply = reply | {"verdictNote": None}  # it is wording, and `verdict` holds what it says
     # The release took this chance from pooled totals.
     reply = reply | {"arms": [arm | {"probabilityBest": None} for arm in reply["arms"]]}
     if any(arm["status"] == "retired" for arm in reply["arms"]):

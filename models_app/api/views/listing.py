@@ -4,7 +4,7 @@ from django.db.models import prefetch_related_objects
 from typing_extensions import TypedDict
 
 from models_app.api.views.health import FindingDocument, VerdictDocument
-from models_app.catalog.arm_queries import read_waiting
+from models_app.catalog.corrections import read_corrections
 from models_app.catalog.model_queries import ModelDocument, model_document
 from models_app.catalog.payloads import read_payloads
 from models_app.core.clock import iso, optional_iso
@@ -45,9 +45,9 @@ class ModelSummary(_Health):
 def in_full(models: list[AlgorithmModel]) -> list[ListedModel]:
     prefetch_related_objects(models, "arms")
     arms = [arm for model in models for arm in model.arms.all()]
-    worker, payloads, waiting = worker_state(), read_payloads(arms), read_waiting(arms)
+    worker, payloads, corrections = worker_state(), read_payloads(arms), read_corrections(arms)
     return [
-        {**model_document(model, payloads, waiting), **_health(assessment, worker)}
+        {**model_document(model, payloads, corrections), **_health(assessment, worker)}
         for model, assessment in zip(models, assess_safely(models), strict=True)
     ]
 

@@ -1,6 +1,6 @@
 """Resets, snapshots, retractions and erasure."""
 
-from typing import Annotated, Any, NotRequired
+from typing import Annotated, Any
 
 from pydantic import AliasPath, BeforeValidator, Field
 from typing_extensions import TypedDict
@@ -10,6 +10,7 @@ from models_app.api.bodies import Document, IsoTime
 from models_app.api.endpoint import ApiView, PageQuery, endpoint, page
 from models_app.api.openapi import PageOf
 from models_app.catalog.model_queries import ModelDocument, model_document
+from models_app.core.balances import CorrectionsDocument
 from models_app.core.scope import Scope
 from models_app.models import AlgorithmModel
 from models_app.models.snapshots import still_kept
@@ -34,8 +35,8 @@ class BeforeAndAfter(TypedDict):
     after: CountsDocument
 
 
-class SavedCounts(CountsDocument):
-    waiting: NotRequired[int]
+class SavedCounts(CountsDocument, CorrectionsDocument):
+    pass
 
 
 class SnapshotDocument(Document):

@@ -23,6 +23,7 @@ class Unweighed:
 
     decisions: Floats
     reward: Floats
+    squares: Floats
     recent_share: float  # of the model's newest decisions
 
 

@@ -168,6 +168,7 @@ class Prepared:
         return Unweighed(
             self._by_arm(arm, pulls),
             self._by_arm(arm, cells.reward * ~cells.teaching),
+            self._by_arm(arm, pulls * cells.amount**2),
             float(pulls[newest].sum() / cells.pulls[newest].sum()),
         )
 
