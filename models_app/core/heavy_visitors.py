@@ -29,6 +29,8 @@ class SetAside(IntEnum):
 
 #: Nobody is heavy until the others have made this many visits. An address needs more: it may be a proxy's.
 _CROWD = {SetAside.CUSTOMER: 10, SetAside.ADDRESS: 30}
+#: This many other addresses are a crowd too, since they show that no proxy hides them.
+_OTHER_ADDRESSES = 5
 
 
 class Seen(NamedTuple):
@@ -86,7 +88,8 @@ class _Activity:
         heavy = self.beyond(min(_PEER, (len(self.visits) + self.anonymous) // 2 + 1))
         apart = heavy or {who for who, _ in self.visits.most_common(1)}
         crowd = self.anonymous + self.visits.total() - sum(self.visits[who] for who in apart)
-        return heavy if crowd >= _CROWD[self.kind] else None
+        addresses = sum(isinstance(who, int) for who in self.visits.keys() - apart)
+        return heavy if crowd >= _CROWD[self.kind] or addresses >= _OTHER_ADDRESSES else None
 
 
 def may_have_heavy(stretch: Sequence[Seen]) -> bool:

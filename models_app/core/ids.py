@@ -34,3 +34,8 @@ def is_address(text: str) -> bool:
 def folded(customer: str) -> str:
     """A customer id for comparing: e-mail addresses in lower case, and other ids unchanged."""
     return customer.lower() if is_address(customer) else customer
+
+
+def is_from_the_script(customer: str) -> bool:
+    """Whether this is one of the script's anonymous ids, which nobody can guess."""
+    return re.fullmatch(r"anon-[0-9a-z]{16,28}", customer) is not None

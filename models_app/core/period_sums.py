@@ -168,6 +168,6 @@ def _sides(d: PeriodDecisions, buckets: Sequence[int | None], since: int) -> byt
     if d.holdout is None:
         return None
     visit_time, named = d.time - d.slot, _floats(buckets)
-    kept = ~np.isnan(d.holdout) & d.known & (visit_time >= since)
+    kept = ~np.isnan(d.holdout) & d.teaching & (visit_time >= since)
     bucket = np.where(np.isnan(named), anonymous_buckets(visit_time), named).astype(np.intp)
     return Sides.of(since, d.holdout[kept] > 0, bucket[kept], d.reward[kept]).to_bytes()

@@ -17,7 +17,7 @@ from models_app.health.assessments import Assessment
 from models_app.models import AlgorithmModel
 
 #: While one of these findings is open, neither a winner nor a low expected loss finishes a model.
-_UNTRUSTED = ("only_successes", "outcomes_gap", "heavy_visitor")
+_UNTRUSTED = ("only_successes", "outcomes_gap")
 
 #: The id of a model's newest audit entry, and whether a long repair of the model is under way.
 Edit = tuple[int | None, bool]

@@ -36,8 +36,8 @@ class WorkerState:
             seen = "has never run" if self.last_seen is None else f"was last seen at {_when(self.last_seen)}"
             message = (
                 f"The worker {seen}. Outcomes and silence are still counted, but snapshots, charts, the "
-                "verdict, the lift, the control's figures, storage and finishing stand still. Start it with "
-                "`kaireon worker`, and it will catch up."
+                "verdict, the lift, the control's figures, storage and finishing stand still, and no heavy "
+                "visitor is set aside. Start it with `kaireon worker`, and it will catch up."
             )
             return Finding("worker_stopped", "critical", "The worker has stopped", message)
         sweeps = " ".join(

@@ -25,8 +25,8 @@ from models_app.models import Decision, EligibleSet, ScoreKey
 from models_app.models.packed_sets import stored_set
 from models_app.schemas.traffic import DecisionRequest
 from models_app.serving.calls import ScoreCall
-from models_app.serving.candidates import Candidates, Explanation
-from models_app.serving.recall import Answer, Recall, key_of
+from models_app.serving.candidates import ArmChooser, Candidates, Explanation
+from models_app.serving.recall import Answer, Recall, is_for, key_of
 
 #: The initial state of a decision. SQLite's driver binds 0 and 1 several times faster than booleans.
 _UNANSWERED = {
@@ -103,10 +103,13 @@ class Answerer:
         chooser, recall, dry_run = candidates.chooser, self.recall, request.dry_run
         key = request.idempotency_key and key_of(request)
         answer = recall.by_key.get(key) if key else None
+        choice = None
         if answer is None and recall.is_sticky:
             answer = recall.sticky_answer(call, request, candidates)
-        if answer is None:
-            choice = candidates.choose(visitor)
+            if answer and not is_for(call, answer):
+                choice = _same_choice(answer, chooser)
+        if answer is None or choice:
+            choice = choice or candidates.choose(visitor)
             answer = self._decide(call, request, candidates, choice)
             replies = [_reply(answer[0], chooser.arms[choice.position])]
             if choice.below:
@@ -117,7 +120,6 @@ class Answerer:
                 if recall.is_sticky:
                     recall.note(answer)
         else:
-            choice = None
             replies = [_reply(each, chooser.arms[chooser.by_id[each.arm_id]]) for each in answer]
         if key and key not in recall.by_key:
             recall.by_key[key] = answer
@@ -168,6 +170,13 @@ class Answerer:
             )
             answer.append(slot)
         return answer
+
+
+def _same_choice(answer: Answer, chooser: ArmChooser) -> Choice:
+    """The choice that an earlier answer came from, to make it again."""
+    top, *below = ((chooser.by_id[each.arm_id], bool(each.explored), each.propensity) for each in answer)
+    scores = chooser.state.estimates[None]
+    return Choice(*top[:2], answer[0].score, top[2], answer[0].holdout, below, scores, scores)
 
 
 def _reply(decision: ScoredDecision, arm: ArmRow) -> Scored:

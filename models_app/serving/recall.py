@@ -2,10 +2,12 @@
 
 from collections import defaultdict
 from collections.abc import Collection
+from operator import attrgetter
 from typing import NamedTuple
 
 from models_app.catalog.live import LiveModel
 from models_app.core import clock
+from models_app.core.ids import is_from_the_script
 from models_app.core.slots import list_id
 from models_app.errors import Conflict
 from models_app.ledger import queries
@@ -16,6 +18,7 @@ from models_app.serving.candidates import Candidates
 
 #: The decisions that answer one request: a score's one, or a list's from the top.
 Answer = list[ScoredDecision]
+_ARM = attrgetter("arm_id")
 
 
 class KeyUse(NamedTuple):
@@ -98,10 +101,21 @@ class Recall:
             return None
         # Excluded slots were not read. Checking the last rank rejects a list with such a gap.
         last_rank = None if request.slots is None else candidates.length
-        oldest_id = self._oldest_id(call)
+        oldest_id, newest = self._oldest_id(call), None
         for whole in (each for each in reversed(theirs) if each[0].id >= oldest_id):
             answer = whole[: request.slots]
             fills = answer[-1].rank == last_rank and len(answer) == candidates.length
             if fills and all(candidates.holds(decision.arm_id, decision.epoch) for decision in answer):
-                return answer
-        return None
+                newest = newest or answer
+                if is_for(call, answer) and list(map(_ARM, answer)) == list(map(_ARM, newest)):
+                    return answer
+        return newest
+
+
+def is_for(call: ScoreCall, answer: Answer) -> bool:
+    """Whether the caller may have these very decisions, and not only their offers.
+
+    Otherwise one address could click for every customer whose id it guessed, and would not look heavy.
+    """
+    top = answer[0]
+    return top.browser_address == call.browser_address or is_from_the_script(top.customer_id or "")

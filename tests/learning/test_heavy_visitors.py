@@ -246,12 +246,9 @@ def test_a_flood_does_not_use_up_a_tests_length(api, quiet):
     assert api.get()["shippedOffer"] == "good"
 
 
-def test_no_winner_is_shipped_until_the_flood_is_retracted(api, quiet):
+def test_a_rule_ships_by_the_other_visitors(api, quiet):
     api.patch(config={"finishWhen": {"winner": True}})
     flood([{}] * 300)
-    refreshed(api)
-    assert api.get()["status"] == "active"
-    assert api.post("retractions", browserAddresses=[BOT_NAME])["browserAddresses"] == [BOT_NAME]
     refreshed(api)
     assert api.get()["shippedOffer"] == "good"
 
@@ -342,3 +339,42 @@ def test_a_flood_does_not_take_the_outcomes_of_anonymous_visitors(api, quiet, ad
         refreshed(api)
     receipt = api.respond(None, "convert", customerId="kim", offerId="good", idempotencyKey="order")
     assert receipt["recommendationId"] == honest["recommendationId"]
+
+
+def test_five_other_addresses_are_a_crowd(api):
+    api.create(["good", "bad"], **EVEN)
+    for address in range(1, 6):
+        visit([{}], address)
+    flood(strangers(250))
+    assert (len(findings(refreshed(api))), set_aside()) == (1, 250)
+
+
+@pytest.mark.parametrize(("more", "kind"), [({}, ScoreRequest), ({"limit": 2}, RecommendRequest)])
+def test_guessing_sticky_customers_ids_gives_their_offers_and_not_their_decisions(api, more, kind):
+    api.create(["good", "bad"], stickySeconds=3600, **EVEN)
+    bodies = [each | more for each in strangers(100)]
+    own = [each for at, body in enumerate(bodies, 1) for each in visit([body], at, kind)]
+    guessed = visit(bodies, BOT, kind)
+    assert [each["offerId"] for each in guessed] == [each["offerId"] for each in own]
+    assert visit(bodies, BOT, kind) == guessed
+    assert visit(bodies[:1], 1, kind)[0] == own[0]
+    click(guessed, "bad")
+    assert (len(findings(health := refreshed(api))), health["best"]) == (1, None)
+
+
+def test_the_scripts_own_id_keeps_its_decision_at_any_address(api):
+    api.create(stickySeconds=3600)
+    body = [{"customerId": "anon-1k9x0f3q7m2ab8c4d5e6f7g"}]
+    assert visit(body, 1) == visit(body, 2)
+
+
+def test_a_flood_is_neither_a_tracking_outage_nor_a_gain_over_the_control(api):
+    api.create(["good", "bad"], control={"offerId": "good", "share": 0.3}, **EVEN)
+    crowd()
+    control = refreshed(api)["control"]
+    flood(strangers(200))
+    visit([{}] * 400, BOT)
+    pass_time(600)
+    health = refreshed(api)
+    assert health["control"] == control
+    assert "outcomes_gap" not in [each["code"] for each in health["findings"]]

@@ -87,7 +87,7 @@ class PeriodSummary:
             ]
         )
         present = counts.any(axis=0)
-        listening = fresh & ~d.retracted & (d.responded | ~d.due)
+        listening = fresh & ~d.retracted & ~d.set_aside & (d.responded | ~d.due)
         stretches = stretches_of(d.time[listening], d.responded[listening])
         return cls(
             d.keys[present], counts[:, present], lift_sums(d, fresh, typical_reward), stretches, last_reset
