@@ -13,7 +13,7 @@ from models_app.alerts import webhook
 from models_app.alerts.announcements import announce_backlog, announce_deletions, announce_worker
 from models_app.core import clock
 from models_app.health.heartbeats import WORKER_SILENCE, worker_state
-from models_app.models import Alert
+from models_app.models import Alert, AlgorithmModel
 
 logger = logging.getLogger(__name__)
 
@@ -61,7 +61,9 @@ def _deliver() -> None:
     """Sends alerts in order, and stops at one that must wait or that another process is sending."""
     deadline = time.monotonic() + webhook.TIMEOUT_SECONDS
     while time.monotonic() < deadline and (alert := _claim_next()):
-        failure = webhook.post(str(settings.ALERT_WEBHOOK_URL), alert.payload)
+        failure = (
+            None if _is_withdrawn(alert) else webhook.post(str(settings.ALERT_WEBHOOK_URL), alert.payload)
+        )
         with transaction.atomic():
             if failure:
                 Alert.objects.filter(pk=alert.pk).update(
@@ -86,6 +88,14 @@ def _claim_next() -> Alert | None:
     with transaction.atomic():
         is_mine = unclaimed.update(attempts=alert.attempts + 1, next_attempt_at=now + _CLAIM, refused=False)
     return alert if is_mine else None
+
+
+def _is_withdrawn(alert: Alert) -> bool:
+    """Whether a finish that failed to be delivered has since been taken back. Its receiver may publish it."""
+    about = alert.payload
+    if about["event"] != "finished" or not alert.attempts:
+        return False
+    return AlgorithmModel.objects.filter(key=about["modelKey"], shipped_offer=None).exists()
 
 
 def _retry_at(alert: Alert, failure: webhook.Failure) -> datetime | None:

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable
 from functools import lru_cache
 from itertools import starmap
+from typing import NamedTuple
 
 from django.db.models import F, Sum
 from msgspec import Struct
@@ -227,8 +228,15 @@ def arms_by_offer(model_id: int, offer_ids: set[str]) -> list[ArmRow]:
     return _arm_rows(_select_arms([model_id], "AND a.offer_id AMONG $text", offer_ids)) if offer_ids else []
 
 
-def find_owners(offer_ids: set[str], scope: Scope) -> dict[str, dict[int, str]]:
-    """For each offer, the models in scope that have it, as a mapping from model id to key.
+class Owners(NamedTuple):
+    """The models that have an offer, as mappings from model id to key."""
+
+    chosen: dict[int, str]
+    archived: dict[int, str]  # those that were passed over for one that serves
+
+
+def find_owners(offer_ids: set[str], scope: Scope) -> dict[str, Owners]:
+    """For each offer, the models in scope that have it.
 
     Models that serve take precedence, finished ones included. Among those, an exact spelling does.
     """
@@ -242,8 +250,12 @@ def find_owners(offer_ids: set[str], scope: Scope) -> dict[str, dict[int, str]]:
             arms[tidy].append((stored, model_id, key, status))
     owners = {}
     for offer_id in offer_ids:
-        alike = arms[tidy_id(offer_id)]
-        alike = [arm for arm in alike if arm[-1] in ("active", "paused", "finished")] or alike
+        everyone = arms[tidy_id(offer_id)]
+        serving = [arm for arm in everyone if arm[-1] in ("active", "paused", "finished")]
+        alike = serving or everyone
         exact = {model_id: key for stored, model_id, key, _ in alike if stored == offer_id}
-        owners[offer_id] = exact or {model_id: key for _, model_id, key, _ in alike}
+        archived = {
+            model_id: key for _, model_id, key, status in everyone if serving and status == "archived"
+        }
+        owners[offer_id] = Owners(exact or {model_id: key for _, model_id, key, _ in alike}, archived)
     return owners

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from fractions import Fraction
-from math import fsum
+from math import fsum, isclose
 from typing import NamedTuple
 
 from models_app.core.accounting import NO_SALE, REFUND
@@ -27,25 +27,32 @@ class Balance(NamedTuple):
     earned: float
     paid_left: float
     earned_left: float
+    late_left: float  # of purchases that came too late to earn anything, which are in none of the others
 
     @classmethod
     def of(cls, amounts: Iterable[Amount]) -> "Balance":
-        sales, refunds = [], []
+        sales, refunds, late, of_late = [], [], [], []
         for name, value, worth, reason in amounts:
             in_time = reason not in ("early", "late")
             if name == REFUND and in_time:
                 refunds.append((-(value or 0), worth or 0))
             elif name != REFUND and (worth or name not in NO_SALE):
-                # A purchase that came too late earned nothing, so its refund must take nothing either.
-                sales.append((value or 0, (worth or 0) * in_time))
-        return cls(*_sums(sales), *_sums(sales + refunds))
+                (sales if in_time else late).append((value or 0, worth or 0))
+        if late:  # a refund that took nothing was for one of those
+            of_late = [each for each in refunds if not each[1]]
+            refunds = [each for each in refunds if each[1]]
+        return cls(*_sums(sales), *_sums(sales + refunds), _sums(late + of_late)[0])
 
     @property
     def has_amount(self) -> bool:
+        return self._has_counted_amount or self.late_left > _ROUNDING
+
+    @property
+    def _has_counted_amount(self) -> bool:
         return self.paid_left > _ROUNDING * abs(self.paid)
 
     def covers(self, amount: float) -> bool:
-        return self.paid_left >= amount * (1 - _ROUNDING)
+        return self.paid_left + max(self.late_left, 0) >= amount * (1 - _ROUNDING)
 
     def reward_for(self, amount: float) -> float:
         """The reward that a refund of this conversionValue takes back.
@@ -53,7 +60,13 @@ class Balance(NamedTuple):
         >>> Balance.of([Amount("purchase", 80, 16, None)]).reward_for(20)
         4.0
         """
-        paid, earned = (self.paid_left, self.earned_left) if self.has_amount else (self.paid, self.earned)
+        if self.late_left > _ROUNDING:
+            fits_only_the_late = self.paid_left < amount <= self.late_left or not self._has_counted_amount
+            if fits_only_the_late or isclose(amount, self.late_left):
+                return 0
+            amount = min(amount, self.paid_left)
+        left = self.paid_left, self.earned_left
+        paid, earned = left if self._has_counted_amount else (self.paid, self.earned)
         if paid <= 0:  # its rewards were sent without a conversionValue, so they are the amounts
             return amount
         most = Fraction(max(amount, abs(earned)))  # so that a large refund of a tiny sale cannot overflow

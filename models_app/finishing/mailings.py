@@ -14,8 +14,8 @@ _MINUTE, _HOUR = 60 * clock.SECOND, 3600 * clock.SECOND
 #: This many decisions within a minute are a burst.
 _BURST = 100
 #: Visitors see an offer as it is scored, and readers much later. So this many rewards within the wait, among
-#: the latest, show web traffic. Fewer may be link scanners.
-_PROMPT_REWARDS, _LATEST_REWARDS = 10, 1000
+#: the latest, show web traffic. Fewer may be somebody's trials.
+_PROMPT_REWARDS, _LATEST_REWARDS = 3, 1000
 #: With fewer rewards than this, a mailing may not have gone out yet.
 _FEWEST_REWARDS = 5
 #: An uploaded list holds all the outcomes, so this need only outlast the pauses while it is stored.

@@ -15,6 +15,8 @@ from models_app.schemas.reports import MOST_ARMS, FinishReport, ReportedArm, Rep
 
 def report_of(assessment: Assessment, shipped: str) -> FinishReport:
     model, insights, control = assessment.arms.model, assessment.insights, assessment.control
+    if control and control.lift is None:  # a result cannot say that the comparison is still to come
+        control = None
     arms = sorted(arms_health(assessment), key=lambda arm: (arm.offer_id != shipped, -(arm.estimate or 0)))
     segments = [
         {

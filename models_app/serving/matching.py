@@ -5,10 +5,9 @@ those before it did, exactly as if they had come one by one.
 """
 
 import re
-from collections import defaultdict
 from collections.abc import Sequence
 
-from models_app.catalog.live import LiveModel, find_owners
+from models_app.catalog.live import LiveModel
 from models_app.catalog.locks import lock_models
 from models_app.core import clock
 from models_app.core.accounting import DecisionState
@@ -20,6 +19,7 @@ from models_app.ledger.queries import PastOutcome
 from models_app.schemas.traffic import InvalidOutcome, OutcomeRequest
 from models_app.serving.batch_decisions import BatchDecisions
 from models_app.serving.customer_matching import CustomerMatcher
+from models_app.serving.models_by_offer import ModelsByOffer
 from models_app.serving.pruned import PrunedRows, was_pruned
 
 _DECISION_ID = re.compile("[0-9a-f]{32}")
@@ -49,19 +49,16 @@ class Matcher:
 
         named = [item.recommendation_id for item in items]
         self.decisions = BatchDecisions(by_customer=not all(named))
-        offers: dict[Scope, set[str]] = defaultdict(set)
-        for id_, item, scope in zip(named, items, scopes, strict=True):
-            if not id_ and item.offer_id and not item.model_key:
-                offers[scope].add(item.offer_id)
-        self._owners = {
-            (scope, offer_id): owners
-            for scope, offer_ids in offers.items()
-            for offer_id, owners in find_owners(offer_ids, scope).items()
-        }
-        sole_owners = {id_ for owners in self._owners.values() if len(owners) == 1 for id_ in owners}
+        self._offers = ModelsByOffer(
+            (item, scope)
+            for id_, item, scope in zip(named, items, scopes, strict=True)
+            if not id_ and item.offer_id and not item.model_key
+        )
         ids = list(filter(_DECISION_ID.fullmatch, dict.fromkeys(filter(None, named))))
         sample = ids[:: len(ids) // _SAMPLE | 1] if by_sample else ids  # odd, since two models may alternate
-        self.models = lock_models({item.model_key for item in items if item.model_key}, sole_owners, sample)
+        self.models = lock_models(
+            {item.model_key for item in items if item.model_key}, self._offers.sole, sample
+        )
         for decision in queries.read_decisions(ids):
             if decision.model_id in self.models:
                 self.decisions.intern(decision)
@@ -105,7 +102,7 @@ class Matcher:
             return self.models.named(item.model_key, scope)
         if item.offer_id is None or item.recommendation_id is not None:
             raise _unknown_recommendation(item)
-        owners = self._owners.get((scope, item.offer_id), {})
+        owners = self._offers.owners(item, scope)
         if len(owners) > 1:
             keys = ", ".join(list(owners.values())[:10])
             raise Conflict(

@@ -42,7 +42,7 @@ class Placer:
         if (offer_id, scope) not in self._known:
             models = [model for model, _ in self._serving.values() if scope.covers(model.key)]
             if offer_id and len(models) > 1:
-                owners = find_owners({offer_id}, scope)[offer_id]
+                owners = find_owners({offer_id}, scope)[offer_id].chosen
                 models = _narrowed(models, lambda model: model.id in owners)
             self._known[offer_id, scope] = models
         return self._known[offer_id, scope]

@@ -111,3 +111,12 @@ def test_only_an_admin_discards_and_only_what_the_page_showed(webhook, finish):
     logged_in("admin").post(f"{shown}/discard/")
     assert Alert.objects.get().payload["modelKey"] == "later"
     assert logged_in("admin").post(f"/alerts/0-{10**30}/send/").status_code == 302
+
+
+def test_a_finish_that_was_taken_back_meanwhile_is_not_sent_again(api, webhook, finish):
+    webhook.statuses = [401]
+    finish()
+    deliver()
+    api.patch(status="active")
+    deliver(60)
+    assert (len(webhook.received), Alert.objects.count()) == (1, 0)

@@ -101,20 +101,33 @@ class Reference:
         return outcome.get("takes", -value) if name == "refund" else value
 
     def _sales(self, decision):
-        """The sums of its conversionValues and of what they earned: in all, and less refunds."""
-        paid = earned = refunded = taken = 0
-        for outcome in decision.received:
-            name, worth = outcome["outcome"], self._value(outcome)
-            if name == "refund" and not outcome["untimely"]:
-                refunded, taken = refunded + outcome.get("conversionValue", 0), taken - worth
-            elif name != "refund" and "conversionValue" in outcome and (worth or name in ("convert", "like")):
-                paid, earned = paid + outcome["conversionValue"], earned + worth * (not outcome["untimely"])
-        return paid, earned, paid - refunded, earned - taken
+        """Its timely conversionValues and what they earned, in all and less refunds. Then the late ones left."""
+        sales = [
+            (outcome["conversionValue"], self._value(outcome), outcome["untimely"])
+            for outcome in decision.received
+            if outcome["outcome"] != "refund" and "conversionValue" in outcome
+            if self._value(outcome) or outcome["outcome"] in ("convert", "like")
+        ]
+        paid = paid_left = sum(value for value, _, is_late in sales if not is_late)
+        earned = earned_left = sum(worth for _, worth, is_late in sales if not is_late)
+        late = sum(value for value, _, is_late in sales if is_late)
+        for refund in (each for each in decision.received if each["outcome"] == "refund"):
+            value, worth = refund.get("conversionValue", 0), self._value(refund)
+            if refund["untimely"]:
+                continue
+            if not worth and any(is_late for *_, is_late in sales):
+                late -= value
+            else:
+                paid_left, earned_left = paid_left - value, earned_left + worth
+        return paid, earned, paid_left, earned_left, max(late, 0)
 
     def _taken_back(self, decision, amount):
-        paid, earned, paid_left, earned_left = self._sales(decision)
+        paid, earned, paid_left, earned_left, late = self._sales(decision)
+        if late and (paid_left <= 0 or paid_left < amount <= late or amount == late):
+            return 0
         if not paid:
             return amount
+        amount = min(amount, paid_left) if late else amount
         paid, earned = (paid_left, earned_left) if paid_left > 0 else (paid, earned)
         most = max(amount, abs(earned))
         return max(min(amount * earned / paid, most), -most)
@@ -123,14 +136,15 @@ class Reference:
         fits = self._fitting(body)
         theirs = [(d, *self._sales(d)) for d in reversed(self.decisions) if fits(d) and not d.pruned]
         reward = body.get("reward") or body.get("conversionValue")
-        sold = [(d, left) for d, _, _, left, _ in theirs if left > 0]
-        rewarded = [d for d, paid, *_ in theirs if not paid and self.reward(d) > 0]
+        sold = [(d, left + late) for d, _, _, left, _, late in theirs if left > 0 or late]
+        rewarded = [d for d, paid, *_, late in theirs if not (paid or late) and self.reward(d) > 0]
         if "conversionValue" in body:
             enough = [d for d, left in sold if left >= body["conversionValue"]]
         else:
             enough = [d for d, _ in sold if self.reward(d) >= reward]
         enough += [d for d in rewarded if self.reward(d) >= reward]
-        if choices := [*enough, *(d for d, _ in sold), *rewarded]:
+        may_be_pruned = any(d.pruned and fits(d) for d in self.decisions)
+        if choices := enough or ([] if may_be_pruned else [d for d, _ in sold]):
             return choices[0]
         raise Refused(404)
 

@@ -103,3 +103,17 @@ def test_the_refund_of_a_pruned_purchase_does_not_go_to_a_smaller_one(api):
     send(api, "purchase", 5)
     assert "has been pruned" in api.error("POST", "respond", outcome("refund", 100))["message"]
     assert rewards(api) == {"a": 100, "b": 5}
+
+
+@pytest.mark.parametrize(
+    ("refunds", "left"), [([100], 50), ([70], 50), ([50], 0), ([20], 30), ([150], 0), ([100, 50], 0)]
+)
+def test_a_late_purchase_beside_one_that_counted_has_nothing_to_take_back(api, refunds, left):
+    api.patch(config={"attributionSeconds": 3600})
+    decision = sees(api, "a")
+    send(api, "purchase", 50)
+    pass_time(7200)
+    assert api.respond(decision, "purchase", conversionValue=100, idempotencyKey="late")["reason"] == "late"
+    for amount in refunds:
+        send(api, "refund", amount)
+    assert rewards(api)["a"] == left

@@ -6,7 +6,7 @@ import pytest
 
 from models_app.core import clock
 from models_app.models import Decision
-from tests.support import wait_out_silence
+from tests.support import pass_time, wait_out_silence
 
 
 def by_customer(outcome="click", **fields):
@@ -173,6 +173,18 @@ def test_a_finished_model_keeps_its_successor_from_taking_its_clicks(api):
     api.score("old", customerId="x")
     assert api.error("POST", "respond", by_customer())["code"] == "ambiguous_model"
     assert api.counts() == {"a": (0, 0)}
+
+
+def test_an_archived_model_does_so_for_the_customers_that_it_still_awaits(api):
+    api.create("a", key="old", attributionSeconds=3600), api.create("a")
+    for customer in "xyz":
+        api.score("old", customerId=customer)
+    api.patch(model="old", status="archived")
+    assert api.error("POST", "respond", by_customer())["code"] == "ambiguous_model"
+    api.score(customerId="y")
+    assert api.ok("POST", "respond", by_customer(customerId="y", idempotencyKey="y"))["modelKey"] == "m"
+    pass_time(3601)
+    assert api.ok("POST", "respond", by_customer(customerId="z", idempotencyKey="z"))["modelKey"] == "m"
 
 
 @pytest.mark.parametrize("placeholder", ["undefined", "null", "None", "NaN", "[object Object]", " null "])
