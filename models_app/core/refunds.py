@@ -31,7 +31,7 @@ class Balance(NamedTuple):
 
     @classmethod
     def of(cls, amounts: Iterable[Amount]) -> "Balance":
-        sales, refunds, late, of_late = [], [], [], []
+        sales, refunds, late, of_late = (list[tuple[float, float]]() for _ in range(4))
         for name, value, worth, reason in amounts:
             in_time = reason not in ("early", "late")
             if name == REFUND and in_time:

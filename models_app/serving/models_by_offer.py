@@ -42,7 +42,9 @@ def _awaited_by_archived(
     awaited: dict[str | None, dict[int, str]] = {}
     for model in AlgorithmModel.objects.filter(pk__in=owners.archived):
         oldest = clock.lowest_id(clock.now() - model.settings.rules().attribution)
-        theirs = had_it.filter(model=model, customer_id__in=customers, id__gte=oldest)
+        theirs = had_it.filter(model=model, customer_id__in=customers, id__gte=oldest).exclude(
+            propensity=None
+        )
         awaited |= {customer: {model.pk: model.key} for customer in theirs}
     moved = set(had_it.filter(model__in=owners.chosen, customer_id__in=awaited))
     return {customer: models for customer, models in awaited.items() if customer not in moved}

@@ -101,7 +101,7 @@ class Reference:
         return outcome.get("takes", -value) if name == "refund" else value
 
     def _sales(self, decision):
-        """Its timely conversionValues and what they earned, in all and less refunds. Then the late ones left."""
+        """Its timely sales and what they earned, in all and less refunds. Then the late ones left."""
         sales = [
             (outcome["conversionValue"], self._value(outcome), outcome["untimely"])
             for outcome in decision.received

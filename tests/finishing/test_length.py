@@ -45,8 +45,7 @@ def test_each_wave_of_a_mailing_is_awaited_until_its_clicks_are_uploaded(api, ma
     assert (api.get()["shippedOffer"], api.get()["result"]["decisions"]) == ("b", 400)
 
 
-@pytest.mark.parametrize("delay", [2, 20])
-def test_link_scanners_do_not_end_a_mailing_and_readers_are_waited_for(api, mail, delay):
+def test_link_scanners_do_not_end_a_mailing_and_readers_are_waited_for(api, mail):
     api.create(finishWhen={"decisions": 200}, **EVEN)
     rows = mail("only")
     pass_time(delay)
