@@ -45,10 +45,10 @@ class _Division:
         #: By offer and label: the pulls, their reward, and the rows that have a reward.
         self.sums: dict[tuple[str, str], list[float]] = defaultdict(lambda: [0, 0, 0])
 
-    def is_uneven(self) -> bool:
-        # With one value for each offer, a column only describes the offers.
-        offers = {offer for offer, _ in self.sums}
-        return len(offers) < len(self.sums) <= _MOST_CELLS and is_uneven(self.sums, are_times=self.is_by_time)
+    def is_uneven(self, heading: str) -> bool:
+        # With one value for each offer, a column only describes the offers, unless it says when they ran.
+        divides = len({offer for offer, _ in self.sums}) < len(self.sums) or headings.is_period(heading)
+        return divides and len(self.sums) <= _MOST_CELLS and is_uneven(self.sums, are_times=self.is_by_time)
 
     def follows_the_outcome(self) -> bool:
         """For a row per impression: whether some value rules a success out, or comes only with one.
@@ -69,7 +69,13 @@ class _Division:
         )
 
 
-def _divisions(index: int, heading: str, sample: list[str]) -> Iterator[_Division]:
+def _is_key(offers: list[str], sample: list[str]) -> bool:
+    """Whether a column names each offer's rows, as weeks' numbers do: all offers have each value once."""
+    cells = set(zip(offers, sample, strict=True))
+    return len(cells) == len(sample) == len(set(offers)) * len(set(sample))
+
+
+def _divisions(index: int, heading: str, sample: list[str], offers: list[str]) -> Iterator[_Division]:
     if headings.is_outcome(heading) or headings.is_content(heading):  # neither says who saw an offer
         return
     if dates := [cell for cell in sample if looks_dated(_day(cell))]:
@@ -78,17 +84,22 @@ def _divisions(index: int, heading: str, sample: list[str]) -> Iterator[_Divisio
             yield _Division(index, _month, is_by_time=True)
         if ":" in dates[0]:  # A mailing's offers may go out one after another, so a lone hour says nothing.
             yield _Division(index, _hour)
-    elif headings.is_label(heading) or all(rough_number(cell) is None for cell in sample):
+    elif (
+        headings.is_label(heading)
+        or _is_key(offers, sample)
+        or all(rough_number(cell) is None for cell in sample)
+    ):
         yield _Division(index, _hour, is_by_time=headings.is_period(heading))
 
 
 class Strata:
     def __init__(self, table: Table) -> None:
         self.table, sample = table, table.sample()
+        offers = [row[table.columns["offer"]] for row in sample]
         self._divisions = [
             division
             for index in table.unread()
-            for division in _divisions(index, table.header[index], [row[index] for row in sample])
+            for division in _divisions(index, table.header[index], [row[index] for row in sample], offers)
         ]
         self._has_totals = False
 
@@ -105,8 +116,9 @@ class Strata:
     def are_uneven(self) -> bool:
         """Whether a column shows that the offers' totals are not like for like. If so, a note says which."""
         for division in self._divisions:
-            if division.is_uneven() and (self._has_totals or not division.follows_the_outcome()):
-                column = quoted(self.table.header[division.index])
+            heading = self.table.header[division.index]
+            if division.is_uneven(heading) and (self._has_totals or not division.follows_the_outcome()):
+                column = quoted(heading)
                 self.table.notes.append(
                     f"The offers were not shown alike by {column}, so their totals are not like for like and "
                     "will name no winner. For a fair start, import one part of the file."

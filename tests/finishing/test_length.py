@@ -48,7 +48,7 @@ def test_each_wave_of_a_mailing_is_awaited_until_its_clicks_are_uploaded(api, ma
 def test_link_scanners_do_not_end_a_mailing_and_readers_are_waited_for(api, mail):
     api.create(finishWhen={"decisions": 200}, **EVEN)
     rows = mail("only")
-    pass_time(delay)
+    pass_time(20)
     report(rows[:5], outcome="click")
     for row, quiet in zip(rows[5:], [HOUR - 60, HOUR - 60, 1.9 * HOUR], strict=False):
         pass_time(quiet)

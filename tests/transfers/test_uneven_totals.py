@@ -25,7 +25,7 @@ def winner(api):
 
 
 @pytest.mark.parametrize(
-    "split", [("Month", ("Jan", "Feb")), ("Week", (1, 2)), ("Device", ("phone", "desk"))]
+    "split", [("Month", ("Jan", "Feb")), ("Week", (1, 2)), ("KW", (51, 52)), ("Device", ("phone", "desk"))]
 )
 def test_totals_that_a_column_contradicts_name_no_winner_and_finish_nothing(api, run, split):
     assert f'"{split[0]}"' in run("import", table(PARADOX, *split))["notes"][0].replace("'", '"')
@@ -35,6 +35,12 @@ def test_totals_that_a_column_contradicts_name_no_winner_and_finish_nothing(api,
     assert (winner(api), api.get()["status"]) == (None, "active")
     assert "not like for like" in api.get("health")["verdictNote"]
     assert api.counts() == {"A": (10_000, 920), "B": (10_000, 390)}
+
+
+def test_offers_that_ran_in_different_months_name_no_winner(api, run):
+    run("import", table([PARADOX[0], PARADOX[3]]))
+
+    assert winner(api) is None
 
 
 def test_a_row_for_each_impression_is_divided_by_its_time(api, run):
