@@ -157,10 +157,19 @@ class _Batch:
 
 def _check_report(model: LiveModel, decision: DecisionState, name: str) -> None:
     """Refuses what a page may not report about this decision."""
-    if name not in model.config.page_outcomes(from_browser=decision.from_browser):
+    if name in model.config.page_outcomes(from_browser=decision.from_browser):
+        return
+    if name == REFUND:
+        text = "a page cannot report a refund, which needs an amount. Report it from your server."
+    elif name in model.config.page_outcomes():
+        text = (
+            "this decision was not made with a browser key. To let pages report on a server's decisions, "
+            f"list {name!r} in config.beaconOutcomes, with the other outcomes that they report."
+        )
+    else:
         first = "" if name in model.rules.names else "config.outcomeRewards and "
         text = f"add {name!r} to {first}config.beaconOutcomes, or report it from your server."
-        raise Forbidden("forbidden", text, field="outcome")
+    raise Forbidden("forbidden", text, field="outcome")
 
 
 def _repeated(earlier: list[PastOutcome], request: OutcomeRequest) -> PastOutcome:

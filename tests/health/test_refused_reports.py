@@ -45,10 +45,17 @@ def test_a_visitor_cannot_write_the_repair_or_the_message(api, on_a_page, name, 
     assert (f"reported {shown} for" in finding["message"], finding["repair"]["values"]) == (True, {})
 
 
-def test_a_click_on_a_servers_decision_is_one_too(api):
+@pytest.mark.parametrize(
+    ("name", "reason", "is_listable"),
+    [("click", "made with a browser key", True), ("refund", "needs an amount", False)],
+)
+def test_the_refusal_and_the_finding_give_the_real_reason(api, name, reason, is_listable):
     api.create()
-    report(api.score(), "click")
-    assert "“click” for 1 decision" in findings(api)["reports_refused"]["message"]
+    body = {"recommendationId": api.score()["recommendationId"], "outcome": name}
+    refusal, finding = Api().error("POST", "beacon", body), findings(api)["reports_refused"]
+    assert f"“{name}” for 1 decision" in finding["message"]
+    for message in (refusal["message"], finding["message"]):
+        assert (reason in message, "beaconOutcomes" in message) == (True, is_listable)
 
 
 def test_going_back_to_the_default_clears_it(api, on_a_page):

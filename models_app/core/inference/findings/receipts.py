@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from models_app.core.accounting import Rules
+from models_app.core.accounting import REFUND, Rules
 from models_app.core.clock import SECOND
 from models_app.core.inference.findings.base import SEE_RECEIPTS, Finding, Repair
 from models_app.core.settings import SCRIPT_OUTCOMES
@@ -106,18 +106,29 @@ def reports_refused(receipts: ReceiptCounts, rules: Rules) -> Iterator[Finding]:
     # A visitor chooses these names, so the repair never offers one that could earn more than the script's.
     names = [name for name in counts if name in SCRIPT_OUTCOMES]
     allowed = {"beaconOutcomes": list(dict.fromkeys([*refused.allowed, *names]))}
-    remedy = "list each name in beaconOutcomes"
-    if not set(counts) <= set(rules.names):
-        remedy += ", and give a new one its reward in outcomeRewards"
     yield Finding(
         "reports_refused",
         "warning",
         "Reports from pages are refused",
-        f"In the last 24 hours, pages reported {listed}. The model does not allow that, so nothing was "
-        f"learned from it. If those pages are yours, {remedy}. Any visitor can then report it, for any "
-        "decision whose id they have.",
+        f"In the last 24 hours, pages reported {listed}. That was refused, so nothing was learned from it. "
+        + " ".join(_advice(set(counts), refused.allowed, rules)),
         repair=Repair("config", "Allow these reports", allowed) if names else SEE_RECEIPTS,
     )
+
+
+def _advice(refused: set[str], allowed: Sequence[str], rules: Rules) -> Iterator[str]:
+    if refused & set(allowed):
+        yield (
+            "By default, pages may report only on decisions made with a browser key, and a server made these."
+        )
+    if REFUND in refused:
+        yield "A refund needs an amount, so only your server can report one."
+    if others := refused - {REFUND}:
+        rewards = "" if others <= set(rules.names) else ", and give a new one its reward in outcomeRewards"
+        yield (
+            f"If those pages are yours, list each {'other ' * (REFUND in refused)}name in beaconOutcomes"
+            f"{rewards}. Any visitor can then report it, for any decision whose id they have."
+        )
 
 
 def _shown(name: str) -> str:
