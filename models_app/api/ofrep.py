@@ -67,8 +67,9 @@ class EvaluateRoute(Route):
     def read(self, caller: Caller, model: str, data: Any, key: str | None) -> ScoreCall:
         caller.require("serve")
         context = EvaluationRequest.parse(data).context or EvaluationContext()
-        fields = {"customerId": context.targeting_key or None, "attributes": context.model_extra or None}
-        return ScoreCall(model, [ScoreRequest.parse(fields)], is_flag=True, scope=caller.scope)
+        request = ScoreRequest.parse({"customerId": context.targeting_key or None})
+        request.attributes = context.model_extra  # `ScoreCall.cleaned` checks the ones that it keeps
+        return ScoreCall(model, [request], is_flag=True, scope=caller.scope)
 
     def flow(self, work: ScoreCall) -> Flow:
         return work.flow(self.name)

@@ -13,6 +13,7 @@ from types import SimpleNamespace
 from typing import Any, NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from models_app.core.accounting import REFUND, DecisionState
 from models_app.core.refunds import Amount
@@ -25,6 +26,8 @@ from models_app.models.fields import MatchField
 CUSTOMER_WINDOW = 1000
 #: A sticky score searches this many of the customer's newest decisions for an answer to repeat.
 STICKY_WINDOW = 200
+#: The details of an OpenFeature evaluation. No other decision outside a list has any.
+FLAG_DETAILS = '{"channel":"openfeature"}'
 _FIRST_WINDOW = 20
 #: Sorts after every id.
 LAST_ID = "f" * 32
@@ -207,7 +210,7 @@ def sticky_decisions(
     Each customer comes with whether to read browser keys' decisions, or else servers'. Browsers' decisions
     take up no room in a server's window, or a page could push the server's own out of it.
     """
-    statement = f"""SELECT {_SCORED} FROM (
+    statement = f"""SELECT {_SCORED}, d.rank IS NULL AND d.details IS NOT NULL FROM (
             SELECT * FROM models_app_decision
             WHERE model_id = $bigint AND customer_id BETWEEN $text AND $text
             AND ($boolean OR browser_address IS NULL)
@@ -215,4 +218,8 @@ def sticky_decisions(
         WHERE (d.browser_address IS NOT NULL) = $boolean AND d.id >= $uuid AND d.propensity IS NOT NULL
         AND {NOT_EXCLUDED_SQL}"""
     rows = [(model_id, who, who, browser, browser, lowest_id) for who, browser in customers]
-    return sorted(starmap(ScoredDecision, sql.select_each(statement, rows)), key=attrgetter("id"))
+    found = sql.select_each(statement, rows)
+    decisions = (
+        replace(ScoredDecision(*row[:-1]), details=FLAG_DETAILS if row[-1] else None) for row in found
+    )
+    return sorted(decisions, key=attrgetter("id"))

@@ -18,7 +18,7 @@ from models_app.core.deciding import Choice, finite
 from models_app.core.slots import slot_id
 from models_app.db import sql
 from models_app.ledger.feed_entries import add_to_feed
-from models_app.ledger.queries import ScoredDecision
+from models_app.ledger.queries import FLAG_DETAILS, ScoredDecision
 from models_app.ledger.tallies import Tallies
 from models_app.ledger.wait_counts import add_to_wait_counts, score_shard
 from models_app.models import Decision, EligibleSet, ScoreKey
@@ -144,7 +144,7 @@ class Answerer:
         arm, customer_id, (_, id_) = chooser.arms[choice.position], request.customer_id, next(self.stamps)
         epsilon, rank = 0.0 if choice.holdout else chooser.epsilon, 1 if candidates.ranked else None
         attributes = None if request.attributes is None else sql.as_json(request.attributes)
-        details, claimable = request.details() if rank else None, customer_id is None
+        details, claimable = FLAG_DETAILS if call.is_flag else request.details(), customer_id is None
         # Positional arguments, because this runs for every decision and keywords take twice as long.
         top = ScoredDecision(
             id_, arm.model_id, arm.id, arm.epoch, customer_id, choice.score, choice.propensity,

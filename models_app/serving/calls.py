@@ -10,7 +10,7 @@ from models_app.core.arm_rows import ArmRow
 from models_app.core.clock import SECOND
 from models_app.core.ids import PLACEHOLDER_IDS
 from models_app.core.scope import EVERY_MODEL, Scope
-from models_app.schemas.traffic import DecisionRequest
+from models_app.schemas.traffic import DecisionRequest, ScoreRequest
 from models_app.schemas.types import MAX_BULK_ITEMS, MAX_ID_LENGTH
 from models_app.serving.fair_shares import Flow
 
@@ -57,6 +57,7 @@ class ScoreCall(Struct, frozen=True):
         """The call without placeholder ids and, for a flag, without attributes that the model ignores.
 
         A flag's context is the application's own, and often holds such things as an e-mail address.
+        Only what is kept of it has to be within the limits on attributes.
         """
         requests = [
             replace(each, customer_id=None) if each.customer_id in PLACEHOLDER_IDS else each
@@ -69,4 +70,4 @@ class ScoreCall(Struct, frozen=True):
 
 def _with_only(names: list[str], request: DecisionRequest) -> DecisionRequest:
     used = {name: value for name, value in (request.attributes or {}).items() if name in names}
-    return replace(request, attributes=used or None)
+    return replace(request, attributes=ScoreRequest.parse({"attributes": used or None}).attributes)

@@ -2,20 +2,21 @@
 
 import hashlib
 from collections.abc import Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 
 import numpy as np
 from typing_extensions import TypedDict
 
 from models_app.catalog.decision_counts import other_decisions
 from models_app.catalog.live import LiveModel
-from models_app.catalog.payloads import payload_of
+from models_app.core import clock
 from models_app.core.arm_rows import ArmRow, arm_stats
 from models_app.core.arms import Floats
 from models_app.core.deciding import Choice, ServingState, all_finite, decide
 from models_app.core.eligibility import eligible_offers
 from models_app.core.learned import Learned
 from models_app.db import sql
+from models_app.models import Payload
 from models_app.schemas.traffic import DecisionRequest
 
 #: Limits visitors × arms in one draw, which bounds its memory.
@@ -36,6 +37,11 @@ class Explanation(TypedDict):
 Groups = dict[tuple["ArmChooser", tuple[int, ...] | None, int | None], "Candidates"]
 
 
+@lru_cache(maxsize=1024)
+def _has_fractional_payload(uid: str, _version: object) -> bool:
+    return Payload.objects.filter(arm__model__uid=uid, json__regex=r"^-?[0-9]+[.eE]").exists()
+
+
 class ArmChooser:
     """One model's arms and serving state for a batch: the active arms, plus any that retries need."""
 
@@ -54,7 +60,12 @@ class ArmChooser:
 
     @cached_property
     def has_fractional_payload(self) -> bool:
-        return any(isinstance(payload_of(arm), float) for arm in self.arms)
+        """Retired arms count too, or retiring a loser could change a flag's type.
+
+        The answer is kept until the active arms' payloads change, or the minute does.
+        """
+        version = hash(tuple(arm.payload_digest for arm in self.arms)), clock.now() // (60 * clock.SECOND)
+        return _has_fractional_payload(self.model.uid, version)
 
     def with_unsaved(self, offer_ids: Sequence[str]) -> "ArmChooser":
         """A chooser that also has placeholder arms for these new offers, for one call's dry runs."""

@@ -99,6 +99,9 @@ class Recall:
         theirs = self._by_customer.get((request.customer_id, call.browser_address is not None))
         if not (request.customer_id and theirs and call.sticky_window(self._model)):
             return None
+        if call.is_flag:  # a score for the same customer must not change the flag's variant
+            flags = [each for each in theirs if each[0].details == queries.FLAG_DETAILS]
+            theirs = theirs + flags if self._model.config.sticky_seconds else flags
         # Excluded slots were not read. Checking the last rank rejects a list with such a gap.
         last_rank = None if request.slots is None else candidates.length
         oldest_id, newest = self._oldest_id(call), None

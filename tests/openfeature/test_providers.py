@@ -74,7 +74,8 @@ def test_a_provider_gets_values_variants_and_errors(service, evaluate):
         (case("price", "Float" if evaluate is in_python else "Number", 0.5), 12, None),
         (case("banner"), "own", "TYPE_MISMATCH"),
         (case("nope"), "own", "FLAG_NOT_FOUND"),
-        (case("plain", long="x" * 9000), "own", "INVALID_CONTEXT"),
+        (case("plain", unused="x" * 9000), "a", None),
+        (case("plain", plan="x" * 9000), "own", "INVALID_CONTEXT"),
         (case("empty"), "own", "GENERAL"),
         (case("plain", key="krn_unknown"), "own", "GENERAL"),
     ]
@@ -82,6 +83,7 @@ def test_a_provider_gets_values_variants_and_errors(service, evaluate):
     assert [(each["value"], each["errorCode"]) for each in results] == [tuple(rest) for _, *rest in cases]
     assert results[0]["variant"] == "a"
     assert service.respond(results[0]["metadata"], customerId=evaluate.__name__)["status"] == "recorded"
-    assert service.ok("GET", "algorithm-models/banner/decisions?customerId=c-1")["data"][0]["attributes"] == {
-        "plan": "gold"
-    }
+    (decision,) = service.ok("GET", f"algorithm-models/banner/decisions?customerId={evaluate.__name__}")[
+        "data"
+    ]
+    assert decision["attributes"] == {"plan": "gold"}

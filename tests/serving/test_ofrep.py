@@ -1,7 +1,8 @@
 """OpenFeature's protocol, by version 0.3.0 of its OpenAPI file. tests/openfeature has its own providers."""
 
 import pytest
-from django.db import OperationalError
+from django.db import OperationalError, connection
+from django.test.utils import CaptureQueriesContext
 
 from models_app.accounts.keys import create_key
 from tests.support import Api, pass_time
@@ -47,7 +48,7 @@ def test_without_a_targeting_key_the_visitor_is_anonymous(api, body):
     ],
 )
 def test_errors_have_the_protocols_shape(api, key, body, status, code, details):
-    api.create()
+    api.create(modelType="auto", personalizeBy=["long"])
     api.create([], key="empty")
     got, reply = api.send("POST", f"/ofrep/v1/evaluate/flags/{key}", body)
     assert details in reply.pop("errorDetails")
@@ -93,7 +94,8 @@ def test_one_user_keeps_one_decision_for_half_an_hour(api):
 @pytest.mark.parametrize(("used", "stored"), [([], None), (["plan"], {"plan": "gold"})])
 def test_only_the_attributes_that_the_model_uses_are_stored(api, used, stored):
     api.create(modelType="auto", personalizeBy=used)
-    api.ok("POST", FLAG, {"context": {"email": "kim@example.com", "plan": "gold"}})
+    unused = {"groups": ["g" * 40] * 250, "odd": "\0", **{f"trait{at}": at for at in range(250)}}
+    api.ok("POST", FLAG, {"context": {"email": "kim@example.com", "plan": "gold", **unused}})
     assert api.get("decisions")["data"][0]["attributes"] == stored
 
 
@@ -102,3 +104,30 @@ def test_a_whole_number_is_a_float_beside_a_fraction(api, other, kind):
     api.create({"a": {"payload": 12}, "b": {"payload": other}}, epsilon=1)
     values = [api.ok("POST", FLAG)["value"] for _ in range(10)]
     assert (set(values), set(map(type, values))) == ({12, other}, {kind})
+
+
+def test_retiring_the_fraction_leaves_the_flag_a_float(api):
+    api.create({"a": {"payload": 12}, "b": {"payload": 9.99}})
+    api.patch("arms/b", status="retired")
+    assert repr(api.ok("POST", FLAG)["value"]) == "12.0"
+    with CaptureQueriesContext(connection) as queries:
+        for _ in range(5):
+            api.ok("POST", FLAG)
+    assert sum("models_app_payload" in each["sql"] for each in queries) <= 1  # the minute may end
+
+
+@pytest.mark.parametrize("sticky_seconds", [0, 60])
+def test_a_score_does_not_change_a_flags_variant(api, sticky_seconds):
+    api.create(epsilon=1, stickySeconds=sticky_seconds)
+    first = api.ok("POST", FLAG, {"context": {"targetingKey": "c-1"}})
+    pass_time(120)
+    api.score(customerId="c-1")
+    assert api.ok("POST", FLAG, {"context": {"targetingKey": "c-1"}}) == first
+
+
+@pytest.mark.parametrize(("sticky_seconds", "decisions"), [(0, 2), (3600, 1)])
+def test_only_on_a_sticky_model_a_flag_takes_a_scores_decision(api, sticky_seconds, decisions):
+    api.create(stickySeconds=sticky_seconds)
+    api.score(customerId="c-1")
+    api.ok("POST", FLAG, {"context": {"targetingKey": "c-1"}})
+    assert len(api.get("decisions")["data"]) == decisions
