@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from django.db.models import QuerySet
 
+from models_app.core import clock
 from models_app.core.arm_rows import arm_stats
 from models_app.core.evidence.cells import Cells
 from models_app.core.evidence.fitting import Records
@@ -15,6 +16,7 @@ from models_app.models import Level, Period
 _FINEST_PERIODS, _FEWEST_FINEST, _FINEST_CELLS, _LONGER_PERIODS = 400, 40, 100_000, 24
 #: Attributes are learned from the newest cells only. These limit the cells, and cells times attributes.
 _MOST_VISITORS, _MOST_VALUES = 150_000, 1_500_000
+_NEWEST_LISTS = 1000
 
 
 def read_records(arms: ModelArms, *, every_attribute: bool = False) -> Records:
@@ -33,6 +35,7 @@ def read_records(arms: ModelArms, *, every_attribute: bool = False) -> Records:
         )
         for row in arms.rows
     ]
+    lists = arms.model.assigned_lists.order_by("-id").values_list("at", flat=True)[:_NEWEST_LISTS]
     return Records(
         keys=arms.standing.keys,
         cells=Cells.joined([Cells.from_bytes(data) for (data,) in _newest_first(cover, "cells")][::-1]),
@@ -42,6 +45,7 @@ def read_records(arms: ModelArms, *, every_attribute: bool = False) -> Records:
         continuous=config.continuous,
         cap=config.reward_cap,
         silence_counts=config.reward_wait_seconds is not None,
+        lists=sorted(clock.to_micros(at) / clock.SECOND for at in lists),
     )
 
 

@@ -10,6 +10,7 @@ from numpy.typing import ArrayLike
 
 from models_app.core.arms import Floats, Indices, Mask
 from models_app.core.evidence.attributes import MISSING
+from models_app.core.evidence.mailings import find_mailings
 
 #: The first byte of stored cells. Changing what is stored takes a new version, and a migration.
 BLOB_VERSION = 1
@@ -105,6 +106,16 @@ class Cells:
     def reported(self) -> Mask:
         """False after the newest decision that has an outcome: those may simply not be reported yet."""
         return self.time <= self.time[self.heard > 0].max(initial=-np.inf)
+
+    def by_mailing(self, lists: Sequence[float] = ()) -> "Cells":
+        """The same cells, with each mailing as one moment, however many periods it spans."""
+        mailing = find_mailings(self.time, self.heard, self.pulls * (self.reward != 0), lists)
+        time = self.time[np.diff(mailing, append=len(self)) > 0][mailing]  # that of its last moment
+        if np.array_equal(time, self.time):
+            return self
+        cells = replace(self, table=self.table.copy())
+        cells.time[:] = time
+        return cells
 
     def moments(self) -> Indices:
         """Each cell's moment, from 0. An upload sorted by offer is one moment, as its order is not time's."""

@@ -39,7 +39,8 @@ class Records:
 
     `cells` covers its whole past. `visitors` is the newest part of that with attributes, and if it is given,
     the rates are learned from it instead. `opening` has the opening balances and the priors. Without
-    `silence_counts`, the fit makes no allowance for rewards that may still arrive.
+    `silence_counts`, the fit makes no allowance for rewards that may still arrive. `lists` has the times,
+    in seconds and in order, at which assigned lists began.
     """
 
     keys: Keys
@@ -50,6 +51,7 @@ class Records:
     continuous: bool = False
     cap: float | Literal["auto"] | None = "auto"
     silence_counts: bool = True
+    lists: Sequence[float] = ()
 
 
 def fit(records: Records) -> Evidence | None:
@@ -133,6 +135,7 @@ class Prepared:
         self.unweighed = self._unweighed(cells, arm)
         if records.visitors is not None:
             cells, arm = self._of_present_arms(records.visitors)
+        cells = cells.by_mailing(records.lists)
         reported = slice(np.count_nonzero(cells.reported & cells.teaching))
         if self.unweighed:
             cells, arm = cells[cells.teaching], arm[cells.teaching]

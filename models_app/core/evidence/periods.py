@@ -16,6 +16,8 @@ from models_app.core.inference.periods.decisions import PeriodDecisions, arm_ids
 _MOST_NAMES, _LONGEST_NAME = 64, 255
 _DROPPED_BITS = 16
 _MOST_SETS, _FAVOURITES = 16, 4
+#: A batch of more decisions than this is a bulk call or part of an assigned list, and no ranked list.
+_BULK = 50
 
 
 class Circumstances(NamedTuple):
@@ -46,7 +48,7 @@ class PeriodCells(NamedTuple):
         attributes = [more.attributes[at] if teaching[at] else None for at in kept.tolist()]
         names = _commonest((each for each in attributes if isinstance(each, dict)), wanted)
         time, paid_at, answered = d.time[kept] / SECOND, more.paid_at[kept] / SECOND, d.responded[kept]
-        moment = _moments(time, answered)
+        moment = _moments(d.time[kept], answered) / SECOND
         cells = Cells.of(
             names,
             encode_all(attributes, names),
@@ -107,13 +109,19 @@ def _commonest(names: Iterable[Iterable[str]], wanted: Sequence[str]) -> tuple[s
 
 
 def _moments(time: Floats, answered: Mask) -> Floats:
-    """Groups decisions into moments, and gives each decision its moment's mean time.
+    """Groups decisions into moments, and gives each decision its moment's mean time, in microseconds.
 
-    A moment ends at a long pause, and after the last decision that has an outcome.
+    A batch, which is the decisions of one call, is never divided. A moment ends at a long pause, and after
+    the last batch that has an outcome. Beside a bulk batch a second's pause is enough: that keeps other
+    traffic out of a mailing's moments, which a fit joins across periods (see `mailings.py`).
     """
-    starts = np.append(False, np.diff(time) > np.ptp(time) / 4)
-    starts[1:] |= np.arange(len(time) - 1) == np.flatnonzero(answered).max(initial=-1)
-    moment = starts.cumsum()
+    pause = np.diff(time)
+    is_between_batches = pause > 1  # a call's decisions have consecutive microseconds
+    batch = np.append(0, is_between_batches.cumsum())
+    is_bulk = np.bincount(batch)[batch] > _BULK
+    ends = (pause > np.ptp(time) / 4) | (batch[:-1] == batch[answered].max(initial=-1))
+    ends |= (is_bulk[:-1] | is_bulk[1:]) & (pause > SECOND)
+    moment = np.append(0, (ends & is_between_batches).cumsum())
     return (time[0] + np.bincount(moment, time - time[0]) / np.bincount(moment))[moment]
 
 

@@ -7,8 +7,16 @@ import numpy as np
 from models_app.core.accounting import Rules
 from models_app.core.arms import Floats, Mask
 from models_app.core.clock import SECOND
+from models_app.core.evidence.mailings import LONGEST_MAILING, find_mailings
 from models_app.core.inference.findings.base import LEAST_GAP, SEE_RECEIPTS, Finding, History, Repair, Wave
-from models_app.core.inference.periods.silence import DECISIONS, FIRST, LAST, RESPONDED, join_silences
+from models_app.core.inference.periods.silence import (
+    DECISIONS,
+    FIRST,
+    LAST,
+    RESPONDED,
+    join_alike,
+    join_silences,
+)
 from models_app.core.inference.periods.summary import PeriodSum
 from models_app.core.inference.standing import Standing
 from models_app.core.wording import iso, moment
@@ -117,7 +125,23 @@ def _recent_stretches(history: History) -> Floats:
     current = [
         period.stretches for period in history.periods if period.last_reset == history.total.last_reset
     ]
-    return join_silences(np.concatenate(current)) if current else np.zeros((0, 4))
+    if not any(map(len, current)):
+        return np.zeros((0, 4))
+    return join_silences(_by_mailing(np.concatenate(current), history))
+
+
+def _by_mailing(stretches: Floats, history: History) -> Floats:
+    """Joins the stretches of each mailing. Once any of it has outcomes, its silent rows are real misses."""
+    edges = stretches[:, [FIRST, LAST]].ravel() / SECOND
+    lists = sorted(wave.at / SECOND for wave in history.samples.waves)
+    # Stretches do not say when their outcomes came, so take the usual delay. But an assigned list has none
+    # before it is whole, however quick the model's other traffic is.
+    listed_at = np.append(-np.inf, lists)[np.searchsorted(lists, edges, "right")]
+    received = np.maximum(edges + history.delay / SECOND, listed_at + LONGEST_MAILING)
+    mailing = find_mailings(edges, received, stretches[:, RESPONDED].repeat(2), lists)
+    first, last = mailing.reshape(-1, 2).T
+    # A stretch that reaches beyond one mailing stays as it is, with a label of its own.
+    return join_alike(stretches, np.where(first == last, first, -1 - np.arange(len(first))))
 
 
 def _is_long_silence(stretches: Floats) -> Mask:

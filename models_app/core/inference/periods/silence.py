@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from models_app.core.arms import Floats, Mask
+from models_app.core.arms import Floats, Indices, Mask
 
 #: The columns of a stretch of consecutive decisions: its first and last time, its length, and how many
 #: of them had an outcome. A stretch is silent if none did.
@@ -20,22 +20,23 @@ def condense(stretches: Floats, keep: int = 3) -> Floats:
     """
     if not len(stretches):
         return stretches
-    stretches = _join(stretches, stretches[:, RESPONDED] == 0)
+    stretches = join_alike(stretches, stretches[:, RESPONDED] == 0)
     silent = stretches[:, RESPONDED] == 0
     apart = np.zeros(len(stretches), dtype=bool)
     apart[np.argsort(-stretches[:, DECISIONS] * silent)[:keep]] = True
     apart[[0, -1]] = True
-    return _join(stretches, apart & silent)
+    return join_alike(stretches, apart & silent)
 
 
 def join_silences(stretches: Floats) -> Floats:
     """Joins silences that touch, and leaves every other stretch as it is."""
     if not len(stretches):
         return stretches
-    return _join(stretches, stretches[:, RESPONDED].cumsum() * 2 + (stretches[:, RESPONDED] == 0))
+    return join_alike(stretches, stretches[:, RESPONDED].cumsum() * 2 + (stretches[:, RESPONDED] == 0))
 
 
-def _join(stretches: Floats, label: Floats | Mask) -> Floats:
+def join_alike(stretches: Floats, label: Floats | Indices | Mask) -> Floats:
+    """Joins neighbouring stretches that have the same label."""
     firsts = np.flatnonzero(np.concatenate([[True], label[1:] != label[:-1]]))
     joined = np.add.reduceat(stretches, firsts)
     joined[:, FIRST] = stretches[firsts, FIRST]
