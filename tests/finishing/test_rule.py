@@ -183,8 +183,7 @@ def test_a_wave_that_is_reported_sooner_than_the_last_does_not_pass_for_a_better
 
     with clock.shifted(1200):
         assert not sweep()
-        # Clicks that all came from the start of each wave look like an outage, which also stops a finish.
-        assert bool(api.get("health")["findings"]) != spread
+        assert not api.get("health")["findings"]
 
 
 def test_one_arm_is_no_test(api):

@@ -32,6 +32,8 @@ RESTATED = ("half-unlisted", "mailing")
 AFTER_THE_WORKER = ("caught up", "waits over", "period pruned", "all pruned")
 #: A fit depends a little on how long rewards took, and so on the speed of the machine.
 FIT_TOLERANCE = 0.01
+#: The release read the order of a bulk call as time. That moved the fits of all but these models.
+FITTED_ALIKE = ("control", "pruned", "wide")
 
 
 @pytest.fixture(scope="module")
@@ -212,8 +214,13 @@ def test_after_the_worker_the_charts_verdict_lift_and_control_are_the_releases(n
 
 
 @pytest.mark.parametrize("stage", AFTER_THE_WORKER)
-def test_after_the_worker_the_fits_are_the_releases(new, stage):
-    assert_same_fits(new, stage, models_at(stage))
+def test_after_the_worker_the_fits_are_the_releases_or_as_near_the_means(new, stage):
+    assert_same_fits(new, stage, [model for model in models_at(stage) if model in FITTED_ALIKE])
+    for model in models_at(stage):
+        arms = (run["stages"][stage]["models"][model]["health"]["arms"] for run in (OLD, new))
+        for old, now in zip(*arms, strict=True):
+            if None not in (mean := now["mean"], old["estimate"]):
+                assert abs(now["estimate"] - mean) <= abs(old["estimate"] - mean) + 0.05, model
 
 
 def test_half_done_repairs_finish_with_the_releases_results(new):
