@@ -59,7 +59,7 @@ declare namespace Kaireon {
      * After an outage it is sent again, also once the timeout has passed.
      */
     report(decision: { recommendationId: string } | string | null, outcome?: string): Promise<boolean>;
-    /** Fills each data-kaireon and data-kaireon-list element under `root` that is new or has changed. */
+    /** Fills each new or changed data-kaireon and data-kaireon-list element under `root`, also in open shadow trees. */
     fill(root?: Document | Element | ShadowRoot): Promise<void>;
   }
 }

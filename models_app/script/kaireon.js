@@ -4,9 +4,8 @@
 
   // A module has no currentScript, so there a stack trace gives the script's address.
   const source = document.currentScript?.src ?? new Error().stack.match(/https?:\/\/.*?(?=:\d+:\d+)/)[0];
-  const tags = document.currentScript
-    ? [document.currentScript]
-    : [...document.scripts].filter((tag) => tag.type === "module" && tag.src === source);
+  const allTags = () => [...document.scripts].filter((tag) => tag.src === source);
+  const tags = document.currentScript ? [document.currentScript] : allTags().filter((tag) => tag.type === "module");
   // The first copy of the script serves the whole page. Later copies only hand it their tags.
   const ADD_TAG = Symbol.for("kaireon.addTag");
   if (window.kaireon?.[ADD_TAG]) return tags.forEach(window.kaireon[ADD_TAG]);
@@ -15,8 +14,11 @@
   const next = (event) => new Promise((resolve) => document.addEventListener(event, resolve, { once: true }));
   const randomId = () => Array.from(crypto.getRandomValues(new Uint32Array(4)), (n) => n.toString(36)).join("");
 
+  const warned = new Set();
+
   function warn(problem) {
-    console.warn("Kaireon:", problem);
+    if (!warned.has(problem)) console.warn("Kaireon:", problem);
+    warned.add(problem);
     return null;
   }
 
@@ -25,7 +27,7 @@
   const STORED_ID = "kaireon-id";
   const settings = { timeout: 1500, anonymousId: true };
   let keys = []; // one for each tag
-  let isAuto = false;
+  let isAuto; // undefined until a tag says
 
   function jsonIn(text) {
     try {
@@ -35,7 +37,7 @@
     }
   }
 
-  function isOn(value) {
+  function isOn(value = "on") {
     if (/^\s*(|on|true|yes|1)\s*$/i.test(value)) return true;
     if (!/^\s*(off|false|no|0)\s*$/i.test(value)) warn(`"${value}" is neither on nor off, so it counts as off.`);
     return false;
@@ -65,16 +67,17 @@
   }
 
   // A tag that turns the anonymous id off does not delete it: the page may be about to confirm consent.
-  async function addTag({ dataset: { key, timeout, customerId, anonymousId, attributes, auto = "on" } }) {
+  async function addTag({ dataset: { key, timeout, customerId, anonymousId, attributes, auto } }) {
     if (key && !keys.includes(key)) keys = [...keys, key];
     if (timeout > 0) settings.timeout = Number(timeout);
     if (customerId !== undefined) settings.customerId = customerId;
     if (anonymousId !== undefined) settings.anonymousId = isOn(anonymousId);
     settings.attributes = { ...settings.attributes, ...jsonIn(attributes) };
-    if (!isOn(auto)) return;
-    isAuto = true;
+    if (!isOn(auto)) isAuto = false;
     await (document.readyState === "loading" && next("DOMContentLoaded"));
-    fill();
+    // One tag that waits for consent makes all of them wait, even if it has not run yet.
+    isAuto = isAuto !== false && allTags().every((tag) => isOn(tag.dataset.auto));
+    if (isAuto) fill();
   }
 
   // Calls to Kaireon. None throws, so that the host page keeps working.
@@ -97,11 +100,18 @@
       const refusal = await response.json().catch(() => null);
       return { status, problem: refusal?.error?.message ?? `${api.origin} answered with status ${status}.` };
     } catch (error) {
-      const hint = options.signal?.aborted
-        ? "The timeout passed."
-        : `Is it up, and is the key a valid browser key for ${location.origin}? ${error}`;
-      return { status: 0, problem: `No answer from ${api.origin}. ${hint}` };
+      return { status: 0, problem: `No answer from ${api.origin}. ${await causeOf(error, options)}` };
     }
+  }
+
+  // CORS hides a refused key from the page, just as it does an outage. But any page may read this script.
+  async function causeOf(error, { signal }) {
+    const probe = signal && (await fetch(source, { method: "HEAD", cache: "no-store", signal }).catch(() => null));
+    if (!probe?.ok) return signal?.aborted ? "The timeout passed." : `It is down or blocked: ${error}`;
+    return (
+      "It is up, so check the key. The request's status in the network panel is 401 if the key is mistyped or " +
+      `revoked, 403 if ${location.origin} is not among its origins, and 200 if it is no browser key.`
+    );
   }
 
   async function ask(path, { timeout = settings.timeout, ...fields }) {
@@ -179,11 +189,17 @@
   const HOST = "[data-kaireon], [data-kaireon-list]";
   const SLOT = "[data-kaireon-slot]";
   const requests = new Map(); // by a host's data-kaireon-request
-  const served = new Map(); // by a slot's data-kaireon-slot: its decision, if any, and the outcomes sent
+  const served = new Map(); // by a slot's data-kaireon-slot: its decision, if any, the outcomes sent, and recent writes
   const undoSteps = new WeakMap(); // by slot: how to give it its own content back
 
   function within(root, selector) {
     return [...(root.matches?.(selector) ? [root] : []), ...root.querySelectorAll(selector)];
+  }
+
+  // Also looks in open shadow trees, which is slower.
+  function deepWithin(root, selector) {
+    const trees = within(root, "*").flatMap((each) => each.shadowRoot ?? []);
+    return [...within(root, selector), ...trees.flatMap((tree) => deepWithin(tree, selector))];
   }
 
   function announce(element, name, detail) {
@@ -195,7 +211,8 @@
     const value = path
       ? path.split(".").reduce((within, name) => within?.[name], decision.payload)
       : (decision.payload ?? (decision.label || null));
-    return ["string", "number", "boolean"].includes(typeof value) ? String(value) : null;
+    if (["string", "number", "boolean"].includes(typeof value)) return String(value);
+    return value === null ? null : warn(`Offer ${decision.offerId} has no text at "${path}", so your own stays.`);
   }
 
   function hasProtocol(address, allowed) {
@@ -206,71 +223,108 @@
     }
   }
 
-  // Sets an attribute, or removes it for null. The step that it returns undoes that, unless the page changed it since.
-  function set(element, name, value) {
-    const put = (text) => (text === null ? element.removeAttribute(name) : element.setAttribute(name, text));
-    const own = element.getAttribute(name);
+  // `set` and `hide` return the steps that undo them, which are none if there was nothing to change.
+
+  // Sets an attribute, or without a name a text node's value. Undoing leaves what the page has changed since.
+  function set(node, name, value) {
+    const get = () => (name ? node.getAttribute(name) : node.data);
+    function put(text) {
+      if (!name) node.data = text;
+      else if (text === null) node.removeAttribute(name);
+      else node.setAttribute(name, text);
+    }
+    const own = get();
+    if (own === value) return [];
     put(value);
-    return () => element.getAttribute(name) === value && put(own);
+    return [() => get() === value && put(own)];
   }
 
   function hide({ style }) {
     const own = style.display;
+    if (own === "none") return [];
     style.setProperty("display", "none", "important");
-    return () => (style.display = own);
+    return [() => (style.display = own)];
   }
 
-  // How each data-kaireon-* attribute writes its text, and the steps that undo it. None can inject script or markup.
+  const isText = (node) => node.nodeType === Node.TEXT_NODE;
+  const textNodes = ({ childNodes }) =>
+    [...childNodes].flatMap((node) => (isText(node) ? node : node.matches?.(PART) ? [] : textNodes(node)));
+
+  // For each data-kaireon-* attribute, the elements that it fits, and how it writes. None can inject script or markup.
+  const FITS = { text: ":not(script, style, img)", href: "a", src: "img, picture", alt: "*" };
   const WRITERS = {
-    text(element, text) {
-      if (element.matches("script, style")) return [];
-      if (element.matches("input[type=submit], input[type=button]")) return [set(element, "value", text)];
-      const own = [...element.childNodes];
-      element.textContent = text;
-      return [() => element.textContent === text && element.replaceChildren(...own)];
+    // Removes no node, since a framework such as React fails if one of its own is gone.
+    text(element, text, isAgain) {
+      if (element.matches("input[type=submit], input[type=button]")) return set(element, "value", text);
+      const isTranslated = element.querySelector("font[style*=vertical-align]"); // by the browser
+      if (isAgain && (element.textContent === text || isTranslated)) return [];
+      const first = [...element.childNodes].find(isText) ?? element.appendChild(new Text());
+      const steps = textNodes(element).flatMap((node) => set(node, null, node === first ? text : ""));
+      return [...steps, ...[...element.children].flatMap(hide)];
     },
-    href(element, text) {
-      return element.matches("a") && hasProtocol(text, /^(https?|mailto|tel):$/) ? [set(element, "href", text)] : [];
+    href(link, text, isAgain) {
+      if (!hasProtocol(text, /^(https?|mailto|tel):$/)) return [];
+      const isExtended = /^[?&]/.test(String(link.href).replace(new URL(text, document.baseURI), "")); // by analytics
+      return isAgain && isExtended ? [] : set(link, "href", text);
     },
     src(element, text) {
-      const image = element.matches("picture") ? element.querySelector("img") : element;
-      if (!image?.matches("img") || !hasProtocol(text, /^(https?|data):$/)) return [];
-      // A browser prefers any srcset to src, and lazy loaders copy data-src and data-srcset over those.
-      return [
-        ...within(image.closest("picture") ?? image, "source, img").flatMap((each) =>
-          ["srcset", "data-srcset"].map((name) => set(each, name, null)),
-        ),
-        set(image, "data-src", image.hasAttribute("data-src") ? text : null),
-        set(image, "src", text),
-      ];
+      if (!hasProtocol(text, /^(https?|data):$/)) return [];
+      // A browser prefers any srcset to src.
+      return within(element.closest("picture") ?? element, "source, img").flatMap((each) => [
+        ...set(each, "srcset", null),
+        ...(each.matches("img") ? set(each, "src", text) : []),
+      ]);
     },
-    alt: (element, text) => [set(element, "alt", text)],
+    alt: (element, text) => set(element, "alt", text),
   };
   const PART = Object.keys(WRITERS)
     .map((name) => `[data-kaireon-${name}]`)
     .join();
+  const WRITTEN = ["href", "src", "srcset", "alt", "value"];
+  const partsOf = (slot) => within(slot, PART).filter((part) => part.closest(SLOT) === slot);
 
-  // Writes whatever the slot does not show yet, and says whether the decision is new to it.
+  function write(part, id, decision) {
+    if (part.dataset.kaireonDrawn === id) return [];
+    const isAgain = part.dataset.kaireonFilled === id;
+    part.dataset.kaireonFilled = id;
+    return Object.entries(WRITERS).flatMap(([name, writer]) => {
+      const path = part.getAttribute(`data-kaireon-${name}`);
+      if (path === null) return [];
+      const text = part.matches(FITS[name])
+        ? textAt(decision, path)
+        : warn(`data-kaireon-${name} does nothing on <${part.localName}>.`);
+      return text === null ? [] : writer(part, text, isAgain);
+    });
+  }
+
+  function undo(slot) {
+    for (const step of undoSteps.get(slot)?.reverse() ?? []) step();
+    undoSteps.delete(slot);
+    delete slot.dataset.kaireonOffer;
+  }
+
+  // Writes whatever the slot does not show, at first or after a change, and says whether the decision is new to it.
   function show(slot) {
     const id = slot.dataset.kaireonSlot;
-    if (!served.has(id)) return false;
-    const { decision } = served.get(id);
+    const state = served.get(id);
+    if (!state) return false;
+    const { decision } = state;
     if (!undoSteps.has(slot)) {
-      undoSteps.set(slot, []);
+      undoSteps.set(slot, decision ? [] : hide(slot)); // a spare slot's own content could repeat an offer
       if (decision) watch(slot);
-      else undoSteps.get(slot).push(hide(slot)); // its own content could repeat an offer shown above
+      changes.observe(slot, { subtree: true, characterData: true, attributeFilter: WRITTEN });
     }
     if (!decision) return false;
-    for (const part of within(slot, PART)) {
-      if (part.closest(SLOT) !== slot || part.dataset.kaireonFilled === id) continue;
-      part.dataset.kaireonFilled = id;
-      for (const [name, write] of Object.entries(WRITERS)) {
-        const path = part.getAttribute(`data-kaireon-${name}`);
-        const text = path === null ? null : textAt(decision, path);
-        if (text !== null) undoSteps.get(slot).push(...write(part, text));
-      }
-    }
+    const steps = partsOf(slot).flatMap((part) => write(part, id, decision));
+    undoSteps.get(slot).push(...steps);
     const isNew = slot.dataset.kaireonOffer !== decision.offerId;
+    // A page that answers each write with its own would freeze, so give up after 20 in ten seconds.
+    if (steps.length && !isNew) state.writes = [...state.writes.filter((at) => at > Date.now() - 10000), Date.now()];
+    if (state.writes.length > 20) {
+      served.delete(id);
+      undo(slot);
+      return warn(`The page keeps overwriting offer ${decision.offerId}, so it is no longer shown or reported.`);
+    }
     slot.dataset.kaireonOffer = decision.offerId;
     return isNew;
   }
@@ -280,8 +334,13 @@
       const state = requests.get(host.dataset.kaireonRequest)?.state;
       if (state) host.dataset.kaireonState = state;
     }
-    for (const slot of within(root, SLOT).filter(show)) {
-      announce(slot, "served", { decision: served.get(slot.dataset.kaireonSlot)?.decision });
+    const slots = within(root, SLOT).filter(show);
+    // What the page makes of a part when it is told of the offer, such as a formatted price, is the offer too.
+    const contentOf = (part) => [part.textContent, part.href, part.src, part.alt, part.value].join();
+    const written = slots.flatMap(partsOf).map((part) => [part, contentOf(part)]);
+    for (const slot of slots) announce(slot, "served", { decision: served.get(slot.dataset.kaireonSlot)?.decision });
+    for (const [part, content] of written) {
+      if (contentOf(part) !== content) part.dataset.kaireonDrawn = part.dataset.kaireonFilled;
     }
   }
 
@@ -298,13 +357,8 @@
 
   function release(host) {
     for (const slot of slotsOf(host)) {
-      undoSteps
-        .get(slot)
-        ?.reverse()
-        .forEach((undo) => undo());
-      undoSteps.delete(slot);
+      undo(slot);
       delete slot.dataset.kaireonSlot;
-      delete slot.dataset.kaireonOffer;
     }
     delete host.dataset.kaireonRequest;
     delete host.dataset.kaireonState;
@@ -313,21 +367,28 @@
   async function askFor(host, request, slotIds) {
     const { kaireon: model, kaireonList: list, kaireonAttributes, kaireonOffers } = host.dataset;
     const options = { attributes: jsonIn(kaireonAttributes), offerIds: jsonIn(kaireonOffers) };
-    const reply = await (list ? recommend(list, { ...options, limit: slotIds.length }) : score(model, options));
+    const call = () => (list ? recommend(list, { ...options, limit: slotIds.length }) : score(model, options));
+    const reply = await (kaireonOffers && !options.offerIds ? null : call()); // unreadable offers allow none
     const decisions = reply && (list ? reply.decisions : [reply]);
-    if (decisions) slotIds.forEach((id, at) => served.set(id, { decision: decisions[at], sent: new Set() }));
+    const stateOf = (decision) => ({ decision, sent: new Set(), writes: [] });
+    if (decisions) slotIds.forEach((id, at) => served.set(id, stateOf(decisions[at])));
     else request.failedWith = keys;
     request.state = decisions ? "served" : "own";
     rootsOf(host).forEach(showAll);
+  }
+
+  // Beside children that have parts, one that has none is a heading, an arrow or the like.
+  function slotsOfList(list) {
+    const children = [...list.children].filter((child) => !child.matches("script, style, template"));
+    const withParts = children.filter((child) => within(child, PART).length);
+    return withParts.length ? withParts : children;
   }
 
   function fillOne(host) {
     const earlier = requestOf(host);
     if (earlier && (earlier.failedWith ?? keys) === keys) return earlier.answered;
     release(host);
-    const slots = host.dataset.kaireonList
-      ? [...host.children].filter((child) => !child.matches("script, style, template"))
-      : [host];
+    const slots = host.dataset.kaireonList ? slotsOfList(host) : [host];
     if (!slots.length) return;
     const id = (host.dataset.kaireonRequest = randomId());
     const request = { question: questionOf(host) };
@@ -338,18 +399,21 @@
   }
 
   async function fill(root) {
-    await Promise.all(within(root?.querySelectorAll ? root : document, HOST).map(fillOne));
+    await Promise.all(deepWithin(root?.querySelectorAll ? root : document, HOST).map(fillOne));
   }
 
-  // Follows what the page does to filled markup: it may clone a slot, draw it again, or reuse it for something else.
+  // Follows what the page does to filled markup: it may clone a slot, write over it, or reuse it for something else.
   const changes = new MutationObserver((records) => {
-    for (const { type, target, addedNodes } of records) {
-      if (type === "attributes" && target.dataset.kaireonRequest && !requestOf(target)) {
-        release(target);
-        if (isAuto) fill(target);
-      }
-      for (const node of addedNodes) if (node.closest) showAll(node.closest(SLOT) ?? node);
+    for (const { target } of records.filter(({ attributeName }) => attributeName?.startsWith("data-"))) {
+      if (!target.dataset.kaireonRequest || requestOf(target)) continue;
+      release(target);
+      if (isAuto) fill(target);
     }
+    const touched = records.flatMap(({ target, addedNodes }) => [
+      (target.closest ? target : target.parentElement)?.closest(SLOT),
+      ...addedNodes,
+    ]);
+    for (const node of new Set(touched)) if (node?.closest) showAll(node);
   });
 
   // Listens before the page's own handlers do, since they may stop an event or remove its element.
@@ -385,10 +449,18 @@
     return styles[0].visibility !== "visible" || styles.some(hides);
   }
 
-  // Whether half of an element is in view, or half of as much as its window or scrolling panel can show.
+  // Whether an element is visible, and is more than a box around hidden ones.
+  function showsAnything(element) {
+    const hasText = [...element.childNodes].some((node) => isText(node) && node.data.trim());
+    const drawsItself = hasText || !element.children.length || element.shadowRoot || element.matches("video, canvas");
+    return !isHidden(element) && (drawsItself || [...element.children].some(showsAnything));
+  }
+
+  // Whether half of an element is in view, or half of as much as its window and the boxes that clip it can show.
   function isInView({ target, boundingClientRect: whole, intersectionRect: visible }) {
-    if (hasNoBox(target)) return !target.children.length && isTextInView(target);
-    const panels = ancestry(target).filter((each) => /auto|scroll/.test(getComputedStyle(each).overflow));
+    if (hasNoBox(target)) return [...target.children].every(isHidden) && isTextInView(target);
+    const clips = (element) => element.clientHeight && getComputedStyle(element).overflow !== "visible";
+    const panels = ancestry(target).filter(clips);
     const width = Math.min(whole.width, innerWidth, ...panels.map((panel) => panel.clientWidth));
     const height = Math.min(whole.height, innerHeight, ...panels.map((panel) => panel.clientHeight));
     const area = visible.width * visible.height;
@@ -405,10 +477,10 @@
   function watch(slot) {
     const id = slot.dataset.kaireonSlot;
     const observer = new IntersectionObserver((entries) => {
-      if (slot.dataset.kaireonSlot !== id || served.get(id).sent.has("impression")) return observer.disconnect();
+      if (slot.dataset.kaireonSlot !== id || served.get(id)?.sent.has("impression")) return observer.disconnect();
       for (const entry of entries.filter((each) => each.isIntersecting || hasNoBox(each.target))) {
         const { target, boundingClientRect: box } = entry;
-        if (!document.hidden && !isHidden(target) && isInView(entry)) {
+        if (!document.hidden && showsAnything(target) && isInView(entry)) {
           observer.disconnect();
           return send(slot, "impression");
         }
@@ -426,29 +498,68 @@
 
   const CONTROL = "a, area, button, [type=submit], [type=button], input[type=image], [role=button], [role=link]";
   const FIELD = "input, textarea, select, label, summary, [controls], [contenteditable]";
-  const UTILITY = "[type=reset], [role=tab], [role=switch], [role=checkbox]";
+  const UTILITY = "[type=reset], [role=tab], [role=switch], [role=checkbox], [type=password] + [type=button]";
   const MARKED = "[data-kaireon-outcome]";
   const INTERACTIVE = [CONTROL, FIELD, UTILITY, MARKED].join();
-  const CLOSING_TEXT = new RegExp(
-    "^([x×✕✖✗╳⨯❌]|(close|dismiss|hide|skip)( this| the)?( ad| banner| offer| message| dialog| popup| window)?|" +
-      "cancel|no,? thank(s| you)|not now|not interested|(maybe |remind me )?later|" +
-      "schließen|fermer|cerrar|chiudi|fechar|sluiten|закрыть|閉じる|关闭|닫기)[\\s×✕.!\ufe0f]*$",
+  const REFUSAL = new RegExp(
+    "^(no|non|nein|nej|nee|nie|não|нет)([,.!]|$| (thank|danke|merci|gra[cz]i|ta[ck]|bedankt))|" +
+      "^(don.t (show|ask)|continue without)|" +
+      "^([x×✕✖✗╳⨯❌]|(close|dismiss|hide|skip|decline)( this| the)?" +
+      "( ad| banner| offer| message| dialog| modal| popup| window)?|" +
+      "cancel|not (now|today|interested)|(maybe |remind me )?later|schließen|später|fermer|cerrar|chiudi|fechar|" +
+      "sluiten|stäng|zamknij|kapat|закрыть|إغلاق|閉じる|关闭|關閉|닫기)[\\s×✕.!\ufe0f]*$",
     "i",
   );
+  const ASIDE_NAME =
+    /\b(close(btn|button)?|dismiss|delete|xmark|times|(bi|lucide|icon)-x|prev(ious)?|next|pause)\b|[‹›❮❯]/i;
   const DRAG_PIXELS = 30;
   let pressed; // the latest pointerdown
 
-  // Whether an element closes the offer or turns a carousel. Its text may say so, or else the names in its markup.
-  function isAside(element) {
-    const text = (element.textContent || element.getAttribute("value") || "").replace(/[×✕](?=\s*\S)/, "").trim();
-    if (within(element, PART).length) return element.matches("button") && CLOSING_TEXT.test(text);
-    const isIcon = !/\p{L}/u.test(text);
-    const markup = isIcon
-      ? element.outerHTML.replace(/(src|srcset|href)="[^"#]*/g, "")
-      : ["class", "id", "aria-label"].map((name) => element.getAttribute(name)).join();
+  // The text that a visitor sees in a node, so without icon fonts and what is only for screen readers.
+  function visibleText(node) {
+    if (!node.matches) return isText(node) ? node.data : "";
+    const { display, width, fontSize, fontFamily } = getComputedStyle(node);
+    const isUnseen = display === "none" || width === "1px" || (fontSize === "0px" && !node.children.length);
+    if (isUnseen || node.matches("title") || /^[^,]*(icon|symbol)/i.test(fontFamily)) return "";
+    if (node.matches("img, input")) return node.alt || node.value || "";
+    const children = node.assignedNodes?.({ flatten: true }) ?? (node.shadowRoot ?? node).childNodes;
+    return [...children].map(visibleText).join("");
+  }
+
+  // A link to a place on the same page may just work a carousel or a dialog, so it needs something to show for it.
+  function navigates(link, hasWords) {
+    const address = link.getAttribute("href");
+    if (!link.matches("a, area") || !address || /^(#!?$|javascript:)/.test(address)) return false;
+    return address[0] !== "#" || (!link.matches("[role=button]") && (hasWords || link.querySelector("img")));
+  }
+
+  const isSubmit = (control) => control?.form && /submit|image/.test(control.type);
+
+  // What an element is for. A "call" to action takes the offer, and an "aside" closes it or turns a carousel. A "mute"
+  // one has no words, and a "mixed" one has words beside markup that suggests an aside.
+  function purposeOf(element) {
+    const isOffers = within(element, PART).length; // the offer's words never decide, or arms would be treated unalike
+    const text = isOffers ? "offer" : visibleText(element).replace(/[×✕](?=\s*\S)/, "").trim();
+    const hasWords = /[\p{L}\p{Sc}%]/u.test(text);
+    const label = hasWords ? text : element.getAttribute("aria-label") || element.title || element.textContent.trim();
+    if (REFUSAL.test(text) || REFUSAL.test(label)) return "aside";
+    if (navigates(element, hasWords)) return "call";
+    const markup = hasWords
+      ? [element.getAttribute("class"), element.id, ...element.getAttributeNames()].join()
+      : `${label.split(" ")[0]} ${element.outerHTML.replace(/(src|srcset|href|style|label|title)="[^"#]*/g, "")}`;
     const names = markup.replace(/([a-z])([A-Z])|_/g, "$1 $2");
-    const isArrow = isIcon && element.matches(CONTROL) && /\b(prev|previous|next|pause)\b/i.test(names);
-    return isArrow || CLOSING_TEXT.test(text) || /\b(close(btn|button)?|dismiss|xmark)\b/i.test(names);
+    const isPromoted = /\b(primary|cta)\b/i.test(names) || /[\p{Sc}%]/u.test(text);
+    if (hasWords) return ASIDE_NAME.test(names) && !isPromoted ? "mixed" : "call";
+    if (isSubmit(element) && element.previousElementSibling?.matches("input")) return "call";
+    return ASIDE_NAME.test(names) ? "aside" : "mute";
+  }
+
+  const looksClickable = (element) => element.onclick || getComputedStyle(element).cursor === "pointer";
+
+  // Whether a control only serves its form or its widget, as one that shows a password does.
+  function isUtility(control) {
+    const isHelper = control.matches("input + [type=button]") && [...(control.form ?? [])].some(isSubmit);
+    return isHelper || !control.matches(CONTROL) || control.matches(UTILITY);
   }
 
   // What a click is for this slot, if anything. `path` leads up from what was clicked, and `control` is on it.
@@ -456,18 +567,41 @@
     const inside = path.slice(0, path.indexOf(slot) + 1);
     const marked = inside.find((each) => each.matches(MARKED));
     const nearest = inside.find((each) => each.matches(INTERACTIVE)) ?? slot;
-    const clicked = inside.slice(0, inside.indexOf(nearest) + 1).filter((each) => each !== slot);
-    if (marked && marked === nearest && marked !== slot) return marked.dataset.kaireonOutcome;
-    if (clicked.some(isAside)) return marked && isAside(marked) && marked.dataset.kaireonOutcome;
-    if (nearest !== slot && (!nearest.matches(CONTROL) || nearest.matches(UTILITY))) return null;
-    if (marked) return marked.dataset.kaireonOutcome;
-    return (control || !slot.querySelector(INTERACTIVE)) && "click";
+    const outcome = marked ? marked.dataset.kaireonOutcome : "click";
+    if (marked === nearest && marked !== slot) return outcome;
+    const others = deepWithin(slot, INTERACTIVE).filter((each) => each !== slot && !inside.includes(each));
+    const isRival = (each) => !isUtility(each) && !isHidden(each) && purposeOf(each) !== "aside";
+    const hasRival = others.filter((each) => !each.matches("[data-kaireon-outcome=dismiss]")).some(isRival);
+    // A cross need not be a button, and can be anywhere in a card.
+    const isCard = nearest === slot || within(nearest, PART).length;
+    const below = isCard ? inside.slice(0, inside.indexOf(nearest)) : [];
+    let isAside = below.some((each) => !within(each, PART).length && /aside|mixed/.test(purposeOf(each)));
+    if (nearest !== slot) {
+      if (isUtility(nearest)) return null;
+      // Where it is not plain what a control is for, it counts only if there is nothing else to click.
+      const purpose = purposeOf(nearest);
+      isAside ||= purpose === "aside" || (purpose !== "call" && (hasRival || looksClickable(slot)));
+    }
+    if (isAside) return marked && marked !== slot && purposeOf(marked) !== "call" && outcome;
+    return (marked || control || !others.length || (!hasRival && inside.some(looksClickable))) && outcome;
+  }
+
+  // A dialog's backdrop is outside its box, and an overlay's box is the whole window.
+  function isOnBackdrop(element, { clientX: x, clientY: y }) {
+    const { left, right, top, bottom, width, height } = element.getBoundingClientRect();
+    const { clientWidth, clientHeight } = document.documentElement;
+    const coversWindow = width >= clientWidth && height >= Math.min(clientHeight, innerHeight);
+    const isOutside = x < left || x > right || y < top || y > bottom;
+    return getComputedStyle(element).position === "fixed" && (coversWindow || isOutside);
   }
 
   // Whether the visitor meant to use `control`, or to click where there is none.
   function isActivation(event, control) {
     const { type, key, button, detail, clientX, clientY } = event;
     if (control?.matches(":disabled, [aria-disabled=true]")) return false;
+    // The browser will not send this form. Waiting for `submit` would miss the pages that send it on the click.
+    const isValidated = isSubmit(control) && !control.formNoValidate;
+    if (isValidated && control.form.matches(":invalid:not([novalidate])")) return false;
     // A script's click counts only if it passes on something that the visitor did.
     if (!event.isTrusted && navigator.userActivation?.isActive === false) return false;
     // A browser makes a click out of Enter, except on an imitation of a button or in a form that has no button.
@@ -478,6 +612,7 @@
     }
     if (type === "auxclick") return button === 1 && control?.matches("[href]"); // opens the link in a new tab
     const isByPointer = event.isTrusted && detail && pressed;
+    if (isByPointer && !control && isOnBackdrop(event.composedPath()[0], event)) return false;
     return !isByPointer || Math.hypot(clientX - pressed.clientX, clientY - pressed.clientY) < DRAG_PIXELS;
   }
 

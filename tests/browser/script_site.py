@@ -62,7 +62,8 @@ class Site:
             return
         self.asked.append({"model": model, **body})
         ids = [f"{model}.{rank + 1}" for rank in range(min(body["limit"], 2))] if "limit" in body else [model]
-        payloads = {id_: {"title": f"Offer {id_}", "url": "#offer", "image": "/offer.png"} for id_ in ids}
+        shared = {"url": "#offer", "image": "/offer.png", "later": "Later", "note": None}
+        payloads = {id_: {"title": f"Offer {id_}", **shared} for id_ in ids}
         decisions = [{"recommendationId": id_, "offerId": id_, "payload": payloads[id_]} for id_ in ids]
         route.fulfill(json={"decisions": decisions} if "limit" in body else decisions[0])
 

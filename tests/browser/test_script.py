@@ -118,10 +118,12 @@ def test_a_carousel_fills_its_slots_and_reports_the_one_that_is_clicked(site):
     )
 
 
-@pytest.mark.parametrize("fault", ["down", "slow", "origin"])
-def test_without_an_answer_the_page_keeps_its_own_content(world, site, fault):
+@pytest.mark.parametrize(("fault", "cause"), [("down", "down"), ("slow", "timeout"), ("origin", "the key")])
+def test_without_an_answer_the_page_keeps_its_own_content(world, site, fault, cause):
+    logged = []
+    site.page.on("console", lambda message: message.type == "warning" and logged.append(message.text))
     if fault == "down":  # the browser still has the script from an earlier visit
-        site.page.route("**/kaireon.js", lambda route: route.fulfill(path=SCRIPT))
+        site.page.route("**/kaireon.js", lambda route: route.fulfill(path=SCRIPT), times=1)
         site.visit(service=f"http://127.0.0.1:{free_port()}")
     elif fault == "slow":
         site.page.route("**/score", lambda route: None)
@@ -133,6 +135,7 @@ def test_without_an_answer_the_page_keeps_its_own_content(world, site, fault):
     expect(site.page.get_by_role("heading")).to_have_text("Our own title")
     calls = "async (model) => [await kaireon.score(model), await kaireon.report(null)]"
     assert site.page.evaluate(calls, site.model) == [None, False]
+    assert cause in logged[0]
     site.page.unroute_all(behavior="ignoreErrors")
 
 
@@ -157,7 +160,7 @@ def test_the_anonymous_id_lasts_until_the_page_replaces_it_or_turns_it_off(site)
 
 def test_a_module_tag_works_and_the_console_gets_the_cause_of_a_refusal(site):
     site.create(a={"title": "Sale"})
-    with site.page.expect_console_message(lambda message: message.type == "warning") as warning:
+    with site.page.expect_console_message(lambda message: "limit" in message.text) as warning:
         too_long = '<ul data-kaireon-list="{model}">' + "<li>Our own</li>" * 51 + "</ul>"
         site.visit(BANNER + too_long, tag='type="module" data-timeout="20000"')
     assert warning.value.text.startswith("Kaireon: limit")

@@ -11,6 +11,11 @@ from tests.browser.script_site import Site, tag
 pytestmark = pytest.mark.browser
 TITLE = '<b data-kaireon-text="title">Own</b>'
 LINK = '<a href="#own" data-kaireon-href="url" data-kaireon-text="title">Own</a>'
+ICON = '<svg width="20" height="20" {}></svg>'
+#: A web component that puts its content in a button.
+X_BUTTON = """<script>customElements.define("x-button", class extends HTMLElement {
+    connectedCallback() { this.attachShadow({ mode: "open" }).innerHTML = "<button><slot></slot></button>"; }
+})</script>"""
 CHROME = "Mozilla/5.0 (Linux; Android 14; {}) AppleWebKit/537.36 Chrome/130.0.0.0 Mobile Safari/537.36"
 
 
@@ -30,7 +35,7 @@ def slot(content, attributes=""):
 
 
 def test_only_a_click_on_the_offer_is_a_click(site):
-    icon = '<svg width="20" height="20" {}></svg>'
+    icon, unseen = ICON, "<span style='position: absolute; width: 1px; overflow: hidden'>{}</span>"
     clicks = {
         "link": slot(f"<a it href='#'>{TITLE}</a><button>Close</button>"),
         "anywhere": slot(f"<p it>{TITLE}</p>"),
@@ -49,6 +54,21 @@ def test_only_a_click_on_the_offer_is_a_click(site):
         "arrow_in_button": slot(f"<button>Buy {icon.format('it class=icon-next')}</button>"),
         "marked_click": slot("<button it data-kaireon-outcome=click>Close</button>"),
         "passed_on": slot(f"<p it onclick='this.nextSibling.click()'>Card</p>{LINK}"),
+        "beside_terms": slot("<button it>Buy</button><a href=/terms>Terms</a>"),
+        "no_fees": slot(f"{LINK}<button it>No fees, ever</button>"),
+        "image_link": slot(f"{LINK}<a it href=#sale><img alt='Next day delivery'></a>"),
+        "icon_link": slot(f"{LINK}<a it href=/cart class=next>{icon.format('')}</a>"),
+        "close_up": slot(f"{LINK}<button it><img alt='Close-up of a coat'></button>"),
+        "close_to_you": slot(f"<button it aria-label='A store close to you'>{icon.format('')}</button>"),
+        "link_that_shuts": slot(f"{LINK}<a it href=#sale class=js-popup-close>Get yours</a>"),
+        "discount_that_shuts": slot(f"{LINK}<a it class=js-popup-close>Get 20% off</a>"),
+        "primary_that_shuts": slot(f"{LINK}<button it class=btn-primary data-bs-dismiss>Accept</button>"),
+        "later": slot("<button it data-kaireon-text=later>Own</button>"),
+        "card": slot(f"<p it>{TITLE}</p><button>×</button>", "onclick=''"),
+        "card_by_cursor": slot(f"<p it>{TITLE}</p><button>×</button>", "style='cursor: pointer'"),
+        "icon_submit": slot(f"<form>{LINK}<input><button it>{icon.format('')}</button></form>"),
+        "unvalidated": slot("<form novalidate><input required><button it>Join</button></form>"),
+        "component": slot(f"{LINK}<x-button it>Buy</x-button>{X_BUTTON}"),
     }
     others = {
         "text": slot(f"<p it>{TITLE}</p>{LINK}"),
@@ -75,9 +95,37 @@ def test_only_a_click_on_the_offer_is_a_click(site):
         "opted_out": slot("<p data-kaireon-outcome><a it href='#'>Terms</a></p>"),
         "dismiss": slot("<button it data-kaireon-outcome=dismiss>×</button>"),
         "dismiss_around": slot("<p data-kaireon-outcome=dismiss><button it>×</button></p>"),
+        "text_beside_cross": slot(f"<p it>{TITLE}</p><button>×</button>"),
+        "any_icon": slot(f"{LINK}<button it aria-label=Sulje>{icon.format('')}</button>"),
+        "icon_in_card": slot(f"{TITLE}<button it>{icon.format('')}</button>", "onclick=''"),
+        "label_alone": slot(f"{TITLE}<button it aria-label=Schließen>{icon.format('')}</button>"),
+        "icon_alone": slot(f"{TITLE}<button it><i class='bi bi-x-lg'></i></button>"),
+        "for_readers": slot(f"{LINK}<button it>{unseen.format('Sulje ikkuna')}</button>"),
+        "icon_font": slot(f"{LINK}<button it style='font-family: Material Icons'>clear</button>"),
+        "shuts": slot(f"{LINK}<button it data-bs-dismiss=modal>Another time</button>"),
+        "arrow_alone": slot(f"{TITLE}<button it>›</button>"),
+        "arrows": slot("<button class=slick-prev>Back</button><button it class=slick-next>On</button>"),
+        "arrow_link": slot(f"{LINK}<a it href=#slides role=button>{icon.format('')}</a>"),
+        "dot": slot(f"{LINK}<button it aria-label='Go to slide 2'>2</button>"),
+        "show_password": slot("<form><input><button it type=button>Show</button><input type=submit></form>"),
+        "invalid": slot("<form><input required><button it>Join</button></form>"),
+        "component_refusal": slot(f"{TITLE}<x-button it>No thanks</x-button>"),
+        "beside_component": slot(f"<p it>{TITLE}</p><x-button>Buy</x-button>"),
     }
+    refusals = "No thanks, I prefer full price", "Don’t show again", "Decline", "Nein danke", "Non merci"
+    for at, words in enumerate([*refusals, "No, gracias", "Stäng", "Zamknij"]):
+        others[f"refusal_{at}"] = slot(f"{LINK}<button it>{words}</button>")
     assert site.use_each(clicks | others, lambda it: it.click(force=True)) == sorted(clicks)
     assert site.sent("dismiss") == ["dismiss", "dismiss_around"]
+
+
+@pytest.mark.parametrize("name", ["dialog", "div style='position: fixed; inset: 0; padding: 99px'"])
+def test_a_backdrop_is_not_the_offer(site, name):
+    site.visit(f"<{name} id=box data-kaireon=m>{TITLE}<script>box.showModal?.()</script>")
+    site.page.mouse.click(3, 3)
+    assert site.sent("click") == []
+    site.page.click("b")
+    assert site.sent("click") == ["m"]
 
 
 def test_the_keyboard_counts_as_the_mouse_does(site):
@@ -123,12 +171,14 @@ def test_an_impression_is_what_the_visitor_could_see(site):
         "tall": slot(TITLE, "style='height: 50000px'"),
         "wide": slot(TITLE, "style='width: 50000px'"),
         "tall_in_panel": f"<div style='height:99px; overflow:auto'>{slot(TITLE, 'style=height:900px')}</div>",
+        "clipped": f"<div style='height:99px; overflow:hidden'>{slot(TITLE, 'style=height:400px')}</div>",
         "contents": slot(TITLE, "style='display: contents'"),
         "floats": slot("<b style='float: left'>Buy</b>"),
         "contents_text": slot("Own", "data-kaireon-text=title style='display: contents'"),
     }
     hidden = {
         "invisible": slot(TITLE, "class=hidden style='visibility: hidden'"),
+        "empty_box": slot(f"<div><p class=hidden style='visibility: hidden'>{TITLE}</p></div>"),
         "transparent": f"<div class=hidden style='opacity: 0'>{slot(TITLE)}</div>",
         "none": slot(TITLE, "class=hidden style='display: none'"),
         "collapsed": f"<div class=hidden style='height: 0; overflow: hidden'>{slot(TITLE)}</div>",
@@ -136,6 +186,7 @@ def test_an_impression_is_what_the_visitor_could_see(site):
         "contents_below": f"<p class=hidden style=height:900px></p>{slot(TITLE, 'style=display:contents')}",
     }
     column = "<div style='position: absolute; top: 0; left: {}px; width: 55px'>{}</div>"
+    site.page.set_viewport_size({"width": 1000, "height": 600})
     cases = enumerate((seen | hidden).items())
     site.visit("".join(column.format(at * 60, case.replace("MODEL", name)) for at, (name, case) in cases))
     site.until(lambda: len(site.sent("impression")) >= len(seen))
@@ -227,14 +278,15 @@ def test_a_late_answer_for_a_nodes_old_model_is_dropped(site):
     assert site.sent("click") == site.sent("impression") == ["second"]
 
 
-def test_markup_in_a_shadow_tree_is_filled_and_reported(site):
+@pytest.mark.parametrize("under", ["root", "root.host", ""])
+def test_markup_in_a_shadow_tree_is_filled_and_reported(site, under):
     site.visit("<div></div>")
     site.page.evaluate(
         """(html) => {
             const root = document.querySelector("div").attachShadow({ mode: "open" });
             root.innerHTML = html;
-            return kaireon.fill(root);
-        }""",
+            return kaireon.fill(UNDER);
+        }""".replace("UNDER", under),
         slot(LINK),
     )
     site.page.get_by_text("Offer MODEL").click()
@@ -250,10 +302,70 @@ def test_the_offers_image_replaces_every_source_of_the_pages_own(site):
             f"<picture data-kaireon-src=image>{source}<img src=/own.png></picture>"
         )
     )
-    site.page.wait_for_function(
-        "[...document.images].every((image) => image.currentSrc.endsWith('/offer.png'))"
+    all_offers = "[...document.images].every((image) => image.currentSrc.endsWith('/offer.png'))"
+    site.page.wait_for_function(all_offers)
+    lazy_loader = "(all) => all.forEach((each) => each.src = each.srcset = '/own.png')"
+    site.page.locator("img, source").evaluate_all(lazy_loader)
+    assert site.page.locator("[srcset], img:not([src='/offer.png'])").count() == 0
+    site.page.wait_for_function(all_offers)
+
+
+def test_the_page_keeps_its_nodes_and_the_offer_stays_in_place(site):
+    own = "<script>nodes = [...part.childNodes]</script>"
+    site.visit(
+        slot(f"<a id=part href=#own data-kaireon-href=url data-kaireon-text=title>Hi<b>, guest</b></a>{own}")
     )
-    assert "own" not in site.page.inner_html("div")
+    link = site.page.get_by_role("link")
+    for change in (
+        "nodes[0].data = 'Hallo'",
+        "part.removeChild(nodes[1])",  # as React does, which fails if the node is gone
+        "part.insertBefore(document.createElement('i'), nodes[0]).append('New')",
+        "part.href = '#other'",
+        "part.textContent = 'Hej'",
+    ):
+        site.page.evaluate(change)
+        assert (link.text_content(), link.get_attribute("href")) == ("Offer MODEL", "#offer")
+    site.page.evaluate("delete part.parentNode.dataset.kaireon")
+    assert (link.inner_text(), link.get_attribute("href")) == ("Hej", "#other")
+
+
+def test_what_the_page_makes_of_the_offer_stays(site):
+    shout = "addEventListener('kaireon:served', () => drawn.textContent = drawn.textContent.toUpperCase())"
+    site.visit(slot(f"<b id=drawn data-kaireon-text=title></b>{LINK}{TITLE}<script>{shout}</script>"))
+    site.page.evaluate("""() => {
+        document.links[0].href += "?campaign=1";
+        document.links[0].nextSibling.innerHTML = "<font style='vertical-align: inherit'>Angebot</font>";
+    }""")
+    assert site.page.inner_text("div") == "OFFER MODELOffer MODELAngebot"
+    assert site.page.get_attribute("a", "href").endswith("#offer?campaign=1")
+
+
+def test_a_page_that_insists_on_its_own_content_is_not_reported(site):
+    insist = """<script>new MutationObserver(() => part.text === "Own" || (part.text = "Own"))
+        .observe(part, { subtree: true, characterData: true, childList: true })</script>"""
+    site.visit(slot("<a id=part href=#own data-kaireon-text=title>Own</a>") + insist)
+    site.page.get_by_text("Own").click()
+    assert site.sent("impression") == site.sent("click") == []
+    assert "keeps overwriting" in site.warnings[0]
+
+
+def test_a_part_that_cannot_be_written_is_named(site):
+    parts = "<b data-kaireon-text=titel>Own</b><b data-kaireon-text=note></b><video data-kaireon-src=image>"
+    site.visit(slot(parts))
+    site.page.click("b")
+    assert site.sent("click") == ["MODEL"]  # an arm may rightly stand for the page's own content
+    assert site.warnings == [
+        'Kaireon: Offer MODEL has no text at "titel", so your own stays.',
+        "Kaireon: data-kaireon-src does nothing on <video>.",
+    ]
+
+
+def test_a_lists_heading_is_no_slot_and_unreadable_offers_allow_none(site):
+    unreadable = slot(TITLE, """data-kaireon-offers="['a']" """)
+    site.visit(f"<div data-kaireon-list=m><h3>Picks</h3>{LINK}{LINK}</div>{unreadable}")
+    site.page.click("h3")
+    assert site.page.locator("a, b").all_inner_texts() == ["Offer m.1", "Offer m.2", "Own"]
+    assert (site.sent("click"), [each["limit"] for each in site.asked]) == ([], [2])
 
 
 @pytest.mark.parametrize("fault", [503, 429, "offline"])
@@ -295,6 +407,12 @@ def test_two_tags_make_one_decision_for_each_element(site, loading):
         site.page.get_by_text(f"Offer {model}").click()
     assert site.sent("click") == site.sent("impression") == ["one", "two"]
     assert sorted(each["model"] for each in site.asked) == ["one", "two"]
+
+
+@pytest.mark.parametrize("autos", [("data-auto=off", ""), ("", "data-auto=off")])
+def test_one_tag_that_waits_for_consent_holds_back_the_other(site, autos):
+    site.visit(slot(TITLE), "".join(tag(f"data-key=k defer {auto}") for auto in autos), wait=False)
+    assert site.page.locator("[data-kaireon-request]").count() == 0
 
 
 def test_an_import_needs_no_tag(site):
