@@ -24,7 +24,7 @@ class Migration(migrations.Migration):
                 null=True,
             ),
         ),
-        # Only a help text changes, so SQLite need not copy the ledger.
+        # Only help texts change, so SQLite need not copy the ledger.
         migrations.SeparateDatabaseAndState(
             state_operations=[
                 migrations.AlterField(
@@ -33,7 +33,15 @@ class Migration(migrations.Migration):
                     field=models.JSONField(
                         help_text="In a ranked list, only the top slot has them.", null=True
                     ),
-                )
+                ),
+                migrations.AlterField(
+                    model_name="decision",
+                    name="details",
+                    field=models.JSONField(
+                        help_text="Extra fields of a ranked list's request, in its top slot, or a flag's channel.",
+                        null=True,
+                    ),
+                ),
             ]
         ),
         migrations.RemoveIndex(model_name="decision", name="decision_claimable"),

@@ -101,7 +101,7 @@ class Decision(models.Model):
         null=True, help_text="Its position in a ranked list, from 1. Null for a score."
     )
     details = models.JSONField(
-        null=True, help_text="Extra fields of a ranked list's request. Only the top slot has them."
+        null=True, help_text="Extra fields of a ranked list's request, in its top slot, or a flag's channel."
     )
     holdout = models.BooleanField(
         null=True, help_text="Whether the visitor was in the control group. Null if no control applied."

@@ -46,9 +46,10 @@ class _Division:
         self.sums: dict[tuple[str, str], list[float]] = defaultdict(lambda: [0, 0, 0])
 
     def is_uneven(self, heading: str) -> bool:
-        # With one value for each offer, a column only describes the offers, unless it says when they ran.
-        divides = len({offer for offer, _ in self.sums}) < len(self.sums) or headings.is_period(heading)
-        return divides and len(self.sums) <= _MOST_CELLS and is_uneven(self.sums, are_times=self.is_by_time)
+        offers, labels = ({key[part] for key in self.sums} for part in (0, 1))
+        if len(offers) == len(self.sums):  # it only describes the offers, unless it says that they ran apart
+            return headings.is_period(heading) and 1 < len(labels) == len(offers)
+        return len(self.sums) <= _MOST_CELLS and is_uneven(self.sums, are_times=self.is_by_time)
 
     def follows_the_outcome(self) -> bool:
         """For a row per impression: whether some value rules a success out, or comes only with one.
