@@ -83,7 +83,7 @@ class DecisionAdmin(LedgerAdmin):
     sent_with = row_column("Attributes", lambda row: pretty(attributes_of(row)))
     in_list = column("list_id", "List id", code)
     slot = column("rank", "Rank")
-    list_details = column("details", "The list's details", pretty)
+    list_details = column("details", "Details", pretty)
     side = column("holdout", "Held out", yesno)
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[Decision]:

@@ -31,6 +31,8 @@ class SetAside(IntEnum):
 _CROWD = {SetAside.CUSTOMER: 10, SetAside.ADDRESS: 30}
 #: This many other addresses are a crowd too, since they show that no proxy hides them.
 _OTHER_ADDRESSES = 5
+#: Fewer other customers than this are no crowd, however many visits they have made.
+_OTHER_CUSTOMERS = 3
 
 
 class Seen(NamedTuple):
@@ -88,7 +90,10 @@ class _Activity:
         heavy = self.beyond(min(_PEER, (len(self.visits) + self.anonymous) // 2 + 1))
         apart = heavy or {who for who, _ in self.visits.most_common(1)}
         crowd = self.anonymous + self.visits.total() - sum(self.visits[who] for who in apart)
-        addresses = sum(isinstance(who, int) for who in self.visits.keys() - apart)
+        others = self.visits.keys() - apart
+        if self.kind == SetAside.CUSTOMER and len(others) + self.anonymous < _OTHER_CUSTOMERS:
+            return None
+        addresses = sum(isinstance(who, int) for who in others)
         return heavy if crowd >= _CROWD[self.kind] or addresses >= _OTHER_ADDRESSES else None
 
 

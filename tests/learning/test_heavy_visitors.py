@@ -162,10 +162,11 @@ def test_erasing_a_heavy_visitor_gives_them_no_weight(api, quiet):
         ([{"customerId": "script"}] * 300, None),
         ([{"customerId": "script"}] * 300, BOT),
         (strangers(300), BOT),
+        ([{"customerId": "kim"}] * 280 + [{"customerId": "lee"}] * 20, None),
         ([{"customerId": f"regular-{n % 3}"} for n in range(300)], None),
         ([{"customerId": f"regular-{n % 5}"} for n in range(200)] + strangers(100), None),
     ],
-    ids=["one customer", "one browser", "one proxy", "three customers", "regulars"],
+    ids=["one customer", "one browser", "one proxy", "two customers", "three customers", "regulars"],
 )
 def test_visitors_who_outweigh_nobody_teach_in_full(api, bodies, address):
     api.create(["good", "bad"], **EVEN)

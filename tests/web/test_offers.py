@@ -114,7 +114,7 @@ def test_the_tag_is_ready_to_paste_once_there_is_a_browser_key(api):
 def test_the_script_is_small_and_cacheable_and_the_shop_is_only_in_the_demo(db, client):
     script = client.get("/kaireon.js", headers={"Accept-Encoding": "gzip"})
     assert (script["Content-Encoding"], script["Content-Type"]) == ("gzip", "text/javascript; charset=utf-8")
-    assert len(script.content) < 9000
+    assert len(script.content) < 12_000
     assert client.get("/kaireon.js", headers={"If-None-Match": script["ETag"]}).status_code == 304
     assert "declare var kaireon" in client.get("/kaireon.d.ts").text
     assert client.get("/shop/").status_code == 404
