@@ -113,7 +113,7 @@ def test_retiring_the_fraction_leaves_the_flag_a_float(api):
     with CaptureQueriesContext(connection) as queries:
         for _ in range(5):
             api.ok("POST", FLAG)
-    assert sum("models_app_payload" in each["sql"] for each in queries) <= 1  # the minute may end
+    assert sum("models_app_payload" in str(each["sql"]) for each in queries) <= 1  # the minute may end
 
 
 @pytest.mark.parametrize("sticky_seconds", [0, 60])
