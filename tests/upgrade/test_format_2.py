@@ -145,6 +145,11 @@ def assert_same_fits(new, stage, models):
         assert new_fit == pytest.approx(old_fit, rel=FIT_TOLERANCE, abs=FIT_TOLERANCE), f"{stage}: {model}"
 
 
+def distance_from_the_means(arms):
+    """Summed over all pulls, since a fit rightly draws an arm with few of them towards the others."""
+    return sum(arm["pulls"] * abs(arm["estimate"] - arm["mean"]) for arm in arms if arm["pulls"])
+
+
 def as_a_reader_sees(item):
     """A feed's decision is a pull if it is settled or overdue. Which of the two is no matter to a reader."""
     if "state" not in item:
@@ -214,13 +219,13 @@ def test_after_the_worker_the_charts_verdict_lift_and_control_are_the_releases(n
 
 
 @pytest.mark.parametrize("stage", AFTER_THE_WORKER)
-def test_after_the_worker_the_fits_are_the_releases_or_as_near_the_means(new, stage):
+def test_after_the_worker_the_fits_are_the_releases_or_nearer_the_means(new, stage):
     assert_same_fits(new, stage, [model for model in models_at(stage) if model in FITTED_ALIKE])
     for model in models_at(stage):
-        arms = (run["stages"][stage]["models"][model]["health"]["arms"] for run in (OLD, new))
-        for old, now in zip(*arms, strict=True):
-            if None not in (mean := now["mean"], old["estimate"]):
-                assert abs(now["estimate"] - mean) <= abs(old["estimate"] - mean) + 0.05, model
+        old, now = (run["stages"][stage]["models"][model]["health"]["arms"] for run in (OLD, new))
+        estimates = [[arm["estimate"] for arm in arms] for arms in (now, old)]
+        if estimates[0] != pytest.approx(estimates[1], abs=0.05):
+            assert distance_from_the_means(now) < distance_from_the_means(old), model
 
 
 def test_half_done_repairs_finish_with_the_releases_results(new):
