@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable
 from contextlib import suppress
+from functools import lru_cache
 from typing import IO, Any
 
 from models_app.api.bodies import BodyLimit
@@ -20,11 +21,30 @@ SLOWEST_RATE = 4096
 _DISCARD_SECONDS, _DISCARD_RATE = 0.25, 20_000_000
 
 
+class _Deadlines(dict[asyncio.Timeout, float]):
+    """When each body that is being read is due. They share a timer, since starting one slows every score."""
+
+    def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
+        self._loop = loop
+        self._expire()
+
+    def _expire(self) -> None:
+        for timeout, deadline in self.items():
+            if deadline <= self._loop.time() and not timeout.expired():
+                timeout.reschedule(deadline)
+        self._loop.call_later(IDLE_SECONDS / 100, self._expire)
+
+
+_deadlines_on = lru_cache(maxsize=1)(_Deadlines)
+
+
 async def receive_body(receive: Receive, body: IO[bytes], limit: BodyLimit | None) -> None:
     """Writes the request's body into `body`."""
     loop = asyncio.get_running_loop()
+    deadlines, timeout = _deadlines_on(loop), asyncio.timeout(None)
+    deadlines[timeout] = loop.time() + IDLE_SECONDS
     try:
-        async with asyncio.timeout_at(deadline := loop.time() + IDLE_SECONDS) as timeout:
+        async with timeout:
             while True:
                 message = await receive()
                 if message["type"] != "http.request":
@@ -34,14 +54,15 @@ async def receive_body(receive: Receive, body: IO[bytes], limit: BodyLimit | Non
                     limit.check(body.tell())
                 if not message.get("more_body"):
                     return
-                deadline = min(deadline + size / SLOWEST_RATE, loop.time() + IDLE_SECONDS)
-                timeout.reschedule(deadline)
+                deadlines[timeout] = min(deadlines[timeout] + size / SLOWEST_RATE, loop.time() + IDLE_SECONDS)
     except TimeoutError:
         raise TimedOut(
             "request_timeout",
             f"The body stopped for {IDLE_SECONDS:g} s, or came at under {SLOWEST_RATE // 1024} KB a second. "
             "Send it again.",
         ) from None
+    finally:
+        del deadlines[timeout]
 
 
 async def discard_body(receive: Receive) -> None:

@@ -4,6 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator, Sequence
 
 from django.db.models import F, Max, Sum
+from msgspec.structs import replace
 
 from models_app.catalog.fit_cache import FitStamp, preload_stamps
 from models_app.core import ArmStats
@@ -28,7 +29,7 @@ def corrected_stats(model: AlgorithmModel, arms: Sequence[Arm], excess_pulls: in
     for arm in arms:
         counts = Balance(arm.pulls, arm.total_reward, arm.total_squares)
         pulls, reward, squares = corrections[arm.pk].applied_to(counts, model.continuous)
-        rows.append(arm.counts._replace(pulls=pulls, total_reward=reward, total_squares=squares or 0.0))
+        rows.append(replace(arm.counts, pulls=pulls, total_reward=reward, total_squares=squares or 0.0))
     return arm_stats(rows, excess_pulls)
 
 
@@ -59,7 +60,7 @@ def _read_set_aside(
         if (evidence := stamp.evidence()) is None or (aside := evidence.unweighed) is None:
             continue
         own = by_model[stamp.model_id]
-        rows = [arm.counts._replace(pulls=arm.pulls + waiting.get(arm.pk, 0)) for arm in own]
+        rows = [replace(arm.counts, pulls=arm.pulls + waiting.get(arm.pk, 0)) for arm in own]
         indices = evidence.indices_of(arm_keys([row.id for row in rows], [row.epoch for row in rows]))
         if evidence.describes(indices, arm_stats(rows)):  # it does not once the flood has been retracted
             for row, at in zip(rows, indices, strict=True):

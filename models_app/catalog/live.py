@@ -9,6 +9,7 @@ from typing import NamedTuple
 
 from django.db.models import F, Sum
 from msgspec import Struct
+from msgspec.structs import replace
 
 from models_app.catalog.fit_cache import FitStamp
 from models_app.catalog.model_queries import unknown_model
@@ -31,8 +32,9 @@ MODEL_COLUMNS = (
     "m.id, m.uid, m.key, m.status, m.excess_pulls, m.shipped_offer, m.ships_by_segment, m.pruned_before, "
     "m.model_type"
 )
+_ARM_FIELDS = ArmRow.__struct_fields__
 _ARM_COLUMNS = ", ".join(
-    {"waiting": "0", "first_due": "CAST(NULL AS bigint)"}.get(name, f"a.{name}") for name in ArmRow._fields
+    {"waiting": "0", "first_due": "CAST(NULL AS bigint)"}.get(name, f"a.{name}") for name in _ARM_FIELDS
 )
 _WAIT_COLUMNS = {
     "id": "arm_id",
@@ -45,7 +47,7 @@ _WAIT_COLUMNS = {
 # Each arm's wait counts, as one more row in the shape of an arm but with no offer. They must be read in the
 # arms' statement, or a fold could come in between. A join would do, but PostgreSQL can plan it as arms².
 # Both parameters are the current time. The braces take more columns, and a test of `model_id`.
-_WAITS = f"""SELECT {", ".join(_WAIT_COLUMNS.get(name, "NULL") for name in ArmRow._fields)}{{}}
+_WAITS = f"""SELECT {", ".join(_WAIT_COLUMNS.get(name, "NULL") for name in _ARM_FIELDS)}{{}}
     FROM models_app_waitcount WHERE model_id {{}} AND due_at < {NO_WAIT_IMPRESSED}
     GROUP BY model_id, arm_id, epoch"""
 _NO_MODEL = ", NULL" * (len(MODEL_COLUMNS.split()) + 3)
@@ -67,7 +69,7 @@ _MODELS_WITH_ARMS = f"""
     SELECT {_ARM_COLUMNS}{_NO_MODEL}
     FROM m JOIN models_app_arm a ON a.model_id = m.id AND a.status = 'active'
     UNION ALL
-    SELECT {"NULL, " * len(ArmRow._fields)}{MODEL_COLUMNS}, CAST(m.config AS text),
+    SELECT {"NULL, " * len(_ARM_FIELDS)}{MODEL_COLUMNS}, CAST(m.config AS text),
         CASE WHEN m.model_type = 'epsilon_greedy' THEN ({_FEW_RETIRED_PULLS}) ELSE 0 END,
         f.fitted_at
     FROM m LEFT JOIN models_app_fit f ON f.model_id = m.id
@@ -168,7 +170,7 @@ def possible_keys(references: Iterable[str]) -> list[str]:
 
 def read_models(references: Iterable[str]) -> tuple[LiveModels, dict[int, list[ArmRow]]]:
     """The models with these ids or keys, and their arms that are not retired, as of one moment."""
-    names, width = possible_keys(references), len(ArmRow._fields)
+    names, width = possible_keys(references), len(_ARM_FIELDS)
     rows = sql.select(_MODELS_WITH_ARMS, names, names, *[clock.now()] * 3)
     models = LiveModels.of(live_model(*row[width:]) for row in rows if row[-3] is not None)
     return models, _by_model(models, [row[:width] for row in rows if row[0] is not None])
@@ -198,9 +200,9 @@ def _arm_rows(rows: list[sql.Row]) -> list[ArmRow]:
     arms = []
     for arm in (row for row in read if row.offer_id is not None):
         if own := waits.get((arm.id, arm.epoch)):
-            arm = arm._replace(pulls=arm.pulls + own.pulls, waiting=own.waiting, first_due=own.first_due)
+            arm = replace(arm, pulls=arm.pulls + own.pulls, waiting=own.waiting, first_due=own.first_due)
         if arm.starts_at is not None or arm.ends_at is not None:
-            arm = arm._replace(status=availability(arm.status, arm.starts_at, arm.ends_at, now))
+            arm = replace(arm, status=availability(arm.status, arm.starts_at, arm.ends_at, now))
         arms.append(arm)
     return arms
 

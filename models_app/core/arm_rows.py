@@ -1,12 +1,13 @@
 """Arms as plain rows, and their counts as the arrays that a policy takes."""
 
 from collections.abc import Iterable, Sequence
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from models_app.core.arms import ArmStats
 
 
-class ArmRow(NamedTuple):
+class ArmRow(Struct, frozen=True, gc=False):
     """The columns of an arm that scoring needs, without the cost of a model instance."""
 
     id: int

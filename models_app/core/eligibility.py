@@ -24,11 +24,7 @@ class Eligibility(NamedTuple):
     offers: list[str]
     #: Why each other candidate is not eligible: excluded, retired, scheduled, ended or unknown.
     reasons: dict[str, str]
-
-    @property
-    def unknown(self) -> list[str]:
-        """The requested offers that the model has no arm for."""
-        return [offer for offer, reason in self.reasons.items() if reason == "unknown"]
+    unknown: list[str]  # the requested offers that the model has no arm for
 
 
 def eligible_offers(
@@ -37,13 +33,13 @@ def eligible_offers(
     """Filters the `requested` offers, or all if None. `statuses` has each offer's `availability`.
 
     >>> eligible_offers({"a": "active", "b": "ended", "c": "active"}, ["a", "b", "c", "d"], excluded=["c"])
-    Eligibility(offers=['a'], reasons={'b': 'ended', 'c': 'excluded', 'd': 'unknown'})
+    Eligibility(offers=['a'], reasons={'b': 'ended', 'c': 'excluded', 'd': 'unknown'}, unknown=['d'])
     """
-    found, excluded = Eligibility([], {}), set(excluded)
+    offers, reasons, excluded = [], {}, set(excluded)
     for offer in statuses if requested is None else dict.fromkeys(requested):
         status = "excluded" if offer in excluded else statuses.get(offer, "unknown")
         if status == "active":
-            found.offers.append(offer)
+            offers.append(offer)
         else:
-            found.reasons[offer] = status
-    return found
+            reasons[offer] = status
+    return Eligibility(offers, reasons, [offer for offer, why in reasons.items() if why == "unknown"])

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
 import numpy as np
+from msgspec import structs
 
 from models_app.core.arm_rows import ArmRow, arm_stats
 from models_app.core.arms import Floats
@@ -57,7 +58,7 @@ def arms_health(assessment: Assessment) -> list[ArmHealth]:
 
 def older_arms_health(arms: ModelArms, older: Iterable[Arm]) -> list[ArmHealth]:
     """These of a model's older retired arms. They are not in its fit, and so have no estimate."""
-    return _from_counts(arms, [arm.counts._replace(label=arm.label) for arm in older])
+    return _from_counts(arms, [structs.replace(arm.counts, label=arm.label) for arm in older])
 
 
 def _from_counts(arms: ModelArms, rows: list[ArmRow]) -> list[ArmHealth]:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from django.db.models import QuerySet
+from msgspec.structs import replace
 
 from models_app.core import clock
 from models_app.core.arm_rows import arm_stats
@@ -30,8 +31,11 @@ def read_records(arms: ModelArms, *, every_attribute: bool = False) -> Records:
             del parts[0]
         visitors = Cells.joined(parts, names)
     opening = [
-        row._replace(
-            pulls=row.opening_pulls, total_reward=row.opening_reward, total_squares=row.opening_squares or 0
+        replace(
+            row,
+            pulls=row.opening_pulls,
+            total_reward=row.opening_reward,
+            total_squares=row.opening_squares or 0,
         )
         for row in arms.rows
     ]

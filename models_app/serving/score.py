@@ -125,10 +125,11 @@ class _ModelScorer:
         self.added: dict[str, None] = {}  # new offers that this batch adds as arms, in order
 
     def add(self, index: int, call: ScoreCall) -> None:
-        self.placeholders[index] = len(
-            [1 for each in call.requests if each.customer_id in PLACEHOLDER_IDS and not each.dry_run]
-        )
-        self.calls[index] = call = call.cleaned(self.model)
+        placeholders = [each for each in call.requests if each.customer_id in PLACEHOLDER_IDS]
+        if placeholders or call.is_flag:
+            self.placeholders[index] = sum(not each.dry_run for each in placeholders)
+            call = call.cleaned(self.model)
+        self.calls[index] = call
         self.naming_offers += [each for each in call.requests if each.offer_ids is not None or each.excluded]
         if call.counts:
             self.arms = [self._frozen(arm, call.counts.get(arm.id, arm)) for arm in self.arms]
@@ -139,8 +140,8 @@ class _ModelScorer:
             return arm
         if self.model.policy.reads_belief and self.model.fit:
             # A newer fit would not match older counts. A current one allows for unanswered rows by itself.
-            return arm._replace(last_learned_at=at_start.last_learned_at)
-        return at_start._replace(status=arm.status)
+            return replace(arm, last_learned_at=at_start.last_learned_at)
+        return replace(at_start, status=arm.status)
 
     def look_up_named_offers(self) -> None:
         """Rewrites the requests' offer ids to their stored spellings, and looks up which are retired."""
@@ -188,7 +189,7 @@ class _ModelScorer:
         groups: Groups = {}
         wanted: dict[int, list[tuple[Candidates, int]]] = {}
         for index, call in self.calls.items():
-            chooser = shared.with_unsaved(dry_run_offers[index])
+            chooser = shared.with_unsaved(unsaved) if (unsaved := dry_run_offers[index]) else shared
             wanted[index] = [chooser.candidates(request, groups) for request in call.requests]
         stamps = list(clock.stamps(sum(each.length * len(each.visitors) for each in groups.values())))
         # The batch shares one due time, so that it adds to only one wait count per arm.
@@ -199,7 +200,7 @@ class _ModelScorer:
             for request, (candidates, visitor) in zip(call.requests, wanted[index], strict=True):
                 replies += answerer.answer(call, request, candidates, visitor)
             results[index] = replies
-            if count := self.placeholders[index]:
+            if count := self.placeholders.get(index):
                 rows.tallies.of(self.model.id, clock.now())["placeholder_ids"] += count
 
     def _admit(self, call: ScoreCall) -> list[str]:
