@@ -96,6 +96,7 @@ def take_a_step(api, chance):
 @pytest.mark.parametrize(
     "seed", [*range(6), *(pytest.param(n, marks=pytest.mark.slow) for n in range(6, 12))]
 )
+@pytest.mark.slow
 def test_a_random_model_opens_everywhere(api, admin_client, caplog, seed):
     chance = random.Random(seed)
     create(api, chance, POLICIES[seed % 3])

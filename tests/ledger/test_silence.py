@@ -95,6 +95,7 @@ def test_a_reset_drops_waiting_and_overdue_decisions_and_its_undo_brings_both_ba
 
 
 @pytest.mark.parametrize("wait", [0, 0.1, 10, 3600, 30 * 86_400])
+@pytest.mark.slow
 def test_without_a_worker_the_wait_counts_stay_few_however_long_the_wait(api, wait):
     api.create("a", rewardWaitSeconds=wait)
     for _ in range(300):

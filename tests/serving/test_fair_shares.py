@@ -97,6 +97,7 @@ def server(monkeypatch):
     [[Caller("small")], [Caller("small", pause=0.002)] * 8, [Caller("small", pause=0.03)]],
     ids=["one caller", "a crowd", "a distant caller"],
 )
+@pytest.mark.slow
 def test_a_small_model_keeps_half_its_rate_and_its_neighbour_goes_on(server, small, neighbours):
     alone = 4 * server().answered(*small, seconds=0.5)["small"]
     beside = server().answered(*small, *neighbours, seconds=2)

@@ -129,6 +129,7 @@ def test_to_a_key_for_other_models_every_route_answers_as_if_the_model_did_not_e
 
 
 @pytest.mark.parametrize("models", [[MODEL], ["other"]])
+@pytest.mark.slow
 def test_a_browser_key_gets_a_403_from_every_route_but_those_of_its_page(api, example, client_with, models):
     page = client_with(create_key(name="p", role="browser", models=models, origins=[SITE], actor="tests")[1])
     for call in every_call(api):

@@ -191,6 +191,7 @@ def test_an_arm_that_was_ineligible_or_retracted_is_no_mismatch():
 
 
 @pytest.mark.parametrize("policy", ["epsilon_greedy", "thompson_bandit", "auto"])
+@pytest.mark.slow
 def test_a_healthy_model_rarely_shows_a_warning(policy):
     base = Scenario(policy, rates=(0.04, 0.05, 0.06), decisions=10_000)
     scenarios = [base, replace(base, revenue=True, delay=1000, wait=200)]

@@ -54,6 +54,7 @@ def test_a_seldom_served_arm_without_a_success_is_not_taken_to_pay_nothing():
     ],
     ids=lambda scenario: scenario.policy,
 )
+@pytest.mark.slow
 def test_the_interval_covers_the_truth(scenario):
     assert lift_coverage(scenario, 100, seed=0) >= 0.9
 

@@ -97,6 +97,7 @@ def test_a_clear_winner_among_thousands_of_arms_is_found():
 
 
 @pytest.mark.parametrize("policy", POLICIES)
+@pytest.mark.slow
 def test_equal_arms_under_constant_looking_rarely_get_a_winner(policy):
     base = Scenario(policy, rates=(0.1, 0.1), decisions=4000)
     hard = [

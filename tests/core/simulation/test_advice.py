@@ -13,6 +13,7 @@ def test_a_model_that_explores_a_settled_question_is_told_what_that_costs():
     assert advice.even_reward == pytest.approx(75, rel=0.01)
 
 
+@pytest.mark.slow
 def test_a_new_model_with_rare_clicks_is_told_to_use_auto():
     stats = ArmStats([300, 300, 300, 300, 0], [4, 6, 3, 5, 0])
     advice = Advisor(stats, "epsilon_greedy", {}, 30_000, delay=500).run()
