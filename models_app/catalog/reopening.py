@@ -41,11 +41,15 @@ def follow_status(model: AlgorithmModel, body: ModelBody, *, rule_was_sent: bool
     if not body.given("updated_at") and body.shipped_offer not in (None, model.shipped_offer):
         raise Invalid("to ship an offer, use the call finish.", field="shippedOffer")
     _check_shipped(model)
-    if model.shipped_offer is None or model.status in _WITH_A_RESULT:
-        return []
-    if body.updated_at and _is_from_before_the_finish(model, body.updated_at):
-        text = "the model has finished since this copy was read, and it would reopen it. Read it again."
+    reopens = model.shipped_offer is not None and model.status not in _WITH_A_RESULT
+    # Once a model has been reopened, an older copy would bring back the rule that finished it.
+    brings_a_rule = model.shipped_offer is None and rule_was_sent and model.settings.finish_when is not None
+    if body.given("updated_at") and (reopens or brings_a_rule) and _is_from_before_a_finish(model, body):
+        change = "reopen it" if reopens else "change its finishWhen"
+        text = f"the model has finished since this copy was read, and it would {change}. Read it again."
         raise Conflict("conflict", text, field="updatedAt")
+    if not reopens:
+        return []
     notes = [f"stopped shipping {model.shipped_offer}"]
     model.shipped_offer, model.ships_by_segment, model.result, model.report = None, False, None, None
     old = model.settings.finish_when
@@ -55,17 +59,23 @@ def follow_status(model: AlgorithmModel, body: ModelBody, *, rule_was_sent: bool
     return notes
 
 
-def _is_from_before_the_finish(model: AlgorithmModel, updated_at: str) -> bool:
+def _last_finish(model: AlgorithmModel) -> datetime | None:
+    if model.result:
+        return datetime.fromisoformat(model.result["finishedAt"])
+    return model.audit_entries.filter(action="finish").order_by("id").values_list("at", flat=True).last()
+
+
+def _is_from_before_a_finish(model: AlgorithmModel, body: ModelBody) -> bool:
     """Compares times to the millisecond, which is all that JavaScript keeps of them."""
-    if model.result is None:
+    if (finished := _last_finish(model)) is None:
         return False
     try:
-        read = TypeAdapter(Moment).validate_python(updated_at)
+        read = TypeAdapter(Moment).validate_python(body.updated_at)
     except ValueError:
         text = "send it back as it was read, an ISO 8601 time with an offset, or leave it out."
         raise Invalid(text, field="updatedAt") from None
     # The latest copy is never stale, even if the clock has been set back since the finish.
-    finished = min(datetime.fromisoformat(model.result["finishedAt"]), model.updated_at)
+    finished = min(finished, model.updated_at)
     return read < finished.replace(microsecond=finished.microsecond // 1000 * 1000)
 
 

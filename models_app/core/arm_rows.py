@@ -49,6 +49,15 @@ def arm_stats(arms: Sequence[ArmRow], excess_pulls: int = 0) -> ArmStats:
     )
 
 
+def stats_since_opening(arms: Sequence[ArmRow]) -> ArmStats:
+    """The counts of the arms' own decisions, waiting ones included, without priors or opening balances."""
+    return ArmStats(
+        pulls=[decisions_served([arm]) for arm in arms],
+        total_reward=[arm.total_reward - arm.opening_reward for arm in arms],
+        total_squares=[max(arm.total_squares - (arm.opening_squares or 0), 0) for arm in arms],
+    )
+
+
 def _squares(arms: Sequence[ArmRow]) -> list[float]:
     """Each arm's sum of squared rewards, estimated for an opening balance that came without one.
 

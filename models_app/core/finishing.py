@@ -7,8 +7,10 @@ import numpy as np
 from typing_extensions import TypedDict
 
 from models_app.core import clock
+from models_app.core.arm_rows import stats_since_opening
 from models_app.core.arms import Indices, Mask
 from models_app.core.evidence.belief import Belief
+from models_app.core.evidence.fitting import fit_counts
 from models_app.core.learned import Learned
 from models_app.core.posteriors import Beta
 from models_app.core.settings import FinishWhen
@@ -50,14 +52,25 @@ class Progress(NamedTuple):
 def best_guess(learned: Learned, eligible: Mask) -> int | None:
     """The arm to ship, or None while nothing tells the arms apart.
 
-    Without any reward, the highest estimate is just that of the arm that has been served least. Priors that
-    differ do tell, until they have been tried and have brought nothing.
+    Without any reward, the highest estimate is just that of the arm that has been served least. Without any
+    failure, it is that of the arm served most. Priors that differ do tell, until they have been tried.
     """
-    stats = learned.stats
+    stats, served = learned.stats, learned.served.pulls[eligible]
+    has_failures = learned.config.continuous or (stats.total_reward[eligible] < served).any()
+    if not has_failures and np.count_nonzero(served) > 1:
+        return None
     priors = set(zip(stats.prior_alpha[eligible].tolist(), stats.prior_beta[eligible].tolist(), strict=True))
     goes_by_priors = len(priors) > 1 and not stats.pulls[eligible].any()
     taught = ~np.isclose(stats.total_reward, learned.set_aside.total_reward, rtol=1e-9, atol=0)
     return learned.best(eligible) if taught[eligible].any() or goes_by_priors else None
+
+
+def loss_of_one_offer(learned: Learned, shipped: int, eligible: Mask, *, opening_is_uneven: bool) -> float:
+    """The expected loss of serving everyone one arm. Totals that are not like for like cannot lower it."""
+    beliefs = [learned.overall]
+    if opening_is_uneven:
+        beliefs.append(fit_counts([stats_since_opening(learned.arms)], learned.config.continuous))
+    return max(expected_loss(belief, shipped, eligible) for belief in beliefs)
 
 
 def expected_loss(belief: Belief, shipped: int | Indices, eligible: Mask) -> float:

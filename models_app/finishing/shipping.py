@@ -15,7 +15,14 @@ from models_app.core import clock
 from models_app.core.arms import ArmStats, Mask
 from models_app.core.by_segment import segment_offers
 from models_app.core.evidence.fitting import fit
-from models_app.core.finishing import Reason, Result, best_guess, expected_loss, result_in_words
+from models_app.core.finishing import (
+    Reason,
+    Result,
+    best_guess,
+    expected_loss,
+    loss_of_one_offer,
+    result_in_words,
+)
 from models_app.core.learned import Learned
 from models_app.errors import Conflict, Message
 from models_app.finishing.report import report_of
@@ -109,7 +116,8 @@ class Shipment:
         arms = self.assessment.arms
         candidates, single = candidate_arms(arms), arms.standing.offers.index(self.offer_id)
         if not (self.by_segment and learned.personalized_by):
-            return expected_loss(learned.overall, single, candidates)
+            is_uneven = arms.standing.opening_is_uneven
+            return loss_of_one_offer(learned, single, candidates, opening_is_uneven=is_uneven)
         visitors = visitor_sample(arms.model, len(arms.rows), at_least=_FEWEST_VISITORS) or [None]
         shipped, _ = segment_offers(learned, candidates, single, visitors)
         return expected_loss(learned.believed(None, visitors), shipped, candidates)

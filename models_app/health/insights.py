@@ -10,7 +10,7 @@ from scipy.special import expit
 
 from models_app.core.arms import Floats
 from models_app.core.evidence.delays import Delays
-from models_app.core.finishing import best_guess, expected_loss
+from models_app.core.finishing import best_guess, loss_of_one_offer
 from models_app.core.inference.findings.evidence import Shift, clear_shifts
 from models_app.learning.segments import Segments
 from models_app.learning.standings import ModelArms
@@ -50,7 +50,10 @@ class Insights:
         active, learned = self.arms.standing.active, self.arms.learned
         if (index := best_guess(learned, active)) is None:
             return None
-        return Best(self.arms.rows[index].offer_id, expected_loss(learned.overall, index, active))
+        loss = loss_of_one_offer(
+            learned, index, active, opening_is_uneven=self.arms.standing.opening_is_uneven
+        )
+        return Best(self.arms.rows[index].offer_id, loss)
 
     @property
     def cap(self) -> float | None:

@@ -155,6 +155,33 @@ def test_a_copys_time_is_compared_as_a_time(api, hours):
     assert api.ok("PUT", "algorithm-models/m", rewritten(after, status="active"))["status"] == "active"
 
 
+@pytest.mark.parametrize("time", ["", None, "x"])
+def test_a_copy_without_a_time_reopens_nothing(api, time):
+    before = api.create(arms(a=60, b=200))
+    api.post("finish")
+    assert api.error("PUT", "algorithm-models/m", before | {"updatedAt": time})["status"] == 400
+
+
+def test_a_copy_from_before_a_finish_does_not_bring_its_rule_back_after_reopening(api):
+    before = api.create(arms(a=60, b=200), finishWhen={"expectedLoss": 0.2})
+    assert sweep()
+    after = api.patch(status="active")
+    assert api.error("PUT", "algorithm-models/m", before | {"name": "New"})["status"] == 409
+    after["config"]["finishWhen"] = {"decisions": 5000}
+    assert api.ok("PUT", "algorithm-models/m", after)["config"]["finishWhen"] == {"decisions": 5000}
+
+
+def test_nothing_is_learned_where_only_successes_were_counted(api):
+    api.create("ab", rewardWaitSeconds=None)
+    for offer, scores, clicks in (("a", 40, 20), ("b", 300, 30)):
+        for decision in api.score_many(scores, offerIds=[offer])[:clicks]:
+            api.respond(decision)
+    assert api.get("health")["best"] is None
+    model = api.post("finish")
+    result = model["result"]
+    assert (model["shippedOffer"], result["wasBest"], result["expectedLoss"]) == ("a", False, None)
+
+
 @pytest.mark.parametrize("wait", [10, None])
 def test_successes_that_are_counted_before_their_failures_finish_nothing(api, wait):
     api.create(finishWhen={"expectedLoss": 0.2}, rewardWaitSeconds=wait)

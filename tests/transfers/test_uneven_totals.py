@@ -37,6 +37,13 @@ def test_totals_that_a_column_contradicts_name_no_winner_and_finish_nothing(api,
     assert api.counts() == {"A": (10_000, 920), "B": (10_000, 390)}
 
 
+@pytest.mark.parametrize(("rows", "is_sure"), [(PARADOX, False), (EVEN, True)])
+def test_only_totals_that_are_like_for_like_make_a_shipment_look_safe(api, run, rows, is_sure):
+    run("import", table(rows))
+    for loss in (api.get("health")["best"]["expectedLoss"], api.post("finish")["result"]["expectedLoss"]):
+        assert loss < 0.001 if is_sure else loss > 0.1
+
+
 def test_offers_that_ran_in_different_months_name_no_winner(api, run):
     run("import", table([PARADOX[0], PARADOX[3]]))
 
