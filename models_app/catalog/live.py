@@ -51,6 +51,7 @@ _WAITS = f"""SELECT {", ".join(_WAIT_COLUMNS.get(name, "NULL") for name in _ARM_
     FROM models_app_waitcount WHERE model_id {{}} AND due_at < {NO_WAIT_IMPRESSED}
     GROUP BY model_id, arm_id, epoch"""
 _NO_MODEL = ", NULL" * (len(MODEL_COLUMNS.split()) + 3)
+_SERVING = ("active", *PAUSED)
 _MANY_RETIRED = 50
 # The total pulls of a model's retired arms, or NULL if there are too many to add up on every score. BETWEEN
 # and ORDER BY make the planner use the (model, status) index.
@@ -234,7 +235,7 @@ class Owners(NamedTuple):
     """The models that have an offer, as mappings from model id to key."""
 
     chosen: dict[int, str]
-    archived: dict[int, str]  # those that were passed over for one that serves
+    closed: dict[int, str]  # archived ones and drafts, which were passed over for one that serves
 
 
 def find_owners(offer_ids: set[str], scope: Scope) -> dict[str, Owners]:
@@ -253,11 +254,11 @@ def find_owners(offer_ids: set[str], scope: Scope) -> dict[str, Owners]:
     owners = {}
     for offer_id in offer_ids:
         everyone = arms[tidy_id(offer_id)]
-        serving = [arm for arm in everyone if arm[-1] in ("active", "paused", "finished")]
+        serving = [arm for arm in everyone if arm[-1] in _SERVING]
         alike = serving or everyone
         exact = {model_id: key for stored, model_id, key, _ in alike if stored == offer_id}
-        archived = {
-            model_id: key for _, model_id, key, status in everyone if serving and status == "archived"
+        closed = {
+            model_id: key for _, model_id, key, status in everyone if serving and status not in _SERVING
         }
-        owners[offer_id] = Owners(exact or {model_id: key for _, model_id, key, _ in alike}, archived)
+        owners[offer_id] = Owners(exact or {model_id: key for _, model_id, key, _ in alike}, closed)
     return owners

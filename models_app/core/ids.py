@@ -24,7 +24,10 @@ def tidy_id(text: str) -> str:
 
 
 #: What programs send by mistake when they have no id. Taken as a customer, all such visits would be one.
-PLACEHOLDER_IDS = frozenset({"undefined", "null", "NULL", "None", "NaN", "nan", "[object Object]"})
+PLACEHOLDER_IDS = frozenset(
+    {"undefined", "null", "NULL", "None", "NaN", "nan", "[object Object]", "<nil>", "(null)", "AnonymousUser"}
+    | {" ", "00000000-0000-0000-0000-000000000000"}
+)
 
 
 def is_address(text: str) -> bool:

@@ -69,6 +69,8 @@ class Balance(NamedTuple):
         paid, earned = left if self._has_counted_amount else (self.paid, self.earned)
         if paid <= 0:  # its rewards were sent without a conversionValue, so they are the amounts
             return amount
+        if isclose(amount, paid):  # exactly, so that refunds in parts leave no rounding behind
+            return earned
         most = Fraction(max(amount, abs(earned)))  # so that a large refund of a tiny sale cannot overflow
         return float(min(max(Fraction(amount) / Fraction(paid) * Fraction(earned), -most), most))
 

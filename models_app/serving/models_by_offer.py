@@ -19,7 +19,7 @@ class ModelsByOffer:
         for item, scope in items:
             customers[scope][item.offer_id or ""].add(item.customer_id)
         self._owners = {
-            (scope, offer_id): (owners, _awaited_by_archived(owners, offer_id, by_offer[offer_id]))
+            (scope, offer_id): (owners, _awaited_by_closed(owners, offer_id, by_offer[offer_id]))
             for scope, by_offer in customers.items()
             for offer_id, owners in find_owners(set(by_offer), scope).items()
         }
@@ -32,15 +32,15 @@ class ModelsByOffer:
         return owners.chosen | awaited.get(item.customer_id, {})
 
 
-def _awaited_by_archived(
+def _awaited_by_closed(
     owners: Owners, offer_id: str, customers: set[str | None]
 ) -> dict[str | None, dict[int, str]]:
-    """The customers who had the offer lately from an archived model, and never from its successor."""
-    if not owners.archived:
+    """The customers who had the offer lately from a model now closed, and never from its successor."""
+    if not owners.closed:
         return {}
     had_it = Decision.objects.filter(arm__tidy_id=tidy_id(offer_id)).values_list("customer_id", flat=True)
     awaited: dict[str | None, dict[int, str]] = {}
-    for model in AlgorithmModel.objects.filter(pk__in=owners.archived):
+    for model in AlgorithmModel.objects.filter(pk__in=owners.closed):
         oldest = clock.lowest_id(clock.now() - model.settings.rules().attribution)
         theirs = had_it.filter(model=model, customer_id__in=customers, id__gte=oldest).exclude(
             propensity=None

@@ -59,6 +59,11 @@ def test_it_takes_the_same_share_of_the_reward_as_of_the_amount(api):
     assert send(api, "refund", 30)["reward"] == 70
 
 
+def test_refunds_in_parts_leave_exactly_nothing(api):
+    sees(api, "a"), send(api, "purchase", 0.3), send(api, "refund", 0.1)
+    assert send(api, "refund", 0.2)["reward"] == 0
+
+
 def test_a_bulk_call_sees_its_own_purchases_and_refunds(api):
     sees(api, "a"), sees(api, "b")
     outcomes = [outcome("purchase", 80, reward=16, offerId="a"), *(outcome("refund", 40) for _ in range(3))]

@@ -175,11 +175,12 @@ def test_a_finished_model_keeps_its_successor_from_taking_its_clicks(api):
     assert api.counts() == {"a": (0, 0)}
 
 
-def test_an_archived_model_does_so_for_the_customers_that_it_still_awaits(api):
+@pytest.mark.parametrize("status", ["archived", "draft"])
+def test_a_closed_model_does_so_for_the_customers_that_it_still_awaits(api, status):
     api.create("a", key="old", attributionSeconds=3600), api.create("a")
     for customer in "xyz":
         api.score("old", customerId=customer)
-    api.patch(model="old", status="archived")
+    api.patch(model="old", status=status)
     assert api.error("POST", "respond", by_customer())["code"] == "ambiguous_model"
     api.score(customerId="y")
     assert api.ok("POST", "respond", by_customer(customerId="y", idempotencyKey="y"))["modelKey"] == "m"
@@ -187,7 +188,9 @@ def test_an_archived_model_does_so_for_the_customers_that_it_still_awaits(api):
     assert api.ok("POST", "respond", by_customer(customerId="z", idempotencyKey="z"))["modelKey"] == "m"
 
 
-@pytest.mark.parametrize("placeholder", ["undefined", "null", "None", "NaN", "[object Object]", " null "])
+@pytest.mark.parametrize(
+    "placeholder", ["undefined", "null", "None", "NaN", "[object Object]", " null ", " ", "<nil>"]
+)
 def test_a_placeholder_for_an_id_is_an_anonymous_visit(api, placeholder):
     api.create("a", stickySeconds=600)
     first, *_ = api.score_many(5, customerId=placeholder)
