@@ -95,8 +95,8 @@ class FastPath:
                     raise no_key()
                 caller = trusted_caller(secret) or await self._check(partial(look_up, secret))
             admitted, limit = route.admit(caller, envelope)
-            limit.check(int(headers.get(b"content-length", 0)))
-            await receive_body(receive, body := BytesIO(), limit)
+            limit.check(length := int(headers.get(b"content-length", 0)))
+            await receive_body(receive, body := BytesIO(), limit, length)
             work = await self._parse(route, admitted, envelope, body.getvalue())
             result = await self._queues[route.name].run(work, route.kind(work), route.flow(work))
         except Exception as error:

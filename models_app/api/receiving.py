@@ -38,8 +38,8 @@ class _Deadlines(dict[asyncio.Timeout, float]):
 _deadlines_on = lru_cache(maxsize=1)(_Deadlines)
 
 
-async def receive_body(receive: Receive, body: IO[bytes], limit: BodyLimit | None) -> None:
-    """Writes the request's body into `body`."""
+async def receive_body(receive: Receive, body: IO[bytes], limit: BodyLimit | None, length: int = 0) -> None:
+    """Writes the request's body into `body`. `length` is its Content-Length, or 0 if it has none."""
     loop = asyncio.get_running_loop()
     deadlines, timeout = _deadlines_on(loop), asyncio.timeout(None)
     deadlines[timeout] = loop.time() + IDLE_SECONDS
@@ -52,7 +52,8 @@ async def receive_body(receive: Receive, body: IO[bytes], limit: BodyLimit | Non
                 size = body.write(message.get("body", b""))
                 if limit:
                     limit.check(body.tell())
-                if not message.get("more_body"):
+                # Granian ends a body with an empty message, and waiting for that would slow every score.
+                if not message.get("more_body") or 0 < length == body.tell():
                     return
                 deadlines[timeout] = min(deadlines[timeout] + size / SLOWEST_RATE, loop.time() + IDLE_SECONDS)
     except TimeoutError:

@@ -1,6 +1,7 @@
 """A client that stalls holds none of Django's threads."""
 
 import asyncio
+from io import BytesIO
 
 import pytest
 
@@ -73,6 +74,17 @@ def test_a_request_that_cannot_be_read_is_refused(monkeypatch, request_, status)
 )
 def test_a_large_upload_is_read_only_from_someone_who_can_open_its_page(path, read):
     assert on_a_loop(call(site.Site(application), path, body=PIECES * 2, announced=True)) == read
+
+
+@pytest.mark.parametrize(("length", "unread"), [(4, 1), (0, 0), (3, 0)])
+def test_a_body_of_the_announced_length_does_not_wait_for_a_last_empty_message(length, unread):
+    pieces, body = [b"ab", b"cd", b""], BytesIO()
+
+    async def receive():
+        return {"type": "http.request", "body": pieces.pop(0), "more_body": bool(pieces)}
+
+    on_a_loop(receiving.receive_body(receive, body, None, length))
+    assert (body.getvalue(), len(pieces)) == (b"abcd", unread)
 
 
 def test_a_reply_that_breaks_off_is_never_ended():
