@@ -25,6 +25,7 @@ from benchmarks.load import BULK_SIZE, CONNECTIONS, bulk_calls, processor_second
 from benchmarks.stage import Service, kaireon
 from examples.replay_headlines import read_tests, visitors
 from models_app.core.settings import Settings
+from models_app.tables.table import Choices
 from tests.servers import Process, eventually
 
 RATES = {"a": 0.04, "b": 0.05, "c": 0.08}
@@ -243,7 +244,7 @@ def headlines(options: Namespace, postgres: str, checkout: Path) -> Figures:
 
     Each test gets as many visitors as it had impressions, and they click at its recorded rates.
     """
-    tests = list(read_tests(options.file, {}).values())[: options.tests]
+    tests = list(read_tests(options.file, Choices()).values())[: options.tests]
     stop_at, start_at = (options.seconds * each for each in options.stopped)
     with kaireon(postgres, (), checkout, worker=False) as service:
         worker, is_stopped = Worker(service), False

@@ -27,6 +27,7 @@ from examples.replay_headlines import Test, read_tests
 from kaireon.client import ApiError, Client, Outcome, Unavailable
 from models_app.errors import KaireonError
 from models_app.tables.cells import quoted
+from models_app.tables.table import Choices
 
 #: The readers that each running test gets in a round.
 READERS = 500
@@ -156,7 +157,7 @@ def main(arguments: list[str] | None = None) -> None:
         parser.error("--tests must be at least 1")
     rule = {"expectedLoss": options.loss, "decisions": options.decisions}
     try:
-        recorded = list(read_tests(options.file, {}).values())[: options.tests]
+        recorded = list(read_tests(options.file, Choices()).values())[: options.tests]
         tests = {f"story-{number}": test for number, test in enumerate(recorded, 1)}
         with HTTPServer(("127.0.0.1", 0), Webhook) as cms:
             threading.Thread(target=cms.serve_forever, daemon=True).start()

@@ -29,6 +29,7 @@ from kaireon.client import ApiError, Client, Outcome
 from models_app.errors import KaireonError
 from models_app.tables.cells import identifier, quoted, tidy
 from models_app.tables.columns import ColumnRole
+from models_app.tables.reading import reading
 from models_app.tables.source import Source
 from models_app.tables.table import Choices, Table, no_rows
 
@@ -47,9 +48,13 @@ class Customer(NamedTuple):
     attributes: dict[str, str | float]
 
 
-def read_customers(path: str, columns: dict[str, str]) -> list[Customer]:
-    table = Table(Source(path), COLUMNS, Choices(columns))
-    table.find_columns()
+def read_customers(path: str, choices: Choices) -> list[Customer]:
+    table = Table(Source(path), COLUMNS, choices)
+    with reading(table):
+        return _customers(table)
+
+
+def _customers(table: Table) -> list[Customer]:
     count, others, customers = table.numbers("success").count, table.unread(), []
     for number, cells in table.rows():
         offer, success = (
@@ -60,7 +65,7 @@ def read_customers(path: str, columns: dict[str, str]) -> list[Customer]:
             raise table.lacks_id("offer", number, cells)
         if success is None or success > 1:
             raise table.fault("success", number, cells, "is neither 1 nor 0")
-        attributes = {table.header[at]: attribute(cells[at]) for at in others}
+        attributes = {column.heading: attribute(cells[column.index]) for column in others}
         customers.append(Customer(f"row-{number}", offer, success, attributes))
     if not customers:
         raise no_rows()
@@ -143,6 +148,7 @@ def parse_options(arguments: list[str] | None) -> argparse.Namespace:
     option("--url", default="http://127.0.0.1:8000", help="the server (default: %(default)s)")
     option("--key", default=os.environ.get("KAIREON_KEY"), help="an editor key (default: $KAIREON_KEY)")
     option("--seed", type=int, default=0, help="for the rows' order; the server's choices stay random")
+    option("--hidden", choices=("skip", "read"), help="what to do with a sheet's hidden rows")
     options = parser.parse_args(arguments)
     if not options.url.startswith(("http://", "https://")):
         parser.error("--url must start with http:// or https://")
@@ -154,7 +160,8 @@ def parse_options(arguments: list[str] | None) -> argparse.Namespace:
 def main(arguments: list[str] | None = None) -> None:
     options = parse_options(arguments)
     try:
-        customers = read_customers(options.file, {"offer": options.offer, "success": options.success})
+        columns = {"offer": options.offer, "success": options.success}
+        customers = read_customers(options.file, Choices(columns, hidden=options.hidden))
         Random(options.seed).shuffle(customers)
         print(f"As recorded: {rate(customers)}")
         for offer in sorted({customer.offer for customer in customers}):
@@ -169,7 +176,7 @@ def main(arguments: list[str] | None = None) -> None:
                 print_health(client.health(model))
                 print(f"  {client.url.rstrip('/')}/models/{model}/", flush=True)
     except KaireonError as error:
-        sys.exit(error.message)
+        sys.exit(error.worded("--{}".format))
     except ApiError as error:
         sys.exit(f"{options.url}: {error}")
     except KeyboardInterrupt:

@@ -28,6 +28,7 @@ from models_app.errors import KaireonError
 from models_app.schemas.types import MAX_ID_LENGTH
 from models_app.tables.cells import TOTAL_LABEL, identifier, quoted, tidy
 from models_app.tables.columns import ColumnRole, Tier
+from models_app.tables.reading import reading
 from models_app.tables.source import Source
 from models_app.tables.table import Choices, Table, is_blank, is_filler, no_rows
 
@@ -61,10 +62,14 @@ class Variant:
 Test = dict[str, Variant]
 
 
-def read_tests(path: str, columns: dict[str, str]) -> dict[str, Test]:
+def read_tests(path: str, choices: Choices) -> dict[str, Test]:
     """The tests by id, in the file's order. Without a variant column, each test's rows are numbered."""
-    table = Table(Source(path), COLUMNS, Choices(columns))
-    table.find_columns()
+    table = Table(Source(path), COLUMNS, choices)
+    with reading(table):
+        return _tests(table)
+
+
+def _tests(table: Table) -> dict[str, Test]:
     counts = {name: table.numbers(name).count for name in ("impressions", "clicks")}
     tests: dict[str, Test] = {}
     for number, cells in table.rows():
@@ -185,6 +190,7 @@ def parse_options(arguments: list[str] | None) -> argparse.Namespace:
     option("--dry-run", action="store_true", help="list the tests as recorded, and send nothing")
     for role in COLUMNS:
         option(f"--{role.name}", metavar="COLUMN", help=f"the column with {role.meaning}, if named otherwise")
+    option("--hidden", choices=("skip", "read"), help="what to do with a sheet's hidden rows")
     options = parser.parse_args(arguments)
     if options.tests < 1:
         parser.error("--tests must be at least 1")
@@ -199,7 +205,8 @@ def main(arguments: list[str] | None = None) -> None:
     options = parse_options(arguments)
     columns = {role.name: name for role in COLUMNS if (name := getattr(options, role.name))}
     try:
-        tests = dict(list(read_tests(options.file, columns).items())[: options.tests])
+        tests = read_tests(options.file, Choices(columns, hidden=options.hidden))
+        tests = dict(list(tests.items())[: options.tests])
         if options.dry_run:
             for test_id, test in tests.items():
                 print_test(test_id, test, replayed=False)
@@ -207,7 +214,7 @@ def main(arguments: list[str] | None = None) -> None:
         with Client(options.url, options.key, timeout=60) as client:
             wrong = run(client, tests, options.policy, options.seed)
     except KaireonError as error:
-        sys.exit(error.message)
+        sys.exit(error.worded("--{}".format))
     except ApiError as error:
         sys.exit(f"{options.url}: {error}")
     except KeyboardInterrupt:

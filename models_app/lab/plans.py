@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 
+from django.db.models import Count
+
 from models_app.catalog.arm_queries import total_pulls
 from models_app.catalog.corrections import corrected_stats
 from models_app.catalog.model_queries import get_model
@@ -11,7 +13,9 @@ from models_app.core.simulation.advice import Advisor
 from models_app.core.simulation.comparison import Comparison, ScenarioComparison
 from models_app.core.simulation.environments import from_counts, from_rates, from_testbed, parse_rates
 from models_app.errors import Invalid
+from models_app.ledger.waves import Wave, unreported_waves
 from models_app.models import AlgorithmModel
+from models_app.models.counting import SINCE_RESET, not_excluded
 
 
 def plan_comparison(
@@ -47,14 +51,29 @@ def plan_advice(model: AlgorithmModel, *, decisions: int, delay: int) -> Advisor
         return Advisor(_active_stats(model), model.model_type, model.config, decisions, delay)
 
 
+def unreported_notes(model: AlgorithmModel) -> list[str]:
+    return [wave.left_out(sum(pulls.values())) for wave, pulls in _unreported(model)]
+
+
+def _unreported(model: AlgorithmModel) -> Iterator[tuple[Wave, dict[int, int]]]:
+    """Each unreported wave that is in the counts, with its pulls by arm."""
+    for wave in unreported_waves(model):
+        pulls = wave.decisions().filter(SINCE_RESET, not_excluded(), due_at__isnull=False, set_aside=None)
+        if by_arm := dict(pulls.values_list("arm_id").annotate(Count("id"))):
+            yield wave, by_arm
+
+
 def _active_stats(model: AlgorithmModel) -> ArmStats:
-    """The active arms' counts. Retired arms' pulls stay in the total, which drives the decay of ε."""
+    """The active arms' counts, less unreported waves. All pulls stay in the total, which decays ε."""
     arms = list(model.arms.all())
     active = [arm for arm in arms if arm.status == "active"]
     if len(active) < 2:
         raise Invalid(f"Model {model.key} needs at least 2 active arms to simulate, and has {len(active)}.")
     others = total_pulls((arm for arm in arms if arm.status != "active"), model.excess_pulls)
-    return corrected_stats(model, active, others)
+    stats = corrected_stats(model, active, others)
+    for _, pulls in _unreported(model):
+        stats.pulls = (stats.pulls - [pulls.get(arm.pk, 0) for arm in active]).clip(min=0)
+    return stats
 
 
 @contextmanager

@@ -37,6 +37,9 @@ class KaireonCommand(BaseCommand):
         flags = ((action.dest, flag) for action in self.parser._actions for flag in action.option_strings)
         return next((flag for dest, flag in flags if field in (dest, flag.removeprefix("--"))), field)
 
+    def refusal(self, error: KaireonError, options: dict[str, Any]) -> str:
+        return as_text(as_data(error), self.option_name)
+
     def check_first(self, **options: Any) -> None:
         """A hook for checks that should run before the database is created or migrated."""
 
@@ -56,7 +59,7 @@ class KaireonCommand(BaseCommand):
                 migrate(say=partial(self.stderr.write, style_func=str))
             return super().execute(*args, **options)
         except KaireonError as error:
-            raise CommandError(as_text(as_data(error), self.option_name)) from error
+            raise CommandError(self.refusal(error, options)) from error
         except DatabaseError as error:
             text = f"The database failed: {cause_of(error)}. Check it, and KAIREON_DATABASE_URL."
             raise CommandError(text) from error

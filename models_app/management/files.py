@@ -3,10 +3,11 @@
 import gzip
 import json
 import os
+import shlex
 import shutil
 import sys
 import tempfile
-from argparse import ArgumentParser
+from argparse import SUPPRESS, ArgumentParser
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, nullcontext, suppress
 from pathlib import Path
@@ -18,15 +19,19 @@ from rich.table import Table as TextTable
 from rich.text import Text
 
 from models_app.core.progress import Progress
-from models_app.errors import Invalid
+from models_app.core.wording import counted
+from models_app.errors import Invalid, KaireonError
 from models_app.management.base import ACTOR, KaireonCommand
 from models_app.models import Role
 from models_app.tables.columns import NO_COLUMN, ColumnRole
+from models_app.tables.questions import Question, Unanswered
+from models_app.tables.row_choice import ANY
 from models_app.tables.source import Source
 from models_app.tables.summaries import summarise
 from models_app.tables.table import DATE_ORDERS, DECIMAL_MARKS, Options
 from models_app.tables.wording import worded_result
 from models_app.transfers import operations
+from models_app.transfers.assign import Output
 
 
 class FileCommand(KaireonCommand):
@@ -44,26 +49,63 @@ class FileCommand(KaireonCommand):
         group.add_argument("--encoding", help="such as cp1250, if the one that was found is wrong")
         only = "read only rows with this value, or with * any; may be repeated"
         group.add_argument("--only", action="append", metavar="COLUMN=VALUE", help=only)
+        others = "the columns that are not read do not matter, so ask about none"
+        group.add_argument("--ignore-others", action="store_true", help=others)
+        group.add_argument("--hidden", choices=("skip", "read"), help="what to do with a sheet's hidden rows")
+        if self.kind != "evaluate":
+            afresh = "do not use the answers that were given for an earlier file with these headings"
+            group.add_argument("--afresh", action="store_true", help=afresh)
         group.add_argument("--decimal", choices=DECIMAL_MARKS, help="the decimal mark, if 1.234 is in doubt")
         if any(role.name == "time" for role in self.roles):
             group.add_argument("--dates", choices=DATE_ORDERS, help="the order, if 01/02/2025 is in doubt")
             group.add_argument("--timezone", help="the zone of times that name none (default: UTC)")
 
     def handle(self, **options: Any) -> None:
-        self.run_on(options["file"], options)
+        self.show(self.run_on(Source(options["file"], options["encoding"]), options), options["json"])
 
-    def run_on(self, path: str, options: dict[str, Any]) -> None:
-        asked, dry_run = self.with_columns(options), options.get("dry_run", False)
-        with self.progress() as progress:
-            source = Source(path, options["encoding"])
-            result = operations.run(
-                source, asked, actor=ACTOR, role=Role.ADMIN, dry_run=dry_run, progress=progress
-            )
-        self.show(result, options["json"])
-
-    def with_columns(self, options: dict[str, Any]) -> Options:
+    def run_on(self, source: Source, options: Options, output: Output | None = None) -> dict[str, Any]:
         columns = {role.name: options[role.name] for role in self.roles if options.get(role.name)}
-        return options | {"kind": self.kind, "columns": columns}
+        name = Path(options.get("file") or "").name.encode(errors="replace").decode()
+        asked = options | {"kind": self.kind, "columns": columns, "name": name}
+        with self.progress() as progress:
+            return operations.run(
+                source, asked, ACTOR, Role.ADMIN, options.get("dry_run", False), progress, output
+            )
+
+    def refusal(self, error: KaireonError, options: Options) -> str:
+        """Lists the questions, and ends with the same command and the likeliest answers."""
+        if not isinstance(error, Unanswered):
+            return super().refusal(error, options)
+        count, texts = len(error.questions), (_text(c.worded(self.option_name)).plain for c in error.causes)
+        lines = [f"{n}. {text}" if n <= count else text for n, text in enumerate(texts, start=1)]
+        if any(question.column for question in error.questions):
+            lines.append(
+                "\n--only 'COLUMN=VALUE' names a value that counts, and may be repeated. A value can be yes, "
+                f"no, or {ANY} for any. --ignore-others says that the other columns do not matter."
+            )
+        head = f"Nothing was stored. The file leaves {counted(count, 'question')} open:"
+        tail = "These answers are guesses. Check them, add any that is missing, and run:"
+        return "\n\n".join(
+            [head, "\n".join(lines), f"{tail}\n{self._command_line(options, error.questions)}"]
+        )
+
+    def _command_line(self, options: Options, questions: Sequence[Question]) -> str:
+        answers = [answer for question in questions for answer in question.guess]
+        words = ["kaireon", self.kind]
+        for action in self.parser._actions:
+            guessed = [value for option, value in answers if option == action.dest]
+            given = (
+                [] if options.get(action.dest) in (None, False, "", action.default) else options[action.dest]
+            )
+            if action.help == SUPPRESS or (action.nargs == 0 and given != action.const and not guessed):
+                continue
+            for value in dict.fromkeys([*(given if isinstance(given, list) else [given]), *guessed]):
+                flag, text = action.option_strings[-1:], _text(str(value)).plain
+                if action.nargs == 0:
+                    words += flag
+                else:
+                    words += [f"{flag[0]}={text}"] if flag and text.startswith("-") else [*flag, text]
+        return shlex.join(words)
 
     @contextmanager
     def progress(self) -> Iterator[Progress]:

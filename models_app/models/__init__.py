@@ -16,7 +16,7 @@ from models_app.models.history import (
 from models_app.models.jobs import Heartbeat, Job, JobChunk
 from models_app.models.learning import Fit, Level, Period
 from models_app.models.ledger import Decision, EligibleSet, Outcome, ScoreKey
-from models_app.models.outcome_lists import AssignedList, ListedOutcome, UploadedList
+from models_app.models.outcome_lists import AssignedList, FileAnswers, ListedOutcome, UploadedList
 from models_app.models.pruning import FingerprintPage, PrunedTotal, Pruning
 from models_app.models.receipts import RefusedOutcome, Tally
 from models_app.models.snapshots import Snapshot, SnapshotPart

@@ -1,4 +1,4 @@
-"""Lists from files: customers who were assigned offers, and outcomes that can be undone as a whole."""
+"""What files leave behind: assigned lists, outcomes that can be undone as a whole, and users' answers."""
 
 from django.db import models
 
@@ -17,6 +17,7 @@ class UploadedList(models.Model):
     model = models.ForeignKey(AlgorithmModel, models.CASCADE, related_name="uploaded_lists")
     state = models.CharField(max_length=7, choices=State, default=State.COUNTED)
     digest = models.CharField(max_length=64, help_text="A hash of the file, to recognise a second upload.")
+    file_name = models.TextField(default="", db_default="")
     rows = models.PositiveBigIntegerField()
     pruned = models.PositiveBigIntegerField(
         default=0,
@@ -27,7 +28,7 @@ class UploadedList(models.Model):
     created_by = models.TextField()
 
     def __str__(self) -> str:
-        return f"Outcome list {self.pk}"
+        return f"Outcome list {self.pk}" + (f" ({self.file_name})" if self.file_name else "")
 
 
 class ListedOutcome(models.Model):
@@ -54,6 +55,8 @@ class AssignedList(models.Model):
     model = models.ForeignKey(AlgorithmModel, models.CASCADE, related_name="assigned_lists", db_index=False)
     digest = models.CharField(max_length=64, help_text="A hash that identifies the list if it is run again.")
     at = InstantField(help_text="The time just before the list's first decision.")
+    ended_at = InstantField(null=True, help_text="The time just after its last. Null if it was cut short.")
+    name = models.TextField(default="", db_default="", help_text="The wave's name, or else the file's.")
     rows = models.BigIntegerField()
 
     class Meta:
@@ -61,3 +64,19 @@ class AssignedList(models.Model):
 
     def __str__(self) -> str:
         return f"{self.rows} customers"
+
+
+class FileAnswers(models.Model):
+    """How a user said to read a file, kept for the model's next file with the same headings."""
+
+    model = models.ForeignKey(AlgorithmModel, models.CASCADE, related_name="file_answers", db_index=False)
+    headings = models.CharField(max_length=64, help_text="A hash of the operation and of the headings.")
+    outcome = models.TextField(help_text="The outcome that the file was said to report, if any.")
+    answers = models.JSONField()
+    given_at = models.DateTimeField()
+
+    class Meta:
+        constraints = [models.UniqueConstraint(name="file_answers", fields=["model", "headings", "outcome"])]
+
+    def __str__(self) -> str:
+        return self.headings

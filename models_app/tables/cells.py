@@ -38,10 +38,11 @@ class Typed(str):
     """The text of a workbook cell that holds a number, a date or a truth value, which is in `value`."""
 
     value: Any
+    number_format: str
 
-    def __new__(cls, text: str, value: Any) -> "Typed":
+    def __new__(cls, text: str, value: Any, number_format: str) -> "Typed":
         cell = super().__new__(cls, text)
-        cell.value = value
+        cell.value, cell.number_format = value, number_format
         return cell
 
 

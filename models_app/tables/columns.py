@@ -1,16 +1,14 @@
-"""Finds the column for each role, such as offer or reward, from tiers of known headings.
-
-The first tier that matches wins. If it matches two columns, the user must choose.
-"""
+"""The roles that a column can have, such as offer or reward, and the headings known for each."""
 
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, replace
+from typing import Any
 
 from models_app.core.balances import CORRECTION_NAMES
 from models_app.core.ids import tidy
-from models_app.errors import Invalid, Message
 from models_app.tables import headings
-from models_app.tables.cells import quoted, unguard
+from models_app.tables.cells import unguard
+from models_app.tables.contents import Kind
 from models_app.tables.headings import AMOUNT, CONVERT, plain_name, topic
 
 NO_COLUMN = "none"
@@ -29,18 +27,6 @@ class Tier:
             bool(self.topics) and self.reading(heading) in self.topics
         )
 
-    def among(self, header: Sequence[str]) -> list[int]:
-        """The indices of matching columns, plus any on a rival topic, so that the user is asked to choose.
-
-        For example, "Opens" must not be picked silently when there is also "Outbound clicks".
-        """
-        found = [index for index, cell in enumerate(header) if self.fits(cell)]
-        if len(found) != 1 or len(self.topics) < 2:
-            return found
-        others = set(self.topics) - {topic(header[found[0]])}
-        rivals = (i for i, cell in enumerate(header) if topic(cell) in others and not headings.is_id(cell))
-        return sorted({*found, *rivals})
-
 
 @dataclass(frozen=True)
 class ColumnRole:
@@ -48,9 +34,14 @@ class ColumnRole:
 
     name: str
     meaning: str
-    tiers: tuple[Tier, ...]
+    tiers: tuple[Tier, ...]  # the first that matches wins
     required: bool = False
     beside: frozenset[str] = frozenset()  # headings that the table must have too, for the role to apply
+    kinds: tuple[Kind, ...] = (
+        Kind.TEXT,
+        Kind.LABELS,
+    )  # what would suit it under an unknown heading, best first
+    is_flag: bool = False  # only whether a cell is above 0 matters
 
     def needed(self) -> "ColumnRole":
         return replace(self, required=True)
@@ -61,40 +52,22 @@ class ColumnRole:
             exact = [i for i, cell in enumerate(header) if unguard(tidy(cell)) == tidy(chosen)]
             wanted = plain_name(chosen)
             return exact or [i for i, cell in enumerate(header) if wanted and plain_name(cell) == wanted]
-        return next(filter(None, (tier.among(header) for tier in self.tiers)), [])
+        matches = ([i for i, cell in enumerate(header) if tier.fits(cell)] for tier in self.tiers)
+        return next(filter(None, matches), [])
 
-    def find(self, header: Sequence[str], chosen: str | None, taken: Collection[int]) -> int | None:
-        if not self.beside <= set(header):
-            return None
-        found = self.candidates(["" if i in taken else cell for i, cell in enumerate(header)], chosen)
-        if len(found) > 1:
-            names = " and ".join(quoted(header[i]) for i in found)
-            same = len({header[i] for i in found}) == 1
-            remedy = "Rename one of them." if same else f"Choose one with {{{self.name}}}."
-            text = Message("The columns {names} could each be {it}. " + remedy, names=names, it=self.meaning)
-            raise Invalid(text, "ambiguous_column")
-        if not found and (self.required or chosen not in (None, NO_COLUMN)):
-            lack = f"is named {quoted(chosen)}" if chosen else f"looks like {self.meaning}"
-            raise missing_column(lack, header, self.name)
-        return found[0] if found else None
-
-
-def missing_column(lack: str, header: Sequence[str], *fields: str) -> Invalid:
-    names = ", ".join(quoted(cell) for cell in header[:40] if cell)
-    choice = " or ".join(f"{{{field}}}" for field in fields)
-    remedy = f"Choose one with {choice}, or add a header row if there is none."
-    text = Message("No column {lack}. The header has {names}. " + remedy, lack=lack, names=names)
-    return Invalid(text, "missing_column")
+    def knows(self, heading: str) -> bool:
+        return any(tier.fits(heading) for tier in self.tiers)
 
 
 def _tier(names: str, *topics: str) -> Tier:
     return Tier(frozenset(names.split()), topics)
 
 
-def _role(name: str, meaning: str, *tiers: str | Tier) -> ColumnRole:
-    return ColumnRole(name, meaning, tuple(_tier(tier) if isinstance(tier, str) else tier for tier in tiers))
+def _role(name: str, meaning: str, *tiers: str | Tier, **more: Any) -> ColumnRole:
+    return ColumnRole(name, meaning, tuple(_tier(t) if isinstance(t, str) else t for t in tiers), **more)
 
 
+_COUNTS, _MONEY = (Kind.COUNTS,), (Kind.AMOUNTS, Kind.COUNTS)
 _OWN_REWARD = "reward rewards totalreward"
 _SUCCESSES = _tier("uniqueclicks linkclicks clicksall isclick uniqueopens accepts", *headings.SUCCESSES)
 _AMOUNTS = _tier("conversionvalue convvalue ordervalue", AMOUNT)
@@ -116,16 +89,18 @@ PULLS = _role(
     "impressions impr imps sends sent emailssent trials exposures visitors impressionen",
     "delivered deliveries recipients views sessions users visits shown n",
     _tier("", headings.PULLS),
+    kinds=_COUNTS,
 )
-SUCCESSES = _role("reward", "the reward", _OWN_REWARD, _SUCCESSES, _AMOUNTS, "outcome response")
-AMOUNTS = _role("reward", "the amount", _OWN_REWARD, _AMOUNTS)
-AMOUNTS_OR_COUNTS = _role("reward", "the reward", _OWN_REWARD, _AMOUNTS, _SUCCESSES)
+SUCCESSES = _role(
+    "reward", "the reward", _OWN_REWARD, _SUCCESSES, _AMOUNTS, "outcome response", kinds=_COUNTS
+)
+AMOUNTS = _role("reward", "the amount", _OWN_REWARD, _AMOUNTS, kinds=_MONEY)
+AMOUNTS_OR_COUNTS = _role("reward", "the reward", _OWN_REWARD, _AMOUNTS, _SUCCESSES, kinds=_MONEY)
 SQUARES = _role("squares", "the sum of squared rewards", "totalsquaredreward")
-#: The `Corrections` in an export of arms or decisions. Another table's "Waiting" could mean anything.
-CORRECTIONS = [
-    replace(_role(name, name, plain_name(name)), beside=frozenset({"offerId", "pulls"}))
-    for name in CORRECTION_NAMES
-]
+#: The headings by which an export of arms or decisions is known.
+OF_AN_EXPORT = frozenset({"offerId", "pulls"})
+#: The `Corrections` in such an export. Another table's "Waiting" could mean anything.
+CORRECTIONS = [_role(name, name, plain_name(name), beside=OF_AN_EXPORT) for name in CORRECTION_NAMES]
 CUSTOMER = _role(
     "customer",
     "the customer",
@@ -133,6 +108,7 @@ CUSTOMER = _role(
     "customer userid user contactid subscriberid recipientid memberid clientid visitorid customernumber",
     "email emailaddress customeremail recipientemail contactemail recipient subscriber contact",
     "id",
+    kinds=(Kind.ADDRESSES, Kind.LABELS, Kind.TEXT, Kind.COUNTS),
 )
 RECOMMENDATION = _role(
     "recommendation", "the recommendation id", "recommendationid recommendation decisionid"
@@ -141,10 +117,14 @@ OUTCOME = _role(
     "outcome-column", "the outcome's name", "outcome interactiontype", "event eventtype eventname activity"
 )
 PROPENSITY = _role(
-    "propensity", "the propensity", "propensity propensityscore pscore", "probability prob actionprob"
+    "propensity",
+    "the propensity",
+    "propensity propensityscore pscore",
+    "probability prob actionprob",
+    kinds=(Kind.SHARES,),
 )
 EVENT = _role(
-    "event", "the event's own id", "idempotencykey", "orderid ordernumber orderno transactionid", "eventid"
+    "event", "the order's id", "idempotencykey", "orderid ordernumber orderno transactionid", "eventid"
 )
 ELIGIBLE = _role("eligible", "the eligible offers", "eligibleoffers")
 COUNTED = _role("pulls", "whether the decision was counted", "pulls")
@@ -153,13 +133,14 @@ COUNTED = _role("pulls", "whether the decision was counted", "pulls")
 def outcome_flag(outcome: str | None) -> ColumnRole:
     """The column that says whether an outcome happened: "Clicked" for a click, but not "Opens"."""
     if outcome is None:
-        return _role("reward", "the reward", _OWN_REWARD, _SUCCESSES)
+        return _role("reward", "the reward", _OWN_REWARD, _SUCCESSES, kinds=_COUNTS, is_flag=True)
     stem = plain_name(outcome)
     stems = [stem, "conversion"] if stem == "convert" else [stem]
     # Any of these headings would do, so each gets its own tier and two of them are never ambiguous.
     starts, ends = ("", "unique", "total", "is", "has"), ("ed", "d", "", "s")
     tiers = [start + stem + end for stem in stems for start in starts for end in ends]
-    return _role("reward", "the reward", "reward", *tiers, _tier("", *filter(None, [topic(outcome)])))
+    known = _tier("", *filter(None, [topic(outcome)]))
+    return _role("reward", "the reward", "reward", *tiers, known, kinds=_COUNTS, is_flag=True)
 
 
 def outcome_time(outcome: str | None) -> ColumnRole:

@@ -1,7 +1,7 @@
 """Classifies column headings by their words.
 
-A column is picked automatically only if every word of its heading is known, as in "Unique link clicks". "Bot
-click" is about clicks too, but has a word that could change its meaning, so the user is asked about it.
+A column is read unasked only if every word of its heading is known, as in "Unique link clicks". A word that
+these lists lack costs the user a question, so they need not be complete.
 """
 
 import re
@@ -39,11 +39,12 @@ _HARMLESS = _set(
     "total grand sum all unique number num count of is has a the link links email emails website "
     "successful successfully placed gross net in"
 )
-_DERIVED = _set("rate ratio percent pct per avg average mean share cost spent roas taux tasa")
+_RATES = _set("rate ratio percent pct per por par avg average mean ctr cvr cpc cpm cpa roas taux tasa taxa")
+_COSTS = _set("cost costs spend spent budget share")
 _TIME = _set("at on date time timestamp datetime day datum zeit fecha")
 _OF_AN_EVENT = _set("event activity occurred first last utc gmt local")
-#: Words that suggest that a success should not count, in a heading or a cell.
-_DISQUALIFYING = _set(
+#: Words that warn that a success should not count, even if every row has them.
+_WARNINGS = _set(
     "bot bots robot machine automated proxy scanner prefetch fraud fraudulent invalid suspicious test "
     "refund refunds refunded cancelled canceled cancellation void voided returned returns chargeback "
     "reversed failed declined rejected unpaid pending abandoned lost storniert erstattet annulé annulée "
@@ -54,9 +55,14 @@ _LOSSES = _set("bounce bounces bounced unsubscribe unsubscribes unsubscribed com
 _TRAITS = _set(
     "name firstname lastname surname gender sex age birthday phone mobile tel address street city region "
     "country zip postal company language vip returning subscribed newsletter marketing consent vorname "
-    "nachname telefon prénom nom nombre apellido"
+    "nachname telefon prénom nom nombre apellido province postcode"
 )
-_OF_A_TRAIT = _set("is customer contact first last middle full number code accepts email billing shipping")
+_OF_A_TRAIT = _set("is customer contact first last middle full number code accepts email")
+#: Words for the details of an order or a report, which neither count successes nor take one back.
+_DETAILS = _set(
+    "tax taxes taxable vat duties discount coupon shipping billing subtotal fee fees lineitem item product "
+    "sku quantity qty vendor method note notes reach frequency waiting score rating"
+)
 
 
 def plain_name(heading: str) -> str:
@@ -75,11 +81,15 @@ def words(text: str) -> frozenset[str]:
 def topic(heading: str) -> str | None:
     """The key of `_TOPICS` that a heading is about. None for a rate or a cost, which cannot be summed."""
     said = words(heading)
-    if said & _DERIVED:
+    if said & (_RATES | _COSTS):
         return None
     if "total" in said and said <= {"total", "grand", "order"}:
         return AMOUNT
     return next((name for name, known in _TOPICS.items() if said & known), None)
+
+
+def is_rate(heading: str) -> bool:
+    return bool(words(heading) & _RATES)
 
 
 def outcome_topic(heading: str) -> str | None:
@@ -133,8 +143,8 @@ def is_content(heading: str) -> bool:
     return bool(words(heading) & _set("headline description subject preheader creative image caption"))
 
 
-def disqualifies(text: str) -> bool:
-    return bool(words(text) & _DISQUALIFYING)
+def warns(text: str) -> bool:
+    return bool(words(text) & _WARNINGS)
 
 
 def is_loss(text: str) -> bool:
@@ -142,9 +152,17 @@ def is_loss(text: str) -> bool:
     return bool(words(text) & _LOSSES)
 
 
-def is_trait(heading: str) -> bool:
+def is_detail(heading: str) -> bool:
+    """Whether a column only describes the customer or the order, and so cannot change a count."""
     said = words(heading)
-    return bool(said & _TRAITS) and said <= _TRAITS | _OF_A_TRAIT
+    if warns(heading) or is_status(heading) or topic(" ".join(said - {"order"})) in SUCCESSES:
+        return False
+    return bool(said & (_DETAILS | _COSTS)) or (bool(said & _TRAITS) and said <= _TRAITS | _OF_A_TRAIT)
+
+
+def is_fulfilment(heading: str) -> bool:
+    """Whether a column is about an order's parcel. That may be pending in an order which is paid."""
+    return "fulfil" in heading.lower()
 
 
 def is_currency_column(heading: str) -> bool:
@@ -153,4 +171,4 @@ def is_currency_column(heading: str) -> bool:
 
 def is_status(heading: str) -> bool:
     name = plain_name(heading)
-    return name == "state" or name.endswith(("status", "statut", "stato", "estado", "type", "result"))
+    return name in ("state", "orderstate") or "status" in name

@@ -11,16 +11,21 @@ from models_app.core.balances import Balance, Corrections
 from models_app.core.wording import counted
 from models_app.errors import Message, TooLarge
 from models_app.schemas.types import MAX_ARMS, MAX_COUNT
-from models_app.tables import columns, headings, history_checks
-from models_app.tables.ambiguities import KEPT_FAILURES, Currencies, UnreadColumns
+from models_app.tables import columns, headings, history_questions
 from models_app.tables.cells import MAYBE_TOTAL_LABEL, TOTAL_LABEL, identifier, quoted
 from models_app.tables.columns import ColumnRole
+from models_app.tables.doubts import Currencies, Doubts
+from models_app.tables.history_questions import Line
 from models_app.tables.numbers import number_text
+from models_app.tables.questions import Unanswered
+from models_app.tables.reading import ask_about_rivals
 from models_app.tables.source import Source, undecodable, unreadable
 from models_app.tables.strata import Strata
 from models_app.tables.table import Row, Table, is_blank, is_filler, no_rows
 
 MAX_JSON_BYTES = 32 * 2**20
+#: So many rows of totals are compared with each other.
+_COMPARED_LINES = 10_000
 
 
 @dataclass(slots=True)
@@ -39,9 +44,11 @@ def history_roles(binary: bool) -> list[ColumnRole]:
 
 def read_history(table: Table, binary: bool) -> tuple[dict[str, Balance], bool]:
     """Each offer's balance, and whether they are uneven. With no column of pulls, every row is one pull."""
-    table.find_columns()
-    history_checks.check_export_can_be_summed(table)
-    history_checks.check_reward_column(table, binary)
+    history_questions.check_export_can_be_summed(table)
+    history_questions.check_reward_column(table, binary)
+    if table.is_open("pulls"):
+        history_questions.ask_if_rows_are_totals(table)
+        ask_about_rivals(table, history_roles(binary)[2])  # Totals have more of them.
     reader = _HistoryReader(table, binary)
     return reader.read(), reader.strata.are_uneven()
 
@@ -51,21 +58,22 @@ class _HistoryReader:
         self.table, self.binary = table, binary
         self.has_totals = "pulls" in table.columns
         self.pulls, self.rewards, self.squares = map(table.numbers, ("pulls", "reward", "squares"))
-        self.reward = self.rewards.successes if binary and self.has_totals else self.rewards.amount
+        heading = table.heading("reward")
+        self.is_rate, self.is_percent = headings.is_rate(heading), "percent" in headings.words(heading)
         self.arms: dict[str, Totals] = {}
         self.maybe_totals: set[str] = set()  # offers named like totals, whose every row is checked
         self.rows = self.last_pulls = self.last_total_at = 0
         self.correcting = [role.name for role in columns.CORRECTIONS if role.name in table.columns]
         self.corrections: dict[str, Counter[str]] = defaultdict(Counter)  # by offer and role
-        self.has_only_flags = True  # every reward is 0 or 1
-        self.breakdowns = history_checks.Breakdowns(table)
+        self.lines: list[Line] = []
         self.strata = Strata(table)
-        self.currencies = None if binary else Currencies(table)
-        self.unread = None if self.has_totals else UnreadColumns(table)
-        # A recipient who clicked three times is one success, as in a list of outcomes.
-        self.is_one_each = binary and not self.has_totals and history_checks.names_recipients(table)
+        self.currencies = Currencies(table, matter=not binary)
+        self.about = headings.outcome_topic(heading)
+        self.doubts = Doubts(table, self.about)
+        # A recipient who clicked three times is one success, as in a list of outcomes. "ID" may be anything.
+        names_recipients = any(columns.CUSTOMER.knows(h) and h.lower() != "id" for h in table.header)
+        self.is_one_each = binary and not self.has_totals and names_recipients
         self.successes = 0  # rows with a reward
-        self.about = headings.outcome_topic(table.header[table.columns["reward"]])
         self.unnamed: tuple[int, Row] | None = None
         self.footnotes: dict[str, tuple[int, Row]] = {}  # possible footnotes since the last data row
 
@@ -83,12 +91,7 @@ class _HistoryReader:
             if pulls > 1 and (pulls, reward) == (arm.pulls, arm.reward) and _has_total_label(cells):
                 table.skip(number, "total", cells)  # an offer's own subtotal
                 continue
-            if reward:
-                self._note_success(number, cells, reward)
-            elif self.rows < KEPT_FAILURES and self.unread:
-                self.unread.see_failure(cells)
-            if pulls > 1:
-                self.breakdowns.see(offer, pulls, cells)
+            self._note(offer, number, cells, pulls, reward)
             waiting = self._note_corrections(offer, number, cells) if self.correcting else 0
             self.strata.see(offer, pulls + waiting, reward, cells)
             arm.pulls += pulls
@@ -123,30 +126,45 @@ class _HistoryReader:
             for offer, arm in self.arms.items()
         }
 
-    def _note_success(self, number: int, cells: Row, reward: float) -> None:
-        self.successes += 1
-        if reward != 1:
-            self.has_only_flags = False
-        if self.currencies:
-            self.currencies.check(number, cells)
-        if self.unread:
-            self.unread.see(number, cells, self.about)
+    def _note(self, offer: str, number: int, cells: Row, pulls: int, reward: float) -> None:
+        """Keeps what the questions at the end need of a row."""
+        if reward:
+            self.successes += 1
+            self.currencies.see(number, cells)
+        if self.has_totals:
+            if len(self.lines) < _COMPARED_LINES:
+                self.lines.append(Line(offer, pulls, reward, cells))
+        elif reward:
+            self.doubts.see(cells, self.about)
+        else:
+            self.doubts.see_failure(cells)
 
     def _counts(self, number: int, cells: Row) -> tuple[int, float, float | None]:
         table = self.table
-        reward = table.read("reward", self.reward, number, cells) or 0.0
+        if self.has_totals:
+            pulls = table.read("pulls", self.pulls.count, number, cells) or 0
+            reward = table.read("reward", partial(self._total, pulls), number, cells)
+        else:
+            pulls, reward = 1, table.read("reward", self.rewards.amount, number, cells) or 0.0
         if self.binary and reward < 0:
             raise table.fault("reward", number, cells, "is negative, and this model's rewards are 0 to 1")
         if self.is_one_each:
             reward = min(reward, 1.0)
-        if not self.has_totals:
-            return 1, reward, reward * reward
-        pulls = table.read("pulls", self.pulls.count, number, cells) or 0
-        if reward and not cells[table.columns["pulls"]].strip():
+        if reward and not pulls and not cells[table.columns["pulls"]].strip():
             raise table.fault("pulls", number, cells, "is beside a reward. Fill it in")
-        if "squares" in table.columns:
+        if self.has_totals and "squares" in table.columns:
             return pulls, reward, table.read("squares", self.squares.amount, number, cells)
         return pulls, reward, reward * reward if pulls <= 1 else None
+
+    def _total(self, pulls: int, cell: str) -> float:
+        """A row's reward. A percentage is of its pulls."""
+        if cell.rstrip().endswith("%") or self.is_percent:
+            total = (self.rewards.amount(cell.strip().removesuffix("%") + "%") or 0.0) * pulls
+            return round(total) if self.binary else total
+        total = (self.rewards.successes if self.binary else self.rewards.amount)(cell) or 0.0
+        if total and self.is_rate and pulls > 1:
+            raise ValueError(Message("is a rate. Write it as a percentage, or choose a total with {reward}"))
+        return total
 
     def _admit(self, offer: str, number: int, cells: Row) -> bool:
         """Whether a row with a new or total-like name is really an offer's. If so, adds it to `arms`."""
@@ -216,11 +234,9 @@ class _HistoryReader:
         return self.rows > (0 if is_unnamed else 1) and 0 < pulls == self._sum("pulls") and has_the_reward
 
     def _is_the_mean(self, number: int, cells: Row) -> bool:
-        """Whether a row's counts, perhaps rounded, are the means of the offers' rows so far."""
-        read = partial(self.table.read, parse=self.rewards.successes, number=number, cells=cells)
-        return self.rows > 1 and all(
-            abs((read(role) or 0) - self._sum(role) / self.rows) <= 0.5 for role in ("pulls", "reward")
-        )
+        """Whether a row's pulls, perhaps rounded, are the mean of the offers' rows so far."""
+        pulls = self.table.read("pulls", self.rewards.successes, number, cells) or 0
+        return self.rows > 1 and abs(pulls - self._sum("pulls") / self.rows) <= 0.5
 
     def _finish(self) -> None:
         table = self.table
@@ -238,24 +254,25 @@ class _HistoryReader:
         if self.rewards.assumption:
             table.notes.append(self.rewards.assumption)
         if not self.has_totals and self.rows == len(self.arms):
-            table.notes.append(
-                Message("Each row was taken as one pull. If the rows are totals, set {pulls}.")
-            )
+            table.notes.append(Message("Each row was taken as one pull. If they are totals, set {pulls}."))
+        self._ask()
         for offer, arm in self.arms.items():
             self._check(offer, arm)
-        if self.unread:
-            history_checks.check_rows_are_impressions(table, self.rows / len(self.arms), self.has_only_flags)
-            self.unread.check_taken_back()
-            # Skip the check for a heading such as "reward", which may be a rating that everyone gives.
-            if self.about and self.successes == self.rows > 1:
-                history_checks.check_not_only_successes(table)
-        else:
-            counts = {offer: (arm.pulls, arm.reward) for offer, arm in self.arms.items()}
-            history_checks.check_no_offer_is_the_total(table, counts)
-            self.breakdowns.check(counts)
+
+    def _ask(self) -> None:
+        table = self.table
+        self.currencies.ask()
+        if not self.has_totals:
+            self.doubts.ask()
+            # A heading with no topic, such as "reward", may be a rating that everyone gives.
+            if self.about and self.successes == self.rows > 1 and table.is_open("pulls"):
+                text = "Every row is a success. Choose the pulls with {pulls}, or none if nobody is left out."
+                table.ask("pulls", Message(text))
+        elif not set(table.header) >= columns.OF_AN_EXPORT:
+            history_questions.ask_about_totals(table, self.lines)
 
     def _check(self, offer: str, arm: Totals) -> None:
-        names = {role: quoted(self.table.header[index]) for role, index in self.table.columns.items()}
+        names = {role: quoted(self.table.heading(role)) for role in self.table.columns}
         if max(arm.pulls, abs(arm.reward)) > MAX_COUNT:
             raise unreadable(f"The offer {quoted(offer)} sums to more than 1e15, the largest count allowed.")
         if (self.binary and arm.reward > arm.pulls) or (arm.reward and not arm.pulls):
@@ -277,14 +294,16 @@ def read_model(source: Source) -> dict[str, Any]:
     if source.size > MAX_JSON_BYTES:
         raise TooLarge("file_too_large", "A model's JSON is at most 32 MB. Import larger data as a table.")
     try:
-        with source.text() as text:
-            body = json.load(text, object_pairs_hook=_without_repeats)
+        with source.text() as file:
+            body = json.loads(text := file.read(), object_pairs_hook=_without_repeats)
     except UnicodeError as error:
         raise undecodable() from error
     except (ValueError, RecursionError) as error:
         raise unreadable(
             f"The file is not valid JSON: {error}. JSON allows no comments, code fences or closing commas."
         ) from error
+    if doubt := source.doubt_about(text.split('"')):
+        raise Unanswered([doubt])
     if "modelState" not in body:
         raise unreadable("The JSON has no modelState. Import the export of a whole model.")
     return body

@@ -1,4 +1,4 @@
-"""Reads a campaign's list of customers. Lists of outcomes share its row helpers."""
+"""Reads a campaign's list of customers."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -8,55 +8,20 @@ from typing import Any, NamedTuple
 from models_app.core.ids import tidy
 from models_app.errors import Invalid, Message
 from models_app.tables import columns
-from models_app.tables.cells import DASHES, TOTAL_LABEL, identifier, quoted, unguard, unwrap
-from models_app.tables.headings import plain_name
+from models_app.tables.cells import DASHES, identifier, quoted, unguard, unwrap
 from models_app.tables.numbers import Numbers, rough_number
-from models_app.tables.table import Row, Table, is_blank, is_filler
+from models_app.tables.table import Row, Table
 
 CUSTOMER_ROLES = [columns.CUSTOMER.needed()]
-ASSIGNED = ("offerId", "recommendationId")
-
-
-def data_rows(table: Table, id_roles: list[str], quietly: bool) -> Iterator[tuple[int, Row]]:
-    """Rows without the totals and notes that reports put among them."""
-    at = [table.columns[role] for role in id_roles if role in table.columns]
-    for number, cells in table.rows(quietly):
-        ids = [cells[index] for index in at]
-        if any(TOTAL_LABEL.fullmatch(cell.strip()) for cell in (cells if is_filler(ids) else ids)):
-            reason = "total"
-        elif is_filler(cells):
-            reason = "blank"
-        elif is_filler(ids) and is_blank(cells[1:]):
-            reason = "note"
-        else:
-            yield number, cells
-            continue
-        if not quietly:
-            table.skip(number, reason, cells)
 
 
 def refuse_an_id_as_heading(table: Table) -> None:
     """Refuses a customer "heading" that looks like the ids below it: that customer would be lost."""
     if "customer" not in table.columns:
         return
-    index, shape = table.columns["customer"], partial(re.sub, r"\d+", "0")
-    heading = table.header[index]
-    if re.search(r"\d", heading) and any(
-        shape(row[index].strip()) == shape(heading) for row in table.sample()
-    ):
+    heading, shape = table.heading("customer"), partial(re.sub, r"\d+", "0")
+    if re.search(r"\d", heading) and shape(heading) in map(shape, table.column("customer").cells):
         raise Invalid(f"{quoted(heading)} looks like an id, and not a heading. Add a header row.")
-
-
-def find_customer_column(table: Table) -> None:
-    table.find_columns()
-    refuse_an_id_as_heading(table)
-    for name in table.header:
-        if plain_name(name) in map(plain_name, ASSIGNED):
-            raise Invalid(
-                f"The table already has a column {quoted(name)}, so it looks assigned. "
-                "For a new wave, remove its offerId and recommendationId columns.",
-                "already_assigned",
-            )
 
 
 class Customer(NamedTuple):
@@ -69,7 +34,7 @@ class CustomerList:
     """A table's customers, with their `attributes`: the model's `personalizeBy` names, each a column."""
 
     def __init__(self, table: Table, attributes: Sequence[str]) -> None:
-        find_customer_column(table)
+        refuse_an_id_as_heading(table)
         self.table, self._readers = table, {}
         for name in attributes:
             role, found = f"attribute {name}", columns.CUSTOMER.candidates(table.header, name)
@@ -85,7 +50,7 @@ class CustomerList:
 
     def rows(self, quietly: bool = False) -> Iterator[Customer]:
         table = self.table
-        for number, cells in data_rows(table, ["customer"], quietly):
+        for number, cells in table.data_rows(["customer"], quietly):
             customer = table.read("customer", identifier, number, cells)
             if not customer:
                 raise table.lacks_id("customer", number, cells)

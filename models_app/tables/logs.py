@@ -9,9 +9,9 @@ from models_app.core.inference.evaluation import Logged
 from models_app.errors import Invalid, Message
 from models_app.schemas.types import MAX_ARMS
 from models_app.tables import columns
-from models_app.tables.ambiguities import Currencies
-from models_app.tables.cells import MAYBE_TOTAL_LABEL, TOTAL_LABEL, identifier, quoted
-from models_app.tables.table import Row, Table, is_blank, is_filler, no_rows
+from models_app.tables.cells import identifier, quoted
+from models_app.tables.doubts import Currencies
+from models_app.tables.table import Table, is_blank, no_rows
 
 _RANK = re.compile(r"[1-9][0-9]?(\.0)?")
 # COUNTED and ELIGIBLE are columns of Kaireon's own export of decisions.
@@ -26,15 +26,14 @@ LOG_ROLES = [
 
 def read_log(table: Table) -> Iterator[Logged]:
     """Yields the log's decisions. Without an eligibleOffers column, all its offers count as eligible."""
-    table.find_columns()
     is_export = "eligible" in table.columns
     offers = frozenset() if is_export else log_offers(table)
     propensities, rewards, pulls = map(table.numbers, ("propensity", "reward", "pulls"))
     currencies = Currencies(table)
     rank_at = table.header.index("rank") if is_export and "rank" in table.header else None
-    for number, cells in table.rows():
-        if reason := _why_skip(table, cells):
-            table.skip(number, reason, cells)
+    for number, cells in table.data_rows(["offer"]):
+        if is_blank(cells[1:]):
+            table.skip(number, "note", cells)
             continue
         propensity = table.read("propensity", propensities.amount, number, cells)
         if "pulls" in table.columns:
@@ -50,27 +49,19 @@ def read_log(table: Table) -> Iterator[Logged]:
             raise table.lacks_id("offer", number, cells)
         eligible = table.read("eligible", _eligible, number, cells) if is_export else offers
         if reward := table.read("reward", rewards.amount, number, cells):
-            currencies.check(number, cells)
+            currencies.see(number, cells)
         rank = "" if rank_at is None else cells[rank_at].strip()
         if rank and not _RANK.fullmatch(rank):
             raise Invalid(f"Row {number:,} has the rank {quoted(rank)}, which is not a place in a list.")
         yield Logged(offer, propensity, reward or 0.0, eligible, int(float(rank)) if rank else None)
-
-
-def _why_skip(table: Table, cells: Row) -> str | None:
-    offer = cells[table.columns["offer"]].strip()
-    if TOTAL_LABEL.fullmatch(offer) or (not offer and any(map(MAYBE_TOTAL_LABEL.match, cells))):
-        return "total"
-    if not offer and is_filler(cells):
-        return "blank"
-    return "note" if is_blank(cells[1:]) else None
+    currencies.ask()
 
 
 def log_offers(table: Table) -> frozenset[str]:
     offers = set()
-    for number, cells in table.rows(quietly=True):
+    for number, cells in table.data_rows(["offer"], quietly=True):
         offer = table.read("offer", identifier, number, cells)
-        if offer not in offers and not _why_skip(table, cells):
+        if offer not in offers and not is_blank(cells[1:]):
             offers.add(offer)
             if len(offers) > MAX_ARMS:
                 problem = Message("is past the limit of 10,000 offers. Check {offer}")

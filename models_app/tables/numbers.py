@@ -10,6 +10,7 @@ from babel.numbers import NumberFormatError, is_currency, parse_decimal
 from models_app.errors import Message
 from models_app.schemas.types import MAX_COUNT
 from models_app.tables.cells import DASHES, Typed, quoted
+from models_app.tables.questions import Undecided
 
 _LOCALES = {".": "en_US", ",": "de_DE"}
 _TRUTH = {
@@ -146,12 +147,16 @@ class Numbers:
         return self._read(cell, choose)
 
     def _amount(self, cell: str) -> float | None:
-        """Any number, such as a price or a propensity."""
+        """Any number, such as a price, a propensity or a percentage."""
 
         def choose(cell: str, readings: dict[str, float]) -> float:
             if mark := self._mark or self._usual:
                 return readings[mark]
             low, high = sorted(readings.values(), key=abs)
-            raise ValueError(Message(f"could be {low:g} or {high:g}. Set {{decimal}} to point or comma"))
+            problem = f"could be {low:g} or {high:g}. Set {{decimal}} to point or comma."
+            raise Undecided(problem, "decimal", "comma", readings[","])
 
+        if cell.rstrip().endswith("%"):  # never of a thousand or more
+            share = self._read(cell.rstrip()[:-1], lambda _, readings: min(readings.values(), key=abs))
+            return share and share / 100
         return self._read(cell, choose)

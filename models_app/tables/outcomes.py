@@ -1,23 +1,27 @@
 """Reads a table of outcomes, such as a mail tool's click report or a shop's orders."""
 
+from collections import Counter
 from collections.abc import Collection, Iterator
 from dataclasses import replace
 from datetime import datetime
+from functools import lru_cache
 from typing import NamedTuple
 
 from models_app.core.accounting import NEGATIVE, NEUTRAL, NOT_PRESENTED, POSITIVE, REFUND
 from models_app.errors import Invalid, Message
 from models_app.tables import columns, headings
-from models_app.tables.ambiguities import ColumnTally, Currencies, UnreadColumns, ask
-from models_app.tables.answers import NO, YES, is_date_or_link
 from models_app.tables.cells import identifier, quoted
-from models_app.tables.columns import ColumnRole, missing_column
-from models_app.tables.headings import plain_name, topic
-from models_app.tables.lists import data_rows, refuse_an_id_as_heading
-from models_app.tables.numbers import rough_number
+from models_app.tables.columns import NO_COLUMN, ColumnRole
+from models_app.tables.contents import Kind
+from models_app.tables.doubts import Currencies, Doubts
+from models_app.tables.headings import CONVERT, plain_name, topic
+from models_app.tables.lists import refuse_an_id_as_heading
+from models_app.tables.reading import ask_for_column, likely_columns, require
+from models_app.tables.row_choice import MOST_STATES, is_date_or_link
 from models_app.tables.table import Row, Table
 from models_app.tables.times import looks_dated
 
+_IDS = ("recommendation", "customer")
 _NO_SUCCESS = frozenset((*NEGATIVE, *NEUTRAL, NOT_PRESENTED, REFUND))
 
 
@@ -52,39 +56,74 @@ class OutcomeList:
     """`outcome` names the rows that do not name their own. `known` are the model's outcome names."""
 
     def __init__(self, table: Table, outcome: str | None, binary: bool, known: Collection[str]) -> None:
-        table.find_columns()
-        refuse_an_id_as_heading(table)
-        found = table.columns
-        if "recommendation" not in found and "customer" not in found:
-            lack = "looks like the recommendation id or the customer"
-            raise missing_column(lack, table.header, "recommendation", "customer")
-        if not outcome and "outcome-column" not in found and "reward" not in found:
-            template = "The table does not say what these customers did. Set {outcome}, to click for example."
-            raise Invalid(Message(template))
         self.table, self.binary, self.known = table, binary, known
-        heading = table.header[found["reward"]] if "reward" in found else ""
+        self._mapped = dict(map(self._pair, table.choices.map))
+        self.name_of = lru_cache(maxsize=1024)(self._name_of)
+        found = table.columns
+        if not found.keys() & _IDS:
+            require(table, columns.CUSTOMER)
+        refuse_an_id_as_heading(table)
+        self._ask_what_happened(outcome)
+        if not outcome and not {"outcome-column", "reward"} & found.keys():
+            outcome = "click" if binary else CONVERT
+            text = "The table does not say what these customers did. Set {outcome}, to {guess} for example."
+            table.ask("outcome", Message(text, guess=outcome), outcome)
+        heading = table.heading("reward")
         # Under "Clicks", 3 means that the customer clicked. Under "reward", it is the reward itself.
         self._is_flag = binary and plain_name(heading) != "reward"
-        implied = headings.measure(heading) or self._known_name(plain_name(heading).removeprefix("unique"))
-        self.outcome = outcome or (implied if implied in POSITIVE else "" if binary else "convert")
+        implied = headings.measure(heading) or self.name_of(plain_name(heading).removeprefix("unique"))
+        self.outcome = outcome or (implied if implied in POSITIVE else "" if binary else CONVERT)
         self._about = headings.outcome_topic(self.outcome or heading)
-        timed = topic(table.header[found["time"]].replace("/", " ")) if "time" in found else None
         # "Purchased" may hold the date of the purchase, which can be before the send.
-        is_dated = bool(self.outcome) and self._is_flag and self._holds_the_time()
-        if is_dated:
+        may_be_dated = self.outcome and self._is_flag and heading and table.is_open("time", "outcome-column")
+        if is_dated := bool(may_be_dated) and any(map(looks_dated, table.column("reward").cells)):
             found["time"] = found.pop("reward")
+        self._ask_for_time_and_order()
         #: No reward or outcome column: every row reports the outcome, unless its time cell says otherwise.
         self._is_bare = not {"reward", "outcome-column"} & found.keys()
         # Under "Clicked at", an empty cell is a customer who did not click.
+        timed = topic(table.heading("time").replace("/", " "))
         self._time_tells = self._is_bare and (is_dated or (timed is not None and timed == self._about))
+        table.says_what_happened = self._time_tells or not self._is_bare
         self._rewards, self._times = table.numbers("reward"), table.times("time")
 
-    def _holds_the_time(self) -> bool:
-        table = self.table
-        settled = {*table.columns, *table.choices.columns}
-        if "reward" not in table.columns or {"time", "outcome-column"} & settled:
-            return False
-        return any(looks_dated(cells[table.columns["reward"]]) for cells in table.sample())
+    def _pair(self, rule: str) -> tuple[str, str]:
+        said, _, name = rule.rpartition("=")
+        if not said or name.strip().lower() not in self.known:
+            text = "{map} takes an event and one of the outcomes {names}, as in 'Clicked Email=click'."
+            raise Invalid(Message(text, names=", ".join(self.known)))
+        return said.strip().lower(), name.strip().lower()
+
+    def _ask_what_happened(self, outcome: str | None) -> None:
+        """For a list with no reward or outcome column: asks about one that holds events' names, or money."""
+        table, events = self.table, {*self.known, headings.OPEN, headings.PULLS}
+        if table.is_open("reward", "outcome-column") and not table.choices.ignore_others:
+            names = {column: set(map(self.name_of, column.cells)) for column in table.unread()}
+            likely = [
+                c
+                for c, said in names.items()
+                if said & events and said != {outcome} and len(said) <= MOST_STATES
+            ]
+            why = f"Perhaps not every row reports {outcome or 'a success'}."
+            ask_for_column(table, columns.OUTCOME, likely, why, "every row does")
+            if not (likely or self.binary) and outcome in (None, CONVERT):
+                likely = likely_columns(table, columns.AMOUNTS)
+                ask_for_column(table, columns.AMOUNTS, likely, unless="the list has no amounts")
+
+    def _ask_for_time_and_order(self) -> None:
+        """Asks about unread dates and ids, which could show that an outcome is too old, or a second one."""
+        table, about = self.table, self._about
+        unread = [column for column in table.unread() if column.cells and not headings.warns(column.heading)]
+        if about and table.is_open("time") and not table.choices.ignore_others:
+            dated = [
+                column for column in unread if column.kind == Kind.DATES and about in (CONVERT, column.topic)
+            ]
+            why = "Outcomes from before the send must not count."
+            ask_for_column(table, columns.outcome_time(None), dated, why, "no column says when they happened")
+        if not self.binary and table.is_open("event"):
+            ids = [column for column in unread if column.cells[0][0] == "#" or column.heading.lower() == "id"]
+            why = "An order's id tells a second purchase from a repeated row."
+            ask_for_column(table, columns.EVENT, ids, why, "there is no such column")
 
     def is_success(self, row: OutcomeRow) -> bool:
         if row.name:
@@ -93,99 +132,67 @@ class OutcomeList:
 
     def check(self) -> None:
         """Reads every row, and asks about the columns that could change which of them are successes."""
-        table = self.table
-        watches_time = self._is_bare and "time" in table.columns and not self._time_tells
-        unread = UnreadColumns(table, [table.columns["time"]] if watches_time else [])
-        currencies = None if self.binary else Currencies(table)
-        orders: dict[int, int] = {}
-        for number, cells in data_rows(table, ["recommendation", "customer"], quietly=False):
+        table, is_unproven = self.table, not self.table.says_what_happened
+        watched = [table.columns["time"]] if is_unproven and "time" in table.columns else []
+        doubts, currencies = Doubts(table, self._about, watched), Currencies(table, matter=not self.binary)
+        orders: dict[int, tuple[int, int]] = {}
+        buyers: set[int] = set()
+        for number, cells in table.data_rows(_IDS):
             row = self._row(number, cells)
-            if currencies and row.reward:
-                currencies.check(number, cells)
-                if "event" not in table.choices.columns:
-                    self._check_one_order(row, cells, orders)
+            if row.reward and not self.binary:
+                currencies.see(number, cells)
+                self._check_one_order(row, cells, orders)
+                buyers.add(hash((row.recommendation, row.customer)))
             if self.is_success(row):
-                unread.see(number, cells, headings.outcome_topic(row.name) if row.name else self._about)
-            else:
-                unread.see_failure(cells)
-        if self._is_bare:
-            self._check_bare(unread)
-        unread.check_taken_back(is_event_log="outcome-column" in table.columns)
-        if "time" not in {*table.columns, *table.choices.columns}:
-            unread.check_undated()
+                doubts.see(cells, headings.outcome_topic(row.name) if row.name else self._about)
+            elif self.binary and row.is_nothing:  # Among orders, such rows are further items.
+                doubts.see_failure(cells)
+        currencies.ask()
+        turned_off = NO_COLUMN in map(table.choices.columns.get, ("reward", "outcome-column"))
+        doubts.ask(self.outcome if is_unproven and not turned_off else "", self._is_bare and turned_off)
+        # While nobody has two orders, their ids change nothing, and are not worth a round of their own.
+        if (
+            list(table.questions) == [("event", "")]
+            and "event" in table.columns
+            and len(buyers) == len(orders)
+        ):
+            del table.questions["event", ""], table.columns["event"]
 
-    def _check_bare(self, unread: UnreadColumns) -> None:
-        """With no outcome or reward column, every row counts. Asks if another column suggests otherwise."""
-        told = self.table.choices.columns
-        watched = [column for column in unread.columns if not headings.disqualifies(column.heading)]
-        own = [column for column in watched if column.about and column.about == self._about]
-        is_proven = self._time_tells or any(column.counts.keys() == {YES} for column in own)
-        for column in watched:
-            said = None if column.is_free_text else self._other_outcome(column)
-            if said and "outcome-column" not in told:
-                issue = f"{column.location(said)} it looks as if not every row is a {self.outcome}."
-                raise ask(issue, "outcome-column", "every row is")
-            if "reward" in told:
-                continue
-            answers = column.counts.keys()
-            if column in own and YES in answers and len(answers) > 1 and NO not in answers:
-                raise column.question(f"It looks as if not every row is a {self.outcome}.", YES)
-            nobody_was_lost = headings.is_loss(column.heading) and answers == {NO}
-            if NO in answers and (column in own or not (is_proven or nobody_was_lost)):
-                issue = f"{column.location(NO)} it looks as if not every row is a {self.outcome}."
-                raise ask(issue, "reward", "every row is") if self.binary else column.question(issue, YES)
-            could_be_money = rough_number(column.example) and not headings.is_label(column.heading)
-            if could_be_money and not self.binary and self._about == headings.CONVERT:
-                issue = f"No column was read as the amount, which {quoted(column.heading)} may be."
-                raise ask(issue, "reward", "the list has no amounts")
-        if not is_proven and not {"reward", "outcome-column"} & told.keys():
-            self._check_right_list([column for column in watched if column.counts])
-        if "reward" in told:  # The user has confirmed that every row is the outcome.
-            answered = [column for column in watched if column in own or column.is_yes_or_no]
-            unread.columns = [column for column in unread.columns if column not in answered]
-
-    def _check_right_list(self, watched: list[ColumnTally]) -> None:
-        """Asks if the columns suggest a list of some other event, such as opens or bounces."""
-        for column in watched:
-            if headings.is_status(column.heading) and len(column.counts) > 1:
-                raise column.question(f"Perhaps not every row is a {self.outcome}.")
-            about = headings.measure(column.heading) or headings.time_of(column.heading)
-            is_loss = headings.is_loss(column.heading) or all(map(headings.is_loss, column.counts))
-            if about in headings.SUCCESSES - {self._about} or (is_loss and NO not in column.counts):
-                issue = f"The list has {quoted(column.heading)}, and no column for {self.outcome}."
-                raise ask(issue, "reward", f"every row is a {self.outcome}")
-
-    def _check_one_order(self, row: OutcomeRow, cells: Row, seen: dict[int, int]) -> None:
-        """Refuses rows that would be merged as one order, but differ. `seen` holds hashes of earlier rows."""
-        if row.event:
-            if seen.setdefault(hash((row.event, row.name)), hash(row.reward)) != hash(row.reward):
-                template = (
-                    "Row {row} gives the order {order} a second amount, and an order counts once. Choose the "
-                    "order's total with {reward}, or a column with an id for each row with {event}."
-                )
-                raise Invalid(Message(template, row=row.row, order=quoted(row.event)), "ambiguous_column")
+    def _check_one_order(self, row: OutcomeRow, cells: Row, seen: dict[int, tuple[int, int]]) -> None:
+        """Asks about different rows that would count as one order. `seen` has each order's first row."""
+        order = hash((row.event or (row.recommendation, row.customer, row.reward), row.name))
+        content, amount = seen.setdefault(order, (hash(tuple(cells)), hash(row.reward)))
+        if content == hash(tuple(cells)):
             return
-        order, whole = hash((row.recommendation, row.customer, row.name, row.reward)), hash(tuple(cells))
-        if seen.setdefault(order, whole) != whole:
-            issue = f"Row {row.row} has an earlier row's customer and amount. An order id tells if it is new."
-            raise ask(issue, "event", "such rows are one order")
+        if row.event and not self.table.choices.amounts:
+            template = (
+                "Row {row} gives the order {order} a second amount. Set {amounts} to per-row if its rows "
+                "add up, or to per-order if each repeats its total."
+            )
+            guess = "per-order" if amount == hash(row.reward) else "per-row"
+            self.table.ask("amounts", Message(template, row=row.row, order=quoted(row.event)), guess)
+        elif not row.event and self.table.is_open("event"):
+            template = (
+                "Row {row} has an earlier row's customer and amount. An order id tells if it is new. Choose "
+                "that column with {event}, or set it to none if such rows are one order."
+            )
+            self.table.ask("event", Message(template, row=row.row))
 
-    def _other_outcome(self, column: ColumnTally) -> str | None:
-        """If the column holds event names, such as Clicked or Sent, the first that is not `self.outcome`."""
-        named = {said: headings.measure(said) or self._known_name(said) for said in column.counts}
-        others = [said for said, name in named.items() if name not in (self.outcome, self._about)]
-        events = {*self.known, headings.OPEN, headings.PULLS}
-        return others[0] if others and events & set(named.values()) else None
-
-    def _known_name(self, text: str) -> str:
-        """Maps a mail tool's "Clicked" or "Clicks" to the model's "click". Unknown names are lower-cased."""
+    def _name_of(self, text: str) -> str:
+        """Maps a mail tool's "Clicked" or "Clicked Email" to the model's "click". Others are lower-cased."""
         name = text.lower()
         forms = (name.replace(" ", "_").removesuffix(end) for end in ("", "s", "d", "ed"))
-        return name if name in self.known else next((form for form in forms if form in self.known), name)
+        known = (form for form in (self._mapped.get(name), name, *forms) if form in self.known)
+        return next(known, None) or headings.measure(text) or name
 
     def rows(self) -> Iterator[OutcomeRow]:
-        for number, cells in data_rows(self.table, ["recommendation", "customer"], quietly=True):
-            yield self._row(number, cells)
+        items: Counter[tuple[str, str]] = Counter()
+        for number, cells in self.table.data_rows(_IDS, quietly=True):
+            row = self._row(number, cells)
+            if row.event and self.table.choices.amounts == "per-row":  # Each item gets a key of its own.
+                items[order := (row.event, row.name)] += 1
+                row = row._replace(event=f"{row.event}/{items[order]}") if items[order] > 1 else row
+            yield row
 
     def _reward(self, cell: str) -> float | None:
         if self._is_flag and (is_date_or_link(cell) or cell in ("x", "X", "✓")):
@@ -198,7 +205,7 @@ class OutcomeList:
         def id_in(role: str) -> str:
             return table.read(role, identifier, number, cells) if role in table.columns else ""
 
-        name, reward = self._known_name(id_in("outcome-column")), None
+        name, reward = self.name_of(id_in("outcome-column")), None
         if "reward" in table.columns:
             reward = table.read("reward", self._reward, number, cells)
             if self.binary and reward is not None and (reward < 0 or (reward > 1 and not self._is_flag)):

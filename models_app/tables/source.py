@@ -5,20 +5,24 @@ import gzip
 import hashlib
 import io
 import os
+import re
 import zlib
+from collections.abc import Iterable
 from functools import cached_property
+from itertools import filterfalse
 from pathlib import Path
 from typing import IO, Any, BinaryIO, TextIO, cast
 
 from models_app.errors import Invalid, Message, TooLarge
+from models_app.tables.questions import Question
 
 MAX_UPLOAD_BYTES = 200 * 2**20
 MAX_UNPACKED_BYTES = 2 * 2**30
 BLOCK = 2**20
 #: How much of a file chardet sees, to bound memory. A later byte that does not decode is an error.
 DETECTED_BYTES = 16 * 2**20
-#: The documented encodings. With more to choose from, chardet reads a short Western file's crème as crčme.
-ENCODINGS = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252", "cp1251")
+#: What Western text never has, and other alphabets do when they are read as Windows-1252.
+_NOT_WESTERN = re.compile(r"[^\x00-\x7f]{4}|[\xa1-\xbf][a-z]|[a-z][\xb1\xb3\xb9\xbf]")
 #: Excel's limit on rows, the header included.
 MAX_SHEET_ROWS = 1_048_576
 MAX_COLUMNS = 2000
@@ -74,8 +78,7 @@ class Source:
         self._saved = Path(saved) if isinstance(saved, str) else saved
         if isinstance(self._saved, Path) and not self._saved.is_file():
             raise unreadable(f"There is no file at {saved}. Give the path of a saved file.")
-        if encoding:
-            self.encoding = _text_encoding(encoding)
+        self.named_encoding = encoding and _text_encoding(encoding)
         try:
             with self._packed() as file:
                 self._gzipped = file.read(2) == b"\x1f\x8b"
@@ -129,17 +132,39 @@ class Source:
     def text(self) -> TextIO:
         return io.TextIOWrapper(self.open(), encoding=self.encoding, newline="")
 
-    @cached_property
+    @property
     def encoding(self) -> str:
-        import chardet
+        return self.named_encoding or self._detected_encoding
+
+    @cached_property
+    def _detected_encoding(self) -> str:
+        from chardet import EncodingEra, detect
 
         with self.open() as file:
-            found = chardet.detect(
-                file.read(DETECTED_BYTES), max_bytes=DETECTED_BYTES, include_encodings=ENCODINGS
+            found = detect(
+                file.read(DETECTED_BYTES), encoding_era=EncodingEra.MODERN_WEB, max_bytes=DETECTED_BYTES
             )
         if found["encoding"] is None:
             raise undecodable()
         return found["encoding"].replace("ascii", "utf-8")  # of which ASCII is a part
+
+    @property
+    def is_unicode(self) -> bool:
+        return self.is_workbook or self.encoding.lower().startswith("utf")
+
+    def doubt_about(self, texts: Iterable[str]) -> Question | None:
+        """A question, if one of `texts` may be garbled. A few bytes cannot tell code pages apart."""
+        is_settled = self.named_encoding or self.is_unicode or self.encoding == "Windows-1251"
+        for text in () if is_settled else filterfalse(str.isascii, texts):
+            western = text.encode(self.encoding, "replace").decode("cp1252", "replace")
+            if (is_odd := _NOT_WESTERN.search(western)) or western != text:
+                readings = {self.encoding: text} if is_odd else {"Windows-1252": western, self.encoding: text}
+                seen = ", or ".join(f"{each[:80]!r} in {name}" for name, each in readings.items())
+                ask = (
+                    "The file is not in UTF-8, and may say {seen}. Set {encoding} to its own, such as cp1250."
+                )
+                return Question("encoding", Message(ask, seen=seen), [("encoding", next(iter(readings)))])
+        return None
 
     @property
     def is_json(self) -> bool:

@@ -95,12 +95,13 @@ def _divisions(index: int, heading: str, sample: list[str], offers: list[str]) -
 
 class Strata:
     def __init__(self, table: Table) -> None:
-        self.table, sample = table, table.sample()
-        offers = [row[table.columns["offer"]] for row in sample]
+        self.table, offers = table, [row[table.columns["offer"]] for row in table.sample]
         self._divisions = [
             division
-            for index in table.unread()
-            for division in _divisions(index, table.header[index], [row[index] for row in sample], offers)
+            for each in table.unread()
+            for division in _divisions(
+                each.index, each.heading, [r[each.index] for r in table.sample], offers
+            )
         ]
         self._has_totals = False
 

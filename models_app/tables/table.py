@@ -1,22 +1,25 @@
-"""`Table` finds the header in a CSV or XLSX file, assigns roles to columns, and streams the rows."""
+"""`Table` finds the header in a CSV or XLSX file, streams the rows, and gathers the reader's questions."""
 
 import csv
 import re
+from collections import deque
 from collections.abc import Callable, Generator, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, fields
-from datetime import tzinfo
+from functools import cached_property, partial
 from itertools import islice
-from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
+from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar, cast
 from zoneinfo import ZoneInfo
 
 from models_app.core.ids import is_address, tidy
 from models_app.core.progress import Progress, no_progress
 from models_app.errors import Invalid, Message
-from models_app.tables.answers import RowChoice
-from models_app.tables.cells import TOTAL_LABEL, quoted, unguard
+from models_app.tables.cells import MAYBE_TOTAL_LABEL, TOTAL_LABEL, quoted, unguard
 from models_app.tables.columns import ColumnRole
+from models_app.tables.contents import Column
 from models_app.tables.numbers import Numbers
+from models_app.tables.questions import Question, Undecided
+from models_app.tables.row_choice import RowChoice
 from models_app.tables.source import MAX_COLUMNS, Source, too_wide, undecodable, unreadable
 from models_app.tables.times import Times, zone_in
 from models_app.tables.wording import as_data
@@ -50,6 +53,14 @@ class Choices:
     dates: str | None = None
     timezone: str | None = None
     only: Sequence[str] = ()
+    hidden: str | None = None
+    amounts: str | None = None
+    map: Sequence[str] = ()
+    ignore_others: bool = False
+    #: Remembered from an earlier file: `ignore_others`, for the columns that give no clear warning, and by
+    #: column the states that `only` left out.
+    ignore_minor: bool = False
+    left_out: Mapping[int, Sequence[str]] = field(default_factory=dict)
 
     @classmethod
     def among(cls, options: Options) -> "Choices":
@@ -69,16 +80,20 @@ class _Header(NamedTuple):
 class Table:
     """A file's table. Its header is the row, under any delimiter or on any sheet, naming the most `roles`."""
 
-    def __init__(
-        self, source: Source, roles: Sequence[ColumnRole], choices: Choices, progress: Progress = no_progress
-    ) -> None:
-        self.source, self.roles, self.choices, self.progress = source, roles, choices, progress
+    def __init__(self, source: Source, roles: Sequence[ColumnRole], choices: Choices) -> None:
+        self.source, self.roles, self.choices = source, roles, choices
+        self.progress: Progress = no_progress
         self._book = _open_workbook(source) if source.is_workbook else None
         self.sheets = list(self._book.sheets) if self._book else []
         self.skipped: list[dict[str, Any]] = []
         self.skipped_count = 0
         self.notes: list[str | Message] = []
         self.columns: dict[str, int] = {}
+        self.questions: dict[tuple[str, str], Question] = {}
+        #: The headings with a clear warning that `ignore_others` passed over.
+        self.ignored: list[str] = []
+        #: For a list of outcomes: whether some column says which rows report one.
+        self.says_what_happened = False
         headers = [header for part in self._parts() if (header := self._best_header(part))]
         if not headers:
             raise unreadable("The file holds no table. Export it again.")
@@ -89,7 +104,9 @@ class Table:
             raise too_wide()
         if any(role.name == "customer" for role in roles) and any(map(is_address, best.cells)):
             best = self._made_up_header(best)
-        self._rivals = [h.part for h in headers if self.sheets and h.fit[0] == best.fit[0] > 0]
+        if len(rivals := [h.part for h in headers if self.sheets and h.fit[0] == best.fit[0] > 0]) > 1:
+            text = "The sheets {names} could each be the table. Choose one with {sheet}."
+            self.ask("sheet", Message(text, names=" and ".join(map(quoted, rivals))), best.part)
         self._part, self._header_number = best.part, best.number
         self.header = [unguard(tidy(cell)) for cell in best.cells[: best.fit[1]]]
         self._header_length = len(best.cells)
@@ -99,6 +116,10 @@ class Table:
             if number < best.number or (number == best.number and cells != best.cells):
                 self.skip(number, "title", cells)
         self.kept = RowChoice(self.header, ())
+
+    def ask(self, option: str, text: Message, guess: str | bool | None = None) -> None:
+        """Notes a question that `option` answers. Only the first for each option is asked."""
+        self.questions.setdefault((option, ""), Question(option, text, [(option, guess)] if guess else []))
 
     def _made_up_header(self, taken: _Header) -> _Header:
         """The header for a list whose best candidate row holds an e-mail address, and so is really data."""
@@ -128,14 +149,13 @@ class Table:
 
     def _head(self, part: str) -> list[tuple[int, Row]]:
         """The first rows that hold anything, read leniently: the delimiter may be the wrong one."""
-        head = []
+        head: list[tuple[int, Row]] = []
         if self._book:
             head = list(islice(self._book.rows(part), HEADER_WITHIN))
         else:
             with self.source.text() as text, suppress(csv.Error, UnicodeError):
                 reader = csv.reader(text, delimiter=part, skipinitialspace=True)
-                for cells in islice(reader, HEADER_WITHIN):
-                    head.append((reader.line_num, cells))
+                head.extend(islice(enumerate(reader, start=1), HEADER_WITHIN))
         return [(number, cells) for number, cells in head if not is_blank(cells)]
 
     def _best_header(self, part: str) -> _Header | None:
@@ -150,58 +170,57 @@ class Table:
                 best = _Header(fit, part, number, cells)
         return best
 
-    def find_columns(self) -> None:
-        """Assigns each role its column, or raises. Not in `__init__`, so a page can still show the header."""
-        if len(self._rivals) > 1:
-            names = " and ".join(map(quoted, self._rivals))
-            text = Message(
-                "The sheets {names} could each be the table. Choose one with {sheet}.", names=names
-            )
-            raise unreadable(text)
-        chosen = self.choices.columns
-        # A column has one role, and the user's choices go first.
-        for role in sorted(self.roles, key=lambda role: role.name not in chosen):
-            index = role.find(self.header, chosen.get(role.name), taken=set(self.columns.values()))
-            if index is not None:
-                self.columns[role.name] = index
-        self.kept = RowChoice(self.header, self.choices.only)
-        if self.kept.limits and next(self.rows(quietly=True), None) is None:
-            rules = ", ".join(map(quoted, self.choices.only))
-            raise unreadable(Message("No row has {rules}. Check {only}.", rules=rules))
+    def heading(self, role: str) -> str:
+        return self.header[self.columns[role]] if role in self.columns else ""
 
-    def unread(self) -> list[int]:
+    def unread(self) -> list[Column]:
         """The columns that have no role, and that the user has said nothing about."""
         known = {*self.columns.values(), *self.kept.values}
-        return [index for index, heading in enumerate(self.header) if heading and index not in known]
+        return [column for column in self.contents if column.heading and column.index not in known]
 
+    def is_open(self, *roles: str) -> bool:
+        """Whether none of these roles has a column, or was turned off by the user."""
+        return not {*self.columns, *self.choices.columns} & {*roles}
+
+    @cached_property
     def sample(self) -> list[Row]:
-        """The first rows, for judging what a column holds."""
         return [cells for _, cells in islice(self.rows(quietly=True), _SAMPLED_ROWS)]
 
+    @cached_property
+    def contents(self) -> list[Column]:
+        return [
+            Column(i, heading, [cells[i].strip() for cells in self.sample if not _FILLER.fullmatch(cells[i])])
+            for i, heading in enumerate(self.header)
+        ]
+
+    def column(self, role: str) -> Column:
+        return self.contents[self.columns[role]]
+
     def _text_rows(self, progress: Progress) -> Rows:
+        """Rows are numbered as in a spreadsheet, where a cell with line breaks is in one row."""
+        number = self._header_number
         with self.source.text() as text:
-            lines = islice(text, self._header_number, None)
-            reader = csv.reader(lines, delimiter=self._part, skipinitialspace=True, strict=True)
-            number = self._header_number + 1
+            reader = partial(csv.reader, text, delimiter=self._part, skipinitialspace=True)
             try:
-                for cells in reader:
+                deque(islice(reader(), number), maxlen=0)  # Titles may have stray quotation marks.
+                for number, cells in enumerate(reader(strict=True), start=self._header_number + 1):
                     yield number, cells
-                    number = self._header_number + reader.line_num + 1
                     if not number % _PROGRESS_ROWS:
                         progress(text.buffer.tell() / self.source.size)
             except csv.Error as error:
                 problem = "a quotation mark out of place or never closed, or a cell past 131,072 characters"
-                raise unreadable(f"Row {number} has {problem}. Correct it.") from error
+                raise unreadable(f"Row {number + 1} has {problem}. Correct it.") from error
             except UnicodeError as error:
                 raise undecodable() from error
 
     def _sheet_rows(self, progress: Progress) -> Rows:
         assert self._book
+        sheet = self._book.sheets[self._part]
         counts = {self.columns.get(role, -1) for role in ("pulls", "reward", "squares")}
         for number, cells in self._book.rows_under(self._part, self._header_number, counts):
             yield number, cells[: len(self.header)]
             if not number % (_PROGRESS_ROWS // 10):
-                progress(number / self._book.sheets[self._part].height)
+                progress(number / sheet.height)
 
     def rows(self, quietly: bool = False) -> Rows:
         """Yields (row number, cells) for each row under the header, padded to the header's width.
@@ -210,6 +229,7 @@ class Table:
         no skipped rows.
         """
         width, first, limits = len(self.header), self.header[0], self.kept.limits
+        hidden = self._book.sheets[self._part].hidden if self._book and self.choices.hidden != "read" else ()
         read = self._sheet_rows if self.sheets else self._text_rows
         for number, cells in read(no_progress if quietly else self.progress):
             if is_blank(cells):
@@ -227,6 +247,33 @@ class Table:
                 cells += [""] * (width - len(cells))
             if limits and not reason and not self.kept.keeps(cells):
                 reason = "left out"
+            if not reason and number in hidden:
+                reason = self._hidden(number)
+            if not reason:
+                yield number, cells
+            elif not quietly:
+                self.skip(number, reason, cells)
+
+    def _hidden(self, number: int) -> str:
+        if not self.choices.hidden and ("hidden", "") not in self.questions:
+            text = (
+                "The sheet has hidden rows, from row {row}, as a filter leaves. Set {hidden} to skip or read."
+            )
+            self.ask("hidden", Message(text, row=number), "skip")
+        return "hidden"
+
+    def data_rows(self, id_roles: Sequence[str], quietly: bool = False) -> Rows:
+        """`rows`, without the totals and notes that reports put among rows which each have an id."""
+        at = [self.columns[role] for role in id_roles if role in self.columns]
+        for number, cells in self.rows(quietly):
+            ids = [cells[index].strip() for index in at]
+            if is_filler(ids):
+                is_total = any(MAYBE_TOTAL_LABEL.match(cell.strip()) for cell in cells)
+                reason = (
+                    "blank" if is_filler(cells) else "total" if is_total else is_blank(cells[1:]) and "note"
+                )
+            else:
+                reason = any(map(TOTAL_LABEL.fullmatch, ids)) and "total"
             if not reason:
                 yield number, cells
             elif not quietly:
@@ -249,13 +296,20 @@ class Table:
         """Parses the row's cell for `role`. A ValueError becomes an error that names the row and column."""
         try:
             return parse(cells[self.columns[role]])
+        except Undecided as doubt:
+            text = Message("{where} " + doubt.args[0], where=self._where(role, number, cells))
+            self.ask(doubt.option, text, doubt.guess)
+            return cast(T, doubt.value)
         except ValueError as error:
             raise self.fault(role, number, cells, error.args[0]) from error
 
-    def fault(self, role: str, number: int, cells: Row, problem: str | Message) -> Invalid:
+    def _where(self, role: str, number: int, cells: Row) -> str:
         index = self.columns[role]
         cell = quoted(cells[index]) if cells[index].strip() else "the empty cell"
-        where = f"Row {number}, column {quoted(self.header[index])}: {cell}"
+        return f"Row {number}, column {quoted(self.header[index])}: {cell}"
+
+    def fault(self, role: str, number: int, cells: Row, problem: str | Message) -> Invalid:
+        where = self._where(role, number, cells)
         if isinstance(problem, Message):
             return unreadable(Message(f"{{where}} {problem.template}.", where=where, **problem.values))
         return unreadable(f"{where} {problem}.")
@@ -275,9 +329,8 @@ class Table:
         return Numbers(lambda: self._cells(role, "pulls"), told, usual)
 
     def times(self, role: str) -> Times:
-        zone: tzinfo | None = zone_in(self.header[self.columns[role]]) if role in self.columns else None
         try:
-            zone = ZoneInfo(self.choices.timezone) if self.choices.timezone else zone
+            zone = ZoneInfo(self.choices.timezone) if self.choices.timezone else zone_in(self.heading(role))
         except (KeyError, ValueError, OSError) as error:
             name = quoted(self.choices.timezone or "")
             raise Invalid(f"{name} is not a time zone. Give a name such as Europe/Paris.") from error

@@ -11,8 +11,8 @@ from zoneinfo import ZoneInfo
 from dateutil import parser
 
 from models_app.core.ids import tidy
-from models_app.errors import Message
 from models_app.tables.cells import DASHES
+from models_app.tables.questions import Undecided
 
 _NUMERIC_DATE = re.compile(r"(\d{1,2})([./-])(\d{1,2})\2\d{2,4}\b")
 _ISO = re.compile(r"20\d\d-\d\d-\d\d[T ]\d\d:\d\d:\d\d(?:\.\d+)?(?:Z|[+-]\d\d:\d\d)?")
@@ -96,9 +96,8 @@ class Times:
             return None
         match = _NUMERIC_DATE.match(text)
         if match and int(match[1]) != int(match[3]) and self._day_first is None:
-            raise ValueError(
-                Message("could have the day or the month first. Set {dates} to day-first or month-first")
-            )
+            problem = "could have the day or the month first. Set {dates} to day-first or month-first."
+            raise Undecided(problem, "dates", "day-first", self._parse(text, day_first=True))
         return self._parse(text, day_first=bool(match and self._day_first))
 
     def _parse(self, text: str, day_first: bool) -> datetime:

@@ -22,6 +22,8 @@ from models_app.tables.workbook_limits import CheckedArchive, long_cell
 _DAMAGE = (zipfile.BadZipFile, zlib.error, ParseError, LookupError, ValueError, TypeError, OSError, EOFError)
 #: XLSX's _xHHHH_ escapes, for characters that XML cannot hold and for a literal underscore.
 _ESCAPED = re.compile("_x(00[01][0-9A-F]|FFF[EF]|005F)_")
+#: Text in a number format. A percent sign there is only shown, and does not scale the number.
+_LITERAL = re.compile(r'"[^"]*"|\\.')
 
 
 @contextmanager
@@ -112,12 +114,14 @@ def _text(cell: Any) -> str:
         if len(value) > MAX_CELL_CHARACTERS:
             raise long_cell()
         return _ESCAPED.sub(lambda found: chr(int(found[1], 16)), value) if "_x" in value else value
+    text, number_format = str(value), cell.number_format
     if isinstance(value, bool):
-        return Typed(str(value).upper(), value)
-    if isinstance(value, int | float) and value % 1 == 0:
+        text = text.upper()
+    elif isinstance(value, int | float) and "%" in _LITERAL.sub("", number_format):
+        text = f"{value * 100:.12g}%"
+    elif isinstance(value, int | float) and value % 1 == 0:
         # An id such as 00123 is often the number 123 under the format 00000.
-        digits = len(cell.number_format) if re.fullmatch("0+", cell.number_format) else 0
-        return Typed(str(int(value)).zfill(digits), value)
-    if isinstance(value, datetime) and value.time() == time.min:
-        return Typed(value.date().isoformat(), value.date())
-    return Typed(str(value), value)
+        text = str(int(value)).zfill(len(number_format) if re.fullmatch("0+", number_format) else 0)
+    elif isinstance(value, datetime) and value.time() == time.min:
+        text = value.date().isoformat()
+    return Typed(text, value, number_format)

@@ -26,12 +26,13 @@ def long_cell() -> TooLarge:
 
 
 class Part:
-    """Scans one XML part. For a sheet, also finds its true size and merged cells, which openpyxl skips."""
+    """Scans one XML part. For a sheet, also finds what openpyxl skips: size, merged cells, hidden rows."""
 
     def __init__(self, file: IO[bytes]) -> None:
         self.height = self.width = 0
         #: Merged ranges, as (column, last row), keyed by their first row.
         self.merged: dict[int, list[tuple[int, int]]] = {}
+        self.hidden: set[int] = set()
         self._row = self._column = self._characters = self._held_from = 0
         self._has_texts = self._in_cells = False
         self._parser = expat.ParserCreate()
@@ -62,7 +63,7 @@ class Part:
             if self._row > self.height or self._column > self.width:
                 self._grow()
         elif name == "row" and self._in_cells:
-            self._next_row(float(attributes.get("r", self._row + 1)))
+            self._next_row(attributes)
         elif name == "si":
             self._has_texts, self._held_from = True, self._parser.CurrentByteIndex
         elif name == "mergeCell":
@@ -72,12 +73,15 @@ class Part:
         elif name in ("sheetData", "extLst"):
             self._in_cells, self._row = name == "sheetData", 0
 
-    def _next_row(self, number: float) -> None:
+    def _next_row(self, attributes: dict[str, str]) -> None:
+        number = float(attributes.get("r", self._row + 1))
         if number > MAX_SHEET_ROWS:
             raise past_limit(f"a row past number {MAX_SHEET_ROWS:,}")
         if number <= max(self._row, self.height):
             raise ValueError("rows out of order, which openpyxl would drop")
         self._row, self._column, self._held_from = int(number), 0, self._parser.CurrentByteIndex
+        if attributes.get("hidden") in ("1", "true"):
+            self.hidden.add(self._row)
 
     def _grow(self) -> None:
         self.height, self.width = self._row, max(self.width, self._column)

@@ -40,8 +40,10 @@ def write_workbook(file: IO[bytes], header: Sequence[str], rows: Iterable[Sequen
     sheet: Any = book.create_sheet()
 
     def cell_for(text: str) -> Any:
-        if isinstance(text, Typed) and not (text.startswith("0") and text.isdigit() and len(text) > 1):
-            return text.value
+        if isinstance(text, Typed):
+            cell = WriteOnlyCell(sheet, text.value)
+            cell.number_format = text.number_format
+            return cell
         cell = WriteOnlyCell(sheet, _NEEDS_ESCAPE.sub(lambda c: f"_x{ord(c[0]):04X}_", unguard(str(text))))
         cell.data_type = "s"
         return cell

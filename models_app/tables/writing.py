@@ -4,7 +4,7 @@ import csv
 import io
 import json
 import re
-from codecs import BOM_UTF8
+from codecs import iterencode
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import lru_cache
 from itertools import chain, islice
@@ -20,7 +20,8 @@ from models_app.tables.table import DELIMITERS, Table
 
 T = TypeVar("T")
 MAX_SHEET_CHARACTERS = 32_767
-_NEGATIVE_NUMBER = re.compile(r"-\d[\d.,]*")
+#: A signed number, a phone number or a dash. A spreadsheet can run nothing in these.
+_HARMLESS = re.compile(r"[+-]\d[\d.,]*%?|\+\d[\d ().-]{6,}|-+")
 
 
 class Copied(str):
@@ -28,7 +29,7 @@ class Copied(str):
 
 
 def _copied(cell: str) -> str:
-    runs = cell.lstrip().startswith(("=", "+", "-", "@")) and not _NEGATIVE_NUMBER.fullmatch(cell)
+    runs = cell.lstrip().startswith(("=", "+", "-", "@")) and not _HARMLESS.fullmatch(cell)
     return guard(cell) if runs else cell
 
 
@@ -80,7 +81,12 @@ def json_chunks(
 
 
 def write_table(
-    file: IO[bytes], table: Table, header: Sequence[str], rows: Iterable[Sequence[str]], kind: str
+    file: IO[bytes],
+    table: Table,
+    header: Sequence[str],
+    rows: Iterable[Sequence[str]],
+    kind: str,
+    encoding: str,
 ) -> None:
     """Writes `table` back as xlsx, tsv or csv. A CSV keeps its delimiter, so the same program can read it."""
     if kind == "xlsx":
@@ -88,13 +94,9 @@ def write_table(
 
         write_workbook(file, header, rows)
         return
-    delimiter = "\t" if kind == "tsv" else table.delimiter or ","
-    if kind == "csv" and delimiter == "\t":  # A spreadsheet would open it as one column.
-        delimiter = ","
-    # A list that came from a spreadsheet goes back to one, which needs a BOM to detect UTF-8.
-    if table.source.is_workbook or table.source.encoding != "utf-8":
-        file.write(BOM_UTF8)
-    file.writelines(chunk.encode() for chunk in csv_chunks(header, rows, delimiter))
+    # A spreadsheet would open a .csv with tabs as one column.
+    delimiter = "\t" if kind == "tsv" else (table.delimiter or ",").replace("\t", ",")
+    file.writelines(iterencode(csv_chunks(copied(header), rows, delimiter), encoding))
 
 
 def assigned_name(name: str, source: Source) -> str:

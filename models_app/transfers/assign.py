@@ -2,8 +2,9 @@
 
 import hashlib
 from collections import Counter, deque
-from collections.abc import Iterator
-from typing import IO, Any
+from collections.abc import Callable, Iterator
+from contextlib import AbstractContextManager
+from typing import IO, Any, NamedTuple
 
 from models_app.catalog.live import read_arms, read_models
 from models_app.catalog.model_queries import get_model
@@ -15,21 +16,24 @@ from models_app.core.wording import counted
 from models_app.errors import Conflict, Invalid, Message
 from models_app.learning.fits import refit
 from models_app.ledger import queries
+from models_app.ledger.waves import Wave, begin_wave, end_wave, read_waves
 from models_app.models import AlgorithmModel
 from models_app.repairs.resuming import catch_up_on_silence
 from models_app.schemas.traffic import ScoreRequest
 from models_app.serving.score import score
 from models_app.tables.cells import quoted
 from models_app.tables.headings import plain_name
-from models_app.tables.lists import ASSIGNED, CUSTOMER_ROLES, Customer, CustomerList
-from models_app.tables.source import MAX_SHEET_ROWS, Source
-from models_app.tables.table import Choices, Options, Table, no_rows
+from models_app.tables.lists import Customer, CustomerList
+from models_app.tables.reading import ask_if_garbled, reading
+from models_app.tables.source import MAX_SHEET_ROWS
+from models_app.tables.table import Options, Table, no_rows
 from models_app.tables.writing import MAX_SHEET_CHARACTERS, batches, copied, write_table
-from models_app.transfers.assigned_lists import note_list
 from models_app.transfers.learning import Learning
 
 #: Rows scored per transaction. Live traffic waits for the model's lock meanwhile.
 BATCH = 500
+#: A new wave is remarked on if its customers were in another this recently.
+_RECENT = 86_400 * clock.SECOND
 _WHY_LEFT_OUT = {
     "reset": "the model was reset or restored since",
     "paused": "the model was paused then",
@@ -38,6 +42,13 @@ _WHY_LEFT_OUT = {
     "not_presented": "its offers were reported as not presented",
     "late": "that was too long ago for an outcome to count",
 }
+
+
+class Output(NamedTuple):
+    """Where the list goes. It is opened only once every row is checked."""
+
+    open: Callable[[], AbstractContextManager[IO[bytes]]]
+    kind: str  # csv, tsv or xlsx
 
 
 def silence_notes(model: AlgorithmModel) -> list[Message]:
@@ -56,42 +67,58 @@ def _refuse_a_second_column(header: list[str], added: list[str]) -> None:
     """Refuses a table that already has a column that assigning adds. A mail merge might use the old one."""
     for name in header:
         if plain_name(name) in map(plain_name, added):
-            text = f"The table has a column {quoted(name)}, and assigning adds one. Remove or rename yours."
+            text = f"The table has a column {quoted(name)}, so it looks assigned. Remove or rename that."
             raise Invalid(text, "already_assigned")
 
 
 class Assignment:
-    """One run of assigning a list. The constructor validates every row, and `write` does the scoring."""
+    """The constructor checks every row, and `run` does the scoring. With no `output` it is a dry run."""
 
-    def __init__(self, source: Source, options: Options, dry_run: bool, progress: Progress) -> None:
-        self.model, self.dry_run, self.progress = get_model(options["model"]), dry_run, progress
+    def __init__(self, table: Table, options: Options, output: Output | None, progress: Progress) -> None:
+        self.model, self.table, self.output = get_model(options["model"]), table, output
+        self.dry_run, self.progress = output is None, progress
         self._live = read_models([self.model.uid])[0].named(self.model.uid)
         self._live.check_open()
-        self.table = Table(source, CUSTOMER_ROLES, Choices.among(options))
-        self.customers = CustomerList(self.table, self.model.settings.personalize_by)
-        self._key = f"assign\0{source.digest}\0{self.table.sheet}\0{options.get('wave') or ''}\0"
+        self._key = f"assign\0{table.source.digest}\0{table.sheet}\0{options.get('wave') or ''}\0"
+        self._name = options.get("wave") or options.get("name", "")
+        arms = list(self.model.arms.values_list("offer_id", "label"))
+        self.labels = {offer: label for offer, label in arms if label}
+        self._has_control = self.model.settings.control is not None
+        added = ["offerId", "recommendationId", *(["offerLabel"] if self.labels else [])]
+        added += ["holdout"] if self._has_control else []
+        _refuse_a_second_column(table.header, added)
+        self.header = [*table.header, *added]
         self.size = self._longest_cell = 0
         #: Maps a lower-cased e-mail address to its first spelling with capitals, used for all its rows.
         self._spellings: dict[str, str] = {}
-        for customer in self.customers.rows():
-            self.size += 1
-            self._longest_cell = max(self._longest_cell, *map(len, customer.cells))
-            if (lower := folded(customer.id)) != customer.id:
-                self._spellings.setdefault(lower, customer.id)
+        with reading(table):
+            self._encoding = self._choose_encoding("".join(offer + label for offer, label in arms))
+            self.customers = CustomerList(table, self.model.settings.personalize_by)
+            for customer in self.customers.rows():
+                self.size += 1
+                self._longest_cell = max(self._longest_cell, *map(len, customer.cells))
+                if (lower := folded(customer.id)) != customer.id:
+                    self._spellings.setdefault(lower, customer.id)
         if not self.size:
             raise no_rows()
         #: The rows that an earlier run of this file answered, by offer.
         self.replayed: Counter[str] = Counter()
         self._check_replay()
-        self.labels = dict(self.model.arms.exclude(label="").values_list("offer_id", "label"))
-        self._has_control = self.model.settings.control is not None
-        added = [*ASSIGNED, *(["offerLabel"] if self.labels else [])]
-        added += ["holdout"] if self._has_control else []
-        _refuse_a_second_column(self.table.header, added)
-        self.header = [*self.table.header, *added]
         self.offers: Counter[str] = Counter()
         self._new_pulls: Counter[str] = Counter()
+        self._recent = [wave for wave in read_waves(self.model)[-5:] if wave.at > clock.now() - _RECENT]
+        self._again: Counter[Wave] = Counter()
         self.learning = Learning(self.model)
+
+    def _choose_encoding(self, added: str) -> str:
+        """A code page is kept if it can hold what is `added`, so that even a misread cell goes out intact."""
+        source = self.table.source
+        if source.is_unicode:  # A spreadsheet needs the mark to tell UTF-8.
+            return "utf-8" if not source.is_workbook and source.encoding == "utf-8" else "utf-8-sig"
+        if not added.isascii() or (self.output and self.output.kind == "xlsx"):
+            ask_if_garbled(self.table, range(len(self.table.header)))
+        fits = added.encode(source.encoding, "replace").decode(source.encoding) == added
+        return source.encoding if fits else "utf-8-sig"
 
     def _batches(self) -> Iterator[tuple[list[Customer], list[str]]]:
         """The rows, and each one's idempotency key."""
@@ -124,32 +151,38 @@ class Assignment:
             )
             raise Conflict("replay_cannot_count", Message(template, why=_WHY_LEFT_OUT[str(why)]))
 
-    def write(self, file: IO[bytes], kind: str) -> None:
-        if kind == "xlsx" and self.size >= MAX_SHEET_ROWS:
-            raise Invalid(f"A sheet holds {MAX_SHEET_ROWS:,} rows. Write this list as CSV.")
-        if kind == "xlsx" and self._longest_cell > MAX_SHEET_CHARACTERS:
-            raise Invalid(
-                f"A sheet's cell holds {MAX_SHEET_CHARACTERS:,} characters. Write this list as CSV."
-            )
-        write_table(file, self.table, self.header, self._rows(), kind)
-
-    def score_without_writing(self) -> None:
-        """Scores every row of a dry run, for the shares."""
-        deque(self._rows(), maxlen=0)
-
-    def _rows(self) -> Iterator[list[str]]:
-        if not self.dry_run:
+    def run(self) -> dict[str, Any]:
+        if self.output is None:
+            deque(self._rows(), maxlen=0)
+            return self._result()
+        if self.output.kind == "xlsx" and (
+            self.size >= MAX_SHEET_ROWS or self._longest_cell > MAX_SHEET_CHARACTERS
+        ):
+            limits = f"{MAX_SHEET_ROWS:,} rows, and {MAX_SHEET_CHARACTERS:,} characters in a cell"
+            raise Invalid(f"A sheet holds {limits}. Write this list as CSV.")
+        with self.output.open() as file:
             catch_up_on_silence(self.model)
             if self.model.policy.reads_belief or self.model.continuous:
                 refit(self.model)  # there may be no worker, and a fit allows for unreported mailings
-            note_list(self.model, self._key, self.size)
+            wave = begin_wave(self.model, self._key, self.size, self._name)
+            write_table(file, self.table, self.header, self._rows(), self.output.kind, self._encoding)
+            if self._new_pulls:
+                end_wave(wave)
+        return self._result()
+
+    def _rows(self) -> Iterator[list[str]]:
         # The counts are read once. Otherwise a long list's first rows, unanswered so far, would count as
         # failures and change the offers that its last rows get.
         counts = {arm.id: arm for arm in read_arms([self.model.pk])[self.model.pk]}
         given: dict[bytes, str] = {}  # offers by key prefix, so that a customer on two rows is one pull
         for batch, keys in self._batches():
             earlier = self._earlier(keys) if self.replayed else {}
-            decisions = score(self.model.uid, list(map(self._request, batch, keys)), counts=counts)
+            requests = list(map(self._request, batch, keys))
+            for wave in () if self.replayed else self._recent:
+                self._again[wave] += (
+                    wave.decisions().filter(customer_id__in=[r.customer_id for r in requests]).count()
+                )
+            decisions = score(self.model.uid, requests, counts=counts)
             for customer, key, decision in zip(batch, keys, decisions, strict=True):
                 short = bytes.fromhex(key[:24])
                 if key not in earlier and short not in given:
@@ -169,6 +202,8 @@ class Assignment:
         return ScoreRequest.parse(who | {"attributes": customer.attributes or None, "dryRun": self.dry_run})
 
     def _replay_notes(self) -> Iterator[str | Message]:
+        for wave, rows in (+self._again).items():
+            yield f"{rows:,} of these customers were assigned already, in {wave}. This gives each a new pull."
         if self.replayed:
             yield Message("For a new send to these customers, with fresh choices, give it a new {wave}.")
         for arm in self.model.arms.all() if self.replayed else ():
@@ -177,7 +212,7 @@ class Assignment:
                 offer = quoted(arm.offer_id)
                 yield f"The replay gives {counted(rows, 'row')} the offer {offer}, which is {state}."
 
-    def result(self) -> dict[str, Any]:
+    def _result(self) -> dict[str, Any]:
         notes = self.table.notes
         notes += [*self._replay_notes(), *silence_notes(self.model)]
         if self.model.status == "paused":

@@ -15,6 +15,7 @@ from models_app.core import clock
 from models_app.core.ids import folded
 from models_app.ledger import fingerprints
 from models_app.ledger.queries import CUSTOMER_WINDOW
+from models_app.ledger.waves import Wave
 from models_app.models import AlgorithmModel, Decision, Outcome
 
 # A row that says "did not click" is stored as a bare reward of 0.
@@ -114,19 +115,8 @@ def _pruned_decisions(
             yield customer, [KnownDecision("", long_ago, offer, False, had) for offer in sent]
 
 
-def recipients(model: AlgorithmModel, first: datetime, last: datetime, most: int) -> int:
-    """Counts the decisions, up to `most`, in the assigned lists that cover the times `first` to `last`."""
-    starts = model.assigned_lists.values_list("at", flat=True)
-    decisions = model.decisions.order_by()
-    if start := starts.filter(at__lte=first).order_by("-at").first():
-        decisions = decisions.filter(id__gte=clock.lowest_id(clock.to_micros(start)))
-    if end := starts.filter(at__gt=last).order_by("at").first():
-        decisions = decisions.filter(id__lt=clock.lowest_id(clock.to_micros(end)))
-    return decisions[:most].count()
-
-
-def earlier_responders(model: AlgorithmModel, names: Collection[str]) -> int:
-    """How many pairs of customer and outcome name belong to a decision that is not the customer's newest."""
+def earlier_responses(model: AlgorithmModel, names: Collection[str], wave: Wave | None) -> int:
+    """How many pairs of decision and outcome name there are, in `wave` or any, before customers' newest."""
     later = Decision.objects.filter(
         model=model,
         customer_id=OuterRef("decision__customer_id"),
@@ -134,4 +124,7 @@ def earlier_responders(model: AlgorithmModel, names: Collection[str]) -> int:
         joinable=True,
     )
     outcomes = Outcome.objects.filter(_HAPPENED, Exists(later), model=model, name__in=names)
-    return outcomes.values("decision__customer_id", "name").distinct().count()
+    outcomes = (
+        outcomes.filter(decision_id__gte=wave.first_id, decision_id__lt=wave.end_id) if wave else outcomes
+    )
+    return outcomes.values("decision_id", "name").distinct().count()

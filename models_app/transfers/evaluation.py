@@ -1,5 +1,6 @@
 """Evaluating a policy offline, from a model's ledger or from a file."""
 
+from collections import Counter
 from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import Any
@@ -8,10 +9,11 @@ from models_app.catalog.arm_queries import get_arm
 from models_app.core.inference.evaluation import Logged, Target, evaluate
 from models_app.core.progress import Progress
 from models_app.errors import Invalid
+from models_app.ledger.waves import Wave, unreported_waves
 from models_app.models import AlgorithmModel
-from models_app.tables.logs import LOG_ROLES, read_log
-from models_app.tables.source import Source
-from models_app.tables.table import Choices, Table
+from models_app.tables.logs import read_log
+from models_app.tables.reading import reading
+from models_app.tables.table import Table
 from models_app.transfers.exports import DecisionRecords
 
 #: If more than this share of decisions still await an outcome, the counted ones are a biased sample.
@@ -26,17 +28,24 @@ def evaluate_model(
         get_arm(model, offer)
     offers = lru_cache(maxsize=1024)(frozenset[str])
     counted = awaiting = 0
+    waves, unreported = list(unreported_waves(model)), Counter[Wave]()
 
     def log() -> Iterator[Logged]:
         nonlocal counted, awaiting
         for row in DecisionRecords(model, progress):
+            wave = next((each for each in waves if each.holds(row["recommendationId"])), None)
+            if wave and row["leftOut"] in (None, "awaiting"):
+                unreported[wave] += 1
+                continue
             awaiting += row["leftOut"] == "awaiting"
             if row["propensity"] and row["eligibleOffers"] and not row["leftOut"]:
                 counted += 1
                 eligible = offers(row["eligibleOffers"])
                 yield Logged(row["offerId"], row["propensity"], row["reward"], eligible, row["rank"])
 
-    result = _estimate(log(), policy, rank, f"Model {model.key} has no counted decision")
+    lack = f"Model {model.key} has no counted decision" + (", outside its unreported waves," if waves else "")
+    result = _estimate(log(), policy, rank, lack)
+    result["warnings"] += [wave.left_out(decisions) for wave, decisions in unreported.items()]
     if awaiting > _MAX_AWAITING * (counted + awaiting):
         result["reliable"] = False
         result["warnings"].append(
@@ -46,11 +55,10 @@ def evaluate_model(
     return {"model": model.key, **result}
 
 
-def evaluate_log(
-    source: Source, policy: str, choices: Choices, progress: Progress, rank: int | None = None
-) -> dict[str, Any]:
-    table = Table(source, LOG_ROLES, choices, progress)
-    return _estimate(read_log(table), policy, rank, "The log has no decision") | table.report()
+def evaluate_log(table: Table, policy: str, rank: int | None = None) -> dict[str, Any]:
+    with reading(table):
+        result = _estimate(read_log(table), policy, rank, "The log has no decision")
+    return result | table.report()
 
 
 def _target(policy: str) -> Target:

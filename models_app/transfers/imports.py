@@ -22,15 +22,14 @@ from models_app.catalog.roles import check_replacing, may_replace_counts
 from models_app.catalog.spellings import Spellings
 from models_app.core.balances import Balance
 from models_app.core.inference import mix
-from models_app.core.progress import Progress
 from models_app.errors import Conflict, Message
 from models_app.models import AlgorithmModel, Arm, BalanceRepair, Import
 from models_app.repairs.recording import Recording
 from models_app.schemas.models import ModelBody, ModelState
-from models_app.tables.columns import CORRECTIONS
-from models_app.tables.history import history_roles, read_history, read_model
+from models_app.tables.history import read_history, read_model
+from models_app.tables.reading import reading
 from models_app.tables.source import Source
-from models_app.tables.table import Choices, Options, Table
+from models_app.tables.table import Options, Table
 from models_app.transfers.learning import arm_counts, as_learned
 
 Mode = Literal["add", "replace"] | None
@@ -57,11 +56,13 @@ def is_binary(options: Options) -> bool:
 
 
 def import_file(
-    source: Source, options: Options, actor: str, dry_run: bool, progress: Progress, role: str
+    file: Table | Source, options: Options, actor: str, dry_run: bool, role: str
 ) -> dict[str, Any]:
+    """`file` is a table, or a model's JSON."""
     key, mode = options["model"], options.get("mode") or None
     ModelBody.parse({"key": key})  # before a long read
-    contents = _from_json(source, key) if source.is_json else _from_table(source, options, progress)
+    source = file if isinstance(file, Source) else file.source
+    contents = _from_json(file, key) if isinstance(file, Source) else _from_table(file, options, role)
     counts = sorted((offer, balance.pulls, balance.reward) for offer, balance in contents.balances.items())
     digest = hashlib.sha256(f"{source.digest}{counts!a}".encode()).hexdigest()
     with transaction.atomic():
@@ -81,10 +82,17 @@ def import_file(
     }
 
 
-def _from_table(source: Source, options: Options, progress: Progress) -> _Contents:
-    key, binary = options["model"], is_binary(options)
-    table = Table(source, [*history_roles(binary), *CORRECTIONS], Choices.among(options), progress)
-    balances, is_uneven = read_history(table, binary)
+def _from_table(table: Table, options: Options, role: str) -> _Contents:
+    key, binary, model = options["model"], is_binary(options), find_model(options["model"])
+    with reading(table):
+        balances, is_uneven = read_history(table, binary)
+        if (
+            table.questions
+            and not options.get("mode")
+            and model
+            and any(arm.pulls for arm in model.arms.all())
+        ):
+            table.ask("mode", _has_pulls(model, role))  # so that this is no second round
     config = {"rewardType": "binary" if binary else "continuous", "autoAddArms": False}
     return _Contents(balances, ModelBody.parse({"key": key, "config": config}), table.report(), is_uneven)
 
@@ -123,12 +131,7 @@ def _store(
     if digest in earlier and not (mode == "replace" and would_drop):
         return model, "unchanged", None
     if mode is None and any(arm.pulls for arm in arms):
-        template = (
-            "Model {key} already has pulls, which a cumulative report would count twice. Use {add} if "
-            "this file covers other impressions, or {who}{replace} if it supersedes the opening balance."
-        )
-        who = "" if may_replace_counts(model, role) else "have an admin use "
-        raise Conflict("model_has_pulls", Message(template, key=model.key, who=who))
+        raise Conflict("model_has_pulls", _has_pulls(model, role))
     if mode == "replace":
         check_replacing(model, role)
     is_uneven = contents.is_uneven or (mode != "replace" and _would_be_uneven(model, arms, contents))
@@ -148,6 +151,16 @@ def _store(
         model,
         status if found else "created",
         recording.finish(actor, summary, replaced_imports=mode == "replace"),
+    )
+
+
+def _has_pulls(model: AlgorithmModel, role: str) -> Message:
+    template = (
+        "Model {key} already has pulls, which a cumulative report would count twice. Use {add} if "
+        "this file covers other impressions, or {who}{replace} if it supersedes the opening balance."
+    )
+    return Message(
+        template, key=model.key, who="" if may_replace_counts(model, role) else "have an admin use "
     )
 
 

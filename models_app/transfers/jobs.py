@@ -16,17 +16,18 @@ from models_app.core.progress import Progress
 from models_app.errors import KaireonError, NotFound
 from models_app.jobs import create_job, queue_job, read_file, write_file
 from models_app.models import Job, JobChunk, Role, User
-from models_app.tables.answers import Question
+from models_app.tables.logs import log_offers
+from models_app.tables.questions import Unanswered
+from models_app.tables.row_choice import MOST_STATES
 from models_app.tables.source import BLOCK, Source
-from models_app.tables.table import Options
+from models_app.tables.table import Options, Table
 from models_app.tables.wording import as_data
 from models_app.tables.writing import assigned_name
-from models_app.transfers.assign import Assignment
+from models_app.transfers.assign import Output
 from models_app.transfers.evaluation import evaluate_model
 from models_app.transfers.exports import download
 from models_app.transfers.list_undo import undo_list
 from models_app.transfers.operations import run
-from models_app.transfers.previews import outline
 
 UPLOAD, OUTPUT = "upload", "output"
 
@@ -67,15 +68,11 @@ def run_file_job(job: Job) -> dict[str, Any]:
     try:
         return _run(job) | job.result
     except KaireonError as error:  # Stored as data too, so that the page can use its own field names.
-        question = {error.column: error.values} if isinstance(error, Question) else {}
-        _show(job, refusal=as_data(error), code=error.code, question=question)
+        asked = error.questions if isinstance(error, Unanswered) else ()
+        questions = [each._replace(guess=())._asdict() | {"text": as_data(each.text)} for each in asked]
+        job.result |= {"refusal": as_data(error), "code": error.code, "questions": questions}
+        Job.objects.filter(pk=job.pk, attempts=job.attempts).update(result=job.result)
         raise
-
-
-def _show(job: Job, **known: Any) -> None:
-    """Adds to a job's result before it ends."""
-    job.result |= known
-    Job.objects.filter(pk=job.pk, attempts=job.attempts).update(result=job.result)
 
 
 def _while_wanted(job: Job) -> Progress:
@@ -105,11 +102,31 @@ def _run(job: Job) -> dict[str, Any]:
     if upload is None:
         raise _upload_is_gone()
     with uploaded(upload, options.get("encoding")) as source:
-        if options["dryRun"]:
-            _show(job, outline=outline(source, options))
+        tables: list[Table] = []
+        output = Output(partial(_output, job), "xlsx" if source.is_workbook else "csv")
+        try:
+            result = run(
+                source, options, job.actor, _role_of(job), options["dryRun"], progress, output, tables.append
+            )
+        finally:
+            if tables and options["dryRun"]:
+                job.result = {"outline": _outline(tables[0], options["kind"])}
         if options["kind"] == "assign" and not options["dryRun"]:
-            return _assign(job, source, progress)
-        return run(source, options, job.actor, _role_of(job), options["dryRun"], progress)
+            result["download"] = assigned_name(options["name"], source)
+        return result
+
+
+def _outline(table: Table, kind: str) -> dict[str, Any]:
+    """The columns, with their roles and a few of their values, from which a page builds its form."""
+    outline: dict[str, Any] = {"header": table.header, "found": table.columns, "sheets": table.sheets}
+    outline |= {"filters": list(table.kept.limits), "values": [], "offers": []}
+    with suppress(KaireonError):  # The run has said what is wrong with the rows.
+        for column in table.contents:
+            values = dict.fromkeys(cell[:60].replace("\0", "") for cell in column.cells)
+            outline["values"].append(list(values)[:MOST_STATES])
+        if kind == "evaluate" and "offer" in table.columns:
+            outline["offers"] = sorted(log_offers(table))
+    return outline
 
 
 def _role_of(job: Job) -> str:
@@ -133,10 +150,3 @@ def _export(job: Job, progress: Progress) -> dict[str, Any]:
     with _output(job) as file, gzip.open(file, "wb", compresslevel=1) as packed:
         packed.writelines(pieces)
     return {"model": model.key, "what": what, "download": name, "gzipped": True}
-
-
-def _assign(job: Job, source: Source, progress: Progress) -> dict[str, Any]:
-    assignment = Assignment(source, job.arguments, dry_run=False, progress=progress)
-    with _output(job) as file:
-        assignment.write(file, "xlsx" if source.is_workbook else "csv")
-    return assignment.result() | {"download": assigned_name(job.arguments["name"], source)}

@@ -1,9 +1,10 @@
-"""Matches each row of an uploaded list of outcomes to a decision, and refuses a list that is ambiguous.
+"""Matches each row of an uploaded list of outcomes to a decision, and asks where that is in doubt.
 
 A wave is one mailing. A customer has a decision for each wave that they were in, and in this module `theirs`
 is the list of those decisions, oldest first.
 """
 
+from collections import Counter
 from collections.abc import Iterator
 from datetime import datetime, time, timedelta
 from functools import cached_property, partial
@@ -15,6 +16,7 @@ from models_app.core.accounting import CLOCK_SLACK, REFUND
 from models_app.core.ids import folded
 from models_app.errors import Invalid, Message
 from models_app.ledger.queries import hash_key
+from models_app.ledger.waves import Wave, read_waves
 from models_app.models import AlgorithmModel
 from models_app.tables.cells import quoted
 from models_app.tables.headings import CONVERT, outcome_topic
@@ -30,6 +32,8 @@ _SLACK = timedelta(microseconds=CLOCK_SLACK)
 _WEST, _EAST = timedelta(hours=12), timedelta(hours=14)
 #: A list in which this share of the recipients succeeds may be the mailing list, less its bounces.
 _NEARLY_ALL = 0.9
+#: As the option `wave`: each customer's newest decision.
+NEWEST = "newest"
 
 
 class Miss(NamedTuple):
@@ -63,54 +67,89 @@ def _has_refund(row: OutcomeRow, decision: KnownDecision) -> bool:
     )
 
 
-def _zone_question(row: OutcomeRow, what: str, moment: datetime) -> Invalid:
-    template = (
-        "Row {row} names no time zone, and is within hours of {what}, at {at} UTC. "
-        "Set {timezone}, to America/New_York for example, or to UTC if that is right."
-    )
-    return Invalid(Message(template, row=row.row, what=what, at=f"{moment:%Y-%m-%d %H:%M}"), "ambiguous_time")
-
-
 class DecisionFinder:
-    """Finds each row's decision. It first reads the whole list, to refuse it before anything is stored."""
+    """Finds each row's decision. It first reads the whole list, for its questions."""
 
     def __init__(self, model: AlgorithmModel, listed: OutcomeList, options: Options) -> None:
         #: `told` is the user's `repeats` option: is a row of an earlier wave's responder "new" or "old"?
         self.model, self.listed, self.told = model, listed, options.get("repeats")
         self.labelled = dict(model.arms.exclude(label="").values_list("label", "offer_id"))
         self._window = timedelta(microseconds=model.settings.rules().attribution)
+        self._waves, named = read_waves(model), options.get("wave")
+        self.wave = None if named in (None, "", NEWEST) else self._find_wave(named)
         self._drop_a_foreign_offer_column()
         listed.check()
         self.size = self.doubtful = 0
-        self.has_silence = False
+        self.has_silence = self._has_new_outcome = False
         self.repeats = "new"  # assumed during this first pass, and decided below
-        successes: dict[str, KnownDecision] = {}
-        returning: set[tuple[str, str]] = set()
-        has_new_outcome = False
-        for batch in self.batches():
-            self.size += len(batch)
-            for row, theirs in batch:
-                self.has_silence |= row.is_nothing or row.name == "impression"
-                self._check_zone(row, theirs)
-                if listed.is_success(row) and isinstance(found := self.decision(row, theirs), KnownDecision):
-                    successes[found.id] = found
-                if len(theirs) > 1 and not row.is_nothing:
-                    doubtful = self._is_doubtful(row, self._of_its_offer(row, theirs))
-                    self.doubtful += doubtful
-                    has_new_outcome |= not doubtful
-                    if any(decision.has(row.name) for decision in theirs[:-1]):
-                        returning.add((folded(row.customer), row.name))
+        #: Earlier waves' outcomes that the list may repeat, as decision and name.
+        self._returning: set[tuple[str, str]] = set()
+        #: By wave, the new outcomes that could be its own, though their customers were in a later wave too.
+        self._contested: Counter[Wave] = Counter()
+        self._names: set[str] = set()
+        successes: set[str] = set()
+        for row, theirs in chain.from_iterable(self.batches()):
+            self.size += 1
+            self.has_silence |= row.is_nothing or row.name == "impression"
+            self._check_zone(row, theirs)
+            if listed.is_success(row) and isinstance(found := self.decision(row, theirs), KnownDecision):
+                successes.add(found.id)
+            if len(theirs) > 1 and not row.is_nothing:
+                self._note_several_waves(row, theirs)
         if not self.size:
             raise no_rows()
-        if not options.get("everyone"):
-            self._check_not_everyone(list(successes.values()))
-        # Doubtful rows are taken as repeats if the list has no new outcome, or if it is cumulative: it
-        # names everyone who responded to an earlier wave.
-        self.repeats = self.told or "old"
-        if self.doubtful and not self.told and has_new_outcome:
-            names = {name for _, name in returning}
-            is_cumulative = len(returning) >= campaign_queries.earlier_responders(model, names)
-            self.repeats = "old" if is_cumulative else "new"
+        if successes and not options.get("everyone"):
+            self._check_not_everyone(successes)
+        if self._contested and not (named or self.told):
+            self._ask_for_the_wave()
+        # Doubtful rows are taken as repeats if the list has no new outcome, or if it is cumulative.
+        is_new = not self.told and self.doubtful and self._has_new_outcome and not self._is_cumulative(None)
+        self.repeats = self.told or ("new" if is_new else "old")
+
+    def _find_wave(self, named: str) -> Wave:
+        found = [wave for wave in self._waves if wave.name == named]
+        if len(found) != 1 and not (found := [wave for wave in self._waves if str(wave.number) == named]):
+            text = (
+                "{wave} takes a wave's number, a name that only it has, or newest. The latest are: {waves}."
+            )
+            raise Invalid(
+                Message(text, waves="; ".join(map(str, self._waves[-5:])) or "none"), "unknown_wave"
+            )
+        return found[0]
+
+    def _wave_of(self, decision_id: str) -> Wave | None:
+        return next((wave for wave in reversed(self._waves) if wave.holds(decision_id)), None)
+
+    def _note_several_waves(self, row: OutcomeRow, theirs: list[KnownDecision]) -> None:
+        fitting = self._of_its_offer(row, theirs)
+        is_doubtful = self._is_doubtful(row, fitting)
+        self.doubtful += is_doubtful
+        self._has_new_outcome |= not is_doubtful
+        self._names.add(row.name)
+        self._returning.update((each.id, row.name) for each in theirs[:-1] if each.has(row.name))
+        is_known = (
+            self._holder(row, fitting)
+            if order_key(self.model, row)
+            else any(d.has(row.name) for d in fitting)
+        )
+        if len(fitting) > 1 and not (row.moment or is_known) and self.listed.is_success(row):
+            self._contested.update(filter(None, [self._wave_of(fitting[-2].id)]))
+
+    def _is_cumulative(self, wave: Wave | None) -> bool:
+        """Whether the list names everyone who is known to have responded to `wave`, or to any earlier one."""
+        listed = sum(wave is None or wave.holds(id_) for id_, _ in self._returning)
+        return listed >= campaign_queries.earlier_responses(self.model, self._names, wave)
+
+    def _ask_for_the_wave(self) -> None:
+        """Asks if the list may be an earlier wave's: that is unreported, or all its responders are here."""
+        wave, rows = self._contested.most_common(1)[0]
+        if self._is_cumulative(wave):
+            template = (
+                "{rows:,} rows are customers who were in {earlier}, and again later. The last is {last}. Set "
+                "{wave} to the number of the wave that this list is about, or to newest."
+            )
+            text = Message(template, rows=rows, earlier=str(wave), last=str(self._waves[-1]))
+            self.listed.table.ask("wave", text, str(wave.number))
 
     def _drop_a_foreign_offer_column(self) -> None:
         """Ignores a guessed offer column that names no arm, such as a mail tool's own "Variant"."""
@@ -126,7 +165,7 @@ class DecisionFinder:
             )
 
     def _check_zone(self, row: OutcomeRow, theirs: list[KnownDecision]) -> None:
-        """Refuses a time without a zone if the zone could make the row early, late or another wave's."""
+        """Asks about a time without a zone if the zone could make the row early, late or another wave's."""
         if not (row.moment and row.lacks_zone):
             return
         # A date with no time stands for the end of its day, and counts from the day of the send.
@@ -137,24 +176,33 @@ class DecisionFinder:
             since = row.moment - decision.decided_at
             could_precede = has_time and (is_order or decision is not theirs[0])
             if -_WEST <= since < (_EAST if could_precede else -_SLACK):
-                raise _zone_question(row, "a send", decision.decided_at)
+                self._ask_for_the_zone(row, "a send", decision.decided_at)
             is_near_the_end = has_time and -_WEST < since - self._window <= _EAST
             if is_near_the_end and decision is self._at_the_time(row, theirs):
-                raise _zone_question(row, "the last moment that counts", decision.decided_at + self._window)
+                self._ask_for_the_zone(row, "the last moment that counts", decision.decided_at + self._window)
 
-    def _check_not_everyone(self, successes: list[KnownDecision]) -> None:
-        """Refuses a list in which nearly everyone succeeds: it may be the recipients, uploaded by mistake."""
-        if len(successes) < 2:
-            return
-        times = [decision.decided_at for decision in successes]
-        sent = campaign_queries.recipients(self.model, min(times), max(times), most=2 * len(times))
-        if len(times) < _NEARLY_ALL * sent:
-            return
-        doubt = (
-            f"This makes a success of {len(times):,} of {sent:,} recipients. Is it the list that was sent to?"
+    def _ask_for_the_zone(self, row: OutcomeRow, what: str, moment: datetime) -> None:
+        template = (
+            "Row {row} names no time zone, and is within hours of {what}, at {at} UTC. "
+            "Set {timezone}, to America/New_York for example, or to UTC if that is right."
         )
-        remedy = "Check the file and {reward}, or set {everyone} if it is right."
-        raise Invalid(Message(f"{doubt} {remedy}"), "everyone_succeeds")
+        text = Message(template, row=row.row, what=what, at=f"{moment:%Y-%m-%d %H:%M}")
+        self.listed.table.ask("timezone", text, "UTC")
+
+    def _check_not_everyone(self, successes: set[str]) -> None:
+        """Asks about a list in which nearly everyone succeeds: it may be the recipients, sent by mistake."""
+        first, last, table = self._wave_of(min(successes)), self._wave_of(max(successes)), self.listed.table
+        decisions = self.model.decisions.order_by()
+        decisions = decisions.filter(id__gte=first.first_id) if first else decisions
+        decisions = decisions.filter(id__lt=last.end_id) if last else decisions
+        sent = decisions[: 2 * len(successes)].count()
+        # A lone recipient may well have responded, if the list says so.
+        if len(successes) >= _NEARLY_ALL * sent and (sent > 1 or (first and not table.says_what_happened)):
+            template = (
+                "This makes a success of {count:,} of {sent:,} recipients. Is it the list that was sent to? "
+                "Check the file and {reward}, or set {everyone} if it is right."
+            )
+            table.ask("everyone", Message(template, count=len(successes), sent=sent))
 
     @cached_property
     def _spellings(self) -> dict[str, set[str]]:
@@ -177,6 +225,8 @@ class DecisionFinder:
             known = campaign_queries.decisions_by_customer(
                 self.model, customers, spellings, for_refunds=rows[0].name == REFUND
             )
+            if wave := self.wave:
+                known = {id_: [d for d in theirs if wave.holds(d.id)] for id_, theirs in known.items()}
             ids = {row.recommendation.lower() for row in rows if row.recommendation}
             named = {id_: [one] for id_, one in campaign_queries.decisions_by_id(self.model, ids).items()}
             yield [
@@ -192,15 +242,9 @@ class DecisionFinder:
 
     def _is_doubtful(self, row: OutcomeRow, theirs: list[KnownDecision]) -> bool:
         """Whether a row could repeat an earlier wave's outcome just as well as be the newest wave's."""
-        if (
-            row.moment
-            or row.is_nothing
-            or order_key(self.model, row)
-            or not theirs
-            or theirs[-1].has(row.name)
-        ):
+        if row.moment or row.is_nothing or order_key(self.model, row):
             return False
-        return any(decision.has(row.name) for decision in theirs)
+        return any(decision.has(row.name) for decision in theirs) and not theirs[-1].has(row.name)
 
     def decision(self, row: OutcomeRow, theirs: list[KnownDecision]) -> Found:
         found = self._decision(row, theirs)
@@ -208,7 +252,7 @@ class DecisionFinder:
 
     def _decision(self, row: OutcomeRow, theirs: list[KnownDecision]) -> Found:
         if not theirs:
-            return NO_DECISION
+            return Miss("unmatched", f"They were not in {self.wave}.") if self.wave else NO_DECISION
         fitting = theirs if row.recommendation else self._of_its_offer(row, theirs)
         if not fitting:
             template = (
@@ -217,20 +261,29 @@ class DecisionFinder:
             return Miss(
                 "unmatched", Message(template, sent=quoted(theirs[-1].offer_id), said=quoted(row.offer))
             )
-        key = order_key(self.model, row)
-        for decision in fitting:
-            for outcome in decision.outcomes:
-                same_moment = row.moment and (outcome.name, outcome.happened_at) == (row.name, row.moment)
-                if same_moment or (key and outcome.key == hash_key(key)):
-                    return decision
+        if holder := self._holder(row, fitting):
+            return holder
         if row.name == REFUND and not row.recommendation:
-            return fitting if key else next(filter(partial(_has_refund, row), fitting), fitting)
+            repeated = (
+                None if order_key(self.model, row) else next(filter(partial(_has_refund, row), fitting), None)
+            )
+            return repeated or fitting
         fitting = self._servers_first(row, fitting)
         if row.moment:
             return self._at_the_time(row, fitting)
         if self.repeats == "old" and self._is_doubtful(row, fitting):
             return next(decision for decision in reversed(fitting) if decision.has(row.name))
         return fitting[-1]
+
+    def _holder(self, row: OutcomeRow, theirs: list[KnownDecision]) -> KnownDecision | None:
+        """The decision that has this very outcome already, by its time or its order id."""
+        key = order_key(self.model, row)
+        for decision in theirs:
+            for outcome in decision.outcomes:
+                same_moment = row.moment and (outcome.name, outcome.happened_at) == (row.name, row.moment)
+                if same_moment or (key and outcome.key == hash_key(key)):
+                    return decision
+        return None
 
     def _servers_first(self, row: OutcomeRow, theirs: list[KnownDecision]) -> list[KnownDecision]:
         """Leaves out browsers' decisions if the row is in time for a server's, as respond does."""

@@ -26,12 +26,12 @@ State = UploadedList.State
 
 
 @transaction.atomic
-def begin_list(model: AlgorithmModel, name: str, rows: int, actor: str) -> UploadedList:
+def begin_list(model: AlgorithmModel, key: str, file_name: str, rows: int, actor: str) -> UploadedList:
     """Creates the upload's record. Sending the same file again, as after a crash, reuses that record."""
-    model, digest = lock(model), queries.hash_key(name)
+    model, digest = lock(model), queries.hash_key(key)
     upload = model.uploaded_lists.filter(digest=digest, state=State.COUNTED).first()
     if upload is None:
-        upload = UploadedList.objects.create(model=model, digest=digest, rows=rows, created_by=actor)
+        upload = model.uploaded_lists.create(digest=digest, file_name=file_name, rows=rows, created_by=actor)
         audit(model, actor, "outcome-list", f"{upload}: {counted(rows, 'row')}.")
     return upload
 
@@ -60,7 +60,7 @@ def get_list(model: AlgorithmModel, list_id: str) -> UploadedList:
     is_valid = list_id.isdecimal() and len(list_id) < 19
     upload = model.uploaded_lists.filter(pk=list_id).first() if is_valid else None
     if upload is None:
-        newest = ", ".join(map(str, model.uploaded_lists.order_by("-pk").values_list("pk", flat=True)[:10]))
+        newest = ", ".join(map(str, model.uploaded_lists.order_by("-pk")[:10])).replace("Outcome list ", "")
         text = f"Model {model.key} has no outcome list {list_id[:40]!r}. Its newest are: {newest or 'none'}."
         raise NotFound("unknown_list", text)
     return upload

@@ -19,9 +19,9 @@ from models_app.models import AlgorithmModel, UploadedList
 from models_app.repairs.resuming import catch_up_on_silence
 from models_app.schemas.traffic import InvalidOutcome, OutcomeRequest, read_outcome
 from models_app.serving.respond import Receipt, respond_many
-from models_app.tables.outcomes import OutcomeList, OutcomeRow, outcome_roles
-from models_app.tables.source import Source
-from models_app.tables.table import MAX_LISTED, Choices, Options, Table
+from models_app.tables.outcomes import OutcomeList, OutcomeRow
+from models_app.tables.reading import reading
+from models_app.tables.table import MAX_LISTED, Options, Table
 from models_app.tables.wording import as_data
 from models_app.transfers.assign import silence_notes
 from models_app.transfers.campaign_queries import KnownDecision
@@ -35,18 +35,19 @@ Joined = tuple[OutcomeRow, str]
 
 
 def respond_from_file(
-    source: Source, options: Options, actor: str, dry_run: bool, progress: Progress
+    table: Table, options: Options, actor: str, dry_run: bool, progress: Progress
 ) -> dict[str, Any]:
     model, outcome = get_model(options["model"]), (options.get("outcome") or "").strip().lower() or None
     rules = model.settings.rules()
     if outcome and outcome not in rules.names:
         rules.read(outcome, None, None)  # Refuses it, and lists the known names.
-    table = Table(source, outcome_roles(outcome, not model.continuous), Choices.among(options))
-    listed = OutcomeList(table, outcome, not model.continuous, rules.names)
-    finder, counts = DecisionFinder(model, listed, options), _ReceiptCounts()
+    with reading(table):
+        listed = OutcomeList(table, outcome, not model.continuous, rules.names)
+        finder, counts = DecisionFinder(model, listed, options), _ReceiptCounts()
     if not dry_run:
         catch_up_on_silence(model)
-    upload = None if dry_run else begin_list(model, f"{source.digest}\0{table.sheet}", finder.size, actor)
+    key, name = f"{table.source.digest}\0{table.sheet}", options.get("name", "")
+    upload = None if dry_run else begin_list(model, key, name, finder.size, actor)
     sender = _Sender(model, upload)
     for batch in finder.batches():
         found = [(row, finder.decision(row, theirs)) for row, theirs in batch]
@@ -127,7 +128,7 @@ class _ReceiptCounts:
         self.statuses: Counter[str] = Counter()
         self.reasons: Counter[str] = Counter()
         self.problems: list[dict[str, Any]] = []
-        self.problem_count = 0
+        self.problem_count, self.has_unknown_names = 0, False
 
     def add(self, row: OutcomeRow, receipt: Receipt | KaireonError | Miss) -> None:
         if isinstance(receipt, Miss):
@@ -135,6 +136,7 @@ class _ReceiptCounts:
             if receipt.status == "early":
                 self.reasons["early"] += 1
         elif isinstance(receipt, KaireonError):
+            self.has_unknown_names |= receipt.code == "unknown_outcome"
             self._problem(row, "rejected", receipt)
         else:
             self.statuses[receipt["status"]] += 1
@@ -151,6 +153,8 @@ class _ReceiptCounts:
     def notes(self) -> Iterator[str | Message]:
         if self.statuses["unmatched"] == self.statuses.total():
             yield "No row matched. The customer column must hold the same ids as the list that was assigned."
+        if self.has_unknown_names:
+            yield Message("Some events are not outcomes of this model. If one should count, use {map}.")
         if self.reasons["late"]:
             yield Message(
                 "{count:,} outcomes came later than {attributionSeconds} allows. They count only if a time "

@@ -2,7 +2,7 @@
 
 from uuid import UUID
 
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import render
 from django_htmx.http import HttpResponseClientRefresh
@@ -21,8 +21,9 @@ def own_jobs(request: HttpRequest) -> QuerySet[Job]:
 
 
 def own_job(request: HttpRequest, job_id: UUID) -> Job:
-    """A job that the user may see: any simulation, but only their own file jobs, which hold customer data."""
-    job = (own_jobs(request) | Job.objects.filter(handler__in=SIMULATIONS)).filter(pk=job_id).first()
+    """A job that the user may see: their own, or any simulation or evaluation. Others hold customer data."""
+    shared = Q(handler__in=SIMULATIONS) | Q(arguments__kind="evaluate", arguments__dryRun=False)
+    job = (own_jobs(request) | Job.objects.filter(shared)).filter(pk=job_id).first()
     if job is None:
         raise NotFound("unknown_job", "You have no such job. Jobs and their files are deleted after a day.")
     return job

@@ -9,7 +9,7 @@ from django.db import connection
 
 from models_app.models import Arm, Decision
 from models_app.tables.source import Source
-from models_app.transfers.imports import import_file
+from models_app.transfers.operations import run
 from tests.logins import logged_in
 from tests.web.pages import text_of
 
@@ -30,7 +30,7 @@ def test_an_offer_is_one_arm_that_keeps_its_first_spelling(api, tmp_path, first,
     api.respond(api.score(offerIds=[other]), offerId=other)
     api.respond(customerId="c", offerId=other, idempotencyKey=1)
     (file := tmp_path / "counts.csv").write_text(f"offer,pulls,reward\n{other},10,1\n", encoding="utf-8")
-    import_file(Source(file), {"model": "m", "mode": "add"}, "test", False, lambda share: None, "editor")
+    run(Source(file), {"kind": "import", "model": "m", "mode": "add"}, "test", "editor", False)
     assert api.error("POST", f"{M}/arms", {"offerId": other})["code"] == "arm_exists"
     changed = api.patch(modelState={"arms": {other: {"label": "L"}}}, config={"fallbackOffer": other})
     assert (changed["config"]["fallbackOffer"], api.counts()) == (first, {first: (12, 3)})

@@ -8,6 +8,7 @@ from models_app.jobs import run_next_job
 from models_app.models import AlgorithmModel
 from models_app.tasks import HANDLERS
 from tests.refreshing import refresh_health
+from tests.shop import WEEK_1, WEEK_2, shop_export
 from tests.support import pass_time
 
 pytestmark = pytest.mark.browser
@@ -55,11 +56,10 @@ def test_a_marketer_answers_the_questions_about_a_report(editor, check_page, api
     check_page(page)
     page.get_by_role("link", name="Import history").click()
     choose_file(page, "Variant,Opens,Clicks,Bot\na,1,1,no\na,1,1,yes\na,0,0,no\nb,1,0,no\n")
-    expect(page.get_by_role("alert")).to_contain_text("could each be the reward")
+    expect(page.get_by_role("alert")).to_contain_text("Still to answer: Reward column, Bot.")
     page.get_by_label("Reward column").select_option("Clicks")
     work(page, "Reading the file")
-    expect(page.get_by_role("alert")).to_contain_text("Some successes may not be real")
-    page.get_by_label("Bot: no").check()
+    page.get_by_role("group", name="Bot").get_by_label("empty, no or 0").check()
     work(page, "Reading the file")
     expect(page.get_by_role("status")).to_contain_text("This will create m with 3 pulls")
     check_page(page)
@@ -71,6 +71,26 @@ def test_a_marketer_answers_the_questions_about_a_report(editor, check_page, api
     page.goto("/files/evaluate/")
     page.get_by_label("Model").select_option("m")
     expect(page.get_by_label("Offer").get_by_role("option")).to_have_text(["An even split", "a", "b"])
+
+
+def test_a_shops_export_takes_one_round_of_answers_and_the_next_takes_none(editor, check_page, api):
+    api.create("a", rewardType="continuous")
+    for number in range(40):
+        api.score(customerId=f"buyer{number}@example.com")
+    page = editor(expected_errors=["htmx:sendAbort", "htmx:afterRequest"])  # Each answer cancels a preview.
+    report(page, shop_export(WEEK_1))
+    expect(page.get_by_role("region", name="Columns").get_by_role("row")).to_have_count(80)
+    check_page(page)
+    page.get_by_label("Order id column").select_option("Name")
+    page.get_by_role("group", name="whose Financial Status").get_by_label("paid", exact=True).check()
+    page.get_by_label("The other columns do not matter").check()
+    confirm(page, "Report outcomes")
+    assert api.counts()["a"][1] == 130
+
+    report(page, shop_export(WEEK_2, first=10))
+    expect(page.get_by_role("main")).to_contain_text("Used the answers given on")
+    confirm(page, "Report outcomes")
+    assert api.counts()["a"][1] == 185
 
 
 def assign(page, wave):
@@ -116,7 +136,7 @@ def test_a_campaign_of_three_waves_learns_and_raises_no_false_alarm(editor, chec
             page.get_by_label("Outcome", exact=True).select_option("click")
             work(page, "Reading the file")
         expect(page.get_by_role("region", name="The model, before and after")).to_contain_text("% →")
-        expect(page.locator("th .badge")).to_have_text(["Customer", "Reward"])
+        expect(page.locator("td .badge")).to_have_text(["Customer", "Reward"])
         confirm(page, "Report outcomes")
         expect(page.get_by_role("status")).to_contain_text(f"Recorded {len(clicked)} of {len(clicked)}")
         expect_no_alarm(api)
@@ -131,7 +151,7 @@ def test_a_campaign_of_three_waves_learns_and_raises_no_false_alarm(editor, chec
 
 def upload_the_recipients_by_mistake_and_undo_it(page, check_page, rows):
     report(page, "Email,Clicks\n" + "".join(f"{row['Email']},1\n" for row in rows))
-    expect(page.get_by_role("alert")).to_contain_text("a success of 600 of 600 recipients")
+    expect(page.get_by_role("region", name="Questions")).to_contain_text("a success of 600 of 600 recipients")
     page.get_by_label("Nearly everyone did respond").check()
     work(page, "Reading the file")
     confirm(page, "Report outcomes")

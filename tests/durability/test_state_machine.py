@@ -20,7 +20,7 @@ from models_app.ledger.search import find_decisions
 from models_app.models import AlgorithmModel, Diagnosis, Outcome
 from models_app.repairs.resuming import resume_repairs
 from models_app.tables.source import Source
-from models_app.transfers.imports import import_file
+from models_app.transfers.operations import run
 from tests.durability.generated import (
     OFFERS,
     TICK_SECONDS,
@@ -201,9 +201,7 @@ class Ledger(RuleBasedStateMachine):
     def import_a_file(self, offer):
         pulls = next(self.new_keys)
         self.file.write_text(f"offer,pulls,reward\n{offer},{pulls},2\n")
-        import_file(
-            Source(self.file), {"model": "m", "mode": "add"}, "test", False, lambda share: None, "editor"
-        )
+        run(Source(self.file), {"kind": "import", "model": "m", "mode": "add"}, "test", "editor", False)
         self.rules.add_opening(self.newest_repair(), {offer: (pulls, 2)})
 
     @precondition(lambda self: self.rules.repairs)

@@ -3,8 +3,8 @@
 import pytest
 
 from models_app.finishing.shipping import Shipment, assess_for_result
+from models_app.ledger.waves import begin_wave
 from models_app.models import AlgorithmModel
-from models_app.transfers.assigned_lists import note_list
 from tests.simulated import report
 from tests.support import pass_time
 
@@ -20,7 +20,7 @@ def model():
 def mail(api, size, assigned, name="first", pause=0.1):
     """Scores a list in batches of 500, as `assign` does."""
     if assigned:
-        note_list(model(), name, size)
+        begin_wave(model(), name, size)
     rows = []
     for first in range(0, size, 500):
         rows += api.score_many(min(size - first, 500))

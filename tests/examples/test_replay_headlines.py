@@ -6,6 +6,7 @@ import pytest
 from examples import replay_headlines
 from examples.replay_headlines import Variant, main, read_tests
 from models_app.models import AlgorithmModel
+from models_app.tables.table import Choices
 
 HEADER = "test,variant,headline,impressions,clicks\n"
 ROWS = 't1,a,"Always, [bold]works\x1b[2J",150,150\nt1,b,Never works,200,0\nt2,a,Other,10,1\n'
@@ -57,7 +58,7 @@ def test_a_refused_key_is_one_line(replay):
 def test_the_archive_is_read_with_its_own_column_names(file):
     text = ",clickability_test_id,headline,impressions,clicks\n0,t,One,10,1\n1,u,Two,5,0\n2,t,One,20,4\n"
 
-    assert read_tests(file(text), {}) == {
+    assert read_tests(file(text), Choices()) == {
         "t": {"v1": Variant("One", 10, 1), "v2": Variant("One", 20, 4)},
         "u": {"v1": Variant("Two", 5, 0)},
     }

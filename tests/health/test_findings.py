@@ -5,13 +5,13 @@ import pytest
 from models_app.catalog.arms import change_arm
 from models_app.core import clock
 from models_app.health.report import model_health
+from models_app.ledger.waves import begin_wave
 from models_app.models import AlgorithmModel
 from models_app.schemas.models import ArmChange
 from models_app.schemas.traffic import OutcomeRequest, ScoreRequest
 from models_app.serving.respond import respond_many
 from models_app.serving.score import score
 from models_app.tasks import note_sweep
-from models_app.transfers.assigned_lists import note_list
 from tests.refreshing import refresh_health
 from tests.simulated import EVEN, HOUR, bandit, decide, report, serve
 from tests.support import wait_out_silence
@@ -202,7 +202,7 @@ def test_late_outcomes_are_cleared_once_outcomes_are_in_time(api):
 
 
 def assigned(model, name, count):
-    note_list(model, name, count)
+    begin_wave(model, name, count)
     return decide(model, count)
 
 

@@ -8,8 +8,9 @@ import pytest
 from models_app.core.progress import no_progress
 from models_app.ledger.receipts import search_ledger
 from models_app.models import AlgorithmModel
+from models_app.tables.logs import LOG_ROLES
 from models_app.tables.source import Source
-from models_app.tables.table import Choices
+from models_app.tables.table import Choices, Table
 from models_app.transfers import exports
 from models_app.transfers.evaluation import evaluate_log, evaluate_model
 
@@ -53,6 +54,6 @@ def test_offline_evaluation_stays_within_a_slot(api, tmp_path):
     for rank, earned in ((None, 8), (2, 4)):
         for result in (
             evaluate_model(AlgorithmModel.objects.get(), "uniform", no_progress, rank),
-            evaluate_log(Source(log), "uniform", Choices(), no_progress, rank),
+            evaluate_log(Table(Source(log), LOG_ROLES, Choices()), "uniform", rank),
         ):
             assert (result["rank"], result["rows"], result["ips"]) == (rank or 1, 30, pytest.approx(earned))

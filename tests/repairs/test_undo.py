@@ -5,7 +5,7 @@ import pytest
 from models_app.models import AlgorithmModel, BalanceRepair
 from models_app.repairs import runner
 from models_app.tables.source import Source
-from models_app.transfers.imports import import_file
+from models_app.transfers.operations import run
 from tests.recounting import differences
 from tests.refreshing import refresh_health
 from tests.repairs.interruptions import resume_abandoned, second_call_fails
@@ -26,9 +26,8 @@ def arms(api):
 def load(tmp_path):
     def load(rows, mode="add"):
         (file := tmp_path / "counts.csv").write_text(f"offer,pulls,reward\n{rows}\n")
-        return import_file(
-            Source(file), {"model": "m", "mode": mode}, "test", False, lambda share: None, "admin"
-        )["status"]
+        options = {"kind": "import", "model": "m", "mode": mode}
+        return run(Source(file), options, "test", "admin", False)["status"]
 
     return load
 

@@ -10,6 +10,7 @@ from models_app.errors import KaireonError
 from models_app.tables import columns, workbook_limits
 from models_app.tables import source as source_module
 from models_app.tables.history import history_roles, read_history, read_model
+from models_app.tables.reading import reading
 from models_app.tables.source import Source
 from models_app.tables.table import Choices, Table
 from models_app.tables.workbook_writing import write_workbook
@@ -33,7 +34,9 @@ def source(tmp_path):
 def read(source):
     def read(content, binary=True, **choices):
         read.table = Table(source(content), history_roles(binary), Choices(**choices))
-        return {offer: (arm.pulls, arm.reward) for offer, arm in read_history(read.table, binary)[0].items()}
+        with reading(read.table):
+            balances, _ = read_history(read.table, binary)
+        return {offer: (arm.pulls, arm.reward) for offer, arm in balances.items()}
 
     return read
 
@@ -102,8 +105,8 @@ def test_a_file_as_people_save_it_reads_like_a_clean_one(read, name):
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-8", "utf-16"])
 def test_an_accent_far_into_a_large_file_is_decoded(read, monkeypatch, encoding):
     monkeypatch.setattr(source_module, "BLOCK", 256)
-    text = "offer,click\n" + "plain,0\n" * 500 + "crème,1\n"
-    assert read(text.encode(encoding)) == {"plain": (500, 0), "crème": (1, 1)}
+    text = "offer,click\n" + "plain,0\n" * 500 + "Größe,1\n"
+    assert read(text.encode(encoding)) == {"plain": (500, 0), "Größe": (1, 1)}
 
 
 @pytest.mark.parametrize("encoding", ["cp1252", "utf-8"])
@@ -134,7 +137,7 @@ def test_an_offer_that_only_looks_like_a_total_is_kept(read, name):
     [
         ("Ad,Sends,Clicks,Conversions\na,9,2,1\n", "'Clicks' and 'Conversions' could each be the reward"),
         ("Ad,Sends,Clicks\na,5,9\na,3,1\n", "'a' sums to 10 in column 'Clicks', on only 8 in column 'Sends'"),
-        ("Ad,Reach,Clicks\na,500,9\n", "no column gives the pulls"),
+        ("Ad,Reach,Clicks\na,500,9\n", "'Reach' may be the number of pulls"),
         ("Ad,Sends,Clicks\na,9,1\n\nb,about 9,1\n", "Row 4, column 'Sends': 'about 9' is not a number"),
         ("Ad,Sends,Clicks\na,9,NaN\n", "Row 2, column 'Clicks'"),
         ("Ad,Sends,Clicks\na,9,1e999\n", "beyond 1e15"),
@@ -146,7 +149,8 @@ def test_an_offer_that_only_looks_like_a_total_is_kept(read, name):
         ('Ad,Sends,Clicks,Note\na,9,1,"open\nb,9,1,x\n', "Row 2 has a quotation mark"),
         ("Ad,Sends,Clicks\n1.23457E+11,9,1\n", "a spreadsheet has rounded"),
         ("Ad,Sends,Clicks\na\0,9,1\n", "NUL"),
-        ("Thing,Sends,Clicks\na,9,1\n", "The header has 'Thing', 'Sends', 'Clicks'"),
+        ("Thing,Sends,Clicks\na,9,1\n", "'Thing' may be the offer"),
+        ("Ad,Sends\na,9\n", "The header has 'Ad', 'Sends'"),
         ("Ad,Sends,Clicks\n", "no rows"),
         ("", "empty"),
         (gzip.compress(CLEAN.encode())[:-9], "cut short"),
@@ -244,8 +248,8 @@ def test_a_serial_counts_from_its_workbooks_own_first_day(source):
     book = workbook(Data=[["Date"], [43903.375]])
     book.epoch = MAC_EPOCH
     table = Table(source(saved(book)), [columns.outcome_time(None)], Choices())
-    table.find_columns()
-    assert table.times("time").moment(table.sample()[0][0]).isoformat() == "2024-03-14T09:00:00+00:00"
+    with reading(table):
+        assert table.times("time").moment(table.sample[0][0]).isoformat() == "2024-03-14T09:00:00+00:00"
 
 
 def test_characters_that_xml_cannot_hold_survive_a_workbook(read):
@@ -287,9 +291,24 @@ def test_formulas_and_total_labels_are_written_as_text_and_read_back(read):
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
 def test_a_models_json_is_read_in_any_usual_encoding(source, encoding):
-    file = source('{"name": "crème", "modelState": {}}'.encode(encoding))
+    file = source('{"name": "Größe", "modelState": {}}'.encode(encoding))
     assert file.is_json
-    assert read_model(file)["name"] == "crème"
+    assert read_model(file)["name"] == "Größe"
+
+
+@pytest.mark.parametrize(
+    ("name", "encoding"),
+    [("crème", "cp1252"), ("Envío gratis", "cp1252"), ("送料無料", "cp932"), ("セール", "cp932"),
+     ("Wyprzedaż", "cp1250"), ("Акция", "cp1251"), ("할인", "cp949"), ("Προσφορά", "cp1253")],
+)  # fmt: skip
+@pytest.mark.parametrize("text", ["Ad,Sends,Clicks\n%s,9,1\n", '{"modelState": {"%s": 1}}'])
+def test_a_name_in_a_code_page_is_read_right_or_the_encoding_is_asked_for(read, source, text, name, encoding):
+    content = (text % name).encode(encoding)
+    try:
+        found = list(read_model(source(content))["modelState"] if text[0] == "{" else read(content))
+    except KaireonError as error:
+        found = [name] if "Set encoding" in error.message else error
+    assert found == [name]
 
 
 @pytest.mark.parametrize("text", ['{"modelState": {},}', '{"modelState": {"a": 1, "a": 2}}', '{"a": 1}'])

@@ -3,6 +3,7 @@ from zoneinfo import ZoneInfo
 
 import pytest
 
+from models_app.tables.questions import Undecided
 from models_app.tables.times import Times
 
 
@@ -38,9 +39,9 @@ def test_the_order_of_day_and_month_comes_from_the_column_or_the_user():
     assert read("01/02/2024", "01/13/2024").month == 1
     assert read("01/02/2024", day_first=True).month == 2
     assert read("2024-01-02", day_first=True).month == 1
-    with pytest.raises(ValueError) as refusal:  # noqa: PT011
+    with pytest.raises(Undecided) as doubt:
         read("01/02/2024")
-    assert "--dates" in refusal.value.args[0].worded("--{}".format)
+    assert doubt.value.option == "dates"
 
 
 def test_a_bare_date_is_the_end_of_that_day_in_the_given_zone():

@@ -158,7 +158,7 @@ class TestCampaign:
         orders = "email,Order ID,revenue\nc0,1,10\nc0,2,10\n"
         run("respond", orders)
         assign(1, "--wave", "2")
-        assert run("respond", orders + "c0,3,1\n")["recorded"] == 1
+        assert run("respond", orders + "c0,3,1\n", "--wave", "2")["recorded"] == 1
         assert totals(api)[1] == 21
 
     def test_a_second_amount_with_no_order_id_is_refused_in_a_tables_words(self, assign, run, api):
@@ -172,7 +172,7 @@ class TestCampaign:
         [
             ((0, 1, 2), [], 3),  # the first list again
             ((0, 1), [], 3),  # a part of it
-            ((0, 1, 2, 5), [], 4),  # cumulative
+            ((0, 1, 2, 5), ["--repeats", "old"], 4),  # cumulative
             ((0, 5, 6), [], 6),  # about the second wave alone
             ((0, 1, 2), ["--repeats", "new"], 6),
             ((0, 5, 6), ["--repeats", "old"], 5),
@@ -199,7 +199,9 @@ class TestCampaign:
             assign(1, "--wave", "2")
         with clock.shifted(30 * DAY):
             assert run("respond", f"email,Clicked at\nc0,{clicked}\n", "--outcome", "click")["recorded"] == 1
-            assert run("respond", listing(0), "--outcome", "convert")["ignoredBecause"] == {"late": 1}
+            assert run("respond", listing(0), "--outcome", "convert", "--everyone", "--wave", "2")[
+                "ignoredBecause"
+            ] == {"late": 1}
         assert Outcome.objects.get(name="click").decision_id.hex == first["recommendationId"]
 
     @pytest.mark.parametrize("heading", ["Clicked", "Clicks", "reward", "Opens"])
@@ -238,7 +240,7 @@ class TestCampaign:
         api.create()
         assign(3)
         text = f"email,{heading}\nc0,{cells[0]}\nc1,{cells[1]}\n"
-        with pytest.raises(CommandError, match=r"Row 3, column .* not every row is a"):
+        with pytest.raises(CommandError, match=f"not every row reports .*{heading}"):
             run("respond", text, "--outcome", outcome)
         assert run("respond", text, "--outcome", outcome, option, "none", "--dry-run")["recorded"] == 2
         run("respond", text, "--outcome", outcome, option, heading)
@@ -276,12 +278,15 @@ class TestCampaign:
             written = file.read()
         assert [line.split(";")[:3] for line in written.splitlines()[1:]] == [
             ["007", "'=1+1", "'=offer"],
-            ["'+4470", "-5", "'=offer"],
+            ["+4470", "-5", "'=offer"],
         ]
         with pytest.raises(CommandError, match="looks assigned"):
             run("assign", written)
         by_customer = written.replace("recommendationId", "other")
-        assert run("respond", by_customer, "--outcome", "click", "--everyone")["recorded"] == 2
+        assert (
+            run("respond", by_customer, "--outcome", "click", "--everyone", "--ignore-others")["recorded"]
+            == 2
+        )
         run("assign", text, "--output", "out.xlsx")
         row = openpyxl.load_workbook("out.xlsx").active[2]
         assert [(cell.value, cell.data_type) for cell in row[:3]] == [

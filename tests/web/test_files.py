@@ -40,7 +40,7 @@ def finish(client, preview, **fields):
 def test_an_import_is_previewed_corrected_and_confirmed(editor, api):
     preview = upload(editor, "import", TOTALS).url
     assert "No worker is running" in editor.get(preview).text
-    assert "Choose one with “Reward column”" in previewed(editor, preview).text
+    assert "Choose a column with “Reward column”" in previewed(editor, preview).text
     page = previewed(editor, preview, reward="Clicks").text
     assert "This will create m with 200 pulls" in page
     assert "<b>a</b>" not in page
@@ -207,7 +207,7 @@ def test_an_upload_that_is_partly_deleted_is_not_read(editor, monkeypatch):
 def test_a_stored_result_names_the_pages_fields_and_leaves_the_users_text_alone(editor):
     preview = upload(editor, "import", "Ad,Clicks\nall of --reward {pulls},1\n").url
     page = finish(editor, preview).text
-    assert "If the rows are totals, set “Pulls column”." in page
+    assert "If they are totals, set “Pulls column”." in page
     assert "all of --reward {pulls}&#x27; was taken as an offer" in page
 
 
@@ -215,3 +215,32 @@ def test_a_failed_job_names_the_pages_fields_and_leaves_the_users_text_alone(edi
     page = finish(editor, upload(editor, "import", "Ad,Sends,Clicks\nx --add {add},1,2\n").url).text
     assert "x --add {add}&#x27; sums to 2" in page
     assert "check “Reward column” and “Pulls column”" in page
+
+
+def test_every_question_is_on_the_page_at_once_and_stays_when_it_is_answered(editor):
+    preview = upload(editor, "import", "Anzeige,Klicks,Käufe,Gesehen\n<b>a</b>,9,2,800\nb,7,1,900\n").url
+    page = previewed(editor, preview).text
+    assert "Still to answer: Pulls column, Reward column." in page
+    assert ("<b>a</b>" in page, "&lt;b&gt;a&lt;/b&gt; · b" in page) == (False, True)
+    page = previewed(editor, preview, pulls="Gesehen", reward="Klicks").text
+    assert ("Still to answer" in page, "The rows may be totals" in page) == (False, True)
+
+
+def test_a_wave_is_chosen_and_an_event_is_mapped_on_the_page(editor, api):
+    api.create("a")
+    for wave in ("May", "June"):
+        finish(editor, upload(editor, "assign", "email\nann\nbob\ncy\n").url, wave=wave)
+    preview = upload(editor, "respond", "email,event\nann,Engaged\n").url
+    assert '<option value="Engaged=click">' in previewed(editor, preview).text
+    assert '<option value="1">Wave 1 (May)' in previewed(editor, preview, map="Engaged=click").text
+    finish(editor, preview, map="Engaged=click", wave="1")
+    assert Decision.objects.get(reward=1) == Decision.objects.filter(customer_id="ann").earliest("id")
+    assert '<td class="text">list.csv</td>' in logged_in("viewer").get("/files/").text
+
+
+def test_a_colleague_opens_an_evaluation_and_sees_none_of_its_rows(editor):
+    log = upload(editor, "evaluate", "Secret title\noffer,click,propensity\na,1,0.5\nb,0,0.5\n", model="").url
+    own, colleague = finish(editor, log), logged_in("viewer")
+    seen = colleague.get(own.request["PATH_INFO"]).text
+    assert ("0.500000" in seen, "Secret title" in own.text, "Secret title" in seen) == (True, True, False)
+    assert colleague.get(log).status_code == 404

@@ -1,4 +1,5 @@
 from argparse import ArgumentParser
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -7,7 +8,7 @@ from models_app.management.files import FileCommand, extension
 from models_app.tables.lists import CUSTOMER_ROLES
 from models_app.tables.source import Source
 from models_app.tables.writing import assigned_name
-from models_app.transfers.assign import Assignment
+from models_app.transfers.assign import Output
 
 
 class Command(FileCommand):
@@ -35,12 +36,6 @@ class Command(FileCommand):
             output = str(path.with_name(assigned_name(path.name, source)))
         if output and Path(output).exists() and path.samefile(output):
             raise Invalid("--output is the list itself, which a second run needs unchanged. Name another.")
-        with self.progress() as progress:
-            assignment = Assignment(source, self.with_columns(options), dry_run, progress)
-            if dry_run:
-                assignment.score_without_writing()
-            else:
-                with self.output(output) as file:
-                    assignment.write(file, extension(output))
-        result = assignment.result() | {"output": None if dry_run else output}
+        result = self.run_on(source, options, Output(partial(self.output, output), extension(output)))
+        result["output"] = None if dry_run else output
         self.show(result, options["json"], self.stdout if output or dry_run else self.stderr)

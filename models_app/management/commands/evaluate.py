@@ -5,6 +5,7 @@ from models_app.catalog.model_queries import get_model
 from models_app.management.files import FileCommand
 from models_app.repairs.resuming import catch_up_on_silence
 from models_app.tables.logs import LOG_ROLES
+from models_app.tables.source import Source
 from models_app.transfers.evaluation import evaluate_model
 
 
@@ -26,7 +27,7 @@ class Command(FileCommand):
 
     def handle(self, **options: Any) -> None:
         if options["log"] is not None:
-            self.run_on(options["log"], options)
+            self.show(self.run_on(Source(options["log"], options["encoding"]), options), options["json"])
             return
         model = get_model(options["model"])
         catch_up_on_silence(model)

@@ -22,6 +22,12 @@ class Command(FileCommand):
         work.add_argument("--undo", metavar="LIST", help="take back an earlier list, by its number")
         parser.add_argument("--model", required=True, metavar="KEY")
         parser.add_argument("--outcome", metavar="NAME", help="what these customers did, such as click")
+        wave = "the wave that the list is about: its number or name, or newest for each customer's newest"
+        parser.add_argument("--wave", metavar="WAVE", help=wave)
+        event = "take an event, such as 'Email Engaged', for one of the model's outcomes; may be repeated"
+        parser.add_argument("--map", action="append", metavar="EVENT=OUTCOME", help=event)
+        amounts = "whether an order's rows add up, or each repeats its total"
+        parser.add_argument("--amounts", choices=("per-row", "per-order"), help=amounts)
         parser.add_argument(
             "--repeats",
             choices=("old", "new"),

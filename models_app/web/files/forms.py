@@ -5,19 +5,24 @@ from typing import Any
 
 from django import forms
 from django.core.files.uploadedfile import UploadedFile
+from django.utils.text import capfirst
 
 from models_app.catalog.model_queries import find_model, get_model
 from models_app.catalog.roles import may_replace_counts
 from models_app.core.slots import MAX_SLOTS
 from models_app.forms.base import label_elsewhere
 from models_app.forms.model_choice import ModelSelect
+from models_app.ledger.waves import read_waves
 from models_app.models import AlgorithmModel, Arm
 from models_app.schemas.types import KEY_PATTERN
-from models_app.tables.answers import ANY
 from models_app.tables.columns import NO_COLUMN
+from models_app.tables.doubts import SHOWN_AS
+from models_app.tables.row_choice import ANY
 from models_app.tables.source import MAX_UPLOAD_BYTES
 from models_app.tables.table import DATE_ORDERS, DECIMAL_MARKS
+from models_app.tables.wording import as_text
 from models_app.transfers.exports import FORMATS, WHATS
+from models_app.transfers.list_matching import NEWEST
 from models_app.transfers.operations import roles_of
 
 TOO_LARGE = "The file is larger than 200 MB. Gzip it, split it, or use the command line."
@@ -31,7 +36,13 @@ LABELS = {
     "eligible": "Eligible offers column",
     **{field: field.capitalize() for field in ("sheet", "outcome", "repeats", "add", "replace", "encoding")},
     "only": "Rows that count",
-    "wave": "Wave name",
+    "ignore_others": "The other columns do not matter",
+    "afresh": "Forget earlier answers",
+    "hidden": "Hidden rows",
+    "mode": "If the model has pulls",
+    "amounts": "An order's rows",
+    "map": "Events",
+    "wave": "Wave",
     "continuous": "Rewards are amounts",
     "everyone": "Nearly everyone did respond",
     "decimal": "Decimal mark",
@@ -41,8 +52,9 @@ LABELS = {
 #: Fields that stay collapsed until they are set, or a message mentions them.
 _RARE = (
     "repeats", "outcome-column", "event", "squares", "eligible", "decimal", "dates", "timezone", "encoding",
-    "everyone",
+    "everyone", "hidden", "amounts", "afresh", "ignore_others",
 )  # fmt: skip
+_STATES = SHOWN_AS | {ANY: "any value"}
 _EVEN_SPLIT = "An even split"
 _AUTOMATIC = ("", "Automatic")
 
@@ -135,8 +147,11 @@ class ExportForm(forms.Form):
     format = forms.ChoiceField(choices=[(f, f.upper()) for f in FORMATS], help_text="A model is always JSON.")
 
 
-class _Checkboxes(forms.MultipleChoiceField):
-    widget = forms.CheckboxSelectMultiple
+class _Rules(forms.MultipleChoiceField):
+    """Rules such as "Status=paid", from controls that the template draws. The worker validates them."""
+
+    def to_python(self, value: Any) -> list[str]:
+        return [rule for rule in super().to_python(value) if rule and "\0" not in rule]
 
     def valid_value(self, value: str) -> bool:
         return True
@@ -149,19 +164,21 @@ def _list_of(label: str, values: Iterable[str], *first: tuple[str, str]) -> form
 
 
 class ReadingForm(forms.Form):
-    """The options for reading an upload, built from earlier previews' `outline` and `questions`."""
+    """The options for reading an upload, built from its previews' `outline` and all that they `asked`."""
 
     def __init__(
         self,
         data: Any,
         upload: dict[str, Any],
         outline: dict[str, Any],
-        questions: dict[str, list[str]],
+        asked: list[dict[str, Any]],
         user_role: str,
     ) -> None:
         super().__init__(data)
-        self.upload, self.mentioned = upload, ""
-        self.roles = roles_of(upload | {"continuous": data.get("continuous")})
+        self.upload, self.outline, self.mentioned = upload, outline, ""
+        self.roles = [
+            role for role in roles_of(upload | {"continuous": data.get("continuous")}) if not role.beside
+        ]
         self._add_options_of(upload["kind"], user_role)
         names = [name for name in dict.fromkeys(outline.get("header", ())) if name]
         for role in self.roles:
@@ -169,20 +186,49 @@ class ReadingForm(forms.Form):
             self.fields[role.name] = _list_of(LABELS[role.name], names, _AUTOMATIC, *none)
         self.fields["sheet"] = _list_of(LABELS["sheet"], outline.get("sheets", ()), _AUTOMATIC)
         self._add_spellings()
-        rules = [
-            (f"{column}={value}", f"{column}: {'any value' if value == ANY else value}")
-            for column, values in questions.items()
-            if column in names
-            for value in (*values, ANY)
-        ]
-        self.fields["only"] = _Checkboxes(label=LABELS["only"], choices=rules, required=False)
+        self._add_tick("ignore_others", "Count every row that the answers above leave.")
+        self.fields["only"], self.fields["map"] = _Rules(required=False), _Rules(required=False)
         if upload["kind"] == "evaluate":
             policies = [(f"offer:{offer}", f"Always {offer}") for offer in outline.get("offers", ())]
             self.fields["policy"] = _list_of("Policy", (), ("uniform", _EVEN_SPLIT), *policies)
-        self.order_fields(["only", "policy", "outcome", "sheet", *(role.name for role in self.roles)])
-        lacking = {"only": not rules, "sheet": len(outline.get("sheets", ())) < 2}
-        lacking |= {role.name: not names for role in self.roles} | {"encoding": bool(outline.get("sheets"))}
-        self._unshown = {name for name, lacks in lacking.items() if lacks}
+        else:
+            self._add_tick("afresh", "Those given for a file with the same headings.")
+        self.order_fields(["policy", "outcome", "sheet", *(role.name for role in self.roles)])
+        self.asked = [
+            each for each in asked if each["column"] in ("", *names) and each["option"] in self.fields
+        ]
+        sheets = outline.get("sheets", ())
+        lacking = {"sheet": len(sheets) < 2, "encoding": bool(sheets), "hidden": not sheets}
+        lacking |= {role.name: not names for role in self.roles} | {"ignore_others": self.asks_about_rows}
+        self._unshown = {"only", "map", *(each["option"] for each in self.asked)}
+        self._unshown |= {name for name, lacks in lacking.items() if lacks}
+
+    @property
+    def asks_about_rows(self) -> bool:
+        return any(question["column"] for question in self.asked)
+
+    def questions(self) -> list[dict[str, Any]]:
+        """Each question's text, with its field, or else with a tick box for each value of its column."""
+        return [
+            {
+                "text": as_text(each["text"], field_label),
+                "column": each["column"],
+                "field": None if each["column"] else self[each["option"]],
+                "boxes": [
+                    (f"{each['column']}={value}", _STATES.get(value, value))
+                    for value in (*each["values"], ANY)
+                ],
+            }
+            for each in sorted(self.asked, key=lambda question: bool(question["column"]))
+        ]
+
+    def events(self) -> list[tuple[str, list[tuple[str, str]]]]:
+        """The values of the outcome column that are not the model's names, each with its possible rules."""
+        at, values = self.outline.get("found", {}).get("outcome-column"), self.outline.get("values")
+        others = (
+            [] if at is None or not values else [e for e in values[at] if e.lower() not in self._outcomes]
+        )
+        return [(event, [(f"{event}={name}", name) for name in self._outcomes]) for event in others]
 
     def _add_options_of(self, kind: str, user_role: str) -> None:
         if kind == "import":
@@ -191,27 +237,29 @@ class ReadingForm(forms.Form):
                 ("add", "Add: other impressions"),
                 ("replace", "Replace: a newer report"),
             ]
-            mode = self.fields["mode"] = _choice(
-                "If the model has pulls", modes, "Live pulls are always kept."
-            )
+            mode = self.fields["mode"] = _choice(LABELS["mode"], modes, "Live pulls are always kept.")
             if not may_replace_counts(find_model(self.upload["model"]), user_role):
                 mode.widget.choices, mode.help_text = modes[:-1], "Only an admin can replace counts."
-            self.fields["continuous"] = forms.BooleanField(
-                label=LABELS["continuous"], required=False, help_text="Such as revenue. For a new model."
-            )
+            self._add_tick("continuous", "Such as revenue. For a new model.")
         elif kind == "assign":
-            self._add_text("wave", "Only to send to this same file again.")
+            self._add_text("wave", "A name for it. A new name sends to the same file again.")
         elif kind == "respond":
-            names = get_model(self.upload["model"]).settings.rules().names
+            model = get_model(self.upload["model"])
+            names = self._outcomes = model.settings.rules().names
             outcomes = [("", "As the table says"), *((name, name) for name in names)]
             self.fields["outcome"] = _choice(LABELS["outcome"], outcomes, "What these customers did.")
             readings = [_AUTOMATIC, ("old", "old: count once"), ("new", "new: count again")]
             hint = "Customers who did the same after an earlier wave."
             self.fields["repeats"] = _choice(LABELS["repeats"], readings, hint)
-            self.fields["everyone"] = forms.BooleanField(label=LABELS["everyone"], required=False)
+            waves = [(str(wave.number), capfirst(wave.title)) for wave in read_waves(model)[:-21:-1]]
+            choices = [_AUTOMATIC, *waves, (NEWEST, "Each customer's newest")]
+            self.fields["wave"] = _choice(LABELS["wave"], choices, "The send that this list is about.")
+            self._add_choice("amounts", ("per-row", "per-order"))
+            self._add_tick("everyone", "")
 
     def _add_spellings(self) -> None:
         self._add_choice("decimal", DECIMAL_MARKS)
+        self._add_choice("hidden", ("skip", "read"))
         if "time" in self.fields:
             self._add_choice("dates", DATE_ORDERS)
             self._add_text("timezone", "Such as Europe/Paris. UTC if empty.")
@@ -219,6 +267,9 @@ class ReadingForm(forms.Form):
 
     def _add_choice(self, field: str, values: Iterable[str]) -> None:
         self.fields[field] = _choice(LABELS[field], [_AUTOMATIC, *((value, value) for value in values)])
+
+    def _add_tick(self, field: str, hint: str) -> None:
+        self.fields[field] = forms.BooleanField(label=LABELS[field], required=False, help_text=hint)
 
     def _add_text(self, field: str, hint: str) -> None:
         self.fields[field] = forms.CharField(

@@ -13,9 +13,10 @@ from models_app.forms.requests import role_of
 from models_app.health.heartbeats import worker_state
 from models_app.models import Job
 from models_app.tables.table import Options
+from models_app.tables.wording import as_text
 from models_app.transfers.jobs import start
 from models_app.web.access import page
-from models_app.web.files.forms import LABELS, ReadingForm
+from models_app.web.files.forms import LABELS, ReadingForm, field_label
 from models_app.web.files.runs import outcome_of, own, preview_url
 
 #: A preview older than this is run again, since the model's counts may have changed.
@@ -36,11 +37,13 @@ def preview(request: HttpRequest, job_id: UUID) -> HttpResponse:
     if request.method == "POST" and form.is_valid():
         return redirect(preview_url(upload.pk, options))
     job = _preview_job(upload, options, runs, is_poll=request.headers.get("HX-Trigger") == "understood")
-    context = outcome_of(job) | _first_rows(job.result or {})
+    context = outcome_of(job) | _columns(job.result or {})
     form.mentioned = " ".join([job.error, *(context["summary"].notes if "summary" in context else [])])
     # Replace the form only when its fields change, so that a refresh never closes an open dropdown.
     fields = [(field.name, getattr(field.field.widget, "choices", None)) for field in form.usual()]
-    shape = hashlib.sha256(repr((fields, _table_of(options))).encode()).hexdigest()[:12]
+    shape = hashlib.sha256(
+        repr((fields, form.asked, form.events(), _table_of(options))).encode()
+    ).hexdigest()[:12]
     context |= {
         "kind": kind,
         "upload": upload,
@@ -60,14 +63,18 @@ def _table_of(options: Options | QueryDict) -> str:
 
 
 def _form(data: QueryDict, upload: Job, runs: list[Job], user_role: str) -> ReadingForm:
-    results = [run.result for run in runs if run.result]
-    outlines = [made["outline"] for made in results if "outline" in made]
-    questions: dict[str, list[str]] = {}
-    for made in reversed(results):
-        questions = made.get("question", {}) | questions
-    form = ReadingForm(data, upload.arguments, outlines[0] if outlines else {}, questions, user_role)
+    outline: dict[str, Any] = next(
+        (run.result["outline"] for run in runs if run.result and "outline" in run.result), {}
+    )
+    # A question stays on the page once it is answered, so that the answer can be changed.
+    previews = Job.objects.filter(arguments__upload=str(upload.pk)).order_by("created_at")
+    asked: dict[tuple[str, str], dict[str, Any]] = {}
+    for questions in previews.values_list("result__questions", flat=True):
+        for question in questions or ():
+            asked.setdefault((question["option"], question["column"]), question)
+    form = ReadingForm(data, upload.arguments, outline, list(asked.values()), user_role)
     if data.get("table", _table_of(data)) != _table_of(data):
-        for name in ("only", *(role.name for role in form.roles)):
+        for name in ("only", "map", *(role.name for role in form.roles)):
             data.pop(name, None)
     return form
 
@@ -97,14 +104,23 @@ def _drop_unfinished_previews(runs: list[Job]) -> None:
     Job.objects.filter(pk__in=previews, state__in=_UNFINISHED).delete()
 
 
-def _first_rows(made: dict[str, Any]) -> dict[str, Any]:
-    outline = made.get("outline", {})
-    columns = outline.get("found", {})
-    if outline and "columns" in made:  # Prefer the finished run's columns to the outline's.
-        columns = {role: outline["header"].index(name) for role, name in made["columns"].items()}
-    found = {index: LABELS[role].removesuffix(" column") for role, index in columns.items() if role in LABELS}
-    order = sorted(range(len(outline.get("header", ()))), key=lambda index: index not in found)
+def _columns(made: dict[str, Any]) -> dict[str, Any]:
+    """Every column with a few values and what it is read as: those read first, then those in question."""
+    outline, questions = made.get("outline", {}), made.get("questions", ())
+    open_roles = {question["option"] for question in questions}
+    uses: dict[int, tuple[str, str]] = {}
+    for role, index in outline.get("found", {}).items():
+        name = LABELS.get(role, role).removesuffix(" column")
+        uses[index] = (f"{name}?", "warning") if role in open_roles else (name, "good")
+    for index in outline.get("filters", ()):
+        uses.setdefault(index, ("Picks the rows", "good"))
+    for question in questions:
+        if question["column"]:
+            uses.setdefault(outline["header"].index(question["column"]), ("In question", "warning"))
+    columns = list(enumerate(zip(outline.get("header", ()), outline.get("values", ()), strict=False)))
+    columns.sort(key=lambda column: column[0] not in uses)
     return {
-        "header": [(outline["header"][index], found.get(index)) for index in order],
-        "rows": [[cells[index] for index in order] for cells in outline.get("rows", ())],
+        "columns": [(name, values[:4], *uses.get(index, ("", ""))) for index, (name, values) in columns],
+        "open": [question["column"] or LABELS[question["option"]] for question in questions],
+        "also": as_text(made["refusal"][len(questions) :], field_label) if questions else "",
     }

@@ -21,7 +21,7 @@ from models_app.web.access import page
 from models_app.web.files.forms import field_label
 from models_app.web.files.kinds import RUNS, Kind
 from models_app.web.files.views import attachment
-from models_app.web.jobs import own_job
+from models_app.web.jobs import own_job, own_jobs
 
 _NOT_CHOICES = ("columns", "kind", "model", "name", "size", "upload", "dryRun")
 
@@ -59,8 +59,11 @@ def outcome_of(job: Job) -> dict[str, Any]:
 @page("read")
 def result(request: HttpRequest, job_id: UUID) -> HttpResponse:
     job, kind = own(request, job_id, is_run=True)
+    is_own = own_jobs(request).filter(pk=job.pk).exists()
+    if job.result and not is_own:  # A colleague sees an evaluation, and none of its file's rows.
+        job.result["skipped"] = []
     options, context = job.arguments, outcome_of(job) | {"kind": kind}
-    if options["upload"] and (options["dryRun"] or job.state == Job.State.FAILED):
+    if is_own and options["upload"] and (options["dryRun"] or job.state == Job.State.FAILED):
         context["back"] = preview_url(options["upload"], options)
     if list_id := (job.result or {}).get("listId"):
         context["list"] = UploadedList.objects.filter(pk=list_id).first()

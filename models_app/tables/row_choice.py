@@ -1,5 +1,6 @@
-"""Reads cells as yes or no, and filters rows by the user's `only` rules."""
+"""Sorts cells into yes, no and states such as "paid", and keeps the rows that the `only` rules name."""
 
+import re
 from collections import defaultdict
 from collections.abc import Sequence
 from functools import lru_cache
@@ -12,33 +13,25 @@ from models_app.tables.numbers import rough_number, truth
 from models_app.tables.times import looks_dated
 
 YES, NO, ANY = "yes", "no", "*"
+#: A column with more different states than this is free text.
+MOST_STATES = 12
+_CODE_OR_ADDRESS = re.compile(r"\d{3}|@|#\d")
 
 
 @lru_cache(maxsize=4096)
-def answer(cell: str) -> str:
-    """Classifies a cell: NO if blank, false or 0; YES if true, a number, a date or a link; else its text."""
+def state(cell: str) -> str:
+    """NO for a blank, false or 0. YES for true, or any other number, date, link or code. Else the text."""
     text = tidy(cell)
     number = rough_number(text.removesuffix("%"))
     if not text or text in DASHES or truth(text) is False or number == 0:
         return NO
-    return YES if truth(text) or number or is_date_or_link(text) else text.casefold()
+    is_yes = truth(text) or number or is_date_or_link(text) or _CODE_OR_ADDRESS.search(text)
+    return YES if is_yes else text.casefold()
 
 
 def is_date_or_link(cell: str) -> bool:
     """Whether a cell holds a date or a link, as a report gives for those who clicked."""
     return looks_dated(cell) or cell.startswith(("http://", "https://", "/"))
-
-
-class Question(Invalid):
-    """An error that the user resolves with the `only` option, by saying which of a column's values count."""
-
-    def __init__(self, issue: str, column: str, values: Sequence[str], example: str | None) -> None:
-        remedy = "Say which rows count with {only}, such as {example}, or {every} for all of them."
-        if example is None:
-            remedy = "If every row counts, say so with {only} {every}."
-        choices = {"example": quoted(f"{column}={example}"), "every": quoted(f"{column}={ANY}")}
-        super().__init__(Message("{issue} " + remedy, issue=issue, **choices), "ambiguous_column")
-        self.column, self.values = column, [value for value in values if "\0" not in value]
 
 
 class RowChoice:
@@ -47,18 +40,23 @@ class RowChoice:
     def __init__(self, header: Sequence[str], rules: Sequence[str]) -> None:
         self.values: dict[int, set[str]] = defaultdict(set)
         for rule in rules:
-            index, value = _parse(header, rule)
+            index, value = parse_rule(header, rule)
             self.values[index].add(tidy(value).casefold())
         self.limits = {index: values for index, values in self.values.items() if ANY not in values}
+        #: By column, the states for which rows were left out.
+        self.left_out: dict[int, set[str]] = {index: set() for index in self.limits}
 
     def keeps(self, cells: Sequence[str]) -> bool:
-        return all(
-            tidy(cells[index]).casefold() in values or answer(cells[index]) in values
-            for index, values in self.limits.items()
-        )
+        is_kept = True
+        for index, values in self.limits.items():
+            if tidy(cells[index]).casefold() not in values and state(cells[index]) not in values:
+                is_kept = False
+                if len(self.left_out[index]) <= MOST_STATES:
+                    self.left_out[index].add(state(cells[index]))
+        return is_kept
 
 
-def _parse(header: Sequence[str], rule: str) -> tuple[int, str]:
+def parse_rule(header: Sequence[str], rule: str) -> tuple[int, str]:
     for index, heading in enumerate(header):  # A heading may itself hold an equals sign.
         if heading and rule.startswith(f"{heading}="):
             return index, rule[len(heading) + 1 :]

@@ -1,0 +1,148 @@
+"""Gives each role its column, from the headings and the cells, and ends a reading with all its questions."""
+
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+
+from models_app.errors import Invalid, KaireonError, Message
+from models_app.tables import columns, headings
+from models_app.tables.cells import quoted
+from models_app.tables.columns import NO_COLUMN, ColumnRole
+from models_app.tables.contents import Column, Kind
+from models_app.tables.doubts import ask_which_rows, is_warning_state
+from models_app.tables.questions import Unanswered
+from models_app.tables.row_choice import NO, YES, RowChoice
+from models_app.tables.source import unreadable
+from models_app.tables.table import Table
+
+
+@contextmanager
+def reading(table: Table) -> Iterator[None]:
+    """Finds the columns, for a block that checks every row. Raises `Unanswered` if anything was asked."""
+    try:
+        _find_columns(table)
+        yield
+        ask_if_garbled(table, table.columns.values())
+        _ask_about_new_states(table)
+    except KaireonError:
+        if not table.questions:  # Otherwise the fault may only come of a wrong guess.
+            raise
+    if table.questions:
+        raise Unanswered(list(table.questions.values()))
+
+
+def _find_columns(table: Table) -> None:
+    chosen = table.choices.columns
+    table.kept = RowChoice(table.header, table.choices.only)
+    roles, tied = [role for role in table.roles if role.beside <= set(table.header)], {}
+    roles.sort(key=lambda role: role.name not in chosen)  # A column has one role, and the user's go first.
+    for role in roles:
+        free = ["" if i in table.columns.values() else heading for i, heading in enumerate(table.header)]
+        found = role.candidates(free, chosen.get(role.name))
+        if len(found) > len({free[index] for index in found}):
+            raise Invalid(f"Two columns are named {quoted(free[found[0]])}. Rename one.", "ambiguous_column")
+        if found:
+            table.columns[role.name], tied[role.name] = found[0], found
+        elif role.name in chosen and (role.required or chosen[role.name] != NO_COLUMN):
+            raise _missing(table, role, f"is named {quoted(chosen[role.name])}")
+    if table.kept.limits and not table.sample and not table.questions:
+        rules = ", ".join(map(quoted, table.choices.only))
+        raise unreadable(Message("No row has {rules}. Check {only}.", rules=rules))
+    for role in roles:
+        if role.name not in table.columns and role.required:
+            require(table, role)
+        elif role.name in table.columns:
+            ask_about_rivals(table, role, tied[role.name])
+
+
+def ask_about_rivals(table: Table, role: ColumnRole, tied: Sequence[int] = ()) -> None:
+    likely = [table.column(role.name), *(table.contents[index] for index in tied), *_rivals(table, role)]
+    if len(set(likely)) > 1 and role.name not in table.choices.columns:
+        ask_for_column(table, role, list(dict.fromkeys(likely)))
+
+
+def ask_for_column(
+    table: Table, role: ColumnRole, likely: Sequence[Column], why: str = "", unless: str = ""
+) -> None:
+    """If any column is `likely`, asks which has the role, and goes on with the first."""
+    if not likely:
+        return
+    table.columns[role.name] = likely[0].index
+    *others, last = (quoted(column.heading) for column in likely[:8])
+    names = f"{', '.join(others)} and {last} could each" if others else f"{last} may"
+    text = f"{why} {{names}} be {role.meaning}. Choose a column with {{{role.name}}}".lstrip()
+    text += f", or set it to none if {unless}." if unless else "."
+    table.ask(role.name, Message(text, names=names), likely[0].heading)
+
+
+def require(table: Table, role: ColumnRole) -> None:
+    """Asks for a column that no known heading names, among those whose cells would suit it."""
+    if not (likely := likely_columns(table, role)):
+        raise _missing(table, role, f"looks like {role.meaning}")
+    ask_for_column(table, role, likely, "No heading is known for this.")
+
+
+def _missing(table: Table, role: ColumnRole, lack: str) -> Invalid:
+    names = ", ".join(quoted(cell) for cell in table.header[:40] if cell)
+    remedy = f"Choose one with {{{role.name}}}, or add a header row if there is none."
+    text = Message("No column {lack}. The header has {names}. " + remedy, lack=lack, names=names)
+    return Invalid(text, "missing_column")
+
+
+def likely_columns(table: Table, role: ColumnRole) -> list[Column]:
+    """The unread columns whose cells would suit the role, the likeliest first."""
+
+    def rank(column: Column) -> tuple[bool, int, float]:
+        size = sum(column.numbers) * (1 if role.name == "reward" and column.kind == Kind.COUNTS else -1)
+        return (
+            headings.is_detail(column.heading),
+            role.kinds.index(column.kind),
+            size or -len(set(column.cells)),
+        )
+
+    return sorted((column for column in table.unread() if column.kind in role.kinds), key=rank)
+
+
+def _rivals(table: Table, role: ColumnRole) -> Iterator[Column]:
+    """Columns that could be the pulls or the reward just as well, though their headings are not known."""
+    ours, known = table.column(role.name), {topic for tier in role.tiers for topic in tier.topics}
+    if (
+        role.name not in ("pulls", "reward")
+        or ours.topic is None
+        or set(table.header) >= columns.OF_AN_EXPORT
+    ):
+        return
+    topics = headings.SUCCESSES & known if ours.topic in headings.SUCCESSES else {ours.topic}
+    pulls = sum(table.column("pulls").numbers) if "pulls" in table.columns else 0
+    for column in table.unread():
+        is_known_other = any(
+            test(column.heading) for test in (headings.is_detail, headings.warns, headings.is_loss)
+        )
+        if column.kind != (Kind.AMOUNTS if ours.topic == headings.AMOUNT else Kind.COUNTS) or is_known_other:
+            continue
+        if role.name == "pulls":  # "Impressions (paid)" is a rival of "Impressions", and "Views" is not.
+            is_rival = headings.words(ours.heading) < headings.words(column.heading)
+        elif (
+            column.topic
+        ):  # Another count of a flag's event matters only if it disagrees, which `Doubts` sees.
+            is_rival = column.topic in topics and not (role.is_flag and column.topic == ours.topic)
+        else:  # Totals seldom repeat, as the numbers of weeks or tests do.
+            is_rival = 0 < sum(column.numbers) <= pulls and 2 * len(set(column.cells)) > len(column.cells)
+        if is_rival:
+            yield column
+
+
+def _ask_about_new_states(table: Table) -> None:
+    """Asks if a remembered rule has left out a state that the user has not seen."""
+    for index, states in table.kept.left_out.items():
+        seen = table.choices.left_out.get(index, states)
+        if new := sorted(each for each in states - {*seen, YES, NO} if not is_warning_state(each)):
+            issue = f"{quoted(table.header[index])} has {' and '.join(map(quoted, new))} for the first time."
+            kept = sorted(table.kept.values[index])
+            ask_which_rows(table, index, issue, [*kept, *sorted(states)], kept)
+
+
+def ask_if_garbled(table: Table, indices: Collection[int]) -> None:
+    """Asks for the encoding if these columns have text that a wrong guess would have garbled."""
+    texts = (cells[index] for _, cells in table.rows(quietly=True) for index in indices)
+    if doubt := table.source.doubt_about(texts):
+        table.questions["encoding", ""] = doubt
