@@ -5,9 +5,10 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from django.db import transaction
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 
 from models_app.core import clock
+from models_app.core.evidence.mailings import LONGEST_MAILING
 from models_app.core.wording import counted, duration
 from models_app.models import AlgorithmModel, AssignedList, Decision
 
@@ -30,11 +31,12 @@ class Wave(NamedTuple):
         return f"wave {self.number}" + (f" ({self.name})" if self.name else "")
 
     def holds(self, decision_id: str) -> bool:
+        """For a decision that has a customer."""
         return self.first_id <= decision_id < self.end_id
 
     def decisions(self) -> QuerySet[Decision]:
         made_then = Decision.objects.filter(model=self.model_id, id__gte=self.first_id, id__lt=self.end_id)
-        return made_then.filter(customer_id__isnull=False, browser_address=None, rank=None).order_by()
+        return made_then.filter(customer_id__isnull=False).order_by()
 
     def left_out(self, decisions: int) -> str:
         """A note for a figure that leaves this wave out."""
@@ -43,14 +45,17 @@ class Wave(NamedTuple):
 
 @transaction.atomic
 def begin_wave(model: AlgorithmModel, key: str, rows: int, name: str = "") -> int:
-    """Call it just before the first decision. A second list with the same `key` is a replay."""
-    digest, new = hashlib.sha256(key.encode()).hexdigest(), {"at": clock.now(), "rows": rows, "name": name}
-    return AssignedList.objects.get_or_create(model=model, digest=digest, defaults=new)[0].pk
+    """Call it just before a run's first new decision. It continues the latest wave if that has its `key`."""
+    latest, digest = model.assigned_lists.order_by("at").last(), hashlib.sha256(key.encode()).hexdigest()
+    if latest and latest.digest != digest and model.assigned_lists.filter(digest=digest).exists():
+        digest = hashlib.sha256(f"{key}{latest.pk}".encode()).hexdigest()  # the rest of an earlier list
+    new = {"at": clock.now(), "rows": rows, "name": name}
+    return model.assigned_lists.get_or_create(digest=digest, defaults=new)[0].pk
 
 
 @transaction.atomic
-def end_wave(list_id: int) -> None:
-    """Call it after a run that made decisions. A wave that was cut short reaches until the next."""
+def extend_wave(list_id: int) -> None:
+    """Call it after each batch that made decisions."""
     AssignedList.objects.filter(pk=list_id).update(ended_at=clock.reserve(1))
 
 
@@ -61,13 +66,13 @@ def read_waves(model: AlgorithmModel) -> list[Wave]:
     waves = []
     for index, (name, _, ended_at) in enumerate(rows):
         start, end = starts[index : index + 2]
-        end = min(end, clock.to_micros(ended_at)) if ended_at else end
+        end = min(end, clock.to_micros(ended_at) if ended_at else start + LONGEST_MAILING * clock.SECOND)
         waves.append(Wave(model.pk, index + 1, name, start, clock.lowest_id(start), clock.lowest_id(end)))
     return waves
 
 
 def unreported_waves(model: AlgorithmModel) -> Iterator[Wave]:
-    """The waves that have no outcome at all. Their decisions count as failures, and say nothing."""
+    """The waves with no reward, and no row that says "did nothing". Their failures mean nothing yet."""
     for wave in read_waves(model):
-        if not wave.decisions().filter(outcomes__isnull=False).exists():
+        if not wave.decisions().filter(Q(reward__gt=0) | Q(outcomes__name="")).exists():
             yield wave

@@ -14,7 +14,7 @@ class Migration(migrations.Migration):
             model_name="assignedlist",
             name="ended_at",
             field=models_app.models.fields.InstantField(
-                help_text="The time just after its last. Null if it was cut short.", null=True
+                help_text="The time just after its last, if that is known.", null=True
             ),
         ),
         migrations.AddField(
@@ -47,7 +47,7 @@ class Migration(migrations.Migration):
                     models.TextField(help_text="The outcome that the file was said to report, if any."),
                 ),
                 ("answers", models.JSONField()),
-                ("given_at", models.DateTimeField()),
+                ("used_at", models.DateTimeField()),
                 (
                     "model",
                     models.ForeignKey(

@@ -55,7 +55,7 @@ class AssignedList(models.Model):
     model = models.ForeignKey(AlgorithmModel, models.CASCADE, related_name="assigned_lists", db_index=False)
     digest = models.CharField(max_length=64, help_text="A hash that identifies the list if it is run again.")
     at = InstantField(help_text="The time just before the list's first decision.")
-    ended_at = InstantField(null=True, help_text="The time just after its last. Null if it was cut short.")
+    ended_at = InstantField(null=True, help_text="The time just after its last, if that is known.")
     name = models.TextField(default="", db_default="", help_text="The wave's name, or else the file's.")
     rows = models.BigIntegerField()
 
@@ -73,7 +73,7 @@ class FileAnswers(models.Model):
     headings = models.CharField(max_length=64, help_text="A hash of the operation and of the headings.")
     outcome = models.TextField(help_text="The outcome that the file was said to report, if any.")
     answers = models.JSONField()
-    given_at = models.DateTimeField()
+    used_at = models.DateTimeField()
 
     class Meta:
         constraints = [models.UniqueConstraint(name="file_answers", fields=["model", "headings", "outcome"])]

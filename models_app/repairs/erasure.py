@@ -32,7 +32,7 @@ from models_app.models import (
 from models_app.models.history import RepairRun
 from models_app.repairs.resuming import finish_repairs
 from models_app.repairs.retractions import ApplyRetraction
-from models_app.repairs.stored_files import drop_files, find_holders
+from models_app.repairs.stored_files import drop_answers, drop_files, find_holders
 from models_app.schemas.repairs import Erase
 
 
@@ -81,6 +81,7 @@ def erase_customers(*, body: Erase, actor: str, scope: Scope = EVERY_MODEL) -> E
             _erase_from_retractions(model_id, ids, retractions)
     if not body.dry_run:
         drop_files(holders.idle)
+        drop_answers(body.customer_ids, scope)
         for batch in in_batches(refusals):
             RefusedOutcome.objects.filter(pk__in=batch).delete()
         summary = f"Erased {counted(len(ids), 'customer')} from {counted(erased['decisions'], 'decision')}"

@@ -18,7 +18,7 @@ from models_app.core.scope import Scope
 from models_app.db.batches import delete_in_batches
 from models_app.errors import KaireonError
 from models_app.jobs import read_file
-from models_app.models import Job, JobChunk
+from models_app.models import FileAnswers, Job, JobChunk
 from models_app.tables.source import BLOCK, Source, check_unpacked_size
 
 _WORD = re.compile(r"\w+")
@@ -90,6 +90,14 @@ def drop_files(jobs: list[Job]) -> None:
                 error="It failed. The cause was deleted when a customer was erased."
             )
         delete_in_batches(job.chunks.all())
+
+
+def drop_answers(ids: Collection[str], scope: Scope) -> None:
+    """Forgets the answers about files that hold one of these ids. They keep values in lower case."""
+    search = _Search([id_.casefold() for id_ in ids])
+    for kept in FileAnswers.objects.select_related("model"):
+        if scope.covers(kept.model.key) and search.finds(map(str.casefold, _strings(kept.answers))):
+            kept.delete()
 
 
 def _texts(job: Job) -> Iterator[str]:

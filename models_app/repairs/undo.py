@@ -70,6 +70,8 @@ def undo_repair(
         _check_undoable(repair, arms)
         priors = {arm.pk: arm.prior for arm in arms}
         retired = _start(model, repair, arms, actor) if repair.state == State.APPLIED else []
+        if repair.entry.action == "import":  # The answers about its file may be what was wrong.
+            model.file_answers.filter(used_at__gte=repair.entry.at).delete()
         undo = UndoRepair.start(model, repair.pk)
     undo.finish()
     repair = undo.read()

@@ -7,6 +7,7 @@ as a mere detail. Warning words such as "refunded" only add to that.
 from collections import Counter
 from collections.abc import Collection, Iterable
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 from babel.numbers import get_currency_symbol
 
@@ -31,18 +32,13 @@ def ask_which_rows(
 ) -> None:
     """Asks which of a column's `values` count. `keep` is the guess, and a minor doubt's is that all do."""
     heading = table.header[index]
+    if table.header.index(heading) != index and not is_minor:  # A rule would go to the first.
+        raise unreadable(f"Two columns are named {quoted(heading)}. Rename one.")
     rules = [("only", f"{heading}={value}") for value in keep or ["VALUE"]]
     values = [value for value in dict.fromkeys([*keep, *values]) if "\0" not in value]
     guess = [("ignore_others", True)] if is_minor else rules
     question = Question("only", Message("{issue}", issue=issue), guess, heading, values, is_minor)
     table.questions.setdefault(("only", heading), question)
-
-
-def is_waived(table: Table, index: int, is_minor: bool = False) -> bool:
-    """Whether the user has said that the other columns do not matter."""
-    if table.choices.ignore_others and not is_minor:
-        table.ignored.append(table.header[index])
-    return table.choices.ignore_others or (is_minor and table.choices.ignore_minor)
 
 
 @dataclass
@@ -86,8 +82,10 @@ class Tally:
             self.example, self.is_flag = cell, cell == "1" or bool(truth(cell))
 
 
-#: Why a column is asked about, the states that probably count, and whether the doubt is minor.
-Doubt = tuple[str, Collection[str], bool]
+class Doubt(NamedTuple):
+    why: str
+    keep: Collection[str] = ()  # the states that probably count
+    is_minor: bool = False
 
 
 class Doubts:
@@ -125,24 +123,29 @@ class Doubts:
             doubt = self._warning(column)
             if not doubt and not (is_confirmed and column.counts.keys() <= {YES, NO}):
                 doubt = (unproven and self._not_the_outcome(column, unproven)) or self._division(column)
-            if doubt and not is_waived(self.table, column.index, doubt[2]):
-                seen = (f"{SHOWN_AS.get(s) or quoted(s)} in {column.counts[s]:,}" for s in column.states)
-                issue = (
-                    f"{doubt[0]} Of the rows that would count, {quoted(column.heading)} is {'; '.join(seen)}."
+            if doubt and not self.table.ignores(column.heading, has_warning=not doubt.is_minor):
+                seen = "; ".join(
+                    f"{SHOWN_AS.get(s, quoted(s))} in {column.counts[s]:,}" for s in column.states
                 )
+                issue = f"{doubt.why} Of the rows that would count, {quoted(column.heading)} is {seen}."
                 values = [YES, NO] if column.is_free_text else column.states
-                ask_which_rows(self.table, column.index, issue, values, doubt[1], doubt[2])
+                ask_which_rows(self.table, column.index, issue, values, doubt.keep, doubt.is_minor)
 
     def _warning(self, column: Tally) -> Doubt | None:
         said = column.states
         if warns(column.heading) and not headings.is_id(column.heading) and said != [NO]:
-            is_event = YES in said and (column.is_flag or column.about or is_date_or_link(column.example))
+            is_event = YES in said and (
+                truth(column.example) or column.about or is_date_or_link(column.example)
+            )
             if NO in said or is_event:
-                return "Some successes may not be real.", [NO], False
-        harmless = "pending" if headings.is_fulfilment(column.heading) else None
-        fine = [each for each in said if each == harmless or not is_warning_state(each)]
+                return Doubt("Some successes may not be real.", [NO])
+        is_aside, paid = headings.is_aside(column.heading), list(filter(headings.is_paid, said))
+        # An order whose parcel is pending has been paid for.
+        fine = [each for each in said if not is_warning_state(each) or (is_aside and each == "pending")]
         if not column.is_free_text and fine != said:
-            return "Some successes may not be real.", fine, False
+            return Doubt("Some successes may not be real.", paid if paid and not is_aside else fine)
+        if CONVERT in self._topics and column.is_status and not is_aside and said not in (paid, [NO]):
+            return Doubt("Some orders may not have gone through.", paid)
         return None
 
     def _not_the_outcome(self, column: Tally, outcome: str) -> Doubt | None:
@@ -151,12 +154,12 @@ class Doubts:
         other = headings.measure(column.heading) or headings.time_of(column.heading)
         is_of_losses = (is_loss and NO not in said) or all(map(headings.is_loss, said))
         if other in headings.SUCCESSES - {self.about} or is_of_losses:
-            return f"The list has no column for {outcome}, and may be of something else.", [], False
+            return Doubt(f"The list has no column for {outcome}, and may be of something else.")
         if NO in said and not ((is_loss or warns(column.heading)) and len(said) == 1):
             keep = [each for each in said if each != NO and not column.is_free_text] or [YES]
-            return f"Perhaps not every row reports {outcome}.", keep, False
+            return Doubt(f"Perhaps not every row reports {outcome}.", keep)
         if column.divides:
-            return f"Perhaps not every row reports {outcome}.", [YES] if YES in said else [], False
+            return Doubt(f"Perhaps not every row reports {outcome}.", {YES} & said)
         return None
 
     def _division(self, column: Tally) -> Doubt | None:
@@ -166,17 +169,19 @@ class Doubts:
                 column.about != CONVERT and YES in column.among_failures and not looks_dated(column.example)
             )
             if (NO in said and (len(said) > 1 or column.about != CONVERT)) or is_count:
-                return "Two columns disagree on what happened.", [YES], column.about == CONVERT
+                return Doubt(
+                    "Two columns disagree on what happened.", [YES], is_minor=column.about == CONVERT
+                )
         is_other_event = headings.is_outcome(column.heading) and column.about not in self._topics
         # A column that varies among the failures too describes the customer.
         if not column.divides or is_other_event or len(column.among_failures) > 1:
             return None
         is_yes_or_no = set(said) == {YES, NO}
         if is_yes_or_no and column.is_flag:
-            return "A column divides the successes, and may say which are real.", said[:1], True
+            return Doubt("A column divides the successes, and may say which are real.", is_minor=True)
         is_state = not is_yes_or_no or looks_dated(column.example)
-        if CONVERT in self._topics and is_state and not headings.is_fulfilment(column.heading):
-            return "A column divides the orders, and may say which went through.", said[:1], True
+        if CONVERT in self._topics and is_state and not headings.is_aside(column.heading):
+            return Doubt("A column divides the orders, and may say which went through.", is_minor=True)
         return None
 
 

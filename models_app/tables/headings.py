@@ -48,7 +48,13 @@ _WARNINGS = _set(
     "bot bots robot machine automated proxy scanner prefetch fraud fraudulent invalid suspicious test "
     "refund refunds refunded cancelled canceled cancellation void voided returned returns chargeback "
     "reversed failed declined rejected unpaid pending abandoned lost storniert erstattet annulé annulée "
-    "remboursé remboursée cancelado reembolsado"
+    "remboursé remboursée cancelado reembolsado anulado incomplete awaiting"
+)
+_PAID = _set("paid complete completed succeeded successful processing shipped delivered captured settled")
+#: Columns that divide orders or totals without saying which count, unless a cell has a warning.
+_ASIDES = _set(
+    "fulfillment fulfilment fulfilled source medium channel device platform placement network location "
+    "employee tags terms risk"
 )
 _LOSSES = _set("bounce bounces bounced unsubscribe unsubscribes unsubscribed complaint complaints spam")
 #: Words that describe a customer, and say nothing of what they did.
@@ -160,9 +166,12 @@ def is_detail(heading: str) -> bool:
     return bool(said & (_DETAILS | _COSTS)) or (bool(said & _TRAITS) and said <= _TRAITS | _OF_A_TRAIT)
 
 
-def is_fulfilment(heading: str) -> bool:
-    """Whether a column is about an order's parcel. That may be pending in an order which is paid."""
-    return "fulfil" in heading.lower()
+def is_aside(heading: str) -> bool:
+    return bool(words(heading) & _ASIDES)
+
+
+def is_paid(state: str) -> bool:
+    return bool(words(state) & _PAID) and not words(state) & {"not", *_WARNINGS}
 
 
 def is_currency_column(heading: str) -> bool:
@@ -171,4 +180,4 @@ def is_currency_column(heading: str) -> bool:
 
 def is_status(heading: str) -> bool:
     name = plain_name(heading)
-    return name in ("state", "orderstate") or "status" in name
+    return name in ("state", "orderstate") or bool(re.search("statu[st]|estado|stato|ステータス", name))

@@ -46,7 +46,7 @@ def read_history(table: Table, binary: bool) -> tuple[dict[str, Balance], bool]:
     """Each offer's balance, and whether they are uneven. With no column of pulls, every row is one pull."""
     history_questions.check_export_can_be_summed(table)
     history_questions.check_reward_column(table, binary)
-    if table.is_open("pulls"):
+    if table.is_unassigned("pulls"):
         history_questions.ask_if_rows_are_totals(table)
         ask_about_rivals(table, history_roles(binary)[2])  # Totals have more of them.
     reader = _HistoryReader(table, binary)
@@ -132,7 +132,7 @@ class _HistoryReader:
             self.successes += 1
             self.currencies.see(number, cells)
         if self.has_totals:
-            if len(self.lines) < _COMPARED_LINES:
+            if pulls and len(self.lines) < _COMPARED_LINES:
                 self.lines.append(Line(offer, pulls, reward, cells))
         elif reward:
             self.doubts.see(cells, self.about)
@@ -265,7 +265,7 @@ class _HistoryReader:
         if not self.has_totals:
             self.doubts.ask()
             # A heading with no topic, such as "reward", may be a rating that everyone gives.
-            if self.about and self.successes == self.rows > 1 and table.is_open("pulls"):
+            if self.about and self.successes == self.rows > 1 and table.is_unassigned("pulls"):
                 text = "Every row is a success. Choose the pulls with {pulls}, or none if nobody is left out."
                 table.ask("pulls", Message(text))
         elif not set(table.header) >= columns.OF_AN_EXPORT:

@@ -9,7 +9,7 @@ from models_app.errors import Message
 from models_app.tables import columns, headings
 from models_app.tables.cells import quoted
 from models_app.tables.contents import Column, Kind
-from models_app.tables.doubts import ask_which_rows, is_waived
+from models_app.tables.doubts import ask_which_rows
 from models_app.tables.numbers import currency
 from models_app.tables.reading import ask_for_column, likely_columns
 from models_app.tables.row_choice import NO
@@ -78,14 +78,14 @@ def ask_about_totals(table: Table, lines: Sequence[Line]) -> None:
     """Asks about rows that may count the same pulls twice, and about offers that may be several."""
     counts = {index for role, index in table.columns.items() if role != "offer"}
     others = [index for index, heading in enumerate(table.header) if heading and index not in counts]
-    if sums := _neighbours_sums(lines) or _shares(table, lines, others):
+    if sums := _neighbours_sums(lines) or _half_of_all(table, lines, others):
         _ask_about_sums(table, lines, sums, others)
     by_offer: dict[str, list[Line]] = defaultdict(list)
     for line in lines:
         by_offer[line.offer].append(line)
     repeated = [theirs for theirs in by_offer.values() if len(theirs) > 1]
     splits = [c for c in table.unread() if any(len(_states(each, c.index) - {NO}) > 1 for each in repeated)]
-    names = [column for column in splits if _names_offers(lines, column)]
+    names = [column for column in splits if _names_offers(table, lines, column)]
     if names and "offer" not in table.choices.columns:
         why = "Rows of one offer have different names in another column, so they may be different offers."
         ask_for_column(table, columns.OFFER, [table.column("offer"), *names], why)
@@ -94,7 +94,7 @@ def ask_about_totals(table: Table, lines: Sequence[Line]) -> None:
     if (
         has_same_pulls
         and splits
-        and not (is_by_time or table.kept.values or is_waived(table, splits[0].index))
+        and not (is_by_time or table.kept.values or table.ignores(splits[0].heading))
     ):
         first, values = repeated[0][0], sorted(_states(lines, splits[0].index))[:_MOST_CHOICES]
         issue = (
@@ -108,12 +108,15 @@ def _states(lines: Sequence[Line], index: int) -> set[str]:
     return {line.cells[index].strip().casefold() or NO for line in lines}
 
 
-def _names_offers(lines: Sequence[Line], column: Column) -> bool:
-    """Whether a column is known to name offers, or has texts that no two offers share, as they do devices."""
+def _names_offers(table: Table, lines: Sequence[Line], column: Column) -> bool:
+    """Whether a column is known to name offers, divides campaigns, or has texts that no two offers share."""
     pairs = {(line.offer, line.cells[column.index]) for line in lines if line.cells[column.index]}
-    is_unshared = len(pairs) == len({text for _, text in pairs}) and len({offer for offer, _ in pairs}) > 1
+    is_of_groups = any(tier.fits(table.heading("offer")) for tier in columns.OFFER.tiers[-2:])
+    is_text = column.kind == Kind.TEXT and not (
+        headings.is_label(column.heading) or headings.is_aside(column.heading)
+    )
     is_known = columns.OFFER.knows(column.heading) or headings.is_content(column.heading)
-    return is_known or (is_unshared and column.kind == Kind.TEXT and not headings.is_label(column.heading))
+    return is_known or (is_text and (is_of_groups or len(pairs) == len({text for _, text in pairs})))
 
 
 def _neighbours_sums(lines: Sequence[Line]) -> set[int]:
@@ -132,7 +135,7 @@ def _neighbours_sums(lines: Sequence[Line]) -> set[int]:
     return found if 5 * sum(lines[at].pulls for at in found) > pulls[-1] else set()
 
 
-def _shares(table: Table, lines: Sequence[Line], others: Sequence[int]) -> set[int]:
+def _half_of_all(table: Table, lines: Sequence[Line], others: Sequence[int]) -> set[int]:
     """The places of the rows with a value, such as "All devices", that has exactly half of all the counts."""
     pulls, reward = sum(line.pulls for line in lines), sum(line.reward for line in lines)
     for index in others if reward and len({line[1:3] for line in lines}) > 2 else ():

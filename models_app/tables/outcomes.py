@@ -12,9 +12,9 @@ from models_app.errors import Invalid, Message
 from models_app.tables import columns, headings
 from models_app.tables.cells import identifier, quoted
 from models_app.tables.columns import NO_COLUMN, ColumnRole
-from models_app.tables.contents import Kind
+from models_app.tables.contents import Column, Kind
 from models_app.tables.doubts import Currencies, Doubts
-from models_app.tables.headings import CONVERT, plain_name, topic
+from models_app.tables.headings import CONVERT, OPEN, PULLS, plain_name, topic
 from models_app.tables.lists import refuse_an_id_as_heading
 from models_app.tables.reading import ask_for_column, likely_columns, require
 from models_app.tables.row_choice import MOST_STATES, is_date_or_link
@@ -75,7 +75,9 @@ class OutcomeList:
         self.outcome = outcome or (implied if implied in POSITIVE else "" if binary else CONVERT)
         self._about = headings.outcome_topic(self.outcome or heading)
         # "Purchased" may hold the date of the purchase, which can be before the send.
-        may_be_dated = self.outcome and self._is_flag and heading and table.is_open("time", "outcome-column")
+        may_be_dated = (
+            self.outcome and self._is_flag and heading and table.is_unassigned("time", "outcome-column")
+        )
         if is_dated := bool(may_be_dated) and any(map(looks_dated, table.column("reward").cells)):
             found["time"] = found.pop("reward")
         self._ask_for_time_and_order()
@@ -96,34 +98,40 @@ class OutcomeList:
 
     def _ask_what_happened(self, outcome: str | None) -> None:
         """For a list with no reward or outcome column: asks about one that holds events' names, or money."""
-        table, events = self.table, {*self.known, headings.OPEN, headings.PULLS}
-        if table.is_open("reward", "outcome-column") and not table.choices.ignore_others:
-            names = {column: set(map(self.name_of, column.cells)) for column in table.unread()}
-            likely = [
-                c
-                for c, said in names.items()
-                if said & events and said != {outcome} and len(said) <= MOST_STATES
-            ]
+        table = self.table
+        if table.is_unassigned("reward", "outcome-column"):
+            named = (column for column in table.unread() if self._names_events(column, outcome))
+            likely = [column for column in named if not table.ignores(column.heading)]
             why = f"Perhaps not every row reports {outcome or 'a success'}."
             ask_for_column(table, columns.OUTCOME, likely, why, "every row does")
             if not (likely or self.binary) and outcome in (None, CONVERT):
                 likely = likely_columns(table, columns.AMOUNTS)
                 ask_for_column(table, columns.AMOUNTS, likely, unless="the list has no amounts")
 
+    def _names_events(self, column: Column, outcome: str | None) -> bool:
+        names = {headings.measure(cell) or self.name_of(cell) for cell in set(column.cells)}
+        return len(names) <= MOST_STATES and names != {outcome} and bool(names & {*self.known, OPEN, PULLS})
+
     def _ask_for_time_and_order(self) -> None:
         """Asks about unread dates and ids, which could show that an outcome is too old, or a second one."""
-        table, about = self.table, self._about
+        table = self.table
         unread = [column for column in table.unread() if column.cells and not headings.warns(column.heading)]
-        if about and table.is_open("time") and not table.choices.ignore_others:
-            dated = [
-                column for column in unread if column.kind == Kind.DATES and about in (CONVERT, column.topic)
-            ]
+        if table.is_unassigned("time"):
+            dated = [c for c in unread if self._may_say_when(c) and not table.ignores(c.heading)]
             why = "Outcomes from before the send must not count."
             ask_for_column(table, columns.outcome_time(None), dated, why, "no column says when they happened")
-        if not self.binary and table.is_open("event"):
+        if not self.binary and table.is_unassigned("event"):
             ids = [column for column in unread if column.cells[0][0] == "#" or column.heading.lower() == "id"]
             why = "An order's id tells a second purchase from a repeated row."
             ask_for_column(table, columns.EVENT, ids, why, "there is no such column")
+
+    def _may_say_when(self, column: Column) -> bool:
+        if column.kind != Kind.DATES or headings.is_detail(column.heading):
+            return False
+        if column.topic or self._about == CONVERT:
+            return self._about in (CONVERT, column.topic)
+        # Beside a count of clicks, or with gaps, such a date is likelier to be the customer's own.
+        return "reward" not in self.table.columns and len(column.cells) == len(self.table.sample)
 
     def is_success(self, row: OutcomeRow) -> bool:
         if row.name:
@@ -136,13 +144,11 @@ class OutcomeList:
         watched = [table.columns["time"]] if is_unproven and "time" in table.columns else []
         doubts, currencies = Doubts(table, self._about, watched), Currencies(table, matter=not self.binary)
         orders: dict[int, tuple[int, int]] = {}
-        buyers: set[int] = set()
         for number, cells in table.data_rows(_IDS):
             row = self._row(number, cells)
             if row.reward and not self.binary:
                 currencies.see(number, cells)
                 self._check_one_order(row, cells, orders)
-                buyers.add(hash((row.recommendation, row.customer)))
             if self.is_success(row):
                 doubts.see(cells, headings.outcome_topic(row.name) if row.name else self._about)
             elif self.binary and row.is_nothing:  # Among orders, such rows are further items.
@@ -150,13 +156,6 @@ class OutcomeList:
         currencies.ask()
         turned_off = NO_COLUMN in map(table.choices.columns.get, ("reward", "outcome-column"))
         doubts.ask(self.outcome if is_unproven and not turned_off else "", self._is_bare and turned_off)
-        # While nobody has two orders, their ids change nothing, and are not worth a round of their own.
-        if (
-            list(table.questions) == [("event", "")]
-            and "event" in table.columns
-            and len(buyers) == len(orders)
-        ):
-            del table.questions["event", ""], table.columns["event"]
 
     def _check_one_order(self, row: OutcomeRow, cells: Row, seen: dict[int, tuple[int, int]]) -> None:
         """Asks about different rows that would count as one order. `seen` has each order's first row."""
@@ -171,7 +170,7 @@ class OutcomeList:
             )
             guess = "per-order" if amount == hash(row.reward) else "per-row"
             self.table.ask("amounts", Message(template, row=row.row, order=quoted(row.event)), guess)
-        elif not row.event and self.table.is_open("event"):
+        elif not row.event and self.table.is_unassigned("event"):
             template = (
                 "Row {row} has an earlier row's customer and amount. An order id tells if it is new. Choose "
                 "that column with {event}, or set it to none if such rows are one order."
@@ -182,8 +181,12 @@ class OutcomeList:
         """Maps a mail tool's "Clicked" or "Clicked Email" to the model's "click". Others are lower-cased."""
         name = text.lower()
         forms = (name.replace(" ", "_").removesuffix(end) for end in ("", "s", "d", "ed"))
-        known = (form for form in (self._mapped.get(name), name, *forms) if form in self.known)
-        return next(known, None) or headings.measure(text) or name
+        known = (
+            form
+            for form in (self._mapped.get(name), name, *forms, headings.measure(text))
+            if form in self.known
+        )
+        return next(known, None) or name
 
     def rows(self) -> Iterator[OutcomeRow]:
         items: Counter[tuple[str, str]] = Counter()
@@ -208,6 +211,7 @@ class OutcomeList:
         name, reward = self.name_of(id_in("outcome-column")), None
         if "reward" in table.columns:
             reward = table.read("reward", self._reward, number, cells)
+            reward = abs(reward) if reward and name == REFUND else reward  # Tills write them as negative.
             if self.binary and reward is not None and (reward < 0 or (reward > 1 and not self._is_flag)):
                 raise table.fault("reward", number, cells, "is outside 0 to 1, this model's range of rewards")
             if not reward and (not name or (self._is_flag and reward == 0)):

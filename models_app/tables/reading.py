@@ -71,7 +71,9 @@ def ask_for_column(
     names = f"{', '.join(others)} and {last} could each" if others else f"{last} may"
     text = f"{why} {{names}} be {role.meaning}. Choose a column with {{{role.name}}}".lstrip()
     text += f", or set it to none if {unless}." if unless else "."
-    table.ask(role.name, Message(text, names=names), likely[0].heading)
+    # Nothing in the cells tells rival rewards or offers apart, and a wrong guess would run unnoticed.
+    is_clear = len(likely) == 1 or role.name not in ("reward", "offer", "time")
+    table.ask(role.name, Message(text, names=names), likely[0].heading if is_clear else "COLUMN")
 
 
 def require(table: Table, role: ColumnRole) -> None:
@@ -91,15 +93,20 @@ def _missing(table: Table, role: ColumnRole, lack: str) -> Invalid:
 def likely_columns(table: Table, role: ColumnRole) -> list[Column]:
     """The unread columns whose cells would suit the role, the likeliest first."""
 
-    def rank(column: Column) -> tuple[bool, int, float]:
-        size = sum(column.numbers) * (1 if role.name == "reward" and column.kind == Kind.COUNTS else -1)
-        return (
-            headings.is_detail(column.heading),
-            role.kinds.index(column.kind),
-            size or -len(set(column.cells)),
-        )
+    def rank(column: Column) -> tuple[int, float]:
+        return role.kinds.index(column.kind), -sum(column.numbers) or -len(set(column.cells))
 
-    return sorted((column for column in table.unread() if column.kind in role.kinds), key=rank)
+    suited = [c for c in table.unread() if c.kind in role.kinds and not headings.warns(c.heading)]
+    if role.name != "customer":
+        suited = [column for column in suited if not headings.is_detail(column.heading)] or suited
+    suited.sort(key=rank)
+    # Where the pulls are unknown too, they are the largest count.
+    lacks_pulls = role.kinds == columns.PULLS.kinds and role.required and table.is_unassigned("pulls")
+    return (
+        suited[1:]
+        if lacks_pulls and len(suited) > 1 and sum(suited[0].numbers) > 10 * len(table.sample)
+        else suited
+    )
 
 
 def _rivals(table: Table, role: ColumnRole) -> Iterator[Column]:

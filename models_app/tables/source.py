@@ -22,7 +22,7 @@ BLOCK = 2**20
 #: How much of a file chardet sees, to bound memory. A later byte that does not decode is an error.
 DETECTED_BYTES = 16 * 2**20
 #: What Western text never has, and other alphabets do when they are read as Windows-1252.
-_NOT_WESTERN = re.compile(r"[^\x00-\x7f]{4}|[\xa1-\xbf][a-z]|[a-z][\xb1\xb3\xb9\xbf]")
+_NOT_WESTERN = re.compile(r"[^\x00-\x7f]{4}|[\xa1-\xbf][^\W\d]|[a-z][\xb1\xb3\xb9\xbf]")
 #: Excel's limit on rows, the header included.
 MAX_SHEET_ROWS = 1_048_576
 MAX_COLUMNS = 2000

@@ -17,6 +17,7 @@ from models_app.errors import Invalid, Message
 from models_app.tables.cells import MAYBE_TOTAL_LABEL, TOTAL_LABEL, quoted, unguard
 from models_app.tables.columns import ColumnRole
 from models_app.tables.contents import Column
+from models_app.tables.headings import plain_name
 from models_app.tables.numbers import Numbers
 from models_app.tables.questions import Question, Undecided
 from models_app.tables.row_choice import RowChoice
@@ -57,9 +58,8 @@ class Choices:
     amounts: str | None = None
     map: Sequence[str] = ()
     ignore_others: bool = False
-    #: Remembered from an earlier file: `ignore_others`, for the columns that give no clear warning, and by
-    #: column the states that `only` left out.
-    ignore_minor: bool = False
+    #: From an earlier file: its `Table.ignored`, and by column the states that `only` left out.
+    ignored: Mapping[str, bool] = field(default_factory=dict)
     left_out: Mapping[int, Sequence[str]] = field(default_factory=dict)
 
     @classmethod
@@ -90,8 +90,8 @@ class Table:
         self.notes: list[str | Message] = []
         self.columns: dict[str, int] = {}
         self.questions: dict[tuple[str, str], Question] = {}
-        #: The headings with a clear warning that `ignore_others` passed over.
-        self.ignored: list[str] = []
+        #: By plain name, the columns in question that were said not to matter, and if they had a warning.
+        self.ignored: dict[str, bool] = {}
         #: For a list of outcomes: whether some column says which rows report one.
         self.says_what_happened = False
         headers = [header for part in self._parts() if (header := self._best_header(part))]
@@ -120,6 +120,13 @@ class Table:
     def ask(self, option: str, text: Message, guess: str | bool | None = None) -> None:
         """Notes a question that `option` answers. Only the first for each option is asked."""
         self.questions.setdefault((option, ""), Question(option, text, [(option, guess)] if guess else []))
+
+    def ignores(self, heading: str, has_warning: bool = False) -> bool:
+        """Whether the user has said that a column in question does not matter. A new warning is news."""
+        name = plain_name(heading)
+        if is_ignored := self.choices.ignore_others or self.choices.ignored.get(name, -1) >= has_warning:
+            self.ignored[name] = has_warning or self.choices.ignored.get(name, False)
+        return is_ignored
 
     def _made_up_header(self, taken: _Header) -> _Header:
         """The header for a list whose best candidate row holds an e-mail address, and so is really data."""
@@ -178,7 +185,7 @@ class Table:
         known = {*self.columns.values(), *self.kept.values}
         return [column for column in self.contents if column.heading and column.index not in known]
 
-    def is_open(self, *roles: str) -> bool:
+    def is_unassigned(self, *roles: str) -> bool:
         """Whether none of these roles has a column, or was turned off by the user."""
         return not {*self.columns, *self.choices.columns} & {*roles}
 

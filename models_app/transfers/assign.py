@@ -16,7 +16,7 @@ from models_app.core.wording import counted
 from models_app.errors import Conflict, Invalid, Message
 from models_app.learning.fits import refit
 from models_app.ledger import queries
-from models_app.ledger.waves import Wave, begin_wave, end_wave, read_waves
+from models_app.ledger.waves import Wave, begin_wave, extend_wave, read_waves
 from models_app.models import AlgorithmModel
 from models_app.repairs.resuming import catch_up_on_silence
 from models_app.schemas.traffic import ScoreRequest
@@ -164,10 +164,7 @@ class Assignment:
             catch_up_on_silence(self.model)
             if self.model.policy.reads_belief or self.model.continuous:
                 refit(self.model)  # there may be no worker, and a fit allows for unreported mailings
-            wave = begin_wave(self.model, self._key, self.size, self._name)
             write_table(file, self.table, self.header, self._rows(), self.output.kind, self._encoding)
-            if self._new_pulls:
-                end_wave(wave)
         return self._result()
 
     def _rows(self) -> Iterator[list[str]]:
@@ -175,14 +172,20 @@ class Assignment:
         # failures and change the offers that its last rows get.
         counts = {arm.id: arm for arm in read_arms([self.model.pk])[self.model.pk]}
         given: dict[bytes, str] = {}  # offers by key prefix, so that a customer on two rows is one pull
+        wave = 0
         for batch, keys in self._batches():
             earlier = self._earlier(keys) if self.replayed else {}
             requests = list(map(self._request, batch, keys))
-            for wave in () if self.replayed else self._recent:
-                self._again[wave] += (
-                    wave.decisions().filter(customer_id__in=[r.customer_id for r in requests]).count()
+            for recent in () if self.replayed else self._recent:
+                theirs = recent.decisions().filter(customer_id__in=[each.customer_id for each in requests])
+                self._again[recent] += theirs.count()
+            if is_new := not self.dry_run and not earlier.keys() >= set(keys):
+                wave = wave or begin_wave(
+                    self.model, self._key, self.size - self.replayed.total(), self._name
                 )
             decisions = score(self.model.uid, requests, counts=counts)
+            if is_new:
+                extend_wave(wave)
             for customer, key, decision in zip(batch, keys, decisions, strict=True):
                 short = bytes.fromhex(key[:24])
                 if key not in earlier and short not in given:

@@ -17,6 +17,7 @@ from models_app.ledger import fingerprints
 from models_app.ledger.queries import CUSTOMER_WINDOW
 from models_app.ledger.waves import Wave
 from models_app.models import AlgorithmModel, Decision, Outcome
+from models_app.tables.writing import batches
 
 # A row that says "did not click" is stored as a bare reward of 0.
 _HAPPENED = ~Q(name="", reward=0)
@@ -55,7 +56,16 @@ def decisions_by_id(model: AlgorithmModel, ids: Collection[str]) -> dict[str, Kn
         with suppress(ValueError):
             valid.append(UUID(id_))
     rows = Decision.objects.filter(id__in=valid).values_list("model_id", *_KNOWN)
-    return {row[0].hex: _known(*row) for model_id, *row in rows if model_id == model.pk}
+    found = {row[0].hex: _known(*row) for model_id, *row in rows if model_id == model.pk}
+    _add_outcomes(found if model.continuous else {})
+    return found
+
+
+def _add_outcomes(decisions: dict[str, KnownDecision]) -> None:
+    for ids in batches(decisions, 5000):
+        outcomes = Outcome.objects.filter(_HAPPENED, decision_id__in=ids)
+        for row in outcomes.values_list("decision_id", "name", "happened_at", "key", "conversion_value"):
+            decisions[row[0].hex].outcomes.append(KnownOutcome(*row[1:]))
 
 
 def address_spellings(model: AlgorithmModel) -> dict[str, set[str]]:
@@ -69,7 +79,11 @@ def address_spellings(model: AlgorithmModel) -> dict[str, set[str]]:
 
 
 def decisions_by_customer(
-    model: AlgorithmModel, customers: Collection[str], spellings: Mapping[str, set[str]], *, for_refunds: bool
+    model: AlgorithmModel,
+    customers: Collection[str],
+    spellings: Mapping[str, set[str]],
+    *,
+    with_outcomes: bool,
 ) -> dict[str, list[KnownDecision]]:
     """Decisions by `folded` customer id, oldest first. Outcomes are loaded only where they matter."""
     found: dict[str, list[KnownDecision]] = defaultdict(list)
@@ -82,15 +96,8 @@ def decisions_by_customer(
         found[folded(str(customer))].append(_known(*row))
     for customer, pruned in _pruned_decisions(model, customers):
         found[customer] += pruned
-    repeated = {
-        one.id: one for theirs in found.values() if for_refunds or len(theirs) > 1 for one in theirs if one.id
-    }
-    ids = list(repeated)
-    for start in range(0, len(ids), 5000):
-        outcomes = Outcome.objects.filter(_HAPPENED, decision_id__in=ids[start : start + 5000])
-        rows = outcomes.values_list("decision_id", "name", "happened_at", "key", "conversion_value")
-        for row in rows:
-            repeated[row[0].hex].outcomes.append(KnownOutcome(*row[1:]))
+    wanted = (theirs for theirs in found.values() if with_outcomes or len(theirs) > 1)
+    _add_outcomes({one.id: one for theirs in wanted for one in theirs if one.id})
     return {customer: sorted(theirs) for customer, theirs in found.items()}
 
 

@@ -34,7 +34,7 @@ def evaluate_model(
         nonlocal counted, awaiting
         for row in DecisionRecords(model, progress):
             wave = next((each for each in waves if each.holds(row["recommendationId"])), None)
-            if wave and row["leftOut"] in (None, "awaiting"):
+            if wave and row["customerId"] and row["leftOut"] in (None, "awaiting"):
                 unreported[wave] += 1
                 continue
             awaiting += row["leftOut"] == "awaiting"

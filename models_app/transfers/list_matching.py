@@ -19,6 +19,7 @@ from models_app.ledger.queries import hash_key
 from models_app.ledger.waves import Wave, read_waves
 from models_app.models import AlgorithmModel
 from models_app.tables.cells import quoted
+from models_app.tables.contents import Kind
 from models_app.tables.headings import CONVERT, outcome_topic
 from models_app.tables.outcomes import OutcomeList, OutcomeRow
 from models_app.tables.table import Options, no_rows
@@ -71,12 +72,13 @@ class DecisionFinder:
     """Finds each row's decision. It first reads the whole list, for its questions."""
 
     def __init__(self, model: AlgorithmModel, listed: OutcomeList, options: Options) -> None:
-        #: `told` is the user's `repeats` option: is a row of an earlier wave's responder "new" or "old"?
-        self.model, self.listed, self.told = model, listed, options.get("repeats")
+        #: Is a row of an earlier wave's responder "new" or "old"?
+        self.model, self.listed, self.repeats_option = model, listed, options.get("repeats")
         self.labelled = dict(model.arms.exclude(label="").values_list("label", "offer_id"))
         self._window = timedelta(microseconds=model.settings.rules().attribution)
         self._waves, named = read_waves(model), options.get("wave")
         self.wave = None if named in (None, "", NEWEST) else self._find_wave(named)
+        self._use_the_customer_column_that_matches()
         self._drop_a_foreign_offer_column()
         listed.check()
         self.size = self.doubtful = 0
@@ -87,12 +89,20 @@ class DecisionFinder:
         #: By wave, the new outcomes that could be its own, though their customers were in a later wave too.
         self._contested: Counter[Wave] = Counter()
         self._names: set[str] = set()
+        #: The outcomes without an order id that a row with one has turned out to repeat, and its id.
+        self._unkeyed: dict[tuple[str, str], str] = {}
+        self._read_the_list(options)
+
+    def _read_the_list(self, options: Options) -> None:
+        table, listed, named = self.listed.table, self.listed, options.get("wave")
         successes: set[str] = set()
+        has_second_order = False
         for row, theirs in chain.from_iterable(self.batches()):
             self.size += 1
             self.has_silence |= row.is_nothing or row.name == "impression"
             self._check_zone(row, theirs)
             if listed.is_success(row) and isinstance(found := self.decision(row, theirs), KnownDecision):
+                has_second_order |= found.id in successes or found.has(row.name)
                 successes.add(found.id)
             if len(theirs) > 1 and not row.is_nothing:
                 self._note_several_waves(row, theirs)
@@ -100,11 +110,19 @@ class DecisionFinder:
             raise no_rows()
         if successes and not options.get("everyone"):
             self._check_not_everyone(successes)
-        if self._contested and not (named or self.told):
+        if self._contested and not (named or self.repeats_option):
             self._ask_for_the_wave()
+        # While nobody has two orders, their ids change nothing, and are not worth a round of their own.
+        if list(table.questions) == [("event", "")] and "event" in table.columns and not has_second_order:
+            del table.questions["event", ""], table.columns["event"]
         # Doubtful rows are taken as repeats if the list has no new outcome, or if it is cumulative.
-        is_new = not self.told and self.doubtful and self._has_new_outcome and not self._is_cumulative(None)
-        self.repeats = self.told or ("new" if is_new else "old")
+        is_new = (
+            not self.repeats_option
+            and self.doubtful
+            and self._has_new_outcome
+            and not self._is_cumulative(None)
+        )
+        self.repeats = self.repeats_option or ("new" if is_new else "old")
 
     def _find_wave(self, named: str) -> Wave:
         found = [wave for wave in self._waves if wave.name == named]
@@ -133,7 +151,8 @@ class DecisionFinder:
             else any(d.has(row.name) for d in fitting)
         )
         if len(fitting) > 1 and not (row.moment or is_known) and self.listed.is_success(row):
-            self._contested.update(filter(None, [self._wave_of(fitting[-2].id)]))
+            in_time = [each for each in fitting[:-2] if each.decided_at > clock.utcnow() - self._window]
+            self._contested.update(filter(None, (self._wave_of(each.id) for each in [*in_time, fitting[-2]])))
 
     def _is_cumulative(self, wave: Wave | None) -> bool:
         """Whether the list names everyone who is known to have responded to `wave`, or to any earlier one."""
@@ -142,14 +161,28 @@ class DecisionFinder:
 
     def _ask_for_the_wave(self) -> None:
         """Asks if the list may be an earlier wave's: that is unreported, or all its responders are here."""
-        wave, rows = self._contested.most_common(1)[0]
-        if self._is_cumulative(wave):
+        for wave, rows in (each for each in self._contested.most_common() if self._is_cumulative(each[0])):
             template = (
                 "{rows:,} rows are customers who were in {earlier}, and again later. The last is {last}. Set "
                 "{wave} to the number of the wave that this list is about, or to newest."
             )
             text = Message(template, rows=rows, earlier=str(wave), last=str(self._waves[-1]))
-            self.listed.table.ask("wave", text, str(wave.number))
+            is_in_time = clock.to_datetime(wave.at) > clock.utcnow() - self._window
+            self.listed.table.ask("wave", text, str(wave.number) if is_in_time else NEWEST)
+
+    def _use_the_customer_column_that_matches(self) -> None:
+        """Takes a column of addresses if those were assigned, and not the shop's own customer ids."""
+        table = self.listed.table
+        if "customer" in table.columns and "customer" not in table.choices.columns:
+            for column in [
+                table.column("customer"),
+                *(c for c in table.unread() if c.kind == Kind.ADDRESSES),
+            ]:
+                if self.model.decisions.filter(
+                    customer_id__in={*column.cells, *map(folded, column.cells)}
+                ).exists():
+                    table.columns["customer"] = column.index
+                    return
 
     def _drop_a_foreign_offer_column(self) -> None:
         """Ignores a guessed offer column that names no arm, such as a mail tool's own "Variant"."""
@@ -223,7 +256,10 @@ class DecisionFinder:
             customers = {folded(row.customer) for row in rows if not row.recommendation}
             spellings = self._spellings if any("@" in customer for customer in customers) else {}
             known = campaign_queries.decisions_by_customer(
-                self.model, customers, spellings, for_refunds=rows[0].name == REFUND
+                self.model,
+                customers,
+                spellings,
+                with_outcomes=self.model.continuous or rows[0].name == REFUND,
             )
             if wave := self.wave:
                 known = {id_: [d for d in theirs if wave.holds(d.id)] for id_, theirs in known.items()}
@@ -251,6 +287,8 @@ class DecisionFinder:
         return PRUNED if isinstance(found, KnownDecision) and not found.id else found
 
     def _decision(self, row: OutcomeRow, theirs: list[KnownDecision]) -> Found:
+        if not (row.customer or row.recommendation):
+            return Miss("unmatched", "The row names no customer.")
         if not theirs:
             return Miss("unmatched", f"They were not in {self.wave}.") if self.wave else NO_DECISION
         fitting = theirs if row.recommendation else self._of_its_offer(row, theirs)
@@ -283,7 +321,23 @@ class DecisionFinder:
                 same_moment = row.moment and (outcome.name, outcome.happened_at) == (row.name, row.moment)
                 if same_moment or (key and outcome.key == hash_key(key)):
                     return decision
-        return None
+        return next((decision for decision in theirs if key and self._has_unkeyed(row, decision)), None)
+
+    def _has_unkeyed(self, row: OutcomeRow, decision: KnownDecision) -> bool:
+        """Whether this order was stored without its id. Only one order can be that one."""
+        is_alike = any(
+            (each.name, each.amount, each.key) == (row.name, row.reward, "")
+            and (each.happened_at == row.moment or None in (each.happened_at, row.moment))
+            for each in decision.outcomes
+        )
+        return is_alike and self._unkeyed.setdefault((decision.id, row.name), row.event) == row.event
+
+    def as_stored(self, row: OutcomeRow, found: Found) -> OutcomeRow:
+        """The row without its order id if it was first stored so, for respond to know it again."""
+        if not isinstance(found, KnownDecision) or not (key := order_key(self.model, row)):
+            return row
+        is_keyed = any(outcome.key == hash_key(key) for outcome in found.outcomes)
+        return row._replace(event="") if not is_keyed and self._has_unkeyed(row, found) else row
 
     def _servers_first(self, row: OutcomeRow, theirs: list[KnownDecision]) -> list[KnownDecision]:
         """Leaves out browsers' decisions if the row is in time for a server's, as respond does."""
@@ -304,7 +358,7 @@ class DecisionFinder:
         return first
 
     def notes(self) -> Iterator[str | Message]:
-        if self.doubtful and not self.told:
+        if self.doubtful and not self.repeats_option:
             reading = "new" if self.repeats == "new" else "repeats, and not counted again"
             other = "old" if self.repeats == "new" else "new"
             yield Message(

@@ -36,7 +36,7 @@ def begin_list(model: AlgorithmModel, key: str, file_name: str, rows: int, actor
     return upload
 
 
-def remember(upload: UploadedList, receipts: Sequence[Receipt]) -> None:
+def link_outcomes(upload: UploadedList, receipts: Sequence[Receipt]) -> None:
     """Links these receipts' outcomes to the upload. Call it in respond's transaction.
 
     A duplicate is linked only if another upload stored it, so an undo never deletes what the API received.
@@ -79,6 +79,7 @@ def undo_list(
         if upload.state == State.COUNTED and not dry_run:
             upload.state = State.UNDOING
             upload.save()
+            model.file_answers.filter(used_at__gte=upload.created_at).delete()  # They may be what was wrong.
             snapshot = take_snapshot(model, "undo-outcome-list")
             audit(model, actor, "undo-outcome-list", f"Undid outcome list {upload.pk}.", snapshot)
         unsaved = RepairRun(model=model, subject_id=upload.pk)

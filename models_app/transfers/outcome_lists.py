@@ -28,7 +28,7 @@ from models_app.transfers.campaign_queries import KnownDecision
 from models_app.transfers.learning import Learning
 from models_app.transfers.list_matching import DecisionFinder, Found, Miss, order_key
 from models_app.transfers.list_refunds import ListedRefunds
-from models_app.transfers.list_undo import begin_list, remember
+from models_app.transfers.list_undo import begin_list, link_outcomes
 
 #: A row, and the id of its decision.
 Joined = tuple[OutcomeRow, str]
@@ -51,6 +51,7 @@ def respond_from_file(
     sender = _Sender(model, upload)
     for batch in finder.batches():
         found = [(row, finder.decision(row, theirs)) for row, theirs in batch]
+        found = [(finder.as_stored(row, one), one) for row, one in found]
         for (row, _), result in zip(found, sender.send(found), strict=True):
             counts.add(row, result)
         progress(counts.statuses.total() / finder.size)
@@ -97,7 +98,9 @@ class _Sender:
         receipts = self._respond(joined)
         self.learning.add(read_decisions(ids))
         if self.upload:
-            remember(self.upload, [receipt for receipt in receipts if not isinstance(receipt, KaireonError)])
+            link_outcomes(
+                self.upload, [receipt for receipt in receipts if not isinstance(receipt, KaireonError)]
+            )
             return receipts
         for (row, id_), receipt in zip(joined, receipts, strict=True):
             if not isinstance(receipt, KaireonError) and receipt["status"] != "duplicate":

@@ -10,11 +10,11 @@ from models_app.errors import Message
 from models_app.models import FileAnswers
 from models_app.tables.headings import is_status, plain_name
 from models_app.tables.numbers import truth
-from models_app.tables.row_choice import ANY, MOST_STATES, YES, RowChoice, state
+from models_app.tables.row_choice import MOST_STATES, YES, RowChoice, state
 from models_app.tables.table import Options, Table
 
 #: These hold for every export of one program. A wave or a hidden row belongs to one file.
-_LASTING = ("columns", "decimal", "dates", "timezone", "amounts", "map", "encoding", "ignore_minor")
+_LASTING = ("columns", "decimal", "dates", "timezone", "amounts", "map", "encoding")
 
 
 def _headings(table: Table, options: Options) -> str:
@@ -25,7 +25,7 @@ def recall(table: Table, options: Options) -> tuple[Options, Message | None]:
     """`options`, with the remembered answers that they do not overrule, and a note if there were any."""
     if options.get("afresh") or not (model := options.get("model") and find_model(options["model"])):
         return options, None
-    stored = FileAnswers.objects.filter(model=model, headings=_headings(table, options)).order_by("given_at")
+    stored = FileAnswers.objects.filter(model=model, headings=_headings(table, options)).order_by("used_at")
     earlier = (stored.filter(outcome=options["outcome"]) if options.get("outcome") else stored).last()
     if earlier is None:
         return options, None
@@ -39,11 +39,9 @@ def recall(table: Table, options: Options) -> tuple[Options, Message | None]:
     kept = [rule for rule in old.get("only", ()) if not named & RowChoice(table.header, [rule]).values.keys()]
     merged = options | old | given | {"columns": old.get("columns", {}) | columns, "only": [*kept, *rules]}
     merged["left_out"] = {i: states for i, states in _by_index(table, old).items() if i not in named}
-    others = ", and that other columns do not matter" if old.get("ignore_minor") else ""
-    text = (
-        "Used the answers given on {day} for a file with these headings{others}. Set {afresh} to answer anew."
-    )
-    return merged, Message(text, day=f"{earlier.given_at:%Y-%m-%d}", others=others)
+    merged["map"] = [*(m for m in old.get("map", ()) if m not in given.get("map", ())), *given.get("map", ())]
+    text = "Used the answers from {day}, for a file with the same headings. Set {afresh} to answer anew."
+    return merged, Message(text, day=f"{earlier.used_at:%Y-%m-%d}")
 
 
 def _by_index(table: Table, answers: Options) -> dict[int, list[str]]:
@@ -54,12 +52,14 @@ def _by_index(table: Table, answers: Options) -> dict[int, list[str]]:
 @transaction.atomic
 def remember(table: Table, options: Options) -> None:
     """Call it after a run that was stored, with the options that `recall` gave."""
-    options = options | {"ignore_minor": options.get("ignore_minor") or options.get("ignore_others")}
-    answers = {name: options.get(name) for name in _LASTING}
+    answers = {name: options.get(name) for name in _LASTING} | {
+        "ignored": {**table.choices.ignored, **table.ignored}
+    }
     # A list of ids alone may be of anything next time.
     answers["outcome"] = table.says_what_happened and options.get("outcome")
-    only, left_out = [f"{heading}={ANY}" for heading in table.ignored], {}
-    for index, values in table.kept.values.items():
+    only, left_out = [], {}
+    # Assign asks about no rows, so a rule there picks this wave's customers.
+    for index, values in table.kept.values.items() if options["kind"] != "assign" else ():
         heading, dropped = table.header[index], table.kept.left_out.get(index, set())
         # A rule that names a week's number or a customer picks a part of this one file.
         names_states = is_status(heading) or all(state(value) != YES or truth(value) for value in values)
@@ -71,6 +71,6 @@ def remember(table: Table, options: Options) -> None:
     }
     key = {"headings": _headings(table, options), "outcome": options.get("outcome") or ""}
     if model := find_model(options["model"]):
-        model.file_answers.filter(**key).exclude(answers=answers).delete()
-        new = [FileAnswers(model=model, answers=answers, given_at=clock.utcnow(), **key)] if answers else []
+        model.file_answers.filter(**key).delete()
+        new = [FileAnswers(model=model, answers=answers, used_at=clock.utcnow(), **key)] if answers else []
         FileAnswers.objects.bulk_create(new, ignore_conflicts=True)

@@ -21,8 +21,10 @@ def own_jobs(request: HttpRequest) -> QuerySet[Job]:
 
 
 def own_job(request: HttpRequest, job_id: UUID) -> Job:
-    """A job that the user may see: their own, or any simulation or evaluation. Others hold customer data."""
-    shared = Q(handler__in=SIMULATIONS) | Q(arguments__kind="evaluate", arguments__dryRun=False)
+    """A job that the user may see: their own, or any simulation or finished evaluation."""
+    shared = Q(handler__in=SIMULATIONS) | Q(
+        arguments__kind="evaluate", arguments__dryRun=False, state=Job.State.DONE
+    )
     job = (own_jobs(request) | Job.objects.filter(shared)).filter(pk=job_id).first()
     if job is None:
         raise NotFound("unknown_job", "You have no such job. Jobs and their files are deleted after a day.")

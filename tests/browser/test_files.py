@@ -88,7 +88,7 @@ def test_a_shops_export_takes_one_round_of_answers_and_the_next_takes_none(edito
     assert api.counts()["a"][1] == 130
 
     report(page, shop_export(WEEK_2, first=10))
-    expect(page.get_by_role("main")).to_contain_text("Used the answers given on")
+    expect(page.get_by_role("main")).to_contain_text("Used the answers from")
     confirm(page, "Report outcomes")
     assert api.counts()["a"][1] == 185
 

@@ -129,7 +129,7 @@ SHOP = (
         ("Email,Revenue,Booked / a@,20,TODAY / b@,30,2021-05-01", "may be the time", ("--time", "Booked")),
         ("Email,Revenue,Captured / a@,20,true / b@,30,false", "Captured", ("--only", "Captured=true")),
         ("Name,Email,Total / #1,a@,10 / #2,a@,10", "may be the order's id", ("--event", "Name")),
-        ("Email,Price,Quantity,Line / a@,10,2,20", "'Price', 'Line' and", ("--reward", "Line")),
+        ("Email,Price,Quantity,Line / a@,10,2,20", "'Price' and 'Line'", ("--reward", "Line")),
         (
             "Email,Revenue,Stage / a@,20,Closed Won / b@,30,Closed Lost",
             "Stage",

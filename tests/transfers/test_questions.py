@@ -63,7 +63,7 @@ class TestOneRound:
         assert (paste(text)["remembered"], earned()) == (False, 130)
         result = run("respond", shop_export(WEEK_2, first=10))
         assert (result["remembered"], earned()) == (True, 185)
-        assert "Used the answers given on" in result["notes"][0]
+        assert "Used the answers from" in result["notes"][0]
 
     def test_questions_of_every_kind_come_together(self, earned, refusal):
         rows = "buyer1@example.com;1.250;Ulm;01/02/2024;ok\nbuyer2@example.com;2.500;Bonn;03/02/2024;offen"
@@ -91,6 +91,7 @@ class TestWhatIsAsked:
             ("Ad,Impr.,Clicks,Kaufabschlüsse / A,500,30,4 / B,500,20,9", "kaufabschlüsse' could"),
             ("Ad,Impressions,Impressions (paid),Clicks / A,500,400,4 / B,500,100,9", "(paid)' could"),
             ("Campaign,Variant,Subject,Sends,Clicks / May,A,Hats,900,30 / June,A,Coats,700,5", "subject'"),
+            ("Kampagne,Anzeigenname,Impressionen,Klicks / C,Uno,900,30 / C,Dos,800,50", "anzeigenname'"),
             ("Ad,Sends,Clicks / May,300,9 / A,100,4 / B,200,5 / June,90,3 / C,50,1 / D,40,2", "sums of"),
             ("Lv,Ad,Sends,Clicks / Set,G,30,9 / Set,H,9,3 / Ad,A,10,4 / Ad,C,9,3 / Ad,B,20,5", "lv=ad"),
         ],
@@ -141,6 +142,43 @@ class TestWhatIsAsked:
             run("respond", text, "--amounts", answer)
         assert earned() == total
 
+    @pytest.mark.parametrize("dates", [("", "", ""), (",Date", ",SOON+00:00", ",SOON+00:00")])
+    def test_orders_that_were_stored_without_their_ids_count_once_with_them(
+        self, earned, run, refusal, dates
+    ):
+        first = table("Name,Email,Total{} / #1,buyer1@,20{} / #2,buyer2@,30{}".format(*dates))
+        run("respond", first)
+        longer = first + table(f"#3,buyer1@,20{dates[1]} / #4,buyer2@,5{dates[1]}")
+        assert "--event Name" in refusal("respond", longer)
+        for _ in range(2):
+            run("respond", longer, "--event", "Name")
+        assert earned() == 75
+
+    @pytest.mark.parametrize(
+        ("text", "guess"),
+        [
+            ("Email,Total,Estado / buyer1@,20,devuelto", "--only Estado=VALUE"),
+            ("Email,Total,Status / buyer1@,20,Completed / buyer2@,5,Draft", "--only Status=completed"),
+            ("Email,Summe,MwSt / buyer1@,20,3.5", "--reward COLUMN --outcome convert"),
+            ("Order Status,Email (Billing),Total / paid,buyer1@,20", "--customer 'Email (Billing)'"),
+        ],
+    )
+    def test_a_guess_is_made_only_on_evidence(self, earned, refusal, text, guess):
+        line = refusal("respond", table(text), "--outcome", "convert").splitlines()[-1]
+        assert set(shlex.split(guess)) <= set(shlex.split(line))
+
+    def test_a_tills_export_is_matched_by_address_and_its_refunds_are_negative(self, earned, run):
+        text = "Customer ID,Customer Email,Event,Amount / cus_1,buyer1@,Payment,20 / cus_1,buyer1@,Refund,-5"
+        run("respond", table(text), "--map", "Payment=convert")
+        assert earned() == 15
+
+    def test_an_event_logs_unknown_dates_are_asked_about(self, sent, refusal):  # noqa: F811
+        sent()
+        assert "--time Zeitpunkt" in refusal("respond", table("Email,Event,Zeitpunkt / a@,CLICK,2021-05-01"))
+
+    def test_a_control_row_of_zeros_makes_no_sum(self, run):
+        assert len(run("import", table("Ad,Sends,Clicks / A,900,30 / B,900,30 / Control,0,0"))["arms"]) == 3
+
     def test_the_list_of_a_wave_of_one_is_not_taken_for_its_click(self, api, run, refusal):
         api.create()
         run("assign", "Email\nann\n")
@@ -165,6 +203,30 @@ class TestRemembering:
             words in text for words in ("'settled' for the first time", "'Cancelled at=no'", "--afresh")
         )
         assert earned() == 20
+
+    def test_a_column_that_was_not_in_question_is_not_ignored_next_time(self, earned, run, refusal):
+        orders = "Email,Total,Lage,Kanal / buyer1@,20,gut,web / buyer2@,30,{},laden"
+        run("respond", table(orders.format("gut")), "--ignore-others")
+        text = refusal("respond", table(orders.format("zurück")))
+        assert ("'Lage'" in text, "'Kanal'" in text) == (True, False)
+
+    def test_an_undo_forgets_the_answers_that_came_with_its_file(self, earned, run, printed, api):
+        orders = table("Email,Total,Shipping / buyer1@,20,3")
+        printed("respond", "--undo", run("respond", orders, "--reward", "Shipping")["listId"], "--model", "m")
+        assert (run("respond", orders)["remembered"], earned()) == (False, 20)
+        repair = run("import", "Ad,Sends,Sales,Cost\na,9,5,2\n", "--reward", "Cost", "--add")["repairId"]
+        api.post(f"repairs/{repair}/undo")
+        assert not FileAnswers.objects.exists()
+
+    def test_erasure_forgets_answers_that_name_the_customer(self, earned, run, api):
+        run("respond", table("Email,Total,Login / buyer1@,20,Ann / buyer2@,5,Bob"), "--only", "Login=Ann")
+        api.ok("POST", "customers/erase", {"customerIds": ["Bob"]})
+        assert not FileAnswers.objects.exists()
+
+    def test_a_rule_that_picked_a_wave_is_not_used_for_the_next(self, api, run):
+        api.create()
+        run("assign", "id,Area\n1,north\n2,south\n", "--only", "Area=north")
+        assert run("assign", "id,Area\n3,north\n4,south\n")["rows"] == 2
 
     def test_a_dry_run_leaves_no_answers_and_new_ones_overrule_the_old(self, earned, run, refusal):
         run("respond", table(self.ORDERS), "--only", "Status=paid", "--dry-run")

@@ -6,6 +6,7 @@ import pytest
 from django.core.management import CommandError
 
 from models_app.lab.plans import plan_advice, unreported_notes
+from models_app.ledger.waves import read_waves
 from models_app.models import AlgorithmModel, Decision
 from tests.support import pass_time
 
@@ -100,3 +101,19 @@ def test_evaluate_and_the_advisor_leave_out_a_wave_until_it_is_reported(api, run
     assert figures() == (80, 80, 0)
     printed("respond", "--undo", listed, "--model", "m")
     assert figures() == (20, 20, 2)
+
+
+def test_the_rest_of_a_list_that_is_assigned_after_another_is_a_wave_of_its_own(api, run):
+    api.create()
+    people = "Email,Area\n" + "".join(f"c{n},{'north' if n < 10 else 'south'}\n" for n in range(20))
+    run("assign", people, "--only", "Area=north")
+    run("assign", clickers(50, 51))
+    run("assign", people)
+    assert [wave.decisions().count() for wave in read_waves(AlgorithmModel.objects.get())] == [10, 2, 10]
+
+
+def test_impressions_alone_do_not_report_a_wave(api, run):
+    api.create()
+    run("assign", PEOPLE)
+    run("respond", clickers(1), "--outcome", "impression")
+    assert len(unreported_notes(AlgorithmModel.objects.get())) == 1

@@ -243,4 +243,5 @@ def test_a_colleague_opens_an_evaluation_and_sees_none_of_its_rows(editor):
     own, colleague = finish(editor, log), logged_in("viewer")
     seen = colleague.get(own.request["PATH_INFO"]).text
     assert ("0.500000" in seen, "Secret title" in own.text, "Secret title" in seen) == (True, True, False)
+    assert colleague.get(finish(editor, log, reward="offer").request["PATH_INFO"]).status_code == 404
     assert colleague.get(log).status_code == 404

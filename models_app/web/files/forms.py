@@ -197,6 +197,9 @@ class ReadingForm(forms.Form):
         self.asked = [
             each for each in asked if each["column"] in ("", *names) and each["option"] in self.fields
         ]
+        for widget in (self.fields[each["option"]].widget for each in self.asked):
+            if isinstance(widget, forms.Select):
+                widget.choices = [("", "Choose"), *list(widget.choices)[1:]]
         sheets = outline.get("sheets", ())
         lacking = {"sheet": len(sheets) < 2, "encoding": bool(sheets), "hidden": not sheets}
         lacking |= {role.name: not names for role in self.roles} | {"ignore_others": self.asks_about_rows}

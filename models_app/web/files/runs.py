@@ -61,7 +61,7 @@ def result(request: HttpRequest, job_id: UUID) -> HttpResponse:
     job, kind = own(request, job_id, is_run=True)
     is_own = own_jobs(request).filter(pk=job.pk).exists()
     if job.result and not is_own:  # A colleague sees an evaluation, and none of its file's rows.
-        job.result["skipped"] = []
+        job.result |= {"skipped": [], "only": []}
     options, context = job.arguments, outcome_of(job) | {"kind": kind}
     if is_own and options["upload"] and (options["dryRun"] or job.state == Job.State.FAILED):
         context["back"] = preview_url(options["upload"], options)
