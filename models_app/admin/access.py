@@ -42,9 +42,9 @@ class ApiKeyAdmin(KaireonAdmin):
 
     begins = column("prefix", "Starts with", code)
     grants = column("role", "Role", sorts=True)
-    created = column("created_at", "Created (UTC)", ui.moment, sorts=True)
-    expires = column("expires_at", "Expires (UTC)", ui.moment, sorts=True)
-    revoked = column("revoked_at", "Revoked (UTC)", ui.moment)
+    created = column("created_at", "Created", ui.moment, sorts=True)
+    expires = column("expires_at", "Expires", ui.moment, sorts=True)
+    revoked = column("revoked_at", "Revoked", ui.moment)
 
     def get_urls(self) -> list[URLPattern]:
         return [self.route("add", self.add_page, NewKeyForm.needs, of_row=False), *super().get_urls()]

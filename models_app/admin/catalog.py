@@ -15,10 +15,10 @@ from models_app.catalog.arm_queries import total_pulls_column
 from models_app.errors import KaireonError
 from models_app.forms.arms import OfferForm, RetireArmsForm
 from models_app.forms.base import refusal_text
-from models_app.forms.finishing import FinishForm
-from models_app.forms.models import DeleteModelForm, NewModelForm
+from models_app.forms.models import NewModelForm
 from models_app.forms.repairs import ResetLearningForm, ResetOfferForm, RestoreForm, RetractForm
 from models_app.forms.requests import actor, can, posted, require, role_of
+from models_app.forms.status import DeleteModelForm, FinishForm
 from models_app.models import AlgorithmModel, Arm, AuditEntry, Decision, Snapshot
 from models_app.repairs.snapshots import take_manual_snapshot
 from models_app.templatetags import ui

@@ -47,7 +47,7 @@ class SnapshotAdmin(KaireonAdmin):
     ordering = ("-id",)
     actions = [opens("restore", "Restore this snapshot", _restore_url)]
 
-    taken = column("taken_at", "Taken (UTC)", ui.moment)
+    taken = column("taken_at", "Taken", ui.moment)
     owner = column("model", "Model", link)
     why = column("reason", "Reason")
     pulls = column("total_pulls", "Total pulls", ui.count)
@@ -82,8 +82,8 @@ class RetractionAdmin(KaireonAdmin):
     actions = [opens("undo", "Undo this retraction")]
     row_forms = {"undo": UndoRetractionForm}
 
-    created = column("created_at", "Made (UTC)", ui.moment)
-    undone = column("undone_at", "Undone (UTC)", ui.moment)
+    created = column("created_at", "Made", ui.moment)
+    undone = column("undone_at", "Undone", ui.moment)
     owner = column("model", "Model", link)
     size = column("decisions", "Decisions", ui.count, sorts=True)
     taken = column("pulls", "Pulls taken out", ui.count)
@@ -136,7 +136,7 @@ class AuditEntryAdmin(KaireonAdmin):
     search_fields = ("actor", "model_key", "summary")
     actions = None
 
-    when = column("at", "When (UTC)", ui.moment, sorts=True)
+    when = column("at", "When", ui.moment, sorts=True)
     subject = row_column("Model", lambda row: link(row.model, row.model_key) if row.model else row.model_key)
     before = column("snapshot_id", "Counts before", lambda pk: link(Snapshot(pk=pk)))
 

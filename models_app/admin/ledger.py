@@ -64,7 +64,7 @@ class DecisionAdmin(LedgerAdmin):
     )  # fmt: skip
 
     recommendation = column("id", "Recommendation id", _hex)
-    decided = column("decided_at", "Decided (UTC)", ui.moment)
+    decided = column("decided_at", "Decided", ui.moment)
     offer = column("arm.offer_id", "Offer")
     customer = column("customer_id", "Customer")
     address = column(
@@ -104,7 +104,7 @@ class DecisionAdmin(LedgerAdmin):
             ]
             for each in decision.listed_outcomes
         )
-        listed = table(["Outcome", "Received (UTC)", "Status", "Reward sent"], rows)
+        listed = table(["Outcome", "Received", "Status", "Reward sent"], rows)
         shown, count = len(decision.listed_outcomes), decision.outcomes.count()
         if shown >= count:
             return listed
@@ -131,8 +131,8 @@ class OutcomeAdmin(LedgerAdmin):
     )  # fmt: skip
 
     interaction = column("id", "Interaction id", _hex)
-    received = column("received_at", "Received (UTC)", ui.moment)
-    happened = column("happened_at", "Timestamp sent (UTC)", ui.moment)
+    received = column("received_at", "Received", ui.moment)
+    happened = column("happened_at", "Timestamp sent", ui.moment)
     answers = column("decision", "Decision", link)
     matched = column("matched_by", "Matched by")
     offer = column("decision.arm.offer_id", "Offer")

@@ -33,8 +33,8 @@ class LedgerSearch(forms.Form):
         required=False,
         widget=ModelSelect,
     )
-    start = MomentField(label="From (UTC)")
-    end = EndField(label="To (UTC)")
+    start = MomentField(label="From")
+    end = EndField(label="To")
     before = forms.UUIDField(required=False, widget=forms.HiddenInput)
 
     def matching(self) -> QuerySet[Any]:

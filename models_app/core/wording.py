@@ -26,6 +26,28 @@ def percent(share: float) -> str:
     return f"{share:z,.1%}".replace("-", "−")
 
 
+def rate(value: float) -> str:
+    """A rate of successes as a percentage, to three significant digits.
+
+    >>> rate(0.05784), rate(0.318), rate(0.00042), rate(0)
+    ('5.78%', '31.8%', '0.042%', '0%')
+    """
+    decimals = 1 + sum(abs(value) < limit for limit in (0.1, 0.001))
+    return f"{value:z.{decimals}%}".replace("-", "−") if abs(value) >= 5e-6 else "0%"
+
+
+def per_decision(value: float, continuous: bool) -> str:
+    """A mean reward: an amount, or a rate of successes."""
+    if not continuous:
+        return rate(value)
+    return f"{value:z,.2f}".replace("-", "−") if abs(value) >= 1 else f"{value:z.3g}".replace("-", "−")
+
+
+def named(offer_id: str) -> str:
+    """An offer in a sentence. The pages know it by these marks, and show its label."""
+    return f"“{offer_id}”"
+
+
 def counted(count: float, noun: str) -> str:
     return f"{count:,.0f} {noun}{'' if round(count) == 1 else 's'}"
 

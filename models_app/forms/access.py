@@ -43,7 +43,7 @@ class NewKeyForm(ActionForm):
         rows=2,
         help_text="For a browser key: the sites that use it, one to a line, such as https://shop.example.com.",
     )
-    expires_at = MomentField(label="Expires (UTC)", help_text="Blank never expires.")
+    expires_at = MomentField(label="Expires", help_text="Blank never expires.")
 
     #: The secret is never stored. It is derived from the post, so that a repeated post finds the same key.
     seed: str | None = None

@@ -54,8 +54,8 @@ class OfferFields(ActionForm):
         help_text="Optional. What your page or app needs to show it, such as a title, an image and a link. "
         "Score returns it.",
     )
-    starts_at = MomentField(show_hidden_initial=True, label="Starts (UTC)", help_text="Blank is at once.")
-    ends_at = MomentField(show_hidden_initial=True, label="Ends (UTC)", help_text="Blank is never.")
+    starts_at = MomentField(show_hidden_initial=True, label="Starts", help_text="Blank is at once.")
+    ends_at = MomentField(show_hidden_initial=True, label="Ends", help_text="Blank is never.")
 
     def content(self) -> dict[str, Any]:
         return self.api_values("label", "startsAt", "endsAt") | {

@@ -1,19 +1,13 @@
-"""The form that finishes a model by shipping an offer, and the settings fields for `finishWhen`."""
+"""The settings fields for `finishWhen`."""
 
-import hashlib
 from datetime import datetime
-from typing import Any, Self
+from typing import Any
 
 from django import forms
-from django.http import HttpRequest
 
 from models_app.core import clock
 from models_app.core.settings import LEAST_LOSS, MOST_LOSS, FinishWhen
-from models_app.finishing.shipping import Shipment, finish_model, plan_shipment
-from models_app.forms.actions import ConfirmedForm
-from models_app.forms.fields import MomentField, OfferField, offer_choices
-from models_app.models import AlgorithmModel
-from models_app.repairs.previews import ChangePreview
+from models_app.forms.fields import MomentField
 from models_app.schemas.types import MAX_COUNT
 
 #: The field of each condition of `finishWhen`.
@@ -42,7 +36,7 @@ def rule_fields() -> dict[str, forms.Field]:
             max_value=MAX_COUNT,
             help_text="Where rewards come quickly, auto plans its exploring to fit.",
         ),
-        "finish_at": MomentField(label="Finish at (UTC)"),
+        "finish_at": MomentField(label="Finish at"),
         "finish_winner": forms.BooleanField(
             label="Finish when a winner is proven",
             required=False,
@@ -60,41 +54,3 @@ def rule_as_fields(rule: FinishWhen | None) -> dict[str, Any]:
 def rule_from_fields(values: dict[str, Any]) -> dict[str, Any] | None:
     values = values | {"finish_at": clock.optional_iso(values["finish_at"])}
     return {condition: values[name] for condition, name in RULE_FIELDS.items() if values[name]} or None
-
-
-class FinishForm(ConfirmedForm):
-    needs, button_style = "edit", "primary"
-    title, button = "Ship an offer", "Ship it"
-    lead = "This finishes the model. You can reopen it."
-    effects, success = "effects/finish.html", "The model is finished."
-    shipment: Shipment
-
-    offer_id = OfferField(label="Offer", required=False, empty_value=None)
-
-    @classmethod
-    def from_request(cls, request: HttpRequest, subject: Any = None, **options: Any) -> Self:
-        # Always bind the form, so that it opens with a preview: a blank offer means "the best".
-        return cls(subject, request.POST if request.method == "POST" else request.GET, **options)
-
-    def prepare(self) -> None:
-        best = "The best for each segment" if self.subject.settings.personalize_by else "The best"
-        self.fields["offer_id"].widget.choices = offer_choices(self.subject, best)
-
-    def obstacle(self) -> str | None:
-        model, offer_id = self.subject, self.cleaned_data.get("offer_id")
-        shipping = None if model.ships_by_segment else model.shipped_offer
-        if model.status == "finished" and offer_id in (None, shipping):
-            return "The model is already finished. To ship another offer, choose it."
-        return None
-
-    def dry_run(self) -> ChangePreview:
-        self.shipment = plan_shipment(self.subject, self.cleaned_data["offer_id"])
-        return ChangePreview()
-
-    def _values_hash(self) -> str:
-        """Also hashes the previewed offer, so that confirming cannot ship a different one."""
-        shown = self.preview() and (self.shipment.by_segment or self.shipment.offer_id)
-        return super()._values_hash() + hashlib.sha256(ascii(shown).encode()).hexdigest()
-
-    def perform(self, actor: str) -> AlgorithmModel:
-        return finish_model(model=self.subject, offer_id=self.cleaned_data["offer_id"], actor=actor)

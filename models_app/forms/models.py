@@ -1,4 +1,4 @@
-"""Creating a model, changing its settings or its status, and deleting it."""
+"""Creating a model, and changing its settings."""
 
 import json
 from collections.abc import Container
@@ -10,10 +10,8 @@ from django.http import HttpRequest
 from pydantic.alias_generators import to_camel
 
 from models_app.catalog.models import (
-    check_deletable,
     create_model,
     default_retention,
-    delete_model,
     update_model,
 )
 from models_app.catalog.roles import may_shorten_retention
@@ -27,12 +25,11 @@ from models_app.core.settings import (
     settings_of,
 )
 from models_app.core.wording import counted
-from models_app.forms.actions import ActionForm, ConfirmedForm, RoleAwareForm
+from models_app.forms.actions import ActionForm, RoleAwareForm
 from models_app.forms.fields import LinesField, OfferField, offer_choices, setting_field
 from models_app.forms.finishing import RULE_FIELDS, rule_as_fields, rule_fields, rule_from_fields
 from models_app.forms.retention import confirmation, typed_retention
 from models_app.models import AlgorithmModel
-from models_app.repairs.previews import ChangePreview
 from models_app.schemas.models import ModelBody
 
 _ABOUT = ("name", "key", "description", "model_type", "status")
@@ -233,42 +230,3 @@ class NewModelForm(ModelFields):
 
     def success_text(self) -> str:
         return f"The model is created, with {counted(self.result.arms.count(), 'arm')}."
-
-
-class ModelStatusForm(RoleAwareForm, ConfirmedForm):
-    needs, button_style = "edit", "primary"
-    success = "The model is {result.status}."
-
-    def __init__(self, *args: Any, status: str, role: str) -> None:
-        super().__init__(*args, role=role)
-        start = {"paused": "Resume", "finished": "Reopen"}.get(self.subject.status, "Activate")
-        verb = {"active": start, "paused": "Pause", "archived": "Archive"}[status]
-        self.title, self.button = f"{verb} this model?", f"{verb} the model"
-        self.status, self.effects = status, f"effects/model_{status}.html"
-
-    def obstacle(self) -> str | None:
-        now = self.subject.status
-        if now == self.status:
-            return f"The model is already {now}."
-        if self.status == "paused" and now != "active":
-            return f"Only an active model can be paused, and this one's status is {now}."
-        return None
-
-    def perform(self, actor: str) -> AlgorithmModel:
-        body = ModelBody.parse({"status": self.status})
-        return update_model(model=self.subject, body=body, actor=actor, role=self.role)
-
-
-class DeleteModelForm(ConfirmedForm):
-    title = button = "Delete the model"
-    effects, success = "effects/delete_model.html", "Deleted {subject.key}."
-
-    def prepare(self) -> None:
-        self.must_type = self.subject.key
-
-    def dry_run(self) -> ChangePreview:
-        check_deletable(self.subject)
-        return ChangePreview()
-
-    def perform(self, actor: str) -> None:
-        delete_model(model=self.subject, actor=actor)

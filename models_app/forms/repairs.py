@@ -100,8 +100,8 @@ class RetractForm(ConfirmedForm):
         "Give at least one filter. A decision must match them all."
     )
 
-    start = MomentField(label="Decided from (UTC)")
-    end = EndField(label="Decided to (UTC)")
+    start = MomentField(label="Decided from")
+    end = EndField(label="Decided to")
     customer_ids = LinesField(
         required=False, label="Customers", help_text="One id to a line. Blank is anyone."
     )

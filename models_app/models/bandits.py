@@ -1,5 +1,6 @@
 """Models and their arms."""
 
+from functools import cached_property
 from typing import get_args
 from uuid import uuid4
 
@@ -12,6 +13,7 @@ from models_app.core.eligibility import availability
 from models_app.core.settings import Settings
 from models_app.models.fields import InstantField, TidyOfferField
 from models_app.schemas.models import ArmStatus, ModelStatus
+from models_app.schemas.types import MAX_ARMS
 
 
 def new_uid() -> str:
@@ -77,6 +79,12 @@ class AlgorithmModel(models.Model):
     @property
     def settings(self) -> Settings:
         return Settings.from_json(self.config)
+
+    @cached_property
+    def labels(self) -> dict[str, str]:
+        """What the pages call each offer, for the active arms and the newest others."""
+        arms = self.arms.order_by("status", "-id").values_list("offer_id", "label")[: MAX_ARMS + 100]
+        return {offer: label or offer for offer, label in arms}
 
     @property
     def continuous(self) -> bool:

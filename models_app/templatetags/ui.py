@@ -1,13 +1,17 @@
 """How numbers, times and links read on every page."""
 
 import re
+from contextlib import suppress
 from datetime import UTC, datetime
 from typing import NamedTuple
 
 from django import template
 from django.template import Context
-from django.utils.html import escape, format_html
+from django.urls import reverse
+from django.utils import timezone
+from django.utils.html import escape, format_html, format_html_join
 from django.utils.safestring import mark_safe
+from django.utils.text import Truncator
 
 from models_app.catalog import roles
 from models_app.core import clock, wording
@@ -21,6 +25,9 @@ from models_app.schemas.reports import ReportedLift
 register = template.Library()
 UNKNOWN = "–"
 _AGES = ((86_400, "d"), (3_600, "h"), (60, "min"), (1, "s"))
+_LONGEST_NAME = 60
+_TABS = ("health", "history", "receipts", "settings", "integration")
+_MARKED = re.compile(r"(“[^”]+”|`kaireon \w+`|20\d\d-\d\d-\d\d \d\d:\d\d(?::\d\d)? UTC)")
 register.filter(counted)
 register.filter("described", describe)
 
@@ -53,6 +60,14 @@ def nav_link(context: Context, label: str, url: str, *prefixes: str) -> str:
     path = context["request"].path
     current = path == url or path.startswith(prefixes or url)
     return format_html('<a href="{}"{}>{}</a>', url, " aria-current=page" if current else "", label)
+
+
+@register.simple_tag(takes_context=True)
+def model_tabs(context: Context, model: AlgorithmModel) -> str:
+    links = ((reverse(name, args=[model.key]), name.capitalize()) for name in _TABS)
+    path = context["request"].path
+    tabs = ((url, " aria-current=page" if url == path else "", label) for url, label in links)
+    return format_html_join("", '<a href="{}"{}>{}</a>', tabs)
 
 
 @register.filter
@@ -102,9 +117,38 @@ def relative(lift: Lift | ControlLift | ReportedLift) -> str:
 
 
 @register.filter
-def with_commands(text: str) -> str:
-    """Escapes a message, and sets the commands that it quotes as code."""
-    return mark_safe(re.sub(r"`(kaireon \w+)`", r"<code>\1</code>", escape(text)))
+def rate(value: float | None, model: AlgorithmModel) -> str:
+    """A mean reward in the model's own unit: a percentage, or an amount."""
+    return UNKNOWN if value is None else wording.per_decision(value, model.continuous)
+
+
+@register.filter
+def offer(offer_id: str, model: AlgorithmModel) -> str:
+    """An offer's label, or else its id, marked as a name."""
+    label = Truncator(model.labels.get(offer_id, offer_id)).chars(_LONGEST_NAME)
+    return format_html('<span class="offer" title="{}">{}</span>', offer_id, label)
+
+
+@register.filter
+def sentence(text: str, model: AlgorithmModel | None = None) -> str:
+    """A stored message for a page: with offers' labels, times in the user's zone, and commands as code."""
+    parts = _MARKED.split(str(text))
+    for at, part in enumerate(parts):
+        if at % 2 and part.startswith("`"):
+            parts[at] = format_html("<code>{}</code>", part[1:-1])
+        elif at % 2 and part.endswith("UTC") and (when := _parse_utc(part)):
+            parts[at] = moment(when)
+        elif at % 2 and model and part[1:-1] in model.labels:
+            parts[at] = offer(part[1:-1], model)
+        else:
+            parts[at] = escape(part)
+    return mark_safe("".join(parts))
+
+
+def _parse_utc(text: str) -> datetime | None:
+    with suppress(ValueError):  # Users' own text may look like a time.
+        return datetime.fromisoformat(text.removesuffix(" UTC")).replace(tzinfo=UTC)
+    return None
 
 
 @register.simple_tag(takes_context=True)
@@ -117,9 +161,24 @@ def page_link(context: Context, name: str, number: int) -> str:
 
 @register.filter
 def moment(when: datetime | None) -> str:
-    if when is None:
-        return UNKNOWN
-    return _time(when, f"{when.astimezone(UTC):%Y-%m-%d %H:%M:%S}")
+    """A time in the user's zone, which it names."""
+    return UNKNOWN if when is None else _time(when, local(when))
+
+
+@register.filter
+def minute(when: datetime) -> str:
+    return _time(when, f"{timezone.localtime(when):%Y-%m-%d %H:%M} {_zone(when)}")
+
+
+def local(when: datetime) -> str:
+    """`moment` as plain text."""
+    return f"{timezone.localtime(when):%Y-%m-%d %H:%M:%S} {_zone(when)}"
+
+
+def _zone(when: datetime) -> str:
+    """JST, or UTC+03 for a zone that has no letters of its own."""
+    name = timezone.localtime(when).tzname() or ""
+    return name if name.isalpha() else f"UTC{name}"
 
 
 @register.filter
@@ -133,7 +192,6 @@ def ago(when: datetime | None) -> str:
 
 
 def _time(when: datetime, text: str) -> str:
-    exact = f"{when.astimezone(UTC):%Y-%m-%d %H:%M:%S} UTC"
     return format_html(
-        '<time class="nowrap" datetime="{}" title="{}">{}</time>', clock.iso(when), exact, text
+        '<time class="nowrap" datetime="{}" title="{}">{}</time>', clock.iso(when), local(when), text
     )

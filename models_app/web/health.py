@@ -4,7 +4,6 @@ import json
 from datetime import timedelta
 from typing import Any
 
-from django.conf import settings
 from django.http import HttpRequest, HttpResponse
 
 from models_app.catalog.model_queries import get_model
@@ -25,7 +24,6 @@ from models_app.web.live import render_live
 from models_app.web.panel import arms_panel
 from models_app.web.repair_links import repair_link
 from models_app.web.result import report, rule_in_words
-from models_app.web.snippets import page_tag, snippets
 
 RANGES = {
     "1h": timedelta(hours=1),
@@ -49,7 +47,6 @@ def model_page(request: HttpRequest, key: str) -> HttpResponse:
     charts = _charts(health, RANGES[period], changes, retractions)
     receipts = latest_receipts(model, _LINES)
     retention = model.settings.retention_seconds
-    url = settings.PUBLIC_URL or request.build_absolute_uri("/")
     context = {
         "model": model,
         "health": health,
@@ -73,8 +70,6 @@ def model_page(request: HttpRequest, key: str) -> HttpResponse:
         "projection": figures.projection_figure(model.policy, health.total_pulls),
         "changes": changes[:_LINES],
         "retractions": retractions[:_LINES],
-        "snippets": snippets(model, url, bool(health.arms)),
-        "tag": page_tag(model, url, slots=len(health.slots)),
     }
     return render_live(request, "health/page.html", context)
 

@@ -32,7 +32,7 @@ def snippets(model: AlgorithmModel, url: str, has_arms: bool) -> dict[str, str]:
         also, when = "impression", "as soon as the offer is shown, because silence counts only after that"
     context = {"model": model, "origin": url.rstrip("/"), "has_arms": has_arms, "also": also, "when": when}
     return {
-        language: render_to_string(f"health/snippet_{language.lower()}.txt", context).strip()
+        language: render_to_string(f"integration/snippet_{language.lower()}.txt", context).strip()
         for language in ("Shell", "Python")
     }
 
@@ -49,7 +49,7 @@ def page_tag(model: AlgorithmModel, url: str, *, slots: int) -> PageTag:
         "key": key.published_secret if key else "BROWSER_KEY",
         "slots": range(min(slots, _MOST_SLOTS)),
     }
-    html = render_to_string("health/snippet_html.txt", context | _roles_of_fields(payload)).strip()
+    html = render_to_string("integration/snippet_html.txt", context | _roles_of_fields(payload)).strip()
     unlisted = [name for name in ("impression", "click") if name not in model.settings.page_outcomes()]
     allowing = urlencode({"beacon_outcomes": "\n".join([*model.settings.page_outcomes(), *unlisted])})
     return PageTag(html, key, unlisted, allowing)

@@ -5,9 +5,20 @@ from django.views.generic import RedirectView
 from models_app.forms import repairs
 from models_app.forms.access import RevokeKeyForm
 from models_app.forms.arms import ArmStatusForm, NewOfferForm, OfferForm, RetireArmsForm
-from models_app.forms.finishing import FinishForm
-from models_app.forms.models import ModelStatusForm
-from models_app.web import accounts, alerts, editing, health, history, jobs, keys, overview, script, shop
+from models_app.forms.status import FinishForm, ModelStatusForm
+from models_app.web import (
+    accounts,
+    alerts,
+    editing,
+    health,
+    history,
+    integration,
+    jobs,
+    keys,
+    overview,
+    script,
+    shop,
+)
 from models_app.web.actions import (
     action_page,
     named_arm,
@@ -21,6 +32,7 @@ _UNDER_A_MODEL = [
     path("", health.model_page, name="health"),
     path("history/", history.history, name="history"),
     path("receipts/", history.receipts, name="receipts"),
+    path("integration/", integration.integration, name="integration"),
     path("snapshot/", history.take_snapshot, name="snapshot"),
     path("settings/", editing.settings, name="settings"),
     path("settings/retention/", editing.retention, name="retention"),
