@@ -17,7 +17,7 @@ from models_app.catalog.spellings import Spellings
 from models_app.core import Policy, clock, make_policy
 from models_app.core.accounting import NO_WAIT_IMPRESSED, Rules
 from models_app.core.arm_rows import ArmRow
-from models_app.core.deciding import PAUSED
+from models_app.core.deciding import PAUSED, SERVING
 from models_app.core.eligibility import availability
 from models_app.core.ids import tidy_id
 from models_app.core.scope import EVERY_MODEL, Scope
@@ -51,7 +51,6 @@ _WAITS = f"""SELECT {", ".join(_WAIT_COLUMNS.get(name, "NULL") for name in _ARM_
     FROM models_app_waitcount WHERE model_id {{}} AND due_at < {NO_WAIT_IMPRESSED}
     GROUP BY model_id, arm_id, epoch"""
 _NO_MODEL = ", NULL" * (len(MODEL_COLUMNS.split()) + 3)
-_SERVING = ("active", *PAUSED)
 _MANY_RETIRED = 50
 # The total pulls of a model's retired arms, or NULL if there are too many to add up on every score. BETWEEN
 # and ORDER BY make the planner use the (model, status) index.
@@ -254,11 +253,9 @@ def find_owners(offer_ids: set[str], scope: Scope) -> dict[str, Owners]:
     owners = {}
     for offer_id in offer_ids:
         everyone = arms[tidy_id(offer_id)]
-        serving = [arm for arm in everyone if arm[-1] in _SERVING]
+        serving = [arm for arm in everyone if arm[-1] in SERVING]
         alike = serving or everyone
         exact = {model_id: key for stored, model_id, key, _ in alike if stored == offer_id}
-        closed = {
-            model_id: key for _, model_id, key, status in everyone if serving and status not in _SERVING
-        }
+        closed = {model_id: key for _, model_id, key, status in everyone if serving and status not in SERVING}
         owners[offer_id] = Owners(exact or {model_id: key for _, model_id, key, _ in alike}, closed)
     return owners

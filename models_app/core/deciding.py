@@ -18,6 +18,8 @@ from models_app.core.ranking import fill_below
 
 #: The statuses in which a model serves a fixed offer, and learns nothing from its new decisions.
 PAUSED = ("paused", "finished")
+#: The statuses in which a model answers scores.
+SERVING = ("active", *PAUSED)
 
 
 class Visitor(Protocol):
@@ -91,7 +93,7 @@ def decide(
     (arm, explored, scores), chances = policy.decide(stats, rng, eligible, size)
     chances = np.minimum(chances, 1.0)
     sides: Iterable[bool | None] = repeat(None)
-    if control := _control(state, eligible):
+    if control := control_among(state, eligible):
         position, share = control
         sides = held = [_is_held_out(state, visitor.customer_id, share, rng) for visitor in visitors]
         arm[held], explored[held] = position, False
@@ -114,13 +116,13 @@ def traffic_shares(state: ServingState, eligible: Mask, attributes: list[Any] | 
         return np.mean([choice.chances for choice in _while_paused(state, eligible, attributes, 1, None)], 0)
     chances = state.learned.policy.probabilities(state.learned.for_visitors(None, attributes), eligible)
     chances = np.atleast_2d(chances).mean(axis=0)
-    control = _control(state, eligible)
+    control = control_among(state, eligible)
     return with_control(chances, *control) if control else chances
 
 
-def _control(state: ServingState, eligible: Mask) -> tuple[int, float] | None:
-    """The control offer's position and share, if that offer is eligible."""
-    control = state.learned.config.control
+def control_among(state: ServingState, eligible: Mask) -> tuple[int, float] | None:
+    """The control offer's position and share, if visitors are held out: not while paused, or ineligible."""
+    control = None if state.paused else state.learned.config.control
     if control and (position := state.positions.get(control["offerId"])) is not None and eligible[position]:
         return position, control["share"]
     return None

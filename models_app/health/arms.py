@@ -8,13 +8,10 @@ import numpy as np
 from msgspec import structs
 
 from models_app.core.arm_rows import ArmRow, arm_stats
-from models_app.core.arms import Floats
-from models_app.core.deciding import PAUSED, ServingState, traffic_shares
-from models_app.core.eligibility import eligible_offers
 from models_app.core.inference.intervals import mean_intervals
 from models_app.health.assessments import Assessment
 from models_app.health.reasons import reasons
-from models_app.health.visitor_sample import visitor_sample
+from models_app.health.serving import Serving
 from models_app.learning.standings import ModelArms
 from models_app.ledger.wait_counts import count_without_a_wait
 from models_app.models import Arm
@@ -40,7 +37,9 @@ class ArmHealth:
 def arms_health(assessment: Assessment) -> list[ArmHealth]:
     """The arms that are not older retired ones: the active ones first, by mean."""
     arms, insights = assessment.arms, assessment.insights
-    figures = np.array([insights.estimates, _traffic(arms), insights.probability_best]).T.tolist()
+    chances = Serving.of(arms).chances
+    traffic = [chances.get(row.offer_id, 0.0) for row in arms.rows]
+    figures = np.array([insights.estimates, traffic, insights.probability_best]).T.tolist()
     found = [
         replace(
             arm,
@@ -85,22 +84,3 @@ def _from_counts(arms: ModelArms, rows: list[ArmRow]) -> list[ArmHealth]:
         )
         for row, low, high, waiting in zip(rows, lows.tolist(), highs.tolist(), awaiting, strict=True)
     ]
-
-
-def _traffic(arms: ModelArms) -> Floats:
-    """Each arm's chance of being served next, by a score that names no offers or in a top slot.
-
-    In a personalised model, that is the mean over the latest visitors.
-    """
-    model, shares = arms.model, np.zeros(len(arms.rows))
-    offers = set(eligible_offers({row.offer_id: row.status for row in arms.rows}).offers)
-    if offers:
-        read = np.flatnonzero([row.status != "retired" for row in arms.rows])  # as score reads them
-        learned = arms.learned.among(read)
-        state = ServingState(
-            learned, model.uid, model.status in PAUSED, model.shipped_offer, model.ships_by_segment
-        )
-        visitors = visitor_sample(model, len(read)) if learned.personalized_by else None
-        eligible = np.array([row.offer_id in offers for row in learned.arms])
-        shares[read] = traffic_shares(state, eligible, visitors or None)
-    return shares
