@@ -11,6 +11,7 @@ from typing_extensions import TypedDict
 
 from models_app.core.accounting import NOT_PRESENTED, POSITIVE, REFUND, Rules
 from models_app.core.clock import SECOND
+from models_app.core.wording import exact_duration
 from models_app.errors import Invalid, Message
 
 MAX_REWARD = 1e12
@@ -120,21 +121,19 @@ class Settings(PolicySettings, EpsilonGreedySettings):
     reward_wait_seconds: Seconds | None = seconds(
         10,
         "Rewards",
-        "Reward wait (seconds)",
+        "Reward wait",
         "Silence this long counts as reward 0. {none} counts only answered decisions.",
     )
     require_impression: bool = setting(
         False, "Rewards", "Require impression", "Silence counts only after an impression."
     )
     attribution_seconds: Seconds = seconds(
-        604_800, "Rewards", "Attribution (seconds)", "How long after its decision an outcome counts."
+        604_800, "Rewards", "Attribution", "How long after its decision an outcome counts."
     )
     personalize_by: list[AttributeName] = setting(
         [], "Serving", "Personalise by", "Names in attributes that may change the choice. Auto only."
     )
-    sticky_seconds: Seconds = seconds(
-        0, "Serving", "Sticky (seconds)", "How long a customer keeps the same decision."
-    )
+    sticky_seconds: Seconds = seconds(0, "Serving", "Sticky", "How long a customer keeps the same decision.")
     auto_add_arms: bool = setting(
         False, "Serving", "Add arms automatically", "Unknown offers that callers send become arms."
     )
@@ -164,7 +163,7 @@ class Settings(PolicySettings, EpsilonGreedySettings):
     retention_seconds: Seconds | None = seconds(
         None,
         "Storage",
-        "Retention (seconds)",
+        "Retention",
         "Older decisions and outcomes are deleted for good, while counts and charts stay. "
         "At least the attribution. Add as long as delivery can take: an outcome that arrives after its "
         "decision is deleted is lost, even if it happened in time. {none} keeps everything.",
@@ -223,9 +222,9 @@ class Settings(PolicySettings, EpsilonGreedySettings):
     def _check(self) -> None:
         if self.retention_seconds is not None and self.retention_seconds < self.attribution_seconds:
             text = Message(
-                "this must be at least {attributionSeconds}, which is {least:.15g}, "
+                "this must be at least {attributionSeconds}, which is {least}, "
                 "or decisions would be deleted while their outcomes can still count.",
-                least=self.attribution_seconds,
+                least=exact_duration(self.attribution_seconds),
             )
             raise Invalid(text, field=("config", "retentionSeconds"))
         path = ("config", "outcomeRewards")

@@ -64,6 +64,26 @@ def duration(seconds: float) -> str:
     return counted(max(seconds, 1), "second")
 
 
+#: The units that a length of time is typed in, with their seconds.
+UNITS = {"second": 1, "minute": 60, "hour": 3_600, "day": 86_400}
+
+
+def in_whole_units(seconds: float) -> tuple[float, str]:
+    """A length of time in the largest unit that divides it."""
+    unit = next((unit for unit in reversed(UNITS) if seconds and seconds % UNITS[unit] == 0), "second")
+    return seconds / UNITS[unit], unit
+
+
+def exact_duration(seconds: float) -> str:
+    """A length of time that is not rounded, for a setting.
+
+    >>> exact_duration(86_400), exact_duration(129_600), exact_duration(0.5)
+    ('1 day', '36 hours', '0.5 seconds')
+    """
+    number, unit = in_whole_units(seconds)
+    return f"{number:,.15g} {unit}{'' if number == 1 else 's'}"
+
+
 def moment(micros: float) -> str:
     return f"{clock.to_datetime(int(micros)):%Y-%m-%d %H:%M:%S} UTC"
 

@@ -9,7 +9,10 @@ from django.contrib import messages
 from django.db.models import Max
 from django.http import HttpRequest
 
+from models_app.core import clock
 from models_app.forms.base import ServiceForm
+from models_app.forms.fields import TickField, in_words
+from models_app.forms.moments import MomentField
 from models_app.forms.requests import actor, posted, role_of
 from models_app.models import AlgorithmModel
 from models_app.repairs.previews import ChangePreview
@@ -40,19 +43,41 @@ class ActionForm(ServiceForm):
         return {None: list(self)} if self.fields else {}
 
     def clean(self) -> dict[str, Any] | None:
+        if self.subject is not None:
+            self._protect_others_changes()
+        for name in self.changed_data:
+            self.ask_if_past(name)
+        return super().clean()
+
+    def ask(self, name: str, tick: TickField, *, after: str) -> None:
+        """While cleaning, adds a box that must be ticked before the form is saved."""
+        names = list(self.fields)
+        self.fields[name] = tick
+        self.order_fields([*names[: names.index(after) + 1], name])
+        if not self[name].data:
+            self.add_error(name, tick.error_messages["required"])
+
+    def ask_if_past(self, name: str) -> None:
+        field, moment = self.fields[name], self.cleaned_data.get(name)
+        if isinstance(field, MomentField) and field.if_past and moment and moment <= clock.utcnow():
+            said = f"{field.in_words(moment)} has passed. {field.if_past}"
+            tick = TickField(label="Save a time in the past", help_text=said, for_value=clock.iso(moment))
+            self.ask(f"confirm_{name}", tick, after=name)
+
+    def _protect_others_changes(self) -> None:
         """Refuses to overwrite a value that someone else has changed since the page showed it."""
-        for name in self.changed_data if self.subject is not None else ():
+        for name in self.changed_data:
             field, shown = self.fields[name], self[name].html_initial_name
             if shown not in self.data or name not in self.cleaned_data:
                 continue
             stored = field.prepare_value(self[name].initial)
             stored = "" if stored is None else str(stored)
             if _read(field, stored) not in (_read(field, self.data[shown]), self.cleaned_data[name]):
-                self.add_error(name, f"Someone has changed this to “{stored}”. Save again to replace that.")
+                theirs = in_words(field, self[name].initial)
+                self.add_error(name, f"Someone has changed this to “{theirs}”. Save again to replace that.")
                 data = copy(self.data)  # a request's own is read-only
                 data[shown] = stored  # type: ignore[index]
                 self.data = data
-        return super().clean()
 
     def preview(self) -> ChangePreview | None:
         return None

@@ -1,6 +1,7 @@
-"""Fields for the lists, times, priors and settings that requests hold."""
+"""Fields for the lists, priors and settings that requests hold."""
 
 import re
+from contextlib import suppress
 from dataclasses import Field
 from functools import partial
 from types import NoneType
@@ -17,9 +18,13 @@ from models_app.core.settings import (
     OfferId,
     OutcomeName,
     Seconds,
+    Settings,
     about,
 )
 from models_app.errors import Invalid
+from models_app.forms.moments import EndField as EndField
+from models_app.forms.moments import MomentField as MomentField
+from models_app.forms.units import DurationField, PercentField
 from models_app.models import AlgorithmModel
 
 _SEPARATOR = re.compile(r"[,;\t]")
@@ -101,20 +106,30 @@ class AutoOrNumberField(forms.CharField):
             return str(text).lower()
 
 
-class MomentField(forms.DateTimeField):
-    """A time in UTC, to the second."""
+class _TickInput(forms.CheckboxInput):
+    def value_from_datadict(self, data: Any, files: Any, name: str) -> bool:
+        return bool(data.get(name) == self.attrs["value"])
 
-    def __init__(self, **kwargs: Any) -> None:
-        widget = forms.DateTimeInput({"type": "datetime-local", "step": 1}, format="%Y-%m-%dT%H:%M:%S")
-        super().__init__(widget=widget, required=False, **kwargs)
+    def use_required_attribute(self, initial: Any) -> bool:
+        return False  # or the browser would demand it even after the value is changed back
 
 
-class EndField(MomentField):
-    """The inclusive end of a time range. A whole second is extended to its last microsecond."""
+class _BoundTick(forms.BoundField):
+    widget_type = "checkbox"  # templates go by this
 
-    def clean(self, value: Any) -> Any:
-        moment = super().clean(value)
-        return moment.replace(microsecond=999_999) if moment and not moment.microsecond else moment
+
+class TickField(forms.BooleanField):
+    """A box that confirms one value of another field. Its tick counts for no other value."""
+
+    bound_field_class = _BoundTick
+
+    def __init__(self, *, label: str, help_text: str, for_value: str) -> None:
+        super().__init__(
+            label=label,
+            help_text=help_text,
+            error_messages={"required": "Nothing was saved yet. Tick this to confirm, or change the value."},
+            widget=_TickInput({"value": for_value, "autofocus": True}),
+        )
 
 
 class _OfferSelect(forms.Select):
@@ -162,7 +177,6 @@ class PriorFields(forms.Form):
 #: The field for each type of setting.
 _SETTING_FIELDS: dict[Any, Any] = {
     float: forms.FloatField,
-    Seconds: forms.FloatField,
     AutoOrNumber: AutoOrNumberField,
     int: forms.IntegerField,
     bool: partial(forms.BooleanField, required=False),
@@ -178,13 +192,38 @@ _SETTING_FIELDS: dict[Any, Any] = {
 
 def setting_field(setting: Field[Any]) -> forms.Field:
     """The field for one of `core.settings.Settings`. The API's schema checks its range."""
-    kind, words, options = setting.type, about(setting), {}
+    options: dict[str, Any] = {}
+    kind, words = setting.type, about(setting)
     if NoneType in get_args(kind):
         kind, options = get_args(kind)[0], {"required": False}
     if get_origin(kind) is Literal:
-        field = forms.ChoiceField(choices={value: value.capitalize() for value in get_args(kind)})
+        field: forms.Field = forms.ChoiceField(
+            choices={value: value.capitalize() for value in get_args(kind)}
+        )
+    elif kind == Seconds:
+        field = DurationField(most=words.high, usual=getattr(Settings, setting.name, None), **options)
     else:
         field = _SETTING_FIELDS[kind](**options)
     field.label = words.label
     field.help_text = f"{words.meaning.format(none='Blank')} {field.help_text}".strip()
     return field
+
+
+def from_link(field: forms.Field, text: str) -> Any:
+    """The value that a link gives a field. Links are in the API's units."""
+    with suppress(ValueError):
+        if isinstance(field, PercentField):
+            return float(text)
+    return field.to_python(text) if isinstance(field, forms.BooleanField) else text
+
+
+def in_words(field: forms.Field, value: Any) -> str:
+    """A field's value as it reads in a sentence, with its unit."""
+    if isinstance(field, forms.BooleanField):
+        return "on" if field.to_python(value) else "off"
+    if (text := field.prepare_value(value)) in (None, ""):
+        return "blank"
+    with suppress(forms.ValidationError):
+        if isinstance(field, DurationField | PercentField | MomentField):
+            return field.in_words(value)
+    return str(dict(getattr(field, "choices", ())).get(text, text))

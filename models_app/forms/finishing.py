@@ -7,7 +7,8 @@ from django import forms
 
 from models_app.core import clock
 from models_app.core.settings import LEAST_LOSS, MOST_LOSS, FinishWhen
-from models_app.forms.fields import MomentField
+from models_app.forms.moments import MomentField
+from models_app.forms.units import PercentField
 from models_app.schemas.types import MAX_COUNT
 
 #: The field of each condition of `finishWhen`.
@@ -21,12 +22,11 @@ RULE_FIELDS = {
 
 def rule_fields() -> dict[str, forms.Field]:
     return {
-        "finish_loss": forms.FloatField(
+        "finish_loss": PercentField(
             label="Finish at an expected loss of",
-            required=False,
-            min_value=LEAST_LOSS,
-            max_value=MOST_LOSS,
-            help_text="0.05 ships the best offer once that is expected to cost 5% of the reward, or less. "
+            least=LEAST_LOSS,
+            most=MOST_LOSS,
+            help_text="5% ships the best offer once that is expected to cost 5% of the reward, or less. "
             "The first of these four that is met finishes the model. With none, it goes on.",
         ),
         "finish_decisions": forms.IntegerField(
@@ -36,7 +36,9 @@ def rule_fields() -> dict[str, forms.Field]:
             max_value=MAX_COUNT,
             help_text="Where rewards come quickly, auto plans its exploring to fit.",
         ),
-        "finish_at": MomentField(label="Finish at"),
+        "finish_at": MomentField(
+            label="Finish at", if_past="If the model is active, it will finish within seconds."
+        ),
         "finish_winner": forms.BooleanField(
             label="Finish when a winner is proven",
             required=False,
@@ -47,7 +49,7 @@ def rule_fields() -> dict[str, forms.Field]:
 
 def rule_as_fields(rule: FinishWhen | None) -> dict[str, Any]:
     values: dict[str, Any] = {name: (rule or {}).get(condition) for condition, name in RULE_FIELDS.items()}
-    at = values["finish_at"] and datetime.fromisoformat(values["finish_at"]).replace(microsecond=0)
+    at = values["finish_at"] and datetime.fromisoformat(values["finish_at"])
     return values | {"finish_at": at, "finish_winner": bool(values["finish_winner"])}
 
 

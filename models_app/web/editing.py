@@ -1,5 +1,6 @@
 """Creating a model and changing its settings, with the ε curve that they give."""
 
+import json
 from typing import Any
 
 from django.http import HttpRequest, HttpResponse
@@ -12,13 +13,14 @@ from models_app.catalog.model_queries import find_model, get_model
 from models_app.catalog.roles import check_retention
 from models_app.core import make_policy
 from models_app.core.settings import Settings
+from models_app.core.wording import exact_duration
 from models_app.errors import Forbidden
 from models_app.forms.base import field_name, refusal_text
 from models_app.forms.fields import as_typed
 from models_app.forms.models import ModelFields, NewModelForm, SettingsForm
-from models_app.forms.requests import role_of
-from models_app.forms.retention import in_words, typed_retention
-from models_app.health.storage import would_prune
+from models_app.forms.requests import can, require, role_of
+from models_app.forms.retention import in_words
+from models_app.health.storage import model_storage, would_prune
 from models_app.models import AlgorithmModel, Fit
 from models_app.web.access import page
 from models_app.web.figures import Figure, projection_figure
@@ -29,21 +31,38 @@ _CURVE = ("epsilon", "decay_rate", "min_epsilon")
 @page(NewModelForm.needs)
 def new_model(request: HttpRequest) -> HttpResponse:
     form = NewModelForm.from_request(request)
-    return redirect(form.result) if form.carry_out(request) else _render(request, form)
+    return redirect(form.result) if form.carry_out(request) else _render(request, "models/new.html", form)
 
 
-@page(SettingsForm.needs)
+@page("read")
 def settings(request: HttpRequest, key: str) -> HttpResponse:
     form = SettingsForm.from_request(request, get_model(key))
-    if form.carry_out(request):
-        return redirect(form.result)
+    context = _stored(form.subject)
     if form.is_bound:
-        return _render(request, form)
-    asked = {field_name(name): request.GET[name] for name in request.GET}  # a link can propose values
-    values = {name: asked[name] for name in asked if name in ("model_type", *form.section_of)}
-    before = {name: form[name].value() for name in values}
-    form.propose(values)
-    return _render(request, form, proposed=[(form[name], value) for name, value in before.items()])
+        require(request, form.needs)
+        if form.carry_out(request):
+            return redirect(form.result)
+    elif can(request, form.needs):
+        asked = {field_name(name): request.GET[name] for name in request.GET}  # a link can propose values
+        settable = asked.keys() & {"model_type", *form.section_of}
+        context["proposed"] = form.propose({name: asked[name] for name in settable})
+    else:
+        for field in form.fields.values():
+            field.disabled = True
+    return _render(request, "models/settings.html", form, **context)
+
+
+def _stored(model: AlgorithmModel) -> dict[str, Any]:
+    """What the page says of a model, beside its form."""
+    seen = Fit.objects.filter(model=model).values_list("attribute_names", flat=True).first()
+    retention = model.settings.retention_seconds
+    as_sent = {"modelType": model.model_type, "config": model.settings.as_json()}
+    return {
+        "attribute_names": [(name, as_typed(name)) for name in seen or ()],
+        "storage": model_storage(model),
+        "retention": None if retention is None else exact_duration(retention),
+        "as_json": json.dumps(as_sent, indent=2, ensure_ascii=False),
+    }
 
 
 @page("edit")
@@ -56,9 +75,7 @@ def curve(request: HttpRequest) -> HttpResponse:
 def retention(request: HttpRequest, key: str) -> HttpResponse:
     """The preview, shown while typing, of what a new retention setting would delete."""
     model = get_model(key)
-    seconds = typed_retention(
-        model, request.GET.get("retention_seconds"), request.GET.get("attribution_seconds")
-    )
+    seconds = SettingsForm(model, request.GET, role=role_of(request)).typed_retention()
     if seconds is None or seconds == model.settings.retention_seconds:
         return HttpResponse()
     try:
@@ -68,13 +85,10 @@ def retention(request: HttpRequest, key: str) -> HttpResponse:
     return HttpResponse(escape(in_words(seconds, would_prune(model, seconds))))
 
 
-def _render(request: HttpRequest, form: ModelFields, **context: Any) -> HttpResponse:
+def _render(request: HttpRequest, template: str, form: ModelFields, **context: Any) -> HttpResponse:
     projection = _projection(form.subject, {field.name: field.value() for field in form})
     context |= {"model": form.subject, "form": form, "projection": projection}
-    if form.subject:
-        seen = Fit.objects.filter(model=form.subject).values_list("attribute_names", flat=True).first()
-        context["attribute_names"] = [(name, as_typed(name)) for name in seen or ()]
-    return render(request, "models/settings.html", context)
+    return render(request, template, context)
 
 
 def _projection(model: AlgorithmModel | None, typed: Any) -> Figure | None:

@@ -43,7 +43,7 @@ def test_a_form_opened_earlier_keeps_what_others_changed_meanwhile(api):
     api.patch(status="paused", config={"epsilon": 0.3, "requireImpression": True})
 
     refused = submit(shown, sticky_seconds="-1")
-    submit(refused, sticky_seconds="60")
+    submit(refused, sticky_seconds="1", sticky_seconds_unit="minutes")
 
     model = api.get()
     assert (model["status"], model["config"]["epsilon"]) == ("paused", 0.3)
@@ -52,7 +52,7 @@ def test_a_form_opened_earlier_keeps_what_others_changed_meanwhile(api):
 
 @pytest.mark.parametrize(("typed", "cap"), [("250", 250), (" Auto", "auto"), ("", None)])
 def test_the_reward_cap_is_typed_as_a_number_or_a_word(api, typed, cap):
-    api.create(rewardCap=7)
+    api.create(rewardCap=7, rewardType="continuous")
     assert submit(settings_form()).changes() == {"config": {}}
 
     submit(settings_form(), reward_cap=typed)
@@ -107,7 +107,7 @@ def test_a_model_is_saved_with_the_values_that_its_form_shows(api):
     assert NewModelForm(data=shown).submit("ada")
     assert (api.get()["config"]["initialValue"], api.get()["config"]["autoAddArms"]) == (1, False)
 
-    submit(settings_form(), initial_value="7")
+    submit(settings_form(), initial_value="7", model_type="epsilon_greedy")
     submit(settings_form(), reward_type="binary")
     assert api.get()["config"]["initialValue"] == 7
 
@@ -152,9 +152,9 @@ def test_half_a_prior_is_refused(api):
 def test_a_proposed_value_is_saved_as_a_change(api):
     api.create(rewardWaitSeconds=None, requireImpression=True)
     shown = settings_form()
-    shown.propose({"model_type": "auto", "epsilon": "0.05"})
+    shown.propose({"model_type": "auto", "min_epsilon": "0.05"})
 
-    assert submit(shown).changes() == {"modelType": "auto", "config": {"epsilon": 0.05}}
+    assert submit(shown).changes() == {"modelType": "auto", "config": {"minEpsilon": 0.05}}
 
 
 def test_a_new_setting_reaches_the_forms_with_no_other_edit(api, monkeypatch):
@@ -167,7 +167,11 @@ def test_a_new_setting_reaches_the_forms_with_no_other_edit(api, monkeypatch):
 
     for form, options in ((settings_form(), {"role": "editor"}), (NewModelForm(), {})):
         (field,) = form.sections()["Memory"]
-        assert (field.label, field.help_text, field.value()) == ("Half-life", "Blank never forgets.", 60)
+        assert (field.label, field.help_text, field.value()) == (
+            "Half-life",
+            "Blank never forgets.",
+            "1 minutes",
+        )
         sent = type(form)(form.subject, fields_in(str(form)) | {"half_life": ""}, **options)
         assert sent.is_valid()
         assert (sent.changed_data, sent.cleaned_data["half_life"]) == (["half_life"], None)

@@ -6,7 +6,8 @@ from tests.admin.browsing import Visitor
 def test_an_editor_creates_a_model(api):
     editor = Visitor("editor").open(url(AlgorithmModel, "add"))
 
-    editor.press(key="m", offers="a\r\n\r\n b", epsilon="0.2", outcome_rewards="Purchase = 1")
+    policy = {"model_type": "epsilon_greedy", "epsilon": "0.2"}
+    editor.press(key="m", offers="a\r\n\r\n b", outcome_rewards="Purchase = 1", **policy)
 
     config = api.get()["config"]
     assert api.counts() == {"a": (0, 0), "b": (0, 0)}

@@ -16,11 +16,13 @@ def test_the_goal_and_the_offers_fill_in_what_is_then_saved(page_as, api, check_
     page.get_by_label("Revenue: a purchase").check()
     page.fill("#id_key", "m")
     page.fill("#id_offers", "a\nb")
-    page.fill("#id_attribution_seconds", "3600")
+    page.fill("#id_attribution_seconds", "1")
+    page.select_option("#id_attribution_seconds_unit", "hours")
 
     expect(page.locator("#id_reward_type")).to_have_value("continuous")
     expect(page.locator("#id_initial_value")).to_have_value("")
-    expect(page.locator("#id_sticky_seconds")).to_have_value("3600")
+    expect(page.locator("#id_sticky_seconds")).to_have_value("1")
+    expect(page.locator("#id_sticky_seconds_unit")).to_have_value("hours")
     expect(page.locator("#id_auto_add_arms")).not_to_be_checked()
     check_page(page)
     page.get_by_role("button", name="Create the model").click()
@@ -33,7 +35,7 @@ def test_a_link_can_choose_the_goal(page_as):
     page = page_as("editor")
     page.goto("/new/?goal=purchase")
     expect(page.get_by_label("Purchases:")).to_be_checked()
-    expect(page.locator("#id_sticky_seconds")).to_have_value("604800")
+    expect(page.locator("#id_sticky_seconds")).to_have_value("7")
 
     page.get_by_label("Clicks, or any").check()
 

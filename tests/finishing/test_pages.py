@@ -66,10 +66,9 @@ def test_the_forms_set_the_rule(api, admin_client, address):
     form = admin_client.get(address).context["form"]
     shown = {field.name: field.value() for field in form if field.value() not in (None, False)}
     shown |= {f"initial-{name}": value for name, value in shown.items()} | {"key": "m"}
-    shown |= dict.fromkeys(("sticky_seconds", "initial-sticky_seconds"), 0)
-    rule = {"finish_loss": "0.05", "finish_at": "2999-01-01T10:00", "finish_winner": "on"}
+    rule = {"finish_loss": "5", "finish_at": "2999-01-01T10:00", "finish_winner": "on"}
 
-    refused = admin_client.post(address, shown | rule | {"finish_loss": "5"})
+    refused = admin_client.post(address, shown | rule | {"finish_loss": "60"})
     assert list(refused.context["form"].errors) == ["finish_loss"]
     assert admin_client.post(address, shown | rule).status_code == 302
 

@@ -13,6 +13,10 @@ from tests.web.pages import text_of
 DAY = 86_400
 
 
+def seconds(number):
+    return {"retention_seconds": number, "retention_seconds_unit": "seconds"}
+
+
 def retention(api):
     return api.get()["config"]["retentionSeconds"]
 
@@ -31,7 +35,7 @@ def test_the_variable_sets_it_for_new_models_only(api, settings):
     made = [api.create(key=key, **config)["config"]["retentionSeconds"] for key, config in configs.items()]
     assert made == [30 * DAY, None, 40 * DAY]
     assert api.patch(name="Renamed")["config"]["retentionSeconds"] is None
-    assert f'value="{30 * DAY}"' in Visitor("admin").open("/new/").html
+    assert 'name="retention_seconds" value="30"' in Visitor("admin").open("/new/").html
 
 
 @pytest.mark.parametrize("text", ["0", "-1", "soon", "1e9", "nan"])
@@ -47,12 +51,12 @@ def test_a_form_says_what_would_go_and_saves_only_with_a_tick_for_that(api, wait
     visit(api, 10)
     wait(300)
     page = Visitor("admin").open(address.format(model().pk))
-    assert "Saving deletes about 12 decisions and 4 outcomes" in page.press(retention_seconds=200).text
-    page.press(retention_seconds=100, confirm_pruning=200)
+    assert "Saving deletes about 12 decisions and 4 outcomes" in page.press(**seconds(200)).text
+    page.press(**seconds(100), confirm_pruning=200)
     assert retention(api) is None
     page.press(confirm_pruning=100)
     assert retention(api) == 100
-    page.open(address.format(model().pk)).press(retention_seconds=200)
+    page.open(address.format(model().pk)).press(**seconds(200))
     assert retention(api) == 200
 
 
@@ -62,7 +66,7 @@ def test_a_stale_page_asks_too(api, wait):
     wait(300)
     page = Visitor("admin").open("/models/m/settings/")
     api.patch(config={"attributionSeconds": 100})
-    assert "Saving deletes about 12 decisions" in page.press(retention_seconds=200).text
+    assert "Saving deletes about 12 decisions" in page.press(**seconds(200)).text
     assert retention(api) is None
 
 
@@ -84,10 +88,10 @@ def test_a_large_ledger_is_sized_from_its_periods(api, wait, monkeypatch):
     assert (storage["stored"], storage["prunedDecisions"]) == (storage["lastDay"], 12)
     assert storage["levelsOffAt"] == storage["lastDay"]["bytes"] > 0
     assert storage["fingerprintBytes"] == 12 * 15
-    text = text_of(client.get("/models/m/"))
+    text = text_of(client.get("/models/m/settings/"))
     assert "The ledger holds 5 decisions and 0 outcomes" in text
     assert "Fingerprints of pruned customers" in text
-    assert "No outcome within the retention" in text
+    assert "No outcome within the retention" in text_of(client.get("/models/m/"))
     assert "apart from any that were pruned" in text_of(client.get("/models/m/receipts/"))
 
 

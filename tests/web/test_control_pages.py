@@ -62,8 +62,8 @@ def test_the_forms_set_change_and_remove_the_control(api, admin):
     assert api.get()["config"]["control"] == {"offerId": "a", "share": 0.1}
     in_admin = f"/admin/models_app/algorithmmodel/{AlgorithmModel.objects.get().pk}/change/"
     for path, values, control in [
-        ("/models/m/settings/", {"control_share": "0.25"}, {"offerId": "a", "share": 0.25}),
-        ("/models/m/settings/", {"control_share": "5"}, {"offerId": "a", "share": 0.25}),
+        ("/models/m/settings/", {"control_share": "25"}, {"offerId": "a", "share": 0.25}),
+        ("/models/m/settings/", {"control_share": "500"}, {"offerId": "a", "share": 0.25}),
         (in_admin, {"control": "b"}, {"offerId": "b", "share": 0.25}),
         ("/models/m/settings/", {"control": ""}, None),
     ]:

@@ -15,7 +15,7 @@ from tests.web.pages import figure_in, link_in, play_hours, text_of
 
 ARMS = {"a": {"pulls": 100, "totalReward": 30}, "b": {"pulls": 100, "totalReward": 10}}
 EDITORS = [
-    "/new/", "/epsilon-curve/", "/models/m/settings/", "/models/m/pause/", "/models/m/activate/",
+    "/new/", "/epsilon-curve/", "/models/m/pause/", "/models/m/activate/",
     "/models/m/archive/", "/models/m/add-arm/", "/models/m/offer/?offer_id=a", "/models/m/retire/?offer_id=a",
     "/models/m/bring-back/?offer_id=a",
 ]  # fmt: skip
@@ -23,7 +23,7 @@ ADMINS = [
     "/keys/", "/models/m/reset-offer/", "/models/m/reset-learning/", "/models/m/restore/",
     "/models/m/retract/", "/models/m/retract/selection/",
 ]  # fmt: skip
-READERS = ["/", "/models/m/", "/models/m/history/", "/models/m/receipts/"]
+READERS = ["/", "/models/m/", "/models/m/history/", "/models/m/receipts/", "/models/m/settings/"]
 
 
 @pytest.fixture

@@ -21,7 +21,7 @@ def editor(db):
 
 
 def save_retention(client, page, seconds):
-    return client.post(page, fields_in(client.get(page).text) | {"retention_seconds": seconds})
+    return client.post(page, fields_in(client.get(page).text) | {"retention_seconds": seconds / 86_400})
 
 
 @pytest.mark.parametrize("stored", [None, 2 * WEEK])
@@ -44,7 +44,6 @@ def test_only_an_admin_shortens_the_retention_of_a_model_with_decisions(api, edi
 
 def test_an_editor_sets_a_retention_before_the_first_decision_and_can_lengthen_it_after(api, editor):
     api.create()
-    assert "Set a retention" in text_of(editor.get("/models/m/"))
     save_retention(editor, "/models/m/settings/", WEEK)
     api.score()
     save_retention(editor, "/models/m/settings/", 2 * WEEK)
@@ -53,7 +52,7 @@ def test_an_editor_sets_a_retention_before_the_first_decision_and_can_lengthen_i
     assert "needs the role admin" in editor.get("/models/m/settings/retention/", typed).text
 
     api.patch(config={"retentionSeconds": None})
-    assert "Set a retention" not in text_of(editor.get("/models/m/"))
+    assert "Only an admin can set it" in text_of(editor.get("/models/m/settings/"))
 
 
 @pytest.mark.parametrize("method", ["PATCH", "PUT"])

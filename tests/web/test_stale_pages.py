@@ -54,7 +54,7 @@ def test_a_field_that_someone_else_changed_is_replaced_only_knowingly(api, admin
     data = filled(admin, page, status="paused")
     api.patch(status="archived")
     refused = admin.post(page, data)
-    assert "Someone has changed this to “archived”" in text_of(refused)
+    assert "Someone has changed this to “Archived”" in text_of(refused)
     assert api.get()["status"] == "archived"
     admin.post(page, fields_in(refused.text))
     assert api.get()["status"] == "paused"

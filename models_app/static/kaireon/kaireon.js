@@ -1,5 +1,7 @@
 // What every page does: menus that close, and buttons that copy.
 
+import "./zone.js";
+
 function closeMenus(except) {
   for (const menu of document.querySelectorAll(".menu[open]")) menu.open = menu === except;
 }

@@ -3,13 +3,15 @@
 const fields = document.getElementById("id_reward_type").form.elements;
 
 // Calls `follow(before, now)` whenever what `read` gives has changed.
-function watch(field, read, follow) {
+function watch(watched, read, follow) {
   let before = read();
-  field.addEventListener("input", () => {
-    const now = read();
-    if (now !== before) follow(before, now);
-    before = now;
-  });
+  for (const field of watched) {
+    field.addEventListener("input", () => {
+      const now = read();
+      if (now !== before) follow(before, now);
+      before = now;
+    });
+  }
 }
 
 function set(field, value) {
@@ -17,21 +19,26 @@ function set(field, value) {
   field.dispatchEvent(new Event("input", { bubbles: true }));
 }
 
+// A duration is a number and a unit, in two fields. Here it is one text, such as "7 days".
+const partsOf = (name) => [fields[name], fields[`${name}_unit`]];
+const duration = (name) => partsOf(name).map((part) => part.value).join(" ");
+const setDuration = (name, text) => partsOf(name).forEach((part, at) => set(part, text.split(" ")[at]));
+
 // 1 is an optimistic start for a rate, but not for an amount.
-watch(fields.reward_type, () => fields.reward_type.value, (_, type) => {
+watch([fields.reward_type], () => fields.reward_type.value, (_, type) => {
   const start = fields.initial_value;
   if (type === "continuous" && Number(start.value) === 1) start.value = "";
   else if (type === "binary" && start.value === "") start.value = "1.0";
 });
 
 if (fields.goal) {
-  const { offers, auto_add_arms: addArms, attribution_seconds: attribution, sticky_seconds: sticky } = fields;
+  const { offers, auto_add_arms: addArms } = fields;
 
   for (const field of [addArms, fields.model_type]) {
     field.addEventListener("input", () => (field.dataset.chosen = "yes"));
   }
 
-  watch(offers, () => offers.value.trim() === "", (_, none) => {
+  watch([offers], () => offers.value.trim() === "", (_, none) => {
     if (!addArms.dataset.chosen) addArms.checked = none;
   });
 
@@ -42,8 +49,8 @@ if (fields.goal) {
     });
   }
 
-  watch(attribution, () => attribution.value, (before, now) => {
-    if (fields.goal.value !== "click" && sticky.value === before) sticky.value = now;
+  watch(partsOf("attribution_seconds"), () => duration("attribution_seconds"), (before, now) => {
+    if (fields.goal.value !== "click" && duration("sticky_seconds") === before) setDuration("sticky_seconds", now);
   });
 
   for (const choice of fields.goal) {
@@ -51,7 +58,8 @@ if (fields.goal) {
       const fills = JSON.parse(choice.dataset.fills)[choice.value];
       set(fields.reward_type, fills.reward_type);
       set(fields.outcome_rewards, fills.outcome_rewards);
-      set(sticky, Number(fills.sticky_seconds) ? attribution.value : fills.sticky_seconds);
+      const sticky = fills.sticky_seconds;
+      setDuration("sticky_seconds", parseFloat(sticky) ? duration("attribution_seconds") : sticky);
       fields["initial-goal"].value = choice.value; // tells the server that the form shows this goal
     });
   }
