@@ -27,11 +27,12 @@ def page_as(chromium, live_server, transactional_db):
     """Gives a page logged in with a role, or with none. A console error on it fails the test."""
     contexts, errors = [], []
 
-    def open_page(role, *, phone=False, dark=False, expected_errors=()):
+    def open_page(role, *, phone=False, dark=False, zone="UTC", expected_errors=()):
         context = chromium.new_context(
             base_url=live_server.url,
             viewport={"width": 375, "height": 740} if phone else {"width": 1280, "height": 900},
             color_scheme="dark" if dark else "light",
+            timezone_id=zone,
         )
         contexts.append(context)
         context.set_default_timeout(PATIENCE_MS)

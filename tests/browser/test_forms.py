@@ -41,8 +41,7 @@ def test_a_double_click_and_a_reload_show_the_one_key(page_as):
 
 def test_the_login_page_tells_the_server_the_browsers_zone(page_as, api):
     api.create()
-    page = page_as("editor")
-    page.context.new_cdp_session(page).send("Emulation.setTimezoneOverride", {"timezoneId": "Asia/Tokyo"})
+    page = page_as("editor", zone="Asia/Tokyo")
     page.goto("/accounts/login/")
     page.goto("/models/m/settings/")
     expect(page.get_by_label("Finish at (Asia/Tokyo)")).to_be_visible()
