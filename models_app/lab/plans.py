@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from django.db.models import Count
 
 from models_app.catalog.arm_queries import total_pulls
 from models_app.catalog.corrections import corrected_stats
 from models_app.catalog.model_queries import get_model
-from models_app.core import ArmStats
+from models_app.core import ArmStats, clock
 from models_app.core.simulation.advice import Advisor
 from models_app.core.simulation.comparison import Comparison, ScenarioComparison
 from models_app.core.simulation.environments import from_counts, from_rates, from_testbed, parse_rates
@@ -29,21 +30,31 @@ def plan_comparison(
     testbed: str | None = None,
     arms: int = 10,
     model: str | None = None,
+    counts: dict[str, Any] | None = None,
     warm: bool = False,
     scenario: str | None = None,
 ) -> Comparison | ScenarioComparison:
-    """Sets up a comparison on the first that is given of `scenario`, `model`, `rates` and `testbed`."""
+    """Sets up a comparison on the first given of `scenario`, `counts`, `model`, `rates` and `testbed`."""
     with _refusing():
         if scenario is not None:
             return ScenarioComparison(policies, scenario, runs, seed)
-        if model is not None:
-            found = get_model(model)
-            environment = from_counts(_active_stats(found), found.config["rewardType"], runs, seed, warm=warm)
+        if counts is None and model is not None:
+            counts = counts_now(get_model(model))
+        if counts is not None:
+            environment = from_counts(
+                ArmStats(**counts["stats"]), counts["rewardType"], runs, seed, warm=warm
+            )
         elif rates is not None:
             environment = from_rates(parse_rates(rates), runs)
         else:
             environment = from_testbed(str(testbed), arms, runs, seed)
         return Comparison(policies, environment, steps, delay, seed)
+
+
+def counts_now(model: AlgorithmModel) -> dict[str, Any]:
+    """All that a comparison reads of a model, as JSON. With these and the seed, it can be repeated."""
+    stats = {name: value.tolist() for name, value in vars(_active_stats(model)).items() if value is not None}
+    return {"model": model.uid, "at": clock.now(), "rewardType": model.config["rewardType"], "stats": stats}
 
 
 def plan_advice(model: AlgorithmModel, *, decisions: int, delay: int) -> Advisor:

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 from django.test import Client
 
@@ -5,6 +7,7 @@ from models_app.core.simulation.comparison import Comparison
 from models_app.jobs import run_next_job
 from models_app.models import AuditEntry, Job
 from models_app.tasks import HANDLERS
+from models_app.web.lab.compare import _remembered
 from tests.logins import logged_in
 from tests.web.pages import figure_in, link_in
 
@@ -74,14 +77,31 @@ def test_a_quick_comparison_is_a_link_and_starts_no_job(viewer):
     assert not Job.objects.exists()
 
 
-def test_a_comparison_is_simulated_once_unless_it_reads_a_models_counts(api, viewer, monkeypatch):
-    api.create(SETTLED)
+def test_a_comparison_is_simulated_once(viewer, monkeypatch):
     runs, run = [], Comparison.run
     monkeypatch.setattr(Comparison, "run", lambda self: runs.append(self.seed) or run(self))
-    for query in ({"seed": 71}, {"seed": 72, "environment": "model", "model": "m"}):
-        first, again = (viewer.get("/lab/compare/", FORM | query).context["report"] for _ in range(2))
-        assert first == again
-    assert runs == [71, 72, 72]
+    first, again = (viewer.get("/lab/compare/", FORM | {"seed": 71}).context["report"] for _ in range(2))
+    assert (first, runs) == (again, [71])
+
+
+def test_a_link_to_a_live_model_gives_a_colleague_the_same_figures(api, viewer, monkeypatch):
+    api.create(SETTLED)
+    form = FORM | {"environment": "model", "model": "m"}
+    link = viewer.get("/lab/compare/", form).url
+    mine = viewer.get(link).context["report"]
+    api.post("reset-learning")
+    _remembered.cache_clear()
+
+    theirs = logged_in("editor").get(link)
+
+    assert theirs.context["report"] == mine
+    assert "This uses the model's counts of" in theirs.text
+    assert viewer.post("/lab/compare/", form, follow=True).context["report"] != mine
+    assert "counts cannot be read" in viewer.get(link[:-5]).text
+    monkeypatch.setattr("models_app.web.lab.compare._LONGEST_LINK", 0)
+    job = viewer.post("/lab/compare/", form).url
+    assert run_next_job(HANDLERS)
+    assert viewer.get(job).context["report"]
 
 
 def test_a_long_comparison_waits_for_a_post_and_then_for_the_worker(viewer, monkeypatch):
@@ -109,6 +129,7 @@ def test_applying_advice_changes_the_policy_keeps_the_counts_and_is_audited(api)
     editor = logged_in("editor")
     url = advice_url(editor)
     best = editor.get(url).context["advice"]["recommended"]
+    assert re.search(r"\([\d.]+% of decisions\)", editor.get(url).text)
     api.respond(api.score())  # traffic does not outdate advice
     counts = api.counts()
     assert editor.post(url).url == "/models/m/"

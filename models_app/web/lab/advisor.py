@@ -57,5 +57,12 @@ def answer(request: HttpRequest, key: str, job_id: UUID) -> HttpResponse:
         # Enough decimals to show three digits of what is at stake, whatever the unit of a reward.
         stake = advice["best_reward"] - advice["even_reward"]
         digits = f"{sum(stake < 10.0**power for power in range(2, -6, -1))}g"
-        context |= {"digits": digits, "outdated": is_outdated(advice, model)}
+        decisions = advice["decisions"]
+        context |= {
+            "digits": digits,
+            "outdated": is_outdated(advice, model),
+            "options": [(option, option["reward"] / decisions) for option in advice["options"]],
+            "even_rate": advice["even_reward"] / decisions,
+            "best_rate": advice["best_reward"] / decisions,
+        }
     return render(request, "lab/advisor.html", context)

@@ -9,6 +9,7 @@ from django.http import HttpRequest, HttpResponse, QueryDict
 from django.shortcuts import redirect, render
 from django.urls import reverse
 
+from models_app.core import clock
 from models_app.core.simulation.scenarios import SCENARIOS
 from models_app.errors import NotFound
 from models_app.forms.requests import actor
@@ -22,6 +23,8 @@ from models_app.web.lab.forms import POLICIES, CompareForm
 
 # The longest comparison that runs in the web process, which also serves scores.
 QUICK_SECONDS = 1.0
+# Proxies refuse much longer addresses. A model with too many counts for one gets a job's address instead.
+_LONGEST_LINK = 3000
 _SCENARIO_RUNS = 10
 
 
@@ -46,23 +49,20 @@ def compare(request: HttpRequest) -> HttpResponse:
 
 def _compare(request: HttpRequest, form: CompareForm) -> HttpResponse:
     comparison = plan_comparison(**form.request)
-    quick = comparison.seconds <= QUICK_SECONDS
-    if request.method != "POST":
-        if not quick:
+    link = form.link()
+    if comparison.seconds > QUICK_SECONDS or len(link) > _LONGEST_LINK:
+        if request.method != "POST":
             return _render(request, form, None, long=True)
-        report = comparison.run() if "model" in form.request else _remembered(json.dumps(form.request))
-        return _render(request, form, report)
-    query = request.POST.copy()
-    query.pop("csrfmiddlewaretoken", None)
-    if quick:
-        return redirect(f"{reverse('lab_compare')}?{query.urlencode()}")
-    job = start_comparison(request=form.request, query=query.urlencode(), actor=actor(request))
-    return redirect("lab_comparison", job.pk)
+        job = start_comparison(request=form.request, query=form.values().urlencode(), actor=actor(request))
+        return redirect("lab_comparison", job.pk)
+    if request.method == "POST" or ("counts" in form.request and not form.linked_counts):
+        return redirect(link)
+    return _render(request, form, _remembered(json.dumps(form.request)), form.request.get("counts"))
 
 
 @lru_cache(maxsize=8)
 def _remembered(request: str) -> dict[str, Any]:
-    """A cached comparison. Only for those that read no model's counts, where the seed fixes the result."""
+    """A cached comparison. The request holds the seed and any counts, which fix the result."""
     return plan_comparison(**json.loads(request)).run()
 
 
@@ -71,12 +71,18 @@ def long_comparison(request: HttpRequest, job_id: UUID) -> HttpResponse:
     job = own_job(request, job_id)
     if "query" not in job.arguments:
         raise NotFound("unknown_job", "That job is not a comparison.")
-    return _render(request, CompareForm(QueryDict(job.arguments["query"])), job.result, job=job)
+    form, counts = CompareForm(QueryDict(job.arguments["query"])), job.arguments["request"].get("counts")
+    return _render(request, form, job.result, counts, job=job)
 
 
 def _render(
-    request: HttpRequest, form: CompareForm, report: dict[str, Any] | None, **context: Any
+    request: HttpRequest,
+    form: CompareForm,
+    report: dict[str, Any] | None,
+    counts: dict[str, Any] | None = None,
+    **context: Any,
 ) -> HttpResponse:
     if report:
         context |= present(report, POLICIES)
-    return render(request, "lab/compare.html", {"form": form, **context})
+    counted_at = clock.to_datetime(counts["at"]) if counts else None
+    return render(request, "lab/compare.html", {"form": form, "counted_at": counted_at, **context})

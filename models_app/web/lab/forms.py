@@ -1,9 +1,12 @@
 """What the lab's pages ask for."""
 
+from functools import cached_property
 from typing import Any
 
 from django import forms
+from django.core import signing
 from django.http import QueryDict
+from django.urls import reverse
 
 from models_app.core import ArmStats
 from models_app.core.simulation.environments import from_testbed, parse_rates
@@ -12,12 +15,14 @@ from models_app.core.simulation.scenarios import SCENARIOS
 from models_app.core.simulation.tutorial import WORKED_EXAMPLE, WORKED_EXAMPLE_RATES, Chance
 from models_app.forms.base import ServiceForm
 from models_app.forms.model_choice import ModelSelect
+from models_app.lab.plans import counts_now
 from models_app.models import AlgorithmModel
 from models_app.schemas.types import MAX_ARMS
 
 TUTORIAL_ARMS = 10
 TUTORIAL_PULLS = 10_000
 MOST_POLICIES = 12
+_COUNTS_SALT = "lab counts"
 POLICIES = {
     "textbook:epsilon=0": "ε = 0, greedy",
     "textbook:epsilon=0.01": "ε = 0.01",
@@ -150,6 +155,34 @@ class CompareForm(LinkableForm):
         label="Learn every", min_value=1, max_value=MOST_STEPS, initial=1, help_text="Steps."
     )
     seed = _seed()
+    #: A link carries the model's counts, so that it gives the same figures under traffic.
+    counts = forms.CharField(required=False)
+
+    def clean_counts(self) -> dict[str, Any] | None:
+        signed = self.cleaned_data["counts"]
+        try:
+            return signing.loads(signed, salt=_COUNTS_SALT) if signed else None
+        except signing.BadSignature:
+            self.add_error(None, "This link's counts cannot be read. Press Compare to use today's.")
+            return None
+
+    @property
+    def linked_counts(self) -> dict[str, Any] | None:
+        counts, model = self.cleaned_data["counts"], self.cleaned_data["model"]
+        return counts if counts and model and counts["model"] == model.uid else None
+
+    def link(self) -> str:
+        """The address that repeats this comparison."""
+        query = self.values()
+        if "counts" in self.request:
+            query["counts"] = signing.dumps(self.request["counts"], salt=_COUNTS_SALT, compress=True)
+        return reverse("lab_compare", query=query)
+
+    def values(self) -> QueryDict:
+        query = QueryDict(mutable=True)
+        for name in self.fields:
+            query.setlist(name, [each for each in self.data.getlist(name) if each is not None])  # type: ignore[attr-defined]
+        return query
 
     def clean(self) -> None:
         data = self.cleaned_data
@@ -166,7 +199,7 @@ class CompareForm(LinkableForm):
     def specs(self) -> list[str]:
         return list(dict.fromkeys(self.cleaned_data["policies"] + self.cleaned_data["others"].split()))
 
-    @property
+    @cached_property
     def request(self) -> dict[str, Any]:
         """The arguments of `plan_comparison`."""
         data = self.cleaned_data
@@ -177,7 +210,7 @@ class CompareForm(LinkableForm):
         if data["environment"] == "scenario":
             return {**request, "scenario": data["scenario"]}
         if data["environment"] == "model":
-            return {**request, "model": data["model"].uid}
+            return {**request, "counts": self.linked_counts or counts_now(data["model"])}
         if data["environment"] == "rates":
             return {**request, "rates": data["rates"]}
         return {**request, "testbed": data["environment"], "arms": data["arms"]}
