@@ -140,11 +140,8 @@ SPECTACULAR_SETTINGS = {
     "DESCRIPTION": "Ask `score` which offer to show, and report what happened to `respond`.",
     "VERSION": __version__,
     "OAS_VERSION": "3.1.0",
-    "SERVE_PERMISSIONS": ["rest_framework.permissions.AllowAny"],  # the schema and its page are public
+    "SERVE_PERMISSIONS": ["rest_framework.permissions.AllowAny"],  # the schema is public
     "SERVE_INCLUDE_SCHEMA": False,
-    "SWAGGER_UI_DIST": "SIDECAR",
-    "SWAGGER_UI_FAVICON_HREF": "SIDECAR",
-    "SWAGGER_UI_SETTINGS": {"deepLinking": True, "validatorUrl": None},
     "PREPROCESSING_HOOKS": ["models_app.api.openapi.without_trailing_slashes"],
     "POSTPROCESSING_HOOKS": ["models_app.api.openapi.add_components"],
 }

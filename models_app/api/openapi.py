@@ -100,9 +100,18 @@ def _add_examples(operation: dict[str, Any]) -> None:
             parameter["example"] = PATH_EXAMPLES[parameter["name"]]
 
 
+def _add_summary(operation: dict[str, Any]) -> None:
+    """Makes the description's first sentence the summary, which the docs show beside the path."""
+    first, _, rest = operation.pop("description").partition(". ")
+    operation["summary"] = first.removesuffix(".")
+    if rest:
+        operation["description"] = rest
+
+
 def add_components(result: dict[str, Any], **_unused: Any) -> dict[str, Any]:
     for operations in result["paths"].values():
         for operation in operations.values():
+            _add_summary(operation)
             _add_examples(operation)
     result["info"]["description"] += (
         " The examples use the model that the one for `POST /algorithm-models` creates."

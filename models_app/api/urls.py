@@ -1,5 +1,6 @@
 from django.urls import re_path
-from drf_spectacular.views import SpectacularJSONAPIView, SpectacularSwaggerSplitView
+from django.views.generic import TemplateView
+from drf_spectacular.views import SpectacularJSONAPIView
 
 from models_app.api.endpoint import ApiView
 from models_app.api.errors import not_found
@@ -35,7 +36,7 @@ urlpatterns = [
     *(re_path(f"^{route.root}/{route.path}/?$", serving.view_of(route).as_view()) for route in ROUTES),
     *(re_path(f"^api/v1/{path}/?$", view.as_view()) for path, view in _VIEWS.items()),
     re_path("^api/v1/schema/?$", SpectacularJSONAPIView.as_view(), name="schema"),
-    re_path("^api/docs/?$", SpectacularSwaggerSplitView.as_view(url_name="schema"), name="api-docs"),
+    re_path("^api/docs/?$", TemplateView.as_view(template_name="api/docs.html"), name="api-docs"),
     re_path("^ofrep/v1/evaluate/flags/?$", refuse_bulk),
     re_path("^(?:api|ofrep)/", not_found),
     re_path("^healthz/?$", service.HealthzView.as_view()),

@@ -16,6 +16,11 @@ def test_published_components_keep_their_names(db):
         assert schemas[name]["title"] == name
 
 
+def test_every_operation_has_a_short_summary(db):
+    for path, methods in Api().ok("GET", "schema")["paths"].items():
+        assert all(0 < len(operation["summary"]) < 100 for operation in methods.values()), path
+
+
 def test_every_example_works_as_it_is_given(api):
     operations = {
         operation["operationId"]: (method.upper(), path, operation)

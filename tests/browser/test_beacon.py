@@ -54,16 +54,17 @@ def test_a_click_on_another_origin_counts_once_and_only_listed_outcomes_pass(ser
     assert page.evaluate(post, [f"{service.url}/api/v1/beacon", {**named, "outcome": "convert"}]) == 403
 
 
-def test_the_docs_page_calls_the_api_and_asks_no_other_host_for_anything(service, page_as):
-    page, elsewhere = page_as(None, expected_errors=["401"]), []
+def test_the_docs_page_calls_the_api_without_the_login_and_asks_no_other_host(live_server, page_as):
+    page, elsewhere = page_as("admin", expected_errors=["401"]), []
     page.route(
-        lambda url: not url.startswith(f"{service.url}/"),
+        lambda url: not url.startswith(f"{live_server.url}/"),
         lambda route: (elsewhere.append(route.request.url), route.abort()),
     )
-    page.goto(f"{service.url}/api/docs/")
+    page.goto("/api/docs/")
     listing = page.locator(".opblock-get", has=page.locator('[data-path="/api/v1/algorithm-models"]'))
     listing.locator(".opblock-summary-control").click()
     listing.get_by_role("button", name="Try it out").click()
     listing.get_by_role("button", name="Execute").click()
     expect(listing.locator(".live-responses-table")).to_contain_text("unauthenticated")
+    expect(page.get_by_role("navigation").get_by_role("link", name="Models")).to_be_visible()
     assert elsewhere == []
