@@ -102,7 +102,7 @@ def revoke_key(*, key: ApiKey, actor: str) -> None:
         audit(None, actor, "revoke-key", f"Revoked the key {key}.")
 
 
-def browser_key_for(model_key: str) -> ApiKey | None:
-    """The newest browser key that works for this model."""
+def browser_keys_for(model_key: str) -> list[ApiKey]:
+    """The browser keys that work for this model, newest first."""
     live = ApiKey.objects.filter(role=ApiKey.BROWSER, revoked_at=None).exclude(expires_at__lte=timezone.now())
-    return next((key for key in live.order_by("-id") if key.scope.covers(model_key)), None)
+    return [key for key in live.order_by("-id") if key.scope.covers(model_key)]

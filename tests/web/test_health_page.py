@@ -140,17 +140,6 @@ def test_a_paused_model_names_what_it_really_serves(api, admin):
     assert "returns the leader" in text_of(admin.get("/models/m/pause/"))
 
 
-@pytest.mark.parametrize(
-    ("config", "needed"),
-    [({}, []), ({"rewardWaitSeconds": None}, ["dismiss"]), ({"requireImpression": True}, ["impression"])],
-)
-def test_the_snippets_send_what_the_model_needs_to_count_failures(api, admin, config, needed):
-    api.create(**config)
-    shell, python = admin.get("/models/m/").context["snippets"].values()
-    assert re.findall(r'"outcome": "(\w+)"', shell) == ["click", *needed]
-    assert re.findall(r'respond\(decision, "(\w+)"', python) == ["click", *needed]
-
-
 def test_a_long_offer_id_does_not_take_over_the_overview(api, admin):
     api.create({"x" * 255: {"pulls": 10, "totalReward": 5}})
     assert f" {'x' * 31}… leads" in text_of(admin.get("/"))

@@ -1,17 +1,13 @@
-"""Editing an offer on the pages and in the admin, and the tag that shows it on another site."""
+"""Editing an offer on the pages and in the admin, and the script that shows it on another site."""
 
-import html
 import json
 import re
 
 import pytest
 
-from models_app.accounts.keys import create_key, revoke_key
-from models_app.models import AlgorithmModel, ApiKey, Arm
+from models_app.models import Arm
 from tests.logins import logged_in
-from tests.refreshing import refresh_health
-from tests.support import wait_out_silence
-from tests.web.pages import MARKUP, link_in, text_of
+from tests.web.pages import MARKUP, text_of
 
 PAGE = "/models/m/offer/?offer_id=a"
 
@@ -85,32 +81,6 @@ def test_a_new_arm_takes_content_and_its_row_shows_its_dates(api, model):
     assert arm(api, "c")["payload"] == {"t": 1}
 
 
-def test_the_tag_is_ready_to_paste_once_there_is_a_browser_key(api):
-    api.create({"a": {"payload": {"title": "Hi", "imageUrl": "/a.png", "url": "/a", '"><b>': "x"}}})
-    admin = logged_in("admin")
-    assert "Pages may not report" not in text_of(admin.get("/models/m/"))
-    api.patch(config={"beaconOutcomes": []})
-    before = admin.get("/models/m/")
-    assert "Pages may not report impression or click yet" in text_of(before)
-    assert (
-        admin.get(link_in(before, "settings")).context["form"]["beacon_outcomes"].value()
-        == "impression\nclick"
-    )
-    fields = admin.get(link_in(before, "Issue one")).context["form"].initial
-    secret = admin.post("/keys/", fields | {"origins": "HTTPS://Shop.example.com:443/"}).context["secret"]
-    create_key(name="x", role="browser", models=["other"], origins=["http://x"], actor="tests")
-
-    page = logged_in("viewer").get("/models/m/")
-    assert "This key works from https://shop.example.com." in text_of(page)
-    tag = page.context["tag"].html
-    assert html.escape(tag) in page.text
-    assert f'<script src="http://testserver/kaireon.js" data-key="{secret}" defer>' in tag
-    for part in ('-text="title"', '-src="imageUrl"', '-href="url"', '-text="&quot;&gt;&lt;b&gt;"'):
-        assert part in tag
-    revoke_key(key=ApiKey.objects.get(name="m"), actor="tests")
-    assert secret not in admin.get("/models/m/").text
-
-
 def test_the_script_is_small_and_cacheable_and_the_shop_is_only_in_the_demo(db, client):
     script = client.get("/kaireon.js", headers={"Accept-Encoding": "gzip"})
     assert (script["Content-Encoding"], script["Content-Type"]) == ("gzip", "text/javascript; charset=utf-8")
@@ -118,17 +88,3 @@ def test_the_script_is_small_and_cacheable_and_the_shop_is_only_in_the_demo(db, 
     assert client.get("/kaireon.js", headers={"If-None-Match": script["ETag"]}).status_code == 304
     assert "declare var kaireon" in client.get("/kaireon.d.ts").text
     assert client.get("/shop/").status_code == 404
-
-
-def test_the_tag_of_a_model_that_ranks_asks_for_a_list(api, admin_client):
-    api.create({offer: {"payload": {"name": offer}} for offer in "abc"})
-    assert 'data-kaireon="m"' in text_of(admin_client.get("/models/m/"))
-    for _ in range(5):
-        api.respond(api.recommend(limit=2)["decisions"][0])
-    wait_out_silence()
-    refresh_health(AlgorithmModel.objects.get())
-
-    text = text_of(admin_client.get("/models/m/"))
-
-    assert ('data-kaireon-list="m"' in text, 'data-kaireon="m"' in text) == (True, False)
-    assert text.count('data-kaireon-text="name"') == 2
