@@ -1,10 +1,13 @@
 """API keys and users."""
 
+from typing import Any
+
 from axes.models import AccessAttempt
 from django.conf import settings
 from django.contrib import admin, messages
 from django.db.models import Exists, OuterRef, QuerySet
 from django.http import HttpRequest, HttpResponse
+from django.shortcuts import redirect
 from django.urls import URLPattern
 from django.utils import timezone
 
@@ -37,7 +40,7 @@ class ApiKeyAdmin(KaireonAdmin):
     fields = readonly_fields = (*list_display, "sites", "revoked")
     search_fields = ("name", "prefix")
     ordering = ("-id",)
-    actions = [opens("revoke", "Revoke this key")]
+    actions = [opens("revoke", RevokeKeyForm, "Revoke this key")]
     row_forms = {"revoke": RevokeKeyForm}
 
     begins = column("prefix", "Starts with", code)
@@ -103,7 +106,15 @@ class UserAdmin(KaireonAdmin):
 
     def address_after(self, request: HttpRequest, form: ActionForm) -> str:
         me = User.objects.filter(username=actor(request)).first()  # the change may have been to oneself
-        return url(User, "changelist") if me and "manage" in me.abilities else "admin:index"
+        abilities = me.abilities if me else ()
+        if "manage" in abilities:
+            return url(User, "changelist")
+        return "admin:index" if "read" in abilities else "/"
+
+    def form_page(self, kind: type[ActionForm], request: HttpRequest, row: Any = None) -> HttpResponse:
+        if kind is SetPasswordForm and row == request.user:
+            return redirect("password_change")  # that page keeps one logged in
+        return super().form_page(kind, request, row)
 
     def tools(self, request: HttpRequest, row: User) -> list[Link]:
         return [

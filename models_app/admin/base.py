@@ -39,8 +39,13 @@ class ModelFilter(admin.RelatedFieldListFilter):
         return bool(self.used_parameters) or super().has_output()
 
 
-def opens(name: str, title: str, address: Callable[[Any], str] | None = None) -> Any:
-    """An admin action that redirects to the one selected row's page `name`, or to `address(row)`."""
+def opens(
+    name: str, kind: type[ActionForm], title: str = "", address: Callable[[Any], str] | None = None
+) -> Any:
+    """An admin action that redirects to the one selected row's page `name`, or to `address(row)`.
+
+    It is offered to the roles that may use `kind`, the form on that page.
+    """
 
     def action(_: Any, request: HttpRequest, rows: QuerySet[Any]) -> HttpResponse | None:
         if len(chosen := list(rows[:2])) == 1:
@@ -49,7 +54,7 @@ def opens(name: str, title: str, address: Callable[[Any], str] | None = None) ->
         return None
 
     action.__name__ = name
-    return admin.action(description=title, permissions=["manage"])(action)
+    return admin.action(description=title or kind.title, permissions=[kind.needs])(action)
 
 
 def _permission(name: str) -> Any:
@@ -82,6 +87,7 @@ class KaireonAdmin(admin.ModelAdmin):
     has_add_permission = _permission("add")
     has_change_permission = _permission("change")
     has_delete_permission = _permission("delete")
+    has_edit_permission = _permission("edit")
     has_manage_permission = _permission("manage")
 
     def tools(self, request: HttpRequest, row: Any) -> list[Link]:

@@ -42,7 +42,7 @@ class AlgorithmModelAdmin(KaireonAdmin):
         "retract": RetractForm,
         "delete": DeleteModelForm,
     }
-    actions = ["take_snapshots", *(opens(name, kind.title) for name, kind in row_forms.items())]
+    actions = ["take_snapshots", *(opens(name, kind) for name, kind in row_forms.items())]
 
     policy = column("model_type", "Policy", AlgorithmModel.TYPES.get, sorts=True)
     state = column("status", "Status", badge, sorts=True)
@@ -108,7 +108,7 @@ class ArmAdmin(KaireonAdmin):
     search_fields = ("offer_id", "label", "model__key")
     ordering = ("model__key", "id")
     row_forms = {"edit": OfferForm}
-    actions = [opens("reset_offer", ResetOfferForm.title, _reset_url)]
+    actions = [opens("reset_offer", ResetOfferForm, address=_reset_url)]
 
     offer = column("offer_id", "Offer", code, sorts=True)
     owner = column("model", "Model", link)

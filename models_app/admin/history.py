@@ -13,7 +13,7 @@ from models_app.admin.base import KaireonAdmin, ModelFilter, opens
 from models_app.admin.display import badge, changes_table, column, link, row_column, url
 from models_app.admin.sites import audit_trail, site
 from models_app.catalog.roles import may_undo
-from models_app.forms.repairs import UndoRetractionForm
+from models_app.forms.repairs import RestoreForm, UndoRetractionForm
 from models_app.forms.requests import actor, can, role_of
 from models_app.models import AuditEntry, BalanceRepair, Retraction, Snapshot, User
 from models_app.repairs.previews import ArmCounts, ArmPreview, preview_retraction
@@ -45,7 +45,7 @@ class SnapshotAdmin(KaireonAdmin):
     search_fields = ("model__key",)
     fields = readonly_fields = (*list_display, "counts")
     ordering = ("-id",)
-    actions = [opens("restore", "Restore this snapshot", _restore_url)]
+    actions = [opens("restore", RestoreForm, "Restore this snapshot", _restore_url)]
 
     taken = column("taken_at", "Taken", ui.moment)
     owner = column("model", "Model", link)
@@ -79,7 +79,7 @@ class RetractionAdmin(KaireonAdmin):
         "effect",
     )
     ordering = ("-id",)
-    actions = [opens("undo", "Undo this retraction")]
+    actions = [opens("undo", UndoRetractionForm, "Undo this retraction")]
     row_forms = {"undo": UndoRetractionForm}
 
     created = column("created_at", "Made", ui.moment)
@@ -98,7 +98,7 @@ class RetractionAdmin(KaireonAdmin):
         return Retraction.objects.defer("arms").prefetch_related("model")
 
     def tools(self, request: HttpRequest, row: Retraction) -> list[Link]:
-        undoable = can(request, "manage") and row.state != Retraction.State.UNDONE
+        undoable = can(request, "manage") and row.state != Retraction.State.UNDONE and not row.is_all_pruned
         return [Link("Undo this retraction", url(row, "undo"))] if undoable else []
 
 

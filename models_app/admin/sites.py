@@ -1,5 +1,6 @@
 """The admin site: who gets in, and how its tables are grouped."""
 
+from functools import wraps
 from typing import Any
 
 from django.contrib import admin
@@ -9,7 +10,7 @@ from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
 from django.urls import reverse
 
-from models_app.forms.requests import can, require
+from models_app.forms.requests import can, require, to_login
 from models_app.models import AuditEntry
 
 GROUPS = {
@@ -33,6 +34,15 @@ class KaireonSite(admin.AdminSite):
 
     def has_permission(self, request: HttpRequest) -> bool:
         return can(request, "read")
+
+    def admin_view(self, view: Any, cacheable: bool = False) -> Any:
+        checked = super().admin_view(view, cacheable)
+
+        @wraps(checked)
+        def after_login(request: HttpRequest, *args: Any, **kwargs: Any) -> Any:
+            return checked(request, *args, **kwargs) if request.user.is_authenticated else to_login(request)
+
+        return after_login
 
     def login(self, request: HttpRequest, extra_context: Any = None) -> HttpResponse:
         """There is one login page, with one lock-out, for the whole product."""

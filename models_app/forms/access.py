@@ -4,7 +4,6 @@ from datetime import timedelta
 from typing import Any, Self
 
 from django import forms
-from django.contrib.auth import update_session_auth_hash
 from django.contrib.auth.forms import PasswordChangeForm
 from django.contrib.auth.password_validation import password_validators_help_texts
 from django.http import HttpRequest
@@ -120,11 +119,6 @@ class SetPasswordForm(PasswordFields):
 
     def perform(self, actor: str) -> None:
         users.set_password(user=self.subject, password=self.new_password(), actor=actor)
-
-    def carry_out(self, request: HttpRequest) -> bool:
-        if (done := super().carry_out(request)) and self.subject == request.user:
-            update_session_auth_hash(request, self.subject)
-        return done
 
 
 class UnlockUserForm(ConfirmedForm):

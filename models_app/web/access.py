@@ -2,19 +2,19 @@
 
 from collections.abc import Callable
 from functools import wraps
+from http import HTTPStatus
 from typing import Any
 
-from django.contrib.auth.views import redirect_to_login
 from django.core.exceptions import PermissionDenied
 from django.http import HttpRequest
 from django.http.response import HttpResponseBase
-from django.shortcuts import render
+from django.shortcuts import redirect, render
+from django.template.loader import render_to_string
 from django.utils.cache import add_never_cache_headers
-from django_htmx.http import HttpResponseClientRefresh
 
 from models_app.errors import Forbidden, NotFound
 from models_app.forms.base import refusal_text
-from models_app.forms.requests import require
+from models_app.forms.requests import can, require, to_login
 
 View = Callable[..., HttpResponseBase]
 #: Scripts come from our own files alone. Plotly needs inline styles.
@@ -30,9 +30,9 @@ def page(ability: str) -> Callable[[View], View]:
         @wraps(view)
         def checked(request: HttpRequest, *args: Any, **kwargs: Any) -> HttpResponseBase:
             if not request.user.is_authenticated:
-                if "HX-Request" in request.headers:
-                    return HttpResponseClientRefresh()
-                return redirect_to_login(request.get_full_path())
+                return to_login(request)
+            if request.path == "/" and not can(request, ability):
+                return redirect("api-docs")  # the one page that every role can open
             require(request, ability)
             try:
                 response = view(request, *args, **kwargs)
@@ -40,6 +40,8 @@ def page(ability: str) -> Callable[[View], View]:
                 response = render(request, "404.html", {"message": refusal_text(error)}, status=404)
             except Forbidden as error:
                 raise PermissionDenied(refusal_text(error)) from None
+            if response.status_code == HTTPStatus.METHOD_NOT_ALLOWED:
+                response.content = render_to_string("405.html", request=request)  # type: ignore[attr-defined]
             response.headers.setdefault("Content-Security-Policy", CONTENT_POLICY)
             add_never_cache_headers(response)
             return response

@@ -69,7 +69,19 @@ def _answer_to_repeat(request: HttpRequest) -> HttpResponseBase | None:
     """The response to a form that was already submitted, or None after claiming a first submission."""
     if request.method != "POST" or not request.user.is_authenticated:
         return None
-    digest = post_digest(request, "once")
+    return _claim(request, post_digest(request, "once"))
+
+
+def answer_across_logins(request: HttpRequest) -> HttpResponseBase | None:
+    """The same, for a `login_not_required` view whose change ends the session that its repeats carry."""
+    digest = post_digest(request, "once", by_user=False)
+    answer = _claim(request, digest)
+    if digest and answer is None and not request.user.is_authenticated:
+        submissions.release(digest)  # it is no repeat, and will not be carried out
+    return answer
+
+
+def _claim(request: HttpRequest, digest: str | None) -> HttpResponseBase | None:
     earlier = submissions.claim(digest) if digest else None
     if earlier is None:
         request.claimed_post = digest  # type: ignore[attr-defined]

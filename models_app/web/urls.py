@@ -72,7 +72,7 @@ urlpatterns = [
     path("keys/<int:key_id>/revoke/", action_page(RevokeKeyForm, named_key), name="revoke_key"),
     path("accounts/login/", LoginView.as_view(), name="login"),
     path("accounts/logout/", LogoutView.as_view(), name="logout"),
-    path("accounts/password/", accounts.PasswordChange.as_view(), name="password_change"),
+    path("accounts/password/", accounts.change_password, name="password_change"),
     path("kaireon.js", script.script, {"name": "kaireon.js"}),
     path("kaireon.d.ts", script.script, {"name": "kaireon.d.ts"}),
     path("shop/", shop.shop),
