@@ -152,10 +152,9 @@ class KaireonAdmin(admin.ModelAdmin):
         form = kind.from_request(request, row)
         if form.carry_out(request):
             return redirect(self.address_after(request, form))
-        preview = form.preview()
-        return self.page(
-            request, "form", form, preview=preview, table=preview and changes_table(preview.arms)
-        )
+        preview, model = form.preview(), form.model
+        table = changes_table(preview.arms, model) if preview and model else ""
+        return self.page(request, "form", form, model=model, preview=preview, table=table)
 
     def page(self, request: HttpRequest, template: str, form: ActionForm, **context: Any) -> TemplateResponse:
         row = form.subject

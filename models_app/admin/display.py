@@ -2,6 +2,7 @@
 
 import json
 from collections.abc import Callable, Iterable, Sequence
+from functools import partial
 from operator import attrgetter
 from typing import Any
 
@@ -12,6 +13,7 @@ from django.urls import reverse
 from django.utils.html import format_html
 from django.utils.http import urlencode
 
+from models_app.models import AlgorithmModel
 from models_app.repairs.previews import ArmPreview
 from models_app.templatetags import ui
 
@@ -65,7 +67,7 @@ def table(headings: Sequence[str], rows: Iterable[Sequence[Any]]) -> str:
     return render_to_string("admin/kaireon/table.html", {"headings": headings, "rows": list(rows)})
 
 
-def changes_table(arms: Sequence[ArmPreview]) -> str:
+def changes_table(arms: Sequence[ArmPreview], model: AlgorithmModel) -> str:
     """Each arm before and after a repair."""
 
     def change(show: Callable[[Any], str], before: Any, after: Any) -> str:
@@ -73,11 +75,18 @@ def changes_table(arms: Sequence[ArmPreview]) -> str:
             return show(before)
         return format_html("{} → <strong>{}</strong>", show(before), show(after))
 
-    shown: dict[str, Callable[[Any], str]] = {"pulls": ui.count, "reward": ui.number, "mean": ui.mean}
+    rate = partial(ui.rate, model=model)
+    shown: dict[str, Callable[[Any], str]] = {"pulls": ui.count, "reward": ui.number, "mean": rate}
     if any(arm.before.prior or arm.after.prior for arm in arms):
         shown["prior"] = prior
     rows = (
-        [offer_id, *(change(show, getattr(old, name), getattr(new, name)) for name, show in shown.items())]
+        [
+            ui.offer(offer_id, model),
+            *(change(show, getattr(old, name), getattr(new, name)) for name, show in shown.items()),
+        ]
         for offer_id, old, new in arms
     )
-    return table(["Offer", "Pulls", "Total reward", "Mean", "Prior"][: len(shown) + 1], rows)
+    return table(
+        ["Offer", "Pulls", "Total reward", "Mean" if model.continuous else "Rate", "Prior"][: len(shown) + 1],
+        rows,
+    )

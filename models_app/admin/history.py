@@ -62,7 +62,9 @@ class SnapshotAdmin(KaireonAdmin):
     @admin.display(description="Arms")
     def counts(self, snapshot: Snapshot) -> str:
         arms = {offer_id: ArmCounts.stored(saved) for offer_id, saved in snapshot.arms.items()}
-        return changes_table([ArmPreview(offer_id, counts, counts) for offer_id, counts in arms.items()])
+        return changes_table(
+            [ArmPreview(offer_id, counts, counts) for offer_id, counts in arms.items()], snapshot.model
+        )
 
 
 @admin.register(Retraction, site=site)
@@ -89,7 +91,9 @@ class RetractionAdmin(KaireonAdmin):
     taken = column("pulls", "Pulls taken out", ui.count)
     progress = column("state", "State", badge)
     covers = row_column("Covers", describe)
-    effect = row_column("Effect when it was made", lambda row: changes_table(preview_retraction(row).arms))
+    effect = row_column(
+        "Effect when it was made", lambda row: changes_table(preview_retraction(row).arms, row.model)
+    )
     customers = column("customer_ids", "Customers", ", ".join)
     addresses = column("browser_addresses", "Browser addresses", ", ".join)
     recommendations = column("recommendation_ids", "Recommendation ids", ", ".join)

@@ -24,6 +24,7 @@ from models_app.core.finishing import (
     result_in_words,
 )
 from models_app.core.learned import Learned
+from models_app.core.wording import named
 from models_app.errors import Conflict, Message
 from models_app.finishing.report import report_of
 from models_app.health.assessments import Assessment, assess_safely
@@ -58,8 +59,8 @@ def _usual_offer(arms: ModelArms) -> str:
     """What to ship when nothing has been learned: the control, the fallback, or else the first arm."""
     offers = [arms.standing.offers[at] for at in np.flatnonzero(candidate_arms(arms)).tolist()]
     config = arms.model.settings
-    named = [config.control["offerId"] if config.control else None, config.fallback_offer]
-    return next((offer for offer in named if offer is not None and offer in offers), offers[0])
+    usual = [config.control["offerId"] if config.control else None, config.fallback_offer]
+    return next((offer for offer in usual if offer is not None and offer in offers), offers[0])
 
 
 @dataclass(frozen=True)
@@ -77,6 +78,12 @@ class Shipment:
         if best := best_offer(arms):
             return cls(assessment, best, bool(arms.model.settings.personalize_by))
         return cls(assessment, _usual_offer(arms), False)
+
+    @property
+    def is_shipped(self) -> bool:
+        """Whether the model ships just this already."""
+        model = self.assessment.arms.model
+        return (self.offer_id, self.by_segment) == (model.shipped_offer, model.ships_by_segment)
 
     @property
     def proven(self) -> bool:
@@ -137,18 +144,23 @@ def plan_shipment(model: AlgorithmModel, offer_id: str | None) -> Shipment:
         return Shipment.of(assessment)
     arm = get_arm(model, offer_id)
     if arm.availability != "active":
-        why = f"{arm.offer_id} is retired or outside its dates. Bring it back, or ship another."
+        why = f"{named(arm.offer_id)} is retired or outside its dates. Bring it back, or ship another."
         raise Conflict("no_eligible_offer", why, field="offerId")
     return Shipment(assessment, arm.offer_id, False)
 
 
 @transaction.atomic
-def finish_model(*, model: AlgorithmModel, offer_id: str | None, actor: str) -> AlgorithmModel:
-    """Finishes a model on request. A finished model changes only if `offer_id` names another offer."""
+def finish_model(
+    *, model: AlgorithmModel, offer_id: str | None, actor: str, choose_again: bool = False
+) -> AlgorithmModel:
+    """Finishes a model on request.
+
+    So that a retry changes nothing, a finished model changes only with an `offer_id` or `choose_again`.
+    """
     model = lock(model)
-    if model.status != "finished" or offer_id is not None:
+    if model.status != "finished" or offer_id is not None or choose_again:
         shipment = plan_shipment(model, offer_id)
-        if (shipment.offer_id, shipment.by_segment) != (model.shipped_offer, model.ships_by_segment):
+        if not shipment.is_shipped:
             ship(model, shipment, "request", actor)
     return model
 

@@ -16,6 +16,7 @@ from models_app.forms.moments import MomentField
 from models_app.forms.requests import actor, posted, role_of
 from models_app.models import AlgorithmModel
 from models_app.repairs.previews import ChangePreview
+from models_app.repairs.rehearsal import Rehearsal, rehearse
 
 
 class ActionForm(ServiceForm):
@@ -35,6 +36,12 @@ class ActionForm(ServiceForm):
     @classmethod
     def from_request(cls, request: HttpRequest, subject: Any = None, **options: Any) -> Self:
         return cls(subject, posted(request), **options)
+
+    @property
+    def model(self) -> AlgorithmModel | None:
+        """The subject if it is a model, or else the model that it belongs to, if any."""
+        model = getattr(self.subject, "model", self.subject)
+        return model if isinstance(model, AlgorithmModel) else None
 
     def prepare(self) -> None:
         """A hook for adjusting the fields and the texts to the subject."""
@@ -127,12 +134,17 @@ class ConfirmedForm(ActionForm):
     button_style = "danger"
     changes_nothing = False
     warning = ""  # why a confirmation was not accepted
+    blank_has_preview = False  # leaving every field blank is a choice too
+    actor = ""  # who is looking at the preview
 
     @classmethod
     def from_request(cls, request: HttpRequest, subject: Any = None, **options: Any) -> Self:
         # A link can fill the form in, and so open with its preview.
         data = request.POST if request.method == "POST" else request.GET
-        return cls(subject, data if data or not cls.base_fields else None, **options)
+        is_bound = data or cls.blank_has_preview or not cls.base_fields
+        form = cls(subject, data if is_bound else None, **options)
+        form.actor = actor(request)
+        return form
 
     def obstacle(self) -> str | None:
         """Why the change cannot apply to the subject now (it may already be made), or None if it can."""
@@ -173,10 +185,21 @@ class ConfirmedForm(ActionForm):
 
     def _subject_version(self) -> str:
         """The model's version, as its latest audit entry's id. So traffic does not outdate a preview."""
-        model = getattr(self.subject, "model", self.subject)
-        if not isinstance(model, AlgorithmModel):
+        if (model := self.model) is None:
             return ""
         return str(model.audit_entries.exclude(action="snapshot").aggregate(id=Max("id", default=0))["id"])
+
+
+class RehearsedForm(ConfirmedForm):
+    """A change to a model, whose preview runs `perform` and rolls it back, to see what score would do."""
+
+    rehearsal: Rehearsal | None = None
+
+    def preview(self) -> ChangePreview | None:
+        preview, model = super().preview(), self.model
+        if preview and model and not self.changes_nothing:
+            self.rehearsal = self.attempt(lambda: rehearse(model, lambda: self.perform(self.actor)))
+        return preview if self.is_valid() else None
 
 
 def _read(field: forms.Field, text: str) -> Any:

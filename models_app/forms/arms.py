@@ -9,8 +9,8 @@ from django.http import HttpRequest
 from models_app.catalog.arms import add_arm, change_arm
 from models_app.catalog.payloads import read_payloads
 from models_app.catalog.retiring import Retirement, plan_retirement, retire_arms
-from models_app.core.wording import counted
-from models_app.forms.actions import ActionForm, ConfirmedForm
+from models_app.core.wording import counted, named
+from models_app.forms.actions import ActionForm, RehearsedForm
 from models_app.forms.base import field_name
 from models_app.forms.fields import LinesField, MomentField, PriorFields, one_name
 from models_app.forms.payloads import PayloadField, payload_in, payload_text
@@ -27,8 +27,8 @@ def _change(arm: Arm, changes: dict[str, Any], actor: str) -> Arm:
 
 
 class NewArmForm(PriorFields, ActionForm):
-    needs, title, button, success = "edit", "Add an arm", "Add the arm", "Added {result.offer_id}."
-    lead = "It can be served from the next score. A prior gives it a starting estimate without adding pulls."
+    needs, title, button = "edit", "Add an arm", "Add the arm"
+    lead = "A prior gives it a starting estimate without adding pulls."
 
     offer_id = forms.CharField(label="Offer id")
     label = forms.CharField(required=False)
@@ -43,6 +43,9 @@ class NewArmForm(PriorFields, ActionForm):
     def perform(self, actor: str) -> Arm:
         body = NewArm.parse({**self.api_values("offerId"), **self.content(), "prior": self.prior()})
         return add_arm(model=self.subject, body=body, actor=actor)
+
+    def success_text(self) -> str:
+        return f"Added {named(self.result.offer_id)}."
 
 
 class OfferFields(ActionForm):
@@ -92,11 +95,12 @@ class OfferForm(OfferFields):
             return
         earned = f"Its {counted(arm.pulls, 'pull')} came from what it has shown so far."
         if self.may_reset:
+            control = " It restarts the comparison with the control group." * bool(arm.model.settings.control)
             self.fields["reset"] = forms.BooleanField(
                 required=False,
                 label="Also reset the arm",
                 help_text=f"{earned} Reset it if visitors will see a different offer, but not for a typing "
-                "mistake. A reset can be undone from History.",
+                f"mistake.{control} A reset can be undone from History.",
             )
         else:
             self.lead = f"{earned} If visitors will see a different offer, ask an admin to reset the arm."
@@ -112,7 +116,8 @@ class OfferForm(OfferFields):
         return arm
 
     def success_text(self) -> str:
-        return f"Saved {self.subject.offer_id}{', and reset it' if self.cleaned_data.get('reset') else ''}."
+        reset = ", and reset it" if self.cleaned_data.get("reset") else ""
+        return f"Saved {named(self.subject.offer_id)}{reset}."
 
 
 class ArmForm(ActionForm):
@@ -130,30 +135,29 @@ class ArmForm(ActionForm):
         return _change(self.subject, {name: self.cleaned_data[name] for name in self.changed_data}, actor)
 
 
-class ArmStatusForm(ConfirmedForm):
+class ArmStatusForm(RehearsedForm):
     needs, button_style = "edit", "primary"
-    success = "{result.offer_id} is {result.status}."
 
     def __init__(self, *args: Any, status: str) -> None:
         super().__init__(*args)
         verb = {"active": "Bring back", "retired": "Retire"}[status]
-        self.title, self.button = f"{verb} {self.subject.offer_id}?", f"{verb} the arm"
+        self.title, self.button = f"{verb} {named(self.subject.offer_id)}?", f"{verb} the arm"
         self.status, self.effects = status, f"effects/arm_{status}.html"
 
     def obstacle(self) -> str | None:
         arm = self.subject
-        return f"{arm.offer_id} is already {arm.status}." if arm.status == self.status else None
-
-    def other_active_arms(self) -> int:
-        return sum(
-            arm.availability == "active" for arm in self.subject.model.arms.exclude(pk=self.subject.pk)
-        )
+        return f"{named(arm.offer_id)} is already {arm.status}." if arm.status == self.status else None
 
     def perform(self, actor: str) -> Arm:
         return _change(self.subject, {"status": self.status}, actor)
 
+    def success_text(self) -> str:
+        arm = self.result
+        dates = "" if arm.availability == arm.status else ", but outside its dates, and so is not served"
+        return f"{named(arm.offer_id)} is {arm.status}{dates}."
 
-class RetireArmsForm(ConfirmedForm):
+
+class RetireArmsForm(RehearsedForm):
     needs, title, button = "edit", "Retire several arms", "Retire the arms"
     effects = "effects/retire_arms.html"
     lead = "Retires the active arms that meet every filter that you fill in."

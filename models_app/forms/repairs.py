@@ -1,26 +1,29 @@
 """Repairs. Submit them outside any transaction: retractions and erasures commit batch by batch."""
 
+from functools import cached_property
+
 from django import forms
 from django.utils.text import get_text_list
 
 from models_app.core.ids import folded, tidy_id
-from models_app.core.wording import counted
-from models_app.forms.actions import ConfirmedForm, RoleAwareForm
+from models_app.core.wording import counted, named
+from models_app.forms.actions import ConfirmedForm, RehearsedForm, RoleAwareForm
 from models_app.forms.fields import EndField, LinesField, MomentField, OfferField, PriorFields, offer_choices
 from models_app.forms.model_choice import ModelSelect
 from models_app.models import AlgorithmModel, Retraction
 from models_app.repairs import previews, resets
-from models_app.repairs.erasure import Erased, erase_customers
+from models_app.repairs.erasure import Erased, controls_with, erase_customers
 from models_app.repairs.previews import ChangePreview
 from models_app.repairs.retractions import describe, retract, undo_retraction
 from models_app.repairs.undo import preview_undo_repair, undo_repair
 from models_app.schemas.repairs import Erase, ResetOffer, Restore, Retract
+from models_app.templatetags.ui import local
 
 SNAPSHOTS_OFFERED = 200
-_WAY_BACK = "You can undo this from the audit trail in Model Health."
+_WAY_BACK = "You can undo this from History."
 
 
-class ResetOfferForm(PriorFields, ConfirmedForm):
+class ResetOfferForm(PriorFields, RehearsedForm):
     title, button, effects = "Reset an arm", "Reset the arm", "effects/reset_offer.html"
     lead = "Start one offer again: from nothing, or warm, from a prior or from what another model knows."
 
@@ -49,10 +52,10 @@ class ResetOfferForm(PriorFields, ConfirmedForm):
         return resets.reset_offer(model=self.subject, body=self.body(), actor=actor)
 
     def success_text(self) -> str:
-        return f"The arm {self.cleaned_data['offer_id']} is reset. {_WAY_BACK}"
+        return f"The arm {named(self.cleaned_data['offer_id'])} is reset. {_WAY_BACK}"
 
 
-class ResetLearningForm(ConfirmedForm):
+class ResetLearningForm(RehearsedForm):
     title, button, effects = "Reset learning", "Reset every arm", "effects/reset_learning.html"
     lead = "Forget what every arm has learned, and start the model again."
     success = f"Every arm is reset. {_WAY_BACK}"
@@ -64,7 +67,7 @@ class ResetLearningForm(ConfirmedForm):
         return resets.reset_learning(model=self.subject, actor=actor)
 
 
-class RestoreForm(ConfirmedForm):
+class RestoreForm(RehearsedForm):
     title, button, effects = "Restore a snapshot", "Restore the snapshot", "effects/restore.html"
     lead = "Put every arm back to the counts and prior that it had at an earlier moment."
 
@@ -76,24 +79,28 @@ class RestoreForm(ConfirmedForm):
         if (chosen := str(self["snapshot_id"].value())).isdecimal() and len(chosen) < 19:
             offered.update(snapshots.filter(pk=chosen))
         self.fields["snapshot_id"].widget.choices = [("", "Choose a snapshot")] + [
-            (each.pk, f"{each.taken_at:%Y-%m-%d %H:%M:%S} UTC · {each.reason} · {each.total_pulls:,} pulls")
+            (
+                each.pk,
+                f"Snapshot {each.pk} · {local(each.taken_at)} · {each.reason} · {each.total_pulls:,} pulls",
+            )
             for each in sorted(offered, key=lambda each: each.taken_at, reverse=True)
         ]
 
-    def snapshot(self) -> str:
-        return Restore.parse(self.api_values("snapshotId")).snapshot_id
+    @cached_property
+    def plan(self) -> resets.RestorePlan:
+        return resets.plan_restore(self.subject, Restore.parse(self.api_values("snapshotId")).snapshot_id)
 
     def dry_run(self) -> ChangePreview:
-        return previews.preview_restore(self.subject, self.snapshot())
+        return previews.preview_restore(self.subject, self.plan)
 
     def perform(self, actor: str) -> AlgorithmModel:
-        return resets.restore(model=self.subject, snapshot_id=self.snapshot(), actor=actor)
+        return resets.apply_restore(model=self.subject, plan=self.plan, actor=actor)
 
     def success_text(self) -> str:
-        return f"Snapshot {self.snapshot()} is restored. {_WAY_BACK}"
+        return f"Snapshot {self.plan.source.pk} is restored. {_WAY_BACK}"
 
 
-class RetractForm(ConfirmedForm):
+class RetractForm(RehearsedForm):
     title, effects = "Retract decisions", "effects/retract.html"
     lead = (
         "Take decisions out of the counts, such as those of a tracking outage or a bot. "
@@ -147,7 +154,7 @@ class RetractForm(ConfirmedForm):
         )
 
 
-class UndoRetractionForm(ConfirmedForm):
+class UndoRetractionForm(RehearsedForm):
     title, button, effects = "Undo a retraction", "Undo the retraction", "effects/undo.html"
 
     def dry_run(self) -> ChangePreview:
@@ -161,7 +168,7 @@ class UndoRetractionForm(ConfirmedForm):
         return f"The retraction is undone, and {back} came back. It covered {describe(self.result)}."
 
 
-class UndoRepairForm(RoleAwareForm, ConfirmedForm):
+class UndoRepairForm(RoleAwareForm, RehearsedForm):
     needs = "edit"
     title, button, effects = "Undo a repair", "Undo the repair", "effects/undo_repair.html"
 
@@ -175,9 +182,9 @@ class UndoRepairForm(RoleAwareForm, ConfirmedForm):
     def success_text(self) -> str:
         arms = self.result.arms
         before, after = sum(arm.before.pulls for arm in arms), sum(arm.after.pulls for arm in arms)
-        which = arms[0].offer_id if len(arms) == 1 else counted(len(arms), "arm")
+        which = named(arms[0].offer_id) if len(arms) == 1 else counted(len(arms), "arm")
         change = f"The pulls of {which} went from {before:,} to {after:,}."
-        return f"You undid “{self.subject.entry.summary}” {change}"
+        return f"You undid this: {self.subject.entry.summary} {change}"
 
 
 def _erased_in_words(erased: Erased) -> str:
@@ -207,6 +214,7 @@ class EraseForm(ConfirmedForm):
     def dry_run(self) -> ChangePreview:
         self.found = self.perform("", dry_run=True)
         self.changes_nothing = not _erased_in_words(self.found)
+        self.controls = controls_with(self.cleaned_data["customer_ids"])
         return ChangePreview(decisions=self.found["decisions"])
 
     def perform(self, actor: str, *, dry_run: bool = False) -> Erased:

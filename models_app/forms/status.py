@@ -1,58 +1,58 @@
 """Pausing, activating, archiving, finishing and deleting a model."""
 
 import hashlib
-from typing import Any, Self
-
-from django.http import HttpRequest
+from functools import cached_property
+from typing import Any
 
 from models_app.catalog.models import check_deletable, delete_model, update_model
+from models_app.core.wording import named
+from models_app.errors import Conflict
 from models_app.finishing.shipping import Shipment, finish_model, plan_shipment
-from models_app.forms.actions import ConfirmedForm, RoleAwareForm
+from models_app.forms.actions import ConfirmedForm, RehearsedForm, RoleAwareForm
 from models_app.forms.fields import OfferField, offer_choices
+from models_app.health.serving import serving_now
 from models_app.models import AlgorithmModel
 from models_app.repairs.previews import ChangePreview
 from models_app.schemas.models import ModelBody
 
 
-class FinishForm(ConfirmedForm):
+class FinishForm(RehearsedForm):
     needs, button_style = "edit", "primary"
     title, button = "Ship an offer", "Ship it"
     lead = "This finishes the model. You can reopen it."
-    effects, success = "effects/finish.html", "The model is finished."
-    shipment: Shipment
+    effects, blank_has_preview = "effects/finish.html", True
 
     offer_id = OfferField(label="Offer", required=False, empty_value=None)
-
-    @classmethod
-    def from_request(cls, request: HttpRequest, subject: Any = None, **options: Any) -> Self:
-        # Always bind the form, so that it opens with a preview: a blank offer means "the best".
-        return cls(subject, request.POST if request.method == "POST" else request.GET, **options)
 
     def prepare(self) -> None:
         best = "The best for each segment" if self.subject.settings.personalize_by else "The best"
         self.fields["offer_id"].widget.choices = offer_choices(self.subject, best)
 
-    def obstacle(self) -> str | None:
-        model, offer_id = self.subject, self.cleaned_data.get("offer_id")
-        shipping = None if model.ships_by_segment else model.shipped_offer
-        if model.status == "finished" and offer_id in (None, shipping):
-            return "The model is already finished. To ship another offer, choose it."
-        return None
+    @cached_property
+    def shipment(self) -> Shipment:
+        return plan_shipment(self.subject, self.cleaned_data["offer_id"])
 
     def dry_run(self) -> ChangePreview:
-        self.shipment = plan_shipment(self.subject, self.cleaned_data["offer_id"])
+        if self.shipment.is_shipped:
+            what = "the best for each segment" if self.shipment.by_segment else named(self.shipment.offer_id)
+            text = f"The model is already finished, and ships {what}. To ship another offer, choose it."
+            raise Conflict("conflict", text)
         return ChangePreview()
 
     def _values_hash(self) -> str:
         """Also hashes the previewed offer, so that confirming cannot ship a different one."""
-        shown = self.preview() and (self.shipment.by_segment or self.shipment.offer_id)
+        shown = self.attempt(self.dry_run) and (self.shipment.by_segment or self.shipment.offer_id)
         return super()._values_hash() + hashlib.sha256(ascii(shown).encode()).hexdigest()
 
     def perform(self, actor: str) -> AlgorithmModel:
-        return finish_model(model=self.subject, offer_id=self.cleaned_data["offer_id"], actor=actor)
+        offer_id = self.cleaned_data["offer_id"]
+        return finish_model(model=self.subject, offer_id=offer_id, actor=actor, choose_again=True)
+
+    def success_text(self) -> str:
+        return f"The model is finished. {serving_now(self.result)}"
 
 
-class ModelStatusForm(RoleAwareForm, ConfirmedForm):
+class ModelStatusForm(RoleAwareForm, RehearsedForm):
     needs, button_style = "edit", "primary"
     success = "The model is {result.status}."
 

@@ -13,6 +13,7 @@ from django.utils import timezone
 from models_app.catalog.due import earliest
 from models_app.catalog.fit_cache import preload_fits
 from models_app.core import clock
+from models_app.core.deciding import SERVING
 from models_app.core.inference.findings import CODES, Finding, ReceiptCounts, current_findings, urgency
 from models_app.core.inference.findings.evidence import (
     assessment_failed,
@@ -129,7 +130,7 @@ def _assess(
     findings = []
     if arms.model.status != "archived":
         rules = arms.model.settings.rules()
-        decided, live = verdict.state == "winner", arms.model.status in ("active", "finished")
+        decided, live = verdict.state == "winner", arms.model.status in SERVING
         finished = arms.model.status == "finished"
         stored += [*refresh_failed(diagnosis.errors), *fit_failed(standing, diagnosis.errors)]
         if arms.model.status in ("active", "paused"):

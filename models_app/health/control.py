@@ -26,9 +26,7 @@ def control_health(arms: ModelArms, stored: bytes | memoryview | None) -> Contro
     control = arms.model.settings.control
     if control is None:
         return None
-    # Like the lift, the comparison starts again at a reset. It also does when the control changes.
-    changed_at = arms.model.control_changed_at
-    since = max(clock.to_micros(changed_at) if changed_at else 0, arms.last_reset)
+    since = control_since(arms)
     return ControlHealth(
         **vars(compare(Sides.total([Sides.from_bytes(stored)] if stored else [], since))),
         offer_id=control["offerId"],
@@ -36,6 +34,12 @@ def control_health(arms: ModelArms, stored: bytes | memoryview | None) -> Contro
         since=clock.to_datetime(since) if since else None,
         can_be_served=any(row.offer_id == control["offerId"] and row.status == "active" for row in arms.rows),
     )
+
+
+def control_since(arms: ModelArms) -> int:
+    """When the comparison last started again, or 0: at a reset, like the lift, or as the control changed."""
+    changed_at = arms.model.control_changed_at
+    return max(clock.to_micros(changed_at) if changed_at else 0, arms.last_reset)
 
 
 def success_noun(model: AlgorithmModel) -> str:

@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from datetime import datetime, timedelta
 from itertools import takewhile
+from typing import Any
 
 from models_app.core import clock
 from models_app.core.inference.findings.receipts import (
@@ -33,23 +34,30 @@ def has_many_faults(counts: ReceiptCounts) -> bool:
     return max(counts.rejected, counts.late) >= MANY_RECEIPTS or any(others)
 
 
+def _delay(outcome: Any) -> int:
+    """How long after its decision an outcome happened, in microseconds."""
+    happened_at = outcome.happened_at or outcome.received_at
+    return clock.to_micros(happened_at) - clock.instant_of(outcome.decision_id.hex)
+
+
 class _Faults:
     def __init__(self, model: AlgorithmModel, recent: RecentReceipts) -> None:
         self.model, self.recent, self.sums = model, recent, recent.sums[model.pk]
         self.outcomes = recent.outcomes[model.pk]
 
     def counts(self) -> ReceiptCounts:
-        sums = self.sums
+        sums, late = self.sums, [row for row in self.outcomes if row.reason == "late"]
         return ReceiptCounts(
             *(sums.recorded, sums.duplicate, sums.ignored, sums.rejected, sums.late),
             since_rejected=self._since_many(
                 [row.received_at for row in self.recent.rejections[self.model.pk]]
             ),
-            since_late=self._since_many([row.received_at for row in self.outcomes if row.reason == "late"]),
+            since_late=self._since_many([row.received_at for row in late]),
             refused=self._refused(),
             unplaced=self._unplaced(),
             lost=self._lost(),
             placeholders=self._placeholders(),
+            longest_delay=max(map(_delay, late), default=None),
         )
 
     def _since(self, fault: datetime) -> SinceFault:

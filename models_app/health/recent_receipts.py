@@ -78,7 +78,8 @@ class RecentReceipts:
         self.reports = _latest(forbidden, refusing, _LOGGED, "received_at", "name", "recommendation_id")
 
         troubled, outcomes = many | refusing | pruning | suspects, Outcome.objects.newest_first()
-        self.outcomes = _latest(outcomes, troubled, 2 * MOST_TO_CLEAR, "received_at", "reason", "worth")
+        columns = "received_at", "happened_at", "decision_id", "reason", "worth"
+        self.outcomes = _latest(outcomes, troubled, 2 * MOST_TO_CLEAR, *columns)
         scoring = suspects | having(lambda sums: sums.placeholder_ids)
         self.decisions = _latest(
             Decision.objects.order_by("-id"), scoring, MOST_TO_CLEAR, "id", "customer_id"

@@ -1,6 +1,6 @@
 """Erases customers' ids and data. Their decisions and outcomes stay, and still count."""
 
-from collections.abc import Set
+from collections.abc import Iterable, Set
 
 from django.db import transaction
 from django.db.models import QuerySet
@@ -89,6 +89,16 @@ def erase_customers(*, body: Erase, actor: str, scope: Scope = EVERY_MODEL) -> E
         limit = f" It reached only {', '.join(scope.patterns)}." if scope.patterns else ""
         audit(None, actor, "erase", f"{summary}{files}.{limit}")
     return erased
+
+
+def controls_with(customer_ids: Iterable[str]) -> list[AlgorithmModel]:
+    """The models with a control group that have these customers' decisions.
+
+    Its interval groups decisions by customer, so an erasure can move it.
+    """
+    ids = set(map(folded, customer_ids))
+    controlled = (model for model in AlgorithmModel.objects.order_by("key") if model.settings.control)
+    return [model for model in controlled if any(find_visits(model.pk, stored_spellings(model.pk, ids)))]
 
 
 def _find_refusals(ids: Set[str], scope: Scope) -> list[int]:

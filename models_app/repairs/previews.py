@@ -9,8 +9,7 @@ from django.db.models import Count, Sum
 from models_app.catalog.arm_queries import get_arm
 from models_app.models import AlgorithmModel, Arm, Decision, Retraction
 from models_app.models.counting import SINCE_RESET, having_result, not_excluded
-from models_app.repairs.resets import borrowed_prior, get_snapshot
-from models_app.repairs.restored import restored_arms
+from models_app.repairs.resets import RestorePlan, borrowed_prior
 from models_app.repairs.retractions import check_undoable
 from models_app.schemas.repairs import ResetOffer
 
@@ -71,8 +70,8 @@ def preview_reset_learning(model: AlgorithmModel) -> ChangePreview:
     return _replacing(list(model.arms.all()), {})
 
 
-def preview_restore(model: AlgorithmModel, snapshot_id: str) -> ChangePreview:
-    restored = restored_arms(model, get_snapshot(model, snapshot_id))
+def preview_restore(model: AlgorithmModel, plan: RestorePlan) -> ChangePreview:
+    restored = plan.arms
     after = {offer: ArmCounts(*arm.balance[:2], arm.prior) for offer, arm in restored.items()}
     return replace(
         _replacing(list(model.arms.all()), after),

@@ -1,5 +1,7 @@
 """Resets and restores. Each is recorded, so that it can be undone."""
 
+from typing import NamedTuple
+
 from django.db import transaction
 
 from models_app.catalog.arm_queries import get_arm
@@ -40,9 +42,23 @@ def reset_learning(*, model: AlgorithmModel, actor: str) -> AlgorithmModel:
     return model
 
 
-def restore(*, model: AlgorithmModel, snapshot_id: str, actor: str) -> AlgorithmModel:
+class RestorePlan(NamedTuple):
+    source: Snapshot
+    arms: dict[str, RestoredArm]
+
+
+def plan_restore(model: AlgorithmModel, snapshot_id: str) -> RestorePlan:
+    """It searches the ledger, so call it without the model's lock."""
     source = get_snapshot(model, snapshot_id)
-    restored = restored_arms(model, source)
+    return RestorePlan(source, restored_arms(model, source))
+
+
+def restore(*, model: AlgorithmModel, snapshot_id: str, actor: str) -> AlgorithmModel:
+    return apply_restore(model=model, plan=plan_restore(model, snapshot_id), actor=actor)
+
+
+def apply_restore(*, model: AlgorithmModel, plan: RestorePlan, actor: str) -> AlgorithmModel:
+    source, restored = plan
     with transaction.atomic():
         model = lock(model)
         recording = Recording(model, "restore")

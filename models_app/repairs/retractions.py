@@ -12,7 +12,7 @@ from models_app.catalog.repair_events import announce, note_repaired
 from models_app.core import clock
 from models_app.core.accounting import DecisionState, Rules, exclusion
 from models_app.core.slots import decision_ids
-from models_app.core.wording import counted
+from models_app.core.wording import counted, named
 from models_app.db import sql
 from models_app.errors import Conflict, Invalid, NotFound
 from models_app.ledger import queries
@@ -107,7 +107,7 @@ def describe(retraction: Retraction) -> str:
     if (addresses := retraction.browser_addresses) is not None:
         parts.append(f"from {len(addresses):,} browser address{'' if len(addresses) == 1 else 'es'}")
     if offers := retraction.offer_ids:
-        parts.append(f"for {', '.join(offers) if len(offers) <= 5 else f'{len(offers)} offers'}")
+        parts.append(f"for {', '.join(map(named, offers)) if len(offers) <= 5 else f'{len(offers)} offers'}")
     if ids := retraction.recommendation_ids:
         parts.append(f"with the id {ids[0]}" if len(ids) == 1 else f"among {len(ids):,} recommendation ids")
     return " ".join(parts)

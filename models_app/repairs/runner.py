@@ -9,7 +9,9 @@ import math
 import time
 from abc import ABC, abstractmethod
 from collections import defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from typing import Any, ClassVar, Self
 from uuid import UUID
 
@@ -26,7 +28,7 @@ from models_app.ledger import queries
 from models_app.ledger.restating import restate_outcomes
 from models_app.ledger.wait_counts import fold_overdue
 from models_app.ledger.writer import LedgerWriter
-from models_app.models import AlgorithmModel
+from models_app.models import AlgorithmModel, Decision
 from models_app.models.history import RepairRun
 
 #: Decisions changed under one hold of a model's lock, which respond waits for.
@@ -34,9 +36,26 @@ BATCH = 250
 _BATCHES_A_SEARCH = 20
 #: If a run's cursor has not moved for this long, its process is taken for dead and the worker takes over.
 ABANDONED_AFTER = 10 * clock.SECOND
+#: A short repair changes at most this many decisions, and has at most this many to search for them.
+SHORT, _SHORT_SEARCH = 4 * BATCH, 100_000
 
 #: The pulls and the reward that each offer gained.
 Gains = dict[str, list[Any]]
+_only_short: ContextVar[bool] = ContextVar("only_short", default=False)
+
+
+class TooLong(Exception):
+    """A repair was started, and none of its batches was run."""
+
+
+@contextmanager
+def only_if_short() -> Iterator[None]:
+    """In this block a repair that is not short raises TooLong. It is for a caller with a transaction open."""
+    token = _only_short.set(True)
+    try:
+        yield
+    finally:
+        _only_short.reset(token)
 
 
 class LongRepair(ABC):
@@ -73,6 +92,8 @@ class LongRepair(ABC):
 
     def finish(self, deadline: float = math.inf) -> None:
         """Works until the run is over, or until `deadline` on the monotonic clock."""
+        if _only_short.get() and not self._is_short():
+            raise TooLong
         while run := RepairRun.objects.filter(pk=self.run.pk).first():
             self.run.cursor = run.cursor
             # The search can be slow, so it runs outside the lock.
@@ -84,6 +105,10 @@ class LongRepair(ABC):
                     break
                 if time.monotonic() >= deadline:
                     return
+
+    def _is_short(self) -> bool:
+        ledger = Decision.objects.filter(model=self.run.model_id).order_by()
+        return not ledger[_SHORT_SEARCH:].exists() and len(self.next_ids(self.run.cursor, SHORT + 1)) <= SHORT
 
     @transaction.atomic
     def _advance(self, ids: list[UUID]) -> bool:

@@ -43,13 +43,11 @@ def action_page(kind: type[ActionForm], find: Callable[..., Any] = named_model, 
 
     @page(kind.needs)
     def view(request: HttpRequest, **address: Any) -> HttpResponse:
-        subject = find(request, **address)
-        model = subject if isinstance(subject, AlgorithmModel) else getattr(subject, "model", None)
-        back = model.get_absolute_url() if model else reverse("keys")
-        form = kind.from_request(request, subject, **options)
+        form = kind.from_request(request, find(request, **address), **options)
+        back = form.model.get_absolute_url() if form.model else reverse("keys")
         if form.carry_out(request):
             return redirect(back)
-        context = {"model": model, "back": back, "form": form, "preview": form.preview()}
+        context = {"model": form.model, "back": back, "form": form, "preview": form.preview()}
         return render(request, "actions/page.html", context)
 
     return view
@@ -59,4 +57,4 @@ def action_page(kind: type[ActionForm], find: Callable[..., Any] = named_model, 
 def selection(request: HttpRequest, key: str) -> HttpResponse:
     """What retracting the range selected on a chart would do."""
     form = RetractForm(get_model(key), request.GET)
-    return render(request, "health/selection.html", {"form": form, "preview": form.preview()})
+    return render(request, "health/selection.html", {"form": form, "preview": form.attempt(form.dry_run)})

@@ -15,7 +15,7 @@ MODELS = url(AlgorithmModel, "changelist")
 def test_an_offer_is_reset_with_a_prior_only_after_confirming(api, boss, model):
     boss.act(url(Arm, "changelist"), "reset_offer", model.arms.get(offer_id="b")).press(alpha="22", beta="80")
 
-    assert "b 100 → 0 65 → 0 0.650 → – – → 22, 80" in boss.text
+    assert "b 100 → 0 65 → 0 65.0% → – – → 22, 80" in boss.text
     assert api.counts() == OPENING
     boss.press().confirm()
 

@@ -48,6 +48,8 @@ def test_a_model_with_every_arm_retired_has_nothing_to_serve(api):
         arms={"a": {"status": "retired"}, "b": {"status": "retired", "pulls": 9, "totalReward": 3}}
     )
     assert found(model)["nothing_to_serve"].repair.values == {"offerId": "b"}
+    api.patch(model="shop", status="paused")
+    assert found(model)["nothing_to_serve"].severity == "critical"
     api.patch(model="shop", status="archived")
     assert not found(model)
     api.patch(model="shop", status="active")
@@ -196,7 +198,11 @@ def test_late_outcomes_are_cleared_once_outcomes_are_in_time(api):
     with clock.shifted(-600):
         decisions = decide(model, 60)
     report(decisions[:30], outcome="click")
-    api.patch(model="shop", config=found(model)["outcomes_late"].repair.values)
+    api.patch(model="shop", config={"attributionSeconds": 180})
+    finding = found(model)["outcomes_late"]
+    assert "took up to 10 minutes. The window is now 3 minutes." in finding.message
+    api.patch(model="shop", config=finding.repair.values)
+    assert not found(model)
     report(decisions[30:], outcome="click")
     assert not found(model)
 

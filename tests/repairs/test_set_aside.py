@@ -5,6 +5,7 @@ from django.core.management import call_command
 
 from models_app.models import AlgorithmModel
 from models_app.repairs.previews import preview_restore
+from models_app.repairs.resets import plan_restore
 from tests.learning.test_heavy_visitors import BOT, BOT_NAME, assert_unmoved, crowd, flood, refreshed, visit
 from tests.refreshing import run_worker
 from tests.simulated import EVEN, report
@@ -24,7 +25,8 @@ def start(api, arms=("good", "bad"), **config):
 
 
 def restored(api, snapshot_id):
-    change = preview_restore(AlgorithmModel.objects.get(key="m"), str(snapshot_id))
+    model = AlgorithmModel.objects.get(key="m")
+    change = preview_restore(model, plan_restore(model, str(snapshot_id)))
     api.post("restore", snapshotId=snapshot_id)
     assert {arm.offer_id: arm.after[:2] for arm in change.arms} == api.counts()
     return api.counts()
@@ -41,7 +43,8 @@ def test_a_restore_leaves_the_flood_out_and_its_undo_brings_the_counts_back(api,
         refreshed(api)
     pass_time(11)
     counts = api.counts()
-    assert preview_restore(AlgorithmModel.objects.get(), snapshot["id"]).set_aside == 300
+    model = AlgorithmModel.objects.get()
+    assert preview_restore(model, plan_restore(model, snapshot["id"])).set_aside == 300
 
     assert restored(api, snapshot["id"]) == honest
     assert_unmoved(refreshed(api))

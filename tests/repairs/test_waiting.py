@@ -10,6 +10,7 @@ from django.core.management import call_command
 from models_app.lab.plans import plan_advice
 from models_app.models import AlgorithmModel, Snapshot
 from models_app.repairs.previews import preview_restore
+from models_app.repairs.resets import plan_restore
 from tests.refreshing import run_worker
 from tests.support import pass_time
 
@@ -28,7 +29,8 @@ def one_in_ten(api):
 
 
 def restored(api, snapshot_id):
-    change = preview_restore(AlgorithmModel.objects.get(key="m"), str(snapshot_id))
+    model = AlgorithmModel.objects.get(key="m")
+    change = preview_restore(model, plan_restore(model, str(snapshot_id)))
     api.post("restore", snapshotId=snapshot_id)
     assert {arm.offer_id: arm.after[:2] for arm in change.arms} == api.counts()
     return api.counts()["a"]

@@ -36,7 +36,7 @@ def test_a_payload_and_dates_are_saved_with_or_without_a_reset(api, model, where
     admin = logged_in("admin")
     assert MARKUP not in admin.get(address).text
     changes = {"payload": '{"n": true}', "ends_at": "2999-01-01T09:30"} | ({"reset": "on"} if reset else {})
-    assert "Saved a" in text_of(admin.post(address, as_shown(admin, address) | changes, follow=True))
+    assert "Saved “a”" in text_of(admin.post(address, as_shown(admin, address) | changes, follow=True))
     saved = arm(api)
     assert (saved["payload"], saved["endsAt"]) == ({"n": True}, "2999-01-01T09:30:00.000000Z")
     assert saved["pulls"] == (0 if reset else 50)

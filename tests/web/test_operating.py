@@ -129,7 +129,7 @@ def test_a_findings_link_proposes_its_settings_and_saves_only_those(api, admin):
 def test_a_repair_needs_its_preview_and_refuses_values_changed_since(api, admin):
     assert admin.post("/models/m/reset-learning/").status_code == 200
     preview = admin.get("/models/m/reset-offer/?offer_id=a&alpha=22&beta=80")
-    assert "a 100 → 0 30 → 0 0.300 → – none → Beta(22, 80)" in text_of(preview)
+    assert "a 100 → 0 30 → 0 30.0% → – none → Beta(22, 80)" in text_of(preview)
     assert "not those you previewed" in text_of(confirm(admin, preview, offer_id="b"))
     assert api.counts() == {"a": (100, 30), "b": (100, 10)}
     assert confirm(admin, preview).url == "/models/m/"

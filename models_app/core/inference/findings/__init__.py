@@ -90,7 +90,7 @@ def current_findings(
 ) -> list[Finding]:
     """The findings that can be seen without the worker, and the stored ones, worst first.
 
-    `live` says that the model is active or finished. A `finished` one needs no advice on exploring.
+    `live` says that the model answers scores. A `finished` one needs no advice on exploring.
     """
     found = [
         *(serving.nothing_to_serve(standing) if live else ()),

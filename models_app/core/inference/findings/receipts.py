@@ -81,6 +81,7 @@ class ReceiptCounts(NamedTuple):
     unplaced: Unplaced | None = None
     lost: LostToPruning | None = None
     placeholders: Placeholders | None = None
+    longest_delay: int | None = None  # of the latest late outcomes after their decisions, in microseconds
 
 
 def receipt_findings(receipts: ReceiptCounts, rules: Rules) -> list[Finding]:
@@ -187,16 +188,20 @@ def outcomes_rejected(receipts: ReceiptCounts) -> Iterator[Finding]:
 
 
 def outcomes_late(receipts: ReceiptCounts, rules: Rules) -> Iterator[Finding]:
-    stored = receipts.recorded + receipts.ignored
+    """They were late for the window of their day. One that has since been made long enough clears this."""
+    stored, delay = receipts.recorded + receipts.ignored, receipts.longest_delay
+    if delay is not None and delay <= rules.attribution:
+        return
     if _is_ongoing(receipts.late, stored, receipts.since_late):
         window = rules.attribution / SECOND
         longer = round(min(max(4 * window, 3600), 1e9))
+        latest = f"The latest took up to {duration(delay / SECOND)}. " if delay else ""
         yield Finding(
             "outcomes_late",
             "warning",
             "Outcomes are arriving late",
-            f"{receipts.late:,} of the {stored:,} outcomes of the last 24 hours came more than "
-            f"{counted(window, 'second')} after their decision, and were not learned from. Raise "
+            f"{receipts.late:,} of the {stored:,} outcomes of the last 24 hours came too long after their "
+            f"decision, and were not learned from. {latest}The window is now {duration(window)}. Raise "
             "attributionSeconds or, if they are only reported late, send each one's timestamp.",
             repair=Repair("config", "Accept later outcomes", {"attributionSeconds": longer}),
         )

@@ -9,7 +9,7 @@ from models_app.core.clock import SECOND
 from models_app.core.inference.findings.base import CLEAR, MOST_ARMS, Finding, History, Repair
 from models_app.core.inference.periods.summary import PeriodSum
 from models_app.core.inference.standing import Standing
-from models_app.core.wording import counted, iso
+from models_app.core.wording import counted, iso, named
 
 _DAY = 86_400 * SECOND
 _MANY_REQUESTS = 200
@@ -53,8 +53,9 @@ def never_eligible(history: History) -> Iterator[Finding]:
             "never_eligible",
             "warning",
             "An arm is never eligible",
-            f"{offer} is active, but was eligible for none of the latest {decisions:,.0f} decisions, so it "
-            f"is not being tried.{others} Add it to the offerIds that the client sends, or retire it.",
+            f"{named(offer)} is active, but was eligible for none of the latest {decisions:,.0f} "
+            f"decisions, so it is not being tried.{others} Add it to the offerIds that the client sends, or "
+            "retire it.",
             offer,
             Repair("retire", "Retire this arm", {"offerId": offer}),
         )
@@ -77,7 +78,7 @@ def uncounted_arm(history: History) -> Iterator[Finding]:
             "allocation_mismatch",
             "critical",
             "An arm is not being shown",
-            f"{offer} was chosen in {served[arm]:,.0f} of the latest {served.sum():,.0f} decisions "
+            f"{named(offer)} was chosen in {served[arm]:,.0f} of the latest {served.sum():,.0f} decisions "
             f"({served[arm] / served.sum():.0%}) but has {pulls[arm]:,.0f} of their {pulls.sum():,.0f} "
             "pulls. The rest were not presented, or never reported. Check that the client can show this "
             "offer, and retire it until it can.",
@@ -106,16 +107,15 @@ def unlikely_allocation(history: History) -> Iterator[Finding]:
     if short[arm]:
         expected = f"exploration alone should have given it {owed[arm]:,.0f}"
     else:
-        expected = (
-            f"{standing.offers[int((over * inverse).argmax())]} was served more than its propensities allow"
-        )
+        favoured = standing.offers[int((over * inverse).argmax())]
+        expected = f"{named(favoured)} was served more than its propensities allow"
     offer = standing.offers[arm]
     yield Finding(
         "allocation_mismatch",
         "critical",
         "Serving contradicts the propensities",
-        f"{offer} was served in {chosen[arm]:,.0f} of the latest {eligible[arm]:,.0f} decisions it was "
-        f"eligible for, while {expected}. Decisions have been changed or removed outside Kaireon, so the "
+        f"{named(offer)} was served in {chosen[arm]:,.0f} of the latest {eligible[arm]:,.0f} decisions it "
+        f"was eligible for, while {expected}. Decisions have been changed or removed outside Kaireon, so the "
         "lift cannot be trusted. Run `kaireon verify`, and retract the decisions affected.",
         offer,
         Repair(

@@ -1,0 +1,125 @@
+"""Finds out what a change to a model would do, by making it in a transaction that is rolled back.
+
+It holds the model's lock, which on SQLite is the only one, for about as long as the change itself would. So
+only rows are read inside it. What score would do is worked out from them afterwards, and no cache of fits or
+counts is filled from rows that were never committed.
+"""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from django.db import transaction
+
+from models_app.catalog.locks import lock
+from models_app.core.arm_rows import ArmRow
+from models_app.core.wording import named, percent
+from models_app.health.control import control_since
+from models_app.health.serving import Serving
+from models_app.learning.standings import ModelArms, read_standing
+from models_app.models import AlgorithmModel
+from models_app.repairs.runner import TooLong, only_if_short
+
+_MOST_SHARES = 8
+_OUTSIDE_ITS_DATES = {"ended": "its dates have ended", "scheduled": "its dates have not begun"}
+
+
+class ShareChange(NamedTuple):
+    offer_id: str
+    before: float
+    after: float
+
+
+@dataclass(frozen=True)
+class Rehearsal:
+    """A model as it is, and as it would be straight after a change."""
+
+    was: ModelArms
+    would_be: ModelArms
+    #: False if a long repair got only its first step, which does all but move decisions.
+    is_whole: bool
+
+    @cached_property
+    def before(self) -> Serving:
+        return Serving.of(self.was)
+
+    @cached_property
+    def after(self) -> Serving:
+        return Serving.of(self.would_be)
+
+    @property
+    def shares(self) -> list[ShareChange]:
+        """The offers whose share of the scores changes most, unless two sentences can say it all."""
+        before, after = self.before.shares, self.after.shares
+        if not (self.is_whole and before and after) or len(before) == len(after) == 1:
+            return []
+        every = (ShareChange(offer, before.get(offer, 0), after.get(offer, 0)) for offer in before | after)
+        changed = [each for each in every if percent(each.before) != percent(each.after)]
+        return sorted(changed, key=lambda each: -abs(each.after - each.before))[:_MOST_SHARES]
+
+    @property
+    def consequences(self) -> list[str]:
+        """What else follows that an operator may not expect, in sentences."""
+        return [*self._for_arms_brought_back(), *self._for_the_shipped_offer(), *self._for_the_control()]
+
+    def _for_arms_brought_back(self) -> Iterator[str]:
+        unretired = {row.id for row in self.was.rows if row.status != "retired"}
+        for row in self.would_be.rows:
+            if row.id not in unretired and (why := _OUTSIDE_ITS_DATES.get(row.status)):
+                yield f"{named(row.offer_id)} still cannot be served, since {why}. Edit it to change them."
+
+    def _for_the_shipped_offer(self) -> Iterator[str]:
+        old, new = self.was.model, self.would_be.model
+        if (offer := old.shipped_offer) is None:
+            return
+        if new.shipped_offer is None:
+            what = "The best offer for each segment" if old.ships_by_segment else named(offer)
+            yield f"{what} is no longer shipped. History keeps the result."
+            if new.settings.finish_when != old.settings.finish_when:
+                left = "loses what has been met already" if new.settings.finish_when else "is removed"
+                yield f"The finishing rule {left}, so that the model does not finish again at once."
+        elif (new.shipped_offer, new.ships_by_segment) == (offer, old.ships_by_segment):
+            is_shipped = f"{named(offer)} is {'a' if old.ships_by_segment else 'the'} shipped offer"
+            if (offer in self.before.chances) != (can_be_served := offer in self.after.chances):
+                then = "be served again" if can_be_served else "no longer be served"
+                yield f"{is_shipped}, and can {then}."
+            elif _counts(self.was.rows, offer) != _counts(self.would_be.rows, offer):
+                yield f"{is_shipped}. Its counts change, and it stays shipped."
+
+    def _for_the_control(self) -> Iterator[str]:
+        if (control := self.was.model.settings.control) is None:
+            return
+        offer, name = control["offerId"], named(control["offerId"])
+        if self.before.control and not self.after.control:
+            yield f"The control group ends: no more visitors are held out to get {name}."
+        elif self.after.control and not self.before.control:
+            yield f"The control group is held out: {percent(control['share'])} of visitors get {name}."
+        elif offer in self.before.chances and offer not in self.after.chances:
+            yield f"{name} is the control's offer, so no control group can be held out until it is back."
+        moved = control_since(self.would_be) - control_since(self.was)
+        if moved > 0:
+            yield "The comparison with the control group restarts, and its figures so far are left out."
+        elif moved < 0:
+            yield "The comparison with the control group goes back to its earlier start."
+
+
+def rehearse(model: AlgorithmModel, change: Callable[[], object]) -> Rehearsal:
+    """Runs `change`, which must do nothing outside the database, and undoes it. Raises what it raises."""
+    with transaction.atomic(), only_if_short():
+        lock(model)
+        was, is_whole = read_standing(model.pk), True
+        try:
+            change()
+        except TooLong:
+            is_whole = False
+        rehearsal = Rehearsal(was, read_standing(model.pk), is_whole)
+        transaction.set_rollback(True)
+    return rehearsal
+
+
+def _counts(rows: list[ArmRow], offer_id: str) -> list[tuple[int, int, float]]:
+    """An offer's counts, in a form that the end of a decision's wait does not change."""
+    return [
+        (row.epoch, row.pulls + row.waiting, row.total_reward) for row in rows if row.offer_id == offer_id
+    ]
