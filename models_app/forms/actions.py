@@ -13,10 +13,10 @@ from models_app.core import clock
 from models_app.forms.base import ServiceForm
 from models_app.forms.fields import TickField, in_words
 from models_app.forms.moments import MomentField
+from models_app.forms.rehearsal import Rehearsal, rehearse
 from models_app.forms.requests import actor, posted, role_of
 from models_app.models import AlgorithmModel
 from models_app.repairs.previews import ChangePreview
-from models_app.repairs.rehearsal import Rehearsal, rehearse
 
 
 class ActionForm(ServiceForm):

@@ -52,10 +52,12 @@ def pages(api):
     }
 
 
-def test_no_page_shows_markup_or_takes_the_write_lock(boss, pages):
+def test_no_page_shows_markup_and_only_a_rehearsal_takes_the_write_lock(boss, pages):
     for address in (*pages["viewer"], *pages["editor"], *pages["admin"]):
         with CaptureQueriesContext(connection) as queries:
             assert MARKUP not in boss.open(address).html, address
+        if 'class="rehearsal"' in boss.html:
+            continue
         # On PostgreSQL, Django reads a select box's rows through a cursor that it declares.
         assert {query["sql"].split()[0] for query in queries} - {"DECLARE"} == {"SELECT"}, address
 

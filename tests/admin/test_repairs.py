@@ -131,8 +131,13 @@ def test_long_repairs_run_outside_any_transaction(api, boss, model, monkeypatch)
     api.score(customerId="c")
     api.patch(status="archived")
 
-    boss.open(url(model, "retract")).press(customer_ids="c").confirm()
-    boss.open(url(Retraction.objects.get(), "undo")).confirm()
+    boss.open(url(model, "retract")).press(customer_ids="c")
+    inside.clear()  # the preview's own run, which is rolled back
+    boss.confirm()
+    assert inside == {"_finish": False}
+    boss.open(url(Retraction.objects.get(), "undo"))
+    inside.clear()
+    boss.confirm()
     boss.open(url(Decision, "erase")).press(customer_ids="c").confirm()
     boss.open(url(model, "delete")).confirm(typed="m")
 

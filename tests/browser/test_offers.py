@@ -1,5 +1,7 @@
 """The payload editor, and the demo's shop."""
 
+import re
+
 import pytest
 from playwright.sync_api import expect
 
@@ -33,7 +35,7 @@ def test_a_payload_is_edited_as_fields_or_json_and_stays_text(api, page_as, chec
     page.get_by_role("button", name="Fields").click()
     expect(values.nth(1)).to_have_value("[5]")
     page.get_by_role("button", name="Save").click()
-    expect(page.get_by_text("Saved a.")).to_be_visible()
+    expect(page.get_by_text(re.compile("Saved “?a”?\\."))).to_be_visible()
     assert api.score()["payload"] == {"title": MARKUP, "price": [5], "url": "javascript:alert(1)"}
 
 

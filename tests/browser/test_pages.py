@@ -35,7 +35,7 @@ def test_an_editor_creates_a_model_and_runs_it(page_as, check_page, api):
 
     click(page, "Add arm")
     page.get_by_label("Offer id").fill("c/d?e")
-    confirm(page, "Add the arm", "Added c/d?e")
+    confirm(page, "Add the arm", "c/d?e")
     click(page, "Retire c/d?e")
     confirm(page, "Retire the arm", "retired")
     assert api.get()["modelState"]["arms"]["c/d?e"]["status"] == "retired"

@@ -18,7 +18,7 @@ def test_ship_previews_the_best_and_the_page_becomes_a_result(api, admin_client)
     assert "It finishes by itself after 500 decisions." in text_of(page)
     address = link_in(page, "Ship")
     preview = admin_client.get(address)
-    assert "Every score returns b" in text_of(preview)
+    assert f"Straight after Every score gets {MARKUP}" in text_of(preview)
 
     page = confirm(admin_client, address, preview)
 
@@ -43,7 +43,7 @@ def test_a_confirmation_never_ships_another_offer_than_its_preview(api, admin_cl
     page = confirm(admin_client, "/models/m/finish/", preview)
 
     assert "Nothing was changed" in text_of(page)
-    assert "Every score returns c" in text_of(page)
+    assert "Straight after Every score gets c" in text_of(page)
     assert api.get()["status"] == "active"
 
 

@@ -6,7 +6,8 @@ import pytest
 from django.apps import apps
 
 from models_app.health.serving import serving_now
-from models_app.models import AlgorithmModel, Arm, BalanceRepair, Retraction, Snapshot
+from models_app.models import AlgorithmModel, Arm, BalanceRepair, Diagnosis, Period, Retraction, Snapshot
+from models_app.models.due import Due
 from tests.logins import logged_in
 from tests.support import wait_out_silence
 from tests.web.pages import MARKUP, text_of
@@ -35,7 +36,9 @@ def serving():
 
 
 def every_row():
-    return {table: list(table.objects.values()) for table in apps.get_app_config("models_app").get_models()}
+    """Without the tables of a refresh, which planning a restore runs."""
+    tables = set(apps.get_app_config("models_app").get_models()) - {Diagnosis, Due, Period}
+    return {table: list(table.objects.values()) for table in tables}
 
 
 @pytest.mark.parametrize(
