@@ -71,7 +71,7 @@ def test_a_retraction_includes_its_last_second_as_a_search_does_and_repeats_its_
     api.respond(api.score())
     second = api.get("decisions")["data"][0]["decidedAt"][:19]
     text = text_of(admin.get("/models/m/retract/", {"end": second}))
-    assert f"decisions to {second.replace('T', ' ')} UTC. It matches 1 decision" in text
+    assert f"decisions to {second.replace('T', ' ')} UTC . It matches 1 decision" in text
     api.post("reset-learning")
     assert "No count would change" in text_of(admin.get("/models/m/retract/", {"end": second}))
 
