@@ -13,7 +13,7 @@ from models_app.core.balances import Balance
 from models_app.core.ids import tidy_id
 from models_app.core.settings import MAX_REWARD
 from models_app.core.sums import add_exactly
-from models_app.core.wording import counted
+from models_app.core.wording import counted, named
 from models_app.errors import Conflict, Invalid, Message
 from models_app.models import AlgorithmModel, Arm
 from models_app.schemas.models import ArmChange, ArmContent, NewArm, Prior
@@ -123,7 +123,7 @@ def apply_change(arm: Arm, change: ArmChange) -> list[str]:
     notes = []
     if change.status not in (None, arm.status):
         arm.status = str(change.status)
-        notes.append(f"{'retired' if arm.status == 'retired' else 'brought back'} {arm.offer_id}")
+        notes.append(f"{'retired' if arm.status == 'retired' else 'brought back'} {named(arm.offer_id)}")
     return notes + _apply_content(arm, change) + _apply_dates(arm, change)
 
 
@@ -131,10 +131,10 @@ def _apply_content(arm: Arm, change: ArmContent) -> list[str]:
     notes = []
     if change.given("label") and (change.label or "") != arm.label:
         arm.label = change.label or ""
-        notes.append(f"relabelled {arm.offer_id}")
+        notes.append(f"relabelled {named(arm.offer_id)}")
     if change.given("payload") and set_payload(arm, change.payload):
         earned = f", which has {counted(arm.pulls, 'pull')} from before" if arm.pulls else ""
-        notes.append(f"changed the payload of {arm.offer_id}{earned}")
+        notes.append(f"changed the payload of {named(arm.offer_id)}{earned}")
     return notes
 
 
@@ -143,7 +143,7 @@ def _apply_dates(arm: Arm, change: ArmContent) -> list[str]:
     for name, word in (("starts_at", "start"), ("ends_at", "end")):
         if change.given(name) and (moment := getattr(change, name)) != getattr(arm, name):
             setattr(arm, name, moment)
-            which = f"the {word} of {arm.offer_id}"
+            which = f"the {word} of {named(arm.offer_id)}"
             notes.append(f"set {which} to {moment:%Y-%m-%d %H:%M:%S} UTC" if moment else f"removed {which}")
     if arm.starts_at and arm.ends_at and arm.ends_at <= arm.starts_at:
         text = "{offer} would never be served. Make it later than {startsAt}."
@@ -169,7 +169,7 @@ def add_arm(*, model: AlgorithmModel, body: NewArm, actor: str) -> Arm:
     set_prior(arm, body.prior)
     save_arms([arm])
     model.save(update_fields=["updated_at"])
-    audit(model, actor, "add-arm", f"Added {arm.offer_id}.")
+    audit(model, actor, "add-arm", f"Added {named(arm.offer_id)}.")
     return arm
 
 

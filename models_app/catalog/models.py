@@ -33,7 +33,7 @@ from models_app.catalog.roles import check_retention
 from models_app.catalog.spellings import Spellings, spelling
 from models_app.core import clock
 from models_app.core.settings import EpsilonGreedySettings, Settings, goal_settings
-from models_app.core.wording import counted
+from models_app.core.wording import counted, named
 from models_app.db.batches import delete_in_batches
 from models_app.errors import Conflict, Invalid, Message
 from models_app.models import (
@@ -180,7 +180,7 @@ def _change_arms(model: AlgorithmModel, state: ModelState, *, is_round_trip: boo
         as_sent += 0 if wanted.pulls is None else wanted.pulls - arm.pulls
         changes = _change_arm(model, arm, wanted, keep_counts=is_round_trip and arm.pk is not None)
         if changes or arm.pk is None:
-            notes += changes if arm.pk else [f"added {offer_id}"]
+            notes += changes if arm.pk else [f"added {named(offer_id)}"]
             changed.append(arm)
     if count_active(arms.values()) > active:
         check_room(count_active(arms.values()))
@@ -190,11 +190,11 @@ def _change_arms(model: AlgorithmModel, state: ModelState, *, is_round_trip: boo
     if not is_round_trip and state.total_pulls not in (None, before, as_sent):
         raise _counts_are_read_only("totalPulls")
     control = model.settings.control
-    named = {
+    listed = {
         "fallbackOffer": model.settings.fallback_offer,
         "control": control["offerId"] if control else None,
     }
-    for setting, offer in named.items():
+    for setting, offer in listed.items():
         if offer is not None and spellings.of(offer) not in arms:
             raise Invalid(
                 f"{offer!r} is not an arm. Name one of the arms, or none.", field=("config", setting)
@@ -219,13 +219,13 @@ def _change_arm(model: AlgorithmModel, arm: Arm, wanted: ArmState, *, keep_count
     notes = apply_change(arm, wanted)
     if wanted.given("prior") and (wanted.prior and wanted.prior.model_dump()) != arm.prior:
         set_prior(arm, wanted.prior)
-        notes.append(f"changed the prior of {arm.offer_id}")
+        notes.append(f"changed the prior of {named(arm.offer_id)}")
     differs = wanted.pulls not in (None, arm.pulls) or wanted.total_reward not in (None, arm.total_reward)
     if (differs or (wanted.waiting and arm.pk is None)) and not keep_counts:
         if arm.pulls:
             raise _counts_are_read_only("arms", arm.offer_id)
         set_opening(model, arm, wanted.opening(model.continuous))
-        notes.append(f"gave {arm.offer_id} an opening balance of {arm.pulls} pulls")
+        notes.append(f"gave {named(arm.offer_id)} an opening balance of {arm.pulls} pulls")
     return notes
 
 

@@ -14,7 +14,7 @@ from models_app.core.evidence.fitting import fit_counts
 from models_app.core.learned import Learned
 from models_app.core.posteriors import Beta
 from models_app.core.settings import FinishWhen
-from models_app.core.wording import counted, percent
+from models_app.core.wording import counted, named, percent
 
 _SAMPLED_CELLS, _MOST_DRAWS = 400_000, 4000
 
@@ -101,17 +101,21 @@ def conditions_met(rule: FinishWhen, progress: Progress) -> list[Condition]:
     return [condition for condition in met if met[condition]]
 
 
-def result_in_words(offer_id: str, by_segment: bool, result: Result | None) -> str:
+def shipment_in_words(offer_id: str, by_segment: bool, result: Result | None) -> str:
+    offer = named(offer_id)
     if by_segment:
-        text = f"Shipped the best guess for each segment. The best single offer was {offer_id}."
-    elif result and result["proven"]:
-        text = f"Shipped {offer_id}, a proven winner."
-    elif result and result["wasBest"]:
-        text = f"Shipped {offer_id}, the best guess. It was not proven to be the winner."
-    elif result and result["expectedLoss"] is None:
-        text = f"Shipped {offer_id}."
-    else:
-        text = f"Shipped {offer_id}, which was not shown to be the best."
+        return f"Shipped the best guess for each segment. The best single offer was {offer}."
+    if result and result["proven"]:
+        return f"Shipped {offer}, a proven winner."
+    if result and result["wasBest"]:
+        return f"Shipped {offer}, the best guess. It was not proven to be the winner."
+    if result and result["expectedLoss"] is None:
+        return f"Shipped {offer}."
+    return f"Shipped {offer}, which was not shown to be the best."
+
+
+def result_in_words(offer_id: str, by_segment: bool, result: Result | None) -> str:
+    text = shipment_in_words(offer_id, by_segment, result)
     if result is None:
         return text
     loss = result["expectedLoss"]

@@ -43,6 +43,17 @@ def per_decision(value: float, continuous: bool) -> str:
     return f"{value:z,.2f}".replace("-", "−") if abs(value) >= 1 else f"{value:z.3g}".replace("-", "−")
 
 
+def gap(value: float, continuous: bool) -> str:
+    """A difference of mean rewards. That of two rates is in percentage points.
+
+    >>> gap(0.012, continuous=False), gap(1.5, continuous=True)
+    ('1.2 points', '1.50 a decision')
+    """
+    if continuous:
+        return f"{per_decision(value, True)} a decision"
+    return f"{round(100 * value, 3):z.3g} points".replace("-", "−")
+
+
 def named(offer_id: str) -> str:
     """An offer in a sentence. The pages know it by these marks, and show its label."""
     return f"“{offer_id}”"

@@ -87,5 +87,10 @@ def _can_trust(assessment: Assessment) -> bool:
         and arms.learned.fit is not None
         and has_failures
         and are_mostly_pulls
-        and not any(finding.code in _UNTRUSTED for finding in assessment.findings)
+        and not is_held(assessment)
     )
+
+
+def is_held(assessment: Assessment) -> bool:
+    """Whether a finding keeps the evidence from finishing the model."""
+    return any(finding.code in _UNTRUSTED for finding in assessment.findings)

@@ -123,6 +123,7 @@ def _assess(
 ) -> Assessment:
     arms, personalized = insights.arms, insights.arms.model.settings.personalize_by
     standing, lift, stored = arms.standing, None, []
+    arms.model.labels = {row.offer_id: row.label or row.offer_id for row in arms.rows}  # saves a query
     if diagnosis.lift_sums and diagnosis.since == arms.last_reset:
         lift = estimate_lift(np.array(diagnosis.lift_sums), binary=not standing.continuous)
         subjects = {None, *(row.offer_id for row in arms.rows if row.status == "active")}

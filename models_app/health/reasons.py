@@ -10,7 +10,7 @@ from models_app.health.insights import Insights
 _NOTICEABLE = 0.1
 #: Eligible sets, or slots, count as different when their odds of a reward differ by this factor.
 _UNLIKE = 1.2
-_FEW_REWARDS = 30
+FEW_REWARDS = 30
 _OVER_TIME = "Rates have moved over time. Its mean mixes the past in, and the estimate is for now."
 
 
@@ -40,7 +40,7 @@ def reasons(insights: Insights) -> list[str]:
             reason = f"It has {'fallen' if gap > 0 else 'risen'} against the others. The estimate is for now."
         elif priors[arm] > _NOTICEABLE * row.pulls:
             reason = "The estimate includes its prior."
-        elif _rewards_seen(row.pulls, row.total_reward, standing.stats.squares[arm]) < _FEW_REWARDS:
+        elif rewards_seen(row.pulls, row.total_reward, standing.stats.squares[arm]) < FEW_REWARDS:
             reason = "It has had few rewards, so the estimate also leans on how the other arms do."
         else:
             reason = shared or ("" if gap > 0 else _waiting(insights)) or _OVER_TIME
@@ -48,7 +48,7 @@ def reasons(insights: Insights) -> list[str]:
     return found
 
 
-def _rewards_seen(pulls: int, total: float, squares: float) -> float:
+def rewards_seen(pulls: int, total: float, squares: float) -> float:
     """The effective number of rewards: the successes, or fewer if a few large amounts dominate."""
     return min(total * total / squares, pulls) if squares else 0
 

@@ -71,7 +71,6 @@ def model_health(model: AlgorithmModel, *, every_arm: bool = False) -> Health:
     (assessment,) = assess_safely([model], forecast=True)
     arms = assessment.arms
     older = older_arms_health(arms, arms.older.of(model).iterator()) if every_arm else []
-    receipts = model.tallies.aggregate(**{f"all_{name}": Sum(name, default=0) for name in _RECEIPTS})
     insights = assessment.insights
     median, p90 = insights.delays.within(0.5), insights.delays.within(0.9)
     return Health(
@@ -90,11 +89,16 @@ def model_health(model: AlgorithmModel, *, every_arm: bool = False) -> Health:
         lift=assessment.lift,
         control=assessment.control,
         slots=_slots(insights.slot_visibility),
-        outcomes={name: int(receipts[f"all_{name}"]) for name in _RECEIPTS},
+        outcomes=receipt_totals(model),
         storage=model_storage(model),
         last_outcome_at=arms.last_outcome_at,
         diagnosed_at=assessment.diagnosis.diagnosed_at,
     )
+
+
+def receipt_totals(model: AlgorithmModel) -> dict[str, int]:
+    sums = model.tallies.aggregate(**{f"all_{name}": Sum(name, default=0) for name in _RECEIPTS})
+    return {name: int(sums[f"all_{name}"]) for name in _RECEIPTS}
 
 
 def _slots(visibilities: list[float]) -> list[SlotHealth]:

@@ -8,6 +8,7 @@ from typing import Any
 from models_app.core import clock
 from models_app.core.evidence.attributes import Factor, encode, label_of
 from models_app.core.evidence.segments import Split, find_splits, names_seen
+from models_app.core.wording import named
 from models_app.learning.records import read_records
 from models_app.learning.standings import ModelArms
 from models_app.ledger.search import latest_attributes
@@ -68,12 +69,18 @@ class Segments:
         return sorted(self.values[0].estimates)
 
     @property
+    def best_offers(self) -> set[str]:
+        return {value.best_offer for value in self.values}
+
+    @property
     def example(self) -> str:
-        """Words that name two values with different best offers, such as: a for “phone”, and b for “desk”."""
+        """Words that name two values with different best offers, such as “a” for ‘phone’."""
         by_offer: dict[str, SegmentValue] = {}
         for value in sorted(self.values, key=lambda value: -value.share * value.lead):
             by_offer.setdefault(value.best_offer, value)
-        return ", and ".join(f"{offer} for “{value.name}”" for offer, value in list(by_offer.items())[:2])
+        return ", and ".join(
+            f"{named(offer)} for ‘{value.name}’" for offer, value in list(by_offer.items())[:2]
+        )
 
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> "Segments":

@@ -29,6 +29,7 @@ class ReceiptLine:
     is_beacon: bool = False
     is_unplaced: bool = False
     is_reset: bool = False  # it was recorded, and its arm has been reset since
+    is_retracted: bool = False
 
 
 class LostRefusals(NamedTuple):
@@ -44,10 +45,21 @@ def latest_receipts(model: AlgorithmModel, limit: int) -> list[ReceiptLine]:
     stored = model.outcomes.newest_first().values_list(
         "received_at", "name", "decision__arm__offer_id", "decision__customer_id", "decision_id", "reason",
         ExpressionWrapper(Q(reason=None, decision__epoch__lt=F("decision__arm__epoch")), BooleanField()),
+        "decision__retractions",
     )  # fmt: skip
     lines = [
-        ReceiptLine(at, "ignored" if why else "recorded", name, offer, who, id_.hex, why, is_reset=is_reset)
-        for at, name, offer, who, id_, why, is_reset in stored[:limit]
+        ReceiptLine(
+            at,
+            "ignored" if why else "recorded",
+            name,
+            offer,
+            who,
+            id_.hex,
+            why,
+            is_reset=is_reset,
+            is_retracted=bool(out),
+        )
+        for at, name, offer, who, id_, why, is_reset, out in stored[:limit]
     ]
     for status in RefusedOutcome.KEPT:
         lines += latest_refusals(model, status, limit)

@@ -10,6 +10,7 @@ from models_app.catalog.corrections import corrected_stats
 from models_app.catalog.locks import lock
 from models_app.catalog.model_queries import get_model
 from models_app.core.posteriors import Beta
+from models_app.core.wording import named
 from models_app.errors import Invalid, Message, NotFound
 from models_app.models import AlgorithmModel, Arm, Snapshot
 from models_app.repairs.recording import Recording
@@ -29,7 +30,7 @@ def reset_offer(*, model: AlgorithmModel, body: ResetOffer, actor: str) -> Algor
     set_prior(arm, prior)
     save_counts(model, [arm])
     start = f", with the prior {prior.alpha:g}, {prior.beta:g}" if prior else ""
-    recording.finish(actor, f"Reset {arm.offer_id}{start}.")
+    recording.finish(actor, f"Reset {named(arm.offer_id)}{start}.")
     return model
 
 

@@ -123,22 +123,39 @@ def rate(value: float | None, model: AlgorithmModel) -> str:
 
 
 @register.filter
+def earned(total: float, noun: str) -> str:
+    """A total reward with what it is of, such as clicks. Amounts have no noun."""
+    if not noun:
+        return f"{number(round(total, 2))} earned"
+    return f"{number(total)} {singular(noun) if total == 1 else noun}"
+
+
+def singular(noun: str) -> str:
+    return "success" if noun == "successes" else noun.removesuffix("s")
+
+
+@register.filter
+def label(offer_id: str, model: AlgorithmModel) -> str:
+    return model.labels.get(offer_id, offer_id)
+
+
+@register.filter
 def offer(offer_id: str, model: AlgorithmModel) -> str:
     """An offer's label, or else its id, marked as a name."""
-    label = Truncator(model.labels.get(offer_id, offer_id)).chars(_LONGEST_NAME)
-    return format_html('<span class="offer" title="{}">{}</span>', offer_id, label)
+    name = Truncator(label(offer_id, model)).chars(_LONGEST_NAME)
+    return format_html('<span class="offer" title="{}">{}</span>', offer_id, name)
 
 
 @register.filter
 def sentence(text: str, model: AlgorithmModel | None = None) -> str:
     """A stored message for a page: with offers' labels, times in the user's zone, and commands as code."""
-    parts = _MARKED.split(str(text))
+    parts, labels = _MARKED.split(str(text)), model.labels if isinstance(model, AlgorithmModel) else {}
     for at, part in enumerate(parts):
         if at % 2 and part.startswith("`"):
             parts[at] = format_html("<code>{}</code>", part[1:-1])
         elif at % 2 and part.endswith("UTC") and (when := _parse_utc(part)):
             parts[at] = moment(when)
-        elif at % 2 and model and part[1:-1] in model.labels:
+        elif at % 2 and model and part[1:-1] in labels:
             parts[at] = offer(part[1:-1], model)
         else:
             parts[at] = escape(part)

@@ -6,11 +6,12 @@ from datetime import datetime, timedelta
 from typing import Any
 
 import numpy as np
+from django.utils import timezone
 
 from models_app.core import ArmStats, Policy
 from models_app.core.inference.pooling import FEWEST_POINTS, pool_periods
 from models_app.health.timeseries import Series, Timeseries
-from models_app.models import AuditEntry, Retraction
+from models_app.models import AlgorithmModel, AuditEntry, Retraction
 from models_app.web.labels import chart_text, distinct_labels
 
 Figure = dict[str, Any]
@@ -90,7 +91,7 @@ class Timeline:
 
     def _label(self, group: list[AuditEntry]) -> dict[str, Any]:
         first = group[0]
-        told = (f"{entry.at:%Y-%m-%d %H:%M} {chart_text(entry.summary, 70)}" for entry in group[-8:])
+        told = (f"{_time(entry.at)[:16]} {chart_text(entry.summary, 70)}" for entry in group[-8:])
         return {
             "text": f"{len(group)} changes" if group[1:] else _MARKS.get(first.action, first.action),
             "hovertext": "<br>".join(told),
@@ -110,26 +111,29 @@ def series_colours(series: Timeseries) -> dict[str | None, str]:
     return colours | {None: "var(--series-other)"}
 
 
-def rate_figure(series: Timeseries, timeline: Timeline, *, continuous: bool) -> Figure:
-    traces = []
-    for arm, names, colour in _drawn(series):
-        points = list(pool_periods(_middles(series), arm.pulls, arm.rewards, continuous=continuous))
+def rate_figure(series: Timeseries, timeline: Timeline, model: AlgorithmModel) -> Figure:
+    traces, shape = [], ",.3~f" if model.continuous else ".3~p"
+    for arm, names, colour in _drawn(series, model):
+        points = list(pool_periods(_middles(series), arm.pulls, arm.rewards, continuous=model.continuous))
         traces.append(
             {
                 **names,
                 "x": [_time(point.at) for point in points],
                 "y": [point.mean for point in points],
                 "customdata": [point.pulls for point in points],
-                "hovertemplate": "%{y:,.3~f} over %{customdata:,} pulls<br>around %{x} UTC",
+                "hovertemplate": f"%{{y:{shape}}} over %{{customdata:,}} pulls<br>around %{{x}}",
                 "mode": "lines" if len(points) > FEWEST_POINTS else "lines+markers",
                 "line": {"color": colour},
                 "marker": {"size": 5},
             }
         )
-    return {"data": traces, "layout": timeline.layout() | {"hovermode": "closest", "showlegend": True}}
+    return {
+        "data": traces,
+        "layout": timeline.layout(tickformat=shape) | {"hovermode": "closest", "showlegend": True},
+    }
 
 
-def allocation_figure(series: Timeseries, timeline: Timeline) -> Figure:
+def allocation_figure(series: Timeseries, timeline: Timeline, model: AlgorithmModel) -> Figure:
     totals = np.sum([arm.pulls for arm in series.arms], axis=0)
     busy = np.flatnonzero(totals).tolist()
     # Extend the areas to the outer edges of the first and last periods, and further if those nearly meet.
@@ -148,7 +152,7 @@ def allocation_figure(series: Timeseries, timeline: Timeline) -> Figure:
             "line": {"color": colour, "width": 1, "dash": "solid"},
             "fillpattern": {"shape": pattern, "size": 6, "solidity": 0.12, "fillmode": "overlay"},
         }
-        for (arm, names, colour), pattern in zip(_drawn(series), _PATTERNS, strict=False)
+        for (arm, names, colour), pattern in zip(_drawn(series, model), _PATTERNS, strict=False)
     ]
     layout = timeline.layout(range=[0, 1], tickformat=".0%")
     return {"data": traces, "layout": layout | {"showlegend": True, "legend": {"traceorder": "normal"}}}
@@ -194,11 +198,11 @@ def projection_figure(policy: Policy, total_pulls: int, saved: Policy | None = N
     return {"data": [*traces, here], "layout": layout}
 
 
-def _drawn(series: Timeseries) -> Iterator[tuple[Series, dict[str, Any], str]]:
+def _drawn(series: Timeseries, model: AlgorithmModel) -> Iterator[tuple[Series, dict[str, Any], str]]:
     """Each line with its names and its colour. A narrow chart uses the shorter name."""
     arms = {arm.offer_id: arm for arm in series.arms}
     colours = {offer: colour for offer, colour in series_colours(series).items() if offer in arms}
-    names = ["all other arms" if offer is None else offer for offer in colours]
+    names = ["all other arms" if offer is None else model.labels.get(offer, offer) for offer in colours]
     labels = zip(distinct_labels(names, _NAME), distinct_labels(names, _SHORT_NAME), strict=True)
     for (offer, colour), (name, short) in zip(colours.items(), labels, strict=True):
         yield arms[offer], {"name": name, "meta": {"short": short}}, colour
@@ -209,5 +213,5 @@ def _middles(series: Timeseries) -> list[datetime]:
 
 
 def _time(when: datetime) -> str:
-    """A time as Plotly's text, without a zone. Plotly has no time zones, so every chart is in UTC."""
-    return when.replace(tzinfo=None).isoformat(" ", "milliseconds")
+    """A time as Plotly's text. Plotly has no time zones, so this is the user's own clock time."""
+    return timezone.make_naive(when).isoformat(" ", "milliseconds")

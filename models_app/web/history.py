@@ -13,6 +13,7 @@ from django.views.decorators.http import require_POST
 from models_app.catalog.model_queries import get_model
 from models_app.forms.requests import actor
 from models_app.health import activity
+from models_app.health.report import receipt_totals
 from models_app.ledger.receipts import (
     ReceiptLine,
     latest_receipts,
@@ -65,6 +66,7 @@ def receipts(request: HttpRequest, key: str) -> HttpResponse:
         decisions, lines = [], _TABS[status][1](model, _RECEIPTS)
     context = {
         "model": model,
+        "totals": receipt_totals(model),
         "q": text,
         "status": status,
         "tabs": {value: label for value, (label, _) in _TABS.items()},

@@ -8,6 +8,7 @@ from models_app.core.inference.pooling import hourly_means
 from models_app.health.overview import HEALTHS, ORDERS, OVER, STATUSES, Filters, ModelCounts, Spark, overview
 from models_app.models import AlgorithmModel
 from models_app.web.access import page
+from models_app.web.gains import gain_of
 from models_app.web.live import render_live
 
 _STEP, _HEIGHT = 5, 24
@@ -51,7 +52,10 @@ def models(request: HttpRequest) -> HttpResponse:
         "wanted": wanted,
         "choices": [(name, *choice, getattr(wanted, name)) for name, choice in _CHOICES.items()],
         "is_filtered": any((wanted.search, wanted.status, wanted.health, wanted.policy)),
-        "rows": [(line.model, line.assessment, sparkline(line.sparkline)) for line in found.lines],
+        "rows": [
+            (line.model, line.assessment, gain_of(line.assessment), sparkline(line.sparkline))
+            for line in found.lines
+        ],
         "page": found.page,
         "has_models": bool(found.everything.total()),
         "current": _numbers(current),

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 from django.core.paginator import Page, Paginator
 from django.db.models import Q
@@ -16,7 +17,10 @@ from models_app.models import AlgorithmModel, Arm
 from models_app.templatetags.ui import beta
 
 PAGE_SIZE = 50
-ORDERS: dict[str, tuple[str, Callable[[ArmHealth], float | str]]] = {
+_FEWEST_PULLS, _LARGE_SHARE = 30, 0.1
+ORDERS: dict[str, tuple[str, Callable[[ArmHealth], Any]]] = {
+    # An arm with a handful of pulls, however lucky, comes after the others.
+    "": ("Best first", lambda arm: (arm.status != "active", arm.pulls < _FEWEST_PULLS, -(arm.estimate or 0))),
     "mean": ("Best mean", lambda arm: 0),  # the order that they come in
     "estimate": ("Best estimate", lambda arm: math.inf if arm.estimate is None else -arm.estimate),
     "share": ("Most traffic", lambda arm: -arm.probability),
@@ -74,7 +78,10 @@ def arms_panel(health: Health, query: QueryDict, colours: dict[str | None, str])
     found = [
         arm for arm in health.arms if any(text in tidy(name).casefold() for name in (arm.offer_id, arm.label))
     ]
-    found.sort(key=ORDERS.get(query.get("order", ""), ORDERS["mean"])[1])
+    found.sort(key=ORDERS.get(query.get("order", ""), ORDERS[""])[1])
+    if not query.get("order"):  # The best offer, and those that take the traffic, are always in view.
+        best = health.best and health.best.offer_id
+        found.sort(key=lambda arm: (arm.offer_id != best, arm.probability < _LARGE_SHARE))
     older, count = arms.older.of(health.model), arms.older.arms
     if typed:
         older = older.filter(Q(offer_id__icontains=typed) | Q(label__icontains=typed))
@@ -83,7 +90,7 @@ def arms_panel(health: Health, query: QueryDict, colours: dict[str | None, str])
     first, stop = (page.number - 1) * PAGE_SIZE, page.number * PAGE_SIZE
     older = older[max(first - len(found), 0) : max(stop - len(found), 0)]
     shown = found[first:stop] + older_arms_health(arms, older)
-    scale = BarScale.fitting(shown)
+    scale = BarScale.fitting([arm for arm in shown if arm.pulls >= _FEWEST_PULLS] or shown)
     stored = {arm.offer_id: arm for arm in health.model.arms.filter(offer_id__in=[a.offer_id for a in shown])}
     rows = [
         ArmBar(

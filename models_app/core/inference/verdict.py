@@ -20,7 +20,7 @@ from models_app.core.inference.periods.pairs import (
     head_to_head,
 )
 from models_app.core.inference.standing import Standing
-from models_app.core.wording import amount, counted, roughly
+from models_app.core.wording import counted, gap, named, roughly
 
 ERROR_RATE = 0.05
 _FEWEST_TO_FORECAST = 10
@@ -60,25 +60,28 @@ def judge(standing: Standing, pairs: Pairs, *, forecast: bool = False) -> Verdic
     closest = int(progress[best].argmin())
     arm, rival = int(contenders[best]), int(rivals[closest])
     lead, _, _, weight = sums[:, best, closest]
-    names = standing.offers[arm], standing.offers[rival]
+    names = named(standing.offers[arm]), named(standing.offers[rival])
+    better = standing.clearly_ahead_of(arm)
     if progress[best, closest] > 1:
-        if (better := standing.clearly_ahead_of(arm)) is not None:
+        if better is not None:
             return _undecided(
-                f"{names[0]} has done best so far, but {standing.offers[better]} earns more now."
+                f"{names[0]} has done best so far, but {named(standing.offers[better])} earns more now."
             )
         if _has_lost_its_lead(standing, arm):
             return _undecided(f"{names[0]} has done best so far, but has since fallen against the others.")
         claim = "has beaten every other active arm."
         if 2 * opening[WEIGHT, best, closest] > weight:
             claim = "is clearly ahead in the opening totals, if the offers were shown side by side then."
-        note = (
-            f"{names[0]} {claim} It earned {amount(lead / weight)} more per decision than {names[1]}, the "
-            "hardest to rule out."
+        lead_over = f"It earned {gap(lead / weight, standing.continuous)} more than {names[1]}"
+        return Verdict(
+            "winner", standing.offers[arm], f"{names[0]} {claim} {lead_over}, the hardest to rule out."
         )
-        return Verdict("winner", names[0], note)
     if weight < _FEWEST_TO_FORECAST:
         return _undecided(_why_unknown(standing, arm, rival))
-    note = f"{names[0]} and {names[1]} cannot be told apart yet."
+    if better is not None:
+        ahead = named(standing.offers[better])
+        return _undecided(f"{ahead} earns more than {names[0]} now, but a proof weighs their whole past too.")
+    note = f"{names[0]} is not yet proven better than {names[1]}, where they were served side by side."
     # The forecast takes every visitor to have the same chances.
     if forecast and not standing.personalized:
         note += " " + _forecast(standing, arm, rival, lead / weight, variance[best, closest] / weight, weight)
@@ -140,22 +143,22 @@ def _why_unknown(standing: Standing, arm: int, rival: int) -> str:
     thinner = min(pair, key=lambda index: pulls[index])
     if pulls[thinner] < 4 * _FEWEST_TO_FORECAST:
         count = counted(pulls[thinner], "pull")
-        return f"It is too early to say: {standing.offers[thinner]} has had {count}."
-    names = f"{standing.offers[arm]} and {standing.offers[rival]}"
+        return f"It is too early to say: {named(standing.offers[thinner])} has had {count}."
+    names = f"{named(standing.offers[arm])} and {named(standing.offers[rival])}"
     if standing.continuous and np.isnan(standing.opening[2, pair]).any():
         return f"The opening totals do not say how much rewards vary, so {names} need new decisions."
     return f"Too few decisions in which {names} were served side by side have been compared so far."
 
 
-def _forecast(standing: Standing, arm: int, rival: int, gap: float, noise: float, weight: float) -> str:
+def _forecast(standing: Standing, arm: int, rival: int, lead: float, noise: float, weight: float) -> str:
     """A sentence on how many more decisions it would take to separate the two arms, if their gap holds."""
     needed = _HOPELESS
-    if gap > 0:
+    if lead > 0:
         weights = np.geomspace(weight, weight + _HOPELESS, 1000)
-        enough = gap * weights > _boundary(noise * weights, weights, standing.continuous)
+        enough = lead * weights > _boundary(noise * weights, weights, standing.continuous)
         needed = float(weights[enough.argmax()] - weight) if enough.any() else _HOPELESS
     if needed >= _HOPELESS:
-        return "So far they earn the same, and if that holds neither will ever be named."
+        return "There it has no lead, and if that holds neither will ever be named."
     now = standing.probabilities[[arm, rival]]
     arms = standing.active.sum()
     if now.min() * _HOPELESS < needed:
@@ -163,7 +166,8 @@ def _forecast(standing: Standing, arm: int, rival: int, gap: float, noise: float
             f"One of them is no longer served, so they never will be: set minEpsilon to {_MORE_EXPLORATION}."
         )
     wait = needed * (1 / now).sum()
-    text = f"If their gap of {amount(gap)} holds, that takes about {roughly(wait)} more decisions"
+    size = gap(lead, standing.continuous)
+    text = f"If their gap of {size} holds, that takes about {roughly(wait)} more decisions"
     bolder = needed * (1 / np.maximum(now * (1 - _MORE_EXPLORATION), _MORE_EXPLORATION / arms)).sum()
     even = needed * 2 * arms
     if wait < 2 * even:

@@ -1,7 +1,7 @@
 // Refreshes a page's marked regions, except one that the user is busy with.
 
 const PERIOD = 3000;
-const LABELS = { live: "Live", stopped: "Not refreshing", failing: "Reconnecting" };
+const LABELS = { live: "Live", stopped: "Not refreshing", failing: "Reconnecting", gone: "Renamed or deleted" };
 const button = document.getElementById("live");
 
 function show(state) {
@@ -10,7 +10,7 @@ function show(state) {
 }
 
 function refresh() {
-  if (button.dataset.state !== "stopped" && !document.hidden) htmx.trigger(button, "refresh");
+  if (["live", "failing"].includes(button.dataset.state) && !document.hidden) htmx.trigger(button, "refresh");
 }
 
 function isInUse(region) {
@@ -19,8 +19,7 @@ function isInUse(region) {
   return (
     region.matches(":active") ||
     (!selection.isCollapsed && selection.containsNode(region, true)) ||
-    // htmx restores focus by id, but receipts' ids are row numbers, which a refresh gives to other receipts.
-    (focused && (!focused.id || region.id === "receipt-lines"))
+    (focused && !focused.id) // htmx restores focus by id
   );
 }
 
@@ -32,9 +31,15 @@ if (button) {
     refresh();
   });
   button.addEventListener("htmx:afterRequest", ({ detail }) => {
-    if (button.dataset.state !== "stopped") show(detail.successful ? "live" : "failing");
+    if (button.dataset.state === "stopped") return;
+    if (detail.xhr.status === 403) location.reload(); // which says why
+    show(detail.successful ? "live" : detail.xhr.status === 404 ? "gone" : "failing");
+    document.getElementById("gone")?.toggleAttribute("hidden", button.dataset.state !== "gone");
   });
   document.addEventListener("htmx:oobBeforeSwap", (event) => {
     if (isInUse(event.detail.target)) event.preventDefault();
+    for (const { id } of event.detail.target.querySelectorAll("details[open][id]")) {
+      event.detail.fragment.querySelector(`#${CSS.escape(id)}`)?.setAttribute("open", "");
+    }
   });
 }

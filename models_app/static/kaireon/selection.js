@@ -3,9 +3,10 @@
 const panel = document.getElementById("selection");
 const ready = new Set();
 
-// Pads a Plotly time, which omits trailing zero parts, to YYYY-MM-DDTHH:MM:SS.
-function toSeconds(time) {
-  return (time + "0000-01-01 00:00:00".slice(time.length)).slice(0, 19).replace(" ", "T");
+// A chart's time is the user's clock time, without trailing zero parts. This gives its instant, to the second.
+function toInstant(time) {
+  const clock = (time + "0000-01-01 00:00:00".slice(time.length)).slice(0, 19).replace(" ", "T");
+  return new Date(panel.dataset.zone === "UTC" ? `${clock}Z` : clock).toISOString().replace(".000", "");
 }
 
 function release(chart) {
@@ -22,7 +23,7 @@ function clear() {
 function preview(chart, range) {
   for (const other of ready) if (other !== chart) release(other);
   chart.setAttribute("data-held", "");
-  const [start, end] = range.map(toSeconds).sort();
+  const [start, end] = range.map(toInstant).sort();
   htmx.ajax("GET", `${panel.dataset.preview}?${new URLSearchParams({ start, end })}`, { source: panel, target: panel });
 }
 

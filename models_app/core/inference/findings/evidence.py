@@ -12,7 +12,7 @@ from models_app.core.evidence.shifts import Shifts
 from models_app.core.inference.findings.base import Finding, History, Repair
 from models_app.core.inference.standing import Standing
 from models_app.core.settings import MAX_PERSONALIZED
-from models_app.core.wording import amount, moment
+from models_app.core.wording import moment, named, per_decision
 
 #: The standard errors that make a shift clear. It is high because dozens of change points are tested per arm.
 _CLEAR_SHIFT = 4.5
@@ -69,9 +69,9 @@ def rate_shift(history: History) -> Iterator[Finding]:
             "rate_shift",
             "warning",
             f"An arm has {verb} against the others",
-            f"Since about {moment(shift.at)}, {shift.offer_id} has {verb} against the other arms. This "
-            "policy goes by totals, which still mix the time before with the time since. The auto policy "
-            "follows such a change by itself, and switching keeps the counts.",
+            f"Since about {moment(shift.at)}, {named(shift.offer_id)} has {verb} against the other arms. "
+            "This policy goes by totals, which still mix the time before with the time since. The auto "
+            "policy follows such a change by itself, and switching keeps the counts.",
             shift.offer_id,
             _SWITCH,
         )
@@ -85,17 +85,19 @@ def totals_mislead(standing: Standing, strictness: float = 1) -> Iterator[Findin
     leader = int(np.where(known, standing.policy.estimates(standing.acted_on), -np.inf).argmax())
     if (best := standing.clearly_ahead_of(leader, strictness)) is None:
         return
-    ours, theirs = standing.offers[leader], standing.offers[best]
+    ours, theirs = named(standing.offers[leader]), named(standing.offers[best])
+    means, now = (
+        [per_decision(figures[arm], standing.continuous) for arm in (leader, best)]
+        for figures in (standing.means, standing.estimates)
+    )
     yield Finding(
         "totals_mislead",
         "warning",
         "The totals favour the wrong arm",
-        f"This policy goes by totals, and so favours {ours}, whose mean is {amount(standing.means[leader])} "
-        f"against {amount(standing.means[best])} for {theirs}. But for the same visitors at the same time, "
-        f"{theirs} now earns about {amount(standing.estimates[best])} and {ours} only "
-        f"{amount(standing.estimates[leader])}. The auto policy compares them that way, and switching keeps "
-        "the counts.",
-        ours,
+        f"This policy goes by totals, and so favours {ours}, whose mean is {means[0]} against {means[1]} for "
+        f"{theirs}. But for the same visitors at the same time, {theirs} now earns about {now[1]} and {ours} "
+        f"only {now[0]}. The auto policy compares them that way, and switching keeps the counts.",
+        standing.offers[leader],
         _SWITCH,
     )
 

@@ -9,11 +9,13 @@ from models_app.core.arms import Indices
 from models_app.core.inference.findings.base import MOST_ARMS, Finding, Repair
 from models_app.core.inference.standing import Standing
 from models_app.core.policies.epsilon_greedy import EpsilonGreedy
-from models_app.core.wording import amount, counted, roughly
+from models_app.core.wording import amount, counted, named, roughly
 
 _BARELY_KNOWN = 30
 _FAIRLY_KNOWN = 100
 _ESTABLISHED = 1_000
+#: Enough exploration for no arm to count as starved, and too little for `epsilon_high`.
+_FAIR_EPSILON = 0.15
 
 
 def epsilon_high(standing: Standing) -> Iterator[Finding]:
@@ -23,6 +25,7 @@ def epsilon_high(standing: Standing) -> Iterator[Finding]:
     means = standing.means[pulled] if pulled.any() else np.zeros(1)
     cost = standing.epsilon * (means.max() - means.mean())
     share = f", or {cost / means.max():.1%} of what the best arm would earn" if means.max() > 0 else ""
+    unit = "in reward" if standing.continuous else "successes"
     values = {"epsilon": 0.05} if isinstance(standing.policy, EpsilonGreedy) else {}
     if standing.policy.min_epsilon > 0.05 or not values:
         values["minEpsilon"] = 0.05
@@ -31,7 +34,7 @@ def epsilon_high(standing: Standing) -> Iterator[Finding]:
         "warning",
         "Exploration is costing reward",
         f"After {standing.total_pulls:,} pulls, {standing.epsilon:.0%} of decisions are still random. That "
-        f"costs about {amount(1000 * cost)} in reward per 1,000 decisions{share}. "
+        f"costs about {amount(1000 * cost)} {unit} per 1,000 decisions{share}. "
         f"Lower {' and '.join(values)} to 0.05.",
         repair=Repair("config", "Explore 5% of the time", values),
     )
@@ -56,8 +59,8 @@ def exploration_collapsed(standing: Standing) -> Iterator[Finding]:
         "exploration_collapsed",
         "warning",
         "Exploration has all but stopped",
-        f"ε is {standing.epsilon:.2g} while {standing.offers[arm]} has only {counted(pulls, 'pull')} and "
-        f"could still be the best arm. {outlook}.{others} Raise {' and '.join(values)} to 0.05.",
+        f"ε is {standing.epsilon:.2g} while {named(standing.offers[arm])} has only {counted(pulls, 'pull')} "
+        f"and could still be the best arm. {outlook}.{others} Raise {' and '.join(values)} to 0.05.",
         standing.offers[arm],
         Repair("config", "Explore 5% of the time", values),
     )
@@ -88,26 +91,44 @@ def decay_too_fast(standing: Standing, *, decided: bool) -> Iterator[Finding]:
 
 
 def starved_arm(standing: Standing) -> Iterator[Finding]:
+    """One finding for all starved arms. Its offer is the least known of them."""
     arms = _starved(standing)
-    for arm in arms[:MOST_ARMS]:
-        offer = standing.offers[arm]
-        among = f" It is one of {len(arms):,} such arms." if len(arms) > MOST_ARMS else ""
-        # Suggest a prior a little above the leader's rate, weak enough for 100 pulls to overrule.
-        values: dict[str, object] = {"offerId": offer}
-        if not standing.continuous:
-            best = standing.means[standing.active & (standing.stats.pulls >= _BARELY_KNOWN)].max(initial=0)
-            hope = min(max(1.2 * float(best), 0.001), 0.99)
-            values["prior"] = {"alpha": round(100 * hope, 2), "beta": round(100 * (1 - hope), 2)}
+    if len(arms) == 1:
+        yield _one_starved(standing, arms[0])
+    elif len(arms):
+        names = ", ".join(named(standing.offers[arm]) for arm in arms[:MOST_ARMS])
+        more = f" and {len(arms) - MOST_ARMS:,} more" if len(arms) > MOST_ARMS else ""
+        settings = ["minEpsilon", "epsilon"] if isinstance(standing.policy, EpsilonGreedy) else ["minEpsilon"]
         yield Finding(
             "starved_arm",
             "warning",
-            "An arm is starved",
-            f"{offer} has {standing.stats.pulls[arm]:,.0f} of {standing.total_pulls:,} pulls, too few to "
-            f"rule it out, and gets {standing.probabilities[arm]:.2%} of decisions.{among} Restart it with a "
-            "hopeful score to give it a fair trial, or retire it.",
-            offer,
-            Repair("reset_offer", "Give it a fair trial", values),
+            f"{len(arms):,} arms are starved",
+            f"{names}{more} have at most {counted(standing.stats.pulls[arms].max(), 'pull')} each, too few "
+            f"to rule them out, and together get {standing.probabilities[arms].sum():.2%} of decisions. Raise "
+            f"{' and '.join(settings)} to {_FAIR_EPSILON} to give them a fair trial, or retire them.",
+            standing.offers[arms[0]],
+            Repair("config", "Give them a fair trial", dict.fromkeys(settings, _FAIR_EPSILON)),
         )
+
+
+def _one_starved(standing: Standing, arm: int) -> Finding:
+    offer = standing.offers[arm]
+    # Suggest a prior a little above the leader's rate, weak enough for 100 pulls to overrule.
+    values: dict[str, object] = {"offerId": offer}
+    if not standing.continuous:
+        best = standing.means[standing.active & (standing.stats.pulls >= _BARELY_KNOWN)].max(initial=0)
+        hope = min(max(1.2 * float(best), 0.001), 0.99)
+        values["prior"] = {"alpha": round(100 * hope, 2), "beta": round(100 * (1 - hope), 2)}
+    return Finding(
+        "starved_arm",
+        "warning",
+        "An arm is starved",
+        f"{named(offer)} has {standing.stats.pulls[arm]:,.0f} of {standing.total_pulls:,} pulls, too few to "
+        f"rule it out, and gets {standing.probabilities[arm]:.2%} of decisions. Restart it with a hopeful "
+        "score to give it a fair trial, or retire it.",
+        offer,
+        Repair("reset_offer", "Give it a fair trial", values),
+    )
 
 
 def _starved(standing: Standing) -> Indices:

@@ -8,7 +8,7 @@ from models_app.core.arms import Floats, Indices, Mask
 from models_app.core.inference.findings.base import MOST_ARMS, Finding, History, Repair
 from models_app.core.inference.periods.summary import PeriodSum, PeriodSummary
 from models_app.core.inference.standing import Standing
-from models_app.core.wording import amount
+from models_app.core.wording import amount, named
 
 _FEWEST_ORDERS = 5
 _CLEARLY_RICHER = 3.0  # standard deviations
@@ -36,7 +36,7 @@ def amounts_ignored(history: History) -> Iterator[Finding]:
     lead = np.log(earned / earned[leader]) / np.sqrt(variance + variance[leader])
     richest = int(lead.argmax())
     if lead[richest] >= _CLEARLY_RICHER * history.strictness("amounts_ignored"):
-        names = standing.offers[arms[leader]], standing.offers[arms[richest]]
+        names = named(standing.offers[arms[leader]]), named(standing.offers[arms[richest]])
         yield Finding(
             "amounts_ignored",
             "warning",
@@ -72,8 +72,8 @@ def outlier_reward(history: History) -> Iterator[Finding]:
                 "warning",
                 "One reward outweighs the rest",
                 f"The decision {recommendation_id} earned {amount(reward)}, while the other "
-                f"{standing.stats.pulls[arm] - 1:,.0f} pulls of {offer} earned {amount(total - reward)} "
-                "together. If it is a mistake, a test or a one-off, retract it.",
+                f"{standing.stats.pulls[arm] - 1:,.0f} pulls of {named(offer)} earned "
+                f"{amount(total - reward)} together. If it is a mistake, a test or a one-off, retract it.",
                 offer,
                 Repair("retract", "Retract this decision", {"recommendationIds": [recommendation_id]}),
             )

@@ -6,7 +6,7 @@ import numpy as np
 
 from models_app.core.arms import Floats
 from models_app.core.inference.findings.base import Finding, HeavyVisitor, History, Repair
-from models_app.core.wording import counted
+from models_app.core.wording import counted, named
 
 _LARGE_SHARE = 1 / 3
 _FEWEST_DECISIONS, _FEWEST_REWARDS = 50, 10
@@ -38,7 +38,7 @@ def heavy_visitor(history: History) -> Iterator[Finding]:
         "critical" if standing.textbook else "warning",
         "One visitor outweighs the others",
         f"One {who} made {counted(visitor.decisions.sum(), 'decision')}, with {shares.max():.0%} of the "
-        f"{'reward' if of_reward else 'decisions'} of {standing.offers[arm]}. {effect} "
+        f"{'reward' if of_reward else 'decisions'} of {named(standing.offers[arm])}. {effect} "
         f"If it is a bot or a test, retract them. {innocent}",
         repair=Repair("retract", f"Retract this {who}", values),
     )
