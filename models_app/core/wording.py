@@ -51,7 +51,8 @@ def gap(value: float, continuous: bool) -> str:
     """
     if continuous:
         return f"{per_decision(value, True)} a decision"
-    return f"{round(100 * value, 3):z.3g} points".replace("-", "−")
+    points = f"{round(100 * value, 3):z.3g}".replace("-", "−")
+    return f"{points} point{'' if points in ('1', '−1') else 's'}"
 
 
 def named(offer_id: str) -> str:

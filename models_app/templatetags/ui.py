@@ -25,7 +25,7 @@ from models_app.schemas.reports import ReportedLift
 register = template.Library()
 UNKNOWN = "–"
 _AGES = ((86_400, "d"), (3_600, "h"), (60, "min"), (1, "s"))
-_LONGEST_NAME = 60
+_LONGEST_NAME = 48
 _TABS = ("health", "history", "receipts", "settings", "integration")
 _MARKED = re.compile(r"(“[^”]+”|`kaireon \w+`|20\d\d-\d\d-\d\d \d\d:\d\d(?::\d\d)? UTC)")
 register.filter(counted)
@@ -40,11 +40,6 @@ class Link(NamedTuple):
 @register.filter
 def may_undo(user: User, repair: BalanceRepair) -> bool:
     return roles.may_undo(repair, user.get_username(), user.role)
-
-
-@register.filter
-def may_shorten_retention(user: User, model: AlgorithmModel) -> bool:
-    return "edit" in user.abilities and roles.may_shorten_retention(model, user.role)
 
 
 @register.filter

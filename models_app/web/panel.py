@@ -16,7 +16,7 @@ from models_app.health.report import Health
 from models_app.models import AlgorithmModel, Arm
 from models_app.templatetags.ui import beta
 
-PAGE_SIZE = 50
+PAGE_SIZE, _IN_VIEW = 50, 10
 _FEWEST_PULLS, _LARGE_SHARE = 30, 0.1
 ORDERS: dict[str, tuple[str, Callable[[ArmHealth], Any]]] = {
     # An arm with a handful of pulls, however lucky, comes after the others.
@@ -79,7 +79,7 @@ def arms_panel(health: Health, query: QueryDict, colours: dict[str | None, str])
         arm for arm in health.arms if any(text in tidy(name).casefold() for name in (arm.offer_id, arm.label))
     ]
     found.sort(key=ORDERS.get(query.get("order", ""), ORDERS[""])[1])
-    if not query.get("order"):  # The best offer, and those that take the traffic, are always in view.
+    if not query.get("order") and len(found) > _IN_VIEW:  # The best offer leads, then those with the traffic.
         best = health.best and health.best.offer_id
         found.sort(key=lambda arm: (arm.offer_id != best, arm.probability < _LARGE_SHARE))
     older, count = arms.older.of(health.model), arms.older.arms

@@ -13,7 +13,7 @@ def confirm(client, address, preview, **values):
 
 
 def test_ship_previews_the_best_and_the_page_becomes_a_result(api, admin_client):
-    api.create({**ARMS, "b": {**ARMS["b"], "label": MARKUP}}, finishWhen={"decisions": 500})
+    api.create({**ARMS, "b": ARMS["b"], "c": {**ARMS["c"], "label": MARKUP}}, finishWhen={"decisions": 500})
     page = admin_client.get("/models/m/")
     assert "It finishes by itself after 500 decisions." in text_of(page)
     address = link_in(page, "Ship")
@@ -28,7 +28,7 @@ def test_ship_previews_the_best_and_the_page_becomes_a_result(api, admin_client)
     assert "Shipped b, the best guess" in text_of(admin_client.get("/?status=finished"))
     assert "already finished" in text_of(confirm(admin_client, address, preview))
     api.patch("arms/b", status="retired")
-    assert "so c is served in its place" in text_of(admin_client.get("/models/m/"))
+    assert f"Every score gets {MARKUP}." in text_of(admin_client.get("/models/m/"))
     address = link_in(page, "Reopen")
     confirm(admin_client, address, admin_client.get(address))
     assert api.get()["status"] == "active"
@@ -92,7 +92,7 @@ def test_a_result_stays_as_it_was_whatever_happens_later(api, admin_client, shop
     api.post("finish")
     before = reported(admin_client)
     assert "phone: a" in before
-    assert ("The control group, 30.0% of visitors, got a" if control else "lift over an even split") in before
+    assert ("The control group is 30.0% of visitors" if control else "an even split") in before
 
     changes = {"control": {"offerId": "b", "share": 0.5}, "personalizeBy": []}
     api.patch(name="Summer", modelType="thompson_bandit", config=changes)

@@ -436,7 +436,7 @@ def test_the_webhook_hears_of_the_winner_and_the_finish_once_each(api, webhook):
         ("finished", "b"),
     ]
     assert (finished["payload"], finished["result"]) == ({"headline": "B"}, api.get()["result"])
-    assert finished["text"].startswith("m, b: The test has finished\nShipped b, a proven winner.")
+    assert finished["text"].startswith("m, b: The test has finished\nShipped “b”, a proven winner.")
 
 
 def test_a_winner_is_announced_without_a_rule(api, webhook):

@@ -84,6 +84,6 @@ def test_the_page_lists_the_report_and_fills_in_the_repair(api, on_a_page):
     report(on_a_page(), "click")
     editor = logged_in("editor")
     page = editor.get("/models/m/")
-    assert "rejected beacon" in text_of(page)
+    assert "rejected beacon" in text_of(logged_in("viewer").get("/models/m/receipts/"))
     form = editor.get(link_in(page, "Allow these reports")).context["form"]
     assert form["beacon_outcomes"].value() == "impression\nclick"

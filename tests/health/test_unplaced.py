@@ -90,7 +90,7 @@ def test_the_pages_show_it_and_the_worker_hears_of_it(api, two):
     assert text_of(viewer.get(link_in(page, "See those receipts"))).count("model unknown") == 25
     assert "No decision has" in text_of(viewer.get("/models/m/receipts/", {"q": "rec-1"}))
     api.create(key="later")
-    assert "No outcome yet" in text_of(viewer.get("/models/later/"))
+    assert "No outcome has been" in text_of(viewer.get("/models/later/receipts/"))
 
 
 def test_a_limited_keys_mistakes_stay_within_its_models(api, two):

@@ -56,7 +56,7 @@ def test_undoing_a_reset_records_what_came_meanwhile(api, decision):
     undo = reset(api)
     api.respond(decision)
     assert reasons(api) == [None, "reset"]
-    assert "before a reset" in text_of(logged_in("viewer").get("/models/m/"))
+    assert "before a reset" in text_of(logged_in("viewer").get("/models/m/receipts/"))
     undo()
     assert reasons(api) == [None, None]
 

@@ -16,7 +16,8 @@ MARKUP = '<img src=x onerror="alert(1)"><b>&amp;%{y}'
 
 def text_of(response):
     assert response.status_code == 200
-    return " ".join(html.unescape(strip_tags(response.text.replace("<", " <"))).split())
+    page = re.sub(r'<span class="offer"[^>]*>([^<]*)</span>', r"\1", response.text)
+    return " ".join(html.unescape(strip_tags(page.replace("<", " <"))).split())
 
 
 def figure_in(response, name):

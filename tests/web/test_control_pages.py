@@ -20,36 +20,26 @@ def admin(api):
 @pytest.mark.parametrize(
     ("rates", "sentence"),
     [
-        (
-            (0.1, 0.9),
-            r"The bandit earned \d+ more clicks than a would have \(95%: \d+ to \d+\), a change of \+",
-        ),
-        (
-            (0.9, 0.1),
-            r"The bandit is behind: it earned \d+ fewer clicks than a would have \(95%: \d+ to \d+\)",
-        ),
-        ((0.5, 0.5), r"The bandit is not clearly ahead or behind\. So far .* \(95%: −\d+ to \+\d+\)"),
-        ((0, 0), r"What the bandit earns over a is not known yet\."),
+        ((0.1, 0.9), r"\+[\d.,]+% \+\d+ clicks \(95% sure: \+\d+ to \+\d+\)"),
+        ((0.9, 0.1), r"−[\d.]+% −\d+ clicks \(95% sure: −\d+ to −\d+\)"),
+        ((0.5, 0.5), r"Not clear yet 95% sure: −\d+ to \+\d+ clicks"),
+        ((0, 0), "Not known yet"),
     ],
 )
-def test_the_summary_opens_with_what_the_bandit_earned_over_the_control(api, admin, rates, sentence):
+def test_the_summary_gives_what_the_bandit_earned_over_the_control(api, admin, rates, sentence):
     api.create("ab", control={"offerId": "a", "share": 0.4}, **EVEN)
     serve(model := AlgorithmModel.objects.get(), dict(zip("ab", rates, strict=True)), 800)
     refresh_health(model)
-    assert re.search(
-        f"{sentence}.* The control group, 40.0% of visitors.* the lift over an even split",
-        text_of(admin.get("/models/m/")),
-    )
-    assert " over a " in text_of(admin.get("/"))
+    text = text_of(admin.get("/models/m/"))
+    assert re.search(f"Gain over always showing a {sentence}.* The control group is 40.0% of visitors", text)
+    assert "There is no gain over an even split. The traffic has been split evenly." in text
+    assert " over always showing a " in text_of(admin.get("/"))
 
 
 def test_a_control_offer_that_cannot_be_served_is_pointed_out_as_text(api, admin):
     api.create({MARKUP: {"status": "retired"}, "b": {}}, control={"offerId": MARKUP})
     page = admin.get("/models/m/")
-    assert (
-        f"gets {MARKUP}. The comparison needs decisions on both sides. That offer cannot be served"
-        in text_of(page)
-    )
+    assert f"Nobody is held out: the control offer {MARKUP} cannot be served" in text_of(page)
     assert MARKUP not in page.text + admin.get("/").text
 
 
@@ -71,9 +61,10 @@ def test_the_forms_set_change_and_remove_the_control(api, admin):
         assert api.get()["config"]["control"] == control
 
 
-def test_a_finished_models_result_says_it_once(api, admin):
+def test_a_finished_models_result_has_the_gain_over_the_control(api, admin):
     api.create("ab", control={"offerId": "a", "share": 0.4}, **EVEN)
     serve(model := AlgorithmModel.objects.get(), {"a": 0.1, "b": 0.9}, 800)
     refresh_health(model)
     api.post("finish")
-    assert text_of(admin.get("/models/m/")).count("more clicks than a would have") == 1
+    result = text_of(admin.get("/models/m/")).partition(" Result ")[2]
+    assert re.search(r"Against always showing a, that is \+\d+ clicks", result)

@@ -31,9 +31,9 @@ def test_the_three_arm_example_is_in_the_first_html(api, admin):
     text = text_of(page)
     assert offers_in(page) == ["off-cashback", "off-travel", "off-nofee"]
     assert "Bandit Arms — Eps-greedy" in text
-    assert all(figure in text for figure in ("0.650", "0.300", "0.180", "Current ε 0.0769", "94.9%"))
+    assert all(figure in text for figure in ("65.0%", "30.0%", "18.0%", "Current ε 0.0769", "94.9%"))
     assert "off-cashback is the winner" in text
-    parts = ["the winner", "No findings", "Bandit Arms", "Over time", "Latest receipts", "Projected", "Audit"]
+    parts = ["the winner", "Chance that it is best", "Bandit Arms", "Over time"]
     assert sorted(parts, key=text.index) == parts
 
 
@@ -59,7 +59,7 @@ def test_a_negative_mean_runs_left_from_zero(api, admin):
     (gain_left, gain), (loss_left, loss) = (map(float, bar) for bar in bars)
     assert loss_left + loss == pytest.approx(gain_left, abs=0.02)
     assert gain == pytest.approx(3 * loss, abs=0.05)
-    assert "−1.000" in text_of(page)
+    assert "−1.00" in text_of(page)
 
 
 def test_500_arms_are_paged_searched_and_sorted(api, admin):
@@ -131,18 +131,18 @@ def test_a_paused_model_names_what_it_really_serves(api, admin):
     api.ok("POST", "algorithm-models", {**THREE_ARMS, "key": "m"})
     api.patch(status="paused", config={"fallbackOffer": "off-nofee"})
     text = text_of(admin.get("/models/m/"))
-    assert ("It serves off-nofee" in text, "Traffic now" in text) == (True, True)
+    assert ("Every score gets off-nofee." in text, "Traffic now" in text) == (True, True)
     shares = {arm["offerId"]: arm["probability"] for arm in api.get("health")["arms"]}
     assert shares == {"off-nofee": 1, "off-cashback": 0, "off-travel": 0}
     api.ok("PATCH", "algorithm-models/m/arms/off-nofee", {"status": "retired"})
-    assert f"It serves {api.score()['offerId']}" in text_of(admin.get("/models/m/"))
+    assert f"Every score gets {api.score()['offerId']}" in text_of(admin.get("/models/m/"))
     api.patch(status="active")
     assert "returns the leader" in text_of(admin.get("/models/m/pause/"))
 
 
 def test_a_long_offer_id_does_not_take_over_the_overview(api, admin):
     api.create({"x" * 255: {"pulls": 10, "totalReward": 5}})
-    assert f" {'x' * 31}… leads" in text_of(admin.get("/"))
+    assert f" {'x' * 47}… leads" in text_of(admin.get("/"))
 
 
 def test_a_long_history_of_snapshots_is_thinned_but_keeps_repairs(api, admin):
@@ -187,9 +187,7 @@ def test_empty_pages_say_what_to_do(api, admin):
     assert "No models yet" in text_of(admin.get("/"))
     api.create([])
     text = text_of(admin.get("/models/m/"))
-    assert all(
-        hint in text for hint in ("No arms yet", "No outcome yet", "No snapshot", '"offerIds": ["a", "b"]')
-    )
+    assert all(hint in text for hint in ("Nothing has been served yet", "No arms yet"))
 
 
 def test_the_overview_puts_the_worst_first_and_warns_of_a_stopped_worker(api, admin):
@@ -240,16 +238,18 @@ def test_receipts_list_rejections_and_are_found_by_customer_or_recommendation(ap
     play_hours(api, [0])
     for each in api.score_many(10):
         api.respond(each)
-    assert "does not know 'clik'" in text_of(admin.get("/models/m/"))
+    assert "does not know 'clik'" in text_of(admin.get("/models/m/receipts/"))
     for query in ("ann", decision["recommendationId"]):
         text = text_of(admin.get("/models/m/receipts/", {"q": query}))
-        assert f"{decision['recommendationId']} a ann 1.000 counted 1 click recorded" in text.replace(
+        assert f"{decision['recommendationId']} a ann 100.0% counted 1 click recorded" in text.replace(
             "exploring ", ""
         )
         assert "duplicate click" in text
     for query in ("nobody", "\x00", "0" * 32):
         assert "Nothing found" in text_of(admin.get("/models/m/receipts/", {"q": query}))
-    assert "recorded" not in text_of(admin.get("/models/m/receipts/?status=rejected"))
+    assert "recorded click" not in text_of(admin.get("/models/m/receipts/?status=rejected"))
+    api.post("retractions", customerIds=["ann"])
+    assert "recorded retracted click a ann" in text_of(admin.get("/models/m/receipts/"))
 
 
 def test_no_page_shadows_a_models_key(api, admin):
@@ -279,15 +279,7 @@ def test_numbers_read_without_misleading(show, value, text):
     assert show(value) == text
 
 
-@pytest.mark.parametrize(("policy", "shown"), [("epsilon_greedy", True), ("thompson_bandit", False)])
-def test_the_settings_shown_are_those_that_the_policy_reads(api, admin, policy, shown):
-    api.create(modelType=policy)
-    config = admin.get("/models/m/").context["config"]
-    assert {name in config for name in ("epsilon", "decayRate", "initialValue")} == {shown}
-    assert {"minEpsilon", "stickySeconds"} <= config.keys()
-
-
 def test_a_model_that_was_paused_before_it_learned_anything_has_its_page(api, admin):
     api.create()
     api.patch(status="paused")
-    assert "This model is paused. It serves its fallback" in text_of(admin.get("/models/m/"))
+    assert "This model is paused, and is not learning." in text_of(admin.get("/models/m/"))

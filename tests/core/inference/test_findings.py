@@ -62,7 +62,7 @@ def two_arms(*successes):
 
 def test_high_epsilon_on_heavy_traffic_is_priced():
     finding = now([5000, 5000], [500, 1500], epsilon=0.2, decayRate=0)["epsilon_high"]
-    assert "about 20 in reward per 1,000 decisions, or 6.7%" in finding.message
+    assert "about 20 successes per 1,000 decisions, or 6.7%" in finding.message
     assert Finding.from_dict(asdict(finding)) == finding
 
 

@@ -20,7 +20,7 @@ def verdict_of(decisions, **standing):
 def test_the_opening_balance_alone_names_a_clear_winner():
     verdict = judge(standing_of([100, 100, 100], [30, 65, 18]), Pairs.empty())
     assert (verdict.state, verdict.offer_id) == ("winner", "b")
-    assert "0.35 more per decision than a" in verdict.note
+    assert "35 points more than “a”" in verdict.note
 
 
 def test_an_arm_that_nobody_has_tried_keeps_the_verdict_open_until_it_is_retired():
@@ -49,7 +49,7 @@ def test_arms_are_compared_only_where_both_were_eligible():
     decisions = decisions_of(
         arm[order], reward[order], eligible=[[True, False], [True, True]], offered=offered
     )
-    assert "earn the same" in verdict_of(decisions).note
+    assert "has no lead" in verdict_of(decisions).note
 
 
 def test_arms_served_one_after_the_other_are_not_compared_unless_that_is_only_an_uploads_order():
@@ -86,7 +86,7 @@ def test_opening_amounts_without_their_spread_prove_nothing():
 
 def test_a_distant_verdict_says_how_distant_and_that_exploring_helps():
     note = judge(standing_of([2000, 20_000], [100, 1200]), Pairs.empty(), forecast=True).note
-    assert "gap of 0.01 holds" in note
+    assert "gap of 1 point holds" in note
     assert "about 860,000 more decisions. More exploration is the remedy" in note
 
 

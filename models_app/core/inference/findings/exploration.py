@@ -104,8 +104,8 @@ def starved_arm(standing: Standing) -> Iterator[Finding]:
             "warning",
             f"{len(arms):,} arms are starved",
             f"{names}{more} have at most {counted(standing.stats.pulls[arms].max(), 'pull')} each, too few "
-            f"to rule them out, and together get {standing.probabilities[arms].sum():.2%} of decisions. Raise "
-            f"{' and '.join(settings)} to {_FAIR_EPSILON} to give them a fair trial, or retire them.",
+            f"to rule them out, and together get {standing.probabilities[arms].sum():.2%} of decisions. "
+            f"Raise {' and '.join(settings)} to {_FAIR_EPSILON} to give them a fair trial, or retire them.",
             standing.offers[arms[0]],
             Repair("config", "Give them a fair trial", dict.fromkeys(settings, _FAIR_EPSILON)),
         )
