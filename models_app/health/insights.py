@@ -46,9 +46,18 @@ class Insights:
         return self.arms.learned.overall.probability_best(active) if active.any() else np.zeros(len(active))
 
     @cached_property
+    def _best_index(self) -> int | None:
+        return best_guess(self.arms.learned, self.arms.standing.active)
+
+    @property
+    def best_offer(self) -> str | None:
+        """`best` without its loss, which is slower to work out."""
+        return None if self._best_index is None else self.arms.rows[self._best_index].offer_id
+
+    @cached_property
     def best(self) -> Best | None:
         active, learned = self.arms.standing.active, self.arms.learned
-        if (index := best_guess(learned, active)) is None:
+        if (index := self._best_index) is None:
             return None
         loss = loss_of_one_offer(
             learned, index, active, opening_is_uneven=self.arms.standing.opening_is_uneven

@@ -15,6 +15,7 @@ from models_app.health.timeseries import timeseries
 from models_app.models import AuditEntry, Retraction
 from models_app.web import figures
 from models_app.web.access import page
+from models_app.web.integration import first_steps
 from models_app.web.live import render_live
 from models_app.web.panel import arms_panel
 from models_app.web.repair_links import repair_link
@@ -41,7 +42,7 @@ def model_page(request: HttpRequest, key: str) -> HttpResponse:
     changes = list(activity.audit_trail(model)[:_CHANGES_MARKED])
     retractions = list(activity.retractions(model).exclude(state=Retraction.State.UNDONE)[:_CHANGES_MARKED])
     charts = _charts(health, RANGES[period], changes, retractions)
-    context = {
+    context: dict[str, Any] = {
         "model": model,
         "health": health,
         "summary": summary(health, abilities(request)),
@@ -56,6 +57,8 @@ def model_page(request: HttpRequest, key: str) -> HttpResponse:
         "charts": charts,
         "slots_are_known": _slots_are_known(health),
     }
+    if context["summary"].is_new and "HX-Request" not in request.headers:  # A refresh leaves that card alone.
+        context |= first_steps(request, model)
     return render_live(request, "health/page.html", context)
 
 

@@ -61,6 +61,12 @@ class ArmBar:
     colour: str
     belief: str
 
+    @property
+    def mean_misleads(self) -> bool:
+        """Whether the bar is so far from the estimate that the reason should be in view."""
+        mean, estimate = abs(self.arm.mean or 0), abs(self.arm.estimate or 0)
+        return self.arm.pulls >= _FEWEST_PULLS and min(mean, estimate) < max(mean, estimate) / 3
+
 
 @dataclass(frozen=True)
 class ArmsPanel:

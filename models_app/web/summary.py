@@ -148,9 +148,9 @@ def _figures(health: Health, noun: str) -> Iterator[Figure]:
     if offer_id and health.best:
         arm, is_proven = _arm(health, offer_id), bool(health.verdict.offer_id)
         yield Figure(
-            name, per_decision(arm.estimate or 0, model.continuous), f"{named(offer_id)}, estimated now"
+            name, per_decision(arm.estimate or 0, model.continuous), f"Estimated now, for {named(offer_id)}"
         )
-        proof, tone = ("A proven winner", "good") if is_proven else ("Not proven yet", "")
+        proof, tone = ("A proven winner", "good") if is_proven else ("A proof takes more evidence", "")
         yield Figure("Chance that it is best", percent(arm.probability_best), proof, tone)
     else:
         yield Figure(name, "Not known yet", "It needs successes and failures to compare.", "muted")

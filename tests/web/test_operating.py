@@ -147,7 +147,7 @@ def test_an_arm_starts_warm_from_another_model(api, admin):
 def test_undo_in_the_audit_trail_reverses_reset_learning(api, admin):
     confirm(admin, admin.get("/models/m/reset-learning/"))
     assert api.counts() == {"a": (0, 0), "b": (0, 0)}
-    confirm(admin, admin.get(link_in(admin.get("/models/m/"), "Undo")))
+    confirm(admin, admin.get(link_in(admin.get("/models/m/history/"), "Undo")))
     assert api.counts() == {"a": (100, 30), "b": (100, 10)}
 
 
@@ -158,7 +158,7 @@ def test_the_repair_of_a_gap_retracts_its_decisions_and_is_undone_once(api):
     assert "Retract these decisions" not in text_of(logged_in("editor").get("/models/m/"))
     assert confirm(admin, admin.get(link_in(admin.get("/models/m/"), "Retract these decisions"))).url
     assert api.counts() == {"a": (400, 400)}
-    undo = link_in(admin.get("/models/m/"), "Undo retraction")
+    undo = link_in(admin.get("/models/m/history/"), "Undo retraction")
     preview = admin.get(undo)
     assert "400 → 600" in text_of(preview)
     in_another_tab = admin.get(undo)

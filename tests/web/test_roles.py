@@ -102,7 +102,7 @@ def test_a_queued_import_runs_with_the_role_that_its_owner_has_by_then(api):
 def test_an_editor_undoes_their_own_import(api, editor):
     api.create()
     undo = link_in(finish(editor, upload(editor, "import", FIRST).url), "Undo the import…")
-    for page in ("/models/m/", "/models/m/history/", "/admin/models_app/auditentry/"):
+    for page in ("/models/m/history/", "/admin/models_app/auditentry/"):
         assert undo in editor.get(page).text
     editor.post(undo, {"confirm": editor.get(undo).context["form"].fingerprint()})
     assert api.counts() == {"a": (0, 0), "b": (0, 0)}
@@ -127,7 +127,7 @@ def test_nothing_else_is_offered_to_them_or_undone(api, api_as, what):
     User.objects.update(role="viewer" if "viewer" in what else "editor")
     counts, undo = api.counts(), f"repairs/{api.get('repairs')['data'][0]['id']}/undo"
 
-    for page in ("/models/m/", "/models/m/history/", "/admin/models_app/auditentry/"):
+    for page in ("/models/m/history/", "/admin/models_app/auditentry/"):
         assert undo not in user.get(page).text
     assert user.get(f"/models/m/{undo}/").status_code == user.post(f"/models/m/{undo}/").status_code == 403
     for body in ({}, {"dryRun": True}):

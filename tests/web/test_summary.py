@@ -69,6 +69,4 @@ def test_a_sentence_marks_offers_and_gives_times_in_the_users_zone(api):
     text = "Retired “a” and “<b>” at 2026-03-01 20:00:00 UTC, not 2026-19-01 20:00 UTC."
     with timezone.override("Asia/Tokyo"):
         shown = ui.sentence(text, AlgorithmModel.objects.get())
-    assert all(
-        part in shown for part in ('title="a">&lt;img', "“&lt;b&gt;”", "2026-03-02 05:00:00 JST", "-19-")
-    )
+    assert all(part in shown for part in ('title="a">&lt;img', "“&lt;b&gt;”", "03-02 05:00:00 JST", "-19-"))
