@@ -133,7 +133,7 @@ class UserFilter(admin.SimpleListFilter):
 
 @admin.register(AuditEntry, site=site)
 class AuditEntryAdmin(KaireonAdmin):
-    list_display = ("when", "actor", "action", "subject", "summary", "before")
+    list_display = ("when", "actor", "action", "subject", "what", "before")
     list_display_links = None
     list_filter = ("action", ("model", ModelFilter), UserFilter)
     fields = readonly_fields = list_display
@@ -142,6 +142,7 @@ class AuditEntryAdmin(KaireonAdmin):
 
     when = column("at", "When", ui.moment, sorts=True)
     subject = row_column("Model", lambda row: link(row.model, row.model_key) if row.model else row.model_key)
+    what = column("summary", "Summary", ui.sentence)
     before = column("snapshot_id", "Counts before", lambda pk: link(Snapshot(pk=pk)))
 
     def get_list_display(self, request: HttpRequest) -> Any:

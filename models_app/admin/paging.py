@@ -16,8 +16,8 @@ from django.http import HttpRequest
 from models_app.core.clock import SECOND, instant_of, lowest_id, to_micros
 from models_app.core.ids import tidy_id
 from models_app.core.slots import decision_ids
-from models_app.forms.fields import EndField, MomentField
 from models_app.forms.model_choice import ModelSelect
+from models_app.forms.moments import EndField, MomentField
 from models_app.models import AlgorithmModel, Arm, Decision, Outcome
 
 #: How many rows one page may look through for an offer, an outcome name or a status.

@@ -13,7 +13,8 @@ from models_app.accounts import users
 from models_app.accounts.keys import create_key, revoke_key
 from models_app.errors import Conflict, Invalid
 from models_app.forms.actions import ActionForm, ConfirmedForm
-from models_app.forms.fields import LinesField, MomentField
+from models_app.forms.fields import LinesField
+from models_app.forms.moments import MomentField
 from models_app.forms.requests import post_digest
 from models_app.models import ApiKey, Role, User
 

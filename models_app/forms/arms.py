@@ -12,7 +12,8 @@ from models_app.catalog.retiring import Retirement, plan_retirement, retire_arms
 from models_app.core.wording import counted, named
 from models_app.forms.actions import ActionForm, RehearsedForm
 from models_app.forms.base import field_name
-from models_app.forms.fields import LinesField, MomentField, PriorFields, one_name
+from models_app.forms.fields import LinesField, PriorFields, one_name
+from models_app.forms.moments import MomentField
 from models_app.forms.payloads import PayloadField, payload_in, payload_text
 from models_app.forms.requests import can
 from models_app.models import Arm
@@ -58,7 +59,12 @@ class OfferFields(ActionForm):
         "Score returns it.",
     )
     starts_at = MomentField(show_hidden_initial=True, label="Starts", help_text="Blank is at once.")
-    ends_at = MomentField(show_hidden_initial=True, label="Ends", help_text="Blank is never.")
+    ends_at = MomentField(
+        show_hidden_initial=True,
+        label="Ends",
+        help_text="Blank is never.",
+        if_past="The offer will not be served.",
+    )
 
     def content(self) -> dict[str, Any]:
         return self.api_values("label", "startsAt", "endsAt") | {

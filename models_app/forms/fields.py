@@ -22,8 +22,7 @@ from models_app.core.settings import (
     about,
 )
 from models_app.errors import Invalid
-from models_app.forms.moments import EndField as EndField
-from models_app.forms.moments import MomentField as MomentField
+from models_app.forms.moments import MomentField
 from models_app.forms.units import DurationField, PercentField
 from models_app.models import AlgorithmModel
 

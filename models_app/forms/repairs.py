@@ -8,8 +8,9 @@ from django.utils.text import get_text_list
 from models_app.core.ids import folded, tidy_id
 from models_app.core.wording import counted, named
 from models_app.forms.actions import ConfirmedForm, RehearsedForm, RoleAwareForm
-from models_app.forms.fields import EndField, LinesField, MomentField, OfferField, PriorFields, offer_choices
+from models_app.forms.fields import LinesField, OfferField, PriorFields, offer_choices
 from models_app.forms.model_choice import ModelSelect
+from models_app.forms.moments import EndField, MomentField
 from models_app.models import AlgorithmModel, Retraction
 from models_app.repairs import previews, resets
 from models_app.repairs.erasure import Erased, controls_with, erase_customers
@@ -123,12 +124,6 @@ class RetractForm(RehearsedForm):
     recommendation_ids = LinesField(
         required=False, label="Recommendation ids", help_text="One to a line. Blank is every decision."
     )
-
-    def prepare(self) -> None:
-        # A finding gives times to the microsecond, which a browser's date picker would silently drop.
-        for name in ("start", "end"):
-            if len(self[name].data or "") > len("2026-01-31T09:30:00"):
-                self.fields[name].widget = forms.TextInput()
 
     def dry_run(self) -> ChangePreview:
         self.planned = retraction = self.perform("", dry_run=True)

@@ -42,14 +42,6 @@ def may_undo(user: User, repair: BalanceRepair) -> bool:
     return roles.may_undo(repair, user.get_username(), user.role)
 
 
-@register.filter
-def active_fallback(model: AlgorithmModel) -> str | None:
-    """The model's fallback offer, or None if it is retired or outside its dates and so not served."""
-    offer = model.settings.fallback_offer
-    arm = model.arms.filter(offer_id=offer).first() if offer else None
-    return offer if arm and arm.availability == "active" else None
-
-
 @register.simple_tag(takes_context=True)
 def nav_link(context: Context, label: str, url: str, *prefixes: str) -> str:
     path = context["request"].path
