@@ -116,7 +116,7 @@ class ArmAdmin(KaireonAdmin):
     pulled = column("pulls", "Pulls", ui.count)
     pulled.admin_order_field = F("stored_pulls") + F("overdue_pulls")
     reward = column("total_reward", "Total reward", ui.number, sorts=True)
-    average = column("mean", "Mean", ui.mean)
+    average = row_column("Mean", lambda arm: ui.rate(arm.mean, arm.model))
     start = column("prior", "Prior", prior)
 
     def get_urls(self) -> list[URLPattern]:

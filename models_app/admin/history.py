@@ -90,7 +90,7 @@ class RetractionAdmin(KaireonAdmin):
     size = column("decisions", "Decisions", ui.count, sorts=True)
     taken = column("pulls", "Pulls taken out", ui.count)
     progress = column("state", "State", badge)
-    covers = row_column("Covers", describe)
+    covers = row_column("Covers", lambda row: ui.sentence(describe(row)))
     effect = row_column(
         "Effect when it was made", lambda row: changes_table(preview_retraction(row).arms, row.model)
     )

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Callable
 from dataclasses import fields
+from datetime import datetime
 from functools import partial
 from typing import Any
 
@@ -33,7 +34,7 @@ from models_app.catalog.roles import check_retention
 from models_app.catalog.spellings import Spellings, spelling
 from models_app.core import clock
 from models_app.core.settings import EpsilonGreedySettings, Settings, goal_settings
-from models_app.core.wording import counted, named
+from models_app.core.wording import counted, exact_duration, moment, named
 from models_app.db.batches import delete_in_batches
 from models_app.errors import Conflict, Invalid, Message
 from models_app.models import (
@@ -151,10 +152,25 @@ def _configure(
     before, model.config = old.as_json(), new.as_json()
     follow_settings(model, old, wait_was_chosen="reward_wait_seconds" in changes)
     return [
-        f"changed {name} from {json.dumps(before[name])} to {json.dumps(value)}"
+        f"changed {name} from {_in_words(name, before[name])} to {_in_words(name, value)}"
         for name, value in model.config.items()
         if value != before[name]
     ]
+
+
+def _in_words(name: str, value: Any) -> str:
+    """A setting's value for the audit trail, or that of one of its parts."""
+    if value in (None, [], {}):
+        return "none"
+    if name in ("control", "finishWhen"):
+        return f"({', '.join(f'{part} {_in_words(part, each)}' for part, each in value.items())})"
+    if name.endswith("Seconds"):
+        return exact_duration(value)
+    if name in ("share", "expectedLoss"):
+        return f"{100 * value:g}%"
+    if name == "at":
+        return moment(clock.to_micros(datetime.fromisoformat(value)))
+    return named(value) if name in ("offerId", "fallbackOffer") else json.dumps(value, ensure_ascii=False)
 
 
 def _respell_offers(settings: dict[str, Any], stored_spelling: Callable[[str], str]) -> None:

@@ -1,6 +1,11 @@
 """Numbers and times as they read in a sentence."""
 
+from collections import Counter
+from collections.abc import Mapping
+
 from models_app.core import clock
+
+_LONGEST_NAME = 48
 
 
 def amount(value: float) -> str:
@@ -41,6 +46,21 @@ def per_decision(value: float, continuous: bool) -> str:
     if not continuous:
         return rate(value)
     return f"{value:z,.2f}".replace("-", "−") if abs(value) >= 1 else f"{value:z.3g}".replace("-", "−")
+
+
+def distinct_names(labels: Mapping[str, str]) -> dict[str, str]:
+    """By offer id, a short name: its label or else its id. Names that would read alike get the id's end too.
+
+    >>> distinct_names({"a": "Sale", "b": "Sale", "c": ""})
+    {'a': 'Sale (a)', 'b': 'Sale (b)', 'c': 'c'}
+    """
+    whole = {offer: label or offer for offer, label in labels.items()}
+    names = {
+        offer: f"{name[: _LONGEST_NAME - 1]}…" if name[_LONGEST_NAME:] else name
+        for offer, name in whole.items()
+    }
+    uses = Counter(names.values())
+    return {offer: f"{name} ({offer[-24:]})" if uses[name] > 1 else name for offer, name in names.items()}
 
 
 def gap(value: float, continuous: bool) -> str:

@@ -65,6 +65,16 @@ def finish_if_due(
     return None
 
 
+def already_met(model: AlgorithmModel, rule: FinishWhen) -> list[Condition]:
+    """The conditions of a proposed rule that would finish the model now."""
+    assessment = assess_for_result(model)
+    if not candidate_arms(assessment.arms).any():
+        return []
+    decisions, _ = decisions_answered(assessment.arms, rule.get("decisions"))
+    met = conditions_met(rule, Progress(clock.utcnow(), decisions))
+    return met or _met_by_evidence(rule, Shipment.of(assessment))
+
+
 def _met_by_evidence(rule: FinishWhen, shipment: Shipment) -> list[Condition]:
     if not _can_trust(shipment.assessment):
         return []

@@ -162,7 +162,7 @@ class PriorFields(forms.Form):
     beta = forms.FloatField(
         required=False,
         label="Prior failures (beta)",
-        help_text="22 and 80 start the offer at 22 / 102 = 0.216.",
+        help_text="22 and 80 start the offer at 22 in 102, or 21.6%.",
     )
 
     def prior(self) -> dict[str, float] | None:

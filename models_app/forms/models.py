@@ -3,7 +3,7 @@
 import json
 from collections.abc import Container, Mapping
 from contextlib import suppress
-from typing import Any, Self
+from typing import Any, Self, cast
 
 from django import forms
 from django.db import transaction
@@ -24,14 +24,24 @@ from models_app.core.settings import (
     LEAST_CONTROL_SHARE,
     MOST_CONTROL_SHARE,
     EpsilonGreedySettings,
+    FinishWhen,
     Settings,
     about,
     goal_settings,
     settings_of,
 )
 from models_app.core.wording import counted
+from models_app.finishing.rule import already_met
 from models_app.forms.actions import ActionForm, RoleAwareForm
-from models_app.forms.fields import LinesField, OfferField, from_link, in_words, offer_choices, setting_field
+from models_app.forms.fields import (
+    LinesField,
+    OfferField,
+    TickField,
+    from_link,
+    in_words,
+    offer_choices,
+    setting_field,
+)
 from models_app.forms.finishing import RULE_FIELDS, rule_as_fields, rule_fields, rule_from_fields
 from models_app.forms.retention import allowed_retention, confirmation
 from models_app.forms.units import PercentField
@@ -191,7 +201,20 @@ class SettingsForm(RoleAwareForm, ModelFields):
         # Reopening drops a time that has passed, unless the rule is sent with it.
         if "status" in changed and "finish_at" not in changed and changed & set(RULE_FIELDS.values()):
             self.ask_if_past("finish_at")
+        if not self.errors and changed & (set(RULE_FIELDS.values()) - {"finish_at"}):
+            self._ask_if_met()
         return super().clean()
+
+    def _ask_if_met(self) -> None:
+        rule = rule_from_fields(self.cleaned_data | {"finish_at": None})
+        if (
+            self.cleaned_data["status"] == "active"
+            and rule
+            and (met := already_met(self.subject, cast(FinishWhen, rule)))
+        ):
+            said = "This is met already, so the model will ship its best guess within seconds."
+            tick = TickField(label="Finish the model now", help_text=said, for_value=json.dumps(rule))
+            self.ask("confirm_finish", tick, after=RULE_FIELDS[met[0]])
 
     def typed_retention(self) -> float | None:
         """The retention in seconds, or None if it is blank or invalid. The other fields need not be valid."""

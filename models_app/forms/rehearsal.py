@@ -37,7 +37,7 @@ class Rehearsal:
 
     was: ModelArms
     would_be: ModelArms
-    #: False if a long repair got only its first step, which does all but move decisions.
+    #: False if a long repair got only its first step, so that its decisions have not moved.
     is_whole: bool
 
     @cached_property
@@ -92,7 +92,7 @@ class Rehearsal:
             return
         offer, name = control["offerId"], named(control["offerId"])
         if self.before.control and not self.after.control:
-            yield f"The control group ends: no more visitors are held out to get {name}."
+            yield f"The control group stops: nobody is held out to get {name} until this is undone."
         elif self.after.control and not self.before.control:
             yield f"The control group is held out: {percent(control['share'])} of visitors get {name}."
         elif offer in self.before.chances and offer not in self.after.chances:

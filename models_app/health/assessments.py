@@ -21,10 +21,12 @@ from models_app.core.inference.findings.evidence import (
     refresh_failed,
     segments_differ,
 )
+from models_app.core.inference.findings.serving import shipment_unserved
 from models_app.core.inference.lift import Lift, estimate_lift
 from models_app.core.inference.periods.pairs import Pairs
 from models_app.core.inference.periods.summary import pairs_from_bytes
 from models_app.core.inference.verdict import Verdict, given_segments, judge
+from models_app.core.wording import distinct_names
 from models_app.db.outages import is_outage
 from models_app.errors import NotFound
 from models_app.health.control import ControlHealth, control_health
@@ -123,7 +125,7 @@ def _assess(
 ) -> Assessment:
     arms, personalized = insights.arms, insights.arms.model.settings.personalize_by
     standing, lift, stored = arms.standing, None, []
-    arms.model.labels = {row.offer_id: row.label or row.offer_id for row in arms.rows}  # saves a query
+    arms.model.labels = distinct_names({row.offer_id: row.label for row in arms.rows})  # saves a query
     if diagnosis.lift_sums and diagnosis.since == arms.last_reset:
         lift = estimate_lift(np.array(diagnosis.lift_sums), binary=not standing.continuous)
         subjects = {None, *(row.offer_id for row in arms.rows if row.status == "active")}
@@ -134,6 +136,8 @@ def _assess(
         decided, live = verdict.state == "winner", arms.model.status in SERVING
         finished = arms.model.status == "finished"
         stored += [*refresh_failed(diagnosis.errors), *fit_failed(standing, diagnosis.errors)]
+        if finished and not arms.model.ships_by_segment:
+            stored += shipment_unserved(standing, str(arms.model.shipped_offer))
         if arms.model.status in ("active", "paused"):
             stored += segments_differ(standing, insights.unused_differences, personalized)
         findings = current_findings(

@@ -11,6 +11,7 @@ from models_app.core import Policy, clock, make_policy
 from models_app.core.arm_rows import ArmRow
 from models_app.core.eligibility import availability
 from models_app.core.settings import Settings
+from models_app.core.wording import distinct_names
 from models_app.models.fields import InstantField, TidyOfferField
 from models_app.schemas.models import ArmStatus, ModelStatus
 from models_app.schemas.types import MAX_ARMS
@@ -84,7 +85,7 @@ class AlgorithmModel(models.Model):
     def labels(self) -> dict[str, str]:
         """What the pages call each offer, for the active arms and the newest others."""
         arms = self.arms.order_by("status", "-id").values_list("offer_id", "label")[: MAX_ARMS + 100]
-        return {offer: label or offer for offer, label in arms}
+        return distinct_names(dict(arms))
 
     @property
     def continuous(self) -> bool:

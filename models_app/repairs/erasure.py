@@ -24,6 +24,7 @@ from models_app.models import (
     AlgorithmModel,
     Decision,
     Diagnosis,
+    FileAnswers,
     Outcome,
     RefusedOutcome,
     RepairedBatch,
@@ -32,7 +33,7 @@ from models_app.models import (
 from models_app.models.history import RepairRun
 from models_app.repairs.resuming import finish_repairs
 from models_app.repairs.retractions import ApplyRetraction
-from models_app.repairs.stored_files import drop_answers, drop_files, find_holders
+from models_app.repairs.stored_files import drop_files, find_answers, find_holders
 from models_app.schemas.repairs import Erase
 
 
@@ -53,12 +54,13 @@ def erase_customers(*, body: Erase, actor: str, scope: Scope = EVERY_MODEL) -> E
     """
     ids = set(map(folded, body.customer_ids))
     refusals, holders = _find_refusals(ids, scope), find_holders(body.customer_ids, scope)
+    answers = find_answers(body.customer_ids, scope)
     erased: Erased = {
         "decisions": 0,
         "outcomes": 0,
         "retractions": 0,
         "refusals": len(refusals),
-        "files": len(holders.idle),
+        "files": len(holders.idle) + len(answers),
         "filesInUse": len(holders.in_use),
         "dryRun": body.dry_run,
     }
@@ -81,7 +83,7 @@ def erase_customers(*, body: Erase, actor: str, scope: Scope = EVERY_MODEL) -> E
             _erase_from_retractions(model_id, ids, retractions)
     if not body.dry_run:
         drop_files(holders.idle)
-        drop_answers(body.customer_ids, scope)
+        FileAnswers.objects.filter(pk__in=answers).delete()
         for batch in in_batches(refusals):
             RefusedOutcome.objects.filter(pk__in=batch).delete()
         summary = f"Erased {counted(len(ids), 'customer')} from {counted(erased['decisions'], 'decision')}"

@@ -92,12 +92,11 @@ def drop_files(jobs: list[Job]) -> None:
         delete_in_batches(job.chunks.all())
 
 
-def drop_answers(ids: Collection[str], scope: Scope) -> None:
-    """Forgets the answers about files that hold one of these ids. They keep values in lower case."""
+def find_answers(ids: Collection[str], scope: Scope) -> list[int]:
+    """The remembered answers about files that hold one of these ids. They keep values in lower case."""
     search = _Search([id_.casefold() for id_ in ids])
-    for kept in FileAnswers.objects.select_related("model"):
-        if scope.covers(kept.model.key) and search.finds(map(str.casefold, _strings(kept.answers))):
-            kept.delete()
+    in_reach = (each for each in FileAnswers.objects.select_related("model") if scope.covers(each.model.key))
+    return [each.pk for each in in_reach if search.finds(map(str.casefold, _strings(each.answers)))]
 
 
 def _texts(job: Job) -> Iterator[str]:

@@ -51,7 +51,6 @@ _WARNINGS = _set(
     "remboursé remboursée cancelado reembolsado anulado incomplete awaiting"
 )
 _PAID = _set("paid complete completed succeeded successful processing shipped delivered captured settled")
-#: Columns that divide orders or totals without saying which count, unless a cell has a warning.
 _ASIDES = _set(
     "fulfillment fulfilment fulfilled source medium channel device platform placement network location "
     "employee tags terms risk"
@@ -167,11 +166,20 @@ def is_detail(heading: str) -> bool:
 
 
 def is_aside(heading: str) -> bool:
+    """Whether a column divides orders or totals in a way that has no bearing on which count."""
     return bool(words(heading) & _ASIDES)
 
 
 def is_paid(state: str) -> bool:
-    return bool(words(state) & _PAID) and not words(state) & {"not", *_WARNINGS}
+    """Only if every word says so, as those of "partially paid" do not."""
+    return bool(words(state) & _PAID) and words(state) <= _PAID | {
+        "wc",
+        "order",
+        "payment",
+        "fully",
+        "in",
+        "full",
+    }
 
 
 def is_currency_column(heading: str) -> bool:

@@ -1,9 +1,10 @@
 """How numbers, times and links read on every page."""
 
 import re
+from collections.abc import Mapping
 from contextlib import suppress
 from datetime import UTC, datetime
-from typing import NamedTuple
+from typing import NamedTuple, Protocol
 
 from django import template
 from django.template import Context
@@ -11,12 +12,12 @@ from django.urls import reverse
 from django.utils import timezone
 from django.utils.html import escape, format_html, format_html_join
 from django.utils.safestring import mark_safe
-from django.utils.text import Truncator
 
 from models_app.catalog import roles
 from models_app.core import clock, wording
 from models_app.core.inference.control import ControlLift
 from models_app.core.inference.lift import Lift
+from models_app.core.settings import Settings, about, settings_of
 from models_app.core.wording import counted
 from models_app.models import AlgorithmModel, BalanceRepair, User
 from models_app.repairs.retractions import describe
@@ -25,11 +26,19 @@ from models_app.schemas.reports import ReportedLift
 register = template.Library()
 UNKNOWN = "–"
 _AGES = ((86_400, "d"), (3_600, "h"), (60, "min"), (1, "s"))
-_LONGEST_NAME = 48
 _TABS = ("health", "history", "receipts", "settings", "integration")
-_MARKED = re.compile(r"(“[^”]+”|`kaireon \w+`|20\d\d-\d\d-\d\d \d\d:\d\d(?::\d\d)? UTC)")
+#: The settings' labels, by those of their names in the API that are no ordinary words.
+_SETTINGS = {name: about(each).label for name, each in settings_of(Settings).items() if not name.islower()}
+_MARKED = rf"“[^”]+”|`kaireon \w+`|20\d\d-\d\d-\d\d \d\d:\d\d(?::\d\d)? UTC|\b(?:{'|'.join(_SETTINGS)})\b"
 register.filter(counted)
 register.filter("described", describe)
+
+
+class HasLabels(Protocol):
+    """A model, or a finished one's report."""
+
+    @property
+    def labels(self) -> Mapping[str, str]: ...
 
 
 class Link(NamedTuple):
@@ -92,12 +101,10 @@ def beta(counts: dict[str, float] | None) -> str:
     return f"Beta({', '.join(number(counts[name]).replace(',', '') for name in ('alpha', 'beta'))})"
 
 
-@register.filter
 def signed(text: str) -> str:
     return text if text.startswith(("−", UNKNOWN, "<")) else f"+{text}"
 
 
-@register.filter
 def relative(lift: Lift | ControlLift | ReportedLift) -> str:
     """A lift as a percentage, or "" while its interval includes zero or its baseline is too noisy."""
     return "" if lift.relative is None or lift.low <= 0 <= lift.high else signed(percent(lift.relative))
@@ -117,36 +124,45 @@ def earned(total: float, noun: str) -> str:
     return f"{number(total)} {singular(noun) if total == 1 else noun}"
 
 
+@register.filter
+def rate_name(noun: str) -> str:
+    return f"{singular(noun).capitalize()} rate" if noun else "Mean reward"
+
+
 def singular(noun: str) -> str:
     return "success" if noun == "successes" else noun.removesuffix("s")
 
 
 @register.filter
-def label(offer_id: str, model: AlgorithmModel) -> str:
+def label(offer_id: str, model: HasLabels) -> str:
     return model.labels.get(offer_id, offer_id)
 
 
 @register.filter
-def offer(offer_id: str, model: AlgorithmModel) -> str:
+def offer(offer_id: str, model: HasLabels) -> str:
     """An offer's label, or else its id, marked as a name."""
-    name = Truncator(label(offer_id, model)).chars(_LONGEST_NAME)
-    return format_html('<span class="offer" title="{}">{}</span>', offer_id, name)
+    return format_html('<span class="offer" title="{}">{}</span>', offer_id, label(offer_id, model))
 
 
 @register.filter
-def sentence(text: str, model: AlgorithmModel | None = None) -> str:
-    """A stored message for a page: with offers' labels, times in the user's zone, and commands as code."""
-    parts, labels = _MARKED.split(str(text)), model.labels if isinstance(model, AlgorithmModel) else {}
-    for at, part in enumerate(parts):
-        if at % 2 and part.startswith("`"):
-            parts[at] = format_html("<code>{}</code>", part[1:-1])
-        elif at % 2 and part.endswith("UTC") and (when := _parse_utc(part)):
-            parts[at] = moment(when)
-        elif at % 2 and model and part[1:-1] in labels:
-            parts[at] = offer(part[1:-1], model)
-        else:
-            parts[at] = escape(part)
-    return mark_safe("".join(parts))
+def sentence(text: str, model: HasLabels | None = None) -> str:
+    """A stored message for a page: with offers' and settings' labels, local times, and commands as code."""
+    labels = getattr(model, "labels", {})
+    with_marks = [re.escape(wording.named(offer_id)) for offer_id in labels if "”" in offer_id]
+    parts = re.split(f"({'|'.join([*with_marks, _MARKED])})", str(text))
+    return mark_safe(
+        "".join(_marked(part, model) if at % 2 else escape(part) for at, part in enumerate(parts))
+    )
+
+
+def _marked(part: str, model: HasLabels | None) -> str:
+    if part.startswith("`"):
+        return format_html("<code>{}</code>", part[1:-1])
+    if part in _SETTINGS:
+        return format_html('<em title="{}">{}</em>', part, _SETTINGS[part])
+    if part.endswith("UTC") and (when := _parse_utc(part)):
+        return moment(when)
+    return offer(part[1:-1], model) if model and part[1:-1] in model.labels else escape(part)
 
 
 def _parse_utc(text: str) -> datetime | None:

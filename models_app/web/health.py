@@ -57,7 +57,8 @@ def model_page(request: HttpRequest, key: str) -> HttpResponse:
         "charts": charts,
         "slots_are_known": _slots_are_known(health),
     }
-    if context["summary"].is_new and "HX-Request" not in request.headers:  # A refresh leaves that card alone.
+    is_starting = context["summary"].is_new and model.status in ("active", "draft")
+    if is_starting and "HX-Request" not in request.headers:  # A refresh leaves that card alone.
         context |= first_steps(request, model)
     return render_live(request, "health/page.html", context)
 

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from django.utils import timezone
 
 from models_app.core.finishing import result_in_words
-from models_app.core.wording import counted, named
+from models_app.core.wording import counted, distinct_names, named
 from models_app.finishing.report import report_of
 from models_app.health.report import Health
 from models_app.models import AlgorithmModel
@@ -23,6 +23,12 @@ class Report:
     figures: FinishReport
     footnote: str
     warning: str  # for the operator, and not part of the report
+    runner_up: str  # the best offer that could be shipped instead, if any
+
+    @property
+    def labels(self) -> dict[str, str]:
+        """As they were at the finish."""
+        return distinct_names({arm.offer_id: arm.label for arm in self.figures.arms})
 
 
 def report(health: Health) -> Report | None:
@@ -48,7 +54,9 @@ def report(health: Health) -> Report | None:
         result_in_words(shipped, model.ships_by_segment, model.result),
         *_paragraphs(model, figures),
     ]
-    return Report(heading, paragraphs, figures, footnote, _warning(health, shipped))
+    others = [arm for arm in health.arms if arm.status == "active" and arm.offer_id != shipped]
+    runner_up = max(others, key=lambda arm: arm.estimate or 0).offer_id if others else ""
+    return Report(heading, paragraphs, figures, footnote, _warning(health, shipped), runner_up)
 
 
 def rule_in_words(model: AlgorithmModel) -> str:
@@ -81,6 +89,7 @@ def _warning(health: Health, shipped: str) -> str:
     model, best = health.model, health.best
     if model.status != "finished" or model.ships_by_segment or not best or best.offer_id == shipped:
         return ""
-    if model.result and (model.result["wasBest"] or model.result["expectedLoss"] is None):
+    is_served = any(arm.offer_id == shipped and arm.status == "active" for arm in health.arms)
+    if is_served and model.result and (model.result["wasBest"] or model.result["expectedLoss"] is None):
         return f"Since the finish, {named(best.offer_id)} has come to look better than {named(shipped)}."
     return ""

@@ -1,5 +1,6 @@
 """The top of Model Health: where things stand, what to do next, and a few large figures."""
 
+import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -50,10 +51,6 @@ class Summary:
     noun: str  # what the rewards are, such as clicks. Blank for amounts.
     is_new: bool
 
-    @property
-    def rate_name(self) -> str:
-        return f"{singular(self.noun).capitalize()} rate" if self.noun else "Mean reward"
-
 
 def summary(health: Health, abilities: frozenset[str]) -> Summary:
     model, noun = health.model, success_noun(health.model)
@@ -66,7 +63,8 @@ def summary(health: Health, abilities: frozenset[str]) -> Summary:
         tone, action = worst.severity, repair_link(model, worst.repair, abilities)
         problem = worst.title if worst.title[1].isupper() else worst.title[0].lower() + worst.title[1:]
         advice = f"First mend this: {problem}." if tone == "critical" else f"But first, a warning: {problem}."
-        advice = f"{Serving.of(health.assessment.arms)} {advice}" if model.status != "active" else advice
+        advice = f"{_serving(health)} {advice}" if model.status != "active" else advice
+        advice += " An admin can do that." if worst.repair and not action and "edit" in abilities else ""
     figures = [] if is_new else list(_figures(health, noun))
     plans, notes = list(_plans(health)), list(_notes(health, noun))
     return Summary(standing, advice, action, tone, figures, plans, notes, noun, is_new)
@@ -77,15 +75,35 @@ def _status(health: Health) -> Headline | None:
     model = health.model
     if model.status == "active":
         return None
-    serving = str(Serving.of(health.assessment.arms))
+    serving = _serving(health)
     if model.status == "finished":
         shipped = shipment_in_words(str(model.shipped_offer), model.ships_by_segment, model.result)
+        if better := _better_than_shipped(health):
+            return Headline(
+                shipped, f"{serving} But {named(better)} looks better.", ("Ship another", "finish")
+            )
         return Headline(shipped, f"{serving} The test is over, and nothing needs doing.")
     if model.status == "paused":
-        return Headline("This model is paused, and is not learning.", serving, ("Resume", "activate"))
+        return Headline("This model is paused, and counts no new decisions.", serving, ("Resume", "activate"))
     if model.status == "draft":
         return Headline("This model is a draft.", "Activate it to start serving.", ("Activate", "activate"))
     return Headline("This model is archived.", serving, ("Activate", "activate"))
+
+
+def _serving(health: Health) -> str:
+    serving = Serving.of(health.assessment.arms)
+    return (
+        f"{serving} In a list, that is the top slot."
+        if health.slots and not serving.refused
+        else str(serving)
+    )
+
+
+def _better_than_shipped(health: Health) -> str | None:
+    best, model = health.best, health.model
+    if best is None or model.ships_by_segment or best.offer_id == model.shipped_offer:
+        return None
+    return best.offer_id if _arm(health, best.offer_id).probability_best >= _LIKELY else None
 
 
 def _first_step(health: Health) -> Headline:
@@ -103,7 +121,11 @@ def _race(health: Health) -> Headline:
     verdict, best, ship = health.verdict, health.best, ("Ship", "finish")
     active = [arm for arm in health.arms if arm.status == "active"]
     if len(active) < 2:
-        standing = f"{named(active[0].offer_id)} is the only offer." if active else "No offer can be served."
+        standing = (
+            f"{named(active[0].offer_id)} is the only offer being served."
+            if active
+            else "No offer can be served."
+        )
         return Headline(standing, "Add another to compare.", ("Add an offer", "add_arm"))
     if verdict.depends_on:
         standing = f"No single offer is best: it depends on {verdict.depends_on}."
@@ -122,6 +144,9 @@ def _race(health: Health) -> Headline:
         )
     if best is None:
         return Headline("No offer leads yet.", "Keep it running until rewards come in.")
+    second, first = sorted(arm.estimate or 0 for arm in active)[-2:]
+    if math.isclose(first, second, rel_tol=1e-3):
+        return Headline("The leading offers are level.", "Keep it running, or ship any of them.")
     if _arm(health, best.offer_id).probability_best >= _LIKELY:
         return Headline(
             f"{named(best.offer_id)} is very likely the best, though not proven.",
@@ -142,25 +167,38 @@ def _arm(health: Health, offer_id: str) -> ArmHealth:
 
 
 def _figures(health: Health, noun: str) -> Iterator[Figure]:
-    model, offer_id = health.model, health.verdict.offer_id or (health.best and health.best.offer_id)
-    best = "Best single offer's" if health.verdict.depends_on else "Best offer's"
-    name = f"{best} {f'{singular(noun)} rate' if noun else 'reward a decision'}"
-    if offer_id and health.best:
-        arm, is_proven = _arm(health, offer_id), bool(health.verdict.offer_id)
-        yield Figure(
-            name, per_decision(arm.estimate or 0, model.continuous), f"Estimated now, for {named(offer_id)}"
-        )
-        proof, tone = ("A proven winner", "good") if is_proven else ("A proof takes more evidence", "")
-        yield Figure("Chance that it is best", percent(arm.probability_best), proof, tone)
+    """A finished model's are about the offer that it shipped."""
+    model, active = health.model, [arm.offer_id for arm in health.arms if arm.status == "active"]
+    whose = "Best single offer's" if health.verdict.depends_on else "Best offer's"
+    offer_id = health.verdict.offer_id or (health.best and health.best.offer_id)
+    if model.status == "finished" and model.shipped_offer in active and not model.ships_by_segment:
+        whose, offer_id = "Shipped offer's", model.shipped_offer
+    name, chance = (
+        f"{whose} {f'{singular(noun)} rate' if noun else 'reward per decision'} now",
+        "Chance that it is best",
+    )
+    if not (offer_id and health.best):
+        why = "It needs successes and failures to compare." if active else "No offer is active."
+        yield from (Figure(name, "Not known", why, "muted"), Figure(chance, "Not known", "", "muted"))
     else:
-        yield Figure(name, "Not known yet", "It needs successes and failures to compare.", "muted")
-        yield Figure("Chance that it is best", "Not known yet", "", "muted")
+        arm = _arm(health, offer_id)
+        yield Figure(
+            name, per_decision(arm.estimate or 0, model.continuous), f"Estimated for {named(offer_id)}"
+        )
+        if len(active) < 2:
+            yield Figure(chance, "No rival", "", "muted")
+        elif offer_id == health.verdict.offer_id:
+            yield Figure(chance, percent(arm.probability_best), "A proven winner", "good")
+        else:
+            yield Figure(chance, percent(arm.probability_best), "Not confirmed by the stricter test")
     gain = gain_of(health.assessment, noun)
     yield Figure(f"Gain over {gain.over}", gain.figure, gain.detail, gain.tone)
     last = health.last_outcome_at
     heard = f" · latest {duration((clock.utcnow() - last).total_seconds())} ago" if last else ""
     total = earned(sum(arm.total_reward for arm in health.arms), noun)
-    yield Figure("Offers shown (pulls)", count(health.total_pulls), total + heard)
+    yield Figure(
+        "Offers shown", count(health.total_pulls + sum(arm.awaiting for arm in health.arms)), total + heard
+    )
 
 
 def _notes(health: Health, noun: str) -> Iterator[str]:

@@ -26,7 +26,7 @@ def test_an_admin_logs_in_reads_the_bars_and_resets_an_arm(page_as, api, model):
 
     cashback = page.locator('[data-offer="off-cashback"]')
     expect(page.get_by_role("heading", name="Bandit Arms — Eps-greedy")).to_be_visible()
-    expect(cashback).to_contain_text("0.650")
+    expect(cashback).to_contain_text("65.0%")
     assert float(cashback.get_by_role("meter").get_attribute("aria-valuenow")) == 1
     bar, shorter = (page.locator(f'[data-offer="{offer}"] .bar') for offer in ("off-cashback", "off-travel"))
     assert bar.bounding_box()["width"] / shorter.bounding_box()["width"] == pytest.approx(65 / 30, rel=0.05)
@@ -59,7 +59,7 @@ def test_a_browser_sends_only_the_setting_that_was_changed(page_as, check_page, 
     expect(page.get_by_text("Saved.", exact=True)).to_be_visible()
     saved = api.get()
     settings = [saved["config"][name] for name in ("stickySeconds", "outcomeRewards", "requireImpression")]
-    assert (saved["description"], settings) == ("newer", [60, {}, True])
+    assert (saved["description"], settings) == ("newer", [60 * 86_400, {}, True])
 
 
 def test_the_ledger_fits_a_phone(page_as, check_page, api, model):

@@ -17,6 +17,6 @@ def test_the_control_and_the_slots_fit_a_phone(api, page_as, check_page):
     browse(api, {"a": 0.1, "b": 0.7, "c": 0.5, "d": 0.4}, 500)
     page = page_as("admin", phone=True)
     page.goto("/models/m/")
-    expect(page.locator("#control")).to_contain_text("more clicks than a would have (95%:")
+    expect(page.locator(".figures")).to_contain_text("clicks (95% sure: +")
     expect(page.locator("#slots tbody tr")).to_have_count(3)
     check_page(page)

@@ -39,7 +39,7 @@ def test_a_payload_is_edited_as_fields_or_json_and_stays_text(api, page_as, chec
     assert api.score()["payload"] == {"title": MARKUP, "price": [5], "url": "javascript:alert(1)"}
 
 
-def test_a_visitor_to_the_example_shop_finds_their_click_on_model_health(live_server, page_as, check_page):
+def test_a_visitor_to_the_example_shop_finds_their_click_among_the_receipts(live_server, page_as, check_page):
     create_shop(origins=[live_server.url], actor="tests")
     page = page_as("viewer", phone=True)
     # A busy test machine can take longer than the script's timeout.
@@ -57,5 +57,5 @@ def test_a_visitor_to_the_example_shop_finds_their_click_on_model_health(live_se
         offer = page.locator(place).first.get_attribute("data-kaireon-offer")
         page.locator(place).first.get_by_role("link").click()
         check_page(page)
-        page.get_by_role("link", name="Find it on Model Health").click()
-        expect(page.locator("#receipts tr", has_text="click")).to_contain_text(offer)
+        page.get_by_role("link", name="Find its receipt").click()
+        expect(page.locator("#receipts tr", has_text="click").get_by_title(offer)).to_be_visible()

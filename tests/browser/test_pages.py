@@ -52,12 +52,13 @@ def test_an_editor_creates_a_model_and_runs_it(page_as, check_page, api):
     assert api.get()["config"]["epsilon"] == 0.4
 
 
-def test_a_refresh_keeps_focus_scroll_and_typed_text(page_as, api):
+def test_a_refresh_keeps_focus_scroll_and_typed_text_and_says_when_the_model_is_gone(page_as, api):
     api.create({f"offer-{n}": {"pulls": 100, "totalReward": n} for n in range(40)})
-    page = page_as("admin")
+    page = page_as("admin", expected_errors=["404"])
     page.goto("/models/m/")
-    search = page.get_by_label("Customer or recommendation id")
+    search = page.get_by_label("Find an offer")
     search.fill("half-typ")
+    page.get_by_text("How these figures").click()
     page.get_by_role("link", name="Reset offer-3", exact=True).focus()
     page.keyboard.press("Tab")
     scroll = "[scrollY, document.getElementById('arm-rows').scrollTop]"
@@ -66,8 +67,11 @@ def test_a_refresh_keeps_focus_scroll_and_typed_text(page_as, api):
     expect(page.locator('[data-offer="offer-3"]')).to_contain_text("101")
     expect(page.get_by_role("link", name="Retire offer-3", exact=True)).to_be_focused()
     expect(search).to_have_value("half-typ")
+    expect(page.locator("#method")).to_have_attribute("open", "")
     assert page.evaluate(scroll) == before
     assert all(before)
+    api.patch(key="other")
+    expect(page.get_by_role("alert")).to_contain_text("renamed or deleted")
 
 
 def test_the_overviews_cells_line_up_on_a_phone(page_as, api):
@@ -92,7 +96,7 @@ def test_a_range_selected_on_a_chart_is_previewed_retracted_and_undone(page_as, 
     page.mouse.move(box["x"] + 0.6 * box["width"], box["y"] + 50, steps=3)
     page.mouse.up()
     expect(page.locator("#selection")).to_contain_text(
-        re.compile(r"20 decisions.*0\.400 → 0\.500", re.DOTALL)
+        re.compile(r"20 decisions.*40\.0% → 50\.0%", re.DOTALL)
     )
     api.respond(api.score())
     expect(page.locator("#summary")).to_contain_text("101")
@@ -103,6 +107,7 @@ def test_a_range_selected_on_a_chart_is_previewed_retracted_and_undone(page_as, 
     check_page(page)
     confirm(page, "Retract 20 decisions", "retracted")
     assert api.counts() == {MARKUP: (81, 41)}
+    click(page, "History")
     click(page, "Undo retraction")
     confirm(page, "Undo the retraction", "undone")
     assert api.counts() == {MARKUP: (101, 41)}
@@ -120,6 +125,7 @@ def test_an_admin_warm_starts_an_arm_by_keyboard_undoes_it_and_issues_a_key(page
     assert api.counts() == {"a": (100, 30)}
     page.get_by_role("button", name="Reset the arm").press("Enter")
     expect(page.locator('[data-offer="a"]')).to_contain_text("prior Beta(22, 80)")
+    click(page, "History")
     click(page, "Undo")
     confirm(page, "Undo the repair", "The pulls of a went from 0 to 100.")
     assert api.counts() == {"a": (100, 30)}
@@ -151,6 +157,6 @@ def test_pages_fit_a_phone_and_read_in_the_dark(page_as, check_page, api):
         page.goto(path)
         check_page(page)
     page.goto("/models/m/")
-    expect(page.locator("#projection .main-svg").first).to_be_visible()
+    expect(page.locator("#rate .main-svg").first).to_be_visible()
     expect(page.locator('[data-finding="epsilon_high"]')).to_contain_text("Warning")
     check_page(page)

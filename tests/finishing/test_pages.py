@@ -13,12 +13,12 @@ def confirm(client, address, preview, **values):
 
 
 def test_ship_previews_the_best_and_the_page_becomes_a_result(api, admin_client):
-    api.create({**ARMS, "b": ARMS["b"], "c": {**ARMS["c"], "label": MARKUP}}, finishWhen={"decisions": 500})
+    api.create({**ARMS, "c": {**ARMS["c"], "label": MARKUP}}, finishWhen={"decisions": 500})
     page = admin_client.get("/models/m/")
     assert "It finishes by itself after 500 decisions." in text_of(page)
     address = link_in(page, "Ship")
     preview = admin_client.get(address)
-    assert f"Straight after Every score gets {MARKUP}" in text_of(preview)
+    assert "Straight after Every score gets b" in text_of(preview)
 
     page = confirm(admin_client, address, preview)
 

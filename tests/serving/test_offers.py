@@ -60,7 +60,7 @@ def test_a_changed_payload_is_audited_with_the_pulls_that_it_inherits(api):
     api.patch("arms/a", payload={"n": 1})
     api.patch(modelState={"arms": {"a": {"payload": {"n": True}}}})
     assert [entry.summary for entry in AuditEntry.objects.filter(model_key="m").exclude(action="create")] == [
-        "Changed the payload of a, which has 1,200 pulls from before."
+        "Changed the payload of “a”, which has 1,200 pulls from before."
     ]
 
 

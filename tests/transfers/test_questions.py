@@ -159,6 +159,7 @@ class TestWhatIsAsked:
         [
             ("Email,Total,Estado / buyer1@,20,devuelto", "--only Estado=VALUE"),
             ("Email,Total,Status / buyer1@,20,Completed / buyer2@,5,Draft", "--only Status=completed"),
+            ("Email,Total,Status / buyer1@,20,paid / buyer2@,5,to be paid", "--only Status=paid"),
             ("Email,Summe,MwSt / buyer1@,20,3.5", "--reward COLUMN --outcome convert"),
             ("Order Status,Email (Billing),Total / paid,buyer1@,20", "--customer 'Email (Billing)'"),
         ],

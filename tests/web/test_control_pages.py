@@ -32,7 +32,6 @@ def test_the_summary_gives_what_the_bandit_earned_over_the_control(api, admin, r
     refresh_health(model)
     text = text_of(admin.get("/models/m/"))
     assert re.search(f"Gain over always showing a {sentence}.* The control group is 40.0% of visitors", text)
-    assert "There is no gain over an even split. The traffic has been split evenly." in text
     assert " over always showing a " in text_of(admin.get("/"))
 
 

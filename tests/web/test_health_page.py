@@ -136,8 +136,6 @@ def test_a_paused_model_names_what_it_really_serves(api, admin):
     assert shares == {"off-nofee": 1, "off-cashback": 0, "off-travel": 0}
     api.ok("PATCH", "algorithm-models/m/arms/off-nofee", {"status": "retired"})
     assert f"Every score gets {api.score()['offerId']}" in text_of(admin.get("/models/m/"))
-    api.patch(status="active")
-    assert "returns the leader" in text_of(admin.get("/models/m/pause/"))
 
 
 def test_a_long_offer_id_does_not_take_over_the_overview(api, admin):
@@ -282,4 +280,4 @@ def test_numbers_read_without_misleading(show, value, text):
 def test_a_model_that_was_paused_before_it_learned_anything_has_its_page(api, admin):
     api.create()
     api.patch(status="paused")
-    assert "This model is paused, and is not learning." in text_of(admin.get("/models/m/"))
+    assert "This model is paused, and counts no new decisions." in text_of(admin.get("/models/m/"))

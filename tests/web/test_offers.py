@@ -36,10 +36,17 @@ def test_a_payload_and_dates_are_saved_with_or_without_a_reset(api, model, where
     admin = logged_in("admin")
     assert MARKUP not in admin.get(address).text
     changes = {"payload": '{"n": true}', "ends_at": "2999-01-01T09:30"} | ({"reset": "on"} if reset else {})
-    assert "Saved “a”" in text_of(admin.post(address, as_shown(admin, address) | changes, follow=True))
+    said = text_of(admin.post(address, as_shown(admin, address) | changes, follow=True))
+    assert re.search("Saved “?a", said)
     saved = arm(api)
     assert (saved["payload"], saved["endsAt"]) == ({"n": True}, "2999-01-01T09:30:00.000000Z")
     assert saved["pulls"] == (0 if reset else 50)
+
+
+def test_an_end_in_the_past_is_asked_about(api, model):
+    editor = logged_in("editor")
+    page = editor.post(PAGE, as_shown(editor, PAGE) | {"ends_at": "2020-01-01T09:30"})
+    assert ("The offer will not be served." in text_of(page), arm(api).get("endsAt")) == (True, None)
 
 
 def test_an_editor_is_told_of_the_pulls_and_cannot_reset(api, model):

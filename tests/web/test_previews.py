@@ -83,7 +83,7 @@ def test_pause_names_the_offer_that_is_served_though_another_has_the_best_mean(a
 
 def test_the_control_group_is_said_to_end_restart_and_come_back(api, admin):
     assert "control group" not in shown(admin, "retire/?offer_id=b")
-    assert "The control group ends" in shown(admin, "retire/?offer_id=c")
+    assert "The control group stops" in shown(admin, "retire/?offer_id=c")
     model = AlgorithmModel.objects.get()
     for page in ("reset-offer/", f"/admin/models_app/algorithmmodel/{model.pk}/reset-offer/"):
         assert "with the control group restarts" in shown(admin, f"{page}?offer_id=b")

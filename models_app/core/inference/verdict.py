@@ -78,7 +78,7 @@ def judge(standing: Standing, pairs: Pairs, *, forecast: bool = False) -> Verdic
         )
     if weight < _FEWEST_TO_FORECAST:
         return _undecided(_why_unknown(standing, arm, rival))
-    if better is not None:
+    if better is not None and standing.stats.total_reward.any():
         ahead = named(standing.offers[better])
         return _undecided(f"{ahead} earns more than {names[0]} now, but a proof weighs their whole past too.")
     note = f"{names[0]} is not yet proven better than {names[1]}, where they were served side by side."
@@ -158,7 +158,7 @@ def _forecast(standing: Standing, arm: int, rival: int, lead: float, noise: floa
         enough = lead * weights > _boundary(noise * weights, weights, standing.continuous)
         needed = float(weights[enough.argmax()] - weight) if enough.any() else _HOPELESS
     if needed >= _HOPELESS:
-        return "There it has no lead, and if that holds neither will ever be named."
+        return "So far it has no lead in those decisions. If that holds, there will be no winner."
     now = standing.probabilities[[arm, rival]]
     arms = standing.active.sum()
     if now.min() * _HOPELESS < needed:

@@ -5,6 +5,6 @@ document.addEventListener("kaireon:reported", ({ target, detail: { decision, out
   const { kaireon, kaireonList } = target.closest("[data-kaireon], [data-kaireon-list]").dataset;
   const [text, link] = document.getElementById("clicked").children;
   text.textContent = `Your click on “${decision.label || decision.offerId}” was recorded.`;
-  link.href = `/models/${kaireon ?? kaireonList}/#receipts`;
+  link.href = `/models/${kaireon ?? kaireonList}/receipts/`;
   link.hidden = false;
 });

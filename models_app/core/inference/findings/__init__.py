@@ -23,6 +23,7 @@ __all__ = ["Finding", "History", "ReceiptCounts", "Repair"]
 CODES = (
     "worker_stopped",
     "nothing_to_serve",
+    "shipment_unserved",
     "fit_failed",
     "refresh_failed",
     "reports_refused",

@@ -188,7 +188,7 @@ def outcomes_rejected(receipts: ReceiptCounts) -> Iterator[Finding]:
 
 
 def outcomes_late(receipts: ReceiptCounts, rules: Rules) -> Iterator[Finding]:
-    """They were late for the window of their day. One that has since been made long enough clears this."""
+    """Outcomes that missed the attribution window. Making it long enough for them clears the finding."""
     stored, delay = receipts.recorded + receipts.ignored, receipts.longest_delay
     if delay is not None and delay <= rules.attribution:
         return

@@ -37,6 +37,28 @@ def nothing_to_serve(standing: Standing) -> Iterator[Finding]:
     )
 
 
+def shipment_unserved(standing: Standing, shipped: str) -> Iterator[Finding]:
+    """For a finished model. If no other offer can be served either, `nothing_to_serve` says so."""
+    at = standing.offers.index(shipped) if shipped in standing.offers else None
+    if not standing.active.any() or (at is not None and standing.active[at]):
+        return
+    is_retired = at is None or at in standing.retired
+    values = {"offerId": shipped}
+    repair = (
+        Repair("bring_back", "Bring it back", values)
+        if is_retired
+        else Repair("edit_offer", "Change its dates", values)
+    )
+    yield Finding(
+        "shipment_unserved",
+        "warning",
+        "The shipped offer is not being served",
+        f"{named(shipped)} is {'retired' if is_retired else 'outside its dates'}, so the best of the others "
+        f"is served in its place. {repair.label}, or ship another.",
+        repair=repair,
+    )
+
+
 def never_eligible(history: History) -> Iterator[Finding]:
     """Active arms that every request leaves out."""
     standing = history.standing
