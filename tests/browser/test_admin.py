@@ -37,7 +37,9 @@ def test_an_admin_logs_in_reads_the_bars_and_resets_an_arm(page_as, api, model):
     page.get_by_label("Prior successes").fill("22")
     page.get_by_label("Prior failures").fill("80")
     page.get_by_role("button", name="Preview").click()
-    expect(page.get_by_role("row", name="off-cashback")).to_contain_text("100 → 0")
+    served, counts = (page.get_by_role("row", name="off-cashback").nth(table) for table in (0, 1))
+    expect(served).to_contain_text("94.9% → ")
+    expect(counts).to_contain_text("100 → 0")
     page.get_by_role("button", name="Reset the arm").click()
     page.get_by_role("link", name="Model Health").click()
 

@@ -22,6 +22,7 @@ def test_shipping_gives_a_result_that_pastes_as_a_table(page_as, api, check_page
         "async () => (await (await navigator.clipboard.read())[0].getType('text/html')).text()"
     )
     assert "Shipped <b>Bold</b> headline, the best guess." in text
+    assert "(shipped) b\t1,000\t50 successes\t" in text
     assert "c\t1,000\t45 successes\t" in text
     assert "<table" in html
     assert "&lt;b&gt;Bold" in html

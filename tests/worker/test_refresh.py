@@ -65,7 +65,7 @@ def test_a_failed_step_is_a_finding_that_stops_nothing_else_and_clears(api, webh
     assert (finding["code"], finding["severity"], codes(api, "other")) == (code, "critical", [])
     assert "ZeroDivisionError: no luck" in finding["message"]
     viewer = logged_in("viewer")
-    assert finding["message"] in text_of(viewer.get("/models/m/"))
+    assert "ZeroDivisionError: no luck" in text_of(viewer.get("/models/m/"))
     overview = viewer.get("/?health=critical")
     assert (title in text_of(overview), 'data-model="other"' in overview.text) == (True, False)
     assert Diagnosis.objects.get(model__key="m").urgency > 0

@@ -7,7 +7,11 @@ function closeMenus(except) {
 }
 
 function withFormatting(element) {
+  // The plain text follows the layout, and a phone stacks a table's cells.
+  const stacked = element.querySelectorAll(".stacked");
+  for (const table of stacked) table.classList.remove("stacked");
   const forms = Object.entries({ "text/html": element.innerHTML, "text/plain": element.innerText });
+  for (const table of stacked) table.classList.add("stacked");
   return new ClipboardItem(Object.fromEntries(forms.map(([type, text]) => [type, new Blob([text], { type })])));
 }
 
