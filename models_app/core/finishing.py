@@ -120,7 +120,7 @@ def result_in_words(offer_id: str, by_segment: bool, result: Result | None) -> s
         return text
     loss = result["expectedLoss"]
     after = f" after {counted(result['decisions'], 'decision')}," if result["decisions"] else ""
-    text += f" It finished{after} as {_WHY[result['reason']]}."
+    text += f" It finished{after} because {_WHY[result['reason']]}."
     if loss is None:
         return f"{text} Nothing had been learned."
     return f"{text} The expected loss, in case another offer is better, was {percent(loss)} of the reward."

@@ -190,7 +190,8 @@ def _figures(health: Health, noun: str) -> Iterator[Figure]:
         elif offer_id == health.verdict.offer_id:
             yield Figure(chance, percent(arm.probability_best), "A proven winner", "good")
         else:
-            yield Figure(chance, percent(arm.probability_best), "Not confirmed by the stricter test")
+            why = "Not confirmed by the stricter test" if arm.probability_best >= _LIKELY else "Not proven"
+            yield Figure(chance, percent(arm.probability_best), why)
     gain = gain_of(health.assessment, noun)
     yield Figure(f"Gain over {gain.over}", gain.figure, gain.detail, gain.tone)
     last = health.last_outcome_at
