@@ -56,9 +56,9 @@ def test_a_file_in_any_form_goes_only_if_it_holds_the_customer(api, monkeypatch,
 
 
 def test_an_id_inside_a_longer_one_is_not_held(api):
-    stored(b"customer\nc-10\nx.c-1\nc-1@example.org\n41.5\n")
-    stored(workbook("a", "b", "c", 42))
-    assert [erase(api, id_, dryRun=True)["files"] for id_ in ("c-1", 41, 2, 42)] == [0, 0, 0, 1]
+    stored(b"customer\nc-10\nx.c-1\nc-1@example.org\n71.5\n")
+    stored(workbook("a", "b", "c", 72))  # above 59, since a workbook also holds the minute when it was saved
+    assert [erase(api, id_, dryRun=True)["files"] for id_ in ("c-1", 71, 2, 72)] == [0, 0, 0, 1]
 
 
 def test_a_running_job_keeps_its_upload_and_the_reply_says_so(api):
