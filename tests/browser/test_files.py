@@ -41,12 +41,16 @@ def work(page, waiting):
     # Drawing the moving bar takes the processor from the job.
     page.locator("progress").evaluate("bar => { bar.value = 0 }")
     assert run_next_job(HANDLERS)
+    while run_next_job(HANDLERS):  # An answer's preview may have been queued too.
+        pass
     page.clock.fast_forward(1000)
     page.locator("progress").wait_for(state="detached")
 
 
 def confirm(page, button):
+    preview = page.url.partition("?")[0]
     page.get_by_role("button", name=button, exact=True).click()
+    page.wait_for_url(lambda url: url.partition("?")[0] != preview)
     work(page, "Waiting for the worker")
 
 

@@ -15,8 +15,9 @@ from tests.servers import POSTGRES_URL, Http, Install, eventually, new_database
 pytestmark = [pytest.mark.processes, pytest.mark.skipif(not POSTGRES_URL, reason="SQLite has one writer.")]
 
 # Holds up one model's transactions after they have drawn an entry's id, for as long as a test has the lock.
+# It lifts score's own lock timeout, which would roll them back on a slow machine.
 GATE = """
-CREATE FUNCTION gate() RETURNS trigger LANGUAGE plpgsql AS
+CREATE FUNCTION gate() RETURNS trigger LANGUAGE plpgsql SET lock_timeout = 0 AS
     'BEGIN PERFORM pg_advisory_xact_lock_shared(NEW.model_id); RETURN NULL; END';
 CREATE TRIGGER gate AFTER INSERT ON models_app_feedentry FOR EACH ROW EXECUTE FUNCTION gate()"""
 WAITING = """SELECT 1 FROM pg_locks WHERE locktype = 'advisory' AND NOT granted

@@ -120,6 +120,7 @@ def test_an_outage_is_retracted_once_and_the_retraction_undone(cluster, page):
     page.get_by_role("button", name="Retract 20 decisions").dblclick()
     expect_status(page, "retracted")
     assert [api.counts("repairs") for api in cluster.apis] == [{"a": (10, 10)}] * 2
+    click(page, "History", "link")
     click(page, "Undo retraction", "link")
     click(page, "Undo the retraction")
     expect_status(page, "undone")
