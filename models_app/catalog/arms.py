@@ -135,6 +135,9 @@ def _apply_content(arm: Arm, change: ArmContent) -> list[str]:
     if change.given("payload") and set_payload(arm, change.payload):
         earned = f", which has {counted(arm.pulls, 'pull')} from before" if arm.pulls else ""
         notes.append(f"changed the payload of {named(arm.offer_id)}{earned}")
+    if change.given("weight") and (weight := 1.0 if change.weight is None else change.weight) != arm.weight:
+        notes.append(f"changed the weight of {named(arm.offer_id)} from {arm.weight:g} to {weight:g}")
+        arm.weight = weight
     return notes
 
 
@@ -179,7 +182,12 @@ def change_arm(*, model: AlgorithmModel, offer_id: str, body: ArmChange, actor: 
     arm = get_arm(model, offer_id)
     if body.status == "active" and arm.status != "active":
         check_room(model.arms.filter(status="active").count() + 1)
-    if notes := apply_change(arm, body):
+    notes = apply_change(arm, body)
+    # Only the status alone releases an arm. A whole arm that is sent back must not undo a guardrail.
+    if arm.withheld_by and body.status == "active" and body.model_fields_set == {"status"}:
+        notes.append(f"released {named(arm.offer_id)}, which the guardrail on {arm.withheld_by} had withheld")
+        arm.withheld_by, arm.released_at = "", clock.utcnow()
+    if notes:
         save_arms([arm])
         model.save(update_fields=["updated_at"])
         audit(model, actor, "change-arm", sentence(notes))

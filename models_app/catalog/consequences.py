@@ -21,6 +21,8 @@ def follow_settings(model: AlgorithmModel, old: Settings, *, wait_was_chosen: bo
         count_earlier_silence(model, after=UUID(int=0))
     if new.control != old.control:  # the comparison with the control group restarts
         model.control_changed_at = clock.utcnow()
+    if new.guarded.keys() != old.guarded.keys():
+        model.arms.exclude(withheld_by__in=["", *new.guarded]).update(withheld_by="")
     if new.reward_type != old.reward_type:
         model.repairs.filter(state=BalanceRepair.State.APPLIED).update(
             obstacle="the reward type has changed since, and rewards of the two types cannot be added"

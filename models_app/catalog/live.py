@@ -18,7 +18,7 @@ from models_app.core import Policy, clock, make_policy
 from models_app.core.accounting import NO_WAIT_IMPRESSED, Rules
 from models_app.core.arm_rows import ArmRow
 from models_app.core.deciding import PAUSED, SERVING
-from models_app.core.eligibility import availability
+from models_app.core.eligibility import availability, with_one_to_serve
 from models_app.core.ids import tidy_id
 from models_app.core.scope import EVERY_MODEL, Scope
 from models_app.core.settings import Settings
@@ -190,19 +190,20 @@ def _by_model(model_ids: Iterable[int], rows: list[sql.Row]) -> dict[int, list[A
     arms: dict[int, list[ArmRow]] = {model_id: [] for model_id in model_ids}
     for arm in _arm_rows(rows):
         arms[arm.model_id].append(arm)
-    return arms
+    return {model_id: with_one_to_serve(its_arms) for model_id, its_arms in arms.items()}
 
 
 def _arm_rows(rows: list[sql.Row]) -> list[ArmRow]:
-    """Adds each row of `_WAITS` to its arm, and works out the status of the arms that have dates."""
+    """Adds each row of `_WAITS` to its arm, and works out its `availability`."""
     now, read = clock.now(), list(starmap(ArmRow, rows))
     waits = {(row.id, row.epoch): row for row in read if row.offer_id is None}
     arms = []
     for arm in (row for row in read if row.offer_id is not None):
         if own := waits.get((arm.id, arm.epoch)):
             arm = replace(arm, pulls=arm.pulls + own.pulls, waiting=own.waiting, first_due=own.first_due)
-        if arm.starts_at is not None or arm.ends_at is not None:
-            arm = replace(arm, status=availability(arm.status, arm.starts_at, arm.ends_at, now))
+        if arm.starts_at is not None or arm.ends_at is not None or arm.withheld_by:
+            status = availability(arm.status, arm.starts_at, arm.ends_at, now, arm.withheld_by)
+            arm = replace(arm, status=status)
         arms.append(arm)
     return arms
 

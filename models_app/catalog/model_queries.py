@@ -29,6 +29,8 @@ class ArmDocument(CorrectionsDocument):
     payload: Any
     startsAt: str | None
     endsAt: str | None
+    weight: float
+    withheldBy: NotRequired[str]
     prior: dict[str, float] | None
     alpha: NotRequired[float]
     beta: NotRequired[float]
@@ -122,9 +124,12 @@ def arm_documents(
             "payload": payloads.get(arm.pk),
             "startsAt": optional_iso(arm.starts_at),
             "endsAt": optional_iso(arm.ends_at),
+            "weight": arm.weight,
             "prior": arm.prior,
             **corrections[arm.pk].as_json(),
         }
+        if arm.withheld_by:
+            document["withheldBy"] = arm.withheld_by
         if model.continuous:
             if arm.known_squares is not None:
                 document["totalSquaredReward"] = arm.known_squares

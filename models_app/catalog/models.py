@@ -74,7 +74,8 @@ def create_model(*, body: ModelBody, actor: str) -> AlgorithmModel:
         settings["reward_wait_seconds"] = None
     settings |= {name: value for name in _IN_CONFIG_AND_STATE if (value := getattr(state, name)) is not None}
     attribution = settings.get("attribution_seconds", Settings.attribution_seconds)
-    settings = goal_settings(body.goal or "click", attribution) | settings
+    by_goal = goal_settings(body.goal or "click", attribution)
+    settings = by_goal | settings | {"metrics": by_goal.get("metrics", {}) | settings.get("metrics", {})}
     settings.setdefault("retention_seconds", default_retention(attribution))
 
     _respell_offers(settings, Spellings(state.arms).of)
@@ -162,7 +163,7 @@ def _in_words(name: str, value: Any) -> str:
     """A setting's value for the audit trail, or that of one of its parts."""
     if value in (None, [], {}):
         return "none"
-    if name in ("control", "finishWhen"):
+    if name in ("control", "finishWhen", "policy", "objective"):
         return f"({', '.join(f'{part} {_in_words(part, each)}' for part, each in value.items())})"
     if name.endswith("Seconds"):
         return exact_duration(value)
@@ -170,13 +171,18 @@ def _in_words(name: str, value: Any) -> str:
         return f"{100 * value:g}%"
     if name == "at":
         return moment(clock.to_micros(datetime.fromisoformat(value)))
-    return named(value) if name in ("offerId", "fallbackOffer") else json.dumps(value, ensure_ascii=False)
+    return (
+        named(value)
+        if name in ("offerId", "fallbackOffer", "baseline")
+        else json.dumps(value, ensure_ascii=False)
+    )
 
 
 def _respell_offers(settings: dict[str, Any], stored_spelling: Callable[[str], str]) -> None:
-    if fallback := settings.get("fallback_offer"):
-        settings["fallback_offer"] = stored_spelling(fallback)
-    if control := settings.get("control"):
+    for name in ("fallback_offer", "baseline"):
+        if offer := settings.get(name):
+            settings[name] = stored_spelling(offer)
+    if "offerId" in (control := settings.get("control") or {}):
         settings["control"] = {**control, "offerId": stored_spelling(control["offerId"])}
 
 
@@ -205,10 +211,11 @@ def _change_arms(model: AlgorithmModel, state: ModelState, *, is_round_trip: boo
         model.opening_is_uneven |= state.opening_is_uneven
     if not is_round_trip and state.total_pulls not in (None, before, as_sent):
         raise _counts_are_read_only("totalPulls")
-    control = model.settings.control
+    config = model.settings
     listed = {
-        "fallbackOffer": model.settings.fallback_offer,
-        "control": control["offerId"] if control else None,
+        "fallbackOffer": config.fallback_offer,
+        "control": config.control_offer,
+        "baseline": config.baseline,
     }
     for setting, offer in listed.items():
         if offer is not None and spellings.of(offer) not in arms:
@@ -233,6 +240,8 @@ def _by_stored_spelling(state: ModelState, spellings: Spellings) -> dict[str, Ar
 
 def _change_arm(model: AlgorithmModel, arm: Arm, wanted: ArmState, *, keep_counts: bool) -> list[str]:
     notes = apply_change(arm, wanted)
+    if arm.pk is None and wanted.withheld_by in model.settings.guarded:
+        arm.withheld_by = wanted.withheld_by or ""
     if wanted.given("prior") and (wanted.prior and wanted.prior.model_dump()) != arm.prior:
         set_prior(arm, wanted.prior)
         notes.append(f"changed the prior of {named(arm.offer_id)}")

@@ -11,6 +11,7 @@ from django.db.models import Count, F, Q, QuerySet, Sum
 from models_app.catalog.live import arms_by_id
 from models_app.core.accounting import NO_WAIT_IMPRESSED
 from models_app.core.arm_rows import ArmRow
+from models_app.core.eligibility import with_one_to_serve
 from models_app.models import AlgorithmModel, Arm
 
 _NEWEST_RETIRED = 100
@@ -42,7 +43,7 @@ def read_without_older_arms(model: AlgorithmModel) -> tuple[list[ArmRow], OlderA
     # An arm is read for as long as it has wait counts, so the stored pulls of the others are all they have.
     waiting = model.wait_counts.filter(due_at__lt=NO_WAIT_IMPRESSED).values_list("arm_id", flat=True)
     ids = {*newest, *model.arms.filter(status="active").values_list("id", flat=True), *waiting.distinct()}
-    rows = arms_by_id(model.pk, ids)
+    rows = with_one_to_serve(arms_by_id(model.pk, ids))
     last = min(newest, default=0)
     read = [row.id for row in rows if row.status == "retired" and row.id < last]
     condition = Q(status="retired", id__lt=last) & ~Q(id__in=read)

@@ -1,7 +1,7 @@
 """What an outcome, or silence, does to a decision. No database is involved."""
 
 from collections.abc import Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import compress
 from operator import attrgetter
 from typing import Any, NamedTuple
@@ -13,9 +13,11 @@ from models_app.errors import Invalid, Message
 
 IMPRESSION, NOT_PRESENTED, REFUND = "impression", "not_presented", "refund"
 POSITIVE = ("click", "accept", "convert", "requested_info")
-NEGATIVE = ("dismiss", "not_interested")
+NEGATIVE = ("dismiss", "not_interested", "unsubscribe", "complaint")
 NEUTRAL = (IMPRESSION, "deferred", "expired")
 BUILT_IN = (*POSITIVE, *NEGATIVE, *NEUTRAL, NOT_PRESENTED)
+#: The outcomes of which fewer are better, unless a metric says otherwise.
+HARMFUL = ("unsubscribe", "complaint", REFUND)
 #: The built-in outcomes in which no money changes hands.
 NO_SALE = frozenset(BUILT_IN) - {"convert"}
 #: Each reason for leaving a decision out of the counts, and the column that is then true or above 0.
@@ -126,23 +128,28 @@ class Rules:
     wait: int | None
     require_impression: bool
     attribution: int
+    #: The outcome names that only a metric has made known. They earn no reward.
+    unrewarded: tuple[str, ...] = ()
+    #: Each measure's name as it was declared, by that name in lower case.
+    measures: Mapping[str, str] = field(default_factory=dict)
 
     @property
     def names(self) -> list[str]:
-        return list(dict.fromkeys([*BUILT_IN, *([REFUND] if self.continuous else []), *self.outcome_rewards]))
+        return list(dict.fromkeys([*BUILT_IN, REFUND, *self.outcome_rewards, *self.unrewarded]))
 
     def read(self, name: str, reward: float | None, conversion_value: float | None) -> Effect:
         """Validates an outcome and works out its effect. `name` is empty if only a reward was sent."""
         if name and name not in BUILT_IN and name not in self.names:
-            advice = (
-                "since only continuous models take refunds"
-                if name == REFUND
-                else "or add it to {outcomeRewards}"
+            template = (
+                "this model does not know {name!r}. Send one of {known}, or add it to {outcomeRewards}."
             )
-            template = "this model does not know {name!r}. Send one of {known}, " + advice + "."
             raise Invalid(
                 Message(template, name=name, known=", ".join(self.names)), "unknown_outcome", field="outcome"
             )
+        if name == REFUND and not self.continuous:  # it shows in the metrics, and the reward stays
+            if conversion_value is not None and conversion_value <= 0:
+                raise _refund_needs_an_amount()
+            return Effect(name, 0.0, False)
         listed = self.outcome_rewards.get(name)
         settles = reward is not None or listed is not None or name in POSITIVE or name in NEGATIVE
         if self.continuous:
@@ -157,7 +164,7 @@ class Rules:
                 )
                 raise Invalid(text, field="reward")
         if name == REFUND and value <= 0:
-            raise Invalid("send the amount of a refund as a number above 0.", field="conversionValue")
+            raise _refund_needs_an_amount()
         return Effect(name, -value if name == REFUND else value, settles)
 
     def _earns_its_amount(self, name: str) -> bool:
@@ -166,7 +173,7 @@ class Rules:
         An impression or a dismissal is worth no more than a click, unless it has a reward of its own.
         """
         if name not in NO_SALE:
-            return True
+            return name not in self.unrewarded
         return (
             self.outcome_rewards.get(name, None if name in POSITIVE else self.outcome_rewards.get("click"))
             != 0
@@ -226,6 +233,10 @@ class Rules:
         elif first_impression and not decision.settled:
             decision.wait_until(self.end_of_wait(now))
         return reason
+
+
+def _refund_needs_an_amount() -> Invalid:
+    return Invalid("send the amount of a refund as a number above 0.", field="conversionValue")
 
 
 def _first(*values: float | None) -> float:

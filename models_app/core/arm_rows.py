@@ -13,7 +13,7 @@ class ArmRow(Struct, frozen=True, gc=False):
     id: int
     model_id: int
     offer_id: str
-    status: str  # its availability when it was read: active, scheduled, ended or retired
+    status: str  # its availability when it was read: active, scheduled, ended, withheld or retired
     epoch: int = 0
     pulls: int = 0  # includes unanswered decisions whose wait is over
     total_reward: float = 0.0
@@ -27,6 +27,9 @@ class ArmRow(Struct, frozen=True, gc=False):
     payload_digest: str = ""
     starts_at: int | None = None
     ends_at: int | None = None
+    weight: float = 1.0
+    withheld_by: str = ""
+    released_at: int | None = None
     peak_reward: float = 0.0
     last_learned_at: int | None = None
     waiting: int = 0  # decisions that will be pulls when their wait is over
@@ -46,6 +49,7 @@ def arm_stats(arms: Sequence[ArmRow], excess_pulls: int = 0) -> ArmStats:
         prior_alpha=[arm.prior_alpha or 0.0 for arm in arms],
         prior_beta=[arm.prior_beta or 0.0 for arm in arms],
         total_pulls=sum(arm.pulls for arm in arms) + excess_pulls,
+        weight=[arm.weight for arm in arms],
     )
 
 

@@ -14,6 +14,7 @@ class ArmStats:
     `total_squares` is the sum of squared rewards, which only continuous rewards need.
     An arm whose `prior_alpha` and `prior_beta` are both 0 has no prior.
     `total_pulls` drives the decay of exploration, and defaults to the sum over the arms.
+    `weight` is each arm's part of a fixed split.
     """
 
     def __init__(
@@ -24,6 +25,7 @@ class ArmStats:
         prior_alpha: ArrayLike = 0.0,
         prior_beta: ArrayLike = 0.0,
         total_pulls: ArrayLike | None = None,
+        weight: ArrayLike = 1.0,
     ) -> None:
         self.pulls: Floats = np.asarray(pulls, dtype=float)
         self.total_reward: Floats = np.asarray(total_reward, dtype=float)
@@ -35,6 +37,7 @@ class ArmStats:
         self.total_squares = None if total_squares is None else np.asarray(total_squares, dtype=float)
         self.prior_alpha: Floats = np.asarray(prior_alpha, dtype=float)
         self.prior_beta: Floats = np.asarray(prior_beta, dtype=float)
+        self.weight: Floats = np.asarray(weight, dtype=float)
         self.total_pulls: Floats = np.asarray(
             self.pulls.sum(axis=-1) if total_pulls is None else total_pulls, dtype=float
         )

@@ -1,14 +1,21 @@
 """Decides which of a model's offers a request may be served, with a reason for each that it may not."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
 from typing import NamedTuple, TypeVar
+
+from msgspec.structs import replace
+
+from models_app.core.arm_rows import ArmRow
+from models_app.core.settings import Settings
 
 Time = TypeVar("Time", int, datetime)
 
 
-def availability(status: str, starts_at: Time | None, ends_at: Time | None, now: Time) -> str:
-    """An arm's status, unless it is an active one outside its dates. Only `active` can be served.
+def availability(
+    status: str, starts_at: Time | None, ends_at: Time | None, now: Time, withheld_by: str = ""
+) -> str:
+    """An arm's status, unless it is an active one outside its dates or withheld. Only `active` can be served.
 
     >>> [availability("active", 10, 20, now) for now in (9, 10, 19, 20)]
     ['scheduled', 'active', 'active', 'ended']
@@ -17,12 +24,32 @@ def availability(status: str, starts_at: Time | None, ends_at: Time | None, now:
         return "scheduled"
     if status == "active" and ends_at is not None and now >= ends_at:
         return "ended"
-    return status
+    return "withheld" if status == "active" and withheld_by else status
+
+
+def with_one_to_serve(arms: list[ArmRow]) -> list[ArmRow]:
+    """A model's arms, with the oldest withheld one active again if no other can be served."""
+    withheld = [arm for arm in arms if arm.status == "withheld"]
+    if not withheld or any(arm.status == "active" for arm in arms):
+        return arms
+    return [replace(arm, status="active") if arm is withheld[0] else arm for arm in arms]
+
+
+def baseline_of(config: Settings, arms: Sequence[ArmRow]) -> int | None:
+    """The position of the arm that the others are compared with. `arms` are in the order of their ids.
+
+    A baseline or a control offer that has been retired gives way to the oldest active arm.
+    """
+    positions = {arm.offer_id: at for at, arm in enumerate(arms) if arm.status != "retired"}
+    for offer in (config.baseline, config.control_offer):
+        if offer in positions:
+            return positions[offer]
+    return next((at for at, arm in enumerate(arms) if arm.status == "active"), None)
 
 
 class Eligibility(NamedTuple):
     offers: list[str]
-    #: Why each other candidate is not eligible: excluded, retired, scheduled, ended or unknown.
+    #: Why each other candidate is not eligible: excluded, retired, scheduled, ended, withheld or unknown.
     reasons: dict[str, str]
     unknown: list[str]  # the requested offers that the model has no arm for
 

@@ -4,13 +4,14 @@ import math
 import re
 from collections.abc import Mapping, Sequence
 from dataclasses import Field, dataclass, field, fields, replace
-from functools import cache
-from typing import Annotated, Any, Literal, NamedTuple
+from functools import cache, cached_property
+from typing import Annotated, Any, Literal, NamedTuple, NotRequired
 
 from typing_extensions import TypedDict
 
-from models_app.core.accounting import NOT_PRESENTED, POSITIVE, REFUND, Rules
+from models_app.core.accounting import BUILT_IN, NOT_PRESENTED, POSITIVE, REFUND, Rules
 from models_app.core.clock import SECOND
+from models_app.core.metrics import AMOUNT_SUFFIX, Metric, MetricSetting
 from models_app.core.wording import exact_duration
 from models_app.errors import Invalid, Message
 
@@ -18,18 +19,26 @@ MAX_REWARD = 1e12
 MAX_PERSONALIZED = 32
 CONTROL_SHARE, LEAST_CONTROL_SHARE, MOST_CONTROL_SHARE = 0.1, 0.001, 0.999
 LEAST_LOSS, MOST_LOSS = 0.0001, 0.5
+#: The policies that learn from the fit, and so can follow attributes and an objective.
+FIT_POLICIES = ("auto", "find_best")
+#: The settings that a challenger has of its own.
+CHALLENGER_SETTINGS = ("epsilon", "decayRate", "initialValue", "minEpsilon", "personalizeBy")
 SCRIPT_OUTCOMES = ("impression", "click", "dismiss")
 # The API and the forms choose how to take a setting by its type.
 Seconds = Annotated[float, "seconds"]
 OfferId = Annotated[str, "offer id"]
 OutcomeName = Annotated[str, "outcome name"]
 AttributeName = Annotated[str, "attribute name"]
+MetricName = Annotated[str, "metric name"]
 AutoOrNumber = Annotated[Literal["auto"] | float, "auto or number"]
-Goal = Literal["click", "purchase", "revenue"]
+Goal = Literal["click", "purchase", "revenue", "rating"]
 
 
 class Control(TypedDict):
-    offerId: str
+    """The held-out side gets one offer, or else a challenger: a `modelType` and `CHALLENGER_SETTINGS`."""
+
+    offerId: NotRequired[str]
+    policy: NotRequired[dict[str, Any]]
     share: float
 
 
@@ -130,8 +139,28 @@ class Settings(PolicySettings, EpsilonGreedySettings):
     attribution_seconds: Seconds = seconds(
         604_800, "Rewards", "Attribution", "How long after its decision an outcome counts."
     )
+    metrics: dict[MetricName, MetricSetting] = setting(
+        {}, "Metrics", "Metrics", "Adds to the metrics that outcomes give by themselves, or redefines those."
+    )
+    objective: dict[MetricName, float] | None = setting(
+        None,
+        "Metrics",
+        "Objective",
+        "Weights by metric. Auto and Find the best then seek the highest weighted sum of the metrics' means. "
+        "{none} is the reward.",
+    )
+    baseline: OfferId | None = setting(
+        None,
+        "Metrics",
+        "Baseline",
+        "The offer that the others are compared with. {none} is the control offer, or else the oldest "
+        "active arm.",
+    )
     personalize_by: list[AttributeName] = setting(
-        [], "Serving", "Personalise by", "Names in attributes that may change the choice. Auto only."
+        [],
+        "Serving",
+        "Personalise by",
+        "Names in attributes that may change the choice. Only for Auto and Find the best.",
     )
     sticky_seconds: Seconds = seconds(0, "Serving", "Sticky", "How long a customer keeps the same decision.")
     auto_add_arms: bool = setting(
@@ -144,8 +173,8 @@ class Settings(PolicySettings, EpsilonGreedySettings):
         None,
         "Control group",
         "Control offer",
-        "A share of visitors always gets this offer, which shows what the bandit earns over it. "
-        "{none} is no control group.",
+        "A share of visitors always gets this offer, or a challenger's choice, which shows what the model "
+        "earns over it. {none} is no control group.",
     )
     beacon_outcomes: list[OutcomeName] | None = setting(
         None,
@@ -186,6 +215,56 @@ class Settings(PolicySettings, EpsilonGreedySettings):
         """`retention_seconds` in microseconds."""
         return None if self.retention_seconds is None else round(self.retention_seconds * SECOND)
 
+    @property
+    def control_offer(self) -> str | None:
+        return self.control.get("offerId") if self.control else None
+
+    @cached_property
+    def challenger(self) -> "Challenger | None":
+        """The policy that serves the held-out side. What it leaves out is the default, not the model's."""
+        if not (self.control and (policy := self.control.get("policy"))):
+            return None
+        defaults = Settings().changed({"reward_type": self.reward_type}).as_json()
+        own = values_for(Settings, {key: policy.get(key, defaults[key]) for key in CHALLENGER_SETTINGS})
+        return Challenger(policy["modelType"], replace(self, control=None, **own))
+
+    @cached_property
+    def learned_attributes(self) -> list[str]:
+        """The attributes that the fit learns from: those that the model or its challenger chooses by."""
+        theirs = self.challenger.settings.personalize_by if self.challenger else []
+        return list(dict.fromkeys([*self.personalize_by, *theirs]))
+
+    @cached_property
+    def declared_metrics(self) -> list[Metric]:
+        return [Metric.of(name, self.metrics[name]) for name in sorted(self.metrics)]
+
+    @cached_property
+    def objective_metrics(self) -> list[tuple[Metric, float]]:
+        """The objective's metrics with their weights. Empty if the model seeks the reward."""
+        return [(self._metric(name), weight) for name, weight in sorted((self.objective or {}).items())]
+
+    @cached_property
+    def guarded(self) -> dict[str, Metric]:
+        """The metrics that have a guardrail, by name."""
+        return {metric.name: metric for metric in self.declared_metrics if metric.is_guarded}
+
+    @cached_property
+    def protects_baseline(self) -> bool:
+        """Whether a guardrail compares arms with the baseline, which must then keep being served."""
+        return any(metric.max_worse is not None for metric in self.declared_metrics)
+
+    def _metric(self, name: str) -> Metric:
+        for metric in self.declared_metrics:
+            if metric.name.lower() == name.lower():
+                return metric
+        known, outcome = self.rules().names, name.lower()
+        if outcome in known:
+            return Metric.automatic("rate", outcome)
+        if (outcome := outcome.removesuffix(AMOUNT_SUFFIX)) in known:
+            return Metric.automatic("amount", outcome)
+        text = Message("{name!r} is no metric. Add it to {metrics}, or name an outcome.", name=name)
+        raise Invalid(text, field=("config", "objective"))
+
     def page_outcomes(self, *, from_browser: bool = True) -> Sequence[str]:
         """The outcomes that a page may report, for a decision made with a browser key or by a server."""
         if self.beacon_outcomes is None:
@@ -193,13 +272,16 @@ class Settings(PolicySettings, EpsilonGreedySettings):
         return self.beacon_outcomes
 
     def rules(self) -> Rules:
-        wait = self.reward_wait_seconds
+        wait, metrics = self.reward_wait_seconds, self.declared_metrics
+        named = {name for metric in metrics for name in metric.outcomes}
         return Rules(
             continuous=self.continuous,
             outcome_rewards=self.outcome_rewards,
             wait=None if wait is None else round(wait * SECOND),
             require_impression=self.require_impression,
             attribution=round(self.attribution_seconds * SECOND),
+            unrewarded=tuple(sorted(named.difference(BUILT_IN, [REFUND], self.outcome_rewards))),
+            measures={metric.name.lower(): metric.name for metric in metrics if metric.kind == "measure"},
         )
 
     def changed(self, changes: dict[str, Any]) -> "Settings":
@@ -212,12 +294,22 @@ class Settings(PolicySettings, EpsilonGreedySettings):
         return new
 
     def check_policy(self, model_type: str) -> None:
-        """Refuses `personalizeBy` for any policy but `auto`, since the others would silently ignore it."""
-        if self.personalize_by and model_type != "auto":
-            raise Invalid(
-                Message("only the auto policy reads attributes. Leave this empty, or make {modelType} auto."),
-                field=("config", "personalizeBy"),
-            )
+        """Refuses the settings that this policy, or the challenger, would silently ignore."""
+        remedy = "Leave this empty, or make {modelType} auto or find_best."
+        if model_type not in FIT_POLICIES and self.personalize_by:
+            text = Message(f"{model_type} does not read attributes. {remedy}")
+            raise Invalid(text, field=("config", "personalizeBy"))
+        if model_type not in FIT_POLICIES and self.objective:
+            text = Message(f"{model_type} does not follow an objective. {remedy}")
+            raise Invalid(text, field=("config", "objective"))
+        if self.challenger and (rival := self.challenger.model_type) not in FIT_POLICIES:
+            path = ("config", "control", "policy")
+            if self.challenger.settings.personalize_by:
+                text = Message(f"{rival} does not read attributes. {remedy}")
+                raise Invalid(text, field=(*path, "personalizeBy"))
+            if self.objective and rival != "fixed_split":
+                why = f"{rival} would seek the reward, not the objective. Use auto, find_best or fixed_split."
+                raise Invalid(why, field=(*path, "modelType"))
 
     def _check(self) -> None:
         if self.retention_seconds is not None and self.retention_seconds < self.attribution_seconds:
@@ -233,6 +325,8 @@ class Settings(PolicySettings, EpsilonGreedySettings):
                 raise Invalid(f"the name {name} has a fixed meaning. Choose another.", field=path)
             if not self.continuous and not 0 <= reward <= 1:
                 raise Invalid(Message("send 0 to 1, or make {rewardType} continuous."), field=(*path, name))
+        if len({metric.key for metric, _ in self.objective_metrics}) < len(self.objective_metrics):
+            raise Invalid("two of these are the same metric. Weigh it once.", field=("config", "objective"))
         known = self.rules().names
         for name in self.beacon_outcomes or ():
             if name not in known:
@@ -241,10 +335,18 @@ class Settings(PolicySettings, EpsilonGreedySettings):
                 )
 
 
+class Challenger(NamedTuple):
+    model_type: str
+    settings: Settings
+
+
 def goal_settings(goal: Goal, attribution_seconds: float = Settings.attribution_seconds) -> dict[str, Any]:
     """The settings that a goal gives a new model, by field name."""
     if goal == "click":
         return {}
+    if goal == "rating":
+        rating = {"kind": "rate", "outcomes": ["thumbs_up"], "among": ["thumbs_up", "thumbs_down"]}
+        return {"metrics": {"rating": rating}, "objective": {"rating": 1.0}}
     return {
         "reward_type": "continuous" if goal == "revenue" else "binary",
         "outcome_rewards": dict.fromkeys(POSITIVE, 0.0) | {"convert": 1.0, "purchase": 1.0},

@@ -59,7 +59,7 @@ def _usual_offer(arms: ModelArms) -> str:
     """What to ship when nothing has been learned: the control, the fallback, or else the first arm."""
     offers = [arms.standing.offers[at] for at in np.flatnonzero(candidate_arms(arms)).tolist()]
     config = arms.model.settings
-    usual = [config.control["offerId"] if config.control else None, config.fallback_offer]
+    usual = [config.control_offer, config.fallback_offer]
     return next((offer for offer in usual if offer is not None and offer in offers), offers[0])
 
 

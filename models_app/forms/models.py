@@ -102,6 +102,8 @@ class ModelFields(ActionForm):
                 for name, field in rule_fields().items():
                     self.fields[name], self.section_of[name] = field, about(setting).section
                 continue
+            if setting.name in ("metrics", "objective"):
+                continue
             field = setting_field(setting)
             if setting.name == "control":
                 self._add_control(model, field, about(setting).section)

@@ -24,7 +24,13 @@ def new_uid() -> str:
 class AlgorithmModel(models.Model):
     """A bandit. Its row holds no counter, and is the lock under which its decisions and arms change."""
 
-    TYPES = {"epsilon_greedy": "Eps-greedy", "thompson_bandit": "Thompson", "auto": "Auto"}
+    TYPES = {
+        "epsilon_greedy": "Eps-greedy",
+        "thompson_bandit": "Thompson",
+        "auto": "Auto",
+        "find_best": "Find the best",
+        "fixed_split": "Fixed split",
+    }
     STATUSES = {status: status.capitalize() for status in get_args(ModelStatus)}
 
     uid = models.CharField("id", max_length=36, unique=True, default=new_uid, editable=False)
@@ -123,6 +129,15 @@ class Arm(models.Model):
     status = models.CharField(max_length=10, choices=STATUSES, default="active")
     starts_at = InstantField(null=True, blank=True)
     ends_at = InstantField(null=True, blank=True)
+    weight = models.FloatField(default=1, db_default=1, help_text="Its part of a fixed split.")
+    withheld_by = models.CharField(
+        max_length=255,
+        blank=True,
+        default="",
+        db_default="",
+        help_text="The metric whose guardrail it broke.",
+    )
+    released_at = InstantField(null=True, blank=True, help_text="Guardrails judge it from this time on.")
     payload_digest = models.CharField(max_length=32, blank=True, db_default="", default="", editable=False)
     epoch = models.PositiveIntegerField(
         default=0, help_text="Goes up at each reset or restore. Only decisions of the current epoch count."
@@ -199,7 +214,7 @@ class Arm(models.Model):
 
     @property
     def availability(self) -> str:
-        return availability(self.status, self.starts_at, self.ends_at, clock.utcnow())
+        return availability(self.status, self.starts_at, self.ends_at, clock.utcnow(), self.withheld_by)
 
     @property
     def mean(self) -> float | None:

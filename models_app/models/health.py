@@ -22,6 +22,11 @@ class Diagnosis(models.Model):
         default=0, help_text="When one of the model's periods was last rebuilt."
     )
 
+    summed = models.JSONField(
+        default=list,
+        db_default=[],
+        help_text="What the periods are being summed for. Wanting more rebuilds them.",
+    )
     # The overview sorts and filters by these.
     severity = models.CharField(
         max_length=8,

@@ -63,7 +63,10 @@ class Period(models.Model):
     sides = models.BinaryField(
         null=True, help_text="Sums for the control group and for everyone else. Null without a control group."
     )
-    metrics = models.BinaryField(null=True, help_text="Sums for each kind of outcome, up to the hour level.")
+    metrics = models.BinaryField(null=True, help_text="Sums for each metric.")
+    objective = models.BinaryField(
+        null=True, help_text="The cells of each metric in the objective. Null without an objective."
+    )
 
     class Meta:
         constraints = [models.UniqueConstraint(name="period_place", fields=["model", "level", "first_id"])]

@@ -200,6 +200,9 @@ class Outcome(models.Model):
     )
     matched_by = MatchField()
     reason = models.TextField(null=True, help_text="Why it was ignored. Null if it was recorded.")
+    measures = models.JSONField(
+        null=True, help_text="Those of its measures that its decision did not have yet."
+    )
     details = models.JSONField(null=True)
     pruned_decision = models.JSONField(
         null=True, help_text="Once its decision is pruned, the facts that the feed gives about that decision."

@@ -9,16 +9,12 @@ from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, Wr
 
 from models_app.core import settings
 from models_app.core.clock import optional_iso
+from models_app.core.metrics import MetricSetting
 from models_app.core.settings import Settings, about, settings_of
+from models_app.errors import Message
 from models_app.schemas.base import Schema
-from models_app.schemas.types import MAX_COUNT, Id, Moment, Name, OutcomeName, Reward, whole
-
-
-class Control(Schema):
-    offer_id: Id
-    share: float = Field(
-        settings.CONTROL_SHARE, ge=settings.LEAST_CONTROL_SHARE, le=settings.MOST_CONTROL_SHARE
-    )
+from models_app.schemas.metrics import Metrics, Objective
+from models_app.schemas.types import MAX_COUNT, Id, ModelType, Moment, Name, OutcomeName, Reward, whole
 
 
 class FinishWhen(Schema):
@@ -38,8 +34,8 @@ class FinishWhen(Schema):
 #: The validating type for each setting whose declared type does not say enough.
 _CHECKED: dict[Any, Any] = {
     settings.OfferId | None: Id | None,
-    settings.Control | None: Annotated[Control, AfterValidator(lambda sent: sent.model_dump(by_alias=True))]
-    | None,
+    dict[settings.MetricName, MetricSetting]: Metrics,
+    dict[settings.MetricName, float] | None: Objective | None,
     settings.FinishWhen | None: Annotated[FinishWhen, AfterValidator(FinishWhen.stored)] | None,
     dict[settings.OutcomeName, float]: Annotated[dict[OutcomeName, Reward], Field(max_length=1000)],
     list[settings.OutcomeName] | None: Annotated[list[OutcomeName], Field(max_length=1000)] | None,
@@ -78,6 +74,45 @@ def _refused_with(advice: str) -> WrapValidator:
     return WrapValidator(check)
 
 
+def _declared(key: str) -> tuple[Any, Any]:
+    """A setting as a field of a schema."""
+    each = settings_of(Settings)[key]
+    meaning = about(each).meaning.format(none="Null")
+    return setting_type(key), Field(getattr(Settings(), each.name), description=meaning)
+
+
+class _Challenger(Schema):
+    model_type: ModelType
+
+
+if TYPE_CHECKING:
+    Challenger = _Challenger
+else:
+    Challenger = create_model(
+        "Challenger",
+        __base__=_Challenger,
+        **{settings_of(Settings)[key].name: _declared(key) for key in settings.CHALLENGER_SETTINGS},
+    )
+
+
+class Control(Schema):
+    offer_id: Id | None = None
+    policy: Challenger | None = Field(None, description="In place of offerId: a policy to try on that side.")
+    share: float = Field(
+        settings.CONTROL_SHARE, ge=settings.LEAST_CONTROL_SHARE, le=settings.MOST_CONTROL_SHARE
+    )
+
+    def stored(self) -> dict[str, Any]:
+        if (self.offer_id is None) == (self.policy is None):
+            raise ValueError(Message("send either {offerId} or {policy}."))
+        if self.policy is None:
+            return {"offerId": self.offer_id, "share": self.share}
+        return {"policy": self.policy.model_dump(by_alias=True, exclude_unset=True), "share": self.share}
+
+
+_CHECKED[settings.Control | None] = Annotated[Control, AfterValidator(Control.stored)] | None
+
+
 class _Changes(Schema):
     def changes(self) -> dict[str, Any]:
         """The settings that were sent, by field name."""
@@ -90,11 +125,5 @@ else:
     Config = create_model(
         "Config",
         __base__=_Changes,
-        **{
-            each.name: (
-                setting_type(key),
-                Field(getattr(Settings(), each.name), description=about(each).meaning.format(none="Null")),
-            )
-            for key, each in settings_of(Settings).items()
-        },
+        **{each.name: _declared(key) for key, each in settings_of(Settings).items()},
     )

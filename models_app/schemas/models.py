@@ -19,16 +19,17 @@ from models_app.schemas.types import (
     Ids,
     Key,
     Label,
+    ModelType,
     Moment,
     Name,
     PayloadJson,
     Text,
 )
 
-ModelType = Literal["epsilon_greedy", "thompson_bandit", "auto"]
 ModelStatus = Literal["active", "draft", "paused", "finished", "archived"]
 ArmStatus = Literal["active", "retired"]
 PseudoCount = Annotated[float, Field(ge=MIN_PSEUDO_COUNT, le=MAX_COUNT)]
+MAX_WEIGHT = 1e9
 _MAX_TOTAL = MAX_COUNT * MAX_REWARD
 
 
@@ -46,10 +47,13 @@ class ArmContent(Schema):
     payload: PayloadJson = Field(None, description="Any JSON, up to 16 KB. Score returns it.")
     starts_at: Moment | None = Field(None, description="It is not eligible before this.")
     ends_at: Moment | None = Field(None, description="It is not eligible from this on.")
+    weight: float | None = Field(
+        None, ge=0, le=MAX_WEIGHT, description="Its part of a fixed split, against the others'. Null is 1."
+    )
 
 
 class ArmChange(ArmContent):
-    status: ArmStatus | None = None
+    status: ArmStatus | None = Field(None, description="Sent alone, active also releases a withheld arm.")
 
 
 class NewArm(ArmContent):
@@ -87,6 +91,7 @@ class ArmState(ArmChange):
     prior: Prior | None = None
     alpha: float | None = Field(None, description="With beta and no pulls, another way to give the prior.")
     beta: float | None = None
+    withheld_by: Name | None = Field(None, description="A guardrail's metric. It counts for a new arm only.")
 
     def opening(self, continuous: bool) -> Balance:
         counts = Balance(self.pulls or 0, self.total_reward or 0.0, self.total_squared_reward)

@@ -3,7 +3,7 @@
 import math
 import re
 from datetime import UTC, datetime
-from typing import Annotated, Any
+from typing import Annotated, Any, Literal
 
 from pydantic import AfterValidator, BeforeValidator, Field, WithJsonSchema
 from pydantic_core import to_json
@@ -95,6 +95,7 @@ Key = Annotated[
     str, AfterValidator(_key), WithJsonSchema({"type": "string", "pattern": f"^{KEY_PATTERN.pattern}$"})
 ]
 OutcomeName = Annotated[Name, AfterValidator(_lower)]
+ModelType = Literal["epsilon_greedy", "thompson_bandit", "auto", "find_best", "fixed_split"]
 Reward = Annotated[float, Field(ge=-MAX_REWARD, le=MAX_REWARD)]
 Count = Annotated[int, Field(ge=0, le=MAX_COUNT), BeforeValidator(whole)]
 Moment = Annotated[datetime, BeforeValidator(_moment)]

@@ -94,7 +94,7 @@ def test_a_lone_eligible_arm_is_certain_and_none_is_an_error(name):
         policy.probabilities(stats, [False] * 4)
 
 
-@pytest.mark.parametrize("name", POLICIES)
+@pytest.mark.parametrize("name", [name for name, policy in POLICIES.items() if policy.seeks_reward])
 def test_a_prior_moves_traffic_without_any_pulls(name):
     stats = ArmStats([0, 0], [0, 0], prior_alpha=[22, 80], prior_beta=[80, 22])
     assert make_policy(name).estimates(stats) == pytest.approx([22 / 102, 80 / 102])

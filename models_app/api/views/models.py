@@ -23,8 +23,8 @@ from models_app.catalog.retiring import plan_retirement, retire_arms
 from models_app.core.scope import Scope
 from models_app.finishing.shipping import finish_model
 from models_app.models import AlgorithmModel, Arm
-from models_app.schemas.models import ArmChange, Finish, ModelBody, ModelStatus, ModelType, NewArm, RetireArms
-from models_app.schemas.types import Label
+from models_app.schemas.models import ArmChange, Finish, ModelBody, ModelStatus, NewArm, RetireArms
+from models_app.schemas.types import Label, ModelType
 
 TAG = "Models"
 

@@ -132,4 +132,5 @@ def capped(stats: ArmStats, peaks: Floats, cap: float, counted: Floats, excess: 
         stats.prior_alpha,
         stats.prior_beta,
         stats.total_pulls,
+        stats.weight,
     )

@@ -7,6 +7,8 @@ from typing import Any
 from models_app.core.policies.auto import Auto
 from models_app.core.policies.base import Draw, Policy
 from models_app.core.policies.epsilon_greedy import EpsilonGreedy
+from models_app.core.policies.find_best import FindBest
+from models_app.core.policies.fixed_split import FixedSplit
 from models_app.core.policies.thompson import Thompson
 from models_app.core.settings import Settings, settings_of, values_for
 
@@ -16,6 +18,8 @@ POLICIES: dict[str, type[Policy]] = {
     "epsilon_greedy": EpsilonGreedy,
     "thompson_bandit": Thompson,
     "auto": Auto,
+    "find_best": FindBest,
+    "fixed_split": FixedSplit,
 }
 
 

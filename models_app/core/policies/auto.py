@@ -3,11 +3,10 @@
 from dataclasses import dataclass
 
 import numpy as np
-from numpy.random import Generator
 
-from models_app.core.arms import ArmStats, Floats, Indices, Mask
+from models_app.core.arms import ArmStats, Floats, Mask
 from models_app.core.evidence.belief import Belief
-from models_app.core.policies.base import Policy, Shape, best
+from models_app.core.policies.base import SharingPolicy
 from models_app.core.posteriors import Beta, Normal, pooled_outcomes
 
 # docs/measurements.md says how these were chosen and what they were then tested on.
@@ -21,7 +20,7 @@ CAUTION = 1.25
 
 
 @dataclass(frozen=True, kw_only=True)
-class Auto(Policy):
+class Auto(SharingPolicy):
     """Maillard sampling, tuned to act early on weak evidence without ever ruling an arm out.
 
     With n an arm's pulls and x = n·KL(its mean, the leader's) the evidence against it, its share is
@@ -44,7 +43,7 @@ class Auto(Policy):
         if isinstance(stats, Belief):
             return stats.estimates
         if self.reward_type == "binary":
-            return Beta.around(stats, *_pooled_prior(stats)).mean
+            return Beta.around(stats, *pooled_prior(stats)).mean
         return Normal.of(stats).mean
 
     def exploit_probabilities(self, stats: ArmStats, eligible: Mask) -> Floats:
@@ -62,16 +61,8 @@ class Auto(Policy):
         shares = np.exp(penalty.min(axis=-1, keepdims=True) - penalty) / np.sqrt(pulls)
         return shares / shares.sum(axis=-1, keepdims=True)
 
-    def exploit(
-        self, stats: ArmStats, rng: Generator, eligible: Mask, shape: Shape, chances: Floats | None = None
-    ) -> tuple[Indices, Floats]:
-        """Samples by an exponential race: chance / noise is largest for each arm with exactly that chance."""
-        chances = self.exploit_probabilities(stats, eligible) if chances is None else chances
-        race = chances / rng.standard_exponential(shape)
-        return best(race, eligible), race / race.sum(axis=-1, keepdims=True)
 
-
-def _pooled_prior(stats: ArmStats) -> tuple[Floats, Floats]:
+def pooled_prior(stats: ArmStats) -> tuple[Floats, Floats]:
     """A Beta prior at the model's overall rate, stronger at low rates, where one click proves little."""
     successes, failures = pooled_outcomes(stats)
     odds = successes / failures
@@ -80,7 +71,7 @@ def _pooled_prior(stats: ArmStats) -> tuple[Floats, Floats]:
 
 
 def _weigh_binary(stats: ArmStats, eligible: Mask) -> tuple[Floats, Floats, Floats]:
-    prior_alpha, prior_beta = _pooled_prior(stats)
+    prior_alpha, prior_beta = pooled_prior(stats)
     # Pulls × mean² / variance: where successes are rare, about their number for each arm.
     signal = stats.pulls.mean(axis=-1, keepdims=True) * prior_alpha / prior_beta
     return _weigh_rates(Beta.around(stats, prior_alpha, prior_beta), signal, eligible)

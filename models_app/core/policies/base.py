@@ -35,6 +35,10 @@ class Policy(PolicySettings, ABC):
 
     #: Whether it acts on the fit's like-for-like belief and on waiting decisions, or only on plain pulls.
     reads_belief: ClassVar[bool] = False
+    #: False for an experiment, which gives up reward on purpose and needs no advice to explore less.
+    seeks_reward: ClassVar[bool] = True
+    #: Whether a customer's draw comes from their id, so that they keep their arm while the chances stay.
+    keeps_customers: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         for key, each in settings_of(type(self)).items():
@@ -117,6 +121,19 @@ class GreedyPolicy(Policy):
         scores = np.empty(shape)
         scores[...] = estimates = self.estimates(stats)
         return pick(leaders(estimates, eligible), rng.random(shape[:-1])), scores
+
+
+@dataclass(frozen=True, kw_only=True)
+class SharingPolicy(Policy):
+    """Exploits by giving each arm a share that it works out exactly."""
+
+    def exploit(
+        self, stats: ArmStats, rng: Generator, eligible: Mask, shape: Shape, chances: Floats | None = None
+    ) -> tuple[Indices, Floats]:
+        """Samples by an exponential race: chance / noise is largest for each arm with exactly that chance."""
+        chances = self.exploit_probabilities(stats, eligible) if chances is None else chances
+        race = chances / rng.standard_exponential(shape)
+        return best(race, eligible), race / race.sum(axis=-1, keepdims=True)
 
 
 def _mixed(share: Floats, exploiting: Floats, mask: Mask) -> Floats:
