@@ -27,6 +27,7 @@ def test_the_defaults(api):
         "retentionSeconds": None,
         "control": None, "finishWhen": None,
         "beaconOutcomes": None, "personalizeBy": [], "rewardCap": "auto",
+        "metrics": {}, "objective": None, "baseline": None,
     }  # fmt: skip
     assert api.create("", key="empty")["config"]["autoAddArms"] is True
     assert api.create("", key="closed", autoAddArms=False)["config"]["autoAddArms"] is False
@@ -98,7 +99,7 @@ def test_a_goal_fills_in_only_what_a_new_model_leaves_out(api):
 def test_only_auto_is_personalised(api):
     config = {"personalizeBy": ["device", "plan", "device"]}
     refused = api.error("POST", MODELS, {"modelType": "thompson_bandit", "config": config})
-    assert refused["message"].startswith("config.personalizeBy: only the auto policy")
+    assert refused["message"].startswith("config.personalizeBy: thompson_bandit does not read")
 
     model = api.ok("POST", MODELS, {"key": "m", "modelType": "auto", "config": config})
     assert model["config"]["personalizeBy"] == ["device", "plan"]

@@ -7,8 +7,8 @@ import numpy as np
 from scipy.special import ndtr, stdtrit
 
 from models_app.core.arms import Floats
+from models_app.core.inference.difference import ERROR_RATE
 from models_app.core.inference.periods.sides import Sides
-from models_app.core.inference.verdict import ERROR_RATE
 
 #: Customers are hashed into buckets. An interval needs this many buckets with decisions in each group (bandit
 #: and control), and this many with a reward in the two groups together.

@@ -1,8 +1,4 @@
-"""Whether one arm has beaten every other, by a rule that may be consulted at any time.
-
-The boundary is Robbins's normal mixture: the lead of one of two equal arms ever crosses it, in either
-direction, with a chance of at most 5%.
-"""
+"""Whether one arm has beaten every other, by a rule that may be consulted at any time."""
 
 from dataclasses import dataclass, replace
 from typing import Literal
@@ -10,6 +6,7 @@ from typing import Literal
 import numpy as np
 
 from models_app.core.arms import Floats, Indices
+from models_app.core.inference.difference import ERROR_RATE, boundary
 from models_app.core.inference.findings.evidence import clear_shifts
 from models_app.core.inference.periods.pairs import (
     LEAD,
@@ -22,7 +19,6 @@ from models_app.core.inference.periods.pairs import (
 from models_app.core.inference.standing import Standing
 from models_app.core.wording import counted, gap, named, roughly
 
-ERROR_RATE = 0.05
 _FEWEST_TO_FORECAST = 10
 _HOPELESS = 1e12
 _MORE_EXPLORATION = 0.1
@@ -54,7 +50,7 @@ def judge(standing: Standing, pairs: Pairs, *, forecast: bool = False) -> Verdic
     opening = _opening_sums(standing, contenders, rivals) * (not standing.opening_is_uneven)
     sums += opening
     variance = np.maximum(sums[POOLED_VARIANCE], sums[OWN_VARIANCE])
-    progress = sums[LEAD] / _boundary(variance, sums[WEIGHT], standing.continuous)
+    progress = sums[LEAD] / boundary(variance, sums[WEIGHT], standing.continuous)
     progress[contenders[:, None] == rivals] = np.inf
     best = int(np.lexsort([standing.means[contenders], progress.min(axis=1)])[-1])
     closest = int(progress[best].argmin())
@@ -116,12 +112,6 @@ def _undecided(note: str) -> Verdict:
     return Verdict("undecided", None, note)
 
 
-def _boundary(variance: Floats, weight: Floats, continuous: bool) -> Floats:
-    # The mixture's width is in squared rewards. Amounts have no natural unit, so they use their spread.
-    width = np.maximum(30 * variance / np.maximum(weight, 1e-9), 1e-200) if continuous else 3.0
-    return np.asarray(np.sqrt((variance + width) * np.log((variance / width + 1) / ERROR_RATE**2)))
-
-
 def _opening_sums(standing: Standing, contenders: Indices, rivals: Indices) -> Floats:
     pulls, rewards, squares = standing.opening
     if standing.continuous:
@@ -155,7 +145,7 @@ def _forecast(standing: Standing, arm: int, rival: int, lead: float, noise: floa
     needed = _HOPELESS
     if lead > 0:
         weights = np.geomspace(weight, weight + _HOPELESS, 1000)
-        enough = lead * weights > _boundary(noise * weights, weights, standing.continuous)
+        enough = lead * weights > boundary(noise * weights, weights, standing.continuous)
         needed = float(weights[enough.argmax()] - weight) if enough.any() else _HOPELESS
     if needed >= _HOPELESS:
         return "So far it has no lead in those decisions. If that holds, there will be no winner."
