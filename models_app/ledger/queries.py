@@ -6,13 +6,13 @@ customer who has most of the decisions makes PostgreSQL scan the ledger by id fo
 
 import hashlib
 from collections import defaultdict
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from itertools import starmap
 from operator import attrgetter
 from types import SimpleNamespace
 from typing import Any, NamedTuple
 
-from msgspec import Struct
+from msgspec import Struct, json
 from msgspec.structs import replace
 
 from models_app.core.accounting import REFUND, DecisionState
@@ -48,6 +48,7 @@ _SCORED = """HEX(d.id) AS id, d.model_id, d.arm_id, d.epoch, d.customer_id,
     d.score, d.propensity, d.explored, d.epsilon, d.rank, d.holdout, d.browser_address"""
 _OUTCOME = f"""HEX(o.id) AS outcome_id, o.key, o.name, o.reward AS given, o.conversion_value,
     {MatchField.SQL} AS matched_by, o.reason"""
+_read_measures = json.Decoder(dict[str, float]).decode
 
 
 class ScoredDecision(Struct, gc=False):
@@ -88,7 +89,7 @@ class CustomerSearch(NamedTuple):
 
 
 class PastOutcome(Struct, gc=False):
-    """An earlier outcome, with the fields that respond needs to tell a duplicate from a conflict."""
+    """An outcome, with the fields that respond needs to tell a duplicate from a conflict."""
 
     id: str
     key: str
@@ -98,6 +99,7 @@ class PastOutcome(Struct, gc=False):
     matched_by: str
     reason: str | None
     decision: DecisionState
+    measures: Mapping[str, float] | None = None  # of the queries, only `outcomes_with_measures` reads them
 
 
 def hash_key(idempotency_key: str) -> str:
@@ -169,6 +171,17 @@ def _outcomes(condition: str, wanted: Collection[sql.Row]) -> list[PastOutcome]:
     statement = f"""SELECT {_OUTCOME}, {_STATE} FROM {_DECISIONS}
         JOIN models_app_outcome o ON o.decision_id = d.id WHERE {condition}"""
     rows: list[Any] = [[*row[:7], DecisionState(*row[7:])] for row in sql.select_each(statement, wanted)]
+    return list(starmap(PastOutcome, rows))
+
+
+def outcomes_with_measures(decisions: Mapping[str, DecisionState]) -> list[PastOutcome]:
+    """The outcomes that hold the measures of these decisions, which are keyed by id."""
+    # The range keeps PostgreSQL on the index while the table has no statistics.
+    statement = f"""SELECT {_OUTCOME}, HEX(o.decision_id), CAST(o.measures AS text)
+        FROM models_app_outcome o WHERE o.measures IS NOT NULL
+        AND o.decision_id AMONG $uuid AND o.decision_id BETWEEN $uuid AND $uuid"""
+    found = sql.select(statement, list(decisions), min(decisions), max(decisions)) if decisions else []
+    rows: list[Any] = [(*row[:7], decisions[row[7]], _read_measures(row[8])) for row in found]
     return list(starmap(PastOutcome, rows))
 
 

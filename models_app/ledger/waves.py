@@ -74,5 +74,6 @@ def read_waves(model: AlgorithmModel) -> list[Wave]:
 def unreported_waves(model: AlgorithmModel) -> Iterator[Wave]:
     """The waves with no reward, and no row that says "did nothing". Their failures mean nothing yet."""
     for wave in read_waves(model):
-        if not wave.decisions().filter(Q(reward__gt=0) | Q(outcomes__name="")).exists():
+        told = Q(reward__gt=0) | Q(outcomes__name="", outcomes__reward__isnull=False)
+        if not wave.decisions().filter(told).exists():
             yield wave

@@ -65,7 +65,8 @@ def _recount(decision: DecisionState, outcomes: list[Outcome], rules: Rules) -> 
             decision.impressed |= outcome.name == IMPRESSION and outcome.reason == "late"
             continue
         name = outcome.name if outcome.name in rules.names else ""  # The model may have dropped it since.
-        effect = rules.read(name, outcome.reward if name else outcome.reward or 0.0, outcome.conversion_value)
+        reward = outcome.reward if name == outcome.name else outcome.reward or 0.0
+        effect = rules.read(name, reward, outcome.conversion_value)
         effect = effect._replace(value=outcome.worth or 0.0)
         # It was in time when it came, whatever the window is now.
         rules.apply(

@@ -221,7 +221,9 @@ def _fingerprints(
             subjects[decision.id] = subject = fingerprints.customer_subject(model.uid, decision.customer_id)
             yield Fingerprint(subject, fingerprints.decision_tag(decision.arm_id, decision.impressed))
     for outcome in outcomes:
-        if outcome.key and (outcome.is_listed or outcome.matched_by != "recommendation"):
+        if outcome.key not in ("", outcome.id) and (
+            outcome.is_listed or outcome.matched_by != "recommendation"
+        ):
             yield fingerprints.of_key(outcome.key)
         if outcome.is_listed and (outcome.name or outcome.reward) and outcome.decision_id in subjects:
             yield Fingerprint(subjects[outcome.decision_id], fingerprints.listed_tag(outcome.name))

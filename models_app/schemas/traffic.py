@@ -12,6 +12,7 @@ from pydantic.alias_generators import to_camel
 from pydantic_core import to_json
 
 from models_app.core.ids import PLACEHOLDER_IDS
+from models_app.core.metrics import MAX_METRICS
 from models_app.core.slots import MAX_SLOTS, is_list_id, slot_id
 from models_app.errors import KaireonError, Message
 from models_app.schemas.base import LightSchema, Schema
@@ -50,6 +51,27 @@ _LIST_DETAILS = ("channel", "channel_id", "placement", "session_id", "context")
 def _as_stored(request: LightSchema, names: tuple[str, ...]) -> str | None:
     given = {_camel(name): value for name in names if (value := getattr(request, name)) is not None}
     return to_json(given).decode() if given else None
+
+
+def _measures_sent(measures: Any) -> Any:
+    """Drops the nulls, and counts the rest before pydantic goes through them."""
+    if type(measures) is not dict:
+        return measures
+    if None in measures.values():
+        measures = {name: value for name, value in measures.items() if value is not None}
+    if len(measures) > MAX_METRICS:
+        raise ValueError(f"send at most {MAX_METRICS} measures.")
+    return measures
+
+
+_Measures = Annotated[
+    dict[Name, Reward] | None,
+    BeforeValidator(_measures_sent, json_schema_input_type=dict[Name, Reward | None] | None),
+    Field(
+        description=f"Up to {MAX_METRICS} numbers, by the names of the model's measures. "
+        "A decision takes each once. A null is as if not sent."
+    ),
+]
 
 
 class DecisionRequest(LightSchema):
@@ -120,6 +142,7 @@ class OutcomeRequest(LightSchema):
     interaction_type: Annotated[OutcomeName | None, Field(description="Another name for outcome.")] = None
     reward: Reward | None = None
     conversion_value: Reward | None = None
+    measures: _Measures = None
     timestamp: Moment | None = None
 
     rank: Annotated[Rank | None, Field(description="The slot, if recommendationId is a list's.")] = None
@@ -137,7 +160,7 @@ class OutcomeRequest(LightSchema):
                 raise ValueError("interactionType is another name for outcome, so send only one of them.")
             self.outcome = self.interaction_type
         if self.outcome is None and self.reward is None:
-            raise ValueError(Message("Send {outcome} (such as click), {reward}, or both."))
+            self._check_measures_alone()
         if self.recommendation_id is None:
             if self.customer_id is None:
                 raise ValueError("Send recommendationId, or else customerId, offerId and idempotencyKey.")
@@ -159,6 +182,12 @@ class OutcomeRequest(LightSchema):
             self.recommendation_id = slot_id(self.recommendation_id, self.rank)
         if self.customer_id in PLACEHOLDER_IDS:
             self.customer_id = None
+
+    def _check_measures_alone(self) -> None:
+        if not self.measures:
+            raise ValueError(Message("Send {outcome} (such as click), {reward} or {measures}."))
+        if self.conversion_value is not None:
+            raise ValueError(Message("Send {conversionValue} with an {outcome}, such as convert."))
 
     def details(self) -> str | None:
         """The fields that are stored only for the record, as JSON."""

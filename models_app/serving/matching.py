@@ -19,6 +19,7 @@ from models_app.ledger.queries import PastOutcome
 from models_app.schemas.traffic import InvalidOutcome, OutcomeRequest
 from models_app.serving.batch_decisions import BatchDecisions
 from models_app.serving.customer_matching import CustomerMatcher
+from models_app.serving.measures import TakenMeasures
 from models_app.serving.models_by_offer import ModelsByOffer
 from models_app.serving.pruned import PrunedRows, was_pruned
 
@@ -77,6 +78,10 @@ class Matcher:
         self.customers = CustomerMatcher(self.decisions, self._pruned, join_only=join_only)
         if not all(named):
             self.customers.read(requests)
+        self.measures = TakenMeasures()
+        if measured := {request.recommendation_id for _, request in requests if request.measures}:
+            by_customer = None in measured  # which may join any decision that was read
+            self.measures.read(each for id_, each in self.decisions.items() if by_customer or id_ in measured)
 
     def known_decision(self, model: LiveModel, item: OutcomeRequest | InvalidOutcome) -> DecisionState | None:
         decision = self.decisions.get(item.recommendation_id or "")
@@ -136,19 +141,28 @@ class Matcher:
                 return [found]
             self._pruned.check_key(model, key)
             return []
+        if request.outcome is None and request.reward is None:  # measures alone
+            return []
         return self._by_name.get((request.recommendation_id or "", request.outcome or ""), [])
 
     def remember(self, outcome: PastOutcome) -> None:
         if outcome.key:
             self._by_key[outcome.decision.model_id, outcome.key] = outcome
-        self._by_name.setdefault((outcome.decision.id, outcome.name), []).append(outcome)
+        if outcome.name or outcome.reward is not None:
+            self._by_name.setdefault((outcome.decision.id, outcome.name), []).append(outcome)
+        if outcome.measures:
+            self.measures.add(outcome)
 
     def _read_outcomes(self, requests: list[tuple[LiveModel, OutcomeRequest]]) -> None:
         keys, names = set(), set()
         for model, request in requests:
             if request.idempotency_key is not None:
                 keys.add((model.id, queries.hash_key(request.idempotency_key)))
-            elif (decision := self.decisions.get(request.recommendation_id or "")) and decision.answered:
+            elif (
+                (decision := self.decisions.get(request.recommendation_id or ""))
+                and decision.answered
+                and (request.outcome or request.reward is not None)
+            ):
                 names.add((decision.id, request.outcome or ""))
         for outcome in queries.outcomes_by_name(names) + queries.outcomes_by_key(keys):
             outcome.decision = self.decisions.intern(outcome.decision)

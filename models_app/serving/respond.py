@@ -23,6 +23,7 @@ from models_app.models import ListedOutcome, Outcome
 from models_app.models.fields import MatchField
 from models_app.schemas.traffic import InvalidOutcome, KeylessOutcome, OutcomeRequest
 from models_app.serving.matching import Matcher, ModelMissed, mismatch
+from models_app.serving.measures import Measures, as_declared
 from models_app.serving.refusals import Refusals
 
 
@@ -40,8 +41,10 @@ class Receipt(TypedDict):
 #: The columns of `_Batch.rows`. Those are plain tuples, which are built twice as fast as named ones.
 _OUTCOME_COLUMNS = (
     "id", "model_id", "decision_id", "received_at", "happened_at", "reward", "conversion_value", "worth",
-    "name", "key", "matched_by", "reason", "details",
+    "name", "key", "matched_by", "reason", "details", "measures",
 )  # fmt: skip
+#: The effect of measures alone.
+_NO_EFFECT = Effect("", 0.0, False)
 
 
 def respond_many(
@@ -67,7 +70,7 @@ def _respond(
     batch.save()
     # An uploaded outcome that is now reported directly too must survive an undo of its list, so unlink it.
     if batch.repeated and not join_only:
-        ListedOutcome.objects.filter(outcome_id__in=batch.repeated).delete()
+        ListedOutcome.objects.filter(outcome_id__in=[each.id for each in batch.repeated]).delete()
     return results
 
 
@@ -79,7 +82,7 @@ class _Batch:
         self.ids = iter(clock.new_ids(self.now, size, secret=False))  # no API call accepts these ids
         self.rows: list[sql.Row] = []
         self.effects: dict[tuple[object, ...], Effect] = {}  # a cache of `Rules.read`
-        self.repeated: list[str] = []
+        self.repeated: list[PastOutcome] = []
         self.tallies = Tallies()
         self.refusals = Refusals(self.tallies, self.now)
 
@@ -104,49 +107,84 @@ class _Batch:
         if decision and type(request) is KeylessOutcome:
             _check_report(model, decision, name)
         key = "" if request.idempotency_key is None else queries.hash_key(request.idempotency_key)
+        measures = request.measures and as_declared(model.rules, request.measures)
         if earlier := self.matcher.earlier(model, request, key):
             first = _repeated(earlier, request)
-            self.refusals.duplicate(model, request, first.decision)
-            self.repeated.append(first.id)
-            return _receipt("duplicate", model, first)
+            return self._add_measures(model, request, first.decision, measures, [first])
 
         if (effect := self.effects.get(reading := (model.id, name, reward, value))) is None:
             effect = self.effects[reading] = model.rules.read(name, reward, value)
-        sent_at = None if request.timestamp is None else clock.to_micros(request.timestamp)
-        happened_at = self.now if sent_at is None else min(sent_at, self.now)
-        decision, matched_by = (
-            (decision, "recommendation")
-            if decision
-            else self.matcher.customers.match(model, request, happened_at)
-        )
+        matched_by = "recommendation"
+        if decision is None:
+            decision, matched_by = self.matcher.customers.match(model, request, self._times(request)[1])
+        if not name and reward is None:
+            return self._add_measures(model, request, decision, measures, [], key, matched_by)
 
-        if name == REFUND and reward is None and value is not None:
+        if name == REFUND and reward is None and value is not None and model.rules.continuous:
             (balance,) = self.matcher.customers.balances.of(decision)
             effect = effect._replace(value=0 - balance.reward_for(value))
+        if measures:
+            measures, repeated = self.matcher.measures.split(decision, measures)
+            self.repeated += repeated
+        outcome = PastOutcome("", key, name, reward, value, matched_by, None, decision, measures)
+        return self._store(model, request, outcome, effect)
 
-        # Nothing below can fail, so a rejected outcome has changed nothing.
+    def _add_measures(
+        self,
+        model: LiveModel,
+        request: OutcomeRequest,
+        decision: DecisionState,
+        measures: Measures | None,
+        repeated: list[PastOutcome],
+        key: str = "",
+        matched_by: str = "",
+    ) -> Receipt:
+        """For a request with no new outcome. It is a duplicate unless it has a measure that is new."""
+        if measures:
+            measures, holders = self.matcher.measures.split(decision, measures)
+            repeated = repeated + holders
+        self.repeated += repeated
+        if not measures:
+            self.refusals.duplicate(model, request, decision)
+            return _receipt("duplicate", model, repeated[0])
+        matched_by = matched_by or ("recommendation" if request.recommendation_id else "customer")
+        outcome = PastOutcome("", key, "", None, None, matched_by, None, decision, measures)
+        return self._store(model, request, outcome, _NO_EFFECT)
+
+    def _times(self, request: OutcomeRequest) -> tuple[int | None, int]:
+        """The timestamp that was sent, and when the outcome is taken to have happened."""
+        if request.timestamp is None:
+            return None, self.now
+        return (sent_at := clock.to_micros(request.timestamp)), min(sent_at, self.now)
+
+    def _store(self, model: LiveModel, request: OutcomeRequest, new: PastOutcome, effect: Effect) -> Receipt:
+        """Applies a new outcome and gives it its id and reason. Every refusal comes before this."""
+        decision, name, value, matched_by = new.decision, new.name, new.conversion_value, new.matched_by
+        sent_at, happened_at = self._times(request)
         self.writer.open(decision, is_new=matched_by == "new")
         if decision.customer_id is None and request.customer_id is not None:
             self.matcher.decisions.assign_customer(decision, request.customer_id)
-        reason = model.rules.apply(decision, effect, happened_at=happened_at, now=self.now)
-        id_, details = next(self.ids), request.details()
+        new.reason = reason = model.rules.apply(decision, effect, happened_at=happened_at, now=self.now)
+        new.id = next(self.ids)
+        # A decision can have many rows of measures alone, so each needs a key for the unique constraint.
+        key = new.key or (new.id if effect is _NO_EFFECT else "")
         self.rows.append(
             (
-                id_, model.id, decision.id, self.now, sent_at, reward, value, effect.value, name, key,
-                "" if matched_by == MatchField.USUAL else matched_by, reason, details,
+                new.id, model.id, decision.id, self.now, sent_at, new.reward, value, effect.value, name, key,
+                "" if matched_by == MatchField.USUAL else matched_by, reason, request.details(),
+                sql.as_json(new.measures) if new.measures else None,
             )
         )  # fmt: skip
-        outcome = PastOutcome(id_, key, name, reward, value, matched_by, reason, decision)
-        self.matcher.remember(outcome)
+        self.matcher.remember(new)
         if value is not None or name == REFUND:
             self.matcher.customers.balances.add(decision, Amount(name, value, effect.value, reason))
         tally = self.tallies.of(model.id, self.now)
         for count in tallied_as(reason, effect.value):
             tally[count] += 1
         if reason is not None:
-            return _receipt("ignored", model, outcome)
+            return _receipt("ignored", model, new)
         self.writer.learned(decision, self.now)
-        return _receipt("recorded", model, outcome)
+        return _receipt("recorded", model, new)
 
     def save(self) -> None:
         self.writer.writes.insert(Outcome, _OUTCOME_COLUMNS, self.rows)

@@ -130,15 +130,18 @@ def test_continuous_outcomes_add_up_and_a_refund_subtracts(api):
     assert api.get()["modelState"]["arms"]["a"]["totalSquaredReward"] == 25
 
 
-def test_a_refund_is_never_late_and_needs_a_continuous_model(api):
+def test_a_refund_is_never_late_and_leaves_a_binary_reward(api):
     api.create("a", rewardType="continuous", attributionSeconds=60)
     decision = api.score()
     api.respond(decision, "convert", conversionValue=50)
     with clock.shifted(3600):
         assert api.respond(decision, "refund", conversionValue=20)["status"] == "recorded"
     assert api.counts() == {"a": (1, 30)}
-    api.create(key="binary")
-    assert refusal(api, api.score("binary"), outcome="refund", reward=1) == (400, "unknown_outcome")
+    api.create("a", key="binary")
+    api.respond(decision := api.score("binary"), "convert", conversionValue=50)
+    assert api.respond(decision, "refund", conversionValue=20)["status"] == "recorded"
+    assert api.counts("binary") == {"a": (1, 1)}
+    assert Outcome.objects.get(name="refund", model__key="binary").worth == 0
 
 
 def test_lateness_is_judged_by_the_timestamp_if_there_is_one(api):
