@@ -33,6 +33,7 @@ Files
   respond        report a table of outcomes
   export         write out a model, its arms, decisions or snapshots
 Study
+  plan           how long each policy needs to name a winner
   simulate       compare policies on simulated traffic
   evaluate       estimate what another policy would have earned
 

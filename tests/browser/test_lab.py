@@ -84,3 +84,14 @@ def test_the_command_s_report_draws_its_charts_from_one_file(page_as, check_page
     expect(page.locator(".chart .legend .traces")).to_have_count(8)
     assert [url for url in requests if not url.startswith("data:")] == [path.as_uri()]
     check_page(page)
+
+
+def test_the_plan_follows_what_is_typed(page_as, check_page):
+    page = page_as("viewer", phone=True)
+    page.goto("/lab/plan/")
+    page.get_by_label("Decisions a day").fill("500")
+    expect(page.get_by_role("row", name="Eps-greedy")).to_contain_text("Practically never")
+    check_page(page)
+    page.get_by_label("Success rate").fill("5")
+    expect(page.locator("#plan")).to_contain_text("Write five percent as 0.05 or 5%")
+    expect(page.get_by_label("Success rate")).to_be_focused()

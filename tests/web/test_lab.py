@@ -36,7 +36,9 @@ def advice_url(client):
     return url
 
 
-@pytest.mark.parametrize("path", ["", "pulls/", "compare/", "advisor/", "advisor/m/"])
+@pytest.mark.parametrize(
+    "path", ["", "pulls/", "compare/", "plan/", "plan/estimate/", "advisor/", "advisor/m/"]
+)
 def test_the_lab_needs_a_login_that_can_read(path):
     assert Client().get(f"/lab/{path}").url.startswith("/accounts/login/")
     assert logged_in("client").get(f"/lab/{path}").status_code == 403
@@ -185,3 +187,19 @@ def test_a_scenario_is_linked_and_charted(viewer):
     )
     assert page.context["report"]["scenario"]["name"] == "eligibility"
     assert figure_in(page, "regret")["data"][-1]["x"][-1] == 24_000
+
+
+def test_the_estimate_is_a_sentence_on_one_policy_or_says_what_is_wrong(viewer):
+    def fragment(**changes):
+        query = {"rate": "5%", "lift": "0.2", "offers": 2, "per_day": 1000, "policy": "fixed_split"}
+        response = viewer.get("/lab/plan/estimate/", query | changes)
+        assert response.status_code == 200
+        return response.text
+
+    assert re.search(r"“Fixed split” names a winner within about [\d,]+ decisions \(\d+ days\)", fragment())
+    assert "/lab/plan/?rate=5%25&amp;lift=0.2&amp;offers=2&amp;per_day=1000" in fragment()
+    assert "practically never names a winner" in fragment(per_day=1)
+    assert "Give a rate, a lift and at least two offers" in fragment(rate=" ")
+    assert "Success rate: Must be above 0 and below 1." in fragment(rate="5")
+    assert "Unknown policy &#x27;&lt;b&gt;&#x27;" in fragment(policy="<b>")
+    assert fragment(policy="").count('scope="row"') == 5

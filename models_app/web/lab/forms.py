@@ -216,6 +216,24 @@ class CompareForm(LinkableForm):
         return {**request, "testbed": data["environment"], "arms": data["arms"]}
 
 
+def _typed_number(label: str, initial: str, help_text: str) -> forms.CharField:
+    return forms.CharField(label=label, initial=initial, help_text=help_text, required=False, label_suffix="")
+
+
+class PlanForm(LinkableForm):
+    """The arguments of `plan`, which reads and checks them."""
+
+    rate = _typed_number("Success rate", "5%", "What an ordinary offer gets, such as 5% or 0.05.")
+    lift = _typed_number("Lift", "20%", "How much better the best offer is. 20% on a rate of 5% makes 6%.")
+    offers = _typed_number("Offers", "2", "How many there are, with the best.")
+    per_day = _typed_number("Decisions a day", "", "Optional. It turns decisions into days.")
+
+    @property
+    def is_unfinished(self) -> bool:
+        rate, lift, offers = (self.data.get(name, "").strip() for name in ("rate", "lift", "offers"))
+        return not rate or not lift or offers in ("", "0", "1")
+
+
 class AdviceForm(ServiceForm):
     decisions = forms.IntegerField(
         label="Decisions still to come",
