@@ -33,6 +33,9 @@ CREATE INDEX IF NOT EXISTS decisions_of_an_arm ON decisions (model_id, offer_id)
 CREATE TABLE IF NOT EXISTS outcomes (
     id TEXT PRIMARY KEY, model_id TEXT, decision_id TEXT, received_at TEXT, name TEXT, worth REAL,
     reason TEXT);
+CREATE TABLE IF NOT EXISTS measures (outcome_id TEXT, name TEXT, value REAL, PRIMARY KEY (outcome_id, name));
+CREATE TRIGGER IF NOT EXISTS measures_go_with_their_outcome AFTER DELETE ON outcomes
+    BEGIN DELETE FROM measures WHERE outcome_id = old.id; END;
 CREATE TABLE IF NOT EXISTS repairs (id TEXT PRIMARY KEY, model_id TEXT, at TEXT, action TEXT);
 
 -- Silence is no event: a decision that nobody answered becomes a pull when its time is due.
@@ -74,6 +77,8 @@ def store_outcome(copy: sqlite3.Connection, event: Json) -> None:
         "INSERT INTO outcomes VALUES (:id, :modelId, :recommendationId, :at, :outcome, :worth, :reason)",
         event,
     )
+    for name, value in (event["measures"] or {}).items():
+        copy.execute("INSERT INTO measures VALUES (?, ?, ?)", [event["id"], name, value])
 
 
 def store_repair(copy: sqlite3.Connection, event: Json, client: Client) -> None:

@@ -20,6 +20,7 @@ from concurrent import futures
 from contextvars import ContextVar
 from dataclasses import dataclass, field
 from datetime import datetime
+from decimal import Decimal
 from typing import Any, Literal, Self, TypedDict, Unpack
 from urllib.parse import quote, urlencode
 
@@ -131,6 +132,7 @@ class OutcomeFields(TypedDict, total=False):
     rank: int | None
     reward: float | None
     conversion_value: float | None
+    measures: dict[str, float | None] | None
     timestamp: datetime | str | None
     idempotency_key: str | None
     customer_id: str | int | None
@@ -159,6 +161,7 @@ class ArmFields(TypedDict, total=False):
     payload: Any
     starts_at: datetime | str | None
     ends_at: datetime | str | None
+    weight: float | None
 
 
 class RetireFields(TypedDict, total=False):
@@ -245,7 +248,7 @@ class Client:
         outcome: str | None = None,
         **fields: Unpack[OutcomeFields],
     ) -> Receipt | None:
-        """Reports an outcome for a decision or its id. For a fallback, sends nothing and returns None."""
+        """Reports an outcome or measures for a decision or its id. For a fallback, it sends nothing."""
         body = _outcome_body({"decision": decision, "outcome": outcome, **fields})
         return None if body is None else _read(Receipt, self._call("POST", "respond", body, True))
 
@@ -300,7 +303,11 @@ class Client:
     def change_arm(self, model: str, offer_id: str | int, **fields: Unpack[ArmFields]) -> Json:
         """Changes the fields that are given. Needs an editor key."""
         body = {_camel_name(name): value for name, value in fields.items()}
-        return self.request("PATCH", _path(model, f"arms/{quote(str(offer_id), safe='')}"), body)
+        return self.request("PATCH", _arm_path(model, offer_id), body)
+
+    def release_arm(self, model: str, offer_id: str | int) -> Json:
+        """Serves an arm again that a guardrail has withheld, or that was retired. Needs an editor key."""
+        return self.request("PATCH", _arm_path(model, offer_id), {"status": "active"})
 
     def retire_arms(self, model: str, **filters: Unpack[RetireFields]) -> Json:
         """Retires the active arms that match every filter. Needs an editor key."""
@@ -507,6 +514,10 @@ def _path(model: str, call: str = "") -> str:
     return f"algorithm-models/{quote(model, safe='')}/{call}"
 
 
+def _arm_path(model: str, offer_id: str | int) -> str:
+    return _path(model, f"arms/{quote(str(offer_id), safe='')}")
+
+
 def _repeatable(request: ScoreRequest) -> bool:
     return bool(request.get("idempotency_key") or request.get("dry_run"))
 
@@ -546,7 +557,9 @@ def _read(kind: Any, reply: Json) -> Any:
     return kind(**{name: reply[camel] for name, camel in names.items() if camel in reply})
 
 
-def _encode(value: Any) -> str:
+def _encode(value: Any) -> str | float:
     if isinstance(value, datetime):
         return value.isoformat()
+    if isinstance(value, Decimal):  # as a cost often is
+        return float(value)
     raise TypeError(f"{type(value).__name__} cannot be sent as JSON")

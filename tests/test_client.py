@@ -6,12 +6,14 @@ import threading
 import time
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
+from decimal import Decimal
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 from django.db import connections
 
 from kaireon.client import ApiError, Client, Decision, Unavailable
+from models_app.models import Arm
 from models_app.models import Decision as Stored
 from tests.certificates import Certificate
 
@@ -122,6 +124,20 @@ def test_an_offer_with_a_payload_and_dates(client):
     assert client.change_arm("m", "new/1", starts_at=None)["startsAt"] is None
     decision = client.score("m", offer_ids=["new/1"])
     assert (decision.label, decision.payload) == ("New", {"title_text": "Hi"})
+
+
+def test_weights_measures_and_releasing_an_arm(client):
+    config = {"metrics": {"reply_cost": {"kind": "measure"}}}
+    client.create_model({"key": "ab", "modelType": "fixed_split", "config": config})
+    client.add_arm("ab", "a", weight=0), client.add_arm("ab", "b/1")
+    assert client.change_arm("ab", "b/1", weight=3)["weight"] == 3
+    decision = client.score("ab")
+    assert (decision.offer_id, decision.propensity) == ("b/1", 1)
+    sent = [client.respond(decision, measures={"reply_cost": cost}) for cost in (Decimal("0.1"), 0.1)]
+    assert [receipt.status for receipt in sent] == ["recorded", "duplicate"]
+    Arm.objects.filter(offer_id="b/1").update(withheld_by="reply_cost")
+    client.release_arm("ab", "b/1")
+    assert Arm.objects.get(offer_id="b/1").availability == "active"
 
 
 def test_retiring_many_arms(client):

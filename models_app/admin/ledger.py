@@ -91,20 +91,21 @@ class DecisionAdmin(LedgerAdmin):
 
     @admin.display(description="Outcomes")
     def outcome_names(self, decision: Any) -> str:
-        return ", ".join(dict.fromkeys(outcome.name or "reward" for outcome in decision.listed_outcomes))
+        return ", ".join(dict.fromkeys(outcome.title for outcome in decision.listed_outcomes))
 
     @admin.display(description="Outcomes")
     def outcome_table(self, decision: Any) -> str:
         rows = (
             [
-                link(each, each.name or "reward"),
+                link(each, each.title),
                 ui.moment(each.received_at),
                 _status(each),
                 ui.number(each.reward),
+                ui.measures(each.measures),
             ]
             for each in decision.listed_outcomes
         )
-        listed = table(["Outcome", "Received", "Status", "Reward sent"], rows)
+        listed = table(["Outcome", "Received", "Status", "Reward sent", "Measures"], rows)
         shown, count = len(decision.listed_outcomes), decision.outcomes.count()
         if shown >= count:
             return listed
@@ -124,10 +125,10 @@ class DecisionAdmin(LedgerAdmin):
 @admin.register(Outcome, site=site)
 class OutcomeAdmin(LedgerAdmin):
     search = OutcomeSearch
-    list_display = ("received", "owner", "outcome", "offer", "customer", "sent", "value", "state")
+    list_display = ("received", "owner", "outcome", "offer", "customer", "sent", "value", "measured", "state")
     fields = readonly_fields = (
         "interaction", "received", "happened", "owner", "answers", "matched", "offer", "customer",
-        "outcome", "sent", "value", "state", "sent_with",
+        "outcome", "sent", "value", "measured", "state", "sent_with",
     )  # fmt: skip
 
     interaction = column("id", "Interaction id", _hex)
@@ -140,6 +141,7 @@ class OutcomeAdmin(LedgerAdmin):
     outcome = column("name", "Outcome")
     sent = column("reward", "Reward sent", ui.number)
     value = column("conversion_value", "Conversion value", ui.number)
+    measured = column("measures", "Measures", ui.measures)
     state = row_column("Status", _status)
     sent_with = column("details", "Details", pretty)
 

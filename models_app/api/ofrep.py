@@ -30,7 +30,7 @@ _STATUSES = (401, 403, 404, 429)
 
 
 class EvaluationContext(Schema):
-    """Of its other fields, those in the model's personalizeBy are the decision's attributes."""
+    """Of its other fields, those that the model or its challenger personalises by are its attributes."""
 
     model_config = ConfigDict(extra="allow")
     targeting_key: Label | None = Field(None, description="The customer.")

@@ -172,6 +172,8 @@ class Rules:
 
         An impression or a dismissal is worth no more than a click, unless it has a reward of its own.
         """
+        if name in HARMFUL and name != REFUND:
+            return bool(self.outcome_rewards.get(name))
         if name not in NO_SALE:
             return name not in self.unrewarded
         return (

@@ -1,6 +1,7 @@
 """What a decision has left to give back, and how much of its reward a refund takes."""
 
 from collections.abc import Iterable
+from enum import IntEnum
 from fractions import Fraction
 from math import fsum, isclose
 from typing import NamedTuple
@@ -12,12 +13,22 @@ _ROUNDING = 1e-9
 
 
 class Amount(NamedTuple):
-    """A refund, or another outcome that carried a conversionValue. The fields are `Outcome`'s."""
+    """An outcome that may be a sale or a refund. The fields are `Outcome`'s."""
 
     name: str
     conversion_value: float | None
     worth: float | None
     reason: str | None
+    reward: float | None = None
+
+    @property
+    def is_sale(self) -> bool:
+        """On a continuous model. One that earned nothing is a sale only if it was sent with a reward of 0."""
+        if self.name == REFUND or self.conversion_value is None:
+            return False
+        return bool(self.worth) or (
+            self.name not in NO_SALE and (self.worth is None or self.reward is not None)
+        )
 
 
 class Balance(NamedTuple):
@@ -32,11 +43,12 @@ class Balance(NamedTuple):
     @classmethod
     def of(cls, amounts: Iterable[Amount]) -> "Balance":
         sales, refunds, late, of_late = (list[tuple[float, float]]() for _ in range(4))
-        for name, value, worth, reason in amounts:
+        for amount in amounts:
+            name, value, worth, reason, _ = amount
             in_time = reason not in ("early", "late")
             if name == REFUND and in_time:
                 refunds.append((-(value or 0), worth or 0))
-            elif name != REFUND and (worth or name not in NO_SALE):
+            elif amount.is_sale:
                 (sales if in_time else late).append((value or 0, worth or 0))
         if late:  # a refund that took nothing was for one of those
             of_late = [each for each in refunds if not each[1]]
@@ -73,6 +85,53 @@ class Balance(NamedTuple):
             return earned
         most = Fraction(max(amount, abs(earned)))  # so that a large refund of a tiny sale cannot overflow
         return float(min(max(Fraction(amount) / Fraction(paid) * Fraction(earned), -most), most))
+
+
+class Likeness(IntEnum):
+    """How surely a decision of a binary model had a purchase, the surest first."""
+
+    PURCHASE = 0  # an outcome named convert or purchase
+    OWN_SUCCESS = 1  # a reward alone, or a rewarded name of the model's own
+    OWN_OUTCOME = 2  # any other name of its own, such as one that only a metric has
+    SUCCESS = 3  # such as a click
+
+
+class Purchases(NamedTuple):
+    """What a refund can find in a decision of a binary model, whose purchases need no amounts."""
+
+    likeness: Likeness
+    #: The purchases that have had no refund, and their conversionValue less refunds if they had any.
+    number_left: int
+    paid_left: float | None
+
+    @classmethod
+    def of(cls, amounts: Iterable[Amount], reward: float) -> "Purchases | None":
+        """None if the decision had nothing that could be refunded."""
+        counted = [each for each in amounts if each.reason != "early"]
+        refunds = [each.conversion_value for each in counted if each.name == REFUND]
+        graded = [
+            (grade, each.conversion_value) for each in counted if (grade := _likeness(each)) is not None
+        ]
+        if not graded:
+            return cls(Likeness.SUCCESS, 1 - len(refunds), None) if reward > 0 else None
+        likeness = min(grade for grade, _ in graded)
+        values = [value for grade, value in graded if grade == likeness]
+        are_known = None not in values and None not in refunds
+        left = fsum(filter(None, values)) - fsum(filter(None, refunds)) if are_known else None
+        return cls(likeness, len(values) - len(refunds), left)
+
+    def covers(self, amount: float | None) -> bool:
+        if amount is None or self.paid_left is None:
+            return self.number_left > 0
+        return self.paid_left >= amount * (1 - _ROUNDING)
+
+
+def _likeness(outcome: Amount) -> Likeness | None:
+    if outcome.name in NO_SALE or outcome.name == REFUND:
+        return None
+    if outcome.name in ("convert", "purchase"):
+        return Likeness.PURCHASE
+    return Likeness.OWN_SUCCESS if outcome.worth else Likeness.OWN_OUTCOME if outcome.name else None
 
 
 def _sums(pairs: list[tuple[float, float]]) -> tuple[float, float]:

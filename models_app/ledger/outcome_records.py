@@ -15,7 +15,7 @@ from models_app.ledger.queries import read_decisions
 from models_app.models.fields import MatchField
 
 _OUTCOMES = f"""SELECT HEX(o.id), HEX(o.decision_id), received_at, happened_at, name, reward,
-    conversion_value, worth, reason, {MatchField.SQL}, CAST(details AS text),
+    conversion_value, worth, reason, {MatchField.SQL}, CAST(details AS text), CAST(measures AS text),
     model_id, CAST(pruned_decision AS text)
     FROM models_app_outcome o WHERE o.id AMONG $uuid"""
 
@@ -36,6 +36,7 @@ class OutcomeRecord(TypedDict):
     reason: str | None
     matchedBy: str
     details: dict[str, Any] | None
+    measures: dict[str, float] | None
 
 
 class AboutDecision(TypedDict):
@@ -82,7 +83,8 @@ def _rows(ids: Collection[str]) -> list[sql.Row]:
 
 
 def _record(row: sql.Row, decision: AboutDecision) -> OutcomeRecord:
-    id_, decision_id, received_at, happened_at, name, reward, value, worth, reason, matched_by, details = row
+    id_, decision_id, received_at, happened_at, name, reward, value, worth, reason, matched_by, *texts = row
+    details, measures = (text and from_json(text) for text in texts)
     return {
         "interactionId": id_,
         "receivedAt": iso_micros(received_at),
@@ -98,5 +100,6 @@ def _record(row: sql.Row, decision: AboutDecision) -> OutcomeRecord:
         "status": "ignored" if reason else "recorded",
         "reason": reason,
         "matchedBy": matched_by,
-        "details": details and from_json(details),
+        "details": details,
+        "measures": measures,
     }

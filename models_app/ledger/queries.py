@@ -15,7 +15,7 @@ from typing import Any, NamedTuple
 from msgspec import Struct, json
 from msgspec.structs import replace
 
-from models_app.core.accounting import REFUND, DecisionState
+from models_app.core.accounting import NO_SALE, DecisionState
 from models_app.core.refunds import Amount
 from models_app.core.slots import list_id, slot_ids
 from models_app.db import sql
@@ -48,6 +48,8 @@ _SCORED = """HEX(d.id) AS id, d.model_id, d.arm_id, d.epoch, d.customer_id,
     d.score, d.propensity, d.explored, d.epsilon, d.rank, d.holdout, d.browser_address"""
 _OUTCOME = f"""HEX(o.id) AS outcome_id, o.key, o.name, o.reward AS given, o.conversion_value,
     {MatchField.SQL} AS matched_by, o.reason"""
+# Outcomes that may be a sale or a refund.
+_ABOUT_MONEY = f"(o.conversion_value IS NOT NULL OR o.name NOT IN {tuple(sorted(NO_SALE))})"
 _read_measures = json.Decoder(dict[str, float]).decode
 
 
@@ -81,7 +83,7 @@ class CustomerSearch(NamedTuple):
     model_id: int
     customer_id: str
     arm_id: int  # 0 matches any arm
-    for_refund: bool  # it wants decisions that have had an amount, instead of joinable ones
+    for_refund: bool  # it wants decisions that may have had a sale, instead of joinable ones
     only_unimpressed: bool
     limit: int
     before: str = LAST_ID
@@ -144,7 +146,8 @@ def _in_window(
                 ORDER BY customer_id {order}, id {order} LIMIT {size}) w
             WHERE $arm_id:bigint IN (0, w.arm_id)
             AND CASE WHEN $for_refund:boolean THEN w.reward > 0 OR EXISTS (
-                SELECT 1 FROM models_app_outcome o WHERE o.decision_id = w.id AND o.conversion_value > 0
+                SELECT 1 FROM models_app_outcome o WHERE o.decision_id = w.id AND {_ABOUT_MONEY}
+                AND (o.name > '' OR o.worth > 0 OR o.conversion_value > 0)
             ) ELSE w.joinable END
             AND NOT (w.impressed AND $only_unimpressed:boolean) ORDER BY w.id {order} LIMIT $limit:bigint
         ) d JOIN models_app_arm a ON a.id = d.arm_id"""
@@ -186,9 +189,9 @@ def outcomes_with_measures(decisions: Mapping[str, DecisionState]) -> list[PastO
 
 
 def amounts_of(decision_ids: Collection[str]) -> dict[str, list[Amount]]:
-    """Each decision's refunds, and its other outcomes that carried a conversionValue."""
-    statement = f"""SELECT HEX(o.decision_id), name, conversion_value, worth, reason FROM models_app_outcome o
-        WHERE decision_id = $uuid AND (conversion_value IS NOT NULL OR name = '{REFUND}')"""
+    """Each decision's outcomes that may be a sale or a refund."""
+    statement = f"""SELECT HEX(o.decision_id), name, conversion_value, worth, reason, reward
+        FROM models_app_outcome o WHERE decision_id = $uuid AND {_ABOUT_MONEY}"""
     found: dict[str, list[Amount]] = {id_: [] for id_ in decision_ids}
     for id_, *row in sql.select_each(statement, [(id_,) for id_ in found]):
         found[id_].append(Amount(*row))

@@ -30,6 +30,7 @@ class ReceiptLine:
     is_unplaced: bool = False
     is_reset: bool = False  # it was recorded, and its arm has been reset since
     is_retracted: bool = False
+    measures: dict[str, float] | None = None
 
 
 class LostRefusals(NamedTuple):
@@ -45,7 +46,7 @@ def latest_receipts(model: AlgorithmModel, limit: int) -> list[ReceiptLine]:
     stored = model.outcomes.newest_first().values_list(
         "received_at", "name", "decision__arm__offer_id", "decision__customer_id", "decision_id", "reason",
         ExpressionWrapper(Q(reason=None, decision__epoch__lt=F("decision__arm__epoch")), BooleanField()),
-        "decision__retractions",
+        "decision__retractions", "measures",
     )  # fmt: skip
     lines = [
         ReceiptLine(
@@ -58,8 +59,9 @@ def latest_receipts(model: AlgorithmModel, limit: int) -> list[ReceiptLine]:
             why,
             is_reset=is_reset,
             is_retracted=bool(out),
+            measures=measures,
         )
-        for at, name, offer, who, id_, why, is_reset, out in stored[:limit]
+        for at, name, offer, who, id_, why, is_reset, out, measures in stored[:limit]
     ]
     for status in RefusedOutcome.KEPT:
         lines += latest_refusals(model, status, limit)

@@ -229,6 +229,11 @@ class Outcome(models.Model):
     def status(self) -> str:
         return "ignored" if self.reason else "recorded"
 
+    @property
+    def title(self) -> str:
+        """Its name, or what was sent in place of one."""
+        return self.name or ("measures" if self.reward is None else "reward")
+
 
 class ScoreKey(models.Model):
     """Maps a score's idempotency key to its decision, or to the last slot of its list.

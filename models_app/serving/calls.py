@@ -64,7 +64,7 @@ class ScoreCall(Struct, frozen=True):
             for each in self.requests
         ]
         if self.is_flag:
-            requests = [_with_only(model.config.personalize_by, each) for each in requests]
+            requests = [_with_only(model.config.learned_attributes, each) for each in requests]
         return replace(self, requests=requests)
 
 

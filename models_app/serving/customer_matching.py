@@ -19,7 +19,7 @@ from models_app.schemas.traffic import OutcomeRequest
 from models_app.serving.anonymous_claims import AnonymousDecisions
 from models_app.serving.batch_decisions import BY_ID, BatchDecisions
 from models_app.serving.pruned import PrunedRows
-from models_app.serving.refunds import PURCHASES_SEARCHED, Balances
+from models_app.serving.refunds import PURCHASES_SEARCHED, Balances, Refund
 
 #: How many decisions are prefetched for an impression with a timestamp. More are read on demand.
 _READ_AHEAD = 5
@@ -96,18 +96,19 @@ class CustomerMatcher:
         return theirs
 
     def _refunded(self, model: LiveModel, arm: ArmRow | None, request: OutcomeRequest) -> DecisionState:
-        """The customer's decision that has the amount to give back, for a refund that names no decision."""
+        """The customer's decision that had the purchase, for a refund that names no decision."""
         known = reversed(self._decisions.of_customer(model.id, request.customer_id))
         theirs = [each for each in known if each.answered and (arm is None or each.arm_id == arm.id)]
-        refund = request.conversion_value, request.reward, request.timestamp
-        if decision := self.balances.with_all_of(theirs, *refund):
+        refund = Refund(request.conversion_value, request.reward, request.timestamp)
+        decision, is_sure = self.balances.choose(theirs, refund, continuous=model.rules.continuous)
+        if not is_sure:
+            self._pruned.check_customer(model, request, arm.id if arm else None)
+        if decision:
             return decision
-        self._pruned.check_customer(model, request, arm.id if arm else None)
-        if decision := self.balances.with_any(theirs):
-            return decision
+        lack = "an amount" if model.rules.continuous else "a purchase"
         raise NotFound(
             "unknown_recommendation",
-            f"That customer has no decision in {model.key} with an amount for this refund to take back.",
+            f"That customer has no decision in {model.key} with {lack} for this refund to take back.",
         )
 
     def _slot_in_list(

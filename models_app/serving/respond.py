@@ -3,14 +3,15 @@
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
-from typing import Literal
+from typing import Literal, NamedTuple
 
 from django.db import transaction
+from msgspec.structs import replace
 from typing_extensions import TypedDict
 
 from models_app.catalog.live import LiveModel
 from models_app.core import clock
-from models_app.core.accounting import REFUND, DecisionState, Effect
+from models_app.core.accounting import NO_SALE, REFUND, DecisionState, Effect
 from models_app.core.refunds import Amount
 from models_app.core.scope import EVERY_MODEL, Scope
 from models_app.db import sql
@@ -47,31 +48,50 @@ _OUTCOME_COLUMNS = (
 _NO_EFFECT = Effect("", 0.0, False)
 
 
+class ListResult(NamedTuple):
+    """What became of a list's rows. Outcomes are given as their decision's id and their own."""
+
+    receipts: list[Receipt | KaireonError]
+    stored: list[tuple[str, str]]
+    repeated: list[tuple[str, str]]
+
+
 def respond_many(
-    items: Sequence[OutcomeRequest | InvalidOutcome], *, scopes: Sequence[Scope] = (), join_only: bool = False
+    items: Sequence[OutcomeRequest | InvalidOutcome], *, scopes: Sequence[Scope] = ()
 ) -> list[Receipt | KaireonError]:
     """Records outcomes in order, in one transaction, and returns a receipt or an error for each.
 
     `scopes` has the models that each outcome's sender may reach, since many callers share a commit.
-    `join_only` is for uploaded lists: their outcomes never claim an anonymous decision or create one.
     """
-    match = partial(Matcher, items, scopes or [EVERY_MODEL] * len(items), join_only=join_only)
+    match = partial(Matcher, items, scopes or [EVERY_MODEL] * len(items), join_only=False)
     with suppress(ModelMissed), transaction.atomic():
-        return _respond(items, match(by_sample=True), join_only)
+        return _respond(items, match(by_sample=True))
     with transaction.atomic():
-        return _respond(items, match(by_sample=False), join_only)
+        return _respond(items, match(by_sample=False))
 
 
 def _respond(
-    items: Sequence[OutcomeRequest | InvalidOutcome], matcher: Matcher, join_only: bool
+    items: Sequence[OutcomeRequest | InvalidOutcome], matcher: Matcher
 ) -> list[Receipt | KaireonError]:
     batch = _Batch(matcher, len(items))
-    results = list(map(batch.take, items, matcher.scopes, matcher.item_models))
-    batch.save()
+    results = batch.run(items)
     # An uploaded outcome that is now reported directly too must survive an undo of its list, so unlink it.
-    if batch.repeated and not join_only:
+    if batch.repeated:
         ListedOutcome.objects.filter(outcome_id__in=[each.id for each in batch.repeated]).delete()
     return results
+
+
+@transaction.atomic
+def respond_to_list(items: Sequence[OutcomeRequest | InvalidOutcome]) -> ListResult:
+    """Likewise for the rows of an uploaded list, which never claim an anonymous decision or create one."""
+    matcher = Matcher(items, [EVERY_MODEL] * len(items), join_only=True, by_sample=False)
+    measures = sum(len(item.measures or ()) for item in items if isinstance(item, OutcomeRequest))
+    batch = _ListedBatch(matcher, len(items) + measures)
+    return ListResult(
+        batch.run(items),
+        [(decision_id, id_) for id_, _, decision_id, *_ in batch.rows],
+        [(each.decision.id, each.id) for each in batch.repeated],
+    )
 
 
 class _Batch:
@@ -86,7 +106,15 @@ class _Batch:
         self.tallies = Tallies()
         self.refusals = Refusals(self.tallies, self.now)
 
-    def take(
+    def run(self, items: Sequence[OutcomeRequest | InvalidOutcome]) -> list[Receipt | KaireonError]:
+        results = list(map(self._take, items, self.matcher.scopes, self.matcher.item_models))
+        self.writer.writes.insert(Outcome, _OUTCOME_COLUMNS, self.rows)
+        self.tallies.save(self.writer.writes)
+        self.writer.save(self.rows)
+        self.refusals.save()
+        return results
+
+    def _take(
         self, item: OutcomeRequest | InvalidOutcome, scope: Scope, model: LiveModel | KaireonError
     ) -> Receipt | KaireonError:
         if not isinstance(model, LiveModel):
@@ -176,8 +204,9 @@ class _Batch:
             )
         )  # fmt: skip
         self.matcher.remember(new)
-        if value is not None or name == REFUND:
-            self.matcher.customers.balances.add(decision, Amount(name, value, effect.value, reason))
+        if value is not None or (name not in NO_SALE and effect is not _NO_EFFECT):
+            amount = Amount(name, value, effect.value, reason, new.reward)
+            self.matcher.customers.balances.add(decision, amount)
         tally = self.tallies.of(model.id, self.now)
         for count in tallied_as(reason, effect.value):
             tally[count] += 1
@@ -186,11 +215,18 @@ class _Batch:
         self.writer.learned(decision, self.now)
         return _receipt("recorded", model, new)
 
-    def save(self) -> None:
-        self.writer.writes.insert(Outcome, _OUTCOME_COLUMNS, self.rows)
-        self.tallies.save(self.writer.writes)
-        self.writer.save(self.rows)
-        self.refusals.save()
+
+class _ListedBatch(_Batch):
+    """Stores each measure in a row of its own, so that an undo keeps just what another sender has too."""
+
+    def _store(self, model: LiveModel, request: OutcomeRequest, new: PastOutcome, effect: Effect) -> Receipt:
+        store, receipts = partial(super()._store, model, request), []
+        if effect is not _NO_EFFECT:
+            receipts.append(store(replace(new, measures=None), effect))
+        for name, value in (new.measures or {}).items():
+            alone = PastOutcome("", "", "", None, None, new.matched_by, None, new.decision, {name: value})
+            receipts.append(store(alone, _NO_EFFECT))
+        return receipts[0]
 
 
 def _check_report(model: LiveModel, decision: DecisionState, name: str) -> None:

@@ -11,6 +11,7 @@ from typing import NamedTuple
 
 from babel.numbers import get_currency_symbol
 
+from models_app.core.accounting import REFUND
 from models_app.errors import Message
 from models_app.tables import headings
 from models_app.tables.cells import quoted
@@ -120,7 +121,7 @@ class Doubts:
         if any(column.counts.keys() == {YES} for column in self._own):
             unproven = ""
         for column in filter(lambda column: column.counts, self.columns):
-            doubt = self._warning(column)
+            doubt = None if unproven == REFUND else self._warning(column)
             if not doubt and not (is_confirmed and column.counts.keys() <= {YES, NO}):
                 doubt = (unproven and self._not_the_outcome(column, unproven)) or self._division(column)
             if doubt and not self.table.ignores(column.heading, has_warning=not doubt.is_minor):
@@ -153,7 +154,8 @@ class Doubts:
         said, is_loss = column.counts.keys(), headings.is_loss(column.heading)
         other = headings.measure(column.heading) or headings.time_of(column.heading)
         is_of_losses = (is_loss and NO not in said) or all(map(headings.is_loss, said))
-        if other in headings.SUCCESSES - {self.about} or is_of_losses:
+        is_its_own = self.about in {column.about, *map(headings.topic, said)} - {None}
+        if other in headings.SUCCESSES - {self.about} or (is_of_losses and not is_its_own):
             return Doubt(f"The list has no column for {outcome}, and may be of something else.")
         if NO in said and not ((is_loss or warns(column.heading)) and len(said) == 1):
             keep = [each for each in said if each != NO and not column.is_free_text] or [YES]
@@ -191,18 +193,25 @@ def is_warning_state(said: str) -> bool:
 
 
 class Currencies:
-    """Refuses to sum amounts in different currencies, named in the amount's cell or in another column."""
+    """Refuses to sum amounts in different currencies, named in the amount's cell or in another column.
 
-    def __init__(self, table: Table, matter: bool = True) -> None:
+    They `matter` if the reward is an amount. In the columns of `measures` they always do.
+    """
+
+    def __init__(self, table: Table, matter: bool = True, measures: Collection[int] = ()) -> None:
         self.table, unread = table, table.unread()
         self._titled = [column.index for column in unread if headings.is_currency_column(column.heading)]
         watched = [*self._titled, *(column.index for column in unread if _names_currencies(column.cells))]
         watched += [table.columns["reward"]] if "reward" in table.columns else []
+        self._summed = {table.columns.get("reward"), *measures}
         #: By column, the first row that named each currency.
-        self._rows: dict[int, dict[str, int]] = {index: {} for index in watched if matter}
+        self._rows: dict[int, dict[str, int]] = {
+            index: {} for index in (*(watched if matter else ()), *measures)
+        }
 
-    def see(self, number: int, cells: Row) -> None:
-        for index, rows in self._rows.items():
+    def see(self, number: int, cells: Row, only: Collection[int] = ()) -> None:
+        for index in only or self._rows:
+            rows = self._rows[index]
             cell = cells[index]
             name = cell.strip().title() if index in self._titled else ""  # such as Euro
             if (unit := currency(cell.upper() if len(cell) == 3 else cell) or name) and len(rows) < 50:
@@ -216,7 +225,7 @@ class Currencies:
                     f"Column {quoted(self.table.header[index])} has {units}. Amounts in two currencies "
                     "cannot be summed, so convert them to one."
                 )
-                if index == self.table.columns.get("reward"):
+                if index in self._summed:
                     raise unreadable(issue)
                 ask_which_rows(self.table, index, issue, rows, list(rows)[:1])
 

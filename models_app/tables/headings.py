@@ -12,6 +12,7 @@ from babel.numbers import is_currency
 
 AMOUNT, CLICK, OPEN, CONVERT, PULLS = "amount", "click", "open", "convert", "pulls"
 ANY_EVENT = "event"
+UNSUBSCRIBE, COMPLAINT = OPT_OUTS = "unsubscribe", "complaint"
 
 
 def _set(text: str) -> frozenset[str]:
@@ -33,8 +34,16 @@ _TOPICS = {
         "impressions impr imps sends sent delivered deliveries recipients views visitors sessions users "
         "empfänger destinataires destinatarios"
     ),
+    UNSUBSCRIBE: _set("unsubscribe unsubscribes unsubscribed unsub unsubs abgemeldet abmeldungen désabonné"),
+    COMPLAINT: _set("complaint complaints complained spam spamreport"),
 }
-SUCCESSES = frozenset(_TOPICS.keys() - {AMOUNT, PULLS})
+#: Further words that a clear heading of a topic may have.
+_BESIDE = {
+    AMOUNT: _TOPICS[CONVERT],
+    UNSUBSCRIBE: _set("from list marketing"),
+    COMPLAINT: _set("marked as report reports reported abuse"),
+}
+SUCCESSES = frozenset(_TOPICS.keys() - {AMOUNT, PULLS, *OPT_OUTS})
 _HARMLESS = _set(
     "total grand sum all unique number num count of is has a the link links email emails website "
     "successful successfully placed gross net in"
@@ -55,7 +64,7 @@ _ASIDES = _set(
     "fulfillment fulfilment fulfilled source medium channel device platform placement network location "
     "employee tags terms risk"
 )
-_LOSSES = _set("bounce bounces bounced unsubscribe unsubscribes unsubscribed complaint complaints spam")
+_LOSSES = _set("bounce bounces bounced") | _TOPICS[UNSUBSCRIBE] | _TOPICS[COMPLAINT]
 #: Words that describe a customer, and say nothing of what they did.
 _TRAITS = _set(
     "name firstname lastname surname gender sex age birthday phone mobile tel address street city region "
@@ -79,6 +88,7 @@ def plain_name(heading: str) -> str:
 def words(text: str) -> frozenset[str]:
     """The lower-case words of a heading such as "uniqueClicks" or "Revenue (EUR)", less currency codes."""
     text = unicodedata.normalize("NFKC", text[:200]).replace("%", " percent ").replace("/", " per ")
+    text = re.sub(r"(?i)\bopt(?:ed)?[ _-]?outs?(?![a-z])", " unsubscribed ", text)
     found = re.findall(r"[^\W_]+", re.sub(r"(?<=[a-z])(?=[A-Z])", " ", text))
     return frozenset(word.casefold() for word in found if not (len(word) == 3 and is_currency(word)))
 
@@ -109,7 +119,7 @@ def measure(heading: str) -> str | None:
     if about is None:
         return None
     said = words(re.sub(r"(?i)^no\.? of ", "", heading))
-    known = _TOPICS[about] | _HARMLESS | (_TOPICS[CONVERT] if about == AMOUNT else frozenset())
+    known = _TOPICS[about] | _HARMLESS | _BESIDE.get(about, frozenset())
     is_of_one_item = "price" in said and "total" not in said
     return about if said <= known and not is_id(heading) and not is_of_one_item else None
 

@@ -1,23 +1,25 @@
 """Reads a table of outcomes, such as a mail tool's click report or a shop's orders."""
 
 from collections import Counter
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
 from datetime import datetime
 from functools import lru_cache
 from typing import NamedTuple
 
-from models_app.core.accounting import NEGATIVE, NEUTRAL, NOT_PRESENTED, POSITIVE, REFUND
+from models_app.core.accounting import NEGATIVE, NEUTRAL, NOT_PRESENTED, POSITIVE, REFUND, Rules
 from models_app.errors import Invalid, Message
 from models_app.tables import columns, headings
 from models_app.tables.cells import identifier, quoted
 from models_app.tables.columns import NO_COLUMN, ColumnRole
 from models_app.tables.contents import Column, Kind
 from models_app.tables.doubts import Currencies, Doubts
-from models_app.tables.headings import CONVERT, OPEN, PULLS, plain_name, topic
+from models_app.tables.headings import CONVERT, OPEN, OPT_OUTS, PULLS, plain_name, topic
 from models_app.tables.lists import refuse_an_id_as_heading
+from models_app.tables.measures import MeasureColumns
 from models_app.tables.reading import ask_for_column, likely_columns, require
-from models_app.tables.row_choice import MOST_STATES, is_date_or_link
+from models_app.tables.row_choice import MOST_STATES, NO, is_date_or_link, state
+from models_app.tables.source import unreadable
 from models_app.tables.table import Row, Table
 from models_app.tables.times import looks_dated
 
@@ -37,42 +39,53 @@ class OutcomeRow(NamedTuple):
     moment: datetime | None
     event: str
     lacks_zone: bool = False
+    measures: dict[str, float] | None = None
 
     @property
     def is_nothing(self) -> bool:
         return not self.name and self.reward == 0
 
+    @property
+    def tells_only_measures(self) -> bool:
+        return bool(self.measures) and not (self.name or self.reward)
+
 
 def outcome_roles(outcome: str | None, binary: bool) -> list[ColumnRole]:
     # A mail tool's "Subject" is no offer id, and with a customer the offer is optional.
     offer = replace(columns.OFFER, tiers=columns.OFFER.tiers[:2])
-    reward = columns.outcome_flag(outcome) if binary else columns.AMOUNTS
+    reward = columns.outcome_flag(outcome) if binary or outcome in OPT_OUTS else columns.AMOUNTS
     ids = [columns.RECOMMENDATION, columns.CUSTOMER, offer]
     time = columns.outcome_time(outcome or (None if binary else "convert"))
     return [*ids, columns.OUTCOME, reward, time, columns.EVENT]
 
 
 class OutcomeList:
-    """`outcome` names the rows that do not name their own. `known` are the model's outcome names."""
+    """`outcome` names the rows that do not name their own. `rules` are the model's."""
 
-    def __init__(self, table: Table, outcome: str | None, binary: bool, known: Collection[str]) -> None:
-        self.table, self.binary, self.known = table, binary, known
+    def __init__(self, table: Table, outcome: str | None, rules: Rules) -> None:
+        self.table, self.known = table, rules.names
+        self.binary = binary = not rules.continuous
         self._mapped = dict(map(self._pair, table.choices.map))
         self.name_of = lru_cache(maxsize=1024)(self._name_of)
         found = table.columns
+        self._measures = MeasureColumns(table, rules.measures.values())
         if not found.keys() & _IDS:
             require(table, columns.CUSTOMER)
         refuse_an_id_as_heading(table)
         self._ask_what_happened(outcome)
-        if not outcome and not {"outcome-column", "reward"} & found.keys():
-            outcome = "click" if binary else CONVERT
-            text = "The table does not say what these customers did. Set {outcome}, to {guess} for example."
-            table.ask("outcome", Message(text, guess=outcome), outcome)
+        is_untold = not outcome and not {"outcome-column", "reward"} & found.keys()
+        # "Clicked at" tells of an outcome too.
+        self.has_only_measures = (
+            is_untold and bool(self._measures.indices) and not topic(table.heading("time"))
+        )
+        if is_untold and not self.has_only_measures:
+            outcome = self._ask_for_the_outcome()
         heading = table.heading("reward")
         # Under "Clicks", 3 means that the customer clicked. Under "reward", it is the reward itself.
-        self._is_flag = binary and plain_name(heading) != "reward"
+        self._is_flag = (binary or outcome in OPT_OUTS) and plain_name(heading) != "reward"
         implied = headings.measure(heading) or self.name_of(plain_name(heading).removeprefix("unique"))
         self.outcome = outcome or (implied if implied in POSITIVE else "" if binary else CONVERT)
+        self.outcome = "" if self.has_only_measures else self.outcome
         self._about = headings.outcome_topic(self.outcome or heading)
         # "Purchased" may hold the date of the purchase, which can be before the send.
         may_be_dated = (
@@ -96,6 +109,14 @@ class OutcomeList:
             raise Invalid(Message(text, names=", ".join(self.known)))
         return said.strip().lower(), name.strip().lower()
 
+    def _ask_for_the_outcome(self) -> str:
+        said = [column.topic for column in self.table.unread() if column.topic]
+        is_of_opt_outs = said and set(said) <= set(OPT_OUTS) and "time" not in self.table.columns
+        guess = said[0] if is_of_opt_outs else "click" if self.binary else CONVERT
+        text = "The table does not say what these customers did. Set {outcome}, to {guess} for example."
+        self.table.ask("outcome", Message(text, guess=guess), guess)
+        return guess
+
     def _ask_what_happened(self, outcome: str | None) -> None:
         """For a list with no reward or outcome column: asks about one that holds events' names, or money."""
         table = self.table
@@ -110,6 +131,8 @@ class OutcomeList:
 
     def _names_events(self, column: Column, outcome: str | None) -> bool:
         names = {headings.measure(cell) or self.name_of(cell) for cell in set(column.cells)}
+        if headings.is_detail(column.heading):  # Under "Newsletter", "Unsubscribed" describes a customer.
+            names -= {*OPT_OUTS}
         return len(names) <= MOST_STATES and names != {outcome} and bool(names & {*self.known, OPEN, PULLS})
 
     def _ask_for_time_and_order(self) -> None:
@@ -142,20 +165,39 @@ class OutcomeList:
         """Reads every row, and asks about the columns that could change which of them are successes."""
         table, is_unproven = self.table, not self.table.says_what_happened
         watched = [table.columns["time"]] if is_unproven and "time" in table.columns else []
-        doubts, currencies = Doubts(table, self._about, watched), Currencies(table, matter=not self.binary)
+        doubts, measured = Doubts(table, self._about, watched), self._measures.indices
+        currencies = Currencies(table, not self.binary, measured)
+        # With no column to say who did, a list of everyone would make a harm of each row.
+        harm = is_unproven and (self.outcome in OPT_OUTS or (self.binary and self.outcome == REFUND))
         orders: dict[int, tuple[int, int]] = {}
         for number, cells in table.data_rows(_IDS):
             row = self._row(number, cells)
+            if row.measures:
+                currencies.see(number, cells, only=measured)
+            elif self.has_only_measures:
+                table.skip(number, "no measure", cells)
             if row.reward and not self.binary:
                 currencies.see(number, cells)
                 self._check_one_order(row, cells, orders)
-            if self.is_success(row):
+            if harm or self.is_success(row):
                 doubts.see(cells, headings.outcome_topic(row.name) if row.name else self._about)
             elif self.binary and row.is_nothing:  # Among orders, such rows are further items.
                 doubts.see_failure(cells)
+        if self.has_only_measures and table.sample and next(self.rows(), None) is None:
+            raise unreadable("No row has a measure, or says what happened. Export it again.")
         currencies.ask()
         turned_off = NO_COLUMN in map(table.choices.columns.get, ("reward", "outcome-column"))
         doubts.ask(self.outcome if is_unproven and not turned_off else "", self._is_bare and turned_off)
+        table.notes += self._notes()
+
+    def _notes(self) -> Iterator[Message]:
+        if self.has_only_measures:
+            yield Message("The list reports only measures. If its rows are an outcome too, set {outcome}.")
+        for column in self.table.unread():
+            name = headings.measure(column.heading) or headings.time_of(column.heading)
+            if name in OPT_OUTS and name != self.outcome and any(state(c) != NO for c in column.cells):
+                template = "{heading} was not read. To record it too, report this file with {outcome} {name}."
+                yield Message(template, heading=quoted(column.heading), name=name)
 
     def _check_one_order(self, row: OutcomeRow, cells: Row, seen: dict[int, tuple[int, int]]) -> None:
         """Asks about different rows that would count as one order. `seen` has each order's first row."""
@@ -195,7 +237,8 @@ class OutcomeList:
             if row.event and self.table.choices.amounts == "per-row":  # Each item gets a key of its own.
                 items[order := (row.event, row.name)] += 1
                 row = row._replace(event=f"{row.event}/{items[order]}") if items[order] > 1 else row
-            yield row
+            if row.measures or not self.has_only_measures:
+                yield row
 
     def _reward(self, cell: str) -> float | None:
         if self._is_flag and (is_date_or_link(cell) or cell in ("x", "X", "✓")):
@@ -214,8 +257,10 @@ class OutcomeList:
             reward = abs(reward) if reward and name == REFUND else reward  # Tills write them as negative.
             if self.binary and reward is not None and (reward < 0 or (reward > 1 and not self._is_flag)):
                 raise table.fault("reward", number, cells, "is outside 0 to 1, this model's range of rewards")
-            if not reward and (not name or (self._is_flag and reward == 0)):
+            if not reward and (not name or (self._is_flag and reward == 0 and name not in OPT_OUTS)):
                 name, reward = "", 0.0
+            elif self._is_flag and reward == 0:  # An unsubscribe's own row, beside a count of clicks.
+                reward = None
             elif reward and self._is_flag and reward >= 1:
                 reward = None if name or self.outcome else 1.0
         moment = table.read("time", self._times.moment, number, cells) if "time" in table.columns else None
@@ -223,11 +268,14 @@ class OutcomeList:
             reward = 0.0
         if not name and reward != 0:
             name = self.outcome
-        if not name and reward is None:
+        if not name and reward is None and not self.has_only_measures:
             reward = 0.0
         recommendation, customer, offer = map(id_in, ("recommendation", "customer", "offer"))
-        if not name and reward == 0:
+        measures = self._measures.read(number, cells) if self._measures.indices else None
+        if not name and reward == 0 and not measures:
             moment = None  # Nothing happened, so nothing was early or late.
         lacks_zone = moment is not None and self._times.lacks_zone(cells[table.columns["time"]])
         event = id_in("event")
-        return OutcomeRow(number, recommendation, customer, offer, name, reward, moment, event, lacks_zone)
+        return OutcomeRow(
+            number, recommendation, customer, offer, name, reward, moment, event, lacks_zone, measures
+        )

@@ -5,7 +5,12 @@ from typing import Any
 from models_app.errors import Cause, KaireonError, Message, Namer
 
 #: Errors about a row of outcomes use the API's field names. These are the words to show instead.
-_ROW_FIELDS = {"idempotencyKey": "order id", "conversionValue": "amount", "timestamp": "time"}
+_ROW_FIELDS = {
+    "idempotencyKey": "order id",
+    "conversionValue": "amount",
+    "timestamp": "time",
+    "measures": "measures",
+}
 
 
 def as_data(text: str | Message | KaireonError) -> list[dict[str, Any]]:

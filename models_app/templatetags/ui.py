@@ -90,6 +90,11 @@ def number(value: float | None) -> str:
 
 
 @register.filter
+def measures(values: Mapping[str, float] | None) -> str:
+    return ", ".join(f"{name} {number(values[name])}" for name in sorted(values)) if values else UNKNOWN
+
+
+@register.filter
 def percent(share: float | None) -> str:
     return UNKNOWN if share is None else wording.percent(share)
 

@@ -93,7 +93,7 @@ class Assignment:
         self._spellings: dict[str, str] = {}
         with reading(table):
             self._encoding = self._choose_encoding("".join(offer + label for offer, label in arms))
-            self.customers = CustomerList(table, self.model.settings.personalize_by)
+            self.customers = CustomerList(table, self.model.settings.learned_attributes)
             for customer in self.customers.rows():
                 self.size += 1
                 self._longest_cell = max(self._longest_cell, *map(len, customer.cells))
@@ -211,7 +211,9 @@ class Assignment:
             yield Message("For a new send to these customers, with fresh choices, give it a new {wave}.")
         for arm in self.model.arms.all() if self.replayed else ():
             if (rows := self.replayed[arm.offer_id]) and arm.availability != "active":
-                state = "retired" if arm.status == "retired" else "outside its dates"
+                state = (
+                    arm.availability if arm.availability in ("retired", "withheld") else "outside its dates"
+                )
                 offer = quoted(arm.offer_id)
                 yield f"The replay gives {counted(rows, 'row')} the offer {offer}, which is {state}."
 

@@ -17,6 +17,7 @@ from models_app.ledger import fingerprints
 from models_app.ledger.queries import CUSTOMER_WINDOW
 from models_app.ledger.waves import Wave
 from models_app.models import AlgorithmModel, Decision, Outcome
+from models_app.tables.outcomes import OutcomeRow
 from models_app.tables.writing import batches
 
 # A row that says "did not click" is stored as a bare reward of 0.
@@ -36,10 +37,17 @@ class KnownDecision(NamedTuple):
     offer_id: str
     is_scored: bool  # False if an outcome created it, so the time that its offer was shown is unknown
     outcomes: list[KnownOutcome]
-    from_browser: bool = False
+    from_browser: bool
+    measures: dict[str, float]  # by name in lower case
 
     def has(self, name: str) -> bool:
         return any(outcome.name == name for outcome in self.outcomes)
+
+    def has_told(self, row: OutcomeRow) -> bool:
+        """Whether it has the row's outcome. For a row with none, whether it has the very same measures."""
+        if not row.tells_only_measures:
+            return self.has(row.name)
+        return all(self.measures.get(name.lower()) == value for name, value in (row.measures or {}).items())
 
 
 _KNOWN = ("id", "arm__offer_id", "propensity", "browser_address")
@@ -47,7 +55,7 @@ _KNOWN = ("id", "arm__offer_id", "propensity", "browser_address")
 
 def _known(id_: UUID, offer: str, propensity: float | None, address: int | None) -> KnownDecision:
     decided_at = clock.to_datetime(clock.instant_of(id_.hex))
-    return KnownDecision(id_.hex, decided_at, offer, propensity is not None, [], address is not None)
+    return KnownDecision(id_.hex, decided_at, offer, propensity is not None, [], address is not None, {})
 
 
 def decisions_by_id(model: AlgorithmModel, ids: Collection[str]) -> dict[str, KnownDecision]:
@@ -63,9 +71,15 @@ def decisions_by_id(model: AlgorithmModel, ids: Collection[str]) -> dict[str, Kn
 
 def _add_outcomes(decisions: dict[str, KnownDecision]) -> None:
     for ids in batches(decisions, 5000):
-        outcomes = Outcome.objects.filter(_HAPPENED, decision_id__in=ids)
-        for row in outcomes.values_list("decision_id", "name", "happened_at", "key", "conversion_value"):
-            decisions[row[0].hex].outcomes.append(KnownOutcome(*row[1:]))
+        rows = Outcome.objects.filter(decision_id__in=ids).values_list(
+            "decision_id", "measures", "reward", "name", "happened_at", "key", "conversion_value"
+        )
+        for id_, measures, reward, name, at, key, amount in rows:
+            decision = decisions[id_.hex]
+            if name or reward:
+                decision.outcomes.append(KnownOutcome(name, at, key, amount))
+            if measures:
+                decision.measures.update((each.lower(), value) for each, value in measures.items())
 
 
 def address_spellings(model: AlgorithmModel) -> dict[str, set[str]]:
@@ -119,7 +133,7 @@ def _pruned_decisions(
         ]
         sent = {offer for tag in tags[subject] for offer in offers_with.get(tag, ())}
         if sent:
-            yield customer, [KnownDecision("", long_ago, offer, False, had) for offer in sent]
+            yield customer, [KnownDecision("", long_ago, offer, False, had, False, {}) for offer in sent]
 
 
 def earlier_responses(model: AlgorithmModel, names: Collection[str], wave: Wave | None) -> int:

@@ -104,7 +104,7 @@ class DecisionFinder:
             if listed.is_success(row) and isinstance(found := self.decision(row, theirs), KnownDecision):
                 has_second_order |= found.id in successes or found.has(row.name)
                 successes.add(found.id)
-            if len(theirs) > 1 and not row.is_nothing:
+            if len(theirs) > 1 and (row.measures or not row.is_nothing):
                 self._note_several_waves(row, theirs)
         if not self.size:
             raise no_rows()
@@ -144,13 +144,14 @@ class DecisionFinder:
         self.doubtful += is_doubtful
         self._has_new_outcome |= not is_doubtful
         self._names.add(row.name)
-        self._returning.update((each.id, row.name) for each in theirs[:-1] if each.has(row.name))
+        self._returning.update((each.id, row.name) for each in theirs[:-1] if each.has_told(row))
         is_known = (
             self._holder(row, fitting)
             if order_key(self.model, row)
-            else any(d.has(row.name) for d in fitting)
+            else any(d.has_told(row) for d in fitting)
         )
-        if len(fitting) > 1 and not (row.moment or is_known) and self.listed.is_success(row):
+        matters = self.listed.is_success(row) or row.tells_only_measures
+        if len(fitting) > 1 and not (row.moment or is_known) and matters:
             in_time = [each for each in fitting[:-2] if each.decided_at > clock.utcnow() - self._window]
             self._contested.update(filter(None, (self._wave_of(each.id) for each in [*in_time, fitting[-2]])))
 
@@ -278,9 +279,9 @@ class DecisionFinder:
 
     def _is_doubtful(self, row: OutcomeRow, theirs: list[KnownDecision]) -> bool:
         """Whether a row could repeat an earlier wave's outcome just as well as be the newest wave's."""
-        if row.moment or row.is_nothing or order_key(self.model, row):
+        if row.moment or (row.is_nothing and not row.measures) or order_key(self.model, row):
             return False
-        return any(decision.has(row.name) for decision in theirs) and not theirs[-1].has(row.name)
+        return any(decision.has_told(row) for decision in theirs) and not theirs[-1].has_told(row)
 
     def decision(self, row: OutcomeRow, theirs: list[KnownDecision]) -> Found:
         found = self._decision(row, theirs)
@@ -310,7 +311,7 @@ class DecisionFinder:
         if row.moment:
             return self._at_the_time(row, fitting)
         if self.repeats == "old" and self._is_doubtful(row, fitting):
-            return next(decision for decision in reversed(fitting) if decision.has(row.name))
+            return next(decision for decision in reversed(fitting) if decision.has_told(row))
         return fitting[-1]
 
     def _holder(self, row: OutcomeRow, theirs: list[KnownDecision]) -> KnownDecision | None:

@@ -1,6 +1,5 @@
 """Records which outcomes came from an uploaded list, so that the whole upload can be undone."""
 
-from collections.abc import Sequence
 from typing import Any
 from uuid import UUID
 
@@ -19,7 +18,7 @@ from models_app.models.history import RepairRun
 from models_app.repairs.list_undo import UndoList
 from models_app.repairs.runner import BATCH
 from models_app.repairs.snapshots import take_snapshot
-from models_app.serving.respond import Receipt
+from models_app.serving.respond import ListResult
 from models_app.transfers.learning import Learning
 
 State = UploadedList.State
@@ -36,20 +35,17 @@ def begin_list(model: AlgorithmModel, key: str, file_name: str, rows: int, actor
     return upload
 
 
-def link_outcomes(upload: UploadedList, receipts: Sequence[Receipt]) -> None:
-    """Links these receipts' outcomes to the upload. Call it in respond's transaction.
+def link_outcomes(upload: UploadedList, result: ListResult) -> None:
+    """Links a batch's outcomes to the upload. Call it in respond's transaction.
 
     A duplicate is linked only if another upload stored it, so an undo never deletes what the API received.
     """
     if not UploadedList.objects.filter(pk=upload.pk, state=State.COUNTED).exists():
         raise Conflict("already_undone", f"{upload} was undone while it was being stored.")
-    repeated = [receipt["interactionId"] for receipt in receipts if receipt["status"] == "duplicate"]
-    listed = ListedOutcome.objects.filter(outcome_id__in=repeated).values_list("outcome_id", flat=True)
-    shared = {id_.hex for id_ in listed}
+    listed = ListedOutcome.objects.filter(outcome_id__in=[id_ for _, id_ in result.repeated])
+    shared = {id_.hex for id_ in listed.values_list("outcome_id", flat=True)}
     rows = [
-        (upload.pk, receipt["recommendationId"], receipt["interactionId"])
-        for receipt in receipts
-        if receipt["status"] != "duplicate" or receipt["interactionId"] in shared
+        (upload.pk, *ids) for ids in (*result.stored, *(ids for ids in result.repeated if ids[1] in shared))
     ]
     writes = sql.Writes()
     writes.insert(ListedOutcome, ("upload_id", "decision_id", "outcome_id"), rows, "ON CONFLICT DO NOTHING")

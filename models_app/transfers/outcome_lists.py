@@ -18,7 +18,7 @@ from models_app.ledger.queries import read_decisions
 from models_app.models import AlgorithmModel, UploadedList
 from models_app.repairs.resuming import catch_up_on_silence
 from models_app.schemas.traffic import InvalidOutcome, OutcomeRequest, read_outcome
-from models_app.serving.respond import Receipt, respond_many
+from models_app.serving.respond import ListResult, Receipt, respond_to_list
 from models_app.tables.outcomes import OutcomeList, OutcomeRow
 from models_app.tables.reading import reading
 from models_app.tables.table import MAX_LISTED, Options, Table
@@ -42,7 +42,7 @@ def respond_from_file(
     if outcome and outcome not in rules.names:
         rules.read(outcome, None, None)  # Refuses it, and lists the known names.
     with reading(table):
-        listed = OutcomeList(table, outcome, not model.continuous, rules.names)
+        listed = OutcomeList(table, outcome, rules)
         finder, counts = DecisionFinder(model, listed, options), _ReceiptCounts()
     if not dry_run:
         catch_up_on_silence(model)
@@ -57,7 +57,8 @@ def respond_from_file(
         progress(counts.statuses.total() / finder.size)
     if not dry_run:
         catch_up_on_silence(model)
-    table.notes += [*finder.notes(), *counts.notes(), *([] if finder.has_silence else silence_notes(model))]
+    is_silence_told = finder.has_silence or listed.has_only_measures
+    table.notes += [*finder.notes(), *counts.notes(), *([] if is_silence_told else silence_notes(model))]
     return {
         "model": model.key,
         "dryRun": dry_run,
@@ -85,7 +86,7 @@ class _Sender:
         # A dry run rolled back its earlier batches, so replay their outcomes for these decisions first.
         if earlier := [(row, id_) for id_ in ids for row in self._rolled_back.get(id_, ())]:
             self._respond(earlier)
-        refunds = ListedRefunds(choices)
+        refunds = ListedRefunds(choices, continuous=self.model.continuous)
         placed = [
             (row, refunds.place(row, one) if isinstance(one, list) else _id_of(one)) for row, one in found
         ]
@@ -95,21 +96,19 @@ class _Sender:
     def _store(self, joined: list[Joined]) -> list[Receipt | KaireonError]:
         ids = {id_ for _, id_ in joined}
         self.learning.add(read_decisions(ids), -1)
-        receipts = self._respond(joined)
+        result = self._respond(joined)
         self.learning.add(read_decisions(ids))
         if self.upload:
-            link_outcomes(
-                self.upload, [receipt for receipt in receipts if not isinstance(receipt, KaireonError)]
-            )
-            return receipts
-        for (row, id_), receipt in zip(joined, receipts, strict=True):
+            link_outcomes(self.upload, result)
+            return result.receipts
+        for (row, id_), receipt in zip(joined, result.receipts, strict=True):
             if not isinstance(receipt, KaireonError) and receipt["status"] != "duplicate":
                 self._rolled_back[id_].append(row)
         transaction.set_rollback(True)
-        return receipts
+        return result.receipts
 
-    def _respond(self, joined: list[Joined]) -> list[Receipt | KaireonError]:
-        return respond_many([_report(self.model, row, id_) for row, id_ in joined], join_only=True)
+    def _respond(self, joined: list[Joined]) -> ListResult:
+        return respond_to_list([_report(self.model, row, id_) for row, id_ in joined])
 
 
 def _id_of(found: KnownDecision | Miss) -> str | Miss:
@@ -118,9 +117,14 @@ def _id_of(found: KnownDecision | Miss) -> str | Miss:
 
 def _report(model: AlgorithmModel, row: OutcomeRow, decision: str) -> OutcomeRequest | InvalidOutcome:
     # A reward with no outcome name is keyed by its value, so that a 1 can follow an earlier list's 0.
-    key = order_key(model, row) if row.name else f"file:{decision}:{row.reward}"
+    key = order_key(model, row) if row.name or row.reward is None else f"file:{decision}:{row.reward}"
     amount = "conversionValue" if row.name and model.continuous else "reward"
-    what = {"outcome": row.name or None, amount: row.reward, "timestamp": row.moment}
+    what = {
+        "outcome": row.name or None,
+        amount: row.reward,
+        "measures": row.measures,
+        "timestamp": row.moment,
+    }
     return read_outcome({"recommendationId": decision, "modelKey": model.uid, "idempotencyKey": key, **what})
 
 

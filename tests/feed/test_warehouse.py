@@ -31,6 +31,9 @@ def assert_current(api, copy, limit=1000):
     assert {id_ for (id_,) in copy.execute("SELECT id FROM outcomes")} == {
         o.id.hex for o in Outcome.objects.all()
     }
+    assert set(copy.execute("SELECT * FROM measures")) == {
+        (o.id.hex, *pair) for o in Outcome.objects.all() for pair in (o.measures or {}).items()
+    }
 
 
 def visit(api, *customers):
@@ -61,12 +64,12 @@ def test_the_sums_agree_after_each_kind_of_change(api, copies, tmp_path, monkeyp
         resume_repairs()
         yield
         yield visit(api, "ed", "flo"), api.score()  # and one that is still waiting
-        yield api.respond(bob, "convert", conversionValue=1000)
+        yield api.respond(bob, "convert", conversionValue=1000, measures={"cost": 3})
         yield api.respond(ann, "refund", conversionValue=120), api.respond(cy, "not_presented")
         retraction = api.post("retractions", customerIds=["bot", "bob"])
         yield api.respond(bot, "convert", conversionValue=7)
         yield api.ok("DELETE", f"{M}/retractions/{retraction['id']}")
-        listed = command("respond", "email,amount\ndi,30\ned,12\n", "--outcome", "convert")
+        listed = command("respond", "email,amount,cost\ndi,30,2\ned,12,\n", "--outcome", "convert")
         yield
         yield command("respond", "", "--undo", listed["listId"])
         snapshot = api.post("snapshots")
@@ -80,7 +83,7 @@ def test_the_sums_agree_after_each_kind_of_change(api, copies, tmp_path, monkeyp
         yield command("import", "offer,impressions,revenue\na,100,250\n", "--add")
         yield api.ok("POST", "customers/erase", {"customerIds": ["ann"]})
 
-    api.create(rewardType="continuous", rewardWaitSeconds=None)
+    api.create(rewardType="continuous", rewardWaitSeconds=None, metrics={"cost": {"kind": "measure"}})
     for _ in changes():
         assert_current(api, often, limit=3)
     assert_current(api, once)

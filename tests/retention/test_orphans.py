@@ -20,12 +20,12 @@ def exported():
 @pytest.fixture(params=["recommendation", "customer"])
 def click(request, api, wait):
     """The body of a click that came 90 s after its decision. That decision goes in another 20 s."""
-    api.create("a", **RETAINED)
+    api.create("a", metrics={"cost": {"kind": "measure"}}, **RETAINED)
     decision = api.score(customerId="ann", attributes={"plan": "gold"})
     wait(90)
     by_id = {"recommendationId": decision["recommendationId"]}
     body = by_id if request.param == "recommendation" else {"customerId": "ann", "offerId": "a"}
-    body |= {"idempotencyKey": "k", "context": {"page": "ann's basket"}}
+    body |= {"idempotencyKey": "k", "context": {"page": "ann's basket"}, "measures": {"cost": 0.5}}
     api.respond(**body)
     return body
 
@@ -36,7 +36,7 @@ def test_the_feed_and_the_export_show_it_as_before_until_it_is_old_itself(api, w
     assert (Decision.objects.count(), FeedEntry.objects.get().kind) == (0, FeedEntry.Kind.OUTCOME)
     assert Reader(api).rest() == [event | {"state": event["state"] | {"reset": None, "epoch": None}}]
     assert exported() == rows
-    assert (rows[0]["customerId"], rows[0]["offerId"]) == ("ann", "a")
+    assert (rows[0]["customerId"], rows[0]["offerId"], event["measures"]) == ("ann", "a", {"cost": 0.5})
     assert "gold" not in repr(list(Outcome.objects.values()))
     wait(90)
     assert (Outcome.objects.count(), Reader(api).rest(), exported()) == (0, [], [])

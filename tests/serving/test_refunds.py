@@ -122,3 +122,42 @@ def test_a_late_purchase_beside_one_that_counted_has_nothing_to_take_back(api, r
     for amount in refunds:
         send(api, "refund", amount)
     assert rewards(api)["a"] == left
+
+
+def test_an_amount_that_only_a_metric_knows_is_no_sale(api):
+    api.patch(config={"metrics": {"add_to_cart": {}}})
+    sees(api, "a"), send(api, "add_to_cart", 300), send(api, "purchase", 100, reward=20)
+    sees(api, "b"), send(api, "add_to_cart", 50)
+    assert send(api, "refund", 50)["offerId"] == "a"
+    assert rewards(api) == {"a": 10, "b": 0}
+
+
+@pytest.mark.parametrize("in_bulk", [False, True])
+@pytest.mark.parametrize(
+    ("history", "refunds", "offers"),
+    [
+        ([("convert", None), ("click", 50)], [50, None], "aa"),
+        ([("purchase", 80), ("cart", 80)], [None], "a"),
+        ([("convert", 80), ("convert", 20)], [50, 20, 30], "aba"),
+        ([("convert", None), ("convert", None)], [None, 5], "ba"),
+        ([("cart", None), ("click", None)], [5], "a"),
+        ([("click", None), ("dismiss", None)], [None], "a"),
+        ([("dismiss", 9), ("impression", None)], [9], [None]),
+    ],
+)
+def test_a_binary_models_refund_finds_the_purchase(api, history, refunds, offers, in_bulk):
+    api.create(key="binary", metrics={"cart": {}, "purchase": {}})
+    for offer in "ab":
+        api.score("binary", customerId="x", offerIds=[offer])
+    sent = [
+        outcome(*each, modelKey="binary", offerId=offer) for each, offer in zip(history, "ab", strict=True)
+    ]
+    sent += [outcome("refund", value, modelKey="binary") for value in refunds]
+    calls = [sent] if in_bulk else [[each] for each in sent]
+    receipts = [
+        r for call in calls for r in api.send("POST", "respond/bulk", {"outcomes": call})[1]["results"]
+    ]
+    assert [each and each["offerId"] for each in receipts[2:]] == list(offers)
+    assert [reward for _, reward in api.counts("binary").values()] == [
+        each["reward"] for each in receipts[:2]
+    ]

@@ -3,6 +3,7 @@ import json
 import pytest
 from django.core.management import call_command
 
+from models_app.models import Decision
 from tests.recounting import differences
 
 
@@ -36,3 +37,15 @@ def printed(capsys):
         return capsys.readouterr().out
 
     return printed
+
+
+@pytest.fixture
+def sent(api, run):
+    """Assigns a, b, c and d, and gives a function for their rewards."""
+
+    def sent(**config):
+        api.create(**config)
+        run("assign", "Email\n" + "".join(f"{name}@example.com\n" for name in "abcd"))
+        return lambda: {d.customer_id[0]: d.reward for d in Decision.objects.filter(reward__gt=0)}
+
+    return sent

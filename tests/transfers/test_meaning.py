@@ -20,18 +20,6 @@ def table(text):
     return text.replace(" / ", "\n").replace("@,", "@example.com,") + "\n"
 
 
-@pytest.fixture
-def sent(api, run):
-    """Assigns a, b, c and d, and gives a function for their rewards."""
-
-    def sent(**config):
-        api.create(**config)
-        run("assign", "Email\n" + "".join(f"{name}@example.com\n" for name in "abcd"))
-        return lambda: {d.customer_id[0]: d.reward for d in Decision.objects.filter(reward__gt=0)}
-
-    return sent
-
-
 @pytest.mark.parametrize(
     ("text", "options"),
     [
@@ -50,6 +38,8 @@ def sent(api, run):
         ("Email,Clicked at / a@,2021-05-01 10:00 / a@,SOON / b@,2021-05-01 10:00", CLICK),
         ("Email,Last name,Gender,Bounced / a@,,F,0", CLICK),
         ("Email,Clicks,Company,Unsubscribed / a@,1,Robot Inc,no / a@,1,Robot Inc,yes", ()),
+        ("Email,Newsletter / a@,Unsubscribed", CLICK),
+        ("Email,Event / a@,Clicked / a@,Unsubscribed / b@,Spam complaint / c@,Refunded", ()),
         ("Email,Clicks,Gold card / a@,1,no / a@,1,yes / b@,0,yes / c@,0,no", ()),
     ],
 )
@@ -83,7 +73,7 @@ def test_only_the_customer_who_clicked_is_a_success(sent, run, text, options):
         ("Email,Engagements / a@,0 / b@,0", CLICK, "Engagements=yes"),
         ("Email,Opened at / a@,SOON / b@,SOON", CLICK, "no column for click"),
         ("Email,Bounce reason / a@,Mailbox full / b@,Blocked", CLICK, "no column for click"),
-        ("Email,Did / a@,Unsubscribed / b@,Unsubscribed", CLICK, "no column for click"),
+        ("Email,Did / a@,Unsubscribed / b@,Unsubscribed", CLICK, "--outcome-column Did"),
         ("Email,Clicks,Last click / a@,1,2021-01-05 / b@,1,SOON", (), "may be the time"),
         ("Email / a@example.com / b@example.com / c@example.com / d@example.com", CLICK, "4 of 4 recipients"),
     ],

@@ -10,7 +10,7 @@ from django.core.management import CommandError
 from models_app.models import Decision, FileAnswers, Outcome
 from tests.shop import WEEK_1, WEEK_2, shop_export
 from tests.tables.test_history import saved, workbook
-from tests.transfers.test_meaning import CLICK, sent, table  # noqa: F401
+from tests.transfers.test_meaning import CLICK, table
 
 LAYOUTS = {
     "commas": lambda text: text,
@@ -128,7 +128,7 @@ class TestWhatIsAsked:
         run("respond", file, "--only", answer)
         assert earned() == 20
 
-    def test_unknown_words_in_a_list_of_ids_make_nobody_a_clicker(self, sent, refusal, run, saved_as):  # noqa: F811
+    def test_unknown_words_in_a_list_of_ids_make_nobody_a_clicker(self, sent, refusal, run, saved_as):
         rewards, file = sent(), saved_as("Email,Aktion / a@,angeklickt / b@,ungeöffnet / c@,ungeöffnet")
         assert "not every row reports click" in refusal("respond", file, *CLICK)
         run("respond", file, *CLICK, "--only", "Aktion=angeklickt")
@@ -173,7 +173,7 @@ class TestWhatIsAsked:
         run("respond", table(text), "--map", "Payment=convert")
         assert earned() == 15
 
-    def test_an_event_logs_unknown_dates_are_asked_about(self, sent, refusal):  # noqa: F811
+    def test_an_event_logs_unknown_dates_are_asked_about(self, sent, refusal):
         sent()
         assert "--time Zeitpunkt" in refusal("respond", table("Email,Event,Zeitpunkt / a@,CLICK,2021-05-01"))
 
@@ -186,7 +186,7 @@ class TestWhatIsAsked:
         assert "1 of 1 recipients" in refusal("respond", "Email\nann\n", *CLICK)
         assert run("respond", "Email,Clicked\nann,yes\n")["recorded"] == 1
 
-    def test_a_mail_tools_events_are_understood_or_mapped(self, sent, run, saved_as):  # noqa: F811
+    def test_a_mail_tools_events_are_understood_or_mapped(self, sent, run, saved_as):
         rewards, file = sent(), saved_as("Email,Event / a@,Clicked Email / b@,Tapped / c@,Received Email")
         assert "--map" in run("respond", file)["notes"][0]
         assert rewards() == {"a": 1}
@@ -243,14 +243,14 @@ class TestRemembering:
         with pytest.raises(CommandError, match="could each"):
             run("import", "Ad,Sends,Clicks,Orders\nA,90,9,1\n", model="other")
 
-    def test_an_outcome_is_remembered_only_with_a_column_for_it(self, sent, run, refusal):  # noqa: F811
+    def test_an_outcome_is_remembered_only_with_a_column_for_it(self, sent, run, refusal):
         sent()
         run("respond", table("Email / a@example.com"), *CLICK)
         assert "Set --outcome" in refusal("respond", table("Email / b@example.com"))
         run("respond", table("Email,Opens,Clicks / a@,1,1"), *CLICK)
         assert run("respond", table("Email,Opens,Clicks / b@,1,0"))["outcome"] == "click"
 
-    def test_a_rule_that_picks_a_week_or_a_customer_is_not_kept(self, sent, run):  # noqa: F811
+    def test_a_rule_that_picks_a_week_or_a_customer_is_not_kept(self, sent, run):
         sent()
         rules = ["--only", "Week=1", "--only", "Email=a@example.com"]
         run("respond", table("Email,Week,Clicks / a@,1,1 / b@,2,1"), *rules)

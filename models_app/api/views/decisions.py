@@ -32,6 +32,7 @@ class OutcomeDocument(Document):
     outcome: Annotated[str | None, _EMPTY_AS_NULL] = Field(validation_alias="name")
     reward: float | None
     conversion_value: float | None
+    measures: dict[str, float] | None
     status: str
     reason: str | None
     matched_by: str
