@@ -22,6 +22,7 @@ from models_app.core.evidence.cells import Cells
 from models_app.core.evidence.fitting import fit
 from models_app.core.evidence.periods import PeriodCells
 from models_app.core.inference.periods.decisions import period_size
+from models_app.core.metrics import REWARD
 from models_app.learning.fits import refit
 from models_app.learning.period_queries import first_id_at
 from models_app.learning.records import read_records
@@ -105,7 +106,7 @@ def measure(model: AlgorithmModel) -> str:
     def work() -> None:
         evidence = fit(read_records(*read_standings([model])))
         assert evidence
-        storage.to_bytes(evidence)
+        storage.to_bytes({REWARD: evidence})
 
     took = seconds(work)
     tracemalloc.start()

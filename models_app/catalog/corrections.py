@@ -12,6 +12,7 @@ from models_app.core.accounting import NO_WAIT_IMPRESSED
 from models_app.core.arm_rows import arm_stats
 from models_app.core.balances import Balance, Corrections
 from models_app.core.inference.periods.decisions import arm_keys
+from models_app.core.metrics import REWARD
 from models_app.models import AlgorithmModel, Arm, Fit
 from models_app.models.bandits import WaitCount
 
@@ -57,7 +58,7 @@ def _read_set_aside(
     stamps = [FitStamp(model_id, fitted_at) for model_id, fitted_at in fits if fitted_at]
     preload_stamps(stamps)
     for stamp in stamps:
-        if (evidence := stamp.evidence()) is None or (aside := evidence.unweighed) is None:
+        if (evidence := stamp.fits().get(REWARD)) is None or (aside := evidence.unweighed) is None:
             continue
         own = by_model[stamp.model_id]
         rows = [replace(arm.counts, pulls=arm.pulls + waiting.get(arm.pk, 0)) for arm in own]

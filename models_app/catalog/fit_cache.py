@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from models_app.core.evidence import storage
-from models_app.core.evidence.evidence import Evidence
+from models_app.core.evidence.storage import Fits
 from models_app.core.learned import Learned
 from models_app.db import sql
 from models_app.models import Fit
@@ -24,7 +24,7 @@ class FitStamp(NamedTuple):
     model_id: int
     fitted_at: int
 
-    def evidence(self) -> Evidence | None:
+    def fits(self) -> Fits:
         return _cache.get(self)
 
 
@@ -32,10 +32,10 @@ class _Cache:
     """A least-recently-used cache of decoded fits, one per model, limited by size."""
 
     def __init__(self) -> None:
-        self._fits: OrderedDict[int, tuple[int, Evidence | None, int]] = OrderedDict()
+        self._fits: OrderedDict[int, tuple[int, Fits, int]] = OrderedDict()
         self._lock, self._bytes = threading.Lock(), 0
 
-    def get(self, stamp: FitStamp) -> Evidence | None:
+    def get(self, stamp: FitStamp) -> Fits:
         with self._lock:
             kept = self._fits.get(stamp.model_id)
             if kept and kept[0] == stamp.fitted_at:
@@ -54,22 +54,22 @@ class _Cache:
         for model_id, data in Fit.objects.filter(model__in=missing).values_list("model_id", "evidence"):
             self._keep(missing[model_id], data)
 
-    def _keep(self, stamp: FitStamp, data: bytes | memoryview) -> Evidence | None:
-        evidence, size = _decode(data), len(data) + _OVERHEAD_BYTES
+    def _keep(self, stamp: FitStamp, data: bytes | memoryview) -> Fits:
+        fits, size = _decode(data), len(data) + _OVERHEAD_BYTES
         with self._lock:
-            self._bytes += size - self._fits.pop(stamp.model_id, (0, None, 0))[2]
-            self._fits[stamp.model_id] = (stamp.fitted_at, evidence, size)
+            self._bytes += size - self._fits.pop(stamp.model_id, (0, {}, 0))[2]
+            self._fits[stamp.model_id] = (stamp.fitted_at, fits, size)
             while self._bytes > _KEPT_BYTES and len(self._fits) > 1:
                 self._bytes -= self._fits.popitem(last=False)[1][2]
-        return evidence
+        return fits
 
 
-def _decode(data: bytes | memoryview) -> Evidence | None:
+def _decode(data: bytes | memoryview) -> Fits:
     try:
-        return storage.from_bytes(data) if data else None
+        return storage.from_bytes(data) if data else {}
     except Exception:
         logger.exception("A stored fit cannot be read, so its model uses plain counts until the next.")
-        return None
+        return {}
 
 
 _cache = _Cache()

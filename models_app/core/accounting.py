@@ -137,6 +137,21 @@ class Rules:
     def names(self) -> list[str]:
         return list(dict.fromkeys([*BUILT_IN, REFUND, *self.outcome_rewards, *self.unrewarded]))
 
+    @property
+    def ratings(self) -> list[str]:
+        """The model's own outcome names that are worth nothing or less, such as thumbs_down.
+
+        Where a click is worth nothing too, those are steps towards a purchase, and no rating.
+        """
+        if self.outcome_rewards.get("click") == 0:
+            return []
+        return [name for name, worth in self.outcome_rewards.items() if worth <= 0 and name not in BUILT_IN]
+
+    @property
+    def objections(self) -> list[str]:
+        """The outcomes by which a visitor says that they did not like what they saw."""
+        return [name for name in NEGATIVE if name not in HARMFUL] + self.ratings
+
     def read(self, name: str, reward: float | None, conversion_value: float | None) -> Effect:
         """Validates an outcome and works out its effect. `name` is empty if only a reward was sent."""
         if name and name not in BUILT_IN and name not in self.names:

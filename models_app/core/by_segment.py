@@ -23,21 +23,35 @@ def segment_offers(
     The fit has offsets even for a value that it has never seen, which say nothing about such visitors. They
     count as average in that attribute, and get `single` if no other attribute tells more.
     """
-    assert learned.fit is not None
-    evidence, indices = learned.fit
-    effects, belief = evidence.effects, learned.believed(set_id, attributes)
-    assert effects is not None
-    codes = encode_all(attributes, learned.personalized_by)
-    columns = effects.columns(codes)
-    unnamed = np.array([each.levels(row) <= OTHER for each, row in zip(effects.factors, codes, strict=True)])
-    unseen = unnamed & (effects.centres[-1, columns] < _LEAST_SHARE)  # the last row is for all arms together
-    offsets = (effects.offsets[:, columns] * ~unseen).sum(axis=1)[effects.group[indices]].T
-    odds = np.where(unseen.any(axis=0)[:, None], learned.overall.odds + offsets, belief.odds)
-    estimates = Belief.around(odds, belief.information, belief.signal, belief.scale).estimates
-
+    parts = learned.parts if learned.config.objective else [(1.0, learned)]
+    beliefs, unseen_by_part, unnamed_by_part = zip(
+        *(_believed(part, attributes, set_id) for _, part in parts), strict=True
+    )
+    unseen, unnamed, belief = np.vstack(unseen_by_part), np.vstack(unnamed_by_part), beliefs[0]
+    if learned.config.objective:
+        weighed = [(weight, each) for (weight, _), each in zip(parts, beliefs, strict=True)]
+        belief = Belief.weighted(weighed, len(eligible))
+    odds, estimates = belief.odds, belief.estimates
     known = learned.known(eligible)  # an offer that was never tried was not shipped
     tops = best(estimates, known if known.any() else eligible)
     each, variance = np.arange(len(tops)), 1 / belief.information
     lead = (odds[each, tops] - odds[:, single]) / np.sqrt(variance[each, tops] + variance[:, single])
     is_unknown = unseen.all(axis=0) | (unnamed.all(axis=0) & (lead < _CLEAR_LEAD))
     return np.where(is_unknown, single, tops), estimates
+
+
+def _believed(learned: Learned, attributes: list[Any], set_id: int | None) -> tuple[Belief, Mask, Mask]:
+    """One fit's belief for each visitor. Also the unseen values and the unnamed ones, by attribute."""
+    assert learned.fit is not None
+    evidence, indices = learned.fit
+    effects, belief = evidence.effects, learned.believed(set_id, attributes)
+    if effects is None or not effects.factors:
+        nothing = np.zeros((0, len(attributes)), dtype=bool)
+        return belief, nothing, nothing
+    codes = encode_all(attributes, learned.personalized_by)
+    columns = effects.columns(codes)
+    unnamed = np.array([each.levels(row) <= OTHER for each, row in zip(effects.factors, codes, strict=True)])
+    unseen = unnamed & (effects.centres[-1, columns] < _LEAST_SHARE)  # the last row is for all arms together
+    offsets = (effects.offsets[:, columns] * ~unseen).sum(axis=1)[effects.group[indices]].T
+    odds = np.where(unseen.any(axis=0)[:, None], learned.overall.odds + offsets, belief.odds)
+    return Belief.around(odds, belief.information, belief.signal, belief.scale), unseen, unnamed

@@ -2,7 +2,9 @@
 
 import hashlib
 
-from models_app.core.arms import Floats
+import numpy as np
+
+from models_app.core.arms import Floats, Mask
 
 
 def customer_hash(model_uid: str, customer_id: str) -> int:
@@ -15,13 +17,10 @@ def is_held_out(model_uid: str, customer_id: str, share: float) -> bool:
     return customer_hash(model_uid, customer_id) < share * 2**64
 
 
-def with_control(chances: Floats, arm: int, share: float) -> Floats:
-    """Each arm's overall chance when `share` of visitors get the control `arm` and the rest the policy.
+def with_control(chances: Floats, theirs: Floats | Mask, share: Floats | float) -> Floats:
+    """Each arm's overall chance when `share` of visitors have `theirs`, and the rest the policy's `chances`.
 
-    >>> import numpy as np
-    >>> with_control(np.array([0.5, 0.5]), 0, 0.5).tolist()
+    >>> with_control(np.array([0.5, 0.5]), np.array([True, False]), 0.5).tolist()
     [0.75, 0.25]
     """
-    mixed = (1 - share) * chances
-    mixed[..., arm] += share
-    return mixed.clip(max=1.0)
+    return np.minimum((1 - share) * chances + share * theirs, 1.0)

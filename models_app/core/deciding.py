@@ -5,21 +5,26 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from itertools import repeat
-from typing import Any, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import numpy as np
 from msgspec import Struct
 
-from models_app.core.arms import Floats, Mask
+from models_app.core.arms import ArmStats, Floats, Indices, Mask
 from models_app.core.by_segment import segment_offers
 from models_app.core.control import is_held_out, with_control
+from models_app.core.eligibility import baseline_of
 from models_app.core.learned import Learned
+from models_app.core.policies import Policy
 from models_app.core.ranking import fill_below
+from models_app.core.splitting import customer_noise
 
 #: The statuses in which a model serves a fixed offer, and learns nothing from its new decisions.
 PAUSED = ("paused", "finished")
 #: The statuses in which a model answers scores.
 SERVING = ("active", *PAUSED)
+#: The least share of the traffic that a baseline gets while a guardrail compares arms with it.
+BASELINE_SHARE = 0.1
 
 
 class Visitor(Protocol):
@@ -69,6 +74,12 @@ class ServingState:
         return {arm.offer_id: position for position, arm in enumerate(self.learned.arms)}
 
     @cached_property
+    def protected(self) -> int | None:
+        """The baseline's position, if it must keep `BASELINE_SHARE`."""
+        config = self.learned.config
+        return baseline_of(config, self.learned.arms) if config.protects_baseline else None
+
+    @cached_property
     def estimates(self) -> Floats:
         return self.learned.policy.estimates(self.learned.acted_on)
 
@@ -83,49 +94,138 @@ def decide(
     set_id: int | None = None,
 ) -> list[Choice]:
     """Chooses one arm for each visitor, or a ranked list of `slots`. `set_id` is the eligible set's id."""
-    learned, policy, count = state.learned, state.learned.policy, len(visitors)
-    attributes = [visitor.attributes for visitor in visitors] if learned.personalized_by else None
+    learned, count = state.learned, len(visitors)
     if state.paused:
+        attributes = [visitor.attributes for visitor in visitors] if learned.personalized_by else None
         choices = _while_paused(state, eligible, attributes, slots or 1, set_id)
         return choices * (count // len(choices))
-
-    stats, size = learned.for_visitors(set_id, attributes), None if attributes else count
-    (arm, explored, scores), chances = policy.decide(stats, rng, eligible, size)
-    chances = np.minimum(chances, 1.0)
-    sides: Iterable[bool | None] = repeat(None)
+    draw = _Draw.of(state, learned, eligible, visitors, rng, set_id)
+    arm, explored, scores, chances = draw.arm, draw.explored, draw.scores, draw.chances
+    sides: Sequence[bool | None] = [None] * count
+    rival = None
     if control := control_among(state, eligible):
-        position, share = control
-        sides = held = [_is_held_out(state, visitor.customer_id, share, rng) for visitor in visitors]
-        arm[held], explored[held] = position, False
-        chances = with_control(chances, position, share)
+        sides = held = [_is_held_out(state, visitor.customer_id, control.share, rng) for visitor in visitors]
+        if learned.challenger:
+            rival = _Draw.of(state, learned.challenger, eligible, visitors, rng, set_id)
+            arm[held], explored[held], scores[held] = (
+                rival.arm[held],
+                rival.explored[held],
+                rival.scores[held],
+            )
+        elif control.position is not None:
+            arm[held], explored[held] = control.position, False
+        chances = with_control(
+            chances, rival.chances if rival else control.certainty(eligible), control.share
+        )
     below: Iterable[Sequence[tuple[int, bool, float]]] = repeat(())
     if slots is not None:
-        lower = fill_below(policy, stats, rng, eligible, arm, slots - 1)
-        below = list(map(list, map(zip, *(column.tolist() for column in lower))))
+        below = ours = draw.below(arm, eligible, slots - 1, rng)
         # Each slot is a separate draw, so their scores are not comparable. Report the estimates instead.
-        scores[...] = policy.estimates(stats)
+        scores[...] = draw.estimates
+        if rival:
+            theirs = rival.below(arm, eligible, slots - 1, rng)
+            below = [own if side else other for side, own, other in zip(sides, theirs, ours, strict=True)]
     each = np.arange(count)
-    propensities, own = chances[arm] if size else chances[each, arm], scores[each, arm]
+    propensities, own = chances[arm] if chances.ndim == 1 else chances[each, arm], scores[each, arm]
     top = arm.tolist(), explored.tolist(), all_finite(own.tolist()), propensities.tolist()
     return list(map(Choice, *top, sides, below, repeat(scores), repeat(chances), range(count)))
+
+
+class _Draw(NamedTuple):
+    """One policy's top choice for each visitor. `chances` is a single row if it is the same for them all."""
+
+    policy: Policy
+    stats: ArmStats
+    arm: Indices
+    explored: Mask
+    scores: Floats
+    chances: Floats
+    noise: Floats | None = None  # for a policy that keeps customers
+
+    @classmethod
+    def of(
+        cls,
+        state: ServingState,
+        learned: Learned,
+        eligible: Mask,
+        visitors: Sequence[Visitor],
+        rng: np.random.Generator,
+        set_id: int | None,
+    ) -> "_Draw":
+        attributes = [visitor.attributes for visitor in visitors] if learned.personalized_by else None
+        policy, stats, count = learned.policy, learned.for_visitors(set_id, attributes), len(visitors)
+        if policy.keeps_customers:
+            chances, _ = _protected(state, policy.probabilities(stats, eligible), eligible)
+            customers = [visitor.customer_id for visitor in visitors]
+            noise = customer_noise(state.model_uid, customers, tuple(state.positions), rng)
+            race = chances / noise
+            scores = race / race.sum(axis=1, keepdims=True)
+            return cls(
+                policy, stats, race.argmax(axis=1), np.zeros(count, dtype=bool), scores, chances, noise
+            )
+        (arm, explored, scores), chances = policy.decide(stats, rng, eligible, None if attributes else count)
+        chances, extra = _protected(state, np.minimum(chances, 1.0), eligible)
+        if extra is not None:
+            moved = np.flatnonzero(rng.random(count) < extra)
+            # The baseline trades scores with the arm that it replaces, so the one served still has the top.
+            pair = np.array([arm[moved], np.full(len(moved), state.protected)])
+            scores[moved, pair], arm[moved], explored[moved] = scores[moved, pair[::-1]], pair[1], True
+        return cls(policy, stats, arm, explored, scores, chances)
+
+    @property
+    def estimates(self) -> Floats:
+        return self.policy.estimates(self.stats)
+
+    def below(self, top: Indices, eligible: Mask, count: int, rng: np.random.Generator) -> list[list[Any]]:
+        """For each visitor, the (position, explored, propensity) of each slot under their `top` arm."""
+        lower = fill_below(self.policy, self.stats, rng, eligible, top, count, self.noise)
+        return list(map(list, map(zip, *(column.tolist() for column in lower))))
+
+
+def _protected(state: ServingState, chances: Floats, eligible: Mask) -> tuple[Floats, Floats | None]:
+    """Raises a protected baseline's chance to its floor. Also returns the share of draws that this moves."""
+    if (baseline := state.protected) is None or not eligible[baseline]:
+        return chances, None
+    floor, control = BASELINE_SHARE, control_among(state, eligible)
+    if control and control.position is not None:  # the policy chooses only for those who are not held out
+        floor = min((floor - control.share * (control.position == baseline)) / (1 - control.share), 0.5)
+    own = chances[..., baseline]
+    extra = np.maximum(floor - own, 0) / np.maximum(1 - own, 0.5)
+    return with_control(chances, np.arange(len(eligible)) == baseline, extra[..., None]), extra
 
 
 def traffic_shares(state: ServingState, eligible: Mask, attributes: list[Any] | None) -> Floats:
     """Each arm's chance of being `decide`'s top choice, averaged over visitors with these attributes."""
     if state.paused:
+        attributes = attributes if state.learned.personalized_by else None
         return np.mean([choice.chances for choice in _while_paused(state, eligible, attributes, 1, None)], 0)
-    chances = state.learned.policy.probabilities(state.learned.for_visitors(None, attributes), eligible)
-    chances = np.atleast_2d(chances).mean(axis=0)
-    control = control_among(state, eligible)
-    return with_control(chances, *control) if control else chances
+
+    def shares(learned: Learned) -> Floats:
+        chances = learned.policy.probabilities(learned.for_visitors(None, attributes), eligible)
+        return np.atleast_2d(_protected(state, chances, eligible)[0]).mean(axis=0)
+
+    if (control := control_among(state, eligible)) is None:
+        return shares(state.learned)
+    theirs = shares(rival) if (rival := state.learned.challenger) else control.certainty(eligible)
+    return with_control(shares(state.learned), theirs, control.share)
 
 
-def control_among(state: ServingState, eligible: Mask) -> tuple[int, float] | None:
-    """The control offer's position and share, if visitors are held out: not while paused, or ineligible."""
-    control = None if state.paused else state.learned.config.control
-    if control and (position := state.positions.get(control["offerId"])) is not None and eligible[position]:
-        return position, control["share"]
-    return None
+class HeldOut(NamedTuple):
+    position: int | None  # of the control offer. None if a challenger chooses.
+    share: float
+
+    def certainty(self, eligible: Mask) -> Mask:
+        return np.arange(len(eligible)) == self.position
+
+
+def control_among(state: ServingState, eligible: Mask) -> HeldOut | None:
+    """Who is held out. Nobody is while the model is paused, or if the control offer is not eligible."""
+    config = state.learned.config
+    if state.paused or not config.control:
+        return None
+    position = state.positions.get(config.control_offer or "")
+    is_served = config.challenger or (position is not None and eligible[position])
+    return HeldOut(position, config.control["share"]) if is_served else None
 
 
 def _is_held_out(

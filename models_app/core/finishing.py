@@ -55,6 +55,8 @@ def best_guess(learned: Learned, eligible: Mask) -> int | None:
     Without any reward, the highest estimate is just that of the arm that has been served least. Without any
     failure, it is that of the arm served most. Priors that differ do tell, until they have been tried.
     """
+    if learned.config.objective:
+        return learned.best(eligible)
     stats, served = learned.stats, learned.served.pulls[eligible]
     has_failures = learned.config.continuous or (stats.total_reward[eligible] < served).any()
     if not has_failures and np.count_nonzero(served) > 1:
@@ -68,7 +70,7 @@ def best_guess(learned: Learned, eligible: Mask) -> int | None:
 def loss_of_one_offer(learned: Learned, shipped: int, eligible: Mask, *, opening_is_uneven: bool) -> float:
     """The expected loss of serving everyone one arm. Totals that are not like for like cannot lower it."""
     beliefs = [learned.overall]
-    if opening_is_uneven:
+    if opening_is_uneven and not learned.config.objective:
         beliefs.append(fit_counts([stats_since_opening(learned.arms)], learned.config.continuous))
     return max(expected_loss(belief, shipped, eligible) for belief in beliefs)
 

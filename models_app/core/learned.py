@@ -3,16 +3,19 @@
 The estimates and `auto` take a waiting decision as a failure from the moment it is served. If they saw only
 pulls, an arm would have its successes at once and its failures a wait later, and the arm that is being served
 would run away. Epsilon-greedy and Thompson go by pulls, as documented.
+
+A model with an objective acts on the fits of its metrics instead. Arms keep no live counts of those.
 """
 
 import math
 from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, Protocol
 
 import numpy as np
 
-from models_app.core import ArmStats, Policy, clock
+from models_app.core import ArmStats, Policy, clock, make_policy
 from models_app.core.arm_rows import ArmRow, arm_stats, decisions_served
 from models_app.core.arms import Indices, Mask
 from models_app.core.evidence.attributes import encode_all
@@ -20,8 +23,10 @@ from models_app.core.evidence.belief import Belief
 from models_app.core.evidence.evidence import Evidence, capped
 from models_app.core.evidence.fitting import fit_counts
 from models_app.core.evidence.periods import stratum_of
+from models_app.core.evidence.storage import Fits
 from models_app.core.horizon import QUICK_REWARDS, Planned
 from models_app.core.inference.periods.decisions import arm_keys
+from models_app.core.metrics import REWARD
 from models_app.core.settings import Settings
 
 #: A fit this old, with newer outcomes that it has not seen, means that the worker is not running.
@@ -32,7 +37,7 @@ class StoredFit(Protocol):
     @property
     def fitted_at(self) -> int: ...
 
-    def evidence(self) -> Evidence | None: ...
+    def fits(self) -> Fits: ...
 
 
 class Learned:
@@ -60,10 +65,34 @@ class Learned:
 
     @cached_property
     def _stored(self) -> tuple[Evidence, Indices] | None:
-        evidence = self.stamp.evidence() if self.stamp else None
+        evidence = self._fits.get(REWARD)
         if evidence is None or evidence.continuous != self.config.continuous:
             return None
-        return evidence, self._indices_in(evidence)
+        return evidence.reading_only(self.config.personalize_by), self._indices_in(evidence)
+
+    @cached_property
+    def _fits(self) -> Fits:
+        return self.stamp.fits() if self.stamp else {}
+
+    @cached_property
+    def parts(self) -> list[tuple[float, "Learned"]]:
+        """What is known of each metric in the objective, with its weight.
+
+        It is empty until each metric of which more is wanted has had a value. Otherwise the cheapest offer
+        would take all the traffic while the first ratings are still on their way.
+        """
+        parts, plain = [], replace(self.config, objective=None) if self.config.objective else self.config
+        for metric, weight in self.config.objective_metrics:
+            if evidence := self._fits.get(metric.key):
+                parts.append((weight, self._by_fit(evidence, plain, with_priors=False)))
+            elif weight > 0:
+                return []
+        return parts
+
+    @property
+    def has_evidence(self) -> bool:
+        """Whether a fit stands behind the estimates."""
+        return bool(self.parts if self.config.objective else self.fit)
 
     def _indices_in(self, evidence: Evidence) -> Indices:
         return evidence.indices_of(arm_keys([a.id for a in self.arms], [a.epoch for a in self.arms]))
@@ -130,12 +159,17 @@ class Learned:
     @cached_property
     def overall(self) -> Belief:
         """The belief about each arm for the average visitor, whichever policy the model uses."""
+        if self.config.objective:
+            return Belief.weighted([(weight, part.overall) for weight, part in self.parts], len(self.arms))
         if self.fit is None:
             return fit_counts([self._capped(self.served)], self.config.continuous)
         return self._belief.shifted(self.fit[0].average[self.fit[1]])
 
     def known(self, eligible: Mask) -> Mask:
-        """Narrows `eligible` to the arms that have pulls or a prior."""
+        """Narrows `eligible` to arms with pulls or a prior or, under an objective, a value of each part."""
+        if self.config.objective:
+            counts = [part.fit[0].counted[0, part.fit[1]] for _, part in self.parts if part.fit]
+            return eligible & (np.min(counts, axis=0) > 0 if counts else False)
         return eligible & (self.stats.pulls + self.stats.prior_alpha > 0)
 
     def best(self, eligible: Mask) -> int | None:
@@ -152,15 +186,17 @@ class Learned:
 
     @cached_property
     def follows_fit(self) -> bool:
-        return self.policy.reads_belief and self.fit is not None
+        return self.policy.reads_belief and bool(self.config.objective or self.fit)
 
     @cached_property
     def personalized_by(self) -> tuple[str, ...]:
         """The visitor attributes that affect choices now. A newly configured one waits for the next fit."""
-        if not (self.config.personalize_by and self.follows_fit and self.fit and self.fit[0].effects):
+        if not (self.config.personalize_by and self.follows_fit):
             return ()
-        names = tuple(factor.name for factor in self.fit[0].effects.factors)
-        return names if set(names) <= set(self.config.personalize_by) else ()
+        if self.config.objective:
+            return tuple(dict.fromkeys(name for _, part in self.parts for name in part.personalized_by))
+        effects = self.fit and self.fit[0].effects
+        return tuple(factor.name for factor in effects.factors) if effects else ()
 
     @property
     def acted_on(self) -> ArmStats:
@@ -174,12 +210,29 @@ class Learned:
         others = self.other_decisions + decisions_served(self.arms) - decisions_served(arms)
         return Learned(self.policy, self.config, arms, stats, self.stamp, others)
 
-    def by_another_fit(self, evidence: Evidence) -> "Learned":
-        """A copy that uses the given fit and the arms' priors, and ignores counts newer than that fit."""
+    @cached_property
+    def challenger(self) -> "Learned | None":
+        """The same arms and evidence, as the policy of the held-out side sees them."""
+        if (rival := self.config.challenger) is None:
+            return None
+        policy = make_policy(rival.model_type, rival.settings.as_json())
+        return Learned(policy, rival.settings, self.arms, self.stats, self.stamp, self.other_decisions)
+
+    def by_other_fits(self, fits: Fits) -> "Learned":
+        """A copy that uses the given fits and the arms' priors, and ignores counts newer than those."""
+        if not self.config.objective:
+            return self._by_fit(fits[REWARD], self.config, with_priors=True)
         other = Learned(self.policy, self.config, self.arms, self.stats, self.stamp)
-        indices, zeros = self._indices_in(evidence), 0 * self.stats.pulls
-        priors = ArmStats(zeros, zeros, zeros, self.stats.prior_alpha, self.stats.prior_beta)
-        other.fit, other._belief = (evidence, indices), evidence.belief(indices, priors)
+        other._fits = fits
+        return other
+
+    def _by_fit(self, evidence: Evidence, config: Settings, *, with_priors: bool) -> "Learned":
+        other = Learned(self.policy, config, self.arms, self.stats, self.stamp)
+        evidence, zeros = evidence.reading_only(config.personalize_by), 0 * self.stats.pulls
+        priors = (self.stats.prior_alpha, self.stats.prior_beta) if with_priors else ()
+        indices = self._indices_in(evidence)
+        other.fit = evidence, indices
+        other._belief = evidence.belief(indices, ArmStats(zeros, zeros, zeros, *priors))
         return other
 
     def for_visitors(self, set_id: int | None, attributes: list[Any] | None = None) -> ArmStats:
@@ -190,12 +243,16 @@ class Learned:
         """Tells the policy how many decisions remain, if `finishWhen` limits them and rewards come fast."""
         length = (self.config.finish_when or {}).get("decisions")
         delay = self.fit[0].delays.within(0.9) if length and self.fit else None
-        if length is None or delay is None or delay > QUICK_REWARDS:
+        plans = self.policy.seeks_reward and not self.config.objective
+        if not plans or length is None or delay is None or delay > QUICK_REWARDS:
             return belief
         return Planned(belief, max(length - self.decisions_made, 0))
 
     def believed(self, set_id: int | None, attributes: list[Any] | None) -> Belief:
         """The fit's belief for one eligible set and these visitors' attributes. It needs a fit."""
+        if self.config.objective:
+            beliefs = [(weight, part.believed(set_id, attributes)) for weight, part in self.parts]
+            return Belief.weighted(beliefs, len(self.arms))
         assert self.fit is not None
-        codes = None if attributes is None else encode_all(attributes, self.personalized_by)
+        codes = encode_all(attributes, self.personalized_by) if attributes and self.personalized_by else None
         return self.fit[0].for_visitors(self._belief, self.fit[1], stratum_of(set_id), codes)

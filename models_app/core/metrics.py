@@ -3,6 +3,7 @@
 import json
 from collections.abc import Collection
 from dataclasses import dataclass
+from functools import lru_cache
 from typing import Literal
 
 from typing_extensions import TypedDict
@@ -11,6 +12,8 @@ from models_app.core.accounting import HARMFUL
 
 MAX_METRICS = 16
 AMOUNT_SUFFIX = "_value"
+#: What stands for the reward among the keys of metrics.
+REWARD = "reward"
 
 Kind = Literal["rate", "amount", "measure"]
 Better = Literal["higher", "lower"]
@@ -71,16 +74,22 @@ class Metric:
         """The metric that one outcome's name, or one measure, gives with no set-up."""
         return cls.of(source + AMOUNT_SUFFIX * (kind == "amount"), {"kind": kind})
 
-    @classmethod
-    def from_key(cls, key: str) -> "Metric | None":
+    @staticmethod
+    @lru_cache(maxsize=4096)
+    def from_key(key: str) -> "Metric | None":
         """The automatic metric that has this key, or None if the key is of any other."""
         kind, sources, among = json.loads(key)
-        return cls.automatic(kind, sources[0]) if len(sources) == 1 and not among else None
+        return Metric.automatic(kind, sources[0]) if len(sources) == 1 and not among else None
 
     @property
     def key(self) -> str:
         """What periods store its sums under. A new name keeps them, and a new definition never mixes in."""
         return json.dumps([self.kind, self.sources, self.among])
+
+    @property
+    def is_automatic(self) -> bool:
+        """Whether periods sum it whatever the settings."""
+        return len(self.sources) == 1 and not self.among
 
     @property
     def outcomes(self) -> Collection[str]:

@@ -8,13 +8,15 @@ import numpy as np
 
 from models_app.core.arms import Floats, Indices, Mask
 from models_app.core.clock import SECOND
-from models_app.core.evidence.periods import Circumstances, PeriodCells
+from models_app.core.evidence.periods import CellsByMetric, Circumstances, PeriodCells
 from models_app.core.inference.periods.decisions import Keys, PeriodDecisions, arm_ids, arm_keys, locate
-from models_app.core.inference.periods.metrics import MetricOutcome, Metrics, metric_values
-from models_app.core.inference.periods.pairs import Pairs
+from models_app.core.inference.periods.metrics import ZERO, Metrics, MetricSums
+from models_app.core.inference.periods.pairs import Pairs, contender_count
 from models_app.core.inference.periods.sides import Sides, anonymous_buckets
 from models_app.core.inference.periods.summary import PeriodSummary, pairs_to_bytes
 from models_app.core.inference.periods.weighted import differ_by_visitor
+from models_app.core.metric_values import MetricOutcome, MetricValues
+from models_app.core.metrics import REWARD
 from models_app.core.settings import Settings
 
 
@@ -41,7 +43,7 @@ class DecisionColumns(NamedTuple):
     above: Sequence[Sequence[int] | None]  # for a slot of a list, the ids of the arms above it
     paid_at: Sequence[int]  # when its reward was received, or 0
     customer_bit: Sequence[int]  # see `Cells.customers`
-    customer_bucket: Sequence[int | None]  # for a control group's sums. None without a customer.
+    customer_bucket: Sequence[int | None]  # see `sides.py`. None without a customer.
 
 
 class PeriodContext(NamedTuple):
@@ -69,17 +71,31 @@ class PeriodSums(NamedTuple):
     cells: bytes | memoryview
     visitors: bytes | memoryview | None
     sides: bytes | None
-    metrics: bytes | None
+    metrics: bytes
+    objective: bytes | None
+
+
+def sums_wanted(config: Settings, arms: int) -> list[str]:
+    """Names what `sum_period` stores under these settings, as far as that differs between models."""
+    # A large model compares only a few arms with all the others, and its baseline must be one of them.
+    baselines = (config.baseline, config.control_offer) if contender_count(arms) < arms else ()
+    return [
+        "automatic metrics",
+        *(f"metric {metric.key}" for metric in config.declared_metrics if not metric.is_automatic),
+        *(f"objective {metric.key}" for metric, _ in config.objective_metrics),
+        *(f"attribute {name}" for name in config.learned_attributes if config.objective),
+        *(f"baseline {offer}" for offer in baselines if offer),
+    ]
 
 
 def sum_period(
     columns: DecisionColumns,
     sets: Iterable[tuple[int, Keys]],
-    outcomes: Iterable[MetricOutcome] | None,
+    outcomes: Iterable[MetricOutcome],
     context: PeriodContext,
 ) -> PeriodSums:
-    """`sets` gives the arm ids of each eligible set. Without `outcomes`, only the reward is summed."""
-    due_at, wanted = _floats(columns.due_at), context.config.personalize_by
+    """`sets` gives the arm ids of each eligible set."""
+    due_at, wanted = _floats(columns.due_at), context.config.learned_attributes
     decisions = as_drawn = _decisions(columns, sets, due_at <= context.now, due_at > context.now, context)
     if any(each is not None for each in columns.above):
         as_drawn = decisions.as_drawn([each or [] for each in columns.above])
@@ -88,7 +104,13 @@ def sum_period(
     summary = PeriodSummary.of(as_drawn, context.typical_reward, context.last_reset)
     pairs = Pairs.of(as_drawn, in_any_epoch(context.contenders, decisions.keys))
     more = Circumstances(columns.set_id, columns.customer_bit, columns.attributes, _floats(columns.paid_at))
-    values = None if outcomes is None else metric_values(len(columns.time), outcomes)
+    values, buckets = MetricValues(len(columns.time), outcomes), _floats(columns.customer_bucket)
+    # A metric needs no pull: it has a value for every decision that may have been seen, even with no wait.
+    seen = (
+        decisions.counted | decisions.awaiting | (_floats(columns.included) * _floats(columns.answered) > 0)
+    )
+    seen &= ~decisions.set_aside
+    sides = _sides(decisions, buckets, context)
     return PeriodSums(
         columns.time[0],
         columns.time[-1] + 1,
@@ -97,9 +119,59 @@ def sum_period(
         summary.to_bytes(),
         pairs_to_bytes(pairs),
         *PeriodCells.of(decisions, more, wanted),
-        _sides(decisions, columns.customer_bucket, max(context.control_changed_at, context.last_reset)),
-        None if values is None else Metrics.of(as_drawn, pairs, values).to_bytes(),
+        sides.to_bytes() if sides else None,
+        _metrics(as_drawn, pairs, values, seen, buckets, context).to_bytes(),
+        _objective_cells(decisions, more, values, seen, context.config),
     )
+
+
+def _metrics(
+    d: PeriodDecisions,
+    pairs: Pairs,
+    values: MetricValues,
+    seen: Mask,
+    buckets: Floats,
+    context: PeriodContext,
+) -> Metrics:
+    bucket, contenders = (
+        np.nan_to_num(buckets, nan=-1).astype(np.intp),
+        in_any_epoch(context.contenders, d.keys),
+    )
+    metrics, sought = Metrics({REWARD: MetricSums.of(d, pairs, bucket)}), context.config.objective_metrics
+
+    def add(key: str, value: Floats, counted: Mask) -> None:
+        measured = d.measuring(value, counted, among=seen)
+        if np.array_equal(value, d.reward) and np.array_equal(counted, d.teaching):
+            metrics[key] = metrics[REWARD]
+        else:
+            metrics[key] = MetricSums.of(measured, Pairs.of(measured, contenders), bucket)
+        if any(key == metric.key for metric, _ in sought) and (sides := _sides(measured, buckets, context)):
+            metrics[key] = replace(metrics[key], sides=sides)
+
+    if not np.array_equal(seen, d.teaching):
+        add(ZERO, np.zeros(len(seen)), seen)
+    # A declared metric that is also automatic is left out until it has an outcome, as `Metrics` expects.
+    own = (metric for metric in context.config.declared_metrics if not metric.is_automatic)
+    wanted = (*values.automatic_metrics(), *own, *(metric for metric, _ in sought))
+    for key, metric in {metric.key: metric for metric in wanted}.items():
+        value, has_one = values.of(metric)
+        add(key, value, seen & has_one)
+    return metrics
+
+
+def _objective_cells(
+    d: PeriodDecisions, more: Circumstances, values: MetricValues, seen: Mask, config: Settings
+) -> bytes | None:
+    """What a fit needs of each metric in the objective."""
+    cells = CellsByMetric()
+    for metric, _ in config.objective_metrics:
+        value, has_one = values.of(metric)
+        measured, received_at = d.measuring(value, seen & has_one, among=seen), values.received_at(metric)
+        if not metric.covers_every_decision:  # each value is final, so there is no delay to allow for
+            measured, received_at = replace(measured, responded=has_one), 0 * received_at
+        theirs = more._replace(paid_at=received_at)
+        cells[metric.key] = PeriodCells.of(measured, theirs, config.learned_attributes, others=False)
+    return cells.to_bytes()
 
 
 def _next_rebuild(due_times: Floats) -> int | None:
@@ -146,6 +218,8 @@ def _decisions(
         slot=np.nan_to_num(_floats(c.rank) - 1).astype(np.intp),
         holdout=None if np.isnan(holdout).all() else holdout,
         set_aside=_floats(c.set_aside) > 0,
+        # Only the chances show that a fixed split made a decision, since the policy can have changed since.
+        drawn_by_customer=(_floats(c.epsilon) == 0) & ~np.isnan(_floats(c.customer_bucket)),
     )
 
 
@@ -163,11 +237,11 @@ def _eligibility(
     return masks[:, column], np.array([row_of[set_id] for set_id in set_ids]), sizes
 
 
-def _sides(d: PeriodDecisions, buckets: Sequence[int | None], since: int) -> bytes | None:
+def _sides(d: PeriodDecisions, named: Floats, context: PeriodContext) -> Sides | None:
     """The sums of the control group and of the rest. None if no decision is on either side."""
     if d.holdout is None:
         return None
-    visit_time, named = d.time - d.slot, _floats(buckets)
+    visit_time, since = d.time - d.slot, max(context.control_changed_at, context.last_reset)
     kept = ~np.isnan(d.holdout) & d.teaching & (visit_time >= since)
     bucket = np.where(np.isnan(named), anonymous_buckets(visit_time), named).astype(np.intp)
-    return Sides.of(since, d.holdout[kept] > 0, bucket[kept], d.reward[kept]).to_bytes()
+    return Sides.of(since, d.holdout[kept] > 0, bucket[kept], d.reward[kept])

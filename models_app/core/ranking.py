@@ -17,9 +17,17 @@ class LowerSlots(NamedTuple):
 
 
 def fill_below(
-    policy: Policy, stats: ArmStats, rng: np.random.Generator, eligible: Mask, top: Indices, count: int
+    policy: Policy,
+    stats: ArmStats,
+    rng: np.random.Generator,
+    eligible: Mask,
+    top: Indices,
+    count: int,
+    noise: Floats | None = None,
 ) -> LowerSlots:
     """Draws `count` more slots under each of the `top` arms. `stats` may have a row for each list.
+
+    With each list's customer's `noise` (see `splitting.py`), the slots follow from that instead of `rng`.
 
     >>> from models_app.core.policies.epsilon_greedy import EpsilonGreedy
     >>> stats = ArmStats(pulls=[10, 10, 10], total_reward=[1, 5, 3])
@@ -32,7 +40,7 @@ def fill_below(
     for slot, uniform in enumerate(rng.random(arms.shape)):
         left[lists, arm] = False
         chances = policy.probabilities(stats, left)
-        arms[slot] = arm = pick(chances, uniform)
+        arms[slot] = arm = pick(chances, uniform) if noise is None else (chances / noise).argmax(axis=1)
         propensities[slot] = chances[lists, arm]
     # Flag a slot as explored with P(explored | arm): uniform exploration's share of the arm's propensity.
     choices = np.count_nonzero(eligible) - np.arange(1, count + 1)[:, None]

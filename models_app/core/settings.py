@@ -243,6 +243,13 @@ class Settings(PolicySettings, EpsilonGreedySettings):
         """The objective's metrics with their weights. Empty if the model seeks the reward."""
         return [(self._metric(name), weight) for name, weight in sorted((self.objective or {}).items())]
 
+    @property
+    def seeks_amounts(self) -> bool:
+        """Whether what the model seeks is an amount, and not a rate."""
+        if not self.objective:
+            return self.continuous
+        return [(metric.kind, weight) for metric, weight in self.objective_metrics] != [("rate", 1)]
+
     @cached_property
     def guarded(self) -> dict[str, Metric]:
         """The metrics that have a guardrail, by name."""

@@ -17,7 +17,7 @@ from models_app.health.assessments import Assessment
 from models_app.models import AlgorithmModel
 
 #: While one of these findings is open, neither a winner nor a low expected loss finishes a model.
-_UNTRUSTED = ("only_successes", "outcomes_gap")
+_UNTRUSTED = ("only_successes", "outcomes_gap", "side_effect")
 
 #: The id of a model's newest audit entry, and whether a long repair of the model is under way.
 Edit = tuple[int | None, bool]
@@ -88,13 +88,15 @@ def _met_by_evidence(rule: FinishWhen, shipment: Shipment) -> list[Condition]:
 def _can_trust(assessment: Assessment) -> bool:
     """Whether a winner or a low expected loss may be believed, rather than blamed on missing outcomes."""
     arms, stats = assessment.arms, assessment.arms.standing.stats
-    has_failures = arms.standing.continuous or stats.total_reward.sum() < stats.pulls.sum()
+    has_failures = (
+        arms.standing.continuous or arms.standing.objective or stats.total_reward.sum() < stats.pulls.sum()
+    )
     # Until most decisions have had their wait, an offer whose rewards come sooner would look better.
     are_mostly_pulls = 2 * sum(row.waiting for row in arms.rows) <= arms.learned.decisions_made
     return bool(
         assessment.is_whole
         and arms.standing.active.sum() > 1
-        and arms.learned.fit is not None
+        and arms.learned.has_evidence
         and has_failures
         and are_mostly_pulls
         and not is_held(assessment)

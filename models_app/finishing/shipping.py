@@ -1,6 +1,6 @@
 """Works out which offer a model would ship if it finished now, and finishes it."""
 
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
@@ -12,9 +12,8 @@ from models_app.catalog.audit import audit
 from models_app.catalog.locks import lock
 from models_app.catalog.payloads import read_payloads
 from models_app.core import clock
-from models_app.core.arms import ArmStats, Mask
+from models_app.core.arms import Mask
 from models_app.core.by_segment import segment_offers
-from models_app.core.evidence.fitting import fit
 from models_app.core.finishing import (
     Reason,
     Result,
@@ -29,7 +28,7 @@ from models_app.errors import Conflict, Message
 from models_app.finishing.report import report_of
 from models_app.health.assessments import Assessment, assess_safely
 from models_app.health.visitor_sample import visitor_sample
-from models_app.learning.records import read_records
+from models_app.learning.fits import fit_model
 from models_app.learning.standings import ModelArms
 from models_app.models import AlgorithmModel
 
@@ -108,16 +107,10 @@ class Shipment:
         last one was. The cautious one does neither, and leaves out opening totals that are not like for like.
         """
         arms = self.assessment.arms
-        records = replace(read_records(arms), silence_counts=False)
-        if arms.standing.opening_is_uneven:
-            zeros, stats = np.zeros(len(arms.rows)), arms.standing.stats
-            records = replace(
-                records, opening=ArmStats(zeros, zeros, zeros, stats.prior_alpha, stats.prior_beta)
-            )
-        evidence = fit(records)
-        if evidence is None or self.expected_loss is None:
+        fits = fit_model(arms, cautiously=True)
+        if not fits or self.expected_loss is None:
             return None
-        return max(self.expected_loss, self._loss(arms.learned.by_another_fit(evidence)))
+        return max(self.expected_loss, self._loss(arms.learned.by_other_fits(fits)))
 
     def _loss(self, learned: Learned) -> float:
         arms = self.assessment.arms
@@ -143,8 +136,8 @@ def plan_shipment(model: AlgorithmModel, offer_id: str | None) -> Shipment:
             raise Conflict("no_best_offer", text)
         return Shipment.of(assessment)
     arm = get_arm(model, offer_id)
-    if arm.availability != "active":
-        why = f"{named(arm.offer_id)} is retired or outside its dates. Bring it back, or ship another."
+    if arm.offer_id not in (row.offer_id for row in assessment.arms.rows if row.status == "active"):
+        why = f"{named(arm.offer_id)} is {arm.availability}. Make it active, or ship another."
         raise Conflict("no_eligible_offer", why, field="offerId")
     return Shipment(assessment, arm.offer_id, False)
 

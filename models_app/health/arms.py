@@ -40,16 +40,17 @@ def arms_health(assessment: Assessment) -> list[ArmHealth]:
     chances = Serving.of(arms).chances
     traffic = [chances.get(row.offer_id, 0.0) for row in arms.rows]
     figures = np.array([insights.estimates, traffic, insights.probability_best]).T.tolist()
+    known = arms.learned.known(np.ones(len(arms.rows), dtype=bool))
     found = [
         replace(
             arm,
-            estimate=estimate if row.pulls or row.prior_alpha else None,
+            estimate=estimate if is_known else None,
             estimate_note=note,
             probability=probability,
             probability_best=chance_of_best,
         )
-        for row, arm, note, (estimate, probability, chance_of_best) in zip(
-            arms.rows, _from_counts(arms, arms.rows), reasons(insights), figures, strict=True
+        for is_known, arm, note, (estimate, probability, chance_of_best) in zip(
+            known, _from_counts(arms, arms.rows), reasons(insights), figures, strict=True
         )
     ]
     return sorted(found, key=lambda arm: (arm.status != "active", arm.mean is None, -(arm.mean or 0)))

@@ -4,6 +4,7 @@ import logging
 from collections.abc import Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from models_app.catalog.due import earliest
 from models_app.catalog.fit_cache import preload_fits
 from models_app.core import clock
 from models_app.core.deciding import SERVING
+from models_app.core.inference.comparing import Measured
 from models_app.core.inference.findings import CODES, Finding, ReceiptCounts, current_findings, urgency
 from models_app.core.inference.findings.evidence import (
     assessment_failed,
@@ -21,8 +23,15 @@ from models_app.core.inference.findings.evidence import (
     refresh_failed,
     segments_differ,
 )
+from models_app.core.inference.findings.metrics import (
+    guardrail_breached,
+    objective_unreported,
+    side_effect,
+    sparse_feedback,
+)
 from models_app.core.inference.findings.serving import shipment_unserved
 from models_app.core.inference.lift import Lift, estimate_lift
+from models_app.core.inference.periods.metrics import Metrics
 from models_app.core.inference.periods.pairs import Pairs
 from models_app.core.inference.periods.summary import pairs_from_bytes
 from models_app.core.inference.verdict import Verdict, given_segments, judge
@@ -30,8 +39,10 @@ from models_app.core.wording import distinct_names
 from models_app.db.outages import is_outage
 from models_app.errors import NotFound
 from models_app.health.control import ControlHealth, control_health
+from models_app.health.guardrails import breaches_of
 from models_app.health.heartbeats import WORKER_SILENCE, WorkerState
 from models_app.health.insights import Insights
+from models_app.health.metrics import MetricHealth, listed_metrics, metric_health
 from models_app.health.receipt_counts import has_many_faults, receipt_counts
 from models_app.learning.standings import ModelArms, read_standings
 from models_app.models import AlgorithmModel, Diagnosis, Fit, Level, Period
@@ -58,10 +69,29 @@ class Assessment:
     control: ControlHealth | None = None
     outdated_at: int | None = None  # when this may change even without traffic or edits, in microseconds
     is_whole: bool = True  # False if a failure left it without a verdict and lifts
+    measured: Sequence[Measured] = ()
+    opened: int = 0  # the time of the model's first decision
+
+    @property
+    def baseline(self) -> str | None:
+        standing = self.arms.standing
+        return None if standing.baseline is None else standing.offers[standing.baseline]
+
+    @cached_property
+    def metrics(self) -> list[MetricHealth]:
+        standing, config = self.arms.standing, self.arms.learned.config
+        return [metric_health(standing, config, each, self.opened) for each in self.measured]
+
+    def side_effects(self, offer_id: str) -> list[Finding]:
+        """What `side_effect` would say of any offer, for a preview of shipping it."""
+        standing = self.arms.standing
+        return list(
+            side_effect(standing, self.arms.learned.config, self.measured, standing.offers.index(offer_id))
+        )
 
     def without_periods(self) -> "Assessment":
         """A copy without the figures that only periods give, for when those are behind the ledger."""
-        return replace(self, verdict=_UNKNOWN, lift=None, control=None, is_whole=False)
+        return replace(self, verdict=_UNKNOWN, lift=None, control=None, is_whole=False, measured=())
 
     def all_findings(self, worker: WorkerState) -> list[Finding]:
         """The model's findings, after `worker_stopped` if that applies."""
@@ -75,9 +105,9 @@ def assess(models: Sequence[AlgorithmModel], *, forecast: bool = False) -> list[
     started = clock.now()
     diagnoses = Diagnosis.objects.filter(model__in=models).in_bulk()
     wholes = Period.objects.filter(model__in=models, level=Level.EVERYTHING, opened__isnull=False)
-    stored = list(wholes.values_list("model_id", "pairs", "sides"))
-    pairs = {model_id: pairs_from_bytes(data) for model_id, data, _ in stored}
-    sides = {model_id: data for model_id, _, data in stored}
+    stored = {
+        whole.model_id: whole for whole in wholes.only("model_id", "opened", "pairs", "sides", "metrics")
+    }
     receipts = receipt_counts(models)
     fits = Fit.objects.filter(model__in=models).defer("evidence").in_bulk()
     standings = read_standings(models)
@@ -86,10 +116,10 @@ def assess(models: Sequence[AlgorithmModel], *, forecast: bool = False) -> list[
         _assess(
             Insights(arms, fits.get(arms.model.pk) or Fit()),
             diagnoses.get(arms.model.pk) or Diagnosis(),
-            judge(arms.standing, pairs.get(arms.model.pk, Pairs.empty()), forecast=forecast),
+            stored.get(arms.model.pk) or Period(),
             receipts.get(arms.model.pk, ReceiptCounts()),
-            control_health(arms, sides.get(arms.model.pk)),
             started,
+            forecast=forecast,
         )
         for arms in standings
     ]
@@ -118,16 +148,26 @@ def assess_safely(models: Sequence[AlgorithmModel], *, forecast: bool = False) -
 def _assess(
     insights: Insights,
     diagnosis: Diagnosis,
-    verdict: Verdict,
+    whole: Period,
     receipts: ReceiptCounts,
-    control: ControlHealth | None,
     started: int,
+    *,
+    forecast: bool,
 ) -> Assessment:
+    """`whole` is the model's all-time period."""
     arms, personalized = insights.arms, insights.arms.model.settings.personalize_by
-    standing, lift, stored = arms.standing, None, []
+    standing, lift, stored, metrics = arms.standing, None, [], Metrics.from_bytes(whole.metrics)
+    pairs = pairs_from_bytes(whole.pairs) if whole.pairs else Pairs.empty()
+    verdict, control = (
+        judge(standing, pairs, metrics, forecast=forecast),
+        control_health(arms, whole.sides, metrics),
+    )
+    measured = listed_metrics(arms.learned.config, metrics)
     arms.model.labels = distinct_names({row.offer_id: row.label for row in arms.rows})  # saves a query
     if diagnosis.lift_sums and diagnosis.since == arms.last_reset:
-        lift = estimate_lift(np.array(diagnosis.lift_sums), binary=not standing.continuous)
+        # A fixed split does not try to beat an even one, and an objective is not the reward.
+        if not (standing.policy.keeps_customers or standing.objective):
+            lift = estimate_lift(np.array(diagnosis.lift_sums), binary=not standing.continuous)
         subjects = {None, *(row.offer_id for row in arms.rows if row.status == "active")}
         stored = [Finding.from_dict(found) for found in diagnosis.findings if found["offer_id"] in subjects]
     findings = []
@@ -138,21 +178,51 @@ def _assess(
         stored += [*refresh_failed(diagnosis.errors), *fit_failed(standing, diagnosis.errors)]
         if finished and not arms.model.ships_by_segment:
             stored += shipment_unserved(standing, str(arms.model.shipped_offer))
-        if arms.model.status in ("active", "paused"):
+        if arms.model.status in ("active", "paused") and standing.policy.seeks_reward:
             stored += segments_differ(standing, insights.unused_differences, personalized)
+        of_metrics = _metric_findings(insights, metrics, measured)
         findings = current_findings(
-            standing, rules, receipts, stored, decided=decided, live=live, finished=finished
+            standing, rules, receipts, stored, of_metrics, decided=decided, live=live, finished=finished
         )
     for found in sorted(insights.differences, key=lambda each: each.attribute not in personalized)[:1]:
         verdict = given_segments(verdict, found.attribute, found.example, personalized=bool(personalized))
-    if any(finding.code == "only_successes" for finding in [*findings, *stored]):
+    if not standing.objective and any(finding.code == "only_successes" for finding in [*findings, *stored]):
         verdict, lift, control = _NO_VERDICT, None, control and replace(control, lift=None)
     outdated_at = earliest(
         [*arms.dates, started + LOOK_AGAIN if has_many_faults(receipts) else None], after=started
     )
     leading = arms.learned.leader(standing.active)
     leader = None if leading is None else standing.offers[leading]
-    return Assessment(arms, insights, diagnosis, findings, verdict, leader, lift, control, outdated_at)
+    return Assessment(
+        arms,
+        insights,
+        diagnosis,
+        findings,
+        verdict,
+        leader,
+        lift,
+        control,
+        outdated_at,
+        measured=measured,
+        opened=whole.opened or 0,
+    )
+
+
+def _metric_findings(insights: Insights, metrics: Metrics, measured: list[Measured]) -> list[Finding]:
+    arms = insights.arms
+    standing, config, model = arms.standing, arms.learned.config, arms.model
+    found = [
+        *guardrail_breached(arms.rows, breaches_of(arms, metrics)),
+        *objective_unreported(standing, metrics),
+    ]
+    # Finding the best offer is slow without a fit, and most models have received nothing that would need it.
+    if (len(measured) > 1 or any(each.metric.better == "lower" for each in measured)) and (
+        best := model.shipped_offer or insights.best_offer
+    ) in standing.offers:
+        found += side_effect(standing, config, measured, standing.offers.index(str(best)))
+        if model.status != "finished":
+            found += sparse_feedback(standing, config, metrics, standing.offers.index(str(best)))
+    return found
 
 
 class Summary(NamedTuple):

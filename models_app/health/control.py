@@ -2,9 +2,12 @@
 
 from dataclasses import dataclass
 from datetime import datetime
+from typing import Any
 
 from models_app.core import clock
-from models_app.core.inference.control import Comparison, compare
+from models_app.core.inference.comparing import Measured
+from models_app.core.inference.control import Comparison, compare_weighted
+from models_app.core.inference.periods.metrics import Metrics
 from models_app.core.inference.periods.sides import Sides
 from models_app.learning.standings import ModelArms
 from models_app.models import AlgorithmModel
@@ -15,24 +18,32 @@ _NOUNS = {"click": "clicks", "convert": "conversions", "purchase": "purchases"}
 
 @dataclass(frozen=True)
 class ControlHealth(Comparison):
-    offer_id: str
+    offer_id: str | None  # None if a challenger serves the held-out side
+    policy: dict[str, Any] | None
     share: float
     since: datetime | None  # None if the comparison covers the model's whole life
     can_be_served: bool
 
 
-def control_health(arms: ModelArms, stored: bytes | memoryview | None) -> ControlHealth | None:
-    """None without a control. `stored` is the `sides` column of the model's all-time period."""
+def control_health(
+    arms: ModelArms, stored: bytes | memoryview | None, metrics: Metrics
+) -> ControlHealth | None:
+    """None without a control. `stored` and `metrics` are the sides and metrics of the all-time period."""
     control = arms.model.settings.control
     if control is None:
         return None
-    since = control_since(arms)
+    since, offer = control_since(arms), control.get("offerId")
+    parts = [(weight, Measured.of(metric, metrics).sums.sides) for metric, weight in arms.standing.objective]
+    parts = parts or [(1.0, Sides.from_bytes(stored) if stored else None)]
     return ControlHealth(
-        **vars(compare(Sides.total([Sides.from_bytes(stored)] if stored else [], since))),
-        offer_id=control["offerId"],
+        **vars(
+            compare_weighted([(weight, Sides.total(filter(None, [each]), since)) for weight, each in parts])
+        ),
+        offer_id=offer,
+        policy=control.get("policy"),
         share=control["share"],
         since=clock.to_datetime(since) if since else None,
-        can_be_served=any(row.offer_id == control["offerId"] and row.status == "active" for row in arms.rows),
+        can_be_served=any(offer in (None, row.offer_id) and row.status == "active" for row in arms.rows),
     )
 
 

@@ -111,6 +111,8 @@ class Insights:
         """The stored segments, largest gain first, without any that a reset or a retired arm has outdated."""
         found = [Segments.from_dict(each) for each in self._row.segments]
         active = {row.offer_id for row in self.arms.rows if row.status == "active"}
+        if self.arms.standing.objective:
+            return []
         if not found or self.arms.learned.fit is None or self._row.segmented_at < self.arms.last_reset:
             return []
         return [each for each in found if active.issuperset(each.offers)]
@@ -127,7 +129,7 @@ class Insights:
         An attribute's gain is measured on top of the personalised ones, so it holds only for those.
         """
         used = {each.attribute for each in self.segments if each.personalized}
-        return self.differences if used == set(self.arms.model.settings.personalize_by) else []
+        return self.differences if used == set(self.arms.learned.config.learned_attributes) else []
 
     @property
     def attribute_names(self) -> list[str]:

@@ -1,10 +1,22 @@
 """Each metric's figures for each arm, with its difference from the baseline."""
 
+import math
 from dataclasses import dataclass
 from datetime import datetime
 from typing import Literal
 
-from models_app.core.metrics import Metric
+import numpy as np
+
+from models_app.core import clock
+from models_app.core.accounting import HARMFUL, POSITIVE
+from models_app.core.inference.comparing import Measured
+from models_app.core.inference.periods.metrics import NONZERO, ZERO, Metrics
+from models_app.core.inference.standing import Standing
+from models_app.core.metrics import REWARD, Metric
+from models_app.core.settings import Settings
+
+#: However few of the rewards have come, an interval is stretched by no more than 1 / this.
+_LEAST_ARRIVED = 0.05
 
 
 @dataclass(frozen=True)
@@ -37,3 +49,72 @@ class MetricHealth:
         if not (difference and self.has_direction) or difference.interval[0] <= 0 <= difference.interval[1]:
             return None
         return "worse" if difference.value * self.metric.harm > 0 else "better"
+
+
+def listed_metrics(config: Settings, metrics: Metrics) -> list[Measured]:
+    """The declared metrics, those that the outcomes have given, and the reward if none is the same."""
+    found = filter(None, (Metric.from_key(key) for key in metrics if key not in (REWARD, ZERO)))
+    # A measure that is no longer declared is no metric. A rate keeps a name that an amount would have too.
+    automatic = sorted(
+        (each for each in found if each.kind != "measure"), key=lambda each: (each.name, each.kind != "rate")
+    )
+    by_name: dict[str, Metric] = {}
+    for metric in (*(each for each, _ in config.objective_metrics), *config.declared_metrics, *automatic):
+        by_name.setdefault(metric.name.lower(), metric)
+    listed = [Measured.of(metric, metrics) for metric in by_name.values()]
+    if (reward := metrics.get(REWARD)) and REWARD not in by_name and reward.totals.rows[NONZERO].any():
+        totals = reward.totals.rows
+        if not any(
+            np.allclose(each.sums.totals.select(reward.totals.keys), totals, atol=0) for each in listed
+        ):
+            listed.insert(0, Measured(Metric(REWARD, "amount" if config.continuous else "rate", ()), reward))
+    return listed
+
+
+def metric_health(standing: Standing, config: Settings, measured: Measured, opened: int) -> MetricHealth:
+    """`opened` is the time of the model's first decision."""
+    metric, (count, mean) = measured.metric, measured.means(standing.keys)
+    figures = np.array([count, mean, *measured.mean_intervals(standing.keys)]).T.tolist()
+    arms = {
+        offer: ArmMetric(
+            round(size),
+            own if size else None,
+            (low, high) if size and not math.isnan(low) else None,
+            difference,
+        )
+        for offer, (size, own, low, high), difference in zip(
+            standing.offers, figures, _differences(standing, measured), strict=True
+        )
+    }
+    since = clock.to_datetime(measured.sums.since) if measured.sums.since > opened else None
+    return MetricHealth(metric, arms, since, _has_direction(config, metric))
+
+
+def _differences(standing: Standing, measured: Measured) -> list[ArmDifference | None]:
+    if standing.baseline is None:
+        return [None] * len(standing.keys)
+    found, level = measured.against(standing.keys, standing.baseline)
+    low, high = found.value - found.reach, found.value + found.reach
+    if measured.metric.covers_every_decision:
+        # Outcomes that are still on their way will widen the gap in proportion, whichever way it points.
+        arrived = np.maximum(
+            np.minimum(standing.arrived, standing.arrived[standing.baseline]), _LEAST_ARRIVED
+        )
+        low, high = np.minimum(low, low / arrived), np.maximum(high, high / arrived)
+    if not measured.continuous:
+        low, high = low.clip(-1, 1), high.clip(-1, 1)
+    return [
+        ArmDifference(value, value / abs(base) if base else None, (least, most))
+        if math.isfinite(reach)
+        else None
+        for value, reach, base, least, most in np.array(
+            [found.value, found.reach, level, low, high]
+        ).T.tolist()
+    ]
+
+
+def _has_direction(config: Settings, metric: Metric) -> bool:
+    if metric.kind != "rate" or not metric.sources or metric in config.declared_metrics:
+        return True
+    (name,), rules = metric.sources, config.rules()
+    return name in HARMFUL or name in POSITIVE or rules.outcome_rewards.get(name, 0) > 0

@@ -16,6 +16,8 @@ _OVER_TIME = "Rates have moved over time. Its mean mixes the past in, and the es
 
 def reasons(insights: Insights) -> list[str]:
     """For each arm, the likeliest reason why its estimate and its mean differ. Blank if they agree."""
+    if insights.arms.standing.objective:  # the estimate is then not of the reward at all
+        return [""] * len(insights.arms.rows)
     standing, shifted = insights.arms.standing, {shift.offer_id: shift for shift in insights.shifts}
     shared, beyond_cap, found = _shared_reason(insights), insights.beyond_cap, []
     aside = insights.arms.learned.set_aside

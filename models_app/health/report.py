@@ -15,6 +15,7 @@ from models_app.health.assessments import Assessment, assess_safely
 from models_app.health.control import ControlHealth
 from models_app.health.heartbeats import worker_state
 from models_app.health.insights import Best
+from models_app.health.metrics import MetricHealth
 from models_app.health.storage import Storage, model_storage
 from models_app.learning.segments import Segments
 from models_app.models import AlgorithmModel
@@ -59,6 +60,8 @@ class Health:
     verdict: Verdict
     lift: Lift | None
     control: ControlHealth | None
+    baseline: str | None
+    metrics: list[MetricHealth]
     slots: list[SlotHealth]  # empty without ranked lists
     outcomes: dict[str, int]
     storage: Storage
@@ -88,6 +91,8 @@ def model_health(model: AlgorithmModel, *, every_arm: bool = False) -> Health:
         verdict=assessment.verdict,
         lift=assessment.lift,
         control=assessment.control,
+        baseline=assessment.baseline,
+        metrics=assessment.metrics,
         slots=_slots(insights.slot_visibility),
         outcomes=receipt_totals(model),
         storage=model_storage(model),

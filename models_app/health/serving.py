@@ -17,7 +17,7 @@ _ALIKE = 0.001
 
 
 class ControlGroup(NamedTuple):
-    offer_id: str
+    offer_id: str | None  # None if a challenger serves it
     share: float
 
 
@@ -44,14 +44,14 @@ class Serving:
         state = ServingState(
             learned, model.uid, model.status in PAUSED, model.shipped_offer, model.ships_by_segment
         )
-        visitors = visitor_sample(model, len(read)) if learned.personalized_by else None
+        visitors = visitor_sample(model, len(read)) if learned.config.learned_attributes else None
         eligible = np.array([row.offer_id in offers for row in learned.arms])
         shares = traffic_shares(state, eligible, visitors or None).tolist()
         control = control_among(state, eligible) if model.status in SERVING else None
         return cls(
             model.status,
             {arm.offer_id: shares[at] for at, arm in enumerate(learned.arms) if eligible[at]},
-            ControlGroup(learned.arms[control[0]].offer_id, control[1]) if control else None,
+            ControlGroup(learned.config.control_offer, control.share) if control else None,
             state.paused and state.ships_by_segment and bool(learned.personalized_by),
             adds_offers,
         )

@@ -2,7 +2,7 @@
 
 from uuid import UUID
 
-from django.db.models import QuerySet
+from django.db.models import Q, QuerySet
 
 from models_app.core import clock
 from models_app.models import AlgorithmModel, Level, Period
@@ -27,13 +27,24 @@ def next_boundary(model: AlgorithmModel, id_: UUID) -> UUID:
     return later.order_by("first_id").values_list("first_id", flat=True).first() or hour_end
 
 
+def periods_since(model: AlgorithmModel, time: int) -> QuerySet[Period]:
+    """The fewest periods that cover the decisions from `time` on, without the one that `time` falls in."""
+    wanted = Q()
+    for level in map(Level, range(Level.EVERYTHING)):
+        above = Level(level + 1)
+        stop = above.floor(time - 1) + above.span
+        wanted |= Q(level=level, first_id__gte=first_id_at(time), first_id__lt=first_id_at(stop))
+        time = stop
+    return model.periods.filter(wanted, opened__isnull=False)
+
+
 def recent_periods(model: AlgorithmModel, arm_count: int) -> list[Period]:
     """Periods that cover the model's last two weeks of traffic without overlap. The newer are shorter."""
     depth = min(max(30_000 // max(arm_count, 1), 3), 30)
     cover: list[Period] = []
     stop = None
     for level in map(Level, range(Level.DAY + 1)):
-        periods = filled_periods(model, level).defer("pairs", "cells", "visitors", "sides", "metrics")
+        periods = filled_periods(model, level).only("start", "opened", "end", "summary")
         if stop is not None:
             periods = periods.filter(first_id__lt=first_id_at(stop))
         starts = list(periods.reverse().values_list("start", flat=True)[:depth])

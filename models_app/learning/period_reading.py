@@ -12,8 +12,8 @@ from models_app.core.control import customer_hash
 from models_app.core.evidence.attributes import customer_bit
 from models_app.core.heavy_visitors import Seen, SetAside
 from models_app.core.inference.periods.decisions import Keys
-from models_app.core.inference.periods.metrics import MetricOutcome
 from models_app.core.inference.periods.sides import BUCKETS
+from models_app.core.metric_values import MetricOutcome
 from models_app.core.period_sums import DecisionColumns, PeriodContext, PeriodSums, sum_period
 from models_app.db import sql
 from models_app.db.batches import in_batches
@@ -31,7 +31,8 @@ _DECISIONS = f"""SELECT HEX(d.id), paused, customer_id, browser_address, CAST(at
     FROM models_app_decision d WHERE d.model_id = $bigint AND d.id >= $uuid AND d.id < $uuid
     ORDER BY d.id LIMIT $bigint"""
 # The range keeps PostgreSQL on the index while the table has no statistics.
-_OUTCOMES = """SELECT HEX(o.decision_id), received_at, name, conversion_value, worth FROM models_app_outcome o
+_OUTCOMES = """SELECT HEX(o.decision_id), received_at, name, conversion_value, worth, CAST(measures AS text)
+    FROM models_app_outcome o
     WHERE decision_id AMONG $uuid AND decision_id BETWEEN $uuid AND $uuid
     AND COALESCE(reason, '') NOT IN ('early', 'late') ORDER BY received_at"""
 _SETS = (
@@ -74,8 +75,7 @@ def read_period(arms: ModelArms, first: UUID, stop: UUID, limit: int) -> Reading
         paid_at=paid_at,
         customer_bit=list(map(customer_bit, customers, map(float, columns.time))),
         customer_bucket=[
-            None if side is None or who is None else customer_hash(model.uid, who) % BUCKETS
-            for who, side in zip(customers, columns.holdout, strict=True)
+            None if who is None else customer_hash(model.uid, who) % BUCKETS for who in customers
         ],
     )
     standing, control_changed_at = arms.standing, model.control_changed_at
@@ -107,10 +107,13 @@ def _read_outcomes(ids: Sequence[str], answered: Sequence[bool]) -> tuple[list[i
     index_of = {id_: index for index, id_ in enumerate(ids) if answered[index]}
     rows = sql.select(_OUTCOMES, list(index_of), ids[0], ids[-1]) if index_of else []
     paid_at = [0] * len(ids)
-    for id_, received_at, _, _, worth in reversed(rows):
+    for id_, received_at, _, _, worth, _ in reversed(rows):
         if worth:
             paid_at[index_of[id_]] = received_at
-    return paid_at, [MetricOutcome(index_of[id_], name, value) for id_, _, name, value, _ in rows if name]
+    return paid_at, [
+        MetricOutcome(index_of[id_], name, value, measures and json.loads(measures), at)
+        for id_, at, name, value, _, measures in rows
+    ]
 
 
 def _read_sets(set_ids: Iterable[int | None]) -> Iterator[tuple[int, Keys]]:

@@ -19,7 +19,7 @@ from models_app.catalog.due import set_timer
 from models_app.core import clock
 from models_app.core.heavy_visitors import SetAside
 from models_app.core.inference.periods.decisions import period_size
-from models_app.core.period_sums import PeriodSums
+from models_app.core.period_sums import PeriodSums, sums_wanted
 from models_app.db.batches import delete_by_id
 from models_app.learning.lease import TERM, Lease
 from models_app.learning.period_queries import first_id_at, next_boundary
@@ -65,6 +65,7 @@ def rebuild_periods(lease: Lease, arms: ModelArms, deadline: float, *, before: U
     With `before`, it takes only the periods that start before that id.
     """
     seal, stale = Seal.of(lease.model), lease.model.periods.filter(stale_since__isnull=False)
+    _follow_settings(lease, arms, seal)
     finest = stale.filter(Q(first_id__lt=before) if before else Q(), level=Level.DECISIONS)
     # Batches alternate between the newest and the longest stale, so that a backlog starves neither.
     orders = cycle([_NEWEST, _LONGEST_WAITING])
@@ -76,6 +77,19 @@ def rebuild_periods(lease: Lease, arms: ModelArms, deadline: float, *, before: U
     while not before and (parents := _first_batch(lease, longer)):
         _save(lease, roll_up(arms, seal, parents), [])
     return not finest.exists()
+
+
+def _follow_settings(lease: Lease, arms: ModelArms, seal: Seal) -> None:
+    """Marks every unsealed period stale if the settings now ask for sums that the periods lack.
+
+    This is done here, and not as the settings change, since a rebuild that was under way would unmark them.
+    """
+    wanted, summed = sums_wanted(arms.model.settings, len(arms.rows)), lease.read().summed
+    if wanted != summed:
+        with lease.write(summed=wanted):
+            if not set(wanted) <= set(summed):
+                unsealed = lease.model.periods.filter(level=Level.DECISIONS, first_id__gte=seal.below)
+                unsealed.update(stale_since=Coalesce("stale_since", clock.now()))
 
 
 def mark_stale(periods: list[Period]) -> None:

@@ -1,15 +1,18 @@
 """Reads what a fit learns from: a bounded number of periods' cells, and never the ledger itself."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
+import numpy as np
 from django.db.models import QuerySet
 from msgspec.structs import replace
 
 from models_app.core import clock
 from models_app.core.arm_rows import arm_stats
+from models_app.core.arms import ArmStats
 from models_app.core.evidence.cells import Cells
 from models_app.core.evidence.fitting import Records
-from models_app.core.evidence.periods import PeriodCells, names_in, newest_visitors
+from models_app.core.evidence.periods import CellsByMetric, PeriodCells, names_in, newest_visitors
+from models_app.core.metrics import Metric
 from models_app.learning.period_queries import filled_periods, first_id_at
 from models_app.learning.standings import ModelArms
 from models_app.models import Level, Period
@@ -22,14 +25,10 @@ _NEWEST_LISTS = 1000
 
 def read_records(arms: ModelArms, *, every_attribute: bool = False) -> Records:
     config, cover = arms.model.settings, _cover(arms)
-    personalized, visitors = tuple(config.personalize_by), None
+    personalized, visitors = tuple(config.learned_attributes), None
     if personalized or every_attribute:
         periods = (PeriodCells(*row) for row in _newest_first(cover, "cells", "visitors"))
-        parts = newest_visitors(periods, _MOST_VISITORS)
-        names = tuple(dict.fromkeys(personalized + (names_in(parts) if every_attribute else ())))
-        while len(parts) > 1 and sum(map(len, parts)) * len(names) > _MOST_VALUES:
-            del parts[0]
-        visitors = Cells.joined(parts, names)
+        visitors = _visitors(periods, personalized, every_attribute)
     opening = [
         replace(
             row,
@@ -39,7 +38,6 @@ def read_records(arms: ModelArms, *, every_attribute: bool = False) -> Records:
         )
         for row in arms.rows
     ]
-    lists = arms.model.assigned_lists.order_by("-id").values_list("at", flat=True)[:_NEWEST_LISTS]
     return Records(
         keys=arms.standing.keys,
         cells=Cells.joined([Cells.from_bytes(data) for (data,) in _newest_first(cover, "cells")][::-1]),
@@ -49,8 +47,41 @@ def read_records(arms: ModelArms, *, every_attribute: bool = False) -> Records:
         continuous=config.continuous,
         cap=config.reward_cap,
         silence_counts=config.reward_wait_seconds is not None,
-        lists=sorted(clock.to_micros(at) / clock.SECOND for at in lists),
+        lists=_list_times(arms),
     )
+
+
+def read_metric_records(arms: ModelArms, metric: Metric) -> Records:
+    """For a metric in the objective. Opening balances and priors are the reward's, and take no part."""
+    stored = (
+        CellsByMetric.from_bytes(data).get(metric.key) for (data,) in _newest_first(_cover(arms), "objective")
+    )
+    periods, config = [each for each in stored if each and each.plain], arms.model.settings
+    personalized = tuple(config.learned_attributes)
+    return Records(
+        keys=arms.standing.keys,
+        cells=Cells.joined([Cells.from_bytes(each.plain) for each in reversed(periods)]),
+        opening=ArmStats(*np.zeros((2, len(arms.rows)))),
+        visitors=_visitors(periods, personalized, False) if personalized else None,
+        personalized=personalized,
+        continuous=metric.kind != "rate",
+        cap="auto" if metric.kind == "amount" and config.reward_cap is not None else None,
+        silence_counts=metric.covers_every_decision,
+        lists=_list_times(arms),
+    )
+
+
+def _visitors(newest_first: Iterable[PeriodCells], wanted: tuple[str, ...], every_attribute: bool) -> Cells:
+    parts = newest_visitors(newest_first, _MOST_VISITORS)
+    names = tuple(dict.fromkeys(wanted + (names_in(parts) if every_attribute else ())))
+    while len(parts) > 1 and sum(map(len, parts)) * len(names) > _MOST_VALUES:
+        del parts[0]
+    return Cells.joined(parts, names)
+
+
+def _list_times(arms: ModelArms) -> list[float]:
+    lists = arms.model.assigned_lists.order_by("-id").values_list("at", flat=True)[:_NEWEST_LISTS]
+    return sorted(clock.to_micros(at) / clock.SECOND for at in lists)
 
 
 def _cover(arms: ModelArms) -> list[QuerySet[Period]]:
@@ -71,6 +102,6 @@ def _cover(arms: ModelArms) -> list[QuerySet[Period]]:
 
 
 def _newest_first(cover: list[QuerySet[Period]], *columns: str) -> Iterator[tuple]:
-    """These columns of each period that has cells, newest first. `cells` must be the first column."""
+    """These columns of each period in which the first of them is filled, newest first."""
     for periods in cover:
         yield from (row for row in periods.values_list(*columns) if row[0])

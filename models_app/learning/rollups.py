@@ -7,7 +7,7 @@ from typing import NamedTuple
 import numpy as np
 
 from models_app.core import clock
-from models_app.core.evidence.periods import PeriodCells
+from models_app.core.evidence.periods import CellsByMetric, PeriodCells
 from models_app.core.inference.periods.metrics import Metrics
 from models_app.core.inference.periods.pairs import Pairs
 from models_app.core.inference.periods.sides import Sides
@@ -36,10 +36,12 @@ class _Part(NamedTuple):
     visitors: bytes | None
     sides: bytes | None
     metrics: bytes | None
+    objective: bytes | None
 
 
 _as_part = attrgetter(*_Part._fields)
-_PARTS = """SELECT HEX(p.first_id), opened, "end", decisions, summary, pairs, cells, visitors, sides, metrics
+_PARTS = """SELECT HEX(p.first_id), opened, "end", decisions, summary, pairs, cells, visitors, sides,
+        metrics, objective
     FROM models_app_period p
     WHERE model_id = $bigint AND level = $bigint AND first_id >= $uuid AND first_id < $uuid"""
 
@@ -88,12 +90,13 @@ def _total(arms: ModelArms, period: Period, parts: list[_Part]) -> Period:
     if sides := [Sides.from_bytes(part.sides) for part in parts if part.sides]:
         period.sides = Sides.total(sides, max(each.since for each in sides)).to_bytes()
     # Retention ends by deleting the periods shorter than an hour. So up to the hour level, a period also
-    # keeps its metrics, and the pairs from before a reset, which could not be worked out again.
+    # keeps the pairs from before a reset, which could not be worked out again.
     is_record, keys = period.level <= Level.HOUR, arms.standing.keys
     rivals = np.union1d(keys, summary.keys) if is_record else keys
     contenders = in_any_epoch(keys[arms.standing.contenders], rivals)
     pairs = Pairs.total((pairs_from_bytes(part.pairs) for part in parts), contenders, rivals)
     period.pairs = pairs_to_bytes(pairs)
-    if is_record and (metrics := [Metrics.from_bytes(part.metrics) for part in parts if part.metrics]):
+    if metrics := [Metrics.from_bytes(part.metrics) for part in parts if part.metrics]:
         period.metrics = Metrics.total(metrics, contenders, rivals).to_bytes()
+    period.objective = CellsByMetric.total([CellsByMetric.from_bytes(p.objective) for p in parts]).to_bytes()
     return period

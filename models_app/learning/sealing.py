@@ -10,6 +10,7 @@ import numpy as np
 
 from models_app.core import clock
 from models_app.core.evidence.cells import Cells
+from models_app.core.evidence.periods import CellsByMetric, PeriodCells
 from models_app.core.inference.periods.decisions import Keys
 from models_app.core.inference.periods.metrics import Metrics
 from models_app.core.inference.periods.summary import PeriodSummary, pairs_from_bytes, pairs_to_bytes
@@ -47,12 +48,17 @@ class Seal:
             period.metrics = (
                 period.metrics and Metrics.from_bytes(period.metrics).rekeyed(self._keys).to_bytes()
             )
-            period.cells = period.cells and self._cells(period.cells)
-            period.visitors = period.visitors and self._cells(period.visitors)
+            period.cells, period.visitors = self._both(PeriodCells(period.cells, period.visitors))
+            by_metric = CellsByMetric.from_bytes(period.objective).items()
+            period.objective = CellsByMetric({key: self._both(cells) for key, cells in by_metric}).to_bytes()
         return period
 
     def _keys(self, keys: Keys) -> Keys:
         return np.array([self.pruning.moved_keys.get(str(key), key) for key in keys.tolist()], dtype=np.int64)
+
+    def _both(self, cells: PeriodCells) -> PeriodCells:
+        plain, visitors = cells
+        return PeriodCells(plain and self._cells(plain), visitors and self._cells(visitors))
 
     def _cells(self, stored: bytes | memoryview) -> bytes:
         cells = Cells.from_bytes(stored)

@@ -101,7 +101,9 @@ def update_segments(arms: ModelArms, *, at_once: bool = False) -> int | None:
         return fit.segmented_at + _REST * fit.segmenting_took
     records = read_records(arms, every_attribute=True)
     assert records.visitors is not None
-    splits = find_splits(records, arms.standing.active) if records.visitors.names else []
+    # Segments are about the reward, which says nothing of the best offer under an objective.
+    is_wanted = records.visitors.names and not arms.model.settings.objective
+    splits = find_splits(records, arms.standing.active) if is_wanted else []
     # A difference needs less evidence to stay than to appear, so that its finding does not flicker.
     raised = {
         each["attribute"] for each in fit.segments if each["clear"] and fit.segmented_at > arms.last_reset

@@ -14,6 +14,7 @@ from models_app.catalog.model_queries import unknown_model
 from models_app.catalog.older_arms import OlderArms, has_older_arms, read_without_older_arms
 from models_app.core.arm_rows import ArmRow, arm_stats
 from models_app.core.clock import to_micros
+from models_app.core.eligibility import baseline_of
 from models_app.core.inference.periods.decisions import arm_keys
 from models_app.core.inference.standing import Standing
 from models_app.core.learned import Learned
@@ -100,7 +101,8 @@ def _arms(
         stats=stats,
         opening=np.array(opening, dtype=float).reshape(-1, 3).T,
         learned=learned,
-        personalized=bool(model.settings.personalize_by),
+        personalized=bool(learned.config.learned_attributes),
+        baseline=baseline_of(learned.config, rows),
         retired=[at for at, row in enumerate(rows) if row.status == "retired"],
         opening_is_uneven=model.opening_is_uneven,
     )

@@ -87,7 +87,9 @@ def _sums(model: Any, rows: list[Row]) -> dict[str, Any]:
     columns = DecisionColumns._make([row.get(name) for row in rows] for name in DecisionColumns._fields)
     sets = model.eligible_sets.filter(id__in=set(columns.set_id))
     members = ((each.id, set_members(model.pk, each.listed, each.packed)) for each in sets)
-    return sum_period(columns, members, None, _context(model, columns.time[-1]))._asdict()
+    sums = sum_period(columns, members, (), _context(model, columns.time[-1]))._asdict()
+    del sums["metrics"], sums["objective"]  # the outcomes are gone
+    return sums
 
 
 def _context(model: Any, time: int) -> PeriodContext:

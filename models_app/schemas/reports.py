@@ -5,7 +5,7 @@ from typing import Annotated
 from pydantic import Field
 
 from models_app.schemas.base import Schema
-from models_app.schemas.types import Label, Moment, Text
+from models_app.schemas.types import FreeJson, Label, Moment, Text
 
 MOST_ARMS = 10
 Figure = Annotated[float, Field(ge=-1e100, le=1e100)]
@@ -30,7 +30,8 @@ class ReportedLift(Schema):
 
 
 class ReportedControl(Schema):
-    offer_id: Label
+    offer_id: Label | None
+    policy: FreeJson | None = Field(None, description="The challenger, in place of an offer.")
     share: Figure
     since: Moment | None
     decisions: Total

@@ -55,6 +55,8 @@ class ArmChooser:
             learned, model.uid, self.paused, model.shipped_offer, model.ships_by_segment
         )
         self.epsilon = 0.0 if self.paused else float(model.policy.exploration(stats))
+        rival = learned.challenger
+        self.held_out_epsilon = float(rival.policy.exploration(stats)) if rival else 0.0
         self.by_id = {arm.id: position for position, arm in enumerate(arms)}
         self._statuses = {arm.offer_id: arm.status for arm in arms if arm.id != _UNSAVED}
 

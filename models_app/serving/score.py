@@ -141,7 +141,7 @@ class _ModelScorer:
         if self.model.policy.reads_belief and self.model.fit:
             # A newer fit would not match older counts. A current one allows for unanswered rows by itself.
             return replace(arm, last_learned_at=at_start.last_learned_at)
-        return replace(at_start, status=arm.status)
+        return replace(at_start, status=arm.status, weight=arm.weight)
 
     def look_up_named_offers(self) -> None:
         """Rewrites the requests' offer ids to their stored spellings, and looks up which are retired."""
@@ -254,6 +254,7 @@ class _ModelScorer:
             advice = (
                 "Check the arms' dates" if reasons & {"scheduled", "ended"} else "Add one, or bring one back"
             )
+            advice = "A guardrail has withheld one: release it" if "withheld" in reasons else advice
             advice = "Exclude fewer" if "excluded" in reasons else advice
             raise Conflict(
                 "no_eligible_offer",

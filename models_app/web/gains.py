@@ -36,7 +36,10 @@ def gain_of(assessment: Assessment, noun: str = "") -> Gain:
 
 def gain_over_control(control: ControlHealth | ReportedControl, noun: str, continuous: bool) -> Gain:
     """`noun` is what the rewards are, such as clicks. It is blank for amounts."""
-    over, lift = f"always showing {named(control.offer_id)}", control.lift
+    over, lift = (
+        f"always showing {named(control.offer_id)}" if control.offer_id else "the challenger",
+        control.lift,
+    )
     group = f"The control group is {percent(control.share)} of visitors."
     if lift is None or control.mean is None or control.bandit_mean is None:
         why = "It needs more decisions on both sides."

@@ -230,4 +230,4 @@ def _plans(health: Health) -> Iterator[str]:
             " While outcomes are missing, it will not finish on the evidence." if held else ""
         )
     if health.control and not health.control.can_be_served and health.model.status == "active":
-        yield f"Nobody is held out: the control offer {named(health.control.offer_id)} cannot be served."
+        yield f"Nobody is held out: the control offer {named(str(health.control.offer_id))} cannot be served."

@@ -23,6 +23,7 @@ from models_app.errors import NotFound
 from models_app.finishing.rule import finish_if_due, last_edit
 from models_app.health.assessments import assess_safely, summary_of
 from models_app.health.diagnosis import diagnose
+from models_app.health.guardrails import withhold_breaching
 from models_app.learning.fits import update_fit
 from models_app.learning.lease import Lease, LeaseLost
 from models_app.learning.periods import mark_stale_periods, rebuild_periods
@@ -71,6 +72,8 @@ class _Refresh:
         model = AlgorithmModel.objects.filter(pk=lease.model.pk).first()
         if model is None:
             return
+        if self.is_caught_up:  # before finishing, which must not ship an offer that is about to be withheld
+            self._step("guardrails", withhold_breaching, model)
         if diagnose_now or self._is_diagnosis_due(model):
             self._step("findings", self._diagnose)
             self._step("segments", lambda: update_segments(read_standing(model.pk), at_once=diagnose_now))

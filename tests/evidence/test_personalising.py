@@ -127,7 +127,7 @@ def test_nothing_that_is_learned_is_one_customers_and_erasure_reaches_the_period
         return sum(np.isin(cells.table, codes).sum() + ("ada's own" in cells.names) for cells in periods)
 
     insights = shop.fit()
-    factors = storage.from_bytes(Fit.objects.get().evidence).effects.factors
+    factors = storage.from_bytes(Fit.objects.get().evidence)["reward"].effects.factors
     assert [(len(each.categories), len(each.edges)) for each in factors] == [(2, 0), (0, 0), (0, 0)]
     assert "ada" not in repr([insights.segments, insights.attribute_names])
     assert traces()

@@ -11,6 +11,7 @@ from models_app.api.endpoint import FROM_TEXT, ApiView, endpoint
 from models_app.core.clock import iso
 from models_app.core.inference.control import ControlLift
 from models_app.core.inference.lift import Lift
+from models_app.core.metrics import Better, Kind
 from models_app.health.report import model_health
 from models_app.health.timeseries import timeseries
 from models_app.models import AlgorithmModel
@@ -97,12 +98,34 @@ def _with_interval(lift: Lift | ControlLift) -> dict[str, Any]:
 
 
 class ControlDocument(Document):
-    offer_id: str
+    offer_id: str | None = Field(description="Null if a challenger serves the held-out side.")
+    policy: dict[str, Any] | None = Field(description="The challenger.")
     decisions: int = Field(description="The control group's decisions.")
     mean: float | None
     bandit_decisions: int
     bandit_mean: float | None
     lift: Annotated[ControlLiftDocument, BeforeValidator(_with_interval)] | None
+
+
+class DifferenceDocument(Document):
+    value: float = Field(description="The offer's mean minus the baseline's, like for like.")
+    relative: float | None = Field(description="As a share of the baseline's mean.")
+    interval: tuple[float, float] = Field(description="95%, however often it is looked at.")
+
+
+class ArmMetricDocument(Document):
+    decisions: int
+    mean: float | None
+    interval: tuple[float, float] | None
+    difference: DifferenceDocument | None
+
+
+class MetricDocument(Document):
+    name: str = Field(validation_alias=AliasPath("metric", "name"))
+    kind: Kind = Field(validation_alias=AliasPath("metric", "kind"))
+    better: Better = Field(validation_alias=AliasPath("metric", "better"))
+    since: IsoTime | None = Field(description="Set if older decisions were pruned before it was added.")
+    arms: dict[str, ArmMetricDocument] = Field(description="By offer id.")
 
 
 class SlotDocument(Document):
@@ -143,6 +166,8 @@ class HealthDocument(Document):
     verdict_note: str = Field(validation_alias=AliasPath("verdict", "note"))
     lift: Annotated[LiftDocument, BeforeValidator(_with_interval)] | None
     control: ControlDocument | None
+    baseline: str | None
+    metrics: list[MetricDocument]
     slots: list[SlotDocument]
     outcomes: dict[str, int]
     storage: StorageDocument

@@ -1,5 +1,7 @@
 """What `auto` acts on: a Beta distribution for each arm, on the scale of a success rate."""
 
+from collections.abc import Sequence
+
 import numpy as np
 from scipy.special import expit
 
@@ -7,7 +9,7 @@ from models_app.core.arms import ArmStats, Floats, Mask
 from models_app.core.evidence.scale import Scale, between, odds_shift, rebase_counts
 from models_app.core.posteriors import Beta
 
-_LEAST = 1e-6
+_LEAST, _MOST_PULLS = 1e-6, 1e14
 _CHANCE_DEVIATIONS, _SHIFT_PRIOR_SUCCESSES = 2.5, 0.5
 
 
@@ -27,6 +29,26 @@ class Belief(ArmStats):
         """Builds a belief from each arm's log-odds and their precision (`information`, 1 / variance)."""
         ratio = np.exp(between(odds, -25, 25))
         return cls(information * (1 + ratio), information * (1 + 1 / ratio), signal, scale)
+
+    @classmethod
+    def weighted(cls, parts: Sequence[tuple[float, "Belief"]], arms: int) -> "Belief":
+        """The belief about a weighted sum of several metrics' means. With no parts, all arms are alike.
+
+        Its scale is far wider than the sum, so that its rates are near a half, where a Beta is a normal.
+        """
+        if not parts:
+            return cls(
+                np.ones(arms), np.ones(arms), np.zeros(1), Scale(-np.ones(1), np.full(1, 2.0), np.ones(arms))
+            )
+        mean, variance = np.zeros(arms), np.zeros(arms)
+        for weight, part in parts:
+            mean = mean + weight * part.estimates
+            variance = variance + (weight * part.scale.span / part.pulls) ** 2 * part.information
+        span = np.full(1, 20 * (np.abs(mean).max() + np.sqrt(variance.max())) + 1e-100)
+        rate = 0.5 + mean / span
+        pulls = np.minimum(rate * (1 - rate) * span**2 / (variance + 1e-300), _MOST_PULLS)
+        signal = np.min([part.signal for _, part in parts], axis=0)
+        return cls(rate * pulls, (1 - rate) * pulls, signal, Scale(-span / 2, span, np.ones(arms)))
 
     @property
     def odds(self) -> Floats:

@@ -1,6 +1,8 @@
 """How a visitor's attributes, eligible offers and slot change the arms' rates."""
 
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from itertools import compress
 
 import numpy as np
 from scipy.special import expit
@@ -42,6 +44,19 @@ class Effects:
             columns[row] = first + factor.levels(codes[row])
             first += factor.size
         return columns
+
+    def only(self, names: Collection[str]) -> "Effects":
+        """The effects for visitors who are taken as average in every attribute but these."""
+        kept = np.array([factor.name in names for factor in self.factors], dtype=bool)
+        columns = np.repeat(kept, [factor.size for factor in self.factors])
+        return replace(
+            self,
+            factors=tuple(compress(self.factors, kept)),
+            matters=self.matters[kept],
+            offsets=self.offsets[:, columns],
+            covariance=self.covariance[:, columns][:, :, columns],
+            centres=self.centres[:, columns],
+        )
 
     def of_visitors(self, columns: Indices) -> tuple[Floats, Floats]:
         """Log-odds offsets and their variances, by visitor and group, for the result of `columns`."""

@@ -1,6 +1,7 @@
 """What a fit learned about one model, and the belief that it gives once the live counts are added."""
 
-from dataclasses import dataclass
+from collections.abc import Collection
+from dataclasses import dataclass, replace
 
 import numpy as np
 
@@ -55,6 +56,15 @@ class Evidence:
         """The index of each of these arms in the arrays by arm."""
         indices = self.keys.searchsorted(keys)
         return np.where(self.keys.take(indices, mode="clip") == keys, indices, len(self.keys))
+
+    def reading_only(self, names: Collection[str]) -> "Evidence":
+        """For a policy that chooses by fewer attributes than the fit knows, as beside a challenger."""
+        if self.effects is None or all(factor.name in names for factor in self.effects.factors):
+            return self
+        if (effects := self.effects.only(names)).factors:
+            return replace(self, effects=effects)
+        # One offer for everyone must have the best mean over all visitors, not be best for the middle one.
+        return replace(self, effects=effects, odds=self.odds + self.average, average=0 * self.average)
 
     def describes(self, indices: Indices, stats: ArmStats) -> bool:
         """Whether the fit still holds. It does not once every arm is reset, or much of one is retracted."""

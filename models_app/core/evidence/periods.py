@@ -6,6 +6,7 @@ from collections.abc import Iterable, Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
+from msgspec import msgpack
 
 from models_app.core.arms import Floats, Mask
 from models_app.core.clock import SECOND
@@ -39,14 +40,17 @@ class PeriodCells(NamedTuple):
     visitors: bytes | memoryview | None
 
     @classmethod
-    def of(cls, d: PeriodDecisions, more: Circumstances, wanted: Sequence[str]) -> "PeriodCells":
-        """Keeps the `wanted` attributes, and as many of the commonest others as there is room for."""
+    def of(
+        cls, d: PeriodDecisions, more: Circumstances, wanted: Sequence[str], *, others: bool = True
+    ) -> "PeriodCells":
+        """Keeps the `wanted` attributes, and as many of the commonest `others` as there is room for."""
         kept = np.flatnonzero(d.known)
         if not len(kept):
             return cls(b"", b"")
         teaching = d.teaching
         attributes = [more.attributes[at] if teaching[at] else None for at in kept.tolist()]
         names = _commonest((each for each in attributes if isinstance(each, dict)), wanted)
+        names = names if others else tuple(name for name in names if name in wanted)
         time, paid_at, answered = d.time[kept] / SECOND, more.paid_at[kept] / SECOND, d.responded[kept]
         moment = _moments(d.time[kept], answered) / SECOND
         cells = Cells.of(
@@ -77,6 +81,22 @@ class PeriodCells(NamedTuple):
             return cls(plain, None)
         cells = Cells.total(visitors, names_in(visitors))
         return cls(plain, cells.to_bytes() if len(cells) <= MOST_CELLS else None)
+
+
+class CellsByMetric(dict[str, PeriodCells]):
+    """A period's cells for each metric in the objective, by `Metric.key`."""
+
+    @classmethod
+    def total(cls, parts: Sequence["CellsByMetric"]) -> "CellsByMetric":
+        keys = dict.fromkeys(key for part in parts for key in part)
+        return cls({key: PeriodCells.total([part[key] for part in parts if key in part]) for key in keys})
+
+    def to_bytes(self) -> bytes | None:
+        return msgpack.encode(dict(self)) if self else None
+
+    @classmethod
+    def from_bytes(cls, data: bytes | memoryview | None) -> "CellsByMetric":
+        return cls({key: PeriodCells(*cells) for key, cells in msgpack.decode(data).items()} if data else {})
 
 
 def newest_visitors(newest_first: Iterable[PeriodCells], most: int) -> list[Cells]:

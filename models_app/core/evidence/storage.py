@@ -2,29 +2,45 @@
 
 import io
 from collections.abc import Iterator, Mapping
-from dataclasses import fields, is_dataclass
+from dataclasses import dataclass, fields, is_dataclass
 from types import UnionType
 from typing import Any, get_args, get_origin
 
 import numpy as np
 
 from models_app.core.evidence.evidence import Evidence
+from models_app.core.metrics import REWARD
+
+#: A model's fits: the reward's, and one for each metric in its objective, by `Metric.key`.
+Fits = dict[str, Evidence]
+_OF_THE_REWARD, _OF_METRICS = "evidence", "metrics"
 
 
-def to_bytes(evidence: Evidence) -> bytes:
+def to_bytes(fits: Fits) -> bytes:
     """Raises ValueError for NaN or infinite values, which would break scoring."""
-    arrays: dict[str, Any] = dict(_flatten("evidence", evidence))
+    by_metric = tuple(_MetricFit(key, evidence) for key, evidence in fits.items() if key != REWARD)
+    arrays: dict[str, Any] = dict(_flatten(_OF_THE_REWARD, fits.get(REWARD)))
+    arrays.update(_flatten(_OF_METRICS, by_metric or None))
     for path, array in arrays.items():
-        if array.dtype.kind == "f" and path != "evidence.cap" and not np.isfinite(array).all():
+        if array.dtype.kind == "f" and not path.endswith("evidence.cap") and not np.isfinite(array).all():
             raise ValueError(f"{path} is not finite.")
     file = io.BytesIO()
     np.savez_compressed(file, **arrays)
     return file.getvalue()
 
 
-def from_bytes(data: bytes | memoryview) -> Evidence:
+def from_bytes(data: bytes | memoryview) -> Fits:
     with np.load(io.BytesIO(data)) as archive:
-        return _build("evidence", Evidence, dict(archive))
+        arrays = dict(archive)
+    by_metric = _build(_OF_METRICS, tuple[_MetricFit, ...] | None, arrays) or ()
+    reward = _build(_OF_THE_REWARD, Evidence | None, arrays)
+    return {each.key: each.evidence for each in by_metric} | ({REWARD: reward} if reward else {})
+
+
+@dataclass(frozen=True)
+class _MetricFit:
+    key: str
+    evidence: Evidence
 
 
 def _flatten(path: str, value: Any) -> Iterator[tuple[str, np.ndarray]]:

@@ -1,13 +1,12 @@
 """What the bandit has earned over a control group, with an interval that may be looked at constantly."""
 
-import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import numpy as np
-from scipy.special import ndtr, stdtrit
 
 from models_app.core.arms import Floats
-from models_app.core.inference.difference import ERROR_RATE
+from models_app.core.inference.difference import Difference
 from models_app.core.inference.periods.sides import Sides
 
 #: Customers are hashed into buckets. An interval needs this many buckets with decisions in each group (bandit
@@ -39,17 +38,27 @@ class Comparison:
 
 
 def compare(sides: Sides) -> Comparison:
-    (bandit_size, bandit_reward), (size, reward) = sides.sums.sum(axis=2).tolist()
-    mean, bandit_mean = reward / size if size else None, bandit_reward / bandit_size if bandit_size else None
-    lift = None
-    if mean is not None and bandit_mean is not None and (reach := _half_width(sides.sums)):
-        value = bandit_mean - mean
+    return compare_weighted([(1.0, sides)])
+
+
+def compare_weighted(parts: Sequence[tuple[float, Sides]]) -> Comparison:
+    """Compares the two sides on a weighted sum of metrics' means. The decisions are the fullest metric's."""
+    weights = np.array([weight for weight, _ in parts])
+    sizes, totals = np.array([sides.sums.sum(axis=2) for _, sides in parts]).transpose(2, 0, 1)
+    means = (weights @ (totals / np.maximum(sizes, 1))).tolist()
+    bandit_mean, mean = (
+        each if has_all else None for each, has_all in zip(means, sizes.all(axis=0), strict=True)
+    )
+    found, lift = [(weight, each) for weight, sides in parts if (each := _difference(sides.sums))], None
+    if mean is not None and bandit_mean is not None and len(found) == len(parts):
+        value, reach = bandit_mean - mean, float(Difference.weighted(found).reach)
         lift = ControlLift(value, value - reach, value + reach, value / mean if mean > 0 else None)
+    bandit_size, size = sizes.max(axis=0).tolist()
     return Comparison(round(size), mean, round(bandit_size), bandit_mean, lift)
 
 
-def _half_width(sums: Floats) -> float | None:
-    """Half the width of the lift's interval, or None while there is too little data."""
+def _difference(sums: Floats) -> Difference | None:
+    """The bandit's mean minus the control's, or None while there is too little data."""
     decisions, rewards = sums[:, 0], sums[:, 1]
     buckets = np.count_nonzero(decisions, axis=1).min()
     if buckets < _FEWEST_BUCKETS or np.count_nonzero(rewards) < _FEWEST_REWARDED:
@@ -61,8 +70,15 @@ def _half_width(sums: Floats) -> float | None:
     noise = (moves**2).sum(axis=1) * sizes  # as the variance of one decision
     # A small group with no large order yet understates its variance, so use at least the pooled one.
     pooled = shares @ noise + shares.prod() * (means[0] - means[1]) ** 2
-    variance = (np.maximum(noise, pooled) / sizes).sum()
-    # Robbins's normal mixture, as in the verdict, and Student's allowance for a variance that is estimated.
-    progress = sizes.prod() / sizes.sum() / _MIXTURE_DECISIONS
-    errors = math.sqrt((1 + 1 / progress) * math.log((1 + progress) / ERROR_RATE**2))
-    return -float(stdtrit(buckets - 1, ndtr(-errors))) * math.sqrt(variance)
+    variance, weight = (np.maximum(noise, pooled) / sizes).sum(), sizes.prod() / sizes.sum()
+    if not variance:
+        return None
+    lead = (means[0] - means[1]) * weight
+    return Difference.of(
+        lead,
+        variance * weight**2,
+        weight,
+        continuous=True,
+        freedom=buckets - 1,
+        mixture_weight=_MIXTURE_DECISIONS,
+    )

@@ -11,6 +11,7 @@ from models_app.core.inference.intervals import mean_intervals
 from models_app.core.inference.periods.decisions import Keys
 from models_app.core.inference.periods.pairs import contender_count
 from models_app.core.learned import Learned
+from models_app.core.metrics import Metric
 from models_app.core.policies import Policy
 
 #: Standard errors by which one arm's estimate must pass another's, to be clearly ahead.
@@ -32,13 +33,23 @@ class Standing:
     opening: Floats
     learned: Learned | None = None
     personalized: bool = False
-    retired: Sequence[int] = ()  # indices. Any other arm that is not `active` is outside its dates.
+    retired: Sequence[int] = ()  # indices. Other arms that are not `active` are dated or withheld.
     opening_is_uneven: bool = False  # the opening totals are known not to be like for like: see `mix.py`
+    baseline: int | None = None  # the index of the arm that the others are compared with
 
     @property
     def textbook(self) -> bool:
-        """Whether the policy chooses from plain totals, as every policy but `auto` does."""
-        return not self.policy.reads_belief
+        """Whether the policy chooses by plain totals, as epsilon-greedy and Thompson sampling do."""
+        return self.policy.seeks_reward and not self.policy.reads_belief
+
+    @property
+    def objective(self) -> list[tuple[Metric, float]]:
+        return self.learned.config.objective_metrics if self.learned else []
+
+    @property
+    def seeks_amounts(self) -> bool:
+        """Whether the estimates are amounts, and not rates."""
+        return self.learned.config.seeks_amounts if self.learned else self.continuous
 
     @property
     def continuous(self) -> bool:
@@ -60,11 +71,19 @@ class Standing:
     @cached_property
     def estimates(self) -> Floats:
         """Each arm's current reward, adjusted for time and visitor mix. Without a fit, its plain mean."""
-        return self.learned.overall.estimates if self.learned and self.learned.fit else self.means
+        return self.learned.overall.estimates if self.learned and self.learned.has_evidence else self.means
+
+    @cached_property
+    def arrived(self) -> Floats:
+        """The share of each arm's rewards that should have come by now, going by the delays so far."""
+        if self.learned is None or self.learned.fit is None:
+            return np.ones(len(self.keys))
+        evidence, indices = self.learned.fit
+        return np.clip(1 - evidence.pending[indices] / np.maximum(evidence.counted[0, indices], 1), 0, 1)
 
     def clearly_ahead_of(self, arm: int, strictness: float = 1) -> int | None:
         """The best active arm whose adjusted rate is significantly above `arm`'s, if there is one."""
-        if self.learned is None or self.learned.fit is None:
+        if self.learned is None or not self.learned.has_evidence:
             return None
         odds, variance = self.learned.overall.odds, 1 / self.learned.overall.information
         ahead = self.active & (
@@ -105,7 +124,7 @@ class Standing:
     def contenders(self) -> Indices:
         """The arms that may be named winner: all, or in a large model the active ones with the best bounds.
 
-        Other arms fill any places that are left, since they may be brought back.
+        Other arms fill any places that are left, since they may be brought back. The baseline is always one.
         """
         count = contender_count(len(self.keys))
         if count == len(self.keys):
@@ -113,4 +132,7 @@ class Standing:
         pulls = self.stats.pulls
         spread = np.sqrt(self.stats.total_squares.sum() / max(pulls.sum(), 1))  # type: ignore[union-attr]
         floor = np.where(pulls > 0, self.means - 2 * spread / np.sqrt(pulls + 1), -np.inf)
-        return np.sort(np.lexsort([-floor, ~self.active])[:count])
+        if self.learned and self.objective:
+            floor = self.learned.overall.odds - 2 / np.sqrt(self.learned.overall.information)
+        best = np.lexsort([-floor, ~self.active])[:count]
+        return np.union1d(best, best[:0] if self.baseline is None else [self.baseline])

@@ -6,17 +6,17 @@ from typing import Literal
 import numpy as np
 
 from models_app.core.arms import Floats, Indices
-from models_app.core.inference.difference import ERROR_RATE, boundary
+from models_app.core.inference.comparing import Measured, pair_differences
+from models_app.core.inference.difference import ERROR_RATE, Difference, boundary
 from models_app.core.inference.findings.evidence import clear_shifts
+from models_app.core.inference.periods.metrics import Metrics, MetricSums
 from models_app.core.inference.periods.pairs import (
-    LEAD,
-    OWN_VARIANCE,
-    POOLED_VARIANCE,
     WEIGHT,
     Pairs,
     head_to_head,
 )
 from models_app.core.inference.standing import Standing
+from models_app.core.metrics import REWARD
 from models_app.core.wording import counted, gap, named, roughly
 
 _FEWEST_TO_FORECAST = 10
@@ -37,25 +37,36 @@ class Verdict:
     depends_on: str | None = None
 
 
-def judge(standing: Standing, pairs: Pairs, *, forecast: bool = False) -> Verdict:
-    """Names a winner if one arm has beaten every other active arm.
+def judge(
+    standing: Standing, pairs: Pairs, metrics: Metrics | None = None, *, forecast: bool = False
+) -> Verdict:
+    """Names a winner if one arm has beaten every other active arm, on the objective or else the reward.
 
-    An opening balance counts as a period, unless it is known not to be like for like.
+    For the reward, an opening balance counts as a period, unless it is known not to be like for like.
     """
-    rivals = np.flatnonzero(standing.active)
+    rivals, metrics = np.flatnonzero(standing.active), metrics or Metrics()
     if len(rivals) < 2:
         return _undecided("A winner needs at least two active arms to compare.")
     contenders = standing.contenders[standing.active[standing.contenders]]
-    sums = pairs.select(standing.keys[contenders], standing.keys[rivals])
-    opening = _opening_sums(standing, contenders, rivals) * (not standing.opening_is_uneven)
-    sums += opening
-    variance = np.maximum(sums[POOLED_VARIANCE], sums[OWN_VARIANCE])
-    progress = sums[LEAD] / boundary(variance, sums[WEIGHT], standing.continuous)
+    ours, theirs = standing.keys[contenders], standing.keys[rivals]
+    opening = _opening_sums(standing, contenders, rivals)
+    opening *= not (standing.opening_is_uneven or standing.objective)
+    if standing.objective:
+        parts = [
+            (weight, Measured.of(each, metrics).between(ours, theirs)) for each, weight in standing.objective
+        ]
+        found = Difference.weighted(parts)
+    else:
+        sums, reward = pairs.select(ours, theirs) + opening, metrics.get(REWARD) or MetricSums.empty()
+        found = pair_differences(sums, reward, ours, theirs, continuous=standing.continuous)
+    progress = found.value / found.reach
     progress[contenders[:, None] == rivals] = np.inf
-    best = int(np.lexsort([standing.means[contenders], progress.min(axis=1)])[-1])
+
+    ties = standing.estimates if standing.objective else standing.means
+    best = int(np.lexsort([ties[contenders], progress.min(axis=1)])[-1])
     closest = int(progress[best].argmin())
     arm, rival = int(contenders[best]), int(rivals[closest])
-    lead, _, _, weight = sums[:, best, closest]
+    lead, _, weight, noise = (float(each[best, closest]) for each in found)
     names = named(standing.offers[arm]), named(standing.offers[rival])
     better = standing.clearly_ahead_of(arm)
     if progress[best, closest] > 1:
@@ -68,7 +79,7 @@ def judge(standing: Standing, pairs: Pairs, *, forecast: bool = False) -> Verdic
         claim = "has beaten every other active arm."
         if 2 * opening[WEIGHT, best, closest] > weight:
             claim = "is clearly ahead in the opening totals, if the offers were shown side by side then."
-        lead_over = f"It earned {gap(lead / weight, standing.continuous)} more than {names[1]}"
+        lead_over = f"It earned {gap(lead, standing.seeks_amounts)} more than {names[1]}"
         return Verdict(
             "winner", standing.offers[arm], f"{names[0]} {claim} {lead_over}, the hardest to rule out."
         )
@@ -78,9 +89,9 @@ def judge(standing: Standing, pairs: Pairs, *, forecast: bool = False) -> Verdic
         ahead = named(standing.offers[better])
         return _undecided(f"{ahead} earns more than {names[0]} now, but a proof weighs their whole past too.")
     note = f"{names[0]} is not yet proven better than {names[1]}, where they were served side by side."
-    # The forecast takes every visitor to have the same chances.
-    if forecast and not standing.personalized:
-        note += " " + _forecast(standing, arm, rival, lead / weight, variance[best, closest] / weight, weight)
+    # The forecast takes every visitor to have the same chances, and every decision to count.
+    if forecast and not (standing.personalized or standing.objective):
+        note += " " + _forecast(standing, arm, rival, lead, noise, weight)
     return _undecided(note)
 
 
@@ -97,7 +108,7 @@ def given_segments(verdict: Verdict, attribute: str, example: str, *, personaliz
 
 def _has_lost_its_lead(standing: Standing, arm: int) -> bool:
     """Whether the arm has clearly fallen and is no longer surely best, though its all-time sums still win."""
-    if standing.learned is None or standing.learned.fit is None:
+    if standing.learned is None or standing.learned.fit is None or standing.objective:
         return False
     evidence, indices = standing.learned.fit
     fallen = [
@@ -123,6 +134,9 @@ def _opening_sums(standing: Standing, contenders: Indices, rivals: Indices) -> F
 
 def _why_unknown(standing: Standing, arm: int, rival: int) -> str:
     pulls, pair = standing.stats.pulls, [arm, rival]
+    if standing.objective:
+        names = f"{named(standing.offers[arm])} and {named(standing.offers[rival])}"
+        return f"It is too early to say: {names} have too few values of the objective's metrics to compare."
     if not pulls[standing.active].any():
         return "No decision has been counted yet."
     if standing.opening_is_uneven and standing.opening[0, pair].any():
@@ -152,15 +166,18 @@ def _forecast(standing: Standing, arm: int, rival: int, lead: float, noise: floa
     now = standing.probabilities[[arm, rival]]
     arms = standing.active.sum()
     if now.min() * _HOPELESS < needed:
-        return (
-            f"One of them is no longer served, so they never will be: set minEpsilon to {_MORE_EXPLORATION}."
+        remedy = (
+            "give it a weight"
+            if standing.policy.keeps_customers
+            else f"set minEpsilon to {_MORE_EXPLORATION}"
         )
+        return f"One of them is no longer served, so they never will be: {remedy}."
     wait = needed * (1 / now).sum()
     size = gap(lead, standing.continuous)
     text = f"If their gap of {size} holds, that takes about {roughly(wait)} more decisions"
     bolder = needed * (1 / np.maximum(now * (1 - _MORE_EXPLORATION), _MORE_EXPLORATION / arms)).sum()
     even = needed * 2 * arms
-    if wait < 2 * even:
+    if wait < 2 * even or not standing.policy.seeks_reward:
         return f"{text}."
     sooner = f"about {roughly(bolder)} with minEpsilon {_MORE_EXPLORATION}, and " if 2 * bolder < wait else ""
     return f"{text}. More exploration is the remedy: {sooner}about {roughly(even)} with an even split."

@@ -23,7 +23,7 @@ def cells_of(rows, **more):
 def belief_of(cells, arms=2, **settings):
     keys = np.arange(arms)
     evidence = fit(Records(keys, cells, ArmStats(np.zeros(arms), np.zeros(arms)), **settings))
-    evidence = storage.from_bytes(storage.to_bytes(evidence))
+    evidence = storage.from_bytes(storage.to_bytes({"reward": evidence}))["reward"]
     pulls, reward, squares = evidence.counted[:3, :-1]
     return evidence.belief(keys, ArmStats(pulls, reward - evidence.excess[0, :-1], squares)), evidence
 

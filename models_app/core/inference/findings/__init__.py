@@ -24,6 +24,7 @@ CODES = (
     "worker_stopped",
     "nothing_to_serve",
     "shipment_unserved",
+    "guardrail_breached",
     "fit_failed",
     "refresh_failed",
     "reports_refused",
@@ -40,6 +41,8 @@ CODES = (
     "outcomes_pruned",
     "outlier_reward",
     "mixed_exposure",
+    "side_effect",
+    "sparse_feedback",
     "amounts_ignored",
     "totals_mislead",
     "rate_shift",
@@ -50,6 +53,10 @@ CODES = (
     "starved_arm",
     "epsilon_high",
 )
+
+
+#: These are about the reward, and so do not hold for a model with an objective.
+_OF_THE_REWARD = ("no_rewards", "only_successes", "amounts_ignored", "outlier_reward", "starved_arm")
 
 
 def ledger_findings(history: History) -> list[Finding]:
@@ -84,6 +91,7 @@ def current_findings(
     rules: Rules,
     counts: ReceiptCounts,
     stored: Iterable[Finding],
+    of_metrics: Iterable[Finding] = (),
     *,
     decided: bool,
     live: bool = True,
@@ -91,18 +99,22 @@ def current_findings(
 ) -> list[Finding]:
     """The findings that can be seen without the worker, and the stored ones, worst first.
 
-    `live` says that the model answers scores. A `finished` one needs no advice on exploring.
+    `live` says that the model answers scores. A `finished` one needs no advice on exploring, and nor does an
+    experiment.
     """
     found = [
         *(serving.nothing_to_serve(standing) if live else ()),
         *tracking.no_rewards(standing),
         *tracking.only_successes(standing, rules),
         *receipts.receipt_findings(counts, rules),
-        *(() if finished else _exploration(standing, decided=decided)),
+        *(() if finished or not standing.policy.seeks_reward else _exploration(standing, decided=decided)),
         *(found for found in stored if standing.textbook or found.code not in evidence.TEXTBOOK_ONLY),
     ]
     distinct: dict[tuple[str, str | None], Finding] = {}
-    for finding in found:
+    for finding in [
+        *(each for each in found if not (standing.objective and each.code in _OF_THE_REWARD)),
+        *of_metrics,
+    ]:
         distinct.setdefault((finding.code, finding.offer_id), finding)
     return sorted(distinct.values(), key=urgency)
 

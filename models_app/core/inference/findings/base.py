@@ -31,6 +31,7 @@ class Repair:
         "reset_learning",
         "retire",
         "bring_back",
+        "release",
         "edit_offer",
         "receipts",
         "new_model",

@@ -109,7 +109,7 @@ def segments_differ(
     for found in [each for each in differences if each.attribute not in personalized][:1]:
         values: dict[str, object] = {"personalizeBy": [*personalized, found.attribute]}
         remedy = "Personalise by it."
-        if standing.textbook:
+        if not standing.policy.reads_belief:
             values["modelType"] = "auto"
             remedy = "Personalise by it, which also switches the model to auto and keeps the counts."
         has_room = len(personalized) < MAX_PERSONALIZED
@@ -154,13 +154,13 @@ def fit_failed(standing: Standing, errors: Mapping[str, str]) -> Iterator[Findin
     if error := errors.get(FIT_STEP):
         effect = (
             "The estimates and segments are out of date. This policy does not choose by them."
-            if standing.textbook
+            if not standing.policy.reads_belief
             else "Score goes on with the last good fit and the live counts, but learns nothing new about "
             "time, delays or attributes."
         )
         yield Finding(
             "fit_failed",
-            "warning" if standing.textbook else "critical",
+            "critical" if standing.policy.reads_belief else "warning",
             "The evidence could not be updated",
             f"The worker's latest fit of this model failed ({error}). {effect} Of a finishWhen rule, only "
             "at and decisions apply meanwhile. The worker keeps trying, and its log has the details.",

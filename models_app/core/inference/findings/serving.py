@@ -42,18 +42,17 @@ def shipment_unserved(standing: Standing, shipped: str) -> Iterator[Finding]:
     at = standing.offers.index(shipped) if shipped in standing.offers else None
     if not standing.active.any() or (at is not None and standing.active[at]):
         return
-    is_retired = at is None or at in standing.retired
     values = {"offerId": shipped}
-    repair = (
-        Repair("bring_back", "Bring it back", values)
-        if is_retired
-        else Repair("edit_offer", "Change its dates", values)
-    )
+    why, repair = "outside its dates", Repair("edit_offer", "Change its dates", values)
+    if at is None or at in standing.retired:
+        why, repair = "retired", Repair("bring_back", "Bring it back", values)
+    elif standing.learned and standing.learned.arms[at].status == "withheld":
+        why, repair = "withheld", Repair("release", "Release it", values)
     yield Finding(
         "shipment_unserved",
         "warning",
         "The shipped offer is not being served",
-        f"{named(shipped)} is {'retired' if is_retired else 'outside its dates'}, so the best of the others "
+        f"{named(shipped)} is {why}, so the best of the others "
         f"is served in its place. {repair.label}, or ship another.",
         repair=repair,
     )

@@ -66,6 +66,8 @@ def mostly_uncounted(history: History) -> Iterator[Finding]:
     if rules.wait is not None and not rules.require_impression:
         yield from _stranded(counts, being_counted=samples.catching_up)
         return
+    if rules.wait is None and rules.ratings and counts[PeriodSum.FAILURES]:
+        return  # bad ratings are reported beside the good, so the answers are rightly compared alone
     uncounted, decisions = samples.uncounted
     enough = decisions >= (2 * _MANY_PULLS if counts[PeriodSum.PULLS] >= _MANY_PULLS else _MANY_DECISIONS / 2)
     if not enough or uncounted <= decisions / 2 * history.strictness("only_successes"):

@@ -71,6 +71,7 @@ class PeriodDecisions:
     slot: Indices | int = 0  # the position in a ranked list, from 0
     holdout: Floats | None = None  # 1 in the control group, 0 outside it, NaN if there was none
     set_aside: Mask | np.bool = np.False_  # it is a heavy visitor's
+    drawn_by_customer: Mask | np.bool = np.False_  # its arm may have followed from its customer's id
 
     def as_drawn(self, above: Sequence[Sequence[int]]) -> "PeriodDecisions":
         """A copy in which each slot of a list is eligible only for the arms that were not ranked above it.
@@ -100,9 +101,21 @@ class PeriodDecisions:
         """The known decisions that arms are compared on."""
         return self.known & ~self.set_aside
 
-    def with_reward(self, reward: Floats) -> "PeriodDecisions":
-        """The same decisions, with another metric's values as their rewards."""
-        other = replace(self, reward=reward)
+    def measuring(self, values: Floats, counted: Mask, *, among: Mask) -> "PeriodDecisions":
+        """The same decisions with a metric's values as their rewards. Only those `counted` have a value.
+
+        `among` are those that could have had one.
+        """
+        propensity = self.propensity
+        if self.personalized and (answered := counted.sum()) not in (0, among.sum()):
+            # An arm that is rated more often must not count for more, so that chance joins its propensity.
+            usual = answered / among.sum()
+            propensity = (
+                propensity * ((self.by_arm(counted) + 2) / (usual * self.by_arm(among) + 2))[self.arm]
+            )
+        other = replace(
+            self, reward=values, counted=counted, due=np.zeros_like(counted), propensity=propensity
+        )
         vars(other)["runs"] = self.runs  # slow to find, and the same for any metric
         return other
 

@@ -43,9 +43,9 @@ class Pairs:
     sums: Floats
 
     @classmethod
-    def empty(cls) -> "Pairs":
+    def empty(cls, sums: int = 4) -> "Pairs":
         nobody = np.zeros(0, dtype=np.int64)
-        return cls(nobody, nobody, np.zeros((4, 0, 0)))
+        return cls(nobody, nobody, np.zeros((sums, 0, 0)))
 
     @classmethod
     def of(cls, decisions: PeriodDecisions, contenders: Keys) -> "Pairs":
@@ -87,9 +87,9 @@ class Pairs:
         return cls(rivals[indices], rivals, np.array(sums, dtype=float).reshape(4, len(indices), len(rivals)))
 
     @classmethod
-    def total(cls, parts: Iterable["Pairs"], contenders: Keys, rivals: Keys) -> "Pairs":
-        """The sum of the parts, for these arms only."""
-        sums = np.zeros((4, len(contenders), len(rivals)))
+    def total(cls, parts: Iterable["Pairs"], contenders: Keys, rivals: Keys, rows: int = 4) -> "Pairs":
+        """The sum of the parts, for these arms only. Each part has that many `rows` of sums."""
+        sums = np.zeros((rows, len(contenders), len(rivals)))
         for part in parts:
             sums += part.select(contenders, rivals)
         return cls(contenders, rivals, sums)
@@ -109,7 +109,7 @@ class Pairs:
             return self.sums.copy()
         rows, has_row = locate(self.contenders, contenders)
         columns, has_column = locate(self.rivals, rivals)
-        sums = np.zeros((4, len(contenders), len(rivals)))
+        sums = np.zeros((len(self.sums), len(contenders), len(rivals)))
         sums[:, np.flatnonzero(has_row)[:, None], has_column.nonzero()[0]] = self.sums[
             :, rows[:, None], columns
         ]

@@ -1,10 +1,11 @@
 """A period's counts by arm, lift sums and silences. They add up, so longer periods are rollups."""
 
 import zlib
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, replace
 from enum import IntEnum
 from itertools import accumulate, pairwise
+from typing import NamedTuple
 
 import numpy as np
 
@@ -64,7 +65,9 @@ class PeriodSummary:
         # Retracted decisions were drawn like any other, so leaving them out would fake a mismatch.
         scored = fresh & (d.propensity > 0)
         inverse = np.divide(1, d.propensity, out=np.zeros(len(scored)), where=scored)
-        if d.holdout is not None:  # a busy customer stays on one side, which would look like a biased draw
+        # A busy customer keeps one side, or one arm of a fixed split, which would look like a biased draw.
+        inverse *= ~d.drawn_by_customer
+        if d.holdout is not None:
             inverse[~np.isnan(d.holdout)] = 0
         per_decision = [
             d.counted,
@@ -141,15 +144,56 @@ class PeriodSummary:
         )
 
 
+class ByArm(NamedTuple):
+    """Rows of sums, with a column for each of the sorted arm `keys`."""
+
+    keys: Keys
+    rows: Floats
+
+    @classmethod
+    def empty(cls, rows: int) -> "ByArm":
+        return cls(np.zeros(0, dtype=np.int64), np.zeros((rows, 0)))
+
+    @classmethod
+    def total(cls, parts: Sequence["ByArm"], only: Keys | None = None) -> "ByArm":
+        keys = np.unique(np.concatenate([part.keys for part in parts]))
+        keys = keys if only is None else np.intersect1d(keys, only)
+        rows = np.zeros((len(parts[0].rows), len(keys)))
+        for part in parts:
+            indices, found = locate(keys, part.keys)
+            rows[:, indices] += part.rows[:, found]
+        return cls(keys, rows)
+
+    def select(self, keys: Keys) -> Floats:
+        return spread(self.keys, self.rows, keys)
+
+    def without_blanks(self) -> "ByArm":
+        present = self.rows.any(axis=0)
+        return ByArm(self.keys[present], self.rows[:, present])
+
+    def rekeyed(self, new_keys: Callable[[Keys], Keys]) -> "ByArm":
+        return ByArm(*rekey(self.keys, self.rows, new_keys))
+
+    def to_bytes(self) -> bytes:
+        return pack(np.array(self.rows.shape), self.keys, self.rows)
+
+    @classmethod
+    def from_bytes(cls, data: bytes | memoryview) -> "ByArm":
+        numbers = unpack(data)
+        rows, arms = int(numbers[0]), int(numbers[1])
+        _, keys, sums = _split(numbers, 2, arms)
+        return cls(keys.astype(np.int64), sums.reshape(rows, arms))
+
+
 def pairs_to_bytes(pairs: Pairs) -> bytes:
     return pack(np.array(pairs.sums.shape[1:]), pairs.contenders, pairs.rivals, pairs.sums)
 
 
-def pairs_from_bytes(data: bytes | memoryview) -> Pairs:
+def pairs_from_bytes(data: bytes | memoryview, depth: int = 4) -> Pairs:
     numbers = unpack(data)
     rows, columns = int(numbers[0]), int(numbers[1])
     _, contenders, rivals, sums = _split(numbers, 2, rows, columns)
-    return Pairs(contenders.astype(np.int64), rivals.astype(np.int64), sums.reshape(4, rows, columns))
+    return Pairs(contenders.astype(np.int64), rivals.astype(np.int64), sums.reshape(depth, rows, columns))
 
 
 def _split(numbers: Floats, *sizes: int) -> list[Floats]:

@@ -1,0 +1,68 @@
+"""Which arms are clearly past a guardrail."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import numpy as np
+
+from models_app.core.arms import Floats, Mask
+from models_app.core.inference.comparing import Measured
+from models_app.core.inference.periods.metrics import Metrics
+from models_app.core.inference.standing import Standing
+from models_app.core.metrics import Metric
+from models_app.core.wording import named, per_decision, percent
+
+
+class Breach(NamedTuple):
+    arm: int  # its index in the standing
+    metric: Metric
+    severity: float  # its distance past the guardrail, in reaches of its interval
+    evidence: str  # a sentence
+
+
+def find_breaches(standing: Standing, guarded: list[Metric], metrics: Metrics, judged: Mask) -> list[Breach]:
+    """Each breach by one of the `judged` arms, the clearest first."""
+    found = (each for metric in guarded for each in _breaches(standing, Measured.of(metric, metrics), judged))
+    return sorted(found, key=lambda breach: -breach.severity)
+
+
+def _breaches(standing: Standing, measured: Measured, judged: Mask) -> Iterator[Breach]:
+    metric, keys, baseline = measured.metric, standing.keys, standing.baseline
+    if metric.max_worse is not None and baseline is not None:
+        harm = measured.harm_beyond(keys, baseline, metric.max_worse)
+        for arm in np.flatnonzero(judged & (harm.value > harm.reach)).tolist():
+            allowed = percent(metric.max_worse).replace(".0%", "%")
+            text = f"{against_the_baseline(standing, measured, arm)} The guardrail allows {allowed} worse."
+            yield Breach(arm, metric, harm.value[arm] / harm.reach[arm], text)
+    if metric.limit is not None:
+        harm = measured.harm_past(keys, metric.limit, _time_to_arrive(standing, measured))
+        for arm in np.flatnonzero(judged & (harm.value > harm.reach)).tolist():
+            mean, limit = (
+                per_decision(each, measured.continuous)
+                for each in (measured.means(keys)[1][arm], metric.limit)
+            )
+            offer = named(standing.offers[arm])
+            text = f"On {metric.name}, {offer} has {mean}, clearly past the limit of {limit}."
+            yield Breach(arm, metric, harm.value[arm] / harm.reach[arm], text)
+
+
+def against_the_baseline(standing: Standing, measured: Measured, arm: int) -> str:
+    """A sentence with an arm's mean and the baseline's, like for like."""
+    assert standing.baseline is not None
+    found, level = measured.against(standing.keys, standing.baseline)
+    ours = level[arm] + found.value[arm]
+    means = [
+        per_decision(each if measured.continuous else np.clip(each, 0, 1), measured.continuous)
+        for each in (ours, level[arm])
+    ]
+    offer, baseline = named(standing.offers[arm]), named(standing.offers[standing.baseline])
+    return (
+        f"On {measured.metric.name}, {offer} has {means[0]} against {means[1]} for the baseline, {baseline}."
+    )
+
+
+def _time_to_arrive(standing: Standing, measured: Measured) -> Floats:
+    """By arm, the share of its decisions that have had time for their outcomes. 0 until any has come."""
+    count, mean = measured.means(standing.keys)
+    waiting = np.array([arm.waiting for arm in standing.learned.arms] if standing.learned else 0)
+    return np.minimum(standing.arrived, np.maximum(1 - waiting / np.maximum(count, 1), 0)) * mean.any()
