@@ -13,12 +13,14 @@ from models_app.admin.inline import ModelWithArms
 from models_app.admin.sites import site
 from models_app.catalog.arm_queries import total_pulls_column
 from models_app.errors import KaireonError
-from models_app.forms.arms import OfferForm, RetireArmsForm
+from models_app.forms.arms import OfferForm, ReleaseForm, RetireArmsForm
 from models_app.forms.base import refusal_text
+from models_app.forms.control import AdoptChallengerForm
 from models_app.forms.models import NewModelForm
 from models_app.forms.repairs import ResetLearningForm, ResetOfferForm, RestoreForm, RetractForm
 from models_app.forms.requests import actor, can, posted, require, role_of
 from models_app.forms.status import DeleteModelForm, FinishForm
+from models_app.forms.weights import WeightsForm
 from models_app.models import AlgorithmModel, Arm, AuditEntry, Decision, Snapshot
 from models_app.repairs.snapshots import take_manual_snapshot
 from models_app.templatetags import ui
@@ -35,6 +37,8 @@ class AlgorithmModelAdmin(KaireonAdmin):
     table_forms = {"add": NewModelForm}
     row_forms = {
         "finish": FinishForm,
+        "weights": WeightsForm,
+        "adopt_challenger": AdoptChallengerForm,
         "retire_arms": RetireArmsForm,
         "reset_offer": ResetOfferForm,
         "reset_learning": ResetLearningForm,
@@ -80,7 +84,7 @@ class AlgorithmModelAdmin(KaireonAdmin):
         repairs = [
             Link(kind.title, url(model, name))
             for name, kind in self.row_forms.items()
-            if can(request, kind.needs)
+            if can(request, kind.needs) and kind.suits(model)
         ]
         return self.page(request, "model", editor.settings, title=str(model), editor=editor, repairs=repairs)
 
@@ -107,8 +111,11 @@ class ArmAdmin(KaireonAdmin):
     list_select_related = ("model",)
     search_fields = ("offer_id", "label", "model__key")
     ordering = ("model__key", "id")
-    row_forms = {"edit": OfferForm}
-    actions = [opens("reset_offer", ResetOfferForm, address=_reset_url)]
+    row_forms = {"edit": OfferForm, "release": ReleaseForm}
+    actions = [
+        opens("release", ReleaseForm, "Release a withheld arm"),
+        opens("reset_offer", ResetOfferForm, address=_reset_url),
+    ]
 
     offer = column("offer_id", "Offer", code, sorts=True)
     owner = column("model", "Model", link)

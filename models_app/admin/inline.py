@@ -10,9 +10,10 @@ from django.http import QueryDict
 from models_app.forms.actions import ActionForm
 from models_app.forms.arms import ArmForm, NewArmForm
 from models_app.forms.models import SettingsForm
+from models_app.forms.weights import uses_weights
 from models_app.models import AlgorithmModel
 
-#: Each arm posts five fields, and Django refuses a request with more than 1,000.
+#: Each arm posts up to seven fields, and Django refuses a request with more than 1,000.
 ARMS_A_PAGE = 50
 
 
@@ -29,6 +30,7 @@ class ModelWithArms:
         self.new_arm = NewArmForm(
             model, data, prefix="new", empty_permitted=True, use_required_attribute=False
         )
+        self.has_weights = uses_weights(model)
         self.settings = SettingsForm(model, data, role=role)
 
     @property

@@ -177,14 +177,16 @@ def add_arm(*, model: AlgorithmModel, body: NewArm, actor: str) -> Arm:
 
 
 @transaction.atomic
-def change_arm(*, model: AlgorithmModel, offer_id: str, body: ArmChange, actor: str) -> Arm:
+def change_arm(
+    *, model: AlgorithmModel, offer_id: str, body: ArmChange, actor: str, may_release: bool = True
+) -> Arm:
     model = lock(model)
     arm = get_arm(model, offer_id)
     if body.status == "active" and arm.status != "active":
         check_room(model.arms.filter(status="active").count() + 1)
     notes = apply_change(arm, body)
     # Only the status alone releases an arm. A whole arm that is sent back must not undo a guardrail.
-    if arm.withheld_by and body.status == "active" and body.model_fields_set == {"status"}:
+    if may_release and arm.withheld_by and body.status == "active" and body.model_fields_set == {"status"}:
         notes.append(f"released {named(arm.offer_id)}, which the guardrail on {arm.withheld_by} had withheld")
         arm.withheld_by, arm.released_at = "", clock.utcnow()
     if notes:

@@ -32,7 +32,7 @@ from models_app.catalog.reopening import follow_status, start_finished
 from models_app.catalog.repair_events import announce_deletion
 from models_app.catalog.roles import check_retention
 from models_app.catalog.spellings import Spellings, spelling
-from models_app.core import clock
+from models_app.core import clock, metric_wording
 from models_app.core.settings import EpsilonGreedySettings, Settings, goal_settings
 from models_app.core.wording import counted, exact_duration, moment, named
 from models_app.db.batches import delete_in_batches
@@ -153,17 +153,34 @@ def _configure(
     before, model.config = old.as_json(), new.as_json()
     follow_settings(model, old, wait_was_chosen="reward_wait_seconds" in changes)
     return [
-        f"changed {name} from {_in_words(name, before[name])} to {_in_words(name, value)}"
+        note
         for name, value in model.config.items()
         if value != before[name]
+        for note in _changes_in_words(name, before[name], value)
     ]
+
+
+def _changes_in_words(name: str, old: Any, new: Any) -> list[str]:
+    if name != "metrics":
+        return [f"changed {name} from {_in_words(name, old)} to {_in_words(name, new)}"]
+    notes = [
+        f"changed {what} from ({before}) to ({after})"
+        if before and after
+        else f"{'added' if after else 'removed'} {what} ({before or after})"
+        for what, before, after in metric_wording.changes(old, new)
+    ]
+    return notes or ["restated the metrics, with the same meaning"]
 
 
 def _in_words(name: str, value: Any) -> str:
     """A setting's value for the audit trail, or that of one of its parts."""
+    if name == "objective":
+        return metric_wording.objective(value)
     if value in (None, [], {}):
         return "none"
-    if name in ("control", "finishWhen", "policy", "objective"):
+    if name == "modelType":
+        return str(value)
+    if name in ("control", "finishWhen", "policy"):
         return f"({', '.join(f'{part} {_in_words(part, each)}' for part, each in value.items())})"
     if name.endswith("Seconds"):
         return exact_duration(value)

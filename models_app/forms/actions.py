@@ -37,6 +37,11 @@ class ActionForm(ServiceForm):
     def from_request(cls, request: HttpRequest, subject: Any = None, **options: Any) -> Self:
         return cls(subject, posted(request), **options)
 
+    @classmethod
+    def suits(cls, subject: Any) -> bool:
+        """Whether to offer this form for a subject."""
+        return True
+
     @property
     def model(self) -> AlgorithmModel | None:
         """The subject if it is a model, or else the model that it belongs to, if any."""
@@ -55,6 +60,12 @@ class ActionForm(ServiceForm):
         for name in self.changed_data:
             self.ask_if_past(name)
         return super().clean()
+
+    def show_as_typed(self, values: dict[str, Any]) -> None:
+        """Fills an unbound form in, so that saving it counts these values as the user's changes."""
+        self.data = {self.add_initial_prefix(name): self[name].value() for name in self.fields}
+        self.initial = {**self.initial, **values}
+        self._bound_fields_cache.clear()  # type: ignore[attr-defined]
 
     def ask(self, name: str, tick: TickField, *, after: str) -> None:
         """While cleaning, adds a box that must be ticked before the form is saved."""

@@ -1,4 +1,4 @@
-"""Adding an arm, and changing its content, dates or status."""
+"""Adding an arm, and changing its content, dates, weight or status."""
 
 from typing import Any, Self
 
@@ -9,13 +9,17 @@ from django.http import HttpRequest
 from models_app.catalog.arms import add_arm, change_arm
 from models_app.catalog.payloads import read_payloads
 from models_app.catalog.retiring import Retirement, plan_retirement, retire_arms
+from models_app.core import metric_wording
 from models_app.core.wording import counted, named
 from models_app.forms.actions import ActionForm, RehearsedForm
 from models_app.forms.base import field_name
 from models_app.forms.fields import LinesField, PriorFields, one_name
 from models_app.forms.moments import MomentField
 from models_app.forms.payloads import PayloadField, payload_in, payload_text
+from models_app.forms.rehearsal import why_unserved
 from models_app.forms.requests import can
+from models_app.forms.weights import uses_weights, weight_field
+from models_app.health.serving import serving_now
 from models_app.models import Arm
 from models_app.repairs.previews import ChangePreview
 from models_app.repairs.resets import reset_offer
@@ -23,8 +27,19 @@ from models_app.schemas.models import ArmChange, NewArm, RetireArms
 from models_app.schemas.repairs import ResetOffer
 
 
-def _change(arm: Arm, changes: dict[str, Any], actor: str) -> Arm:
-    return change_arm(model=arm.model, offer_id=arm.offer_id, body=ArmChange.parse(changes), actor=actor)
+def _change(arm: Arm, changes: dict[str, Any], actor: str, *, may_release: bool = False) -> Arm:
+    body = ArmChange.parse(changes)
+    return change_arm(model=arm.model, offer_id=arm.offer_id, body=body, actor=actor, may_release=may_release)
+
+
+def _but_unserved(arm: Arm) -> str:
+    """The end of a sentence about an active arm, if score cannot serve it."""
+    why = why_unserved(arm.availability)
+    return (
+        f", but is not served, since {why}"
+        if why and arm.offer_id not in serving_now(arm.model).chances
+        else ""
+    )
 
 
 class NewArmForm(PriorFields, ActionForm):
@@ -66,9 +81,15 @@ class OfferFields(ActionForm):
         if_past="The offer will not be served.",
     )
 
+    def prepare(self) -> None:
+        if self.model and uses_weights(self.model):
+            said = "Its part of the fixed split, against the other arms' weights."
+            self.fields["weight"] = weight_field(initial=1.0, help_text=said)
+
     def content(self) -> dict[str, Any]:
         return self.api_values("label", "startsAt", "endsAt") | {
-            "payload": payload_in(self.cleaned_data["payload"])
+            "payload": payload_in(self.cleaned_data["payload"]),
+            "weight": self.cleaned_data.get("weight"),
         }
 
 
@@ -94,6 +115,7 @@ class OfferForm(OfferFields):
         return super().from_request(request, subject, may_reset=can(request, "manage"), **options)
 
     def prepare(self) -> None:
+        super().prepare()
         arm = self.subject
         self.initial = forms.model_to_dict(arm, list(self.fields))
         self.initial["payload"] = payload_text(read_payloads([arm]).get(arm.pk))
@@ -133,6 +155,8 @@ class ArmForm(ActionForm):
     status = forms.ChoiceField(choices=Arm.STATUSES, show_hidden_initial=True)
 
     def prepare(self) -> None:
+        if uses_weights(self.subject.model):
+            self.fields["weight"] = weight_field()
         self.initial = forms.model_to_dict(self.subject, list(self.fields))
         for name, field in self.fields.items():
             field.widget.attrs["aria-label"] = f"{name.capitalize()} of {self.subject.offer_id}"
@@ -159,8 +183,31 @@ class ArmStatusForm(RehearsedForm):
 
     def success_text(self) -> str:
         arm = self.result
-        dates = "" if arm.availability == arm.status else ", but outside its dates, and so is not served"
-        return f"{named(arm.offer_id)} is {arm.status}{dates}."
+        return f"{named(arm.offer_id)} is {arm.status}{_but_unserved(arm)}."
+
+
+class ReleaseForm(RehearsedForm):
+    """Lets an arm that a guardrail withheld be served again. No other form does."""
+
+    needs, button_style = "edit", "primary"
+    button, effects = "Release the arm", "effects/release.html"
+
+    def prepare(self) -> None:
+        self.title = f"Release {named(self.subject.offer_id)}?"
+        metric = self.subject.model.settings.guarded.get(self.subject.withheld_by)
+        self.guardrail = metric and metric_wording.guardrail(metric)
+
+    def obstacle(self) -> str | None:
+        arm = self.subject
+        if not arm.withheld_by:
+            return f"{named(arm.offer_id)} is not withheld."
+        return f"{named(arm.offer_id)} is retired. Bring it back first." if arm.status == "retired" else None
+
+    def perform(self, actor: str) -> Arm:
+        return _change(self.subject, {"status": "active"}, actor, may_release=True)
+
+    def success_text(self) -> str:
+        return f"{named(self.result.offer_id)} is released{_but_unserved(self.result)}."
 
 
 class RetireArmsForm(RehearsedForm):

@@ -14,7 +14,6 @@ from models_app.catalog.older_arms import newest_retired
 from models_app.core.settings import (
     AttributeName,
     AutoOrNumber,
-    Control,
     OfferId,
     OutcomeName,
     Seconds,
@@ -180,7 +179,6 @@ _SETTING_FIELDS: dict[Any, Any] = {
     int: forms.IntegerField,
     bool: partial(forms.BooleanField, required=False),
     OfferId: partial(OfferField, empty_value=None),
-    Control: partial(OfferField, empty_value=None),
     dict[OutcomeName, float]: partial(
         RewardsField, required=False, rows=5, help_text="One to a line, such as purchase = 1."
     ),
@@ -225,4 +223,4 @@ def in_words(field: forms.Field, value: Any) -> str:
     with suppress(forms.ValidationError):
         if isinstance(field, DurationField | PercentField | MomentField):
             return field.in_words(value)
-    return str(dict(getattr(field, "choices", ())).get(text, text))
+    return str(dict(getattr(field, "choices", ())).get(text, text)).replace("\n", ", ")

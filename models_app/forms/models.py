@@ -1,7 +1,7 @@
 """Creating a model, and changing its settings."""
 
 import json
-from collections.abc import Container, Mapping
+from collections.abc import Collection, Mapping
 from contextlib import suppress
 from typing import Any, Self, cast
 
@@ -9,6 +9,7 @@ from django import forms
 from django.db import transaction
 from django.forms.widgets import Script
 from django.http import HttpRequest
+from django.utils.text import capfirst
 from pydantic.alias_generators import to_camel
 
 from models_app.catalog.locks import lock
@@ -20,10 +21,8 @@ from models_app.catalog.models import (
 from models_app.catalog.roles import may_shorten_retention
 from models_app.core.policies import POLICIES
 from models_app.core.settings import (
-    CONTROL_SHARE,
-    LEAST_CONTROL_SHARE,
-    MOST_CONTROL_SHARE,
-    EpsilonGreedySettings,
+    CHALLENGER_SETTINGS,
+    FIT_POLICIES,
     FinishWhen,
     Settings,
     about,
@@ -31,8 +30,18 @@ from models_app.core.settings import (
     settings_of,
 )
 from models_app.core.wording import counted
+from models_app.errors import Cause
 from models_app.finishing.rule import already_met
 from models_app.forms.actions import ActionForm, RoleAwareForm
+from models_app.forms.base import field_name
+from models_app.forms.control import (
+    CHALLENGER_FIELDS,
+    CONTROL_FIELDS,
+    control_as_fields,
+    control_fields,
+    control_from_fields,
+    read_by,
+)
 from models_app.forms.fields import (
     LinesField,
     OfferField,
@@ -43,8 +52,9 @@ from models_app.forms.fields import (
     setting_field,
 )
 from models_app.forms.finishing import RULE_FIELDS, rule_as_fields, rule_fields, rule_from_fields
+from models_app.forms.metric_row import MetricRow
+from models_app.forms.metrics import GOAL_ROW, MetricsField, entries_of
 from models_app.forms.retention import allowed_retention, confirmation
-from models_app.forms.units import PercentField
 from models_app.models import AlgorithmModel
 from models_app.schemas.models import ModelBody
 
@@ -53,20 +63,42 @@ _GOALS = {
     "click": "Clicks, or any other quick response",
     "purchase": "Purchases: a click alone earns nothing",
     "revenue": "Revenue: a purchase earns its amount",
+    "rating": "Good ratings: thumbs up, among thumbs up and down",
 }
+_AIMS = {
+    "auto": "To earn the most: traffic moves to what works (Auto)",
+    "find_best": "To find the best offer, as soon as possible (Find the best)",
+    "fixed_split": "To measure a difference: an A/B test (Fixed split)",
+    "thompson_bandit": "A textbook bandit: Thompson sampling",
+    "epsilon_greedy": "A textbook bandit: ε-greedy",
+}
+#: What it means to leave each choice of an offer blank.
+_NO_OFFER = {"fallback_offer": "The leader", "baseline": "The default", "control": "No control offer"}
 _SET_BY_GOAL = ("reward_type", "initial_value", "outcome_rewards", "sticky_seconds")
 
 
 def _as_fields(model: AlgorithmModel) -> dict[str, Any]:
     """What a model has stored, by form field. A setting with several parts has a field for each."""
     settings = Settings.from_json(model.config)
-    control: Mapping[str, Any] = settings.control or {}
     return {
         **{name: getattr(model, name) for name in _ABOUT},
         **vars(settings),
         **rule_as_fields(settings.finish_when),
-        "control": control.get("offerId"),
-        "control_share": control.get("share"),
+        **control_as_fields(settings),
+    }
+
+
+def _unread(policy: str | None, role: str) -> dict[str, str]:
+    """The fields of exploration that a policy ignores, and what would give them an effect."""
+    if policy not in POLICIES:
+        return {}
+    types = AlgorithmModel.TYPES
+    ignored = set(CHALLENGER_SETTINGS) - {"personalizeBy", *read_by(policy)}  # the service refuses that one
+    greedy = f"the {role} {types['epsilon_greedy']}"
+    return {
+        field_name(key): f"{types[policy]} does not use this. "
+        f"Choose {f'another {role}' if key == 'minEpsilon' else greedy}"
+        for key in ignored
     }
 
 
@@ -97,40 +129,30 @@ class ModelFields(ActionForm):
                 each for each in AlgorithmModel.STATUSES.items() if each[0] != "finished"
             ]
         self.section_of: dict[str, str] = {}  # the page's section for each setting's field
-        for setting in settings_of(Settings).values():
-            if setting.name == "finish_when":
-                for name, field in rule_fields().items():
-                    self.fields[name], self.section_of[name] = field, about(setting).section
-                continue
-            if setting.name in ("metrics", "objective"):
-                continue
-            field = setting_field(setting)
-            if setting.name == "control":
-                self._add_control(model, field, about(setting).section)
-                continue
-            if isinstance(field, OfferField):
-                if self.subject is None:  # a new model has no offer to choose
-                    continue
-                field.widget.choices = offer_choices(model, "The leader")
-            self.fields[setting.name], self.section_of[setting.name] = field, about(setting).section
-        for field in self.fields.values():
-            field.show_hidden_initial = True
-
-    def _add_control(self, model: AlgorithmModel, offer: forms.Field, section: str) -> None:
-        """Adds the `control` setting, which takes two fields: the offer and the share."""
-        if self.subject is None:
-            offer.widget, offer.help_text = forms.TextInput(), f"One of the offers above. {offer.help_text}"
-        else:
-            offer.widget.choices = offer_choices(model, "No control group")
-        share = PercentField(
-            label="Control share",
-            least=LEAST_CONTROL_SHARE,
-            most=MOST_CONTROL_SHARE,
-            help_text=f"Blank is {CONTROL_SHARE:.0%} of visitors. "
-            "Changing the offer or the share starts a new comparison.",
+        self.metrics = MetricsField(
+            self.stored, self.data if self.is_bound else None, has_model=self.subject is not None
         )
-        for name, field in {"control": offer, "control_share": share}.items():
-            self.fields[name], self.section_of[name] = field, section
+        in_parts: dict[str, dict[str, forms.Field]] = {
+            "metrics": {"metrics": self.metrics},
+            "objective": {},  # the metrics' rows hold its weights
+            "control": control_fields(),
+            "finish_when": rule_fields(),
+        }
+        for setting in settings_of(Settings).values():
+            name = setting.name
+            parts = in_parts[name] if name in in_parts else {name: setting_field(setting)}
+            self.fields |= parts
+            self.section_of |= dict.fromkeys(parts, about(setting).section)
+        for name, field in self.fields.items():
+            field.show_hidden_initial = field is not self.metrics
+            if isinstance(field, OfferField) and self.subject:
+                field.widget.choices = offer_choices(model, _NO_OFFER[name])
+            elif isinstance(field, OfferField):
+                field.widget, field.help_text = forms.TextInput(), f"One of the offers. {field.help_text}"
+
+    @property
+    def stored(self) -> Settings:
+        return self.subject.settings if self.subject else Settings()
 
     def values(self) -> dict[str, Any]:
         """What the model will have: the fields that the user changed, and what is stored for the others."""
@@ -144,33 +166,46 @@ class ModelFields(ActionForm):
                 back = in_words(self.fields[name], self[name].initial)
                 if self.cleaned_data[name] != self[name].initial:
                     self.add_error(name, f"{why}, or put this back to {back}.")
+        if values.get("control") and values.get("challenger"):
+            self.add_error(
+                "challenger", "The control group gets an offer or a challenger. Clear one of them."
+            )
         return super().clean()
 
     def _ignored(self, values: dict[str, Any]) -> dict[str, str]:
         """The fields that would have no effect, given the others, and what would give them one."""
-        ignored, types = {}, AlgorithmModel.TYPES
-        policy, reward_type = values.get("model_type", ""), values.get("reward_type")
-        if policy in POLICIES and not issubclass(POLICIES[policy], EpsilonGreedySettings):
-            why = f"{types[policy]} does not use this. Choose the policy {types['epsilon_greedy']}"
-            ignored = dict.fromkeys(vars(EpsilonGreedySettings()), why)
-            if values.get("initial_value") == Settings().changed({"reward_type": reward_type}).initial_value:
-                del ignored["initial_value"]  # it only follows the reward type
+        reward_type, challenger = values.get("reward_type"), values.get("challenger")
+        ignored = _unread(values.get("model_type"), "policy")
+        if values.get("initial_value") == Settings().changed({"reward_type": reward_type}).initial_value:
+            ignored.pop("initial_value", None)  # it only follows the reward type
         if reward_type == "binary":
             ignored["reward_cap"] = "Binary rewards have no cap. Make the reward type continuous"
-        if values.get("control_share") and not values.get("control"):
-            ignored["control_share"] = "There is no control offer to give this share to. Choose one"
+        if challenger:
+            ignored |= {f"challenger_{name}": why for name, why in _unread(challenger, "challenger").items()}
+        elif "challenger" not in self.changed_data:
+            ignored |= dict.fromkeys(CHALLENGER_FIELDS.values(), "There is no challenger. Choose one")
+        if values.get("control_share") and not (values.get("control") or challenger):
+            ignored["control_share"] = "There is no control offer or challenger to get this share. Choose one"
         return ignored
 
-    def config(self, names: Container[str]) -> dict[str, Any]:
+    def _refuse(self, cause: Cause) -> None:
+        if cause.field[:3] == ("config", "control", "policy") and cause.field[3:]:
+            text = cause.explanation(lambda key: f"“{self[CHALLENGER_FIELDS[key]].label}”")
+            cause = Cause((CHALLENGER_FIELDS[str(cause.field[3])], *cause.field[4:]), text)
+        elif cause.field[:2] == ("config", "objective"):
+            text = cause.explanation(self._label)
+            is_marked = self.metrics.refuse_weights(capfirst(text))
+            cause = Cause(("metrics",), "correct the marked weights." if is_marked else text)
+        super()._refuse(cause)
+
+    def config(self, names: Collection[str]) -> dict[str, Any]:
         """The settings of these fields, as the API takes them."""
-        values = self.values()
-        config = {to_camel(name): values[name] for name in self.section_of if name in names}
-        if "control" in config or "controlShare" in config:
-            offer, share = values["control"], values["control_share"]
-            config.pop("controlShare", None)
-            config["control"] = offer and {"offerId": offer, "share": share or CONTROL_SHARE}
-        if parts := [name for name in map(to_camel, RULE_FIELDS.values()) if name in config]:
-            config = {name: value for name, value in config.items() if name not in parts}
+        values, sent = self.values(), self.section_of.keys() & names
+        whole = sent - {"metrics", *CONTROL_FIELDS, *RULE_FIELDS.values()}
+        config = {to_camel(name): values[name] for name in whole} | self.metrics.changes_to(self.stored)
+        if sent.intersection(CONTROL_FIELDS):
+            config["control"] = control_from_fields(values, self.changed_data, self.stored)
+        if sent.intersection(RULE_FIELDS.values()):
             config["finishWhen"] = rule_from_fields(values)
         return config
 
@@ -231,7 +266,10 @@ class SettingsForm(RoleAwareForm, ModelFields):
 
     def propose(self, texts: Mapping[str, str]) -> list[tuple[str, str, str]]:
         """Shows a link's values as if they were typed. Returns each change's label, old value and new."""
-        values = {name: from_link(self.fields[name], text) for name, text in texts.items()}
+        in_rows = {name: texts[name] for name in ("metrics", "objective") if name in texts}
+        of_metrics = list(self.metrics.propose(in_rows))
+        settable = texts.keys() & {"model_type", *self.section_of} - in_rows.keys()
+        values = {name: from_link(self.fields[name], texts[name]) for name in settable}
         proposed = [
             (
                 str(field.label),
@@ -241,10 +279,16 @@ class SettingsForm(RoleAwareForm, ModelFields):
             for field in self
             if field.name in values
         ]
-        self.data = {self.add_initial_prefix(name): self[name].value() for name in self.fields}
-        self.initial = {**self.initial, **values}
-        self._bound_fields_cache.clear()  # type: ignore[attr-defined]
-        return [(label, old, new) for label, old, new in proposed if old != new]
+        self.show_as_typed(values)
+        return [(label, old, new) for label, old, new in proposed + of_metrics if old != new]
+
+    def typed_policy(self, names: Collection[str]) -> dict[str, Any] | None:
+        """What these fields show, by the API's names. None if any is invalid, or is no part of a policy."""
+        keys = {to_camel(name): name for name in names}
+        with suppress(forms.ValidationError):
+            if keys.keys() <= CHALLENGER_FIELDS.keys():
+                return {key: self.fields[name].clean(self[name].value()) for key, name in keys.items()}
+        return None
 
     def changes(self) -> dict[str, Any]:
         """The changed fields, as the API takes them."""
@@ -265,14 +309,20 @@ class NewModelForm(ModelFields):
     """Saves every value as it is shown. The goal only fills the form in."""
 
     title, button = "New model", "Create the model"
-    lead = "A goal, a name and the offers are enough. You can change the rest later."
+    lead = "Two answers, a name and the offers are enough. You can change the rest later."
 
     goal = forms.ChoiceField(
         label="What do you want more of?",
         choices=_GOALS,
         required=False,
         widget=forms.RadioSelect,
-        help_text="It fills in Reward type, Outcome rewards and Sticky, below.",
+        help_text="It fills in Reward type, Outcome rewards, Metrics and Sticky, below.",
+    )
+    model_type = forms.ChoiceField(
+        label="What do you want from this model?",
+        choices=_AIMS,
+        widget=forms.RadioSelect,
+        help_text="This is its policy. You can change it later, and keep the counts.",
     )
     key = forms.CharField(required=False, help_text="Its name in the API. Blank makes one from the name.")
     offers = LinesField(
@@ -280,18 +330,21 @@ class NewModelForm(ModelFields):
         rows=4,
         help_text="One offer id to a line. With none, “Add arms automatically” takes the callers' own.",
     )
-    field_order = ["goal", "name", "key", "offers"]
+    field_order = ["model_type", "goal", "name", "key", "offers"]
 
     @classmethod
     def from_request(cls, request: HttpRequest, subject: Any = None, **options: Any) -> Self:
         form = super().from_request(request, subject, **options)
         if (goal := request.GET.get("goal")) in _GOALS and not form.is_bound:
             form.initial = {**form.initial, "goal": goal, **form.filled_in(goal)}
+            form.metrics.read(form.filled_in(goal))
         return form
 
     def prepare(self) -> None:
         super().prepare()
         self.initial = {**self.initial, "goal": "click", "auto_add_arms": True}
+        del self.fields["fallback_offer"], self.section_of["fallback_offer"]
+        self.fields["model_type"].widget.attrs["data-follow-objectives"] = " ".join(FIT_POLICIES)
         self.initial["retention_seconds"] = default_retention(Settings.attribution_seconds)
         self.fields["goal"].widget.attrs["data-fills"] = json.dumps(
             {goal: self.filled_in(goal) for goal in _GOALS}
@@ -300,15 +353,21 @@ class NewModelForm(ModelFields):
     def filled_in(self, goal: Any) -> dict[str, Any]:
         """The values that choosing `goal` puts into the form's fields."""
         settings = Settings().changed(goal_settings(goal))
-        return {name: self.fields[name].prepare_value(getattr(settings, name)) for name in _SET_BY_GOAL}
+        row = MetricRow(next(iter(entries_of(settings).values()), None), prefix=GOAL_ROW)
+        return {
+            **{name: self.fields[name].prepare_value(getattr(settings, name)) for name in _SET_BY_GOAL},
+            **{cell.html_name: cell.value() or "" for cell in row if cell.name != "remove"},
+        }
 
     def clean(self) -> dict[str, Any] | None:
         if "goal" in self.changed_data and (goal := self.cleaned_data.get("goal")):
             # The page's script did not run, so the settings that it shows are still another goal's.
             filled = self.filled_in(goal) | {self["goal"].html_initial_name: goal}
-            self.data = (
-                dict(self.data.items()) | filled | {"sticky_seconds_unit": ""}
-            )  # the text has its unit
+            filled["sticky_seconds_unit"] = ""  # the text has its unit
+            if self.cleaned_data.get("model_type") not in FIT_POLICIES:
+                filled[f"{GOAL_ROW}-weight"] = ""
+            self.data = dict(self.data.items()) | filled
+            self.metrics.read(self.data)
             raise forms.ValidationError(
                 "The goal has filled in the settings. Check them, then create the model."
             )

@@ -22,7 +22,16 @@ from models_app.models import AlgorithmModel
 from models_app.repairs.runner import TooLong, only_if_short
 
 _MOST_SHARES = 8
-_OUTSIDE_ITS_DATES = {"ended": "its dates have ended", "scheduled": "its dates have not begun"}
+#: For each availability of an active arm that is not served: the cause, and the remedy.
+_UNSERVED = {
+    "ended": ("its dates have ended", "Edit it to change them"),
+    "scheduled": ("its dates have not begun", "Edit it to change them"),
+    "withheld": ("a guardrail withholds it", "Release it to have it served"),
+}
+
+
+def why_unserved(availability: str) -> str | None:
+    return _UNSERVED[availability][0] if availability in _UNSERVED else None
 
 
 class ShareChange(NamedTuple):
@@ -66,8 +75,9 @@ class Rehearsal:
     def _for_arms_brought_back(self) -> Iterator[str]:
         unretired = {row.id for row in self.was.rows if row.status != "retired"}
         for row in self.would_be.rows:
-            if row.id not in unretired and (why := _OUTSIDE_ITS_DATES.get(row.status)):
-                yield f"{named(row.offer_id)} still cannot be served, since {why}. Edit it to change them."
+            if row.id not in unretired and row.status in _UNSERVED:
+                why, remedy = _UNSERVED[row.status]
+                yield f"{named(row.offer_id)} still cannot be served, since {why}. {remedy}."
 
     def _for_the_shipped_offer(self) -> Iterator[str]:
         old, new = self.was.model, self.would_be.model
@@ -90,7 +100,11 @@ class Rehearsal:
     def _for_the_control(self) -> Iterator[str]:
         if (control := self.was.model.settings.control) is None:
             return
-        offer, name = control["offerId"], named(control["offerId"])
+        if self.would_be.model.settings.control is None:
+            yield "The control group ends, and so does the comparison with it."
+            return
+        offer = self.was.model.settings.control_offer
+        name = "the challenger's choice" if offer is None else named(offer)
         if self.before.control and not self.after.control:
             yield f"The control group stops: nobody is held out to get {name} until this is undone."
         elif self.after.control and not self.before.control:

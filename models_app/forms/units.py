@@ -27,6 +27,13 @@ def _plain(number: float) -> str:
     return repr(number).removesuffix(".0")
 
 
+class NumberField(forms.FloatField):
+    """A number that is shown without a needless ".0"."""
+
+    def prepare_value(self, value: Any) -> Any:
+        return _plain(value) if isinstance(value, float) else value
+
+
 class _UnitInput(forms.NumberInput):
     class Media:
         css = {"all": ["kaireon/units.css"]}

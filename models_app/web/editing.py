@@ -14,16 +14,17 @@ from models_app.catalog.roles import check_retention
 from models_app.core import make_policy
 from models_app.core.settings import Settings
 from models_app.core.wording import exact_duration
-from models_app.errors import Forbidden
+from models_app.errors import Forbidden, Invalid
 from models_app.forms.base import field_name, refusal_text
 from models_app.forms.fields import as_typed
 from models_app.forms.models import ModelFields, NewModelForm, SettingsForm
-from models_app.forms.requests import can, require, role_of
+from models_app.forms.requests import abilities, can, require, role_of
 from models_app.forms.retention import in_words
 from models_app.health.storage import model_storage, would_prune
 from models_app.models import AlgorithmModel, Fit
 from models_app.web.access import page
 from models_app.web.figures import Figure, projection_figure
+from models_app.web.repair_links import challenger_link
 
 _CURVE = ("epsilon", "decay_rate", "min_epsilon")
 
@@ -43,13 +44,22 @@ def settings(request: HttpRequest, key: str) -> HttpResponse:
         if form.carry_out(request):
             return redirect(form.result)
     elif can(request, form.needs):
-        asked = {field_name(name): request.GET[name] for name in request.GET}  # a link can propose values
-        settable = asked.keys() & {"model_type", *form.section_of}
-        context["proposed"] = form.propose({name: asked[name] for name in settable})
+        context |= _proposal(request, form)
     else:
         for field in form.fields.values():
             field.disabled = True
     return _render(request, "models/settings.html", form, **context)
+
+
+def _proposal(request: HttpRequest, form: SettingsForm) -> dict[str, Any]:
+    """Fills the form in with the values that a link proposes, and says what those would change."""
+    asked = {field_name(name): request.GET[name] for name in request.GET}
+    try:
+        proposed = form.propose(asked)
+    except Invalid as error:
+        return {"bad_link": refusal_text(error)}
+    policy = form.typed_policy(asked) or {}
+    return {"proposed": proposed, "trial": challenger_link(form.subject, policy, abilities(request))}
 
 
 def _stored(model: AlgorithmModel) -> dict[str, Any]:

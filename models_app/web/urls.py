@@ -4,8 +4,10 @@ from django.views.generic import RedirectView
 
 from models_app.forms import repairs
 from models_app.forms.access import RevokeKeyForm
-from models_app.forms.arms import ArmStatusForm, NewOfferForm, OfferForm, RetireArmsForm
+from models_app.forms.arms import ArmStatusForm, NewOfferForm, OfferForm, ReleaseForm, RetireArmsForm
+from models_app.forms.control import AdoptChallengerForm
 from models_app.forms.status import FinishForm, ModelStatusForm
+from models_app.forms.weights import WeightsForm
 from models_app.web import (
     accounts,
     alerts,
@@ -45,6 +47,9 @@ _UNDER_A_MODEL = [
     path("retire/", action_page(ArmStatusForm, named_arm, status="retired"), name="retire"),
     path("retire-arms/", action_page(RetireArmsForm), name="retire_arms"),
     path("bring-back/", action_page(ArmStatusForm, named_arm, status="active"), name="bring_back"),
+    path("release/", action_page(ReleaseForm, named_arm), name="release"),
+    path("weights/", action_page(WeightsForm), name="weights"),
+    path("adopt-challenger/", action_page(AdoptChallengerForm), name="adopt_challenger"),
     path("reset-offer/", action_page(repairs.ResetOfferForm), name="reset_offer"),
     path("reset-learning/", action_page(repairs.ResetLearningForm), name="reset_learning"),
     path("restore/", action_page(repairs.RestoreForm), name="restore"),

@@ -31,11 +31,49 @@ watch([fields.reward_type], () => fields.reward_type.value, (_, type) => {
   else if (type === "binary" && start.value === "") start.value = "1.0";
 });
 
-if (fields.goal) {
-  const { offers, auto_add_arms: addArms } = fields;
+// A challenger's setting is shown only if its policy reads it, or if it holds something to correct.
+const challengers = [...fields].filter((field) => "readBy" in field.dataset);
+const isRead = (field) => fields.challenger.value && field.dataset.readBy.split(" ").includes(fields.challenger.value);
 
-  for (const field of [addArms, fields.model_type]) {
-    field.addEventListener("input", () => (field.dataset.chosen = "yes"));
+function showChallengers() {
+  for (const field of challengers) {
+    const needsCare = field.ariaInvalid || field.value !== field.defaultValue;
+    field.closest(".field, .form-row").hidden = !isRead(field) && !needsCare;
+  }
+}
+fields.challenger.addEventListener("input", showChallengers);
+showChallengers();
+
+// Hands the policy that was chosen for the model, and its settings, to the challenger.
+document.getElementById("try-policy")?.addEventListener("click", () => {
+  const saved = (field) => fields[`initial-${field.name}`].value;
+  const pairs = challengers.map((field) => [fields[field.name.replace("challenger_", "")], field]);
+  const own = [fields.model_type, ...pairs.map(([field]) => field)];
+  if (own.every((field) => field.value === saved(field))) return;
+  fields.challenger.value = fields.model_type.value;
+  for (const [from, to] of pairs) to.value = isRead(to) ? from.value : saved(to);
+  for (const field of own) set(field, saved(field));
+  showChallengers();
+});
+
+if (fields.goal) {
+  const { offers, auto_add_arms: addArms, model_type: policy } = fields;
+  const goalsMetric = document.getElementById("metric-goal");
+  const fillsNow = () => JSON.parse(fields.goal[0].dataset.fills)[fields.goal.value];
+  let policyIsChosen = false;
+
+  // The goal's metric is the objective, under the policies that follow one.
+  function weighGoal() {
+    const follows = policy[0].dataset.followObjectives.split(" ").includes(policy.value);
+    fields["metric-goal-weight"].value = follows ? fillsNow()["metric-goal-weight"] : "";
+  }
+
+  addArms.addEventListener("input", () => (addArms.dataset.chosen = "yes"));
+  for (const choice of policy) {
+    choice.addEventListener("click", () => {
+      policyIsChosen = true;
+      weighGoal();
+    });
   }
 
   watch([offers], () => offers.value.trim() === "", (_, none) => {
@@ -45,17 +83,23 @@ if (fields.goal) {
   // As in the API, a setting that only epsilon-greedy reads asks for that policy.
   for (const field of [fields.epsilon, fields.decay_rate, fields.initial_value]) {
     field.addEventListener("input", () => {
-      if (!fields.model_type.dataset.chosen) fields.model_type.value = "epsilon_greedy";
+      if (policyIsChosen) return;
+      policy.value = "epsilon_greedy";
+      weighGoal();
     });
   }
 
   watch(partsOf("attribution_seconds"), () => duration("attribution_seconds"), (before, now) => {
-    if (fields.goal.value !== "click" && duration("sticky_seconds") === before) setDuration("sticky_seconds", now);
+    if (parseFloat(fillsNow().sticky_seconds) && duration("sticky_seconds") === before) setDuration("sticky_seconds", now);
   });
 
   for (const choice of fields.goal) {
     choice.addEventListener("input", () => {
-      const fills = JSON.parse(choice.dataset.fills)[choice.value];
+      const fills = fillsNow();
+      for (const cell of goalsMetric.querySelectorAll("[name]")) cell.value = fills[cell.name];
+      goalsMetric.open = Boolean(fills["metric-goal-name"]);
+      goalsMetric.hidden = !goalsMetric.open;
+      weighGoal();
       set(fields.reward_type, fills.reward_type);
       set(fields.outcome_rewards, fills.outcome_rewards);
       const sticky = fills.sticky_seconds;
