@@ -79,11 +79,14 @@ class _NamesField(forms.CharField):
             raise forms.ValidationError("Write the names on one line, with commas between them.") from None
         return [name.strip() for name in names if name.strip()]
 
+    def has_changed(self, initial: Any, data: Any) -> bool:
+        return super().has_changed(initial or [], data)
+
 
 class _LimitField(NumberField):
     """A number such as 2,000, or a percentage such as 2%."""
 
-    def to_python(self, value: Any) -> float | None:
+    def to_python(self, value: Any) -> Any:
         text = "" if value is None else str(value).strip()
         if text.endswith("%"):
             return _SHARE.to_python(text.removesuffix("%").strip() or "%")
@@ -126,6 +129,7 @@ class MetricRow(ActionForm):
     )
 
     is_gone = False  # the page showed a metric that someone has since removed
+    is_needless = False  # it is gone, and the user left it alone
     is_proposed = False
 
     @classmethod
@@ -134,10 +138,8 @@ class MetricRow(ActionForm):
         shown = data.get(f"initial-{prefix}-name", "")
         row = cls(known.get(shown.lower()), data, prefix=prefix)
         if shown and row.subject is None:
-            row.is_gone = True
             row._post_shown_values(True)
-            edited = row.has_changed() and row.add_prefix("remove") not in data
-            row.__dict__["changed_data"] = list(_CELLS) if edited else []
+            row.is_gone, row.is_needless = True, not row.has_changed()
             row._post_shown_values(False)  # from now on it is a row for a new metric
         return row
 
@@ -199,14 +201,14 @@ class MetricRow(ActionForm):
             return self.add_error("name", f"Give it a name, or {or_else}.")
         accepted: dict[str, Any] = {}
         for cell in _CELLS:
-            entry = _entry(accepted | {cell: cells[cell]}, None)
+            accepted[cell] = cells[cell]
+            entry = _entry(accepted, None)
             weights = {entry.name: entry.weight} if entry.weight else None
             try:
                 Config.parse({"metrics": {entry.name: entry.setting}, "objective": weights})
             except Invalid as error:
                 text = error.causes[0].explanation()
                 return self.add_error(cell, text if text.startswith(f"{entry.name} ") else capfirst(text))
-            accepted[cell] = cells[cell]
         metric, changed = entry.metric, set(self.changed_data)
         is_plain = not str(self["limit"].data).strip().endswith("%")
         if metric.kind == "rate" and metric.limit and is_plain and changed & {"limit", "kind"}:
@@ -218,14 +220,14 @@ class MetricRow(ActionForm):
     def _cells(self, stored: Entry | None) -> dict[str, Any]:
         if stored is None:
             return self.cleaned_data
-        changed = {name: self.cleaned_data[name] for name in self.changed_data if name in self.cleaned_data}
+        changed = {name: value for name, value in self.cleaned_data.items() if name in self.changed_data}
         return stored.cells() | {"limit": stored.metric.limit} | changed
 
     def applied_to(self, stored: Entry | None) -> Entry | None:
         """The metric with this valid row's changes, or None if it is removed."""
         if self.cleaned_data.get("remove"):
             return None
-        entry = _entry(self._cells(stored), stored and stored.setting)
+        entry = _entry(self._cells(stored), stored.setting if stored else None)
         stays_automatic = stored and stored.setting is None and entry.name == stored.name
         return entry._replace(setting=None) if stays_automatic and not entry.setting else entry
 

@@ -89,7 +89,7 @@ class MetricsField(forms.Field):
         self._prefixes = (f"metric-{number}" for number in count() if number not in posted)
         self.rows = [
             *([] if self.has_model else [MetricRow(None, data, prefix=GOAL_ROW)]),
-            *(row for row in rows if row.has_changed() or not row.is_gone),
+            *(row for row in rows if not row.is_needless),
             *map(self._new_row, missing + [None] * (0 if posted else _BLANK_ROWS)),
         ]
 
@@ -107,7 +107,7 @@ class MetricsField(forms.Field):
             return True
 
     def clean(self, value: Any) -> dict[str, Any]:
-        if all([row.is_valid() for row in self._edited]):
+        if all(row.is_valid() for row in self._edited):
             self._refuse_repeated_names()
         if any(row.errors for row in self._edited):
             raise forms.ValidationError("Correct the marked metric.")

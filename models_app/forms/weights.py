@@ -25,9 +25,8 @@ def uses_weights(model: AlgorithmModel) -> bool:
     return "fixed_split" in (model.model_type, challenger and challenger.model_type)
 
 
-def weight_field(**options: Any) -> forms.Field:
-    options = {"label": "Weight", "show_hidden_initial": True} | options
-    return NumberField(min_value=0, max_value=MAX_WEIGHT, **options)
+def weight_field(label: str = "Weight", **options: Any) -> forms.Field:
+    return NumberField(label=label, min_value=0, max_value=MAX_WEIGHT, show_hidden_initial=True, **options)
 
 
 class WeightsForm(RoleAwareForm, RehearsedForm):

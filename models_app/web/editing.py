@@ -24,6 +24,7 @@ from models_app.health.storage import model_storage, would_prune
 from models_app.models import AlgorithmModel, Fit
 from models_app.web.access import page
 from models_app.web.figures import Figure, projection_figure
+from models_app.web.lab.forms import PlanForm
 from models_app.web.repair_links import challenger_link
 
 _CURVE = ("epsilon", "decay_rate", "min_epsilon")
@@ -32,7 +33,13 @@ _CURVE = ("epsilon", "decay_rate", "min_epsilon")
 @page(NewModelForm.needs)
 def new_model(request: HttpRequest) -> HttpResponse:
     form = NewModelForm.from_request(request)
-    return redirect(form.result) if form.carry_out(request) else _render(request, "models/new.html", form)
+    if form.carry_out(request):
+        return redirect(form.result)
+    plan = PlanForm()
+    del plan.fields["offers"]  # the page's script counts those that are typed
+    for field in plan.fields.values():
+        field.widget.attrs["form"] = "plan"
+    return _render(request, "models/new.html", form, plan=plan)
 
 
 @page("read")

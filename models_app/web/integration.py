@@ -10,8 +10,10 @@ from django.shortcuts import redirect, render
 from django.urls import reverse
 
 from models_app.catalog.model_queries import get_model
+from models_app.core import metric_wording
 from models_app.forms.access import NewKeyForm
 from models_app.forms.requests import actor, require
+from models_app.health.serving import serving_now
 from models_app.models import AlgorithmModel, ApiKey, Role
 from models_app.web.access import page
 from models_app.web.page_tag import TagForm
@@ -58,6 +60,7 @@ def first_steps(request: HttpRequest, model: AlgorithmModel, secret: str | None 
         "model": model,
         "obstacle": _obstacle(model),
         "successes": successes(model.settings.rules()),
+        "objective": model.settings.objective and metric_wording.objective(model.settings.objective),
         "snippets": snippets(model, _origin(request), secret),
         "has_key": secret is not None,
     }
@@ -65,10 +68,8 @@ def first_steps(request: HttpRequest, model: AlgorithmModel, secret: str | None 
 
 def _obstacle(model: AlgorithmModel) -> str | None:
     """What must change before the snippets can teach the model anything."""
-    if not model.settings.auto_add_arms:
-        arms = model.arms.filter(status="active")
-        if not any(arm.availability == "active" for arm in arms):
-            return "dates" if arms else "arms"
+    if not model.settings.auto_add_arms and not serving_now(model).chances:
+        return "dates" if model.arms.filter(status="active").exists() else "arms"
     return None if model.status == "active" else "status"
 
 

@@ -18,6 +18,7 @@ from models_app.web.payload_fields import PLACES, PayloadField, payload_fields
 from models_app.web.snippets import literal, main_success, needed_for_failures
 
 _ARMS_READ, _MOST_SLOTS = 20, 20
+_RATINGS = {"thumbs_up": "Helpful", "thumbs_down": "Not helpful"}
 
 
 class PageTag(NamedTuple):
@@ -83,6 +84,7 @@ class TagForm(forms.Form):
             for place in PLACES
         }
         comes_later = success.name not in SCRIPT_OUTCOMES
+        ratings = {name: text for name, text in _RATINGS.items() if name in rules.unrewarded}
         context = {
             "model": self.model,
             "origin": origin,
@@ -93,6 +95,7 @@ class TagForm(forms.Form):
             "texts": paths["text"] if self.content else [""],
             "links": list(zip_longest(paths["link"], paths["link_text"])) or [(None, None)],
             "dismisses": dismisses or success.name == "dismiss",
+            "ratings": ratings,
             "comes_later": comes_later,
             "outcome": literal(success.name),
             "amount": success.amount,
@@ -101,7 +104,9 @@ class TagForm(forms.Form):
         later = render_to_string("integration/snippet_later.txt", context).strip() if comes_later else ""
         # A page cannot report an amount, so the server reports that outcome.
         reported = [IMPRESSION, "click", *["dismiss"] * dismisses, *[success.name] * (not success.amount)]
-        unlisted = [name for name in dict.fromkeys(reported) if name not in settings.page_outcomes()]
+        unlisted = [
+            name for name in dict.fromkeys([*reported, *ratings]) if name not in settings.page_outcomes()
+        ]
         allowing = urlencode({"beacon_outcomes": "\n".join([*settings.page_outcomes(), *unlisted])})
         return PageTag(html, later, key, unlisted, allowing)
 

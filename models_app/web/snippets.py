@@ -6,9 +6,11 @@ from typing import NamedTuple
 from django.template.loader import render_to_string
 
 from models_app.core.accounting import BUILT_IN, IMPRESSION, REFUND, Rules
+from models_app.core.settings import Settings
+from models_app.forms.weights import uses_weights
 from models_app.models import AlgorithmModel
 
-_EXAMPLE_AMOUNT = 25
+_EXAMPLE_AMOUNT, _EXAMPLE_MEASURE = 25, 0.9
 
 
 class Success(NamedTuple):
@@ -25,7 +27,7 @@ def successes(rules: Rules) -> list[Success]:
     for name in rules.names:
         if name == REFUND:
             continue
-        is_sale = name == "convert" or (name not in BUILT_IN and rules.outcome_rewards[name] > 0)
+        is_sale = name == "convert" or (name not in BUILT_IN and rules.outcome_rewards.get(name, 0) > 0)
         amount = _EXAMPLE_AMOUNT if rules.continuous and is_sale else None
         found.append(Success(name, amount, rules.read(name, None, amount).value))
     earning = (each for each in found if each.reward > 0)
@@ -35,6 +37,21 @@ def successes(rules: Rules) -> list[Success]:
 def main_success(rules: Rules) -> Success:
     """The outcome that snippets report. It is a click if nothing earns."""
     return next(iter(successes(rules)), Success("click", None, 0))
+
+
+def _reports(settings: Settings) -> dict[str, int | None]:
+    """The outcomes that the model learns from or counts, the main one first, each with its amount if any."""
+    weighed = sorted(settings.objective_metrics, key=lambda pair: -pair[1])
+    sought = [metric for metric, weight in weighed if weight > 0 and metric.kind != "measure"]
+    metrics = [*sought, *(metric for metric, _ in weighed), *settings.declared_metrics]
+    success = main_success(settings.rules())
+    reports = {} if sought else {success.name: success.amount}
+    for metric in metrics:
+        for name in metric.outcomes:
+            has_amount = metric.kind == "amount" and name in metric.sources
+            needs_one = name == REFUND and settings.continuous
+            reports[name] = _EXAMPLE_AMOUNT if has_amount or needs_one else reports.get(name)
+    return reports
 
 
 def needed_for_failures(rules: Rules) -> str | None:
@@ -52,14 +69,19 @@ def literal(text: str) -> str:
 def snippets(model: AlgorithmModel, origin: str, secret: str | None = None) -> dict[str, str]:
     """Example code as plain text, keyed by language. A model's key never needs quoting in either."""
     rules = model.settings.rules()
-    success = main_success(rules)
+    (outcome, amount), *others = [
+        (literal(name), amount) for name, amount in _reports(model.settings).items()
+    ]
     context = {
         "model": model,
         "origin": origin,
         "secret": secret,
         "names_offers": model.settings.auto_add_arms and not model.arms.filter(status="active").exists(),
-        "outcome": literal(success.name),
-        "amount": success.amount,
+        "outcome": outcome,
+        "amount": amount,
+        "others": others,
+        "measures": ", ".join(f"{literal(name)}: {_EXAMPLE_MEASURE}" for name in rules.measures.values()),
+        "keeps_customers": uses_weights(model),
         "also": needed_for_failures(rules),
     }
     return {

@@ -28,7 +28,7 @@ class _Fields(HTMLParser):
             self.values[name] = attrs.get("value") or ("on" if kind == "checkbox" else "")
         elif tag in ("select", "textarea"):
             self.open = (tag, name)
-        elif tag == "option" and ("selected" in attrs or self.open[1] not in self.values):
+        elif tag == "option" and self.open and ("selected" in attrs or self.open[1] not in self.values):
             self.values[self.open[1]] = attrs["value"]
 
     def handle_data(self, data):

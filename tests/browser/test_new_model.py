@@ -1,5 +1,7 @@
 """Creating a model and clearing its arms, on the pages and in the admin."""
 
+import re
+
 import pytest
 from playwright.sync_api import expect
 
@@ -46,14 +48,15 @@ def test_a_link_can_choose_the_goal(page_as):
 def test_typing_an_epsilon_chooses_its_policy_unless_one_was_chosen(page_as):
     page = page_as("editor")
     page.goto("/new/")
-    expect(page.locator("#id_model_type")).to_have_value("auto")
+    chosen = page.locator("[name=model_type]:checked")
+    expect(chosen).to_have_value("auto")
 
     page.fill("#id_epsilon", "0.2")
-    expect(page.locator("#id_model_type")).to_have_value("epsilon_greedy")
+    expect(chosen).to_have_value("epsilon_greedy")
 
-    page.select_option("#id_model_type", "auto")
+    page.get_by_label("To earn the most").check()
     page.fill("#id_epsilon", "0.3")
-    expect(page.locator("#id_model_type")).to_have_value("auto")
+    expect(chosen).to_have_value("auto")
 
 
 def test_junk_arms_are_retired_together(page_as, api, check_page):
@@ -70,3 +73,25 @@ def test_junk_arms_are_retired_together(page_as, api, check_page):
 
     expect(page.get_by_text("Retired 60 arms, which leaves 1 active.")).to_be_visible()
     assert api.score()["propensity"] == 1
+
+
+def test_a_test_of_ratings_is_planned_and_guarded(page_as, api, check_page):
+    page = page_as("editor", phone=True)
+    page.goto("/new/")
+    page.get_by_label("Good ratings").check()
+    expect(page.locator("#id_metric-goal-weight")).to_have_value("1")
+    page.get_by_label("To measure a difference").check()
+    page.fill("#id_key", "m")
+    page.fill("#id_offers", "a\nb\nc")
+    page.get_by_label("Decisions a day").fill("2000")
+    expect(page.locator("#estimate")).to_contain_text(re.compile("Fixed split.* days"))
+
+    page.locator("summary", has_text="unsubscribe").press("Enter")
+    page.get_by_role("group", name="unsubscribe").get_by_label("worse than the baseline").fill("50")
+    check_page(page)
+    page.get_by_role("button", name="Create the model").click()
+
+    expect(page.get_by_text("The model is created, with 3 arms.")).to_be_visible()
+    model = api.get()
+    assert (model["modelType"], model["config"]["objective"]) == ("fixed_split", None)
+    assert model["config"]["metrics"].keys() == {"rating", "unsubscribe"}

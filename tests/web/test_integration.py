@@ -170,3 +170,32 @@ def test_the_first_steps_name_what_is_missing(api, admin, rf, arms, status, step
     request.user = User.objects.get()
     context = first_steps(request, AlgorithmModel.objects.get())
     assert step in render_to_string("integration/first_steps.html", context, request)
+
+
+def test_the_snippets_send_ratings_and_measures(api, admin):
+    create(api, "rating", config={"metrics": {ODD: {"kind": "measure"}}})
+    page = admin.get(TAB)
+    shell, python = page.context["snippets"].values()
+
+    reports, served = reports_in(shell), {"recommendationId": api.score()["recommendationId"]}
+    assert [each.get("outcome") or each["measures"] for each in reports] == [
+        "thumbs_up",
+        "thumbs_down",
+        {ODD: 0.9},
+    ]
+    assert {api.ok("POST", "respond", each | served)["status"] for each in reports} == {"recorded"}
+    assert "measures={" in python
+    compile(python, "snippet", "exec")
+    assert "This model seeks the highest rating" in text_of(page)
+    assert page.context["tag"].unlisted == ["thumbs_up", "thumbs_down"]
+
+
+def test_a_withheld_arm_that_is_the_last_one_is_no_obstacle(api, admin):
+    api.create(
+        {"a": {"withheldBy": "refund"}},
+        modelType="fixed_split",
+        metrics={"refund": {"guardrail": {"limit": 0}}},
+    )
+    page = admin.get(TAB)
+    assert page.context["obstacle"] is None
+    assert "keeps them on one offer" in page.context["snippets"]["Shell"]

@@ -76,6 +76,11 @@ if (fields.goal) {
     });
   }
 
+  document.getElementById("plan")?.addEventListener("htmx:configRequest", ({ detail }) => {
+    detail.parameters.offers = new Set(offers.value.split("\n").map((line) => line.trim()).filter(Boolean)).size;
+    detail.parameters.policy = policy.value;
+  });
+
   watch([offers], () => offers.value.trim() === "", (_, none) => {
     if (!addArms.dataset.chosen) addArms.checked = none;
   });

@@ -10,7 +10,7 @@ from django.shortcuts import redirect, render
 from models_app.catalog.model_queries import get_model, search_models
 from models_app.errors import KaireonError, NotFound
 from models_app.forms.base import refusal_text
-from models_app.forms.requests import actor, posted, require, role_of
+from models_app.forms.requests import abilities, actor, posted, require, role_of
 from models_app.health.overview import PAGE_SIZE
 from models_app.lab.jobs import apply_advice, is_outdated, start_advice
 from models_app.models import AlgorithmModel
@@ -18,6 +18,7 @@ from models_app.web.access import page
 from models_app.web.jobs import own_job
 from models_app.web.lab.forms import AdviceForm
 from models_app.web.overview import typed_search
+from models_app.web.repair_links import challenger_link
 
 
 @page("read")
@@ -57,9 +58,12 @@ def answer(request: HttpRequest, key: str, job_id: UUID) -> HttpResponse:
         # Enough decimals to show three digits of what is at stake, whatever the unit of a reward.
         stake = advice["best_reward"] - advice["even_reward"]
         digits = f"{sum(stake < 10.0**power for power in range(2, -6, -1))}g"
-        decisions = advice["decisions"]
+        decisions, best = advice["decisions"], advice["recommended"]
         context |= {
             "digits": digits,
+            "trial": challenger_link(
+                model, {"modelType": best["model_type"], **best["changes"]}, abilities(request)
+            ),
             "outdated": is_outdated(advice, model),
             "options": [(option, option["reward"] / decisions) for option in advice["options"]],
             "even_rate": advice["even_reward"] / decisions,
