@@ -102,10 +102,10 @@ class MetricRow(ActionForm):
     kind = forms.ChoiceField(
         required=False,
         choices={
-            "": "By its name: a rate, or NAME_value",
-            "rate": "Rate: how often an outcome comes",
-            "amount": "Amount: the outcomes' values",
-            "measure": "Measure: a number that you send",
+            "": "Rate, unless named …_value",
+            "rate": "Rate of an outcome",
+            "amount": "Amount of an outcome",
+            "measure": "Measure that you send",
         },
     )
     outcomes = _NamesField(required=False, help_text="With commas between them. Blank is its name.")
@@ -115,12 +115,12 @@ class MetricRow(ActionForm):
     better = forms.ChoiceField(
         required=False,
         label="Which way is better",
-        choices={"": "Higher, unless it is a known harm", "higher": "Higher", "lower": "Lower"},
+        choices={"": "Higher, unless it is a harm", "higher": "Higher", "lower": "Lower"},
     )
     weight = NumberField(
         required=False, label="Weight in the objective", help_text="Negative for a cost. Blank is none."
     )
-    max_worse = PercentField(label="No more than this much worse than the baseline", least=0.0, most=1000.0)
+    max_worse = PercentField(label="Worse than the baseline by at most", least=0.0, most=1000.0)
     limit = _LimitField(
         required=False,
         label="A mean no worse than",
@@ -195,27 +195,30 @@ class MetricRow(ActionForm):
         return self.cleaned_data
 
     def _check(self, cells: dict[str, Any]) -> None:
-        """Gives the API's schema one more cell at a time, so that a refusal is shown beside its cause."""
         if not cells["name"]:
             or_else = "tick “Remove this metric”" if "remove" in self.fields else "clear the row"
             return self.add_error("name", f"Give it a name, or {or_else}.")
-        accepted: dict[str, Any] = {}
-        for cell in _CELLS:
-            accepted[cell] = cells[cell]
-            entry = _entry(accepted, None)
+        metric, changed = _entry(cells, None).metric, set(self.changed_data)
+        is_plain = not str(self["limit"].data).strip().endswith("%")
+        if metric.kind == "rate" and metric.limit and is_plain and changed & {"limit", "kind"}:
+            return self.add_error("limit", "Write a rate's limit as a percentage, such as 2%.")
+        if metric.better == "lower" and (cells["weight"] or 0) > 0 and changed & {"weight", "better"}:
+            return self.add_error(
+                "weight", "Lower is better, so make this negative, or the model would seek more."
+            )
+        return self._ask_the_schema(cells)
+
+    def _ask_the_schema(self, cells: dict[str, Any]) -> None:
+        """Gives the API's schema one more cell at a time, so that a refusal is shown beside its cause."""
+        for count, cell in enumerate(_CELLS, 1):
+            entry = _entry({name: cells[name] for name in _CELLS[:count]}, None)
             weights = {entry.name: entry.weight} if entry.weight else None
             try:
                 Config.parse({"metrics": {entry.name: entry.setting}, "objective": weights})
             except Invalid as error:
                 text = error.causes[0].explanation()
-                return self.add_error(cell, text if text.startswith(f"{entry.name} ") else capfirst(text))
-        metric, changed = entry.metric, set(self.changed_data)
-        is_plain = not str(self["limit"].data).strip().endswith("%")
-        if metric.kind == "rate" and metric.limit and is_plain and changed & {"limit", "kind"}:
-            self.add_error("limit", "Write a rate's limit as a percentage, such as 2%.")
-        if metric.better == "lower" and (entry.weight or 0) > 0 and changed & {"weight", "better"}:
-            self.add_error("weight", "Lower is better, so make this negative, or the model would seek more.")
-        return None
+                self.add_error(cell, text if text.startswith(f"{entry.name} ") else capfirst(text))
+                break
 
     def _cells(self, stored: Entry | None) -> dict[str, Any]:
         if stored is None:

@@ -80,26 +80,28 @@ def test_rows_are_added_changed_and_removed_and_the_trail_says_so(api, page, in_
     assert "to click + 2 × quality − 3 × complaint; changed baseline from none to “b”" in said
 
 
-@pytest.mark.parametrize(
-    ("called", "cells", "field", "said"),
-    [
-        ("", {"kind": "measure"}, "name", "Give it a name"),
-        ("", {"name": "COST"}, "name", "Another row has this name"),
-        ("", {"name": "x", "among": "not_presented"}, "among", "cannot use not_presented"),
-        ("returns", {"kind": "measure"}, "outcomes", "returns is a measure"),
-        ("returns", {"limit": "120%"}, "limit", "its limit is from 0 to 1"),
-        ("returns", {"limit": "0.5"}, "limit", "as a percentage"),
-        ("Cost", {"limit": "2,5"}, "limit", "Enter a number"),
-        ("Cost", {"max_worse": "-1"}, "max_worse", "Enter from 0% to"),
-        ("Cost", {"weight": "-1e13"}, "weight", "greater than or equal"),
-        ("unsubscribe", {"weight": "5"}, "weight", "make this negative"),
-    ],
-)
-def test_an_error_is_beside_its_cell(api, page, called, cells, field, said):
-    before, typed = api.get(), row(page, called, **cells)
-    assert said in page.press(**typed).text
-    assert marked(page) == [field]
-    assert fields_in(page.html).items() >= typed.items()
+REFUSED = [
+    ("", {"kind": "measure"}, "name", "Give it a name"),
+    ("", {"name": "COST"}, "name", "Another row has this name"),
+    ("", {"name": "x", "among": "not_presented"}, "among", "cannot use not_presented"),
+    ("returns", {"kind": "measure"}, "outcomes", "returns is a measure"),
+    ("returns", {"limit": "120%"}, "limit", "its limit is from 0 to 1"),
+    ("returns", {"limit": "0.5"}, "limit", "as a percentage"),
+    ("Cost", {"limit": "2,5"}, "limit", "Enter a number"),
+    ("Cost", {"max_worse": "-1"}, "max_worse", "Enter from 0% to"),
+    ("Cost", {"weight": "-1e13"}, "weight", "greater than or equal"),
+    ("unsubscribe", {"weight": "5"}, "weight", "make this negative"),
+]
+
+
+def test_an_error_is_beside_its_cell(api, page):
+    before, opened = api.get(), page.html
+    for called, cells, field, said in REFUSED:
+        page.html = opened
+        typed = row(page, called, **cells)
+        assert said in page.press(**typed).text
+        assert marked(page) == [field]
+        assert fields_in(page.html).items() >= typed.items()
     assert api.get() == before
 
 

@@ -31,6 +31,9 @@ watch([fields.reward_type], () => fields.reward_type.value, (_, type) => {
   else if (type === "binary" && start.value === "") start.value = "1.0";
 });
 
+// The browser cannot point at an invalid cell in a metric's row while the row is closed.
+fields.reward_type.form.addEventListener("invalid", ({ target }) => target.closest("details")?.setAttribute("open", ""), true);
+
 // A challenger's setting is shown only if its policy reads it, or if it holds something to correct.
 const challengers = [...fields].filter((field) => "readBy" in field.dataset);
 const isRead = (field) => fields.challenger.value && field.dataset.readBy.split(" ").includes(fields.challenger.value);
