@@ -110,7 +110,7 @@ def test_an_arm_whose_dates_have_ended_is_not_promised_back(api, admin):
     page = "/models/m/bring-back/?offer_id=a"
     assert MARKUP not in admin.get(page).text
     assert f"{MARKUP} still cannot be served, since its dates have ended" in shown(admin, page)
-    assert "outside its dates, and so is not served" in text_of(
+    assert "but is not served, since its dates have ended" in text_of(
         admin.post(page, filled(admin, page), follow=True)
     )
 
