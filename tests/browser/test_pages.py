@@ -28,7 +28,7 @@ def test_an_editor_creates_a_model_and_runs_it(page_as, check_page, api):
     click(page, "Create a model")
     page.get_by_label("Key", exact=True).fill("m")
     page.get_by_label("Offers", exact=True).fill("a\nb")
-    page.get_by_label("Epsilon (ε)").fill("0.4")
+    page.get_by_label("Epsilon (ε)", exact=True).fill("0.4")
     expect(page.locator("#projection .ytick", has_text="0.4")).to_be_visible()
     check_page(page)
     confirm(page, "Create the model", "created")
