@@ -50,6 +50,7 @@ class Scenario:
     delay: int = 0  # a success is reported up to this many seconds later
     wait: int = 0
     segments: bool = False  # eligible arms vary, and those who may see the first arm convert less
+    regulars: int = 0  # the number of customers, who come back and respond at rates of their own
 
     @cached_property
     def settings(self) -> Settings:
@@ -69,6 +70,8 @@ class Run:
     propensity: Floats
     epsilon: Floats
     eligible: Mask
+    customer: Indices
+    expected: Floats  # each decision's mean reward, over all customers
     true_lift: float
 
     def looks(self, every: int) -> Iterator["Look"]:
@@ -109,7 +112,7 @@ class Look:
         contenders = keys[self.standing.contenders]
         # Periods that can no longer change are added up once, as longer periods are in the database.
         done, total = self.cache.get((Pairs, 0), (0, Pairs.empty()))
-        parts = [Pairs.of(self._decisions(period), contenders) for period in self.periods[done:]]
+        parts = [Pairs.of(self.decisions(period), contenders) for period in self.periods[done:]]
         if self.final > done:
             total, parts = (
                 Pairs.total([total, *parts[: self.final - done]], contenders, keys),
@@ -146,13 +149,13 @@ class Look:
         for period in self.periods:
             summary = self.cache.get((PeriodSummary, period))
             summaries.append(
-                summary or PeriodSummary.of(self._decisions(period), self.standing.typical_reward)
+                summary or PeriodSummary.of(self.decisions(period), self.standing.typical_reward)
             )
             if period < self.final:
                 self.cache[PeriodSummary, period] = summaries[-1]
         return summaries
 
-    def _decisions(self, period: int) -> PeriodDecisions:
+    def decisions(self, period: int) -> PeriodDecisions:
         run, first = self.run, period * self.size
         stop = min(first + self.size, self.now)
         counted, reward = run.seen(first, stop, self.now)
@@ -185,6 +188,9 @@ def simulate(scenario: Scenario, runs: int, seed: int, *, propensities: bool = T
     # What the policy learns before each batch: pulls, rewards and squares.
     news = np.zeros((len(level) + (scenario.delay + scenario.wait) // BATCH + 2, 3, runs, arms))
     known, true_lift, batches = np.zeros((3, runs, arms)), np.zeros(runs), []
+    # Most regulars seldom respond and a few often do, and some come far more often than the others.
+    keenness = 5 * rng.beta(0.4, 1.6, (scenario.regulars, runs))  # its mean is 1
+    luck = rng.standard_exponential((*keenness.shape, arms)) if scenario.regulars else None
     for batch in range(len(level)):
         known += news[batch]
         stats, shape = ArmStats(*known), (BATCH, runs)
@@ -196,14 +202,20 @@ def simulate(scenario: Scenario, runs: int, seed: int, *, propensities: bool = T
         rates = np.broadcast_to(np.minimum(rates, 1), eligible.shape)
         per_decision = ArmStats(*np.broadcast_to(known[:, None], (3, *eligible.shape)))
         arm = policy.draw(per_decision, rng, eligible).arm
-        chance = np.full(shape, np.nan)
+        customer, chance = np.full(shape, -1), np.full(shape, np.nan)
+        if luck is not None:
+            customer = (scenario.regulars * rng.random(shape) ** 1.5).astype(np.intp)
+            arm = (eligible / luck[customer, each]).argmax(axis=-1) if policy.keeps_customers else arm
         if propensities:
             chances = _chances(policy, known, eligible)
             chance = _served(chances, arm)
             true_lift += ((chances - eligible / eligible.sum(axis=-1, keepdims=True)) * rates).sum(
                 axis=(0, 2)
             )
-        reward = (rng.random(shape) < _served(rates, arm)).astype(float)
+        rate = _served(rates, arm)
+        reward = (rng.random(shape) < rate * (keenness[customer, each] if scenario.regulars else 1)).astype(
+            float
+        )
         if scenario.revenue:
             reward *= worth * rng.lognormal(-(1.5**2) / 2, 1.5, shape)
         time = batch * BATCH + np.arange(BATCH)[:, None]
@@ -213,9 +225,18 @@ def simulate(scenario: Scenario, runs: int, seed: int, *, propensities: bool = T
         for power, learned_in in enumerate((counted_in, rewarded_in, rewarded_in)):
             _add_at(news, (learned_in, power, each, arm), reward**power)
         batches.append(
-            (arm, reward, reported_at, chance, np.broadcast_to(policy.exploration(stats), shape), eligible)
+            (
+                arm,
+                reward,
+                reported_at,
+                chance,
+                np.broadcast_to(policy.exploration(stats), shape),
+                eligible,
+                customer,
+                worth * rate,
+            )
         )
-    names = ("arm", "reward", "reported_at", "propensity", "epsilon", "eligible")
+    names = ("arm", "reward", "reported_at", "propensity", "epsilon", "eligible", "customer", "expected")
     columns = [np.concatenate(column) for column in zip(*batches, strict=True)]
     return [
         Run(

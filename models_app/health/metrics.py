@@ -95,12 +95,10 @@ def _differences(standing: Standing, measured: Measured) -> list[ArmDifference |
         return [None] * len(standing.keys)
     found, level = measured.against(standing.keys, standing.baseline)
     low, high = found.value - found.reach, found.value + found.reach
-    if measured.metric.covers_every_decision:
-        # Outcomes that are still on their way will widen the gap in proportion, whichever way it points.
-        arrived = np.maximum(
-            np.minimum(standing.arrived, standing.arrived[standing.baseline]), _LEAST_ARRIVED
-        )
-        low, high = np.minimum(low, low / arrived), np.maximum(high, high / arrived)
+    # Outcomes that are still on their way will widen the gap in proportion, whichever way it points.
+    arrived = measured.arrived(standing)
+    arrived = np.maximum(np.minimum(arrived, arrived[standing.baseline]), _LEAST_ARRIVED)
+    low, high = np.minimum(low, low / arrived), np.maximum(high, high / arrived)
     if not measured.continuous:
         low, high = low.clip(-1, 1), high.clip(-1, 1)
     return [

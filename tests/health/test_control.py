@@ -23,6 +23,7 @@ def figures(api, what="control"):
 def test_health_gives_what_the_bandit_earned_over_the_control(api, shop):
     empty = {
         "offerId": "a",
+        "policy": None,
         "decisions": 0,
         "mean": None,
         "banditDecisions": 0,

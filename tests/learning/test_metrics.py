@@ -5,7 +5,9 @@ import pytest
 from models_app.core import clock
 from models_app.core.inference.periods.metrics import Metrics
 from models_app.core.inference.periods.pairs import LEAD, WEIGHT
-from models_app.models import Level, Period
+from models_app.core.metrics import REWARD, Metric
+from models_app.learning.standings import read_standing
+from models_app.models import AlgorithmModel, Level, Period
 from tests.refreshing import run_worker
 from tests.support import pass_time
 
@@ -15,9 +17,14 @@ def stored(level):
     return [period.metrics and Metrics.from_bytes(period.metrics) for period in periods]
 
 
+def name_of(key):
+    return key if key == REWARD else Metric.from_key(key).name
+
+
 def totals(metrics):
     """For each metric, the decisions, the sum and the squares of a, and then of b."""
-    return {name: sums.totals.T.tolist() for name, sums in metrics.items()}
+    keys = read_standing(AlgorithmModel.objects.get().pk).standing.keys
+    return {name_of(key): sums.totals.select(keys)[:3].T.tolist() for key, sums in metrics.items()}
 
 
 def outcomes(api, decision, *named):
@@ -54,16 +61,16 @@ def test_a_period_has_a_rate_for_each_outcome_and_an_amount_for_each_with_a_valu
     assert list(map(totals, stored(Level.DECISIONS))) == [
         {
             "reward": [[3, 25 + 20, 25**2 + 20**2], [2, 8, 64]],
-            "rate:convert": [[3, 2, 2], [2, 1, 1]],
-            "amount:convert": [[3, 40 + 20, 40**2 + 20**2], [2, 8, 64]],
-            "rate:refund": [[3, 1, 1], [2, 0, 0]],
-            "amount:refund": [[3, -15, 225], [2, 0, 0]],
+            "convert": [[3, 2, 2], [2, 1, 1]],
+            "convert_value": [[3, 40 + 20, 40**2 + 20**2], [2, 8, 64]],
+            "refund": [[3, 1, 1], [2, 0, 0]],
+            "refund_value": [[3, -15, 225], [2, 0, 0]],
         },
         {
             "reward": [[3, 0, 0], [2, 5, 25]],
-            "rate:click": [[3, 1, 1], [2, 2, 2]],
-            "rate:convert": [[3, 0, 0], [2, 1, 1]],
-            "amount:convert": [[3, 0, 0], [2, 5, 25]],
+            "click": [[3, 1, 1], [2, 2, 2]],
+            "convert": [[3, 0, 0], [2, 1, 1]],
+            "convert_value": [[3, 0, 0], [2, 5, 25]],
         },
     ]
 
@@ -74,14 +81,14 @@ def test_the_hour_counts_a_metric_as_zero_in_the_periods_that_lack_it(two_period
     assert list(map(totals, stored(Level.HOUR))) == [
         {
             "reward": [[6, 45, 1025], [4, 13, 89]],
-            "rate:click": [[6, 1, 1], [4, 2, 2]],
-            "rate:convert": [[6, 2, 2], [4, 2, 2]],
-            "amount:convert": [[6, 60, 2000], [4, 13, 89]],
-            "rate:refund": [[6, 1, 1], [4, 0, 0]],
-            "amount:refund": [[6, -15, 225], [4, 0, 0]],
+            "click": [[6, 1, 1], [4, 2, 2]],
+            "convert": [[6, 2, 2], [4, 2, 2]],
+            "convert_value": [[6, 60, 2000], [4, 13, 89]],
+            "refund": [[6, 1, 1], [4, 0, 0]],
+            "refund_value": [[6, -15, 225], [4, 0, 0]],
         }
     ]
-    assert stored(Level.SIX_HOURS) == [None]
+    assert totals(stored(Level.EVERYTHING)[0]) == totals(stored(Level.HOUR)[0])
 
 
 def test_the_pairs_of_a_metric_weigh_the_periods_that_lack_it_too(api):
@@ -94,7 +101,7 @@ def test_the_pairs_of_a_metric_weigh_the_periods_that_lack_it_too(api):
         api.respond(decision, "convert")
     run_worker()
     sizes = [[sum(each["offerId"] == offer for each in part) for offer in "ab"] for part in (first, second)]
-    sums = stored(Level.HOUR)[0]["rate:convert"].pairs.sums[:, 0, 1]
+    sums = stored(Level.HOUR)[0][Metric.automatic("rate", "convert").key].pairs.sums[:, 0, 1]
     assert sums[WEIGHT] == pytest.approx(sum(a * b / (a + b) for a, b in sizes))
     assert sums[LEAD] == pytest.approx(10 * sizes[1][1] / 100)
 
@@ -102,4 +109,15 @@ def test_the_pairs_of_a_metric_weigh_the_periods_that_lack_it_too(api):
 def test_a_retracted_decision_leaves_every_metric(api, two_periods):
     api.post("retractions", offerIds=["a"])
     run_worker()
-    assert totals(stored(Level.HOUR)[0])["amount:convert"] == [[0, 0, 0], [4, 13, 89]]
+    assert totals(stored(Level.HOUR)[0])["convert_value"] == [[0, 0, 0], [4, 13, 89]]
+
+
+def test_a_rate_that_equals_the_reward_is_stored_once_even_after_a_period_without_it(api):
+    api.create(epsilon=1, decayRate=0)
+    api.score_many(20)
+    pass_time(3600)
+    api.respond(api.score_many(20)[0])
+    run_worker()
+
+    (whole,) = stored(Level.EVERYTHING)
+    assert whole[Metric.automatic("rate", "click").key] is whole[REWARD]

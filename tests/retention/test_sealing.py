@@ -8,6 +8,7 @@ from models_app.learning.sealing import Seal
 from models_app.learning.standings import read_standing
 from models_app.models import Decision, Level, Period
 from models_app.retention import decisions as pruning_decisions
+from tests.learning.test_metrics import name_of
 from tests.refreshing import refresh_health
 from tests.retention.conftest import HOUR, RETAINED
 from tests.retention.test_pruning import figures, model, visit
@@ -131,7 +132,10 @@ def metrics_by_offer():
     hours = Period.objects.filter(level=Level.HOUR, opened__isnull=False)
     total = Metrics.total([Metrics.from_bytes(each.metrics) for each in hours], standing.keys, standing.keys)
     totals = {
-        name: dict(zip(standing.offers, each.totals.T.tolist(), strict=True)) for name, each in total.items()
+        name_of(key): dict(
+            zip(standing.offers, each.totals.select(standing.keys)[:3].T.tolist(), strict=True)
+        )
+        for key, each in total.items()
     }
     return totals, {name: each.pairs.sums for name, each in total.items()}
 
@@ -155,9 +159,9 @@ def test_metrics_survive_pruning_thinning_and_the_undo_of_a_reset(api, wait, mon
     a, b = sent.values()
     assert totals == {
         "reward": {"a": [a, 36, 366], "b": [b, 15, 51]},
-        "rate:click": {"a": [a, 6, 6], "b": [b, 6, 6]},
-        "rate:convert": {"a": [a, 3, 3], "b": [b, 3, 3]},
-        "amount:convert": {"a": [a, 30, 300], "b": [b, 9, 27]},
+        "click": {"a": [a, 6, 6], "b": [b, 6, 6]},
+        "convert": {"a": [a, 3, 3], "b": [b, 3, 3]},
+        "convert_value": {"a": [a, 30, 300], "b": [b, 9, 27]},
     }
     wait(HOUR if reset_at == "thinned" else 0)
     api.post("reset-learning")

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from models_app.core.arms import Floats
-from models_app.core.inference.customers import clustering
+from models_app.core.inference.customers import Clustering, clustering
 from models_app.core.inference.difference import Difference
 from models_app.core.inference.intervals import student, wilson
 from models_app.core.inference.periods.decisions import Keys
@@ -18,6 +18,7 @@ from models_app.core.inference.periods.metrics import (
     MetricSums,
 )
 from models_app.core.inference.periods.pairs import LEAD, OWN_VARIANCE, POOLED_VARIANCE, WEIGHT
+from models_app.core.inference.standing import Standing
 from models_app.core.metrics import Metric
 
 #: A difference needs this much weight, or twice as many decisions of each arm. One of amounts also needs
@@ -28,16 +29,10 @@ _FEWEST_FOR_A_LIMIT = 30
 
 
 def pair_differences(
-    pairs: Floats,
-    sums: MetricSums,
-    ours: Keys,
-    theirs: Keys,
-    *,
-    continuous: bool,
-    decisions: Floats | float = np.inf,
+    pairs: Floats, by_customer: Clustering, *, continuous: bool, decisions: Floats | float = np.inf
 ) -> Difference:
-    """Each of `ours` minus each of `theirs`, from their head-to-head sums. `sums` tells who came back."""
-    effect, freedom = clustering(sums, ours, theirs)
+    """The differences within pairs of arms, from their head-to-head sums."""
+    effect, freedom = by_customer
     variance = np.maximum(pairs[POOLED_VARIANCE], pairs[OWN_VARIANCE]) * effect
     return Difference.of(
         pairs[LEAD],
@@ -69,6 +64,13 @@ class Measured:
         count, total, *_ = self.sums.totals.select(keys)
         return count, total / np.maximum(count, 1)
 
+    def arrived(self, standing: Standing) -> Floats:
+        """By arm, the share of the metric's total that has surely come, going by the reward's delays."""
+        if not self.metric.covers_every_decision:  # a decision that has yet to get its value is left out
+            return np.ones(len(standing.keys))
+        has_any = self.sums.totals.rows[NONZERO].any() or standing.stats.total_reward.any()
+        return standing.arrived * has_any
+
     def mean_intervals(self, keys: Keys) -> tuple[Floats, Floats]:
         """Each arm's 95% interval, as (low, high). NaN while the spread of amounts is unknown."""
         count, total, squares, _ = self.sums.totals.select(keys) / clustering(self.sums, keys).effect
@@ -79,7 +81,7 @@ class Measured:
         both = self.sums.totals.select(ours)[..., None] + self.sums.totals.select(theirs)[:, None]
         pairs = self.sums.pairs.select(ours, theirs)
         found = pair_differences(
-            pairs, self.sums, ours, theirs, continuous=self.continuous, decisions=both[DECISIONS]
+            pairs, clustering(self.sums, ours, theirs), continuous=self.continuous, decisions=both[DECISIONS]
         )
         is_varied = (both[NONZERO] >= _FEWEST_AMOUNTS) | (not self.continuous)
         return found.only_where((found.weight >= _LEAST_WEIGHT) & is_varied)

@@ -15,7 +15,7 @@ from models_app.core.inference.periods.sides import BUCKETS
 
 #: Buckets measure a design effect roughly. One below this may be chance, and is taken as 1.
 _CLEAR_EFFECT = 1 + 2.5 * np.sqrt(2 / BUCKETS)
-#: With customers in fewer buckets than this, each customer's decisions are taken to be all alike.
+#: Customers in fewer buckets than this are too few to measure an effect by.
 _FEWEST_BUCKETS = 10
 
 
@@ -56,14 +56,15 @@ def _by_pair(sums: MetricSums, keys: Keys) -> Clustering:
     seen = _effect(total - mean * count, spread, all_spread + 1e-12 * all_squares, decisions)
     # The effect if a customer always did the same. It shows who comes back even before they have done much.
     worst = _effect(count - named / BUCKETS, named, decisions, decisions)
-    # A lone customer, such as a test script, says nothing of others. An arm's mean is then simply theirs.
-    worst[-1] = worst[:, -1] = np.where(np.append(np.count_nonzero(count, axis=0), 0) > 1, worst[-1], 1)
     buckets = np.append(np.count_nonzero(count, axis=0), BUCKETS)
     buckets = np.minimum.outer(buckets, buckets)
-    comes_back = np.maximum(seen, worst) > _CLEAR_EFFECT
-    effect = np.maximum(np.where(buckets < _FEWEST_BUCKETS, np.maximum(seen, worst), seen), 1)
-    freedom = np.maximum(buckets, _FEWEST_BUCKETS) - 1.0
-    return Clustering(np.where(comes_back, effect, 1), np.where(comes_back, freedom, np.inf))
+    is_measured = (buckets >= _FEWEST_BUCKETS) & (np.maximum(seen, worst) > _CLEAR_EFFECT)
+    # A few customers, such as a test script's, are taken as all there are. That holds for an arm's own mean,
+    # and for a difference unless the two arms had different ones.
+    is_assumed = (buckets < _FEWEST_BUCKETS) & (worst > _CLEAR_EFFECT)
+    is_assumed[-1] = is_assumed[:, -1] = False
+    effect = np.select([is_measured, is_assumed], [np.maximum(seen, 1), worst], 1.0)
+    return Clustering(effect, np.where(is_measured, buckets - 1.0, np.inf))
 
 
 def _effect(residuals: Floats, named_spread: Floats, spread: Floats, decisions: Floats) -> Floats:

@@ -65,4 +65,6 @@ def _time_to_arrive(standing: Standing, measured: Measured) -> Floats:
     """By arm, the share of its decisions that have had time for their outcomes. 0 until any has come."""
     count, mean = measured.means(standing.keys)
     waiting = np.array([arm.waiting for arm in standing.learned.arms] if standing.learned else 0)
-    return np.minimum(standing.arrived, np.maximum(1 - waiting / np.maximum(count, 1), 0)) * mean.any()
+    return (
+        np.minimum(measured.arrived(standing), np.maximum(1 - waiting / np.maximum(count, 1), 0)) * mean.any()
+    )

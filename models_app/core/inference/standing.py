@@ -18,6 +18,15 @@ from models_app.core.policies import Policy
 _CLEAR_LEAD = 2.5
 
 
+def share_arrived(pending: Floats, decisions: Floats) -> Floats:
+    """A cautious share of the rewards that have come, given the decisions that a fit takes as `pending`.
+
+    A young test has yet to see its longest delays, and its fit then takes half of the rewards to be
+    outstanding when nearly all are. So twice as many are taken to be.
+    """
+    return np.clip(1 - 2 * pending / np.maximum(decisions, 1), 0, 1)
+
+
 @dataclass(frozen=True)
 class Standing:
     """A model's policy, arms and counts at one moment. Every array is in the order of the sorted `keys`.
@@ -75,11 +84,11 @@ class Standing:
 
     @cached_property
     def arrived(self) -> Floats:
-        """The share of each arm's rewards that should have come by now, going by the delays so far."""
+        """The share of each arm's rewards that has surely come by now."""
         if self.learned is None or self.learned.fit is None:
             return np.ones(len(self.keys))
         evidence, indices = self.learned.fit
-        return np.clip(1 - evidence.pending[indices] / np.maximum(evidence.counted[0, indices], 1), 0, 1)
+        return share_arrived(evidence.pending[indices], evidence.counted[0, indices])
 
     def clearly_ahead_of(self, arm: int, strictness: float = 1) -> int | None:
         """The best active arm whose adjusted rate is significantly above `arm`'s, if there is one."""

@@ -7,6 +7,7 @@ import numpy as np
 
 from models_app.core.arms import Floats, Indices
 from models_app.core.inference.comparing import Measured, pair_differences
+from models_app.core.inference.customers import Clustering, clustering
 from models_app.core.inference.difference import ERROR_RATE, Difference, boundary
 from models_app.core.inference.findings.evidence import clear_shifts
 from models_app.core.inference.periods.metrics import Metrics, MetricSums
@@ -58,7 +59,11 @@ def judge(
         found = Difference.weighted(parts)
     else:
         sums, reward = pairs.select(ours, theirs) + opening, metrics.get(REWARD) or MetricSums.empty()
-        found = pair_differences(sums, reward, ours, theirs, continuous=standing.continuous)
+        effect, freedom = clustering(reward, ours, theirs)
+        effect = effect + (1 - effect) * opening[WEIGHT] / np.maximum(
+            sums[WEIGHT], 1e-9
+        )  # totals name nobody
+        found = pair_differences(sums, Clustering(effect, freedom), continuous=standing.continuous)
     progress = found.value / found.reach
     progress[contenders[:, None] == rivals] = np.inf
 

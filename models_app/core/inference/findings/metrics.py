@@ -6,9 +6,10 @@ import numpy as np
 
 from models_app.core.arm_rows import ArmRow
 from models_app.core.inference.comparing import Measured, pair_differences
+from models_app.core.inference.customers import clustering
 from models_app.core.inference.findings.base import SEE_RECEIPTS, Finding, Repair
 from models_app.core.inference.guardrails import Breach, against_the_baseline
-from models_app.core.inference.periods.metrics import DECISIONS, NONZERO, Metrics, MetricSums
+from models_app.core.inference.periods.metrics import DECISIONS, NONZERO, Metrics
 from models_app.core.inference.periods.pairs import head_to_head
 from models_app.core.inference.standing import Standing
 from models_app.core.metrics import MAX_METRICS, REWARD, Metric
@@ -115,9 +116,8 @@ def sparse_feedback(standing: Standing, config: Settings, metrics: Metrics, best
     answered, decisions = good + bad, metrics[REWARD].totals.select(standing.keys)[DECISIONS]
     counts = np.array([answered, good, good])
     pairs = head_to_head(counts[:, :, None], counts[:, None, [best]])
-    found = pair_differences(
-        pairs, MetricSums.empty(), standing.keys, standing.keys[[best]], continuous=False
-    )
+    by_customer = clustering(metrics[REWARD], standing.keys, standing.keys[[best]])
+    found = pair_differences(pairs, by_customer, continuous=False)
     lead = np.where(standing.active, (found.value / found.reach)[:, 0], 0)
     if lead.max() <= 1 or answered.sum() > _FEW_ANSWERED * decisions.sum():
         return
