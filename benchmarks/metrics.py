@@ -73,7 +73,7 @@ def from_array(values: Floats) -> Callable[[Look, int], Floats]:
 
 
 def standing_of(look: Look, cells: dict[int, Cells]) -> Standing:
-    """With the first arm as the baseline and, where rewards are slow, the share that the fit takes as arrived."""
+    """With the first arm as the baseline and, for slow rewards, the share that the fit takes as arrived."""
     standing = replace(look.standing, baseline=0)
     if look.run.scenario.delay:
         for period in look.periods[max(look.final - 1, 0) :]:
@@ -100,7 +100,7 @@ def intervals(run: Run) -> Iterator[tuple[Look, MetricSums, tuple[float, float]]
 
 
 def ever_misses(run: Run) -> bool:
-    """The truth is the gap in mean rewards, once all have come, over the times in which the two were compared."""
+    """The truth is the gap in mean rewards, once all have come, at the times that the two were compared."""
     truths = {}
     if run.scenario.drift != "steady":
         for look, sums in summed(run, from_array(run.expected)):
@@ -167,7 +167,8 @@ GUARDRAILS: dict[str, tuple[Callable[[Run], bool], Scenario, float, float]] = {
     ),
     **{
         f"{policy}, {drift}: either of two arms at the very edge withheld": (
-            partial(is_withheld, rates=(0.01, 0.015, 0.015)), replace(THREE, policy=policy, drift=drift), 0, 0.05,
+            partial(is_withheld, rates=(0.01, 0.015, 0.015)),
+            replace(THREE, policy=policy, drift=drift), 0, 0.05,
         )
         for policy, drift in (("fixed_split", "steady"), ("auto", "abrupt"))
     },

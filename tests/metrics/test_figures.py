@@ -29,7 +29,8 @@ def test_every_outcome_gives_a_rate_and_every_amount_a_value(api):
     ]
     a, b = metric(health, "convert_value").values()
     assert (a["decisions"] + b["decisions"], a["difference"]) == (2000, None)
-    assert b["interval"][0] < b["mean"] == pytest.approx(2, abs=0.02) and b["mean"] < b["interval"][1]
+    assert b["interval"][0] < b["mean"] < b["interval"][1]
+    assert b["mean"] == pytest.approx(2, abs=0.02)
     assert b["difference"]["value"] == pytest.approx(1, abs=0.05)
     assert b["difference"]["relative"] == pytest.approx(1, abs=0.1)
     assert b["difference"]["interval"] == pytest.approx([0.5, 1.55], abs=0.1)
@@ -92,7 +93,7 @@ def test_a_metric_added_later_is_worked_out_from_the_ledger_and_says_what_was_pr
     health = refreshed(api)
     assert (figures(health, "returns")["a"], figures(health, "refund")["a"]) == ((20, 0.5), (80, 30 / 80))
     since = {each["name"]: each["since"] for each in health["metrics"]}
-    assert since["returns"] and not since["refund"]
+    assert [name for name, start in since.items() if start] == ["returns"]
 
 
 def test_the_baseline_is_the_chosen_offer_or_the_control_or_the_oldest_active(api):
