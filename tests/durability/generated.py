@@ -5,7 +5,7 @@ import os
 from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 
-from tests.durability.reference import ATTRIBUTION, OUTCOME_REWARDS, STICKY, WAIT
+from tests.durability.reference import ATTRIBUTION, METRICS, OUTCOME_REWARDS, STICKY, WAIT
 
 #: So long that the time a test really takes does not matter.
 TICK_SECONDS = 1000
@@ -16,11 +16,15 @@ customers = st.sampled_from("xy")
 # Sums of these are exact, whatever their order.
 amounts = st.sampled_from([0, 0.25, 1])
 names = st.sampled_from(
-    ["click", "impression", "convert", "dismiss", "like", "impression", "deferred", "refund", "not_presented"]
-)
+    ["click", "impression", "convert", "dismiss", "like", "refund", "cart", "impression", "unsubscribe",
+     "convert", "deferred", "refund", "not_presented"]
+)  # fmt: skip
+measures = st.dictionaries(st.sampled_from(["cost", "cost", "quality", "speed"]), amounts, min_size=1)
 contents = st.one_of(
     st.fixed_dictionaries({"outcome": names}),
     st.fixed_dictionaries({"outcome": names}, optional={"reward": amounts, "conversionValue": amounts}),
+    st.fixed_dictionaries({"outcome": names}, optional={"conversionValue": amounts, "measures": measures}),
+    st.fixed_dictionaries({"measures": measures}, optional={"reward": amounts}),
 )
 switches = st.fixed_dictionaries(
     {name: st.booleans() for name in ("continuous", "require_impression", "sticky")}
@@ -36,6 +40,7 @@ def config(*, continuous, require_impression, waits, sticky):
         "stickySeconds": STICKY * TICK_SECONDS if sticky else 0,
         "attributionSeconds": ATTRIBUTION * TICK_SECONDS,
         "outcomeRewards": OUTCOME_REWARDS,
+        "metrics": METRICS,
     }
 
 

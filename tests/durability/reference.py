@@ -9,8 +9,21 @@ from dataclasses import dataclass, field
 from itertools import count
 
 WAIT, STICKY, ATTRIBUTION, RETENTION = 1.5, 2.5, 3.5, 4.5
-POSITIVE, NEGATIVE = {"click", "convert"}, {"dismiss"}
+POSITIVE, NEGATIVE = {"click", "convert"}, {"dismiss", "unsubscribe"}
 OUTCOME_REWARDS = {"like": 0.5}
+METRICS = {
+    "cost": {"kind": "measure"},
+    "Quality": {"kind": "measure", "among": ["click", "convert"]},
+    "cart": {"kind": "rate"},
+    "revenue": {"kind": "amount", "outcomes": ["convert", "like", "refund"]},
+    "returns": {"kind": "rate", "outcomes": ["refund"], "among": ["convert", "like"]},
+}
+#: Those that a history may add on its way.
+LATER_METRICS = {
+    "lost": {"kind": "rate", "outcomes": ["dismiss", "unsubscribe"]},
+    "basket": {"kind": "amount", "outcomes": ["cart", "convert"], "among": ["cart", "click"]},
+    "speed": {"kind": "measure"},
+}
 
 
 class Refused(Exception):
@@ -37,6 +50,22 @@ class Decision:
     heeded: list = field(default_factory=list)
 
     @property
+    def measures(self):
+        return {name: value for outcome in self.received for name, value in outcome["measures"].items()}
+
+    def metric(self, name, rule):
+        """Its number for a metric, or None if that leaves it out."""
+        timely = [outcome for outcome in self.received if not outcome["untimely"]]
+        if "among" in rule and not any(outcome["outcome"] in rule["among"] for outcome in timely):
+            return None
+        if rule["kind"] == "measure":
+            return next((o["measures"][name.lower()] for o in timely if name.lower() in o["measures"]), None)
+        own = [outcome for outcome in timely if outcome["outcome"] in rule.get("outcomes", [name])]
+        if rule["kind"] == "rate":
+            return int(bool(own))
+        return sum(o.get("conversionValue", 0) * (-1 if o["outcome"] == "refund" else 1) for o in own)
+
+    @property
     def excuses(self):
         reasons = {
             "reset": self.resets,
@@ -58,6 +87,27 @@ class Reference:
         self.dates = {}  # the tick of each timestamp
         self.outcomes = []  # those that are stored, each with its turn, tick, decision and body
         self.turns, self.reset_turns, self.last_pruned_turn = count(1), {}, 0
+        self.metrics = dict(METRICS)
+        self.pruned_before = {}  # by a later metric, the decisions that were gone when it came
+
+    def add_metric(self, name):
+        if name not in self.metrics:
+            self.metrics[name] = LATER_METRICS[name]
+            self.pruned_before[name] = {decision for decision in self.decisions if decision.pruned}
+
+    def metric(self, name):
+        """Each offer's decisions and mean. A name that was not declared is an outcome's rate or amount."""
+        outcome = name.removesuffix("_value")
+        rule = self.metrics.get(
+            name, {"kind": "rate" if outcome == name else "amount", "outcomes": [outcome]}
+        )
+        values = {offer: [] for offer in self.offers}
+        for decision in self.decisions:
+            is_seen = decision.received or not self.require_impression
+            is_in = is_seen and not decision.excuses and decision not in self.pruned_before.get(name, ())
+            if is_in and (value := decision.metric(name, rule)) is not None:
+                values[decision.offer].append(value)
+        return {offer: (len(own), sum(own) / len(own) if own else None) for offer, own in values.items()}
 
     def restored_counts(self):
         """What a restore of a snapshot that is taken now gives: a decision that is waiting is a miss."""
@@ -82,7 +132,8 @@ class Reference:
 
     def is_pull(self, decision):
         decisive = {*POSITIVE, *NEGATIVE, *OUTCOME_REWARDS}
-        answered = any(outcome["outcome"] in decisive or "reward" in outcome for outcome in decision.heeded)
+        heeded = [each for each in decision.heeded if self.continuous or each["outcome"] != "refund"]
+        answered = any(outcome["outcome"] in decisive or "reward" in outcome for outcome in heeded)
         # A wait ends early once there is an amount to count, or when the decision is pruned.
         waited = decision.waiting_since is not None and (
             self.now - decision.waiting_since > WAIT or self.reward(decision) != 0 or decision.pruned
@@ -96,7 +147,11 @@ class Reference:
     def _value(self, outcome):
         name = outcome["outcome"]
         if not self.continuous:
-            return outcome.get("reward", OUTCOME_REWARDS.get(name, name in POSITIVE))
+            return (
+                0 if name == "refund" else outcome.get("reward", OUTCOME_REWARDS.get(name, name in POSITIVE))
+            )
+        if name in ("cart", "unsubscribe"):
+            return outcome.get("reward", 0)
         value = outcome.get("reward", outcome.get("conversionValue", OUTCOME_REWARDS.get(name, 0)))
         return outcome.get("takes", -value) if name == "refund" else value
 
@@ -106,7 +161,8 @@ class Reference:
             (outcome["conversionValue"], self._value(outcome), outcome["untimely"])
             for outcome in decision.received
             if outcome["outcome"] != "refund" and "conversionValue" in outcome
-            if self._value(outcome) or outcome["outcome"] in ("convert", "like")
+            if self._value(outcome)
+            or (outcome["outcome"] in ("convert", "like", "cart", None) and "reward" in outcome)
         ]
         paid = paid_left = sum(value for value, _, is_late in sales if not is_late)
         earned = earned_left = sum(worth for _, worth, is_late in sales if not is_late)
@@ -132,7 +188,43 @@ class Reference:
         most = max(amount, abs(earned))
         return max(min(amount * earned / paid, most), -most)
 
+    def _purchases(self, decision):
+        """On a binary model: how sure its surest purchases are, from 0, and their conversionValues."""
+        had = [outcome for outcome in decision.received if not outcome["early"]]
+        own = [outcome for outcome in had if outcome["outcome"] in ("like", "cart", None)]
+        kinds = [
+            [outcome for outcome in had if outcome["outcome"] == "convert"],
+            [outcome for outcome in own if self._value(outcome)],
+            [outcome for outcome in own if outcome["outcome"]],
+            [{}] * (self.reward(decision) > 0),
+        ]
+        return next(
+            ((n, [o.get("conversionValue") for o in kind]) for n, kind in enumerate(kinds) if kind), None
+        )
+
+    def _refunded_purchase(self, body):
+        theirs = list(filter(self._fitting(body), reversed(self.decisions)))
+        choices, amount = [], body.get("conversionValue")
+        for decision in (each for each in theirs if not each.pruned and self._purchases(each)):
+            doubt, paid = self._purchases(decision)
+            back = [
+                o.get("conversionValue")
+                for o in decision.received
+                if o["outcome"] == "refund" and not o["early"]
+            ]
+            fits = (
+                len(paid) > len(back) if None in (amount, *paid, *back) else sum(paid) - sum(back) >= amount
+            )
+            choices.append((doubt, not fits, len(choices), decision))
+        if choices:
+            doubt, is_used_up, _, decision = min(choices)
+            if not ((doubt > 1 or is_used_up) and any(each.pruned for each in theirs)):
+                return decision
+        raise Refused(404)
+
     def _refunded(self, body):
+        if not self.continuous:
+            return self._refunded_purchase(body)
         fits = self._fitting(body)
         theirs = [(d, *self._sales(d)) for d in reversed(self.decisions) if fits(d) and not d.pruned]
         reward = body.get("reward") or body.get("conversionValue")
@@ -247,12 +339,29 @@ class Reference:
 
     def respond(self, body, decision=None):
         """The decision, the receipt's status, its acceptable reasons and its matchedBy."""
-        if repeated := self._repeats(body, decision):
-            return repeated, "duplicate", None, None
-        name = body["outcome"]
-        if name == "refund" and not (self.continuous and self._value(body) < 0):
+        sent = {name.lower(): value for name, value in body.get("measures", {}).items()}
+        if not sent.keys() <= {name.lower() for name in self.metrics}:
             raise Refused(400)
-        decision, matched_by = (decision, "recommendation") if decision else self._match(body)
+        body, matched_by = {"outcome": None} | body, "recommendation" if decision else "customer"
+        if repeated := self._repeats(body, decision):  # only its measures can be new
+            decision, body = repeated, {"outcome": None, "timestamp": body.get("timestamp")}
+        if body["outcome"] == "refund" and self._lacks_an_amount(body):
+            raise Refused(400)
+        decision, matched_by = (decision, matched_by) if decision else self._match(body)
+        if any(decision.measures.get(name, value) != value for name, value in sent.items()):
+            raise Refused(409)
+        body["measures"] = {name: value for name, value in sent.items() if name not in decision.measures}
+        if not (body["outcome"] or "reward" in body or body["measures"]):
+            return decision, "duplicate", None, None
+        reasons = self._receive(body, decision)
+        return decision, "ignored" if reasons else "recorded", reasons or {None}, matched_by
+
+    def _lacks_an_amount(self, refund):
+        return self._value(refund) >= 0 if self.continuous else refund.get("conversionValue") == 0
+
+    def _receive(self, body, decision):
+        """Stores an outcome, and gives the reasons for which it is ignored."""
+        name = body["outcome"]
         reasons = decision.excuses
         if self.happened(body) - decision.at > ATTRIBUTION and name != "refund":
             reasons.add("late")
@@ -260,8 +369,8 @@ class Reference:
             reasons.add("early")
         elif name == "impression":
             decision.impressed = True
-        body = body | {"untimely": bool(reasons & {"early", "late"})}
-        if name == "refund" and "reward" not in body:
+        body = body | {"untimely": bool(reasons & {"early", "late"}), "early": "early" in reasons}
+        if name == "refund" and self.continuous and "reward" not in body:
             body["takes"] = -self._taken_back(decision, body["conversionValue"])
         if reasons <= {"retracted", "reset"}:
             decision.heeded.append(body)
@@ -271,11 +380,13 @@ class Reference:
         self.outcomes.append((next(self.turns), self.now, decision, body))
         if "idempotencyKey" in body:
             self.keys[body["idempotencyKey"]] = (decision, body)
-        return decision, "ignored" if reasons else "recorded", reasons or {None}, matched_by
+        return reasons
 
     def _repeats(self, body, named):
         if "idempotencyKey" not in body:
-            decision, earlier = named, [o for o in named.received if o["outcome"] == body["outcome"]]
+            told = [o for o in named.received if o["outcome"] or "reward" in o]  # more than measures
+            is_alone = not (body["outcome"] or "reward" in body)
+            decision, earlier = named, [o for o in told if o["outcome"] == body["outcome"] and not is_alone]
         else:
             decision, *earlier = self.keys.get(body["idempotencyKey"], [None])
         if not earlier:
@@ -291,7 +402,7 @@ class Reference:
         raise Refused(409)
 
     def _fitting(self, body):
-        name, customer, offer = body["outcome"], body["customerId"], body.get("offerId")
+        name, customer, offer = body.get("outcome"), body["customerId"], body.get("offerId")
         return lambda d: (
             d.customer == customer
             and offer in (None, d.offer)
@@ -317,7 +428,7 @@ class Reference:
         ):
             anonymous.customer = customer
             return anonymous, "anonymous"
-        return self.decide(None, offer, customer, opened_by=name), "new"
+        return self.decide(None, offer, customer, opened_by=name or "no name"), "new"
 
     def _newest(self, fits):
         return next(filter(fits, reversed(self.decisions)), None)

@@ -31,7 +31,7 @@ from tests.durability.generated import (
     seeded,
     switches,
 )
-from tests.durability.reference import RETENTION, WAIT, Reference, Refused
+from tests.durability.reference import LATER_METRICS, RETENTION, WAIT, Reference, Refused
 from tests.recounting import differences
 from tests.refreshing import run_worker
 
@@ -168,6 +168,11 @@ class Ledger(RuleBasedStateMachine):
         assert listed == {decision.id for decision in self.rules.decisions if not decision.pruned}
         for pick in resends if self.sent else ():
             self.send_again(pick)
+
+    @rule(name=st.sampled_from(list(LATER_METRICS)))
+    def add_a_metric(self, name):
+        self.rules.add_metric(name)
+        self.api.patch(config={"metrics": self.rules.metrics})
 
     @rule(status=st.sampled_from(["active", "active", "active", "paused", "finished"]), shipped=offers)
     def change_status(self, status, shipped):
