@@ -89,6 +89,22 @@ def test_a_banner_is_filled_then_seen_then_clicked_as_the_page_is_left(world, si
     assert world.api.get("health", site.model)["outcomes"]["duplicate"] == 0
 
 
+def test_a_visitor_keeps_their_offer_in_a_fixed_split_until_its_weight_is_0(world, site):
+    arms = {offer: {"payload": {"title": offer}} for offer in "abcdefgh"}
+    world.api.create(arms, key=site.model, modelType="fixed_split")
+
+    def shown():
+        site.visit()
+        expect(site.page.get_by_role("heading")).not_to_have_text("Our own title")
+        return site.page.get_by_role("heading").inner_text()
+
+    first = shown()
+    assert shown() == first
+    world.api.patch(f"arms/{first}", site.model, weight=0)
+    assert shown() != first
+    assert [each["propensity"] for each in site.decisions()] == pytest.approx([1 / 7, 1 / 8, 1 / 8])
+
+
 def test_markup_and_script_links_in_a_payload_do_nothing(world, site):
     site.create(a=None)
     for url in (

@@ -95,6 +95,14 @@ class Reference:
             self.metrics[name] = LATER_METRICS[name]
             self.pruned_before[name] = {decision for decision in self.decisions if decision.pruned}
 
+    def metric_names(self):
+        """Those that health must list: the declared ones, and each that an outcome that counts has given."""
+        names = set(self.metrics)
+        for decision in (each for each in self.decisions if not each.excuses):
+            for outcome in (each for each in decision.received if each["outcome"] and not each["untimely"]):
+                names |= {outcome["outcome"], outcome["outcome"] + "_value" * ("conversionValue" in outcome)}
+        return names
+
     def metric(self, name):
         """Each offer's decisions and mean. A name that was not declared is an outcome's rate or amount."""
         outcome = name.removesuffix("_value")

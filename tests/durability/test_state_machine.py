@@ -166,8 +166,16 @@ class Ledger(RuleBasedStateMachine):
         self.keyed_lists = {key: slots for key, slots in self.keyed_lists.items() if not slots[0].pruned}
         listed = {decision.id.hex for decision in find_decisions(AlgorithmModel.objects.get())}
         assert listed == {decision.id for decision in self.rules.decisions if not decision.pruned}
+        self.the_metrics_agree()
         for pick in resends if self.sent else ():
             self.send_again(pick)
+
+    def the_metrics_agree(self):
+        listed = {each["name"]: each["arms"] for each in self.api.get("health")["metrics"]}
+        assert listed.keys() >= self.rules.metric_names()
+        for name in listed.keys() - {"reward"}:
+            found = {offer: (arm["decisions"], arm["mean"]) for offer, arm in listed[name].items()}
+            assert (name, found) == (name, self.rules.metric(name))
 
     @rule(name=st.sampled_from(list(LATER_METRICS)))
     def add_a_metric(self, name):
