@@ -54,12 +54,24 @@ def run_advice(job: Job) -> dict[str, Any]:
     return {**asdict(advice), "notes": unreported_notes(model), "model_updated_at": iso(model.updated_at)}
 
 
-def _advisor(model: AlgorithmModel, decisions: int, delay: int) -> Advisor:
-    if model.settings.personalize_by:
-        raise Invalid(
-            f"Model {model.key} is personalised, which only auto can be. The advisor takes all visitors to "
-            "be alike, so its answer would mislead."
+def why_no_advice(model: AlgorithmModel) -> str | None:
+    """Why the advisor does not apply to a model with these settings, if it does not."""
+    if model.settings.objective:
+        return (
+            f"The advisor does not apply to {model.key}, which has an objective. It compares policies by the "
+            "reward, and that is not what this model seeks."
         )
+    if model.settings.personalize_by:
+        return (
+            f"Model {model.key} is personalised. The advisor takes all visitors to be alike, so its answer "
+            "would mislead."
+        )
+    return None
+
+
+def _advisor(model: AlgorithmModel, decisions: int, delay: int) -> Advisor:
+    if reason := why_no_advice(model):
+        raise Invalid(reason)
     advisor = plan_advice(model, decisions=decisions, delay=delay)
     if (arms := len(advisor.stats.pulls)) > MOST_ADVISED_ARMS:
         raise Invalid(

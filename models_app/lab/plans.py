@@ -15,7 +15,7 @@ from models_app.core.simulation.comparison import Comparison, ScenarioComparison
 from models_app.core.simulation.environments import from_counts, from_rates, from_testbed, parse_rates
 from models_app.errors import Invalid
 from models_app.ledger.waves import Wave, unreported_waves
-from models_app.models import AlgorithmModel
+from models_app.models import AlgorithmModel, Arm
 from models_app.models.counting import SINCE_RESET, not_excluded
 
 
@@ -77,14 +77,18 @@ def _unreported(model: AlgorithmModel) -> Iterator[tuple[Wave, dict[int, int]]]:
 def _active_stats(model: AlgorithmModel) -> ArmStats:
     """The active arms' counts, less unreported waves. All pulls stay in the total, which decays ε."""
     arms = list(model.arms.all())
-    active = [arm for arm in arms if arm.status == "active"]
+    active = [arm for arm in arms if _is_served(arm)]
     if len(active) < 2:
         raise Invalid(f"Model {model.key} needs at least 2 active arms to simulate, and has {len(active)}.")
-    others = total_pulls((arm for arm in arms if arm.status != "active"), model.excess_pulls)
+    others = total_pulls((arm for arm in arms if not _is_served(arm)), model.excess_pulls)
     stats = corrected_stats(model, active, others)
     for _, pulls in _unreported(model):
         stats.pulls = (stats.pulls - [pulls.get(arm.pk, 0) for arm in active]).clip(min=0)
     return stats
+
+
+def _is_served(arm: Arm) -> bool:
+    return arm.status == "active" and not arm.withheld_by
 
 
 @contextmanager

@@ -210,7 +210,7 @@ class Arm(models.Model):
         totals = self.pulls, self.total_reward, self.total_squares
         opening = self.opening_pulls, self.opening_reward, self.opening_squares
         identity = self.pk, self.model_id, self.offer_id, self.status, self.epoch
-        return ArmRow(*identity, *totals, *opening, self.prior_alpha, self.prior_beta)
+        return ArmRow(*identity, *totals, *opening, self.prior_alpha, self.prior_beta, weight=self.weight)
 
     @property
     def availability(self) -> str:

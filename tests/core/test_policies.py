@@ -5,6 +5,8 @@ import numpy as np
 import pytest
 
 from models_app.core import ArmStats, make_policy
+from models_app.core.evidence.belief import Belief
+from models_app.core.evidence.scale import Scale
 from models_app.core.policies import POLICIES
 from models_app.core.policies.base import pick
 from models_app.core.policies.specs import SIMULATED, parse_policy
@@ -76,7 +78,7 @@ def test_leading_axes_are_independent_runs(name, reward_type):
 
 
 @pytest.mark.parametrize("reward_type", ["binary", "continuous"])
-@pytest.mark.parametrize("name", ["thompson_bandit", "auto"])
+@pytest.mark.parametrize("name", ["thompson_bandit", "auto", "find_best"])
 def test_without_a_floor_scores_are_finite_and_a_served_arm_has_a_propensity(name, reward_type):
     policy = make_policy(name, {"minEpsilon": 0, "rewardType": reward_type})
     for stats in STATES.values():
@@ -101,7 +103,7 @@ def test_a_prior_moves_traffic_without_any_pulls(name):
     assert make_policy(name).probabilities(stats)[1] > 0.9
 
 
-@pytest.mark.parametrize("name", ["thompson_bandit", "auto"])
+@pytest.mark.parametrize("name", ["thompson_bandit", "auto", "find_best"])
 @pytest.mark.parametrize("unit", [1e-6, 1e9])
 def test_the_unit_of_a_continuous_reward_does_not_matter(name, unit):
     pulls, totals, squares = [50, 80, 5], np.array([500, 900, 30]), np.array([9e3, 2e4, 400])
@@ -114,6 +116,30 @@ def test_the_unit_of_a_continuous_reward_does_not_matter(name, unit):
 def test_an_arm_that_has_yet_to_make_a_sale_is_not_written_off(name):
     stats = ArmStats([1000, 30], [500, 0], [10 * 50**2, 0])
     assert make_policy(name, {"rewardType": "continuous"}).probabilities(stats)[1] > 0.1
+
+
+@pytest.mark.parametrize("arms", [1, 2, 1000])
+@pytest.mark.parametrize("pulls", [0, 1e3, 1e15])
+@pytest.mark.parametrize("rate", [0, 1e-12, 0.3, 1 - 1e-12, 1])
+def test_find_best_shares_ties_evenly_and_serves_a_clear_leader_most(arms, pulls, rate):
+    policy, pulls = make_policy("find_best"), np.full(arms, pulls)
+    assert policy.probabilities(ArmStats(pulls, pulls * rate)) == pytest.approx(np.full(arms, 1 / arms))
+    shares = policy.probabilities(ArmStats(pulls, pulls * rate * np.where(np.arange(arms), 0.5, 1)))
+    assert (shares.sum(), shares[0]) == pytest.approx((1, shares.max()))
+    assert shares.min() >= 0.05 / arms
+
+
+def test_find_best_takes_a_belief_and_an_eligible_set_for_each_visitor():
+    policy, rng = make_policy("find_best"), np.random.default_rng(5)
+    alpha, eligible = rng.uniform(20, 60, (50, 4)), (rng.random((50, 4)) < 0.5) | (np.arange(4) == 3)
+
+    def belief(alpha):
+        return Belief(alpha, 1000 - alpha, np.ones(1), Scale.binary(ArmStats(alpha, alpha)))
+
+    alone = [policy.probabilities(belief(row), mask) for row, mask in zip(alpha, eligible, strict=True)]
+    assert policy.probabilities(belief(alpha), eligible) == pytest.approx(np.array(alone))
+    alike = [policy.probabilities(belief(alpha[0]), mask) for mask in eligible]
+    assert policy.probabilities(belief(alpha[0]), eligible) == pytest.approx(np.array(alike))
 
 
 def test_epsilon_decays_to_its_floor_and_zero_means_no_exploration():

@@ -25,6 +25,12 @@ def test_json_is_one_object_and_needs_no_database():
     assert len(ucb["curves"]["step"]) == len(ucb["curves"]["regretMargin"]) == 100
 
 
+def test_find_best_serves_the_best_two_and_a_fixed_split_all():
+    line = "--policy find_best --policy fixed_split --rates 0.1,0.5,0.6 --steps 2000 --delay 100 --runs 5"
+    shares = [row["finalOptimalShare"] for row in json.loads(simulate(f"{line} --json"))["policies"]]
+    assert shares == pytest.approx([1 / 2, 1 / 3], abs=0.07)
+
+
 def test_the_table_says_what_was_simulated():
     text = simulate("--policy auto --testbed gaussian --arms 3 --steps 20 --runs 4 --delay 5")
     assert text.startswith("Simulated 4 runs of 20 steps on 3 arms.")

@@ -5,7 +5,7 @@ from django.test import Client
 
 from models_app.core.simulation.comparison import Comparison
 from models_app.jobs import run_next_job
-from models_app.models import AuditEntry, Job
+from models_app.models import Arm, AuditEntry, Job
 from models_app.tasks import HANDLERS
 from models_app.web.lab.compare import _remembered
 from tests.logins import logged_in
@@ -177,6 +177,35 @@ def test_the_advisor_refuses_too_many_arms_and_a_personalised_model(api, viewer)
     api.patch(modelType="auto", config={"personalizeBy": ["device"]})
     assert "is personalised" in answer()
     assert not Job.objects.exists()
+
+
+def test_the_advisor_says_that_it_does_not_apply_to_an_objective(api, viewer):
+    api.create(SETTLED)
+    api.patch(modelType="auto", config={"metrics": {"cost": {"kind": "measure"}}, "objective": {"cost": -1}})
+    assert "does not apply to m, which has an objective" in viewer.get("/lab/advisor/m/").text
+    assert "does not apply" in viewer.post("/lab/advisor/m/", {"decisions": 10, "delay": 1}).text
+    assert not Job.objects.exists()
+
+
+@pytest.mark.parametrize("policy", ["fixed_split", "find_best"])
+def test_an_experiment_is_told_what_earning_more_would_give_up(api, policy):
+    api.create(SETTLED)
+    api.patch(modelType=policy)
+    editor = logged_in("editor")
+    page = editor.get(advice_url(editor))
+    # The worse offer goes from half of the traffic to 0.5%.
+    assert page.context["advice"]["slowdown"] == pytest.approx(45, rel=0.2)
+    for words in ("end the experiment", "times as long", "Try it on a share of the traffic"):
+        assert words in page.text
+
+
+def test_a_models_weights_are_simulated_and_its_withheld_arms_are_not(api, viewer):
+    api.create({"a": SETTLED["a"], "b": SETTLED["b"] | {"weight": 3}, "c": {}})
+    Arm.objects.filter(offer_id="c").update(withheld_by="refund")
+    form = FORM | {"environment": "model", "model": "m", "policies": "fixed_split", "others": "uniform"}
+    report = viewer.get("/lab/compare/", form | {"steps": 200}, follow=True).context["report"]
+    assert report["arms"] == 2
+    assert [row["gainShare"] for row in report["policies"]] == pytest.approx([0.5, 0], abs=0.1)
 
 
 def test_a_scenario_is_linked_and_charted(viewer):

@@ -14,7 +14,7 @@ from models_app.core.settings import setting
 
 @dataclass(frozen=True, kw_only=True)
 class Uniform(GreedyPolicy):
-    """An even split, as in an A/B test: every arm always ties."""
+    """An even split, which unlike `fixed_split` ignores a model's weights: every arm always ties."""
 
     def estimates(self, stats: ArmStats) -> Floats:
         return np.zeros_like(stats.pulls)

@@ -19,8 +19,10 @@ EVEN_SHARE = 0.05
 class FindBest(SharingPolicy):
     """Top-two sampling (Russo, 2016): serves the leader, and the rivals that may yet beat it.
 
-    A rival's weight is its chance of beating the leader. The leader is in every comparison, and the root of
-    the rivals' summed squared weights is the allocation that makes those comparisons most precise.
+    A rival's weight is the root of its chance of beating the leader. The chance itself would have the rivals
+    take turns, and the verdict learns more from the leader's decisions when they are all served beside it.
+    The leader is in every comparison, and the root of the rivals' summed squared weights is the allocation
+    that makes those comparisons most precise.
 
     >>> stats = ArmStats(pulls=[1000, 1000, 1000], total_reward=[60, 50, 20])
     >>> FindBest().probabilities(stats).round(2).tolist()
@@ -44,7 +46,7 @@ class FindBest(SharingPolicy):
         # An arm that ties for the lead is a rival too, so that equal arms get equal shares.
         rivals = eligible & ~(top & (ties == 1))
         chance = np.where(rivals, log_ndtr((mean - best) / np.sqrt(variance + its_variance)), -1e300)
-        weights = np.exp(chance - chance.max(axis=-1, keepdims=True)) * eligible
+        weights = np.exp((chance - chance.max(axis=-1, keepdims=True)) / 2) * eligible
         leading = np.sqrt((weights**2 * rivals).sum(axis=-1, keepdims=True)) + 1e-300
         weights = np.where(rivals, weights, leading * eligible)
         return weights / weights.sum(axis=-1, keepdims=True)

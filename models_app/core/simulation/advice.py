@@ -49,7 +49,11 @@ class Option:
 
 @dataclass(frozen=True)
 class Advice:
-    """`options` are best first. `recommended` is the current one unless another is clearly better."""
+    """`options` are best first. `recommended` is the current one unless another is clearly better.
+
+    `slowdown` is what an experiment would give up for it: how many times longer the two best offers would
+    take to tell apart. It is None for a policy that seeks reward.
+    """
 
     decisions: int
     runs: int
@@ -57,6 +61,7 @@ class Advice:
     even_reward: float
     options: list[Option]
     recommended: Option
+    slowdown: float | None
 
 
 @dataclass(frozen=True)
@@ -83,10 +88,11 @@ class Advisor:
         world = from_counts(self.stats, reward_type, self.runs, self.seed, warm=True)
         best = self.decisions * world.means.max(axis=-1)
         contenders = self._contenders()
-        rewards = [
+        served = [
             self._play(policy, world, part(progress, index, len(contenders)))
             for index, policy in enumerate(contenders)
         ]
+        rewards = [(each * world.means).sum(axis=-1) for each in served]
         baseline, options = rewards[0].mean(), []
         for (label, model_type, changes), reward in zip(contenders.values(), rewards, strict=True):
             gain, margin = mean_and_margin(reward - rewards[0])
@@ -103,17 +109,22 @@ class Advisor:
                     regret_p95=float(np.quantile(best - reward, 0.95)),
                 )
             )
-        current = options[0]
+        current, is_experiment = options[0], not next(iter(contenders)).seeks_reward
+        evidence = {
+            option.label: _evidence(each, world) for option, each in zip(options, served, strict=True)
+        }
         options.sort(key=lambda option: -option.reward)
         least = WORTHWHILE * abs(current.reward)
         clear = (option for option in options if option.gain > max(option.gain_margin, least))
+        recommended = next(clear, current)
         return Advice(
             decisions=self.decisions,
             runs=self.runs,
             best_reward=float(best.mean()),
             even_reward=float(self.decisions * world.means.mean()),
             options=options,
-            recommended=next(clear, current),
+            recommended=recommended,
+            slowdown=evidence[current.label] / evidence[recommended.label] if is_experiment else None,
         )
 
     def _contenders(self) -> dict[Policy, Candidate]:
@@ -132,10 +143,17 @@ class Advisor:
         return stops[1:]
 
     def _play(self, policy: Policy, world: Environment, progress: Progress) -> Floats:
+        """The decisions that each arm gets, by run."""
         runs = Runs(policy, world, self.seed)
         stops = self._stops()
         for done, stop in enumerate(stops, 1):
             runs.serve(stop - runs.steps, rough=True)
             runs.learn()
             progress(done / len(stops))
-        return (runs.served * world.means).sum(axis=-1)
+        return runs.served
+
+
+def _evidence(served: Floats, world: Environment) -> float:
+    """The weight that these decisions add to the comparison of the two best arms, in a typical run."""
+    first, second = np.take_along_axis(served, world.means.argsort(axis=-1)[:, -2:], axis=-1).T + 1
+    return float(np.median(first * second / (first + second)))

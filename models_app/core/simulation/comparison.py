@@ -7,7 +7,6 @@ from typing import Any
 import numpy as np
 
 from models_app.core.policies import Policy, unknown
-from models_app.core.policies.auto import Auto
 from models_app.core.policies.base import check_number
 from models_app.core.policies.specs import parse_policy
 from models_app.core.policies.thompson import Thompson
@@ -44,7 +43,7 @@ class Comparison:
         sampling = sum(isinstance(self._policy(spec), Thompson) for spec in set(self.specs)) * self.steps
         cells = self.environment.means.size
         # Beliefs cost about four times as much as plain counts.
-        weight = sum(4 if isinstance(self._policy(spec), Auto) else 1 for spec in set(self.specs))
+        weight = sum(4 if self._policy(spec).reads_belief else 1 for spec in set(self.specs))
         return weight * (batches * 50e-6 + each_arm * cells) + sampling * (20e-6 + 50e-9 * cells)
 
     def _policy(self, spec: str) -> Policy:
@@ -88,9 +87,9 @@ class ScenarioComparison:
 
     @property
     def seconds(self) -> float:
-        """Roughly how long `run` takes on one core. Most of it is `auto`'s fits, slowest with attributes."""
+        """Roughly how long `run` takes on one core. Most of it is the fits, slowest with attributes."""
         has_attributes = bool(self._world(0).visitors(0).attributes.size)
-        fitting = sum(isinstance(self._policy(spec), Auto) for spec in set(self.specs))
+        fitting = sum(self._policy(spec).reads_belief for spec in set(self.specs))
         return self.runs * (0.15 * len(set(self.specs)) + fitting * (2.5 if has_attributes else 0.3))
 
     def _world(self, run: int) -> World:

@@ -74,7 +74,7 @@ def from_testbed(kind: str, arms: int, runs: int, seed: int) -> Environment:
 def from_counts(stats: ArmStats, reward_type: str, runs: int, seed: int, *, warm: bool) -> Environment:
     """Means drawn from one model's posterior. If `warm`, policies start from its counts too."""
     shape, rng = _shape(runs, len(stats.pulls)), _generator(seed)
-    known = stats if warm else None
+    known = stats if warm else ArmStats(0 * stats.pulls, 0 * stats.pulls, weight=stats.weight)
     if reward_type == "binary":
         # As vague as Beta(1, 1), but at the model's own rate: no new headline gets a 50% click rate.
         successes, failures = pooled_outcomes(stats)

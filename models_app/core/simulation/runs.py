@@ -8,7 +8,6 @@ from models_app.core.arms import ArmStats, Floats
 from models_app.core.evidence.belief import Belief
 from models_app.core.evidence.fitting import fit_counts
 from models_app.core.inference.intervals import Z95
-from models_app.core.policies.auto import Auto
 from models_app.core.policies.base import Policy, check_number
 from models_app.core.progress import Progress, no_progress
 from models_app.core.simulation.environments import Environment
@@ -42,6 +41,7 @@ class Runs:
             known.prior_alpha,
             known.prior_beta,
             np.full(runs, known.total_pulls),
+            known.weight,
         )
         self._opening = known.pulls
         self._unlearned = each_run(0)
@@ -55,9 +55,9 @@ class Runs:
         return self.stats.pulls - self._opening + self._unlearned
 
     def _believed(self) -> ArmStats:
-        """The policy's input: plain counts or, for `auto`, the latest periodic fit plus the counts since."""
+        """The policy's input: plain counts or, if it reads a belief, the latest fit plus the counts since."""
         stats = self.stats
-        if not isinstance(self.policy, Auto) or not stats.total_reward.any():
+        if not self.policy.reads_belief or not stats.total_reward.any():
             return stats
         if (learned := (stats.pulls[0] - self._opening).sum()) >= self._fit_at:
             pulls, reward, squares = (

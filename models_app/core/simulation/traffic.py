@@ -11,7 +11,6 @@ from models_app.core.evidence.cells import Cells
 from models_app.core.evidence.evidence import Evidence, capped
 from models_app.core.evidence.fitting import Prepared, Records, fit_prepared
 from models_app.core.policies import Policy
-from models_app.core.policies.auto import Auto
 from models_app.core.policies.baselines import Unpersonalized
 from models_app.core.progress import Progress, no_progress, part
 from models_app.core.ranking import fill_below
@@ -71,6 +70,7 @@ def play(
     """Plays `policy` once in each of `worlds`.
 
     >>> from models_app.core.simulation.scenarios import SCENARIOS
+    >>> from models_app.core.policies import Auto
     >>> play(Auto(), [SCENARIOS["eligibility"].world(seed=0, run=0)]).gain_share > 0.5
     True
     """
@@ -87,7 +87,7 @@ def _play_together(runs: list["_Run"], progress: Progress) -> Floats:
     """Advances the runs in step, so that their fits are batched. Returns the fields of `Played`, stacked."""
     world, fit_at, figures = runs[0].world, 1, []
     for period in range(world.periods):
-        if period == fit_at and (isinstance(runs[0].policy, Auto) or world.orders):
+        if period == fit_at and (runs[0].policy.reads_belief or world.orders):
             fits = fit_prepared([Prepared(run.records(period)) for run in runs])
             for run, evidence in zip(runs, fits, strict=True):
                 run.evidence = evidence
@@ -103,7 +103,7 @@ class _Run:
         self.policy, self.world, self.rng = policy, world, rng
         first = world.visitors(0)
         self.keys = np.arange(first.rates.shape[1])
-        personal = isinstance(policy, Auto) and not isinstance(policy, Unpersonalized)
+        personal = policy.reads_belief and policy.seeks_reward and not isinstance(policy, Unpersonalized)
         self.names = tuple(map(str, range(first.attributes.shape[1] * personal)))
         self.evidence: Evidence | None = None
         # Every decision so far, with its reward even if that is still on its way.
@@ -153,7 +153,7 @@ class _Run:
             return stats
         if self.world.orders:
             stats = capped(stats, self.peaks, evidence.cap, evidence.counted[:, :-1], evidence.excess[:, :-1])
-        if not isinstance(self.policy, Auto):
+        if not self.policy.reads_belief:
             return stats
         return evidence.for_visitors(evidence.belief(self.keys, stats), self.keys, stratum, codes)
 

@@ -12,7 +12,7 @@ from models_app.errors import KaireonError, NotFound
 from models_app.forms.base import refusal_text
 from models_app.forms.requests import abilities, actor, posted, require, role_of
 from models_app.health.overview import PAGE_SIZE
-from models_app.lab.jobs import apply_advice, is_outdated, start_advice
+from models_app.lab.jobs import apply_advice, is_outdated, start_advice, why_no_advice
 from models_app.models import AlgorithmModel
 from models_app.web.access import page
 from models_app.web.jobs import own_job
@@ -35,7 +35,9 @@ def ask(request: HttpRequest, key: str) -> HttpResponse:
     form = AdviceForm(posted(request))
     if job := form.attempt(lambda: start_advice(model=model, actor=actor(request), **form.cleaned_data)):
         return redirect("advice", model.key, job.pk)
-    return render(request, "lab/advisor.html", {"model": model, "form": form})
+    return render(
+        request, "lab/advisor.html", {"model": model, "form": form, "obstacle": why_no_advice(model)}
+    )
 
 
 @page("read")

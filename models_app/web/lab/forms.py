@@ -21,7 +21,7 @@ from models_app.schemas.types import MAX_ARMS
 
 TUTORIAL_ARMS = 10
 TUTORIAL_PULLS = 10_000
-MOST_POLICIES = 12
+MOST_POLICIES = 14
 _COUNTS_SALT = "lab counts"
 POLICIES = {
     "textbook:epsilon=0": "ε = 0, greedy",
@@ -36,6 +36,8 @@ POLICIES = {
     "thompson_bandit": "Thompson",
     "auto": "Auto",
     "unpersonalized": "Auto, not personalised",
+    "find_best": "Find the best",
+    "fixed_split": "Fixed split",
 }
 
 
