@@ -29,7 +29,7 @@ from models_app.core.inference.guardrails import find_breaches
 from models_app.core.inference.periods.metrics import Metrics, MetricSums
 from models_app.core.inference.periods.pairs import LEAD, WEIGHT, Pairs
 from models_app.core.inference.periods.sides import BUCKETS
-from models_app.core.inference.standing import Standing, share_arrived
+from models_app.core.inference.standing import Standing
 from models_app.core.metrics import Metric
 from models_app.core.settings import Settings
 from models_app.health.metrics import metric_health
@@ -41,6 +41,7 @@ CONDITIONS = {
     "steady": BASE,
     "abrupt drift": replace(BASE, drift="abrupt"),
     "slow rewards": replace(BASE, rates=(0.05, 0.15), delay=2000),
+    "very slow rewards": replace(BASE, rates=(0.3, 0.1), delay=8000),
     "returning customers": replace(BASE, regulars=500),
     "heavy amounts": replace(BASE, revenue=True),
 }
@@ -72,29 +73,34 @@ def from_array(values: Floats) -> Callable[[Look, int], Floats]:
     return lambda look, period: values[period * look.size : look.now][: look.size]
 
 
-def standing_of(look: Look, cells: dict[int, Cells]) -> Standing:
-    """With the first arm as the baseline and, for slow rewards, the share that the fit takes as arrived."""
+def standing_of(look: Look, cells: dict[int, Cells] | None = None) -> Standing:
+    """The first arm is the baseline. With `cells`, which it adds to, it knows of rewards still on the way."""
     standing = replace(look.standing, baseline=0)
-    if look.run.scenario.delay:
+    if cells is not None:
         for period in look.periods[max(look.final - 1, 0) :]:
             d = look.decisions(period)
             paid_at = np.where(d.reward > 0, from_array(look.run.reported_at)(look, period) * SECOND, 0)
             more = Circumstances([1] * len(paid_at), [0] * len(paid_at), [None] * len(paid_at), paid_at)
             cells[period] = Cells.from_bytes(PeriodCells.of(d, more, ()).plain)
-        opening = ArmStats(*np.zeros((2, len(standing.keys))))
-        model = Prepared(Records(standing.keys, Cells.joined(list(cells.values())), opening))
-        if model.needs_fit:
-            vars(standing)["arrived"] = share_arrived(model.pending, model.counted[0])[:-1]
+        keys, joined = standing.keys, Cells.joined(list(cells.values()))
+        opening = ArmStats(*np.zeros((2, len(keys))))
+        fit = Prepared(Records(keys, joined, opening, continuous=standing.continuous))
+        if fit.needs_fit:
+            arrived = fit.delays.surely_arrived(
+                fit.pending, fit.counted[0], fit.signal.item() * len(keys), look.now
+            )
+            vars(standing)["arrived"] = lambda since: arrived[:-1]
     return standing
 
 
-def intervals(run: Run) -> Iterator[tuple[Look, MetricSums, tuple[float, float]]]:
+def intervals(run: Run, *, with_delays: bool) -> Iterator[tuple[Look, MetricSums, tuple[float, float]]]:
     metric, cells = (
         Metric.automatic("amount" if run.scenario.revenue else "rate", "click"),
         dict[int, Cells](),
     )
     for look, sums in summed(run, rewards):
-        health = metric_health(standing_of(look, cells), run.scenario.settings, Measured(metric, sums), 0)
+        standing = standing_of(look, cells if with_delays else None)
+        health = metric_health(standing, run.scenario.settings, Measured(metric, sums), 0)
         if difference := health.arms["arm1"].difference:
             yield look, sums, difference.interval
 
@@ -106,7 +112,8 @@ def ever_misses(run: Run) -> bool:
         for look, sums in summed(run, from_array(run.expected)):
             truths[look.now] = -sums.pairs.sums[LEAD, 0, 1] / max(sums.pairs.sums[WEIGHT, 0, 1], 1e-9)
     steady = (run.scenario.rates[1] - run.scenario.rates[0]) * (50 if run.scenario.revenue else 1)
-    return any(not low <= truths.get(look.now, steady) <= high for look, _, (low, high) in intervals(run))
+    found = intervals(run, with_delays=run.scenario.delay > 0)  # slow to work out, and it only ever widens
+    return any(not low <= truths.get(look.now, steady) <= high for look, _, (low, high) in found)
 
 
 def harms(run: Run, rates: tuple[float, ...], salt: int) -> Iterator[tuple[Look, MetricSums]]:
@@ -119,7 +126,7 @@ def harms(run: Run, rates: tuple[float, ...], salt: int) -> Iterator[tuple[Look,
 def is_withheld(run: Run, *, rates: tuple[float, ...]) -> bool:
     metric = Metric.of("unsubscribe", {"guardrail": {"maxWorse": 0.5}})
     return any(
-        find_breaches(standing_of(look, {}), [metric], Metrics({metric.key: sums}), look.standing.active)
+        find_breaches(standing_of(look), [metric], Metrics({metric.key: sums}), look.standing.active)
         for look, sums in harms(run, rates, 0)
     )
 
@@ -130,7 +137,7 @@ def has_side_effect(run: Run) -> bool:
     each = (harms(run, (rate,) * 3, salt) for salt, rate in enumerate((0.01, 0.002, 0.02)))
     for found in zip(*each, strict=True):
         standing, measured = (
-            standing_of(found[0][0], {}),
+            standing_of(found[0][0]),
             list(map(Measured, metrics, (sums for _, sums in found))),
         )
         if any(side_effect(standing, Settings(), measured, int(standing.means.argmax()))):
@@ -148,7 +155,7 @@ def width_ratios(scenario: Scenario, runs: int, peer_python: str) -> Floats:
         (high - low, sums.totals.rows[:3].T.tolist())
         for seed in range(runs // CHUNK)
         for run in simulate(scenario, CHUNK, seed, propensities=False)
-        for look, sums, (low, high) in intervals(run)
+        for look, sums, (low, high) in intervals(run, with_delays=True)
         if look.now in (1000, 10_000, scenario.decisions)
     ]
     command = [peer_python, str(Path(__file__).parent / "rivals" / "gbstats_widths.py")]
@@ -177,7 +184,7 @@ GUARDRAILS: dict[str, tuple[Callable[[Run], bool], Scenario, float, float]] = {
         for policy in ("fixed_split", "auto")
     },
 }  # fmt: skip
-SPLIT = replace(BASE, policy="fixed_split", decisions=30_000)
+SPLIT = replace(BASE, policy="fixed_split", decisions=20_000)
 WIDTHS = {
     "1% and 1.2%": replace(SPLIT, rates=(0.01, 0.012)),
     "5% and 7%": SPLIT,

@@ -12,6 +12,9 @@ _LEEWAY = 1.1
 # A reward is weighted by 1 / the decisions old enough to show its delay. This floor on that count, as a share
 # of all decisions, keeps one very late reward from dominating.
 _LEAST_SHARE_WATCHED = 0.1
+#: Fewer rewards than this say little about the delays, unless those are under this share of the test's age.
+_FEWEST_REWARDS, _QUICK = 40, 0.05
+_CENSORED = 0.5
 _SHARES = np.linspace(0.05, 1, 20)
 
 
@@ -24,6 +27,20 @@ class Delays:
     def within(self, share: float) -> float | None:
         """The seconds within which `share` of rewards arrive. None until there is a reward."""
         return float(np.interp(share, _SHARES, self.seconds)) if len(self.seconds) else None
+
+    def surely_arrived(self, pending: Floats, decisions: Floats, rewards: float, age: float) -> Floats:
+        """A cautious share of each arm's rewards that have come, in a test that is `age` seconds old.
+
+        `pending` are the decisions that the fit left out. While delays run to most of the test's age, longer
+        ones cannot have been seen yet, and nothing is sure.
+        """
+        slowest = (self.within(0.9) or 0) / max(age, 1e-9)
+        # The decisions since the latest reward are pending too, however quick rewards are.
+        usual = 2 / max(rewards, 1)
+        is_censored = slowest > _CENSORED and pending.sum() > (usual + _QUICK) * decisions.sum()
+        if is_censored or (rewards < _FEWEST_REWARDS and slowest > _QUICK):
+            return np.zeros(len(pending))
+        return np.clip(1 - 2 * (pending / np.maximum(decisions, 1) - usual), 0, 1)
 
 
 def arrived_shares(cells: Cells) -> tuple[Floats, Delays]:

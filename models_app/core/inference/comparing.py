@@ -69,7 +69,7 @@ class Measured:
         if not self.metric.covers_every_decision:  # a decision that has yet to get its value is left out
             return np.ones(len(standing.keys))
         has_any = self.sums.totals.rows[NONZERO].any() or standing.stats.total_reward.any()
-        return standing.arrived * has_any
+        return standing.arrived(self.sums.since) * has_any
 
     def mean_intervals(self, keys: Keys) -> tuple[Floats, Floats]:
         """Each arm's 95% interval, as (low, high). NaN while the spread of amounts is unknown."""

@@ -6,6 +6,7 @@ from functools import cached_property
 
 import numpy as np
 
+from models_app.core import clock
 from models_app.core.arms import ArmStats, Floats, Indices, Mask
 from models_app.core.inference.intervals import mean_intervals
 from models_app.core.inference.periods.decisions import Keys
@@ -16,15 +17,6 @@ from models_app.core.policies import Policy
 
 #: Standard errors by which one arm's estimate must pass another's, to be clearly ahead.
 _CLEAR_LEAD = 2.5
-
-
-def share_arrived(pending: Floats, decisions: Floats) -> Floats:
-    """A cautious share of the rewards that have come, given the decisions that a fit takes as `pending`.
-
-    A young test has yet to see its longest delays, and its fit then takes half of the rewards to be
-    outstanding when nearly all are. So twice as many are taken to be.
-    """
-    return np.clip(1 - 2 * pending / np.maximum(decisions, 1), 0, 1)
 
 
 @dataclass(frozen=True)
@@ -82,13 +74,13 @@ class Standing:
         """Each arm's current reward, adjusted for time and visitor mix. Without a fit, its plain mean."""
         return self.learned.overall.estimates if self.learned and self.learned.has_evidence else self.means
 
-    @cached_property
-    def arrived(self) -> Floats:
-        """The share of each arm's rewards that has surely come by now."""
+    def arrived(self, since: int) -> Floats:
+        """The share of each arm's rewards that has surely come. `since` is when the first decision was made."""
         if self.learned is None or self.learned.fit is None:
             return np.ones(len(self.keys))
         evidence, indices = self.learned.fit
-        return share_arrived(evidence.pending[indices], evidence.counted[0, indices])
+        rewards, age = evidence.signal.item() * len(evidence.keys), (clock.now() - since) / clock.SECOND
+        return evidence.delays.surely_arrived(evidence.pending, evidence.counted[0], rewards, age)[indices]
 
     def clearly_ahead_of(self, arm: int, strictness: float = 1) -> int | None:
         """The best active arm whose adjusted rate is significantly above `arm`'s, if there is one."""
