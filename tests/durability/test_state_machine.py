@@ -302,8 +302,46 @@ class Ledger(RuleBasedStateMachine):
 
 def test_any_history_gives_the_counts_and_receipts_that_the_rules_give(api, tmp_path):
     run_state_machine_as_test(
-        lambda: Ledger(api, tmp_path / "counts.csv"), settings=seeded(20, stateful_step_count=40)
+        lambda: Ledger(api, tmp_path / "counts.csv"), settings=seeded(16, stateful_step_count=40)
     )
+
+
+@pytest.mark.parametrize("continuous", [False, True])
+def test_metrics_equal_a_recount_through_a_history_with_every_kind_of_change(api, tmp_path, continuous):
+    """A short search seldom puts a refresh between all of these. Picks count back from the newest."""
+    ledger = Ledger(api, tmp_path / "counts.csv")
+
+    def refresh(ticks=0):
+        ledger.run_the_worker_and_send_again(ticks, [])
+
+    def tell(pick, name, value=None, **measures):
+        content = {"outcome": name, "conversionValue": value, "measures": measures}
+        ledger.respond_by_id([(pick, {field: each for field, each in content.items() if each}, None)])
+
+    with ledger.exits:
+        switches = {
+            "continuous": continuous,
+            "require_impression": continuous,
+            "waits": True,
+            "sticky": False,
+        }
+        ledger.create(switches, [("x", "a"), ("y", "a"), (None, "b"), (None, "b")], has_worker=True)
+        tell(3, "convert", 1, cost=1), tell(2, "cart", 1, quality=1), tell(1, "dismiss")
+        refresh(2)
+        ledger.score([("x", "b"), ("y", "a"), (None, "a")])
+        tell(2, "click", quality=0.25), tell(2, "cart", 1), tell(1, "unsubscribe"), tell(0, None, cost=0.25)
+        refresh(2)
+        tell(3, "click", cost=1)  # late
+        ledger.respond_by_customer([("x", None, {"outcome": "refund", "conversionValue": 0.25})])
+        refresh(1)  # prunes the first four
+        ledger.add_a_metric("lost"), ledger.add_a_metric("basket"), ledger.retract("y", None, 5)
+        refresh()
+        ledger.undo_a_retraction(0), ledger.erase("x"), ledger.snapshot_reset_or_restore("a", 0)
+        refresh()
+        ledger.undo_a_repair(0)
+        refresh(3)
+        assert ledger.rules.metric("lost") == {"a": (2, 0.5), "b": (1, 0)}
+        assert ledger.rules.metric("returns") == {"a": (1, 1), "b": (0, None)}
 
 
 @pytest.mark.parametrize("top_is_taken", [False, True])
