@@ -51,6 +51,14 @@ class MetricValues:
         }  # fmt: skip
         return [Metric.automatic(kind, name) for kind, by_name in columns.items() for name in by_name]
 
+    @property
+    def only_measured(self) -> Mask:
+        """The decisions that have a measure, and no named outcome."""
+        measured = np.any(
+            [np.zeros(self._size), *(~np.isnan(each) for each in self._measures.values())], axis=0
+        )
+        return np.asarray(measured & ~self._rows(self._rates, self._rates).any(axis=0))
+
     def of(self, metric: Metric) -> tuple[Floats, Mask]:
         """Each decision's value, and whether it has one."""
         has_one = (self._rows(self._rates, metric.among).max(axis=0) > 0) | (not metric.among)

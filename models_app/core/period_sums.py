@@ -16,7 +16,7 @@ from models_app.core.inference.periods.sides import Sides, anonymous_buckets
 from models_app.core.inference.periods.summary import PeriodSummary, pairs_to_bytes
 from models_app.core.inference.periods.weighted import differ_by_visitor
 from models_app.core.metric_values import MetricOutcome, MetricValues
-from models_app.core.metrics import REWARD
+from models_app.core.metrics import REWARD, Metric
 from models_app.core.settings import Settings
 
 
@@ -96,20 +96,23 @@ def sum_period(
 ) -> PeriodSums:
     """`sets` gives the arm ids of each eligible set."""
     due_at, wanted = _floats(columns.due_at), context.config.learned_attributes
-    decisions = as_drawn = _decisions(columns, sets, due_at <= context.now, due_at > context.now, context)
+    values, buckets = MetricValues(len(columns.time), outcomes), _floats(columns.customer_bucket)
+    # A cost that the server reports with every call says nothing of the visitor, or of what has been tracked.
+    answered = (_floats(columns.answered) > 0) & ~(values.only_measured & (_floats(columns.settled) == 0))
+    decisions = as_drawn = _decisions(columns, sets, due_at, answered, context)
     if any(each is not None for each in columns.above):
         as_drawn = decisions.as_drawn([each or [] for each in columns.above])
     if any(columns.attributes) and (wanted or differ_by_visitor(as_drawn)):
         as_drawn = replace(as_drawn, personalized=True)
-    summary = PeriodSummary.of(as_drawn, context.typical_reward, context.last_reset)
+    heard = as_drawn
+    if any(metric.kind == "measure" for metric, _ in context.config.objective_metrics):
+        heard = replace(as_drawn, responded=as_drawn.responded | values.only_measured)  # so that a gap shows
+    summary = PeriodSummary.of(heard, context.typical_reward, context.last_reset)
     pairs = Pairs.of(as_drawn, in_any_epoch(context.contenders, decisions.keys))
     more = Circumstances(columns.set_id, columns.customer_bit, columns.attributes, _floats(columns.paid_at))
-    values, buckets = MetricValues(len(columns.time), outcomes), _floats(columns.customer_bucket)
     # A metric needs no pull: it has a value for every decision that may have been seen, even with no wait.
-    seen = (
-        decisions.counted | decisions.awaiting | (_floats(columns.included) * _floats(columns.answered) > 0)
-    )
-    seen &= ~decisions.set_aside
+    included = (_floats(columns.included) > 0) & ~decisions.set_aside
+    scope = _Scope(included, included & (decisions.counted | decisions.awaiting | answered))
     sides = _sides(decisions, buckets, context)
     return PeriodSums(
         columns.time[0],
@@ -120,16 +123,26 @@ def sum_period(
         pairs_to_bytes(pairs),
         *PeriodCells.of(decisions, more, wanted),
         sides.to_bytes() if sides else None,
-        _metrics(as_drawn, pairs, values, seen, buckets, context).to_bytes(),
-        _objective_cells(decisions, more, values, seen, context.config),
+        _metrics(as_drawn, pairs, values, scope, buckets, context).to_bytes(),
+        _objective_cells(decisions, more, values, scope, context.config),
     )
+
+
+class _Scope(NamedTuple):
+    """The decisions that can have a measure, and those that can have any other metric's value."""
+
+    included: Mask
+    seen: Mask
+
+    def of(self, metric: Metric) -> Mask:
+        return self.included if metric.kind == "measure" else self.seen
 
 
 def _metrics(
     d: PeriodDecisions,
     pairs: Pairs,
     values: MetricValues,
-    seen: Mask,
+    scope: _Scope,
     buckets: Floats,
     context: PeriodContext,
 ) -> Metrics:
@@ -139,8 +152,8 @@ def _metrics(
     )
     metrics, sought = Metrics({REWARD: MetricSums.of(d, pairs, bucket)}), context.config.objective_metrics
 
-    def add(key: str, value: Floats, counted: Mask) -> None:
-        measured = d.measuring(value, counted, among=seen)
+    def add(key: str, value: Floats, counted: Mask, among: Mask) -> None:
+        measured = d.measuring(value, counted, among=among)
         if np.array_equal(value, d.reward) and np.array_equal(counted, d.teaching):
             metrics[key] = metrics[REWARD]
         else:
@@ -148,25 +161,26 @@ def _metrics(
         if any(key == metric.key for metric, _ in sought) and (sides := _sides(measured, buckets, context)):
             metrics[key] = replace(metrics[key], sides=sides)
 
-    if not np.array_equal(seen, d.teaching):
-        add(ZERO, np.zeros(len(seen)), seen)
+    if not np.array_equal(scope.seen, d.teaching):
+        add(ZERO, np.zeros(len(d.arm)), scope.seen, scope.seen)
     # A declared metric that is also automatic is left out until it has an outcome, as `Metrics` expects.
     own = (metric for metric in context.config.declared_metrics if not metric.is_automatic)
     wanted = (*values.automatic_metrics(), *own, *(metric for metric, _ in sought))
     for key, metric in {metric.key: metric for metric in wanted}.items():
         value, has_one = values.of(metric)
-        add(key, value, seen & has_one)
+        add(key, value, scope.of(metric) & has_one, scope.of(metric))
     return metrics
 
 
 def _objective_cells(
-    d: PeriodDecisions, more: Circumstances, values: MetricValues, seen: Mask, config: Settings
+    d: PeriodDecisions, more: Circumstances, values: MetricValues, scope: _Scope, config: Settings
 ) -> bytes | None:
     """What a fit needs of each metric in the objective."""
     cells = CellsByMetric()
     for metric, _ in config.objective_metrics:
         value, has_one = values.of(metric)
-        measured, received_at = d.measuring(value, seen & has_one, among=seen), values.received_at(metric)
+        measured = d.measuring(value, scope.of(metric) & has_one, among=scope.of(metric))
+        received_at = values.received_at(metric)
         if not metric.covers_every_decision:  # each value is final, so there is no delay to allow for
             measured, received_at = replace(measured, responded=has_one), 0 * received_at
         theirs = more._replace(paid_at=received_at)
@@ -192,11 +206,14 @@ def _floats(values: Sequence[float | None]) -> Floats:
 
 
 def _decisions(
-    c: DecisionColumns, sets: Iterable[tuple[int, Keys]], overdue: Mask, waiting: Mask, context: PeriodContext
+    c: DecisionColumns,
+    sets: Iterable[tuple[int, Keys]],
+    due_at: Floats,
+    answered: Mask,
+    context: PeriodContext,
 ) -> PeriodDecisions:
-    included, impressed, answered, settled = (
-        _floats(flags) > 0 for flags in (c.included, c.impressed, c.answered, c.settled)
-    )
+    included, impressed, settled = (_floats(flags) > 0 for flags in (c.included, c.impressed, c.settled))
+    overdue, waiting = due_at <= context.now, due_at > context.now
     served, reward, holdout = arm_keys(c.arm_id, c.epoch), _floats(c.reward), _floats(c.holdout)
     keys = np.union1d(context.keys, served)
     eligible, offered, choices = _eligibility(keys, c.set_id, sets)

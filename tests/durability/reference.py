@@ -66,6 +66,13 @@ class Decision:
         return sum(o.get("conversionValue", 0) * (-1 if o["outcome"] == "refund" else 1) for o in own)
 
     @property
+    def was_seen(self):
+        """Whether an outcome shows it. Measures alone do not, since a server sends them."""
+        timely = [outcome for outcome in self.received if not outcome["untimely"]]
+        only_measures = timely and not any(each["outcome"] or "reward" in each for each in timely)
+        return self.impressed or bool(self.received and not only_measures)
+
+    @property
     def excuses(self):
         reasons = {
             "reset": self.resets,
@@ -111,7 +118,7 @@ class Reference:
         )
         values = {offer: [] for offer in self.offers}
         for decision in self.decisions:
-            is_seen = decision.received or not self.require_impression
+            is_seen = rule["kind"] == "measure" or not self.require_impression or decision.was_seen
             is_in = is_seen and not decision.excuses and decision not in self.pruned_before.get(name, ())
             if is_in and (value := decision.metric(name, rule)) is not None:
                 values[decision.offer].append(value)

@@ -3,7 +3,7 @@
 import pytest
 
 from models_app.models import Decision
-from tests.metrics.shop import metric, refreshed, send, some, visit
+from tests.metrics.shop import findings, metric, refreshed, send, some, visit
 from tests.simulated import report
 from tests.support import pass_time
 
@@ -132,3 +132,22 @@ def test_bad_settings_are_refused_with_their_cause(api, config, words):
     body = {"modelType": "auto", "config": config, "modelState": {"arms": {"a": {}}}}
     error = api.error("POST", "algorithm-models", body)
     assert (error["status"], words in error["message"]) == (400, True), error
+
+
+def test_a_cost_on_every_call_is_no_sign_that_a_visitor_saw_it_or_that_clicks_are_tracked(api):
+    api.create(modelType="fixed_split", metrics={"cost": {"kind": "measure"}})
+    for clicks in (0.3, 0):
+        decisions = visit(300)
+        report(decisions, measures={"cost": 1}), send(decisions, {"a": clicks, "b": clicks}, outcome="click")
+        pass_time(3600)
+    assert "outcomes_gap" in findings(refreshed(api))
+
+    api.post("reset-learning"), api.patch(config={"requireImpression": True})
+    decisions = visit(10, lambda _: {"offerIds": ["a"]})
+    (
+        report(decisions, measures={"cost": 1}),
+        report(decisions[:4], outcome="impression"),
+        report(decisions[:1], outcome="click"),
+    )
+    health = refreshed(api)
+    assert (figures(health, "cost")["a"], figures(health, "click")["a"]) == ((10, 1), (4, 0.25))

@@ -75,7 +75,7 @@ class Standing:
         return self.learned.overall.estimates if self.learned and self.learned.has_evidence else self.means
 
     def arrived(self, since: int) -> Floats:
-        """The share of each arm's rewards that has surely come. `since` is when the first decision was made."""
+        """The share of each arm's rewards that has surely come. `since` is the first decision's time."""
         if self.learned is None or self.learned.fit is None:
             return np.ones(len(self.keys))
         evidence, indices = self.learned.fit
