@@ -116,7 +116,7 @@ def shipment_in_words(offer_id: str, by_segment: bool, result: Result | None) ->
     return f"Shipped {offer}, which was not shown to be the best."
 
 
-def result_in_words(offer_id: str, by_segment: bool, result: Result | None) -> str:
+def result_in_words(offer_id: str, by_segment: bool, result: Result | None, *, has_objective: bool) -> str:
     text = shipment_in_words(offer_id, by_segment, result)
     if result is None:
         return text
@@ -125,7 +125,8 @@ def result_in_words(offer_id: str, by_segment: bool, result: Result | None) -> s
     text += f" It finished{after} because {_WHY[result['reason']]}."
     if loss is None:
         return f"{text} Nothing had been learned."
-    return f"{text} The expected loss, in case another offer is better, was {percent(loss)} of the reward."
+    sought = "objective" if has_objective else "reward"
+    return f"{text} The expected loss, in case another offer is better, was {percent(loss)} of the {sought}."
 
 
 def after_reopening(rule: FinishWhen | None, decisions: int) -> FinishWhen | None:

@@ -8,7 +8,9 @@ from models_app.core.inference.control import ControlLift
 from models_app.core.inference.lift import Lift
 from models_app.health.arms import arms_health
 from models_app.health.assessments import Assessment
-from models_app.health.control import success_noun
+from models_app.health.control import policy_names, success_noun
+from models_app.health.metric_table import metric_table, split_difference
+from models_app.health.objective import on_the_objective
 from models_app.schemas.base import Schema
 from models_app.schemas.reports import MOST_ARMS, FinishReport, ReportedArm, ReportedControl, ReportedLift
 
@@ -17,7 +19,11 @@ def report_of(assessment: Assessment, shipped: str) -> FinishReport:
     model, insights, control = assessment.arms.model, assessment.insights, assessment.control
     if control and control.lift is None:  # a result cannot say that the comparison is still to come
         control = None
-    arms = sorted(arms_health(assessment), key=lambda arm: (arm.offer_id != shipped, -(arm.estimate or 0)))
+    arms = sorted(
+        arms_health(assessment),
+        key=lambda arm: (arm.offer_id != shipped, arm.estimate is None, -(arm.estimate or 0)),
+    )
+    arms, policies = on_the_objective(assessment, arms[:MOST_ARMS]), policy_names(model)
     segments = [
         {
             "attribute": found.attribute,
@@ -35,8 +41,7 @@ def report_of(assessment: Assessment, shipped: str) -> FinishReport:
             "name": str(model),
             "startedAt": model.created_at,
             "arms": [
-                _fields(ReportedArm, arm) | {"interval": arm.interval and list(arm.interval)}
-                for arm in arms[:MOST_ARMS]
+                _fields(ReportedArm, arm) | {"interval": arm.interval and list(arm.interval)} for arm in arms
             ],
             "armCount": assessment.arms.count,
             "lift": _lift(assessment.lift),
@@ -44,6 +49,11 @@ def report_of(assessment: Assessment, shipped: str) -> FinishReport:
             "rewardNoun": success_noun(model),
             "ranked": len(insights.slot_visibility) > 1,
             "segments": segments,
+            "table": metric_table(assessment, [arm.offer_id for arm in arms]),
+            "difference": split_difference(assessment, shipped),
+            "objective": model.settings.objective,
+            "seeksAmounts": model.settings.seeks_amounts,
+            "policies": policies and list(policies),
         }
     )
 

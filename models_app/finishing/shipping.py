@@ -172,7 +172,9 @@ def ship(model: AlgorithmModel, shipment: Shipment, reason: Reason, actor: str) 
     model.shipped_offer, model.ships_by_segment = shipment.offer_id, shipment.by_segment
     model.report = report_of(shipment.assessment, shipment.offer_id).model_dump(mode="json", by_alias=True)
     model.save()
-    words = result_in_words(shipment.offer_id, shipment.by_segment, result)
+    words = result_in_words(
+        shipment.offer_id, shipment.by_segment, result, has_objective=bool(model.settings.objective)
+    )
     audit(model, actor, "finish", words)
     arm = model.arms.get(offer_id=shipment.offer_id)
     announce_winner(shipment.assessment)

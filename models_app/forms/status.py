@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import Any
 
 from models_app.catalog.models import check_deletable, delete_model, update_model
+from models_app.core.inference.guardrails import against_the_baseline
 from models_app.core.wording import named
 from models_app.errors import Conflict
 from models_app.finishing.shipping import Shipment, finish_model, plan_shipment
@@ -26,11 +27,28 @@ class FinishForm(RehearsedForm):
 
     def prepare(self) -> None:
         best = "The best for each segment" if self.subject.settings.personalize_by else "The best"
-        self.fields["offer_id"].widget.choices = offer_choices(self.subject, best)
+        withheld = set(self.subject.arms.exclude(withheld_by="").values_list("offer_id", flat=True))
+        choices = offer_choices(self.subject, best)
+        self.fields["offer_id"].widget.choices = [choice for choice in choices if choice[0] not in withheld]
 
     @cached_property
     def shipment(self) -> Shipment:
         return plan_shipment(self.subject, self.cleaned_data["offer_id"])
+
+    def side_effects(self) -> list[str]:
+        """A sentence for each metric on which what would be shipped is clearly worse than the baseline."""
+        assessment, standing = self.shipment.assessment, self.shipment.assessment.arms.standing
+        served = [
+            arm
+            for arm, offer in enumerate(standing.offers)
+            if (standing.active[arm] if self.shipment.by_segment else offer == self.shipment.offer_id)
+        ]
+        return [
+            against_the_baseline(standing, measured, arm)
+            for measured, found in zip(assessment.measured, assessment.metrics, strict=True)
+            for arm in served
+            if found.judgement(standing.offers[arm]) == "worse"
+        ]
 
     def dry_run(self) -> ChangePreview:
         if self.shipment.is_shipped:

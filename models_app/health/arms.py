@@ -11,7 +11,6 @@ from models_app.core.arm_rows import ArmRow, arm_stats
 from models_app.core.inference.intervals import mean_intervals
 from models_app.health.assessments import Assessment
 from models_app.health.reasons import reasons
-from models_app.health.serving import Serving
 from models_app.learning.standings import ModelArms
 from models_app.ledger.wait_counts import count_without_a_wait
 from models_app.models import Arm
@@ -37,7 +36,7 @@ class ArmHealth:
 def arms_health(assessment: Assessment) -> list[ArmHealth]:
     """The arms that are not older retired ones: the active ones first, by mean."""
     arms, insights = assessment.arms, assessment.insights
-    chances = Serving.of(arms).chances
+    chances = assessment.serving.chances
     traffic = [chances.get(row.offer_id, 0.0) for row in arms.rows]
     figures = np.array([insights.estimates, traffic, insights.probability_best]).T.tolist()
     known = arms.learned.known(np.ones(len(arms.rows), dtype=bool))

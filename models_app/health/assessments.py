@@ -42,8 +42,9 @@ from models_app.health.control import ControlHealth, control_health
 from models_app.health.guardrails import breaches_of
 from models_app.health.heartbeats import WORKER_SILENCE, WorkerState
 from models_app.health.insights import Insights
-from models_app.health.metrics import MetricHealth, listed_metrics, metric_health
+from models_app.health.metrics import MetricHealth, listed_metrics, measured_reward, metric_health
 from models_app.health.receipt_counts import has_many_faults, receipt_counts
+from models_app.health.serving import Serving
 from models_app.learning.standings import ModelArms, read_standings
 from models_app.models import AlgorithmModel, Diagnosis, Fit, Level, Period
 
@@ -70,6 +71,7 @@ class Assessment:
     outdated_at: int | None = None  # when this may change even without traffic or edits, in microseconds
     is_whole: bool = True  # False if a failure left it without a verdict and lifts
     measured: Sequence[Measured] = ()
+    rewarded: Measured | None = None  # the reward as a metric, unless the arms cannot be compared on it
     opened: int = 0  # the time of the model's first decision
 
     @property
@@ -82,16 +84,20 @@ class Assessment:
         standing, config = self.arms.standing, self.arms.learned.config
         return [metric_health(standing, config, each, self.opened) for each in self.measured]
 
-    def side_effects(self, offer_id: str) -> list[Finding]:
-        """What `side_effect` would say of any offer, for a preview of shipping it."""
-        standing = self.arms.standing
-        return list(
-            side_effect(standing, self.arms.learned.config, self.measured, standing.offers.index(offer_id))
-        )
+    @cached_property
+    def reward(self) -> MetricHealth | None:
+        standing, config = self.arms.standing, self.arms.learned.config
+        return metric_health(standing, config, self.rewarded, self.opened) if self.rewarded else None
+
+    @cached_property
+    def serving(self) -> Serving:
+        return Serving.of(self.arms)
 
     def without_periods(self) -> "Assessment":
         """A copy without the figures that only periods give, for when those are behind the ledger."""
-        return replace(self, verdict=_UNKNOWN, lift=None, control=None, is_whole=False, measured=())
+        return replace(
+            self, verdict=_UNKNOWN, lift=None, control=None, is_whole=False, measured=(), rewarded=None
+        )
 
     def all_findings(self, worker: WorkerState) -> list[Finding]:
         """The model's findings, after `worker_stopped` if that applies."""
@@ -204,6 +210,7 @@ def _assess(
         control,
         outdated_at,
         measured=measured,
+        rewarded=None if verdict is _NO_VERDICT else measured_reward(arms.learned.config, metrics),
         opened=whole.opened or 0,
     )
 

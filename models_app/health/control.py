@@ -9,6 +9,8 @@ from models_app.core.inference.comparing import Measured
 from models_app.core.inference.control import Comparison, compare_weighted
 from models_app.core.inference.periods.metrics import Metrics
 from models_app.core.inference.periods.sides import Sides
+from models_app.core.policies import POLICIES
+from models_app.core.settings import CHALLENGER_SETTINGS, about, settings_of
 from models_app.learning.standings import ModelArms
 from models_app.models import AlgorithmModel
 
@@ -51,6 +53,28 @@ def control_since(arms: ModelArms) -> int:
     """When the comparison last started again, or 0: at a reset, like the lift, or as the control changed."""
     changed_at = arms.model.control_changed_at
     return max(clock.to_micros(changed_at) if changed_at else 0, arms.last_reset)
+
+
+def policy_names(model: AlgorithmModel) -> tuple[str, str] | None:
+    """The model's policy and its challenger, each with what tells it from the other. None without one."""
+    if (rival := model.settings.challenger) is None:
+        return None
+    ours, theirs = model.settings.as_json(), rival.settings.as_json()
+    differing = {
+        key: about(each).label.lower()
+        for key, each in settings_of(POLICIES[rival.model_type]).items()
+        if rival.model_type == model.model_type and key in CHALLENGER_SETTINGS and ours[key] != theirs[key]
+    }
+
+    def name(model_type: str, config: dict[str, Any]) -> str:
+        values = [
+            f"{label} {'blank' if config[key] is None else config[key]}" for key, label in differing.items()
+        ]
+        text = AlgorithmModel.TYPES[model_type]
+        text += f" personalised by {', '.join(config['personalizeBy'])}" if config["personalizeBy"] else ""
+        return f"{text} with {' and '.join(values)}" if values else text
+
+    return name(model.model_type, ours), name(rival.model_type, theirs)
 
 
 def success_noun(model: AlgorithmModel) -> str:

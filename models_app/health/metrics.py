@@ -10,7 +10,7 @@ import numpy as np
 from models_app.core import clock
 from models_app.core.accounting import HARMFUL, POSITIVE
 from models_app.core.inference.comparing import Measured
-from models_app.core.inference.periods.metrics import NONZERO, ZERO, Metrics
+from models_app.core.inference.periods.metrics import NONZERO, ZERO, Metrics, MetricSums
 from models_app.core.inference.standing import Standing
 from models_app.core.metrics import REWARD, Metric
 from models_app.core.settings import Settings
@@ -67,8 +67,13 @@ def listed_metrics(config: Settings, metrics: Metrics) -> list[Measured]:
         if not any(
             np.allclose(each.sums.totals.select(reward.totals.keys), totals, atol=0) for each in listed
         ):
-            listed.insert(0, Measured(Metric(REWARD, "amount" if config.continuous else "rate", ()), reward))
+            listed.insert(0, measured_reward(config, metrics))
     return listed
+
+
+def measured_reward(config: Settings, metrics: Metrics) -> Measured:
+    metric = Metric(REWARD, "amount" if config.continuous else "rate", ())
+    return Measured(metric, metrics.get(REWARD) or MetricSums.empty())
 
 
 def metric_health(standing: Standing, config: Settings, measured: Measured, opened: int) -> MetricHealth:

@@ -1,4 +1,4 @@
-"""Each arm's pulls and rewards over decision time, from the finest periods that stay cheap to read."""
+"""Each arm's pulls, rewards and any metric over decision time, from the finest periods that stay cheap."""
 
 from dataclasses import dataclass
 from datetime import datetime
@@ -9,8 +9,12 @@ from django.db.models import Exists
 
 from models_app.core import clock
 from models_app.core.arms import Floats
-from models_app.core.inference.periods.decisions import arm_ids, locate
-from models_app.core.inference.periods.summary import PeriodSum, PeriodSummary
+from models_app.core.inference.periods.decisions import Keys, arm_ids, locate
+from models_app.core.inference.periods.metrics import DECISIONS, TOTAL, Metrics
+from models_app.core.inference.periods.summary import ByArm, PeriodSum, PeriodSummary
+from models_app.core.metrics import REWARD, Metric
+from models_app.errors import Invalid
+from models_app.health.metrics import listed_metrics, measured_reward
 from models_app.learning.period_queries import filled_periods, first_id_at
 from models_app.learning.sealing import Seal
 from models_app.models import AlgorithmModel, Level, Pruning
@@ -18,6 +22,9 @@ from models_app.models import AlgorithmModel, Level, Pruning
 #: Bounds the work, as periods times arms.
 _MOST_CELLS = 200_000
 MOST_PERIODS = 1_000
+#: A period's metrics are stored together, and take several times the room of its counts. So fewer periods
+#: are read for a chart of one, though never too few to draw.
+_METRIC_CELLS, _FEWEST_PERIODS = 4, 60
 #: For a chart of a few arms, any beyond this many are read only if they are shown.
 _NAMED_AT_ONCE = 1_000
 #: The newest periods are left out while more than this share of their decisions are still waiting.
@@ -28,6 +35,12 @@ class _Period(NamedTuple):
     opened: int
     end: int
     summary: PeriodSummary
+    measured: ByArm | None  # the totals of the metric that was asked for
+
+
+class Charted(NamedTuple):
+    metric: Metric
+    among: int  # how many metrics the model has
 
 
 @dataclass(frozen=True)
@@ -35,6 +48,8 @@ class Series:
     offer_id: str | None  # None stands for all the other arms
     pulls: list[int]
     rewards: list[float]
+    decisions: list[int]  # those that have a value of the metric, if one was asked for
+    totals: list[float]  # the sums of those values
 
 
 @dataclass(frozen=True)
@@ -44,15 +59,34 @@ class Timeseries:
     arms: list[Series]
 
 
+def find_metric(model: AlgorithmModel, name: str) -> Charted:
+    """One of the model's metrics, the reward, or the rate of a known outcome that has yet to arrive."""
+    config = model.settings
+    whole = Metrics.from_bytes(
+        filled_periods(model, Level.EVERYTHING).values_list("metrics", flat=True).first()
+    )
+    listed = [each.metric for each in (*listed_metrics(config, whole), measured_reward(config, whole))]
+    unseen = (Metric.automatic(kind, each) for kind in ("rate", "amount") for each in config.rules().names)
+    for metric in (*listed, *unseen):
+        if metric.name.lower() == name.lower():
+            return Charted(metric, len(listed))
+    names = ", ".join(dict.fromkeys(metric.name for metric in listed))
+    raise Invalid(f"{name!r} is no metric of this model. Use any of {names}.", field="metric")
+
+
 def timeseries(
     model: AlgorithmModel,
     start: datetime | None = None,
     end: datetime | None = None,
     points: int = 200,
     max_arms: int | None = None,
+    charted: Charted | None = None,
 ) -> Timeseries:
     """Whole periods that overlap the range, joined into at most `points`. Resets erase no history."""
-    rows = _periods(model, start, end, min(_MOST_CELLS // max(model.arms.count(), 1), MOST_PERIODS))
+    most = _MOST_CELLS // max(model.arms.count(), 1)
+    if charted:
+        most = min(most, max(most // (_METRIC_CELLS * charted.among), _FEWEST_PERIODS))
+    rows = _periods(model, start, end, min(most, MOST_PERIODS), charted.metric if charted else None)
     while rows and not _is_settled(rows[-1].summary):
         rows.pop()
     offers = model.arms.values_list("id", "offer_id")
@@ -61,11 +95,12 @@ def timeseries(
     ids = np.unique(np.concatenate([np.fromiter(names, np.int64), *served]))
     size = -(-len(rows) // points) or 1
     buckets = [rows[first : first + size] for first in range(0, len(rows), size)]
-    table = np.zeros((2, len(ids), len(buckets)))
-    for index, (_, _, summary) in enumerate(rows):
-        indices, found = locate(ids, arm_ids(summary.keys))
-        for row, count in enumerate((PeriodSum.PULLS, PeriodSum.REWARD)):
-            table[row, :, index // size] += np.bincount(indices, summary.counts[count, found], len(ids))
+    table = np.zeros((4, len(ids), len(buckets)))
+    for index, (_, _, summary, measured) in enumerate(rows):
+        bucket = table[:, :, index // size]
+        bucket[:2] += _by_arm(ids, ByArm(summary.keys, summary.counts), PeriodSum.PULLS, PeriodSum.REWARD)
+        if measured:
+            bucket[2:] += _by_arm(ids, measured, DECISIONS, TOTAL)
     order = np.argsort(-table[0].sum(axis=1), kind="stable")
     shown, others = order[:max_arms], order[len(order[:max_arms]) :]
     names.update(offers.filter(id__in=set(ids[shown].tolist()) - names.keys()))
@@ -76,9 +111,22 @@ def timeseries(
         starts=[clock.to_datetime(bucket[0].opened) for bucket in buckets],
         ends=[clock.to_datetime(bucket[-1].end) for bucket in buckets],
         arms=[
-            Series(name, pulls.astype(int).tolist(), rewards.tolist()) for name, (pulls, rewards) in columns
+            Series(
+                name,
+                pulls.astype(int).tolist(),
+                rewards.tolist(),
+                sizes.astype(int).tolist(),
+                totals.tolist(),
+            )
+            for name, (pulls, rewards, sizes, totals) in columns
         ],
     )
+
+
+def _by_arm(ids: Keys, sums: ByArm, *rows: int) -> Floats:
+    """These rows for the arms with these ids, each summed over the arm's epochs."""
+    indices, found = locate(ids, arm_ids(sums.keys))
+    return np.array([np.bincount(indices, sums.rows[row, found], len(ids)) for row in rows], dtype=float)
 
 
 def _is_settled(summary: PeriodSummary) -> bool:
@@ -97,7 +145,9 @@ def _whole_levels(model: AlgorithmModel, start: datetime | None) -> list[Level]:
     return [level for level in Level if pruning.thinned(level) <= max(first, 0)]
 
 
-def _periods(model: AlgorithmModel, start: datetime | None, end: datetime | None, most: int) -> list[_Period]:
+def _periods(
+    model: AlgorithmModel, start: datetime | None, end: datetime | None, most: int, metric: Metric | None
+) -> list[_Period]:
     levels = []
     for level in _whole_levels(model, start):
         periods = filled_periods(model, level)
@@ -117,6 +167,15 @@ def _periods(model: AlgorithmModel, start: datetime | None, end: datetime | None
     )
     chosen = next((periods for periods, skip in zip(levels, over, strict=False) if not skip), levels[-1])
     return [
-        _Period(each.opened or 0, each.end, PeriodSummary.from_bytes(each.summary))
-        for each in chosen.defer("pairs")
+        _Period(opened, stop, PeriodSummary.from_bytes(summary), _totals(metric, *stored) if metric else None)
+        for opened, stop, summary, *stored in chosen.values_list(
+            "opened", "end", "summary", *(["metrics"] if metric else [])
+        )
     ]
+
+
+def _totals(metric: Metric, stored: bytes | memoryview | None) -> ByArm | None:
+    """None for a period that was pruned before the metric was added."""
+    key = metric.key if metric.sources else REWARD
+    sums = Metrics.from_bytes(stored, only=key).sums_of(key)
+    return sums.totals if sums else None

@@ -1,9 +1,10 @@
 """The figures of a finished test, as they are stored with its model and held by its export."""
 
-from typing import Annotated
+from typing import Annotated, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
+from models_app.core.metrics import Better, Kind
 from models_app.schemas.base import Schema
 from models_app.schemas.types import FreeJson, Label, Moment, Text
 
@@ -27,6 +28,51 @@ class ReportedLift(Schema):
     low: Figure
     high: Figure
     relative: float | None
+
+
+class ReportedDifference(ReportedLift):
+    offer_id: Label
+    baseline: Label
+
+
+class ReportedOffer(Schema):
+    offer_id: Label
+    label: Label
+    status: Label
+    withheld_by: Text = Field(description="The metric whose guardrail withheld it, or blank.")
+
+
+class ReportedCell(Schema):
+    decisions: Total
+    mean: Figure | None
+    interval: list[Figure] | None = Field(min_length=2, max_length=2)
+    difference: ReportedLift | None = Field(description="From the baseline.")
+    judgement: Literal["better", "worse"] | None
+
+
+class ReportedMetric(Schema):
+    name: Text
+    kind: Kind
+    better: Better | None = Field(description="Null if nothing says that it is good or bad.")
+    weight: Figure | None = Field(description="In the objective.")
+    max_worse: Figure | None
+    limit: Figure | None
+    since: Moment | None
+    covers_every_decision: bool
+    arms: dict[Label, ReportedCell] = Field(description="By offer id.")
+
+
+class MetricTable(Schema):
+    baseline: Label | None
+    offers: list[ReportedOffer] = Field(min_length=1)
+    metrics: list[ReportedMetric] = Field(min_length=1)
+
+    @model_validator(mode="after")
+    def _is_whole(self) -> Self:
+        offers = sorted(offer.offer_id for offer in self.offers)
+        if any(sorted(metric.arms) != offers for metric in self.metrics):
+            raise ValueError("each metric's arms must be the table's offers.")
+        return self
 
 
 class ReportedControl(Schema):
@@ -64,4 +110,13 @@ class FinishReport(Schema):
     ranked: bool = Field(description="Whether the model served ranked lists.")
     segments: list[ReportedSegments] = Field(
         description="The personalised attributes that changed the best offer."
+    )
+    table: MetricTable | None = Field(None, description="The baseline and the reported arms, by metric.")
+    difference: ReportedDifference | None = Field(None, description="A fixed split's, in reward.")
+    objective: dict[Text, Figure] | None = Field(
+        None, description="If it is set, the arms' means and the control's figures are the objective's."
+    )
+    seeks_amounts: bool | None = Field(None, description="Whether those are amounts, and not rates.")
+    policies: list[Text] | None = Field(
+        None, min_length=2, max_length=2, description="In words, the model's policy and its challenger."
     )

@@ -17,6 +17,7 @@ from models_app.catalog import roles
 from models_app.core import clock, wording
 from models_app.core.inference.control import ControlLift
 from models_app.core.inference.lift import Lift
+from models_app.core.inference.verdict import Nearest
 from models_app.core.settings import Settings, about, settings_of
 from models_app.core.wording import counted
 from models_app.models import AlgorithmModel, BalanceRepair, User
@@ -100,6 +101,12 @@ def percent(share: float | None) -> str:
 
 
 @register.filter
+def progress(nearest: Nearest) -> str:
+    """How near a verdict is. It is rounded down, so that it is never 100% without one."""
+    return f"{min(int(100 * nearest.progress), 99)}%"
+
+
+@register.filter
 def beta(counts: dict[str, float] | None) -> str:
     if not counts:
         return "none"
@@ -118,7 +125,13 @@ def relative(lift: Lift | ControlLift | ReportedLift) -> str:
 @register.filter
 def rate(value: float | None, model: AlgorithmModel) -> str:
     """A mean reward in the model's own unit: a percentage, or an amount."""
-    return UNKNOWN if value is None else wording.per_decision(value, model.continuous)
+    return in_unit(value, model.continuous)
+
+
+@register.filter
+def in_unit(value: float | None, is_amount: bool) -> str:
+    """A mean of whatever a model seeks, which under an objective is not its reward."""
+    return UNKNOWN if value is None else wording.per_decision(value, is_amount)
 
 
 @register.filter

@@ -10,6 +10,7 @@ from django.utils import timezone
 
 from models_app.core import ArmStats, Policy
 from models_app.core.inference.pooling import FEWEST_POINTS, pool_periods
+from models_app.core.metrics import Metric
 from models_app.health.timeseries import Series, Timeseries
 from models_app.models import AlgorithmModel, AuditEntry, Retraction
 from models_app.web.labels import chart_text, distinct_labels
@@ -111,17 +112,24 @@ def series_colours(series: Timeseries) -> dict[str | None, str]:
     return colours | {None: "var(--series-other)"}
 
 
-def rate_figure(series: Timeseries, timeline: Timeline, model: AlgorithmModel) -> Figure:
-    traces, shape = [], ",.3~f" if model.continuous else ".3~p"
+def rate_figure(
+    series: Timeseries, timeline: Timeline, model: AlgorithmModel, metric: Metric | None
+) -> Figure:
+    """Each arm's mean of a metric, or else of the reward."""
+    is_amount = metric.kind != "rate" if metric else model.continuous
+    # A measure can be far below a thousandth, as the cost of one call is.
+    shape = ".3~p" if not is_amount else ",.4~r" if metric else ",.3~f"
+    traces, unit = [], "decisions" if metric else "pulls"
     for arm, names, colour in _drawn(series, model):
-        points = list(pool_periods(_middles(series), arm.pulls, arm.rewards, continuous=model.continuous))
+        sums = (arm.decisions, arm.totals) if metric else (arm.pulls, arm.rewards)
+        points = list(pool_periods(_middles(series), *sums, continuous=is_amount))
         traces.append(
             {
                 **names,
                 "x": [_time(point.at) for point in points],
                 "y": [point.mean for point in points],
                 "customdata": [point.pulls for point in points],
-                "hovertemplate": f"%{{y:{shape}}} over %{{customdata:,}} pulls<br>around %{{x}}",
+                "hovertemplate": f"%{{y:{shape}}} over %{{customdata:,}} {unit}<br>around %{{x}}",
                 "mode": "lines" if len(points) > FEWEST_POINTS else "lines+markers",
                 "line": {"color": colour},
                 "marker": {"size": 5},

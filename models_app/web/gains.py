@@ -1,13 +1,17 @@
-"""What the bandit has earned over its control group or an even split, in words."""
+"""What a model has gained over its control group, a challenger, an even split or its baseline, in words."""
 
+from collections.abc import Sequence
 from typing import NamedTuple
 
+from models_app.core.inference.control import ControlLift
 from models_app.core.inference.lift import Lift
 from models_app.core.wording import counted, gap, named, per_decision, percent
 from models_app.health.assessments import Assessment
-from models_app.health.control import ControlHealth
-from models_app.schemas.reports import ReportedControl, ReportedLift
-from models_app.templatetags.ui import number, relative, signed
+from models_app.health.control import ControlHealth, policy_names
+from models_app.health.objective import objective_in_words
+from models_app.models import AlgorithmModel
+from models_app.schemas.reports import ReportedControl, ReportedDifference, ReportedLift
+from models_app.templatetags.ui import number, rate_name, relative, signed
 
 _EVEN_SPLIT = "an even split"
 
@@ -26,58 +30,129 @@ class Gain(NamedTuple):
         return self.tone != "muted"
 
 
-def gain_of(assessment: Assessment, noun: str = "") -> Gain:
-    """Over the control group if there is one, since that is the better figure."""
-    continuous = assessment.arms.model.continuous
+class Unit(NamedTuple):
+    """What a model's means are of."""
+
+    noun: str  # what the rewards are, such as clicks. Blank for amounts.
+    is_amount: bool
+    objective: str = ""  # in words. If there is one, the means are the objective's.
+
+    @classmethod
+    def of(cls, model: AlgorithmModel, noun: str) -> "Unit":
+        return cls(noun, model.settings.seeks_amounts, objective_in_words(model.settings.objective or {}))
+
+    @property
+    def name(self) -> str:
+        return "Objective" if self.objective else rate_name(self.noun)
+
+
+def short_gap(value: float, is_amount: bool) -> str:
+    """A signed difference of means: a bare amount, or percentage points."""
+    return signed(per_decision(value, True) if is_amount else gap(value, False))
+
+
+def bounds(found: Lift | ControlLift | ReportedLift, is_amount: bool) -> str:
+    """A difference's interval, without its unit."""
+    return " to ".join(short_gap(end, is_amount).partition(" ")[0] for end in (found.low, found.high))
+
+
+def gain_of(assessment: Assessment, unit: Unit) -> Gain | None:
+    """Over the control group if there is one, since that is the better figure. Else over an even split.
+
+    A fixed split does not try to beat an even one, and what an even split earns of an objective is not known.
+    """
     if assessment.control:
-        return gain_over_control(assessment.control, noun or ("" if continuous else "successes"), continuous)
-    return gain_over_even_split(assessment.lift, continuous)
+        return gain_over_control(assessment.control, unit, policy_names(assessment.arms.model))
+    if unit.objective or assessment.arms.standing.policy.keeps_customers:
+        return None
+    return gain_over_even_split(assessment.lift, unit.is_amount)
 
 
-def gain_over_control(control: ControlHealth | ReportedControl, noun: str, continuous: bool) -> Gain:
-    """`noun` is what the rewards are, such as clicks. It is blank for amounts."""
-    over, lift = (
-        f"always showing {named(control.offer_id)}" if control.offer_id else "the challenger",
-        control.lift,
-    )
-    group = f"The control group is {percent(control.share)} of visitors."
+def gain_over_baseline(found: ReportedDifference, is_amount: bool) -> Gain:
+    """A fixed split's answer."""
+    offer, baseline = named(found.offer_id), named(found.baseline)
+    value, span = signed(gap(found.value, is_amount)), f"95% sure: {bounds(found, is_amount)}"
+    if found.low <= 0 <= found.high:
+        sentence = f"{offer} is not clearly better or worse than {baseline}: {value} ({span})."
+        return Gain(baseline, "Not clear yet", f"{value} ({span})", sentence)
+    word = "better" if found.value > 0 else "worse"
+    by = f"{percent(abs(found.relative))} " if found.relative is not None else ""
+    return _clear(baseline, found, value, span, f"{offer} is {by}{word} than {baseline}: {value} ({span}).")
+
+
+def gain_over_control(
+    control: ControlHealth | ReportedControl, unit: Unit, policies: Sequence[str] | None
+) -> Gain:
+    """`policies` names the model's policy and its challenger, if that is what serves the held-out side."""
+    lift, share = control.lift, percent(control.share)
+    if control.offer_id is None:
+        own, theirs = (f" ({name})" for name in policies) if policies else ("", "")
+        over, ours, rival = "the challenger", f"the model's own policy{own}", f"the challenger{theirs}"
+        group = f"The challenger serves {share} of visitors."
+    else:
+        over = f"always showing {named(control.offer_id)}"
+        group = f"The control group is {share} of visitors."
     if lift is None or control.mean is None or control.bandit_mean is None:
         why = "It needs more decisions on both sides."
+        if control.offer_id is None:
+            return Gain(
+                over, "Not known yet", why, f"It is too early to compare {ours} with {rival}. {group}"
+            )
         return Gain(over, "Not known yet", why, f"{group} The gain over it is not known yet. {why}")
 
-    def total(per_decision: float) -> str:
-        value = per_decision * control.bandit_decisions
-        return signed(number(round(value, 0 if noun or abs(value) >= 100 else 2)))
-
-    unit = noun or "in reward"
-    span = f"95% sure: {total(lift.low)} to {total(lift.high)}"
-    theirs, ours = (per_decision(mean, continuous) for mean in (control.mean, control.bandit_mean))
-    sentence = (
-        f"{group} Its {counted(control.decisions, 'decision')} earned {theirs} on average, and the bandit's "
-        f"{control.bandit_decisions:,} earned {ours}. "
-        f"Against {over}, that is {total(lift.value)} {unit} ({span})."
-    )
+    held_out, others = (per_decision(mean, unit.is_amount) for mean in (control.mean, control.bandit_mean))
+    if unit.objective or control.offer_id is None:  # a total of ratings or latencies would mean nothing
+        value, span = short_gap(lift.value, unit.is_amount), f"95% sure: {bounds(lift, unit.is_amount)}"
+        unclear = f"{value} ({span})"
+    else:
+        value, low, high = (
+            _total(each * control.bandit_decisions, unit) for each in (lift.value, lift.low, lift.high)
+        )
+        noun, span = unit.noun or "in reward", f"95% sure: {low} to {high}"
+        value, unclear = f"{value} {noun}", f"{span} {noun}"
+    on = f" on {unit.objective}" if unit.objective else ""
+    if control.offer_id is not None:
+        sentence = (
+            f"{group} Its {counted(control.decisions, 'decision')} earned {held_out}{on} on average, and the "
+            f"bandit's {control.bandit_decisions:,} earned {others}. "
+            f"Against {over}, that is {value} ({span})."
+        )
+    elif lift.low > 0:
+        sentence = f"{_opening(ours)} is ahead of {rival}{on}: {others} against {held_out}. {group}"
+    elif lift.high < 0:
+        sentence = f"{_opening(rival)} is ahead of {ours}{on}: {held_out} against {others}. {group}"
+    else:
+        sentence = f"Neither side is clearly ahead{on}: {ours} has {others}, and {rival} {held_out}. {group}"
     if lift.low <= 0 <= lift.high:
-        return Gain(over, "Not clear yet", f"{span} {unit}", sentence)
-    tone, earned = "good" if lift.value > 0 else "critical", f"{total(lift.value)} {unit}"
-    if share := relative(lift):
-        return Gain(over, share, f"{earned} ({span})", sentence, tone)
-    return Gain(over, earned, span, sentence, tone)
+        return Gain(over, "Not clear yet", unclear, sentence)
+    return _clear(over, lift, value, span, sentence)
 
 
 def gain_over_even_split(lift: Lift | ReportedLift | None, continuous: bool) -> Gain:
     if lift is None:
         why = "It needs 30 decisions made at random."
         return Gain(_EVEN_SPLIT, "Not known yet", why, f"The gain over an even split is not known yet. {why}")
-    value, low, high = (signed(gap(each, continuous)) for each in (lift.value, lift.low, lift.high))
     if max(-lift.low, lift.high) < 1e-5:
         why = "The traffic has been split evenly." if lift.low == lift.high else "The offers earn alike."
         return Gain(_EVEN_SPLIT, "None", why, f"There is no gain over an even split. {why}")
-    span = f"95% sure: {low.partition(' ')[0]} to {high.partition(' ')[0]}"
+    value, span = signed(gap(lift.value, continuous)), f"95% sure: {bounds(lift, continuous)}"
     sentence = f"Against an even split of the eligible offers, the gain is {value} ({span})."
     if lift.low <= 0 <= lift.high:
         return Gain(_EVEN_SPLIT, "Not clear yet", f"{value} ({span})", sentence)
+    return _clear(_EVEN_SPLIT, lift, value, span, sentence)
+
+
+def _clear(over: str, lift: Lift | ControlLift | ReportedLift, value: str, span: str, sentence: str) -> Gain:
+    """A gain whose interval is clear of zero. Its figure is a percentage, where there is one."""
     tone = "good" if lift.value > 0 else "critical"
     if share := relative(lift):
-        return Gain(_EVEN_SPLIT, share, f"{value} ({span})", sentence, tone)
-    return Gain(_EVEN_SPLIT, value, span, sentence, tone)
+        return Gain(over, share, f"{value} ({span})", sentence, tone)
+    return Gain(over, value, span, sentence, tone)
+
+
+def _total(value: float, unit: Unit) -> str:
+    return signed(number(round(value, 0 if unit.noun or abs(value) >= 100 else 2)))
+
+
+def _opening(text: str) -> str:
+    return text[0].upper() + text[1:]

@@ -5,10 +5,23 @@ from typing import NamedTuple
 from django.http import HttpRequest, HttpResponse, QueryDict
 
 from models_app.core.inference.pooling import hourly_means
-from models_app.health.overview import HEALTHS, ORDERS, OVER, STATUSES, Filters, ModelCounts, Spark, overview
+from models_app.core.wording import named
+from models_app.health.assessments import Assessment
+from models_app.health.metric_table import split_difference
+from models_app.health.overview import (
+    HEALTHS,
+    ORDERS,
+    OVER,
+    STATUSES,
+    Filters,
+    Line,
+    ModelCounts,
+    Spark,
+    overview,
+)
 from models_app.models import AlgorithmModel
 from models_app.web.access import page
-from models_app.web.gains import gain_of
+from models_app.web.gains import Gain, Unit, gain_of, gain_over_baseline
 from models_app.web.live import render_live
 
 _STEP, _HEIGHT = 5, 24
@@ -28,9 +41,20 @@ class Sparkline(NamedTuple):
     high: float
 
 
-def sparkline(hours: list[Spark]) -> Sparkline | None:
-    """Each hour's mean reward as an SVG path on a scale that includes zero, broken at idle hours."""
+class Row(NamedTuple):
+    model: AlgorithmModel
+    assessment: Assessment
+    unit: Unit
+    gain: Gain | None
+    gainer: str  # the offer whose gain it is, if it is not the whole model's
+    spark: Sparkline | None
+
+
+def sparkline(hours: list[Spark], *, of_pulls: bool = False) -> Sparkline | None:
+    """Each hour's mean reward, or pulls, as an SVG path on a scale with zero, broken at idle hours."""
     means = hourly_means([hour.pulls for hour in hours], [hour.reward for hour in hours])
+    if of_pulls:
+        means = {index: hours[index].pulls for index in means}
     if not means:
         return None
     low, high = min(means.values()), max(means.values())
@@ -52,16 +76,25 @@ def models(request: HttpRequest) -> HttpResponse:
         "wanted": wanted,
         "choices": [(name, *choice, getattr(wanted, name)) for name, choice in _CHOICES.items()],
         "is_filtered": any((wanted.search, wanted.status, wanted.health, wanted.policy)),
-        "rows": [
-            (line.model, line.assessment, gain_of(line.assessment), sparkline(line.sparkline))
-            for line in found.lines
-        ],
+        "rows": [_row(line) for line in found.lines],
         "page": found.page,
         "has_models": bool(found.everything.total()),
         "current": _numbers(current),
         "hidden": _numbers(found.hidden),
     }
     return render_live(request, "overview.html", context)
+
+
+def _row(line: Line) -> Row:
+    """Under an objective, the reward can be 0 throughout, so the line shows the traffic."""
+    model, assessment = line.model, line.assessment
+    unit = Unit.of(model, "" if model.continuous else "successes")
+    spark = sparkline(line.sparkline, of_pulls=bool(unit.objective))
+    if found := split_difference(assessment, model.shipped_offer):
+        return Row(
+            model, assessment, unit, gain_over_baseline(found, unit.is_amount), named(found.offer_id), spark
+        )
+    return Row(model, assessment, unit, gain_of(assessment, unit), "", spark)
 
 
 def _wanted(query: QueryDict) -> Filters:

@@ -12,17 +12,24 @@ from django.http import QueryDict
 from models_app.catalog.arm_queries import beta_posteriors
 from models_app.core.ids import tidy
 from models_app.health.arms import ArmHealth, older_arms_health
+from models_app.health.objective import on_the_objective
 from models_app.health.report import Health
 from models_app.models import AlgorithmModel, Arm
 from models_app.templatetags.ui import beta
 
 PAGE_SIZE, _IN_VIEW = 50, 10
 _FEWEST_PULLS, _LARGE_SHARE = 30, 0.1
+
+
+def _behind(arm: ArmHealth) -> float:
+    return math.inf if arm.estimate is None else -arm.estimate
+
+
 ORDERS: dict[str, tuple[str, Callable[[ArmHealth], Any]]] = {
     # An arm with a handful of pulls, however lucky, comes after the others.
-    "": ("Best first", lambda arm: (arm.status != "active", arm.pulls < _FEWEST_PULLS, -(arm.estimate or 0))),
-    "mean": ("Best mean", lambda arm: 0),  # the order that they come in
-    "estimate": ("Best estimate", lambda arm: math.inf if arm.estimate is None else -arm.estimate),
+    "": ("Best first", lambda arm: (arm.status != "active", arm.pulls < _FEWEST_PULLS, _behind(arm))),
+    "mean": ("Best mean", lambda arm: (arm.status != "active", arm.mean is None, -(arm.mean or 0))),
+    "estimate": ("Best estimate", _behind),
     "share": ("Most traffic", lambda arm: -arm.probability),
     "best": ("Likeliest best", lambda arm: -arm.probability_best),
     "pulls": ("Fewest pulls", lambda arm: arm.pulls),
@@ -74,6 +81,7 @@ class ArmsPanel:
     page: "Page[int]"
     zero: str  # where the bars start, as CSS
     traffic: str  # the heading of the policy's probabilities
+    found: list[ArmHealth]  # in order, over all pages, without the older retired arms
     orders = {name: label for name, (label, _) in ORDERS.items()}
 
 
@@ -82,7 +90,9 @@ def arms_panel(health: Health, query: QueryDict, colours: dict[str | None, str])
     typed = tidy(query.get("find", "").replace("\x00", ""))
     text, arms = typed.casefold(), health.assessment.arms
     found = [
-        arm for arm in health.arms if any(text in tidy(name).casefold() for name in (arm.offer_id, arm.label))
+        arm
+        for arm in on_the_objective(health.assessment, health.arms)
+        if any(text in tidy(name).casefold() for name in (arm.offer_id, arm.label))
     ]
     found.sort(key=ORDERS.get(query.get("order", ""), ORDERS[""])[1])
     if not query.get("order") and len(found) > _IN_VIEW:  # The best offer leads, then those with the traffic.
@@ -95,7 +105,7 @@ def arms_panel(health: Health, query: QueryDict, colours: dict[str | None, str])
     page = Paginator(range(len(found) + count), PAGE_SIZE).get_page(query.get("page"))
     first, stop = (page.number - 1) * PAGE_SIZE, page.number * PAGE_SIZE
     older = older[max(first - len(found), 0) : max(stop - len(found), 0)]
-    shown = found[first:stop] + older_arms_health(arms, older)
+    shown = found[first:stop] + on_the_objective(health.assessment, older_arms_health(arms, older))
     scale = BarScale.fitting([arm for arm in shown if arm.pulls >= _FEWEST_PULLS] or shown)
     stored = {arm.offer_id: arm for arm in health.model.arms.filter(offer_id__in=[a.offer_id for a in shown])}
     rows = [
@@ -110,7 +120,7 @@ def arms_panel(health: Health, query: QueryDict, colours: dict[str | None, str])
         for arm in shown
     ]
     traffic = "Traffic if active" if health.model.status in ("draft", "archived") else "Traffic now"
-    return ArmsPanel(rows, page, f"{scale.fraction(0):.2%}", traffic)
+    return ArmsPanel(rows, page, f"{scale.fraction(0):.2%}", traffic, found)
 
 
 def _belief(model: AlgorithmModel, arm: Arm) -> str:

@@ -9,11 +9,13 @@ from django.utils import timezone
 from models_app.core.finishing import result_in_words
 from models_app.core.wording import counted, distinct_names, named
 from models_app.finishing.report import report_of
+from models_app.health.objective import objective_in_words
 from models_app.health.report import Health
 from models_app.models import AlgorithmModel
 from models_app.schemas.reports import FinishReport
 from models_app.templatetags.ui import percent
-from models_app.web.gains import gain_over_control, gain_over_even_split
+from models_app.web.gains import Unit, gain_over_baseline, gain_over_control, gain_over_even_split
+from models_app.web.metrics import Grid, grid
 
 
 @dataclass(frozen=True)
@@ -21,6 +23,8 @@ class Report:
     heading: str
     paragraphs: list[str]
     figures: FinishReport
+    unit: Unit
+    grid: Grid | None
     footnote: str
     warning: str  # for the operator, and not part of the report
     runner_up: str  # the best offer that could be shipped instead, if any
@@ -28,7 +32,13 @@ class Report:
     @property
     def labels(self) -> dict[str, str]:
         """As they were at the finish."""
-        return distinct_names({arm.offer_id: arm.label for arm in self.figures.arms})
+        offers = self.figures.table.offers if self.figures.table else []
+        labels = {offer.offer_id: offer.label for offer in offers}
+        return distinct_names(labels | {arm.offer_id: arm.label for arm in self.figures.arms})
+
+    @property
+    def shows_rewards(self) -> bool:
+        return not self.unit.objective or any(arm.total_reward for arm in self.figures.arms)
 
 
 def report(health: Health) -> Report | None:
@@ -37,7 +47,11 @@ def report(health: Health) -> Report | None:
     if shipped is None:
         return None
     figures = FinishReport.parse(model.report) if model.report else report_of(health.assessment, shipped)
-    heading = figures.name
+    is_amount = model.continuous if figures.seeks_amounts is None else figures.seeks_amounts
+    heading, unit = (
+        figures.name,
+        Unit(figures.reward_noun, is_amount, objective_in_words(figures.objective or {})),
+    )
     if model.result:
         ended = datetime.fromisoformat(model.result["finishedAt"])
         days = {
@@ -51,12 +65,15 @@ def report(health: Health) -> Report | None:
     if figures.arm_count > len(figures.arms):
         footnote += f" The table shows {len(figures.arms)} of {figures.arm_count:,} offers."
     paragraphs = [
-        result_in_words(shipped, model.ships_by_segment, model.result),
-        *_paragraphs(model, figures),
+        result_in_words(shipped, model.ships_by_segment, model.result, has_objective=bool(unit.objective)),
+        *_paragraphs(model, figures, unit),
     ]
     others = [arm for arm in health.arms if arm.status == "active" and arm.offer_id != shipped]
-    runner_up = max(others, key=lambda arm: arm.estimate or 0).offer_id if others else ""
-    return Report(heading, paragraphs, figures, footnote, _warning(health, shipped), runner_up)
+    runner_up = (
+        max(others, key=lambda arm: (arm.estimate is not None, arm.estimate)).offer_id if others else ""
+    )
+    table = grid(figures.table) if figures.table else None
+    return Report(heading, paragraphs, figures, unit, table, footnote, _warning(health, shipped), runner_up)
 
 
 def rule_in_words(model: AlgorithmModel) -> str:
@@ -75,14 +92,18 @@ def rule_in_words(model: AlgorithmModel) -> str:
     return ", or ".join(parts)
 
 
-def _paragraphs(model: AlgorithmModel, figures: FinishReport) -> Iterator[str]:
+def _paragraphs(model: AlgorithmModel, figures: FinishReport, unit: Unit) -> Iterator[str]:
+    if unit.objective:
+        yield f"The objective was {unit.objective}."
+    if figures.difference:
+        yield gain_over_baseline(figures.difference, unit.is_amount).sentence
     for found in figures.segments if model.ships_by_segment else ():
         offers = "; ".join(f"{each.value}: {named(each.best_offer)}" for each in found.values)
         yield f"The best offer by {found.attribute} was, for {offers}."
     if figures.control:
-        yield gain_over_control(figures.control, figures.reward_noun, model.continuous).sentence
+        yield gain_over_control(figures.control, unit, figures.policies).sentence
     elif figures.lift:
-        yield gain_over_even_split(figures.lift, model.continuous).sentence
+        yield gain_over_even_split(figures.lift, unit.is_amount).sentence
 
 
 def _warning(health: Health, shipped: str) -> str:

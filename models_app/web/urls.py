@@ -32,6 +32,8 @@ from models_app.web.actions import (
 
 _UNDER_A_MODEL = [
     path("", health.model_page, name="health"),
+    path("metrics.csv", health.metrics_file, name="metrics_file"),
+    path("result.csv", health.result_file, name="result_file"),
     path("history/", history.history, name="history"),
     path("receipts/", history.receipts, name="receipts"),
     path("integration/", integration.integration, name="integration"),

@@ -1,6 +1,6 @@
 """Health and time series."""
 
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any, Literal, NotRequired
 
 from pydantic import AliasPath, BeforeValidator, Field
 from typing_extensions import TypedDict
@@ -13,9 +13,10 @@ from models_app.core.inference.control import ControlLift
 from models_app.core.inference.lift import Lift
 from models_app.core.metrics import Better, Kind
 from models_app.health.report import model_health
-from models_app.health.timeseries import timeseries
+from models_app.health.timeseries import Series, find_metric, timeseries
 from models_app.models import AlgorithmModel
 from models_app.schemas.repairs import TimeRange
+from models_app.schemas.types import Label
 
 
 class ArmHealthDocument(Document):
@@ -177,6 +178,8 @@ class HealthDocument(Document):
 class ArmPeriodDocument(TypedDict):
     pulls: int
     totalReward: float
+    decisions: NotRequired[Annotated[int, Field(description="Those that have a value of `metric`.")]]
+    total: NotRequired[Annotated[float, Field(description="The sum of those values.")]]
 
 
 class PeriodDocument(TypedDict):
@@ -193,6 +196,14 @@ class TimeseriesQuery(TimeRange):
     points: Annotated[int, Field(ge=1, le=1000), FROM_TEXT] = Field(
         200, description="The most periods to return."
     )
+    metric: Label | None = Field(None, description="A metric's name, as in health, to get its sums too.")
+
+
+def _arm_period(arm: Series, index: int, *, with_metric: bool) -> ArmPeriodDocument:
+    document: ArmPeriodDocument = {"pulls": arm.pulls[index], "totalReward": arm.rewards[index]}
+    if with_metric:
+        document["decisions"], document["total"] = arm.decisions[index], arm.totals[index]
+    return document
 
 
 class HealthView(ApiView):
@@ -205,17 +216,18 @@ class HealthView(ApiView):
 class TimeseriesView(ApiView):
     @endpoint("getTimeseries", tag="Health", needs="read", query=TimeseriesQuery, returns=TimeseriesDocument)
     def get(self, caller: Caller, model: AlgorithmModel, query: TimeseriesQuery) -> TimeseriesDocument:
-        """Gives each arm's pulls and rewards by period of decision time, oldest first."""
-        series = timeseries(model, query.start, query.end, query.points)
+        """Gives each arm's pulls, rewards and any one metric by period of decision time, oldest first."""
+        charted = None if query.metric is None else find_metric(model, query.metric)
+        series = timeseries(model, query.start, query.end, query.points, charted=charted)
         return {
             "data": [
                 {
                     "start": iso(start),
                     "end": iso(end),
                     "arms": {
-                        str(arm.offer_id): {"pulls": arm.pulls[index], "totalReward": arm.rewards[index]}
+                        str(arm.offer_id): _arm_period(arm, index, with_metric=bool(charted))
                         for arm in series.arms
-                        if arm.pulls[index]
+                        if arm.pulls[index] or arm.decisions[index]
                     },
                 }
                 for index, (start, end) in enumerate(zip(series.starts, series.ends, strict=True))

@@ -1,7 +1,7 @@
 """Whether one arm has beaten every other, by a rule that may be consulted at any time."""
 
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -25,6 +25,15 @@ _HOPELESS = 1e12
 _MORE_EXPLORATION = 0.1
 
 
+class Nearest(NamedTuple):
+    """The arm that is nearest to winning, and its lead over its hardest rival as a share of what it needs."""
+
+    offer_id: str
+    rival: str
+    progress: float
+    forecast: str  # a sentence on how many more decisions that takes, or blank
+
+
 @dataclass(frozen=True)
 class Verdict:
     """Whether a model has a winner. `note` gives the evidence, or says how far off a winner is.
@@ -36,6 +45,7 @@ class Verdict:
     offer_id: str | None
     note: str
     depends_on: str | None = None
+    nearest: Nearest | None = None
 
 
 def judge(
@@ -95,9 +105,12 @@ def judge(
         return _undecided(f"{ahead} earns more than {names[0]} now, but a proof weighs their whole past too.")
     note = f"{names[0]} is not yet proven better than {names[1]}, where they were served side by side."
     # The forecast takes every visitor to have the same chances, and every decision to count.
-    if forecast and not (standing.personalized or standing.objective):
-        note += " " + _forecast(standing, arm, rival, lead, noise, weight)
-    return _undecided(note)
+    can_forecast = forecast and not (standing.personalized or standing.objective)
+    wait = _forecast(standing, arm, rival, lead, noise, weight) if can_forecast else ""
+    nearest = Nearest(
+        standing.offers[arm], standing.offers[rival], max(progress[best, closest].item(), 0), wait
+    )
+    return Verdict("undecided", None, f"{note} {wait}".rstrip(), nearest=nearest)
 
 
 def given_segments(verdict: Verdict, attribute: str, example: str, *, personalized: bool) -> Verdict:

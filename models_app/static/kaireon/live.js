@@ -3,6 +3,7 @@
 const PERIOD = 3000;
 const LABELS = { live: "Live", stopped: "Not refreshing", failing: "Reconnecting", gone: "Renamed or deleted" };
 const button = document.getElementById("live");
+let scrolled = []; // the places of the tables and menus in the region that is being replaced
 
 function show(state) {
   button.dataset.state = state;
@@ -41,5 +42,10 @@ if (button) {
     for (const { id } of event.detail.target.querySelectorAll("details[open][id]")) {
       event.detail.fragment.querySelector(`#${CSS.escape(id)}`)?.setAttribute("open", "");
     }
+    const scrollers = event.detail.target.querySelectorAll(".table-wrap[id], .menu > [id]");
+    scrolled = [...scrollers].map(({ id, scrollLeft, scrollTop }) => [id, scrollLeft, scrollTop]);
+  });
+  document.addEventListener("htmx:oobAfterSwap", () => {
+    for (const [id, left, top] of scrolled.splice(0)) document.getElementById(id)?.scrollTo(left, top);
   });
 }

@@ -149,9 +149,12 @@ class Metrics(dict[str, MetricSums]):
         )
 
     @classmethod
-    def from_bytes(cls, data: bytes | memoryview | None) -> "Metrics":
+    def from_bytes(cls, data: bytes | memoryview | None, only: str | None = None) -> "Metrics":
+        """With `only`, it unpacks no more than `sums_of` needs for that key."""
         metrics = cls()
         for keys, since, totals, pairs, customers, sides in msgpack.decode(data) if data else ():
+            if only and {only, REWARD, ZERO}.isdisjoint(keys):
+                continue
             sums = MetricSums(
                 since,
                 ByArm.from_bytes(totals),

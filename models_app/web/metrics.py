@@ -1,0 +1,157 @@
+"""The table of offers by metrics: its words, the intervals that it draws, and its rows as a file."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+from statistics import median
+from typing import NamedTuple
+
+from models_app.core import clock
+from models_app.core.wording import counted, distinct_names, per_decision, percent
+from models_app.schemas.reports import MetricTable, ReportedLift, ReportedMetric, ReportedOffer
+from models_app.tables.writing import csv_chunks
+from models_app.templatetags.ui import UNKNOWN, number, signed
+from models_app.web.gains import bounds, short_gap
+from models_app.web.panel import BarScale
+
+#: More metrics than this do not fit side by side.
+_MOST_ACROSS = 6
+_TONES = {"better": "good", "worse": "critical", None: ""}
+_COLUMNS = (
+    *("offerId", "label", "status", "metric", "kind", "better", "since", "decisions"),
+    *("mean", "meanLow", "meanHigh", "baseline", "difference", "differenceLow", "differenceHigh"),
+    *("relative", "judgement"),
+)
+
+
+class Drawn(NamedTuple):
+    """A difference from the baseline. `span` and `point` are the CSS that places it on its track."""
+
+    change: str  # relative where there is one
+    judgement: str
+    tone: str
+    detail: str
+    span: str
+    point: str
+
+
+class Cell(NamedTuple):
+    mean: str
+    title: str
+    note: str
+    difference: Drawn | None
+
+
+class OfferHead(NamedTuple):
+    name: str
+    offer: ReportedOffer
+    is_baseline: bool
+
+
+class MetricHead(NamedTuple):
+    name: str
+    metric: ReportedMetric
+    objective: str
+    guardrail: str
+
+
+Head = OfferHead | MetricHead
+
+
+@dataclass(frozen=True)
+class Grid:
+    """The offers run down and the metrics across, unless there are many metrics and fewer offers."""
+
+    corner: str
+    columns: list[Head]
+    rows: list[tuple[Head, list[Cell]]]
+    is_plain: bool  # it has little that the arms' own figures do not say
+
+
+def grid(table: MetricTable) -> Grid:
+    names = distinct_names({offer.offer_id: offer.label for offer in table.offers})
+    offers: list[Head] = [
+        OfferHead(names[offer.offer_id], offer, offer.offer_id == table.baseline) for offer in table.offers
+    ]
+    metrics: list[Head] = [_head(metric) for metric in table.metrics]
+    cells = [list(_cells(metric, table)) for metric in table.metrics]
+    if len(metrics) > max(len(offers), _MOST_ACROSS):
+        corner, down, across = "Metric", metrics, offers
+    else:
+        corner, down, across, cells = "Offer", offers, metrics, list(map(list, zip(*cells, strict=True)))
+    is_plain = sum(metric.better is not None for metric in table.metrics) <= 1 and all(
+        (metric.weight, metric.max_worse, metric.limit) == (None, None, None) and metric.covers_every_decision
+        for metric in table.metrics
+    )
+    return Grid(corner, across, list(zip(down, cells, strict=True)), is_plain)
+
+
+def _head(metric: ReportedMetric) -> MetricHead:
+    rules = []
+    if metric.max_worse is not None:
+        rules.append(f"at most {percent(metric.max_worse).replace('.0%', '%')} worse")
+    if metric.limit is not None:
+        limit = number(metric.limit) if metric.kind != "rate" else per_decision(metric.limit, False)
+        rules.append(f"{'at most' if metric.better == 'lower' else 'at least'} {limit}")
+    objective = "" if metric.weight is None else "Objective"
+    objective += f" × {number(metric.weight)}" if metric.weight not in (None, 1) else ""
+    return MetricHead(metric.name, metric, objective, ", and ".join(rules))
+
+
+def _cells(metric: ReportedMetric, table: MetricTable) -> Iterator[Cell]:
+    is_amount, scale = metric.kind != "rate", _scale(metric)
+    for offer in table.offers:
+        arm, drawn = metric.arms[offer.offer_id], None
+        if arm.mean is None:
+            yield Cell(UNKNOWN, "", "no values yet", None)
+            continue
+        title, notes = counted(arm.decisions, "decision"), []
+        if not metric.covers_every_decision:
+            notes.append(f"of {title}")
+        if arm.interval:
+            title += f". 95% interval: {' to '.join(per_decision(end, is_amount) for end in arm.interval)}"
+        if found := arm.difference:
+            change, detail = short_gap(found.value, is_amount), bounds(found, is_amount)
+            if found.relative is not None:
+                change, detail = signed(percent(found.relative)), f"{change} ({detail})"
+            else:
+                detail = f"({detail})"
+            judgement = arm.judgement or ("" if not _spans_zero(found) else "not clear")
+            place = scale.span(found.low, found.high), f"left: {scale.fraction(found.value):.2%}"
+            drawn = Drawn(change, judgement, _TONES[arm.judgement], detail, *place)
+        elif table.baseline not in (None, offer.offer_id):
+            notes.append("too few to compare")
+        yield Cell(per_decision(arm.mean, is_amount), title, " · ".join(notes), drawn)
+
+
+def _spans_zero(found: ReportedLift) -> bool:
+    return found.low <= 0 <= found.high
+
+
+def _scale(metric: ReportedMetric) -> BarScale:
+    """Zero is in the middle. Every clear interval fits, and one far wider than the rest runs off the ends."""
+    found = [arm.difference for arm in metric.arms.values() if arm.difference]
+    extents = [(max(-each.low, each.high), _spans_zero(each)) for each in found] or [(1, False)]
+    usual = median(extent for extent, _ in extents)
+    reach = (
+        1.08 * max(min(extent, 3 * usual) if is_unclear else extent for extent, is_unclear in extents) or 1
+    )
+    return BarScale(-reach, reach)
+
+
+def as_csv(table: MetricTable | None) -> Iterator[str]:
+    """A row for each offer and metric."""
+    return csv_chunks(_COLUMNS, _rows(table) if table else ())
+
+
+def _rows(table: MetricTable) -> Iterator[tuple[object, ...]]:
+    for metric in table.metrics:
+        about = metric.name, metric.kind, metric.better, metric.since and clock.iso(metric.since)
+        for offer in table.offers:
+            arm = metric.arms[offer.offer_id]
+            gap = arm.difference
+            yield (
+                *(offer.offer_id, offer.label, offer.status, *about),
+                *(arm.decisions, arm.mean, *(arm.interval or (None, None)), table.baseline),
+                *((gap.value, gap.low, gap.high, gap.relative) if gap else (None,) * 4),
+                arm.judgement,
+            )
