@@ -68,7 +68,8 @@ def policy_names(model: AlgorithmModel) -> tuple[str, str] | None:
 
     def name(model_type: str, config: dict[str, Any]) -> str:
         values = [
-            f"{label} {'blank' if config[key] is None else config[key]}" for key, label in differing.items()
+            f"{label} {'blank' if config[key] is None else format(config[key], 'g')}"
+            for key, label in differing.items()
         ]
         text = AlgorithmModel.TYPES[model_type]
         text += f" personalised by {', '.join(config['personalizeBy'])}" if config["personalizeBy"] else ""

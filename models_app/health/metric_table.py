@@ -49,11 +49,11 @@ def metric_table(assessment: Assessment, offers: Sequence[str]) -> MetricTable |
 def split_difference(assessment: Assessment, wanted: str | None = None) -> ReportedDifference | None:
     """A fixed split's answer: one offer's reward against the baseline's. None while there is too little data.
 
-    The offer is `wanted`, if that has a difference. Otherwise it is the active one that looks best, where one
-    that is clearly better goes before one that may be, and that before one that is clearly worse.
+    The offer is `wanted` or else the winner, if that has a difference. Otherwise it is the active one that
+    looks best: one that is clearly better, then one that may be, and last one that is clearly worse.
     """
-    reward, standing = assessment.reward, assessment.arms.standing
-    if reward is None or not standing.policy.keeps_customers:
+    standing, wanted = assessment.arms.standing, wanted or assessment.verdict.offer_id
+    if not standing.policy.keeps_customers or (reward := assessment.reward) is None:
         return None
     known = {offer: arm.difference for offer, arm in reward.arms.items() if arm.difference}
     ranks = {

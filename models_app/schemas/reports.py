@@ -29,6 +29,10 @@ class ReportedLift(Schema):
     high: Figure
     relative: float | None
 
+    @property
+    def is_clear(self) -> bool:
+        return not self.low <= 0 <= self.high
+
 
 class ReportedDifference(ReportedLift):
     offer_id: Label

@@ -23,6 +23,7 @@ _MARKS = {
     "update": "settings",
     "add-arm": "arm added",
     "change-arm": "arm changed",
+    "withhold": "withheld",
     "reset-offer": "reset",
     "reset-learning": "reset",
     "undo-retraction": "undo",

@@ -14,6 +14,7 @@ from models_app.schemas.reports import ReportedControl, ReportedDifference, Repo
 from models_app.templatetags.ui import number, rate_name, relative, signed
 
 _EVEN_SPLIT = "an even split"
+_TOO_FEW = "It needs more decisions on both sides."
 
 
 class Gain(NamedTuple):
@@ -72,7 +73,7 @@ def gain_over_baseline(found: ReportedDifference, is_amount: bool) -> Gain:
     """A fixed split's answer."""
     offer, baseline = named(found.offer_id), named(found.baseline)
     value, span = signed(gap(found.value, is_amount)), f"95% sure: {bounds(found, is_amount)}"
-    if found.low <= 0 <= found.high:
+    if not found.is_clear:
         sentence = f"{offer} is not clearly better or worse than {baseline}: {value} ({span})."
         return Gain(baseline, "Not clear yet", f"{value} ({span})", sentence)
     word = "better" if found.value > 0 else "worse"
@@ -84,48 +85,55 @@ def gain_over_control(
     control: ControlHealth | ReportedControl, unit: Unit, policies: Sequence[str] | None
 ) -> Gain:
     """`policies` names the model's policy and its challenger, if that is what serves the held-out side."""
-    lift, share = control.lift, percent(control.share)
     if control.offer_id is None:
-        own, theirs = (f" ({name})" for name in policies) if policies else ("", "")
-        over, ours, rival = "the challenger", f"the model's own policy{own}", f"the challenger{theirs}"
-        group = f"The challenger serves {share} of visitors."
-    else:
-        over = f"always showing {named(control.offer_id)}"
-        group = f"The control group is {share} of visitors."
+        return _gain_over_challenger(control, unit, policies)
+    over, lift = f"always showing {named(control.offer_id)}", control.lift
+    group = f"The control group is {percent(control.share)} of visitors."
     if lift is None or control.mean is None or control.bandit_mean is None:
-        why = "It needs more decisions on both sides."
-        if control.offer_id is None:
-            return Gain(
-                over, "Not known yet", why, f"It is too early to compare {ours} with {rival}. {group}"
-            )
-        return Gain(over, "Not known yet", why, f"{group} The gain over it is not known yet. {why}")
-
-    held_out, others = (per_decision(mean, unit.is_amount) for mean in (control.mean, control.bandit_mean))
-    if unit.objective or control.offer_id is None:  # a total of ratings or latencies would mean nothing
+        sentence = f"{group} The gain over it is not known yet. {_TOO_FEW}"
+        return Gain(over, "Not known yet", _TOO_FEW, sentence)
+    if unit.objective:  # a total of ratings or latencies would mean nothing
         value, span = short_gap(lift.value, unit.is_amount), f"95% sure: {bounds(lift, unit.is_amount)}"
         unclear = f"{value} ({span})"
     else:
-        value, low, high = (
+        total, low, high = (
             _total(each * control.bandit_decisions, unit) for each in (lift.value, lift.low, lift.high)
         )
         noun, span = unit.noun or "in reward", f"95% sure: {low} to {high}"
-        value, unclear = f"{value} {noun}", f"{span} {noun}"
+        value, unclear = f"{total} {noun}", f"{span} {noun}"
+    theirs, ours = (per_decision(mean, unit.is_amount) for mean in (control.mean, control.bandit_mean))
     on = f" on {unit.objective}" if unit.objective else ""
-    if control.offer_id is not None:
-        sentence = (
-            f"{group} Its {counted(control.decisions, 'decision')} earned {held_out}{on} on average, and the "
-            f"bandit's {control.bandit_decisions:,} earned {others}. "
-            f"Against {over}, that is {value} ({span})."
-        )
-    elif lift.low > 0:
-        sentence = f"{_opening(ours)} is ahead of {rival}{on}: {others} against {held_out}. {group}"
-    elif lift.high < 0:
-        sentence = f"{_opening(rival)} is ahead of {ours}{on}: {held_out} against {others}. {group}"
-    else:
-        sentence = f"Neither side is clearly ahead{on}: {ours} has {others}, and {rival} {held_out}. {group}"
+    sentence = (
+        f"{group} Its {counted(control.decisions, 'decision')} earned {theirs} on average{on}, and the "
+        f"bandit's {control.bandit_decisions:,} earned {ours}. Against {over}, that is {value} ({span})."
+    )
     if lift.low <= 0 <= lift.high:
         return Gain(over, "Not clear yet", unclear, sentence)
     return _clear(over, lift, value, span, sentence)
+
+
+def _gain_over_challenger(
+    control: ControlHealth | ReportedControl, unit: Unit, policies: Sequence[str] | None
+) -> Gain:
+    over, lift = "the challenger", control.lift
+    names = [f" ({name})" for name in policies] if policies else ["", ""]
+    own, rival = f"model's own policy{names[0]}", f"challenger{names[1]}"
+    group = f"The challenger has {percent(control.share)} of visitors"
+    if lift is None or control.mean is None or control.bandit_mean is None:
+        sentence = f"It is too early to compare the {own} with the {rival}. {group}."
+        return Gain(over, "Not known yet", _TOO_FEW, sentence)
+    theirs, ours = (per_decision(mean, unit.is_amount) for mean in (control.mean, control.bandit_mean))
+    value, span = short_gap(lift.value, unit.is_amount), f"95% sure: {bounds(lift, unit.is_amount)}"
+    on = f" on {unit.objective}" if unit.objective else ""
+    rest = f"{group}, and the model's gain over it is {value} ({span})."
+    if lift.low > 0:
+        ahead = f"The {own} is ahead of the {rival}{on}: {ours} against {theirs}."
+    elif lift.high < 0:
+        ahead = f"The {rival} is ahead of the {own}{on}: {theirs} against {ours}."
+    else:
+        sentence = f"Neither side is clearly ahead{on}: the {own} has {ours}, and the {rival} {theirs}."
+        return Gain(over, "Not clear yet", f"{value} ({span})", f"{sentence} {rest}")
+    return _clear(over, lift, value, span, f"{ahead} {rest}")
 
 
 def gain_over_even_split(lift: Lift | ReportedLift | None, continuous: bool) -> Gain:
@@ -152,7 +160,3 @@ def _clear(over: str, lift: Lift | ControlLift | ReportedLift, value: str, span:
 
 def _total(value: float, unit: Unit) -> str:
     return signed(number(round(value, 0 if unit.noun or abs(value) >= 100 else 2)))
-
-
-def _opening(text: str) -> str:
-    return text[0].upper() + text[1:]

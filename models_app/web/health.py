@@ -24,7 +24,7 @@ from models_app.web import figures
 from models_app.web.access import page
 from models_app.web.integration import first_steps
 from models_app.web.live import render_live
-from models_app.web.metrics import as_csv, grid
+from models_app.web.metrics import as_csv, grid, offers_to_a_page
 from models_app.web.panel import ArmsPanel, arms_panel
 from models_app.web.repair_links import repair_link
 from models_app.web.result import report
@@ -37,7 +37,7 @@ RANGES = {
     "30d": timedelta(days=30),
     "all": None,
 }
-_POINTS, _CHANGES_MARKED, _OFFERS_BY_METRIC = 120, 60, 10
+_POINTS, _CHANGES_MARKED = 120, 60
 #: How far the charts run past an idle model's last event, so that its latest ε shows as a line.
 _SHORTEST_TAIL = timedelta(seconds=8)
 
@@ -97,7 +97,7 @@ def _metrics(health: Health, panel: ArmsPanel, query: QueryDict) -> dict[str, An
     """One page of the table. It follows the arms' search and order, but withheld offers come first."""
     ordered = sorted(panel.found, key=lambda arm: arm.status != "withheld")
     offers = [arm.offer_id for arm in ordered if arm.offer_id != health.baseline]
-    shown = Paginator(offers, _OFFERS_BY_METRIC).get_page(query.get("offers"))
+    shown = Paginator(offers, offers_to_a_page(len(health.metrics))).get_page(query.get("offers"))
     if (table := metric_table(health.assessment, list(shown))) is None:
         return None
     found, model = grid(table), health.model

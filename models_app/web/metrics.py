@@ -7,14 +7,14 @@ from typing import NamedTuple
 
 from models_app.core import clock
 from models_app.core.wording import counted, distinct_names, per_decision, percent
-from models_app.schemas.reports import MetricTable, ReportedLift, ReportedMetric, ReportedOffer
+from models_app.schemas.reports import MetricTable, ReportedMetric, ReportedOffer
 from models_app.tables.writing import csv_chunks
 from models_app.templatetags.ui import UNKNOWN, number, signed
 from models_app.web.gains import bounds, short_gap
 from models_app.web.panel import BarScale
 
-#: More metrics than this do not fit side by side.
-_MOST_ACROSS = 6
+#: How many columns fit side by side, and how many offers a page has if they run down.
+_MOST_ACROSS, _MOST_DOWN = 6, 10
 _TONES = {"better": "good", "worse": "critical", None: ""}
 _COLUMNS = (
     *("offerId", "label", "status", "metric", "kind", "better", "since", "decisions"),
@@ -63,7 +63,7 @@ class Grid:
 
     corner: str
     columns: list[Head]
-    rows: list[tuple[Head, list[Cell]]]
+    rows: list[tuple[Head, list[tuple[Head, Cell]]]]
     is_plain: bool  # it has little that the arms' own figures do not say
 
 
@@ -82,7 +82,13 @@ def grid(table: MetricTable) -> Grid:
         (metric.weight, metric.max_worse, metric.limit) == (None, None, None) and metric.covers_every_decision
         for metric in table.metrics
     )
-    return Grid(corner, across, list(zip(down, cells, strict=True)), is_plain)
+    rows = [(head, list(zip(across, row, strict=True))) for head, row in zip(down, cells, strict=True)]
+    return Grid(corner, across, rows, is_plain)
+
+
+def offers_to_a_page(metrics: int) -> int:
+    """Not counting the baseline. Where the offers run across, a page has as many as fit."""
+    return _MOST_ACROSS - 1 if metrics > _MOST_ACROSS else _MOST_DOWN
 
 
 def _head(metric: ReportedMetric) -> MetricHead:
@@ -115,7 +121,7 @@ def _cells(metric: ReportedMetric, table: MetricTable) -> Iterator[Cell]:
                 change, detail = signed(percent(found.relative)), f"{change} ({detail})"
             else:
                 detail = f"({detail})"
-            judgement = arm.judgement or ("" if not _spans_zero(found) else "not clear")
+            judgement = arm.judgement or ("" if found.is_clear else "· not clear")
             place = scale.span(found.low, found.high), f"left: {scale.fraction(found.value):.2%}"
             drawn = Drawn(change, judgement, _TONES[arm.judgement], detail, *place)
         elif table.baseline not in (None, offer.offer_id):
@@ -123,14 +129,10 @@ def _cells(metric: ReportedMetric, table: MetricTable) -> Iterator[Cell]:
         yield Cell(per_decision(arm.mean, is_amount), title, " · ".join(notes), drawn)
 
 
-def _spans_zero(found: ReportedLift) -> bool:
-    return found.low <= 0 <= found.high
-
-
 def _scale(metric: ReportedMetric) -> BarScale:
     """Zero is in the middle. Every clear interval fits, and one far wider than the rest runs off the ends."""
     found = [arm.difference for arm in metric.arms.values() if arm.difference]
-    extents = [(max(-each.low, each.high), _spans_zero(each)) for each in found] or [(1, False)]
+    extents = [(max(-each.low, each.high), not each.is_clear) for each in found] or [(1, False)]
     usual = median(extent for extent, _ in extents)
     reach = (
         1.08 * max(min(extent, 3 * usual) if is_unclear else extent for extent, is_unclear in extents) or 1

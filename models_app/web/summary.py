@@ -140,7 +140,8 @@ def _race(health: Health, found: ReportedDifference | None) -> Headline:
             "Adopt it, or keep comparing.",
             ("Adopt the challenger", "adopt_challenger"),
         )
-    if policy.keeps_customers and (found or not verdict.offer_id):
+    # Opening totals can make a winner, though they are in no difference.
+    if policy.keeps_customers and ((found and found.is_clear) or not verdict.offer_id):
         return _split(health, found)
     if verdict.depends_on:
         standing = f"No single offer is best: it depends on {verdict.depends_on}."
@@ -233,7 +234,7 @@ def _split_figures(health: Health, unit: Unit, found: ReportedDifference | None)
             yield Figure(name, "Not known", f"{role}No decisions to compare", "muted")
     if found:
         gain = gain_over_baseline(found, unit.is_amount)
-        yield Figure(f"{named(found.offer_id)} against {gain.over}", gain.figure, gain.detail, gain.tone)
+        yield Figure("Difference", gain.figure, gain.detail, gain.tone)
     else:
         yield Figure("Difference", "Not known yet", "It needs more decisions of both offers.", "muted")
 
