@@ -12,12 +12,16 @@ def test_the_table_keeps_its_place_through_a_refresh_and_fits_a_phone(page_as, s
     page = page_as("editor", dark=True)
     page.set_viewport_size({"width": 780, "height": 740})
     page.goto("/models/m/")
-    table = page.locator("#metric-grid")
-    table.evaluate("(table) => { table.scrollLeft = 60; table.dataset.old = ''; }")
+
+    def on_table(code):
+        """Found and used in one call: the page's refresh can replace the table between two."""
+        return page.evaluate(f"() => ((table) => {code})(document.getElementById('metric-grid'))")
+
+    on_table("{ table.scrollLeft = 60; table.dataset.old = ''; }")
     page.evaluate("htmx.trigger('#live', 'refresh')")
     expect(page.locator("#metric-grid[data-old]")).to_have_count(0)
-    assert table.evaluate("(table) => table.scrollLeft") == 60
+    assert on_table("table.scrollLeft") == 60
 
     page.set_viewport_size({"width": 360, "height": 740})
-    assert table.evaluate("(table) => table.scrollWidth - table.clientWidth") == 0
+    assert on_table("table.scrollWidth - table.clientWidth") == 0
     check_page(page)
