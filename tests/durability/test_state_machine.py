@@ -340,7 +340,8 @@ def test_metrics_equal_a_recount_through_a_history_with_every_kind_of_change(api
         refresh()
         ledger.undo_a_repair(0)
         refresh(3)
-        assert ledger.rules.metric("lost") == {"a": (2, 0.5), "b": (1, 0)}
+        # A cost alone does not stand in for a required impression.
+        assert ledger.rules.metric("lost") == {"a": (1, 1) if continuous else (2, 0.5), "b": (1, 0)}
         assert ledger.rules.metric("returns") == {"a": (1, 1), "b": (0, None)}
 
 
