@@ -184,8 +184,11 @@ def _assess(
         stored += [*refresh_failed(diagnosis.errors), *fit_failed(standing, diagnosis.errors)]
         if finished and not arms.model.ships_by_segment:
             stored += shipment_unserved(standing, str(arms.model.shipped_offer))
+        # An attribute that a challenger is trying needs no suggesting.
+        tried = arms.learned.config.learned_attributes
+        untried = [each for each in insights.unused_differences if each.attribute not in tried]
         if arms.model.status in ("active", "paused") and standing.policy.seeks_reward:
-            stored += segments_differ(standing, insights.unused_differences, personalized)
+            stored += segments_differ(standing, untried, personalized)
         of_metrics = _metric_findings(insights, metrics, measured)
         findings = current_findings(
             standing, rules, receipts, stored, of_metrics, decided=decided, live=live, finished=finished

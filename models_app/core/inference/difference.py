@@ -57,7 +57,9 @@ class Difference(NamedTuple):
             variance = np.maximum(variance - beyond, limit**2 / np.maximum(decisions, 1) * (beyond > 0))
             limit = np.minimum(limit, boundary(variance, weight, continuous, mixture_weight))
         if np.isfinite(freedom).any():
-            errors = np.clip(limit / np.sqrt(variance + 1e-200), 1, 8)
+            errors = np.clip(
+                limit / np.sqrt(variance + (1e-200 if continuous else _MIXTURE_SUCCESSES)), 1, 35
+            )
             limit = limit * -stdtrit(np.minimum(freedom, 1e9), ndtr(-errors)) / errors
         per = 1 / np.maximum(weight, 1e-9)
         return cls(lead * per, np.where(weight > 0, limit * per, np.inf), weight, variance * per)

@@ -196,6 +196,7 @@ def _decisions_needed(name: str, rate: float, best: float, offers: int) -> tuple
     rates = np.append(best, np.full(offers - 1, rate))
     totals, sums = np.zeros((2, runs, offers)), np.zeros((4, runs, offers - 1))
     made, ended = 0, list[float]()
+    recent, size = np.zeros_like(totals), 0  # the counts and decisions of the period that is still open
     while made < MOST_DECISIONS and len(ended) <= _SHARES[-1] * runs:
         growth = _EARLY_GROWTH if made * (best - rate) ** 2 < offers * rate * (1 - rate) else _GROWTH
         batch = math.ceil(max(growth * made, offers, min(0.5 / best, MOST_DECISIONS)))
@@ -208,12 +209,15 @@ def _decisions_needed(name: str, rate: float, best: float, offers: int) -> tuple
         )
         served = rng.multinomial(batch, np.minimum(shares, 1))
         counts = np.array([served, rng.binomial(served, rates)], dtype=float)
-        gained = _compared(counts, batch, rng) * _contends(totals + counts)[:, None]
-        totals, sums = totals + counts, sums + gained
+        totals, recent, size = totals + counts, recent + counts, size + batch
+        gained = _compared(recent, size, rng) * _contends(totals)[:, None]
+        so_far = sums + gained
+        if size >= period_size(offers):
+            sums, recent, size = so_far, 0 * recent, 0
         unseen = _OVERSHOOT * (1 - math.sqrt(min(_DECISIONS_A_LOOK / batch, 1))) * np.sqrt(_variance(gained))
-        named = (sums[LEAD] + unseen > boundary(_variance(sums), sums[WEIGHT], False)).all(axis=-1)
+        named = (so_far[LEAD] + unseen > boundary(_variance(so_far), so_far[WEIGHT], False)).all(axis=-1)
         ended += np.linspace(made, made + batch, named.sum() + 2)[1:-1].tolist()
-        totals, sums, made = totals[:, ~named], sums[:, ~named], made + batch
+        totals, sums, recent, made = totals[:, ~named], sums[:, ~named], recent[:, ~named], made + batch
     lengths = np.append(ended, np.full(runs - len(ended), np.inf))
     return tuple(np.quantile(lengths, _SHARES, method="higher").tolist())
 
@@ -229,7 +233,10 @@ def _remembered(pulls: Floats, rate: float, made: int, batch: int) -> Floats:
 
 
 def _belief(stats: ArmStats, signal: float) -> Belief:
-    rates = Beta.around(stats, *pooled_prior(stats))
+    """As in a fit, offers are drawn towards a usual rate, in which the most served one has no great say."""
+    say = 1 / np.sqrt(stats.pulls + 1)
+    say *= stats.pulls.sum(axis=-1, keepdims=True) / ((say * stats.pulls).sum(axis=-1, keepdims=True) + 1e-9)
+    rates = Beta.around(stats, *pooled_prior(ArmStats(say * stats.pulls, say * stats.total_reward)))
     return Belief(rates.alpha, rates.beta, np.array([signal]), Scale.binary(stats))
 
 
@@ -272,8 +279,11 @@ def _compared(counts: Floats, batch: int, rng: Generator) -> Floats:
     """
     sides = counts[[0, 1, 1]]
     sums = head_to_head(sides[..., :1], sides[..., 1:])
-    a_period = (counts[0, :, :1] + counts[0, :, 1:]) * period_size(counts.shape[-1]) / batch + 1e-6
-    part = 1 + np.expm1(-a_period) / a_period
+    if (periods := batch / period_size(counts.shape[-1])) <= 1:
+        return sums
+    # Of n decisions that two offers have in a stratum, about n - 1 count. `sums` has paid for one stratum.
+    both = counts[0, :, :1] + counts[0, :, 1:] + 1e-6
+    part = np.minimum((both + periods * np.expm1(-both / periods)) / (both + np.expm1(-both) + 1e-12), 1)
     noise = np.sqrt(part * (1 - part) * _variance(sums)) * rng.standard_normal(part.shape)
     sums *= part
     sums[LEAD] += noise
