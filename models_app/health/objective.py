@@ -1,23 +1,9 @@
-"""A model's objective, for the pages: in words, and as each arm's plain mean."""
+"""Each arm's plain mean of the objective, for the pages."""
 
-from collections.abc import Mapping
 from dataclasses import replace
 
 from models_app.health.arms import ArmHealth
 from models_app.health.assessments import Assessment
-
-
-def objective_in_words(weights: Mapping[str, float]) -> str:
-    """The weighted sum, with what is wanted before what is not.
-
-    >>> objective_in_words({"cost": -100, "quality": 1}), objective_in_words({"cost": -1})
-    ('quality − 100 × cost', '−cost')
-    """
-    text = ""
-    for name, weight in sorted(weights.items(), key=lambda part: (part[1] < 0, part[0])):
-        sign = (" − " if weight < 0 else " + ") if text else "−" * (weight < 0)
-        text += sign + (name if abs(weight) == 1 else f"{abs(weight):,.12g} × {name}")
-    return text
 
 
 def on_the_objective(assessment: Assessment, arms: list[ArmHealth]) -> list[ArmHealth]:

@@ -142,10 +142,8 @@ class Answerer:
     ) -> Answer:
         chooser = candidates.chooser
         arm, customer_id, (_, id_) = chooser.arms[choice.position], request.customer_id, next(self.stamps)
-        epsilon, rank = (
-            chooser.held_out_epsilon if choice.holdout else chooser.epsilon,
-            1 if candidates.ranked else None,
-        )
+        epsilon = chooser.held_out_epsilon if choice.holdout else chooser.epsilon
+        rank = 1 if candidates.ranked else None
         attributes = None if request.attributes is None else sql.as_json(request.attributes)
         details, claimable = FLAG_DETAILS if call.is_flag else request.details(), customer_id is None
         # Positional arguments, because this runs for every decision and keywords take twice as long.

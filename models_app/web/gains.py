@@ -1,14 +1,14 @@
 """What a model has gained over its control group, a challenger, an even split or its baseline, in words."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from models_app.core import metric_wording
 from models_app.core.inference.control import ControlLift
 from models_app.core.inference.lift import Lift
 from models_app.core.wording import counted, gap, named, per_decision, percent
 from models_app.health.assessments import Assessment
 from models_app.health.control import ControlHealth, policy_names
-from models_app.health.objective import objective_in_words
 from models_app.models import AlgorithmModel
 from models_app.schemas.reports import ReportedControl, ReportedDifference, ReportedLift
 from models_app.templatetags.ui import number, rate_name, relative, signed
@@ -40,7 +40,11 @@ class Unit(NamedTuple):
 
     @classmethod
     def of(cls, model: AlgorithmModel, noun: str) -> "Unit":
-        return cls(noun, model.settings.seeks_amounts, objective_in_words(model.settings.objective or {}))
+        return cls(noun, model.settings.seeks_amounts, cls.words(model.settings.objective))
+
+    @staticmethod
+    def words(objective: Mapping[str, float] | None) -> str:
+        return metric_wording.objective(objective) if objective else ""
 
     @property
     def name(self) -> str:

@@ -9,7 +9,6 @@ from django.utils import timezone
 from models_app.core.finishing import result_in_words
 from models_app.core.wording import counted, distinct_names, named
 from models_app.finishing.report import report_of
-from models_app.health.objective import objective_in_words
 from models_app.health.report import Health
 from models_app.models import AlgorithmModel
 from models_app.schemas.reports import FinishReport
@@ -48,10 +47,7 @@ def report(health: Health) -> Report | None:
         return None
     figures = FinishReport.parse(model.report) if model.report else report_of(health.assessment, shipped)
     is_amount = model.continuous if figures.seeks_amounts is None else figures.seeks_amounts
-    heading, unit = (
-        figures.name,
-        Unit(figures.reward_noun, is_amount, objective_in_words(figures.objective or {})),
-    )
+    heading, unit = figures.name, Unit(figures.reward_noun, is_amount, Unit.words(figures.objective))
     if model.result:
         ended = datetime.fromisoformat(model.result["finishedAt"])
         days = {

@@ -326,7 +326,7 @@ def _plans(health: Health, unit: Unit, gain: Gain | None) -> Iterator[str]:
             *(health.model.settings.finish_when or ())
         }
         yield f"It finishes by itself {rule}." + (
-            " While outcomes are missing, it will not finish on the evidence." if held else ""
+            " Until its findings are mended, it will not finish on the evidence." if held else ""
         )
     if control and control.offer_id and not control.can_be_served and model.status == "active":
         yield f"Nobody is held out: the control offer {named(control.offer_id)} cannot be served."
