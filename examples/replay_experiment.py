@@ -10,6 +10,9 @@ Every offer must have been given at random, and equally often.
 Each row is scored. If the server chooses the offer that the customer really got, the row is kept and its
 outcome reported. The kept rows are then a fair sample of what the model would have earned.
 
+With --split, the experiment is run again as a fixed split instead. Each decision is answered by an unused row
+of the offer that it got, until every row is used. Model Health's differences are printed beside the file's.
+
 The worker looks for segments once in KAIREON_SNAPSHOT_SECONDS. Start the server with that set to 5, or a
 quick replay ends before there are any to print. The model's page shows them later.
 
@@ -21,6 +24,8 @@ import math
 import os
 import sys
 from random import Random
+from statistics import fmean
+from time import sleep
 from typing import Any, NamedTuple
 
 from rich.progress import track
@@ -35,6 +40,8 @@ from models_app.tables.table import Choices, Table, no_rows
 
 #: Customers who are served before their outcomes are reported.
 BATCH = 200
+#: How many seconds the worker is given to sum a split's last outcomes.
+PATIENCE = 120
 COLUMNS = [
     ColumnRole("offer", "the offer", (), required=True),
     ColumnRole("success", "the success", (), required=True),
@@ -110,10 +117,88 @@ def replay(client: Client, model: str, customers: list[Customer]) -> list[Custom
                 outcomes.append({"decision": decision, "reward": customer.success})
             else:
                 outcomes.append({"decision": decision, "outcome": "not_presented"})
-        for receipt in client.respond_bulk(outcomes):
-            if isinstance(receipt, ApiError):
-                raise receipt
+        report(client, outcomes)
     return kept
+
+
+def report(client: Client, outcomes: list[Outcome]) -> None:
+    for receipt in client.respond_bulk(outcomes):
+        if isinstance(receipt, ApiError):
+            raise receipt
+
+
+def create_split(client: Client, offers: list[str], baseline: str) -> str:
+    body = {
+        "name": "Replayed experiment, fixed split",
+        "modelType": "fixed_split",
+        "config": {"metrics": {"success": {"kind": "rate", "outcomes": ["convert"]}}, "baseline": baseline},
+        "modelState": {"arms": {offer: {} for offer in offers}},
+    }
+    return str(client.create_model(body)["key"])
+
+
+def replay_split(client: Client, model: str, rows: dict[str, list[Customer]]) -> None:
+    """Serves new customers until each offer's rows are used. Decisions left over are not presented."""
+    unused, served = {offer: own.copy() for offer, own in rows.items()}, 0
+    while any(unused.values()):
+        outcomes: list[Outcome] = []
+        for decision in client.score_bulk(model, [{"customer_id": f"c-{served + n}"} for n in range(BATCH)]):
+            if own := unused[decision.offer_id]:
+                outcomes.append(
+                    {"decision": decision, "outcome": "convert" if own.pop().success else "dismiss"}
+                )
+            else:
+                outcomes.append({"decision": decision, "outcome": "not_presented"})
+        report(client, outcomes)
+        served += BATCH
+
+
+def summed_arms(client: Client, model: str, rows: dict[str, list[Customer]]) -> dict[str, Any]:
+    """The arms' figures on the metric `success`, once the worker has summed every row."""
+    sent = {offer: (len(own), sum(customer.success for customer in own)) for offer, own in rows.items()}
+    for _ in range(PATIENCE):
+        arms = next(each for each in client.health(model)["metrics"] if each["name"] == "success")["arms"]
+        summed = {
+            offer: (arm["decisions"], round(arm["decisions"] * (arm["mean"] or 0)))
+            for offer, arm in arms.items()
+        }
+        if summed == sent:
+            return dict(arms)
+        sleep(1)
+    sys.exit(f"Rows and successes sent: {sent}. Model Health has {summed}. Is the worker running?")
+
+
+def print_differences(arms: dict[str, Any], rows: dict[str, list[Customer]], baseline: str) -> None:
+    means = {offer: fmean(customer.success for customer in own) for offer, own in rows.items()}
+    print(f"\nDifferences from {quoted(baseline)}. At 95%, the file's allow one look, and Kaireon's any.")
+    for offer in sorted(rows.keys() - {baseline}):
+        gap = means[offer] - means[baseline]
+        reach = 1.96 * math.sqrt(sum(means[o] * (1 - means[o]) / len(rows[o]) for o in (offer, baseline)))
+        found = arms[offer]["difference"]
+        print(f"  {quoted(offer)}\n    The file: {with_interval(gap, gap - reach, gap + reach)}")
+        print(
+            f"    Kaireon:  {with_interval(found['value'], *found['interval']) if found else 'too few rows'}"
+        )
+
+
+def with_interval(value: float, low: float, high: float) -> str:
+    return f"{100 * value:+.2f} points ({100 * low:+.2f} to {100 * high:+.2f})"
+
+
+def run_split(client: Client, rows: dict[str, list[Customer]], baseline: str) -> None:
+    model = create_split(client, list(rows), baseline)
+    replay_split(client, model, rows)
+    print_differences(summed_arms(client, model, rows), rows, baseline)
+    print(f"  {client.url.rstrip('/')}/models/{model}/")
+
+
+def run_bandits(client: Client, customers: list[Customer]) -> None:
+    for personalized in (False, True):
+        model = create_model(client, customers, personalized=personalized)
+        kept = replay(client, model, customers)
+        print(f"\n{'With' if personalized else 'Without'} personalizeBy: {rate(kept)}")
+        print_health(client.health(model))
+        print(f"  {client.url.rstrip('/')}/models/{model}/", flush=True)
 
 
 def rate(customers: list[Customer]) -> str:
@@ -145,6 +230,7 @@ def parse_options(arguments: list[str] | None) -> argparse.Namespace:
     option("file", metavar="FILE")
     option("--offer", metavar="COLUMN", required=True, help="the column with the offer that was given")
     option("--success", metavar="COLUMN", required=True, help="the column with 1 for a success")
+    option("--split", metavar="BASELINE", help="replay a fixed split, and compare the others with this offer")
     option("--url", default="http://127.0.0.1:8000", help="the server (default: %(default)s)")
     option("--key", default=os.environ.get("KAIREON_KEY"), help="an editor key (default: $KAIREON_KEY)")
     option("--seed", type=int, default=0, help="for the rows' order; the server's choices stay random")
@@ -164,17 +250,17 @@ def main(arguments: list[str] | None = None) -> None:
         customers = read_customers(options.file, Choices(columns, hidden=options.hidden))
         Random(options.seed).shuffle(customers)
         print(f"As recorded: {rate(customers)}")
-        for offer in sorted({customer.offer for customer in customers}):
-            print(
-                f"  {quoted(offer)}: {rate([customer for customer in customers if customer.offer == offer])}"
-            )
+        offers = sorted({customer.offer for customer in customers})
+        rows = {offer: [customer for customer in customers if customer.offer == offer] for offer in offers}
+        for offer, own in rows.items():
+            print(f"  {quoted(offer)}: {rate(own)}")
+        if options.split not in (None, *offers):
+            sys.exit(f"--split must name one of these offers, and {quoted(options.split)} is none of them.")
         with Client(options.url, options.key, timeout=60) as client:
-            for personalized in (False, True):
-                model = create_model(client, customers, personalized=personalized)
-                kept = replay(client, model, customers)
-                print(f"\n{'With' if personalized else 'Without'} personalizeBy: {rate(kept)}")
-                print_health(client.health(model))
-                print(f"  {client.url.rstrip('/')}/models/{model}/", flush=True)
+            if options.split:
+                run_split(client, rows, options.split)
+            else:
+                run_bandits(client, customers)
     except KaireonError as error:
         sys.exit(error.worded("--{}".format))
     except ApiError as error:
