@@ -7,7 +7,9 @@ from typing import Any, NamedTuple
 class Offer(NamedTuple):
     label: str
     rate: float
-    amount: float | None = None  # the mean of a purchase, where rewards are continuous
+    amount: float | None = None  # the mean of a purchase, where customers buy
+    refunds: float = 0  # the share of purchases that are returned
+    unsubscribes: float = 0
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -18,6 +20,7 @@ class Scenario:
     model_type: str = "epsilon_greedy"
     config: dict[str, Any] = field(default_factory=dict)
     offers: dict[str, Offer]
+    success: str = "click"  # the outcome that an offer's rate is of
     hours: int = 0  # of history
     hourly: int = 0  # decisions in an average hour of it
     outage: range = range(0)  # the hours ago in which no outcome was reported
@@ -93,6 +96,7 @@ REVENUE = Scenario(
         "family-pack": Offer("Family pack", 0.2, amount=30),
         "premium-box": Offer("Premium box", 0.06, amount=55),
     },
+    success="convert",
     hours=24,
     hourly=120,
 )
@@ -141,7 +145,43 @@ CHANGING = Scenario(
     hours=24,
     hourly=120,
 )
-SCENARIOS = (HEALTHY, SICK, REVENUE, FRESH, PERSONALIZED, CHANGING)
+GUARDED = Scenario(
+    key="coupon-popup",
+    name="Coupon pop-up",
+    description="The big coupon wins the most simulated purchases, and several times the unsubscribes and "
+    "refunds. A guardrail withholds it about a minute after the demo starts.",
+    model_type="auto",
+    config={
+        "baseline": "no-coupon",
+        "metrics": {
+            "unsubscribe": {"kind": "rate", "guardrail": {"maxWorse": 0.5}},
+            "returns": {"kind": "rate", "outcomes": ["refund"], "among": ["purchase"], "better": "lower"},
+        },
+    },
+    offers={
+        "no-coupon": Offer("No coupon", 0.1, amount=40, refunds=0.1, unsubscribes=0.03),
+        "free-delivery": Offer("Free delivery", 0.16, amount=40, refunds=0.1, unsubscribes=0.03),
+        "spin-to-win": Offer("Spin to win 30% off", 0.26, amount=30, refunds=0.35, unsubscribes=0.15),
+    },
+    success="purchase",
+    live=30,
+)
+AB_TEST = Scenario(
+    key="checkout-test",
+    name="Checkout A/B test",
+    description="A fixed split of simulated customers. Is one page better than three steps, and by how much?",
+    model_type="fixed_split",
+    config={"baseline": "three-steps"},
+    offers={
+        "three-steps": Offer("Three steps", 0.2, amount=45, refunds=0.08),
+        "one-page": Offer("One page", 0.27, amount=42, refunds=0.08),
+    },
+    success="purchase",
+    hours=12,
+    hourly=160,
+    live=5,
+)
+SCENARIOS = (HEALTHY, SICK, REVENUE, FRESH, PERSONALIZED, CHANGING, GUARDED, AB_TEST)
 
 #: A model with no simulated traffic, so that only the user's own calls change its counts.
 CREDIT_CARDS = {

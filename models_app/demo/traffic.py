@@ -4,6 +4,7 @@ import itertools
 import logging
 import math
 import time
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
@@ -13,7 +14,7 @@ from django.db import OperationalError
 from models_app.catalog.arms import add_arm
 from models_app.catalog.models import create_model
 from models_app.core import clock
-from models_app.demo.scenarios import CREDIT_CARDS, SCENARIOS, Scenario
+from models_app.demo.scenarios import CREDIT_CARDS, SCENARIOS, Offer, Scenario
 from models_app.errors import KaireonError
 from models_app.learning.fits import refit
 from models_app.models import AlgorithmModel
@@ -90,10 +91,19 @@ def _serve(
     reports = []
     for device, decision in zip(devices, score(scenario.key, requests), strict=True):
         offer, rate = scenario.offer(decision["offerId"]), scenario.rate(decision["offerId"], device, ago)
-        if ago not in scenario.outage and rng.random() < rate:
-            report: dict[str, Any] = {"outcome": "clik" if rng.random() < typos else "click"}
-            if offer.amount:
-                report = {"outcome": "convert", "conversionValue": round(rng.gamma(4, offer.amount / 4), 2)}
+        success = "clik" if rng.random() < typos else scenario.success
+        for report in _outcomes(offer, rate, success, rng):
             reports.append(read_outcome({"recommendationId": decision["recommendationId"], **report}))
-    if reports:
+    if reports and ago not in scenario.outage:
         respond_many(reports)
+
+
+def _outcomes(offer: Offer, rate: float, success: str, rng: np.random.Generator) -> Iterator[dict[str, Any]]:
+    """What one customer does about an offer."""
+    if rng.random() < rate:
+        value = {"conversionValue": round(rng.gamma(4, offer.amount / 4), 2)} if offer.amount else {}
+        yield {"outcome": success, **value}
+        if rng.random() < offer.refunds:
+            yield {"outcome": "refund", **value}
+    if rng.random() < offer.unsubscribes:
+        yield {"outcome": "unsubscribe"}
