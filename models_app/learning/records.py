@@ -12,6 +12,8 @@ from models_app.core.arms import ArmStats
 from models_app.core.evidence.cells import Cells
 from models_app.core.evidence.fitting import Records
 from models_app.core.evidence.periods import CellsByMetric, PeriodCells, names_in, newest_visitors
+from models_app.core.evidence.scale import Scale
+from models_app.core.inference.periods.decisions import Keys, locate
 from models_app.core.metrics import Metric
 from models_app.learning.period_queries import filled_periods, first_id_at
 from models_app.learning.standings import ModelArms
@@ -21,6 +23,10 @@ _FINEST_PERIODS, _FEWEST_FINEST, _FINEST_CELLS, _LONGER_PERIODS = 400, 40, 100_0
 #: Attributes are learned from the newest cells only. These limit the cells, and cells times attributes.
 _MOST_VISITORS, _MOST_VALUES = 150_000, 1_500_000
 _NEWEST_LISTS = 1000
+#: A measure's scale ends this far above its largest value, since a rate of 1 has no log-odds.
+_HEADROOM = 1.02
+#: An arm's own spread of a measure weighs as much as the model's once it has this many values above 0.
+_VALUES_FOR_A_SPREAD = 50
 
 
 def read_records(arms: ModelArms, *, every_attribute: bool = False) -> Records:
@@ -58,9 +64,10 @@ def read_metric_records(arms: ModelArms, metric: Metric) -> Records:
     )
     periods, config = [each for each in stored if each and each.plain], arms.model.settings
     personalized = tuple(config.learned_attributes)
+    cells = Cells.joined([Cells.from_bytes(each.plain) for each in reversed(periods)])
     return Records(
         keys=arms.standing.keys,
-        cells=Cells.joined([Cells.from_bytes(each.plain) for each in reversed(periods)]),
+        cells=cells,
         opening=ArmStats(*np.zeros((2, len(arms.rows)))),
         visitors=_visitors(periods, personalized, False) if personalized else None,
         personalized=personalized,
@@ -68,7 +75,33 @@ def read_metric_records(arms: ModelArms, metric: Metric) -> Records:
         cap="auto" if metric.kind == "amount" and config.reward_cap is not None else None,
         silence_counts=metric.covers_every_decision,
         lists=_list_times(arms),
+        scale=measure_scale(cells, arms.standing.keys) if metric.kind == "measure" else None,
     )
+
+
+def measure_scale(cells: Cells, keys: Keys) -> Scale | None:
+    """Takes a measure as a share of its largest value. None if any value is negative, or none is positive.
+
+    The scale for rewards suits amounts that are mostly 0. It would miss that arms draw together near the top
+    of a score's range, and would let one costly arm's spread blur what is known of the cheap ones.
+    """
+    cells = cells[cells.teaching]
+    arm, found = locate(keys, cells.arm.astype(np.int64))
+    pulls, amount = cells.pulls[found], cells.amount[found]
+    if not amount.any() or amount.min() < 0:
+        return None
+    span = _HEADROOM * amount.max(keepdims=True)
+    share = amount / span
+    count, total, squares, nonzero = (
+        np.bincount(arm, pulls * values, len(keys) + 1) for values in (1, share, share**2, share > 0)
+    )
+    # Each noise is a variance, as a multiple of a Bernoulli variable's at the same rate.
+    usual = total.sum() / count.sum()
+    pooled = ((squares.sum() - total.sum() * usual) / (usual * (1 - usual)) + 1) / (count.sum() + 1)
+    rate = (total + usual) / (count + 1)
+    own = (squares - total**2 / np.maximum(count, 1)) / np.maximum(count - 1, 1) / (rate * (1 - rate))
+    trust = nonzero / (nonzero + _VALUES_FOR_A_SPREAD)
+    return Scale(0 * span, span, 1 / (trust * np.maximum(own, 0) + (1 - trust) * pooled))
 
 
 def _visitors(newest_first: Iterable[PeriodCells], wanted: tuple[str, ...], every_attribute: bool) -> Cells:

@@ -52,6 +52,7 @@ class Records:
     cap: float | Literal["auto"] | None = "auto"
     silence_counts: bool = True
     lists: Sequence[float] = ()
+    scale: Scale | None = None  # for amounts, in place of the one that suits rewards
 
 
 def fit(records: Records) -> Evidence | None:
@@ -188,7 +189,8 @@ class Prepared:
         self.needs_fit = bool(totals.total_reward.any() or self.unweighed)
         if self.records.continuous:
             losses = -reward[reward < 0].sum() > _SIGNED_SHARE * np.abs(reward).sum()
-            self.scale = Scale.continuous(totals, signed=bool(losses or totals.total_reward.min() < 0))
+            signed = bool(losses or totals.total_reward.min() < 0)
+            self.scale = self.records.scale or Scale.continuous(totals, signed)
         else:
             self.scale = Scale.binary(totals)
         trials, successes = self.scale.as_trials(totals.pulls, totals.total_reward)
