@@ -152,6 +152,7 @@ GUARDED = Scenario(
     "refunds. A guardrail withholds it about a minute after the demo starts.",
     model_type="auto",
     config={
+        "outcomeRewards": {"purchase": 1},
         "baseline": "no-coupon",
         "metrics": {
             "unsubscribe": {"kind": "rate", "guardrail": {"maxWorse": 0.5}},
@@ -171,7 +172,7 @@ AB_TEST = Scenario(
     name="Checkout A/B test",
     description="A fixed split of simulated customers. Is one page better than three steps, and by how much?",
     model_type="fixed_split",
-    config={"baseline": "three-steps"},
+    config={"outcomeRewards": {"purchase": 1}, "baseline": "three-steps"},
     offers={
         "three-steps": Offer("Three steps", 0.2, amount=45, refunds=0.08),
         "one-page": Offer("One page", 0.27, amount=42, refunds=0.08),

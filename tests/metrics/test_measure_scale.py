@@ -10,10 +10,13 @@ from models_app.learning.records import measure_scale
 
 
 def believed(*values):
-    """Each arm's estimate and its standard deviation, from a list of values for each."""
+    """Each arm's estimate and its standard deviation, from its values, which come in 20 moments."""
     keys, nothing = np.arange(len(values)), ArmStats(*np.zeros((2, len(values))))
     arm = np.repeat(keys, [len(own) for own in values])
-    cells = Cells.of(arm=arm, time=1, stratum=3, pulls=1, reward=np.concatenate(values), heard=1)
+    time = np.concatenate([1 + np.arange(len(own)) * 20 // len(own) for own in values])
+    cells = Cells.of(
+        arm=arm, time=time, stratum=3, pulls=1, reward=np.concatenate(values), heard=time
+    ).merged()
     scale = measure_scale(cells, keys)
     records = Records(keys, cells, nothing, continuous=True, cap=None, silence_counts=False, scale=scale)
     belief = fit(records).belief(keys, nothing)

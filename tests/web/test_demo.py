@@ -2,10 +2,15 @@ import json
 import re
 import shlex
 
+import numpy as np
 import pytest
 import urllib3
 from django.core.management import CommandError, call_command
 
+from models_app.demo.scenarios import GUARDED
+from models_app.demo.traffic import _serve
+from models_app.models import AlgorithmModel
+from models_app.worker.refresh import refresh
 from tests.servers import PASSWORD, Http, Install, eventually, free_port
 
 
@@ -26,9 +31,19 @@ def test_the_demo_serves_a_sick_and_a_learning_model_and_leaves_nothing_behind(t
         assert api.get("health", "homepage-headline")["leader"] == "two-minutes"
         assert api.get("health", "seasonal-banner")["best"]["offerId"] != "summer-sale"
         assert api.get("health", "signup-prompt")["segments"][0]["clear"]
+        metrics = {each["name"]: each["arms"] for each in api.get("health", "checkout-test")["metrics"]}
+        assert metrics["purchase"]["one-page"]["difference"]["value"] > 0
         eventually(lambda: api.get("health", "push-message")["totalPulls"])
         assert demo.stop() == 0
     assert [path.name for path in tmp_path.iterdir()] == [demo.log.name]
+
+
+def test_the_demos_guardrail_withholds_the_coupon_that_sells_the_most(api):
+    api.request("POST", "algorithm-models", GUARDED.body())
+    _serve(GUARDED, 2400, np.random.default_rng(0))
+    refresh(AlgorithmModel.objects.get())
+    arms = sorted(api.get("health", GUARDED.key)["arms"], key=lambda arm: arm["totalReward"])
+    assert [arm["status"] for arm in arms] == ["active", "active", "withheld"]
 
 
 def test_the_demo_refuses_a_database_that_is_in_use(api, transactional_db):
