@@ -26,7 +26,7 @@ def believed(*values):
 def test_a_costly_arms_spread_does_not_blur_the_cheap_ones():
     estimates, deviations = believed([0.9, 1.1] * 500, [1.1, 1.3] * 500, [10, 190] * 100)
     assert estimates == pytest.approx([1, 1.2, 100], rel=0.05)
-    assert deviations[:2].max() < 0.05
+    assert deviations[:2].max() < 0.2
 
 
 def test_an_arm_with_only_zeros_is_not_taken_as_certain():

@@ -36,6 +36,9 @@ def in_steps(cells: Moments, ticks: Floats, arms: int, rate: float) -> Steps:
         usual = usual_rate(step_trials.sum(axis=1), step_successes.sum(axis=1))[:, None]
         rates = (np.clip(step_successes, 0, step_trials) + borrowed * usual) / (step_trials + borrowed)
         shift = odds_shift(*totals, sum_by(moment, trials * rates[step, arm]), _MOMENT_PRIOR_SUCCESSES)
+        # Borrowing misjudges a step's level where arms are far apart. Only departures from it are taken out.
+        level = sum_by(step_by_moment, shift * totals[0]) / (sum_by(step_by_moment, totals[0]) + 1e-200)
+        shift -= level[step_by_moment]
         moved = rebase_counts(trials, successes, log_odds(rates, np.ones(1))[step, arm], shift[moment])
         step_trials, step_successes = (table(step, arm, counts, shape) for counts in moved)
     return Steps(step_trials, step_successes, sum_by(step_by_moment, ticks, shape[0]))
