@@ -96,7 +96,8 @@ def test_every_guide_works_as_written(tmp_path):
                 list(pool.map(lambda text: follow(start + text, install.env, tmp_path), texts.values()))
                 api = Http(url, re.findall('KEY="(.*)"', (tmp_path / "started").read_text())[0])
                 pool.submit(click_the_banner, origin, api, browser_path).result()
-            heard = eventually(lambda: [each for each in webhook.received if each["event"] == "finished"])
+            ending = {"event": "finished", "modelKey": "story-4711"}.items()
+            heard = eventually(lambda: [each for each in webhook.received if ending <= each.items()])
             story = api.get(model="story-4711")
             served = api.score_many(20, "story-4711", dryRun=True)
 

@@ -39,7 +39,7 @@ def test_the_demo_serves_a_sick_and_a_learning_model_and_leaves_nothing_behind(t
 
 
 def test_the_demos_guardrail_withholds_the_coupon_that_sells_the_most(api):
-    api.request("POST", "algorithm-models", GUARDED.body())
+    api.ok("POST", "algorithm-models", GUARDED.body())
     _serve(GUARDED, 2400, np.random.default_rng(0))
     refresh(AlgorithmModel.objects.get())
     arms = sorted(api.get("health", GUARDED.key)["arms"], key=lambda arm: arm["totalReward"])
