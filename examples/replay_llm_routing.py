@@ -19,10 +19,10 @@ import os
 import sys
 import time
 from collections import defaultdict
-from functools import partial
+from collections.abc import Callable
 from random import Random
 from statistics import fmean
-from typing import NamedTuple
+from typing import NamedTuple, TypeVar
 
 from rich.progress import track
 
@@ -32,7 +32,7 @@ from models_app.tables.cells import identifier, quoted, tidy
 from models_app.tables.columns import ColumnRole, Tier
 from models_app.tables.reading import reading
 from models_app.tables.source import Source
-from models_app.tables.table import Choices, Table, no_rows
+from models_app.tables.table import Choices, Row, Table, no_rows
 
 #: Prompts that are routed before their measures are reported.
 BATCH = 50
@@ -41,6 +41,7 @@ COLUMNS = [
     for name in ("prompt", "model", "quality", "cost")
 ]
 GROUP = ColumnRole("personalize-by", "the kind of prompt", ())
+T = TypeVar("T")
 
 
 class Answer(NamedTuple):
@@ -62,18 +63,19 @@ def read_prompts(path: str, choices: Choices) -> list[Prompt]:
 def _prompts(table: Table) -> list[Prompt]:
     amounts = {name: table.numbers(name).amount for name in Answer._fields}
     prompts: dict[str, Prompt] = {}
+
+    def needed(role: str, parse: Callable[[str], T | None], number: int, cells: Row) -> T:
+        if (value := table.read(role, parse, number, cells)) is None or value == "":
+            raise table.fault(role, number, cells, f"gives no {role}. Fill it in")
+        return value
+
     for number, cells in table.rows():
-        read = partial(table.read, number=number, cells=cells)
-        values = {name: read(name, identifier) or None for name in ("prompt", "model")}
-        values |= {name: read(name, amount) for name, amount in amounts.items()}
-        for name, value in values.items():
-            if value is None:
-                raise table.fault(name, number, cells, f"gives no {name}. Fill it in")
-        group = read(GROUP.name, tidy) if GROUP.name in table.columns else ""
-        answers = prompts.setdefault(values["prompt"], Prompt(group, {})).answers
-        if values["model"] in answers:
+        name, model = (needed(role, identifier, number, cells) for role in ("prompt", "model"))
+        group = table.read(GROUP.name, tidy, number, cells) if GROUP.name in table.columns else ""
+        answers = prompts.setdefault(name, Prompt(group, {})).answers
+        if model in answers:
             raise table.fault("model", number, cells, "has answered this prompt already")
-        answers[values["model"]] = Answer(values["quality"], values["cost"])
+        answers[model] = Answer(*(needed(role, amount, number, cells) for role, amount in amounts.items()))
     if not prompts:
         raise no_rows()
     models = {model for prompt in prompts.values() for model in prompt.answers}
