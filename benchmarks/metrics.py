@@ -24,7 +24,7 @@ from models_app.core.evidence.cells import Cells
 from models_app.core.evidence.fitting import Prepared, Records
 from models_app.core.evidence.periods import Circumstances, PeriodCells
 from models_app.core.inference.comparing import Measured
-from models_app.core.inference.findings.metrics import side_effect
+from models_app.core.inference.findings.harms import side_effect
 from models_app.core.inference.guardrails import find_breaches
 from models_app.core.inference.periods.metrics import Metrics, MetricSums
 from models_app.core.inference.periods.pairs import LEAD, WEIGHT, Pairs
@@ -126,8 +126,11 @@ def harms(run: Run, rates: tuple[float, ...], salt: int) -> Iterator[tuple[Look,
 def is_withheld(run: Run, *, rates: tuple[float, ...]) -> bool:
     metric = Metric.of("unsubscribe", {"guardrail": {"maxWorse": 0.5}})
     return any(
-        find_breaches(standing_of(look), [metric], Metrics({metric.key: sums}), look.standing.active)
+        breach.is_clear
         for look, sums in harms(run, rates, 0)
+        for breach in find_breaches(
+            standing_of(look), [metric], Metrics({metric.key: sums}), look.standing.active
+        )
     )
 
 
@@ -140,7 +143,7 @@ def has_side_effect(run: Run) -> bool:
             standing_of(found[0][0]),
             list(map(Measured, metrics, (sums for _, sums in found))),
         )
-        if any(side_effect(standing, Settings(), measured, int(standing.means.argmax()))):
+        if any(side_effect(standing, Settings(), measured, standing.means == standing.means.max())):
             return True
     return False
 

@@ -75,6 +75,8 @@ def create_model(*, body: ModelBody, actor: str) -> AlgorithmModel:
     settings |= {name: value for name in _IN_CONFIG_AND_STATE if (value := getattr(state, name)) is not None}
     attribution = settings.get("attribution_seconds", Settings.attribution_seconds)
     by_goal = goal_settings(body.goal or "click", attribution)
+    if body.model_type == "fixed_split":  # it seeks nothing, and shows the goal's metric like any other
+        by_goal.pop("objective", None)
     settings = by_goal | settings | {"metrics": by_goal.get("metrics", {}) | settings.get("metrics", {})}
     settings.setdefault("retention_seconds", default_retention(attribution))
 

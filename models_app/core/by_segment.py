@@ -29,8 +29,7 @@ def segment_offers(
     )
     unseen, unnamed, belief = np.vstack(unseen_by_part), np.vstack(unnamed_by_part), beliefs[0]
     if learned.config.objective:
-        weighed = [(weight, each) for (weight, _), each in zip(parts, beliefs, strict=True)]
-        belief = Belief.weighted(weighed, len(eligible))
+        belief = learned.weighed(beliefs)
     odds, estimates = belief.odds, belief.estimates
     known = learned.known(eligible)  # an offer that was never tried was not shipped
     tops = best(estimates, known if known.any() else eligible)

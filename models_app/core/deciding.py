@@ -156,6 +156,8 @@ class _Draw(NamedTuple):
         policy, stats, count = learned.policy, learned.for_visitors(set_id, attributes), len(visitors)
         if policy.keeps_customers:
             chances, _ = _protected(state, policy.probabilities(stats, eligible), eligible)
+            # The lower slots of a list must race on these very chances, or their propensities would be wrong.
+            stats = ArmStats(stats.pulls, stats.total_reward, weight=chances)
             customers = [visitor.customer_id for visitor in visitors]
             noise = customer_noise(state.model_uid, customers, tuple(state.positions), rng)
             race = chances / noise

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from datetime import datetime
+from itertools import islice
 from typing import NamedTuple, TypeVar
 
 from msgspec.structs import replace
@@ -38,13 +39,13 @@ def with_one_to_serve(arms: list[ArmRow]) -> list[ArmRow]:
 def baseline_of(config: Settings, arms: Sequence[ArmRow]) -> int | None:
     """The position of the arm that the others are compared with. `arms` are in the order of their ids.
 
-    A baseline or a control offer that has been retired gives way to the oldest active arm.
+    One that cannot be served gives way to the next choice, since nothing could be compared with it.
+    Once no arm can be, as after a campaign, the first choice that is not retired stays.
     """
-    positions = {arm.offer_id: at for at, arm in enumerate(arms) if arm.status != "retired"}
-    for offer in (config.baseline, config.control_offer):
-        if offer in positions:
-            return positions[offer]
-    return next((at for at, arm in enumerate(arms) if arm.status == "active"), None)
+    positions = {arm.offer_id: at for at, arm in enumerate(arms) if arm.status == "active"}
+    positions = positions or {arm.offer_id: at for at, arm in enumerate(arms) if arm.status != "retired"}
+    choices = (config.baseline, config.control_offer, *islice(positions, 1))
+    return next((positions[offer] for offer in choices if offer in positions), None)
 
 
 class Eligibility(NamedTuple):

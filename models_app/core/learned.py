@@ -17,7 +17,7 @@ import numpy as np
 
 from models_app.core import ArmStats, Policy, clock, make_policy
 from models_app.core.arm_rows import ArmRow, arm_stats, decisions_served
-from models_app.core.arms import Indices, Mask
+from models_app.core.arms import Floats, Indices, Mask
 from models_app.core.evidence.attributes import encode_all
 from models_app.core.evidence.belief import Belief
 from models_app.core.evidence.evidence import Evidence, capped
@@ -31,6 +31,8 @@ from models_app.core.settings import Settings
 
 #: A fit this old, with newer outcomes that it has not seen, means that the worker is not running.
 _STALE_FIT_AGE = 10 * clock.SECOND
+#: By chance, one arm in a thousand has no value when this many are expected.
+_VALUES_OVERDUE = 7
 
 
 class StoredFit(Protocol):
@@ -83,11 +85,35 @@ class Learned:
         """
         parts, plain = [], replace(self.config, objective=None) if self.config.objective else self.config
         for metric, weight in self.config.objective_metrics:
-            if evidence := self._fits.get(metric.key):
+            if (evidence := self._fits.get(metric.key)) and evidence.counted[2].any():
                 parts.append((weight, self._by_fit(evidence, plain, with_priors=False)))
             elif weight > 0:
                 return []
         return parts
+
+    def _valued(self) -> tuple[Floats, Floats]:
+        """For each part of the objective and each arm, the decisions, and those of them that had a value."""
+        fits = [part.fit for _, part in self.parts if part.fit]
+        decisions = np.array([evidence.counted[0, indices] for evidence, indices in fits])
+        return decisions, decisions - [part.set_aside.pulls for _, part in self.parts]
+
+    @cached_property
+    def unmeasured(self) -> Mask:
+        """The arms that lack a metric of the objective, though they should have had several values by now."""
+        if not self.parts:
+            return np.zeros(len(self.arms), dtype=bool)
+        decisions, valued = self._valued()
+        usual = valued.sum(axis=1, keepdims=True) / np.maximum(decisions.sum(axis=1, keepdims=True), 1)
+        return np.asarray(((valued == 0) & (usual * decisions >= _VALUES_OVERDUE)).any(axis=0))
+
+    def weighed(self, beliefs: Sequence[Belief]) -> Belief:
+        """The belief about the objective, from one for each of its `parts`.
+
+        An `unmeasured` arm is put last. It would stay uncertain for good, and so be explored without end.
+        """
+        weights = (weight for weight, _ in self.parts)
+        belief = Belief.weighted(list(zip(weights, beliefs, strict=True)), len(self.arms))
+        return belief.with_last(self.unmeasured) if self.unmeasured.any() else belief
 
     @property
     def has_evidence(self) -> bool:
@@ -160,7 +186,7 @@ class Learned:
     def overall(self) -> Belief:
         """The belief about each arm for the average visitor, whichever policy the model uses."""
         if self.config.objective:
-            return Belief.weighted([(weight, part.overall) for weight, part in self.parts], len(self.arms))
+            return self.weighed([part.overall for _, part in self.parts])
         if self.fit is None:
             return fit_counts([self._capped(self.served)], self.config.continuous)
         return self._belief.shifted(self.fit[0].average[self.fit[1]])
@@ -168,8 +194,7 @@ class Learned:
     def known(self, eligible: Mask) -> Mask:
         """Narrows `eligible` to arms with pulls or a prior or, under an objective, a value of each part."""
         if self.config.objective:
-            counts = [part.fit[0].counted[0, part.fit[1]] for _, part in self.parts if part.fit]
-            return eligible & (np.min(counts, axis=0) > 0 if counts else False)
+            return eligible & (self._valued()[1].all(axis=0) if self.parts else False)
         return eligible & (self.stats.pulls + self.stats.prior_alpha > 0)
 
     def best(self, eligible: Mask) -> int | None:
@@ -251,8 +276,7 @@ class Learned:
     def believed(self, set_id: int | None, attributes: list[Any] | None) -> Belief:
         """The fit's belief for one eligible set and these visitors' attributes. It needs a fit."""
         if self.config.objective:
-            beliefs = [(weight, part.believed(set_id, attributes)) for weight, part in self.parts]
-            return Belief.weighted(beliefs, len(self.arms))
+            return self.weighed([part.believed(set_id, attributes) for _, part in self.parts])
         assert self.fit is not None
         codes = encode_all(attributes, self.personalized_by) if attributes and self.personalized_by else None
         return self.fit[0].for_visitors(self._belief, self.fit[1], stratum_of(set_id), codes)

@@ -179,10 +179,11 @@ def _objective_cells(
     cells = CellsByMetric()
     for metric, _ in config.objective_metrics:
         value, has_one = values.of(metric)
-        measured = d.measuring(value, scope.of(metric) & has_one, among=scope.of(metric))
+        measured = d.measuring(value * has_one, scope.of(metric), among=scope.of(metric))
         received_at = values.received_at(metric)
-        if not metric.covers_every_decision:  # each value is final, so there is no delay to allow for
-            measured, received_at = replace(measured, responded=has_one), 0 * received_at
+        if not metric.covers_every_decision:
+            # Each value is final, so there is no delay to allow for. A decision without one is only counted.
+            measured, received_at = replace(measured, responded=has_one, set_aside=~has_one), 0 * received_at
         theirs = more._replace(paid_at=received_at)
         cells[metric.key] = PeriodCells.of(measured, theirs, config.learned_attributes, others=False)
     return cells.to_bytes()

@@ -130,8 +130,9 @@ def plan_shipment(model: AlgorithmModel, offer_id: str | None) -> Shipment:
     assessment = assess_for_result(model)
     if offer_id is None:
         if not assessment.arms.learned.known(candidate_arms(assessment.arms)).any():
+            lack = "values of the objective's metrics" if model.settings.objective else "a pull"
             text = Message(
-                "No arm that can be served has a pull, so there is no best. Name one in {offerId}."
+                f"No arm that can be served has {lack}, so there is no best. Name one in {{offerId}}."
             )
             raise Conflict("no_best_offer", text)
         return Shipment.of(assessment)

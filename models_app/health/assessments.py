@@ -1,7 +1,7 @@
 """Each model's verdict, lift and findings: the last refresh's sums, joined to the arms as they are now."""
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property
@@ -14,6 +14,7 @@ from django.utils import timezone
 from models_app.catalog.due import earliest
 from models_app.catalog.fit_cache import preload_fits
 from models_app.core import clock
+from models_app.core.arms import Mask
 from models_app.core.deciding import SERVING
 from models_app.core.inference.comparing import Measured
 from models_app.core.inference.findings import CODES, Finding, ReceiptCounts, current_findings, urgency
@@ -23,13 +24,10 @@ from models_app.core.inference.findings.evidence import (
     refresh_failed,
     segments_differ,
 )
-from models_app.core.inference.findings.metrics import (
-    guardrail_breached,
-    objective_unreported,
-    side_effect,
-    sparse_feedback,
-)
+from models_app.core.inference.findings.feedback import objective_unreported, sparse_feedback
+from models_app.core.inference.findings.harms import guardrail_breached, side_effect
 from models_app.core.inference.findings.serving import shipment_unserved
+from models_app.core.inference.guardrails import Breach
 from models_app.core.inference.lift import Lift, estimate_lift
 from models_app.core.inference.periods.metrics import Metrics
 from models_app.core.inference.periods.pairs import Pairs
@@ -52,6 +50,8 @@ logger = logging.getLogger(__name__)
 
 #: While findings change gradually with time, a model without traffic is looked at this often.
 LOOK_AGAIN = 300 * clock.SECOND
+_SEGMENT_SHARE = 0.05
+
 _NO_VERDICT = Verdict(
     "undecided", None, "Arms cannot be compared while unanswered decisions are not counted."
 )
@@ -71,6 +71,7 @@ class Assessment:
     outdated_at: int | None = None  # when this may change even without traffic or edits, in microseconds
     is_whole: bool = True  # False if a failure left it without a verdict and lifts
     measured: Sequence[Measured] = ()
+    breaches: Sequence[Breach] = ()
     rewarded: Measured | None = None  # the reward as a metric, unless the arms cannot be compared on it
     opened: int = 0  # the time of the model's first decision
 
@@ -107,7 +108,7 @@ class Assessment:
 
 
 def assess(models: Sequence[AlgorithmModel], *, forecast: bool = False) -> list[Assessment]:
-    """Assesses these models, in the same few queries for any number of models, arms and decisions."""
+    """Assesses these models, in a few queries for any number of them, and one more for each released arm."""
     started = clock.now()
     diagnoses = Diagnosis.objects.filter(model__in=models).in_bulk()
     wholes = Period.objects.filter(model__in=models, level=Level.EVERYTHING, opened__isnull=False)
@@ -168,7 +169,7 @@ def _assess(
         judge(standing, pairs, metrics, forecast=forecast),
         control_health(arms, whole.sides, metrics),
     )
-    measured = listed_metrics(arms.learned.config, metrics)
+    measured, breaches = listed_metrics(arms.learned.config, metrics), breaches_of(arms, metrics)
     arms.model.labels = distinct_names({row.offer_id: row.label for row in arms.rows})  # saves a query
     if diagnosis.lift_sums and diagnosis.since == arms.last_reset:
         # A fixed split does not try to beat an even one, and an objective is not the reward.
@@ -189,7 +190,10 @@ def _assess(
         untried = [each for each in insights.unused_differences if each.attribute not in tried]
         if arms.model.status in ("active", "paused") and standing.policy.seeks_reward:
             stored += segments_differ(standing, untried, personalized)
-        of_metrics = _metric_findings(insights, metrics, measured)
+        of_metrics = [
+            *guardrail_breached(arms.rows, breaches),
+            *_metric_findings(insights, metrics, measured),
+        ]
         findings = current_findings(
             standing, rules, receipts, stored, of_metrics, decided=decided, live=live, finished=finished
         )
@@ -213,26 +217,31 @@ def _assess(
         control,
         outdated_at,
         measured=measured,
+        breaches=breaches,
         rewarded=None if verdict is _NO_VERDICT else measured_reward(arms.learned.config, metrics),
         opened=whole.opened or 0,
     )
 
 
-def _metric_findings(insights: Insights, metrics: Metrics, measured: list[Measured]) -> list[Finding]:
-    arms = insights.arms
-    standing, config, model = arms.standing, arms.learned.config, arms.model
-    found = [
-        *guardrail_breached(arms.rows, breaches_of(arms, metrics)),
-        *objective_unreported(standing, metrics),
-    ]
+def _metric_findings(insights: Insights, metrics: Metrics, measured: list[Measured]) -> Iterator[Finding]:
+    standing, config, model = insights.arms.standing, insights.arms.learned.config, insights.arms.model
+    yield from objective_unreported(standing, metrics)
     # Finding the best offer is slow without a fit, and most models have received nothing that would need it.
-    if (len(measured) > 1 or any(each.metric.better == "lower" for each in measured)) and (
-        best := model.shipped_offer or insights.best_offer
-    ) in standing.offers:
-        found += side_effect(standing, config, measured, standing.offers.index(str(best)))
+    if len(measured) < 2 and not any(each.metric.better == "lower" for each in measured):
+        return
+    if (best := model.shipped_offer or insights.best_offer) in standing.offers:
+        yield from side_effect(standing, config, measured, shipped_arms(insights.arms, str(best)))
         if model.status != "finished":
-            found += sparse_feedback(standing, config, metrics, standing.offers.index(str(best)))
-    return found
+            yield from sparse_feedback(standing, config, metrics, standing.offers.index(str(best)))
+
+
+def shipped_arms(arms: ModelArms, best: str) -> Mask:
+    """The best offer's arm and, if each segment gets its own, any other that has had much of the traffic."""
+    model, standing = arms.model, arms.standing
+    by_segment = model.ships_by_segment if model.shipped_offer else model.settings.personalize_by
+    served = arms.learned.served.pulls
+    is_common = standing.active & (served >= _SEGMENT_SHARE * served.sum()) & bool(by_segment)
+    return is_common | np.array([offer == best for offer in standing.offers])
 
 
 class Summary(NamedTuple):

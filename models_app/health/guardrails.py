@@ -47,7 +47,7 @@ def withhold_breaching(model: AlgorithmModel) -> None:
     whole = filled_periods(model, Level.EVERYTHING).values_list("metrics", flat=True).first()
     active, worst = arms.standing.active, dict[int, Breach]()
     for breach in breaches_of(arms, Metrics.from_bytes(whole)):
-        if active[breach.arm] and len(worst) < active.sum() - 1:
+        if breach.is_clear and active[breach.arm] and len(worst) < active.sum() - 1:
             worst.setdefault(breach.arm, breach)
     if not worst:
         return

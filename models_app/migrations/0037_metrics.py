@@ -5,11 +5,15 @@ from typing import Any
 from django.db import migrations, models
 
 import models_app.models.fields
+from models_app.core import clock
 
 
 def drop_metric_sums(apps: Any, _: Any) -> None:
     """The worker sums them again, in their new form, since no model's `summed` has them yet."""
     apps.get_model("models_app", "Period").objects.exclude(metrics=None).update(metrics=None)
+    due = apps.get_model("models_app", "Due")
+    ids = apps.get_model("models_app", "AlgorithmModel").objects.values_list("id", flat=True)
+    due.objects.bulk_create((due(model_id=id_, at=0, made_at=clock.now()) for id_ in ids), batch_size=500)
 
 
 class Migration(migrations.Migration):

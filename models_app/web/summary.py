@@ -10,7 +10,7 @@ from django.urls import reverse
 from models_app.core import clock
 from models_app.core.finishing import shipment_in_words
 from models_app.core.wording import counted, duration, named, per_decision, percent
-from models_app.finishing.rule import is_held
+from models_app.finishing.rule import is_held, is_suspect
 from models_app.health.arms import ArmHealth
 from models_app.health.control import success_noun
 from models_app.health.metric_table import split_difference
@@ -325,8 +325,12 @@ def _plans(health: Health, unit: Unit, gain: Gain | None) -> Iterator[str]:
         held = is_held(health.assessment) and {"winner", "expectedLoss"} & {
             *(health.model.settings.finish_when or ())
         }
-        yield f"It finishes by itself {rule}." + (
-            " Until its findings are mended, it will not finish on the evidence." if held else ""
+        until = "its findings are mended"
+        if held and is_suspect(health.assessment):
+            until = "it is clear whether the best offer is past a guardrail"
+        yield (
+            f"It finishes by itself {rule}."
+            + f" Until {until}, it will not finish on the evidence." * bool(held)
         )
     if control and control.offer_id and not control.can_be_served and model.status == "active":
         yield f"Nobody is held out: the control offer {named(control.offer_id)} cannot be served."

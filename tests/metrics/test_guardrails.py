@@ -3,7 +3,8 @@
 import pytest
 
 from models_app.models import AuditEntry
-from tests.metrics.shop import by_offer, findings, refreshed, send, visit
+from tests.metrics.shop import by_offer, findings, refreshed, send, some, visit
+from tests.simulated import EVEN, report
 from tests.support import pass_time
 
 GUARDED = {"unsubscribe": {"guardrail": {"maxWorse": 0.5}}}
@@ -101,3 +102,67 @@ def test_a_side_effect_holds_the_finish_and_its_repair_withholds_the_offer(api):
     api.patch(config=found["repair"]["values"])
     assert list(findings(refreshed(api))) == ["guardrail_breached"]
     assert api.get()["status"] == "active"
+
+
+def test_no_rule_ships_an_offer_while_it_looks_past_a_guardrail(api):
+    api.create(
+        modelType="fixed_split",
+        finishWhen={"winner": True},
+        metrics={"unsubscribe": {"guardrail": {"maxWorse": 1}}},
+    )
+    health = trade(api, {"a": 0.05, "b": 0.13})
+    assert (health["verdict"]["offerId"], findings(health), api.get()["status"]) == ("b", {}, "active")
+    trade(api, {"a": 0.05, "b": 0.05})
+    assert api.get()["shippedOffer"] == "b"
+
+
+def test_an_offer_that_only_a_segment_gets_has_side_effects_too(api):
+    api.create("acb", modelType="auto", personalizeBy=["device"])
+    decisions = visit(900)
+    send(decisions, {"a": 0.1, "b": 0.1, "c": 0.4}, outcome="click")
+    send(decisions, {"a": 0.01, "b": 0.3}, outcome="unsubscribe")
+    assert findings(refreshed(api))["side_effect"]["offerId"] == "b"
+
+
+@pytest.mark.parametrize(("returned", "codes"), [(0.3, []), (0.6, ["side_effect"])])
+def test_refunds_that_only_grow_with_sales_are_no_side_effect(api, returned, codes):
+    api.create(modelType="fixed_split")
+    decisions = visit(1200)
+    sold = some(decisions, "a", 0.1) + some(decisions, "b", 0.4)
+    report(sold, outcome="convert"), send(sold, {"a": 0.3, "b": returned}, outcome="refund")
+    assert list(findings(refreshed(api))) == codes
+
+
+def test_a_baseline_that_has_ended_gives_way_and_the_guardrail_goes_on(api):
+    arms = {"c": {"endsAt": "2020-01-01T00:00:00Z"}, "a": {}, "b": {}}
+    api.create(arms, modelType="fixed_split", metrics=GUARDED, baseline="c")
+    health = trade(api, {"a": 0.02, "b": 0.3})
+    assert (health["baseline"], by_offer(health, "status")["b"]) == ("a", "withheld")
+
+
+@pytest.mark.parametrize(("quality", "status"), [(0, "withheld"), (0.07, "active")])
+def test_a_constant_measure_is_past_its_limit_at_zero_and_not_at_the_limit(api, quality, status):
+    for better in ("higher", "lower")[: 1 + bool(quality)]:
+        metrics = {"quality": {"kind": "measure", "better": better, "guardrail": {"limit": 0.07}}}
+        api.patch(config={"metrics": metrics}) if better == "lower" else api.create(metrics=metrics, **EVEN)
+        send(visit(400), {"b": 1}, measures={"quality": quality})
+        assert by_offer(refreshed(api), "status")["b"] == status
+
+
+def test_an_offer_is_not_withheld_for_outcomes_that_still_have_time_to_come(api):
+    api.create(
+        modelType="fixed_split",
+        rewardWaitSeconds=86_400,
+        metrics={"convert": {"guardrail": {"maxWorse": 0.2}}},
+    )
+    send(visit(1000), {"a": 0.2}, outcome="convert")
+    assert by_offer(refreshed(api), "status")["b"] == "active"
+    pass_time(90_000)
+    assert by_offer(refreshed(api), "status")["b"] == "withheld"
+
+
+def test_the_lower_slots_of_a_split_log_their_true_chances_beside_the_baselines_tenth(api):
+    api.create({"a": {}, "b": {"weight": 20}, "c": {"weight": 20}}, modelType="fixed_split", metrics=GUARDED)
+    lists = (api.recommend(customerId=number, limit=2, dryRun=True)["decisions"] for number in range(60))
+    logged = {round(second["propensity"], 4) for _, second in lists if second["offerId"] == "a"}
+    assert logged == {round(0.1 / 0.55, 4)}

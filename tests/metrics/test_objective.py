@@ -76,8 +76,9 @@ def test_the_goal_rating_is_not_misled_by_an_offer_that_is_rated_more_often(api)
     assert by_offer(health, "probability")["a"] > 0.95
 
 
-def test_sparse_feedback_offers_to_learn_from_the_answers(api):
-    api.create(epsilon=1, decayRate=0, outcomeRewards=THUMBS)
+@pytest.mark.parametrize("policy", ["thompson_bandit", "fixed_split"])
+def test_sparse_feedback_offers_to_learn_from_the_answers(api, policy):
+    api.create(modelType=policy, outcomeRewards=THUMBS, metrics={"rating": {"kind": "measure"}})
     decisions = visit(2000)
     rate(decisions, "a", 0.05, 0.9), rate(decisions, "b", 0.25, 0.4)
     health = refreshed(api)
@@ -95,3 +96,33 @@ def test_ratings_without_a_wait_are_no_fault(api):
     rate(decisions, "a", 0.1, 0.9), rate(decisions, "b", 0.2, 0.4)
     health = refreshed(api)
     assert (health["verdict"]["offerId"], health["findings"]) == ("a", [])
+
+
+def test_an_offer_that_is_never_rated_is_not_explored_without_end(api):
+    api.ok(
+        "POST",
+        "algorithm-models",
+        {"key": "m", "goal": "rating", "modelState": {"arms": {"a": {}, "b": {}, "c": {}}}},
+    )
+    decisions = visit(900)
+    rate(decisions, "a", 0.2, 0.8), rate(decisions, "b", 0.2, 0.5)
+    health = refreshed(api)
+    assert (findings(health)["no_rewards"]["offerId"], by_offer(health, "estimate")["c"]) == ("c", None)
+    assert by_offer(health, "probability")["c"] < 0.01
+
+    rate(decisions, "c", 0.2, 0.95)
+    health = refreshed(api)
+    assert (health["best"]["offerId"], health["findings"]) == ("c", [])
+
+
+def test_two_offers_that_cost_nothing_get_a_verdict_on_their_quality(api):
+    api.create(modelType="find_best", metrics=MEASURES, objective={"quality": 1, "cost": -10})
+    decisions = visit(300)
+    for offer, quality in (("a", 0.2), ("b", 0.9)):
+        send(decisions, {offer: 1}, measures={"quality": quality, "cost": 0})
+    assert refreshed(api)["verdict"]["offerId"] == "b"
+
+
+def test_a_fixed_split_takes_the_goal_rating_as_a_metric(api):
+    config = api.ok("POST", "algorithm-models", {"goal": "rating", "modelType": "fixed_split"})["config"]
+    assert (list(config["metrics"]), config["objective"]) == (["rating"], None)

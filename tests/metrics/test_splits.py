@@ -45,7 +45,8 @@ def test_a_few_regulars_neither_fake_a_winner_nor_a_mismatch(api):
     decisions = visit(2000, lambda number: {"customerId": f"c{number % 4}"})
     send(decisions, {decisions[0]["offerId"]: 0.5}, outcome="click")
     health = refreshed(api)
-    assert (health["verdict"]["state"], findings(health)) == ("undecided", {})
+    assert health["verdict"]["state"] == "undecided"
+    assert "allocation_mismatch" not in findings(health)
 
 
 def test_a_challenger_serves_the_held_out_side_from_the_same_evidence(api):

@@ -10,6 +10,7 @@ from models_app.core.evidence.scale import Scale, between, odds_shift, rebase_co
 from models_app.core.posteriors import Beta
 
 _LEAST, _MOST_PULLS = 1e-6, 1e14
+_CLEARLY_LAST = 5  # standard errors
 _CHANCE_DEVIATIONS, _SHIFT_PRIOR_SUCCESSES = 2.5, 0.5
 
 
@@ -66,6 +67,15 @@ class Belief(ArmStats):
     def shifted(self, odds: Floats | float, variance: Floats | float = 0.0) -> "Belief":
         """This belief with `odds` added to its log-odds and `variance` to their variance."""
         return Belief.around(self.odds + odds, 1 / (1 / self.information + variance), self.signal, self.scale)
+
+    def with_last(self, arms: Mask) -> "Belief":
+        """This belief, but sure that these arms are clearly worse than all others."""
+        odds, information = self.odds, self.information
+        surest = information.max(axis=-1, keepdims=True)
+        lowest = (odds - _CLEARLY_LAST / np.sqrt(information)).min(axis=-1, keepdims=True)
+        return Belief.around(
+            np.where(arms, lowest, odds), np.where(arms, surest, information), self.signal, self.scale
+        )
 
     def plus(self, trials: Floats, successes: Floats, *, own_level: bool = True) -> "Belief":
         """This belief updated with the trials and successes counted since the fit.

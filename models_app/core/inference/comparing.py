@@ -26,6 +26,8 @@ from models_app.core.metrics import Metric
 _LEAST_WEIGHT, _FEWEST_AMOUNTS = 5, 10
 #: A mean is compared with a limit only from this many decisions on.
 _FEWEST_FOR_A_LIMIT = 30
+#: Values that are all the same leave rounding errors, which must not pass for a gap without variance.
+_ROUNDING = 1e-13
 
 
 def pair_differences(
@@ -76,14 +78,19 @@ class Measured:
         count, total, squares, _ = self.sums.totals.select(keys) / clustering(self.sums, keys).effect
         return student(count, total, squares) if self.continuous else wilson(count, total)
 
-    def between(self, ours: Keys, theirs: Keys) -> Difference:
-        """Each of `ours` minus each of `theirs`, like for like. `ours` must be contenders."""
+    def between(self, ours: Keys, theirs: Keys, *, trusts_zeros: bool = False) -> Difference:
+        """Each of `ours` minus each of `theirs`, like for like. `ours` must be contenders.
+
+        With `trusts_zeros`, two arms whose measure has always been 0, as a free model's cost is, are equal.
+        """
         both = self.sums.totals.select(ours)[..., None] + self.sums.totals.select(theirs)[:, None]
         pairs = self.sums.pairs.select(ours, theirs)
         found = pair_differences(
             pairs, clustering(self.sums, ours, theirs), continuous=self.continuous, decisions=both[DECISIONS]
         )
         is_varied = (both[NONZERO] >= _FEWEST_AMOUNTS) | (not self.continuous)
+        if trusts_zeros and self.metric.kind == "measure":
+            is_varied |= (both[NONZERO] == 0) & (found.weight >= _FEWEST_FOR_A_LIMIT)
         return found.only_where((found.weight >= _LEAST_WEIGHT) & is_varied)
 
     def against(self, keys: Keys, baseline: int) -> tuple[Difference, Floats]:
@@ -92,7 +99,7 @@ class Measured:
         level = self.sums.pairs.select(keys[[baseline]], keys)[LEVEL, 0] / np.maximum(weight, 1e-9)
         return Difference(0 - value, reach, weight, noise), level
 
-    def harm_beyond(self, keys: Keys, baseline: int, share: float) -> Difference:
+    def harm_beyond(self, keys: Keys, baseline: int, share: float, arrived: Floats) -> Difference:
         """By how much each arm is worse than the baseline, beyond this share of the baseline's mean."""
         found, level = self.against(keys, baseline)
         own = keys[[baseline]]
@@ -101,29 +108,32 @@ class Measured:
         doubt = self.sums.pairs.select(own, keys)[LEVEL_VARIANCE, 0] / np.maximum(found.weight, 1e-9)
         extra = growth * doubt * self._noise(own) * clustering(self.sums, own).effect
         reach = found.reach * np.sqrt(1 + extra / np.maximum(found.noise, 1e-300))
-        return found._replace(value=self.metric.harm * found.value - share * np.abs(level), reach=reach)
+        line = self._line_so_far(level + self.metric.harm * share * np.abs(level), arrived)
+        return found._replace(value=self.metric.harm * (level + found.value - line), reach=reach)
 
     def harm_past(self, keys: Keys, limit: float, arrived: Floats) -> Difference:
-        """By how much each arm's mean is on the wrong side of a limit.
-
-        `arrived` is the share of each arm's outcomes that have had time to come. An arm is not blamed for the
-        rest, where they would help it.
-        """
+        """By how much each arm's mean is on the wrong side of a limit."""
         count, mean = self.means(keys)
         noise = self._noise(keys) if self.continuous else np.maximum(self._noise(keys), limit * (1 - limit))
-        if self.metric.covers_every_decision and self.metric.harm * limit < 0:
-            limit_now = limit * arrived
-        else:
-            limit_now = np.full(len(keys), limit)
+        limit_now = self._line_so_far(np.full(len(keys), limit), arrived)
         effect, freedom = clustering(self.sums, keys)
         lead = self.metric.harm * (mean - limit_now) * count
         if self.continuous:  # as for two arms, the variance is the one that holds if the mean is at the limit
-            noise = noise + (mean - limit_now) ** 2
+            noise = noise + (mean - limit_now) ** 2 + _ROUNDING * mean**2
         found = Difference.of(
             lead, noise * count * effect, count, continuous=self.continuous, freedom=freedom
         )
-        is_varied = self.sums.totals.select(keys)[NONZERO] >= _FEWEST_AMOUNTS * self.continuous
+        is_varied = self.sums.totals.select(keys)[NONZERO] >= _FEWEST_AMOUNTS * (self.metric.kind == "amount")
         return found.only_where((count >= _FEWEST_FOR_A_LIMIT) & is_varied)
+
+    def _line_so_far(self, line: Floats, arrived: Floats) -> Floats:
+        """What an arm's mean must keep to, given the share of its outcomes that have had time to come.
+
+        It is not blamed for the rest, where they would help it.
+        """
+        return np.where(
+            self.metric.covers_every_decision & (self.metric.harm * line < 0), line * arrived, line
+        )
 
     def _noise(self, keys: Keys) -> Floats:
         """The variance of one decision's value, by arm."""

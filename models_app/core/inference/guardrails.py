@@ -1,4 +1,4 @@
-"""Which arms are clearly past a guardrail."""
+"""Which arms are past a guardrail, clearly or so far only by their estimate."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -12,12 +12,19 @@ from models_app.core.inference.standing import Standing
 from models_app.core.metrics import Metric
 from models_app.core.wording import named, per_decision, percent
 
+#: A mean that is less than this part of its reach past a limit is not even suspected.
+_SUSPECT = 0.5
+
 
 class Breach(NamedTuple):
     arm: int  # its index in the standing
     metric: Metric
     severity: float  # its distance past the guardrail, in reaches of its interval
     evidence: str  # a sentence
+
+    @property
+    def is_clear(self) -> bool:
+        return self.severity > 1
 
 
 def find_breaches(standing: Standing, guarded: list[Metric], metrics: Metrics, judged: Mask) -> list[Breach]:
@@ -29,14 +36,15 @@ def find_breaches(standing: Standing, guarded: list[Metric], metrics: Metrics, j
 def _breaches(standing: Standing, measured: Measured, judged: Mask) -> Iterator[Breach]:
     metric, keys, baseline = measured.metric, standing.keys, standing.baseline
     if metric.max_worse is not None and baseline is not None:
-        harm = measured.harm_beyond(keys, baseline, metric.max_worse)
-        for arm in np.flatnonzero(judged & (harm.value > harm.reach)).tolist():
+        harm = measured.harm_beyond(keys, baseline, metric.max_worse, _time_to_arrive(standing, measured))
+        gap, _ = measured.against(keys, baseline)
+        for arm in np.flatnonzero(judged & (harm.value > 0) & (metric.harm * gap.value > gap.reach)).tolist():
             allowed = percent(metric.max_worse).replace(".0%", "%")
             text = f"{against_the_baseline(standing, measured, arm)} The guardrail allows {allowed} worse."
             yield Breach(arm, metric, harm.value[arm] / harm.reach[arm], text)
     if metric.limit is not None:
         harm = measured.harm_past(keys, metric.limit, _time_to_arrive(standing, measured))
-        for arm in np.flatnonzero(judged & (harm.value > harm.reach)).tolist():
+        for arm in np.flatnonzero(judged & (harm.value / harm.reach > _SUSPECT)).tolist():
             mean, limit = (
                 per_decision(each, measured.continuous)
                 for each in (measured.means(keys)[1][arm], metric.limit)

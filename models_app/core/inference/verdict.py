@@ -64,7 +64,8 @@ def judge(
     opening *= not (standing.opening_is_uneven or standing.objective)
     if standing.objective:
         parts = [
-            (weight, Measured.of(each, metrics).between(ours, theirs)) for each, weight in standing.objective
+            (weight, Measured.of(each, metrics).between(ours, theirs, trusts_zeros=True))
+            for each, weight in standing.objective
         ]
         found = Difference.weighted(parts)
     else:
