@@ -24,7 +24,7 @@ from models_app.core.evidence.cells import Cells
 from models_app.core.evidence.fitting import Prepared, Records
 from models_app.core.evidence.periods import Circumstances, PeriodCells
 from models_app.core.inference.comparing import Measured
-from models_app.core.inference.findings.harms import side_effect
+from models_app.core.inference.findings.harms import side_effect, unguarded_harms
 from models_app.core.inference.guardrails import find_breaches
 from models_app.core.inference.periods.metrics import Metrics, MetricSums
 from models_app.core.inference.periods.pairs import LEAD, WEIGHT, Pairs
@@ -143,7 +143,8 @@ def has_side_effect(run: Run) -> bool:
             standing_of(found[0][0]),
             list(map(Measured, metrics, (sums for _, sums in found))),
         )
-        if any(side_effect(standing, Settings(), measured, standing.means == standing.means.max())):
+        worse = unguarded_harms(standing, Settings(), measured)
+        if any(side_effect(standing, Settings(), worse, standing.means == standing.means.max())):
             return True
     return False
 

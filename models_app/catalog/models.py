@@ -153,13 +153,13 @@ def _configure(
             field=("config", "rewardType"),
         )
     before, model.config = old.as_json(), new.as_json()
-    follow_settings(model, old, wait_was_chosen="reward_wait_seconds" in changes)
+    consequences = follow_settings(model, old, wait_was_chosen="reward_wait_seconds" in changes)
     return [
         note
         for name, value in model.config.items()
         if value != before[name]
         for note in _changes_in_words(name, before[name], value)
-    ]
+    ] + consequences
 
 
 def _changes_in_words(name: str, old: Any, new: Any) -> list[str]:

@@ -13,7 +13,7 @@ from models_app.core.finishing import Condition, Progress, conditions_met
 from models_app.core.settings import FinishWhen
 from models_app.finishing.length import decisions_answered
 from models_app.finishing.shipping import Shipment, assess_for_result, candidate_arms, ship
-from models_app.health.assessments import Assessment, shipped_arms
+from models_app.health.assessments import Assessment
 from models_app.models import AlgorithmModel
 
 #: While one of these findings is open, neither a winner nor a low expected loss finishes a model.
@@ -104,13 +104,5 @@ def _can_trust(assessment: Assessment) -> bool:
 
 
 def is_held(assessment: Assessment) -> bool:
-    """Whether a finding or an undecided guardrail keeps the evidence from finishing the model."""
-    return any(finding.code in _UNTRUSTED for finding in assessment.findings) or is_suspect(assessment)
-
-
-def is_suspect(assessment: Assessment) -> bool:
-    """Whether what would be shipped looks past a guardrail. Once it is shipped, nothing would withhold it."""
-    if not (assessment.breaches and (best := assessment.insights.best_offer)):
-        return False
-    shipped = shipped_arms(assessment.arms, best)
-    return any(shipped[breach.arm] for breach in assessment.breaches)
+    """Whether a finding, or a harm that is not clear yet, keeps the evidence from finishing the model."""
+    return any(finding.code in _UNTRUSTED for finding in assessment.findings) or bool(assessment.suspected)

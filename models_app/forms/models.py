@@ -328,7 +328,8 @@ class NewModelForm(ModelFields):
     offers = LinesField(
         required=False,
         rows=4,
-        help_text="One offer id to a line. With none, “Add arms automatically” takes the callers' own.",
+        help_text="One offer id to a line. Put today's offer first: the others are compared with it. "
+        "With none, “Add arms automatically” takes the callers' own.",
     )
     field_order = ["model_type", "goal", "name", "key", "offers"]
 

@@ -36,18 +36,22 @@ class FinishForm(RehearsedForm):
         return plan_shipment(self.subject, self.cleaned_data["offer_id"])
 
     def side_effects(self) -> list[str]:
-        """A sentence for each metric on which what would be shipped is clearly worse than the baseline."""
+        """A sentence for each metric on which what would be shipped is, or seems, worse than the baseline."""
         assessment, standing = self.shipment.assessment, self.shipment.assessment.arms.standing
         served = [
             arm
             for arm, offer in enumerate(standing.offers)
             if (standing.active[arm] if self.shipment.by_segment else offer == self.shipment.offer_id)
         ]
-        return [
+        unclear = [each for each in assessment.harms if each.arm in served and not each.is_clear]
+        clear = [
             against_the_baseline(standing, measured, arm)
             for measured, found in zip(assessment.measured, assessment.metrics, strict=True)
             for arm in served
             if found.judgement(standing.offers[arm]) == "worse"
+        ]
+        return clear + [
+            f"{each.evidence} That is not clear yet." for each in unclear if each.evidence not in clear
         ]
 
     def dry_run(self) -> ChangePreview:

@@ -24,8 +24,12 @@ from models_app.core.inference.findings.evidence import (
     refresh_failed,
     segments_differ,
 )
-from models_app.core.inference.findings.feedback import objective_unreported, sparse_feedback
-from models_app.core.inference.findings.harms import guardrail_breached, side_effect
+from models_app.core.inference.findings.feedback import (
+    guardrail_unreported,
+    objective_unreported,
+    sparse_feedback,
+)
+from models_app.core.inference.findings.harms import guardrail_breached, side_effect, unguarded_harms
 from models_app.core.inference.findings.serving import shipment_unserved
 from models_app.core.inference.guardrails import Breach
 from models_app.core.inference.lift import Lift, estimate_lift
@@ -33,6 +37,7 @@ from models_app.core.inference.periods.metrics import Metrics
 from models_app.core.inference.periods.pairs import Pairs
 from models_app.core.inference.periods.summary import pairs_from_bytes
 from models_app.core.inference.verdict import Verdict, given_segments, judge
+from models_app.core.period_sums import sums_wanted
 from models_app.core.wording import distinct_names
 from models_app.db.outages import is_outage
 from models_app.errors import NotFound
@@ -71,7 +76,7 @@ class Assessment:
     outdated_at: int | None = None  # when this may change even without traffic or edits, in microseconds
     is_whole: bool = True  # False if a failure left it without a verdict and lifts
     measured: Sequence[Measured] = ()
-    breaches: Sequence[Breach] = ()
+    harms: Sequence[Breach] = ()  # of guardrails, and on unguarded metrics where less is better
     rewarded: Measured | None = None  # the reward as a metric, unless the arms cannot be compared on it
     opened: int = 0  # the time of the model's first decision
 
@@ -93,6 +98,16 @@ class Assessment:
     @cached_property
     def serving(self) -> Serving:
         return Serving.of(self.arms)
+
+    @cached_property
+    def suspected(self) -> Breach | None:
+        """The clearest harm that the best offer seems to do. Once shipped, nothing would withhold it."""
+        if not (self.harms and (best := self.insights.best_offer)):
+            return None
+        shipped = shipped_arms(self.arms, best)
+        return max(
+            (each for each in self.harms if shipped[each.arm]), key=lambda each: each.severity, default=None
+        )
 
     def without_periods(self) -> "Assessment":
         """A copy without the figures that only periods give, for when those are behind the ledger."""
@@ -170,6 +185,7 @@ def _assess(
         control_health(arms, whole.sides, metrics),
     )
     measured, breaches = listed_metrics(arms.learned.config, metrics), breaches_of(arms, metrics)
+    harms = unguarded_harms(standing, arms.learned.config, measured)
     arms.model.labels = distinct_names({row.offer_id: row.label for row in arms.rows})  # saves a query
     if diagnosis.lift_sums and diagnosis.since == arms.last_reset:
         # A fixed split does not try to beat an even one, and an objective is not the reward.
@@ -192,7 +208,8 @@ def _assess(
             stored += segments_differ(standing, untried, personalized)
         of_metrics = [
             *guardrail_breached(arms.rows, breaches),
-            *_metric_findings(insights, metrics, measured),
+            *_unreported(arms, diagnosis, metrics, measured),
+            *_about_the_best(insights, metrics, measured, harms),
         ]
         findings = current_findings(
             standing, rules, receipts, stored, of_metrics, decided=decided, live=live, finished=finished
@@ -217,20 +234,31 @@ def _assess(
         control,
         outdated_at,
         measured=measured,
-        breaches=breaches,
+        harms=[*breaches, *harms],
         rewarded=None if verdict is _NO_VERDICT else measured_reward(arms.learned.config, metrics),
         opened=whole.opened or 0,
     )
 
 
-def _metric_findings(insights: Insights, metrics: Metrics, measured: list[Measured]) -> Iterator[Finding]:
+def _unreported(
+    arms: ModelArms, diagnosis: Diagnosis, metrics: Metrics, measured: list[Measured]
+) -> Iterator[Finding]:
+    """A metric that was just declared has no sums until the worker's next refresh, and is not missing."""
+    config = arms.learned.config
+    if set(sums_wanted(config, len(arms.rows))) <= set(diagnosis.summed):
+        yield from objective_unreported(arms.standing, metrics)
+        yield from guardrail_unreported(arms.standing, config, metrics, measured)
+
+
+def _about_the_best(
+    insights: Insights, metrics: Metrics, measured: list[Measured], harms: list[Breach]
+) -> Iterator[Finding]:
     standing, config, model = insights.arms.standing, insights.arms.learned.config, insights.arms.model
-    yield from objective_unreported(standing, metrics)
     # Finding the best offer is slow without a fit, and most models have received nothing that would need it.
-    if len(measured) < 2 and not any(each.metric.better == "lower" for each in measured):
+    if len(measured) < 2 and not harms:
         return
     if (best := model.shipped_offer or insights.best_offer) in standing.offers:
-        yield from side_effect(standing, config, measured, shipped_arms(insights.arms, str(best)))
+        yield from side_effect(standing, config, harms, shipped_arms(insights.arms, str(best)))
         if model.status != "finished":
             yield from sparse_feedback(standing, config, metrics, standing.offers.index(str(best)))
 

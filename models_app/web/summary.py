@@ -10,7 +10,7 @@ from django.urls import reverse
 from models_app.core import clock
 from models_app.core.finishing import shipment_in_words
 from models_app.core.wording import counted, duration, named, per_decision, percent
-from models_app.finishing.rule import is_held, is_suspect
+from models_app.finishing.rule import is_held
 from models_app.health.arms import ArmHealth
 from models_app.health.control import success_noun
 from models_app.health.metric_table import split_difference
@@ -62,13 +62,18 @@ def summary(health: Health, abilities: frozenset[str]) -> Summary:
     gain, found = gain_of(health.assessment, unit), split_difference(health.assessment, model.shipped_offer)
     shows_rewards = not unit.objective or any(arm.total_reward for arm in health.arms)
     is_new = not (health.total_pulls or any(arm.awaiting for arm in health.arms) or model.decisions.exists())
-    standing, advice, step = _status(health) or (_first_step(health) if is_new else _race(health, found))
+    standing, advice, step = _status(health) or (
+        _first_step(health) if is_new else _with_caution(health, _race(health, found))
+    )
     action = Link(step[0], reverse(step[1], args=[model.key])) if step and "edit" in abilities else None
     tone = ""
     if health.findings:  # What is wrong comes before any other step.
         worst = health.findings[0]
         tone, action = worst.severity, repair_link(model, worst.repair, abilities)
         problem = worst.title if worst.title[1].isupper() else worst.title[0].lower() + worst.title[1:]
+        problem += (
+            f" ({named(worst.offer_id)})" if worst.code == "guardrail_breached" and worst.offer_id else ""
+        )
         advice = f"First mend this: {problem}." if tone == "critical" else f"But first, a warning: {problem}."
         advice = f"{_serving(health)} {advice}" if model.status != "active" else advice
         advice += " An admin can do that." if worst.repair and not action and "edit" in abilities else ""
@@ -182,6 +187,20 @@ def _race(health: Health, found: ReportedDifference | None) -> Headline:
             _SHIP,
         )
     return Headline(f"{named(best.offer_id)} leads, but it is too early to be sure.", "Keep it running.")
+
+
+def _with_caution(health: Health, headline: Headline) -> Headline:
+    """Shipping is not advised while the offer seems to do harm."""
+    if not (headline.step and headline.step[1] == _SHIP[1] and (harm := health.assessment.suspected)):
+        return headline
+    caution = f"But it may do harm, though that is not clear yet. {harm.evidence}"
+    if harm.metric.name in health.model.settings.guarded:
+        return Headline(headline.standing, f"{caution} Keep it running until the guardrail can tell.")
+    return Headline(
+        headline.standing,
+        f"{caution} Add a guardrail, which keeps enough traffic on the baseline to tell.",
+        ("Add a guardrail", "settings"),
+    )
 
 
 def _split(health: Health, found: ReportedDifference | None) -> Headline:
@@ -326,8 +345,8 @@ def _plans(health: Health, unit: Unit, gain: Gain | None) -> Iterator[str]:
             *(health.model.settings.finish_when or ())
         }
         until = "its findings are mended"
-        if held and is_suspect(health.assessment):
-            until = "it is clear whether the best offer is past a guardrail"
+        if held and (harm := health.assessment.suspected) and not harm.is_clear:
+            until = f"it is clear whether the best offer does harm on {harm.metric.name}"
         yield (
             f"It finishes by itself {rule}."
             + f" Until {until}, it will not finish on the evidence." * bool(held)

@@ -1,6 +1,9 @@
 """Guardrails withhold an arm that clearly does harm, and `side_effect` asks for one."""
 
+import re
+
 import pytest
+from django.urls import reverse
 
 from models_app.models import AuditEntry
 from tests.metrics.shop import by_offer, findings, refreshed, send, some, visit
@@ -49,6 +52,9 @@ def test_an_arm_past_its_guardrail_is_withheld_until_released_and_then_judged_an
 
     api.patch(config={"metrics": {}})
     assert by_offer(api.get("health"), "status")["b"] == "active"
+    assert (
+        "eleased “b”, since the guardrail on unsubscribe is gone" in AuditEntry.objects.latest("id").summary
+    )
 
 
 def test_the_last_arm_is_never_withheld(api):
@@ -114,6 +120,28 @@ def test_no_rule_ships_an_offer_while_it_looks_past_a_guardrail(api):
     assert (health["verdict"]["offerId"], findings(health), api.get()["status"]) == ("b", {}, "active")
     trade(api, {"a": 0.05, "b": 0.05})
     assert api.get()["shippedOffer"] == "b"
+
+
+@pytest.mark.parametrize(
+    ("metrics", "advice"), [({}, "Add a guardrail"), (GUARDED, "until the guardrail can tell")]
+)
+def test_a_harm_that_is_only_suspected_holds_the_finish_and_the_advice_to_ship(
+    api, admin_client, metrics, advice
+):
+    api.create(modelType="fixed_split", finishWhen={"winner": True}, metrics=metrics)
+    health = trade(api, {"a": 0.02, "b": 0.045})
+    assert (health["verdict"]["offerId"], findings(health), api.get()["status"]) == ("b", {}, "active")
+    page = admin_client.get(reverse("health", args=["m"])).text
+    assert "it may do harm" in page
+    assert advice in page
+
+
+def test_a_guardrail_that_gets_no_values_is_reported_unless_its_outcome_may_just_be_rare(api):
+    guardrail = GUARDED["unsubscribe"]
+    api.create(modelType="fixed_split", metrics={"unsubscribes": guardrail, "complaint": guardrail} | LATENCY)
+    found = trade(api, {"a": 0.02, "b": 0.02}, count=2000)["findings"]
+    assert [each["code"] for each in found] == ["guardrail_unreported"]
+    assert re.findall(r"No (\w+) has come", found[0]["message"]) == ["unsubscribes", "latency"]
 
 
 def test_an_offer_that_only_a_segment_gets_has_side_effects_too(api):

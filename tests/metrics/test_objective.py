@@ -86,8 +86,16 @@ def test_sparse_feedback_offers_to_learn_from_the_answers(api, policy):
 
     config = findings(health)["sparse_feedback"]["repair"]["values"]
     api.patch(modelType=config.pop("modelType"), config=config)
+    assert api.get("health")["findings"] == []  # the new metric is not yet summed, which is no fault
     health = refreshed(api)
     assert (health["verdict"]["offerId"], health["findings"]) == ("a", [])
+
+
+def test_few_answers_about_the_others_will_do_where_the_best_is_answered_more_often(api):
+    api.create({"a": {}, "b": {"weight": 4}}, modelType="fixed_split", outcomeRewards=THUMBS)
+    decisions = visit(2000)
+    rate(decisions, "a", 0.05, 0.8), rate(decisions, "b", 0.25, 0.5)
+    assert list(findings(refreshed(api))) == ["sparse_feedback"]
 
 
 def test_ratings_without_a_wait_are_no_fault(api):

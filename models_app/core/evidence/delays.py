@@ -14,6 +14,8 @@ _LEEWAY = 1.1
 _LEAST_SHARE_WATCHED = 0.1
 #: Fewer rewards than this say little about the delays, unless those are under this share of the test's age.
 _FEWEST_REWARDS, _QUICK = 40, 0.05
+#: So few rewards can all be quick by chance.
+_LUCKY_REWARDS = 2
 _CENSORED = 0.5
 _SHARES = np.linspace(0.05, 1, 20)
 
@@ -38,7 +40,11 @@ class Delays:
         # The decisions since the latest reward are pending too, however quick rewards are.
         usual = 2 / max(rewards, 1)
         is_censored = slowest > _CENSORED and pending.sum() > (usual + _QUICK) * decisions.sum()
-        if is_censored or (rewards < _FEWEST_REWARDS and slowest > _QUICK):
+        if (
+            is_censored
+            or round(rewards) <= _LUCKY_REWARDS
+            or (rewards < _FEWEST_REWARDS and slowest > _QUICK)
+        ):
             return np.zeros(len(pending))
         return np.clip(1 - 2 * (pending / np.maximum(decisions, 1) - usual), 0, 1)
 

@@ -6,7 +6,7 @@ import numpy as np
 
 from models_app.core.arms import Floats
 from models_app.core.inference.customers import Clustering, clustering
-from models_app.core.inference.difference import Difference
+from models_app.core.inference.difference import MIXTURE_WEIGHT, Difference
 from models_app.core.inference.intervals import student, wilson
 from models_app.core.inference.periods.decisions import Keys
 from models_app.core.inference.periods.metrics import (
@@ -31,7 +31,12 @@ _ROUNDING = 1e-13
 
 
 def pair_differences(
-    pairs: Floats, by_customer: Clustering, *, continuous: bool, decisions: Floats | float = np.inf
+    pairs: Floats,
+    by_customer: Clustering,
+    *,
+    continuous: bool,
+    decisions: Floats | float = np.inf,
+    mixture_weight: float = MIXTURE_WEIGHT,
 ) -> Difference:
     """The differences within pairs of arms, from their head-to-head sums."""
     effect, freedom = by_customer
@@ -43,6 +48,7 @@ def pair_differences(
         continuous=continuous,
         decisions=decisions / effect,
         freedom=freedom,
+        mixture_weight=mixture_weight,
     )
 
 

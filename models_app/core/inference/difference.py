@@ -15,9 +15,11 @@ from scipy.special import ndtr, stdtrit
 from models_app.core.arms import Floats, Mask
 
 ERROR_RATE = 0.05
+#: A gap of this part of its reach is not clear, but would pass a test that is looked at only once.
+SUSPECT = 0.6
 #: The mixture is at least as wide as the variance of this much weight, which makes the interval tightest, for
 #: its data, at about eight times that. For a rate it is also as wide as a few successes.
-_MIXTURE_WEIGHT, _MIXTURE_SUCCESSES = 30.0, 3.0
+MIXTURE_WEIGHT, _MIXTURE_SUCCESSES = 30.0, 3.0
 
 
 class Difference(NamedTuple):
@@ -41,7 +43,7 @@ class Difference(NamedTuple):
         continuous: bool,
         decisions: ArrayLike = np.inf,
         freedom: ArrayLike = np.inf,
-        mixture_weight: float = _MIXTURE_WEIGHT,
+        mixture_weight: float = MIXTURE_WEIGHT,
     ) -> "Difference":
         """`lead` is the difference times its weight, and `variance` the lead's, were the groups equal.
 
@@ -79,7 +81,7 @@ class Difference(NamedTuple):
 
 
 def boundary(
-    variance: Floats, weight: Floats, continuous: bool, mixture_weight: float = _MIXTURE_WEIGHT
+    variance: Floats, weight: Floats, continuous: bool, mixture_weight: float = MIXTURE_WEIGHT
 ) -> Floats:
     """The lead beyond which two groups clearly differ."""
     least = 1e-200 if continuous else _MIXTURE_SUCCESSES

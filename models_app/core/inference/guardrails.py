@@ -7,13 +7,11 @@ import numpy as np
 
 from models_app.core.arms import Floats, Mask
 from models_app.core.inference.comparing import Measured
+from models_app.core.inference.difference import SUSPECT
 from models_app.core.inference.periods.metrics import Metrics
 from models_app.core.inference.standing import Standing
 from models_app.core.metrics import Metric
 from models_app.core.wording import named, per_decision, percent
-
-#: A mean that is less than this part of its reach past a limit is not even suspected.
-_SUSPECT = 0.5
 
 
 class Breach(NamedTuple):
@@ -38,19 +36,20 @@ def _breaches(standing: Standing, measured: Measured, judged: Mask) -> Iterator[
     if metric.max_worse is not None and baseline is not None:
         harm = measured.harm_beyond(keys, baseline, metric.max_worse, _time_to_arrive(standing, measured))
         gap, _ = measured.against(keys, baseline)
-        for arm in np.flatnonzero(judged & (harm.value > 0) & (metric.harm * gap.value > gap.reach)).tolist():
+        is_worse = metric.harm * gap.value > SUSPECT * gap.reach
+        for arm in np.flatnonzero(judged & (harm.value > 0) & is_worse).tolist():
             allowed = percent(metric.max_worse).replace(".0%", "%")
             text = f"{against_the_baseline(standing, measured, arm)} The guardrail allows {allowed} worse."
             yield Breach(arm, metric, harm.value[arm] / harm.reach[arm], text)
     if metric.limit is not None:
         harm = measured.harm_past(keys, metric.limit, _time_to_arrive(standing, measured))
-        for arm in np.flatnonzero(judged & (harm.value / harm.reach > _SUSPECT)).tolist():
+        for arm in np.flatnonzero(judged & (harm.value / harm.reach > SUSPECT)).tolist():
             mean, limit = (
                 per_decision(each, measured.continuous)
                 for each in (measured.means(keys)[1][arm], metric.limit)
             )
             offer = named(standing.offers[arm])
-            text = f"On {metric.name}, {offer} has {mean}, clearly past the limit of {limit}."
+            text = f"On {metric.name}, {offer} has {mean}, past the limit of {limit}."
             yield Breach(arm, metric, harm.value[arm] / harm.reach[arm], text)
 
 
@@ -65,7 +64,8 @@ def against_the_baseline(standing: Standing, measured: Measured, arm: int) -> st
     ]
     offer, baseline = named(standing.offers[arm]), named(standing.offers[standing.baseline])
     return (
-        f"On {measured.metric.name}, {offer} has {means[0]} against {means[1]} for the baseline, {baseline}."
+        f"On {measured.metric.name}, {offer} has {means[0]} against {means[1]} for the baseline, {baseline}, "
+        "where they were served side by side."
     )
 
 

@@ -8,7 +8,7 @@ import numpy as np
 from models_app.core.arms import Floats, Indices
 from models_app.core.inference.comparing import Measured, pair_differences
 from models_app.core.inference.customers import Clustering, clustering
-from models_app.core.inference.difference import ERROR_RATE, Difference, boundary
+from models_app.core.inference.difference import ERROR_RATE, MIXTURE_WEIGHT, Difference, boundary
 from models_app.core.inference.findings.evidence import clear_shifts
 from models_app.core.inference.periods.metrics import Metrics, MetricSums
 from models_app.core.inference.periods.pairs import (
@@ -71,10 +71,13 @@ def judge(
     else:
         sums, reward = pairs.select(ours, theirs) + opening, metrics.get(REWARD) or MetricSums.empty()
         effect, freedom = clustering(reward, ours, theirs)
-        effect = effect + (1 - effect) * opening[WEIGHT] / np.maximum(
-            sums[WEIGHT], 1e-9
-        )  # totals name nobody
-        found = pair_differences(sums, Clustering(effect, freedom), continuous=standing.continuous)
+        nameless = opening[WEIGHT] / np.maximum(sums[WEIGHT], 1e-9)  # opening totals name no customers
+        found = pair_differences(
+            sums,
+            Clustering(effect + (1 - effect) * nameless, freedom),
+            continuous=standing.continuous,
+            mixture_weight=_mixture_weight(standing),
+        )
     progress = found.value / found.reach
     progress[contenders[:, None] == rivals] = np.inf
 
@@ -142,6 +145,11 @@ def _undecided(note: str) -> Verdict:
     return Verdict("undecided", None, note)
 
 
+def _mixture_weight(standing: Standing) -> float:
+    """A bandit soon stops serving its losers, so a rate's test is made tightest for few successes."""
+    return 0 if standing.policy.seeks_reward and not standing.continuous else MIXTURE_WEIGHT
+
+
 def _opening_sums(standing: Standing, contenders: Indices, rivals: Indices) -> Floats:
     pulls, rewards, squares = standing.opening
     if standing.continuous:
@@ -178,7 +186,8 @@ def _forecast(standing: Standing, arm: int, rival: int, lead: float, noise: floa
     needed = _HOPELESS
     if lead > 0:
         weights = np.geomspace(weight, weight + _HOPELESS, 1000)
-        enough = lead * weights > boundary(noise * weights, weights, standing.continuous)
+        limits = boundary(noise * weights, weights, standing.continuous, _mixture_weight(standing))
+        enough = lead * weights > limits
         needed = float(weights[enough.argmax()] - weight) if enough.any() else _HOPELESS
     if needed >= _HOPELESS:
         return "So far it has no lead in those decisions. If that holds, there will be no winner."

@@ -42,6 +42,7 @@ CODES = (
     "outlier_reward",
     "mixed_exposure",
     "side_effect",
+    "guardrail_unreported",
     "sparse_feedback",
     "amounts_ignored",
     "totals_mislead",

@@ -1,12 +1,15 @@
-"""Ratings that the reward misreads, and an objective's metrics that do not arrive."""
+"""Ratings that the reward misreads, and metrics that the model needs and does not get."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from difflib import get_close_matches
 from typing import Any
 
 import numpy as np
 
+from models_app.core.arms import Floats
 from models_app.core.inference.comparing import Measured, pair_differences
 from models_app.core.inference.customers import clustering
+from models_app.core.inference.difference import SUSPECT
 from models_app.core.inference.findings.base import MOST_ARMS, SEE_RECEIPTS, Finding, Repair
 from models_app.core.inference.periods.metrics import DECISIONS, NONZERO, ZERO, Metrics
 from models_app.core.inference.periods.pairs import head_to_head
@@ -35,17 +38,22 @@ def sparse_feedback(standing: Standing, config: Settings, metrics: Metrics, best
         return
     decisions, good = metrics[REWARD].totals.select(keys)[[DECISIONS, NONZERO]]
     answered = good + sum(received[name].totals.select(keys)[NONZERO] for name in blame)
-    counts = np.array([answered, good, good])
-    pairs = head_to_head(counts[:, :, None], counts[:, None, [best]])
-    found = pair_differences(pairs, clustering(metrics[REWARD], keys, keys[[best]]), continuous=False)
-    lead = np.where(standing.active, (found.value / found.reach)[:, 0], 0)
+
+    def lead_over_best(trials: Floats, successes: Floats) -> Floats:
+        counts = np.array([trials, successes, successes])
+        pairs = head_to_head(counts[:, :, None], counts[:, None, [best]])
+        found = pair_differences(pairs, clustering(metrics[REWARD], keys, keys[[best]]), continuous=False)
+        return np.where(standing.active, (found.value / found.reach)[:, 0], 0)
+
+    # A bandit leaves the others few answers, so less will do where the best is clearly answered more often.
+    lead = lead_over_best(answered, good) / np.where(lead_over_best(decisions, answered) < -1, SUSPECT, 1)
     if lead.max() <= 1 or answered.sum() > _FEW_ANSWERED * decisions.sum():
         return
     liked = int(lead.argmax())
     yield Finding(
         "sparse_feedback",
         "warning",
-        "The answers favour another offer",
+        "Answers and reward disagree about the best offer",
         f"Only {percent(answered.sum() / decisions.sum())} of decisions are answered, and silence counts the "
         f"same as {blame[0]}. The reward favours {named(standing.offers[best])}, but of its answers "
         f"{rate(good[best] / answered[best])} are positive, against {rate(good[liked] / answered[liked])} "
@@ -72,9 +80,9 @@ def _seek(standing: Standing, config: Settings, rating: MetricSetting) -> Repair
 
 def objective_unreported(standing: Standing, metrics: Metrics) -> Iterator[Finding]:
     """In place of `no_rewards`, for an objective: one of its metrics has had no value, or none for an arm."""
-    if not (standing.learned and standing.objective and (every := metrics.sums_of(ZERO))):
+    if not (standing.learned and standing.objective):
         return
-    decisions = every.totals.select(standing.keys)[DECISIONS].sum()
+    decisions = _decisions(standing, metrics)
     for metric, weight in standing.objective if decisions >= _MANY_DECISIONS else ():
         totals = Measured.of(metric, metrics).sums.totals.select(standing.keys).sum(axis=1)
         if not totals[NONZERO] if weight > 0 else metric.kind == "measure" and not totals[DECISIONS]:
@@ -99,3 +107,40 @@ def objective_unreported(standing: Standing, metrics: Metrics) -> Iterator[Findi
             offer,
             Repair("retire", "Retire this arm", {"offerId": offer}),
         )
+
+
+def guardrail_unreported(
+    standing: Standing, config: Settings, metrics: Metrics, measured: Sequence[Measured]
+) -> Iterator[Finding]:
+    """A guarded measure has had no value, or a guarded outcome has come only under a similar name.
+
+    Any other outcome that has never come may just be rare.
+    """
+    if not config.guarded or _decisions(standing, metrics) < _MANY_DECISIONS:
+        return
+    received = [
+        each.metric.name
+        for each in measured
+        if each.metric.is_automatic and each.sums.totals.rows[NONZERO].any()
+    ]
+    problems = []
+    for metric in config.guarded.values():
+        totals = Measured.of(metric, metrics).sums.totals.rows
+        meant = [name for source in metric.sources for name in get_close_matches(source, received, 1, 0.8)]
+        if metric.kind == "measure" and not totals[DECISIONS].any():
+            problems.append(f"No {metric.name} has come. Check that it is sent to /respond.")
+        elif meant and not totals[NONZERO].any() and not {*metric.sources} & {*received}:
+            problems.append(f"No {metric.name} has come, but {meant[0]} has. Check the name in Settings.")
+    if problems:
+        yield Finding(
+            "guardrail_unreported",
+            "warning",
+            "A guardrail has nothing to go by",
+            " ".join(problems),
+            repair=SEE_RECEIPTS,
+        )
+
+
+def _decisions(standing: Standing, metrics: Metrics) -> float:
+    every = metrics.sums_of(ZERO)
+    return float(every.totals.select(standing.keys)[DECISIONS].sum()) if every else 0

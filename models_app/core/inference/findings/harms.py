@@ -8,6 +8,7 @@ from models_app.core.accounting import REFUND
 from models_app.core.arm_rows import ArmRow
 from models_app.core.arms import Floats, Mask
 from models_app.core.inference.comparing import Measured
+from models_app.core.inference.difference import SUSPECT
 from models_app.core.inference.findings.base import MOST_ARMS, Finding, Repair
 from models_app.core.inference.guardrails import Breach, against_the_baseline
 from models_app.core.inference.standing import Standing
@@ -32,12 +33,12 @@ def guardrail_breached(arms: Sequence[ArmRow], breaches: Sequence[Breach]) -> It
                 "guardrail_breached",
                 "warning",
                 "A guardrail has withheld an offer",
-                f"{why} It is no longer served. Retire it, or release it to be judged on new decisions.",
+                f"{why} It is no longer served. Retire it, or release it to be judged anew.",
                 offer,
-                Repair("release", "Release it", values),
+                Repair("release", "Release the withheld offer", values),
             )
         elif arm.status == "active" and at in evidence:
-            remedy = "It has not been withheld. Change the guardrail"
+            remedy = "The worker will withhold it, unless the model is finished. Change the guardrail"
             if sum(each.status == "active" for each in arms) == 1:
                 remedy = "It is still served, as the last offer that can be. Add another"
             yield Finding(
@@ -50,31 +51,39 @@ def guardrail_breached(arms: Sequence[ArmRow], breaches: Sequence[Breach]) -> It
             )
 
 
-def side_effect(
-    standing: Standing, config: Settings, measured: Sequence[Measured], best: Mask
-) -> Iterator[Finding]:
-    """One of the `best` arms is clearly worse than the baseline on a metric where less is better.
+def unguarded_harms(standing: Standing, config: Settings, measured: Sequence[Measured]) -> list[Breach]:
+    """Where arms are worse than the baseline on a metric where less is better, clearly or by their estimate.
 
     A guarded metric is watched already, and one in the objective is traded against the others on purpose.
     """
     watched = {each.key for each in (*config.guarded.values(), *dict(config.objective_metrics))}
     harms = [each for each in measured if each.metric.better == "lower" and each.metric.key not in watched]
-    if standing.baseline is None or not harms:
-        return
-    is_worse = np.array([_is_worse(standing, standing.baseline, each, measured) & best for each in harms])
-    for arm in np.flatnonzero(is_worse.any(axis=0))[:MOST_ARMS].tolist():
-        worse = [each for each, is_it in zip(harms, is_worse[:, arm], strict=True) if is_it]
-        metrics = dict(config.metrics)
-        for metric in (each.metric for each in worse):
+    if (baseline := standing.baseline) is None:
+        return []
+    return [
+        Breach(arm, harm.metric, severity, against_the_baseline(standing, harm, arm))
+        for harm in harms
+        for arm, severity in enumerate(_severities(standing, baseline, harm, measured).tolist())
+        if severity > SUSPECT
+    ]
+
+
+def side_effect(
+    standing: Standing, config: Settings, harms: Sequence[Breach], best: Mask
+) -> Iterator[Finding]:
+    """One of the `best` arms clearly does one of the unguarded `harms`."""
+    clear = [harm for harm in harms if harm.is_clear and best[harm.arm]]
+    for arm in sorted({harm.arm for harm in clear})[:MOST_ARMS]:
+        own, metrics = [harm for harm in clear if harm.arm == arm], dict(config.metrics)
+        for metric in (harm.metric for harm in own):
             setting = metrics.get(metric.name, {"kind": metric.kind, "better": "lower"})
             metrics[metric.name] = {**setting, "guardrail": {"maxWorse": _SUGGESTED_GUARDRAIL}}
-        evidence = " ".join(against_the_baseline(standing, each, arm) for each in worse)
         yield Finding(
             "side_effect",
             "warning",
             "The best offer does harm elsewhere",
-            f"{evidence} Add a guardrail that says how much worse is acceptable. Until then, neither a "
-            "winner nor a low expected loss finishes the model.",
+            f"{' '.join(harm.evidence for harm in own)} Add a guardrail that says how much worse is "
+            "acceptable. Until then, neither a winner nor a low expected loss finishes the model.",
             standing.offers[arm],
             Repair("config", "Add the guardrail", {"metrics": metrics})
             if len(metrics) <= MAX_METRICS
@@ -82,8 +91,8 @@ def side_effect(
         )
 
 
-def _is_worse(standing: Standing, baseline: int, harm: Measured, measured: Sequence[Measured]) -> Mask:
-    """An arm that sells twice as much has twice the refunds, which is no harm."""
+def _severities(standing: Standing, baseline: int, harm: Measured, measured: Sequence[Measured]) -> Floats:
+    """By arm, its gap in reaches. An arm that sells twice as much has twice the refunds, which is no harm."""
     found, level = harm.against(standing.keys, baseline)
     usual: Floats = np.zeros(len(level))
     sales = [each for key in _SALES for each in measured if each.metric.key == key]
@@ -91,4 +100,4 @@ def _is_worse(standing: Standing, baseline: int, harm: Measured, measured: Seque
         more, sold = sales[0].against(standing.keys, baseline)
         growth = np.divide(more.value, sold, out=np.zeros(len(sold)), where=sold > 0)
         usual = level * ((1 + growth) * (1 + _SUGGESTED_GUARDRAIL) - 1)
-    return found.value > np.maximum(found.reach, usual)
+    return np.where(found.value > usual, found.value / found.reach, 0)
