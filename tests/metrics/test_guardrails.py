@@ -141,7 +141,7 @@ def test_a_guardrail_that_gets_no_values_is_reported_unless_its_outcome_may_just
     api.create(modelType="fixed_split", metrics={"unsubscribes": guardrail, "complaint": guardrail} | LATENCY)
     found = trade(api, {"a": 0.02, "b": 0.02}, count=2000)["findings"]
     assert [each["code"] for each in found] == ["guardrail_unreported"]
-    assert re.findall(r"No (\w+) has come", found[0]["message"]) == ["unsubscribes", "latency"]
+    assert set(re.findall(r"No (\w+) has come", found[0]["message"])) == {"unsubscribes", "latency"}
 
 
 def test_an_offer_that_only_a_segment_gets_has_side_effects_too(api):

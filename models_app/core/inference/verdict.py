@@ -18,6 +18,7 @@ from models_app.core.inference.periods.pairs import (
 )
 from models_app.core.inference.standing import Standing
 from models_app.core.metrics import REWARD
+from models_app.core.policies import Policy
 from models_app.core.wording import counted, gap, named, roughly
 
 _FEWEST_TO_FORECAST = 10
@@ -76,7 +77,7 @@ def judge(
             sums,
             Clustering(effect + (1 - effect) * nameless, freedom),
             continuous=standing.continuous,
-            mixture_weight=_mixture_weight(standing),
+            mixture_weight=mixture_weight(standing.policy, continuous=standing.continuous),
         )
     progress = found.value / found.reach
     progress[contenders[:, None] == rivals] = np.inf
@@ -117,6 +118,11 @@ def judge(
     return Verdict("undecided", None, f"{note} {wait}".rstrip(), nearest=nearest)
 
 
+def mixture_weight(policy: Policy, *, continuous: bool) -> float:
+    """A bandit soon stops serving its losers, so its verdict on a rate is made tightest for few successes."""
+    return 0 if policy.seeks_reward and not continuous else MIXTURE_WEIGHT
+
+
 def given_segments(verdict: Verdict, attribute: str, example: str, *, personalized: bool) -> Verdict:
     """Amends a verdict when `attribute` clearly changes which offer is best.
 
@@ -143,11 +149,6 @@ def _has_lost_its_lead(standing: Standing, arm: int) -> bool:
 
 def _undecided(note: str) -> Verdict:
     return Verdict("undecided", None, note)
-
-
-def _mixture_weight(standing: Standing) -> float:
-    """A bandit soon stops serving its losers, so a rate's test is made tightest for few successes."""
-    return 0 if standing.policy.seeks_reward and not standing.continuous else MIXTURE_WEIGHT
 
 
 def _opening_sums(standing: Standing, contenders: Indices, rivals: Indices) -> Floats:
@@ -186,8 +187,8 @@ def _forecast(standing: Standing, arm: int, rival: int, lead: float, noise: floa
     needed = _HOPELESS
     if lead > 0:
         weights = np.geomspace(weight, weight + _HOPELESS, 1000)
-        limits = boundary(noise * weights, weights, standing.continuous, _mixture_weight(standing))
-        enough = lead * weights > limits
+        mixture = mixture_weight(standing.policy, continuous=standing.continuous)
+        enough = lead * weights > boundary(noise * weights, weights, standing.continuous, mixture)
         needed = float(weights[enough.argmax()] - weight) if enough.any() else _HOPELESS
     if needed >= _HOPELESS:
         return "So far it has no lead in those decisions. If that holds, there will be no winner."

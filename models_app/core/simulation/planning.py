@@ -31,6 +31,7 @@ from models_app.core.inference.periods.pairs import (
     contender_count,
     head_to_head,
 )
+from models_app.core.inference.verdict import mixture_weight
 from models_app.core.policies import POLICIES, make_policy, unknown
 from models_app.core.policies.auto import pooled_prior
 from models_app.core.policies.thompson import Thompson
@@ -215,7 +216,8 @@ def _decisions_needed(name: str, rate: float, best: float, offers: int) -> tuple
         if size >= period_size(offers):
             sums, recent, size = so_far, 0 * recent, 0
         unseen = _OVERSHOOT * (1 - math.sqrt(min(_DECISIONS_A_LOOK / batch, 1))) * np.sqrt(_variance(gained))
-        named = (so_far[LEAD] + unseen > boundary(_variance(so_far), so_far[WEIGHT], False)).all(axis=-1)
+        needed = boundary(_variance(so_far), so_far[WEIGHT], False, mixture_weight(policy, continuous=False))
+        named = (so_far[LEAD] + unseen > needed).all(axis=-1)
         ended += np.linspace(made, made + batch, named.sum() + 2)[1:-1].tolist()
         totals, sums, recent, made = totals[:, ~named], sums[:, ~named], recent[:, ~named], made + batch
     lengths = np.append(ended, np.full(runs - len(ended), np.inf))
