@@ -5,7 +5,8 @@ import hashlib
 import json
 import re
 from collections.abc import Mapping
-from typing import Any, NamedTuple, Self, cast
+from dataclasses import astuple, dataclass, replace
+from typing import Any, Self, cast
 
 from django import forms
 from django.utils.text import capfirst
@@ -25,7 +26,8 @@ _THOUSANDS = re.compile(r"-?[1-9][0-9]{0,2}(,[0-9]{3})+(\.[0-9]*)?")
 _SHARE = PercentField(least=0.0, most=1.0)
 
 
-class Entry(NamedTuple):
+@dataclass(frozen=True)
+class Entry:
     """What a model's settings hold about one metric."""
 
     name: str
@@ -152,7 +154,8 @@ class MetricRow(ActionForm):
             self.fields[name].choices = self.fields[name].choices[1:]  # type: ignore[attr-defined]
         if self.subject.is_set:
             # The box's value tells whether the metric is still what the user chose to remove.
-            version = hashlib.sha256(json.dumps(self.subject, sort_keys=True).encode()).hexdigest()[:16]
+            stored = json.dumps(astuple(self.subject), sort_keys=True)
+            version = hashlib.sha256(stored.encode()).hexdigest()[:16]
             self.fields["remove"] = forms.BooleanField(
                 required=False, label="Remove this metric", widget=forms.CheckboxInput({"value": version})
             )
@@ -232,7 +235,7 @@ class MetricRow(ActionForm):
             return None
         entry = _entry(self._cells(stored), stored.setting if stored else None)
         stays_automatic = stored and stored.setting is None and entry.name == stored.name
-        return entry._replace(setting=None) if stays_automatic and not entry.setting else entry
+        return replace(entry, setting=None) if stays_automatic and not entry.setting else entry
 
 
 def _entry(cells: Mapping[str, Any], stored: MetricSetting | None) -> Entry:

@@ -3,6 +3,7 @@
 import json
 import re
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
 from itertools import count
 from typing import Any
 
@@ -30,7 +31,7 @@ def entries_of(settings: Settings) -> dict[str, Entry]:
     """The metrics that are declared or weighed, by name in lower case."""
     entries = {name.lower(): Entry(name, settings.metrics[name]) for name in sorted(settings.metrics)}
     for name, weight in (settings.objective or {}).items():
-        entries[name.lower()] = entries.get(name.lower(), Entry(name))._replace(weight=weight)
+        entries[name.lower()] = replace(entries.get(name.lower(), Entry(name)), weight=weight)
     return entries
 
 
@@ -162,7 +163,7 @@ class MetricsField(forms.Field):
             if name not in rows:
                 self.rows.append(rows.setdefault(name, self._new_row(None)))
             if before.get(name) != after.get(name):
-                rows[name].propose(after.get(name) or before[name]._replace(weight=None))
+                rows[name].propose(after.get(name) or replace(before[name], weight=None))
         for what, was, would_be in metric_wording.changes(old.metrics, new.metrics):
             yield capfirst(what), was or "none", would_be or "none"
         yield "Objective", metric_wording.objective(old.objective), metric_wording.objective(new.objective)
