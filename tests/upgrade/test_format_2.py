@@ -32,8 +32,9 @@ RESTATED = ("half-unlisted", "mailing")
 AFTER_THE_WORKER = ("caught up", "waits over", "period pruned", "all pruned")
 #: A fit depends a little on how long rewards took, and so on the speed of the machine.
 FIT_TOLERANCE = 0.01
-#: The release read the order of a bulk call as time. That moved the fits of all but these models.
-FITTED_ALIKE = ("control", "pruned", "wide")
+#: The release read the order of a bulk call as time, and let a step's level drift where arms were far apart.
+#: That moved the fits of all but these models.
+FITTED_ALIKE = ("pruned", "wide")
 
 
 @pytest.fixture(scope="module")
