@@ -71,12 +71,12 @@ def summary(health: Health, abilities: frozenset[str]) -> Summary:
         worst = health.findings[0]
         tone, action = worst.severity, repair_link(model, worst.repair, abilities)
         problem = worst.title if worst.title[1].isupper() else worst.title[0].lower() + worst.title[1:]
-        problem += (
-            f" ({named(worst.offer_id)})" if worst.code == "guardrail_breached" and worst.offer_id else ""
-        )
+        is_withheld = worst.code == "guardrail_breached" and tone == "warning"
+        problem += f" ({named(str(worst.offer_id))})" if is_withheld else ""
         advice = f"First mend this: {problem}." if tone == "critical" else f"But first, a warning: {problem}."
         advice = f"{_serving(health)} {advice}" if model.status != "active" else advice
         advice += " An admin can do that." if worst.repair and not action and "edit" in abilities else ""
+        action = None if is_withheld else action  # to undo a guardrail's work is not the next step
     figures = [] if is_new else [*_figures(health, unit, gain, found), _shown(health, unit, shows_rewards)]
     plans, notes = list(_plans(health, unit, gain)), list(_notes(health, unit, gain))
     return Summary(standing, advice, action, tone, figures, plans, notes, unit, shows_rewards, is_new)
@@ -246,9 +246,9 @@ def _split_figures(health: Health, unit: Unit, found: ReportedDifference | None)
         name, own = f"{unit.name} of {named(offer_id)}", reward.arms[offer_id] if reward else None
         role = "The baseline · " if offer_id == baseline else ""
         if own and own.mean is not None:
-            yield Figure(
-                name, per_decision(own.mean, unit.is_amount), role + counted(own.decisions, "decision")
-            )
+            slots = " in all slots. The difference is within slots." if health.slots else ""
+            detail = role + counted(own.decisions, "decision") + slots
+            yield Figure(name, per_decision(own.mean, unit.is_amount), detail)
         else:
             yield Figure(name, "Not known", f"{role}No decisions to compare", "muted")
     if found:
