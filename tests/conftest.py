@@ -3,6 +3,7 @@ import itertools
 from contextlib import ExitStack
 
 import pytest
+from django.db import connection
 from numpy.random import default_rng
 
 from models_app.accounts.keys import create_key
@@ -32,6 +33,17 @@ def quick_flush():
             lambda ops, style, tables, **_: [f"DELETE FROM {ops.quote_name(table)}" for table in tables],
         )
         yield
+
+
+@pytest.fixture(autouse=True, scope="module")
+def vacuum(django_db_blocker):
+    """Rolled-back rows stay in PostgreSQL's tables, and every later test's recount would read past them."""
+    yield
+    if connection.vendor == "postgresql" and connection.connection and not connection.in_atomic_block:
+        with django_db_blocker.unblock(), connection.cursor() as cursor:
+            cursor.execute("SELECT pg_relation_size('models_app_decision')")
+            if cursor.fetchone()[0] > 1_000_000:
+                cursor.execute("VACUUM")
 
 
 @pytest.fixture(autouse=True)
