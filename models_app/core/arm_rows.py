@@ -30,6 +30,7 @@ class ArmRow(Struct, frozen=True, gc=False):
     weight: float = 1.0
     withheld_by: str = ""
     released_at: int | None = None
+    features: str = ""  # a JSON object, or blank
     peak_reward: float = 0.0
     last_learned_at: int | None = None
     waiting: int = 0  # decisions that will be pulls when their wait is over

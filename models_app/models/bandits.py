@@ -130,6 +130,9 @@ class Arm(models.Model):
     starts_at = InstantField(null=True, blank=True)
     ends_at = InstantField(null=True, blank=True)
     weight = models.FloatField(default=1, db_default=1, help_text="Its part of a fixed split.")
+    features = models.TextField(
+        blank=True, default="", db_default="", help_text="What the offer is like, as a JSON object, or blank."
+    )
     withheld_by = models.CharField(
         max_length=255,
         blank=True,
