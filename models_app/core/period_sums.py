@@ -81,6 +81,7 @@ def sums_wanted(config: Settings, arms: int) -> list[str]:
     baselines = (config.baseline, config.control_offer) if contender_count(arms) < arms else ()
     return [
         "automatic metrics",
+        "categories without case",
         *(f"metric {metric.key}" for metric in config.declared_metrics if not metric.is_automatic),
         *(f"objective {metric.key}" for metric, _ in config.objective_metrics),
         *(f"attribute {name}" for name in config.learned_attributes if config.objective),

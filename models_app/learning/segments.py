@@ -6,7 +6,7 @@ from itertools import pairwise
 from typing import Any
 
 from models_app.core import clock
-from models_app.core.evidence.attributes import Factor, encode, label_of
+from models_app.core.evidence.attributes import Factor, encode, label_of, number_label
 from models_app.core.evidence.segments import Split, find_splits, names_seen
 from models_app.core.wording import named
 from models_app.learning.records import read_records
@@ -130,7 +130,8 @@ def _still_differs(split: Split) -> bool:
 
 
 def _labels(model: AlgorithmModel, factors: list[Factor], known: dict[float, str]) -> dict[float, str]:
-    labels = {code: known.get(code, "") for factor in factors for code in factor.categories.tolist()}
+    codes = (code for factor in factors for code in factor.categories.tolist())
+    labels = {code: known.get(code) or number_label(code) for code in codes}
     if not all(labels.values()):
         newest = latest_attributes(model, _LABELLING_DECISIONS)
         for attributes in (each for each in newest if isinstance(each, dict)):

@@ -62,6 +62,40 @@ def test_numbers_become_ranges(api, shop):
     assert shop.chances(attributes={"age": 1e9})["b"] > 0.9
 
 
+@pytest.mark.parametrize(
+    ("spellings", "labels"),
+    [
+        ((int,), ["under 1", "1 to under 2", "2 or more"]),
+        ((str,), ["0", "1", "2"]),
+        ((str, str, str, int, float), ["0", "1", "2"]),
+        ((str, int, float, "{}.0".format), ["under 1", "1 to under 2", "2 or more"]),
+    ],
+)
+def test_a_number_and_its_text_are_one_value(api, shop, spellings, labels):
+    api.create(modelType="auto", personalizeBy=["store"])
+    requests = [{"attributes": {"store": spellings[n % len(spellings)](n % 3)}} for n in range(600)]
+    shop.visit(
+        requests,
+        lambda sent, offer: 0.1 + 0.5 * ((float(sent["attributes"]["store"]) == 1) == (offer == "b")),
+    )
+    (segments,) = shop.fit().segments
+    assert [(value.label, value.best_offer) for value in segments.values] == list(
+        zip(labels, "aba", strict=True)
+    )
+    first, *others = (shop.chances(attributes={"store": one}) for one in (1, "1", 1.0, " 1 ", "1.0"))
+    assert first["b"] > 0.9
+    assert others == [first] * 4
+    assert shop.chances(attributes={"store": "01"}) != first
+
+
+def test_letter_case_does_not_divide_a_category(api, shop):
+    api.create(modelType="auto", personalizeBy=["member"])
+    spellings = [True, "Straße", "True", "STRASSE ", " TRUE", "strasse"]
+    shop.visit([{"attributes": {"member": each}} for each in spellings * 50], lambda *_: 0.3)
+    (segments,) = shop.fit().segments
+    assert {value.label: value.share for value in segments.values} == {"TRUE": 0.5, "strasse": 0.5}
+
+
 def test_a_propensity_is_how_often_that_visitor_gets_that_arm(api, shop):
     api.create("abc", modelType="auto", personalizeBy=["device"], minEpsilon=0.2)
     shop.visit(visitors(300), lambda request, offer: 0.25 if offer == "c" else by_device(request, offer))

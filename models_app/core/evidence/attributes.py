@@ -2,6 +2,7 @@
 
 import json
 import math
+import re
 import zlib
 from dataclasses import dataclass
 from typing import Any
@@ -11,10 +12,16 @@ import numpy as np
 from models_app.core.arms import Floats, Indices, Mask
 from models_app.core.evidence.sums import sum_by
 
-# One float encodes any value, in separate ranges: missing is lowest, then numbers, then category hashes.
+# One float encodes any value, in separate bands. From the lowest: missing, numbers, hashes of categories, and
+# whole numbers that were sent as text.
 _LARGEST = 1e30
 MISSING = -2 * _LARGEST
 _CATEGORY = 2.0**101
+_ZERO_AS_TEXT = 2.0**52 * _CATEGORY
+#: A float holds a whole number of this many digits exactly, also as an offset from `_ZERO_AS_TEXT`.
+_MOST_DIGITS = 15
+_WHOLE = re.compile(rf"0|-?[1-9][0-9]{{0,{_MOST_DIGITS - 1}}}")
+_DECIMAL = re.compile(rf"-?[0-9]{{1,{_MOST_DIGITS}}}\.[0-9]+")
 #: Every factor's first two levels: the attribute was not sent, or its value is too rare for its own level.
 ABSENT, OTHER = 0, 1
 #: For privacy, a value sent by fewer customers than this is pooled into OTHER, however often it was sent.
@@ -28,20 +35,44 @@ _MOST_RANGES = 12
 
 
 def encode(value: Any) -> float:
-    """An attribute's value as a float. Numbers stay as they are, and anything else is hashed.
+    """An attribute's value as a float. Numbers stay as they are, and categories are hashed without case.
 
-    >>> encode(41), encode(None) == encode(""), encode(True) == encode("true") != encode(1)
-    (41.0, True, True)
+    Text that is spelled as JSON spells a number is that number. The code of a whole one also records that it
+    was text, which `Factor.learn` needs and `as_numbers` takes out. So compare values by `Factor.levels`.
+
+    >>> encode(41), encode("1.5"), encode(None) == encode(" "), encode(True) == encode("True ") != encode(1)
+    (41.0, 1.5, True, True)
+    >>> encode("007") != encode("7") != encode(7), encode("1.10") != encode("1.1")
+    (True, True)
     """
-    if value is None or value == "":
-        return MISSING
     if type(value) in (int, float):
         return float(max(-_LARGEST, min(_LARGEST, value)))
-    return _CATEGORY * (1 + zlib.crc32(label_of(value).encode(errors="replace")))
+    if value is None or not (text := label_of(value).casefold()):
+        return MISSING
+    if text[-1].isdigit():
+        if _WHOLE.fullmatch(text):
+            return _ZERO_AS_TEXT + _CATEGORY * int(text)
+        if _DECIMAL.fullmatch(text) and repr(float(text)) == text:
+            return float(text)
+    return _CATEGORY * (1 + zlib.crc32(text.encode(errors="replace")))
+
+
+def as_numbers(codes: Floats) -> Floats:
+    """The same codes, with each whole number that was sent as text as that number.
+
+    >>> as_numbers(np.array([encode("0"), encode("-12"), encode("999999999999999"), encode(7)])).tolist()
+    [0.0, -12.0, 999999999999999.0, 7.0]
+    """
+    return np.where(codes > _ZERO_AS_TEXT / 2, (codes - _ZERO_AS_TEXT) / _CATEGORY, codes)
+
+
+def number_label(category: float) -> str:
+    """The label of one of `Factor.categories` that is a whole number. A hash tells none, and gives ""."""
+    return str(int(category)) if category < _CATEGORY else ""
 
 
 def label_of(value: Any) -> str:
-    return value if isinstance(value, str) else json.dumps(value, sort_keys=True)
+    return value.strip() if isinstance(value, str) else json.dumps(value, sort_keys=True)
 
 
 def encode_all(visitors: list[Any], names: tuple[str, ...]) -> Floats:
@@ -71,7 +102,7 @@ def is_shared(group: Indices, customers: Floats, groups: int) -> Mask:
 class Factor:
     """An attribute's levels: absent, other, each common category, then each range of numbers.
 
-    `edges` has the lowest number of each range.
+    Each of the `categories` is a hash or a whole number. `edges` has the lowest number of each range.
     """
 
     name: str
@@ -80,16 +111,23 @@ class Factor:
 
     @classmethod
     def learn(cls, name: str, codes: Floats, pulls: Floats, customers: Floats, most: int) -> "Factor":
-        """Chooses the levels from the encoded values seen: up to `most` categories and `most` ranges."""
+        """Chooses the levels from the encoded values seen: up to `most` categories and `most` ranges.
+
+        Whole numbers are categories if most numbers were sent as text, as postcodes are.
+        """
+        sent, codes = codes, as_numbers(codes)
         values, value = np.unique(codes, return_inverse=True)
-        counts = sum_by(value, pulls)
-        common = (counts >= max(_FEWEST_PULLS, _LEAST_SHARE * counts.sum())) & (values >= _CATEGORY)
+        counts, is_category = sum_by(value, pulls), values >= _CATEGORY
+        numeric = np.abs(values) <= _LARGEST
+        if pulls[sent != codes].sum() > counts[numeric].sum() / 2:
+            is_category |= (values == values.round()) & (np.abs(values) < 10**_MOST_DIGITS)
+            numeric &= ~is_category
+        common = (counts >= max(_FEWEST_PULLS, _LEAST_SHARE * counts.sum())) & is_category
         common &= is_shared(value, customers, len(values))
-        if counts[common].sum() < counts[values >= _CATEGORY].sum() / 2:
+        if counts[common].sum() < counts[is_category].sum() / 2:
             named = is_shared(value, customers % 2**_NAMED_BITS, len(values))
             common &= named | (counts >= _SHARE_BEYOND_ONE_VISITOR * counts.sum())
         categories = np.sort(values[common][np.argsort(-counts[common], kind="stable")[:most]])
-        numeric = np.abs(values) <= _LARGEST
         edges = _edges(values[numeric], counts[numeric], min(most, _MOST_RANGES))
         # A range of too few customers joins the one below.
         within = numeric[value]
@@ -104,13 +142,14 @@ class Factor:
         return 2 + len(self.categories) + len(self.edges)
 
     def levels(self, codes: Floats) -> Indices:
-        levels = np.where(codes == MISSING, ABSENT, OTHER)
-        if len(self.categories):
-            index = self.categories.searchsorted(codes)
-            levels = np.where(self.categories.take(index, mode="clip") == codes, 2 + index, levels)
+        """Each code's level, which is the same for a number and for its text."""
+        codes, levels = as_numbers(codes), np.where(codes == MISSING, ABSENT, OTHER)
         if len(self.edges):
             index = 1 + len(self.categories) + self.edges.searchsorted(codes, "right")
             levels = np.where(np.abs(codes) <= _LARGEST, index, levels)
+        if len(self.categories):
+            index = self.categories.searchsorted(codes)
+            levels = np.where(self.categories.take(index, mode="clip") == codes, 2 + index, levels)
         return levels
 
 
