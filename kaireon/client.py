@@ -159,6 +159,7 @@ class ArmFields(TypedDict, total=False):
 
     label: str | None
     payload: Any
+    features: Mapping[str, str | bool | float | None] | None
     starts_at: datetime | str | None
     ends_at: datetime | str | None
     weight: float | None
@@ -292,6 +293,10 @@ class Client:
 
     def get_model(self, model: str) -> Json:
         return self.request("GET", _path(model))
+
+    def change_factors(self, model: str, factors: Mapping[str, Sequence[Any] | None]) -> Json:
+        """Gives these parts of a layout their values, and returns the model. Needs an editor key."""
+        return self._call("PATCH", _path(model), {"factors": dict(factors)}, True)
 
     def health(self, model: str) -> Json:
         return self.request("GET", _path(model, "health"))

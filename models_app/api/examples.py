@@ -20,7 +20,7 @@ BODY_EXAMPLES: dict[str, dict[str, Any]] = {
     },
     "updateModel": {"config": {"stickySeconds": 3600}},
     "putModel": {"description": "Which card to show first."},
-    "addArm": {"offerId": "student", "label": "Student card"},
+    "addArm": {"offerId": "student", "label": "Student card", "features": {"kind": "credit", "fee": 0}},
     "changeArm": {"label": "No annual fee"},
     "retireArms": {"keep": ["travel", "cashback"], "dryRun": True},
     "score": {"customerId": "c-17", "offerIds": ["travel", "cashback"]},

@@ -6,6 +6,8 @@ from django.db import transaction
 
 from models_app.catalog.arm_queries import get_arm
 from models_app.catalog.audit import audit
+from models_app.catalog.features import FeatureNames, features_in_words, set_features
+from models_app.catalog.layouts import Layout, set_by_layout
 from models_app.catalog.locks import lock
 from models_app.catalog.payloads import save_payloads, set_payload
 from models_app.core import clock
@@ -118,16 +120,16 @@ def zero_arms(model: AlgorithmModel) -> None:
     save_counts(model, arms)
 
 
-def apply_change(arm: Arm, change: ArmChange) -> list[str]:
+def apply_change(arm: Arm, change: ArmChange, names: FeatureNames) -> list[str]:
     """Changes an arm in memory. Returns a phrase for each change, for the audit trail."""
     notes = []
-    if change.status not in (None, arm.status):
-        arm.status = str(change.status)
+    if change.status and (change.status != arm.status or arm.retired_by_factors):
+        arm.status, arm.retired_by_factors = change.status, False
         notes.append(f"{'retired' if arm.status == 'retired' else 'brought back'} {named(arm.offer_id)}")
-    return notes + _apply_content(arm, change) + _apply_dates(arm, change)
+    return notes + _apply_content(arm, change, names) + _apply_dates(arm, change)
 
 
-def _apply_content(arm: Arm, change: ArmContent) -> list[str]:
+def _apply_content(arm: Arm, change: ArmContent, names: FeatureNames) -> list[str]:
     notes = []
     if change.given("label") and (change.label or "") != arm.label:
         arm.label = change.label or ""
@@ -135,6 +137,8 @@ def _apply_content(arm: Arm, change: ArmContent) -> list[str]:
     if change.given("payload") and set_payload(arm, change.payload):
         earned = f", which has {counted(arm.pulls, 'pull')} from before" if arm.pulls else ""
         notes.append(f"changed the payload of {named(arm.offer_id)}{earned}")
+    if change.given("features"):
+        notes += set_features(arm, change.features or {}, names)
     if change.given("weight") and (weight := 1.0 if change.weight is None else change.weight) != arm.weight:
         notes.append(f"changed the weight of {named(arm.offer_id)} from {arm.weight:g} to {weight:g}")
         arm.weight = weight
@@ -167,12 +171,13 @@ def add_arm(*, model: AlgorithmModel, body: NewArm, actor: str) -> Arm:
         raise Conflict("arm_exists", f"model {model.key} already has {body.offer_id!r}.", field="offerId")
     check_room(model.arms.filter(status="active").count() + 1)
     arm = Arm(model=model, offer_id=body.offer_id)
-    _apply_content(arm, body)
+    _apply_content(arm, body, FeatureNames(model))
     _apply_dates(arm, body)
     set_prior(arm, body.prior)
     save_arms([arm])
     model.save(update_fields=["updated_at"])
-    audit(model, actor, "add-arm", f"Added {named(arm.offer_id)}.")
+    features = f" ({features_in_words(arm.feature_values)})" if arm.features else ""
+    audit(model, actor, "add-arm", f"Added {named(arm.offer_id)}{features}.")
     return arm
 
 
@@ -184,7 +189,11 @@ def change_arm(
     arm = get_arm(model, offer_id)
     if body.status == "active" and arm.status != "active":
         check_room(model.arms.filter(status="active").count() + 1)
-    notes = apply_change(arm, body)
+    if (combination := Layout.of(model).combination(arm.offer_id)) and (
+        own := combination.differs_from(body)
+    ):
+        raise set_by_layout(arm.offer_id, own[0])
+    notes = apply_change(arm, body, FeatureNames(model, [arm.offer_id]))
     # Only the status alone releases an arm. A whole arm that is sent back must not undo a guardrail.
     if may_release and arm.withheld_by and body.status == "active" and body.model_fields_set == {"status"}:
         notes.append(f"released {named(arm.offer_id)}, which the guardrail on {arm.withheld_by} had withheld")

@@ -10,6 +10,7 @@ from typing_extensions import TypedDict
 
 from models_app.catalog.arm_queries import beta_posteriors, total_pulls
 from models_app.catalog.corrections import read_corrections
+from models_app.catalog.layouts import Layout
 from models_app.catalog.payloads import read_payloads
 from models_app.core.balances import Corrections, CorrectionsDocument
 from models_app.core.clock import iso, optional_iso
@@ -17,6 +18,7 @@ from models_app.core.finishing import Result
 from models_app.core.scope import EVERY_MODEL, Scope
 from models_app.errors import NotFound
 from models_app.models import AlgorithmModel, Arm
+from models_app.schemas.features import Value
 from models_app.schemas.types import KEY_PATTERN
 
 
@@ -27,10 +29,12 @@ class ArmDocument(CorrectionsDocument):
     status: str
     label: str
     payload: Any
+    features: dict[str, Value] | None
     startsAt: str | None
     endsAt: str | None
     weight: float
     withheldBy: NotRequired[str]
+    retiredByFactors: NotRequired[bool]
     prior: dict[str, float] | None
     alpha: NotRequired[float]
     beta: NotRequired[float]
@@ -56,6 +60,7 @@ class ModelDocument(TypedDict):
     result: Result | None
     report: NotRequired[dict[str, Any]]
     config: dict[str, Any]
+    factors: NotRequired[dict[str, list[Any]]]
     modelState: StateDocument
     lastLearnedAt: str | None
     lastTrainedAt: None
@@ -122,6 +127,7 @@ def arm_documents(
             "status": arm.status,
             "label": arm.label,
             "payload": payloads.get(arm.pk),
+            "features": arm.feature_values or None,
             "startsAt": optional_iso(arm.starts_at),
             "endsAt": optional_iso(arm.ends_at),
             "weight": arm.weight,
@@ -130,6 +136,8 @@ def arm_documents(
         }
         if arm.withheld_by:
             document["withheldBy"] = arm.withheld_by
+        if arm.retired_by_factors:
+            document["retiredByFactors"] = True
         if model.continuous:
             if arm.known_squares is not None:
                 document["totalSquaredReward"] = arm.known_squares
@@ -168,6 +176,8 @@ def model_document(
         "createdAt": iso(model.created_at),
         "updatedAt": iso(model.updated_at),
     }
+    if layout := Layout.of(model):
+        document["factors"] = layout.factors
     if model.opening_is_uneven:
         document["modelState"]["openingIsUneven"] = True
     if model.report is not None:

@@ -13,21 +13,15 @@ from django.db.models import Q
 from django.utils.text import slugify
 from pydantic.alias_generators import to_camel
 
-from models_app.catalog.arm_queries import total_pulls
 from models_app.catalog.arms import (
-    apply_change,
-    check_room,
-    check_total_pulls,
-    count_active,
-    save_arms,
     sentence,
-    set_opening,
-    set_prior,
     zero_arms,
 )
 from models_app.catalog.audit import audit
 from models_app.catalog.consequences import follow_settings
+from models_app.catalog.layouts import Layout
 from models_app.catalog.locks import lock
+from models_app.catalog.model_arms import change_arms
 from models_app.catalog.reopening import follow_status, start_finished
 from models_app.catalog.repair_events import announce_deletion
 from models_app.catalog.roles import check_retention
@@ -39,7 +33,6 @@ from models_app.db.batches import delete_in_batches
 from models_app.errors import Conflict, Invalid, Message
 from models_app.models import (
     AlgorithmModel,
-    Arm,
     Decision,
     FeedEntry,
     FingerprintPage,
@@ -51,7 +44,7 @@ from models_app.models import (
 )
 from models_app.models.counting import SINCE_RESET, not_excluded
 from models_app.models.due import Due
-from models_app.schemas.models import ArmState, ModelBody, ModelState
+from models_app.schemas.models import ModelBody, ModelState
 
 _IN_CONFIG_AND_STATE = ("epsilon", "decay_rate")
 
@@ -65,7 +58,10 @@ def default_retention(attribution_seconds: float) -> float | None:
 @transaction.atomic
 def create_model(*, body: ModelBody, actor: str) -> AlgorithmModel:
     state = body.model_state or ModelState()
-    settings: dict[str, Any] = {"auto_add_arms": not state.arms}
+    no_layout = Layout()
+    layout = no_layout.changed(body.factors)
+    offers = [*state.arms, *layout.combinations]
+    settings: dict[str, Any] = {"auto_add_arms": not offers}
     if body.config is not None:
         settings |= body.config.changes()
     # A body with totalPulls and no config is a model exported from KaireonAI. That system never counts
@@ -80,8 +76,8 @@ def create_model(*, body: ModelBody, actor: str) -> AlgorithmModel:
     settings = by_goal | settings | {"metrics": by_goal.get("metrics", {}) | settings.get("metrics", {})}
     settings.setdefault("retention_seconds", default_retention(attribution))
 
-    _respell_offers(settings, Spellings(state.arms).of)
-    model = AlgorithmModel(config=Settings().changed(settings).as_json())
+    _respell_offers(settings, Spellings(offers).of)
+    model = AlgorithmModel(config=Settings().changed(settings).as_json(), factors=layout.text)
     if any(each.name in settings for each in fields(EpsilonGreedySettings)):
         model.model_type = "epsilon_greedy"
     model.key = f"{slugify(body.name or '')[:40].strip('-') or 'model'}-{model.uid[:6]}"
@@ -91,8 +87,9 @@ def create_model(*, body: ModelBody, actor: str) -> AlgorithmModel:
     model.opening_is_uneven = state.opening_is_uneven
     model.silence_check_at = clock.to_datetime(0) if is_stored_form else None
     _save(model)
-    _change_arms(model, ModelState.model_construct(arms=state.arms), is_round_trip=False)
-    audit(model, actor, "create", f"Created with {counted(len(state.arms), 'arm')}.")
+    only_arms = body.model_copy(update={"model_state": ModelState.model_construct(arms=state.arms)})
+    change_arms(model, only_arms, no_layout, layout)
+    audit(model, actor, "create", f"Created with {counted(model.arms.count(), 'arm')}.")
     return model
 
 
@@ -107,7 +104,10 @@ def update_model(*, model: AlgorithmModel, body: ModelBody, actor: str, role: st
     notes = _describe(model, body) + _configure(model, body, state, role, is_round_trip=is_round_trip)
     sent_again = not is_round_trip and body.config is not None and body.config.given("finish_when")
     notes += follow_status(model, body, rule_was_sent=sent_again or model.settings.finish_when != old_rule)
-    notes += _change_arms(model, state, is_round_trip=is_round_trip)
+    old_layout = Layout.of(model)
+    layout = old_layout.changed(body.factors)
+    model.factors = layout.text
+    notes += change_arms(model, body, old_layout, layout)
     if notes:
         _save(model)
         audit(model, actor, "update", sentence(notes))
@@ -209,77 +209,6 @@ def _has_rewards(model: AlgorithmModel) -> bool:
     # A waiting or retracted decision is not a pull, yet can still become one.
     pending = model.decisions.filter(~Q(reward=0), SINCE_RESET, not_excluded("retracted"))
     return any(arm.pulls for arm in model.arms.all()) or pending.exists()
-
-
-def _change_arms(model: AlgorithmModel, state: ModelState, *, is_round_trip: bool) -> list[str]:
-    arms = {arm.offer_id: arm for arm in Arm.objects.filter(model=model)}
-    active = count_active(arms.values())
-    notes, changed, before = [], [], total_pulls(arms.values(), model.excess_pulls)
-    spellings, as_sent = Spellings(arms), before
-    for offer_id, wanted in _by_stored_spelling(state, spellings).items():
-        arm = arms.setdefault(offer_id, Arm(model=model, offer_id=offer_id))
-        as_sent += 0 if wanted.pulls is None else wanted.pulls - arm.pulls
-        changes = _change_arm(model, arm, wanted, keep_counts=is_round_trip and arm.pk is not None)
-        if changes or arm.pk is None:
-            notes += changes if arm.pk else [f"added {named(offer_id)}"]
-            changed.append(arm)
-    if count_active(arms.values()) > active:
-        check_room(count_active(arms.values()))
-    if (after := total_pulls(arms.values(), model.excess_pulls)) > before:
-        check_total_pulls(after)
-        model.opening_is_uneven |= state.opening_is_uneven
-    if not is_round_trip and state.total_pulls not in (None, before, as_sent):
-        raise _counts_are_read_only("totalPulls")
-    config = model.settings
-    listed = {
-        "fallbackOffer": config.fallback_offer,
-        "control": config.control_offer,
-        "baseline": config.baseline,
-    }
-    for setting, offer in listed.items():
-        if offer is not None and spellings.of(offer) not in arms:
-            raise Invalid(
-                f"{offer!r} is not an arm. Name one of the arms, or none.", field=("config", setting)
-            )
-    save_arms(changed)
-    return notes
-
-
-def _by_stored_spelling(state: ModelState, spellings: Spellings) -> dict[str, ArmState]:
-    wanted: dict[str, ArmState] = {}
-    for offer_id, arm in state.arms.items():
-        stored = spellings.of(offer_id)
-        # Two spellings of an id merge into one arm, unless their settings differ or they bring pulls.
-        if stored in wanted and (arm != wanted[stored] or arm.pulls):
-            text = f"{offer_id!a} is another spelling of an id that is also here. Send it once."
-            raise Invalid(text, field=("modelState", "arms"))
-        wanted[stored] = arm
-    return wanted
-
-
-def _change_arm(model: AlgorithmModel, arm: Arm, wanted: ArmState, *, keep_counts: bool) -> list[str]:
-    notes = apply_change(arm, wanted)
-    if arm.pk is None and wanted.withheld_by in model.settings.guarded:
-        arm.withheld_by = wanted.withheld_by or ""
-    if wanted.given("prior") and (wanted.prior and wanted.prior.model_dump()) != arm.prior:
-        set_prior(arm, wanted.prior)
-        notes.append(f"changed the prior of {named(arm.offer_id)}")
-    differs = wanted.pulls not in (None, arm.pulls) or wanted.total_reward not in (None, arm.total_reward)
-    if (differs or (wanted.waiting and arm.pk is None)) and not keep_counts:
-        if arm.pulls:
-            raise _counts_are_read_only("arms", arm.offer_id)
-        set_opening(model, arm, wanted.opening(model.continuous))
-        notes.append(f"gave {named(arm.offer_id)} an opening balance of {arm.pulls} pulls")
-    return notes
-
-
-def _counts_are_read_only(*path: str) -> Conflict:
-    return Conflict(
-        "counts_are_read_only",
-        "counts come from outcomes. Leave them out, send updatedAt to have them ignored, "
-        "or use reset-offer, reset-learning or restore.",
-        field=("modelState", *path),
-    )
 
 
 def _save(model: AlgorithmModel) -> None:

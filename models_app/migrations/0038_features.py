@@ -10,6 +10,21 @@ class Migration(migrations.Migration):
 
     operations = [
         migrations.AddField(
+            model_name="algorithmmodel",
+            name="factors",
+            field=models.TextField(blank=True, db_default="", default="", editable=False),
+        ),
+        migrations.AddField(
+            model_name="arm",
+            name="retired_by_factors",
+            field=models.BooleanField(
+                db_default=False,
+                default=False,
+                editable=False,
+                help_text="Whether it was retired by leaving the layout, and so comes back with its values.",
+            ),
+        ),
+        migrations.AddField(
             model_name="arm",
             name="features",
             field=models.TextField(

@@ -1,5 +1,6 @@
 """Models and their arms."""
 
+import json
 from functools import cached_property
 from typing import get_args
 from uuid import uuid4
@@ -13,6 +14,7 @@ from models_app.core.eligibility import availability
 from models_app.core.settings import Settings
 from models_app.core.wording import distinct_names
 from models_app.models.fields import InstantField, TidyOfferField
+from models_app.schemas.features import Value
 from models_app.schemas.models import ArmStatus, ModelStatus
 from models_app.schemas.types import MAX_ARMS
 
@@ -40,6 +42,8 @@ class AlgorithmModel(models.Model):
     model_type = models.CharField(max_length=20, choices=TYPES, default="auto")
     status = models.CharField(max_length=10, choices=STATUSES, default="active")
     config = models.JSONField()
+    # As JSON text, since PostgreSQL's jsonb type would reorder its keys. See catalog/layouts.py.
+    factors = models.TextField(blank=True, default="", db_default="", editable=False)
     excess_pulls = models.PositiveBigIntegerField(
         default=0,
         help_text="Pulls given at creation that belong to no arm. They count towards epsilon's decay.",
@@ -133,6 +137,12 @@ class Arm(models.Model):
     features = models.TextField(
         blank=True, default="", db_default="", help_text="What the offer is like, as a JSON object, or blank."
     )
+    retired_by_factors = models.BooleanField(
+        default=False,
+        db_default=False,
+        editable=False,
+        help_text="Whether it was retired by leaving the layout, and so comes back with its values.",
+    )
     withheld_by = models.CharField(
         max_length=255,
         blank=True,
@@ -213,7 +223,12 @@ class Arm(models.Model):
         totals = self.pulls, self.total_reward, self.total_squares
         opening = self.opening_pulls, self.opening_reward, self.opening_squares
         identity = self.pk, self.model_id, self.offer_id, self.status, self.epoch
-        return ArmRow(*identity, *totals, *opening, self.prior_alpha, self.prior_beta, weight=self.weight)
+        prior = self.prior_alpha, self.prior_beta
+        return ArmRow(*identity, *totals, *opening, *prior, weight=self.weight, features=self.features)
+
+    @property
+    def feature_values(self) -> dict[str, Value]:
+        return dict(json.loads(self.features or "{}"))
 
     @property
     def availability(self) -> str:

@@ -129,6 +129,8 @@ def _cause(schema: type[AnySchema], problem: ErrorDetails) -> Cause:
         known = _fields_at(schema, location[:-1])
         close = get_close_matches(str(location[-1])[:100], known, n=1)
         hint = f"Did you mean {close[0]}?" if close else f"The fields are: {', '.join(known) or 'none'}."
+        if len(location) == 2 and location[1] in _types_by_name(schema):
+            hint = f"Send {location[1]} at the top of the body, beside {location[0]}."
         return Cause(path, f"unknown field. {hint}")
     return Cause(
         path or ("body",), f"{_MESSAGES[kind].format(**context) if kind in _MESSAGES else problem['msg']}."

@@ -10,6 +10,7 @@ from models_app.core.settings import MAX_REWARD, Goal
 from models_app.errors import Message
 from models_app.schemas.base import Schema
 from models_app.schemas.config import Config, setting_type
+from models_app.schemas.features import Factors, Features
 from models_app.schemas.reports import FinishReport
 from models_app.schemas.types import (
     MAX_COUNT,
@@ -45,6 +46,9 @@ class ArmContent(Schema):
 
     label: Label | None = None
     payload: PayloadJson = Field(None, description="Any JSON, up to 16 KB. Score returns it.")
+    features: Features | None = Field(
+        None, description="What it is like: up to 16 names, each with a text, boolean or number."
+    )
     starts_at: Moment | None = Field(None, description="It is not eligible before this.")
     ends_at: Moment | None = Field(None, description="It is not eligible from this on.")
     weight: float | None = Field(
@@ -92,6 +96,13 @@ class ArmState(ArmChange):
     alpha: float | None = Field(None, description="With beta and no pulls, another way to give the prior.")
     beta: float | None = None
     withheld_by: Name | None = Field(None, description="A guardrail's metric. It counts for a new arm only.")
+    retired_by_factors: bool = Field(False, description="It left the layout, and comes back with its values.")
+
+    def without(self, *names: str) -> Self:
+        """As if these fields, whose default is None, had not been sent."""
+        copy = self.model_copy(update=dict.fromkeys(names))
+        copy.model_fields_set.difference_update(names)
+        return copy
 
     def opening(self, continuous: bool) -> Balance:
         counts = Balance(self.pulls or 0, self.total_reward or 0.0, self.total_squared_reward)
@@ -146,6 +157,11 @@ class ModelBody(Schema):
     status: ModelStatus | None = None
     config: Config | None = None
     model_state: ModelState | None = None
+    factors: Factors | None = Field(
+        None,
+        description="A layout's parts, each with its values. Every combination is an arm, up to 1,000. "
+        "In a change, a factor that is not named stays, and null drops one.",
+    )
     updated_at: Label | None = Field(None, description="If present, existing arms' counts are ignored.")
 
     # A finished model's export holds these. They count on create only.

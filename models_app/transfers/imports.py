@@ -15,6 +15,7 @@ from models_app.catalog.arms import (
     set_opening,
     set_prior,
 )
+from models_app.catalog.features import FeatureNames
 from models_app.catalog.locks import lock
 from models_app.catalog.model_queries import find_model
 from models_app.catalog.models import create_model
@@ -178,7 +179,7 @@ def _would_be_uneven(model: AlgorithmModel, arms: list[Arm], contents: _Contents
 
 def _apply(model: AlgorithmModel, arms: list[Arm], contents: _Contents, mode: Mode) -> None:
     by_offer = {arm.offer_id: arm for arm in arms}
-    spellings = Spellings(by_offer)
+    spellings, names = Spellings(by_offer), FeatureNames(model)
     if mode == "replace":
         for arm in arms:
             set_opening(model, arm, Balance())
@@ -189,7 +190,7 @@ def _apply(model: AlgorithmModel, arms: list[Arm], contents: _Contents, mode: Mo
             by_offer[stored] = Arm(model=model, offer_id=stored)
             arms.append(by_offer[stored])
             if offer in described:
-                apply_change(by_offer[stored], described[offer])
+                apply_change(by_offer[stored], described[offer], names)
         arm = by_offer[stored]
         if offer in described and described[offer].prior and arm.prior is None:
             set_prior(arm, described[offer].prior)

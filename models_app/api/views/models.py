@@ -111,7 +111,7 @@ class ArmsView(ApiView):
 class ArmView(ApiView):
     @endpoint("changeArm", tag=TAG, needs="edit", body=ArmChange, returns=NamedArm)
     def patch(self, caller: Caller, model: AlgorithmModel, offerId: str, body: ArmChange) -> NamedArm:
-        """Retires an arm, brings it back, or changes its label, payload or dates."""
+        """Retires an arm, brings it back, or changes its label, payload, features or dates."""
         # A closing slash is optional, unless it is part of the offer's id.
         if offerId.endswith("/") and ("\x00" in offerId or not model.arms.filter(offer_id=offerId)):
             offerId = offerId[:-1]
