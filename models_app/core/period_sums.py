@@ -81,10 +81,11 @@ def sums_wanted(config: Settings, arms: int) -> list[str]:
     baselines = (config.baseline, config.control_offer) if contender_count(arms) < arms else ()
     return [
         "automatic metrics",
-        "categories without case",
+        "attributes without case, and paths",
         *(f"metric {metric.key}" for metric in config.declared_metrics if not metric.is_automatic),
         *(f"objective {metric.key}" for metric, _ in config.objective_metrics),
-        *(f"attribute {name}" for name in config.learned_attributes if config.objective),
+        # Periods keep plain names unasked, but an objective's cells do not, and paths only get spare room.
+        *(f"attribute {name}" for name in config.learned_attributes if config.objective or "." in name),
         *(f"baseline {offer}" for offer in baselines if offer),
     ]
 

@@ -160,7 +160,8 @@ class Settings(PolicySettings, EpsilonGreedySettings):
         [],
         "Serving",
         "Personalise by",
-        "Names in attributes that may change the choice. Only for Auto and Find the best.",
+        "Names in attributes, or paths such as user.plan, that may change the choice. Only for Auto and "
+        "Find the best.",
     )
     sticky_seconds: Seconds = seconds(0, "Serving", "Sticky", "How long a customer keeps the same decision.")
     auto_add_arms: bool = setting(

@@ -9,6 +9,7 @@ from django.db.models.functions import Coalesce
 
 from models_app.catalog.arm_queries import unknown_offer
 from models_app.catalog.spellings import Spellings
+from models_app.core.attribute_paths import leaves
 from models_app.core.clock import lowest_id, to_micros
 from models_app.core.ids import tidy_id
 from models_app.models import AlgorithmModel, Decision, Outcome
@@ -62,6 +63,11 @@ def with_outcomes(decisions: QuerySet[Decision]) -> QuerySet[Decision]:
 
 
 def latest_attributes(model: AlgorithmModel, count: int) -> list[Any]:
-    """The attributes of the newest visits, newest first. A ranked list is one visit."""
-    visits = model.decisions.filter(Q(rank=None) | Q(rank=1)).order_by("-id")
-    return list(visits.values_list("attributes", flat=True)[:count])
+    """The attributes of the newest visits, newest first, with each nested value also under its path."""
+    sent = latest_visits(model).values_list("attributes", flat=True)[:count]
+    return [dict(leaves(each)) | each if isinstance(each, dict) else each for each in sent]
+
+
+def latest_visits(model: AlgorithmModel) -> QuerySet[Decision]:
+    """The model's decisions, newest first. A ranked list is one visit, and its top slot stands for it."""
+    return model.decisions.filter(Q(rank=None) | Q(rank=1)).order_by("-id")

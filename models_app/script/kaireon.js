@@ -58,6 +58,16 @@
 
   const customerId = () => settings.customerId || (settings.anonymousId && ifStorageAllowed(anonymousId)) || null;
 
+  // Objects merge at every depth, so that an element's `user.page` does not drop the tag's `user.plan`.
+  function merged(under, over) {
+    const all = { ...under, ...over };
+    for (const name of Object.keys(all)) {
+      const both = [under?.[name], over?.[name]];
+      if (both.every((each) => each?.constructor === Object)) all[name] = merged(...both);
+    }
+    return all;
+  }
+
   function configure(changes) {
     Object.assign(settings, changes);
     if (changes?.key) keys = [changes.key];
@@ -72,7 +82,7 @@
     if (timeout > 0) settings.timeout = Number(timeout);
     if (customerId !== undefined) settings.customerId = customerId;
     if (anonymousId !== undefined) settings.anonymousId = isOn(anonymousId);
-    settings.attributes = { ...settings.attributes, ...jsonIn(attributes) };
+    settings.attributes = merged(settings.attributes, jsonIn(attributes));
     if (!isOn(auto)) isAuto = false;
     await (document.readyState === "loading" && next("DOMContentLoaded"));
     // One tag that waits for consent makes all of them wait, even if it has not run yet.
@@ -119,7 +129,7 @@
     if (!keys.some((key) => /^\s*[\w-]+\s*$/.test(key))) {
       return warn("There is no key. Put a browser key in the tag's data-key, or in kaireon.configure({key}).");
     }
-    const attributes = { ...settings.attributes, ...fields.attributes };
+    const attributes = merged(settings.attributes, fields.attributes);
     const body = {
       ...fields,
       customerId: fields.customerId === undefined ? customerId() : fields.customerId,

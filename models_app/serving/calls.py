@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from models_app.catalog.live import LiveModel
 from models_app.core.arm_rows import ArmRow
+from models_app.core.attribute_paths import with_only
 from models_app.core.clock import SECOND
 from models_app.core.ids import PLACEHOLDER_IDS
 from models_app.core.scope import EVERY_MODEL, Scope
@@ -69,5 +70,5 @@ class ScoreCall(Struct, frozen=True):
 
 
 def _with_only(names: list[str], request: DecisionRequest) -> DecisionRequest:
-    used = {name: value for name, value in (request.attributes or {}).items() if name in names}
+    used = with_only(request.attributes or {}, names)
     return replace(request, attributes=ScoreRequest.parse({"attributes": used or None}).attributes)

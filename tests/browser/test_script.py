@@ -173,6 +173,13 @@ def test_the_anonymous_id_lasts_until_the_page_replaces_it_or_turns_it_off(site)
     assert site.page.evaluate("localStorage.length") == 0
     assert len(site.decisions()) == 5
 
+    site.page.evaluate(
+        "(attributes) => kaireon.configure({attributes})", {"user": {"plan": "pro", "tags": [1]}}
+    )
+    score = "(model) => kaireon.score(model, {attributes: {user: {tags: [2], age: 3}}})"
+    site.page.evaluate(score, site.model)
+    assert site.decisions()[0]["attributes"] == {"user": {"plan": "pro", "tags": [2], "age": 3}}
+
 
 def test_a_module_tag_works_and_the_console_gets_the_cause_of_a_refusal(site):
     site.create(a={"title": "Sale"})

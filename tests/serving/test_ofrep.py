@@ -91,11 +91,19 @@ def test_one_user_keeps_one_decision_for_half_an_hour(api):
     assert read() not in (first, api.score(customerId="c-1")["recommendationId"])
 
 
-@pytest.mark.parametrize(("used", "stored"), [([], None), (["plan"], {"plan": "gold"})])
+@pytest.mark.parametrize(
+    ("used", "stored"),
+    [
+        ([], None),
+        (["plan"], {"plan": "gold"}),
+        (["user.team.size", "email.x"], {"user": {"team": {"size": 3}}}),
+    ],
+)
 def test_only_the_attributes_that_the_model_uses_are_stored(api, used, stored):
     api.create(modelType="auto", personalizeBy=used)
     unused = {"groups": ["g" * 40] * 250, "odd": "\0", **{f"trait{at}": at for at in range(250)}}
-    api.ok("POST", FLAG, {"context": {"email": "kim@example.com", "plan": "gold", **unused}})
+    user = {"name": "Kim", "team": {"size": 3, **unused}}
+    api.ok("POST", FLAG, {"context": {"email": "kim@example.com", "plan": "gold", "user": user, **unused}})
     assert api.get("decisions")["data"][0]["attributes"] == stored
 
 

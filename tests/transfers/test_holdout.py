@@ -51,10 +51,12 @@ def test_a_fixed_split_keeps_each_customers_offer_in_every_wave_until_it_is_with
 
 @pytest.mark.parametrize("policy", ["find_best", "fixed_split"])
 def test_assign_sends_the_attributes_that_only_a_challenger_reads(api, run, policy):
-    challenger = {"modelType": "auto", "personalizeBy": ["plan"]}
+    challenger = {"modelType": "auto", "personalizeBy": ["user.plan"]}
     api.create(modelType=policy, control={"policy": challenger, "share": 0.5})
     with pytest.raises(CommandError, match="needs one column of that name"):
         run("assign", "Email\nc1\n")
-    rows, _ = assigned(run, "Email,Plan\n" + "".join(f"c{n},gold\n" for n in range(80)))
+    rows, _ = assigned(run, "Email,User plan\n" + "".join(f"c{n},gold\n" for n in range(80)))
     assert len({(row["holdout"], row["offerId"]) for row in rows}) == 4
-    assert [each["attributes"] for each in api.get("decisions?limit=100")["data"]] == [{"plan": "gold"}] * 80
+    assert [each["attributes"] for each in api.get("decisions?limit=100")["data"]] == [
+        {"user.plan": "gold"}
+    ] * 80

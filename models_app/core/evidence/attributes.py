@@ -10,13 +10,15 @@ from typing import Any
 import numpy as np
 
 from models_app.core.arms import Floats, Indices, Mask
+from models_app.core.attribute_paths import value_at
 from models_app.core.evidence.sums import sum_by
 
-# One float encodes any value, in separate bands. From the lowest: missing, numbers, hashes of categories, and
-# whole numbers that were sent as text.
+# One float encodes any value, in separate bands. From the lowest: missing, numbers, hashes of categories,
+# hashes of objects, which are categories too, and whole numbers that were sent as text.
 _LARGEST = 1e30
 MISSING = -2 * _LARGEST
 _CATEGORY = 2.0**101
+_OBJECT = 2.0**33 * _CATEGORY
 _ZERO_AS_TEXT = 2.0**52 * _CATEGORY
 #: A float holds a whole number of this many digits exactly, also as an offset from `_ZERO_AS_TEXT`.
 _MOST_DIGITS = 15
@@ -54,7 +56,13 @@ def encode(value: Any) -> float:
             return _ZERO_AS_TEXT + _CATEGORY * int(text)
         if _DECIMAL.fullmatch(text) and repr(float(text)) == text:
             return float(text)
-    return _CATEGORY * (1 + zlib.crc32(text.encode(errors="replace")))
+    first = _OBJECT if isinstance(value, dict) else _CATEGORY
+    return first + _CATEGORY * zlib.crc32(text.encode(errors="replace"))
+
+
+def is_plain(codes: Floats) -> Mask:
+    """Whether each value was sent, and is no object."""
+    return (codes != MISSING) & (as_numbers(codes) < _OBJECT)
 
 
 def as_numbers(codes: Floats) -> Floats:
@@ -76,11 +84,11 @@ def label_of(value: Any) -> str:
 
 
 def encode_all(visitors: list[Any], names: tuple[str, ...]) -> Floats:
-    """Encodes each visitor's `attributes` dict, giving a row for each name and a column for each visitor."""
+    """Encodes each visitor's `attributes`, giving a row for each name and a column for each visitor."""
     if not names:
         return np.zeros((0, len(visitors)))
     known = [visitor if isinstance(visitor, dict) else {} for visitor in visitors]
-    codes = [[encode(visitor.get(name)) for visitor in known] for name in names]
+    codes = [[encode(value_at(visitor, name)) for visitor in known] for name in names]
     return np.array(codes, dtype=float).reshape(len(names), len(visitors))
 
 

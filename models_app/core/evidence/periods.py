@@ -3,18 +3,22 @@
 import zlib
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from itertools import compress
 from typing import Any, NamedTuple
 
 import numpy as np
 from msgspec import msgpack
 
 from models_app.core.arms import Floats, Mask
+from models_app.core.attribute_paths import LONGEST_NAME, Attributes, leaves, value_at
 from models_app.core.clock import SECOND
-from models_app.core.evidence.attributes import encode_all
+from models_app.core.evidence.attributes import encode_all, is_plain
 from models_app.core.evidence.cells import MOST_CELLS, SET_ASIDE, UNSCORED, Cells
 from models_app.core.inference.periods.decisions import PeriodDecisions, arm_ids
 
-_MOST_NAMES, _LONGEST_NAME = 64, 255
+_MOST_NAMES = 64
+#: A path that is not personalised needs this share of a period's visitors, since an object's keys may be ids.
+_LEAST_PATH_SHARE = 0.05
 _DROPPED_BITS = 16
 _MOST_SETS, _FAVOURITES = 16, 4
 #: A batch of more decisions than this is a bulk call or part of an assigned list, and no ranked list.
@@ -49,8 +53,9 @@ class PeriodCells(NamedTuple):
             return cls(b"", b"")
         teaching = d.teaching
         attributes = [more.attributes[at] if teaching[at] else None for at in kept.tolist()]
-        names = _commonest((each for each in attributes if isinstance(each, dict)), wanted)
-        names = names if others else tuple(name for name in names if name in wanted)
+        sent = [each for each in attributes if isinstance(each, dict)]
+        used = [name for name in wanted if any(value_at(each, name) is not None for each in sent)]
+        names = tuple(dict.fromkeys([*used, *(_names_sent(sent) if others else ())]))[:_MOST_NAMES]
         time, paid_at, answered = d.time[kept] / SECOND, more.paid_at[kept] / SECOND, d.responded[kept]
         moment = _moments(d.time[kept], answered) / SECOND
         cells = Cells.of(
@@ -79,7 +84,7 @@ class PeriodCells(NamedTuple):
         visitors = newest_visitors(reversed(parts), 4 * MOST_CELLS)
         if len(visitors) < len(parts):
             return cls(plain, None)
-        cells = Cells.total(visitors, names_in(visitors))
+        cells = Cells.total(visitors, _commonest(part.names for part in visitors))
         return cls(plain, cells.to_bytes() if len(cells) <= MOST_CELLS else None)
 
 
@@ -114,7 +119,8 @@ def newest_visitors(newest_first: Iterable[PeriodCells], most: int) -> list[Cell
 
 
 def names_in(parts: Iterable[Cells]) -> tuple[str, ...]:
-    return _commonest((part.names for part in parts), ())
+    """The names that are worth suggesting. In place of an object, those are the paths within it."""
+    return _commonest(compress(part.names, is_plain(part.attributes).any(axis=1)) for part in parts)
 
 
 def stratum_of(set_id: int | None) -> float:
@@ -122,10 +128,15 @@ def stratum_of(set_id: int | None) -> float:
     return float(UNSCORED if set_id is None else set_id >> _DROPPED_BITS)
 
 
-def _commonest(names: Iterable[Iterable[str]], wanted: Sequence[str]) -> tuple[str, ...]:
-    counts = Counter(name for each in names for name in each)
-    others = (name for name, _ in counts.most_common() if name not in wanted and len(name) <= _LONGEST_NAME)
-    return (*(name for name in wanted if name in counts), *others)[:_MOST_NAMES]
+def _commonest(names: Iterable[Iterable[str]], at_least: float = 0) -> tuple[str, ...]:
+    counts = Counter(name for each in names for name in each if len(name) <= LONGEST_NAME)
+    return tuple(name for name, count in counts.most_common(_MOST_NAMES) if count >= at_least)
+
+
+def _names_sent(visitors: list[Attributes]) -> tuple[str, ...]:
+    """The commonest names, and after them the commonest paths."""
+    nested = (dict(leaves(each)) for each in visitors if dict in map(type, each.values()))
+    return _commonest(visitors) + _commonest(nested, _LEAST_PATH_SHARE * len(visitors))
 
 
 def _moments(time: Floats, answered: Mask) -> Floats:
