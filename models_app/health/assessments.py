@@ -193,6 +193,10 @@ def _assess(
             lift = estimate_lift(np.array(diagnosis.lift_sums), binary=not standing.continuous)
         subjects = {None, *(row.offer_id for row in arms.rows if row.status == "active")}
         stored = [Finding.from_dict(found) for found in diagnosis.findings if found["offer_id"] in subjects]
+        config = arms.learned.config
+        stored = [
+            each for each in stored if not each.settings or each.settings.items() <= config.as_json().items()
+        ]
     findings = []
     if arms.model.status != "archived":
         rules = arms.model.settings.rules()

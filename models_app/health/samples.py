@@ -18,6 +18,7 @@ from models_app.core.inference.periods.summary import PeriodSum, PeriodSummary
 from models_app.db.functions import Square
 from models_app.health.arrivals import usual_delay
 from models_app.health.heavy_visitors import read_heavy_visitors
+from models_app.health.sent_attributes import read_sent_attributes
 from models_app.learning.period_queries import filled_periods, first_id_at
 from models_app.learning.standings import ModelArms
 from models_app.models import AlgorithmModel, Decision, Level, Outcome, Period, RefusedOutcome
@@ -36,6 +37,7 @@ def read_samples(arms: ModelArms, history: History) -> Samples:
     outcomes = model.outcomes.filter(received_at__gte=max(arms.last_reset, int(history.starts[0])))
     lists = model.assigned_lists.filter(at__gte=clock.to_datetime(history.now - history.rules.attribution))
     changed = model.audit_entries.exclude(action="snapshot").aggregate(at=Max("at"))["at"]
+    changed_at = clock.to_micros(changed) if changed else 0
     # An arm reaching its start date counts as a change of the model, just as adding it would.
     starts = [row.starts_at for row in arms.rows if row.starts_at and row.status == "active"]
     uncounted, unimpressed, all_ripe_at = _uncounted(arms, history)
@@ -49,9 +51,10 @@ def read_samples(arms: ModelArms, history: History) -> Samples:
         orders=None if model.continuous else _orders(arms, outcomes),
         largest=list(_largest(arms, history)),
         heavy_visitors=read_heavy_visitors(arms),
+        attributes=read_sent_attributes(model, changed_at),
         catching_up=model.repair_runs.filter(action=COUNT_SILENCE).exists(),
         waves=[Wave(clock.to_micros(each.at), each.rows) for each in lists.order_by("-id")[:_WAVES]],
-        last_change=max([clock.to_micros(changed) if changed else 0, *starts]),
+        last_change=max([changed_at, *starts]),
         ageing_until=max(all_ripe_at, clock.to_micros(refused) + Level.DAY.span + 1 if refused else 0),
     )
 

@@ -52,6 +52,8 @@ def challenger_link(
 def _query(given: Mapping[str, Any]) -> dict[str, Any]:
     values = dict(given)
     values |= values.pop("prior", {})
+    if values.get("control"):  # a repair changes nothing else of a challenger
+        values["challenger_personalize_by"] = values.pop("control")["policy"]["personalizeBy"]
     for name in values.keys() & {"customerIds", "browserAddresses", "offerIds", "recommendationIds"}:
         values[name] = "\n".join(values[name])
     for name in values.keys() & {"personalizeBy", "challenger_personalize_by", "beaconOutcomes"}:

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from models_app.core.accounting import Rules
 from models_app.core.inference.findings import (
+    attributes,
     evidence,
     exploration,
     matching,
@@ -47,6 +48,7 @@ CODES = (
     "amounts_ignored",
     "totals_mislead",
     "rate_shift",
+    "attribute_missing",
     "segments_differ",
     "never_eligible",
     "exploration_collapsed",
@@ -84,6 +86,7 @@ def ledger_findings(history: History) -> list[Finding]:
         *matching.mixed_exposure(history),
         *rewards.outlier_reward(history),
         *rewards.amounts_ignored(history),
+        *attributes.attribute_missing(history),
     ]
 
 
@@ -103,13 +106,16 @@ def current_findings(
     `live` says that the model answers scores. A `finished` one needs no advice on exploring, and nor does an
     experiment.
     """
+    moot = (() if standing.textbook else evidence.TEXTBOOK_ONLY) + (
+        ("attribute_missing",) if finished else ()
+    )
     found = [
         *(serving.nothing_to_serve(standing) if live else ()),
         *tracking.no_rewards(standing),
         *tracking.only_successes(standing, rules),
         *receipts.receipt_findings(counts, rules),
         *(() if finished or not standing.policy.seeks_reward else _exploration(standing, decided=decided)),
-        *(found for found in stored if standing.textbook or found.code not in evidence.TEXTBOOK_ONLY),
+        *(found for found in stored if found.code not in moot),
     ]
     distinct: dict[tuple[str, str | None], Finding] = {}
     for finding in [

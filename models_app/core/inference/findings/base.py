@@ -1,6 +1,6 @@
 """A finding, and the evidence that the checks read."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Any, Literal, NamedTuple
@@ -48,6 +48,8 @@ class Finding:
     message: str
     offer_id: str | None = None
     repair: Repair | None = None
+    #: The settings that it rests on, under the API's names. A stored finding lapses when one of them changes.
+    settings: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
     def from_dict(cls, data: dict[str, Any]) -> "Finding":
@@ -88,6 +90,14 @@ class HeavyVisitor(NamedTuple):
     reward: Floats
 
 
+class SentAttributes(NamedTuple):
+    """What the latest scored visits sent."""
+
+    visits: int = 0
+    counts: Mapping[str, int] = {}  # for each name that the model learns from, the visits that sent it
+    common: Sequence[str] = ()  # the names and paths that several customers sent, the commonest first
+
+
 class Samples(NamedTuple):
     """Figures that periods do not hold, sampled from the ledger's newest rows."""
 
@@ -98,6 +108,7 @@ class Samples(NamedTuple):
     orders: Floats | None = None  # by arm: successes, those with an amount, amounts and squared amounts
     largest: Sequence[Outlier] = ()
     heavy_visitors: Sequence[HeavyVisitor] = ()
+    attributes: SentAttributes = SentAttributes()
     catching_up: bool = False  # silence has been turned on, and is being counted for earlier decisions
     waves: Sequence[Wave] = ()
     last_change: int = 0  # when an operator last changed the model
