@@ -21,7 +21,8 @@ demo: .venv/.installed
 	@exec $(BIN)/kaireon demo $(ARGS)
 
 # Every test is in exactly one of these two targets.
-PYTEST := $(BIN)/python -m pytest --dist loadfile --no-loadscope-reorder
+# The hash seed fixes the order of sets.
+PYTEST := PYTHONHASHSEED=0 $(BIN)/python -m pytest --dist loadfile --no-loadscope-reorder
 SLOW := processes or browser or slow
 
 test: .venv/.installed

@@ -1,15 +1,14 @@
 import gc
-import itertools
-from contextlib import ExitStack
+from contextlib import ExitStack, nullcontext
 
 import pytest
 from django.db import connection
-from numpy.random import default_rng
 
 from models_app.accounts.keys import create_key
 from models_app.core import clock
 from tests.ready import originals
 from tests.recounting import differences
+from tests.repeatable import seed_draws, stepped_clock
 from tests.support import Api, time_travel
 
 
@@ -47,9 +46,12 @@ def vacuum(django_db_blocker):
 
 
 @pytest.fixture(autouse=True)
-def seeded_scores(monkeypatch):
-    seeds = itertools.count()
-    monkeypatch.setattr("models_app.serving.score._generator", lambda: default_rng(next(seeds)))
+def repeatable(request, monkeypatch):
+    """A test that shares the time with another process, such as a browser, keeps the machine's clock."""
+    seed_draws(monkeypatch, request.node.nodeid)
+    is_shared = any(map(request.node.get_closest_marker, ("processes", "browser", "machine_clock")))
+    with nullcontext() if is_shared else stepped_clock(monkeypatch):
+        yield
 
 
 @pytest.fixture
@@ -66,6 +68,6 @@ def api(api_as, real_time_again):
 
 
 @pytest.fixture(autouse=True)
-def real_time_again():
+def real_time_again(repeatable):
     with clock.shifted(0), time_travel:
         yield

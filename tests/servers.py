@@ -93,6 +93,7 @@ class Install:
         settings = {"DATA_DIR": self.folder / "data", "ADMIN_PASSWORD": PASSWORD, **settings}
         self.env = {name: value for name, value in os.environ.items() if not name.startswith("KAIREON_")}
         self.env |= {f"KAIREON_{name}": str(value) for name, value in settings.items()}
+        self.env.pop("PYTHONHASHSEED", None)  # processes must agree although their hashes differ
         self.env["TMPDIR"] = str(self.folder)
         self.program, self.started = [sys.executable, "-m", "kaireon"], []
         self.keys = {}  # by role, those that its database already has

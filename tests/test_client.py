@@ -13,6 +13,7 @@ import pytest
 from django.db import connections
 
 from kaireon.client import ApiError, Client, Decision, Unavailable
+from models_app.core import clock
 from models_app.models import Arm
 from models_app.models import Decision as Stored
 from tests.certificates import Certificate
@@ -82,7 +83,7 @@ def test_importing_it_loads_nothing_of_the_server():
 def test_a_round_trip(client):
     client.create_model({"key": "price", "config": {"rewardType": "continuous"}})
     decision = client.score("price", customer_id=7, offer_ids=["low"], attributes={"snake_case": 1})
-    receipt = client.respond(decision, "convert", conversion_value=9.5, timestamp=datetime.now(UTC))
+    receipt = client.respond(decision, "convert", conversion_value=9.5, timestamp=clock.utcnow())
     assert (decision.offer_id, decision.propensity, decision.fallback) == ("low", 1, False)
     assert (receipt.status, receipt.model_key, receipt.reward) == ("recorded", "price", 9.5)
     again = client.respond_by_customer(
@@ -113,7 +114,7 @@ def test_retracting_and_undoing_a_repair(client):
     client.respond(decision, "click")
     client.request("POST", "algorithm-models/m/reset-learning")
     assert client.undo_repair("m", client.repairs("m")[0]["id"])["repair"]["status"] == "undone"
-    filters = {"end": datetime.now(UTC), "recommendation_ids": [decision.recommendation_id]}
+    filters = {"end": clock.utcnow(), "recommendation_ids": [decision.recommendation_id]}
     assert client.retract("m", **filters)["pulls"] == 1
 
 

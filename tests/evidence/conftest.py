@@ -1,4 +1,4 @@
-from uuid import uuid4
+from itertools import count
 
 import numpy as np
 import pytest
@@ -14,7 +14,7 @@ class Shop:
     """Seeded traffic through the API, for the model m."""
 
     def __init__(self, api, monkeypatch):
-        self.api, self.rng = api, np.random.default_rng(0)
+        self.api, self.rng, self._uploads = api, np.random.default_rng(0), count()
         monkeypatch.setattr("models_app.serving.score._generator", lambda: self.rng)
 
     def visit(self, requests, pays, *, zeros=True):
@@ -34,7 +34,8 @@ class Shop:
 
     def upload(self, rewards):
         """Pairs of an offer and a reward, for decisions that were never scored."""
-        keys = [{"customerId": key, "idempotencyKey": key} for key in (uuid4().hex for _ in rewards)]
+        names = [f"uploaded-{next(self._uploads)}" for _ in rewards]
+        keys = [{"customerId": key, "idempotencyKey": key} for key in names]
         pairs = zip(rewards, keys, strict=True)
         self.send([{"modelKey": "m", "offerId": offer, "reward": n, **key} for (offer, n), key in pairs])
 

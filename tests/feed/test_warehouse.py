@@ -15,6 +15,7 @@ from tests.feed.readers import InProcessClient, Reader, actions
 from tests.retention.working import prune_only
 from tests.support import pass_time
 
+pytestmark = pytest.mark.machine_clock  # the copy's view asks SQLite for the time
 M = "algorithm-models/m"
 
 

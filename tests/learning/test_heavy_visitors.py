@@ -21,6 +21,12 @@ BOT, BOT_NAME = 0xB07, "000000000b07"
 _people = count()
 
 
+@pytest.fixture(autouse=True)
+def own_strangers(monkeypatch):
+    """A test's customers are the same whichever tests ran before it. The parameters have the lower ids."""
+    monkeypatch.setitem(globals(), "_people", count(10_000))
+
+
 def visit(bodies, address=None, kind=ScoreRequest):
     (replies,) = score_many([ScoreCall("m", list(map(kind.parse, bodies)), browser_address=address)])
     return [each for reply in replies for each in reply.get("decisions", [reply])]
@@ -164,7 +170,7 @@ def test_erasing_a_heavy_visitor_gives_them_no_weight(api, quiet):
         (strangers(300), BOT),
         ([{"customerId": "kim"}] * 280 + [{"customerId": "lee"}] * 20, None),
         ([{"customerId": f"regular-{n % 3}"} for n in range(300)], None),
-        ([{"customerId": f"regular-{n % 5}"} for n in range(200)] + strangers(100), None),
+        ([{"customerId": f"regular-{n % 5}"} for n in range(400)] + strangers(200), None),
     ],
     ids=["one customer", "one browser", "one proxy", "two customers", "three customers", "regulars"],
 )

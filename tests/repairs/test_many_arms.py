@@ -20,7 +20,12 @@ from models_app.transfers.exports import export
 from tests.refreshing import run_worker
 from tests.support import pass_time
 
-chance = random.Random(1)
+chance = random.Random()
+
+
+@pytest.fixture(autouse=True)
+def same_chances():
+    chance.seed(1)
 
 
 def awkward_arms(count=600):
