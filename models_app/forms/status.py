@@ -4,6 +4,8 @@ import hashlib
 from functools import cached_property
 from typing import Any
 
+import numpy as np
+
 from models_app.catalog.models import check_deletable, delete_model, update_model
 from models_app.core.inference.guardrails import against_the_baseline
 from models_app.core.wording import named
@@ -38,21 +40,15 @@ class FinishForm(RehearsedForm):
     def side_effects(self) -> list[str]:
         """A sentence for each metric on which what would be shipped is, or seems, worse than the baseline."""
         assessment, standing = self.shipment.assessment, self.shipment.assessment.arms.standing
-        served = [
-            arm
-            for arm, offer in enumerate(standing.offers)
-            if (standing.active[arm] if self.shipment.by_segment else offer == self.shipment.offer_id)
-        ]
-        unclear = [each for each in assessment.harms if each.arm in served and not each.is_clear]
-        clear = [
-            against_the_baseline(standing, measured, arm)
-            for measured, found in zip(assessment.measured, assessment.metrics, strict=True)
-            for arm in served
-            if found.judgement(standing.offers[arm]) == "worse"
-        ]
-        return clear + [
-            f"{each.evidence} That is not clear yet." for each in unclear if each.evidence not in clear
-        ]
+        offers, clear = standing.offers, dict[str, None]()
+        served = standing.active
+        if not self.shipment.by_segment:
+            served = np.array([offer == self.shipment.offer_id for offer in offers])
+        for measured, found in zip(assessment.measured, assessment.metrics, strict=True):
+            worse = served & np.array([found.judgement(offer) == "worse" for offer in offers])
+            clear |= dict.fromkeys(text for _, text in against_the_baseline(standing, measured, worse))
+        unclear = [each.evidence for each in assessment.harms if served[each.arm] and not each.is_clear]
+        return [*clear, *(f"{text} That is not clear yet." for text in unclear if text not in clear)]
 
     def dry_run(self) -> ChangePreview:
         if self.shipment.is_shipped:

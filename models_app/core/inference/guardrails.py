@@ -37,36 +37,33 @@ def _breaches(standing: Standing, measured: Measured, judged: Mask) -> Iterator[
         harm = measured.harm_beyond(keys, baseline, metric.max_worse, _time_to_arrive(standing, measured))
         gap, _ = measured.against(keys, baseline)
         is_worse = metric.harm * gap.value > SUSPECT * gap.reach
-        for arm in np.flatnonzero(judged & (harm.value > 0) & is_worse).tolist():
-            allowed = percent(metric.max_worse).replace(".0%", "%")
-            text = f"{against_the_baseline(standing, measured, arm)} The guardrail allows {allowed} worse."
+        allowed = percent(metric.max_worse).replace(".0%", "%")
+        for arm, means in against_the_baseline(standing, measured, judged & (harm.value > 0) & is_worse):
+            text = f"{means} The guardrail allows {allowed} worse."
             yield Breach(arm, metric, harm.value[arm] / harm.reach[arm], text)
     if metric.limit is not None:
         harm = measured.harm_past(keys, metric.limit, _time_to_arrive(standing, measured))
+        (_, own), limit = measured.means(keys), per_decision(metric.limit, measured.continuous)
         for arm in np.flatnonzero(judged & (harm.value / harm.reach > SUSPECT)).tolist():
-            mean, limit = (
-                per_decision(each, measured.continuous)
-                for each in (measured.means(keys)[1][arm], metric.limit)
-            )
-            offer = named(standing.offers[arm])
+            offer, mean = named(standing.offers[arm]), per_decision(own[arm], measured.continuous)
             text = f"On {metric.name}, {offer} has {mean}, past the limit of {limit}."
             yield Breach(arm, metric, harm.value[arm] / harm.reach[arm], text)
 
 
-def against_the_baseline(standing: Standing, measured: Measured, arm: int) -> str:
-    """A sentence with an arm's mean and the baseline's, like for like."""
-    assert standing.baseline is not None
+def against_the_baseline(standing: Standing, measured: Measured, arms: Mask) -> Iterator[tuple[int, str]]:
+    """Each of these arms, and a sentence with its mean and the baseline's, like for like."""
+    if standing.baseline is None or not arms.any():
+        return
     found, level = measured.against(standing.keys, standing.baseline)
-    ours = level[arm] + found.value[arm]
-    means = [
-        per_decision(each if measured.continuous else np.clip(each, 0, 1), measured.continuous)
-        for each in (ours, level[arm])
-    ]
-    offer, baseline = named(standing.offers[arm]), named(standing.offers[standing.baseline])
-    return (
-        f"On {measured.metric.name}, {offer} has {means[0]} against {means[1]} for the baseline, {baseline}, "
-        "where they were served side by side."
-    )
+    means, baseline = np.array([level + found.value, level]), named(standing.offers[standing.baseline])
+    means = means if measured.continuous else means.clip(0, 1)
+    for arm in np.flatnonzero(arms).tolist():
+        ours, theirs = (per_decision(each, measured.continuous) for each in means[:, arm])
+        text = (
+            f"On {measured.metric.name}, {named(standing.offers[arm])} has {ours} against {theirs} for the "
+            f"baseline, {baseline}, where they were served side by side."
+        )
+        yield arm, text
 
 
 def _time_to_arrive(standing: Standing, measured: Measured) -> Floats:

@@ -25,6 +25,7 @@ _SALES = tuple(Metric.automatic("rate", name).key for name in ("purchase", "conv
 def guardrail_breached(arms: Sequence[ArmRow], breaches: Sequence[Breach]) -> Iterator[Finding]:
     """One for each arm that is withheld, and for each that is clearly past a guardrail and still served."""
     evidence = {breach.arm: breach.evidence for breach in reversed(breaches) if breach.is_clear}
+    active = sum(arm.status == "active" for arm in arms)
     for at, arm in enumerate(arms):
         offer, values = arm.offer_id, {"offerId": arm.offer_id}
         if arm.status == "withheld":
@@ -39,7 +40,7 @@ def guardrail_breached(arms: Sequence[ArmRow], breaches: Sequence[Breach]) -> It
             )
         elif arm.status == "active" and at in evidence:
             remedy = "The worker will withhold it, unless the model is finished. Change the guardrail"
-            if sum(each.status == "active" for each in arms) == 1:
+            if active == 1:
                 remedy = "It is still served, as the last offer that can be. Add another"
             yield Finding(
                 "guardrail_breached",
@@ -60,12 +61,12 @@ def unguarded_harms(standing: Standing, config: Settings, measured: Sequence[Mea
     harms = [each for each in measured if each.metric.better == "lower" and each.metric.key not in watched]
     if (baseline := standing.baseline) is None:
         return []
-    return [
-        Breach(arm, harm.metric, severity, against_the_baseline(standing, harm, arm))
-        for harm in harms
-        for arm, severity in enumerate(_severities(standing, baseline, harm, measured).tolist())
-        if severity > SUSPECT
-    ]
+    found = []
+    for harm in harms:
+        severity = _severities(standing, baseline, harm, measured)
+        sentences = against_the_baseline(standing, harm, severity > SUSPECT)
+        found += [Breach(arm, harm.metric, float(severity[arm]), text) for arm, text in sentences]
+    return found
 
 
 def side_effect(
