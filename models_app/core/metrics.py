@@ -3,7 +3,7 @@
 import json
 from collections.abc import Collection
 from dataclasses import dataclass
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from typing import Literal
 
 from typing_extensions import TypedDict
@@ -81,7 +81,7 @@ class Metric:
         kind, sources, among = json.loads(key)
         return Metric.automatic(kind, sources[0]) if len(sources) == 1 and not among else None
 
-    @property
+    @cached_property
     def key(self) -> str:
         """What periods store its sums under. A new name keeps them, and a new definition never mixes in."""
         return json.dumps([self.kind, self.sources, self.among])

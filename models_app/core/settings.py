@@ -280,6 +280,10 @@ class Settings(PolicySettings, EpsilonGreedySettings):
         return self.beacon_outcomes
 
     def rules(self) -> Rules:
+        return self._rules
+
+    @cached_property
+    def _rules(self) -> Rules:
         wait, metrics = self.reward_wait_seconds, self.declared_metrics
         named = {name for metric in metrics for name in metric.outcomes}
         return Rules(
