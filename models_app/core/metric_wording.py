@@ -1,8 +1,22 @@
 """Metrics, their guardrails and the objective as they read in a sentence."""
 
 from collections.abc import Iterator, Mapping
+from typing import Protocol
 
 from models_app.core.metrics import Metric, MetricSetting
+
+
+class Guarded(Protocol):
+    """A metric, or what a report keeps of one."""
+
+    @property
+    def kind(self) -> str: ...
+    @property
+    def better(self) -> str | None: ...
+    @property
+    def max_worse(self) -> float | None: ...
+    @property
+    def limit(self) -> float | None: ...
 
 
 def definition(metric: Metric) -> str:
@@ -20,7 +34,7 @@ def definition(metric: Metric) -> str:
     return f"{what}{among}, where {metric.better} is better"
 
 
-def guardrail(metric: Metric) -> str:
+def guardrail(metric: Guarded, *, briefly: bool = False) -> str:
     """What an arm must keep to, or nothing if the metric has no guardrail.
 
     >>> guardrail(Metric.of("unsubscribe", {"guardrail": {"maxWorse": 0.5, "limit": 0.02}}))
@@ -30,13 +44,20 @@ def guardrail(metric: Metric) -> str:
     """
     bounds = []
     if metric.max_worse is not None:
-        bounds.append(f"no more than {_number(100 * metric.max_worse)}% worse than the baseline")
+        worse = f"{share(metric.max_worse)} worse"
+        bounds.append(f"at most {worse}" if briefly else f"no more than {worse} than the baseline")
     if metric.limit is not None:
-        side = "at most" if metric.better == "lower" else "at least"
-        is_rate = metric.kind == "rate"
-        limit = f"{_number(100 * metric.limit)}%" if is_rate else _number(metric.limit)
-        bounds.append(f"a {'rate' if is_rate else 'mean'} of {side} {limit}")
+        what, limit = (
+            ("rate", share(metric.limit)) if metric.kind == "rate" else ("mean", _number(metric.limit))
+        )
+        bound = f"{'at most' if metric.better == 'lower' else 'at least'} {limit}"
+        bounds.append(bound if briefly else f"a {what} of {bound}")
     return ", and ".join(bounds)
+
+
+def share(value: float) -> str:
+    """A guardrail's share as a percentage, as it was set."""
+    return f"{_number(100 * value)}%"
 
 
 def objective(weights: Mapping[str, float] | None) -> str:

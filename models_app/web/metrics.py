@@ -6,6 +6,7 @@ from statistics import median
 from typing import NamedTuple
 
 from models_app.core import clock
+from models_app.core.metric_wording import guardrail
 from models_app.core.wording import counted, distinct_names, per_decision, percent
 from models_app.schemas.reports import MetricTable, ReportedMetric, ReportedOffer
 from models_app.tables.writing import csv_chunks
@@ -92,15 +93,9 @@ def offers_to_a_page(metrics: int) -> int:
 
 
 def _head(metric: ReportedMetric) -> MetricHead:
-    rules = []
-    if metric.max_worse is not None:
-        rules.append(f"at most {percent(metric.max_worse).replace('.0%', '%')} worse")
-    if metric.limit is not None:
-        limit = number(metric.limit) if metric.kind != "rate" else per_decision(metric.limit, False)
-        rules.append(f"{'at most' if metric.better == 'lower' else 'at least'} {limit}")
     objective = "" if metric.weight is None else "Objective"
     objective += f" × {number(metric.weight)}" if metric.weight not in (None, 1) else ""
-    return MetricHead(metric.name, metric, objective, ", and ".join(rules))
+    return MetricHead(metric.name, metric, objective, guardrail(metric, briefly=True))
 
 
 def _cells(metric: ReportedMetric, table: MetricTable) -> Iterator[Cell]:

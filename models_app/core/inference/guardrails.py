@@ -10,8 +10,9 @@ from models_app.core.inference.comparing import Measured
 from models_app.core.inference.difference import SUSPECT
 from models_app.core.inference.periods.metrics import Metrics
 from models_app.core.inference.standing import Standing
+from models_app.core.metric_wording import share
 from models_app.core.metrics import Metric
-from models_app.core.wording import named, per_decision, percent
+from models_app.core.wording import named, per_decision
 
 
 class Breach(NamedTuple):
@@ -37,9 +38,8 @@ def _breaches(standing: Standing, measured: Measured, judged: Mask) -> Iterator[
         harm = measured.harm_beyond(keys, baseline, metric.max_worse, _time_to_arrive(standing, measured))
         gap, _ = measured.against(keys, baseline)
         is_worse = metric.harm * gap.value > SUSPECT * gap.reach
-        allowed = percent(metric.max_worse).replace(".0%", "%")
         for arm, means in against_the_baseline(standing, measured, judged & (harm.value > 0) & is_worse):
-            text = f"{means} The guardrail allows {allowed} worse."
+            text = f"{means} The guardrail allows {share(metric.max_worse)} worse."
             yield Breach(arm, metric, harm.value[arm] / harm.reach[arm], text)
     if metric.limit is not None:
         harm = measured.harm_past(keys, metric.limit, _time_to_arrive(standing, measured))
