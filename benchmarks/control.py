@@ -13,7 +13,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from models_app.core import ArmStats
-from models_app.core.inference.control import compare
+from models_app.core.inference.control import compare_weighted
 from models_app.core.inference.intervals import Z95
 from models_app.core.inference.periods.sides import BUCKETS, Sides
 from models_app.core.policies.auto import Auto
@@ -81,7 +81,7 @@ def play(scenario: Scenario, decisions: int, seed: int) -> Run:
         gained += (chance - control_chance) @ spending[who]
         sides = Sides.total([sides, Sides.of(0, held, bucket[who], reward)], 0)
         moments += np.array([np.bincount(held, reward**power, 2) for power in range(3)]).T
-        comparison = compare(sides)
+        comparison = compare_weighted([(1.0, sides)])
         if lift := comparison.lift:
             truth, (size, total, squares) = gained / comparison.bandit_decisions, moments.T
             missed |= not lift.low <= truth <= lift.high

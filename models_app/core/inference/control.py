@@ -37,10 +37,6 @@ class Comparison:
     lift: ControlLift | None
 
 
-def compare(sides: Sides) -> Comparison:
-    return compare_weighted([(1.0, sides)])
-
-
 def compare_weighted(parts: Sequence[tuple[float, Sides]]) -> Comparison:
     """Compares the two sides on a weighted sum of metrics' means. The decisions are the fullest metric's."""
     weights = np.array([weight for weight, _ in parts])

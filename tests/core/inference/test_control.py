@@ -1,8 +1,12 @@
 import numpy as np
 import pytest
 
-from models_app.core.inference.control import compare
+from models_app.core.inference.control import compare_weighted
 from models_app.core.inference.periods.sides import BUCKETS, Sides, anonymous_buckets
+
+
+def compare(sides):
+    return compare_weighted([(1.0, sides)])
 
 
 def visits(count, rates, seed=0, since=0):
