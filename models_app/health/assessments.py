@@ -177,15 +177,16 @@ def _assess(
     forecast: bool,
 ) -> Assessment:
     """`whole` is the model's all-time period."""
-    arms, personalized = insights.arms, insights.arms.model.settings.personalize_by
+    arms, config = insights.arms, insights.arms.learned.config
+    personalized = config.personalize_by
     standing, lift, stored, metrics = arms.standing, None, [], Metrics.from_bytes(whole.metrics)
     pairs = pairs_from_bytes(whole.pairs) if whole.pairs else Pairs.empty()
     verdict, control = (
         judge(standing, pairs, metrics, forecast=forecast),
         control_health(arms, whole.sides, metrics),
     )
-    measured, breaches = listed_metrics(arms.learned.config, metrics), breaches_of(arms, metrics)
-    harms = unguarded_harms(standing, arms.learned.config, measured)
+    measured, breaches = listed_metrics(config, metrics), breaches_of(arms, metrics)
+    harms = unguarded_harms(standing, config, measured)
     arms.model.labels = distinct_names({row.offer_id: row.label for row in arms.rows})  # saves a query
     if diagnosis.lift_sums and diagnosis.since == arms.last_reset:
         # A fixed split does not try to beat an even one, and an objective is not the reward.
@@ -193,20 +194,19 @@ def _assess(
             lift = estimate_lift(np.array(diagnosis.lift_sums), binary=not standing.continuous)
         subjects = {None, *(row.offer_id for row in arms.rows if row.status == "active")}
         stored = [Finding.from_dict(found) for found in diagnosis.findings if found["offer_id"] in subjects]
-        config = arms.learned.config
         stored = [
             each for each in stored if not each.settings or each.settings.items() <= config.as_json().items()
         ]
     findings = []
     if arms.model.status != "archived":
-        rules = arms.model.settings.rules()
+        rules = config.rules()
         decided, live = verdict.state == "winner", arms.model.status in SERVING
         finished = arms.model.status == "finished"
         stored += [*refresh_failed(diagnosis.errors), *fit_failed(standing, diagnosis.errors)]
         if finished and not arms.model.ships_by_segment:
             stored += shipment_unserved(standing, str(arms.model.shipped_offer))
         # An attribute that a challenger is trying needs no suggesting.
-        tried = arms.learned.config.learned_attributes
+        tried = config.learned_attributes
         untried = [each for each in insights.unused_differences if each.attribute not in tried]
         if arms.model.status in ("active", "paused") and standing.policy.seeks_reward:
             stored += segments_differ(standing, untried, personalized)
@@ -239,7 +239,7 @@ def _assess(
         outdated_at,
         measured=measured,
         harms=[*breaches, *harms],
-        rewarded=None if verdict is _NO_VERDICT else measured_reward(arms.learned.config, metrics),
+        rewarded=None if verdict is _NO_VERDICT else measured_reward(config, metrics),
         opened=whole.opened or 0,
     )
 
@@ -270,7 +270,7 @@ def _about_the_best(
 def shipped_arms(arms: ModelArms, best: str) -> Mask:
     """The best offer's arm and, if each segment gets its own, any other that has had much of the traffic."""
     model, standing = arms.model, arms.standing
-    by_segment = model.ships_by_segment if model.shipped_offer else model.settings.personalize_by
+    by_segment = model.ships_by_segment if model.shipped_offer else arms.learned.config.personalize_by
     served = arms.learned.served.pulls
     is_common = standing.active & (served >= _SEGMENT_SHARE * served.sum()) & bool(by_segment)
     return is_common | np.array([offer == best for offer in standing.offers])
