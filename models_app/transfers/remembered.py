@@ -6,6 +6,8 @@ from django.db import transaction
 
 from models_app.catalog.model_queries import find_model
 from models_app.core import clock
+from models_app.core.clock import to_micros
+from models_app.core.wording import moment
 from models_app.errors import Message
 from models_app.models import FileAnswers
 from models_app.tables.headings import is_status, plain_name
@@ -40,8 +42,8 @@ def recall(table: Table, options: Options) -> tuple[Options, Message | None]:
     merged = options | old | given | {"columns": old.get("columns", {}) | columns, "only": [*kept, *rules]}
     merged["left_out"] = {i: states for i, states in _by_index(table, old).items() if i not in named}
     merged["map"] = [*(m for m in old.get("map", ()) if m not in given.get("map", ())), *given.get("map", ())]
-    text = "Used the answers from {day}, for a file with the same headings. Set {afresh} to answer anew."
-    return merged, Message(text, day=f"{earlier.used_at:%Y-%m-%d}")
+    text = "Used the answers from {when}, for a file with the same headings. Set {afresh} to answer anew."
+    return merged, Message(text, when=moment(to_micros(earlier.used_at)))
 
 
 def _by_index(table: Table, answers: Options) -> dict[int, list[str]]:

@@ -81,7 +81,8 @@ def test_a_shops_export_takes_one_round_of_answers_and_the_next_takes_none(edito
     api.create("a", rewardType="continuous")
     for number in range(40):
         api.score(customerId=f"buyer{number}@example.com")
-    page = editor(expected_errors=["htmx:sendAbort", "htmx:afterRequest"])  # Each answer cancels a preview.
+    # Each answer cancels a preview.
+    page = editor(zone="Asia/Tokyo", expected_errors=["htmx:sendAbort", "htmx:afterRequest"])
     report(page, shop_export(WEEK_1))
     expect(page.get_by_role("region", name="Columns").get_by_role("row")).to_have_count(80)
     check_page(page)
@@ -92,7 +93,7 @@ def test_a_shops_export_takes_one_round_of_answers_and_the_next_takes_none(edito
     assert api.counts()["a"][1] == 130
 
     report(page, shop_export(WEEK_2, first=10))
-    expect(page.get_by_role("main")).to_contain_text("Used the answers from")
+    expect(page.get_by_role("main")).to_contain_text(re.compile(r"Used the answers from [\d: -]+ JST"))
     confirm(page, "Report outcomes")
     assert api.counts()["a"][1] == 185
 
