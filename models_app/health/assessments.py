@@ -37,7 +37,6 @@ from models_app.core.inference.periods.metrics import Metrics
 from models_app.core.inference.periods.pairs import Pairs
 from models_app.core.inference.periods.summary import pairs_from_bytes
 from models_app.core.inference.verdict import Verdict, given_segments, judge
-from models_app.core.period_sums import sums_wanted
 from models_app.core.wording import distinct_names
 from models_app.db.outages import is_outage
 from models_app.errors import NotFound
@@ -48,6 +47,7 @@ from models_app.health.insights import Insights
 from models_app.health.metrics import MetricHealth, listed_metrics, measured_reward, metric_health
 from models_app.health.receipt_counts import has_many_faults, receipt_counts
 from models_app.health.serving import Serving
+from models_app.learning.periods import has_every_sum
 from models_app.learning.standings import ModelArms, read_standings
 from models_app.models import AlgorithmModel, Diagnosis, Fit, Level, Period
 
@@ -247,9 +247,9 @@ def _assess(
 def _unreported(
     arms: ModelArms, diagnosis: Diagnosis, metrics: Metrics, measured: list[Measured]
 ) -> Iterator[Finding]:
-    """A metric that was just declared has no sums until the worker's next refresh, and is not missing."""
+    """A metric that was just declared is not missing while the worker is still summing it."""
     config = arms.learned.config
-    if set(sums_wanted(config, len(arms.rows))) <= set(diagnosis.summed):
+    if has_every_sum(arms, diagnosis):
         yield from objective_unreported(arms.standing, metrics)
         yield from guardrail_unreported(arms.standing, config, metrics, measured)
 

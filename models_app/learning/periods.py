@@ -28,13 +28,15 @@ from models_app.learning.rollups import parents_of, roll_up
 from models_app.learning.screening import set_aside
 from models_app.learning.sealing import Seal
 from models_app.learning.standings import ModelArms
-from models_app.models import AlgorithmModel, Level, Period
+from models_app.models import AlgorithmModel, Diagnosis, Level, Period
 from models_app.models.due import Due
 
 _PERIODS_A_WRITE = 20
 _SECONDS_A_WRITE = 1
 _MARKS_A_WRITE = 5000
 _NEWEST, _LONGEST_WAITING = "-start", "stale_since"
+#: Ends `Diagnosis.summed` until every period has the sums that it lists.
+_UNDER_WAY = "under way"
 _KEY = ["model", "level", "first_id"]
 
 
@@ -65,7 +67,7 @@ def rebuild_periods(lease: Lease, arms: ModelArms, deadline: float, *, before: U
     With `before`, it takes only the periods that start before that id.
     """
     seal, stale = Seal.of(lease.model), lease.model.periods.filter(stale_since__isnull=False)
-    _follow_settings(lease, arms, seal)
+    summed = _follow_settings(lease, arms, seal)
     finest = stale.filter(Q(first_id__lt=before) if before else Q(), level=Level.DECISIONS)
     # Batches alternate between the newest and the longest stale, so that a backlog starves neither.
     orders = cycle([_NEWEST, _LONGEST_WAITING])
@@ -76,20 +78,34 @@ def rebuild_periods(lease: Lease, arms: ModelArms, deadline: float, *, before: U
     longer = stale.filter(level__gt=Level.DECISIONS).order_by("level", _LONGEST_WAITING)
     while not before and (parents := _first_batch(lease, longer)):
         _save(lease, roll_up(arms, seal, parents), [])
-    return not finest.exists()
+    is_done = not finest.exists()
+    if is_done and not before and _UNDER_WAY in summed:
+        lease.update(summed=summed[:-1])
+    return is_done
 
 
-def _follow_settings(lease: Lease, arms: ModelArms, seal: Seal) -> None:
+def has_every_sum(arms: ModelArms, diagnosis: Diagnosis) -> bool:
+    """Whether every unsealed period has been summed for the model's present settings."""
+    wanted = sums_wanted(arms.learned.config, len(arms.rows))
+    return set(wanted) <= set(diagnosis.summed) and _UNDER_WAY not in diagnosis.summed
+
+
+def _follow_settings(lease: Lease, arms: ModelArms, seal: Seal) -> list[str]:
     """Marks every unsealed period stale if the settings now ask for sums that the periods lack.
 
     This is done here, and not as the settings change, since a rebuild that was under way would unmark them.
+    Returns `Diagnosis.summed` as it is now.
     """
     wanted, summed = sums_wanted(arms.model.settings, len(arms.rows)), lease.read().summed
+    is_short = not set(wanted) <= set(summed)
+    if is_short or _UNDER_WAY in summed:
+        wanted.append(_UNDER_WAY)
     if wanted != summed:
         with lease.write(summed=wanted):
-            if not set(wanted) <= set(summed):
+            if is_short:
                 unsealed = lease.model.periods.filter(level=Level.DECISIONS, first_id__gte=seal.below)
                 unsealed.update(stale_since=Coalesce("stale_since", clock.now()))
+    return wanted
 
 
 def mark_stale(periods: list[Period]) -> None:

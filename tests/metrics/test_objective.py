@@ -2,6 +2,9 @@
 
 import pytest
 
+from models_app.core import clock
+from models_app.models import AlgorithmModel
+from models_app.worker.refresh import refresh
 from tests.metrics.shop import by_offer, findings, refreshed, send, some, visit
 from tests.simulated import report
 
@@ -134,3 +137,18 @@ def test_two_offers_that_cost_nothing_get_a_verdict_on_their_quality(api):
 def test_a_fixed_split_takes_the_goal_rating_as_a_metric(api):
     config = api.ok("POST", "algorithm-models", {"goal": "rating", "modelType": "fixed_split"})["config"]
     assert (list(config["metrics"]), config["objective"]) == (["rating"], None)
+
+
+def test_a_new_metric_is_not_called_missing_while_its_periods_are_rebuilt(api, monkeypatch):
+    api.create(modelType="auto")
+    for _ in range(3):
+        api.score_many(1000)
+    with clock.shifted(60):
+        refreshed(api)
+        api.patch(
+            config={"metrics": {"sales": {"outcomes": ["purchase", "convert"]}}, "objective": {"sales": 1}}
+        )
+        monkeypatch.setattr("models_app.learning.periods._PERIODS_A_WRITE", 1)
+        refresh(AlgorithmModel.objects.get(), seconds=0)
+        assert "no_rewards" not in findings(api.get("health"))
+        assert "brought no sales" in findings(refreshed(api))["no_rewards"]["message"]
