@@ -120,7 +120,7 @@ def newest_visitors(newest_first: Iterable[PeriodCells], most: int) -> list[Cell
 
 def names_in(parts: Iterable[Cells]) -> tuple[str, ...]:
     """The names that are worth suggesting. In place of an object, those are the paths within it."""
-    return _commonest(compress(part.names, is_plain(part.attributes).any(axis=1)) for part in parts)
+    return _commonest(compress(part.names, map(np.any, is_plain(part.attributes))) for part in parts)
 
 
 def stratum_of(set_id: int | None) -> float:
