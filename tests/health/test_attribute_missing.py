@@ -4,6 +4,7 @@ from models_app.models import AlgorithmModel
 from tests.alerts.test_alerts import events, sweep, webhook  # noqa: F401
 from tests.health.test_insights import admin, findings, press, shop  # noqa: F401
 from tests.refreshing import refresh_health
+from tests.support import pass_time
 
 SENT = {"device": "phone", "user": {"plan": "pro"}}
 
@@ -49,7 +50,7 @@ def test_it_is_announced_and_clears_once_the_attribute_is_sent(api, webhook):  #
     assert events(webhook) == [("raised", "attribute_missing"), ("cleared", "attribute_missing")]
 
 
-@pytest.mark.parametrize("cause", ["unscored", "finished", "erased", "flag"])
+@pytest.mark.parametrize("cause", ["unscored", "finished", "erased", "pruned", "flag"])
 def test_it_stays_silent_where_the_ledger_cannot_tell_or_nothing_is_learned(api, shop, cause):  # noqa: F811
     api.create(modelType="auto", personalizeBy=[] if cause == "flag" else ["device"])
     if cause == "unscored":
@@ -61,6 +62,12 @@ def test_it_stays_silent_where_the_ledger_cannot_tell_or_nothing_is_learned(api,
     elif cause == "erased":
         visit(api, 200)
         api.ok("POST", "customers/erase", {"customerIds": [f"c{n}" for n in range(200)]})
+    elif cause == "pruned":
+        api.patch(config={"attributionSeconds": 60, "retentionSeconds": 60})
+        visit(api, 200)
+        pass_time(7200)
+        refresh_health(AlgorithmModel.objects.get())
+        assert api.get("decisions")["data"] == []
     else:
         for _ in range(200):
             api.ok("POST", "/ofrep/v1/evaluate/flags/m", {"context": SENT})
