@@ -12,10 +12,12 @@ from models_app.admin.display import badge, code, column, link, prior, row_colum
 from models_app.admin.inline import ModelWithArms
 from models_app.admin.sites import site
 from models_app.catalog.arm_queries import total_pulls_column
+from models_app.catalog.features import features_in_words
 from models_app.errors import KaireonError
 from models_app.forms.arms import OfferForm, ReleaseForm, RetireArmsForm
 from models_app.forms.base import refusal_text
 from models_app.forms.control import AdoptChallengerForm
+from models_app.forms.layouts import LayoutForm
 from models_app.forms.models import NewModelForm
 from models_app.forms.repairs import ResetLearningForm, ResetOfferForm, RestoreForm, RetractForm
 from models_app.forms.requests import actor, can, posted, require, role_of
@@ -37,6 +39,7 @@ class AlgorithmModelAdmin(KaireonAdmin):
     table_forms = {"add": NewModelForm}
     row_forms = {
         "finish": FinishForm,
+        "layout": LayoutForm,
         "weights": WeightsForm,
         "adopt_challenger": AdoptChallengerForm,
         "retire_arms": RetireArmsForm,
@@ -106,7 +109,7 @@ def _reset_url(arm: Arm) -> str:
 class ArmAdmin(KaireonAdmin):
     """Finds an offer across models. Arms are changed on their model's page."""
 
-    list_display = ("offer", "label", "owner", "state", "pulled", "reward", "average", "start")
+    list_display = ("offer", "label", "described", "owner", "state", "pulled", "reward", "average", "start")
     list_filter = ("status", ("model", ModelFilter))
     list_select_related = ("model",)
     search_fields = ("offer_id", "label", "model__key")
@@ -118,6 +121,7 @@ class ArmAdmin(KaireonAdmin):
     ]
 
     offer = column("offer_id", "Offer", code, sorts=True)
+    described = row_column("Features", lambda arm: features_in_words(arm.feature_values) or None)
     owner = column("model", "Model", link)
     state = column("availability", "Status", badge)
     pulled = column("pulls", "Pulls", ui.count)

@@ -30,8 +30,8 @@ class FeatureNames:
         texts = (text for offer_id, text in newest if offer_id not in self._changing)
         return {name.casefold(): name for text in texts for name in json.loads(text)}
 
-    def respell(self, features: Mapping[str, Value]) -> dict[str, Value]:
-        return {self.known.setdefault(name.casefold(), name): value for name, value in features.items()}
+    def of(self, name: str) -> str:
+        return self.known.setdefault(name.casefold(), name)
 
 
 def are_the_same(one: object, other: object) -> bool:
@@ -45,7 +45,7 @@ def features_in_words(features: Mapping[str, Value]) -> str:
 
 def set_features(arm: Arm, features: Mapping[str, Value], names: FeatureNames) -> list[str]:
     """Replaces an arm's features in memory. Returns a phrase for the audit trail, if they differ."""
-    old, new = arm.feature_values, names.respell(features)
+    old, new = arm.feature_values, {names.of(name): value for name, value in features.items()}
     if are_the_same(old, new):
         return []
     arm.features = sql.as_json(new) if new else ""

@@ -134,11 +134,11 @@ class Layout:
 
     def changes_from(self, old: "Layout") -> Iterator[str]:
         """Phrases for the audit trail."""
-        yield from (f"dropped the factor {name}" for name in old.factors if name not in self.factors)
+        yield from (f"dropped the part {name}" for name in old.factors if name not in self.factors)
         for name in self.factors:
             before, after = old._contents(name), self._contents(name)
             if not before:
-                yield f"added the factor {name}, with {counted(len(after), 'value')}"
+                yield f"added the part {name}, with {counted(len(after), 'value')}"
                 continue
             notes = [f"dropped {quote(value)} from {name}" for value in before if value not in after]
             for value, content in after.items():
@@ -157,12 +157,10 @@ def _refusal(text: str) -> Invalid:
     return Invalid(text, field="factors")
 
 
-def follow_layout(
-    arms: list[Arm], old: Layout, new: Layout, names: FeatureNames
-) -> tuple[list[Arm], list[str]]:
+def follow_layout(arms: list[Arm], old: Layout, new: Layout, names: FeatureNames) -> dict[str, list[Arm]]:
     """Brings a model's arms into line with a changed layout, in memory. Each combination has its arm already.
 
-    Returns the arms that changed, and phrases for the audit trail.
+    Returns the arms that changed, by what was done to them.
     """
     done: dict[str, list[Arm]] = {"added": [], "updated": [], "brought back": [], "retired": []}
     for arm in arms:
@@ -176,5 +174,4 @@ def follow_layout(
         elif arm.status == "active" and old.combination(arm.offer_id):
             arm.status, arm.retired_by_factors = "retired", True
             done["retired"].append(arm)
-    notes = [f"{verb} {counted(len(some), 'combination')}" for verb, some in done.items() if some]
-    return [arm for some in done.values() for arm in some], [*new.changes_from(old), *notes]
+    return done

@@ -14,7 +14,7 @@ from models_app.catalog.features import FeatureNames
 from models_app.catalog.layouts import Combination, Layout, follow_layout, set_by_layout
 from models_app.catalog.spellings import Spellings
 from models_app.core.clock import iso
-from models_app.core.wording import named
+from models_app.core.wording import counted, named
 from models_app.errors import Conflict, Invalid
 from models_app.models import AlgorithmModel, Arm
 from models_app.schemas.models import ArmState, ModelBody, ModelState
@@ -44,9 +44,10 @@ def change_arms(model: AlgorithmModel, body: ModelBody, old: Layout, new: Layout
             notes += changes if arm.pk else [f"added {named(offer_id)}"]
             changed.add(offer_id)
     if new is not old:
-        followed, of_layout = follow_layout(list(arms.values()), old, new, names)
-        changed.update(arm.offer_id for arm in followed)
-        notes = of_layout + notes
+        done = follow_layout(list(arms.values()), old, new, names)
+        changed.update(arm.offer_id for some in done.values() for arm in some)
+        counts = [f"{verb} {counted(len(some), 'combination')}" for verb, some in done.items() if some]
+        notes = [*new.changes_from(old), *counts, *notes]
 
     if count_active(arms.values()) > active:
         check_room(count_active(arms.values()))

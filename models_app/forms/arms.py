@@ -5,14 +5,18 @@ from typing import Any, Self
 from django import forms
 from django.db import transaction
 from django.http import HttpRequest
+from django.urls import reverse
+from django.utils.html import format_html
 
 from models_app.catalog.arms import add_arm, change_arm
+from models_app.catalog.layouts import Layout
 from models_app.catalog.payloads import read_payloads
 from models_app.catalog.retiring import Retirement, plan_retirement, retire_arms
 from models_app.core import metric_wording
 from models_app.core.wording import counted, named
 from models_app.forms.actions import ActionForm, RehearsedForm
 from models_app.forms.base import field_name
+from models_app.forms.features import FeaturesField, features_help, features_in, features_text
 from models_app.forms.fields import LinesField, PriorFields, one_name
 from models_app.forms.moments import MomentField
 from models_app.forms.payloads import PayloadField, payload_in, payload_text
@@ -73,6 +77,7 @@ class OfferFields(ActionForm):
         help_text="Optional. What your page or app needs to show it, such as a title, an image and a link. "
         "Score returns it.",
     )
+    features = FeaturesField(required=False, show_hidden_initial=True)
     starts_at = MomentField(show_hidden_initial=True, label="Starts", help_text="Blank is at once.")
     ends_at = MomentField(
         show_hidden_initial=True,
@@ -82,19 +87,22 @@ class OfferFields(ActionForm):
     )
 
     def prepare(self) -> None:
-        if self.model and uses_weights(self.model):
+        assert self.model
+        self.fields["features"].help_text = features_help(self.model)
+        if uses_weights(self.model):
             said = "Its part of the fixed split, against the other arms' weights."
             self.fields["weight"] = weight_field(initial=1.0, help_text=said)
 
     def content(self) -> dict[str, Any]:
         return self.api_values("label", "startsAt", "endsAt") | {
-            "payload": payload_in(self.cleaned_data["payload"]),
+            "payload": payload_in(self.cleaned_data.get("payload", "")),
+            "features": features_in(self.cleaned_data.get("features", "")),
             "weight": self.cleaned_data.get("weight"),
         }
 
 
 class NewOfferForm(OfferFields, NewArmForm):
-    field_order = ["offer_id", "label", "payload", "starts_at", "ends_at"]
+    field_order = ["offer_id", "label", "payload", "features", "starts_at", "ends_at"]
 
 
 class OfferForm(OfferFields):
@@ -119,6 +127,12 @@ class OfferForm(OfferFields):
         arm = self.subject
         self.initial = forms.model_to_dict(arm, list(self.fields))
         self.initial["payload"] = payload_text(read_payloads([arm]).get(arm.pk))
+        self.initial["features"] = features_text(arm.feature_values)
+        if Layout.of(arm.model).combination(arm.offer_id):
+            del self.fields["payload"]
+            said = 'The layout sets its features and its payload. <a href="{}">Edit the layout</a>.'
+            self.fields["features"].help_text = format_html(said, reverse("layout", args=[arm.model.key]))
+            self.fields["features"].disabled = True
         if not arm.pulls:
             return
         earned = f"Its {counted(arm.pulls, 'pull')} came from what it has shown so far."

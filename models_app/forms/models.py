@@ -52,6 +52,7 @@ from models_app.forms.fields import (
     setting_field,
 )
 from models_app.forms.finishing import RULE_FIELDS, rule_as_fields, rule_fields, rule_from_fields
+from models_app.forms.layouts import FactorsField, factors_in
 from models_app.forms.metric_row import MetricRow
 from models_app.forms.metrics import GOAL_ROW, MetricsField, entries_of
 from models_app.forms.retention import allowed_retention, confirmation
@@ -331,7 +332,13 @@ class NewModelForm(ModelFields):
         help_text="One offer id to a line. Put today's offer first: the others are compared with it. "
         "With none, “Add arms automatically” takes the callers' own.",
     )
-    field_order = ["model_type", "goal", "name", "key", "offers"]
+    factors = FactorsField(
+        required=False,
+        label="Parts of a layout",
+        help_text="Optional. A page with several headlines, images or buttons gets an arm for each "
+        "combination, and you learn what each value is worth.",
+    )
+    field_order = ["model_type", "goal", "name", "key", "offers", "factors"]
 
     @classmethod
     def from_request(cls, request: HttpRequest, subject: Any = None, **options: Any) -> Self:
@@ -379,6 +386,7 @@ class NewModelForm(ModelFields):
             **self.api_values(*map(to_camel, _ABOUT)),
             "config": self.config(self.section_of),
             "modelState": {"arms": {offer: {} for offer in self.cleaned_data["offers"]}},
+            "factors": factors_in(self.cleaned_data["factors"]),
         }
         return create_model(body=ModelBody.parse(body), actor=actor)
 

@@ -1,5 +1,6 @@
 """Notes what a reset, restore or import replaces, so that `undo.py` can put it back."""
 
+from collections.abc import Iterable
 from typing import Any, NamedTuple, Self
 
 from models_app.catalog.audit import audit
@@ -45,19 +46,27 @@ class Recording:
         self.model, self.action = model, action
         self.snapshot = take_snapshot(model, action)
         self._starts, self._excess_pulls = self._read_starts(), model.excess_pulls
+        self._features = self._read_features()
         self._imports = list(model.imports.values("id", "digest", "epochs"))
 
-    def finish(self, actor: str, summary: str, *, replaced_imports: bool = False) -> BalanceRepair:
-        model, arms = self.model, {}
+    def finish(
+        self, actor: str, summary: str, *, replaced_imports: bool = False, listed: Iterable[Arm] = ()
+    ) -> BalanceRepair:
+        """`listed` are arms that an import names without giving them counts."""
+        model, features = self.model, self._read_features()
+        arms: dict[str, dict[str, Any]] = {}
         for arm_id, after in self._read_starts().items():
-            if (before := self._starts.get(arm_id)) != after:
+            old, new = self._features.get(arm_id, ""), features.get(arm_id, "")
+            is_described = arm_id in self._starts and old != new
+            if (before := self._starts.get(arm_id)) != after or is_described:
                 # A model's first arms are not noted as new: retiring them would leave it nothing to serve.
                 before = before or (None if self._starts else ArmStart())
                 arms[str(arm_id)] = {"before": before and before._asdict(), "after": after._asdict()}
+                arms[str(arm_id)] |= {"features": [old, new]} if is_described else {}
         known = max((row["id"] for row in self._imports), default=0)
         made = model.imports.filter(id__gt=known).values("id", "epochs").first()
-        if made:
-            self._bring_back(set(arms))
+        if self.action == "import":
+            self._bring_back({*(arms if made else ()), *(str(arm.pk) for arm in listed)})
         repair = BalanceRepair.objects.create(
             model=model,
             entry=audit(model, actor, self.action, summary, self.snapshot),
@@ -71,6 +80,10 @@ class Recording:
 
     def _read_starts(self) -> dict[int, ArmStart]:
         return {arm.pk: ArmStart.of(arm) for arm in Arm.objects.filter(model=self.model)}
+
+    def _read_features(self) -> dict[int, str]:
+        described = self.model.arms.exclude(features="").values_list("id", "features")
+        return dict(described) if self.action == "import" else {}
 
     def _bring_back(self, imported: set[str]) -> None:
         """Reactivates imported arms that were retired only because an earlier import of them was undone."""

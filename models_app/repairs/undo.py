@@ -142,7 +142,7 @@ def _check_undoable(repair: BalanceRepair, arms: list[Arm]) -> None:
 
 
 def _put_back(repair: BalanceRepair, arms: list[Arm]) -> list[str]:
-    """Restores the arms' opening balances, priors and pruned pulls, in memory.
+    """Restores the arms' opening balances, priors, features and pruned pulls, in memory.
 
     It retires the arms that the repair added, and returns their offer ids.
     """
@@ -153,6 +153,9 @@ def _put_back(repair: BalanceRepair, arms: list[Arm]) -> list[str]:
         arm.reset_at = None if before.reset_at is None else clock.to_datetime(before.reset_at)
         if arm.prior == after.prior:  # keep a prior that somebody has set since the repair
             set_prior(arm, Prior.model_construct(None, **before.prior) if before.prior else None)
+        old, new = repair.arms[str(arm.pk)].get("features", ("", None))
+        if arm.features == new:
+            arm.features = old
         if repair.arms[str(arm.pk)]["before"] is None and arm.status != "retired":
             arm.status = "retired"
             retired.append(arm.offer_id)

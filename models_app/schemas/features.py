@@ -1,6 +1,7 @@
 """An offer's features, and the factors of a layout, as users send them."""
 
 import json
+import re
 import sys
 from typing import Annotated, Any
 
@@ -30,6 +31,17 @@ def value_text(value: Value) -> str:
     ['a', 'true', '2', '0.5']
     """
     return value if isinstance(value, str) else json.dumps(value)
+
+
+def text_value(text: str) -> Value:
+    """The value that a typed text stands for.
+
+    >>> [text_value(each) for each in ("TRUE", "-2", "9.90", "1e-07", "007", "1e5")]
+    [True, -2, 9.9, 1e-07, '007', '1e5']
+    """
+    is_value = re.fullmatch(r"true|false|-?(0|[1-9][0-9]{0,30})(\.[0-9]+)?(e[+-][0-9]{2,3})?", text.lower())
+    value: Value = json.loads(text.lower()) if is_value else text
+    return value
 
 
 def value_key(value: Value) -> str:

@@ -219,7 +219,7 @@
   // The payload's text at a path such as "price.now". With no path, the payload itself or else the label.
   function textAt(decision, path) {
     const value = path
-      ? path.split(".").reduce((within, name) => within?.[name], decision.payload)
+      ? (decision.payload?.[path] === undefined ? path.split(".") : [path]).reduce((within, name) => within?.[name], decision.payload)
       : (decision.payload ?? (decision.label || null));
     if (["string", "number", "boolean"].includes(typeof value)) return String(value);
     return value === null ? null : warn(`Offer ${decision.offerId} has no text at "${path}", so your own stays.`);
@@ -261,7 +261,7 @@
     [...childNodes].flatMap((node) => (isText(node) ? node : node.matches?.(PART) ? [] : textNodes(node)));
 
   // For each data-kaireon-* attribute, the elements that it fits, and how it writes. None can inject script or markup.
-  const FITS = { text: ":not(script, style, img)", href: "a", src: "img, picture", alt: "*" };
+  const FITS = { text: ":not(script, style, img)", href: "a", src: "img, picture", alt: "*", variant: "*" };
   const WRITERS = {
     // Removes no node, since a framework such as React fails if one of its own is gone.
     text(element, text, isAgain) {
@@ -278,6 +278,7 @@
       return isAgain && isExtended ? [] : set(link, "href", text);
     },
     src(element, text) {
+      if (!text) return hide(element);
       if (!hasProtocol(text, /^(https?|data):$/)) return [];
       // A browser prefers any srcset to src.
       return within(element.closest("picture") ?? element, "source, img").flatMap((each) => [
@@ -286,6 +287,7 @@
       ]);
     },
     alt: (element, text) => set(element, "alt", text),
+    variant: (element, text) => set(element, "data-kaireon-value", text),
   };
   const PART = Object.keys(WRITERS)
     .map((name) => `[data-kaireon-${name}]`)

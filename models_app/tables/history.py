@@ -3,9 +3,9 @@
 import json
 import re
 from collections import Counter, defaultdict
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from models_app.core.balances import Balance, Corrections
 from models_app.core.wording import counted
@@ -15,10 +15,17 @@ from models_app.tables import columns, headings, history_questions
 from models_app.tables.cells import MAYBE_TOTAL_LABEL, TOTAL_LABEL, identifier, quoted
 from models_app.tables.columns import ColumnRole
 from models_app.tables.doubts import Currencies, Doubts
+from models_app.tables.features import (
+    FeatureColumns,
+    OfferFeatures,
+    claim_feature_columns,
+    lists_only_offers,
+    suggest_features,
+)
 from models_app.tables.history_questions import Line
 from models_app.tables.numbers import number_text
 from models_app.tables.questions import Unanswered
-from models_app.tables.reading import ask_about_rivals
+from models_app.tables.reading import ask_about_rivals, require
 from models_app.tables.source import Source, undecodable, unreadable
 from models_app.tables.strata import Strata
 from models_app.tables.table import Row, Table, is_blank, is_filler, no_rows
@@ -26,6 +33,7 @@ from models_app.tables.table import Row, Table, is_blank, is_filler, no_rows
 MAX_JSON_BYTES = 32 * 2**20
 #: So many rows of totals are compared with each other.
 _COMPARED_LINES = 10_000
+_TOO_MANY = "is past a model's 10,000 offers. Check {offer}"
 
 
 @dataclass(slots=True)
@@ -42,15 +50,49 @@ def history_roles(binary: bool) -> list[ColumnRole]:
     return [columns.OFFER.needed(), columns.PULLS, reward.needed(), *([] if binary else [columns.SQUARES])]
 
 
-def read_history(table: Table, binary: bool) -> tuple[dict[str, Balance], bool]:
-    """Each offer's balance, and whether they are uneven. With no column of pulls, every row is one pull."""
+class History(NamedTuple):
+    balances: dict[str, Balance]
+    features: OfferFeatures
+    is_uneven: bool = False
+    has_results: bool = True
+
+
+def prepare(table: Table) -> None:
+    """Call it before `reading`. Whether the table needs a reward is known only after that."""
+    table.roles = [replace(role, required=False) if role.name == "reward" else role for role in table.roles]
+    claim_feature_columns(table)
+
+
+def _read_offers(table: Table) -> History:
+    table.columns.pop("pulls", None)
+    features, offers = FeatureColumns(table), {}
+    for number, cells in table.data_rows(["offer"]):
+        if not (offer := table.read("offer", identifier, number, cells)):
+            raise table.lacks_id("offer", number, cells)
+        offers[offer] = Balance()
+        if len(offers) > MAX_ARMS:
+            raise table.fault("offer", number, cells, Message(_TOO_MANY))
+        features.see(offer, number, cells)
+    if not offers:
+        raise no_rows()
+    return History(offers, features.of(list(offers)), has_results=False)
+
+
+def read_history(table: Table, binary: bool) -> History:
+    """With no column of pulls, every row is one pull. With no reward either, the table only lists offers."""
+    if "reward" not in table.columns:
+        if lists_only_offers(table):
+            return _read_offers(table)
+        require(table, history_roles(binary)[2], "the table only lists offers" * table.is_unassigned("pulls"))
     history_questions.check_export_can_be_summed(table)
     history_questions.check_reward_column(table, binary)
     if table.is_unassigned("pulls"):
         history_questions.ask_if_rows_are_totals(table)
         ask_about_rivals(table, history_roles(binary)[2])  # Totals have more of them.
     reader = _HistoryReader(table, binary)
-    return reader.read(), reader.strata.are_uneven()
+    balances, is_uneven = reader.read(), reader.strata.are_uneven()
+    suggest_features(table)
+    return History(balances, reader.features.of(list(balances)), is_uneven)
 
 
 class _HistoryReader:
@@ -66,7 +108,7 @@ class _HistoryReader:
         self.correcting = [role.name for role in columns.CORRECTIONS if role.name in table.columns]
         self.corrections: dict[str, Counter[str]] = defaultdict(Counter)  # by offer and role
         self.lines: list[Line] = []
-        self.strata = Strata(table)
+        self.strata, self.features = Strata(table), FeatureColumns(table)
         self.currencies = Currencies(table, matter=not binary)
         self.about = headings.outcome_topic(heading)
         self.doubts = Doubts(table, self.about)
@@ -92,6 +134,7 @@ class _HistoryReader:
                 table.skip(number, "total", cells)  # an offer's own subtotal
                 continue
             self._note(offer, number, cells, pulls, reward)
+            self.features.see(offer, number, cells)
             waiting = self._note_corrections(offer, number, cells) if self.correcting else 0
             self.strata.see(offer, pulls + waiting, reward, cells)
             arm.pulls += pulls
@@ -181,8 +224,7 @@ class _HistoryReader:
             return False
         if offer not in self.arms:
             if len(self.arms) == MAX_ARMS:
-                problem = Message("is past a model's 10,000 offers. Check {offer}")
-                raise table.fault("offer", number, cells, problem)
+                raise table.fault("offer", number, cells, Message(_TOO_MANY))
             self.arms[offer] = Totals()
             if MAYBE_TOTAL_LABEL.match(offer):
                 self.maybe_totals.add(offer)

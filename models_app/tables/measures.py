@@ -12,7 +12,7 @@ from models_app.tables.numbers import Numbers
 from models_app.tables.table import Row, Table
 
 #: What R, pandas, databases and spreadsheets write for a missing number.
-_MISSING = frozenset(("na", "n/a", "#n/a", "nan", "null", "none"))
+MISSING = frozenset(("na", "n/a", "#n/a", "nan", "null", "none"))
 _UNIT = re.compile(r"\(.*\)|\[.*\]")
 
 
@@ -56,7 +56,7 @@ def _column_of(name: str, headings: dict[int, str]) -> int | None:
 
 
 def _number(numbers: Numbers, cell: str) -> float | None:
-    value = None if cell.strip().lower() in _MISSING else numbers.amount(cell)
+    value = None if cell.strip().lower() in MISSING else numbers.amount(cell)
     if value and abs(value) > MAX_REWARD:
         raise ValueError("is beyond 1e12, the largest measure allowed")
     return value

@@ -76,11 +76,11 @@ def ask_for_column(
     table.ask(role.name, Message(text, names=names), likely[0].heading if is_clear else "COLUMN")
 
 
-def require(table: Table, role: ColumnRole) -> None:
+def require(table: Table, role: ColumnRole, unless: str = "") -> None:
     """Asks for a column that no known heading names, among those whose cells would suit it."""
     if not (likely := likely_columns(table, role)):
         raise _missing(table, role, f"looks like {role.meaning}")
-    ask_for_column(table, role, likely, "No heading is known for this.")
+    ask_for_column(table, role, likely, "No heading is known for this.", unless)
 
 
 def _missing(table: Table, role: ColumnRole, lack: str) -> Invalid:

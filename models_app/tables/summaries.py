@@ -5,7 +5,9 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from models_app.core.wording import counted
+from models_app.schemas.features import value_text
 from models_app.tables.cells import quoted
+from models_app.tables.features import ROLE
 
 FileResult = dict[str, Any]
 _SHOWN = 50
@@ -67,6 +69,9 @@ def _import(result: FileResult) -> Summary:
     arms, model = result["arms"], result["model"]
     pulls = sum(arm["pulls"] for arm in arms.values())
     held = f"{pulls:,} pulls of {counted(len(arms), 'offer')}"
+    if not pulls and "features" in result:
+        held = counted(len(arms), "offer")
+    described = f"{counted(len(arms), 'offer')} in {model}"
     same = f"{model} already holds this file"
     done, planned = {
         "created": (f"Created {model} with {held}.", f"This will create {model} with {held}."),
@@ -74,6 +79,10 @@ def _import(result: FileResult) -> Summary:
         "replaced": (
             f"The opening balance of {model} is now {held}.",
             f"This will make the opening balance {held}.",
+        ),
+        "described": (
+            f"Added or updated {described}. No count changed.",
+            f"This will add or update {described}. No count changes.",
         ),
         "unchanged": (f"{same}, so nothing changed.", f"{same}."),
     }[result["status"]]
@@ -85,7 +94,14 @@ def _import(result: FileResult) -> Summary:
         for n, reward in [(arm["pulls"], arm["totalReward"])]
     ]
     listing = Listing("In the file", ["Offer", "Pulls", "Reward", "Mean"], rows, numeric=(1, 2, 3))
-    return Summary(planned if result["dryRun"] else done, [] if result["status"] == "created" else [listing])
+    listings = [listing] if result["status"] not in ("created", "described") and pulls else []
+    return Summary(planned if result["dryRun"] else done, [*listings, _features(result.get("features", {}))])
+
+
+def _features(features: dict[str, dict[str, Any]]) -> Listing:
+    names = list(dict.fromkeys(name for each in features.values() for name in each))
+    rows = [[offer, *(value_text(each.get(name, "–")) for name in names)] for offer, each in features.items()]
+    return Listing("Features, afterwards", ["Offer", *names], rows)
 
 
 def _assign(result: FileResult) -> Summary:
@@ -164,7 +180,10 @@ _KINDS: dict[str, Callable[[FileResult], Summary]] = {
 
 def _reading(result: FileResult) -> str:
     """Which columns were read as what, and how."""
-    parts = [f"{role} from {quoted(name)}" for role, name in result.get("columns", {}).items()]
+    roles = result.get("columns", {})
+    parts = [f"{role} from {quoted(name)}" for role, name in roles.items() if not role.startswith(ROLE)]
+    if features := [quoted(name) for role, name in roles.items() if role.startswith(ROLE)]:
+        parts.append(f"features from {' and '.join(features)}")
     if result.get("outcome") and "outcome-column" not in result["columns"]:
         parts.append(f"as the outcome {result['outcome']}")
     if result.get("only"):

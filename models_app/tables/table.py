@@ -57,6 +57,7 @@ class Choices:
     hidden: str | None = None
     amounts: str | None = None
     map: Sequence[str] = ()
+    feature: Sequence[str] = ()
     ignore_others: bool = False
     #: From an earlier file: its `Table.ignored`, and by column the states that `only` left out.
     ignored: Mapping[str, bool] = field(default_factory=dict)

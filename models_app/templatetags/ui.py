@@ -14,13 +14,14 @@ from django.utils.html import escape, format_html, format_html_join
 from django.utils.safestring import mark_safe
 
 from models_app.catalog import roles
+from models_app.catalog.features import features_in_words
 from models_app.core import clock, wording
 from models_app.core.inference.control import ControlLift
 from models_app.core.inference.lift import Lift
 from models_app.core.inference.verdict import Nearest
 from models_app.core.settings import Settings, about, settings_of
 from models_app.core.wording import counted
-from models_app.models import AlgorithmModel, BalanceRepair, User
+from models_app.models import AlgorithmModel, Arm, BalanceRepair, User
 from models_app.repairs.retractions import describe
 from models_app.schemas.reports import ReportedLift
 
@@ -154,6 +155,11 @@ def singular(noun: str) -> str:
 @register.filter
 def label(offer_id: str, model: HasLabels) -> str:
     return model.labels.get(offer_id, offer_id)
+
+
+@register.filter
+def features(arm: Arm) -> str:
+    return features_in_words(arm.feature_values)
 
 
 @register.filter

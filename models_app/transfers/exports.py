@@ -24,6 +24,7 @@ from models_app.ledger.outcome_records import OutcomeRecord, read_outcomes
 from models_app.ledger.slots import Slot, arms_above, visitor_attributes
 from models_app.models import AlgorithmModel, Arm, EligibleSet
 from models_app.models.snapshots import still_kept
+from models_app.tables.features import PREFIX
 from models_app.tables.writing import csv_chunks, json_chunks
 from models_app.transfers.unlisted import UnlistedPulls
 
@@ -65,6 +66,8 @@ def export(model: AlgorithmModel, what: str, format: str, progress: Progress = n
         return iter([json.dumps(model_document(model), indent=2, ensure_ascii=False) + "\n"])
     if what == "decisions":
         return _export_decisions(model, format, progress)
+    if what == "arms" and format == "csv":
+        return _arms_table(list(_arm_records(model)))
     tables: dict[str, tuple[Sequence[str], Iterable[Record]]] = {
         "arms": (ARM_COLUMNS, _arm_records(model)),
         "outcomes": (tuple(OutcomeRecord.__annotations__), _outcome_records(model, progress)),
@@ -76,6 +79,15 @@ def export(model: AlgorithmModel, what: str, format: str, progress: Progress = n
 
 def _csv(header: Sequence[str], records: Iterable[Record]) -> Iterator[str]:
     return csv_chunks(header, (map(record.get, header) for record in records))
+
+
+def _arms_table(records: list[Record]) -> Iterator[str]:
+    """Each feature has a column, under a heading that an import knows."""
+    features = [
+        {PREFIX + name: value for name, value in (each["features"] or {}).items()} for each in records
+    ]
+    header = [*ARM_COLUMNS, *dict.fromkeys(chain.from_iterable(features))]
+    return _csv(header, (record | own for record, own in zip(records, features, strict=True)))
 
 
 def download(
@@ -105,7 +117,8 @@ def _correction_columns(corrections: Corrections) -> Record:
 def _arm_record(arm: Arm) -> Record:
     names = {"offerId": arm.offer_id, "label": arm.label, "status": arm.status}
     counts = {"pulls": arm.pulls, "totalReward": arm.total_reward, "mean": arm.mean}
-    return names | counts | _spread_and_prior(arm.known_squares, arm.prior_alpha, arm.prior_beta)
+    spread = _spread_and_prior(arm.known_squares, arm.prior_alpha, arm.prior_beta)
+    return names | counts | spread | {"features": arm.feature_values or None}
 
 
 def _arm_records(model: AlgorithmModel) -> Iterator[Record]:

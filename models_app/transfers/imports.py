@@ -1,7 +1,7 @@
 """Giving a model an opening balance from a file. All of it is stored in one transaction, or none."""
 
 import hashlib
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal
 
 from django.db import transaction
@@ -15,7 +15,8 @@ from models_app.catalog.arms import (
     set_opening,
     set_prior,
 )
-from models_app.catalog.features import FeatureNames
+from models_app.catalog.features import FeatureNames, set_features
+from models_app.catalog.layouts import Layout
 from models_app.catalog.locks import lock
 from models_app.catalog.model_queries import find_model
 from models_app.catalog.models import create_model
@@ -23,11 +24,15 @@ from models_app.catalog.roles import check_replacing, may_replace_counts
 from models_app.catalog.spellings import Spellings
 from models_app.core.balances import Balance
 from models_app.core.inference import mix
-from models_app.errors import Conflict, Message
+from models_app.core.wording import counted
+from models_app.errors import Conflict, Invalid, Message
 from models_app.models import AlgorithmModel, Arm, BalanceRepair, Import
 from models_app.repairs.recording import Recording
+from models_app.schemas.features import tidy_features
 from models_app.schemas.models import ModelBody, ModelState
-from models_app.tables.history import read_history, read_model
+from models_app.tables.cells import quoted
+from models_app.tables.features import OfferFeatures
+from models_app.tables.history import prepare, read_history, read_model
 from models_app.tables.reading import reading
 from models_app.tables.source import Source
 from models_app.tables.table import Options, Table
@@ -44,6 +49,8 @@ class _Contents:
     body: ModelBody
     report: dict[str, Any]
     is_uneven: bool = False
+    features: OfferFeatures = field(default_factory=dict)
+    has_results: bool = True
 
     @property
     def pulls(self) -> int:
@@ -70,6 +77,7 @@ def import_file(
         before = arm_counts(find_model(key))
         model, status, repair = _store(key, contents, digest, mode, actor, role)
         learned = as_learned(model, before, arm_counts(model))
+        stored = {arm.offer_id: arm.feature_values for arm in model.arms.all()} if contents.features else {}
         transaction.set_rollback(dry_run)
     return {
         "model": model.key,
@@ -78,24 +86,34 @@ def import_file(
         "snapshotId": str(repair.entry.snapshot_id) if repair and not dry_run else None,
         "repairId": str(repair.pk) if repair and not dry_run else None,
         "arms": {offer: {"pulls": pulls, "totalReward": reward} for offer, pulls, reward in counts},
+        **({"features": _features_of(contents, stored)} if contents.features else {}),
         **learned,
         **contents.report,
     }
 
 
+def _features_of(contents: _Contents, stored: dict[str, Any]) -> dict[str, Any]:
+    """The features that the file's offers have after the import."""
+    spellings = Spellings(stored)
+    return {offer: stored[spellings.of(offer)] for offer in contents.features}
+
+
 def _from_table(table: Table, options: Options, role: str) -> _Contents:
     key, binary, model = options["model"], is_binary(options), find_model(options["model"])
+    prepare(table)
     with reading(table):
-        balances, is_uneven = read_history(table, binary)
+        balances, features, is_uneven, has_results = read_history(table, binary)
         if (
             table.questions
+            and has_results
             and not options.get("mode")
             and model
             and any(arm.pulls for arm in model.arms.all())
         ):
             table.ask("mode", _has_pulls(model, role))  # so that this is no second round
     config = {"rewardType": "binary" if binary else "continuous", "autoAddArms": False}
-    return _Contents(balances, ModelBody.parse({"key": key, "config": config}), table.report(), is_uneven)
+    body = ModelBody.parse({"key": key, "config": config})
+    return _Contents(balances, body, table.report(), is_uneven, features, has_results)
 
 
 def _from_json(source: Source, key: str) -> _Contents:
@@ -129,8 +147,12 @@ def _store(
     earlier = set(model.imports.filter(epochs=epochs).values_list("digest", flat=True))
     # Replacing also removes other files' pulls, and opening pulls that came through the API.
     would_drop = len(earlier) > 1 or sum(arm.opening_pulls for arm in arms) != contents.pulls
-    if digest in earlier and not (mode == "replace" and would_drop):
+    is_known = digest in earlier and not (mode == "replace" and would_drop)
+    if is_known and not contents.features:
         return model, "unchanged", None
+    if is_known or not contents.has_results:
+        repair = _store_offers(model, arms, contents, actor)
+        return model, "created" if found is None else "described" if repair else "unchanged", repair
     if mode is None and any(arm.pulls for arm in arms):
         raise Conflict("model_has_pulls", _has_pulls(model, role))
     if mode == "replace":
@@ -155,6 +177,23 @@ def _store(
     )
 
 
+def _store_offers(
+    model: AlgorithmModel, arms: list[Arm], contents: _Contents, actor: str
+) -> BalanceRepair | None:
+    """Adds the file's offers and sets their features, and leaves the counts. None if that changes nothing."""
+    before = {(arm.offer_id, arm.status, arm.features) for arm in arms}
+    with transaction.atomic():
+        recording = Recording(model, "import")
+        listed = _apply(
+            model, arms, replace(contents, balances=dict.fromkeys(contents.balances, Balance())), None
+        )
+        summary = f"Imported {counted(len(listed), 'offer')}{', with features' * bool(contents.features)}."
+        repair = recording.finish(actor, summary, listed=[] if contents.has_results else listed)
+        is_same = before == set(model.arms.values_list("offer_id", "status", "features"))
+        transaction.set_rollback(is_same)
+    return None if is_same else repair
+
+
 def _has_pulls(model: AlgorithmModel, role: str) -> Message:
     template = (
         "Model {key} already has pulls, which a cumulative report would count twice. Use {add} if "
@@ -177,7 +216,8 @@ def _would_be_uneven(model: AlgorithmModel, arms: list[Arm], contents: _Contents
     return model.opening_is_uneven or mix.is_uneven(strata, are_times=True)
 
 
-def _apply(model: AlgorithmModel, arms: list[Arm], contents: _Contents, mode: Mode) -> None:
+def _apply(model: AlgorithmModel, arms: list[Arm], contents: _Contents, mode: Mode) -> list[Arm]:
+    """Saves the file's offers, and returns their arms."""
     by_offer = {arm.offer_id: arm for arm in arms}
     spellings, names = Spellings(by_offer), FeatureNames(model)
     if mode == "replace":
@@ -195,9 +235,28 @@ def _apply(model: AlgorithmModel, arms: list[Arm], contents: _Contents, mode: Mo
         if offer in described and described[offer].prior and arm.prior is None:
             set_prior(arm, described[offer].prior)
         set_opening(model, arm, _plus(arm, balance))
+    _describe(model, {offer: by_offer[spellings.of(offer)] for offer in contents.features}, contents, names)
     check_room(count_active(arms))
     check_total_pulls(sum(arm.opening_pulls for arm in arms))
     save_counts(model, arms)
+    return [by_offer[spellings.of(offer)] for offer in contents.balances]
+
+
+def _describe(model: AlgorithmModel, arms: dict[str, Arm], contents: _Contents, names: FeatureNames) -> None:
+    """Sets the features that the table has columns for. An offer keeps its others."""
+    layout = Layout.of(model)
+    for offer, arm in arms.items():
+        if layout.combination(arm.offer_id):
+            continue
+        given = {names.of(name): value for name, value in contents.features[offer].items()}
+        try:
+            set_features(arm, tidy_features(arm.feature_values | given), names)
+        except ValueError as error:
+            raise Invalid(
+                f"{quoted(offer)} would have too many features, with those that it has: {error}"
+            ) from None
+    if any(layout.combination(arm.offer_id) for arm in arms.values()):
+        contents.report["notes"].append("The layout's combinations keep the features that it gives them.")
 
 
 def _plus(arm: Arm, balance: Balance) -> Balance:

@@ -16,7 +16,7 @@ from models_app.tables.row_choice import MOST_STATES, YES, RowChoice, state
 from models_app.tables.table import Options, Table
 
 #: These hold for every export of one program. A wave or a hidden row belongs to one file.
-_LASTING = ("columns", "decimal", "dates", "timezone", "amounts", "map", "encoding")
+_LASTING = ("columns", "decimal", "dates", "timezone", "amounts", "map", "feature", "encoding")
 
 
 def _headings(table: Table, options: Options) -> str:

@@ -10,10 +10,12 @@ from django.template.loader import render_to_string
 from django.utils.text import Truncator
 
 from models_app.accounts.keys import browser_keys_for
+from models_app.catalog.layouts import Layout
 from models_app.catalog.payloads import read_payloads
 from models_app.core.accounting import IMPRESSION
 from models_app.core.settings import SCRIPT_OUTCOMES
 from models_app.models import AlgorithmModel, ApiKey
+from models_app.schemas.features import content_of, value_text
 from models_app.web.payload_fields import PLACES, PayloadField, payload_fields
 from models_app.web.snippets import literal, main_success, needed_for_failures
 
@@ -93,6 +95,7 @@ class TagForm(forms.Form):
             "is_list": self._chosen("slots") > 1,
             "images": list(zip_longest(paths["image"], paths["alt"])),
             "texts": paths["text"] if self.content else [""],
+            "variants": paths["variant"],
             "links": list(zip_longest(paths["link"], paths["link_text"])) or [(None, None)],
             "dismisses": dismisses or success.name == "dismiss",
             "ratings": ratings,
@@ -112,6 +115,11 @@ class TagForm(forms.Form):
 
 
 def _content(model: AlgorithmModel) -> list[PayloadField]:
+    if factors := Layout.of(model).factors:  # a sample of its arms could miss a value that is unlike the rest
+        parts = ((name, content_of(level)) for name, levels in factors.items() for level in levels)
+        return payload_fields(
+            {name: value_text(each) if isinstance(each, bool) else each} for name, each in parts
+        )
     arms = list(model.arms.filter(status="active").order_by("-payload_digest")[:_ARMS_READ])
     payloads = read_payloads(arms)
     return payload_fields(payloads.get(arm.pk, arm.label) for arm in sorted(arms, key=lambda arm: arm.pk))

@@ -10,6 +10,7 @@ PLACES = {
     "alt": "Image's description",
     "link": "Link's address",
     "link_text": "Link's text",
+    "variant": "Variant, for your CSS",
     "unused": "Unused",
 }
 _MOST_FIELDS = 24
@@ -17,6 +18,7 @@ _ADDRESS = re.compile(r"(https?://|\.{0,2}/|mailto:|tel:|data:image/)\S*", re.IG
 _RELATIVE = re.compile(r"[^\s:]*([\w-]/|\.[a-z]|[?#])\S+", re.IGNORECASE)
 _IMAGE_FILE = re.compile(r"data:image/.*|\S+\.(png|jpe?g|gif|webp|avif|svg)([?#]\S*)?", re.IGNORECASE)
 _IMAGE_WORDS = {"image", "img", "photo", "picture", "src", "icon", "logo", "thumbnail"}
+_STYLE_WORDS = {"color", "colour", "theme", "style", "position", "alignment", "variant"}
 _LINK_WORDS = {"url", "uri", "link", "href"}
 
 
@@ -41,7 +43,8 @@ def payload_fields(payloads: Iterable[Any]) -> list[PayloadField]:
 def _leaves(value: Any, *path: str) -> Iterator[tuple[str, str]]:
     if isinstance(value, dict):
         for name, inner in value.items():
-            if name and "." not in name:  # the script would read a dot as a step in a path
+            # Unless it is the whole path, the script reads a dot in a name as a step.
+            if name and ("." not in name or not (path or isinstance(inner, dict))):
                 yield from _leaves(inner, *path, name)
     elif isinstance(value, str | int | float) and not isinstance(value, bool) and value != "":
         yield ".".join(path), str(value)
@@ -54,6 +57,8 @@ def guess_place(path: str, values: list[str]) -> str:
     ('link_text', 'alt', 'text')
     >>> guess_place("hero", ["a.png"]), guess_place("photo", ["https://cdn.example/1"])
     ('image', 'image')
+    >>> guess_place("buttonColour", ["red", "green"]), guess_place("badge", ["true", "false"])
+    ('variant', 'variant')
     >>> guess_place("to", ["/sale"]), guess_place("url", ["sale.html"]), guess_place("size", ["S/M"])
     ('link', 'link', 'text')
     """
@@ -64,6 +69,9 @@ def guess_place(path: str, values: list[str]) -> str:
     may_be_relative = last in _LINK_WORDS | _IMAGE_WORDS
     if all(_ADDRESS.fullmatch(each) or (may_be_relative and _RELATIVE.fullmatch(each)) for each in values):
         return "image" if words & _IMAGE_WORDS and last not in ("link", "href") else "link"
+    is_style = last in _STYLE_WORDS and not any(" " in each for each in values)
+    if is_style or set(values) <= {"true", "false"}:
+        return "variant"
     if "alt" in words:
         return "alt"
     if words & {"cta", "button", "link"} and last in ("cta", "button", "text", "label"):

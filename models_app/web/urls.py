@@ -6,6 +6,7 @@ from models_app.forms import repairs
 from models_app.forms.access import RevokeKeyForm
 from models_app.forms.arms import ArmStatusForm, NewOfferForm, OfferForm, ReleaseForm, RetireArmsForm
 from models_app.forms.control import AdoptChallengerForm
+from models_app.forms.layouts import LayoutForm
 from models_app.forms.status import FinishForm, ModelStatusForm
 from models_app.forms.weights import WeightsForm
 from models_app.web import (
@@ -50,6 +51,7 @@ _UNDER_A_MODEL = [
     path("retire-arms/", action_page(RetireArmsForm), name="retire_arms"),
     path("bring-back/", action_page(ArmStatusForm, named_arm, status="active"), name="bring_back"),
     path("release/", action_page(ReleaseForm, named_arm), name="release"),
+    path("layout/", action_page(LayoutForm), name="layout"),
     path("weights/", action_page(WeightsForm), name="weights"),
     path("adopt-challenger/", action_page(AdoptChallengerForm), name="adopt_challenger"),
     path("reset-offer/", action_page(repairs.ResetOfferForm), name="reset_offer"),

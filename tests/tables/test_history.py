@@ -35,7 +35,7 @@ def read(source):
     def read(content, binary=True, **choices):
         read.table = Table(source(content), history_roles(binary), Choices(**choices))
         with reading(read.table):
-            balances, _ = read_history(read.table, binary)
+            balances = read_history(read.table, binary).balances
         return {offer: (arm.pulls, arm.reward) for offer, arm in balances.items()}
 
     return read

@@ -95,3 +95,14 @@ def test_the_script_is_small_and_cacheable_and_the_shop_is_only_in_the_demo(db, 
     assert client.get("/kaireon.js", headers={"If-None-Match": script["ETag"]}).status_code == 304
     assert "declare var kaireon" in client.get("/kaireon.d.ts").text
     assert client.get("/shop/").status_code == 404
+
+
+def test_features_are_typed_one_to_a_line_and_shown_as_text(api, model):
+    editor, typed = logged_in("editor"), f'topic: sport\r\n\r\nwords=800\nyear = "2026"\n"a=b" = {MARKUP}'
+    page = editor.post(PAGE, as_shown(editor, PAGE) | {"features": typed}, follow=True)
+    assert arm(api)["features"] == {"topic": "sport", "words": 800, "year": "2026", "a=b": MARKUP}
+    assert (MARKUP in page.text, "topic: sport, words: 800" in text_of(page)) == (False, True)
+    assert "Nothing had changed" in text_of(editor.post(PAGE, as_shown(editor, PAGE), follow=True))
+    assert "Write each line like" in text_of(
+        editor.post(PAGE, as_shown(editor, PAGE) | {"features": "sport"})
+    )

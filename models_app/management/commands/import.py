@@ -16,5 +16,7 @@ class Command(FileCommand):
         for mode, text in (("add", "add to the opening balance"), ("replace", "replace the opening balance")):
             modes.add_argument(f"--{mode}", dest="mode", action="store_const", const=mode, help=text)
         parser.add_argument("--continuous", action="store_true", help="a new model's rewards are amounts")
+        feature = "a column that describes the offers, such as their topic, or none; may be repeated"
+        parser.add_argument("--feature", action="append", metavar="COLUMN", help=feature)
         parser.add_argument("--dry-run", action="store_true", help="show what would be stored")
         super().add_arguments(parser)

@@ -60,7 +60,7 @@ document.getElementById("try-policy")?.addEventListener("click", () => {
 });
 
 if (fields.goal) {
-  const { offers, auto_add_arms: addArms, model_type: policy } = fields;
+  const { offers, factors, auto_add_arms: addArms, model_type: policy } = fields;
   const goalsMetric = document.getElementById("metric-goal");
   const fillsNow = () => JSON.parse(fields.goal[0].dataset.fills)[fields.goal.value];
   let policyIsChosen = false;
@@ -80,11 +80,12 @@ if (fields.goal) {
   }
 
   document.getElementById("plan")?.addEventListener("htmx:configRequest", ({ detail }) => {
-    detail.parameters.offers = new Set(offers.value.split("\n").map((line) => line.trim()).filter(Boolean)).size;
+    const typed = new Set(offers.value.split("\n").map((line) => line.trim()).filter(Boolean));
+    detail.parameters.offers = typed.size + Number(factors.dataset.combinations ?? 0);
     detail.parameters.policy = policy.value;
   });
 
-  watch([offers], () => offers.value.trim() === "", (_, none) => {
+  watch([offers, factors], () => `${offers.value}${factors.value}`.trim() === "", (_, none) => {
     if (!addArms.dataset.chosen) addArms.checked = none;
   });
 

@@ -1,30 +1,7 @@
 // Edits a payload as fields or as JSON, with a preview. The JSON box is what the form posts.
 // Everything from a payload is written as text, so markup and links in it do nothing here.
 
-function make(tag, properties = {}, ...children) {
-  const element = Object.assign(document.createElement(tag), properties);
-  element.append(...children);
-  return element;
-}
-
-const button = (text, onclick) => make("button", { type: "button", className: "button small", onclick }, text);
-const isObject = (value) => value !== null && typeof value === "object" && !Array.isArray(value);
-const asText = (value) => (typeof value === "string" ? value : JSON.stringify(value));
-
-// The value, or undefined if the text is not JSON.
-function parse(text) {
-  try {
-    return JSON.parse(text);
-  } catch {
-    return undefined;
-  }
-}
-
-// Whether every number in a value is small enough for JavaScript to hold. The Fields view would round others.
-function isExact(value) {
-  if (typeof value === "number") return Math.abs(value) <= Number.MAX_SAFE_INTEGER;
-  return value === null || typeof value !== "object" || Object.values(value).every(isExact);
-}
+import { asText, button, isExact, isObject, kindOf, make, parse, readValue } from "./editors.js";
 
 class PayloadEditor {
   constructor(box) {
@@ -79,14 +56,12 @@ class PayloadEditor {
   }
 
   addRow(name, value) {
-    const kind = make("select", { ariaLabel: "Kind of value" }, new Option("Text"), new Option("JSON"));
-    kind.value = typeof value === "string" ? "Text" : "JSON";
     const row = make(
       "div",
       { className: "payload-row" },
       make("input", { type: "text", value: name, placeholder: "Name, such as title", ariaLabel: "Field name" }),
       make("textarea", { value: asText(value), rows: 1, placeholder: "Value", ariaLabel: "Field value" }),
-      kind,
+      kindOf(value),
       button("Remove", () => {
         row.remove();
         this.readFields();
@@ -100,13 +75,11 @@ class PayloadEditor {
     const entries = new Map();
     for (const row of this.rows.children) {
       const [name, text, kind] = row.children;
-      const value = kind.value === "Text" ? text.value : parse(text.value);
       const isBlank = !name.value && !text.value;
+      const value = readValue(text, kind, isBlank);
       const misnamed = !name.value ? "Give it a name." : entries.has(name.value) ? "Another field has this name." : "";
-      const unreadable = value === undefined || !isExact(value);
       name.setCustomValidity(isBlank ? "" : misnamed);
-      text.setCustomValidity(unreadable && !isBlank ? 'Write JSON, such as 12, true or ["a"], or choose Text.' : "");
-      if (!misnamed && !unreadable) entries.set(name.value, value);
+      if (!misnamed && value !== undefined) entries.set(name.value, value);
     }
     this.box.value = entries.size ? JSON.stringify(Object.fromEntries(entries), null, 2) : "";
     this.showPreview();

@@ -17,6 +17,7 @@ from models_app.models import AlgorithmModel, Arm
 from models_app.schemas.types import KEY_PATTERN
 from models_app.tables.columns import NO_COLUMN
 from models_app.tables.doubts import SHOWN_AS
+from models_app.tables.features import ROLE
 from models_app.tables.row_choice import ANY
 from models_app.tables.source import MAX_UPLOAD_BYTES
 from models_app.tables.table import DATE_ORDERS, DECIMAL_MARKS
@@ -42,6 +43,7 @@ LABELS = {
     "mode": "If the model has pulls",
     "amounts": "An order's rows",
     "map": "Events",
+    "feature": "Feature columns",
     "wave": "Wave",
     "continuous": "Rewards are amounts",
     "everyone": "Nearly everyone did respond",
@@ -182,7 +184,8 @@ class ReadingForm(forms.Form):
         self._add_options_of(upload["kind"], user_role)
         names = [name for name in dict.fromkeys(outline.get("header", ())) if name]
         for role in self.roles:
-            none = [] if role.required else [(NO_COLUMN, "None")]
+            may_lack = not role.required or (upload["kind"], role.name) == ("import", "reward")
+            none = [(NO_COLUMN, "None")] if may_lack else []
             self.fields[role.name] = _list_of(LABELS[role.name], names, _AUTOMATIC, *none)
         self.fields["sheet"] = _list_of(LABELS["sheet"], outline.get("sheets", ()), _AUTOMATIC)
         self._add_spellings()
@@ -203,7 +206,7 @@ class ReadingForm(forms.Form):
         sheets = outline.get("sheets", ())
         lacking = {"sheet": len(sheets) < 2, "encoding": bool(sheets), "hidden": not sheets}
         lacking |= {role.name: not names for role in self.roles} | {"ignore_others": self.asks_about_rows}
-        self._unshown = {"only", "map", *(each["option"] for each in self.asked)}
+        self._unshown = {"only", "map", "feature", *(each["option"] for each in self.asked)}
         self._unshown |= {name for name, lacks in lacking.items() if lacks}
 
     @property
@@ -233,6 +236,21 @@ class ReadingForm(forms.Form):
         )
         return [(event, [(f"{event}={name}", name) for name in self._outcomes]) for event in others]
 
+    def features(self) -> list[tuple[str, bool]]:
+        """The headings that could be features, each with whether it is one."""
+        if "feature" not in self.fields:
+            return []
+        header, found = self.outline.get("header", ()), self.outline.get("found", {})
+        read = [header[index] for role, index in found.items() if role.startswith(ROLE)]
+        chosen = self["feature"].value() or read
+        taken = {index for role, index in found.items() if not role.startswith(ROLE)}
+        free = [heading for index, heading in enumerate(header) if heading and index not in taken]
+        return [(heading, heading in chosen) for heading in dict.fromkeys(free)]
+
+    def has_features(self) -> bool:
+        """If so the page also sends none, which counts only alone: when every box has been cleared."""
+        return bool(self["feature"].value()) or any(is_read for _, is_read in self.features())
+
     def _add_options_of(self, kind: str, user_role: str) -> None:
         if kind == "import":
             modes = [
@@ -244,6 +262,7 @@ class ReadingForm(forms.Form):
             if not may_replace_counts(find_model(self.upload["model"]), user_role):
                 mode.widget.choices, mode.help_text = modes[:-1], "Only an admin can replace counts."
             self._add_tick("continuous", "Such as revenue. For a new model.")
+            self.fields["feature"] = _Rules(required=False)
         elif kind == "assign":
             self._add_text("wave", "A name for it. A new name sends to the same file again.")
         elif kind == "respond":

@@ -17,9 +17,9 @@ _UPLOADS = (
         "import",
         "edit",
         "Import history",
-        "Start a model from results that you already have.",
-        "A table of totals (offer, impressions, clicks), a row per impression (offer, click), or a "
-        "model's JSON. An import can be undone.",
+        "Start a model from results that you already have, or add offers with their features.",
+        "A table of totals (offer, impressions, clicks), a row per impression (offer, click), a table of "
+        "offers with their features (offer, topic, format), or a model's JSON. An import can be undone.",
         "Import",
     ),
     Kind(

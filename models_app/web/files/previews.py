@@ -12,6 +12,7 @@ from django.utils import timezone
 from models_app.forms.requests import role_of
 from models_app.health.heartbeats import worker_state
 from models_app.models import Job
+from models_app.tables.features import ROLE
 from models_app.tables.table import Options
 from models_app.tables.wording import as_text
 from models_app.transfers.jobs import start
@@ -42,7 +43,7 @@ def preview(request: HttpRequest, job_id: UUID) -> HttpResponse:
     # Replace the form only when its fields change, so that a refresh never closes an open dropdown.
     fields = [(field.name, getattr(field.field.widget, "choices", None)) for field in form.usual()]
     shape = hashlib.sha256(
-        repr((fields, form.asked, form.events(), _table_of(options))).encode()
+        repr((fields, form.asked, form.events(), form.features(), _table_of(options))).encode()
     ).hexdigest()[:12]
     context |= {
         "kind": kind,
@@ -74,7 +75,7 @@ def _form(data: QueryDict, upload: Job, runs: list[Job], user_role: str) -> Read
             asked.setdefault((question["option"], question["column"]), question)
     form = ReadingForm(data, upload.arguments, outline, list(asked.values()), user_role)
     if data.get("table", _table_of(data)) != _table_of(data):
-        for name in ("only", "map", *(role.name for role in form.roles)):
+        for name in ("only", "map", "feature", *(role.name for role in form.roles)):
             data.pop(name, None)
     return form
 
@@ -110,7 +111,7 @@ def _columns(made: dict[str, Any]) -> dict[str, Any]:
     open_roles = {question["option"] for question in questions}
     uses: dict[int, tuple[str, str]] = {}
     for role, index in outline.get("found", {}).items():
-        name = LABELS.get(role, role).removesuffix(" column")
+        name = "Feature" if role.startswith(ROLE) else LABELS.get(role, role).removesuffix(" column")
         uses[index] = (f"{name}?", "warning") if role in open_roles else (name, "good")
     for index in outline.get("filters", ()):
         uses.setdefault(index, ("Picks the rows", "good"))
