@@ -26,4 +26,4 @@ def from_table(attributes: Indices, answers: Indices, rng: np.random.Generator, 
         rates = (answers[rows, None] == arms).astype(float)
         return Visitors(np.ones(len(rows), np.intp), rates, np.ones(rates.shape, bool), attributes[rows])
 
-    return World(-(-len(answers) // size), visitors)
+    return World(-(-len(answers) // size), visitors, fit_every=8)

@@ -6,6 +6,7 @@ benchmarks/rivals/squarecb.py faces the same runs. ± is a 95% interval.
 """
 
 import argparse
+from dataclasses import replace
 
 import numpy as np
 
@@ -23,8 +24,7 @@ def worlds_of(name: str, mushroom: str | None, runs: int | None = None) -> list[
     if name == "mushroom" and mushroom:
         table = read_labelled(mushroom, "class")
         return [from_table(*table, np.random.default_rng(run)) for run in range(runs or RUNS_WITH_ATTRIBUTES)]
-    has_attributes = SCENARIOS[name].world(0, 0).visitors(0).attributes.size
-    runs = runs or (RUNS_WITH_ATTRIBUTES if has_attributes else RUNS)
+    runs = runs or (RUNS_WITH_ATTRIBUTES if SCENARIOS[name].world(0, 0).needs_regression else RUNS)
     return [SCENARIOS[name].world(0, run) for run in range(runs)]
 
 
@@ -33,13 +33,16 @@ def main() -> None:
     parser.add_argument("names", nargs="*", metavar="NAME")
     parser.add_argument("--policy", action="append", help="a spec, as for kaireon simulate (default: auto)")
     parser.add_argument("--mushroom", help="a gzipped CSV whose column `class` is the right offer")
-    parser.add_argument("--runs", type=int, help="default: 100, or 30 with attributes")
+    parser.add_argument("--runs", type=int, help="default: 100, or 30 with attributes or features")
+    parser.add_argument("--no-features", action="store_true", help="hides the offers' features")
     options = parser.parse_args()
     for name in options.names or [*SCENARIOS, *(["mushroom"] if options.mushroom else [])]:
         worlds = worlds_of(name, options.mushroom, options.runs)
+        if options.no_features:
+            worlds = [replace(world, features=None) for world in worlds]
         for spec in options.policy or ["auto"]:
             played = play(parse_policy(spec, "continuous" if worlds[0].orders else "binary"), worlds)
-            gained, possible = ((each - played.even).sum(axis=1) for each in (played.earned, played.best))
+            gained, possible = played.gains
             _, margin = mean_and_margin((gained - played.gain_share * possible) / possible.mean())
             print(
                 f"{name:<14} {spec:<16} {played.gain_share:6.3f} ± {margin:.3f}  {len(worlds)} runs",

@@ -2,9 +2,10 @@
 
     PYTHONPATH=. .venv-bench/bin/python benchmarks/rivals/squarecb.py results.jsonl [--mushroom FILE]
 
-Each finished run is a line of the results file, so it can be stopped and started again. `--show` prints
-the gain shares so far. It learns from every decision, in random order within a period. It has no notion of a
-reward on its way, so a decision is a failure at first, and a late success is a second example.
+For each scenario, nine settings play a few runs, the best three play more, and the best of those plays all.
+Each finished run is a line of the results file, so it can be stopped and started again. It learns from every
+decision, in random order within a period. It has no notion of a reward on its way, so a decision is a failure
+at first, and a late success is a second example.
 """
 
 import argparse
@@ -12,6 +13,7 @@ import json
 from collections import defaultdict
 from collections.abc import Callable
 from functools import cache, partial
+from itertools import product
 from pathlib import Path
 from typing import Any
 
@@ -24,8 +26,12 @@ from models_app.core.arms import Floats, Indices
 from models_app.core.simulation.scenarios import SCENARIOS
 from models_app.core.simulation.worlds import Visitors, World
 
-SETTINGS = {"default": "", "gamma_scale 1000": "--gamma_scale 1000"}
-WITH_ATTRIBUTES = ("one", "diffuse", "mushroom", "noise", "base", "together")
+#: The first is its default.
+SETTINGS = [
+    f"-l {rate} --gamma_scale {scale}" for rate, scale in product((0.5, 0.05, 0.005), (10, 100, 1000))
+]
+#: The runs that the settings still in the race have played after each heat, and how many of them go on.
+HEATS = ((4, 3), (12, 1))
 RUNS, RUNS_WITH_ATTRIBUTES = 100, 30
 
 Context = tuple[str, tuple[int, ...]]  # the visitor's features, and the eligible arms
@@ -34,13 +40,17 @@ Context = tuple[str, tuple[int, ...]]  # the visitor's features, and the eligibl
 class SquareCB:
     """Each distinct line is parsed once, which is most of the cost of calling it from Python."""
 
-    def __init__(self, options: str) -> None:
-        self.workspace = Workspace(f"--cb_explore_adf -q UA --squarecb --quiet {options}")
+    def __init__(self, options: str, features: Indices | None) -> None:
+        crosses = "-q UA" if features is None else "-q UF -q FF"
+        self.workspace = Workspace(f"--cb_explore_adf {crosses} --squarecb --quiet {options}")
+        self.features: dict[int, str] = defaultdict(str)
+        if features is not None:
+            self.features.update(enumerate(f" |F {_spelled('f', row)}" for row in features.tolist()))
         self.line = cache(partial(self.workspace.example, labelType=self.workspace.get_label_type()))
 
     def examples(self, context: Context, served: int = -1, label: str = "") -> list[Any]:
         features, arms = context
-        actions = (f"{label if arm == served else ''} |A arm{arm}" for arm in arms)
+        actions = (f"{label if arm == served else ''} |A arm{arm}{self.features[arm]}" for arm in arms)
         return [self.line(f"shared |U {features}"), *map(self.line, actions)]
 
     def chances(self, context: Context) -> list[float]:
@@ -57,9 +67,13 @@ class SquareCB:
             pylibvw.vw.learn_multi(self.workspace, labelled(*lesson))
 
 
+def _spelled(prefix: str, values: list[int]) -> str:
+    return " ".join(f"{prefix}{at}={value}" for at, value in enumerate(values))
+
+
 def contexts_of(visitors: Visitors) -> list[Context]:
     return [
-        (" ".join(f"a{at}={value}" for at, value in enumerate(values)) or "all", tuple(np.flatnonzero(mask)))
+        (_spelled("a", values) or "all", tuple(np.flatnonzero(mask)))
         for values, mask in zip(visitors.attributes.tolist(), visitors.eligible, strict=True)
     ]
 
@@ -77,7 +91,7 @@ def serve(chances: Floats, counts: Indices, slots: int, rng: np.random.Generator
 
 def play(world: World, options: str, rng: np.random.Generator) -> list[float]:
     """What it earned, what an even split would have, and the most that could be."""
-    learner, earned, late = SquareCB(options), np.zeros(3), defaultdict(list)
+    learner, earned, late = SquareCB(options, world.features), np.zeros(3), defaultdict(list)
     unit = 1 if world.orders is None else 60  # its settings expect costs of about 1
     for period in range(world.periods):
         visitors = world.visitors(period)
@@ -86,7 +100,7 @@ def play(world: World, options: str, rng: np.random.Generator) -> list[float]:
         chances[visitors.eligible] = [chance for context in contexts for chance in predict(context)]
         chances /= chances.sum(axis=1, keepdims=True)
         served = serve(chances, visitors.counts, len(world.visibility), rng)
-        earned += world.earnings(visitors, served)
+        earned += np.multiply(world.earnings(visitors, served), period >= world.judged_from)
         rewards, failures = world.pay(period, visitors, served, rng), served.sum(0)
         logged: Any = chances.tolist()
         for group, _, arm, amount, delay in zip(*(column.tolist() for column in rewards), strict=True):
@@ -99,44 +113,43 @@ def play(world: World, options: str, rng: np.random.Generator) -> list[float]:
     return earned.tolist()
 
 
-def show(results: list[dict[str, Any]]) -> None:
-    earnings = defaultdict(list)
-    for result in results:
-        earnings[result["scenario"], result["setting"]].append(result["earnings"])
-    for (name, setting), runs in earnings.items():
-        earned, even, best = np.sum(runs, axis=0)
-        print(f"{name:<14} {setting:<18} {(earned - even) / (best - even):6.3f}  {len(runs)} runs")
+class Results:
+    """The earnings of each run, played once and kept in a file."""
+
+    def __init__(self, path: Path) -> None:
+        path.touch()
+        self.path, lines = path, map(json.loads, path.read_text().splitlines())
+        self.earnings = {(name, setting, run): earnings for name, setting, run, earnings in lines}
+
+    def gain_share(self, name: str, world: Callable[[int], World], runs: int, setting: str) -> float:
+        for run in range(runs):
+            if (key := (name, setting, run)) not in self.earnings:
+                self.earnings[key] = play(world(run), setting, np.random.default_rng([run, 4]))
+                with self.path.open("a") as file:
+                    print(json.dumps([*key, self.earnings[key]]), file=file)
+        earned, even, best = np.sum([self.earnings[name, setting, run] for run in range(runs)], axis=0)
+        return float((earned - even) / (best - even))
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
     parser.add_argument("results", type=Path)
+    parser.add_argument("names", nargs="*", metavar="NAME")
     parser.add_argument("--mushroom", help="a gzipped CSV whose column `class` is the right offer")
-    parser.add_argument("--show", action="store_true")
     options = parser.parse_args()
-    options.results.touch()
-    results = list(map(json.loads, options.results.read_text().splitlines()))
-    done = {(result["scenario"], result["setting"], result["run"]) for result in results}
+    results = Results(options.results)
     worlds: dict[str, Callable[[int], World]] = {
         name: partial(scenario.world, 0) for name, scenario in SCENARIOS.items()
     }
     if options.mushroom:
         table = read_labelled(options.mushroom, "class")
         worlds["mushroom"] = lambda run: from_table(*table, np.random.default_rng(run))
-    plan = [
-        (name, setting, run)
-        for name in worlds
-        for setting in (SETTINGS if name in WITH_ATTRIBUTES else ["default"])
-        for run in range(RUNS_WITH_ATTRIBUTES if name in WITH_ATTRIBUTES else RUNS)
-        if (name, setting, run) not in done and not options.show
-    ]
-    # Run by run, so that a benchmark that is cut short has something to say of every scenario.
-    for name, setting, run in sorted(plan, key=lambda step: step[2]):
-        earnings = play(worlds[name](run), SETTINGS[setting], np.random.default_rng([run, 4]))
-        results.append({"scenario": name, "setting": setting, "run": run, "earnings": earnings})
-        with options.results.open("a") as file:
-            print(json.dumps(results[-1]), file=file)
-    show(results)
+    for name in options.names or worlds:
+        settings, gain_share = SETTINGS, partial(results.gain_share, name, worlds[name])
+        for runs, kept in HEATS:
+            settings = sorted(settings, key=partial(gain_share, runs), reverse=True)[:kept]
+        runs = RUNS_WITH_ATTRIBUTES if worlds[name](0).needs_regression else RUNS
+        print(f"{name:<14} {settings[0]:<30} {gain_share(runs, settings[0]):6.3f}  {runs} runs", flush=True)
 
 
 if __name__ == "__main__":

@@ -1,7 +1,8 @@
 """A model's older retired arms, which pages and the worker add up in SQL and do not read one by one.
 
 A model that retires offers daily gathers them without limit. Only its newest retired arms take part in its
-fit, verdict and findings. An arm that is brought back takes part again, with all its counts.
+verdict and findings, and the others in its fit only to teach what features are worth. An arm that is brought
+back takes part again, with all its counts.
 """
 
 from typing import NamedTuple

@@ -48,9 +48,10 @@ def _believed(learned: Learned, attributes: list[Any], set_id: int | None) -> tu
         nothing = np.zeros((0, len(attributes)), dtype=bool)
         return belief, nothing, nothing
     codes = encode_all(attributes, learned.personalized_by)
-    columns = effects.columns(codes)
-    unnamed = np.array([each.levels(row) <= OTHER for each, row in zip(effects.factors, codes, strict=True)])
-    unseen = unnamed & (effects.centres[-1, columns] < _LEAST_SHARE)  # the last row is for all arms together
-    offsets = (effects.offsets[:, columns] * ~unseen).sum(axis=1)[effects.group[indices]].T
+    columns, unnamed = effects.columns(codes), effects.levels(codes) <= OTHER
+    chosen, single = effects.marks(columns), columns[: len(codes)]
+    unseen = unnamed & (effects.centres[-1, single] < _LEAST_SHARE)  # the last row is for all arms together
+    chosen[np.arange(len(chosen)), single] = ~unseen
+    offsets, _ = effects.of_visitors(chosen, indices, learned.offers)
     odds = np.where(unseen.any(axis=0)[:, None], learned.overall.odds + offsets, belief.odds)
     return Belief.around(odds, belief.information, belief.signal, belief.scale), unseen, unnamed

@@ -8,9 +8,6 @@ from models_app.core.evidence.belief import Belief
 # docs/measurements.md says how these were chosen.
 OPTIMISM = 0.9
 SHARPNESS = 300.0
-#: The plan serves one arm at a time, which loses where feedback comes in a few large waves. So it is only
-#: followed if nine rewards in ten arrive within this many seconds.
-QUICK_REWARDS = 300
 
 
 class Planned(Belief):
@@ -18,7 +15,8 @@ class Planned(Belief):
 
     Learning about an arm is worth more when many decisions remain compared with its pulls so far. So each arm
     gets an optimism bonus that shrinks to 0 at the end. The bonus does the exploring, so the precision is
-    raised to make the policy follow the resulting order closely.
+    raised to make the policy follow the resulting order closely. Serving one arm at a time loses where
+    feedback comes in a few large waves, so the plan is only followed if nine rewards in ten are quick.
     """
 
     def __init__(self, belief: Belief, remaining: Floats | float) -> None:
@@ -27,7 +25,7 @@ class Planned(Belief):
             belief.odds + benefit, belief.information * SHARPNESS, belief.signal, belief.scale
         )
         super().__init__(bold.alpha, bold.beta, bold.signal, bold.scale)
-        self._honest = belief
+        self._honest, self.on_trial = belief, belief.on_trial
 
     @property
     def estimates(self) -> Floats:

@@ -20,11 +20,13 @@ from models_app.core.arm_rows import ArmRow, arm_stats, decisions_served
 from models_app.core.arms import Floats, Indices, Mask
 from models_app.core.evidence.attributes import encode_all
 from models_app.core.evidence.belief import Belief
+from models_app.core.evidence.breaks import Break
+from models_app.core.evidence.delays import QUICK_REWARDS
 from models_app.core.evidence.evidence import Evidence, capped
 from models_app.core.evidence.fitting import fit_counts
 from models_app.core.evidence.periods import stratum_of
 from models_app.core.evidence.storage import Fits
-from models_app.core.horizon import QUICK_REWARDS, Planned
+from models_app.core.horizon import Planned
 from models_app.core.inference.periods.decisions import arm_keys
 from models_app.core.metrics import REWARD
 from models_app.core.settings import Settings
@@ -126,8 +128,36 @@ class Learned:
     @cached_property
     def fit(self) -> tuple[Evidence, Indices] | None:
         """The stored fit and each arm's index in it. None if there is none, or a repair has outdated it."""
-        stored = self._stored
-        return stored if stored and stored[0].describes(stored[1], self.served) else None
+        if self._stored is None:
+            return None
+        evidence, indices = self._stored
+        # Arms that are all unknown to it have been reset, unless they are new ones that features can place.
+        knows_any = (indices < len(evidence.keys)).any()
+        are_new = evidence.features is not None and not any(arm.epoch for arm in self.arms)
+        return self._stored if (knows_any or are_new) and evidence.describes(indices, self.served) else None
+
+    @cached_property
+    def offers(self) -> Indices | None:
+        """The levels of the arms' features, if the fit has features and some arms are newer than it."""
+        if self.fit is None or (features := self.fit[0].features) is None:
+            return None
+        evidence, indices = self.fit
+        if not len(new := np.flatnonzero(indices == len(evidence.keys))):
+            return None
+        levels = features.levels[:, indices]
+        levels[:, new] = features.levels_of([self.arms[at].features for at in new.tolist()])
+        return levels
+
+    @cached_property
+    def breaks(self) -> dict[int, Break]:
+        """By position, the active arms that the fit found broken, or suspects to be."""
+        if self.config.objective or self.fit is None or not self.fit[0].breaks:
+            return {}
+        found = {each.arm: each for each in self.fit[0].breaks}
+        placed = enumerate(self.fit[1].tolist())
+        return {
+            at: found[index] for at, index in placed if index in found and self.arms[at].status == "active"
+        }
 
     @cached_property
     def set_aside(self) -> ArmStats:
@@ -179,7 +209,11 @@ class Learned:
         is_stale = has_newer_outcomes and clock.now() - fitted_at >= _STALE_FIT_AGE
         served = self._capped(self.served)
         return evidence.belief(
-            indices, served, own_level=not is_stale, waiting=served.pulls - self.stats.pulls
+            indices,
+            served,
+            own_level=not is_stale,
+            waiting=served.pulls - self.stats.pulls,
+            offers=self.offers,
         )
 
     @cached_property
@@ -226,7 +260,13 @@ class Learned:
     @property
     def acted_on(self) -> ArmStats:
         """The policy's input for the average visitor: the fit's belief, or else the totals."""
-        return self._planned(self.overall) if self.follows_fit else self.totals
+        if not self.follows_fit:
+            return self.totals
+        return self._planned(
+            self.overall.trying(
+                np.isin(np.arange(len(self.arms)), list(self.breaks)) if self.breaks else None
+            )
+        )
 
     def among(self, positions: Indices) -> "Learned":
         """A copy restricted to the arms at these positions. It keeps the model's total pulls, for decay."""
@@ -257,7 +297,7 @@ class Learned:
         priors = (self.stats.prior_alpha, self.stats.prior_beta) if with_priors else ()
         indices = self._indices_in(evidence)
         other.fit = evidence, indices
-        other._belief = evidence.belief(indices, ArmStats(zeros, zeros, zeros, *priors))
+        other._belief = evidence.belief(indices, ArmStats(zeros, zeros, zeros, *priors), offers=other.offers)
         return other
 
     def for_visitors(self, set_id: int | None, attributes: list[Any] | None = None) -> ArmStats:
@@ -279,4 +319,4 @@ class Learned:
             return self.weighed([part.believed(set_id, attributes) for _, part in self.parts])
         assert self.fit is not None
         codes = encode_all(attributes, self.personalized_by) if attributes and self.personalized_by else None
-        return self.fit[0].for_visitors(self._belief, self.fit[1], stratum_of(set_id), codes)
+        return self.fit[0].for_visitors(self._belief, self.fit[1], stratum_of(set_id), codes, self.offers)

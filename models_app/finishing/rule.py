@@ -97,6 +97,7 @@ def _can_trust(assessment: Assessment) -> bool:
         assessment.is_whole
         and arms.standing.active.sum() > 1
         and arms.learned.has_evidence
+        and not any(each.is_suspect for each in arms.learned.breaks.values())
         and has_failures
         and are_mostly_pulls
         and not is_held(assessment)

@@ -206,8 +206,7 @@ def _assess(
         if finished and not arms.model.ships_by_segment:
             stored += shipment_unserved(standing, str(arms.model.shipped_offer))
         # An attribute that a challenger is trying needs no suggesting.
-        tried = config.learned_attributes
-        untried = [each for each in insights.unused_differences if each.attribute not in tried]
+        untried = [each for each in insights.unused_differences if not each.personalized]
         if arms.model.status in ("active", "paused") and standing.policy.seeks_reward:
             stored += segments_differ(standing, untried, personalized)
         of_metrics = [

@@ -128,7 +128,9 @@ class Insights:
 
         An attribute's gain is measured on top of the personalised ones, so it holds only for those.
         """
-        used = {each.attribute for each in self.segments if each.personalized}
+        used = {
+            each.attribute for each in self.segments if each.personalized and each.values[0].kind != "pair"
+        }
         return self.differences if used == set(self.arms.learned.config.learned_attributes) else []
 
     @property

@@ -53,13 +53,15 @@ def plan_comparison(
 
 def counts_now(model: AlgorithmModel) -> dict[str, Any]:
     """All that a comparison reads of a model, as JSON. With these and the seed, it can be repeated."""
-    stats = {name: value.tolist() for name, value in vars(_active_stats(model)).items() if value is not None}
+    stats = {name: value.tolist() for name, value in vars(_active(model)[1]).items() if value is not None}
     return {"model": model.uid, "at": clock.now(), "rewardType": model.config["rewardType"], "stats": stats}
 
 
 def plan_advice(model: AlgorithmModel, *, decisions: int, delay: int) -> Advisor:
+    active, stats = _active(model)
+    features = [arm.features for arm in active] if any(arm.features for arm in active) else []
     with _refusing():
-        return Advisor(_active_stats(model), model.model_type, model.config, decisions, delay)
+        return Advisor(stats, model.model_type, model.config, decisions, delay, features=features)
 
 
 def unreported_notes(model: AlgorithmModel) -> list[str]:
@@ -74,8 +76,8 @@ def _unreported(model: AlgorithmModel) -> Iterator[tuple[Wave, dict[int, int]]]:
             yield wave, by_arm
 
 
-def _active_stats(model: AlgorithmModel) -> ArmStats:
-    """The active arms' counts, less unreported waves. All pulls stay in the total, which decays ε."""
+def _active(model: AlgorithmModel) -> tuple[list[Arm], ArmStats]:
+    """The active arms and their counts, less unreported waves. The total, which decays ε, keeps all."""
     arms = list(model.arms.all())
     active = [arm for arm in arms if _is_served(arm)]
     if len(active) < 2:
@@ -84,7 +86,7 @@ def _active_stats(model: AlgorithmModel) -> ArmStats:
     stats = corrected_stats(model, active, others)
     for _, pulls in _unreported(model):
         stats.pulls = (stats.pulls - [pulls.get(arm.pk, 0) for arm in active]).clip(min=0)
-    return stats
+    return active, stats
 
 
 def _is_served(arm: Arm) -> bool:

@@ -1,5 +1,6 @@
 """Reads what a fit learns from: a bounded number of periods' cells, and never the ledger itself."""
 
+import dataclasses
 from collections.abc import Iterable, Iterator
 
 import numpy as np
@@ -13,8 +14,9 @@ from models_app.core.evidence.cells import Cells
 from models_app.core.evidence.fitting import Records
 from models_app.core.evidence.periods import CellsByMetric, PeriodCells, names_in, newest_visitors
 from models_app.core.evidence.scale import Scale
-from models_app.core.inference.periods.decisions import Keys, locate
+from models_app.core.inference.periods.decisions import Keys, arm_ids, arm_keys, locate
 from models_app.core.metrics import Metric
+from models_app.db.batches import in_batches
 from models_app.learning.period_queries import filled_periods, first_id_at
 from models_app.learning.standings import ModelArms
 from models_app.models import Level, Period
@@ -22,7 +24,7 @@ from models_app.models import Level, Period
 _FINEST_PERIODS, _FEWEST_FINEST, _FINEST_CELLS, _LONGER_PERIODS = 400, 40, 100_000, 24
 #: Attributes are learned from the newest cells only. These limit the cells, and cells times attributes.
 _MOST_VISITORS, _MOST_VALUES = 150_000, 1_500_000
-_NEWEST_LISTS = 1000
+_NEWEST_LISTS, _MOST_TEACHERS = 1000, 2000
 #: A measure's scale ends this far above its largest value, since a rate of 1 has no log-odds.
 _HEADROOM = 1.02
 #: An arm's own spread of a measure weighs as much as the model's once it has this many values above 0.
@@ -44,9 +46,10 @@ def read_records(arms: ModelArms, *, every_attribute: bool = False) -> Records:
         )
         for row in arms.rows
     ]
-    return Records(
+    cells = Cells.joined([Cells.from_bytes(data) for (data,) in _newest_first(cover, "cells")][::-1])
+    records = Records(
         keys=arms.standing.keys,
-        cells=Cells.joined([Cells.from_bytes(data) for (data,) in _newest_first(cover, "cells")][::-1]),
+        cells=cells,
         opening=arm_stats(opening),
         visitors=visitors,
         personalized=personalized,
@@ -54,7 +57,10 @@ def read_records(arms: ModelArms, *, every_attribute: bool = False) -> Records:
         cap=config.reward_cap,
         silence_counts=config.reward_wait_seconds is not None,
         lists=_list_times(arms),
+        now=clock.now() / clock.SECOND,
+        active=arms.standing.active,
     )
+    return _with_features(records, arms)
 
 
 def read_metric_records(arms: ModelArms, metric: Metric) -> Records:
@@ -65,7 +71,7 @@ def read_metric_records(arms: ModelArms, metric: Metric) -> Records:
     periods, config = [each for each in stored if each and each.plain], arms.model.settings
     personalized = tuple(config.learned_attributes)
     cells = Cells.joined([Cells.from_bytes(each.plain) for each in reversed(periods)])
-    return Records(
+    records = Records(
         keys=arms.standing.keys,
         cells=cells,
         opening=ArmStats(*np.zeros((2, len(arms.rows)))),
@@ -77,6 +83,26 @@ def read_metric_records(arms: ModelArms, metric: Metric) -> Records:
         lists=_list_times(arms),
         scale=measure_scale(cells, arms.standing.keys) if metric.kind == "measure" else None,
     )
+    return _with_features(records, arms)
+
+
+def _with_features(records: Records, arms: ModelArms) -> Records:
+    """Adds the arms' features, and those of the older retired arms that have the most to teach."""
+    features = [row.features for row in arms.rows]
+    if not any(features):
+        return records
+    cells = records.cells if records.visitors is None else records.visitors
+    keys, arm = np.unique(cells.arm.astype(np.int64), return_inverse=True)
+    keys = keys[np.argsort(-np.bincount(arm, cells.pulls), kind="stable")]
+    ids = arm_ids(keys[~np.isin(keys, records.keys)][:_MOST_TEACHERS]).tolist() if arms.older.arms else []
+    teachers = {
+        int(arm_keys(id_, epoch)): text
+        for batch in in_batches(ids)
+        for id_, epoch, text in arms.older.of(arms.model)
+        .filter(id__in=batch)
+        .values_list("id", "epoch", "features")
+    }
+    return dataclasses.replace(records, features=features, teachers=teachers)
 
 
 def measure_scale(cells: Cells, keys: Keys) -> Scale | None:

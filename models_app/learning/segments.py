@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import asdict, dataclass, replace
-from itertools import pairwise
+from itertools import pairwise, product
 from typing import Any
 
 from models_app.core import clock
@@ -20,13 +20,16 @@ _LABELLING_DECISIONS = 5000
 _STILL_SURE, _LASTING_GAIN = 0.97, 0.01
 #: The next search waits this many times as long as the last one took.
 _REST = 10
+_UNSEEN = "(not seen lately)"
+#: The kind, label and code of a `SegmentValue`.
+_Level = tuple[str, str, float | None]
 
 
 @dataclass(frozen=True)
 class SegmentValue:
     """The visitors who share a value of an attribute, and what each offer earns among them.
 
-    `kind` is category, range, missing or other. `code` is the hash by which periods know a category.
+    `kind` is category, range, missing, other or pair. `code` is the hash by which periods know a category.
     """
 
     kind: str
@@ -49,7 +52,7 @@ class SegmentValue:
 
     @property
     def name(self) -> str:
-        return self.label or "(not seen lately)"
+        return self.label or _UNSEEN
 
 
 @dataclass(frozen=True)
@@ -109,12 +112,12 @@ def update_segments(arms: ModelArms, *, at_once: bool = False) -> int | None:
         each["attribute"] for each in fit.segments if each["clear"] and fit.segmented_at > arms.last_reset
     }
     splits = [
-        replace(split, clear=True) if split.factor.name in raised and _still_differs(split) else split
+        replace(split, clear=True) if split.name in raised and _still_differs(split) else split
         for split in splits
     ]
     splits = [split for at, split in enumerate(splits) if split.personalized or at < _MOST_SHOWN]
     known = {value["code"]: value["label"] for each in fit.segments for value in each["values"]}
-    labels = _labels(arms.model, [split.factor for split in splits], known)
+    labels = _labels(arms.model, [factor for split in splits for factor in split.factors], known)
     Fit.objects.filter(model=arms.model).update(
         segments=[asdict(_describe(split, arms, labels)) for split in splits],
         attribute_names=names_seen(records.visitors),
@@ -143,7 +146,12 @@ def _labels(model: AlgorithmModel, factors: list[Factor], known: dict[float, str
 
 def _describe(split: Split, arms: ModelArms, labels: dict[float, str]) -> Segments:
     offers = [arms.rows[at].offer_id for at in split.arms]
-    levels = zip(_levels(split.factor, labels), split.shares.tolist(), split.estimates, strict=True)
+    levels = zip(
+        _combined([list(_levels(each, labels)) for each in split.factors]),
+        split.shares.tolist(),
+        split.estimates,
+        strict=True,
+    )
     values = [
         SegmentValue(
             kind, label, share, offers[row.argmax()], dict(zip(offers, row.tolist(), strict=True)), code
@@ -151,11 +159,22 @@ def _describe(split: Split, arms: ModelArms, labels: dict[float, str]) -> Segmen
         for (kind, label, code), share, row in levels
         if share
     ]
-    values.sort(key=lambda value: {"category": -value.share, "range": 0}.get(value.kind, 1))
-    return Segments(split.factor.name, split.personalized, split.matters, split.gain, split.clear, values)
+    values.sort(
+        key=lambda value: {"category": -value.share, "pair": -value.share, "range": 0}.get(value.kind, 1)
+    )
+    return Segments(split.name, split.personalized, split.matters, split.gain, split.clear, values)
 
 
-def _levels(factor: Factor, labels: dict[float, str]) -> Iterator[tuple[str, str, float | None]]:
+def _combined(levels: list[list[_Level]]) -> list[_Level]:
+    """One attribute's levels, or each combination of two attributes' levels."""
+    if len(levels) == 1:
+        return levels[0]
+    return [
+        ("pair", " and ".join(label or _UNSEEN for _, label, _ in each), None) for each in product(*levels)
+    ]
+
+
+def _levels(factor: Factor, labels: dict[float, str]) -> Iterator[_Level]:
     yield "missing", "(missing)", None
     yield "other", "(rare values)", None
     for code in factor.categories.tolist():

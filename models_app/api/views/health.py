@@ -41,7 +41,7 @@ class BestDocument(Document):
 
 class SegmentValueDocument(Document):
     value: str = Field(validation_alias="name")
-    kind: Literal["category", "range", "missing", "other"]
+    kind: Literal["category", "range", "missing", "other", "pair"]
     share: float
     best_offer: str
     estimates: dict[str, float] = Field(description="By offer id.")

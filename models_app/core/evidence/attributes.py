@@ -33,6 +33,8 @@ _FEWEST_PULLS, _LEAST_SHARE = 10, 0.002
 #: traffic, unless enough identified customers sent it.
 _SHARE_BEYOND_ONE_VISITOR = 0.1
 _NAMED_BITS, _ANONYMOUS_BITS = 32, 20  # a bitset of customers, sized to fit a float exactly
+#: The bitset of a crowd.
+EVERYONE = 2.0**_NAMED_BITS - 1
 _MOST_RANGES = 12
 
 

@@ -1,6 +1,8 @@
 """What `auto` acts on: a Beta distribution for each arm, on the scale of a success rate."""
 
 from collections.abc import Sequence
+from copy import copy
+from dataclasses import astuple
 
 import numpy as np
 from scipy.special import expit
@@ -20,6 +22,9 @@ class Belief(ArmStats):
     `signal` is about how many successes the model has for each arm, which tells a young test from an old one.
     """
 
+    #: The arms that are broken or suspected to be, if any are. `auto` holds their share within bounds.
+    on_trial: Mask | None = None
+
     def __init__(self, alpha: Floats, beta: Floats, signal: Floats, scale: Scale) -> None:
         self.alpha, self.beta = np.maximum(alpha, _LEAST), np.maximum(beta, _LEAST)
         self.signal, self.scale = signal, scale
@@ -30,6 +35,13 @@ class Belief(ArmStats):
         """Builds a belief from each arm's log-odds and their precision (`information`, 1 / variance)."""
         ratio = np.exp(between(odds, -25, 25))
         return cls(information * (1 + ratio), information * (1 + 1 / ratio), signal, scale)
+
+    @classmethod
+    def stacked(cls, runs: Sequence["Belief"]) -> "Belief":
+        """One belief with a row for each of these."""
+        fields = ((each.alpha, each.beta, each.signal, *astuple(each.scale)) for each in runs)
+        alpha, beta, signal, *scale = map(np.array, zip(*fields, strict=True))
+        return cls(alpha, beta, signal, Scale(*scale))
 
     @classmethod
     def weighted(cls, parts: Sequence[tuple[float, "Belief"]], arms: int) -> "Belief":
@@ -67,6 +79,14 @@ class Belief(ArmStats):
     def shifted(self, odds: Floats | float, variance: Floats | float = 0.0) -> "Belief":
         """This belief with `odds` added to its log-odds and `variance` to their variance."""
         return Belief.around(self.odds + odds, 1 / (1 / self.information + variance), self.signal, self.scale)
+
+    def trying(self, arms: Mask | None) -> "Belief":
+        """This belief with these arms `on_trial`."""
+        if arms is None or not arms.any():
+            return self
+        belief = copy(self)
+        belief.on_trial = arms
+        return belief
 
     def with_last(self, arms: Mask) -> "Belief":
         """This belief, but sure that these arms are clearly worse than all others."""

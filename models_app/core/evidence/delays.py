@@ -17,6 +17,8 @@ _FEWEST_REWARDS, _QUICK = 40, 0.05
 #: So few rewards can all be quick by chance.
 _LUCKY_REWARDS = 2
 _CENSORED = 0.5
+#: Rewards that come within this many seconds are quick: they can steer the very traffic that earns them.
+QUICK_REWARDS = 300
 _SHARES = np.linspace(0.05, 1, 20)
 
 
@@ -29,6 +31,10 @@ class Delays:
     def within(self, share: float) -> float | None:
         """The seconds within which `share` of rewards arrive. None until there is a reward."""
         return float(np.interp(share, _SHARES, self.seconds)) if len(self.seconds) else None
+
+    def arrived_by(self, age: Floats | float) -> Floats:
+        """The share of rewards that arrive within `age` seconds, rounded down."""
+        return np.asarray(self.seconds.searchsorted(age, "right") / len(_SHARES))
 
     def surely_arrived(self, pending: Floats, decisions: Floats, rewards: float, age: float) -> Floats:
         """A cautious share of each arm's rewards that have come, in a test that is `age` seconds old.

@@ -7,8 +7,10 @@ import numpy as np
 
 from models_app.core.arms import ArmStats, Floats, Indices
 from models_app.core.evidence.belief import Belief
+from models_app.core.evidence.breaks import Break
 from models_app.core.evidence.delays import Delays
 from models_app.core.evidence.effects import Effects
+from models_app.core.evidence.features import FeatureEffects
 from models_app.core.evidence.scale import Scale
 from models_app.core.evidence.shifts import Shifts
 from models_app.core.inference.periods.decisions import Keys
@@ -51,6 +53,11 @@ class Evidence:
     delays: Delays
     shifts: Shifts
     unweighed: Unweighed | None
+    breaks: tuple[Break, ...]
+
+    @property
+    def features(self) -> FeatureEffects | None:
+        return self.effects.features if self.effects else None
 
     def indices_of(self, keys: Keys) -> Indices:
         """The index of each of these arms in the arrays by arm."""
@@ -67,23 +74,34 @@ class Evidence:
         return replace(self, effects=effects, odds=self.odds + self.average, average=0 * self.average)
 
     def describes(self, indices: Indices, stats: ArmStats) -> bool:
-        """Whether the fit still holds. It does not once every arm is reset, or much of one is retracted."""
+        """Whether the fit still holds for these arms. It does not once much of one is retracted."""
         before = self.counted[:3:2, indices]
         lost = before - (stats.pulls, stats.squares)
         shrunk = (
             lost > np.maximum(_OF_ITS_OWN * before, _OF_THE_MODEL * before.sum(axis=1, keepdims=True)) + 1e-9
         )
-        return bool((indices < len(self.keys)).any() and not shrunk.any())
+        return not shrunk.any()
 
     def belief(
-        self, indices: Indices, stats: ArmStats, *, own_level: bool = True, waiting: Floats | float = 0.0
+        self,
+        indices: Indices,
+        stats: ArmStats,
+        *,
+        own_level: bool = True,
+        waiting: Floats | float = 0.0,
+        offers: Indices | None = None,
     ) -> Belief:
         """The belief for an average decision: the fit, plus what the capped totals have gained since.
 
-        `waiting` is the part of each arm's pulls that is still within its wait.
+        `waiting` is the part of each arm's pulls that is still within its wait. `offers` has the levels of
+        the arms' features, if some arms are newer than the fit: those start where their like stand.
         """
         scale = Scale(self.scale.low, self.scale.span, self.scale.worth[indices])
         belief = Belief.around(self.odds[indices], self.information[indices], self.signal, scale)
+        if self.features and offers is not None:
+            belief = belief.shifted(
+                *(each * (indices == len(self.keys)) for each in self.features.of_offers(offers))
+            )
         pulls, reward, *_ = self.counted[:, indices]
         pulls, reward = (
             np.maximum(stats.pulls - pulls, 0),
@@ -112,17 +130,26 @@ class Evidence:
             belief = belief.plus(*prior, own_level=False)
         return belief
 
-    def for_visitors(self, belief: Belief, indices: Indices, stratum: float, codes: Floats | None) -> Belief:
+    def for_visitors(
+        self,
+        belief: Belief,
+        indices: Indices,
+        stratum: float,
+        codes: Floats | None,
+        offers: Indices | None = None,
+    ) -> Belief:
         """Adjusts a belief to one eligible set. With `codes`, visitors' attributes, it has a row for each."""
-        if self.effects is None:
-            return belief
-        group, doubt = self.effects.group[indices], self.effects.stratum_variance(stratum)
-        if codes is None:
-            return belief if doubt is None else belief.shifted(0.0, doubt[group])
-        offsets, variances = self.effects.of_visitors(self.effects.columns(codes))
-        return belief.shifted(
-            offsets[:, group], (variances if doubt is None else variances + doubt)[:, group]
-        )
+        if effects := self.effects:
+            if (doubt := effects.stratum_variance(stratum)) is not None:
+                doubt = doubt[effects.group[indices]]
+            if codes is not None:
+                offsets, variances = effects.of_visitors(
+                    effects.marks(effects.columns(codes)), indices, offers
+                )
+                belief = belief.shifted(offsets, variances if doubt is None else variances + doubt)
+            elif doubt is not None:
+                belief = belief.shifted(0.0, doubt)
+        return belief.trying(np.isin(indices, [each.arm for each in self.breaks]) if self.breaks else None)
 
 
 def capped(stats: ArmStats, peaks: Floats, cap: float, counted: Floats, excess: Floats) -> ArmStats:

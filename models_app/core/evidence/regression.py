@@ -1,9 +1,9 @@
-"""A hierarchical logistic regression that separates an arm's own rate from the effects of its visitors.
+"""A hierarchical logistic regression that separates an arm's own rate from what it shares with others.
 
-    log-odds = Σ over factors of (shared[level] + own[arm, level])
+    log-odds = Σ over terms of (shared[level] + own[arm, level])
 
-The first factor has one level, so it holds the overall rate and each arm's own. For the others, the data
-decide how far arms differ by level, and a factor that does not matter shrinks away.
+The first term has one level, so it holds the overall rate and each arm's own. A term's levels can be the
+visitor's, the offer's (a feature), or both crossed. Only a visitor's terms have effects by arm.
 """
 
 from collections.abc import Sequence
@@ -12,149 +12,243 @@ from itertools import combinations_with_replacement
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import expit, softmax
+from scipy.special import expit
 
 from models_app.core.arms import Floats, Indices
 from models_app.core.evidence.scale import log_odds
-from models_app.core.evidence.sums import sum_by
+from models_app.core.evidence.spreads import Prior, Spreads
+from models_app.core.evidence.sums import sum_by, table
 from models_app.core.evidence.tracking import arm_variance
 
-# A grid of standard deviations for a factor's per-arm effects, and its prior. The first means "no effect".
-SPREADS = np.array([0.005, 0.05, 0.1, 0.2, 0.4, 0.8, 1.6, 3.2])
-SPREAD_PRIOR = np.array([0.7, 0.06, 0.07, 0.08, 0.06, 0.02, 0.007, 0.003])
-SPREAD_PRIOR_WEIGHT = 2.0  # the weight of SPREAD_PRIOR, in factors, against the model's other factors
 _MOST_ROUNDS, _LONGEST_MOVE = 14, 3.0
-_MOST_ENTRIES, _MOST_ARMS, _MOST_JUDGED = 400_000, 64, 160
+#: The curvature is the costly part of a Newton step. It is kept until some cell's log-odds move this far.
+_STALE_CURVATURE = 0.5
+_MOST_ENTRIES, _MOST_GROUPS, _MOST_JUDGED = 400_000, 64, 160
 
 
-class Term(NamedTuple):
-    """A categorical predictor: each cell's level, the prior on its effect, and whether that varies by arm."""
+class Counts(NamedTuple):
+    """What a regression explains, by cell. `arm` is below `arms`."""
 
-    levels: Indices
+    arm: Indices
+    arms: int
+    trials: Floats
+    successes: Floats
+
+
+@dataclass(frozen=True, eq=False)
+class Term:
+    """A categorical predictor. `shared` and `own` are the spreads of its effects: see `spreads.py`."""
+
+    levels: Indices  # by cell or, if `of_arms`, by arm
     size: int
-    shared_spread: float
-    interacts: bool
+    shared: float | Prior
+    own: float | Prior = 0.0
+    of_arms: bool = False
 
 
 @dataclass(frozen=True)
 class Regression:
     """The fitted regression. Column 0 is the intercept, and then each level of each term has a column.
 
-    To bound the cost, only the arms with the most trials get per-arm effects, as a group each. The last group
-    holds all other arms.
+    Every arm has its own intercept. To bound the cost, only the arms with the most trials have other effects
+    of their own, as a group each. The last group holds all other arms.
     """
 
-    columns: list[slice]  # of each term
+    columns: dict[Term, slice]
     group: Indices  # of each arm
     odds: Floats  # of each cell
-    effects: Floats  # by group and column: shared and own together
-    covariance: Floats  # of each group's own effects, given the shared ones
+    effects: Floats  # by group and column: shared and own together. The last row is the shared ones.
+    shared_covariance: Floats
     shared_precision: Floats
+    covariance: Floats  # of each group's own effects, given the shared ones. Those columns come first.
     centres: Floats  # by group and column: the share of the group's information at that level
-    matters: Floats  # by term: the probability that it affects arms differently
+    arm_spread: float
+    own_spreads: dict[Term, float]
+    matters: dict[Term, float]  # the probability that its learned effects, own or else shared, are real
 
 
-def regress(arm: Indices, arms: int, trials: Floats, successes: Floats, terms: Sequence[Term]) -> Regression:
-    terms = [Term(np.zeros_like(arm), 1, 5.0, False), *terms]
-    sizes = [term.size for term in terms]
-    columns = [slice(stop - size, stop) for size, stop in zip(sizes, np.cumsum(sizes), strict=True)]
-    width, start = sum(sizes), log_odds(np.array(successes.sum() + 0.5), np.array(trials.sum() + 1))
-    group, groups = _groups(sum_by(arm, trials, arms), width)
-    of_cell, arm_prior = group[arm], float(arm_variance(expit(start)))
-    flat_indices = [of_cell * width + at.start + term.levels for term, at in zip(terms, columns, strict=True)]
-    learned = [index for index, term in enumerate(terms) if term.interacts]
-    spreads = np.array([SPREADS @ SPREAD_PRIOR * term.interacts for term in terms])
-    spreads[0], matters = np.sqrt(arm_prior), np.zeros(len(terms))
-    shared_prior = np.repeat([term.shared_spread**-2 for term in terms], sizes)
-    effects, lone, moved = np.zeros((groups, width)), np.zeros(arms), np.zeros(len(arm))
-    for _ in range(_MOST_ROUNDS):
-        rate = expit(start + moved)
-        weight, surprise = trials * rate * (1 - rate), successes - trials * rate
-        gram = _gram(of_cell, groups, weight, terms, columns)
-        target = weight * (moved - lone[arm]) + surprise
-        score = np.sum([sum_by(flat, target, groups * width) for flat in flat_indices], axis=0)
-        score = score.reshape(groups, width)
-        before = spreads.copy()
-        posterior = _Posterior(gram, score, shared_prior, np.repeat(spreads, sizes))
-        if learned:
-            fits = np.array([posterior.likelihoods(columns[index], spreads[index]) for index in learned])
-            chances = _weigh_spreads(fits)
-            # Damp the update on a log scale, or correlated factors would oscillate.
-            spreads[learned] = np.sqrt(spreads[learned] * (chances @ SPREADS))
-            matters[learned] = 1 - chances[:, 0]
-            posterior = _Posterior(gram, score, shared_prior, np.repeat(spreads, sizes))
-        change = sum((posterior.effects - effects).ravel()[flat] for flat in flat_indices)
-        # Arms in the last group have no per-arm effects, but each still gets its own intercept.
-        pull = sum_by(arm, surprise - weight * change, arms) - lone / arm_prior
-        lone_change = (group == groups - 1) * pull / (sum_by(arm, weight, arms) + 1 / arm_prior)
-        change += lone_change[arm]
-        step = _LONGEST_MOVE / max(np.abs(change).max(), _LONGEST_MOVE)
-        effects, lone = effects + step * (posterior.effects - effects), lone + step * lone_change
-        moved += step * change
-        if weight @ change**2 < 0.5 and np.allclose(spreads, before, rtol=0.1, atol=0.01):
+def regress(
+    counts: Counts,
+    terms: Sequence[Term],
+    *,
+    arm_prior: Prior | None = None,
+    start: Floats | None = None,
+    rounds: int = _MOST_ROUNDS,
+) -> Regression:
+    """Fits by Newton's method, from the log-odds `start`. With `arm_prior`, it learns how far arms differ."""
+    trials, successes = counts.trials, counts.successes
+    usual = log_odds(np.array(successes.sum() + 0.5), np.array(trials.sum() + 1))
+    arm_spread = arm_prior or float(np.sqrt(arm_variance(expit(usual))))
+    terms = [Term(np.zeros_like(counts.arm), 1, 5.0, arm_spread), *terms]
+    design = _Design(counts, terms)
+    shared, own = Spreads([term.shared for term in terms]), Spreads([term.own for term in terms])
+    moved = np.zeros(len(trials)) if start is None else start - usual
+    measured_at = np.full(len(trials), np.inf)
+    for _ in range(rounds):
+        rate = expit(usual + moved)
+        if np.abs(moved - measured_at).max() > _STALE_CURVATURE:
+            weight, measured_at = trials * rate * (1 - rate), moved
+            gram = design.gram(weight)
+        score = design.sums(weight * moved + successes - trials * rate)
+        posterior = _Posterior(design, gram, score, shared.values, own.values)
+        change = design.predict(posterior) - moved
+        moved = moved + change * _LONGEST_MOVE / max(np.abs(change).max(), _LONGEST_MOVE)
+        settled = shared.update(posterior.of_shared), own.update(posterior.of_own)
+        if all(settled) and weight @ change**2 < 0.5:
             break
-    covariance = posterior.covariance
-    covariance[-1] = np.diag(np.repeat(spreads, sizes) ** 2)
-    gram[-1] = gram.sum(axis=0)
-    centres = gram[:, 0] / np.maximum(gram[:, 0, :1], 1e-200)
+    effects = np.tile(posterior.shared, (design.groups + 1, 1))
+    effects[:-1, : design.own_width] += posterior.own
+    by_group = np.vstack([gram.by_arm[: design.groups], gram.whole[0]])
     return Regression(
-        columns[1:], group, start + moved, effects, covariance, posterior.precision, centres, matters[1:]
+        columns=dict(zip(terms, design.columns, strict=True)),
+        group=np.minimum(design.rank, design.groups),
+        odds=usual + moved,
+        effects=effects,
+        shared_covariance=posterior.shared_covariance,
+        shared_precision=posterior.precision,
+        covariance=np.concatenate([posterior.covariance, [np.diag(design.by_own_column(own.values) ** 2)]]),
+        centres=by_group / np.maximum(by_group[:, :1], 1e-200),
+        arm_spread=float(own.values[0]),
+        own_spreads=dict(zip(terms, own.values.tolist(), strict=True)),
+        matters=dict(zip(terms, np.maximum(own.matters, shared.matters).tolist(), strict=True)),
     )
 
 
-def _groups(trials: Floats, width: int) -> tuple[Indices, int]:
-    """Each arm's group, and how many there are. The wider the regression, the fewer arms get their own."""
-    last = int(min(np.clip(_MOST_ENTRIES // width**2, 2, _MOST_ARMS), np.count_nonzero(trials)))
-    return np.minimum(np.argsort(np.argsort(-trials, kind="stable")), last), last + 1
+class _Sums(NamedTuple):
+    """Sums over cells, for the shared columns, each group's own columns, and each arm's intercept."""
+
+    whole: Floats
+    by_group: Floats
+    by_arm: Floats
 
 
-def _gram(group: Indices, groups: int, weight: Floats, terms: Sequence[Term], columns: list[slice]) -> Floats:
-    """Each group's weighted Gram matrix, XᵀWX, for the one-hot design matrix X."""
-    gram = np.zeros((groups, columns[-1].stop, columns[-1].stop))
-    rows = [group * term.size + term.levels for term in terms]
-    for first, second in combinations_with_replacement(range(len(terms)), 2):
-        shape = (groups, terms[first].size, terms[second].size)
-        table = sum_by(rows[first] * shape[2] + terms[second].levels, weight, groups * shape[1] * shape[2])
-        gram[:, columns[first], columns[second]] = table.reshape(shape)
-        gram[:, columns[second], columns[first]] = table.reshape(shape).mT
-    return gram
+class _Design:
+    """The one-hot design matrix X, which is never built. Arms are numbered by `rank`, most trials first.
+
+    The columns of terms with own effects come first, and those of arms' terms last.
+    """
+
+    def __init__(self, counts: Counts, terms: Sequence[Term]) -> None:
+        self.terms, self.arms = terms, counts.arms
+        self.order = sorted(range(len(terms)), key=lambda at: (terms[at].of_arms, not terms[at].own))
+        self.sizes = [terms[at].size for at in self.order]
+        stops = dict(zip(self.order, np.cumsum(self.sizes).tolist(), strict=True))
+        self.columns = [slice(stops[at] - term.size, stops[at]) for at, term in enumerate(terms)]
+        placed = [(terms[at], self.columns[at]) for at in self.order]
+        self.of_cells = [(term, at) for term, at in placed if not term.of_arms]
+        self.width, self.cell_width = sum(self.sizes), self.of_cells[-1][1].stop
+        self.own_width = sum(term.size for term in terms if term.own)
+        trials = sum_by(counts.arm, counts.trials, self.arms)
+        self.rank = np.argsort(np.argsort(-trials, kind="stable"))
+        self.served = int(np.count_nonzero(trials))
+        room = np.clip(_MOST_ENTRIES // (self.own_width * self.width), 2, _MOST_GROUPS)
+        self.groups = int(min(room, self.served))
+        self.arm = self.rank[counts.arm]
+        self.group = np.minimum(self.arm, self.groups)
+        # Each cell's index in a table by group and level. Without own effects, all groups share one row.
+        self.indices = [
+            self.group * term.size + term.levels if term.own else term.levels for term, _ in self.of_cells
+        ]
+        self.features = np.zeros((self.arms, self.width - self.cell_width))
+        for term, at in placed[len(self.of_cells) :]:
+            self.features[self.rank, at.start - self.cell_width + term.levels] = 1
+
+    def by_column(self, by_term: Floats) -> Floats:
+        return np.repeat(by_term[self.order], self.sizes)
+
+    def by_own_column(self, by_term: Floats) -> Floats:
+        return self.by_column(by_term)[: self.own_width]
+
+    def sums(self, values: Floats) -> _Sums:
+        """Xᵀ·values."""
+        by_group, by_arm = np.zeros((self.groups + 1, self.cell_width)), sum_by(self.arm, values, self.arms)
+        for (term, at), index in zip(self.of_cells, self.indices, strict=True):
+            by_group[:, at] = sum_by(index, values, len(by_group) * term.size).reshape(-1, term.size)
+        whole = np.append(by_group.sum(axis=0), by_arm @ self.features)
+        return _Sums(whole, by_group[:-1, : self.own_width], by_arm)
+
+    def gram(self, weight: Floats) -> _Sums:
+        """XᵀWX: like `sums`, with one more axis for the shared columns."""
+        cells, own = self.cell_width, self.own_width
+        whole, by_group = np.zeros((self.width, self.width)), np.zeros((self.groups + 1, own, self.width))
+        for one, other in combinations_with_replacement(range(len(self.of_cells)), 2):
+            (first, rows), (second, columns) = self.of_cells[one], self.of_cells[other]
+            shape = (first.size * (len(by_group) if first.own else 1), second.size)
+            block = table(self.indices[one], second.levels, weight, shape).reshape(
+                -1, first.size, second.size
+            )
+            whole[rows, columns] = block.sum(axis=0)
+            whole[columns, rows] = whole[rows, columns].T
+            if first.own:
+                by_group[:, rows, columns] = block
+            if second.own:
+                by_group[:, columns, rows] = block.mT
+        by_arm = np.zeros((self.arms, self.width))
+        for term, at in self.of_cells:
+            by_arm[:, at] = table(self.arm, term.levels, weight, (self.arms, term.size))
+        by_arm[:, cells:] = by_arm[:, :1] * self.features
+        whole[cells:] = self.features.T @ by_arm
+        whole[:, cells:] = whole[cells:].T
+        by_group[:-1, :, cells:] = by_group[:-1, :, :1] * self.features[: self.groups, None]
+        return _Sums(whole, by_group[:-1], by_arm[: self.served])
+
+    def predict(self, posterior: "_Posterior") -> Floats:
+        """X·effects: each cell's log-odds."""
+        by_arm = self.features @ posterior.shared[self.cell_width :]
+        by_arm[self.groups : self.served] += posterior.lone
+        effects = np.tile(posterior.shared[: self.cell_width], (self.groups + 1, 1))
+        effects[:-1, : self.own_width] += posterior.own
+        odds = by_arm[self.arm]
+        for (_, at), index in zip(self.of_cells, self.indices, strict=True):
+            odds += effects[:, at].ravel()[index]
+        return odds
 
 
 class _Posterior:
-    """The normal posterior of one Newton step. Groups are independent given the shared effects."""
+    """The normal posterior of one Newton step. Given the shared effects, arms are independent.
 
-    def __init__(self, gram: Floats, score: Floats, shared_prior: Floats, spread: Floats) -> None:
-        scales = np.outer(spread, spread)
-        self.covariance = scales * np.linalg.inv(np.eye(len(spread)) + scales * gram)
-        self.covariance[-1] = 0
-        self.follows = self.covariance @ gram  # how much per-arm effects fall as shared ones rise
-        alone = (self.covariance @ score[..., None])[..., 0]
-        self.precision = (gram - gram @ self.follows).sum(axis=0) + np.diag(shared_prior)
-        self.shared_covariance = np.linalg.inv(self.precision)
-        shared = self.shared_covariance @ (score - (gram @ alone[..., None])[..., 0]).sum(axis=0)
-        self.own = alone - self.follows @ shared
-        self.effects = shared + self.own
+    So their own effects are eliminated first (a Schur complement). A lone arm has only an intercept.
+    """
 
-    def likelihoods(self, columns: slice, spread: float) -> Floats:
-        """The log-likelihood of each of `SPREADS` for one factor, judged on the arms with the most data."""
-        size = columns.stop - columns.start
-        groups = min(max(_MOST_JUDGED // size, 2), len(self.own) - 1)
-        follows = self.follows[:groups, columns].reshape(groups * size, -1)
+    def __init__(self, design: _Design, gram: _Sums, score: _Sums, shared: Floats, own: Floats) -> None:
+        self.design, spread = design, design.by_own_column(own)
+        scales, lone = np.outer(spread, spread), gram.by_arm[design.groups :]
+        self.covariance = scales * np.linalg.inv(
+            np.eye(len(spread)) + scales * gram.by_group[..., : len(spread)]
+        )
+        self.follows = self.covariance @ gram.by_group  # how much own effects fall as shared ones rise
+        self.lone_variance = 1 / (lone[:, 0] + own[0] ** -2)
+        self.lone_root = lone * np.sqrt(self.lone_variance)[:, None]
+        alone = (self.covariance @ score.by_group[..., None])[..., 0]
+        lone_alone = self.lone_variance * score.by_arm[design.groups : design.served]
+        stacked = gram.by_group.reshape(-1, design.width)
+        self.precision = gram.whole + np.diag(design.by_column(shared) ** -2)
+        self.precision -= stacked.T @ self.follows.reshape(stacked.shape) + self.lone_root.T @ self.lone_root
+        self.shared_covariance: Floats = np.asarray(np.linalg.inv(self.precision), dtype=float)
+        self.shared = self.shared_covariance @ (score.whole - alone.ravel() @ stacked - lone_alone @ lone)
+        self.own = alone - self.follows @ self.shared
+        self.lone = lone_alone - self.lone_variance * (lone @ self.shared)
+
+    def of_shared(self, term: int) -> tuple[Floats, Floats]:
+        """The mean and covariance of a term's shared effects."""
+        at = self.design.columns[term]
+        return self.shared[at], self.shared_covariance[at, at]
+
+    def of_own(self, term: int) -> tuple[Floats, Floats]:
+        """The mean and covariance of a term's own effects, for the arms with the most data."""
+        at, size = self.design.columns[term], self.design.terms[term].size
+        groups = min(max(_MOST_JUDGED // size, 2), len(self.own))
+        lone = slice(_MOST_JUDGED - groups if term == 0 else 0)
+        variance = self.lone_variance[lone]
+        follows = np.vstack(
+            [
+                self.follows[:groups, at].reshape(groups * size, -1),
+                self.lone_root[lone] * np.sqrt(variance)[:, None],
+            ]
+        )
         covariance = follows @ self.shared_covariance @ follows.T
-        for at in range(groups):
-            block = slice(at * size, (at + 1) * size)
-            covariance[block, block] += self.covariance[at, columns, columns]
-        # In the eigenbasis the effects are independent, so the current prior can be divided out.
-        variances, axes = np.linalg.eigh(covariance)
-        variances = np.maximum(variances, 1e-14)
-        score = axes.T @ self.own[:groups, columns].ravel() / variances
-        tried = SPREADS[:, None] ** 2
-        widening = 1 + np.maximum(1 / variances - spread**-2, 0) * tried
-        return (score**2 * tried / widening - np.log(widening)).sum(axis=1) / 2
-
-
-def _weigh_spreads(likelihoods: Floats) -> Floats:
-    """Each factor's posterior over `SPREADS`. Where the other factors matter, this one is likelier to."""
-    alone = softmax(likelihoods + np.log(SPREAD_PRIOR), axis=1)
-    others = np.maximum(alone.sum(axis=0) - alone, 0)
-    return softmax(likelihoods + np.log(SPREAD_PRIOR_WEIGHT * SPREAD_PRIOR + others), axis=1)
+        covariance += np.diag(np.append(np.zeros(groups * size), variance))
+        for group in range(groups):
+            block = slice(group * size, (group + 1) * size)
+            covariance[block, block] += self.covariance[group, at, at]
+        return np.append(self.own[:groups, at], self.lone[lone]), covariance

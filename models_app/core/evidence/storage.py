@@ -60,7 +60,7 @@ def _build(path: str, kind: Any, arrays: Mapping[str, np.ndarray]) -> Any:
         present = any(name.startswith(f"{path}.") for name in arrays)
         return _build(path, get_args(kind)[0], arrays) if present else None
     if get_origin(kind) is tuple:
-        return tuple(_build(f"{path}.{at}", get_args(kind)[0], arrays) for at in range(arrays[path].item()))
+        return tuple(_build(f"{path}.{at}", get_args(kind)[0], arrays) for at in range(arrays.get(path, 0)))
     if isinstance(kind, type) and is_dataclass(kind):
         return kind(*(_build(f"{path}.{field.name}", field.type, arrays) for field in fields(kind)))
-    return arrays[path].item() if kind in (str, float, bool) else arrays[path]
+    return arrays[path].item() if kind in (str, int, float, bool) else arrays[path]

@@ -37,6 +37,14 @@ class Steps(NamedTuple):
     ticks: Floats
 
 
+class Start(NamedTuple):
+    """What is known before any step, by run. `offsets` also has a column for each arm."""
+
+    rate: Floats  # over all arms
+    offsets: Floats  # of the arms' log-odds from that, by their features
+    variance: Floats  # of the arms around those, or NaN to learn it from the steps
+
+
 class _Normal(NamedTuple):
     """By filter, arm and run. The covariance is diag(own) + common·commonᵀ."""
 
@@ -63,25 +71,28 @@ def arm_variance(rate: Floats) -> Floats:
     return 1 / np.maximum(10 * (1 - rate) ** 2 + 2 * rate * (1 - rate), 1)
 
 
-def track(steps: Steps, rate: Floats) -> tuple[Floats, Floats]:
-    """Each arm's current log-odds and their precision, by run and arm. `rate` is each run's overall rate."""
-    runs = max(_CELLS_AT_ONCE // steps.trials.shape[2], 1)
+def track(steps: Steps, start: Start) -> tuple[Floats, Floats]:
+    """Each arm's current log-odds and their precision, by run and arm."""
+    size = max(_CELLS_AT_ONCE // steps.trials.shape[2], 1)
     parts = [
-        _track(Steps(*(each[:, first : first + runs] for each in steps)), rate[first : first + runs])
-        for first in range(0, len(rate), runs)
+        _track(Steps(*(each[:, runs] for each in steps)), Start(*(each[runs] for each in start)))
+        for runs in (slice(first, first + size) for first in range(0, len(start.rate), size))
     ]
     odds, information = map(np.concatenate, zip(*parts, strict=True))
     return odds, information
 
 
-def _track(steps: Steps, rate: Floats) -> tuple[Floats, Floats]:
+def _track(steps: Steps, start: Start) -> tuple[Floats, Floats]:
+    rate, offsets, spread = start
     kinds = np.array([(*shared, *own) for shared, own in product(SHARED.items(), OWN.items())])
     shared, shared_prior, own, own_prior = kinds.T[:, :, None, None]
-    prior, spread = shared_prior * own_prior, _learned_variance(steps, arm_variance(rate))
+    prior = shared_prior * own_prior
+    spread = np.where(np.isnan(spread), _learned_variance(steps, arm_variance(rate)), spread)
     # Runs go last, so that sums over a few arms are vectorised along the many runs.
     all_trials, all_successes = (np.ascontiguousarray(counts.transpose(0, 2, 1)) for counts in steps[:2])
     ones = np.ones((len(kinds), *all_trials.shape[1:]))
-    state, weights = _Normal(ones * log_odds(rate, np.ones(1)), ones * spread, ones), prior * ones[:, :1]
+    state = _Normal(ones * (log_odds(rate, np.ones(1)) + offsets.T), ones * spread, ones)
+    weights = prior * ones[:, :1]
     anchor, age = ones[0], np.zeros(len(rate))
     for trials, successes, ticks in zip(all_trials, all_successes, steps.ticks, strict=True):
         age = age + ticks

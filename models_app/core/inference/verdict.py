@@ -135,9 +135,11 @@ def given_segments(verdict: Verdict, attribute: str, example: str, *, personaliz
 
 
 def _has_lost_its_lead(standing: Standing, arm: int) -> bool:
-    """Whether the arm has clearly fallen and is no longer surely best, though its all-time sums still win."""
+    """Whether the arm has fallen and is no longer surely best, though its all-time sums still win."""
     if standing.learned is None or standing.learned.fit is None or standing.objective:
         return False
+    if arm in standing.learned.breaks:
+        return True
     evidence, indices = standing.learned.fit
     fallen = [
         shift.offer_id for shift in clear_shifts(standing, evidence.shifts, indices) if shift.factor < 1

@@ -17,6 +17,10 @@ EARLY_BOLDNESS = 12.0
 EARLY_SUCCESSES = 100.0
 SATURATION = 4.0
 CAUTION = 1.25
+#: Among more arms than this, an early leader is seldom the best, so early boldness falls with their root.
+FEW_ARMS = 10
+#: The least and most traffic for an arm that is broken or suspected to be. The least shows when it is mended.
+TRIAL_SHARES = (0.015, 1 / 3)
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -47,6 +51,19 @@ class Auto(SharingPolicy):
         return Normal.of(stats).mean
 
     def exploit_probabilities(self, stats: ArmStats, eligible: Mask) -> Floats:
+        shares = self._shares(stats, eligible)
+        if not isinstance(stats, Belief) or stats.on_trial is None:
+            return shares
+        tried, others = eligible & stats.on_trial, eligible & ~stats.on_trial
+        has_others, count = others.any(axis=-1, keepdims=True), np.count_nonzero(stats.on_trial)
+        least, most = TRIAL_SHARES
+        held = np.clip(shares, least, min(most, 2 * most / count)) * tried
+        rest = (1 - held.sum(axis=-1, keepdims=True)) * self._shares(
+            stats, np.where(has_others, others, eligible)
+        )
+        return np.where(has_others, held + rest, shares)
+
+    def _shares(self, stats: ArmStats, eligible: Mask) -> Floats:
         if isinstance(stats, Belief):
             pulls, evidence, boldness = _weigh_rates(Beta(stats.alpha, stats.beta), stats.signal, eligible)
             # Where successes are common, a few early misses would write a good arm off.
@@ -55,6 +72,9 @@ class Auto(SharingPolicy):
         else:
             weigh = _weigh_binary if self.reward_type == "binary" else _weigh_continuous
             pulls, evidence, boldness = weigh(stats, eligible)
+        if eligible.shape[-1] > FEW_ARMS:
+            crowding = np.maximum(eligible.sum(axis=-1, keepdims=True) / FEW_ARMS, 1)
+            boldness = BOLDNESS + (boldness - BOLDNESS) / np.sqrt(crowding)
         penalty = evidence * (boldness / (1 + evidence / SATURATION) + CAUTION)
         # Rounding can leave even the leader a penalty, where counts are vast.
         penalty = np.where(eligible, penalty, np.inf)

@@ -1,6 +1,6 @@
 """Which policy would earn a model the most over the traffic that it still expects."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,7 +10,7 @@ from models_app.core.arms import ArmStats, Floats
 from models_app.core.policies import Policy, make_policy
 from models_app.core.policies.base import check_number
 from models_app.core.progress import Progress, no_progress, part
-from models_app.core.simulation.environments import Environment, from_counts
+from models_app.core.simulation.environments import Environment, from_counts, with_features
 from models_app.core.simulation.runs import MOST_STEPS, Runs, mean_and_margin
 
 # A label, a model type and the settings that it changes.
@@ -74,6 +74,7 @@ class Advisor:
     decisions: int
     delay: int = 20
     seed: int = 0
+    features: Sequence[str] = ()  # each arm's JSON, if any has features
 
     def __post_init__(self) -> None:
         check_number("decisions", self.decisions, 1, MOST_STEPS)
@@ -81,11 +82,14 @@ class Advisor:
 
     @property
     def runs(self) -> int:
-        return int(np.clip(6000 // max(len(self.stats.pulls), 1), 20, 1000))
+        """Few with features, since each run then needs fits of its own."""
+        return int(np.clip(6000 // max(len(self.stats.pulls), 1), 20, 40 if self.features else 1000))
 
     def run(self, progress: Progress = no_progress) -> Advice:
         reward_type = self.config.get("rewardType", "binary")
         world = from_counts(self.stats, reward_type, self.runs, self.seed, warm=True)
+        if self.features:
+            world = with_features(world, self.features, self.seed)
         best = self.decisions * world.means.max(axis=-1)
         contenders = self._contenders()
         served = [

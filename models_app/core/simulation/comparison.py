@@ -87,10 +87,10 @@ class ScenarioComparison:
 
     @property
     def seconds(self) -> float:
-        """Roughly how long `run` takes on one core. Most of it is the fits, slowest with attributes."""
-        has_attributes = bool(self._world(0).visitors(0).attributes.size)
+        """Roughly how long `run` takes on one core. Most of it is the fits."""
+        each_run = 2.5 if self._world(0).needs_regression else 0.3
         fitting = sum(self._policy(spec).reads_belief for spec in set(self.specs))
-        return self.runs * (0.15 * len(set(self.specs)) + fitting * (2.5 if has_attributes else 0.3))
+        return self.runs * (0.15 * len(set(self.specs)) + fitting * each_run)
 
     def _world(self, run: int) -> World:
         return SCENARIOS[self.scenario].world(self.seed, run)

@@ -1,11 +1,14 @@
 """Simulated worlds: what each arm truly pays, in each of many runs."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 
 from models_app.core.arms import ArmStats, Floats
+from models_app.core.evidence.cells import Cells
+from models_app.core.evidence.features import columns_of
+from models_app.core.evidence.fitting import Records, fit
 from models_app.core.policies.base import check_number
 from models_app.core.posteriors import Beta, Normal, pooled_outcomes
 
@@ -17,12 +20,13 @@ MOST_CELLS = 2_000_000
 class Environment:
     """True means, a row for each run. Rewards are 0 or 1, or normal if each arm has a `deviation`.
 
-    `known` is what policies have already learned when a run starts.
+    `known` is what policies have already learned when a run starts. `features` has each arm's JSON, if any.
     """
 
     means: Floats
     deviation: Floats | None = None
     known: ArmStats | None = None
+    features: Sequence[str] = ()
 
     @property
     def reward_type(self) -> str:
@@ -83,6 +87,26 @@ def from_counts(stats: ArmStats, reward_type: str, runs: int, seed: int, *, warm
         return Environment(rates.sample(rng, shape)[0], known=known)
     belief = Normal.of(stats)
     return Environment(belief.sample(rng, shape)[0], np.sqrt(belief.noise), known)
+
+
+def with_features(world: Environment, features: Sequence[str], seed: int) -> Environment:
+    """A warm world whose means are drawn again from the fit of its counts, so that like offers earn alike."""
+    assert world.known is not None
+    keys, rng = np.arange(len(features)), _generator(seed)
+    evidence = fit(
+        Records(keys, Cells(), world.known, continuous=world.deviation is not None, features=features)
+    )
+    if evidence is None or (learned := evidence.features) is None:
+        return replace(world, features=features)
+    belief, levels = evidence.belief(keys, world.known), learned.levels[:, keys]
+    errors = rng.standard_normal((len(world.means), len(learned.variances))) * np.sqrt(learned.variances)
+    shared = errors[:, columns_of(learned.factors, learned.pairs, levels)].sum(axis=1)
+    # An arm keeps the variance of its belief, of which its features explain as much as they can.
+    variance = learned.of_offers(levels)[1]
+    explained = np.minimum(variance, 1 / belief.information)
+    own = rng.standard_normal(shared.shape) * np.sqrt(1 / belief.information - explained)
+    means = belief.shifted(shared * np.sqrt(explained / variance) + own).estimates
+    return replace(world, means=means, features=features)
 
 
 def _generator(seed: int) -> np.random.Generator:

@@ -6,7 +6,8 @@ import numpy as np
 
 from models_app.core.arms import ArmStats, Floats
 from models_app.core.evidence.belief import Belief
-from models_app.core.evidence.fitting import fit_counts
+from models_app.core.evidence.cells import Cells
+from models_app.core.evidence.fitting import Prepared, Records, fit_counts, fit_prepared
 from models_app.core.inference.intervals import Z95
 from models_app.core.policies.base import Policy, check_number
 from models_app.core.progress import Progress, no_progress
@@ -65,12 +66,32 @@ class Runs:
             )
             self._history.append(ArmStats(pulls, reward, squares, stats.prior_alpha, stats.prior_beta))
             del self._history[1:-_MOMENTS]
-            self._belief = fit_counts(self._history, self.policy.reward_type == "continuous")
+            self._belief = self._fit()
             self._fit_at = max(learned * _FIT_GROWTH, learned + _FEWEST_BETWEEN_FITS)
         assert self._belief is not None
         fitted = self._history[-1]
         since = stats.pulls - fitted.pulls, stats.total_reward - fitted.total_reward
         return self._belief.plus(*self._belief.scale.as_trials(*since))
+
+    def _fit(self) -> Belief:
+        continuous, now = self.policy.reward_type == "continuous", self._history[-1]
+        if not (features := self.environment.features):
+            return fit_counts(self._history, continuous)
+        keys, priors = np.arange(len(features)), (now.prior_alpha, now.prior_beta)
+        totals = [
+            ArmStats(*own, *priors) for own in zip(now.pulls, now.total_reward, now.squares, strict=True)
+        ]
+        fits = fit_prepared(
+            [
+                Prepared(Records(keys, Cells(), own, continuous=continuous, features=features))
+                for own in totals
+            ]
+        )
+        beliefs = [
+            each.belief(keys, own) if each else fit_counts([own], continuous)
+            for each, own in zip(fits, totals, strict=True)
+        ]
+        return Belief.stacked(beliefs)
 
     def step(self) -> None:
         """Makes one decision in every run, and learns its reward at once."""

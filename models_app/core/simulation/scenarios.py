@@ -3,6 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from functools import partial
+from itertools import combinations
 
 import numpy as np
 from numpy.random import Generator
@@ -97,7 +98,65 @@ def _people(rng: Generator, shared: float, own: tuple[float, ...], level: Floats
         rates = np.minimum(expit(odds) * (1 if level is None else level[period]), 1)
         return Visitors(np.ones(size, np.intp), rates, np.ones(rates.shape, bool), attributes)
 
-    return World(periods, visitors)
+    return World(periods, visitors, fit_every=8)
+
+
+def _changing(before: Floats, after: Floats, size: int, periods: tuple[int, int]) -> World:
+    """A world whose rates change once. Only the time after that is judged."""
+    return replace(_alike(np.repeat([before, after], periods, axis=0), size), judged_from=periods[0])
+
+
+def _broken(rng: Generator, left: float) -> World:
+    rates = _arms(rng, 0.05)
+    leads = rates == rates.max()
+    before, after = (rates * np.where(leads, factor, 1) for factor in (1.5, 1.5 * left))
+    return replace(_changing(before, after, 250, (60, 30)), fit_every=1)
+
+
+def _far_ahead(_: Generator) -> World:
+    return replace(
+        _changing(np.array([0.4, 0.25, 0.2]), np.array([0.05, 0.25, 0.2]), 200, (60, 30)), fit_every=1
+    )
+
+
+def _riser(rng: Generator) -> World:
+    rates = _arms(rng)
+    return _changing(rates, np.where(rates == rates.min(), 1.6 * rates.max(), rates), 500, (100, 100))
+
+
+def _pair(rng: Generator) -> World:
+    attributes, counts = np.array([[0, 0], [0, 1], [1, 0], [1, 1]]), rng.multinomial(250, [0.25] * 4, 120)
+    rates = np.where(attributes[:, :1] == attributes[:, 1:], [0.09, 0.06, 0.04], [0.04, 0.06, 0.09])
+    return World(len(counts), lambda at: Visitors(counts[at], rates, rates > 0, attributes))
+
+
+def _layout(rng: Generator, shuffled: bool) -> World:
+    sizes = (4, 4, 3, 2)
+    parts = np.indices(sizes).reshape(len(sizes), -1)
+    odds = logit(0.05) + sum(rng.normal(0, 0.2, size)[part] for size, part in zip(sizes, parts, strict=True))
+    for one, other in combinations(range(len(sizes)), 2):
+        odds += rng.normal(0, 0.07, (sizes[one], sizes[other]))[parts[one], parts[other]]
+    rates = expit(rng.permutation(odds) if shuffled else odds)
+    return replace(_alike(np.tile(rates, (120, 1)), 250), features=parts.T, fit_every=1)
+
+
+def _catalogue(rng: Generator) -> World:
+    live, periods, segments = 40, 260, 6
+    arms = np.arange(live + periods - 1)
+    topic, form = rng.integers(8, size=len(arms)), rng.integers(3, size=len(arms))
+    odds = logit(0.04) + rng.normal(0, 0.3, 8)[topic] + rng.normal(0, 0.15, 3)[form]
+    odds = odds + rng.normal(0, 0.25, len(arms)) + rng.normal(0, 0.3, (segments, 1))
+    rates = expit(odds + rng.normal(0, 0.5, (segments, 8))[:, topic])
+    counts, attributes = (
+        rng.multinomial(250, [1 / segments] * segments, periods),
+        np.arange(segments)[:, None],
+    )
+
+    def visitors(period: int) -> Visitors:
+        eligible = np.broadcast_to((period <= arms) & (arms < period + live), rates.shape)
+        return Visitors(counts[period], rates, eligible, attributes)
+
+    return World(periods, visitors, features=np.column_stack([topic, form]))
 
 
 _NONE, _ONE, _ALL = (0.0,) * 5, (0, 0.45, 0, 0, 0), (0.2,) * 5
@@ -138,5 +197,21 @@ SCENARIOS = {
     "together": Scenario(
         "One attribute changes the best arm, rates swing daily, and rewards are slow.",
         lambda rng: replace(_people(rng, 0.4, _ONE, _DAILY), arrived=_SLOW),
+    ),
+    "pair": Scenario("The best of three arms depends on whether two yes-or-no attributes agree.", _pair),
+    "broken": Scenario("A clear leader near 10% falls to 0.", partial(_broken, left=0)),
+    "nearly-broken": Scenario("The leader falls to a tenth of its rate.", partial(_broken, left=0.1)),
+    "far-ahead": Scenario("Arms at 40%, 25% and 20%, and the first falls to 5%.", _far_ahead),
+    "riser": Scenario("Half-way, the worst arm becomes 1.6 times as good as the best.", _riser),
+    "layout": Scenario(
+        "A page of 4 × 4 × 3 × 2 parts near 5%. Values and pairs of them have effects.",
+        partial(_layout, shuffled=False),
+    ),
+    "useless": Scenario(
+        "The layout's rates are shuffled, so its parts tell nothing.", partial(_layout, shuffled=True)
+    ),
+    "catalogue": Scenario(
+        "40 articles are live, each for 10,000 decisions. Six kinds of reader prefer different topics.",
+        _catalogue,
     ),
 }

@@ -1,12 +1,15 @@
 """Plays a policy on a scenario as the service would, with periodic fits and live counts in between."""
 
+import json
+import zlib
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 
 import numpy as np
 
 from models_app.core.arms import ArmStats, Floats, Indices
-from models_app.core.evidence.attributes import encode
+from models_app.core.evidence.attributes import EVERYONE, encode
 from models_app.core.evidence.cells import Cells
 from models_app.core.evidence.evidence import Evidence, capped
 from models_app.core.evidence.fitting import Prepared, Records, fit_prepared
@@ -19,7 +22,6 @@ from models_app.core.simulation.worlds import Rewards, Visitors, World
 
 _PERIOD = 3600.0  # seconds
 _RUNS_AT_ONCE = 25  # bounds memory, as a run keeps all of its decisions
-_EVERYONE = 2.0**32 - 1  # a full customer bitset: simulated visitors are all different
 _CODES = np.array([encode(str(value)) for value in range(256)])
 
 
@@ -33,10 +35,17 @@ class Played:
     optimal: Floats  # of `choosing`, those who got their best arm in the top slot
     choosing: Floats  # visitors with more than one eligible arm
     visitors: Floats
+    judged_from: int = 0
+
+    @property
+    def gains(self) -> Floats:
+        """What each run earned beyond an even split in the judged periods, and the most it could have."""
+        return (np.array([self.earned, self.best]) - self.even)[..., self.judged_from :].sum(axis=-1)
 
     @property
     def gain_share(self) -> float:
-        return float((self.earned - self.even).sum() / (self.best - self.even).sum())
+        earned, possible = self.gains.sum(axis=1)
+        return float(earned / possible)
 
     def result(self) -> Result:
         """These figures as a `Result`, with regret against each visitor's best arm at the time."""
@@ -80,7 +89,8 @@ def play(
         numbered = enumerate(worlds[first : first + _RUNS_AT_ONCE], first)
         runs = [_Run(policy, world, np.random.default_rng([seed, run, 4])) for run, world in numbered]
         figures.append(_play_together(runs, part(progress, index, len(batches))))
-    return Played(*np.concatenate(figures, axis=1))
+    earned, even, best, optimal, choosing, visitors = np.concatenate(figures, axis=1)
+    return Played(earned, even, best, optimal, choosing, visitors, worlds[0].judged_from)
 
 
 def _play_together(runs: list["_Run"], progress: Progress) -> Floats:
@@ -91,11 +101,15 @@ def _play_together(runs: list["_Run"], progress: Progress) -> Floats:
             fits = fit_prepared([Prepared(run.records(period)) for run in runs])
             for run, evidence in zip(runs, fits, strict=True):
                 run.evidence = evidence
-            # The service fits every few seconds. Fewer fits here save time, and cost a little reward.
-            fit_at += min(1 + period // 10, 8 if runs[0].names else 2)
+            fit_at += min(1 + period // 10, world.fit_every)
         figures.append([run.serve(period) for run in runs])
         progress((period + 1) / world.periods)
     return np.array(figures).T
+
+
+@lru_cache(maxsize=1024)
+def _stratum(eligible: bytes) -> float:
+    return float(zlib.crc32(eligible))
 
 
 class _Run:
@@ -105,6 +119,8 @@ class _Run:
         self.keys = np.arange(first.rates.shape[1])
         personal = policy.reads_belief and policy.seeks_reward and not isinstance(policy, Unpersonalized)
         self.names = tuple(map(str, range(first.attributes.shape[1] * personal)))
+        described = [] if world.features is None else world.features.astype(str).tolist()
+        self.features = [json.dumps(dict(enumerate(values))) for values in described]
         self.evidence: Evidence | None = None
         # Every decision so far, with its reward even if that is still on its way.
         self.cells, self.unjoined = Cells().having(self.names), list[Cells]()
@@ -119,11 +135,20 @@ class _Run:
             cells, waiting = replace(cells, table=cells.table.copy()), cells.heard > period * _PERIOD
             cells.reward[waiting] = cells.heard[waiting] = 0
         opening, continuous = ArmStats(*np.zeros((2, len(self.keys)))), self.world.orders is not None
-        return Records(self.keys, cells, opening, personalized=self.names, continuous=continuous)
+        return Records(
+            self.keys,
+            cells,
+            opening,
+            personalized=self.names,
+            continuous=continuous,
+            features=self.features,
+            now=period * _PERIOD,
+            active=self.world.visitors(period).eligible.sum(axis=0) > 0,
+        )
 
     def serve(self, period: int) -> tuple[float, ...]:
         visitors = self.world.visitors(period)
-        strata = visitors.eligible @ 2.0**self.keys
+        strata = np.array([_stratum(row.tobytes()) for row in visitors.eligible])
         served = self._choose(visitors, strata)
         self._record(period, visitors, strata, served, self.world.pay(period, visitors, served, self.rng))
         choosing, best = visitors.eligible.sum(axis=1) > 1, self.world.means(visitors) * visitors.eligible
@@ -183,6 +208,6 @@ class _Run:
             reward=np.append(nothing, paid.amount),
             delay=np.append(nothing, paid.delay * _PERIOD),
             heard=np.append(nothing, time + paid.delay * _PERIOD),
-            customers=_EVERYONE,
+            customers=EVERYONE,
         )
         self.unjoined.append(cells if self.names or self.world.arrived is not None else cells.merged())

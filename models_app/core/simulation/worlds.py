@@ -43,6 +43,7 @@ class World:
 
     `arrived[n]` is the share of successes that are reported within n periods after their own.
     `visibility` has the chance that each slot of a list is seen.
+    `features` has a row for each arm and a column for each feature, whose values are numbered.
     """
 
     periods: int
@@ -50,6 +51,15 @@ class World:
     arrived: Floats | None = None
     orders: Orders | None = None
     visibility: Sequence[float] = (1.0,)
+    features: Indices | None = None
+    judged_from: int = 0  # the first period that counts towards the gain share
+    #: The most periods between fits. The service fits every few seconds; fewer fits save a simulation time.
+    fit_every: int = 2
+
+    @property
+    def needs_regression(self) -> bool:
+        """Whether it has attributes or features, which make a fit several times as slow."""
+        return bool(self.visitors(0).attributes.size) or self.features is not None
 
     def pay(self, period: int, visitors: Visitors, served: Indices, rng: np.random.Generator) -> Rewards:
         """Draws the successes of a period's decisions. `served` counts those by slot, group and arm."""

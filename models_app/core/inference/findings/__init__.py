@@ -26,6 +26,7 @@ CODES = (
     "nothing_to_serve",
     "shipment_unserved",
     "guardrail_breached",
+    "offer_broken",
     "fit_failed",
     "refresh_failed",
     "reports_refused",
@@ -111,6 +112,7 @@ def current_findings(
     )
     found = [
         *(serving.nothing_to_serve(standing) if live else ()),
+        *(() if finished else evidence.offer_broken(standing)),
         *tracking.no_rewards(standing),
         *tracking.only_successes(standing, rules),
         *receipts.receipt_findings(counts, rules),

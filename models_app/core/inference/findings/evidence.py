@@ -77,6 +77,37 @@ def rate_shift(history: History) -> Iterator[Finding]:
         )
 
 
+def offer_broken(standing: Standing) -> Iterator[Finding]:
+    if standing.learned is None or standing.learned.fit is None:
+        return
+    scale, policy = standing.learned.fit[0].scale, standing.policy
+    remedy = (
+        "Traffic has moved to the others. It is still tried now and then, and comes back once it is mended."
+    )
+    if standing.textbook:
+        remedy = (
+            "This policy goes by totals, and will be slow to leave it. The auto policy leaves it at once."
+        )
+    elif not policy.seeks_reward:
+        remedy = "Its figures in this test include the time since."
+    for arm, found in standing.learned.breaks.items():
+        if found.confirmed_at:
+            when = moment(round(found.since * SECOND))
+            before, since = (
+                per_decision((scale.low + scale.span * rate).item(), standing.continuous)
+                for rate in (found.before, found.successes / found.trials)
+            )
+            yield Finding(
+                "offer_broken",
+                "critical",
+                "An offer seems to be broken",
+                f"{named(standing.offers[arm])} earned {before} until about {when}, and {since} since, while "
+                f"the other offers go on earning. Check its link, its page and its tracking. {remedy}",
+                standing.offers[arm],
+                Repair("retire", "Retire this arm", {"offerId": standing.offers[arm]}),
+            )
+
+
 def totals_mislead(standing: Standing, strictness: float = 1) -> Iterator[Finding]:
     """The arm that a textbook policy favours is clearly behind another, like for like."""
     known = standing.active & (standing.stats.pulls >= _FEWEST_PULLS)

@@ -95,13 +95,16 @@ def _stranded(counts: Floats, *, being_counted: bool) -> Iterator[Finding]:
 
 def outcomes_gap(history: History) -> Iterator[Finding]:
     """The latest run of decisions that got no outcome, though the rate around it predicts dozens."""
-    stretches = _recent_stretches(history)
+    stretches, learned = _recent_stretches(history), history.standing.learned
+    breaks = learned.breaks.values() if learned else ()
     needed = _MISSING_OUTCOMES * history.strictness("outcomes_gap")
     for index in np.flatnonzero(_is_long_silence(stretches))[::-1]:
         first, last, length, _ = stretches[index]
         before = stretches[index - 1, LAST] if index else history.total.last_reset
         if _listed(history.samples.waves, before, last) >= length / 2:
             continue
+        if any(first <= each.confirmed_at * SECOND and each.since * SECOND <= last for each in breaks):
+            continue  # the silence was a broken offer's
         rates = [_outcome_rate(side) for side in (stretches[:index][::-1], stretches[index + 1 :])]
         rate = min((rate for rate in rates if rate), default=0)
         # The newest decisions may be silent only because their outcomes are on the way.
