@@ -76,7 +76,7 @@ def test_only_a_shift_against_the_others_under_a_textbook_policy_is_a_finding(ap
     shop.fit()
     assert findings(api) == {}
     assert api.get("health")["verdict"] == {"state": "winner", "offerId": "a"}
-    shop.visit([{}] * 1000, rates(a=0.05, b=0.3, c=0.3))
+    shop.visit([{}] * 1000, rates(a=0.15, b=0.4, c=0.4))
     shop.fit()
     assert findings(api)["rate_shift"]["offerId"] == "a"
     health = api.get("health")
