@@ -63,7 +63,7 @@ def features_in(text: str) -> dict[str, Value]:
 class FeaturesField(forms.CharField):
     """One `name = value` to a line. It cleans to canonical text, so that spacing is no change."""
 
-    widget = forms.Textarea({"rows": 3, "spellcheck": "false", "placeholder": "topic = sport\nwords = 800"})
+    widget = forms.Textarea({"rows": 3, "spellcheck": "false", "placeholder": "Such as topic = sport"})
 
     def to_python(self, value: Any) -> str:
         text = str(super().to_python(value))

@@ -23,7 +23,21 @@ ROLE = "feature "
 #: How spreadsheets in several languages write a truth value. "yes" and "no" stay texts.
 _TRUTH_VALUES = frozenset(["true", "false", "wahr", "falsch", "vrai", "faux", "verdadero", "falso"])
 _NOT_FEATURES = frozenset(
-    ["label", "title", "name", "url", "link", "href", "description", "status", "note", "notes"]
+    [
+        "label",
+        "title",
+        "name",
+        "url",
+        "link",
+        "href",
+        "description",
+        "status",
+        "note",
+        "notes",
+        "remarks",
+        "comment",
+        "comments",
+    ]
 )
 #: With fewer offers, texts that all differ may well be shared by later ones.
 _ENOUGH_TO_TELL = 10
@@ -156,7 +170,11 @@ def _reader(table: Table, role: str) -> Callable[[str], Value | None]:
     """A column of nothing but numbers is read in the file's locale, and any other cell by cell."""
     cells = {cells[table.columns[role]] for _, cells in table.data_rows(["offer"], quietly=True)}
     filled = [cell for cell in cells if not _is_missing(cell)]
-    return partial(_number, table.numbers(role)) if filled and all(map(_is_number, filled)) else _value
+    texts = sorted(cell for cell in filled if not _is_number(cell))
+    if 0 < len(texts) < len(filled) / 2:
+        text = "Column {name} has texts such as {cell} among its numbers, so it was read cell by cell."
+        table.notes.append(Message(text, name=quoted(table.heading(role)), cell=quoted(texts[0])))
+    return partial(_number, table.numbers(role)) if filled and not texts else _value
 
 
 def _number(numbers: Numbers, cell: str) -> float | None:

@@ -51,6 +51,8 @@ def _learned(result: FileResult) -> Listing:
         return [_number(pulls), _number(reward), mean]
 
     arms = sorted(result.get("learned", {}).items(), key=lambda arm: arm[1]["before"] == arm[1]["after"])
+    if "features" in result and not any(arm["after"]["pulls"] + arm["before"]["pulls"] for _, arm in arms):
+        arms = []  # a table of zeros would only push the features down
     rows = [
         [
             offer,

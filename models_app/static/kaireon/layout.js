@@ -67,7 +67,7 @@ class LayoutEditor {
     for (const row of part.querySelectorAll(".layout-value")) {
       const [name, text, kind] = row.children;
       const original = this.originals.get(row);
-      const id = name.value === asText(original) ? original : name.value; // a number stays a number
+      const id = name.readOnly || name.value === asText(original) ? original : name.value; // a number stays a number
       const content = readValue(text, kind, !text.value);
       const key = keyOf(name.value);
       name.setCustomValidity(
