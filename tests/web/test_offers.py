@@ -106,3 +106,14 @@ def test_features_are_typed_one_to_a_line_and_shown_as_text(api, model):
     assert "Write each line like" in text_of(
         editor.post(PAGE, as_shown(editor, PAGE) | {"features": "sport"})
     )
+
+
+def test_a_stale_layout_page_drops_nothing_that_someone_else_has_added(api):
+    api.ok("POST", "algorithm-models", {"key": "m", "factors": {"h": ["a"]}})
+    editor, address = logged_in("editor"), "/models/m/layout/"
+    shown = as_shown(editor, address)
+    api.patch(factors={"h": ["a", "b"]})
+    assert "Nothing: this is the layout" in text_of(editor.post(address, shown))
+    assert "Someone has changed this" in text_of(
+        editor.post(address, shown | {"factors": '{"h": ["a", "c"]}'})
+    )
