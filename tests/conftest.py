@@ -14,9 +14,17 @@ from tests.support import Api, time_travel
 
 def pytest_configure(config):
     gc.set_threshold(50_000)  # the default spends an eighth of the run going through what was imported
+    config.pluginmanager.import_plugin("tests.databases")
     stack = ExitStack()
     stack.enter_context(originals())
     config.add_cleanup(stack.close)
+
+
+@pytest.hookimpl(trylast=True)
+def pytest_collection_modifyitems(items):
+    """Files that start processes go first. They often wait, which would leave cores idle at the end."""
+    first = {item.path for item in items if any(map(item.get_closest_marker, ("processes", "browser")))}
+    items.sort(key=lambda item: (item.path not in first, str(item.path) if item.path in first else ""))
 
 
 def pytest_collection_finish():

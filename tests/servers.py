@@ -8,6 +8,7 @@ import subprocess
 import sys
 import time
 import uuid
+from collections import Counter
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from urllib.parse import urlencode, urlsplit
@@ -20,6 +21,8 @@ from tests.support import Calls
 
 POSTGRES_URL = os.environ.get("KAIREON_TEST_DATABASE_URL")
 PASSWORD = "a-password-for-tests"
+#: Counts the SQLite databases that a run on PostgreSQL would have made there, for tests/databases.py.
+run_databases = Counter()
 
 
 def free_port():
@@ -40,7 +43,12 @@ def eventually(check, seconds=30, every=0.1):
 def new_database(server_url=POSTGRES_URL, template="template1"):
     """The URL of a new database on that PostgreSQL server. Without one, "", which means SQLite."""
     if not server_url:
-        yield ""
+        is_the_runs = server_url is None  # and not "", which asks for SQLite in every run
+        run_databases["opened"] += is_the_runs
+        try:
+            yield ""
+        finally:
+            run_databases["closed"] += is_the_runs
         return
     name = f"test_kaireon_{uuid.uuid4().hex[:12]}"
     with psycopg.connect(server_url, autocommit=True) as connection:

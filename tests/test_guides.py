@@ -24,7 +24,7 @@ from tests.alerts.test_alerts import Webhook
 from tests.servers import Http, Install, eventually
 from tests.support import chromium_path
 
-pytestmark = [pytest.mark.browser, pytest.mark.processes]
+pytestmark = [pytest.mark.browser, pytest.mark.processes, pytest.mark.always_sqlite]
 GUIDES = Path(__file__).parents[1] / "docs" / "guides"
 END_OF_BLOCK = "-- end of block --"
 

@@ -11,7 +11,7 @@ PATIENCE_MS = 30_000
 
 
 @pytest.fixture(scope="package")
-def chromium(django_db_setup, live_server):
+def chromium():
     """Ends with this folder's tests: while Playwright runs, Django takes this thread for an async one."""
     expect.set_options(timeout=PATIENCE_MS)
     with pytest.MonkeyPatch.context() as patch, sync_playwright() as playwright:
@@ -23,23 +23,19 @@ def chromium(django_db_setup, live_server):
 
 
 @pytest.fixture
-def page_as(chromium, live_server, transactional_db):
-    """Gives a page logged in with a role, or with none. A console error on it fails the test."""
+def new_page(chromium):
+    """Gives a page in a browser of its own. A console error on it fails the test."""
     contexts, errors = [], []
 
-    def open_page(role, *, phone=False, dark=False, zone="UTC", expected_errors=()):
+    def open_page(*, base_url=None, phone=False, dark=False, zone="UTC", expected_errors=()):
         context = chromium.new_context(
-            base_url=live_server.url,
+            base_url=base_url,
             viewport={"width": 375, "height": 740} if phone else {"width": 1280, "height": 900},
             color_scheme="dark" if dark else "light",
             timezone_id=zone,
         )
         contexts.append(context)
         context.set_default_timeout(PATIENCE_MS)
-        if role:
-            name = settings.SESSION_COOKIE_NAME
-            session = logged_in(role).cookies[name].value
-            context.add_cookies([{"name": name, "value": session, "url": live_server.url}])
 
         def note(message):
             if message.type == "error" and not any(text in message.text for text in expected_errors):
@@ -54,6 +50,21 @@ def page_as(chromium, live_server, transactional_db):
     for context in contexts:
         context.close()
     assert errors == []
+
+
+@pytest.fixture
+def page_as(chromium, live_server, transactional_db, new_page):
+    """Gives a page logged in with a role, or with none. It is closed before the tables are emptied."""
+
+    def open_page(role, **options):
+        page = new_page(base_url=live_server.url, **options)
+        if role:
+            name = settings.SESSION_COOKIE_NAME
+            session = logged_in(role).cookies[name].value
+            page.context.add_cookies([{"name": name, "value": session, "url": live_server.url}])
+        return page
+
+    return open_page
 
 
 @pytest.fixture

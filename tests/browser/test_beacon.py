@@ -12,7 +12,7 @@ from playwright.sync_api import expect
 from tests.ready import ready_install
 from tests.servers import Http
 
-pytestmark = [pytest.mark.browser, pytest.mark.processes]
+pytestmark = pytest.mark.browser
 EXAMPLES = Path(__file__).parents[2] / "examples"
 
 
@@ -31,11 +31,13 @@ def other_site():
         site.shutdown()
 
 
-def test_a_click_on_another_origin_counts_once_and_only_listed_outcomes_pass(service, other_site, page_as):
+@pytest.mark.processes
+@pytest.mark.always_sqlite
+def test_a_click_on_another_origin_counts_once_and_only_listed_outcomes_pass(service, other_site, new_page):
     service.create(["<b>Sale</b>"], beaconOutcomes=["click"])
     decision = service.score()
     named = {"recommendationId": decision["recommendationId"]}
-    page = page_as(None, expected_errors=["403"])
+    page = new_page(expected_errors=["403"])
     query = urlencode({"kaireon": service.url, "offer": decision["offerId"], **named})
     page.goto(f"{other_site}/beacon.html?{query}")
     expect(page.get_by_role("heading")).to_have_text("<b>Sale</b>")

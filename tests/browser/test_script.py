@@ -13,7 +13,7 @@ from playwright.sync_api import expect
 from tests.ready import ready_install
 from tests.servers import Http, eventually, free_port
 
-pytestmark = [pytest.mark.browser, pytest.mark.processes]
+pytestmark = [pytest.mark.browser, pytest.mark.processes, pytest.mark.always_sqlite]
 SCRIPT = Path(__file__).parents[2] / "models_app/script/kaireon.js"
 MARKUP = '<img src=x onerror="window.ran = true"><script>window.ran = true</script>'
 BANNER = """
@@ -45,11 +45,11 @@ def world(tmp_path_factory):
 
 
 @pytest.fixture
-def site(world, page_as, request):
+def site(world, new_page, request):
     """A model named after the test, and a page that uses it."""
     model, page = (
         request.node.originalname,
-        page_as(None, expected_errors=["ERR_", "CORS", "400", "403", "404"]),
+        new_page(expected_errors=["ERR_", "CORS", "400", "403", "404"]),
     )
 
     def create(**payloads):

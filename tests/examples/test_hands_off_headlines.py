@@ -2,7 +2,7 @@ import pytest
 
 from examples.hands_off_headlines import main
 
-pytestmark = pytest.mark.processes
+pytestmark = [pytest.mark.processes, pytest.mark.always_sqlite]
 
 
 def test_a_test_is_created_served_finished_and_announced(tmp_path, capsys):

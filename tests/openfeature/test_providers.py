@@ -12,7 +12,7 @@ from tests.ready import ready_install
 from tests.servers import Http
 from tests.support import missing
 
-pytestmark = pytest.mark.processes
+pytestmark = [pytest.mark.processes, pytest.mark.always_sqlite]
 HERE = Path(__file__).parent
 
 

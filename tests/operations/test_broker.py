@@ -103,6 +103,7 @@ def test_beat_keeps_its_pace_when_the_clock_steps_back(monkeypatch):
 
 
 @pytest.mark.processes
+@pytest.mark.always_sqlite
 def test_sweeps_outlive_silent_connections_and_ignore_celerys_variables(tmp_path):
     relay = Relay(free_port())
     with (
@@ -125,6 +126,7 @@ def test_sweeps_outlive_silent_connections_and_ignore_celerys_variables(tmp_path
 
 
 @pytest.mark.processes
+@pytest.mark.always_sqlite
 @pytest.mark.parametrize(("command", "database"), [("worker", 0), ("serve", 3)])
 def test_redis_in_cluster_mode_is_refused_in_one_line(tmp_path, command, database):
     port = free_port()

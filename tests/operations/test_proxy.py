@@ -19,6 +19,7 @@ def proxied(tmp_path_factory):
 
 
 @pytest.mark.processes
+@pytest.mark.always_sqlite
 class TestARealServer:
     def test_check_deploy_is_clean(self, proxied):
         checked = proxied[0].run("check", "--deploy", "--fail-level", "WARNING")

@@ -139,8 +139,7 @@ def test_a_child_that_dies_is_started_again_and_none_outlives_a_killed_first_pro
     assert refuses(server.port)
 
 
-@pytest.mark.parametrize("command", ["serve", "demo"])
-def test_it_runs_where_processes_are_spawned_as_on_macos(install, command):
+def assert_runs_spawned(install, command):
     spawning = "from kaireon.runtime import supervisor; supervisor.START_METHOD = 'spawn'"
     install.program = [sys.executable, "-c", f"{spawning}; from kaireon.cli import main; main()"]
     server = install.serve(command=command)
@@ -154,6 +153,19 @@ def test_it_runs_where_processes_are_spawned_as_on_macos(install, command):
     assert server.stop() == 0
     assert '"level"' not in server.output
     assert "Traceback" not in server.output
+
+
+def test_it_runs_where_processes_are_spawned_as_on_macos(install):
+    assert_runs_spawned(install, "serve")
+
+
+@pytest.mark.always_sqlite
+def test_the_demo_runs_where_processes_are_spawned(tmp_path):
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        ignored = f"postgres://127.0.0.1:{closed.getsockname()[1]}/kaireon"  # the demo has its own
+        with Install(tmp_path, DATABASE_URL=ignored) as install:
+            assert_runs_spawned(install, "demo")
 
 
 def refusal(install, *arguments):

@@ -15,6 +15,7 @@ from tests.servers import PASSWORD, Http, Install, eventually, free_port
 
 
 @pytest.mark.processes
+@pytest.mark.always_sqlite
 def test_the_demo_serves_a_sick_and_a_learning_model_and_leaves_nothing_behind(tmp_path):
     with Install(tmp_path) as install:
         demo = install.serve(command="demo")
