@@ -20,8 +20,9 @@ from models_app.core.evidence.attributes import encode
 from models_app.core.evidence.belief import Belief
 from models_app.core.evidence.cells import Cells
 from models_app.core.evidence.evidence import Evidence
-from models_app.core.evidence.fitting import Prepared, Records, fit_prepared
+from models_app.core.evidence.fitting import Prepared, fit_prepared
 from models_app.core.evidence.segments import find_splits
+from models_app.core.evidence.trials import Records
 from models_app.core.inference.findings.evidence import clear_shifts, totals_mislead
 from models_app.core.inference.periods.decisions import PeriodDecisions
 from models_app.core.inference.periods.pairs import Pairs

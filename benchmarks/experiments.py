@@ -15,7 +15,7 @@ from benchmarks.traffic import BATCH, DRIFTS
 from models_app.core import ArmStats, Policy, make_policy
 from models_app.core.arms import Floats, Indices
 from models_app.core.evidence.belief import Belief
-from models_app.core.evidence.fitting import fit_counts
+from models_app.core.evidence.quick_fit import fit_counts
 from models_app.core.evidence.scale import Scale
 from models_app.core.inference.difference import boundary
 from models_app.core.inference.periods.decisions import arm_keys, period_size

@@ -13,7 +13,7 @@ import numpy as np
 from benchmarks.headlines import Test, gain_share, read_tests
 from models_app.core.arms import ArmStats, Floats
 from models_app.core.evidence.belief import Belief
-from models_app.core.evidence.fitting import fit_counts
+from models_app.core.evidence.quick_fit import fit_counts
 from models_app.core.evidence.scale import Scale
 from models_app.core.finishing import expected_loss
 from models_app.core.horizon import Planned

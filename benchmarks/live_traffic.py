@@ -1,87 +1,118 @@
-"""Simulated traffic through the service's own score, respond and fits, on a model with default settings.
+"""The simulated scenarios through the service's own score, respond and fits, with default settings.
 
-    python -m benchmarks.live_traffic [--runs 3] [CASE ...]
+    python -m benchmarks.live_traffic NAME [NAME ...] [--runs 3] [--batch 50]
 
-Only successes are reported, and silence counts the rest. The model is fitted after each batch, on a clock
-that moves a minute a batch. It prints the best offer's share of the last fifth of the visitors with a choice.
+Only successes are reported, and silence counts the rest. Visitors come in batches, half a minute apart, and
+the model is fitted after each. Offers are added when they first become eligible, and retired when they have
+ceased to be. It prints the gain share, and how many runs ever had the finding `offer_broken`.
 """
 
 import argparse
-from collections.abc import Callable
+from collections import defaultdict
+from typing import Any
 
 import numpy as np
 
 import benchmarks.scratch  # noqa: F401
-from models_app.catalog.arms import add_arm
-from models_app.catalog.models import create_model
+from models_app.catalog.models import create_model, update_model
 from models_app.core import clock
+from models_app.core.arms import Floats, Indices
+from models_app.core.inference.findings.evidence import offer_broken
+from models_app.core.simulation.scenarios import SCENARIOS
+from models_app.core.simulation.worlds import Visitors, World
 from models_app.learning.fits import refit
-from models_app.schemas.models import ModelBody, NewArm
+from models_app.learning.standings import read_standing
+from models_app.schemas.models import ModelBody
 from models_app.schemas.traffic import OutcomeRequest, ScoreRequest
 from models_app.serving.respond import respond_many
 from models_app.serving.score import score
 
-BATCHES, BATCH = 40, 1000
-Rates = dict[str, float]
+PAUSE = 30
 
 
-def scaled(factor: float, **rates: float) -> Rates:
-    return {offer: factor * rate for offer, rate in rates.items()}
+class Site:
+    """One run. An offer's id is its number."""
 
-
-#: Each offer's rate, by the share of the run that has passed. An offer is added when it first has one.
-CASES: dict[str, Callable[[float], Rates]] = {
-    "fading": lambda done: scaled(0.2**done, a=0.10, b=0.08, **({"c": 0.14} if done >= 0.4 else {})),
-    "leader-falls": lambda done: {"a": 0.08 if done < 0.5 else 0.03, "b": 0.05, "c": 0.03},
-    "sale": lambda done: scaled(3 if done >= 0.3 else 1, a=0.03, b=0.04, c=0.02),
-    "eligibility": lambda _: {"a": 0.06, "b": 0.12},
-    "giant": lambda _: {"a": 0.03, "b": 0.05, "c": 0.02},
-}
-
-
-def run(case: str, number: int) -> float:
-    rng, offers, final = np.random.default_rng(number), set(CASES[case](0)), []
-    config = {"rewardType": "continuous"} if case == "giant" else {}
-    body = ModelBody.parse(
-        {
-            "key": f"{case}-{number}",
-            "config": config,
-            "modelState": {"arms": {offer: {} for offer in sorted(offers)}},
+    def __init__(self, key: str, world: World, rng: np.random.Generator) -> None:
+        self.world, self.rng, self.seconds, self.was_broken = world, rng, 0, False
+        self.live: set[int] = set()
+        self.late: dict[int, list[OutcomeRequest]] = defaultdict(list)
+        config = {
+            "personalizeBy": list(map(str, range(world.visitors(0).attributes.shape[1]))),
+            "rewardType": "continuous" if world.orders else "binary",
         }
-    )
-    model = create_model(body=body, actor="benchmark")
-    free, only_b = ScoreRequest(), ScoreRequest.parse({"offerIds": ["b"]})
-    giant_due = case == "giant"
-    for batch in range(BATCHES):
-        rates = CASES[case](batch / BATCHES)
-        for offer in rates.keys() - offers:
-            add_arm(model=model, body=NewArm.parse({"offerId": offer}), actor="benchmark")
-            offers.add(offer)
-        requests = [only_b if case == "eligibility" and rng.random() < 0.75 else free for _ in range(BATCH)]
-        with clock.shifted(60 * batch):
-            outcomes = []
-            for request, decision in zip(requests, score(model.key, requests), strict=True):
-                offer, reward = decision["offerId"], rng.lognormal(4, 0.8) if case == "giant" else 1
-                pays = rng.random() < (rates[offer] if request is free else 0.02)
-                if giant_due and offer == "c" and batch >= BATCHES // 5:
-                    giant_due, pays, reward = False, True, 30_000
-                if pays:
-                    outcomes.append({"recommendationId": decision["recommendationId"], "reward": reward})
-                if request is free and batch >= BATCHES * 4 // 5:
-                    final.append(rates[offer] == max(rates.values()))
-            respond_many([OutcomeRequest.parse(outcome) for outcome in outcomes])
-        with clock.shifted(60 * batch + 55):
-            refit(model)
-    return float(np.mean(final))
+        self.model = create_model(body=ModelBody.parse({"key": key, "config": config}), actor="benchmark")
+
+    def play(self, batch: int | None) -> Floats:
+        """What it earned in the judged periods, what an even split would have, and the most that could be."""
+        earnings = np.zeros(3)
+        for period in range(self.world.periods):
+            visitors = self.world.visitors(period)
+            groups = self.rng.permutation(np.repeat(np.arange(len(visitors.counts)), visitors.counts))
+            parts = np.array_split(groups, max(len(groups) // batch, 1) if batch else 1)
+            served = sum(self._serve(period, visitors, part) for part in parts)
+            earnings += np.multiply(self.world.earnings(visitors, served), period >= self.world.judged_from)
+        return earnings
+
+    def _stock(self, visitors: Visitors) -> None:
+        wanted, features = set(np.flatnonzero(visitors.eligible.any(axis=0)).tolist()), self.world.features
+        arms: dict[str, Any] = {str(arm): {"status": "retired"} for arm in self.live - wanted}
+        for arm in sorted(wanted - self.live):
+            own = {} if features is None else {f"f{at}": f"v{each}" for at, each in enumerate(features[arm])}
+            arms[str(arm)] = {"features": own}
+        if arms:
+            body = ModelBody.parse({"modelState": {"arms": arms}})
+            self.model = update_model(model=self.model, body=body, actor="benchmark", role="admin")
+        self.live = wanted
+
+    def _request(self, visitors: Visitors, group: int) -> ScoreRequest:
+        attributes = {str(at): f"v{value}" for at, value in enumerate(visitors.attributes[group])}
+        offers = np.flatnonzero(visitors.eligible[group]).astype(str).tolist()
+        only = {"offerIds": offers} if len(offers) < len(self.live) else {}
+        return ScoreRequest.parse({"attributes": attributes, **only})
+
+    def _serve(self, period: int, visitors: Visitors, groups: Indices) -> Any:
+        with clock.shifted(self.seconds):
+            self._stock(visitors)
+            requests = {group: self._request(visitors, group) for group in set(groups.tolist())}
+            decisions = score(self.model.key, [requests[group] for group in groups.tolist()])
+            served, ids = np.zeros((1, *visitors.rates.shape), np.intp), defaultdict(list)
+            for group, decision in zip(groups.tolist(), decisions, strict=True):
+                served[0, group, int(decision["offerId"])] += 1
+                ids[group, int(decision["offerId"])].append(decision["recommendationId"])
+            paid = self.world.pay(period, visitors, served, self.rng)
+            for group, _, arm, amount, delay in zip(*(column.tolist() for column in paid), strict=True):
+                if own := ids[group, arm]:
+                    outcome = {"recommendationId": own.pop(self.rng.integers(len(own))), "reward": amount}
+                    self.late[period + delay].append(OutcomeRequest.parse(outcome))
+            respond_many(self.late.pop(period, []))
+        self.seconds += PAUSE
+        with clock.shifted(self.seconds - 1):
+            refit(self.model)
+            self.was_broken |= any(offer_broken(read_standing(self.model.pk).standing))
+        return served
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
-    parser.add_argument("cases", nargs="*", metavar="CASE", help=", ".join(CASES))
+    parser.add_argument(
+        "names", nargs="+", metavar="NAME", choices=[name for name in SCENARIOS if name != "slots"]
+    )
     parser.add_argument("--runs", type=int, default=3)
+    parser.add_argument("--batch", type=int, help="visitors between fits (default: a period of the scenario)")
     options = parser.parse_args()
-    for case in options.cases or CASES:
-        print(f"{case:<14}", *(f"{run(case, number):.0%}" for number in range(options.runs)), flush=True)
+    for name in options.names:
+        sites = [
+            Site(f"{name}-{run}", SCENARIOS[name].world(0, run), np.random.default_rng(run))
+            for run in range(options.runs)
+        ]
+        earned, even, best = np.array([site.play(options.batch) for site in sites]).T
+        each = " ".join(f"{share:.2f}" for share in (earned - even) / (best - even))
+        broken = sum(site.was_broken for site in sites)
+        print(
+            f"{name:<14} {(earned - even).sum() / (best - even).sum():6.3f}  broken in {broken}  ({each})",
+            flush=True,
+        )
 
 
 if __name__ == "__main__":

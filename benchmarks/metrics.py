@@ -21,8 +21,9 @@ from benchmarks.traffic import Look, Run, Scenario, simulate
 from models_app.core.arms import ArmStats, Floats
 from models_app.core.clock import SECOND
 from models_app.core.evidence.cells import Cells
-from models_app.core.evidence.fitting import Prepared, Records
+from models_app.core.evidence.fitting import Prepared
 from models_app.core.evidence.periods import Circumstances, PeriodCells
+from models_app.core.evidence.trials import Records
 from models_app.core.inference.comparing import Measured
 from models_app.core.inference.findings.harms import side_effect, unguarded_harms
 from models_app.core.inference.guardrails import find_breaches

@@ -10,7 +10,7 @@ from models_app.core import clock
 from models_app.core.arm_rows import stats_since_opening
 from models_app.core.arms import Indices, Mask
 from models_app.core.evidence.belief import Belief
-from models_app.core.evidence.fitting import fit_counts
+from models_app.core.evidence.quick_fit import fit_counts
 from models_app.core.learned import Learned
 from models_app.core.posteriors import Beta
 from models_app.core.settings import FinishWhen

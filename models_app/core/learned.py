@@ -23,8 +23,8 @@ from models_app.core.evidence.belief import Belief
 from models_app.core.evidence.breaks import Break
 from models_app.core.evidence.delays import QUICK_REWARDS
 from models_app.core.evidence.evidence import Evidence, capped
-from models_app.core.evidence.fitting import fit_counts
 from models_app.core.evidence.periods import stratum_of
+from models_app.core.evidence.quick_fit import fit_counts
 from models_app.core.evidence.storage import Fits
 from models_app.core.horizon import Planned
 from models_app.core.inference.periods.decisions import arm_keys

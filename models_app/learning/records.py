@@ -11,9 +11,9 @@ from models_app.core import clock
 from models_app.core.arm_rows import arm_stats
 from models_app.core.arms import ArmStats
 from models_app.core.evidence.cells import Cells
-from models_app.core.evidence.fitting import Records
 from models_app.core.evidence.periods import CellsByMetric, PeriodCells, names_in, newest_visitors
 from models_app.core.evidence.scale import Scale
+from models_app.core.evidence.trials import Records
 from models_app.core.inference.periods.decisions import Keys, arm_ids, arm_keys, locate
 from models_app.core.metrics import Metric
 from models_app.db.batches import in_batches

@@ -25,7 +25,7 @@ class Shop:
             for request, decision in zip(requests, decisions, strict=True)
             for chance in [pays(request, decision["offerId"])]
         ]
-        self.send([outcome for outcome in outcomes if zeros or outcome["reward"]])
+        self.send(outcomes if zeros else [each | {"outcome": "click"} for each in outcomes if each["reward"]])
         return decisions
 
     def send(self, outcomes):

@@ -5,7 +5,8 @@ import pytest
 
 from models_app.core.arms import ArmStats
 from models_app.core.evidence.cells import Cells
-from models_app.core.evidence.fitting import Records, fit
+from models_app.core.evidence.fitting import fit
+from models_app.core.evidence.trials import Records
 from models_app.learning.records import measure_scale
 
 

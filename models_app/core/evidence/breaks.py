@@ -17,7 +17,12 @@ from models_app.core.arms import Floats, Mask
 _BASELINE, _FEWEST, _LEAST_SHARE = 60, 10, 0.1
 #: Shares of an arm's former rate: the most that raises the alarm, and the one that the later tests expect.
 _FALL, _BROKEN = 0.3, 0.2
-_ALARM, _CONFIRMED, _CLEARED, _DOUBTED, _ALL_FELL = 7, 6, 3.5, 1.5, 5
+#: The evidence for an alarm, and for calling it off because the others fell too.
+_ALARM, _ALL_FELL = 7, 5
+#: The evidence that confirms a break. Half of it will do if by then the arm alone has a `_PLAIN` fall.
+_CONFIRMED, _PLAIN = 12, 13
+#: Losing this much of that evidence makes a broken arm a suspect again, and this much clears any.
+_DOUBTED, _CLEARED = 1.5, 3.5
 #: With this many successes since the fall, the tracker can follow it without help, unless it is steep.
 _ENOUGH, _STEEP = 25, 0.25
 #: A leader is taken to have been at least this many times as good as the others, which were seldom served.
@@ -65,13 +70,17 @@ def find_break(arm: int, line: Timeline, *, may_suspect: bool) -> tuple[Break | 
         setback = np.maximum.accumulate(evidence) - evidence
         # The test ends when the arm is cleared. What follows says nothing more about this break.
         end = int(np.append(setback >= _CLEARED, True).argmax())
-        is_confirmed = evidence[:end] >= _CONFIRMED
+        fall = np.append(0, _has_fallen(after.successes, after.trials * before).cumsum())
+        others = _has_fallen(after.other_successes, after.other_trials * before / max(lead, _LEAST_LEAD))
+        is_plain = fall[(evidence >= _CONFIRMED / 2).argmax()] >= _PLAIN and others.cumsum().max() < _ALL_FELL
+        is_confirmed = evidence[:end] >= (_CONFIRMED / 2 if is_plain else _CONFIRMED)
         if end < len(evidence):
             if not is_confirmed.any():
                 break
             is_down[first : first + evidence[:end].argmax()] = True
             continue
-        if not is_confirmed.any() and not (may_suspect and _is_open(after, before)):
+        # After a silent spell of all arms, the leader's own rewards clear it long before the test would.
+        if not is_confirmed.any() and (not may_suspect or fall.max() - fall[-1] >= _CLEARED):
             break
         is_down[first:] = True
         confirmed_at = float(after.times[is_confirmed.argmax() - 1]) if is_confirmed.any() else 0.0
@@ -123,9 +132,3 @@ def _against_the_others(line: Timeline, lead: float) -> Floats:
     return line.successes * np.log(behind / lead) + (line.successes + line.other_successes) * np.log(
         then / now
     )
-
-
-def _is_open(after: Timeline, before: float) -> bool:
-    """Whether serving the others more would tell anything, and the arm has not simply come back."""
-    lately = _has_fallen(after.successes, after.trials * before)[::-1].cumsum()
-    return bool(after.other_successes.sum() < _ENOUGH and lately.min() > -_CLEARED)

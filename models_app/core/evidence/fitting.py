@@ -5,71 +5,35 @@ rewards, rewards that have not arrived yet, unequal visitors and offers, arms th
 over time.
 """
 
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Sequence
+from dataclasses import replace
 from functools import cached_property
-from typing import Literal
 
 import numpy as np
 from scipy.special import expit
 
-from models_app.core.arms import ArmStats, Floats, Indices, Mask
-from models_app.core.evidence.belief import Belief
+from models_app.core.arms import Floats, Mask
 from models_app.core.evidence.breaks import Break
-from models_app.core.evidence.cap import find_cap
 from models_app.core.evidence.cells import Cells
-from models_app.core.evidence.delays import QUICK_REWARDS, arrived_shares
+from models_app.core.evidence.delays import QUICK_REWARDS
 from models_app.core.evidence.effect_fit import Fitted, differ, learn_effects
-from models_app.core.evidence.evidence import Evidence, Unweighed
+from models_app.core.evidence.evidence import Evidence
 from models_app.core.evidence.features import OfferFeatures
 from models_app.core.evidence.regression import Counts
-from models_app.core.evidence.scale import Scale, log_odds, rebase_counts, usual_rate
+from models_app.core.evidence.scale import log_odds, rebase_counts
 from models_app.core.evidence.shifts import Shifts, find_shifts
 from models_app.core.evidence.steps import Moments, in_steps
 from models_app.core.evidence.sums import sum_by, table
-from models_app.core.evidence.tracking import Start, Steps, step_of, ticks_of, track
+from models_app.core.evidence.tracking import Start, Steps, ticks_of, track
+from models_app.core.evidence.trials import Records, Trials
 from models_app.core.evidence.watching import Watched, find_breaks
-from models_app.core.inference.periods.decisions import Keys, locate
 
-#: If losses are more than this share of all amounts, effects on the reward add instead of multiplying.
-_SIGNED_SHARE = 0.05
 #: The time assumed between an opening balance and the first decision, in the ticks of `tracking.py`.
 _AFTER_OPENING = 10.0
-#: The newest decisions that show whether a heavy visitor is still there.
-_NEWEST = 500
 #: Traffic can test a suspect arm if this share of rewards is quick.
 _QUICK_SHARE = 0.2
 #: In the regression, an opening balance has its own stratum. Its trials are limited, to keep floats exact.
 _OPENING_STRATUM, _MOST_OPENING_TRIALS = -1, 1e7
-
-
-@dataclass(frozen=True)
-class Records:
-    """What one model has to learn from. Arms follow the sorted `keys`.
-
-    `cells` covers its whole past. `visitors` is the newest part of that with attributes, and if it is given,
-    the rates are learned from it instead. `opening` has the opening balances and the priors. Without
-    `silence_counts`, the fit makes no allowance for rewards that may still arrive. `lists` has the times,
-    in seconds and in order, at which assigned lists began.
-
-    `features` has each arm's JSON, or nothing if no arm has any. `teachers` has that of other arms, by key:
-    retired ones that only teach what features are worth. Given `now`, `active` arms are watched for breaks.
-    """
-
-    keys: Keys
-    cells: Cells
-    opening: ArmStats
-    visitors: Cells | None = None
-    personalized: tuple[str, ...] = ()
-    continuous: bool = False
-    cap: float | Literal["auto"] | None = "auto"
-    silence_counts: bool = True
-    lists: Sequence[float] = ()
-    scale: Scale | None = None  # for amounts, in place of the one that suits rewards
-    features: Sequence[str] = ()
-    teachers: Mapping[int, str] = field(default_factory=dict)
-    now: float | None = None
-    active: Mask | None = None
 
 
 def fit(records: Records) -> Evidence | None:
@@ -92,139 +56,8 @@ def fit_prepared(models: Sequence["Prepared"], *, with_shifts: bool = False) -> 
     return [model.evidence(*next(tracked), with_shifts) if model.needs_fit else None for model in models]
 
 
-def fit_counts(history: Sequence[ArmStats], continuous: bool) -> Belief:
-    """A quick fit from totals alone, which assumes that visitors are alike and that rewards come at once.
-
-    `history` has the totals after each moment, by arm or by run and arm. The first is the opening balance.
-    """
-    totals, arms = _with_priors(history[-1]), history[-1].pulls.shape[-1]
-    scale = Scale.continuous(totals, signed=True) if continuous else Scale.binary(totals)
-    trials, successes = scale.as_trials(totals.pulls, totals.total_reward)
-    rate = usual_rate(trials.sum(axis=-1), successes.sum(axis=-1))
-    pulls = np.diff([stats.pulls for stats in history], axis=0, prepend=0)
-    counts = scale.as_trials(pulls, np.diff([stats.total_reward for stats in history], axis=0, prepend=0))
-    ticks = ticks_of(pulls.sum(axis=-1), counts[0].sum(axis=-1) * rate * (1 - rate), arms).reshape(
-        len(pulls), -1
-    )
-    ticks[0] = 0
-    step = step_of(ticks[::-1].mean(axis=1).cumsum()[::-1], arms)
-    step[0] = np.inf
-    firsts = np.flatnonzero(np.diff(step, prepend=-1))
-    by_run = (each.reshape(len(pulls), -1, arms) for each in counts)
-    start = Start(rate.reshape(-1), np.zeros((rate.size, arms)), np.full(rate.size, np.nan))
-    tracked = track(Steps(*(np.add.reduceat(each, firsts) for each in (*by_run, ticks))), start)
-    odds, information = (each.reshape(trials.shape) for each in tracked)
-    belief = Belief.around(odds, information, _signal(trials, rate[..., None]), scale)
-    if not totals.prior_alpha.any():
-        return belief
-    return belief.plus(
-        *scale.as_trials(totals.prior_alpha + totals.prior_beta, totals.prior_alpha), own_level=False
-    )
-
-
-def _with_priors(stats: ArmStats) -> ArmStats:
-    weight = stats.prior_alpha + stats.prior_beta
-    squares = stats.squares + 2 * stats.prior_alpha**2 / np.maximum(weight, 1)
-    return ArmStats(
-        stats.pulls + weight,
-        stats.total_reward + stats.prior_alpha,
-        squares,
-        stats.prior_alpha,
-        stats.prior_beta,
-    )
-
-
-def _signal(trials: Floats, rate: Floats) -> Floats:
-    return trials.mean(axis=-1, keepdims=True) * rate / (1 - rate)
-
-
-class Prepared:
-    """One model's cells as trials and successes for the filter.
-
-    Rewards are capped, and a recent decision counts as part of a trial, since its reward may still come.
-    Arms are numbered as in `Evidence`, and the teachers follow those.
-    """
-
-    def __init__(self, records: Records) -> None:
-        self.records, self.arms = records, len(records.keys) + 1
-        self.with_teachers = self.arms + len(records.teachers)
-        cells, arm = self._of_present_arms(records.cells)
-        self.cap = find_cap(cells, records.cap) if records.continuous else np.inf
-        self.counted, self.excess = self._counted(cells, arm), np.zeros((2, self.arms))
-        if self.cap < np.inf:
-            amount, kept = cells.amount, np.clip(cells.amount, -self.cap, self.cap)
-            self.excess[:] = [self._by_arm(arm, cells.pulls * (amount**n - kept**n)) for n in (1, 2)]
-        self.unweighed = self._unweighed(cells, arm)
-        if records.visitors is not None:
-            cells, arm = self._of_present_arms(records.visitors)
-        cells = cells.by_mailing(records.lists)
-        reported = slice(np.count_nonzero(cells.reported & cells.teaching))
-        if self.unweighed:
-            cells, arm = cells[cells.teaching], arm[cells.teaching]
-        self.every_attribute, self.arm = cells[reported], arm[reported]
-        self.unreported = cells[reported.stop :], arm[reported.stop :]
-        self.cells = self.every_attribute.having(records.personalized)
-        self.moment = self.cells.moments()
-        ripe, self.delays = arrived_shares(self.cells)
-        ripe = ripe if records.silence_counts else np.ones(len(ripe))
-        self.pending = self._by_arm(arm, cells.pulls) - self._by_arm(self.arm, self.cells.pulls * ripe)
-        self._count(ripe)
-
-    def _of_present_arms(self, cells: Cells) -> tuple[Cells, Indices]:
-        """Drops the cells from before their arm's reset. Also returns each remaining cell's arm index."""
-        keys = np.concatenate([self.records.keys, [-1, *self.records.teachers]])
-        order = np.argsort(keys)
-        place, found = locate(keys[order], cells.arm.astype(np.int64))
-        return cells if found.all() else cells[found], order[place]
-
-    def _by_arm(self, arm: Indices, values: Floats) -> Floats:
-        return sum_by(arm, values, self.arms)[: self.arms]
-
-    def _counted(self, cells: Cells, arm: Indices) -> Floats:
-        opening, pulls, amount = self.records.opening, cells.pulls, cells.amount
-        counted = np.array([*(self._by_arm(arm, pulls * amount**n) for n in (0, 1, 2)), np.zeros(self.arms)])
-        counted[:3, :-1] += opening.pulls, opening.total_reward, opening.squares
-        if self.records.continuous:
-            np.maximum.at(counted[3], arm[arm < self.arms], amount[arm < self.arms])
-        return counted
-
-    def _unweighed(self, cells: Cells, arm: Indices) -> Unweighed | None:
-        if cells.teaching.all():
-            return None
-        pulls, from_the_end = cells.pulls * ~cells.teaching, cells.pulls[::-1].cumsum()[::-1]
-        newest = cells.time >= cells.time[from_the_end >= min(_NEWEST, from_the_end[0])][-1]
-        return Unweighed(
-            self._by_arm(arm, pulls),
-            self._by_arm(arm, cells.reward * ~cells.teaching),
-            self._by_arm(arm, pulls * cells.amount**2),
-            float(pulls[newest].sum() / cells.pulls[newest].sum()),
-        )
-
-    def _count(self, ripe: Floats) -> None:
-        cells, arm, opening = self.cells, self.arm, self.records.opening
-        amount = np.clip(cells.amount, -self.cap, self.cap)
-        pulls, reward = cells.pulls * ripe, cells.pulls * amount
-        start = _with_priors(opening)
-        others = (0, self.with_teachers - len(opening.pulls))
-        own = zip(
-            (pulls, reward, reward * amount), (start.pulls, start.total_reward, start.squares), strict=True
-        )
-        totals = ArmStats(*(sum_by(arm, new, self.with_teachers) + np.pad(old, others) for new, old in own))
-        self.needs_fit = bool(totals.total_reward.any() or self.unweighed)
-        if self.records.continuous:
-            losses = -reward[reward < 0].sum() > _SIGNED_SHARE * np.abs(reward).sum()
-            signed = bool(losses or totals.total_reward.min() < 0)
-            self.scale = self.records.scale or Scale.continuous(totals, signed)
-        else:
-            self.scale = Scale.binary(totals)
-        trials, successes = self.scale.as_trials(totals.pulls, totals.total_reward)
-        self.rate = float(usual_rate(trials.sum(), successes.sum()))
-        self.signal = _signal(trials[: self.arms - 1], np.array(self.rate))
-        # A recent decision without a reward may yet get one, so it weighs less. This matters at high rates.
-        worth = self.scale.worth.take(arm, mode="clip") * (1 - self.rate) / (1 - ripe * self.rate)
-        self.trials, self.successes = Scale(self.scale.low, self.scale.span, worth).as_trials(pulls, reward)
-        self.scale = Scale(self.scale.low, self.scale.span, self.scale.worth[: self.arms])
-        self.opening = self.scale.as_trials(np.append(opening.pulls, 0), np.append(opening.total_reward, 0))
+class Prepared(Trials):
+    """One model's later stages, up to the filter and on from its result."""
 
     @cached_property
     def fitted(self) -> Fitted | None:
@@ -292,7 +125,7 @@ class Prepared:
             return np.array([np.ones(self.arms), np.zeros(self.arms)])
         newest = slice(len(self.arm) * 4 // 5, None)
         before, gained, trials, successes = (
-            self._by_arm(self.arm[newest], values[newest])
+            self.by_arm(self.arm[newest], values[newest])
             for values in (self.trials, self.successes, *self.alike)
         )
         return np.array([trials + 1, successes - gained]) / (before + 1)

@@ -11,10 +11,11 @@ from models_app.core.arms import Floats, Indices, Mask
 from models_app.core.evidence.attributes import MISSING, Factor, is_shared
 from models_app.core.evidence.cells import Cells
 from models_app.core.evidence.effect_fit import ATTRIBUTE_SPREAD, eras, recent_sample
-from models_app.core.evidence.fitting import Prepared, Records, fit_prepared
+from models_app.core.evidence.fitting import Prepared, fit_prepared
 from models_app.core.evidence.regression import Counts, Term, regress
 from models_app.core.evidence.spreads import SELDOM
 from models_app.core.evidence.sums import sum_by, table
+from models_app.core.evidence.trials import Records
 
 _MOST_ARMS, _MOST_VALUES = 12, 24
 _WORTH_SHOWING = 0.8

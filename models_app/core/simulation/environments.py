@@ -8,7 +8,8 @@ import numpy as np
 from models_app.core.arms import ArmStats, Floats
 from models_app.core.evidence.cells import Cells
 from models_app.core.evidence.features import columns_of
-from models_app.core.evidence.fitting import Records, fit
+from models_app.core.evidence.fitting import fit
+from models_app.core.evidence.trials import Records
 from models_app.core.policies.base import check_number
 from models_app.core.posteriors import Beta, Normal, pooled_outcomes
 

@@ -7,7 +7,9 @@ import numpy as np
 from models_app.core.arms import ArmStats, Floats
 from models_app.core.evidence.belief import Belief
 from models_app.core.evidence.cells import Cells
-from models_app.core.evidence.fitting import Prepared, Records, fit_counts, fit_prepared
+from models_app.core.evidence.fitting import Prepared, fit_prepared
+from models_app.core.evidence.quick_fit import fit_counts
+from models_app.core.evidence.trials import Records
 from models_app.core.inference.intervals import Z95
 from models_app.core.policies.base import Policy, check_number
 from models_app.core.progress import Progress, no_progress

@@ -2,7 +2,7 @@
 
 import json
 import zlib
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from functools import lru_cache
 
@@ -12,7 +12,8 @@ from models_app.core.arms import ArmStats, Floats, Indices
 from models_app.core.evidence.attributes import EVERYONE, encode
 from models_app.core.evidence.cells import Cells
 from models_app.core.evidence.evidence import Evidence, capped
-from models_app.core.evidence.fitting import Prepared, Records, fit_prepared
+from models_app.core.evidence.fitting import Prepared, fit_prepared
+from models_app.core.evidence.trials import Records
 from models_app.core.policies import Policy
 from models_app.core.policies.baselines import Unpersonalized
 from models_app.core.progress import Progress, no_progress, part
@@ -23,6 +24,8 @@ from models_app.core.simulation.worlds import Rewards, Visitors, World
 _PERIOD = 3600.0  # seconds
 _RUNS_AT_ONCE = 25  # bounds memory, as a run keeps all of its decisions
 _CODES = np.array([encode(str(value)) for value in range(256)])
+#: Is shown each fit, with its world and period.
+Watch = Callable[[World, int, Evidence], None]
 
 
 @dataclass(frozen=True)
@@ -75,6 +78,7 @@ def play(
     *,
     seed: int = 0,
     progress: Progress = no_progress,
+    watch: Watch | None = None,
 ) -> Played:
     """Plays `policy` once in each of `worlds`.
 
@@ -88,12 +92,12 @@ def play(
     for index, first in enumerate(batches):
         numbered = enumerate(worlds[first : first + _RUNS_AT_ONCE], first)
         runs = [_Run(policy, world, np.random.default_rng([seed, run, 4])) for run, world in numbered]
-        figures.append(_play_together(runs, part(progress, index, len(batches))))
+        figures.append(_play_together(runs, part(progress, index, len(batches)), watch))
     earned, even, best, optimal, choosing, visitors = np.concatenate(figures, axis=1)
     return Played(earned, even, best, optimal, choosing, visitors, worlds[0].judged_from)
 
 
-def _play_together(runs: list["_Run"], progress: Progress) -> Floats:
+def _play_together(runs: list["_Run"], progress: Progress, watch: Watch | None) -> Floats:
     """Advances the runs in step, so that their fits are batched. Returns the fields of `Played`, stacked."""
     world, fit_at, figures = runs[0].world, 1, []
     for period in range(world.periods):
@@ -101,6 +105,8 @@ def _play_together(runs: list["_Run"], progress: Progress) -> Floats:
             fits = fit_prepared([Prepared(run.records(period)) for run in runs])
             for run, evidence in zip(runs, fits, strict=True):
                 run.evidence = evidence
+                if watch and evidence:
+                    watch(run.world, period, evidence)
             fit_at += min(1 + period // 10, world.fit_every)
         figures.append([run.serve(period) for run in runs])
         progress((period + 1) / world.periods)

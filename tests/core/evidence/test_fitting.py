@@ -8,7 +8,8 @@ from models_app.core.evidence import storage
 from models_app.core.evidence.cap import find_cap
 from models_app.core.evidence.cells import MOST_CELLS, Cells
 from models_app.core.evidence.delays import arrived_shares
-from models_app.core.evidence.fitting import Records, fit
+from models_app.core.evidence.fitting import fit
+from models_app.core.evidence.trials import Records
 
 
 def cells_of(rows, **more):

@@ -1,0 +1,101 @@
+"""How often features' intervals hold, and how often an offer is called broken, in simulated traffic under auto.
+
+    python -m benchmarks.feature_claims [intervals | broken] [--runs 30]
+
+A value's true effect is the mean rate of the offers that have it, over that of all offers, less 1. For the
+catalogue it is that of offers which are alike in all else.
+"""
+
+import argparse
+from collections import defaultdict
+from collections.abc import Callable
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from models_app.core.evidence.evidence import Evidence
+from models_app.core.policies import Auto
+from models_app.core.simulation.scenarios import SCENARIOS
+from models_app.core.simulation.traffic import play
+from models_app.core.simulation.worlds import Visitors, World
+
+LOOKS = (8, 30, 60, 119)
+HEALTHY = (
+    "steady",
+    "daily",
+    "fading",
+    "newcomer",
+    "slow",
+    "next-day",
+    "eligibility",
+    "slots",
+    "heavy-orders",
+)
+
+
+def intervals(name: str, runs: int) -> None:
+    held, widths = defaultdict(list), defaultdict(list)
+
+    def watch(world: World, period: int, evidence: Evidence) -> None:
+        if period not in LOOKS or world.features is None or (features := evidence.features) is None:
+            return
+        rates, worth, first = world.visitors(0).rates.mean(axis=0), features.worth, 0
+        for factor, levels in zip(features.factors, features.levels[:, :-1], strict=True):
+            for level in np.unique(levels):
+                low, high = np.array([worth.low, worth.high])[:, first + level] / worth.mean
+                held[period].append(low <= rates[levels == level].mean() / rates.mean() - 1 <= high)
+                widths[period].append(high - low)
+            first += factor.size
+
+    play(Auto(), [replace(SCENARIOS[name].world(1, run), fit_every=1) for run in range(runs)], watch=watch)
+    for period, own in held.items():
+        print(
+            f"{name:<10} after {250 * period:>6,}: {np.mean(own):.1%} held, ±{np.mean(widths[period]) / 2:.0%}"
+        )
+
+
+def _with_outages(world: World, length: int) -> World:
+    """Nothing is reported for `length` periods, once in each sixty."""
+
+    def visitors(period: int) -> Visitors:
+        found = world.visitors(period)
+        return found._replace(rates=found.rates * (period % 60 < 60 - length))
+
+    return replace(world, visitors=visitors)
+
+
+def broken(name: str, world: Callable[[int], World], runs: int) -> None:
+    first: dict[int, int] = {}
+
+    def watch(world: World, period: int, evidence: Evidence) -> None:
+        if any(each.confirmed_at for each in evidence.breaks):
+            first.setdefault(id(world), (period - world.judged_from) * int(world.visitors(0).counts.sum()))
+
+    play(Auto(), list(map(world, range(runs))), watch=watch)
+    delay = f", after a median of {np.median(list(first.values())):,.0f} decisions" if first else ""
+    print(f"{name:<14} broken in {len(first)} of {runs}{delay}", flush=True)
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawTextHelpFormatter)
+    parser.add_argument("claim", choices=("intervals", "broken"))
+    parser.add_argument("--runs", type=int, default=30)
+    options = parser.parse_args()
+    if options.claim == "intervals":
+        for name in ("layout", "useless"):
+            intervals(name, options.runs)
+        return
+    for name in ("broken", "nearly-broken", "far-ahead", *HEALTHY):
+        broken(name, partial(SCENARIOS[name].world, 1), options.runs)
+    for length in (1, 20):
+        steady = partial(SCENARIOS["steady"].world, 1)
+        broken(
+            f"outages of {length}",
+            lambda run, length=length: _with_outages(steady(run), length),
+            options.runs,
+        )
+
+
+if __name__ == "__main__":
+    main()
