@@ -1,9 +1,8 @@
-"""How often features' intervals hold, and how often an offer is called broken, in simulated traffic under auto.
+"""How often features' intervals hold, and an offer is called broken, in simulated traffic under auto.
 
     python -m benchmarks.feature_claims [intervals | broken] [--runs 30]
 
-A value's true effect is the mean rate of the offers that have it, over that of all offers, less 1. For the
-catalogue it is that of offers which are alike in all else.
+A value's true effect is the mean rate of the offers that have it, over that of all offers, less 1.
 """
 
 import argparse
@@ -50,13 +49,13 @@ def intervals(name: str, runs: int) -> None:
 
     play(Auto(), [replace(SCENARIOS[name].world(1, run), fit_every=1) for run in range(runs)], watch=watch)
     for period, own in held.items():
-        print(
-            f"{name:<10} after {250 * period:>6,}: {np.mean(own):.1%} held, ±{np.mean(widths[period]) / 2:.0%}"
-        )
+        margin = np.mean(widths[period]) / 2
+        print(f"{name:<10} after {250 * period:>6,}: {np.mean(own):.1%} held, ±{margin:.0%}")
 
 
-def _with_outages(world: World, length: int) -> World:
-    """Nothing is reported for `length` periods, once in each sixty."""
+def _with_outages(length: int, run: int) -> World:
+    """Steady traffic, of which nothing is reported for `length` periods in each sixty."""
+    world = SCENARIOS["steady"].world(1, run)
 
     def visitors(period: int) -> Visitors:
         found = world.visitors(period)
@@ -89,12 +88,7 @@ def main() -> None:
     for name in ("broken", "nearly-broken", "far-ahead", *HEALTHY):
         broken(name, partial(SCENARIOS[name].world, 1), options.runs)
     for length in (1, 20):
-        steady = partial(SCENARIOS["steady"].world, 1)
-        broken(
-            f"outages of {length}",
-            lambda run, length=length: _with_outages(steady(run), length),
-            options.runs,
-        )
+        broken(f"outages of {length}", partial(_with_outages, length), options.runs)
 
 
 if __name__ == "__main__":

@@ -37,7 +37,8 @@ def led(api, shop):
 def test_a_broken_leader_is_left_named_and_taken_back_once_mended(api, shop, led):
     visit(shop, BROKEN)
     assert shop.chances()["a"] < 0.34
-    assert (findings(api), api.get("health")["verdict"]["state"]) == ({}, "undecided")
+    assert (list(findings(api)), api.get("health")["verdict"]["state"]) == (["outcomes_gap"], "undecided")
+    assert "“a” alone has broken" in findings(api)["outcomes_gap"]["message"]
     visit(shop, BROKEN, 2)
     assert shop.chances()["a"] < 0.02
     found, health = findings(api), api.get("health")
@@ -55,7 +56,7 @@ def test_no_rule_ships_a_leader_that_has_just_gone_silent(api, shop, led):
     assert api.get()["status"] == "active"
 
 
-@pytest.mark.parametrize("repair", [("reset-offer", {"offerId": "a"}), ("arms/retire", {"offerIds": ["a"]})])
+@pytest.mark.parametrize("repair", [("reset-offer", {"offerId": "a"}), ("retire-arms", {"offerIds": ["a"]})])
 def test_a_repair_ends_the_finding_at_once(api, shop, led, repair):
     visit(shop, BROKEN, 3)
     api.post(repair[0], **repair[1])

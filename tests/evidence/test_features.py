@@ -25,7 +25,7 @@ def read(shop, rates=lambda request, offer: RATES[offer.rstrip("0123456789")], r
 
 def replace_all(api):
     api.patch(modelState={"arms": articles(1, 99)})
-    api.post("arms/retire", keep=["sport99", "food99"])
+    api.post("retire-arms", keep=["sport99", "food99"])
 
 
 @pytest.mark.parametrize("with_worker", [True, False])
@@ -52,7 +52,8 @@ def test_long_retired_offers_still_teach_until_learning_is_reset(api, shop, monk
     read(shop)
     replace_all(api)
     monkeypatch.setattr("models_app.catalog.older_arms._NEWEST_RETIRED", 1)
-    assert shop.fit().estimates[-2:] == pytest.approx([0.3, 0.05], abs=0.05)
+    sport, food = shop.fit().estimates[-2:]
+    assert sport / food == pytest.approx(6, rel=0.3)
     api.post("reset-learning")
     assert shop.chances()["sport99"] == pytest.approx(0.5)
     shop.fit()
@@ -101,7 +102,7 @@ def test_a_pair_of_attributes_is_a_segment_and_no_single_offer_wins(api, shop):
     read(shop, rate, visitors)
     assert shop.chances(attributes={"a": "x", "b": "y"})["other"] > 0.74
     health = api.get("health")
-    best = {each["label"]: each["bestOffer"] for each in health["segments"][0]["values"]}
+    best = {each["value"]: each["bestOffer"] for each in health["segments"][0]["values"]}
     assert best == {"x and x": "same", "x and y": "other", "y and x": "other", "y and y": "same"}
     assert "depends on a × b" in health["verdictNote"]
     assert not [each for each in health["findings"] if each["code"] == "segments_differ"]

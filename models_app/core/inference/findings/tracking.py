@@ -19,7 +19,7 @@ from models_app.core.inference.periods.silence import (
 )
 from models_app.core.inference.periods.summary import PeriodSum
 from models_app.core.inference.standing import Standing
-from models_app.core.wording import iso, moment
+from models_app.core.wording import iso, moment, named
 
 _MANY_DECISIONS = 2_000
 _MANY_PULLS = 30
@@ -219,12 +219,17 @@ def _gap(
         else ""
     )
     remedy = "Repair the tracking, then send" if open_ended else "Send"
+    standing, doubt = history.standing, ""
+    for arm, found in standing.learned.breaks.items() if standing.learned and open_ended else ():
+        if not found.confirmed_at:
+            offer = named(standing.offers[arm])
+            doubt = f" Or {offer} alone has broken: the other offers' next decisions will tell."
     return Finding(
         "outcomes_gap",
         "critical" if open_ended else "warning",
         "Outcomes have stopped" if open_ended else "Outcomes went missing",
         f"No outcome came for the {length:,.0f} decisions from {moment(first)} to {moment(last)}"
         f"{', the latest' if open_ended else ''}, where about {expected:,.0f} were expected. {harm}"
-        f"{remedy} the missing outcomes or retract those decisions.",
+        f"{remedy} the missing outcomes or retract those decisions.{doubt}",
         repair=Repair("retract", "Retract these decisions", span),
     )
