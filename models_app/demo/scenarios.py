@@ -1,6 +1,9 @@
 """What each example model is, and how its simulated customers behave."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
+from itertools import product
+from math import prod
 from typing import Any, NamedTuple
 
 
@@ -10,6 +13,10 @@ class Offer(NamedTuple):
     amount: float | None = None  # the mean of a purchase, where customers buy
     refunds: float = 0  # the share of purchases that are returned
     unsubscribes: float = 0
+    features: Mapping[str, str] = {}
+
+    def content(self) -> dict[str, Any]:
+        return {"label": self.label, "features": dict(self.features)}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -20,28 +27,34 @@ class Scenario:
     model_type: str = "epsilon_greedy"
     config: dict[str, Any] = field(default_factory=dict)
     offers: dict[str, Offer]
+    factors: dict[str, list[str]] | None = None  # of a layout, whose combinations are the offers
     success: str = "click"  # the outcome that an offer's rate is of
     hours: int = 0  # of history
     hourly: int = 0  # decisions in an average hour of it
     outage: range = range(0)  # the hours ago in which no outcome was reported
     latecomers: dict[str, int] = field(default_factory=dict)  # how many hours ago an offer was added
     typos: float = 0  # the share of live outcomes that are sent under a wrong name
-    #: By the value of the attribute `device`: the offers whose rate is not their usual one.
-    devices: dict[str, dict[str, float]] = field(default_factory=dict)
+    attribute: str = "device"
+    #: By the value of that attribute: the offers whose rate is not their usual one.
+    audiences: dict[str, dict[str, float]] = field(default_factory=dict)
     changed_rates: dict[str, float] = field(default_factory=dict)  # from half-way through the history
     live: int = 2  # decisions a second
 
-    def rate(self, offer_id: str, device: str | None, ago: int) -> float:
+    def rate(self, offer_id: str, audience: str | None, ago: int) -> float:
         changed = self.changed_rates if ago <= self.hours / 2 else {}
-        return (changed | self.devices.get(device or "", {})).get(offer_id, self.offer(offer_id).rate)
+        return (changed | self.audiences.get(audience or "", {})).get(offer_id, self.offer(offer_id).rate)
 
     def offer(self, offer_id: str) -> Offer:
         """The offer's behaviour. An offer that the demo's user added behaves like the first one."""
         return self.offers.get(offer_id) or next(iter(self.offers.values()))
 
+    def turnover(self, *, ago: int = 0, second: int = 0) -> tuple[dict[str, Offer], list[str]]:
+        """The offers to add and the ids to retire, this many hours ago or in this second of live traffic."""
+        return {each: self.offers[each] for each, added in self.latecomers.items() if added == ago}, []
+
     def body(self) -> dict[str, Any]:
         arms = {
-            offer_id: {"label": offer.label}
+            offer_id: offer.content()
             for offer_id, offer in self.offers.items()
             if offer_id not in self.latecomers
         }
@@ -51,7 +64,7 @@ class Scenario:
             "description": self.description,
             "modelType": self.model_type,
             "config": self.config,
-            "modelState": {"arms": arms},
+            **({"factors": self.factors} if self.factors else {"modelState": {"arms": arms}}),
         }
 
 
@@ -125,7 +138,7 @@ PERSONALIZED = Scenario(
         "book-a-demo": Offer("Book a demo", 0.08),
         "newsletter": Offer("Join the newsletter", 0.12),
     },
-    devices={"phone": {"get-the-app": 0.36}, "desktop": {"book-a-demo": 0.3}, "tablet": {"newsletter": 0.32}},
+    audiences={"phone": {"get-the-app": 0.36}, "desktop": {"book-a-demo": 0.3}, "tablet": {"newsletter": 0.32}},
     hours=12,
     hourly=240,
 )
@@ -182,7 +195,28 @@ AB_TEST = Scenario(
     hourly=160,
     live=5,
 )
-SCENARIOS = (HEALTHY, SICK, REVENUE, FRESH, PERSONALIZED, CHANGING, GUARDED, AB_TEST)
+#: Each value's factor on the usual rate.
+_PARTS = {
+    "headline": {"save-time": 1.5, "free-trial": 1, "join-teams": 0.6},
+    "image": {"product": 1.3, "people": 1, "none": 0.7},
+    "button": {"green": 1, "blue": 1},
+}
+LAYOUT = Scenario(
+    key="landing-page",
+    name="Landing page",
+    description="A layout of three parts, learned part by part. Simulated visitors care about the headline "
+    "and the image, and not about the button.",
+    model_type="auto",
+    factors={name: list(values) for name, values in _PARTS.items()},
+    offers={
+        "|".join(value for value, _ in parts): Offer("", 0.15 * prod(factor for _, factor in parts))
+        for parts in product(*(values.items() for values in _PARTS.values()))
+    },
+    hours=3,
+    hourly=300,
+    live=4,
+)
+SCENARIOS = (HEALTHY, SICK, REVENUE, FRESH, PERSONALIZED, CHANGING, GUARDED, AB_TEST, LAYOUT)
 
 #: A model with no simulated traffic, so that only the user's own calls change its counts.
 CREDIT_CARDS = {

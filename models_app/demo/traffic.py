@@ -13,19 +13,23 @@ from django.db import OperationalError
 
 from models_app.catalog.arms import add_arm
 from models_app.catalog.models import create_model
+from models_app.catalog.model_queries import get_model
+from models_app.catalog.retiring import retire_arms
 from models_app.core import clock
+from models_app.demo.front_page import FRONT_PAGE
 from models_app.demo.scenarios import CREDIT_CARDS, SCENARIOS, Offer, Scenario
 from models_app.errors import KaireonError
 from models_app.learning.fits import refit
 from models_app.models import AlgorithmModel
 from models_app.repairs.snapshots import snapshot_if_changed
-from models_app.schemas.models import ModelBody, NewArm
+from models_app.schemas.models import ModelBody, NewArm, RetireArms
 from models_app.schemas.traffic import ScoreRequest, read_outcome
 from models_app.serving.respond import respond_many
 from models_app.serving.score import score
 from models_app.worker.refresh import refresh
 
 ACTOR = "demo"
+_PLAYED = (*SCENARIOS, FRONT_PAGE)
 _HOUR = 3600
 _CUSTOMERS = 5000
 _HOURS_A_FIT = 2  # no worker runs while the history is played
@@ -38,14 +42,14 @@ def create_examples() -> None:
     """Creates the models, and plays their history hour by hour on a clock that is set back."""
     rng = np.random.default_rng()
     models: dict[str, AlgorithmModel] = {}
-    for ago in range(max(scenario.hours for scenario in SCENARIOS), -1, -1):
+    for ago in range(max(scenario.hours for scenario in _PLAYED), -1, -1):
         with clock.shifted(-ago * _HOUR):
-            for scenario in SCENARIOS:
+            for scenario in _PLAYED:
                 if ago == scenario.hours:
                     models[scenario.key] = create_model(body=ModelBody.parse(scenario.body()), actor=ACTOR)
             for model in models.values():
                 snapshot_if_changed(model)
-            for scenario in SCENARIOS:
+            for scenario in _PLAYED:
                 if 0 < ago <= scenario.hours:
                     _play_hour(scenario, models[scenario.key], ago, rng)
     cards = create_model(body=ModelBody.parse(CREDIT_CARDS), actor=ACTOR)
@@ -57,40 +61,46 @@ def run_live_traffic() -> None:
     """Sends simulated traffic for ever, skipping any model that the user has archived or deleted."""
     rng = np.random.default_rng()
     for second in itertools.count():
-        for scenario in SCENARIOS:
+        for scenario in _PLAYED:
             decisions = scenario.live if second < _BUSY_SECONDS else 1
             try:
                 with suppress(KaireonError):
                     _serve(scenario, decisions, rng, typos=scenario.typos)
+                    _change_offers(scenario, *scenario.turnover(second=second))
             except OperationalError as error:
                 logger.warning("The simulated traffic skipped a beat: %s", error)
         time.sleep(1)
 
 
 def _play_hour(scenario: Scenario, model: AlgorithmModel, ago: int, rng: np.random.Generator) -> None:
-    for offer_id, added in scenario.latecomers.items():
-        if ago == added:
-            body = NewArm.parse({"offerId": offer_id, "label": scenario.offers[offer_id].label})
-            add_arm(model=model, body=body, actor=ACTOR)
-    if (scenario.devices or scenario.changed_rates) and ago % _HOURS_A_FIT == 0:
+    _change_offers(scenario, *scenario.turnover(ago=ago))
+    if (scenario.audiences or scenario.changed_rates) and ago % _HOURS_A_FIT == 0:
         refit(model)
     busyness = 1 + 0.3 * math.sin(2 * math.pi * ago / 24)
     _serve(scenario, round(scenario.hourly * busyness), rng, ago=ago)
+
+
+def _change_offers(scenario: Scenario, added: dict[str, Offer], retired: list[str]) -> None:
+    for offer_id, offer in added.items():
+        body = NewArm.parse({"offerId": offer_id, **offer.content()})
+        add_arm(model=get_model(scenario.key), body=body, actor=ACTOR)
+    if retired:
+        retire_arms(model=get_model(scenario.key), body=RetireArms.parse({"offerIds": retired}), actor=ACTOR)
 
 
 def _serve(
     scenario: Scenario, decisions: int, rng: np.random.Generator, *, ago: int = 0, typos: float = 0
 ) -> None:
     customers = rng.integers(_CUSTOMERS, size=decisions)
-    kinds: list[str | None] = [*scenario.devices] or [None]
-    devices = [kinds[number % len(kinds)] for number in customers]
+    kinds: list[str | None] = [*scenario.audiences] or [None]
+    audiences = [kinds[number % len(kinds)] for number in customers]
     requests = [
-        ScoreRequest.parse({"customerId": f"simulated-{number}", "attributes": device and {"device": device}})
-        for number, device in zip(customers, devices, strict=True)
+        ScoreRequest.parse({"customerId": f"simulated-{number}", "attributes": kind and {scenario.attribute: kind}})
+        for number, kind in zip(customers, audiences, strict=True)
     ]
     reports = []
-    for device, decision in zip(devices, score(scenario.key, requests), strict=True):
-        offer, rate = scenario.offer(decision["offerId"]), scenario.rate(decision["offerId"], device, ago)
+    for kind, decision in zip(audiences, score(scenario.key, requests), strict=True):
+        offer, rate = scenario.offer(decision["offerId"]), scenario.rate(decision["offerId"], kind, ago)
         success = "clik" if rng.random() < typos else scenario.success
         for report in _outcomes(offer, rate, success, rng):
             reports.append(read_outcome({"recommendationId": decision["recommendationId"], **report}))

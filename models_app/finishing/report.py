@@ -29,8 +29,8 @@ def report_of(assessment: Assessment, shipped: str) -> FinishReport:
             "attribute": found.attribute,
             "values": [
                 {"value": each.name, "bestOffer": each.best_offer}
-                for each in found.values
-                if each.kind in ("category", "range")
+                for each in found.largest
+                if each.kind in ("category", "range", "pair")
             ],
         }
         for found in insights.differences

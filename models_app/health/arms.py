@@ -39,7 +39,7 @@ def arms_health(assessment: Assessment) -> list[ArmHealth]:
     chances = assessment.serving.chances
     traffic = [chances.get(row.offer_id, 0.0) for row in arms.rows]
     figures = np.array([insights.estimates, traffic, insights.probability_best]).T.tolist()
-    known = arms.learned.known(np.ones(len(arms.rows), dtype=bool))
+    known = arms.learned.known(np.ones(len(arms.rows), dtype=bool)) | arms.standing.described
     found = [
         replace(
             arm,

@@ -201,7 +201,7 @@ def _assess(
     if arms.model.status != "archived":
         rules = config.rules()
         decided, live = verdict.state == "winner", arms.model.status in SERVING
-        finished = arms.model.status == "finished"
+        paused, finished = arms.model.status == "paused", arms.model.status == "finished"
         stored += [*refresh_failed(diagnosis.errors), *fit_failed(standing, diagnosis.errors)]
         if finished and not arms.model.ships_by_segment:
             stored += shipment_unserved(standing, str(arms.model.shipped_offer))
@@ -215,9 +215,9 @@ def _assess(
             *_about_the_best(insights, metrics, measured, harms),
         ]
         findings = current_findings(
-            standing, rules, receipts, stored, of_metrics, decided=decided, live=live, finished=finished
+            standing, rules, receipts, stored, of_metrics, decided=decided, live=live, paused=paused, finished=finished
         )
-    for found in sorted(insights.differences, key=lambda each: each.attribute not in personalized)[:1]:
+    for found in sorted(insights.differences, key=lambda each: not each.is_among(personalized))[:1]:
         verdict = given_segments(verdict, found.attribute, found.example, personalized=bool(personalized))
     if not standing.objective and any(finding.code == "only_successes" for finding in [*findings, *stored]):
         verdict, lift, control = _NO_VERDICT, None, control and replace(control, lift=None)

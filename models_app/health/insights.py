@@ -12,7 +12,8 @@ from models_app.core.arms import Floats
 from models_app.core.evidence.delays import Delays
 from models_app.core.finishing import best_guess, loss_of_one_offer
 from models_app.core.inference.findings.evidence import Shift, clear_shifts
-from models_app.learning.segments import Segments
+from models_app.health.features import FeatureHealth, feature_health
+from models_app.learning.segments import Segments, stored_labels
 from models_app.learning.standings import ModelArms
 from models_app.models import Fit
 
@@ -118,6 +119,10 @@ class Insights:
         return [each for each in found if active.issuperset(each.offers)]
 
     @property
+    def features(self) -> list[FeatureHealth]:
+        return feature_health(self.arms, stored_labels(self._row))
+
+    @property
     def differences(self) -> list[Segments]:
         """The attributes that clearly change the best offer."""
         return [each for each in self.segments if each.clear]
@@ -128,9 +133,7 @@ class Insights:
 
         An attribute's gain is measured on top of the personalised ones, so it holds only for those.
         """
-        used = {
-            each.attribute for each in self.segments if each.personalized and each.values[0].kind != "pair"
-        }
+        used = {each.attribute for each in self.segments if each.personalized and not each.is_pair}
         return self.differences if used == set(self.arms.learned.config.learned_attributes) else []
 
     @property

@@ -25,7 +25,9 @@ def reasons(insights: Insights) -> list[str]:
     for arm, row in enumerate(insights.arms.rows):
         mean, estimate = standing.means[arm], insights.estimates[arm]
         gap = mean - estimate
-        if not row.pulls or abs(gap) <= _NOTICEABLE * max(abs(mean), abs(estimate)):
+        if not row.pulls and standing.described[arm]:
+            reason = "It has no pulls yet, so the estimate goes by its features."
+        elif not row.pulls or abs(gap) <= _NOTICEABLE * max(abs(mean), abs(estimate)):
             reason = ""
         elif (
             aside.pulls[arm] > _NOTICEABLE * row.pulls
@@ -38,12 +40,15 @@ def reasons(insights: Insights) -> list[str]:
             reason = (
                 f"Its mean has a very large reward in it. The estimate counts at most {amount(insights.cap)}."
             )
+        elif gap > 0 and arm in insights.arms.learned.breaks:
+            reason = "Its rewards have fallen sharply. The estimate is for now."
         elif (shift := shifted.get(row.offer_id)) and (shift.factor < 1) == (gap > 0):
             reason = f"It has {'fallen' if gap > 0 else 'risen'} against the others. The estimate is for now."
         elif priors[arm] > _NOTICEABLE * row.pulls:
             reason = "The estimate includes its prior."
         elif rewards_seen(row.pulls, row.total_reward, standing.stats.squares[arm]) < FEW_REWARDS:
-            reason = "It has had few rewards, so the estimate also leans on how the other arms do."
+            others = "offers with its features" if standing.described[arm] else "the other arms"
+            reason = f"It has had few rewards, so the estimate also leans on how {others} do."
         else:
             reason = shared or ("" if gap > 0 else _waiting(insights)) or _OVER_TIME
         found.append(reason)

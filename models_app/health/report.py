@@ -13,6 +13,7 @@ from models_app.core.wording import duration
 from models_app.health.arms import ArmHealth, arms_health, older_arms_health
 from models_app.health.assessments import Assessment, assess_safely
 from models_app.health.control import ControlHealth
+from models_app.health.features import FeatureHealth
 from models_app.health.heartbeats import worker_state
 from models_app.health.insights import Best
 from models_app.health.metrics import MetricHealth
@@ -53,6 +54,7 @@ class Health:
     leader: str | None
     best: Best | None
     segments: list[Segments]
+    features: list[FeatureHealth]
     reward_delay: RewardDelay | None
     arms: list[ArmHealth]
     still_counting: bool  # a long repair is changing the arms' counts
@@ -76,6 +78,7 @@ def model_health(model: AlgorithmModel, *, every_arm: bool = False) -> Health:
     older = older_arms_health(arms, arms.older.of(model).iterator()) if every_arm else []
     insights = assessment.insights
     median, p90 = insights.delays.within(0.5), insights.delays.within(0.9)
+    is_comparable = assessment.is_whole and all(each.code != "only_successes" for each in assessment.findings)
     return Health(
         model=model,
         assessment=assessment,
@@ -84,6 +87,7 @@ def model_health(model: AlgorithmModel, *, every_arm: bool = False) -> Health:
         leader=assessment.leader,
         best=insights.best,
         segments=insights.segments,
+        features=insights.features if is_comparable else [],
         reward_delay=None if median is None or p90 is None else RewardDelay(median, p90),
         arms=arms_health(assessment) + older,
         still_counting=model.repair_runs.exists(),

@@ -1,8 +1,8 @@
 """Finds the visitor attributes that change which offer is best, and stores them beside the model's fit."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator, Mapping
 from dataclasses import asdict, dataclass, replace
-from itertools import pairwise, product
+from itertools import pairwise, permutations, product
 from typing import Any
 
 from models_app.core import clock
@@ -14,7 +14,7 @@ from models_app.learning.standings import ModelArms
 from models_app.ledger.search import latest_attributes
 from models_app.models import AlgorithmModel, Fit
 
-_MOST_SHOWN, _LONGEST_LABEL = 8, 200
+_MOST_SHOWN, _MOST_PAIRS, _LONGEST_LABEL = 8, 24, 200
 #: Periods hold no text, so a category's name is looked up in the newest decisions.
 _LABELLING_DECISIONS = 5000
 _STILL_SURE, _LASTING_GAIN = 0.97, 0.01
@@ -67,6 +67,20 @@ class Segments:
     values: list[SegmentValue]
 
     @property
+    def is_pair(self) -> bool:
+        return self.values[0].kind == "pair"
+
+    def is_among(self, names: Collection[str]) -> bool:
+        """Whether its attribute, or both of a pair, are among these."""
+        pairs = (" × ".join(pair) for pair in permutations(names, 2))
+        return self.attribute in (pairs if self.is_pair else names)
+
+    @property
+    def largest(self) -> list[SegmentValue]:
+        """The values to show to people. A pair can have thousands, and the largest come first."""
+        return self.values[:_MOST_PAIRS] if self.is_pair else self.values
+
+    @property
     def offers(self) -> list[str]:
         """The ids of the offers that were compared, sorted."""
         return sorted(self.values[0].estimates)
@@ -116,8 +130,7 @@ def update_segments(arms: ModelArms, *, at_once: bool = False) -> int | None:
         for split in splits
     ]
     splits = [split for at, split in enumerate(splits) if split.personalized or at < _MOST_SHOWN]
-    known = {value["code"]: value["label"] for each in fit.segments for value in each["values"]}
-    labels = _labels(arms.model, [factor for split in splits for factor in split.factors], known)
+    labels = _labels(arms.model, [factor for split in splits for factor in split.factors], stored_labels(fit))
     Fit.objects.filter(model=arms.model).update(
         segments=[asdict(_describe(split, arms, labels)) for split in splits],
         attribute_names=names_seen(records.visitors),
@@ -126,6 +139,11 @@ def update_segments(arms: ModelArms, *, at_once: bool = False) -> int | None:
         segmenting_took=clock.now() - started,
     )
     return None
+
+
+def stored_labels(fit: Fit) -> dict[float, str]:
+    """The labels of visitors' categories, by code."""
+    return {value["code"]: value["label"] for each in fit.segments for value in each["values"]}
 
 
 def _still_differs(split: Split) -> bool:
@@ -147,7 +165,7 @@ def _labels(model: AlgorithmModel, factors: list[Factor], known: dict[float, str
 def _describe(split: Split, arms: ModelArms, labels: dict[float, str]) -> Segments:
     offers = [arms.rows[at].offer_id for at in split.arms]
     levels = zip(
-        _combined([list(_levels(each, labels)) for each in split.factors]),
+        _combined([levels_in_words(each, labels) for each in split.factors]),
         split.shares.tolist(),
         split.estimates,
         strict=True,
@@ -174,11 +192,16 @@ def _combined(levels: list[list[_Level]]) -> list[_Level]:
     ]
 
 
-def _levels(factor: Factor, labels: dict[float, str]) -> Iterator[_Level]:
+def levels_in_words(factor: Factor, labels: Mapping[float, str]) -> list[_Level]:
+    """Each level's kind, label and code. A category that `labels` lacks has a blank label."""
+    return list(_levels(factor, labels))
+
+
+def _levels(factor: Factor, labels: Mapping[float, str]) -> Iterator[_Level]:
     yield "missing", "(missing)", None
     yield "other", "(rare values)", None
     for code in factor.categories.tolist():
-        yield "category", labels[code], code
+        yield "category", labels.get(code, ""), code
     edges = [f"{edge:,.10g}" for edge in factor.edges[1:]]
     if edges:
         yield "range", f"under {edges[0]}", None

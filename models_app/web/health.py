@@ -22,6 +22,7 @@ from models_app.models import AuditEntry, Retraction
 from models_app.schemas.reports import FinishReport, MetricTable
 from models_app.web import figures
 from models_app.web.access import page
+from models_app.web.features import features_panel
 from models_app.web.integration import first_steps
 from models_app.web.live import render_live
 from models_app.web.metrics import as_csv, grid, offers_to_a_page
@@ -58,6 +59,7 @@ def model_page(request: HttpRequest, key: str) -> HttpResponse:
         "summary": summary(health, abilities(request)),
         "result": report(health),
         "findings": [(each, repair_link(model, each.repair, abilities(request))) for each in health.findings],
+        "features": features_panel(health.features),
         "panel": panel,
         "metrics": _metrics(health, panel, request.GET),
         "ranges": RANGES,

@@ -8,7 +8,7 @@ from typing import NamedTuple
 from models_app.core import clock
 from models_app.core.metric_wording import guardrail
 from models_app.core.wording import counted, distinct_names, per_decision, percent
-from models_app.schemas.reports import MetricTable, ReportedMetric, ReportedOffer
+from models_app.schemas.reports import MetricTable, ReportedLift, ReportedMetric, ReportedOffer
 from models_app.tables.writing import csv_chunks
 from models_app.templatetags.ui import UNKNOWN, number, signed
 from models_app.web.gains import bounds, short_gap
@@ -25,7 +25,7 @@ _COLUMNS = (
 
 
 class Drawn(NamedTuple):
-    """A difference from the baseline. `span` and `point` are the CSS that places it on its track."""
+    """A difference with its interval. `span` and `point` are the CSS that places it on its track."""
 
     change: str  # relative where there is one
     judgement: str
@@ -99,7 +99,8 @@ def _head(metric: ReportedMetric) -> MetricHead:
 
 
 def _cells(metric: ReportedMetric, table: MetricTable) -> Iterator[Cell]:
-    is_amount, scale = metric.kind != "rate", _scale(metric)
+    is_amount = metric.kind != "rate"
+    scale = interval_scale([arm.difference for arm in metric.arms.values() if arm.difference])
     for offer in table.offers:
         arm, drawn = metric.arms[offer.offer_id], None
         if arm.mean is None:
@@ -117,16 +118,15 @@ def _cells(metric: ReportedMetric, table: MetricTable) -> Iterator[Cell]:
             else:
                 detail = f"({detail})"
             judgement = arm.judgement or ("" if found.is_clear else "· not clear")
-            place = scale.span(found.low, found.high), f"left: {scale.fraction(found.value):.2%}"
+            place = scale.interval(found.value, found.low, found.high)
             drawn = Drawn(change, judgement, _TONES[arm.judgement], detail, *place)
         elif table.baseline not in (None, offer.offer_id):
             notes.append("too few to compare")
         yield Cell(per_decision(arm.mean, is_amount), title, " · ".join(notes), drawn)
 
 
-def _scale(metric: ReportedMetric) -> BarScale:
+def interval_scale(found: list[ReportedLift]) -> BarScale:
     """Zero is in the middle. Every clear interval fits, and one far wider than the rest runs off the ends."""
-    found = [arm.difference for arm in metric.arms.values() if arm.difference]
     extents = [(max(-each.low, each.high), not each.is_clear) for each in found] or [(1, False)]
     usual = median(extent for extent, _ in extents)
     reach = (

@@ -55,6 +55,10 @@ class BarScale:
         left, right = sorted(self.fraction(value) for value in (one, other))
         return f"left: {left:.2%}; width: {right - left:.2%}"
 
+    def interval(self, value: float, low: float, high: float) -> tuple[str, str]:
+        """The CSS that places an interval, and the point in it."""
+        return self.span(low, high), f"left: {self.fraction(value):.2%}"
+
     def fraction(self, value: float) -> float:
         return min(max((value - self.low) / (self.high - self.low or 1), 0), 1)
 
@@ -95,6 +99,8 @@ def arms_panel(health: Health, query: QueryDict, colours: dict[str | None, str])
         if any(text in tidy(name).casefold() for name in (arm.offer_id, arm.label))
     ]
     found.sort(key=ORDERS.get(query.get("order", ""), ORDERS[""])[1])
+    if not query.get("order") and arms.standing.described.any():  # Features make up for few pulls.
+        found.sort(key=lambda arm: (arm.status != "active", _behind(arm)))
     if not query.get("order") and len(found) > _IN_VIEW:  # The best offer leads, then those with the traffic.
         best = health.best and health.best.offer_id
         found.sort(key=lambda arm: (arm.offer_id != best, arm.probability < _LARGE_SHARE))

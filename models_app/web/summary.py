@@ -150,7 +150,8 @@ def _race(health: Health, found: ReportedDifference | None) -> Headline:
         return _split(health, found)
     if verdict.depends_on:
         standing = f"No single offer is best: it depends on {verdict.depends_on}."
-        if verdict.depends_on in health.model.settings.personalize_by:
+        own = health.model.settings.personalize_by
+        if any(each.attribute == verdict.depends_on and each.is_among(own) for each in health.segments):
             return Headline(
                 standing,
                 "Each visitor gets their own. Leave it running, or ship by segment.",

@@ -57,6 +57,24 @@ class SegmentsDocument(Document):
     values: list[SegmentValueDocument]
 
 
+class VisitorsDocument(Document):
+    attribute: str
+    value: str = Field(description="As in `segments`.")
+
+
+class FeatureValueDocument(Document):
+    value: str | bool | int | float = Field(description="As the offers have it, or words for several values.")
+    kind: Literal["category", "number", "range", "missing", "other"]
+    effect: float = Field(description="As a share of the average offer's reward: 0.12 is 12% above it.")
+    interval: tuple[float, float] = Field(description="95%, for a single look.")
+    preferred_by: list[VisitorsDocument] = Field(description="Who clearly likes it more than others do.")
+
+
+class FeatureDocument(Document):
+    name: str
+    values: list[FeatureValueDocument]
+
+
 class RewardDelayDocument(Document):
     median: float = Field(description="Seconds from a decision until its reward is received.")
     p90: float
@@ -161,6 +179,7 @@ class HealthDocument(Document):
         description="A long repair is under way, so the arms' counts have yet to take in all of it."
     )
     segments: list[SegmentsDocument]
+    features: list[FeatureDocument] = Field(description="Empty until a fit describes the offers as they are.")
     reward_delay: RewardDelayDocument | None
     findings: list[FindingDocument]
     verdict: VerdictDocument

@@ -74,6 +74,15 @@ class Standing:
         """Each arm's current reward, adjusted for time and visitor mix. Without a fit, its plain mean."""
         return self.learned.overall.estimates if self.learned and self.learned.has_evidence else self.means
 
+    @cached_property
+    def described(self) -> Mask:
+        """The arms whose features give them an estimate, with or without pulls of their own."""
+        if (learned := self.learned) is None or not any(arm.features for arm in learned.arms):
+            return np.zeros(len(self.keys), dtype=bool)
+        fits = [part.fit for _, part in learned.parts] if self.objective else [learned.fit]
+        has_learned = bool(fits) and all(fit and fit[0].features for fit in fits)
+        return np.array([has_learned and bool(arm.features) for arm in learned.arms])
+
     def arrived(self, since: int) -> Floats:
         """The share of each arm's rewards that has surely come. `since` is the first decision's time."""
         if self.learned is None or self.learned.fit is None:

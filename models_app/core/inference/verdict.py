@@ -177,7 +177,10 @@ def _why_unknown(standing: Standing, arm: int, rival: int) -> str:
     thinner = min(pair, key=lambda index: pulls[index])
     if pulls[thinner] < 4 * _FEWEST_TO_FORECAST:
         count = counted(pulls[thinner], "pull")
-        return f"It is too early to say: {named(standing.offers[thinner])} has had {count}."
+        name = named(standing.offers[thinner])
+        if standing.described[thinner]:
+            return f"Features give each offer an estimate, but a proof needs its own pulls: {name} has {count}."
+        return f"It is too early to say: {name} has had {count}."
     names = f"{named(standing.offers[arm])} and {named(standing.offers[rival])}"
     if standing.continuous and np.isnan(standing.opening[2, pair]).any():
         return f"The opening totals do not say how much rewards vary, so {names} need new decisions."

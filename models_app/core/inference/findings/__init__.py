@@ -100,6 +100,7 @@ def current_findings(
     *,
     decided: bool,
     live: bool = True,
+    paused: bool = False,
     finished: bool = False,
 ) -> list[Finding]:
     """The findings that can be seen without the worker, and the stored ones, worst first.
@@ -112,7 +113,7 @@ def current_findings(
     )
     found = [
         *(serving.nothing_to_serve(standing) if live else ()),
-        *(() if finished else evidence.offer_broken(standing)),
+        *(() if finished else evidence.offer_broken(standing, choosing=live and not paused)),
         *tracking.no_rewards(standing),
         *tracking.only_successes(standing, rules),
         *receipts.receipt_findings(counts, rules),

@@ -77,22 +77,14 @@ def rate_shift(history: History) -> Iterator[Finding]:
         )
 
 
-def offer_broken(standing: Standing) -> Iterator[Finding]:
+def offer_broken(standing: Standing, *, choosing: bool) -> Iterator[Finding]:
+    """`choosing` says that the policy is serving, as it is not in a paused model."""
     if standing.learned is None or standing.learned.fit is None:
         return
-    scale, policy = standing.learned.fit[0].scale, standing.policy
-    remedy = (
-        "Traffic has moved to the others. It is still tried now and then, and comes back once it is mended."
-    )
-    if standing.textbook:
-        remedy = (
-            "This policy goes by totals, and will be slow to leave it. The auto policy leaves it at once."
-        )
-    elif not policy.seeks_reward:
-        remedy = "Its figures in this test include the time since."
+    scale = standing.learned.fit[0].scale
     for arm, found in standing.learned.breaks.items():
         if found.confirmed_at:
-            when = moment(round(found.since * SECOND))
+            offer, when = standing.offers[arm], moment(round(found.since * SECOND))
             before, since = (
                 per_decision((scale.low + scale.span * rate).item(), standing.continuous)
                 for rate in (found.before, found.successes / found.trials)
@@ -101,11 +93,30 @@ def offer_broken(standing: Standing) -> Iterator[Finding]:
                 "offer_broken",
                 "critical",
                 "An offer seems to be broken",
-                f"{named(standing.offers[arm])} earned {before} until about {when}, and {since} since, while "
-                f"the other offers go on earning. Check its link, its page and its tracking. {remedy}",
-                standing.offers[arm],
-                Repair("retire", "Retire this arm", {"offerId": standing.offers[arm]}),
+                f"{named(offer)} fell from {before} to {since} at about {when}, while the other offers went "
+                f"on earning. Check its link, its page and its tracking. {_after_a_break(standing, choosing)}",
+                offer,
+                Repair("retire", "Retire this arm", {"offerId": offer}),
             )
+
+
+def _after_a_break(standing: Standing, choosing: bool) -> str:
+    if not choosing:
+        return "This model is not choosing now, so it cannot leave the offer, or see that it has been mended."
+    if standing.textbook:
+        return (
+            "This policy goes by totals, and will be slow to leave it. Retire it until it is mended, or "
+            "switch to auto, which leaves it at once."
+        )
+    if not standing.policy.seeks_reward:
+        return (
+            "This test counts the time since against it. Once it is mended, retract that time. If it is gone "
+            "for good, retire it."
+        )
+    return (
+        "The policy has moved to the others. It tries this one now and then, and comes back once it is "
+        "mended. If it is gone for good, retire it."
+    )
 
 
 def totals_mislead(standing: Standing, strictness: float = 1) -> Iterator[Finding]:

@@ -142,6 +142,8 @@ def _neglected(standing: Standing, fewer_than: float) -> Indices:
     known = standing.active & ~few
     if standing.total_pulls < _ESTABLISHED or not few.any() or not known.any():
         return np.zeros(0, dtype=np.intp)
+    if standing.policy.reads_belief:  # it has judged these by what their like earn
+        few &= ~standing.described
     ruled_out = standing.intervals()[1] < standing.means[known].max()
     if (few := few & ~ruled_out).any():
         few &= standing.probabilities < 0.1 / standing.active.sum()
