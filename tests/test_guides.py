@@ -56,7 +56,7 @@ def serving(handler):
         server.shutdown()
 
 
-def click_the_banner(address, api, browser_path):
+def visit_the_shop(address, api, browser_path):
     with sync_playwright() as playwright, playwright.chromium.launch(executable_path=browser_path) as browser:
         page = browser.new_page()
         page.goto(address)
@@ -65,6 +65,15 @@ def click_the_banner(address, api, browser_path):
         link.click()
         (clicked,) = eventually(lambda: [o for o, counts in api.counts("banner").items() if counts == (1, 1)])
         assert title == api.get(model="banner")["modelState"]["arms"][clicked]["payload"]["title"]
+        see_the_layout(address, browser)
+
+
+def see_the_layout(address, browser):
+    page = browser.new_page()
+    page.goto(f"{address}/landing.html")
+    layout = page.locator("[data-kaireon-state=served]")
+    assert layout.locator("h1").inner_text() != "Welcome"
+    assert layout.locator("a").get_attribute("data-kaireon-value") in ("green", "blue", "red")
 
 
 def test_every_guide_works_as_written(tmp_path):
@@ -95,7 +104,7 @@ def test_every_guide_works_as_written(tmp_path):
             with ThreadPoolExecutor(len(texts)) as pool:
                 list(pool.map(lambda text: follow(start + text, install.env, tmp_path), texts.values()))
                 api = Http(url, re.findall('KEY="(.*)"', (tmp_path / "started").read_text())[0])
-                pool.submit(click_the_banner, origin, api, browser_path).result()
+                pool.submit(visit_the_shop, origin, api, browser_path).result()
             ending = {"event": "finished", "modelKey": "story-4711"}.items()
             heard = eventually(lambda: [each for each in webhook.received if ending <= each.items()])
             story = api.get(model="story-4711")

@@ -17,7 +17,12 @@ _EDITION, _HOURS_AN_EDITION, _SECONDS_AN_ARTICLE = 5, 3, 120
 def _article(number: int) -> Offer:
     """Every 15 in a row have each topic in each format."""
     topic, form = list(_TOPICS)[number % len(_TOPICS)], list(_FORMATS)[number % len(_FORMATS)]
-    rate = _USUAL_RATE * _TOPICS[topic] * _FORMATS[form] * np.random.default_rng(number).lognormal(0, _OWN_SPREAD)
+    rate = (
+        _USUAL_RATE
+        * _TOPICS[topic]
+        * _FORMATS[form]
+        * np.random.default_rng(number).lognormal(0, _OWN_SPREAD)
+    )
     return Offer(f"{topic.capitalize()} {form} {number}", rate, features={"topic": topic, "format": form})
 
 

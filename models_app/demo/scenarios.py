@@ -138,7 +138,11 @@ PERSONALIZED = Scenario(
         "book-a-demo": Offer("Book a demo", 0.08),
         "newsletter": Offer("Join the newsletter", 0.12),
     },
-    audiences={"phone": {"get-the-app": 0.36}, "desktop": {"book-a-demo": 0.3}, "tablet": {"newsletter": 0.32}},
+    audiences={
+        "phone": {"get-the-app": 0.36},
+        "desktop": {"book-a-demo": 0.3},
+        "tablet": {"newsletter": 0.32},
+    },
     hours=12,
     hourly=240,
 )

@@ -12,8 +12,8 @@ import numpy as np
 from django.db import OperationalError
 
 from models_app.catalog.arms import add_arm
-from models_app.catalog.models import create_model
 from models_app.catalog.model_queries import get_model
+from models_app.catalog.models import create_model
 from models_app.catalog.retiring import retire_arms
 from models_app.core import clock
 from models_app.demo.front_page import FRONT_PAGE
@@ -95,7 +95,9 @@ def _serve(
     kinds: list[str | None] = [*scenario.audiences] or [None]
     audiences = [kinds[number % len(kinds)] for number in customers]
     requests = [
-        ScoreRequest.parse({"customerId": f"simulated-{number}", "attributes": kind and {scenario.attribute: kind}})
+        ScoreRequest.parse(
+            {"customerId": f"simulated-{number}", "attributes": kind and {scenario.attribute: kind}}
+        )
         for number, kind in zip(customers, audiences, strict=True)
     ]
     reports = []

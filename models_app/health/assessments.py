@@ -215,7 +215,15 @@ def _assess(
             *_about_the_best(insights, metrics, measured, harms),
         ]
         findings = current_findings(
-            standing, rules, receipts, stored, of_metrics, decided=decided, live=live, paused=paused, finished=finished
+            standing,
+            rules,
+            receipts,
+            stored,
+            of_metrics,
+            decided=decided,
+            live=live,
+            paused=paused,
+            finished=finished,
         )
     for found in sorted(insights.differences, key=lambda each: not each.is_among(personalized))[:1]:
         verdict = given_segments(verdict, found.attribute, found.example, personalized=bool(personalized))

@@ -12,14 +12,18 @@ from models_app.templatetags.ui import signed
 from models_app.web.metrics import Drawn, interval_scale
 from models_app.web.panel import BarScale
 
-#: Further features, and further values of one, are folded away. A number has at most 12 ranges.
-_FEATURES_IN_VIEW, _VALUES_IN_VIEW = 6, 12
+#: The rest are folded away. A number has at most 12 ranges.
+_FEWEST_FEATURES, _MOST_FEATURES, _MOST_VALUES = 3, 6, 12
 
 
 class ValueRow(NamedTuple):
     name: str
     drawn: Drawn
     preferred_by: str
+
+    @property
+    def is_clear(self) -> bool:
+        return bool(self.drawn.tone or self.preferred_by)
 
 
 class FeatureBlock(NamedTuple):
@@ -34,14 +38,20 @@ class FeaturesPanel(NamedTuple):
 
 
 def features_panel(features: Sequence[FeatureHealth]) -> FeaturesPanel:
-    """All intervals share one scale. Features that clearly matter come first."""
+    """All intervals share one scale. Features and values that clearly matter are the last to be folded."""
     scale = interval_scale([_as_lift(value) for each in features for value in each.values])
-    blocks = []
-    for name, values in features:
-        rows = [_row(value, scale) for value in values]
-        blocks.append(FeatureBlock(name, rows[:_VALUES_IN_VIEW], rows[_VALUES_IN_VIEW:]))
-    blocks.sort(key=lambda each: not any(row.drawn.tone or row.preferred_by for row in each.rows + each.folded))
-    return FeaturesPanel(blocks[:_FEATURES_IN_VIEW], blocks[_FEATURES_IN_VIEW:])
+    blocks = [_block(name, [_row(value, scale) for value in values]) for name, values in features]
+    clear = [each for each in blocks if any(row.is_clear for row in each.rows)]
+    blocks = clear + [each for each in blocks if each not in clear]
+    in_view = min(max(len(clear), _FEWEST_FEATURES), _MOST_FEATURES)
+    return FeaturesPanel(blocks[:in_view], blocks[in_view:])
+
+
+def _block(name: str, rows: list[ValueRow]) -> FeatureBlock:
+    in_view = sorted(rows, key=lambda row: not row.is_clear)[:_MOST_VALUES]
+    return FeatureBlock(
+        name, [row for row in rows if row in in_view], [row for row in rows if row not in in_view]
+    )
 
 
 def _as_lift(value: ValueEffect) -> ReportedLift:

@@ -72,7 +72,7 @@ def summary(health: Health, abilities: frozenset[str]) -> Summary:
         tone, action = worst.severity, repair_link(model, worst.repair, abilities)
         problem = worst.title if worst.title[1].isupper() else worst.title[0].lower() + worst.title[1:]
         is_withheld = worst.code == "guardrail_breached" and tone == "warning"
-        problem += f" ({named(str(worst.offer_id))})" if is_withheld else ""
+        problem += f" ({named(str(worst.offer_id))})" if is_withheld or worst.code == "offer_broken" else ""
         advice = f"First mend this: {problem}." if tone == "critical" else f"But first, a warning: {problem}."
         advice = f"{_serving(health)} {advice}" if model.status != "active" else advice
         advice += " An admin can do that." if worst.repair and not action and "edit" in abilities else ""

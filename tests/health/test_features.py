@@ -1,16 +1,14 @@
 """What users see of features, pairs of attributes and broken offers."""
 
-import numpy as np
 import pytest
 
 from models_app.alerts.delivery import send_alerts
-from models_app.models import AlgorithmModel
 from models_app.tasks import note_sweep
 from tests.alerts.test_alerts import webhook  # noqa: F401
 from tests.evidence.conftest import Shop
 from tests.health.sending import findings
 from tests.logins import logged_in
-from tests.refreshing import refresh_health, run_worker
+from tests.refreshing import run_worker
 from tests.support import pass_time
 from tests.web.pages import MARKUP, link_in, text_of
 
@@ -56,7 +54,7 @@ def test_effects_are_shares_of_the_mean_under_the_offers_own_values_and_are_neve
     assert 0 < sport["interval"][0] < sport["effect"] < sport["interval"][1] < 0.8
     assert found["video"][True]["interval"][0] < 0 < found["video"][True]["interval"][1]
 
-    api.post("arms", offerId="new", features={"topic": "sport"})
+    api.post("arms", offerId="new", features={"topic": "sport", "video": True, "size": 1, "site": "x"})
     (new,) = [arm for arm in api.get("health")["arms"] if arm["offerId"] == "new"]
     assert (new["pulls"], new["estimate"]) == (0, pytest.approx(0.45, abs=0.08))
     page = logged_in("viewer").get("/models/m/")
@@ -77,7 +75,12 @@ def test_numbers_with_many_values_are_ranges_and_rare_values_are_pooled(api, sho
     play(shop, [{}] * 500, lambda _, offer: 0.2)
     found = values(api)
     assert list(found["author"]) == ["desk", "(rare values)"]
-    assert list(found["words"]) == ["under 1,000", "1,000 to under 2,000", "2,000 to under 3,000", "3,000 or more"]
+    assert list(found["words"]) == [
+        "under 1,000",
+        "1,000 to under 2,000",
+        "2,000 to under 3,000",
+        "3,000 or more",
+    ]
 
 
 def test_an_objective_adds_its_metrics_effects_and_has_none_at_a_mean_below_zero(api, shop):
@@ -100,10 +103,15 @@ def test_an_objective_adds_its_metrics_effects_and_has_none_at_a_mean_below_zero
     assert values(api) == {}
 
 
-def test_a_value_names_the_visitors_who_prefer_it_and_not_those_who_click_everything(api, shop):
-    arms = {f"{topic}-{at}": {"features": {"topic": topic}} for topic in ("sport", "food", "art") for at in "1234"}
+def test_a_value_names_the_visitors_who_prefer_it(api, shop):
+    arms = {
+        f"{topic}-{at}": {"features": {"topic": topic}} for topic in ("sport", "food", "art") for at in "1234"
+    }
     api.create(arms, modelType="auto", personalizeBy=["reader"], minEpsilon=0.5)
-    readers = [{"customerId": f"c{at}", "attributes": {"reader": ("Fan", "cook", "keen")[at % 3]}} for at in range(999)]
+    readers = [
+        {"customerId": f"c{at}", "attributes": {"reader": ("Fan", "cook", "keen")[at % 3]}}
+        for at in range(999)
+    ]
 
     def pays(request, offer):
         reader = request["attributes"]["reader"]
@@ -111,7 +119,9 @@ def test_a_value_names_the_visitors_who_prefer_it_and_not_those_who_click_everyt
 
     play(shop, readers, pays, rounds=3)
     shop.fit()
-    fans = {value: [fan["value"] for fan in each["preferredBy"]] for value, each in values(api)["topic"].items()}
+    fans = {
+        value: [fan["value"] for fan in each["preferredBy"]] for value, each in values(api)["topic"].items()
+    }
     assert (fans["sport"], fans["food"]) == (["Fan"], ["cook"])
     assert "sport Preferred by reader: Fan" in text_of(logged_in("viewer").get("/models/m/"))
 
@@ -120,7 +130,12 @@ def test_a_pair_of_attributes_is_told_as_personalised_and_is_in_the_result(api, 
     api.create(modelType="auto", personalizeBy=["device", "plan"])
     kinds = [{"device": device, "plan": plan} for device in ("phone", "pc") for plan in ("free", "pro")]
     visitors = [{"customerId": f"c{at}", "attributes": kinds[at % 4]} for at in range(1000)]
-    play(shop, visitors, lambda visit, offer: 0.5 if "abba"[kinds.index(visit["attributes"])] == offer else 0.1, 2)
+    play(
+        shop,
+        visitors,
+        lambda visit, offer: 0.5 if "abba"[kinds.index(visit["attributes"])] == offer else 0.1,
+        2,
+    )
     shop.fit()
     user = logged_in("editor")
     assert "it depends on device × plan. Each visitor gets their own." in text_of(user.get("/models/m/"))
@@ -136,10 +151,13 @@ def test_a_broken_offer_is_named_on_the_page_and_to_the_webhook(api, shop, webho
     play(shop, [{}] * 100, lambda _, offer: 0 if offer == "a" else 0.15, rounds=8)
     send_alerts()
     assert list(findings(api)) == ["offer_broken"]
-    (heard,) = [each for each in webhook.received if each["event"] == "raised"]
-    assert (heard["code"], heard["offerId"]) == ("offer_broken", "a")
+    (heard,) = [each for each in webhook.received if each["code"] == "offer_broken"]
+    assert (heard["event"], heard["offerId"]) == ("raised", "a")
     assert "to 0% at about " in heard["message"]
+    gaps = [each["message"] for each in webhook.received if each["code"] == "outcomes_gap"]
+    assert all("Most went to “a”" in each for each in gaps[:1])
     page = logged_in("editor").get("/models/m/")
+    assert "an offer seems to be broken (Summer sale)" in text_of(page)
     assert "Summer sale fell from " in text_of(page)
     assert link_in(page, "Retire this arm").endswith("/retire/?offer_id=a")
     api.patch(status="paused")

@@ -32,6 +32,9 @@ def test_the_demo_serves_a_sick_and_a_learning_model_and_leaves_nothing_behind(t
         assert api.get("health", "homepage-headline")["leader"] == "two-minutes"
         assert api.get("health", "seasonal-banner")["best"]["offerId"] != "summer-sale"
         assert api.get("health", "signup-prompt")["segments"][0]["clear"]
+        front_page = api.get("health", "front-page")
+        assert {each["name"] for each in front_page["features"]} == {"topic", "format"}
+        assert [arm["status"] for arm in front_page["arms"]] == ["active"] * 30 + ["retired"] * 10
         metrics = {each["name"]: each["arms"] for each in api.get("health", "checkout-test")["metrics"]}
         assert metrics["purchase"]["one-page"]["difference"]["value"] > 0
         eventually(lambda: api.get("health", "push-message")["totalPulls"])

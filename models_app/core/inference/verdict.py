@@ -179,7 +179,7 @@ def _why_unknown(standing: Standing, arm: int, rival: int) -> str:
         count = counted(pulls[thinner], "pull")
         name = named(standing.offers[thinner])
         if standing.described[thinner]:
-            return f"Features give each offer an estimate, but a proof needs its own pulls: {name} has {count}."
+            return f"Features give estimates, but a proof needs pulls of every offer: {name} has {count}."
         return f"It is too early to say: {name} has had {count}."
     names = f"{named(standing.offers[arm])} and {named(standing.offers[rival])}"
     if standing.continuous and np.isnan(standing.opening[2, pair]).any():

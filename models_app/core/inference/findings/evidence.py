@@ -81,7 +81,7 @@ def offer_broken(standing: Standing, *, choosing: bool) -> Iterator[Finding]:
     """`choosing` says that the policy is serving, as it is not in a paused model."""
     if standing.learned is None or standing.learned.fit is None:
         return
-    scale = standing.learned.fit[0].scale
+    scale, remedy = standing.learned.fit[0].scale, _after_a_break(standing, choosing)
     for arm, found in standing.learned.breaks.items():
         if found.confirmed_at:
             offer, when = standing.offers[arm], moment(round(found.since * SECOND))
@@ -94,7 +94,7 @@ def offer_broken(standing: Standing, *, choosing: bool) -> Iterator[Finding]:
                 "critical",
                 "An offer seems to be broken",
                 f"{named(offer)} fell from {before} to {since} at about {when}, while the other offers went "
-                f"on earning. Check its link, its page and its tracking. {_after_a_break(standing, choosing)}",
+                f"on earning. Check its link, its page and its tracking. {remedy}",
                 offer,
                 Repair("retire", "Retire this arm", {"offerId": offer}),
             )
