@@ -200,7 +200,7 @@ AB_TEST = Scenario(
     live=5,
 )
 #: Each value's factor on the usual rate.
-_PARTS = {
+_PARTS: dict[str, dict[str, float]] = {
     "headline": {"save-time": 1.5, "free-trial": 1, "join-teams": 0.6},
     "image": {"product": 1.3, "people": 1, "none": 0.7},
     "button": {"green": 1, "blue": 1},
