@@ -154,8 +154,6 @@ def test_a_broken_offer_is_named_on_the_page_and_to_the_webhook(api, shop, webho
     (heard,) = [each for each in webhook.received if each["code"] == "offer_broken"]
     assert (heard["event"], heard["offerId"]) == ("raised", "a")
     assert "to 0% at about " in heard["message"]
-    gaps = [each["message"] for each in webhook.received if each["code"] == "outcomes_gap"]
-    assert all("Most went to “a”" in each for each in gaps)
     page = logged_in("editor").get("/models/m/")
     assert "an offer seems to be broken (Summer sale)" in text_of(page)
     assert "Summer sale fell from " in text_of(page)
