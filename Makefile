@@ -3,14 +3,13 @@ PYTHON ?= python3
 BIN := .venv/bin
 PIP := -m pip install --quiet --disable-pip-version-check
 
-.PHONY: help install demo test test-slow test-all lint format bench pins
+.PHONY: help install demo test test-slow lint format bench pins
 
 help:
 	@echo "make install    put Kaireon in .venv"
 	@echo "make demo       run Kaireon with example models and simulated traffic"
 	@echo "make test       run the quick tests; they need no service"
 	@echo "make test-slow  run the other tests, which start servers and a browser"
-	@echo "make test-all   run both kinds"
 	@echo "make lint       check style, types, imports and migrations"
 	@echo "make format     format the code"
 	@echo "make bench      measure speed, memory and disk against their limits"
@@ -25,15 +24,14 @@ demo: .venv/.installed
 # The hash seed fixes the order of sets.
 PYTEST := PYTHONHASHSEED=0 $(BIN)/python -m pytest --dist loadfile --no-loadscope-reorder
 SLOW := processes or browser or slow
+# MARK=database keeps only the tests with that marker.
+AND_MARK := $(if $(MARK), and $(MARK))
 
 test: .venv/.installed
-	$(PYTEST) --numprocesses auto --maxprocesses 4 -m "not ($(SLOW))" $(ARGS)
+	$(PYTEST) --numprocesses auto --maxprocesses 4 -m "not ($(SLOW))$(AND_MARK)" $(ARGS)
 
 test-slow: .venv/.installed
-	$(PYTEST) --numprocesses 3 -m "$(SLOW)" $(ARGS)
-
-test-all: .venv/.installed
-	$(PYTEST) --numprocesses auto --maxprocesses 4 $(ARGS)
+	$(PYTEST) --numprocesses 3 -m "($(SLOW))$(AND_MARK)" $(ARGS)
 
 lint: .venv/.installed-lint
 	$(BIN)/ruff check .

@@ -1,10 +1,10 @@
-"""Replays a factorial experiment against a running Kaireon, as a layout and as the same arms without features.
+"""Replays a factorial experiment on a running Kaireon, as a layout and as the same arms without features.
 
     export KAIREON_KEY=$(kaireon create_key replay --role editor)
     python -m benchmarks.factorial tax_plans.csv.gz chose_plan [--runs 10]
 
 The file is a gzipped CSV with a column for each factor, and one for the success (1 or 0). Each decision is
-answered by a row drawn from its combination, and only successes are reported. All runs go on side by side, and
+answered by a row drawn from its combination, and only successes are reported. The runs go side by side, and
 pause after each batch so that the worker can fit them. The first run's effects are printed beside the file's.
 """
 
@@ -39,7 +39,9 @@ def main() -> None:
     rates, rng = {offer: np.mean(own) for offer, own in answers.items()}, np.random.default_rng(0)
     bodies = {"layout": {"factors": factors}, "plain": {"modelState": {"arms": {each: {} for each in rates}}}}
     with Client(timeout=60) as client:
-        models = {kind: [client.create_model(bodies[kind])["key"] for _ in range(options.runs)] for kind in bodies}
+        models = {
+            kind: [client.create_model(bodies[kind])["key"] for _ in range(options.runs)] for kind in bodies
+        }
         served = defaultdict(list)
         for _ in range(options.decisions // BATCH):
             for model in (*models["layout"], *models["plain"]):
@@ -51,13 +53,15 @@ def main() -> None:
         features = client.health(models["layout"][0])["features"]
     even, best = np.mean(list(rates.values())), max(rates.values())
     for kind, keys in models.items():
-        share, margin = mean_and_margin((np.array([np.mean(served[key]) for key in keys]) - even) / (best - even))
+        earned = np.array([np.mean(served[key]) for key in keys])
+        share, margin = mean_and_margin((earned - even) / (best - even))
         print(f"{kind:<7} gain share {share:.3f} ± {margin:.3f}")
     overall = np.mean([int(row[options.success]) for row in rows])
     for feature in features:
         for value in feature["values"]:
-            own = np.mean([int(row[options.success]) for row in rows if row[feature["name"]] == value["value"]])
-            print(f"{value['value']:<16} {value['effect']:+.1%} {value['interval']}  file {own / overall - 1:+.1%}")
+            own = [int(row[options.success]) for row in rows if row[feature["name"]] == value["value"]]
+            ours = f"{value['effect']:+.1%} {value['interval']}"
+            print(f"{value['value']:<16} {ours}  file {np.mean(own) / overall - 1:+.1%}")
 
 
 if __name__ == "__main__":

@@ -381,7 +381,7 @@ def test_outcomes_that_stopped_since_the_last_diagnosis_finish_nothing(api):
         for offer in "ab":
             report(api.score_many(200, offerIds=[offer])[::2], outcome="click")
     assert not sweep()
-    api.score_many(1000, offerIds=["a"])
+    api.score_many(1000)
     pass_time(20)
     api.patch(config={"finishWhen": {"expectedLoss": 0.2}})
 

@@ -17,8 +17,8 @@ EARLY_BOLDNESS = 12.0
 EARLY_SUCCESSES = 100.0
 SATURATION = 4.0
 CAUTION = 1.25
-#: Among more arms than this, an early leader is seldom the best, so early boldness falls with their root.
-FEW_ARMS = 10
+#: Among many arms an early leader is seldom the best. Between these counts, early boldness falls by the root.
+FEW_ARMS, MANY_ARMS = 10, 100
 #: The least and most traffic for an arm that is broken or suspected to be. The least shows when it is mended.
 TRIAL_SHARES = (0.015, 1 / 3)
 
@@ -73,7 +73,7 @@ class Auto(SharingPolicy):
             weigh = _weigh_binary if self.reward_type == "binary" else _weigh_continuous
             pulls, evidence, boldness = weigh(stats, eligible)
         if eligible.shape[-1] > FEW_ARMS:
-            crowding = np.maximum(eligible.sum(axis=-1, keepdims=True) / FEW_ARMS, 1)
+            crowding = np.clip(eligible.sum(axis=-1, keepdims=True), FEW_ARMS, MANY_ARMS) / FEW_ARMS
             boldness = BOLDNESS + (boldness - BOLDNESS) / np.sqrt(crowding)
         penalty = evidence * (boldness / (1 + evidence / SATURATION) + CAUTION)
         # Rounding can leave even the leader a penalty, where counts are vast.
