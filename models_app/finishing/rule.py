@@ -17,7 +17,7 @@ from models_app.health.assessments import Assessment
 from models_app.models import AlgorithmModel
 
 #: While one of these findings is open, neither a winner nor a low expected loss finishes a model.
-_UNTRUSTED = ("only_successes", "outcomes_gap", "side_effect")
+_UNTRUSTED = ("only_successes", "outcomes_gap", "offer_broken", "side_effect")
 
 #: The id of a model's newest audit entry, and whether a long repair of the model is under way.
 Edit = tuple[int | None, bool]
@@ -97,7 +97,7 @@ def _can_trust(assessment: Assessment) -> bool:
         assessment.is_whole
         and arms.standing.active.sum() > 1
         and arms.learned.has_evidence
-        and not any(each.is_suspect for each in arms.learned.breaks.values())
+        and not arms.learned.breaks
         and has_failures
         and are_mostly_pulls
         and not is_held(assessment)

@@ -44,8 +44,7 @@ class FeatureHealth(NamedTuple):
 class _Part(NamedTuple):
     """What the fit of the reward, or of one metric in the objective, says about the offers."""
 
-    weight: float  # of its effects
-    mean: float  # what the average offer earns, weighted
+    weight: float
     features: FeatureEffects
     columns: dict[str, Indices]  # by feature: the column of each offer's level
 
@@ -70,7 +69,7 @@ def feature_health(arms: ModelArms, labels: Mapping[float, str]) -> list[Feature
     is_fitted = np.all([each.fit[1] < len(each.fit[0].keys) for _, each in sources if each.fit], axis=0)
     offers = np.flatnonzero(is_fitted & arms.standing.described)
     parts = [part for weight, each in sources if (part := _part(weight, each, offers))]
-    mean = sum(part.mean for part in parts)
+    mean = sum(part.weight * part.features.worth.mean for part in parts)
     # An arm that was reset while the fit was being made is not in it, but its earlier decisions are.
     if (
         len(parts) < len(sources)
@@ -102,10 +101,8 @@ def _part(weight: float, learned: Learned, offers: Indices) -> _Part | None:
     if (levels != features.levels[:, indices[offers]]).any():
         return None
     columns = columns_of(features.factors, (), levels)
-    # The fit's mean is at the average log-odds. Only plain means add up, so its effects are scaled to that.
-    mean, low = learned.overall.estimates[offers].mean().item(), evidence.scale.low.item()
     by_name = {each.name: columns[at] for at, each in enumerate(features.factors)}
-    return _Part(weight * (mean - low) / (features.worth.mean - low), weight * mean, features, by_name)
+    return _Part(weight, features, by_name)
 
 
 def _values(

@@ -49,9 +49,10 @@ def test_a_broken_leader_is_left_named_and_taken_back_once_mended(api, shop, led
     assert "offer_broken" not in findings(api)
 
 
-def test_no_rule_ships_a_leader_that_has_just_gone_silent(api, shop, led):
-    visit(shop, BROKEN)
-    api.patch(config={"finishWhen": {"expectedLoss": 0.01, "winner": True}})
+@pytest.mark.parametrize("batches", [1, 12], ids=["suspect", "broken"])
+def test_no_rule_ships_anything_while_the_leader_is_down(api, shop, led, batches):
+    visit(shop, BROKEN, batches)
+    api.patch(config={"finishWhen": {"expectedLoss": 0.1, "winner": True}})
     shop.fit()
     assert api.get()["status"] == "active"
 

@@ -15,6 +15,11 @@ from models_app.core.evidence.regression import Regression
 from models_app.core.evidence.scale import Scale
 from models_app.core.inference.intervals import Z95
 
+#: Choosing gains from shrinking a doubtful feature away, but its intervals would then be too narrow. So they
+#: are worked out as if its spread were at least this.
+_LEAST_SPREAD = 0.25
+_MOST_AVERAGED = 1000
+
 
 @dataclass(frozen=True)
 class FeatureFit:
@@ -94,7 +99,7 @@ class FeatureFit:
         counts = self.crossing.counts
         usual = np.average(by_arm[counts.arm], weights=counts.trials)
         by_column[self._rows(0)] -= usual
-        level = np.average(self.fit.odds, weights=counts.trials) - usual + by_arm[self._known].mean()
+        odds = np.average(self.fit.odds, weights=counts.trials) - usual + by_arm
         return FeatureEffects(
             factors=self.factors,
             pairs=tuple(pairs),
@@ -102,44 +107,46 @@ class FeatureFit:
             offsets=by_column,
             variances=np.concatenate(variances),
             tastes=Tastes(*tastes) if tastes.any() else None,
-            worth=self._worth(float(level), scale),
+            worth=self._worth(odds, scale),
         )
 
-    @cached_property
-    def _known(self) -> Indices:
-        """The offers that values are averaged over: those that have features."""
-        return np.flatnonzero(self.levels.any(axis=0))
-
-    def _worth(self, level: float, scale: Scale) -> Worth:
+    def _worth(self, odds: Floats, scale: Scale) -> Worth:
         """Each value against the others of its feature, with all else as it is among offers and visitors.
 
-        `level` is the log-odds of the average offer.
+        `odds` has each arm's log-odds by its features. Values are averaged over the offers that have any.
         """
+        described = np.flatnonzero(self.levels.any(axis=0))
+        levels = self.levels[:, described]
         shares = [
-            np.bincount(row[self._known], minlength=each.size) / len(self._known)
-            for row, each in zip(self.levels, self.factors, strict=True)
+            np.bincount(row, minlength=each.size) / len(row)
+            for row, each in zip(levels, self.factors, strict=True)
         ]
+        weights, sample = self._weights(shares), slice(None, None, 1 + len(described) // _MOST_AVERAGED)
+        odds, effects = odds[described], np.zeros((3, len(weights)))
+        for factor, share in enumerate(shares):
+            own = weights[self._rows(factor)]
+            without = (odds - (own @ self.fit.effects[-1])[levels[factor]])[sample, None]
+            mean, covariance = self.fit.loosened(self.crossing.features[factor], _LEAST_SPREAD)
+            values = (own - share @ own) @ mean + share @ own @ self.fit.effects[-1]
+            rates = expit(without + values).mean(axis=0)
+            # The mean that values are compared with is uncertain too, and moves most with the best of them.
+            slope = share * rates * (1 - rates) + 1e-200
+            apart = own - slope / slope.sum() @ own
+            margin = Z95 * np.sqrt(np.maximum(((apart @ covariance) * apart).sum(axis=1), 0))
+            bounds = [expit(without + values + side * margin).mean(axis=0) for side in (0, -1, 1)]
+            effects[:, self._rows(factor)] = np.array(bounds) - share @ rates
+        return Worth((scale.low + scale.span * expit(odds).mean()).item(), *(scale.span * effects))
+
+    def _weights(self, shares: Sequence[Floats]) -> Floats:
+        """By value and column: how the value's effect adds up from its own and its crosses' averages."""
         weights = np.zeros((sum(each.size for each in self.factors), len(self._variances)))
         for factor, at in enumerate(self.main):
             weights[self._rows(factor), at] = np.eye(at.stop - at.start)
         for crossed in self.crossed:
             (kind, first, second), at = crossed.cross, self.fit.columns[crossed.term]
             one, other = np.divmod(crossed.combinations, self.crossing.sides(crossed.cross)[1].size)
-            columns = np.arange(at.start, at.stop)
-            weights[self._rows(first).start + one, columns] = (
-                shares if kind == "features" else self.visitors
-            )[second][other]
+            columns, theirs = np.arange(at.start, at.stop), shares if kind == "features" else self.visitors
+            weights[self._rows(first).start + one, columns] = theirs[second][other]
             if kind == "features":
                 weights[self._rows(second).start + other, columns] = shares[first][one]
-        effects = np.zeros((3, len(weights)))
-        for factor, share in enumerate(shares):
-            own = weights[self._rows(factor)]
-            odds = level + (own - share @ own) @ self.fit.effects[-1]
-            rates = expit(odds)
-            # The mean that values are compared with is uncertain too, and moves most with the best of them.
-            slope = share * rates * (1 - rates)
-            apart = own - slope / slope.sum() @ own
-            margin = Z95 * np.sqrt(np.maximum(((apart @ self.fit.shared_covariance) * apart).sum(axis=1), 0))
-            bounds = expit(odds + np.array([[0], [-1], [1]]) * margin)
-            effects[:, self._rows(factor)] = (bounds / (share @ rates) - 1) * expit(level)
-        return Worth(float((scale.low + scale.span * expit(level)).item()), *(scale.span * effects))
+        return weights

@@ -64,7 +64,15 @@ class Regression:
     centres: Floats  # by group and column: the share of the group's information at that level
     arm_spread: float
     own_spreads: dict[Term, float]
+    shared_spreads: dict[Term, float]
     matters: dict[Term, float]  # the probability that its learned effects, own or else shared, are real
+
+    def loosened(self, term: Term, spread: float) -> tuple[Floats, Floats]:
+        """The shared effects and their covariance, had the term's spread been at least this (Woodbury)."""
+        mean, covariance, at = self.effects[-1], self.shared_covariance, self.columns[term]
+        removed = max(self.shared_spreads[term] ** -2 - spread**-2, 0)
+        gain = removed * np.linalg.solve(np.eye(term.size) - removed * covariance[at, at], covariance[at]).T
+        return mean + gain @ mean[at], covariance + gain @ covariance[at]
 
 
 def regress(
@@ -110,6 +118,7 @@ def regress(
         centres=by_group / np.maximum(by_group[:, :1], 1e-200),
         arm_spread=float(own.values[0]),
         own_spreads=dict(zip(terms, own.values.tolist(), strict=True)),
+        shared_spreads=dict(zip(terms, posterior.shared_spreads.tolist(), strict=True)),
         matters=dict(zip(terms, np.maximum(own.matters, shared.matters).tolist(), strict=True)),
     )
 
@@ -211,7 +220,7 @@ class _Posterior:
     """
 
     def __init__(self, design: _Design, gram: _Sums, score: _Sums, shared: Floats, own: Floats) -> None:
-        self.design, spread = design, design.by_own_column(own)
+        self.design, self.shared_spreads, spread = design, shared.copy(), design.by_own_column(own)
         scales, lone = np.outer(spread, spread), gram.by_arm[design.groups :]
         self.covariance = scales * np.linalg.inv(
             np.eye(len(spread)) + scales * gram.by_group[..., : len(spread)]

@@ -220,8 +220,8 @@ def _gap(
     )
     remedy = "Repair the tracking, then send" if open_ended else "Send"
     standing, doubt = history.standing, ""
-    for arm, found in standing.learned.breaks.items() if standing.learned and open_ended else ():
-        if not found.confirmed_at:
+    for arm, found in standing.learned.breaks.items() if standing.learned else ():
+        if not found.confirmed_at and found.since * SECOND <= last:
             offer = named(standing.offers[arm])
             doubt = f" Or {offer} alone has broken: the other offers' next decisions will tell."
     return Finding(
