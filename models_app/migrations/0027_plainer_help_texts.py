@@ -1,7 +1,5 @@
 """Rewords help texts. It changes no table."""
 
-from typing import Any
-
 import django.db.models.deletion
 from django.db import migrations, models
 
@@ -12,13 +10,6 @@ class Migration(migrations.Migration):
     dependencies = [
         ("models_app", "0026_drop_replaced_tables"),
     ]
-
-    def apply(self, project_state: Any, schema_editor: Any, collect_sql: bool = False) -> Any:
-        """Builds the model classes once. Django builds them after each field, which takes a second in all."""
-        vars(project_state).pop("apps", None)
-        state = self.mutate_state(project_state, preserve=False)
-        state.apps  # noqa: B018 - builds them, so that the next migration can share them
-        return state
 
     operations = [
         migrations.AlterField(
