@@ -89,7 +89,7 @@ class Site:
         self.seconds += PAUSE
         with clock.shifted(self.seconds - 1):
             refit(self.model)
-            self.was_broken |= any(offer_broken(read_standing(self.model.pk).standing))
+            self.was_broken |= any(offer_broken(read_standing(self.model.pk).standing, choosing=True))
         return served
 
 

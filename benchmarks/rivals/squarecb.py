@@ -2,7 +2,7 @@
 
     PYTHONPATH=. .venv-bench/bin/python benchmarks/rivals/squarecb.py results.jsonl [--mushroom FILE]
 
-For each scenario, 13 settings play a few runs, the best three play more, and the best of those plays all.
+For each scenario, 13 settings play a few runs, the best four play more, and the best of those plays all.
 Each finished run is a line of the results file, so it can be stopped and started again. It learns from every
 decision, in random order within a period. It has no notion of a reward on its way, so a decision is a failure
 at first, and a late success is a second example.
@@ -30,7 +30,7 @@ from models_app.core.simulation.worlds import Visitors, World
 _GRID = (*product((0.5, 0.05, 0.005), (10, 100, 1000)), (0.015, 30), (0.005, 3), (0.001, 10), (0.001, 100))
 SETTINGS = [f"-l {rate} --gamma_scale {scale}" for rate, scale in _GRID]
 #: The runs that the settings still in the race have played after each heat, and how many of them go on.
-HEATS = ((4, 3), (12, 1))
+HEATS = ((6, 4), (20, 1))
 RUNS, RUNS_WITH_ATTRIBUTES = 100, 30
 
 Context = tuple[str, tuple[int, ...]]  # the visitor's features, and the eligible arms

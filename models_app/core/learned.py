@@ -20,12 +20,12 @@ from models_app.core.arm_rows import ArmRow, arm_stats, decisions_served
 from models_app.core.arms import Floats, Indices, Mask
 from models_app.core.evidence.attributes import encode_all
 from models_app.core.evidence.belief import Belief
-from models_app.core.evidence.breaks import Break
 from models_app.core.evidence.delays import QUICK_REWARDS
 from models_app.core.evidence.evidence import Evidence, capped
 from models_app.core.evidence.periods import stratum_of
 from models_app.core.evidence.quick_fit import fit_counts
 from models_app.core.evidence.storage import Fits
+from models_app.core.evidence.watching import Break
 from models_app.core.horizon import Planned
 from models_app.core.inference.periods.decisions import arm_keys
 from models_app.core.metrics import REWARD
@@ -153,7 +153,9 @@ class Learned:
         """By position, the active arms that the fit found broken, or suspects to be."""
         if self.config.objective or self.fit is None or not self.fit[0].breaks:
             return {}
-        found = {each.arm: each for each in self.fit[0].breaks}
+        # An arm can be in several. A confirmed break comes first, and then that of a value, which is later.
+        breaks = sorted(self.fit[0].breaks, key=lambda each: bool(each.confirmed_at))
+        found = {arm: each for each in breaks for arm in each.arms.tolist()}
         placed = enumerate(self.fit[1].tolist())
         return {
             at: found[index] for at, index in placed if index in found and self.arms[at].status == "active"
@@ -260,13 +262,7 @@ class Learned:
     @property
     def acted_on(self) -> ArmStats:
         """The policy's input for the average visitor: the fit's belief, or else the totals."""
-        if not self.follows_fit:
-            return self.totals
-        return self._planned(
-            self.overall.trying(
-                np.isin(np.arange(len(self.arms)), list(self.breaks)) if self.breaks else None
-            )
-        )
+        return self._planned(self.overall) if self.follows_fit else self.totals
 
     def among(self, positions: Indices) -> "Learned":
         """A copy restricted to the arms at these positions. It keeps the model's total pulls, for decay."""

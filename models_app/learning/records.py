@@ -1,6 +1,7 @@
 """Reads what a fit learns from: a bounded number of periods' cells, and never the ledger itself."""
 
 import dataclasses
+from collections import Counter
 from collections.abc import Iterable, Iterator
 
 import numpy as np
@@ -13,8 +14,8 @@ from models_app.core.arms import ArmStats
 from models_app.core.evidence.cells import Cells
 from models_app.core.evidence.periods import CellsByMetric, PeriodCells, names_in, newest_visitors
 from models_app.core.evidence.scale import Scale
-from models_app.core.evidence.trials import Records
-from models_app.core.inference.periods.decisions import Keys, arm_ids, arm_keys, locate
+from models_app.core.evidence.trials import Records, Teacher, arms_of
+from models_app.core.inference.periods.decisions import Keys, arm_ids, arm_keys
 from models_app.core.metrics import Metric
 from models_app.db.batches import in_batches
 from models_app.learning.period_queries import filled_periods, first_id_at
@@ -60,7 +61,7 @@ def read_records(arms: ModelArms, *, every_attribute: bool = False) -> Records:
         now=clock.now() / clock.SECOND,
         active=arms.standing.active,
     )
-    return _with_features(records, arms)
+    return _with_features(records, arms, with_balances=True)
 
 
 def read_metric_records(arms: ModelArms, metric: Metric) -> Records:
@@ -81,28 +82,37 @@ def read_metric_records(arms: ModelArms, metric: Metric) -> Records:
         cap="auto" if metric.kind == "amount" and config.reward_cap is not None else None,
         silence_counts=metric.covers_every_decision,
         lists=_list_times(arms),
-        scale=measure_scale(cells, arms.standing.keys) if metric.kind == "measure" else None,
     )
-    return _with_features(records, arms)
+    records = _with_features(records, arms, with_balances=False)
+    if metric.kind == "measure":
+        return dataclasses.replace(records, scale=measure_scale(cells, records.numbered))
+    return records
 
 
-def _with_features(records: Records, arms: ModelArms) -> Records:
-    """Adds the arms' features, and those of the older retired arms that have the most to teach."""
+def _with_features(records: Records, arms: ModelArms, *, with_balances: bool) -> Records:
+    """Adds the arms' features, and the older retired arms that have the most to teach about them."""
     features = [row.features for row in arms.rows]
     if not any(features):
         return records
-    cells = records.cells if records.visitors is None else records.visitors
-    keys, arm = np.unique(cells.arm.astype(np.int64), return_inverse=True)
-    keys = keys[np.argsort(-np.bincount(arm, cells.pulls), kind="stable")]
-    ids = arm_ids(keys[~np.isin(keys, records.keys)][:_MOST_TEACHERS]).tolist() if arms.older.arms else []
-    teachers = {
-        int(arm_keys(id_, epoch)): text
-        for batch in in_batches(ids)
-        for id_, epoch, text in arms.older.of(arms.model)
-        .filter(id__in=batch)
-        .values_list("id", "epoch", "features")
-    }
+    teachers = dict(_teachers(records, arms, with_balances)) if arms.older.arms else {}
     return dataclasses.replace(records, features=features, teachers=teachers)
+
+
+def _teachers(records: Records, arms: ModelArms, with_balances: bool) -> Iterator[tuple[int, Teacher]]:
+    cells, older = records.cells if records.visitors is None else records.visitors, arms.older.of(arms.model)
+    keys, arm = np.unique(cells.arm.astype(np.int64), return_inverse=True)
+    is_older = ~np.isin(keys, records.keys)
+    pulls = Counter(
+        dict(zip(arm_ids(keys[is_older]).tolist(), np.bincount(arm, cells.pulls)[is_older], strict=True))
+    )
+    if with_balances:
+        largest = older.filter(opening_pulls__gt=0).order_by("-opening_pulls")[:_MOST_TEACHERS]
+        pulls.update(dict(largest.values_list("id", "opening_pulls")))
+    columns = ("id", "epoch", "features", "opening_pulls", "opening_reward", "opening_squares")
+    for ids in in_batches([id_ for id_, _ in pulls.most_common(_MOST_TEACHERS)]):
+        for id_, epoch, features, *balance in older.filter(id__in=ids).values_list(*columns):
+            opening = ((each or 0) * with_balances for each in balance)
+            yield int(arm_keys(id_, epoch)), Teacher(features, *opening)
 
 
 def measure_scale(cells: Cells, keys: Keys) -> Scale | None:
@@ -111,15 +121,14 @@ def measure_scale(cells: Cells, keys: Keys) -> Scale | None:
     The scale for rewards suits amounts that are mostly 0. It would miss that arms draw together near the top
     of a score's range, and would let one costly arm's spread blur what is known of the cheap ones.
     """
-    cells = cells[cells.teaching]
-    arm, found = locate(keys, cells.arm.astype(np.int64))
-    pulls, amount = cells.pulls[found], cells.amount[found]
+    cells, arm = arms_of(cells[cells.teaching], keys)
+    pulls, amount = cells.pulls, cells.amount
     if not amount.any() or amount.min() < 0:
         return None
     span = _HEADROOM * amount.max(keepdims=True)
     share = amount / span
     count, total, squares, nonzero = (
-        np.bincount(arm, pulls * values, len(keys) + 1) for values in (1, share, share**2, share > 0)
+        np.bincount(arm, pulls * values, len(keys)) for values in (1, share, share**2, share > 0)
     )
     # Each noise is a variance, as a multiple of a Bernoulli variable's at the same rate.
     usual = total.sum() / count.sum()

@@ -43,7 +43,7 @@ _NOT_FEATURES = frozenset(
 _ENOUGH_TO_TELL = 10
 
 #: By offer and name. None is a blank cell: the offer lacks that feature.
-OfferFeatures = dict[str, dict[str, Value | None]]
+FeaturesByOffer = dict[str, dict[str, Value | None]]
 
 
 def _name(heading: str) -> str:
@@ -131,7 +131,7 @@ class FeatureColumns:
 
     def __init__(self, table: Table) -> None:
         self.table, self._readers = table, {role: _reader(table, role) for role in feature_roles(table)}
-        self._found: OfferFeatures = {}
+        self._found: FeaturesByOffer = {}
 
     def see(self, offer: str, number: int, cells: Row) -> None:
         for role, read in self._readers.items():
@@ -146,7 +146,7 @@ class FeatureColumns:
                 problem = Message(text, earlier=quoted(value_text(earlier)), offer=quoted(offer))
                 raise self.table.fault(role, number, cells, problem)
 
-    def of(self, offers: list[str]) -> OfferFeatures:
+    def of(self, offers: list[str]) -> FeaturesByOffer:
         found = {offer: self._found[offer] for offer in offers if offer in self._found}
         for offer, features in found.items():
             try:

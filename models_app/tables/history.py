@@ -17,7 +17,7 @@ from models_app.tables.columns import ColumnRole
 from models_app.tables.doubts import Currencies, Doubts
 from models_app.tables.features import (
     FeatureColumns,
-    OfferFeatures,
+    FeaturesByOffer,
     claim_feature_columns,
     lists_only_offers,
     suggest_features,
@@ -52,7 +52,7 @@ def history_roles(binary: bool) -> list[ColumnRole]:
 
 class History(NamedTuple):
     balances: dict[str, Balance]
-    features: OfferFeatures
+    features: FeaturesByOffer
     is_uneven: bool = False
     has_results: bool = True
 

@@ -31,7 +31,7 @@ from models_app.repairs.recording import Recording
 from models_app.schemas.features import tidy_features
 from models_app.schemas.models import ModelBody, ModelState
 from models_app.tables.cells import quoted
-from models_app.tables.features import OfferFeatures
+from models_app.tables.features import FeaturesByOffer
 from models_app.tables.history import prepare, read_history, read_model
 from models_app.tables.reading import reading
 from models_app.tables.source import Source
@@ -49,7 +49,7 @@ class _Contents:
     body: ModelBody
     report: dict[str, Any]
     is_uneven: bool = False
-    features: OfferFeatures = field(default_factory=dict)
+    features: FeaturesByOffer = field(default_factory=dict)
     has_results: bool = True
 
     @property

@@ -106,3 +106,33 @@ def test_a_pair_of_attributes_is_a_segment_and_no_single_offer_wins(api, shop):
     assert best == {"x and x": "same", "x and y": "other", "y and x": "other", "y and y": "same"}
     assert "depends on a × b" in health["verdictNote"]
     assert not [each for each in health["findings"] if each["code"] == "segments_differ"]
+
+
+def test_the_opening_totals_of_long_retired_offers_teach_too(api, shop, monkeypatch):
+    monkeypatch.setattr("models_app.catalog.older_arms._NEWEST_RETIRED", 1)
+    old = {
+        offer: each | {"pulls": 1000, "totalReward": 1000 * RATES[offer[:-1]]}
+        for offer, each in articles(4).items()
+    }
+    api.create(old, modelType="auto")
+    replace_all(api)
+    sport, food = shop.fit().estimates[-2:]
+    assert sport / food == pytest.approx(6, rel=0.1)
+
+
+def test_long_retired_offers_teach_a_measure(api, shop, monkeypatch):
+    monkeypatch.setattr("models_app.catalog.older_arms._NEWEST_RETIRED", 1)
+    api.create(
+        articles(4), modelType="auto", metrics={"quality": {"kind": "measure"}}, objective={"quality": 1}
+    )
+    shop.send(
+        [
+            {
+                "recommendationId": each["recommendationId"],
+                "measures": {"quality": RATES[each["offerId"][:-1]] + n % 3 / 100},
+            }
+            for n, each in enumerate(api.score_many(200))
+        ]
+    )
+    replace_all(api)
+    assert shop.fit().estimates[-2:] == pytest.approx([0.31, 0.06], abs=0.03)

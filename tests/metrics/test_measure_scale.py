@@ -18,7 +18,7 @@ def believed(*values):
     cells = Cells.of(
         arm=arm, time=time, stratum=3, pulls=1, reward=np.concatenate(values), heard=time
     ).merged()
-    scale = measure_scale(cells, keys)
+    scale = measure_scale(cells, np.append(keys, -1))
     records = Records(keys, cells, nothing, continuous=True, cap=None, silence_counts=False, scale=scale)
     belief = fit(records).belief(keys, nothing)
     return belief.estimates, belief.scale.span / belief.pulls * np.sqrt(belief.information)

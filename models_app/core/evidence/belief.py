@@ -1,8 +1,8 @@
 """What `auto` acts on: a Beta distribution for each arm, on the scale of a success rate."""
 
 from collections.abc import Sequence
-from copy import copy
 from dataclasses import astuple
+from typing import NamedTuple
 
 import numpy as np
 from scipy.special import expit
@@ -16,14 +16,20 @@ _CLEARLY_LAST = 5  # standard errors
 _CHANCE_DEVIATIONS, _SHIFT_PRIOR_SUCCESSES = 2.5, 0.5
 
 
+class OnTrial(NamedTuple):
+    """The arms that may have broken, and those that have. `auto` bounds their shares, to find out more."""
+
+    suspect: Mask
+    broken: Mask
+
+
 class Belief(ArmStats):
     """Each arm's Beta posterior, with priors included and counts adjusted for time and visitor mix.
 
     `signal` is about how many successes the model has for each arm, which tells a young test from an old one.
     """
 
-    #: The arms that are broken or suspected to be, if any are. `auto` holds their share within bounds.
-    on_trial: Mask | None = None
+    on_trial: OnTrial | None = None
 
     def __init__(self, alpha: Floats, beta: Floats, signal: Floats, scale: Scale) -> None:
         self.alpha, self.beta = np.maximum(alpha, _LEAST), np.maximum(beta, _LEAST)
@@ -78,14 +84,10 @@ class Belief(ArmStats):
 
     def shifted(self, odds: Floats | float, variance: Floats | float = 0.0) -> "Belief":
         """This belief with `odds` added to its log-odds and `variance` to their variance."""
-        return Belief.around(self.odds + odds, 1 / (1 / self.information + variance), self.signal, self.scale)
-
-    def trying(self, arms: Mask | None) -> "Belief":
-        """This belief with these arms `on_trial`."""
-        if arms is None or not arms.any():
-            return self
-        belief = copy(self)
-        belief.on_trial = arms
+        belief = Belief.around(
+            self.odds + odds, 1 / (1 / self.information + variance), self.signal, self.scale
+        )
+        belief.on_trial = self.on_trial
         return belief
 
     def with_last(self, arms: Mask) -> "Belief":

@@ -1,134 +1,169 @@
-"""Notices a much-served arm whose rewards stop, as when its landing page goes down.
+"""Tests whether much-served arms have broken, as when a landing page goes down.
 
-While one arm has nearly all the traffic, that looks the same as a tracking outage. So there are two tests.
-The alarm compares the arm with its own past, and makes it a suspect: `auto` then serves the others more. The
-second test is sequential (Wald's), on who gets the rewards that do come, and confirms the break or clears it.
-Both are log-likelihood ratios.
+While they have nearly all the traffic, that looks the same as a tracking outage. So there are two steps.
+
+1. An alarm compares the arms with their own past. It makes them suspects, and `auto` then serves others more.
+2. A sequential test (Wald's) looks at who gets the rewards that do come. It confirms the break or clears it.
+
+All evidence here is a log-likelihood ratio.
 """
 
-from dataclasses import dataclass
 from typing import NamedTuple
 
 import numpy as np
 
-from models_app.core.arms import Floats, Mask
+from models_app.core.arms import Floats, Indices, Mask
 
-#: An arm is compared with its rate over this many successes. It needs the fewest, and this share of trials.
-_BASELINE, _FEWEST, _LEAST_SHARE = 60, 10, 0.1
-#: Shares of an arm's former rate: the most that raises the alarm, and the one that the later tests expect.
+#: The rate before a fall is taken over this many successes, or over the last few of them if that is lower.
+_BASELINE, _LAST_FEW = 60, 15
+#: Arms are watched once they have had this many successes, and while they have this share of the trials.
+_FEWEST, _LEAST_SHARE = 10, 0.1
+#: Shares of the former rate: the most that raises an alarm, and the one that the tests take as broken.
 _FALL, _BROKEN = 0.3, 0.2
-#: The evidence for an alarm, and for calling it off because the others fell too.
-_ALARM, _ALL_FELL = 7, 5
-#: The evidence that confirms a break. Half of it will do if by then the arm alone has a `_PLAIN` fall.
-_CONFIRMED, _PLAIN = 12, 13
-#: Losing this much of that evidence makes a broken arm a suspect again, and this much clears any.
-_DOUBTED, _CLEARED = 1.5, 3.5
-#: With this many successes since the fall, the tracker can follow it without help, unless it is steep.
+#: The tracker follows a fall by itself after this many more successes, unless the fall is to this share.
 _ENOUGH, _STEEP = 25, 0.25
-#: A leader is taken to have been at least this many times as good as the others, which were seldom served.
-_LEAST_LEAD = 1.5
+#: Seldom-served arms are taken to earn at most this share of what the leaders did.
+_MOST_OF_OTHERS = 2 / 3
+#: The evidence that raises an alarm, and the evidence that the other arms fell too, which calls it off.
+_ALARM, _ALL_FELL = 7, 5
+#: The sequential test confirms at the first. The second will do if the alarm has grown to the third by then.
+_CONFIRMED, _CONFIRMED_EARLY, _LOUD_ALARM = 12, 6, 13
+#: When the test loses this much from its peak, broken arms are suspects again. The second clears any.
+_DOUBTED, _CLEARED = 1.5, 3.5
 _MOST_RECOVERIES = 3
 
 
-@dataclass(frozen=True)
-class Break:
-    """An arm that has fallen. Rates are on the fit's `Scale`, and times in seconds."""
-
-    arm: int
-    since: float
-    before: float
-    trials: float  # since then
-    successes: float
-    confirmed_at: float  # 0 while it is only suspected
-    is_suspect: bool  # not confirmed yet, or with a reward that may mean it is mended
-
-    @property
-    def rate(self) -> float:
-        return min((self.successes + 0.5) / self.trials, self.before)
-
-
 class Timeline(NamedTuple):
-    """One arm's counts by moment, and all the other arms' together."""
+    """Some arms' counts by moment."""
 
-    times: Floats
     trials: Floats
     successes: Floats
-    other_trials: Floats
-    other_successes: Floats
+
+    def since(self, moment: int) -> "Timeline":
+        return Timeline(self.trials[moment:], self.successes[moment:])
+
+    def before_each(self) -> "Timeline":
+        """The sums before each moment, and last the totals."""
+        return Timeline(*(np.append(0, each.cumsum()) for each in self))
+
+    def fall_from(self, rate: float) -> Floats:
+        """The evidence before each moment that the rate is no longer this one, but broken."""
+        trials, successes = self.before_each()
+        return _fall(successes, trials * rate)
 
 
-def find_break(arm: int, line: Timeline, *, may_suspect: bool) -> tuple[Break | None, Mask]:
-    """The arm's present break, and the moments at which it was broken or is suspected to be."""
-    is_down = np.zeros(len(line.times), dtype=bool)
+class Alarms(NamedTuple):
+    """The moments at which the arms may have fallen, in order."""
+
+    moment: Indices
+    baseline_from: Indices  # the first moment of the rate `before`
+    before: Floats
+    evidence: Floats
+
+
+class Fall(NamedTuple):
+    moment: int
+    before: float
+    after: Timeline
+    confirmed_in: int | None  # the moment
+    is_suspect: bool  # not confirmed yet, or with a reward that may mean that it is mended
+
+
+def find_alarms(own: Timeline, all_trials: Floats) -> Alarms:
+    """Tries each moment after a success. The test allows for the noise in the rate before."""
+    (trials, successes), everyone = own.before_each(), np.append(0, all_trials.cumsum())
+    at = np.flatnonzero(own.successes[:-1]) + 1
+    at = at[(successes[at] >= _FEWEST) & (trials[at] < trials[-1])]
+    back = np.maximum(successes.searchsorted(successes[at] - [[_BASELINE], [_LAST_FEW]], "right") - 1, 0)
+    before = ((successes[at] - successes[back]) / (trials[at] - trials[back] + 1e-9)).min(axis=0)
+    had, has, back = successes[at] - successes[back[0]], successes[-1] - successes[at], back[0]
+    expected = (trials[-1] - trials[at]) * before
+    fall = np.clip(has / expected, 1e-9, _FALL)
+    evidence = has * np.log(fall) + (had + has) * np.log((had + expected) / (had + fall * expected))
+    rings = (evidence >= _ALARM) & ((has < _ENOUGH) | (has <= _STEEP * expected))
+    rings &= trials[at] - trials[back] >= _LEAST_SHARE * (everyone[at] - everyone[back])
+    return Alarms(at[rings], back[rings], before[rings], evidence[rings])
+
+
+def find_fall(
+    own: Timeline, others: Timeline, all_trials: Floats, *, may_suspect: bool, most_lead: float
+) -> tuple[Fall | None, Mask]:
+    """The arms' present fall, and the moments at which they were broken or are suspected to be."""
+    is_down = np.zeros(len(all_trials), dtype=bool)
     for _ in range(_MOST_RECOVERIES):
-        line = line._replace(trials=line.trials * ~is_down, successes=line.successes * ~is_down)
-        if (alarm := _alarm(line)) is None:
+        own = Timeline(*(each * ~is_down for each in own))
+        if (alarm := _alone(find_alarms(own, all_trials), own, others)) is None:
             break
-        first, before, lead = alarm
-        after = Timeline(*(each[first:] for each in line))
-        evidence = np.append(0, _against_the_others(after, lead).cumsum())
-        setback = np.maximum.accumulate(evidence) - evidence
-        # The test ends when the arm is cleared. What follows says nothing more about this break.
-        end = int(np.append(setback >= _CLEARED, True).argmax())
-        fall = np.append(0, _has_fallen(after.successes, after.trials * before).cumsum())
-        others = _has_fallen(after.other_successes, after.other_trials * before / max(lead, _LEAST_LEAD))
-        is_plain = fall[(evidence >= _CONFIRMED / 2).argmax()] >= _PLAIN and others.cumsum().max() < _ALL_FELL
-        is_confirmed = evidence[:end] >= (_CONFIRMED / 2 if is_plain else _CONFIRMED)
-        if end < len(evidence):
-            if not is_confirmed.any():
+        moment, before, lead = alarm
+        after = own.since(moment)
+        test = _Test(after, others.since(moment), before, min(lead, most_lead))
+        if test.is_cleared:
+            if test.confirmed_after is None:
                 break
-            is_down[first : first + evidence[:end].argmax()] = True
+            is_down[moment : moment + test.evidence.argmax()] = (
+                True  # It was mended, and may have broken again.
+            )
             continue
-        # After a silent spell of all arms, the leader's own rewards clear it long before the test would.
-        if not is_confirmed.any() and (not may_suspect or fall.max() - fall[-1] >= _CLEARED):
-            break
-        is_down[first:] = True
-        confirmed_at = float(after.times[is_confirmed.argmax() - 1]) if is_confirmed.any() else 0.0
-        counts = float(after.trials.sum()), float(after.successes.sum())
-        is_suspect = not confirmed_at or bool(may_suspect and setback[-1] >= _DOUBTED)
-        return Break(arm, float(after.times[0]), before, *counts, confirmed_at, is_suspect), is_down
+        if test.confirmed_after is None:
+            if not may_suspect or test.earns_again:
+                break
+            fall = Fall(moment, before, after, None, True)
+        else:
+            fall = Fall(
+                moment, before, after, moment + test.confirmed_after - 1, may_suspect and test.is_doubted
+            )
+        is_down[moment:] = True
+        return fall, is_down
     return None, is_down
 
 
-def _alarm(line: Timeline) -> tuple[int, float, float] | None:
-    """The likeliest moment at which the arm fell alone, its rate before, and that over the others' rate."""
-    trials, successes, other_trials, other_successes = (np.append(0, each.cumsum()) for each in line[1:])
-    at = np.flatnonzero(line.successes[:-1]) + 1
-    at = at[(successes[at] >= _FEWEST) & (trials[at] > 0) & (trials[at] < trials[-1])]
-    back = np.maximum(successes.searchsorted(successes[at] - _BASELINE, "right") - 1, 0)
-    had, had_trials = successes[at] - successes[back], trials[at] - trials[back] + 1e-9
-    has, has_trials = successes[-1] - successes[at], trials[-1] - trials[at]
-    before = had / had_trials
-    ratio = has / has_trials / before
-    fall = np.clip(ratio, 1e-9, _FALL)
-    alarm = has * np.log(fall) + (had + has) * np.log(
-        (had_trials + has_trials) / (had_trials + fall * has_trials)
-    )
-    rings = (alarm >= _ALARM) & ((has < _ENOUGH) | (ratio <= _STEEP))
-    rings &= had_trials >= _LEAST_SHARE * (had_trials + other_trials[at] - other_trials[back])
-    if not rings.any():
-        return None
-    # The Mantel–Haenszel ratio, which compares rates only within a moment.
-    share = line.trials / np.maximum(line.trials + line.other_trials, 1e-200)
-    ours, theirs = (line.successes * (1 - share)).cumsum(), (line.other_successes * share).cumsum()
+def _alone(alarms: Alarms, own: Timeline, others: Timeline) -> tuple[int, float, float] | None:
+    """The loudest alarm at which the others did not fall too: its moment, the rate before, and its lead."""
+    at, share = alarms.moment, own.trials / np.maximum(own.trials + others.trials, 1e-200)
+    # The lead is the Mantel–Haenszel ratio of the two rates, which compares them only within a moment.
+    ours, theirs = (own.successes * (1 - share)).cumsum(), (others.successes * share).cumsum()
     lead = (ours[at - 1] + 1) / (theirs[at - 1] + 1)
-    expected = (other_trials[-1] - other_trials[at]) * before / np.maximum(lead, _LEAST_LEAD)
-    rings &= _has_fallen(other_successes[-1] - other_successes[at], expected) < _ALL_FELL
-    best = int(np.where(rings, alarm, 0).argmax())
-    return (int(at[best]), float(before[best]), float(lead[best])) if rings.any() else None
+    trials, successes = (each[-1] - each[at] for each in others.before_each())
+    all_fell = _fall(successes, trials * _rate_of_others(alarms.before, lead)) >= _ALL_FELL
+    # A rate from before all fell says nothing about a later fall.
+    counts = alarms.baseline_from >= np.maximum.accumulate(at * all_fell)
+    if not counts.any():
+        return None
+    best = int((alarms.evidence * counts).argmax())
+    return int(at[best]), float(alarms.before[best]), float(lead[best])
 
 
-def _has_fallen(successes: Floats, expected: Floats) -> Floats:
+def _rate_of_others(before: Floats | float, lead: Floats | float) -> Floats:
+    return np.asarray(before * np.minimum(1 / lead, _MOST_OF_OTHERS))
+
+
+def _fall(successes: Floats, expected: Floats) -> Floats:
     return (1 - _BROKEN) * expected + np.log(_BROKEN) * successes
 
 
-def _against_the_others(line: Timeline, lead: float) -> Floats:
-    """Each moment's evidence that the arm is now far behind the others, against its still having its `lead`.
+class _Test:
+    """The sequential test: are the arms now far behind the others, or do they still have their `lead`?
 
-    A moment without any reward gives none, so an outage or an unreported mailing cannot confirm a break.
+    A moment without any reward gives no evidence, so an outage or an unreported mailing confirms nothing.
     """
-    behind = _BROKEN * min(lead, 1)
-    then, now = (ratio * line.trials + line.other_trials + 1e-200 for ratio in (lead, behind))
-    return line.successes * np.log(behind / lead) + (line.successes + line.other_successes) * np.log(
-        then / now
-    )
+
+    def __init__(self, own: Timeline, others: Timeline, before: float, lead: float) -> None:
+        behind = _BROKEN * min(lead, 1)
+        then, now = (ratio * own.trials + others.trials + 1e-200 for ratio in (lead, behind))
+        steps = own.successes * np.log(behind / lead) + (own.successes + others.successes) * np.log(
+            then / now
+        )
+        evidence = np.append(0, steps.cumsum())
+        setback = np.maximum.accumulate(evidence) - evidence
+        self.is_cleared, self.is_doubted = bool(setback.max() >= _CLEARED), bool(setback[-1] >= _DOUBTED)
+        #: Before each moment, until the arms were cleared.
+        self.evidence = evidence[: np.append(setback >= _CLEARED, True).argmax()]
+        alarm = own.fall_from(before)
+        #: After an outage, the leaders' own rewards show that they work long before this test would.
+        self.earns_again = bool(alarm.max() - alarm[-1] >= _CLEARED)
+        # An outage makes any alarm loud, so there must have been none.
+        had_outage = others.fall_from(float(_rate_of_others(before, lead))).max() >= _ALL_FELL
+        is_loud = alarm[(evidence >= _CONFIRMED_EARLY).argmax()] >= _LOUD_ALARM and not had_outage
+        enough = self.evidence >= (_CONFIRMED_EARLY if is_loud else _CONFIRMED)
+        #: The number of moments that it took.
+        self.confirmed_after = int(enough.argmax()) if enough.any() else None

@@ -21,8 +21,8 @@ _OF_TWO_FEATURES, _OF_A_TASTE = around(0.1, none=0.5), around(0.25, none=0.5)
 _ATTRIBUTE_PAIR_SPREAD = 0.2
 #: Columns: of a kind that enters without evidence, of all crosses with features, and of pairs of attributes.
 _SMALL, _ROOM, _ROOM_FOR_ATTRIBUTES = 200, 400, 256
-#: Each cross of a visitor's term costs a pass over the cells for every other such term.
-_MOST_FOUND = 6
+#: Crosses: of a kind that enters without evidence, and found by it. The cost grows with their square.
+_FEW, _MOST_FOUND = 10, 6
 #: The Bayes factor that lets a cross in, for each one that was tried.
 _ENOUGH = 5
 _JUDGED_ARMS = 12
@@ -59,7 +59,7 @@ class Crossing:
             [Cross("features", *pair) for pair in combinations(features, 2)],
             [Cross("taste", *pair) for pair in product(features, self.attributes)],
         )
-        return [self.term(cross) for kind in kinds if self._width(kind) <= _SMALL for cross in kind]
+        return [self.term(cross) for kind in kinds if self._is_small(kind) for cross in kind]
 
     def found(self, fit: Regression, present: Sequence[Crossed]) -> list[Crossed]:
         """The further crosses that `fit` leaves clear signs of."""
@@ -97,9 +97,12 @@ class Crossing:
         term = Term((occurs.cumsum() - 1)[levels], int(occurs.sum()), prior, of_arms=second.of_arms)
         return Crossed(cross, term, np.flatnonzero(occurs))
 
-    def _width(self, crosses: Sequence[Cross]) -> int:
-        """About how many columns these would take. A factor's first two levels seldom occur."""
-        return sum(max(one.size - 2, 1) * max(other.size - 2, 1) for one, other in map(self.sides, crosses))
+    def _is_small(self, crosses: Sequence[Cross]) -> bool:
+        # A factor's first two levels seldom occur.
+        columns = sum(
+            max(one.size - 2, 1) * max(other.size - 2, 1) for one, other in map(self.sides, crosses)
+        )
+        return columns <= _SMALL and len(crosses) <= _FEW
 
     def _of_features(
         self, fit: Regression, score: Floats, information: Floats

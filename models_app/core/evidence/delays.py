@@ -32,10 +32,6 @@ class Delays:
         """The seconds within which `share` of rewards arrive. None until there is a reward."""
         return float(np.interp(share, _SHARES, self.seconds)) if len(self.seconds) else None
 
-    def arrived_by(self, age: Floats | float) -> Floats:
-        """The share of rewards that arrive within `age` seconds, rounded down."""
-        return np.asarray(self.seconds.searchsorted(age, "right") / len(_SHARES))
-
     def surely_arrived(self, pending: Floats, decisions: Floats, rewards: float, age: float) -> Floats:
         """A cautious share of each arm's rewards that have come, in a test that is `age` seconds old.
 

@@ -33,6 +33,7 @@ class Fitted:
     effects: Effects
     odds: Floats  # each cell's log-odds, had it been the average decision
     offsets: Floats  # each cell's log-odds offset for its attributes, eligible set and slot
+    drift: Floats  # is in `offsets` too: what the cell's features were worth then, beyond now
     sample: Floats  # some recent decisions' offsets, by decision and group, without tastes
     sample_columns: Indices  # the columns of their visitors
     arm_spread: float  # of the arms' log-odds, around what their features predict
@@ -93,13 +94,14 @@ def learn_effects(cells: Cells, counts: Counts, offers: OfferFeatures, arms: int
         offsets += own[group, term.levels]
         sampled += own.T[term.levels[sample]]
     at, of_strata = slice(1, 1 + sum(term.size for term in personal)), fit.columns[places[0]]
-    of_features = None
+    of_features, drift = None, np.zeros(len(cells))
     if features:
         visitors = [*shares[: len(attributes)], np.eye(time.size)[time.levels[-1]]]
         learned = FeatureFit(
             fit, crossing, described, [each for each in crossed if each.cross.kind != "attributes"], visitors
         )
-        of_features, offsets = learned.effects(at.stop - 1, arms, scale), offsets + learned.cell_offsets()
+        of_features, (tastes, drift) = learned.effects(at.stop - 1, arms, scale), learned.cell_offsets()
+        offsets += tastes + drift
     found = Effects(
         factors=factors,
         matters=np.array([fit.matters[term] for term in personal]),
@@ -119,6 +121,7 @@ def learn_effects(cells: Cells, counts: Counts, offers: OfferFeatures, arms: int
         found,
         fit.odds - offsets,
         offsets,
+        drift,
         sampled,
         found.columns(cells.attributes[:, sample]),
         fit.arm_spread,

@@ -6,18 +6,20 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from models_app.core.arms import ArmStats, Floats, Indices
-from models_app.core.evidence.belief import Belief
-from models_app.core.evidence.breaks import Break
+from models_app.core.evidence.belief import Belief, OnTrial
 from models_app.core.evidence.delays import Delays
 from models_app.core.evidence.effects import Effects
 from models_app.core.evidence.features import FeatureEffects
 from models_app.core.evidence.scale import Scale
 from models_app.core.evidence.shifts import Shifts
+from models_app.core.evidence.watching import Break
 from models_app.core.inference.periods.decisions import Keys
 
 # A fit is outdated once an arm's pulls or squared rewards have fallen, as after a retraction, by more than
 # both of these shares: of the arm's own total, and of the model's.
 _OF_ITS_OWN, _OF_THE_MODEL = 0.1, 0.01
+#: The successes, beyond half of the usual ones, that show a suspect to be working.
+_EARNING = 2
 
 
 @dataclass(frozen=True)
@@ -107,6 +109,7 @@ class Evidence:
             np.maximum(stats.pulls - pulls, 0),
             stats.total_reward - reward + self.excess[0, indices],
         )
+        on_trial = self._on_trial(indices, *scale.as_trials(pulls, reward)) if self.breaks else None
         if not own_level:
             # New rewards are added in full, so the pulls that they came from must be too. But most of a
             # mailing's rewards may still be on the way, so only add as many pulls as the rewards account for.
@@ -128,7 +131,19 @@ class Evidence:
                 weight * (stats.prior_alpha + stats.prior_beta), weight * stats.prior_alpha
             )
             belief = belief.plus(*prior, own_level=False)
+        belief.on_trial = on_trial
         return belief
+
+    def _on_trial(self, indices: Indices, trials: Floats, successes: Floats) -> OnTrial:
+        """A suspect that has earned as usual since the fit is cleared, which needs no worker."""
+        found = OnTrial(*np.zeros((2, len(indices)), dtype=bool))
+        for each in self.breaks:
+            arms = np.isin(indices, each.arms)
+            if not each.is_suspect:
+                found.broken[arms] = True
+            elif successes[arms].sum() < _EARNING + each.before * trials[arms].sum() / 2:
+                found.suspect[arms] = True
+        return OnTrial(found.suspect & ~found.broken, found.broken)
 
     def for_visitors(
         self,
@@ -149,7 +164,7 @@ class Evidence:
                 belief = belief.shifted(offsets, variances if doubt is None else variances + doubt)
             elif doubt is not None:
                 belief = belief.shifted(0.0, doubt)
-        return belief.trying(np.isin(indices, [each.arm for each in self.breaks]) if self.breaks else None)
+        return belief
 
 
 def capped(stats: ArmStats, peaks: Floats, cap: float, counted: Floats, excess: Floats) -> ArmStats:

@@ -61,14 +61,15 @@ class FeatureFit:
         return 1 / np.diag(self.fit.shared_precision)
 
     def cell_offsets(self) -> Floats:
-        """What tastes and the time add to each cell, beyond what the average visitor has now."""
-        offsets, arm = np.zeros(len(self.fit.odds)), self.crossing.counts.arm
+        """Two rows: what tastes add to each cell beyond the average visitor's, and what its time adds."""
+        offsets, arm = np.zeros((2, len(self.fit.odds))), self.crossing.counts.arm
         for crossed in self.crossed:
             if crossed.cross.kind == "taste":
                 feature, visitor = self.crossing.sides(crossed.cross)
                 table, _ = self._tables(crossed)
                 table -= (table @ self.visitors[crossed.cross.second])[:, None]
-                offsets += table[feature.levels[arm], visitor.levels]
+                is_time = crossed.cross.second not in self.crossing.attributes
+                offsets[int(is_time)] += table[feature.levels[arm], visitor.levels]
         return offsets
 
     def effects(self, personal: int, arms: int, scale: Scale) -> FeatureEffects:

@@ -12,7 +12,7 @@ import numpy as np
 from models_app.core.arms import Floats, Indices, Mask
 from models_app.core.evidence.attributes import EVERYONE, MISSING, Factor, as_numbers, encode
 
-_MOST_NAMES, _MOST_LEVELS, _MOST_VALUES = 32, 256, 128
+_MOST_NAMES, _MOST_LEVELS, _MOST_VALUES = 32, 256, 256
 #: `Factor.learn` goes by decisions. An offer counts as this many, which sets how many ranges numbers get.
 _OFFER_WEIGHT = 50.0
 #: Among more values than this, one that a single offer has is a name of that offer, and no category.

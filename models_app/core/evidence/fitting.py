@@ -13,9 +13,7 @@ import numpy as np
 from scipy.special import expit
 
 from models_app.core.arms import Floats, Mask
-from models_app.core.evidence.breaks import Break
 from models_app.core.evidence.cells import Cells
-from models_app.core.evidence.delays import QUICK_REWARDS
 from models_app.core.evidence.effect_fit import Fitted, differ, learn_effects
 from models_app.core.evidence.evidence import Evidence
 from models_app.core.evidence.features import OfferFeatures
@@ -26,12 +24,10 @@ from models_app.core.evidence.steps import Moments, in_steps
 from models_app.core.evidence.sums import sum_by, table
 from models_app.core.evidence.tracking import Start, Steps, ticks_of, track
 from models_app.core.evidence.trials import Records, Trials
-from models_app.core.evidence.watching import Watched, find_breaks
+from models_app.core.evidence.watching import Break, Watch, Watched
 
 #: The time assumed between an opening balance and the first decision, in the ticks of `tracking.py`.
 _AFTER_OPENING = 10.0
-#: Traffic can test a suspect arm if this share of rewards is quick.
-_QUICK_SHARE = 0.2
 #: In the regression, an opening balance has its own stratum. Its trials are limited, to keep floats exact.
 _OPENING_STRATUM, _MOST_OPENING_TRIALS = -1, 1e7
 
@@ -63,14 +59,15 @@ class Prepared(Trials):
     def fitted(self) -> Fitted | None:
         cells, counts = self.cells, Counts(self.arm, self.with_teachers, self.trials, self.successes)
         records, own = self.records, slice(len(self.arm))
-        texts = (*records.features, "", *records.teachers.values()) if records.features else ()
+        teachers = (each.features for each in records.teachers.values())
+        texts = (*records.features, "", *teachers) if records.features else ()
         offers = OfferFeatures.read(texts)
         if offers.names and self.opening[0].any():
             cells, counts, own = self._after_opening(counts)
         if not (differ(cells) or offers.names) or not counts.trials.any():
             return None
         fitted = learn_effects(cells, counts, offers, self.arms, self.scale)
-        return replace(fitted, odds=fitted.odds[own], offsets=fitted.offsets[own])
+        return replace(fitted, odds=fitted.odds[own], offsets=fitted.offsets[own], drift=fitted.drift[own])
 
     def _after_opening(self, counts: Counts) -> tuple[Cells, Counts, slice]:
         """Puts the opening balances first, since they teach what features are worth. Also gives the rest."""
@@ -104,19 +101,20 @@ class Prepared(Trials):
     def breaks(self) -> tuple[tuple[Break, ...], Mask]:
         """The arms that are broken or suspected, and the cells of an arm that was so then."""
         now, active, (silent, arm) = self.records.now, self.records.active, self.unreported
-        if now is None or active is None or not len(self.cells):
+        if now is None or active is None or not (self.successes > 0).any():
             return (), np.zeros(len(self.arm), dtype=bool)
-        trials, arrived = self.trials, self.delays.arrived_by(np.minimum(now - silent.time, QUICK_REWARDS))
-        if fitted := self.fitted:
-            trials = trials * expit(fitted.odds + fitted.offsets) / expit(fitted.odds)
-        due = silent.pulls * arrived * (self.scale.worth * self.recent[0]).take(arm, mode="clip")
-        reported = self.cells.time, self.cells.pulls, trials, self.successes.clip(0)
-        cells = Watched(
-            np.append(self.arm, arm), *np.hstack([reported, (silent.time, silent.pulls, due, 0 * due)])
+        cells, arm = Cells.joined([self.cells, silent], self.cells.names), np.append(self.arm, arm)
+        alike, kinds = (
+            self.recent[0].take(arm, mode="clip"),
+            [np.unique(cells.stratum, return_inverse=True)[1]],
         )
-        is_quick = bool(self.delays.arrived_by(QUICK_REWARDS) >= _QUICK_SHARE)
-        breaks, is_down = find_breaks(cells, active, self.records.lists, is_quick=is_quick)
-        return breaks, is_down[: len(self.arm)]
+        if fitted := self.fitted:
+            alike[: len(self.arm)] = expit(fitted.odds + fitted.offsets) / expit(fitted.odds + fitted.drift)
+            kinds += list(fitted.effects.levels(cells.attributes))
+        trials = cells.pulls * alike * self.scale.worth.take(arm, mode="clip")
+        watched = Watched(cells, arm, trials, np.pad(self.successes.clip(0), (0, len(silent))), kinds)
+        watch = Watch(watched, np.pad(active, (0, self.with_teachers - len(active))), self.records.lists, now)
+        return watch.breaks(fitted.effects.features if fitted else None), watch.is_down[: len(self.arm)]
 
     @cached_property
     def recent(self) -> Floats:
@@ -150,8 +148,8 @@ class Prepared(Trials):
         information = sum_by(self.moment, self.trials) * self.rate * (1 - self.rate)
         ticks = ticks_of(sum_by(self.moment, self.cells.pulls), information, self.arms - 1)
         steps = in_steps(self._tracked(~self.breaks[1]), ticks, self.arms, self.rate)
-        steps.trials[0], steps.successes[0] = self.opening
-        steps.ticks[1:2] += _AFTER_OPENING * self.opening[0].any()
+        steps.trials[0], steps.successes[0] = (each[: self.arms] for each in self.opening)
+        steps.ticks[1:2] += _AFTER_OPENING * steps.trials[0].any()
         return steps
 
     def shifts(self) -> Shifts:
@@ -167,8 +165,8 @@ class Prepared(Trials):
             borrowed = np.minimum(1 / information / fitted.arm_spread**2, 1)
             information = 1 / (1 / information + borrowed**2 * self.by_features[1])
         for each in (each for each in breaks if not each.is_suspect):
-            odds[each.arm] = log_odds(np.array(each.rate), np.ones(()))
-            information[each.arm] = each.trials * each.rate * (1 - each.rate)
+            odds[each.arms] = log_odds(np.array(each.rate), np.ones(()))
+            information[each.arms] = each.trials * each.rate * (1 - each.rate)
         past = steps.trials.sum(axis=0) * self.rate * (1 - self.rate)
         return Evidence(
             keys=self.records.keys,

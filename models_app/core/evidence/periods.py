@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from msgspec import msgpack
 
-from models_app.core.arms import Floats, Mask
+from models_app.core.arms import Floats, Indices, Mask
 from models_app.core.attribute_paths import LONGEST_NAME, Attributes, leaves, value_at
 from models_app.core.clock import SECOND
 from models_app.core.evidence.attributes import encode_all, is_plain
@@ -23,6 +23,7 @@ _DROPPED_BITS = 16
 _MOST_SETS, _FAVOURITES = 16, 4
 #: A batch of more decisions than this is a bulk call or part of an assigned list, and no ranked list.
 _BULK = 50
+_LEADING = 0.25
 
 
 class Circumstances(NamedTuple):
@@ -57,7 +58,7 @@ class PeriodCells(NamedTuple):
         used = [name for name in wanted if any(value_at(each, name) is not None for each in sent)]
         names = tuple(dict.fromkeys([*used, *(_names_sent(sent) if others else ())]))[:_MOST_NAMES]
         time, paid_at, answered = d.time[kept] / SECOND, more.paid_at[kept] / SECOND, d.responded[kept]
-        moment = _moments(d.time[kept], answered) / SECOND
+        moment = _moments(d.time[kept], answered, d.arm[kept], d.reward[kept] > 0) / SECOND
         cells = Cells.of(
             names,
             encode_all(attributes, names),
@@ -139,12 +140,13 @@ def _names_sent(visitors: list[Attributes]) -> tuple[str, ...]:
     return _commonest(visitors) + _commonest(nested, _LEAST_PATH_SHARE * len(visitors))
 
 
-def _moments(time: Floats, answered: Mask) -> Floats:
+def _moments(time: Floats, answered: Mask, arm: Indices, rewarded: Mask) -> Floats:
     """Groups decisions into moments, and gives each decision its moment's mean time, in microseconds.
 
     A batch, which is the decisions of one call, is never divided. A moment ends at a long pause, and after
     the last batch that has an outcome. Beside a bulk batch a second's pause is enough: that keeps other
-    traffic out of a mailing's moments, which a fit joins across periods (see `mailings.py`).
+    traffic out of a mailing's moments, which a fit joins across periods (see `mailings.py`). A moment also
+    ends after a much-served arm's last reward, which is where that arm may have broken.
     """
     pause = np.diff(time)
     is_between_batches = pause > 1  # a call's decisions have consecutive microseconds
@@ -152,6 +154,8 @@ def _moments(time: Floats, answered: Mask) -> Floats:
     is_bulk = np.bincount(batch)[batch] > _BULK
     ends = (pause > np.ptp(time) / 4) | (batch[:-1] == batch[answered].max(initial=-1))
     ends |= (is_bulk[:-1] | is_bulk[1:]) & (pause > SECOND)
+    for leader in np.flatnonzero(np.bincount(arm) >= _LEADING * len(arm)):
+        ends |= batch[:-1] == batch[rewarded & (arm == leader)].max(initial=-1)
     moment = np.append(0, (ends & is_between_batches).cumsum())
     return (time[0] + np.bincount(moment, time - time[0]) / np.bincount(moment))[moment]
 

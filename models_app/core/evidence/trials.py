@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import numpy as np
 
@@ -21,6 +21,15 @@ _SIGNED_SHARE = 0.05
 _NEWEST = 500
 
 
+class Teacher(NamedTuple):
+    """A long-retired arm, which only teaches what features are worth: its JSON, and its opening balance."""
+
+    features: str
+    pulls: float
+    reward: float
+    squares: float
+
+
 @dataclass(frozen=True)
 class Records:
     """What one model has to learn from. Arms follow the sorted `keys`.
@@ -30,8 +39,8 @@ class Records:
     `silence_counts`, the fit makes no allowance for rewards that may still arrive. `lists` has the times,
     in seconds and in order, at which assigned lists began.
 
-    `features` has each arm's JSON, or nothing if no arm has any. `teachers` has that of other arms, by key:
-    retired ones that only teach what features are worth. Given `now`, `active` arms are watched for breaks.
+    `features` has each arm's JSON, or nothing if no arm has any. `teachers` are by key. Given `now`, the
+    `active` arms are watched for breaks.
     """
 
     keys: Keys
@@ -45,9 +54,21 @@ class Records:
     lists: Sequence[float] = ()
     scale: Scale | None = None  # for amounts, in place of the one that suits rewards
     features: Sequence[str] = ()
-    teachers: Mapping[int, str] = field(default_factory=dict)
+    teachers: Mapping[int, Teacher] = field(default_factory=dict)
     now: float | None = None
     active: Mask | None = None
+
+    @property
+    def numbered(self) -> Keys:
+        """The keys as a fit numbers them: the arms', one that stands for unseen arms, and the teachers'."""
+        return np.concatenate([self.keys, [-1, *self.teachers]])
+
+
+def arms_of(cells: Cells, keys: Keys) -> tuple[Cells, Indices]:
+    """Drops the cells of other arms, as from before a reset. Also gives each cell's index in `keys`."""
+    order = np.argsort(keys)
+    place, found = locate(keys[order], cells.arm.astype(np.int64))
+    return cells if found.all() else cells[found], order[place]
 
 
 def with_priors(stats: ArmStats) -> ArmStats:
@@ -77,7 +98,7 @@ class Trials:
     def __init__(self, records: Records) -> None:
         self.records, self.arms = records, len(records.keys) + 1
         self.with_teachers = self.arms + len(records.teachers)
-        cells, arm = self._of_present_arms(records.cells)
+        cells, arm = arms_of(records.cells, records.numbered)
         self.cap = find_cap(cells, records.cap) if records.continuous else np.inf
         self.counted, self.excess = self._counted(cells, arm), np.zeros((2, self.arms))
         if self.cap < np.inf:
@@ -85,7 +106,7 @@ class Trials:
             self.excess[:] = [self.by_arm(arm, cells.pulls * (amount**n - kept**n)) for n in (1, 2)]
         self.unweighed = self._unweighed(cells, arm)
         if records.visitors is not None:
-            cells, arm = self._of_present_arms(records.visitors)
+            cells, arm = arms_of(records.visitors, records.numbered)
         cells = cells.by_mailing(records.lists)
         reported = slice(np.count_nonzero(cells.reported & cells.teaching))
         if self.unweighed:
@@ -98,13 +119,6 @@ class Trials:
         ripe = ripe if records.silence_counts else np.ones(len(ripe))
         self.pending = self.by_arm(arm, cells.pulls) - self.by_arm(self.arm, self.cells.pulls * ripe)
         self._count(ripe)
-
-    def _of_present_arms(self, cells: Cells) -> tuple[Cells, Indices]:
-        """Drops the cells from before their arm's reset. Also returns each remaining cell's arm index."""
-        keys = np.concatenate([self.records.keys, [-1, *self.records.teachers]])
-        order = np.argsort(keys)
-        place, found = locate(keys[order], cells.arm.astype(np.int64))
-        return cells if found.all() else cells[found], order[place]
 
     def by_arm(self, arm: Indices, values: Floats) -> Floats:
         return sum_by(arm, values, self.arms)[: self.arms]
@@ -134,11 +148,12 @@ class Trials:
         amount = np.clip(cells.amount, -self.cap, self.cap)
         pulls, reward = cells.pulls * ripe, cells.pulls * amount
         start = with_priors(opening)
-        others = (0, self.with_teachers - len(opening.pulls))
-        own = zip(
-            (pulls, reward, reward * amount), (start.pulls, start.total_reward, start.squares), strict=True
+        # The opening balances of the unseen arm and the teachers follow the arms' own.
+        later = np.array([(0, 0, 0), *(each[1:] for each in self.records.teachers.values())]).T
+        before = np.hstack([(start.pulls, start.total_reward, start.squares), later])
+        totals = ArmStats(
+            *before + [sum_by(arm, each, self.with_teachers) for each in (pulls, reward, reward * amount)]
         )
-        totals = ArmStats(*(sum_by(arm, new, self.with_teachers) + np.pad(old, others) for new, old in own))
         self.needs_fit = bool(totals.total_reward.any() or self.unweighed)
         if self.records.continuous:
             losses = -reward[reward < 0].sum() > _SIGNED_SHARE * np.abs(reward).sum()
@@ -150,7 +165,7 @@ class Trials:
         self.rate = float(usual_rate(trials.sum(), successes.sum()))
         self.signal = signal_of(trials[: self.arms - 1], np.array(self.rate))
         # A recent decision without a reward may yet get one, so it weighs less. This matters at high rates.
-        worth = self.scale.worth.take(arm, mode="clip") * (1 - self.rate) / (1 - ripe * self.rate)
+        worth = self.scale.worth[arm] * (1 - self.rate) / (1 - ripe * self.rate)
         self.trials, self.successes = Scale(self.scale.low, self.scale.span, worth).as_trials(pulls, reward)
+        self.opening = self.scale.as_trials(*np.hstack([(opening.pulls, opening.total_reward), later[:2]]))
         self.scale = Scale(self.scale.low, self.scale.span, self.scale.worth[: self.arms])
-        self.opening = self.scale.as_trials(np.append(opening.pulls, 0), np.append(opening.total_reward, 0))

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from models_app.core.arms import ArmStats, Floats, Mask
-from models_app.core.evidence.belief import Belief
+from models_app.core.evidence.belief import Belief, OnTrial
 from models_app.core.policies.base import SharingPolicy
 from models_app.core.posteriors import Beta, Normal, pooled_outcomes
 
@@ -19,8 +19,8 @@ SATURATION = 4.0
 CAUTION = 1.25
 #: Among many arms an early leader is seldom the best. Between these counts, early boldness falls by the root.
 FEW_ARMS, MANY_ARMS = 10, 100
-#: The least and most traffic for an arm that is broken or suspected to be. The least shows when it is mended.
-TRIAL_SHARES = (0.015, 1 / 3)
+#: Suspects keep between these shares of the traffic, for their test. Broken arms get a little, to recover by.
+SUSPECTS_LEAST, SUSPECTS_MOST, BROKEN_SHARE = 0.2, 1 / 3, 0.015
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -52,16 +52,9 @@ class Auto(SharingPolicy):
 
     def exploit_probabilities(self, stats: ArmStats, eligible: Mask) -> Floats:
         shares = self._shares(stats, eligible)
-        if not isinstance(stats, Belief) or stats.on_trial is None:
-            return shares
-        tried, others = eligible & stats.on_trial, eligible & ~stats.on_trial
-        has_others, count = others.any(axis=-1, keepdims=True), np.count_nonzero(stats.on_trial)
-        least, most = TRIAL_SHARES
-        held = np.clip(shares, least, min(most, 2 * most / count)) * tried
-        rest = (1 - held.sum(axis=-1, keepdims=True)) * self._shares(
-            stats, np.where(has_others, others, eligible)
-        )
-        return np.where(has_others, held + rest, shares)
+        if isinstance(stats, Belief) and stats.on_trial:
+            return _testing(shares, stats.on_trial, eligible)
+        return shares
 
     def _shares(self, stats: ArmStats, eligible: Mask) -> Floats:
         if isinstance(stats, Belief):
@@ -80,6 +73,22 @@ class Auto(SharingPolicy):
         penalty = np.where(eligible, penalty, np.inf)
         shares = np.exp(penalty.min(axis=-1, keepdims=True) - penalty) / np.sqrt(pulls)
         return shares / shares.sum(axis=-1, keepdims=True)
+
+
+def _testing(shares: Floats, on_trial: OnTrial, eligible: Mask) -> Floats:
+    """What suspects give up is spread evenly, since the runners-up may have broken with them."""
+    suspect, broken = on_trial
+    theirs = (shares * suspect).sum(axis=-1, keepdims=True)
+    others = eligible & ~broken & ~(suspect & (shares * eligible.sum(axis=-1, keepdims=True) > 1))
+    freed = np.maximum(theirs - SUSPECTS_MOST, 0) * others.any(axis=-1, keepdims=True)
+    shares = shares * (1 - suspect * freed / (theirs + 1e-300)) + freed * _evenly(others)
+    tried = np.maximum(SUSPECTS_LEAST - theirs, 0) * _evenly(eligible & suspect)
+    tried = tried + BROKEN_SHARE * _evenly(eligible & broken)
+    return shares * (1 - tried.sum(axis=-1, keepdims=True)) + tried
+
+
+def _evenly(arms: Mask) -> Floats:
+    return arms / np.maximum(arms.sum(axis=-1, keepdims=True), 1)
 
 
 def pooled_prior(stats: ArmStats) -> tuple[Floats, Floats]:

@@ -1,5 +1,6 @@
 """Findings about the fit: what it shows that the model's policy or settings ignore, and failed refreshes."""
 
+import json
 import math
 from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple, Protocol
@@ -81,23 +82,34 @@ def offer_broken(standing: Standing, *, choosing: bool) -> Iterator[Finding]:
     """`choosing` says that the policy is serving, as it is not in a paused model."""
     if standing.learned is None or standing.learned.fit is None:
         return
-    scale, remedy = standing.learned.fit[0].scale, _after_a_break(standing, choosing)
-    for arm, found in standing.learned.breaks.items():
-        if found.confirmed_at:
-            offer, when = standing.offers[arm], moment(round(found.since * SECOND))
-            before, since = (
-                per_decision((scale.low + scale.span * rate).item(), standing.continuous)
-                for rate in (found.before, found.successes / found.trials)
-            )
-            yield Finding(
-                "offer_broken",
-                "critical",
-                "An offer seems to be broken",
-                f"{named(offer)} fell from {before} to {since} at about {when}, while the other offers went "
-                f"on earning. Check its link, its page and its tracking. {remedy}",
-                offer,
-                Repair("retire", "Retire this arm", {"offerId": offer}),
-            )
+    learned, remedy = standing.learned, _after_a_break(standing, choosing)
+    if choosing and learned.config.sticky_seconds:
+        remedy += " Sticky customers keep it until it is retired."
+    evidence, indices = standing.learned.fit
+    for found in evidence.breaks:
+        # An arm that is in a wider break too is named with that one.
+        arms = {int(indices[at]): at for at, each in learned.breaks.items() if each is found}
+        if not (found.confirmed_at and arms):
+            continue
+        arm = next(arms[index] for index in found.arms.tolist() if index in arms)
+        offer, when = standing.offers[arm], moment(round(found.since * SECOND))
+        who, repair = named(offer), Repair("retire", "Retire this arm", {"offerId": offer})
+        if found.feature:
+            value = json.loads(learned.arms[arm].features or "{}").get(found.feature, "")
+            who = f"Every offer whose {found.feature} is ‘{value}’, such as {who},"
+        before, since = (
+            per_decision((evidence.scale.low + evidence.scale.span * rate).item(), standing.continuous)
+            for rate in (found.before, found.successes / found.trials)
+        )
+        yield Finding(
+            "offer_broken",
+            "critical",
+            "An offer seems to be broken",
+            f"{who} fell from {before} to {since} at about {when}, while the other offers went on earning. "
+            f"Check its link, its page and its tracking. {remedy}",
+            offer,
+            None if found.feature else repair,
+        )
 
 
 def _after_a_break(standing: Standing, choosing: bool) -> str:

@@ -19,7 +19,7 @@ from models_app.core.inference.periods.silence import (
 )
 from models_app.core.inference.periods.summary import PeriodSum
 from models_app.core.inference.standing import Standing
-from models_app.core.wording import iso, moment, named
+from models_app.core.wording import iso, moment
 
 _MANY_DECISIONS = 2_000
 _MANY_PULLS = 30
@@ -219,11 +219,9 @@ def _gap(
         else ""
     )
     remedy = "Repair the tracking, then send" if open_ended else "Send"
-    standing, doubt = history.standing, ""
-    for arm, found in standing.learned.breaks.items() if standing.learned else ():
-        if not found.confirmed_at and found.since * SECOND <= last:
-            offer = named(standing.offers[arm])
-            doubt = f" Or {offer} alone has broken: the other offers' next decisions will tell."
+    breaks, doubt = history.standing.learned.breaks.values() if history.standing.learned else (), ""
+    if any(not each.confirmed_at and each.since * SECOND <= last for each in breaks):
+        doubt = " Or only what was being served has broken: the other offers' next decisions will tell."
     return Finding(
         "outcomes_gap",
         "critical" if open_ended else "warning",
