@@ -11,6 +11,7 @@ pause after each batch so that the worker can fit them. The first run's effects 
 import argparse
 import csv
 import gzip
+import os
 import time
 from collections import defaultdict
 
@@ -29,6 +30,7 @@ def main() -> None:
     parser.add_argument("--runs", type=int, default=10)
     parser.add_argument("--decisions", type=int, default=10_000)
     parser.add_argument("--pause", type=float, default=3, help="in seconds")
+    parser.add_argument("--url", default="http://127.0.0.1:8000")
     options = parser.parse_args()
     with gzip.open(options.path, "rt", encoding="utf-8", newline="") as file:
         rows = list(csv.DictReader(file))
@@ -37,12 +39,15 @@ def main() -> None:
     for row in rows:
         answers["|".join(row[name] for name in factors)].append(int(row[options.success]))
     rates, rng = {offer: np.mean(own) for offer, own in answers.items()}, np.random.default_rng(0)
-    bodies = {"layout": {"factors": factors}, "plain": {"modelState": {"arms": {each: {} for each in rates}}}}
-    with Client(timeout=60) as client:
+    bodies: dict[str, dict] = {
+        "layout": {"factors": factors},
+        "plain": {"modelState": {"arms": {each: {} for each in rates}}},
+    }
+    with Client(options.url, os.environ["KAIREON_KEY"], timeout=60) as client:
         models = {
             kind: [client.create_model(bodies[kind])["key"] for _ in range(options.runs)] for kind in bodies
         }
-        served = defaultdict(list)
+        served: dict[str, list[float]] = defaultdict(list)
         for _ in range(options.decisions // BATCH):
             for model in (*models["layout"], *models["plain"]):
                 decisions = client.score_bulk(model, [{}] * BATCH)

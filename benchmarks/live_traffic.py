@@ -50,7 +50,7 @@ class Site:
             visitors = self.world.visitors(period)
             groups = self.rng.permutation(np.repeat(np.arange(len(visitors.counts)), visitors.counts))
             parts = np.array_split(groups, max(len(groups) // batch, 1) if batch else 1)
-            served = sum(self._serve(period, visitors, part) for part in parts)
+            served = np.sum([self._serve(period, visitors, part) for part in parts], axis=0)
             earnings += np.multiply(self.world.earnings(visitors, served), period >= self.world.judged_from)
         return earnings
 
@@ -71,7 +71,7 @@ class Site:
         only = {"offerIds": offers} if len(offers) < len(self.live) else {}
         return ScoreRequest.parse({"attributes": attributes, **only})
 
-    def _serve(self, period: int, visitors: Visitors, groups: Indices) -> Any:
+    def _serve(self, period: int, visitors: Visitors, groups: Indices) -> Indices:
         with clock.shifted(self.seconds):
             self._stock(visitors)
             requests = {group: self._request(visitors, group) for group in set(groups.tolist())}
