@@ -1,7 +1,7 @@
 """Numbers and times as they read in a sentence."""
 
 from collections import Counter
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from models_app.core import clock
 
@@ -78,6 +78,14 @@ def gap(value: float, continuous: bool) -> str:
 def named(offer_id: str) -> str:
     """An offer in a sentence. The pages know it by these marks, and show its label."""
     return f"“{offer_id}”"
+
+
+def listed(names: Sequence[str]) -> str:
+    """
+    >>> listed("a"), listed("abc")
+    ('a', 'a, b and c')
+    """
+    return " and ".join(filter(None, [", ".join(names[:-1]), *names[-1:]]))
 
 
 def counted(count: float, noun: str) -> str:

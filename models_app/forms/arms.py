@@ -16,7 +16,7 @@ from models_app.core import metric_wording
 from models_app.core.wording import counted, named
 from models_app.forms.actions import ActionForm, RehearsedForm
 from models_app.forms.base import field_name
-from models_app.forms.features import FeaturesField, features_help, features_in, features_text
+from models_app.forms.features import FeaturesField, check_numbers, features_help, features_in, features_text
 from models_app.forms.fields import LinesField, PriorFields, one_name
 from models_app.forms.moments import MomentField
 from models_app.forms.payloads import PayloadField, payload_in, payload_text
@@ -92,6 +92,13 @@ class OfferFields(ActionForm):
         if uses_weights(self.model):
             said = "Its part of the fixed split, against the other arms' weights."
             self.fields["weight"] = weight_field(initial=1.0, help_text=said)
+
+    def clean_features(self) -> str:
+        field = self["features"]
+        if self.model and not field.field.disabled:
+            shown = self.data.get(field.html_initial_name, field.initial or "")
+            check_numbers(self.model, field.data or "", shown, getattr(self.subject, "offer_id", ""))
+        return str(self.cleaned_data["features"])
 
     def content(self) -> dict[str, Any]:
         return self.api_values("label", "startsAt", "endsAt") | {

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections import defaultdict
 from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
@@ -12,11 +13,13 @@ from django.utils.html import escape
 from models_app.catalog.features import FeatureNames
 from models_app.models import AlgorithmModel
 from models_app.schemas.features import Value, text_value, value_text
+from models_app.tables.features import is_number
 
 _QUOTED = r'"(?:[^"\\]|\\.)*"'
 #: A name may hold a colon, so an equals sign is looked for first.
 _LINES = [re.compile(rf"({_QUOTED}|[^{sign}]+?)\s*{sign}\s*(.*)") for sign in "=:"]
 _NAMES_SHOWN = 16
+_ARMS_COMPARED = 1_000
 
 
 def _typed(text: str, *, is_plain: bool) -> str:
@@ -48,16 +51,53 @@ def features_text(features: Mapping[str, Value]) -> str:
     )
 
 
-def features_in(text: str) -> dict[str, Value]:
-    features: dict[str, Value] = {}
+def _typed_values(text: str) -> dict[str, str]:
+    """By name, each value as it was typed, with any quotation marks."""
+    typed: dict[str, str] = {}
     for line in filter(None, map(str.strip, re.split(r"[\r\n]", text))):
         if (match := _LINES[0].fullmatch(line) or _LINES[1].fullmatch(line)) is None:
             raise forms.ValidationError(f"Write each line like topic = sport, not {line[:80]!r}.")
-        name, value = _unquoted(match[1]) or match[1], _unquoted(match[2])
-        if name in features:
+        if (name := _unquoted(match[1]) or match[1]) in typed:
             raise forms.ValidationError(f"{name[:80]!r} is here twice. A feature has one value.")
-        features[name] = text_value(match[2]) if value is None else value
-    return features
+        typed[name] = match[2]
+    return typed
+
+
+def features_in(text: str) -> dict[str, Value]:
+    return {
+        name: text_value(typed) if (value := _unquoted(typed)) is None else value
+        for name, typed in _typed_values(text).items()
+    }
+
+
+def check_numbers(model: AlgorithmModel, text: str, shown: str, offer_id: str = "") -> None:
+    """Refuses a newly typed value that may be meant as another number, or that is a text among numbers."""
+    others = model.arms.exclude(features="").exclude(offer_id=offer_id).order_by("-id")[:_ARMS_COMPARED]
+    kinds: dict[str, set[type]] = defaultdict(set)
+    for features in others.values_list("features", flat=True):
+        for name, value in json.loads(features).items():
+            kinds[name.casefold()].add(type(value))
+    before = _typed_values(shown)
+    for name, typed in _typed_values(text).items():
+        if not typed or typed == before.get(name) or _unquoted(typed) is not None:
+            continue
+        theirs, is_text = kinds[name.casefold()], isinstance(text_value(typed), str)
+        where = f"{name[:80]} = {typed[:80]}"
+        if is_text and (is_number(typed) or (theirs and theirs <= {int, float})):
+            why = (
+                "could be a number or a text"
+                if is_number(typed)
+                else "is a text, and other offers have numbers"
+            )
+            raise forms.ValidationError(
+                f"{where} {why}. Write a number like 1200 or 1.2, with no unit or thousands separator. "
+                f'For a text, use quotation marks: "{typed[:80]}".'
+            )
+        if theirs == {int} and re.fullmatch(r"-?[1-9]\d{0,2}\.\d{3}", typed):
+            raise forms.ValidationError(
+                f"{where} has two readings, and other offers have whole numbers. "
+                f"Write {typed.replace('.', '')}, or {typed}0 if the point is a decimal mark."
+            )
 
 
 class FeaturesField(forms.CharField):

@@ -1,15 +1,20 @@
 """The field for the parts of a layout, and the form that changes them."""
 
+from copy import copy
 from typing import Any
 
 from django import forms
 from pydantic_core import from_json, to_json
 
 from models_app.catalog.features import FeatureNames
+from models_app.catalog.layout_merging import Parts, merge
 from models_app.catalog.layouts import Layout, follow_layout
 from models_app.catalog.models import update_model
 from models_app.catalog.spellings import Spellings
+from models_app.core.wording import listed
+from models_app.errors import KaireonError
 from models_app.forms.actions import RehearsedForm, RoleAwareForm
+from models_app.forms.base import refusal_text
 from models_app.models import AlgorithmModel, Arm
 from models_app.repairs.previews import ChangePreview
 from models_app.schemas.features import MAX_COMBINATIONS
@@ -18,6 +23,14 @@ from models_app.schemas.models import ModelBody
 
 def factors_in(text: str) -> Any:
     return from_json(text) if text else {}
+
+
+def _parts(text: str) -> Parts:
+    try:
+        factors = ModelBody.parse({"factors": factors_in(text)}).factors or {}
+    except KaireonError as error:
+        raise forms.ValidationError(refusal_text(error)) from None
+    return {name: levels for name, levels in factors.items() if levels}
 
 
 class FactorsWidget(forms.Textarea):
@@ -53,6 +66,25 @@ class LayoutForm(RoleAwareForm, RehearsedForm):
     def __init__(self, model: AlgorithmModel, data: Any = None, **options: Any) -> None:
         initial = {"factors": FactorsField().to_python(model.factors)}
         super().__init__(model, data if data and "factors" in data else None, initial=initial, **options)
+
+    def clean_factors(self) -> str:
+        """Brings a stale page up to date: only what its user changed is applied to the stored layout."""
+        field, typed, stored = self["factors"], self.cleaned_data["factors"], self.initial["factors"]
+        shown = field.field.clean(self.data.get(field.html_initial_name, stored))
+        if shown == stored:
+            return str(typed)
+        merged, conflicts = merge(_parts(shown), _parts(typed), Layout.of(self.subject).factors)
+        text = to_json(merged).decode() if merged else ""
+        data: Any = copy(self.data)  # a request's own is read-only
+        data[field.html_name], data[field.html_initial_name] = text, stored
+        self.data = data
+        if conflicts:
+            theirs = listed([*conflicts[:5], *(["changed more"] if conflicts[5:] else [])])
+            raise forms.ValidationError(
+                f"While you were editing, someone {theirs}. Nothing was saved. "
+                "Preview again to put your version in its place. Their other changes stay."
+            )
+        return text
 
     def _body(self) -> ModelBody:
         """The page shows the whole layout, so a part that it lacks is dropped."""

@@ -84,25 +84,16 @@ def feature_roles(table: Table) -> list[str]:
 
 
 def _describes_offers(column: Column) -> bool:
-    is_unique = column.kind == Kind.TEXT and len(set(column.cells)) == len(column.cells) >= _ENOUGH_TO_TELL
-    is_other = headings.plain_name(column.heading) in _NOT_FEATURES or headings.is_id(column.heading)
+    enough = 1 if headings.is_shown(column.heading) else _ENOUGH_TO_TELL
+    is_unique = column.kind == Kind.TEXT and len(set(column.cells)) == len(column.cells) >= enough
+    is_other = headings.plain_name(column.heading) in _NOT_FEATURES or headings.is_key(column.heading)
     return column.kind not in (Kind.NOTHING, Kind.DATES, Kind.ADDRESSES) and not (is_unique or is_other)
 
 
-def lists_only_offers(table: Table) -> bool:
-    """Whether a table has no results. Unless the user has chosen, the columns that suit become features."""
-    is_said = table.choices.columns.get("reward") == NO_COLUMN
-    if not is_said:
-        offers = [cell for cell in table.column("offer").cells if not headings.words(cell) & {"total"}]
-        is_repeated = len(set(offers)) < len(offers)
-        numeric = [each for each in table.unread() if each.kind in (Kind.COUNTS, Kind.AMOUNTS, Kind.RATES)]
-        # With one row for each offer, yes and no cannot be results.
-        counts = [each for each in numeric if is_repeated or None in map(truth, each.cells)]
-        if counts or (is_repeated and not feature_roles(table)) or not table.is_unassigned("pulls", "reward"):
-            return False
+def claim_likely_features(table: Table) -> None:
+    """For a table of offers. Unless the user has chosen, the columns that suit become features."""
     if not (table.choices.feature or feature_roles(table)):
         _claim(table, [column.index for column in table.unread() if _describes_offers(column)])
-    return is_said or bool(feature_roles(table))
 
 
 def suggest_features(table: Table) -> None:
@@ -160,7 +151,7 @@ def _is_missing(cell: str) -> bool:
     return not (text := tidy(cell)) or text in DASHES or text.lower() in MISSING
 
 
-def _is_number(cell: str) -> bool:
+def is_number(cell: str) -> bool:
     """A code with leading zeros is a text, and so is a number that is too long to be exact."""
     number = rough_number(cell.strip().removesuffix("%"))
     return number is not None and abs(number) < 1e15 and not re.match(r"\s*0\d", cell)
@@ -170,7 +161,7 @@ def _reader(table: Table, role: str) -> Callable[[str], Value | None]:
     """A column of nothing but numbers is read in the file's locale, and any other cell by cell."""
     cells = {cells[table.columns[role]] for _, cells in table.data_rows(["offer"], quietly=True)}
     filled = [cell for cell in cells if not _is_missing(cell)]
-    texts = sorted(cell for cell in filled if not _is_number(cell))
+    texts = sorted(cell for cell in filled if not is_number(cell))
     if 0 < len(texts) < len(filled) / 2:
         text = "Column {name} has texts such as {cell} among its numbers, so it was read cell by cell."
         table.notes.append(Message(text, name=quoted(table.heading(role)), cell=quoted(texts[0])))

@@ -77,6 +77,9 @@ _DETAILS = _set(
     "tax taxes taxable vat duties discount coupon shipping billing subtotal fee fees lineitem item product "
     "sku quantity qty vendor method note notes reach frequency waiting score rating"
 )
+_KEYS = _set("id sku slug uuid guid ean gtin isbn asin artikelnummer")
+_ITEMS = _set("article product item post story artikel produkt produit artículo producto")
+_SIZES = _set("length word words characters duration minutes pages price size weight width height rating")
 
 
 def plain_name(heading: str) -> str:
@@ -136,6 +139,27 @@ def time_of(heading: str) -> str | None:
 def is_id(heading: str) -> bool:
     said = words(heading)
     return "id" in said or ("order" in said and bool(said & {"number", "num", "no", "nr"}))
+
+
+def is_key(heading: str) -> bool:
+    """Whether a heading names an id of any kind, such as a product's SKU or an article's slug."""
+    return is_id(heading) or bool(words(heading) & _KEYS)
+
+
+def is_item(heading: str) -> bool:
+    """Whether a heading clearly names the things of a catalogue, as "Article" and "Product ID" do."""
+    said = words(heading)
+    return bool(said & (_ITEMS | _KEYS)) and said <= _ITEMS | _KEYS | _set("code number no nr url")
+
+
+def is_size(heading: str) -> bool:
+    """Whether a heading names a number that says what a thing is like, and not how it did."""
+    return bool(words(heading) & _SIZES)
+
+
+def is_shown(heading: str) -> bool:
+    """Whether a heading names what a label or a payload would hold."""
+    return is_content(heading) or bool(words(heading) & _set("title label url link href thumbnail"))
 
 
 def is_label(heading: str) -> bool:

@@ -19,11 +19,11 @@ from models_app.tables.features import (
     FeatureColumns,
     FeaturesByOffer,
     claim_feature_columns,
-    lists_only_offers,
     suggest_features,
 )
 from models_app.tables.history_questions import Line
 from models_app.tables.numbers import number_text
+from models_app.tables.offer_lists import lists_only_offers, note_unread
 from models_app.tables.questions import Unanswered
 from models_app.tables.reading import ask_about_rivals, require
 from models_app.tables.source import Source, undecodable, unreadable
@@ -75,13 +75,14 @@ def _read_offers(table: Table) -> History:
         features.see(offer, number, cells)
     if not offers:
         raise no_rows()
+    note_unread(table)
     return History(offers, features.of(list(offers)), has_results=False)
 
 
 def read_history(table: Table, binary: bool) -> History:
     """With no column of pulls, every row is one pull. With no reward either, the table only lists offers."""
     if "reward" not in table.columns:
-        if lists_only_offers(table):
+        if table.sample and lists_only_offers(table):
             return _read_offers(table)
         require(table, history_roles(binary)[2], "the table only lists offers" * table.is_unassigned("pulls"))
     history_questions.check_export_can_be_summed(table)

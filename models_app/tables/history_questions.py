@@ -71,7 +71,9 @@ def ask_if_rows_are_totals(table: Table) -> None:
         ask_for_column(table, columns.PULLS, likely, "The rows may be totals.", "each row is one impression")
     elif not has_only_flags and (not is_repeated or ("total" in said and said - {"total", "order", "price"})):
         text = "The rows look like totals. Choose their pulls with {pulls}, or set it to none if each is one."
-        table.ask("pulls", Message(text))
+        if not is_repeated:
+            text += " If the table only lists offers, set {reward} to none."
+        table.ask("pulls", Message(text), "COLUMN")
 
 
 def ask_about_totals(table: Table, lines: Sequence[Line]) -> None:

@@ -3,16 +3,18 @@
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 
+from models_app.core.wording import listed
 from models_app.errors import Invalid, KaireonError, Message
 from models_app.tables import columns, headings
 from models_app.tables.cells import quoted
 from models_app.tables.columns import NO_COLUMN, ColumnRole
 from models_app.tables.contents import Column, Kind
 from models_app.tables.doubts import ask_which_rows, is_warning_state
+from models_app.tables.numbers import rough_number
 from models_app.tables.questions import Unanswered
 from models_app.tables.row_choice import NO, YES, RowChoice
 from models_app.tables.source import unreadable
-from models_app.tables.table import Table
+from models_app.tables.table import Table, no_rows
 
 
 @contextmanager
@@ -67,8 +69,9 @@ def ask_for_column(
     if not likely:
         return
     table.columns[role.name] = likely[0].index
-    *others, last = (quoted(column.heading) for column in likely[:8])
-    names = f"{', '.join(others)} and {last} could each" if others else f"{last} may"
+    names = listed([quoted(column.heading) for column in likely[:8]]) + (
+        " could each" if likely[1:] else " may"
+    )
     text = f"{why} {{names}} be {role.meaning}. Choose a column with {{{role.name}}}".lstrip()
     text += f", or set it to none if {unless}." if unless else "."
     # Nothing in the cells tells rival rewards or offers apart, and a wrong guess would run unnoticed.
@@ -78,6 +81,8 @@ def ask_for_column(
 
 def require(table: Table, role: ColumnRole, unless: str = "") -> None:
     """Asks for a column that no known heading names, among those whose cells would suit it."""
+    if not table.sample and len(table.header) > 1 and not any(map(rough_number, table.header)):
+        raise no_rows()
     if not (likely := likely_columns(table, role)):
         raise _missing(table, role, f"looks like {role.meaning}")
     ask_for_column(table, role, likely, "No heading is known for this.", unless)

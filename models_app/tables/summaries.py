@@ -4,7 +4,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from models_app.core.wording import counted
+from models_app.core.wording import counted, listed
 from models_app.schemas.features import value_text
 from models_app.tables.cells import quoted
 from models_app.tables.features import ROLE
@@ -185,7 +185,7 @@ def _reading(result: FileResult) -> str:
     roles = result.get("columns", {})
     parts = [f"{role} from {quoted(name)}" for role, name in roles.items() if not role.startswith(ROLE)]
     if features := [quoted(name) for role, name in roles.items() if role.startswith(ROLE)]:
-        parts.append(f"features from {' and '.join(features)}")
+        parts.append(f"features from {listed(features)}")
     if result.get("outcome") and "outcome-column" not in result["columns"]:
         parts.append(f"as the outcome {result['outcome']}")
     if result.get("only"):

@@ -46,6 +46,21 @@ def test_a_table_of_nothing_but_texts_needs_no_choices(api, run):
     assert features(api) == {"a": {"topic": "sport", "format": "video"}, "b": {"topic": "food"}}
 
 
+def test_a_list_of_articles_goes_by_its_ids_and_says_what_was_not_read(api, run):
+    table = "Article ID;Headline;Topic;Length;URL\n11;Cup final;sport;458;/cup\n12;Soup;food;900;/soup\n"
+    with pytest.raises(CommandError, match=r"1 question(?s:.*)--reward none$"):
+        run("import", table)
+    [note] = run("import", table, "--reward", "none")["notes"]
+    assert "Not read: 'Headline' and 'URL'" in note
+    assert features(api) == {"11": {"Topic": "sport", "Length": 458}, "12": {"Topic": "food", "Length": 900}}
+    with pytest.raises(CommandError, match="'SKU', 'Slug' and 'Headline' could each be the offer"):
+        run("import", "Headline,SKU,Slug,Topic\nA,1,a,sport\nB,2,b,food\n")
+    with pytest.raises(CommandError, match="a header and no rows"):
+        run("import", "Slug,Title,Topic\n")
+    results = "Article ID,Headline,Views,Clicks\n11,Soup,90,4\n"
+    assert list(run("import", results, model="other")["arms"]) == ["Soup"]
+
+
 @pytest.mark.parametrize("what", ["arms", "model"])
 def test_an_export_brings_its_features(api, run, printed, what):
     a = {"clicks": 1.234, "code": "007", "says": "=1+1", "mixed": -2, "new": False, "answer": "no"}

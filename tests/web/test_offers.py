@@ -6,8 +6,10 @@ import re
 import pytest
 
 from models_app.models import Arm
+from tests.admin.browsing import fields_in
 from tests.logins import logged_in
 from tests.web.pages import MARKUP, text_of
+from tests.web.test_operating import confirm
 
 PAGE = "/models/m/offer/?offer_id=a"
 
@@ -114,6 +116,28 @@ def test_a_stale_layout_page_drops_nothing_that_someone_else_has_added(api):
     shown = as_shown(editor, address)
     api.patch(factors={"h": ["a", "b"]})
     assert "Nothing: this is the layout" in text_of(editor.post(address, shown))
-    assert "Someone has changed this" in text_of(
-        editor.post(address, shown | {"factors": '{"h": ["a", "c"]}'})
-    )
+    mine = shown | {"factors": '{"h": [{"id": "a", "content": "Mine"}, "c"]}'}
+    api.patch(factors={"h": [{"id": "a", "content": "Theirs"}, "b"], "image": ["x"]})
+    refused = editor.post(address, mine)
+    assert "someone set the content of 'a' in h to 'Theirs'. Nothing was saved" in text_of(refused)
+    confirm(editor, editor.post(address, fields_in(refused.text)))
+    assert api.get()["factors"] == {"h": [{"id": "a", "content": "Mine"}, "b", "c"], "image": ["x"]}
+
+    confirm(editor, editor.post(address, shown | {"factors": '{"h": ["a", "d"]}'}))
+    assert api.get()["factors"] == {"h": [{"id": "a", "content": "Mine"}, "b", "c", "d"], "image": ["x"]}
+
+
+def test_a_feature_that_may_be_a_number_is_not_stored_as_a_text_unasked(api):
+    api.create({"a": {"features": {"old": "1,5"}}, "b": {"features": {"Words": 800}}})
+    editor = logged_in("editor")
+
+    def save(line):
+        data = as_shown(editor, PAGE) | {"features": f"old = 1,5\n{line}"}
+        return text_of(editor.post(PAGE, data, follow=True))
+
+    assert "could be a number or a text" in save("price = 1,200")
+    assert "other offers have numbers" in save("words = 1200 words")
+    assert "Write 1200, or 1.2000" in save("words = 1.200")
+    assert arm(api)["features"] == {"old": "1,5"}
+    save('words = "1,200"\ncode = 007')
+    assert arm(api)["features"] == {"old": "1,5", "Words": "1,200", "code": "007"}

@@ -243,7 +243,8 @@ class ReadingForm(forms.Form):
         header, found = self.outline.get("header", ()), self.outline.get("found", {})
         read = [header[index] for role, index in found.items() if role.startswith(ROLE)]
         chosen = self["feature"].value() or read
-        taken = {index for role, index in found.items() if not role.startswith(ROLE)}
+        guessed = {each["option"] for each in self.asked if not self[each["option"]].value()}
+        taken = {i for role, i in found.items() if not role.startswith(ROLE) and role not in guessed}
         free = [heading for index, heading in enumerate(header) if heading and index not in taken]
         return [(heading, heading in chosen) for heading in dict.fromkeys(free)]
 

@@ -16,7 +16,7 @@ _UPLOADS = (
     Kind(
         "import",
         "edit",
-        "Import history",
+        "Import history or offers",
         "Start a model from results that you already have, or add offers with their features.",
         "A table of totals (offer, impressions, clicks), a row per impression (offer, click), a table of "
         "offers with their features (offer, topic, format), or a model's JSON. An import can be undone.",
