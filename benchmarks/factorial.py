@@ -38,7 +38,7 @@ def main() -> None:
     answers = defaultdict(list)
     for row in rows:
         answers["|".join(row[name] for name in factors)].append(int(row[options.success]))
-    rates, rng = {offer: np.mean(own) for offer, own in answers.items()}, np.random.default_rng(0)
+    rates, rng = {offer: sum(own) / len(own) for offer, own in answers.items()}, np.random.default_rng(0)
     bodies: dict[str, dict] = {
         "layout": {"factors": factors},
         "plain": {"modelState": {"arms": {each: {} for each in rates}}},
