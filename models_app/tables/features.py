@@ -87,6 +87,8 @@ def _describes_offers(column: Column) -> bool:
     enough = 1 if headings.is_shown(column.heading) else _ENOUGH_TO_TELL
     is_unique = column.kind == Kind.TEXT and len(set(column.cells)) == len(column.cells) >= enough
     is_other = headings.plain_name(column.heading) in _NOT_FEATURES or headings.is_key(column.heading)
+    # A spreadsheet's date that has lost its format is a count of days since 1900.
+    is_other |= headings.is_dated(column.heading) and min(column.numbers, default=0) > 10_000
     return column.kind not in (Kind.NOTHING, Kind.DATES, Kind.ADDRESSES) and not (is_unique or is_other)
 
 

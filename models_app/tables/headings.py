@@ -157,6 +157,10 @@ def is_size(heading: str) -> bool:
     return bool(words(heading) & _SIZES)
 
 
+def is_dated(heading: str) -> bool:
+    return bool(words(heading) & _set("date datum fecha published created updated modified expires"))
+
+
 def is_shown(heading: str) -> bool:
     """Whether a heading names what a label or a payload would hold."""
     return is_content(heading) or bool(words(heading) & _set("title label url link href thumbnail"))

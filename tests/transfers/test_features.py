@@ -44,6 +44,7 @@ def test_a_table_of_offers_adds_and_describes_them_and_can_be_undone(api, run):
 def test_a_table_of_nothing_but_texts_needs_no_choices(api, run):
     assert run("import", "offer,topic,format\na,sport,video\nb,food,\n")["status"] == "created"
     assert features(api) == {"a": {"topic": "sport", "format": "video"}, "b": {"topic": "food"}}
+    assert "features" not in run("import", "offer,published\na,46357\n", "--reward", "none")
 
 
 def test_a_list_of_articles_goes_by_its_ids_and_says_what_was_not_read(api, run):

@@ -245,3 +245,8 @@ def test_a_colleague_opens_an_evaluation_and_sees_none_of_its_rows(editor):
     assert ("0.500000" in seen, "Secret title" in own.text, "Secret title" in seen) == (True, True, False)
     assert colleague.get(finish(editor, log, reward="offer").request["PATH_INFO"]).status_code == 404
     assert colleague.get(log).status_code == 404
+
+
+def test_a_column_that_is_only_guessed_to_be_the_reward_can_be_ticked_as_a_feature(editor):
+    preview = upload(editor, "import", "Offer,Stock,Aisle\na,400,3\nb,900,7\n").url
+    assert ("Aisle", False) in previewed(editor, preview).context["form"].features()
