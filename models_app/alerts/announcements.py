@@ -1,4 +1,4 @@
-"""Queues an alert for each finding that is raised or cleared, each winner and each finish."""
+"""Queues an alert when a finding is raised, changes severity or clears, and for each winner and finish."""
 
 from typing import Any
 from uuid import uuid4
@@ -17,7 +17,12 @@ from models_app.models import Alert, AlgorithmModel, AnnouncedFindings, Diagnosi
 #: These findings name whichever arms have the fewest pulls, which keeps changing. So each is announced once
 #: for the model, and not for each offer.
 _ONE_A_MODEL = ("exploration_collapsed", "starved_arm")
+#: These findings' severity rests on a share, which can hover at its threshold. So they are announced as
+#: milder no sooner than this after their last alert.
+_WAVERING, _SETTLING = ("outcomes_rejected", "outcomes_unmatched"), 600 * clock.SECOND
 _WORKER = "worker"
+#: The field of a stored finding that says when it was announced. It is not posted.
+_AT = "announcedAt"
 
 #: Open findings as the webhook gets them, each under a key that identifies it from one refresh to the next.
 Open = dict[str, dict[str, Any]]
@@ -119,18 +124,35 @@ def _announce(known: AnnouncedFindings, now: Open) -> None:
     If two processes race, the version in `known` lets only the first queue anything.
     """
     before = known.findings
-    if now.keys() == before.keys():
+    news = {key: found for key, found in now.items() if key not in before or _is_news(before[key], found)}
+    stored = {
+        key: before[key] if key not in news and _AT in before[key] else found | {_AT: clock.now()}
+        for key, found in now.items()
+    }
+    if stored == before:
         return
     events = [_payload("cleared", found) for key, found in before.items() if key not in now]
-    events += [_payload("raised", found) for key, found in now.items() if key not in before]
+    events += [_payload("raised", found) for found in news.values()]
     with transaction.atomic():
         if known.model_id and not lock_models(ids=[known.model_id]):
             return
         first = AnnouncedFindings(scope=known.scope, model_id=known.model_id)
         AnnouncedFindings.objects.bulk_create([first] if not known.version else [], ignore_conflicts=True)
         unchanged = AnnouncedFindings.objects.filter(scope=known.scope, version=known.version)
-        if unchanged.update(version=known.version + 1, findings=now):
+        if unchanged.update(version=known.version + 1, findings=stored):
             _queue(events)
+
+
+def _is_news(announced: dict[str, Any], found: dict[str, Any]) -> bool:
+    """Whether an open finding's severity has changed.
+
+    An earlier version's record has no time, and may be long out of date. Only a rise from it is news.
+    """
+    if found["severity"] == announced["severity"]:
+        return False
+    if found["severity"] == "critical":
+        return True
+    return _AT in announced and (found["code"] not in _WAVERING or clock.now() - announced[_AT] >= _SETTLING)
 
 
 def _queue(events: list[dict[str, Any]]) -> None:
@@ -139,4 +161,4 @@ def _queue(events: list[dict[str, Any]]) -> None:
 
 
 def _payload(event: str, found: dict[str, Any]) -> dict[str, Any]:
-    return {"id": str(uuid4()), "event": event, **found}
+    return {"id": str(uuid4()), "event": event, **{name: found[name] for name in found if name != _AT}}

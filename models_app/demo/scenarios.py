@@ -201,23 +201,24 @@ AB_TEST = Scenario(
 )
 #: Each value's factor on the usual rate.
 _PARTS: dict[str, dict[str, float]] = {
-    "headline": {"save-time": 1.5, "free-trial": 1, "join-teams": 0.6},
-    "image": {"product": 1.3, "people": 1, "none": 0.7},
+    "headline": {"save-time": 1.6, "free-trial": 1, "join-teams": 0.4},
+    "image": {"product": 1.5, "people": 1, "none": 0.5},
     "button": {"green": 1, "blue": 1},
 }
 LAYOUT = Scenario(
     key="landing-page",
     name="Landing page",
     description="A layout of three parts, learned part by part. Simulated visitors care about the headline "
-    "and the image, and not about the button.",
+    "and the image, and not about the button. minEpsilon is raised to 0.3 to measure the worse parts too.",
     model_type="auto",
+    config={"minEpsilon": 0.3},
     factors={name: list(values) for name, values in _PARTS.items()},
     offers={
-        "|".join(value for value, _ in parts): Offer("", 0.15 * prod(factor for _, factor in parts))
+        "|".join(value for value, _ in parts): Offer("", 0.25 * prod(factor for _, factor in parts))
         for parts in product(*(values.items() for values in _PARTS.values()))
     },
     hours=3,
-    hourly=300,
+    hourly=500,
     live=4,
 )
 SCENARIOS = (HEALTHY, SICK, REVENUE, FRESH, PERSONALIZED, CHANGING, GUARDED, AB_TEST, LAYOUT)

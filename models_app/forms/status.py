@@ -29,9 +29,10 @@ class FinishForm(RehearsedForm):
 
     def prepare(self) -> None:
         best = "The best for each segment" if self.subject.settings.personalize_by else "The best"
-        withheld = set(self.subject.arms.exclude(withheld_by="").values_list("offer_id", flat=True))
+        shippable = self.subject.arms.filter(status="active", withheld_by="")
+        offers = {"", *shippable.values_list("offer_id", flat=True)}
         choices = offer_choices(self.subject, best)
-        self.fields["offer_id"].widget.choices = [choice for choice in choices if choice[0] not in withheld]
+        self.fields["offer_id"].widget.choices = [choice for choice in choices if choice[0] in offers]
 
     @cached_property
     def shipment(self) -> Shipment:

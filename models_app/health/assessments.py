@@ -1,11 +1,11 @@
 """Each model's verdict, lift and findings: the last refresh's sums, joined to the arms as they are now."""
 
 import logging
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass, replace
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 from django.db import connection, transaction
@@ -207,7 +207,8 @@ def _assess(
             stored += shipment_unserved(standing, str(arms.model.shipped_offer))
         # An attribute that a challenger is trying needs no suggesting.
         untried = [each for each in insights.unused_differences if not each.personalized]
-        if arms.model.status in ("active", "paused") and standing.policy.seeks_reward:
+        is_meant = bool(untried) and untried[0].attribute in _names_meant(stored)
+        if arms.model.status in ("active", "paused") and standing.policy.seeks_reward and not is_meant:
             stored += segments_differ(standing, untried, personalized)
         of_metrics = [
             *guardrail_breached(arms.rows, breaches),
@@ -249,6 +250,15 @@ def _assess(
         rewarded=None if verdict is _NO_VERDICT else measured_reward(config, metrics),
         opened=whole.opened or 0,
     )
+
+
+def _names_meant(findings: list[Finding]) -> Iterator[str]:
+    """The attributes that the repair of `attribute_missing` gives the model or its challenger."""
+    for finding in findings:
+        if finding.code == "attribute_missing" and finding.repair:
+            values: Mapping[str, Any] = finding.repair.values
+            for policy in (values, values.get("control", {}).get("policy", {})):
+                yield from policy.get("personalizeBy", ())
 
 
 def _unreported(

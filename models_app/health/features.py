@@ -34,6 +34,7 @@ class ValueEffect(NamedTuple):
     effect: float  # as a share of what the average offer earns
     interval: tuple[float, float]
     preferred_by: list[Visitors]
+    active: bool  # whether an active offer has it
 
 
 class FeatureHealth(NamedTuple):
@@ -60,6 +61,13 @@ class _Part(NamedTuple):
         return np.array([effect, effect - min(ends), max(ends) - effect])
 
 
+class _Use(NamedTuple):
+    """The columns of the values that active offers have, and of those that anyone has been shown."""
+
+    active: Indices
+    seen: Indices
+
+
 def feature_health(arms: ModelArms, labels: Mapping[float, str]) -> list[FeatureHealth]:
     """Empty unless a fit describes the offers as they are now. `labels` names visitors' values by code."""
     learned = arms.learned
@@ -80,11 +88,21 @@ def feature_health(arms: ModelArms, labels: Mapping[float, str]) -> list[Feature
     sent = [json.loads(arms.rows[at].features) for at in offers.tolist()]
     # Preferences are in log-odds, which do not add up over an objective's metrics.
     effects = None if learned.config.objective or not learned.fit else learned.fit[0].effects
+    use = _use(arms, parts[0].features)
     found = (
-        FeatureHealth(name, sorted(_values(at, parts, mean, sent, effects, labels), key=_order))
+        FeatureHealth(name, sorted(_values(at, parts, mean, sent, effects, labels, use), key=_order))
         for at, name in enumerate(parts[0].columns)
     )
     return [each for each in found if len(each.values) > 1]
+
+
+def _use(arms: ModelArms, features: FeatureEffects) -> _Use:
+    """Offers that were added since the fit count too."""
+    offers = np.flatnonzero(arms.standing.described)
+    rows = [arms.rows[at] for at in offers.tolist()]
+    columns = columns_of(features.factors, (), features.levels_of([row.features for row in rows]))
+    is_seen = np.array([row.pulls + row.waiting > 0 for row in rows])
+    return _Use(np.unique(columns[:, arms.standing.active[offers]]), np.unique(columns[:, is_seen]))
 
 
 def _part(weight: float, learned: Learned, offers: Indices) -> _Part | None:
@@ -112,6 +130,7 @@ def _values(
     sent: list[dict[str, Value]],
     effects: Effects | None,
     labels: Mapping[float, str],
+    use: _Use,
 ) -> Iterator[ValueEffect]:
     """The values of the feature at this position. Fits hold no text, so they are read from the offers."""
     factors = parts[0].features.factors
@@ -122,7 +141,8 @@ def _values(
     for column in columns.tolist():
         offers = np.flatnonzero(parts[0].columns[name] == column)
         worths = [worth for part in parts if (worth := part.worth(name, offers)) is not None]
-        if len(worths) < len(parts):
+        is_active = column in use.active
+        if len(worths) < len(parts) or not (is_active or column in use.seen):
             continue
         shares = np.array(worths) / mean
         effect, (below, above) = shares[:, 0].sum().item(), np.linalg.norm(shares[:, 1:], axis=0).tolist()
@@ -133,14 +153,14 @@ def _values(
             if kind == "category" or not np.ptp(as_numbers(np.array([encode(v) for _, v in spellings]))):
                 kind, value = "number" if kind == "range" else kind, spellings.most_common(1)[0][0][1]
         preferred_by = [visitors for liked, visitors in fans if liked == column]
-        yield ValueEffect(value, kind, effect, (effect - below, effect + above), preferred_by)
+        yield ValueEffect(value, kind, effect, (effect - below, effect + above), preferred_by, is_active)
 
 
-def _order(value: ValueEffect) -> tuple[int, float]:
-    """Categories from the best down, then numbers as they come, which is rising, and then the rest."""
+def _order(value: ValueEffect) -> tuple[bool, int, float]:
+    """Active values first: categories from the best down, numbers as they come (rising), then the rest."""
     if value.kind == "category":
-        return 0, -value.effect
-    return 1 if value.kind in ("number", "range") else 2, 0
+        return not value.active, 0, -value.effect
+    return not value.active, 1 if value.kind in ("number", "range") else 2, 0
 
 
 def _preferences(

@@ -109,14 +109,15 @@ class Insights:
 
     @cached_property
     def segments(self) -> list[Segments]:
-        """The stored segments, largest gain first, without any that a reset or a retired arm has outdated."""
+        """The stored segments among the offers that are active, largest gain first. A reset ends them."""
         found = [Segments.from_dict(each) for each in self._row.segments]
         active = {row.offer_id for row in self.arms.rows if row.status == "active"}
         if self.arms.standing.objective:
             return []
         if not found or self.arms.learned.fit is None or self._row.segmented_at < self.arms.last_reset:
             return []
-        return [each for each in found if active.issuperset(each.offers)]
+        left = [each.among(active) for each in found if len(active.intersection(each.offers)) > 1]
+        return sorted(left, key=lambda each: -each.gain)
 
     @property
     def features(self) -> list[FeatureHealth]:

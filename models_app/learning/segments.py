@@ -18,6 +18,8 @@ _MOST_SHOWN, _MOST_PAIRS, _LONGEST_LABEL = 8, 24, 200
 #: Periods hold no text, so a category's name is looked up in the newest decisions.
 _LABELLING_DECISIONS = 5000
 _STILL_SURE, _LASTING_GAIN = 0.97, 0.01
+#: When offers go, a difference stays clear if the others keep this share of its gain.
+_GAIN_KEPT = 0.5
 #: The next search waits this many times as long as the last one took.
 _REST = 10
 _UNSEEN = "(not seen lately)"
@@ -98,6 +100,21 @@ class Segments:
         return ", and ".join(
             f"{named(offer)} for ‘{value.name}’" for offer, value in list(by_offer.items())[:2]
         )
+
+    def among(self, offers: Collection[str]) -> "Segments":
+        """The same without any other offers. At least two of its own must remain."""
+        if len(kept := [offer for offer in self.offers if offer in offers]) == len(self.offers):
+            return self
+        values = [
+            replace(value, estimates=estimates, best_offer=max(kept, key=estimates.__getitem__))
+            for value in self.values
+            for estimates in [{offer: value.estimates[offer] for offer in kept}]
+        ]
+        one_for_all = max(sum(value.share * value.estimates[offer] for value in values) for offer in kept)
+        each_its_own = sum(value.share * value.estimates[value.best_offer] for value in values)
+        gain = (each_its_own - one_for_all) / max(abs(one_for_all), 1e-200)
+        is_clear = self.clear and gain > max(_GAIN_KEPT * self.gain, _LASTING_GAIN)
+        return replace(self, values=values, gain=gain, clear=is_clear)
 
     @classmethod
     def from_dict(cls, stored: dict[str, Any]) -> "Segments":

@@ -115,7 +115,8 @@ def beta(counts: dict[str, float] | None) -> str:
 
 
 def signed(text: str) -> str:
-    return text if text.startswith(("−", UNKNOWN, "<")) else f"+{text}"
+    is_zero = not any(digit in text for digit in "123456789")
+    return text if is_zero or text.startswith(("−", UNKNOWN, "<")) else f"+{text}"
 
 
 def relative(lift: Lift | ControlLift | ReportedLift) -> str:

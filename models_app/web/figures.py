@@ -1,5 +1,6 @@
 """Model Health's charts, as Plotly figures."""
 
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import datetime, timedelta
@@ -18,6 +19,7 @@ from models_app.web.labels import chart_text, distinct_labels
 Figure = dict[str, Any]
 MAX_SERIES = 8
 _NAME, _SHORT_NAME = 22, 14  # characters in the legend
+_MOST_LINES, _FEW_ALIKE = 12, 3  # that mark changes
 _PATTERNS = ("", "/", ".", "\\", "x", "-", "|", "+", "")
 _MARKS = {
     "update": "settings",
@@ -62,8 +64,7 @@ class Timeline:
         upright = {"yref": "paper", "y0": 0, "y1": 1}
         shapes: list[dict[str, Any]] = [
             {"type": "line", "x0": _time(entry.at), "x1": _time(entry.at), "line": line, **upright}
-            for group in groups
-            for entry in group
+            for entry in _lined(groups)
         ]
         for each in self.retractions:
             start, end = max(each.start or self.start, self.start), min(each.end or self.end, each.created_at)
@@ -104,6 +105,16 @@ class Timeline:
             "yanchor": "bottom",
             "showarrow": False,
         }
+
+
+def _lined(groups: list[list[AuditEntry]]) -> list[AuditEntry]:
+    """The changes that get a line. Among many, those are each group's first, and changes of a rare kind."""
+    changes = [entry for group in groups for entry in group]
+    if len(changes) <= _MOST_LINES:
+        return changes
+    alike = Counter(entry.action for entry in changes)
+    rare = [entry for group in groups for entry in group[1:] if alike[entry.action] <= _FEW_ALIKE]
+    return [*(group[0] for group in groups), *reversed(rare)][:_MOST_LINES]
 
 
 def series_colours(series: Timeseries) -> dict[str | None, str]:

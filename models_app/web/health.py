@@ -8,6 +8,7 @@ from django.core.paginator import Paginator
 from django.http import HttpRequest, HttpResponse, QueryDict, StreamingHttpResponse
 from django.utils.http import content_disposition_header
 
+from models_app.catalog.layouts import Layout
 from models_app.catalog.model_queries import get_model
 from models_app.core import clock
 from models_app.errors import NotFound
@@ -59,7 +60,7 @@ def model_page(request: HttpRequest, key: str) -> HttpResponse:
         "summary": summary(health, abilities(request)),
         "result": report(health),
         "findings": [(each, repair_link(model, each.repair, abilities(request))) for each in health.findings],
-        "features": features_panel(health.features),
+        "features": features_panel(health.features, Layout.of(model)),
         "panel": panel,
         "metrics": _metrics(health, panel, request.GET),
         "ranges": RANGES,

@@ -71,6 +71,7 @@ class ArmBar:
     whisker: str | None
     colour: str
     belief: str
+    is_broken: bool
 
     @property
     def mean_misleads(self) -> bool:
@@ -114,6 +115,7 @@ def arms_panel(health: Health, query: QueryDict, colours: dict[str | None, str])
     shown = found[first:stop] + on_the_objective(health.assessment, older_arms_health(arms, older))
     scale = BarScale.fitting([arm for arm in shown if arm.pulls >= _FEWEST_PULLS] or shown)
     stored = {arm.offer_id: arm for arm in health.model.arms.filter(offer_id__in=[a.offer_id for a in shown])}
+    broken = {each.offer_id for each in health.findings if each.code == "offer_broken"}
     rows = [
         ArmBar(
             arm=arm,
@@ -122,6 +124,7 @@ def arms_panel(health: Health, query: QueryDict, colours: dict[str | None, str])
             whisker=scale.span(*arm.interval) if arm.interval else None,
             colour=colours.get(arm.offer_id, "var(--accent)"),
             belief=_belief(health.model, stored[arm.offer_id]),
+            is_broken=arm.offer_id in broken,
         )
         for arm in shown
     ]

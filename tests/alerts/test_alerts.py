@@ -4,6 +4,7 @@ import socket
 import threading
 from base64 import b64decode
 from contextlib import suppress
+from dataclasses import replace
 from datetime import timedelta
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 from socketserver import StreamRequestHandler
@@ -15,8 +16,9 @@ from models_app.alerts import announcements
 from models_app.alerts.delivery import send_alerts, watch_worker
 from models_app.alerts.formats import body
 from models_app.core import clock
+from models_app.core.inference.findings import Finding
 from models_app.health.assessments import assess
-from models_app.models import Alert, Heartbeat
+from models_app.models import Alert, AnnouncedFindings, Heartbeat
 from models_app.repairs.resets import reset_learning
 from models_app.tasks import note_sweep
 from tests.refreshing import run_worker
@@ -86,6 +88,30 @@ def test_a_finding_is_posted_once_when_it_appears_and_once_when_it_clears(webhoo
     assert (webhook.headers["Content-Type"], first["modelKey"]) == ("application/json", "shop")
     assert first["text"].startswith("Critical. shop: No reward has arrived (no_rewards)\n3,000 decisions")
     assert first["text"].endswith("\nhttps://bandits.example.com/models/shop/")
+
+
+def test_a_change_of_severity_is_posted_unless_it_wavers_or_predates_the_upgrade(webhook):
+    (assessment,) = assess([bandit(arms=SILENT)])
+
+    def posted(code, severity, later=0):
+        Alert.objects.all().delete()
+        with clock.shifted(later):
+            announcements.announce_findings(replace(assessment, findings=[Finding(code, severity, "", "")]))
+        alerts = [each.payload for each in Alert.objects.all()]
+        assert not any("announcedAt" in each for each in alerts)
+        return [each["severity"] for each in alerts if each["event"] == "raised"]
+
+    for severity in ("warning", "critical", "warning", "critical"):
+        assert [posted("outcomes_gap", severity) for _ in range(2)] == [[severity], []]
+    known = AnnouncedFindings.objects.get()
+    for each in known.findings.values():
+        del each["announcedAt"]
+    known.save()
+    assert posted("outcomes_gap", "warning") == []
+    assert posted("outcomes_gap", "critical") == ["critical"]
+    wavering = [posted("outcomes_rejected", each) for each in ("critical", "warning", "critical")]
+    assert wavering == [["critical"], [], []]
+    assert posted("outcomes_rejected", "warning", later=600) == ["warning"]
 
 
 def test_an_offers_name_cannot_ping_a_channel(webhook):

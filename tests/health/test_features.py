@@ -69,6 +69,29 @@ def test_effects_are_shares_of_the_mean_under_the_offers_own_values_and_are_neve
     assert values(api) == {}
 
 
+def test_a_layouts_values_have_their_content_and_dropped_ones_come_last_if_they_were_seen(api, shop):
+    body = {"key": "m", "factors": {"headline": ["old", "save", "team"], "colour": ["red", "blue"]}}
+    api.ok("POST", "algorithm-models", body | {"config": {"minEpsilon": 0.5}})
+    play(shop, [{}] * 600, lambda _, offer: 0.6 if offer.startswith("old") else 0.2)
+    api.patch(factors={"headline": ["old", "save", "team", "unseen"]})
+    api.patch(factors={"headline": [{"id": "save", "content": MARKUP}, {"id": "team", "content": [1]}]})
+    shop.fit()
+    found = values(api)["headline"]
+    assert {value: each["active"] for value, each in found.items()} == {
+        "save": True,
+        "team": True,
+        "old": False,
+    }
+    assert list(found)[-1] == "old"
+    user = logged_in("editor")
+    page = user.get("/models/m/")
+    assert "old In no active offer +" in text_of(page)
+    assert {row.name: row.content for row in page.context["features"].blocks[0].rows}["save"] == MARKUP
+    assert MARKUP not in page.text
+    ship = user.get(link_in(page, "Ship")).text
+    assert ("save|red" in ship, "old|red" in ship) == (True, False)
+
+
 def test_numbers_with_many_values_are_ranges_and_rare_values_are_pooled(api, shop):
     features = [{"words": 100 * at, "author": f"a{at}" if at > 9 else "desk"} for at in range(40)]
     api.create({str(at): {"features": each} for at, each in enumerate(features)}, **EVEN)
@@ -156,6 +179,7 @@ def test_a_broken_offer_is_named_on_the_page_and_to_the_webhook(api, shop, webho
     assert "to 0% at about " in heard["message"]
     page = logged_in("editor").get("/models/m/")
     assert "an offer seems to be broken (Summer sale)" in text_of(page)
+    assert "Summer sale a Seems broken" in text_of(page)
     assert "Summer sale fell from " in text_of(page)
     assert link_in(page, "Retire this arm").endswith("/retire/?offer_id=a")
     api.patch(status="paused")

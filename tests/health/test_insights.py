@@ -126,6 +126,33 @@ def test_segments_are_shown_and_their_button_personalises_a_textbook_model(api, 
     assert api.get("health")["segments"] == []
 
 
+def test_segments_outlast_a_retired_offer_and_are_clear_while_the_others_differ(api, shop):
+    api.create("abcd", epsilon=1, decayRate=0)
+    liked = {"phone": "ab", "desk": "cd"}
+    shop.visit(
+        visitors(1000), lambda visit, offer: 0.6 if offer in liked[visit["attributes"]["device"]] else 0.1
+    )
+    (before,) = shop.fit().segments
+    (gone,) = before.best_offers & {"a", "b"}
+    (other,) = {"a", "b"} - {gone}
+    api.patch(f"arms/{gone}", status="retired")
+    (after,) = shop.insights().differences
+    assert (after.offers, after.best_offers) == ([other, "c", "d"], before.best_offers - {gone} | {other})
+    assert after.gain == pytest.approx(0.6 / 0.35 - 1, abs=0.2)
+    assert "depends on device" in api.get("health")["verdictNote"]
+    api.patch(f"arms/{other}", status="retired")
+    assert [each.clear for each in shop.insights().segments] == [False]
+    api.patch("arms/c", status="retired")
+    assert shop.insights().segments == []
+
+
+def test_a_misspelt_attribute_is_one_finding(api, shop):
+    api.create(modelType="auto", personalizeBy=["devcie"], minEpsilon=0.5)
+    shop.visit(visitors(1000), by_device)
+    assert [each.attribute for each in shop.fit().differences] == ["device"]
+    assert list(findings(api)) == ["attribute_missing"]
+
+
 def test_an_arm_does_not_win_by_being_given_the_keener_visitors(api, shop):
     """Over all visitors the two are level. Rebuilding without the setting must not forget the past."""
     chances = {"phone": {"a": 0.9, "b": 0.6}, "desk": {"a": 0.0, "b": 0.3}}

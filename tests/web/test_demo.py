@@ -35,6 +35,9 @@ def test_the_demo_serves_a_sick_and_a_learning_model_and_leaves_nothing_behind(t
         front_page = api.get("health", "front-page")
         assert {each["name"] for each in front_page["features"]} == {"topic", "format"}
         assert [arm["status"] for arm in front_page["arms"]] == ["active"] * 30 + ["retired"] * 10
+        layout = api.get("health", "landing-page")["features"]
+        best = {each["name"]: each["values"][0]["value"] for each in layout}
+        assert (best["headline"], best["image"]) == ("save-time", "product")
         metrics = {each["name"]: each["arms"] for each in api.get("health", "checkout-test")["metrics"]}
         assert metrics["purchase"]["one-page"]["difference"]["value"] > 0
         eventually(lambda: api.get("health", "push-message")["totalPulls"])

@@ -72,10 +72,10 @@ def test_rejections_grow_old(api):
     )
     assert sweep() == [("raised", "outcomes_rejected")]
     assert Diagnosis.objects.get().severity == "critical"
-    sweep(700)
+    assert sweep(700) == [("raised", "outcomes_rejected")] * 2
     assert Diagnosis.objects.get().severity == "warning"
     sweep(86_300)
-    assert sweep(86_700)[1:] == [("cleared", "outcomes_rejected")]
+    assert sweep(86_700)[2:] == [("cleared", "outcomes_rejected")]
 
 
 def test_a_deleted_models_findings_are_cleared(api):

@@ -68,6 +68,7 @@ class FeatureValueDocument(Document):
     effect: float = Field(description="As a share of the average offer's reward: 0.12 is 12% above it.")
     interval: tuple[float, float] = Field(description="95%, for a single look.")
     preferred_by: list[VisitorsDocument] = Field(description="Who clearly likes it more than others do.")
+    active: bool = Field(description="Whether an active offer has it. The others come last.")
 
 
 class FeatureDocument(Document):
