@@ -8,6 +8,7 @@ from models_app.catalog.arm_queries import get_arm
 from models_app.catalog.audit import audit
 from models_app.catalog.features import FeatureNames, features_in_words, set_features
 from models_app.catalog.layouts import Layout, set_by_layout
+from models_app.catalog.limits import following_limits
 from models_app.catalog.locks import lock
 from models_app.catalog.payloads import save_payloads, set_payload
 from models_app.core import clock
@@ -16,6 +17,7 @@ from models_app.core.ids import tidy_id
 from models_app.core.settings import MAX_REWARD
 from models_app.core.sums import add_exactly
 from models_app.core.wording import counted, named
+from models_app.db import sql
 from models_app.errors import Conflict, Invalid, Message
 from models_app.models import AlgorithmModel, Arm
 from models_app.schemas.models import ArmChange, ArmContent, NewArm, Prior
@@ -139,6 +141,13 @@ def _apply_content(arm: Arm, change: ArmContent, names: FeatureNames) -> list[st
         notes.append(f"changed the payload of {named(arm.offer_id)}{earned}")
     if change.given("features"):
         notes += set_features(arm, change.features or {}, names)
+    for name in ("audience", "limits"):
+        text = sql.as_json(sent) if (sent := getattr(change, name)) else ""
+        if change.given(name) and text != (old := getattr(arm, name)):
+            setattr(arm, name, text)
+            notes.append(
+                f"changed the {name} of {named(arm.offer_id)} from {old or 'none'} to {text or 'none'}"
+            )
     if change.given("weight") and (weight := 1.0 if change.weight is None else change.weight) != arm.weight:
         notes.append(f"changed the weight of {named(arm.offer_id)} from {arm.weight:g} to {weight:g}")
         arm.weight = weight
@@ -174,7 +183,8 @@ def add_arm(*, model: AlgorithmModel, body: NewArm, actor: str) -> Arm:
     _apply_content(arm, body, FeatureNames(model))
     _apply_dates(arm, body)
     set_prior(arm, body.prior)
-    save_arms([arm])
+    with following_limits(model):
+        save_arms([arm])
     model.save(update_fields=["updated_at"])
     features = f" ({features_in_words(arm.feature_values)})" if arm.features else ""
     audit(model, actor, "add-arm", f"Added {named(arm.offer_id)}{features}.")
@@ -199,7 +209,9 @@ def change_arm(
         notes.append(f"released {named(arm.offer_id)}, which the guardrail on {arm.withheld_by} had withheld")
         arm.withheld_by, arm.released_at = "", clock.utcnow()
     if notes:
-        save_arms([arm])
+        with following_limits(model):
+            save_arms([arm])
+        arm.refresh_from_db(fields=["exhausted_until"])
         model.save(update_fields=["updated_at"])
         audit(model, actor, "change-arm", sentence(notes))
     return arm

@@ -30,7 +30,7 @@ from models_app.schemas.types import KEY_PATTERN
 #: The columns for the arguments of `live_model` that come before `config`.
 MODEL_COLUMNS = (
     "m.id, m.uid, m.key, m.status, m.excess_pulls, m.shipped_offer, m.ships_by_segment, m.pruned_before, "
-    "m.model_type"
+    "m.limits_outcomes, m.model_type"
 )
 _ARM_FIELDS = ArmRow.__struct_fields__
 _ARM_COLUMNS = ", ".join(
@@ -89,6 +89,7 @@ class LiveModel(Struct, frozen=True):
     shipped_offer: str | None
     ships_by_segment: bool
     pruned_before: int | None
+    limits_outcomes: bool
     config: Settings
     rules: Rules
     policy: Policy
@@ -135,6 +136,7 @@ def live_model(
     shipped_offer: str | None,
     ships_by_segment: bool,
     pruned_before: int | None,
+    limits_outcomes: bool,
     model_type: str,
     config: str,
     retired_pulls: int | None = 0,
@@ -146,7 +148,18 @@ def live_model(
     settings, rules, policy = _parse(model_type, config)
     shipped = shipped_offer, bool(ships_by_segment)
     return LiveModel(
-        id_, uid, key, status, excess_pulls, *shipped, pruned_before, settings, rules, policy, fit
+        id_,
+        uid,
+        key,
+        status,
+        excess_pulls,
+        *shipped,
+        pruned_before,
+        bool(limits_outcomes),
+        settings,
+        rules,
+        policy,
+        fit,
     )
 
 
@@ -201,8 +214,10 @@ def _arm_rows(rows: list[sql.Row]) -> list[ArmRow]:
     for arm in (row for row in read if row.offer_id is not None):
         if own := waits.get((arm.id, arm.epoch)):
             arm = replace(arm, pulls=arm.pulls + own.pulls, waiting=own.waiting, first_due=own.first_due)
-        if arm.starts_at is not None or arm.ends_at is not None or arm.withheld_by:
-            status = availability(arm.status, arm.starts_at, arm.ends_at, now, arm.withheld_by)
+        if arm.starts_at is not None or arm.ends_at is not None or arm.withheld_by or arm.exhausted_until:
+            status = availability(
+                arm.status, arm.starts_at, arm.ends_at, now, arm.withheld_by, arm.exhausted_until
+            )
             arm = replace(arm, status=status)
         arms.append(arm)
     return arms

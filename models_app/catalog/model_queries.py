@@ -1,5 +1,6 @@
 """Finding a model, and its JSON form, which the API returns and an export holds."""
 
+import json
 import re
 from typing import Any, NotRequired
 
@@ -15,6 +16,7 @@ from models_app.catalog.payloads import read_payloads
 from models_app.core.balances import Corrections, CorrectionsDocument
 from models_app.core.clock import iso, optional_iso
 from models_app.core.finishing import Result
+from models_app.core.limits import LimitSetting
 from models_app.core.scope import EVERY_MODEL, Scope
 from models_app.errors import NotFound
 from models_app.models import AlgorithmModel, Arm
@@ -30,6 +32,8 @@ class ArmDocument(CorrectionsDocument):
     label: str
     payload: Any
     features: dict[str, Value] | None
+    audience: dict[str, Any] | None
+    limits: list[LimitSetting]
     startsAt: str | None
     endsAt: str | None
     weight: float
@@ -128,6 +132,8 @@ def arm_documents(
             "label": arm.label,
             "payload": payloads.get(arm.pk),
             "features": arm.feature_values or None,
+            "audience": json.loads(arm.audience or "null"),
+            "limits": json.loads(arm.limits or "[]"),
             "startsAt": optional_iso(arm.starts_at),
             "endsAt": optional_iso(arm.ends_at),
             "weight": arm.weight,

@@ -20,6 +20,7 @@ from models_app.catalog.arms import (
 from models_app.catalog.audit import audit
 from models_app.catalog.consequences import follow_settings
 from models_app.catalog.layouts import Layout
+from models_app.catalog.limits import following_limits
 from models_app.catalog.locks import lock
 from models_app.catalog.model_arms import change_arms
 from models_app.catalog.reopening import follow_status, start_finished
@@ -41,6 +42,7 @@ from models_app.models import (
     RepairEvent,
     RetractedDecision,
     ScoreKey,
+    Usage,
 )
 from models_app.models.counting import SINCE_RESET, not_excluded
 from models_app.models.due import Due
@@ -88,7 +90,8 @@ def create_model(*, body: ModelBody, actor: str) -> AlgorithmModel:
     model.silence_check_at = clock.to_datetime(0) if is_stored_form else None
     _save(model)
     only_arms = body.model_copy(update={"model_state": ModelState.model_construct(arms=state.arms)})
-    change_arms(model, only_arms, no_layout, layout)
+    with following_limits(model):
+        change_arms(model, only_arms, no_layout, layout)
     audit(model, actor, "create", f"Created with {counted(model.arms.count(), 'arm')}.")
     return model
 
@@ -101,13 +104,16 @@ def update_model(*, model: AlgorithmModel, body: ModelBody, actor: str, role: st
     # A body with updatedAt was read from the API and sent back, so its counts are stale and are ignored.
     state, is_round_trip = body.model_state or ModelState(), body.given("updated_at")
     old_rule = model.settings.finish_when
-    notes = _describe(model, body) + _configure(model, body, state, role, is_round_trip=is_round_trip)
-    sent_again = not is_round_trip and body.config is not None and body.config.given("finish_when")
-    notes += follow_status(model, body, rule_was_sent=sent_again or model.settings.finish_when != old_rule)
-    old_layout = Layout.of(model)
-    layout = old_layout.changed(body.factors)
-    model.factors = layout.text
-    notes += change_arms(model, body, old_layout, layout)
+    with following_limits(model):
+        notes = _describe(model, body) + _configure(model, body, state, role, is_round_trip=is_round_trip)
+        sent_again = not is_round_trip and body.config is not None and body.config.given("finish_when")
+        notes += follow_status(
+            model, body, rule_was_sent=sent_again or model.settings.finish_when != old_rule
+        )
+        old_layout = Layout.of(model)
+        layout = old_layout.changed(body.factors)
+        model.factors = layout.text
+        notes += change_arms(model, body, old_layout, layout)
     if notes:
         _save(model)
         audit(model, actor, "update", sentence(notes))
@@ -240,7 +246,7 @@ def delete_model(*, model: AlgorithmModel, actor: str) -> None:
         announced = announce_deletion(model.pk)
     delete_in_batches(FeedEntry.objects.filter(model=model, id__lt=announced.entry_id))
     delete_in_batches(RetractedDecision.objects.filter(retraction__model=model))
-    for table in (RepairedBatch, ScoreKey, Outcome, Decision, Due, FingerprintPage):
+    for table in (RepairedBatch, ScoreKey, Outcome, Decision, Due, FingerprintPage, Usage):
         delete_in_batches(table.objects.filter(model=model))
     with transaction.atomic():
         _delete(lock(model, stop_scores=True), actor)

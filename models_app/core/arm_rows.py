@@ -13,7 +13,7 @@ class ArmRow(Struct, frozen=True, gc=False):
     id: int
     model_id: int
     offer_id: str
-    status: str  # its availability when it was read: active, scheduled, ended, withheld or retired
+    status: str  # its availability when it was read: see `eligibility.py`
     epoch: int = 0
     pulls: int = 0  # includes unanswered decisions whose wait is over
     total_reward: float = 0.0
@@ -31,6 +31,9 @@ class ArmRow(Struct, frozen=True, gc=False):
     withheld_by: str = ""
     released_at: int | None = None
     features: str = ""  # a JSON object, or blank
+    audience: str = ""  # likewise
+    limits: str = ""  # a JSON list, or blank
+    exhausted_until: int | None = None
     peak_reward: float = 0.0
     last_learned_at: int | None = None
     waiting: int = 0  # decisions that will be pulls when their wait is over

@@ -14,9 +14,14 @@ Time = TypeVar("Time", int, datetime)
 
 
 def availability(
-    status: str, starts_at: Time | None, ends_at: Time | None, now: Time, withheld_by: str = ""
+    status: str,
+    starts_at: Time | None,
+    ends_at: Time | None,
+    now: Time,
+    withheld_by: str = "",
+    exhausted_until: Time | None = None,
 ) -> str:
-    """An arm's status, unless it is an active one outside its dates or withheld. Only `active` can be served.
+    """An arm's status, unless it is outside its dates, withheld or used up. Only `active` can be served.
 
     >>> [availability("active", 10, 20, now) for now in (9, 10, 19, 20)]
     ['scheduled', 'active', 'active', 'ended']
@@ -25,6 +30,8 @@ def availability(
         return "scheduled"
     if status == "active" and ends_at is not None and now >= ends_at:
         return "ended"
+    if status == "active" and exhausted_until is not None and now < exhausted_until:
+        return "exhausted"
     return "withheld" if status == "active" and withheld_by else status
 
 
@@ -50,15 +57,20 @@ def baseline_of(config: Settings, arms: Sequence[ArmRow]) -> int | None:
 
 class Eligibility(NamedTuple):
     offers: list[str]
-    #: Why each other candidate is not eligible: excluded, retired, scheduled, ended, withheld or unknown.
+    #: Why each other candidate is not eligible: its `availability`, excluded, unknown, audience or capped.
     reasons: dict[str, str]
     unknown: list[str]  # the requested offers that the model has no arm for
 
 
 def eligible_offers(
-    statuses: Mapping[str, str], requested: Iterable[str] | None = None, excluded: Iterable[str] = ()
+    statuses: Mapping[str, str],
+    requested: Iterable[str] | None = None,
+    excluded: Iterable[str] = (),
+    barred: Mapping[str, str] = {},
 ) -> Eligibility:
     """Filters the `requested` offers, or all if None. `statuses` has each offer's `availability`.
+
+    `barred` has the offers that this visitor may not get, with the reason: see `allowances.py`.
 
     >>> eligible_offers({"a": "active", "b": "ended", "c": "active"}, ["a", "b", "c", "d"], excluded=["c"])
     Eligibility(offers=['a'], reasons={'b': 'ended', 'c': 'excluded', 'd': 'unknown'}, unknown=['d'])
@@ -66,7 +78,7 @@ def eligible_offers(
     offers, reasons, excluded = [], {}, set(excluded)
     for offer in statuses if requested is None else dict.fromkeys(requested):
         status = "excluded" if offer in excluded else statuses.get(offer, "unknown")
-        if status == "active":
+        if status == "active" and (status := barred.get(offer, status)) == "active":
             offers.append(offer)
         else:
             reasons[offer] = status

@@ -1,5 +1,6 @@
 """A model's settings. Each is declared only here, for the API, the forms and the policies alike."""
 
+import json
 import math
 import re
 from collections.abc import Mapping, Sequence
@@ -11,6 +12,7 @@ from typing_extensions import TypedDict
 
 from models_app.core.accounting import BUILT_IN, NOT_PRESENTED, POSITIVE, REFUND, Rules
 from models_app.core.clock import SECOND
+from models_app.core.limits import VIEWS, Limit, LimitSetting, Meter
 from models_app.core.metrics import AMOUNT_SUFFIX, Metric, MetricSetting
 from models_app.core.wording import exact_duration
 from models_app.errors import Invalid, Message
@@ -164,6 +166,9 @@ class Settings(PolicySettings, EpsilonGreedySettings):
         "Find the best.",
     )
     sticky_seconds: Seconds = seconds(0, "Serving", "Sticky", "How long a customer keeps the same decision.")
+    limits: list[LimitSetting] = setting(
+        [], "Serving", "Limits", "Caps, stock and budgets that hold for each arm alike, beside its own."
+    )
     auto_add_arms: bool = setting(
         False, "Serving", "Add arms automatically", "Unknown offers that callers send become arms."
     )
@@ -262,16 +267,57 @@ class Settings(PolicySettings, EpsilonGreedySettings):
         return any(metric.max_worse is not None for metric in self.declared_metrics)
 
     def _metric(self, name: str) -> Metric:
+        if (metric := self._metric_named(name)) is None:
+            text = Message("{name!r} is no metric. Add it to {metrics}, or name an outcome.", name=name)
+            raise Invalid(text, field=("config", "objective"))
+        return metric
+
+    def _metric_named(self, name: str) -> Metric | None:
         for metric in self.declared_metrics:
             if metric.name.lower() == name.lower():
                 return metric
         known, outcome = self.rules().names, name.lower()
         if outcome in known:
             return Metric.automatic("rate", outcome)
-        if (outcome := outcome.removesuffix(AMOUNT_SUFFIX)) in known:
-            return Metric.automatic("amount", outcome)
-        text = Message("{name!r} is no metric. Add it to {metrics}, or name an outcome.", name=name)
-        raise Invalid(text, field=("config", "objective"))
+        return (
+            Metric.automatic("amount", sold)
+            if (sold := outcome.removesuffix(AMOUNT_SUFFIX)) in known
+            else None
+        )
+
+    def limits_of(self, own: str) -> list[Limit]:
+        """An arm's limits: its `own`, which is JSON or blank, and then the model's."""
+        return [Limit(self._meter(each), each) for each in (*json.loads(own or "[]"), *self.limits)]
+
+    def binding_limits(self, own: str) -> tuple[Limit, ...]:
+        """`limits_of`, with only the lowest limit on each meter."""
+        if (found := self._binding.get(own)) is None:
+            highest_first = sorted(self.limits_of(own), key=lambda limit: -limit.setting["max"])
+            found = self._binding[own] = tuple({limit.meter.id: limit for limit in highest_first}.values())
+        return found
+
+    @cached_property
+    def _binding(self) -> dict[str, tuple[Limit, ...]]:
+        return {}
+
+    def _meter(self, limit: LimitSetting) -> Meter:
+        name, seconds = limit["of"].lower(), limit.get("seconds")
+        counts = name if name == VIEWS or name in self.rules().names else self._metric_named(name)
+        if counts is None:
+            known = ", ".join([VIEWS, *self.rules().names, *self.metrics])
+            raise ValueError(f"{limit['of']!r} is no outcome or metric of this model. Use one of: {known}.")
+        return Meter(
+            counts, None if seconds is None else round(seconds * SECOND), limit.get("perCustomer", False)
+        )
+
+    def check_limits(self, own: str) -> None:
+        """Raises ValueError if these settings cannot keep one of an arm's limits."""
+        for meter, limit in self.limits_of(own):
+            if meter.window and self.retention and meter.window > self.retention:
+                window, kept = (exact_duration(each / SECOND) for each in (meter.window, self.retention))
+                raise ValueError(f"its window of {window} is longer than the retention, which is {kept}.")
+            if isinstance(meter.counts, str) and limit["max"] % 1:
+                raise ValueError(f"{limit['of']} is counted, so its max must be a whole number.")
 
     def page_outcomes(self, *, from_browser: bool = True) -> Sequence[str]:
         """The outcomes that a page may report, for a decision made with a browser key or by a server."""
@@ -339,6 +385,10 @@ class Settings(PolicySettings, EpsilonGreedySettings):
                 raise Invalid(Message("send 0 to 1, or make {rewardType} continuous."), field=(*path, name))
         if len({metric.key for metric, _ in self.objective_metrics}) < len(self.objective_metrics):
             raise Invalid("two of these are the same metric. Weigh it once.", field=("config", "objective"))
+        try:
+            self.check_limits("")
+        except ValueError as error:
+            raise Invalid(str(error), field=("config", "limits")) from None
         known = self.rules().names
         for name in self.beacon_outcomes or ():
             if name not in known:

@@ -43,9 +43,13 @@ def assess_for_result(model: AlgorithmModel) -> Assessment:
 
 
 def candidate_arms(arms: ModelArms) -> Mask:
-    """The arms that can be served or, if a campaign's dates have all run out, those that ended."""
+    """The arms that can be served or, if there are none, those that ended or are used up."""
     active = arms.standing.active
-    return active if active.any() else np.array([row.status == "ended" for row in arms.rows], dtype=bool)
+    return (
+        active
+        if active.any()
+        else np.array([row.status in ("ended", "exhausted") for row in arms.rows], dtype=bool)
+    )
 
 
 def best_offer(arms: ModelArms) -> str | None:

@@ -136,6 +136,7 @@ class ModelFields(ActionForm):
         in_parts: dict[str, dict[str, forms.Field]] = {
             "metrics": {"metrics": self.metrics},
             "objective": {},  # the metrics' rows hold its weights
+            "limits": {},
             "control": control_fields(),
             "finish_when": rule_fields(),
         }

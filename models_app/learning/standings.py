@@ -43,8 +43,13 @@ class ModelArms:
 
     @property
     def dates(self) -> list[int]:
-        """When arms start or end, in microseconds."""
-        return [at for row in self.rows for at in (row.starts_at, row.ends_at) if at is not None]
+        """When arms start, end or stop being exhausted, in microseconds."""
+        return [
+            at
+            for row in self.rows
+            for at in (row.starts_at, row.ends_at, row.exhausted_until)
+            if at is not None
+        ]
 
     def reset_before(self, time: int) -> int:
         """When any arm was last reset, up to `time`, or 0. Resets that were undone do not count."""

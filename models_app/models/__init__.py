@@ -20,3 +20,4 @@ from models_app.models.outcome_lists import AssignedList, FileAnswers, ListedOut
 from models_app.models.pruning import FingerprintPage, PrunedTotal, Pruning
 from models_app.models.receipts import RefusedOutcome, Tally
 from models_app.models.snapshots import Snapshot, SnapshotPart
+from models_app.models.usage import Usage

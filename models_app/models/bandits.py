@@ -54,6 +54,12 @@ class AlgorithmModel(models.Model):
         editable=False,
         help_text="Whether the arms' opening balances are known not to be like for like.",
     )
+    limits_outcomes = models.BooleanField(
+        default=False,
+        db_default=False,
+        editable=False,
+        help_text="Whether any of its limits counts outcomes. Otherwise respond need not look.",
+    )
     control_changed_at = InstantField(null=True, blank=True, editable=False)
     shipped_offer = models.CharField(max_length=255, null=True, blank=True, editable=False)
     ships_by_segment = models.BooleanField(default=False, db_default=False, editable=False)
@@ -142,6 +148,13 @@ class Arm(models.Model):
         db_default=False,
         editable=False,
         help_text="Whether it was retired by leaving the layout, and so comes back with its values.",
+    )
+    audience = models.TextField(
+        blank=True, default="", db_default="", help_text="Who may get it, as a JSON object, or blank for all."
+    )
+    limits = models.TextField(blank=True, default="", db_default="", help_text="A JSON list, or blank.")
+    exhausted_until = InstantField(
+        null=True, blank=True, editable=False, help_text="Until this time, one of its limits is used up."
     )
     withheld_by = models.CharField(
         max_length=255,
@@ -232,7 +245,9 @@ class Arm(models.Model):
 
     @property
     def availability(self) -> str:
-        return availability(self.status, self.starts_at, self.ends_at, clock.utcnow(), self.withheld_by)
+        return availability(
+            self.status, self.starts_at, self.ends_at, clock.utcnow(), self.withheld_by, self.exhausted_until
+        )
 
     @property
     def mean(self) -> float | None:

@@ -11,6 +11,7 @@ from models_app.catalog.due import mark_dirty
 from models_app.catalog.locks import lock_models
 from models_app.catalog.model_queries import models_within
 from models_app.catalog.repair_events import announce_if_noted, note_repaired
+from models_app.catalog.usage import forget_customers
 from models_app.core.heavy_visitors import address_name
 from models_app.core.ids import folded
 from models_app.core.scope import EVERY_MODEL, Scope
@@ -67,7 +68,7 @@ def erase_customers(*, body: Erase, actor: str, scope: Scope = EVERY_MODEL) -> E
     if not body.dry_run:
         # A retraction that is under way may still have to find decisions by these ids.
         finish_repairs(RepairRun.objects.filter(action=ApplyRetraction.action))
-    for model_id in models_within(scope).values_list("id", flat=True):
+    for model_id, uid in models_within(scope).values_list("id", "uid"):
         for visits in find_visits(model_id, stored_spellings(model_id, ids)):
             erased["decisions"] += len(visits.all)
             erased["outcomes"] += Outcome.objects.filter(decision__in=visits.own).count()
@@ -78,6 +79,7 @@ def erase_customers(*, body: Erase, actor: str, scope: Scope = EVERY_MODEL) -> E
         erased["outcomes"] += len(orphans)
         erased["retractions"] += len(retractions)
         if not body.dry_run:
+            forget_customers(model_id, uid, ids)
             _announce(model_id)
             _erase_pruned(model_id, ids, orphans)
             _erase_from_retractions(model_id, ids, retractions)

@@ -5,11 +5,12 @@ from uuid import UUID
 
 from django.db.models import QuerySet
 
+from models_app.catalog.outcome_usage import count_outcomes
 from models_app.catalog.repair_events import announce, note_repaired
 from models_app.core import clock
 from models_app.core.accounting import IMPRESSION, DecisionState, Rules
 from models_app.ledger.restating import remove_outcomes
-from models_app.models import ListedOutcome, Outcome, UploadedList
+from models_app.models import AlgorithmModel, ListedOutcome, Outcome, UploadedList
 from models_app.repairs.runner import Gains, LongRepair
 
 
@@ -45,6 +46,9 @@ class UndoList(LongRepair):
                 _recount(decision, staying[decision.id], rules)
 
     def record(self, decisions: list[DecisionState], gains: Gains) -> None:
+        if (model := AlgorithmModel.objects.get(pk=self.run.model_id)).limits_outcomes:
+            leaving = {id_: decision for decision, ids in self._leaving.items() for id_ in ids}
+            count_outcomes(model.pk, model.uid, model.settings, leaving, sign=-1)
         remove_outcomes([id_ for ids in self._leaving.values() for id_ in ids])
         recounted = [decision for decision in decisions if decision.id in self._leaving]
         note_repaired(self.action, self.run.subject_id, recounted, self._leaving)

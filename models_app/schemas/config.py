@@ -9,10 +9,12 @@ from pydantic import AfterValidator, BeforeValidator, Field, ValidationError, Wr
 
 from models_app.core import settings
 from models_app.core.clock import optional_iso
+from models_app.core.limits import LimitSetting
 from models_app.core.metrics import MetricSetting
 from models_app.core.settings import Settings, about, settings_of
 from models_app.errors import Message
 from models_app.schemas.base import Schema
+from models_app.schemas.limits import Limits
 from models_app.schemas.metrics import Metrics, Objective
 from models_app.schemas.types import MAX_COUNT, Id, ModelType, Moment, Name, OutcomeName, Reward, whole
 
@@ -34,6 +36,7 @@ class FinishWhen(Schema):
 #: The validating type for each setting whose declared type does not say enough.
 _CHECKED: dict[Any, Any] = {
     settings.OfferId | None: Id | None,
+    list[LimitSetting]: Limits,
     dict[settings.MetricName, MetricSetting]: Metrics,
     dict[settings.MetricName, float] | None: Objective | None,
     settings.FinishWhen | None: Annotated[FinishWhen, AfterValidator(FinishWhen.stored)] | None,

@@ -11,6 +11,7 @@ from models_app.errors import Message
 from models_app.schemas.base import Schema
 from models_app.schemas.config import Config, setting_type
 from models_app.schemas.features import Factors, Features
+from models_app.schemas.limits import AudienceBody, Limits
 from models_app.schemas.reports import FinishReport
 from models_app.schemas.types import (
     MAX_COUNT,
@@ -49,6 +50,10 @@ class ArmContent(Schema):
     features: Features | None = Field(
         None, description="What it is like: up to 16 names, each with a text, boolean or number."
     )
+    audience: AudienceBody | None = Field(
+        None, description="Who may get it: for each attribute, a list of values or a range with min and max."
+    )
+    limits: Limits | None = Field(None, description="Caps, stock and budgets, beside those in config.")
     starts_at: Moment | None = Field(None, description="It is not eligible before this.")
     ends_at: Moment | None = Field(None, description="It is not eligible from this on.")
     weight: float | None = Field(

@@ -12,6 +12,7 @@ from typing_extensions import TypedDict
 from models_app.catalog.due import mark_dirty
 from models_app.catalog.locks import without_waiting
 from models_app.catalog.payloads import payload_of
+from models_app.catalog.usage import Uses
 from models_app.core.accounting import NO_WAIT
 from models_app.core.arm_rows import ArmRow
 from models_app.core.deciding import Choice, finite
@@ -51,6 +52,15 @@ class Scored(TypedDict):
     epsilon: float
     holdout: bool
     explanations: NotRequired[list[Explanation]]
+    excluded: NotRequired[dict[str, str]]  # for a dry run: why each other offer was not eligible
+
+
+def no_offer(reasons: dict[str, str]) -> Scored:
+    """Stands for a request that was skipped. No offer has its blank id."""
+    return {
+        "recommendationId": None, "offerId": "", "label": "", "payload": None, "score": None,
+        "propensity": 0.0, "explored": False, "epsilon": 0.0, "holdout": False, "excluded": reasons,
+    }  # fmt: skip
 
 
 @dataclass
@@ -61,6 +71,7 @@ class NewRows:
     keys: list[sql.Row] = field(default_factory=list)
     candidate_sets: set[Candidates] = field(default_factory=set)
     tallies: Tallies = field(default_factory=Tallies)
+    uses: Uses = field(default_factory=Uses)
 
     def save(self) -> None:
         # In id order, so that two processes that add the same sets cannot deadlock.
@@ -83,6 +94,7 @@ class NewRows:
         )
         add_to_wait_counts(writes, waits, shard := score_shard())
         self.tallies.save(writes, shard)
+        self.uses.save(writes)
         mark_dirty(writes, self.decisions)
         add_to_feed(writes, rows)
         writes.run()

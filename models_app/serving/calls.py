@@ -6,6 +6,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from models_app.catalog.live import LiveModel
+from models_app.core.allowances import Used
 from models_app.core.arm_rows import ArmRow
 from models_app.core.attribute_paths import with_only
 from models_app.core.clock import SECOND
@@ -34,6 +35,10 @@ class ScoreCall(Struct, frozen=True):
     counts: Mapping[int, ArmRow] | None = None
     scope: Scope = EVERY_MODEL
     browser_address: int | None = None  # None for a server's call
+    #: Whether a request that limits or audiences leave nothing for gets `no_offer`, and fails no others.
+    may_skip: bool = False
+    #: What earlier dry runs would have used. With it, the dry runs of this call use up their limits too.
+    rehearsed: Used | None = None
 
     def __len__(self) -> int:
         """The call's size in items, for batching. A long list of offers counts as several requests."""
@@ -54,7 +59,7 @@ class ScoreCall(Struct, frozen=True):
         seconds = max(model.config.sticky_seconds, FLAG_STICKY_SECONDS * self.is_flag)
         return 0 if model.paused else min(round(seconds * SECOND), model.rules.attribution)
 
-    def cleaned(self, model: LiveModel) -> "ScoreCall":
+    def cleaned(self, model: LiveModel, of_audiences: Sequence[str]) -> "ScoreCall":
         """The call without placeholder ids and, for a flag, without attributes that the model ignores.
 
         A flag's context is the application's own, and often holds such things as an e-mail address.
@@ -65,7 +70,9 @@ class ScoreCall(Struct, frozen=True):
             for each in self.requests
         ]
         if self.is_flag:
-            requests = [_with_only(model.config.learned_attributes, each) for each in requests]
+            requests = [
+                _with_only([*model.config.learned_attributes, *of_audiences], each) for each in requests
+            ]
         return replace(self, requests=requests)
 
 

@@ -1,7 +1,7 @@
 """Groups a batch's requests by their eligible arms, so that each group is decided in one call."""
 
 import hashlib
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property, lru_cache
 
 import numpy as np
@@ -32,9 +32,9 @@ class Explanation(TypedDict):
     pulls: int
 
 
-#: A batch's request groups, keyed by chooser, eligible positions (None for all) and slots. This is not kept
-#: on the chooser, because the reference cycle would hold every request in memory until garbage collection.
-Groups = dict[tuple["ArmChooser", tuple[int, ...] | None, int | None], "Candidates"]
+#: A batch's request groups, keyed by chooser, eligible positions or else barred offers, and slots. This is
+#: not kept on the chooser, since the reference cycle would hold every request until garbage collection.
+Groups = dict[tuple["ArmChooser", tuple[int, ...] | frozenset[str], int | None], "Candidates"]
 
 
 @lru_cache(maxsize=1024)
@@ -75,20 +75,21 @@ class ArmChooser:
         unsaved = [ArmRow(_UNSAVED, self.model.id, offer, "active") for offer in new]
         return ArmChooser(self.model, self.arms + unsaved, self.rng) if unsaved else self
 
-    def candidates(self, request: DecisionRequest, groups: Groups) -> tuple["Candidates", int]:
+    def candidates(
+        self, request: DecisionRequest, groups: Groups, barred: Mapping[str, str]
+    ) -> tuple["Candidates", int]:
         """Adds a request to the group with the same eligible arms. Returns the group and its index there."""
         is_plain = request.offer_ids is None and not request.excluded
-        key = self, None if is_plain else self._eligible(request), request.slots
+        key = self, frozenset(barred) if is_plain else self._eligible(request, barred), request.slots
         candidates = groups.get(key)
         if candidates is None:
-            candidates = groups[key] = Candidates(
-                self, self._eligible(request) if key[1] is None else key[1], request.slots
-            )
+            positions = key[1] if isinstance(key[1], tuple) else self._eligible(request, barred)
+            candidates = groups[key] = Candidates(self, positions, request.slots)
         candidates.visitors.append(request)
         return candidates, len(candidates.visitors) - 1
 
-    def _eligible(self, request: DecisionRequest) -> tuple[int, ...]:
-        found = eligible_offers(self._statuses, request.offer_ids, request.excluded)
+    def _eligible(self, request: DecisionRequest, barred: Mapping[str, str]) -> tuple[int, ...]:
+        found = eligible_offers(self._statuses, request.offer_ids, request.excluded, barred)
         positions = self.state.positions
         unsaved = (offer for offer in found.unknown if offer in positions)
         return tuple(sorted(positions[offer] for offer in (*found.offers, *unsaved)))

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from typing_extensions import TypedDict
 
 from models_app.catalog.live import LiveModel
+from models_app.catalog.outcome_usage import count_outcomes
 from models_app.core import clock
 from models_app.core.accounting import NO_SALE, REFUND, DecisionState, Effect
 from models_app.core.refunds import Amount
@@ -111,6 +112,9 @@ class _Batch:
         self.writer.writes.insert(Outcome, _OUTCOME_COLUMNS, self.rows)
         self.tallies.save(self.writer.writes)
         self.writer.save(self.rows)
+        for model in (each for each in self.matcher.models.values() if each.limits_outcomes):
+            if stored := {id_: decision for id_, model_id, decision, *_ in self.rows if model_id == model.id}:
+                count_outcomes(model.id, model.uid, model.config, stored)
         self.refusals.save()
         return results
 

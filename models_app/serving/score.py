@@ -18,17 +18,20 @@ from models_app.catalog.live import LiveModel, LiveModels, arms_by_id, arms_by_o
 from models_app.catalog.locks import lock_models
 from models_app.catalog.spellings import read_spellings
 from models_app.core import clock
+from models_app.core.allowances import Allowances, Used
 from models_app.core.arm_rows import ArmRow
 from models_app.core.eligibility import Eligibility, eligible_offers
 from models_app.core.ids import PLACEHOLDER_IDS
 from models_app.core.scope import Scope
-from models_app.errors import Conflict, Forbidden, KaireonError
+from models_app.errors import Forbidden, KaireonError
 from models_app.ledger.wait_counts import FOLD_BY_SCORE_AFTER, fold_unless_locked
 from models_app.models import Arm
 from models_app.schemas.traffic import DecisionRequest, ScoreRequest
-from models_app.serving.answers import Answerer, NewRows, Scored
+from models_app.serving.answers import NewRows, Scored
 from models_app.serving.calls import ScoreCall
-from models_app.serving.candidates import ArmChooser, Candidates, Groups
+from models_app.serving.candidates import ArmChooser
+from models_app.serving.in_order import Admitted, InOrder, RanOut, no_eligible_offer
+from models_app.serving.metering import Metering, counts_views
 from models_app.serving.recall import KeyUse, Recall
 from models_app.serving.work_limits import check_list, check_work
 
@@ -41,13 +44,16 @@ def score(
     *,
     explain: bool = False,
     counts: Mapping[int, ArmRow] | None = None,
+    may_skip: bool = False,
+    rehearsed: Used | None = None,
 ) -> list[Scored]:
     """Scores requests for one model, and raises the error if they fail.
 
     `counts` holds arms as they were read earlier, by id, and replaces their live counts unless they were
     reset since. A mailing passes it, or its first rows, still unanswered, would count against their arms.
     """
-    (result,) = score_many([ScoreCall(model, requests, explain=explain, counts=counts)])
+    call = ScoreCall(model, requests, explain=explain, counts=counts, may_skip=may_skip, rehearsed=rehearsed)
+    (result,) = score_many([call])
     if isinstance(result, KaireonError):
         raise result
     return result
@@ -59,6 +65,9 @@ def score_many(calls: Sequence[ScoreCall]) -> list[list[Scored] | KaireonError]:
         return _score_many(calls)
     except IntegrityError:  # a model was deleted after it was read
         return _score_many(calls)
+    except RanOut as failed:  # Its earlier requests were answered, so the batch starts again without it.
+        results = score_many([call for index, call in enumerate(calls) if index != failed.index])
+        return [*results[: failed.index], failed.error, *results[failed.index :]]
 
 
 def _score_many(calls: Sequence[ScoreCall]) -> list[list[Scored] | KaireonError]:
@@ -80,6 +89,8 @@ def _score_many(calls: Sequence[ScoreCall]) -> list[list[Scored] | KaireonError]
             for scorer in scorers:
                 scorer.serve(results, rows)
             rows.save()
+            for metering in filter(None, (scorer.metering for scorer in scorers)):
+                metering.mark_exhausted()
     else:
         for scorer in scorers:
             scorer.serve(results, rows)
@@ -91,7 +102,7 @@ def _with_default_models(
     calls: Sequence[ScoreCall], defaults: dict[Scope, str | KaireonError]
 ) -> list[list[Scored] | KaireonError]:
     pairs = [(call, call.model or defaults[call.scope]) for call in calls]
-    results = iter(_score_many([replace(call, model=key) for call, key in pairs if isinstance(key, str)]))
+    results = iter(score_many([replace(call, model=key) for call, key in pairs if isinstance(key, str)]))
     return [next(results) if isinstance(key, str) else key for _, key in pairs]
 
 
@@ -123,12 +134,14 @@ class _ModelScorer:
         self._every_offer: Eligibility | None = None
         self.arm_count = len(arms)  # not counting retired arms
         self.added: dict[str, None] = {}  # new offers that this batch adds as arms, in order
+        self.allowances = Allowances.of(model.config, arms)
+        self.metering: Metering | None = None
 
     def add(self, index: int, call: ScoreCall) -> None:
         placeholders = [each for each in call.requests if each.customer_id in PLACEHOLDER_IDS]
         if placeholders or call.is_flag:
             self.placeholders[index] = sum(not each.dry_run for each in placeholders)
-            call = call.cleaned(self.model)
+            call = call.cleaned(self.model, self.allowances.attribute_names if self.allowances else ())
         self.calls[index] = call
         self.naming_offers += [each for each in call.requests if each.offer_ids is not None or each.excluded]
         if call.counts:
@@ -165,7 +178,9 @@ class _ModelScorer:
         return self._every_offer
 
     def needs_lock(self) -> bool:
-        """Whether a request could race with another process over a key, a sticky customer or a new arm."""
+        """Whether a request could race with another process over a key, a customer, a limit or a new arm."""
+        if self.allowances and counts_views(self.allowances, self.calls.values()):
+            return True
         for call in self.calls.values():
             sticky = call.sticky_window(self.model)
             once = (each for each in call.requests if each.idempotency_key or (sticky and each.customer_id))
@@ -186,22 +201,18 @@ class _ModelScorer:
         if not any(call.requests for call in self.calls.values()):
             return
         shared = ArmChooser(self.model, self._all_arms(), _generator())
-        groups: Groups = {}
-        wanted: dict[int, list[tuple[Candidates, int]]] = {}
-        for index, call in self.calls.items():
-            chooser = shared.with_unsaved(unsaved) if (unsaved := dry_run_offers[index]) else shared
-            wanted[index] = [chooser.candidates(request, groups) for request in call.requests]
-        stamps = list(clock.stamps(sum(each.length * len(each.visitors) for each in groups.values())))
-        # The batch shares one due time, so that it adds to only one wait count per arm.
-        due_at = None if self.model.paused or not stamps else self.model.rules.first_due(stamps[-1][0])
-        answerer = Answerer(self.recall, iter(stamps), due_at, rows)
-        for index, call in self.calls.items():
-            replies: list[Scored] = []
-            for request, (candidates, visitor) in zip(call.requests, wanted[index], strict=True):
-                replies += answerer.answer(call, request, candidates, visitor)
-            results[index] = replies
-            if count := self.placeholders.get(index):
-                rows.tallies.of(self.model.id, clock.now())["placeholder_ids"] += count
+        if self.allowances:
+            allowances = Allowances(self.model.config, shared.arms) if self.added else self.allowances
+            self.metering = Metering(self.model, shared.arms, allowances, self.calls.values())
+        admitted = [
+            Admitted(
+                index, call, shared.with_unsaved(unsaved) if (unsaved := dry_run_offers[index]) else shared
+            )
+            for index, call in self.calls.items()
+        ]
+        results |= InOrder(self.model, self.statuses, self.recall, self.metering).answer(admitted, rows)
+        if count := sum(self.placeholders.get(index, 0) for index in self.calls):
+            rows.tallies.of(self.model.id, clock.now())["placeholder_ids"] += count
 
     def _admit(self, call: ScoreCall) -> list[str]:
         """Validates a call, raising if any request cannot be served, and records its keys and new offers.
@@ -218,7 +229,7 @@ class _ModelScorer:
                 if request.idempotency_key and self.recall.is_retry(request, key_uses):
                     continue
                 if request.offer_ids is not None or request.dry_run not in passed:
-                    self._check(request, call.scope, added, unknown)
+                    self._check(request, call, added, unknown)
                 if request.offer_ids is None:
                     passed.add(request.dry_run)
             except KaireonError as error:
@@ -233,9 +244,9 @@ class _ModelScorer:
         return sorted(unknown.difference(added))
 
     def _check(
-        self, request: DecisionRequest, scope: Scope, added: dict[str, None], unknown: set[str]
+        self, request: DecisionRequest, call: ScoreCall, added: dict[str, None], unknown: set[str]
     ) -> None:
-        model = self.model
+        model, scope = self.model, call.scope
         if model.status == "draft" and scope.published:  # even a dry run would publish its payloads
             raise Forbidden("forbidden", f"Model {model.key} is a draft. Make it active for browser keys.")
         if not (request.dry_run and model.status == "draft"):
@@ -249,17 +260,9 @@ class _ModelScorer:
             if not request.dry_run:
                 added |= dict.fromkeys(new)
         # An offer that an earlier request of this call adds is a candidate too.
-        if not (found.offers or new or (request.offer_ids is None and added.keys() - set(request.excluded))):
-            reasons = set(found.reasons.values())
-            advice = (
-                "Check the arms' dates" if reasons & {"scheduled", "ended"} else "Add one, or bring one back"
-            )
-            advice = "A guardrail has withheld one: release it" if "withheld" in reasons else advice
-            advice = "Exclude fewer" if "excluded" in reasons else advice
-            raise Conflict(
-                "no_eligible_offer",
-                f"Model {model.key} has no active arm among the eligible offers. {advice}.",
-            )
+        has_any = found.offers or new or (request.offer_ids is None and added.keys() - set(request.excluded))
+        if not (has_any or (call.may_skip and "exhausted" in found.reasons.values())):
+            raise no_eligible_offer(model, found.reasons)
         if request.slots:
             check_list(model, len(request.offer_ids or ()) or self.arm_count, request.slots)
 

@@ -17,6 +17,7 @@ from models_app.catalog.arms import (
 )
 from models_app.catalog.features import FeatureNames, set_features
 from models_app.catalog.layouts import Layout
+from models_app.catalog.limits import following_limits
 from models_app.catalog.locks import lock
 from models_app.catalog.model_queries import find_model
 from models_app.catalog.models import create_model
@@ -238,7 +239,8 @@ def _apply(model: AlgorithmModel, arms: list[Arm], contents: _Contents, mode: Mo
     _describe(model, {offer: by_offer[spellings.of(offer)] for offer in contents.features}, contents, names)
     check_room(count_active(arms))
     check_total_pulls(sum(arm.opening_pulls for arm in arms))
-    save_counts(model, arms)
+    with following_limits(model):
+        save_counts(model, arms)
     return [by_offer[spellings.of(offer)] for offer in contents.balances]
 
 

@@ -1,4 +1,4 @@
-"""Deletes or merges old jobs, sessions, snapshots, refused outcomes and tallies."""
+"""Deletes or merges old jobs, sessions, snapshots, refused outcomes, tallies and uses of limits."""
 
 from datetime import timedelta
 
@@ -7,6 +7,7 @@ from django.db import transaction
 
 from models_app.accounts.submissions import forget_old_submissions
 from models_app.catalog.locks import lock_models
+from models_app.catalog.usage import drop_expired
 from models_app.core import clock
 from models_app.db import sql
 from models_app.db.batches import SIZE, delete_in_batches
@@ -29,6 +30,7 @@ def tidy_model(model: AlgorithmModel) -> None:
     thin_snapshots(model)
     _trim_refusals(model.pk)
     _fold_tallies(model.pk)
+    drop_expired(model)
 
 
 def _trim_refusals(model_id: int) -> None:

@@ -76,6 +76,22 @@ def as_numbers(codes: Floats) -> Floats:
     return np.where(codes > _ZERO_AS_TEXT / 2, (codes - _ZERO_AS_TEXT) / _CATEGORY, codes)
 
 
+def as_number(value: Any) -> float | None:
+    """The number that a value is, or is the text of.
+
+    >>> [as_number(each) for each in (7, "7", "1.5", "007", True, None)]
+    [7.0, 7.0, 1.5, None, None, None]
+    """
+    code = encode(value)
+    return (
+        (code - _ZERO_AS_TEXT) / _CATEGORY
+        if code > _ZERO_AS_TEXT / 2
+        else code
+        if abs(code) <= _LARGEST
+        else None
+    )
+
+
 def number_label(category: float) -> str:
     """The label of one of `Factor.categories` that is a whole number. A hash tells none, and gives ""."""
     return str(int(category)) if category < _CATEGORY else ""
