@@ -23,7 +23,8 @@ def test_the_defaults(api):
     assert api.create()["config"] == {
         "epsilon": 0.1, "decayRate": 0.001, "minEpsilon": 0.01, "initialValue": 1.0, "rewardType": "binary",
         "outcomeRewards": {}, "rewardWaitSeconds": 10, "requireImpression": False,
-        "attributionSeconds": 604800, "stickySeconds": 0, "autoAddArms": False, "fallbackOffer": None,
+        "attributionSeconds": 604800, "stickySeconds": 0, "limits": [],
+        "autoAddArms": False, "fallbackOffer": None,
         "retentionSeconds": None,
         "control": None, "finishWhen": None,
         "beaconOutcomes": None, "personalizeBy": [], "rewardCap": "auto",
