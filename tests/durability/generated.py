@@ -5,7 +5,7 @@ import os
 from hypothesis import HealthCheck, settings
 from hypothesis import strategies as st
 
-from tests.durability.reference import ATTRIBUTION, METRICS, OUTCOME_REWARDS, STICKY, WAIT
+from tests.durability.reference import ATTRIBUTION, METRICS, OUTCOME_REWARDS, STICKY, WAIT, Limit
 
 #: So long that the time a test really takes does not matter.
 TICK_SECONDS = 1000
@@ -30,6 +30,29 @@ switches = st.fixed_dictionaries(
     {name: st.booleans() for name in ("continuous", "require_impression", "sticky")}
     | {"waits": st.sampled_from([True, True, False])}
 )
+limits = st.lists(
+    st.builds(
+        Limit,
+        st.sampled_from(["views", "views", "views", "convert", "cost", "revenue"]),
+        st.sampled_from([2, 1, 3, 5]),
+        st.sampled_from([1.5, None, 3.5]),
+        st.booleans(),
+    ),
+    max_size=3,
+)
+audiences = st.sampled_from(
+    [{}, {"country": ["de", "at"]}, {"basket": {"min": 50}}, {"country": ["de"], "basket": {"max": 50}}]
+)
+#: The first is in every audience, and the last in none.
+ATTRIBUTES = [{"country": "de", "basket": 50}, {"country": "at", "basket": 49}, {"basket": 51}, {}]
+attributes = st.sampled_from(ATTRIBUTES)
+
+
+def as_sent(limits):
+    return [
+        {"of": of, "max": most, "seconds": ticks and ticks * TICK_SECONDS, "perCustomer": per_customer}
+        for of, most, ticks, per_customer in limits
+    ]
 
 
 def config(*, continuous, require_impression, waits, sticky):

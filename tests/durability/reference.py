@@ -1,4 +1,4 @@
-"""The rules of accounting, written a second time with nothing from the product.
+"""The rules of accounting and of who may get what, written a second time with nothing from the product.
 
 It keeps no running totals: it remembers what happened, and recounts from that. Time is in whole ticks.
 
@@ -7,6 +7,7 @@ Silence counts by the clock alone: a decision is a pull once its wait is over, w
 
 from dataclasses import dataclass, field
 from itertools import count
+from typing import NamedTuple
 
 WAIT, STICKY, ATTRIBUTION, RETENTION = 1.5, 2.5, 3.5, 4.5
 POSITIVE, NEGATIVE = {"click", "convert"}, {"dismiss", "unsubscribe"}
@@ -84,6 +85,105 @@ class Decision:
         return {reason for reason, applies in reasons.items() if applies}
 
 
+class Limit(NamedTuple):
+    of: str
+    max: float
+    ticks: float | None = None
+    per_customer: bool = False
+
+    @property
+    def counted(self):
+        return self.of, self.ticks, self.per_customer
+
+
+@dataclass(eq=False)
+class Use:
+    """A view, or else a stored outcome."""
+
+    decision: Decision
+    customer: str | None
+    at: int
+    outcome: dict | None = None
+    is_repeat: bool = False
+
+    def amount(self, of):
+        """An outcome uses stock and money whether or not it teaches anything."""
+        if self.outcome is None:
+            return int(of == "views")
+        if of in METRICS:
+            alone = Decision(None, "", None, self.at, "active", received=[self.outcome | {"untimely": False}])
+            return alone.metric(of, METRICS[of]) or 0
+        return int(self.outcome["outcome"] == of)
+
+
+class Restrictions:
+    """Limits and audiences. Resets, retractions, pruning and the model's status have no say here."""
+
+    def __init__(self, offers):
+        self.own, self.shared = {offer: [] for offer in offers}, []
+        self.audiences = {offer: {} for offer in offers}
+        self.uses = []
+        self.heard = {}  # by offer and what is counted: the uses that a limit knows of
+
+    def of(self, offer):
+        return self.own[offer] + self.shared
+
+    def set(self, offer, limits):
+        """For an offer, or with None for each. Only a new `max` keeps a count."""
+        if offer:
+            self.own[offer] = limits
+        else:
+            self.shared = limits
+        wanted = {(offer, limit.counted) for offer in self.own for limit in self.of(offer)}
+        self.heard = {key: self.heard[key] if key in self.heard else self._stored(key[0]) for key in wanted}
+
+    def _stored(self, offer):
+        """What a new limit starts from. The ledger has no sticky repeats, and nothing that is pruned."""
+        return [
+            Use(use.decision, use.decision.customer, use.at, use.outcome)
+            for use in self.uses
+            if use.decision.offer == offer and not (use.is_repeat or use.decision.pruned)
+        ]
+
+    def add(self, use):
+        self.uses.append(use)
+        for (offer, _), heard in self.heard.items():
+            if offer == use.decision.offer:
+                heard.append(use)
+
+    def take_back(self, outcome):
+        for uses in (self.uses, *self.heard.values()):
+            uses[:] = [use for use in uses if use.outcome is not outcome]
+
+    def forget(self, customer):
+        for use in (use for heard in self.heard.values() for use in heard if use.customer == customer):
+            use.customer = None
+
+    def used(self, offer, limit, customer, now):
+        return sum(
+            use.amount(limit.of)
+            for use in self.heard[offer, limit.counted]
+            if limit.ticks is None or now - use.at < limit.ticks
+            if not limit.per_customer or (customer is not None and use.customer == customer)
+        )
+
+    def reasons(self, offer, customer, attributes, now):
+        """Every reason for which this visitor may not get the offer."""
+        reasons = {
+            "capped" if limit.per_customer else "exhausted"
+            for limit in self.of(offer)
+            if self.used(offer, limit, customer, now) >= limit.max
+        }
+        for name, wanted in self.audiences[offer].items():
+            value = attributes.get(name)
+            if isinstance(wanted, list):
+                matches = value in wanted
+            else:
+                matches = value is not None and wanted.get("min", value) <= value <= wanted.get("max", value)
+            reasons |= set() if matches else {"audience"}
+        return reasons
+
+
 class Reference:
     def __init__(self, offers, *, continuous, require_impression, waits, sticky):
         self.continuous, self.require_impression = continuous, require_impression
@@ -96,6 +196,47 @@ class Reference:
         self.turns, self.reset_turns, self.last_pruned_turn = count(1), {}, 0
         self.metrics = dict(METRICS)
         self.pruned_before = {}  # by a later metric, the decisions that were gone when it came
+        self.restrictions = Restrictions(offers)
+
+    def barred(self, customer, attributes):
+        """The offers that this visitor may not get, each with its reasons."""
+        found = {
+            each: self.restrictions.reasons(each, customer, attributes, self.now) for each in self.offers
+        }
+        return {offer: reasons for offer, reasons in found.items() if reasons}
+
+    def servable(self, visitors, attributes):
+        """How many of these could be served in turn, each with their one offer."""
+        restrictions, served = self.restrictions, 0
+        before = restrictions.uses[:], {key: heard[:] for key, heard in restrictions.heard.items()}
+        for customer, offer in visitors:
+            if offer in self.barred(customer, attributes):
+                break
+            self.view(Decision(None, offer, customer, self.now, self.status))
+            served += 1
+        restrictions.uses, restrictions.heard = before
+        return served
+
+    def view(self, decision, is_repeat=False):
+        self.restrictions.add(Use(decision, decision.customer, self.now, is_repeat=is_repeat))
+
+    def erase(self, customer):
+        self.restrictions.forget(customer)
+        for decision in self.decisions:
+            if decision.customer == customer:
+                decision.customer, decision.erased = None, True
+
+    def is_untouched(self, decision):
+        """Whether it is stored, has no outcome, and waits as today's settings would have it wait."""
+        waits = self.waits and not self.require_impression
+        return not (decision.pruned or decision.received) and waits == (decision.waiting_since is not None)
+
+    def take_back(self, decision):
+        """Undoes the list that brought an untouched decision its one outcome."""
+        (outcome,) = decision.received
+        decision.received, decision.heeded = [], []
+        self.outcomes = [each for each in self.outcomes if each[3] is not outcome]
+        self.restrictions.take_back(outcome)
 
     def add_metric(self, name):
         if name not in self.metrics:
@@ -295,6 +436,8 @@ class Reference:
         if self.waits and not self.require_impression and opened_by is None:
             decision.waiting_since = self.now
         self.decisions.append(decision)
+        if opened_by is None:
+            self.view(decision)
         return decision
 
     def prune(self):
@@ -392,6 +535,7 @@ class Reference:
             if name == "impression" and self.waits and decision.waiting_since is None:
                 decision.waiting_since = self.now
         decision.received.append(body)
+        self.restrictions.add(Use(decision, decision.customer, self.now, body))
         self.outcomes.append((next(self.turns), self.now, decision, body))
         if "idempotencyKey" in body:
             self.keys[body["idempotencyKey"]] = (decision, body)

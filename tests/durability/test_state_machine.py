@@ -15,23 +15,31 @@ from hypothesis.stateful import (
     run_state_machine_as_test,
 )
 
+from models_app.catalog.usage import read_customers, read_totals
 from models_app.core import clock
+from models_app.core.limits import customer_key
 from models_app.ledger.search import find_decisions
-from models_app.models import AlgorithmModel, Diagnosis, Outcome
+from models_app.models import AlgorithmModel, Arm, Diagnosis, Outcome
 from models_app.repairs.resuming import resume_repairs
 from models_app.tables.source import Source
+from models_app.transfers.list_undo import undo_list
 from models_app.transfers.operations import run
 from tests.durability.generated import (
+    ATTRIBUTES,
     OFFERS,
     TICK_SECONDS,
+    as_sent,
+    attributes,
+    audiences,
     config,
     contents,
     customers,
+    limits,
     offers,
     seeded,
     switches,
 )
-from tests.durability.reference import LATER_METRICS, RETENTION, WAIT, Reference, Refused
+from tests.durability.reference import LATER_METRICS, RETENTION, WAIT, Limit, Reference, Refused
 from tests.recounting import differences
 from tests.refreshing import run_worker
 
@@ -52,52 +60,99 @@ class Ledger(RuleBasedStateMachine):
         self.api, self.exits = api, ExitStack()
         self.exits.enter_context(transaction.atomic())
         self.exits.callback(transaction.set_rollback, True)
-        self.list_ids, self.keyed_lists = {}, {}
+        self.list_ids, self.keyed_lists, self.keyed_scores = {}, {}, {}
         self.sent, self.snapshots, self.retractions = [], [], []
         self.new_keys = count(10)
 
     def teardown(self):
         self.exits.close()
 
-    @initialize(switches=switches, visitors=visitors, has_worker=st.sampled_from([True, True, False]))
-    def create(self, switches, visitors, has_worker):
+    @initialize(
+        switches=switches, visitors=visitors, has_worker=st.sampled_from([True, True, False]), shared=limits
+    )
+    def create(self, switches, visitors, has_worker, shared=()):
         self.has_worker = has_worker
         self.api.create(OFFERS, retentionSeconds=RETENTION * TICK_SECONDS, **config(**switches))
         self.rules = Reference(OFFERS, **switches)
         self.score(visitors)
+        if shared:
+            self.restrict(None, shared)
 
-    @rule(visitors=visitors)
-    def score(self, visitors):
-        requests = [{"customerId": customer, "offerIds": [offer]} for customer, offer in visitors]
-        decisions = self.api.post("score/bulk", requests=requests)["decisions"]
-        for (customer, offer), decision in zip(visitors, decisions, strict=True):
-            id_ = decision["recommendationId"]
-            if stuck := self.rules.stuck(customer, offer):
-                assert id_ == stuck.id
+    @rule(offer=st.none() | offers, limits=limits, audience=audiences)
+    def restrict(self, offer, limits, audience=None):
+        """Without an offer, the limits are for each."""
+        self.rules.restrictions.set(offer, limits)
+        if offer:
+            self.api.patch(f"arms/{offer}", limits=as_sent(limits), audience=audience or None)
+            self.rules.restrictions.audiences[offer] = audience or {}
+        else:
+            self.api.patch(config={"limits": as_sent(limits)})
+
+    @precondition(lambda self: self.rules.restrictions.shared)
+    @rule(more=st.sampled_from([2, -1]))
+    def change_each_max(self, more):
+        shared = self.rules.restrictions.shared
+        self.restrict(None, [limit._replace(max=max(limit.max + more, 1)) for limit in shared])
+
+    @rule(visitors=visitors, attributes=attributes, is_keyed=st.booleans())
+    def score(self, visitors, attributes=ATTRIBUTES[0], is_keyed=False):
+        requests = [
+            {"customerId": customer, "offerIds": [offer], "attributes": attributes}
+            | ({"idempotencyKey": f"score-{next(self.new_keys)}"} if is_keyed else {})
+            for customer, offer in visitors
+        ]
+        if (servable := self.rules.servable(visitors, attributes)) < len(visitors):
+            self.nothing_is_left("algorithm-models/m/score/bulk", {"requests": requests})
+            del requests[servable:]  # The refused call has used nothing, so these still fit.
+        replies = self.api.post("score/bulk", requests=requests)["decisions"] if requests else []
+        for request, reply in zip(requests, replies, strict=True):
+            id_, customer, (offer,) = reply["recommendationId"], request["customerId"], request["offerIds"]
+            if decision := self.rules.stuck(customer, offer):
+                assert id_ == decision.id
+                self.rules.view(decision, is_repeat=True)
             else:
                 assert id_ not in {known.id for known in self.rules.decisions}
-                self.rules.decide(id_, offer, customer)
+                decision = self.rules.decide(id_, offer, customer)
+            if is_keyed:
+                self.keyed_scores[request["idempotencyKey"]] = (request, decision)
+        self.retry_the_scores()
+
+    def retry_the_scores(self):
+        """A retry gets its first answer, whatever has been used up since, and uses nothing."""
+        if stored := [each for each in self.keyed_scores.values() if not each[1].pruned][-4:]:
+            replies = self.api.post("score/bulk", requests=[request for request, _ in stored])["decisions"]
+            assert [each["recommendationId"] for each in replies] == [decision.id for _, decision in stored]
+
+    def nothing_is_left(self, path, body):
+        assert self.api.error("POST", path, body)["code"] == "no_eligible_offer"
 
     @rule(
         customer=st.none() | customers,
         excluded=st.none() | offers,
         limit=st.integers(1, 3),
         key=st.none() | st.integers(0, 2),
+        attributes=attributes,
     )
-    def recommend(self, customer, excluded, limit, key):
+    def recommend(self, customer, excluded, limit, key, attributes=ATTRIBUTES[0]):
         key = None if key is None else f"{customer}-{key}"
-        ranked = self.api.recommend(
-            customerId=customer, excludeOffers=excluded and [excluded], limit=limit, idempotencyKey=key
-        )
+        body = {"modelKey": "m", "customerId": customer, "attributes": attributes, "idempotencyKey": key}
+        body |= {"excludeOffers": excluded and [excluded], "limit": limit}
+        eligible = set(OFFERS) - {excluded, *self.rules.barred(customer, attributes)}
+        if not eligible and key not in self.keyed_lists:
+            self.nothing_is_left("recommend", body)
+            return
+        ranked = self.api.ok("POST", "recommend", body)
         ids, served = (
             [slot[name] for slot in ranked["decisions"]] for name in ("recommendationId", "offerId")
         )
-        eligible = set(OFFERS) - {excluded}
         slots = self.keyed_lists.get(key) or self.rules.stuck_list(customer, eligible, limit)
         if slots is None:
             assert len(served) == len(eligible.intersection(served)) == min(limit, len(eligible))
             assert {known.id for known in self.rules.decisions}.isdisjoint(ids)
             slots = self.rules.decide_list(ids, served, customer)
+        elif key not in self.keyed_lists:
+            for slot in slots:
+                self.rules.view(slot, is_repeat=True)
         assert (ids, served) == ([slot.id for slot in slots], [slot.offer for slot in slots])
         assert self.list_ids.setdefault(ids[0], ranked["recommendationId"]) == ranked["recommendationId"]
         if key:
@@ -217,6 +272,19 @@ class Ledger(RuleBasedStateMachine):
         run(Source(self.file), {"kind": "import", "model": "m", "mode": "add"}, "test", "editor", False)
         self.rules.add_opening(self.newest_repair(), {offer: (pulls, 2)})
 
+    @precondition(lambda self: any(map(self.rules.is_untouched, self.rules.decisions)))
+    @rule(pick=picks, ticks=st.integers(0, 2), visitors=visitors)
+    def report_a_list_and_undo_it(self, pick, ticks, visitors):
+        decision = recent(list(filter(self.rules.is_untouched, self.rules.decisions)), pick)
+        self.file.write_text(f"recommendationId,outcome\n{decision.id},convert\n")
+        listed = run(Source(self.file), {"kind": "respond", "model": "m"}, "test", "editor", False)
+        self.rules.respond({"outcome": "convert"}, decision)
+        self.who_may_get_what_agrees()
+        self.keep_silent(ticks)
+        self.score(visitors)
+        assert undo_list(AlgorithmModel.objects.get(), listed["listId"], "test", False)["removed"] == 1
+        self.rules.take_back(decision)
+
     @precondition(lambda self: self.rules.repairs)
     @rule(pick=picks)
     def undo_a_repair(self, pick):
@@ -289,9 +357,39 @@ class Ledger(RuleBasedStateMachine):
     @rule(customer=customers)
     def erase(self, customer):
         self.api.ok("POST", "customers/erase", {"customerIds": [customer]})
-        for decision in self.rules.decisions:
-            if decision.customer == customer:
-                decision.customer, decision.erased = None, True
+        self.rules.erase(customer)
+
+    @invariant()
+    def who_may_get_what_agrees(self):
+        """By dry runs, which must themselves use nothing."""
+        restrictions, requests, expected = self.rules.restrictions, [], []
+        if not (restrictions.heard or any(restrictions.audiences.values())):
+            return
+        for turn, customer in enumerate([None, "x", "y"], len(restrictions.uses)):
+            request = {"customerId": customer, "attributes": recent(ATTRIBUTES, turn), "dryRun": True}
+            if len(barred := self.rules.barred(customer, request["attributes"])) == len(OFFERS):
+                self.nothing_is_left("algorithm-models/m/score", request)
+            else:
+                requests.append(request), expected.append(barred)
+        replies = self.api.post("score/bulk", requests=requests)["decisions"] if requests else []
+        for reply, barred in zip(replies, expected, strict=True):
+            assert reply["excluded"].keys() == barred.keys() - {reply["offerId"]} == barred.keys()
+            assert all(reason in barred[offer] for offer, reason in reply["excluded"].items())
+        self.what_is_used_agrees()
+
+    def what_is_used_agrees(self):
+        restrictions, arms = self.rules.restrictions, list(Arm.objects.select_related("model"))
+        model = arms[0].model
+        keys = {customer: customer_key(model.uid, customer) for customer in "xy"}
+        totals = read_totals(model.pk, [arm.pk for arm in arms], clock.now())
+        theirs = read_customers(model.pk, keys.values(), clock.now())
+        for arm in arms:
+            stored = model.settings.limits_of(arm.limits)
+            for limit, (meter, _) in zip(restrictions.of(arm.offer_id), stored, strict=True):
+                for customer in keys if limit.per_customer else [None]:
+                    found = (theirs[keys[customer]] if customer else totals).get((arm.pk, meter.id), 0)
+                    used = restrictions.used(arm.offer_id, limit, customer, self.rules.now)
+                    assert found == used, (arm.offer_id, limit, customer)
 
     @invariant()
     def the_counts_agree_and_verify_passes(self):
@@ -343,6 +441,49 @@ def test_metrics_equal_a_recount_through_a_history_with_every_kind_of_change(api
         # A cost alone does not stand in for a required impression.
         assert ledger.rules.metric("lost") == {"a": (1, 1) if continuous else (2, 0.5), "b": (1, 0)}
         assert ledger.rules.metric("returns") == {"a": (1, 1), "b": (0, None)}
+
+
+def test_limits_equal_a_recount_through_a_history_with_every_kind_of_change(api, tmp_path):
+    """A short search seldom reaches a limit before each of these."""
+    ledger = Ledger(api, tmp_path / "counts.csv")
+    caps = [Limit("views", 2, 1.5, True), Limit("views", 3, None, True), Limit("views", 9)]
+    money = [Limit("convert", 2), Limit("cost", 1, 1.5), Limit("revenue", 1, 3.5)]
+
+    def tell(pick, name, **content):
+        return ledger.respond_by_id, [(pick, {"outcome": name, **content}, None)]
+
+    steps = [
+        (ledger.restrict, "a", caps, {"basket": {"min": 50}}),
+        (ledger.restrict, None, money),
+        (ledger.score, [("x", "a"), ("x", "a"), ("y", "a")], ATTRIBUTES[0], True),
+        (ledger.recommend, "y", None, 2, 0),
+        (ledger.recommend, "y", None, 2, None),
+        (ledger.recommend, "y", None, 2, 0),
+        (ledger.retract, None, None, 5),
+        (ledger.snapshot_reset_or_restore, "all", 0),
+        (ledger.keep_silent, 2),
+        (ledger.score, [("x", "a"), ("x", "b"), ("x", "a")]),
+        (ledger.change_status, "paused", None),
+        tell(0, "convert", conversionValue=1),
+        (ledger.keep_silent, 1),
+        tell(0, "refund", conversionValue=1),
+        (ledger.report_a_list_and_undo_it, 0, 1, [(None, "b")]),
+        (ledger.change_status, "finished", "a"),
+        tell(0, "like", conversionValue=1, measures={"cost": 1}),
+        (ledger.keep_silent, 2),  # the first sale leaves its window,
+        (ledger.keep_silent, 1),  # and then its refund
+        (ledger.run_the_worker_and_send_again, 1, [0]),
+        (ledger.erase, "x"),
+        (ledger.change_each_max, 2),
+        (ledger.score, [("x", "a"), (None, "a"), (None, "a"), (None, "a"), (None, "a")]),
+    ]
+    with ledger.exits:
+        switches = {"continuous": True, "require_impression": False, "waits": True, "sticky": True}
+        ledger.create(switches, [("x", "a"), (None, "b")], has_worker=True)
+        for step, *arguments in steps:
+            step(*arguments)
+            ledger.who_may_get_what_agrees()
+        assert ledger.rules.barred("y", ATTRIBUTES[0]) == {"a": {"exhausted"}}
 
 
 @pytest.mark.parametrize("top_is_taken", [False, True])
