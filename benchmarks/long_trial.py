@@ -3,7 +3,7 @@
     python -m benchmarks.long_trial [--database sqlite|postgres] [--outcomes 1000000] [--faults 100]
 
 All traffic is simulated. It needs Linux, redis-server and PostgreSQL's initdb, and starts its own servers. It
-stops with an error if an outcome is lost or counted twice, and then keeps the logs.
+stops with an error if an outcome is lost or counted twice, or a limit is not met exactly, and keeps the logs.
 """
 
 import shutil

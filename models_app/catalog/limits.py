@@ -8,6 +8,7 @@ from uuid import UUID
 
 from django.db.models import Count, Max, QuerySet
 
+from models_app.catalog.locks import lock_models
 from models_app.catalog.outcome_usage import StoredOutcome, metered, read_outcomes
 from models_app.catalog.usage import Uses, mark_exhausted
 from models_app.core import clock
@@ -60,7 +61,7 @@ def following_limits(model: AlgorithmModel) -> Iterator[None]:
     model.limits_outcomes = any(
         not each.meter.counts_views for text in texts for each in new.binding_limits(text)
     )
-    model.save(update_fields=["limits_outcomes"])
+    model.save(update_fields=["limits_outcomes", "meter_starts"])
 
 
 def _limited_arms(model: AlgorithmModel) -> dict[int, _Arm]:
@@ -81,16 +82,25 @@ def _check(config: Settings, arm: _Arm) -> None:
 
 def _start(model: AlgorithmModel, arms_of: dict[Meter, set[int]]) -> None:
     """Counts what the stored ledger has for these new meters. That is the only time that it is read."""
-    for meter, arm_ids in arms_of.items():
-        if meter.counts_views:
-            _start_views(model, meter, arm_ids)
     if of_outcomes := {meter: ids for meter, ids in arms_of.items() if not meter.counts_views}:
         _start_outcomes(model, of_outcomes)
+    if of_views := {meter: ids for meter, ids in arms_of.items() if meter.counts_views}:
+        # Plain scores take no lock. They are held off only while the newest decisions are counted, and those
+        # that were in flight then find `meter_starts` changed, and start again.
+        recent = clock.lowest_id(clock.now() - clock.IN_FLIGHT)
+        for meter, arm_ids in of_views.items():
+            _start_views(model, meter, arm_ids, model.decisions.filter(id__lt=recent))
+        lock_models(ids=[model.pk], stop_scores=True)
+        for meter, arm_ids in of_views.items():
+            _start_views(model, meter, arm_ids, model.decisions.filter(id__gte=recent))
+        model.meter_starts += 1
 
 
-def _start_views(model: AlgorithmModel, meter: Meter, arm_ids: set[int]) -> None:
+def _start_views(
+    model: AlgorithmModel, meter: Meter, arm_ids: set[int], decisions: QuerySet[Decision]
+) -> None:
     # A decision without a propensity was created by an outcome, and Kaireon never gave it.
-    views, uses = model.decisions.exclude(propensity=None), Uses()
+    views, uses = decisions.exclude(propensity=None), Uses()
     if meter.window is None and not meter.per_customer:
         for arm_id, count in views.order_by().values_list("arm_id").annotate(Count("id")):
             uses.add(model.pk, arm_id, meter, EVERYONE, count * (arm_id in arm_ids), 0)

@@ -30,7 +30,7 @@ from models_app.schemas.types import KEY_PATTERN
 #: The columns for the arguments of `live_model` that come before `config`.
 MODEL_COLUMNS = (
     "m.id, m.uid, m.key, m.status, m.excess_pulls, m.shipped_offer, m.ships_by_segment, m.pruned_before, "
-    "m.limits_outcomes, m.model_type"
+    "m.limits_outcomes, m.meter_starts, m.model_type"
 )
 _ARM_FIELDS = ArmRow.__struct_fields__
 _ARM_COLUMNS = ", ".join(
@@ -90,6 +90,7 @@ class LiveModel(Struct, frozen=True):
     ships_by_segment: bool
     pruned_before: int | None
     limits_outcomes: bool
+    meter_starts: int
     config: Settings
     rules: Rules
     policy: Policy
@@ -137,6 +138,7 @@ def live_model(
     ships_by_segment: bool,
     pruned_before: int | None,
     limits_outcomes: bool,
+    meter_starts: int,
     model_type: str,
     config: str,
     retired_pulls: int | None = 0,
@@ -156,6 +158,7 @@ def live_model(
         *shipped,
         pruned_before,
         bool(limits_outcomes),
+        meter_starts,
         settings,
         rules,
         policy,

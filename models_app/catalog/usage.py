@@ -142,4 +142,7 @@ def drop_expired(model: AlgorithmModel) -> None:
 
 def forget_customers(model_id: int, uid: str, customer_ids: Iterable[str]) -> None:
     for batch in in_batches([customer_key(uid, each) for each in customer_ids]):
-        Usage.objects.filter(model=model_id, customer__in=batch).delete()
+        if (theirs := Usage.objects.filter(model=model_id, customer__in=batch)).exists():
+            with transaction.atomic():
+                lock_models(ids=[model_id])  # or this and a score could each wait for a row of the other
+                theirs.delete()

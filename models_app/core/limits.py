@@ -46,6 +46,10 @@ class Meter:
     def counts_views(self) -> bool:
         return self.counts == VIEWS
 
+    @property
+    def may_rise_by_itself(self) -> bool:
+        return self.window is not None and isinstance(self.counts, Metric)
+
 
 class Limit(NamedTuple):
     meter: Meter

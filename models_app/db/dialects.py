@@ -29,7 +29,7 @@ def field_names(statement: str) -> list[str]:
 def for_sqlite(statement: str) -> str:
     # SQLite needs no row locks, since a transaction holds its one write lock. Django stores its UUIDs as hex.
     statement = _HEX.sub(r"\1", statement).replace("FOR NO KEY UPDATE", "").replace("FOR UPDATE", "")
-    statement = statement.replace("GREATEST(", "MAX(").replace("LEAST(", "MIN(")
+    statement = statement.replace("FOR KEY SHARE", "").replace("GREATEST(", "MAX(").replace("LEAST(", "MIN(")
     return _TYPED.sub(lambda match: "IN (SELECT value FROM json_each(%s))" if match[1] else "%s", statement)
 
 

@@ -135,6 +135,15 @@ class Writes:
         else:
             self._steps.append((dialects.postgresql_update_each(statement), [rows]))
 
+    def require(self, query: str, *parameters: Any) -> None:
+        """Makes `run` raise IntegrityError, and write nothing, unless the query finds a row."""
+        # A NULL in any column that refuses it would do.
+        statement = f"INSERT INTO models_app_due (model_id) SELECT NULL WHERE NOT EXISTS ({query})"
+        if self._is_sqlite:
+            self._steps.append((dialects.for_sqlite(statement), [parameters]))
+        else:
+            self._steps.append((dialects.for_postgresql(statement), parameters))
+
     def run(self) -> None:
         if not self._steps:
             return

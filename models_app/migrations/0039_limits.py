@@ -14,6 +14,16 @@ class Migration(migrations.Migration):
     operations = [
         migrations.AddField(
             model_name="algorithmmodel",
+            name="meter_starts",
+            field=models.IntegerField(
+                db_default=0,
+                default=0,
+                editable=False,
+                help_text="How often it has begun to count views anew. Scores that take no lock check it.",
+            ),
+        ),
+        migrations.AddField(
+            model_name="algorithmmodel",
             name="limits_outcomes",
             field=models.BooleanField(
                 db_default=False,

@@ -54,6 +54,12 @@ class AlgorithmModel(models.Model):
         editable=False,
         help_text="Whether the arms' opening balances are known not to be like for like.",
     )
+    meter_starts = models.IntegerField(
+        default=0,
+        db_default=0,
+        editable=False,
+        help_text="How often it has begun to count views anew. Scores that take no lock check it.",
+    )
     limits_outcomes = models.BooleanField(
         default=False,
         db_default=False,

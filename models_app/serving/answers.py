@@ -1,7 +1,7 @@
 """Turns choices into decisions to store, and into what the caller is told."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, NotRequired
@@ -10,6 +10,7 @@ from msgspec.structs import astuple, replace
 from typing_extensions import TypedDict
 
 from models_app.catalog.due import mark_dirty
+from models_app.catalog.live import LiveModel
 from models_app.catalog.locks import without_waiting
 from models_app.catalog.payloads import payload_of
 from models_app.catalog.usage import Uses
@@ -39,6 +40,9 @@ _UNANSWERED = {
     "retractions": 0,
     "reward": 0.0,
 }
+_NO_NEW_METER = (
+    "SELECT 1 FROM models_app_algorithmmodel WHERE id = $bigint AND meter_starts = $bigint FOR KEY SHARE"
+)
 
 
 class Scored(TypedDict):
@@ -73,7 +77,8 @@ class NewRows:
     tallies: Tallies = field(default_factory=Tallies)
     uses: Uses = field(default_factory=Uses)
 
-    def save(self) -> None:
+    def save(self, unlocked: Iterable[LiveModel]) -> None:
+        """Raises IntegrityError if an `unlocked` model has a new meter, which would miss these views."""
         # In id order, so that two processes that add the same sets cannot deadlock.
         sets = sorted(
             (each.id, each.chooser.model.id, *stored_set(each.chooser.model.id, each.arm_ids))
@@ -97,6 +102,8 @@ class NewRows:
         self.uses.save(writes)
         mark_dirty(writes, self.decisions)
         add_to_feed(writes, rows)
+        for model in unlocked if rows else ():
+            writes.require(_NO_NEW_METER, model.id, model.meter_starts)
         writes.run()
 
 

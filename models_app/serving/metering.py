@@ -34,8 +34,9 @@ class Metering:
         requests = (each for call in calls for each in call.requests)
         if customers := set(filter(None, map(self._customer, requests))):
             allowances.used = read_customers(model.id, customers, now)
-        # Other meters for everyone change only with outcomes, and the arms' statuses follow those.
-        if any(meter.counts_views and not meter.per_customer for meter in meters):
+        # Other meters for everyone change only with outcomes, and the arms' statuses follow those. But a
+        # sum can also rise by itself, when a refund leaves its window.
+        if any(not each.per_customer and (each.counts_views or each.may_rise_by_itself) for each in meters):
             ids = (arm.id for arm in arms if arm.limits or model.config.limits)
             is_locked = counts_views(allowances, calls)
             allowances.used[EVERYONE] = read_totals(model.id, ids, now, is_locked=is_locked)

@@ -59,18 +59,20 @@ def score(
     return result
 
 
-def score_many(calls: Sequence[ScoreCall]) -> list[list[Scored] | KaireonError]:
+def score_many(calls: Sequence[ScoreCall], *, lock_all: bool = False) -> list[list[Scored] | KaireonError]:
     """Answers independent calls with one commit."""
     try:
-        return _score_many(calls)
-    except IntegrityError:  # a model was deleted after it was read
-        return _score_many(calls)
+        return _score_many(calls, lock_all)
+    except IntegrityError:  # after it was read, a model was deleted or got a limit on views
+        if lock_all:
+            raise
+        return score_many(calls, lock_all=True)
     except RanOut as failed:  # Its earlier requests were answered, so the batch starts again without it.
         results = score_many([call for index, call in enumerate(calls) if index != failed.index])
         return [*results[: failed.index], failed.error, *results[failed.index :]]
 
 
-def _score_many(calls: Sequence[ScoreCall]) -> list[list[Scored] | KaireonError]:
+def _score_many(calls: Sequence[ScoreCall], lock_all: bool) -> list[list[Scored] | KaireonError]:
     unnamed = {call.scope for call in calls if not call.model}
     if unnamed:
         return _with_default_models(calls, {scope: default_model(scope) for scope in unnamed})
@@ -81,20 +83,20 @@ def _score_many(calls: Sequence[ScoreCall]) -> list[list[Scored] | KaireonError]
             fold_unless_locked(model_id)
     scorers, results = _scorers(models, arms, calls)
     rows = NewRows()
-    if contended := [scorer.model.id for scorer in scorers if scorer.needs_lock()]:
+    if contended := [scorer.model.id for scorer in scorers if lock_all or scorer.needs_lock()]:
         with transaction.atomic():
             locked, their_arms = read_models(model.uid for model in lock_models(ids=contended).values())
             others = {id_: model for id_, model in models.items() if id_ not in contended}
             scorers, results = _scorers(LiveModels(others | locked), arms | their_arms, calls)
             for scorer in scorers:
                 scorer.serve(results, rows)
-            rows.save()
+            rows.save(others.values())
             for metering in filter(None, (scorer.metering for scorer in scorers)):
                 metering.mark_exhausted()
     else:
         for scorer in scorers:
             scorer.serve(results, rows)
-        rows.save()
+        rows.save(models.values())
     return [results[index] for index in range(len(calls))]
 
 

@@ -1,4 +1,4 @@
-"""Outcomes sent twice through seeded faults, beside repairs, fits, pruning and a reader of the feed.
+"""Outcomes sent twice through seeded faults, beside limits, repairs, fits, pruning and a reader of the feed.
 
 benchmarks/long_trial.py runs it. It waits out a retention, so even a small one is too slow for the tests.
 """
@@ -17,7 +17,21 @@ from examples import warehouse
 from kaireon.client import Client
 from tests.durability.crew import Crew
 from tests.durability.drill import Persistent, check_verify
-from tests.durability.sender import BRIEF, KEPT, MODELS, MOST_IN_A_CALL, OFFERS, RARE, Account, send_batch
+from tests.durability.sender import (
+    BRIEF,
+    CAP,
+    CAPPED,
+    KEPT,
+    MODELS,
+    MOST_IN_A_CALL,
+    OFFERS,
+    RARE,
+    SCARCE,
+    Account,
+    ask_for_limited_offers,
+    regular,
+    send_batch,
+)
 from tests.servers import eventually
 
 SENDERS, WAIT = 2, 1
@@ -79,7 +93,14 @@ class LongTrial:
         config = {"rewardType": "continuous", "rewardWaitSeconds": WAIT, "personalizeBy": ["device"]}
         self.api.create([*OFFERS, RARE], KEPT, "auto", **config)
         windows = {"attributionSeconds": retention, "retentionSeconds": retention}
-        self.api.create([*OFFERS, RARE], BRIEF, "auto", **config, **windows)
+        self.batches = len(range(0, outcomes, batch))
+        self.supply = CAP * self.batches  # It runs out late, after most of the faults.
+        arms = {offer: {} for offer in (*OFFERS, RARE)} | {
+            OFFERS[0]: {"limits": [{"of": "convert", "max": outcomes}]},
+            CAPPED: {"limits": [{"of": "views", "max": CAP, "perCustomer": True}]},
+            SCARCE: {"limits": [{"of": "views", "max": self.supply}]},
+        }
+        self.api.create(arms, BRIEF, "auto", **config, **windows)
 
     def run(self):
         self.started = time.monotonic()
@@ -95,6 +116,7 @@ class LongTrial:
                 lambda: start < min(self.allowed, len(self.reader.ids["outcome"]) // 16 + MOST_LAG)
             )
             numbers = range(start, min(start + self.batch, self.outcomes))
+            ask_for_limited_offers(self.api, self.account, start // self.batch)
             send_batch(self.api, self.account, numbers, self.seed)
 
     def _cause_faults(self):
@@ -190,6 +212,7 @@ class LongTrial:
             )
 
         eventually(lambda: self._resend_pruned() or self.resent, self.retention + 90)
+        limits = self._audit_limits()
         check_verify(self.service.install)
         self._check_logs()
         return {
@@ -200,9 +223,33 @@ class LongTrial:
             "repairs": repairs.total(),
             **self._worker_figures(),
             "refused once pruned": self.resent.total(),
+            **limits,
             "no reply": replies["no reply"],
             "503": replies[503],
         }
+
+    def _audit_limits(self):
+        """By the feed, which also has the views whose replies were lost and those that have been pruned."""
+        query = "SELECT customer_id, COUNT(*) FROM decisions WHERE offer_id = ? GROUP BY customer_id"
+        capped, scarce = (dict(self.reader.rows(query, [offer])) for offer in (CAPPED, SCARCE))
+        assert capped == {regular(batch): CAP for batch in range(self.batches)}, capped
+        assert sum(scarce.values()) == self.supply, scarce
+        first = self.api.score(BRIEF, customerId=regular(0), dryRun=True)
+        assert first["excluded"] == {CAPPED: "capped", SCARCE: "exhausted"}, first
+        sold = self._shell(
+            "from models_app.models import Usage",
+            f"sum(each.amount for each in Usage.objects.filter(arm__offer_id={OFFERS[0]!r}))",
+        )
+        assert sold == self.account.sales[BRIEF, OFFERS[0]], (sold, self.account.sales)
+        return {
+            "customers at their cap": len(capped),
+            "views of the total": self.supply,
+            "stock used": int(sold),
+        }
+
+    def _shell(self, imports, expression):
+        script = f"{imports}; import json; print(json.dumps({expression}))"
+        return json.loads(self.service.install.run("shell", "-v", 0, "--command", script).stdout)
 
     def _counts(self):
         return {
@@ -213,11 +260,10 @@ class LongTrial:
         }
 
     def _worker_figures(self):
-        script = (
-            "from models_app.models import Fit, Pruning; import json; "
-            "print(json.dumps([Fit.objects.count(), Pruning.objects.get().outcomes]))"
+        fits, pruned = self._shell(
+            "from models_app.models import Fit, Pruning",
+            "[Fit.objects.count(), Pruning.objects.get().outcomes]",
         )
-        fits, pruned = json.loads(self.service.install.run("shell", "-v", 0, "--command", script).stdout)
         assert (fits, pruned > 0) == (len(MODELS), True)
         return {"outcomes pruned": pruned}
 

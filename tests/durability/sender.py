@@ -10,6 +10,8 @@ from tests.durability.drill import amount
 KEPT, BRIEF = MODELS = ("kept", "brief")
 #: Scores choose among the first three. The last gets little traffic, so that undoing its reset is quick.
 OFFERS, RARE = ["a", "b", "c"], "rare"
+#: BRIEF also has these, for its regular customers. KEPT has no limit, so that some scores take no lock.
+CAPPED, SCARCE, CAP = "capped", "scarce", 3
 DEVICES = ("phone", "laptop", "tablet")
 SINGLES, LISTS = 2, 2
 #: For each success that is scored in bulk, this many more decisions get no outcome.
@@ -23,6 +25,7 @@ class Account:
     def __init__(self):
         self.decisions, self.outcomes = bytearray(), bytearray()
         self.pulls, self.rewards = Counter(), Counter()  # by model and offer
+        self.sales = Counter()  # the same, late ones too
         self.receipts = Counter()  # by model and status
         #: A few outcomes of each batch, with their receipts, to send again once they have been pruned.
         self.samples = []
@@ -44,11 +47,12 @@ class Account:
                 self.outcomes += bytes.fromhex(first["interactionId"])
                 # What came during a reset or a retraction counts once that is undone.
                 self.receipts[model, "ignored" if first["reason"] == "late" else "recorded"] += 1
+                self.sales[model, decisions[first["recommendationId"]]] += 1
                 if first["reason"] != "late":
                     self.rewards[model, decisions[first["recommendationId"]]] += outcome["conversionValue"]
             self.decisions += bytes.fromhex("".join(decisions))
             self.pulls.update((model, offer) for offer in decisions.values())
-            self.samples += [(outcomes[index], copies[index][0]) for index in (0, -1)]
+            self.samples += [(outcomes[index], copies[index][0]) for index in (0, -1) if outcomes]
 
 
 def send_batch(api, account, numbers, seed):
@@ -64,7 +68,10 @@ def send_batch(api, account, numbers, seed):
         key = {"idempotencyKey": customer} if keyed else {}
         return {"customerId": customer, "attributes": {"device": DEVICES[number % 3]}, **key}
 
-    lists = [api.recommend(model, limit=3, **visitor(number, number)) for number in listed]
+    lists = [
+        api.recommend(model, limit=3, offerIds=[*OFFERS, RARE], **visitor(number, number))
+        for number in listed
+    ]
     scores = [api.score(model, offerIds=OFFERS, **visitor(number, number)) for number in single]
     requests = [visitor(number, number) | {"offerIds": OFFERS} for number in bulk]
     requests += [visitor(f"{number}-{n}", n) | {"offerIds": OFFERS} for number in bulk for n in range(SILENT)]
@@ -90,6 +97,24 @@ def send_batch(api, account, numbers, seed):
         second = pool.submit(_send, api, outcomes, shuffled)
         first = _send(api, outcomes, range(len(outcomes)))
         account.add(model, decisions, outcomes, list(zip(first, second.result(), strict=True)))
+
+
+def regular(batch):
+    """Two batches share one, so that both senders ask for them at about the same time."""
+    return f"regular-{batch // 2}"
+
+
+def ask_for_limited_offers(api, account, batch):
+    """A list has every offer that is eligible, so these ask for each limited one at least CAP times."""
+
+    def visit(turn):
+        key = {"idempotencyKey": f"visit-{batch}-{turn}"} if batch % 3 else {}
+        return {"customerId": regular(batch), "offerIds": [CAPPED, SCARCE, OFFERS[0]], **key}
+
+    given = api.post("score/bulk", BRIEF, requests=[visit(0), visit(1)])["decisions"]
+    for turn in range(2, 2 + CAP):
+        given += api.recommend(BRIEF, limit=3, **visit(turn))["decisions"]
+    account.add(BRIEF, {each["recommendationId"]: each["offerId"] for each in given}, [], [])
 
 
 def _send(api, outcomes, order):

@@ -62,7 +62,9 @@ class Shop:
         self.api.create(arms, model, epsilon=0, minEpsilon=0, rewardWaitSeconds=None)
 
     def told(self, model):
-        return Counter((customer, offer) for its, customer, offer in self.given.copy().values() if its == model)
+        return Counter(
+            (customer, offer) for its, customer, offer in self.given.copy().values() if its == model
+        )
 
     def stored(self, model):
         query = """SELECT customer_id, offer_id FROM models_app_decision d
@@ -82,16 +84,16 @@ class Shop:
                 call(caller, turn)
 
         with ThreadPoolExecutor(CALLERS) as pool:
-            callers = [pool.submit(repeat, caller) for caller in range(CALLERS)]
+            running = [pool.submit(repeat, caller) for caller in range(CALLERS)]
 
             def wait_for(check):
-                eventually(lambda: any(each.done() for each in callers) or check(), every=0.002)
+                eventually(lambda: any(each.done() for each in running) or check(), every=0.002)
 
             try:
                 meanwhile(wait_for)
             finally:
                 over.append(True)
-            for each in callers:
+            for each in running:
                 each.result()
 
 

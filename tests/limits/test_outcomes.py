@@ -48,6 +48,20 @@ def test_a_budget_sums_a_measure_in_its_window(api):
     assert offers(api) == "a"
 
 
+def test_a_sum_is_at_its_limit_again_once_a_refund_leaves_the_window(api):
+    metrics = {"net": {"kind": "amount", "outcomes": ["convert", "refund"]}}
+    create(api, [{"of": "net", "max": 100, "seconds": 100}], metrics=metrics)
+    first, second = api.score_many(2)
+    for decision, outcome in ((first, "convert"), (first, "refund"), (second, "convert")):
+        api.respond(decision, outcome, conversionValue=100)
+        pass_time(30)
+    served = []
+    for _ in range(4):  # the three leave the window in turn
+        served += offers(api)
+        pass_time(30)
+    assert "".join(served) == "baba"
+
+
 @pytest.mark.parametrize("is_set_first", [True, False])
 def test_a_metric_is_summed_as_it_is_defined(api, is_set_first):
     metrics = {"net": {"kind": "amount", "outcomes": ["purchase", "refund"], "among": ["click"]}}

@@ -6,6 +6,7 @@ import pytest
 
 from models_app.catalog.usage import drop_expired
 from models_app.models import AlgorithmModel, Decision, Usage
+from models_app.serving.answers import NewRows
 from tests.support import pass_time
 
 DAY = 86_400
@@ -125,6 +126,21 @@ def test_a_new_limit_starts_from_the_ledger_and_a_new_max_keeps_the_count(api):
     assert offers(api, 2, customerId="kim") == "ab"
     api.patch("arms/a", limits=None)
     assert (offers(api), Usage.objects.count()) == ("a", 0)
+
+
+@pytest.mark.django_db(transaction=True)
+def test_a_score_in_flight_when_a_limit_is_added_is_held_to_it(api, monkeypatch):
+    create(api)
+    offers(api)
+    save = NewRows.save
+
+    def add_a_limit_first(*arguments):
+        monkeypatch.setattr(NewRows, "save", save)
+        api.patch("arms/a", limits=[{"of": "views", "max": 2}])
+        save(*arguments)
+
+    monkeypatch.setattr(NewRows, "save", add_a_limit_first)
+    assert offers(api, 3) == "abb"
 
 
 def test_the_counts_take_bounded_space_as_windows_pass(api):
