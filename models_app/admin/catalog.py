@@ -4,7 +4,7 @@ from django.contrib import admin, messages
 from django.db.models import Count, F, Max, QuerySet
 from django.http import HttpRequest, HttpResponse
 from django.shortcuts import redirect
-from django.urls import URLPattern
+from django.urls import URLPattern, reverse
 from django.utils.html import format_html
 
 from models_app.admin.base import KaireonAdmin, ModelFilter, opens
@@ -70,6 +70,7 @@ class AlgorithmModelAdmin(KaireonAdmin):
         return [
             Link("Model Health", row.get_absolute_url()),
             Link("Decisions", url(Decision, "changelist", model=row.key)),
+            Link("Check a customer", reverse("inquiry", args=[row.key])),
             Link("Snapshots", url(Snapshot, "changelist", model__id__exact=row.pk)),
             Link("Audit trail", url(AuditEntry, "changelist", model__id__exact=row.pk)),
         ]

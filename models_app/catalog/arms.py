@@ -1,5 +1,6 @@
 """Adding and changing arms, and their opening balances."""
 
+import json
 from collections.abc import Collection, Iterable
 
 from django.db import transaction
@@ -11,7 +12,8 @@ from models_app.catalog.layouts import Layout, set_by_layout
 from models_app.catalog.limits import following_limits
 from models_app.catalog.locks import lock
 from models_app.catalog.payloads import save_payloads, set_payload
-from models_app.core import clock
+from models_app.core import clock, limit_wording
+from models_app.core.audiences import MAX_VALUES
 from models_app.core.balances import Balance
 from models_app.core.ids import tidy_id
 from models_app.core.settings import MAX_REWARD
@@ -145,13 +147,18 @@ def _apply_content(arm: Arm, change: ArmContent, names: FeatureNames) -> list[st
         text = sql.as_json(sent) if (sent := getattr(change, name)) else ""
         if change.given(name) and text != (old := getattr(arm, name)):
             setattr(arm, name, text)
-            notes.append(
-                f"changed the {name} of {named(arm.offer_id)} from {old or 'none'} to {text or 'none'}"
-            )
+            was, now = (_restriction_in_words(name, each) for each in (old, text))
+            notes.append(f"changed the {name} of {named(arm.offer_id)} from ({was}) to ({now})")
     if change.given("weight") and (weight := 1.0 if change.weight is None else change.weight) != arm.weight:
         notes.append(f"changed the weight of {named(arm.offer_id)} from {arm.weight:g} to {weight:g}")
         arm.weight = weight
     return notes
+
+
+def _restriction_in_words(name: str, text: str) -> str:
+    if name == "limits":
+        return limit_wording.limits(json.loads(text or "[]"))
+    return limit_wording.audience(json.loads(text or "{}"), most=MAX_VALUES)
 
 
 def _apply_dates(arm: Arm, change: ArmContent) -> list[str]:

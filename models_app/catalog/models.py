@@ -27,7 +27,7 @@ from models_app.catalog.reopening import follow_status, start_finished
 from models_app.catalog.repair_events import announce_deletion
 from models_app.catalog.roles import check_retention
 from models_app.catalog.spellings import Spellings, spelling
-from models_app.core import clock, metric_wording
+from models_app.core import clock, limit_wording, metric_wording
 from models_app.core.settings import EpsilonGreedySettings, Settings, goal_settings
 from models_app.core.wording import counted, exact_duration, moment, named
 from models_app.db.batches import delete_in_batches
@@ -184,6 +184,8 @@ def _in_words(name: str, value: Any) -> str:
     """A setting's value for the audit trail, or that of one of its parts."""
     if name == "objective":
         return metric_wording.objective(value)
+    if name == "limits":
+        return f"({limit_wording.limits(value)})"
     if value in (None, [], {}):
         return "none"
     if name == "modelType":

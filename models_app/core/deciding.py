@@ -212,6 +212,24 @@ def traffic_shares(state: ServingState, eligible: Mask, attributes: list[Any] | 
     return with_control(shares(state.learned), theirs, control.share)
 
 
+def own_chances(
+    state: ServingState, eligible: Mask, visitor: Visitor, rng: np.random.Generator, set_id: int | None
+) -> tuple[Floats, bool]:
+    """Each arm's chance, given what the customer's id settles, and whether they are held out."""
+    if state.paused or visitor.customer_id is None:
+        return decide(state, eligible, [visitor], rng, set_id=set_id)[0].chances, False
+    learned, control = state.learned, control_among(state, eligible)
+    is_held = control is not None and is_held_out(state.model_uid, visitor.customer_id, control.share)
+    if control and is_held:
+        if learned.challenger is None:
+            return control.certainty(eligible).astype(float), True
+        learned = learned.challenger
+    draw = _Draw.of(state, learned, eligible, [visitor], rng, set_id)
+    if learned.policy.keeps_customers:
+        return (np.arange(len(eligible)) == draw.arm[0]).astype(float), is_held
+    return np.atleast_2d(draw.chances)[0], is_held
+
+
 class HeldOut(NamedTuple):
     position: int | None  # of the control offer. None if a challenger chooses.
     share: float

@@ -3,9 +3,12 @@
 from collections.abc import Iterable, Sequence
 from typing import Any
 
-from models_app.core.accounting import BUILT_IN
+from models_app.core.accounting import BUILT_IN, REFUND
 from models_app.core.limits import VIEWS, LimitSetting
 from models_app.core.wording import exact_duration
+
+#: The names that are outcomes in any model that has them.
+_OUTCOMES = (*BUILT_IN, REFUND, "purchase")
 
 
 def number(value: float) -> str:
@@ -13,7 +16,7 @@ def number(value: float) -> str:
 
 
 def quantity(value: float, of: str) -> str:
-    """So much of what a limit counts. A name that is not built in may be a metric, so it gets no plural.
+    """So much of what a limit counts. Any other name than `_OUTCOMES` may be a metric.
 
     >>> quantity(1, "views"), quantity(500, "purchase"), quantity(2.5, "cost")
     ('1 view', '500 purchase outcomes', '2.5 of cost')
@@ -21,7 +24,7 @@ def quantity(value: float, of: str) -> str:
     plural = "s" * (value != 1)
     if of.lower() == VIEWS:
         return f"{number(value)} view{plural}"
-    return f"{number(value)} {of} outcome{plural}" if of.lower() in BUILT_IN else f"{number(value)} of {of}"
+    return f"{number(value)} {of} outcome{plural}" if of.lower() in _OUTCOMES else f"{number(value)} of {of}"
 
 
 def limit(setting: LimitSetting) -> str:

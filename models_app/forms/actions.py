@@ -8,6 +8,7 @@ from django import forms
 from django.contrib import messages
 from django.db.models import Max
 from django.http import HttpRequest
+from django.utils.html import escape
 
 from models_app.core import clock
 from models_app.forms.base import ServiceForm
@@ -133,6 +134,25 @@ class RoleAwareForm(ActionForm):
     @classmethod
     def from_request(cls, request: HttpRequest, subject: Any = None, **options: Any) -> Self:
         return super().from_request(request, subject, role=role_of(request), **options)
+
+
+class RestrictingForm(ActionForm):
+    """Rehearses a change of limits or audience. If it costs visitors an offer, the user must confirm."""
+
+    def submit(self, actor: str) -> bool:
+        changed = [name for name in self.changed_data if name in ("audience", "limits")]
+        if changed and self.is_valid() and (model := self.model):
+            typed = hashlib.sha256(ascii([self.cleaned_data[name] for name in changed]).encode()).hexdigest()
+            if self.data.get("confirm_restriction") != typed:
+                found = self.attempt(lambda: rehearse(model, lambda: self.perform(actor)))
+                if found and found.restrictions:
+                    said = [*found.consequences, *([str(found.after)] if found.after.refused else [])]
+                    # The admin does not escape a help text.
+                    tick = TickField(
+                        label="Save it anyway", help_text=escape(" ".join(said)), for_value=typed
+                    )
+                    self.ask("confirm_restriction", tick, after=changed[-1])
+        return super().submit(actor)
 
 
 class ConfirmedForm(ActionForm):

@@ -1,5 +1,6 @@
 """Adding an arm, and changing its content, dates, weight or status."""
 
+import json
 from typing import Any, Self
 
 from django import forms
@@ -12,12 +13,14 @@ from models_app.catalog.arms import add_arm, change_arm
 from models_app.catalog.layouts import Layout
 from models_app.catalog.payloads import read_payloads
 from models_app.catalog.retiring import Retirement, plan_retirement, retire_arms
-from models_app.core import metric_wording
+from models_app.core import limit_wording, metric_wording
 from models_app.core.wording import counted, named
-from models_app.forms.actions import ActionForm, RehearsedForm
+from models_app.errors import Cause
+from models_app.forms.actions import ActionForm, RehearsedForm, RestrictingForm
 from models_app.forms.base import field_name
 from models_app.forms.features import FeaturesField, check_numbers, features_help, features_in, features_text
 from models_app.forms.fields import LinesField, PriorFields, one_name
+from models_app.forms.limits import AudienceField, LimitsField
 from models_app.forms.moments import MomentField
 from models_app.forms.payloads import PayloadField, payload_in, payload_text
 from models_app.forms.rehearsal import why_unserved
@@ -69,7 +72,7 @@ class NewArmForm(PriorFields, ActionForm):
 
 
 class OfferFields(ActionForm):
-    """What an offer shows, and when."""
+    """What an offer shows, when, to whom and how often."""
 
     payload = PayloadField(
         required=False,
@@ -92,6 +95,18 @@ class OfferFields(ActionForm):
         if uses_weights(self.model):
             said = "Its part of the fixed split, against the other arms' weights."
             self.fields["weight"] = weight_field(initial=1.0, help_text=said)
+        settings = self.model.settings
+        said = "It is not served while any of these is reached. Leave the time blank for all time."
+        if settings.limits:  # escaped, since the admin does not escape a help text
+            said = format_html("{} Settings adds: {}.", said, limit_wording.limits(settings.limits))
+        self.limits = LimitsField(settings, help_text=said)
+        self.fields |= {"audience": AudienceField(self.model), "limits": self.limits}
+
+    def _refuse(self, cause: Cause) -> None:
+        assert self.model
+        if cause.field == ("limits",) and self.limits.blame(self.model.settings, self["limits"].data):
+            cause = Cause(cause.field, "correct the marked limit.")
+        super()._refuse(cause)
 
     def clean_features(self) -> str:
         field = self["features"]
@@ -101,7 +116,7 @@ class OfferFields(ActionForm):
         return str(self.cleaned_data["features"])
 
     def content(self) -> dict[str, Any]:
-        return self.api_values("label", "startsAt", "endsAt") | {
+        return self.api_values("label", "startsAt", "endsAt", "audience", "limits") | {
             "payload": payload_in(self.cleaned_data.get("payload", "")),
             "features": features_in(self.cleaned_data.get("features", "")),
             "weight": self.cleaned_data.get("weight"),
@@ -112,7 +127,7 @@ class NewOfferForm(OfferFields, NewArmForm):
     field_order = ["offer_id", "label", "payload", "features", "starts_at", "ends_at"]
 
 
-class OfferForm(OfferFields):
+class OfferForm(RestrictingForm, OfferFields):
     needs, title, button = "edit", "Edit an offer", "Save"
 
     offer_id = forms.CharField(disabled=True, strip=False, help_text="Callers use it, so it cannot change.")
@@ -135,6 +150,7 @@ class OfferForm(OfferFields):
         self.initial = forms.model_to_dict(arm, list(self.fields))
         self.initial["payload"] = payload_text(read_payloads([arm]).get(arm.pk))
         self.initial["features"] = features_text(arm.feature_values)
+        self.initial |= {name: json.loads(getattr(arm, name) or "null") for name in ("audience", "limits")}
         if Layout.of(arm.model).combination(arm.offer_id):
             del self.fields["payload"]
             said = 'The layout sets its features and its payload. <a href="{}">Edit the layout</a>.'

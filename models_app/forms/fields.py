@@ -22,6 +22,7 @@ from models_app.core.settings import (
 )
 from models_app.errors import Invalid
 from models_app.forms.moments import MomentField
+from models_app.forms.rows import RowsField
 from models_app.forms.units import DurationField, PercentField
 from models_app.models import AlgorithmModel
 
@@ -216,6 +217,8 @@ def from_link(field: forms.Field, text: str) -> Any:
 
 def in_words(field: forms.Field, value: Any) -> str:
     """A field's value as it reads in a sentence, with its unit."""
+    if isinstance(field, RowsField):
+        return field.in_words(value)
     if isinstance(field, forms.BooleanField):
         return "on" if field.to_python(value) else "off"
     if (text := field.prepare_value(value)) in (None, ""):

@@ -3,6 +3,7 @@
 import json
 from collections.abc import Collection, Mapping
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any, Self, cast
 
 from django import forms
@@ -30,9 +31,9 @@ from models_app.core.settings import (
     settings_of,
 )
 from models_app.core.wording import counted
-from models_app.errors import Cause
+from models_app.errors import Cause, Invalid
 from models_app.finishing.rule import already_met
-from models_app.forms.actions import ActionForm, RoleAwareForm
+from models_app.forms.actions import ActionForm, RestrictingForm, RoleAwareForm
 from models_app.forms.base import field_name
 from models_app.forms.control import (
     CHALLENGER_FIELDS,
@@ -53,10 +54,12 @@ from models_app.forms.fields import (
 )
 from models_app.forms.finishing import RULE_FIELDS, rule_as_fields, rule_fields, rule_from_fields
 from models_app.forms.layouts import FactorsField, factors_in
+from models_app.forms.limits import LimitsField
 from models_app.forms.metric_row import MetricRow
 from models_app.forms.metrics import GOAL_ROW, MetricsField, entries_of
 from models_app.forms.retention import allowed_retention, confirmation
 from models_app.models import AlgorithmModel
+from models_app.schemas.config import Config
 from models_app.schemas.models import ModelBody
 
 _ABOUT = ("name", "key", "description", "model_type", "status")
@@ -103,6 +106,13 @@ def _unread(policy: str | None, role: str) -> dict[str, str]:
     }
 
 
+def _linked_limits(text: str) -> Any:
+    try:
+        return Config.parse({"limits": json.loads(text or "[]")}).changes().get("limits", [])
+    except (ValueError, RecursionError):
+        raise Invalid("The link's limits must be JSON.") from None
+
+
 class ModelFields(ActionForm):
     """A model's fields. Each also posts the value that it was shown with, to tell what the user changed."""
 
@@ -133,10 +143,16 @@ class ModelFields(ActionForm):
         self.metrics = MetricsField(
             self.stored, self.data if self.is_bound else None, has_model=self.subject is not None
         )
+        self.limits = LimitsField(
+            # A new model also gets the outcomes that its goal may add.
+            self.stored if self.subject else Settings().changed(goal_settings("revenue")),
+            help_text="These hold for each offer apart, beside its own. Leave the time blank for all time. "
+            "A customer who has reached a limit on every offer gets none.",
+        )
         in_parts: dict[str, dict[str, forms.Field]] = {
             "metrics": {"metrics": self.metrics},
             "objective": {},  # the metrics' rows hold its weights
-            "limits": {},
+            "limits": {"limits": self.limits},
             "control": control_fields(),
             "finish_when": rule_fields(),
         }
@@ -198,6 +214,12 @@ class ModelFields(ActionForm):
             text = cause.explanation(self._label)
             is_marked = self.metrics.refuse_weights(capfirst(text))
             cause = Cause(("metrics",), "correct the marked weights." if is_marked else text)
+        elif cause.field == ("config", "limits"):
+            typed = replace(self.stored, **Config.parse(self.config(self.section_of)).changes())
+            if self.limits.blame(typed, self["limits"].data):
+                cause = Cause(cause.field, "correct the marked limit.")
+        elif cause.field == ("limits",):  # an offer's own, which this form does not show
+            cause = Cause((), cause.text)
         super()._refuse(cause)
 
     def config(self, names: Collection[str]) -> dict[str, Any]:
@@ -220,7 +242,7 @@ class ModelFields(ActionForm):
         return sections
 
 
-class SettingsForm(RoleAwareForm, ModelFields):
+class SettingsForm(RoleAwareForm, RestrictingForm, ModelFields):
     title, button = "Settings", "Save the settings"
     lead = "Changes apply from the next decision, and keep the counts."
     success = "The settings are saved. They apply from the next decision."
@@ -272,6 +294,8 @@ class SettingsForm(RoleAwareForm, ModelFields):
         of_metrics = list(self.metrics.propose(in_rows))
         settable = texts.keys() & {"model_type", *self.section_of} - in_rows.keys()
         values = {name: from_link(self.fields[name], texts[name]) for name in settable}
+        if "limits" in values:
+            values["limits"] = _linked_limits(texts["limits"])
         proposed = [
             (
                 str(field.label),

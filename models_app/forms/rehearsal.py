@@ -14,9 +14,12 @@ from django.db import transaction
 
 from models_app.catalog.locks import lock
 from models_app.core.arm_rows import ArmRow
-from models_app.core.wording import named, percent
+from models_app.core.audiences import Audience
+from models_app.core.limits import NEVER
+from models_app.core.wording import counted, listed, moment, named, percent
 from models_app.health.control import control_since
 from models_app.health.serving import Serving
+from models_app.health.visitor_sample import visitor_sample
 from models_app.learning.standings import ModelArms, read_standing
 from models_app.models import AlgorithmModel
 from models_app.repairs.runner import TooLong, only_if_short
@@ -26,6 +29,7 @@ _MOST_SHARES = 8
 _UNSERVED = {
     "ended": ("its dates have ended", "Edit it to change them"),
     "scheduled": ("its dates have not begun", "Edit it to change them"),
+    "exhausted": ("one of its limits is used up", "Raise the limit to have it served"),
     "withheld": ("a guardrail withholds it", "Release it to have it served"),
 }
 
@@ -70,7 +74,41 @@ class Rehearsal:
     @property
     def consequences(self) -> list[str]:
         """What else follows that an operator may not expect, in sentences."""
-        return [*self._for_arms_brought_back(), *self._for_the_shipped_offer(), *self._for_the_control()]
+        return [
+            *self.restrictions,
+            *self._for_arms_brought_back(),
+            *self._for_the_shipped_offer(),
+            *self._for_the_control(),
+        ]
+
+    @cached_property
+    def restrictions(self) -> list[str]:
+        """Which offers the change uses up, and which visitors it leaves without an offer."""
+        return [*self._for_arms_used_up(), *self._for_visitors_left_out()]
+
+    def _for_arms_used_up(self) -> Iterator[str]:
+        had_room = {row.id for row in self.was.rows if row.status in ("active", "withheld")}
+        rows = [row for row in self.would_be.rows if row.id in had_room and row.status == "exhausted"]
+        if rows:
+            names = [named(row.offer_id) for row in rows]
+            if names[_MOST_SHARES:]:
+                names[_MOST_SHARES - 1 :] = [f"{len(names) - _MOST_SHARES + 1:,} more"]
+            free_at = min(row.exhausted_until or NEVER for row in rows)
+            until = f", at least until {moment(free_at)}" if free_at < NEVER else ""
+            yield f"{listed(names)} will be used up at once by what has been counted already{until}."
+
+    def _for_visitors_left_out(self) -> Iterator[str]:
+        before, after = (
+            {row.audience for row in arms.rows if row.status == "active"}
+            for arms in (self.was, self.would_be)
+        )
+        if not after or "" in after or before <= after:
+            return
+        visitors = visitor_sample(self.would_be.model, len(after))
+        left_out = sum(all(Audience.of(text).unmet(each) for text in after) for each in visitors)
+        yield "Every offer will have an audience, so a visitor who is in none gets no offer at all."
+        if visitors:
+            yield f"That is {left_out:,} of the latest {counted(len(visitors), 'visit')}."
 
     def _for_arms_brought_back(self) -> Iterator[str]:
         unretired = {row.id for row in self.was.rows if row.status != "retired"}

@@ -17,11 +17,12 @@ from models_app.core.wording import exact_duration
 from models_app.errors import Forbidden, Invalid
 from models_app.forms.base import field_name, refusal_text
 from models_app.forms.fields import as_typed
+from models_app.forms.limits import seen_attributes
 from models_app.forms.models import ModelFields, NewModelForm, SettingsForm
 from models_app.forms.requests import abilities, can, require, role_of
 from models_app.forms.retention import in_words
 from models_app.health.storage import model_storage, would_prune
-from models_app.models import AlgorithmModel, Fit
+from models_app.models import AlgorithmModel
 from models_app.web.access import page
 from models_app.web.figures import Figure, projection_figure
 from models_app.web.lab.forms import PlanForm
@@ -71,11 +72,10 @@ def _proposal(request: HttpRequest, form: SettingsForm) -> dict[str, Any]:
 
 def _stored(model: AlgorithmModel) -> dict[str, Any]:
     """What the page says of a model, beside its form."""
-    seen = Fit.objects.filter(model=model).values_list("attribute_names", flat=True).first()
     retention = model.settings.retention_seconds
     as_sent = {"modelType": model.model_type, "config": model.settings.as_json()}
     return {
-        "attribute_names": [(name, as_typed(name)) for name in seen or ()],
+        "attribute_names": [(name, as_typed(name)) for name in seen_attributes(model)],
         "storage": model_storage(model),
         "retention": None if retention is None else exact_duration(retention),
         "as_json": json.dumps(as_sent, indent=2, ensure_ascii=False),
