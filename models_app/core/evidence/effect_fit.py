@@ -22,6 +22,7 @@ ATTRIBUTE_SPREAD, _STRATUM_SPREAD, _ERA_SPREAD = 0.4, 1.5, 1.0
 _MANY_STRATA, _OF_MANY_STRATA = 8, around(0.4, none=0.3)
 #: How far offers differ by all their features together, and beyond those.
 _FEATURES_SPREAD, _BEYOND_FEATURES = 0.45, around(0.2, none=0)
+_TELLS_NOTHING = 0.2  # the chance beforehand, for each feature
 _MOST_LEVELS, _MOST_STRATA, _ERAS = 256, 64, 5
 _SAMPLE, _MOST_SAMPLED = 2000, 500_000
 
@@ -75,7 +76,7 @@ def learn_effects(cells: Cells, counts: Counts, offers: OfferFeatures, arms: int
         Term(slot, slot.max() + 1, _STRATUM_SPREAD),
     ]
     described = offers.factors()
-    prior = around(_FEATURES_SPREAD / np.sqrt(max(len(described), 1)), none=0.2)
+    prior = around(_FEATURES_SPREAD / np.sqrt(max(len(described), 1)), none=_TELLS_NOTHING)
     features = [
         Term(levels, factor.size, prior, of_arms=True)
         for factor, levels in zip(described, offers.levels(described), strict=True)
