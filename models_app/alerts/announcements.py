@@ -38,8 +38,14 @@ def announce_findings(assessment: Assessment) -> None:
     for finding in assessment.findings:
         found.setdefault(_key(model, finding), _describe(model, finding))
     known = _announced(str(model.pk), model)
-    # A failed assessment cannot tell that a finding has cleared.
-    _announce(known, found if assessment.is_whole else known.findings | found)
+    # A failed assessment cannot tell that a finding has cleared, nor can one moment of a flickering one.
+    flickering = assessment.flickering
+    kept = {
+        key: each
+        for key, each in known.findings.items()
+        if not assessment.is_whole or each["code"] in flickering
+    }
+    _announce(known, kept | found)
 
 
 def announce_backlog() -> None:

@@ -56,7 +56,7 @@ def following_limits(model: AlgorithmModel) -> Iterator[None]:
         for batch in in_batches(arm_ids):
             model.usage.filter(meter=meter_id, arm__in=batch).delete()
     _start(model, added)
-    mark_exhausted(model.pk, new, changed)
+    mark_exhausted(model.pk, new, changed, afresh=True)
     texts = {"", *(arm.limits for arm in new_arms.values())}
     model.limits_outcomes = any(
         not each.meter.counts_views for text in texts for each in new.binding_limits(text)

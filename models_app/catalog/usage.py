@@ -35,6 +35,7 @@ _TOTALS = f"""SELECT arm_id, meter, amount, 0 {_ROWS} = {EVERYONE} AND due_at = 
     GROUP BY arm_id, meter"""
 _COMING_BACK = f"""SELECT due_at, amount {_ROWS} = {EVERYONE} AND due_at > $bigint
     AND arm_id = $bigint AND meter = $bigint ORDER BY due_at LIMIT $bigint"""
+_MARK = "exhausted_until = NULLIF($bigint, 0) WHERE id = $bigint AND COALESCE(exhausted_until, 1) > $bigint"
 #: A writer folds once it has had to add up this many rows that are due.
 _WORTH_FOLDING = 50
 
@@ -101,8 +102,13 @@ def _fold(model_id: int, now: int) -> None:
     )
 
 
-def mark_exhausted(model_id: int, config: Settings, arms: Collection[LimitedArm]) -> None:
-    """Works out until when each of these arms is used up. Call it after their meters or limits change."""
+def mark_exhausted(
+    model_id: int, config: Settings, arms: Collection[LimitedArm], *, afresh: bool = False
+) -> None:
+    """Works out until when each of these arms is used up. Call it after their meters or limits change.
+
+    A time that has passed stays, unless `afresh`: health reads from it that a limit was reached lately.
+    """
     now, changes = clock.now(), []
     totals = read_totals(model_id, (arm.id for arm in arms), now, is_locked=True)
     for arm in arms:
@@ -111,9 +117,9 @@ def mark_exhausted(model_id: int, config: Settings, arms: Collection[LimitedArm]
             for limit in config.binding_limits(arm.limits)
             if limit.is_reached(used := totals.get((arm.id, limit.meter.id), 0))
         ]
-        changes.append((max(free_at, default=0), arm.id))
+        changes.append((max(free_at, default=0), arm.id, 0 if free_at or afresh else now))
     writes = sql.Writes()
-    writes.update_each(Arm, "exhausted_until = NULLIF($bigint, 0) WHERE id = $bigint", changes)
+    writes.update_each(Arm, _MARK, changes)
     writes.run()
 
 

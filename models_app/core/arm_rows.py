@@ -5,6 +5,7 @@ from collections.abc import Iterable, Sequence
 from msgspec import Struct
 
 from models_app.core.arms import ArmStats
+from models_app.core.limits import NEVER
 
 
 class ArmRow(Struct, frozen=True, gc=False):
@@ -38,6 +39,16 @@ class ArmRow(Struct, frozen=True, gc=False):
     last_learned_at: int | None = None
     waiting: int = 0  # decisions that will be pulls when their wait is over
     first_due: int | None = None  # the due time of its oldest wait count above 0
+
+    @property
+    def comes_back(self) -> bool:
+        """Whether it is used up only until a window moves on, and that is before its end."""
+        return self.status == "exhausted" and (self.exhausted_until or 0) < (self.ends_at or NEVER)
+
+    @property
+    def competes(self) -> bool:
+        """Whether it is compared with the others. A limit with a window must not move it in and out."""
+        return self.status == "active" or (self.comes_back and not self.withheld_by)
 
 
 def decisions_served(arms: Iterable[ArmRow]) -> int:

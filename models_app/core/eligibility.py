@@ -36,9 +36,9 @@ def availability(
 
 
 def with_one_to_serve(arms: list[ArmRow]) -> list[ArmRow]:
-    """A model's arms, with the oldest withheld one active again if no other can be served."""
+    """A model's arms, with the oldest withheld one active again if no other competes."""
     withheld = [arm for arm in arms if arm.status == "withheld"]
-    if not withheld or any(arm.status == "active" for arm in arms):
+    if not withheld or any(arm.competes for arm in arms):
         return arms
     return [replace(arm, status="active") if arm is withheld[0] else arm for arm in arms]
 
@@ -49,7 +49,7 @@ def baseline_of(config: Settings, arms: Sequence[ArmRow]) -> int | None:
     One that cannot be served gives way to the next choice, since nothing could be compared with it.
     Once no arm can be, as after a campaign, the first choice that is not retired stays.
     """
-    positions = {arm.offer_id: at for at, arm in enumerate(arms) if arm.status == "active"}
+    positions = {arm.offer_id: at for at, arm in enumerate(arms) if arm.competes}
     positions = positions or {arm.offer_id: at for at, arm in enumerate(arms) if arm.status != "retired"}
     choices = (config.baseline, config.control_offer, *islice(positions, 1))
     return next((positions[offer] for offer in choices if offer in positions), None)

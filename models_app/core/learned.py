@@ -157,9 +157,7 @@ class Learned:
         breaks = sorted(self.fit[0].breaks, key=lambda each: bool(each.confirmed_at))
         found = {arm: each for each in breaks for arm in each.arms.tolist()}
         placed = enumerate(self.fit[1].tolist())
-        return {
-            at: found[index] for at, index in placed if index in found and self.arms[at].status == "active"
-        }
+        return {at: found[index] for at, index in placed if index in found and self.arms[at].competes}
 
     @cached_property
     def set_aside(self) -> ArmStats:

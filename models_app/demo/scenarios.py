@@ -14,9 +14,10 @@ class Offer(NamedTuple):
     refunds: float = 0  # the share of purchases that are returned
     unsubscribes: float = 0
     features: Mapping[str, str] = {}
+    restrictions: Mapping[str, Any] = {}  # its audience and limits
 
     def content(self) -> dict[str, Any]:
-        return {"label": self.label, "features": dict(self.features)}
+        return {"label": self.label, "features": dict(self.features), **self.restrictions}
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -221,7 +222,35 @@ LAYOUT = Scenario(
     hourly=500,
     live=4,
 )
-SCENARIOS = (HEALTHY, SICK, REVENUE, FRESH, PERSONALIZED, CHANGING, GUARDED, AB_TEST, LAYOUT)
+COUPON = Scenario(
+    key="shop-coupon",
+    name="Shop coupon",
+    description="The example shop's coupon has a stock of 150. Simulated customers use it up a few minutes "
+    "after the demo starts, and the other offers take over.",
+    model_type="auto",
+    config={"outcomeRewards": {"purchase": 1}},
+    offers={
+        "five-off": Offer(
+            "€5 off with the code TEA5",
+            0.3,
+            restrictions={
+                "limits": [
+                    {"of": "purchase", "max": 150},
+                    {"of": "views", "max": 3, "seconds": 604_800, "perCustomer": True},
+                ]
+            },
+        ),
+        "next-day": Offer(
+            "Free next-day delivery", 0.16, restrictions={"audience": {"country": ["de", "at"]}}
+        ),
+        "free-sample": Offer("A free sample with every order", 0.08),
+    },
+    success="purchase",
+    attribute="country",
+    audiences={"de": {}, "at": {}, "fr": {}},
+    live=3,
+)
+SCENARIOS = (HEALTHY, SICK, REVENUE, FRESH, PERSONALIZED, CHANGING, GUARDED, AB_TEST, LAYOUT, COUPON)
 
 #: A model with no simulated traffic, so that only the user's own calls change its counts.
 CREDIT_CARDS = {

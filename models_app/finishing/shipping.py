@@ -1,5 +1,6 @@
 """Works out which offer a model would ship if it finished now, and finishes it."""
 
+import json
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -11,7 +12,7 @@ from models_app.catalog.arm_queries import get_arm
 from models_app.catalog.audit import audit
 from models_app.catalog.locks import lock
 from models_app.catalog.payloads import read_payloads
-from models_app.core import clock
+from models_app.core import clock, limit_wording
 from models_app.core.arms import Mask
 from models_app.core.by_segment import segment_offers
 from models_app.core.finishing import (
@@ -43,7 +44,7 @@ def assess_for_result(model: AlgorithmModel) -> Assessment:
 
 
 def candidate_arms(arms: ModelArms) -> Mask:
-    """The arms that can be served or, if there are none, those that ended or are used up."""
+    """The arms that compete or, if there are none, those that ended or are used up."""
     active = arms.standing.active
     return (
         active
@@ -87,6 +88,17 @@ class Shipment:
         """Whether the model ships just this already."""
         model = self.assessment.arms.model
         return (self.offer_id, self.by_segment) == (model.shipped_offer, model.ships_by_segment)
+
+    @property
+    def restrictions(self) -> str:
+        """The shipped offer's audience and limits in words, or blank. They go on binding it."""
+        arms = self.assessment.arms
+        row = arms.rows[arms.standing.offers.index(self.offer_id)]
+        parts = [f"only if {limit_wording.audience(json.loads(row.audience))}"] if row.audience else []
+        parts += [
+            limit_wording.limit(each.setting) for each in arms.model.settings.binding_limits(row.limits)
+        ]
+        return "" if self.by_segment else "; ".join(parts)
 
     @property
     def proven(self) -> bool:
@@ -141,8 +153,9 @@ def plan_shipment(model: AlgorithmModel, offer_id: str | None) -> Shipment:
             raise Conflict("no_best_offer", text)
         return Shipment.of(assessment)
     arm = get_arm(model, offer_id)
-    if arm.offer_id not in (row.offer_id for row in assessment.arms.rows if row.status == "active"):
-        why = f"{named(arm.offer_id)} is {arm.availability}. Make it active, or ship another."
+    if arm.offer_id not in (row.offer_id for row in assessment.arms.rows if row.competes):
+        remedy = "Raise its limit" if arm.availability == "exhausted" else "Make it active"
+        why = f"{named(arm.offer_id)} is {arm.availability}. {remedy}, or ship another."
         raise Conflict("no_eligible_offer", why, field="offerId")
     return Shipment(assessment, arm.offer_id, False)
 

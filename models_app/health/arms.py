@@ -1,8 +1,10 @@
 """What Model Health says about each arm."""
 
+import json
 import math
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 from msgspec import structs
@@ -10,6 +12,7 @@ from msgspec import structs
 from models_app.core.arm_rows import ArmRow, arm_stats
 from models_app.core.inference.intervals import mean_intervals
 from models_app.health.assessments import Assessment
+from models_app.health.limits import LimitUse, limit_uses
 from models_app.health.reasons import reasons
 from models_app.learning.standings import ModelArms
 from models_app.ledger.wait_counts import count_without_a_wait
@@ -27,6 +30,9 @@ class ArmHealth:
     interval: tuple[float, float] | None
     confidence: float
     awaiting: int
+    competes: bool
+    audience: dict[str, Any]
+    limits: list[LimitUse]
     estimate: float | None = None
     estimate_note: str = ""  # why the estimate differs from the mean
     probability: float = 0.0
@@ -52,12 +58,18 @@ def arms_health(assessment: Assessment) -> list[ArmHealth]:
             known, _from_counts(arms, arms.rows), reasons(insights), figures, strict=True
         )
     ]
-    return sorted(found, key=lambda arm: (arm.status != "active", arm.mean is None, -(arm.mean or 0)))
+    return sorted(found, key=lambda arm: (not arm.competes, arm.mean is None, -(arm.mean or 0)))
 
 
 def older_arms_health(arms: ModelArms, older: Iterable[Arm]) -> list[ArmHealth]:
     """These of a model's older retired arms. They are not in its fit, and so have no estimate."""
-    return _from_counts(arms, [structs.replace(arm.counts, label=arm.label) for arm in older])
+    return _from_counts(
+        arms,
+        [
+            structs.replace(arm.counts, label=arm.label, audience=arm.audience, limits=arm.limits)
+            for arm in older
+        ],
+    )
 
 
 def _from_counts(arms: ModelArms, rows: list[ArmRow]) -> list[ArmHealth]:
@@ -69,6 +81,7 @@ def _from_counts(arms: ModelArms, rows: list[ArmRow]) -> list[ArmHealth]:
     lows, highs = mean_intervals(
         stats.pulls, stats.total_reward, squares, np.array(awaiting, float), continuous=arms.model.continuous
     )
+    uses = limit_uses(arms.model, rows)
     most = max([1, *(row.pulls for row in arms.rows)])
     return [
         ArmHealth(
@@ -81,6 +94,9 @@ def _from_counts(arms: ModelArms, rows: list[ArmRow]) -> list[ArmHealth]:
             interval=(low, high) if row.pulls and not math.isnan(low) else None,
             confidence=math.sqrt(min(row.pulls / most, 1)),
             awaiting=waiting,
+            competes=row.competes,
+            audience=json.loads(row.audience or "{}"),
+            limits=uses[row.id],
         )
         for row, low, high, waiting in zip(rows, lows.tolist(), highs.tolist(), awaiting, strict=True)
     ]

@@ -30,6 +30,7 @@ from models_app.core.inference.findings.feedback import (
     sparse_feedback,
 )
 from models_app.core.inference.findings.harms import guardrail_breached, side_effect, unguarded_harms
+from models_app.core.inference.findings.restrictions import limit_reached, throttled_until
 from models_app.core.inference.findings.serving import shipment_unserved
 from models_app.core.inference.guardrails import Breach
 from models_app.core.inference.lift import Lift, estimate_lift
@@ -44,6 +45,7 @@ from models_app.health.control import ControlHealth, control_health
 from models_app.health.guardrails import breaches_of
 from models_app.health.heartbeats import WORKER_SILENCE, WorkerState
 from models_app.health.insights import Insights
+from models_app.health.limits import fullest, limit_uses
 from models_app.health.metrics import MetricHealth, listed_metrics, measured_reward, metric_health
 from models_app.health.receipt_counts import has_many_faults, receipt_counts
 from models_app.health.serving import Serving
@@ -109,6 +111,23 @@ class Assessment:
             (each for each in self.harms if shipped[each.arm]), key=lambda each: each.severity, default=None
         )
 
+    @property
+    def has_used_up_arms(self) -> bool:
+        return any(each.code == "offer_exhausted" for each in self.findings)
+
+    @property
+    def is_used_up(self) -> bool:
+        return self.has_used_up_arms and not self.arms.standing.active.any()
+
+    @property
+    def flickering(self) -> set[str]:
+        """The codes of findings that may come and go by the second, as limits with windows free a use."""
+        throttled = {each.offer_id for each in self.findings if each.code == "offer_throttled"}
+        competing = {row.offer_id for row in self.arms.rows if row.competes}
+        codes = {"nothing_to_serve"} if throttled and throttled >= competing else set()
+        shipped = self.arms.model.shipped_offer
+        return codes | {"shipment_unserved"} if codes or (shipped and shipped in throttled) else codes
+
     def without_periods(self) -> "Assessment":
         """A copy without the figures that only periods give, for when those are behind the ledger."""
         return replace(
@@ -123,7 +142,9 @@ class Assessment:
 
 
 def assess(models: Sequence[AlgorithmModel], *, forecast: bool = False) -> list[Assessment]:
-    """Assesses these models, in a few queries for any number of them, and one more for each released arm."""
+    """Assesses these models, in a few queries for any number of them, and one more for each released arm
+    and each model with an arm at a limit.
+    """
     started = clock.now()
     diagnoses = Diagnosis.objects.filter(model__in=models).in_bulk()
     wholes = Period.objects.filter(model__in=models, level=Level.EVERYTHING, opened__isnull=False)
@@ -192,10 +213,15 @@ def _assess(
         # A fixed split does not try to beat an even one, and an objective is not the reward.
         if not (standing.policy.keeps_customers or standing.objective):
             lift = estimate_lift(np.array(diagnosis.lift_sums), binary=not standing.continuous)
-        subjects = {None, *(row.offer_id for row in arms.rows if row.status == "active")}
+        subjects = {None, *(row.offer_id for row in arms.rows if row.competes)}
         stored = [Finding.from_dict(found) for found in diagnosis.findings if found["offer_id"] in subjects]
+        audiences = {row.offer_id: row.audience for row in arms.rows}
         stored = [
-            each for each in stored if not each.settings or each.settings.items() <= config.as_json().items()
+            each
+            for each in stored
+            if not each.settings
+            or each.settings.items()
+            <= (config.as_json() | {"audience": audiences.get(each.offer_id or "")}).items()
         ]
     findings = []
     if arms.model.status != "archived":
@@ -205,6 +231,7 @@ def _assess(
         stored += [*refresh_failed(diagnosis.errors), *fit_failed(standing, diagnosis.errors)]
         if finished and not arms.model.ships_by_segment:
             stored += shipment_unserved(standing, str(arms.model.shipped_offer))
+        stored += _limits_reached(arms, started)
         # An attribute that a challenger is trying needs no suggesting.
         untried = [each for each in insights.unused_differences if not each.personalized]
         is_meant = bool(untried) and untried[0].attribute in _names_meant(stored)
@@ -231,7 +258,12 @@ def _assess(
     if not standing.objective and any(finding.code == "only_successes" for finding in [*findings, *stored]):
         verdict, lift, control = _NO_VERDICT, None, control and replace(control, lift=None)
     outdated_at = earliest(
-        [*arms.dates, started + LOOK_AGAIN if has_many_faults(receipts) else None], after=started
+        [
+            *arms.dates,
+            *(throttled_until(config, row) for row in arms.rows),
+            started + LOOK_AGAIN if has_many_faults(receipts) else None,
+        ],
+        after=started,
     )
     leading = arms.learned.leader(standing.active)
     leader = None if leading is None else standing.offers[leading]
@@ -250,6 +282,13 @@ def _assess(
         rewarded=None if verdict is _NO_VERDICT else measured_reward(config, metrics),
         opened=whole.opened or 0,
     )
+
+
+def _limits_reached(arms: ModelArms, now: int) -> Iterator[Finding]:
+    config = arms.learned.config
+    stopped = [row for row in arms.rows if row.status == "exhausted" or now < throttled_until(config, row)]
+    uses = limit_uses(arms.model, stopped)
+    return limit_reached(config, stopped, {arm_id: fullest(each) for arm_id, each in uses.items()})
 
 
 def _names_meant(findings: list[Finding]) -> Iterator[str]:

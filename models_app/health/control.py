@@ -45,7 +45,7 @@ def control_health(
         policy=control.get("policy"),
         share=control["share"],
         since=clock.to_datetime(since) if since else None,
-        can_be_served=any(offer in (None, row.offer_id) and row.status == "active" for row in arms.rows),
+        can_be_served=any(offer in (None, row.offer_id) and row.competes for row in arms.rows),
     )
 
 

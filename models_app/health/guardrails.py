@@ -20,7 +20,7 @@ def breaches_of(arms: ModelArms, whole: Metrics) -> list[Breach]:
     standing, guarded = arms.standing, list(arms.learned.config.guarded.values())
     judged: dict[int | None, list[int]] = defaultdict(list)
     for at, row in enumerate(arms.rows if guarded else ()):
-        if row.status in ("active", "withheld"):
+        if row.competes or (row.withheld_by and row.status in ("withheld", "exhausted")):
             judged[row.released_at].append(at)
     found = []
     for released_at, positions in judged.items():

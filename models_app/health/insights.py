@@ -111,7 +111,7 @@ class Insights:
     def segments(self) -> list[Segments]:
         """The stored segments among the offers that are active, largest gain first. A reset ends them."""
         found = [Segments.from_dict(each) for each in self._row.segments]
-        active = {row.offer_id for row in self.arms.rows if row.status == "active"}
+        active = {row.offer_id for row in self.arms.rows if row.competes}
         if self.arms.standing.objective:
             return []
         if not found or self.arms.learned.fit is None or self._row.segmented_at < self.arms.last_reset:

@@ -39,7 +39,7 @@ def read_samples(arms: ModelArms, history: History) -> Samples:
     changed = model.audit_entries.exclude(action="snapshot").aggregate(at=Max("at"))["at"]
     changed_at = clock.to_micros(changed) if changed else 0
     # An arm reaching its start date counts as a change of the model, just as adding it would.
-    starts = [row.starts_at for row in arms.rows if row.starts_at and row.status == "active"]
+    starts = [row.starts_at for row in arms.rows if row.starts_at and row.competes]
     uncounted, unimpressed, all_ripe_at = _uncounted(arms, history)
     unmatched = _unmatched(model, outcomes, history)
     refused = _unmatched_refusals(model).first() if unmatched.part else None
@@ -51,7 +51,9 @@ def read_samples(arms: ModelArms, history: History) -> Samples:
         orders=None if model.continuous else _orders(arms, outcomes),
         largest=list(_largest(arms, history)),
         heavy_visitors=read_heavy_visitors(arms),
-        attributes=read_sent_attributes(model, changed_at),
+        attributes=read_sent_attributes(
+            model, {row.audience for row in arms.rows if row.competes} - {""}, changed_at
+        ),
         catching_up=model.repair_runs.filter(action=COUNT_SILENCE).exists(),
         waves=[Wave(clock.to_micros(each.at), each.rows) for each in lists.order_by("-id")[:_WAVES]],
         last_change=max([changed_at, *starts]),

@@ -1,10 +1,12 @@
-"""Counts which attributes the latest visits sent, for the finding `attribute_missing`."""
+"""Counts which attributes the latest visits sent, for `attribute_missing` and `audience_unmatched`."""
 
 import json
 from collections import Counter, defaultdict
+from typing import Any
 
 from models_app.core import clock
 from models_app.core.attribute_paths import Attributes, leaves, value_at
+from models_app.core.audiences import Audience
 from models_app.core.evidence.attributes import FEWEST_CUSTOMERS, MISSING, encode
 from models_app.core.inference.findings.base import SentAttributes
 from models_app.ledger.queries import FLAG_DETAILS
@@ -14,12 +16,21 @@ from models_app.models import AlgorithmModel, RepairEvent
 _VISITS, _MOST_COMMON = 500, 100
 
 
-def read_sent_attributes(model: AlgorithmModel, last_change: int) -> SentAttributes:
-    """`last_change` is when an operator last changed the model."""
-    if not (names := model.settings.learned_attributes):
+def read_sent_attributes(model: AlgorithmModel, audiences: set[str], last_change: int) -> SentAttributes:
+    """`audiences` are JSON, and `last_change` is when an operator last changed the model."""
+    names = {
+        *model.settings.learned_attributes,
+        *(name for text in audiences for name in Audience.of(text).conditions),
+    }
+    if not names:
         return SentAttributes()
     visits = _visits(model, last_change)
-    counts = {name: sum(encode(value_at(sent, name)) != MISSING for _, sent in visits) for name in names}
+    counts = {
+        name: sum(
+            _is_sent(value_at(sent, name), name in model.settings.learned_attributes) for _, sent in visits
+        )
+        for name in names
+    }
     senders = defaultdict(set)
     for visitor, sent in visits:
         for name, value in leaves(sent):
@@ -27,7 +38,28 @@ def read_sent_attributes(model: AlgorithmModel, last_change: int) -> SentAttribu
                 senders[name].add(visitor)
     # A rarer name might identify its sender.
     shared = Counter({name: len(who) for name, who in senders.items() if len(who) >= FEWEST_CUSTOMERS})
-    return SentAttributes(len(visits), counts, [name for name, _ in shared.most_common(_MOST_COMMON)])
+    unmatched = {
+        text: _never_met(text, visits)
+        for text in audiences
+        if all(Audience.of(text).unmet(sent) is not None for _, sent in visits)
+    }
+    return SentAttributes(
+        len(visits), counts, [name for name, _ in shared.most_common(_MOST_COMMON)], unmatched
+    )
+
+
+def _is_sent(value: Any, is_learned: bool) -> bool:
+    """An audience can read a list, which learning cannot."""
+    return encode(value) != MISSING or (isinstance(value, list) and not is_learned)
+
+
+def _never_met(audience: str, visits: list[tuple[str, Attributes]]) -> str | None:
+    """The first attribute whose condition no visit meets."""
+    for name, condition in json.loads(audience).items():
+        alone = Audience({name: condition})
+        if all(alone.unmet(sent) is not None for _, sent in visits):
+            return str(name)
+    return None
 
 
 def _visits(model: AlgorithmModel, last_change: int) -> list[tuple[str, Attributes]]:

@@ -1,4 +1,4 @@
-"""The visitors over whom a personalised model's traffic shares and expected loss are averaged."""
+"""The visitors over whom a model's traffic shares and expected loss are averaged."""
 
 from typing import Any
 

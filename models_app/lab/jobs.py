@@ -14,7 +14,7 @@ from models_app.core.progress import Progress
 from models_app.core.simulation.advice import Advisor
 from models_app.errors import Conflict, Invalid
 from models_app.jobs import create_job, queue_job
-from models_app.lab.plans import plan_advice, plan_comparison, unreported_notes
+from models_app.lab.plans import plan_advice, plan_comparison, restriction_notes, unreported_notes
 from models_app.models import AlgorithmModel, Job
 from models_app.schemas.models import ModelBody
 
@@ -51,7 +51,11 @@ def run_advice(job: Job) -> dict[str, Any]:
     model = get_model(job.arguments["advice_for"])
     advisor = _advisor(model, job.arguments["decisions"], job.arguments["delay"])
     advice = advisor.run(_progress(job))
-    return {**asdict(advice), "notes": unreported_notes(model), "model_updated_at": iso(model.updated_at)}
+    return {
+        **asdict(advice),
+        "notes": [*unreported_notes(model), *restriction_notes(model)],
+        "model_updated_at": iso(model.updated_at),
+    }
 
 
 def why_no_advice(model: AlgorithmModel) -> str | None:

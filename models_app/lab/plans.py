@@ -10,6 +10,7 @@ from models_app.catalog.arm_queries import total_pulls
 from models_app.catalog.corrections import corrected_stats
 from models_app.catalog.model_queries import get_model
 from models_app.core import ArmStats, clock
+from models_app.core.limits import NEVER
 from models_app.core.simulation.advice import Advisor
 from models_app.core.simulation.comparison import Comparison, ScenarioComparison
 from models_app.core.simulation.environments import from_counts, from_rates, from_testbed, parse_rates
@@ -64,6 +65,17 @@ def plan_advice(model: AlgorithmModel, *, decisions: int, delay: int) -> Advisor
         return Advisor(stats, model.model_type, model.config, decisions, delay, features=features)
 
 
+def restriction_notes(model: AlgorithmModel) -> list[str]:
+    if not (
+        model.settings.limits or model.arms.filter(status="active").exclude(audience="", limits="").exists()
+    ):
+        return []
+    return [
+        "The simulation lets every visitor get every offer that is not used up. This model has audiences or "
+        "limits, so its gains may differ, and an offer's counts may reflect who was allowed to get it."
+    ]
+
+
 def unreported_notes(model: AlgorithmModel) -> list[str]:
     return [wave.left_out(sum(pulls.values())) for wave, pulls in _unreported(model)]
 
@@ -90,7 +102,8 @@ def _active(model: AlgorithmModel) -> tuple[list[Arm], ArmStats]:
 
 
 def _is_served(arm: Arm) -> bool:
-    return arm.status == "active" and not arm.withheld_by
+    is_used_up = arm.exhausted_until is not None and clock.to_micros(arm.exhausted_until) >= NEVER
+    return arm.status == "active" and not (arm.withheld_by or is_used_up)
 
 
 @contextmanager

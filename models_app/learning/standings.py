@@ -102,7 +102,7 @@ def _arms(
         policy=policy,
         offers=[row.offer_id for row in rows],
         keys=arm_keys([row.id for row in rows], [row.epoch for row in rows]),
-        active=np.array([row.status == "active" for row in rows], dtype=bool),
+        active=np.array([row.competes for row in rows], dtype=bool),
         stats=stats,
         opening=np.array(opening, dtype=float).reshape(-1, 3).T,
         learned=learned,

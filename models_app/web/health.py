@@ -11,6 +11,9 @@ from django.utils.http import content_disposition_header
 from models_app.catalog.layouts import Layout
 from models_app.catalog.model_queries import get_model
 from models_app.core import clock
+from models_app.core.inference.findings import Finding
+from models_app.core.inference.findings.base import MOST_ARMS
+from models_app.core.inference.findings.restrictions import AT_A_LIMIT
 from models_app.errors import NotFound
 from models_app.forms.requests import abilities
 from models_app.health import activity
@@ -59,7 +62,9 @@ def model_page(request: HttpRequest, key: str) -> HttpResponse:
         "health": health,
         "summary": summary(health, abilities(request)),
         "result": report(health),
-        "findings": [(each, repair_link(model, each.repair, abilities(request))) for each in health.findings],
+        "findings": [
+            (each, repair_link(model, each.repair, abilities(request))) for each in _listed(health.findings)
+        ],
         "features": features_panel(health.features, Layout.of(model)),
         "panel": panel,
         "metrics": _metrics(health, panel, request.GET),
@@ -158,3 +163,9 @@ def _slots_are_known(health: Health) -> bool:
         else earned
     )
     return bool(own >= FEW_REWARDS * len(health.slots))
+
+
+def _listed(findings: list[Finding]) -> list[Finding]:
+    """A limit of the model's can use up very many arms, and the arms panel marks each."""
+    at_a_limit = [each for each in findings if each.code in AT_A_LIMIT]
+    return [each for each in findings if each.code not in AT_A_LIMIT] + at_a_limit[:MOST_ARMS]

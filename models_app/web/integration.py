@@ -10,7 +10,7 @@ from django.shortcuts import redirect, render
 from django.urls import reverse
 
 from models_app.catalog.model_queries import get_model
-from models_app.core import metric_wording
+from models_app.core import clock, metric_wording
 from models_app.forms.access import NewKeyForm
 from models_app.forms.requests import actor, require
 from models_app.health.serving import serving_now
@@ -69,6 +69,8 @@ def first_steps(request: HttpRequest, model: AlgorithmModel, secret: str | None 
 def _obstacle(model: AlgorithmModel) -> str | None:
     """What must change before the snippets can teach the model anything."""
     if not model.settings.auto_add_arms and not serving_now(model).chances:
+        if model.arms.filter(status="active", exhausted_until__gt=clock.utcnow()).exists():
+            return "limits"
         return "dates" if model.arms.filter(status="active").exists() else "arms"
     return None if model.status == "active" else "status"
 

@@ -17,7 +17,7 @@ from models_app.core.settings import SCRIPT_OUTCOMES
 from models_app.models import AlgorithmModel, ApiKey
 from models_app.schemas.features import content_of, value_text
 from models_app.web.payload_fields import PLACES, PayloadField, payload_fields
-from models_app.web.snippets import literal, main_success, needed_for_failures
+from models_app.web.snippets import literal, main_success, needed_attributes, needed_for_failures
 
 _ARMS_READ, _MOST_SLOTS = 20, 20
 _RATINGS = {"thumbs_up": "Helpful", "thumbs_down": "Not helpful"}
@@ -100,6 +100,7 @@ class TagForm(forms.Form):
             "dismisses": dismisses or success.name == "dismiss",
             "ratings": ratings,
             "comes_later": comes_later,
+            "needed_attributes": list(needed_attributes(self.model)),
             "outcome": literal(success.name),
             "amount": success.amount,
         }

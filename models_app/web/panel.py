@@ -10,12 +10,15 @@ from django.db.models import Q
 from django.http import QueryDict
 
 from models_app.catalog.arm_queries import beta_posteriors
+from models_app.core import clock
 from models_app.core.ids import tidy
 from models_app.health.arms import ArmHealth, older_arms_health
+from models_app.health.limits import Pace
 from models_app.health.objective import on_the_objective
 from models_app.health.report import Health
 from models_app.models import AlgorithmModel, Arm
 from models_app.templatetags.ui import beta
+from models_app.web.restrictions import Restriction, restrictions
 
 PAGE_SIZE, _IN_VIEW = 50, 10
 _FEWEST_PULLS, _LARGE_SHARE = 30, 0.1
@@ -27,8 +30,8 @@ def _behind(arm: ArmHealth) -> float:
 
 ORDERS: dict[str, tuple[str, Callable[[ArmHealth], Any]]] = {
     # An arm with a handful of pulls, however lucky, comes after the others.
-    "": ("Best first", lambda arm: (arm.status != "active", arm.pulls < _FEWEST_PULLS, _behind(arm))),
-    "mean": ("Best mean", lambda arm: (arm.status != "active", arm.mean is None, -(arm.mean or 0))),
+    "": ("Best first", lambda arm: (not arm.competes, arm.pulls < _FEWEST_PULLS, _behind(arm))),
+    "mean": ("Best mean", lambda arm: (not arm.competes, arm.mean is None, -(arm.mean or 0))),
     "estimate": ("Best estimate", _behind),
     "share": ("Most traffic", lambda arm: -arm.probability),
     "best": ("Likeliest best", lambda arm: -arm.probability_best),
@@ -72,6 +75,7 @@ class ArmBar:
     colour: str
     belief: str
     is_broken: bool
+    restrictions: list[Restriction]
 
     @property
     def mean_misleads(self) -> bool:
@@ -101,7 +105,7 @@ def arms_panel(health: Health, query: QueryDict, colours: dict[str | None, str])
     ]
     found.sort(key=ORDERS.get(query.get("order", ""), ORDERS[""])[1])
     if not query.get("order") and arms.standing.described.any():  # Features make up for few pulls.
-        found.sort(key=lambda arm: (arm.status != "active", _behind(arm)))
+        found.sort(key=lambda arm: (not arm.competes, _behind(arm)))
     if not query.get("order") and len(found) > _IN_VIEW:  # The best offer leads, then those with the traffic.
         best = health.best and health.best.offer_id
         found.sort(key=lambda arm: (arm.offer_id != best, arm.probability < _LARGE_SHARE))
@@ -116,6 +120,7 @@ def arms_panel(health: Health, query: QueryDict, colours: dict[str | None, str])
     scale = BarScale.fitting([arm for arm in shown if arm.pulls >= _FEWEST_PULLS] or shown)
     stored = {arm.offer_id: arm for arm in health.model.arms.filter(offer_id__in=[a.offer_id for a in shown])}
     broken = {each.offer_id for each in health.findings if each.code == "offer_broken"}
+    pace = Pace(health.model, clock.now())
     rows = [
         ArmBar(
             arm=arm,
@@ -125,6 +130,7 @@ def arms_panel(health: Health, query: QueryDict, colours: dict[str | None, str])
             colour=colours.get(arm.offer_id, "var(--accent)"),
             belief=_belief(health.model, stored[arm.offer_id]),
             is_broken=arm.offer_id in broken,
+            restrictions=restrictions(arm, stored[arm.offer_id], pace),
         )
         for arm in shown
     ]

@@ -64,7 +64,7 @@ def report(health: Health) -> Report | None:
         result_in_words(shipped, model.ships_by_segment, model.result, has_objective=bool(unit.objective)),
         *_paragraphs(model, figures, unit),
     ]
-    others = [arm for arm in health.arms if arm.status == "active" and arm.offer_id != shipped]
+    others = [arm for arm in health.arms if arm.competes and arm.offer_id != shipped]
     runner_up = (
         max(others, key=lambda arm: (arm.estimate is not None, arm.estimate)).offer_id if others else ""
     )
@@ -106,7 +106,7 @@ def _warning(health: Health, shipped: str) -> str:
     model, best = health.model, health.best
     if model.status != "finished" or model.ships_by_segment or not best or best.offer_id == shipped:
         return ""
-    is_served = any(arm.offer_id == shipped and arm.status == "active" for arm in health.arms)
+    is_served = any(arm.offer_id == shipped and arm.competes for arm in health.arms)
     if is_served and model.result and (model.result["wasBest"] or model.result["expectedLoss"] is None):
         return f"Since the finish, {named(best.offer_id)} has come to look better than {named(shipped)}."
     return ""

@@ -4,7 +4,9 @@ from django.http import Http404, HttpRequest, HttpResponse
 from django.shortcuts import render
 from django.views.decorators.http import require_safe
 
+from models_app.demo.scenarios import COUPON
 from models_app.demo.shop import BANNER, CAROUSEL, shop_key
+from models_app.models import AlgorithmModel
 from models_app.web.access import CONTENT_POLICY
 
 #: What the carousel shows if Kaireon does not answer.
@@ -17,6 +19,7 @@ def shop(request: HttpRequest) -> HttpResponse:
     if key is None:
         raise Http404
     context = {"key": key, "banner": BANNER, "carousel": CAROUSEL, "own_products": _OWN_PRODUCTS}
+    context["coupon"] = COUPON.key if AlgorithmModel.objects.filter(key=COUPON.key).exists() else ""
     response = render(request, "demo/shop.html", context)
     response["Content-Security-Policy"] = CONTENT_POLICY
     return response

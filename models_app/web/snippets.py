@@ -1,11 +1,14 @@
 """Code that scores and responds for one model, ready to paste."""
 
 import json
-from typing import NamedTuple
+from collections.abc import Callable
+from typing import Any, NamedTuple
 
 from django.template.loader import render_to_string
 
+from models_app.catalog.live import read_arms
 from models_app.core.accounting import BUILT_IN, IMPRESSION, REFUND, Rules
+from models_app.core.audiences import Audience
 from models_app.core.settings import Settings
 from models_app.forms.weights import uses_weights
 from models_app.models import AlgorithmModel
@@ -66,13 +69,38 @@ def literal(text: str) -> str:
     return json.dumps(text, ensure_ascii=False).replace("'", r"\u0027").replace("<", r"\u003c")
 
 
+def needed_attributes(model: AlgorithmModel) -> dict[str, Any]:
+    """A visitor who is in an offer's audience, if a visitor without attributes would get no offer."""
+    if not model.arms.exclude(audience="").exists():
+        return {}
+    audiences = [row.audience for row in read_arms([model.pk])[model.pk] if row.status == "active"]
+    if not audiences or any(Audience.of(text).unmet({}) is None for text in audiences):
+        return {}
+    return {
+        name: next(iter(allowed.values() if isinstance(allowed, dict) else allowed))
+        for name, allowed in json.loads(audiences[0]).items()
+    }
+
+
+def _object(values: dict[str, Any], write: Callable[[Any], str]) -> str:
+    """An object as code, or blank if it is empty. `write` is for the values that are not text."""
+    pairs = (
+        f"{literal(name)}: {(literal if isinstance(each, str) else write)(each)}"
+        for name, each in values.items()
+    )
+    return f"{{{', '.join(pairs)}}}" if values else ""
+
+
 def snippets(model: AlgorithmModel, origin: str, secret: str | None = None) -> dict[str, str]:
     """Example code as plain text, keyed by language. A model's key never needs quoting in either."""
     rules = model.settings.rules()
     (outcome, amount), *others = [
         (literal(name), amount) for name, amount in _reports(model.settings).items()
     ]
+    attributes = needed_attributes(model)
     context = {
+        "attributes_json": _object(attributes, json.dumps),
+        "attributes_python": _object(attributes, repr),
         "model": model,
         "origin": origin,
         "secret": secret,

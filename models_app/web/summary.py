@@ -9,6 +9,7 @@ from django.urls import reverse
 
 from models_app.core import clock
 from models_app.core.finishing import shipment_in_words
+from models_app.core.inference.findings.restrictions import AT_A_LIMIT
 from models_app.core.wording import counted, duration, named, per_decision, percent
 from models_app.finishing.rule import is_held
 from models_app.health.arms import ArmHealth
@@ -67,8 +68,12 @@ def summary(health: Health, abilities: frozenset[str]) -> Summary:
     )
     action = Link(step[0], reverse(step[1], args=[model.key])) if step and "edit" in abilities else None
     tone = ""
-    if health.findings:  # What is wrong comes before any other step.
-        worst = health.findings[0]
+    if model.status == "active" and sum(arm.competes for arm in health.arms) > 1 and _used_up(health):
+        standing = f"{_used_up(health)} Of the rest: {standing[0].lower()}{standing[1:]}"
+    # A limit that is reached is doing its job, and the next step stays as it was.
+    faults = [each for each in health.findings if each.code not in AT_A_LIMIT]
+    if faults:  # What is wrong comes before any other step.
+        worst = faults[0]
         tone, action = worst.severity, repair_link(model, worst.repair, abilities)
         problem = worst.title if worst.title[1].isupper() else worst.title[0].lower() + worst.title[1:]
         is_withheld = worst.code == "guardrail_breached" and tone == "warning"
@@ -94,7 +99,9 @@ def _status(health: Health) -> Headline | None:
             return Headline(
                 shipped, f"{serving} But {named(better)} looks better.", ("Ship another", "finish")
             )
-        return Headline(shipped, f"{serving} The test is over, and nothing needs doing.")
+        return Headline(
+            shipped, f"{serving} The test is over{'' if health.findings else ', and nothing needs doing'}."
+        )
     if model.status == "paused":
         return Headline("This model is paused, and counts no new decisions.", serving, ("Resume", "activate"))
     if model.status == "draft":
@@ -131,14 +138,9 @@ def _first_step(health: Health) -> Headline:
 def _race(health: Health, found: ReportedDifference | None) -> Headline:
     """For an active model that has had traffic. `found` is a fixed split's difference."""
     verdict, best, policy = health.verdict, health.best, health.model.policy
-    active = [arm for arm in health.arms if arm.status == "active"]
-    if len(active) < 2:
-        standing = (
-            f"{named(active[0].offer_id)} is the only offer being served."
-            if active
-            else "No offer can be served."
-        )
-        return Headline(standing, "Add another to compare.", ("Add an offer", "add_arm"))
+    active = [arm for arm in health.arms if arm.competes]
+    if len(active) < 2 or health.assessment.serving.refused:
+        return _without_a_race(health, active)
     if (control := health.control) and control.offer_id is None and control.lift and control.lift.high < 0:
         return Headline(
             "The challenger is ahead.",
@@ -190,6 +192,24 @@ def _race(health: Health, found: ReportedDifference | None) -> Headline:
     return Headline(f"{named(best.offer_id)} leads, but it is too early to be sure.", "Keep it running.")
 
 
+def _without_a_race(health: Health, active: list[ArmHealth]) -> Headline:
+    if len(active) > 1:
+        return Headline("Every offer is at a limit, so none can be served now.", "")
+    standing = "No offer can be served."
+    if not health.assessment.serving.refused:
+        standing = f"{named(active[0].offer_id)} is the only offer being served."
+    return Headline(
+        f"{_used_up(health)} {standing}".lstrip(), "Add another to compare.", ("Add an offer", "add_arm")
+    )
+
+
+def _used_up(health: Health) -> str:
+    offers = [arm.offer_id for arm in health.arms if arm.status == "exhausted" and not arm.competes]
+    if len(offers) > 1:
+        return f"{len(offers):,} offers are used up."
+    return f"{named(offers[0])} is used up." if offers else ""
+
+
 def _with_caution(health: Health, headline: Headline) -> Headline:
     """Shipping is not advised while the offer seems to do harm."""
     if not (headline.step and headline.step[1] == _SHIP[1] and (harm := health.assessment.suspected)):
@@ -213,7 +233,7 @@ def _split(health: Health, found: ReportedDifference | None) -> Headline:
     sentence, winner = gain_over_baseline(found, health.model.continuous).sentence, health.verdict.offer_id
     if winner:
         return Headline(sentence, f"Ship {named(winner)}, or keep it running to narrow that.", _SHIP)
-    if found.low > 0 and sum(arm.status == "active" for arm in health.arms) > 2:
+    if found.low > 0 and sum(arm.competes for arm in health.arms) > 2:
         return Headline(
             sentence, "It has not beaten every other offer yet. Ship it, or keep it running.", _SHIP
         )
@@ -241,7 +261,7 @@ def _figures(
 
 def _split_figures(health: Health, unit: Unit, found: ReportedDifference | None) -> Iterator[Figure]:
     baseline, reward = health.baseline, health.assessment.reward
-    others = (arm.offer_id for arm in health.arms if arm.status == "active" and arm.offer_id != baseline)
+    others = (arm.offer_id for arm in health.arms if arm.competes and arm.offer_id != baseline)
     offer = found.offer_id if found else next(others, None)
     for offer_id in filter(None, (baseline, offer)):
         name, own = f"{unit.name} of {named(offer_id)}", reward.arms[offer_id] if reward else None
@@ -272,7 +292,7 @@ def _progress_figure(health: Health) -> Figure:
 
 def _best_figures(health: Health, unit: Unit) -> Iterator[Figure]:
     """A finished model's are about the offer that it shipped."""
-    model, active = health.model, [arm.offer_id for arm in health.arms if arm.status == "active"]
+    model, active = health.model, [arm.offer_id for arm in health.arms if arm.competes]
     whose = "Best single offer's" if health.verdict.depends_on else "Best offer's"
     offer_id = health.verdict.offer_id or (health.best and health.best.offer_id)
     if model.status == "finished" and model.shipped_offer in active and not model.ships_by_segment:
@@ -357,7 +377,7 @@ def _plans(health: Health, unit: Unit, gain: Gain | None) -> Iterator[str]:
 
 
 def _weights(health: Health) -> Iterator[str]:
-    rows = [row for row in health.assessment.arms.rows if row.status == "active"]
+    rows = [row for row in health.assessment.arms.rows if row.competes]
     if len(rows) < 2:
         return
     if len({row.weight for row in rows}) == 1:

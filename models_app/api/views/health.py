@@ -12,11 +12,24 @@ from models_app.core.clock import iso
 from models_app.core.inference.control import ControlLift
 from models_app.core.inference.lift import Lift
 from models_app.core.metrics import Better, Kind
+from models_app.health.limits import LimitUse
 from models_app.health.report import model_health
 from models_app.health.timeseries import Series, find_metric, timeseries
 from models_app.models import AlgorithmModel
 from models_app.schemas.repairs import TimeRange
 from models_app.schemas.types import Label
+
+
+class LimitUseDocument(Document):
+    of: str
+    max: float
+    seconds: float | None = None
+    per_customer: bool = False
+    used: float | None = Field(description="Within the window, if any. Null for a limit per customer.")
+
+
+def _with_use(use: LimitUse) -> dict[str, Any]:
+    return {**use.limit.setting, "per_customer": use.limit.meter.per_customer, "used": use.used}
 
 
 class ArmHealthDocument(Document):
@@ -32,6 +45,9 @@ class ArmHealthDocument(Document):
     probability: float
     probability_best: float
     awaiting: int
+    limits: list[Annotated[LimitUseDocument, BeforeValidator(_with_use)]] = Field(
+        description="Its own, and then the model's."
+    )
 
 
 class BestDocument(Document):

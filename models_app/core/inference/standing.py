@@ -7,6 +7,7 @@ from functools import cached_property
 import numpy as np
 
 from models_app.core import clock
+from models_app.core.arm_rows import decisions_served
 from models_app.core.arms import ArmStats, Floats, Indices, Mask
 from models_app.core.inference.intervals import mean_intervals
 from models_app.core.inference.periods.decisions import Keys
@@ -29,12 +30,12 @@ class Standing:
     policy: Policy
     offers: Sequence[str]
     keys: Keys
-    active: Mask
+    active: Mask  # the arms that compete: see `ArmRow.competes`
     stats: ArmStats
     opening: Floats
     learned: Learned | None = None
     personalized: bool = False
-    retired: Sequence[int] = ()  # indices. Other arms that are not `active` are dated or withheld.
+    retired: Sequence[int] = ()  # indices. Other arms that are not `active` are dated, withheld or used up.
     opening_is_uneven: bool = False  # the opening totals are known not to be like for like: see `mix.py`
     baseline: int | None = None  # the index of the arm that the others are compared with
 
@@ -82,6 +83,22 @@ class Standing:
         fits = [part.fit for _, part in learned.parts] if self.objective else [learned.fit]
         has_learned = bool(fits) and all(fit and fit[0].features for fit in fits)
         return np.array([has_learned and bool(arm.features) for arm in learned.arms])
+
+    @cached_property
+    def restricted(self) -> Mask:
+        """The arms that an audience or a limit may be keeping from visitors. Limits bind only once served."""
+        if (learned := self.learned) is None:
+            return np.zeros(len(self.keys), dtype=bool)
+        return np.array(
+            [
+                bool(
+                    arm.audience
+                    or ((arm.limits or learned.config.limits) and (arm.epoch or decisions_served([arm])))
+                )
+                for arm in learned.arms
+            ],
+            dtype=bool,
+        )
 
     def arrived(self, since: int) -> Floats:
         """The share of each arm's rewards that has surely come. `since` is the first decision's time."""

@@ -110,7 +110,7 @@ def judge(
         return _undecided(f"{ahead} earns more than {names[0]} now, but a proof weighs their whole past too.")
     note = f"{names[0]} is not yet proven better than {names[1]}, where they were served side by side."
     # The forecast takes every visitor to have the same chances, and every decision to count.
-    can_forecast = forecast and not (standing.personalized or standing.objective)
+    can_forecast = forecast and not (standing.personalized or standing.objective or standing.restricted.any())
     wait = _forecast(standing, arm, rival, lead, noise, weight) if can_forecast else ""
     nearest = Nearest(
         standing.offers[arm], standing.offers[rival], max(progress[best, closest].item(), 0), wait

@@ -9,6 +9,7 @@ from models_app.core.inference.findings import (
     exploration,
     matching,
     receipts,
+    restrictions,
     rewards,
     serving,
     tracking,
@@ -49,6 +50,7 @@ CODES = (
     "amounts_ignored",
     "totals_mislead",
     "rate_shift",
+    "audience_unmatched",
     "attribute_missing",
     "segments_differ",
     "never_eligible",
@@ -56,6 +58,7 @@ CODES = (
     "decay_too_fast",
     "starved_arm",
     "epsilon_high",
+    *restrictions.AT_A_LIMIT,
 )
 
 
@@ -88,6 +91,7 @@ def ledger_findings(history: History) -> list[Finding]:
         *rewards.outlier_reward(history),
         *rewards.amounts_ignored(history),
         *attributes.attribute_missing(history),
+        *restrictions.audience_unmatched(history),
     ]
 
 

@@ -8,7 +8,7 @@ from typing import Any
 from models_app.core.inference.findings.base import Finding, History, Repair
 from models_app.core.settings import Settings
 
-_FEWEST_VISITS = 200
+FEWEST_VISITS = 200
 #: A name is missing if at most this share of visits send it. An open finding lasts up to the second share.
 _RARE, _STILL_RARE = 0.01, 0.02
 _LEAST_LIKENESS = 0.75
@@ -18,7 +18,7 @@ _MOST_NAMED = 5
 def attribute_missing(history: History) -> Iterator[Finding]:
     """One finding for all such names, the challenger's among them, so that one repair mends them all."""
     sent, learned = history.samples.attributes, history.standing.learned
-    if learned is None or sent.visits < _FEWEST_VISITS:
+    if learned is None or sent.visits < FEWEST_VISITS:
         return
     config, is_open = learned.config, ("attribute_missing", None) in history.raised
     most = sent.visits * (_STILL_RARE if is_open else _RARE)

@@ -94,8 +94,10 @@ class SentAttributes(NamedTuple):
     """What the latest scored visits sent."""
 
     visits: int = 0
-    counts: Mapping[str, int] = {}  # for each name that the model learns from, the visits that sent it
+    counts: Mapping[str, int] = {}  # for each name that the model reads, the visits that sent it
     common: Sequence[str] = ()  # the names and paths that several customers sent, the commonest first
+    #: The audiences that no visit matched, by their JSON, each with an attribute that none met, if any.
+    unmatched: Mapping[str, str | None] = {}
 
 
 class Samples(NamedTuple):

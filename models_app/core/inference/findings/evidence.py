@@ -139,6 +139,9 @@ def totals_mislead(standing: Standing, strictness: float = 1) -> Iterator[Findin
     leader = int(np.where(known, standing.policy.estimates(standing.acted_on), -np.inf).argmax())
     if (best := standing.clearly_ahead_of(leader, strictness)) is None:
         return
+    audiences = {standing.learned.arms[arm].audience for arm in (leader, best)} if standing.learned else set()
+    if len(audiences - {""}) == 2:  # the policy may never have to choose between them
+        return
     ours, theirs = named(standing.offers[leader]), named(standing.offers[best])
     means, now = (
         [per_decision(figures[arm], standing.continuous) for arm in (leader, best)]

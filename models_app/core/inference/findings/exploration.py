@@ -144,6 +144,7 @@ def _neglected(standing: Standing, fewer_than: float) -> Indices:
         return np.zeros(0, dtype=np.intp)
     if standing.policy.reads_belief:  # it has judged these by what their like earn
         few &= ~standing.described
+    few &= ~standing.restricted  # their pulls are few on purpose
     ruled_out = standing.intervals()[1] < standing.means[known].max()
     if (few := few & ~ruled_out).any():
         few &= standing.probabilities < 0.1 / standing.active.sum()

@@ -25,7 +25,7 @@ _SALES = tuple(Metric.automatic("rate", name).key for name in ("purchase", "conv
 def guardrail_breached(arms: Sequence[ArmRow], breaches: Sequence[Breach]) -> Iterator[Finding]:
     """One for each arm that is withheld, and for each that is clearly past a guardrail and still served."""
     evidence = {breach.arm: breach.evidence for breach in reversed(breaches) if breach.is_clear}
-    active = sum(arm.status == "active" for arm in arms)
+    active = sum(arm.competes for arm in arms)
     for at, arm in enumerate(arms):
         offer, values = arm.offer_id, {"offerId": arm.offer_id}
         if arm.status == "withheld":
@@ -38,7 +38,7 @@ def guardrail_breached(arms: Sequence[ArmRow], breaches: Sequence[Breach]) -> It
                 offer,
                 Repair("release", "Release the withheld offer", values),
             )
-        elif arm.status == "active" and at in evidence:
+        elif arm.competes and at in evidence:
             remedy = "The worker will withhold it, unless the model is finished. Change the guardrail"
             if active == 1:
                 remedy = "It is still served, as the last offer that can be. Add another"

@@ -24,6 +24,10 @@ def outcomes_unmatched(history: History) -> Iterator[Finding]:
 
 
 def mixed_exposure(history: History) -> Iterator[Finding]:
+    """A model with limits moves customers to other offers on purpose, sticky or not."""
+    learned = history.standing.learned
+    if learned and (learned.config.limits or any(arm.limits and arm.competes for arm in learned.arms)):
+        return
     mixed, customers = history.samples.mixed
     if customers >= MANY_OUTCOMES and mixed > customers / 2 * history.strictness("mixed_exposure"):
         yield Finding(

@@ -1,12 +1,15 @@
 """Traffic that is not what the policy chose, and arms that are never served."""
 
 from collections.abc import Iterator
+from dataclasses import replace
+from typing import Literal
 
 import numpy as np
 
 from models_app.core.arms import Floats, Indices, Mask
 from models_app.core.clock import SECOND
 from models_app.core.inference.findings.base import CLEAR, MOST_ARMS, Finding, History, Repair
+from models_app.core.inference.findings.restrictions import limit_repair, shared_limits
 from models_app.core.inference.periods.summary import PeriodSum
 from models_app.core.inference.standing import Standing
 from models_app.core.wording import counted, iso, named
@@ -15,53 +18,82 @@ _DAY = 86_400 * SECOND
 _MANY_REQUESTS = 200
 
 
+#: By status: why an arm is not served, and the action and label of its repair.
+_UNSERVED: dict[str, tuple[str, Literal["edit_offer", "release", "bring_back"], str]] = {
+    "exhausted": ("used up", "edit_offer", "Change its limits"),
+    "ended": ("outside its dates", "edit_offer", "Change its dates"),
+    "scheduled": ("outside its dates", "edit_offer", "Change its dates"),
+    "withheld": ("withheld", "release", "Release it"),
+    "retired": ("retired", "bring_back", "Bring it back"),
+}
+
+
+def _statuses(standing: Standing) -> list[str]:
+    if standing.learned:
+        return [arm.status for arm in standing.learned.arms]
+    return ["active" if each else "retired" for each in standing.active]
+
+
+def _repair(standing: Standing, offer: str, status: str) -> Repair:
+    """For an arm that is not served. One with no limit of its own that could use it up has the model's."""
+    if status == "exhausted" and (learned := standing.learned):
+        arm = learned.arms[standing.offers.index(offer)]
+        limits = shared_limits(learned.config, arm)
+        if limits and all(limit.setting in learned.config.limits for limit in limits):
+            return limit_repair(learned.config, arm, limits[0])
+    return Repair(*_UNSERVED[status][1:], {"offerId": offer})
+
+
 def nothing_to_serve(standing: Standing) -> Iterator[Finding]:
-    """The model has arms, but each is retired or outside its dates."""
-    if not len(standing.keys) or standing.active.any():
+    """The model has arms, but none is active at this moment."""
+    statuses = _statuses(standing)
+    if not statuses or "active" in statuses:
         return
-    dated = np.setdiff1d(np.arange(len(standing.keys)), standing.retired)
-    if len(dated):
-        cause, remedy = "outside its dates or retired", "Change an arm's dates"
-        best = standing.offers[dated[standing.means[dated].argmax()]]
-        repair = Repair("edit_offer", "Change the best arm's dates", {"offerId": best})
-    else:
-        cause, remedy, best = "retired", "Bring one back", standing.offers[int(standing.means.argmax())]
-        repair = Repair("bring_back", "Bring back the best arm", {"offerId": best})
+    causes = dict.fromkeys(why for status, (why, *_) in _UNSERVED.items() if status in statuses)
+    cause = next(iter(causes))
+    arms = [at for at, status in enumerate(statuses) if _UNSERVED[status][0] == cause]
+    best = max(arms, key=lambda at: standing.means[at])
+    repair = _repair(standing, standing.offers[best], statuses[best])
+    remedy, label = {
+        "used up": ("Raise a limit", "Change the best arm's limits"),
+        "outside its dates": ("Change an arm's dates", "Change the best arm's dates"),
+    }.get(cause, ("Bring one back", "Bring back the best arm"))
+    until = " until a limit's window moves on" if standing.active.any() else ""
     yield Finding(
         "nothing_to_serve",
         "critical",
         "No arm can be served",
-        f"Every arm is {cause}, so score has nothing to answer with. {remedy} or add another. If the model "
-        "is no longer used, archive it.",
-        repair=repair,
+        f"Every arm is {' or '.join(causes)}, so score has nothing to answer with{until}. {remedy} or add "
+        "another. If the model is no longer used, archive it.",
+        repair=repair if repair.action == "config" else replace(repair, label=label),
     )
 
 
 def shipment_unserved(standing: Standing, shipped: str) -> Iterator[Finding]:
     """For a finished model. If no other offer can be served either, `nothing_to_serve` says so."""
+    statuses = _statuses(standing)
     at = standing.offers.index(shipped) if shipped in standing.offers else None
-    if not standing.active.any() or (at is not None and standing.active[at]):
+    status = "retired" if at is None else statuses[at]
+    if status == "active" or "active" not in statuses:
         return
-    values = {"offerId": shipped}
-    why, repair = "outside its dates", Repair("edit_offer", "Change its dates", values)
-    if at is None or at in standing.retired:
-        why, repair = "retired", Repair("bring_back", "Bring it back", values)
-    elif standing.learned and standing.learned.arms[at].status == "withheld":
-        why, repair = "withheld", Repair("release", "Release it", values)
+    repair = _repair(standing, shipped, status)
+    until = " until its limit's window moves on" if at is not None and standing.active[at] else ""
     yield Finding(
         "shipment_unserved",
         "warning",
         "The shipped offer is not being served",
-        f"{named(shipped)} is {why}, so the best of the others "
+        f"{named(shipped)} is {_UNSERVED[status][0]}{until}, so the best of the others "
         f"is served in its place. {repair.label}, or ship another.",
         repair=repair,
     )
 
 
 def never_eligible(history: History) -> Iterator[Finding]:
-    """Active arms that every request leaves out."""
+    """Active arms that every request leaves out, with no audience or limit to explain it."""
     standing = history.standing
-    absent = np.flatnonzero(standing.active & ~history.counts[:, PeriodSum.ELIGIBLE].any(axis=0))
+    absent = np.flatnonzero(
+        standing.active & ~standing.restricted & ~history.counts[:, PeriodSum.ELIGIBLE].any(axis=0)
+    )
     if not len(absent):
         return
     offer = standing.offers[absent[0]]
@@ -89,7 +121,11 @@ def uncounted_arm(history: History) -> Iterator[Finding]:
     # If silence is not counted, a poor arm rightly has fewer pulls, so the shortfall must be larger.
     ratio = 0.1 if history.rules.wait is None else 0.5
     # It must be larger still if all pulls are successes, or if the arm may go to visitors who seldom answer.
-    if standing.personalized or not counts[[PeriodSum.FAILURES, PeriodSum.DUE]].any():
+    if (
+        standing.personalized
+        or standing.restricted.any()
+        or not counts[[PeriodSum.FAILURES, PeriodSum.DUE]].any()
+    ):
         ratio = 0.02
     clear = elsewhere - kept > CLEAR * np.sqrt(counts[PeriodSum.KEPT_VARIANCE] + 1)
     for arm in _worst(standing.active & clear & (kept < ratio * elsewhere), elsewhere - kept):
