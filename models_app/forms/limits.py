@@ -9,6 +9,7 @@ from typing import Any
 
 from models_app.core import limit_wording
 from models_app.core.accounting import NO_SALE
+from models_app.core.attribute_paths import leaves
 from models_app.core.audiences import MAX_CONDITIONS
 from models_app.core.limits import MAX_LIMITS, VIEWS
 from models_app.core.metrics import AMOUNT_SUFFIX
@@ -16,6 +17,7 @@ from models_app.core.settings import Settings
 from models_app.core.wording import UNITS
 from models_app.forms.rows import Cells, RowsField
 from models_app.forms.units import DurationField
+from models_app.ledger.search import latest_attributes
 from models_app.models import AlgorithmModel, Fit
 from models_app.schemas.limits import LimitBody
 from models_app.schemas.models import ArmChange
@@ -23,6 +25,7 @@ from models_app.schemas.types import MAX_COUNT
 
 _QUOTED = r'"(?:[^"\\]|\\.)*"'
 _ENTRY = re.compile(rf"\s*({_QUOTED})\s*(?:,|$)|([^,]+)")
+_LATEST_VISITS, _MOST_SUGGESTED = 20, 200
 _WINDOW = DurationField(most=1e9, required=False)
 
 
@@ -136,7 +139,10 @@ class AudienceField(RowsField):
             help_text="Only visitors whose attributes meet every condition can get it. Put commas between "
             "values, and double quotes around one that holds a comma. The word null matches a missing value.",
         )
-        names = dict.fromkeys([*seen_attributes(model), *model.settings.learned_attributes])
+        # The worker may not have seen the latest visits yet.
+        latest = (each for each in latest_attributes(model, _LATEST_VISITS) if isinstance(each, dict))
+        lately = (name for each in latest for name, _ in leaves(each))
+        names = list(dict.fromkeys([*seen_attributes(model), *lately]))[:_MOST_SUGGESTED]
         self.suggested = list(map(_spelled, names))
 
     def as_rows(self, value: Any) -> list[Cells]:

@@ -18,7 +18,7 @@ from models_app.core.eligibility import eligible_offers
 from models_app.core.limits import EVERYONE, NEVER, Limit, customer_key
 from models_app.core.wording import moment, named
 from models_app.models import Usage
-from models_app.schemas.traffic import ScoreRequest
+from models_app.schemas.traffic import DecisionRequest
 from models_app.serving.calls import ScoreCall
 from models_app.serving.candidates import ArmChooser
 from models_app.serving.recall import Recall
@@ -34,12 +34,12 @@ class Verdict(NamedTuple):
 class Inquiry:
     """For a score that names no offers. `browser_address` is that of the caller, as in `ScoreCall`."""
 
-    def __init__(self, uid: str, request: ScoreRequest, browser_address: int | None = None) -> None:
+    def __init__(self, uid: str, request: DecisionRequest, browser_address: int | None = None) -> None:
         models, arms = read_models([uid])
         self.model = model = models.named(uid)
         self.arms, self._now = arms[model.id], clock.now()
         self._call = ScoreCall(uid, [request], browser_address=browser_address).cleaned(model, ())
-        self.request = request = self._call.requests[0]
+        self.request = request = self._call.requests[0]  # with no placeholder for an id
         self._customer = customer_key(uid, request.customer_id) if request.customer_id else None
         allowances = Allowances(model.config, self.arms)
         if self._customer:

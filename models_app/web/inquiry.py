@@ -39,7 +39,7 @@ def inquiry(request: HttpRequest, key: str) -> HttpResponse:
     form = InquiryForm(asked | {"attributes": attributes} if "customer_id" in request.GET else None)
     context = {"model": model, "form": form, "latest": latest, "most": _MOST_OFFERS}
     if found := form.attempt(
-        lambda: Inquiry(model.uid, form.score_request(), latest and latest.browser_address)
+        lambda: Inquiry(model.uid, form.score_request(), latest.browser_address if latest else None)
     ):
         verdicts = _verdicts(model, found, asked["offer"])
         context |= {

@@ -98,6 +98,7 @@ def test_a_change_that_costs_visitors_an_offer_must_be_confirmed(api):
     offers(api, 1, attributes={"country": "fr"})
     api.patch("arms/b", audience={"country": ["de"]})
     page = Visitor("editor").open(OFFER).press(**row("limits", 0, max="3"))
+    assert '<option value="country">' in page.html
     assert "“a” will be used up at once" in page.text
     assert "gets no offer at all. That is 1 of the latest 3 visits." in page.text
     assert (stored("limits"), Usage.objects.count()) == (None, 0)
