@@ -75,6 +75,8 @@ class Decision:
     payload: Any = field(default=None, hash=False)
     holdout: bool = False
     rank: int | None = None  # in its list
+    #: For a dry run: why each other offer was not eligible.
+    excluded: dict[str, str] = field(default_factory=dict, hash=False, repr=False)
 
 
 @dataclass(frozen=True)
@@ -160,6 +162,8 @@ class ArmFields(TypedDict, total=False):
     label: str | None
     payload: Any
     features: Mapping[str, str | bool | float | None] | None
+    audience: Json | None
+    limits: Sequence[Json] | None  # as the API spells them: of, max, seconds and perCustomer
     starts_at: datetime | str | None
     ends_at: datetime | str | None
     weight: float | None

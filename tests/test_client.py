@@ -67,6 +67,15 @@ def client(relay, api):
         yield made
 
 
+def test_a_dry_run_says_what_an_audience_and_a_limit_exclude(client):
+    client.change_arm("m", "a", audience={"user_plan": ["pro"]})
+    client.add_arm("m", "c", limits=[{"of": "views", "max": 1, "perCustomer": True}])
+    assert client.score("m", customer_id="kim", offer_ids=["c"]).excluded == {}
+    assert client.score("m", customer_id="kim", dry_run=True).excluded == {"a": "audience", "c": "capped"}
+    client.change_arm("m", "c", limits=None)
+    assert client.score("m", customer_id="kim", attributes={"user_plan": "pro"}, dry_run=True).excluded == {}
+
+
 def test_finishing_and_reopening(client):
     assert client.finish("m", "b")["shippedOffer"] == client.score("m").offer_id == "b"
     assert client.reopen("m")["status"] == "active"

@@ -9,7 +9,7 @@ from django.utils.crypto import salted_hmac
 from models_app.accounts.addresses import is_named_proxy
 from models_app.accounts.rate_limit import RateLimit
 from models_app.api.auth import Caller
-from models_app.errors import Forbidden, KaireonError, NotFound, TooManyRequests
+from models_app.errors import Conflict, Forbidden, KaireonError, NotFound, TooManyRequests
 from models_app.models import Role
 
 #: The only reply fields that a browser key sees. Scores, propensities and ε would reveal a model's counts.
@@ -17,6 +17,7 @@ _SHOWN = frozenset(
     {"recommendationId", "offerId", "label", "payload", "rank", "holdout", "decisions", "status", "reason"}
 )
 _REPORTED = frozenset({"recommendationId", "outcome", "rank"})
+_NO_OFFER = "no_eligible_offer"
 _calls = RateLimit()
 
 
@@ -60,10 +61,21 @@ def shown(reply: dict[str, Any]) -> dict[str, Any]:
 
 
 def refusal(error: KaireonError) -> KaireonError:
-    """Turns a 404 into a 403 for a browser key, so that it cannot probe for what exists."""
+    """Keeps a browser key from probing for what exists, and from learning why a customer is barred."""
+    if error.code == _NO_OFFER:
+        return Conflict(_NO_OFFER, "There is no offer for this visit. A dry run from your server says why.")
     if isinstance(error, NotFound):
         return Forbidden("forbidden", f"A browser key cannot reach this. {error.message}")
     return error
+
+
+def asks_for_quiet(query: bytes | str) -> bool:
+    return query in ("quiet", b"quiet")
+
+
+def is_quiet(error: KaireonError, query: bytes | str) -> bool:
+    """Whether to answer 204. A capped visitor is no fault, and a browser logs every 409 as one."""
+    return error.code == _NO_OFFER and asks_for_quiet(query)
 
 
 def cors_headers(caller: Caller, origin: str | None) -> dict[str, str]:

@@ -21,7 +21,11 @@ BODY_EXAMPLES: dict[str, dict[str, Any]] = {
     "updateModel": {"config": {"stickySeconds": 3600}},
     "putModel": {"description": "Which card to show first."},
     "addArm": {"offerId": "student", "label": "Student card", "features": {"kind": "credit", "fee": 0}},
-    "changeArm": {"label": "No annual fee"},
+    "changeArm": {
+        "label": "No annual fee",
+        "audience": {"country": ["de", "at"], "basket": {"min": 50}},
+        "limits": [{"of": "views", "max": 3, "seconds": 604800, "perCustomer": True}],
+    },
     "retireArms": {"keep": ["travel", "cashback"], "dryRun": True},
     "score": {"customerId": "c-17", "offerIds": ["travel", "cashback"]},
     "scoreBulk": {"requests": [{"customerId": "c-18"}, {"customerId": "c-19"}]},

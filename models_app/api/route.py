@@ -60,7 +60,8 @@ class Route:
             if not self.for_browsers:
                 raise browser_refused()
             caller, limit = browsers.admit(caller, envelope.origin, envelope.address()), BROWSER_BODY
-        if envelope.query:  # ignoring ?dryRun=true would store a decision
+        # Ignoring ?dryRun=true would store a decision.
+        if envelope.query and not (caller.scope.published and browsers.asks_for_quiet(envelope.query)):
             raise Invalid("This call takes no query string. Send its fields in the JSON body.")
         return caller, limit
 
@@ -85,6 +86,8 @@ class Route:
         except Exception as exception:
             error = explain(exception).detached()
             reply = self.refusal(envelope.model, browsers.refusal(error) if published else error)
+            if browsers.is_quiet(error, envelope.query):
+                reply = Reply(None, 204)
         if self.keyless:
             return reply._replace(headers={**reply.headers, **browsers.beacon_headers(envelope.origin)})
         if published:

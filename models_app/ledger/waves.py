@@ -4,8 +4,7 @@ import hashlib
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from django.db import transaction
-from django.db.models import Q, QuerySet
+from django.db.models import F, Q, QuerySet
 
 from models_app.core import clock
 from models_app.core.evidence.mailings import LONGEST_MAILING
@@ -43,20 +42,31 @@ class Wave(NamedTuple):
         return f"This leaves out the {counted(decisions, 'decision')} of {self}, which has not been reported."
 
 
-@transaction.atomic
-def begin_wave(model: AlgorithmModel, key: str, rows: int, name: str = "") -> int:
-    """Call it just before a run's first new decision. It continues the latest wave if that has its `key`."""
-    latest, digest = model.assigned_lists.order_by("at").last(), hashlib.sha256(key.encode()).hexdigest()
+def _digest(key: str) -> str:
+    return hashlib.sha256(key.encode()).hexdigest()
+
+
+def begin_wave(model: AlgorithmModel, key: str, rows: int, name: str = "", *, at: int | None = None) -> int:
+    """`at` is just before a run's first new decision. It continues the latest wave if that has its `key`."""
+    latest, digest = model.assigned_lists.order_by("at").last(), _digest(key)
     if latest and latest.digest != digest and model.assigned_lists.filter(digest=digest).exists():
-        digest = hashlib.sha256(f"{key}{latest.pk}".encode()).hexdigest()  # the rest of an earlier list
-    new = {"at": clock.now(), "rows": rows, "name": name}
+        digest = _digest(f"{key}{latest.pk}")  # the rest of an earlier list
+    new = {"at": at or clock.now(), "rows": rows, "name": name}
     return model.assigned_lists.get_or_create(digest=digest, defaults=new)[0].pk
 
 
-@transaction.atomic
-def extend_wave(list_id: int) -> None:
+def extend_wave(list_id: int, customers: int) -> None:
     """Call it after each batch that made decisions."""
-    AssignedList.objects.filter(pk=list_id).update(ended_at=clock.reserve(1))
+    AssignedList.objects.filter(pk=list_id).update(ended_at=clock.reserve(1), rows=F("rows") + customers)
+
+
+def note_progress(model: AlgorithmModel, key: str, rows: int) -> None:
+    """A list that has given nobody an offer is no wave, and nothing is kept of it."""
+    model.assigned_lists.filter(digest=_digest(key)).update(rows_done=rows)
+
+
+def read_progress(model: AlgorithmModel, key: str) -> int:
+    return model.assigned_lists.filter(digest=_digest(key)).values_list("rows_done", flat=True).first() or 0
 
 
 def read_waves(model: AlgorithmModel) -> list[Wave]:

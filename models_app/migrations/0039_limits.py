@@ -13,6 +13,15 @@ class Migration(migrations.Migration):
 
     operations = [
         migrations.AddField(
+            model_name="assignedlist",
+            name="rows_done",
+            field=models.BigIntegerField(
+                db_default=0,
+                default=0,
+                help_text="How far the file was gone through, with rows that got no offer.",
+            ),
+        ),
+        migrations.AddField(
             model_name="algorithmmodel",
             name="meter_starts",
             field=models.IntegerField(

@@ -58,6 +58,9 @@ class AssignedList(models.Model):
     ended_at = InstantField(null=True, help_text="The time just after its last, if that is known.")
     name = models.TextField(default="", db_default="", help_text="The wave's name, or else the file's.")
     rows = models.BigIntegerField()
+    rows_done = models.BigIntegerField(
+        default=0, db_default=0, help_text="How far the file was gone through, with rows that got no offer."
+    )
 
     class Meta:
         constraints = [models.UniqueConstraint(name="assigned_list", fields=["model", "digest"])]

@@ -141,10 +141,10 @@
     // With several tags, another one's key may reach this model. A tag can arrive during the loop.
     for (let at = 0; at < keys.length; at++) {
       const options = { headers: { "X-API-Key": keys[at] }, signal: request.signal };
-      const { status, reply, problem } = await post(path, body, options);
+      const { status, reply, problem } = await post(`${path}?quiet`, body, options);
       if (reply) {
         clearTimeout(timer);
-        return reply;
+        return status === 204 ? null : reply; // no offer is eligible, as for a visitor who has reached a limit
       }
       problems.add(problem);
       if (status && status !== 403) break;

@@ -156,7 +156,8 @@ class _ModelScorer:
         if self.model.policy.reads_belief and self.model.fit:
             # A newer fit would not match older counts. A current one allows for unanswered rows by itself.
             return replace(arm, last_learned_at=at_start.last_learned_at)
-        return replace(at_start, status=arm.status, weight=arm.weight)
+        live = ("status", "weight", "audience", "limits", "exhausted_until")
+        return replace(at_start, **{name: getattr(arm, name) for name in live})
 
     def look_up_named_offers(self) -> None:
         """Rewrites the requests' offer ids to their stored spellings, and looks up which are retired."""

@@ -12,6 +12,8 @@ from models_app.tables.contents import Kind
 from models_app.tables.headings import AMOUNT, CONVERT, plain_name, topic
 
 NO_COLUMN = "none"
+#: The heading of the column in which assign says whether a row is to be sent.
+HAS_OFFER = "hasOffer"
 
 
 @dataclass(frozen=True)

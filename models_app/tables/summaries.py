@@ -7,6 +7,7 @@ from typing import Any
 from models_app.core.wording import counted, listed
 from models_app.schemas.features import value_text
 from models_app.tables.cells import quoted
+from models_app.tables.columns import HAS_OFFER
 from models_app.tables.features import ROLE
 
 FileResult = dict[str, Any]
@@ -106,19 +107,32 @@ def _features(features: dict[str, dict[str, Any]]) -> Listing:
     return Listing("Features, afterwards", ["Offer", *names], rows)
 
 
+_BARRED = {"audience": "Only where {}", "capped": "Capped: {}", "exhausted": "Used up: {}"}
+
+
 def _assign(result: FileResult) -> Summary:
-    size = result["rows"]
-    planned, done = f"This will assign {size:,} rows, in about these shares.", f"Assigned {size:,} rows."
+    size, without = result["rows"], result.get("withoutOffer", 0)
+    some = f"{size - without:,} of {size:,}" if without else f"{size:,}"
+    planned, done = f"This will assign {some} rows, in about these shares.", f"Assigned {some} rows."
     if replayed := result.get("replayed"):
         rest = f" The other {size - replayed:,} are new." if replayed < size else " Nothing new is chosen."
         planned = done = f"This is a replay: {replayed:,} rows get the answers that they got before.{rest}"
     headline = planned if result["dryRun"] else done
+    if without:
+        headline += (
+            f" No offer goes to {counted(without, 'row')}. Do not send to rows where {HAS_OFFER} is false: "
+            "filter them out before a mail merge."
+        )
     rows = [[offer, f"{count:,}", f"{count / size:.1%}"] for offer, count in result["offers"].items()]
-    return Summary(
-        headline,
-        [Listing("Offers", ["Offer", "Rows", "Share"], rows, numeric=(1, 2))],
-        needs_attention=bool(replayed),
-    )
+    barred = [
+        [each["offerId"], _BARRED[each["reason"]].format(each["rule"]), f"{each['customers']:,}"]
+        for each in result.get("withoutOfferBecause", ())
+    ]
+    listings = [
+        Listing("Offers", ["Offer", "Rows", "Share"], rows, numeric=(1, 2)),
+        Listing("Why customers get no offer", ["Offer", "Barred by", "Customers"], barred, numeric=(2,)),
+    ]
+    return Summary(headline, listings, needs_attention=bool(replayed or without))
 
 
 def _respond(result: FileResult) -> Summary:

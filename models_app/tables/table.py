@@ -15,10 +15,10 @@ from models_app.core.ids import is_address, tidy
 from models_app.core.progress import Progress, no_progress
 from models_app.errors import Invalid, Message
 from models_app.tables.cells import MAYBE_TOTAL_LABEL, TOTAL_LABEL, quoted, unguard
-from models_app.tables.columns import ColumnRole
+from models_app.tables.columns import HAS_OFFER, ColumnRole
 from models_app.tables.contents import Column
 from models_app.tables.headings import plain_name
-from models_app.tables.numbers import Numbers
+from models_app.tables.numbers import Numbers, truth
 from models_app.tables.questions import Question, Undecided
 from models_app.tables.row_choice import RowChoice
 from models_app.tables.source import MAX_COLUMNS, Source, too_wide, undecodable, unreadable
@@ -271,8 +271,9 @@ class Table:
         return "hidden"
 
     def data_rows(self, id_roles: Sequence[str], quietly: bool = False) -> Rows:
-        """`rows`, without the totals and notes that reports put among rows which each have an id."""
+        """`rows`, without a report's totals and notes, and those to which assign gave no offer."""
         at = [self.columns[role] for role in id_roles if role in self.columns]
+        marked = next((index for index, name in enumerate(self.header) if name == HAS_OFFER), None)
         for number, cells in self.rows(quietly):
             ids = [cells[index].strip() for index in at]
             if is_filler(ids):
@@ -280,6 +281,8 @@ class Table:
                 reason = (
                     "blank" if is_filler(cells) else "total" if is_total else is_blank(cells[1:]) and "note"
                 )
+            elif marked is not None and truth(cells[marked]) is False:
+                reason = "no offer"  # By customer, its outcome would go to an earlier wave.
             else:
                 reason = any(map(TOTAL_LABEL.fullmatch, ids)) and "total"
             if not reason:

@@ -105,6 +105,28 @@ def test_a_visitor_keeps_their_offer_in_a_fixed_split_until_its_weight_is_0(worl
     assert [each["propensity"] for each in site.decisions()] == pytest.approx([1 / 7, 1 / 8, 1 / 8])
 
 
+def test_a_page_is_one_view_and_a_barred_visitor_quietly_keeps_its_own_content(world, site):
+    cap = {"of": "views", "max": 2, "perCustomer": True}
+    arm = {"payload": {"title": "Sale"}, "limits": [cap], "audience": {"country": "de"}}
+    world.api.create({"a": arm}, key=site.model)
+    logged, asked = [], []
+    site.page.on(
+        "console", lambda message: "favicon" in message.location["url"] or logged.append(message.text)
+    )
+    site.page.on("request", lambda request: "/score" in request.url and asked.append(request.url))
+    for country, title in (("fr", "Own"), ("de", "Sale"), ("de", "Sale"), ("de", "Own")):
+        tag = f"""data-timeout="20000" data-attributes='{{"country": "{country}"}}'"""
+        site.visit('<h1 data-kaireon="{model}" data-kaireon-text="title">Own</h1>', tag)
+        site.page.evaluate("""async () => {
+            for (const _ of [1, 2]) {
+                document.body.append(document.querySelector("h1").cloneNode(true));
+                await kaireon.fill();
+            }
+        }""")
+        expect(site.page.get_by_role("heading")).to_have_text([title] * 3)
+    assert (len(asked), len(site.decisions()), logged) == (4, 2, [])
+
+
 def test_markup_and_script_links_in_a_payload_do_nothing(world, site):
     site.create(a=None)
     for url in (
@@ -142,7 +164,7 @@ def test_without_an_answer_the_page_keeps_its_own_content(world, site, fault, ca
         site.page.route("**/kaireon.js", lambda route: route.fulfill(path=SCRIPT), times=1)
         site.visit(service=f"http://127.0.0.1:{free_port()}")
     elif fault == "slow":
-        site.page.route("**/score", lambda route: None)
+        site.page.route("**/score?*", lambda route: None)
         site.visit(tag='data-timeout="100"')
     else:
         site.create(a={"title": "Sale"})

@@ -26,6 +26,8 @@ def service(tmp_path_factory):
         api.create({"a": {"payload": 12}, "b": {"payload": 9.99}}, key="price", epsilon=0, minEpsilon=0)
         api.patch(model="price", status="paused", config={"fallbackOffer": "a"})
         api.create([], key="empty")
+        cap = {"of": "views", "max": 1, "perCustomer": True}
+        api.create({"a": {"limits": [cap], "audience": {"plan": "gold"}}}, key="capped")
         yield api
 
 
@@ -77,6 +79,9 @@ def test_a_provider_gets_values_variants_and_errors(service, evaluate):
         (case("plain", unused="x" * 9000), "a", None),
         (case("plain", plan="x" * 9000), "own", "INVALID_CONTEXT"),
         (case("empty"), "own", "GENERAL"),
+        (case("capped", targetingKey=evaluate.__name__, plan="free"), "own", "GENERAL"),
+        (case("capped", targetingKey=evaluate.__name__, plan="gold"), "a", None),
+        (case("capped", targetingKey=evaluate.__name__, plan="gold"), "own", "GENERAL"),
         (case("plain", key="krn_unknown"), "own", "GENERAL"),
     ]
     results = list(evaluate(service.url, [each for each, *_ in cases]))

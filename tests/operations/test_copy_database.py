@@ -26,6 +26,7 @@ def fill(api):
     api.score_many(5)
     eventually(lambda: api.get()["modelState"]["totalPulls"] == 15)
     api.patch(config={"rewardWaitSeconds": 3600})
+    api.patch(config={"limits": [{"of": "views", "max": 999, "seconds": 3600, "perCustomer": True}]})
     attributes = {"z": 1e23, "a": [None, -0.0, 2**70, ODD]}
     decisions = api.score_many(450, customerId=ODD, attributes=attributes)
     api.respond(decisions[0], "convert", reward=0.1 + 0.2, idempotencyKey="order-1", context={"a": {}})

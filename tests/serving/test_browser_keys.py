@@ -34,6 +34,18 @@ def test_it_scores_and_reports_and_learns_no_figure_of_the_model(api, page):
     assert api.counts() == {"a": (1, 1)}
 
 
+def test_it_is_not_told_why_a_customer_gets_no_offer(api, page):
+    def refusal(**body):
+        return page.error("POST", SCORE, {"customerId": "kim", **body}, FROM_SITE)
+
+    api.patch("arms/a", limits=[{"of": "complaint", "max": 1, "perCustomer": True}], audience={"land": "de"})
+    outside = refusal()
+    api.respond(api.score(customerId="kim", attributes={"land": "de"}), "complaint")
+    assert refusal(attributes={"land": "de"}) == refusal(attributes={"land": "de"}, dryRun=True) == outside
+    api.post("arms", offerId="b")
+    assert "excluded" not in page.ok("POST", SCORE, {"customerId": "kim", "dryRun": True}, FROM_SITE)
+
+
 @pytest.mark.parametrize(
     "origin", [None, "null", "http://shop.example.com", f"{SITE}:8443", f"{SITE}.evil.test"]
 )

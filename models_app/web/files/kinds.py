@@ -28,7 +28,8 @@ _UPLOADS = (
         "Assign a list",
         "Upload customers, and download the offer to send to each.",
         "A table with a column of customer ids or email addresses. It comes back with offerId and "
-        "recommendationId added. The same file gets the same answers, unless you name a new wave.",
+        "recommendationId added. The same file gets the same answers, unless you name a new wave. "
+        "If offers have audiences, it needs a column for each attribute that they name.",
         "Assign",
     ),
     Kind(
