@@ -44,6 +44,7 @@ class Decision:
     resets: set = field(default_factory=set)
     impressed: bool = False
     erased: bool = False
+    answered: bool = False  # even by a list that has been undone
     pruned: bool = False
     turn: int = 0  # its number among all that has happened
     retractions: set = field(default_factory=set)
@@ -534,6 +535,7 @@ class Reference:
             decision.heeded.append(body)
             if name == "impression" and self.waits and decision.waiting_since is None:
                 decision.waiting_since = self.now
+        decision.answered = True
         decision.received.append(body)
         self.restrictions.add(Use(decision, decision.customer, self.now, body))
         self.outcomes.append((next(self.turns), self.now, decision, body))
@@ -581,7 +583,7 @@ class Reference:
             raise Refused(404)
         if anonymous := self._newest(
             lambda d: (
-                (d.offer, d.customer, d.received, d.erased) == (offer, None, [], False)
+                (d.offer, d.customer, d.answered, d.erased) == (offer, None, False, False)
                 and self.now - d.at < ATTRIBUTION
             )
         ):
