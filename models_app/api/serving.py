@@ -80,7 +80,10 @@ def _call(caller: Caller, model: str, request: traffic.DecisionRequest, *, expla
 
 
 class ScoreRoute(Route):
-    """Chooses an offer. The decision is on disk before the reply is sent."""
+    """Chooses an offer. The decision is on disk before the reply is sent.
+
+    With no eligible offer it is a 409, or a 204 for a browser key that adds `?quiet`.
+    """
 
     name, path = "score", f"{MODEL_PATH}/score"
     body: type[AnySchema] = traffic.ScoreRequest

@@ -273,7 +273,7 @@ class Table:
     def data_rows(self, id_roles: Sequence[str], quietly: bool = False) -> Rows:
         """`rows`, without a report's totals and notes, and those to which assign gave no offer."""
         at = [self.columns[role] for role in id_roles if role in self.columns]
-        marked = next((index for index, name in enumerate(self.header) if name == HAS_OFFER), None)
+        marks = [self.header.index(name) for name in ("offerId", HAS_OFFER) if name in self.header]
         for number, cells in self.rows(quietly):
             ids = [cells[index].strip() for index in at]
             if is_filler(ids):
@@ -281,7 +281,7 @@ class Table:
                 reason = (
                     "blank" if is_filler(cells) else "total" if is_total else is_blank(cells[1:]) and "note"
                 )
-            elif marked is not None and truth(cells[marked]) is False:
+            elif len(marks) == 2 and not cells[marks[0]].strip() and truth(cells[marks[1]]) is False:
                 reason = "no offer"  # By customer, its outcome would go to an earlier wave.
             else:
                 reason = any(map(TOTAL_LABEL.fullmatch, ids)) and "total"

@@ -103,7 +103,7 @@ class Assignment:
         self._has_control = self.model.settings.control is not None
         added = ["offerId", "recommendationId", *(["offerLabel"] if self.labels else [])]
         added += ["holdout"] if self._has_control else []
-        _refuse_a_second_column(table.header, [*added, HAS_OFFER])
+        _refuse_a_second_column(table.header, added)
         self.size = self._longest_cell = 0
         #: Maps a lower-cased e-mail address to its first spelling with capitals, used for all its rows.
         self._spellings: dict[str, str] = {}
@@ -127,7 +127,8 @@ class Assignment:
         if self._repeated < self.size:  # a whole replay asks no audience
             self.customers.check_audiences()
         self._may_skip = bool(self._skipped_before or Allowances.of(self._live.config, servable))
-        self.header = [*table.header, *added, *([HAS_OFFER] if self._may_skip else [])]
+        _refuse_a_second_column(table.header, mark := [HAS_OFFER] if self._may_skip else [])
+        self.header = [*table.header, *added, *mark]
         self.offers: Counter[str] = Counter()
         #: Each customer's offer by key prefix, or blank. A customer's first row decides for all of theirs.
         self._given: dict[bytes, str] = {}
