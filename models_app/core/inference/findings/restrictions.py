@@ -63,7 +63,7 @@ def audience_unmatched(history: History) -> Iterator[Finding]:
     standing, sent = history.standing, history.samples.attributes
     if standing.learned is None or sent.visits < FEWEST_VISITS:
         return
-    eligible = history.counts[history.starts >= history.samples.last_change, PeriodSum.ELIGIBLE].any(axis=0)
+    eligible = history.counts[history.starts >= history.samples.last_change, PeriodSum.ELIGIBLE].sum(axis=0)
     arms = [
         arm
         for at, arm in enumerate(standing.learned.arms)
