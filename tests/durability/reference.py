@@ -298,7 +298,9 @@ class Reference:
         return (answered or waited) and not decision.excuses
 
     def reward(self, decision):
-        values = [self._value(outcome) for outcome in decision.heeded]
+        values = [
+            self._value(outcome) for outcome in decision.heeded if outcome["outcome"] != "not_presented"
+        ]
         return sum(values) if self.continuous else max(values, default=0)
 
     def _value(self, outcome):
