@@ -64,7 +64,7 @@ def run(capped: str, seed: int) -> tuple[float, bool, bool]:
             refit(model)
             found = read_standing(model.pk)
     even, best = np.mean(list(RATES.values())), max(RATES, key=RATES.__getitem__)
-    by_totals = found.standing.offers[found.standing.means.argmax()]
+    by_totals = found.standing.offers[int(found.standing.means.argmax())]
     with clock.shifted(60 * BATCHES):
         return (
             float((np.mean(earned) - even) / (RATES[best] - even)),

@@ -47,6 +47,9 @@ def following_limits(model: AlgorithmModel) -> Iterator[None]:
         after = new.binding_limits(new_arms[arm_id].limits) if arm_id in new_arms else ()
         if before != after:
             changed.append(new_arms.get(arm_id) or _Arm(arm_id, "", ""))
+            is_control = arm_id in old_arms and old_arms[arm_id].offer_id == new.control_offer
+            if is_control and old.caps_of(old_arms[arm_id].limits) and not new.caps_of(changed[-1].limits):
+                model.control_changed_at = clock.utcnow()  # what was summed under a cap is no fair comparison
             had, has = ({limit.meter.id: limit.meter for limit in each} for each in (before, after))
             for meter_id in has.keys() - had.keys() if arm_id <= newest else ():  # a new arm has no past
                 added[has[meter_id]].add(arm_id)
@@ -61,7 +64,7 @@ def following_limits(model: AlgorithmModel) -> Iterator[None]:
     model.limits_outcomes = any(
         not each.meter.counts_views for text in texts for each in new.binding_limits(text)
     )
-    model.save(update_fields=["limits_outcomes", "meter_starts"])
+    model.save(update_fields=["limits_outcomes", "meter_starts", "control_changed_at"])
 
 
 def _limited_arms(model: AlgorithmModel) -> dict[int, _Arm]:

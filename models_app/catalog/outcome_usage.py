@@ -1,6 +1,7 @@
 """Adds stored outcomes to the meters that count them, whether or not they teach anything."""
 
 import json
+from collections import defaultdict
 from collections.abc import Callable, Collection, Iterator, Sequence
 from typing import NamedTuple
 
@@ -40,16 +41,27 @@ def read_outcomes(decision_ids: Collection[str]) -> list[StoredOutcome]:
 
 
 def count_outcomes(
-    model_id: int, uid: str, config: Settings, decision_of: dict[str, str], *, sign: int = 1
+    model_id: int,
+    uid: str,
+    config: Settings,
+    decision_of: dict[str, str],
+    *,
+    sign: int = 1,
+    claimed: Collection[str] = (),
 ) -> None:
-    """For stored outcomes, given by id with their decision's. A `sign` of -1 takes them off again."""
+    """For stored outcomes, given by id with their decision's. A `sign` of -1 takes them off again.
+
+    `claimed` decisions have just got their customer, for whom their earlier outcomes now count too.
+    """
     outcomes, uses = read_outcomes(set(decision_of.values())), Uses()
+    new_ids = decision_of.keys() | {each.id for each in outcomes if each.decision_id in claimed}
 
     def meters_of(outcome: StoredOutcome) -> list[Meter]:
-        return [limit.meter for limit in config.binding_limits(outcome.limits)]
+        limits = config.binding_limits if outcome.id in decision_of else config.caps_of
+        return [limit.meter for limit in limits(outcome.limits)]
 
     arms = set()
-    for outcome, meter, customer, amount in metered(uid, outcomes, meters_of, decision_of):
+    for outcome, meter, customer, amount in metered(uid, outcomes, meters_of, new_ids):
         uses.add(model_id, outcome.arm_id, meter, customer, sign * amount, outcome.received_at)
         if customer == EVERYONE:
             arms.add(_Arm(outcome.arm_id, outcome.limits))
@@ -93,16 +105,22 @@ class _Gains:
 
     def _work_out(self, metric: Metric) -> list[float]:
         """Takes each decision just before and just after each new outcome as two decisions."""
-        so_far: dict[str, list[MetricOutcome]] = {}
+        so_far: dict[str, dict[str, MetricOutcome]] = defaultdict(dict)  # by decision, merged by name
         states: list[MetricOutcome] = []
         for each in sorted(self._outcomes, key=lambda each: (each.id in self._place, each.id)):
-            earlier = so_far.setdefault(each.decision_id, [])
-            earlier.append(
-                MetricOutcome(0, each.name, each.conversion_value, json.loads(each.measures or "{}"))
-            )
+            earlier = so_far[each.decision_id]
+            later = so_far[each.decision_id] = earlier | {each.name: _merged(earlier.get(each.name), each)}
             if (place := self._place.get(each.id)) is not None:
-                states += [one._replace(decision=2 * place) for one in earlier[:-1]]
-                states += [one._replace(decision=2 * place + 1) for one in earlier]
+                states += [one._replace(decision=2 * place) for one in earlier.values()]
+                states += [one._replace(decision=2 * place + 1) for one in later.values()]
         values, has_one = MetricValues(2 * len(self._place), states).of(metric)
         before, after = (values * has_one).reshape(-1, 2).T
         return list(map(float, after - before))
+
+
+def _merged(earlier: MetricOutcome | None, outcome: StoredOutcome) -> MetricOutcome:
+    """One outcome that gives every metric the value that these two, of one name, give it."""
+    earlier = earlier or MetricOutcome(0, outcome.name)
+    amount = (earlier.conversion_value or 0) + (outcome.conversion_value or 0)
+    measures = {**(earlier.measures or {}), **json.loads(outcome.measures or "{}")}
+    return MetricOutcome(0, outcome.name, amount, measures)

@@ -33,7 +33,7 @@ _TOTALS = f"""SELECT arm_id, meter, amount, 0 {_ROWS} = {EVERYONE} AND due_at = 
     UNION ALL
     SELECT arm_id, meter, SUM(amount), COUNT(*) {_ROWS} = {EVERYONE} AND due_at BETWEEN 1 AND $bigint
     GROUP BY arm_id, meter"""
-_COMING_BACK = f"""SELECT due_at, amount {_ROWS} = {EVERYONE} AND due_at > $bigint
+_COMING_BACK = f"""SELECT due_at, amount {_ROWS} = $bigint AND due_at > $bigint
     AND arm_id = $bigint AND meter = $bigint ORDER BY due_at LIMIT $bigint"""
 _MARK = "exhausted_until = NULLIF($bigint, 0) WHERE id = $bigint AND COALESCE(exhausted_until, 1) > $bigint"
 #: A writer folds once it has had to add up this many rows that are due.
@@ -91,6 +91,11 @@ def read_totals(
     return dict(totals)
 
 
+def read_used(model_id: int, arm_ids: Iterable[int], customers: Collection[int], now: int) -> Used:
+    """The meters for these customers and for everyone."""
+    return read_customers(model_id, customers, now) | {EVERYONE: read_totals(model_id, arm_ids, now)}
+
+
 def _fold(model_id: int, now: int) -> None:
     due = Usage.objects.filter(model=model_id, customer=EVERYONE, due_at__range=(1, now))
     totals: dict[tuple[int, int], float] = defaultdict(float)
@@ -112,25 +117,25 @@ def mark_exhausted(
     now, changes = clock.now(), []
     totals = read_totals(model_id, (arm.id for arm in arms), now, is_locked=True)
     for arm in arms:
-        free_at = [
-            _free_at(model_id, arm.id, limit, used, now)
+        times = [
+            free_at(model_id, arm.id, limit, EVERYONE, used, now)
             for limit in config.binding_limits(arm.limits)
             if limit.is_reached(used := totals.get((arm.id, limit.meter.id), 0))
         ]
-        changes.append((max(free_at, default=0), arm.id, 0 if free_at or afresh else now))
+        changes.append((max(times, default=0), arm.id, 0 if times or afresh else now))
     writes = sql.Writes()
     writes.update_each(Arm, _MARK, changes)
     writes.run()
 
 
-def _free_at(model_id: int, arm_id: int, limit: Limit, used: float, after: int) -> int:
+def free_at(model_id: int, arm_id: int, limit: Limit, who: int, used: float, after: int) -> int:
     """When so much will have left the window that the limit is no longer reached."""
     page = 8
     while limit.meter.window and (
-        rows := sql.select(_COMING_BACK, model_id, after, arm_id, limit.meter.id, page)
+        rows := sql.select(_COMING_BACK, model_id, who, after, arm_id, limit.meter.id, page)
     ):
         for after, amount in rows:
-            if not limit.is_reached(used := used + amount):
+            if not limit.is_reached(used := used + (amount if who == EVERYONE else -amount)):
                 return int(after)
         page *= 8
     return NEVER

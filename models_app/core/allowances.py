@@ -30,7 +30,7 @@ class Allowances:
                 self._limits[arm.id, limit.meter.id] = limit
                 if limit.meter.counts_views:
                     self._view_meters[arm.id].append(limit.meter)
-        self._exhausted: dict[str, str] | None = None
+        self._used_up: dict[str, str] | None = None
 
     @classmethod
     def of(cls, config: Settings, arms: Sequence[ArmRow]) -> "Allowances | None":
@@ -48,13 +48,13 @@ class Allowances:
 
     def barred(self, customer: int | None, attributes: Any) -> dict[str, str]:
         """The reason for each offer that this visitor may not get. `customer` is a key, or None."""
-        if self._exhausted is None:
-            self._exhausted = self._reached(EVERYONE, "exhausted")
+        if self._used_up is None:
+            self._used_up = self._reached(EVERYONE, "exhausted")
         barred = self._reached(customer, "capped") if customer else {}
         for text, offers in self._by_audience.items():
             if Audience.of(text).unmet(attributes) is not None:
                 barred |= dict.fromkeys(offers, "audience")
-        return barred | self._exhausted
+        return barred | self._used_up
 
     def _reached(self, customer: int, reason: str) -> dict[str, str]:
         return {
@@ -72,6 +72,6 @@ class Allowances:
                 used[key] = used.get(key, 0) + 1
                 is_reached = self._limits[key].is_reached(used[key])
                 if is_reached and who == EVERYONE:
-                    self._exhausted = None
+                    self._used_up = None
                 counted.append((meter, who, is_reached))
         return counted

@@ -1,8 +1,8 @@
 """Which visitors an offer is for. Values are the same here if they are the same to `personalizeBy`."""
 
 import json
-import math
 from functools import lru_cache
+from sys import float_info
 from typing import Any, NamedTuple
 
 from models_app.core.attribute_paths import value_at
@@ -23,7 +23,11 @@ class _Between(NamedTuple):
     high: float
 
     def holds(self, value: Any) -> bool:
-        return (number := as_number(value)) is not None and self.low <= number <= self.high
+        """A range also takes text such as "59.90" and "060", which as categories are no numbers."""
+        try:
+            return type(value) in (int, float, str) and self.low <= float(value) <= self.high
+        except (ValueError, OverflowError):
+            return False
 
 
 def _key(value: Any) -> str | float:
@@ -36,20 +40,20 @@ class Audience:
     """A condition for each attribute's name or path. A visitor must meet them all.
 
     >>> audience = Audience({"country": ["de", "at"], "basket": {"min": 50}})
-    >>> [audience.unmet({"country": "DE", "basket": basket}) for basket in (50, "80", 49.9, None)]
-    [None, None, 'basket', 'basket']
+    >>> [audience.unmet({"country": "DE", "basket": basket}) for basket in (50, "59.90", 49.9, "many", None)]
+    [None, None, 'basket', 'basket', 'basket']
     """
 
     def __init__(self, setting: dict[str, Any]) -> None:
         self.conditions: dict[str, _OneOf | _Between] = {
-            name: _Between(each.get("min", -math.inf), each.get("max", math.inf))
+            name: _Between(each.get("min", -float_info.max), each.get("max", float_info.max))
             if isinstance(each, dict)
             else _OneOf(frozenset(map(_key, each)))
             for name, each in setting.items()
         }
 
     @staticmethod
-    @lru_cache(maxsize=4096)
+    @lru_cache(maxsize=16_384)
     def of(text: str) -> "Audience":
         """From an arm's JSON, or blank for everyone."""
         return Audience(json.loads(text or "{}"))

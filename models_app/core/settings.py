@@ -296,6 +296,10 @@ class Settings(PolicySettings, EpsilonGreedySettings):
             found = self._binding[own] = tuple({limit.meter.id: limit for limit in highest_first}.values())
         return found
 
+    def caps_of(self, own: str) -> list[Limit]:
+        """An arm's binding limits for each customer."""
+        return [limit for limit in self.binding_limits(own) if limit.meter.per_customer]
+
     @cached_property
     def _binding(self) -> dict[str, tuple[Limit, ...]]:
         return {}

@@ -1,6 +1,6 @@
 """How a model's control group stands against the bandit."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from datetime import datetime
 from typing import Any
 
@@ -25,6 +25,9 @@ class ControlHealth(Comparison):
     share: float
     since: datetime | None  # None if the comparison covers the model's whole life
     can_be_served: bool
+    #: The offer has a limit for each customer. Frequent visitors then leave the held-out side sooner than the
+    #: other, so the two sides' means cannot be compared.
+    capped: bool
 
 
 def control_health(
@@ -37,10 +40,11 @@ def control_health(
     since, offer = control_since(arms), control.get("offerId")
     parts = [(weight, Measured.of(metric, metrics).sums.sides) for metric, weight in arms.standing.objective]
     parts = parts or [(1.0, Sides.from_bytes(stored) if stored else None)]
+    sides = compare_weighted([(weight, Sides.total(filter(None, [each]), since)) for weight, each in parts])
+    capped = any(arms.model.settings.caps_of(row.limits) for row in arms.rows if row.offer_id == offer)
     return ControlHealth(
-        **vars(
-            compare_weighted([(weight, Sides.total(filter(None, [each]), since)) for weight, each in parts])
-        ),
+        **vars(replace(sides, lift=None) if capped else sides),
+        capped=capped,
         offer_id=offer,
         policy=control.get("policy"),
         share=control["share"],

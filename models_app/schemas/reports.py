@@ -89,6 +89,7 @@ class ReportedControl(Schema):
     bandit_decisions: Total
     bandit_mean: Figure | None
     lift: ReportedLift | None
+    capped: bool = Field(False, description="Its offer has a limit for each customer, so there is no lift.")
 
 
 class ReportedValue(Schema):

@@ -1,6 +1,8 @@
 """Answers one model's requests in order. They are drawn together, and again where a view reaches a limit."""
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
+from dataclasses import dataclass, field
+from itertools import islice
 from typing import NamedTuple
 
 from models_app.catalog.live import LiveModel
@@ -15,6 +17,8 @@ from models_app.serving.candidates import ArmChooser, Candidates, Groups
 from models_app.serving.metering import Metering
 from models_app.serving.recall import Recall, key_of
 
+#: The most offers in a dry run's `excluded`.
+MAX_REASONS = 200
 _NOTHING: Mapping[str, str] = {}
 #: What to say when no offer is eligible, for the first of these reasons that any has.
 _ADVICE = {
@@ -37,7 +41,7 @@ class Admitted(NamedTuple):
 
 
 class RanOut(Exception):
-    """A call of several requests came to one for which nothing was left. Nothing has been stored."""
+    """Nothing was left for a call whose other requests, or whose key, the batch has already acted on."""
 
     def __init__(self, index: int, error: KaireonError) -> None:
         self.index, self.error = index, error
@@ -51,13 +55,15 @@ def no_eligible_offer(model: LiveModel, reasons: Mapping[str, str]) -> Conflict:
     )
 
 
-class InOrder(NamedTuple):
+@dataclass(slots=True)
+class InOrder:
     """`statuses` has each offer's availability. `metering` is None for a model that restricts nothing."""
 
     model: LiveModel
     statuses: Mapping[str, str]
     recall: Recall
     metering: Metering | None
+    _known_reasons: dict[object, dict[str, str]] = field(default_factory=dict)
 
     def answer(self, calls: list[Admitted], rows: NewRows) -> dict[int, list[Scored] | KaireonError]:
         requests = [(each, request) for each in calls for request in each.call.requests]
@@ -69,18 +75,18 @@ class InOrder(NamedTuple):
         answerer = Answerer(self.recall, iter(stamps), due_at, rows)
         replies: dict[int, list[Scored]] = {each.number: [] for each in calls}
         errors: dict[int, KaireonError] = {}
-        for place, ((index, call, _), request) in enumerate(requests):
-            if is_metered := metering and key_of(request) not in self.recall.by_key:  # a retry is no view
-                self._draw_again(requests, grouped, place)
-                if not grouped[place][0].positions:
-                    if call.may_skip:
-                        replies[index].append(no_offer(self._reasons(request)))
-                    else:
-                        errors[index] = self._refusal(index, call, request, len(replies[index]))
-                    continue
-            answer = answerer.answer(call, request, *grouped[place])
+        groups = self._kept_current(requests, grouped) if metering else grouped
+        for ((index, call, _), request), (candidates, visitor) in zip(requests, groups, strict=True):
+            is_metered = metering and key_of(request) not in self.recall.by_key  # a retry is no view
+            if is_metered and not candidates.positions:
+                if call.may_skip:
+                    replies[index].append(no_offer(self._reasons(request)))
+                else:
+                    errors[index] = self._refusal(index, call, request, len(replies[index]))
+                continue
+            answer = answerer.answer(call, request, candidates, visitor)
             if request.dry_run:
-                answer[0]["excluded"] = self._reasons(request)
+                answer[0]["excluded"] = dict(islice(self._reasons(request).items(), MAX_REASONS))
             if metering and is_metered:
                 for reply in answer:
                     metering.count_view(call, request, reply["offerId"], rows.uses, at)
@@ -94,27 +100,38 @@ class InOrder(NamedTuple):
         groups: Groups = {}
         return [each.chooser.candidates(request, groups, self._barred(request)) for each, request in requests]
 
-    def _draw_again(
-        self,
-        requests: list[tuple[Admitted, DecisionRequest]],
-        grouped: list[tuple[Candidates, int]],
-        place: int,
-    ) -> None:
-        """Groups anew what the batch's views have outdated: all that is left, or this customer's request."""
+    def _kept_current(
+        self, requests: list[tuple[Admitted, DecisionRequest]], grouped: list[tuple[Candidates, int]]
+    ) -> Iterator[tuple[Candidates, int]]:
+        """Each request's group when its turn comes, made anew if the views before it have outdated it.
+
+        After an arm runs out, ever longer stretches are grouped, since the next may run out soon too.
+        """
         assert self.metering is not None
-        if EVERYONE in self.metering.reached:
-            self.metering.reached.clear()
-            grouped[place:] = self._group(requests[place:])
-        elif self.metering.has_reached_a_cap(requests[place][1]):
-            (grouped[place],) = self._group([requests[place]])
+        current_until, stretch = len(requests), 1
+        for place, (_, request) in enumerate(requests):
+            if EVERYONE in self.metering.reached:
+                self.metering.reached.remove(EVERYONE)
+                current_until, stretch = place, 1
+            if place == current_until:
+                current_until, stretch = place + stretch, stretch * 2
+                grouped[place:current_until] = self._group(requests[place:current_until])
+            elif self.metering.has_reached_a_cap(request):
+                (grouped[place],) = self._group([requests[place]])
+            yield grouped[place]
 
     def _reasons(self, request: DecisionRequest) -> dict[str, str]:
-        found = eligible_offers(self.statuses, request.offer_ids, request.excluded, self._barred(request))
-        return {offer: why for offer, why in found.reasons.items() if why != "unknown"}
+        """Why each offer is not eligible. Requests that are alike in that share the answer."""
+        barred, named = self._barred(request), request.offer_ids
+        key = None if named is None else tuple(named), tuple(request.excluded), tuple(barred.items())
+        if key not in self._known_reasons:
+            reasons = eligible_offers(self.statuses, named, request.excluded, barred).reasons
+            self._known_reasons[key] = {offer: why for offer, why in reasons.items() if why != "unknown"}
+        return self._known_reasons[key]
 
     def _refusal(self, index: int, call: ScoreCall, request: DecisionRequest, place: int) -> KaireonError:
         error = no_eligible_offer(self.model, self._reasons(request))
         refusal = error.within("requests", place) if call.is_bulk else error
-        if len(call.requests) > 1:
+        if len(call.requests) > 1 or key_of(request) in self.recall.reused_keys:
             raise RanOut(index, refusal)
         return refusal

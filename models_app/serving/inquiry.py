@@ -7,7 +7,7 @@ from typing import Any, NamedTuple
 from numpy.random import default_rng
 
 from models_app.catalog.live import read_models
-from models_app.catalog.usage import read_customers, read_totals
+from models_app.catalog.usage import free_at, read_used
 from models_app.core import clock, limit_wording
 from models_app.core.allowances import Allowances
 from models_app.core.arm_rows import ArmRow
@@ -15,9 +15,8 @@ from models_app.core.attribute_paths import value_at
 from models_app.core.audiences import Audience
 from models_app.core.deciding import SERVING, own_chances
 from models_app.core.eligibility import eligible_offers
-from models_app.core.limits import EVERYONE, NEVER, Limit, customer_key
+from models_app.core.limits import EVERYONE, NEVER, customer_key
 from models_app.core.wording import moment, named
-from models_app.models import Usage
 from models_app.schemas.traffic import DecisionRequest
 from models_app.serving.calls import ScoreCall
 from models_app.serving.candidates import ArmChooser
@@ -42,9 +41,8 @@ class Inquiry:
         self.request = request = self._call.requests[0]  # with no placeholder for an id
         self._customer = customer_key(uid, request.customer_id) if request.customer_id else None
         allowances = Allowances(model.config, self.arms)
-        if self._customer:
-            allowances.used = read_customers(model.id, [self._customer], self._now)
-        allowances.used[EVERYONE] = read_totals(model.id, (arm.id for arm in self.arms), self._now)
+        customers = [self._customer] if self._customer else []
+        allowances.used = read_used(model.id, (arm.id for arm in self.arms), customers, self._now)
         self._used, self._barred = allowances.used, allowances.barred(self._customer, request.attributes)
         statuses = {arm.offer_id: arm.status for arm in self.arms}
         self.eligible = set(eligible_offers(statuses, barred=self._barred).offers)
@@ -90,8 +88,8 @@ class Inquiry:
             used = self._used.get(who, {}).get((arm.id, limit.meter.id), 0)
             said = f"{limit_wording.limit(limit.setting)}, with {limit_wording.number(round(used, 6))} used"
             if limit.is_reached(used):
-                free_at = self._free_at(arm, limit, who, used)
-                frees = f"It frees at {moment(free_at)}" if free_at < NEVER else "It does not free by itself"
+                at = free_at(self.model.id, arm.id, limit, who, used, self._now)
+                frees = f"It frees at {moment(at)}" if at < NEVER else "It does not free by itself"
                 reasons.append(f"A limit is reached: {said}. {frees}.")
             else:
                 room.append(f"Within its limit of {said}.")
@@ -117,13 +115,3 @@ class Inquiry:
                 has = "missing" if held is None else json.dumps(held, ensure_ascii=False)[:200]
                 condition = limit_wording.condition(name, allowed)
                 yield f"It is only for visitors whose {condition}. Here it is {has}."
-
-    def _free_at(self, arm: ArmRow, limit: Limit, who: int, used: float) -> int:
-        """When enough has left the window. See `catalog/usage.py` for the signs of the amounts."""
-        rows = Usage.objects.filter(
-            model=self.model.id, customer=who, arm=arm.id, meter=limit.meter.id, due_at__gt=self._now
-        )
-        for due_at, amount in rows.order_by("due_at").values_list("due_at", "amount").iterator():
-            if not limit.is_reached(used := used + (amount if who == EVERYONE else -amount)):
-                return int(due_at)
-        return NEVER

@@ -45,7 +45,7 @@ class Metering:
                 _add(allowances.used, who, rehearsed[who])
         #: Whose limit a view of this batch has reached. What was drawn for them beforehand no longer holds.
         self.reached: set[int] = set()
-        self._exhausted: set[ArmRow] = set()
+        self._arms_to_mark: set[ArmRow] = set()
 
     def _customer(self, request: DecisionRequest) -> int | None:
         return self._key(request.customer_id) if self._by_customer and request.customer_id else None
@@ -69,12 +69,12 @@ class Metering:
                 continue
             uses.add(self._model.id, arm.id, meter, who, 1, at)
             if is_reached and who == EVERYONE:
-                self._exhausted.add(arm)
+                self._arms_to_mark.add(arm)
 
     def mark_exhausted(self) -> None:
         """Call it once the batch's uses are written."""
-        if self._exhausted:
-            mark_exhausted(self._model.id, self._model.config, self._exhausted)
+        if self._arms_to_mark:
+            mark_exhausted(self._model.id, self._model.config, self._arms_to_mark)
 
 
 def _add(used: Used, who: int, amounts: dict[tuple[int, int], float]) -> None:

@@ -46,6 +46,7 @@ class Recall:
             key: KeyUse(answer[0].customer_id, answer[0].rank is not None)
             for key, answer in self.by_key.items()
         }
+        self.reused_keys: set[str] = set()  # those that a request found in use
         #: Answers by customer id, and by whether a browser key asked for them.
         self._by_customer: dict[tuple[str | None, bool], list[Answer]] = defaultdict(list)
         sticky = [call for call in calls if call.sticky_window(model)]
@@ -81,6 +82,7 @@ class Recall:
         if use is None:
             new_uses[key] = KeyUse(request.customer_id, request.slots is not None)
             return False
+        self.reused_keys.add(key)
         if use.customer_id is not None and request.customer_id not in (None, use.customer_id):
             other = "another customer"
         elif use.for_a_list != (request.slots is not None):

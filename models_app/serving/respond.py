@@ -104,6 +104,7 @@ class _Batch:
         self.rows: list[sql.Row] = []
         self.effects: dict[tuple[object, ...], Effect] = {}  # a cache of `Rules.read`
         self.repeated: list[PastOutcome] = []
+        self.claimed: set[str] = set()  # the ids of anonymous decisions that got a customer
         self.tallies = Tallies()
         self.refusals = Refusals(self.tallies, self.now)
 
@@ -114,7 +115,7 @@ class _Batch:
         self.writer.save(self.rows)
         for model in (each for each in self.matcher.models.values() if each.limits_outcomes):
             if stored := {id_: decision for id_, model_id, decision, *_ in self.rows if model_id == model.id}:
-                count_outcomes(model.id, model.uid, model.config, stored)
+                count_outcomes(model.id, model.uid, model.config, stored, claimed=self.claimed)
         self.refusals.save()
         return results
 
@@ -196,6 +197,7 @@ class _Batch:
         self.writer.open(decision, is_new=matched_by == "new")
         if decision.customer_id is None and request.customer_id is not None:
             self.matcher.decisions.assign_customer(decision, request.customer_id)
+            self.claimed.add(decision.id)
         new.reason = reason = model.rules.apply(decision, effect, happened_at=happened_at, now=self.now)
         new.id = next(self.ids)
         # A decision can have many rows of measures alone, so each needs a key for the unique constraint.

@@ -67,7 +67,7 @@ def score_many(calls: Sequence[ScoreCall], *, lock_all: bool = False) -> list[li
         if lock_all:
             raise
         return score_many(calls, lock_all=True)
-    except RanOut as failed:  # Its earlier requests were answered, so the batch starts again without it.
+    except RanOut as failed:  # Nothing is stored yet, so the batch starts again without that call.
         results = score_many([call for index, call in enumerate(calls) if index != failed.index])
         return [*results[: failed.index], failed.error, *results[failed.index :]]
 
@@ -202,6 +202,7 @@ class _ModelScorer:
                 results[index] = error
                 del self.calls[index]
         if not any(call.requests for call in self.calls.values()):
+            results |= {index: [] for index in self.calls}
             return
         shared = ArmChooser(self.model, self._all_arms(), _generator())
         if self.allowances:

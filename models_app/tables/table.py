@@ -278,7 +278,7 @@ class Table:
             ids = [cells[index].strip() for index in at]
             if is_filler(ids):
                 is_total = any(MAYBE_TOTAL_LABEL.match(cell.strip()) for cell in cells)
-                reason = (
+                reason: str | bool = (
                     "blank" if is_filler(cells) else "total" if is_total else is_blank(cells[1:]) and "note"
                 )
             elif len(marks) == 2 and not cells[marks[0]].strip() and truth(cells[marks[1]]) is False:

@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping
 from typing import Any
 
 from models_app.catalog.live import read_arms
-from models_app.catalog.usage import read_customers, read_totals
+from models_app.catalog.usage import read_used
 from models_app.core import clock, limit_wording
 from models_app.core.allowances import Used
 from models_app.core.arm_rows import ArmRow
@@ -25,13 +25,9 @@ class WithoutOffer:
         """Takes score's reason for each offer, by customer id. Call it straight after their batch."""
         if not reasons:
             return
-        model, now = self._model, clock.now()
-        arms, keys = (
-            read_arms([model.pk])[model.pk],
-            {each: customer_key(model.uid, each) for each in reasons},
-        )
-        used = read_customers(model.pk, keys.values(), now)
-        used[EVERYONE] = read_totals(model.pk, (arm.id for arm in arms), now)
+        model, arms = self._model, read_arms([self._model.pk])[self._model.pk]
+        keys = {each: customer_key(model.uid, each) for each in reasons}
+        used = read_used(model.pk, (arm.id for arm in arms), keys.values(), clock.now())
         config = model.settings
         for arm in arms:
             barred = Counter(

@@ -15,6 +15,7 @@ from models_app.templatetags.ui import number, rate_name, relative, signed
 
 _EVEN_SPLIT = "an even split"
 _TOO_FEW = "It needs more decisions on both sides."
+_CAPPED = "A limit for each customer on that offer takes frequent visitors out of the control group."
 
 
 class Gain(NamedTuple):
@@ -93,6 +94,8 @@ def gain_over_control(
         return _gain_over_challenger(control, unit, policies)
     over, lift = f"always showing {named(control.offer_id)}", control.lift
     group = f"The control group is {percent(control.share)} of visitors."
+    if control.capped:
+        return Gain(over, "Not measured", _CAPPED, f"{group} The gain over it is not measured. {_CAPPED}")
     if lift is None or control.mean is None or control.bandit_mean is None:
         sentence = f"{group} The gain over it is not known yet. {_TOO_FEW}"
         return Gain(over, "Not known yet", _TOO_FEW, sentence)

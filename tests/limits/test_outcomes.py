@@ -99,3 +99,10 @@ def test_a_limit_that_cannot_be_kept_is_refused(api, limit, says):
 def test_settings_that_an_arms_limit_needs_cannot_be_taken_away(api, change):
     create(api, [{"of": "cost", "max": 1, "seconds": 8 * DAY}], metrics=COST)
     assert "“a” has a limit" in api.error("PATCH", "algorithm-models/m", {"config": change})["message"]
+
+
+def test_a_customer_who_claims_a_decision_takes_over_its_outcomes(api):
+    create(api, [{"of": "complaint", "max": 1, "perCustomer": True}, {"of": "complaint", "max": 2}])
+    api.respond(decision := api.score(), "complaint")
+    api.respond(decision, "click", customerId="kim")
+    assert (offers(api, customerId="kim"), offers(api, customerId="lee")) == ("b", "a")

@@ -6,7 +6,11 @@ import pytest
 
 from models_app.catalog.usage import drop_expired
 from models_app.models import AlgorithmModel, Decision, Usage
+from models_app.schemas.traffic import ScoreRequest
 from models_app.serving.answers import NewRows
+from models_app.serving.calls import ScoreCall
+from models_app.serving.score import score, score_many
+from tests.refreshing import refresh_health
 from tests.support import pass_time
 
 DAY = 86_400
@@ -151,3 +155,31 @@ def test_the_counts_take_bounded_space_as_windows_pass(api):
     assert Usage.objects.filter(customer=0).count() <= 61
     drop_expired(AlgorithmModel.objects.get())
     assert Usage.objects.count() == 9 + 9 + 1
+
+
+def test_a_bulk_call_hands_out_one_use_codes_once_each(api):
+    api.create({f"code-{n}": {} for n in range(40)}, limits=[{"of": "views", "max": 1}])
+    assert len({each["offerId"] for each in api.score_many(40)}) == 40
+    assert score("m", []) == []
+
+
+def test_a_refused_score_leaves_its_key_to_the_rest_of_the_batch(api):
+    create(api, [CAP | {"max": 1}], arms="a")
+    api.score(customerId="kim")
+    bodies = [{"customerId": each, "idempotencyKey": "k"} for each in ("kim", "lee")]
+    kim, (lee,) = score_many([ScoreCall("m", [ScoreRequest.parse(body)]) for body in bodies])
+    assert (kim.code, lee["offerId"]) == ("no_eligible_offer", "a")
+
+
+def test_a_capped_control_has_no_lift_and_starts_again_without_the_cap(api):
+    create(api, control={"offerId": "b", "share": 0.5})
+    api.patch("arms/b", limits=[CAP])
+    for each in api.score_many(120)[::3]:
+        api.respond(each)
+    refresh_health(AlgorithmModel.objects.get())
+    control = api.get("health")["control"]
+    assert (control["capped"], control["lift"], control["decisions"] > 30) == (True, None, True)
+    api.patch("arms/b", limits=None)
+    refresh_health(AlgorithmModel.objects.get())
+    control = api.get("health")["control"]
+    assert (control["capped"], control["decisions"]) == (False, 0)

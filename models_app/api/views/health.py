@@ -140,6 +140,7 @@ class ControlDocument(Document):
     mean: float | None
     bandit_decisions: int
     bandit_mean: float | None
+    capped: bool
     lift: Annotated[ControlLiftDocument, BeforeValidator(_with_interval)] | None
 
 
