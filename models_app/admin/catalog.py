@@ -124,7 +124,7 @@ class ArmAdmin(KaireonAdmin):
     offer = column("offer_id", "Offer", code, sorts=True)
     described = row_column("Features", lambda arm: features_in_words(arm.feature_values) or None)
     owner = column("model", "Model", link)
-    state = column("availability", "Status", badge)
+    state = column("state", "Status", badge)
     pulled = column("pulls", "Pulls", ui.count)
     pulled.admin_order_field = F("stored_pulls") + F("overdue_pulls")
     reward = column("total_reward", "Total reward", ui.number, sorts=True)

@@ -137,7 +137,11 @@ def _announce(known: AnnouncedFindings, now: Open) -> None:
     }
     if stored == before:
         return
-    events = [_payload("cleared", found) for key, found in before.items() if key not in now]
+    events = [
+        _payload("cleared", found | {"message": f"This has cleared. It was raised with: {found['message']}"})
+        for key, found in before.items()
+        if key not in now
+    ]
     events += [_payload("raised", found) for found in news.values()]
     with transaction.atomic():
         if known.model_id and not lock_models(ids=[known.model_id]):

@@ -4,6 +4,7 @@ from collections.abc import Iterable, Sequence
 
 from msgspec import Struct
 
+from models_app.core import limit_wording
 from models_app.core.arms import ArmStats
 from models_app.core.limits import NEVER
 
@@ -43,12 +44,20 @@ class ArmRow(Struct, frozen=True, gc=False):
     @property
     def comes_back(self) -> bool:
         """Whether it is used up only until a window moves on, and that is before its end."""
-        return self.status == "exhausted" and (self.exhausted_until or 0) < (self.ends_at or NEVER)
+        return self.status == "exhausted" and frees_in_time(self.exhausted_until, self.ends_at)
+
+    @property
+    def state(self) -> str:
+        return limit_wording.state(self.status, self.comes_back)
 
     @property
     def competes(self) -> bool:
         """Whether it is compared with the others. A limit with a window must not move it in and out."""
         return self.status == "active" or (self.comes_back and not self.withheld_by)
+
+
+def frees_in_time(exhausted_until: int | None, ends_at: int | None) -> bool:
+    return (exhausted_until or 0) < (ends_at or NEVER)
 
 
 def decisions_served(arms: Iterable[ArmRow]) -> int:

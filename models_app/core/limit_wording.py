@@ -15,26 +15,34 @@ def number(value: float) -> str:
     return f"{value:,.15g}"
 
 
-def quantity(value: float, of: str) -> str:
-    """So much of what a limit counts. Any other name than `_OUTCOMES` may be a metric.
+def used(amount: float) -> str:
+    """How much of a limit is used or left."""
+    return number(round(amount, 2) or amount)
 
-    >>> quantity(1, "views"), quantity(500, "purchase"), quantity(2.5, "cost")
-    ('1 view', '500 purchase outcomes', '2.5 of cost')
-    """
-    plural = "s" * (value != 1)
-    if of.lower() == VIEWS:
-        return f"{number(value)} view{plural}"
-    return f"{number(value)} {of} outcome{plural}" if of.lower() in _OUTCOMES else f"{number(value)} of {of}"
+
+def state(status: str, comes_back: bool) -> str:
+    """An arm's status as every page and message says it."""
+    return status if status != "exhausted" else "at its limit" if comes_back else "used up"
 
 
 def limit(setting: LimitSetting) -> str:
-    """
+    """Any other name than `_OUTCOMES` may be a metric.
+
     >>> limit({"of": "views", "max": 3, "seconds": 604800, "perCustomer": True})
     'at most 3 views for each customer in 7 days'
+    >>> limit({"of": "purchase", "max": 500}), limit({"of": "cost", "max": 2.5, "seconds": 86400})
+    ('at most 500 purchase outcomes', 'a total cost of at most 2.5 in any day')
     """
+    of, most, plural = setting["of"], f"at most {number(setting['max'])}", "s" * (setting["max"] != 1)
+    if of.lower() == VIEWS:
+        what = f"{most} view{plural}"
+    elif of.lower() in _OUTCOMES:
+        what = f"{most} {of} outcome{plural}"
+    else:
+        what = f"a total {of} of {most}"
     who = " for each customer" if setting.get("perCustomer") else ""
     window = f" in {exact_duration(seconds)}" if (seconds := setting.get("seconds")) else ""
-    return f"at most {quantity(setting['max'], setting['of'])}{who}{window}"
+    return what + who + window.replace(" in 1 ", " in any ")
 
 
 def limits(settings: Iterable[LimitSetting]) -> str:

@@ -321,7 +321,7 @@ class Settings(PolicySettings, EpsilonGreedySettings):
                 window, kept = (exact_duration(each / SECOND) for each in (meter.window, self.retention))
                 raise ValueError(f"its window of {window} is longer than the retention, which is {kept}.")
             if isinstance(meter.counts, str) and limit["max"] % 1:
-                raise ValueError(f"{limit['of']} is counted, so its max must be a whole number.")
+                raise ValueError(f"{limit['of']} is counted, so its limit must be a whole number.")
 
     def page_outcomes(self, *, from_browser: bool = True) -> Sequence[str]:
         """The outcomes that a page may report, for a decision made with a browser key or by a server."""

@@ -104,6 +104,18 @@ def duration(seconds: float) -> str:
     return counted(max(seconds, 1), "second")
 
 
+def rough_duration(seconds: float) -> str:
+    """A forecast's length of time, to follow "in".
+
+    >>> rough_duration(20), rough_duration(104), rough_duration(7000)
+    ('seconds', 'about 2 minutes', 'about 2 hours')
+    """
+    for size, unit in ((86_400, "day"), (3_600, "hour"), (60, "minute")):
+        if seconds >= 0.9 * size:
+            return f"about {counted(round(seconds / size), unit)}"
+    return "seconds"
+
+
 #: The units that a length of time is typed in, with their seconds.
 UNITS = {"second": 1, "minute": 60, "hour": 3_600, "day": 86_400}
 

@@ -1,6 +1,5 @@
 """Works out which offer a model would ship if it finished now, and finishes it."""
 
-import json
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -12,7 +11,7 @@ from models_app.catalog.arm_queries import get_arm
 from models_app.catalog.audit import audit
 from models_app.catalog.locks import lock
 from models_app.catalog.payloads import read_payloads
-from models_app.core import clock, limit_wording
+from models_app.core import clock
 from models_app.core.arms import Mask
 from models_app.core.by_segment import segment_offers
 from models_app.core.finishing import (
@@ -90,17 +89,6 @@ class Shipment:
         return (self.offer_id, self.by_segment) == (model.shipped_offer, model.ships_by_segment)
 
     @property
-    def restrictions(self) -> str:
-        """The shipped offer's audience and limits in words, or blank. They go on binding it."""
-        arms = self.assessment.arms
-        row = arms.rows[arms.standing.offers.index(self.offer_id)]
-        parts = [f"only if {limit_wording.audience(json.loads(row.audience))}"] if row.audience else []
-        parts += [
-            limit_wording.limit(each.setting) for each in arms.model.settings.binding_limits(row.limits)
-        ]
-        return "" if self.by_segment else "; ".join(parts)
-
-    @property
     def proven(self) -> bool:
         verdict = self.assessment.verdict
         return not self.by_segment and verdict.state == "winner" and verdict.offer_id == self.offer_id
@@ -155,7 +143,7 @@ def plan_shipment(model: AlgorithmModel, offer_id: str | None) -> Shipment:
     arm = get_arm(model, offer_id)
     if arm.offer_id not in (row.offer_id for row in assessment.arms.rows if row.competes):
         remedy = "Raise its limit" if arm.availability == "exhausted" else "Make it active"
-        why = f"{named(arm.offer_id)} is {arm.availability}. {remedy}, or ship another."
+        why = f"{named(arm.offer_id)} is {arm.state}. {remedy}, or ship another."
         raise Conflict("no_eligible_offer", why, field="offerId")
     return Shipment(assessment, arm.offer_id, False)
 

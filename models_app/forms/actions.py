@@ -137,10 +137,10 @@ class RoleAwareForm(ActionForm):
 
 
 class RestrictingForm(ActionForm):
-    """Rehearses a change of limits or audience. If it costs visitors an offer, the user must confirm."""
+    """Rehearses a change of limits, audience or control. The user must confirm its `restrictions`."""
 
     def submit(self, actor: str) -> bool:
-        changed = [name for name in self.changed_data if name in ("audience", "limits")]
+        changed = [name for name in self.changed_data if name in ("audience", "limits", "control")]
         if changed and self.is_valid() and (model := self.model):
             typed = hashlib.sha256(ascii([self.cleaned_data[name] for name in changed]).encode()).hexdigest()
             if self.data.get("confirm_restriction") != typed:

@@ -99,7 +99,7 @@ class OfferFields(ActionForm):
         said = "It is not served while any of these is reached. Leave the time blank for all time."
         if settings.limits:  # escaped, since the admin does not escape a help text
             said = format_html("{} Settings adds: {}.", said, limit_wording.limits(settings.limits))
-        self.limits = LimitsField(settings, help_text=said)
+        self.limits = LimitsField(settings, self.model, help_text=said)
         self.fields |= {"audience": AudienceField(self.model), "limits": self.limits}
 
     def _refuse(self, cause: Cause) -> None:

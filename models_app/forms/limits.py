@@ -17,7 +17,7 @@ from models_app.core.settings import Settings
 from models_app.core.wording import UNITS
 from models_app.forms.rows import Cells, RowsField
 from models_app.forms.units import DurationField
-from models_app.ledger.search import latest_attributes
+from models_app.ledger.search import latest_attributes, latest_outcome_names
 from models_app.models import AlgorithmModel, Fit
 from models_app.schemas.limits import LimitBody
 from models_app.schemas.models import ArmChange
@@ -26,7 +26,7 @@ from models_app.schemas.types import MAX_COUNT
 _QUOTED = r'"(?:[^"\\]|\\.)*"'
 _ENTRY = re.compile(rf"\s*({_QUOTED})\s*(?:,|$)|([^,]+)")
 _LATEST_VISITS, _MOST_SUGGESTED = 20, 200
-_WINDOW = DurationField(most=1e9, required=False)
+_WINDOW = DurationField(least=1, most=1e9, required=False)
 
 
 def _value(text: str) -> Any:
@@ -70,12 +70,13 @@ class LimitsField(RowsField):
     blank = {"max": "", "of": VIEWS, "who": "all", "window": "", "unit": "days", "remove": ""}
     units = [f"{unit}s" for unit in UNITS]
 
-    def __init__(self, settings: Settings, **kwargs: Any) -> None:
+    def __init__(self, settings: Settings, model: AlgorithmModel | None, **kwargs: Any) -> None:
         super().__init__(label="Limits", **kwargs)
         self._kept_by: Settings | None = None
-        outcomes = list(settings.rules().names)
+        known, received = settings.rules().names, latest_outcome_names(model) if model else []
+        outcomes = [name for name in dict.fromkeys([*received, *known]) if name in known]
         amounts = [name + AMOUNT_SUFFIX for name in outcomes if name not in NO_SALE]
-        labels = {name: f"of {name}" for name in [*settings.metrics, *amounts]}
+        labels = {name: f"units of {name}" for name in [*settings.metrics, *amounts]}
         labels = (
             {VIEWS: VIEWS}
             | {name: f"{name} outcomes" for name in outcomes if name != VIEWS}

@@ -146,6 +146,7 @@ class ModelFields(ActionForm):
         self.limits = LimitsField(
             # A new model also gets the outcomes that its goal may add.
             self.stored if self.subject else Settings().changed(goal_settings("revenue")),
+            self.subject,
             help_text="These hold for each offer apart, beside its own. Leave the time blank for all time. "
             "A customer who has reached a limit on every offer gets none.",
         )

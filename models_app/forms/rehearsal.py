@@ -17,7 +17,7 @@ from models_app.core.arm_rows import ArmRow
 from models_app.core.audiences import Audience
 from models_app.core.limits import NEVER
 from models_app.core.wording import counted, listed, moment, named, percent
-from models_app.health.control import control_since
+from models_app.health.control import control_since, is_control_capped
 from models_app.health.serving import Serving
 from models_app.health.visitor_sample import visitor_sample
 from models_app.learning.standings import ModelArms, read_standing
@@ -29,7 +29,7 @@ _MOST_SHARES = 8
 _UNSERVED = {
     "ended": ("its dates have ended", "Edit it to change them"),
     "scheduled": ("its dates have not begun", "Edit it to change them"),
-    "exhausted": ("one of its limits is used up", "Raise the limit to have it served"),
+    "exhausted": ("it has reached a limit", "Raise the limit to have it served"),
     "withheld": ("a guardrail withholds it", "Release it to have it served"),
 }
 
@@ -83,8 +83,20 @@ class Rehearsal:
 
     @cached_property
     def restrictions(self) -> list[str]:
-        """Which offers the change uses up, and which visitors it leaves without an offer."""
-        return [*self._for_arms_used_up(), *self._for_visitors_left_out()]
+        """What limits and audiences cost after the change: offers, visitors or the measure of the gain."""
+        return [*self._for_arms_used_up(), *self._for_visitors_left_out(), *self._for_a_capped_control()]
+
+    @property
+    def has_limits(self) -> bool:
+        return any(self.was.model.settings.limits_of(row.limits) for row in self.was.rows)
+
+    def _for_a_capped_control(self) -> Iterator[str]:
+        old, offer = (arms.model.settings.control_offer for arms in (self.was, self.would_be))
+        if offer and is_control_capped(self.would_be) and not (old == offer and is_control_capped(self.was)):
+            yield (
+                f"The control offer {named(offer)} will have a limit for each customer, so the gain over it "
+                "will not be measured. To measure it, keep such limits to the other offers."
+            )
 
     def _for_arms_used_up(self) -> Iterator[str]:
         had_room = {row.id for row in self.was.rows if row.status in ("active", "withheld")}
@@ -95,7 +107,8 @@ class Rehearsal:
                 names[_MOST_SHARES - 1 :] = [f"{len(names) - _MOST_SHARES + 1:,} more"]
             free_at = min(row.exhausted_until or NEVER for row in rows)
             until = f", at least until {moment(free_at)}" if free_at < NEVER else ""
-            yield f"{listed(names)} will be used up at once by what has been counted already{until}."
+            state = "at a limit" if until else "used up"
+            yield f"{listed(names)} will be {state} at once by what has been counted already{until}."
 
     def _for_visitors_left_out(self) -> Iterator[str]:
         before, after = (

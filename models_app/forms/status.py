@@ -1,18 +1,22 @@
 """Pausing, activating, archiving, finishing and deleting a model."""
 
 import hashlib
+import json
+from collections.abc import Iterator
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from models_app.catalog.models import check_deletable, delete_model, update_model
+from models_app.core import limit_wording
 from models_app.core.inference.guardrails import against_the_baseline
-from models_app.core.wording import named
+from models_app.core.wording import moment, named
 from models_app.errors import Conflict
 from models_app.finishing.shipping import Shipment, finish_model, plan_shipment
 from models_app.forms.actions import ConfirmedForm, RehearsedForm, RoleAwareForm
 from models_app.forms.fields import OfferField, offer_choices
+from models_app.health.limits import limit_uses
 from models_app.health.serving import serving_now
 from models_app.models import AlgorithmModel
 from models_app.repairs.previews import ChangePreview
@@ -50,6 +54,26 @@ class FinishForm(RehearsedForm):
             clear |= dict.fromkeys(text for _, text in against_the_baseline(standing, measured, worse))
         unclear = [each.evidence for each in assessment.harms if served[each.arm] and not each.is_clear]
         return [*clear, *(f"{text} That is not clear yet." for text in unclear if text not in clear)]
+
+    def restrictions(self) -> Iterator[tuple[str, str]]:
+        """The audience and limits that go on binding the shipped offer, each as a lead and the rest."""
+        if self.shipment.by_segment:
+            return
+        arms = self.shipment.assessment.arms
+        row = arms.rows[arms.standing.offers.index(self.shipment.offer_id)]
+        whom = [f"only if {limit_wording.audience(json.loads(row.audience))}"] if row.audience else []
+        whom += [limit_wording.limit(each.setting) for each in arms.model.settings.caps_of(row.limits)]
+        if whom:
+            yield "Not everyone gets it", "; ".join(whom)
+        for use in limit_uses(arms.model, [row])[row.id]:
+            setting = use.limit.setting
+            if use.is_reached:
+                until = f"until {moment(row.exhausted_until or 0)}" if row.comes_back else "any more"
+                yield f"Nobody gets it {until}", f"it is {row.state}, with {limit_wording.limit(setting)}"
+            elif use.used is not None:
+                left = limit_wording.used(setting["max"] - use.used)
+                lead = "It rests at its limit" if use.limit.meter.window else "It stops at its limit"
+                yield lead, f"{limit_wording.limit(setting)}, with {left} left"
 
     def dry_run(self) -> ChangePreview:
         if self.shipment.is_shipped:

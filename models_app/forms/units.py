@@ -69,9 +69,9 @@ class _DurationInput(_UnitInput):
 class DurationField(forms.Field):
     """A length of time in seconds. A number without a unit, as in a link, is in seconds too."""
 
-    def __init__(self, *, most: float, usual: float | None = None, **kwargs: Any) -> None:
+    def __init__(self, *, most: float, least: float = 0, usual: float | None = None, **kwargs: Any) -> None:
         super().__init__(widget=_DurationInput({"min": 0}), **kwargs)
-        self.most = most
+        self.least, self.most = least, most  # whoever knows why there is a least enforces it
         if usual:
             self.widget.blank_unit = f"{in_whole_units(usual)[1]}s"
 
@@ -89,7 +89,8 @@ class DurationField(forms.Field):
             raise forms.ValidationError("Enter a number, and choose its unit.")
         seconds = _times(number, _SIZES.get(unit, 1))
         if not 0 <= seconds <= self.most:
-            raise forms.ValidationError(f"Enter from 0 to {self.most // UNITS['day']:,.0f} days.")
+            least = exact_duration(self.least) if self.least else 0
+            raise forms.ValidationError(f"Enter from {least} to {self.most // UNITS['day']:,.0f} days.")
         return seconds
 
     def in_words(self, value: Any) -> str:

@@ -65,7 +65,7 @@ class WeightsForm(RoleAwareForm, RehearsedForm):
         stats = ArmStats(0 * weights, 0 * weights, weight=weights)
         shares = FixedSplit().probabilities(stats, eligible) if eligible.any() else 0 * weights
         for (name, arm), share, is_eligible in zip(self.arms.items(), shares, eligible, strict=True):
-            said = f"{percent(share)} of the split" if is_eligible else f"Not served: {arm.availability}"
+            said = f"{percent(share)} of the split" if is_eligible else f"Not served: {arm.state}"
             self.fields[name].help_text = self[name].help_text = said
 
     def obstacle(self) -> str | None:

@@ -24,6 +24,7 @@ class ArmHealth:
     offer_id: str
     label: str
     status: str
+    state: str  # the status in words
     pulls: int
     total_reward: float
     mean: float | None
@@ -88,6 +89,7 @@ def _from_counts(arms: ModelArms, rows: list[ArmRow]) -> list[ArmHealth]:
             offer_id=row.offer_id,
             label=row.label,
             status=row.status,
+            state=row.state,
             pulls=row.pulls,
             total_reward=row.total_reward,
             mean=row.total_reward / row.pulls if row.pulls else None,

@@ -14,6 +14,7 @@ from django.utils import timezone
 from models_app.catalog.due import earliest
 from models_app.catalog.fit_cache import preload_fits
 from models_app.core import clock
+from models_app.core.arm_rows import ArmRow
 from models_app.core.arms import Mask
 from models_app.core.deciding import SERVING
 from models_app.core.inference.comparing import Measured
@@ -26,6 +27,7 @@ from models_app.core.inference.findings.evidence import (
 )
 from models_app.core.inference.findings.feedback import (
     guardrail_unreported,
+    limit_unreported,
     objective_unreported,
     sparse_feedback,
 )
@@ -38,6 +40,7 @@ from models_app.core.inference.periods.metrics import Metrics
 from models_app.core.inference.periods.pairs import Pairs
 from models_app.core.inference.periods.summary import pairs_from_bytes
 from models_app.core.inference.verdict import Verdict, given_segments, judge
+from models_app.core.limits import Limit
 from models_app.core.wording import distinct_names
 from models_app.db.outages import is_outage
 from models_app.errors import NotFound
@@ -305,9 +308,15 @@ def _unreported(
 ) -> Iterator[Finding]:
     """A metric that was just declared is not missing while the worker is still summing it."""
     config = arms.learned.config
+
+    def is_used(arm: ArmRow, limit: Limit) -> bool:
+        return any(use.used for use in limit_uses(arms.model, [arm])[arm.id] if use.limit == limit)
+
     if has_every_sum(arms, diagnosis):
         yield from objective_unreported(arms.standing, metrics)
         yield from guardrail_unreported(arms.standing, config, metrics, measured)
+        competing = [row for row in arms.rows if row.competes]
+        yield from limit_unreported(config, competing, metrics, measured, is_used)
 
 
 def _about_the_best(

@@ -12,9 +12,9 @@ from models_app.core.inference.periods.sides import Sides
 from models_app.core.policies import POLICIES
 from models_app.core.settings import CHALLENGER_SETTINGS, about, settings_of
 from models_app.learning.standings import ModelArms
+from models_app.ledger.search import latest_outcome_names
 from models_app.models import AlgorithmModel
 
-_LATEST_OUTCOMES = 2_000
 _NOUNS = {"click": "clicks", "convert": "conversions", "purchase": "purchases"}
 
 
@@ -41,7 +41,7 @@ def control_health(
     parts = [(weight, Measured.of(metric, metrics).sums.sides) for metric, weight in arms.standing.objective]
     parts = parts or [(1.0, Sides.from_bytes(stored) if stored else None)]
     sides = compare_weighted([(weight, Sides.total(filter(None, [each]), since)) for weight, each in parts])
-    capped = any(arms.model.settings.caps_of(row.limits) for row in arms.rows if row.offer_id == offer)
+    capped = is_control_capped(arms)
     return ControlHealth(
         **vars(replace(sides, lift=None) if capped else sides),
         capped=capped,
@@ -51,6 +51,11 @@ def control_health(
         since=clock.to_datetime(since) if since else None,
         can_be_served=any(offer in (None, row.offer_id) and row.competes for row in arms.rows),
     )
+
+
+def is_control_capped(arms: ModelArms) -> bool:
+    config = arms.model.settings
+    return any(config.caps_of(row.limits) for row in arms.rows if row.offer_id == config.control_offer)
 
 
 def control_since(arms: ModelArms) -> int:
@@ -86,7 +91,6 @@ def success_noun(model: AlgorithmModel) -> str:
     """What a binary model's rewards are called, going by its latest outcomes. Blank for amounts."""
     if model.continuous:
         return ""
-    latest = model.outcomes.newest_first().values_list("name", flat=True)[:_LATEST_OUTCOMES]
-    rules = model.settings.rules()
-    paying = [name for name in set(latest) if name in rules.names and rules.read(name, None, None).value]
+    latest, rules = latest_outcome_names(model), model.settings.rules()
+    paying = [name for name in latest if name in rules.names and rules.read(name, None, None).value]
     return _NOUNS.get(paying[0], "successes") if len(paying) == 1 else "successes"

@@ -25,6 +25,7 @@ def metric_table(assessment: Assessment, offers: Sequence[str]) -> MetricTable |
                     "label": row.label,
                     "status": row.status,
                     "withheldBy": row.withheld_by,
+                    "comesBack": row.comes_back,
                 }
                 for row in listed
             ],

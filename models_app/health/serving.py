@@ -37,6 +37,7 @@ class Serving:
     adds_offers: bool = False  # a score may name an offer that the model does not have yet
     has_audiences: bool = False
     has_caps: bool = False  # `chances` are for a customer who is at no limit of their own
+    has_open_offer: bool = False  # one has neither an audience nor a limit for each customer
     #: The share of the latest visitors who are in no offer's audience. None until there are visits to tell.
     left_out: float | None = 0
 
@@ -52,7 +53,8 @@ class Serving:
             learned, model.uid, model.status in PAUSED, model.shipped_offer, model.ships_by_segment
         )
         eligible = np.array([row.offer_id in offers for row in learned.arms])
-        allowances = Allowances.of(learned.config, [row for row in learned.arms if row.offer_id in offers])
+        served = [row for row in learned.arms if row.offer_id in offers]
+        allowances = Allowances.of(learned.config, served)
         has_audiences = bool(allowances and allowances.attribute_names)
         visitors = (
             visitor_sample(model, len(read)) if learned.config.learned_attributes or has_audiences else []
@@ -71,6 +73,7 @@ class Serving:
             adds_offers,
             has_audiences,
             bool(allowances and any(meter.per_customer for meter in allowances.meters)),
+            any(not (row.audience or learned.config.caps_of(row.limits)) for row in served),
             left_out,
         )
 
@@ -100,9 +103,17 @@ class Serving:
             sentences.append(
                 f"{_percent(self.left_out)} are refused, since the visitor is in no offer's audience."
             )
-        if self.has_caps:
-            sentences.append("A customer who has reached an offer's limit gets another, or none.")
         return " ".join(sentences)
+
+    @property
+    def caveat(self) -> str:
+        """What the shares leave out, for a page to say once. Blank if nothing."""
+        if self.refused or not self.has_caps:
+            return ""
+        if len(self.chances) == 1:
+            return "A customer who has reached its limit gets no offer."
+        or_none = "" if self.has_open_offer else ", or none"
+        return f"A customer who has reached an offer's limit gets another{or_none}."
 
     def _sharing(self) -> str:
         shares = self.shares

@@ -1,5 +1,6 @@
 """ORM queries for a model's decisions, filtered by time, customer, browser address, offer or id."""
 
+from collections import Counter
 from collections.abc import Collection
 from datetime import datetime
 from typing import Any
@@ -11,10 +12,11 @@ from models_app.catalog.arm_queries import unknown_offer
 from models_app.catalog.spellings import Spellings
 from models_app.core.attribute_paths import leaves
 from models_app.core.clock import lowest_id, to_micros
-from models_app.core.ids import tidy_id
+from models_app.core.ids import folded, is_address, tidy_id
 from models_app.models import AlgorithmModel, Decision, Outcome
 
 OUTCOMES_LISTED = 100
+_LATEST_OUTCOMES = 2_000
 
 
 def find_decisions(
@@ -48,6 +50,20 @@ def find_decisions(
                 raise unknown_offer(model.key, offer_id)
         decisions = decisions.filter(arm_id__in=[arms[offer_id] for offer_id in offer_ids])
     return decisions
+
+
+def in_any_case(model: AlgorithmModel, customer_id: str) -> QuerySet[Decision]:
+    """A customer's decisions. An e-mail address's rarer spellings have no index, and so are a last resort."""
+    usual = find_decisions(model, customer_ids=[customer_id, folded(customer_id)])
+    if not is_address(customer_id) or usual.exists():
+        return usual
+    return find_decisions(model).filter(customer_id__iexact=tidy_id(customer_id))
+
+
+def latest_outcome_names(model: AlgorithmModel) -> list[str]:
+    """The names of the newest outcomes, the commonest first."""
+    latest = model.outcomes.newest_first().values_list("name", flat=True)[:_LATEST_OUTCOMES]
+    return [name for name, _ in Counter(latest).most_common()]
 
 
 def first_outcomes() -> Prefetch:

@@ -8,8 +8,8 @@ from uuid import uuid4
 from django.db import models
 from django.db.models import Q
 
-from models_app.core import Policy, clock, make_policy
-from models_app.core.arm_rows import ArmRow
+from models_app.core import Policy, clock, limit_wording, make_policy
+from models_app.core.arm_rows import ArmRow, frees_in_time
 from models_app.core.eligibility import availability
 from models_app.core.settings import Settings
 from models_app.core.wording import distinct_names
@@ -254,6 +254,12 @@ class Arm(models.Model):
         return availability(
             self.status, self.starts_at, self.ends_at, clock.utcnow(), self.withheld_by, self.exhausted_until
         )
+
+    @property
+    def state(self) -> str:
+        """`availability` in words."""
+        until, end = (at and clock.to_micros(at) for at in (self.exhausted_until, self.ends_at))
+        return limit_wording.state(self.availability, frees_in_time(until, end))
 
     @property
     def mean(self) -> float | None:

@@ -4,6 +4,7 @@ from typing import Annotated, Literal, Self
 
 from pydantic import Field, model_validator
 
+from models_app.core import limit_wording
 from models_app.core.metrics import Better, Kind
 from models_app.schemas.base import Schema
 from models_app.schemas.types import FreeJson, Label, Moment, Text
@@ -44,6 +45,11 @@ class ReportedOffer(Schema):
     label: Label
     status: Label
     withheld_by: Text = Field(description="The metric whose guardrail withheld it, or blank.")
+    comes_back: bool = Field(False, description="It is exhausted only until a limit's window moves on.")
+
+    @property
+    def state(self) -> str:
+        return limit_wording.state(self.status, self.comes_back)
 
 
 class ReportedCell(Schema):

@@ -25,7 +25,7 @@ _ADVICE = {
     "capped": "This customer has reached a limit",
     "audience": "This visitor is outside an audience: check the attributes",
     "excluded": "Exclude fewer",
-    "exhausted": "A limit is used up: raise it, or add an offer",
+    "exhausted": "A limit is reached: raise it, or add an offer",
     "withheld": "A guardrail has withheld one: release it",
     "scheduled": "Check the arms' dates",
     "ended": "Check the arms' dates",
@@ -50,9 +50,9 @@ class RanOut(Exception):
 def no_eligible_offer(model: LiveModel, reasons: Mapping[str, str]) -> Conflict:
     found = set(reasons.values())
     advice = next((text for why, text in _ADVICE.items() if why in found), "Add one, or bring one back")
-    return Conflict(
-        "no_eligible_offer", f"Model {model.key} has no active arm among the eligible offers. {advice}."
-    )
+    is_barred = found & {"capped", "audience", "exhausted"}
+    lack = "offer for this request" if is_barred else "active arm among the eligible offers"
+    return Conflict("no_eligible_offer", f"Model {model.key} has no {lack}. {advice}.")
 
 
 @dataclass(slots=True)

@@ -13,6 +13,7 @@ from models_app.core.allowances import Allowances
 from models_app.core.arm_rows import ArmRow
 from models_app.core.attribute_paths import value_at
 from models_app.core.audiences import Audience
+from models_app.core.control import is_held_out
 from models_app.core.deciding import SERVING, own_chances
 from models_app.core.eligibility import eligible_offers
 from models_app.core.limits import EVERYONE, NEVER, customer_key
@@ -67,18 +68,25 @@ class Inquiry:
             self.chances = {offer: 1.0}
             self.cause = f"The model is sticky: this customer keeps {named(offer)} until {moment(until)}."
             return
-        chances, is_held_out = own_chances(
-            chooser.state, candidates.mask, request, chooser.rng, candidates.id
-        )
+        chances, is_held = own_chances(chooser.state, candidates.mask, request, chooser.rng, candidates.id)
         self.chances = dict(zip((arm.offer_id for arm in self.arms), chances.tolist(), strict=True))
         likeliest = named(self.arms[int(chances.argmax())].offer_id)
         if model.paused:
             self.cause = f"The model is {model.status}, and gives this visitor {likeliest}."
-        elif is_held_out:
+        elif is_held:
             gets = "the challenger's choice" if model.config.challenger else likeliest
             self.cause = f"This customer is held out in the control group, which gets {gets}."
+        elif self._would_be_held_out():
+            self.cause = (
+                f"This customer would be held out, but may not get the control offer "
+                f"{named(str(model.config.control_offer))}. So they are on neither side of the comparison."
+            )
         elif model.policy.keeps_customers and request.customer_id:
             self.cause = f"The split always gives this customer {likeliest}, among these offers."
+
+    def _would_be_held_out(self) -> bool:
+        control, customer = self.model.config.control, self.request.customer_id
+        return bool(control and customer and is_held_out(self.model.uid, customer, control["share"]))
 
     def verdict(self, arm: ArmRow) -> Verdict:
         reasons, room = [*self._unavailable(arm), *self._outside_audience(arm)], []

@@ -52,7 +52,7 @@ _WHY_LEFT_OUT = {
     "not_presented": "its offers were reported as not presented",
     "late": "that was too long ago for an outcome to count",
 }
-_WHY_NOT_SERVED = {"scheduled": "outside its dates", "ended": "outside its dates", "exhausted": "used up"}
+_WHY_NOT_SERVED = {"scheduled": "outside its dates", "ended": "outside its dates"}
 
 
 class Output(NamedTuple):
@@ -137,7 +137,8 @@ class Assignment:
         self._without_offer = WithoutOffer(self.model, self._rehearsed)
         self._new_pulls: Counter[str] = Counter()
         self._recent = [wave for wave in read_waves(self.model)[-5:] if wave.at > clock.now() - _RECENT]
-        self._again: Counter[Wave] = Counter()
+        #: By recent wave, how many of its customers are in this list, and how many of those get an offer.
+        self._listed_again, self._again = Counter[Wave](), Counter[Wave]()
         self.learning = Learning(self.model)
 
     @property
@@ -249,7 +250,10 @@ class Assignment:
         self._new_pulls.update(answers[key]["offerId"] for key in served)
         self._without_offer.add({new[key]: answers[key]["excluded"] for key in new.keys() - served})
         for recent in () if self.replayed else self._recent:
-            self._again[recent] += recent.decisions().filter(customer_id__in=map(new.get, served)).count()
+            decisions = recent.decisions().filter(customer_id__in=new.values())
+            theirs = set(decisions.values_list("customer_id", flat=True))
+            self._listed_again[recent] += len(theirs)
+            self._again[recent] += len(theirs.intersection(map(new.get, served)))
         return answers
 
     def _score(
@@ -281,13 +285,15 @@ class Assignment:
         return ScoreRequest.parse(who | {"attributes": customer.attributes or None, "dryRun": self.dry_run})
 
     def _replay_notes(self) -> Iterator[str | Message]:
-        for wave, rows in (+self._again).items():
-            yield f"{rows:,} of these customers were assigned already, in {wave}. This gives each a new pull."
+        for wave, rows in (+self._listed_again).items():
+            again = self._again[wave]
+            pulls = f"This gives {'each' if again == rows else f'{again:,} of them'} a new pull."
+            yield f"{rows:,} of these customers were assigned already, in {wave}. {pulls}"
         if self.replayed:
             yield Message("For a new send to these customers, with fresh choices, give it a new {wave}.")
         for arm in self.model.arms.all() if self.replayed else ():
             if (rows := self.replayed[arm.offer_id]) and arm.availability != "active":
-                state, offer = _WHY_NOT_SERVED.get(arm.availability, arm.availability), quoted(arm.offer_id)
+                state, offer = _WHY_NOT_SERVED.get(arm.availability, arm.state), quoted(arm.offer_id)
                 yield f"The replay gives {counted(rows, 'row')} the offer {offer}, which is {state}."
 
     def _result(self) -> dict[str, Any]:

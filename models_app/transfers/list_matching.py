@@ -239,6 +239,10 @@ class DecisionFinder:
             table.ask("everyone", Message(template, count=len(successes), sent=sent))
 
     @cached_property
+    def _may_have_skipped(self) -> bool:
+        return bool(self.model.settings.limits) or self.model.arms.exclude(limits="", audience="").exists()
+
+    @cached_property
     def _spellings(self) -> dict[str, set[str]]:
         return campaign_queries.address_spellings(self.model)
 
@@ -291,6 +295,10 @@ class DecisionFinder:
         if not (row.customer or row.recommendation):
             return Miss("unmatched", "The row names no customer.")
         if not theirs:
+            if self._may_have_skipped and not row.recommendation:
+                where = f"in {self.wave}" if self.wave else "by this model"
+                why = "A limit or an audience may have barred them."
+                return Miss("unmatched", f"They were given no offer {where}. {why}")
             return Miss("unmatched", f"They were not in {self.wave}.") if self.wave else NO_DECISION
         fitting = theirs if row.recommendation else self._of_its_offer(row, theirs)
         if not fitting:

@@ -8,7 +8,7 @@ from django.shortcuts import render
 from models_app.catalog.model_queries import get_model
 from models_app.forms.base import ServiceForm
 from models_app.forms.payloads import PayloadField, payload_in, payload_text
-from models_app.ledger.search import find_decisions, latest_visits
+from models_app.ledger.search import in_any_case, latest_visits
 from models_app.models import AlgorithmModel, Decision
 from models_app.schemas.traffic import ScoreRequest
 from models_app.serving.inquiry import Inquiry, Verdict
@@ -54,7 +54,7 @@ def _latest_decision(model: AlgorithmModel, customer_id: str) -> Decision | None
     """Of those that hold a request's attributes: neither a lower slot, nor one that an outcome created."""
     if not customer_id or "\x00" in customer_id:
         return None
-    theirs = find_decisions(model, customer_ids=[customer_id]) & latest_visits(model)
+    theirs = in_any_case(model, customer_id) & latest_visits(model)
     return theirs.exclude(propensity=None).first()
 
 

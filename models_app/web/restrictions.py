@@ -5,7 +5,7 @@ from typing import NamedTuple
 from models_app.core import clock, limit_wording
 from models_app.core.deciding import SERVING
 from models_app.core.limits import NEVER
-from models_app.core.wording import duration
+from models_app.core.wording import duration, rough_duration
 from models_app.health.arms import ArmHealth
 from models_app.health.limits import LimitUse, Pace
 from models_app.models import Arm
@@ -24,7 +24,7 @@ def restrictions(arm: ArmHealth, stored: Arm, pace: Pace) -> list[Restriction]:
         if use.used is None:
             found.append(Restriction(rule))
         else:
-            state = f"{limit_wording.number(round(use.used, 2) or use.used)} used"
+            state = f"{limit_wording.used(use.used)} used"
             bar = f"{min(max(use.share, 0), 1):.1%}"
             found.append(Restriction(rule, state + _outlook(arm, stored, use, pace), bar))
     return found
@@ -41,5 +41,5 @@ def _outlook(arm: ArmHealth, stored: Arm, use: LimitUse, pace: Pace) -> str:
     left = pace.seconds_left(stored.pk, use) if arm.competes and pace.model.status in SERVING else None
     if left is None or not is_before_its_end(pace.now + left * clock.SECOND):
         return ""
-    when = f"{duration(left)} at the earliest" if use.limit.meter.window else f"about {duration(left)}"
+    when = rough_duration(left) + " at the earliest" * bool(use.limit.meter.window)
     return f". At the recent pace it runs out in {when}"

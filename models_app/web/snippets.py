@@ -2,13 +2,14 @@
 
 import json
 from collections.abc import Callable
+from itertools import islice
 from typing import Any, NamedTuple
 
 from django.template.loader import render_to_string
 
 from models_app.catalog.live import read_arms
 from models_app.core.accounting import BUILT_IN, IMPRESSION, REFUND, Rules
-from models_app.core.audiences import Audience
+from models_app.core.audiences import MAX_CONDITIONS
 from models_app.core.settings import Settings
 from models_app.forms.weights import uses_weights
 from models_app.models import AlgorithmModel
@@ -70,16 +71,14 @@ def literal(text: str) -> str:
 
 
 def needed_attributes(model: AlgorithmModel) -> dict[str, Any]:
-    """A visitor who is in an offer's audience, if a visitor without attributes would get no offer."""
+    """The attributes that the offers' audiences ask for, with values that are in the first of them."""
     if not model.arms.exclude(audience="").exists():
         return {}
-    audiences = [row.audience for row in read_arms([model.pk])[model.pk] if row.status == "active"]
-    if not audiences or any(Audience.of(text).unmet({}) is None for text in audiences):
-        return {}
-    return {
-        name: next(iter(allowed.values() if isinstance(allowed, dict) else allowed))
-        for name, allowed in json.loads(audiences[0]).items()
-    }
+    found: dict[str, Any] = {}
+    for row in sorted(read_arms([model.pk])[model.pk], key=lambda row: row.status != "active"):
+        for name, allowed in json.loads(row.audience or "{}").items() if row.status != "ended" else ():
+            found.setdefault(name, next(iter(allowed.values() if isinstance(allowed, dict) else allowed)))
+    return dict(islice(found.items(), MAX_CONDITIONS))
 
 
 def _object(values: dict[str, Any], write: Callable[[Any], str]) -> str:

@@ -79,6 +79,8 @@ def summary(health: Health, abilities: frozenset[str]) -> Summary:
         is_withheld = worst.code == "guardrail_breached" and tone == "warning"
         problem += f" ({named(str(worst.offer_id))})" if is_withheld or worst.code == "offer_broken" else ""
         advice = f"First mend this: {problem}." if tone == "critical" else f"But first, a warning: {problem}."
+        if worst.code == "nothing_to_serve" and not (is_new and model.status == "active"):
+            advice = "First mend that."  # the sentence before it has said so
         advice = f"{_serving(health)} {advice}" if model.status != "active" else advice
         advice += " An admin can do that." if worst.repair and not action and "edit" in abilities else ""
         action = None if is_withheld else action  # to undo a guardrail's work is not the next step
@@ -111,11 +113,8 @@ def _status(health: Health) -> Headline | None:
 
 def _serving(health: Health) -> str:
     serving = health.assessment.serving
-    return (
-        f"{serving} In a list, that is the top slot."
-        if health.slots and not serving.refused
-        else str(serving)
-    )
+    slot = " In a list, that is the top slot." if health.slots and not serving.refused else ""
+    return f"{serving}{slot} {serving.caveat}".rstrip()
 
 
 def _better_than_shipped(health: Health) -> str | None:

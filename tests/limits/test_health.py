@@ -37,9 +37,9 @@ def findings(api):
     return {each["code"]: each for each in api.get("health")["findings"]}
 
 
-def page(path="/models/m/"):
+def page(path="/models/m/", role="editor"):
     note_sweep("refresh")
-    return logged_in("editor").get(path).content.decode()
+    return logged_in(role).get(path).content.decode()
 
 
 def test_a_used_up_leader_leaves_the_race_and_health_names_its_limit(api):
@@ -115,7 +115,7 @@ def test_only_steady_traffic_that_outruns_the_window_gives_a_forecast(api, of):
     shown = page()
     assert (
         shown.count("runs out"),
-        "10 used. At the recent pace it runs out in about 60 minutes" in shown,
+        "10 used. At the recent pace it runs out in about 1 hour" in shown,
     ) == (1, True)
     pass_time(DAY / 4)
     assert "runs out" not in page()
@@ -129,7 +129,7 @@ def test_shares_and_snippets_follow_the_audiences(api):
     assert serving_now(model()).chances == {"a": 0.75, "b": 0.25}
     api.patch("arms/b", audience={"basket": {"min": 50}})
     assert str(serving_now(model())).startswith("“a” gets 75% of scores. 25% are refused")
-    assert f'"attributes": {json.dumps({"country": "de"})}' in snippets(model(), "")["Shell"]
+    assert f'"attributes": {json.dumps({"country": "de", "basket": 50})}' in snippets(model(), "")["Shell"]
 
 
 def test_only_the_misspelt_audience_of_a_restricted_model_has_a_finding(api):

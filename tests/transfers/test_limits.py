@@ -37,7 +37,7 @@ def test_a_preview_and_a_run_agree_and_a_replay_gives_the_same_file(api, run, co
     for options in (["--dry-run"], []):
         result = run("assign", LIST, *options)
         assert (result["offers"], result["withoutOffer"]) == ({"a": 11}, 16)
-        assert barred(result) == {"country is de": 8, "at most 9 views in 1 day": 8}
+        assert barred(result) == {"country is de": 8, "at most 9 views in any day": 8}
     sent = send_file()
     assert {row["Customer"] for row in sent if row["hasOffer"] == "true"} == {f"c{n}" for n in range(8, 17)}
     assert {row["offerId"] + row["recommendationId"] for row in sent if row["hasOffer"] == "false"} == {""}
@@ -85,7 +85,7 @@ def test_a_list_that_gets_nothing_is_no_wave_and_unsent_rows_report_nothing(api,
     create(api, [CAP | {"max": 1}], arms="a")
     run("assign", "Customer\nkim\n")
     assert barred(run("assign", "Customer\nkim\n", "--wave", "2")) == {
-        "at most 1 view for each customer in 1 day": 1
+        "at most 1 view for each customer in any day": 1
     }
     assert AssignedList.objects.count() == 1
     run("assign", "Customer\nkim\nlee\nsam\n")
@@ -146,3 +146,13 @@ def test_a_copy_has_the_limits_and_audiences_and_nothing_used(api, run, printed,
     assert (copy["config"]["limits"], arm["audience"]) == ([CAP], {"country": ["de"]})
     assert arm["limits"] == model["modelState"]["arms"]["a"]["limits"]
     assert run("assign", LIST, model="copy")["offers"] == {"a": 11}
+
+
+def test_rows_that_get_no_offer_are_told_apart_in_later_lists(api, run, coupon):
+    run("assign", LIST)
+    result = run("respond", "Customer,Clicked\nc0,no\nc8,yes\n")
+    assert (result["unmatched"], "They were given no offer" in str(result["problems"])) == (1, True)
+    api.patch("arms/a", limits=[STOCK | {"max": 11}])
+    said = str(run("assign", LIST, "--dry-run", "--wave", "again")["notes"])
+    assert "9 of these customers were assigned already" in said
+    assert "This gives 2 of them a new pull." in said

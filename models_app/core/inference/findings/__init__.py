@@ -46,6 +46,7 @@ CODES = (
     "mixed_exposure",
     "side_effect",
     "guardrail_unreported",
+    "limit_unreported",
     "sparse_feedback",
     "amounts_ignored",
     "totals_mislead",

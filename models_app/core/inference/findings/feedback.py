@@ -1,19 +1,23 @@
 """Ratings that the reward misreads, and metrics that the model needs and does not get."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from difflib import get_close_matches
 from typing import Any
 
 import numpy as np
 
+from models_app.core.accounting import HARMFUL, NEGATIVE, NO_SALE
+from models_app.core.arm_rows import ArmRow
 from models_app.core.arms import Floats
 from models_app.core.inference.comparing import Measured, pair_differences
 from models_app.core.inference.customers import clustering
 from models_app.core.inference.difference import SUSPECT
 from models_app.core.inference.findings.base import MOST_ARMS, SEE_RECEIPTS, Finding, Repair
+from models_app.core.inference.findings.restrictions import limit_repair
 from models_app.core.inference.periods.metrics import DECISIONS, NONZERO, ZERO, Metrics
 from models_app.core.inference.periods.pairs import head_to_head
 from models_app.core.inference.standing import Standing
+from models_app.core.limits import Limit
 from models_app.core.metrics import MAX_METRICS, REWARD, Metric, MetricSetting
 from models_app.core.settings import Settings
 from models_app.core.wording import named, percent, rate
@@ -22,6 +26,8 @@ from models_app.errors import Invalid
 #: Feedback is sparse while no more than this share of the decisions are answered.
 _FEW_ANSWERED = 0.3
 _MANY_DECISIONS = 2_000
+#: A limit's outcome is missed after this many of one that may be sent in its place, or of any other.
+_MANY_ALIKE, _MANY_OTHERS = 20, 200
 
 
 def sparse_feedback(standing: Standing, config: Settings, metrics: Metrics, best: int) -> Iterator[Finding]:
@@ -118,18 +124,13 @@ def guardrail_unreported(
     """
     if not config.guarded or _decisions(standing, metrics) < _MANY_DECISIONS:
         return
-    received = [
-        each.metric.name
-        for each in measured
-        if each.metric.is_automatic and each.sums.totals.rows[NONZERO].any()
-    ]
-    problems = []
+    received, problems = _received(measured), []
     for metric in config.guarded.values():
-        totals = Measured.of(metric, metrics).sums.totals.rows
-        meant = [name for source in metric.sources for name in get_close_matches(source, received, 1, 0.8)]
-        if metric.kind == "measure" and not totals[DECISIONS].any():
+        if _has_come(metric, metrics):
+            continue
+        if metric.kind == "measure":
             problems.append(f"No {metric.name} has come. Check that it is sent to /respond.")
-        elif meant and not totals[NONZERO].any() and not {*metric.sources} & {*received}:
+        elif (meant := _similar(metric, received)) and not {*metric.sources} & {*received}:
             problems.append(f"No {metric.name} has come, but {meant[0]} has. Check the name in Settings.")
     if problems:
         yield Finding(
@@ -139,6 +140,67 @@ def guardrail_unreported(
             " ".join(problems),
             repair=SEE_RECEIPTS,
         )
+
+
+def limit_unreported(
+    config: Settings,
+    arms: Sequence[ArmRow],
+    metrics: Metrics,
+    measured: Sequence[Measured],
+    is_used: Callable[[ArmRow, Limit], bool],
+) -> Iterator[Finding]:
+    """What a limit counts has never come, while other outcomes have. A harm may just be rare.
+
+    `is_used` asks the limit's meter, which also has the outcomes that teach nothing.
+    """
+    limits = {limit.meter: (arm, limit) for arm in arms for limit in config.binding_limits(arm.limits)}
+    received = _received(measured) if limits else {}
+    sales = [
+        name
+        for name in received
+        if name not in NO_SALE and config.outcome_rewards.get(name, name == "convert")
+    ]
+    for meter, (arm, limit) in limits.items():
+        metric = Metric.automatic("rate", meter.counts) if isinstance(meter.counts, str) else meter.counts
+        if meter.counts_views or _has_come(metric, metrics):
+            continue
+        is_harm = metric.kind != "measure" and {*metric.sources} <= {*NEGATIVE, *HARMFUL}
+        is_sale = not (is_harm or {*metric.sources} & NO_SALE)
+        instead = [
+            name for name in [*_similar(metric, received), *sales * is_sale] if received[name] >= _MANY_ALIKE
+        ]
+        instead += [name for name in received if received[name] >= _MANY_OTHERS and not is_harm]
+        if instead and not is_used(arm, limit):
+            repair = limit_repair(config, arm, limit)
+            whose = "The model's limit" if repair.action == "config" else f"A limit of {named(arm.offer_id)}"
+            yield Finding(
+                "limit_unreported",
+                "warning",
+                "A limit has nothing to count",
+                f"{whose} counts {metric.name}. None has come, but {instead[0]} has, for "
+                f"{received[instead[0]]:,.0f} decisions. Change what the limit counts, or send {metric.name} "
+                "to /respond. Until then it stops nothing.",
+                repair=repair,
+            )
+
+
+def _received(measured: Sequence[Measured]) -> dict[str, float]:
+    """How many decisions have had each outcome, amount and measure, the commonest first."""
+    counts = {
+        each.metric.name: float(each.sums.totals.rows[NONZERO].sum())
+        for each in measured
+        if each.metric.is_automatic
+    }
+    return {name: counts[name] for name in sorted(counts, key=lambda name: -counts[name]) if counts[name]}
+
+
+def _has_come(metric: Metric, metrics: Metrics) -> bool:
+    totals = Measured.of(metric, metrics).sums.totals.rows
+    return bool(totals[DECISIONS if metric.kind == "measure" else NONZERO].any())
+
+
+def _similar(metric: Metric, received: dict[str, float]) -> list[str]:
+    return [name for source in metric.sources for name in get_close_matches(source, received, 1, 0.8)]
 
 
 def _decisions(standing: Standing, metrics: Metrics) -> float:

@@ -48,14 +48,17 @@ def limit_reached(
             continue
         repair = limit_repair(config, arm, limit)
         whose = "the model's limit for each offer" if repair.action == "config" else "its limit"
-        reached = f"{named(arm.offer_id)} has reached {whose}: {limit_wording.limit(limit.setting)}."
+        rule = f"{whose}: {limit_wording.limit(limit.setting)}."
         if arm.status == "exhausted" and not arm.comes_back:
             code, title = "offer_exhausted", "An offer is used up"
-            outlook = "It is no longer served. Raise the limit, or retire the offer."
+            said = f"has reached {rule} It is no longer served. Raise the limit, or retire the offer."
         else:
-            code, title = "offer_throttled", "A limit is holding an offer back"
-            outlook = "It is served only as earlier uses leave the window. To serve it more, raise the limit."
-        yield Finding(code, "warning", title, f"{reached} {outlook}", arm.offer_id, repair)
+            code, title = "offer_throttled", "A limit has held an offer back"
+            said = (
+                f"was recently at {rule} Whenever it is, it waits until earlier uses leave the window. "
+                "To serve it more, raise the limit."
+            )
+        yield Finding(code, "warning", title, f"{named(arm.offer_id)} {said}", arm.offer_id, repair)
 
 
 def audience_unmatched(history: History) -> Iterator[Finding]:

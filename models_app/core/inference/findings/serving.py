@@ -18,25 +18,27 @@ _DAY = 86_400 * SECOND
 _MANY_REQUESTS = 200
 
 
-#: By status: why an arm is not served, and the action and label of its repair.
+#: By state: why an arm is not served, and the action and label of its repair.
 _UNSERVED: dict[str, tuple[str, Literal["edit_offer", "release", "bring_back"], str]] = {
-    "exhausted": ("used up", "edit_offer", "Change its limits"),
+    "used up": ("used up", "edit_offer", "Change its limits"),
+    "at its limit": ("at its limit", "edit_offer", "Change its limits"),
     "ended": ("outside its dates", "edit_offer", "Change its dates"),
     "scheduled": ("outside its dates", "edit_offer", "Change its dates"),
     "withheld": ("withheld", "release", "Release it"),
     "retired": ("retired", "bring_back", "Bring it back"),
 }
+_LIMITED = ("used up", "at its limit")
 
 
 def _statuses(standing: Standing) -> list[str]:
     if standing.learned:
-        return [arm.status for arm in standing.learned.arms]
+        return [arm.state for arm in standing.learned.arms]
     return ["active" if each else "retired" for each in standing.active]
 
 
 def _repair(standing: Standing, offer: str, status: str) -> Repair:
     """For an arm that is not served. One with no limit of its own that could use it up has the model's."""
-    if status == "exhausted" and (learned := standing.learned):
+    if status in _LIMITED and (learned := standing.learned):
         arm = learned.arms[standing.offers.index(offer)]
         limits = shared_limits(learned.config, arm)
         if limits and all(limit.setting in learned.config.limits for limit in limits):
@@ -55,10 +57,10 @@ def nothing_to_serve(standing: Standing) -> Iterator[Finding]:
     best = max(arms, key=lambda at: standing.means[at])
     repair = _repair(standing, standing.offers[best], statuses[best])
     remedy, label = {
-        "used up": ("Raise a limit", "Change the best arm's limits"),
+        **dict.fromkeys(_LIMITED, ("Raise a limit", "Raise a limit")),
         "outside its dates": ("Change an arm's dates", "Change the best arm's dates"),
     }.get(cause, ("Bring one back", "Bring back the best arm"))
-    until = " until a limit's window moves on" if standing.active.any() else ""
+    until = " until a window moves on" if standing.active.any() else ""
     yield Finding(
         "nothing_to_serve",
         "critical",
@@ -77,7 +79,7 @@ def shipment_unserved(standing: Standing, shipped: str) -> Iterator[Finding]:
     if status == "active" or "active" not in statuses:
         return
     repair = _repair(standing, shipped, status)
-    until = " until its limit's window moves on" if at is not None and standing.active[at] else ""
+    until = " until the window moves on" if at is not None and standing.active[at] else ""
     yield Finding(
         "shipment_unserved",
         "warning",
