@@ -28,6 +28,7 @@ def test_health_gives_what_the_bandit_earned_over_the_control(api, shop):
         "mean": None,
         "banditDecisions": 0,
         "banditMean": None,
+        "capped": False,
         "lift": None,
     }
     assert figures(api) == empty

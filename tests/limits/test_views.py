@@ -172,14 +172,15 @@ def test_a_refused_score_leaves_its_key_to_the_rest_of_the_batch(api):
 
 
 def test_a_capped_control_has_no_lift_and_starts_again_without_the_cap(api):
-    create(api, control={"offerId": "b", "share": 0.5})
-    api.patch("arms/b", limits=[CAP])
+    def control():
+        refresh_health(AlgorithmModel.objects.get())
+        return api.get("health")["control"]
+
+    create(api, control={"offerId": "b", "share": 0.5}, rewardWaitSeconds=60)
     for each in api.score_many(120)[::3]:
         api.respond(each)
-    refresh_health(AlgorithmModel.objects.get())
-    control = api.get("health")["control"]
-    assert (control["capped"], control["lift"], control["decisions"] > 30) == (True, None, True)
+    assert control()["lift"] is not None
+    api.patch("arms/b", limits=[CAP])
+    assert (control()["capped"], control()["lift"]) == (True, None)
     api.patch("arms/b", limits=None)
-    refresh_health(AlgorithmModel.objects.get())
-    control = api.get("health")["control"]
-    assert (control["capped"], control["decisions"]) == (False, 0)
+    assert (control()["capped"], control()["decisions"]) == (False, 0)
