@@ -278,13 +278,12 @@ class Table:
             ids = [cells[index].strip() for index in at]
             if is_filler(ids):
                 is_total = any(MAYBE_TOTAL_LABEL.match(cell.strip()) for cell in cells)
-                reason: str | bool = (
-                    "blank" if is_filler(cells) else "total" if is_total else is_blank(cells[1:]) and "note"
-                )
+                other = "note" if is_blank(cells[1:]) else ""
+                reason = "blank" if is_filler(cells) else "total" if is_total else other
             elif len(marks) == 2 and not cells[marks[0]].strip() and truth(cells[marks[1]]) is False:
                 reason = "no offer"  # By customer, its outcome would go to an earlier wave.
             else:
-                reason = any(map(TOTAL_LABEL.fullmatch, ids)) and "total"
+                reason = "total" if any(map(TOTAL_LABEL.fullmatch, ids)) else ""
             if not reason:
                 yield number, cells
             elif not quietly:
