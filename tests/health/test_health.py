@@ -24,6 +24,7 @@ def test_a_model_just_created_shows_its_winner_before_any_sweep(api):
         "probability": pytest.approx(0.9487, abs=1e-4),
         "probabilityBest": pytest.approx(1, abs=1e-4),
         "awaiting": 0,
+        "limits": [],
     }
 
 

@@ -87,7 +87,7 @@ def test_a_prior_from_another_model_holds_its_waiting_decisions(api):
 
 
 def test_the_advisor_starts_from_the_waiting_decisions_too(api, monkeypatch):
-    monkeypatch.setattr("models_app.lab.plans.Advisor", lambda stats, *_: stats)
+    monkeypatch.setattr("models_app.lab.plans.Advisor", lambda stats, *_, **__: stats)
     api.create()
     one_in_ten(api)
     assert plan_advice(AlgorithmModel.objects.get(), decisions=1000, delay=1).pulls.tolist() == [20, 0]

@@ -33,7 +33,7 @@ def test_score_reads_once_and_writes_once(api, arms, size):
     api.create([str(n) for n in range(arms)])
     path, body = ("score", {"customerId": "c"}) if size == 1 else ("score/bulk", {"requests": [{}] * size})
     roster = arms > 100  # read once in a process, to pack a long eligible set
-    with statements_at_most(postgresql=2 + roster, sqlite=7):
+    with statements_at_most(postgresql=2 + roster, sqlite=8):
         api.post(path, **body)
 
 

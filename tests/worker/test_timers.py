@@ -92,7 +92,7 @@ def test_an_upgrade_announces_no_open_finding_again():
     told = AnnouncedFindings.objects.get().findings
     for table in (AnnouncedFindings, Alert):
         table.objects.all().delete()
-    gone = {"999999/starved_arm/": {"code": "starved_arm"}}
+    gone = {"999999/starved_arm/": {"code": "starved_arm", "message": "b gets no traffic."}}
     AnnouncedFindings.objects.create(scope="models", version=7, findings=told | gone)
     migration = import_module("models_app.migrations.0019_visits")
     migration.split_announced_findings(apps, SimpleNamespace(connection=connection))
