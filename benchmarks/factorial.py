@@ -65,7 +65,7 @@ def main() -> None:
     for feature in features:
         for value in feature["values"]:
             own = [int(row[options.success]) for row in rows if row[feature["name"]] == value["value"]]
-            ours = f"{value['effect']:+.1%} {value['interval']}"
+            ours = "{:+.1%} ({:+.1%} to {:+.1%})".format(value["effect"], *value["interval"])
             print(f"{value['value']:<16} {ours}  file {np.mean(own) / overall - 1:+.1%}")
 
 

@@ -17,7 +17,7 @@ from models_app.core.inference.intervals import Z95
 
 #: Choosing gains from shrinking a doubtful feature away, but its intervals would then be too narrow. So they
 #: are worked out as if its spread were at least this.
-_LEAST_SPREAD = 0.25
+_LEAST_SPREAD = 0.5
 _MOST_AVERAGED = 1000
 
 
