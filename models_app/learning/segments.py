@@ -159,8 +159,9 @@ def update_segments(arms: ModelArms, *, at_once: bool = False) -> int | None:
 
 
 def stored_labels(fit: Fit) -> dict[float, str]:
-    """The labels of visitors' categories, by code."""
-    return {value["code"]: value["label"] for each in fit.segments for value in each["values"]}
+    """The labels of visitors' categories, by code. PostgreSQL's JSON returns a large float as an integer."""
+    values = (value for each in fit.segments for value in each["values"])
+    return {float(value["code"]): value["label"] for value in values if value["code"] is not None}
 
 
 def _still_differs(split: Split) -> bool:
