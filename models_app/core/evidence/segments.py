@@ -19,6 +19,8 @@ from models_app.core.evidence.trials import Records
 
 _MOST_ARMS, _MOST_VALUES = 12, 24
 _WORTH_SHOWING = 0.8
+#: A split is clear if it gains `_LEAST_GAIN`, and at some level another arm leads the overall best by
+#: `_CLEAR_GAP` standard errors. An attribute that is not personalised must also be `_SURE` to matter.
 _SURE, _CLEAR_GAP, _LEAST_GAIN = 0.97, 2.5, 0.01
 _LARGE_GAIN = 0.2
 

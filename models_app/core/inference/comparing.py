@@ -38,7 +38,10 @@ def pair_differences(
     decisions: Floats | float = np.inf,
     mixture_weight: float = MIXTURE_WEIGHT,
 ) -> Difference:
-    """The differences within pairs of arms, from their head-to-head sums."""
+    """The differences within pairs of arms, from their head-to-head sums.
+
+    The larger of the two variances is used, so that one huge order cannot decide a comparison.
+    """
     effect, freedom = by_customer
     variance = np.maximum(pairs[POOLED_VARIANCE], pairs[OWN_VARIANCE]) * effect
     return Difference.of(

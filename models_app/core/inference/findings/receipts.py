@@ -236,5 +236,6 @@ def _has_stopped(faulty: int, receipts: ReceiptCounts, since: SinceFault) -> boo
 
 
 def _are_avoided(faulty: int, outcomes: int, since: SinceFault) -> bool:
+    """Whether so many good outcomes have followed that, at the old rate, several would have been faulty."""
     share = faulty / max(outcomes - since.recorded, faulty)
     return since.recorded * share >= _FAULTS_AVOIDED

@@ -1,4 +1,8 @@
-"""Head-to-head sums for pairs of arms, from decisions that either could have been served in."""
+"""Head-to-head sums for pairs of arms, from decisions that either could have been served in.
+
+Arms are compared within strata, because totals can mislead. If A gets 90/900 and then 2/100, while B gets
+11/100 and then 27/900, A's total is more than twice B's, yet B did better both times.
+"""
 
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
