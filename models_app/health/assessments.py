@@ -60,6 +60,7 @@ logger = logging.getLogger(__name__)
 
 #: While findings change gradually with time, a model without traffic is looked at this often.
 LOOK_AGAIN = 300 * clock.SECOND
+#: In a personalised model, an offer with this share of the traffic is checked for side effects.
 _SEGMENT_SHARE = 0.05
 
 _NO_VERDICT = Verdict(

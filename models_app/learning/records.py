@@ -25,7 +25,9 @@ from models_app.models import Level, Period
 _FINEST_PERIODS, _FEWEST_FINEST, _FINEST_CELLS, _LONGER_PERIODS = 400, 40, 100_000, 24
 #: Attributes are learned from the newest cells only. These limit the cells, and cells times attributes.
 _MOST_VISITORS, _MOST_VALUES = 150_000, 1_500_000
-_NEWEST_LISTS, _MOST_TEACHERS = 1000, 2000
+_NEWEST_LISTS = 1000
+#: This many of the most-served retired offers go on teaching what features are worth.
+_MOST_TEACHERS = 2000
 #: A measure's scale ends this far above its largest value, since a rate of 1 has no log-odds.
 _HEADROOM = 1.02
 #: An arm's own spread of a measure weighs as much as the model's once it has this many values above 0.

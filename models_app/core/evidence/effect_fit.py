@@ -23,6 +23,7 @@ _MANY_STRATA, _OF_MANY_STRATA = 8, around(0.4, none=0.3)
 #: How far offers differ by all their features together, and beyond those.
 _FEATURES_SPREAD, _BEYOND_FEATURES = 0.45, around(0.2, none=0)
 _TELLS_NOTHING = 0.2  # the chance beforehand, for each feature
+#: The attributes share this many categories, and this many eligible sets have a level of their own.
 _MOST_LEVELS, _MOST_STRATA, _ERAS = 256, 64, 5
 _SAMPLE, _MOST_SAMPLED = 2000, 500_000
 

@@ -34,6 +34,11 @@ class Auto(SharingPolicy):
     The first term moves traffic to the leader early, which is where a short test's gain lies. It saturates,
     so that an arm that was merely unlucky is tried again instead of being locked out.
 
+    Boldness starts high, because most tests end before strong evidence arrives. With z the pulls for each arm
+    times the overall odds of a success, which is about each arm's successes, it is
+
+        BOLDNESS + EARLY_BOLDNESS / (1 + (z / EARLY_SUCCESSES)²)
+
     The service and the simulator pass a `Belief`, adjusted for time and visitors. Plain counts work too.
 
     >>> stats = ArmStats(pulls=[1000, 1000, 50], total_reward=[30, 27, 0])
