@@ -2,6 +2,7 @@
 
 After a backup is restored, new entries take the ids of the lost ones. But no connection outlives a restore.
 So a cursor belongs to this database only if the connection that wrote its entry got that far here.
+A connection to PgBouncer can outlive a restore, so behind one Kaireon must be restarted.
 """
 
 import secrets

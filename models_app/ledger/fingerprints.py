@@ -74,7 +74,11 @@ def listed_tag(name: str) -> int:
 
 
 def had_decision(tags: Iterable[int], arm_id: int | None, *, unimpressed: bool = False) -> bool:
-    """Whether a customer with these tags had a pruned decision, for this arm if one is given."""
+    """Whether a customer with these tags had a pruned decision, for this arm if one is given.
+
+    A tag is never updated. So a pruned decision that had no impression refuses every later impression by its
+    customer for its offer, where a stored one would take only the first.
+    """
     return any(
         (_UNIMPRESSED if unimpressed else _IMPRESSED) <= tag < _LISTED
         and (arm_id is None or (tag - arm_id) % _DETAILS == 0)

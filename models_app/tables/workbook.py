@@ -1,4 +1,8 @@
-"""The rows of an XLSX workbook, streamed."""
+"""The rows of an XLSX workbook, streamed.
+
+python-calamine is faster than openpyxl, but gives no number formats, so it would read the id 00123 as 123.
+It also reads a formula with no saved result as an empty cell.
+"""
 
 import re
 import warnings

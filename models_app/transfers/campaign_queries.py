@@ -118,7 +118,11 @@ def decisions_by_customer(
 def _pruned_decisions(
     model: AlgorithmModel, customers: Collection[str]
 ) -> Iterator[tuple[str, list[KnownDecision]]]:
-    """Placeholder decisions built from fingerprints, so that a repeat of a pruned outcome is recognised."""
+    """Placeholder decisions built from fingerprints, so that a repeat of a pruned outcome is recognised.
+
+    Only outcomes that came in a list are remembered by name. If the pruned one came by the API, an undated
+    row with no order id counts for the customer's newest wave.
+    """
     # Check now, after reading the ledger: the model's first pruning may happen while a list is being read.
     if not AlgorithmModel.objects.filter(pk=model.pk, pruned_before__isnull=False).exists():
         return

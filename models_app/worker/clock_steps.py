@@ -4,6 +4,9 @@ Kaireon assumes that every machine's clock is within `LEEWAY` of the others', an
 one is set back further, the leases and retry times that were stored lie in the future, and work would wait
 for them. This sweep moves those times back too. Only `health/heartbeats.py` also allows for such a step,
 because it must notice a dead worker, which runs no sweep.
+
+After a step back of more than a model's retention, its new decisions count, but are missing from the charts
+and the verdict until the clock reaches the periods that are not sealed.
 """
 
 from datetime import timedelta
