@@ -32,5 +32,5 @@ HEALTHCHECK --interval=30s --timeout=10s --start-period=10m \
     CMD ["python3", "-I", "-c", "import http.client, sys; c = http.client.HTTPConnection('127.0.0.1', 8000, timeout=8); c.request('GET', '/healthz'); r = c.getresponse(); print(r.read().decode()); sys.exit(r.status != 200)"]
 
 # As process 1, Kaireon would ignore SIGTERM while it migrates, and would not reap a dead child's children.
-ENTRYPOINT ["tini", "--", "kaireon"]
+ENTRYPOINT ["tini", "-s", "--", "kaireon"]
 CMD ["serve", "--host", "0.0.0.0"]

@@ -13,7 +13,7 @@ services:
       - path: .env
         required: false
     environment:
-      KAIREON_DATABASE_URL: postgres://kaireon@%2Frun%2Fpostgresql/kaireon
+      KAIREON_DATABASE_URL: postgres://kaireon@/kaireon?host=/run/postgresql
       KAIREON_BROKER_URL: redis://redis/0
     volumes:
       - data:/var/lib/kaireon

@@ -10,7 +10,8 @@ from kombu.exceptions import OperationalError
 from kombu.transport import filesystem, virtual
 from redis.exceptions import RedisError
 
-#: A broker connection that does not answer for this long is dropped and reopened.
+#: A broker connection that does not answer for this long is dropped and reopened, usually within 20 s.
+#: While the broker is down, Celery tries it again at least every 32 s.
 SILENCE_SECONDS = 5
 
 
@@ -54,7 +55,7 @@ def _folder_settings(folder: Path) -> dict[str, Any]:
 
 def _redis_settings(url: str) -> dict[str, Any]:
     # kombu checks no certificate unless it is given options. Those in the URL replace these, and then
-    # redis-py's defaults apply, which are the same.
+    # redis-py's defaults apply, which are the same. So `?ssl_ca_certs=FILE` can name a private authority.
     tls = {"ssl_cert_reqs": ssl.CERT_REQUIRED, "ssl_check_hostname": True}
     return {
         "broker_url": url,

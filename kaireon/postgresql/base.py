@@ -1,7 +1,8 @@
 """Django's PostgreSQL backend with our settings on every statement, directly or through a pooler.
 
 A pooler such as PgBouncer refuses settings in the start-up message, and may run each transaction on a
-different server process. So behind one, the settings are sent again with every transaction.
+different server process. So behind one, the settings are sent again with every transaction. That keeps
+them from the pool's other clients, and adds a round trip to a transaction of several statements.
 """
 
 import re

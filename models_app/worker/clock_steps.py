@@ -5,6 +5,7 @@ one is set back further, the leases and retry times that were stored lie in the 
 for them. This sweep moves those times back too. Only `health/heartbeats.py` also allows for such a step,
 because it must notice a dead worker, which runs no sweep.
 
+A decision made before the step waits that much longer for its silence.
 After a step back of more than a model's retention, its new decisions count, but are missing from the charts
 and the verdict until the clock reaches the periods that are not sealed.
 """
