@@ -89,9 +89,7 @@ def test_every_kind_of_outcome_counts_once_when_it_is_delivered_again(api, tmp_p
             client.track_by_customer(
                 "convert", customer_id=customer, offer_id="a", model_key="twice", reward=100
             )
-        client.track_by_customer(
-            "refund", customer_id="kim", model_key="twice", conversion_value=5, reward=5
-        )
+        client.track_by_customer("refund", customer_id="kim", model_key="twice", conversion_value=5, reward=5)
     for copy in ("first", "second"):
         with Client(api.url, api.key, spool=shutil.copytree(tmp_path / "spool", tmp_path / copy)) as client:
             assert (client.flush(60), client.lost, list((tmp_path / copy).rglob("*.json"))) == (True, 0, [])
