@@ -8,6 +8,7 @@ import shutil
 import signal
 import sys
 import tempfile
+from importlib import import_module
 
 import django
 from django.conf import settings
@@ -15,6 +16,7 @@ from django.core.exceptions import ImproperlyConfigured
 from django.core.management import execute_from_command_line
 
 from kaireon import __version__
+from models_app.errors import KaireonError
 
 USAGE = """\
 usage: kaireon COMMAND [options]      (kaireon COMMAND --help explains one)
@@ -57,6 +59,8 @@ def main() -> None:
     gc.disable()
     try:
         settings.INSTALLED_APPS  # noqa: B018 - reads the settings here, where their errors are caught
+        if command in ("serve", "demo", "worker"):
+            _import_drf_without_requests()
         django.setup()
     except ImproperlyConfigured as error:
         sys.exit(f"kaireon: {error}")
@@ -64,11 +68,23 @@ def main() -> None:
     gc.enable()
     try:
         execute_from_command_line(["kaireon", *sys.argv[1:]])
+    except KaireonError as error:  # from one of Django's own commands, such as changepassword
+        sys.exit(f"kaireon: {error}")
     except KeyboardInterrupt:
         sys.exit(128 + signal.SIGINT)
 
 
+def _import_drf_without_requests() -> None:
+    """DRF imports `requests` for its test client, which takes 6 MB. Only single sign-on needs it."""
+    if "requests" not in sys.modules:
+        sys.modules["requests"] = None  # type: ignore[assignment]
+        import_module("rest_framework.compat")
+        del sys.modules["requests"]
+
+
 def _use_throwaway_data() -> None:
+    for name in [name for name in os.environ if name.startswith("KAIREON_OIDC_")]:
+        del os.environ[name]
     for name in ("DATABASE_URL", "BROKER_URL", "ALERT_WEBHOOK_URL", "PUBLIC_URL", "SECRET_KEY"):
         os.environ.pop(f"KAIREON_{name}", None)
     os.environ["KAIREON_DATA_DIR"] = _scratch_folder("demo")

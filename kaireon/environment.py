@@ -10,6 +10,9 @@ import environ
 from django.core.exceptions import ImproperlyConfigured
 from django.http.request import host_validation_re
 
+from models_app.accounts.addresses import parse_address
+from models_app.accounts.provider import ROLES, Provider
+
 BUSY_SECONDS = 10
 _PRAGMAS = (
     "synchronous=FULL",
@@ -28,6 +31,7 @@ _NETWORK = {
     "tcp_user_timeout": 15_000,
 }
 POSTGRES = ("postgres", "postgresql")
+_OIDC = "KAIREON_OIDC_"
 
 
 def url(name: str, schemes: tuple[str, ...]) -> str | None:
@@ -76,6 +80,50 @@ def networks(name: str) -> tuple[IPv4Network | IPv6Network, ...] | None:
     raise ImproperlyConfigured(
         f"{name} must be `none`, or addresses and ranges as in 10.0.0.0/8,203.0.113.7, and not every address."
     )
+
+
+def provider(public_url: str | None) -> Provider | None:
+    """Reads the variables of single sign-on. None if none is set."""
+    given = {
+        name.removeprefix(_OIDC): value.strip()
+        for name, value in os.environ.items()
+        if name.startswith(_OIDC) and value.strip()
+    }
+    if not given:
+        return None
+    needed, lists = ("ISSUER", "CLIENT_ID", "CLIENT_SECRET"), {role: f"{role.upper()}_GROUPS" for role in ROLES}
+    known = (*needed, *lists.values(), "GROUPS_CLAIM", "SCOPES")
+    if unknown := sorted(given.keys() - known):
+        raise ImproperlyConfigured(f"{_OIDC}{unknown[0]} is unknown. After {_OIDC} come {', '.join(known)}.")
+    groups = {
+        role: frozenset(filter(None, map(str.strip, given.get(name, "").split(","))))
+        for role, name in lists.items()
+    }
+    missing = [_OIDC + name for name in needed if name not in given]
+    if not public_url:
+        missing.append("KAIREON_PUBLIC_URL")
+    if not any(groups.values()):
+        missing.append(f"one of {', '.join(_OIDC + name for name in lists.values())}")
+    if missing:
+        raise ImproperlyConfigured(f"Single sign-on also needs {' and '.join(missing)}.")
+    return Provider(
+        issuer=_issuer(given["ISSUER"], f"{_OIDC}ISSUER"),
+        client_id=given["CLIENT_ID"],
+        client_secret=given["CLIENT_SECRET"],
+        groups=groups,
+        groups_claim=given.get("GROUPS_CLAIM", Provider.groups_claim),
+        scopes=tuple(given.get("SCOPES", "").replace(",", " ").split()),
+    )
+
+
+def _issuer(value: str, name: str) -> str:
+    parts = urlsplit(checked_url(value, name, ("https", "http")))
+    address = parse_address(parts.hostname or "")
+    if parts.scheme == "http" and not (address.is_loopback if address else parts.hostname == "localhost"):
+        raise ImproperlyConfigured(f"{name} must start with https://, unless the provider is on this machine.")
+    if parts.query or parts.fragment or "@" in parts.netloc or "/.well-known/" in parts.path:
+        raise ImproperlyConfigured(f"{name} must be the issuer alone, with no /.well-known/, query or password.")
+    return value
 
 
 def broker(name: str) -> str | None:

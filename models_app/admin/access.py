@@ -80,7 +80,7 @@ class ApiKeyAdmin(KaireonAdmin):
 @admin.register(User, site=site)
 class UserAdmin(KaireonAdmin):
     needs = {"view": "manage", "add": "manage", "change": "manage"}
-    list_display = ("username", "grants", "state", "seen")
+    list_display = ("username", "grants", "method", "state", "seen")
     list_filter = ("role", "is_active")
     fields = readonly_fields = list_display
     search_fields = ("username",)
@@ -93,7 +93,8 @@ class UserAdmin(KaireonAdmin):
         "delete": DeleteUserForm,
     }
 
-    grants = column("role", "Role", sorts=True)
+    grants = column("role", "Role", lambda role: role or "none", sorts=True)
+    method = column("issuer", "Logs in with", lambda issuer: "single sign-on" if issuer else "password")
     seen = column("last_login", "Last login", ui.ago, sorts=True)
 
     def get_queryset(self, request: HttpRequest) -> QuerySet[User]:
@@ -120,7 +121,7 @@ class UserAdmin(KaireonAdmin):
         return [
             *([Link("Unlock", url(row, "unlock"))] if row.locked else []),  # type: ignore[attr-defined]
             Link("Audit trail", url(AuditEntry, "changelist", user=row.username)),
-            Link("Set a password", url(row, "password")),
+            *([] if row.issuer else [Link("Set a password", url(row, "password"))]),
             Link("Delete", url(row, "delete")),
         ]
 

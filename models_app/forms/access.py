@@ -108,6 +108,8 @@ class UserForm(ActionForm):
     )
 
     def prepare(self) -> None:
+        if self.subject.issuer:
+            del self.fields["role"]  # their groups decide it
         self.title, self.initial = str(self.subject), forms.model_to_dict(self.subject, list(self.fields))
 
     def perform(self, actor: str) -> User:

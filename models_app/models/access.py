@@ -6,6 +6,7 @@ from django.contrib.auth import models as auth
 from django.db import models
 
 from models_app.core.scope import Scope
+from models_app.errors import Conflict
 
 
 class Role(models.TextChoices):
@@ -15,11 +16,15 @@ class Role(models.TextChoices):
     ADMIN = "admin", "Admin: also repair, delete, keys and users"
 
 
+#: What a provider's user is left with after losing their last mapped group.
+NO_ROLE = ""
+
 _CLIENT = frozenset({"preview", "serve"})
 _VIEWER = frozenset({"preview", "read"})
 _EDITOR = _CLIENT | _VIEWER | {"edit"}
 #: preview is a dry-run score, serve is score and respond, manage is repairs, deletion, keys and users.
 ABILITIES: dict[str, frozenset[str]] = {
+    NO_ROLE: frozenset(),
     Role.CLIENT: _CLIENT,
     Role.VIEWER: _VIEWER,
     Role.EDITOR: _EDITOR,
@@ -34,13 +39,28 @@ class UserManager(auth.UserManager["User"]):
 
 class User(auth.AbstractUser):
     role = models.CharField(max_length=6, choices=Role, default=Role.VIEWER)
+    # Who this is at an OpenID Connect provider. Both are empty for a local user, who has a password.
+    issuer = models.TextField(blank=True, default="", db_default="")
+    subject = models.TextField(blank=True, default="", db_default="")
 
     objects: ClassVar[UserManager] = UserManager()
+
+    class Meta(auth.AbstractUser.Meta):  # type: ignore[name-defined]
+        constraints = [
+            models.UniqueConstraint(
+                fields=["issuer", "subject"], condition=~models.Q(issuer=""), name="one_user_per_subject"
+            )
+        ]
 
     def save(self, *args: Any, **kwargs: Any) -> None:
         self.is_staff = "read" in ABILITIES[self.role]
         self.is_superuser = "manage" in ABILITIES[self.role]
         super().save(*args, **kwargs)
+
+    def set_password(self, raw_password: str | None) -> None:
+        if self.issuer:
+            raise Conflict("no_password", f"{self} uses single sign-on, and cannot have a password here.")
+        super().set_password(raw_password)
 
     @property
     def abilities(self) -> frozenset[str]:

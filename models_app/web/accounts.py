@@ -1,8 +1,9 @@
-"""Changing one's own password. Logging in and out are Django's own views."""
+"""Changing one's own password."""
 
 from django.contrib import messages
 from django.contrib.auth import authenticate, login, update_session_auth_hash
 from django.contrib.auth.decorators import login_not_required
+from django.core.exceptions import PermissionDenied
 from django.http import HttpRequest, HttpResponseRedirect
 from django.http.response import HttpResponseBase
 from django.shortcuts import redirect, render
@@ -24,6 +25,8 @@ def change_password(request: HttpRequest) -> HttpResponseBase:
         return repeat
     if not request.user.is_authenticated:
         return to_login(request)
+    if request.user.issuer:
+        raise PermissionDenied("You use single sign-on, so change your password at the provider.")
     form = OwnPasswordForm(request.user, posted(request))
     if not form.is_valid():
         return render(request, "registration/password_change.html", {"form": form})

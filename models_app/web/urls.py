@@ -1,4 +1,4 @@
-from django.contrib.auth.views import LoginView, LogoutView
+from django.contrib.auth.views import LogoutView
 from django.urls import include, path
 from django.views.generic import RedirectView
 
@@ -22,6 +22,7 @@ from models_app.web import (
     overview,
     script,
     shop,
+    sign_on,
 )
 from models_app.web.actions import (
     action_page,
@@ -81,7 +82,9 @@ urlpatterns = [
     path("alerts/<int:first>-<int:last>/discard/", alerts.discard, name="discard_alerts"),
     path("keys/", keys.keys, name="keys"),
     path("keys/<int:key_id>/revoke/", action_page(RevokeKeyForm, named_key), name="revoke_key"),
-    path("accounts/login/", LoginView.as_view(), name="login"),
+    path("accounts/login/", sign_on.LoginView.as_view(), name="login"),
+    path("accounts/sign-on/", sign_on.begin, name="sign_on"),
+    path("accounts/sign-on/callback/", sign_on.finish, name="signed_on"),
     path("accounts/logout/", LogoutView.as_view(), name="logout"),
     path("accounts/password/", accounts.change_password, name="password_change"),
     path("kaireon.js", script.script, {"name": "kaireon.js"}),
