@@ -10,7 +10,6 @@ import environ
 from django.core.exceptions import ImproperlyConfigured
 from django.http.request import host_validation_re
 
-from models_app.accounts.addresses import parse_address
 from models_app.accounts.provider import ROLES, Provider
 
 BUSY_SECONDS = 10
@@ -91,7 +90,10 @@ def provider(public_url: str | None) -> Provider | None:
     }
     if not given:
         return None
-    needed, lists = ("ISSUER", "CLIENT_ID", "CLIENT_SECRET"), {role: f"{role.upper()}_GROUPS" for role in ROLES}
+    needed, lists = (
+        ("ISSUER", "CLIENT_ID", "CLIENT_SECRET"),
+        {role: f"{role.upper()}_GROUPS" for role in ROLES},
+    )
     known = (*needed, *lists.values(), "GROUPS_CLAIM", "SCOPES")
     if unknown := sorted(given.keys() - known):
         raise ImproperlyConfigured(f"{_OIDC}{unknown[0]} is unknown. After {_OIDC} come {', '.join(known)}.")
@@ -118,11 +120,14 @@ def provider(public_url: str | None) -> Provider | None:
 
 def _issuer(value: str, name: str) -> str:
     parts = urlsplit(checked_url(value, name, ("https", "http")))
-    address = parse_address(parts.hostname or "")
-    if parts.scheme == "http" and not (address.is_loopback if address else parts.hostname == "localhost"):
-        raise ImproperlyConfigured(f"{name} must start with https://, unless the provider is on this machine.")
+    if parts.scheme == "http" and parts.hostname not in ("localhost", "127.0.0.1", "::1"):
+        raise ImproperlyConfigured(
+            f"{name} must start with https://, unless the provider is on this machine."
+        )
     if parts.query or parts.fragment or "@" in parts.netloc or "/.well-known/" in parts.path:
-        raise ImproperlyConfigured(f"{name} must be the issuer alone, with no /.well-known/, query or password.")
+        raise ImproperlyConfigured(
+            f"{name} must be the issuer alone, with no /.well-known/, query or password."
+        )
     return value
 
 

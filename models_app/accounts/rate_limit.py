@@ -1,4 +1,4 @@
-"""A per-address rate limit, kept in this process's memory."""
+"""A per-address rate limit, kept in this process's memory, so each web process counts by itself."""
 
 import threading
 import time

@@ -106,7 +106,9 @@ def change_user(*, user: User, actor: str, role: str | None = None, is_active: b
         said = []
         if role not in (None, user.role):
             if user.issuer:
-                raise Conflict("role_from_groups", f"The role of {user} follows their groups at the provider.")
+                raise Conflict(
+                    "role_from_groups", f"The role of {user} follows their groups at the provider."
+                )
             said.append(f"Changed the role of {user} from {user.role} to {role}.")
             user.role = str(role)
         if is_active not in (None, user.is_active):

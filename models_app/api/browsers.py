@@ -35,6 +35,7 @@ def _hashed(address: str) -> int:
     """What a decision stores of its visitor's address. Without the secret key, nobody can work back."""
     if is_named_proxy(address):
         return 0
+    # There are few enough IPv4 addresses that whoever has the secret key can work back to one.
     return int.from_bytes(salted_hmac("browser address", address, algorithm="sha256").digest()[:6]) or 1
 
 

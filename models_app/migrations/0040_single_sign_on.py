@@ -4,25 +4,28 @@ from django.db import migrations, models
 
 
 class Migration(migrations.Migration):
-
     dependencies = [
-        ('auth', '0012_alter_user_first_name_max_length'),
-        ('models_app', '0039_limits'),
+        ("auth", "0012_alter_user_first_name_max_length"),
+        ("models_app", "0039_limits"),
     ]
 
     operations = [
         migrations.AddField(
-            model_name='user',
-            name='issuer',
-            field=models.TextField(blank=True, db_default='', default=''),
+            model_name="user",
+            name="issuer",
+            field=models.TextField(blank=True, db_default="", default=""),
         ),
         migrations.AddField(
-            model_name='user',
-            name='subject',
-            field=models.TextField(blank=True, db_default='', default=''),
+            model_name="user",
+            name="subject",
+            field=models.TextField(blank=True, db_default="", default=""),
         ),
         migrations.AddConstraint(
-            model_name='user',
-            constraint=models.UniqueConstraint(condition=models.Q(('issuer', ''), _negated=True), fields=('issuer', 'subject'), name='one_user_per_subject'),
+            model_name="user",
+            constraint=models.UniqueConstraint(
+                condition=models.Q(("issuer", ""), _negated=True),
+                fields=("issuer", "subject"),
+                name="one_user_per_subject",
+            ),
         ),
     ]

@@ -100,7 +100,9 @@ def test_a_stranger_without_a_mapped_group_leaves_nothing_behind(sign_in):
     assert (User.objects.count(), Session.objects.count()) == (0, 0)
 
 
-@pytest.mark.parametrize("elsewhere", ["https://example.org/", "//example.org", "/\\example.org", "javascript:1"])
+@pytest.mark.parametrize(
+    "elsewhere", ["https://example.org/", "//example.org", "/\\example.org", "javascript:1"]
+)
 def test_next_stays_on_the_site(sign_in, elsewhere):
     assert sign_in("staff", next=elsewhere).url == "/"
 
@@ -111,7 +113,9 @@ def test_no_name_or_address_takes_over_an_account(sign_in):
     sign_in("ops", sub="s2", email="two@example.com", email_verified=True)
     sign_in("staff", sub="s3", email="two@example.com", email_verified=True)
     sign_in("staff", sub="a|4", preferred_username="<b>")
-    found = [(user.username.partition("-")[0], user.subject, user.role) for user in User.objects.order_by("pk")]
+    found = [
+        (user.username.partition("-")[0], user.subject, user.role) for user in User.objects.order_by("pk")
+    ]
     assert found == [
         ("admin", "", "admin"),
         ("Admin", "s1", "viewer"),
