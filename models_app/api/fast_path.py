@@ -7,7 +7,7 @@ import asyncio
 import time
 from collections.abc import Callable, Mapping
 from concurrent.futures import ThreadPoolExecutor
-from functools import partial
+from functools import lru_cache, partial
 from io import BytesIO
 from typing import Any
 
@@ -18,6 +18,7 @@ from models_app.accounts.addresses import forwarded_for, visitor_address
 from models_app.api import bodies, metrics
 from models_app.api.auth import Caller, look_up, no_key, presented_key, trusted_caller
 from models_app.api.errors import error_reply
+from models_app.api.hang_ups import HangUps
 from models_app.api.pacing import PagePacer
 from models_app.api.receiving import Message, Receive, Send, discard_body, receive_body
 from models_app.api.route import VISITOR, Envelope, Route
@@ -26,6 +27,7 @@ from models_app.api.serving import BulkScoreRoute, OutcomeRoute
 from models_app.api.site import Site
 from models_app.api.views.service import check_health
 from models_app.errors import KaireonError
+from models_app.serving.calls import ScoreCall
 from models_app.serving.fair_shares import FairShares, Flow
 from models_app.serving.group_commit import MAX_WAIT_SECONDS, ActiveCallers, Commits, CommitThread, overloaded
 
@@ -33,6 +35,7 @@ _READ = {b"authorization", b"x-api-key", b"origin", b"idempotency-key", b"conten
 _JSON = [(b"content-type", b"application/json"), (b"x-content-type-options", b"nosniff")]
 #: A single call's body up to this size is quick to parse or refuse, whatever it holds.
 _CHEAP_BODY_BYTES = 2 * 1024
+_hang_ups_on = lru_cache(maxsize=1)(HangUps)
 
 
 class FastPath:
@@ -98,7 +101,7 @@ class FastPath:
             limit.check(length := int(headers.get(b"content-length", 0)))
             await receive_body(receive, body := BytesIO(), limit, length)
             work = await self._parse(route, admitted, envelope, body.getvalue())
-            result = await self._queues[route.name].run(work, route.kind(work), route.flow(work))
+            result = await self._commit(route, work, receive)
         except Exception as error:
             result = error
             if body is None:
@@ -106,6 +109,18 @@ class FastPath:
         reply = route.answer(caller, envelope, result)
         await _send(send, *reply)
         self._times.note(route.name, reply.status, time.perf_counter() - started)
+
+    async def _commit(self, route: Route, work: Any, receive: Receive) -> Any:
+        """An outcome is stored even if its sender has hung up. A score is not."""
+        queue = self._queues[route.name]
+        if not isinstance(work, ScoreCall):
+            return await queue.run(work, route.kind(work), route.flow(work))
+        hang_ups = _hang_ups_on(asyncio.get_running_loop())
+        try:
+            await hang_ups.add(work.presence, receive)
+            return await queue.run(work, route.kind(work), route.flow(work))
+        finally:
+            hang_ups.remove(work.presence)
 
     async def _parse(self, route: Route, caller: Caller, envelope: Envelope, body: bytes) -> Any:
         if len(body) <= _CHEAP_BODY_BYTES and not route.is_bulk:

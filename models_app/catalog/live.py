@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Collection, Iterable
 from functools import lru_cache
 from itertools import starmap
+from operator import attrgetter
 from typing import NamedTuple
 
 from django.db.models import F, Sum
@@ -74,7 +75,7 @@ _MODELS_WITH_ARMS = f"""
         f.fitted_at
     FROM m LEFT JOIN models_app_fit f ON f.model_id = m.id
     UNION ALL
-    {_WAITS.format(_NO_MODEL, "IN (SELECT id FROM m)")} ORDER BY 1"""
+    {_WAITS.format(_NO_MODEL, "IN (SELECT id FROM m)")}"""
 _ARMS = f"SELECT {_ARM_COLUMNS} FROM models_app_arm a WHERE a.model_id AMONG $bigint"
 
 
@@ -198,7 +199,7 @@ def read_arms(model_ids: Collection[int]) -> dict[int, list[ArmRow]]:
 
 def _select_arms(model_ids: list[int], condition: str = "", *parameters: object) -> list[sql.Row]:
     now = clock.now()
-    statement = f"{_ARMS} {condition} UNION ALL {_WAITS.format('', 'AMONG $bigint')} ORDER BY 1"
+    statement = f"{_ARMS} {condition} UNION ALL {_WAITS.format('', 'AMONG $bigint')}"
     return sql.select(statement, model_ids, *parameters, now, now, model_ids)
 
 
@@ -210,11 +211,11 @@ def _by_model(model_ids: Iterable[int], rows: list[sql.Row]) -> dict[int, list[A
 
 
 def _arm_rows(rows: list[sql.Row]) -> list[ArmRow]:
-    """Adds each row of `_WAITS` to its arm, and works out its `availability`."""
+    """Adds each row of `_WAITS` to its arm, and works out its `availability`. Sorts them by id."""
     now, read = clock.now(), list(starmap(ArmRow, rows))
     waits = {(row.id, row.epoch): row for row in read if row.offer_id is None}
     arms = []
-    for arm in (row for row in read if row.offer_id is not None):
+    for arm in sorted((row for row in read if row.offer_id is not None), key=attrgetter("id")):
         if own := waits.get((arm.id, arm.epoch)):
             arm = replace(arm, pulls=arm.pulls + own.pulls, waiting=own.waiting, first_due=own.first_due)
         if arm.starts_at is not None or arm.ends_at is not None or arm.withheld_by or arm.exhausted_until:
@@ -232,7 +233,7 @@ def find_arms(wanted: Collection[tuple[int, str]]) -> dict[tuple[int, str], ArmR
         WHERE model_id = $bigint AND tidy_id = $text"""
     rows = sql.select_each(statement, {(model_id, tidy_id(offer_id)) for model_id, offer_id in wanted})
     found = {}
-    for model_id, arms in _by_model({model_id for model_id, _ in wanted}, sorted(rows, key=tuple)).items():
+    for model_id, arms in _by_model({model_id for model_id, _ in wanted}, rows).items():
         by_offer = {arm.offer_id: arm for arm in arms}
         spellings = Spellings(by_offer)
         for offer_id in (offer_id for id_, offer_id in wanted if id_ == model_id):

@@ -153,8 +153,9 @@ class _Draw(NamedTuple):
         set_id: int | None,
     ) -> "_Draw":
         attributes = [visitor.attributes for visitor in visitors] if learned.personalized_by else None
-        policy, stats, count = learned.policy, learned.for_visitors(set_id, attributes), len(visitors)
+        policy, count = learned.policy, len(visitors)
         if policy.keeps_customers:
+            stats = learned.for_visitors(set_id, attributes)
             chances, _ = _protected(state, policy.probabilities(stats, eligible), eligible)
             # The lower slots of a list must race on these very chances, or their propensities would be wrong.
             stats = ArmStats(stats.pulls, stats.total_reward, weight=chances)
@@ -165,8 +166,9 @@ class _Draw(NamedTuple):
             return cls(
                 policy, stats, race.argmax(axis=1), np.zeros(count, dtype=bool), scores, chances, noise
             )
-        (arm, explored, scores), chances = policy.decide(stats, rng, eligible, None if attributes else count)
-        chances, extra = _protected(state, np.minimum(chances, 1.0), eligible)
+        stats, sampler = learned.sampler(set_id, eligible, attributes)
+        arm, explored, scores = sampler.draw(rng, None if attributes else count)
+        chances, extra = _protected(state, sampler.probabilities, eligible)
         if extra is not None:
             moved = np.flatnonzero(rng.random(count) < extra)
             # The baseline trades scores with the arm that it replaces, so the one served still has the top.

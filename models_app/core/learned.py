@@ -29,6 +29,7 @@ from models_app.core.evidence.watching import Break
 from models_app.core.horizon import Planned
 from models_app.core.inference.periods.decisions import arm_keys
 from models_app.core.metrics import REWARD
+from models_app.core.policies.base import Sampler
 from models_app.core.settings import Settings
 
 #: A fit this old, with newer outcomes that it has not seen, means that the worker is not running.
@@ -59,6 +60,7 @@ class Learned:
         """`other_decisions` are those of the model's arms that are not among `arms`."""
         self.other_decisions = other_decisions
         self.policy, self.config, self.arms, self.stats, self.stamp = policy, config, arms, stats, stamp
+        self._last_sampler: tuple[object, tuple[ArmStats, Sampler]] | None = None
 
     @cached_property
     def served(self) -> ArmStats:
@@ -297,6 +299,18 @@ class Learned:
     def for_visitors(self, set_id: int | None, attributes: list[Any] | None = None) -> ArmStats:
         """The policy's input for one eligible set. With `attributes`, it has a row for each visitor."""
         return self._planned(self.believed(set_id, attributes)) if self.follows_fit else self.totals
+
+    def sampler(
+        self, set_id: int | None, eligible: Mask, attributes: list[Any] | None
+    ) -> tuple[ArmStats, Sampler]:
+        """`for_visitors`, and the policy's choice by that. The last is kept, unless it was personal."""
+        key = None if attributes else (set_id, eligible.tobytes())
+        if self._last_sampler and self._last_sampler[0] == key:
+            return self._last_sampler[1]
+        stats = self.for_visitors(set_id, attributes)
+        found = stats, self.policy.sampler(stats, eligible)
+        self._last_sampler = key and (key, found)
+        return found
 
     def _planned(self, belief: Belief) -> Belief:
         """Tells the policy how many decisions remain, if `finishWhen` limits them and rewards come fast."""

@@ -7,7 +7,7 @@ so a batch takes as many round trips as a single call.
 
 import sqlite3
 import time
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
 from itertools import chain
 from operator import attrgetter
 from typing import Any
@@ -144,11 +144,13 @@ class Writes:
         else:
             self._steps.append((dialects.for_postgresql(statement), parameters))
 
-    def run(self) -> None:
+    def run(self, after_waiting: Callable[[], None] = lambda: None) -> None:
+        """On SQLite, `after_waiting` can raise and so stop the writes, once they have the write lock."""
         if not self._steps:
             return
         if self._is_sqlite:
             with transaction.atomic(savepoint=False):
+                after_waiting()
                 cursor = _cursor(self._database, "")
                 for statement, runs in self._steps:
                     cursor.executemany(statement, runs)

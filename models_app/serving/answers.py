@@ -1,7 +1,7 @@
 """Turns choices into decisions to store, and into what the caller is told."""
 
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, NotRequired
@@ -77,7 +77,7 @@ class NewRows:
     tallies: Tallies = field(default_factory=Tallies)
     uses: Uses = field(default_factory=Uses)
 
-    def save(self, unlocked: Iterable[LiveModel]) -> None:
+    def save(self, unlocked: Iterable[LiveModel], after_waiting: Callable[[], None]) -> None:
         """Raises IntegrityError if an `unlocked` model has a new meter, which would miss these views."""
         # In id order, so that two processes that add the same sets cannot deadlock.
         sets = sorted(
@@ -104,7 +104,7 @@ class NewRows:
         add_to_feed(writes, rows)
         for model in unlocked if rows else ():
             writes.require(_NO_NEW_METER, model.id, model.meter_starts)
-        writes.run()
+        writes.run(after_waiting)
 
 
 @dataclass(slots=True)

@@ -2,7 +2,7 @@
 
 from collections.abc import Mapping, Sequence
 
-from msgspec import Struct
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from models_app.catalog.live import LiveModel
@@ -12,6 +12,7 @@ from models_app.core.attribute_paths import with_only
 from models_app.core.clock import SECOND
 from models_app.core.ids import PLACEHOLDER_IDS
 from models_app.core.scope import EVERY_MODEL, Scope
+from models_app.errors import TimedOut
 from models_app.schemas.traffic import DecisionRequest, ScoreRequest
 from models_app.schemas.types import MAX_BULK_ITEMS, MAX_ID_LENGTH
 from models_app.serving.fair_shares import Flow
@@ -19,6 +20,16 @@ from models_app.serving.fair_shares import Flow
 #: An application may read a feature flag many times in one visit, and expects one answer.
 FLAG_STICKY_SECONDS = 1800
 _OFFERS_AN_ITEM = 50
+
+
+class Presence:
+    """Whether a caller is still waiting for the reply. The event loop sets it, and a commit reads it."""
+
+    has_left = False
+
+
+def hung_up() -> TimedOut:
+    return TimedOut("request_timeout", "The caller hung up, so nothing was decided.")
 
 
 class ScoreCall(Struct, frozen=True):
@@ -39,6 +50,7 @@ class ScoreCall(Struct, frozen=True):
     may_skip: bool = False
     #: What earlier dry runs would have used. With it, the dry runs of this call use up their limits too.
     rehearsed: Used | None = None
+    presence: Presence = field(default_factory=Presence)
 
     def __len__(self) -> int:
         """The call's size in items, for batching. A long list of offers counts as several requests."""

@@ -7,17 +7,16 @@ from functools import cached_property, lru_cache
 import numpy as np
 from typing_extensions import TypedDict
 
-from models_app.catalog.decision_counts import other_decisions
 from models_app.catalog.live import LiveModel
 from models_app.core import clock
-from models_app.core.arm_rows import ArmRow, arm_stats
+from models_app.core.arm_rows import ArmRow
 from models_app.core.arms import Floats
 from models_app.core.deciding import Choice, ServingState, all_finite, decide
 from models_app.core.eligibility import eligible_offers
-from models_app.core.learned import Learned
 from models_app.db import sql
 from models_app.models import Payload
 from models_app.schemas.traffic import DecisionRequest
+from models_app.serving.states import new_state
 
 #: Limits visitors × arms in one draw, which bounds its memory.
 _SCORES_AT_ONCE = 250_000
@@ -45,17 +44,18 @@ def _has_fractional_payload(uid: str, _version: object) -> bool:
 class ArmChooser:
     """One model's arms and serving state for a batch: the active arms, plus any that retries need."""
 
-    def __init__(self, model: LiveModel, arms: list[ArmRow], rng: np.random.Generator) -> None:
+    def __init__(
+        self,
+        model: LiveModel,
+        arms: list[ArmRow],
+        rng: np.random.Generator,
+        state: ServingState | None = None,
+    ) -> None:
         self.model, self.arms, self.rng = model, arms, rng
         self.paused, self.finished = model.paused, model.finished
-        counted_twice = sum(arm.pulls for arm in arms if arm.status == "retired")
-        stats = arm_stats(arms, max(model.excess_pulls - counted_twice, 0))
-        learned = Learned(model.policy, model.config, arms, stats, model.fit, other_decisions(model, arms))
-        self.state = ServingState(
-            learned, model.uid, self.paused, model.shipped_offer, model.ships_by_segment
-        )
+        self.state = state or new_state(model, arms)
+        stats, rival = self.state.learned.stats, self.state.learned.challenger
         self.epsilon = 0.0 if self.paused else float(model.policy.exploration(stats))
-        rival = learned.challenger
         self.held_out_epsilon = float(rival.policy.exploration(stats)) if rival else 0.0
         self.by_id = {arm.id: position for position, arm in enumerate(arms)}
         self._statuses = {arm.offer_id: arm.status for arm in arms if arm.id != _UNSAVED}

@@ -40,8 +40,8 @@ class Admitted(NamedTuple):
     chooser: ArmChooser
 
 
-class RanOut(Exception):
-    """Nothing was left for a call whose other requests, or whose key, the batch has already acted on."""
+class Withdrawn(Exception):
+    """A call has failed after its batch acted on its requests or its key. Nothing has been stored."""
 
     def __init__(self, index: int, error: KaireonError) -> None:
         self.index, self.error = index, error
@@ -133,5 +133,5 @@ class InOrder:
         error = no_eligible_offer(self.model, self._reasons(request))
         refusal = error.within("requests", place) if call.is_bulk else error
         if len(call.requests) > 1 or key_of(request) in self.recall.reused_keys:
-            raise RanOut(index, refusal)
+            raise Withdrawn(index, refusal)
         return refusal

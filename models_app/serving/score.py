@@ -28,11 +28,12 @@ from models_app.ledger.wait_counts import FOLD_BY_SCORE_AFTER, fold_unless_locke
 from models_app.models import Arm
 from models_app.schemas.traffic import DecisionRequest, ScoreRequest
 from models_app.serving.answers import NewRows, Scored
-from models_app.serving.calls import ScoreCall
+from models_app.serving.calls import ScoreCall, hung_up
 from models_app.serving.candidates import ArmChooser
-from models_app.serving.in_order import Admitted, InOrder, RanOut, no_eligible_offer
+from models_app.serving.in_order import Admitted, InOrder, Withdrawn, no_eligible_offer
 from models_app.serving.metering import Metering, counts_views
 from models_app.serving.recall import KeyUse, Recall
+from models_app.serving.states import recent_state
 from models_app.serving.work_limits import check_list, check_work
 
 _local = threading.local()
@@ -67,7 +68,7 @@ def score_many(calls: Sequence[ScoreCall], *, lock_all: bool = False) -> list[li
         if lock_all:
             raise
         return score_many(calls, lock_all=True)
-    except RanOut as failed:  # Nothing is stored yet, so the batch starts again without that call.
+    except Withdrawn as failed:  # Nothing is stored yet, so the batch starts again without that call.
         results = score_many([call for index, call in enumerate(calls) if index != failed.index])
         return [*results[: failed.index], failed.error, *results[failed.index :]]
 
@@ -83,6 +84,12 @@ def _score_many(calls: Sequence[ScoreCall], lock_all: bool) -> list[list[Scored]
             fold_unless_locked(model_id)
     scorers, results = _scorers(models, arms, calls)
     rows = NewRows()
+
+    def check_callers() -> None:
+        for index, call in enumerate(calls):
+            if call.presence.has_left and isinstance(results[index], list):
+                raise Withdrawn(index, hung_up())
+
     if contended := [scorer.model.id for scorer in scorers if lock_all or scorer.needs_lock()]:
         with transaction.atomic():
             locked, their_arms = read_models(model.uid for model in lock_models(ids=contended).values())
@@ -90,13 +97,13 @@ def _score_many(calls: Sequence[ScoreCall], lock_all: bool) -> list[list[Scored]
             scorers, results = _scorers(LiveModels(others | locked), arms | their_arms, calls)
             for scorer in scorers:
                 scorer.serve(results, rows)
-            rows.save(others.values())
+            rows.save(others.values(), check_callers)
             for metering in filter(None, (scorer.metering for scorer in scorers)):
                 metering.mark_exhausted()
     else:
         for scorer in scorers:
             scorer.serve(results, rows)
-        rows.save(models.values())
+        rows.save(models.values(), check_callers)
     return [results[index] for index in range(len(calls))]
 
 
@@ -201,10 +208,11 @@ class _ModelScorer:
             except KaireonError as error:
                 results[index] = error
                 del self.calls[index]
-        if not any(call.requests for call in self.calls.values()):
+        if not (requests := sum(len(call.requests) for call in self.calls.values())):
             results |= {index: [] for index in self.calls}
             return
-        shared = ArmChooser(self.model, self._all_arms(), _generator())
+        arms = self._all_arms()
+        shared = ArmChooser(self.model, arms, _generator(), recent_state(self.model, arms, requests))
         if self.allowances:
             allowances = Allowances(self.model.config, shared.arms) if self.added else self.allowances
             self.metering = Metering(self.model, shared.arms, allowances, self.calls.values())
@@ -223,6 +231,8 @@ class _ModelScorer:
 
         Returns the new offers that only its dry runs name, which are not to be stored.
         """
+        if call.presence.has_left:
+            raise hung_up()
         key_uses: dict[str, KeyUse] = {}
         added: dict[str, None] = {}
         unknown: set[str] = set()

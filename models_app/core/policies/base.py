@@ -29,6 +29,13 @@ class Draw(NamedTuple):
     scores: Floats
 
 
+class Sampler(NamedTuple):
+    """A policy's choice among some arms, which can be drawn again and again."""
+
+    draw: Callable[[Generator, int | None], Draw]
+    probabilities: Floats
+
+
 @dataclass(frozen=True, kw_only=True)
 class Policy(PolicySettings, ABC):
     """A pure function of the counts. It keeps no state and owns no random generator."""
@@ -86,14 +93,15 @@ class Policy(PolicySettings, ABC):
         mask = eligibility(stats, eligible)
         return _drawn(self.exploration(stats), partial(self.exploit, stats, rng, mask), rng, mask, size)
 
-    def decide(
-        self, stats: ArmStats, rng: Generator, eligible: ArrayLike, size: int | None = None
-    ) -> tuple[Draw, Floats]:
+    def sampler(self, stats: ArmStats, eligible: ArrayLike) -> Sampler:
         """`draw` and `probabilities`, with what they have in common worked out once."""
         mask, share = eligibility(stats, eligible), self.exploration(stats)
         chances = self.exploit_probabilities(stats, mask)
-        exploit = partial(self.exploit, stats, rng, mask, chances=chances)
-        return _drawn(share, exploit, rng, mask, size), _mixed(share, chances, mask)
+
+        def draw(rng: Generator, size: int | None) -> Draw:
+            return _drawn(share, partial(self.exploit, stats, rng, mask, chances=chances), rng, mask, size)
+
+        return Sampler(draw, np.minimum(_mixed(share, chances, mask), 1.0))
 
     def choose(self, stats: ArmStats, rng: Generator) -> Indices:
         """Draws one arm for each run, with the same distribution as `draw` but without computing scores."""
