@@ -30,6 +30,7 @@ class Run:
     decisions: int = 0
     clicks: int = 0
     seconds: float = 0
+    processor_seconds: float = 0  # the service's, where a benchmark measures it
     latencies: list[float] = field(default_factory=list)
     _sum_of_rates: float = 0
 

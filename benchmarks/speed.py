@@ -1,6 +1,7 @@
 """Score and respond against services that store nothing. docs/measurements.md has the method.
 
-`targets.py` runs it. One decision in twenty gets a click, and every service must count the rest as misses.
+`targets.py` runs it. A pair is a score and its outcome. Of other visitors, one in twenty clicks, and every
+service must count the rest as misses.
 """
 
 import multiprocessing
@@ -18,6 +19,7 @@ from typing import Any, NamedTuple
 from benchmarks.databases import add_database_options
 from benchmarks.load import (
     ATTRIBUTES,
+    CONNECTIONS,
     OFFERS,
     Run,
     Visit,
@@ -27,20 +29,45 @@ from benchmarks.load import (
     processor_seconds,
     single_calls,
 )
-from benchmarks.stage import Service, add_traffic_option, kaireon, rival
+from benchmarks.stage import Service, kaireon, rival
 from tests.servers import logged_in
 
 AUTO, PERSONAL = "auto", "personal"
-MABWISER, VOWPAL = "MABWiser behind FastAPI", "Vowpal Wabbit behind FastAPI"
-SINGLE, BROWSED, BULK, PERSONALISED = "single calls", "a page reloading", "bulk calls", "personalised"
+MABWISER, VOWPAL = "MABWiser", "Vowpal Wabbit"
+
+
+class Traffic(NamedTuple):
+    name: str
+    visit: Visit = single_calls
+    are_pairs: bool = False
+    connections: int = CONNECTIONS
+    model: str = AUTO
+    is_browsed: bool = False  # an operator loads its Model Health page without pause meanwhile
+
+
+PAIRS = Traffic("pairs", are_pairs=True)
+LONE = Traffic("pairs on one connection", are_pairs=True, connections=1)
+BULK_PAIRS = Traffic("bulk pairs", bulk_calls, are_pairs=True)
+BULK = Traffic("bulk visitors", bulk_calls)
+SINGLE = Traffic("visitors")
+BROWSED = Traffic("visitors, with a page reloading", is_browsed=True)
+PERSONALISED = Traffic("personalised visitors", personalised_calls, model=PERSONAL)
+#: What each kind of traffic is compared with. Without a peer, that is the same service.
+AGAINST = {
+    PAIRS: (MABWISER, PAIRS),
+    BULK_PAIRS: (MABWISER, PAIRS),
+    BULK: (MABWISER, PAIRS),
+    LONE: (MABWISER, LONE),
+    SINGLE: (MABWISER, SINGLE),
+    BROWSED: ("", SINGLE),
+    PERSONALISED: (VOWPAL, PERSONALISED),
+}
 
 
 class Case(NamedTuple):
     service: Service
+    traffic: Traffic
     against: str  # the name of the case that it is compared with
-    model: str = AUTO
-    visit: Visit = single_calls
-    is_browsed: bool = False  # an operator loads its Model Health page without pause meanwhile
 
 
 class Result(NamedTuple):
@@ -73,13 +100,17 @@ def browsing(service: Service, path: str) -> Iterator[None]:
 
 
 def run_case(case: Case, seconds: float) -> Run:
-    service = case.service
-    with browsing(service, f"/models/{case.model}/") if case.is_browsed else nullcontext():
-        run = service.drive(case.model, case.visit, seconds)
-    service.check(case.model)
+    service, traffic = case.service, case.traffic
+    service.answer_all, before = traffic.are_pairs, service.processor_seconds()
+    with browsing(service, f"/models/{traffic.model}/") if traffic.is_browsed else nullcontext():
+        run = service.drive(traffic.model, traffic.visit, seconds, traffic.connections)
+    service.check(traffic.model)
     if service.install:
         service.wait_for_worker()
         wait_until_idle(service)
+    run.processor_seconds = sum(
+        used - before.get(pid, 0) for pid, used in service.processor_seconds().items()
+    )
     return run
 
 
@@ -96,7 +127,7 @@ def warm_up(case: Case, seconds: float) -> None:
     """Sends traffic until there is a fit, and until a model that should personalise does."""
     for _ in range(30):
         run_case(case, seconds)
-        if case.model != PERSONAL or not case.service.install or is_personalised(case.service):
+        if case.traffic.model != PERSONAL or not case.service.install or is_personalised(case.service):
             return
     sys.exit("The model did not personalise.")
 
@@ -122,8 +153,8 @@ def flush_milliseconds(folder: Path) -> float:
 
 
 def report(cases: dict[str, Case], runs: dict[str, list[Run]]) -> dict[str, Result]:
-    print("| | Decisions a second | Ratio (range) | p50 ms | p99 ms | MB |")
-    print("|---|--:|--:|--:|--:|--:|")
+    print("| | Decisions a second | Ratio (range) | CPU µs a decision | p50 ms | p99 ms | MB |")
+    print("|---|--:|--:|--:|--:|--:|--:|")
     results = {}
     for name, case in cases.items():
         ratios = [run.rate / other.rate for run, other in zip(runs[name], runs[case.against], strict=True)]
@@ -132,40 +163,38 @@ def report(cases: dict[str, Case], runs: dict[str, list[Run]]) -> dict[str, Resu
         print(
             f"| {name} | {statistics.median(run.rate for run in runs[name]):,.0f} "
             f"| {result.ratio:.2f}× ({min(ratios):.2f}–{max(ratios):.2f}) "
+            f"| {statistics.median(run.processor_seconds / run.decisions for run in runs[name]) * 1e6:,.0f} "
             f"| {whole.milliseconds(50):.1f} | {whole.milliseconds(99):.1f} | {result.megabytes:.0f} |"
         )
     return results
 
 
-def case_name(database: str, kind: str, checkout: int) -> str:
-    return f"{database}, {kind}{', the other checkout' if checkout else ''}"
+def case_name(service: str, traffic: Traffic, checkout: int = 0) -> str:
+    return f"{service}, {traffic.name}{', the other checkout' if checkout else ''}"
 
 
-def plan(ours: dict[tuple[str, int], Service], mabwiser: Service, vowpal: Service) -> list[dict[str, Case]]:
+def plan(ours: dict[tuple[str, int], Service], peers: dict[str, Service]) -> list[dict[str, Case]]:
     """The cases of a round, in order. Each group holds one kind of traffic, for each checkout."""
-    groups = {MABWISER: {MABWISER: Case(mabwiser, MABWISER)}}
-    for kind in (SINGLE, BROWSED, BULK, PERSONALISED):
-        if kind == PERSONALISED:
-            groups[VOWPAL] = {VOWPAL: Case(vowpal, VOWPAL, PERSONAL, personalised_calls)}
+    groups: dict[object, dict[str, Case]] = {}
+    for traffic, (peer, theirs) in AGAINST.items():
+        if peer:
+            name = case_name(peer, theirs)
+            groups[name] = {name: Case(peers[peer], theirs, name)}
         for (database, checkout), service in ours.items():
-            case = {
-                SINGLE: Case(service, MABWISER),
-                BROWSED: Case(service, case_name(database, SINGLE, checkout), is_browsed=True),
-                BULK: Case(service, MABWISER, visit=bulk_calls),
-                PERSONALISED: Case(service, VOWPAL, PERSONAL, personalised_calls),
-            }[kind]
-            groups.setdefault(database + kind, {})[case_name(database, kind, checkout)] = case
+            against = case_name(peer, theirs) if peer else case_name(database, theirs, checkout)
+            group = groups.setdefault((database, traffic), {})
+            group[case_name(database, traffic, checkout)] = Case(service, traffic, against)
     return list(groups.values())
 
 
 def measure(
     options: Namespace, databases: dict[str, str], checkouts: list[Path]
-) -> dict[tuple[str, str], list[Result]]:
+) -> dict[tuple[str, Traffic], list[Result]]:
     """By database and kind of traffic, the result of each checkout."""
     uvicorn = (options.peer_python, "-m", "uvicorn", "--log-level", "warning")
     with ExitStack() as stack:
         ours = {
-            (database, index): stack.enter_context(kaireon(url, (), checkout, answer_all=options.answer_all))
+            (database, index): stack.enter_context(kaireon(url, (), checkout))
             for database, url in databases.items()
             for index, checkout in enumerate(checkouts)
         }
@@ -173,13 +202,15 @@ def measure(
             create = partial(service.api.create, list(OFFERS), modelType=AUTO, rewardWaitSeconds=options.wait)
             create(key=AUTO)
             create(key=PERSONAL, personalizeBy=list(ATTRIBUTES))
-        peer = partial(rival, *uvicorn, wait=options.wait, answer_all=options.answer_all)
-        mabwiser = stack.enter_context(peer("benchmarks.rivals.mabwiser_service:app"))
-        vowpal = stack.enter_context(peer("benchmarks.rivals.vowpal_service:app"))
-        groups = plan(ours, mabwiser, vowpal)
+        peer = partial(rival, *uvicorn, wait=options.wait)
+        peers = {
+            MABWISER: stack.enter_context(peer("benchmarks.rivals.mabwiser_service:app")),
+            VOWPAL: stack.enter_context(peer("benchmarks.rivals.vowpal_service:app")),
+        }
+        groups = plan(ours, peers)
         cases = {name: case for group in groups for name, case in group.items()}
         for case in cases.values():
-            if case.visit is not bulk_calls and not case.is_browsed:
+            if case.traffic in (SINGLE, PERSONALISED):
                 warm_up(case, options.seconds)
         runs: dict[str, list[Run]] = {name: [] for name in cases}
         for turn in range(options.rounds):
@@ -195,7 +226,7 @@ def measure(
         print(f"\nEvery count was exact. {os.cpu_count()} cores; a flush to disk takes {flush:.2f} ms.")
     return {
         (database, kind): [results[case_name(database, kind, index)] for index in range(len(checkouts))]
-        for kind in (SINGLE, BROWSED, BULK, PERSONALISED)
+        for kind in AGAINST
         for database in databases
     }
 
@@ -203,12 +234,11 @@ def measure(
 def add_options(parser: ArgumentParser) -> None:
     parser.add_argument("--peer-python", required=True, help="a Python with requirements-bench.txt")
     parser.add_argument("--seconds", type=float, default=3, help="of each case, in each round")
-    parser.add_argument("--rounds", type=int, default=5)
+    parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument(
         "--wait",
         type=float,
         default=1,
         help="seconds until silence is a miss. Below --seconds, counting the misses is part of what is timed",
     )
-    add_traffic_option(parser)
     add_database_options(parser)

@@ -14,8 +14,8 @@ from typing import Any
 import urllib3
 
 from benchmarks.checkouts import ROOT, use_checkout
-from benchmarks.databases import has_worker_caught_up
-from benchmarks.load import CONNECTIONS, OFFERS, Run, Visit, drive
+from benchmarks.databases import has_worker_caught_up, query
+from benchmarks.load import CONNECTIONS, OFFERS, Run, Visit, drive, processor_seconds
 from tests.servers import Http, Install, eventually, free_port, new_database
 
 PATIENCE_SECONDS = 300
@@ -70,6 +70,17 @@ class Service:
             return tuple(self.api.ok("GET", "/healthz").values())
         return tuple(map(sum, zip(*self.api.counts(model).values(), strict=True)))
 
+    def processor_seconds(self) -> dict[int, float]:
+        """What the service has used so far, and each of its connections to PostgreSQL, by process id."""
+        theirs = (
+            "SELECT pid FROM pg_stat_activity WHERE datname = current_database() AND pid != pg_backend_pid()"
+        )
+        used = {self.pid: processor_seconds([self.pid])}
+        for (pid,) in query(self.install, theirs, "SELECT 1 WHERE 0") if self.install else ():
+            with suppress(OSError):  # it has closed since
+                used[pid] = processor_seconds([pid])
+        return used
+
     def wait_for_worker(self) -> None:
         eventually(lambda: has_worker_caught_up(self.install), PATIENCE_SECONDS, every=0.5)
 
@@ -103,7 +114,7 @@ def kaireon(
 
 
 @contextmanager
-def rival(*command: str, wait: float, answer_all: bool) -> Iterator[Service]:
+def rival(*command: str, wait: float) -> Iterator[Service]:
     """Starts a peer with this command and a --port. After `wait` seconds, it takes silence as a miss."""
     port = free_port()
     api = Http(f"http://127.0.0.1:{port}")
@@ -118,7 +129,7 @@ def rival(*command: str, wait: float, answer_all: bool) -> Iterator[Service]:
         process = subprocess.Popen([*command, "--port", str(port)], cwd=ROOT, env=env)
         try:
             eventually(answers, 120)
-            yield Service(port, process.pid, api, answer_all=answer_all)
+            yield Service(port, process.pid, api)
         finally:
             process.terminate()
             process.wait()

@@ -16,6 +16,7 @@ from benchmarks import burst, disk, many_models, retention, speed
 from benchmarks.checkouts import add_against_option, compared
 from benchmarks.databases import chosen_databases
 from benchmarks.sizes import Timings
+from benchmarks.stage import add_traffic_option
 
 
 class Target(NamedTuple):
@@ -64,20 +65,22 @@ Figures = Iterator[Target | Comparison]
 def _speed(options: Namespace, databases: dict[str, str], checkouts: list[Path]) -> Figures:
     results = speed.measure(options, databases, checkouts)
 
-    def ratios(case: str) -> dict[str, float]:
+    def ratios(case: speed.Traffic) -> dict[str, float]:
         return {database: results[database, case][0].ratio for database in databases}
 
-    yield Target("Single calls, against MABWiser", ratios(speed.SINGLE), (0.8, 0.8), (1.2, 1.2))
-    yield Target("Bulk calls, against its single calls", ratios(speed.BULK), (12, 8), (25, 15))
+    yield Target("Pairs on 16 connections, against MABWiser", ratios(speed.PAIRS), (1, 1), (2, 2))
+    yield Target("Pairs on one connection", ratios(speed.LONE), (0.3, 0.3), (0.5, 0.5))
+    yield Target("Bulk visitors, against its pairs", ratios(speed.BULK), (25, 25), (40, 40))
+    yield Target("Bulk pairs", ratios(speed.BULK_PAIRS), (12, 12), (25, 25))
     yield Target("Personalised calls, against Vowpal Wabbit", ratios(speed.PERSONALISED), (0.6, 0.6), (1, 1))
     yield Target("While a page reloads, against alone", ratios(speed.BROWSED), (0.7, 0.7), (0.9, 0.9))
     memory = {database: results[database, speed.SINGLE][0].megabytes for database in databases}
-    yield Target("Memory of `serve`, after all of those", memory, (450, 450), (300, 300), " MB")
+    yield Target("Memory of `serve`, after all of those", memory, (400, 400), (250, 250), " MB")
     for (database, case), both in results.items():
         rates = [[run.rate for run in each.runs] for each in both]
-        yield Comparison(f"Decisions a second, {case}", database, rates, "higher")
+        yield Comparison(f"Decisions a second, {case.name}", database, rates, "higher")
         slowest = [[run.milliseconds(99) for run in each.runs] for each in both]
-        yield Comparison(f"p99 in ms, {case}", database, slowest)
+        yield Comparison(f"p99 in ms, {case.name}", database, slowest)
     for database in databases:
         yield Comparison(
             "MB of memory", database, [[each.megabytes] for each in results[database, speed.SINGLE]]
@@ -93,7 +96,7 @@ def _bytes(options: Namespace, databases: dict[str, str], checkouts: list[Path])
         ]
         ours[database] = sizes[0]
         yield Comparison(name, database, [[size] for size in sizes])
-    yield Target(name, ours, (844, 564), (500, 350), "")
+    yield Target(name, ours, (400, 400), (250, 250), "")
 
 
 def _retention(options: Namespace, databases: dict[str, str], checkouts: list[Path]) -> Figures:
@@ -159,6 +162,7 @@ def main() -> int:
     parser = ArgumentParser(description=__doc__)
     speed.add_options(parser)
     add_against_option(parser)
+    add_traffic_option(parser)
     parser.add_argument("--only", nargs="+", choices=PARTS, default=list(PARTS))
     parser.add_argument("--scale", type=float, default=1, help="shrinks each part but speed, for a quick try")
     options = parser.parse_args()

@@ -20,7 +20,7 @@ _REPORT_SECONDS = 0.01
 class HangUps:
     def __init__(self, loop: asyncio.AbstractEventLoop) -> None:
         self._loop = loop
-        self._unwatched: dict[Presence, Receive] = {}
+        self._unwatched: dict[Presence, tuple[Receive, float]] = {}
         self._watchers: dict[Presence, asyncio.Task[None]] = {}
         self._ticked_at, self._wary_until = time.monotonic(), 0.0
         self._tick()
@@ -31,7 +31,7 @@ class HangUps:
         if now < self._wary_until or now - self._ticked_at > _STALL_SECONDS:
             await asyncio.wait([self._watch(presence, receive)], timeout=_REPORT_SECONDS)
         else:
-            self._unwatched[presence] = receive
+            self._unwatched[presence] = receive, now
 
     def remove(self, presence: Presence) -> None:
         self._unwatched.pop(presence, None)
@@ -42,8 +42,10 @@ class HangUps:
         if (now := time.monotonic()) - self._ticked_at > _STALL_SECONDS:
             self._wary_until = now + _STALL_SECONDS
         self._ticked_at = now
-        while self._unwatched:
-            self._watch(*self._unwatched.popitem())
+        for presence, (receive, since) in list(self._unwatched.items()):
+            if now - since > _TICK_SECONDS / 2:
+                del self._unwatched[presence]
+                self._watch(presence, receive)
         self._loop.call_later(_TICK_SECONDS, self._tick)
 
     def _watch(self, presence: Presence, receive: Receive) -> asyncio.Task[None]:
