@@ -36,7 +36,8 @@ def is_address(text: str) -> bool:
 
 def folded(customer: str) -> str:
     """A customer id for comparing: e-mail addresses in lower case, and other ids unchanged."""
-    return customer.lower() if is_address(customer) else customer
+    lower = customer.lower()
+    return lower if lower != customer and is_address(customer) else customer
 
 
 def is_from_the_script(customer: str) -> bool:

@@ -6,10 +6,12 @@ Customers are given as `folded` ids, so an e-mail address stands for itself in a
 from collections.abc import Iterator, Set
 from typing import NamedTuple
 
+from django.db.models import Exists, OuterRef, Q, QuerySet
+
 from models_app.core.ids import folded, is_address
 from models_app.core.slots import MAX_SLOTS, list_id, random_bits, slot_ids
 from models_app.db import batches, sql
-from models_app.models import Decision, Outcome
+from models_app.models import AlgorithmModel, Decision, Outcome
 
 #: How many addresses one statement reads.
 PAGE = 20_000
@@ -25,6 +27,15 @@ class Visits(NamedTuple):
     @property
     def all(self) -> list[str]:
         return self.own + self.of_others
+
+
+def likely_to_have(models: QuerySet[AlgorithmModel], customers: Set[str]) -> QuerySet[AlgorithmModel]:
+    """Leaves out the models that cannot have a decision of these customers, in any spelling."""
+    theirs = Q(customer_id__in=customers)
+    if any(map(is_address, customers)):
+        theirs |= Q(customer_id__contains="@")
+    decisions = Decision.objects.filter(theirs, model=OuterRef("pk"), customer_id__isnull=False)
+    return models.filter(Exists(decisions))
 
 
 def stored_spellings(model_id: int, customers: Set[str]) -> set[str]:

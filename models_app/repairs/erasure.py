@@ -1,9 +1,10 @@
 """Erases customers' ids and data. Their decisions and outcomes stay, and still count."""
 
 from collections.abc import Iterable, Set
+from typing import Any
 
 from django.db import transaction
-from django.db.models import QuerySet
+from django.db.models import Exists, OuterRef, Q, QuerySet
 from typing_extensions import TypedDict
 
 from models_app.catalog.audit import audit
@@ -14,12 +15,13 @@ from models_app.catalog.repair_events import announce_if_noted, note_repaired
 from models_app.catalog.usage import forget_customers
 from models_app.core.heavy_visitors import address_name
 from models_app.core.ids import folded
+from models_app.core.limits import EVERYONE
 from models_app.core.scope import EVERY_MODEL, Scope
 from models_app.core.wording import counted
 from models_app.db import sql
 from models_app.db.batches import in_batches
 from models_app.ledger import fingerprints
-from models_app.ledger.customers import Visits, find_orphans, find_visits, stored_spellings
+from models_app.ledger.customers import Visits, find_orphans, find_visits, likely_to_have, stored_spellings
 from models_app.ledger.queries import read_decisions
 from models_app.models import (
     AlgorithmModel,
@@ -30,6 +32,7 @@ from models_app.models import (
     RefusedOutcome,
     RepairedBatch,
     Retraction,
+    Usage,
 )
 from models_app.models.history import RepairRun
 from models_app.repairs.resuming import finish_repairs
@@ -68,13 +71,14 @@ def erase_customers(*, body: Erase, actor: str, scope: Scope = EVERY_MODEL) -> E
     if not body.dry_run:
         # A retraction that is under way may still have to find decisions by these ids.
         finish_repairs(RepairRun.objects.filter(action=ApplyRetraction.action))
-    for model_id, uid in models_within(scope).values_list("id", "uid"):
+    for model_id in likely_to_have(models_within(scope), ids).values_list("id", flat=True):
         for visits in find_visits(model_id, stored_spellings(model_id, ids)):
             erased["decisions"] += len(visits.all)
             erased["outcomes"] += Outcome.objects.filter(decision__in=visits.own).count()
             if not body.dry_run:
                 _erase_visits(model_id, visits)
-        # Pruned rows come second, since pruning can make more until the decisions are erased.
+    # Pruned rows come second, since pruning can make more until the decisions are erased.
+    for model_id, uid in _with_other_traces(scope).values_list("id", "uid"):
         orphans, retractions = find_orphans(model_id, ids), _find_retractions(model_id, ids)
         erased["outcomes"] += len(orphans)
         erased["retractions"] += len(retractions)
@@ -101,8 +105,23 @@ def controls_with(customer_ids: Iterable[str]) -> list[AlgorithmModel]:
     Its interval groups decisions by customer, so an erasure can move it.
     """
     ids = set(map(folded, customer_ids))
-    controlled = (model for model in AlgorithmModel.objects.order_by("key") if model.settings.control)
+    likely = likely_to_have(AlgorithmModel.objects.order_by("key"), ids)
+    controlled = (model for model in likely if model.settings.control)
     return [model for model in controlled if any(find_visits(model.pk, stored_spellings(model.pk, ids)))]
+
+
+def _with_other_traces(scope: Scope) -> QuerySet[AlgorithmModel]:
+    """The models that hold customers outside their decisions, or have a repair to announce."""
+    traces: list[QuerySet[Any]] = [
+        Outcome.objects.orphans(),
+        Retraction.objects.filter(customer_ids__isnull=False),
+        Usage.objects.filter(customer__gt=EVERYONE),
+        RepairedBatch.objects.filter(event=None),
+    ]
+    has_any = Q(pruned_before__isnull=False)  # fingerprints
+    for rows in traces:
+        has_any |= Q(Exists(rows.filter(model=OuterRef("pk"))))
+    return models_within(scope).filter(has_any)
 
 
 def _find_refusals(ids: Set[str], scope: Scope) -> list[int]:

@@ -1,7 +1,5 @@
 """Writing tables row by row, so that users' text stays text in a spreadsheet."""
 
-import csv
-import io
 import json
 import re
 from codecs import iterencode
@@ -57,16 +55,45 @@ def batches(items: Iterable[T], size: int = 500) -> Iterator[list[T]]:
 
 
 def csv_chunks(header: Sequence[str], rows: Iterable[Iterable[Any]], delimiter: str = ",") -> Iterator[str]:
-    # A spreadsheet may split at other delimiters too, and run what follows one, so such rows are quoted.
-    has_other_delimiter = re.compile(f"[{''.join(DELIMITERS.keys() - {delimiter})}]").search
-    for batch in batches(chain([header], rows)):
-        text = io.StringIO()
-        plain = csv.writer(text, delimiter=delimiter)
-        quoting = csv.writer(text, delimiter=delimiter, quoting=csv.QUOTE_ALL)
-        for row in batch:
-            cells = [_AS_TEXT[type(value)](value) for value in row]
-            (quoting if has_other_delimiter("".join(cells)) else plain).writerow(cells)
-        yield text.getvalue()
+    """The rows must be equally long. They are converted by column, since a column's cells are alike."""
+    others = DELIMITERS.keys() - {delimiter}
+    for batch in chain([[header]], batches(rows)):
+        columns = [_texts(column) for column in zip(*batch, strict=True)]
+        fields = [_quoted_if_needed(column, delimiter) for column in columns]
+        lines = [delimiter.join(row) or '""' for row in zip(*fields, strict=True)]
+        # A spreadsheet may split at other delimiters too, and run what follows one, so such rows are quoted.
+        if _has_any("".join(lines), others):
+            for index, cells in enumerate(zip(*columns, strict=True)):
+                if _has_any(lines[index], others):
+                    lines[index] = delimiter.join(map(_quoted, cells))
+        yield "\r\n".join(lines) + "\r\n"
+
+
+def _texts(column: Sequence[Any]) -> list[str]:
+    kinds = list(map(type, column))
+    if kinds.count(kinds[0]) < len(column):
+        return [_AS_TEXT[type(value)](value) for value in column]
+    as_text = _AS_TEXT[kinds[0]]
+    if column.count(column[0]) == len(column) and kinds[0] is not dict:  # equal dicts may differ in text
+        return [as_text(column[0])] * len(column)
+    return list(map(as_text, column))
+
+
+def _has_any(text: str, characters: Iterable[str]) -> bool:
+    return any(character in text for character in characters)
+
+
+def _quoted(cell: str) -> str:
+    return '"' + cell.replace('"', '""') + '"'
+
+
+def _quoted_if_needed(cells: list[str], delimiter: str) -> list[str]:
+    """Quotes as `csv.writer` does, which is many times slower since it looks at each character."""
+    special = f'{delimiter}"\r\n'
+    if not _has_any("".join(cells), special):
+        return cells
+    quoted = {cell: _quoted(cell) for cell in set(cells) if _has_any(cell, special)}
+    return list(map(quoted.get, cells, cells))
 
 
 def json_chunks(

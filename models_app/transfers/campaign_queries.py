@@ -13,6 +13,7 @@ from django.db.models.lookups import IsNull
 
 from models_app.core import clock
 from models_app.core.ids import folded
+from models_app.db import sql
 from models_app.ledger import fingerprints
 from models_app.ledger.queries import CUSTOMER_WINDOW
 from models_app.ledger.waves import Wave
@@ -50,21 +51,22 @@ class KnownDecision(NamedTuple):
         return all(self.measures.get(name.lower()) == value for name, value in (row.measures or {}).items())
 
 
-_KNOWN = ("id", "arm__offer_id", "propensity", "browser_address")
+_BY_ID = """SELECT d.model_id, HEX(d.id), a.offer_id, d.propensity, d.browser_address
+    FROM models_app_decision d JOIN models_app_arm a ON a.id = d.arm_id WHERE d.id AMONG $uuid"""
 
 
-def _known(id_: UUID, offer: str, propensity: float | None, address: int | None) -> KnownDecision:
-    decided_at = clock.to_datetime(clock.instant_of(id_.hex))
-    return KnownDecision(id_.hex, decided_at, offer, propensity is not None, [], address is not None, {})
+def _known(id_: str, offer: str, propensity: float | None, address: int | None) -> KnownDecision:
+    decided_at = clock.to_datetime(clock.instant_of(id_))
+    return KnownDecision(id_, decided_at, offer, propensity is not None, [], address is not None, {})
 
 
 def decisions_by_id(model: AlgorithmModel, ids: Collection[str]) -> dict[str, KnownDecision]:
     valid = []
     for id_ in ids:
         with suppress(ValueError):
-            valid.append(UUID(id_))
-    rows = Decision.objects.filter(id__in=valid).values_list("model_id", *_KNOWN)
-    found = {row[0].hex: _known(*row) for model_id, *row in rows if model_id == model.pk}
+            valid.append(UUID(id_).hex)
+    rows = sql.select(_BY_ID, valid) if valid else []
+    found = {row[0]: _known(*row) for model_id, *row in rows if model_id == model.pk}
     _add_outcomes(found if model.continuous else {})
     return found
 
@@ -100,14 +102,17 @@ def decisions_by_customer(
     with_outcomes: bool,
 ) -> dict[str, list[KnownDecision]]:
     """Decisions by `folded` customer id, oldest first. Outcomes are loaded only where they matter."""
+    if not customers:
+        return {}
     found: dict[str, list[KnownDecision]] = defaultdict(list)
     stored = {*customers}.union(*(spellings.get(customer, ()) for customer in customers))
     age = Window(
         RowNumber(), partition_by=[F("customer_id"), IsNull(F("browser_address"), True)], order_by="-id"
     )
     decisions = Decision.objects.filter(model=model, customer_id__in=stored, joinable=True).annotate(age=age)
-    for customer, *row in decisions.filter(age__lte=CUSTOMER_WINDOW).values_list("customer_id", *_KNOWN):
-        found[folded(str(customer))].append(_known(*row))
+    columns = ("customer_id", "id", "arm__offer_id", "propensity", "browser_address")
+    for customer, id_, *row in decisions.filter(age__lte=CUSTOMER_WINDOW).values_list(*columns):
+        found[folded(str(customer))].append(_known(id_.hex, *row))
     for customer, pruned in _pruned_decisions(model, customers):
         found[customer] += pruned
     wanted = (theirs for theirs in found.values() if with_outcomes or len(theirs) > 1)

@@ -1,15 +1,15 @@
 """What an export holds. Rows are read in batches, so memory stays flat and no transaction stays open."""
 
 import json
-from collections import namedtuple
 from collections.abc import Iterable, Iterator, Sequence
 from functools import lru_cache
-from itertools import chain
+from itertools import chain, starmap
 from typing import Any
 
 import numpy as np
 from django.db import connection
 from django.db.models import Max
+from msgspec import defstruct
 
 from models_app.catalog.corrections import read_corrections
 from models_app.catalog.model_queries import model_document
@@ -48,15 +48,27 @@ DECISION_COLUMNS = (
 )  # fmt: skip
 
 _FLAGS = ("explored", "holdout", "settled", "finished", *EXCLUSIONS.values())
+_PLAIN = (
+    "customer_id",
+    "arm_id",
+    "propensity",
+    "epsilon",
+    "eligible_set_id",
+    "reward",
+    "epoch",
+    "rank",
+    "due_at",
+)
 # Raw SQL, since building model instances, or even converting ids, times and booleans, would dominate.
-_DECISIONS = f"""
-SELECT REPLACE(CAST(d.id AS TEXT), '-', '') AS id, customer_id, arm_id, propensity, epsilon,
-       eligible_set_id, reward, CAST(attributes AS TEXT) AS attributes, epoch, rank, due_at,
-       CAST(details AS TEXT) AS details,
-       {", ".join(f"CAST({flag} AS INTEGER) AS {flag}" for flag in _FLAGS)}
-FROM models_app_decision d WHERE model_id = %s AND d.id > %s AND d.id <= %s
-ORDER BY d.id LIMIT %s
-"""
+_SELECTED = {
+    "id": "REPLACE(CAST(d.id AS TEXT), '-', '')",
+    **{name: name for name in _PLAIN},
+    **{name: f"CAST({name} AS TEXT)" for name in ("attributes", "details")},
+    **{name: f"CAST({name} AS INTEGER)" for name in _FLAGS},
+}
+_DECISIONS = f"""SELECT {", ".join(_SELECTED.values())} FROM models_app_decision d
+    WHERE model_id = %s AND d.id > %s AND d.id <= %s ORDER BY d.id LIMIT %s"""
+_Row = defstruct("_Row", list(_SELECTED), gc=False)
 
 
 def export(model: AlgorithmModel, what: str, format: str, progress: Progress = no_progress) -> Iterator[str]:
@@ -180,10 +192,15 @@ def _export_decisions(model: AlgorithmModel, format: str, progress: Progress) ->
         balances.append({"kind": "excess", "excessPulls": model.excess_pulls})
     nothing = {"pulls": 0, "reward": 0.0, "totalSquaredReward": 0.0}
     balances += [total | nothing | {"kind": "set_aside"} for total in set_aside]
-    records = (d | {"kind": "decision", "totalSquaredReward": d["reward"] ** 2} for d in decisions)
+    records = map(_as_row, decisions)
     pruned = ({"kind": "pruned"} | total for total in decisions.pruned())
     header = ("kind", *DECISION_COLUMNS, *SPREAD_AND_PRIOR, "excessPulls", *CORRECTION_NAMES)
     return _csv(header, chain(balances, records, pruned))
+
+
+def _as_row(decision: Record) -> Record:
+    decision["kind"], decision["totalSquaredReward"] = "decision", decision["reward"] ** 2
+    return decision
 
 
 class DecisionRecords:
@@ -222,7 +239,7 @@ class DecisionRecords:
 
     def _rows_after(self, last: str) -> list[Any]:
         while True:
-            rows = _named_rows(_DECISIONS, self.model.pk, last, self.newest.hex, BATCH) if self.newest else []
+            rows = _read_rows(self.model.pk, last, self.newest.hex, BATCH) if self.newest else []
             if (edge := self._unlisted.pruned_past(last)) is None:
                 return rows
             last = edge
@@ -269,8 +286,7 @@ class DecisionRecords:
         }
 
 
-def _named_rows(query: str, *parameters: Any) -> list[Any]:
+def _read_rows(*parameters: Any) -> list[Any]:
     with connection.cursor() as cursor:
-        cursor.execute(query, parameters)
-        row = namedtuple("row", [column[0] for column in cursor.description])  # type: ignore[misc]
-        return list(map(row._make, cursor.fetchall()))
+        cursor.execute(_DECISIONS, parameters)
+        return list(starmap(_Row, cursor.fetchall()))

@@ -1,6 +1,8 @@
+import csv
 import gzip
 import io
 import zipfile
+from itertools import product
 
 import openpyxl
 import pytest
@@ -319,6 +321,19 @@ def test_faulty_json_is_refused(source, text):
 
 def test_a_cell_with_another_delimiter_is_quoted_so_that_no_formula_is_split_off():
     assert "".join(csv_chunks(["a", "b"], [["x;=1+1", 2]])) == 'a,b\r\n"x;=1+1","2"\r\n'
+
+
+@pytest.mark.parametrize("width", [1, 2])
+def test_cells_are_quoted_as_the_csv_module_quotes_them(width):
+    cells = ["", "plain", " a ", "a,b", 'say "a"', "a\nb", "a\rb", "é"]
+    header, *rows = product(cells, repeat=width)
+    csv.writer(expected := io.StringIO()).writerows([header, *rows])
+    assert "".join(csv_chunks(header, rows)) == expected.getvalue()
+
+
+def test_equal_values_in_a_column_each_keep_their_own_text():
+    rows = [[1, {"a": 1}], [True, {"a": True}]]
+    assert "".join(csv_chunks(["a", "b"], rows)) == 'a,b\r\n1,"{""a"": 1}"\r\ntrue,"{""a"": true}"\r\n'
 
 
 def test_an_accent_past_the_detected_bytes_is_read_as_utf8_or_refused(read, monkeypatch):
