@@ -55,9 +55,9 @@ def batches(items: Iterable[T], size: int = 500) -> Iterator[list[T]]:
 
 
 def csv_chunks(header: Sequence[str], rows: Iterable[Iterable[Any]], delimiter: str = ",") -> Iterator[str]:
-    """The rows must be equally long. They are converted by column, since a column's cells are alike."""
+    """Rows are as long as the header, and are converted by column, since a column's cells are alike."""
     others = DELIMITERS.keys() - {delimiter}
-    for batch in chain([[header]], batches(rows)):
+    for batch in batches(chain([header], rows)):
         columns = [_texts(column) for column in zip(*batch, strict=True)]
         fields = [_quoted_if_needed(column, delimiter) for column in columns]
         lines = [delimiter.join(row) or '""' for row in zip(*fields, strict=True)]
