@@ -309,7 +309,8 @@ class Learned:
             return self._last_sampler[1]
         stats = self.for_visitors(set_id, attributes)
         found = stats, self.policy.sampler(stats, eligible)
-        self._last_sampler = key and (key, found)
+        if key:
+            self._last_sampler = key, found
         return found
 
     def _planned(self, belief: Belief) -> Belief:

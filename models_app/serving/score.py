@@ -86,6 +86,7 @@ def _score_many(calls: Sequence[ScoreCall], lock_all: bool) -> list[list[Scored]
     rows = NewRows()
 
     def check_callers() -> None:
+        """For SQLite's write lock. On PostgreSQL, `_admit` runs again after the wait for a model's lock."""
         for index, call in enumerate(calls):
             if call.presence.has_left and isinstance(results[index], list):
                 raise Withdrawn(index, hung_up())

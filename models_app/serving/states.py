@@ -61,7 +61,8 @@ def recent_state(model: LiveModel, arms: list[ArmRow], requests: int) -> Serving
     kept = by_model.pop(model.uid, None)
     if kept is None or not kept[0].still_serve(now, requests):
         kept = now, new_state(model, arms)
-    if len(by_model) >= _MOST_MODELS:
-        del by_model[next(iter(by_model))]
+    for uid, (inputs, _) in list(by_model.items()):  # each state holds a fit, which can be large
+        if len(by_model) >= _MOST_MODELS or now.at - inputs.at >= _LONGEST_KEPT:
+            del by_model[uid]
     by_model[model.uid] = kept
     return kept[1]

@@ -1,4 +1,4 @@
-"""Outcomes sent twice through seeded faults, beside limits, repairs, fits, pruning and a reader of the feed.
+"""Outcomes sent twice through seeded faults, beside metrics, limits, repairs, pruning and a feed reader.
 
 benchmarks/long_trial.py runs it. It waits out a retention, so even a small one is too slow for the tests.
 """
@@ -8,7 +8,7 @@ import json
 import sqlite3
 import time
 from collections import Counter
-from contextlib import closing
+from contextlib import closing, suppress
 from datetime import UTC, datetime, timedelta
 
 import numpy as np
@@ -91,6 +91,7 @@ class LongTrial:
         self.rounds, self.resent = 0, Counter()
         self.crew = Crew(self.api)
         config = {"rewardType": "continuous", "rewardWaitSeconds": WAIT, "personalizeBy": ["device"]}
+        config["metrics"] = {"cost": {"kind": "measure", "better": "lower"}}
         self.api.create([*OFFERS, RARE], KEPT, "auto", **config)
         windows = {"attributionSeconds": retention, "retentionSeconds": retention}
         self.batches = len(range(0, outcomes, batch))
@@ -212,6 +213,10 @@ class LongTrial:
             )
 
         eventually(lambda: self._resend_pruned() or self.resent, self.retention + 90)
+        costs = {arm: (count, account.costs[arm]) for arm, count in account.measured.items()}
+        with suppress(AssertionError):
+            eventually(lambda: self._costs() == costs, 300, every=2)  # metrics wait for the worker
+        assert self._costs() == costs, f"the metric has {self._costs()}, and the sender {costs}"
         limits = self._audit_limits()
         check_verify(self.service.install)
         self._check_logs()
@@ -257,6 +262,15 @@ class LongTrial:
             for model in MODELS
             for offer, pair in self.api.counts(model).items()
             if pair[0]
+        }
+
+    def _costs(self):
+        return {
+            (model, offer): (arm["decisions"], round(arm["decisions"] * arm["mean"]))
+            for model in MODELS
+            for metric in self.api.get("health", model)["metrics"]
+            for offer, arm in metric["arms"].items()
+            if metric["name"] == "cost" and arm["decisions"]
         }
 
     def _worker_figures(self):

@@ -26,6 +26,7 @@ class Account:
         self.decisions, self.outcomes = bytearray(), bytearray()
         self.pulls, self.rewards = Counter(), Counter()  # by model and offer
         self.sales = Counter()  # the same, late ones too
+        self.measured, self.costs = Counter(), Counter()  # how many had a cost, and its sum
         self.receipts = Counter()  # by model and status
         #: A few outcomes of each batch, with their receipts, to send again once they have been pruned.
         self.samples = []
@@ -47,9 +48,11 @@ class Account:
                 self.outcomes += bytes.fromhex(first["interactionId"])
                 # What came during a reset or a retraction counts once that is undone.
                 self.receipts[model, "ignored" if first["reason"] == "late" else "recorded"] += 1
-                self.sales[model, decisions[first["recommendationId"]]] += 1
+                self.sales[arm := (model, decisions[first["recommendationId"]])] += 1
                 if first["reason"] != "late":
-                    self.rewards[model, decisions[first["recommendationId"]]] += outcome["conversionValue"]
+                    self.rewards[arm] += outcome["conversionValue"]
+                    self.measured[arm] += 1
+                    self.costs[arm] += outcome["measures"]["cost"]
             self.decisions += bytes.fromhex("".join(decisions))
             self.pulls.update((model, offer) for offer in decisions.values())
             self.samples += [(outcomes[index], copies[index][0]) for index in (0, -1) if outcomes]
@@ -89,7 +92,7 @@ def send_batch(api, account, numbers, seed):
         for number in numbers[len(subjects) :]
     ]
     outcomes = [
-        subject | {"outcome": "convert", "conversionValue": amount(number)}
+        subject | {"outcome": "convert", "conversionValue": amount(number), "measures": {"cost": number % 7}}
         for number, subject in zip(numbers, subjects, strict=True)
     ]
     shuffled = draws.sample(range(len(outcomes)), len(outcomes))
