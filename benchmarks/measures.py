@@ -13,7 +13,7 @@ from typing import Any
 
 from benchmarks.databases import add_database_options, chosen_databases
 from benchmarks.load import BULK_SIZE, OFFERS, Connection, Visit, customer
-from benchmarks.speed import Case, run_case
+from benchmarks.speed import PAIRS, Case, run_case
 from benchmarks.stage import Service, kaireon
 
 PLAIN, MEASURED = "plain", "measured"
@@ -41,10 +41,8 @@ async def bulk(connection: Connection, model: str) -> None:
 def rates(service: Service, visit: Visit, seconds: float, rounds: int) -> list[dict[str, float]]:
     """Each round's decisions a second, by model. The models take turns to go first."""
     orders = [(MEASURED, PLAIN) if turn % 2 else (PLAIN, MEASURED) for turn in range(rounds + 1)]
-    measured = [
-        {model: run_case(Case(service, PLAIN, model, visit), seconds).rate for model in order}
-        for order in orders
-    ]
+    cases = {each: Case(service, PAIRS._replace(model=each, visit=visit), PLAIN) for each in orders[0]}
+    measured = [{model: run_case(cases[model], seconds).rate for model in order} for order in orders]
     return measured[1:]  # the first warms up
 
 
@@ -57,7 +55,7 @@ def main() -> None:
     print("| Database | Calls | Decisions a second | With three measures | Ratio (range) |")
     print("|---|---|--:|--:|--:|")
     for database, url in chosen_databases(options).items():
-        with kaireon(url, (), answer_all=True) as service:
+        with kaireon(url, ()) as service:
             service.api.create(list(OFFERS), key=PLAIN, modelType="auto")
             metrics = {name: {"kind": "measure"} for name in MEASURES}
             service.api.create(list(OFFERS), key=MEASURED, modelType="auto", metrics=metrics)

@@ -48,7 +48,9 @@ def select_each(statement: str, rows: Collection[Row]) -> list[Row]:
         return []
     database, rows = connections["default"], _in_order(statement, rows)
     if database.vendor == "sqlite":
-        return [found for row in rows for found in _fetch(database, dialects.for_sqlite(statement), row)]
+        cursor, query = _cursor(database, ""), dialects.for_sqlite(statement)
+        with database.wrap_database_errors:
+            return [found for row in rows for found in cursor.execute(query, _bindable(row))]
     return _fetch(database, dialects.postgresql_select_each(statement), [rows])
 
 
