@@ -7,13 +7,15 @@ import { pathToFileURL } from "node:url";
 const NOTHING_TO_SERVE = ["no_eligible_offer", "model_archived", "model_draft"];
 
 export function connect(url, key, { scoreMs = 1000, probeMs = 5000, backlog = 10_000 } = {}) {
+  if (!/^https?:\/\//.test(url)) throw new TypeError("url must start with http:// or https://");
+  const api = new URL(`${url.replace(/\/+$/, "")}/api/v1/`);
   const seen = new Map(); // each model's fallback offer, as it was last served
   const waiting = [];
   let failures = 0, nextProbe = 0, sending = null;
 
   async function post(path, body, ms) {
     const headers = { Authorization: `Bearer ${key}`, "Content-Type": "application/json" };
-    const reply = await fetch(`${url}/api/v1/${path}`, { method: "POST", headers, body, signal: AbortSignal.timeout(ms) });
+    const reply = await fetch(`${api}${path}`, { method: "POST", headers, body, signal: AbortSignal.timeout(ms) });
     const content = await reply.json();
     if (!content.error) return content;
     const refused = reply.status < 500 && reply.status !== 429;
@@ -74,6 +76,10 @@ export function connect(url, key, { scoreMs = 1000, probeMs = 5000, backlog = 10
 
 if (process.argv[1] && import.meta.url === pathToFileURL(process.argv[1]).href) {
   const [url, model, fallback] = process.argv.slice(2);
+  if (!fallback) {
+    console.error("Usage: KAIREON_KEY=krn_… node node_client.mjs URL MODEL FALLBACK");
+    process.exit(2);
+  }
   const kaireon = connect(url, process.env.KAIREON_KEY);
   const decision = await kaireon.score(model, fallback, { customerId: "c-17" });
   console.log(decision.offerId); // show this offer

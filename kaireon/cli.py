@@ -8,7 +8,6 @@ import shutil
 import signal
 import sys
 import tempfile
-from importlib import import_module
 
 import django
 from django.conf import settings
@@ -59,8 +58,6 @@ def main() -> None:
     gc.disable()
     try:
         settings.INSTALLED_APPS  # noqa: B018 - reads the settings here, where their errors are caught
-        if command in ("serve", "demo", "worker"):
-            _import_drf_without_requests()
         django.setup()
     except ImproperlyConfigured as error:
         sys.exit(f"kaireon: {error}")
@@ -72,14 +69,6 @@ def main() -> None:
         sys.exit(f"kaireon: {error}")
     except KeyboardInterrupt:
         sys.exit(128 + signal.SIGINT)
-
-
-def _import_drf_without_requests() -> None:
-    """DRF imports `requests` for its test client, which takes 6 MB. Only single sign-on needs it."""
-    if "requests" not in sys.modules:
-        sys.modules["requests"] = None  # type: ignore[assignment]
-        import_module("rest_framework.compat")
-        del sys.modules["requests"]
 
 
 def _use_throwaway_data() -> None:

@@ -40,7 +40,8 @@ def tracked_body(outcome: Outcome) -> bytes | None:
         raise ValueError("Give an outcome (such as click), a reward or measures.")
     outcome = {**outcome, "timestamp": _moment(outcome.get("timestamp"))}
     if "decision" not in outcome:
-        if outcome.get("customer_id") is None or outcome.get("offer_id") is outcome.get("model_key") is None:
+        has_subject = outcome.get("offer_id") is not None or outcome.get("model_key") is not None
+        if outcome.get("customer_id") is None or not has_subject:
             raise ValueError("Give customer_id, with offer_id or model_key.")
         if outcome.get("idempotency_key") is None:
             outcome["idempotency_key"] = uuid.uuid4().hex

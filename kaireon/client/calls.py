@@ -56,6 +56,8 @@ class Client:
     ) -> None:
         if not url.startswith(("http://", "https://")):
             raise ValueError("url must start with http:// or https://")
+        if not (isinstance(key, str) and key.strip().isascii() and key.strip().isprintable()):
+            raise ValueError("key must be the whole API key, as a string of ASCII characters")
         if backlog < 1:
             raise ValueError("backlog must be at least 1")
         self.url, self.score_timeout, self.timeout, self.retries = url, score_timeout, timeout, retries
@@ -89,7 +91,9 @@ class Client:
             reply = self._call("POST", _path(model, "score/bulk"), body, all(map(_repeatable, items)))
             return [read(Decision, decision) for decision in reply["decisions"]]
 
-        return self._fallbacks.decide(model, ask, None if fallback is None else [fallback] * len(items))
+        return self._fallbacks.decide(
+            model, ask, None if fallback is None else [fallback] * len(items), bulk=True
+        )
 
     def recommend(
         self,
@@ -99,6 +103,8 @@ class Client:
         **request: Unpack[RecommendRequest],
     ) -> RankedList:
         """Ranks offers. It gives those in `fallback` if the service is down or has none, or else raises."""
+        if isinstance(fallback, str):
+            raise TypeError(f"fallback must be a list of offers, such as [{fallback!r}].")
         reply: Json = {}
 
         def ask() -> list[Decision]:
@@ -284,7 +290,7 @@ class Client:
         return self._call(method, path, body, method.upper() == "GET")
 
     def close(self) -> None:
-        """Gives tracked outcomes a few seconds to be delivered, and closes the connections."""
+        """Gives tracked outcomes a moment to be delivered, and closes the connections."""
         self._tracker.get().close()
         self._transport.close()
 

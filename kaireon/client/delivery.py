@@ -16,7 +16,7 @@ from .stores import Memory, Spool, Store, name_bound
 
 _BATCH_ITEMS, _BATCH_BYTES = 500, 500_000
 _RECOUNT_SECONDS = 5
-#: Outcomes of another URL or key are taken up if they are older than this, or than the client.
+#: Outcomes of another key are taken up if they are older than this, or than the client.
 _LEFT_BEHIND_SECONDS = 60
 
 
@@ -32,28 +32,26 @@ class Delivery:
         self._send, self._reports, self._born = send, Reports(), name_bound()
         self.memory, self.spool = Memory(backlog), folder and Spool(folder, backlog)
         self.given_up = 0
-        #: Other URLs' and keys' outcomes up to this name have been tried, and when to look for more.
+        #: Other keys' outcomes up to this name have been tried, and when to look for more.
         self._adopted_until, self._next_adoption = "", 0.0
         self._is_complete = True
 
     def run(self) -> bool:
         """Whether all that waited at the start was dealt with. Raises if the server could not take it."""
-        self._is_complete, spool = True, self.spool
-        with spool.turn() if spool else nullcontext(False) as has_turn:
+        spool = self.spool
+        with spool.turn() if spool else nullcontext(True) as has_turn:
+            self._is_complete, until = has_turn, ""
             waiting: list[tuple[str, Store]] = [(name, self.memory) for name in self.memory.names()]
-            adopts, until = has_turn and time.monotonic() >= self._next_adoption, ""
             if spool and has_turn:
                 waiting += self._listed(spool)
-                if adopts:
+                if time.monotonic() >= self._next_adoption:
                     until = max(self._born, name_bound(_LEFT_BEHIND_SECONDS))
                     waiting += self._left_behind(spool, until)
-            elif spool:
-                self._is_complete = False
-                if time.monotonic() > spool.counted_at + _RECOUNT_SECONDS:
-                    self._listed(spool)
+            elif spool and time.monotonic() > spool.counted_at + _RECOUNT_SECONDS:
+                self._listed(spool)
             for batch in self._batches(sorted(waiting, key=itemgetter(0))):
                 self._deliver(batch)
-            if adopts:
+            if until:
                 self._adopted_until, self._next_adoption = until, time.monotonic() + _LEFT_BEHIND_SECONDS
         return self._is_complete
 
@@ -100,9 +98,9 @@ class Delivery:
         except (ValueError, TypeError):
             self._give_up(name, store, f"Its file {name} is damaged, as after a power cut.")
             return None
-        # No other server knows a decision's id, but one may well have the same customer and offer.
-        by_customer = "recommendationId" not in item.body
-        if by_customer and self.spool and isinstance(store, Spool) and not store.has_url_of(self.spool):
+        # Under this key, a customer and an offer could match a model that the other key never saw.
+        names_model = "recommendationId" in item.body or "modelKey" in item.body
+        if not names_model and isinstance(store, Spool) and store is not self.spool:
             self._leave(store)
             return None
         return item
@@ -122,6 +120,11 @@ class Delivery:
         for (name, store, _, body), result in list(zip(batch, results, strict=True)):
             if isinstance(result, Receipt):
                 store.remove(name)
+                if result.reason in ("early", "late"):
+                    message = (
+                        "A tracked outcome was ignored as %s. Check its time, %s, and this host's clock."
+                    )
+                    self._reports.log(WARNING, result.reason, message, result.reason, body.get("timestamp"))
             elif result.status == 404 and isinstance(store, Spool) and store is not self.spool:
                 self._leave(store)
             else:
@@ -129,7 +132,7 @@ class Delivery:
                 self._give_up(name, store, f"{body.get('outcome', 'It')} for {subject} was refused: {result}")
 
     def _leave(self, store: Spool) -> None:
-        message = "Outcomes in %s were tracked with another URL or key, and are left for a client with those."
+        message = "Outcomes in %s were tracked with another key, and are left for a client with that key."
         self._reports.log(WARNING, str(store.folder), message, store.folder)
 
     def _give_up(self, name: str, store: Store, why: str) -> None:

@@ -12,7 +12,8 @@ from .reports import Reports
 from .shapes import ApiError, Decision, Unavailable
 
 #: Refusals that come from a model's state, and not from a mistake in the call.
-_NOTHING_TO_SERVE = frozenset({"no_eligible_offer", "model_archived", "model_draft"})
+_NOT_SERVING = frozenset({"model_archived", "model_draft"})
+_NOTHING_TO_SERVE = _NOT_SERVING | {"no_eligible_offer"}
 _FAILURES_TO_OPEN = 3
 _REMEMBERED_BYTES = 8_000_000
 _ENTRY_BYTES = 400  # what an entry takes beside its text
@@ -23,21 +24,30 @@ class Fallbacks:
         self._breaker, self._seen, self._reports = _Breaker(probe_seconds), _SeenOffers(), Reports()
 
     def decide(
-        self, model: str | None, ask: Callable[[], list[Decision]], fallback: Sequence[str] | None
+        self,
+        model: str | None,
+        ask: Callable[[], list[Decision]],
+        fallback: Sequence[str] | None,
+        *,
+        bulk: bool = False,
     ) -> list[Decision]:
-        """The decisions that `ask` gets from the service, or else one for each offer in `fallback`."""
-        if fallback is not None and not self._breaker.allows():
+        """The decisions that `ask` gets from the service, or else one for each offer in `fallback`.
+
+        A bulk call stays out of the pages' breaker, and its `no_eligible_offer` may concern just one visitor.
+        """
+        breaker, excused = (_Breaker(0), _NOT_SERVING) if bulk else (self._breaker, _NOTHING_TO_SERVE)
+        if fallback is not None and not breaker.allows():
             return self._stand_ins(model, fallback, "circuit_open")
         try:
             decisions = ask()
         except ApiError as error:
             is_outage = isinstance(error, Unavailable)
-            self._breaker.record(failed=is_outage)
-            if fallback is None or not (is_outage or error.code in _NOTHING_TO_SERVE):
+            breaker.record(failed=is_outage)
+            if fallback is None or not (is_outage or error.code in excused):
                 raise
             self._reports.log(WARNING, error.code, "The fallback is served for %s: %s", model, error)
             return self._stand_ins(model, fallback, error.code)
-        self._breaker.record(failed=False)
+        breaker.record(failed=False)
         self._seen.remember(model, decisions, keep=fallback or ())
         return decisions
 

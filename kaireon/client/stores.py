@@ -23,7 +23,6 @@ if sys.platform != "win32":
 
 _MEMORY_BYTES = 32_000_000
 _NAME = re.compile(r"\d{20}-\d{12}-[0-9a-f]{8}\.(json|part)")
-_FOLDER = re.compile(r"[0-9a-f]{12}-[0-9a-f]{12}")
 _ABANDONED_SECONDS = 3600
 _serials = itertools.count()
 _thread_locks = PerProcess(dict[Path, threading.Lock])
@@ -82,12 +81,9 @@ class Spool:
         return Path(root).expanduser().absolute() / name
 
     def neighbours(self) -> list[Path]:
-        """The folders of other URLs and keys."""
-        folders = self.folder.parent.iterdir()
-        return [each for each in folders if _FOLDER.fullmatch(each.name) and each != self.folder]
-
-    def has_url_of(self, other: "Spool") -> bool:
-        return self.folder.name.split("-")[0] == other.folder.name.split("-")[0]
+        """The folders of other keys for the same URL."""
+        folders = self.folder.parent.glob(f"{self.folder.name.partition('-')[0]}-*")
+        return [each for each in folders if each != self.folder]
 
     def put(self, name: str, data: bytes) -> None:
         if self.count >= self._limit:

@@ -19,6 +19,7 @@ from .stores import new_name
 _GATHER_SECONDS = 0.1  # outcomes that come this close together share a request
 _LONGEST_PAUSE = 5  # between attempts in an outage, and between looks into an idle spool
 _CLOSING_SECONDS = 5
+_SPOOLED_CLOSING_SECONDS = 0.5  # when all that waits is safe in the spool
 #: The trackers whose thread is running.
 _running = PerProcess(set["Tracker"])
 
@@ -91,7 +92,8 @@ class Tracker:
     def close(self, seconds: float = _CLOSING_SECONDS) -> None:
         """Stops watching the spool. The thread goes on for as long as outcomes wait in memory."""
         if self._tickets > self._delivered:
-            self.flush(seconds, until_failure=True)
+            is_safe = not len(self._delivery.memory)
+            self.flush(min(seconds, _SPOOLED_CLOSING_SECONDS) if is_safe else seconds, until_failure=True)
         with self._changed:
             self._is_closed = True
             self._changed.notify_all()

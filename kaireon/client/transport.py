@@ -12,7 +12,7 @@ from typing import Any
 
 import urllib3
 from urllib3.connection import HTTPConnection, HTTPSConnection
-from urllib3.exceptions import ConnectTimeoutError, HTTPError
+from urllib3.exceptions import ConnectTimeoutError, HTTPError, NewConnectionError
 
 from .forks import PerProcess
 from .shapes import ApiError, Unavailable
@@ -55,7 +55,7 @@ class Transport:
         except HTTPError as error:
             # A refused connection is a ConnectTimeoutError too. After either, nothing was sent.
             code = "unreachable" if isinstance(error, ConnectTimeoutError) else "no_reply"
-            raise Unavailable(code, str(error)) from error
+            raise Unavailable(code, _in_plain_words(error, url)) from error
         if reply.status == 204:
             return None
         try:
@@ -65,9 +65,18 @@ class Transport:
             code, message = content["error"]["code"], content["error"]["message"]
         except (ValueError, TypeError, KeyError):
             code, message = "bad_reply", f"The reply, HTTP {reply.status}, is not Kaireon's. Check the URL."
+        if reply.status == 404 and "/api/v1/api/v1/" in url:
+            message = "The path has /api/v1 twice. Leave it out of the URL, since the client adds it."
         raise (Unavailable if reply.status >= 500 or reply.status == 429 else ApiError)(
             code, message, reply.status
         )
+
+
+def _in_plain_words(error: HTTPError, url: str) -> str:
+    host = url.split("/")[2].rpartition("@")[2]
+    if isinstance(error, urllib3.exceptions.TimeoutError) and not isinstance(error, NewConnectionError):
+        return f"{host} did not answer in time."
+    return f"The connection to {host} failed: {error.__cause__ or error.__context__ or error}"
 
 
 # urllib3's timeout restarts at each read, and omits the DNS lookup. The classes below enforce one deadline.

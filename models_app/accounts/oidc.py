@@ -12,6 +12,7 @@ from typing import Any
 
 import requests
 from authlib.common.errors import AuthlibBaseError
+from authlib.integrations.base_client.errors import MismatchingIssuerError
 from authlib.integrations.django_client import DjangoOAuth2App, OAuth
 from django.http import HttpRequest
 from joserfc.errors import JoseError
@@ -104,4 +105,9 @@ def _failure(error: Exception) -> str:
         return "cannot be reached. Try again later, or log in with a password."
     if isinstance(error, requests.HTTPError) and error.response is not None:
         return f"answered with HTTP {error.response.status_code}. Try again later, or tell an admin."
+    if isinstance(error, MismatchingIssuerError):
+        found = str(error.description).partition(" If the provider")[0]  # the rest is advice for programmers
+        return f"has another name. An admin must set KAIREON_OIDC_ISSUER to exactly that. {found[:300]}"
+    if isinstance(error, AuthlibBaseError) and error.error in ("invalid_client", "unauthorized_client"):
+        return "refused Kaireon. An admin must check KAIREON_OIDC_CLIENT_SECRET and KAIREON_OIDC_CLIENT_ID."
     return f"gave an answer that Kaireon cannot accept. Tell an admin: “{str(error)[:300]}”"

@@ -62,21 +62,30 @@ def admit(provider: Provider, claims: Claims) -> User:
         logger.warning("The provider sent no claim named %s for a user.", provider.groups_claim)
         why = f"it sent no groups for you in “{provider.groups_claim}”. Ask an admin for access to Kaireon."
     else:
+        logger.warning("No role is mapped to a user's groups: %.1000a", provider.groups_in(claims))
         why = "none of your groups has a role in Kaireon. Ask an admin to add you to one that has."
     raise Forbidden("no_access", f"The provider signed you in as {user or _names(claims)[0]}, but {why}")
 
 
+def _verified_address(claims: Claims) -> object:
+    return claims.get("email") if claims.get("email_verified") in (True, "true") else None
+
+
 def _names(claims: Claims) -> list[str]:
     """What a provider's user could be called, best first."""
-    email = claims.get("email") if claims.get("email_verified") in (True, "true") else None
-    names = (email, claims.get("preferred_username"), claims["sub"])
+    names = (_verified_address(claims), claims.get("preferred_username"), claims["sub"])
     return [User.normalize_username(name)[:140] for name in names if name and isinstance(name, str)]
 
 
 def _add_from_provider(provider: Provider, claims: Claims, role: str) -> User | None:
-    """Adds the user under their first valid name, with a suffix if that is taken. None if they exist."""
+    """Adds the user under their first valid name, or returns None if they exist.
+
+    A name gets a suffix if it is taken, or if it looks like an address and is not their verified one.
+    """
     suffix = hashlib.sha256(ascii([provider.issuer, claims["sub"]]).encode()).hexdigest()[:8]
     for name in [*(each + end for each in _names(claims) for end in ("", f"-{suffix}")), f"user-{suffix}"]:
+        if "@" in name and name != _verified_address(claims) and not name.endswith(suffix):
+            continue
         user = User(username=name, role=role, issuer=provider.issuer, subject=claims["sub"])
         user.set_unusable_password()
         with suppress(Invalid, Conflict):

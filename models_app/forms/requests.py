@@ -26,7 +26,11 @@ def can(request: HttpRequest, ability: str) -> bool:
 def require(request: HttpRequest, ability: str) -> None:
     if not can(request, ability):
         role = next(role for role, granted in ABILITIES.items() if ability in granted)
-        raise PermissionDenied(f"This needs the {role} role. An admin can change your role.")
+        by_groups = isinstance(request.user, User) and request.user.issuer
+        remedy = (
+            "Your groups at the provider set your role." if by_groups else "An admin can change your role."
+        )
+        raise PermissionDenied(f"This needs the {role} role. {remedy}")
 
 
 def actor(request: HttpRequest) -> str:

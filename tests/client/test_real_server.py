@@ -144,5 +144,7 @@ def test_the_node_example_outlasts_an_outage(api):
     """
     printed = subprocess.check_output(["node", "--input-type=module", "-e", code], env=env, timeout=120)
     assert json.loads(printed) == ["unknown_model", 3, True, "Sale", True]
-    assert subprocess.check_output(["node", example, api.url, "node", "b"], env=env, timeout=60) == b"a\n"
+    assert (
+        subprocess.check_output(["node", example, f"{api.url}/", "node", "b"], env=env, timeout=60) == b"a\n"
+    )
     assert api.counts("node") == {"a": (2, 2)}

@@ -3,14 +3,15 @@ import os
 import shutil
 import subprocess
 import sys
+import time
 from datetime import UTC, datetime
 from pathlib import Path
 
 import pytest
 
 import kaireon.client
-from kaireon.client import Client, Decision
-from tests.client.service import stand_in
+from kaireon.client import Client, Decision, Outcome, bodies
+from tests.client.service import RECEIPT, stand_in
 
 DOWN = (503, "database_unavailable")
 
@@ -55,16 +56,33 @@ def test_a_refused_or_damaged_outcome_is_reported_and_holds_up_no_other(service,
     assert "click for unknown was refused: unknown_recommendation" in caplog.text
 
 
-def test_a_new_key_delivers_what_it_can_and_another_server_gets_no_customer(service, tmp_path):
-    leave(service, tmp_path, "1", "out of scope", key="revoked")
-    with stand_in() as other, Client(other.url, "k", spool=tmp_path) as client:
-        other.unknown = {"1", "out of scope"}
-        assert (client.flush(), other.taken, client.lost) == (True, [], 0)
+def test_a_new_key_delivers_what_it_can_place_and_another_server_gets_nothing(service, tmp_path):
+    leave(service, tmp_path, "1", "out of scope", key="old")
+    with stand_in() as other, Client(other.url, "old", spool=tmp_path) as client:
+        assert (client.flush(), other.requests) == (True, 0)
     service.unknown = {"out of scope"}
     with Client(service.url, "narrow", spool=tmp_path) as client:
-        assert (client.flush(), service.ids, client.lost) == (True, ["1", "kim"], 0)
-    with stand_in() as moved, Client(moved.url, "k", spool=tmp_path) as client:
-        assert (client.flush(), moved.ids) == (True, ["out of scope"])
+        assert (client.flush(), service.ids, client.lost) == (True, ["1"], 0)
+    assert len(list(tmp_path.rglob("*.json"))) == 2
+
+
+def test_early_outcomes_log_one_warning(service, caplog, monkeypatch):
+    monkeypatch.setitem(RECEIPT, "reason", "early")
+    with Client(service.url, "k") as client:
+        client.track("1", "click"), client.track("2", "click")
+    assert caplog.text.count("ignored as early") == 1
+
+
+def test_closing_waits_little_for_what_is_in_the_spool(service, tmp_path):
+    service.awake.clear()
+    with Client(service.url, "k", spool=tmp_path) as client:
+        client.track("1", "click")
+        began = time.monotonic()
+    assert (time.monotonic() - began < 4, len(list(tmp_path.rglob("*.json")))) == (True, 1)
+
+
+def test_track_knows_every_field_of_an_outcome():
+    assert set(bodies._TRACKED) == set(Outcome.__annotations__)
 
 
 @pytest.mark.parametrize(

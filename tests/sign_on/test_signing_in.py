@@ -55,6 +55,7 @@ def sign_in(settings, monkeypatch):
         documents["/token"] = {"access_token": "a", "token_type": "Bearer", "id_token": token}
         return browser.get(asked["redirect_uri"], {"code": "c", "state": state or asked["state"]})
 
+    sign_in.documents = documents
     return sign_in
 
 
@@ -64,6 +65,7 @@ def test_the_role_follows_the_groups_at_each_sign_in(sign_in):
     assert first.session.get_expiry_age() == pytest.approx(8 * 3600, abs=60)
     assert sign_in("staff", preferred_username="renamed").url == "/lab/"
     assert first.get("/keys/").status_code == 403
+    assert "Your groups at the provider" in first.get("/keys/").text
     assert "none of your groups" in sign_in("sales").text
     assert first.get("/").url == "/accounts/login/?next=/"
     assert list(AuditEntry.objects.order_by("id").values_list("actor", "summary")) == [
@@ -94,8 +96,18 @@ def test_an_answer_that_fails_a_check_lets_nobody_in(sign_in, wrong, status):
     assert not User.objects.exists()
 
 
-def test_a_stranger_without_a_mapped_group_leaves_nothing_behind(sign_in):
+def test_a_wrong_secret_or_issuer_names_its_variable(sign_in, settings):
+    sign_in.documents["/.well-known/openid-configuration"]["token_endpoint"] = f"{ISSUER}/refusal"
+    sign_in.documents["/refusal"] = {"error": "invalid_client"}
+    assert "KAIREON_OIDC_CLIENT_SECRET" in sign_in("ops").text
+    settings.OIDC = Provider(f"{ISSUER}/", "kaireon", "hush", GROUPS)
+    page = Client().get("/accounts/sign-on/").text
+    assert ("KAIREON_OIDC_ISSUER" in page, "to register" in page) == (True, False)
+
+
+def test_a_stranger_without_a_mapped_group_leaves_nothing_behind(sign_in, caplog):
     assert sign_in("sales").status_code == 403
+    assert "groups: ['sales']" in caplog.text
     assert "sent no groups" in sign_in(groups=None).text
     assert (User.objects.count(), Session.objects.count()) == (0, 0)
 
@@ -113,6 +125,9 @@ def test_no_name_or_address_takes_over_an_account(sign_in):
     sign_in("ops", sub="s2", email="two@example.com", email_verified=True)
     sign_in("staff", sub="s3", email="two@example.com", email_verified=True)
     sign_in("staff", sub="a|4", preferred_username="<b>")
+    sign_in("staff", sub="s5", preferred_username="ceo@example.com", email="ceo@example.com")
+    assert not User.objects.filter(username="ceo@example.com").exists()
+    assert User.objects.get(subject="s2").username == "two@example.com"
     found = [
         (user.username.partition("-")[0], user.subject, user.role) for user in User.objects.order_by("pk")
     ]
@@ -122,6 +137,7 @@ def test_no_name_or_address_takes_over_an_account(sign_in):
         ("two@example.com", "s2", "admin"),
         ("two@example.com", "s3", "viewer"),
         ("user", "a|4", "viewer"),
+        ("ceo@example.com", "s5", "viewer"),
     ]
 
 

@@ -72,7 +72,7 @@ def test_the_server_loads_no_library_for_single_sign_on(tmp_path):
     install = Install(tmp_path)
     script = (
         "import atexit, sys; from kaireon import cli; "
-        "atexit.register(lambda: print({'authlib', 'joserfc', 'requests'} & set(sys.modules))); "
+        "atexit.register(lambda: print({'authlib', 'joserfc'} & set(sys.modules))); "
         "cli.execute_from_command_line = lambda _: (__import__('kaireon.asgi'), __import__('kaireon.urls')); "
         "cli.main()"
     )
