@@ -20,7 +20,7 @@ def report_of(assessment: Assessment, shipped: str) -> FinishReport:
     if control and control.lift is None:  # a result cannot say that the comparison is still to come
         control = None
     arms = sorted(
-        arms_health(assessment),
+        arms_health(assessment, is_final=True),
         key=lambda arm: (arm.offer_id != shipped, arm.estimate is None, -(arm.estimate or 0)),
     )
     arms, policies = on_the_objective(assessment, arms[:MOST_ARMS]), policy_names(model)

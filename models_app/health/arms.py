@@ -40,9 +40,14 @@ class ArmHealth:
     probability_best: float = 0.0
 
 
-def arms_health(assessment: Assessment) -> list[ArmHealth]:
-    """The arms that are not older retired ones: the active ones first, by mean."""
-    arms, insights = assessment.arms, assessment.insights
+def arms_health(assessment: Assessment, *, is_final: bool = False) -> list[ArmHealth]:
+    """The arms that are not older retired ones: the active ones first, by mean.
+
+    Figures that are final count waiting decisions as pulls. Otherwise they would lack those misses for good.
+    """
+    arms, insights, rows = assessment.arms, assessment.insights, assessment.arms.rows
+    if is_final:
+        rows = [structs.replace(row, pulls=row.pulls + row.waiting, waiting=0) for row in rows]
     chances = assessment.serving.chances
     traffic = [chances.get(row.offer_id, 0.0) for row in arms.rows]
     figures = np.array([insights.estimates, traffic, insights.probability_best]).T.tolist()
@@ -56,7 +61,7 @@ def arms_health(assessment: Assessment) -> list[ArmHealth]:
             probability_best=chance_of_best,
         )
         for is_known, arm, note, (estimate, probability, chance_of_best) in zip(
-            known, _from_counts(arms, arms.rows), reasons(insights), figures, strict=True
+            known, _from_counts(arms, rows), reasons(insights), figures, strict=True
         )
     ]
     return sorted(found, key=lambda arm: (not arm.competes, arm.mean is None, -(arm.mean or 0)))

@@ -175,3 +175,11 @@ def test_an_export_makes_the_same_finished_model(api):
     assert all(copy[name] == model[name] for name in ("status", "shippedOffer", "result", "report", "config"))
     assert served(api, model="copy") == {"c"}
     assert api.error("POST", "algorithm-models", model | {"key": "bad", "shippedOffer": "x"})["status"] == 400
+
+
+def test_a_result_counts_the_misses_that_were_still_waiting(api):
+    api.create("a")
+    for decision in api.score_many(40)[:10]:
+        api.respond(decision)
+    (arm,) = api.post("finish")["report"]["arms"]
+    assert (arm["pulls"], arm["mean"], arm["interval"][1] < 0.5) == (40, 0.25, True)
