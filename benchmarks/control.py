@@ -5,6 +5,10 @@ python -m benchmarks.control [--runs 300] [--decisions 100000]
 The traffic is simulated. `auto` chooses among four arms, of which the first is the control. Each run is
 looked at after every 400 decisions. The truth at a look is what the bandit's decisions so far were expected
 to earn, less what the control was expected to earn from the same visitors at the same times.
+
+`auto` reads plain counts here. Customers differ in how often they come (log-normal, σ 1.5) and in their own
+rate (σ 0.8). The textbook interval, printed for contrast, takes decisions as independent and is meant for one
+look.
 """
 
 import argparse

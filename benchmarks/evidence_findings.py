@@ -3,6 +3,10 @@
     nice python -m benchmarks.evidence_findings [segments] [totals] [winners] [--runs N]
 
 Each row is the share of runs in which the claim was ever made. Exits with 1 if a false one reaches 5%.
+
+Segments are looked at every 1,000 of 20,000 decisions, and the other findings every 800 to 4,000. `winners`
+tests a personalised model's verdict on two arms and two kinds of visitor, every 500 of 20,000 decisions. It
+also judges without the verdict's weights, to show that they are needed.
 """
 
 import argparse

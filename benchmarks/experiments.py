@@ -3,6 +3,15 @@
     python -m benchmarks.experiments [winners] [false-winners] [plan] [--runs N] [--seed S]
 
 Exits with 1 if a target is missed.
+
+A policy learns every 25 decisions of the first 5,000, and every 250 after. `find_best` and `auto` act on the
+latest fit and the counts since. They are fitted after each period, or each 1% of the run if that is longer.
+The verdict's sums come from each period's counts, whereas the service also splits a period in which the
+shares jump. Outcomes come at once, and no customer comes back. The weights of `find_best` were chosen on nine
+other sets of 3 to 20 rates.
+
+In `plan`, both sides are simulations, so some of each error is chance. With many offers, the plan plays fewer
+runs, down to six.
 """
 
 import argparse

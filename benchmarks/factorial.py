@@ -6,6 +6,9 @@
 The file is a gzipped CSV with a column for each factor, and one for the success (1 or 0). Each decision is
 answered by a row drawn from its combination, and only successes are reported. The runs go side by side, and
 pause after each batch so that the worker can fit them. The first run's effects are printed beside the file's.
+
+The tax plans are those of Ballard-Rosa, Martin and Scheve (2016). How far a shown effect is shrunk toward
+zero was chosen after trying that file, so it is no independent test of the intervals.
 """
 
 import argparse

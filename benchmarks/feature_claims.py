@@ -3,6 +3,10 @@
     python -m benchmarks.feature_claims [intervals | broken] [--runs 30]
 
 A value's true effect is the mean rate of the offers that have it, over that of all offers, less 1.
+
+Intervals are checked at four looks, from 2,000 to 30,000 decisions, and should hold 90% of the time. False
+breaks should come in under 5% of runs, also when all tracking stops for 1, or for 20, periods in each 60.
+Traffic leaves a suspected offer before its break is confirmed.
 """
 
 import argparse

@@ -3,6 +3,9 @@
     python -m benchmarks.finishing upworthy_tests.csv.gz
 
 The file is that of headlines.py. A variant's observed rate is taken as its truth, and traffic is simulated.
+
+Clicks come at once. The two constants of core/horizon.py were chosen on every second test. The gain shares,
+and all figures for a known length, are from the other tests.
 """
 
 import argparse

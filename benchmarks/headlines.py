@@ -5,6 +5,11 @@
 The file has a row a variant, with `test`, `impressions` and `clicks`; docs/measurements.md gives its source.
 A variant's observed rate is taken as its truth, and a test's impressions as its horizon.
 With `--mabwiser`, which needs that package, its policies join in on every twentieth test.
+
+To make the file, download the archive's exploratory data and write it as a gzipped CSV. Policies learn every
+20 decisions. The held-out half is every second test, in order of id. Kaireon's policies play each test four
+times and MABWiser's once, so its figures are about twice as noisy. Its policies have their default settings,
+which for UCB1 and softmax do not suit rates near 1%.
 """
 
 import argparse

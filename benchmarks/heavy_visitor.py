@@ -6,6 +6,9 @@ A model has 300 honest visits, and then one a second, of which only the clicks a
 address adds five calls a second. It prints the worst offer's share of traffic at the end, what a rule
 shipped, and how often the flood raised a finding. The `honest-` cases have no flood. They print how often
 that finding is a false alarm, and the share of decisions that were set aside.
+
+The clock is shifted, and the offers earn 0.12, 0.06 and 0.03. `finishWhen` is a winner, or an expected loss
+of 0.001. Without a flood, the worst offer ends with under 1% of the traffic.
 """
 
 import argparse

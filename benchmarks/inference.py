@@ -3,6 +3,15 @@
     python -m benchmarks.inference [false-winners] [winners] [lift] [warnings] [--jobs N]
 
 Exits with 1 if a target is missed.
+
+A policy learns every 25 decisions, and `auto` reads plain counts. The conditions are:
+
+- falling, rising: every rate moves steadily between 2 and 0.4 times its value.
+- abrupt: every rate jumps between those, seven times in a run.
+- delayed: successes come up to 1,000 decisions late, and silence counts after 200.
+- changing eligibility: each arm is eligible 60% of the time, and customers who may see the first arm convert
+  a fifth as often.
+- revenue: a success is worth a log-normal amount with σ = 1.5.
 """
 
 import argparse

@@ -4,6 +4,11 @@
 
 Every run is looked at after each 250 decisions. `width` needs a Python that has GrowthBook's gbstats.
 Exits with 1 if a target is missed.
+
+`width` compares mean widths in an even split, on the same sums, with gbstats' default tuning. Attributes are
+not used to narrow the interval. After 1,000 decisions at 1%, each arm has only about five successes. The
+allowance for slow rewards was adjusted on the two conditions with a delay, so they do not test it
+independently.
 """
 
 import argparse

@@ -3,6 +3,8 @@
     python benchmarks/regret.py [--policy SPEC ...] [--runs N]
 
 The tail matters as much as the mean: a policy that commits early looks good until it locks on to a bad arm.
+
+The constants of `auto` were chosen on all these problems but two: the rates near 0.99, and the fifty arms.
 """
 
 import argparse

@@ -3,6 +3,14 @@
     python benchmarks/scenarios.py [NAME ...] [--policy SPEC ...] [--mushroom FILE]
 
 benchmarks/rivals/squarecb.py faces the same runs. ± is a 95% interval.
+
+A scenario has 100 runs, or 30 with attributes or features. For the figures in the docs, `auto` played 150 of
+`layout` and `useless`, and 120 of `together` (--runs). In `broken`, `nearly-broken`, `far-ahead` and `riser`,
+only the time after the change is judged. The constants of the evidence were chosen on other seeds of these
+scenarios, and on the problems of regret.py.
+
+The mushroom table is the UCI Machine Learning Repository's (1981), as a gzipped CSV with a header and the
+column `class`. A run is one pass over its rows, in which the right class is a click.
 """
 
 import argparse

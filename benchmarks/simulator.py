@@ -3,6 +3,9 @@
     python benchmarks/simulator.py
 
 Needs the mabwiser package. Both sides play ten Bernoulli arms and learn after every step.
+
+The simulator uses one core, and its speed comes from playing runs together. MABWiser plays one run at a time,
+with `predict` and `partial_fit`.
 """
 
 import time

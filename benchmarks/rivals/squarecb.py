@@ -6,6 +6,9 @@ For each scenario, 13 settings play a few runs, the best four play more, and the
 Each finished run is a line of the results file, so it can be stopped and started again. It learns from every
 decision, in random order within a period. It has no notion of a reward on its way, so a decision is a failure
 at first, and a late success is a second example.
+
+The settings are of its learning rate and `gamma_scale`. The heats are short, so a longer search may add a
+little.
 """
 
 import argparse
