@@ -16,6 +16,7 @@ import django
 from django.db import connections
 
 from kaireon.logs import log_uncaught
+from kaireon.runtime.memory import share_one_heap
 
 GRACE_SECONDS = 15
 START_METHOD = "fork" if sys.platform == "linux" else "spawn"  # macOS's libraries do not survive a fork
@@ -87,6 +88,7 @@ def _run(target: bytes) -> None:
     for signum in _STOPS:
         signal.signal(signum, signal.SIG_DFL if signum == signal.SIGTERM else signal.SIG_IGN)
     signal.pthread_sigmask(signal.SIG_UNBLOCK, _STOPS)
+    share_one_heap()
     django.setup()
     log_uncaught()
     end_with_parent()

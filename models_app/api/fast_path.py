@@ -12,7 +12,7 @@ from io import BytesIO
 from typing import Any
 
 from django.conf import settings
-from django.db import close_old_connections, connection
+from django.db import close_old_connections
 
 from models_app.accounts.addresses import forwarded_for, visitor_address
 from models_app.api import bodies, metrics
@@ -22,8 +22,7 @@ from models_app.api.hang_ups import HangUps
 from models_app.api.pacing import PagePacer
 from models_app.api.receiving import Message, Receive, Send, discard_body, receive_body
 from models_app.api.route import VISITOR, Envelope, Route
-from models_app.api.route_table import ROUTES, find_route
-from models_app.api.serving import BulkScoreRoute, OutcomeRoute
+from models_app.api.route_table import commit_threads, find_route
 from models_app.api.site import Site
 from models_app.api.views.service import check_health
 from models_app.errors import KaireonError
@@ -41,23 +40,14 @@ _hang_ups_on = lru_cache(maxsize=1)(HangUps)
 class FastPath:
     def __init__(self, site: Any) -> None:
         self._site = Site(site)
-        # SQLite writes each page that a commit changed, so a longer commit has fewer pages for each decision.
-        bulk_calls = 4 if connection.vendor == "sqlite" else 1
-        first = CommitThread(bulk_calls=bulk_calls)
-        second = CommitThread(first.callers, bulk_calls=bulk_calls)
-        waiting = CommitThread(ActiveCallers(first.callers.latency), waits_for_locks=True)
-        # The routes that get the second thread. On SQLite both threads need the one write lock, so only bulk
-        # scores gain: unless they need their model's lock, they choose their arms before they write.
-        apart = BulkScoreRoute if connection.vendor == "sqlite" else OutcomeRoute
-        self._shares = FairShares()
+        callers, self._shares = ActiveCallers(), FairShares()
+        waiting = CommitThread(ActiveCallers(callers.latency), waits_for_locks=True)
         # A queue for each route, so that a single call waits for one commit, not for a queue of bulk calls.
         self._queues = {
-            route.name: Commits(
-                route.commit, second if isinstance(route, apart) else first, waiting, self._shares
-            )
-            for route in ROUTES
+            route.name: Commits(route.commit, threads, waiting, self._shares)
+            for route, threads in commit_threads(callers).items()
         }
-        self._pages = PagePacer(first.callers)
+        self._pages = PagePacer(callers)
         self._times = metrics.RequestTimes()
         self._checks = ThreadPoolExecutor(2, thread_name_prefix="checks")
 

@@ -1,10 +1,13 @@
-"""Every route of the fast path."""
+"""Every route of the fast path, and the threads that commit for each."""
 
 import re
 from functools import lru_cache
 
+from django.db import connection
+
 from models_app.api import ofrep, serving
 from models_app.api.route import Route
+from models_app.serving.group_commit import ActiveCallers, CommitThread
 
 ROUTES = (
     serving.ScoreRoute(),
@@ -25,3 +28,16 @@ def find_route(path: str) -> tuple[Route | None, str]:
         if match := pattern.fullmatch(path):
             return route, match.groupdict().get("id", "")
     return None, ""
+
+
+def commit_threads(callers: ActiveCallers) -> dict[Route, list[CommitThread]]:
+    """Makes a web process's commit threads, and shares them out among the routes."""
+    if connection.vendor == "sqlite":
+        # SQLite writes each page that a commit changed, so a longer commit has fewer pages for each decision.
+        # All threads need the one write lock. Only bulk scores gain from their own, since they choose first.
+        usual, bulk = (CommitThread(callers, bulk_calls=8) for _ in range(2))
+        return {route: [bulk if isinstance(route, serving.BulkScoreRoute) else usual] for route in ROUTES}
+    # With two threads for bulk scores, Python chooses for one commit while PostgreSQL stores the other.
+    scores, outcomes, bulk = (CommitThread(callers, bulk_calls=4) for _ in range(3))
+    threads = {route: [bulk, scores] if route.is_bulk else [scores] for route in ROUTES}
+    return threads | {route: [outcomes] for route in ROUTES if isinstance(route, serving.OutcomeRoute)}

@@ -8,7 +8,8 @@ outweigh, such as a test script.
 from collections import Counter
 from collections.abc import Callable, Sequence
 from enum import IntEnum
-from typing import NamedTuple
+
+from msgspec import Struct
 
 from models_app.core.slots import list_id
 
@@ -35,7 +36,7 @@ _OTHER_ADDRESSES = 5
 _OTHER_CUSTOMERS = 3
 
 
-class Seen(NamedTuple):
+class Seen(Struct, frozen=True, gc=False):
     """A decision, as far as it says who made it."""
 
     id: str
@@ -52,7 +53,7 @@ Visitor = int | tuple[str, bool] | None
 
 
 def _visitor(decision: Seen, kind: SetAside) -> Visitor:
-    if kind == SetAside.ADDRESS and decision.address is not None:
+    if decision.address is not None and kind == SetAside.ADDRESS:
         return decision.address
     # A page can name any customer, so what it does is not held against a server's customer of that name.
     return (decision.customer, decision.address is not None) if decision.customer else None
@@ -101,7 +102,9 @@ def may_have_heavy(stretch: Sequence[Seen]) -> bool:
     """Whether anyone's pace in these decisions would make them heavy. If not, the window need not be read."""
     if not any(each.customer or each.address for each in stretch):
         return False
-    return any(_Activity(stretch, kind).beyond(share=min(len(stretch) / WINDOW, 1)) for kind in SetAside)
+    has_browsers = any(each.address is not None for each in stretch)
+    kinds = SetAside if has_browsers else [SetAside.CUSTOMER]  # without browsers, both see the same visitors
+    return any(_Activity(stretch, kind).beyond(share=min(len(stretch) / WINDOW, 1)) for kind in kinds)
 
 
 def newly_set_aside(window: Sequence[Seen], is_long_alone: Callable[[int], bool]) -> dict[str, SetAside]:

@@ -8,6 +8,7 @@ so a batch takes as many round trips as a single call.
 import sqlite3
 import time
 from collections.abc import Callable, Collection, Iterable, Mapping, Sequence
+from functools import partial
 from itertools import chain
 from operator import attrgetter
 from typing import Any
@@ -48,9 +49,12 @@ def select_each(statement: str, rows: Collection[Row]) -> list[Row]:
         return []
     database, rows = connections["default"], _in_order(statement, rows)
     if database.vendor == "sqlite":
+        # Django's wrappers would take longer than each lookup, so only the first is logged and checked.
         cursor, query = _cursor(database, ""), dialects.for_sqlite(statement)
+        bare = partial(sqlite3.Cursor.execute, cursor.cursor, cursor.convert_query(query))
         with database.wrap_database_errors:
-            return [found for row in rows for found in cursor.execute(query, _bindable(row))]
+            first = cursor.execute(query, _bindable(rows[0])).fetchall()
+            return first + [found for row in rows[1:] for found in bare(_bindable(row))]
     return _fetch(database, dialects.postgresql_select_each(statement), [rows])
 
 

@@ -5,9 +5,13 @@ from uuid import UUID
 from django.db.models import Q, QuerySet
 
 from models_app.core import clock
+from models_app.db import sql
 from models_app.models import AlgorithmModel, Level, Period
 
 _HISTORY = 14 * Level.DAY.span
+# It runs for every period that is rebuilt, and the ORM would cost more than the database does.
+_NEXT_FIRST_ID = f"""SELECT HEX(first_id) FROM models_app_period WHERE model_id = $bigint
+    AND level = {Level.DECISIONS:d} AND first_id > $uuid AND first_id < $uuid ORDER BY first_id LIMIT 1"""
 
 
 def first_id_at(micros: int) -> UUID:
@@ -23,8 +27,8 @@ def filled_periods(model: AlgorithmModel, level: int) -> QuerySet[Period]:
 def next_boundary(model: AlgorithmModel, id_: UUID) -> UUID:
     """The id at which the finest period that holds `id_` ends: the next period's first, or the hour's end."""
     hour_end = first_id_at(Level.HOUR.floor(clock.instant_of(id_.hex)) + Level.HOUR.span)
-    later = model.periods.filter(level=Level.DECISIONS, first_id__gt=id_, first_id__lt=hour_end)
-    return later.order_by("first_id").values_list("first_id", flat=True).first() or hour_end
+    found = sql.select(_NEXT_FIRST_ID, model.pk, id_.hex, hour_end.hex)
+    return UUID(found[0][0]) if found else hour_end
 
 
 def periods_since(model: AlgorithmModel, time: int) -> QuerySet[Period]:

@@ -8,6 +8,7 @@ Folding moves overdue counts into the stored totals. That changes no sum, and on
 """
 
 import os
+import threading
 import zlib
 from collections import Counter
 from collections.abc import Mapping
@@ -23,7 +24,7 @@ from models_app.models import AlgorithmModel, Arm
 from models_app.models.bandits import WaitCount
 
 #: Writers that hold the model's lock all use shard 0. Scores hold no lock, so they spread over the other
-#: shards by host and process id, and seldom wait for each other's rows.
+#: shards by host and thread id, and seldom wait for each other's rows.
 LOCKED_SHARD, _SCORE_SHARDS = 0, 16
 #: The worker normally folds. If a count has been overdue for this long, the next score folds it instead.
 FOLD_BY_SCORE_AFTER = 15 * clock.SECOND
@@ -36,7 +37,7 @@ Bucket = tuple[int, int, int, int]
 
 
 def score_shard() -> int:
-    return 1 + (zlib.crc32(os.uname().nodename.encode()) + os.getpid()) % _SCORE_SHARDS
+    return 1 + (zlib.crc32(os.uname().nodename.encode()) + threading.get_native_id()) % _SCORE_SHARDS
 
 
 def add_to_wait_counts(writes: sql.Writes, changes: Mapping[Bucket, int], shard: int) -> None:

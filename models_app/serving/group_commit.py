@@ -9,9 +9,10 @@ import asyncio
 import math
 import time
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
+from itertools import cycle
 from typing import Any
 
 from django.db import close_old_connections
@@ -259,19 +260,20 @@ class CommitQueue:
 
 
 class Commits:
-    """A route's two queues: the one that all models share, and the one that waits for a locked model."""
+    """A route's queues: the shared ones, which take its calls in turn, and one for locked models."""
 
     def __init__(
         self,
         commit: Callable[[list[Any]], list[Any]],
-        shared: CommitThread,
+        shared: Sequence[CommitThread],
         waiting: CommitThread,
         shares: FairShares,
     ) -> None:
-        self._shared, self._waiting = CommitQueue(commit, shared, shares), CommitQueue(commit, waiting)
+        self._shared = cycle([CommitQueue(commit, thread, shares) for thread in shared])
+        self._waiting = CommitQueue(commit, waiting)
 
     async def run(self, work: Any, kind: object, flow: Flow | None) -> Any:
-        result = await self._shared.submit(work, kind, flow)
+        result = await next(self._shared).submit(work, kind, flow)
         return await self._waiting.submit(work) if isinstance(result, ModelBusy) else result
 
 

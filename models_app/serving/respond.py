@@ -1,5 +1,6 @@
 """Respond: every outcome gets a receipt or an error, and counts at most once."""
 
+from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import partial
@@ -105,12 +106,15 @@ class _Batch:
         self.effects: dict[tuple[object, ...], Effect] = {}  # a cache of `Rules.read`
         self.repeated: list[PastOutcome] = []
         self.claimed: set[str] = set()  # the ids of anonymous decisions that got a customer
+        self.to_tally: list[tuple[int, str | None, float]] = []  # each row's model, reason and worth
         self.tallies = Tallies()
         self.refusals = Refusals(self.tallies, self.now)
 
     def run(self, items: Sequence[OutcomeRequest | InvalidOutcome]) -> list[Receipt | KaireonError]:
         results = list(map(self._take, items, self.matcher.scopes, self.matcher.item_models))
         self.writer.writes.insert(Outcome, _OUTCOME_COLUMNS, self.rows)
+        for (model_id, reason, worth), count in Counter(self.to_tally).items():
+            self.tallies.of(model_id, self.now).update(dict.fromkeys(tallied_as(reason, worth), count))
         self.tallies.save(self.writer.writes)
         self.writer.save(self.rows)
         for model in (each for each in self.matcher.models.values() if each.limits_outcomes):
@@ -213,9 +217,7 @@ class _Batch:
         if value is not None or (name not in NO_SALE and effect is not _NO_EFFECT):
             amount = Amount(name, value, effect.value, reason, new.reward)
             self.matcher.customers.balances.add(decision, amount)
-        tally = self.tallies.of(model.id, self.now)
-        for count in tallied_as(reason, effect.value):
-            tally[count] += 1
+        self.to_tally.append((model.id, reason, effect.value))
         if reason is not None:
             return _receipt("ignored", model, new)
         self.writer.learned(decision, self.now)
