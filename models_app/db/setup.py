@@ -4,12 +4,14 @@ import fcntl
 import time
 from collections.abc import Callable, Iterator
 from contextlib import closing, contextmanager
+from functools import partial
 
 from django.core.management import call_command
 from django.db import DEFAULT_DB_ALIAS, OperationalError, connections
 from django.db.backends.base.base import BaseDatabaseWrapper
 from django.db.migrations.executor import MigrationExecutor
 
+from models_app.db.new_tables import APP, create_tables
 from models_app.errors import Conflict
 from models_app.models import SharedSecret
 
@@ -57,7 +59,7 @@ def migrate(alias: str = DEFAULT_DB_ALIAS, say: Callable[[str], None] = lambda _
     with alone(alias):
         executor = MigrationExecutor(connections[alias])
         loader = executor.loader
-        applied = [key for key in loader.applied_migrations if key[0] == "models_app"]
+        applied = [key for key in loader.applied_migrations if key[0] == APP]
         if any(key not in loader.disk_migrations for key in applied):
             raise Conflict(
                 "newer_database", "A newer Kaireon has upgraded this database. Upgrade this one too."
@@ -65,9 +67,15 @@ def migrate(alias: str = DEFAULT_DB_ALIAS, say: Callable[[str], None] = lambda _
         if not executor.migration_plan(loader.graph.leaf_nodes()):
             return
         started = time.monotonic()
+        run = partial(
+            call_command, "migrate", database=alias, verbosity=0, interactive=False, skip_checks=True
+        )
         if applied:
             say("Upgrading the database. A large one takes minutes. If this is stopped, start it again.")
-        call_command("migrate", database=alias, verbosity=0, interactive=False, skip_checks=True)
+        else:
+            run("auth")
+            create_tables(executor)
+        run()
         if applied:
             say(f"Upgraded the database in {time.monotonic() - started:.0f} s.")
 

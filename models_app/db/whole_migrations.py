@@ -10,13 +10,17 @@ from typing import Any
 from django.db.migrations.operations.base import Operation
 
 
+def run_deferred(schema_editor: Any) -> None:
+    while schema_editor.deferred_sql:
+        schema_editor.execute(schema_editor.deferred_sql.pop(0), None)
+
+
 class RunDeferredStatements(Operation):
     def state_forwards(self, app_label: str, state: Any) -> None:
         pass
 
     def database_forwards(self, app_label: str, schema_editor: Any, from_state: Any, to_state: Any) -> None:
-        while schema_editor.deferred_sql:
-            schema_editor.execute(schema_editor.deferred_sql.pop(0), None)
+        run_deferred(schema_editor)
 
 
 def leave_nothing_deferred(plan: list[tuple[Any, bool]], **_: Any) -> None:

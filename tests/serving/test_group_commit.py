@@ -8,7 +8,8 @@ from django.db import OperationalError
 from models_app.api.errors import explain
 from models_app.errors import Unavailable
 from models_app.serving import group_commit
-from models_app.serving.group_commit import ActiveCallers, CommitQueue, CommitThread
+from models_app.serving.fair_shares import FairShares
+from models_app.serving.group_commit import ActiveCallers, CommitQueue, Commits, CommitThread
 from models_app.serving.latency import SHORT_INTERVAL
 from tests.support import on_a_loop
 
@@ -54,6 +55,20 @@ def behind_a_running_commit(works, before_release=None):
 
 def test_requests_that_wait_share_the_next_commit():
     assert behind_a_running_commit(["a", "b", "c"]) == ([["a", "b", "c"]], ["A", "B", "C"])
+
+
+def test_a_route_with_two_threads_commits_on_one_while_the_other_waits_for_the_database():
+    both_running = threading.Barrier(2, timeout=10)
+
+    def commit(works):
+        both_running.wait()
+        return [work.upper() for work in works]
+
+    async def run():
+        commits = Commits(commit, [CommitThread(), CommitThread()], CommitThread(), FairShares())
+        return await asyncio.gather(*(commits.run(work, None, None) for work in "ab"))
+
+    assert on_a_loop(run()) == ["A", "B"]
 
 
 def test_a_commit_holds_at_most_a_thousand_items():
