@@ -1,6 +1,7 @@
 """The client's calls."""
 
 import os
+import re
 import time
 import weakref
 from collections.abc import Iterable, Iterator, Mapping, Sequence
@@ -56,7 +57,7 @@ class Client:
     ) -> None:
         if not url.startswith(("http://", "https://")):
             raise ValueError("url must start with http:// or https://")
-        if not (isinstance(key, str) and key.strip().isascii() and key.strip().isprintable()):
+        if not (isinstance(key, str) and re.fullmatch("[ -~]+", key.strip())):
             raise ValueError("key must be the whole API key, as a string of ASCII characters")
         if backlog < 1:
             raise ValueError("backlog must be at least 1")

@@ -67,7 +67,10 @@ class Delivery:
             others = [Spool(folder, 0) for folder in spool.neighbours()]
         except OSError:
             return []
-        found = (each for other in others for each in self._listed(other))
+        for other in (each for each in others if not each.has_url_of(spool)):
+            if any(name < name_bound(_LEFT_BEHIND_SECONDS) for name, _ in self._listed(other)):
+                self._leave(other, "URL")
+        found = (each for other in others if other.has_url_of(spool) for each in self._listed(other))
         return [(name, store) for name, store in found if self._adopted_until < name < until]
 
     def _cannot_read(self, store: Store, error: OSError) -> None:
@@ -131,8 +134,8 @@ class Delivery:
                 subject = body.get("recommendationId", "a customer")
                 self._give_up(name, store, f"{body.get('outcome', 'It')} for {subject} was refused: {result}")
 
-    def _leave(self, store: Spool) -> None:
-        message = "Outcomes in %s were tracked with another key, and are left for a client with that key."
+    def _leave(self, store: Spool, differs: str = "key") -> None:
+        message = f"Outcomes in %s were tracked with another {differs}, and are left for a client with that."
         self._reports.log(WARNING, str(store.folder), message, store.folder)
 
     def _give_up(self, name: str, store: Store, why: str) -> None:

@@ -23,6 +23,7 @@ if sys.platform != "win32":
 
 _MEMORY_BYTES = 32_000_000
 _NAME = re.compile(r"\d{20}-\d{12}-[0-9a-f]{8}\.(json|part)")
+_FOLDERS = "-".join(["[0-9a-f]" * 12] * 2)
 _ABANDONED_SECONDS = 3600
 _serials = itertools.count()
 _thread_locks = PerProcess(dict[Path, threading.Lock])
@@ -81,9 +82,11 @@ class Spool:
         return Path(root).expanduser().absolute() / name
 
     def neighbours(self) -> list[Path]:
-        """The folders of other keys for the same URL."""
-        folders = self.folder.parent.glob(f"{self.folder.name.partition('-')[0]}-*")
-        return [each for each in folders if each != self.folder]
+        """The folders of other URLs and keys."""
+        return [each for each in self.folder.parent.glob(_FOLDERS) if each != self.folder]
+
+    def has_url_of(self, other: "Spool") -> bool:
+        return self.folder.name.partition("-")[0] == other.folder.name.partition("-")[0]
 
     def put(self, name: str, data: bytes) -> None:
         if self.count >= self._limit:

@@ -7,7 +7,7 @@ from django.db import connection
 
 from models_app.api import ofrep, serving
 from models_app.api.route import Route
-from models_app.serving.group_commit import ActiveCallers, CommitThread
+from models_app.serving.group_commit import LOCK_SECONDS, ActiveCallers, CommitThread
 
 ROUTES = (
     serving.ScoreRoute(),
@@ -38,6 +38,8 @@ def commit_threads(callers: ActiveCallers) -> dict[Route, list[CommitThread]]:
         usual, bulk = (CommitThread(callers, bulk_calls=8) for _ in range(2))
         return {route: [bulk if isinstance(route, serving.BulkScoreRoute) else usual] for route in ROUTES}
     # With two threads for bulk scores, Python chooses for one commit while PostgreSQL stores the other.
-    scores, outcomes, bulk = (CommitThread(callers, bulk_calls=4) for _ in range(3))
+    # A commit that holds a model's lock should end before another thread gives up waiting for it.
+    seconds = 0.75 * LOCK_SECONDS
+    scores, outcomes, bulk = (CommitThread(callers, bulk_calls=4, bulk_seconds=seconds) for _ in range(3))
     threads = {route: [bulk, scores] if route.is_bulk else [scores] for route in ROUTES}
     return threads | {route: [outcomes] for route in ROUTES if isinstance(route, serving.OutcomeRoute)}

@@ -1,6 +1,6 @@
 """Gives a new database its tables as they are today, which is far quicker than replaying every migration.
 
-A test checks that the result is the same. So a migration that changes a table by SQL needs a line here too.
+A test compares the two. A migration that seeds rows or runs its own DDL must be repeated here.
 """
 
 from django.apps import apps

@@ -25,7 +25,7 @@ from models_app.models.bandits import WaitCount
 
 #: Writers that hold the model's lock all use shard 0. Scores hold no lock, so they spread over the other
 #: shards by host and thread id, and seldom wait for each other's rows.
-LOCKED_SHARD, _SCORE_SHARDS = 0, 16
+LOCKED_SHARD, _SCORE_SHARDS = 0, 1024
 #: The worker normally folds. If a count has been overdue for this long, the next score folds it instead.
 FOLD_BY_SCORE_AFTER = 15 * clock.SECOND
 

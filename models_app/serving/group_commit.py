@@ -12,7 +12,7 @@ from collections import deque
 from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
-from itertools import cycle
+from operator import attrgetter
 from typing import Any
 
 from django.db import close_old_connections
@@ -35,8 +35,7 @@ MAX_WAITING_ITEMS = 20_000
 GATHER_SECONDS, LONGEST_GATHER = 0.0008, 0.007
 #: How long a shared commit waits for a model's lock before that model's requests move to the second queue.
 LOCK_SECONDS = 0.2
-#: Several bulk calls share a commit only if the previous commit's speed predicts that they finish in this
-#: time.
+#: Several bulk or costly calls share a commit only if earlier commits predict that they finish in this time.
 LONG_COMMIT_SECONDS = 0.4
 #: This many callers or items count as load.
 _LOAD_THRESHOLD = 5
@@ -113,10 +112,15 @@ class CommitThread:
     """One thread, and so one database connection. Queues that share it take turns."""
 
     def __init__(
-        self, callers: ActiveCallers | None = None, *, waits_for_locks: bool = False, bulk_calls: int = 1
+        self,
+        callers: ActiveCallers | None = None,
+        *,
+        waits_for_locks: bool = False,
+        bulk_calls: int = 1,
+        bulk_seconds: float = LONG_COMMIT_SECONDS,
     ) -> None:
-        """`bulk_calls` is how many full bulk calls one commit may hold while no small calls are arriving."""
-        self.most_items = bulk_calls * MAX_BULK_ITEMS
+        """While no small calls arrive, a commit may hold `bulk_calls` if they fit in `bulk_seconds`."""
+        self.most_items, self.bulk_seconds = bulk_calls * MAX_BULK_ITEMS, bulk_seconds
         self.callers = callers or ActiveCallers()
         self.short_wait = None if waits_for_locks else ShortWait(LOCK_SECONDS)
         self.executor = ThreadPoolExecutor(1, thread_name_prefix="commits", initializer=tune_for_commits)
@@ -138,6 +142,7 @@ class CommitQueue:
         self._lanes: dict[Flow | None, _Lane] = {}  # those with calls, in the order of their turns
         self._last_kind: object = None  # None if the last commit mixed kinds
         self._items_a_second = 0.0
+        self._running_items = 0
         self._draining: asyncio.Task[None] | None = None
         self._resting: asyncio.TimerHandle | None = None
         self._watching: asyncio.TimerHandle | None = None
@@ -159,8 +164,13 @@ class CommitQueue:
             self._watch_for_a_stall()
         return waiting.answer
 
+    @property
+    def backlog(self) -> int:
+        """The items that are queued or being committed."""
+        return self._running_items + sum(lane.items for lane in self._lanes.values())
+
     def _lane_of(self, flow: Flow | None) -> _Lane:
-        # A flow keeps its lane while any call is in it, so that no call overtakes an earlier one.
+        # A flow keeps its lane while any call is in it, so that no call overtakes an earlier one here.
         name = flow if flow and (flow in self._lanes or self._shares.runs_apart(flow)) else None
         return self._lanes.get(name) or self._lanes.setdefault(name, _Lane())
 
@@ -192,7 +202,7 @@ class CommitQueue:
     async def _results(self, batch: list[_Waiting]) -> list[Any]:
         thread, items = self._thread, sum(waiting.size for waiting in batch)
         thread.callers.leave(len(batch), items)
-        thread.busy_since = time.monotonic()
+        thread.busy_since, self._running_items = time.monotonic(), items
         with thread.callers.latency.committing():
             works = [waiting.work for waiting in batch]
             running = asyncio.get_running_loop().run_in_executor(thread.executor, self._measured, works)
@@ -200,7 +210,7 @@ class CommitQueue:
         seconds = max(time.monotonic() - thread.busy_since, 1e-6)
         self._items_a_second = items / seconds
         self._last_kind = batch[0].kind if all(each.kind == batch[0].kind for each in batch) else None
-        thread.busy_since = math.inf
+        thread.busy_since, self._running_items = math.inf, 0
         if flows := [waiting.flow for waiting in batch if waiting.flow]:
             if flows[0].is_scoring and not isinstance(results[0], Exception):
                 self._shares.note_commit(processor_seconds)
@@ -220,7 +230,7 @@ class CommitQueue:
         lane, batch = self._lanes.get(name) or _Lane(), list[_Waiting]()
         items, most, cost = 0, float(MAX_BULK_ITEMS), self._shares.cost(name) if name else 0
         if self._last_kind is not None and not self._thread.callers.latency.is_on:
-            most = max(most, min(self._thread.most_items, LONG_COMMIT_SECONDS * self._items_a_second))
+            most = max(most, min(self._thread.most_items, self._thread.bulk_seconds * self._items_a_second))
         while lane.calls and len(batch) * cost <= LONG_COMMIT_SECONDS:
             if lane.calls[0].kind != self._last_kind:
                 most = MAX_BULK_ITEMS
@@ -260,7 +270,7 @@ class CommitQueue:
 
 
 class Commits:
-    """A route's queues: the shared ones, which take its calls in turn, and one for locked models."""
+    """A route's queues: the one that all models share, perhaps a spare, and one for locked models."""
 
     def __init__(
         self,
@@ -269,11 +279,14 @@ class Commits:
         waiting: CommitThread,
         shares: FairShares,
     ) -> None:
-        self._shared = cycle([CommitQueue(commit, thread, shares) for thread in shared])
-        self._waiting = CommitQueue(commit, waiting)
+        self._shared = [CommitQueue(commit, thread, shares) for thread in shared]
+        self._waiting, self._latency = CommitQueue(commit, waiting), shared[0].callers.latency
 
     async def run(self, work: Any, kind: object, flow: Flow | None) -> Any:
-        result = await next(self._shared).submit(work, kind, flow)
+        # The spare thread is that of small calls, and calls with keys would only wait for each other's lock.
+        may_overlap = kind is not None and not self._latency.is_on
+        queue = min(self._shared, key=attrgetter("backlog")) if may_overlap else self._shared[0]
+        result = await queue.submit(work, kind, flow)
         return await self._waiting.submit(work) if isinstance(result, ModelBusy) else result
 
 

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 #: A call with fewer than _BULK_ITEMS items turns low-latency mode on for LOW_LATENCY_SECONDS.
-_BULK_ITEMS, LOW_LATENCY_SECONDS = 100, 2.0
+_BULK_ITEMS, LOW_LATENCY_SECONDS = 25, 2.0
 #: Seconds that a thread may hold the GIL. A commit releases the GIL at each query, and the short interval
 #: gets it back quickly from a busy page. Bulk commits use the long one, since frequent switching delays them
 #: all.

@@ -52,11 +52,11 @@ def test_a_bulk_call_opens_no_breaker_and_raises_for_one_visitor(service):
 
 
 def test_mistakes_and_timeouts_are_named(service):
-    for key in (None, "krn_…"):
+    for key in (None, "", " ", "krn_…"):
         with pytest.raises(ValueError, match="key must"):
             Client(service.url, key)
     with pytest.raises(TypeError, match="list of offers"):
-        Client(service.url, "").recommend("m", fallback="plain")
+        Client(service.url, "k").recommend("m", fallback="plain")
     service.error = (404, "not_found")
     with pytest.raises(ApiError, match="/api/v1 twice"):
         Client(f"{service.url}/api/v1/", "k", score_timeout=30).score("m")

@@ -56,10 +56,15 @@ def test_a_refused_or_damaged_outcome_is_reported_and_holds_up_no_other(service,
     assert "click for unknown was refused: unknown_recommendation" in caplog.text
 
 
-def test_a_new_key_delivers_what_it_can_place_and_another_server_gets_nothing(service, tmp_path):
+def test_a_new_key_delivers_what_it_can_place_and_another_server_gets_nothing(
+    service, tmp_path, caplog, monkeypatch
+):
     leave(service, tmp_path, "1", "out of scope", key="old")
-    with stand_in() as other, Client(other.url, "old", spool=tmp_path) as client:
-        assert (client.flush(), other.requests) == (True, 0)
+    with monkeypatch.context() as patch, stand_in() as other:
+        patch.setattr("kaireon.client.delivery._LEFT_BEHIND_SECONDS", 0)
+        with Client(other.url, "old", spool=tmp_path) as client:
+            assert (client.flush(), other.requests) == (True, 0)
+    assert "tracked with another URL" in caplog.text
     service.unknown = {"out of scope"}
     with Client(service.url, "narrow", spool=tmp_path) as client:
         assert (client.flush(), service.ids, client.lost) == (True, ["1"], 0)

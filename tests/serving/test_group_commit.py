@@ -57,18 +57,25 @@ def test_requests_that_wait_share_the_next_commit():
     assert behind_a_running_commit(["a", "b", "c"]) == ([["a", "b", "c"]], ["A", "B", "C"])
 
 
-def test_a_route_with_two_threads_commits_on_one_while_the_other_waits_for_the_database():
-    both_running = threading.Barrier(2, timeout=10)
-
-    def commit(works):
-        both_running.wait()
-        return [work.upper() for work in works]
-
+@pytest.mark.parametrize(
+    ("kind", "beside_small_calls", "at_once", "threads"),
+    [("plain", False, 2, 2), ("plain", False, 1, 1), ("plain", True, 2, 1), (None, False, 2, 1)],
+)
+def test_only_plain_bulk_calls_that_overlap_take_the_spare_thread(kind, beside_small_calls, at_once, threads):
     async def run():
-        commits = Commits(commit, [CommitThread(), CommitThread()], CommitThread(), FairShares())
-        return await asyncio.gather(*(commits.run(work, None, None) for work in "ab"))
+        callers, used = ActiveCallers(), set()
+        commits = Commits(
+            lambda works: [threading.get_ident()] * len(works),
+            [CommitThread(callers), CommitThread(callers)],
+            CommitThread(),
+            FairShares(),
+        )
+        for _ in range(2):
+            callers.latency.note_call(1 if beside_small_calls else 1000)
+            used.update(await asyncio.gather(*(commits.run("a" * 1000, kind, None) for _ in range(at_once))))
+        return used
 
-    assert on_a_loop(run()) == ["A", "B"]
+    assert len(on_a_loop(run())) == threads
 
 
 def test_a_commit_holds_at_most_a_thousand_items():
@@ -140,7 +147,7 @@ def test_a_crowd_that_calls_again_and_again_comes_to_share_each_commit(monkeypat
     assert [len(batch) for batch in database.batches] == [5] + [12] * 7
 
 
-def test_a_few_callers_never_wait_for_one_another(monkeypatch):
+def test_a_few_callers_never_wait_for_one_another():
     for name in ("GATHER_SECONDS", "LONGEST_GATHER"):
         monkeypatch.setattr(group_commit, name, 3600)
     database = Database()
@@ -154,7 +161,7 @@ def test_a_few_callers_never_wait_for_one_another(monkeypatch):
     assert on_a_loop(run()) == "D"
 
 
-def bulk_commits(*works):
+def bulk_commits(*works, seconds=3600):
     """Each commit's items, and whether threads took long turns. A work's letter is its kind."""
     commits = []
 
@@ -163,7 +170,7 @@ def bulk_commits(*works):
         return works
 
     async def run():
-        queue = CommitQueue(commit, CommitThread(bulk_calls=3))
+        queue = CommitQueue(commit, CommitThread(bulk_calls=3, bulk_seconds=seconds))
         await queue.submit("a" * 1000, "a")
         await asyncio.gather(*(queue.submit(work, work[0]) for work in works))
 
@@ -173,18 +180,15 @@ def bulk_commits(*works):
 
 
 def test_bulk_calls_share_longer_commits_unless_a_caller_is_in_a_hurry(monkeypatch):
-    monkeypatch.setattr(group_commit, "LONG_COMMIT_SECONDS", 3600)
     monkeypatch.setattr("models_app.serving.latency.LOW_LATENCY_SECONDS", 3600)
     assert bulk_commits(*["a" * 1000] * 4) == [(3000, True), (1000, True)]
     assert bulk_commits("a" * 1000, "a" * 1000, "a") == [(1000, False), (1000, False), (1, False)]
 
 
-def test_the_pace_of_one_kind_of_call_says_nothing_of_another(monkeypatch):
-    monkeypatch.setattr(group_commit, "LONG_COMMIT_SECONDS", 3600)
+def test_the_pace_of_one_kind_of_call_says_nothing_of_another():
     commits = bulk_commits(*(kind * 1000 for kind in "aabbbc"))
     assert [items for items, _ in commits] == [2000, 1000, 2000, 1000]
 
 
-def test_slow_bulk_calls_each_get_their_own_commit(monkeypatch):
-    monkeypatch.setattr(group_commit, "LONG_COMMIT_SECONDS", 0)
-    assert bulk_commits(*["a" * 1000] * 2) == [(1000, True)] * 2
+def test_slow_bulk_calls_each_get_their_own_commit():
+    assert bulk_commits(*["a" * 1000] * 2, seconds=0) == [(1000, True)] * 2

@@ -4,6 +4,8 @@ import re
 
 from django.db import connection
 
+#: The install that is compared has a user and keys.
+_SET_UP = ("models_app_user", "models_app_apikey", "models_app_auditentry")
 _STORAGE = """SELECT relname, reloptions::text, attname, attstorage, format_type(atttypid, atttypmod)
     FROM pg_class c JOIN pg_attribute ON attrelid = c.oid
     WHERE relkind = 'r' AND relnamespace = 'public'::regnamespace AND attnum > 0 AND NOT attisdropped"""
@@ -21,6 +23,9 @@ def describe():
     lines, look = [], connection.introspection
     with connection.cursor() as cursor:
         for table in look.table_names(cursor):
+            cursor.execute(f"SELECT COUNT(*) FROM {table}")
+            if table.startswith("models_app") and table not in _SET_UP:
+                lines.append((table, cursor.fetchone()))
             for each in look.get_table_description(cursor, table):
                 lines.append((table, each.name, each.type_code, each.null_ok, each.default))
             for name, each in look.get_constraints(cursor, table).items():
