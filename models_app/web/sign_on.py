@@ -39,8 +39,8 @@ class LoginView(views.LoginView):
         return response
 
 
-def _step(view: Callable[[HttpRequest, Provider], str]) -> Callable[..., HttpResponse]:
-    """Makes a view of a function that returns where to go next. A refusal gets its page."""
+def _step(view: Callable[[HttpRequest, Provider], HttpResponse]) -> Callable[..., HttpResponse]:
+    """Makes a view that exists only with a provider, and whose refusals get their page."""
 
     @never_cache
     @require_GET
@@ -49,18 +49,22 @@ def _step(view: Callable[[HttpRequest, Provider], str]) -> Callable[..., HttpRes
         if not settings.OIDC:
             raise Http404
         try:
-            return HttpResponseRedirect(view(request, settings.OIDC))
+            return view(request, settings.OIDC)
         except KaireonError as error:
-            context = {"error": error, "sign_on": _public("sign_on")}
-            response = render(request, "registration/refused.html", context, status=error.status)
-            response["Content-Security-Policy"] = CONTENT_POLICY
-            return response
+            return _refused(request, error, request.GET.get("next", "/"))
 
     return step
 
 
+def _refused(request: HttpRequest, error: KaireonError, next_url: str) -> HttpResponse:
+    context = {"error": error, "sign_on": _public("sign_on"), "next": next_url}
+    response = render(request, "registration/refused.html", context, status=error.status)
+    response["Content-Security-Policy"] = CONTENT_POLICY
+    return response
+
+
 @_step
-def begin(request: HttpRequest, provider: Provider) -> str:
+def begin(request: HttpRequest, provider: Provider) -> HttpResponse:
     from models_app.accounts import oidc
 
     next_url = request.GET.get("next", "")
@@ -69,27 +73,27 @@ def begin(request: HttpRequest, provider: Provider) -> str:
     address = oidc.begin(request, provider, _public("signed_on"), next_url, afresh="afresh" in request.GET)
     if not request.user.is_authenticated:
         request.session.set_expiry(_TIME_TO_SIGN_IN)
-    return address
+    return HttpResponseRedirect(address)
 
 
 @_step
-def finish(request: HttpRequest, provider: Provider) -> str:
+def finish(request: HttpRequest, provider: Provider) -> HttpResponse:
     from models_app.accounts import oidc
 
     try:
         claims, next_url = oidc.finish(request, provider)
     except KaireonError as error:
         if error.code == "stale_sign_in" and request.user.is_authenticated:
-            return "/"  # the Back button, after signing in
+            return HttpResponseRedirect("/")  # the Back button, after signing in
         raise
     try:
         user = admit(provider, claims)
-    except Forbidden:
+    except Forbidden as error:
         auth.logout(request)
-        raise
+        return _refused(request, error, next_url)
     auth.login(request, user, "django.contrib.auth.backends.ModelBackend")
     request.session.set_expiry(SESSION_LENGTH)
-    return next_url
+    return HttpResponseRedirect(next_url)
 
 
 def _public(name: str) -> str:

@@ -19,6 +19,11 @@ def test_verify_passes_on_an_untouched_ledger(capsys):
     assert "1,000,002 pulls" in capsys.readouterr().out
 
 
+def test_verify_doubts_an_empty_database(db, capsys):
+    call_command("verify")
+    assert "wrong database" in capsys.readouterr().err
+
+
 @pytest.mark.usefixtures("_traffic")
 @pytest.mark.parametrize(
     "tamper",

@@ -147,7 +147,7 @@ def test_a_crowd_that_calls_again_and_again_comes_to_share_each_commit(monkeypat
     assert [len(batch) for batch in database.batches] == [5] + [12] * 7
 
 
-def test_a_few_callers_never_wait_for_one_another():
+def test_a_few_callers_never_wait_for_one_another(monkeypatch):
     for name in ("GATHER_SECONDS", "LONGEST_GATHER"):
         monkeypatch.setattr(group_commit, name, 3600)
     database = Database()

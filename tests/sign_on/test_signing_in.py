@@ -105,6 +105,12 @@ def test_a_wrong_secret_or_issuer_names_its_variable(sign_in, settings):
     assert ("KAIREON_OIDC_ISSUER" in page, "to register" in page) == (True, False)
 
 
+def test_a_refusal_keeps_the_page_that_was_wanted(sign_in):
+    assert sign_in("sales", next="/files/").text.count("next=%2Ffiles%2F") == 2
+    sign_in.documents["/.well-known/openid-configuration"] = {}
+    assert "login/?next=%2Ffiles%2F" in Client().get("/accounts/sign-on/?next=/files/").text
+
+
 def test_a_stranger_without_a_mapped_group_leaves_nothing_behind(sign_in, caplog):
     assert sign_in("sales").status_code == 403
     assert "groups: ['sales']" in caplog.text

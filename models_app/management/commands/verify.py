@@ -22,3 +22,5 @@ class Command(KaireonCommand):
             raise CommandError(f"{len(wrong)} of {len(arms)} arms differ from the ledger.")
         pulls = sum(arm.pulls for arm in arms)
         self.stdout.write(f"All {len(arms)} arms agree with the ledger: {pulls:,} pulls.")
+        if not arms:
+            self.stderr.write("It may be the wrong database: check KAIREON_DATA_DIR or KAIREON_DATABASE_URL.")
