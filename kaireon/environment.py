@@ -17,9 +17,9 @@ _PRAGMAS = (
     "synchronous=FULL",
     "fullfsync=ON",  # on macOS, a plain fsync leaves the data in the drive's cache
     "secure_delete=FAST",
-    "cache_spill=4000",  # a bulk commit may hold this many pages, although each thread's cache stays small
+    "cache_spill=8000",  # a bulk commit may hold this many pages, although each thread's cache stays small
     # Each bulk commit changes much the same pages of the customer index, and a checkpoint copies them once.
-    "wal_autocheckpoint=16000",
+    "wal_autocheckpoint=32000",
 )
 # A server that vanishes without closing its connections is noticed in seconds, not in the kernel's hours.
 _NETWORK = {

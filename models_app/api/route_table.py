@@ -35,7 +35,7 @@ def commit_threads(callers: ActiveCallers) -> dict[Route, list[CommitThread]]:
     if connection.vendor == "sqlite":
         # SQLite writes each page that a commit changed, so a longer commit has fewer pages for each decision.
         # All threads need the one write lock. Only bulk scores gain from their own, since they choose first.
-        usual, bulk = (CommitThread(callers, bulk_calls=8) for _ in range(2))
+        usual, bulk = (CommitThread(callers, bulk_calls=16) for _ in range(2))
         return {route: [bulk if isinstance(route, serving.BulkScoreRoute) else usual] for route in ROUTES}
     # With two threads for bulk scores, Python chooses for one commit while PostgreSQL stores the other.
     # A commit that holds a model's lock should end before another thread gives up waiting for it.

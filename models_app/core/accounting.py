@@ -4,7 +4,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from itertools import compress
 from operator import attrgetter
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 from msgspec import Struct
 
@@ -213,21 +213,21 @@ class Rules:
         """The due time of a newly scored decision. With `requireImpression`, its impression sets one."""
         return None if self.require_impression else self.end_of_wait(decided_at)
 
-    def is_late(self, decision: DecisionState, happened_at: int) -> bool:
-        return happened_at - decision.decided_at > self.attribution
-
-    def is_early(self, decision: DecisionState, happened_at: int) -> bool:
-        """Whether an outcome is dated before its decision was scored, by more than clock skew explains."""
-        return decision.opened_at is None and decision.decided_at - happened_at > CLOCK_SLACK
+    def mistimed(self, decision: DecisionState, happened_at: int) -> Literal["early", "late"] | None:
+        """Late is after the attribution. Early is before the score, by more than clock skew explains."""
+        age = happened_at - instant_of(decision.id)
+        if age > self.attribution:
+            return "late"
+        return "early" if age < -CLOCK_SLACK and decision.opened_at is None else None
 
     def apply(self, decision: DecisionState, effect: Effect, *, happened_at: int, now: int) -> str | None:
         """Applies an outcome to its decision. Returns why the outcome is ignored, or None if it counts."""
         decision.answered, decision.claimable = True, False
-        if self.is_early(decision, happened_at):
+        if (mistimed := self.mistimed(decision, happened_at)) == "early":
             return "early"
         first_impression = effect.name == IMPRESSION and not decision.impressed
         decision.impressed = decision.impressed or first_impression
-        if effect.name != REFUND and self.is_late(decision, happened_at):
+        if mistimed and effect.name != REFUND:
             return "late"
         reason = exclusion(decision, decision.arm_epoch)
         # A reset or retraction can be undone, so its decisions keep collecting rewards. Other exclusions are

@@ -52,6 +52,9 @@ def drawn_among(decision: Decision) -> list[int] | None:
 
 def visitor_attributes(rows: Iterable[tuple[str, int | None, str | None]]) -> list[Any]:
     """Parses the attributes of decisions given as (id, rank, JSON). A slot that has none gets its list's."""
+    rows = list(rows)
+    if not any(rank or text for _, rank, text in rows):
+        return [None] * len(rows)
     texts: dict[str, str | None] = {}
     holders = []
     for id_, rank, text in rows:

@@ -65,9 +65,9 @@ class CustomerMatcher:
         for from_browser in (False, True):  # any page can make anonymous decisions, so a server's come first
             anonymous = self._anonymous(arm.id, from_browser)
             decision = anonymous.newest(self._demand[arm.id])
-            if decision is not None and model.rules.is_early(decision, happened_at):
+            if decision is not None and model.rules.mistimed(decision, happened_at) == "early":
                 decision = anonymous.newest_before(_first_id_after(request))
-            if decision is not None and not model.rules.is_late(decision, happened_at):
+            if decision is not None and model.rules.mistimed(decision, happened_at) != "late":
                 return decision, "anonymous"
         return self._open(model, arm, request, happened_at), "new"
 
@@ -91,7 +91,7 @@ class CustomerMatcher:
         theirs = _made_by_then(known, fits, request)
         if theirs and theirs.from_browser:
             servers = _made_by_then(known, lambda each: fits(each) and not each.from_browser, request)
-            if servers and not (rules.is_late(servers, happened_at) or rules.is_early(servers, happened_at)):
+            if servers and not rules.mistimed(servers, happened_at):
                 return servers
         return theirs
 

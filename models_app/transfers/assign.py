@@ -177,7 +177,7 @@ class Assignment:
             self._skipped_before += sum(key not in earlier for key in keys[:done])
             for decision in filter(None, map(earlier.get, keys)):
                 self.replayed[decision.offer_id] += 1
-                is_late = self._live.rules.is_late(decision, clock.now())
+                is_late = self._live.rules.mistimed(decision, clock.now()) == "late"
                 left_out[exclusion(decision, decision.arm_epoch) or ("late" if is_late else None)] += 1
         if not self.replayed:  # There was no earlier run, or it has been pruned.
             self._done_before = self._skipped_before = 0
