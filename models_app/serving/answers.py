@@ -102,8 +102,10 @@ class NewRows:
         self.uses.save(writes)
         mark_dirty(writes, self.decisions)
         add_to_feed(writes, rows)
+        # PostgreSQL may run this guard before the step above that shortens the lock timeout.
+        guard = f"{_NO_NEW_METER} NOWAIT" if without_waiting() else _NO_NEW_METER
         for model in unlocked if rows else ():
-            writes.require(_NO_NEW_METER, model.id, model.meter_starts)
+            writes.require(guard, model.id, model.meter_starts)
         writes.run(after_waiting)
 
 

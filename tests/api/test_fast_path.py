@@ -192,7 +192,7 @@ def test_a_locked_model_holds_up_no_other(install, live, strength):
     with ThreadPoolExecutor(12) as pool:
         with psycopg.connect(install.env["KAIREON_DATABASE_URL"]) as connection:
             connection.execute(f"SELECT 1 FROM models_app_algorithmmodel WHERE key = %s {strength}", [locked])
-            waiting = [pool.submit(live.send, "POST", *call) for call in calls * 4]
+            waiting = [pool.submit(live.send, "POST", *call) for call in calls[::-1] * 4]
             for key in range(20):
                 live.respond(live.score(other, idempotencyKey=key), "impression")
             eventually(lambda: sum(pulls for pulls, _ in live.counts(other).values()) == 20, 8)
