@@ -67,10 +67,13 @@ class Delivery:
             others = [Spool(folder, 0) for folder in spool.neighbours()]
         except OSError:
             return []
-        for other in (each for each in others if not each.has_url_of(spool)):
-            if any(name < name_bound(_LEFT_BEHIND_SECONDS) for name, _ in self._listed(other)):
+        found, old = list[tuple[str, Store]](), name_bound(_LEFT_BEHIND_SECONDS)
+        for other in others:
+            listed = self._listed(other)
+            if other.has_url_of(spool):
+                found += listed
+            elif any(name < old for name, _ in listed):
                 self._leave(other, "URL")
-        found = (each for other in others if other.has_url_of(spool) for each in self._listed(other))
         return [(name, store) for name, store in found if self._adopted_until < name < until]
 
     def _cannot_read(self, store: Store, error: OSError) -> None:

@@ -84,12 +84,12 @@ class NewRows:
             (each.id, each.chooser.model.id, *stored_set(each.chooser.model.id, each.arm_ids))
             for each in self.candidate_sets
         )
-        writes = sql.Writes()
+        writes, no_wait = sql.Writes(), without_waiting()
         writes.insert(
             EligibleSet,
             ("id", "model_id", "arm_ids", "packed"),
             sets,
-            f"{without_waiting()} ON CONFLICT DO NOTHING",
+            f"{no_wait} ON CONFLICT DO NOTHING",
         )
         rows = list(map(astuple, self.decisions))
         writes.insert(Decision, ScoredDecision.__struct_fields__, rows, same=_UNANSWERED)
@@ -103,7 +103,7 @@ class NewRows:
         mark_dirty(writes, self.decisions)
         add_to_feed(writes, rows)
         # PostgreSQL may run this guard before the step above that shortens the lock timeout.
-        guard = f"{_NO_NEW_METER} NOWAIT" if without_waiting() else _NO_NEW_METER
+        guard = f"{_NO_NEW_METER} NOWAIT" if no_wait else _NO_NEW_METER
         for model in unlocked if rows else ():
             writes.require(guard, model.id, model.meter_starts)
         writes.run(after_waiting)
