@@ -85,9 +85,10 @@ def _start(name: str, target: Callable[[], None]) -> BaseProcess:
 
 def _run(target: bytes) -> None:
     # A terminal signals every process. Children ignore that, and wait for the supervisor's SIGTERM.
+    # The other signals stay blocked, since Granian sets handlers of its own for them.
     for signum in _STOPS:
         signal.signal(signum, signal.SIG_DFL if signum == signal.SIGTERM else signal.SIG_IGN)
-    signal.pthread_sigmask(signal.SIG_UNBLOCK, _STOPS)
+    signal.pthread_sigmask(signal.SIG_UNBLOCK, [signal.SIGTERM])
     share_one_heap()
     django.setup()
     log_uncaught()

@@ -1,20 +1,18 @@
-"""The web server. A web process that is not forked imports this file before Django is set up."""
+"""The web server, which starts the processes that answer requests."""
 
 import copy
-import gc
-import signal
-from typing import Any
 
 from django.conf import settings
 
-from kaireon.logs import log_uncaught
-from kaireon.runtime.supervisor import GRACE_SECONDS, end_with_parent
+from kaireon.runtime.supervisor import GRACE_SECONDS
 
 
 def serve_web(address: str, port: int, workers: int) -> None:
     from granian import Granian
     from granian.constants import HTTPModes, Interfaces
     from granian.log import LogLevels
+
+    from kaireon.runtime.web_process import load_application
 
     server = Granian(
         "kaireon.asgi:application",
@@ -30,19 +28,4 @@ def serve_web(address: str, port: int, workers: int) -> None:
         log_level=LogLevels.error,
         log_dictconfig=copy.deepcopy(settings.LOGGING),
     )
-    server.serve(target_loader=_load_application, wrap_loader=False)
-
-
-def _load_application() -> Any:
-    # Until it serves, this process has its parent's SIGTERM handler, which would swallow the signal.
-    signal.signal(signal.SIGTERM, signal.SIG_DFL)
-    from kaireon.asgi import application
-    from models_app.alerts.delivery import start_watchdog
-
-    log_uncaught()
-    end_with_parent()
-    start_watchdog()
-    # A bulk call makes thousands of short-lived objects, which the collector would keep going through.
-    gc.freeze()
-    gc.set_threshold(50_000)
-    return application
+    server.serve(target_loader=load_application, wrap_loader=False)

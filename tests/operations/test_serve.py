@@ -60,6 +60,36 @@ def test_a_first_start_prints_only_our_lines_counts_silence_and_stops_on_ctrl_c(
     assert not list(install.folder.glob("kaireon-*"))
 
 
+def test_only_the_first_process_heeds_a_terminals_signals(install):
+    server = install.serve()
+    api = Http(server.url, install.key())
+    before = members(server)
+
+    for pid in before.keys() - {server.popen.pid}:
+        os.kill(pid, signal.SIGINT)
+        os.kill(pid, signal.SIGHUP)
+
+    api.create("a")
+    api.score()
+    api.wait_for_worker()
+    assert members(server) == before
+
+
+def test_a_web_process_is_told_to_stop_once_however_many_signals_come():
+    program = """
+import asyncio, os, signal
+from kaireon.runtime.web_process import StopOnceLoop
+
+loop = StopOnceLoop()
+loop.add_signal_handler(signal.SIGTERM, print, "stop")
+for _ in range(3):
+    loop.call_soon(os.kill, os.getpid(), signal.SIGTERM)
+    loop.run_until_complete(asyncio.sleep(0.05))
+"""
+
+    assert subprocess.check_output([sys.executable, "-c", program], text=True) == "stop\n"
+
+
 def test_misses_count_without_a_worker_when_only_clicks_are_reported(install):
     api = Http(install.serve("--no-worker", "--workers", 2).url, install.key())
     api.create("abc", modelType="auto")
