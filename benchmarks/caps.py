@@ -4,7 +4,9 @@ python -m benchmarks.caps [--postgres URL] [--growth]
 
 Simulated customers come back, and only their clicks are reported. One model has no limit. The other lets each
 customer see each offer three times a week. With --growth, two capped models are compared instead, of which
-one has had ten times the customers and the views.
+one has had ten times the customers and the views: 300,000 and 500,000.
+
+The figures in the docs are median ratios of four rounds, or three with --growth.
 """
 
 import random

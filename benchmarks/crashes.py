@@ -1,8 +1,20 @@
-"""Exactly once through crashes, restoring a backup, and catching up. docs/measurements.md has the method.
+"""Exactly once through crashes, restoring a backup, and catching up.
 
     python -m benchmarks.crashes [TRIAL ...] [--database sqlite|postgres] [--outcomes 3000]
 
-All traffic is simulated. It stops with an error if an outcome is lost or counted twice.
+All traffic is simulated. Each outcome goes to real server processes twice at once, and again until it is
+acknowledged. A trial fails on a lost or repeated outcome, a wrong total, a 500, a deadlock or a failed
+`verify`. A fifth of the outcomes answer a ranked list, so it also fails on a list that is stored in part, or
+that changes when it is sent again.
+
+- kills: three `kill -9`s of every process.
+- bulk: the same, with two web processes, overlapping bulk calls and sweeps.
+- resets: as bulk, with about 300 resets and `verify` running.
+- outage: three immediate shutdowns of PostgreSQL, with bulk calls and sweeps.
+- backup: a backup half-way, a restore, and everything sent again.
+
+`backlog` instead stores an hour of scores at 100 a second with no worker, all of which are pulls at once. It
+then times a worker that sums them into periods, while a client goes on scoring.
 """
 
 import tempfile

@@ -1,7 +1,7 @@
 """Bytes on disk for a decision with a customer id: `python -m benchmarks.disk`.
 
 One decision in twenty gets a click, and the others no outcome. The outcomes, indexes, feed and periods are
-included, and the empty database is not.
+included, and the empty database is not. PostgreSQL is never vacuumed.
 """
 
 from argparse import ArgumentParser

@@ -11,7 +11,8 @@ shares jump. Outcomes come at once, and no customer comes back. The weights of `
 other sets of 3 to 20 rates.
 
 In `plan`, both sides are simulations, so some of each error is chance. With many offers, the plan plays fewer
-runs, down to six.
+runs, down to six. It is tried for five policies on five inputs that it was not tuned to, and should be within
+20%. It only approximates Thompson and `auto`.
 """
 
 import argparse

@@ -1,9 +1,21 @@
-"""A million outcomes, each sent twice, through a hundred faults. docs/measurements.md has the method.
+"""A million outcomes, each sent twice, through a hundred faults.
 
     python -m benchmarks.long_trial [--database sqlite|postgres] [--outcomes 1000000] [--faults 100]
 
 All traffic is simulated. It needs Linux, redis-server and PostgreSQL's initdb, and starts its own servers. It
 stops with an error if an outcome is lost or counted twice, or a limit is not met exactly, and keeps the logs.
+
+Outcomes go to two web processes in batches of 1,000, each twice at once and again until it is acknowledged. A
+few of each batch go singly, answer a ranked list or open their own decision. Two decisions in three get no
+outcome. Both models are personalised `auto` models with amounts and a measure, and one keeps only
+`--retention` seconds. Meanwhile retractions and resets are made and undone, customers are erased, pruned
+outcomes are sent a third time, and the example warehouse follows the feed. Callers race for offers with
+limits: a stock, 3 views for each of 500 customers, and 3,000 views in all.
+
+The faults are seeded, and evenly spaced in the traffic: `kill -9` of one process or of all, Redis down for up
+to 2.5 s, and an immediate shutdown of PostgreSQL. The trial fails unless the models, the warehouse and the
+sender's own account have the same sums, the feed has each decision, outcome and repair once, `verify` passes,
+and the log has no other error.
 """
 
 import shutil

@@ -5,7 +5,7 @@ python -m benchmarks.measures [--postgres URL]
 Every simulated decision gets a click or a dismissal. One model has no metrics. The other declares three
 measures, and each of its outcomes carries them. The worker runs, and must catch up between the turns.
 
-The figures in the docs are median ratios of five rounds of 2 s, or three of 1.5 s for SQLite's bulk calls.
+The figures are median ratios of the rounds, and the target is 0.8.
 """
 
 import random

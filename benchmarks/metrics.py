@@ -5,6 +5,11 @@
 Every run is looked at after each 250 decisions. `width` needs a Python that has GrowthBook's gbstats.
 Exits with 1 if a target is missed.
 
+`coverage` plays five policies under drift, delays, returning customers and heavy amounts. A miss, a false
+`side_effect` and withholding an arm that is exactly at its limit should each come in at most 5% of runs. With
+`maxWorse` 0.5 in an even split, an arm with 3% of unsubscribes against 1% should be withheld within 5,000 of
+its decisions in 90% of runs.
+
 `width` compares mean widths in an even split, on the same sums, with gbstats' default tuning. Attributes are
 not used to narrow the interval. After 1,000 decisions at 1%, each arm has only about five successes. The
 allowance for slow rewards was adjusted on the two conditions with a delay, so they do not test it

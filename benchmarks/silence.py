@@ -8,7 +8,7 @@ traffic has a set pace, so each checkout gets the same amount in the same time.
 `share` sends 100 decisions a second. Thompson and epsilon-greedy make the very same choices with and without
 a worker, given the same random numbers, so their differences are chance. `away` stops the worker after 15 s,
 and starts it 45 s later. `headlines` stops it from 20% to 60% of each test. `cost` waits until the worker has
-caught up, and counts its queries' processor time with its own.
+caught up, and counts its queries' processor time with its own. One visitor in twenty clicks there.
 """
 
 import time

@@ -2,7 +2,8 @@
 
 One copy is upgraded by `kaireon serve`, and timed until health has caught up. On another, the upgrade is
 killed half-way and started again. Both must end with the release's rows, its counts plus the misses that it
-had not counted yet, and each event in the feed once.
+had not counted yet, and each event in the feed once, and pass `verify`. One decision in twenty has an
+outcome.
 """
 
 import shutil

@@ -8,7 +8,7 @@ decision, in random order within a period. It has no notion of a reward on its w
 at first, and a late success is a second example.
 
 The settings are of its learning rate and `gamma_scale`. The heats are short, so a longer search may add a
-little.
+little. The figures in the docs are mostly from 4 or 12 runs.
 """
 
 import argparse
