@@ -1,6 +1,7 @@
 """Looks for heavy visitors around a period that is being rebuilt, and marks their decisions as set aside.
 
-The mark is on the decision, so periods need no ids, and a visitor gains no weight by being erased.
+The mark is on the decision, so periods need no ids, and a visitor gains no weight by being erased. While the
+worker is away, a heavy visitor's new decisions teach. The estimates are corrected once it has screened them.
 """
 
 from collections.abc import Mapping, Sequence
