@@ -86,7 +86,10 @@ def _met_by_evidence(rule: FinishWhen, shipment: Shipment) -> list[Condition]:
 
 
 def _can_trust(assessment: Assessment) -> bool:
-    """Whether a winner or a low expected loss may be believed, rather than blamed on missing outcomes."""
+    """Whether a winner or a low expected loss may be believed, rather than blamed on missing outcomes.
+
+    That takes two arms, both rewards and failures, and half of the decisions past their wait.
+    """
     arms, stats = assessment.arms, assessment.arms.standing.stats
     has_failures = (
         arms.standing.continuous or arms.standing.objective or stats.total_reward.sum() < stats.pulls.sum()
