@@ -30,7 +30,7 @@ _STATUSES = (401, 403, 404, 429)
 
 
 class EvaluationContext(Schema):
-    """Of its other fields, those that the model or its challenger personalises by are its attributes."""
+    """Of its other fields, those that are personalised by or named in an audience are its attributes."""
 
     model_config = ConfigDict(extra="allow")
     targeting_key: Label | None = Field(None, description="The customer.")
@@ -57,7 +57,13 @@ class EvaluationFailure(TypedDict):
 
 
 class EvaluateRoute(Route):
-    """Scores through OpenFeature. The value is the offer's payload, or its id if it has none."""
+    """Scores through OpenFeature. The value is the offer's payload, or its id if it has none.
+
+    If any offer's number has a decimal point, all are sent with one, so that the flag keeps its type. The
+    decision's `details` are `{"channel": "openfeature"}`, and a score for that customer does not replace it.
+
+    A model that is a draft, is archived or has no eligible offer is a 400, and an outage is a 500.
+    """
 
     name, root, path = "evaluate_flag", "ofrep/v1", "evaluate/flags/(?P<id>[^/]+)"
     body, replies, error_body = EvaluationRequest, {200: Evaluation}, EvaluationFailure

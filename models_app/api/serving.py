@@ -83,6 +83,11 @@ class ScoreRoute(Route):
     """Chooses an offer. The decision is on disk before the reply is sent.
 
     With no eligible offer it is a 409, or a 204 for a browser key that adds `?quiet`.
+
+    An integer id means its digits, and Unicode composition does not matter in an id. Idempotency keys are
+    compared exactly, and using one again for another customer, or for both a score and a list, is a 409.
+
+    If the caller hangs up, the decision is stored only if its commit was already under way.
     """
 
     name, path = "score", f"{MODEL_PATH}/score"
@@ -100,7 +105,10 @@ class ScoreRoute(Route):
 
 
 class BulkScoreRoute(ScoreRoute):
-    """Makes up to 1,000 decisions, in order, all or nothing."""
+    """Makes up to 1,000 decisions, in order, all or nothing. They have no explanations.
+
+    An Idempotency-Key header gives each item without a key one of its own, by position.
+    """
 
     name, path = "score_bulk", f"{MODEL_PATH}/score/bulk"
     body, replies = traffic.BulkScoreRequest, {200: BulkDecisions}
@@ -123,7 +131,12 @@ class BulkScoreRoute(ScoreRoute):
 
 
 class RecommendRoute(ScoreRoute):
-    """Ranks distinct offers into a list. Each slot is a decision, and all are on disk before the reply."""
+    """Ranks distinct offers into a list. Each slot is a decision, and all are on disk before the reply.
+
+    `channel`, `channelId`, `placement`, `sessionId` and `context` are stored in the top slot's `details`, and
+    are not learned from. In the model's health, an arm's `probability` is for the top slot. The lift compares
+    each slot with an even split of the offers left for it.
+    """
 
     name = path = "recommend"
     body, replies = traffic.RecommendRequest, {200: RankedList}
@@ -158,7 +171,25 @@ class OutcomeRoute(Route):
 
 
 class RespondRoute(OutcomeRoute):
-    """Reports an outcome, and gives its receipt. It is safe to send again."""
+    """Reports an outcome, and gives its receipt. It is safe to send again.
+
+    It is stored even if its sender hangs up. A repeat with another decision, name, `reward` or
+    `conversionValue` is a 409, and so is a `customerId`, `offerId` or `modelKey` that contradicts the
+    decision. A `timestamp` in the future means now. The receipt's `reward` is the decision's so far.
+
+    An anonymous decision that is matched by customer becomes theirs. Later outcomes join a `new` decision
+    only if an impression opened it.
+
+    A refund by customer joins their newest decision that has its amount left, or else any amount, and is a
+    404 if there is none. It can make a decision's reward negative. On a binary model it needs no amount.
+
+    On a continuous model, `unsubscribe` and `complaint` earn their `conversionValue` only if `outcomeRewards`
+    gives them a reward. `click`, `accept` and `requested_info` do not earn it where that sets them to 0, and
+    other negative and neutral outcomes without an entry follow `click`.
+
+    `channelId`, `placementId`, `creativeId`, `direction`, `context`, `outcomeDetails` and `attributes` are
+    only stored.
+    """
 
     name = path = "respond"
     body, replies = traffic.OutcomeRequest, {200: Receipt}
@@ -182,7 +213,11 @@ class RespondRoute(OutcomeRoute):
 
 
 class BulkRespondRoute(OutcomeRoute):
-    """Reports up to 1,000 outcomes, exactly as if they had been sent one by one."""
+    """Reports up to 1,000 outcomes, exactly as if they had been sent one by one. Each can fail alone.
+
+    `results` has a receipt or null for each item. An Idempotency-Key header gives each item without a key
+    one of its own, by position.
+    """
 
     name, path = "respond_bulk", "respond/bulk"
     body, replies = traffic.BulkOutcomeRequest, {200: BulkReceipts, 422: BulkReceipts}

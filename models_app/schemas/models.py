@@ -43,7 +43,10 @@ class Prior(Schema):
 
 
 class ArmContent(Schema):
-    """What an offer shows, and when. Null removes a field's value."""
+    """What an offer shows, and when. Null removes a field's value.
+
+    Outside its dates, it keeps its counts and still takes outcomes.
+    """
 
     label: Label | None = None
     payload: PayloadJson = Field(None, description="Any JSON, up to 16 KB. Score returns it.")
@@ -86,6 +89,8 @@ class RetireArms(Schema):
 
 
 class ArmState(ArmChange):
+    """An arm with its counts. Those set aside lag behind a flood: for an exact copy, retract it first."""
+
     pulls: Count | None = None
     waiting: Count = Field(0, description="An opening balance counts these as more pulls, with no reward.")
     total_reward: float | None = Field(None, ge=-_MAX_TOTAL, le=_MAX_TOTAL)
@@ -150,7 +155,17 @@ class Result(Schema):
 
 
 class ModelBody(Schema):
-    """A new model, or a partial change to one. What GET returned can be sent back."""
+    """A new model, or a partial change to one. What GET returned can be sent back.
+
+    Without `updatedAt`, changing the counts of an arm that has pulls is a 409. `epsilon` and `decayRate` are
+    in both `config` and `modelState`: change either, since two different changes are a 400. `totalPulls` is
+    the sum of the arms' pulls, plus any excess given on create. `lastLearnedAt` is the time of the last
+    recorded outcome.
+
+    A combination's features and payload come from `factors`, and sending others is a 400. If its values come
+    back, so does it, unless you retired it yourself or a guardrail withholds it. An import into an existing
+    model leaves its factors as they are.
+    """
 
     key: Key | None = None
     name: Label | None = None

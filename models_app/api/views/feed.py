@@ -34,7 +34,12 @@ class FeedEvent(RootModel[Event]):
 class EventsView(ApiView):
     @endpoint("listEvents", tag="Ledger", needs="read", query=FeedQuery, returns=PageOf(FeedEvent))
     def get(self, caller: Caller, query: FeedQuery, scope: Scope) -> dict[str, Any]:
-        """Lists decisions, outcomes and repairs, oldest first. The cursor is the next `after`."""
+        """Lists decisions, outcomes and repairs, oldest first. The cursor is the next `after`.
+
+        Duplicates and refusals are not events. A repair's `subjectId` is the id of the repair, retraction or
+        list. Cursors stay valid through restarts and `kaireon copy_database`. On PostgreSQL, a stuck write
+        holds up the feed until it ends.
+        """
         page = read_page(after=query.after, limit=query.limit, model_key=query.model_key, scope=scope)
         return {"data": page.events, "pagination": {"cursor": page.cursor, "hasMore": page.has_more}}
 

@@ -126,7 +126,11 @@ class RepairsView(ApiView):
 class UndoRepairView(ApiView):
     @endpoint("undoRepair", tag=TAG, needs="edit", body=Undo, returns=Undone)
     def post(self, caller: Caller, model: AlgorithmModel, repairId: str, body: Undo) -> Undone:
-        """Undoes a reset, restore or import. That needs the role admin, unless it is your own import."""
+        """Undoes a reset, restore or import. That needs the role admin, unless it is your own import.
+
+        Priors and features that were changed since stay. It is refused if `rewardType` has changed, or if a
+        PATCH has set those arms' counts.
+        """
         if body.dry_run:
             repair = get_repair_to_undo(model, repairId, caller.actor, caller.role)
             change = preview_undo_repair(repair)
@@ -182,5 +186,9 @@ class RetractionView(ApiView):
 class EraseView(ApiView):
     @endpoint("eraseCustomers", tag=TAG, needs="manage", body=Erase, returns=Erased)
     def post(self, caller: Caller, scope: Scope, body: Erase) -> Erased:
-        """Removes customers' ids, and what was stored with them, from every model in reach. Counts stay."""
+        """Removes customers' ids, and what was stored with them, from every model in reach. Counts stay.
+
+        A later call that names a customer stores the id again. If the reply has `filesInUse`, erase again
+        when their job has ended.
+        """
         return erase_customers(body=body, actor=caller.actor, scope=scope)
