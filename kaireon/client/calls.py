@@ -82,7 +82,10 @@ class Client:
     def score_bulk(
         self, model: str, requests: Iterable[ScoreRequest], *, fallback: str | None = None
     ) -> list[Decision]:
-        """Up to 1,000 decisions, in order, all or nothing."""
+        """Up to 1,000 decisions, in order, all or nothing.
+
+        It always tries the service, and raises `no_eligible_offer` even with a fallback.
+        """
         items = list(requests)
         if not items:
             return []
@@ -204,7 +207,7 @@ class Client:
         return self.request("POST", _path(model, "arms"), camel({"offer_id": offer_id, **fields}))
 
     def change_arm(self, model: str, offer_id: str | int, **fields: Unpack[ArmFields]) -> Json:
-        """Changes the fields that are given. Needs an editor key."""
+        """Changes the fields that are given. None removes a value. Needs an editor key."""
         body = {camel_name(name): value for name, value in fields.items()}
         return self.request("PATCH", _arm_path(model, offer_id), body)
 
@@ -291,7 +294,7 @@ class Client:
         return self._call(method, path, body, method.upper() == "GET")
 
     def close(self) -> None:
-        """Gives tracked outcomes a moment to be delivered, and closes the connections."""
+        """Gives tracked outcomes 5 s to be delivered, or 0.5 s if all are spooled, and closes connections."""
         self._tracker.get().close()
         self._transport.close()
 

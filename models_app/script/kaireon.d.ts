@@ -14,7 +14,7 @@ declare namespace Kaireon {
     customerId: string | null;
     /** Whether to use the browser's storage, for a random id (true). False here, unlike on the tag, deletes the id. */
     anonymousId: boolean;
-    /** Sent with every score and list. */
+    /** Sent with every score and list. A request's own are merged over them. */
     attributes: Attributes;
   }
 
@@ -59,13 +59,20 @@ declare namespace Kaireon {
      * After an outage it is sent again, also once the timeout has passed.
      */
     report(decision: { recommendationId: string } | string | null, outcome?: string): Promise<boolean>;
-    /** Fills each new or changed data-kaireon and data-kaireon-list element under `root`, also in open shadow trees. */
+    /**
+     * Fills each new or changed data-kaireon and data-kaireon-list element under `root`, also in open shadow trees.
+     * Changing an element's model, attributes or offers gets it a new decision. A list's spare slots are hidden.
+     * A part that names no field gets a plain-text payload, or else the label. An empty src hides the image.
+     * An href must be relative, http, https, mailto or tel, and a src relative, http, https or data.
+     * Leave the script's own attributes in place: data-kaireon-request, -slot, -filled and -drawn.
+     */
     fill(root?: Document | Element | ShadowRoot): Promise<void>;
   }
 }
 
 declare var kaireon: Kaireon.Api;
 
+/** Both are fired on the filled element, and bubble. */
 interface GlobalEventHandlersEventMap {
   "kaireon:served": CustomEvent<{ decision: Kaireon.Decision }>;
   "kaireon:reported": CustomEvent<{ decision: Kaireon.Decision; outcome: string }>;
