@@ -1,4 +1,8 @@
-"""What a change of limits means for their meters: a new one starts from the stored ledger."""
+"""What a change of limits means for their meters: a new one starts from the stored ledger.
+
+That lacks sticky repeats and pruned decisions. A model that is imported as a new one starts with none used.
+An outcome counts once it is recorded, even if it teaches nothing. Replaying an assigned file gives no view.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterator

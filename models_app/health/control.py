@@ -1,4 +1,10 @@
-"""How a model's control group stands against the bandit."""
+"""How a model's control group stands against the bandit.
+
+The figures use true amounts, without the reward cap, count waiting decisions as failures for now, and compare
+ranked lists whole. There is no lift during the finding `only_successes`. A decision on neither side has a
+`holdout` of false in the reply and null in the ledger. A decision's propensity is its chance over both sides,
+and a held-out one has an epsilon of 0. A retry or a sticky customer keeps the earlier decision's side.
+"""
 
 from dataclasses import dataclass, replace
 from datetime import datetime

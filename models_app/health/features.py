@@ -1,4 +1,8 @@
-"""What each value of the offers' features is worth, and which visitors prefer it."""
+"""What each value of the offers' features is worth, and which visitors prefer it.
+
+There is nothing to report while the average offer earns 0 or less, or the finding `only_successes` is open.
+After a reset or an edit of features, it waits for the worker's next fit.
+"""
 
 import json
 from collections import Counter

@@ -27,6 +27,12 @@ class Guardrail(Schema):
 
 
 class MetricBody(Schema):
+    """A decision counts from when it is served, or with requireImpression from its first outcome.
+
+    A measure leaves out the decisions without it. In an objective, an offer that never gets a value of the
+    metric is only explored.
+    """
+
     kind: Kind | None = Field(None, description="By default a rate, or an amount if the name ends in _value.")
     outcomes: _Outcomes | None = Field(None, description="For a rate or an amount. By default, its name.")
     among: _Outcomes | None = Field(None, description="Only decisions that have one of these count.")

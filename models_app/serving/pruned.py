@@ -1,4 +1,11 @@
-"""Refuses the outcomes whose decisions retention has pruned. A model that has pruned none costs no query."""
+"""Refuses the outcomes whose decisions retention has pruned. A model that has pruned none costs no query.
+
+An outcome with no recommendation id and no timestamp can still be taken as new: after a year, after its
+customer is erased, if they have a newer decision, or if the pruned decision was anonymous.
+
+Fingerprints can collide. With 365 million in one model, about one new customer in 50,000 is taken for a
+pruned one, and an outcome that would open a decision for them can be refused.
+"""
 
 from collections import defaultdict
 from collections.abc import Iterable
