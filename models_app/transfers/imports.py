@@ -1,4 +1,7 @@
-"""Giving a model an opening balance from a file. All of it is stored in one transaction, or none."""
+"""Giving a model an opening balance from a file. All of it is stored in one transaction, or none.
+
+An existing model keeps its settings, and its arms their labels and payloads. A table sets neither.
+"""
 
 import hashlib
 from dataclasses import dataclass, field, replace

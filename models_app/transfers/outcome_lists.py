@@ -1,6 +1,7 @@
 """Reports a table of outcomes: matches each row to a decision, and then sends it through respond.
 
-Respond recognises a repeated outcome for the same decision as a duplicate, so lists may overlap.
+Respond recognises a repeated outcome for the same decision as a duplicate, so lists may overlap. A list
+never opens a decision.
 """
 
 from collections import Counter, defaultdict

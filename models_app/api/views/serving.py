@@ -1,5 +1,6 @@
 """DRF views of score and respond, for session logins and WSGI servers. Other calls take the fast path."""
 
+from inspect import getdoc
 from typing import Any
 
 from drf_spectacular.utils import OpenApiParameter
@@ -25,7 +26,7 @@ def _response(reply: Reply) -> Response:
 
 def view_of(route: Route) -> type[ApiView]:
     name, headers = to_camel(route.name), [_KEY] if route.name in ("score", "recommend", "respond") else []
-    about = f"{route.__doc__}{_FOR_BROWSERS if route.for_browsers else ''}"
+    about = f"{getdoc(route)}{_FOR_BROWSERS if route.for_browsers else ''}"
 
     # The route checks the role itself, once it has read the body: a dry run needs less than a decision.
     @requires(PUBLIC if route.keyless else ANY_ROLE)
