@@ -1,11 +1,14 @@
 import gc
 from contextlib import ExitStack, nullcontext
+from unittest import mock
 
 import pytest
 from django.db import connection
+from django.db.backends.base.creation import BaseDatabaseCreation
 
 from models_app.accounts.keys import create_key
 from models_app.core import clock
+from models_app.db.setup import migrate
 from tests.ready import originals
 from tests.recounting import differences
 from tests.repeatable import seed_draws, stepped_clock
@@ -29,6 +32,21 @@ def pytest_collection_modifyitems(items):
 
 def pytest_collection_finish():
     gc.freeze()
+
+
+@pytest.fixture(autouse=True, scope="session")
+def quick_creation():
+    """Makes the run's database as `serve` makes a new one, without replaying every migration."""
+    create = BaseDatabaseCreation.create_test_db
+
+    def create_as_serve_does(creation, *args, **options):
+        with mock.patch("django.core.management.call_command"):
+            name = create(creation, *args, **options)
+        migrate(creation.connection.alias)
+        return name
+
+    with mock.patch.object(BaseDatabaseCreation, "create_test_db", create_as_serve_does):
+        yield
 
 
 @pytest.fixture(autouse=True, scope="session")
