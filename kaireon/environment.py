@@ -4,7 +4,7 @@ import os
 from ipaddress import IPv4Network, IPv6Network, ip_network
 from pathlib import Path
 from typing import Any
-from urllib.parse import parse_qs, urlsplit
+from urllib.parse import parse_qs, unquote, urlsplit
 
 import environ
 from django.core.exceptions import ImproperlyConfigured
@@ -174,6 +174,7 @@ def database(address: str | None, folder: Path, name: str = "KAIREON_DATABASE_UR
         if not config.get("NAME"):
             raise ImproperlyConfigured(f"{name} must end with the database's name.")
         config["ENGINE"] = "kaireon.postgresql"
+        config["HOST"] = unquote(config["HOST"])  # libpq writes a socket's folder as %2Frun%2Fpostgresql
         config["OPTIONS"] = {**_NETWORK, **config.get("OPTIONS", {})}
     elif config["NAME"] in ("", ":memory:"):
         raise ImproperlyConfigured(f"{name} must name a file, as in sqlite:////srv/kaireon.db.")

@@ -4,13 +4,15 @@ import asyncio
 import gc
 import signal
 from collections.abc import Callable
-from typing import Any
+from typing import Any, TypeVarTuple
 
 import uvloop
 from granian import loops
 
 from kaireon.logs import log_uncaught
 from kaireon.runtime.supervisor import end_with_parent
+
+Ts = TypeVarTuple("Ts")
 
 
 class StopOnceLoop(uvloop.Loop):
@@ -21,7 +23,7 @@ class StopOnceLoop(uvloop.Loop):
 
     _is_stopping = False
 
-    def add_signal_handler(self, sig: int, callback: Callable[..., object], *args: Any) -> None:
+    def add_signal_handler(self, sig: int, callback: Callable[[*Ts], object], *args: *Ts) -> None:
         def stop() -> None:
             if not self._is_stopping:
                 self._is_stopping = True

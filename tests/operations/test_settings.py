@@ -45,6 +45,14 @@ def test_a_bad_database_url_is_refused_without_its_password(tmp_path, url):
     assert "cret" not in str(refusal.value)
 
 
+@pytest.mark.parametrize(
+    ("host", "meant"), [("%2Frun%2FPostgres", "/run/Postgres"), ("db:5433", "db"), ("", "")]
+)
+def test_a_database_urls_host_is_read_as_libpq_reads_it(tmp_path, host, meant):
+    url = environment.checked_url(f"postgres://k@{host}/k", "KAIREON_DATABASE_URL", environment.POSTGRES)
+    assert environment.database(url, tmp_path)["HOST"] == meant
+
+
 def test_the_secret_is_made_once(tmp_path):
     secret = paths.prepare(tmp_path / "data")
     assert len(secret) >= 50
