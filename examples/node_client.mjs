@@ -19,7 +19,7 @@ export function connect(url, key, { scoreMs = 1000, probeMs = 5000, backlog = 10
     const content = await reply.json();
     if (!content.error) return content;
     const refused = reply.status < 500 && reply.status !== 429;
-    throw Object.assign(new Error(content.error.message), { code: content.error.code, refused });
+    throw Object.assign(new Error(content.error.message), { code: content.error.code, status: reply.status, refused });
   }
 
   async function score(model, fallback, request = {}) {
@@ -49,18 +49,27 @@ export function connect(url, key, { scoreMs = 1000, probeMs = 5000, backlog = 10
 
   // A batch leaves the queue only once it is answered. The server counts a second copy as a duplicate.
   async function deliver() {
-    for (let pause = 100; waiting.length; ) {
+    for (let pause = 100, suspects = 0; waiting.length; ) {
       await sleep(pause, null, { ref: false });
-      const batch = waiting.slice(0, 75); // under the 2 MB of a body, even with the largest details
+      const batch = waiting.slice(0, suspects ? 1 : 75); // under the 2 MB of a body, even with the largest details
       try {
         const { errors } = await post("respond/bulk", `{"outcomes":[${batch}]}`, 15_000);
         for (const { error } of errors) console.error(`An outcome was refused: ${error.message}`);
-        waiting.splice(0, batch.length);
-        pause = 10;
       } catch (error) {
-        console.warn(`Outcomes are waiting: ${error.message}`);
-        pause = Math.min(2 * pause + 100, 5000);
+        if (![400, 413].includes(error.status)) {
+          console.warn(`Outcomes are waiting: ${error.message}`);
+          pause = Math.min(2 * pause + 100, 5000);
+          continue;
+        }
+        if (batch.length > 1) {
+          suspects = batch.length; // one outcome can spoil a whole body, so these go singly
+          continue;
+        }
+        console.error(`An outcome was refused: ${error.message}`);
       }
+      waiting.splice(0, batch.length);
+      suspects = Math.max(suspects - 1, 0);
+      pause = 10;
     }
     sending = null;
   }

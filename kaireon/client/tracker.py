@@ -93,7 +93,7 @@ class Tracker:
         """Stops watching the spool. The thread goes on for as long as outcomes wait in memory."""
         if self._tickets > self._delivered:
             is_safe = not len(self._delivery.memory)
-            self.flush(min(seconds, _SPOOLED_CLOSING_SECONDS) if is_safe else seconds, until_failure=True)
+            self.flush(min(seconds, _SPOOLED_CLOSING_SECONDS) if is_safe else seconds, until_failure=is_safe)
         with self._changed:
             self._is_closed = True
             self._changed.notify_all()

@@ -139,6 +139,7 @@ def test_the_node_example_outlasts_an_outage(api):
             globalThis.fetch = real;
             throw new Error("the reply is lost");
         }};
+        kaireon.track(decision, "dismiss", {{ context: {{ title: "half an emoji: \\ud83d" }} }});
         for (const each of [last, {{ recommendationId: "unknown" }}, decision]) kaireon.track(each, "click");
         console.log(JSON.stringify([typo, tries, last.fallback, last.payload, await kaireon.flush(60000)]));
     """

@@ -4,6 +4,7 @@ import shutil
 import subprocess
 import sys
 import time
+from concurrent.futures import ThreadPoolExecutor
 from datetime import UTC, datetime
 from pathlib import Path
 
@@ -12,6 +13,7 @@ import pytest
 import kaireon.client
 from kaireon.client import Client, Decision, Outcome, bodies
 from tests.client.service import RECEIPT, stand_in
+from tests.servers import eventually
 
 DOWN = (503, "database_unavailable")
 
@@ -84,6 +86,18 @@ def test_closing_waits_little_for_what_is_in_the_spool(service, tmp_path):
         client.track("1", "click")
         began = time.monotonic()
     assert (time.monotonic() - began < 4, len(list(tmp_path.rglob("*.json")))) == (True, 1)
+
+
+def test_closing_outlasts_a_failure_for_what_is_only_in_memory(service, caplog):
+    def recover():
+        eventually(lambda: "are waiting" in caplog.text)
+        service.error = None
+
+    service.error = DOWN
+    with ThreadPoolExecutor() as pool, Client(service.url, "k") as client:
+        pool.submit(recover)
+        client.track("1", "click")
+    assert service.ids == ["1"]
 
 
 def test_track_knows_every_field_of_an_outcome():
