@@ -9,6 +9,7 @@ for name in [name for name in os.environ if name.startswith("KAIREON_") and "_TE
     del os.environ[name]
 os.environ["KAIREON_DATA_DIR"] = tempfile.mkdtemp(prefix="kaireon-tests-")
 os.environ["KAIREON_DATABASE_URL"] = os.environ.get("KAIREON_TEST_DATABASE_URL", "")
+os.environ["OPENBLAS_NUM_THREADS"] = "1"  # as the command sets it: idle threads spin, on other tests' cores
 atexit.register(shutil.rmtree, os.environ["KAIREON_DATA_DIR"], ignore_errors=True)
 
 from kaireon.settings import *  # noqa: E402, F403

@@ -47,7 +47,6 @@ def new(tmp_path_factory):
         install.program = [sys.executable, "-m", "tests.upgrade.carry_on"]
         install.env |= {
             "DJANGO_SETTINGS_MODULE": "kaireon.settings",
-            "OPENBLAS_NUM_THREADS": "1",
             "PYTHONPATH": str(Path(__file__).parents[2]),
         }
         ran = install.run(facts, answers)

@@ -6,18 +6,24 @@ import pytest
 from django.db import connection
 
 from tests.ready import ready_install
-from tests.upgrade.tables import describe
+from tests.servers import Install, new_database
 
 pytestmark = pytest.mark.processes
+REPLAY = "from django.core.management import call_command; call_command('migrate', verbosity=0); "
 DESCRIBE = "import json; from tests.upgrade.tables import describe; print(json.dumps(describe()))"
 
 
-def test_a_new_database_is_the_same_as_a_migrated_one(db, tmp_path, request):
-    with ready_install(tmp_path) as install:
+def test_a_new_database_is_the_same_as_a_migrated_one(tmp_path_factory, request):
+    def described(install, code):
         install.env["PYTHONPATH"] = str(request.config.rootpath)
-        new = install.run("shell", "-v0", "-c", DESCRIBE)
-    assert new.returncode == 0, new.stderr
-    migrated = describe()
+        ran = install.run("shell", "-v0", "-c", code)
+        assert ran.returncode == 0, ran.stderr
+        return set(json.loads(ran.stdout))
+
+    with ready_install(tmp_path_factory.mktemp("new")) as install:
+        new = described(install, DESCRIBE)
+    with new_database() as url, Install(tmp_path_factory.mktemp("migrated"), DATABASE_URL=url) as install:
+        migrated = described(install, REPLAY + DESCRIBE)
     assert any("decision_customer" in line for line in migrated)
     assert (connection.vendor == "postgresql") == any("fillfactor" in line for line in migrated)
-    assert set(json.loads(new.stdout)) ^ set(migrated) == set()
+    assert new ^ migrated == set()
