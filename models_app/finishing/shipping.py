@@ -1,5 +1,6 @@
 """Works out which offer a model would ship if it finished now, and finishes it."""
 
+import logging
 from dataclasses import dataclass
 from functools import cached_property
 
@@ -24,16 +25,32 @@ from models_app.core.finishing import (
 )
 from models_app.core.learned import Learned
 from models_app.core.wording import named
-from models_app.errors import Conflict, Message
+from models_app.db.outages import is_outage
+from models_app.errors import Conflict, KaireonError, Message
 from models_app.finishing.report import report_of
 from models_app.health.assessments import Assessment, assess_safely
 from models_app.health.visitor_sample import visitor_sample
-from models_app.learning.fits import fit_model
+from models_app.learning.fits import fit_model, refit
 from models_app.learning.standings import ModelArms
 from models_app.models import AlgorithmModel
 
+logger = logging.getLogger(__name__)
+
 #: A shipment by segment is judged over this many visitors at least, however many arms there are.
 _FEWEST_VISITORS = 50
+
+
+def catch_up_for_result(model: AlgorithmModel) -> None:
+    """A result is stored for good, so it needs the outcomes and repairs that the worker has not seen yet.
+
+    Call it before finishing on request, outside any transaction. If the fit fails, the model still finishes.
+    """
+    try:
+        refit(model)
+    except Exception as error:
+        if isinstance(error, KaireonError) or is_outage(error):
+            raise
+        logger.exception("Model %s could not be fitted for its result.", model.key)
 
 
 def assess_for_result(model: AlgorithmModel) -> Assessment:

@@ -13,7 +13,7 @@ from models_app.core import limit_wording
 from models_app.core.inference.guardrails import against_the_baseline
 from models_app.core.wording import moment, named
 from models_app.errors import Conflict
-from models_app.finishing.shipping import Shipment, finish_model, plan_shipment
+from models_app.finishing.shipping import Shipment, catch_up_for_result, finish_model, plan_shipment
 from models_app.forms.actions import ConfirmedForm, RehearsedForm, RoleAwareForm
 from models_app.forms.fields import OfferField, offer_choices
 from models_app.health.limits import limit_uses
@@ -40,6 +40,7 @@ class FinishForm(RehearsedForm):
 
     @cached_property
     def shipment(self) -> Shipment:
+        catch_up_for_result(self.subject)
         return plan_shipment(self.subject, self.cleaned_data["offer_id"])
 
     def side_effects(self) -> list[str]:

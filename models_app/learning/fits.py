@@ -59,7 +59,7 @@ def fit_model(arms: ModelArms, *, cautiously: bool = False) -> storage.Fits:
 
 
 def refit(model: AlgorithmModel) -> None:
-    """Brings the periods and the fit up to date, for a command that may run without a worker.
+    """Brings the periods and the fit up to date, for a caller that cannot count on a worker.
 
     If a worker is refreshing the model, that is left to the worker.
     """

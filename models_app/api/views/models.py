@@ -21,7 +21,7 @@ from models_app.catalog.model_queries import (
 from models_app.catalog.models import create_model, delete_model, update_model
 from models_app.catalog.retiring import plan_retirement, retire_arms
 from models_app.core.scope import Scope
-from models_app.finishing.shipping import finish_model
+from models_app.finishing.shipping import catch_up_for_result, finish_model
 from models_app.models import AlgorithmModel, Arm
 from models_app.schemas.models import ArmChange, Finish, ModelBody, ModelStatus, NewArm, RetireArms
 from models_app.schemas.types import Label, ModelType
@@ -98,6 +98,7 @@ class FinishView(ApiView):
     @endpoint("finishModel", tag=TAG, needs="edit", body=Finish, returns=ModelDocument)
     def post(self, caller: Caller, model: AlgorithmModel, body: Finish) -> ModelDocument:
         """Ships an offer, or the best. Score goes on answering with it. The status active reopens it."""
+        catch_up_for_result(model)
         return model_document(finish_model(model=model, offer_id=body.offer_id, actor=caller.actor))
 
 
