@@ -9,6 +9,7 @@ from models_app.catalog.live import LiveModel
 from models_app.core import clock
 from models_app.core.eligibility import eligible_offers
 from models_app.core.limits import EVERYONE
+from models_app.core.wording import named
 from models_app.errors import Conflict, KaireonError
 from models_app.schemas.traffic import DecisionRequest
 from models_app.serving.answers import Answerer, NewRows, Scored, no_offer
@@ -47,12 +48,16 @@ class Withdrawn(Exception):
         self.index, self.error = index, error
 
 
-def no_eligible_offer(model: LiveModel, reasons: Mapping[str, str]) -> Conflict:
+def no_eligible_offer(model: LiveModel, request: DecisionRequest, reasons: Mapping[str, str]) -> Conflict:
     found = set(reasons.values())
     advice = next((text for why, text in _ADVICE.items() if why in found), "Add one, or bring one back")
     is_barred = found & {"capped", "audience", "exhausted"}
     lack = "offer for this request" if is_barred else "active arm among the eligible offers"
-    return Conflict("no_eligible_offer", f"Model {model.key} has no {lack}. {advice}.")
+    text = f"Model {model.key} has no {lack}. {advice}."
+    if request.dry_run and reasons:  # a refusal has no `excluded`
+        each = ", ".join(f"{named(offer)} ({why})" for offer, why in islice(reasons.items(), MAX_REASONS))
+        text += f" Left out: {each}."
+    return Conflict("no_eligible_offer", text)
 
 
 @dataclass(slots=True)
@@ -122,15 +127,15 @@ class InOrder:
 
     def _reasons(self, request: DecisionRequest) -> dict[str, str]:
         """Why each offer is not eligible. Requests that are alike in that share the answer."""
-        barred, named = self._barred(request), request.offer_ids
-        key = None if named is None else tuple(named), tuple(request.excluded), tuple(barred.items())
+        barred, asked = self._barred(request), request.offer_ids
+        key = None if asked is None else tuple(asked), tuple(request.excluded), tuple(barred.items())
         if key not in self._known_reasons:
-            reasons = eligible_offers(self.statuses, named, request.excluded, barred).reasons
+            reasons = eligible_offers(self.statuses, asked, request.excluded, barred).reasons
             self._known_reasons[key] = {offer: why for offer, why in reasons.items() if why != "unknown"}
         return self._known_reasons[key]
 
     def _refusal(self, index: int, call: ScoreCall, request: DecisionRequest, place: int) -> KaireonError:
-        error = no_eligible_offer(self.model, self._reasons(request))
+        error = no_eligible_offer(self.model, request, self._reasons(request))
         refusal = error.within("requests", place) if call.is_bulk else error
         if len(call.requests) > 1 or key_of(request) in self.recall.reused_keys:
             raise Withdrawn(index, refusal)

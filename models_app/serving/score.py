@@ -277,7 +277,7 @@ class _ModelScorer:
         # An offer that an earlier request of this call adds is a candidate too.
         has_any = found.offers or new or (request.offer_ids is None and added.keys() - set(request.excluded))
         if not (has_any or (call.may_skip and "exhausted" in found.reasons.values())):
-            raise no_eligible_offer(model, found.reasons)
+            raise no_eligible_offer(model, request, found.reasons)
         if request.slots:
             check_list(model, len(request.offer_ids or ()) or self.arm_count, request.slots)
 

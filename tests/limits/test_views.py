@@ -184,3 +184,16 @@ def test_a_capped_control_has_no_lift_and_starts_again_without_the_cap(api):
     assert (control()["capped"], control()["lift"]) == (True, None)
     api.patch("arms/b", limits=None)
     assert (control()["capped"], control()["decisions"]) == (False, 0)
+
+
+def test_a_dry_run_says_why_even_if_no_offer_is_left(api):
+    api.create(
+        {"a": {"limits": [{"of": "views", "max": 1, "perCustomer": True}]}, "b": {"audience": {"x": 1}}}
+    )
+    api.score(customerId="kim")
+
+    def message(**body):
+        return api.error("POST", "algorithm-models/m/score", {"customerId": "kim", **body})["message"]
+
+    assert message(dryRun=True).endswith("Left out: “a” (capped), “b” (audience).")
+    assert "Left out" not in message()
