@@ -1,6 +1,6 @@
 # Kaireon on SQLite, unless KAIREON_DATABASE_URL names another database. See docs/deployment.md.
 
-# BASE may be any Debian image whose `python3` is 3.11 or newer and has venv.
+# BASE may be any Debian image whose `python3` is 3.12 or newer and has venv.
 ARG BASE=docker.io/library/python:3.13-slim-trixie
 
 FROM ${BASE} AS build

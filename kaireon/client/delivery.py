@@ -30,7 +30,7 @@ class _Item(NamedTuple):
 class Delivery:
     def __init__(self, send: Callable[[bytes], Any], folder: Path | None, backlog: int) -> None:
         self._send, self._reports, self._born = send, Reports(), name_bound()
-        self.memory, self.spool = Memory(backlog), folder and Spool(folder, backlog)
+        self.memory, self.spool = Memory(backlog), Spool(folder, backlog) if folder else None
         self.given_up = 0
         #: Other keys' outcomes up to this name have been tried, and when to look for more.
         self._adopted_until, self._next_adoption = "", 0.0
