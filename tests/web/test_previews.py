@@ -6,7 +6,7 @@ import pytest
 from django.apps import apps
 
 from models_app.health.serving import serving_now
-from models_app.models import AlgorithmModel, Arm, BalanceRepair, Diagnosis, Period, Retraction, Snapshot
+from models_app.models import AlgorithmModel, Arm, BalanceRepair, Diagnosis, Fit, Period, Retraction, Snapshot
 from models_app.models.due import Due
 from tests.logins import logged_in
 from tests.support import wait_out_silence
@@ -36,8 +36,8 @@ def serving():
 
 
 def every_row():
-    """Without the tables of a refresh, which planning a restore runs."""
-    tables = set(apps.get_app_config("models_app").get_models()) - {Diagnosis, Due, Period}
+    """Without the tables of a refresh, which planning a restore or a finish runs."""
+    tables = set(apps.get_app_config("models_app").get_models()) - {Diagnosis, Due, Fit, Period}
     return {table: list(table.objects.values()) for table in tables}
 
 
