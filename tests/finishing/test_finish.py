@@ -5,6 +5,7 @@ import csv
 import pytest
 from django.core.management import call_command
 
+from models_app.learning.fits import refit
 from models_app.models import AlgorithmModel, Decision
 from tests.support import wait_out_silence
 
@@ -25,7 +26,9 @@ def ranked(api, **request):
 @pytest.mark.parametrize("policy", ["auto", "epsilon_greedy", "thompson_bandit"])
 def test_the_best_is_shipped_and_only_earlier_decisions_count(api, policy):
     api.create(ARMS, modelType=policy)
-    earlier, best = api.score(offerIds=["a"]), api.get("health")["best"]
+    earlier = api.score(offerIds=["a"])
+    refit(AlgorithmModel.objects.get())  # as finishing does, so that health reads the same fit
+    best = api.get("health")["best"]
 
     model = api.post("finish")
 
@@ -35,7 +38,7 @@ def test_the_best_is_shipped_and_only_earlier_decisions_count(api, policy):
         "reason": "request",
         "proven": False,
         "wasBest": True,
-        "expectedLoss": pytest.approx(best["expectedLoss"], rel=0.05),  # health had no fit yet
+        "expectedLoss": best["expectedLoss"],
         "decisions": 1,
     }
     assert served(api) == {"b"}

@@ -6,7 +6,8 @@ import pytest
 from django.apps import apps
 
 from models_app.health.serving import serving_now
-from models_app.models import AlgorithmModel, Arm, BalanceRepair, Diagnosis, Fit, Period, Retraction, Snapshot
+from models_app.learning.fits import refit
+from models_app.models import AlgorithmModel, Arm, BalanceRepair, Diagnosis, Period, Retraction, Snapshot
 from models_app.models.due import Due
 from tests.logins import logged_in
 from tests.support import wait_out_silence
@@ -36,8 +37,8 @@ def serving():
 
 
 def every_row():
-    """Without the tables of a refresh, which planning a restore or a finish runs."""
-    tables = set(apps.get_app_config("models_app").get_models()) - {Diagnosis, Due, Fit, Period}
+    """Without the tables of a refresh, which planning a restore runs."""
+    tables = set(apps.get_app_config("models_app").get_models()) - {Diagnosis, Due, Period}
     return {table: list(table.objects.values()) for table in tables}
 
 
@@ -67,6 +68,8 @@ def test_a_preview_changes_nothing_and_says_what_score_then_does(api, admin, pag
     page = "/models/m/" + page.format(
         **{name: table.objects.earliest("id").pk for name, table in rows.items()}
     )
+    if "finish" in page:  # its preview would bring the fit up to date
+        refit(AlgorithmModel.objects.get())
     before, stored = serving(), every_row()
     preview = shown(admin, page)
     assert every_row() == stored
